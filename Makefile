@@ -1,0 +1,84 @@
+# `make` builds build/alcove. The README describes the other targets.
+
+# SANITIZE=address,undefined (or thread) builds into a folder of its own.
+SANITIZE ?=
+comma := ,
+BUILD ?= build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
+
+PACKAGES := libmicrohttpd jansson sqlite3 libseccomp libcap openssl libarchive
+PACKAGES += libcurl libidn2 libmnl libnftnl yaml-0.1 zlib
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
+	-Wvla -Wundef -Wimplicit-fallthrough
+HARDENING := -fstack-protector-strong -fstack-clash-protection -fPIE \
+	$(if $(filter x86_64,$(shell uname -m)),-fcf-protection,-mbranch-protection=standard)
+FORTIFY := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3
+LANGUAGE := -std=c17 -D_GNU_SOURCE -Iinclude -DBUILD_DIR='"$(BUILD)"'
+SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS) -MMD -MP
+LINK = $(CC) $(CFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
+PACKAGE_CFLAGS = $(shell pkg-config --cflags $(PACKAGES))
+LIBS = $(shell pkg-config --libs $(PACKAGES)) -lhttp_parser -lunistring -lwslay -lm -pthread
+
+sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
+SOURCES := $(filter-out %/main.c src/guest/%,$(call sources,src))
+OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o)
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
+
+.PHONY: all clean test-unit
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/alcove
+
+$(BUILD)/alcove: $(BUILD)/obj/src/main.o $(BUILD)/libalcove.a
+	$(LINK) -pie $(SANITIZERS) -o $@ $^ $(LIBS)
+
+$(BUILD)/libalcove.a: $(OBJECTS)
+	@rm -f $@
+	$(AR) qcs $@ $^
+
+# The root side. The binary embeds it.
+LAUNCHER_SOURCES := $(filter-out %/launcher.c,$(call sources,src/launcher src/base))
+
+$(BUILD)/alcove-launcher: $(LAUNCHER_SOURCES:%.c=$(BUILD)/obj/%.o)
+	$(LINK) -pie $(SANITIZERS) -o $@ $^ $(LIBS)
+
+# Init, the archive program and the filer are static, to run on any template. The binary embeds them.
+GUEST_SOURCES := $(wildcard src/guest/*.c) $(call sources,src/base)
+
+$(BUILD)/alcove-init: $(GUEST_SOURCES:%.c=$(BUILD)/guest/%.o)
+	$(LINK) -static-pie -s -Wl,--gc-sections -o $@ $^
+
+$(BUILD)/alcove-archive: $(patsubst %.c,$(BUILD)/guest/%.o,$(call sources,src/guest/archive) src/base/clock.c)
+	$(LINK) -static-pie -s -Wl,--gc-sections -o $@ $^ -larchive -lacl
+
+$(BUILD)/alcove-filer: $(patsubst %.c,$(BUILD)/guest/%.o,$(call sources,src/guest/filer src/base))
+	$(LINK) -static-pie -s -Wl,--gc-sections -o $@ $^ -ljansson
+
+$(BUILD)/guest/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE) $(FORTIFY) -ffunction-sections -fdata-sections \
+		$(if $(SANITIZE),-fsanitize=undefined -fsanitize-undefined-trap-on-error) -c -o $@ $<
+
+# The files that a source names in EMBED(name, "path") are prerequisites of its object.
+embedded = $(shell sed -n 's|BUILD_DIR "|"$(BUILD)|; s|^EMBED([a-z0-9_]*, "\(.*\)");|\1|p' $(1))
+
+.SECONDEXPANSION:
+$(BUILD)/obj/%.o: %.c $$(call embedded,$$*.c)
+	@mkdir -p $(@D)
+	$(COMPILE) $(PACKAGE_CFLAGS) $(or $(SANITIZERS),$(FORTIFY)) -c -o $@ $<
+
+$(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/libalcove.a
+	@mkdir -p $(@D)
+	$(LINK) -pie $(SANITIZERS) -o $@ $^ $(LIBS) -lcmocka
+
+test-unit: $(UNIT_TESTS)
+	@for test in $^; do $$test || exit 1; done
+
+clean:
+	rm -rf build
+
+include $(wildcard etc/make/*.mk)
+-include $(shell find $(BUILD)/obj $(BUILD)/guest -name '*.d' 2>/dev/null)

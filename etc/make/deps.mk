@@ -1,0 +1,26 @@
+# A target that needs packages runs $(DEPS) first and builds in a second make, so that nothing asks
+# for the compiler or pkg-config before they are there, also under -j.
+DEPS := etc/scripts/deps
+AS_ROOT := etc/scripts/as-root
+WITH_ALCOVE = ALCOVE_BIN='$(abspath $(BUILD)/alcove)' $(AS_ROOT)
+# Debian's own, which sees Debian's Python packages whatever else is on PATH.
+PYTHON := /usr/bin/python3 -B
+# Uses every core, unless the caller chose a number of jobs.
+SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+# Builds the template where the tests will look for it.
+TEMPLATE_FLAGS ?= $(if $(ALCOVE_TEMPLATE_DIR),--template-dir '$(ALCOVE_TEMPLATE_DIR)')
+
+# $(call prepare,GROUPS): a recipe's first step, which leaves those groups of packages, the binary
+# and the `standard` template in place.
+prepare = $(DEPS) build pages run $(1) && $(MAKE) $(SUBMAKE_FLAGS) all && \
+	$(MAKE) --no-print-directory template
+
+NPM_FOLDERS := src/ui etc/lint tests/clients
+
+.PHONY: deps
+deps:
+	@$(DEPS) build pages run test clients package browser lint vm bench
+	@$(MAKE) --no-print-directory --silent $(NPM_FOLDERS:=/node_modules/.package-lock.json)
+
+%/node_modules/.package-lock.json: %/package-lock.json
+	cd $* && npm ci --include=dev --ignore-scripts --no-audit --no-fund --loglevel=error

@@ -1,0 +1,27 @@
+# TESTS gives pytest other arguments, such as TESTS='tests/e2e/test_runs.py -k timeout'.
+
+PYTEST := $(PYTHON) -m pytest
+
+.PHONY: test test-e2e test-desktop test-crashes
+test:
+	+@$(call prepare,test clients package)
+	@$(MAKE) $(SUBMAKE_FLAGS) test-unit
+	@$(MAKE) --no-print-directory test-e2e
+
+test-e2e: $(BUILD)/alcove tests/clients/node_modules/.package-lock.json
+test-e2e: tests/clients/vite/node_modules/.package-lock.json
+	$(WITH_ALCOVE) $(PYTEST) -n 2 $(or $(TESTS),tests/e2e)
+
+# These templates take a minute or two to build, and 5 GB.
+test-desktop:
+	+@$(call prepare,test clients)
+	@$(MAKE) --no-print-directory template TEMPLATE='documents desktop'
+	@$(MAKE) --no-print-directory test-e2e TESTS='tests/e2e -m desktop'
+	@$(MAKE) --no-print-directory test-ui TESTS='tests/ui -m desktop'
+
+test-crashes: export ALCOVE_TEST_KILLS ?= 200
+test-crashes:
+	+@$(call prepare,test)
+	$(WITH_ALCOVE) $(PYTEST) -n 2 tests/e2e/test_crashes.py
+
+export UBSAN_OPTIONS ?= print_stacktrace=1

@@ -1,0 +1,69 @@
+/* Resources are released by scope. Destructors take NULL, and TAKE passes ownership on. */
+#pragma once
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Closes *fd if it is open and sets it to -1. Keeps errno. */
+static inline void scope_close(int *fd)
+{
+    int saved = errno;
+
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+    errno = saved;
+}
+
+static inline void scope_free(void *pointer)
+{
+    free(*(void **)pointer);
+}
+
+static inline pthread_mutex_t *scope_lock(pthread_mutex_t *mutex)
+{
+    pthread_mutex_lock(mutex);
+    return mutex;
+}
+
+static inline void scope_unlock(pthread_mutex_t **mutex)
+{
+    pthread_mutex_unlock(*mutex);
+}
+
+#define AUTO_FD __attribute__((cleanup(scope_close)))
+#define AUTO_FREE __attribute__((cleanup(scope_free)))
+
+/* Holds the mutex until the end of the enclosing block. */
+#define LOCK(mutex) \
+    __attribute__((cleanup(scope_unlock), unused)) pthread_mutex_t *scope_held = scope_lock(mutex)
+
+/* After DEFINE_AUTO(struct thing *, thing_free): `AUTO(thing_free) struct thing *t = NULL;` */
+#define DEFINE_AUTO(type, destructor)                                     \
+    static inline void destructor##_at_scope_end(__typeof__(type) *value) \
+    {                                                                     \
+        if (*value)                                                       \
+            destructor(*value);                                           \
+    }                                                                     \
+    struct scope_swallows_the_semicolon
+#define AUTO(destructor) __attribute__((cleanup(destructor##_at_scope_end)))
+
+#define TAKE(pointer)                          \
+    __extension__({                            \
+        __typeof__(pointer) taken = (pointer); \
+        (pointer) = NULL;                      \
+        taken;                                 \
+    })
+
+static inline int scope_take_fd(int *fd)
+{
+    int taken = *fd;
+
+    *fd = -1;
+    return taken;
+}
+#define TAKE_FD(fd) scope_take_fd(&(fd))

@@ -1,0 +1,59 @@
+#include "alcove/base/id.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+#define ERA_LENGTH 8
+
+static const char digits[] = "0123456789abcdef";
+
+void id_random(void *bytes, size_t length)
+{
+    char *at = bytes;
+
+    while (length) {
+        ssize_t got = getrandom(at, length, 0);
+
+        if (got < 0 && errno == EINTR)
+            continue;
+        if (got < 0)
+            abort(); /* going on would hand out guessable keys */
+        at += got;
+        length -= (size_t)got;
+    }
+}
+
+void id_hex(const void *bytes, size_t length, char *text)
+{
+    for (const unsigned char *at = bytes; length--; at++) {
+        *text++ = digits[*at >> 4];
+        *text++ = digits[*at & 15];
+    }
+    *text = '\0';
+}
+
+void id_new(char id[ID_SIZE])
+{
+    unsigned char bytes[ID_LENGTH / 2];
+
+    id_random(bytes, sizeof(bytes));
+    id_hex(bytes, sizeof(bytes), id);
+}
+
+void id_new_in(const char era[ID_SIZE], char id[ID_SIZE])
+{
+    id_new(id);
+    memcpy(id, era, ERA_LENGTH);
+}
+
+bool id_is_in(const char era[ID_SIZE], const char *id)
+{
+    return strncmp(era, id, ERA_LENGTH) == 0;
+}
+
+bool id_valid(const char *id)
+{
+    return strnlen(id, ID_SIZE) == ID_LENGTH && strspn(id, digits) == ID_LENGTH;
+}
