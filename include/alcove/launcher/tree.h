@@ -1,0 +1,22 @@
+/* Copying what a sandbox made out of its disk, once all of its processes have ended. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "alcove/base/error.h"
+
+struct tree_rules {
+    /*
+     * An overlay's upper folder keeps its owners, modes, whiteouts and marks. Anything else becomes
+     * root's, readable by all, and never set-id.
+     */
+    bool overlay;
+    uid_t root_id; /* the host id of the sandbox's root */
+    uint64_t most_bytes;
+};
+
+/* Copies the folder `name` of `from` durably, as `new_name` in `to`, and gives its size. */
+int tree_copy(int from, const char *name, int to, const char *new_name,
+              const struct tree_rules *rules, uint64_t *bytes, struct error *err);

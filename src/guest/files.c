@@ -1,0 +1,309 @@
+#include "alcove/guest/files.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "alcove/base/fs.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+
+#define LISTING_MAX (32U << 20)
+#define REMOVE_MOST_S 60
+
+struct listing {
+    struct buf entries;
+    uint32_t room;
+    bool recursive;
+    bool truncated;
+};
+
+/* Puts errno in the words of someone who named `path`. */
+static int explain(const char *path, struct error *err)
+{
+    switch (errno) {
+    case ENOENT:
+        return error_set(err, ERROR_NOT_FOUND, "not_found", "/workspace/%s does not exist", path);
+    case ENOTDIR:
+        return error_set(err, ERROR_CONFLICT, "not_a_folder",
+                         "a part of /workspace/%s is not a folder", path);
+    case EISDIR:
+        return error_set(err, ERROR_CONFLICT, "is_a_folder", "/workspace/%s is a folder", path);
+    case ENOTEMPTY:
+        return error_set(err, ERROR_CONFLICT, "folder_not_empty",
+                         "/workspace/%s is not empty; add ?recursive=true", path);
+    case ELOOP:
+    case EXDEV:
+        return error_set(err, ERROR_CONFLICT, "link_not_followed",
+                         "/workspace/%s has a link that loops or leads out of /workspace", path);
+    case EROFS:
+        return error_set(err, ERROR_CONFLICT, "read_only",
+                         "/workspace/%s belongs to the skills, which can't be changed", path);
+    case ENAMETOOLONG:
+        return error_field(err, "path", "a name in the path is longer than 255 bytes");
+    case EAGAIN:
+        return error_set(err, ERROR_CONFLICT, "file_locked",
+                         "a program in the sandbox holds a lease on /workspace/%s", path);
+    case ENOSPC:
+        return error_set(err, ERROR_NO_SPACE, "disk_full", WIRE_DISK_FULL);
+    default:
+        return error_errno(err, "/workspace/%s", path);
+    }
+}
+
+static uint64_t mount_of(int fd)
+{
+    struct statx found;
+
+    return statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &found) < 0 ? 0 : found.stx_mnt_id;
+}
+
+/*
+ * Opens nothing yet, since opening a FIFO or a file of /proc has effects. Links are followed as
+ * code would see them, but the end must be on the workspace's own mount.
+ */
+static int resolve(const struct guest *guest, int dir, const char *path, unsigned flags)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC | flags, .resolve = RESOLVE_NO_MAGICLINKS};
+    AUTO_FD int fd = (int)syscall(SYS_openat2, dir, *path ? path : ".", &how, sizeof(how));
+    uint64_t mount;
+
+    if (fd < 0)
+        return -1;
+    mount = mount_of(fd);
+    if (mount == 0 || mount != mount_of(guest->workspace)) {
+        errno = EXDEV;
+        return -1;
+    }
+    return TAKE_FD(fd);
+}
+
+/* What follows the folder of skills in the path, if it begins so and that folder is mounted. */
+static const char *within_skills(const struct guest *guest, const char *path)
+{
+    const char *rest = path + strcspn(path, "/");
+    AUTO_FD int folder = -1;
+
+    if (!text_equal(path, WIRE_SKILLS) && !text_starts(path, WIRE_SKILLS "/"))
+        return NULL;
+    folder = openat(guest->workspace, WIRE_SKILLS, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (folder < 0 || mount_of(folder) == mount_of(guest->workspace))
+        return NULL;
+    return *rest ? rest + 1 : ".";
+}
+
+/* The same from /workspace. Skills can be read too, by links that stay among them. */
+static int resolve_to_read(const struct guest *guest, const char *path, unsigned flags)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC | flags,
+                           .resolve = RESOLVE_NO_MAGICLINKS | RESOLVE_BENEATH};
+    const char *rest = within_skills(guest, path);
+    AUTO_FD int skills = -1;
+
+    if (!rest)
+        return resolve(guest, guest->workspace, path, flags);
+    skills = openat(guest->workspace, WIRE_SKILLS, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    return skills < 0 ? -1 : (int)syscall(SYS_openat2, skills, rest, &how, sizeof(how));
+}
+
+/* Gives the folder that holds the last part of the path, and points *name at that part. */
+static int resolve_parent(const struct files_call *call, bool make, const char **name)
+{
+    const char *at = call->request->path;
+    int dir;
+
+    if (within_skills(call->guest, at)) {
+        errno = EROFS;
+        return -1;
+    }
+    dir = resolve(call->guest, call->guest->workspace, "", O_DIRECTORY);
+    for (const char *slash; dir >= 0 && (slash = strchr(at, '/')); at = slash + 1) {
+        AUTO_FREE char *part = mem_strndup(at, (size_t)(slash - at));
+        AUTO_FD int parent = dir;
+
+        if (make && mkdirat(parent, part, 0755) < 0 && errno != EEXIST)
+            return -1;
+        dir = resolve(call->guest, parent, part, O_DIRECTORY);
+    }
+    *name = at;
+    return dir;
+}
+
+static struct wire_entry entry_of(const struct stat *found)
+{
+    const uint64_t second = 1000000000;
+
+    /* Unsigned, since code can set times far enough out to wrap. */
+    return (struct wire_entry){.inode = found->st_ino,
+                               .size = (uint64_t)found->st_size,
+                               .modified_ns = (int64_t)((uint64_t)found->st_mtim.tv_sec * second +
+                                                        (uint64_t)found->st_mtim.tv_nsec),
+                               .changed_ns = (int64_t)((uint64_t)found->st_ctim.tv_sec * second +
+                                                       (uint64_t)found->st_ctim.tv_nsec),
+                               .mode = found->st_mode};
+}
+
+static char *path_of_fd(int fd)
+{
+    return mem_printf("/proc/self/fd/%d", fd);
+}
+
+int files_open(const struct files_call *call, struct error *err)
+{
+    AUTO_FD int place = resolve_to_read(call->guest, call->request->path, 0);
+    AUTO_FREE char *again = NULL;
+    AUTO_FD int file = -1;
+    struct stat found;
+
+    if (place < 0 || fstat(place, &found) < 0)
+        return explain(call->request->path, err);
+    again = path_of_fd(place);
+    if (S_ISREG(found.st_mode) && (file = open(again, O_RDONLY | O_NONBLOCK | O_CLOEXEC)) < 0)
+        return explain(call->request->path, err);
+    guest_reply(call->channel, &(struct wire_reply){.file = entry_of(&found)},
+                file < 0 ? NULL : MSG_FDS(file));
+    return 0;
+}
+
+int files_create(const struct files_call *call, struct error *err)
+{
+    AUTO_FD int file = openat(call->guest->workspace, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0644);
+
+    if (file < 0)
+        return explain("", err);
+    guest_reply(call->channel, &(struct wire_reply){0}, MSG_FDS(file));
+    return 0;
+}
+
+/* In one step, so that a reader sees the old file or the new one. A link is replaced itself. */
+static int put_in_place(int file, int dir, const char *name)
+{
+    AUTO_FREE char *source = path_of_fd(file);
+    char draft[ID_SIZE];
+    struct stat old;
+    int result, reason;
+
+    result = linkat(AT_FDCWD, source, dir, name, AT_SYMLINK_FOLLOW);
+    if (result == 0 || errno != EEXIST)
+        return result;
+    if (fstatat(dir, name, &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(old.st_mode) &&
+        fchmod(file, old.st_mode & 0777) < 0)
+        return -1;
+    id_new(draft);
+    if (linkat(AT_FDCWD, source, dir, draft, AT_SYMLINK_FOLLOW) < 0)
+        return -1;
+    result = renameat(dir, draft, dir, name);
+    reason = errno;
+    unlinkat(dir, draft, 0);
+    errno = reason;
+    return result;
+}
+
+int files_commit(const struct files_call *call, struct error *err)
+{
+    const char *name;
+    AUTO_FD int dir = resolve_parent(call, true, &name);
+
+    if (dir < 0 || put_in_place(call->file, dir, name) < 0)
+        return explain(call->request->path, err);
+    guest_reply(call->channel, &(struct wire_reply){0}, NULL);
+    return 0;
+}
+
+/* In a child, since a large tree takes long and runs must be looked after meanwhile. */
+static int remove_tree(int channel, int dir, const char *name, struct error *err)
+{
+    pid_t pid = fork();
+
+    if (pid != 0)
+        return pid < 0 ? error_errno(err, "start a process") : 0;
+    if (dup2(channel, STDIN_FILENO) < 0 || dup2(dir, STDOUT_FILENO) < 0 ||
+        close_range(STDERR_FILENO, ~0U, 0) < 0)
+        _exit(1);
+    alarm(REMOVE_MOST_S);
+    if (fs_remove_tree(STDOUT_FILENO, name, err) < 0)
+        guest_refuse(STDIN_FILENO, err);
+    else
+        guest_reply(STDIN_FILENO, &(struct wire_reply){0}, NULL);
+    _exit(0);
+}
+
+int files_remove(const struct files_call *call, struct error *err)
+{
+    const char *name;
+    AUTO_FD int dir = resolve_parent(call, false, &name);
+
+    if (dir < 0)
+        return explain(call->request->path, err);
+    if (unlinkat(dir, name, 0) < 0 && (errno != EISDIR || unlinkat(dir, name, AT_REMOVEDIR) < 0))
+        return errno == ENOTEMPTY && call->request->recursive
+                   ? remove_tree(call->channel, dir, name, err)
+                   : explain(call->request->path, err);
+    guest_reply(call->channel, &(struct wire_reply){0}, NULL);
+    return 0;
+}
+
+static bool add_entry(struct listing *listing, const char *path, const struct stat *found)
+{
+    struct wire_entry entry = entry_of(found);
+
+    entry.name_length = (uint32_t)strlen(path);
+    if (listing->room == 0 ||
+        listing->entries.length + sizeof(entry) + entry.name_length > LISTING_MAX) {
+        listing->room = 0;
+        listing->truncated = true;
+        return false;
+    }
+    listing->room--;
+    buf_append(&listing->entries, &entry, sizeof(entry));
+    buf_append(&listing->entries, path, entry.name_length);
+    return true;
+}
+
+/* What code removes meanwhile is passed over. Links are listed, not followed. */
+static void walk(struct listing *listing, int dir, const char *name, const char *prefix, int depth)
+{
+    struct error gone;
+    AUTO(closedir) DIR *folder = fs_list(dir, name, &gone);
+
+    for (struct dirent *item; folder && (item = fs_next(folder));) {
+        AUTO_FREE char *path = mem_printf("%s%s%s", prefix, depth ? "/" : "", item->d_name);
+        struct stat found;
+
+        if (fstatat(dirfd(folder), item->d_name, &found, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        if (!add_entry(listing, path, &found))
+            return;
+        if (!listing->recursive || !S_ISDIR(found.st_mode))
+            continue;
+        if (depth + 1 < WIRE_MAX_DEPTH)
+            walk(listing, dirfd(folder), item->d_name, path, depth + 1);
+        else
+            listing->truncated = true;
+    }
+}
+
+int files_list(const struct files_call *call, struct error *err)
+{
+    const struct wire_guest_request *request = call->request;
+    struct listing listing = {BUF_INIT(LISTING_MAX), request->most, request->recursive, false};
+    AUTO_FD int dir = resolve_to_read(call->guest, request->path, O_DIRECTORY);
+    AUTO_FD int file = -1;
+    bool empty;
+
+    if (dir < 0)
+        return explain(request->path, err);
+    walk(&listing, dir, ".", "", 0);
+    empty = listing.entries.length == 0;
+    if (!empty)
+        file = fs_sealed("listing", listing.entries.data, listing.entries.length, err);
+    buf_release(&listing.entries);
+    if (!empty && file < 0)
+        return -1;
+    guest_reply(call->channel, &(struct wire_reply){.truncated = listing.truncated},
+                empty ? NULL : MSG_FDS(file));
+    return 0;
+}

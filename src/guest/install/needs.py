@@ -1,0 +1,137 @@
+"""What the skill in the working folder says that it needs. Nothing of it is run or imported."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+Json = dict[str, Any]
+
+VENV = ".venv"
+# What is in these is shown or copied, and not run by the skill itself.
+SAMPLES = set("assets docs evals example examples reference references".split())
+SAMPLES |= set("fixtures samples template templates test tests __tests__".split())
+PACKAGE_NAME = re.compile(r"[a-z0-9][a-z0-9+.-]*[a-z0-9+]")
+INLINE_BLOCK = re.compile(r"(?m)^# /// script[ \t]*\n((?:^#(?: .*)?\n)+?)^# ///[ \t]*$")
+
+
+class Failure(Exception):
+    """Its text is the reason that the administrator reads."""
+
+
+def read_text(path: str) -> str:
+    with open(path, "rb") as file:
+        data = file.read()
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return re.sub(r"\r\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig", "replace"))
+
+
+def is_sample(path: str) -> bool:
+    *folders, name = path.lower().split("/")
+    return bool(SAMPLES.intersection(folders) or re.search(r"^test_|^conftest\.|[._]test\.", name))
+
+
+def files() -> Iterator[str]:
+    for folder, below, names in os.walk("."):
+        below[:] = sorted(name for name in below if name[0] != "." and name != "node_modules")
+        paths = (os.path.normpath(f"{folder}/{name}") for name in sorted(names))
+        yield from filter(os.path.isfile, paths)
+
+
+def parse(path: str, text: str, language: str) -> Json:
+    try:
+        parsed = json.loads(text) if language == "JSON" else __import__("tomllib").loads(text)
+    except (ValueError, RecursionError) as error:
+        raise Failure(f"{path} is not valid {language}: {error}") from None
+    return as_table(parsed)
+
+
+def as_table(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def as_words(value: object) -> list[str]:
+    return [w for w in (value if isinstance(value, list) else [value]) if isinstance(w, str) and w]
+
+
+def from_poetry(name: str, rule: object) -> str:
+    """Poetry's ^1.2 and ~1.2 as ranges; a bare version is exact."""
+    version = str(as_table(rule).get("version", "*") if not isinstance(rule, str) else rule).strip()
+    if loose := re.fullmatch(r"([~^])\s*(\d+(?:\.\d+)*)", version):
+        parts = [int(part) for part in loose[2].split(".")]
+        first = next((i for i, part in enumerate(parts) if part), len(parts) - 1)
+        place = first if loose[1] == "^" else min(1, len(parts) - 1)
+        return f"{name}>={loose[2]},<{'.'.join(map(str, parts[:place] + [parts[place] + 1]))}"
+    return name + ("" if version == "*" else f"=={version}" if version[:1].isdigit() else version)
+
+
+class Needs:
+    def __init__(self, metadata: object) -> None:
+        self.requirement_files: dict[str, list[str]] = {}
+        self.requirements: list[str] = []
+        self.projects: list[str] = []  # folders that pip installs, for the programs they bring
+        self.node_folders: dict[str, list[str]] = {}
+        self.node_packages: list[str] = []
+        self.packages: list[str] = []
+        self.programs: list[list[str]] = []  # one of each list will do
+        for section in [as_table(metadata), *map(as_table, as_table(metadata).values())]:
+            self.read_metadata(section)
+        for path in files():
+            if not is_sample(path):
+                self.read_file(path)
+
+    def read_metadata(self, section: Json) -> None:
+        requires, steps = as_table(section.get("requires")), section.get("install")
+        self.programs += [[name] for name in as_words(requires.get("bins"))]
+        self.programs += filter(None, [as_words(requires.get("anyBins"))])
+        for step in map(as_table, steps if isinstance(steps, list) else []):
+            names = as_words(step.get("package")) + as_words(step.get("packages"))
+            if step.get("kind") == "apt":
+                self.packages += [word for name in names for word in name.split()]
+            elif step.get("kind") in ("pip", "uv"):
+                self.requirements += names
+            elif step.get("kind") in ("node", "npm"):
+                self.node_packages += names
+        for name in self.packages:
+            if not PACKAGE_NAME.fullmatch(name):
+                raise Failure(f"{name!r} is not the name of a Debian package")
+
+    def read_file(self, path: str) -> None:
+        folder, name = os.path.split(path)
+        if name.lower() == "requirements.txt":
+            lines = (re.sub(r"(^|\s)#.*", "", line).strip() for line in read_text(path).split("\n"))
+            if wanted := list(filter(None, lines)):
+                self.requirement_files[path] = wanted
+        elif name.lower() == "pyproject.toml":
+            self.read_project(folder, parse(path, read_text(path), "TOML"))
+        elif name.lower() == "package.json":
+            if wanted := list(as_table(parse(path, read_text(path), "JSON").get("dependencies"))):
+                self.node_folders[folder or "."] = wanted
+        elif name.lower().endswith(".py") or ("." not in name and os.access(path, os.X_OK)):
+            if block := INLINE_BLOCK.search(read_text(path)):
+                text = re.sub(r"(?m)^# ?", "", block[1])
+                table = parse(f"the script block of {path}", text, "TOML")
+                self.requirements += as_words(table.get("dependencies"))
+
+    def read_project(self, folder: str, document: Json) -> None:
+        project = as_table(document.get("project"))
+        poetry = as_table(as_table(document.get("tool")).get("poetry"))
+        self.requirements += as_words(project.get("dependencies"))
+        for name, rule in as_table(poetry.get("dependencies")).items():
+            if name != "python" and not as_table(rule).get("optional"):
+                self.requirements.append(from_poetry(name, rule))
+        if project.get("scripts") or "dependencies" in as_words(project.get("dynamic")):
+            self.projects.append(f"./{folder}")
+
+    def of_python(self) -> bool:
+        return bool(self.requirement_files or self.requirements or self.projects)
+
+
+def survey(given: Json) -> Json:
+    needs = Needs(given["metadata"])
+    wanted = needs.of_python() or needs.node_folders or needs.node_packages or needs.packages
+    return {"has_dependencies": bool(wanted)}

@@ -1,0 +1,45 @@
+"""Runs a Python run's code as `python3 main.py` would if the file were in the working folder.
+
+A file that was there before, such as a skill's script, runs from its own folder as usual.
+Cold runs start here, and warm ones call execute(), so the two behave alike.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+
+def import_folder(path: str) -> str:
+    """Where the script's own modules are sought."""
+    return os.getcwd() if path.startswith("/.alcove/") else os.path.dirname(os.path.realpath(path))
+
+
+def execute(argv: list[str]) -> None:
+    """Runs the script argv[0] as __main__. It reports an uncaught exception itself."""
+    path = argv[0]
+    main = type(sys)("__main__")
+    main.__dict__.update(__file__=path, __cached__=None, __builtins__=sys.modules["builtins"])
+    sys.modules["__main__"] = main
+    sys.argv = argv
+    sys.path[0] = import_folder(path)
+    with open(path, "rb") as script:
+        source = script.read()
+    try:
+        exec(compile(source, path, "exec", dont_inherit=True), main.__dict__)
+    except SystemExit:
+        raise
+    except BaseException as error:
+        # The first frame is this function's, which is no part of the code's story.
+        error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+        vars(sys).update(last_exc=error, last_type=type(error), last_value=error)
+        sys.last_traceback = error.__traceback__
+        sys.excepthook(type(error), error, error.__traceback__)
+        if isinstance(error, KeyboardInterrupt):
+            sys.excepthook = lambda *_: None
+            raise  # so that the interpreter ends by SIGINT
+        raise SystemExit(1) from None
+
+
+if __name__ == "__main__":
+    execute(sys.argv[1:])

@@ -1,0 +1,47 @@
+/* Code can't remove or rename what is mounted on, but it may have been there first. */
+#include "alcove/guest/skills.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "alcove/base/fs.h"
+
+static bool is_empty_folder(int dir, const char *name)
+{
+    AUTO(closedir) DIR *listing = fs_list(dir, name, &(struct error){0});
+
+    return listing && !fs_next(listing);
+}
+
+/* What the conversation has under that name is moved aside, not hidden. */
+static int make_room(int workspace, struct error *err)
+{
+    char id[ID_SIZE], aside[32];
+
+    if (is_empty_folder(workspace, WIRE_SKILLS))
+        return 0;
+    id_new(id);
+    snprintf(aside, sizeof(aside), WIRE_SKILLS "-own-%.6s", id);
+    if (renameat2(workspace, WIRE_SKILLS, workspace, aside, RENAME_NOREPLACE) < 0 &&
+        errno != ENOENT)
+        return error_errno(err, "move /workspace/" WIRE_SKILLS " aside");
+    return 0;
+}
+
+int skills_attach(const struct files_call *call, struct error *err)
+{
+    int workspace = call->guest->workspace;
+    AUTO_FD int place = -1;
+
+    umount2("/workspace/" WIRE_SKILLS, MNT_DETACH | UMOUNT_NOFOLLOW); /* fails the first time */
+    if (make_room(workspace, err) < 0 ||
+        (place = fs_make_dir(workspace, WIRE_SKILLS, 0755, err)) < 0)
+        return -1;
+    if (move_mount(call->file, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) <
+        0)
+        return error_errno(err, "attach /workspace/" WIRE_SKILLS);
+    guest_reply(call->channel, &(struct wire_reply){0}, NULL);
+    return 0;
+}

@@ -1,0 +1,414 @@
+/*
+ * A keeper lives as long as its sandbox, as root on the host and the parent of its init. It holds
+ * the sandbox's id range, image, disk and cgroup. The server's end of the channel is the only
+ * handle on the sandbox: when that closes, the keeper takes everything down.
+ */
+#include "alcove/launcher/keeper.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/pidfd.h>
+#include <sys/prctl.h>
+#include <sys/statvfs.h>
+#include <sys/wait.h>
+
+#include "alcove/base/clock.h"
+#include "alcove/base/fs.h"
+#include "alcove/base/log.h"
+#include "alcove/base/mem.h"
+#include "alcove/launcher/disk.h"
+#include "alcove/launcher/enter.h"
+#include "alcove/launcher/ids.h"
+#include "alcove/launcher/layer.h"
+#include "alcove/launcher/mounts.h"
+#include "alcove/launcher/network.h"
+#include "alcove/launcher/pin.h"
+
+#include <linux/fs.h> /* after sys/mount.h, with which it clashes otherwise */
+
+#define INIT_WAIT_MS 60000
+
+struct keeper {
+    const struct job *job;
+    uid_t root_id;
+    pid_t init;
+    int init_fd;
+    int user_namespace;
+    int control;
+    int image_hold;
+    int disk;    /* the file, locked */
+    int device;  /* its loop device */
+    int storage; /* the top folder of the mounted disk */
+    struct network_sockets network;
+    struct cgroup group;
+    int write_error; /* the errno of the first write to the disk that failed */
+    bool frozen;
+    bool layers_dropped;
+};
+
+static int spawn_init(struct keeper *keeper, struct error *err)
+{
+    struct enter_plan plan = {.job = keeper->job};
+    AUTO_FD int theirs = -1;
+
+    if (ids_claim_range(keeper->job->host->ranges, &keeper->root_id, err) < 0 ||
+        msg_pair(&keeper->control, &theirs, err) < 0)
+        return -1;
+    plan.control = theirs;
+    plan.keeper_end = keeper->control;
+    keeper->init = ids_spawn(keeper->job->family, keeper->root_id, enter_sandbox, &plan, err);
+    if (keeper->init < 0)
+        return -1;
+    keeper->init_fd = pidfd_open(keeper->init, 0);
+    return keeper->init_fd < 0 ? error_errno(err, "watch init") : 0;
+}
+
+static int mount_disk(struct keeper *keeper, struct error *err)
+{
+    const struct wire_launcher_request *request = &keeper->job->request;
+    int disks = keeper->job->host->disks;
+    AUTO_FD int mounted = -1;
+
+    keeper->disk = request->new_disk
+                       ? disk_create(disks, request->disk, request->limits.disk_mb, err)
+                       : disk_open(disks, request->disk, err);
+    if (keeper->disk < 0 || (mounted = disk_mount(keeper->disk, &keeper->device, err)) < 0 ||
+        mounts_map_ids(mounted, keeper->user_namespace, err) < 0 ||
+        (keeper->storage = fs_open_dir(mounted, ".", err)) < 0)
+        return -1;
+    return TAKE_FD(mounted);
+}
+
+static int make_mounts(struct keeper *keeper, struct mounts *mounts, struct error *err)
+{
+    const struct job *job = keeper->job;
+    AUTO_FREE char *path = mem_printf("/proc/%d/ns/user", keeper->init);
+    const char *layer = *job->request.packages ? job->request.packages : NULL;
+    AUTO_FD int lower = -1, packages = -1, storage = -1;
+
+    keeper->user_namespace = open(path, O_RDONLY | O_CLOEXEC);
+    if (keeper->user_namespace < 0)
+        return error_errno(err, "open the sandbox's user namespace");
+    if ((lower = mounts_image(job, keeper->user_namespace, &keeper->image_hold, err)) < 0 ||
+        (layer && (packages = layer_mount_packages(layer, keeper->user_namespace, err)) < 0) ||
+        (storage = mount_disk(keeper, err)) < 0)
+        return -1;
+    return mounts_build(&(struct mounts_plan){layer ? layer : job->request.image, lower, packages,
+                                              storage, keeper->root_id,
+                                              wire_cpu_count(&job->request.limits)},
+                        mounts, err);
+}
+
+static int receive_report(struct keeper *keeper, struct msg_fds *fds, int64_t deadline,
+                          struct error *err)
+{
+    struct wire_reply reply;
+
+    /* A peer that exits with unread messages shows as a reset first, and its report after that. */
+    if (msg_receive(keeper->control, &reply, sizeof(reply), fds, deadline, err) < 0 &&
+        msg_receive(keeper->control, &reply, sizeof(reply), fds, 0, err) < 0)
+        return error_wrap(err, "wait for init");
+    *err = reply.error;
+    return reply.outcome == WIRE_DONE ? 0 : -1;
+}
+
+/* Where init has already failed, its report says more than the failure to send would. */
+static int start_init(struct keeper *keeper, const struct msg_fds *parts,
+                      const struct msg_fds *setup_fds, struct error *err)
+{
+    struct wire_setup setup = {keeper->job->host->cgroups.unified, IDS_RUN_CAPABILITIES};
+    int64_t deadline = clock_mono_ms() + INIT_WAIT_MS;
+    struct wire_reply reply = {0};
+    struct msg_fds sockets = {0};
+
+    if (msg_send(keeper->control, &reply, sizeof(reply), parts, deadline, err) == 0)
+        msg_send(keeper->control, &setup, sizeof(setup), setup_fds, deadline, err);
+    if (receive_report(keeper, &sockets, deadline, err) < 0)
+        return -1;
+    keeper->network = (struct network_sockets){sockets.fd[0], sockets.fd[1], sockets.fd[2]};
+    return receive_report(keeper, NULL, deadline, err);
+}
+
+static int launch(struct keeper *keeper, struct error *err)
+{
+    const struct job *job = keeper->job;
+    AUTO_FDS struct msg_fds setup = {WIRE_FD_GROUPS, {dup(job->host->filter), -1}};
+    struct mounts mounts = {.scripts_writable = -1};
+    int result;
+
+    if (spawn_init(keeper, err) < 0 ||
+        cgroup_create(&keeper->group, &job->host->cgroups, getpid(), &job->request.limits, err) <
+            0 ||
+        cgroup_delegate(&keeper->group, keeper->root_id, &setup, err) < 0)
+        return -1;
+    result = make_mounts(keeper, &mounts, err);
+    setup.fd[WIRE_FD_SCRIPTS] = mounts.scripts_writable;
+    keeper->layers_dropped = mounts.layers_dropped;
+    if (result == 0)
+        result = start_init(keeper, &mounts.parts, &setup, err);
+    msg_close_fds(&mounts.parts);
+    return result;
+}
+
+static void end_processes(struct keeper *keeper)
+{
+    struct error err;
+
+    scope_close(&keeper->control);
+    if (keeper->init <= 0)
+        return;
+    kill(keeper->init, SIGKILL);
+    /* On v1 nothing dies while it is frozen. Removing the group thaws the runs' own groups. */
+    if (keeper->frozen && cgroup_thaw(&keeper->group, &err) < 0)
+        log_error("keeper: %s", err.detail);
+    if (cgroup_remove(&keeper->job->host->cgroups, getpid(), &err) < 0)
+        log_error("keeper: %s", err.detail);
+    /* Init is reaped only after every process of its namespace. */
+    waitpid(keeper->init, NULL, 0);
+    keeper->init = 0;
+}
+
+static void unmount(struct keeper *keeper)
+{
+    scope_close(&keeper->storage);
+    mounts_release();
+    if (keeper->device >= 0 && disk_check_writes(keeper->device) < 0)
+        disk_distrust(keeper->disk);
+    scope_close(&keeper->device);
+}
+
+/*
+ * Where the host had no space for a block, the disk lacks it, yet would be unmounted as clean. The
+ * kernel reports that once, though the block may be any caller's. For metadata, syncfs() does not
+ * report it at all if something else has synced first, as the overlay does when it is unmounted.
+ */
+static int write_back(struct keeper *keeper, struct error *err)
+{
+    if ((syncfs(keeper->storage) < 0 || disk_check_writes(keeper->device) < 0) &&
+        !keeper->write_error) {
+        keeper->write_error = errno;
+        disk_distrust(keeper->disk);
+    }
+    if (keeper->write_error)
+        return error_set(err, ERROR_NO_SPACE, "no_space",
+                         "the sandbox's files could not be written to its disk (%s); is the state "
+                         "volume full?",
+                         strerror(keeper->write_error));
+    return 0;
+}
+
+static int give_space_back(struct keeper *keeper, struct error *err)
+{
+    struct fstrim_range everything = {.len = UINT64_MAX};
+
+    if (write_back(keeper, err) < 0)
+        return -1;
+    /* Fails where the host's file system has no holes, which costs only space. */
+    ioctl(keeper->storage, FITRIM, &everything);
+    return 0;
+}
+
+static int make_durable(const struct keeper *keeper, struct error *err)
+{
+    if (fdatasync(keeper->disk) < 0 || fsync(keeper->job->host->disks) < 0)
+        return error_errno(err, "save the sandbox's disk");
+    return 0;
+}
+
+struct call {
+    struct keeper *keeper;
+    struct wire_keeper_request request;
+    struct wire_reply reply;
+    struct msg_fds given, returned;
+};
+
+static int on_usage(struct call *call, struct error *err)
+{
+    struct wire_usage *usage = &call->reply.usage;
+    struct statvfs disk;
+
+    if (fstatvfs(call->keeper->storage, &disk) < 0)
+        return error_errno(err, "examine the sandbox's disk");
+    usage->disk_free_bytes = disk.f_bavail * disk.f_frsize;
+    usage->disk_used_bytes = (disk.f_blocks - disk.f_bfree) * disk.f_frsize;
+    usage->disk_free_files = disk.f_ffree;
+    if (call->request.thorough &&
+        cgroup_cached(&call->keeper->group, &usage->cached_bytes, err) < 0)
+        return -1;
+    return cgroup_usage(&call->keeper->group, call->request.thorough, usage, err);
+}
+
+static int on_freeze(struct call *call, struct error *err)
+{
+    if (cgroup_freeze(&call->keeper->group, err) < 0)
+        return -1;
+    call->keeper->frozen = true;
+    return 0;
+}
+
+static int on_thaw(struct call *call, struct error *err)
+{
+    if (cgroup_thaw(&call->keeper->group, err) < 0)
+        return -1;
+    call->keeper->frozen = false;
+    return 0;
+}
+
+static int on_mount_skills(struct call *call, struct error *err)
+{
+    const struct keeper *keeper = call->keeper;
+    int mounted;
+
+    if (call->given.count != 1)
+        return error_internal(err, "the keeper was given no list of skills");
+    mounted = layer_mount_skills(call->given.fd[0], keeper->user_namespace, keeper->root_id,
+                                 &call->reply.lost_skills, err);
+    if (mounted >= 0)
+        call->returned = *MSG_FDS(mounted);
+    return mounted;
+}
+
+static int on_flush(struct call *call, struct error *err)
+{
+    return give_space_back(call->keeper, err) < 0 ? -1 : make_durable(call->keeper, err);
+}
+
+static int on_sync(struct call *call, struct error *err)
+{
+    return write_back(call->keeper, err);
+}
+
+/*
+ * The file system itself is not frozen, because a crash would leave it so and its loop device with
+ * it. Nothing writes to it meanwhile, and the copy is checked before it is first mounted.
+ */
+static int on_copy(struct call *call, struct error *err)
+{
+    struct keeper *keeper = call->keeper;
+    bool was_frozen = keeper->frozen;
+    struct error thawing;
+    int result;
+
+    if (!id_valid(call->request.target))
+        return error_internal(err, "the keeper was given a malformed id");
+    if (on_freeze(call, err) < 0)
+        return -1;
+    result = give_space_back(keeper, err);
+    if (result == 0)
+        result = disk_copy(keeper->job->host->disks, keeper->disk, call->request.target, err);
+    if (result == 0)
+        result = pin_add(keeper->job->host, keeper->job->request.image, keeper->job->host->disks,
+                         call->request.target, err);
+    return !was_frozen && on_thaw(call, result < 0 ? &thawing : err) < 0 ? -1 : result;
+}
+
+static int on_stop(struct call *call, struct error *err)
+{
+    struct keeper *keeper = call->keeper;
+    int result;
+
+    end_processes(keeper);
+    result = give_space_back(keeper, err);
+    unmount(keeper);
+    return result < 0 ? -1 : make_durable(keeper, err);
+}
+
+static int on_discard(struct call *call, struct error *err)
+{
+    const struct job *job = call->keeper->job;
+
+    end_processes(call->keeper);
+    if (unlinkat(job->host->disks, job->request.disk, 0) < 0 && errno != ENOENT)
+        return error_errno(err, "delete the sandbox's disk");
+    unmount(call->keeper);
+    return 0;
+}
+
+static int on_save_layer(struct call *call, struct error *err)
+{
+    struct keeper *keeper = call->keeper;
+    struct error discarding;
+    int result;
+
+    end_processes(keeper);
+    result = layer_save(keeper->job, &call->request, keeper->storage, keeper->root_id,
+                        &call->reply.layer_bytes, err);
+    if (on_discard(call, &discarding) < 0)
+        log_error("keeper: %s", discarding.detail);
+    return result;
+}
+
+static int (*const handlers[WIRE_KEEPER_OPS])(struct call *call, struct error *err) = {
+    [WIRE_USAGE] = on_usage,
+    [WIRE_FREEZE] = on_freeze,
+    [WIRE_THAW] = on_thaw,
+    [WIRE_FLUSH] = on_flush,
+    [WIRE_SYNC] = on_sync,
+    [WIRE_COPY] = on_copy,
+    [WIRE_STOP] = on_stop,
+    [WIRE_DISCARD] = on_discard,
+    [WIRE_MOUNT_SKILLS] = on_mount_skills,
+    [WIRE_SAVE_LAYER] = on_save_layer,
+};
+
+/* False when there is nothing more to serve. */
+static bool serve_one(struct keeper *keeper)
+{
+    int channel = keeper->job->channel;
+    struct call call = {.keeper = keeper};
+    struct error err;
+    int sent = 0;
+
+    if (msg_receive(channel, &call.request, sizeof(call.request), &call.given, CLOCK_NEVER, &err) <
+            0 ||
+        call.request.op >= WIRE_KEEPER_OPS)
+        return false;
+    if (handlers[call.request.op](&call, &call.reply.error) < 0)
+        call.reply.outcome = WIRE_FAILED;
+    if (keeper->init == 0)
+        scope_close(&keeper->disk); /* so that the disk is free by the time the reply is read */
+    if (!call.request.unanswered)
+        sent =
+            msg_send(channel, &call.reply, sizeof(call.reply), &call.returned, CLOCK_NEVER, &err);
+    msg_close_fds(&call.given);
+    msg_close_fds(&call.returned);
+    return sent == 0 && keeper->init > 0;
+}
+
+static int hand_over(struct keeper *keeper, struct error *err)
+{
+    struct wire_reply reply = {.launched.layers_dropped = keeper->layers_dropped};
+    AUTO_FD int control = TAKE_FD(keeper->control);
+    AUTO_FD int listener = keeper->network.listener, resolver = keeper->network.resolver;
+
+    return msg_send(keeper->job->channel, &reply, sizeof(reply),
+                    MSG_FDS(control, keeper->init_fd, listener, resolver), CLOCK_NEVER, err);
+}
+
+int keeper_run(const struct job *job, struct error *err)
+{
+    struct keeper keeper = {.job = job,
+                            .init_fd = -1,
+                            .user_namespace = -1,
+                            .control = -1,
+                            .image_hold = -1,
+                            .disk = -1,
+                            .device = -1,
+                            .storage = -1};
+    struct error unsaved;
+    int result;
+
+    prctl(PR_SET_NAME, "alcove-keeper");
+    result = launch(&keeper, err) < 0 ? -1 : hand_over(&keeper, err);
+    while (result == 0 && serve_one(&keeper))
+        continue;
+    end_processes(&keeper);
+    if (keeper.storage >= 0 && write_back(&keeper, &unsaved) < 0)
+        log_error("keeper: %s", unsaved.detail);
+    if (result < 0 && job->request.new_disk && keeper.disk >= 0)
+        unlinkat(job->host->disks, job->request.disk, 0);
+    unmount(&keeper);
+    return result;
+}
