@@ -1,0 +1,55 @@
+/*
+ * Immutable files under ids that the store chooses: attachments, artifacts and saved workspaces.
+ * They are written and read as streams, so that an object store can fill this interface too.
+ */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "alcove/base/error.h"
+#include "alcove/base/id.h"
+#include "alcove/base/scope.h"
+
+struct blob_store {
+    const struct blob_ops *ops;
+};
+
+struct blob {
+    const struct blob_ops *ops;
+    char id[ID_SIZE];
+    uint64_t size;
+};
+
+struct blob_ops {
+    struct blob *(*create)(struct blob_store *, struct error *);
+    int (*write)(struct blob *, const void *bytes, size_t length, struct error *);
+    /* Makes it durable. */
+    int (*finish)(struct blob *, struct error *);
+    struct blob *(*open)(struct blob_store *, const char *id, struct error *);
+    ssize_t (*read)(struct blob *, void *bytes, size_t size, struct error *);
+    /* A new blob is removed again, unless blob_keep() was called. */
+    void (*close)(struct blob *, bool keep);
+    /* A missing one is no error. */
+    int (*remove)(struct blob_store *, const char *id, struct error *);
+    /* Visits those that were there before the store was opened, until `visit` fails. */
+    int (*each_old)(struct blob_store *, int (*visit)(void *, const char *id, struct error *),
+                    void *context, struct error *);
+    void (*release)(struct blob_store *);
+};
+
+static inline void blob_close(struct blob *blob)
+{
+    if (blob)
+        blob->ops->close(blob, false);
+}
+DEFINE_AUTO(struct blob *, blob_close);
+
+/* Closes a new blob for good, once a committed row names it. */
+static inline void blob_keep(struct blob *blob)
+{
+    blob->ops->close(blob, true);
+}
+
+/* A store in a directory of its own. Takes the descriptor. */
+struct blob_store *blob_store_in(int dir);

@@ -1,0 +1,166 @@
+#include "alcove/store/doc.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "alcove/base/clock.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+
+static void *allocate(size_t size)
+{
+    return mem_resize(NULL, size, 1);
+}
+
+void doc_init(void)
+{
+    json_set_alloc_funcs(allocate, free);
+    json_object_seed(0);
+}
+
+json_t *doc_get(const json_t *doc, const char *path)
+{
+    json_t *member;
+
+    for (const char *dot; (dot = strchr(path, '.')); path = dot + 1)
+        doc = json_object_getn(doc, path, (size_t)(dot - path));
+    member = json_object_get(doc, path);
+    return json_is_null(member) ? NULL : member;
+}
+
+const char *doc_text(const json_t *doc, const char *path)
+{
+    return json_string_value(doc_get(doc, path));
+}
+
+int64_t doc_int(const json_t *doc, const char *path)
+{
+    return json_integer_value(doc_get(doc, path));
+}
+
+double doc_number(const json_t *doc, const char *path)
+{
+    return json_number_value(doc_get(doc, path));
+}
+
+bool doc_bool(const json_t *doc, const char *path)
+{
+    const json_t *member = doc_get(doc, path);
+
+    return json_is_true(member);
+}
+
+int64_t doc_duration_ms(const json_t *doc, const char *path)
+{
+    return (int64_t)ceil(doc_number(doc, path) * 1000);
+}
+
+int64_t doc_time_ms(const json_t *doc, const char *path)
+{
+    const char *text = doc_text(doc, path);
+    int64_t wall_ms;
+
+    return text && clock_parse(text, &wall_ms) ? wall_ms : 0;
+}
+
+json_t *doc_stringn(const char *bytes, size_t length)
+{
+    json_t *string = json_stringn(bytes, length);
+    AUTO_FREE char *mended = string ? NULL : text_mend(bytes, length);
+
+    return string ? string : json_string(mended);
+}
+
+json_t *doc_string(const char *text)
+{
+    return text ? doc_stringn(text, strlen(text)) : json_null();
+}
+
+json_t *doc_time(int64_t wall_ms)
+{
+    char text[CLOCK_TEXT_SIZE];
+
+    return json_string(clock_format(wall_ms, text));
+}
+
+void doc_set_text(json_t *doc, const char *key, const char *text)
+{
+    json_object_set_new(doc, key, doc_string(text));
+}
+
+bool doc_contains(const json_t *array, const char *text)
+{
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (text_equal(json_string_value(json_array_get(array, i)), text))
+            return true;
+    return false;
+}
+
+/* A parsed value takes a hundred times the bytes of its text, so they are counted beforehand. */
+static int check_size(const char *bytes, size_t length, struct error *err)
+{
+    long depth = 0, values = 0;
+    bool quoted = false;
+
+    for (size_t i = 0; i < length; i++) {
+        if (quoted && bytes[i] == '\\')
+            i++;
+        else if (bytes[i] == '"')
+            quoted = !quoted;
+        else if (quoted)
+            continue;
+        else if (bytes[i] == ']' || bytes[i] == '}')
+            depth--;
+        else if (bytes[i] == '[' || bytes[i] == '{')
+            depth++, values++;
+        else if (bytes[i] == ',')
+            values++;
+        if (depth > DOC_MAX_DEPTH)
+            return error_set(err, ERROR_INVALID, "invalid_json",
+                             "the JSON is nested more than %d deep", DOC_MAX_DEPTH);
+    }
+    if (values > DOC_MAX_VALUES)
+        return error_set(err, ERROR_TOO_LARGE, "too_large", "the JSON has more than %d values",
+                         DOC_MAX_VALUES);
+    return 0;
+}
+
+json_t *doc_parse(const char *bytes, size_t length, struct error *err)
+{
+    size_t mark = length >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    json_error_t why;
+    json_t *doc;
+    char *quotation;
+
+    if (check_size(bytes, length, err) < 0)
+        return NULL;
+    doc = json_loadb(bytes + mark, length - mark,
+                     JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &why);
+    if (doc)
+        return doc;
+    quotation = strstr(why.text, " near "); /* which might be part of a secret */
+    if (quotation)
+        *quotation = '\0';
+    error_fill(err, ERROR_INVALID, "invalid_json",
+               "this is not valid JSON: %s (line %d, column %d)", why.text, why.line, why.column);
+    return NULL;
+}
+
+char *doc_dump(const json_t *doc)
+{
+    return json_dumps(doc, JSON_COMPACT | JSON_ENCODE_ANY);
+}
+
+char *doc_print(const json_t *doc)
+{
+    return json_dumps(doc, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+}
+
+#ifdef __SANITIZE_THREAD__
+/* Jansson counts references atomically, but peeks first, and the library is not instrumented. */
+const char *__tsan_default_suppressions(void);
+const char *__tsan_default_suppressions(void)
+{
+    return "race_top:json_incref\nrace_top:json_decref\nrace:libjansson.so\n";
+}
+#endif
