@@ -1,0 +1,26 @@
+/* Work done by the first process of a new pid namespace, so that nothing it starts outlives us. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+
+#include "alcove/base/error.h"
+
+/* The child's only descriptor above 2 that child_run() needs to stay open. */
+#define CHILD_REPORT_FD 3
+
+/*
+ * Holds back SIGINT, SIGTERM and SIGHUP, so that the caller can clean up first. One that came
+ * meanwhile takes effect in child_allow_interrupts().
+ */
+void child_defer_interrupts(sigset_t *previous);
+void child_allow_interrupts(const sigset_t *previous);
+/* Fails if one of them is waiting. */
+int child_check_interrupts(struct error *err);
+
+/*
+ * Runs `work`, which may exec, with private mounts, `input` as its standard input and `folder`
+ * (or AT_FDCWD) as its directory. An interrupt kills it. On return all its processes are gone.
+ */
+int child_run(int input, int folder, int (*work)(void *context, struct error *err), void *context,
+              struct error *err);

@@ -1,0 +1,10 @@
+/* The confinement of the child that unpacks an archive from outside. */
+#pragma once
+
+#include "alcove/base/error.h"
+
+/*
+ * For work under child_run(). Leaves the process with its directory as its root, no network, no
+ * descriptor but its input and its report, and the capabilities and system calls that make files.
+ */
+int confine_self(struct error *err);
