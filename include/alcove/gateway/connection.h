@@ -1,0 +1,11 @@
+/* The life of one connection from a sandbox to a host that it may ask for. */
+#pragma once
+
+#include "alcove/gateway/state.h"
+
+/* Takes the descriptor. */
+void connection_start(struct uplink *uplink, int fd, const struct host *host, uint16_t port);
+/* Resets both ends of each. If the uplink is closed, the notices and the log say so. */
+void connection_cut_all(struct uplink *uplink);
+/* Resets those that may be signed in with one of the old credentials that the uplink has lost. */
+void connection_cut_withdrawn(struct uplink *uplink, const struct credentials *old);

@@ -1,0 +1,31 @@
+/* The latest distinct refusals and failures of one sandbox. Any thread may use them. */
+#pragma once
+
+#include <pthread.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define DENIALS_MAX 16
+
+struct denial {
+    uint64_t serial;
+    char *code;
+    char *detail;
+};
+
+struct denials {
+    pthread_mutex_t mutex;
+    uint64_t serial;
+    size_t count;
+    struct denial items[DENIALS_MAX]; /* oldest first */
+};
+
+#define DENIALS_INIT ((struct denials){.mutex = PTHREAD_MUTEX_INITIALIZER})
+
+typedef void denials_fn(void *data, const char *code, const char *detail);
+
+/* A repeat only makes the earlier one new again, so that retries push out nothing. */
+void denials_add(struct denials *denials, const char *code, const char *detail);
+uint64_t denials_cursor(struct denials *denials);
+void denials_read(struct denials *denials, uint64_t cursor, denials_fn *each, void *data);
+void denials_release(struct denials *denials);

@@ -1,0 +1,34 @@
+/* One sandbox's way out. These may be called from any thread but the gateway's own. */
+#pragma once
+
+#include "alcove/gateway/denials.h"
+#include "alcove/gateway/gateway.h"
+#include "alcove/policy/mask.h"
+
+/* What launcher/network.h made. */
+struct uplink_sockets {
+    int listener;
+    int resolver;
+};
+
+/* Takes the sockets and the policy, even if it fails. `owner` is for the log. */
+struct uplink *uplink_attach(struct gateway *gateway, struct uplink_sockets sockets,
+                             struct egress *policy, int64_t owner, bool closed, struct error *err);
+/* Cuts every connection. No other call on the uplink may be running. */
+void uplink_detach(struct uplink *uplink);
+
+/* Once closing returns, no connection is open and not one more byte or query leaves. */
+void uplink_set_closed(struct uplink *uplink, bool closed);
+/* Takes over the rules, in place of any before, and cuts every connection. */
+void uplink_narrow(struct uplink *uplink, struct narrowing *narrowing);
+
+/*
+ * Replaces the credentials (policy/credential.h), and the mask for the log. Once it returns, no
+ * connection is open that one which is gone could have signed in. If it fails, there are none.
+ */
+int uplink_set_secrets(struct uplink *uplink, const json_t *credentials, struct mask *mask,
+                       struct error *err);
+
+/* A run takes a cursor as it starts, and at its end reads what was refused or failed since. */
+uint64_t uplink_cursor(struct uplink *uplink);
+void uplink_read_denials(struct uplink *uplink, uint64_t cursor, denials_fn *each, void *data);
