@@ -1,0 +1,275 @@
+/*
+ * What a kind of sandbox must be able to do. The layers above use only this, and never ask which
+ * kind they have. Every operation may be called from several threads at once, and fails in bounded
+ * time; when the sandbox has died or was closed meanwhile, with the code SANDBOX_GONE.
+ *
+ * A "disk" is whatever keeps a sandbox's files and installed packages while it does not run.
+ * A "layer" is whatever keeps a built skill, or system packages, for other sandboxes to use.
+ * Paths are relative to /workspace, with no empty, "." or ".." part.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <sys/types.h>
+
+#include "alcove/base/id.h"
+#include "alcove/policy/mask.h"
+
+#define SANDBOX_GONE "sandbox_gone"
+#define SANDBOX_PORT_CLOSED "port_closed"
+#define SANDBOX_MAX_PORTS 64
+#define SANDBOX_SKILLS "/workspace/skills"
+#define SANDBOX_MAX_SKILLS 1000
+
+struct driver {
+    const struct driver_ops *ops;
+};
+
+struct sandbox {
+    const struct driver_ops *ops;
+    atomic_uint holders;
+    char disk[ID_SIZE];
+    char image[ID_SIZE];
+    bool packages_lost;         /* the disk had been used with another image */
+    char skills_shown[ID_SIZE]; /* the caller's own note */
+    pthread_mutex_t contexts_lock;
+    struct context *contexts;  /* those of context.h; a driver only sets the lock up */
+    json_t *granted;           /* service/grant.c's note, under the computer's lock */
+    pthread_mutex_t mask_lock; /* likewise set up by the driver */
+    struct mask *mask;
+};
+
+struct sandbox_layer {
+    char id[ID_SIZE];
+    uint64_t bytes;
+};
+
+/* A layer of system packages, and the image that it was built on. Both are empty for none. */
+struct sandbox_packages {
+    char layer[ID_SIZE];
+    char image[ID_SIZE];
+};
+
+struct sandbox_order {
+    const json_t *config; /* as from config_load() */
+    const char *disk;     /* NULL for a new one */
+    const char *image;    /* the one that the disk was used with, kept while it exists */
+    struct sandbox_packages packages; /* their image comes first; lost ones are left out */
+    bool single_run;
+    int64_t conversation;        /* its serial, for the connection log; 0 for a one-shot */
+    const char *network_setting; /* what refusals call the configuration's `network` */
+    bool network_closed;         /* from the start; see set_network_closed */
+};
+
+struct sandbox_usage {
+    uint64_t cpu_us;
+    uint64_t throttled_us; /* time spent waiting because of the CPU limit */
+    uint64_t memory_bytes;
+    uint64_t cached_bytes; /* the part of that which can be dropped */
+    uint64_t memory_kills;
+    uint64_t processes;
+    uint64_t refused_forks;
+    uint64_t disk_free_bytes;
+    uint64_t disk_free_files;
+    uint64_t disk_used_bytes;
+};
+
+enum sandbox_language {
+    SANDBOX_ARGV, /* no code: the arguments are the whole command */
+    SANDBOX_BASH,
+    SANDBOX_PYTHON,
+    SANDBOX_NODE,
+    /* The driver's own programs, for persistent workspaces. They work on the working folder. */
+    SANDBOX_PACK,     /* writes a tar archive of it to standard output */
+    SANDBOX_UNPACK,   /* reads one from standard input */
+    SANDBOX_DESCRIBE, /* writes something that differs after any change to it */
+    /* Likewise the driver's own, with the arguments of guest/filer.h. */
+    SANDBOX_FILER
+};
+
+struct sandbox_window {
+    uint16_t columns, rows;
+};
+
+struct sandbox_program {
+    enum sandbox_language language;
+    const char *code;
+    size_t code_length;
+    const char *file; /* in place of code, but not Node's: a script's path in the sandbox */
+    const json_t *arguments;
+    const json_t *environment;    /* over the image's own */
+    const json_t *searched_first; /* folders to put before those of a variable such as PATH */
+    const char *cwd;
+    uint64_t tag;     /* see kill_tagged */
+    const char *user; /* of the sandbox, NULL for root; if there is none, it exits with 125 */
+    struct sandbox_window terminal; /* with any columns, it leads a session on a terminal */
+    bool wants_pid;
+};
+
+/*
+ * The descriptors don't block. The caller may close `input`; the rest are the driver's. A terminal
+ * has all output in the first, with -1 for the second, and its end may show as a failure to read.
+ */
+struct sandbox_process {
+    int input;
+    int output[2];         /* standard output and error */
+    int ended;             /* becomes readable when wait() has its answer */
+    pid_t pid;             /* inside the sandbox; only with `wants_pid` or a terminal */
+    bool uses_spare, warm; /* the driver's own notes */
+};
+
+struct sandbox_exit {
+    int code; /* -1 if a signal ended it */
+    int signal;
+    bool killed; /* by kill() or kill_tagged() */
+    uint64_t peak_memory_bytes;
+};
+
+struct sandbox_entry {
+    char *name; /* in a listing; any bytes but NUL */
+    mode_t mode;
+    uint64_t size;
+    uint64_t inode;
+    int64_t modified_ns;
+    int64_t changed_ns;
+};
+
+/* Sorted by name. */
+struct sandbox_listing {
+    struct sandbox_entry *entries;
+    size_t count;
+    bool truncated;
+};
+
+struct sandbox_file {
+    struct sandbox *sandbox;
+};
+
+typedef void sandbox_notice_fn(void *data, const char *code, const char *detail);
+
+struct driver_ops {
+    /* Whether sandboxes of this configuration could be made, without making one. */
+    int (*check)(struct driver *, const json_t *config, struct error *);
+    struct sandbox *(*open)(struct driver *, const struct sandbox_order *, struct error *);
+    /* What its template says is installed, for the model; or NULL. The caller frees it. */
+    char *(*about)(struct driver *, const json_t *config);
+    /* Those that it can start, each with `name` and `about`. */
+    json_t *(*templates)(struct driver *, struct error *);
+    /* Facts for administrators. */
+    json_t *(*status)(struct driver *);
+    void (*shut_down)(struct driver *);
+
+    /* Disks that no sandbox is using. A copy is durable, and keeps its image from being removed. */
+    int (*copy_disk)(struct driver *, const char *disk, const char *image, char copy[ID_SIZE],
+                     struct error *);
+    int (*delete_disk)(struct driver *, const char *disk, struct error *);
+    /* The space that any disk takes, or 0. */
+    uint64_t (*disk_bytes)(struct driver *, const char *disk);
+    /* The ids of the disks that were there before the driver started. */
+    json_t *(*old_disks)(struct driver *, struct error *);
+
+    /* A layer of packages keeps its image in being. Deleting a missing layer is no error. */
+    bool (*has_layer)(struct driver *, const char *layer);
+    int (*delete_layer)(struct driver *, const char *layer, struct error *);
+    json_t *(*old_layers)(struct driver *, struct error *);
+    /*
+     * Makes a durable layer of the folder `skill` in SANDBOX_SKILLS, or with NULL of what was
+     * changed outside /workspace, in a sandbox that had no packages. It ends the sandbox; close()
+     * still follows.
+     */
+    int (*save_layer)(struct sandbox *, const char *skill, struct sandbox_layer *, struct error *);
+    /*
+     * Makes SANDBOX_SKILLS hold just these, read-only and outside the disk and its archives, while
+     * programs go on. `skills` maps names to layers. Gives how many are left out because they are
+     * lost.
+     */
+    int (*show_skills)(struct sandbox *, const json_t *skills, struct error *);
+
+    /* Ends the sandbox, also on failure. A disk that is kept is durable afterwards. */
+    int (*close)(struct sandbox *, bool keep_disk, struct error *);
+    /* Called by sandbox_release(). */
+    void (*free)(struct sandbox *);
+    bool (*alive)(struct sandbox *);
+    int (*pause)(struct sandbox *, struct error *);
+    int (*resume)(struct sandbox *, struct error *);
+    /* Makes sure that the host has found space for its files. If it has not, the sandbox dies. */
+    int (*sync)(struct sandbox *, struct error *);
+    /* Only begins that. A failure shows at the next sync, flush or stop. */
+    void (*begin_sync)(struct sandbox *);
+    /* Makes the disk durable, and gives its free space back. */
+    int (*flush)(struct sandbox *, struct error *);
+    int (*snapshot)(struct sandbox *, char copy[ID_SIZE], struct error *);
+    /* Unless `thorough`, only the disk's figures and how often the limits were hit. */
+    int (*usage)(struct sandbox *, bool thorough, struct sandbox_usage *, struct error *);
+
+    /* Once closing returns, no connection is open and nothing leaves, paused or not. */
+    int (*set_network_closed)(struct sandbox *, bool closed, struct error *);
+    /* Replaces its rules of policy/narrowing.h, and cuts its connections. Optional. */
+    int (*narrow_network)(struct sandbox *, const json_t *rules, struct error *);
+    /*
+     * Replaces the credentials (policy/credential.h) that its requests get on their way out, and
+     * the mask for its connection log. Even if this fails, those that were left out stop working.
+     */
+    int (*set_secrets)(struct sandbox *, const json_t *credentials, struct mask *, struct error *);
+    /* Gives the network's refusals and failures since the cursor was taken. */
+    uint64_t (*network_cursor)(struct sandbox *);
+    void (*network_notices)(struct sandbox *, uint64_t cursor, sandbox_notice_fn *, void *data);
+
+    /* If this fails, nothing of the program has run. */
+    int (*spawn)(struct sandbox *, const struct sandbox_program *, struct sandbox_process *,
+                 struct error *);
+    /* Asks for the end of the process and all that it started; `ended` tells when that is done. */
+    void (*kill)(struct sandbox *, struct sandbox_process *);
+    /* To the first process alone. Neither does anything once that has ended. */
+    void (*signal)(struct sandbox *, struct sandbox_process *, int number);
+    void (*resize)(struct sandbox *, struct sandbox_process *, struct sandbox_window);
+    int (*wait)(struct sandbox *, struct sandbox_process *, struct sandbox_exit *, struct error *);
+    /*
+     * Kills a process that has not ended. Children that outlive it can go on printing, but a
+     * terminal is hung up.
+     */
+    void (*forget)(struct sandbox *, struct sandbox_process *);
+    int (*kill_tagged)(struct sandbox *, uint64_t tag, struct error *);
+
+    /* The lowest SANDBOX_MAX_PORTS that listen for TCP on any loopback address, in order. */
+    json_t *(*ports)(struct sandbox *, struct error *);
+    /* Gives a stream socket to one, which doesn't block, or fails with SANDBOX_PORT_CLOSED. */
+    int (*connect)(struct sandbox *, uint16_t port, struct error *);
+
+    /* Sets *file only for a regular file, and *entry for anything that exists. */
+    int (*file_open)(struct sandbox *, const char *path, struct sandbox_entry *entry,
+                     struct sandbox_file **file, struct error *);
+    ssize_t (*file_read)(struct sandbox_file *, void *bytes, size_t size, struct error *);
+    /* The file appears, whole and with its folders, when it is committed. */
+    struct sandbox_file *(*file_create)(struct sandbox *, struct error *);
+    int (*file_write)(struct sandbox_file *, const void *bytes, size_t length, struct error *);
+    int (*file_commit)(struct sandbox_file *, const char *path, struct error *);
+    void (*file_close)(struct sandbox_file *);
+    int (*remove)(struct sandbox *, const char *path, bool recursive, struct error *);
+    int (*list)(struct sandbox *, const char *path, bool recursive, size_t most,
+                struct sandbox_listing *, struct error *);
+};
+
+struct sandbox *sandbox_hold(struct sandbox *sandbox);
+/* The last holder frees it. If it was not closed, it ends then, and its disk stays. */
+void sandbox_release(struct sandbox *sandbox);
+DEFINE_AUTO(struct sandbox *, sandbox_release);
+
+/*
+ * What must be covered in any text that comes out of it, or NULL. It changes as secrets do, so a
+ * stream asks again for each piece. The caller releases it.
+ */
+struct mask *sandbox_mask(struct sandbox *sandbox);
+void sandbox_set_mask(struct sandbox *sandbox, struct mask *mask);
+
+void sandbox_file_close(struct sandbox_file *file);
+DEFINE_AUTO(struct sandbox_file *, sandbox_file_close);
+
+void sandbox_listing_sort(struct sandbox_listing *listing);
+const struct sandbox_entry *sandbox_listing_find(const struct sandbox_listing *listing,
+                                                 const char *name);
+void sandbox_listing_release(struct sandbox_listing *listing);
+#define AUTO_LISTING __attribute__((cleanup(sandbox_listing_release)))
+
+/* Fills `err` with SANDBOX_GONE, and gives -1. */
+int sandbox_gone(struct error *err);

@@ -1,0 +1,29 @@
+/*
+ * How a context's kernel (src/guest/context/) is spoken to. It needs only the three standard
+ * streams, so it works on any driver.
+ *
+ * A cell is one line of JSON on its input, with a random `marker`. An empty line interrupts it.
+ * Amid the cell's output the kernel writes frames: the marker, four hex digits of length, and that
+ * many bytes. Each is one write below PIPE_BUF, so no other output gets into it. The frames of
+ * standard output make up the cell's report, in JSON, and an empty frame ends each stream.
+ */
+#pragma once
+
+#include "alcove/base/buf.h"
+
+#define FRAMES_MARKER_LENGTH 17
+#define FRAMES_HEAD_LENGTH (FRAMES_MARKER_LENGTH + 4)
+
+/* Parts one stream into output and frames. Its bytes are hostile. */
+struct frames {
+    const char *marker;
+    char head[FRAMES_HEAD_LENGTH]; /* what may be the start of a frame */
+    size_t held;
+    size_t left; /* of the frame that is being read */
+    bool ended;
+};
+
+void frames_new_marker(char marker[FRAMES_MARKER_LENGTH + 1]);
+/* Appends to `output` and `report`. What follows the stream's end is dropped. */
+void frames_sift(struct frames *frames, const char *bytes, size_t length, struct buf *output,
+                 struct buf *report);

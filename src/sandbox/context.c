@@ -1,0 +1,302 @@
+/* The sandbox's `contexts_lock` guards its list, and each context's queue. */
+#include "alcove/sandbox/context.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include "alcove/base/clock.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+
+#define REQUEST_MAX (128U << 20)
+#define STACK_BYTES (512U << 10)
+
+struct context {
+    struct context *next;
+    char *name;
+    int64_t created_at;
+    int64_t cells;
+    bool ending;
+    struct context_cell *current, *waiting;
+    pthread_t thread;
+    struct kernel kernel; /* the thread's own, but for its alarm and its language */
+};
+
+struct context_cell {
+    struct context_cell *next;
+    struct sandbox *sandbox;
+    struct context *context; /* NULL once it has ended */
+    int ended;
+    struct kernel_cell work;
+};
+
+static const char *language_name(enum sandbox_language language)
+{
+    return language == SANDBOX_PYTHON ? "python" : "node";
+}
+
+/* With the lock held. */
+static void finish(struct context_cell *cell)
+{
+    cell->context = NULL;
+    eventfd_write(cell->ended, 1);
+}
+
+/* With the lock held. */
+static void wish(struct context *context, struct context_cell *cell, enum kernel_wish what)
+{
+    struct context_cell **link = &context->waiting;
+
+    if (cell == context->current) {
+        cell->work.wish = what > cell->work.wish ? what : cell->work.wish;
+        eventfd_write(context->kernel.alarm, 1);
+        return;
+    }
+    while (*link != cell)
+        link = &(*link)->next;
+    *link = cell->next;
+    cell->work.outcome.exit.killed = true;
+    finish(cell);
+}
+
+/* Ends the last cell and takes the next, if any. False when the context is to end. */
+static bool advance(struct context *context, struct context_cell **cell)
+{
+    LOCK(&context->kernel.sandbox->contexts_lock);
+
+    if (context->current)
+        finish(context->current);
+    *cell = context->current = context->waiting;
+    if (*cell) {
+        context->waiting = (*cell)->next;
+        context->cells = context->kernel.live ? context->cells + 1 : 1;
+    }
+    return !context->ending;
+}
+
+static void *serve(void *argument)
+{
+    struct context *context = argument;
+
+    for (struct context_cell *cell; advance(context, &cell);)
+        if (cell)
+            kernel_run(&context->kernel, &cell->work);
+        else
+            kernel_idle(&context->kernel);
+    kernel_stop(&context->kernel);
+    return NULL;
+}
+
+static struct context *create(struct sandbox *sandbox, const char *name,
+                              enum sandbox_language language, struct error *err)
+{
+    AUTO_FREE struct context *context = NEW(struct context);
+    AUTO_FD int alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    pthread_attr_t attributes;
+    int failed;
+
+    *context =
+        (struct context){.created_at = clock_wall_ms(), .kernel = {sandbox, language, alarm}};
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    failed = alarm < 0 || pthread_create(&context->thread, &attributes, serve, context);
+    pthread_attr_destroy(&attributes);
+    if (failed) {
+        error_fill(err, ERROR_UNAVAILABLE, "no_capacity", "the daemon can start no thread");
+        return NULL;
+    }
+    context->name = mem_strdup(name);
+    context->kernel.alarm = TAKE_FD(alarm);
+    return TAKE(context);
+}
+
+/* With the lock held: the link that holds it, or else the list's end. */
+static struct context **find(struct sandbox *sandbox, const char *name, size_t *passed)
+{
+    struct context **link = &sandbox->contexts;
+
+    for (*passed = 0; *link && name && !text_equal((*link)->name, name); ++*passed)
+        link = &(*link)->next;
+    return link;
+}
+
+static int enqueue(struct context_cell *cell, const struct context_order *order, struct error *err)
+{
+    enum sandbox_language language = order->program->language;
+    LOCK(&cell->sandbox->contexts_lock);
+    size_t count;
+    struct context **link = find(cell->sandbox, order->name, &count);
+    struct context_cell **last;
+
+    if (count == CONTEXT_MAX_PER_SANDBOX)
+        return error_set(err, ERROR_CONFLICT, "too_many_contexts",
+                         "a conversation may have %d contexts; delete one",
+                         CONTEXT_MAX_PER_SANDBOX);
+    if (!*link && !(*link = create(cell->sandbox, order->name, language, err)))
+        return -1;
+    if ((*link)->kernel.language != language)
+        return error_field(err, "language", "the context \"%s\" runs %s; name another for %s",
+                           order->name, language_name((*link)->kernel.language),
+                           language_name(language));
+    cell->context = *link;
+    for (last = &cell->context->waiting; *last;)
+        last = &(*last)->next;
+    *last = cell;
+    eventfd_write(cell->context->kernel.alarm, 1);
+    return 0;
+}
+
+static int append_json(const char *bytes, size_t length, void *buf)
+{
+    return buf_append(buf, bytes, length);
+}
+
+static int write_request(struct kernel_cell *work, const struct context_order *order,
+                         struct error *err)
+{
+    const struct sandbox_program *program = order->program;
+    AUTO_JSON json_t *request =
+        json_pack("{s:s, s:s, s:O, s:O, s:s, s:s%, s:I, s:b}", "marker", work->marker, "code",
+                  program->code, "args", program->arguments, "env", program->environment, "cwd",
+                  program->cwd, "input", order->input ? order->input : "", order->input_length,
+                  "most_chars", order->most_chars, "notebook", order->notebook);
+
+    if (json_dump_callback(request, append_json, &work->request, JSON_COMPACT | JSON_ENSURE_ASCII) <
+            0 ||
+        buf_puts(&work->request, "\n") < 0)
+        return error_set(err, ERROR_TOO_LARGE, "too_large", "the cell's input is too large");
+    return 0;
+}
+
+static int open_descriptors(struct context_cell *cell, struct sandbox_process *process,
+                            struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(process->output); i++) {
+        int ends[2];
+
+        if (pipe2(ends, O_CLOEXEC) < 0)
+            return error_errno(err, "make a pipe");
+        process->output[i] = ends[0];
+        cell->work.output[i] = ends[1];
+        if (fcntl(ends[0], F_SETFL, O_NONBLOCK) < 0)
+            return error_errno(err, "set a pipe up");
+    }
+    process->ended = cell->ended = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    return cell->ended < 0 ? error_errno(err, "make an event descriptor") : 0;
+}
+
+struct context_cell *context_submit(struct sandbox *sandbox, const struct context_order *order,
+                                    struct sandbox_process *process, struct error *err)
+{
+    struct context_cell *cell = NEW(struct context_cell);
+
+    *process = (struct sandbox_process){.input = -1, .output = {-1, -1}, .ended = -1};
+    *cell = (struct context_cell){
+        .sandbox = sandbox,
+        .ended = -1,
+        .work = {.request = {.limit = REQUEST_MAX, .secret = true},
+                 .environment = json_incref((json_t *)order->environment),
+                 .tag = order->program->tag,
+                 .output = {-1, -1},
+                 .outcome = {.exit.code = -1, .report = BUF_INIT(KERNEL_REPORT_MAX)}}};
+    frames_new_marker(cell->work.marker);
+    if (write_request(&cell->work, order, err) == 0 && open_descriptors(cell, process, err) == 0 &&
+        enqueue(cell, order, err) == 0)
+        return cell;
+    context_forget(cell, process);
+    return NULL;
+}
+
+/* Gives whether it has yet to end. */
+static bool ask(struct context_cell *cell, enum kernel_wish what)
+{
+    LOCK(&cell->sandbox->contexts_lock);
+
+    if (cell->context && what != KERNEL_GO_ON)
+        wish(cell->context, cell, what);
+    return cell->context != NULL;
+}
+
+void context_interrupt(struct context_cell *cell)
+{
+    ask(cell, KERNEL_INTERRUPT);
+}
+
+const struct kernel_outcome *context_await(struct context_cell *cell)
+{
+    while (ask(cell, KERNEL_GO_ON))
+        poll(&(struct pollfd){cell->ended, POLLIN, 0}, 1, -1);
+    return &cell->work.outcome;
+}
+
+void context_forget(struct context_cell *cell, struct sandbox_process *process)
+{
+    /* First, so that the context's thread does not wait for room in them. */
+    scope_close(&process->output[0]);
+    scope_close(&process->output[1]);
+    context_interrupt(cell);
+    context_await(cell);
+    scope_close(&process->ended);
+    scope_close(&cell->work.output[0]);
+    scope_close(&cell->work.output[1]);
+    buf_release(&cell->work.request);
+    buf_release(&cell->work.outcome.report);
+    json_decref(cell->work.environment);
+    free(cell);
+}
+
+json_t *context_list(struct sandbox *sandbox)
+{
+    json_t *list = json_array();
+    LOCK(&sandbox->contexts_lock);
+
+    for (const struct context *at = sandbox->contexts; at; at = at->next)
+        json_array_append_new(list, json_pack("{s:s, s:s, s:b, s:I, s:o}", "name", at->name,
+                                              "language", language_name(at->kernel.language),
+                                              "busy", at->current || at->waiting, "cells",
+                                              at->cells, "created_at", doc_time(at->created_at)));
+    return list;
+}
+
+/* With no name, the first. Where no new one can be made now, the next cell makes it. */
+static struct context *take_out(struct sandbox *sandbox, const char *name, bool restart)
+{
+    LOCK(&sandbox->contexts_lock);
+    size_t passed;
+    struct context **link = find(sandbox, name, &passed), *context = *link, *fresh;
+    struct error later;
+
+    if (!context)
+        return NULL;
+    fresh = restart ? create(sandbox, name, context->kernel.language, &later) : NULL;
+    if (fresh)
+        fresh->next = context->next;
+    *link = fresh ? fresh : context->next;
+    context->ending = true;
+    while (context->waiting)
+        wish(context, context->waiting, KERNEL_END);
+    if (context->current)
+        wish(context, context->current, KERNEL_END);
+    eventfd_write(context->kernel.alarm, 1);
+    return context;
+}
+
+bool context_end(struct sandbox *sandbox, const char *name, bool restart)
+{
+    struct context *context = take_out(sandbox, name, restart);
+
+    if (!context)
+        return false;
+    pthread_join(context->thread, NULL);
+    close(context->kernel.alarm);
+    free(context->name);
+    free(context);
+    return true;
+}
+
+void context_end_all(struct sandbox *sandbox)
+{
+    while (context_end(sandbox, NULL, false))
+        continue;
+}

@@ -1,0 +1,293 @@
+#include "alcove/sandbox/local.h"
+
+#include <fcntl.h>
+#include <math.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "alcove/base/embed.h"
+#include "alcove/base/fs.h"
+#include "alcove/base/log.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/sandbox/local/interpreters.h"
+#include "alcove/sandbox/local/layers.h"
+#include "alcove/sandbox/local/loopback.h"
+#include "alcove/sandbox/local/outlet.h"
+#include "alcove/sandbox/local/pool.h"
+#include "alcove/sandbox/local/spawn.h"
+#include "alcove/sandbox/local/transfer.h"
+#include "alcove/template/cache.h"
+
+EMBED(archive_program, BUILD_DIR "/alcove-archive");
+EMBED(filer_program, BUILD_DIR "/alcove-filer");
+
+#define ABOUT_MAX 8192
+
+static bool image_exists(const struct local *local, const char *image)
+{
+    AUTO_FREE char *path = image && id_valid(image) ? mem_printf("images/%s", image) : NULL;
+
+    return path && faccessat(local->launcher->templates, path, F_OK, 0) == 0;
+}
+
+static int find_image(const struct local *local, struct shape *shape, struct error *err)
+{
+    AUTO_FREE char *link = mem_printf("names/%s", shape->template);
+    char target[128] = "";
+    const char *image;
+
+    if (readlinkat(local->launcher->templates, link, target, sizeof(target) - 1) < 0 ||
+        !(image = strrchr(target, '/')) || !image_exists(local, image + 1))
+        return error_set(err, ERROR_UNAVAILABLE, "template_missing",
+                         "the template \"%s\" is not on this host; an administrator can add it "
+                         "with `alcove template build %s` or `alcove template import`",
+                         shape->template, shape->template);
+    TEXT_COPY(shape->image, image + 1);
+    return 0;
+}
+
+static int read_shape(const struct local *local, const json_t *config, const char *image,
+                      struct shape *shape, struct error *err)
+{
+    *shape = (struct shape){
+        .limits = {.cpu_milli = (uint32_t)lround(doc_number(config, "resources.cpu_cores") * 1000),
+                   .memory_mb = (uint32_t)doc_int(config, "resources.memory_mb"),
+                   .processes = (uint32_t)doc_int(config, "resources.processes"),
+                   .disk_mb = (uint32_t)doc_int(config, "resources.disk_mb")}};
+    TEXT_COPY(shape->template, doc_text(config, "template"));
+    if (!image_exists(local, image))
+        return find_image(local, shape, err);
+    TEXT_COPY(shape->image, image);
+    return 0;
+}
+
+static int delete_disk(struct driver *driver, const char *disk, struct error *err)
+{
+    struct wire_launcher_request request = {.op = WIRE_DELETE_DISK};
+
+    TEXT_COPY(request.disk, disk);
+    return instance_call_launcher(local_of(driver), &request, err);
+}
+
+static int copy_disk(struct driver *driver, const char *disk, const char *image, char copy[ID_SIZE],
+                     struct error *err)
+{
+    struct wire_launcher_request request = {.op = WIRE_COPY_DISK};
+
+    TEXT_COPY(request.disk, disk);
+    TEXT_COPY(request.image, image);
+    id_new_in(local_of(driver)->era, request.target);
+    if (instance_call_launcher(local_of(driver), &request, err) < 0)
+        return -1;
+    memcpy(copy, request.target, ID_SIZE);
+    return 0;
+}
+
+static uint64_t disk_bytes(struct driver *driver, const char *disk)
+{
+    struct stat found;
+
+    if (fstatat(local_of(driver)->launcher->disks, disk, &found, 0) < 0)
+        return 0;
+    return (uint64_t)found.st_blocks * 512;
+}
+
+static json_t *list_old(const struct local *local, int store, struct error *err)
+{
+    AUTO(closedir) DIR *folder = fs_list(store, ".", err);
+    json_t *ids = folder ? json_array() : NULL;
+
+    for (struct dirent *entry; folder && (entry = fs_next(folder));)
+        if (id_valid(entry->d_name) && !id_is_in(local->era, entry->d_name))
+            json_array_append_new(ids, json_string(entry->d_name));
+    return ids;
+}
+
+static json_t *old_disks(struct driver *driver, struct error *err)
+{
+    return list_old(local_of(driver), local_of(driver)->launcher->disks, err);
+}
+
+static json_t *old_layers(struct driver *driver, struct error *err)
+{
+    return list_old(local_of(driver), local_of(driver)->launcher->layers, err);
+}
+
+static int check(struct driver *driver, const json_t *config, struct error *err)
+{
+    char absent[ID_SIZE];
+    struct shape shape;
+
+    /* The least that a worker of the launcher can be asked to do. */
+    id_new_in(local_of(driver)->era, absent);
+    if (delete_disk(driver, absent, err) < 0)
+        return -1;
+    return read_shape(local_of(driver), config, NULL, &shape, err);
+}
+
+static int choose_shape(struct local *local, const struct sandbox_order *order, struct shape *shape,
+                        struct error *err)
+{
+    const struct sandbox_packages *packages = &order->packages;
+
+    if (!layers_has(&local->driver, packages->layer) || !image_exists(local, packages->image))
+        return read_shape(local, order->config, order->disk ? order->image : NULL, shape, err);
+    if (read_shape(local, order->config, packages->image, shape, err) < 0)
+        return -1;
+    if (text_equal(shape->image, packages->image))
+        TEXT_COPY(shape->packages, packages->layer);
+    return 0;
+}
+
+static char *about(struct driver *driver, const json_t *config)
+{
+    AUTO_FREE char *path = mem_printf("names/%s/about", doc_text(config, "template"));
+    AUTO_BUF struct buf text = BUF_INIT(ABOUT_MAX);
+    struct error none;
+
+    if (fs_read_file(local_of(driver)->launcher->templates, path, &text, &none) < 0)
+        return NULL;
+    return text_mend(buf_text(&text), text.length);
+}
+
+static json_t *templates(struct driver *driver, struct error *err)
+{
+    AUTO_FD int names =
+        openat(local_of(driver)->launcher->templates, "names", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FREE struct cache_entry *entries = NULL;
+    size_t count = 0;
+    json_t *list;
+
+    if (cache_list(&(struct cache){.path = "the cache", .names = names}, &entries, &count, err) < 0)
+        return NULL;
+    list = json_array();
+    for (size_t i = 0; i < count; i++) {
+        AUTO_JSON json_t *config = json_pack("{s:s}", "template", entries[i].name);
+        AUTO_FREE char *text = about(driver, config);
+
+        json_array_append_new(list,
+                              json_pack("{s:s, s:s?}", "name", entries[i].name, "about", text));
+    }
+    return list;
+}
+
+static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_order *order,
+                                    struct error *err)
+{
+    struct local *local = local_of(driver);
+    struct instance *instance;
+    struct shape shape;
+
+    if (choose_shape(local, order, &shape, err) < 0)
+        return NULL;
+    instance = order->disk ? NULL : pool_take(local->pool, &shape);
+    if (!instance)
+        instance = instance_launch(local, &shape, order->disk, err);
+    if (!instance)
+        return NULL;
+    instance->single_run = order->single_run;
+    if (outlet_connect(instance, order, err) < 0) {
+        instance_close(&instance->sandbox, order->disk != NULL, &(struct error){0});
+        instance_free(&instance->sandbox);
+        return NULL;
+    }
+    return &instance->sandbox;
+}
+
+static json_t *status(struct driver *driver)
+{
+    const struct local *local = local_of(driver);
+
+    return json_pack("{s:s, s:o}", "cgroups", local->launcher->cgroups, "pool",
+                     pool_status(local->pool));
+}
+
+static void shut_down(struct driver *driver)
+{
+    struct local *local = local_of(driver);
+
+    pool_stop(local->pool);
+    interpreters_free(local->interpreters);
+    scope_close(&local->archive_program);
+    scope_close(&local->filer_program);
+    free(local);
+}
+
+static const struct driver_ops ops = {
+    .check = check,
+    .about = about,
+    .templates = templates,
+    .open = open_sandbox,
+    .status = status,
+    .shut_down = shut_down,
+    .copy_disk = copy_disk,
+    .delete_disk = delete_disk,
+    .disk_bytes = disk_bytes,
+    .old_disks = old_disks,
+    .has_layer = layers_has,
+    .delete_layer = layers_delete,
+    .old_layers = old_layers,
+    .save_layer = layers_save,
+    .show_skills = layers_show_skills,
+    .close = instance_close,
+    .free = instance_free,
+    .alive = instance_alive,
+    .pause = instance_pause,
+    .resume = instance_resume,
+    .sync = instance_sync,
+    .begin_sync = instance_begin_sync,
+    .flush = instance_flush,
+    .snapshot = instance_snapshot,
+    .usage = instance_usage,
+    .set_network_closed = outlet_set_closed,
+    .narrow_network = outlet_narrow,
+    .set_secrets = outlet_set_secrets,
+    .network_cursor = outlet_cursor,
+    .network_notices = outlet_notices,
+    .spawn = spawn_start,
+    .kill = spawn_kill,
+    .signal = spawn_signal,
+    .resize = spawn_resize,
+    .wait = spawn_wait,
+    .forget = spawn_forget,
+    .kill_tagged = spawn_kill_tagged,
+    .ports = loopback_ports,
+    .connect = loopback_connect,
+    .file_open = transfer_open,
+    .file_read = transfer_read,
+    .file_create = transfer_create,
+    .file_write = transfer_write,
+    .file_commit = transfer_commit,
+    .file_close = transfer_close,
+    .remove = transfer_remove,
+    .list = transfer_list,
+};
+
+struct driver *local_start(const struct launcher *launcher, struct gateway *gateway,
+                           unsigned pool_size, const json_t *usual, struct error *err)
+{
+    struct local *local = NEW(struct local);
+    struct error missing;
+    struct shape shape;
+
+    local->driver.ops = &ops;
+    local->launcher = launcher;
+    local->gateway = gateway;
+    id_new(local->era);
+    local->interpreters = interpreters_new(local);
+    local->archive_program =
+        fs_sealed("archive", archive_program, EMBED_SIZE(archive_program), err);
+    local->filer_program = fs_sealed("filer", filer_program, EMBED_SIZE(filer_program), err);
+    if (local->archive_program >= 0 && local->filer_program >= 0)
+        local->pool = pool_start(local, pool_size, err);
+    if (!local->pool) {
+        shut_down(&local->driver);
+        return NULL;
+    }
+    if (usual && read_shape(local, usual, NULL, &shape, &missing) < 0)
+        log_warn("%s", missing.detail);
+    else if (usual)
+        pool_prefer(local->pool, &shape);
+    return &local->driver;
+}

@@ -1,0 +1,76 @@
+/* What all drivers share. */
+#include <string.h>
+
+#include "alcove/sandbox/context.h"
+
+struct sandbox *sandbox_hold(struct sandbox *sandbox)
+{
+    atomic_fetch_add(&sandbox->holders, 1);
+    return sandbox;
+}
+
+void sandbox_release(struct sandbox *sandbox)
+{
+    if (!sandbox || atomic_fetch_sub(&sandbox->holders, 1) > 1)
+        return;
+    context_end_all(sandbox);
+    json_decref(sandbox->granted);
+    mask_release(sandbox->mask);
+    sandbox->ops->free(sandbox);
+}
+
+struct mask *sandbox_mask(struct sandbox *sandbox)
+{
+    LOCK(&sandbox->mask_lock);
+
+    return mask_hold(sandbox->mask);
+}
+
+void sandbox_set_mask(struct sandbox *sandbox, struct mask *mask)
+{
+    LOCK(&sandbox->mask_lock);
+    AUTO(mask_release) struct mask *old = sandbox->mask;
+
+    sandbox->mask = mask_hold(mask);
+}
+
+void sandbox_file_close(struct sandbox_file *file)
+{
+    if (file)
+        file->sandbox->ops->file_close(file);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(((const struct sandbox_entry *)a)->name, ((const struct sandbox_entry *)b)->name);
+}
+
+void sandbox_listing_sort(struct sandbox_listing *listing)
+{
+    if (listing->count)
+        qsort(listing->entries, listing->count, sizeof(*listing->entries), compare_names);
+}
+
+const struct sandbox_entry *sandbox_listing_find(const struct sandbox_listing *listing,
+                                                 const char *name)
+{
+    struct sandbox_entry key = {.name = (char *)name};
+
+    if (!listing->count)
+        return NULL;
+    return bsearch(&key, listing->entries, listing->count, sizeof(key), compare_names);
+}
+
+void sandbox_listing_release(struct sandbox_listing *listing)
+{
+    for (size_t i = 0; i < listing->count; i++)
+        free(listing->entries[i].name);
+    free(listing->entries);
+    *listing = (struct sandbox_listing){0};
+}
+
+int sandbox_gone(struct error *err)
+{
+    return error_set(err, ERROR_UNAVAILABLE, SANDBOX_GONE,
+                     "the sandbox stopped meanwhile; its files are kept, so try again");
+}
