@@ -1,0 +1,32 @@
+/* Configurations: what a sandbox is made of, and its limits. */
+#pragma once
+
+#include "alcove/policy/execution.h"
+#include "alcove/service/service.h"
+#include "alcove/store/field.h"
+
+#define CONFIG_SYSTEM_DEFAULT EXECUTION_SYSTEM_DEFAULT
+#define CONFIG_OWNER(workspace, id) VAULT_OWNER("configs", workspace, id)
+
+/*
+ * Names a configuration or an agent. With the serial that it had then, the reference lapses when
+ * it is deleted, even if another takes its id. A serial of 0 means whichever has the id now; it is
+ * also the system default's.
+ */
+struct reference {
+    const char *id;
+    int64_t serial;
+};
+
+/* What can be set, but for the name. */
+extern const struct field config_setting_fields[];
+
+/* A field's `check` for a map of environment variables. */
+int config_check_env(json_t **value, struct error *err);
+
+/*
+ * Gives 1 and the effective document (every setting with defaults, secrets included, and `id`,
+ * `name` and `serial`), or 0 if there is no such configuration. `db` may be a transaction.
+ */
+int config_load(const struct service *service, struct db *db, const char *workspace,
+                struct reference which, json_t **config, struct error *err);

@@ -1,0 +1,15 @@
+/* Pausing, resuming and stopping a conversation's sandbox on request. */
+#pragma once
+
+#include "alcove/service/caller.h"
+#include "alcove/service/service.h"
+
+enum control_action {
+    CONTROL_PAUSE,
+    CONTROL_RESUME,
+    CONTROL_STOP
+};
+
+/* A pause is refused during a foreground run; a stop interrupts it. */
+int control_apply(struct service *service, const struct caller *caller, const json_t *conversation,
+                  enum control_action action, struct error *err);

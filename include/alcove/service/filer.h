@@ -1,0 +1,39 @@
+/*
+ * Any path of a conversation's sandbox, by the program that guest/filer.h describes. Like
+ * workfile.h it runs none of the sandbox's code, so it works while code is off.
+ */
+#pragma once
+
+#include "alcove/service/lease.h"
+
+#define FILER_MAX_LISTED 50000
+#define FILER_PATH_MAX 4000
+#define FILER_PATIENCE_MS 120000
+
+struct filer_call {
+    struct service *service;
+    const struct caller *caller;
+    const json_t *conversation;
+    const char *action, *user, *path, *argument;
+    bool for_anyone; /* a `read` with no key or token, which gives nothing while protected */
+};
+
+/* Wakes the sandbox. */
+struct filer *filer_start(const struct filer_call *call, struct error *err);
+void filer_free(struct filer *filer);
+DEFINE_AUTO(struct filer *, filer_free);
+
+/* For an action that ends by itself: gives its entries. */
+json_t *filer_ask(const struct filer_call *call, struct error *err);
+/* The first line of `read` and `watch`. */
+json_t *filer_entry(struct filer *filer, struct error *err);
+/* Gives 1 with the next change, or with NULL at the monotonic deadline. */
+int filer_change(struct filer *filer, int64_t deadline_ms, json_t **change, struct error *err);
+ssize_t filer_read(struct filer *filer, void *bytes, size_t size, struct error *err);
+int filer_write(struct filer *filer, const void *bytes, size_t length, struct error *err);
+/* Ends a `write`, and gives the file's entry. */
+json_t *filer_commit(struct filer *filer, struct error *err);
+
+/* From now on it does not keep the sandbox awake. */
+void filer_rest(struct filer *filer);
+bool filer_alive(const struct filer *filer);

@@ -1,0 +1,19 @@
+/* The threads that keep deadlines: idle sandboxes, expired disks, idle turns, garbage. */
+#pragma once
+
+#include "alcove/service/computer.h"
+
+int janitor_start(struct service *service, struct error *err);
+/* After service_interrupt(): returns when no sandbox is live. */
+void janitor_stop(struct service *service);
+
+/* Has it look again no later than this time since the epoch. */
+void janitor_expect(struct service *service, int64_t due_at);
+/* A disk has got a deadline. */
+void janitor_expect_disks(struct service *service);
+/* A rental has started, ended or got another deadline. */
+void janitor_expect_rentals(struct service *service);
+/* Conversations were deleted, and must go from the database's log too. */
+void janitor_expect_scrub(struct service *service);
+/* Has it look again at a computer's next deadline. The registry's lock is held. */
+void janitor_expect_idle(const struct computer *computer);

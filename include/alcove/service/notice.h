@@ -1,0 +1,15 @@
+/* Notices tell the model what it could not otherwise know. */
+#pragma once
+
+#include <stdarg.h>
+
+#include "alcove/store/field.h"
+
+#define NOTICE_MAX 32
+
+extern const struct field notice_fields[];
+
+/* Appends to an array, unless it has the same one already, or NOTICE_MAX. */
+PRINTF(3, 4) void notice_add(json_t *notices, const char *code, const char *format, ...);
+PRINTF(3, 0)
+void notice_addv(json_t *notices, const char *code, const char *format, va_list arguments);

@@ -1,0 +1,43 @@
+/*
+ * A pass lets its holder act in one rental as the caller who was given it, for as long as that
+ * caller's key is good. Its tokens are its id and a signature by a key outside the database.
+ */
+#pragma once
+
+#include "alcove/service/caller.h"
+#include "alcove/service/service.h"
+
+#define PASS_DIGEST_SIZE 65
+#define PASS_TOKEN_SIZE (ID_LENGTH + PASS_DIGEST_SIZE)
+#define PASS_MAX_PER_RENTAL 64
+#define PASS_MAX_SEARCHED 10000
+
+enum pass_kind {
+    PASS_ACCESS, /* commands, code and files */
+    PASS_TRAFFIC /* ports, and the list of contexts */
+};
+
+/* The same caller always gets the same one. */
+int pass_issue(struct service *service, const struct caller *caller, const json_t *rental,
+               char id[ID_SIZE], struct error *err);
+void pass_token(const struct service *service, const char *id, enum pass_kind kind,
+                char token[PASS_TOKEN_SIZE]);
+
+/* Gives the caller. If the rental is gone, that is the error, whatever the token. */
+int pass_check(struct service *service, const char *rental, enum pass_kind kind, const char *token,
+               struct caller *caller, struct error *err);
+/* For a proof that does not say whose it is: tries the access token of each usable rental. */
+typedef bool pass_fits_fn(void *data, const char *token);
+int pass_search(struct service *service, pass_fits_fn *fits, void *data, char rental[ID_SIZE],
+                struct caller *caller, struct error *err);
+
+/*
+ * For a preview whose label may be a rental's id, with any traffic token. Gives its conversation if
+ * the port may be reached, and 0 if there is no such rental.
+ */
+int64_t pass_reach_port(struct service *service, const char *label, uint16_t port,
+                        const char *token, struct error *err);
+
+/* A keyed hash in hex, which differs for each purpose. */
+void pass_digest(const struct service *service, const char *purpose, const char *text,
+                 char digest[PASS_DIGEST_SIZE]);

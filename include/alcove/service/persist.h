@@ -1,0 +1,24 @@
+/* Persistent workspaces: /workspace as an archive in the store of workspaces. */
+#pragma once
+
+#include "alcove/service/computer.h"
+
+#define PERSIST_FINGERPRINT_SIZE 65
+
+bool persist_is_on(const json_t *config);
+/* Whether it is on, with `on_idle: destroy`. */
+bool persist_frees_when_idle(const json_t *config);
+/* The idle time after which `on_idle` is due. */
+int64_t persist_idle_ms(const json_t *config, bool desktop_used);
+
+/*
+ * With the computer's lock held and a sandbox running on its disk: returns once the archive is
+ * durable and equals /workspace. An unchanged one is not copied again.
+ */
+int persist_save(struct computer *computer, struct sandbox *sandbox, struct error *err);
+/* Unpacks a row's archive into a new sandbox, durably, and gives what /workspace looks like. */
+int persist_restore(struct service *service, struct sandbox *sandbox, const json_t *row,
+                    char fingerprint[PERSIST_FINGERPRINT_SIZE], struct error *err);
+/* Unpacks any tar archive into a folder that exists. */
+int persist_unpack(struct sandbox *sandbox, struct blob *archive, const char *folder,
+                   struct error *err);

@@ -1,0 +1,19 @@
+/* Making room, in one workspace or with NULL in any. Each gives 1 if it has freed something. */
+#pragma once
+
+#include "alcove/service/computer.h"
+
+/* Stops the sandbox that has been idle longest. */
+int reclaim_sandbox(struct service *service, const char *workspace, struct error *err);
+/*
+ * Stops an idle sandbox whose disk has space to give back. Or else deletes the longest-idle disk of
+ * the system default, never that of a persistent workspace; but none if all of them together have
+ * less than `wanted_bytes`.
+ */
+int reclaim_bytes(struct service *service, const char *workspace, int64_t wanted_bytes,
+                  struct error *err);
+/*
+ * With no computer's lock held: if the sandboxes that are in use have more memory than `limit` by
+ * themselves, stops the largest.
+ */
+int reclaim_largest(struct service *service, const char *workspace, int64_t limit);

@@ -1,0 +1,237 @@
+#include "alcove/service/computer.h"
+
+#include "alcove/base/clock.h"
+#include "alcove/base/log.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/service/garbage.h"
+#include "alcove/service/janitor.h"
+#include "alcove/service/lifecycle.h"
+#include "alcove/service/monitor.h"
+#include "alcove/service/run.h"
+
+struct computers *computer_new_registry(void)
+{
+    struct computers *all = NEW(struct computers);
+
+    pthread_mutex_init(&all->lock, NULL);
+    pthread_cond_init(&all->freed, NULL);
+    return all;
+}
+
+static struct computer **bucket_of(struct service *service, int64_t conversation)
+{
+    return &service->computers->buckets[(uint64_t)conversation % COMPUTER_BUCKETS];
+}
+
+static struct computer *look_up(struct service *service, int64_t conversation)
+{
+    struct computer *computer = conversation ? *bucket_of(service, conversation) : NULL;
+
+    while (computer && computer->conversation != conversation)
+        computer = computer->next;
+    return computer;
+}
+
+struct computer *computer_hold(struct service *service, const char *workspace, int64_t conversation)
+{
+    LOCK(&service->computers->lock);
+    struct computer *computer = look_up(service, conversation);
+
+    if (!computer) {
+        computer = NEW(struct computer);
+        *computer = (struct computer){.service = service,
+                                      .conversation = conversation,
+                                      .lock = PTHREAD_MUTEX_INITIALIZER,
+                                      .next = *bucket_of(service, conversation),
+                                      .used_at = clock_wall_ms()};
+        TEXT_COPY(computer->workspace, workspace);
+        *bucket_of(service, conversation) = computer;
+    }
+    computer->holders++;
+    return computer;
+}
+
+struct computer *computer_hold_again(struct computer *computer)
+{
+    LOCK(&computer->service->computers->lock);
+
+    computer->holders++;
+    return computer;
+}
+
+struct computer *computer_find(struct service *service, int64_t conversation)
+{
+    LOCK(&service->computers->lock);
+    struct computer *computer = look_up(service, conversation);
+
+    if (computer)
+        computer->holders++;
+    return computer;
+}
+
+void computer_release(struct computer *computer)
+{
+    if (!computer)
+        return;
+
+    LOCK(&computer->service->computers->lock);
+    struct computer **link = bucket_of(computer->service, computer->conversation);
+
+    if (--computer->holders > 0 || computer->sandbox)
+        return;
+    while (*link != computer)
+        link = &(*link)->next;
+    *link = computer->next;
+    json_decref(computer->image);
+    free(computer->meter);
+    free(computer);
+}
+
+struct computer **computer_hold_all(struct service *service)
+{
+    struct computer **held;
+    size_t count = 0;
+    LOCK(&service->computers->lock);
+
+    COMPUTER_EACH (computer, service->computers)
+        count++;
+    held = mem_zero(count + 1, sizeof(struct computer *));
+    COMPUTER_EACH (computer, service->computers) {
+        computer->holders++;
+        held[--count] = computer;
+    }
+    return held;
+}
+
+void computer_release_all(struct computer **all)
+{
+    for (struct computer **at = all; *at; at++)
+        computer_release(*at);
+    free(all);
+}
+
+json_t *computer_live_config(struct service *service, int64_t conversation)
+{
+    LOCK(&service->computers->lock);
+    const struct computer *computer = look_up(service, conversation);
+
+    return computer ? json_incref(computer->config) : NULL;
+}
+
+/* Gives whether it is running, in which case its row gets the time when that ends. */
+static bool touch_in_memory(struct service *service, int64_t conversation)
+{
+    LOCK(&service->computers->lock);
+    struct computer *computer = look_up(service, conversation);
+
+    if (computer)
+        computer->used_at = clock_wall_ms();
+    return computer && computer->sandbox && !computer->paused;
+}
+
+void computer_touch(struct service *service, int64_t conversation)
+{
+    struct error err;
+
+    if (!touch_in_memory(service, conversation) &&
+        db_exec(service->db, &err, "UPDATE sandboxes SET used_at = ? WHERE conversation = ?",
+                clock_wall_ms(), conversation) < 0)
+        log_warn("note the use of a sandbox: %s", err.detail);
+}
+
+void computer_note_desktop(struct computer *computer)
+{
+    pthread_mutex_lock(&computer->lock);
+    pthread_mutex_lock(&computer->service->computers->lock);
+    computer->desktop_used |= computer->sandbox != NULL;
+    janitor_expect_idle(computer);
+    pthread_mutex_unlock(&computer->service->computers->lock);
+    pthread_mutex_unlock(&computer->lock);
+}
+
+bool computer_is_busy(struct computer *computer)
+{
+    LOCK(&computer->service->computers->lock);
+
+    return computer->busy > 0;
+}
+
+bool computer_is_in(const struct computer *computer, const char *workspace)
+{
+    return !workspace || text_equal(computer->workspace, workspace);
+}
+
+int64_t computer_memory_bytes(const struct computer *computer)
+{
+    return (int64_t)(computer->usage.memory_bytes - computer->usage.cached_bytes);
+}
+
+int64_t computer_last_use(struct computer *computer)
+{
+    LOCK(&computer->service->computers->lock);
+
+    return computer->used_at;
+}
+
+int computer_refuse_during_run(struct computer *computer, struct error *err)
+{
+    LOCK(&computer->service->computers->lock);
+
+    if (computer->foreground)
+        return error_set(err, ERROR_CONFLICT, "conversation_busy",
+                         "a run is going on; wait for it or cancel it first");
+    return 0;
+}
+
+void computer_set(struct computer *computer, struct sandbox *sandbox, json_t *config, bool paused)
+{
+    AUTO(sandbox_release)
+    struct sandbox *old = computer->sandbox == sandbox ? NULL : computer->sandbox;
+    AUTO_JSON json_t *old_config = computer->config;
+    LOCK(&computer->service->computers->lock);
+
+    computer->sandbox = sandbox;
+    computer->config = json_incref(config);
+    computer->paused = paused;
+    computer->counted = sandbox != NULL;
+    computer->retry_at = 0;
+    if (sandbox) {
+        janitor_expect_idle(computer);
+        monitor_watch(computer);
+    } else {
+        computer->usage = (struct sandbox_usage){0};
+        computer->unwritten_bytes = computer->slack_bytes = 0;
+        computer->grew = computer->desktop_used = false;
+        computer->measure_at = 0;
+        pthread_cond_broadcast(&computer->service->computers->freed);
+    }
+}
+
+static int drop_if_deleted(struct computer *computer, struct error *err)
+{
+    int64_t one;
+    int found = db_int(computer->service->db, &one, err,
+                       "SELECT 1 FROM conversations WHERE serial = ?", computer->conversation);
+
+    if (found == 0) {
+        LOCK(&computer->lock);
+
+        lifecycle_end(computer, false);
+    }
+    return found;
+}
+
+int computer_drop_deleted(struct service *service, const char *workspace, struct error *err)
+{
+    AUTO(computer_release_all) struct computer **all = computer_hold_all(service);
+
+    janitor_expect_scrub(service);
+    if (run_stop_deleted(service, workspace, err) < 0)
+        return -1;
+    for (struct computer **at = all; *at; at++)
+        if ((*at)->conversation && text_equal((*at)->workspace, workspace) &&
+            drop_if_deleted(*at, err) < 0)
+            return -1;
+    return garbage_collect(service, err);
+}

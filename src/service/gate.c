@@ -1,0 +1,331 @@
+#include "alcove/service/gate.h"
+
+#include <string.h>
+
+#include "alcove/base/clock.h"
+#include "alcove/base/log.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/service/approval.h"
+#include "alcove/service/audit.h"
+#include "alcove/service/console.h"
+#include "alcove/service/conversation.h"
+#include "alcove/service/grant.h"
+#include "alcove/service/hold.h"
+#include "alcove/service/invoke.h"
+#include "alcove/service/janitor.h"
+#include "alcove/service/supervise.h"
+#include "alcove/service/task.h"
+#include "alcove/service/trace.h"
+#include "alcove/service/turn.h"
+
+/* One order on its way through the gate. */
+struct admission {
+    struct service *service;
+    const struct order *order;
+    struct supervision *job;
+    struct trace_key key;
+    char *command;
+    struct permit permit;
+    json_t *rules; /* the configuration in force: a live sandbox keeps what it started with */
+    struct run *joined;
+    bool held; /* for approval */
+};
+
+static void admission_release(struct admission *admission)
+{
+    supervise_free(admission->job);
+    free(admission->command);
+    permit_release(&admission->permit);
+    json_decref(admission->rules);
+}
+
+static struct audit_command describe(const struct admission *admission, const char *run)
+{
+    const struct order *order = admission->order;
+    const json_t *named = order->conversation ? admission->job->conversation : order->body;
+
+    return (struct audit_command){.caller = order->caller,
+                                  .conversation = order->conversation,
+                                  .turn = order->caller->turn,
+                                  .run = run,
+                                  .agent = doc_text(named, "agent"),
+                                  .config = doc_text(admission->permit.config, "id"),
+                                  .interface = order->interface,
+                                  .command = admission->command};
+}
+
+static int enter_conversation(struct admission *admission, struct db *tx, struct error *err)
+{
+    const struct order *order = admission->order;
+    struct supervision *job = admission->job;
+
+    if (!order->conversation)
+        return conversation_check_person(order->caller, err);
+    job->conversation =
+        conversation_enter(tx, order->caller, order->conversation, CONVERSATION_USE, err);
+    job->run->conversation = doc_int(job->conversation, "serial");
+    return job->conversation ? 0 : -1;
+}
+
+static int check_switches(struct admission *admission, struct db *tx, struct error *err)
+{
+    const json_t *body = admission->order->body;
+    const struct lease *trial = admission->order->trial;
+    struct supervision *job = admission->job;
+    struct permit_question question = {.agent.id = doc_text(body, "agent"),
+                                       .requested.id = doc_text(body, "config")};
+
+    if (job->conversation)
+        question = conversation_question(job->conversation);
+    if (trial) {
+        question.requested.id = doc_text(trial->config, "id");
+        question.any_channel = true;
+        job->throwaway = trial->computer;
+    }
+    if (permit_ask(admission->service, tx, admission->order->caller, &question, &admission->permit,
+                   err) < 0 ||
+        permit_enforce(&admission->permit, err) < 0)
+        return -1;
+    job->config = json_incref(trial ? trial->config : admission->permit.config);
+    admission->rules = computer_live_config(admission->service, job->run->conversation);
+    if (!admission->rules)
+        admission->rules = json_incref(job->config);
+    return job->conversation
+               ? conversation_fix_config(tx, job->conversation, &admission->permit, err)
+               : 0;
+}
+
+static int check_keys(const struct admission *admission, struct db *tx, struct error *err)
+{
+    const struct order *order = admission->order;
+    const struct supervision *job = admission->job;
+    AUTO_JSON json_t *environment = json_object();
+
+    json_object_update(environment, doc_get(admission->rules, "env"));
+    json_object_update(environment, doc_get(order->body, "env"));
+    return grant_check(
+        tx, &(struct grant_order){order->caller, job->skill, environment, order->problem},
+        job->conversation, doc_text(job->config, "id"), err);
+}
+
+/* A command may quote a secret. If they can't be read, nothing of the command is recorded. */
+static int mask_request(struct admission *admission, struct db *db, struct error *err)
+{
+    struct run *run = admission->job->run;
+    AUTO_FREE char *command = order_command(run->body);
+    struct mask *mask = NULL;
+
+    if (grant_mask_request(admission->service, db, &run->caller, admission->job->conversation,
+                           doc_text(admission->permit.config, "id"), &mask, err) < 0)
+        return -1;
+    admission->command = mask_text(mask, command);
+    run->request = mask_doc(mask, run->request);
+    run_set_mask(run, mask);
+    return 0;
+}
+
+static int check_limits(struct admission *admission, struct db *tx, struct error *err)
+{
+    const struct order *order = admission->order;
+    struct run *run = admission->job->run;
+
+    if (order_timeout(order->body, admission->rules, !order->conversation,
+                      &admission->job->timeout_ms, err) < 0)
+        return -1;
+    if (!order->conversation || order->own_shell)
+        return 0;
+    return turn_charge(admission->service, tx, run->conversation, order->caller->turn,
+                       doc_int(admission->rules, "max_runs_per_turn"), &run->turn, err);
+}
+
+/* Gives 1 if a script has to be read first. */
+static int check_skill(struct admission *admission, struct db *tx, struct error *err)
+{
+    if (admission->order->trial)
+        return 0;
+    return invoke_admit(admission->job, tx, err) < 0 ? -1 : invoke_lacks_script(admission->job);
+}
+
+/*
+ * Refuses what no decision could allow, and makes the run wait if it needs one. It comes
+ * after the charge, which may have opened a protected turn again.
+ */
+static int check_command(struct admission *admission, struct db *tx, struct error *err)
+{
+    struct supervision *job = admission->job;
+
+    if (job->own_shell)
+        return approval_check_shell(admission->rules, &job->run->caller, job->conversation, err);
+    if (console_takes_input(job->run->console))
+        approval_note_open_input(&job->risks);
+    if (approval_screen(tx, job->run->conversation, &job->risks, err) < 0)
+        return -1;
+    if (admission->order->trial || !approval_is_needed(admission->rules, &job->risks))
+        return 0;
+    if (!job->conversation)
+        return approval_refuse_unasked(&job->risks, err);
+    approval_ask(job->run, admission->rules, &job->plan, &job->risks);
+    admission->held = true;
+    return 0;
+}
+
+/* The audit has the command before it can start. */
+static int record(struct admission *admission, struct db *tx, struct error *err)
+{
+    struct run *run = admission->job->run;
+    struct audit_command command = describe(admission, run->id);
+    const char *text = admission->command;
+
+    run_note(run, "summary", doc_stringn(text, text_head(text, strlen(text), AUDIT_COMMAND_CHARS)));
+    if (audit_start(tx, &command, &run->audit, err) < 0 ||
+        (!admission->job->own_shell && trace_insert(tx, run, &admission->key, err) < 0))
+        return -1;
+    if (!run->conversation && run->serial)
+        janitor_expect(admission->service, clock_wall_ms() + INT64_C(3600000) * TRACE_KEY_HOURS);
+    return run_register(run, err);
+}
+
+/* One transaction, so that a refusal leaves nothing behind and nothing changes in between. */
+static int try_to_admit(struct admission *admission, struct error *err)
+{
+    AUTO_TX struct db *tx = db_begin(admission->service->db, err);
+    int joined, unread;
+
+    if (!tx || enter_conversation(admission, tx, err) < 0)
+        return -1;
+    joined = trace_join(admission->service, tx, &admission->key, &admission->joined, err);
+    if (joined != 0)
+        return joined;
+    if (check_switches(admission, tx, err) < 0 || mask_request(admission, tx, err) < 0 ||
+        check_limits(admission, tx, err) < 0 || (unread = check_skill(admission, tx, err)) < 0)
+        return -1;
+    if (unread)
+        return 0;
+    if (check_keys(admission, tx, err) < 0 || check_command(admission, tx, err) < 0 ||
+        record(admission, tx, err) < 0)
+        return -1;
+    return db_commit(tx, DB_FAST, err);
+}
+
+/* Which version of a script is meant shows only in a transaction, and reading it may be slow. */
+static int admit(struct admission *admission, struct error *err)
+{
+    struct supervision *job = admission->job;
+
+    while (try_to_admit(admission, err) >= 0) {
+        if (admission->joined || !invoke_lacks_script(job))
+            return 0;
+        if (invoke_read_script(job, err) < 0)
+            break;
+        approval_classify(admission->order->body, &job->plan, &job->risks);
+        json_decref(TAKE(job->conversation));
+        json_decref(TAKE(job->config));
+        json_decref(TAKE(admission->rules));
+        free(TAKE(admission->command));
+        permit_release(&admission->permit);
+        job->run->turn = 0;
+    }
+    return -1;
+}
+
+static void record_refusal(struct admission *admission, struct error *refusal)
+{
+    AUTO_JSON json_t *detail = NULL;
+    AUTO_TX struct db *tx = NULL;
+    struct audit_command command;
+    struct error err;
+
+    if (!admission->command && mask_request(admission, admission->service->db, &err) < 0)
+        admission->command = mem_strdup("");
+    detail = run_mask(admission->job->run, doc_string(refusal->detail));
+    TEXT_COPY(refusal->detail, json_string_value(detail));
+    command = describe(admission, NULL);
+    tx = db_begin(admission->service->db, &err);
+    if (!tx || audit_refuse(tx, &command, refusal->code, &err) < 0 ||
+        db_commit(tx, DB_FAST, &err) < 0)
+        log_error("audit a refused command: %s", err.detail);
+}
+
+/* Nothing ran, so the same request, with the same key, can be sent again at no cost to the turn. */
+static void withdraw(struct run *run, const struct error *cause)
+{
+    struct error err;
+    AUTO_TX struct db *tx = db_begin(run->service->db, &err);
+
+    if (!tx || audit_explain(tx, run->audit, cause->code, &err) < 0 ||
+        audit_finish(tx, run->audit, &(struct audit_result){.outcome = "refused"}, &err) < 0 ||
+        turn_refund(tx, run->turn, &err) < 0 || trace_delete(tx, run, &err) < 0 ||
+        db_commit(tx, DB_FAST, &err) < 0)
+        log_error("withdraw the run %s: %s", run->id, err.detail);
+    /* For a second caller who has joined it meanwhile. */
+    run_notice(run, cause->code, "The run did not start: %s", cause->detail);
+    run_end(run, RUN_FAILED);
+}
+
+static void supervise_apart(void *job)
+{
+    supervise_to_end(job);
+    supervise_free(job);
+}
+
+static bool returns_early(const struct order *order)
+{
+    return order->followed || order->detached || order->console ||
+           doc_bool(order->body, "background");
+}
+
+static int launch(struct admission *admission, struct error *err)
+{
+    const struct order *order = admission->order;
+    struct supervision *job = admission->job;
+    struct error no_thread;
+
+    if ((admission->held ? hold_start(job, err) : supervise_start(job, err)) < 0) {
+        withdraw(job->run, err);
+        return -1;
+    }
+    if (admission->held) {
+        admission->job = NULL;
+        return 0;
+    }
+    if (returns_early(order)) {
+        if (task_start(admission->service->tasks, supervise_apart, job, &no_thread) == 0) {
+            admission->job = NULL;
+            return 0;
+        }
+        run_stop(job->run, RUN_INTERRUPTED);
+    }
+    supervise_to_end(job);
+    return 0;
+}
+
+struct run *gate_run(struct service *service, const struct order *order, struct error *err)
+{
+    AUTO(run_release) struct run *run = run_new(service, order->caller, order->body);
+    __attribute__((cleanup(admission_release))) struct admission admission = {
+        .service = service, .order = order, .job = NEW(struct supervision)};
+
+    admission.job->run = run_hold(run);
+    admission.job->sandbox_user = mem_strdup(order->sandbox_user);
+    admission.job->own_shell = order->own_shell;
+    admission.job->notebook = order->notebook;
+    run->console = console_hold(order->console);
+    run->follower = order->followed ? run_expected_follower : NULL;
+    if (order_plan(order->body, &admission.job->plan, err) < 0)
+        return NULL;
+    if (order->trial_skill)
+        invoke_set_folder(&admission.job->plan, order->trial_skill);
+    approval_classify(order->body, &admission.job->plan, &admission.job->risks);
+    trace_make_key(order, &admission.key);
+    if (admit(&admission, err) < 0) {
+        record_refusal(&admission, err);
+        return NULL;
+    }
+    if (!admission.joined)
+        return launch(&admission, err) < 0 ? NULL : TAKE(run);
+    if (!returns_early(order) &&
+        run_await(admission.joined, RUN_AWAITING_APPROVAL, 0) == RUN_RUNNING)
+        run_await(admission.joined, RUN_RUNNING, CLOCK_NEVER);
+    return admission.joined;
+}

@@ -1,0 +1,409 @@
+/*
+ * The janitor only finds what is due. Each change of state runs in a task of its own, which decides
+ * again with the computer's lock held, so that a slow one holds up no other. For the same
+ * reason turns, files and rentals each have a lane of their own: a thread, and a time when it next
+ * looks.
+ */
+#include "alcove/service/janitor.h"
+
+#include "alcove/base/clock.h"
+#include "alcove/base/log.h"
+#include "alcove/base/mem.h"
+#include "alcove/service/expiry.h"
+#include "alcove/service/garbage.h"
+#include "alcove/service/image.h"
+#include "alcove/service/lifecycle.h"
+#include "alcove/service/link.h"
+#include "alcove/service/meter.h"
+#include "alcove/service/persist.h"
+#include "alcove/service/rental.h"
+#include "alcove/service/task.h"
+#include "alcove/service/trace.h"
+#include "alcove/service/turn.h"
+#include "alcove/service/watcher.h"
+
+#define MOST_TASKS 8
+#define RETRY_MS 2000
+#define SCRUB_DELAY_MS 2000      /* so that many deletions share one */
+#define LONGEST_SLEEP_MS 3600000 /* in case the wall clock is set */
+
+enum {
+    SANDBOXES,
+    TURNS,
+    FILES,
+    RENTALS,
+    LANES
+};
+
+struct lane {
+    struct janitor *janitor;
+    pthread_t thread;
+    bool started;
+    pthread_cond_t changed;
+    int64_t due_at;
+};
+
+struct janitor {
+    struct service *service;
+    atomic_uint tasks;
+    _Atomic int64_t scrub_at; /* or CLOCK_NEVER */
+
+    pthread_mutex_t lock; /* for what follows */
+    struct lane lanes[LANES];
+    bool ending;
+};
+
+enum chore {
+    NOTHING,
+    PAUSE,
+    STOP
+};
+
+static void expect(struct lane *lane, int64_t due_at)
+{
+    LOCK(&lane->janitor->lock);
+
+    if (due_at < lane->due_at) {
+        lane->due_at = due_at;
+        pthread_cond_signal(&lane->changed);
+    }
+}
+
+void janitor_expect(struct service *service, int64_t due_at)
+{
+    for (size_t i = 0; i < LANES; i++)
+        expect(&service->janitor->lanes[i], due_at);
+}
+
+void janitor_expect_disks(struct service *service)
+{
+    expect(&service->janitor->lanes[SANDBOXES], 0);
+}
+
+void janitor_expect_rentals(struct service *service)
+{
+    expect(&service->janitor->lanes[RENTALS], 0);
+}
+
+void janitor_expect_scrub(struct service *service)
+{
+    int64_t none = CLOCK_NEVER, due_at = clock_wall_ms() + SCRUB_DELAY_MS;
+
+    if (atomic_compare_exchange_strong(&service->janitor->scrub_at, &none, due_at))
+        expect(&service->janitor->lanes[FILES], due_at);
+}
+
+/* The idle time after which each chore is due, or 0. The rest is its disk's deadline. */
+static void read_delays(const struct computer *computer, int64_t after_ms[STOP + 1])
+{
+    const json_t *config = computer->config;
+    int64_t idle_ms = persist_idle_ms(config, computer->desktop_used);
+    enum chore when_idle = persist_frees_when_idle(config) ? STOP : PAUSE;
+
+    after_ms[PAUSE] = doc_duration_ms(config, "ttl_s");
+    after_ms[STOP] = doc_duration_ms(config, "idle_reclaim_s");
+    if (persist_is_on(config) && idle_ms < after_ms[when_idle])
+        after_ms[when_idle] = idle_ms;
+    if (computer->paused)
+        after_ms[PAUSE] = 0;
+}
+
+/* With the registry's lock held: the furthest chore that is due, or else the next, and its time. */
+static enum chore next_chore(const struct computer *computer, int64_t *due_at)
+{
+    int64_t after_ms[STOP + 1] = {0}, now = clock_wall_ms();
+    enum chore next = NOTHING;
+
+    *due_at = CLOCK_NEVER;
+    if (!computer->sandbox || computer->busy)
+        return NOTHING;
+    /* A one-shot's sandbox goes here, so that its reply need not wait for that. */
+    if (!computer->conversation || computer->service->stopping) {
+        *due_at = 0;
+        return STOP;
+    }
+    read_delays(computer, after_ms);
+    for (enum chore chore = PAUSE; chore <= STOP; chore++) {
+        int64_t at = computer->used_at + after_ms[chore];
+
+        if (after_ms[chore] && (at <= *due_at || at <= now)) {
+            *due_at = at;
+            next = chore;
+        }
+    }
+    if (*due_at < computer->retry_at)
+        *due_at = computer->retry_at;
+    if (*due_at < computer->kept_until)
+        *due_at = computer->kept_until;
+    return next;
+}
+
+void janitor_expect_idle(const struct computer *computer)
+{
+    int64_t due_at;
+
+    if (next_chore(computer, &due_at) != NOTHING)
+        expect(&computer->service->janitor->lanes[SANDBOXES], due_at);
+}
+
+static enum chore due_chore(struct computer *computer)
+{
+    LOCK(&computer->service->computers->lock);
+    int64_t due_at;
+    enum chore chore = next_chore(computer, &due_at);
+
+    return due_at <= clock_wall_ms() ? chore : NOTHING;
+}
+
+static int do_chores(struct computer *computer, struct error *err)
+{
+    LOCK(&computer->lock);
+    enum chore chore = due_chore(computer);
+
+    if ((chore == PAUSE && lifecycle_pause(computer, err) < 0) ||
+        (chore == STOP && lifecycle_stop(computer, err) < 0))
+        return -1;
+    if (!computer->conversation || computer_is_busy(computer) || computer->service->stopping)
+        return 0;
+    return expiry_tend(computer, err);
+}
+
+static void put_off(struct computer *computer)
+{
+    struct error err;
+
+    /* If this fails too, the pause keeps the janitor from spinning. */
+    if (expiry_put_off(computer, &err) < 0)
+        clock_sleep_ms(RETRY_MS);
+    pthread_mutex_lock(&computer->service->computers->lock);
+    computer->retry_at = clock_wall_ms() + RETRY_MS;
+    pthread_mutex_unlock(&computer->service->computers->lock);
+}
+
+static void finish_tending(struct computer *computer)
+{
+    struct service *service = computer->service;
+
+    pthread_mutex_lock(&service->computers->lock);
+    computer->tended = false;
+    pthread_mutex_unlock(&service->computers->lock);
+    computer_release(computer);
+    service->janitor->tasks--;
+}
+
+static void tend(void *argument)
+{
+    struct computer *computer = argument;
+    struct service *service = computer->service;
+    struct error err;
+
+    if (do_chores(computer, &err) < 0) {
+        log_warn("look after an idle sandbox: %s", err.detail);
+        put_off(computer);
+    }
+    finish_tending(computer);
+    janitor_expect_disks(service);
+}
+
+/* With the registry's lock held. A task that ends makes the janitor look again. */
+static bool reserve(struct janitor *janitor, struct computer *computer)
+{
+    if (computer->tended || janitor->tasks >= MOST_TASKS)
+        return false;
+    janitor->tasks++;
+    computer->tended = true;
+    computer->holders++;
+    return true;
+}
+
+static void hand_out(struct computer *computer)
+{
+    struct error err;
+
+    if (task_start(computer->service->tasks, tend, computer, &err) < 0)
+        tend(computer);
+}
+
+/* Gives the number of live sandboxes. */
+static unsigned find_idle(struct janitor *janitor, int64_t *due_at)
+{
+    struct computers *all = janitor->service->computers;
+    struct computer *due[MOST_TASKS];
+    int64_t now = clock_wall_ms(), next;
+    unsigned count = 0, live = 0;
+
+    *due_at = CLOCK_NEVER;
+    pthread_mutex_lock(&all->lock);
+    COMPUTER_EACH (computer, all) {
+        live += computer->sandbox || computer->busy;
+        next_chore(computer, &next);
+        if (next > now && next < *due_at)
+            *due_at = next;
+        else if (next <= now && count < MOST_TASKS && reserve(janitor, computer))
+            due[count++] = computer;
+    }
+    pthread_mutex_unlock(&all->lock);
+    while (count)
+        hand_out(due[--count]);
+    return live;
+}
+
+static void tend_expired(struct janitor *janitor, const json_t *row)
+{
+    struct service *service = janitor->service;
+    AUTO(computer_release)
+    struct computer *computer =
+        computer_hold(service, doc_text(row, "workspace"), doc_int(row, "conversation"));
+    bool reserved;
+
+    pthread_mutex_lock(&service->computers->lock);
+    reserved = !computer->busy && reserve(janitor, computer);
+    /* A call is waking it, or is about to fail to. */
+    if (computer->busy)
+        expect(&janitor->lanes[SANDBOXES], clock_wall_ms() + RETRY_MS);
+    pthread_mutex_unlock(&service->computers->lock);
+    if (reserved)
+        hand_out(computer);
+}
+
+static int find_expired(struct service *service, int64_t *due_at, struct error *err)
+{
+    AUTO_JSON json_t *rows = db_rows(service->db, err,
+                                     "SELECT conversation, workspace, due_at AS due"
+                                     " FROM sandboxes JOIN conversations ON serial = conversation"
+                                     " WHERE due_at IS NOT NULL ORDER BY due_at LIMIT ?",
+                                     2 * MOST_TASKS);
+    const json_t *row;
+    size_t i;
+
+    json_array_foreach (rows, i, row) {
+        if (doc_int(row, "due") > clock_wall_ms()) {
+            *due_at = doc_int(row, "due");
+            break;
+        }
+        tend_expired(service->janitor, row);
+    }
+    return rows ? 0 : -1;
+}
+
+static int expire_traces(struct service *service, int64_t *due_at, struct error *err)
+{
+    return trace_expire(service->db, due_at, err);
+}
+
+static int collect_garbage(struct service *service, int64_t *due_at, struct error *err)
+{
+    *due_at = CLOCK_NEVER;
+    return garbage_collect(service, err);
+}
+
+static int sweep_watchers(struct service *service, int64_t *due_at, struct error *err)
+{
+    (void)err;
+    *due_at = CLOCK_NEVER;
+    watcher_sweep(service);
+    return 0;
+}
+
+/* Deleted rows are overwritten in the database, but its log has their pages as they were. */
+static int scrub_log(struct service *service, int64_t *due_at, struct error *err)
+{
+    *due_at = service->janitor->scrub_at;
+    if (*due_at > clock_wall_ms())
+        return 0;
+    service->janitor->scrub_at = *due_at = CLOCK_NEVER;
+    return db_flush(service->db, err);
+}
+
+static const struct round {
+    int lane;
+    int (*run)(struct service *, int64_t *due_at, struct error *);
+} rounds[] = {
+    {SANDBOXES, find_expired}, {TURNS, turn_end_idle},   {FILES, expire_traces},
+    {FILES, link_expire},      {FILES, image_collect},   {FILES, collect_garbage},
+    {FILES, scrub_log},        {RENTALS, rental_expire}, {RENTALS, meter_round},
+    {RENTALS, sweep_watchers},
+};
+
+/* False when there is nothing left to do at the daemon's end. */
+static bool do_round(struct lane *lane, bool ending)
+{
+    struct janitor *janitor = lane->janitor;
+    struct service *service = janitor->service;
+    unsigned live = 0;
+    int64_t due_at;
+    struct error err;
+
+    if (lane == &janitor->lanes[SANDBOXES]) {
+        live = find_idle(janitor, &due_at);
+        expect(lane, ending ? clock_wall_ms() + 10 : due_at);
+    }
+    for (size_t i = 0; !service->stopping && i < COUNT_OF(rounds); i++) {
+        due_at = CLOCK_NEVER;
+        if (lane == &janitor->lanes[rounds[i].lane] && rounds[i].run(service, &due_at, &err) < 0) {
+            log_warn("janitor: %s", err.detail);
+            due_at = clock_wall_ms() + RETRY_MS;
+        }
+        expect(lane, due_at);
+    }
+    return !ending || live > 0;
+}
+
+/* Gives whether the daemon is ending. */
+static bool sleep_until_due(struct lane *lane)
+{
+    LOCK(&lane->janitor->lock);
+
+    for (int64_t left; (left = lane->due_at - clock_wall_ms()) > 0;)
+        clock_wait(&lane->changed, &lane->janitor->lock,
+                   clock_mono_ms() + (left < LONGEST_SLEEP_MS ? left : LONGEST_SLEEP_MS));
+    lane->due_at = CLOCK_NEVER;
+    return lane->janitor->ending;
+}
+
+static void *keep_house(void *lane)
+{
+    while (do_round(lane, sleep_until_due(lane)))
+        continue;
+    return NULL;
+}
+
+static void sweep(void *service)
+{
+    struct error err;
+
+    if (garbage_sweep(service, &err) < 0 && !((struct service *)service)->stopping)
+        log_warn("remove what a crash left: %s", err.detail);
+}
+
+int janitor_start(struct service *service, struct error *err)
+{
+    struct janitor *janitor = service->janitor = NEW(struct janitor);
+
+    *janitor = (struct janitor){
+        .service = service, .scrub_at = 0 /* after a crash */, .lock = PTHREAD_MUTEX_INITIALIZER};
+    for (size_t i = 0; i < LANES; i++)
+        janitor->lanes[i] = (struct lane){.janitor = janitor, .changed = PTHREAD_COND_INITIALIZER};
+    for (struct lane *lane = janitor->lanes; lane < janitor->lanes + LANES; lane++) {
+        errno = pthread_create(&lane->thread, NULL, keep_house, lane);
+        if (errno)
+            return error_errno(err, "start the janitor");
+        lane->started = true;
+    }
+    return task_start(service->tasks, sweep, service, err);
+}
+
+void janitor_stop(struct service *service)
+{
+    struct janitor *janitor = service->janitor;
+
+    if (!janitor)
+        return;
+    pthread_mutex_lock(&janitor->lock);
+    janitor->ending = true;
+    pthread_mutex_unlock(&janitor->lock);
+    janitor_expect(service, 0);
+    for (size_t i = 0; i < LANES; i++)
+        if (janitor->lanes[i].started)
+            pthread_join(janitor->lanes[i].thread, NULL);
+}

@@ -1,0 +1,183 @@
+#include "alcove/service/options.h"
+
+#include <string.h>
+
+#include "alcove/base/text.h"
+#include "alcove/gateway/url.h"
+#include "alcove/policy/egress_fields.h"
+#include "alcove/policy/host.h"
+#include "alcove/service/capacity.h"
+#include "alcove/service/config.h"
+#include "alcove/service/listen.h"
+#include "alcove/store/conf.h"
+
+static int check_system_default(json_t **value, struct error *err)
+{
+    const char *approval = doc_text(*value, "approval");
+
+    if (approval && !text_equal(approval, "never"))
+        return error_field(err, "approval", "must be \"never\": the system default never asks");
+    return 0;
+}
+
+static int check_listen(json_t **value, struct error *err)
+{
+    AUTO(freeaddrinfo) struct addrinfo *found = listen_parse(json_string_value(*value));
+
+    return found ? 0 : error_field(err, "", "must be " LISTEN_FORM);
+}
+
+/* The text is not quoted, since it may hold a password. */
+static int check_proxy(json_t **value, struct error *err)
+{
+    AUTO(url_release) struct url *url = &(struct url){0};
+    const char *text = json_string_value(*value);
+
+    if (*text && (!url_parse(text, url) || url->encrypted))
+        return error_field(err, "",
+                           "must have the form http://HOST:PORT or http://USER:PASSWORD@HOST:PORT");
+    return 0;
+}
+
+static int check_public_url(json_t **value, struct error *err)
+{
+    const char *url = json_string_value(*value);
+    size_t length = strlen(url);
+    json_t *plain;
+
+    if (!text_starts(url, "https://") && !text_starts(url, "http://"))
+        return error_field(err, "", "must begin with https:// or http://");
+    while (url[length - 1] == '/')
+        length--;
+    plain = json_stringn(url, length);
+    json_decref(*value);
+    *value = plain;
+    return 0;
+}
+
+static int check_preview_domain(json_t **value, struct error *err)
+{
+    /* What is left for it beside "65535-LABEL.". */
+    const size_t longest = HOST_NAME_SIZE - sizeof("65535-.") - ID_LENGTH;
+    struct host host;
+
+    if (!host_parse_typed(json_string_value(*value), &host) || host.is_address ||
+        strlen(host.text) > longest)
+        return error_field(err, "",
+                           "must be a domain name of at most %zu characters, with no scheme, port "
+                           "or \"*.\", such as previews.example.net",
+                           longest);
+    json_decref(*value);
+    *value = json_string(host.text);
+    return 0;
+}
+
+static const struct field preview_option_fields[] = {
+    FIELD("domain", STRING, "The domain below which each preview has its own host name.",
+          .fallback = "\"localhost\"", .check = check_preview_domain),
+    FIELD_END,
+};
+
+static const struct field system_default_fields[] = {
+    FIELD("enabled", BOOL, "Offer it in every workspace.", .fallback = "true"),
+    FIELD("agents_fall_back", BOOL, "Agents with no configuration chosen use it.",
+          .fallback = "true"),
+    FIELD("name", STRING, "What people see.", .min = 1, .max = 256, .flags = FIELD_PRINTABLE,
+          .fallback = "\"System default\""),
+    FIELD_INCLUDE(config_setting_fields),
+    FIELD_END,
+};
+
+static const struct field http_fields[] = {
+    FIELD("max_connections", INT, "Connections at one time.", .min = 1, .max = 100000,
+          .fallback = "2048"),
+    FIELD("idle_timeout_s", INT, "How long a client may stay silent.", .min = 1, .max = 86400,
+          .fallback = "120"),
+    FIELD("origins", LIST, "Other sites that may embed the panel, and use MCP and WebSockets.",
+          .item = FIELD_ITEM(STRING, .flags = FIELD_PRINTABLE, .check = check_public_url),
+          .fallback = "[]"),
+    FIELD_END,
+};
+
+static const struct field log_fields[] = {
+    FIELD("format", ENUM, "How each line is written.", .choices = FIELD_CHOICES("text", "json"),
+          .fallback = "\"text\""),
+    FIELD("requests", BOOL, "Log every request.", .fallback = "false"),
+    FIELD_END,
+};
+
+static const struct field audit_fields[] = {
+    FIELD("retention_days", NUMBER, "How long records are kept; 0 means for ever.", .max = 36600,
+          .fallback = "365"),
+    FIELD_END,
+};
+
+static const struct field limit_fields[] = {
+    FIELD("attachment_mb", NUMBER, "The size of one attachment.", .min = 0.001, .max = 1 << 20,
+          .fallback = "20"),
+    FIELD("artifact_mb", NUMBER, "The size of one artifact.", .min = 0.001, .max = 512,
+          .fallback = "20"),
+    FIELD("link_mb", NUMBER, "The size of a file that is published by a link.", .min = 0.001,
+          .max = 1 << 20, .fallback = "200"),
+    FIELD("turn_idle_s", NUMBER, "The idle time after which a turn ends by itself.", .min = 0.001,
+          .max = 7 * 86400, .fallback = "900"),
+    FIELD("ticket_s", NUMBER, "How long a ticket for a terminal or a desktop can be used.",
+          .min = 0.001, .max = 600, .fallback = "30"),
+    FIELD_END,
+};
+
+static const struct field gateway_fields[] = {
+    FIELD("proxy", STRING, "The company's HTTP proxy.", .flags = FIELD_OPTIONAL,
+          .check = check_proxy),
+    FIELD("proxy_bypass", LIST, "Hosts that are reached without it.", .item = &egress_fields_entry,
+          .fallback = "[]"),
+    FIELD("proxy_resolves", BOOL, "Give it names, and trust it with where they lead.",
+          .fallback = "false"),
+    FIELD("ca_file", STRING, "Further certificate authorities to trust.", .min = 1,
+          .flags = FIELD_OPTIONAL),
+    FIELD_END,
+};
+
+const struct field options_fields[] = {
+    FIELD("listen", STRING, "The API's address and port.", .min = 1,
+          .fallback = "\"127.0.0.1:8640\"", .check = check_listen),
+    FIELD("public_url", STRING, "Where people reach the API, for the links that it gives out.",
+          .flags = FIELD_PRINTABLE, .check = check_public_url),
+    FIELD("state_dir", STRING, "Where everything is kept.", .min = 1,
+          .fallback = "\"/var/lib/alcove\""),
+    FIELD("template_dir", STRING, "The template cache.", .min = 1,
+          .fallback = "\"/var/cache/alcove/templates\""),
+    FIELD("workspace_dir", STRING, "Where persistent workspaces are kept, if not with the state.",
+          .min = 1),
+    FIELD("master_key_dir", STRING, "Where the master key is kept, if not with the state.",
+          .min = 1),
+    FIELD("pool_size", INT, "Sandboxes that are kept ready for new conversations.", .max = 1000,
+          .fallback = "4"),
+    FIELD("stop_grace_s", NUMBER, "How long runs get to end when the daemon is stopped.",
+          .max = 3600, .fallback = "30"),
+    FIELD("limits", OBJECT, "Sizes and times that hold in every workspace.",
+          .fields = limit_fields),
+    FIELD("capacity", OBJECT, "What all sandboxes may take together.",
+          .fields = capacity_host_fields),
+    FIELD("http", OBJECT, "The API's connections.", .fields = http_fields),
+    FIELD("previews", OBJECT, "The way in to servers in the sandboxes.",
+          .fields = preview_option_fields),
+    FIELD("gateway", OBJECT, "The way out of the sandboxes.", .fields = gateway_fields),
+    FIELD("log", OBJECT, "What goes to standard error.", .fields = log_fields),
+    FIELD("audit", OBJECT, "The audit.", .fields = audit_fields),
+    FIELD("system_default", OBJECT, "The built-in configuration.", .fields = system_default_fields,
+          .check = check_system_default),
+    FIELD_END,
+};
+
+const char *options_installed_file(void)
+{
+    return access(OPTIONS_FILE, F_OK) < 0 && errno == ENOENT ? NULL : OPTIONS_FILE;
+}
+
+json_t *options_load(const char *path, struct error *err)
+{
+    AUTO_JSON json_t *given = path ? conf_read(options_fields, path, err) : json_object();
+
+    return given ? field_show(options_fields, given, FIELD_VIEW_INTERNAL) : NULL;
+}

@@ -1,0 +1,128 @@
+#include "alcove/service/pull.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "alcove/base/mem.h"
+#include "alcove/gateway/url.h"
+#include "alcove/policy/egress_fields.h"
+#include "alcove/service/attachment.h"
+#include "alcove/service/capacity.h"
+#include "alcove/service/protect.h"
+#include "alcove/service/workspace.h"
+
+#define SETTING "pull_network"
+#define TIMEOUT_MS 120000
+#define MAX_AT_ONCE 32
+#define CHUNK_BYTES (256U << 10)
+#define BLANKS " \t\r\n"
+
+const struct field pull_fields[] = {
+    FIELD("url", STRING, "An http or https link.", .min = 1, .max = URL_MAX_LENGTH,
+          .flags = FIELD_REQUIRED),
+    FIELD("name", ID, "The attachment's name; by default the one that the server or link gives."),
+    FIELD_END_AS("Pull"),
+};
+
+/* A URL can carry data out as well as any request. */
+static int check_still_allowed(void *data, struct error *err)
+{
+    const struct pull *pull = data;
+    int protected =
+        pull->conversation ? protect_is_on(pull->service->db, pull->conversation, err) : 0;
+
+    if (protected < 0 || capacity_keep_reserve(pull->service, 0, err) < 0)
+        return -1;
+    if (protected)
+        return egress_refuse(err, "No link can be pulled while a protected turn or conversation "
+                                  "holds documents that may not leave.");
+    return service_check_serving(pull->service, err);
+}
+
+static struct egress *load_policy(struct service *service, struct error *err)
+{
+    AUTO_JSON json_t *row = NULL, *network = NULL;
+
+    if (db_row(service->db, &row, err, "SELECT document FROM settings") < 0 ||
+        workspace_unseal_company(service, doc_get(row, "document"), err) < 0)
+        return NULL;
+    network =
+        field_show(egress_fields_pull, doc_get(row, "document." SETTING), FIELD_VIEW_INTERNAL);
+    return egress_fields_read(network, SETTING, err);
+}
+
+static char *trim(const char *text)
+{
+    size_t length = strlen(text += strspn(text, BLANKS));
+
+    while (length && strchr(BLANKS, text[length - 1]))
+        length--;
+    return mem_strndup(text, length);
+}
+
+static int download(struct pull *pull, const char *link, struct fetch_result *result,
+                    struct error *err)
+{
+    struct service *service = pull->service;
+    AUTO(egress_free) struct egress *policy = load_policy(service, err);
+    AUTO_FD int file = openat(service->data_dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    AUTO_FREE char *url = trim(link);
+    struct fetch_order order = {.url = url,
+                                .policy = policy,
+                                .fd = file,
+                                .max_bytes = pull->max_bytes,
+                                .timeout_ms = TIMEOUT_MS,
+                                .owner = pull->conversation,
+                                .check = check_still_allowed,
+                                .data = pull};
+
+    if (file < 0)
+        return error_errno(err, "make a file for the download");
+    if (!policy || fetch_download(service->gateway, &order, result, err) < 0)
+        return -1;
+    return TAKE_FD(file);
+}
+
+int pull_download(struct pull *pull, const char *link, struct fetch_result *result,
+                  struct error *err)
+{
+    int file = ++pull->service->pulls <= MAX_AT_ONCE
+                   ? download(pull, link, result, err)
+                   : error_set(err, ERROR_BUSY, "too_many_pulls",
+                               "%d links are being pulled already; try again", MAX_AT_ONCE);
+
+    pull->service->pulls--;
+    return file;
+}
+
+static int copy(int file, struct attachment_draft *draft, struct error *err)
+{
+    AUTO_FREE char *chunk = mem_resize(NULL, CHUNK_BYTES, 1);
+    ssize_t got;
+
+    for (off_t at = 0; (got = pread(file, chunk, CHUNK_BYTES, at)) > 0; at += got)
+        if (attachment_write(draft, chunk, (size_t)got, err) < 0)
+            return -1;
+    return got < 0 ? error_errno(err, "read the download") : 0;
+}
+
+json_t *pull_attachment(struct service *service, int64_t conversation, const json_t *input,
+                        bool must_be_new, bool *created, struct error *err)
+{
+    AUTO(attachment_draft_free) struct attachment_draft *draft = NULL;
+    const char *name = doc_text(input, "name");
+    double most_mb = doc_number(service->options, "limits.attachment_mb");
+    struct pull pull = {service, conversation, (uint64_t)(most_mb * (1 << 20))};
+    struct fetch_result result = {0};
+    AUTO_FD int file = -1;
+
+    if (name && !(draft = attachment_begin(service, conversation, name, -1, must_be_new, err)))
+        return NULL;
+    /* The attachment can't always begin sooner, as its name may come last. */
+    file = pull_download(&pull, doc_text(input, "url"), &result, err);
+    if (file >= 0 && !draft)
+        draft = attachment_begin(service, conversation, result.name, -1, must_be_new, err);
+    if (file < 0 || !draft || copy(file, draft, err) < 0)
+        return NULL;
+    return attachment_commit(draft, created, err);
+}

@@ -1,0 +1,254 @@
+#include "alcove/service/pump.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+
+#include "alcove/base/clock.h"
+#include "alcove/base/log.h"
+#include "alcove/base/mem.h"
+#include "alcove/service/console.h"
+#include "alcove/service/lifecycle.h"
+
+/* How long killed processes may take to go before the whole sandbox is stopped. */
+#define KILL_GRACE_MS 30000
+/* How long output waits for a follower who has fallen behind, before that one gets gaps. */
+#define FOLLOWER_WAIT_MS 2000
+/* How long a terminal's echo of a key is held back because a secret begins with it. */
+#define ECHO_WAIT_MS 40
+/* More than a terminal buffers. It does not tell how much that is. */
+#define TERMINAL_REST_BYTES (256 << 10)
+
+struct pump {
+    struct supervision *job;
+    struct run *run;
+    struct sandbox_process *process;
+    bool open[RUN_STREAMS];
+    bool on_terminal, has_input;
+    size_t fed;
+    enum run_status stopped_as; /* RUN_RUNNING until it is killed */
+    int64_t deadline;
+    struct mask_stream masking[RUN_STREAMS];
+    char chunk[CAPTURE_CHUNK];
+};
+
+static void capture_piece(struct pump *pump, size_t stream, const char *bytes, size_t length)
+{
+    struct run *run = pump->run;
+    int64_t patience = clock_mono_ms() + FOLLOWER_WAIT_MS;
+    LOCK(&run->lock);
+
+    while (run->follower && capture_would_outrun(&run->output[stream], run->follower[stream]))
+        if (!clock_wait(&run->changed, &run->lock, patience))
+            run->follower = NULL;
+    capture_add(&run->output[stream], bytes, length);
+    pthread_cond_broadcast(&run->changed);
+}
+
+static void keep_piece(struct pump *pump, size_t stream, const char *bytes, size_t length)
+{
+    if (!pump->job->own_shell)
+        capture_piece(pump, stream, bytes, length);
+    if (pump->run->console)
+        console_add_output(pump->run->console, stream, bytes, length);
+}
+
+/* Nothing reaches a console or a capture, and so a reply, a stream or a trace, but through the
+ * mask. */
+static void keep(struct pump *pump, size_t stream, size_t length, bool last)
+{
+    AUTO(mask_release) struct mask *mask = sandbox_mask(pump->job->lease.sandbox);
+    AUTO_BUF struct buf masked = BUF_INIT(SIZE_MAX / 4);
+
+    if (!mask && pump->masking[stream].held.length == 0) {
+        if (length)
+            keep_piece(pump, stream, pump->chunk, length);
+        return;
+    }
+    mask_pass(mask, &pump->masking[stream], pump->chunk, length, last, &masked);
+    for (size_t at = 0; at < masked.length; at += CAPTURE_CHUNK)
+        keep_piece(pump, stream, masked.data + at,
+                   masked.length - at < CAPTURE_CHUNK ? masked.length - at : CAPTURE_CHUNK);
+}
+
+static size_t read_output(struct pump *pump, size_t stream, size_t most)
+{
+    ssize_t got = read(pump->process->output[stream], pump->chunk,
+                       most < sizeof(pump->chunk) ? most : sizeof(pump->chunk));
+
+    if (got > 0)
+        keep(pump, stream, (size_t)got, false);
+    else if (got == 0 || (errno != EAGAIN && errno != EINTR))
+        pump->open[stream] = false;
+    return got > 0 ? (size_t)got : 0;
+}
+
+/* Only what is there now: a child that lives on could write for ever. */
+static void read_rest(struct pump *pump, size_t stream)
+{
+    int waiting = 0;
+
+    if (ioctl(pump->process->output[stream], FIONREAD, &waiting) < 0)
+        waiting = 0;
+    else if (pump->on_terminal)
+        waiting = TERMINAL_REST_BYTES;
+    for (size_t left = (size_t)waiting, got = 1; left && got; left -= got)
+        got = read_output(pump, stream, left);
+    keep(pump, stream, 0, true);
+    buf_release(&pump->masking[stream].held);
+    pthread_mutex_lock(&pump->run->lock);
+    capture_end(&pump->run->output[stream]);
+    pthread_mutex_unlock(&pump->run->lock);
+}
+
+static void feed(struct pump *pump)
+{
+    const struct order_plan *plan = &pump->job->plan;
+    size_t left = plan->input_length - pump->fed;
+    ssize_t wrote = left ? write(pump->process->input, plan->input + pump->fed, left) : 0;
+
+    if (wrote > 0)
+        pump->fed += (size_t)wrote;
+    /* A program is free to leave its input unread. */
+    if (wrote < 0 && errno != EAGAIN && errno != EINTR)
+        pump->fed = plan->input_length;
+    pump->has_input = pump->fed < plan->input_length;
+    if (!pump->has_input && pump->run->console)
+        pump->has_input =
+            console_deliver(pump->run->console, pump->job->lease.sandbox, pump->process);
+    else if (!pump->has_input)
+        scope_close(&pump->process->input);
+}
+
+/* Does nothing if the conversation has moved on to another sandbox. */
+static void change_state(const struct lease *lease,
+                         int (*change)(struct computer *, struct error *))
+{
+    struct error err;
+    LOCK(&lease->computer->lock);
+
+    if (lease->computer->sandbox == lease->sandbox && change(lease->computer, &err) < 0)
+        log_warn("change the state of a run's sandbox: %s", err.detail);
+}
+
+static void kill_as(struct pump *pump, enum run_status status)
+{
+    struct lease *lease = &pump->job->lease;
+
+    pump->stopped_as = status;
+    pump->deadline = clock_mono_ms() + KILL_GRACE_MS;
+    lease_change(lease, LEASE_RUN);
+    change_state(lease, lifecycle_resume);
+    supervise_kill(pump->job);
+}
+
+static enum run_status asked_to_stop(struct run *run)
+{
+    LOCK(&run->lock);
+
+    return run->stop_as;
+}
+
+static void attend_alarm(struct pump *pump)
+{
+    struct lease *lease = &pump->job->lease;
+    enum lease_kind usual = lease->kind;
+    enum run_status stop_as;
+    eventfd_t count;
+
+    eventfd_read(pump->run->alarm, &count);
+    if ((stop_as = asked_to_stop(pump->run)) != RUN_RUNNING) {
+        kill_as(pump, stop_as);
+        return;
+    }
+    if (usual == LEASE_IDLE)
+        lease_change(lease, LEASE_FILES);
+    change_state(lease, lifecycle_resume);
+    feed(pump);
+    lease_change(lease, usual);
+}
+
+/* Fewer bytes than the shortest secret, which a person may have typed and waits to see. */
+static bool holds_echo(const struct pump *pump)
+{
+    size_t held = pump->masking[0].held.length;
+
+    return pump->on_terminal && held > 0 && held < MASK_SHORTEST;
+}
+
+/* False once the process has ended, or can't be ended. */
+static bool step(struct pump *pump)
+{
+    enum {
+        OUTPUT,
+        ENDED = RUN_STREAMS,
+        INPUT,
+        ALARM,
+        WATCHED
+    };
+    const struct sandbox_process *process = pump->process;
+    bool killed = pump->stopped_as != RUN_RUNNING;
+    struct pollfd watched[WATCHED] = {
+        [OUTPUT] = {pump->open[0] ? process->output[0] : -1, POLLIN, 0},
+        [OUTPUT + 1] = {pump->open[1] ? process->output[1] : -1, POLLIN, 0},
+        [ENDED] = {process->ended, POLLIN, 0},
+        [INPUT] = {pump->has_input ? process->input : -1, POLLOUT, 0},
+        [ALARM] = {killed ? -1 : pump->run->alarm, POLLIN, 0}};
+
+    /* A failure shows as nothing to do. */
+    if (!poll(watched, WATCHED, holds_echo(pump) ? ECHO_WAIT_MS : clock_timeout(pump->deadline)) &&
+        holds_echo(pump))
+        keep(pump, 0, 0, true);
+    if (watched[ENDED].revents)
+        return false;
+    for (size_t stream = 0; stream < RUN_STREAMS; stream++)
+        if (watched[OUTPUT + stream].revents)
+            read_output(pump, stream, SIZE_MAX);
+    if (watched[INPUT].revents & POLLHUP) /* of a terminal that nothing has open any more */
+        pump->has_input = false;
+    else if (watched[INPUT].revents)
+        feed(pump);
+    if (watched[ALARM].revents)
+        attend_alarm(pump);
+    if (clock_mono_ms() >= pump->deadline && pump->stopped_as == RUN_RUNNING)
+        kill_as(pump, RUN_TIMED_OUT);
+    else if (clock_mono_ms() >= pump->deadline)
+        change_state(&pump->job->lease, lifecycle_stop);
+    return !killed || clock_mono_ms() < pump->deadline;
+}
+
+enum run_status pump_run(struct supervision *job, struct sandbox_exit *exit)
+{
+    AUTO_FREE struct pump *pump = mem_resize(NULL, 1, sizeof(struct pump));
+    struct error err;
+
+    pump->job = job;
+    pump->run = job->run;
+    pump->process = &job->process;
+    pump->open[0] = pump->open[1] = true;
+    pump->on_terminal = job->run->console && console_shape(job->run->console).terminal.columns;
+    pump->masking[0] = pump->masking[1] = MASK_STREAM;
+    pump->fed = 0;
+    pump->stopped_as = RUN_RUNNING;
+    pump->deadline = job->timeout_ms ? job->started_at + job->timeout_ms : CLOCK_NEVER;
+    feed(pump);
+    while (step(pump))
+        continue;
+    if (job->run->console)
+        console_detach(job->run->console);
+    for (size_t stream = 0; stream < RUN_STREAMS; stream++)
+        read_rest(pump, stream);
+    run_set_mask(job->run, sandbox_mask(job->lease.sandbox));
+    *exit = (struct sandbox_exit){.code = -1};
+    if (supervise_wait(job, exit, &err) < 0) {
+        enum run_status reason =
+            pump->stopped_as != RUN_RUNNING ? pump->stopped_as : asked_to_stop(job->run);
+
+        if (reason == RUN_RUNNING)
+            run_notice(job->run, "run_interrupted", "The run was cut short: %s", err.detail);
+        return reason == RUN_RUNNING ? RUN_INTERRUPTED : reason;
+    }
+    if (!exit->killed)
+        return RUN_RUNNING;
+    return pump->stopped_as == RUN_RUNNING ? RUN_CANCELLED : pump->stopped_as;
+}

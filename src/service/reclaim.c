@@ -1,0 +1,187 @@
+/* The caller may hold another computer's lock, so an idle one is never waited for. */
+#include "alcove/service/reclaim.h"
+
+#include "alcove/base/log.h"
+#include "alcove/policy/execution.h"
+#include "alcove/service/expiry.h"
+#include "alcove/service/garbage.h"
+#include "alcove/service/lifecycle.h"
+#include "alcove/service/monitor.h"
+#include "alcove/service/notice.h"
+#include "alcove/service/persist.h"
+
+/* Not one that is running: its person may be reading the last answer. */
+#define EXPENDABLE                                                                      \
+    " FROM sandboxes JOIN conversations ON serial = conversation"                       \
+    " WHERE state IN ('paused', 'stopped') AND config = '" EXECUTION_SYSTEM_DEFAULT "'" \
+    " AND (?1 IS NULL OR workspace = ?1) AND archive IS NULL"                           \
+    " AND NOT settings ->> '$.persistent_workspace.enabled'"
+#define CANDIDATES 32
+
+/* With the registry's lock held. On success the computer is held and locked. */
+static bool seize(struct computer *computer)
+{
+    if (computer->busy || pthread_mutex_trylock(&computer->lock) != 0)
+        return false;
+    computer->holders++;
+    return true;
+}
+
+static void let_go(struct computer *computer)
+{
+    pthread_mutex_unlock(&computer->lock);
+    computer_release(computer);
+}
+
+static bool is_older(const struct computer *one, const struct computer *other)
+{
+    return one->used_at != other->used_at ? one->used_at < other->used_at : one < other;
+}
+
+static struct computer *seize_longest_idle(struct computers *all, const char *workspace,
+                                           uint64_t least_slack)
+{
+    const struct computer *passed_over = NULL;
+    LOCK(&all->lock);
+
+    for (;;) {
+        struct computer *oldest = NULL;
+
+        COMPUTER_EACH (computer, all)
+            if (computer->sandbox && !computer->busy && computer_is_in(computer, workspace) &&
+                computer->slack_bytes >= least_slack &&
+                (!passed_over || is_older(passed_over, computer)) &&
+                (!oldest || is_older(computer, oldest)))
+                oldest = computer;
+        if (!oldest || seize(oldest))
+            return oldest;
+        passed_over = oldest;
+    }
+}
+
+static int stop_longest_idle(struct service *service, const char *workspace, uint64_t least_slack,
+                             struct error *err)
+{
+    struct computer *computer = seize_longest_idle(service->computers, workspace, least_slack);
+    int result;
+
+    if (!computer)
+        return 0;
+    result = lifecycle_stop(computer, err);
+    let_go(computer);
+    return result < 0 ? -1 : 1;
+}
+
+int reclaim_sandbox(struct service *service, const char *workspace, struct error *err)
+{
+    return stop_longest_idle(service, workspace, 0, err);
+}
+
+/* It may have been used, or deleted by another caller, since it was chosen. */
+static int delete_if_unchanged(struct computer *computer, const json_t *row, struct error *err)
+{
+    int64_t one;
+    int unchanged = db_int(computer->service->db, &one, err,
+                           "SELECT 1" EXPENDABLE " AND conversation = ?2 AND used_at = ?3",
+                           computer->workspace, computer->conversation, doc_int(row, "used"));
+
+    if (unchanged <= 0)
+        return unchanged;
+    log_info("disk space is short: deleting the idle sandbox of \"%s\" in \"%s\"",
+             doc_text(row, "id"), computer->workspace);
+    return expiry_free(computer, err);
+}
+
+/* Gives 1 if it is worth measuring again. */
+static int delete_if_idle(struct service *service, const json_t *row, struct error *err)
+{
+    AUTO(computer_release)
+    struct computer *computer =
+        computer_hold(service, doc_text(row, "workspace"), doc_int(row, "conversation"));
+    bool seized;
+    int result;
+
+    pthread_mutex_lock(&service->computers->lock);
+    seized = seize(computer);
+    pthread_mutex_unlock(&service->computers->lock);
+    if (!seized)
+        return 0;
+    result = delete_if_unchanged(computer, row, err);
+    let_go(computer);
+    return result < 0 || garbage_collect(service, err) < 0 ? -1 : 1;
+}
+
+static int delete_disk(struct service *service, const char *workspace, int64_t wanted_bytes,
+                       struct error *err)
+{
+    AUTO_JSON json_t *rows = NULL;
+    int64_t expendable = 0;
+    const json_t *row;
+    size_t i;
+
+    if (db_int(service->db, &expendable, err, "SELECT ifnull(sum(disk_bytes), 0)" EXPENDABLE,
+               workspace) < 0)
+        return -1;
+    if (expendable < wanted_bytes)
+        return 0;
+    rows = db_rows(service->db, err,
+                   "SELECT conversation, workspace, id, used_at AS used" EXPENDABLE
+                   " ORDER BY used_at LIMIT ?2",
+                   workspace, CANDIDATES);
+    json_array_foreach (rows, i, row) {
+        int deleted = delete_if_idle(service, row, err);
+
+        if (deleted != 0)
+            return deleted;
+    }
+    return rows ? 0 : -1;
+}
+
+int reclaim_bytes(struct service *service, const char *workspace, int64_t wanted_bytes,
+                  struct error *err)
+{
+    int stopped = stop_longest_idle(service, workspace, MONITOR_NOTABLE_SLACK, err);
+
+    if (stopped != 0 || persist_is_on(doc_get(service->options, "system_default")))
+        return stopped;
+    return delete_disk(service, workspace, wanted_bytes, err);
+}
+
+static struct computer *hold_largest(struct computers *all, const char *workspace, int64_t limit)
+{
+    struct computer *largest = NULL;
+    LOCK(&all->lock);
+
+    COMPUTER_EACH (computer, all) {
+        if (!computer->busy || !computer_is_in(computer, workspace))
+            continue;
+        limit -= computer_memory_bytes(computer);
+        if (!largest || computer_memory_bytes(computer) > computer_memory_bytes(largest))
+            largest = computer;
+    }
+    if (limit >= 0 || !largest)
+        return NULL;
+    largest->holders++;
+    return largest;
+}
+
+int reclaim_largest(struct service *service, const char *workspace, int64_t limit)
+{
+    AUTO(computer_release)
+    struct computer *largest = hold_largest(service->computers, workspace, limit);
+    AUTO_JSON json_t *notices = json_array();
+
+    if (!largest)
+        return 0;
+
+    LOCK(&largest->lock);
+
+    log_warn("memory is short: stopping the largest sandbox, in \"%s\"", largest->workspace);
+    notice_add(notices, "memory_full",
+               "The sandbox was stopped, since %s ran out of memory (capacity.memory_mb) and it "
+               "had the most. Its files are kept; work on less data at a time, or try later.",
+               workspace ? "its workspace" : "the host");
+    if (largest->sandbox)
+        lifecycle_stop_because(largest, notices);
+    return 1;
+}
