@@ -1,0 +1,27 @@
+/* Reads the HTTP answer of a server in a sandbox, as hostile input, piece by piece. */
+#pragma once
+
+#include <http_parser.h>
+
+#include "alcove/base/buf.h"
+
+#define ANSWER_MAX_HEADERS (32U << 10)
+#define ANSWER_MAX_PIECE (64U << 10)
+
+struct answer {
+    bool has_head, is_complete;
+    int status;
+    int64_t length;     /* -1 if it gives none */
+    struct buf headers; /* each name and each value ends with a NUL */
+    /* Decoded; after 101, whatever followed the head. Empty it before the next piece. */
+    struct buf body;
+
+    http_parser parser;
+    bool is_for_head, in_value;
+    unsigned interim;
+};
+
+void answer_init(struct answer *answer, bool is_for_head);
+/* An empty piece is the connection's end. Interim answers are left out. */
+int answer_feed(struct answer *answer, const char *bytes, size_t length, struct error *err);
+void answer_release(struct answer *answer);

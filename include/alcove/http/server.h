@@ -1,0 +1,21 @@
+/* The HTTP server: one thread for each connection. */
+#pragma once
+
+#include "alcove/http/route.h"
+#include "alcove/service/service.h"
+
+#define SERVER_ADDRESS_SIZE 64
+
+struct server;
+
+/* Listens on "ADDR:PORT" or "[ADDR]:PORT". Gives the socket, and its address with the real port. */
+int server_listen(const char *address, char bound[SERVER_ADDRESS_SIZE], struct error *err);
+
+/* Takes over the socket. `tables` ends with NULL. SIGPIPE must be ignored or blocked. */
+struct server *server_start(struct service *service, const struct route *const *tables,
+                            int listener, struct error *err);
+/* Those whose replies have not ended. */
+unsigned server_count_requests(const struct server *server);
+/* Closes every connection and waits for the handlers: wake those that wait for long first. */
+void server_stop(struct server *server);
+DEFINE_AUTO(struct server *, server_stop);

@@ -1,0 +1,89 @@
+/*
+ * Tools for a model, as the routes and MCP offer them. A tool turns the model's arguments into a
+ * call of service/, and the outcome into text. It has no powers of its own.
+ */
+#pragma once
+
+#include "alcove/base/buf.h"
+#include "alcove/service/image.h"
+#include "alcove/service/permit.h"
+#include "alcove/service/run.h"
+
+#define TOOL_IMAGE_MAX (5U << 20)
+
+/* Who is calling, and what there is for them. The caller fills the first part. */
+struct toolbox {
+    struct service *service;
+    const struct caller *caller;
+    const char *conversation; /* NULL for one-shots */
+    const char *interface;
+    const char *api_url; /* for links, where the daemon knows no public_url */
+    const char *idempotency_key;
+    bool detached; /* tool_call() does not wait for a run's end */
+
+    json_t *row; /* NULL while the conversation has not been made */
+    struct permit permit;
+    json_t *config; /* the one in force; NULL where no code runs */
+    struct image_view view;
+    json_t *skills;  /* as from usable_list() */
+    json_t *entered; /* the row, after tool_enter() */
+    bool protected;
+};
+
+struct tool_result {
+    struct buf text;
+    json_t *problem;   /* {code, detail, ...} if the call was refused or made no sense */
+    bool is_error;     /* that, or a run that did not succeed */
+    struct run *run;   /* or NULL */
+    json_t *shown_run; /* as the text tells it */
+    json_t *artifacts;
+    json_t *images; /* [{media_type, data}] */
+};
+
+enum tool_need {
+    TOOL_CODE = 1 << 0,
+    TOOL_CONVERSATION = 1 << 1,
+    TOOL_SKILLS = 1 << 2,
+    TOOL_UNPROTECTED = 1 << 3,
+    TOOL_NO_SANDBOX = 1 << 4, /* code is on, but there is nowhere to run it */
+};
+
+/* A table of them ends with {0}. */
+struct tool {
+    const char *name;
+    const char *description;
+    const struct field *fields;
+    unsigned needs;
+    bool read_only;
+    int (*call)(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+                struct error *err);
+};
+
+extern const struct tool code_tools[], file_tools[], skill_tools[], calculate_tools[];
+
+int tool_open(struct toolbox *box, struct error *err);
+void tool_close(struct toolbox *box);
+#define AUTO_TOOLBOX __attribute__((cleanup(tool_close)))
+
+/* Those on offer, as [{name, description, schema, read_only}]. */
+json_t *tool_list(const struct toolbox *box);
+
+/*
+ * Fails only for what is the caller's to mend or to retry, such as `tool_not_found`. The rest goes
+ * to the model, as the result's text. Call tool_conclude() next, after any wait for the run.
+ */
+int tool_call(struct toolbox *box, const char *name, json_t *arguments, struct tool_result *result,
+              struct error *err);
+/* Tells how the run stands, if there is one. */
+void tool_conclude(struct tool_result *result);
+void tool_result_release(struct tool_result *result);
+#define AUTO_TOOL_RESULT __attribute__((cleanup(tool_result_release)))
+
+/* For the tools. */
+
+/* Makes the conversation if it is new, and fails where code is off. */
+int tool_enter(struct toolbox *box, struct error *err);
+/* Passes a request, which it takes over, to the gate. */
+int tool_run(struct toolbox *box, json_t *request, struct tool_result *result, struct error *err);
+/* Gives false unless the bytes are a PNG, JPEG, GIF or WebP of at most TOOL_IMAGE_MAX. */
+bool tool_add_image(struct tool_result *result, const char *bytes, size_t length);

@@ -1,0 +1,276 @@
+/* The code interpreter: /execute and /contexts. */
+#include <string.h>
+#include <strings.h>
+
+#include "alcove/api/e2b.h"
+#include "alcove/api/e2b/dialect.h"
+#include "alcove/api/e2b/launch.h"
+#include "alcove/api/e2b/stream.h"
+#include "alcove/base/clock.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/service/cell.h"
+#include "alcove/service/follow.h"
+#include "alcove/service/notebook.h"
+#include "alcove/service/rental.h"
+
+/* The first has a default context of its own name, and so has the second. */
+static const struct language {
+    const char *name, *alias, *native;
+} languages[] = {
+    {"python", "py", "python"},
+    {"javascript", "js", "node"},
+    {"bash", "sh", "bash"},
+};
+
+#define DEFAULT_CONTEXTS 2
+#define LANGUAGE_FIELD FIELD("language", STRING, "Python by default.", .max = 64)
+
+static const struct field execute_fields[] = {
+    FIELD("code", STRING, "A cell.", .max = ORDER_BODY_LIMIT, .flags = FIELD_REQUIRED),
+    FIELD("context_id", ID, "Where to run it; or else in its language's own."),
+    LANGUAGE_FIELD,
+    FIELD("env_vars", MAP, "For this cell.", .item = FIELD_ITEM(STRING, .max = ORDER_BODY_LIMIT)),
+    FIELD_END,
+};
+
+static const struct field context_fields[] = {
+    LANGUAGE_FIELD,
+    FIELD("cwd", STRING, "Its working folder.", .max = 3000),
+    FIELD_END,
+};
+
+static const struct language *find_language(const char *name, struct error *err)
+{
+    for (const struct language *at = languages; at < languages + COUNT_OF(languages); at++)
+        if (!name || strcasecmp(name, at->name) == 0 || strcasecmp(name, at->alias) == 0)
+            return at;
+    error_fill(err, ERROR_INVALID, DIALECT_NOT_SUPPORTED,
+               "the language \"%s\" is not supported by Alcove; use python, javascript or bash",
+               name);
+    return NULL;
+}
+
+static json_t *default_context(const struct language *language)
+{
+    return json_pack("{s:s, s:s, s:s}", "id", language->name, "language", language->name, "cwd",
+                     DIALECT_HOME);
+}
+
+static json_t *find_context(struct db *db, const json_t *rental, const char *id, struct error *err)
+{
+    for (size_t i = 0; i < DEFAULT_CONTEXTS; i++)
+        if (text_equal(id, languages[i].name))
+            return default_context(&languages[i]);
+    return notebook_find(db, doc_int(rental, "serial"), id, err);
+}
+
+struct execution {
+    struct run *run;
+    struct follower *follower;
+    struct lease lease;
+    json_t *last_lines; /* once it has ended */
+};
+
+static void free_execution(void *context)
+{
+    struct execution *execution = context;
+
+    /* A client leaves to interrupt its cell, which would otherwise block the context. */
+    if (!execution->last_lines)
+        run_stop(execution->run, RUN_CANCELLED);
+    follow_end(execution->follower);
+    lease_release(&execution->lease);
+    run_release(execution->run);
+    json_decref(execution->last_lines);
+    free(execution);
+}
+
+/* E2B shows a string without its quotes. */
+static json_t *unquote(json_t *string)
+{
+    const char *text = json_string_value(string);
+    size_t length = json_string_length(string);
+
+    if (length >= 2 && (*text == '\'' || *text == '"') && text[length - 1] == *text)
+        return json_stringn(text + 1, length - 2);
+    return json_incref(string);
+}
+
+static json_t *show_result(const json_t *result)
+{
+    json_t *shown =
+        json_pack("{s:s, s:b}", "type", "result", "is_main_result", doc_bool(result, "main"));
+    const char *name;
+    json_t *form;
+
+    json_object_foreach ((json_t *)result, name, form) {
+        struct error left_out;
+
+        if (text_equal(name, "json") || text_equal(name, "data"))
+            json_object_set_new(
+                shown, name,
+                doc_parse(json_string_value(form), json_string_length(form), &left_out));
+        else if (json_is_string(form))
+            json_object_set_new(shown, name,
+                                text_equal(name, "text") ? unquote(form) : json_incref(form));
+    }
+    return shown;
+}
+
+static json_t *show_error(const json_t *run)
+{
+    json_t *error = json_copy(doc_get(run, "error"));
+    AUTO_FREE char *outcome = NULL;
+
+    if (!error && text_equal(doc_text(run, "status"), "succeeded"))
+        return NULL;
+    if (!error) {
+        outcome = doc_get(run, "exit_code")
+                      ? mem_printf("exit status %d", (int)doc_int(run, "exit_code"))
+                      : mem_printf("the run's status is %s", doc_text(run, "status"));
+        error = json_pack("{s:s, s:o, s:s}", "name",
+                          doc_get(run, "exit_code") ? "SystemExit" : "UnexpectedEndOfExecution",
+                          "value", launch_add_notices(outcome, run), "traceback", "");
+    }
+    doc_set_text(error, "type", "error");
+    return error;
+}
+
+static json_t *show_count(const struct run *run)
+{
+    AUTO_JSON json_t *contexts = cell_list_contexts(run->service, run->conversation);
+    const json_t *context;
+    size_t i;
+
+    json_array_foreach (contexts, i, context)
+        if (text_equal(doc_text(context, "name"), doc_text(run->body, "context")))
+            return json_pack("{s:s, s:O}", "type", "number_of_executions", "execution_count",
+                             doc_get(context, "cells"));
+    return NULL;
+}
+
+static json_t *list_last_lines(const struct run *run, const json_t *shown)
+{
+    json_t *lines = json_array();
+    const json_t *result;
+    size_t i;
+
+    json_array_foreach (doc_get(shown, "results"), i, result)
+        json_array_append_new(lines, show_result(result));
+    json_array_append_new(lines, show_error(shown));
+    json_array_append_new(lines, show_count(run));
+    json_array_append_new(lines, json_pack("{s:s}", "type", "end_of_execution"));
+    return lines;
+}
+
+static int next_line(void *context, int64_t deadline_ms, json_t **message, struct error *err)
+{
+    struct execution *execution = context;
+    AUTO_JSON json_t *data = NULL;
+    const char *name = NULL;
+
+    if (execution->last_lines) {
+        *message = json_incref(json_array_get(execution->last_lines, 0));
+        return json_array_remove(execution->last_lines, 0) == 0;
+    }
+    follow_next(execution->follower, deadline_ms, &name, &data);
+    if (text_equal(name, "result")) {
+        if (rental_check_current(execution->run->service->db, execution->run->conversation, err) <
+            0)
+            return -1;
+        execution->last_lines = list_last_lines(execution->run, data);
+    } else if (doc_get(data, "text")) {
+        *message = json_pack("{s:s, s:O, s:I}", "type", name, "text", doc_get(data, "text"),
+                             "timestamp", (json_int_t)clock_wall_ms() * 1000000);
+    }
+    return 1;
+}
+
+static json_t *make_input(struct request *request, const json_t *rental, struct error *err)
+{
+    const json_t *body = request->body;
+    const char *id = doc_text(body, "context_id");
+    AUTO_JSON json_t *context = id ? find_context(request->service->db, rental, id, err) : NULL;
+    const struct language *language = NULL;
+
+    if ((id && !context) ||
+        !(language = find_language(doc_text(id ? context : body, "language"), err)))
+        return NULL;
+    if (!context)
+        context = default_context(language);
+    return json_pack("{s:s, s:O, s:O*, s:O, s:O*, s:i}", "language", language->native, "code",
+                     doc_get(body, "code"), "context",
+                     text_equal(language->native, "bash") ? NULL : doc_get(context, "id"), "cwd",
+                     doc_get(context, "cwd"), "env", doc_get(body, "env_vars"), "max_stdout_chars",
+                     ORDER_MAX_CHARS);
+}
+
+static int execute(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *rental = dialect_enter(request, err);
+    AUTO_JSON json_t *input = rental ? make_input(request, rental, err) : NULL;
+    struct order extras = {.followed = true, .notebook = true};
+    struct run *run = input ? launch_run(request, rental, input, extras, err) : NULL;
+    struct execution *execution;
+
+    if (!run)
+        return -1;
+    execution = NEW(struct execution);
+    *execution = (struct execution){.run = run, .follower = follow_start(run, NULL)};
+    rental_attend(request->service, rental, &execution->lease);
+    /* The SDK's limit on the cell's time begins with the first line. */
+    return stream_reply(request, STREAM_LINES, json_pack("{s:s}", "type", "keepalive"),
+                        json_pack("{s:s}", "type", "keepalive"),
+                        (struct stream_source){execution, next_line, free_execution});
+}
+
+static int create_context(struct request *request, struct error *err)
+{
+    const struct language *language = find_language(doc_text(request->body, "language"), err);
+    AUTO_JSON json_t *rental = language ? dialect_enter(request, err) : NULL;
+    AUTO_FREE char *cwd = rental ? launch_find_folder(request, rental, DIALECT_USER,
+                                                      doc_text(request->body, "cwd"), err)
+                                 : NULL;
+
+    if (!cwd)
+        return -1;
+    return reply_json(
+        request, 200,
+        notebook_add(request->service->db, doc_int(rental, "serial"), language->name, cwd, err));
+}
+
+static int list_contexts(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *rental = dialect_enter(request, err);
+    json_t *contexts =
+        rental ? notebook_list(request->service->db, doc_int(rental, "serial"), err) : NULL;
+
+    for (size_t i = 0; contexts && i < DEFAULT_CONTEXTS; i++)
+        json_array_insert_new(contexts, i, default_context(&languages[i]));
+    return reply_json(request, 200, contexts);
+}
+
+static int end_context(struct request *request, struct error *err)
+{
+    const char *id = request_param(request, "context");
+    bool for_good = text_equal(request->route->method, "DELETE");
+    AUTO_JSON json_t *rental = dialect_enter(request, err);
+    AUTO_JSON json_t *context = rental ? find_context(request->service->db, rental, id, err) : NULL;
+
+    if (!context || (for_good ? notebook_remove : notebook_clear)(
+                        request->service, doc_int(rental, "serial"), id, err) < 0)
+        return -1;
+    return reply_json(request, 200, json_object());
+}
+
+const struct route e2b_code_routes[] = {
+    {"POST", "/execute", .dialect = &dialect_sandbox, .body = execute_fields,
+     .body_limit = ORDER_BODY_LIMIT, .handler = execute},
+    {"POST", "/contexts", .dialect = &dialect_traffic, .body = context_fields,
+     .handler = create_context},
+    {"GET", "/contexts", .dialect = &dialect_traffic, .handler = list_contexts},
+    {"DELETE", "/contexts/{context}", .dialect = &dialect_traffic, .handler = end_context},
+    {"POST", "/contexts/{context}/restart", .dialect = &dialect_traffic, .handler = end_context},
+    {0},
+};

@@ -1,0 +1,144 @@
+#include "alcove/api/e2b/connect.h"
+
+#include <arpa/inet.h>
+#include <openssl/evp.h>
+#include <string.h>
+
+#include "alcove/api/e2b/dialect.h"
+#include "alcove/api/e2b/stream.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+
+#define HEAD_BYTES 5
+#define LONGEST_TIMEOUT_MS (INT64_C(30) * 86400 * 1000)
+
+struct intake {
+    struct request *request;
+    const struct connect_method *method;
+    struct buf bytes;
+    bool failed; /* the rest is dropped, and the error goes into a frame */
+    struct error error;
+};
+
+static int take_message(struct intake *intake, const char *text, size_t length, struct error *err)
+{
+    const struct connect_method *method = intake->method;
+    AUTO_JSON json_t *parsed = doc_parse(text, length, err);
+    AUTO_JSON json_t *message =
+        parsed ? field_apply(method->fields, FIELD_PUT, NULL, parsed, err) : NULL;
+
+    if (!message)
+        return -1;
+    if (method->each)
+        return method->each(intake->request, message, err);
+    if (intake->request->body)
+        return error_field(err, "", "this call takes one message");
+    intake->request->body = TAKE(message);
+    return 0;
+}
+
+static int take_frames(struct intake *intake, struct error *err)
+{
+    struct buf *bytes = &intake->bytes;
+    size_t at = 0;
+
+    for (uint32_t length; bytes->length - at >= HEAD_BYTES; at += HEAD_BYTES + length) {
+        memcpy(&length, bytes->data + at + 1, sizeof(length));
+        length = ntohl(length);
+        if (bytes->data[at])
+            return error_field(err, "", "send messages as they are, with no compression");
+        if (length > CONNECT_MESSAGE_MAX)
+            return error_set(err, ERROR_TOO_LARGE, "too_large",
+                             "a message must have at most %u bytes", CONNECT_MESSAGE_MAX);
+        if (bytes->length - at - HEAD_BYTES < length)
+            break;
+        if (take_message(intake, bytes->data + at + HEAD_BYTES, length, err) < 0)
+            return -1;
+    }
+    if (at)
+        buf_consume(bytes, at);
+    return 0;
+}
+
+static int receive(void *context, const void *bytes, size_t length, struct error *err)
+{
+    struct intake *intake = context;
+
+    (void)err;
+    if (intake->failed)
+        return 0;
+    buf_append(&intake->bytes, bytes, length);
+    intake->failed = take_frames(intake, &intake->error) < 0;
+    return 0;
+}
+
+static void release(void *context)
+{
+    struct intake *intake = context;
+
+    buf_release(&intake->bytes);
+    free(intake);
+}
+
+int connect_begin(struct request *request, const struct connect_method *method, struct error *err)
+{
+    const char *type = request_header(request, "Content-Type");
+    struct intake *intake;
+
+    if (!type || !text_starts(type, "application/connect+json"))
+        return error_set(err, ERROR_INVALID, DIALECT_NOT_SUPPORTED,
+                         "Alcove supports only the type application/connect+json here");
+    intake = NEW(struct intake);
+    *intake = (struct intake){.request = request,
+                              .method = method,
+                              .bytes = {.limit = 2 * (size_t)CONNECT_MESSAGE_MAX, .secret = true}};
+    request_receive(request, (struct request_sink){intake, receive, release});
+    return 0;
+}
+
+static int answer(struct intake *intake, struct error *err)
+{
+    if (intake->failed) {
+        *err = intake->error;
+        return -1;
+    }
+    if (intake->bytes.length || (!intake->method->each && !intake->request->body))
+        return error_field(err, "", "the body must end with a whole message");
+    return intake->method->answer(intake->request, err);
+}
+
+int connect_answer(struct request *request, struct error *err)
+{
+    return answer(request_received(request), err) < 0 ? stream_reply_once(request, NULL, err) : 0;
+}
+
+int connect_timeout(const struct request *request, int64_t *timeout_ms, struct error *err)
+{
+    AUTO_FREE char *text = request_copy_header(request, "Connect-Timeout-Ms");
+    char *end = NULL;
+
+    *timeout_ms = text ? strtoll(text, &end, 10) : 0;
+    if (text && (*end || *timeout_ms < 0))
+        return error_field(err, "Connect-Timeout-Ms", "Connect-Timeout-Ms must be a whole number");
+    if (*timeout_ms > LONGEST_TIMEOUT_MS)
+        *timeout_ms = 0;
+    return 0;
+}
+
+json_t *connect_encode(const void *bytes, size_t length)
+{
+    AUTO_FREE unsigned char *text = mem_resize(NULL, length / 3 + 2, 4);
+
+    return json_stringn_nocheck((char *)text, (size_t)EVP_EncodeBlock(text, bytes, (int)length));
+}
+
+int connect_decode(const char *text, struct buf *bytes, struct error *err)
+{
+    size_t length = strlen(text), padding = text_ends(text, "=") + text_ends(text, "==");
+    AUTO_FREE unsigned char *plain = mem_zero(length / 4 + 1, 3);
+    int got = EVP_DecodeBlock(plain, (const unsigned char *)text, (int)length);
+
+    if (got < (int)padding || buf_append(bytes, plain, (size_t)got - padding) < 0)
+        return error_field(err, "input", "bytes must be in base64, with its padding");
+    return 0;
+}

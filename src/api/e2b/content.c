@@ -1,0 +1,172 @@
+/* The bytes of files, and /health. */
+#include <string.h>
+
+#include "alcove/api/e2b.h"
+#include "alcove/api/e2b/dialect.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/http/upload.h"
+#include "alcove/service/capacity.h"
+#include "alcove/service/filer.h"
+#include "alcove/service/rental.h"
+
+#define MOST_FILES 10000
+#define METADATA_MAX 2048 /* ext4 keeps all of a file's attributes in one block */
+
+static const struct field query_fields[] = {
+    FIELD("path", STRING, "Absolute, or in the user's home.", .max = FILER_PATH_MAX),
+    FIELD("username", STRING, "A user of the sandbox.", .min = 1, .max = 32),
+    FIELD("signature", STRING, "In place of the token."),
+    FIELD("signature_expiration", INT, "In seconds since the epoch."),
+    FIELD_END,
+};
+
+static struct filer_call make_call(struct request *request, const json_t *rental,
+                                   const char *action)
+{
+    const char *user = doc_text(request->query, "username");
+
+    return (struct filer_call){.service = request->service,
+                               .caller = &request->caller,
+                               .conversation = rental,
+                               .action = action,
+                               .user = user ? user : DIALECT_USER,
+                               .path = doc_text(request->query, "path")};
+}
+
+static ssize_t read_file(void *filer, void *bytes, size_t size, struct error *err)
+{
+    return filer_read(filer, bytes, size, err);
+}
+
+static void close_file(void *filer)
+{
+    filer_free(filer);
+}
+
+static int download(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *rental = dialect_enter(request, err), *entry = NULL;
+    struct filer_call call = make_call(request, rental, "read");
+    AUTO(filer_free) struct filer *filer = NULL;
+
+    call.for_anyone = doc_get(request->query, "signature") != NULL;
+    if (rental && !call.path)
+        return error_field(err, "path", "path is required");
+    if (!rental || !(filer = filer_start(&call, err)) || !(entry = filer_entry(filer, err)))
+        return -1;
+    return reply_stream(request,
+                        (struct reply_download){.name = text_last_part(doc_text(entry, "path")),
+                                                .length = doc_int(entry, "size")},
+                        (struct reply_source){TAKE(filer), read_file, close_file});
+}
+
+struct delivery {
+    struct request *request;
+    json_t *rental;
+    char *metadata;
+    struct filer *filer; /* of the file that is open */
+    json_t *written;
+};
+
+static int commit(struct delivery *delivery, struct error *err)
+{
+    AUTO(filer_free) struct filer *filer = TAKE(delivery->filer);
+    AUTO_JSON json_t *entry = NULL;
+    const char *path;
+
+    if (!filer)
+        return 0;
+    if (request_confirm_key(delivery->request, err) < 0 || !(entry = filer_commit(filer, err)))
+        return -1;
+    path = doc_text(entry, "path");
+    return json_array_append_new(
+        delivery->written, json_pack("{s:s, s:s, s:s, s:O*}", "name", text_last_part(path), "type",
+                                     "file", "path", path, "metadata", doc_get(entry, "metadata")));
+}
+
+/* A path in the query stands, whatever a form says: that is all that a signature covers. */
+static int open_file(void *context, const char *name, struct error *err)
+{
+    struct delivery *delivery = context;
+    struct filer_call call = make_call(delivery->request, delivery->rental, "write");
+
+    if (commit(delivery, err) < 0)
+        return -1;
+    if (call.path && *call.path && json_array_size(delivery->written))
+        return error_field(err, "path", "send one file with `path`, or several without it");
+    if (json_array_size(delivery->written) == MOST_FILES)
+        return error_field(err, "file", "a form may have %d files", MOST_FILES);
+    if (!call.path || !*call.path)
+        call.path = name;
+    if (!call.path || !*call.path)
+        return error_field(err, "path", "path is required");
+    call.argument = delivery->metadata;
+    delivery->filer = filer_start(&call, err);
+    return delivery->filer ? 0 : -1;
+}
+
+static int write_file(void *context, const void *bytes, size_t length, struct error *err)
+{
+    const struct delivery *delivery = context;
+
+    return filer_write(delivery->filer, bytes, length, err);
+}
+
+static void free_delivery(void *context)
+{
+    struct delivery *delivery = context;
+
+    filer_free(delivery->filer);
+    json_decref(delivery->rental);
+    json_decref(delivery->written);
+    free(delivery->metadata);
+    free(delivery);
+}
+
+static int begin_upload(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *rental = dialect_enter(request, err);
+    AUTO_JSON json_t *metadata = request_headers_after(request, "X-Metadata-");
+    AUTO_FREE char *text = doc_dump(metadata);
+    int64_t length = request_length(request);
+    struct delivery *delivery;
+
+    if (!rental || capacity_store(request->service, request->caller.workspace,
+                                  length > 0 ? length : 0, err) < 0)
+        return -1;
+    if (strlen(text) > METADATA_MAX)
+        return error_field(err, "metadata", "metadata must have at most %d bytes", METADATA_MAX);
+    delivery = NEW(struct delivery);
+    *delivery = (struct delivery){request, TAKE(rental), TAKE(text), NULL, json_array()};
+    return upload_begin(
+        request, (struct upload_target){delivery, open_file, write_file, free_delivery}, err);
+}
+
+static int finish_upload(struct request *request, struct error *err)
+{
+    struct delivery *delivery = upload_finish(request, err);
+
+    if (!delivery || commit(delivery, err) < 0)
+        return -1;
+    return reply_json(request, 200, json_incref(delivery->written));
+}
+
+/* Asking does not wake a paused one. */
+static int check_health(struct request *request, struct error *err)
+{
+    const char *id = request_param(request, "sandbox");
+    AUTO_JSON json_t *rental = rental_load(request->service->db, id, err);
+
+    if (!rental)
+        return -1;
+    return doc_bool(rental, "paused") ? rental_not_found(id, err) : reply_empty(request);
+}
+
+const struct route e2b_content_routes[] = {
+    {"GET", "/files", .dialect = &dialect_signed, .query = query_fields, .handler = download},
+    {"POST", "/files", .dialect = &dialect_signed, .query = query_fields, .any_coding = true,
+     .begin = begin_upload, .handler = finish_upload},
+    {"GET", "/health", .dialect = &dialect_sandbox, .handler = check_health},
+    {0},
+};

@@ -1,0 +1,284 @@
+/* The service filesystem.Filesystem: everything about files but their bytes. */
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "alcove/api/e2b.h"
+#include "alcove/api/e2b/connect.h"
+#include "alcove/api/e2b/dialect.h"
+#include "alcove/api/e2b/stream.h"
+#include "alcove/base/clock.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/service/watcher.h"
+
+#define PATH_FIELD(name)                                                           \
+    FIELD(name, STRING, "Absolute, or in the user's home.", .max = FILER_PATH_MAX, \
+          .fallback = "\"\"")
+
+static const struct field path_fields[] = {PATH_FIELD("path"), FIELD_END};
+static const struct field move_fields[] = {PATH_FIELD("source"), PATH_FIELD("destination"),
+                                           FIELD_END};
+
+static const struct field list_fields[] = {
+    PATH_FIELD("path"),
+    FIELD("depth", INT, "How many levels to list.", .max = UINT32_MAX),
+    FIELD_END,
+};
+
+static const struct field watch_fields[] = {
+    PATH_FIELD("path"),
+    FIELD("recursive", BOOL, "Its folders too."),
+    FIELD("includeEntry", BOOL, "Describe what has changed."),
+    FIELD("allowNetworkMounts", BOOL, "A sandbox has none."),
+    FIELD_END,
+};
+
+static const struct field watcher_fields[] = {
+    FIELD("watcherId", ID, "From CreateWatcher.", .flags = FIELD_REQUIRED),
+    FIELD_END,
+};
+
+static const char *type_name(const char *type)
+{
+    if (text_equal(type, "link"))
+        return "FILE_TYPE_SYMLINK";
+    return text_equal(type, "folder") ? "FILE_TYPE_DIRECTORY" : "FILE_TYPE_FILE";
+}
+
+static json_t *spell_permissions(const json_t *entry)
+{
+    char text[] = "-rwxrwxrwx";
+
+    if (doc_get(entry, "target"))
+        text[0] = 'L';
+    else if (text_equal(doc_text(entry, "type"), "folder"))
+        text[0] = 'd';
+    for (unsigned bit = 0; bit < 9; bit++)
+        if (!(doc_int(entry, "mode") & 1 << bit))
+            text[9 - bit] = '-';
+    return json_string(text);
+}
+
+static json_t *show_entry(const json_t *entry)
+{
+    const char *path = doc_text(entry, "path");
+    json_t *target = doc_get(entry, "target");
+
+    if (!entry)
+        return NULL;
+    return json_pack("{s:s, s:s, s:s, s:o, s:I, s:o, s:O, s:O, s:o, s:O*, s:o*, s:O*}", "name",
+                     text_equal(path, "/") ? path : text_last_part(path), "type",
+                     type_name(doc_text(entry, "type")), "path", path, "size",
+                     json_sprintf("%" PRId64, doc_int(entry, "size")), "mode",
+                     (json_int_t)doc_int(entry, "mode"), "permissions", spell_permissions(entry),
+                     "owner", doc_get(entry, "owner"), "group", doc_get(entry, "group"),
+                     "modifiedTime", doc_time(doc_int(entry, "modified_ms")), "symlinkTarget",
+                     target, "isSymlink", target ? json_true() : NULL, "metadata",
+                     json_object_size(doc_get(entry, "metadata")) ? doc_get(entry, "metadata")
+                                                                  : NULL);
+}
+
+static json_t *show_change(const json_t *change)
+{
+    AUTO_FREE char *type = mem_printf("EVENT_TYPE_%s", doc_text(change, "change"));
+
+    for (char *at = type; *at; at++)
+        *at = (char)toupper((unsigned char)*at);
+    return json_pack("{s:O, s:s, s:o*}", "name", doc_get(change, "name"), "type", type, "entry",
+                     show_entry(doc_get(change, "entry")));
+}
+
+static json_t *show_all(const char *name, const json_t *items, json_t *(*show)(const json_t *))
+{
+    json_t *shown = items ? json_array() : NULL;
+    const json_t *item;
+    size_t i;
+
+    json_array_foreach (items, i, item)
+        json_array_append_new(shown, show(item));
+    return shown ? json_pack("{s:o}", name, shown) : NULL;
+}
+
+/* A filer's call, with what it points to. */
+struct errand {
+    struct filer_call call;
+    json_t *rental;
+    char *user;
+};
+
+static void release_errand(struct errand *errand)
+{
+    json_decref(errand->rental);
+    free(errand->user);
+}
+
+#define AUTO_ERRAND __attribute__((cleanup(release_errand)))
+
+static int prepare(struct request *request, const char *action, const char *argument,
+                   struct errand *errand, struct error *err)
+{
+    const char *path = doc_text(request->body, text_equal(action, "move") ? "source" : "path");
+
+    if (!(errand->rental = dialect_enter(request, err)) ||
+        !(errand->user = dialect_user(request, err)))
+        return -1;
+    errand->call = (struct filer_call){request->service, &request->caller, errand->rental, action,
+                                       errand->user,     path ? path : "", argument,       false};
+    return 0;
+}
+
+static json_t *ask(struct request *request, const char *action, const char *argument,
+                   struct error *err)
+{
+    AUTO_ERRAND struct errand errand = {0};
+
+    return prepare(request, action, argument, &errand, err) < 0 ? NULL
+                                                                : filer_ask(&errand.call, err);
+}
+
+static int reply_with_entry(struct request *request, const char *action, const char *argument,
+                            struct error *err)
+{
+    AUTO_JSON json_t *entries = ask(request, action, argument, err);
+
+    if (!entries)
+        return -1;
+    return reply_json(request, 200,
+                      json_pack("{s:o*}", "entry", show_entry(json_array_get(entries, 0))));
+}
+
+static int stat_path(struct request *request, struct error *err)
+{
+    return reply_with_entry(request, "stat", NULL, err);
+}
+
+static int make_folder(struct request *request, struct error *err)
+{
+    return reply_with_entry(request, "make", NULL, err);
+}
+
+static int move(struct request *request, struct error *err)
+{
+    return reply_with_entry(request, "move", doc_text(request->body, "destination"), err);
+}
+
+static int remove_path(struct request *request, struct error *err)
+{
+    if (!*doc_text(request->body, "path"))
+        return error_field(err, "path", "path must not be empty");
+    return reply_with_entry(request, "remove", NULL, err);
+}
+
+static int list(struct request *request, struct error *err)
+{
+    AUTO_FREE char *depth = mem_printf("%" PRId64, doc_int(request->body, "depth"));
+    AUTO_JSON json_t *entries = ask(request, "list", depth, err);
+
+    return reply_json(request, 200, show_all("entries", entries, show_entry));
+}
+
+static int prepare_watch(struct request *request, struct errand *errand, struct error *err)
+{
+    return prepare(request, "watch", doc_bool(request->body, "recursive") ? "recursive" : NULL,
+                   errand, err);
+}
+
+struct watch {
+    struct filer *filer;
+    bool entries;
+};
+
+static int next_change(void *context, int64_t deadline_ms, json_t **message, struct error *err)
+{
+    const struct watch *watch = context;
+    AUTO_JSON json_t *change = NULL;
+    int status = filer_change(watch->filer, deadline_ms, &change, err);
+
+    if (!change)
+        return status;
+    if (!watch->entries)
+        json_object_del(change, "entry");
+    *message = json_pack("{s:o}", "filesystem", show_change(change));
+    return 1;
+}
+
+static void free_watch(void *context)
+{
+    struct watch *watch = context;
+
+    filer_free(watch->filer);
+    free(watch);
+}
+
+static int watch_folder(struct request *request, struct error *err)
+{
+    AUTO_ERRAND struct errand errand = {0};
+    AUTO(filer_free) struct filer *filer = NULL;
+    AUTO_JSON json_t *folder = NULL;
+    struct watch *watch;
+
+    if (prepare_watch(request, &errand, err) < 0 || !(filer = filer_start(&errand.call, err)))
+        return -1;
+    folder = filer_entry(filer, err);
+    if (!folder)
+        return -1;
+    filer_rest(filer);
+    watch = NEW(struct watch);
+    *watch = (struct watch){TAKE(filer), doc_bool(request->body, "includeEntry")};
+    return stream_reply(request, STREAM_CONNECT, json_pack("{s:{}}", "start"),
+                        json_pack("{s:{}}", "keepalive"),
+                        (struct stream_source){watch, next_change, free_watch});
+}
+
+static int begin_watch(struct request *request, struct error *err)
+{
+    static const struct connect_method method = {watch_fields, NULL, watch_folder};
+
+    return connect_begin(request, &method, err);
+}
+
+static int create_watcher(struct request *request, struct error *err)
+{
+    AUTO_ERRAND struct errand errand = {0};
+    char id[ID_SIZE];
+
+    if (prepare_watch(request, &errand, err) < 0 ||
+        watcher_start(&errand.call, doc_bool(request->body, "includeEntry"), id, err) < 0)
+        return -1;
+    return reply_json(request, 200, json_pack("{s:s}", "watcherId", id));
+}
+
+static int poll_watcher(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *rental = dialect_enter(request, err);
+    AUTO_JSON json_t *changes = rental ? watcher_poll(request->service, doc_int(rental, "serial"),
+                                                      doc_text(request->body, "watcherId"), err)
+                                       : NULL;
+
+    return reply_json(request, 200, show_all("events", changes, show_change));
+}
+
+static int remove_watcher(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *rental = dialect_enter(request, err);
+
+    if (!rental || watcher_end(request->service, doc_int(rental, "serial"),
+                               doc_text(request->body, "watcherId"), err) < 0)
+        return -1;
+    return reply_json(request, 200, json_object());
+}
+
+#define METHOD(name) "POST", "/filesystem.Filesystem/" name, .dialect = &dialect_connect
+
+const struct route e2b_filesystem_routes[] = {
+    {METHOD("Stat"), .body = path_fields, .handler = stat_path},
+    {METHOD("MakeDir"), .body = path_fields, .handler = make_folder},
+    {METHOD("Move"), .body = move_fields, .handler = move},
+    {METHOD("Remove"), .body = path_fields, .handler = remove_path},
+    {METHOD("ListDir"), .body = list_fields, .handler = list},
+    {METHOD("WatchDir"), CONNECT_STREAMING(begin_watch)},
+    {METHOD("CreateWatcher"), .body = watch_fields, .handler = create_watcher},
+    {METHOD("GetWatcherEvents"), .body = watcher_fields, .handler = poll_watcher},
+    {METHOD("RemoveWatcher"), .body = watcher_fields, .handler = remove_watcher},
+    {0},
+};

@@ -1,0 +1,91 @@
+#include "alcove/api/e2b/show.h"
+
+#include <math.h>
+
+#include "alcove/base/text.h"
+#include "alcove/service/pass.h"
+#include "alcove/service/preview.h"
+
+/* The SDKs choose their features by this version of E2B's own agent. */
+#define ENVD_VERSION "0.6.4"
+#define CLIENT_ID "alcove"
+
+static json_t *show_identity(const json_t *rental)
+{
+    return json_pack("{s:O, s:O, s:O, s:s, s:s}", "sandboxID", doc_get(rental, "id"), "templateID",
+                     doc_get(rental, "template"), "alias", doc_get(rental, "template"), "clientID",
+                     CLIENT_ID, "envdVersion", ENVD_VERSION);
+}
+
+static json_int_t resource(const json_t *rental, const char *name)
+{
+    return (json_int_t)ceil(doc_number(doc_get(rental, "settings.resources"), name));
+}
+
+json_t *show_listed(const json_t *rental)
+{
+    json_t *shown = show_identity(rental);
+
+    json_object_update_new(
+        shown, json_pack("{s:O, s:O, s:s, s:I, s:I, s:I, s:O, s:[]}", "startedAt",
+                         doc_get(rental, "created_at"), "endAt", doc_get(rental, "ends_at"),
+                         "state", doc_bool(rental, "paused") ? "paused" : "running", "cpuCount",
+                         resource(rental, "cpu_cores"), "memoryMB", resource(rental, "memory_mb"),
+                         "diskSizeMB", resource(rental, "disk_mb"), "metadata",
+                         doc_get(rental, "metadata"), "volumeMounts"));
+    return shown;
+}
+
+static json_t *show_domain(const struct request *request)
+{
+    AUTO_FREE char *authority = preview_authority(request->service);
+
+    return json_string(authority);
+}
+
+json_t *show_detail(const struct request *request, const json_t *rental)
+{
+    bool ends = text_equal(doc_text(rental, "on_timeout"), "end");
+    json_t *shown = show_listed(rental);
+
+    json_object_update_new(shown, json_pack("{s:o, s:b, s:{s:O*, s:O*, s:b}, s:{s:s, s:b}}",
+                                            "domain", show_domain(request), "allowInternetAccess",
+                                            !doc_bool(rental, "narrowing.closed"), "network",
+                                            "allowOut", doc_get(rental, "narrowing.allow"),
+                                            "denyOut", doc_get(rental, "narrowing.deny"),
+                                            "allowPublicTraffic", doc_bool(rental, "public"),
+                                            "lifecycle", "onTimeout", ends ? "kill" : "pause",
+                                            "autoResume", doc_bool(rental, "auto_resume")));
+    return shown;
+}
+
+json_t *show_access(struct request *request, const json_t *rental, struct error *err)
+{
+    char pass[ID_SIZE], access[PASS_TOKEN_SIZE], traffic[PASS_TOKEN_SIZE];
+    json_t *shown;
+
+    if (!rental || pass_issue(request->service, &request->caller, rental, pass, err) < 0)
+        return NULL;
+    pass_token(request->service, pass, PASS_ACCESS, access);
+    pass_token(request->service, pass, PASS_TRAFFIC, traffic);
+    shown = show_identity(rental);
+    json_object_update_new(shown,
+                           json_pack("{s:o, s:s, s:s}", "domain", show_domain(request),
+                                     "envdAccessToken", access, "trafficAccessToken", traffic));
+    return shown;
+}
+
+json_t *show_sample(const json_t *rental, const struct meter_sample *sample)
+{
+    const struct sandbox_usage *usage = &sample->usage;
+    double cores = fmax(doc_number(rental, "settings.resources.cpu_cores"), 0.001);
+
+    return json_pack(
+        "{s:o, s:I, s:I, s:f, s:I, s:I, s:I, s:I, s:I}", "timestamp", doc_time(sample->time),
+        "timestampUnix", (json_int_t)sample->time / 1000, "cpuCount", resource(rental, "cpu_cores"),
+        "cpuUsedPct", fmin(round(sample->cores_in_use / cores * 10000) / 100, 100), "memUsed",
+        (json_int_t)(usage->memory_bytes - usage->cached_bytes), "memCache",
+        (json_int_t)usage->cached_bytes, "memTotal", resource(rental, "memory_mb") << 20,
+        "diskUsed", (json_int_t)usage->disk_used_bytes, "diskTotal",
+        resource(rental, "disk_mb") << 20);
+}

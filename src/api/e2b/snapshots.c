@@ -1,0 +1,72 @@
+/* E2B's snapshots, which are moulds. */
+#include "alcove/api/e2b.h"
+#include "alcove/api/e2b/dialect.h"
+#include "alcove/service/mould.h"
+#include "alcove/service/rental.h"
+
+static const struct field create_fields[] = {
+    FIELD("name", ID, "It can be used in place of the id."),
+    FIELD("memory", BOOL, "Only files are kept."),
+    FIELD_END,
+};
+
+static const struct field list_fields[] = {
+    FIELD("sandboxID", ID, "The one that they were taken of."),
+    FIELD("name", ID, "Or an id."),
+    FIELD_INCLUDE(dialect_page_fields),
+    FIELD_END,
+};
+
+static json_t *describe(const char *id, const char *name)
+{
+    return json_pack("{s:s, s:[s*]}", "snapshotID", id, "names", name);
+}
+
+static json_t *show(const json_t *mould)
+{
+    return describe(doc_text(mould, "id"), doc_text(mould, "name"));
+}
+
+static int create(struct request *request, struct error *err)
+{
+    const char *name = doc_text(request->body, "name");
+    AUTO_JSON json_t *rental =
+        rental_find(request->service->db, &request->caller, request_param(request, "sandbox"), err);
+    char id[ID_SIZE];
+
+    if (rental && doc_bool(request->body, "memory"))
+        return error_set(err, ERROR_INVALID, DIALECT_NOT_SUPPORTED,
+                         "a snapshot of memory is not supported by Alcove; leave the mode out");
+    if (!rental || mould_take(request->service, &request->caller, rental, name, id, err) < 0)
+        return -1;
+    return reply_json(request, 201, describe(id, name));
+}
+
+static int list(struct request *request, struct error *err)
+{
+    const json_t *query = request->query;
+
+    return dialect_reply_page(request,
+                              mould_list(request->service->db, &request->caller,
+                                         doc_text(query, "sandboxID"), doc_text(query, "name"),
+                                         doc_int(query, "nextToken"),
+                                         (int)doc_int(query, "limit") + 1, err),
+                              show);
+}
+
+static int delete_one(struct request *request, struct error *err)
+{
+    if (mould_delete(request->service, &request->caller, request_param(request, "snapshot"), err) <
+        0)
+        return -1;
+    return reply_empty(request);
+}
+
+#define CONTROL .roles = ROLE_ANY, .dialect = &dialect_control
+
+const struct route e2b_snapshot_routes[] = {
+    {"POST", "/sandboxes/{sandbox}/snapshots", CONTROL, .body = create_fields, .handler = create},
+    {"GET", "/snapshots", CONTROL, .query = list_fields, .handler = list},
+    {"DELETE", "/templates/{snapshot}", CONTROL, .handler = delete_one},
+    {0},
+};

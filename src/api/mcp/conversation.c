@@ -1,0 +1,54 @@
+/* Which conversation an MCP call belongs to. */
+#include <openssl/hmac.h>
+#include <string.h>
+
+#include "alcove/api/mcp.h"
+#include "alcove/base/mem.h"
+#include "alcove/http/origin.h"
+#include "alcove/service/conversation.h"
+
+#define NAME_BYTES 16
+
+/* Signed, so that nobody else can work it out, and make that conversation first. */
+static int derive_name(const struct request *request, char *name, struct error *err)
+{
+    const struct service *service = request->service;
+    AUTO_FREE char *whose = mem_printf("mcp %s %s", request->caller.key, request->caller.user);
+    unsigned char signature[EVP_MAX_MD_SIZE];
+
+    if (!HMAC(EVP_sha256(), service->link_key, sizeof(service->link_key),
+              (const unsigned char *)whose, strlen(whose), signature, NULL))
+        return error_internal(err, "sign a conversation's name");
+    id_hex(signature, NAME_BYTES, stpcpy(name, "mcp-"));
+    return 0;
+}
+
+/* Its client has no way to PUT it, so after a deletion it begins again by itself. */
+static int use_own(struct mcp_call *call, struct error *err)
+{
+    const struct request *request = call->request;
+    AUTO_TX struct db *tx = NULL;
+
+    if (derive_name(request, call->conversation, err) < 0 ||
+        !(tx = db_begin(request->service->db, err)) ||
+        conversation_reuse_id(tx, &request->caller, call->conversation, err) < 0)
+        return -1;
+    return db_commit(tx, DB_FAST, err);
+}
+
+int mcp_open(struct mcp_call *call, struct error *err)
+{
+    const struct caller *caller = &call->request->caller;
+    bool anonymous = caller->role == ROLE_BACKEND && !*caller->user;
+
+    if (request_id_header(call->request, "Alcove-Conversation", call->conversation, err) < 0 ||
+        (!*call->conversation && !anonymous && use_own(call, err) < 0))
+        return -1;
+    call->api_url = origin_of_api(call->request);
+    call->box = (struct toolbox){.service = call->request->service,
+                                 .caller = caller,
+                                 .conversation = *call->conversation ? call->conversation : NULL,
+                                 .interface = "mcp",
+                                 .api_url = call->api_url};
+    return tool_open(&call->box, err);
+}

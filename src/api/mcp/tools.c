@@ -1,0 +1,130 @@
+/* tools/list and tools/call. */
+#include "alcove/api/mcp.h"
+#include "alcove/base/clock.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/service/conversation.h"
+
+#define PROGRESS_EVERY_MS 5000
+
+struct stream {
+    struct mcp_call *call;
+    int reports;
+    bool ended;
+};
+
+json_t *mcp_list_tools(struct mcp_call *call, struct error *err)
+{
+    json_t *tools = mcp_open(call, err) < 0 ? NULL : tool_list(&call->box), *tool;
+    size_t i;
+
+    json_array_foreach (tools, i, tool)
+        json_array_set_new(tools, i,
+                           json_pack("{s:O, s:O, s:O, s:{s:O}}", "name", doc_get(tool, "name"),
+                                     "description", doc_get(tool, "description"), "inputSchema",
+                                     doc_get(tool, "schema"), "annotations", "readOnlyHint",
+                                     doc_get(tool, "read_only")));
+    return tools ? json_pack("{s:o}", "tools", tools) : NULL;
+}
+
+static bool has_ended(const struct mcp_call *call, int64_t deadline)
+{
+    return !call->result.run || run_await(call->result.run, RUN_RUNNING, deadline) > RUN_RUNNING;
+}
+
+/* A wait for approval may outlast the caller's key, or their share in the conversation. */
+static int confirm_reader(const struct mcp_call *call, struct error *err)
+{
+    const struct toolbox *box = &call->box;
+    AUTO_JSON json_t *row = NULL;
+
+    if (request_confirm_key(call->request, err) < 0)
+        return -1;
+    if (!box->conversation || !call->result.run)
+        return 0;
+    row = conversation_open(box->service, box->caller, box->conversation, CONVERSATION_READ, err);
+    return row ? 0 : -1;
+}
+
+static json_t *conclude(struct mcp_call *call, struct error *err)
+{
+    struct tool_result *result = &call->result;
+    json_t *content;
+
+    if (confirm_reader(call, err) < 0)
+        return NULL;
+    tool_conclude(result);
+    content =
+        json_pack("[{s:s, s:o}]", "type", "text", "text", doc_string(buf_text(&result->text)));
+    mcp_add_files(call, content);
+    return json_pack("{s:o, s:b}", "content", content, "isError", result->is_error);
+}
+
+json_t *mcp_call_tool(struct mcp_call *call, struct error *err)
+{
+    const char *name = doc_text(call->params, "name");
+    json_t *given = doc_get(call->params, "arguments");
+    AUTO_JSON json_t *arguments = given ? json_incref(given) : json_object();
+    bool streams = request_accepts(call->request, "text/event-stream");
+
+    if (mcp_open(call, err) < 0)
+        return NULL;
+    call->box.detached = streams;
+    if (tool_call(&call->box, name ? name : "", arguments, &call->result, err) < 0)
+        return NULL;
+    if (streams && !has_ended(call, 0))
+        return json_null();
+    while (!has_ended(call, clock_mono_ms() + PROGRESS_EVERY_MS))
+        if (request_abandoned(call->request))
+            break;
+    return conclude(call, err);
+}
+
+/* It keeps a client's timer from running out. NULL, for a mere comment, if it asked for none. */
+static json_t *report_progress(struct stream *stream)
+{
+    const json_t *token = doc_get(stream->call->params, "_meta.progressToken");
+    bool waits = run_await(stream->call->result.run, RUN_RUNNING, 0) == RUN_AWAITING_APPROVAL;
+
+    stream->reports++;
+    if (!json_is_string(token) && !json_is_number(token))
+        return NULL;
+    return json_pack("{s:s, s:s, s:{s:O, s:i, s:s}}", "jsonrpc", "2.0", "method",
+                     "notifications/progress", "params", "progressToken", token, "progress",
+                     stream->reports, "message", waits ? "Waiting for approval" : "Running");
+}
+
+static int next_message(void *context, const char **name, json_t **data, struct error *err)
+{
+    struct stream *stream = context;
+    struct mcp_call *call = stream->call;
+    json_t *result;
+
+    (void)name;
+    if (stream->ended)
+        return 0;
+    if (!stream->reports || !has_ended(call, clock_mono_ms() + PROGRESS_EVERY_MS)) {
+        *data = report_progress(stream);
+        return 1;
+    }
+    result = conclude(call, err);
+    *data = result ? mcp_answer(call, result) : mcp_refuse(call->id, err);
+    stream->ended = true;
+    return 1;
+}
+
+static void release_stream(void *context)
+{
+    struct stream *stream = context;
+
+    mcp_call_free(stream->call);
+    free(stream);
+}
+
+int mcp_stream_tool(struct mcp_call *call)
+{
+    struct stream *stream = NEW(struct stream);
+
+    stream->call = call;
+    return reply_events(call->request, (struct reply_events){stream, next_message, release_stream});
+}

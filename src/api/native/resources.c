@@ -1,0 +1,82 @@
+#include "alcove/api/resources.h"
+
+#include "alcove/base/text.h"
+
+const struct field resources_headers[] = {
+    FIELD("If-Match", STRING, "Go on only if it still has this ETag."),
+    FIELD("If-None-Match", STRING, "With `*`, go on only if it doesn't exist yet."),
+    FIELD_END,
+};
+
+static struct resource_call make_call(struct request *request, json_t *problem)
+{
+    return (struct resource_call){
+        .service = request->service,
+        .db = request->service->db,
+        .caller = &request->caller,
+        .id = request_param(request, request->route->resource->name),
+        .params = request->params,
+        .query = request->query,
+        .page = &request->page,
+        .mode = text_equal(request->route->method, "PATCH") ? FIELD_PATCH : FIELD_PUT,
+        .input = request->input,
+        .if_match = request_header(request, "If-Match"),
+        .if_none_match = request_header(request, "If-None-Match"),
+        .problem = problem,
+    };
+}
+
+int resources_reply(struct request *request, int status, json_t *shown)
+{
+    char tag[RESOURCE_TAG_SIZE];
+
+    if (!shown)
+        return -1;
+    resource_tag(shown, tag);
+    reply_header(request, "ETag", tag);
+    return reply_json(request, status, shown);
+}
+
+int resources_fail(struct request *request, json_t *problem)
+{
+    const char *name;
+    json_t *value;
+
+    json_object_foreach (problem, name, value)
+        reply_problem_member(request, name, json_incref(value));
+    return -1;
+}
+
+int resources_list(struct request *request, struct error *err)
+{
+    struct resource_call call = make_call(request, NULL);
+
+    return reply_page(request, resource_list(request->route->resource, &call, err));
+}
+
+int resources_get(struct request *request, struct error *err)
+{
+    struct resource_call call = make_call(request, NULL);
+
+    return resources_reply(request, 200, resource_get(request->route->resource, &call, err));
+}
+
+int resources_edit(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *problem = json_object();
+    bool created = false;
+    json_t *shown =
+        resource_edit(request->route->resource, make_call(request, problem), &created, err);
+
+    return shown ? resources_reply(request, created ? 201 : 200, shown)
+                 : resources_fail(request, problem);
+}
+
+int resources_delete(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *problem = json_object();
+
+    if (resource_delete(request->route->resource, make_call(request, problem), err) < 0)
+        return resources_fail(request, problem);
+    return reply_empty(request);
+}

@@ -1,0 +1,54 @@
+#include "alcove/api/routes.h"
+
+#include "alcove/api/e2b.h"
+#include "alcove/api/mcp.h"
+#include "alcove/api/native.h"
+#include "alcove/http/openapi.h"
+
+/* clang-format off */
+const struct route *const api_routes[] = {
+    meta_routes,
+    metrics_routes,
+    keys_routes,
+    sessions_routes,
+    pages_routes,
+    master_key_routes,
+    workspaces_routes,
+    configs_routes,
+    agents_routes,
+    installers_routes,
+    skills_routes,
+    installations_routes,
+    usable_routes,
+    dry_run_routes,
+    audit_routes,
+    conversations_routes,
+    runs_routes,
+    attachments_routes,
+    files_routes,
+    sandboxes_routes,
+    snapshots_routes,
+    contexts_routes,
+    links_routes,
+    terminals_routes,
+    previews_routes,
+    desktop_routes,
+    network_routes,
+    secrets_routes,
+    tools_routes,
+    mcp_routes,
+    e2b_unsupported_routes,
+    e2b_sandbox_routes,
+    e2b_snapshot_routes,
+    e2b_process_routes,
+    e2b_filesystem_routes,
+    e2b_content_routes,
+    e2b_code_routes,
+    NULL,
+};
+/* clang-format on */
+
+json_t *native_openapi(void)
+{
+    return openapi_document(api_routes, "1");
+}

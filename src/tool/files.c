@@ -1,0 +1,325 @@
+/* The tools for the files in /workspace, and for links to and from it. */
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/policy/mask.h"
+#include "alcove/service/artifact.h"
+#include "alcove/service/link.h"
+#include "alcove/service/pull.h"
+#include "alcove/service/workfile.h"
+#include "alcove/tool/story.h"
+#include "alcove/tool/textfile.h"
+#include "alcove/tool/tool.h"
+
+#define FILE_MAX_MB 8
+#define FILE_MAX ((size_t)FILE_MAX_MB << 20)
+#define SHOWN_CHARS 20000
+#define MOST_LISTED 300
+#define IN_A_SANDBOX (TOOL_CODE | TOOL_CONVERSATION)
+
+static const struct field path_fields[] = {
+    FIELD("path", STRING, "A path in /workspace.", .min = 1, .flags = FIELD_REQUIRED),
+    FIELD_END,
+};
+
+static const struct field read_fields[] = {
+    FIELD_INCLUDE(path_fields),
+    FIELD("first_line", INT, "Where to begin, counted from 1.", .min = 1, .fallback = "1"),
+    FIELD("lines", INT, "The most lines to read.", .min = 1, .fallback = "2000"),
+    FIELD_END,
+};
+
+static const struct field write_fields[] = {
+    FIELD_INCLUDE(path_fields),
+    FIELD("content", STRING, "The whole text.", .max = FILE_MAX, .flags = FIELD_REQUIRED),
+    FIELD_END,
+};
+
+static const struct field edit_fields[] = {
+    FIELD_INCLUDE(path_fields),
+    FIELD("old_text", STRING, "The exact text to replace.", .min = 1, .max = FILE_MAX,
+          .flags = FIELD_REQUIRED),
+    FIELD("new_text", STRING, "What takes its place.", .max = FILE_MAX, .flags = FIELD_REQUIRED),
+    FIELD("replace_all", BOOL, "Replace it wherever it stands.", .fallback = "false"),
+    FIELD_END,
+};
+
+static const struct field list_fields[] = {
+    FIELD("path", STRING, "A folder in /workspace; by default, that itself.", .fallback = "\"\""),
+    FIELD("recursive", BOOL, "Also what its folders hold.", .fallback = "false"),
+    FIELD_END,
+};
+
+static struct workfile *open_path(struct toolbox *box, const json_t *arguments, struct error *err)
+{
+    AUTO_FREE char *path = workfile_resolve_path(doc_text(arguments, "path"), err);
+
+    if (!path || tool_enter(box, err) < 0)
+        return NULL;
+    return workfile_new(box->service, box->caller, box->entered, path, err);
+}
+
+/* As much as `bytes` has room for. */
+static int load(struct workfile *file, struct buf *bytes, struct error *err)
+{
+    int is_file = workfile_open(file, err);
+    char chunk[16384];
+    ssize_t got = 1;
+
+    if (is_file == 0)
+        return error_set(err, ERROR_CONFLICT, "is_a_folder", "/workspace/%s is a folder",
+                         file->path);
+    while (is_file > 0 && got > 0 && bytes->length < bytes->limit) {
+        size_t room = bytes->limit - bytes->length;
+
+        got = workfile_read(file, chunk, room < sizeof(chunk) ? room : sizeof(chunk), err);
+        if (got > 0)
+            buf_append(bytes, chunk, (size_t)got);
+    }
+    sandbox_file_close(TAKE(file->file));
+    return is_file < 0 || got < 0 ? -1 : 0;
+}
+
+static int load_text(struct workfile *file, struct textfile *text, struct error *err)
+{
+    AUTO_BUF struct buf bytes = BUF_INIT(FILE_MAX);
+
+    return load(file, &bytes, err) < 0 ? -1
+                                       : textfile_decode(text, buf_text(&bytes), bytes.length, err);
+}
+
+static const char *skip_lines(const char *at, int64_t count)
+{
+    for (; *at && count > 0; count--) {
+        at += strcspn(at, "\n");
+        at += *at != '\0';
+    }
+    return at;
+}
+
+static int64_t count_lines(const char *at, const char *end)
+{
+    int64_t count = 0;
+
+    for (; at < end; count++)
+        at = skip_lines(at, 1);
+    return count;
+}
+
+static void show_lines(const char *text, int64_t first, int64_t lines, struct buf *out)
+{
+    const char *start = skip_lines(text, first - 1), *end = skip_lines(start, lines);
+    size_t length = text_head(start, (size_t)(end - start), SHOWN_CHARS);
+    const char *last_end = start + length < end ? memrchr(start, '\n', length) : NULL;
+    int64_t total = count_lines(text, text + strlen(text)), last;
+
+    if (last_end)
+        length = (size_t)(last_end + 1 - start);
+    last = first - 1 + count_lines(start, start + length);
+    buf_append(out, start, length);
+    if (start + length < end && !last_end)
+        buf_printf(out, "\n[This line goes on past %d characters; read it with code.]\n",
+                   SHOWN_CHARS);
+    if (length == 0)
+        buf_printf(out, "[The file has %" PRId64 " lines.]\n", total);
+    else if (last < total)
+        buf_printf(out, "[Lines %" PRId64 " to %" PRId64 " of %" PRId64 ".]\n", first, last, total);
+}
+
+static int read_file(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+                     struct error *err)
+{
+    AUTO(workfile_free) struct workfile *file = open_path(box, arguments, err);
+    AUTO(mask_release) struct mask *mask = NULL;
+    AUTO_TEXTFILE struct textfile text = {0};
+    AUTO_FREE char *masked = NULL, *mended = NULL;
+
+    if (!file || load_text(file, &text, err) < 0)
+        return -1;
+    mask = sandbox_mask(file->lease.sandbox);
+    masked = mask_text(mask, buf_text(&text.text));
+    mended = text_mend(masked, strlen(masked));
+    show_lines(mended, doc_int(arguments, "first_line"), doc_int(arguments, "lines"),
+               &result->text);
+    if (file->size > FILE_MAX)
+        buf_printf(&result->text, "[That counts only the file's first %d MB.]\n", FILE_MAX_MB);
+    return 0;
+}
+
+static int save(struct toolbox *box, struct workfile *file, const char *bytes, size_t length,
+                struct tool_result *result, struct error *err)
+{
+    AUTO_JSON json_t *saved = NULL, *artifacts = NULL;
+
+    file->size = 0;
+    if (workfile_create(file, (int64_t)length, err) < 0 ||
+        workfile_write(file, bytes, length, err) < 0)
+        return -1;
+    saved = workfile_commit(file, err);
+    if (!saved)
+        return -1;
+    buf_puts(&result->text, "Saved ");
+    story_of_name("/workspace/", file->path, &result->text);
+    buf_puts(&result->text, ".\n");
+    artifacts = artifact_keep_file(box->service, box->caller, box->entered, file->lease.sandbox,
+                                   file->path, err);
+    if (!artifacts)
+        buf_printf(&result->text, "[It could not be given to the user: %s]\n", err->detail);
+    story_of_artifacts(artifacts, &result->text);
+    json_array_extend(result->artifacts, artifacts);
+    return 0;
+}
+
+static int write_file(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+                      struct error *err)
+{
+    AUTO(workfile_free) struct workfile *file = open_path(box, arguments, err);
+    const char *content = doc_text(arguments, "content");
+
+    return file ? save(box, file, content, strlen(content), result, err) : -1;
+}
+
+/* An edit that did or didn't find its text would tell the model a secret, letter by letter. */
+static int refuse_secrets(struct workfile *file, const char *text, struct error *err)
+{
+    AUTO(mask_release) struct mask *mask = sandbox_mask(file->lease.sandbox);
+    AUTO_FREE char *masked = mask_text(mask, text);
+
+    if (text_equal(masked, text))
+        return 0;
+    return error_set(err, ERROR_CONFLICT, "holds_secret",
+                     "the file holds a secret; change it with code, or write it anew");
+}
+
+static int edit_file(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+                     struct error *err)
+{
+    AUTO(workfile_free) struct workfile *file = open_path(box, arguments, err);
+    AUTO_BUF struct buf bytes = BUF_INIT(4 * FILE_MAX);
+    AUTO_TEXTFILE struct textfile text = {0};
+    int count;
+
+    if (!file || load_text(file, &text, err) < 0 ||
+        refuse_secrets(file, buf_text(&text.text), err) < 0)
+        return -1;
+    if (file->size > FILE_MAX)
+        return error_set(err, ERROR_TOO_LARGE, "too_large",
+                         "the file has more than %d MB; change it with code", FILE_MAX_MB);
+    count =
+        textfile_replace(&text, doc_text(arguments, "old_text"), doc_text(arguments, "new_text"),
+                         doc_bool(arguments, "replace_all"), err);
+    if (count < 0 || textfile_encode(&text, &bytes, err) < 0)
+        return -1;
+    buf_printf(&result->text, "Replaced it in %d place%s. ", count, count == 1 ? "" : "s");
+    return save(box, file, buf_text(&bytes), bytes.length, result, err);
+}
+
+static void add_entry(const struct mask *mask, const struct sandbox_entry *entry, struct buf *text)
+{
+    AUTO_FREE char *masked = mask_text(mask, entry->name);
+
+    story_of_name("", masked, text);
+    buf_puts(text, " ");
+    if (S_ISREG(entry->mode))
+        story_of_size((int64_t)entry->size, text);
+    else
+        buf_puts(text, S_ISDIR(entry->mode) ? "folder" : S_ISLNK(entry->mode) ? "link" : "other");
+    buf_puts(text, "\n");
+}
+
+static int list_files(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+                      struct error *err)
+{
+    AUTO(workfile_free) struct workfile *file = open_path(box, arguments, err);
+    struct sandbox *sandbox = file ? file->lease.sandbox : NULL;
+    AUTO_LISTING struct sandbox_listing listing = {0};
+    AUTO(mask_release) struct mask *mask = NULL;
+
+    if (!sandbox || sandbox->ops->list(sandbox, file->path, doc_bool(arguments, "recursive"),
+                                       MOST_LISTED, &listing, err) < 0)
+        return -1;
+    mask = sandbox_mask(sandbox);
+    for (size_t i = 0; i < listing.count; i++)
+        add_entry(mask, &listing.entries[i], &result->text);
+    if (listing.truncated)
+        buf_puts(&result->text, "[There are more. Name a folder, or use `find`.]\n");
+    if (!listing.count)
+        buf_puts(&result->text, "[The folder is empty.]\n");
+    return 0;
+}
+
+static int view_image(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+                      struct error *err)
+{
+    AUTO(workfile_free) struct workfile *file = open_path(box, arguments, err);
+    AUTO_BUF struct buf bytes = BUF_INIT(TOOL_IMAGE_MAX + 1);
+
+    if (!file || load(file, &bytes, err) < 0)
+        return -1;
+    if (!tool_add_image(result, buf_text(&bytes), bytes.length))
+        return error_set(err, ERROR_CONFLICT, "not_an_image",
+                         "this is not a PNG, JPEG, GIF or WebP of at most %u MB; make one of it "
+                         "with code, such as Pillow or pdftoppm",
+                         TOOL_IMAGE_MAX >> 20);
+    buf_puts(&result->text, "The image ");
+    story_of_name("/workspace/", file->path, &result->text);
+    buf_puts(&result->text, " is attached.\n");
+    return 0;
+}
+
+static int pull_link(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+                     struct error *err)
+{
+    AUTO_JSON json_t *attachment = NULL;
+    bool created;
+
+    if (tool_enter(box, err) < 0 ||
+        !(attachment = pull_attachment(box->service, doc_int(box->entered, "serial"), arguments,
+                                       true, &created, err)))
+        return -1;
+    buf_puts(&result->text, "Saved ");
+    story_of_name("", doc_text(attachment, "path"), &result->text);
+    buf_puts(&result->text, ", ");
+    story_of_size(doc_int(attachment, "size"), &result->text);
+    buf_puts(&result->text, ".\n");
+    return 0;
+}
+
+static int publish_file(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+                        struct error *err)
+{
+    AUTO_JSON json_t *link = NULL;
+
+    if (tool_enter(box, err) < 0 ||
+        !(link = link_publish(box->service, box->caller, box->entered, arguments, err)))
+        return -1;
+    buf_printf(&result->text, "%s%s\nAnyone with this link can download the file until %s.\n",
+               *doc_text(link, "url") == '/' ? box->api_url : "", doc_text(link, "url"),
+               doc_text(link, "expires_at"));
+    return 0;
+}
+
+const struct tool file_tools[] = {
+    {"read_file", "Read a text file, or some of its lines.", read_fields, IN_A_SANDBOX, true,
+     read_file},
+    {"write_file",
+     "Write a text file, and the folders that it needs. One in /workspace/outputs is given to the "
+     "user.",
+     write_fields, IN_A_SANDBOX, false, write_file},
+    {"edit_file", "Replace a piece of a text file. It must stand there once, or set replace_all.",
+     edit_fields, IN_A_SANDBOX, false, edit_file},
+    {"list_files", "List a folder, with the files' sizes.", list_fields, IN_A_SANDBOX, true,
+     list_files},
+    {"view_image", "Look at a PNG, JPEG, GIF or WebP, such as a chart that you made.", path_fields,
+     IN_A_SANDBOX, true, view_image},
+    {"pull_link", "Download a link into /workspace/uploads.", pull_fields,
+     IN_A_SANDBOX | TOOL_UNPROTECTED, false, pull_link},
+    {"publish_file",
+     "Make a link by which anyone can download a file for a while. Use it only when a link is "
+     "asked for.",
+     link_request_fields, IN_A_SANDBOX | TOOL_UNPROTECTED, false, publish_file},
+    {0},
+};

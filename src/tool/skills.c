@@ -1,0 +1,119 @@
+/* The tools that read and run skills. */
+#include <string.h>
+
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/service/skill.h"
+#include "alcove/service/skill_store.h"
+#include "alcove/service/usable.h"
+#include "alcove/tool/story.h"
+#include "alcove/tool/textfile.h"
+#include "alcove/tool/tool.h"
+
+#define SHOWN_KB 200
+#define SHOWN_BYTES ((size_t)SHOWN_KB << 10)
+#define MOST_SCRIPTS 50
+
+static const struct field load_fields[] = {
+    FIELD("name", ID, "The skill.", .flags = FIELD_REQUIRED),
+    FIELD("file", STRING, "Instead of its instructions, a text file that they refer to.", .min = 1),
+    FIELD_END,
+};
+
+static const struct field script_fields[] = {
+    FIELD("skill", ID, "The skill.", .flags = FIELD_REQUIRED),
+    FIELD("script", STRING, "The script's path in the skill.", .min = 1, .flags = FIELD_REQUIRED),
+    FIELD("args", LIST, "Its command-line arguments.", .item = FIELD_ITEM(STRING, .max = 131071)),
+    FIELD("input", ANY, "JSON for its standard input.", .flags = FIELD_OPTIONAL),
+    FIELD_END,
+};
+
+static void add_start(const char *text, size_t whole, struct buf *out)
+{
+    AUTO_FREE char *mended = text_mend(text, strnlen(text, SHOWN_BYTES));
+
+    buf_puts(out, mended);
+    if (whole > SHOWN_BYTES)
+        buf_printf(out, "\n[This is only the first %d KB.]\n", SHOWN_KB);
+}
+
+static int add_file(struct toolbox *box, const json_t *skill, const char *path, struct buf *out,
+                    struct error *err)
+{
+    int64_t size = 0;
+    AUTO(blob_close)
+    struct blob *archive = skill_store_open_file(box->service, skill, path, &size, err);
+    size_t wanted = (size_t)size < SHOWN_BYTES ? (size_t)size : SHOWN_BYTES, filled = 0;
+    AUTO_FREE char *bytes = mem_zero(wanted + 1, 1);
+    AUTO_TEXTFILE struct textfile file = {0};
+
+    if (!archive)
+        return -1;
+    for (ssize_t got = 1; filled < wanted && got; filled += (size_t)got)
+        if ((got = archive->ops->read(archive, bytes + filled, wanted - filled, err)) < 0)
+            return -1;
+    if (textfile_decode(&file, bytes, filled, err) < 0)
+        return -1;
+    add_start(buf_text(&file.text), (size_t)size, out);
+    return 0;
+}
+
+static void add_script(const json_t *script, struct buf *out)
+{
+    const json_t *arguments = doc_get(script, "arguments");
+    AUTO_FREE char *described = json_array_size(arguments) ? doc_dump(arguments) : NULL;
+
+    buf_puts(out, "- ");
+    story_of_name("", doc_text(script, "path"), out);
+    if (doc_text(script, "description"))
+        buf_printf(out, ": %s", doc_text(script, "description"));
+    if (described)
+        buf_printf(out, " Its `input` has: %s", described);
+    buf_puts(out, "\n");
+}
+
+static void add_guidance(const struct toolbox *box, const json_t *skill, struct buf *out)
+{
+    const json_t *scripts = doc_get(skill, "scripts");
+
+    if (!box->config) {
+        buf_puts(out, "\n[You can't run code here, so do what you can without its scripts.]\n");
+        return;
+    }
+    buf_printf(out, "\n[Its files are in %s. Name it as `skill` in the calls that follow it.]\n",
+               doc_text(skill, "path"));
+    for (size_t i = 0; i < json_array_size(scripts) && i < MOST_SCRIPTS; i++) {
+        buf_puts(out, i ? "" : "[Its scripts:]\n");
+        add_script(json_array_get(scripts, i), out);
+    }
+}
+
+static int load_skill(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+                      struct error *err)
+{
+    struct db *db = box->service->db;
+    AUTO_JSON json_t *skill = usable_find(db, &box->view, doc_text(arguments, "name"), err);
+    AUTO_FREE char *instructions = NULL;
+
+    if (skill && doc_text(arguments, "file"))
+        return add_file(box, skill, doc_text(arguments, "file"), &result->text, err);
+    if (!skill || !(instructions = skill_instructions(db, doc_int(skill, "serial"), err)))
+        return -1;
+    add_start(instructions, strlen(instructions), &result->text);
+    add_guidance(box, skill, &result->text);
+    return 0;
+}
+
+static int run_skill_script(struct toolbox *box, const json_t *arguments,
+                            struct tool_result *result, struct error *err)
+{
+    return tool_run(box, json_deep_copy(arguments), result, err);
+}
+
+const struct tool skill_tools[] = {
+    {"load_skill", "Read a skill's instructions. Do so before you use the skill.", load_fields,
+     TOOL_SKILLS, true, load_skill},
+    {"run_skill_script", "Run a script of a skill that you have loaded, and get what it prints.",
+     script_fields, TOOL_SKILLS | TOOL_CODE, false, run_skill_script},
+    {0},
+};

@@ -1,0 +1,262 @@
+#include "alcove/tool/tool.h"
+
+#include <string.h>
+
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/policy/spelling.h"
+#include "alcove/service/computer.h"
+#include "alcove/service/conversation.h"
+#include "alcove/service/gate.h"
+#include "alcove/service/protect.h"
+#include "alcove/service/usable.h"
+#include "alcove/tool/story.h"
+
+#define TEXT_MAX (8U << 20)
+
+static const struct tool *const tables[] = {code_tools, file_tools, skill_tools, calculate_tools};
+
+static int load_conversation(struct toolbox *box, struct error *err)
+{
+    struct db *db = box->service->db;
+    int found = box->conversation ? conversation_load(db, box->caller->workspace, box->conversation,
+                                                      &box->row, err)
+                                  : 0;
+
+    if (found == 0 && box->conversation)
+        return conversation_check_not_deleted(db, box->caller, box->conversation, err);
+    if (found <= 0)
+        return found;
+    if (conversation_check_access(box->caller, box->row, CONVERSATION_USE, err) < 0)
+        return -1;
+    found = protect_is_on(db, doc_int(box->row, "serial"), err);
+    box->protected = found != 0;
+    return found;
+}
+
+int tool_open(struct toolbox *box, struct error *err)
+{
+    struct permit_question question = {0};
+
+    if (load_conversation(box, err) < 0)
+        return -1;
+    if (box->row)
+        question = conversation_question(box->row);
+    if (permit_ask(box->service, box->service->db, box->caller, &question, &box->permit, err) < 0)
+        return -1;
+    if (box->permit.config && box->row)
+        box->config = computer_live_config(box->service, doc_int(box->row, "serial"));
+    if (!box->config)
+        box->config = json_incref(box->permit.config);
+    if (usable_view(box->service, box->caller, box->row, NULL, &box->view, err) < 0)
+        return -1;
+    box->skills = usable_list(box->service->db, &box->view, NULL, NULL, err);
+    return box->skills ? 0 : -1;
+}
+
+void tool_close(struct toolbox *box)
+{
+    json_decref(TAKE(box->row));
+    json_decref(TAKE(box->entered));
+    json_decref(TAKE(box->config));
+    json_decref(TAKE(box->skills));
+    permit_release(&box->permit);
+}
+
+static bool is_offered(const struct toolbox *box, const struct tool *tool)
+{
+    unsigned met = (box->config ? TOOL_CODE : 0) | (box->conversation ? TOOL_CONVERSATION : 0) |
+                   (json_array_size(box->skills) ? TOOL_SKILLS : 0) |
+                   (box->protected ? 0 : TOOL_UNPROTECTED) |
+                   (text_equal(box->permit.code, "no_sandbox") ? TOOL_NO_SANDBOX : 0);
+
+    return (tool->needs & ~met) == 0;
+}
+
+/* Only the part of JSON Schema that every maker of models accepts. */
+static json_t *schema_of(const struct field *field)
+{
+    static const char *const types[] = {
+        [FIELD_TYPE_STRING] = "string", [FIELD_TYPE_ID] = "string",  [FIELD_TYPE_BOOL] = "boolean",
+        [FIELD_TYPE_INT] = "integer",   [FIELD_TYPE_LIST] = "array", [FIELD_TYPE_NUMBER] = "number",
+        [FIELD_TYPE_ANY] = "object"};
+
+    return json_pack("{s:s, s:s*, s:o*}", "type", types[field->type], "description", field->help,
+                     "items", field->item ? schema_of(field->item) : NULL);
+}
+
+static json_t *describe(const struct tool *tool)
+{
+    json_t *properties = json_object(), *required = json_array();
+
+    FIELD_EACH (at, tool->fields) {
+        json_object_set_new(properties, at.field.name, schema_of(&at.field));
+        if (at.field.flags & FIELD_REQUIRED)
+            json_array_append_new(required, json_string(at.field.name));
+    }
+    return json_pack("{s:s, s:s, s:{s:s, s:o, s:o}, s:b}", "name", tool->name, "description",
+                     tool->description, "schema", "type", "object", "properties", properties,
+                     "required", required, "read_only", tool->read_only);
+}
+
+json_t *tool_list(const struct toolbox *box)
+{
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        for (const struct tool *tool = tables[i]; tool->name; tool++)
+            if (is_offered(box, tool))
+                json_array_append_new(list, describe(tool));
+    return list;
+}
+
+/* One that is not on offer is found too: its refusal says why, and the gate's is audited. */
+static const struct tool *find(const struct toolbox *box, const char *name, struct error *err)
+{
+    AUTO_BUF struct buf offered = BUF_INIT(500);
+
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        for (const struct tool *tool = tables[i]; tool->name; tool++) {
+            if (text_equal(tool->name, name) &&
+                (box->conversation || !(tool->needs & TOOL_CONVERSATION)))
+                return tool;
+            if (is_offered(box, tool))
+                buf_printf(&offered, "%s%s", offered.length ? ", " : "", tool->name);
+        }
+    error_fill(err, ERROR_NOT_FOUND, "tool_not_found", "there is no tool \"%.100s\"; there are: %s",
+               name, offered.length ? offered.data : "none");
+    return NULL;
+}
+
+static bool is_for_the_model(const struct error *err)
+{
+    static const enum error_kind others[] = {ERROR_UNAUTHENTICATED, ERROR_GONE,
+                                             ERROR_UNPROCESSABLE,   ERROR_BUSY,
+                                             ERROR_INTERNAL,        ERROR_UNAVAILABLE};
+
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (err->kind == others[i])
+            return false;
+    return true;
+}
+
+static int call(struct toolbox *box, const struct tool *tool, json_t *arguments,
+                struct tool_result *result, struct error *err)
+{
+    AUTO_JSON json_t *valid = field_apply(tool->fields, FIELD_PUT, NULL, arguments, err);
+    AUTO_JSON json_t *whole = valid ? field_show(tool->fields, valid, FIELD_VIEW_INTERNAL) : NULL;
+
+    return whole ? tool->call(box, whole, result, err) : -1;
+}
+
+int tool_call(struct toolbox *box, const char *name, json_t *arguments, struct tool_result *result,
+              struct error *err)
+{
+    const struct tool *tool = find(box, name, err);
+
+    *result = (struct tool_result){.text = BUF_INIT(TEXT_MAX),
+                                   .problem = json_object(),
+                                   .artifacts = json_array(),
+                                   .images = json_array()};
+    if (!tool)
+        return -1;
+    if (call(box, tool, arguments, result, err) == 0) {
+        json_decref(TAKE(result->problem));
+        return 0;
+    }
+    if (!is_for_the_model(err))
+        return -1;
+    result->is_error = true;
+    doc_set_text(result->problem, "code", err->code);
+    doc_set_text(result->problem, "detail", err->detail);
+    buf_consume(&result->text, result->text.length);
+    buf_printf(&result->text, "Error: %s", err->detail);
+    return 0;
+}
+
+void tool_conclude(struct tool_result *result)
+{
+    struct run *run = result->run;
+    AUTO_JSON json_t *defaults = field_show(order_fields, NULL, FIELD_VIEW_INTERNAL);
+
+    if (!run)
+        return;
+    result->shown_run = run_show(run, run->body ? run->body : defaults, false);
+    result->is_error = story_of_run(result->shown_run, &result->text) == STORY_FAILED;
+    json_array_extend(result->artifacts, doc_get(result->shown_run, "artifacts"));
+}
+
+void tool_result_release(struct tool_result *result)
+{
+    buf_release(&result->text);
+    run_release(result->run);
+    json_decref(result->problem);
+    json_decref(result->shown_run);
+    json_decref(result->artifacts);
+    json_decref(result->images);
+    *result = (struct tool_result){0};
+}
+
+int tool_enter(struct toolbox *box, struct error *err)
+{
+    if (permit_enforce(&box->permit, err) < 0)
+        return -1;
+    box->entered =
+        conversation_open(box->service, box->caller, box->conversation, CONVERSATION_USE, err);
+    return box->entered ? 0 : -1;
+}
+
+/* A model that asks for more time than there is gets all there is. */
+static json_t *cap_timeout(const struct toolbox *box, json_t *request)
+{
+    if (box->config && doc_number(request, "timeout_s") > doc_number(box->config, "timeout_s"))
+        json_object_set(request, "timeout_s", doc_get(box->config, "timeout_s"));
+    return request;
+}
+
+int tool_run(struct toolbox *box, json_t *request, struct tool_result *result, struct error *err)
+{
+    const struct field *table = box->conversation ? order_fields : order_one_shot_fields;
+    AUTO_JSON json_t *given = cap_timeout(box, request);
+    AUTO_JSON json_t *valid = field_apply(table, FIELD_PUT, NULL, given, err);
+    AUTO_JSON json_t *body = valid ? field_show(table, valid, FIELD_VIEW_INTERNAL) : NULL;
+    struct order order = {.caller = box->caller,
+                          .conversation = box->conversation,
+                          .interface = box->interface,
+                          .idempotency_key = box->idempotency_key,
+                          .body = body,
+                          .detached = box->detached,
+                          .problem = result->problem};
+
+    result->run = body ? gate_run(box->service, &order, err) : NULL;
+    return result->run ? 0 : -1;
+}
+
+static const char *image_type(const char *bytes, size_t length)
+{
+    static const struct {
+        const char *media_type, *signature;
+        size_t at;
+    } kinds[] = {{"image/png", "\x89PNG\r\n", 0},
+                 {"image/jpeg", "\xff\xd8\xff", 0},
+                 {"image/gif", "GIF8", 0},
+                 {"image/webp", "WEBPVP8", 8}};
+
+    for (size_t i = 0; i < COUNT_OF(kinds) && length >= 16; i++)
+        if (memcmp(bytes + kinds[i].at, kinds[i].signature, strlen(kinds[i].signature)) == 0)
+            return kinds[i].media_type;
+    return NULL;
+}
+
+bool tool_add_image(struct tool_result *result, const char *bytes, size_t length)
+{
+    const char *media_type = length <= TOOL_IMAGE_MAX ? image_type(bytes, length) : NULL;
+    AUTO_BUF struct buf encoded = BUF_INIT(2 * (size_t)TOOL_IMAGE_MAX);
+
+    if (!media_type)
+        return false;
+    spelling_base64(bytes, length, &encoded);
+    json_array_append_new(result->images, json_pack("{s:s, s:s}", "media_type", media_type, "data",
+                                                    buf_text(&encoded)));
+    return true;
+}
