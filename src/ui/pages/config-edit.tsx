@@ -1,0 +1,297 @@
+/* Adding and editing a configuration: connection, template, runtime, and then a check. */
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import { asProblem, getForEdit, hasCode, ONLY_IF_NEW, path, Problem, send } from "../lib/api";
+import { useGet, useLoad } from "../lib/hooks";
+import { usePlace } from "../lib/place";
+import { defaultsOf, useSchema, type Schema } from "../lib/schema";
+import type { Api, Config, Page } from "../lib/types";
+import { Button, Tabs, type Tab } from "../parts/controls";
+import { RowsField, TextField, withCode } from "../parts/fields";
+import { Form, required, taken, useField, useForm } from "../parts/form";
+import { Card, Loaded, Notice, PageFrame } from "../parts/layout";
+import { NetworkFields } from "../parts/network-fields";
+import { SchemaFields } from "../parts/schema-fields";
+import { toast } from "../parts/toast";
+import { Verification } from "./verification";
+
+type Step = "connection" | "template" | "runtime" | "check";
+
+const STEPS: Tab<Step>[] = [
+    { id: "connection", label: "Connection" },
+    { id: "template", label: "Template" },
+    { id: "runtime", label: "Runtime" },
+    { id: "check", label: "Check" },
+];
+const CONNECTION = ["config", "name", "type", "connection", "network"];
+const TEMPLATE = ["template", "env"];
+const RUNTIME = {
+    "Size of a sandbox": ["resources"],
+    Runs: [
+        "timeout_s",
+        "skill_timeout_s",
+        "max_runs_per_turn",
+        "skill_rollout",
+        "end_processes_with_turn",
+    ],
+    Approval: ["approval", "approval_timeout_s"],
+    "Idle sandboxes": ["ttl_s", "idle_reclaim_s", "delete_paused_after_h", "terminal_idle_s"],
+    "Persistent workspace": ["persistent_workspace"],
+};
+
+function stepOf(field: string): Step {
+    const [top = ""] = field.split(/[.[]/);
+    return CONNECTION.includes(top)
+        ? "connection"
+        : TEMPLATE.includes(top)
+          ? "template"
+          : "runtime";
+}
+
+function ConnectionStep({ schema, isNew }: { schema: Schema; isNew: boolean }): VNode {
+    const remote = useField("type").value !== "local";
+    return (
+        <>
+            <Card title="Where it runs">
+                <div class="columns">
+                    <TextField
+                        name="config"
+                        label="Id"
+                        disabled={!isNew}
+                        help="How agents and the API name it. It can't be changed."
+                    />
+                    <SchemaFields
+                        schema={schema}
+                        names={["name", "type", ...(remote ? ["connection"] : [])]}
+                    />
+                </div>
+            </Card>
+            <Card title="Network" about="What code in its sandboxes may connect to.">
+                <NetworkFields at="network" />
+            </Card>
+        </>
+    );
+}
+
+/* A template that extends another begins with the other's description. */
+function summarise(about: string, all: Api["Template"][]): string {
+    const [base] = all
+        .filter((it) => it.about && it.about !== about && about.startsWith(it.about))
+        .sort((a, b) => (b.about?.length ?? 0) - (a.about?.length ?? 0));
+    return base ? `Adds to ${base.name}: ${about.slice(base.about?.length)}` : about;
+}
+
+function TemplateChoices(): VNode {
+    const templates = useGet<Page<Api["Template"]>>("/v1/templates");
+    const { value, set } = useField("template");
+    return (
+        <Loaded of={templates}>
+            {({ items: all }) => (
+                <div class="grid" role="radiogroup" aria-label="Templates on this server">
+                    {all.map(({ name, about }) => (
+                        <label key={name} class="choice">
+                            <input
+                                type="radio"
+                                name="built"
+                                checked={name === value}
+                                onChange={() => set(name)}
+                            />
+                            <strong>{name}</strong>
+                            <span class="help clamp" title={about ?? ""}>
+                                {withCode(summarise(about ?? "", all))}
+                            </span>
+                        </label>
+                    ))}
+                </div>
+            )}
+        </Loaded>
+    );
+}
+
+function TemplateStep(): VNode {
+    const local = useField("type").value === "local";
+    return (
+        <>
+            <Card title="Template" about="The system and the libraries that a sandbox starts with.">
+                {local && <TemplateChoices />}
+                <TextField
+                    name="template"
+                    label="Template name"
+                    mono
+                    help="`alcove template build` on the server adds one to those above."
+                />
+            </Card>
+            <Card>
+                <RowsField
+                    name="env"
+                    label="Environment variables"
+                    noun="variable"
+                    blank={{}}
+                    help="For every run. Any code can print them, so keep keys in secrets."
+                >
+                    {(at) => (
+                        <>
+                            <TextField name={`${at}.name`} label="Variable" mono />
+                            <TextField name={`${at}.value`} label="Value" mono rows={1} />
+                        </>
+                    )}
+                </RowsField>
+            </Card>
+        </>
+    );
+}
+
+function RuntimeStep({ schema }: { schema: Schema }): VNode {
+    const placed = [...CONNECTION, ...TEMPLATE, ...Object.values(RUNTIME).flat()];
+    const others = Object.keys(schema.properties ?? {}).filter((it) => !placed.includes(it));
+    const groups = Object.entries({ ...RUNTIME, Other: others }).filter(
+        ([, names]) => names.length,
+    );
+    return (
+        <>
+            {groups.map(([title, names]) => (
+                <Card key={title} title={title}>
+                    <div class="columns">
+                        <SchemaFields schema={schema} names={names} />
+                    </div>
+                </Card>
+            ))}
+        </>
+    );
+}
+
+interface Variable {
+    name?: string | null;
+    value?: string | null;
+}
+
+type Values = Omit<Partial<Config>, "env"> & {
+    config?: string;
+    env: Variable[];
+    connection?: unknown;
+};
+
+function bodyOf({ config: _, env, connection, ...rest }: Values): object {
+    const names = env.map(({ name }, at) => required(`env.${at}.name`, name));
+    const twice = names.findIndex((name, at) => names.indexOf(name) !== at);
+    if (twice >= 0) throw new Problem("invalid_field", "this is given twice", `env.${twice}.name`);
+    return {
+        ...rest,
+        connection: rest.type === "local" ? undefined : connection,
+        env: Object.fromEntries(names.map((name, at) => [name, env[at]?.value ?? ""])),
+    };
+}
+
+/* The API names a variable by its name, and the form by its row. */
+function forForm(error: unknown, env: Variable[]): Problem {
+    const problem = asProblem(error);
+    const row = env.findIndex(({ name }) => problem.field === `env.${name ?? ""}`);
+    if (hasCode(error, "precondition_failed"))
+        return new Problem(problem.code, "Somebody else has changed it. Reload to see how.");
+    return row < 0 ? problem : new Problem(problem.code, problem.message, `env.${row}.name`);
+}
+
+interface FlowProps {
+    schema: Schema;
+    known?: Awaited<ReturnType<typeof getForEdit<Config>>>;
+    checking: boolean;
+    onSaved: (id: string) => void;
+}
+
+function Flow({ schema, known, checking, onSaved }: FlowProps): VNode {
+    const { base, link } = usePlace();
+    const env = Object.entries(known?.doc.env ?? {}).map(([name, value]) => ({ name, value }));
+    const form = useForm<Values>({
+        ...defaultsOf(schema),
+        ...known?.doc,
+        config: known?.doc.id,
+        env,
+    });
+    const [step, setStep] = useState<Step>(checking ? "check" : "connection");
+    const [saved] = useState(form.values);
+    const next = STEPS[STEPS.findIndex(({ id }) => id === step) + 1];
+    const fixed = known?.doc.read_only;
+
+    async function save(values: Values): Promise<void> {
+        try {
+            const id = required("config", values.config);
+            const url = base + path`/configs/${id}`;
+            if (known) await send("PUT", url, bodyOf(values), known.guard);
+            else await send("PUT", url, bodyOf(values), ONLY_IF_NEW).catch(taken("config"));
+            toast("The configuration is saved.");
+            onSaved(id);
+        } catch (error) {
+            const problem = forForm(error, values.env);
+            if (problem.field) setStep(stepOf(problem.field));
+            throw problem;
+        }
+    }
+    function advance(): void {
+        setStep(next?.id ?? step);
+        scrollTo(0, 0);
+    }
+    const check = known && form.values === saved && (
+        <Verification url={base + path`/configs/${known.doc.id}`} />
+    );
+    return (
+        <>
+            {fixed && (
+                <Notice>
+                    The system default is set in the server's configuration file. Only{" "}
+                    <a href={link("network")}>its network</a> is changed here.
+                </Notice>
+            )}
+            <Tabs label="Steps" look="steps" tabs={STEPS} chosen={step} onChoose={setStep} />
+            {(step === "check" && check) || (
+                <Form state={form} onSubmit={save}>
+                    <fieldset class="stack" disabled={fixed}>
+                        {step === "connection" && <ConnectionStep schema={schema} isNew={!known} />}
+                        {step === "template" && <TemplateStep />}
+                        {step === "runtime" && <RuntimeStep schema={schema} />}
+                        {step === "check" && (
+                            <Notice>Save it first. It is checked as it is stored.</Notice>
+                        )}
+                    </fieldset>
+                    <div class="actions end bar">
+                        {next && next.id !== "check" && (
+                            <Button onClick={advance}>Next: {next.label}</Button>
+                        )}
+                        {!fixed && (
+                            <Button kind="primary" busy={form.busy}>
+                                Save
+                            </Button>
+                        )}
+                    </div>
+                </Form>
+            )}
+        </>
+    );
+}
+
+export function ConfigEditor({ id, checking }: { id?: string; checking: boolean }): VNode {
+    const { base, link, go } = usePlace();
+    const schema = useSchema("ConfigInput");
+    const [saves, setSaves] = useState(0);
+    const stored = useLoad(String(saves), async () => ({
+        known: id ? await getForEdit<Config>(base + path`/configs/${id}`) : undefined,
+    }));
+    const onSaved = (saved: string): void =>
+        checking ? setSaves(saves + 1) : go("configs", "check", saved);
+    return (
+        <PageFrame
+            title={stored.data?.known?.doc.name ?? id ?? "Add a configuration"}
+            about="A change applies to sandboxes as they next start."
+            back={{ href: link("configs"), label: "Configurations" }}
+        >
+            <Loaded of={schema}>
+                {(it) => (
+                    <Loaded of={stored}>
+                        {({ known }) => (
+                            <Flow schema={it} known={known} checking={checking} onSaved={onSaved} />
+                        )}
+                    </Loaded>
+                )}
+            </Loaded>
+        </PageFrame>
+    );
+}

@@ -1,0 +1,170 @@
+import type { VNode } from "preact";
+import { call, path } from "../lib/api";
+import { bytes, count, duration, sentence } from "../lib/format";
+import { useAll, useGet } from "../lib/hooks";
+import { usePlace } from "../lib/place";
+import type { Api, Config } from "../lib/types";
+import { Button } from "../parts/controls";
+import { Confirm, Dialog, Opener, Remove } from "../parts/dialog";
+import { Badge, Empty, Facts, Loaded, Notice, PageFrame, Status, Table } from "../parts/layout";
+import { describeNetwork } from "../parts/network-fields";
+import { CHOICE_LABELS } from "../parts/schema-fields";
+import { ConfigEditor } from "./config-edit";
+
+export function StopSandbox(props: { url: string; name: string; onDone: () => void }): VNode {
+    const confirm = (close: () => void): VNode => (
+        <Confirm
+            title={`Stop the sandbox of ${props.name}?`}
+            action="Stop"
+            onConfirm={() => call("POST", `${props.url}/stop`).then(props.onDone)}
+            onClose={close}
+        >
+            Its programs end. Its files stay, and the next run starts it again.
+        </Confirm>
+    );
+    return (
+        <Opener label={`Stop ${props.name}`} dialog={confirm}>
+            Stop
+        </Opener>
+    );
+}
+
+function Instances({ url }: { url: string }): VNode {
+    const { base, link } = usePlace();
+    const instances = useGet<Api["Instances"]>(`${url}/instances?limit=1000`);
+    const empty = (
+        <Empty icon="box" title="No instances" about="No conversation holds a sandbox of it." />
+    );
+    return (
+        <Loaded of={instances}>
+            {({ items, agents, next_cursor }) => (
+                <>
+                    <Table
+                        columns={["Conversation", "Owner", "Agent", "State", ""]}
+                        rows={items}
+                        id={(it) => it.conversation}
+                        empty={empty}
+                    >
+                        {({ conversation, user, agent, state }) => [
+                            <a href={link("conversations", conversation)}>{conversation}</a>,
+                            user,
+                            agent,
+                            <Status of={state} />,
+                            state !== "stopped" && (
+                                <StopSandbox
+                                    url={base + path`/conversations/${conversation}`}
+                                    name={conversation}
+                                    onDone={instances.reload}
+                                />
+                            ),
+                        ]}
+                    </Table>
+                    {next_cursor && (
+                        <Notice>These are the first 1,000. The inspector has all.</Notice>
+                    )}
+                    <Facts of={{ "Agents that use it": agents.join(", ") || "None" }} />
+                </>
+            )}
+        </Loaded>
+    );
+}
+
+function ConfigCard({ config, onChange }: { config: Config; onChange: () => void }): VNode {
+    const { base, go } = usePlace();
+    const { id, name, resources, read_only } = config;
+    const url = base + path`/configs/${id}`;
+    const instances = (close: () => void): VNode => (
+        <Dialog title={`Instances of ${name}`} wide onClose={close}>
+            <Instances url={url} />
+        </Dialog>
+    );
+    return (
+        <section class="card" aria-label={name}>
+            <div class="heading">
+                <div>
+                    <h3>{name}</h3>
+                    <code class="help">{id}</code>
+                </div>
+                {read_only ? (
+                    <Badge>Read-only</Badge>
+                ) : (
+                    <Remove
+                        action="Delete"
+                        what={name}
+                        onConfirm={() => call("DELETE", url).then(onChange)}
+                    >
+                        Its skills and secrets go with it, and its conversations and agents run no
+                        more code.
+                    </Remove>
+                )}
+            </div>
+            <Facts
+                of={{
+                    Template: config.template,
+                    Size: `${count(resources.cpu_cores, "core")}, ${bytes(resources.memory_mb * 2 ** 20)}`,
+                    Network: describeNetwork(config.network),
+                    "Time limit": duration(config.timeout_s * 1000),
+                    "Asks first": CHOICE_LABELS[config.approval],
+                }}
+            />
+            {config.warnings.map((warning) => (
+                <Notice key={warning} tone="warn">
+                    {sentence(warning)}
+                </Notice>
+            ))}
+            <div class="actions foot">
+                <Button onClick={() => go("configs", "edit", id)}>
+                    {read_only ? "View" : "Edit"}
+                </Button>
+                <Button onClick={() => go("configs", "check", id)}>Check</Button>
+                <Opener dialog={instances}>Instances</Opener>
+            </div>
+        </section>
+    );
+}
+
+function List(): VNode {
+    const { base, go } = usePlace();
+    const configs = useAll<Config>(`${base}/configs`);
+    const group = (all: Config[], type: string): VNode => (
+        <section key={type} class="stack">
+            <h2>{CHOICE_LABELS[type] ?? type}</h2>
+            <div class="grid">
+                {all
+                    .filter((it) => it.type === type)
+                    .map((it) => (
+                        <ConfigCard key={it.id} config={it} onChange={configs.reload} />
+                    ))}
+            </div>
+        </section>
+    );
+    return (
+        <PageFrame
+            title="Configurations"
+            about="What this workspace's sandboxes are made of."
+            actions={
+                <Button kind="primary" icon="plus" onClick={() => go("configs", "new")}>
+                    Add a configuration
+                </Button>
+            }
+        >
+            <Loaded of={configs}>
+                {(all) =>
+                    all.length ? (
+                        [...new Set(all.map((it) => it.type))].map((type) => group(all, type))
+                    ) : (
+                        <Empty
+                            icon="box"
+                            title="No configurations"
+                            about="No code runs here until there is one."
+                        />
+                    )
+                }
+            </Loaded>
+        </PageFrame>
+    );
+}
+
+export function ConfigsPage({ args: [verb, id] }: { args: string[] }): VNode {
+    return verb ? <ConfigEditor id={id} checking={verb === "check"} /> : <List />;
+}

@@ -1,0 +1,29 @@
+import type { VNode } from "preact";
+import { embedded } from "../lib/api";
+import { readAddress } from "../lib/place";
+import { recall, remember } from "../lib/storage";
+import { Button } from "./controls";
+
+const system = matchMedia("(prefers-color-scheme: dark)");
+/* An embedded panel is told its theme by the page around it. */
+let chosen = embedded ? readAddress().query.get("theme") : recall("localStorage", "theme");
+
+function isDark(): boolean {
+    return chosen ? chosen === "dark" : system.matches;
+}
+
+export function applyTheme(): void {
+    document.documentElement.dataset.theme = isDark() ? "dark" : "light";
+}
+system.addEventListener("change", applyTheme);
+
+/* Going back to what the system has means following it again. */
+function flip(): void {
+    chosen = isDark() !== system.matches ? "" : isDark() ? "light" : "dark";
+    remember("localStorage", "theme", chosen);
+    applyTheme();
+}
+
+export function ThemeButton(): VNode {
+    return <Button kind="quiet" icon="theme" label="Switch light and dark" onClick={flip} />;
+}
