@@ -1,0 +1,18 @@
+/*
+ * A backup is a folder that is root's alone. docs/operations.md says what it holds.
+ *
+ *     manifest.json   written last: each item's id and size, by shelf
+ *     data/           the database
+ *     keys/           the master key, unless master_key_dir keeps it apart
+ *     blobs/ workspaces/ layers/ disks/
+ */
+#pragma once
+
+#include "alcove/store/doc.h"
+
+#define BACKUP_MANIFEST "manifest.json"
+#define BACKUP_FORMAT 1
+
+/* Both need root and one thread, and print what an administrator should know of the result. */
+int backup_take(const json_t *options, const char *path, struct error *err);
+int backup_restore(const json_t *options, const char *path, struct error *err);

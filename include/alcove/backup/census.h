@@ -1,0 +1,11 @@
+/* Asking the database which files it names. Root never reads it: a child without privileges does.
+ */
+#pragma once
+
+#include "alcove/store/doc.h"
+
+/*
+ * Gives the rows of garbage_named_files. Unless `copy_dir` is -1, it also leaves a copy of the
+ * database there, as it was at that same moment.
+ */
+json_t *census_take(int data_dir, int copy_dir, struct error *err);

@@ -1,0 +1,19 @@
+/* What the daemon's first thread does while the others serve. */
+#pragma once
+
+#include "alcove/cli/manager.h"
+#include "alcove/http/server.h"
+
+struct vigil {
+    struct service *service;
+    struct server *server;
+    const struct manager *manager;
+    int signals;  /* a signalfd of those that stop the daemon */
+    int launcher; /* its socket */
+};
+
+/*
+ * Feeds the watchdog until a signal comes, and then lets runs end for the grace period. Fails as
+ * soon as the launcher has died.
+ */
+int vigil_keep(const struct vigil *vigil, struct error *err);

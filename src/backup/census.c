@@ -1,0 +1,103 @@
+#include "alcove/backup/census.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include "alcove/base/fs.h"
+#include "alcove/service/account.h"
+#include "alcove/service/garbage.h"
+#include "alcove/store/sql.h"
+
+#define REPORT_MAX ((size_t)1 << 30)
+
+/* Connections name their files by the current directory, so the copy is closed before it changes.
+ */
+static int copy_here(struct sql *source, struct error *err)
+{
+    AUTO(sql_close) struct sql *copy = sql_open(true, err);
+    sqlite3_backup *backup;
+    int outcome;
+
+    if (!copy || sql_script(copy, "PRAGMA journal_mode = OFF", err) < 0)
+        return -1;
+    backup = sqlite3_backup_init(copy->handle, "main", source->handle, "main");
+    outcome = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(copy->handle);
+    sqlite3_backup_finish(backup);
+    if (outcome != SQLITE_DONE)
+        return error_internal(err, "copy the database: %s", sqlite3_errstr(outcome));
+    return 0;
+}
+
+static int read_database(int data_dir, int copy_dir, int report, struct error *err)
+{
+    AUTO(sql_close) struct sql *source = NULL;
+    AUTO_JSON json_t *rows = json_array();
+    int result;
+
+    if (account_enter(data_dir, err) < 0 || !(source = sql_open(false, err)) ||
+        sql_script(source, "BEGIN", err) < 0 ||
+        sql_run(source, DB_QUERY(garbage_named_files), &(struct sql_result){.rows = rows}, err) < 0)
+        return -1;
+    if (copy_dir >= 0) {
+        result =
+            fchdir(copy_dir) < 0 ? error_errno(err, "enter the backup") : copy_here(source, err);
+        if (fchdir(data_dir) < 0)
+            return error_errno(err, "enter the data directory");
+        if (result < 0)
+            return -1;
+    }
+    AUTO_FREE char *text = json_dumps(rows, JSON_COMPACT);
+
+    return text ? fs_write_all(report, text, strlen(text), err)
+                : error_internal(err, "list the files");
+}
+
+/* What it leaves in `report` is the rows, or after a failure what went wrong. */
+static _Noreturn void become_reader(int data_dir, int copy_dir, int report)
+{
+    struct error err = {0}, unheard;
+
+    if (read_database(data_dir, copy_dir, report, &err) == 0)
+        _exit(0);
+    fs_write_all(report, err.detail, strlen(err.detail), &unheard);
+    _exit(1);
+}
+
+static int run_reader(int data_dir, int copy_dir, struct buf *said, struct error *err)
+{
+    AUTO_FD int report = memfd_create("census", MFD_CLOEXEC);
+    pid_t pid = report < 0 ? -1 : fork();
+    int status;
+
+    if (pid == 0)
+        become_reader(data_dir, copy_dir, report);
+    if (pid < 0 || waitpid(pid, &status, 0) < 0 || lseek(report, 0, SEEK_SET) < 0)
+        return error_errno(err, "read the database");
+    if (buf_read_fd(said, report, err) < 0)
+        return -1;
+    return status ? error_internal(err, "read the database: %s", buf_text(said)) : 0;
+}
+
+static int lend(int copy_dir, struct error *err)
+{
+    if (fs_remove_tree(copy_dir, DB_FILE, err) < 0)
+        return -1;
+    if (fchown(copy_dir, ACCOUNT_ID, ACCOUNT_ID) < 0)
+        return error_errno(err, "the backup needs a file system that keeps owners");
+    return 0;
+}
+
+json_t *census_take(int data_dir, int copy_dir, struct error *err)
+{
+    AUTO_BUF struct buf said = BUF_INIT(REPORT_MAX);
+    json_t *rows;
+
+    if ((copy_dir >= 0 && lend(copy_dir, err) < 0) ||
+        run_reader(data_dir, copy_dir, &said, err) < 0)
+        return NULL;
+    rows = json_loadb(buf_text(&said), said.length, 0, NULL);
+    if (!rows)
+        error_fill(err, ERROR_INTERNAL, "internal_error", "the list of files is malformed");
+    return rows;
+}

@@ -1,0 +1,155 @@
+#include "alcove/backup/place.h"
+
+#include <fcntl.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+
+#include "alcove/base/fs.h"
+#include "alcove/launcher/tree.h"
+
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+
+const char *const place_names[PLACE_TOP] = {
+    [PLACE_BLOBS] = "blobs",   [PLACE_WORKSPACES] = "workspaces",
+    [PLACE_LAYERS] = "layers", [PLACE_DISKS] = "disks",
+    [PLACE_DATA] = "data",     [PLACE_KEYS] = "keys",
+};
+
+static int open_in(struct place_set *place, enum place_folder folder, enum place_folder parent,
+                   bool make, struct error *err)
+{
+    const char *name = place_names[folder];
+
+    place->dir[folder] = make ? fs_make_dir(place->dir[parent], name, 0700, err)
+                              : fs_open_dir(place->dir[parent], name, err);
+    return place->dir[folder];
+}
+
+/* `path` is the administrator's choice, or NULL. */
+static int open_movable(struct place_set *place, enum place_folder folder, enum place_folder parent,
+                        const char *path, bool make, struct error *err)
+{
+    if (!path)
+        return open_in(place, folder, parent, make, err);
+    if (make)
+        return place->dir[folder] = fs_make_path(path, 0700, err);
+    place->dir[folder] = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return place->dir[folder] < 0 ? error_errno(err, "open %s", path) : 0;
+}
+
+int place_open_state(struct place_set *state, const json_t *options, bool make, struct error *err)
+{
+    if (open_in(state, PLACE_DATA, PLACE_TOP, make, err) < 0 ||
+        open_in(state, PLACE_LAYERS, PLACE_TOP, make, err) < 0 ||
+        open_in(state, PLACE_DISKS, PLACE_TOP, make, err) < 0 ||
+        open_in(state, PLACE_BLOBS, PLACE_DATA, make, err) < 0 ||
+        open_movable(state, PLACE_WORKSPACES, PLACE_DATA, doc_text(options, "workspace_dir"), make,
+                     err) < 0 ||
+        open_movable(state, PLACE_KEYS, PLACE_TOP, doc_text(options, "master_key_dir"), make, err) <
+            0)
+        return -1;
+    return 0;
+}
+
+int place_open_backup(struct place_set *backup, bool make, struct error *err)
+{
+    for (enum place_folder folder = 0; folder < PLACE_TOP; folder++)
+        if (open_in(backup, folder, PLACE_TOP, make, err) < 0)
+            return -1;
+    return 0;
+}
+
+void place_close(struct place_set *place)
+{
+    for (size_t i = 0; i < PLACE_FOLDERS; i++)
+        scope_close(&place->dir[i]);
+}
+
+int place_open_file(int dir, const char *name, struct error *err)
+{
+    AUTO_FD int file = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    struct stat facts, folder;
+
+    if (file < 0 || fstat(file, &facts) < 0 || fstat(dir, &folder) < 0)
+        return error_errno(err, "open %s", name);
+    /* Or the serving user could have root copy a file for it that it may not read. */
+    if (folder.st_uid != 0 && facts.st_uid != folder.st_uid && facts.st_nlink > 1)
+        return error_internal(err, "%s is a link to another user's file", name);
+    return S_ISREG(facts.st_mode) ? TAKE_FD(file)
+                                  : error_internal(err, "%s is no plain file", name);
+}
+
+/* Not copy_file_range(), which can't cross to another file system. Sets errno. */
+static bool copy_sparse(int from, int to, off_t size)
+{
+    off_t at = 0;
+
+    if (ioctl(to, FICLONE, from) == 0)
+        return true;
+    while ((at = lseek(from, at, SEEK_DATA)) >= 0) {
+        off_t end = lseek(from, at, SEEK_HOLE);
+
+        if (lseek(to, at, SEEK_SET) < 0)
+            return false;
+        while (at < end && sendfile(to, from, &at, (size_t)(end - at)) > 0)
+            continue;
+        if (at != end)
+            return false;
+    }
+    return errno == ENXIO && ftruncate(to, size) == 0;
+}
+
+int64_t place_copy_file(int file, int to_dir, const char *name, struct error *err)
+{
+    AUTO_FD int copy = -1;
+    struct stat facts;
+
+    if (fs_remove_tree(to_dir, name, err) < 0)
+        return -1;
+    copy = openat(to_dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    /* The sticky bit marks a disk that needs repair. */
+    if (copy < 0 || fstat(file, &facts) < 0 || !copy_sparse(file, copy, facts.st_size) ||
+        fchmod(copy, 0600 | (facts.st_mode & S_ISVTX)) < 0)
+        return error_errno(err, "copy %s", name);
+    return facts.st_size;
+}
+
+/* Owners, modes and the overlay's marks stay as they are. */
+static int64_t copy_layer(int from, int to, const char *id, struct error *err)
+{
+    const struct tree_rules rules = {.overlay = true, .most_bytes = UINT64_MAX};
+    AUTO(closedir) DIR *parts = fs_list(from, id, err);
+    AUTO_FD int copy = -1;
+    uint64_t size = 0;
+
+    if (!parts || fs_remove_tree(to, id, err) < 0 || (copy = fs_make_dir(to, id, 0700, err)) < 0)
+        return -1;
+    for (const struct dirent *part; (part = fs_next(parts));) {
+        uint64_t bytes = 0;
+
+        if (tree_copy(dirfd(parts), part->d_name, copy, part->d_name, &rules, &bytes, err) < 0)
+            return error_wrap(err, "the layer %s", id);
+        size += bytes;
+    }
+    return (int64_t)size;
+}
+
+int64_t place_copy(const struct place_set *from, const struct place_set *to,
+                   enum place_folder folder, const char *name, struct error *err)
+{
+    AUTO_FD int file = -1;
+
+    if (folder == PLACE_LAYERS)
+        return copy_layer(from->dir[folder], to->dir[folder], name, err);
+    file = place_open_file(from->dir[folder], name, err);
+    return file < 0 ? -1 : place_copy_file(file, to->dir[folder], name, err);
+}
+
+int place_sync(const struct place_set *place, struct error *err)
+{
+    for (size_t i = 0; i < PLACE_FOLDERS; i++)
+        if (syncfs(place->dir[i]) < 0)
+            return error_errno(err, "save the copies");
+    return 0;
+}

@@ -1,0 +1,47 @@
+/* `alcove backup` and `alcove restore`. */
+#include "alcove/backup/backup.h"
+
+#include <string.h>
+
+#include "alcove/cli/cli.h"
+#include "alcove/cli/flags.h"
+
+static const char backup_usage[] =
+    "Usage: alcove backup FOLDER [--config FILE] [--state-dir DIR]\n\n"
+    "Makes the new folder FOLDER, with the database, secrets, skills, attachments, artifacts,\n"
+    "persistent workspaces, snapshots, and the disks of sandboxes that are stopped. It needs "
+    "root,\n"
+    "and works whether or not the daemon is running. The templates are not in it.\n";
+
+static const char restore_usage[] =
+    "Usage: alcove restore FOLDER [--config FILE] [--state-dir DIR]\n\n"
+    "Fills a state directory that has no database from the backup in FOLDER. It needs root, and\n"
+    "the daemon must be stopped.\n";
+
+static int run(int argc, char **argv, const char *usage,
+               int (*work)(const json_t *, const char *, struct error *), struct error *err)
+{
+    AUTO_JSON json_t *options = NULL;
+    char *folder = NULL;
+    int proceed = flags_read_with_operand(argc, argv, usage, &options, &folder, err);
+
+    if (proceed <= 0)
+        return proceed;
+    if (!folder)
+        return error_set(err, ERROR_INVALID, CLI_USAGE, "name the backup's folder; see --help");
+    if (geteuid() != 0)
+        return error_set(err, ERROR_FORBIDDEN, "not_root", "only root may do this");
+    for (size_t length = strlen(folder); length > 1 && folder[length - 1] == '/'; length--)
+        folder[length - 1] = '\0';
+    return work(options, folder, err);
+}
+
+int cli_backup(int argc, char **argv, struct error *err)
+{
+    return run(argc, argv, backup_usage, backup_take, err);
+}
+
+int cli_restore(int argc, char **argv, struct error *err)
+{
+    return run(argc, argv, restore_usage, backup_restore, err);
+}

@@ -1,0 +1,340 @@
+/*
+ * `alcove serve`. The state directory:
+ *
+ *     lock       held for as long as the daemon lives
+ *     admin.key  root's: the first administrator's key, which may be deleted
+ *     disks/     root's: the sandboxes' disks
+ *     layers/    root's: installed skills and their system packages
+ *     data/      the serving user's: the database and the blobs
+ *     keys/      the serving user's: the master key, unless master_key_dir puts it elsewhere
+ */
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+
+#include "alcove/api/routes.h"
+#include "alcove/base/fs.h"
+#include "alcove/base/log.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/cli/cli.h"
+#include "alcove/cli/flags.h"
+#include "alcove/cli/vigil.h"
+#include "alcove/sandbox/local.h"
+#include "alcove/service/account.h"
+#include "alcove/service/key.h"
+#include "alcove/store/keyring.h"
+
+#define KEY_FILE "admin.key"
+#define CA_FILE_MAX (4U << 20)
+
+static const char usage[] =
+    "Usage: alcove serve [--config FILE] [--state-dir DIR] [--listen ADDR:PORT]\n\n"
+    "Runs the daemon until SIGTERM or SIGINT. It must be started as root.\n\n"
+    "  --config FILE       the configuration file; the other flags override it. Without it\n"
+    "                      and --state-dir, /etc/alcove/alcove.conf if that is there\n"
+    "  --state-dir DIR     where everything is kept (/var/lib/alcove)\n"
+    "  --listen ADDR:PORT  the API's address (127.0.0.1:8640); port 0 picks a free one\n";
+
+struct daemon {
+    json_t *options;
+    int state_dir, lock, data_dir, workspace_dir, key_dir, listener, signals;
+    struct launcher launcher;
+    struct manager manager;
+    char address[SERVER_ADDRESS_SIZE];
+    char first_key[KEY_SIZE]; /* empty if the file was deleted */
+    char *ca_pem;             /* NULL without gateway.ca_file */
+    char *key_path;
+    struct service *service;
+    struct server *server;
+};
+
+static int prepare_process(struct daemon *daemon, struct error *err)
+{
+    struct rlimit files;
+
+    log_use_json(text_equal(doc_text(daemon->options, "log.format"), "json"));
+    if (geteuid() != 0)
+        return error_set(err, ERROR_FORBIDDEN, "not_root",
+                         "it must be started as root, to build sandboxes; the process that serves "
+                         "the API then gives root up");
+    signal(SIGPIPE, SIG_IGN);
+    if (getrlimit(RLIMIT_NOFILE, &files) < 0 ||
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) < 0)
+        return error_errno(err, "raise the limit on open files");
+    return 0;
+}
+
+static int lock_state(struct daemon *daemon, struct error *err)
+{
+    const char *path = doc_text(daemon->options, "state_dir");
+
+    daemon->state_dir = fs_make_path(path, 0700, err);
+    if (daemon->state_dir < 0)
+        return -1;
+    daemon->lock =
+        openat(daemon->state_dir, "lock", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (daemon->lock >= 0 && flock(daemon->lock, LOCK_EX | LOCK_NB) == 0)
+        return 0;
+    if (errno == EWOULDBLOCK)
+        return error_set(
+            err, ERROR_CONFLICT, "state_in_use",
+            "another daemon is using %s; stop it, or give this one its own --state-dir", path);
+    return error_errno(err, "lock %s", path);
+}
+
+static int make_data_dir(struct daemon *daemon, struct error *err)
+{
+    daemon->data_dir = fs_make_dir(daemon->state_dir, "data", 0700, err);
+    if (daemon->data_dir < 0)
+        return -1;
+    if (fchown(daemon->data_dir, ACCOUNT_ID, ACCOUNT_ID) < 0 || fchmod(daemon->data_dir, 0700) < 0)
+        return error_errno(err, "give the data directory to the user id %d", ACCOUNT_ID);
+    return 0;
+}
+
+static int make_workspace_dir(struct daemon *daemon, struct error *err)
+{
+    const char *path = doc_text(daemon->options, "workspace_dir");
+
+    daemon->workspace_dir = path ? fs_make_path(path, 0700, err)
+                                 : fs_make_dir(daemon->data_dir, "workspaces", 0700, err);
+    if (daemon->workspace_dir < 0)
+        return -1;
+    if (fchown(daemon->workspace_dir, ACCOUNT_ID, ACCOUNT_ID) < 0)
+        return error_errno(err, "give the folder of workspaces to the user id %d", ACCOUNT_ID);
+    return 0;
+}
+
+/* Root may have put it back from a backup. Another file's hard link is not given away. */
+static int adopt_key_file(int dir, struct error *err)
+{
+    AUTO_FD int file = openat(dir, KEYRING_FILE, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    struct stat facts;
+
+    if (file < 0)
+        return errno == ENOENT ? 0 : error_errno(err, "open " KEYRING_FILE);
+    if (fstat(file, &facts) < 0 || !S_ISREG(facts.st_mode) ||
+        (facts.st_nlink > 1 && facts.st_uid != ACCOUNT_ID))
+        return error_set(err, ERROR_CONFLICT, "master_key_wrong",
+                         KEYRING_FILE " must be a plain file with no other name");
+    if (fchown(file, ACCOUNT_ID, ACCOUNT_ID) < 0 || fchmod(file, 0600) < 0)
+        return error_errno(err, "give " KEYRING_FILE " to the user id %d", ACCOUNT_ID);
+    return 0;
+}
+
+/* The serving user gets the folder, for rotations. With it must come nothing but the key. */
+static int make_key_dir(struct daemon *daemon, struct error *err)
+{
+    const char *path = doc_text(daemon->options, "master_key_dir");
+    AUTO(closedir) DIR *listing = NULL;
+    AUTO_FD int parent = -1;
+    int dir;
+
+    daemon->key_path =
+        path ? mem_strdup(path) : mem_printf("%s/keys", doc_text(daemon->options, "state_dir"));
+    dir = daemon->key_dir =
+        path ? fs_make_path(path, 0700, err) : fs_make_dir(daemon->state_dir, "keys", 0700, err);
+    if (dir < 0 || !(listing = fs_list(dir, ".", err)))
+        return -1;
+    for (const struct dirent *entry; (entry = fs_next(listing));)
+        if (!text_starts(entry->d_name, KEYRING_FILE) && !text_equal(entry->d_name, "lost+found"))
+            return error_field(err, "master_key_dir",
+                               "%s holds %s; the master key needs a folder of its own",
+                               daemon->key_path, entry->d_name);
+    if (fchown(dir, ACCOUNT_ID, ACCOUNT_ID) < 0 || fchmod(dir, 0700) < 0)
+        return error_errno(err, "give %s to the user id %d", daemon->key_path, ACCOUNT_ID);
+    /* No secret is sealed with a key that a power cut could take away with its folder. */
+    if ((parent = fs_open_dir(dir, "..", err)) < 0 || fsync(parent) < 0)
+        return error_errno(err, "save %s", daemon->key_path);
+    return adopt_key_file(dir, err);
+}
+
+/* Before the process holds any secret, since every sandbox begins as a copy of the launcher. */
+static int start_launcher(struct daemon *daemon, struct error *err)
+{
+    if (launcher_start(daemon->state_dir, doc_text(daemon->options, "template_dir"),
+                       &daemon->launcher, err) < 0)
+        return error_wrap(err, "cannot build sandboxes (`alcove doctor` says more)");
+    return 0;
+}
+
+static int bind_address(struct daemon *daemon, struct error *err)
+{
+    daemon->listener = server_listen(doc_text(daemon->options, "listen"), daemon->address, err);
+    return daemon->listener < 0 ? -1 : 0;
+}
+
+/*
+ * The file is durable before the database exists, and is read again at each start. So a crash
+ * before the database has learnt the key leaves it for the next start to finish.
+ */
+static int prepare_first_key(struct daemon *daemon, struct error *err)
+{
+    AUTO_BUF struct buf line = {.limit = 2 * KEY_SIZE, .secret = true};
+
+    if (faccessat(daemon->data_dir, DB_FILE, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT) {
+        key_generate(daemon->first_key);
+        buf_printf(&line, "%s\n", daemon->first_key);
+        if (fs_replace(daemon->state_dir, KEY_FILE, 0600, line.data, line.length, err) < 0)
+            return -1;
+        log_info("the system administrator's key is in %s/" KEY_FILE,
+                 doc_text(daemon->options, "state_dir"));
+    } else if (fs_read_file(daemon->state_dir, KEY_FILE, &line, &(struct error){0}) == 0 &&
+               line.length == KEY_SIZE) {
+        memcpy(daemon->first_key, line.data, KEY_SIZE - 1);
+    }
+    return 0;
+}
+
+/* As root, since the serving user may not be able to read it. */
+static int read_ca_file(struct daemon *daemon, struct error *err)
+{
+    const char *path = doc_text(daemon->options, "gateway.ca_file");
+    AUTO_FD int file = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    AUTO_BUF struct buf text = BUF_INIT(CA_FILE_MAX);
+
+    if (!path)
+        return 0;
+    if (file < 0)
+        return error_errno(err, "open gateway.ca_file, %s", path);
+    if (buf_read_fd(&text, file, err) < 0)
+        return error_wrap(err, "gateway.ca_file, %s", path);
+    daemon->ca_pem = buf_take(&text);
+    return 0;
+}
+
+/* Before any thread, so that they all inherit the mask. */
+static int catch_signals(struct daemon *daemon, struct error *err)
+{
+    sigset_t stopping;
+
+    sigemptyset(&stopping);
+    sigaddset(&stopping, SIGTERM);
+    sigaddset(&stopping, SIGINT);
+    sigprocmask(SIG_BLOCK, &stopping, NULL);
+    daemon->signals = signalfd(-1, &stopping, SFD_CLOEXEC);
+    return daemon->signals < 0 ? error_errno(err, "catch signals") : 0;
+}
+
+static int find_manager(struct daemon *daemon, struct error *err)
+{
+    return manager_connect(&daemon->manager, err);
+}
+
+static int give_up_root(struct daemon *daemon, struct error *err)
+{
+    scope_close(&daemon->state_dir);
+    return account_enter(daemon->data_dir, err);
+}
+
+static int open_service(struct daemon *daemon, struct error *err)
+{
+    daemon->service = service_open(daemon->options, daemon->data_dir,
+                                   *daemon->first_key ? daemon->first_key : NULL, err);
+    explicit_bzero(daemon->first_key, sizeof(daemon->first_key));
+    if (!daemon->service)
+        return -1;
+    return service_unlock(daemon->service, daemon->key_dir, daemon->key_path, err);
+}
+
+static int start_gateway(struct daemon *daemon, struct error *err)
+{
+    uint16_t port = (uint16_t)strtoul(strrchr(daemon->address, ':') + 1, NULL, 10);
+
+    return service_start_gateway(daemon->service, daemon->ca_pem, port, err);
+}
+
+static int start_sandboxes(struct daemon *daemon, struct error *err)
+{
+    const json_t *usual = doc_get(daemon->options, "system_default");
+    struct driver *driver = local_start(&daemon->launcher, daemon->service->gateway,
+                                        (unsigned)doc_int(daemon->options, "pool_size"),
+                                        doc_bool(usual, "enabled") ? usual : NULL, err);
+
+    return driver ? service_start(daemon->service, driver, TAKE_FD(daemon->workspace_dir), err)
+                  : -1;
+}
+
+static int start_server(struct daemon *daemon, struct error *err)
+{
+    daemon->server = server_start(daemon->service, api_routes, TAKE_FD(daemon->listener), err);
+    if (!daemon->server)
+        return -1;
+    log_info("listening on http://%s", daemon->address);
+    return 0;
+}
+
+static int await_stop(struct daemon *daemon, struct error *err)
+{
+    return vigil_keep(&(struct vigil){daemon->service, daemon->server, &daemon->manager,
+                                      daemon->signals, daemon->launcher.socket},
+                      err);
+}
+
+static int (*const steps[])(struct daemon *, struct error *) = {
+    /* As root, with one thread and no database. */
+    prepare_process,
+    lock_state,
+    start_launcher,
+    make_data_dir,
+    make_workspace_dir,
+    make_key_dir,
+    bind_address,
+    prepare_first_key,
+    read_ca_file,
+    catch_signals,
+    find_manager,
+    give_up_root,
+    /* Unprivileged. */
+    open_service,
+    start_gateway,
+    start_sandboxes,
+    start_server,
+    await_stop,
+};
+
+static void release(struct daemon *daemon)
+{
+    if (daemon->service)
+        service_interrupt(daemon->service);
+    server_stop(daemon->server);
+    service_close(daemon->service);
+    launcher_stop(&daemon->launcher);
+    scope_close(&daemon->workspace_dir);
+    scope_close(&daemon->key_dir);
+    free(daemon->key_path);
+    free(daemon->ca_pem);
+    json_decref(daemon->options);
+    scope_close(&daemon->manager.socket);
+    scope_close(&daemon->signals);
+    scope_close(&daemon->listener);
+    scope_close(&daemon->data_dir);
+    scope_close(&daemon->state_dir);
+    scope_close(&daemon->lock);
+}
+
+int cli_serve(int argc, char **argv, struct error *err)
+{
+    __attribute__((cleanup(release))) struct daemon daemon = {.state_dir = -1,
+                                                              .lock = -1,
+                                                              .data_dir = -1,
+                                                              .workspace_dir = -1,
+                                                              .key_dir = -1,
+                                                              .launcher = LAUNCHER_NONE,
+                                                              .manager.socket = -1,
+                                                              .listener = -1,
+                                                              .signals = -1};
+    int proceed = flags_read(argc, argv, usage, &daemon.options, err);
+
+    if (proceed <= 0)
+        return proceed;
+    for (size_t i = 0; i < COUNT_OF(steps); i++)
+        if (steps[i](&daemon, err) < 0)
+            return -1;
+    return 0;
+}
