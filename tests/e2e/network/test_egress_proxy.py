@@ -1,0 +1,45 @@
+"""A company's upstream proxy."""
+
+from support.egress import Sandbox, rule
+from support.internet import ALLOWED, PRIVATE, PROXY
+from support.sites import ECHO_PORT, PROXY_LOGIN, PROXY_PORT
+
+URL = f"http://{PROXY_LOGIN}@{PROXY}:{PROXY_PORT}"
+
+
+def test_the_proxy_is_given_the_address_that_was_checked(internet, daemon_with):
+    daemon = daemon_with(proxy=URL, proxy_bypass=["*.private.test"], ca_file=str(internet.ca_file))
+    sandbox = Sandbox(daemon.new_workspace(), "mirror.private.test", default="allow_public")
+    sandbox.fetches("https://allowed.test/")
+    sandbox.fetches("https://mirror.private.test/")
+    sandbox.is_refused("https://private.test/", "private address")
+    sandbox.is_refused("https://proxied.test/", "gateway.proxy_resolves", code="egress_failed")
+    sandbox.is_refused("allowed.test:9", "403", code="egress_failed")
+    assert sandbox.run(f"head -c3 </dev/tcp/allowed.test/{ECHO_PORT}")["stdout"] == "220"
+    sandbox.post("attachments", {"url": "https://allowed.test/a.txt"})
+
+    ports = 443, 9, ECHO_PORT, 443
+    assert internet.arrivals("proxy") == [f"CONNECT {ALLOWED}:{port}" for port in ports]
+    assert internet.arrivals("tcp").count(f"{PRIVATE}:443") == 1
+
+
+def test_a_proxy_can_be_trusted_to_resolve_names(internet, daemon_with):
+    daemon = daemon_with(proxy=URL, proxy_resolves=True, ca_file=str(internet.ca_file))
+    rules = [rule("api.proxied.test", Authorization="Bearer sesame")]
+    sandbox = Sandbox(daemon.new_workspace(), "proxied.test", "*.proxied.test", http_rules=rules)
+    for url in "https://proxied.test/", "https://api.proxied.test/", "http://proxied.test/a":
+        sandbox.fetches(url)
+    sandbox.is_refused("https://denied.test/", "denied.test")
+    for url in "https://proxied.test/b", "http://proxied.test/c":
+        sandbox.post("attachments", {"url": url})
+
+    assert internet.arrivals("proxy") == [
+        "CONNECT proxied.test:443",
+        "CONNECT api.proxied.test:443",
+        "GET http://proxied.test/a",
+        "CONNECT proxied.test:443",
+        "GET http://proxied.test/c",
+    ]
+    assert not internet.arrivals("dns")
+    sent = [item.headers for item in internet.log if item.kind == "http"]
+    assert not any("Proxy-Authorization" in headers for headers in sent)

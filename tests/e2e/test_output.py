@@ -1,0 +1,163 @@
+"""A run's output: cut to size, always UTF-8, live, and cheap however much there is."""
+
+import pathlib
+import re
+
+import pytest
+from support import Conversation, output
+
+MARKER = re.compile(r"\n\[\.\.\. (\d+) characters left out \.\.\.\]\n")
+
+
+def numbers(count):
+    return "".join(f"{n}\n" for n in range(1, count + 1))
+
+
+def check_cut(cut, whole):
+    start, left_out, end = MARKER.split(cut)
+    assert start and end and whole.startswith(start) and whole.endswith(end)
+    assert len(start) + int(left_out) + len(end) == len(whole)
+
+
+def text_of(events, stream):
+    return "".join(event.data["text"] for event in events if event.name == stream)
+
+
+@pytest.mark.parametrize("stream, most", [("stdout", 8000), ("stderr", 2000)])
+def test_a_reply_has_the_start_and_the_end_of_long_output(conversation, stream, most):
+    def echo(text, **fields):
+        run = conversation.run(f"cat >/dev/{stream}", stdin=text, **fields)
+        assert run[f"{stream}_truncated"] == (run[stream] != text)
+        return run[stream]
+
+    fits = ("a中😀é" * most)[:most]
+    assert echo(fits) == fits
+    for whole in (fits + "!", numbers(30_000), fits * 300):
+        cut = echo(whole)
+        assert most - 10 <= len(cut) <= most
+        check_cut(cut, whole)
+    assert echo(numbers(30_000), **{f"max_{stream}_chars": 200_000}) == numbers(30_000)
+    assert echo("start end", **{f"max_{stream}_chars": 3}) == "end"
+    assert echo("anything", **{f"max_{stream}_chars": 0}) == ""
+
+
+def test_a_traceback_survives_a_noisy_program(conversation):
+    run = conversation.python("import sys\nprint('noise\\n' * 10**6, file=sys.stderr)\n{}['key']")
+    assert run["stderr_truncated"] and "{}['key']" in run["stderr"]
+    assert run["stderr"].startswith("noise\n") and run["stderr"].endswith("KeyError: 'key'\n")
+
+
+def test_a_trace_keeps_a_megabyte_whole_and_the_ends_of_more(conversation):
+    def trace(text):
+        return conversation.get(f"runs/{conversation.run('cat', stdin=text)['id']}")["stdout"]
+
+    assert trace("x" * 2**20) == "x" * 2**20
+    cut = trace(numbers(500_000))
+    check_cut(cut, numbers(500_000))
+    assert 768 * 1024 <= len(cut) <= 2**20
+
+
+def test_output_is_valid_utf8_whatever_the_bytes_and_wherever_they_are_split(conversation):
+    data = (
+        "aé中😀\0\x1b\u2028\r\n".encode() + b"\xff\xc0\xaf\xed\xa0\x80\xe4\xb8z\xf4\x90\xf0\x9f\x98"
+    )
+    # Each byte is written once the daemon has taken the one before out of the pipe.
+    code = f"""if True:
+        import fcntl, os, termios, time
+        for byte in {data!r}:
+            os.write(1, bytes([byte]))
+            while any(fcntl.ioctl(1, termios.FIONREAD, bytes(4))):
+                time.sleep(0.001)"""
+    with conversation.events("POST", "runs", {"language": "python", "code": code}) as stream:
+        events = list(stream)
+    expected = data.decode(errors="replace")
+    assert text_of(events, "stdout") == output(events[-1].data) == expected
+    assert conversation.get(f"runs/{events[0].data['id']}")["stdout"] == expected
+
+
+@pytest.mark.parametrize(
+    "language, code",
+    [
+        ("bash", "echo one; until [ -e go ]; do sleep 0.01; done; echo two >&2"),
+        (
+            "python",
+            "import os, sys, time\nprint('one')\n"
+            "while not os.path.exists('go'): time.sleep(0.01)\nprint('two', file=sys.stderr)",
+        ),
+        (
+            "node",
+            "console.log('one');\nwhile (!require('fs').existsSync('go'))"
+            " await new Promise((wake) => setTimeout(wake, 10));\nconsole.error('two')",
+        ),
+    ],
+    ids=["bash", "python", "node"],
+)
+def test_events_carry_output_while_the_run_goes_on(conversation, language, code):
+    with conversation.events("POST", "runs", {"language": language, "code": code}) as stream:
+        events = [next(stream), next(stream)]
+        assert [event.name for event in events] == ["run", "stdout"]
+        conversation.put("files/go", data=b"")
+        events += stream
+    assert (text_of(events, "stdout"), text_of(events, "stderr")) == ("one\n", "two\n")
+    name, result = events[-1]
+    assert (name, result["id"], output(result)) == ("result", events[0].data["id"], "one\n")
+    conversation.daemon.contract.validate(result, "Run")
+
+
+def test_events_carry_all_of_several_megabytes(conversation):
+    request = {"command": "seq 700000 >&2 & yes 中文😀 | head -n 400000; wait"}
+    with conversation.events("POST", "runs", request) as stream:
+        events = list(stream)
+    assert text_of(events, "stdout") == "中文😀\n" * 400_000
+    assert text_of(events, "stderr") == numbers(700_000)
+    assert events[-1].data["stdout_truncated"]
+
+
+def test_a_run_can_be_followed_from_its_start_by_those_who_come_later(conversation):
+    path = conversation.start("echo one; until [ -e go ]; do sleep 0.01; done; echo two")
+    with conversation.events("GET", path) as first, conversation.events("GET", path) as second:
+        conversation.put("files/go", data=b"")
+        followed = [list(first), list(second)]
+    with conversation.events("GET", path) as afterwards:
+        followed.append(list(afterwards))
+    for events in followed:
+        assert text_of(events, "stdout") == output(events[-1].data) == "one\ntwo\n"
+
+
+def test_a_follower_who_stops_reading_holds_nothing_up_and_is_told_of_the_gap(conversation):
+    request = {"command": "yes 0123456789 | head -c 40000000; echo end"}
+    with conversation.events("POST", "runs", request) as stream:
+        output(conversation.finish(f"runs/{next(stream).data['id']}"))
+        text = text_of(stream, "stdout")
+    assert "\n[... output left out ...]\n" in text and text.endswith("end\n")
+
+
+def test_a_refusal_is_a_problem_also_for_a_client_that_wants_events(conversation):
+    conversation.patch("", {"run_code": False})
+    conversation.run("true", headers={"Accept": "text/event-stream"}, expect="code_execution_off")
+
+
+def test_an_endless_flood_ends_on_time(conversation):
+    run = conversation.run("cat /dev/urandom & yes >&2", timeout_s=0.3)
+    assert run["status"] == "timed_out" and len(run["stdout"]) <= 8000
+    assert conversation.sh("yes >&2 & echo ok") == "ok\n"
+
+
+def peak_memory_mb(daemon):
+    """Of the process that was started and its children, one of which serves."""
+    pid = daemon.process.pid
+    pids = [pid, *pathlib.Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+    statuses = (pathlib.Path(f"/proc/{each}/status").read_text() for each in pids)
+    return sum(int(kb) for text in statuses for kb in re.findall(r"VmHWM:\s+(\d+)", text)) / 1024
+
+
+def test_floods_and_large_files_cost_the_daemon_no_memory(new_daemon):
+    daemon = new_daemon("pool_size = 0")
+    conversation = Conversation(daemon.new_workspace())
+    conversation.sh("true")
+    before = peak_memory_mb(daemon)
+    run = conversation.run("yes | head -c 500M; head -c 200M /dev/zero >&2; echo end")
+    assert output(run).endswith("y\nend\n")
+    conversation.put("files/big", data=(bytes(2**20) for _ in range(100)))
+    assert len(conversation.get("files/big").body) == 100 * 2**20
+    assert peak_memory_mb(daemon) - before < 50

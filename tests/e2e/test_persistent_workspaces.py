@@ -1,0 +1,152 @@
+"""/workspace outlasts its sandbox, on storage of its own."""
+
+import os
+
+import pytest
+from support import Conversation, host, notices, output, states, wait_for
+from support.states import SECOND_H, await_state, state
+
+TREE = r"""
+mkdir -p empty/deeper "with space" private
+echo a >script; chmod 4751 script; ln script hard; ln -s script soft; ln -s /etc/missing dangling
+echo b >"with space/Отчёт 一.txt"; echo c >"$(printf 'line\nbreak \377')"; echo d >private/none
+chown 1000:100 private/none; chmod 0 private/none; chmod 1700 private; mkfifo pipe
+truncate -s 1G sparse; echo end >>sparse; : >nothing
+long=$(printf %0200d 0); mkdir -p $long/$long; echo e >$long/$long/$long
+python3 -Sc "import os, socket; os.setxattr('script', 'user.note', b'kept')
+socket.socket(socket.AF_UNIX).bind('socket')"
+touch -d '2001-02-03 04:05:06.789' script empty; touch -hd 1969-01-01 soft
+"""
+DESCRIBE = r"""
+find . -mindepth 1 ! -type s ! -type d -printf '%p %y %m %U:%G %n %s %T@ %l\n' | sort | md5sum
+find . -mindepth 1 -type d -printf '%p %m %U:%G %T@\n' | sort
+find . -type f -size -9 -print0 | sort -z | xargs -0 cat; tail -c4 sparse
+python3 -Sc "import os; print(os.getxattr('script', 'user.note'), os.stat('sparse').st_blocks < 99)"
+"""
+
+
+def persistent(**fields):
+    return {"persistent_workspace": {"enabled": True, "idle_s": 0.05} | fields}
+
+
+def freed(chat):
+    """Waits until only the saved workspace is left, and gives when that was copied."""
+    await_state(chat, "none")
+    return states.inspected(chat)["saved_at"]
+
+
+def test_modes_times_links_and_empty_folders_are_kept(new_conversation):
+    chat = new_conversation(**persistent())
+    before = chat.sh(f"set -e{TREE}{DESCRIBE}")
+    assert "./empty/deeper 755" in before and before.endswith("b'kept' True\n")
+
+    freed(chat)
+    run = chat.run(DESCRIBE)
+    assert (output(run), notices(run)) == (before, ["workspace_restored"])
+
+
+def test_programs_and_what_is_outside_it_are_not_kept(new_conversation):
+    chat = new_conversation(**persistent())
+    chat.sh("echo kept >file; touch /usr/local/bin/installed")
+    background = chat.start("sleep 300")
+
+    freed(chat)
+    assert chat.finish(background)["status"] == "interrupted"
+    assert chat.sh("cat file; test ! -e /usr/local/bin/installed && ! pgrep sleep") == "kept\n"
+
+
+def test_an_unchanged_one_is_not_copied_again_but_any_change_is(new_conversation):
+    chat = new_conversation(**persistent())
+    chat.sh("echo one >file; touch -d 2001-01-01 file")
+    saved_at = freed(chat)
+    chat.sh("cat file; ls -R; touch /tmp/elsewhere")
+    assert freed(chat) == saved_at
+
+    chat.sh("echo two >file; touch -d 2001-01-01 file")
+    assert freed(chat) > saved_at
+    assert chat.sh("cat file; rm file") == "two\n"
+    freed(chat)
+    chat.get("files/file", expect="not_found")
+
+
+def test_attachments_follow_while_it_has_no_sandbox(new_conversation):
+    chat = new_conversation(**persistent())
+    for name in "edited", "deleted":
+        chat.put(f"attachments/{name}", data=b"old\n")
+    chat.sh("echo new >uploads/edited")
+    freed(chat)
+    chat.delete("attachments/deleted")
+    chat.put("attachments/added", data=b"late\n")
+
+    assert chat.sh("cd uploads; grep . *") == "added:late\nedited:new\n"
+
+
+def test_on_idle_pause_keeps_its_memory_and_saves_it_too(new_conversation):
+    chat = new_conversation(**persistent(on_idle="pause"))
+    states.resident(chat)
+
+    await_state(chat, "paused")
+    assert states.inspected(chat)["saved_at"] and states.count(chat) == 2
+
+
+def test_it_outlasts_the_deletion_of_a_paused_disk(new_conversation):
+    chat = new_conversation(**persistent(on_idle="pause"), delete_paused_after_h=0.05 * SECOND_H)
+    chat.sh("echo kept >file")
+    freed(chat)
+    assert chat.get("files/file").body == b"kept\n"
+
+
+def test_turning_it_on_or_off_loses_no_workspace(workspace, new_conversation):
+    brief = {"delete_paused_after_h": 0.05 * SECOND_H}
+    for was_on in False, True:
+        chat = new_conversation(**persistent(enabled=was_on, idle_s=900, on_idle="pause"), **brief)
+        chat.sh("echo kept >file")
+        workspace.patch(f"configs/{chat.id}", persistent(enabled=not was_on, on_idle="pause"))
+        chat.post("stop")
+        assert freed(chat) and chat.sh("cat file") == "kept\n"
+
+
+class TestOnSeparateStorage:
+    @pytest.fixture(autouse=True)
+    def start(self, new_daemon, tmp_path):
+        self.store = tmp_path / "store"
+        self.daemon = new_daemon(f"pool_size = 0\nworkspace_dir = {self.store}")
+        self.workspace = self.daemon.new_workspace()
+        self.workspace.put("configs/kept", persistent())
+        self.chat = Conversation(self.workspace)
+
+    def test_destroy_frees_the_whole_sandbox_until_the_conversation_is_deleted(self):
+        self.chat.sh("echo kept >file")
+        freed(self.chat)
+        wait_for(lambda: not states.stored(self.daemon) | {*host.loop_devices(self.daemon)})
+        assert not host.processes(self.daemon, "alcove-keeper")
+        assert len(os.listdir(self.store)) == 1 and self.chat.get()["expires_at"] is None
+
+        self.daemon.kill()
+        self.daemon.start()
+        assert self.chat.sh("cat file; touch other") == "kept\n"
+        freed(self.chat)
+        wait_for(lambda: len(os.listdir(self.store)) == 1, "the older copy to go")
+        self.chat.delete()
+        wait_for(lambda: not os.listdir(self.store), "the copy to go")
+
+    def test_the_disk_stays_until_the_copy_is_made(self):
+        self.store.chmod(0o500)
+        self.chat.sh("echo kept >file")
+        wait_for(lambda: "save the persistent workspace" in self.daemon.log)
+        assert state(self.chat) == "stopped" and len(states.disks(self.daemon)) == 1
+
+        self.store.chmod(0o700)
+        assert freed(self.chat) and self.chat.sh("cat file") == "kept\n"
+
+    def test_a_copy_that_cannot_be_read_gives_an_error_and_never_an_empty_workspace(self):
+        self.chat.sh(f"echo kept >file; {states.write(1)}")
+        freed(self.chat)
+        (archive,) = self.store.iterdir()
+        whole = archive.read_bytes()
+
+        for damaged in whole[: len(whole) // 2], b"", whole[:1536] + b"garbled" + whole[1543:]:
+            archive.write_bytes(damaged)
+            self.chat.run("true", expect="workspace_unavailable")
+        archive.write_bytes(whole)
+        assert self.chat.sh("cat file") == "kept\n"
