@@ -19,7 +19,7 @@ NPM_FOLDERS := src/ui etc/lint tests/clients
 
 .PHONY: deps
 deps:
-	@$(DEPS) build pages run test clients package browser lint vm bench
+	@$(DEPS) build pages run test clients package browser lint fuzz vm bench
 	@$(MAKE) --no-print-directory --silent $(NPM_FOLDERS:=/node_modules/.package-lock.json)
 
 %/node_modules/.package-lock.json: %/package-lock.json

@@ -9,6 +9,7 @@
 #include "alcove/service/capacity.h"
 #include "alcove/service/config.h"
 #include "alcove/service/listen.h"
+#include "alcove/service/storage.h"
 #include "alcove/store/conf.h"
 
 static int check_system_default(json_t **value, struct error *err)
@@ -159,6 +160,7 @@ const struct field options_fields[] = {
           .fields = limit_fields),
     FIELD("capacity", OBJECT, "What all sandboxes may take together.",
           .fields = capacity_host_fields),
+    FIELD("storage", OBJECT, "Where people's files are kept.", .fields = storage_fields),
     FIELD("http", OBJECT, "The API's connections.", .fields = http_fields),
     FIELD("previews", OBJECT, "The way in to servers in the sandboxes.",
           .fields = preview_option_fields),

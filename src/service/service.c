@@ -17,6 +17,7 @@
 #include "alcove/service/master.h"
 #include "alcove/service/monitor.h"
 #include "alcove/service/retention.h"
+#include "alcove/service/storage.h"
 #include "alcove/service/task.h"
 #include "alcove/service/terminal.h"
 #include "alcove/service/trace.h"
@@ -84,6 +85,7 @@ int service_start_gateway(struct service *service, const char *ca_pem, uint16_t 
     if (!authority)
         return -1;
     service->api_port = api_port;
+    service->ca_pem = ca_pem;
     options.log_data = service->traffic = traffic_start(service->db, err);
     service->gateway = service->traffic ? gateway_start(&options, err) : NULL;
     return service->gateway ? 0 : -1;
@@ -102,13 +104,9 @@ static int read_boot(struct service *service, struct error *err)
 int service_start(struct service *service, struct driver *driver, int workspace_dir,
                   struct error *err)
 {
-    int blob_dir = fs_make_dir(service->data_dir, "blobs", 0700, err);
-
     service->driver = driver;
-    service->workspaces = blob_store_in(workspace_dir);
-    if (blob_dir < 0)
+    if (storage_open(service, workspace_dir, err) < 0)
         return -1;
-    service->blobs = blob_store_in(blob_dir);
     service->computers = computer_new_registry();
     service->runs = run_new_registry();
     service->terminals = terminal_new_registry();

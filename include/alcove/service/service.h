@@ -16,6 +16,7 @@ struct service {
     char boot[SERVICE_BOOT_SIZE]; /* tells this boot of the host from others */
     unsigned char link_key[32];
     uint16_t api_port;
+    const char *ca_pem;   /* the text of gateway.ca_file, or NULL */
     atomic_bool draining; /* it will stop soon, and takes no new run */
     atomic_bool stopping;
     struct tally tally;
