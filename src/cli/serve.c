@@ -23,6 +23,7 @@
 #include "alcove/base/text.h"
 #include "alcove/cli/cli.h"
 #include "alcove/cli/flags.h"
+#include "alcove/cli/lockdown.h"
 #include "alcove/cli/vigil.h"
 #include "alcove/sandbox/local.h"
 #include "alcove/service/account.h"
@@ -229,7 +230,7 @@ static int find_manager(struct daemon *daemon, struct error *err)
 static int give_up_root(struct daemon *daemon, struct error *err)
 {
     scope_close(&daemon->state_dir);
-    return account_enter(daemon->data_dir, err);
+    return account_enter(daemon->data_dir, err) < 0 ? -1 : lockdown_enter(err);
 }
 
 static int open_service(struct daemon *daemon, struct error *err)
@@ -290,7 +291,7 @@ static int (*const steps[])(struct daemon *, struct error *) = {
     catch_signals,
     find_manager,
     give_up_root,
-    /* Unprivileged. */
+    /* Unprivileged, and under the filter. */
     open_service,
     start_gateway,
     start_sandboxes,
