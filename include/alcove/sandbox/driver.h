@@ -20,6 +20,8 @@
 #define SANDBOX_MAX_PORTS 64
 #define SANDBOX_SKILLS "/workspace/skills"
 #define SANDBOX_MAX_SKILLS 1000
+/* Begins the id of a disk or a layer that has no file on this host. */
+#define SANDBOX_REMOTE_PREFIX "r"
 
 struct driver {
     const struct driver_ops *ops;
