@@ -15,12 +15,21 @@ TEMPLATE_FLAGS ?= $(if $(ALCOVE_TEMPLATE_DIR),--template-dir '$(ALCOVE_TEMPLATE_
 prepare = $(DEPS) build pages run $(1) && $(MAKE) $(SUBMAKE_FLAGS) all && \
 	$(MAKE) --no-print-directory template
 
+# The API's TLS is that of libmicrohttpd's library.
+PACKAGES += gnutls
+
+# Servers' programs that the tests run. Every build folder shares them.
+UNPACKED := build/unpacked/usr/sbin/nginx
+
 NPM_FOLDERS := src/ui etc/lint tests/clients
 
 .PHONY: deps
 deps:
 	@$(DEPS) build pages run test clients package browser lint fuzz vm bench
-	@$(MAKE) --no-print-directory --silent $(NPM_FOLDERS:=/node_modules/.package-lock.json)
+	@$(MAKE) --no-print-directory --silent $(NPM_FOLDERS:=/node_modules/.package-lock.json) $(UNPACKED)
+
+$(UNPACKED):
+	etc/scripts/unpack unpacked build/unpacked
 
 %/node_modules/.package-lock.json: %/package-lock.json
 	cd $* && npm ci --include=dev --ignore-scripts --no-audit --no-fund --loglevel=error

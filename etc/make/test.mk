@@ -9,7 +9,7 @@ test:
 	@$(MAKE) --no-print-directory test-e2e
 
 test-e2e: $(BUILD)/alcove tests/clients/node_modules/.package-lock.json
-test-e2e: tests/clients/vite/node_modules/.package-lock.json
+test-e2e: tests/clients/vite/node_modules/.package-lock.json $(UNPACKED)
 	$(WITH_ALCOVE) $(PYTEST) -n 2 $(or $(TESTS),tests/e2e)
 
 # These templates take a minute or two to build, and 5 GB.

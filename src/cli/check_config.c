@@ -3,11 +3,21 @@
 
 #include "alcove/cli/cli.h"
 #include "alcove/cli/flags.h"
+#include "alcove/cli/porter.h"
+#include "alcove/service/options.h"
 
 static const char usage[] =
     "Usage: alcove check-config [--config FILE]\n\n"
     "Reads the configuration file as the daemon would, and names the line of the first mistake.\n"
-    "It changes nothing. Without --config, the file is /etc/alcove/alcove.conf.\n";
+    "It also checks the TLS certificate and its key, and changes nothing. Without --config, the\n"
+    "file is /etc/alcove/alcove.conf.\n";
+
+static int check_tls(const json_t *options, struct error *err)
+{
+    AUTO(tls_release) struct tls_identity *identity = porter_fetch_unaided(options, err);
+
+    return identity ? tls_check_dates(identity, err) : -1;
+}
 
 int cli_check_config(int argc, char **argv, struct error *err)
 {
@@ -22,6 +32,8 @@ int cli_check_config(int argc, char **argv, struct error *err)
                          "there is no file to check; name one with --config");
     if (ca_file && access(ca_file, R_OK) < 0)
         return error_errno(err, "open gateway.ca_file, %s", ca_file);
+    if (options_use_tls(options) && check_tls(options, err) < 0)
+        return -1;
     printf("%s has no mistakes.\n", doc_text(options, "config_file"));
     return 0;
 }

@@ -28,6 +28,7 @@
 #include "alcove/sandbox/local.h"
 #include "alcove/service/account.h"
 #include "alcove/service/key.h"
+#include "alcove/service/options.h"
 #include "alcove/store/keyring.h"
 
 #define KEY_FILE "admin.key"
@@ -35,7 +36,8 @@
 
 static const char usage[] =
     "Usage: alcove serve [--config FILE] [--state-dir DIR] [--listen ADDR:PORT]\n\n"
-    "Runs the daemon until SIGTERM or SIGINT. It must be started as root.\n\n"
+    "Runs the daemon until SIGTERM or SIGINT. It must be started as root. With TLS, SIGHUP\n"
+    "reloads the certificate.\n\n"
     "  --config FILE       the configuration file; the other flags override it. Without it\n"
     "                      and --state-dir, /etc/alcove/alcove.conf if that is there\n"
     "  --state-dir DIR     where everything is kept (/var/lib/alcove)\n"
@@ -46,6 +48,8 @@ struct daemon {
     int state_dir, lock, data_dir, workspace_dir, key_dir, listener, signals;
     struct launcher launcher;
     struct manager manager;
+    struct porter porter;
+    struct tls_identity *identity; /* the first certificate, until the server has it */
     char address[SERVER_ADDRESS_SIZE];
     char first_key[KEY_SIZE]; /* empty if the file was deleted */
     char *ca_pem;             /* NULL without gateway.ca_file */
@@ -212,13 +216,16 @@ static int read_ca_file(struct daemon *daemon, struct error *err)
 /* Before any thread, so that they all inherit the mask. */
 static int catch_signals(struct daemon *daemon, struct error *err)
 {
-    sigset_t stopping;
+    sigset_t caught;
 
-    sigemptyset(&stopping);
-    sigaddset(&stopping, SIGTERM);
-    sigaddset(&stopping, SIGINT);
-    sigprocmask(SIG_BLOCK, &stopping, NULL);
-    daemon->signals = signalfd(-1, &stopping, SFD_CLOEXEC);
+    sigemptyset(&caught);
+    sigaddset(&caught, SIGTERM);
+    sigaddset(&caught, SIGINT);
+    /* Otherwise it means that the terminal has closed. */
+    if (options_use_tls(daemon->options) || daemon->manager.socket >= 0)
+        sigaddset(&caught, SIGHUP);
+    sigprocmask(SIG_BLOCK, &caught, NULL);
+    daemon->signals = signalfd(-1, &caught, SFD_CLOEXEC);
     return daemon->signals < 0 ? error_errno(err, "catch signals") : 0;
 }
 
@@ -227,10 +234,30 @@ static int find_manager(struct daemon *daemon, struct error *err)
     return manager_connect(&daemon->manager, err);
 }
 
+static int start_porter(struct daemon *daemon, struct error *err)
+{
+    return porter_start(&daemon->porter, daemon->options, err);
+}
+
 static int give_up_root(struct daemon *daemon, struct error *err)
 {
     scope_close(&daemon->state_dir);
     return account_enter(daemon->data_dir, err) < 0 ? -1 : lockdown_enter(err);
+}
+
+/* A clock that is wrong after a boot must not keep the daemon from starting. */
+static int read_certificate(struct daemon *daemon, struct error *err)
+{
+    struct error doubt;
+
+    if (!options_use_tls(daemon->options))
+        return 0;
+    daemon->identity = porter_fetch(&daemon->porter, err);
+    if (!daemon->identity)
+        return -1;
+    if (tls_check_dates(daemon->identity, &doubt) < 0)
+        log_warn("%s, so clients will refuse it", doubt.detail);
+    return 0;
 }
 
 static int open_service(struct daemon *daemon, struct error *err)
@@ -263,17 +290,20 @@ static int start_sandboxes(struct daemon *daemon, struct error *err)
 
 static int start_server(struct daemon *daemon, struct error *err)
 {
-    daemon->server = server_start(daemon->service, api_routes, TAKE_FD(daemon->listener), err);
+    AUTO(tls_release) struct tls_identity *identity = TAKE(daemon->identity);
+
+    daemon->server = server_start_with_tls(daemon->service, api_routes, TAKE_FD(daemon->listener),
+                                           identity, err);
     if (!daemon->server)
         return -1;
-    log_info("listening on http://%s", daemon->address);
+    log_info("listening on %s://%s", identity ? "https" : "http", daemon->address);
     return 0;
 }
 
 static int await_stop(struct daemon *daemon, struct error *err)
 {
     return vigil_keep(&(struct vigil){daemon->service, daemon->server, &daemon->manager,
-                                      daemon->signals, daemon->launcher.socket},
+                                      &daemon->porter, daemon->signals, daemon->launcher.socket},
                       err);
 }
 
@@ -286,12 +316,14 @@ static int (*const steps[])(struct daemon *, struct error *) = {
     make_workspace_dir,
     make_key_dir,
     bind_address,
+    find_manager,
+    catch_signals,
+    start_porter,
     prepare_first_key,
     read_ca_file,
-    catch_signals,
-    find_manager,
     give_up_root,
     /* Unprivileged, and under the filter. */
+    read_certificate,
     open_service,
     start_gateway,
     start_sandboxes,
@@ -306,6 +338,8 @@ static void release(struct daemon *daemon)
     server_stop(daemon->server);
     service_close(daemon->service);
     launcher_stop(&daemon->launcher);
+    porter_stop(&daemon->porter);
+    tls_release(daemon->identity);
     scope_close(&daemon->workspace_dir);
     scope_close(&daemon->key_dir);
     free(daemon->key_path);
@@ -328,6 +362,7 @@ int cli_serve(int argc, char **argv, struct error *err)
                                                               .key_dir = -1,
                                                               .launcher = LAUNCHER_NONE,
                                                               .manager.socket = -1,
+                                                              .porter.socket = -1,
                                                               .listener = -1,
                                                               .signals = -1};
     int proceed = flags_read(argc, argv, usage, &daemon.options, err);

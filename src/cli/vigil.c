@@ -1,6 +1,7 @@
 #include "alcove/cli/vigil.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <sys/signalfd.h>
 
 #include "alcove/base/clock.h"
@@ -12,7 +13,27 @@
 /* For replies that are on their way. A stream or a WebSocket may never end by itself. */
 #define LAST_REPLIES_MS 2000
 
-/* Gives 1 for a signal, and 0 at the deadline. */
+static void reload(const struct vigil *vigil)
+{
+    AUTO(tls_release) struct tls_identity *identity = NULL;
+    char until[CLOCK_TEXT_SIZE];
+    struct error err;
+
+    if (vigil->porter->socket < 0) {
+        log_info("there is no certificate to reload, and settings change only at a restart");
+        return;
+    }
+    identity = porter_fetch(vigil->porter, &err);
+    if (!identity || tls_check_dates(identity, &err) < 0) {
+        log_error("the old certificate stays in use: %s", err.detail);
+        return;
+    }
+    server_present(vigil->server, identity);
+    log_info("reloaded the certificate, which is valid until %s",
+             clock_format(tls_expiry_ms(identity), until));
+}
+
+/* Gives 1 for a signal to stop, and 0 at the deadline or after a reload. */
 static int await_signal(const struct vigil *vigil, int64_t deadline_ms, struct error *err)
 {
     struct pollfd watched[] = {{.fd = vigil->signals, .events = POLLIN}, {.fd = vigil->launcher}};
@@ -23,7 +44,12 @@ static int await_signal(const struct vigil *vigil, int64_t deadline_ms, struct e
     if (watched[1].revents)
         return error_internal(err, "the launcher has died, and every sandbox with it; their files "
                                    "are kept for the next start");
-    return watched[0].revents && read(vigil->signals, &taken, sizeof(taken)) > 0;
+    if (!watched[0].revents || read(vigil->signals, &taken, sizeof(taken)) <= 0)
+        return 0;
+    if (taken.ssi_signo != SIGHUP)
+        return 1;
+    reload(vigil);
+    return 0;
 }
 
 /* It is silent if the database can't be read, or the lock that every run needs is never free. */

@@ -6,6 +6,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/http/exchange.h"
+#include "alcove/service/options.h"
 #include "alcove/service/session.h"
 
 #define CONVERSATION "/v1/workspaces/{workspace}/conversations/{conversation}"
@@ -16,9 +17,7 @@ static const char *const panel_parts[] = {"/runs",  "/attachments", "/artifacts"
 
 static bool is_secure(const struct request *request)
 {
-    const char *url = doc_text(request->service->options, "public_url");
-
-    return url && text_starts(url, "https://");
+    return text_equal(options_scheme(request->service->options), "https");
 }
 
 /* With the prefix, no sibling domain, such as a preview's, can plant a cookie of that name. */

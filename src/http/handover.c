@@ -2,12 +2,12 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 #include <string.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/http/exchange.h"
+#include "alcove/http/tls.h"
 
 #define PROBE_AFTER_S 30
 #define ACCEPT_MS 10000
@@ -18,7 +18,7 @@ static void set_option(int socket, int level, int name, int value)
     setsockopt(socket, level, name, &value, sizeof(value));
 }
 
-int handover_begin(struct request *request)
+struct handover handover_begin(struct request *request)
 {
     int socket = request_socket(request);
 
@@ -31,7 +31,40 @@ int handover_begin(struct request *request)
     /* Also for a client that is there, but takes nothing. */
     set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT,
                (int)request->exchange->idle_timeout_s * 1000);
-    return socket;
+    return (struct handover){socket, tls_session_of(request->exchange->connection)};
+}
+
+static ssize_t set_errno(ssize_t result)
+{
+    if (result >= 0)
+        return result;
+    errno = result == GNUTLS_E_AGAIN || result == GNUTLS_E_INTERRUPTED ? EAGAIN : ECONNRESET;
+    return -1;
+}
+
+ssize_t handover_receive(const struct handover *client, void *bytes, size_t size)
+{
+    if (client->tls)
+        return set_errno(gnutls_record_recv(client->tls, bytes, size));
+    return recv(client->socket, bytes, size, MSG_DONTWAIT);
+}
+
+ssize_t handover_send(const struct handover *client, const void *bytes, size_t length, bool more)
+{
+    if (client->tls)
+        return set_errno(gnutls_record_send(client->tls, bytes, length));
+    return send(client->socket, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL | (more ? MSG_MORE : 0));
+}
+
+void handover_poll(const struct handover *client, struct pollfd *watched, size_t count,
+                   int timeout_ms)
+{
+    bool has_input =
+        client->tls && watched[0].events & POLLIN && gnutls_record_check_pending(client->tls);
+
+    poll(watched, count, has_input ? 0 : timeout_ms);
+    if (has_input)
+        watched[0].revents |= POLLIN;
 }
 
 static bool await(int socket, short events, int64_t deadline_ms)
@@ -40,7 +73,7 @@ static bool await(int socket, short events, int64_t deadline_ms)
            poll(&(struct pollfd){socket, events, 0}, 1, clock_timeout(deadline_ms)) > 0;
 }
 
-bool handover_accept(int socket, const char *headers)
+bool handover_accept(const struct handover *client, const char *headers)
 {
     AUTO_FREE char *head = mem_printf("HTTP/1.1 101 Switching Protocols\r\n"
                                       "Connection: Upgrade\r\nUpgrade: websocket\r\n%s\r\n",
@@ -48,22 +81,25 @@ bool handover_accept(int socket, const char *headers)
     int64_t deadline = clock_mono_ms() + ACCEPT_MS;
 
     for (const char *rest = head; *rest;) {
-        ssize_t sent = await(socket, POLLOUT, deadline)
-                           ? send(socket, rest, strlen(rest), MSG_DONTWAIT | MSG_NOSIGNAL)
-                           : -1;
+        ssize_t sent = handover_send(client, rest, strlen(rest), false);
 
-        if (sent < 0)
+        if (sent >= 0)
+            rest += sent;
+        else if (errno != EAGAIN || !await(client->socket, POLLOUT, deadline))
             return false;
-        rest += sent;
     }
     return true;
 }
 
-void handover_end(int socket)
+void handover_end(const struct handover *client)
 {
+    const int socket = client->socket;
     int64_t deadline = clock_mono_ms() + LINGER_MS;
     char unwanted[4096];
 
+    while (client->tls && gnutls_bye(client->tls, GNUTLS_SHUT_WR) == GNUTLS_E_AGAIN &&
+           await(socket, POLLOUT, deadline))
+        continue;
     shutdown(socket, SHUT_WR);
     while (await(socket, POLLIN, deadline) &&
            recv(socket, unwanted, sizeof(unwanted), MSG_DONTWAIT) > 0)

@@ -5,6 +5,7 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/service/options.h"
 
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.:[]"
 
@@ -59,5 +60,5 @@ char *origin_of_api(const struct request *request)
         return mem_strdup(known);
     if (!host || !*host || host[strspn(host, HOST_CHARACTERS)])
         host = doc_text(request->service->options, "listen");
-    return mem_printf("http://%s", host);
+    return mem_printf("%s://%s", options_scheme(request->service->options), host);
 }

@@ -128,7 +128,7 @@ static int pass_websocket(struct proxy *proxy, struct error *err)
 {
     const char *name = buf_text(&proxy->headers), *end = name + proxy->headers.length;
     AUTO_BUF struct buf lines = BUF_INIT(2 * proxy->headers.limit);
-    int client;
+    struct handover client;
 
     if (!proxy->upgrade)
         return error_set(err, ERROR_UPSTREAM, "preview_failed",
@@ -138,10 +138,10 @@ static int pass_websocket(struct proxy *proxy, struct error *err)
         buf_printf(&lines, "%s: %s\r\n", name, value);
     }
     client = handover_begin(proxy->request);
-    if (handover_accept(client, buf_text(&lines)))
-        tunnel_run(client, &proxy->preview, &proxy->answer.body);
+    if (handover_accept(&client, buf_text(&lines)))
+        tunnel_run(&client, &proxy->preview, &proxy->answer.body);
     visit_end(&proxy->preview.visit);
-    handover_end(client);
+    handover_end(&client);
     return 0;
 }
 
@@ -195,6 +195,7 @@ int proxy_begin(struct request *request, int64_t conversation, uint16_t port, st
     request_receive(request, (struct request_sink){proxy, pass_body, NULL});
     exchange->source = (struct reply_source){proxy, read_body, release};
     exchange->is_preview = true;
+    seat_mark_visit(exchange->seat);
     if (proxy_head_write_request(request, &proxy->origins, proxy->upgrade, &head, err) < 0 ||
         preview_begin(request->service, conversation, port, &proxy->preview, err) < 0)
         return -1;

@@ -5,6 +5,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/id.h"
 #include "alcove/base/log.h"
+#include "alcove/http/client.h"
 
 #define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 
@@ -27,11 +28,14 @@ static void log_exchange(const struct exchange *exchange, int64_t duration_ms)
 {
     const struct route *route = exchange->request.route;
     const char *unrouted = exchange->is_preview ? "preview" : "none";
+    const struct address client = client_address(&exchange->request);
+    char address[ADDRESS_TEXT_SIZE];
     const struct log_field fields[] = {
         {"method", .text = route ? route->method : "-"},
         {"route", .text = route ? route->pattern : unrouted},
         {"status", .number = exchange->status},
         {"duration_ms", .number = duration_ms},
+        {"client", .text = address_format(&client, address)},
         {exchange->failed ? "code" : NULL, .text = exchange->error.code},
         {0},
     };

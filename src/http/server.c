@@ -1,21 +1,24 @@
 #include "alcove/http/server.h"
 
+#include <gnutls/abstract.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "alcove/base/clock.h"
-#include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/http/record.h"
+#include "alcove/http/respond.h"
+#include "alcove/http/throttle.h"
 #include "alcove/service/listen.h"
 
 #define STACK_BYTES ((size_t)1 << 20)
 /* Holds a request's line and headers, and then each piece of its body. */
 #define CONNECTION_BYTES ((size_t)64 << 10)
-#define STREAM_BLOCK_BYTES ((size_t)64 << 10)
+/* Connections that have lost their places, and whose threads have not ended yet. */
+#define MOST_CLOSING 256
 
 /*
  * Many clients read no reply until they have sent their whole body, and libmicrohttpd can't answer
@@ -31,6 +34,15 @@ struct server {
     const struct route *const *tables;
     unsigned idle_timeout_s;
     atomic_uint requests;
+    struct seats *seats;
+    struct throttle *throttle;
+    pthread_mutex_t identity_lock;
+    struct tls_identity *identity; /* NULL without TLS */
+};
+
+struct guest {
+    struct seat *seat;
+    struct tls_identity *identity;
 };
 
 static int describe(int listener, char bound[SERVER_ADDRESS_SIZE], struct error *err)
@@ -65,157 +77,6 @@ int server_listen(const char *address, char bound[SERVER_ADDRESS_SIZE], struct e
     return describe(fd, bound, err) < 0 ? -1 : TAKE_FD(fd);
 }
 
-/* The time that our own side took is not the client's silence. Leaving 0 restarts the count. */
-static void restart_idle_clock(const struct exchange *exchange)
-{
-    MHD_set_connection_option(exchange->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
-    MHD_set_connection_option(exchange->connection, MHD_CONNECTION_OPTION_TIMEOUT,
-                              exchange->idle_timeout_s);
-}
-
-static void log_failure(const struct exchange *exchange, const struct error *err)
-{
-    const struct route *route = exchange->request.route;
-
-    if (exchange->is_preview && err->kind != ERROR_INTERNAL)
-        return;
-    if (route && err->kind >= ERROR_INTERNAL)
-        log_error("%s %s: %s", route->method, route->pattern, err->detail);
-}
-
-static ssize_t read_source(void *context, uint64_t position, char *bytes, size_t size)
-{
-    struct exchange *exchange = context;
-    bool sized = exchange->length != REPLY_UNKNOWN_LENGTH;
-    struct error err = {0};
-    ssize_t got;
-
-    if (sized && size > (uint64_t)exchange->length - position)
-        size = (uint64_t)exchange->length - position;
-    got = exchange->source.read(exchange->source.context, bytes, size, &err);
-    restart_idle_clock(exchange);
-    if (got > 0)
-        return got;
-    if (got < 0)
-        log_failure(exchange, &err);
-    return got < 0 || sized ? MHD_CONTENT_READER_END_WITH_ERROR : MHD_CONTENT_READER_END_OF_STREAM;
-}
-
-static struct MHD_Response *respond_with_json(const json_t *doc, const char *media_type)
-{
-    char *text = doc_print(doc);
-    size_t length = text ? strlen(text) : 0;
-    struct MHD_Response *response = NULL;
-
-    if (text) {
-        text[length] = '\n'; /* in place of the NUL, for a terminal's sake */
-        response = MHD_create_response_from_buffer(length + 1, text, MHD_RESPMEM_MUST_FREE);
-    }
-    if (response)
-        MHD_add_response_header(response, "Content-Type", media_type);
-    return response;
-}
-
-static struct MHD_Response *respond_with_problem(struct exchange *exchange)
-{
-    const struct route *route = exchange->request.route;
-    const struct route_dialect *dialect = route ? route->dialect : NULL;
-    struct error *err = &exchange->error;
-    AUTO_JSON json_t *problem = NULL;
-    struct MHD_Response *response;
-
-    error_sanitize(err);
-    log_failure(exchange, err);
-    exchange->status = (int)err->kind;
-    problem =
-        dialect ? dialect->problem(&exchange->request, err, &exchange->status) : reply_problem(err);
-    json_object_update_missing(problem, exchange->problem_members);
-    response =
-        respond_with_json(problem, dialect ? "application/json" : "application/problem+json");
-    if (!response)
-        return NULL;
-    if (err->kind == ERROR_UNAUTHENTICATED)
-        MHD_add_response_header(response, "WWW-Authenticate", "Bearer");
-    if (err->kind == ERROR_METHOD)
-        MHD_add_response_header(response, "Allow", exchange->allow);
-    if (err->kind == ERROR_BUSY || err->kind == ERROR_UNAVAILABLE)
-        MHD_add_response_header(response, "Retry-After", "1");
-    return response;
-}
-
-static struct MHD_Response *respond_with_reply(struct exchange *exchange)
-{
-    struct MHD_Response *response;
-    const char *name;
-    json_t *value;
-
-    if (exchange->doc)
-        response = respond_with_json(exchange->doc, "application/json");
-    else if (exchange->source.read)
-        response = MHD_create_response_from_callback(
-            exchange->length < 0 ? MHD_SIZE_UNKNOWN : (uint64_t)exchange->length,
-            STREAM_BLOCK_BYTES, read_source, exchange, NULL);
-    else
-        response = MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT);
-    if (!response)
-        return NULL;
-    json_object_foreach (exchange->headers, name, value)
-        MHD_add_response_header(response, name, json_string_value(value));
-    return response;
-}
-
-static void add_foreign_headers(struct MHD_Response *response, const struct buf *headers)
-{
-    const char *name = buf_text(headers), *end = name + headers->length;
-
-    for (const char *value; name < end; name = strchr(value, '\0') + 1) {
-        value = strchr(name, '\0') + 1;
-        MHD_add_response_header(response, name, value);
-    }
-}
-
-static void release_sink(struct exchange *exchange)
-{
-    if (exchange->sink.release)
-        exchange->sink.release(exchange->sink.context);
-    exchange->sink = (struct request_sink){0};
-}
-
-static void add_default_header(struct MHD_Response *response, const char *name, const char *value)
-{
-    if (!MHD_get_response_header(response, name))
-        MHD_add_response_header(response, name, value);
-}
-
-static void add_own_headers(struct MHD_Response *response)
-{
-    MHD_add_response_header(response, RECORD_ID_HEADER, log_request());
-    add_default_header(response, "Cache-Control", "no-store");
-    MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
-    add_default_header(response, "Content-Security-Policy", "sandbox; default-src 'none'");
-}
-
-static enum MHD_Result respond(struct exchange *exchange)
-{
-    struct MHD_Response *response;
-    enum MHD_Result queued;
-
-    release_sink(exchange);
-    if (exchange->status == MHD_HTTP_SWITCHING_PROTOCOLS) /* see handover.h */
-        return MHD_NO;
-    response = exchange->failed ? respond_with_problem(exchange) : respond_with_reply(exchange);
-    if (!response)
-        return MHD_NO;
-    if (exchange->foreign_headers)
-        add_foreign_headers(response, exchange->foreign_headers);
-    else
-        add_own_headers(response);
-    restart_idle_clock(exchange);
-    queued = MHD_queue_response(exchange->connection, (unsigned)exchange->status, response);
-    MHD_destroy_response(response);
-    return queued;
-}
-
 static int64_t discard_limit(const struct exchange *exchange)
 {
     return exchange->request.caller.role ? DISCARD_LIMIT : DISCARD_LIMIT_WITHOUT_KEY;
@@ -229,17 +90,57 @@ static bool must_refuse_at_once(const struct exchange *exchange)
            request_length(&exchange->request) > discard_limit(exchange);
 }
 
+static enum MHD_Result admit(void *context, const struct sockaddr *address, socklen_t size)
+{
+    const struct server *server = context;
+
+    (void)address, (void)size;
+    return seats_make_room(server->seats) ? MHD_YES : MHD_NO;
+}
+
+static struct guest *welcome(struct server *server, struct MHD_Connection *connection)
+{
+    int socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    struct guest *guest = NEW(struct guest);
+    LOCK(&server->identity_lock);
+
+    guest->seat = seat_take(server->seats, socket);
+    if (server->identity) {
+        guest->identity = tls_share(server->identity);
+        tls_present(guest->identity, tls_session_of(connection));
+    }
+    return guest;
+}
+
+/* Called before a connection's thread starts, and after its end but before the socket is closed. */
+static void note_connection(void *context, struct MHD_Connection *connection, void **state,
+                            enum MHD_ConnectionNotificationCode what)
+{
+    AUTO_FREE struct guest *guest = TAKE(*state);
+
+    if (what == MHD_CONNECTION_NOTIFY_STARTED) {
+        *state = welcome(context, connection);
+    } else if (guest) {
+        seat_leave(guest->seat);
+        tls_release(guest->identity);
+    }
+}
+
 /* Called with the request's first line, before libmicrohttpd takes the query apart. */
 static void *open_exchange(void *context, const char *target, struct MHD_Connection *connection)
 {
     struct server *server = context;
     struct exchange *exchange = NEW(struct exchange);
+    const struct guest *guest =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 
     server->requests++;
     exchange->target = mem_strdup(target ? target : "");
     exchange->request.service = server->service;
     exchange->request.exchange = exchange;
     exchange->connection = connection;
+    exchange->seat = guest->seat;
+    exchange->throttle = server->throttle;
     exchange->began_ms = clock_mono_ms();
     exchange->idle_timeout_s = server->idle_timeout_s;
     return exchange;
@@ -252,8 +153,8 @@ static enum MHD_Result receive(struct exchange *exchange, const char *bytes, siz
     else
         exchange->failed = dispatch_receive(exchange, bytes, length, &exchange->error) < 0;
     if (exchange->failed)
-        release_sink(exchange);
-    restart_idle_clock(exchange);
+        exchange_release_sink(exchange);
+    exchange_await_client(exchange, length);
     return exchange->discarded > (uint64_t)discard_limit(exchange) ? MHD_NO : MHD_YES;
 }
 
@@ -267,20 +168,24 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
     size_t given = *length;
 
     (void)connection, (void)version;
+    if (!seat_work(exchange->seat))
+        return MHD_NO;
     if (!exchange->method) {
         exchange->method = method;
         record_begin(exchange);
         exchange->failed =
             dispatch_begin(exchange, server->tables, method, path, &exchange->error) < 0;
-        restart_idle_clock(exchange);
-        return exchange->failed && must_refuse_at_once(exchange) ? respond(exchange) : MHD_YES;
+        if (exchange->failed && must_refuse_at_once(exchange))
+            return respond_to(exchange);
+        exchange_await_client(exchange, 0);
+        return MHD_YES;
     }
     *length = 0;
     if (given > 0)
         return receive(exchange, bytes, given);
     if (!exchange->failed)
         exchange->failed = dispatch_finish(exchange, &exchange->error) < 0;
-    return respond(exchange);
+    return respond_to(exchange);
 }
 
 static void close_exchange(void *context, struct MHD_Connection *connection, void **state,
@@ -293,9 +198,10 @@ static void close_exchange(void *context, struct MHD_Connection *connection, voi
     if (!exchange)
         return;
     server->requests--;
-    release_sink(exchange);
+    exchange_release_sink(exchange);
     if (exchange->source.release)
         exchange->source.release(exchange->source.context);
+    seat_rest(exchange->seat);
     record_end(exchange);
     buf_release(&exchange->body);
     json_decref(exchange->request.params);
@@ -316,25 +222,53 @@ static size_t keep_escapes(void *context, struct MHD_Connection *connection, cha
     return strlen(text);
 }
 
-struct server *server_start(struct service *service, const struct route *const *tables,
-                            int listener, struct error *err)
+/* libmicrohttpd wants a source of certificates, but welcome() gives each connection its own. */
+static int give_no_certificate(gnutls_session_t session, const gnutls_datum_t *authorities,
+                               int authority_count, const gnutls_pk_algorithm_t *algorithms,
+                               int algorithm_count, gnutls_pcert_st **chain, unsigned *length,
+                               gnutls_privkey_t *key)
 {
-    AUTO_FREE struct server *server = NEW(struct server);
+    (void)session, (void)authorities, (void)authority_count, (void)algorithms;
+    (void)algorithm_count;
+    *chain = NULL;
+    *length = 0;
+    *key = NULL;
+    return -1;
+}
 
+struct server *server_start_with_tls(struct service *service, const struct route *const *tables,
+                                     int listener, struct tls_identity *identity, struct error *err)
+{
+    const unsigned most = (unsigned)doc_int(service->options, "http.max_connections");
+    struct MHD_OptionItem tls_options[] = {
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
+        {MHD_OPTION_HTTPS_CERT_CALLBACK, 0, give_no_certificate},
+        {MHD_OPTION_END, 0, NULL},
+    };
+    AUTO(server_stop) struct server *server = NEW(struct server);
+
+    pthread_mutex_init(&server->identity_lock, NULL);
+    server->seats = seats_new(most, &service->tally);
+    server->throttle = throttle_new();
     server->service = service;
     server->tables = tables;
     server->idle_timeout_s = (unsigned)doc_int(service->options, "http.idle_timeout_s");
+    if (identity)
+        server_present(server, identity);
     /* clang-format off */
     server->daemon = MHD_start_daemon(
-        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC,
-        0, NULL, NULL, handle, server,
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
+            (identity ? MHD_USE_TLS : 0),
+        0, admit, server, handle, server,
+        MHD_OPTION_ARRAY, identity ? tls_options : tls_options + COUNT_OF(tls_options) - 1,
+        MHD_OPTION_NOTIFY_CONNECTION, note_connection, server,
         MHD_OPTION_LISTEN_SOCKET, listener,
         MHD_OPTION_URI_LOG_CALLBACK, open_exchange, server,
         MHD_OPTION_NOTIFY_COMPLETED, close_exchange, server,
         MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
         MHD_OPTION_THREAD_STACK_SIZE, STACK_BYTES,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BYTES,
-        MHD_OPTION_CONNECTION_LIMIT, (unsigned)doc_int(service->options, "http.max_connections"),
+        MHD_OPTION_CONNECTION_LIMIT, most + MOST_CLOSING,
         MHD_OPTION_CONNECTION_TIMEOUT, server->idle_timeout_s,
         MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
         MHD_OPTION_END);
@@ -346,6 +280,21 @@ struct server *server_start(struct service *service, const struct route *const *
     return TAKE(server);
 }
 
+struct server *server_start(struct service *service, const struct route *const *tables,
+                            int listener, struct error *err)
+{
+    return server_start_with_tls(service, tables, listener, NULL, err);
+}
+
+void server_present(struct server *server, struct tls_identity *identity)
+{
+    LOCK(&server->identity_lock);
+
+    tls_release(server->identity);
+    server->identity = tls_share(identity);
+    server->service->tally.certificate_expiry_s = tls_expiry_ms(identity) / 1000;
+}
+
 unsigned server_count_requests(const struct server *server)
 {
     return server->requests;
@@ -353,7 +302,12 @@ unsigned server_count_requests(const struct server *server)
 
 void server_stop(struct server *server)
 {
-    if (server)
+    if (!server)
+        return;
+    if (server->daemon)
         MHD_stop_daemon(server->daemon);
+    seats_free(server->seats);
+    throttle_free(server->throttle);
+    tls_release(server->identity);
     free(server);
 }

@@ -1,8 +1,6 @@
 #include "alcove/http/tunnel.h"
 
-#include <poll.h>
 #include <string.h>
-#include <sys/socket.h>
 
 #include "alcove/base/mem.h"
 #include "alcove/http/answer.h"
@@ -17,7 +15,7 @@ enum {
 
 /* One end, and what was read from it that the other has not taken yet. */
 struct end {
-    int socket;
+    struct handover line;
     size_t length, sent;
     char bytes[ANSWER_MAX_PIECE];
 };
@@ -30,18 +28,18 @@ static bool is_drained(const struct end *end)
 /* These two are false once the connection is over. */
 static bool fill(struct end *end)
 {
-    ssize_t got = recv(end->socket, end->bytes, sizeof(end->bytes), MSG_DONTWAIT);
+    ssize_t got = handover_receive(&end->line, end->bytes, sizeof(end->bytes));
 
     end->length = got > 0 ? (size_t)got : 0;
     end->sent = 0;
     return got > 0 || (got < 0 && errno == EAGAIN);
 }
 
-static bool drain(struct end *end, int to)
+static bool drain(struct end *end, const struct end *to)
 {
     ssize_t sent = is_drained(end) ? 0
-                                   : send(to, end->bytes + end->sent, end->length - end->sent,
-                                          MSG_DONTWAIT | MSG_NOSIGNAL);
+                                   : handover_send(&to->line, end->bytes + end->sent,
+                                                   end->length - end->sent, false);
 
     end->sent += sent > 0 ? (size_t)sent : 0;
     return sent >= 0 || errno == EAGAIN;
@@ -50,8 +48,8 @@ static bool drain(struct end *end, int to)
 static struct pollfd watch(const struct end *end, const struct end *other)
 {
     return (struct pollfd){
-        end->socket, (short)((is_drained(end) ? POLLIN : 0) | (is_drained(other) ? 0 : POLLOUT)),
-        0};
+        end->line.socket,
+        (short)((is_drained(end) ? POLLIN : 0) | (is_drained(other) ? 0 : POLLOUT)), 0};
 }
 
 static bool step(struct end ends[ENDS], struct preview *preview)
@@ -63,7 +61,7 @@ static bool step(struct end ends[ENDS], struct preview *preview)
     /* A server that has closed would end the wait at once, while its last bytes are still here. */
     if (!watched[SERVER].events)
         watched[SERVER].fd = -1;
-    poll(watched, ENDS, QUIET_TICK_MS);
+    handover_poll(&ends[CLIENT].line, watched, ENDS, QUIET_TICK_MS);
     if (watched[CLIENT].revents & (POLLERR | POLLHUP))
         return false;
     for (size_t i = 0; i < ENDS; i++)
@@ -72,15 +70,15 @@ static bool step(struct end ends[ENDS], struct preview *preview)
     if (preview_confirm(preview, &err) < 0 ||
         (watched[CLIENT].revents & POLLIN && visit_note_input(&preview->visit, &err) < 0))
         return false;
-    return drain(&ends[SERVER], ends[CLIENT].socket) && drain(&ends[CLIENT], ends[SERVER].socket);
+    return drain(&ends[SERVER], &ends[CLIENT]) && drain(&ends[CLIENT], &ends[SERVER]);
 }
 
-void tunnel_run(int client, struct preview *preview, const struct buf *early)
+void tunnel_run(const struct handover *client, struct preview *preview, const struct buf *early)
 {
     AUTO_FREE struct end *ends = mem_zero(ENDS, sizeof(struct end));
 
-    ends[CLIENT].socket = client;
-    ends[SERVER].socket = preview->visit.socket;
+    ends[CLIENT].line = *client;
+    ends[SERVER].line.socket = preview->visit.socket;
     ends[SERVER].length = early->length;
     memcpy(ends[SERVER].bytes, buf_text(early), early->length);
     visit_linger(&preview->visit);

@@ -5,7 +5,6 @@
 #include <poll.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/socket.h>
 #include <wslay/wslay.h>
 
 #include "alcove/base/clock.h"
@@ -28,7 +27,7 @@
 struct websocket {
     const struct websocket_peer *peer;
     wslay_event_context_ptr frames;
-    int socket;
+    struct handover client;
     size_t allowance; /* what may still be read in this round, so that output gets its turn */
     struct buf input; /* that the peer has not taken */
     int64_t confirmed_at, ping_at;
@@ -60,7 +59,7 @@ int websocket_check(const struct request *request, struct error *err)
     return origin_check(request, err);
 }
 
-static bool accept_client(const struct request *request, int socket)
+static bool accept_client(const struct request *request, const struct handover *client)
 {
     AUTO_FREE char *key =
         mem_printf("%.*s" KEY_SUFFIX, KEY_LENGTH, request_header(request, "Sec-WebSocket-Key"));
@@ -71,7 +70,7 @@ static bool accept_client(const struct request *request, int socket)
         return false;
     EVP_EncodeBlock(proof, digest, sizeof(digest));
     line = mem_printf("Sec-WebSocket-Accept: %s\r\n", proof);
-    return handover_accept(socket, line);
+    return handover_accept(client, line);
 }
 
 static void queue(struct websocket *self, uint8_t opcode, const void *bytes, size_t length)
@@ -129,8 +128,8 @@ static ssize_t receive_bytes(wslay_event_context_ptr frames, uint8_t *bytes, siz
     (void)flags;
     errno = EAGAIN;
     if (self->allowance)
-        got = recv(self->socket, bytes, size < self->allowance ? size : self->allowance,
-                   MSG_DONTWAIT);
+        got =
+            handover_receive(&self->client, bytes, size < self->allowance ? size : self->allowance);
     self->allowance -= got > 0 ? (size_t)got : 0;
     return note_result(frames, got);
 }
@@ -139,10 +138,8 @@ static ssize_t send_bytes(wslay_event_context_ptr frames, const uint8_t *bytes, 
                           int flags, void *context)
 {
     const struct websocket *self = context;
-    int more = flags & WSLAY_MSG_MORE ? MSG_MORE : 0;
 
-    return note_result(frames,
-                       send(self->socket, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL | more));
+    return note_result(frames, handover_send(&self->client, bytes, length, flags & WSLAY_MSG_MORE));
 }
 
 static int obey(const struct websocket_peer *peer, const char *text, size_t length,
@@ -238,12 +235,13 @@ static bool step(struct websocket *self)
     bool listens = reads && self->input.length == 0 &&
                    wslay_event_get_queued_msg_count(self->frames) < MOST_QUEUED;
     struct pollfd watched[] = {
-        {self->socket, (short)((listens ? POLLIN : POLLRDHUP) | (writes ? POLLOUT : 0)), 0},
+        {self->client.socket, (short)((listens ? POLLIN : POLLRDHUP) | (writes ? POLLOUT : 0)), 0},
         {has_room(self) ? self->peer->fd : -1, POLLIN, 0}};
 
     if ((!reads && !writes) || (self->closing_until && clock_mono_ms() >= self->closing_until))
         return false;
-    poll(watched, COUNT_OF(watched), self->input.length ? RETRY_MS : QUIET_TICK_MS);
+    handover_poll(&self->client, watched, COUNT_OF(watched),
+                  self->input.length ? RETRY_MS : QUIET_TICK_MS);
     if (watched[0].revents & (POLLERR | POLLRDHUP) || (!listens && watched[0].revents & POLLHUP))
         return false;
     confirm(self);
@@ -264,12 +262,12 @@ int websocket_serve(struct request *request, const struct websocket_peer *peer)
     AUTO_FREE struct websocket *self = NEW(struct websocket);
 
     self->peer = peer;
-    self->socket = handover_begin(request);
+    self->client = handover_begin(request);
     /* A round begins with none, and ends at most one long message. */
     self->input = (struct buf){.limit = WEBSOCKET_MAX_MESSAGE + 2 * CHUNK_BYTES, .secret = true};
     self->confirmed_at = clock_mono_ms();
     self->ping_at = self->confirmed_at + PING_MS;
-    if (!accept_client(request, self->socket) ||
+    if (!accept_client(request, &self->client) ||
         wslay_event_context_server_init(&self->frames, &callbacks, self) < 0)
         return 0;
     wslay_event_config_set_max_recv_msg_length(self->frames, WEBSOCKET_MAX_MESSAGE);
@@ -277,6 +275,6 @@ int websocket_serve(struct request *request, const struct websocket_peer *peer)
         continue;
     wslay_event_context_free(self->frames);
     buf_release(&self->input);
-    handover_end(self->socket);
+    handover_end(&self->client);
     return 0;
 }

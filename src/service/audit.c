@@ -108,6 +108,17 @@ int audit_change(struct db *tx, const struct caller *caller, const char *action,
     return changed < 0 ? -1 : 0;
 }
 
+int audit_refuse_stranger(struct db *db, const char *action, const char *code, const json_t *facts,
+                          struct error *err)
+{
+    int changed = db_exec(db, err,
+                          "INSERT INTO audit (created_at, kind, outcome, refusal, action, changes)"
+                          " VALUES (?, 'change', 'refused', ?, ?, ?)",
+                          clock_wall_ms(), code, action, facts);
+
+    return changed < 0 ? -1 : 0;
+}
+
 int audit_recover(struct db *db, struct error *err)
 {
     AUTO_TX struct db *tx = db_begin(db, err);

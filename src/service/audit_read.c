@@ -37,7 +37,9 @@ const struct field audit_read_record_fields[] = {
     COLUMN("workspace", ID, "Where; null for a change to the whole company."),
     COLUMN("user", ID, "On whose behalf."),
     COLUMN("channel", STRING, "From where."),
-    COLUMN("key", STRING, "The id of the key that was used; null for root on the host."),
+    COLUMN(
+        "key", STRING,
+        "The id of the key that was used; null for root on the host, and for a refused sign-in."),
     COLUMN("role", ENUM, "That key's role.", .choices = caller_roles),
     COLUMN("conversation", ID, "A command's conversation; null for a one-shot run."),
     COLUMN("turn", ID, "Its turn."),

@@ -29,3 +29,22 @@ struct addrinfo *listen_parse(const char *address)
         return NULL;
     return found;
 }
+
+bool listen_parse_range(const char *text, struct address_range *range)
+{
+    const char *slash = strchrnul(text, '/');
+    unsigned long bits, before = strchr(text, ':') ? 0 : ADDRESS_V4_OFFSET * 8;
+    char *end;
+
+    range->bits = ADDRESS_BITS;
+    if (!address_parse(text, (size_t)(slash - text), &range->base))
+        return false;
+    if (!*slash)
+        return true;
+    bits = strtoul(slash + 1, &end, 10);
+    if (slash[1] < '0' || slash[1] > '9' || *end || bits > ADDRESS_BITS - before)
+        return false;
+    range->bits = (unsigned)(before + bits);
+    range->base = address_mask(&range->base, range->bits);
+    return true;
+}

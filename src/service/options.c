@@ -73,6 +73,26 @@ static int check_preview_domain(json_t **value, struct error *err)
     return 0;
 }
 
+static int check_trusted_proxy(json_t **value, struct error *err)
+{
+    if (!listen_parse_range(json_string_value(*value), &(struct address_range){0}))
+        return error_field(err, "", "must be an address or a range, such as ::1 or 10.0.0.0/8");
+    return 0;
+}
+
+/* The server changes its folder. */
+static int check_absolute(json_t **value, struct error *err)
+{
+    return *json_string_value(*value) == '/' ? 0 : error_field(err, "", "must be an absolute path");
+}
+
+static const struct field tls_fields[] = {
+    FIELD("certificate", STRING, "The certificate and then its chain, as PEM.",
+          .flags = FIELD_OPTIONAL, .check = check_absolute),
+    FIELD("key", STRING, "Its key, as PEM.", .flags = FIELD_OPTIONAL, .check = check_absolute),
+    FIELD_END,
+};
+
 static const struct field preview_option_fields[] = {
     FIELD("domain", STRING, "The domain below which each preview has its own host name.",
           .fallback = "\"localhost\"", .check = check_preview_domain),
@@ -94,6 +114,10 @@ static const struct field http_fields[] = {
           .fallback = "2048"),
     FIELD("idle_timeout_s", INT, "How long a client may stay silent.", .min = 1, .max = 86400,
           .fallback = "120"),
+    FIELD("free_failures", INT, "Wrong credentials from one address before its refusals slow.",
+          .max = 1000000, .fallback = "20"),
+    FIELD("trusted_proxies", LIST, "Reverse proxies whose X-Forwarded-For is believed.",
+          .item = FIELD_ITEM(STRING, .check = check_trusted_proxy), .fallback = "[]"),
     FIELD("origins", LIST, "Other sites that may embed the panel, and use MCP and WebSockets.",
           .item = FIELD_ITEM(STRING, .flags = FIELD_PRINTABLE, .check = check_public_url),
           .fallback = "[]"),
@@ -162,6 +186,7 @@ const struct field options_fields[] = {
           .fields = capacity_host_fields),
     FIELD("storage", OBJECT, "Where people's files are kept.", .fields = storage_fields),
     FIELD("http", OBJECT, "The API's connections.", .fields = http_fields),
+    FIELD("tls", OBJECT, "TLS on the API's port.", .fields = tls_fields),
     FIELD("previews", OBJECT, "The way in to servers in the sandboxes.",
           .fields = preview_option_fields),
     FIELD("gateway", OBJECT, "The way out of the sandboxes.", .fields = gateway_fields),
@@ -181,5 +206,21 @@ json_t *options_load(const char *path, struct error *err)
 {
     AUTO_JSON json_t *given = path ? conf_read(options_fields, path, err) : json_object();
 
+    if (given && !doc_text(given, "tls.certificate") != !doc_text(given, "tls.key")) {
+        error_fill_field(err, "tls", "%s: give both tls.certificate and tls.key, or neither", path);
+        return NULL;
+    }
     return given ? field_show(options_fields, given, FIELD_VIEW_INTERNAL) : NULL;
+}
+
+bool options_use_tls(const json_t *options)
+{
+    return doc_text(options, "tls.certificate") != NULL;
+}
+
+const char *options_scheme(const json_t *options)
+{
+    const char *url = doc_text(options, "public_url");
+
+    return (url ? text_starts(url, "https://") : options_use_tls(options)) ? "https" : "http";
 }

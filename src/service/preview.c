@@ -10,6 +10,7 @@
 #include "alcove/policy/host.h"
 #include "alcove/service/conversation.h"
 #include "alcove/service/desktop.h"
+#include "alcove/service/options.h"
 #include "alcove/service/protect.h"
 
 #define KEY_PURPOSE "preview labels"
@@ -50,9 +51,7 @@ static bool convert(const struct service *service, bool encrypt, const void *fro
 
 const char *preview_scheme(const struct service *service)
 {
-    const char *known = doc_text(service->options, "public_url");
-
-    return known && text_starts(known, "https:") ? "https" : "http";
+    return options_scheme(service->options);
 }
 
 char *preview_authority(const struct service *service)

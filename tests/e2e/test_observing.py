@@ -2,24 +2,11 @@
 
 import json
 import re
+import subprocess
 
 from support import Conversation, wait_for
-
-
-def scrape(daemon):
-    """Gives each series's value, and holds the page to the text format."""
-    reply = daemon.admin.get("/metrics")
-    assert "version=0.0.4" in reply.headers["Content-Type"]
-    values, family = {}, None
-    for line in reply.body.decode().splitlines():
-        if declared := re.fullmatch(r"# TYPE (\w+) (counter|gauge|histogram)", line):
-            family = declared[1]
-        elif not line.startswith("# HELP "):
-            pattern = rf'({family}(?:_bucket|_sum|_count)?(?:{{\w+="[^"]+"}})?) ([\d.]+)'
-            series, value = re.fullmatch(pattern, line).groups()
-            assert series not in values
-            values[series.removeprefix("alcove_")] = float(value)
-    return values
+from support.fronts import PROMTOOL, Authority
+from support.metrics import scrape
 
 
 def test_metrics_count_what_happened(new_daemon):
@@ -41,6 +28,22 @@ def test_metrics_count_what_happened(new_daemon):
     assert seen['run_duration_seconds_bucket{le="+Inf"}'] == seen["run_duration_seconds_count"] == 3
     assert seen["run_duration_seconds_sum"] >= 1 <= seen["http_request_duration_seconds_sum"]
     assert seen['http_requests_total{status="5xx"}'] == 0
+
+
+def test_promtool_finds_no_fault_with_the_metrics(new_daemon, tmp_path):
+    def check(page):
+        return subprocess.run([PROMTOOL, "check", "metrics"], input=page, capture_output=True)
+
+    authority = Authority(tmp_path)
+    authority.install(*authority.issue("alcove"))
+    daemon = new_daemon("pool_size = 0\n" + authority.config, start=False)
+    daemon.trust = authority.trust()
+    Conversation(daemon.start().new_workspace()).sh("true")
+    page = daemon.admin.get("/metrics").body
+
+    checked = check(page)
+    assert (checked.returncode, checked.stderr) == (0, b"") and b"_tls_expiry_" in page
+    assert b"_total" in check(page.replace(b"runs_total", b"runs")).stderr
 
 
 def test_a_reply_has_the_callers_request_id_if_that_is_plain_and_else_a_new_one(daemon):
@@ -67,6 +70,7 @@ def test_the_log_as_json_has_each_request_by_its_id_and_no_token(new_daemon):
     (event,) = (event for event in events if "request_id" in event)
     assert event["request_id"] == refused.headers["X-Request-Id"]
     assert (event["route"], event["status"]) == ("/v1/links/{token}", 404)
+    assert event["client"] == "127.0.0.1"
     assert event["code"] == refused["code"] and "a-private-token" not in daemon.log
 
 

@@ -2,18 +2,20 @@
 #pragma once
 
 #include "alcove/cli/manager.h"
+#include "alcove/cli/porter.h"
 #include "alcove/http/server.h"
 
 struct vigil {
     struct service *service;
     struct server *server;
     const struct manager *manager;
-    int signals;  /* a signalfd of those that stop the daemon */
+    struct porter *porter;
+    int signals;  /* a signalfd: SIGHUP reloads the certificate, and the others stop the daemon */
     int launcher; /* its socket */
 };
 
 /*
- * Feeds the watchdog until a signal comes, and then lets runs end for the grace period. Fails as
- * soon as the launcher has died.
+ * Feeds the watchdog until it is told to stop, and then lets runs end for the grace period. Fails
+ * as soon as the launcher has died.
  */
 int vigil_keep(const struct vigil *vigil, struct error *err);

@@ -5,10 +5,13 @@
 
 #include "alcove/base/buf.h"
 #include "alcove/http/reply.h"
+#include "alcove/http/seat.h"
 
 struct exchange {
     struct request request;
     struct MHD_Connection *connection;
+    struct seat *seat;
+    struct throttle *throttle;
     unsigned idle_timeout_s;
     int64_t began_ms;   /* monotonic */
     char *target;       /* the path and the query, as they were sent */
@@ -32,6 +35,10 @@ struct exchange {
     /* A preview's, in place of all the daemon's own. Each name and each value ends with a NUL. */
     const struct buf *foreign_headers;
 };
+
+/* Ends a turn of the daemon's, in which `moved` bytes of a body came or went. */
+void exchange_await_client(const struct exchange *exchange, size_t moved);
+void exchange_release_sink(struct exchange *exchange);
 
 /* The code of an error after which the connection can no longer be trusted. */
 #define DISPATCH_MALFORMED "malformed_request"

@@ -5,11 +5,28 @@
  */
 #pragma once
 
+#include <gnutls/gnutls.h>
+#include <poll.h>
+#include <sys/types.h>
+
 #include "alcove/http/request.h"
 
-/* Stands for the reply. Gives the socket, which doesn't block, and fails if its peer vanishes. */
-int handover_begin(struct request *request);
+struct handover {
+    int socket;           /* only for handover_poll(); it fails if its peer vanishes */
+    gnutls_session_t tls; /* or NULL */
+};
+
+/* Stands for the reply. */
+struct handover handover_begin(struct request *request);
 /* Agrees to a WebSocket. Each line of `headers` ends with CRLF. False if the client has gone. */
-bool handover_accept(int socket, const char *headers);
+bool handover_accept(const struct handover *client, const char *headers);
+
+/* Like recv() and send() that don't wait. After EAGAIN, the same bytes must be sent next. */
+ssize_t handover_receive(const struct handover *client, void *bytes, size_t size);
+ssize_t handover_send(const struct handover *client, const void *bytes, size_t length, bool more);
+/* Like poll(), where the first entry is the client's. It also sees what TLS has already read. */
+void handover_poll(const struct handover *client, struct pollfd *watched, size_t count,
+                   int timeout_ms);
+
 /* Waits briefly for the client to finish, since closing with unread input loses unsent output. */
-void handover_end(int socket);
+void handover_end(const struct handover *client);

@@ -37,6 +37,7 @@ struct route {
 
     unsigned roles;     /* those allowed besides ROLE_SYSTEM_ADMIN, which always is */
     bool open;          /* needs no key */
+    bool by_token;      /* open, but its handler succeeds only for a secret in the path */
     bool any_workspace; /* the {workspace} need not exist */
     bool any_body;      /* the handler checks `input` itself */
     bool any_coding;    /* `begin` sees to Content-Encoding itself */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "alcove/http/route.h"
+#include "alcove/http/tls.h"
 #include "alcove/service/service.h"
 
 #define SERVER_ADDRESS_SIZE 64
@@ -14,6 +15,12 @@ int server_listen(const char *address, char bound[SERVER_ADDRESS_SIZE], struct e
 /* Takes over the socket. `tables` ends with NULL. SIGPIPE must be ignored or blocked. */
 struct server *server_start(struct service *service, const struct route *const *tables,
                             int listener, struct error *err);
+/* The same over TLS, unless `identity` is NULL. That stays the caller's. */
+struct server *server_start_with_tls(struct service *service, const struct route *const *tables,
+                                     int listener, struct tls_identity *identity,
+                                     struct error *err);
+/* For a server with TLS: new connections get this certificate. */
+void server_present(struct server *server, struct tls_identity *identity);
 /* Those whose replies have not ended. */
 unsigned server_count_requests(const struct server *server);
 /* Closes every connection and waits for the handlers: wake those that wait for long first. */

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "alcove/base/buf.h"
+#include "alcove/http/handover.h"
 #include "alcove/service/preview.h"
 
 /*
  * Returns when either side has closed, or the preview has. `early` is what the server has already
  * sent, of at most 64 KB. Only what the client sends keeps the sandbox awake, and wakes it.
  */
-void tunnel_run(int client, struct preview *preview, const struct buf *early);
+void tunnel_run(const struct handover *client, struct preview *preview, const struct buf *early);

@@ -44,5 +44,9 @@ int audit_refuse(struct db *db, const struct audit_command *command, const char 
 int audit_change(struct db *tx, const struct caller *caller, const char *action, const char *target,
                  const json_t *changes, struct error *err);
 
+/* Records that somebody unknown tried `action`, and was refused with this code. */
+int audit_refuse_stranger(struct db *db, const char *action, const char *code, const json_t *facts,
+                          struct error *err);
+
 /* At start-up: the commands that the last daemon left running become `interrupted`. */
 int audit_recover(struct db *db, struct error *err);

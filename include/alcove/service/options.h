@@ -14,3 +14,7 @@ extern const struct field options_fields[];
 const char *options_installed_file(void);
 /* Gives every option, defaults included. Without a path, the defaults alone. */
 json_t *options_load(const char *path, struct error *err);
+
+bool options_use_tls(const json_t *options);
+/* How people reach the API, perhaps through a proxy: "http" or "https". */
+const char *options_scheme(const json_t *options);

@@ -20,6 +20,8 @@ struct tally {
     atomic_ullong replies[TALLY_STATUS_CLASSES]; /* by the status's first digit; 0 for no reply */
     atomic_ullong runs[TALLY_RUN_STATUSES];      /* by how they ended */
     struct tally_times request_times, run_times;
+    atomic_ullong connections, connections_displaced, connections_refused, wrong_credentials;
+    atomic_llong certificate_expiry_s; /* 0 without TLS */
 };
 
 void tally_time(struct tally_times *times, int64_t duration_ms);

@@ -52,6 +52,6 @@ const struct route links_routes[] = {
     {"DELETE", NATIVE_C "/links/{link}", "revokeLink", "Revoke a link", .roles = ROLE_ANY,
      .statuses = {204}, .handler = revoke_link},
     {"GET", "/v1/links/{token}", "getLink", "Download a published file", .open = true,
-     .media = FIELD_CHOICES("*/*"), .handler = download},
+     .by_token = true, .media = FIELD_CHOICES("*/*"), .handler = download},
     {0},
 };

@@ -57,6 +57,28 @@ static void add_requests(struct buf *page, const struct tally *tally)
               "From a request's first line to its reply's end.", &tally->request_times);
 }
 
+static void add_one(struct buf *page, const char *name, const char *type, const char *help,
+                    unsigned long long value)
+{
+    declare(page, name, type, help);
+    buf_printf(page, "alcove_%s %llu\n", name, value);
+}
+
+static void add_connections(struct buf *page, const struct tally *tally)
+{
+    add_one(page, "http_connections", "gauge", "Open connections.", tally->connections);
+    add_one(page, "http_connections_displaced_total", "counter",
+            "Slow or idle connections that were closed to make room.",
+            tally->connections_displaced);
+    add_one(page, "http_connections_refused_total", "counter",
+            "New connections for which there was no room.", tally->connections_refused);
+    add_one(page, "http_wrong_credentials_total", "counter",
+            "Requests with a wrong key, token or link.", tally->wrong_credentials);
+    if (tally->certificate_expiry_s > 0)
+        add_one(page, "tls_expiry_timestamp_seconds", "gauge", "When the certificate expires.",
+                (unsigned long long)tally->certificate_expiry_s);
+}
+
 static void add_runs(struct buf *page, struct service *service)
 {
     struct run_count going = run_count(service);
@@ -93,6 +115,7 @@ static int get_metrics(struct request *request, struct error *err)
     declare(&page, "build_info", "gauge", "The version.");
     buf_puts(&page, "alcove_build_info{version=\"" ALCOVE_VERSION "\"} 1\n");
     add_requests(&page, &request->service->tally);
+    add_connections(&page, &request->service->tally);
     add_runs(&page, request->service);
     if (add_gauges(&page, request->service, err) < 0)
         return -1;

@@ -5,6 +5,7 @@
 #include "alcove/base/text.h"
 #include "alcove/http/browser.h"
 #include "alcove/http/origin.h"
+#include "alcove/http/throttle.h"
 #include "alcove/service/session.h"
 
 static const struct field link_fields[] = {
@@ -79,8 +80,11 @@ static int sign_in(struct request *request, struct error *err)
     if (!key == !link)
         return error_field(err, "key", "give either a key or a link");
     if ((key ? session_begin_by_key(db, key, secret, &caller, err)
-             : session_begin_by_link(db, link, secret, &caller, err)) < 0)
+             : session_begin_by_link(db, link, secret, &caller, err)) < 0) {
+        if (err->kind < ERROR_INTERNAL)
+            throttle_audit_sign_in(request, key ? "key" : "link", err);
         return -1;
+    }
     shown = describe(&caller);
     if (*caller.only_conversation)
         doc_set_text(shown, "token", secret);

@@ -109,7 +109,7 @@ class Client:
                 if not poll.poll(0):
                     return connection
                 connection.close()
-        return http.client.HTTPConnection(*self.daemon.address, timeout=TIMEOUT_S)
+        return self.daemon.http_connection(TIMEOUT_S)
 
     def _send(self, connection, method, path, body, data=None, query=None, headers=None):
         headers = self.headers | (headers or {})

@@ -1,11 +1,13 @@
 """A real daemon on a state directory of its own."""
 
 import functools
+import http.client
 import json
 import os
 import pathlib
 import re
 import signal
+import socket
 import subprocess
 import uuid
 
@@ -45,6 +47,7 @@ class Daemon:
         self.wrapper = []  # a command that ends by executing its arguments
         self.process = None
         self.address = None
+        self.trust = None  # an ssl.SSLContext, if it speaks TLS
         self.admin = None
         self.idle_connections = []
         self._log_path = self.directory / "daemon.log"
@@ -57,7 +60,18 @@ class Daemon:
 
     @property
     def url(self):
-        return f"http://{self.address[0]}:{self.address[1]}"
+        return f"{'https' if self.trust else 'http'}://{self.address[0]}:{self.address[1]}"
+
+    def connect(self):
+        plain = socket.create_connection(self.address, PATIENCE_S)
+        return (
+            self.trust.wrap_socket(plain, server_hostname=self.address[0]) if self.trust else plain
+        )
+
+    def http_connection(self, timeout_s):
+        if self.trust:
+            return http.client.HTTPSConnection(*self.address, timeout=timeout_s, context=self.trust)
+        return http.client.HTTPConnection(*self.address, timeout=timeout_s)
 
     def spawn(self):
         """Starts it without waiting for it."""
@@ -67,6 +81,8 @@ class Daemon:
             config = f"template_dir = {json.dumps(os.path.abspath(templates))}\n{config}"
         if "stop_grace_s" not in config:
             config = f"stop_grace_s = 0\n{config}"
+        if "free_failures" not in config:
+            config = f"http.free_failures = 1000000\n{config}"
         config_path = self.directory / "alcove.conf"
         config_path.write_text(config)
         flags = ["--config", config_path, "--state-dir", self.state_dir, "--listen", "127.0.0.1:0"]
@@ -81,7 +97,7 @@ class Daemon:
 
     def _listening(self):
         assert self.process.poll() is None, f"the daemon did not start:\n{self.log}"
-        return re.search(r"listening on http://([\d.]+):(\d+)[\s\"]", self.log)
+        return re.search(r"listening on https?://([\d.]+):(\d+)[\s\"]", self.log)
 
     def start(self):
         self.spawn()

@@ -1,7 +1,6 @@
 """Servers in a sandbox, and a client for their previews."""
 
 import contextlib
-import http.client
 import io
 import pathlib
 import tarfile
@@ -22,7 +21,7 @@ class Preview:
         self.host = urllib.parse.urlsplit(url).netloc
 
     def connect(self):
-        return http.client.HTTPConnection(*self.daemon.address, timeout=PATIENCE_S)
+        return self.daemon.http_connection(PATIENCE_S)
 
     @contextlib.contextmanager
     def open(self, path, method="GET", data=None, **headers):

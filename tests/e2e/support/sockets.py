@@ -2,7 +2,6 @@
 
 import json
 import re
-import socket
 import uuid
 
 import websocket
@@ -12,11 +11,10 @@ from .waiting import PATIENCE_S
 
 def open_socket(daemon, path, host=None, **options):
     """`host` is the name that is asked for. Without an `origin` it sends none, as programs do."""
-    plain = socket.create_connection(daemon.address, PATIENCE_S)
     host = host or "%s:%d" % daemon.address
     return websocket.create_connection(
         f"ws://{host}{path}",
-        socket=plain,
+        socket=daemon.connect(),
         timeout=PATIENCE_S,
         suppress_origin="origin" not in options,
         skip_utf8_validation=True,

@@ -1,0 +1,31 @@
+/*
+ * The server's places for connections. When all are taken, a newcomer gets that of a client for
+ * which the daemon is only waiting, so that slow and idle clients can't keep others out.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "alcove/service/tally.h"
+
+struct seats;
+struct seat;
+
+struct seats *seats_new(unsigned most, struct tally *tally);
+void seats_free(struct seats *seats);
+
+/* Before a newcomer is taken in. It may shut another's socket down. False if there is no room. */
+bool seats_make_room(struct seats *seats);
+/* The socket must stay open until seat_leave(). */
+struct seat *seat_take(struct seats *seats, int socket);
+void seat_leave(struct seat *seat);
+
+/* The daemon's turn begins. False if the place has been given away, and nothing may be done. */
+bool seat_work(struct seat *seat);
+/* The client's turn begins, after `moved` bytes of a body. `proved`: it has shown a credential. */
+void seat_wait(struct seat *seat, bool proved, size_t moved);
+/* The request is for a preview, whose server can make it last for ever. */
+void seat_mark_visit(struct seat *seat);
+/* The request has ended. */
+void seat_rest(struct seat *seat);
