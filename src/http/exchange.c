@@ -1,13 +1,17 @@
 #include "alcove/http/exchange.h"
 
-static bool is_proved(const struct exchange *exchange)
+static enum seat_proof proof_of(const struct exchange *exchange)
 {
     const struct request *request = &exchange->request;
 
-    if (exchange->failed)
-        return request->caller.role && exchange->error.kind != ERROR_UNAUTHENTICATED;
-    return request->caller.role || exchange->is_preview ||
-           (request->route->by_token && exchange->status);
+    if (exchange->failed && exchange->error.kind == ERROR_UNAUTHENTICATED)
+        return SEAT_NO_PROOF;
+    if (request->caller.role)
+        return SEAT_KEY;
+    if (!exchange->failed &&
+        (exchange->is_preview || (request->route->by_token && exchange->status)))
+        return SEAT_SHARED_URL;
+    return SEAT_NO_PROOF;
 }
 
 void exchange_await_client(const struct exchange *exchange, size_t moved)
@@ -16,7 +20,7 @@ void exchange_await_client(const struct exchange *exchange, size_t moved)
     MHD_set_connection_option(exchange->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
     MHD_set_connection_option(exchange->connection, MHD_CONNECTION_OPTION_TIMEOUT,
                               exchange->idle_timeout_s);
-    seat_wait(exchange->seat, is_proved(exchange), moved);
+    seat_wait(exchange->seat, proof_of(exchange), moved);
 }
 
 void exchange_release_sink(struct exchange *exchange)

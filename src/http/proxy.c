@@ -195,7 +195,6 @@ int proxy_begin(struct request *request, int64_t conversation, uint16_t port, st
     request_receive(request, (struct request_sink){proxy, pass_body, NULL});
     exchange->source = (struct reply_source){proxy, read_body, release};
     exchange->is_preview = true;
-    seat_mark_visit(exchange->seat);
     if (proxy_head_write_request(request, &proxy->origins, proxy->upgrade, &head, err) < 0 ||
         preview_begin(request->service, conversation, port, &proxy->preview, err) < 0)
         return -1;

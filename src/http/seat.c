@@ -17,7 +17,7 @@ enum kind {
     STRANGER, /* has shown no credential, and is waited for */
     IDLE,     /* between requests, after one with a credential */
     LAGGING,  /* within such a request, and too slow with its body or its reply */
-    VISITOR,  /* of a preview, and none of those */
+    VISITOR,  /* of a preview or a link, and none of those */
     SERVED,
     KINDS
 };
@@ -26,7 +26,8 @@ struct seat {
     struct seats *seats;
     LIST_ENTRY(seat) link;
     int socket;
-    bool is_lost, is_working, is_in_request, is_proved, is_visit;
+    bool is_lost, is_working, is_in_request;
+    enum seat_proof proof;
     int64_t rested_at; /* since the connection began, or the last request with a credential ended */
     int64_t due_at;    /* when the client will have used up its time */
     int64_t credit_ms; /* what was left of that when the daemon's turn began */
@@ -61,13 +62,13 @@ void seats_free(struct seats *seats)
 
 static enum kind kind_of(const struct seat *seat, int64_t now)
 {
-    if (!seat->is_working && !seat->is_proved)
+    if (!seat->is_working && seat->proof == SEAT_NO_PROOF)
         return STRANGER;
     if (!seat->is_in_request)
         return IDLE;
     if (!seat->is_working && seat->due_at <= now)
         return LAGGING;
-    return seat->is_visit ? VISITOR : SERVED;
+    return seat->proof == SEAT_SHARED_URL ? VISITOR : SERVED;
 }
 
 /* A few strangers who have only just come are probably good clients, and so they go last. */
@@ -152,7 +153,7 @@ bool seat_work(struct seat *seat)
     return !seat->is_lost;
 }
 
-void seat_wait(struct seat *seat, bool proved, size_t moved)
+void seat_wait(struct seat *seat, enum seat_proof proof, size_t moved)
 {
     int64_t credit_ms;
     LOCK(&seat->seats->lock);
@@ -161,21 +162,14 @@ void seat_wait(struct seat *seat, bool proved, size_t moved)
     credit_ms += (int64_t)(moved / BYTES_PER_MS);
     seat->due_at = clock_mono_ms() + (credit_ms < MOST_CREDIT_MS ? credit_ms : MOST_CREDIT_MS);
     seat->is_working = false;
-    seat->is_proved = proved;
-}
-
-void seat_mark_visit(struct seat *seat)
-{
-    LOCK(&seat->seats->lock);
-
-    seat->is_visit = true;
+    seat->proof = proof;
 }
 
 void seat_rest(struct seat *seat)
 {
     LOCK(&seat->seats->lock);
 
-    if (seat->is_proved)
+    if (seat->proof != SEAT_NO_PROOF)
         seat->rested_at = clock_mono_ms();
-    seat->is_working = seat->is_in_request = seat->is_visit = false;
+    seat->is_working = seat->is_in_request = false;
 }

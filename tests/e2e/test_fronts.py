@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import shutil
+import socket
 import subprocess
 
 import pytest
@@ -91,8 +92,10 @@ def test_a_preview_has_an_https_address_and_passes_bodies_streams_and_websockets
 
     connection = preview.socket()
     assert connection.recv() == "hi"
-    connection.send_binary(body[:300_000])
-    assert connection.recv() == body[:300_000]
+    # More than the sockets hold, so that the daemon has to wait in the middle of it.
+    connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
+    connection.send_binary(body * 2)
+    assert connection.recv() == body * 2
     connection.shutdown()
     wait_for(lambda: conversation.get("files/socket-closed", expect=...).status == 200)
 

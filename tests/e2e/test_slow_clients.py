@@ -15,7 +15,6 @@ from support.sockets import Terminal
 
 PLACES = 12
 CONFIG = f"pool_size = 0\nhttp.max_connections = {PLACES}\n"
-MEGABYTE = 1 << 20
 
 
 class Crowd(contextlib.ExitStack):
@@ -152,6 +151,17 @@ def test_a_previews_visitors_give_way_once_they_have_half_of_the_places(new_daem
     assert [sockets[-1].recv(), sockets[-1].recv()] == ["hi", "still"]
     for each in sockets:
         each.shutdown()
+
+
+def test_a_links_readers_have_no_more_than_half_either(new_daemon):
+    daemon = new_daemon(CONFIG)
+    chat = Conversation(daemon.new_workspace())
+    chat.sh("truncate -s 32M large")
+    download = head(Client(daemon), "GET", chat.post("links", {"path": "large"})["url"])
+    with Crowd(daemon) as crowd:
+        for _ in range(2 * PLACES):
+            assert b" 200 " in crowd.add(download).recv(100)
+        assert newcomer_is_served(daemon)
 
 
 def test_when_all_are_being_served_a_newcomer_is_closed_at_once(new_daemon):

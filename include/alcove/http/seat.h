@@ -12,6 +12,13 @@
 struct seats;
 struct seat;
 
+/* What a connection's latest request has shown. */
+enum seat_proof {
+    SEAT_NO_PROOF,
+    SEAT_SHARED_URL, /* a preview's or a link's, which anybody may have been given */
+    SEAT_KEY,        /* or what stands for one */
+};
+
 struct seats *seats_new(unsigned most, struct tally *tally);
 void seats_free(struct seats *seats);
 
@@ -23,9 +30,7 @@ void seat_leave(struct seat *seat);
 
 /* The daemon's turn begins. False if the place has been given away, and nothing may be done. */
 bool seat_work(struct seat *seat);
-/* The client's turn begins, after `moved` bytes of a body. `proved`: it has shown a credential. */
-void seat_wait(struct seat *seat, bool proved, size_t moved);
-/* The request is for a preview, whose server can make it last for ever. */
-void seat_mark_visit(struct seat *seat);
+/* The client's turn begins, after `moved` bytes of a body. */
+void seat_wait(struct seat *seat, enum seat_proof proof, size_t moved);
 /* The request has ended. */
 void seat_rest(struct seat *seat);
