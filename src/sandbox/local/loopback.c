@@ -83,6 +83,19 @@ static int note_listener(const struct nlmsghdr *message, void *data)
     return MNL_CB_OK;
 }
 
+/* The socket is init's choice, and libmnl follows a message's length even if it is negative. */
+static ssize_t receive_from_kernel(int netlink, void *bytes, size_t size)
+{
+    struct sockaddr_nl sender = {0};
+    ssize_t got = recvfrom(netlink, bytes, size, MSG_DONTWAIT, (struct sockaddr *)&sender,
+                           &(socklen_t){sizeof(sender)});
+
+    if (got < 0 || (sender.nl_family == AF_NETLINK && sender.nl_pid == 0))
+        return got;
+    errno = EBADMSG;
+    return -1;
+}
+
 /* The kernel answers within send() and recv(), so nothing here waits. */
 static int dump(int netlink, uint8_t family, struct survey *survey)
 {
@@ -95,7 +108,7 @@ static int dump(int netlink, uint8_t family, struct survey *survey)
     int more = send(netlink, &request, sizeof(request), MSG_DONTWAIT) < 0 ? -1 : 1;
 
     while (more > 0) {
-        ssize_t got = recv(netlink, bytes, sizeof(bytes), MSG_DONTWAIT);
+        ssize_t got = receive_from_kernel(netlink, bytes, sizeof(bytes));
 
         more = got <= 0 ? -1 : mnl_cb_run(bytes, (size_t)got, 0, 0, note_listener, survey);
     }
