@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "alcove/base/buf.h"
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
@@ -12,9 +13,15 @@ static void *allocate(size_t size)
     return mem_resize(NULL, size, 1);
 }
 
+/* A function of its own, for the suppression below to name. */
+static void free_for_jansson(void *block)
+{
+    free(block);
+}
+
 void doc_init(void)
 {
-    json_set_alloc_funcs(allocate, free);
+    json_set_alloc_funcs(allocate, free_for_jansson);
     json_object_seed(0);
 }
 
@@ -66,9 +73,17 @@ int64_t doc_time_ms(const json_t *doc, const char *path)
 json_t *doc_stringn(const char *bytes, size_t length)
 {
     json_t *string = json_stringn(bytes, length);
-    AUTO_FREE char *mended = string ? NULL : text_mend(bytes, length);
+    AUTO_BUF struct buf mended = BUF_INIT(3 * length);
 
-    return string ? string : json_string(mended);
+    if (string)
+        return string;
+    /* A mended text has no length, so what lies between NULs is mended piece by piece. */
+    for (size_t at = 0, piece; at < length; at += piece + 1) {
+        AUTO_FREE char *text = text_mend(bytes + at, piece = strnlen(bytes + at, length - at));
+
+        buf_append(&mended, text, strlen(text) + (at + piece < length));
+    }
+    return json_stringn(buf_text(&mended), mended.length);
 }
 
 json_t *doc_string(const char *text)
@@ -157,10 +172,13 @@ char *doc_print(const json_t *doc)
 }
 
 #ifdef __SANITIZE_THREAD__
-/* Jansson counts references atomically, but peeks first, and the library is not instrumented. */
+/*
+ * Jansson counts references atomically, but peeks first. And it is not instrumented, so nothing
+ * shows that the last holder frees a value after the others have let go.
+ */
 const char *__tsan_default_suppressions(void);
 const char *__tsan_default_suppressions(void)
 {
-    return "race_top:json_incref\nrace_top:json_decref\nrace:libjansson.so\n";
+    return "race_top:json_incref\nrace_top:json_decref\nrace:free_for_jansson\n";
 }
 #endif

@@ -146,6 +146,16 @@ static void a_file_is_read_as_people_save_it_and_errors_name_the_line(void **sta
     assert_result(conf_parse(table, "\xff\xfeo\0n\0", 6, &err), "it contains NUL");
 }
 
+static void mending_a_string_keeps_what_follows_a_nul(void **state)
+{
+    static const char given[] = "a\0\xc3\0\0b\xff", mended[] = "a\0\uFFFD\0\0b\uFFFD";
+    AUTO_JSON json_t *string = doc_stringn(given, sizeof(given) - 1);
+
+    (void)state;
+    assert_int_equal(json_string_length(string), sizeof(mended) - 1);
+    assert_memory_equal(json_string_value(string), mended, sizeof(mended));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -154,6 +164,7 @@ int main(void)
         cmocka_unit_test(values_are_normalised_or_refused_by_path),
         cmocka_unit_test(each_view_shows_no_more_than_its_own),
         cmocka_unit_test(a_file_is_read_as_people_save_it_and_errors_name_the_line),
+        cmocka_unit_test(mending_a_string_keeps_what_follows_a_nul),
     };
 
     doc_init();
