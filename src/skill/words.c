@@ -116,7 +116,7 @@ char *words_line(const char *text, size_t most)
     return words_trim(buf_text(&line), text_head(buf_text(&line), line.length, most));
 }
 
-char *words_to_name(const char *words)
+static char *simplify(const char *words)
 {
     size_t length = 0, count = 0;
     AUTO_FREE uint8_t *lower =
@@ -144,4 +144,12 @@ char *words_to_name(const char *words)
             break;
     }
     return buf_take(&name);
+}
+
+/* Twice, since normalising makes capitals ("™" is "TM"), and what is dropped may free a mark. */
+char *words_to_name(const char *words)
+{
+    AUTO_FREE char *once = simplify(words);
+
+    return simplify(once);
 }

@@ -101,6 +101,7 @@ static void any_words_make_a_name(void **state)
 {
     (void)state;
     CHECK(words_to_name, {"  PDF_Tools (v2)! ", "pdf-tools-v2"}, {"../../etc", "etc"},
+          {"Acme™ №1", "acmetm-no1"}, {"e'\u0301", "é"},
           {"Ann's U\xcc\x88"
            "bersicht",
            "anns-übersicht"},
