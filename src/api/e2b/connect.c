@@ -8,6 +8,7 @@
 #include "alcove/api/e2b/stream.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/policy/spelling.h"
 
 #define HEAD_BYTES 5
 #define LONGEST_TIMEOUT_MS (INT64_C(30) * 86400 * 1000)
@@ -134,11 +135,7 @@ json_t *connect_encode(const void *bytes, size_t length)
 
 int connect_decode(const char *text, struct buf *bytes, struct error *err)
 {
-    size_t length = strlen(text), padding = text_ends(text, "=") + text_ends(text, "==");
-    AUTO_FREE unsigned char *plain = mem_zero(length / 4 + 1, 3);
-    int got = EVP_DecodeBlock(plain, (const unsigned char *)text, (int)length);
-
-    if (got < (int)padding || buf_append(bytes, plain, (size_t)got - padding) < 0)
+    if (strlen(text) % 4 || !spelling_from_base64(text, bytes))
         return error_field(err, "input", "bytes must be in base64, with its padding");
     return 0;
 }

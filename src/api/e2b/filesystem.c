@@ -276,7 +276,7 @@ const struct route e2b_filesystem_routes[] = {
     {METHOD("Move"), .body = move_fields, .handler = move},
     {METHOD("Remove"), .body = path_fields, .handler = remove_path},
     {METHOD("ListDir"), .body = list_fields, .handler = list},
-    {METHOD("WatchDir"), CONNECT_STREAMING(begin_watch)},
+    {METHOD("WatchDir"), CONNECT_STREAMING(begin_watch, watch_fields)},
     {METHOD("CreateWatcher"), .body = watch_fields, .handler = create_watcher},
     {METHOD("GetWatcherEvents"), .body = watcher_fields, .handler = poll_watcher},
     {METHOD("RemoveWatcher"), .body = watcher_fields, .handler = remove_watcher},

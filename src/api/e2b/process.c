@@ -422,9 +422,9 @@ static int begin_streamed_input(struct request *request, struct error *err)
 #define METHOD(name) "POST", "/process.Process/" name, .dialect = &dialect_connect
 
 const struct route e2b_process_routes[] = {
-    {METHOD("Start"), CONNECT_STREAMING(begin_start)},
-    {METHOD("Connect"), CONNECT_STREAMING(begin_reconnect)},
-    {METHOD("StreamInput"), CONNECT_STREAMING(begin_streamed_input)},
+    {METHOD("Start"), CONNECT_STREAMING(begin_start, start_fields)},
+    {METHOD("Connect"), CONNECT_STREAMING(begin_reconnect, selection_fields)},
+    {METHOD("StreamInput"), CONNECT_STREAMING(begin_streamed_input, streamed_input_fields)},
     {METHOD("List"), .handler = list},
     {METHOD("SendInput"), .body = input_fields, .body_limit = CONNECT_MESSAGE_MAX,
      .handler = send_input},

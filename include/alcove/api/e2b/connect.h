@@ -19,8 +19,9 @@ struct connect_method {
     int (*answer)(struct request *request, struct error *err);
 };
 
-/* The members of such a route. `opener` calls connect_begin(). */
-#define CONNECT_STREAMING(opener) .any_body = true, .begin = (opener), .handler = connect_answer
+/* The members of such a route. `opener` calls connect_begin(); `message` only describes it. */
+#define CONNECT_STREAMING(opener, message) \
+    .any_body = true, .body = (message), .begin = (opener), .handler = connect_answer
 
 int connect_begin(struct request *request, const struct connect_method *method, struct error *err);
 int connect_answer(struct request *request, struct error *err);
