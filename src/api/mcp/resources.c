@@ -130,8 +130,8 @@ json_t *mcp_read_resource(struct mcp_call *call, struct error *err)
                         encoded = BUF_INIT(2 * (size_t)RESOURCE_MAX);
     AUTO_JSON json_t *row = NULL;
 
-    if (mcp_open(call, err) < 0 || load(call, doc_int(call->box.row, "serial"),
-                                        text_last_part(uri ? uri : ""), &bytes, &row, err) < 0)
+    if (mcp_open(call, err) < 0 ||
+        load(call, doc_int(call->box.row, "serial"), text_last_part(uri), &bytes, &row, err) < 0)
         return NULL;
     spelling_base64(buf_text(&bytes), bytes.length, &encoded);
     return json_pack("{s:[{s:s, s:O, s:s}]}", "contents", "uri", uri, "mimeType",

@@ -141,6 +141,38 @@ static json_t *list_no_templates(struct mcp_call *call, struct error *err)
     return json_pack("{s:[]}", "resourceTemplates");
 }
 
+static const struct field envelope_fields[] = {
+    FIELD("jsonrpc", ENUM, "", .choices = FIELD_CHOICES("2.0"), .flags = FIELD_REQUIRED),
+    FIELD("method", STRING, "", .flags = FIELD_REQUIRED),
+    FIELD("params", MAP, "", .item = FIELD_ITEM(ANY)),
+    FIELD_END,
+};
+
+static const struct field initialize_fields[] = {FIELD("protocolVersion", STRING, ""), FIELD_END};
+static const struct field list_fields[] = {FIELD("cursor", STRING, ""), FIELD_END};
+
+static const struct field call_fields[] = {
+    FIELD("name", STRING, "", .flags = FIELD_REQUIRED),
+    FIELD("arguments", MAP, "", .item = FIELD_ITEM(ANY)),
+    FIELD_END,
+};
+
+static const struct field read_fields[] = {
+    FIELD("uri", STRING, "", .max = 16384, .flags = FIELD_REQUIRED),
+    FIELD_END,
+};
+
+/* The protocol lets an object have other members too. */
+static int check_known(const struct field *table, const json_t *object, struct error *err)
+{
+    AUTO_JSON json_t *known = json_object(), *valid = NULL;
+
+    FIELD_EACH (at, table)
+        json_object_set(known, at.field.name, json_object_get(object, at.field.name));
+    valid = field_apply(table, FIELD_PUT, NULL, known, err);
+    return valid ? 0 : -1;
+}
+
 static const struct method {
     const char *name;
     json_t *(*serve)(struct mcp_call *call, struct error *err);
@@ -151,15 +183,16 @@ static const struct method {
     } when;
     bool cacheable;    /* its result must say how */
     const char *named; /* the parameter that the header Mcp-Name repeats */
+    const struct field *fields;
 } methods[] = {
-    {"initialize", initialize, .when = WITH_HANDSHAKE},
+    {"initialize", initialize, .when = WITH_HANDSHAKE, .fields = initialize_fields},
     {"ping", ping, .when = WITH_HANDSHAKE},
     {"server/discover", discover, WITHOUT_HANDSHAKE, .cacheable = true},
     {"tools/list", mcp_list_tools, .cacheable = true},
-    {"tools/call", mcp_call_tool, .named = "name"},
-    {"resources/list", mcp_list_resources, .cacheable = true},
+    {"tools/call", mcp_call_tool, .named = "name", .fields = call_fields},
+    {"resources/list", mcp_list_resources, .cacheable = true, .fields = list_fields},
     {"resources/templates/list", list_no_templates, .cacheable = true},
-    {"resources/read", mcp_read_resource, .cacheable = true, .named = "uri"},
+    {"resources/read", mcp_read_resource, .cacheable = true, .named = "uri", .fields = read_fields},
 };
 
 static const struct method *find_method(const struct mcp_call *call, const char *name)
@@ -210,11 +243,14 @@ static int read_message(struct mcp_call *call, const json_t *message, struct err
 
     call->id = id_of(message);
     call->params = doc_get(message, "params");
-    if (!text_equal(doc_text(message, "jsonrpc"), "2.0") || !doc_text(message, "method") ||
-        (!call->id && json_object_get(message, "id")) ||
-        (call->params && !json_is_object(call->params)))
+    if (!json_is_object(message))
         return error_set(err, ERROR_INVALID, "invalid_request",
                          "send one JSON-RPC 2.0 request or notification; batches are not taken");
+    if (check_known(envelope_fields, message, err) < 0)
+        return error_set(err, ERROR_INVALID, "invalid_request", "%s", err->detail);
+    if (!call->id && json_object_get(message, "id"))
+        return error_set(err, ERROR_INVALID, "invalid_request",
+                         "id must be a string or a whole number");
     call->revision = find_revision(revision ? revision : UNSTATED);
     if (!call->revision)
         return error_set(err, ERROR_INVALID, "unsupported_revision",
@@ -224,7 +260,8 @@ static int read_message(struct mcp_call *call, const json_t *message, struct err
 
 static json_t *serve(struct mcp_call *call, const struct method *method, struct error *err)
 {
-    json_t *result = method->serve(call, err);
+    json_t *result =
+        check_known(method->fields, call->params, err) < 0 ? NULL : method->serve(call, err);
 
     /* What there is depends on the caller, and on switches that act at once. */
     if (method->cacheable && is_stateless(call))

@@ -70,7 +70,7 @@ json_t *mcp_call_tool(struct mcp_call *call, struct error *err)
     if (mcp_open(call, err) < 0)
         return NULL;
     call->box.detached = streams;
-    if (tool_call(&call->box, name ? name : "", arguments, &call->result, err) < 0)
+    if (tool_call(&call->box, name, arguments, &call->result, err) < 0)
         return NULL;
     if (streams && !has_ended(call, 0))
         return json_null();
