@@ -180,6 +180,9 @@ static int create(struct workfile *file, int64_t length, struct error *err)
 
     if (refuse_top(file, err) < 0 || sandbox->ops->usage(sandbox, false, &usage, err) < 0)
         return -1;
+    if (length > 0 && (uint64_t)length > usage.disk_free_bytes + usage.disk_used_bytes)
+        return error_set(err, ERROR_TOO_LARGE, "too_large",
+                         "the file is larger than the sandbox's disk; raise resources.disk_mb");
     if (length > 0 && (uint64_t)length > usage.disk_free_bytes)
         return error_set(err, ERROR_NO_SPACE, "disk_full",
                          "the sandbox's disk has only %.1f MB free; delete files or raise "

@@ -101,10 +101,11 @@ def test_a_pipe_or_a_socket_hangs_nothing(conversation):
 def test_a_file_too_large_for_the_disk_is_refused_and_the_old_one_stays(new_conversation):
     conversation = new_conversation(resources={"disk_mb": 64})
     conversation.put("files/a", data=b"old")
-    for data in (bytes(70 * 2**20), (bytes(2**20) for _ in range(70))):
-        conversation.put("files/a", data=data, expect="disk_full")
-    assert conversation.get("files/a").body == b"old"
+    conversation.put("files/a", data=bytes(70 * 2**20), expect="too_large")
+    conversation.put("files/a", data=(bytes(2**20) for _ in range(70)), expect="disk_full")
     conversation.put("files/b", data=bytes(30 * 2**20))
+    conversation.put("files/a", data=bytes(40 * 2**20), expect="disk_full")
+    assert conversation.get("files/a").body == b"old"
 
 
 def test_a_file_that_a_program_has_leased_hangs_nothing(conversation):
