@@ -1,0 +1,46 @@
+# FUZZ chooses targets, such as FUZZ='risk paths', and FUZZ_SECONDS is the time for each.
+FUZZ ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZ_SECONDS ?= 15
+FUZZ_BUILD := build/fuzz
+
+# Only the parsers. The linker drops the functions that no target reaches, with what they call.
+FUZZ_SOURCES := $(wildcard src/base/*.c src/policy/*.c src/skill/*.c) \
+	$(patsubst %,src/store/%.c,conf doc field page) \
+	$(patsubst %,src/gateway/%.c,destination dialogue dns echo fetch_name head hello screen swap url) \
+	$(patsubst %,src/http/%.c,origin proxy_head request route upload) \
+	$(patsubst %,src/sandbox/%.c,context frames sandbox) \
+	$(patsubst %,src/sandbox/local/%.c,instance interpreters loopback spawn transfer) \
+	$(patsubst %,src/service/%.c,capacity capture config listen options preview storage workfile) \
+	$(patsubst %,src/tool/%.c,calculate textfile) \
+	src/api/e2b/connect.c src/guest/filer/tree.c src/guest/program.c src/launcher/request.c \
+	$(filter-out tests/fuzz/fuzz_%,$(wildcard tests/fuzz/*.c))
+FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all \
+	-ffunction-sections -fdata-sections -fsanitize-address-globals-dead-stripping
+
+.PHONY: fuzz fuzz-targets
+fuzz:
+	@$(DEPS) build fuzz
+	@$(MAKE) $(SUBMAKE_FLAGS) --silent fuzz-targets
+	@$(PYTHON) tests/fuzz/run --seconds $(FUZZ_SECONDS) $(FUZZ)
+
+fuzz-targets: $(FUZZ:%=$(FUZZ_BUILD)/fuzz_%)
+
+$(FUZZ_BUILD)/fuzz_%: $(FUZZ_BUILD)/objects/tests/fuzz/fuzz_%.o $(FUZZ_BUILD)/parsers.a
+	clang $(FUZZ_FLAGS) -fsanitize=fuzzer -Wl,--gc-sections,-z,start-stop-gc,--as-needed -o $@ $^ \
+		$(LIBS) -lresolv $(FUZZ_WRAP)
+$(FUZZ_BUILD)/fuzz_wire: FUZZ_WRAP := -Wl,--wrap=msg_send
+
+$(FUZZ_BUILD)/parsers.a: $(FUZZ_SOURCES:%.c=$(FUZZ_BUILD)/objects/%.o) etc/make/fuzz.mk
+	@rm -f $@
+	$(AR) qcs $@ $(filter %.o,$^)
+
+$(FUZZ_BUILD)/objects/%.o: %.c
+	@mkdir -p $(@D)
+	clang $(LANGUAGE) $(PACKAGE_CFLAGS) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
+
+-include $(shell find $(FUZZ_BUILD)/objects -name '*.d' 2>/dev/null)
+
+# For tests/e2e/test_bad_input.py.
+test-e2e: $(BUILD)/dialect-routes
+$(BUILD)/dialect-routes: $(BUILD)/obj/tests/e2e/support/dialect_routes.o $(BUILD)/libalcove.a
+	$(LINK) -pie $(SANITIZERS) -o $@ $^ $(LIBS)

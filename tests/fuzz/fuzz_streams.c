@@ -1,0 +1,145 @@
+/* What comes out of a sandbox, in pieces of any size: output, secrets in it, frames, text files. */
+#include <unistr.h>
+
+#include "alcove/policy/mask.h"
+#include "alcove/policy/spelling.h"
+#include "alcove/sandbox/frames.h"
+#include "alcove/service/capture.h"
+#include "alcove/tool/textfile.h"
+#include "fuzz.h"
+
+#define MARKER \
+    "\x1e"     \
+    "0123456789abcdef"
+#define LONGEST_VALUE 200
+
+static bool holds(const struct buf *text, const char *part)
+{
+    return memmem(buf_text(text), text->length, part, strlen(part));
+}
+
+static void check_output(struct input input)
+{
+    size_t piece = (size_t)fuzz_byte(&input) + 1, most = fuzz_byte(&input);
+    AUTO_JSON json_t *mended = doc_stringn(input.bytes, input.length), *whole = NULL, *cut = NULL;
+    struct capture capture = CAPTURE_INIT;
+    bool truncated;
+
+    REQUIRE(text_valid(input.bytes, input.length) ==
+            !u8_check((const uint8_t *)input.bytes, input.length));
+    while (input.length) {
+        struct input some = fuzz_piece(&input, piece);
+
+        capture_add(&capture, some.bytes, some.length);
+    }
+    capture_end(&capture);
+    whole = capture_cut(&capture, SIZE_MAX, &truncated);
+    REQUIRE(json_equal(whole, mended));
+    cut = capture_cut(&capture, most, &truncated);
+    REQUIRE(text_valid(json_string_value(cut), json_string_length(cut)));
+    REQUIRE(text_count(json_string_value(cut), json_string_length(cut)) <= most);
+    REQUIRE(truncated == !json_equal(cut, whole));
+    buf_release(&capture.text);
+}
+
+static void mask_in_pieces(const struct mask *mask, __typeof__(mask_pass) pass, struct input text,
+                           size_t piece, struct buf *out)
+{
+    struct mask_stream stream = MASK_STREAM;
+
+    while (text.length) {
+        struct input some = fuzz_piece(&text, piece);
+
+        pass(mask, &stream, some.bytes, some.length, false, out);
+    }
+    pass(mask, &stream, "", 0, true, out);
+    buf_release(&stream.held);
+}
+
+/* A value, another, and text in which 0x01 stands for the first. */
+static void check_mask(struct input input)
+{
+    size_t piece = (size_t)fuzz_byte(&input) + 1;
+    AUTO_FREE char *value = fuzz_line(&input), *other = fuzz_line(&input);
+    AUTO_BUF struct buf text = FUZZ_BUF, masked = FUZZ_BUF, blotted = FUZZ_BUF;
+    AUTO(mask_release) struct mask *mask = mask_new();
+
+    /* The labels could spell a value with these. */
+    if (strlen(value) > LONGEST_VALUE || strpbrk(value, "[]:*") || strstr("secret", value) ||
+        !text_printable(value, strlen(value)) || *value == ' ' || text_ends(value, " "))
+        return;
+    mask_add(mask, "", value, true);
+    mask_add(mask, "", other, true);
+    while (input.length && text.length < 2048) {
+        struct input plain = fuzz_until(&input, 1);
+
+        buf_append(&text, plain.bytes, plain.length);
+        buf_puts(&text, value);
+    }
+    mask_in_pieces(mask, mask_pass, (struct input){text.data, text.length}, piece, &masked);
+    mask_in_pieces(mask, mask_blot, (struct input){text.data, text.length}, piece, &blotted);
+    REQUIRE(blotted.length == text.length);
+    REQUIRE(strlen(value) < MASK_SHORTEST || (!holds(&masked, value) && !holds(&blotted, value)));
+}
+
+static void check_base64(struct input input)
+{
+    AUTO_BUF struct buf digits = FUZZ_BUF, back = FUZZ_BUF;
+
+    spelling_base64(input.bytes, input.length, &digits);
+    REQUIRE(spelling_from_base64(buf_text(&digits), &back) && back.length == input.length);
+    REQUIRE(memcmp(buf_text(&back), input.bytes, input.length) == 0);
+}
+
+static bool sift(struct input bytes, size_t piece, struct buf *output, struct buf *report)
+{
+    struct frames frames = {.marker = MARKER};
+
+    while (bytes.length) {
+        struct input some = fuzz_piece(&bytes, piece);
+
+        frames_sift(&frames, some.bytes, some.length, output, report);
+    }
+    return frames.ended;
+}
+
+/* Any bytes are parted alike whatever the pieces, and those without the marker are only output. */
+static void check_frames(struct input input)
+{
+    size_t piece = (size_t)fuzz_byte(&input) + 1;
+    AUTO_BUF struct buf output = FUZZ_BUF, report = FUZZ_BUF, output_again = FUZZ_BUF,
+                        report_again = FUZZ_BUF, stream = FUZZ_BUF;
+    bool ended;
+
+    buf_append(&stream, input.bytes, input.length);
+    buf_puts(&stream, MARKER "0002{}" MARKER "0000");
+    ended = sift((struct input){stream.data, stream.length}, SIZE_MAX, &output, &report);
+    REQUIRE(ended ==
+            sift((struct input){stream.data, stream.length}, piece, &output_again, &report_again));
+    REQUIRE(fuzz_same(&output, &output_again) && fuzz_same(&report, &report_again));
+    if (memmem(input.bytes, input.length, MARKER, strlen(MARKER)))
+        return;
+    REQUIRE(ended && text_equal(buf_text(&report), "{}") && output.length == input.length);
+    REQUIRE(memcmp(buf_text(&output), input.bytes, input.length) == 0);
+}
+
+/* A file that a model edits keeps every byte that it did not touch, but for half a character. */
+static void check_text_file(struct input input)
+{
+    AUTO_TEXTFILE struct textfile file = {0};
+    AUTO_BUF struct buf saved = FUZZ_BUF;
+    struct error err;
+
+    if (textfile_decode(&file, input.bytes, input.length, &err) < 0) {
+        fuzz_require_refusal(&err);
+        return;
+    }
+    textfile_replace(&file, "a", "a", true, &err);
+    REQUIRE(textfile_encode(&file, &saved, &err) == 0);
+    REQUIRE(saved.length <= input.length && saved.length + 3 >= input.length);
+    REQUIRE(memcmp(buf_text(&saved), input.bytes, saved.length) == 0);
+}
+
+const struct fuzz_part fuzz_parts[] = {{'o', check_output},    {'m', check_mask},
+                                       {'b', check_base64},    {'f', check_frames},
+                                       {'t', check_text_file}, {0}};
