@@ -53,7 +53,7 @@ static const char *const allowed[] = {
     "getrandom",
 #ifdef __SANITIZE_ADDRESS__
     /* LeakSanitizer stops the threads from a process of its own. */
-    "clone ptrace prctl getppid",
+    "clone ptrace prctl getppid getdents",
 #endif
 };
 
