@@ -17,6 +17,12 @@ struct tls_identity {
     int64_t valid_from_ms, valid_until_ms;
 };
 
+struct pair {
+    gnutls_x509_crt_t *chain;
+    unsigned length;
+    gnutls_x509_privkey_t key;
+};
+
 static size_t count(const char *text, const char *part)
 {
     size_t found = 0;
@@ -39,48 +45,56 @@ static int read_pem(int file, const char *option, const char *mark, struct buf *
     return 0;
 }
 
-static int refuse_pair(int fault, struct error *err)
-{
-    if (fault == GNUTLS_E_CERTIFICATE_KEY_MISMATCH)
-        return error_field(err, "tls.key",
-                           "tls.key is not the key of the first certificate in tls.certificate");
-    if (fault == GNUTLS_E_DECRYPTION_FAILED)
-        return error_field(err, "tls.key", "tls.key must not have a passphrase");
-    return error_field(err, "tls", "tls.certificate or tls.key is damaged: %s",
-                       gnutls_strerror(fault));
-}
-
-static int read_dates(struct tls_identity *identity)
-{
-    gnutls_x509_crt_t *chain;
-    unsigned length;
-    int fault = gnutls_certificate_get_x509_crt(identity->credentials, 0, &chain, &length);
-
-    if (fault < 0)
-        return fault;
-    identity->valid_from_ms = (int64_t)gnutls_x509_crt_get_activation_time(chain[0]) * 1000;
-    identity->valid_until_ms = (int64_t)gnutls_x509_crt_get_expiration_time(chain[0]) * 1000;
-    for (unsigned i = 0; i < length; i++)
-        gnutls_x509_crt_deinit(chain[i]);
-    gnutls_free(chain);
-    return 0;
-}
-
 static gnutls_datum_t as_datum(const struct buf *text)
 {
     return (gnutls_datum_t){(unsigned char *)text->data, (unsigned)text->length};
 }
 
+static int parse(struct pair *pair, gnutls_datum_t chain, gnutls_datum_t key, struct error *err)
+{
+    int fault =
+        gnutls_x509_crt_list_import2(&pair->chain, &pair->length, &chain, GNUTLS_X509_FMT_PEM, 0);
+
+    if (fault < 0) {
+        *pair = (struct pair){0};
+        return error_field(err, "tls.certificate", "tls.certificate is damaged: %s",
+                           gnutls_strerror(fault));
+    }
+    if ((fault = gnutls_x509_privkey_init(&pair->key)) == 0)
+        fault = gnutls_x509_privkey_import2(pair->key, &key, GNUTLS_X509_FMT_PEM, NULL, 0);
+    if (fault < 0)
+        return error_field(err, "tls.key", "tls.key is damaged, or has a passphrase: %s",
+                           gnutls_strerror(fault));
+    return 0;
+}
+
+static void release_pair(struct pair *pair)
+{
+    for (unsigned i = 0; i < pair->length; i++)
+        gnutls_x509_crt_deinit(pair->chain[i]);
+    gnutls_free(pair->chain);
+    if (pair->key)
+        gnutls_x509_privkey_deinit(pair->key);
+}
+
 static int combine(struct tls_identity *identity, gnutls_datum_t chain, gnutls_datum_t key,
                    struct error *err)
 {
+    __attribute__((cleanup(release_pair))) struct pair pair = {0};
     int fault;
 
-    if ((fault = gnutls_certificate_allocate_credentials(&identity->credentials)) < 0 ||
-        (fault = gnutls_certificate_set_x509_key_mem2(identity->credentials, &chain, &key,
-                                                      GNUTLS_X509_FMT_PEM, NULL, 0)) < 0 ||
-        (fault = read_dates(identity)) < 0)
-        return refuse_pair(fault, err);
+    if (parse(&pair, chain, key, err) < 0)
+        return -1;
+    identity->valid_from_ms = (int64_t)gnutls_x509_crt_get_activation_time(pair.chain[0]) * 1000;
+    identity->valid_until_ms = (int64_t)gnutls_x509_crt_get_expiration_time(pair.chain[0]) * 1000;
+    if ((fault = gnutls_certificate_allocate_credentials(&identity->credentials)) == 0)
+        fault = gnutls_certificate_set_x509_key(identity->credentials, pair.chain, (int)pair.length,
+                                                pair.key);
+    if (fault == GNUTLS_E_CERTIFICATE_KEY_MISMATCH)
+        return error_field(err, "tls.key",
+                           "tls.key is not the key of the first certificate in tls.certificate");
+    if (fault < 0)
+        return error_field(err, "tls", "tls.certificate can't be used: %s", gnutls_strerror(fault));
     return 0;
 }
 
