@@ -6,6 +6,7 @@
 #include "alcove/base/text.h"
 #include "alcove/http/browser.h"
 #include "alcove/http/exchange.h"
+#include "alcove/http/intact.h"
 #include "alcove/http/proxy.h"
 #include "alcove/service/key.h"
 #include "alcove/service/workspace.h"
@@ -172,6 +173,20 @@ static int read_query(struct request *request, struct error *err)
     return route->paged ? page_read(request->query, &request->page, err) : 0;
 }
 
+/* Their meaning is the handler's to check. */
+static int check_headers(const struct request *request, struct error *err)
+{
+    FIELD_EACH (at, request->route->headers) {
+        const char *name = at.field.name, *value = request_header(request, name);
+        size_t length = value ? strlen(value) : 0;
+
+        if ((double)length > field_max(&at.field) || !text_valid(value, length))
+            return error_field(err, name, "%s must be UTF-8 of at most %.0f bytes", name,
+                               field_max(&at.field));
+    }
+    return 0;
+}
+
 static int refuse_size(const struct exchange *exchange, struct error *err)
 {
     return error_set(err, ERROR_TOO_LARGE, "too_large", "the body must have at most %zu bytes",
@@ -184,6 +199,8 @@ static int expect_body(struct exchange *exchange, struct error *err)
     const char *coding = request_header(request, "Content-Encoding");
     size_t limit = request->route->body_limit;
 
+    if (check_headers(request, err) < 0)
+        return -1;
     if (coding && !request->route->any_coding && strcasecmp(coding, "identity") != 0)
         return error_field(err, "Content-Encoding", "send the body without a Content-Encoding");
     if (request->route->begin)
@@ -201,7 +218,7 @@ int dispatch_begin(struct exchange *exchange, const struct route *const *tables,
     struct request *request = &exchange->request;
     struct preview_name preview;
 
-    if (check_framing(request, err) < 0)
+    if (intact_check(exchange, method, path, err) < 0 || check_framing(request, err) < 0)
         return -1;
     if (proxy_claims(request, &preview))
         return proxy_open(request, &preview, err);
@@ -236,7 +253,7 @@ static int read_body(struct exchange *exchange, struct error *err)
     if (!request->input)
         return -1;
     /* What is valid for a resource depends on what it holds, so resource_edit() decides that. */
-    if (request->route->resource || request->route->any_body)
+    if ((request->route->resource && request->route->body) || request->route->any_body)
         return 0;
     request->body =
         complete(request->route->body, patch ? FIELD_DRAFT : FIELD_PUT, request->input, err);

@@ -76,6 +76,9 @@ static int read_params(const char *pattern, const char *path, json_t *params, st
 
             if (!value || (!rest && field_check_id(name, value, strlen(value), err) < 0))
                 return -1;
+            if (strlen(value) > FIELD_DEFAULT_MAX_BYTES)
+                return error_field(err, name, "%s must have at most %d bytes", name,
+                                   FIELD_DEFAULT_MAX_BYTES);
             doc_set_text(params, name, value);
         }
         pattern += strcspn(pattern, "/");
