@@ -214,12 +214,15 @@ static int drop_if_deleted(struct computer *computer, struct error *err)
     int found = db_int(computer->service->db, &one, err,
                        "SELECT 1 FROM conversations WHERE serial = ?", computer->conversation);
 
-    if (found == 0) {
-        LOCK(&computer->lock);
+    if (found != 0)
+        return found;
+    /* Another call may have deleted it just now, and not have cancelled its runs yet. */
+    run_stop_all(computer->service, computer->conversation, RUN_CANCELLED);
 
-        lifecycle_end(computer, false);
-    }
-    return found;
+    LOCK(&computer->lock);
+
+    lifecycle_end(computer, false);
+    return 0;
 }
 
 int computer_drop_deleted(struct service *service, const char *workspace, struct error *err)
