@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/base/version.h"
 #include "alcove/cli/cli.h"
@@ -61,6 +62,7 @@ int main(int argc, char **argv)
     if (!fill_standard_descriptors())
         return 1;
     umask(022);
+    mem_init();
     doc_init();
     for (const struct command *command = commands; command->name; command++)
         if (text_equal(name, command->name))

@@ -1,9 +1,12 @@
 #include "alcove/base/mem.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define KEPT_FREE_BYTES (128 << 10)
 
 static void *checked(void *block)
 {
@@ -44,4 +47,15 @@ char *mem_printf(const char *format, ...)
     length = vasprintf(&text, format, arguments);
     va_end(arguments);
     return checked(length < 0 ? NULL : text);
+}
+
+void mem_init(void)
+{
+    /* Or glibc raises it with each large block, up to 64 MB for each of eight arenas a core. */
+    mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES);
+}
+
+void mem_give_back(void)
+{
+    malloc_trim(0);
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/store/schema.h"
@@ -14,6 +15,9 @@
 #define LOG_LIMIT 8192        /* it must start over */
 #define LOG_FULL 16384        /* writers have outrun the disk, and wait for it */
 #define RESTART_WAIT_MS 100
+/* This long after the last write, the memory that a busy time took is given back. */
+#define REST_AFTER_MS 5000
+#define READERS_AT_REST 2
 
 struct pool {
     pthread_mutex_t writing;
@@ -27,6 +31,7 @@ struct pool {
     int readers;
     struct sql *checkpointer;
     pthread_t thread;
+    int64_t rest_at; /* monotonic, or CLOCK_NEVER */
     bool thread_started, checkpoint_wanted, log_full, closing;
 };
 
@@ -43,14 +48,16 @@ struct db {
 static int note_commit(void *context, sqlite3 *handle, const char *name, int pages)
 {
     struct pool *pool = context;
+    LOCK(&pool->lock);
 
     (void)handle, (void)name;
     if (pages / CHECKPOINT_EVERY > pool->log_pages / CHECKPOINT_EVERY) {
-        LOCK(&pool->lock);
         pool->checkpoint_wanted = true;
         pool->log_full = pages >= LOG_FULL;
-        pthread_cond_signal(&pool->checkpoint_due);
     }
+    if (pool->checkpoint_wanted || pool->rest_at == CLOCK_NEVER)
+        pthread_cond_signal(&pool->checkpoint_due);
+    pool->rest_at = clock_mono_ms() + REST_AFTER_MS;
     pool->log_pages = pages;
     return SQLITE_OK;
 }
@@ -72,23 +79,57 @@ static void checkpoint(struct pool *pool)
     }
 }
 
-static bool await_checkpoint(struct pool *pool)
+static struct sql *take_surplus_reader(struct pool *pool)
+{
+    LOCK(&pool->lock);
+    struct sql *reader = pool->readers > READERS_AT_REST ? pool->idle_readers : NULL;
+
+    if (reader) {
+        pool->idle_readers = reader->next_idle;
+        pool->readers--;
+        pthread_cond_signal(&pool->reader_returned);
+    }
+    return reader;
+}
+
+static void rest(struct pool *pool)
+{
+    for (struct sql *reader; (reader = take_surplus_reader(pool));)
+        sql_close(reader);
+    pthread_mutex_lock(&pool->lock);
+    for (struct sql *reader = pool->idle_readers; reader; reader = reader->next_idle)
+        sqlite3_db_release_memory(reader->handle);
+    pthread_mutex_unlock(&pool->lock);
+    pthread_mutex_lock(&pool->writing);
+    sqlite3_db_release_memory(pool->writer->handle);
+    pthread_mutex_unlock(&pool->writing);
+    mem_give_back();
+}
+
+typedef void chore_fn(struct pool *pool);
+
+/* NULL when the database is closing. */
+static chore_fn *await_chore(struct pool *pool)
 {
     LOCK(&pool->lock);
 
     while (!pool->checkpoint_wanted && !pool->closing) {
         pool->log_full = false;
         pthread_cond_broadcast(&pool->checkpoints_done);
-        pthread_cond_wait(&pool->checkpoint_due, &pool->lock);
+        if (clock_mono_ms() >= pool->rest_at) {
+            pool->rest_at = CLOCK_NEVER;
+            return rest;
+        }
+        clock_wait(&pool->checkpoint_due, &pool->lock, pool->rest_at);
     }
     pool->checkpoint_wanted = false;
-    return !pool->closing;
+    return pool->closing ? NULL : checkpoint;
 }
 
-static void *run_checkpoints(void *pool)
+static void *do_chores(void *pool)
 {
-    while (await_checkpoint(pool))
-        checkpoint(pool);
+    for (chore_fn *chore; (chore = await_chore(pool));)
+        chore(pool);
     return NULL;
 }
 
@@ -100,7 +141,7 @@ static int start_checkpoints(struct pool *pool, struct error *err)
         return -1;
     sqlite3_busy_timeout(pool->checkpointer->handle, RESTART_WAIT_MS);
     sqlite3_wal_hook(pool->writer->handle, note_commit, pool);
-    errno = pthread_create(&pool->thread, NULL, run_checkpoints, pool);
+    errno = pthread_create(&pool->thread, NULL, do_chores, pool);
     if (errno)
         return error_errno(err, "start a thread");
     pool->thread_started = true;
@@ -138,6 +179,7 @@ struct db *db_open(struct error *err)
         .checkpoint_due = PTHREAD_COND_INITIALIZER,
         .checkpoints_done = PTHREAD_COND_INITIALIZER,
         .log_fd = -1,
+        .rest_at = CLOCK_NEVER,
     };
     if (open_writer(db->pool, err) < 0 || start_checkpoints(db->pool, err) < 0)
         return NULL;

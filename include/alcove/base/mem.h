@@ -18,3 +18,8 @@ MEM_NEVER_NULL PRINTF(1, 2) char *mem_printf(const char *format, ...);
 char *mem_strdup(const char *text);
 
 #define NEW(type) ((type *)mem_zero(1, sizeof(type)))
+
+/* Before any thread. */
+void mem_init(void);
+/* Returns what has been freed to the kernel. It takes some milliseconds. */
+void mem_give_back(void);
