@@ -1,0 +1,26 @@
+# What docs/reliability.md describes.
+.PHONY: soak test-threads
+
+# SOAK gives tests/soak/run its arguments, such as SOAK='--runs 5000 --clients 8'.
+soak:
+	+@$(call prepare,test)
+	@$(WITH_ALCOVE) tests/soak/run $(SOAK)
+
+# Those in which several of the daemon's threads work on the same things.
+THREAD_TESTS := random_calls soak conversations workspaces sandbox_reuse runs \
+	approvals contexts terminal previews skill_installs secret_masking encryption idle freezing \
+	capacity snapshots persistent_workspaces dead_sandboxes stopping \
+	network/egress_policy network/egress_http network/egress_protection network/egress_pulls \
+	network/bound_secrets network/faces
+THREAD_FILES := $(foreach name,$(THREAD_TESTS),tests/e2e/$(subst ./,,$(dir $(name)))test_$(notdir $(name)).py)
+
+# A report fails the test whose daemon made it. The search finds those that no test looked at.
+test-threads: export TSAN_OPTIONS ?= io_sync=0 second_deadlock_stack=1
+test-threads:
+	+@$(call prepare,test clients)
+	@$(MAKE) $(SUBMAKE_FLAGS) --silent SANITIZE=thread BUILD=build/thread all
+	@logs=$$(mktemp -d) && trap '$(AS_ROOT) rm -rf "$$logs"' EXIT && \
+	{ $(MAKE) --no-print-directory test-e2e SANITIZE=thread BUILD=build/thread \
+		TESTS="--basetemp=$$logs/tests $(or $(TESTS),$(THREAD_FILES))"; status=$$?; } && \
+	! $(AS_ROOT) find "$$logs" -name daemon.log -exec cat {} + | grep -A60 ThreadSanitizer && \
+	exit $$status
