@@ -15,7 +15,7 @@ THREAD_TESTS := random_calls soak conversations workspaces sandbox_reuse runs \
 THREAD_FILES := $(foreach name,$(THREAD_TESTS),tests/e2e/$(subst ./,,$(dir $(name)))test_$(notdir $(name)).py)
 
 # A report fails the test whose daemon made it. The search finds those that no test looked at.
-test-threads: export TSAN_OPTIONS ?= io_sync=0 second_deadlock_stack=1
+test-threads: export TSAN_OPTIONS ?= second_deadlock_stack=1
 test-threads:
 	+@$(call prepare,test clients)
 	@$(MAKE) $(SUBMAKE_FLAGS) --silent SANITIZE=thread BUILD=build/thread all
