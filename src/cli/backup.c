@@ -9,9 +9,8 @@
 static const char backup_usage[] =
     "Usage: alcove backup FOLDER [--config FILE] [--state-dir DIR]\n\n"
     "Makes the new folder FOLDER, with the database, secrets, skills, attachments, artifacts,\n"
-    "persistent workspaces, snapshots, and the disks of sandboxes that are stopped. It needs "
-    "root,\n"
-    "and works whether or not the daemon is running. The templates are not in it.\n";
+    "persistent workspaces, snapshots, and every sandbox's disk. It needs root, and works whether\n"
+    "or not the daemon is running. The templates are not in it.\n";
 
 static const char restore_usage[] =
     "Usage: alcove restore FOLDER [--config FILE] [--state-dir DIR]\n\n"

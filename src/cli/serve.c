@@ -1,12 +1,13 @@
 /*
  * `alcove serve`. The state directory:
  *
- *     lock       held for as long as the daemon lives
- *     admin.key  root's: the first administrator's key, which may be deleted
- *     disks/     root's: the sandboxes' disks
- *     layers/    root's: installed skills and their system packages
- *     data/      the serving user's: the database and the blobs
- *     keys/      the serving user's: the master key, unless master_key_dir puts it elsewhere
+ *     lock         held for as long as the daemon lives
+ *     admin.key    root's: the first administrator's key, which may be deleted
+ *     backup.sock  root's: where `alcove backup` asks for disks that are in use
+ *     disks/       root's: the sandboxes' disks
+ *     layers/      root's: installed skills and their system packages
+ *     data/        the serving user's: the database and the blobs
+ *     keys/        the serving user's: the master key, unless master_key_dir puts it elsewhere
  */
 #include <fcntl.h>
 #include <signal.h>
@@ -28,6 +29,7 @@
 #include "alcove/sandbox/local.h"
 #include "alcove/service/account.h"
 #include "alcove/service/key.h"
+#include "alcove/service/loan.h"
 #include "alcove/service/options.h"
 #include "alcove/store/keyring.h"
 
@@ -45,7 +47,7 @@ static const char usage[] =
 
 struct daemon {
     json_t *options;
-    int state_dir, lock, data_dir, workspace_dir, key_dir, listener, signals;
+    int state_dir, lock, data_dir, workspace_dir, key_dir, listener, backup_listener, signals;
     struct launcher launcher;
     struct manager manager;
     struct porter porter;
@@ -55,6 +57,7 @@ struct daemon {
     char *ca_pem;             /* NULL without gateway.ca_file */
     char *key_path;
     struct service *service;
+    struct loans *loans;
     struct server *server;
 };
 
@@ -174,6 +177,12 @@ static int bind_address(struct daemon *daemon, struct error *err)
     return daemon->listener < 0 ? -1 : 0;
 }
 
+static int listen_for_backups(struct daemon *daemon, struct error *err)
+{
+    daemon->backup_listener = loan_listen(daemon->state_dir, err);
+    return daemon->backup_listener < 0 ? -1 : 0;
+}
+
 /*
  * The file is durable before the database exists, and is read again at each start. So a crash
  * before the database has learnt the key leaves it for the next start to finish.
@@ -288,6 +297,12 @@ static int start_sandboxes(struct daemon *daemon, struct error *err)
                   : -1;
 }
 
+static int serve_backups(struct daemon *daemon, struct error *err)
+{
+    daemon->loans = loan_start(daemon->service, TAKE_FD(daemon->backup_listener), err);
+    return daemon->loans ? 0 : -1;
+}
+
 static int start_server(struct daemon *daemon, struct error *err)
 {
     AUTO(tls_release) struct tls_identity *identity = TAKE(daemon->identity);
@@ -319,6 +334,7 @@ static int (*const steps[])(struct daemon *, struct error *) = {
     find_manager,
     catch_signals,
     start_porter,
+    listen_for_backups,
     prepare_first_key,
     read_ca_file,
     give_up_root,
@@ -327,6 +343,7 @@ static int (*const steps[])(struct daemon *, struct error *) = {
     open_service,
     start_gateway,
     start_sandboxes,
+    serve_backups,
     start_server,
     await_stop,
 };
@@ -336,6 +353,7 @@ static void release(struct daemon *daemon)
     if (daemon->service)
         service_interrupt(daemon->service);
     server_stop(daemon->server);
+    loan_stop(daemon->loans);
     service_close(daemon->service);
     launcher_stop(&daemon->launcher);
     porter_stop(&daemon->porter);
@@ -348,6 +366,7 @@ static void release(struct daemon *daemon)
     scope_close(&daemon->manager.socket);
     scope_close(&daemon->signals);
     scope_close(&daemon->listener);
+    scope_close(&daemon->backup_listener);
     scope_close(&daemon->data_dir);
     scope_close(&daemon->state_dir);
     scope_close(&daemon->lock);
@@ -364,6 +383,7 @@ int cli_serve(int argc, char **argv, struct error *err)
                                                               .manager.socket = -1,
                                                               .porter.socket = -1,
                                                               .listener = -1,
+                                                              .backup_listener = -1,
                                                               .signals = -1};
     int proceed = flags_read(argc, argv, usage, &daemon.options, err);
 
