@@ -59,10 +59,10 @@ static unsigned long escaped_unit(const char *text)
     return strspn(digits, "0123456789abcdefABCDEF") == 4 ? strtoul(digits, NULL, 16) : 0;
 }
 
-/* YAML has no tabs for indenting, and none of the pairs of escapes that JSON has for emoji. */
+/* YAML has no tabs for indenting, nor JSON's bare DEL and its pairs of escapes for emoji. */
 static char *mend(const char *text)
 {
-    AUTO_BUF struct buf mended = BUF_INIT(2 * strlen(text));
+    AUTO_BUF struct buf mended = BUF_INIT(4 * strlen(text));
 
     for (bool indenting = true; *text; text++) {
         unsigned long high = escaped_unit(text), low = high ? escaped_unit(text + 6) : 0;
@@ -71,6 +71,8 @@ static char *mend(const char *text)
         if (high >> 10 == 0x36 && low >> 10 == 0x37) {
             buf_printf(&mended, "\\U%08lx", 0x10000 + ((high & 0x3ff) << 10 | (low & 0x3ff)));
             text += 11;
+        } else if (*text == '\x7f') {
+            buf_puts(&mended, "\\x7f");
         } else if (indenting && *text == '\t') {
             buf_puts(&mended, "  ");
         } else {

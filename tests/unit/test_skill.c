@@ -140,6 +140,7 @@ static void keys_are_declared_in_many_shapes(void **state)
           {"metadata: {x: {envVars: {A: {optional: true}, B: Its purpose.}}}", "A B!"},
           {"metadata: {x: {envVars: [{required: true, description: Nameless.}]}}", ""},
           {"metadata: {x: {requires: {env: [A]}, envVars: [{name: A, required: false}]}}", "A!"},
+          {"metadata: {x: \"{note: \\\"\\x7f\\\", primaryEnv: A}\"}", "A"},
           {"metadata: {requires: {env: [A, PATH, 1B, ~]}}", "A!"}, {"requires: {env: [A]}", "A!"});
 }
 
