@@ -12,6 +12,7 @@
 #include "alcove/service/capacity.h"
 #include "alcove/service/media.h"
 #include "alcove/service/workfile.h"
+#include "alcove/store/s3.h"
 
 #define FOLDER "outputs"
 #define ONE_SHOT_FILES_MB 64 /* all of them together, unless one artifact may be larger */
@@ -39,6 +40,7 @@ struct collector {
     struct artifact_batch *batch;
     uint64_t most_bytes;
     uint64_t inline_room;
+    bool nearby; /* the object store has failed, and is not waited for again */
 };
 
 static void add_segment(struct buf *url, const char *before, const char *id)
@@ -111,10 +113,13 @@ static int keep_stored(struct collector *collector, const char *name, struct san
 {
     struct blob_store *store = collector->service->blobs;
     struct artifact_batch *batch = collector->batch;
-    AUTO(blob_close) struct blob *blob = store->ops->create(store, err);
+    AUTO(blob_close)
+    struct blob *blob =
+        (collector->nearby ? store->ops->create_nearby : store->ops->create)(store, err);
 
     if (!blob ||
-        capacity_store(collector->service, collector->caller->workspace, (int64_t)size, err) < 0 ||
+        (collector->nearby ? capacity_store : capacity_store_blob)(
+            collector->service, collector->caller->workspace, (int64_t)size, err) < 0 ||
         workfile_copy_out(file, size, blob, err) < 0)
         return -1;
     add_item(collector, name, blob->size);
@@ -145,7 +150,7 @@ static int keep_inline(struct collector *collector, const char *name, struct san
     return 0;
 }
 
-static int keep(struct collector *collector, const char *name, struct error *err)
+static int try_to_keep(struct collector *collector, const char *name, struct error *err)
 {
     AUTO_FREE char *path = mem_printf(FOLDER "/%s", name);
     AUTO(sandbox_file_close) struct sandbox_file *file = NULL;
@@ -161,6 +166,17 @@ static int keep(struct collector *collector, const char *name, struct error *err
                          (double)entry.size / (1 << 20), (double)collector->most_bytes / (1 << 20));
     return (collector->conversation ? keep_stored : keep_inline)(collector, name, file, entry.size,
                                                                  err);
+}
+
+/* Nobody can send an artifact again, so it waits on this host for a store that is down. */
+static int keep(struct collector *collector, const char *name, struct error *err)
+{
+    if (try_to_keep(collector, name, err) == 0)
+        return 0;
+    if (collector->nearby || !text_equal(err->code, S3_UNAVAILABLE))
+        return -1;
+    collector->nearby = true;
+    return try_to_keep(collector, name, err);
 }
 
 static void keep_changed(struct collector *collector, const struct sandbox_listing *before,

@@ -84,7 +84,7 @@ static int find_space(struct service *service, int64_t conversation, int64_t len
                conversation) < 0)
         return -1;
     computer_touch(service, conversation); /* so that its own disk is the last to make room */
-    return capacity_store(service, doc_text(row, "workspace"), length > 0 ? length : 0, err);
+    return capacity_store_blob(service, doc_text(row, "workspace"), length > 0 ? length : 0, err);
 }
 
 struct attachment_draft *attachment_begin(struct service *service, int64_t conversation,
@@ -112,7 +112,8 @@ int attachment_write(struct attachment_draft *draft, const void *bytes, size_t l
                      struct error *err)
 {
     if (check_size(draft->service, (double)(draft->blob->size + length), err) < 0 ||
-        capacity_keep_reserve(draft->service, (int64_t)length, err) < 0)
+        (!draft->service->blobs->is_remote &&
+         capacity_keep_reserve(draft->service, (int64_t)length, err) < 0))
         return -1;
     return draft->blob->ops->write(draft->blob, bytes, length, err);
 }

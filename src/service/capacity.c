@@ -102,20 +102,36 @@ static int64_t host_memory(void)
     return bytes;
 }
 
-static int measure_host(struct service *service, struct capacity_scope *scope, struct error *err)
+/* Stored objects count towards each limit that was set, but take nothing of the volume. */
+struct volume {
+    int64_t arriving; /* bytes that are about to go to the object store */
+    int64_t size;     /* for all that stays on the volume */
+};
+
+static int64_t in_object_store(const struct service *service, const json_t *row)
+{
+    return service->blobs->is_remote ? doc_int(row, "stored_bytes") - doc_int(row, "volume_bytes")
+                                     : 0;
+}
+
+static int measure_host(struct service *service, struct capacity_scope *scope,
+                        struct volume *volume, struct error *err)
 {
     const json_t *limits = doc_get(service->options, "capacity");
+    AUTO_JSON json_t *row = NULL;
     int64_t room = free_bytes(service, err);
 
-    if (room < 0 ||
-        db_int(service->db, &scope->disk_bytes.used, err, "SELECT bytes FROM stored") < 0)
+    if (room < 0 || db_row(service->db, &row, err,
+                           "SELECT bytes AS stored_bytes, volume_bytes FROM stored") < 0)
         return -1;
+    scope->disk_bytes.used = doc_int(row, "stored_bytes");
     room -= reserve_bytes(service) + add_live(service, scope);
     scope->sandboxes.limit = either(doc_int(limits, "sandboxes"), 2000);
     scope->memory_bytes.limit = either(MB(doc_int(limits, "memory_mb")), host_memory() / 5 * 4);
-    scope->disk_bytes.limit =
-        smaller(either(MB(doc_int(limits, "disk_mb")), INT64_MAX), scope->disk_bytes.used + room);
+    scope->disk_bytes.limit = smaller(either(MB(doc_int(limits, "disk_mb")), INT64_MAX),
+                                      scope->disk_bytes.used + room + volume->arriving);
     scope->volume_room = room;
+    volume->size = scope->disk_bytes.used + room - in_object_store(service, row);
     return 0;
 }
 
@@ -126,35 +142,53 @@ static int64_t share(const json_t *own, const json_t *usual, const char *name, i
                   either(of_host * 3 / 4, of_host));
 }
 
+static int64_t usual_disk_share(const struct service *service, const struct volume *volume,
+                                const json_t *row)
+{
+    int64_t set = MB(doc_int(service->options, "capacity.disk_mb"));
+
+    return smaller(either(set * 3 / 4, INT64_MAX),
+                   volume->size * 3 / 4 + in_object_store(service, row) + volume->arriving);
+}
+
 static int narrow(struct service *service, const char *workspace, struct capacity_scope *scope,
-                  struct error *err)
+                  const struct volume *volume, struct error *err)
 {
     const json_t *usual = doc_get(service->options, "capacity.workspace"), *own;
     AUTO_JSON json_t *row = NULL;
 
-    if (db_row(service->db, &row, err, "SELECT document, stored_bytes FROM workspaces WHERE id = ?",
+    if (db_row(service->db, &row, err,
+               "SELECT document, stored_bytes, volume_bytes FROM workspaces WHERE id = ?",
                workspace) < 0)
         return -1;
     own = doc_get(row, "document.capacity");
     scope->workspace = workspace;
     scope->sandboxes.limit = share(own, usual, "sandboxes", 1, scope->sandboxes.limit);
     scope->memory_bytes.limit = share(own, usual, "memory_mb", MB(1), scope->memory_bytes.limit);
-    scope->disk_bytes.limit = share(own, usual, "disk_mb", MB(1), scope->disk_bytes.limit);
+    scope->disk_bytes.limit =
+        either(share(own, usual, "disk_mb", MB(1), 0), usual_disk_share(service, volume, row));
     scope->disk_bytes.used = doc_int(row, "stored_bytes");
     add_live(service, scope);
     return 0;
 }
 
+static int measure(struct service *service, const char *workspace, int64_t arriving,
+                   struct capacity_scope scopes[CAPACITY_SCOPES], struct error *err)
+{
+    struct capacity_scope *host = &scopes[CAPACITY_HOST];
+    struct volume volume = {.arriving = arriving};
+
+    *host = (struct capacity_scope){0};
+    if (measure_host(service, host, &volume, err) < 0)
+        return -1;
+    scopes[CAPACITY_WORKSPACE] = *host;
+    return workspace ? narrow(service, workspace, &scopes[CAPACITY_WORKSPACE], &volume, err) : 0;
+}
+
 int capacity_measure(struct service *service, const char *workspace,
                      struct capacity_scope scopes[CAPACITY_SCOPES], struct error *err)
 {
-    struct capacity_scope *host = &scopes[CAPACITY_HOST];
-
-    *host = (struct capacity_scope){0};
-    if (measure_host(service, host, err) < 0)
-        return -1;
-    scopes[CAPACITY_WORKSPACE] = *host;
-    return workspace ? narrow(service, workspace, &scopes[CAPACITY_WORKSPACE], err) : 0;
+    return measure(service, workspace, 0, scopes, err);
 }
 
 static int refuse(const struct capacity_scope *scope, const char *what, const char *setting,
@@ -194,14 +228,16 @@ static int refuse_bytes(const struct capacity_scope scopes[CAPACITY_SCOPES],
     return refuse(tight, "disk space", "disk_mb", err);
 }
 
-int capacity_store(struct service *service, const char *workspace, int64_t bytes, struct error *err)
+/* `arriving` of the bytes go to the object store. */
+static int make_room(struct service *service, const char *workspace, int64_t bytes,
+                     int64_t arriving, struct error *err)
 {
     struct capacity_scope scopes[CAPACITY_SCOPES];
 
     for (int freed = 1; freed > 0;) {
         const struct capacity_scope *tight;
 
-        if (capacity_measure(service, workspace, scopes, err) < 0)
+        if (measure(service, workspace, arriving, scopes, err) < 0)
             return -1;
         tight = find_tight(scopes, bytes);
         if (!tight)
@@ -209,9 +245,20 @@ int capacity_store(struct service *service, const char *workspace, int64_t bytes
         freed = reclaim_bytes(service, tight->workspace,
                               tight->disk_bytes.used + bytes - tight->disk_bytes.limit, err);
         if (freed == 0)
-            refuse_bytes(scopes, tight, bytes, err);
+            refuse_bytes(scopes, tight, bytes - arriving, err);
     }
     return -1;
+}
+
+int capacity_store(struct service *service, const char *workspace, int64_t bytes, struct error *err)
+{
+    return make_room(service, workspace, bytes, 0, err);
+}
+
+int capacity_store_blob(struct service *service, const char *workspace, int64_t bytes,
+                        struct error *err)
+{
+    return make_room(service, workspace, bytes, service->blobs->is_remote ? bytes : 0, err);
 }
 
 int capacity_check_volume(struct service *service, struct error *err)

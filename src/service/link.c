@@ -107,7 +107,7 @@ static int copy_out(struct workfile *file, struct blob *blob, struct error *err)
     if ((double)file->size > most_mb * (1 << 20))
         return error_set(err, ERROR_TOO_LARGE, "too_large",
                          "a published file may have at most %g MB (limits.link_mb)", most_mb);
-    if (capacity_store(computer->service, computer->workspace, (int64_t)file->size, err) < 0)
+    if (capacity_store_blob(computer->service, computer->workspace, (int64_t)file->size, err) < 0)
         return -1;
     return workfile_copy_out(file->file, file->size, blob, err);
 }

@@ -10,10 +10,12 @@
 #include "alcove/base/text.h"
 #include "alcove/service/capacity.h"
 #include "alcove/service/janitor.h"
+#include "alcove/store/s3.h"
 
 #define CHUNK_BYTES (256U << 10)
 #define LONGEST_MS (30 * 60 * 1000)
 #define COMPLAINT_MAX 512
+#define MOST_UPLOADS 32
 /* The archive of any tree takes less than this many times its disk's size. */
 #define HEADERS_PER_BYTE 2
 
@@ -186,6 +188,31 @@ static int record(struct computer *computer, struct blob **archive, const char *
     return db_commit(tx, DB_DURABLE, err);
 }
 
+static int pack(struct flow *flow, struct error *err)
+{
+    return run(flow, SANDBOX_PACK, err) < 0 ? -1 : flow->to->ops->finish(flow->to, err);
+}
+
+unsigned persist_count_uploads(const struct service *service)
+{
+    return service->workspaces->saves;
+}
+
+static int upload(struct service *service, struct flow *flow, struct error *err)
+{
+    int result;
+
+    if (++service->workspaces->saves > MOST_UPLOADS) {
+        result = error_set(err, ERROR_UNAVAILABLE, S3_UNAVAILABLE,
+                           "%d others are on their way to the object store", MOST_UPLOADS);
+    } else {
+        janitor_expect_disks(service); /* it may start another task now */
+        result = pack(flow, err);
+    }
+    service->workspaces->saves--;
+    return result;
+}
+
 static int save(struct computer *computer, struct sandbox *sandbox, struct error *err)
 {
     struct blob_store *store = computer->service->workspaces;
@@ -208,10 +235,11 @@ static int save(struct computer *computer, struct sandbox *sandbox, struct error
     if (sandbox->ops->usage(sandbox, false, &usage, err) < 0)
         return -1;
     flow = new_flow(sandbox, (usage.disk_used_bytes + usage.disk_free_bytes) * HEADERS_PER_BYTE);
-    flow->sharing =
-        doc_text(computer->service->options, "workspace_dir") ? NULL : computer->service;
+    if (!store->is_remote && !doc_text(computer->service->options, "workspace_dir"))
+        flow->sharing = computer->service;
     flow->to = archive = store->ops->create(store, err);
-    if (!archive || run(flow, SANDBOX_PACK, err) < 0 || archive->ops->finish(archive, err) < 0 ||
+    if (!archive ||
+        (store->is_remote ? upload(computer->service, flow, err) : pack(flow, err)) < 0 ||
         record(computer, &archive, fingerprint, err) < 0)
         return -1;
     janitor_expect(computer->service, 0); /* the last archive is garbage now */

@@ -1,13 +1,10 @@
 #include "alcove/service/skill_store.h"
 
 #include "alcove/base/clock.h"
-#include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/audit.h"
 #include "alcove/service/workspace.h"
 #include "alcove/skill/warning.h"
-
-#define CHUNK_BYTES (256 << 10)
 
 const struct field skill_store_file_fields[] = {
     FIELD("path", STRING, "From the skill's folder."),
@@ -144,19 +141,6 @@ json_t *skill_store_list_files(struct db *db, const json_t *skill, const struct 
                    doc_int(skill, "serial"), page->after_number, page->fetch);
 }
 
-static int skip(struct blob *blob, int64_t bytes, struct error *err)
-{
-    AUTO_FREE char *chunk = mem_resize(NULL, CHUNK_BYTES, 1);
-
-    for (ssize_t got; bytes > 0; bytes -= got) {
-        got =
-            blob->ops->read(blob, chunk, (size_t)(bytes < CHUNK_BYTES ? bytes : CHUNK_BYTES), err);
-        if (got <= 0)
-            return got < 0 ? -1 : error_internal(err, "the stored file %s is cut short", blob->id);
-    }
-    return 0;
-}
-
 struct blob *skill_store_open_file(struct service *service, const json_t *skill, const char *path,
                                    int64_t *size, struct error *err)
 {
@@ -173,8 +157,14 @@ struct blob *skill_store_open_file(struct service *service, const json_t *skill,
         error_fill(err, ERROR_NOT_FOUND, "file_not_found", "the skill has no file \"%.300s\"",
                    path);
     if (found <= 0 ||
-        !(blob = service->blobs->ops->open(service->blobs, doc_text(skill, "blob"), err)) ||
-        skip(blob, doc_int(file, "position"), err) < 0)
+        !(blob = service->blobs->ops->open(service->blobs, doc_text(skill, "blob"), err)))
+        return NULL;
+    if ((uint64_t)(doc_int(file, "position") + doc_int(file, "size")) > blob->size) {
+        error_fill(err, ERROR_INTERNAL, "internal_error", "the stored file %s is cut short",
+                   blob->id);
+        return NULL;
+    }
+    if (blob->ops->seek(blob, (uint64_t)doc_int(file, "position"), err) < 0)
         return NULL;
     *size = doc_int(file, "size");
     return TAKE(blob);

@@ -2,6 +2,7 @@
 #include "alcove/store/blob.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "alcove/base/fs.h"
@@ -70,11 +71,28 @@ static int finish_blob(struct blob *blob, struct error *err)
     return fdatasync(file->fd) < 0 || fsync(file->dir) < 0 ? error_errno(err, "store a file") : 0;
 }
 
+int blob_finish_as(struct blob *blob, const char *id, struct error *err)
+{
+    const struct file *file = (struct file *)blob;
+
+    if (fdatasync(file->fd) < 0 || renameat(file->dir, blob->id, file->dir, id) < 0)
+        return error_errno(err, "store a file");
+    TEXT_COPY(blob->id, id);
+    return fsync(file->dir) < 0 ? error_errno(err, "store a file") : 0;
+}
+
 static ssize_t read_blob(struct blob *blob, void *bytes, size_t size, struct error *err)
 {
     ssize_t got = TEMP_FAILURE_RETRY(read(((struct file *)blob)->fd, bytes, size));
 
     return got < 0 ? error_errno(err, "read the stored file %s", blob->id) : got;
+}
+
+static int seek_blob(struct blob *blob, uint64_t position, struct error *err)
+{
+    if (lseek(((struct file *)blob)->fd, (off_t)position, SEEK_SET) < 0)
+        return error_errno(err, "read the stored file %s", blob->id);
+    return 0;
 }
 
 static void close_blob(struct blob *blob, bool keep)
@@ -118,10 +136,12 @@ static void release(struct blob_store *store)
 struct blob_store *blob_store_in(int dir)
 {
     static const struct blob_ops ops = {.create = create_blob,
+                                        .create_nearby = create_blob,
                                         .write = write_blob,
                                         .finish = finish_blob,
                                         .open = open_blob,
                                         .read = read_blob,
+                                        .seek = seek_blob,
                                         .close = close_blob,
                                         .remove = remove_blob,
                                         .each_old = each_old,

@@ -14,11 +14,12 @@ EMBED(schema_0008, "schema/0008_installations.sql");
 EMBED(schema_0009, "schema/0009_rentals.sql");
 EMBED(schema_0010, "schema/0010_sessions.sql");
 EMBED(schema_0011, "schema/0011_nodes.sql");
+EMBED(schema_0012, "schema/0012_objects.sql");
 
 /* A migration's place here is its number. A released one never changes. */
 static const char *const migrations[] = {
     schema_0001, schema_0002, schema_0003, schema_0004, schema_0005, schema_0006,
-    schema_0007, schema_0008, schema_0009, schema_0010, schema_0011,
+    schema_0007, schema_0008, schema_0009, schema_0010, schema_0011, schema_0012,
 };
 
 int schema_migrate(struct sql *sql, struct error *err)

@@ -41,6 +41,9 @@ void capacity_withdraw(struct computer *computer);
 /* Makes room for this many more bytes, or fails with 503. */
 int capacity_store(struct service *service, const char *workspace, int64_t bytes,
                    struct error *err);
+/* The same for a new blob, which in an object store needs no room on the volume. */
+int capacity_store_blob(struct service *service, const char *workspace, int64_t bytes,
+                        struct error *err);
 
 /*
  * The last line of defence, which makes no room and is cheap enough to call before each write:

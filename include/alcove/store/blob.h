@@ -1,9 +1,11 @@
 /*
  * Immutable files under ids that the store chooses: attachments, artifacts and saved workspaces.
- * They are written and read as streams, so that an object store can fill this interface too.
+ * They are written and read as streams, in a directory or in an object store (depot.h). So any call
+ * can be slow, and none but blob_keep() may be made in a transaction.
  */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -13,6 +15,8 @@
 
 struct blob_store {
     const struct blob_ops *ops;
+    bool is_remote;    /* what `create` makes takes no room on this host */
+    atomic_uint saves; /* of workspaces, that wait for a remote one; see persist.h */
 };
 
 struct blob {
@@ -23,11 +27,14 @@ struct blob {
 
 struct blob_ops {
     struct blob *(*create)(struct blob_store *, struct error *);
+    /* One that is kept on this host until the object store takes it. */
+    struct blob *(*create_nearby)(struct blob_store *, struct error *);
     int (*write)(struct blob *, const void *bytes, size_t length, struct error *);
     /* Makes it durable. */
     int (*finish)(struct blob *, struct error *);
     struct blob *(*open)(struct blob_store *, const char *id, struct error *);
     ssize_t (*read)(struct blob *, void *bytes, size_t size, struct error *);
+    int (*seek)(struct blob *, uint64_t position, struct error *);
     /* A new blob is removed again, unless blob_keep() was called. */
     void (*close)(struct blob *, bool keep);
     /* A missing one is no error. */
@@ -53,3 +60,5 @@ static inline void blob_keep(struct blob *blob)
 
 /* A store in a directory of its own. Takes the descriptor. */
 struct blob_store *blob_store_in(int dir);
+/* Finishes a new blob of such a store, and only then gives it this id. */
+int blob_finish_as(struct blob *blob, const char *id, struct error *err);
