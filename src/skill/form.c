@@ -52,7 +52,7 @@ const struct field form_fields[] = {
     FIELD_END,
 };
 
-/* In double quotes, with everything escaped that YAML would refuse or fold. */
+/* In double quotes, with everything escaped that front.c or YAML would refuse or change. */
 static void put_quoted(struct buf *out, const char *key, const char *text)
 {
     size_t length = strlen(text);
@@ -61,7 +61,7 @@ static void put_quoted(struct buf *out, const char *key, const char *text)
 
     buf_printf(out, "%s: \"", key);
     for (; (size = text_decode(text, length, &character)) > 0; text += size, length -= (size_t)size)
-        if (character < 0x20 || (character >= 0x7f && character < 0xa0) || character == 0x2028 ||
+        if (character < 0x20 || (character >= 0x7f && character <= 0xa0) || character == 0x2028 ||
             character == 0x2029 || character == 0xfeff || character >> 1 == 0x7fff)
             buf_printf(out, "\\u%04x", character);
         else

@@ -11,6 +11,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/policy/variable.h"
+#include "alcove/skill/form.h"
 #include "alcove/skill/front.h"
 #include "alcove/skill/keys.h"
 #include "alcove/skill/origin.h"
@@ -142,6 +143,22 @@ static void keys_are_declared_in_many_shapes(void **state)
           {"metadata: {x: {requires: {env: [A]}, envVars: [{name: A, required: false}]}}", "A!"},
           {"metadata: {x: \"{note: \\\"\\x7f\\\", primaryEnv: A}\"}", "A"},
           {"metadata: {requires: {env: [A, PATH, 1B, ~]}}", "A!"}, {"requires: {env: [A]}", "A!"});
+}
+
+static char *described_by_form(const char *description)
+{
+    AUTO_JSON json_t *form = json_pack("{s:s, s:s}", "name", "a", "description", description);
+    AUTO_JSON json_t *files = form_write(form, &(struct error){0});
+    AUTO_JSON json_t *read = skillmd_read(json_string_value(json_object_get(files, PATH_MANIFEST)),
+                                          "", NULL, &(struct error){0});
+
+    return mem_strdup(doc_text(read, "description"));
+}
+
+static void a_form_keeps_its_no_break_spaces(void **state)
+{
+    (void)state;
+    CHECK(described_by_form, {"a:\u00a0b -\u00a0c", "a:\u00a0b -\u00a0c"});
 }
 
 static void only_names_that_steer_are_refused(void **state)
@@ -283,6 +300,7 @@ int main(void)
         cmocka_unit_test(the_front_matter_is_told_from_the_instructions),
         cmocka_unit_test(any_words_make_a_name),
         cmocka_unit_test(keys_are_declared_in_many_shapes),
+        cmocka_unit_test(a_form_keeps_its_no_break_spaces),
         cmocka_unit_test(only_names_that_steer_are_refused),
         cmocka_unit_test(the_variables_that_scripts_read_are_found),
         cmocka_unit_test(a_path_is_cleaned_or_refused),
