@@ -209,6 +209,10 @@ json_t *options_load(const char *path, struct error *err)
 {
     AUTO_JSON json_t *given = path ? conf_read(options_fields, path, err) : json_object();
 
+    if (given && storage_check_options(given, err) < 0) {
+        error_prefix(err, "%s", path);
+        return NULL;
+    }
     if (given && !doc_text(given, "tls.certificate") != !doc_text(given, "tls.key")) {
         error_fill_field(err, "tls", "%s: give both tls.certificate and tls.key, or neither", path);
         return NULL;

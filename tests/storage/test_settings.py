@@ -17,6 +17,8 @@ from objectstore import SECRET_KEY, alcove, succeeds
         ({"prefix": "Отчёты"}, "storage.prefix must be"),
         ({"access_key": SECRET_KEY}, "storage.access_key must be"),
         ({"secret_key": SECRET_KEY + "\n"}, "storage.secret_key must not"),
+        ({"addressing": "virtual_host"}, "storage.addressing must be path"),
+        ({"previous.bucket": "other"}, "storage.previous.url is needed"),
     ],
     ids=lambda value: next(iter(value)) if isinstance(value, dict) else "",
 )
