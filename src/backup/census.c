@@ -5,6 +5,8 @@
 #include <sys/wait.h>
 
 #include "alcove/base/fs.h"
+#include "alcove/base/mem.h"
+#include "alcove/sandbox/driver.h"
 #include "alcove/service/account.h"
 #include "alcove/service/garbage.h"
 #include "alcove/store/sql.h"
@@ -33,11 +35,15 @@ static int read_database(int data_dir, int copy_dir, int report, struct error *e
 {
     AUTO(sql_close) struct sql *source = NULL;
     AUTO_JSON json_t *rows = json_array();
+    AUTO_FREE char *query = mem_printf("SELECT f.*, s.delivered FROM (%s) f"
+                                       " LEFT JOIN sandboxes s ON f.changes AND s.disk = f.id"
+                                       " WHERE f.id NOT GLOB '" SANDBOX_REMOTE_PREFIX "*'",
+                                       garbage_named_files);
     int result;
 
     if (account_enter(data_dir, err) < 0 || !(source = sql_open(false, err)) ||
         sql_script(source, "BEGIN", err) < 0 ||
-        sql_run(source, DB_QUERY(garbage_named_files), &(struct sql_result){.rows = rows}, err) < 0)
+        sql_run(source, DB_QUERY(query), &(struct sql_result){.rows = rows}, err) < 0)
         return -1;
     if (copy_dir >= 0) {
         result =

@@ -100,7 +100,7 @@ static bool copy_sparse(int from, int to, off_t size)
     return errno == ENXIO && ftruncate(to, size) == 0;
 }
 
-int64_t place_copy_file(int file, int to_dir, const char *name, struct error *err)
+int place_copy_file(int file, int to_dir, const char *name, struct error *err)
 {
     AUTO_FD int copy = -1;
     struct stat facts;
@@ -112,16 +112,15 @@ int64_t place_copy_file(int file, int to_dir, const char *name, struct error *er
     if (copy < 0 || fstat(file, &facts) < 0 || !copy_sparse(file, copy, facts.st_size) ||
         fchmod(copy, 0600 | (facts.st_mode & S_ISVTX)) < 0)
         return error_errno(err, "copy %s", name);
-    return facts.st_size;
+    return 0;
 }
 
 /* Owners, modes and the overlay's marks stay as they are. */
-static int64_t copy_layer(int from, int to, const char *id, struct error *err)
+static int copy_layer(int from, int to, const char *id, struct error *err)
 {
     const struct tree_rules rules = {.overlay = true, .most_bytes = UINT64_MAX};
     AUTO(closedir) DIR *parts = fs_list(from, id, err);
     AUTO_FD int copy = -1;
-    uint64_t size = 0;
 
     if (!parts || fs_remove_tree(to, id, err) < 0 || (copy = fs_make_dir(to, id, 0700, err)) < 0)
         return -1;
@@ -130,13 +129,12 @@ static int64_t copy_layer(int from, int to, const char *id, struct error *err)
 
         if (tree_copy(dirfd(parts), part->d_name, copy, part->d_name, &rules, &bytes, err) < 0)
             return error_wrap(err, "the layer %s", id);
-        size += bytes;
     }
-    return (int64_t)size;
+    return 0;
 }
 
-int64_t place_copy(const struct place_set *from, const struct place_set *to,
-                   enum place_folder folder, const char *name, struct error *err)
+int place_copy(const struct place_set *from, const struct place_set *to, enum place_folder folder,
+               const char *name, struct error *err)
 {
     AUTO_FD int file = -1;
 

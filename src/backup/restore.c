@@ -5,9 +5,11 @@
 #include <sys/file.h>
 
 #include "alcove/backup/backup.h"
+#include "alcove/backup/checksum.h"
 #include "alcove/backup/place.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/id.h"
+#include "alcove/base/text.h"
 #include "alcove/service/account.h"
 #include "alcove/store/db.h"
 #include "alcove/store/keyring.h"
@@ -16,6 +18,40 @@
 #define DRAFT DB_FILE ".new"
 
 #define damaged(err, ...) error_set(err, ERROR_INVALID, "backup_damaged", __VA_ARGS__)
+
+static int check_manifest(json_t *manifest, struct error *err)
+{
+    AUTO_JSON json_t *expected = json_incref(doc_get(manifest, "checksum"));
+    char found[CHECKSUM_SIZE] = "";
+
+    if (doc_int(manifest, "format") > BACKUP_FORMAT)
+        return damaged(err, "the backup is from a newer version of Alcove; restore it with that");
+    if (json_object_del(manifest, "checksum") == 0 && checksum_doc(manifest, found, err) < 0)
+        return -1;
+    if (!expected || !text_equal(found, json_string_value(expected)))
+        return damaged(err, "the backup's " BACKUP_MANIFEST " is damaged");
+    return 0;
+}
+
+static json_t *items_in(const json_t *manifest, enum place_folder folder)
+{
+    return json_object_get(doc_get(manifest, "items"), place_names[folder]);
+}
+
+/* Checks what `dir` has as `copy` against the manifest's item `name`. */
+static int check_item(const json_t *manifest, enum place_folder folder, const char *name, int dir,
+                      const char *copy, struct error *err)
+{
+    const json_t *expected = json_object_get(items_in(manifest, folder), name);
+    char found[CHECKSUM_SIZE];
+
+    if (checksum_item(dir, copy, found, err) < 0)
+        return error_wrap(err, "the backup's %s", place_names[folder]);
+    if (!text_equal(found, json_string_value(expected)))
+        return damaged(err, "the backup's %s/%s is damaged: its checksum differs",
+                       place_names[folder], name);
+    return 0;
+}
 
 static int open_backup(struct place_set *backup, const char *path, json_t **manifest,
                        struct error *err)
@@ -31,11 +67,7 @@ static int open_backup(struct place_set *backup, const char *path, json_t **mani
     if (fs_read_file(top, BACKUP_MANIFEST, &text, err) < 0)
         return error_wrap(err, "%s is not a finished backup", path);
     *manifest = json_loadb(buf_text(&text), text.length, 0, NULL);
-    if (doc_int(*manifest, "format") > BACKUP_FORMAT)
-        return damaged(err, "the backup is from a newer version of Alcove; restore it with that");
-    if (!json_is_object(doc_get(*manifest, "shelves")))
-        return damaged(err, "the backup's " BACKUP_MANIFEST " is damaged");
-    return place_open_backup(backup, false, err);
+    return check_manifest(*manifest, err) < 0 ? -1 : place_open_backup(backup, false, err);
 }
 
 /* Gives the lock that keeps a daemon out. */
@@ -68,10 +100,14 @@ static int give_away(int dir, const char *name, struct error *err)
 /* A key that is there may be the only way to another database's secrets, so it is never replaced.
  */
 static int restore_key(const struct place_set *backup, const struct place_set *state,
-                       struct error *err)
+                       const json_t *manifest, struct error *err)
 {
     AUTO_KEYRING struct keyring saved = {0}, present = {0};
 
+    if (json_object_size(items_in(manifest, PLACE_KEYS)) &&
+        check_item(manifest, PLACE_KEYS, KEYRING_FILE, backup->dir[PLACE_KEYS], KEYRING_FILE, err) <
+            0)
+        return -1;
     if (keyring_read(backup->dir[PLACE_KEYS], &saved, err) < 0 ||
         keyring_read(state->dir[PLACE_KEYS], &present, err) < 0)
         return -1;
@@ -86,40 +122,49 @@ static int restore_key(const struct place_set *backup, const struct place_set *s
     return 0;
 }
 
+/* It is the copy that is checked, since that is what will be used. */
 static int restore_shelf(const struct place_set *backup, const struct place_set *state,
-                         enum place_folder shelf, json_t *items, struct error *err)
+                         enum place_folder shelf, const json_t *manifest, struct error *err)
 {
     const bool is_servers = shelf == PLACE_BLOBS || shelf == PLACE_WORKSPACES;
-    const json_t *expected;
-    const char *id;
+    json_t *items = items_in(manifest, shelf);
 
-    json_object_foreach (items, id, expected) {
-        int64_t size;
+    for (void *item = json_object_iter(items); item; item = json_object_iter_next(items, item)) {
+        const char *id = json_object_iter_key(item);
 
         if (!id_valid(id))
             return damaged(err, "the backup's " BACKUP_MANIFEST " is damaged");
-        size = place_copy(backup, state, shelf, id, err);
-        if (size < 0)
+        if (place_copy(backup, state, shelf, id, err) < 0)
             return error_wrap(err, "the backup's %s", place_names[shelf]);
-        if (size != json_integer_value(expected))
-            return damaged(err, "the backup's %s/%s has changed in size", place_names[shelf], id);
-        if (is_servers && give_away(state->dir[shelf], id, err) < 0)
+        if (check_item(manifest, shelf, id, state->dir[shelf], id, err) < 0 ||
+            (is_servers && give_away(state->dir[shelf], id, err) < 0))
             return -1;
     }
     return is_servers ? give_away(state->dir[shelf], ".", err) : 0;
 }
 
+static int restore_link_key(const struct place_set *backup, const struct place_set *state,
+                            const json_t *manifest, struct error *err)
+{
+    const int data = state->dir[PLACE_DATA];
+
+    if (!json_object_get(items_in(manifest, PLACE_DATA), BACKUP_LINK_KEY))
+        return 0;
+    if (place_copy(backup, state, PLACE_DATA, BACKUP_LINK_KEY, err) < 0 ||
+        check_item(manifest, PLACE_DATA, BACKUP_LINK_KEY, data, BACKUP_LINK_KEY, err) < 0)
+        return -1;
+    return give_away(data, BACKUP_LINK_KEY, err);
+}
+
 static int restore_database(const struct place_set *backup, const struct place_set *state,
-                            int64_t expected_size, struct error *err)
+                            const json_t *manifest, struct error *err)
 {
     const int data = state->dir[PLACE_DATA];
     AUTO_FD int saved = place_open_file(backup->dir[PLACE_DATA], DB_FILE, err);
-    int64_t size = saved < 0 ? -1 : place_copy_file(saved, data, DRAFT, err);
 
-    if (size < 0)
+    if (saved < 0 || place_copy_file(saved, data, DRAFT, err) < 0 ||
+        check_item(manifest, PLACE_DATA, DB_FILE, data, DRAFT, err) < 0)
         return -1;
-    if (size != expected_size)
-        return damaged(err, "the backup's data/" DB_FILE " has changed in size");
     /* SQLite would apply the log of a database that was there before. */
     if (fs_remove_tree(data, DB_FILE "-wal", err) < 0 ||
         fs_remove_tree(data, DB_FILE "-shm", err) < 0 || give_away(data, DRAFT, err) < 0 ||
@@ -139,14 +184,13 @@ int backup_restore(const json_t *options, const char *path, struct error *err)
     if (open_backup(&backup, path, &manifest, err) < 0)
         return -1;
     lock = claim_state(&state, options, err);
-    if (lock < 0 || restore_key(&backup, &state, err) < 0)
+    if (lock < 0 || restore_key(&backup, &state, manifest, err) < 0)
         return -1;
     for (enum place_folder shelf = 0; shelf < PLACE_SHELVES; shelf++)
-        if (restore_shelf(&backup, &state, shelf,
-                          json_object_get(doc_get(manifest, "shelves"), place_names[shelf]),
-                          err) < 0)
+        if (restore_shelf(&backup, &state, shelf, manifest, err) < 0)
             return -1;
-    if (restore_database(&backup, &state, doc_int(manifest, "database_bytes"), err) < 0)
+    if (restore_link_key(&backup, &state, manifest, err) < 0 ||
+        restore_database(&backup, &state, manifest, err) < 0)
         return -1;
     printf("Restored into %s. The keys that worked then work again.\n",
            doc_text(options, "state_dir"));

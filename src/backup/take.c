@@ -3,15 +3,19 @@
  * sandbox's disk it never changes; all that can happen is that it is deleted. So the files are
  * copied first, then the database, then what that copy names besides. If one of those has gone by
  * then, the round is repeated, with little left to do.
+ *
+ * A disk may be older or newer than the database, except that it must have the attachments which
+ * the database says it has. One that was given more meanwhile is copied again.
  */
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "alcove/backup/backup.h"
 #include "alcove/backup/census.h"
+#include "alcove/backup/checksum.h"
+#include "alcove/backup/disks.h"
 #include "alcove/backup/place.h"
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
@@ -25,8 +29,9 @@
 
 struct taking {
     struct place_set state, backup;
-    json_t *copied; /* from id to size, or to null if it was missing */
-    json_t *rows;   /* of the copy of the database */
+    json_t *copied;    /* from id to checksum, or to null if it was missing */
+    json_t *delivered; /* from a disk's id to what its row had before it was copied */
+    json_t *rows;      /* of the copy of the database */
     struct keyring keys;
 };
 
@@ -35,6 +40,7 @@ static void release(struct taking *taking)
     place_close(&taking->state);
     place_close(&taking->backup);
     json_decref(taking->copied);
+    json_decref(taking->delivered);
     json_decref(taking->rows);
     keyring_wipe(&taking->keys);
 }
@@ -50,8 +56,33 @@ static int find_shelf(const json_t *row, struct error *err)
     return error_internal(err, "the database names a file by something that is no id");
 }
 
+/* Notes under its name the checksum of what the backup has there. */
+static int note_checksum(const struct taking *taking, enum place_folder folder, const char *name,
+                         json_t *checksums, struct error *err)
+{
+    char checksum[CHECKSUM_SIZE];
+
+    if (checksum_item(taking->backup.dir[folder], name, checksum, err) < 0)
+        return -1;
+    json_object_set_new(checksums, name, json_string(checksum));
+    return 0;
+}
+
+/* Gives 0 if it is missing. */
+static int copy_item(struct taking *taking, enum place_folder shelf, const char *id,
+                     struct error *err)
+{
+    int result = shelf == PLACE_DISKS ? disks_copy(&taking->state, &taking->backup, id, err)
+                                      : place_copy(&taking->state, &taking->backup, shelf, id, err);
+
+    if (result == 0)
+        return note_checksum(taking, shelf, id, taking->copied, err) < 0 ? -1 : 1;
+    json_object_set_new(taking->copied, id, json_null());
+    return err->errnum == ENOENT ? 0 : -1;
+}
+
 /* Gives how many of those that were new may not be whole: a layer may be halfway deleted. */
-static int copy_unchanging(struct taking *taking, const json_t *rows, struct error *err)
+static int copy_new(struct taking *taking, const json_t *rows, struct error *err)
 {
     const json_t *row;
     int doubtful = 0;
@@ -59,18 +90,18 @@ static int copy_unchanging(struct taking *taking, const json_t *rows, struct err
 
     json_array_foreach (rows, i, row) {
         const char *id = doc_text(row, "id");
-        int shelf = find_shelf(row, err);
-        int64_t size;
+        int shelf = find_shelf(row, err), found;
 
         if (shelf < 0)
             return -1;
-        if (doc_int(row, "changes") || json_object_get(taking->copied, id))
+        if (json_object_get(taking->copied, id) &&
+            doc_int(taking->delivered, id) == doc_int(row, "delivered"))
             continue;
-        size = place_copy(&taking->state, &taking->backup, shelf, id, err);
-        if (size < 0 && err->errnum != ENOENT)
+        found = copy_item(taking, shelf, id, err);
+        if (found < 0)
             return -1;
-        json_object_set_new(taking->copied, id, size < 0 ? json_null() : json_integer(size));
-        doubtful += size < 0 || shelf == PLACE_LAYERS;
+        json_object_set(taking->delivered, id, doc_get(row, "delivered"));
+        doubtful += !found || shelf == PLACE_LAYERS;
     }
     return doubtful;
 }
@@ -85,11 +116,11 @@ static int take_round(struct taking *taking, struct error *err)
 
     json_decref(TAKE(taking->rows));
     keyring_wipe(&taking->keys);
-    if (!early || copy_unchanging(taking, early, err) < 0 ||
+    if (!early || copy_new(taking, early, err) < 0 ||
         keyring_read(key_dir, &taking->keys, err) < 0 ||
         !(taking->rows = census_take(data, taking->backup.dir[PLACE_DATA], err)) ||
         keyring_read(key_dir, &later, err) < 0 ||
-        (doubtful = copy_unchanging(taking, taking->rows, err)) < 0)
+        (doubtful = copy_new(taking, taking->rows, err)) < 0)
         return -1;
     for (size_t i = 0; i < later.count; i++)
         doubtful += !keyring_find(&taking->keys, later.keys[i].id);
@@ -109,96 +140,95 @@ static int take_rounds(struct taking *taking, struct error *err)
                      MAX_ROUNDS);
 }
 
-/* A disk that is mounted is locked, and a copy of it would be torn. Gives 0 if it is left out. */
-static int copy_resting_disk(struct taking *taking, const char *id, struct error *err)
+static json_t *list_items(const struct taking *taking)
 {
-    AUTO_FD int disk = place_open_file(taking->state.dir[PLACE_DISKS], id, err);
-    int64_t size;
-
-    if (disk < 0)
-        return err->errnum == ENOENT ? 0 : -1;
-    if (flock(disk, LOCK_EX | LOCK_NB) < 0)
-        return errno == EWOULDBLOCK ? 0 : error_errno(err, "lock the disk %s", id);
-    size = place_copy_file(disk, taking->backup.dir[PLACE_DISKS], id, err);
-    if (size < 0)
-        return -1;
-    json_object_set_new(taking->copied, id, json_integer(size));
-    return 1;
-}
-
-static int copy_sandboxes(struct taking *taking, struct error *err)
-{
-    unsigned in_use = 0;
+    json_t *items = json_object();
     const json_t *row;
     size_t i;
 
+    for (int folder = 0; folder < PLACE_TOP; folder++)
+        json_object_set_new(items, place_names[folder], json_object());
     json_array_foreach (taking->rows, i, row) {
-        int copied =
-            doc_int(row, "changes") ? copy_resting_disk(taking, doc_text(row, "id"), err) : 1;
+        const char *id = doc_text(row, "id"), *shelf = doc_text(row, "shelf");
+        json_t *checksum = json_object_get(taking->copied, id);
 
-        if (copied < 0)
-            return -1;
-        in_use += !copied;
+        if (json_is_null(checksum))
+            printf("Already missing from the daemon's %s: %s\n", shelf, id);
+        else
+            json_object_set(json_object_get(items, shelf), id, checksum);
     }
-    if (in_use)
-        printf("Disks that are in use, and left out: %u. Their conversations keep attachments, "
-               "artifacts and the last saved copy of a persistent workspace.\n",
-               in_use);
+    return items;
+}
+
+/* What was copied and then deleted from the daemon is not kept here either. */
+static int drop_unlisted(const struct place_set *backup, const json_t *items, struct error *err)
+{
+    for (int shelf = 0; shelf < PLACE_SHELVES; shelf++) {
+        AUTO(closedir) DIR *listing = fs_list(backup->dir[shelf], ".", err);
+
+        if (!listing)
+            return -1;
+        for (const struct dirent *entry; (entry = fs_next(listing));)
+            if (!json_object_get(doc_get(items, place_names[shelf]), entry->d_name) &&
+                fs_remove_tree(backup->dir[shelf], entry->d_name, err) < 0)
+                return -1;
+    }
     return 0;
 }
 
-static json_t *list_items(const struct taking *taking)
+static int write_manifest(const struct place_set *backup, json_t *items, struct error *err)
 {
-    json_t *shelves = json_object();
-    const json_t *row;
-    size_t i;
-
-    for (int shelf = 0; shelf < PLACE_SHELVES; shelf++)
-        json_object_set_new(shelves, place_names[shelf], json_object());
-    json_array_foreach (taking->rows, i, row) {
-        const char *id = doc_text(row, "id"), *shelf = doc_text(row, "shelf");
-        json_t *size = json_object_get(taking->copied, id);
-
-        if (json_is_null(size))
-            printf("Already missing from the daemon's %s: %s\n", shelf, id);
-        else if (size)
-            json_object_set(json_object_get(shelves, shelf), id, size);
-    }
-    return shelves;
-}
-
-static int write_manifest(const struct taking *taking, struct error *err)
-{
-    AUTO_JSON json_t *manifest = NULL;
+    AUTO_JSON json_t *manifest =
+        json_pack("{s:i, s:s, s:o, s:O}", "format", BACKUP_FORMAT, "version", ALCOVE_VERSION,
+                  "created_at", doc_time(clock_wall_ms()), "items", items);
     AUTO_FREE char *text = NULL;
-    struct stat database;
+    char checksum[CHECKSUM_SIZE];
 
-    if (fstatat(taking->backup.dir[PLACE_DATA], DB_FILE, &database, AT_SYMLINK_NOFOLLOW) < 0)
-        return error_errno(err, "examine the copy of the database");
-    manifest = json_pack("{s:i, s:s, s:o, s:I, s:o}", "format", BACKUP_FORMAT, "version",
-                         ALCOVE_VERSION, "created_at", doc_time(clock_wall_ms()), "database_bytes",
-                         (json_int_t)database.st_size, "shelves", list_items(taking));
+    if (checksum_doc(manifest, checksum, err) < 0 || place_sync(backup, err) < 0)
+        return -1;
+    doc_set_text(manifest, "checksum", checksum);
     text = json_dumps(manifest, JSON_INDENT(1));
     if (!text)
         return error_internal(err, "write the manifest");
-    if (place_sync(&taking->backup, err) < 0)
+    return fs_replace(backup->dir[PLACE_TOP], BACKUP_MANIFEST, 0600, text, strlen(text), err);
+}
+
+static int save_key(struct taking *taking, const json_t *options, json_t *checksums,
+                    struct error *err)
+{
+    const char *apart = doc_text(options, "master_key_dir");
+
+    if (apart) {
+        printf("The master key is left out. Save %s/" KEYRING_FILE " separately.\n", apart);
+        return 0;
+    }
+    if (keyring_write(taking->backup.dir[PLACE_KEYS], &taking->keys, err) < 0)
         return -1;
-    return fs_replace(taking->backup.dir[PLACE_TOP], BACKUP_MANIFEST, 0600, text, strlen(text),
-                      err);
+    return note_checksum(taking, PLACE_KEYS, KEYRING_FILE, checksums, err);
+}
+
+/* Without the key, the addresses of published links would change. */
+static int finish_data(struct taking *taking, json_t *checksums, struct error *err)
+{
+    if (note_checksum(taking, PLACE_DATA, DB_FILE, checksums, err) < 0)
+        return -1;
+    if (place_copy(&taking->state, &taking->backup, PLACE_DATA, BACKUP_LINK_KEY, err) < 0)
+        return err->errnum == ENOENT ? 0 : -1;
+    return note_checksum(taking, PLACE_DATA, BACKUP_LINK_KEY, checksums, err);
 }
 
 static int fill(struct taking *taking, const json_t *options, struct error *err)
 {
-    const char *apart = doc_text(options, "master_key_dir");
+    AUTO_JSON json_t *items = NULL;
 
-    if (place_open_backup(&taking->backup, true, err) < 0 || take_rounds(taking, err) < 0 ||
-        copy_sandboxes(taking, err) < 0)
+    if (place_open_backup(&taking->backup, true, err) < 0 || take_rounds(taking, err) < 0)
         return -1;
-    if (apart)
-        printf("The master key is left out. Save %s/" KEYRING_FILE " separately.\n", apart);
-    else if (keyring_write(taking->backup.dir[PLACE_KEYS], &taking->keys, err) < 0)
+    items = list_items(taking);
+    if (drop_unlisted(&taking->backup, items, err) < 0 ||
+        save_key(taking, options, doc_get(items, place_names[PLACE_KEYS]), err) < 0 ||
+        finish_data(taking, doc_get(items, place_names[PLACE_DATA]), err) < 0)
         return -1;
-    return write_manifest(taking, err);
+    return write_manifest(&taking->backup, items, err);
 }
 
 static int open_state(struct place_set *state, const json_t *options, struct error *err)
@@ -216,8 +246,10 @@ static int open_state(struct place_set *state, const json_t *options, struct err
 
 int backup_take(const json_t *options, const char *path, struct error *err)
 {
-    __attribute__((cleanup(release))) struct taking taking = {
-        .state = PLACE_NONE, .backup = PLACE_NONE, .copied = json_object()};
+    __attribute__((cleanup(release))) struct taking taking = {.state = PLACE_NONE,
+                                                              .backup = PLACE_NONE,
+                                                              .copied = json_object(),
+                                                              .delivered = json_object()};
     int *top = &taking.backup.dir[PLACE_TOP];
 
     if (open_state(&taking.state, options, err) < 0)

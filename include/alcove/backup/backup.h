@@ -1,8 +1,8 @@
 /*
- * A backup is a folder that is root's alone. docs/operations.md says what it holds.
+ * A backup is a folder that is root's alone. docs/backup.md says what it holds.
  *
- *     manifest.json   written last: each item's id and size, by shelf
- *     data/           the database
+ *     manifest.json   written last: each item's checksum, by folder, and one of its own
+ *     data/           the database, and the key that signs links
  *     keys/           the master key, unless master_key_dir keeps it apart
  *     blobs/ workspaces/ layers/ disks/
  */
@@ -11,7 +11,8 @@
 #include "alcove/store/doc.h"
 
 #define BACKUP_MANIFEST "manifest.json"
-#define BACKUP_FORMAT 1
+#define BACKUP_LINK_KEY "link.key"
+#define BACKUP_FORMAT 2
 
 /* Both need root and one thread, and print what an administrator should know of the result. */
 int backup_take(const json_t *options, const char *path, struct error *err);

@@ -5,7 +5,8 @@
 #include "alcove/store/doc.h"
 
 /*
- * Gives the rows of garbage_named_files. Unless `copy_dir` is -1, it also leaves a copy of the
- * database there, as it was at that same moment.
+ * Gives the rows of garbage_named_files, less those of other hosts. A sandbox's disk also has
+ * `delivered`, the version of the attachments that are on it. Unless `copy_dir` is -1, it leaves a
+ * copy of the database there, as it was at that same moment.
  */
 json_t *census_take(int data_dir, int copy_dir, struct error *err);

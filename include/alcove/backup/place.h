@@ -1,8 +1,6 @@
 /* Either end of a copy: a state directory with the folders that belong to it, or a backup. */
 #pragma once
 
-#include <stdint.h>
-
 #include "alcove/store/doc.h"
 
 enum place_folder {
@@ -34,13 +32,13 @@ int place_open_backup(struct place_set *backup, bool make, struct error *err);
 void place_close(struct place_set *place);
 
 /*
- * Copies a layer or a file, in place of any earlier copy, and gives its size. A missing one leaves
+ * Copies a layer or a file, in place of any earlier copy. A missing one leaves
  * err->errnum ENOENT. The copy is durable after place_sync().
  */
-int64_t place_copy(const struct place_set *from, const struct place_set *to,
-                   enum place_folder folder, const char *name, struct error *err);
+int place_copy(const struct place_set *from, const struct place_set *to, enum place_folder folder,
+               const char *name, struct error *err);
 /* The same for a file that is open already. */
-int64_t place_copy_file(int file, int to_dir, const char *name, struct error *err);
+int place_copy_file(int file, int to_dir, const char *name, struct error *err);
 /* Opens a plain file, and follows no link. */
 int place_open_file(int dir, const char *name, struct error *err);
 int place_sync(const struct place_set *place, struct error *err);
