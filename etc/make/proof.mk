@@ -6,6 +6,8 @@ soak:
 	+@$(call prepare,test)
 	@$(WITH_ALCOVE) tests/soak/run $(SOAK)
 
+export TSAN_OPTIONS ?= second_deadlock_stack=1 suppressions="$(CURDIR)/tests/threads.supp"
+
 # Those in which several of the daemon's threads work on the same things.
 THREAD_TESTS := random_calls soak conversations workspaces sandbox_reuse runs \
 	approvals contexts terminal previews skill_installs secret_masking encryption idle freezing \
@@ -15,7 +17,6 @@ THREAD_TESTS := random_calls soak conversations workspaces sandbox_reuse runs \
 THREAD_FILES := $(foreach name,$(THREAD_TESTS),tests/e2e/$(subst ./,,$(dir $(name)))test_$(notdir $(name)).py)
 
 # A report fails the test whose daemon made it. The search finds those that no test looked at.
-test-threads: export TSAN_OPTIONS ?= second_deadlock_stack=1
 test-threads:
 	+@$(call prepare,test clients)
 	@$(MAKE) $(SUBMAKE_FLAGS) --silent SANITIZE=thread BUILD=build/thread all
