@@ -35,7 +35,8 @@ void exchange_with(const char *headers, exchange_fn *handle, void *data)
 
     if (!server) {
         service.options = fuzz_json("{'previews': {'domain': 'previews.test'}, 'listen': '[::1]:1',"
-                                    " 'http': {'origins': ['https://chat.test']}}");
+                                    " 'http': {'origins': ['https://chat.test'],"
+                                    "          'trusted_proxies': ['::', '192.0.2.0/24']}}");
         server = MHD_start_daemon(MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL, take, &service,
                                   MHD_OPTION_END);
     }

@@ -1,7 +1,9 @@
-/* HTTP that the daemon passes on: through the gateway, and to and from a preview. */
+/* HTTP that is passed on: through the gateway, to and from a preview, and by a reverse proxy. */
 #include <strings.h>
 
 #include "alcove/gateway/screen.h"
+#include "alcove/http/client.h"
+#include "alcove/http/intact.h"
 #include "alcove/http/origin.h"
 #include "alcove/http/proxy_head.h"
 #include "alcove/policy/egress_fields.h"
@@ -268,8 +270,29 @@ static void check_preview_answer(struct input input)
     }
 }
 
-const struct fuzz_part fuzz_parts[] = {{'g', check_gateway},
-                                       {'e', check_echo},
-                                       {'q', check_preview_request},
-                                       {'a', check_preview_answer},
-                                       {0}};
+static void find_client(struct request *request, void *address)
+{
+    const struct exchange *exchange = request->exchange;
+    struct error err;
+
+    REQUIRE(intact_check(exchange, exchange->method, exchange->target, &err) == 0);
+    *(struct address *)address = client_address(request);
+}
+
+/* What a client claims, before the proxies that are trusted have added to it, changes nothing. */
+static void check_forwarded(struct input input)
+{
+    AUTO_FREE char *claim = fuzz_text(fuzz_until(&input, '\n')), *alone = NULL, *relayed = NULL;
+    struct address address = {0};
+
+    claim[strcspn(claim, "\r")] = '\0';
+    alone = mem_printf("X-Forwarded-For:%s\r\n", claim);
+    relayed = mem_printf("%sX-Forwarded-For: 198.51.100.1:80, 192.0.2.1\r\n", alone);
+    exchange_with(alone, find_client, &address);
+    exchange_with(relayed, find_client, &address);
+    REQUIRE(address_is_v4(&address) && address_to_v4(&address) == 0xc6336401);
+}
+
+const struct fuzz_part fuzz_parts[] = {{'g', check_gateway},         {'e', check_echo},
+                                       {'q', check_preview_request}, {'a', check_preview_answer},
+                                       {'f', check_forwarded},       {0}};
