@@ -5,7 +5,7 @@ FUZZ_BUILD := build/fuzz
 
 # Only the parsers. The linker drops the functions that no target reaches, with what they call.
 FUZZ_SOURCES := $(wildcard src/base/*.c src/policy/*.c src/skill/*.c) \
-	$(patsubst %,src/store/%.c,conf doc field page) \
+	$(patsubst %,src/store/%.c,conf doc field page s3_options) \
 	$(patsubst %,src/gateway/%.c,destination dialogue dns echo fetch_name head hello screen swap url) \
 	$(patsubst %,src/http/%.c,client intact origin proxy_head request route upload) \
 	$(patsubst %,src/sandbox/%.c,context frames sandbox) \
