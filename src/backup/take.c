@@ -17,6 +17,7 @@
 #include "alcove/backup/checksum.h"
 #include "alcove/backup/disks.h"
 #include "alcove/backup/place.h"
+#include "alcove/backup/retrieve.h"
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/id.h"
@@ -33,10 +34,12 @@ struct taking {
     json_t *delivered; /* from a disk's id to what its row had before it was copied */
     json_t *rows;      /* of the copy of the database */
     struct keyring keys;
+    struct retrieve_child retriever;
 };
 
 static void release(struct taking *taking)
 {
+    retrieve_end(&taking->retriever);
     place_close(&taking->state);
     place_close(&taking->backup);
     json_decref(taking->copied);
@@ -73,7 +76,8 @@ static int copy_item(struct taking *taking, enum place_folder shelf, const char 
                      struct error *err)
 {
     int result = shelf == PLACE_DISKS ? disks_copy(&taking->state, &taking->backup, id, err)
-                                      : place_copy(&taking->state, &taking->backup, shelf, id, err);
+                                      : retrieve_item(&taking->retriever, &taking->state,
+                                                      &taking->backup, shelf, id, err);
 
     if (result == 0)
         return note_checksum(taking, shelf, id, taking->copied, err) < 0 ? -1 : 1;
@@ -248,6 +252,7 @@ int backup_take(const json_t *options, const char *path, struct error *err)
 {
     __attribute__((cleanup(release))) struct taking taking = {.state = PLACE_NONE,
                                                               .backup = PLACE_NONE,
+                                                              .retriever.options = options,
                                                               .copied = json_object(),
                                                               .delivered = json_object()};
     int *top = &taking.backup.dir[PLACE_TOP];
