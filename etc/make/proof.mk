@@ -9,8 +9,8 @@ soak:
 export TSAN_OPTIONS ?= second_deadlock_stack=1 suppressions="$(CURDIR)/tests/threads.supp"
 
 # Those in which several of the daemon's threads work on the same things.
-THREAD_TESTS := random_calls soak conversations workspaces sandbox_reuse runs \
-	approvals contexts terminal previews skill_installs secret_masking encryption idle freezing \
+THREAD_TESTS := random_calls soak backup conversations workspaces sandbox_reuse runs \
+	approvals contexts terminal previews skill_installs skill_catalogue secret_masking encryption idle freezing \
 	capacity snapshots persistent_workspaces dead_sandboxes stopping \
 	network/egress_policy network/egress_http network/egress_protection network/egress_pulls \
 	network/bound_secrets network/faces

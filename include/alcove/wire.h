@@ -64,7 +64,11 @@ enum wire_sandbox_fds {
 /* ---- To a keeper. ---- */
 
 enum wire_keeper_op {
-    WIRE_USAGE, /* gives `usage`, with `cached_bytes` only if `thorough` */
+    /*
+     * Gives `usage`, with `cached_bytes` only if `thorough`. The monitor asks for that, and a call
+     * asks without. Both steer the sandbox's weight: see launcher/weight.h.
+     */
+    WIRE_USAGE,
     WIRE_FREEZE,
     WIRE_THAW,
     WIRE_MOUNT_SKILLS, /* [a file of wire_skill]; gives `lost_skills` and a mount for init */

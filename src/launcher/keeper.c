@@ -25,6 +25,7 @@
 #include "alcove/launcher/mounts.h"
 #include "alcove/launcher/network.h"
 #include "alcove/launcher/pin.h"
+#include "alcove/launcher/weight.h"
 
 #include <linux/fs.h> /* after sys/mount.h, with which it clashes otherwise */
 
@@ -43,6 +44,7 @@ struct keeper {
     int storage; /* the top folder of the mounted disk */
     struct network_sockets network;
     struct cgroup group;
+    struct weight weight;
     int write_error; /* the errno of the first write to the disk that failed */
     bool frozen;
     bool layers_dropped;
@@ -226,18 +228,22 @@ struct call {
 
 static int on_usage(struct call *call, struct error *err)
 {
+    struct keeper *keeper = call->keeper;
     struct wire_usage *usage = &call->reply.usage;
     struct statvfs disk;
 
-    if (fstatvfs(call->keeper->storage, &disk) < 0)
+    if (fstatvfs(keeper->storage, &disk) < 0)
         return error_errno(err, "examine the sandbox's disk");
     usage->disk_free_bytes = disk.f_bavail * disk.f_frsize;
     usage->disk_used_bytes = (disk.f_blocks - disk.f_bfree) * disk.f_frsize;
     usage->disk_free_files = disk.f_ffree;
-    if (call->request.thorough &&
-        cgroup_cached(&call->keeper->group, &usage->cached_bytes, err) < 0)
+    if (cgroup_usage(&keeper->group, call->request.thorough, usage, err) < 0)
         return -1;
-    return cgroup_usage(&call->keeper->group, call->request.thorough, usage, err);
+    if (!call->request.thorough)
+        return weight_restore(&keeper->weight, &keeper->group, err);
+    if (cgroup_cached(&keeper->group, &usage->cached_bytes, err) < 0)
+        return -1;
+    return weight_follow(&keeper->weight, &keeper->group, usage->cpu_us, err);
 }
 
 static int on_freeze(struct call *call, struct error *err)

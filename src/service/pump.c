@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
+#include <time.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
@@ -18,6 +19,12 @@
 #define ECHO_WAIT_MS 40
 /* More than a terminal buffers. It does not tell how much that is. */
 #define TERMINAL_REST_BYTES (256 << 10)
+/*
+ * Reading output is the daemon's work, which no sandbox's limit covers. Past what a run's trace
+ * keeps, a sandbox's runs together get a tenth of a core for it, after a burst. Their writes wait.
+ */
+#define OUTPUT_SHARE 10
+#define OUTPUT_BURST_US 100000
 
 struct pump {
     struct supervision *job;
@@ -26,6 +33,9 @@ struct pump {
     bool open[RUN_STREAMS];
     bool on_terminal, has_input;
     size_t fed;
+    uint64_t bytes_read;
+    int64_t used_us;            /* of the thread's time when it was last charged, or 0 */
+    int64_t read_at;            /* output is left unread until then; monotonic */
     enum run_status stopped_as; /* RUN_RUNNING until it is killed */
     int64_t deadline;
     struct mask_stream masking[RUN_STREAMS];
@@ -81,6 +91,29 @@ static size_t read_output(struct pump *pump, size_t stream, size_t most)
     else if (got == 0 || (errno != EAGAIN && errno != EINTR))
         pump->open[stream] = false;
     return got > 0 ? (size_t)got : 0;
+}
+
+static int64_t thread_time_us(void)
+{
+    struct timespec used;
+
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (int64_t)used.tv_sec * 1000000 + used.tv_nsec / 1000;
+}
+
+/* Charges all that the thread has done since the last time, the waiting for output included. */
+static void pace(struct pump *pump)
+{
+    _Atomic int64_t *paid_at = &pump->job->lease.computer->output_paid_at;
+    const int64_t used = thread_time_us(), cost = pump->used_us ? used - pump->used_us : 0;
+    const int64_t now = clock_mono_ms() * 1000;
+    int64_t old = *paid_at, new;
+
+    do
+        new = (old > now ? old : now) + cost *OUTPUT_SHARE;
+    while (!atomic_compare_exchange_weak(paid_at, &old, new));
+    pump->used_us = used;
+    pump->read_at = (new - (int64_t)OUTPUT_BURST_US *OUTPUT_SHARE) / 1000;
 }
 
 /* Only what is there now: a child that lives on could write for ever. */
@@ -188,22 +221,26 @@ static bool step(struct pump *pump)
     };
     const struct sandbox_process *process = pump->process;
     bool killed = pump->stopped_as != RUN_RUNNING;
+    bool reads = clock_mono_ms() >= pump->read_at;
+    bool echoes = reads && holds_echo(pump);
+    int64_t wake_at = reads || pump->deadline < pump->read_at ? pump->deadline : pump->read_at;
     struct pollfd watched[WATCHED] = {
-        [OUTPUT] = {pump->open[0] ? process->output[0] : -1, POLLIN, 0},
-        [OUTPUT + 1] = {pump->open[1] ? process->output[1] : -1, POLLIN, 0},
+        [OUTPUT] = {reads && pump->open[0] ? process->output[0] : -1, POLLIN, 0},
+        [OUTPUT + 1] = {reads && pump->open[1] ? process->output[1] : -1, POLLIN, 0},
         [ENDED] = {process->ended, POLLIN, 0},
         [INPUT] = {pump->has_input ? process->input : -1, POLLOUT, 0},
         [ALARM] = {killed ? -1 : pump->run->alarm, POLLIN, 0}};
 
     /* A failure shows as nothing to do. */
-    if (!poll(watched, WATCHED, holds_echo(pump) ? ECHO_WAIT_MS : clock_timeout(pump->deadline)) &&
-        holds_echo(pump))
+    if (!poll(watched, WATCHED, echoes ? ECHO_WAIT_MS : clock_timeout(wake_at)) && echoes)
         keep(pump, 0, 0, true);
     if (watched[ENDED].revents)
         return false;
     for (size_t stream = 0; stream < RUN_STREAMS; stream++)
         if (watched[OUTPUT + stream].revents)
-            read_output(pump, stream, SIZE_MAX);
+            pump->bytes_read += read_output(pump, stream, SIZE_MAX);
+    if (reads && pump->bytes_read > CAPTURE_MAX)
+        pace(pump);
     if (watched[INPUT].revents & POLLHUP) /* of a terminal that nothing has open any more */
         pump->has_input = false;
     else if (watched[INPUT].revents)
@@ -228,7 +265,8 @@ enum run_status pump_run(struct supervision *job, struct sandbox_exit *exit)
     pump->open[0] = pump->open[1] = true;
     pump->on_terminal = job->run->console && console_shape(job->run->console).terminal.columns;
     pump->masking[0] = pump->masking[1] = MASK_STREAM;
-    pump->fed = 0;
+    pump->fed = pump->bytes_read = 0;
+    pump->used_us = pump->read_at = 0;
     pump->stopped_as = RUN_RUNNING;
     pump->deadline = job->timeout_ms ? job->started_at + job->timeout_ms : CLOCK_NEVER;
     feed(pump);

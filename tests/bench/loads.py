@@ -19,9 +19,12 @@ from report import verdict
 from rig import Rig
 from scenarios import CONVERSATIONS, PANDAS, PRINT, TRUE, command, new_conversation, python
 from support import host
+from support.noise import Noise
 
 CLIENTS = 2 * len(os.sched_getaffinity(0))
 SPARES_GONE_S = 65  # a sandbox drops its spares a minute after its last run
+NOISE_ROUNDS = 8
+NOISE_SETTLES_S = 3  # after a pause; what is measured is noise that goes on
 SPIN = python("n = 0\nfor i in range(10_000_000): n = (n + i * i) % 1009\nprint(n > -1)", "True\n")
 
 
@@ -276,12 +279,46 @@ def skills():
         yield row("100 skills: pandas, new conversation", *times, "with none", "ms")
 
 
+def noisy_neighbours():
+    """Calm and noise take turns. In the calm, the neighbours are paused."""
+    quiet, gaps = f"{CONVERSATIONS}/quiet", random.Random(0)
+
+    def sample(noisy):
+        noise.resume() if noisy else noise.pause()
+        time.sleep(NOISE_SETTLES_S)
+        for name, call in 15 * list(calls.items()):
+            time.sleep(gaps.uniform(0.02, 0.1))
+            started = time.perf_counter()
+            call()
+            times[name, noisy].append((time.perf_counter() - started) * 1000)
+
+    with Rig() as rig:
+        calls = {
+            "/bin/true": partial(run_program, rig.client, f"{quiet}/runs", TRUE),
+            "pandas": partial(run_program, rig.client, f"{quiet}/runs", PANDAS),
+            "reading a conversation": partial(rig.client.call, "GET", quiet),
+        }
+        times = {(name, noisy): [] for name in calls for noisy in (False, True)}
+        wait_for_full_pool(rig.client)
+        for call in calls.values():
+            call()
+        noise = Noise(rig.daemon.admin.within("default"))
+        for noisy in NOISE_ROUNDS * [True, False]:
+            sample(noisy)
+        noise.end()
+    for name in calls:
+        both, most = (times[name, True], times[name, False]), None if "reading" in name else 3
+        yield row(f"Noisy neighbours: {name}", *map(median, both), "calm", "ms", most=most)
+        yield row(f"Noisy neighbours: {name}, slowest", *map(max, both), "calm", "ms")
+
+
 LOADS = {
     "50 at once": fifty_at_once,
     "sustained one-shots": sustained_one_shots,
     "CPU-bound": cpu_bound,
     "disk work": disk_work,
     "skills": skills,
+    "noisy neighbours": noisy_neighbours,
     "1,000 idle": thousand_idle,
     "10,000 conversations": ten_thousand_stopped,
 }

@@ -156,7 +156,7 @@ def test_floods_and_large_files_cost_the_daemon_no_memory(new_daemon):
     conversation = Conversation(daemon.new_workspace())
     conversation.sh("true")
     before = peak_memory_mb(daemon)
-    run = conversation.run("yes | head -c 500M; head -c 200M /dev/zero >&2; echo end")
+    run = conversation.run("yes | head -c 150M; head -c 100M /dev/zero >&2; echo end")
     assert output(run).endswith("y\nend\n")
     conversation.put("files/big", data=(bytes(2**20) for _ in range(100)))
     assert len(conversation.get("files/big").body) == 100 * 2**20

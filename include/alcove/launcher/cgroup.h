@@ -57,6 +57,8 @@ int cgroup_delegate(const struct cgroup *group, uid_t owner, struct msg_fds *fds
 /* Returns once every process has stopped. */
 int cgroup_freeze(const struct cgroup *group, struct error *err);
 int cgroup_thaw(const struct cgroup *group, struct error *err);
+/* Sets its weight against other sandboxes to an eighth, or back. */
+int cgroup_give_way(const struct cgroup *group, bool gives_way, struct error *err);
 /* Unless `thorough`, only how often the limits were hit. */
 int cgroup_usage(const struct cgroup *group, bool thorough, struct wire_usage *usage,
                  struct error *err);

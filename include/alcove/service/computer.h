@@ -56,6 +56,7 @@ struct computer {
     uint64_t unwritten_bytes;   /* what its disk will take on the host beyond what it does */
     uint64_t slack_bytes;       /* what its disk takes on the host beyond its files */
 
+    _Atomic int64_t output_paid_at; /* see pump.c; monotonic, in microseconds */
     atomic_bool attachments_changed;
     atomic_bool network_closed; /* changed under its own lock; it closes previews too */
 };
