@@ -45,7 +45,7 @@ LAUNCHER_SOURCES := $(filter-out %/launcher.c,$(call sources,src/launcher src/ba
 $(BUILD)/alcove-launcher: $(LAUNCHER_SOURCES:%.c=$(BUILD)/obj/%.o)
 	$(LINK) -pie $(SANITIZERS) -o $@ $^ $(LIBS)
 
-# Init, the archive program and the filer are static, to run on any template. The binary embeds them.
+# The programs for the inside of a sandbox are static, to run on any template. The binary embeds them.
 GUEST_SOURCES := $(wildcard src/guest/*.c) $(call sources,src/base)
 
 $(BUILD)/alcove-init: $(GUEST_SOURCES:%.c=$(BUILD)/guest/%.o)
@@ -56,6 +56,14 @@ $(BUILD)/alcove-archive: $(patsubst %.c,$(BUILD)/guest/%.o,$(call sources,src/gu
 
 $(BUILD)/alcove-filer: $(patsubst %.c,$(BUILD)/guest/%.o,$(call sources,src/guest/filer src/base))
 	$(LINK) -static-pie -s -Wl,--gc-sections -o $@ $^ -ljansson
+
+AGENT_SOURCES := $(call sources,src/guest/agent src/mux src/base) \
+	$(addprefix src/guest/,files.c login.c program.c skills.c)
+
+$(BUILD)/alcove-agent: $(AGENT_SOURCES:%.c=$(BUILD)/guest/%.o)
+	$(LINK) -static-pie -s -Wl,--gc-sections -o $@ $^ -lz
+
+$(BUILD)/guest/src/guest/agent/job.o: src/guest/run.py src/guest/run.cjs
 
 $(BUILD)/guest/%.o: %.c
 	@mkdir -p $(@D)

@@ -81,7 +81,7 @@ static int resolve(const struct guest *guest, int dir, const char *path, unsigne
     return TAKE_FD(fd);
 }
 
-/* What follows the folder of skills in the path, if it begins so and that folder is mounted. */
+/* What follows the folder of skills in the path, if it begins so and that folder is in use. */
 static const char *within_skills(const struct guest *guest, const char *path)
 {
     const char *rest = path + strcspn(path, "/");
@@ -90,7 +90,7 @@ static const char *within_skills(const struct guest *guest, const char *path)
     if (!text_equal(path, WIRE_SKILLS) && !text_starts(path, WIRE_SKILLS "/"))
         return NULL;
     folder = openat(guest->workspace, WIRE_SKILLS, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (folder < 0 || mount_of(folder) == mount_of(guest->workspace))
+    if (folder < 0 || (mount_of(folder) == mount_of(guest->workspace) && !guest->skills_are_copies))
         return NULL;
     return *rest ? rest + 1 : ".";
 }

@@ -171,6 +171,15 @@ static _Noreturn void execute(const struct program *program,
     give_up(program->argv[0], errno == ENOENT ? NOT_FOUND : NOT_EXECUTABLE);
 }
 
+_Noreturn void program_execute(const struct program *program,
+                               const struct wire_process_request *request,
+                               const struct msg_fds *fds)
+{
+    if (take_descriptors(fds) < 0)
+        _exit(PROGRAM_NOT_STARTED);
+    execute(program, request, fds->count > WIRE_FD_EXECUTABLE);
+}
+
 /* Like init, it is not dumpable, so no run can look into it while it waits. */
 _Noreturn void program_await(const struct guest *guest, int socket)
 {

@@ -12,7 +12,8 @@ import sys
 
 def import_folder(path: str) -> str:
     """Where the script's own modules are sought."""
-    return os.getcwd() if path.startswith("/.alcove/") else os.path.dirname(os.path.realpath(path))
+    is_a_runs_code = path.startswith(("/.alcove/", "/dev/shm/.alcove/"))
+    return os.getcwd() if is_a_runs_code else os.path.dirname(os.path.realpath(path))
 
 
 def execute(argv: list[str]) -> None:

@@ -15,8 +15,7 @@ static bool is_empty_folder(int dir, const char *name)
     return listing && !fs_next(listing);
 }
 
-/* What the conversation has under that name is moved aside, not hidden. */
-static int make_room(int workspace, struct error *err)
+int skills_make_room(int workspace, struct error *err)
 {
     char id[ID_SIZE], aside[32];
 
@@ -36,7 +35,7 @@ int skills_attach(const struct files_call *call, struct error *err)
     AUTO_FD int place = -1;
 
     umount2("/workspace/" WIRE_SKILLS, MNT_DETACH | UMOUNT_NOFOLLOW); /* fails the first time */
-    if (make_room(workspace, err) < 0 ||
+    if (skills_make_room(workspace, err) < 0 ||
         (place = fs_make_dir(workspace, WIRE_SKILLS, 0755, err)) < 0)
         return -1;
     if (move_mount(call->file, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) <

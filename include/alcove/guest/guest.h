@@ -14,6 +14,7 @@ struct guest {
     int groups;
     struct msg_fds joins;
     int workspace;
+    bool skills_are_copies; /* in a folder of the workspace, where init would mount them */
 };
 
 /* Never waits. A server that has stopped listening has closed the channel, which shows there. */

@@ -27,3 +27,7 @@ void program_release(struct program *program);
  * `socket` for a wire_process_request with wire_start_fds, and executes that.
  */
 _Noreturn void program_await(const struct guest *guest, int socket);
+/* Executes it with wire_start_fds, and with no confinement but what the process has. */
+_Noreturn void program_execute(const struct program *program,
+                               const struct wire_process_request *request,
+                               const struct msg_fds *fds);

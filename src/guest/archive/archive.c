@@ -14,8 +14,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "alcove/agent.h"
 #include "alcove/base/clock.h"
-#include "alcove/wire.h"
 
 #define BLOCK_BYTES (256 << 10)
 
@@ -65,6 +65,15 @@ struct walk {
     int64_t newest_ns;
 };
 
+static bool holds_copied_skills(struct archive_entry *entry)
+{
+    struct stat folder;
+
+    return strcmp(archive_entry_pathname(entry), "./" WIRE_SKILLS) == 0 &&
+           access(AGENT_SKILL_NOTES, F_OK) == 0 && stat("/workspace/" WIRE_SKILLS, &folder) == 0 &&
+           (la_int64_t)folder.st_ino == archive_entry_ino64(entry);
+}
+
 /* The mounted skills, or the empty folder that they were mounted on. */
 static bool is_place_of_skills(struct archive_entry *entry)
 {
@@ -96,12 +105,16 @@ static int each_file(struct walk *walk, int (*visit)(struct walk *, struct archi
                                                    ARCHIVE_READDISK_NO_FFLAGS);
     if (check(walk->disk, archive_read_disk_open(walk->disk, ".")) < 0)
         return -1;
-    while ((status = archive_read_next_header(walk->disk, &entry)) != ARCHIVE_EOF)
-        if (check(walk->disk, status) < 0 ||
-            check(walk->disk, archive_read_disk_descend(walk->disk)) < 0 ||
+    while ((status = archive_read_next_header(walk->disk, &entry)) != ARCHIVE_EOF) {
+        if (check(walk->disk, status) < 0)
+            return -1;
+        if (holds_copied_skills(entry))
+            continue;
+        if (check(walk->disk, archive_read_disk_descend(walk->disk)) < 0 ||
             (archive_entry_filetype(entry) != S_IFSOCK && !is_place_of_skills(entry) &&
              visit(walk, entry) < 0))
             return -1;
+    }
     return 0;
 }
 
@@ -169,7 +182,7 @@ static int unpack(void)
     archive_write_disk_set_options(
         disk, ARCHIVE_EXTRACT_OWNER | ARCHIVE_EXTRACT_PERM | ARCHIVE_EXTRACT_TIME |
                   ARCHIVE_EXTRACT_ACL | ARCHIVE_EXTRACT_XATTR | ARCHIVE_EXTRACT_SECURE_NODOTDOT |
-                  ARCHIVE_EXTRACT_SECURE_NOABSOLUTEPATHS);
+                  ARCHIVE_EXTRACT_SECURE_NOABSOLUTEPATHS | ARCHIVE_EXTRACT_SECURE_SYMLINKS);
     if (check(input, archive_read_support_format_tar(input)) < 0 ||
         check(input, archive_read_open_fd(input, STDIN_FILENO, BLOCK_BYTES)) < 0)
         return -1;
