@@ -37,6 +37,7 @@ const struct route *const api_routes[] = {
     secrets_routes,
     tools_routes,
     mcp_routes,
+    e2b_template_routes,
     e2b_unsupported_routes,
     e2b_sandbox_routes,
     e2b_snapshot_routes,

@@ -14,6 +14,7 @@
 #include "alcove/cli/findings.h"
 #include "alcove/cli/flags.h"
 #include "alcove/sandbox/local.h"
+#include "alcove/service/storage.h"
 
 #define SCRATCH "doctor"
 #define RUN_WAIT_MS 120000
@@ -83,6 +84,14 @@ static int check_template(struct visit *visit, struct error *err)
     const char *name = doc_text(visit->config, "template");
     AUTO_FREE char *path = mem_printf("%s/names/%s/env", visit->template_dir, name);
 
+    if (doc_get(visit->config, "connection")) {
+        findings_add(&visit->findings, FINDINGS_ADVICE,
+                     "The system default runs on another host, which was not tried. Test it with "
+                     "POST /v1/workspaces/default/configs/system-default/verify.");
+        doc_set_text(visit->config, "type", LOCAL_TYPE);
+        doc_set_text(visit->config, "template", "empty");
+        return use_empty_template(visit, err);
+    }
     visit->has_template = access(path, F_OK) == 0;
     if (visit->has_template) {
         findings_add(&visit->findings, FINDINGS_GOOD, "The template \"%s\" is there.", name);
@@ -230,6 +239,18 @@ static int examine(struct visit *visit, const json_t *options, struct error *err
     return 0;
 }
 
+static void check_storage(struct findings *findings, const json_t *options)
+{
+    struct error err;
+    int buckets = storage_try(options, &err);
+
+    if (buckets < 0)
+        findings_add(findings, FINDINGS_LACKING, "The object store can't be used: %s.", err.detail);
+    else if (buckets)
+        findings_add(findings, FINDINGS_GOOD,
+                     "The object store took a file, gave it back and deleted it.");
+}
+
 static void release(struct visit *visit)
 {
     struct error left_for_the_next;
@@ -261,6 +282,7 @@ int cli_doctor(int argc, char **argv, struct error *err)
     findings_survey_host(&visit.findings, options);
     if (geteuid() == 0 && examine(&visit, options, err) < 0)
         findings_add(&visit.findings, FINDINGS_LACKING, "No sandbox was tried: %s", err->detail);
+    check_storage(&visit.findings, options);
     fputs(buf_text(&visit.findings.text), stdout);
     if (visit.findings.lacking)
         return error_set(err, ERROR_UNAVAILABLE, "host_unfit",

@@ -15,6 +15,7 @@ void sandbox_release(struct sandbox *sandbox)
         return;
     context_end_all(sandbox);
     json_decref(sandbox->granted);
+    json_decref(sandbox->resources);
     mask_release(sandbox->mask);
     sandbox->ops->free(sandbox);
 }

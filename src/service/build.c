@@ -164,6 +164,7 @@ static int build_folder(struct build *build, struct error *err)
 static int build_layer(struct build *build, json_t *names, struct error *err)
 {
     AUTO_JSON json_t *input = json_pack("{s:O}", "packages", names), *answer = NULL;
+    AUTO_FREE char *template = config_base(build->config);
 
     attempt_log(build->attempt, "Building the system packages of all the skills");
     if (find_mirrors(build, err) < 0 ||
@@ -176,8 +177,8 @@ static int build_layer(struct build *build, json_t *names, struct error *err)
     if (workshop_save(&build->shop, &build->change.packages, err) < 0)
         return -1;
     build->change.base =
-        json_pack("{s:s, s:O, s:O, s:s}", "packages", build->change.packages.id, "package_names",
-                  names, "template", doc_get(build->config, "template"), "base", build->base);
+        json_pack("{s:s, s:O, s:s, s:s}", "packages", build->change.packages.id, "package_names",
+                  names, "template", template, "base", build->base);
     return 0;
 }
 

@@ -3,8 +3,11 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/policy/egress_fields.h"
+#include "alcove/sandbox/local.h"
+#include "alcove/sandbox/remote.h"
 #include "alcove/service/workspace.h"
 
 #define DAY_S 86400
@@ -27,19 +30,6 @@ int config_check_env(json_t **value, struct error *err)
     }
     if (total > ENV_MAX_BYTES)
         return error_field(err, "", "must have at most %d bytes in all", ENV_MAX_BYTES);
-    return 0;
-}
-
-/* The name becomes that of a folder in the template cache. */
-static int check_template(json_t **value, struct error *err)
-{
-    const char *name = json_string_value(*value);
-
-    if (!isalnum((unsigned char)*name) ||
-        name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789._-")])
-        return error_field(err, "",
-                           "must be lower-case letters, digits, \".\", \"_\" and \"-\", with a "
-                           "letter or digit first");
     return 0;
 }
 
@@ -67,10 +57,15 @@ static const struct field persistence_fields[] = {
 };
 
 const struct field config_setting_fields[] = {
-    FIELD("type", ENUM, "The driver that makes the sandboxes.", .choices = FIELD_CHOICES("local"),
-          .fallback = "\"local\""),
-    FIELD("template", STRING, "The root file system that sandboxes start from.", .min = 1,
-          .max = 63, .check = check_template, .fallback = "\"standard\""),
+    FIELD("type", ENUM,
+          "What runs the sandboxes: this host, or a service that speaks E2B's protocol.",
+          .choices = FIELD_CHOICES(LOCAL_TYPE, REMOTE_TYPE), .fallback = "\"local\""),
+    FIELD("connection", OBJECT, "That service, for the type `e2b`.",
+          .fields = remote_connection_fields, .flags = FIELD_OPTIONAL),
+    FIELD("template", STRING,
+          "The root file system that sandboxes start from. For the type `e2b` it is the service's, "
+          "and `base` by default.",
+          .min = 1, .max = 256, .flags = FIELD_PRINTABLE, .fallback = "\"standard\""),
     FIELD("env", MAP, "Environment variables for every run.", .max = 256,
           .item = FIELD_ITEM(STRING, .max = 32768), .check = config_check_env, .fallback = "{}",
           .flags = FIELD_SEALED | FIELD_OPTIONAL),
@@ -103,6 +98,54 @@ const struct field config_setting_fields[] = {
           .choices = FIELD_CHOICES("next_turn", "new_conversations"), .fallback = "\"next_turn\""),
     FIELD_END,
 };
+
+int config_check_settings(json_t **document, struct error *err)
+{
+    bool is_remote = text_equal(doc_text(*document, "type"), REMOTE_TYPE);
+    AUTO_JSON json_t *settings = NULL;
+
+    if (is_remote && !doc_get(*document, "template"))
+        doc_set_text(*document, "template", REMOTE_TEMPLATE);
+    settings = field_show(config_setting_fields, *document, FIELD_VIEW_INTERNAL);
+    return is_remote ? remote_check_settings(settings, config_setting_fields, err)
+                     : local_check_settings(settings, err);
+}
+
+char *config_base(const json_t *config)
+{
+    const char *url = doc_text(config, "connection.url");
+
+    return mem_printf("%s%s%s", url ? url : "", url ? " " : "", doc_text(config, "template"));
+}
+
+int config_check_binding(const struct service *service, struct db *db, const char *workspace,
+                         struct reference which, struct error *err)
+{
+    AUTO_JSON json_t *config = NULL;
+    int found = which.id ? config_load(service, db, workspace, which, &config, err) : 0;
+
+    if (found <= 0 || service->driver->ops->vet(service->driver, config, true, err) == 0)
+        return found;
+    return text_equal(err->code, SANDBOX_NOT_BINDABLE) ? -1 : 0;
+}
+
+int config_check_default_network(const struct service *service, const json_t *network,
+                                 struct error *err)
+{
+    AUTO_JSON json_t *config = json_copy(doc_get(service->options, "system_default"));
+    struct error cause;
+
+    if (!network || !doc_bool(config, "enabled"))
+        return 0;
+    json_object_set_new(config, "network",
+                        field_show(egress_fields_sandbox, network, FIELD_VIEW_INTERNAL));
+    if (service->driver->ops->vet(service->driver, config, false, &cause) == 0 ||
+        !text_starts(cause.field, "network"))
+        return 0;
+    error_fill_field(err, "", "system_default_%s", cause.detail);
+    snprintf(err->field, sizeof(err->field), "system_default_%.128s", cause.field);
+    return -1;
+}
 
 static json_t *make_effective(const json_t *document, const char *id, int64_t serial)
 {

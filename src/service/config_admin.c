@@ -182,15 +182,61 @@ static int refuse_system_default(struct error *err)
                      "workspace");
 }
 
-static int save_config(const struct resource_call *call, const json_t *row, const json_t *document,
+static int check_connection(const struct resource_call *call, const json_t *old,
+                            const json_t *document, struct error *err)
+{
+    /* Or a stored key could be read, by having it sent to a server of one's own. */
+    if (doc_get(old, "connection.key") && doc_get(document, "connection.key") &&
+        !doc_get(call->input, "connection.key") &&
+        (differs(old, document, "connection.url") ||
+         differs(old, document, "connection.sandbox_url")))
+        return error_field(err, "connection.key", "give connection.key again with a new address");
+    return 0;
+}
+
+static int vet(const struct resource_call *call, const json_t *document, struct error *err)
+{
+    AUTO_JSON json_t *settings = field_show(config_setting_fields, document, FIELD_VIEW_INTERNAL);
+    struct driver *driver = call->service->driver;
+    int binds = db_int(call->db, &(int64_t){0}, err,
+                       "SELECT 1 FROM secrets WHERE workspace = ? AND config = ?"
+                       " AND json_array_length(document, '$.hosts')",
+                       call->caller->workspace, call->id);
+
+    return binds < 0 ? -1 : driver->ops->vet(driver, settings, binds, err);
+}
+
+json_t *config_admin_templates(struct resource_call *call, struct error *err)
+{
+    struct driver *driver = call->service->driver;
+    AUTO_JSON json_t *row = NULL, *draft = NULL, *settings = NULL;
+
+    if (load_config(call, &row, err) < 0 ||
+        !(draft = field_apply(config_admin_fields, FIELD_PATCH,
+                              is_system_default(call) ? NULL : doc_get(row, "document"),
+                              call->input, err)) ||
+        check_connection(call, doc_get(row, "document"), draft, err) < 0)
+        return NULL;
+    settings =
+        field_show(config_setting_fields,
+                   is_system_default(call) ? doc_get(row, "document") : draft, FIELD_VIEW_INTERNAL);
+    return driver->ops->templates(driver, settings, err);
+}
+
+static int save_config(const struct resource_call *call, const json_t *row, const json_t *given,
                        struct error *err)
 {
     int64_t serial = doc_int(row, "serial");
-    AUTO_JSON json_t *sealed = NULL;
+    AUTO_JSON json_t *document = json_copy((json_t *)given), *sealed = NULL;
 
     if (is_system_default(call))
         return refuse_system_default(err);
     if (!row && workspace_require(call->db, call->caller->workspace, err) < 0)
+        return -1;
+    if (config_check_settings(&document, err) < 0)
+        return error_field(err, err->field, "%s %s", err->field, err->detail);
+    if (check_connection(call, doc_get(row, "document"), document, err) < 0 ||
+        vet(call, document, err) < 0)
         return -1;
     sealed = vault_seal(call->service->vault, call->db, config_setting_fields,
                         CONFIG_OWNER(call->caller->workspace, call->id), document, err);
@@ -211,9 +257,10 @@ static int follow_template(const struct resource_call *call, const json_t *row, 
 {
     AUTO_JSON json_t *settings =
         field_show(config_setting_fields, doc_get(row, "document"), FIELD_VIEW_ADMIN);
+    AUTO_FREE char *base = config_base(settings);
 
     janitor_expect(call->service, 0); /* another `skill_rollout` may let images go */
-    return installation_redo(call, doc_int(row, "serial"), doc_text(settings, "template"), err);
+    return installation_redo(call, doc_int(row, "serial"), base, err);
 }
 
 static int collect_images(const struct resource_call *call, struct error *err)

@@ -442,6 +442,14 @@ int grant_apply(struct service *service, int64_t conversation, struct error *err
     return computer ? apply(computer, NULL, NULL, err) : 0;
 }
 
+/* Without its lock, which a slow node may keep held. */
+static bool runs_on_another(struct computer *computer, const char *config)
+{
+    LOCK(&computer->service->computers->lock);
+
+    return config && computer->config && !text_equal(doc_text(computer->config, "id"), config);
+}
+
 int grant_apply_all(struct service *service, const char *workspace, const char *config,
                     const char *user, struct error *err)
 {
@@ -450,7 +458,8 @@ int grant_apply_all(struct service *service, const char *workspace, const char *
     int status = 0;
 
     for (struct computer **at = all; *at; at++) {
-        if (text_equal((*at)->workspace, workspace) && apply(*at, config, user, &failure) < 0) {
+        if (text_equal((*at)->workspace, workspace) && !runs_on_another(*at, config) &&
+            apply(*at, config, user, &failure) < 0) {
             *err = failure;
             status = -1;
         }

@@ -60,10 +60,10 @@ json_t *image_load(struct db *db, const struct image_view *view, struct error *e
 
 struct sandbox_packages image_packages(const json_t *image, const json_t *config)
 {
+    AUTO_FREE char *base = config_base(config);
     struct sandbox_packages packages = {0};
 
-    if (doc_text(image, "packages") &&
-        text_equal(doc_text(image, "template"), doc_text(config, "template"))) {
+    if (doc_text(image, "packages") && text_equal(doc_text(image, "template"), base)) {
         TEXT_COPY(packages.layer, doc_text(image, "packages"));
         TEXT_COPY(packages.image, doc_text(image, "base"));
     }

@@ -179,6 +179,7 @@ static int begin(const struct resource_call *call, const json_t *document, struc
 {
     AUTO_FREE char *config = config_of(call->id);
     AUTO_JSON json_t *skill = NULL, *settings = NULL, *kept = json_copy((json_t *)document);
+    AUTO_FREE char *base = NULL;
     char attempt[ID_SIZE];
     int64_t serial;
 
@@ -190,6 +191,7 @@ static int begin(const struct resource_call *call, const json_t *document, struc
         check_wishes(call, document, err) < 0 || attempt_check_room(call->service, 1, err) < 0)
         return -1;
     id_new(attempt);
+    base = config_base(settings);
     json_object_del(kept, "version");
     return db_exec(
         call->db, err,
@@ -198,7 +200,7 @@ static int begin(const struct resource_call *call, const json_t *document, struc
         " ON CONFLICT DO UPDATE SET document = ?3, attempt = ?4, version = ?5, template = ?7,"
         " status = 'installing', reason = NULL, started_at = ?6, ended_at = NULL",
         serial, doc_int(skill, "skill"), kept, attempt, doc_int(skill, "version"), clock_wall_ms(),
-        doc_text(settings, "template"));
+        base);
 }
 
 static int save(const struct resource_call *call, const json_t *row, const json_t *document,

@@ -23,6 +23,7 @@
 #include "alcove/service/watcher.h"
 
 #define MOST_TASKS 8
+#define MOST_DISTANT_TASKS 64 /* beside those: they only wait, for another host */
 #define RETRY_MS 2000
 #define SCRUB_DELAY_MS 2000      /* so that many deletions share one */
 #define LONGEST_SLEEP_MS 3600000 /* in case the wall clock is set */
@@ -45,7 +46,7 @@ struct lane {
 
 struct janitor {
     struct service *service;
-    atomic_uint tasks;
+    atomic_uint tasks[2];     /* by whether the sandbox is on another host */
     _Atomic int64_t scrub_at; /* or CLOCK_NEVER */
 
     pthread_mutex_t lock; /* for what follows */
@@ -183,12 +184,14 @@ static void put_off(struct computer *computer)
 static void finish_tending(struct computer *computer)
 {
     struct service *service = computer->service;
+    atomic_uint *tasks;
 
     pthread_mutex_lock(&service->computers->lock);
-    computer->tended = false;
+    tasks = computer->tended;
+    computer->tended = NULL;
     pthread_mutex_unlock(&service->computers->lock);
     computer_release(computer);
-    service->janitor->tasks--;
+    --*tasks;
 }
 
 static void tend(void *argument)
@@ -208,10 +211,14 @@ static void tend(void *argument)
 /* With the registry's lock held. A task that ends makes the janitor look again. */
 static bool reserve(struct janitor *janitor, struct computer *computer)
 {
-    if (computer->tended || janitor->tasks >= MOST_TASKS)
+    bool is_distant = computer->sandbox && computer->sandbox->is_distant;
+    unsigned most = is_distant ? MOST_DISTANT_TASKS : MOST_TASKS;
+
+    if (computer->tended ||
+        janitor->tasks[is_distant] >= most + persist_count_uploads(janitor->service))
         return false;
-    janitor->tasks++;
-    computer->tended = true;
+    computer->tended = &janitor->tasks[is_distant];
+    ++*computer->tended;
     computer->holders++;
     return true;
 }
@@ -228,7 +235,7 @@ static void hand_out(struct computer *computer)
 static unsigned find_idle(struct janitor *janitor, int64_t *due_at)
 {
     struct computers *all = janitor->service->computers;
-    struct computer *due[MOST_TASKS];
+    struct computer *due[MOST_TASKS + MOST_DISTANT_TASKS];
     int64_t now = clock_wall_ms(), next;
     unsigned count = 0, live = 0;
 
@@ -239,7 +246,7 @@ static unsigned find_idle(struct janitor *janitor, int64_t *due_at)
         next_chore(computer, &next);
         if (next > now && next < *due_at)
             *due_at = next;
-        else if (next <= now && count < MOST_TASKS && reserve(janitor, computer))
+        else if (next <= now && count < COUNT_OF(due) && reserve(janitor, computer))
             due[count++] = computer;
     }
     pthread_mutex_unlock(&all->lock);
@@ -272,7 +279,7 @@ static int find_expired(struct service *service, int64_t *due_at, struct error *
                                      "SELECT conversation, workspace, due_at AS due"
                                      " FROM sandboxes JOIN conversations ON serial = conversation"
                                      " WHERE due_at IS NOT NULL ORDER BY due_at LIMIT ?",
-                                     2 * MOST_TASKS);
+                                     2 * MOST_TASKS + persist_count_uploads(service));
     const json_t *row;
     size_t i;
 

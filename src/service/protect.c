@@ -42,8 +42,7 @@ int protect_follow(struct computer *computer, struct error *err)
     if ((protected != 0) == computer->network_closed)
         return protected < 0 ? -1 : 0;
     if (sandbox->ops->set_network_closed(sandbox, protected != 0, &closing) < 0) {
-        if (protected != 0)
-            lifecycle_stop(computer, err);
+        lifecycle_stop(computer, err);
         *err = closing;
         return -1;
     }
@@ -60,5 +59,6 @@ int protect_apply(struct service *service, int64_t conversation, struct error *e
 
     LOCK(&computer->lock);
 
-    return protect_follow(computer, err);
+    /* A sandbox that could not follow has been stopped, and starts again only if it can. */
+    return protect_follow(computer, err) < 0 && computer->sandbox ? -1 : 0;
 }

@@ -14,7 +14,7 @@
 #define EXPENDABLE                                                                      \
     " FROM sandboxes JOIN conversations ON serial = conversation"                       \
     " WHERE state IN ('paused', 'stopped') AND config = '" EXECUTION_SYSTEM_DEFAULT "'" \
-    " AND (?1 IS NULL OR workspace = ?1) AND archive IS NULL"                           \
+    " AND (?1 IS NULL OR workspace = ?1) AND archive IS NULL AND disk_bytes > 0"        \
     " AND NOT settings ->> '$.persistent_workspace.enabled'"
 #define CANDIDATES 32
 

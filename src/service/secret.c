@@ -188,7 +188,10 @@ static int save(const struct resource_call *call, const json_t *row, const json_
 
     if (variable_check_key("name", at.name, err) < 0)
         return error_wrap(err, "the name \"%s\"", at.name);
-    if (secret_check_binding(doc_get(row, "document"), call->input, document, err) < 0)
+    if (secret_check_binding(doc_get(row, "document"), call->input, document, err) < 0 ||
+        (json_array_size(doc_get(document, "hosts")) &&
+         config_check_binding(call->service, call->db, at.workspace,
+                              (struct reference){at.config, 0}, err) < 0))
         return -1;
     sealed =
         secret_stock_seal(call->service->vault, call->db,

@@ -136,7 +136,11 @@ static int save(const struct resource_call *call, const json_t *row, const json_
     const char *user = conversation ? choose_user(call, row, conversation, err) : NULL;
     struct secret_scope scope = scope_of(conversation);
 
-    if (!user || secret_check_binding(doc_get(row, "document"), call->input, document, err) < 0)
+    if (!user || secret_check_binding(doc_get(row, "document"), call->input, document, err) < 0 ||
+        config_check_binding(call->service, call->db, scope.workspace,
+                             (struct reference){doc_text(conversation, "config"),
+                                                doc_int(conversation, "config_serial")},
+                             err) < 0)
         return -1;
     item = json_pack("{s:s, s:s, s:s}", "kind", "account", "user", user, "name", call->id);
     sealed = secret_stock_seal(call->service->vault, call->db, &scope, item, document, err);

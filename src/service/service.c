@@ -7,6 +7,9 @@
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/gateway/authority.h"
+#include "alcove/sandbox/remote.h"
+#include "alcove/sandbox/router.h"
 #include "alcove/service/attempt.h"
 #include "alcove/service/audit.h"
 #include "alcove/service/capacity.h"
@@ -101,11 +104,25 @@ static int read_boot(struct service *service, struct error *err)
     return 0;
 }
 
+static int add_remote_driver(struct service *service, struct error *err)
+{
+    struct remote_options options = {service->db, service->vault, service->data_dir,
+                                     authority_roots(gateway_authority(service->gateway)),
+                                     doc_get(service->options, "gateway")};
+    struct driver *remote = remote_start(&options, err);
+
+    if (!remote)
+        return -1;
+    service->driver =
+        router_start(service->driver, remote, doc_get(service->options, "config_types"));
+    return 0;
+}
+
 int service_start(struct service *service, struct driver *driver, int workspace_dir,
                   struct error *err)
 {
     service->driver = driver;
-    if (storage_open(service, workspace_dir, err) < 0)
+    if (storage_open(service, workspace_dir, err) < 0 || add_remote_driver(service, err) < 0)
         return -1;
     service->computers = computer_new_registry();
     service->runs = run_new_registry();
@@ -159,7 +176,7 @@ int service_check_ready(struct service *service, struct error *err)
     if (capacity_keep_reserve(service, 0, err) < 0)
         return not_ready("the state volume is full", err);
     if (doc_bool(usual, "enabled") && service->driver->ops->check(service->driver, usual, err) < 0)
-        return not_ready("the system default's template is missing or can't be used", err);
+        return not_ready("the system default's template or node can't be used", err);
     return 0;
 }
 

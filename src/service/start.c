@@ -5,6 +5,7 @@
 #include "alcove/base/text.h"
 #include "alcove/service/capacity.h"
 #include "alcove/service/conversation.h"
+#include "alcove/service/janitor.h"
 #include "alcove/service/lifecycle.h"
 #include "alcove/service/monitor.h"
 #include "alcove/service/notice.h"
@@ -40,6 +41,7 @@ static int open_sandbox(struct start *start, struct error *err)
                                   .disk = doc_text(start->row, "disk"),
                                   .image = doc_text(start->row, "image"),
                                   .packages = image_packages(computer->image, start->config),
+                                  .skills = doc_get(computer->image, "skills"),
                                   .single_run = !computer->conversation,
                                   .conversation = computer->conversation,
                                   .network_setting =
@@ -76,6 +78,7 @@ static int record(const struct start *start, struct error *err)
 
     /* These can hold secrets. With what is left, files can be reached but nothing else. */
     json_object_del(settings, "env");
+    json_object_del(settings, "connection");
     json_object_set_new(settings, "network", json_pack("{s:s}", "default", "none"));
     changed =
         db_exec(computer->service->db, err,
@@ -94,9 +97,10 @@ static int record(const struct start *start, struct error *err)
 static void describe_new_image(const struct sandbox *sandbox, json_t *notices)
 {
     if (sandbox->packages_lost)
-        notice_add(notices, "packages_lost",
-                   "The sandbox has moved to a new version of its template or its system packages. "
-                   "/workspace is kept; what was installed or changed outside it is gone.");
+        notice_add(
+            notices, "packages_lost",
+            "The sandbox has moved to another template or host, or to other system packages. "
+            "/workspace is kept; what was installed or changed outside it is gone.");
 }
 
 static void describe_losses(const struct start *start, json_t *notices)
@@ -139,11 +143,15 @@ int start_sandbox(struct computer *computer, json_t *config, const json_t *row, 
     if (open_sandbox(&start, err) < 0)
         return -1;
     if (take_over(&start, err) < 0) {
-        if (start.sandbox->ops->close(start.sandbox, start.same_disk, &closing) < 0)
+        bool is_old = text_equal(start.sandbox->disk, doc_text(row, "disk"));
+
+        if (start.sandbox->ops->close(start.sandbox, is_old, &closing) < 0)
             log_warn("end a sandbox: %s", closing.detail);
         sandbox_release(start.sandbox);
         return -1;
     }
+    if (row && doc_text(row, "disk") && !text_equal(start.sandbox->disk, doc_text(row, "disk")))
+        janitor_expect(computer->service, 0); /* the old disk is garbage now */
     describe_losses(&start, notices);
     computer_set(computer, start.sandbox, config, false);
     if (start.restored)
@@ -162,6 +170,7 @@ int start_aside(struct computer *computer, const json_t *config, const json_t *r
                                   .image = doc_text(row, "image"),
                                   .packages = image_packages(image, config),
                                   .conversation = computer->conversation,
+                                  .files_only = true,
                                   .network_setting = "network",
                                   .network_closed = true};
 

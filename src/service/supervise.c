@@ -94,7 +94,8 @@ static int try_start(struct supervision *job, struct error *err)
     program.wants_pid = run->console != NULL;
     if (run->console)
         program.terminal = console_shape(run->console).terminal;
-    job->network_cursor = sandbox->ops->network_cursor(sandbox);
+    if (sandbox->ops->network_cursor)
+        job->network_cursor = sandbox->ops->network_cursor(sandbox);
     job->started_at = clock_mono_ms();
     if (doc_get(run->body, "context"))
         return cell_start(job, &program, err);
@@ -168,9 +169,10 @@ static bool complained_of_space(struct run *run)
 /* Gives whether the memory limit killed anything. The limits are the whole sandbox's. */
 static bool name_limits(const struct supervision *job, int64_t duration_ms)
 {
-    const json_t *limits = doc_get(job->lease.config, "resources");
-    const struct sandbox_usage *before = &job->usage_before;
     struct sandbox *sandbox = job->lease.sandbox;
+    const json_t *limits =
+        sandbox->resources ? sandbox->resources : doc_get(job->lease.config, "resources");
+    const struct sandbox_usage *before = &job->usage_before;
     struct sandbox_usage now;
     struct run *run = job->run;
     struct error gone;
@@ -311,7 +313,8 @@ void supervise_to_end(struct supervision *job)
 
     lease_change(&job->lease, LEASE_RUN);
     status = judge(job, status, &exit);
-    sandbox->ops->network_notices(sandbox, job->network_cursor, add_notice, job->run);
+    if (sandbox->ops->network_notices)
+        sandbox->ops->network_notices(sandbox, job->network_cursor, add_notice, job->run);
     end_own_turn(job);
     secure_files(job);
     if (!job->own_shell) {

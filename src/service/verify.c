@@ -118,7 +118,7 @@ static const char *try_url(struct trial *trial, struct error *err)
     if (!result)
         return NULL;
     if (!refusal && !*doc_text(result, "stdout"))
-        return "The gateway refuses what is not allowed, and the link was reached.";
+        return "The policy is in force, and the link was reached.";
     error_fill(err, ERROR_UPSTREAM, "unreachable", "the link was not reached: %s",
                refusal ? refusal : doc_text(result, "stdout"));
     return NULL;
@@ -127,9 +127,13 @@ static const char *try_url(struct trial *trial, struct error *err)
 /* No policy can allow 0.0.0.1, so the gateway must catch this connection and make none itself. */
 static const char *try_network(struct trial *trial, struct error *err)
 {
-    AUTO_JSON json_t *result = run_script(trial, "(: < /dev/tcp/0.0.0.1/9) || true", err);
+    AUTO_JSON json_t *result = NULL;
 
-    if (!result)
+    /* Such a driver has made sure of the rules when it started the sandbox. */
+    if (!trial->lease.sandbox->ops->network_notices)
+        return trial->url ? try_url(trial, err)
+                          : "The service has taken the policy. Give `url` to try an allowed host.";
+    if (!(result = run_script(trial, "(: < /dev/tcp/0.0.0.1/9) || true", err)))
         return NULL;
     if (!find_refusal(result)) {
         error_fill(err, ERROR_UPSTREAM, "network_unchecked",
@@ -149,7 +153,7 @@ static const char *delete (struct trial *trial, struct error *err)
     LOCK(&trial->lease.computer->lock);
 
     lifecycle_end(trial->lease.computer, false);
-    if (driver->ops->disk_bytes(driver, sandbox->disk) == 0)
+    if (!driver->ops->has_disk(driver, sandbox->disk))
         return "The sandbox and its disk are gone.";
     error_fill(err, ERROR_UPSTREAM, "not_deleted", "the sandbox's disk is still there");
     return NULL;

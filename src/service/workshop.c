@@ -83,6 +83,8 @@ static json_t *make_network(const json_t *config, const json_t *mirrors)
         json_object_set_new(network, "allow", json_array());
         json_object_set_new(network, "http_rules", json_array());
     }
+    json_object_set_new(network, "for_build",
+                        json_true()); /* a driver may widen mirrors to any port */
     drop_headers(doc_get(network, "http_rules"));
     for (size_t i = 0; i < json_array_size(mirrors); i++)
         allow_mirror(doc_get(network, "allow"), json_string_value(json_array_get(mirrors, i)));

@@ -3,6 +3,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/policy/egress_fields.h"
 #include "alcove/service/capacity.h"
+#include "alcove/service/config.h"
 #include "alcove/service/conversation.h"
 
 #define COMPANY_OWNER VAULT_OWNER("settings")
@@ -95,14 +96,25 @@ static int load_company(const struct resource_call *call, json_t **row, struct e
     return found;
 }
 
+static int check_default_network(const struct resource_call *call, const json_t *row,
+                                 const json_t *document, struct error *err)
+{
+    const json_t *network = doc_get(document, "system_default_network");
+
+    if (json_equal(network, doc_get(row, "document.system_default_network")))
+        return 0;
+    return config_check_default_network(call->service, network, err);
+}
+
 static int save_company(const struct resource_call *call, const json_t *row, const json_t *document,
                         struct error *err)
 {
     AUTO_JSON json_t *sealed = vault_seal(call->service->vault, call->db, workspace_company_fields,
                                           COMPANY_OWNER, document, err);
 
-    (void)row;
-    return sealed ? db_exec(call->db, err, "UPDATE settings SET document = ?", sealed) : -1;
+    if (!sealed || check_default_network(call, row, document, err) < 0)
+        return -1;
+    return db_exec(call->db, err, "UPDATE settings SET document = ?", sealed);
 }
 
 const struct resource workspace_company_resource = {
@@ -139,8 +151,7 @@ static int save_workspace(const struct resource_call *call, const json_t *row,
     AUTO_JSON json_t *sealed = vault_seal(call->service->vault, call->db, workspace_fields,
                                           WORKSPACE_OWNER(call->id), document, err);
 
-    (void)row;
-    if (!sealed)
+    if (!sealed || check_default_network(call, row, document, err) < 0)
         return -1;
     if (!call->caller->spans_all)
         return error_set(err, ERROR_FORBIDDEN, "forbidden",

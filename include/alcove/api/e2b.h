@@ -4,7 +4,7 @@
 #include "alcove/http/route.h"
 
 /* With a key. */
-extern const struct route e2b_sandbox_routes[], e2b_snapshot_routes[];
+extern const struct route e2b_sandbox_routes[], e2b_snapshot_routes[], e2b_template_routes[];
 /* With nothing. */
 extern const struct route e2b_unsupported_routes[];
 /* With a sandbox's token. */

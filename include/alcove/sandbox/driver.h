@@ -17,6 +17,7 @@
 
 #define SANDBOX_GONE "sandbox_gone"
 #define SANDBOX_PORT_CLOSED "port_closed"
+#define SANDBOX_NOT_BINDABLE "secrets_not_bindable"
 #define SANDBOX_MAX_PORTS 64
 #define SANDBOX_SKILLS "/workspace/skills"
 #define SANDBOX_MAX_SKILLS 1000
@@ -30,9 +31,11 @@ struct driver {
 struct sandbox {
     const struct driver_ops *ops;
     atomic_uint holders;
-    char disk[ID_SIZE];
+    char disk[ID_SIZE]; /* another than the order's, if the files had to move */
     char image[ID_SIZE];
     bool packages_lost;         /* the disk had been used with another image */
+    bool is_distant;            /* its operations wait for another host */
+    json_t *resources;          /* its limits, if they are not the configuration's */
     char skills_shown[ID_SIZE]; /* the caller's own note */
     pthread_mutex_t contexts_lock;
     struct context *contexts;  /* those of context.h; a driver only sets the lock up */
@@ -57,7 +60,10 @@ struct sandbox_order {
     const char *disk;     /* NULL for a new one */
     const char *image;    /* the one that the disk was used with, kept while it exists */
     struct sandbox_packages packages; /* their image comes first; lost ones are left out */
+    const json_t *skills;             /* those that show_skills() is about to be given, or NULL */
     bool single_run;
+    bool files_only;             /* no code will run, so the disk is opened wherever it is */
+    bool is_leaving;             /* and the files are about to move to another sandbox */
     int64_t conversation;        /* its serial, for the connection log; 0 for a one-shot */
     const char *network_setting; /* what refusals call the configuration's `network` */
     bool network_closed;         /* from the start; see set_network_closed */
@@ -150,13 +156,20 @@ struct sandbox_file {
 typedef void sandbox_notice_fn(void *data, const char *code, const char *detail);
 
 struct driver_ops {
+    /*
+     * Refuses a configuration that asks for what the driver can't enforce, and with `binds_secrets`
+     * one for which set_secrets() would be given credentials. It asks nobody. Optional.
+     */
+    int (*vet)(struct driver *, const json_t *config, bool binds_secrets, struct error *);
     /* Whether sandboxes of this configuration could be made, without making one. */
     int (*check)(struct driver *, const json_t *config, struct error *);
+    /* Gives 0 if the order's disk must first move to a new sandbox. Optional; for router.h. */
+    int (*suits)(struct driver *, const struct sandbox_order *, struct error *);
     struct sandbox *(*open)(struct driver *, const struct sandbox_order *, struct error *);
     /* What its template says is installed, for the model; or NULL. The caller frees it. */
     char *(*about)(struct driver *, const json_t *config);
-    /* Those that it can start, each with `name` and `about`. */
-    json_t *(*templates)(struct driver *, struct error *);
+    /* Those that such a configuration could name, each with `name` and `about`. */
+    json_t *(*templates)(struct driver *, const json_t *config, struct error *);
     /* Facts for administrators. */
     json_t *(*status)(struct driver *);
     void (*shut_down)(struct driver *);
@@ -165,7 +178,8 @@ struct driver_ops {
     int (*copy_disk)(struct driver *, const char *disk, const char *image, char copy[ID_SIZE],
                      struct error *);
     int (*delete_disk)(struct driver *, const char *disk, struct error *);
-    /* The space that any disk takes, or 0. */
+    bool (*has_disk)(struct driver *, const char *disk);
+    /* The space that any disk takes on this host, or 0. */
     uint64_t (*disk_bytes)(struct driver *, const char *disk);
     /* The ids of the disks that were there before the driver started. */
     json_t *(*old_disks)(struct driver *, struct error *);
@@ -201,7 +215,10 @@ struct driver_ops {
     /* Makes the disk durable, and gives its free space back. */
     int (*flush)(struct sandbox *, struct error *);
     int (*snapshot)(struct sandbox *, char copy[ID_SIZE], struct error *);
-    /* Unless `thorough`, only the disk's figures and how often the limits were hit. */
+    /*
+     * The disk's figures and how often the limits were hit; or if `thorough`, all that it takes of
+     * this host, without waiting for any other.
+     */
     int (*usage)(struct sandbox *, bool thorough, struct sandbox_usage *, struct error *);
 
     /* Once closing returns, no connection is open and nothing leaves, paused or not. */
@@ -213,7 +230,7 @@ struct driver_ops {
      * the mask for its connection log. Even if this fails, those that were left out stop working.
      */
     int (*set_secrets)(struct sandbox *, const json_t *credentials, struct mask *, struct error *);
-    /* Gives the network's refusals and failures since the cursor was taken. */
+    /* Gives the network's refusals and failures since the cursor was taken. Optional. */
     uint64_t (*network_cursor)(struct sandbox *);
     void (*network_notices)(struct sandbox *, uint64_t cursor, sandbox_notice_fn *, void *data);
 

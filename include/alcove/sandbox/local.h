@@ -5,6 +5,11 @@
 #include "alcove/launcher/launcher.h"
 #include "alcove/sandbox/driver.h"
 
+#define LOCAL_TYPE "local"
+
+/* Refuses a configuration of this type that makes no sense for it. */
+int local_check_settings(const json_t *config, struct error *err);
+
 /*
  * Keeps `pool_size` sandboxes ready for `usual`, a configuration or NULL, and for those in recent
  * use. The launcher and the gateway must outlive the driver.

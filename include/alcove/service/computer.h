@@ -43,7 +43,7 @@ struct computer {
     int64_t retry_at;       /* after a change of state that failed */
     int64_t kept_until;     /* a rental is not put to rest for being idle before this */
     struct meter *meter;    /* of a rental, or NULL */
-    bool tended;            /* the janitor is at it */
+    atomic_uint *tended;    /* while the janitor is at it, the count that its task is in */
     bool counted;           /* against the capacity: it is live, or being started */
     uint64_t copying_bytes; /* of a snapshot or fork that is being made of it */
 

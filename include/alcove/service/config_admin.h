@@ -12,3 +12,5 @@ extern const struct resource config_admin_resource;
  */
 json_t *config_admin_instances(struct db *db, const char *workspace, const json_t *config,
                                bool is_fallback, const struct page *page, struct error *err);
+/* The templates that a configuration could name, were the call's input merged into it. */
+json_t *config_admin_templates(struct resource_call *call, struct error *err);

@@ -89,3 +89,11 @@ json_t *show_sample(const json_t *rental, const struct meter_sample *sample)
         "diskUsed", (json_int_t)usage->disk_used_bytes, "diskTotal",
         resource(rental, "disk_mb") << 20);
 }
+
+/* Not everyone may see a configuration's limits, and none is built, so the rest is left out. */
+json_t *show_template(const char *id, const char *description)
+{
+    return json_pack("{s:s, s:[s], s:[s], s:s, s:b, s:s, s:s}", "templateID", id, "names", id,
+                     "aliases", id, "description", description, "public", false, "buildStatus",
+                     "ready", "envdVersion", ENVD_VERSION);
+}

@@ -1,4 +1,5 @@
 #include "alcove/api/resources.h"
+#include "alcove/sandbox/remote.h"
 #include "alcove/service/config.h"
 #include "alcove/service/config_admin.h"
 #include "alcove/service/verify.h"
@@ -18,6 +19,25 @@ static const struct field instances_fields[] = {
     FIELD("next_cursor", STRING, "For the next page of them.", .flags = FIELD_NULLABLE),
     FIELD("agents", LIST, "The agents that use it.", .item = FIELD_ITEM(ID), .max = 1 << 20),
     FIELD_END_AS("Instances"),
+};
+
+static const struct field template_fields[] = {
+    FIELD("name", STRING, "For a configuration's `template`."),
+    FIELD("about", STRING, "What it has installed.", .max = 1 << 15, .flags = FIELD_NULLABLE),
+    FIELD_END_AS("Template"),
+};
+
+static const struct field templates_fields[] = {
+    FIELD("items", LIST, "By name.", .item = FIELD_ITEM(OBJECT, .fields = template_fields)),
+    FIELD("next_cursor", STRING, "Always null.", .flags = FIELD_NULLABLE),
+    FIELD_END,
+};
+
+static const struct field draft_fields[] = {
+    FIELD("type", ENUM, "In place of the stored one.", .choices = FIELD_CHOICES("local", "e2b")),
+    FIELD("connection", OBJECT, "Merged into the stored one, if there is one.",
+          .fields = remote_connection_fields, .flags = FIELD_OPTIONAL),
+    FIELD_END_AS("ConfigDraft"),
 };
 
 static json_t *load(const struct request *request, struct error *err)
@@ -66,6 +86,30 @@ static int list_instances(struct request *request, struct error *err)
                                              config, is_fallback, &page, err));
 }
 
+static int reply_templates(struct request *request, json_t *items)
+{
+    return items ? reply_json(request, 200, json_pack("{s:o, s:n}", "items", items, "next_cursor"))
+                 : -1;
+}
+
+static int list_own_templates(struct request *request, struct error *err)
+{
+    struct driver *driver = request->service->driver;
+
+    return reply_templates(request, driver->ops->templates(driver, NULL, err));
+}
+
+static int list_templates(struct request *request, struct error *err)
+{
+    struct resource_call call = {.service = request->service,
+                                 .db = request->service->db,
+                                 .caller = &request->caller,
+                                 .id = request_param(request, "config"),
+                                 .input = request->input};
+
+    return reply_templates(request, config_admin_templates(&call, err));
+}
+
 #define CONFIG NATIVE_W "/configs/{config}"
 
 const struct route configs_routes[] = {
@@ -81,6 +125,11 @@ const struct route configs_routes[] = {
      RESOURCES_EDIT(config_admin_resource, config_admin_fields)},
     {"DELETE", CONFIG, "deleteConfig", "Delete a configuration",
      RESOURCES_DELETE(config_admin_resource)},
+    {"GET", "/v1/templates", "listTemplates", "List the templates on this host",
+     .reply = templates_fields, .handler = list_own_templates},
+    {"POST", CONFIG "/templates", "listConfigTemplates",
+     "List the templates that it could name; it need not be saved yet", .body = draft_fields,
+     .reply = templates_fields, .handler = list_templates},
     {"POST", CONFIG "/test", "testConfig", "See whether its driver answers", .reply = verify_fields,
      .handler = test_config},
     {"POST", CONFIG "/verify", "verifyConfig",

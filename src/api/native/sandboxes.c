@@ -12,6 +12,7 @@ static const struct field pool_fields[] = {
 
 static const struct field status_fields[] = {
     FIELD("cgroups", ENUM, "The kind that the host has.", .choices = FIELD_CHOICES("v1", "v2")),
+    FIELD("config_types", LIST, "Those that configurations may have.", .item = FIELD_ITEM(STRING)),
     FIELD("pool", OBJECT, "The sandboxes that wait for a conversation.", .fields = pool_fields),
     FIELD("capacity", OBJECT, "The host's.", .fields = inspect_capacity_fields),
     FIELD_END_AS("Status"),
@@ -23,27 +24,6 @@ static const struct field filter_fields[] = {
           .choices = FIELD_CHOICES("none", "running", "paused", "stopped")),
     FIELD_END,
 };
-
-static const struct field template_fields[] = {
-    FIELD("name", STRING, "For a configuration's `template`."),
-    FIELD("about", STRING, "What it has installed.", .max = 1 << 15, .flags = FIELD_NULLABLE),
-    FIELD_END_AS("Template"),
-};
-
-static const struct field templates_fields[] = {
-    FIELD("items", LIST, "By name.", .item = FIELD_ITEM(OBJECT, .fields = template_fields)),
-    FIELD("next_cursor", STRING, "Always null.", .flags = FIELD_NULLABLE),
-    FIELD_END,
-};
-
-static int list_templates(struct request *request, struct error *err)
-{
-    struct driver *driver = request->service->driver;
-    json_t *items = driver->ops->templates(driver, err);
-
-    return items ? reply_json(request, 200, json_pack("{s:o, s:n}", "items", items, "next_cursor"))
-                 : -1;
-}
 
 static int get_status(struct request *request, struct error *err)
 {
@@ -94,8 +74,6 @@ static int stop_sandbox(struct request *request, struct error *err)
 const struct route sandboxes_routes[] = {
     {"GET", "/v1/status", "getStatus", "How the daemon stands", .reply = status_fields,
      .handler = get_status},
-    {"GET", "/v1/templates", "listTemplates", "List the templates on this host",
-     .reply = templates_fields, .handler = list_templates},
     {"GET", "/v1/sandboxes", "listSandboxes", "List all sandboxes, with what they use",
      .query = filter_fields, .reply = inspect_sandbox_fields, .paged = true,
      .handler = list_sandboxes},

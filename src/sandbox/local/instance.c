@@ -12,6 +12,7 @@
 #include "alcove/sandbox/local/outlet.h"
 #include "alcove/sandbox/local/spawn.h"
 #include "alcove/sandbox/local/transfer.h"
+#include "alcove/sandbox/wired.h"
 
 #define ENVIRONMENT_MAX 65536
 #define DISK_WAIT_MS (30 * 60 * 1000) /* for what checks, copies or flushes a whole disk */
@@ -79,14 +80,6 @@ int instance_failed(struct instance *instance, struct error *err)
     return sandbox_gone(err);
 }
 
-static void set_variable(json_t *environment, const char *line)
-{
-    const char *equals = strchr(line, '=');
-
-    if (equals)
-        json_object_setn_new(environment, line, (size_t)(equals - line), doc_string(equals + 1));
-}
-
 /* The launcher gives the warm interpreter the same. */
 static int read_image(struct instance *instance, struct error *err)
 {
@@ -99,9 +92,9 @@ static int read_image(struct instance *instance, struct error *err)
     if (image < 0 || fs_read_file(image, "env", &lines, err) < 0)
         return error_wrap(err, "read the template");
     for (char *rest = lines.data, *line; (line = strsep(&rest, "\n"));)
-        set_variable(instance->environment, line);
+        wired_set_variable(instance->environment, line);
     for (size_t i = 0; i < COUNT_OF(variables); i++)
-        set_variable(instance->environment, variables[i]);
+        wired_set_variable(instance->environment, variables[i]);
     for (size_t i = 0; i < COUNT_OF(thread_variables); i++)
         json_object_set_new(instance->environment, thread_variables[i],
                             json_sprintf("%u", wire_cpu_count(&instance->shape.limits)));

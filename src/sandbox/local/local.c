@@ -1,11 +1,11 @@
 #include "alcove/sandbox/local.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <math.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "alcove/base/embed.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
@@ -17,12 +17,27 @@
 #include "alcove/sandbox/local/pool.h"
 #include "alcove/sandbox/local/spawn.h"
 #include "alcove/sandbox/local/transfer.h"
+#include "alcove/sandbox/programs.h"
 #include "alcove/template/cache.h"
 
-EMBED(archive_program, BUILD_DIR "/alcove-archive");
-EMBED(filer_program, BUILD_DIR "/alcove-filer");
-
 #define ABOUT_MAX 8192
+#define TEMPLATE_NAME_MAX 63
+
+/* The template's name becomes that of a folder in the cache. */
+int local_check_settings(const json_t *config, struct error *err)
+{
+    const char *name = doc_text(config, "template");
+
+    if (doc_get(config, "connection"))
+        return error_field(err, "connection", "must be left out for the type local");
+    if (!isalnum((unsigned char)*name) || strlen(name) > TEMPLATE_NAME_MAX ||
+        name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789._-")])
+        return error_field(err, "template",
+                           "must be up to %d lower-case letters, digits, \".\", \"_\" and "
+                           "\"-\", with a letter or digit first",
+                           TEMPLATE_NAME_MAX);
+    return 0;
+}
 
 static bool image_exists(const struct local *local, const char *image)
 {
@@ -56,6 +71,9 @@ static int read_shape(const struct local *local, const json_t *config, const cha
                    .processes = (uint32_t)doc_int(config, "resources.processes"),
                    .disk_mb = (uint32_t)doc_int(config, "resources.disk_mb")}};
     TEXT_COPY(shape->template, doc_text(config, "template"));
+    /* A disk may be opened under a configuration that has since become another type. */
+    if (!image_exists(local, image) && !text_equal(doc_text(config, "type"), LOCAL_TYPE))
+        TEXT_COPY(shape->template, "standard");
     if (!image_exists(local, image))
         return find_image(local, shape, err);
     TEXT_COPY(shape->image, image);
@@ -91,6 +109,11 @@ static uint64_t disk_bytes(struct driver *driver, const char *disk)
     if (fstatat(local_of(driver)->launcher->disks, disk, &found, 0) < 0)
         return 0;
     return (uint64_t)found.st_blocks * 512;
+}
+
+static bool has_disk(struct driver *driver, const char *disk)
+{
+    return faccessat(local_of(driver)->launcher->disks, disk, F_OK, 0) == 0;
 }
 
 static json_t *list_old(const struct local *local, int store, struct error *err)
@@ -151,7 +174,7 @@ static char *about(struct driver *driver, const json_t *config)
     return text_mend(buf_text(&text), text.length);
 }
 
-static json_t *templates(struct driver *driver, struct error *err)
+static json_t *templates(struct driver *driver, const json_t *unused, struct error *err)
 {
     AUTO_FD int names =
         openat(local_of(driver)->launcher->templates, "names", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -159,6 +182,7 @@ static json_t *templates(struct driver *driver, struct error *err)
     size_t count = 0;
     json_t *list;
 
+    (void)unused;
     if (cache_list(&(struct cache){.path = "the cache", .names = names}, &entries, &count, err) < 0)
         return NULL;
     list = json_array();
@@ -223,6 +247,7 @@ static const struct driver_ops ops = {
     .shut_down = shut_down,
     .copy_disk = copy_disk,
     .delete_disk = delete_disk,
+    .has_disk = has_disk,
     .disk_bytes = disk_bytes,
     .old_disks = old_disks,
     .has_layer = layers_has,
@@ -277,17 +302,19 @@ struct driver *local_start(const struct launcher *launcher, struct gateway *gate
     id_new(local->era);
     local->interpreters = interpreters_new(local);
     local->archive_program =
-        fs_sealed("archive", archive_program, EMBED_SIZE(archive_program), err);
-    local->filer_program = fs_sealed("filer", filer_program, EMBED_SIZE(filer_program), err);
+        fs_sealed("archive", programs_archive().bytes, programs_archive().length, err);
+    local->filer_program = fs_sealed("filer", programs_filer().bytes, programs_filer().length, err);
     if (local->archive_program >= 0 && local->filer_program >= 0)
         local->pool = pool_start(local, pool_size, err);
     if (!local->pool) {
         shut_down(&local->driver);
         return NULL;
     }
-    if (usual && read_shape(local, usual, NULL, &shape, &missing) < 0)
+    if (!text_equal(doc_text(usual, "type"), LOCAL_TYPE))
+        return &local->driver;
+    if (read_shape(local, usual, NULL, &shape, &missing) < 0)
         log_warn("%s", missing.detail);
-    else if (usual)
+    else
         pool_prefer(local->pool, &shape);
     return &local->driver;
 }

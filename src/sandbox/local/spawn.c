@@ -2,131 +2,26 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
-#include "alcove/base/mem.h"
-#include "alcove/base/text.h"
 #include "alcove/sandbox/local/interpreters.h"
+#include "alcove/sandbox/wired.h"
 
 #define SEND_WAIT_MS 1000
-
-/* How each language's script is started. warm.py counts on Python's two words. */
-static const struct {
-    const char *extension;
-    const char *command[3];
-} languages[] = {
-    [SANDBOX_ARGV] = {0},
-    [SANDBOX_BASH] = {"sh", {"bash"}},
-    [SANDBOX_PYTHON] = {"py", {"python3", WIRE_SCRIPTS "/run.py"}},
-    [SANDBOX_NODE] = {"js", {"node", WIRE_SCRIPTS "/run.cjs"}},
-    [SANDBOX_PACK] = {NULL, {"alcove-archive", "pack"}},
-    [SANDBOX_UNPACK] = {NULL, {"alcove-archive", "unpack"}},
-    [SANDBOX_DESCRIBE] = {NULL, {"alcove-archive", "describe"}},
-    [SANDBOX_FILER] = {NULL, {"alcove-filer"}},
-};
-
-static void add_string(struct buf *bytes, const char *text)
-{
-    buf_append(bytes, text, strlen(text) + 1);
-}
-
-static uint32_t add_arguments(struct buf *bytes, const struct sandbox_program *program,
-                              const char *script)
-{
-    uint32_t count = 0;
-    const json_t *argument;
-    size_t i;
-
-    for (const char *const *word = languages[program->language].command; *word; word++, count++)
-        add_string(bytes, *word);
-    if (program->file)
-        add_string(bytes, program->file);
-    else if (*script)
-        buf_printf(bytes, WIRE_SCRIPTS "/%s%c", script, '\0');
-    count += program->file || *script;
-    json_array_foreach (program->arguments, i, argument)
-        add_string(bytes, json_string_value(argument));
-    return count + (uint32_t)json_array_size(program->arguments);
-}
-
-static uint32_t add_variables(struct buf *bytes, const json_t *variables, const json_t *except)
-{
-    uint32_t count = 0;
-    const json_t *value;
-    const char *name;
-
-    json_object_foreach ((json_t *)variables, name, value) {
-        if (json_object_get(except, name))
-            continue;
-        buf_printf(bytes, "%s=%s%c", name, json_string_value(value), '\0');
-        count++;
-    }
-    return count;
-}
-
-/* The program's own variables, with the folders that it wants searched first. */
-static json_t *own_variables(const struct instance *instance, const struct sandbox_program *program)
-{
-    json_t *variables = json_object();
-    const json_t *folders;
-    const char *name;
-
-    json_object_update(variables, (json_t *)program->environment);
-    json_object_foreach ((json_t *)program->searched_first, name, folders) {
-        const char *rest =
-            doc_text(doc_get(variables, name) ? variables : instance->environment, name);
-
-        json_object_set_new(
-            variables, name,
-            json_sprintf("%s%s%s", json_string_value(folders), rest ? ":" : "", rest ? rest : ""));
-    }
-    return variables;
-}
-
-/* The image's variables that a program doesn't get. Init sets those of a user. */
-static json_t *replaced_variables(json_t *own, const struct sandbox_program *program)
-{
-    json_t *replaced = program->user ? json_pack("{s:n, s:n}", "HOME", "USER") : json_incref(own);
-
-    if (program->user)
-        json_object_update(replaced, own);
-    return replaced;
-}
 
 static int encode(struct instance *instance, const struct sandbox_program *program,
                   struct error *err)
 {
     AUTO_BUF struct buf bytes = {.limit = WIRE_PROGRAM_MAX, .secret = true};
-    struct wire_program header = {.script_length = (uint32_t)program->code_length};
-    const char *extension = languages[program->language].extension;
-    AUTO_JSON json_t *own = NULL, *replaced = NULL;
-    char id[ID_SIZE], script[32] = "";
+    int result;
 
-    id_new(id);
-    if (extension && !program->file)
-        snprintf(script, sizeof(script), "run-%.8s.%s", id, extension);
-    buf_append(&bytes, &header, sizeof(header));
-    add_string(&bytes, program->cwd);
-    add_string(&bytes, script);
-    header.argument_count = add_arguments(&bytes, program, script);
     pthread_mutex_lock(&instance->lock);
-    own = own_variables(instance, program);
-    replaced = replaced_variables(own, program);
-    header.variable_count = add_variables(&bytes, instance->environment, replaced);
+    result = wired_program(program, instance->environment, WIRE_SCRIPTS, &bytes, err);
     pthread_mutex_unlock(&instance->lock);
-    header.variable_count += add_variables(&bytes, own, NULL);
-    buf_append(&bytes, program->code, program->code_length);
-    if (bytes.overflow)
-        return error_set(err, ERROR_TOO_LARGE, "too_large",
-                         "the code, arguments and environment must have at most %u bytes in all",
-                         WIRE_PROGRAM_MAX);
-    memcpy(bytes.data, &header, sizeof(header));
-    return fs_sealed("program", bytes.data, bytes.length, err);
+    return result < 0 ? -1 : fs_sealed("program", bytes.data, bytes.length, err);
 }
 
 /* With `warm`, a spare is asked for too, if the interpreter is ready to give one. */
@@ -217,21 +112,6 @@ static int make_pipe(bool to_sandbox, int *ours, struct msg_fds *theirs, struct 
     return 0;
 }
 
-static int describe_start(const struct sandbox_program *program,
-                          struct wire_process_request *request, struct error *err)
-{
-    *request =
-        (struct wire_process_request){.op = WIRE_START,
-                                      .tag = program->tag,
-                                      .announce = program->wants_pid || program->terminal.columns,
-                                      .columns = program->terminal.columns,
-                                      .rows = program->terminal.rows};
-    if (program->user && (!*program->user || !TEXT_COPY(request->user, program->user)))
-        return error_field(err, "user", "a user's name has 1 to %zu bytes",
-                           sizeof(request->user) - 1);
-    return 0;
-}
-
 /* If init has gone meanwhile, the program may have run, and `ended` shows the rest. */
 static int take_announcement(struct sandbox_process *process, int64_t deadline, struct error *err)
 {
@@ -268,7 +148,7 @@ static int start(struct instance *instance, const struct sandbox_program *progra
     int64_t deadline = clock_mono_ms() + INSTANCE_WAIT_MS;
     struct wire_reply reply;
 
-    if (fds.fd[WIRE_FD_PROGRAM] < 0 || describe_start(program, &request, err) < 0 ||
+    if (fds.fd[WIRE_FD_PROGRAM] < 0 || wired_start(program, &request, err) < 0 ||
         make_pipe(true, &process->input, &fds, err) < 0 ||
         make_pipe(false, &process->output[0], &fds, err) < 0 ||
         make_pipe(false, &process->output[1], &fds, err) < 0)
@@ -352,7 +232,6 @@ int spawn_wait(struct sandbox *sandbox, struct sandbox_process *process, struct 
 {
     struct instance *instance = instance_of(sandbox);
     struct wire_reply reply;
-    int status;
 
     if (instance_receive(process->ended, &reply, NULL, 0, err) < 0)
         return instance_failed(instance, err);
@@ -360,11 +239,7 @@ int spawn_wait(struct sandbox *sandbox, struct sandbox_process *process, struct 
         instance->dead = true;
         return sandbox_gone(err);
     }
-    status = reply.exited.status;
-    *exit = (struct sandbox_exit){.code = WIFEXITED(status) ? WEXITSTATUS(status) : -1,
-                                  .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0,
-                                  .killed = reply.exited.killed != 0,
-                                  .peak_memory_bytes = reply.exited.peak_memory_bytes & INT64_MAX};
+    *exit = wired_exit(&reply);
     return 0;
 }
 

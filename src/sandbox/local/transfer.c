@@ -11,8 +11,7 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-
-#define LISTING_MAX (32U << 20)
+#include "alcove/sandbox/wired.h"
 
 struct transfer {
     struct sandbox_file file;
@@ -143,15 +142,6 @@ void transfer_close(struct sandbox_file *file)
     free(file);
 }
 
-static struct sandbox_entry entry_of(const struct wire_entry *told)
-{
-    return (struct sandbox_entry){.mode = told->mode,
-                                  .size = told->size & INT64_MAX,
-                                  .inode = told->inode,
-                                  .modified_ns = told->modified_ns,
-                                  .changed_ns = told->changed_ns};
-}
-
 int transfer_open(struct sandbox *sandbox, const char *path, struct sandbox_entry *entry,
                   struct sandbox_file **file, struct error *err)
 {
@@ -161,7 +151,7 @@ int transfer_open(struct sandbox *sandbox, const char *path, struct sandbox_entr
 
     if (call(sandbox, &request, path, -1, &answer, err) < 0)
         return -1;
-    *entry = entry_of(&answer.reply.file);
+    *entry = wired_entry(&answer.reply.file);
     if (S_ISREG(entry->mode) && !(*file = adopt(sandbox, &answer, err)))
         return -1;
     return 0;
@@ -229,45 +219,18 @@ int transfer_remove(struct sandbox *sandbox, const char *path, bool recursive, s
     return call(sandbox, &request, path, -1, &answer, err);
 }
 
-static int parse_listing(const struct buf *bytes, size_t most, struct sandbox_listing *listing,
-                         struct error *err)
-{
-    struct wire_entry told;
-    size_t at = 0, room = bytes->length / sizeof(told);
-
-    listing->entries = mem_zero(room < most ? room : most, sizeof(*listing->entries));
-    while (bytes->length - at >= sizeof(told) && listing->count < most) {
-        struct sandbox_entry *entry = &listing->entries[listing->count];
-
-        memcpy(&told, bytes->data + at, sizeof(told));
-        if (told.name_length > bytes->length - at - sizeof(told))
-            break;
-        *entry = entry_of(&told);
-        entry->name = mem_strndup(bytes->data + at + sizeof(told), told.name_length);
-        listing->count++;
-        at += sizeof(told) + told.name_length;
-    }
-    return at == bytes->length ? 0 : error_internal(err, "the sandbox's listing is malformed");
-}
-
 int transfer_list(struct sandbox *sandbox, const char *path, bool recursive, size_t most,
                   struct sandbox_listing *listing, struct error *err)
 {
     struct wire_guest_request request = {
         .op = WIRE_FILE_LIST, .recursive = recursive, .most = (uint32_t)most};
-    AUTO_BUF struct buf bytes = BUF_INIT(LISTING_MAX);
-    AUTO_LISTING struct sandbox_listing made = {0};
+    AUTO_BUF struct buf bytes = BUF_INIT(WIRED_LISTING_MAX);
     AUTO_ANSWER struct answer answer = {0};
 
     if (call(sandbox, &request, path, -1, &answer, err) < 0)
         return -1;
     if (answer.fds.count && (check_file(&answer, TMPFS_MAGIC, err) < 0 ||
-                             buf_read_fd(&bytes, answer.fds.fd[0], err) < 0 ||
-                             parse_listing(&bytes, most, &made, err) < 0))
+                             buf_read_fd(&bytes, answer.fds.fd[0], err) < 0))
         return -1;
-    made.truncated = answer.reply.truncated != 0;
-    sandbox_listing_sort(&made);
-    *listing = made;
-    made = (struct sandbox_listing){0};
-    return 0;
+    return wired_listing(&bytes, most, answer.reply.truncated != 0, listing, err);
 }

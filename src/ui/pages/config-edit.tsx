@@ -1,17 +1,27 @@
 /* Adding and editing a configuration: connection, template, runtime, and then a check. */
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { asProblem, getForEdit, hasCode, ONLY_IF_NEW, path, Problem, send } from "../lib/api";
+import {
+    asProblem,
+    call,
+    get,
+    getForEdit,
+    hasCode,
+    ONLY_IF_NEW,
+    path,
+    Problem,
+    send,
+} from "../lib/api";
 import { useGet, useLoad } from "../lib/hooks";
 import { usePlace } from "../lib/place";
 import { defaultsOf, useSchema, type Schema } from "../lib/schema";
 import type { Api, Config, Page } from "../lib/types";
 import { Button, Tabs, type Tab } from "../parts/controls";
-import { RowsField, TextField, withCode } from "../parts/fields";
+import { RowsField, SelectField, TextField, withCode, type Choice } from "../parts/fields";
 import { Form, required, taken, useField, useForm } from "../parts/form";
 import { Card, Loaded, Notice, PageFrame } from "../parts/layout";
 import { NetworkFields } from "../parts/network-fields";
-import { SchemaFields } from "../parts/schema-fields";
+import { CHOICE_LABELS, SchemaFields } from "../parts/schema-fields";
 import { toast } from "../parts/toast";
 import { Verification } from "./verification";
 
@@ -48,8 +58,34 @@ function stepOf(field: string): Step {
           : "runtime";
 }
 
+const USUAL_TEMPLATE: Record<string, string> = { local: "standard", e2b: "base" };
+
+function useIsLocal(): boolean {
+    return useField("type").value === "local";
+}
+
+/* Only the types that are offered, and the one that it has. A template belongs to its type. */
+function TypeField({ schema }: { schema: Schema }): VNode {
+    const offered = useGet<Api["Status"]>("/v1/status").data?.config_types;
+    const type = useField("type").value as string;
+    const template = useField("template");
+    const choices = (schema.properties?.type?.enum ?? [])
+        .filter((it) => it === type || (offered?.includes(it) ?? true))
+        .map((it): Choice => [it, CHOICE_LABELS[it] ?? it]);
+    return (
+        <SelectField
+            name="type"
+            label="Type"
+            help={schema.properties?.type?.description}
+            choices={choices}
+            onChange={(chosen) => template.set(USUAL_TEMPLATE[chosen])}
+        />
+    );
+}
+
 function ConnectionStep({ schema, isNew }: { schema: Schema; isNew: boolean }): VNode {
-    const remote = useField("type").value !== "local";
+    const remote = !useIsLocal();
+    const hidden = useField("read_only").value;
     return (
         <>
             <Card title="Where it runs">
@@ -60,10 +96,9 @@ function ConnectionStep({ schema, isNew }: { schema: Schema; isNew: boolean }): 
                         disabled={!isNew}
                         help="How agents and the API name it. It can't be changed."
                     />
-                    <SchemaFields
-                        schema={schema}
-                        names={["name", "type", ...(remote ? ["connection"] : [])]}
-                    />
+                    <SchemaFields schema={schema} names={["name"]} />
+                    <TypeField schema={schema} />
+                    {remote && !hidden && <SchemaFields schema={schema} names={["connection"]} />}
                 </div>
             </Card>
             <Card title="Network" about="What code in its sandboxes may connect to.">
@@ -82,12 +117,19 @@ function summarise(about: string, all: Api["Template"][]): string {
 }
 
 function TemplateChoices(): VNode {
-    const templates = useGet<Page<Api["Template"]>>("/v1/templates");
+    const { base } = usePlace();
+    const local = useIsLocal();
+    const id = (useField("id").value as string | undefined) ?? "new";
+    const connection = useField("connection").value;
+    const draft = useField("read_only").value ? {} : { type: "e2b", connection };
+    const templates = useLoad<Page<Api["Template"]>>("templates", () =>
+        local ? get("/v1/templates") : call("POST", base + path`/configs/${id}/templates`, draft),
+    );
     const { value, set } = useField("template");
     return (
         <Loaded of={templates}>
             {({ items: all }) => (
-                <div class="grid" role="radiogroup" aria-label="Templates on this server">
+                <div class="grid" role="radiogroup" aria-label="Templates">
                     {all.map(({ name, about }) => (
                         <label key={name} class="choice">
                             <input
@@ -109,16 +151,20 @@ function TemplateChoices(): VNode {
 }
 
 function TemplateStep(): VNode {
-    const local = useField("type").value === "local";
+    const local = useIsLocal();
     return (
         <>
             <Card title="Template" about="The system and the libraries that a sandbox starts with.">
-                {local && <TemplateChoices />}
+                <TemplateChoices />
                 <TextField
                     name="template"
                     label="Template name"
                     mono
-                    help="`alcove template build` on the server adds one to those above."
+                    help={
+                        local
+                            ? "`alcove template build` on the server adds one to those above."
+                            : "The service's template also sets a sandbox's size."
+                    }
                 />
             </Card>
             <Card>
@@ -144,8 +190,9 @@ function TemplateStep(): VNode {
 function RuntimeStep({ schema }: { schema: Schema }): VNode {
     const placed = [...CONNECTION, ...TEMPLATE, ...Object.values(RUNTIME).flat()];
     const others = Object.keys(schema.properties ?? {}).filter((it) => !placed.includes(it));
+    const local = useIsLocal();
     const groups = Object.entries({ ...RUNTIME, Other: others }).filter(
-        ([, names]) => names.length,
+        ([, names]) => names.length && (local || !names.includes("resources")),
     );
     return (
         <>
@@ -177,7 +224,7 @@ function bodyOf({ config: _, env, connection, ...rest }: Values): object {
     if (twice >= 0) throw new Problem("invalid_field", "this is given twice", `env.${twice}.name`);
     return {
         ...rest,
-        connection: rest.type === "local" ? undefined : connection,
+        ...(rest.type === "local" ? {} : { connection, resources: undefined }),
         env: Object.fromEntries(names.map((name, at) => [name, env[at]?.value ?? ""])),
     };
 }

@@ -73,6 +73,7 @@ function ConfigCard({ config, onChange }: { config: Config; onChange: () => void
     const { base, go } = usePlace();
     const { id, name, resources, read_only } = config;
     const url = base + path`/configs/${id}`;
+    const size = `${count(resources.cpu_cores, "core")}, ${bytes(resources.memory_mb * 2 ** 20)}`;
     const instances = (close: () => void): VNode => (
         <Dialog title={`Instances of ${name}`} wide onClose={close}>
             <Instances url={url} />
@@ -101,7 +102,9 @@ function ConfigCard({ config, onChange }: { config: Config; onChange: () => void
             <Facts
                 of={{
                     Template: config.template,
-                    Size: `${count(resources.cpu_cores, "core")}, ${bytes(resources.memory_mb * 2 ** 20)}`,
+                    ...(config.type === "local"
+                        ? { Size: size }
+                        : { Service: config.connection?.url ?? "Set on the server" }),
                     Network: describeNetwork(config.network),
                     "Time limit": duration(config.timeout_s * 1000),
                     "Asks first": CHOICE_LABELS[config.approval],

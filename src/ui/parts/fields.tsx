@@ -139,13 +139,18 @@ export function ListField(props: TypedProps): VNode {
 export type Choice = [value: string, label: string];
 
 /* The choice "" is null. */
-export function SelectField(props: FieldProps & { choices: Choice[] }): VNode {
+export function SelectField(
+    props: FieldProps & { choices: Choice[]; onChange?: (choice: string) => void },
+): VNode {
     const { value, set } = useField(props.name);
     const control = (wiring: Wiring): VNode => (
         <select
             {...wiring}
             value={showScalar(value)}
-            onChange={(event) => set(event.currentTarget.value || null)}
+            onChange={(event) => {
+                set(event.currentTarget.value || null);
+                props.onChange?.(event.currentTarget.value);
+            }}
         >
             {props.choices.map(([choice, label]) => (
                 <option key={choice} value={choice}>

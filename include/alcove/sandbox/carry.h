@@ -1,0 +1,7 @@
+/* Copying a folder from one sandbox to another, of any two drivers. */
+#pragma once
+
+#include "alcove/sandbox/driver.h"
+
+/* The folder must exist in both. What `to` has there under the same names is replaced. */
+int carry_folder(struct sandbox *from, struct sandbox *to, const char *folder, struct error *err);

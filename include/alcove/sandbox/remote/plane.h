@@ -1,0 +1,48 @@
+/* The calls of E2B's control plane. `name` is the service's id of a sandbox or a snapshot. */
+#pragma once
+
+#include "alcove/sandbox/remote/node.h"
+
+#define PLANE_NOT_FOUND "node_lost_it"
+#define PLANE_NAME_SIZE 256
+/* A sandbox whose lease is not renewed is paused by the service, so none outlives the daemon. */
+#define PLANE_LEASE_S 180
+
+/* The keys of a sandbox's metadata. */
+#define PLANE_OWNER "alcove"
+#define PLANE_ITEM "alcove_item"
+
+/* How to reach a running sandbox. */
+struct plane_access {
+    char name[PLANE_NAME_SIZE];
+    char url[2 * PLANE_NAME_SIZE + 2048];
+    char token[NODE_TOKEN_SIZE];
+};
+
+struct plane_order {
+    const char *template;
+    const char *item;
+    const json_t *network; /* as from rules_translate() */
+    bool kept;             /* when its lease runs out */
+};
+
+int plane_create(struct node *node, const struct plane_order *order, struct plane_access *access,
+                 struct error *err);
+/* Resumes it if need be. */
+int plane_connect(struct node *node, const char *name, struct plane_access *access,
+                  struct error *err);
+json_t *plane_describe(struct node *node, const char *name, struct error *err);
+int plane_renew(struct node *node, const char *name, struct error *err);
+int plane_pause(struct node *node, const char *name, bool keep_memory, struct error *err);
+int plane_set_network(struct node *node, const char *name, const json_t *network,
+                      struct error *err);
+int plane_snapshot(struct node *node, const char *name, const char *item,
+                   char made[PLANE_NAME_SIZE], struct error *err);
+/* One that is missing is no error. */
+int plane_delete(struct node *node, const char *name, bool is_snapshot, struct error *err);
+
+/* Those with this daemon's label, as objects with `name` and `item`. */
+json_t *plane_list_own(struct node *node, bool snapshots, struct error *err);
+/* As the driver's templates(). */
+json_t *plane_templates(struct node *node, struct error *err);
+int plane_find_template(struct node *node, const char *template, struct error *err);

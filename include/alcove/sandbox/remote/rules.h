@@ -1,0 +1,10 @@
+/* A network policy in E2B's terms: `denyOut`, and `allowOut`, which wins over it. */
+#pragma once
+
+#include "alcove/store/doc.h"
+
+/* Refuses, as a field's check does, a configuration's `network` that these can't express. */
+json_t *rules_translate(const json_t *network, struct error *err);
+json_t *rules_closed(void);
+/* Whether what a service says of a sandbox's network is these rules. */
+bool rules_are_in_force(const json_t *rules, const json_t *reported);

@@ -1,0 +1,62 @@
+/* E2B's templates, which are the workspace's configurations. They can be listed, but not built. */
+#include "alcove/api/e2b.h"
+#include "alcove/api/e2b/dialect.h"
+#include "alcove/api/e2b/show.h"
+#include "alcove/base/text.h"
+#include "alcove/service/config.h"
+#include "alcove/service/config_admin.h"
+#include "alcove/service/mould.h"
+
+#define MOST_LISTED 1000
+
+static const struct field list_fields[] = {
+    FIELD("teamID", STRING, "The key's workspace is the only team."),
+    FIELD_END,
+};
+
+static int list(struct request *request, struct error *err)
+{
+    struct page page = {.after = "", .fetch = MOST_LISTED};
+    struct resource_call call = {.service = request->service,
+                                 .db = request->service->db,
+                                 .caller = &request->caller,
+                                 .page = &page};
+    AUTO_JSON json_t *configs = resource_list(&config_admin_resource, &call, err);
+    const json_t *config;
+    json_t *shown;
+    size_t i;
+
+    if (!configs)
+        return -1;
+    shown = json_pack("[o]", show_template("base", "The default configuration"));
+    json_array_foreach (configs, i, config)
+        if (doc_text(config, "id") && !text_equal(doc_text(config, "id"), "base"))
+            json_array_append_new(shown,
+                                  show_template(doc_text(config, "id"), doc_text(config, "name")));
+    return reply_json(request, 200, shown);
+}
+
+static int find(struct request *request, struct error *err)
+{
+    const char *name = request_param(request, "alias");
+    AUTO_JSON json_t *config = NULL, *mould = NULL;
+    int found = text_equal(name, "base") || text_equal(name, "code-interpreter-v1")
+                    ? 1
+                    : config_load(request->service, request->service->db, request->caller.workspace,
+                                  (struct reference){name, 0}, &config, err);
+
+    if (found < 0 ||
+        (!found && !(mould = mould_find(request->service->db, &request->caller, name, err))))
+        return -1;
+    return reply_json(request, 200,
+                      json_pack("{s:s, s:b}", "templateID", mould ? doc_text(mould, "id") : name,
+                                "public", false));
+}
+
+#define CONTROL .roles = ROLE_ANY, .dialect = &dialect_control
+
+const struct route e2b_template_routes[] = {
+    {"GET", "/templates", CONTROL, .query = list_fields, .handler = list},
+    {"GET", "/templates/aliases/{alias}", CONTROL, .handler = find},
+    {0},
+};

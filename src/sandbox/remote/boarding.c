@@ -1,0 +1,81 @@
+#include "alcove/sandbox/remote/boarding.h"
+
+#include <string.h>
+
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/sandbox/programs.h"
+#include "alcove/sandbox/remote/rules.h"
+#include "alcove/sandbox/wired.h"
+
+/* Gives whether it has the rules. */
+static int read_back(struct box *box, const json_t *rules, struct error *err)
+{
+    AUTO_JSON json_t *facts = plane_describe(box->node, box->access.name, err);
+
+    if (!facts)
+        return -1;
+    if (!box->sandbox.resources)
+        box->sandbox.resources =
+            json_pack("{s:f, s:f, s:f}", "cpu_cores", doc_number(facts, "cpuCount"), "memory_mb",
+                      doc_number(facts, "memoryMB"), "disk_mb", doc_number(facts, "diskSizeMB"));
+    return rules_are_in_force(rules, doc_get(facts, "network"));
+}
+
+int boarding_set_network(struct box *box, const json_t *rules, bool made_with, struct error *err)
+{
+    bool reports = doc_bool(box->node->connection, "confirm_network");
+    int in_force = read_back(box, rules, err);
+
+    if (in_force == 0 && !made_with)
+        in_force = plane_set_network(box->node, box->access.name, rules, err) < 0
+                       ? -1
+                       : read_back(box, rules, err);
+    if (in_force == 0 && reports)
+        return error_set(err, ERROR_UPSTREAM, NODE_REFUSED,
+                         "the service does not report the network rules that the sandbox was "
+                         "given, so it may have ignored them (connection.confirm_network)");
+    return in_force < 0 ? -1 : 0;
+}
+
+static void read_environment(struct box *box, const struct buf *lines)
+{
+    static const char *const variables[] = {WIRE_VARIABLES};
+
+    box->environment = json_pack("{s:s}", "PATH", "/usr/local/bin:/usr/bin:/bin");
+    for (size_t at = 0; at < lines->length; at += strlen(lines->data + at) + 1)
+        wired_set_variable(box->environment, lines->data + at);
+    json_object_del(box->environment, "PWD");
+    json_object_del(box->environment, "OLDPWD");
+    for (size_t i = 0; i < COUNT_OF(variables); i++)
+        wired_set_variable(box->environment, variables[i]);
+}
+
+static int greet(struct box *box, const char *path, struct error *err)
+{
+    AUTO_FREE char *line = mem_printf("chmod 700 %s && exec %s", path, path);
+    AUTO(tether_free) struct tether *tether = tether_new(box->node, line);
+    AUTO_CALL struct tether_call call = TETHER_CALL(.request.op = AGENT_HELLO);
+
+    if (tether_attach(tether, &box->access, err) < 0 || tether_ask(tether, &call, err) < 0)
+        return -1;
+    read_environment(box, &call.answer);
+    box->tether = TAKE(tether);
+    return 0;
+}
+
+int boarding_start_agent(struct box *box, bool may_be_there, struct error *err)
+{
+    AUTO_FREE char *path = mem_printf(AGENT_HOME "/agent-%s", box->node->remote->agent);
+    struct envd envd = {box->node, box->access, -1};
+    struct programs_file agent = programs_agent();
+
+    if (may_be_there && greet(box, path, err) == 0)
+        return 0;
+    if (envd_upload(&envd, path, agent.bytes, agent.length, err) == 0 && greet(box, path, err) == 0)
+        return 0;
+    /* Starting all over again would end the same way. */
+    if (text_equal(err->code, SANDBOX_GONE))
+        TEXT_COPY(err->code, NODE_UNAVAILABLE);
+    return error_wrap(err, "start Alcove's agent in the sandbox");
+}

@@ -1,0 +1,392 @@
+#include "alcove/sandbox/remote.h"
+
+#include <fcntl.h>
+#include <openssl/sha.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "alcove/base/clock.h"
+#include "alcove/base/fs.h"
+#include "alcove/base/log.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/sandbox/programs.h"
+#include "alcove/sandbox/remote/parcel.h"
+#include "alcove/sandbox/remote/rules.h"
+#include "alcove/sandbox/remote/steward.h"
+#include "alcove/sandbox/remote/stock.h"
+#include "alcove/sandbox/remote/work.h"
+
+/* A file and not a row, so that a restored backup never takes the original's sandboxes for litter.
+ */
+#define LABEL_FILE "node-label"
+#define CHECK_HOLDS_MS 1000 /* since anyone may ask /readyz */
+
+static struct remote *remote_of(struct driver *driver)
+{
+    return (struct remote *)driver;
+}
+
+/* NULL for one of another type, and for what is left of one that was deleted. */
+static struct node *node_for(struct remote *remote, const json_t *config)
+{
+    const json_t *connection = doc_get(config, "connection");
+
+    return connection ? ledger_node_for(remote, connection) : NULL;
+}
+
+static int refuse_binding(struct error *err)
+{
+    return error_set(err, ERROR_CONFLICT, SANDBOX_NOT_BINDABLE,
+                     "a configuration of the type " REMOTE_TYPE
+                     " can't keep a secret or an account "
+                     "bound to hosts, since that needs Alcove's gateway");
+}
+
+static int vet(struct driver *driver, const json_t *config, bool binds_secrets, struct error *err)
+{
+    AUTO_JSON json_t *rules = NULL;
+
+    (void)driver;
+    if (binds_secrets)
+        return refuse_binding(err);
+    rules = rules_translate(doc_get(config, "network"), err);
+    return rules ? 0 : error_field(err, err->field, "%s %s", err->field, err->detail);
+}
+
+static int check(struct driver *driver, const json_t *config, struct error *err)
+{
+    struct node *node = node_for(remote_of(driver), config);
+    char image[ID_SIZE];
+    bool is_known;
+
+    stock_name_image(node, config, image);
+    pthread_mutex_lock(&node->lock);
+    is_known = text_equal(node->checked, image) && !node->down &&
+               clock_mono_ms() < node->checked_at + CHECK_HOLDS_MS;
+    pthread_mutex_unlock(&node->lock);
+    if (is_known)
+        return 0;
+    if (plane_find_template(node, doc_text(config, "template"), err) < 0)
+        return -1;
+
+    LOCK(&node->lock);
+
+    TEXT_COPY(node->checked, image);
+    node->checked_at = clock_mono_ms();
+    return 0;
+}
+
+static char *about(struct driver *driver, const json_t *config)
+{
+    (void)driver;
+    (void)config;
+    return NULL;
+}
+
+/* The connection may never be saved, so it is not remembered. */
+static json_t *templates(struct driver *driver, const json_t *config, struct error *err)
+{
+    const json_t *connection = doc_get(config, "connection");
+    AUTO(node_free)
+    struct node *node = connection ? node_new(remote_of(driver), "", connection) : NULL;
+
+    if (!node) {
+        error_fill_field(err, "connection", "connection is required for the type " REMOTE_TYPE);
+        return NULL;
+    }
+    return plane_templates(node, err);
+}
+
+static int lost(struct error *err)
+{
+    return error_set(err, ERROR_GONE, "disk_lost", "the service no longer has the sandbox");
+}
+
+static json_t *find_disk(struct remote *remote, const char *disk, struct error *err)
+{
+    json_t *row = NULL;
+
+    if (ledger_find(remote, disk, &row, err) == 0)
+        lost(err);
+    return row;
+}
+
+/* A new key for the same service may be another team's, which can't see the sandbox. */
+static int can_reach(struct node *node, const json_t *row, struct error *err)
+{
+    const struct node *holder = ledger_node_of(node->remote, row);
+    AUTO_JSON json_t *facts = NULL;
+
+    if (holder == node || !text_equal(node_url(holder), node_url(node)))
+        return holder == node;
+    if (!doc_bool(row, "is_snapshot") &&
+        !(facts = plane_describe(node, doc_text(row, "name"), err)))
+        return text_equal(err->code, PLANE_NOT_FOUND) ? 0 : -1;
+    return ledger_move(node, doc_text(row, "id"), err) < 0 ? -1 : 1;
+}
+
+static int suits(struct driver *driver, const struct sandbox_order *order, struct error *err)
+{
+    struct remote *remote = remote_of(driver);
+    struct node *node = node_for(remote, order->config);
+    AUTO_JSON json_t *row = node ? find_disk(remote, order->disk, err) : NULL, *packages = NULL;
+    int reached = row ? can_reach(node, row, err) : -1;
+
+    if (!node)
+        return 1;
+    if (reached <= 0 || stock_find_packages(node, order, &packages, err) < 0)
+        return reached == 0 ? 0 : -1;
+    return text_equal(doc_text(row, "packages"), doc_text(packages, "id"));
+}
+
+static struct box *create_from_snapshot(struct node *node, const json_t *row,
+                                        const struct sandbox_order *order, json_t *rules,
+                                        struct error *err)
+{
+    AUTO_JSON json_t *closed = rules_closed();
+    struct box_order wanted = {node,
+                               doc_text(row, "name"),
+                               doc_text(row, "image"),
+                               doc_text(row, "packages"),
+                               rules ? rules : closed,
+                               !order->files_only};
+    struct box *box = box_create(&wanted, err);
+
+    if (!box)
+        return NULL;
+    box->temporary = order->files_only;
+    if (!rules)
+        json_decref(TAKE(box->rules));
+    return box;
+}
+
+/* A node that its configuration has left, and that does not answer, is taken to be gone for good.
+ */
+static struct box *reopen(struct remote *remote, const struct sandbox_order *order, json_t *rules,
+                          struct error *err)
+{
+    AUTO_JSON json_t *row = find_disk(remote, order->disk, err);
+    struct node *node = row ? ledger_node_of(remote, row) : NULL;
+    struct node *wanted = node_for(remote, order->config);
+    bool was_left =
+        wanted ? wanted != node : !text_equal(doc_text(order->config, "type"), REMOTE_TYPE);
+    struct box *box;
+
+    if (!row)
+        return NULL;
+    box = doc_bool(row, "is_snapshot") ? create_from_snapshot(node, row, order, rules, err)
+                                       : box_reopen(node, row, rules, err);
+    if (!box && (text_equal(err->code, PLANE_NOT_FOUND) ||
+                 (was_left && order->is_leaving && (node_is_down(node) || node->rejected))))
+        lost(err);
+    return box;
+}
+
+static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_order *order,
+                                    struct error *err)
+{
+    struct remote *remote = remote_of(driver);
+    struct node *node = node_for(remote, order->config);
+    AUTO_JSON json_t *rules = NULL;
+    struct box *box;
+
+    if (!order->files_only && !(rules = rules_translate(doc_get(order->config, "network"), err)))
+        return NULL;
+    if (!order->disk && !node) {
+        error_fill(err, ERROR_FORBIDDEN, "no_sandbox", "the configuration was deleted");
+        return NULL;
+    }
+    /* A disk may come with programs, which must not see the network open for a moment. */
+    box = order->disk ? reopen(remote, order, order->network_closed ? NULL : rules, err)
+                      : stock_create(node, order, rules, err);
+    if (!box)
+        return NULL;
+    if (!box->rules)
+        box->rules = json_incref(rules);
+    /* Its files may hold skills that it is no longer to have. */
+    if (order->disk)
+        TEXT_COPY(box->sandbox.skills_shown, "?");
+    /* A new one is closed only now, or a service that can't change it would keep it so for good. */
+    if (rules && order->network_closed && box_set_network_closed(&box->sandbox, true, err) < 0) {
+        box_discard(box, text_equal(box->sandbox.disk, order->disk));
+        return NULL;
+    }
+    return &box->sandbox;
+}
+
+static int copy_disk(struct driver *driver, const char *disk, const char *image, char copy[ID_SIZE],
+                     struct error *err)
+{
+    struct remote *remote = remote_of(driver);
+    AUTO_JSON json_t *row = find_disk(remote, disk, err);
+    struct box *box;
+    int result;
+
+    (void)image;
+    if (!row || doc_bool(row, "is_snapshot"))
+        return row ? ledger_share(remote, disk, copy, err) : -1;
+    box = box_reopen(ledger_node_of(remote, row), row, NULL, err);
+    if (!box)
+        return text_equal(err->code, PLANE_NOT_FOUND) ? lost(err) : -1;
+    result = box_snapshot(&box->sandbox, copy, err);
+    box_discard(box, true);
+    return result;
+}
+
+static int delete_item(struct driver *driver, const char *id, struct error *err)
+{
+    return ledger_doom(remote_of(driver), id, err);
+}
+
+static bool has_disk(struct driver *driver, const char *disk)
+{
+    return db_int(remote_of(driver)->options.db, &(int64_t){0}, &(struct error){0},
+                  "SELECT 1 FROM remote_items WHERE id = ?", disk) != 0;
+}
+
+static bool has_layer(struct driver *driver, const char *layer)
+{
+    AUTO_JSON json_t *row = NULL;
+
+    return ledger_find(remote_of(driver), layer, &row, &(struct error){0}) != 0;
+}
+
+static uint64_t disk_bytes(struct driver *driver, const char *disk)
+{
+    (void)driver;
+    (void)disk;
+    return 0;
+}
+
+static json_t *old_disks(struct driver *driver, struct error *err)
+{
+    return ledger_list_old(remote_of(driver), LEDGER_DISK, err);
+}
+
+static json_t *old_layers(struct driver *driver, struct error *err)
+{
+    return ledger_list_old(remote_of(driver), LEDGER_LAYER, err);
+}
+
+/* Finding space for what was written is the service's own affair. */
+static int sync_files(struct sandbox *sandbox, struct error *err)
+{
+    return tether_check(box_of(sandbox)->tether, err);
+}
+
+static void begin_sync(struct sandbox *sandbox)
+{
+    (void)sandbox;
+}
+
+static int set_secrets(struct sandbox *sandbox, const json_t *credentials, struct mask *mask,
+                       struct error *err)
+{
+    (void)sandbox;
+    (void)mask;
+    return json_array_size(credentials) ? refuse_binding(err) : 0;
+}
+
+static void shut_down(struct driver *driver)
+{
+    struct remote *remote = remote_of(driver);
+
+    eventfd_write(remote->ending, 1);
+    /* All of them first, since one may use another's node. */
+    for (struct node *node = remote->nodes; node; node = node->next)
+        steward_stop(node);
+    for (struct node *node; (node = remote->nodes);) {
+        remote->nodes = node->next;
+        node_free(node);
+    }
+    scope_close(&remote->ending);
+    free(remote);
+}
+
+static const struct driver_ops ops = {
+    .vet = vet,
+    .check = check,
+    .suits = suits,
+    .open = open_sandbox,
+    .about = about,
+    .templates = templates,
+    .shut_down = shut_down,
+    .copy_disk = copy_disk,
+    .delete_disk = delete_item,
+    .has_disk = has_disk,
+    .disk_bytes = disk_bytes,
+    .old_disks = old_disks,
+    .has_layer = has_layer,
+    .delete_layer = delete_item,
+    .old_layers = old_layers,
+    .save_layer = stock_save_layer,
+    .show_skills = stock_show_skills,
+    .close = box_close,
+    .free = box_free,
+    .alive = box_alive,
+    .pause = box_pause,
+    .resume = box_resume,
+    .sync = sync_files,
+    .begin_sync = begin_sync,
+    .flush = box_flush,
+    .snapshot = box_snapshot,
+    .usage = box_usage,
+    .set_network_closed = box_set_network_closed,
+    .set_secrets = set_secrets,
+    .spawn = work_spawn,
+    .kill = work_kill,
+    .signal = work_signal,
+    .resize = work_resize,
+    .wait = work_wait,
+    .forget = work_forget,
+    .kill_tagged = box_kill_tagged,
+    .ports = box_ports,
+    .connect = box_connect,
+    .file_open = parcel_open,
+    .file_read = parcel_read,
+    .file_create = parcel_create,
+    .file_write = parcel_write,
+    .file_commit = parcel_commit,
+    .file_close = parcel_close,
+    .remove = parcel_remove,
+    .list = parcel_list,
+};
+
+/* On a full volume the daemon must still start. Its label then lasts until it stops. */
+static void read_label(struct remote *remote)
+{
+    AUTO_BUF struct buf text = BUF_INIT(ID_SIZE);
+    struct error err;
+
+    if (fs_read_file(remote->options.data_dir, LABEL_FILE, &text, &err) == 0 &&
+        id_valid(buf_text(&text))) {
+        TEXT_COPY(remote->label, buf_text(&text));
+        return;
+    }
+    id_new(remote->label);
+    if (fs_replace(remote->options.data_dir, LABEL_FILE, 0600, remote->label, ID_LENGTH, &err) < 0)
+        log_warn("%s", err.detail);
+}
+
+struct driver *remote_start(const struct remote_options *options, struct error *err)
+{
+    struct remote *remote = NEW(struct remote);
+    unsigned char digest[SHA256_DIGEST_LENGTH] = {0};
+    struct programs_file agent = programs_agent();
+
+    *remote = (struct remote){.driver.ops = &ops,
+                              .options = *options,
+                              .ending = eventfd(0, EFD_CLOEXEC),
+                              .lock = PTHREAD_MUTEX_INITIALIZER};
+    id_new(remote->era);
+    SHA256((const unsigned char *)agent.bytes, agent.length, digest);
+    id_hex(digest, ID_LENGTH / 2, remote->agent);
+    read_label(remote);
+    if (remote->ending < 0)
+        error_fill_errno(err, "make a descriptor");
+    else if (ledger_load_nodes(remote, err) == 0)
+        return &remote->driver;
+    shut_down(&remote->driver);
+    return NULL;
+}
