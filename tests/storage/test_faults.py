@@ -201,10 +201,11 @@ def test_requests_that_hang_hold_up_nothing_else(new_daemon, relay, bucket):
             pool.submit(reader.get, "attachments/file", expect=...),
             pool.submit(reader.put, "attachments/new", data=b"x", expect=...),
         ]
-        for _ in range(3):
+        # More than the janitor has tasks.
+        for _ in range(9):
             persistent(workspace).sh("echo kept >file")
         doomed.delete()
-        for request, count in {"GET .*/blobs/": 1, "DELETE ": 1, "/workspaces/": 3}.items():
+        for request, count in {"GET .*/blobs/": 1, "DELETE ": 1, "/workspaces/": 9}.items():
             wait_for(lambda: relay.count(request) == count, request)
 
         assert output(other.run("echo served")) == "served\n"

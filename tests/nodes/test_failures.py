@@ -1,0 +1,254 @@
+"""A node that is cut off, slow, killed or replaced, and what is left on one."""
+
+import concurrent.futures
+import hashlib
+import os
+
+import pytest
+from middleman import answer_with, lose_the_reply, stall
+from support import notices, wait_for
+from support.installs import Config, said, says
+from support.states import await_state, count, resident
+
+BRIEF = {"timeout_s": 4}
+ONCE = "echo ran >>log; sync; echo started; "
+
+
+def started_run(conversation, rest):
+    path = conversation.start(ONCE + rest)
+    wait_for(lambda: conversation.get(path)["stdout"], "the run to start")
+    return path
+
+
+def once_it_answers(conversation, command):
+    def attempt():
+        reply = conversation.run(command, expect=...)
+        assert reply.status == 200 or reply["code"] == "node_unavailable", reply
+        return reply.status == 200 and reply.json
+
+    return wait_for(attempt, "the node to be tried again")
+
+
+def await_empty(node):
+    wait_for(lambda: not node.sandboxes() + node.snapshots(), "the node to be emptied")
+
+
+def test_a_run_outlasts_a_short_cut_with_all_of_its_output(farm, node, remote):
+    conversation = remote().conversation()
+    path = started_run(conversation, "until [ -e go ]; do sleep 0.05; done; seq 1000; touch done")
+    (there,) = node.sandboxes()
+    files = node.team.at(f"conversations/{there['sandboxID']}/files")
+    with farm.link_cut():
+        files.put("go", data=b"")
+        wait_for(lambda: files.get("done", expect=...).status == 200, "the run to end unheard")
+    run = conversation.finish(path)
+    assert run["status"] == "succeeded"
+    assert run["stdout"].split() == ["started", *map(str, range(1, 1001))]
+
+
+def test_a_long_cut_interrupts_the_run_and_holds_up_no_other_configuration(farm, workspace, remote):
+    conversation, near = remote(BRIEF).conversation(), Config(workspace).conversation()
+    path = started_run(conversation, "sleep 600")
+    with farm.link_cut():
+        assert near.sh("echo near") == "near\n"
+        run = conversation.finish(path)
+        assert run["status"] == "interrupted" and notices(run) == ["run_interrupted"]
+        refused = conversation.run("echo ran >>log", expect="node_unavailable")
+        assert refused.status == 503 and refused.headers["Retry-After"]
+        assert "198.51.100" not in refused["detail"] + str(run["notices"])
+    run = once_it_answers(conversation, "cat log; pgrep -c sleep")
+    assert run["stdout"] == "ran\n0\n" and notices(run) == ["sandbox_rebuilt"]
+
+
+def test_a_node_killed_in_the_middle_of_a_run_is_rebuilt_on_its_files(node, remote):
+    conversation = remote(BRIEF).conversation()
+    path = started_run(conversation, "sleep 600")
+    node.kill()
+    run = conversation.finish(path)
+    assert (run["status"], run["stdout"]) == ("interrupted", "started\n")
+    conversation.run("echo ran >>log", expect="node_unavailable")
+    node.start()
+    assert once_it_answers(conversation, "cat log")["stdout"] == "ran\n"
+
+
+def test_a_slow_node_fails_each_call_and_delays_nothing_else(middleman, workspace, remote):
+    slow = remote({"url": middleman.url} | BRIEF)
+    others = [remote().conversation(), Config(workspace).conversation()]
+    doomed = slow.conversation()
+    doomed.sh("true")
+    middleman.spoil("", stall)
+    with concurrent.futures.ThreadPoolExecutor(12) as pool:
+        calls = [pool.submit(slow.conversation().run, "true", expect=...) for _ in range(12)]
+        for other in others:
+            assert other.sh("echo fine") == "fine\n"
+            other.delete()
+        assert {call.result()["code"] for call in calls} == {"node_unavailable"}
+    assert "Timeout" in slow.api.post("test")["steps"][0]["detail"]
+    doomed.delete()
+
+
+def test_lost_replies_and_broken_streams_neither_repeat_nor_lose_anything(middleman, remote):
+    conversation = remote({"url": middleman.url}).conversation()
+    data = os.urandom(3 << 20)
+    conversation.sh("true")
+    for fault in (lose_the_reply, answer_with(503, b"busy")):
+        middleman.spoil("SendInput", fault, times=3)
+        conversation.sh("echo ran >>log")
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        upload = pool.submit(conversation.put, "files/big", data=data)
+        for _ in range(3):
+            joins = middleman.count("Process/Connect")
+            middleman.break_connections()
+            wait_for(lambda: middleman.count("Process/Connect") > joins, "it to connect again")
+        upload.result()
+    assert conversation.sh("cat log; sha256sum <big").split()[:3] == [
+        *("ran", "ran"),
+        hashlib.sha256(data).hexdigest(),
+    ]
+    assert conversation.get("files/big").body == data and middleman.count("Process/Start") == 1
+
+
+def test_a_start_whose_fate_is_unknown_is_never_sent_again(middleman, node, remote):
+    conversation = remote({"url": middleman.url} | BRIEF).conversation()
+    conversation.sh("true")
+    arrived = []
+
+    def deliver_and_fall_silent(handler):
+        if arrived:
+            return stall(handler)
+        if len(handler.passage.body) < 20_000:
+            return handler.relay()
+        arrived.append(middleman.break_connections())
+        return lose_the_reply(handler)
+
+    middleman.spoil("SendInput", deliver_and_fall_silent)
+    middleman.spoil("Process/Connect", stall)
+    run = conversation.run(f"echo ran >>log # {'x' * 20_000}")
+    assert run["status"] == "interrupted"
+    middleman.faults.clear()
+    assert once_it_answers(conversation, "cat log")["stdout"] == "ran\n"
+
+
+@pytest.mark.parametrize("state", ["running", "pause", "stop"])
+def test_a_sandbox_that_the_node_lost_is_rebuilt_with_its_attachments(node, remote, state):
+    conversation = remote().conversation()
+    conversation.put("attachments/in.csv", data=b"a,b\n")
+    artifact = conversation.run("echo made >outputs/out.txt")["artifacts"][0]
+    if state != "running":
+        conversation.post(state)
+    node.e2b("DELETE", f"/sandboxes/{node.sandboxes()[0]['sandboxID']}")
+    run = conversation.run("cat uploads/in.csv; ls outputs")
+    assert run["stdout"] == "a,b\n" and "fresh_sandbox" in notices(run)
+    assert conversation.get(artifact["url"]).body == b"made\n"
+
+
+def test_a_proxys_not_found_does_not_cost_the_files(middleman, remote):
+    conversation = remote({"url": middleman.url}).conversation()
+    conversation.sh("echo kept >file")
+    conversation.post("stop")
+    middleman.spoil("", answer_with(404, b"<h1>Not Found</h1>"), times=1)
+    conversation.run("true", expect="node_refused")
+    assert conversation.sh("cat file") == "kept\n"
+
+
+def test_a_persistent_workspace_outlives_its_node_and_lost_skills_are_named(node, remote):
+    config = remote(BRIEF, persistent_workspace={"enabled": True})
+    config.install("hello", says("hello"))
+    conversation = config.conversation()
+    conversation.sh("echo kept >file")
+    conversation.post("pause")
+    node.reinstall()
+    conversation.post("stop")
+    config.api.patch("", {"connection": {"key": node.key}})
+    run = once_it_answers(conversation, "cat file; ls")
+    assert run["stdout"].split() == ["kept", "file", "outputs", "uploads"]
+    assert {"workspace_restored", "skills_lost"} <= set(notices(run))
+    assert config.api.get("skills/hello")["files_lost"]
+    config.install("hello")
+    assert said(conversation, "hello") == "hello"
+
+
+def test_programs_that_the_node_ended_during_a_pause_are_reported(node, remote):
+    conversation = remote().conversation()
+    resident(conversation)
+    conversation.post("pause")
+    assert node.sandboxes()[0]["state"] == "paused" and count(conversation) == 2
+    conversation.post("pause")
+    node.restart()
+    assert notices(conversation.run("true")) == ["sandbox_rebuilt"]
+
+
+@pytest.mark.parametrize("signal", ["KILL", "STOP"])
+def test_code_that_disables_the_agent_loses_only_its_own_programs(remote, signal):
+    conversation = remote(BRIEF).conversation()
+    conversation.sh("echo kept >file; sleep 600 &")
+    run = conversation.run(f"pkill -{signal} -x alcove-agent; sleep 600")
+    assert run["status"] == "interrupted"
+    assert conversation.run("cat file; pgrep -c sleep")["stdout"] == "kept\n0\n"
+
+
+def test_code_that_writes_to_the_agents_output_harms_nothing(remote):
+    conversation = remote().conversation()
+    noise = "head -c 3M /dev/urandom >/proc/$(pgrep -x alcove-agent)/fd/1; echo done"
+    assert conversation.sh(noise) == "done\n"
+
+
+def test_a_crash_of_the_daemon_ends_the_programs_and_keeps_the_files(daemon, node, remote):
+    config = remote()
+    conversation = config.conversation()
+    started_run(conversation, "setsid sleep 600")
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        pool.submit(config.workspace.post, "runs", {"command": "sleep 600", "config": config.id})
+        wait_for(lambda: len(node.sandboxes()) == 2, "the one-shot's sandbox")
+        daemon.kill()
+    daemon.start()
+    wait_for(lambda: len(node.sandboxes()) == 1, "the one-shot's sandbox to be removed")
+    assert conversation.run("cat log; pgrep -c sleep")["stdout"] == "ran\n0\n"
+
+
+def test_what_is_deleted_while_the_link_is_cut_is_removed_later(farm, daemon, node, remote):
+    config = remote(BRIEF)
+    conversation = config.conversation()
+    conversation.sh("true")
+    conversation.post("snapshots")
+    with farm.link_cut():
+        conversation.delete()
+        config.api.delete()
+        daemon.restart()
+        assert node.sandboxes() and node.snapshots()
+    await_empty(node)
+
+
+def test_what_was_made_but_never_answered_is_found_by_its_label(middleman, node, remote, started):
+    theirs = node.e2b("POST", "/sandboxes", {"templateID": "plain", "metadata": {"alcove": "other"}})
+    conversation = remote({"url": middleman.url}).conversation()
+    middleman.spoil("^POST /sandboxes$", lose_the_reply, times=1)
+    middleman.spoil("^POST .*/snapshots$", lose_the_reply, times=1)
+    conversation.run("true", expect="node_unavailable")
+    conversation.sh("echo kept >file")
+    conversation.post("snapshots", expect="node_unavailable")
+    wait_for(lambda: len(node.sandboxes()) == 2 and not node.snapshots(), "them to be removed")
+    assert theirs["sandboxID"] in str(node.sandboxes()) and conversation.sh("cat file") == "kept\n"
+
+
+def test_idle_sandboxes_are_paused_stopped_and_deleted_there_too(node, remote):
+    conversation = remote(
+        ttl_s=0.2, idle_reclaim_s=1, delete_paused_after_h=3 / 3600
+    ).conversation()
+    conversation.sh("sleep 600 &")
+    await_state(conversation, "none")
+    await_empty(node)
+
+
+def test_skills_are_copied_once_and_then_come_with_a_snapshot(middleman, node, remote):
+    config = remote({"url": middleman.url})
+    config.install("one", says("1"))
+    config.install("two", says("2"))
+    assert said(config.conversation(), "one") == "1" and len(node.snapshots()) == 3
+    made = middleman.count("^POST /sandboxes$")
+    second = config.conversation()
+    assert said(second, "two") == "2" and middleman.count("^POST /sandboxes$") == made + 1
+    second.sh("echo 'echo changed' >skills/two/scripts/say.sh")
+    assert said(config.conversation(), "two") == "2"
+    config.workspace.delete()
+    await_empty(node)

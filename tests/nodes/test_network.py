@@ -1,0 +1,69 @@
+"""The network policy is passed on to the node, whose gateway enforces it."""
+
+import pytest
+from middleman import answer_with
+from support import wait_for
+from support.internet import ALLOWED, DENIED, PRIVATE
+
+
+def reaches(conversation, host):
+    run = conversation.run(f"curl -sf -m 20 http://{host}/")
+    return run["stdout"].startswith("hello from")
+
+
+@pytest.mark.parametrize(
+    "network, reached, refused",
+    [
+        ({"allow": ["allowed.test"]}, ["allowed.test"], ["denied.test", DENIED, "neighbour.test"]),
+        ({"allow": ["*.allowed.test", PRIVATE]}, ["a.allowed.test", PRIVATE], ["allowed.test"]),
+        ({"default": "allow_public", "deny": [DENIED]}, ["allowed.test"], [DENIED, PRIVATE]),
+        ({"default": "none", "allow": ["allowed.test"]}, [], ["allowed.test", ALLOWED]),
+    ],
+)
+def test_the_policy_holds_there(remote, network, reached, refused):
+    conversation = remote(network=network).conversation()
+    assert [host for host in reached + refused if reaches(conversation, host)] == reached
+
+
+def test_a_changed_policy_applies_when_the_sandbox_next_starts(remote):
+    config = remote(network={"allow": ["allowed.test"]})
+    conversation = config.conversation()
+    assert reaches(conversation, "allowed.test")
+    config.api.patch("", {"network": {"allow": ["neighbour.test"]}})
+    conversation.post("stop")
+    assert not reaches(conversation, "allowed.test") and reaches(conversation, "neighbour.test")
+
+
+@pytest.mark.parametrize("state", ["running", "pause", "stop"])
+def test_a_protected_turn_closes_the_network_until_it_ends(farm, remote, state):
+    conversation = remote(network={"allow": ["allowed.test"]}).conversation()
+    conversation.sh("echo 'curl -sf -m 20 http://allowed.test/' >probe.sh")
+    if state != "running":
+        conversation.post(state)
+    conversation.put("turns/t", {"protected": True})
+    assert conversation.acting(turn="t").run("bash probe.sh")["status"] == "failed"
+    assert farm.arrivals("tcp") == []
+    conversation.post("turns/t/end")
+    assert reaches(conversation, "allowed.test")
+
+
+def test_a_mark_cuts_a_connection_that_is_open(farm, remote):
+    conversation = remote(network={"allow": ["allowed.test"]}).conversation()
+    held = conversation.start("exec 3<>/dev/tcp/allowed.test/80; echo GET >&3; echo open; cat <&3")
+    wait_for(lambda: conversation.get(held)["stdout"] and farm.arrivals("tcp"), "the connection")
+    conversation.put("", {"protected": True})
+    assert conversation.finish(held)["stdout"].startswith("open")
+
+
+def test_where_the_network_cannot_be_closed_the_mark_holds_and_nothing_runs(middleman, remote):
+    middleman.spoil("^PUT .*/network", answer_with(404, {"code": 404, "message": "no such route"}))
+    config = remote({"url": middleman.url}, network={"allow": ["allowed.test"]})
+    used, unused = config.conversation(), config.conversation()
+    background = used.start("echo kept >file; sleep 600")
+    for conversation in (used, unused):
+        assert conversation.put("turns/t", {"protected": True})["protected"]
+        refused = conversation.acting(turn="t").run("touch ran", expect="command_refused")
+        assert "could not be closed" in refused["detail"]
+        conversation.post("turns/t/end")
+        assert reaches(conversation, "allowed.test") and "ran" not in conversation.sh("ls")
+    assert used.finish(background)["status"] != "succeeded" and used.sh("cat file") == "kept\n"
