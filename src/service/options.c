@@ -205,16 +205,36 @@ const char *options_installed_file(void)
     return access(OPTIONS_FILE, F_OK) < 0 && errno == ENOENT ? NULL : OPTIONS_FILE;
 }
 
+static int check_whole_default(json_t *given, struct error *err)
+{
+    json_t *usual = doc_get(given, "system_default");
+    const json_t *types = doc_get(given, "config_types");
+    const char *type = doc_text(usual, "type") ? doc_text(usual, "type") : "local";
+
+    if (doc_get(usual, "enabled") == json_false())
+        return 0;
+    if (types && !doc_contains(types, type))
+        return error_field(err, "config_types",
+                           "config_types must have the system default's type, %s", type);
+    if (usual && config_check_settings(&usual, err) < 0)
+        return error_field(err, "system_default", "system_default.%s %s", err->field, err->detail);
+    return 0;
+}
+
+/* What spans several lines, and so can be checked only once all are read. */
+static int check_whole(json_t *given, struct error *err)
+{
+    if (!doc_text(given, "tls.certificate") != !doc_text(given, "tls.key"))
+        return error_field(err, "tls", "give both tls.certificate and tls.key, or neither");
+    return storage_check_options(given, err) < 0 ? -1 : check_whole_default(given, err);
+}
+
 json_t *options_load(const char *path, struct error *err)
 {
     AUTO_JSON json_t *given = path ? conf_read(options_fields, path, err) : json_object();
 
-    if (given && storage_check_options(given, err) < 0) {
+    if (path && given && check_whole(given, err) < 0) {
         error_prefix(err, "%s", path);
-        return NULL;
-    }
-    if (given && !doc_text(given, "tls.certificate") != !doc_text(given, "tls.key")) {
-        error_fill_field(err, "tls", "%s: give both tls.certificate and tls.key, or neither", path);
         return NULL;
     }
     return given ? field_show(options_fields, given, FIELD_VIEW_INTERNAL) : NULL;
