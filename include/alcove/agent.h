@@ -35,7 +35,7 @@ enum agent_tool {
 };
 
 enum agent_op {
-    AGENT_HELLO, /* gives its environment, as NUL-ended strings */
+    AGENT_HELLO, /* gives `has_skills`, and its environment as NUL-ended strings */
     AGENT_USAGE, /* gives `usage`, in which `processes` is only whether there are any */
     AGENT_SYNC,
 
@@ -54,7 +54,7 @@ enum agent_op {
     AGENT_RESIZE, /* target, process */
     AGENT_FORGET, /* target */
     AGENT_KILL_TAGGED, /* process */
-    AGENT_KILL_ALL,
+    AGENT_KILL_ALL,    /* and tells of no exit, since the sandbox is about to end */
 
     AGENT_PORTS,   /* gives a uint16_t for each */
     AGENT_CONNECT, /* to the port in `number` */

@@ -233,6 +233,7 @@ struct wire_reply {
         struct wire_entry file;
         uint64_t layer_bytes;
         uint32_t lost_skills;
+        uint32_t has_skills;
         uint32_t truncated;
         uint32_t warm;
         int32_t pid;

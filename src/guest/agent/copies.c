@@ -50,23 +50,12 @@ static int remove_others(const struct agent_call *call, int notes, int folder, s
     return listing ? 0 : -1;
 }
 
-static int remove_all(struct guest *guest, struct error *err)
-{
-    if (guest->skills_are_copies && (fs_remove_tree(guest->workspace, WIRE_SKILLS, err) < 0 ||
-                                     fs_remove_tree(AT_FDCWD, AGENT_SKILL_NOTES, err) < 0))
-        return -1;
-    guest->skills_are_copies = false;
-    return 0;
-}
-
 int copies_keep(const struct agent_call *call, struct error *err)
 {
     AUTO_FREE char *missing = mem_zero(count_skills(call) + 1, 1);
     struct guest *guest = &call->agent->guest;
     AUTO_FD int notes = -1, folder = -1;
 
-    if (count_skills(call) == 0)
-        return remove_all(guest, err) < 0 ? -1 : agent_done(call, NULL, 0);
     if ((!guest->skills_are_copies && skills_make_room(guest->workspace, err) < 0) ||
         (notes = fs_make_path(AGENT_SKILL_NOTES, 0755, err)) < 0)
         return -1;

@@ -67,19 +67,19 @@ static int admit(const struct agent *agent, struct error *err)
     return 0;
 }
 
-/* Code may have removed any of these. */
+/* Code may have removed the starters, or filled the place. What needs none must start all the same. */
 static int place_script(struct job *job, const struct program *program, struct error *err)
 {
-    AUTO_FD int folder = *program->script_name ? fs_make_path(AGENT_SCRIPTS, 0755, err) : -1;
+    AUTO_FD int folder = fs_make_path(AGENT_SCRIPTS, 0755, err);
     struct error there_already;
 
+    fs_create(folder, "run.py", 0444, python_starter, EMBED_SIZE(python_starter), &there_already);
+    fs_create(folder, "run.cjs", 0444, node_starter, EMBED_SIZE(node_starter), &there_already);
     if (!*program->script_name)
         return 0;
     if (folder < 0 || fs_create(folder, program->script_name, 0444, program->script,
                                 program->script_length, err) < 0)
         return -1;
-    fs_create(folder, "run.py", 0444, python_starter, EMBED_SIZE(python_starter), &there_already);
-    fs_create(folder, "run.cjs", 0444, node_starter, EMBED_SIZE(node_starter), &there_already);
     TEXT_COPY(job->script, program->script_name);
     return 0;
 }
@@ -238,9 +238,11 @@ int job_kill(const struct agent_call *call, struct error *err)
 {
     int64_t deadline = clock_mono_ms() + KILL_WAIT_MS;
 
-    for (const struct job *job = call->agent->jobs; job; job = job->next)
+    for (struct job *job = call->agent->jobs; job; job = job->next) {
         if (is_meant(call, job))
             order(job, &(struct wire_process_request){.op = WIRE_KILL});
+        job->exited |= call->request.op == AGENT_KILL_ALL;
+    }
     /* With no events asked for, only a hang-up shows. */
     for (const struct job *job = call->agent->jobs; job; job = job->next)
         if (is_meant(call, job) &&

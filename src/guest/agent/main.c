@@ -43,7 +43,10 @@ static int greet(const struct agent_call *call, struct error *err)
     (void)err;
     for (char **variable = environ; *variable; variable++)
         buf_append(&all, *variable, strlen(*variable) + 1);
-    return agent_done(call, all.data, all.length);
+    agent_reply(call->agent, call->id,
+                &(struct wire_reply){.has_skills = call->agent->guest.skills_are_copies}, all.data,
+                all.length);
+    return 0;
 }
 
 static int measure(const struct agent_call *call, struct error *err)

@@ -60,6 +60,8 @@ static int greet(struct box *box, const char *path, struct error *err)
     if (tether_attach(tether, &box->access, err) < 0 || tether_ask(tether, &call, err) < 0)
         return -1;
     read_environment(box, &call.answer);
+    if (call.reply.has_skills) /* perhaps others than it is to have now */
+        TEXT_COPY(box->sandbox.skills_shown, "?");
     box->tether = TAKE(tether);
     return 0;
 }

@@ -204,9 +204,6 @@ static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_
         return NULL;
     if (!box->rules)
         box->rules = json_incref(rules);
-    /* Its files may hold skills that it is no longer to have. */
-    if (order->disk)
-        TEXT_COPY(box->sandbox.skills_shown, "?");
     /* A new one is closed only now, or a service that can't change it would keep it so for good. */
     if (rules && order->network_closed && box_set_network_closed(&box->sandbox, true, err) < 0) {
         box_discard(box, text_equal(box->sandbox.disk, order->disk));
