@@ -15,9 +15,6 @@ TEMPLATE_FLAGS ?= $(if $(ALCOVE_TEMPLATE_DIR),--template-dir '$(ALCOVE_TEMPLATE_
 prepare = $(DEPS) build pages run $(1) && $(MAKE) $(SUBMAKE_FLAGS) all && \
 	$(MAKE) --no-print-directory template
 
-# The API's TLS is that of libmicrohttpd's library.
-PACKAGES += gnutls
-
 # Servers' programs that the tests run. Every build folder shares them.
 UNPACKED := build/unpacked/usr/sbin/nginx
 
