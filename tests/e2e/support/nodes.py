@@ -20,6 +20,8 @@ OPEN_NETWORK = {"default": "allow_public", "allow": [PRIVATE]}
 
 
 class Farm(Internet):
+    node_address = NODE
+
     def __init__(self, directory):
         super().__init__(directory)
         self._front = self._new_namespace()
@@ -57,7 +59,7 @@ class Node(Daemon):
             directory, f"{config}[gateway]\nca_file = {json.dumps(str(farm.ca_file))}\n"
         )
         self.farm = farm
-        listen = f"{NODE}:{farm.free_port()}"
+        listen = f"{farm.node_address}:{farm.free_port()}"
         self.wrapper = [*farm.wrapper, "sh", "-c", f'exec "$@" --listen {listen}', "-"]
         self.team = self.key = None
 
