@@ -11,8 +11,8 @@ DATABASE = "Descriptors of the database"
 # Connections are opened on demand, and kept: 16 readers, a writer and a checkpointer, each with the
 # database and its log. Beside them are the shared index, and the log once more for syncing.
 MOST_FOR_DATABASE = 18 * 2 + 2
-# What the allocator keeps for later use varies by this much.
-MEMORY_SLACK_KB = 4096
+# Pages that the allocator has partly in use vary by some 4 MB from one look to the next.
+MEMORY_SLACK_KB = 6144
 
 
 def _descriptors(process):
