@@ -118,6 +118,13 @@ static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_
     return fits ? chosen->ops->open(chosen, order, err) : move(driver, order, err);
 }
 
+static bool applies_resources(struct driver *driver, const json_t *config)
+{
+    struct driver *chosen = by_type(driver, config);
+
+    return chosen->ops->applies_resources(chosen, config);
+}
+
 static char *about(struct driver *driver, const json_t *config)
 {
     struct driver *chosen = by_type(driver, config);
@@ -226,6 +233,7 @@ struct driver *router_start(struct driver *local, struct driver *remote, const j
                                           .suits = suits,
                                           .open = open_sandbox,
                                           .about = about,
+                                          .applies_resources = applies_resources,
                                           .templates = templates,
                                           .status = status,
                                           .shut_down = shut_down,

@@ -66,15 +66,17 @@ static void add_libraries(const struct toolbox *box, struct buf *text)
 static void add_limits(const struct toolbox *box, struct buf *text)
 {
     const json_t *config = box->config, *approval = doc_get(config, "approval");
+    struct driver *driver = box->service->driver;
     AUTO_JSON json_t *nothing = json_object();
     struct error never;
     int64_t timeout_ms = 0;
 
     order_timeout(nothing, config, !box->conversation, &timeout_ms, &never);
-    buf_printf(text,
-               "Limits: %g s a call, %g CPU, %" PRId64 " MB of memory, %" PRId64 " MB of disk",
-               (double)timeout_ms / 1000, doc_number(config, "resources.cpu_cores"),
-               doc_int(config, "resources.memory_mb"), doc_int(config, "resources.disk_mb"));
+    buf_printf(text, "Limits: %g s a call", (double)timeout_ms / 1000);
+    if (driver->ops->applies_resources(driver, config))
+        buf_printf(text, ", %g CPU, %" PRId64 " MB of memory, %" PRId64 " MB of disk",
+                   doc_number(config, "resources.cpu_cores"),
+                   doc_int(config, "resources.memory_mb"), doc_int(config, "resources.disk_mb"));
     if (*box->caller->turn)
         buf_printf(text, ", and at most %" PRId64 " runs of code in one answer",
                    doc_int(config, "max_runs_per_turn"));

@@ -153,6 +153,11 @@ def test_test_and_verification(node, remote):
     config.conversation().run("true", expect="template_missing")
 
 
+def test_the_prompt_names_no_limit_that_only_the_node_knows(remote):
+    prompt = remote(timeout_s=45).conversation().get("tools")["prompt"]
+    assert "Limits: 45 s a call." in prompt and "memory" not in prompt
+
+
 def test_a_service_that_ignores_the_network_rules_is_not_used(node, middleman, remote):
     middleman.spoil("^GET /sandboxes/", edit_reply(lambda facts: facts | {"network": {}}))
     refused = remote({"url": middleman.url}).conversation().run("true", expect="node_refused")

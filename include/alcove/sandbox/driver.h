@@ -168,6 +168,8 @@ struct driver_ops {
     struct sandbox *(*open)(struct driver *, const struct sandbox_order *, struct error *);
     /* What its template says is installed, for the model; or NULL. The caller frees it. */
     char *(*about)(struct driver *, const json_t *config);
+    /* Whether its `resources` are what a sandbox gets. Otherwise only a sandbox can tell. */
+    bool (*applies_resources)(struct driver *, const json_t *config);
     /* Those that such a configuration could name, each with `name` and `about`. */
     json_t *(*templates)(struct driver *, const json_t *config, struct error *);
     /* Facts for administrators. */

@@ -163,6 +163,13 @@ static int choose_shape(struct local *local, const struct sandbox_order *order, 
     return 0;
 }
 
+static bool applies_resources(struct driver *driver, const json_t *config)
+{
+    (void)driver;
+    (void)config;
+    return true;
+}
+
 static char *about(struct driver *driver, const json_t *config)
 {
     AUTO_FREE char *path = mem_printf("names/%s/about", doc_text(config, "template"));
@@ -241,6 +248,7 @@ static void shut_down(struct driver *driver)
 static const struct driver_ops ops = {
     .check = check,
     .about = about,
+    .applies_resources = applies_resources,
     .templates = templates,
     .open = open_sandbox,
     .status = status,

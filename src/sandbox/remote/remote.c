@@ -77,6 +77,13 @@ static int check(struct driver *driver, const json_t *config, struct error *err)
     return 0;
 }
 
+static bool applies_resources(struct driver *driver, const json_t *config)
+{
+    (void)driver;
+    (void)config;
+    return false;
+}
+
 static char *about(struct driver *driver, const json_t *config)
 {
     (void)driver;
@@ -307,6 +314,7 @@ static const struct driver_ops ops = {
     .suits = suits,
     .open = open_sandbox,
     .about = about,
+    .applies_resources = applies_resources,
     .templates = templates,
     .shut_down = shut_down,
     .copy_disk = copy_disk,
