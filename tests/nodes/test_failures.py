@@ -220,7 +220,9 @@ def test_what_is_deleted_while_the_link_is_cut_is_removed_later(farm, daemon, no
 
 
 def test_what_was_made_but_never_answered_is_found_by_its_label(middleman, node, remote, started):
-    theirs = node.e2b("POST", "/sandboxes", {"templateID": "plain", "metadata": {"alcove": "other"}})
+    theirs = node.e2b(
+        "POST", "/sandboxes", {"templateID": "plain", "metadata": {"alcove": "other"}}
+    )
     conversation = remote({"url": middleman.url}).conversation()
     middleman.spoil("^POST /sandboxes$", lose_the_reply, times=1)
     middleman.spoil("^POST .*/snapshots$", lose_the_reply, times=1)

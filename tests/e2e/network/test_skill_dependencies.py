@@ -7,7 +7,7 @@ import pytest
 from support import notices, output, run_alcove, wait_for
 from support.egress import reasons, rule
 from support.installs import Config, await_gone, layers, mounted, said, says
-from support.mirrors import PIP, PORT
+from support.mirrors import PIP, PORT, needs_apt
 
 WARM = "import sys; print('preloaded' in sys.modules)"
 
@@ -35,11 +35,6 @@ def packages(mirrors):
 @pytest.fixture
 def config(workspace):
     return Config(workspace, network={"default": "none"})
-
-
-def needs_apt(*names):
-    steps = [{"kind": "apt", "package": name} for name in names]
-    return f"metadata: {json.dumps({'any': {'install': steps}})}\n"
 
 
 def needs_npm(**versions):

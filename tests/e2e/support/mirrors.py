@@ -54,6 +54,11 @@ def make_template(cache):
     (root / "etc/apt/sources.list").write_text(f"deb [trusted=yes] {APT}/apt ./\n")
 
 
+def needs_apt(*names):
+    steps = [{"kind": "apt", "package": name} for name in names]
+    return f"metadata: {json.dumps({'any': {'install': steps}})}\n"
+
+
 def _wheel_files(name, version, code=""):
     info = f"{name}-{version}.dist-info"
     return {

@@ -82,7 +82,8 @@ class Node(Daemon):
 
     def add_template(self, name, /, **settings):
         self.team.put(
-            f"configs/{quote(name)}", {"network": OPEN_NETWORK, "delete_paused_after_h": 0} | settings
+            f"configs/{quote(name)}",
+            {"network": OPEN_NETWORK, "delete_paused_after_h": 0} | settings,
         )
         return name
 

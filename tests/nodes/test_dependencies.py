@@ -1,0 +1,41 @@
+"""Skills that are built on a node, from the package servers of support/mirrors.py."""
+
+import json
+import shutil
+
+import pytest
+from support import notices, output, wait_for
+from support.mirrors import PIP, Mirrors, make_template, needs_apt
+from support.nodes import Node
+
+
+@pytest.fixture
+def node(farm, started, stack, tmp_path):
+    stack.callback(shutil.rmtree, tmp_path / "cache")
+    make_template(tmp_path / "cache")
+    return started(Node, farm, config=f"template_dir = {json.dumps(str(tmp_path / 'cache'))}\n")
+
+
+def test_libraries_and_system_packages_reach_old_and_new_conversations(farm, node, remote):
+    mirrors = Mirrors(farm)
+    mirrors.add_wheel("lib", "1.0")
+    mirrors.add_deb("tool")
+    node.team.patch("configs/plain", {"network": {"allow": ["private.test", "*.allowed.test"]}})
+    config = remote(network={"default": "none"})
+    old = config.conversation()
+    old.sh("echo kept >file")
+
+    files = {"show.py": "import lib; print(lib.VERSION)", "requirements.txt": "lib"}
+    assert config.install("both", files, needs_apt("tool"))["system_packages"] == ["tool"]
+    run = old.run("tool; cat file")
+    assert (output(run), notices(run)) == ("tool\nkept\n", ["new_image", "packages_lost"])
+    for conversation in old, config.conversation():
+        assert conversation.sh(None, skill="both", script="show") == "1.0\n"
+        assert conversation.sh("tool") == "tool\n"
+        assert conversation.run(f"curl -sS {PIP}/simple/lib/")["exit_code"], "only for builds"
+
+    config.api.delete("skills/both")
+    wait_for(lambda: old.run("cat file; tool")["exit_code"] == 127, "the package to go")
+    assert old.sh("cat file") == "kept\n"
+    config.workspace.delete()
+    wait_for(lambda: not node.sandboxes() + node.snapshots(), "the node to be emptied")
