@@ -95,9 +95,9 @@ static int start(struct computer *computer, json_t *config, struct error *err)
         return rental_follow(computer, err) < 0 ? -1 : lifecycle_tell(computer, notices, err);
     capacity_withdraw(computer);
     /* A deletion takes the files away without the computer's lock, and is then the real cause. */
-    if (computer->conversation && db_int(computer->service->db, &(int64_t){0}, &(struct error){0},
-                                         "SELECT 1 FROM conversations WHERE serial = ?",
-                                         computer->conversation) == 0)
+    if (computer->conversation &&
+        db_int(computer->service->db, &(int64_t){0}, &(struct error){0},
+               "SELECT 1 FROM conversations WHERE serial = ?", computer->conversation) == 0)
         return conversation_gone(err);
     return -1;
 }

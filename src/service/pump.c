@@ -107,13 +107,13 @@ static void pace(struct pump *pump)
     _Atomic int64_t *paid_at = &pump->job->lease.computer->output_paid_at;
     const int64_t used = thread_time_us(), cost = pump->used_us ? used - pump->used_us : 0;
     const int64_t now = clock_mono_ms() * 1000;
-    int64_t old = *paid_at, new;
+    int64_t before = *paid_at, after;
 
     do
-        new = (old > now ? old : now) + cost *OUTPUT_SHARE;
-    while (!atomic_compare_exchange_weak(paid_at, &old, new));
+        after = (before > now ? before : now) + cost * OUTPUT_SHARE;
+    while (!atomic_compare_exchange_weak(paid_at, &before, after));
     pump->used_us = used;
-    pump->read_at = (new - (int64_t)OUTPUT_BURST_US *OUTPUT_SHARE) / 1000;
+    pump->read_at = (after - (int64_t)OUTPUT_BURST_US * OUTPUT_SHARE) / 1000;
 }
 
 /* Only what is there now: a child that lives on could write for ever. */

@@ -67,7 +67,8 @@ static int admit(const struct agent *agent, struct error *err)
     return 0;
 }
 
-/* Code may have removed the starters, or filled the place. What needs none must start all the same. */
+/* Code may have removed the starters, or filled the place. What needs none must start all the same.
+ */
 static int place_script(struct job *job, const struct program *program, struct error *err)
 {
     AUTO_FD int folder = fs_make_path(AGENT_SCRIPTS, 0755, err);
