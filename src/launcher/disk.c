@@ -254,24 +254,18 @@ int disk_mount(int disk, int *device, struct error *err)
 int disk_copy(int disks, int disk, const char *target, struct error *err)
 {
     AUTO_FD int copy = open_locked(disks, target, O_CREAT | O_EXCL, err);
+    int result;
 
     if (copy < 0)
         return -1;
     if (is_distrusted(disk))
         disk_distrust(copy);
-    if (copy_sparse(disk, copy, err) == 0)
-        return TAKE_FD(copy);
-    unlinkat(disks, target, 0);
-    return -1;
-}
-
-int disk_keep_copy(int disks, int copy, const char *target, struct error *err)
-{
-    if (fsync(copy) == 0 && fsync(disks) == 0)
-        return 0;
-    error_fill_errno(err, "save the copy of a disk");
-    unlinkat(disks, target, 0);
-    return -1;
+    result = copy_sparse(disk, copy, err);
+    if (result == 0 && (fsync(copy) < 0 || fsync(disks) < 0))
+        result = error_errno(err, "save the copy of a disk");
+    if (result < 0)
+        unlinkat(disks, target, 0);
+    return result;
 }
 
 int disk_delete(int disks, const char *id, struct error *err)

@@ -293,22 +293,21 @@ static int on_sync(struct call *call, struct error *err)
 static int on_copy(struct call *call, struct error *err)
 {
     struct keeper *keeper = call->keeper;
-    const struct host *host = keeper->job->host;
-    const char *target = call->request.target;
     bool was_frozen = keeper->frozen;
     struct error thawing;
-    AUTO_FD int copy = -1;
+    int result;
 
-    if (!id_valid(target))
+    if (!id_valid(call->request.target))
         return error_internal(err, "the keeper was given a malformed id");
     if (on_freeze(call, err) < 0)
         return -1;
-    if (give_space_back(keeper, err) == 0)
-        copy = disk_copy(host->disks, keeper->disk, target, err);
-    if ((!was_frozen && on_thaw(call, copy < 0 ? &thawing : err) < 0) || copy < 0 ||
-        disk_keep_copy(host->disks, copy, target, err) < 0)
-        return -1;
-    return pin_add(host, keeper->job->request.image, host->disks, target, err);
+    result = give_space_back(keeper, err);
+    if (result == 0)
+        result = disk_copy(keeper->job->host->disks, keeper->disk, call->request.target, err);
+    if (result == 0)
+        result = pin_add(keeper->job->host, keeper->job->request.image, keeper->job->host->disks,
+                         call->request.target, err);
+    return !was_frozen && on_thaw(call, result < 0 ? &thawing : err) < 0 ? -1 : result;
 }
 
 static int on_stop(struct call *call, struct error *err)

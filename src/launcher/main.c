@@ -56,9 +56,8 @@ struct state {
 static int copy_disk(const struct job *job, struct error *err)
 {
     AUTO_FD int disk = disk_open(job->host->disks, job->request.disk, err);
-    AUTO_FD int copy = disk < 0 ? -1 : disk_copy(job->host->disks, disk, job->request.target, err);
 
-    if (copy < 0 || disk_keep_copy(job->host->disks, copy, job->request.target, err) < 0)
+    if (disk < 0 || disk_copy(job->host->disks, disk, job->request.target, err) < 0)
         return -1;
     return pin_add(job->host, job->request.image, job->host->disks, job->request.target, err);
 }

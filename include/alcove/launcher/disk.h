@@ -17,9 +17,7 @@ int disk_mount(int disk, int *device, struct error *err);
 /* Fails, with errno set, if a write to the device has since the last call. It flushes nothing. */
 int disk_check_writes(int device);
 
-/* Gives a locked descriptor of a copy, at a cost that follows the data written. */
+/* Makes a durable copy, at a cost that follows the data written. */
 int disk_copy(int disks, int disk, const char *target, struct error *err);
-/* Makes that copy durable, or else deletes it. The original may be in use again meanwhile. */
-int disk_keep_copy(int disks, int copy, const char *target, struct error *err);
 /* A missing disk is no error. */
 int disk_delete(int disks, const char *id, struct error *err);
