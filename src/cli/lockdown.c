@@ -5,6 +5,7 @@
  */
 #include "alcove/cli/lockdown.h"
 
+#include <fcntl.h>
 #include <linux/fs.h>
 #include <linux/netlink.h>
 #include <netinet/in.h>
@@ -22,7 +23,7 @@ static const char *const allowed[] = {
     /* Moving bytes */
     "read readv pread64 preadv write writev pwrite64 pwritev lseek sendfile splice copy_file_range",
     /* Descriptors, and those that threads, runs and libcurl talk through */
-    "close close_range dup dup2 dup3 fcntl pipe pipe2 eventfd2 memfd_create",
+    "close close_range dup dup2 dup3 pipe pipe2 eventfd2 memfd_create",
     /* Reading folders and files: the state, templates, certificates, and NSS's and iconv's modules
      */
     "open openat openat2 access faccessat faccessat2 stat lstat fstat newfstatat statx statfs "
@@ -80,6 +81,18 @@ static const struct rule {
     {"prctl", {IS(0, PR_GET_NAME)}},
     /* Reading a limit */
     {"prlimit64", {{2, SCMP_CMP_EQ, 0, 0}}},
+    /* Not a descriptor's owner, through which any signal could be sent to another process */
+    {"fcntl", {IS(1, F_DUPFD)}},
+    {"fcntl", {IS(1, F_DUPFD_CLOEXEC)}},
+    {"fcntl", {IS(1, F_GETFD)}},
+    {"fcntl", {IS(1, F_SETFD)}},
+    {"fcntl", {IS(1, F_GETFL)}},
+    {"fcntl", {IS(1, F_SETFL)}},
+    {"fcntl", {IS(1, F_GETLK)}},
+    {"fcntl", {IS(1, F_SETLK)}},
+    {"fcntl", {IS(1, F_SETLKW)}},
+    {"fcntl", {IS(1, F_ADD_SEALS)}},
+    {"fcntl", {IS(1, F_SETPIPE_SZ)}},
     /* Pipes and sockets, terminals, stdio's look at its stream, reflinks, and fe80::1%eth0 */
     {"ioctl", {IS(1, FIONREAD)}},
     {"ioctl", {IS(1, FIONBIO)}},

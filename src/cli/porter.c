@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <string.h>
 #include <sys/capability.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -9,7 +10,9 @@
 #include <sys/wait.h>
 
 #include "alcove/base/clock.h"
+#include "alcove/base/mem.h"
 #include "alcove/base/msg.h"
+#include "alcove/service/account.h"
 #include "alcove/service/options.h"
 
 #define SOCKET_FD 3
@@ -67,13 +70,42 @@ static _Noreturn void become_porter(int socket, const json_t *options)
     _exit(0);
 }
 
+static bool passes_servers_folder(const char *path)
+{
+    AUTO_FREE char *folder = mem_strdup(path);
+    struct stat facts;
+
+    for (char *slash; (slash = strrchr(folder, '/'));) {
+        *slash = '\0';
+        if (stat(folder, &facts) == 0 && facts.st_uid == ACCOUNT_ID)
+            return true;
+    }
+    return false;
+}
+
+/* The server could put a link there, and so be given any of root's files. */
+static int check_places(const json_t *options, struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(file_options); i++) {
+        const char *path = doc_text(options, file_options[i]);
+        AUTO_FREE char *real = realpath(path, NULL);
+
+        if (passes_servers_folder(path) || (real && passes_servers_folder(real)))
+            return error_field(err, file_options[i],
+                               "%s, %s, is in a folder of the server's; keep it where only root "
+                               "can write",
+                               file_options[i], path);
+    }
+    return 0;
+}
+
 int porter_start(struct porter *porter, const json_t *options, struct error *err)
 {
     AUTO_FD int theirs = -1;
 
     if (!options_use_tls(options))
         return 0;
-    if (msg_pair(&porter->socket, &theirs, err) < 0)
+    if (check_places(options, err) < 0 || msg_pair(&porter->socket, &theirs, err) < 0)
         return -1;
     porter->pid = fork();
     if (porter->pid == 0)

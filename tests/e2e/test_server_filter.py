@@ -1,5 +1,6 @@
 """The serving process's seccomp filter, src/cli/lockdown.c. Every other test runs under it."""
 
+import fcntl
 import json
 import os
 import pathlib
@@ -31,6 +32,9 @@ TABLE = [
     ("tgkill", [os.getpid(), os.getpid(), 0], "ENOSYS"),
     ("prlimit64", [0, 0, 0, 0], "ok"),
     ("prlimit64", [0, 0, 1, 0], "ENOSYS"),
+    ("fcntl", [NO_FD, fcntl.F_GETFL], "EBADF"),
+    ("fcntl", [NO_FD, fcntl.F_SETOWN], "ENOSYS"),
+    ("fcntl", [NO_FD, fcntl.F_SETSIG], "ENOSYS"),
     ("ioctl", [NO_FD, termios.FIONREAD], "EBADF"),
     ("ioctl", [NO_FD, termios.TIOCSTI], "ENOSYS"),
     ("socket", [socket.AF_UNIX, socket.SOCK_STREAM, 0], "ok"),

@@ -125,6 +125,17 @@ def test_it_does_not_start_without_a_usable_pair_but_does_with_an_expired_one(
     assert "warn tls.certificate expired at" in new_daemon("pool_size = 0\n" + authority.config).log
 
 
+def test_its_files_may_not_be_where_the_server_can_write(daemon, authority):
+    daemon.stop()
+    exposed = daemon.state_dir / "data" / "key.pem"
+    exposed.write_bytes(authority.key.read_bytes())
+    authority.key.unlink()
+    authority.key.symlink_to(exposed)
+    daemon.spawn()
+    daemon.await_failure()
+    assert "keep it where only root can write" in daemon.log
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_only_sound_versions_and_ciphers_are_spoken(daemon, authority):
     def agreed(version, ciphers="ALL"):
