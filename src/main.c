@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "alcove/backup/backup.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/base/version.h"
@@ -42,6 +43,8 @@ static int run(const struct command *command, int argc, char **argv)
     if (command->run(argc, argv, &err) >= 0)
         return 0;
     fprintf(stderr, "alcove %s: %s\n", command->name, err.detail);
+    if (text_equal(err.code, BACKUP_INCOMPLETE))
+        return 3;
     return text_equal(err.code, CLI_USAGE) ? 2 : 1;
 }
 

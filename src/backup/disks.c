@@ -58,7 +58,6 @@ static int copy_borrowed(const struct place_set *state, int to, const char *id, 
     borrowed = place_open_file(state->dir[PLACE_DISKS], copy, err);
     if (borrowed < 0)
         return err->errnum == ENOENT ? 0 : -1;
-    scope_close(&channel);
     return place_copy_file(borrowed, to, id, err) < 0 ? -1 : 1;
 }
 

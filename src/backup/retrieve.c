@@ -175,22 +175,34 @@ static int fetch(const struct retrieve_child *child, int dir, const char *id, st
     return receive(child->socket, file, err);
 }
 
-int retrieve_item(struct retrieve_child *child, const struct place_set *state,
-                  const struct place_set *backup, enum place_folder shelf, const char *id,
-                  struct error *err)
+static int copy_or_fetch(struct retrieve_child *child, const struct place_set *state,
+                         const struct place_set *backup, enum place_folder shelf, const char *id,
+                         struct error *err)
 {
     int found;
 
     if (place_copy(state, backup, shelf, id, err) >= 0)
-        return 0;
+        return 1;
     if (err->errnum != ENOENT || (shelf != PLACE_BLOBS && shelf != PLACE_WORKSPACES) ||
         (!child->pid && start(child, state->dir[PLACE_DATA], err) < 0))
         return -1;
     found = fetch(child, backup->dir[shelf], id, err);
     if (found != 0)
-        return found < 0 ? error_wrap(err, "fetch the stored file %s", id) : 0;
-    /* The daemon may have moved it into its folder meanwhile. */
-    if (fs_remove_tree(backup->dir[shelf], id, err) < 0)
-        return -1;
-    return place_copy(state, backup, shelf, id, err) < 0 ? -1 : 0;
+        return found < 0 ? error_wrap(err, "fetch the stored file %s", id) : 1;
+    return fs_remove_tree(backup->dir[shelf], id, err) < 0 ? -1 : 0;
+}
+
+int retrieve_item(struct retrieve_child *child, const struct place_set *state,
+                  const struct place_set *backup, enum place_folder shelf, const char *id,
+                  struct error *err)
+{
+    int found = copy_or_fetch(child, state, backup, shelf, id, err);
+
+    /* The daemon may have moved it meanwhile, into its folder or to another bucket. */
+    if (found == 0)
+        found = copy_or_fetch(child, state, backup, shelf, id, err);
+    if (found != 0)
+        return found < 0 ? -1 : 0;
+    errno = ENOENT;
+    return error_errno(err, "find the stored file %s", id);
 }

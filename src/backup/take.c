@@ -33,6 +33,7 @@ struct taking {
     json_t *copied;    /* from id to checksum, or to null if it was missing */
     json_t *delivered; /* from a disk's id to what its row had before it was copied */
     json_t *rows;      /* of the copy of the database */
+    size_t missing;    /* of those */
     struct keyring keys;
     struct retrieve_child retriever;
 };
@@ -144,7 +145,7 @@ static int take_rounds(struct taking *taking, struct error *err)
                      MAX_ROUNDS);
 }
 
-static json_t *list_items(const struct taking *taking)
+static json_t *list_items(struct taking *taking)
 {
     json_t *items = json_object();
     const json_t *row;
@@ -156,6 +157,7 @@ static json_t *list_items(const struct taking *taking)
         const char *id = doc_text(row, "id"), *shelf = doc_text(row, "shelf");
         json_t *checksum = json_object_get(taking->copied, id);
 
+        taking->missing += json_is_null(checksum);
         if (json_is_null(checksum))
             printf("Already missing from the daemon's %s: %s\n", shelf, id);
         else
@@ -268,5 +270,10 @@ int backup_take(const json_t *options, const char *path, struct error *err)
         return -1;
     }
     printf("The backup is in %s.\n", path);
+    if (taking.missing)
+        return error_set(err, ERROR_GONE, BACKUP_INCOMPLETE,
+                         "it can be restored, but lacks %zu of the files that the database names, "
+                         "since they are lost or damaged; keep the older backups",
+                         taking.missing);
     return 0;
 }

@@ -10,7 +10,8 @@ static const char backup_usage[] =
     "Usage: alcove backup FOLDER [--config FILE] [--state-dir DIR]\n\n"
     "Makes the new folder FOLDER, with the database, secrets, skills, attachments, artifacts,\n"
     "persistent workspaces, snapshots, and every sandbox's disk. It needs root, and works whether\n"
-    "or not the daemon is running. The templates are not in it.\n";
+    "or not the daemon is running. The templates are not in it. It exits with 3 if it\n"
+    "had to leave out files that are lost or damaged.\n";
 
 static const char restore_usage[] =
     "Usage: alcove restore FOLDER [--config FILE] [--state-dir DIR]\n\n"

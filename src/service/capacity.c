@@ -125,13 +125,14 @@ static int measure_host(struct service *service, struct capacity_scope *scope,
                            "SELECT bytes AS stored_bytes, volume_bytes FROM stored") < 0)
         return -1;
     scope->disk_bytes.used = doc_int(row, "stored_bytes");
-    room -= reserve_bytes(service) + add_live(service, scope);
+    room -= reserve_bytes(service) + add_live(service, scope) + service->lending_bytes;
     scope->sandboxes.limit = either(doc_int(limits, "sandboxes"), 2000);
     scope->memory_bytes.limit = either(MB(doc_int(limits, "memory_mb")), host_memory() / 5 * 4);
     scope->disk_bytes.limit = smaller(either(MB(doc_int(limits, "disk_mb")), INT64_MAX),
                                       scope->disk_bytes.used + room + volume->arriving);
     scope->volume_room = room;
-    volume->size = scope->disk_bytes.used + room - in_object_store(service, row);
+    volume->size =
+        scope->disk_bytes.used + room + service->lent_bytes - in_object_store(service, row);
     return 0;
 }
 
@@ -349,9 +350,11 @@ int capacity_admit(struct computer *computer, const json_t *row, struct error *e
         return -1;
     computer->overdrawn = find_overdrawn(scopes) != NULL;
     for (const struct capacity_scope *full; (full = try_admit(computer, scopes, err));) {
+        enum reclaim_want want =
+            full->sandboxes.used >= full->sandboxes.limit ? RECLAIM_PLACE : RECLAIM_MEMORY;
         struct error failure;
 
-        if (reclaim_sandbox(service, full->workspace, &failure) <= 0 &&
+        if (reclaim_sandbox(service, full->workspace, want, &failure) <= 0 &&
             !await_room(service->computers, deadline))
             return -1;
         if (service_check_serving(service, err) < 0)

@@ -15,6 +15,7 @@
 #include "alcove/service/capacity.h"
 #include "alcove/service/computer.h"
 #include "alcove/service/lifecycle.h"
+#include "alcove/service/monitor.h"
 
 #define SOCKET_NAME "backup.sock"
 #define BACKLOG 16
@@ -65,6 +66,26 @@ static int find_user(struct service *service, const char *disk, json_t **row, st
 }
 
 /* It counts against no workspace's share, and nothing is deleted to make room for it. */
+static int claim_room(struct computer *computer, const char *disk, struct error *err)
+{
+    struct service *service = computer->service;
+    struct capacity_scope scopes[CAPACITY_SCOPES];
+    uint64_t bytes;
+
+    monitor_trim(computer);
+    bytes = service->driver->ops->disk_bytes(service->driver, disk);
+    if (computer->sandbox && computer->disk_bytes > bytes)
+        bytes = computer->disk_bytes;
+    service->lending_bytes = service->lent_bytes = (int64_t)bytes;
+    if (capacity_measure(service, NULL, scopes, err) < 0)
+        return -1;
+    if (scopes[CAPACITY_HOST].volume_room >= 0)
+        return 0;
+    return error_set(err, ERROR_UNAVAILABLE, "no_capacity",
+                     "the state volume has no room for a copy of a disk that is in use, beside "
+                     "capacity.reserve_mb; free some, or stop its conversation");
+}
+
 static int copy_for(struct computer *computer, const char *disk, char copy[ID_SIZE],
                     struct error *err)
 {
@@ -80,9 +101,8 @@ static int copy_for(struct computer *computer, const char *disk, char copy[ID_SI
     if (computer->sandbox && !computer->sandbox->ops->alive(computer->sandbox) &&
         lifecycle_stop(computer, err) < 0)
         return -1;
-    if (capacity_keep_reserve(service, (int64_t)driver->ops->disk_bytes(driver, disk), err) < 0)
-        return error_wrap(err, "the state volume has no room for a copy of a disk that is in use, "
-                               "so free some or stop its conversation");
+    if (claim_room(computer, disk, err) < 0)
+        return -1;
     live = computer->sandbox;
     if (live ? live->ops->snapshot(live, copy, err) == 0
              : driver->ops->copy_disk(driver, disk, doc_text(row, "image"), copy, err) == 0)
@@ -105,8 +125,10 @@ static int make_copy(struct service *service, const char *disk, char copy[ID_SIZ
 }
 
 /* A copy that a crash leaves behind is named by no row, and is swept up at the next start. */
-static void lend(struct service *service, int channel)
+static void lend(const struct loans *loans, int channel)
 {
+    struct service *service = loans->service;
+    struct pollfd hang_ups[] = {{.fd = channel}, {.fd = loans->listener}};
     struct reply reply = {0};
     char disk[ID_SIZE];
     struct error err;
@@ -116,11 +138,13 @@ static void lend(struct service *service, int channel)
         !id_valid(disk))
         return;
     reply.result = make_copy(service, disk, reply.copy, &reply.error);
-    if (msg_send(channel, &reply, sizeof(reply), NULL, 0, &err) == 0)
-        poll(&(struct pollfd){.fd = channel}, 1, BORROWER_WAIT_MS);
+    service->lending_bytes = 0;
+    if (msg_send(channel, &reply, sizeof(reply), NULL, 0, &err) == 0 && reply.result > 0)
+        TEMP_FAILURE_RETRY(poll(hang_ups, COUNT_OF(hang_ups), -1));
     if (reply.result > 0 &&
         service->driver->ops->delete_disk(service->driver, reply.copy, &err) < 0)
         log_warn("delete a backup's copy of a disk: %s", err.detail);
+    service->lent_bytes = 0;
 }
 
 /* One at a time, which bounds the space that copies take. */
@@ -132,7 +156,7 @@ static void *serve(void *argument)
         AUTO_FD int channel = accept4(loans->listener, NULL, NULL, SOCK_CLOEXEC);
 
         if (channel >= 0)
-            lend(loans->service, channel);
+            lend(loans, channel);
         else if (errno == EINVAL) /* it was shut down */
             return NULL;
         else

@@ -179,7 +179,7 @@ static void relieve_memory(const struct computer *computer)
         return;
     while (freed > 0 && capacity_measure(service, computer->workspace, scopes, &err) == 0 &&
            (crowded = find_crowded(scopes)))
-        freed = reclaim_sandbox(service, crowded->workspace, &err);
+        freed = reclaim_sandbox(service, crowded->workspace, RECLAIM_MEMORY, &err);
     if (freed == 0)
         reclaim_largest(service, crowded->workspace, crowded->memory_bytes.limit);
     pthread_mutex_unlock(&service->monitor->evicting);

@@ -33,13 +33,23 @@ static void let_go(struct computer *computer)
     computer_release(computer);
 }
 
+/* Those on another host come last, since stopping one can take long. */
 static bool is_older(const struct computer *one, const struct computer *other)
 {
+    if (one->sandbox->is_distant != other->sandbox->is_distant)
+        return other->sandbox->is_distant;
     return one->used_at != other->used_at ? one->used_at < other->used_at : one < other;
 }
 
+static bool can_give(const struct computer *computer, enum reclaim_want want)
+{
+    if (want == RECLAIM_BYTES)
+        return computer->slack_bytes >= MONITOR_NOTABLE_SLACK;
+    return want == RECLAIM_PLACE || !computer->sandbox->is_distant;
+}
+
 static struct computer *seize_longest_idle(struct computers *all, const char *workspace,
-                                           uint64_t least_slack)
+                                           enum reclaim_want want)
 {
     const struct computer *passed_over = NULL;
     LOCK(&all->lock);
@@ -49,8 +59,7 @@ static struct computer *seize_longest_idle(struct computers *all, const char *wo
 
         COMPUTER_EACH (computer, all)
             if (computer->sandbox && !computer->busy && computer_is_in(computer, workspace) &&
-                computer->slack_bytes >= least_slack &&
-                (!passed_over || is_older(passed_over, computer)) &&
+                can_give(computer, want) && (!passed_over || is_older(passed_over, computer)) &&
                 (!oldest || is_older(computer, oldest)))
                 oldest = computer;
         if (!oldest || seize(oldest))
@@ -59,10 +68,10 @@ static struct computer *seize_longest_idle(struct computers *all, const char *wo
     }
 }
 
-static int stop_longest_idle(struct service *service, const char *workspace, uint64_t least_slack,
-                             struct error *err)
+int reclaim_sandbox(struct service *service, const char *workspace, enum reclaim_want want,
+                    struct error *err)
 {
-    struct computer *computer = seize_longest_idle(service->computers, workspace, least_slack);
+    struct computer *computer = seize_longest_idle(service->computers, workspace, want);
     int result;
 
     if (!computer)
@@ -70,11 +79,6 @@ static int stop_longest_idle(struct service *service, const char *workspace, uin
     result = lifecycle_stop(computer, err);
     let_go(computer);
     return result < 0 ? -1 : 1;
-}
-
-int reclaim_sandbox(struct service *service, const char *workspace, struct error *err)
-{
-    return stop_longest_idle(service, workspace, 0, err);
 }
 
 /* It may have been used, or deleted by another caller, since it was chosen. */
@@ -140,9 +144,10 @@ static int delete_disk(struct service *service, const char *workspace, int64_t w
 int reclaim_bytes(struct service *service, const char *workspace, int64_t wanted_bytes,
                   struct error *err)
 {
-    int stopped = stop_longest_idle(service, workspace, MONITOR_NOTABLE_SLACK, err);
+    int stopped = reclaim_sandbox(service, workspace, RECLAIM_BYTES, err);
 
-    if (stopped != 0 || persist_is_on(doc_get(service->options, "system_default")))
+    if (stopped != 0 || service->lent_bytes ||
+        persist_is_on(doc_get(service->options, "system_default")))
         return stopped;
     return delete_disk(service, workspace, wanted_bytes, err);
 }

@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import shutil
+import socket
 import sqlite3
 import subprocess
 import threading
@@ -136,6 +137,33 @@ def test_a_disk_in_use_needs_room_on_the_state_volume(new_daemon, tmp_path):
         chat.post("stop")
         alcove("backup", tmp_path / "backup", daemon)
         assert len(list(tmp_path.glob("backup/disks/*"))) == 1
+
+
+def test_no_idle_disk_is_deleted_for_the_room_that_a_backup_has_borrowed(new_daemon):
+    config = "pool_size = 0\ncapacity.reserve_mb = 32\ncapacity.workspace.disk_mb = 999"
+    daemon = new_daemon(config, start=False)
+    with small_volume(daemon, 256) as volume, socket.socket(
+        type=socket.SOCK_SEQPACKET, family=socket.AF_UNIX
+    ) as backup:
+        workspace = daemon.start().new_workspace()
+        live, idle = Conversation(workspace), Conversation(workspace)
+        live.sh(states.write(30))
+        (disk,) = (daemon.state_dir / "disks").iterdir()
+        idle.sh(states.write(20))
+        idle.post("stop")
+        live.post("pause")
+        volume.fill(leave=70 * states.MB)
+        folder = os.open(daemon.state_dir, os.O_PATH)
+        backup.connect(f"/proc/self/fd/{folder}/backup.sock")
+        os.close(folder)
+        backup.send(disk.name.encode() + b"\0")
+        assert backup.recv(4096)[0] == 1
+
+        upload = bytes(16 * states.MB)
+        live.put("attachments/a", data=upload, expect="no_capacity")
+        backup.close()
+        wait_for(lambda: live.put("attachments/a", data=upload, expect=...).status == 201)
+        assert idle.sh("ls big") == "big\n"
 
 
 def test_disks_on_other_hosts_are_passed_over(new_daemon, tmp_path):

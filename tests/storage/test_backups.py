@@ -58,5 +58,6 @@ def test_a_backup_fails_without_the_store_and_names_what_is_damaged(
     key = bucket.pieces()[1]
     bucket.write(key, bytes([bucket.read(key)[0] ^ 1]))
     done = alcove(daemon, "backup", tmp_path / "backup")
-    assert "Already missing" in succeeds(done) and f"{key} is damaged" in done.stderr
+    assert done.returncode == 3 and "lacks 1 of the files" in done.stderr
+    assert "Already missing" in done.stdout and f"{key} is damaged" in done.stderr
     assert not list((tmp_path / "backup" / "blobs").iterdir())

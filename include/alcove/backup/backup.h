@@ -10,6 +10,7 @@
 
 #include "alcove/store/doc.h"
 
+#define BACKUP_INCOMPLETE "backup_incomplete" /* the one failure after which its folder stays */
 #define BACKUP_MANIFEST "manifest.json"
 #define BACKUP_LINK_KEY "link.key"
 #define BACKUP_FORMAT 2

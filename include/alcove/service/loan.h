@@ -1,7 +1,7 @@
 /*
  * Lending `alcove backup` a copy of a sandbox's disk, made as a snapshot is. It connects to a
  * socket in the state directory that only root can reach, and sends the disk's id. The copy is
- * deleted when it hangs up, which it does as soon as it has the file open.
+ * deleted when it hangs up, which it does when it has read it and the room can be used again.
  */
 #pragma once
 

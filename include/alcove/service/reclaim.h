@@ -3,12 +3,19 @@
 
 #include "alcove/service/computer.h"
 
-/* Stops the sandbox that has been idle longest. */
-int reclaim_sandbox(struct service *service, const char *workspace, struct error *err);
+enum reclaim_want {
+    RECLAIM_PLACE, /* among the live sandboxes */
+    RECLAIM_MEMORY,
+    RECLAIM_BYTES
+};
+
+/* Stops the sandbox that has been idle longest, of those that have some of it to give. */
+int reclaim_sandbox(struct service *service, const char *workspace, enum reclaim_want want,
+                    struct error *err);
 /*
  * Stops an idle sandbox whose disk has space to give back. Or else deletes the longest-idle disk of
  * the system default, never that of a persistent workspace; but none if all of them together have
- * less than `wanted_bytes`.
+ * less than `wanted_bytes`, or while a backup's copy takes room that will soon be free again.
  */
 int reclaim_bytes(struct service *service, const char *workspace, int64_t wanted_bytes,
                   struct error *err);

@@ -38,6 +38,8 @@ struct service {
     struct traffic *traffic;
     atomic_uint pulls;     /* links being downloaded */
     atomic_uint additions; /* skills being added */
+    /* The copy of a disk that a backup has borrowed, and the same until it is written. */
+    _Atomic int64_t lent_bytes, lending_bytes;
 };
 
 /*
