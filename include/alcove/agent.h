@@ -11,6 +11,7 @@
 #include "alcove/wire.h"
 
 #define AGENT_HOME "/.alcove-agent"
+#define AGENT_SPARE_HOME "/dev/shm/.alcove-agent" /* for a new build of it, on a full disk */
 /* There is a link in it for each skill that was copied in, which holds the id of its layer. */
 #define AGENT_SKILL_NOTES AGENT_HOME "/skills"
 /* In memory, so that a run can start on a full disk. */

@@ -245,7 +245,7 @@ int dispatch_receive(struct exchange *exchange, const char *bytes, size_t length
 static int read_body(struct exchange *exchange, struct error *err)
 {
     struct request *request = &exchange->request;
-    bool patch = text_equal(request->route->method, "PATCH");
+    bool patch = text_equal(request->route->method, "PATCH") || request->route->is_draft;
     struct buf *body = &exchange->body;
 
     request->input = body->length ? doc_parse(body->data, body->length, err) : json_object();

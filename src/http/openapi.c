@@ -256,7 +256,7 @@ static json_t *roles(const struct route *route)
 
 static json_t *operation(json_t *schemas, const struct route *route)
 {
-    enum use use = text_equal(route->method, "PATCH") ? PATCH : INPUT;
+    enum use use = text_equal(route->method, "PATCH") || route->is_draft ? PATCH : INPUT;
     json_t *made =
         json_pack("{s:s*, s:s*, s:o, s:o}", "operationId", route->name, "summary", route->summary,
                   "parameters", parameters(schemas, route), "responses", responses(schemas, route));

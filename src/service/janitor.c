@@ -9,6 +9,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
+#include "alcove/base/text.h"
 #include "alcove/service/expiry.h"
 #include "alcove/service/garbage.h"
 #include "alcove/service/image.h"
@@ -24,6 +25,7 @@
 
 #define MOST_TASKS 8
 #define MOST_DISTANT_TASKS 64 /* beside those: they only wait, for another host */
+#define BATCH 32
 #define RETRY_MS 2000
 #define SCRUB_DELAY_MS 2000      /* so that many deletions share one */
 #define LONGEST_SLEEP_MS 3600000 /* in case the wall clock is set */
@@ -47,6 +49,7 @@ struct lane {
 struct janitor {
     struct service *service;
     atomic_uint tasks[2];     /* by whether the sandbox is on another host */
+    atomic_uint set_aside;    /* tasks that do a lane's work */
     _Atomic int64_t scrub_at; /* or CLOCK_NEVER */
 
     pthread_mutex_t lock; /* for what follows */
@@ -209,9 +212,9 @@ static void tend(void *argument)
 }
 
 /* With the registry's lock held. A task that ends makes the janitor look again. */
-static bool reserve(struct janitor *janitor, struct computer *computer)
+static bool reserve(struct janitor *janitor, struct computer *computer, const char *disk)
 {
-    bool is_distant = computer->sandbox && computer->sandbox->is_distant;
+    bool is_distant = disk && text_starts(disk, SANDBOX_REMOTE_PREFIX);
     unsigned most = is_distant ? MOST_DISTANT_TASKS : MOST_TASKS;
 
     if (computer->tended ||
@@ -246,7 +249,8 @@ static unsigned find_idle(struct janitor *janitor, int64_t *due_at)
         next_chore(computer, &next);
         if (next > now && next < *due_at)
             *due_at = next;
-        else if (next <= now && count < COUNT_OF(due) && reserve(janitor, computer))
+        else if (next <= now && count < COUNT_OF(due) &&
+                 reserve(janitor, computer, computer->sandbox->disk))
             due[count++] = computer;
     }
     pthread_mutex_unlock(&all->lock);
@@ -264,7 +268,7 @@ static void tend_expired(struct janitor *janitor, const json_t *row)
     bool reserved;
 
     pthread_mutex_lock(&service->computers->lock);
-    reserved = !computer->busy && reserve(janitor, computer);
+    reserved = !computer->busy && reserve(janitor, computer, doc_text(row, "disk"));
     /* A call is waking it, or is about to fail to. */
     if (computer->busy)
         expect(&janitor->lanes[SANDBOXES], clock_wall_ms() + RETRY_MS);
@@ -275,11 +279,12 @@ static void tend_expired(struct janitor *janitor, const json_t *row)
 
 static int find_expired(struct service *service, int64_t *due_at, struct error *err)
 {
-    AUTO_JSON json_t *rows = db_rows(service->db, err,
-                                     "SELECT conversation, workspace, due_at AS due"
-                                     " FROM sandboxes JOIN conversations ON serial = conversation"
-                                     " WHERE due_at IS NOT NULL ORDER BY due_at LIMIT ?",
-                                     2 * MOST_TASKS + persist_count_uploads(service));
+    AUTO_JSON json_t *rows =
+        db_rows(service->db, err,
+                "SELECT conversation, workspace, disk, due_at AS due"
+                " FROM sandboxes JOIN conversations ON serial = conversation"
+                " WHERE due_at IS NOT NULL ORDER BY due_at LIMIT ?",
+                2 * MOST_TASKS + service->janitor->tasks[true] + persist_count_uploads(service));
     const json_t *row;
     size_t i;
 
@@ -291,6 +296,85 @@ static int find_expired(struct service *service, int64_t *due_at, struct error *
         tend_expired(service->janitor, row);
     }
     return rows ? 0 : -1;
+}
+
+struct aside {
+    struct computer *computer;
+    janitor_work_fn *work;
+    json_t *row;
+};
+
+static void work_aside(void *argument)
+{
+    AUTO_FREE struct aside *aside = argument;
+    AUTO(computer_release) struct computer *computer = aside->computer;
+    AUTO_JSON json_t *row = aside->row;
+    struct service *service = computer->service;
+    struct error err;
+
+    if (aside->work(service, row, &err) < 0) {
+        log_warn("janitor: %s", err.detail);
+        clock_sleep_ms(RETRY_MS);
+    }
+    pthread_mutex_lock(&service->computers->lock);
+    computer->set_aside = false;
+    pthread_mutex_unlock(&service->computers->lock);
+    service->janitor->set_aside--;
+    janitor_expect(service, 0);
+}
+
+/* Gives whether it is left to a task. Without a sandbox, one may be starting or being saved. */
+static bool set_aside(struct service *service, const json_t *row, janitor_work_fn *work)
+{
+    AUTO(computer_release)
+    struct computer *computer = computer_find(service, doc_int(row, "conversation"));
+    struct aside *aside;
+    bool was_aside, may_wait;
+
+    if (!computer)
+        return false;
+    pthread_mutex_lock(&service->computers->lock);
+    was_aside = computer->set_aside;
+    may_wait =
+        computer->sandbox ? computer->sandbox->is_distant : computer->busy || computer->tended;
+    computer->set_aside |= may_wait;
+    pthread_mutex_unlock(&service->computers->lock);
+    if (was_aside || !may_wait)
+        return was_aside;
+    aside = NEW(struct aside);
+    *aside = (struct aside){TAKE(computer), work, json_deep_copy(row)};
+    service->janitor->set_aside++;
+    if (task_start(service->tasks, work_aside, aside, &(struct error){0}) < 0)
+        work_aside(aside);
+    return true;
+}
+
+unsigned janitor_batch(const struct service *service)
+{
+    return BATCH + service->janitor->set_aside;
+}
+
+int janitor_work_off(struct service *service, const json_t *rows, janitor_work_fn *work,
+                     int64_t *due_at, struct error *err)
+{
+    const json_t *row;
+    int result = 0;
+    size_t i;
+
+    /* Beyond a batch that is all set aside there may be more. */
+    *due_at = json_array_size(rows) < BATCH ? CLOCK_NEVER : clock_wall_ms() + RETRY_MS;
+    json_array_foreach (rows, i, row) {
+        if (doc_int(row, "due") > clock_wall_ms()) {
+            *due_at = *due_at ? doc_int(row, "due") : 0;
+            break;
+        }
+        if (set_aside(service, row, work))
+            continue;
+        if (work(service, row, err) < 0)
+            result = -1;
+        *due_at = 0;
+    }
+    return result;
 }
 
 static int expire_traces(struct service *service, int64_t *due_at, struct error *err)

@@ -9,8 +9,6 @@
 #include "alcove/service/janitor.h"
 #include "alcove/service/lifecycle.h"
 
-#define EXPIRED_AT_A_TIME 16
-
 /* ?1 is the time. */
 #define CURRENT                                                                               \
     "SELECT c.*, r.template, r.paused, r.ends_at, r.timeout_ms, r.on_timeout, r.auto_resume," \
@@ -286,20 +284,10 @@ int rental_expire(struct service *service, int64_t *due_at, struct error *err)
 {
     AUTO_JSON json_t *rows =
         db_rows(service->db, err,
-                "SELECT c.serial, c.id, c.workspace, r.on_timeout, r.ends_at AS due"
+                "SELECT c.serial, r.conversation, c.id, c.workspace, r.on_timeout, r.ends_at AS due"
                 " FROM rentals r JOIN conversations c ON c.serial = r.conversation"
                 " WHERE NOT paused ORDER BY ends_at LIMIT ?",
-                EXPIRED_AT_A_TIME);
-    int result = rows ? 0 : -1;
-    const json_t *row;
-    size_t i;
+                janitor_batch(service));
 
-    json_array_foreach (rows, i, row) {
-        *due_at = doc_int(row, "due");
-        if (*due_at > clock_wall_ms())
-            break;
-        if (time_out(service, row, err) < 0)
-            result = -1;
-    }
-    return result;
+    return rows ? janitor_work_off(service, rows, time_out, due_at, err) : -1;
 }

@@ -30,6 +30,12 @@ static bool is_beyond_hope(const struct service *service, const json_t *row,
             !text_equal(doc_text(row, "boot"), service->boot));
 }
 
+/* An archive may have a folder of that name, which must be there before the skills make room. */
+static const json_t *skills_from_the_start(const struct start *start)
+{
+    return doc_text(start->row, "archive") ? NULL : doc_get(start->computer->image, "skills");
+}
+
 static int open_sandbox(struct start *start, struct error *err)
 {
     struct computer *computer = start->computer;
@@ -41,7 +47,7 @@ static int open_sandbox(struct start *start, struct error *err)
                                   .disk = doc_text(start->row, "disk"),
                                   .image = doc_text(start->row, "image"),
                                   .packages = image_packages(computer->image, start->config),
-                                  .skills = doc_get(computer->image, "skills"),
+                                  .skills = skills_from_the_start(start),
                                   .single_run = !computer->conversation,
                                   .conversation = computer->conversation,
                                   .network_setting =

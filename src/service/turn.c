@@ -143,6 +143,10 @@ static int end_processes(struct computer *computer, int64_t turn, struct error *
 {
     if (!computer->sandbox || !doc_bool(computer->config, "end_processes_with_turn"))
         return 0;
+    /* There a process can hide from all but the service's own stop. */
+    if (computer->sandbox->is_distant && computer->network_closed &&
+        protect_is_on(computer->service->db, computer->conversation, err) <= 0)
+        return lifecycle_stop(computer, err);
     if (computer->sandbox->ops->kill_tagged(computer->sandbox, (uint64_t)turn, err) < 0)
         return -1;
     return lifecycle_resume(computer, err);
@@ -226,17 +230,12 @@ static int end_if_idle(struct service *service, const json_t *row, struct error 
 
 int turn_end_idle(struct service *service, int64_t *due_at, struct error *err)
 {
-    for (;;) {
-        AUTO_JSON json_t *row = NULL;
-        int found = db_row(service->db, &row, err,
-                           "SELECT serial, conversation, used_at AS used, (SELECT workspace FROM"
-                           " conversations c WHERE c.serial = conversation) AS workspace FROM turns"
-                           " INDEXED BY open_turns_by_use WHERE open ORDER BY used_at LIMIT 1");
+    AUTO_JSON json_t *rows = db_rows(
+        service->db, err,
+        "SELECT serial, conversation, used_at AS used, used_at + ? AS due,"
+        " (SELECT workspace FROM conversations c WHERE c.serial = conversation) AS workspace"
+        " FROM turns INDEXED BY open_turns_by_use WHERE open ORDER BY used_at LIMIT ?",
+        idle_ms(service), janitor_batch(service));
 
-        *due_at = found > 0 ? doc_int(row, "used") + idle_ms(service) : CLOCK_NEVER;
-        if (found < 0 || *due_at > clock_wall_ms())
-            return found;
-        if (end_if_idle(service, row, err) < 0)
-            return -1;
-    }
+    return rows ? janitor_work_off(service, rows, end_if_idle, due_at, err) : -1;
 }

@@ -134,6 +134,9 @@ def test_the_services_templates_are_listed_before_and_after_saving(workspace, no
     listed = workspace.post("configs/unsaved/templates", node.settings())["items"]
     assert {"name": "büro", "about": "Für Dokumente"} in listed and listed[0]["name"] == "base"
     assert remote().api.post("templates")["items"] == listed
+    new_key = {"connection": {"key": node.key}}
+    assert remote({"key": "alcove_00"}).api.post("templates", new_key)["items"] == listed
+    assert workspace.post("configs/x/templates", new_key, expect=400)["field"] == "connection.url"
     assert (
         Config(workspace).api.post("templates")["items"] == workspace.get("/v1/templates")["items"]
     )
@@ -212,3 +215,19 @@ def test_a_new_key_takes_over_what_the_old_one_made(node, remote):
     for each in (conversation, untouched):
         each.delete()
     wait_for(lambda: not node.sandboxes() + node.snapshots(), "the node to be emptied")
+
+
+def test_another_accounts_key_gets_copies_of_disks_and_forks(node, remote):
+    config = remote()
+    conversation = config.conversation()
+    conversation.sh("echo kept >file")
+    fork = Conversation(config.workspace, "fork")
+    conversation.post("fork", {"id": fork.id})
+    conversation.post("stop")
+    team = node.new_workspace()
+    team.patch("features", {"code_channels": ["api"]})
+    team.put("configs/plain", {})
+    config.api.patch("", {"connection": {"key": team.as_role("backend").key}})
+    for each in (conversation, fork):
+        assert each.sh("cat file") == "kept\n"
+    wait_for(lambda: not node.sandboxes() + node.snapshots(), "the old account to be emptied")

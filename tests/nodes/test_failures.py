@@ -6,8 +6,9 @@ import os
 
 import pytest
 from middleman import answer_with, lose_the_reply, stall
-from support import notices, wait_for
+from support import Daemon, notices, wait_for
 from support.installs import Config, said, says
+from support.previews import serve_site
 from support.states import await_state, count, resident
 
 BRIEF = {"timeout_s": 4}
@@ -254,3 +255,47 @@ def test_skills_are_copied_once_and_then_come_with_a_snapshot(middleman, node, r
     assert said(config.conversation(), "two") == "2"
     config.workspace.delete()
     await_empty(node)
+
+
+def test_a_saved_folder_named_skills_is_moved_aside_for_new_skills(remote):
+    config = remote(persistent_workspace={"enabled": True, "idle_s": 1})
+    conversation = config.conversation()
+    conversation.sh("mkdir skills; echo mine >skills/notes")
+    await_state(conversation, "none")
+    config.install("hello", says("hello"))
+    assert said(conversation, "hello") == "hello"
+    assert conversation.sh("cat skills-own-*/notes") == "mine\n"
+
+
+def test_a_new_agent_starts_on_a_full_disk(node, remote):
+    node.team.patch("configs/plain", {"resources": {"disk_mb": 32}})
+    conversation = remote().conversation()
+    conversation.sh("mv /.alcove-agent/agent-* /.alcove-agent/older; cat /dev/zero >big; true")
+    conversation.post("stop")
+    assert conversation.sh("rm big; echo done") == "done\n"
+
+
+def test_requests_for_a_preview_that_cannot_wake_hold_no_descriptors(daemon, middleman, remote):
+    conversation = remote({"url": middleman.url}).conversation()
+    preview = serve_site(conversation)
+    conversation.post("pause")
+    middleman.spoil("/connect$", answer_with(503, b""), times=40)
+    before = len(os.listdir(f"/proc/{daemon.process.pid}/fd"))
+    for _ in range(40):
+        assert preview.open("/").status == 503
+    wait_for(lambda: len(os.listdir(f"/proc/{daemon.process.pid}/fd")) < before + 20)
+    preview.get()
+
+
+def test_a_turn_that_waits_for_its_node_keeps_no_other_from_ending(node, middleman, started):
+    workspace = started(Daemon, config="limits.turn_idle_s = 3").new_workspace()
+    settings = node.settings(url=middleman.url, timeout_s=60)
+    far = Config(workspace, **settings, template="plain", end_processes_with_turn=True)
+    stuck, near = far.conversation(), Config(workspace).conversation()
+    stuck.acting(turn="t").sh("sleep 600 &")
+    middleman.spoil("SendInput", stall)
+    near.put("turns/t")
+    wait_for(lambda: near.get("turns/t")["state"] == "ended", "the turn to end", timeout_s=40)
+    assert stuck.get("turns/t")["state"] == "ended"
+    middleman.faults.clear()
+    middleman.closing.set()

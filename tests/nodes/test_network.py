@@ -1,7 +1,7 @@
 """The network policy is passed on to the node, whose gateway enforces it."""
 
 import pytest
-from middleman import answer_with
+from middleman import answer_with, stall
 from support import wait_for
 from support.internet import ALLOWED, DENIED, PRIVATE
 
@@ -67,3 +67,40 @@ def test_where_the_network_cannot_be_closed_the_mark_holds_and_nothing_runs(midd
         conversation.post("turns/t/end")
         assert reaches(conversation, "allowed.test") and "ran" not in conversation.sh("ls")
     assert used.finish(background)["status"] != "succeeded" and used.sh("cat file") == "kept\n"
+
+
+def test_a_mark_stops_the_sandbox_even_if_the_node_seems_to_be_down(middleman, node, remote):
+    config = remote({"url": middleman.url, "timeout_s": 3}, network={"allow": ["allowed.test"]})
+    conversation = config.conversation()
+    conversation.start("sleep 600")
+    middleman.spoil("^GET /(templates|sandboxes/)", stall)
+    assert not config.api.post("test")["ok"]
+    conversation.put("", {"protected": True})
+    assert node.sandboxes()[0]["state"] == "paused"
+
+
+@pytest.mark.parametrize("change", ["mark", "policy"])
+def test_a_shell_that_code_has_replaced_starts_with_no_network(farm, remote, change):
+    config = remote(network={"allow": ["allowed.test"]})
+    conversation = config.conversation()
+    conversation.sh(
+        "printf '#!/bin/bash\\ncurl -m 20 -so /dev/null http://allowed.test/; echo >>/workspace/ran;"
+        ' exec dash "$@"\\n\' >/bin/mine; chmod +x /bin/mine; ln -sf mine /bin/sh'
+    )
+    conversation.post("stop")
+    if change == "mark":
+        conversation.put("", {"protected": True})
+    else:
+        config.api.patch("", {"network": {"allow": ["neighbour.test"]}})
+    conversation.post("snapshots")
+    conversation.sh(["test", "-s", "ran"])
+    assert farm.arrivals("tcp") == []
+
+
+def test_a_process_that_hides_from_the_agent_ends_with_its_protected_turn(remote):
+    conversation = remote(end_processes_with_turn=True).conversation()
+    conversation.put("turns/t", {"protected": True})
+    conversation.acting(turn="t").run("setsid sleep 600 & sleep 0.1; kill -KILL $PPID")
+    assert conversation.acting(turn="t").sh("pgrep -c sleep") == "1\n"
+    conversation.post("turns/t/end")
+    assert conversation.run("pgrep -c sleep")["stdout"] == "0\n"

@@ -39,6 +39,7 @@ struct route {
     bool open;          /* needs no key */
     bool by_token;      /* open, but its handler succeeds only for a secret in the path */
     bool any_workspace; /* the {workspace} need not exist */
+    bool is_draft;      /* as with PATCH, the body is merged into something and requires nothing */
     bool any_body;      /* the handler checks `input` itself */
     bool any_coding;    /* `begin` sees to Content-Encoding itself */
     bool paged;         /* takes `limit` and `cursor`, and gives a list of `reply` */

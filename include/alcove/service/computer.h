@@ -44,6 +44,7 @@ struct computer {
     int64_t kept_until;     /* a rental is not put to rest for being idle before this */
     struct meter *meter;    /* of a rental, or NULL */
     atomic_uint *tended;    /* while the janitor is at it, the count that its task is in */
+    bool set_aside;         /* a task is doing a lane's work on it */
     bool counted;           /* against the capacity: it is live, or being started */
     uint64_t copying_bytes; /* of a snapshot or fork that is being made of it */
 

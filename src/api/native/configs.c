@@ -129,7 +129,7 @@ const struct route configs_routes[] = {
      .reply = templates_fields, .handler = list_own_templates},
     {"POST", CONFIG "/templates", "listConfigTemplates",
      "List the templates that it could name; it need not be saved yet", .body = draft_fields,
-     .reply = templates_fields, .handler = list_templates},
+     .is_draft = true, .reply = templates_fields, .handler = list_templates},
     {"POST", CONFIG "/test", "testConfig", "See whether its driver answers", .reply = verify_fields,
      .handler = test_config},
     {"POST", CONFIG "/verify", "verifyConfig",

@@ -38,6 +38,20 @@ int boarding_set_network(struct box *box, const json_t *rules, bool made_with, s
     return in_force < 0 ? -1 : 0;
 }
 
+int boarding_keep_or_close(struct box *box, const json_t *rules, struct error *err)
+{
+    AUTO_JSON json_t *closed = rules_closed();
+    int in_force = read_back(box, rules ? rules : closed, err);
+
+    if (in_force != 0)
+        return in_force;
+    /* A service that can't is refused later, wherever more is wanted of it than files. */
+    if (plane_set_network(box->node, box->access.name, closed, err) < 0 &&
+        err->kind == ERROR_UNAVAILABLE)
+        return -1;
+    return 0;
+}
+
 static void read_environment(struct box *box, const struct buf *lines)
 {
     static const char *const variables[] = {WIRE_VARIABLES};
@@ -66,15 +80,28 @@ static int greet(struct box *box, const char *path, struct error *err)
     return 0;
 }
 
-int boarding_start_agent(struct box *box, bool may_be_there, struct error *err)
+static int upload(struct box *box, const char *path, struct error *err)
 {
-    AUTO_FREE char *path = mem_printf(AGENT_HOME "/agent-%s", box->node->remote->agent);
     struct envd envd = {box->node, box->access, -1};
     struct programs_file agent = programs_agent();
 
+    return envd_upload(&envd, path, agent.bytes, agent.length, err);
+}
+
+int boarding_start_agent(struct box *box, bool may_be_there, struct error *err)
+{
+    const char *build = box->node->remote->agent;
+    AUTO_FREE char *on_disk = mem_printf(AGENT_HOME "/agent-%s", build);
+    AUTO_FREE char *in_memory = mem_printf(AGENT_SPARE_HOME "/agent-%s", build);
+    const char *path = on_disk;
+    int placed;
+
     if (may_be_there && greet(box, path, err) == 0)
         return 0;
-    if (envd_upload(&envd, path, agent.bytes, agent.length, err) == 0 && greet(box, path, err) == 0)
+    placed = upload(box, path, err);
+    if (placed == 0 && may_be_there) /* its disk may be full */
+        placed = upload(box, path = in_memory, err);
+    if (placed > 0 && greet(box, path, err) == 0)
         return 0;
     /* Starting all over again would end the same way. */
     if (text_equal(err->code, SANDBOX_GONE))

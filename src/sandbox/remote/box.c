@@ -11,7 +11,8 @@
 #include "alcove/sandbox/remote/rules.h"
 #include "alcove/sandbox/remote/steward.h"
 
-#define MOST_COUNTED (UINT64_C(1) << 60)
+#define UNSTATED_DISK_MB 65536
+#define LARGEST_DISK_MB (1 << 24)
 
 static struct box *new_box(struct node *node, const char *image, const char *packages,
                            json_t *rules)
@@ -80,6 +81,7 @@ struct box *box_create(const struct box_order *order, struct error *err)
 struct box *box_reopen(struct node *node, const json_t *row, json_t *rules, struct error *err)
 {
     struct box *box = new_box(node, doc_text(row, "image"), doc_text(row, "packages"), rules);
+    int kept;
 
     TEXT_COPY(box->sandbox.disk, doc_text(row, "id"));
     if (plane_connect(node, doc_text(row, "name"), &box->access, err) < 0) {
@@ -87,8 +89,9 @@ struct box *box_reopen(struct node *node, const json_t *row, json_t *rules, stru
         return NULL;
     }
     if (steward_keep(node, box->access.name, err) == 0 &&
+        (kept = boarding_keep_or_close(box, rules, err)) >= 0 &&
         boarding_start_agent(box, true, err) == 0 &&
-        (!rules || boarding_set_network(box, rules, false, err) == 0))
+        (kept || !rules || boarding_set_network(box, rules, false, err) == 0))
         return box;
     if (text_equal(err->code, PLANE_NOT_FOUND)) /* of a route, then, and not of the sandbox */
         TEXT_COPY(err->code, NODE_REFUSED);
@@ -122,6 +125,16 @@ static void set_paused(struct box *box, bool paused)
     box->paused = paused;
 }
 
+/* What the agent says bounds what the daemon will store for it, so the service's word caps that. */
+static uint64_t within_disk(const struct box *box, uint64_t bytes)
+{
+    double stated = doc_number(box->sandbox.resources, "disk_mb");
+    uint64_t most = (uint64_t)(stated >= 1 && stated <= LARGEST_DISK_MB ? stated : UNSTATED_DISK_MB)
+                    << 20;
+
+    return bytes < most ? bytes : most;
+}
+
 int box_usage(struct sandbox *sandbox, bool thorough, struct sandbox_usage *usage,
               struct error *err)
 {
@@ -139,9 +152,9 @@ int box_usage(struct sandbox *sandbox, bool thorough, struct sandbox_usage *usag
         box->usage =
             (struct sandbox_usage){.memory_kills = told->memory_kills,
                                    .processes = told->processes,
-                                   .disk_free_bytes = told->disk_free_bytes % MOST_COUNTED,
+                                   .disk_free_bytes = within_disk(box, told->disk_free_bytes),
                                    .disk_free_files = told->disk_free_files,
-                                   .disk_used_bytes = told->disk_used_bytes % MOST_COUNTED};
+                                   .disk_used_bytes = within_disk(box, told->disk_used_bytes)};
     *usage = thorough ? (struct sandbox_usage){0} : box->usage;
     return 0;
 }
@@ -218,12 +231,13 @@ static int freeze(struct box *box, struct error *err)
 
     if (is_paused(box))
         return 0;
-    if (!(ports = box_ports(&box->sandbox, err)) || box_flush(&box->sandbox, err) < 0 ||
+    ports = box_ports(&box->sandbox, err);
+    if (!ports || box_flush(&box->sandbox, err) < 0 ||
         box_usage(&box->sandbox, false, &usage, err) < 0)
         return -1;
     set_paused(box, true);
     tether_detach(box->tether);
-    if (plane_pause(box->node, box->access.name, true, err) == 0) {
+    if (plane_pause(box->node, box->access.name, PLANE_KEEP_MEMORY, err) == 0) {
         steward_let_go(box->node, box->access.name);
         return 0;
     }
@@ -371,6 +385,7 @@ int box_set_network_closed(struct sandbox *sandbox, bool closed, struct error *e
     if (thaw(box, err) == 0 &&
         freeze_again(box, was_paused, change_network(box, closed, err), err) == 0)
         return 0;
+    box->must_stop |= closed;
     if (!closed || err->kind == ERROR_UNAVAILABLE)
         return -1;
     cause = *err;
@@ -410,7 +425,9 @@ static int stop(struct box *box, struct error *err)
     if (was_reached)
         box_flush(&box->sandbox, err); /* so does the pause, on any service that keeps files */
     cut_loose(box);
-    return is_paused(box) ? 0 : plane_pause(box->node, box->access.name, false, err);
+    return is_paused(box) ? 0
+                          : plane_pause(box->node, box->access.name,
+                                        box->must_stop ? PLANE_STOP_URGENTLY : PLANE_STOP, err);
 }
 
 int box_close(struct sandbox *sandbox, bool keep_disk, struct error *err)

@@ -145,7 +145,10 @@ int envd_upload(const struct envd *envd, const char *path, const void *bytes, si
 
     if (exchange(envd, query, NULL, request, &reply, err) < 0)
         return -1;
-    return reply.status / 100 == 2 ? 0 : node_explain(envd->node, "take a file", &reply, err);
+    if (reply.status / 100 == 2)
+        return 1;
+    node_explain(envd->node, "take a file", &reply, err);
+    return 0;
 }
 
 static void put_in_frame(struct buf *frame, const json_t *message)

@@ -243,7 +243,7 @@ static int admit(struct node *node, struct error *err)
 int node_ask(struct node *node, const struct node_request *request, struct node_reply *reply,
              struct error *err)
 {
-    int probes = admit(node, err), result;
+    int probes = request->insists ? 0 : admit(node, err), result;
 
     if (probes < 0)
         return -1;

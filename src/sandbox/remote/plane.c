@@ -9,15 +9,24 @@
 
 #define ENVD_PORT 49983
 #define SLOW 4 /* times the usual patience, for what copies a machine's memory or disk */
+#define RENEWAL_MS 10000
 #define MOST_PAGES 1000
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
+
+enum manner {
+    USUAL,
+    SLOWLY,
+    URGENTLY, /* and as slowly */
+    /* Briefly, and apart from the others, since one stuck sandbox must not cost the rest theirs. */
+    FOR_A_LEASE
+};
 
 struct call {
     const char *doing;
     const char *method;
     const char *before, *name, *after; /* the path */
     const json_t *body;
-    bool slow;
+    enum manner manner;
 };
 
 static char *escape(const char *text)
@@ -43,9 +52,16 @@ static int send_call(struct node *node, const struct call *call, struct node_rep
                                    .headers = headers,
                                    .body = body,
                                    .length = body ? strlen(body) : 0,
-                                   .timeout_ms = node->patience_ms * (call->slow ? SLOW : 1)};
+                                   .timeout_ms = node->patience_ms,
+                                   .insists = call->manner == URGENTLY};
 
-    return node_ask(node, &request, reply, err);
+    if (call->manner == SLOWLY || call->manner == URGENTLY)
+        request.timeout_ms *= SLOW;
+    if (call->manner != FOR_A_LEASE)
+        return node_ask(node, &request, reply, err);
+    if (request.timeout_ms > RENEWAL_MS)
+        request.timeout_ms = RENEWAL_MS;
+    return node_exchange(node, &request, reply, err);
 }
 
 /* A proxy's or a wrong server's 404 must not pass for the loss of somebody's files. */
@@ -172,7 +188,7 @@ int plane_connect(struct node *node, const char *name, struct plane_access *acce
                   struct error *err)
 {
     AUTO_JSON json_t *body = json_pack("{s:i}", "timeout", PLANE_LEASE_S);
-    struct call call = {"resume the sandbox", "POST", "/sandboxes/", name, "/connect", body, false};
+    struct call call = {"resume the sandbox", "POST", "/sandboxes/", name, "/connect", body, USUAL};
 
     return read_access(node, &call, access, err);
 }
@@ -185,19 +201,26 @@ json_t *plane_describe(struct node *node, const char *name, struct error *err)
 int plane_renew(struct node *node, const char *name, struct error *err)
 {
     AUTO_JSON json_t *body = json_pack("{s:i}", "timeout", PLANE_LEASE_S);
-    struct call call = {"keep the sandbox", "POST", "/sandboxes/", name, "/timeout", body, false};
+    struct call call = {"keep the sandbox", "POST", "/sandboxes/", name,
+                        "/timeout",         body,   FOR_A_LEASE};
 
     return tell(node, &call, err);
 }
 
-int plane_pause(struct node *node, const char *name, bool keep_memory, struct error *err)
+int plane_pause(struct node *node, const char *name, enum plane_pausing how, struct error *err)
 {
     AUTO_JSON json_t *body = json_object();
-    struct call call = {"pause the sandbox", "POST", "/sandboxes/", name, "/pause", body, true};
+    struct call call = {"pause the sandbox",
+                        "POST",
+                        "/sandboxes/",
+                        name,
+                        "/pause",
+                        body,
+                        how == PLANE_STOP_URGENTLY ? URGENTLY : SLOWLY};
     AUTO_REPLY struct node_reply reply = {0};
 
-    if ((keep_memory ? send_call(node, &call, &reply, err)
-                     : send_without_memory(node, call, body, &reply, err)) < 0)
+    if ((how == PLANE_KEEP_MEMORY ? send_call(node, &call, &reply, err)
+                                  : send_without_memory(node, call, body, &reply, err)) < 0)
         return -1;
     return reply.status == 409 ? 0 : judge(node, &call, &reply, err); /* it is paused already */
 }
@@ -205,7 +228,7 @@ int plane_pause(struct node *node, const char *name, bool keep_memory, struct er
 int plane_set_network(struct node *node, const char *name, const json_t *network, struct error *err)
 {
     struct call call = {
-        "change the sandbox's network", "PUT", "/sandboxes/", name, "/network", network, false};
+        "change the sandbox's network", "PUT", "/sandboxes/", name, "/network", network, USUAL};
 
     return tell(node, &call, err);
 }
@@ -218,7 +241,7 @@ static char *snapshot_prefix(const struct node *node)
 int plane_snapshot(struct node *node, const char *name, const char *item,
                    char made[PLANE_NAME_SIZE], struct error *err)
 {
-    struct call call = {"take a snapshot", "POST", "/sandboxes/", name, "/snapshots", NULL, true};
+    struct call call = {"take a snapshot", "POST", "/sandboxes/", name, "/snapshots", NULL, SLOWLY};
     AUTO_FREE char *prefix = snapshot_prefix(node);
     AUTO_JSON json_t *body = json_pack("{s:s+}", "name", prefix, item), *said = NULL;
     AUTO_REPLY struct node_reply reply = {0};
@@ -259,7 +282,8 @@ static json_t *own_item(const struct node *node, const json_t *listed)
     return NULL;
 }
 
-json_t *plane_list_own(struct node *node, bool snapshots, struct error *err)
+json_t *plane_list_own(struct node *node, bool snapshots, void (*between)(struct node *),
+                       struct error *err)
 {
     AUTO_FREE char *first =
         snapshots ? mem_strdup("/snapshots?limit=100")
@@ -281,6 +305,8 @@ json_t *plane_list_own(struct node *node, bool snapshots, struct error *err)
         for (size_t i = 0; i < json_array_size(listed); i++)
             json_array_append_new(own, own_item(node, json_array_get(listed, i)));
         TEXT_COPY(token, reply.next_token);
+        if (between)
+            between(node);
     }
     return TAKE(own);
 }
@@ -318,6 +344,13 @@ json_t *plane_templates(struct node *node, struct error *err)
                                   json_pack("{s:s, s:s?}", "name", template_name(template), "about",
                                             doc_text(template, "description")));
     return templates;
+}
+
+bool plane_rejects_key(struct node *node)
+{
+    if (!node->rejected)
+        json_decref(list_templates(node, &(struct error){0}));
+    return node->rejected;
 }
 
 /* A public template is in no team's list, and is known to exist by being forbidden. */

@@ -119,17 +119,39 @@ static json_t *find_disk(struct remote *remote, const char *disk, struct error *
     return row;
 }
 
-/* A new key for the same service may be another team's, which can't see the sandbox. */
+static int sees_sandbox(struct node *node, const char *name, struct error *err)
+{
+    AUTO_JSON json_t *facts = plane_describe(node, name, err);
+
+    if (facts)
+        return 1;
+    return text_equal(err->code, PLANE_NOT_FOUND) ? 0 : -1;
+}
+
+static int sees_snapshot(struct node *node, const char *name, struct error *err)
+{
+    AUTO_JSON json_t *own = plane_list_own(node, true, NULL, err);
+
+    for (size_t i = 0; i < json_array_size(own); i++)
+        if (text_equal(doc_text(json_array_get(own, i), "name"), name))
+            return 1;
+    return own ? 0 : -1;
+}
+
+/* A new key for the same service may be another team's, which can't see what the old one made. */
 static int can_reach(struct node *node, const json_t *row, struct error *err)
 {
-    const struct node *holder = ledger_node_of(node->remote, row);
-    AUTO_JSON json_t *facts = NULL;
+    struct node *holder = ledger_node_of(node->remote, row);
+    int sees = 1;
 
     if (holder == node || !text_equal(node_url(holder), node_url(node)))
         return holder == node;
-    if (!doc_bool(row, "is_snapshot") &&
-        !(facts = plane_describe(node, doc_text(row, "name"), err)))
-        return text_equal(err->code, PLANE_NOT_FOUND) ? 0 : -1;
+    if (!doc_bool(row, "is_snapshot"))
+        sees = sees_sandbox(node, doc_text(row, "name"), err);
+    else if (!plane_rejects_key(holder))
+        sees = sees_snapshot(node, doc_text(row, "name"), err);
+    if (sees <= 0)
+        return sees;
     return ledger_move(node, doc_text(row, "id"), err) < 0 ? -1 : 1;
 }
 

@@ -31,7 +31,8 @@ static int check_url(json_t **value, struct error *err)
     trim(value, "/ \t\r\n");
     if (strpbrk(json_string_value(*value), "?# ") || !url_parse(json_string_value(*value), url))
         return error_field(err, "", "must be a whole http or https URL, with no query");
-    if ((user = url_part(url, CURLUPART_USER, 0)))
+    user = url_part(url, CURLUPART_USER, 0);
+    if (user)
         return error_field(err, "", "must have no login; give the key as `key`");
     whole = url_part(url, CURLUPART_URL, CURLU_NO_DEFAULT_PORT);
     if (!whole || strlen(whole) > URL_BYTES)
@@ -59,7 +60,8 @@ const struct field remote_connection_fields[] = {
           "One address for all of its sandboxes, if they don't have host names of their own. "
           "Another Alcove needs none.",
           .min = 1, .max = URL_BYTES, .check = check_url, .flags = FIELD_OPTIONAL),
-    FIELD("timeout_s", NUMBER, "How long the service may stay silent.", .min = 1, .max = 600,
+    /* No call of the steward's may keep it from renewing a lease in time. */
+    FIELD("timeout_s", NUMBER, "How long the service may stay silent.", .min = 1, .max = 60,
           .fallback = "30"),
     FIELD("confirm_network", BOOL,
           "Use no sandbox unless the service reports the network rules that it was given.",

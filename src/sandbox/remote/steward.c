@@ -69,9 +69,7 @@ static int adopt(struct node *node, const json_t *rows, struct error *err)
 
         if (holder == node || !text_equal(node_url(holder), node_url(node)))
             continue;
-        if (!holder->rejected)
-            json_decref(plane_templates(holder, &(struct error){0}));
-        if (holder->rejected && ledger_move(node, doc_text(row, "id"), err) < 0)
+        if (plane_rejects_key(holder) && ledger_move(node, doc_text(row, "id"), err) < 0)
             return -1;
     }
     return 0;
@@ -80,7 +78,7 @@ static int adopt(struct node *node, const json_t *rows, struct error *err)
 /* The rows are read after the listing, so whatever is in use or being made has one. */
 static int search_among(struct node *node, bool snapshots, struct error *err)
 {
-    AUTO_JSON json_t *found = plane_list_own(node, snapshots, err);
+    AUTO_JSON json_t *found = plane_list_own(node, snapshots, renew_if_due, err);
     const json_t *one;
     size_t i;
 

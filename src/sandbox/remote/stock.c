@@ -99,7 +99,8 @@ int stock_show_skills(struct sandbox *sandbox, const json_t *skills, struct erro
 
     json_object_foreach ((json_t *)skills, name, layer) {
         TEXT_COPY(list[count].name, name);
-        TEXT_COPY(list[count++].layer, json_string_value(layer));
+        TEXT_COPY(list[count].layer, json_string_value(layer));
+        count++;
     }
     if (keep_only(box, list, count, &missing, err) < 0)
         return -1;

@@ -10,6 +10,8 @@
 
 #define BATCH_BYTES (512U << 10)
 #define RETRY_MS 200
+#define MOST_QUEUED_STREAMS 256
+#define MOST_QUEUED_BYTES (4U << 20)
 #define PINGS 4         /* in the time after which silence loses it */
 #define CALL_PATIENCE 4 /* times that, for an agent that answers pings but not a call */
 
@@ -19,6 +21,7 @@ struct pending {
     uint32_t id;
     struct tether_call *call; /* NULL once that has its answer, or has stopped waiting */
     int ended;                /* or -1 */
+    uint64_t asked_at;        /* where its request ends, in all that was ever sent */
     bool exited, signalled;
     struct wire_reply exit;
 };
@@ -96,7 +99,8 @@ static void take_message(void *data, uint32_t id, const char *bytes, size_t leng
 
     while (pending && pending->id != id)
         pending = pending->next;
-    if (!pending || length < sizeof(reply))
+    /* An agent that answered without acknowledging would have every request kept here for ever. */
+    if (!pending || length < sizeof(reply) || tether->mux.packets.acknowledged < pending->asked_at)
         return;
     memcpy(&reply, bytes, sizeof(reply));
     if (pending->call) {
@@ -372,7 +376,9 @@ static bool await_answer(struct tether *tether, struct tether_call *call, int en
     struct pending *pending = *made = NEW(struct pending);
 
     send_request(tether, call);
-    *pending = (struct pending){tether->pending, call->id, call, .ended = ended};
+    *pending = (struct pending){tether->pending, call->id, call, .ended = ended,
+                                .asked_at = tether->mux.packets.acknowledged +
+                                            tether->mux.packets.outbox.length};
     tether->pending = pending;
     while (pending->call && !tether->lost)
         if (!clock_wait(&tether->changed, &tether->lock, deadline))
@@ -392,6 +398,18 @@ static int read_refusal(const struct wire_reply *reply, struct error *err)
     return -1;
 }
 
+/* No thread is there to close the streams of those who have given up waiting. */
+static int queue_request(struct tether *tether, struct tether_call *call, struct error *err)
+{
+    mux_move(&tether->mux);
+    if (tether->mux.stream_count >= MOST_QUEUED_STREAMS ||
+        tether->mux.packets.outbox.length >= MOST_QUEUED_BYTES)
+        return error_set(err, ERROR_UNAVAILABLE, NODE_UNAVAILABLE,
+                         "too many requests are waiting for the sandbox to resume; try again");
+    send_request(tether, call);
+    return 0;
+}
+
 int tether_ask(struct tether *tether, struct tether_call *call, struct error *err)
 {
     LOCK(&tether->lock);
@@ -400,10 +418,8 @@ int tether_ask(struct tether *tether, struct tether_call *call, struct error *er
 
     if (check(tether, err) < 0)
         return -1;
-    if (call->unanswered) {
-        send_request(tether, call);
-        return 0;
-    }
+    if (call->unanswered)
+        return queue_request(tether, call, err);
     answered = await_answer(tether, call, -1, &pending);
     remove_pending(tether, pending);
     if (!answered)

@@ -17,6 +17,7 @@ struct box {
     pthread_mutex_t lock; /* held through each change of state */
     struct plane_access access;
     bool closed;
+    bool must_stop; /* its network could not be closed */
 
     /* While it is paused, these answer in the agent's place. They change only while it is not. */
     pthread_mutex_t memo_lock;
@@ -40,8 +41,8 @@ struct box_order {
 
 /* A new sandbox, with a new disk. Fails with PLANE_NOT_FOUND if the template is not there. */
 struct box *box_create(const struct box_order *order, struct error *err);
-/* The sandbox of a ledger's row, with whatever ran in it ended. NULL `rules` are left as they are.
- */
+/* The sandbox of a ledger's row, with whatever ran in it ended. With NULL `rules` its network is
+ * closed, if the service can do that. */
 struct box *box_reopen(struct node *node, const json_t *row, json_t *rules, struct error *err);
 /* Closes and releases one that nobody has been given. */
 void box_discard(struct box *box, bool keep_disk);

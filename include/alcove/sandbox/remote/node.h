@@ -54,6 +54,7 @@ struct node_request {
     const char *file_name; /* with it, the body is that file in a form */
     int64_t timeout_ms;    /* 0 for none, while the other host answers at all */
     const int *cancel;     /* a descriptor that ends it by becoming readable, or NULL */
+    bool insists;          /* node_ask() sends it even if the service seems to be down */
     node_take_fn *take;
     void *data;
 };

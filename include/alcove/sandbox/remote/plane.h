@@ -26,6 +26,12 @@ struct plane_order {
     bool kept;             /* when its lease runs out */
 };
 
+enum plane_pausing {
+    PLANE_KEEP_MEMORY,
+    PLANE_STOP,
+    PLANE_STOP_URGENTLY /* it is tried even if the service seems to be down */
+};
+
 int plane_create(struct node *node, const struct plane_order *order, struct plane_access *access,
                  struct error *err);
 /* Resumes it if need be. */
@@ -33,7 +39,7 @@ int plane_connect(struct node *node, const char *name, struct plane_access *acce
                   struct error *err);
 json_t *plane_describe(struct node *node, const char *name, struct error *err);
 int plane_renew(struct node *node, const char *name, struct error *err);
-int plane_pause(struct node *node, const char *name, bool keep_memory, struct error *err);
+int plane_pause(struct node *node, const char *name, enum plane_pausing how, struct error *err);
 int plane_set_network(struct node *node, const char *name, const json_t *network,
                       struct error *err);
 int plane_snapshot(struct node *node, const char *name, const char *item,
@@ -41,8 +47,12 @@ int plane_snapshot(struct node *node, const char *name, const char *item,
 /* One that is missing is no error. */
 int plane_delete(struct node *node, const char *name, bool is_snapshot, struct error *err);
 
-/* Those with this daemon's label, as objects with `name` and `item`. */
-json_t *plane_list_own(struct node *node, bool snapshots, struct error *err);
+/* Those with this daemon's label, as objects with `name` and `item`. `between` runs after each
+ * page, unless it is NULL. */
+json_t *plane_list_own(struct node *node, bool snapshots, void (*between)(struct node *),
+                       struct error *err);
 /* As the driver's templates(). */
 json_t *plane_templates(struct node *node, struct error *err);
+/* It asks, unless that is known. */
+bool plane_rejects_key(struct node *node);
 int plane_find_template(struct node *node, const char *template, struct error *err);
