@@ -83,6 +83,7 @@ def edit_reply(change):
 
 def stall(handler):
     handler.server.closing.wait()
+    handler.close_connection = True
 
 
 class Middleman(http.server.ThreadingHTTPServer):

@@ -222,7 +222,7 @@ def test_another_accounts_key_gets_copies_of_disks_and_forks(node, remote):
     conversation = config.conversation()
     conversation.sh("echo kept >file")
     fork = Conversation(config.workspace, "fork")
-    conversation.post("fork", {"id": fork.id})
+    conversation.post("fork", {"conversation": fork.id})
     conversation.post("stop")
     team = node.new_workspace()
     team.patch("features", {"code_channels": ["api"]})

@@ -161,8 +161,8 @@ def test_a_persistent_workspace_outlives_its_node_and_lost_skills_are_named(node
     node.reinstall()
     conversation.post("stop")
     config.api.patch("", {"connection": {"key": node.key}})
-    run = once_it_answers(conversation, "cat file; ls")
-    assert run["stdout"].split() == ["kept", "file", "outputs", "uploads"]
+    run = once_it_answers(conversation, "cat file; ls -A skills")
+    assert run["stdout"] == "kept\n"
     assert {"workspace_restored", "skills_lost"} <= set(notices(run))
     assert config.api.get("skills/hello")["files_lost"]
     config.install("hello")
@@ -282,9 +282,10 @@ def test_requests_for_a_preview_that_cannot_wake_hold_no_descriptors(daemon, mid
     middleman.spoil("/connect$", answer_with(503, b""), times=40)
     before = len(os.listdir(f"/proc/{daemon.process.pid}/fd"))
     for _ in range(40):
-        assert preview.open("/").status == 503
+        assert preview.get().status == 503
     wait_for(lambda: len(os.listdir(f"/proc/{daemon.process.pid}/fd")) < before + 20)
-    preview.get()
+    middleman.faults.clear()
+    wait_for(lambda: preview.get().status == 200, "the preview to answer")
 
 
 def test_a_turn_that_waits_for_its_node_keeps_no_other_from_ending(node, middleman, started):
