@@ -148,7 +148,7 @@ def test_no_idle_disk_is_deleted_for_the_room_that_a_backup_has_borrowed(new_dae
         workspace = daemon.start().new_workspace()
         live, idle = Conversation(workspace), Conversation(workspace)
         live.sh(states.write(30))
-        (disk,) = (daemon.state_dir / "disks").iterdir()
+        (disk,) = states.disks(daemon)
         idle.sh(states.write(20))
         idle.post("stop")
         live.post("pause")

@@ -71,6 +71,10 @@ class Rented(Things):
         return self.rental["sandboxID"]
 
     @property
+    def alias(self):
+        return self.config
+
+    @property
     def snapshot(self):
         return self.post(f"/sandboxes/{self.sandbox}/snapshots", {}, self.credentials)["snapshotID"]
 

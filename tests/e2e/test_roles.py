@@ -50,6 +50,7 @@ ACCESS = {
     "PATCH W/configs/{config}": ADMIN,
     "DELETE W/configs/{config}": ADMIN,
     "POST W/configs/{config}/test": ADMIN,
+    "POST W/configs/{config}/templates": ADMIN,
     "POST W/configs/{config}/verify": ADMIN,
     "GET W/configs/{config}/instances": ADMIN,
     "DELETE W": ADMIN,

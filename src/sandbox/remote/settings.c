@@ -66,7 +66,7 @@ const struct field remote_connection_fields[] = {
     FIELD("confirm_network", BOOL,
           "Use no sandbox unless the service reports the network rules that it was given.",
           .fallback = "true"),
-    FIELD_END_AS("Connection"),
+    FIELD_END_AS("NodeConnection"),
 };
 
 int remote_check_settings(const json_t *config, const struct field *table, struct error *err)

@@ -170,12 +170,13 @@ export async function refusals(sdk) {
     () => Sandbox.create({ network: { rules: { 'a.test': [{}] } } }),
     () => sdk.Volume.create('data'),
     () => sdk.Volume.list(),
-    () => sdk.Template.exists('mine'),
     () => sdk.Template.build(sdk.Template().fromBaseImage(), 'mine'),
     () => sdk.Secret.list().nextItems(),
   ]) {
     await assert.rejects(attempt, /not supported by Alcove/, String(attempt));
   }
+  assert.equal(await sdk.Template.exists('base'), true);
+  assert.equal(await sdk.Template.exists('mine'), false);
   assert.deepEqual(await Sandbox.list().nextItems(), []);
   if (!isNewest(sdk)) return;
 
