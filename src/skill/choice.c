@@ -63,7 +63,7 @@ static const char *folder_name(const struct search *search, const char *folder)
     return !text_equal(folder, search->top) ? text_last_part(folder) : label ? label : "";
 }
 
-/* SKILL.md sorts before its other spellings, so it wins. */
+/* SKILL.md wins over its other spellings, none of which could be given its name. */
 static int find_all(struct search *search, struct error *err)
 {
     const struct toc *toc = &search->source->toc;
@@ -78,7 +78,8 @@ static int find_all(struct search *search, struct error *err)
         AUTO_FREE char *folder = path_is_manifest(entry->path) ? path_folder(entry->path) : NULL;
 
         if (folder && !path_is_vendored(path_beneath(real, folder)) &&
-            !json_object_get(search->found, folder))
+            (!json_object_get(search->found, folder) ||
+             text_equal(text_last_part(entry->path), PATH_MANIFEST)))
             doc_set_text(search->found, folder, entry->path);
     }
     if (json_object_size(search->found))

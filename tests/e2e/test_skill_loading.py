@@ -148,6 +148,13 @@ def test_however_it_was_packed_it_is_the_same_skill(workspace, packing):
     ]
 
 
+def test_beside_other_spellings_the_proper_one_is_the_skills(workspace):
+    files = {"SKILL.MD": "older", "SKILL.md": CLEAN, "skill.md": "oldest"}
+    assert not warnings_of(add_skill(workspace, files))
+    assert sorted(file["path"] for file in workspace.items("skills/tool/files")) == list(files)
+    assert workspace.get("skills/tool/files/SKILL.md").body == CLEAN.encode()
+
+
 def test_names_in_another_character_set_are_pointed_out_and_can_be_read(workspace):
     data = with_raw_names({"SKILL.md": CLEAN, "资料/说明文件.txt": "x"}, "gbk")
     assert "name_encoding" in warnings_of(add_skill(workspace, data))

@@ -52,11 +52,15 @@ static void add(int archive, const char *wished)
     REQUIRE(source && lseek(archive, 0, SEEK_SET) == 0);
     if (source_open(source, archive, NULL, &err) < 0 ||
         choice_make(source, &(struct choice_wish){.skill = wished}, &choice, offers, &err) < 0 ||
-        !(bundle = bundle_gather(source, &choice, &err)) ||
-        !(manifest = bundle_read(bundle, choice.folder_name, &err)))
+        !(bundle = bundle_gather(source, &choice, &err))) {
         fuzz_require_refusal(&err);
-    else
+        return;
+    }
+    manifest = bundle_read(bundle, choice.folder_name, &err);
+    if (manifest)
         require_safe(bundle);
+    else
+        fuzz_require_refusal(&err);
 }
 
 /* "f", "l" or "h", a path, a newline, and the contents or the link's target. */
