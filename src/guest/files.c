@@ -37,6 +37,7 @@ static int explain(const char *path, struct error *err)
                          "/workspace/%s is not empty; add ?recursive=true", path);
     case ELOOP:
     case EXDEV:
+    case EACCES: /* root is refused only outside, such as in another process's /proc */
         return error_set(err, ERROR_CONFLICT, "link_not_followed",
                          "/workspace/%s has a link that loops or leads out of /workspace", path);
     case EROFS:
