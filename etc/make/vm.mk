@@ -2,7 +2,10 @@
 
 IN_VM = $(WITH_ALCOVE) tests/vm/run "$$VM_LINE"
 
-test-vm: export VM_LINE = tests/vm/guest/run-tests $(or $(TESTS),-m vm tests/e2e)
+# Naming them saves loading every other file, which takes minutes there.
+VM_TEST_FILES = $(sort $(shell grep -rl --include='test_*.py' 'mark\.vm' tests/e2e))
+
+test-vm: export VM_LINE = tests/vm/guest/run-tests -n 2 $(or $(TESTS),-m vm $(VM_TEST_FILES))
 test-vm:
 	+@$(call prepare,vm package)
 	@$(IN_VM)

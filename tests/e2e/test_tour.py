@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 from support import wait_for
 from support.daemon import BINARY, ROOT, STOP_TIMEOUT_S
-from support.probe import PATIENCE_S
+from support.waiting import PATIENCE_S, RUN_TIMEOUT_S
 
 ENVIRONMENT = {"PATH": os.environ["PATH"]}
 # Without its first step, which would install packages and build what is under test.
@@ -28,7 +28,10 @@ class Terminal:
         self.listen = f"127.0.0.1:{self.port}"
         templates = os.environ.get("ALCOVE_TEMPLATE_DIR")
         config = folder / "alcove.conf"
-        config.write_text(f"template_dir = {os.path.abspath(templates)}" if templates else "")
+        config.write_text(
+            (f"template_dir = {os.path.abspath(templates)}\n" if templates else "")
+            + f"system_default.timeout_s = {RUN_TIMEOUT_S}"
+        )
         state = folder / "it's a state"
         self.screen = folder / "screen"
         with open(self.screen, "w") as screen:

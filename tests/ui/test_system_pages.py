@@ -217,6 +217,7 @@ def test_a_configuration_on_a_node_lists_its_templates(page, daemon, workspace):
     page.fill({"Address": daemon.url, "API key": "alcove_0"})
     page.click("Next: Template")
     page.sees("does not accept")
+    assert all("status of 502" in complaint for complaint in page.complaints())
     page.click("Connection")
     page.fill({"API key": team.as_role("backend").key})
     page.review("config-node")

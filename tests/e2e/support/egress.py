@@ -3,7 +3,7 @@
 import textwrap
 
 from .conversation import Conversation
-from .waiting import wait_for
+from .waiting import RUN_TIMEOUT_S, wait_for
 
 
 def rule(host, action=None, path=None, methods=None, **headers):
@@ -21,7 +21,7 @@ class Sandbox(Conversation):
     def __init__(self, workspace, *allow, **network):
         super().__init__(workspace)
         self.config = workspace.at(f"configs/{self.id}")
-        self.config.put("", {"network": {"allow": allow} | network})
+        self.config.put("", {"network": {"allow": allow} | network, "timeout_s": RUN_TIMEOUT_S})
         self.put("", {"config": self.id})
 
     def curl(self, arguments):

@@ -6,6 +6,7 @@ import time
 # In the emulated machine everything takes this many times as long.
 SLOWNESS = float(os.environ.get("ALCOVE_TEST_SLOWNESS", "1"))
 PATIENCE_S = 30 * SLOWNESS
+RUN_TIMEOUT_S = min(120 * SLOWNESS, 600)  # from a configuration's default to its most
 
 
 def wait_for(condition, what="the condition", timeout_s=PATIENCE_S):
