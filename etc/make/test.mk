@@ -1,6 +1,8 @@
 # TESTS gives pytest other arguments, such as TESTS='tests/e2e/test_runs.py -k timeout'.
 
 PYTEST := $(PYTHON) -m pytest
+# The end-to-end tests wait for about half of their time, so this many keep two cores busy.
+WORKERS ?= 4
 
 .PHONY: test test-e2e test-desktop test-crashes
 test:
@@ -10,7 +12,7 @@ test:
 
 test-e2e: $(BUILD)/alcove tests/clients/node_modules/.package-lock.json
 test-e2e: tests/clients/vite/node_modules/.package-lock.json $(UNPACKED)
-	$(WITH_ALCOVE) $(PYTEST) -n 2 $(or $(TESTS),tests/e2e)
+	$(WITH_ALCOVE) $(PYTEST) -n $(WORKERS) $(or $(TESTS),tests/e2e)
 
 # These templates take a minute or two to build, and 5 GB.
 test-desktop:

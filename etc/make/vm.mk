@@ -9,7 +9,7 @@ test-vm: export VM_LINE = tests/vm/guest/run-tests -n 2 $(or $(TESTS),-m vm $(VM
 test-vm:
 	+@$(call prepare,vm package)
 	@$(IN_VM)
-	$(if $(TESTS),,$(WITH_ALCOVE) $(PYTEST) tests/vm)
+	$(if $(TESTS),,$(WITH_ALCOVE) $(PYTEST) -n 2 tests/vm)
 
 # make vm-run LINE='uname -r'
 unexport LINE
