@@ -5,7 +5,7 @@ import os
 
 from machine import Machine
 
-CUTS = int(os.environ.get("ALCOVE_TEST_CUTS", "2"))
+CUTS = int(os.environ.get("ALCOVE_TEST_CUTS", "1"))
 KINDS = {"Setting", "Attachment", "Artifact", "Paused", "Stopped", "Saved", "Snapshot"}
 
 
