@@ -7,6 +7,7 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
+#include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/sandbox/local/outlet.h"
@@ -73,10 +74,14 @@ int instance_receive(int channel, struct wire_reply *reply, struct msg_fds *fds,
 
 int instance_failed(struct instance *instance, struct error *err)
 {
-    if (err->errnum == ETIMEDOUT || err->errnum == EBADMSG)
+    if (err->errnum == ETIMEDOUT || err->errnum == EBADMSG) {
+        log_warn("giving up the sandbox on the disk %s, whose init or keeper %s",
+                 instance->sandbox.disk,
+                 err->errnum == ETIMEDOUT ? "did not answer in time" : "gave a wrong answer");
         instance->dead = true;
-    else if (err->errnum != EPIPE)
+    } else if (err->errnum != EPIPE) {
         return -1;
+    }
     return sandbox_gone(err);
 }
 

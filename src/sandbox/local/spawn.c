@@ -236,8 +236,8 @@ int spawn_wait(struct sandbox *sandbox, struct sandbox_process *process, struct 
     if (instance_receive(process->ended, &reply, NULL, 0, err) < 0)
         return instance_failed(instance, err);
     if (reply.outcome != WIRE_EXITED) {
-        instance->dead = true;
-        return sandbox_gone(err);
+        err->errnum = EBADMSG;
+        return instance_failed(instance, err);
     }
     *exit = wired_exit(&reply);
     return 0;
