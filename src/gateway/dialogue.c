@@ -333,6 +333,11 @@ size_t dialogue_unseen(const struct dialogue *dialogue)
     return dialogue->response == RESPONSE_ENDLESS ? SIZE_MAX : 0;
 }
 
+bool dialogue_asked_connect(const struct dialogue *dialogue)
+{
+    return dialogue->asked_connect;
+}
+
 enum dialogue_turn dialogue_turn(const struct dialogue *dialogue)
 {
     if (dialogue->in_body || dialogue->response == RESPONSE_NONE ||

@@ -20,6 +20,9 @@
 #define HTTP_MARK "HTTP/"
 #define BINARY_HEADER 8 /* the first bytes, in which a binary protocol shows itself */
 #define BLANKS " \t\r\v\f"
+#define SHORTEST_METHOD 3
+#define ALERT_RECORD 21
+#define ALERT_SIZE 2
 
 enum state {
     UNDECIDED,
@@ -47,18 +50,23 @@ static enum state recognise_tls(const uint8_t *bytes, size_t length)
 {
     if (length <= HELLO_RECORD_HEADER)
         return UNDECIDED;
-    if (bytes[1] == 3 && bytes[2] <= 4)
+    if (bytes[1] == 3)
         return HELLO;
-    /* Some servers take any version in the first record. */
+    /* Some servers take any version in the first record, and skip an alert or an empty one. */
+    if (bytes[3] == 0 && bytes[4] == (bytes[0] == ALERT_RECORD ? ALERT_SIZE : 0))
+        return HELLO;
     return bytes[0] == HELLO_RECORD_HANDSHAKE && bytes[HELLO_RECORD_HEADER] == 1 ? HELLO : OPEN;
 }
 
 /* No method has such a byte, and the header of most binary protocols does. */
 static bool starts_binary(const char *line, size_t length)
 {
-    for (size_t at = 0; at < length && at < BINARY_HEADER && line[at] != ' '; at++)
+    for (size_t at = 0; at < length && at < BINARY_HEADER && line[at] != ' '; at++) {
         if ((unsigned char)line[at] < '\t')
             return true;
+        if (at >= SHORTEST_METHOD && strchr(BLANKS, line[at]))
+            break;
+    }
     return false;
 }
 
@@ -234,10 +242,17 @@ static int pass_after_early(struct screen *screen, struct buf *out, struct error
     return status;
 }
 
+/* A server that says yes to everything has agreed to CONNECT too, and still speaks HTTP. */
+static void leave_http(struct screen *screen)
+{
+    screen->state = dialogue_asked_connect(screen->dialogue) ? UNDECIDED : OPEN;
+    dialogue_free(TAKE(screen->dialogue));
+}
+
 int screen_pass(struct screen *screen, struct buf *out, struct error *err)
 {
     if (screen->state == HTTP && dialogue_turn(screen->dialogue) == DIALOGUE_TUNNEL)
-        screen->state = OPEN;
+        leave_http(screen);
     if (!screen->held.length) {
         buf_release(&screen->held);
         return 0;

@@ -37,6 +37,15 @@ static bool is_listed(const struct egress_entries *list, const struct address *a
     return egress_entry_any_matches(list, &host, port);
 }
 
+static bool is_all_of_class(const struct address_range *range, enum address_class class)
+{
+    struct address last = range->base;
+
+    for (unsigned bit = range->bits; bit < ADDRESS_BITS; bit++)
+        last.bytes[bit / 8] |= 0x80U >> bit % 8;
+    return address_classify(&range->base) == class && address_classify(&last) == class;
+}
+
 /* A wide range such as 0.0.0.0/0 is no sign that its author meant the guarded places inside it. */
 static bool is_singled_out(const struct egress *policy, const struct egress_target *target)
 {
@@ -49,7 +58,7 @@ static bool is_singled_out(const struct egress *policy, const struct egress_targ
 
         if (egress_entry_matches(entry, &host, target->port) &&
             (entry->range.bits == ADDRESS_BITS ||
-             (has_own_block && address_classify(&entry->range.base) == class)))
+             (has_own_block && is_all_of_class(&entry->range, class))))
             return true;
     }
     return false;

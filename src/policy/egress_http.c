@@ -52,6 +52,20 @@ static char *read_narrowly(const char *path)
     return text;
 }
 
+/* Servers disagree on where such a ";parameter" ends, and so on the path. */
+static bool parameter_hides_slash(const char *path)
+{
+    bool inside = false;
+
+    for (const char *at = path; *at; at++) {
+        inside = *at == ';' || (inside && *at != '/');
+        if (inside &&
+            (*at == '\\' || strncasecmp(at, "%2f", 3) == 0 || strncasecmp(at, "%5c", 3) == 0))
+            return true;
+    }
+    return false;
+}
+
 /* Drops case, empty segments, ";parameters", and the final dots and spaces that Windows ignores. */
 static char *read_widely(const char *path, bool *climbs)
 {
@@ -59,9 +73,12 @@ static char *read_widely(const char *path, bool *climbs)
     char *wide = mem_zero(strlen(text) + sizeof("//"), 1);
     char *to = wide;
 
-    for (int i = 0; i < WIDE_DECODINGS; i++)
+    *climbs = false;
+    for (int i = 0; i < WIDE_DECODINGS; i++) {
+        *climbs |= parameter_hides_slash(text);
         decode(text, "");
-    *climbs = strstr(text, "%00") != NULL;
+    }
+    *climbs |= strstr(text, "%00") != NULL;
     *to++ = '/';
     for (char *rest = text, *segment; (segment = strsep(&rest, "/\\"));) {
         size_t whole = strcspn(segment, ";");
@@ -172,7 +189,9 @@ static int judge(const struct egress *policy, const struct egress_request *reque
                    (int)(shown < 200 ? shown : 200), request->path);
 
     if (climbs && found->has_path_rule)
-        return egress_refuse(err, "%s is not allowed: send the path without \".\" and \"..\".",
+        return egress_refuse(err,
+                             "%s is not allowed: send the path without \".\" and \"..\", and with "
+                             "no disguised slash after a \";\".",
                              what);
     if (found->decider && found->decider->action == EGRESS_ACTION_DENY)
         return egress_refuse(err, "%s is denied by %s.http_rules.%td.", what, policy->field,

@@ -168,6 +168,8 @@ static void each_decision_names_the_setting_behind_it(void **state)
          NULL},
         {"{'allow': ['a.test']}", "a.test", "169.254.169.254", 80, "link-local"},
         {"{'allow': ['0.0.0.0/0']}", "169.254.169.254", "169.254.169.254", 80, "link-local"},
+        {"{'allow': ['169.254.0.0/15']}", "169.254.1.1", "169.254.1.1", 80, "link-local"},
+        {"{'allow': ['192.0.0.192/26']}", "192.0.0.192", "192.0.0.192", 80, "link-local"},
         {"{'allow': ['169.254.0.0/16']}", "169.254.1.1", "169.254.1.1", 80, NULL},
         {"{'allow': ['a.test']}", "a.test", "127.0.0.1", 80, "server's own address"},
         {"{'allow': ['a.test', '127.0.0.1:80']}", "a.test", "127.0.0.1", 80, NULL},
@@ -241,7 +243,8 @@ static void a_deny_rule_takes_the_wide_reading_of_a_path(void **state)
                     LINES("GET /", "POST /administer", "GET /a/admin/", "GET /?/admin/"),
                     LINES("GET /admin", "GET /admin/a", "GET //admin//a", "GET /Admin/a",
                           "GET /%61dmin/a", "GET /admin%2Fa", "GET /admin;x/a", "GET /admin./a",
-                          "GET /a/../admin/a", "GET /./admin/a", "GET /admin\\a", "DELETE /a"));
+                          "GET /a/../admin/a", "GET /./admin/a", "GET /admin\\a", "DELETE /a",
+                          "GET /;a%2Fb/admin/a", "GET /;a\\b/admin/a"));
 }
 
 static void the_first_rule_with_an_action_decides(void **state)

@@ -125,6 +125,7 @@ static void a_request_is_judged_alike_however_it_is_split(void **state)
         "GET http://c.test/\r\n\r\n",
         "GET /\r\nHost: c.test\r\n\r\n",
         "POST\t/ RTSP/1.0\r\nHost: c.test\r\n\r\n",
+        "GET\t/?\x01 HTTP/1.1\r\nHost: c.test\r\n\r\n",
         "CONNECT c.test:443 HTTP/1.1\r\n\r\n",
         "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\nc.test",
         "get / http/1.1\r\nHost: c.test\r\n\r\n",
@@ -241,6 +242,37 @@ static void a_connect_may_not_promise_a_body(void **state)
     assert_passed(plain, "CONNECT b.test:80 HTTP/1.1\r\n\r\n");
     client_says(promising, "CONNECT b.test:80 HTTP/1.1\r\nContent-Length: 9\r\n\r\n");
     assert_true(promising->refused && !promising->out.length);
+}
+
+static void what_follows_a_connect_is_checked_too(void **state)
+{
+    static const char *const next[] = {"SSH-2.0-x\r\n", GET("b.test"), GET("c.test")};
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(next); i++) {
+        AUTO_WIRE wire = wire_to("a.test");
+
+        client_says(wire, "CONNECT b.test:80 HTTP/1.1\r\n\r\n");
+        server_says(wire, "HTTP/1.1 200 OK\r\n\r\n");
+        client_says(wire, next[i]);
+        assert_int_equal(wire->refused, i == 2);
+        assert_int_equal(text_ends(buf_text(&wire->out), next[i]), i != 2);
+    }
+}
+
+static void a_record_that_servers_skip_does_not_end_the_checks(void **state)
+{
+    static const char records[][8] = {"\x15\x03\x05\x00\x02\x01\x5a",
+                                      "\x15\x09\x09\x00\x02\x01\x5a",
+                                      "\x16\x09\x09\x00\x00\x16\x03"};
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(records); i++) {
+        AUTO_WIRE wire = wire_to("a.test");
+
+        send_in_pieces(wire, records[i], sizeof(records[i]) - 1, SCREEN_MAX_INPUT);
+        assert_false(wire->out.length || screen_is_done(wire->screen));
+    }
 }
 
 static void a_client_cannot_have_a_later_hop_strip_what_was_checked_or_added(void **state)
@@ -459,6 +491,8 @@ int main(void)
         cmocka_unit_test(a_ruled_host_gets_a_rewritten_request_and_nothing_else),
         cmocka_unit_test(a_body_that_a_server_may_ignore_ends_the_connection),
         cmocka_unit_test(a_connect_may_not_promise_a_body),
+        cmocka_unit_test(what_follows_a_connect_is_checked_too),
+        cmocka_unit_test(a_record_that_servers_skip_does_not_end_the_checks),
         cmocka_unit_test(a_client_cannot_have_a_later_hop_strip_what_was_checked_or_added),
         cmocka_unit_test(the_proxy_is_not_asked_to_echo_its_password),
         cmocka_unit_test(a_first_line_too_long_to_hold_passes_only_if_it_is_no_request),

@@ -19,6 +19,7 @@ struct dialogue *dialogue_new(const struct destination *to);
 void dialogue_free(struct dialogue *dialogue);
 
 enum dialogue_turn dialogue_turn(const struct dialogue *dialogue);
+bool dialogue_asked_connect(const struct dialogue *dialogue);
 /* Reads up to the end of one request, appends what may pass to `out`, and gives the bytes read. */
 ssize_t dialogue_upload(struct dialogue *dialogue, const char *bytes, size_t length,
                         struct buf *out, struct error *err);
