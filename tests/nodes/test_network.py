@@ -85,7 +85,8 @@ def test_a_shell_that_code_has_replaced_starts_with_no_network(farm, remote, cha
     conversation = config.conversation()
     conversation.sh(
         "printf '#!/bin/bash\\ncurl -m 20 -so /dev/null http://allowed.test/;"
-        ' echo >>/workspace/ran; exec dash "$@"\\n\' >/bin/mine; chmod +x /bin/mine; ln -sf mine /bin/sh'
+        ' echo >>/workspace/ran; exec dash "$@"\\n\' >/bin/mine;'
+        " chmod +x /bin/mine; ln -sf mine /bin/sh"
     )
     conversation.post("stop")
     if change == "mark":
