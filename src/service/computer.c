@@ -4,6 +4,7 @@
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/service/conversation.h"
 #include "alcove/service/garbage.h"
 #include "alcove/service/janitor.h"
 #include "alcove/service/lifecycle.h"
@@ -208,11 +209,22 @@ void computer_set(struct computer *computer, struct sandbox *sandbox, json_t *co
     }
 }
 
+static int find_conversation(const struct computer *computer, struct error *err)
+{
+    return db_int(computer->service->db, &(int64_t){0}, err,
+                  "SELECT 1 FROM conversations WHERE serial = ?", computer->conversation);
+}
+
+int computer_blame_deletion(const struct computer *computer, struct error *err)
+{
+    if (computer->conversation && find_conversation(computer, &(struct error){0}) == 0)
+        return conversation_gone(err);
+    return -1;
+}
+
 static int drop_if_deleted(struct computer *computer, struct error *err)
 {
-    int64_t one;
-    int found = db_int(computer->service->db, &one, err,
-                       "SELECT 1 FROM conversations WHERE serial = ?", computer->conversation);
+    int found = find_conversation(computer, err);
 
     if (found != 0)
         return found;

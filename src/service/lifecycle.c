@@ -94,11 +94,6 @@ static int start(struct computer *computer, json_t *config, struct error *err)
     if (start_sandbox(computer, config, row, notices, err) == 0)
         return rental_follow(computer, err) < 0 ? -1 : lifecycle_tell(computer, notices, err);
     capacity_withdraw(computer);
-    /* A deletion takes the files away without the computer's lock, and is then the real cause. */
-    if (computer->conversation &&
-        db_int(computer->service->db, &(int64_t){0}, &(struct error){0},
-               "SELECT 1 FROM conversations WHERE serial = ?", computer->conversation) == 0)
-        return conversation_gone(err);
     return -1;
 }
 
@@ -126,14 +121,13 @@ int lifecycle_wake(struct computer *computer, json_t *config, struct error *err)
     AUTO_JSON json_t *notices = json_array();
 
     if (!has_died(computer) && lifecycle_resume(computer, err) < 0 && !has_died(computer))
-        return -1;
-    if (has_died(computer) && lifecycle_stop(computer, err) < 0)
-        return -1;
-    if (rollout_follow(computer, config, err) < 0 ||
+        return computer_blame_deletion(computer, err);
+    if ((has_died(computer) && lifecycle_stop(computer, err) < 0) ||
+        rollout_follow(computer, config, err) < 0 ||
         (!computer->sandbox && start(computer, config, err) < 0) ||
         rollout_show(computer, notices, err) < 0 || protect_follow(computer, err) < 0 ||
         attachment_deliver(computer, notices, err) < 0)
-        return -1;
+        return computer_blame_deletion(computer, err);
     return lifecycle_tell(computer, notices, err);
 }
 
@@ -189,7 +183,7 @@ int lifecycle_pause(struct computer *computer, struct error *err)
     if (persist_is_on(computer->config) && persist_save(computer, sandbox, err) < 0)
         log_warn("%s", err->detail);
     if (sandbox->ops->pause(sandbox, err) < 0)
-        return -1;
+        return has_died(computer) ? lifecycle_stop(computer, err) : -1;
     computer_set(computer, sandbox, computer->config, true);
     flushed = sandbox->ops->flush(sandbox, err) == 0;
     return record_rest(computer, "paused", flushed, err) < 0 || !flushed ? -1 : 0;

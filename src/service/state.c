@@ -4,7 +4,6 @@
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
 #include "alcove/service/capacity.h"
-#include "alcove/service/conversation.h"
 #include "alcove/service/expiry.h"
 #include "alcove/service/janitor.h"
 #include "alcove/service/lifecycle.h"
@@ -70,18 +69,6 @@ static int copy_disk(struct computer *computer, struct sandbox *live, json_t *do
     return 0;
 }
 
-/* A deletion takes the disk away without the computer's lock, and is then the real cause. */
-static int blame_deletion(const struct computer *computer, struct error *err)
-{
-    struct error unknown;
-    int64_t one;
-
-    if (db_int(computer->service->db, &one, &unknown,
-               "SELECT 1 FROM conversations WHERE serial = ?", computer->conversation) == 0)
-        return conversation_gone(err);
-    return -1;
-}
-
 int state_copy(struct computer *computer, const char *snapshot, struct state *state,
                struct error *err)
 {
@@ -94,7 +81,7 @@ int state_copy(struct computer *computer, const char *snapshot, struct state *st
     if (load(computer, snapshot, &doc, err) < 0 ||
         (doc_text(doc, "disk") &&
          copy_disk(computer, snapshot ? NULL : computer->sandbox, doc, err) < 0))
-        return blame_deletion(computer, err);
+        return computer_blame_deletion(computer, err);
     *state = (struct state){computer->service, TAKE(doc)};
     return 0;
 }

@@ -143,6 +143,34 @@ def test_a_sandbox_that_the_node_lost_is_rebuilt_with_its_attachments(node, remo
     assert conversation.get(artifact["url"]).body == b"made\n"
 
 
+def lose_the_sandbox(node):
+    def fault(handler):
+        node.e2b("DELETE", f"/sandboxes/{node.sandboxes()[0]['sandboxID']}")
+        handler.relay()
+
+    return fault
+
+
+@pytest.mark.parametrize("call, problem", [("pause", ...), ("snapshots", "sandbox_gone")])
+def test_a_sandbox_that_is_lost_during_a_call_is_rebuilt(middleman, node, remote, call, problem):
+    conversation = remote({"url": middleman.url}).conversation()
+    conversation.sh("true")
+    middleman.spoil(f"^POST .*/{call}$", lose_the_sandbox(node), times=1)
+    reply = conversation.post(call, expect=problem)
+    assert call != "pause" or reply["state"] == "stopped"
+    assert "fresh_sandbox" in notices(conversation.run("true"))
+
+
+def test_a_route_that_the_node_lacks_does_not_cost_the_programs(middleman, remote):
+    conversation = remote({"url": middleman.url}).conversation()
+    resident(conversation)
+    middleman.spoil("/(pause|snapshots)$", answer_with(404, {"code": 404, "message": "no route"}))
+    for call in ("pause", "snapshots"):
+        conversation.post(call, expect="node_refused")
+    middleman.faults.clear()
+    assert count(conversation) == 2
+
+
 def test_a_proxys_not_found_does_not_cost_the_files(middleman, remote):
     conversation = remote({"url": middleman.url}).conversation()
     conversation.sh("echo kept >file")

@@ -103,6 +103,11 @@ bool computer_is_in(const struct computer *computer, const char *workspace);
 int64_t computer_memory_bytes(const struct computer *computer);
 /* Fails with 409 while a foreground run goes on. */
 int computer_refuse_during_run(struct computer *computer, struct error *err);
+/*
+ * After a failure. A deletion takes the disk away without the computer's lock, and is then the real
+ * cause. Gives -1.
+ */
+int computer_blame_deletion(const struct computer *computer, struct error *err);
 /* For lifecycle.c, with the computer's lock held. Takes over the sandbox, and releases the old. */
 void computer_set(struct computer *computer, struct sandbox *sandbox, json_t *config, bool paused);
 

@@ -223,6 +223,22 @@ int box_connect(struct sandbox *sandbox, uint16_t port, struct error *err)
 
 /* The functions from here on that take a box are called with its lock held. */
 
+/* After a failed call about the sandbox. "Not found" may be said of a route, too. Gives -1. */
+static int notice_loss(struct box *box, struct error *err)
+{
+    AUTO_JSON json_t *facts = NULL;
+    struct error again;
+
+    if (!text_equal(err->code, PLANE_NOT_FOUND))
+        return -1;
+    TEXT_COPY(err->code, NODE_REFUSED);
+    facts = plane_describe(box->node, box->access.name, &again);
+    if (facts || !text_equal(again.code, PLANE_NOT_FOUND))
+        return -1;
+    tether_cut(box->tether);
+    return sandbox_gone(err);
+}
+
 static int freeze(struct box *box, struct error *err)
 {
     AUTO_JSON json_t *ports = NULL;
@@ -244,7 +260,7 @@ static int freeze(struct box *box, struct error *err)
     set_paused(box, false);
     if (tether_attach(box->tether, &box->access, &also) < 0)
         tether_cut(box->tether);
-    return -1;
+    return notice_loss(box, err);
 }
 
 /* It asks something, so that programs which the service has not kept are missed at once. */
@@ -254,12 +270,8 @@ static int thaw(struct box *box, struct error *err)
         return -1;
     if (!is_paused(box))
         return 0;
-    if (plane_connect(box->node, box->access.name, &box->access, err) < 0) {
-        if (!text_equal(err->code, PLANE_NOT_FOUND))
-            return -1;
-        tether_cut(box->tether);
-        return sandbox_gone(err);
-    }
+    if (plane_connect(box->node, box->access.name, &box->access, err) < 0)
+        return notice_loss(box, err);
     set_paused(box, false);
     if (steward_keep(box->node, box->access.name, err) == 0 &&
         tether_attach(box->tether, &box->access, err) == 0)
@@ -336,7 +348,9 @@ static int copy(struct box *box, const char *id, struct error *err)
     result = plane_snapshot(box->node, box->access.name, id, name, err);
     if (tether_attach(box->tether, &box->access, &also) < 0)
         tether_cut(box->tether);
-    return result < 0 ? -1 : ledger_name(box->node->remote, id, name, DB_DURABLE, err);
+    if (result < 0)
+        return notice_loss(box, err);
+    return ledger_name(box->node->remote, id, name, DB_DURABLE, err);
 }
 
 int box_take_snapshot(struct box *box, struct ledger_entry entry, char id[ID_SIZE],
@@ -371,7 +385,7 @@ static int change_network(struct box *box, bool closed, struct error *err)
     AUTO_JSON json_t *rules = closed ? rules_closed() : json_incref(box->rules);
 
     if (boarding_set_network(box, rules, false, err) < 0)
-        return -1;
+        return notice_loss(box, err);
     return closed && (freeze(box, err) < 0 || thaw(box, err) < 0) ? -1 : 0;
 }
 
