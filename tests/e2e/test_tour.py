@@ -1,5 +1,6 @@
 """`make run`, and the lines that it prints, pasted as they are into a shell."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -12,6 +13,7 @@ import pytest
 from PIL import Image
 from support import wait_for
 from support.daemon import BINARY, ROOT, STOP_TIMEOUT_S
+from support.fronts import Authority
 from support.waiting import PATIENCE_S, RUN_TIMEOUT_S
 
 ENVIRONMENT = {"PATH": os.environ["PATH"]}
@@ -22,7 +24,7 @@ MAKE_RUN = ["make", "--silent", "-C", ROOT, "run", "prepare=true", f"BUILD={BINA
 class Terminal:
     """`make run` in a process group of its own as under a terminal."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, settings):
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         self.listen = f"127.0.0.1:{self.port}"
@@ -30,7 +32,7 @@ class Terminal:
         config = folder / "alcove.conf"
         config.write_text(
             (f"template_dir = {os.path.abspath(templates)}\n" if templates else "")
-            + f"system_default.timeout_s = {RUN_TIMEOUT_S}"
+            + f"system_default.timeout_s = {RUN_TIMEOUT_S}\n{settings}"
         )
         state = folder / "it's a state"
         self.screen = folder / "screen"
@@ -57,9 +59,9 @@ class Terminal:
         socket.create_server(("127.0.0.1", self.port)).close()
 
 
-@pytest.fixture
-def terminal(tmp_path):
-    made = Terminal(tmp_path)
+@contextlib.contextmanager
+def serving(folder, settings=""):
+    made = Terminal(folder, settings)
     try:
         wait_for(made.lines_to_paste, "the lines to paste", timeout_s=4 * PATIENCE_S)
         yield made
@@ -69,16 +71,30 @@ def terminal(tmp_path):
         made.process.wait()
 
 
+@pytest.fixture
+def terminal(tmp_path):
+    with serving(tmp_path) as made:
+        yield made
+
+
+def paste(lines, folder, **variables):
+    pasted = subprocess.run(
+        ["bash", "-e"],
+        input="\n".join(lines),
+        cwd=folder,
+        env=ENVIRONMENT | variables,
+        capture_output=True,
+        text=True,
+    )
+    assert pasted.returncode == 0, pasted.stdout + pasted.stderr
+    return json.loads(pasted.stdout.splitlines()[-1])
+
+
 @pytest.mark.vm
 def test_the_printed_lines_give_a_chart_and_a_report(terminal, tmp_path):
-    lines = "\n".join(terminal.lines_to_paste())
-    pasted = subprocess.run(
-        ["bash", "-e"], input=lines, cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True
-    )
+    run = paste(terminal.lines_to_paste(), tmp_path)
     terminal.press_ctrl_c()
 
-    assert pasted.returncode == 0, pasted.stdout + pasted.stderr
-    run = json.loads(pasted.stdout.splitlines()[-1])
     assert (run["status"], run["stderr"]) == ("succeeded", "")
     assert {artifact["name"] for artifact in run["artifacts"]} == {"chart.png", "report.docx"}
 
@@ -93,6 +109,15 @@ def test_the_printed_lines_give_a_chart_and_a_report(terminal, tmp_path):
     cities = [row.cells[0].text for row in report.tables[0].rows[1:]]
     assert cities == ["東京", "São Paulo", "Lisbon", "Hà Nội"]
     assert len(report.inline_shapes) == 1
+
+
+def test_with_tls_the_lines_use_it(tmp_path):
+    authority = Authority(tmp_path)
+    authority.install(*authority.issue("first"))
+    with serving(tmp_path, authority.config) as terminal:
+        run = paste(terminal.lines_to_paste(), tmp_path, CURL_CA_BUNDLE=str(authority.root))
+        assert f"serving on https://{terminal.listen}" in terminal.screen.read_text()
+    assert run["status"] == "succeeded"
 
 
 def test_a_second_one_on_the_same_address_is_refused(terminal, tmp_path):
