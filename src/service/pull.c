@@ -14,6 +14,7 @@
 #define SETTING "pull_network"
 #define TIMEOUT_MS 120000
 #define MAX_AT_ONCE 32
+#define MAX_PER_CONVERSATION 8
 #define CHUNK_BYTES (256U << 10)
 #define BLANKS " \t\r\n"
 
@@ -83,15 +84,39 @@ static int download(struct pull *pull, const char *link, struct fetch_result *re
     return TAKE_FD(file);
 }
 
+static int enter(struct pull *pull, struct error *err)
+{
+    unsigned all = 0, own = 0;
+    LOCK(&pull->service->pulls_lock);
+
+    for (struct pull *at = LIST_FIRST(&pull->service->pulls); at; at = LIST_NEXT(at, link)) {
+        all++;
+        own += pull->conversation && at->conversation == pull->conversation;
+    }
+    if (all >= MAX_AT_ONCE || own >= MAX_PER_CONVERSATION)
+        return error_set(
+            err, ERROR_BUSY, "too_many_pulls", "%u links are being pulled %salready; try again",
+            all >= MAX_AT_ONCE ? all : own, all >= MAX_AT_ONCE ? "" : "for this conversation ");
+    LIST_INSERT_HEAD(&pull->service->pulls, pull, link);
+    return 0;
+}
+
+static void leave(struct pull *pull)
+{
+    LOCK(&pull->service->pulls_lock);
+
+    LIST_REMOVE(pull, link);
+}
+
 int pull_download(struct pull *pull, const char *link, struct fetch_result *result,
                   struct error *err)
 {
-    int file = ++pull->service->pulls <= MAX_AT_ONCE
-                   ? download(pull, link, result, err)
-                   : error_set(err, ERROR_BUSY, "too_many_pulls",
-                               "%d links are being pulled already; try again", MAX_AT_ONCE);
+    int file;
 
-    pull->service->pulls--;
+    if (enter(pull, err) < 0)
+        return -1;
+    file = download(pull, link, result, err);
+    leave(pull);
     return file;
 }
 
@@ -112,7 +137,7 @@ json_t *pull_attachment(struct service *service, int64_t conversation, const jso
     AUTO(attachment_draft_free) struct attachment_draft *draft = NULL;
     const char *name = doc_text(input, "name");
     double most_mb = doc_number(service->options, "limits.attachment_mb");
-    struct pull pull = {service, conversation, (uint64_t)(most_mb * (1 << 20))};
+    struct pull pull = {service, conversation, .max_bytes = (uint64_t)(most_mb * (1 << 20))};
     struct fetch_result result = {0};
     AUTO_FD int file = -1;
 

@@ -56,6 +56,7 @@ struct service *service_open(json_t *options, int data_dir, const char *first_ke
 
     service->options = json_incref(options);
     service->data_dir = data_dir;
+    pthread_mutex_init(&service->pulls_lock, NULL);
     service->db = db_open(err);
     if (!service->db || bootstrap(service->db, first_key, err) < 0 ||
         audit_recover(service->db, err) < 0)

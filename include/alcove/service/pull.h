@@ -11,6 +11,7 @@ struct pull {
     struct service *service;
     int64_t conversation; /* whose protection and log apply; 0 for none */
     uint64_t max_bytes;
+    LIST_ENTRY(pull) link;
 };
 
 /* Gives the descriptor of a file with no name. */

@@ -1,6 +1,8 @@
 /* The daemon's one context object. Handlers reach it through their request. */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "alcove/sandbox/driver.h"
 #include "alcove/service/tally.h"
 #include "alcove/store/blob.h"
@@ -36,8 +38,9 @@ struct service {
     struct retention *retention;
     struct gateway *gateway;
     struct traffic *traffic;
-    atomic_uint pulls;     /* links being downloaded */
-    atomic_uint additions; /* skills being added */
+    pthread_mutex_t pulls_lock;
+    LIST_HEAD(, pull) pulls; /* links being downloaded */
+    atomic_uint additions;   /* skills being added */
     /* The copy of a disk that a backup has borrowed, and the same until it is written. */
     _Atomic int64_t lent_bytes, lending_bytes;
 };

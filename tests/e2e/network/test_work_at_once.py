@@ -51,6 +51,15 @@ def test_32_links_are_pulled_at_once(workspace, server):
     check_at_once(server, pull, 32, "too_many_pulls")
 
 
+def test_one_conversation_has_8_of_them(workspace, server):
+    greedy = Conversation(workspace)
+
+    def pull(**options):
+        return greedy.post("attachments", {"url": URL}, **options)
+
+    check_at_once(server, pull, 8, "too_many_pulls")
+
+
 def test_16_skills_are_added_at_once(workspace, server):
     def add(**options):
         return workspace.post("skills", {"url": URL}, **options)
