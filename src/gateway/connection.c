@@ -314,13 +314,14 @@ static void on_deadline(void *data)
 }
 
 /* Proxies commonly refuse CONNECT to port 80, and expect the requests themselves. */
-static const char *find_proxy_headers(const struct gateway *gateway, const struct destination *to)
+static void note_proxy(const struct gateway *gateway, struct destination *to)
 {
     const struct outside_proxy *proxy = outside_proxy_for(gateway->outside, &to->host, to->port);
 
-    return proxy && to->port == HTTP_PORT && (proxy->resolves || to->host.is_address)
-               ? proxy->headers
-               : NULL;
+    if (!proxy || to->port != HTTP_PORT || !(proxy->resolves || to->host.is_address))
+        return;
+    to->proxy_headers = proxy->headers;
+    to->proxy_login = proxy->login;
 }
 
 void connection_start(struct uplink *uplink, int fd, const struct host *host, uint16_t port)
@@ -339,7 +340,7 @@ void connection_start(struct uplink *uplink, int fd, const struct host *host, ui
     connection->started_ms = clock_mono_ms();
     destination_init(to, uplink->policy, host, port);
     destination_bind(to, &uplink->credentials);
-    to->proxy_headers = find_proxy_headers(uplink->gateway, to);
+    note_proxy(uplink->gateway, to);
     LIST_INSERT_HEAD(&uplink->connections, connection, link);
     uplink_count(uplink, 1);
 

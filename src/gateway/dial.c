@@ -15,7 +15,9 @@
 struct dial {
     struct dial_order order;
     const struct outside_proxy *proxy;
-    struct host far_end; /* what the proxy is asked for */
+    struct host far_end;             /* what the proxy is asked for */
+    struct resolver_answer far_ends; /* its checked addresses */
+    size_t far_ends_tried;
     struct resolver_lookup *lookup;
     struct resolver_answer candidates; /* the addresses not yet tried */
     struct address current;
@@ -25,6 +27,7 @@ struct dial {
 };
 
 static void try_next(struct dial *dial, int last_errno);
+static void try_next_far_end(struct dial *dial);
 
 void dial_cancel(struct dial *dial)
 {
@@ -71,6 +74,8 @@ static void read_proxy_reply(struct dial *dial)
         return;
     if (!end || sscanf(reply, "HTTP/1.%*1[01] %3[0-9]", status) != 1)
         fail(dial, "the upstream proxy failed", "it gave no HTTP answer");
+    else if (status[0] == '5' && dial->far_ends_tried < dial->far_ends.count)
+        try_next_far_end(dial);
     else if (status[0] != '2')
         fail(dial, "the upstream proxy refused it with the status", status);
     else if (recv(dial->watch.fd, reply, (size_t)(end + 4 - reply), 0) != end + 4 - reply)
@@ -196,6 +201,15 @@ static void on_proxy_resolved(void *data, const struct resolver_answer *answer)
         fail(dial, "the upstream proxy's address is unknown", answer->failure);
 }
 
+static void try_next_far_end(struct dial *dial)
+{
+    reactor_close(dial->order.reactor, &dial->watch);
+    dial->asked_proxy = false;
+    dial->far_end = host_from_address(&dial->far_ends.addresses[dial->far_ends_tried++]);
+    address_format(&dial->far_end.address, dial->order.address);
+    look_up(dial, &dial->proxy->host, true, on_proxy_resolved);
+}
+
 static void on_resolved(void *data, const struct resolver_answer *answer)
 {
     struct dial *dial = data;
@@ -212,9 +226,8 @@ static void on_resolved(void *data, const struct resolver_answer *answer)
     } else if (outside_sift(dial->order.outside, to, &dial->candidates, &refusal) < 0) {
         finish(dial, &refusal);
     } else if (dial->proxy) {
-        dial->far_end = host_from_address(&dial->candidates.addresses[0]);
-        address_format(&dial->far_end.address, dial->order.address);
-        look_up(dial, &dial->proxy->host, true, on_proxy_resolved);
+        dial->far_ends = dial->candidates;
+        try_next_far_end(dial);
     } else {
         try_next(dial, 0);
     }

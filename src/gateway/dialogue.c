@@ -225,7 +225,7 @@ static int on_response_chunk(http_parser *parser, const char *bytes, size_t leng
     struct dialogue *dialogue = parser->data;
 
     if (dialogue->echo)
-        echo_pass_chunk(dialogue->echo, bytes, length, false, dialogue->edited);
+        echo_take(dialogue->echo, bytes, length);
     return 0;
 }
 
@@ -234,7 +234,7 @@ static int on_response_end(http_parser *parser)
     struct dialogue *dialogue = parser->data;
 
     if (dialogue->in_chunks && dialogue->echo)
-        echo_pass_chunk(dialogue->echo, "", 0, true, dialogue->edited);
+        echo_pass_chunk(dialogue->echo, true, dialogue->edited);
     if (dialogue->in_chunks)
         dialogue->response = RESPONSE_NONE;
     dialogue->in_chunks = false;
@@ -302,17 +302,18 @@ bool dialogue_edits(const struct dialogue *dialogue)
  */
 static size_t edit_piece(struct dialogue *dialogue, const char *bytes, size_t length)
 {
+    enum response_state before = dialogue->response;
     bool in_chunks = dialogue->in_chunks;
-    bool in_head = !in_chunks &&
-                   (dialogue->response == RESPONSE_DUE || dialogue->response == RESPONSE_PARSING);
+    bool in_head = !in_chunks && (before == RESPONSE_DUE || before == RESPONSE_PARSING);
     const char *line_end = in_head ? memchr(bytes, '\n', length) : NULL;
     size_t used =
         follow_response(dialogue, bytes, line_end ? (size_t)(line_end - bytes) + 1 : length);
 
-    if (!in_chunks)
-        echo_pass(dialogue->echo, bytes, used,
-                  dialogue->response == RESPONSE_NONE || dialogue->response == RESPONSE_TUNNEL,
-                  dialogue->edited);
+    if (in_chunks)
+        return used;
+    echo_take(dialogue->echo, bytes, used);
+    if (dialogue->in_chunks || (before != RESPONSE_NONE && dialogue->response == RESPONSE_NONE))
+        echo_pass(dialogue->echo, true, dialogue->edited);
     return used;
 }
 
@@ -322,8 +323,10 @@ void dialogue_edit(struct dialogue *dialogue, const char *bytes, size_t length, 
     dialogue->edited = out;
     for (size_t used = 0; used < length;)
         used += edit_piece(dialogue, bytes + used, length - used);
-    if (last && !dialogue->in_chunks)
-        echo_pass(dialogue->echo, "", 0, true, out);
+    if (dialogue->in_chunks)
+        echo_pass_chunk(dialogue->echo, false, out);
+    else
+        echo_pass(dialogue->echo, last || dialogue->response == RESPONSE_TUNNEL, out);
 }
 
 size_t dialogue_unseen(const struct dialogue *dialogue)

@@ -1,31 +1,34 @@
 #include "alcove/gateway/echo.h"
 
-#include <string.h>
-
 #include "alcove/base/mem.h"
-#include "alcove/policy/mask.h"
 
 struct echo {
     struct mask *mask;
     struct mask_stream stream;
+    bool has_taken; /* since the last search */
 };
+
+static void look_for(struct echo **echo, struct mask *mask)
+{
+    if (!mask)
+        return;
+    if (!*echo) {
+        *echo = NEW(struct echo);
+        **echo = (struct echo){mask_new(), MASK_STREAM, false};
+    }
+    mask_include((*echo)->mask, mask);
+}
 
 struct echo *echo_new(const struct destination *to)
 {
+    size_t count = destination_has_credentials(to) ? to->credentials->count : 0;
     struct echo *echo = NULL;
 
-    for (size_t i = 0; destination_has_credentials(to) && i < to->credentials->count; i++) {
-        const struct credential *credential = &to->credentials->items[i];
-        const char *value = doc_text(credential->doc, "value");
-
-        if (strlen(value) < ECHO_SHORTEST || !credential_is_bound(credential, &to->host, to->port))
-            continue;
-        if (!echo) {
-            echo = NEW(struct echo);
-            *echo = (struct echo){mask_new(), MASK_STREAM};
-        }
-        mask_add(echo->mask, "", value, false);
-    }
+    for (size_t i = 0; i < count; i++)
+        if (credential_is_bound(&to->credentials->items[i], &to->host, to->port))
+            look_for(&echo, to->credentials->items[i].mask);
+    if (to->proxy_headers)
+        look_for(&echo, to->proxy_login);
     return echo;
 }
 
@@ -38,17 +41,24 @@ void echo_free(struct echo *echo)
     free(echo);
 }
 
-void echo_pass(struct echo *echo, const char *bytes, size_t length, bool last, struct buf *out)
+void echo_take(struct echo *echo, const char *bytes, size_t length)
 {
-    mask_blot(echo->mask, &echo->stream, bytes, length, last, out);
+    buf_append(&echo->stream.held, bytes, length);
+    echo->has_taken = true;
 }
 
-void echo_pass_chunk(struct echo *echo, const char *bytes, size_t length, bool last,
-                     struct buf *out)
+void echo_pass(struct echo *echo, bool last, struct buf *out)
+{
+    if (echo->has_taken || last)
+        mask_blot(echo->mask, &echo->stream, "", 0, last, out);
+    echo->has_taken = false;
+}
+
+void echo_pass_chunk(struct echo *echo, bool last, struct buf *out)
 {
     AUTO_BUF struct buf chunk = BUF_INIT(out->limit);
 
-    echo_pass(echo, bytes, length, last, &chunk);
+    echo_pass(echo, last, &chunk);
     if (chunk.length) {
         buf_printf(out, "%zx\r\n", chunk.length);
         buf_append(out, chunk.data, chunk.length);

@@ -337,6 +337,8 @@ static int request(struct hop *hop, struct fetch_result *result, char **next, st
         return take_answer(hop, (CURLcode)outcome, result, err);
     curl_easy_header(hop->curl, "Location", 0, CURLH_HEADER, -1, &location);
     if (status / 100 == 3 && location) {
+        /* Or libcurl appends a relative link to it. */
+        curl_url_set(hop->url.handle, CURLUPART_FRAGMENT, NULL, 0);
         if (curl_url_set(hop->url.handle, CURLUPART_URL, location->value,
                          CURLU_ALLOW_SPACE | CURLU_URLENCODE) != CURLUE_OK ||
             !(*next = url_part(&hop->url, CURLUPART_URL, 0)))
@@ -370,8 +372,7 @@ static int request_and_log(struct hop *hop, struct fetch_result *result, char **
     record.bytes_sent = (uint64_t)sent;
     record.bytes_received = hop->size;
     record.failure = status < 0 ? err : NULL;
-    if (hop->gateway->log)
-        hop->gateway->log(hop->gateway->log_data, &record);
+    gateway_log(hop->gateway, hop->order->mask, record);
     return status;
 }
 

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "alcove/base/mem.h"
+#include "alcove/base/text.h"
 #include "alcove/gateway/authority.h"
 #include "alcove/gateway/relay.h"
 #include "alcove/gateway/state.h"
@@ -49,6 +50,23 @@ void gateway_stop(struct gateway *gateway)
     outside_free(gateway->outside);
     curl_global_cleanup();
     free(gateway);
+}
+
+void gateway_log(const struct gateway *gateway, const struct mask *mask,
+                 struct gateway_record record)
+{
+    AUTO_FREE char *host = mask_text(mask, record.host), *detail = NULL;
+    struct error failure;
+
+    record.host = host;
+    if (record.failure) {
+        failure = *record.failure;
+        detail = mask_text(mask, failure.detail);
+        TEXT_COPY(failure.detail, detail);
+        record.failure = &failure;
+    }
+    if (gateway->log)
+        gateway->log(gateway->log_data, &record);
 }
 
 const struct authority *gateway_authority(const struct gateway *gateway)

@@ -100,17 +100,18 @@ const struct outside_proxy *outside_proxy_for(const struct outside *outside,
     return &outside->proxy;
 }
 
-static char *authorization_line(const struct url *url)
+static void read_login(const struct url *url, struct outside_proxy *proxy)
 {
     AUTO_FREE char *user = url_part(url, CURLUPART_USER, CURLU_URLDECODE);
     AUTO_FREE char *password = url_part(url, CURLUPART_PASSWORD, CURLU_URLDECODE);
     AUTO_FREE char *pair = mem_printf("%s:%s", user ? user : "", password ? password : "");
-    AUTO_FREE unsigned char *encoded = mem_zero(strlen(pair) / 3 + 2, 4);
+    AUTO_FREE char *encoded = mem_zero(strlen(pair) / 3 + 2, 4);
 
-    if (!user)
-        return mem_strdup("");
-    EVP_EncodeBlock(encoded, (unsigned char *)pair, (int)strlen(pair));
-    return mem_printf("Proxy-Authorization: Basic %s\r\n", encoded);
+    EVP_EncodeBlock((unsigned char *)encoded, (unsigned char *)pair, (int)strlen(pair));
+    proxy->headers =
+        user ? mem_printf("Proxy-Authorization: Basic %s\r\n", encoded) : mem_strdup("");
+    encoded[strcspn(encoded, "=")] = '\0'; /* which one page escapes and another does not */
+    proxy->login = user ? credential_new_mask(encoded) : NULL;
 }
 
 static int parse_proxy(const char *text, struct outside_proxy *proxy, struct error *err)
@@ -124,7 +125,7 @@ static int parse_proxy(const char *text, struct outside_proxy *proxy, struct err
                            "http://USER:PASSWORD@HOST:PORT");
     proxy->host = url->host;
     proxy->port = url->port;
-    proxy->headers = authorization_line(url);
+    read_login(url, proxy);
     return 0;
 }
 
@@ -149,5 +150,6 @@ void outside_free(struct outside *outside)
         return;
     egress_entry_release_all(&outside->bypass);
     free(outside->proxy.headers);
+    mask_release(outside->proxy.login);
     free(outside);
 }

@@ -5,7 +5,6 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
-#include "alcove/base/text.h"
 #include "alcove/gateway/connection.h"
 #include "alcove/gateway/stub.h"
 #include "alcove/policy/narrowing.h"
@@ -48,21 +47,9 @@ int uplink_check(const struct uplink *uplink, const struct host *host, uint16_t 
 
 void uplink_log(const struct uplink *uplink, struct gateway_record *record)
 {
-    AUTO_FREE char *host = mask_text(uplink->mask, record->host), *detail = NULL;
-    struct gateway_record shown = *record;
-    struct error failure;
-
-    shown.owner = uplink->owner;
-    shown.started_ms = clock_wall_ms() - record->duration_ms;
-    shown.host = host;
-    if (record->failure) {
-        failure = *record->failure;
-        detail = mask_text(uplink->mask, failure.detail);
-        TEXT_COPY(failure.detail, detail);
-        shown.failure = &failure;
-    }
-    if (uplink->gateway->log)
-        uplink->gateway->log(uplink->gateway->log_data, &shown);
+    record->owner = uplink->owner;
+    record->started_ms = clock_wall_ms() - record->duration_ms;
+    gateway_log(uplink->gateway, uplink->mask, *record);
 }
 
 void uplink_refuse(struct uplink *uplink, const struct host *host, uint16_t port,
@@ -138,6 +125,8 @@ static void accept_some(struct uplink *uplink, int most)
         admit(uplink, fd);
     if (fd >= 0 || errno != EAGAIN)
         reactor_arm(uplink->gateway->reactor, &uplink->accept_again, fd >= 0 ? 0 : ACCEPT_RETRY_MS);
+    else if (uplink->reopening)
+        uplink->closed = uplink->reopening = false;
     uplink->accepting = false;
 }
 
@@ -214,6 +203,7 @@ static void close_up(void *data)
     struct uplink *uplink = data;
 
     uplink->closed = true;
+    uplink->reopening = false;
     connection_cut_all(uplink);
 }
 
@@ -221,8 +211,8 @@ static void open_up(void *data)
 {
     struct uplink *uplink = data;
 
-    accept_backlog(uplink); /* what was sent while it was closed must not leave now */
-    uplink->closed = false;
+    uplink->reopening = true;
+    accept_backlog(uplink);
 }
 
 void uplink_set_closed(struct uplink *uplink, bool closed)

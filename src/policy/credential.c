@@ -1,9 +1,12 @@
 #include "alcove/policy/credential.h"
 
+#include <string.h>
+
 #include "alcove/base/mem.h"
 #include "alcove/policy/egress_fields.h"
 
 #define HTTPS_PORT 443
+#define SHORTEST_MASKED 8
 
 json_t *credential_new_placeholder(void)
 {
@@ -11,6 +14,15 @@ json_t *credential_new_placeholder(void)
 
     id_new(id);
     return json_sprintf(CREDENTIAL_PREFIX "%s", id);
+}
+
+struct mask *credential_new_mask(const char *value)
+{
+    struct mask *mask = value && strlen(value) >= SHORTEST_MASKED ? mask_new() : NULL;
+
+    if (mask)
+        mask_add(mask, "", value, false);
+    return mask;
 }
 
 int credential_read_all(const json_t *list, struct credentials *set, struct error *err)
@@ -23,6 +35,7 @@ int credential_read_all(const json_t *list, struct credentials *set, struct erro
         struct credential *credential = &set->items[set->count++];
 
         credential->doc = json_deep_copy(doc);
+        credential->mask = credential_new_mask(doc_text(doc, "value"));
         if (egress_fields_read_entries(doc_get(doc, "hosts"), &credential->hosts, err) < 0)
             return -1;
     }
@@ -33,6 +46,7 @@ void credential_release_all(struct credentials *set)
 {
     for (size_t i = 0; i < set->count; i++) {
         json_decref(set->items[i].doc);
+        mask_release(set->items[i].mask);
         egress_entry_release_all(&set->items[i].hosts);
     }
     free(set->items);

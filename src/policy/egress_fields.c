@@ -126,6 +126,18 @@ static bool same_member(const json_t *a, const json_t *b, const char *name)
     return doc_get(a, name) == doc_get(b, name) || json_equal(doc_get(a, name), doc_get(b, name));
 }
 
+/* The first that needs its stored value, or else the first. */
+static const json_t *find_telling_header(const json_t *rule)
+{
+    const json_t *headers = doc_get(rule, "headers"), *header;
+    size_t i;
+
+    json_array_foreach (headers, i, header)
+        if (!doc_get(header, "value"))
+            return header;
+    return json_array_get(headers, 0);
+}
+
 /*
  * A header's value never follows a rule to another host, or whoever may edit the rule could have
  * it sent to themselves. Where it is unclear which rule is meant, the value must be given again.
@@ -139,7 +151,7 @@ static const json_t *find_old_rule(const json_t *old, const json_t *rule)
         const json_t *item = json_array_get(old, i);
 
         if (!same_member(item, rule, "host") ||
-            !find_old_header(doc_get(item, "headers"), json_array_get(doc_get(rule, "headers"), 0)))
+            !find_old_header(doc_get(item, "headers"), find_telling_header(rule)))
             continue;
         if (same_member(item, rule, "path") && same_member(item, rule, "methods"))
             return item;

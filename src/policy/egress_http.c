@@ -11,6 +11,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 
+#define QUOTED_PATH_MAX 200
 #define WIDE_DECODINGS 3 /* each proxy on the way may decode once more */
 
 struct readings {
@@ -179,14 +180,24 @@ static void consult(const struct egress_rule *rule, const struct egress_request 
     add_headers(rule, &found->added);
 }
 
+/* It ends with a whole segment, since a secret that is cut in two would escape masking. */
+static int quotable_length(const char *path)
+{
+    size_t length = strcspn(path, "?");
+    const char *slash = length > QUOTED_PATH_MAX ? memrchr(path, '/', QUOTED_PATH_MAX) : NULL;
+
+    if (length <= QUOTED_PATH_MAX)
+        return (int)length;
+    return slash ? (int)(slash - path) + 1 : 0;
+}
+
 static int judge(const struct egress *policy, const struct egress_request *request,
                  const struct findings *found, bool climbs, struct error *err)
 {
     char label[HOST_LABEL_SIZE];
-    size_t shown = strcspn(request->path, "?");
     AUTO_FREE char *what =
         mem_printf("%.20s %s%.*s", request->method, host_label(request->host, 0, label),
-                   (int)(shown < 200 ? shown : 200), request->path);
+                   quotable_length(request->path), request->path);
 
     if (climbs && found->has_path_rule)
         return egress_refuse(err,

@@ -17,6 +17,7 @@ struct pattern {
     char *bytes, *label;
     size_t length;
     bool known;
+    struct mask *lender; /* held; NULL if the texts are its own mask's */
 };
 
 struct mask {
@@ -40,6 +41,15 @@ struct mask *mask_new(void)
     return mask;
 }
 
+static void append(struct mask *mask, struct pattern pattern)
+{
+    if ((mask->count & (mask->count - 1)) == 0)
+        mask->patterns = mem_resize(mask->patterns, 2 * mask->count + 1, sizeof(struct pattern));
+    mask->patterns[mask->count++] = pattern;
+    if (pattern.length > mask->longest)
+        mask->longest = pattern.length;
+}
+
 static void add_pattern(void *data, const char *bytes, size_t length)
 {
     const struct addition *addition = data;
@@ -50,18 +60,24 @@ static void add_pattern(void *data, const char *bytes, size_t length)
     for (size_t i = addition->first; i < mask->count; i++)
         if (mask->patterns[i].length == length && !memcmp(mask->patterns[i].bytes, bytes, length))
             return;
-    if ((mask->count & (mask->count - 1)) == 0)
-        mask->patterns = mem_resize(mask->patterns, 2 * mask->count + 1, sizeof(struct pattern));
-    mask->patterns[mask->count++] =
-        (struct pattern){mem_strndup(bytes, length), mem_printf("[secret:%s]", addition->name),
-                         length, addition->known};
-    if (length > mask->longest)
-        mask->longest = length;
+    append(mask,
+           (struct pattern){mem_strndup(bytes, length), mem_printf("[secret:%s]", addition->name),
+                            length, addition->known, NULL});
 }
 
 void mask_add(struct mask *mask, const char *name, const char *value, bool knows)
 {
     spelling_each(value, add_pattern, &(struct addition){mask, mask->count, name, knows});
+}
+
+void mask_include(struct mask *mask, struct mask *other)
+{
+    for (size_t i = 0; i < other->count; i++) {
+        struct pattern pattern = other->patterns[i];
+
+        pattern.lender = mask_hold(other);
+        append(mask, pattern);
+    }
 }
 
 struct mask *mask_hold(struct mask *mask)
@@ -76,6 +92,10 @@ void mask_release(struct mask *mask)
     if (!mask || atomic_fetch_sub(&mask->holders, 1) > 1)
         return;
     for (size_t i = 0; i < mask->count; i++) {
+        if (mask->patterns[i].lender) {
+            mask_release(mask->patterns[i].lender);
+            continue;
+        }
         explicit_bzero(mask->patterns[i].bytes, mask->patterns[i].length);
         free(mask->patterns[i].bytes);
         free(mask->patterns[i].label);

@@ -70,7 +70,7 @@ static bool advance(struct context *context, struct context_cell **cell)
     *cell = context->current = context->waiting;
     if (*cell) {
         context->waiting = (*cell)->next;
-        context->cells = context->kernel.live ? context->cells + 1 : 1;
+        context->cells = kernel_suits(&context->kernel, &(*cell)->work) ? context->cells + 1 : 1;
     }
     return !context->ending;
 }
@@ -198,6 +198,7 @@ struct context_cell *context_submit(struct sandbox *sandbox, const struct contex
         .work = {.request = {.limit = REQUEST_MAX, .secret = true},
                  .environment = json_incref((json_t *)order->environment),
                  .tag = order->program->tag,
+                 .needs_own_tag = order->needs_own_tag,
                  .output = {-1, -1},
                  .outcome = {.exit.code = -1, .report = BUF_INIT(KERNEL_REPORT_MAX)}}};
     frames_new_marker(cell->work.marker);
@@ -293,6 +294,21 @@ bool context_end(struct sandbox *sandbox, const char *name, bool restart)
     free(context->name);
     free(context);
     return true;
+}
+
+void context_end_tagged_cells(struct sandbox *sandbox, uint64_t tag)
+{
+    LOCK(&sandbox->contexts_lock);
+
+    for (struct context *context = sandbox->contexts; context; context = context->next) {
+        for (struct context_cell *cell = context->waiting, *next; cell; cell = next) {
+            next = cell->next;
+            if (cell->work.tag == tag)
+                wish(context, cell, KERNEL_END);
+        }
+        if (context->current && context->current->work.tag == tag)
+            wish(context, context->current, KERNEL_END);
+    }
 }
 
 void context_end_all(struct sandbox *sandbox)

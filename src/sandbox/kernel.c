@@ -50,6 +50,7 @@ static int start(struct kernel *kernel, const struct kernel_cell *cell, struct e
     if (kernel->sandbox->ops->spawn(kernel->sandbox, &program, &kernel->process, err) < 0)
         return -1;
     kernel->live = true;
+    kernel->tag = cell->tag;
     return 0;
 }
 
@@ -166,7 +167,7 @@ static void step(struct exchange *exchange)
 
     obey(exchange);
     watch(exchange->kernel, exchange->closed, watched);
-    if (exchange->sent < exchange->cell->request.length)
+    if (!exchange->killed && exchange->sent < exchange->cell->request.length)
         watched[INPUT].fd = exchange->kernel->process.input;
     poll(watched, WATCHED, clock_timeout(exchange->next_try));
     if (watched[ALARM].revents)
@@ -180,6 +181,11 @@ static void step(struct exchange *exchange)
         bury(exchange);
 }
 
+bool kernel_suits(const struct kernel *kernel, const struct kernel_cell *cell)
+{
+    return kernel->live && (!cell->needs_own_tag || kernel->tag == cell->tag);
+}
+
 void kernel_run(struct kernel *kernel, struct kernel_cell *cell)
 {
     struct exchange exchange = {.kernel = kernel,
@@ -188,7 +194,7 @@ void kernel_run(struct kernel *kernel, struct kernel_cell *cell)
                                 .next_try = CLOCK_NEVER};
     struct pollfd ended = {kernel->process.ended, POLLIN, 0};
 
-    if (kernel->live && poll(&ended, 1, 0) != 0)
+    if (!kernel_suits(kernel, cell) || poll(&ended, 1, 0) != 0)
         kernel_stop(kernel);
     cell->outcome.fresh = !kernel->live;
     cell->outcome.failed = !kernel->live && start(kernel, cell, &cell->outcome.error) < 0;

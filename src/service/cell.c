@@ -66,7 +66,9 @@ int cell_start(struct supervision *job, const struct sandbox_program *program, s
                                   .input = job->plan.input,
                                   .input_length = job->plan.input_length,
                                   .most_chars = doc_int(body, "max_stdout_chars"),
-                                  .notebook = job->notebook};
+                                  .notebook = job->notebook,
+                                  .needs_own_tag =
+                                      doc_bool(job->lease.config, "end_processes_with_turn")};
 
     order.most_chars += mask ? MASK_MARGIN_CHARS : 0;
     job->cell = context_submit(job->lease.sandbox, &order, &job->process, err);

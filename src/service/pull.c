@@ -8,6 +8,7 @@
 #include "alcove/policy/egress_fields.h"
 #include "alcove/service/attachment.h"
 #include "alcove/service/capacity.h"
+#include "alcove/service/grant.h"
 #include "alcove/service/protect.h"
 #include "alcove/service/workspace.h"
 
@@ -74,6 +75,7 @@ static int download(struct pull *pull, const char *link, struct fetch_result *re
                                 .max_bytes = pull->max_bytes,
                                 .timeout_ms = TIMEOUT_MS,
                                 .owner = pull->conversation,
+                                .mask = pull->mask,
                                 .check = check_still_allowed,
                                 .data = pull};
 
@@ -131,16 +133,22 @@ static int copy(int file, struct attachment_draft *draft, struct error *err)
     return got < 0 ? error_errno(err, "read the download") : 0;
 }
 
-json_t *pull_attachment(struct service *service, int64_t conversation, const json_t *input,
-                        bool must_be_new, bool *created, struct error *err)
+json_t *pull_attachment(struct service *service, const struct caller *caller, const json_t *of,
+                        const json_t *input, bool must_be_new, bool *created, struct error *err)
 {
     AUTO(attachment_draft_free) struct attachment_draft *draft = NULL;
+    AUTO(mask_release) struct mask *mask = NULL;
+    int64_t conversation = doc_int(of, "serial");
     const char *name = doc_text(input, "name");
     double most_mb = doc_number(service->options, "limits.attachment_mb");
     struct pull pull = {service, conversation, .max_bytes = (uint64_t)(most_mb * (1 << 20))};
     struct fetch_result result = {0};
     AUTO_FD int file = -1;
 
+    if (grant_mask_request(service, service->db, caller, of, doc_text(of, "config"), &mask, err) <
+        0)
+        return NULL;
+    pull.mask = mask;
     if (name && !(draft = attachment_begin(service, conversation, name, -1, must_be_new, err)))
         return NULL;
     /* The attachment can't always begin sooner, as its name may come last. */

@@ -15,6 +15,7 @@
 #include "alcove/service/grant.h"
 #include "alcove/service/lifecycle.h"
 #include "alcove/service/preview.h"
+#include "alcove/service/protect.h"
 #include "alcove/service/pump.h"
 #include "alcove/service/trace.h"
 #include "alcove/service/turn.h"
@@ -73,6 +74,25 @@ static json_t *gather_variables(struct supervision *job, struct error *err)
     return TAKE(environment);
 }
 
+static int launch(struct supervision *job, const struct sandbox_program *program, struct error *err)
+{
+    if (doc_get(job->run->body, "context"))
+        return cell_start(job, program, err);
+    return job->lease.sandbox->ops->spawn(job->lease.sandbox, program, &job->process, err);
+}
+
+/* A turn ends under the computer's lock, so it either finds the process, or is found to be over. */
+static int launch_within_turn(struct supervision *job, const struct sandbox_program *program,
+                              struct error *err)
+{
+    LOCK(&job->lease.computer->lock);
+
+    if (protect_check_turn(job->run->service->db, job->run->turn, err) < 0 ||
+        protect_follow(job->lease.computer, err) < 0)
+        return -1;
+    return launch(job, program, err);
+}
+
 static int try_start(struct supervision *job, struct error *err)
 {
     struct run *run = job->run;
@@ -97,9 +117,9 @@ static int try_start(struct supervision *job, struct error *err)
     if (sandbox->ops->network_cursor)
         job->network_cursor = sandbox->ops->network_cursor(sandbox);
     job->started_at = clock_mono_ms();
-    if (doc_get(run->body, "context"))
-        return cell_start(job, &program, err);
-    return sandbox->ops->spawn(sandbox, &program, &job->process, err);
+    if (run->turn && doc_bool(job->lease.config, "end_processes_with_turn"))
+        return launch_within_turn(job, &program, err);
+    return launch(job, &program, err);
 }
 
 void supervise_kill(struct supervision *job)

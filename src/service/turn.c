@@ -3,6 +3,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
+#include "alcove/sandbox/context.h"
 #include "alcove/service/conversation.h"
 #include "alcove/service/janitor.h"
 #include "alcove/service/lifecycle.h"
@@ -67,7 +68,11 @@ int turn_charge(struct service *service, struct db *tx, int64_t conversation, co
                          doc_text(row, "id"), (int)most_runs,
                          *id ? "" : " (a run without Alcove-Turn counts against the open turn)");
     *serial = doc_int(row, "serial");
-    return db_exec(tx, err, "UPDATE turns SET runs = runs + 1 WHERE serial = ?", *serial);
+    /* Only its name keeps a turn open, unless its end would open the network amid the work. */
+    return db_exec(tx, err,
+                   "UPDATE turns SET runs = runs + 1, used_at = iif(protected, ?, used_at)"
+                   " WHERE serial = ?",
+                   clock_wall_ms(), *serial);
 }
 
 int turn_refund(struct db *db, int64_t serial, struct error *err)
@@ -147,6 +152,7 @@ static int end_processes(struct computer *computer, int64_t turn, struct error *
     if (computer->sandbox->is_distant && computer->network_closed &&
         protect_is_on(computer->service->db, computer->conversation, err) <= 0)
         return lifecycle_stop(computer, err);
+    context_end_tagged_cells(computer->sandbox, (uint64_t)turn);
     if (computer->sandbox->ops->kill_tagged(computer->sandbox, (uint64_t)turn, err) < 0)
         return -1;
     return lifecycle_resume(computer, err);

@@ -277,8 +277,8 @@ static int pull_link(struct toolbox *box, const json_t *arguments, struct tool_r
     bool created;
 
     if (tool_enter(box, err) < 0 ||
-        !(attachment = pull_attachment(box->service, doc_int(box->entered, "serial"), arguments,
-                                       true, &created, err)))
+        !(attachment = pull_attachment(box->service, box->caller, box->entered, arguments, true,
+                                       &created, err)))
         return -1;
     buf_puts(&result->text, "Saved ");
     story_of_name("", doc_text(attachment, "path"), &result->text);

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import sqlite3
 
 import pytest
 from support import Conversation, output, wait_for
@@ -199,6 +200,19 @@ def test_a_run_with_no_turn_is_its_own_but_does_not_escape_an_open_one(new_conve
     assert conversation.get("turns/t")["state"] == "open"
     assert conversation.post("turns/t/end")["state"] == "ended"
     conversation.sh("true")
+
+
+def test_a_run_that_names_no_turn_keeps_only_a_protected_one_open(new_daemon):
+    daemon = new_daemon("pool_size = 0")
+    workspace = daemon.new_workspace()
+    for protected in (False, True):
+        conversation = Conversation(workspace)
+        conversation.put("turns/t", {"protected": protected})
+        conversation.sh("sleep 0.01")
+        conversation.sh("true")
+    daemon.stop()
+    with contextlib.closing(sqlite3.connect(daemon.state_dir / "data" / "alcove.db")) as db:
+        assert db.execute("SELECT used_at > created_at FROM turns").fetchall() == [(0,), (1,)]
 
 
 def test_a_turn_ends_by_itself_once_it_is_idle(new_daemon):

@@ -20,6 +20,7 @@ struct destination {
     bool encrypted;            /* the gateway has opened its TLS */
     /* Set where a proxy takes the requests themselves: the header lines it needs, if any. */
     const char *proxy_headers;
+    struct mask *proxy_login; /* what is secret in those, or NULL */
 };
 
 void destination_init(struct destination *to, const struct egress *policy, const struct host *host,

@@ -13,7 +13,8 @@ struct fetch_order {
     int fd;             /* gets the body; after a failure it may hold a part */
     uint64_t max_bytes;
     int64_t timeout_ms;
-    int64_t owner; /* for the log */
+    int64_t owner;           /* for the log */
+    const struct mask *mask; /* likewise; may be NULL */
     /* Cancels by failing. Called before each request and 20 times a second; may be NULL. */
     int (*check)(void *data, struct error *err);
     void *data;

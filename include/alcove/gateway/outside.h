@@ -16,7 +16,8 @@ struct outside_options {
 struct outside_proxy {
     struct host host;
     uint16_t port;
-    char *headers; /* its Proxy-Authorization line, or empty */
+    char *headers;      /* its Proxy-Authorization line, or empty */
+    struct mask *login; /* what is secret in that, or NULL */
     bool resolves;
 };
 

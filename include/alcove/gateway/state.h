@@ -32,6 +32,7 @@ struct uplink {
     struct mask *mask; /* for the log */
     int64_t owner;
     bool closed;
+    bool reopening; /* once all that was sent meanwhile has been refused */
 
     struct reactor_watch listener;
     struct reactor_watch resolver;
@@ -48,6 +49,10 @@ struct uplink {
     LIST_HEAD(, stub_client) stub_clients;
     size_t connection_count; /* of both lists */
 };
+
+/* For any thread. */
+void gateway_log(const struct gateway *gateway, const struct mask *mask,
+                 struct gateway_record record);
 
 /* For the reactor's thread: may the sandbox ask for this host now? */
 int uplink_check(const struct uplink *uplink, const struct host *host, uint16_t port,

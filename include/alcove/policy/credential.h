@@ -9,6 +9,7 @@
 
 #include "alcove/base/id.h"
 #include "alcove/policy/egress_entry.h"
+#include "alcove/policy/mask.h"
 #include "alcove/store/doc.h"
 
 #define CREDENTIAL_PREFIX "alcove_placeholder_"
@@ -17,6 +18,7 @@
 struct credential {
     json_t *doc;
     struct egress_entries hosts;
+    struct mask *mask; /* see credential_new_mask() */
 };
 
 struct credentials {
@@ -25,6 +27,8 @@ struct credentials {
 };
 
 json_t *credential_new_placeholder(void);
+/* For finding a value in responses. NULL for one so short that chance would spoil downloads. */
+struct mask *credential_new_mask(const char *value);
 
 /* The caller releases *set, after a failure too. */
 int credential_read_all(const json_t *list, struct credentials *set, struct error *err);

@@ -16,6 +16,8 @@ struct mask *mask_new(void);
  * Any other writer could learn it byte by byte, from what is held back and what is not.
  */
 void mask_add(struct mask *mask, const char *name, const char *value, bool knows);
+/* Adds another's values, without the cost of spelling them again. */
+void mask_include(struct mask *mask, struct mask *other);
 struct mask *mask_hold(struct mask *mask);
 void mask_release(struct mask *mask);
 DEFINE_AUTO(struct mask *, mask_release);

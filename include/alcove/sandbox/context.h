@@ -16,6 +16,7 @@ struct context_order {
     size_t input_length;
     int64_t most_chars; /* of each text in the report */
     bool notebook; /* a traceback is not printed too, and lists, dicts and tables come as JSON */
+    bool needs_own_tag; /* a kernel that was started under another tag is replaced */
 };
 
 struct context_cell;
@@ -34,5 +35,7 @@ void context_forget(struct context_cell *cell, struct sandbox_process *process);
 json_t *context_list(struct sandbox *sandbox);
 /* Ends its kernel and its cells, and with `restart` leaves an empty one. False if there is none. */
 bool context_end(struct sandbox *sandbox, const char *name, bool restart);
+/* Once this returns, no code of these cells can begin but in a process that has the tag already. */
+void context_end_tagged_cells(struct sandbox *sandbox, uint64_t tag);
 /* For sandbox_release(). */
 void context_end_all(struct sandbox *sandbox);

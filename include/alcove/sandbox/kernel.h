@@ -11,6 +11,7 @@ struct kernel {
     enum sandbox_language language;
     int alarm; /* an eventfd: a cell has come, or is asked to stop */
     bool live;
+    uint64_t tag;
     struct sandbox_process process;
 };
 
@@ -34,11 +35,14 @@ struct kernel_cell {
     struct buf request;
     json_t *environment;
     uint64_t tag;
+    bool needs_own_tag;
     int output[2];
     _Atomic enum kernel_wish wish;
     struct kernel_outcome outcome;
 };
 
+/* Whether it is live, and may run the cell. */
+bool kernel_suits(const struct kernel *kernel, const struct kernel_cell *cell);
 /* Returns when the cell has ended, in bounded time once that is wished. */
 void kernel_run(struct kernel *kernel, struct kernel_cell *cell);
 /* Waits for the alarm, and drops what is printed meanwhile. */

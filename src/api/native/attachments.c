@@ -70,7 +70,7 @@ static int pull_link(struct request *request, struct error *err)
     int guard = read_guard(request, err);
     AUTO_JSON json_t *row = guard < 0 ? NULL : conversations_open(request, CONVERSATION_USE, err);
     bool created = false;
-    json_t *shown = row ? pull_attachment(request->service, doc_int(row, "serial"), request->body,
+    json_t *shown = row ? pull_attachment(request->service, &request->caller, row, request->body,
                                           guard, &created, err)
                         : NULL;
 

@@ -1,9 +1,10 @@
 """Secrets that are bound to hosts, and accounts: the sandbox uses what it never sees."""
 
 import base64
+import unittest.mock
 
 import pytest
-from support import Conversation, output
+from support import Conversation, output, wait_for
 from support.egress import reasons, rule
 from support.leaks import new_secret
 from support.people import Person
@@ -68,6 +69,21 @@ def test_a_host_that_echoes_the_value_does_not_show_it_to_the_sandbox(ann):
         assert reply.endswith(f"<{'*' * len(value)}>") and value not in reply
 
 
+def test_a_body_of_tiny_chunks_is_searched_and_sent_on_in_large_ones(ann, workspace, internet):
+    def dribble(request):
+        body = b"." * 20000 + request.headers["Authorization"].encode()
+        chunks = b"".join(b"1\r\n%c\r\n" % byte for byte in body) + b"0\r\n\r\n"
+        request.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n" + chunks)
+
+    value = ann.set("KEY", hosts=["*.allowed.test"])
+    workspace.patch("configs/web", {"network": {"allow": ["tiny.allowed.test"]}})
+    chat = ann.chat()
+    with unittest.mock.patch.dict(internet.site.published, {"tiny.allowed.test": dribble}):
+        chat.sh(f'{CURL} --raw -H "Authorization: $KEY" https://tiny.allowed.test >reply')
+    chunks = chat.get("files/reply").body.decode().split("\r\n")[1::2]
+    assert "".join(chunks) == "." * 20000 + "*" * len(value) and len(chunks) < 1000
+
+
 def test_the_value_goes_unencrypted_only_to_a_port_that_was_named(ann, internet):
     ann.set("KEY", hosts=["allowed.test"])
     chat = ann.chat()
@@ -128,7 +144,18 @@ def test_a_value_in_a_host_s_name_stays_out_of_notices_and_the_connection_log(an
     value = ann.set("KEY")
     chat = ann.chat()
     assert "[secret:KEY].denied.test" in reasons(chat.run(f"{CURL} https://$KEY.denied.test"))
+    chat.post("attachments", {"url": f"http://{value}.unknown.test/"}, expect="egress_failed")
+    wait_for(lambda: "[secret:KEY].unknown.test" in str(chat.items("connections")))
     assert value not in str(chat.items("connections"))
+
+
+def test_a_long_path_is_not_quoted_to_the_middle_of_a_value(ann, workspace):
+    rules = [rule("allowed.test", "deny")]
+    workspace.patch("configs/web", {"network": {"http_rules": rules}})
+    value = ann.set("KEY")
+    folder = "a" * 185
+    said = reasons(ann.chat().run(f"{CURL} https://allowed.test/{folder}/$KEY"))
+    assert f"/{folder}/ is denied" in said and value[:8] not in said
 
 
 def test_git_clones_only_where_and_while_the_account_is_attached(ann, backend, internet):

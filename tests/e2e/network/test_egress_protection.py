@@ -168,3 +168,70 @@ def test_a_turn_s_processes_end_before_any_call_reopens_the_network(internet, wo
     assert not any(caller.exception() for caller in callers)
     sandbox.fetches(ALLOWED)
     assert internet.arrivals("tcp") == [f"{ALLOWED}:80"]
+
+
+KNOCKER = f"""
+import socket, time
+
+def knock():
+    for _ in range(3000):
+        try:
+            socket.create_connection(("{ALLOWED}", 80)).close()
+        except OSError:
+            time.sleep(0.01)
+"""
+
+
+@pytest.fixture
+def strict(workspace):
+    sandbox = Sandbox(workspace, ALLOWED)
+    sandbox.config.patch("", {"end_processes_with_turn": True})
+    sandbox.put("files/knocker.py", data=KNOCKER.encode())
+    return sandbox
+
+
+def assert_only_a_later_run_gets_out(internet, sandbox):
+    sandbox.fetches(ALLOWED)
+    assert internet.arrivals("tcp") == [f"{ALLOWED}:80"]
+
+
+def test_a_cell_that_waits_when_its_turn_ends_never_runs(internet, strict):
+    def submit():
+        code = "import knocker; print('started', flush=True); knocker.knock()"
+        body = {"language": "python", "code": code, "context": "main", "background": True}
+        return f"runs/{strict.acting(turn='t').post('runs', body)['id']}"
+
+    strict.put("turns/t", {"protected": True})
+    first = submit()
+    wait_for(lambda: strict.get(first)["stdout"], "the first cell to start")
+    second = submit()
+    strict.post("turns/t/end")
+    assert strict.finish(second)["stdout"] == ""
+    assert_only_a_later_run_gets_out(internet, strict)
+
+
+def test_a_cell_s_thread_ends_with_its_turn_though_another_turn_began_the_context(internet, strict):
+    strict.acting(turn="before").python("pass", context="main")
+    strict.put("turns/t", {"protected": True})
+    code = "import knocker, threading; threading.Thread(target=knocker.knock).start()"
+    run = strict.acting(turn="t").python(code, context="main")
+    assert (run["status"], notices(run)[0]) == ("succeeded", "context_empty")
+    strict.post("turns/t/end")
+    assert_only_a_later_run_gets_out(internet, strict)
+
+
+def test_a_run_that_is_starting_as_its_turn_ends_does_not_get_out(internet, strict):
+    strict.put("files/knock", data=f": >/dev/tcp/{ALLOWED}/80 && echo out".encode())
+    with ThreadPoolExecutor(1) as pool:
+        for turn in map(str, range(6)):
+            strict.post("stop")
+            strict.put("attachments/slow-to-deliver", data=bytes(16 << 20))
+            strict.put(f"turns/{turn}", {"protected": True})
+            run = pool.submit(strict.acting(turn=turn).run, "bash knock", expect=...)
+            wait_for(lambda: strict.get(f"turns/{turn}")["runs"], "the run to be admitted")
+            strict.post(f"turns/{turn}/end")
+            reply = run.result()
+            assert (
+                reply["code"] == "command_refused" if reply.status >= 400 else not reply["stdout"]
+            )
+    assert_only_a_later_run_gets_out(internet, strict)

@@ -1,8 +1,11 @@
 """A company's upstream proxy."""
 
+import base64
+import urllib.parse
+
 from support.egress import Sandbox, rule
 from support.internet import ALLOWED, PRIVATE, PROXY
-from support.sites import ECHO_PORT, PROXY_LOGIN, PROXY_PORT
+from support.sites import ECHO_PORT, PROXY_LOGIN, PROXY_PORT, UNREACHABLE
 
 URL = f"http://{PROXY_LOGIN}@{PROXY}:{PROXY_PORT}"
 
@@ -43,3 +46,16 @@ def test_a_proxy_can_be_trusted_to_resolve_names(internet, daemon_with):
     assert not internet.arrivals("dns")
     sent = [item.headers for item in internet.log if item.kind == "http"]
     assert not any("Proxy-Authorization" in headers for headers in sent)
+
+
+def test_the_proxy_is_asked_for_the_next_address_if_one_is_down(internet, daemon_with):
+    sandbox = Sandbox(daemon_with(proxy=URL).new_workspace(), "half-down.test")
+    sandbox.fetches("http://half-down.test/")
+    assert internet.arrivals("proxy") == [f"CONNECT {UNREACHABLE}:80", f"CONNECT {ALLOWED}:80"]
+
+
+def test_an_error_page_does_not_show_the_proxy_s_login(daemon_with):
+    sandbox = Sandbox(daemon_with(proxy=URL, proxy_resolves=True).new_workspace(), "proxied.test")
+    page = urllib.parse.unquote(sandbox.curl("http://proxied.test/broken")["stdout"])
+    login = base64.b64encode(urllib.parse.unquote(PROXY_LOGIN).encode()).decode().rstrip("=")
+    assert f"Proxy-Authorization: Basic {'*' * len(login)}" in page and login not in page

@@ -26,6 +26,10 @@ def test_a_link_becomes_an_attachment_whatever_the_sandbox_may_reach(sandbox):
     assert run["stdout"].startswith(hashlib.sha256(noise(3000000)).hexdigest())
 
 
+def test_a_fragment_does_not_spoil_a_relative_redirect(sandbox):
+    assert pull(sandbox, "http://allowed.test/redirect?to=f.csv#/view")["name"] == "f.csv"
+
+
 def test_the_name_comes_from_the_request_the_server_or_the_link(sandbox):
     suggestion = quote("attachment; filename*=UTF-8''%E5%A0%B1%E5%91%8A.csv")
     assert pull(sandbox, f"http://allowed.test/named?as={suggestion}")["name"] == "報告.csv"

@@ -1,7 +1,7 @@
 """Saving a network policy, and the gateway's options."""
 
 import pytest
-from support.egress import rule
+from support.egress import Sandbox, rule
 
 
 def test_entries_are_stored_in_their_normal_spelling(workspace):
@@ -20,6 +20,16 @@ def test_entries_are_stored_in_their_normal_spelling(workspace):
             | {"headers": [{"name": "Authorization"}]}
         ],
     }
+
+
+def test_a_header_keeps_its_value_when_another_is_put_before_it(workspace, internet):
+    sandbox = Sandbox(workspace, "allowed.test", http_rules=[rule("allowed.test", Old="kept")])
+    headers = [{"name": "New", "value": "added"}, {"name": "Old"}]
+    rules = [{"host": "allowed.test", "headers": headers}]
+    sandbox.config.patch("", {"network": {"http_rules": rules}})
+    sandbox.fetches("https://allowed.test")
+    sent = [item.headers for item in internet.log if item.kind == "http"][-1]
+    assert (sent["New"], sent["Old"]) == ("added", "kept")
 
 
 @pytest.mark.parametrize(

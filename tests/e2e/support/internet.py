@@ -16,7 +16,7 @@ import struct
 import subprocess
 import threading
 
-from .sites import Arrival, Site
+from .sites import UNREACHABLE, Arrival, Site
 
 SERVER = "192.0.2.1"
 ROUTER = "192.0.2.2"
@@ -32,6 +32,7 @@ ZONE = {
     "xn--bcher-kva.test": [ALLOWED],
     "denied.test": [DENIED],
     "both.test": [DENIED, ALLOWED],
+    "half-down.test": [UNREACHABLE, ALLOWED],
     "private.test": [PRIVATE],
     "v6.test": [ALLOWED_V6],
     "server.test": [SERVER],

@@ -20,6 +20,7 @@ import zipfile
 ECHO_PORT, PROXY_PORT = 2525, 3128
 BANNER = b"220 ready\r\n"
 PROXY_LOGIN = "alcove:pass%20word"
+UNREACHABLE = "203.0.113.30"
 WHEEL = "greeting-1.0-py3-none-any.whl"
 
 
@@ -197,6 +198,10 @@ class _Proxy(_Pages):
             return self.reply(b"", 407)
         if self.path.endswith((".test:80", ":9")):
             return self.reply(b"", 403)
+        if self.path.endswith("/broken"):  # as Squid's error pages do
+            return self.reply(urllib.parse.quote(str(self.headers)).encode(), 503)
+        if self.path.startswith(f"{UNREACHABLE}:"):
+            return self.reply(b"", 503)
         return True
 
     def do_GET(self):
