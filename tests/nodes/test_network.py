@@ -98,10 +98,15 @@ def test_a_shell_that_code_has_replaced_starts_with_no_network(farm, remote, cha
     assert farm.arrivals("tcp") == []
 
 
-def test_a_process_that_hides_from_the_agent_ends_with_its_protected_turn(remote):
-    conversation = remote(end_processes_with_turn=True).conversation()
+@pytest.mark.parametrize("state", ["running", "paused", "unstoppable"])
+def test_a_process_that_hides_from_the_agent_ends_with_its_protected_turn(middleman, remote, state):
+    conversation = remote({"url": middleman.url}, end_processes_with_turn=True).conversation()
     conversation.put("turns/t", {"protected": True})
     conversation.acting(turn="t").run("setsid sleep 600 & sleep 0.1; kill -KILL $PPID")
     assert conversation.acting(turn="t").sh("pgrep -c sleep") == "1\n"
+    if state == "paused":
+        conversation.post("pause")
+    if state == "unstoppable":
+        middleman.spoil("/pause$", answer_with(429, b""), times=1)
     conversation.post("turns/t/end")
     assert conversation.run("pgrep -c sleep")["stdout"] == "0\n"

@@ -78,6 +78,14 @@ struct box *box_create(const struct box_order *order, struct error *err)
     return NULL;
 }
 
+/* Its last stop may have failed or never come, and no program from before may get the new rules. */
+static int end_old_programs(struct box *box, struct error *err)
+{
+    if (plane_pause(box->node, box->access.name, PLANE_STOP, err) < 0)
+        return -1;
+    return plane_connect(box->node, box->access.name, &box->access, err);
+}
+
 struct box *box_reopen(struct node *node, const json_t *row, json_t *rules, struct error *err)
 {
     struct box *box = new_box(node, doc_text(row, "image"), doc_text(row, "packages"), rules);
@@ -90,6 +98,7 @@ struct box *box_reopen(struct node *node, const json_t *row, json_t *rules, stru
     }
     if (steward_keep(node, box->access.name, err) == 0 &&
         (kept = boarding_keep_or_close(box, rules, err)) >= 0 &&
+        (kept || !rules || end_old_programs(box, err) == 0) &&
         boarding_start_agent(box, true, err) == 0 &&
         (kept || !rules || boarding_set_network(box, rules, false, err) == 0))
         return box;
@@ -429,19 +438,20 @@ static int destroy(struct box *box, struct error *err)
     return *box->access.name ? -1 : 0;
 }
 
-/* Where the agent can't end the programs, the service does, or else the next agent. */
+/*
+ * The agent ends the programs that it knows of, and the service those that hid from it. For that a
+ * paused one is always resumed, whatever the agent last counted.
+ */
 static int stop(struct box *box, struct error *err)
 {
-    bool was_reached = box->tether && !(is_paused(box) && !had_processes(box)) &&
-                       thaw(box, err) == 0 &&
-                       box_order(box, (struct agent_request){.op = AGENT_KILL_ALL}, err) == 0;
-
-    if (was_reached)
+    if (box->tether && thaw(box, err) == 0 &&
+        box_order(box, (struct agent_request){.op = AGENT_KILL_ALL}, err) == 0)
         box_flush(&box->sandbox, err); /* so does the pause, on any service that keeps files */
     cut_loose(box);
-    return is_paused(box) ? 0
-                          : plane_pause(box->node, box->access.name,
-                                        box->must_stop ? PLANE_STOP_URGENTLY : PLANE_STOP, err);
+    if (is_paused(box) && plane_connect(box->node, box->access.name, &box->access, err) < 0)
+        return -1;
+    return plane_pause(box->node, box->access.name,
+                       box->must_stop ? PLANE_STOP_URGENTLY : PLANE_STOP, err);
 }
 
 int box_close(struct sandbox *sandbox, bool keep_disk, struct error *err)
