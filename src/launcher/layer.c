@@ -89,11 +89,16 @@ int layer_delete(const struct host *host, const char *id, struct error *err)
     return fs_remove_tree(host->layers, id, err);
 }
 
-static int mount_part(const char *id, const char *part, uint64_t attributes, int user_namespace,
-                      struct error *err)
+static int mount_part(const char *id, const char *part, uint64_t attributes, struct error *err)
 {
     AUTO_FREE char *path = mem_printf(STORE "/%s/%s", id, part);
-    AUTO_FD int mounted = mounts_clone(path, 0, attributes, err);
+
+    return mounts_clone(path, 0, attributes, err);
+}
+
+int layer_mount_packages(const char *id, int user_namespace, struct error *err)
+{
+    AUTO_FD int mounted = mount_part(id, "packages", MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV, err);
 
     if (mounted < 0)
         return -1;
@@ -102,20 +107,18 @@ static int mount_part(const char *id, const char *part, uint64_t attributes, int
     return TAKE_FD(mounted);
 }
 
-int layer_mount_packages(const char *id, int user_namespace, struct error *err)
-{
-    return mount_part(id, "packages", MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV, user_namespace, err);
-}
-
-static int add_skill(const struct wire_skill *skill, int user_namespace, uint32_t *lost,
-                     struct error *err)
+/*
+ * Its ids are not mapped, so that no sandbox owns the files. All of them see the same inodes, and
+ * an owner could take a lease that holds up every other's open().
+ */
+static int add_skill(const struct wire_skill *skill, uint32_t *lost, struct error *err)
 {
     AUTO_FREE char *place = NULL;
     AUTO_FD int mounted = -1;
 
     if (!id_valid(skill->layer) || !is_one_name(skill->name))
         return error_internal(err, "the keeper was given a malformed name");
-    mounted = mount_part(skill->layer, "skill", INERT, user_namespace, err);
+    mounted = mount_part(skill->layer, "skill", INERT, err);
     if (mounted < 0 && err->errnum == ENOENT) {
         ++*lost;
         return 0;
@@ -142,7 +145,7 @@ int layer_mount_skills(int list, int user_namespace, uid_t root_id, uint32_t *lo
     for (off_t i = 0; i < WIRE_MAX_SKILLS &&
                       pread(list, &skill, sizeof(skill), i * (off_t)sizeof(skill)) == sizeof(skill);
          i++)
-        if (add_skill(&skill, user_namespace, lost, err) < 0)
+        if (add_skill(&skill, lost, err) < 0)
             return -1;
     if (mount(NULL, SKILLS, NULL,
               MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NODEV | MS_NOSUID | MS_NOEXEC, NULL) < 0)

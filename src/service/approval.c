@@ -21,6 +21,7 @@ const struct field approval_fields[] = {
     FIELD("decided_by", STRING, "The user; null if the time ran out.", .flags = FIELD_NULLABLE),
     FIELD("language", STRING, "That of the code; null for a shell line or argv.",
           .flags = FIELD_NULLABLE),
+    FIELD("skill", STRING, "The skill whose secrets and programs it gets.", .flags = FIELD_OPTIONAL),
     FIELD("args", LIST, "The code's arguments.", .max = 4096,
           .item = FIELD_ITEM(STRING, .max = 1 << 17)),
     FIELD("cwd", STRING, "Its working folder."),
@@ -172,9 +173,10 @@ void approval_ask(struct run *run, const json_t *config, const struct order_plan
         run_mask(run, json_pack("{s:O*, s:o*}", "env", doc_get(run->body, "env"), "stdin",
                                 plan->input ? doc_stringn(plan->input, shown) : NULL));
     json_object_update_new(approval,
-                           json_pack("{s:o, s:n, s:n, s:s?}", "expires_at",
+                           json_pack("{s:o, s:n, s:n, s:s?, s:s*}", "expires_at",
                                      doc_time(clock_wall_ms() + wait_ms), "decision", "decided_by",
-                                     "language", doc_text(run->body, "language")));
+                                     "language", doc_text(run->body, "language"), "skill",
+                                     doc_text(run->body, "skill")));
     run_note(run, "approval", approval);
 }
 

@@ -99,6 +99,18 @@ def test_a_skill_cannot_be_changed_from_a_conversation(config):
     assert said(first, "plain") == said(config.conversation(), "plain") == "hi"
 
 
+def test_a_skill_cannot_be_leased_so_as_to_hold_up_other_conversations(config):
+    config.install("plain", {})
+    lease = "fcntl.fcntl(open('skills/plain/SKILL.md'), fcntl.F_SETLEASE, fcntl.F_WRLCK)"
+    assert "PermissionError" in config.conversation().python(f"import fcntl; {lease}")["stderr"]
+
+
+def test_an_approval_names_the_skill_whose_secrets_a_command_gets(config):
+    config.install("plain", {})
+    config.api.patch("", {"approval": "always"})
+    assert config.conversation().run("env", skill="plain")["approval"]["skill"] == "plain"
+
+
 def test_a_conversations_own_folder_of_that_name_is_moved_aside(config):
     conversation = config.conversation()
     conversation.sh("mkdir skills && echo mine >skills/notes")
