@@ -64,6 +64,18 @@ static bool is_singled_out(const struct egress *policy, const struct egress_targ
     return false;
 }
 
+/* Nor is a wide IPv6 range a sign that they meant the private IPv4 addresses that tunnels lead to.
+ */
+static bool is_allowed_address(const struct egress *policy, const struct egress_target *target)
+{
+    struct address final = address_final(&target->address);
+
+    if (!is_listed(&policy->allow, &target->address, target->port))
+        return false;
+    return address_equal(&final, &target->address) || address_classify(&final) == ADDRESS_PUBLIC ||
+           is_listed(&policy->allow, &final, target->port) || is_singled_out(policy, target);
+}
+
 static int refuse_unlisted(const struct egress *policy, const struct host *host, uint16_t port,
                            struct error *err)
 {
@@ -133,7 +145,7 @@ static int check_address(const struct egress *policy, const struct host *host, e
     if (target->own || class == ADDRESS_LOOPBACK || class == ADDRESS_LINK_LOCAL)
         return check_guarded(policy, label, target, err);
     if (reach == REACH_PRIVATE || (reach == REACH_PUBLIC && class == ADDRESS_PUBLIC) ||
-        is_listed(&policy->allow, &target->address, target->port))
+        is_allowed_address(policy, target))
         return 0;
     if (reach == REACH_PUBLIC)
         return refuse_private(policy, host, target->port, err);

@@ -35,10 +35,13 @@ static char *route_of(struct url *url)
 
 struct egress *completion_policy(const struct url *url, struct error *err)
 {
+    /* A name that leads to one is refused anyway. */
+    bool is_link_local =
+        url->host.is_address && address_classify(&url->host.address) == ADDRESS_LINK_LOCAL;
     char label[HOST_LABEL_SIZE];
-    AUTO_JSON json_t *network =
-        json_pack("{s:s, s:[s], s:[s, s]}", "default", "deny", "allow",
-                  host_label(&url->host, url->port, label), "deny", "169.254.0.0/16", "fe80::/10");
+    AUTO_JSON json_t *network = json_pack("{s:s, s:[s], s:[s*]}", "default", "deny", "allow",
+                                          host_label(&url->host, url->port, label), "deny",
+                                          is_link_local ? url->host.text : NULL);
 
     if (text_equal(url->host.text, "localhost")) {
         json_array_append_new(doc_get(network, "allow"), json_sprintf("127.0.0.1:%d", url->port));

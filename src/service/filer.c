@@ -95,7 +95,7 @@ static int check_may_leave(const struct filer *filer, struct error *err)
 {
     if (filer->for_anyone && filer->lease.computer->network_closed)
         return error_set(err, ERROR_FORBIDDEN, "protected",
-                         "signed URLs give no file while a protected turn or conversation holds "
+                         "signed URLs are closed while a protected turn or conversation holds "
                          "documents that may not leave");
     return 0;
 }
@@ -175,6 +175,8 @@ static int take_line(struct filer *filer, size_t length, const struct field *tab
     AUTO_JSON json_t *parsed = doc_parse(filer->output.data, length, err);
 
     buf_consume(&filer->output, length + 1);
+    if (check_may_leave(filer, err) < 0) /* a name or an error can carry text out, too */
+        return -1;
     if (doc_get(parsed, "errno"))
         return explain(parsed, err);
     *line = parsed ? field_apply(table, FIELD_PUT, NULL, parsed, err) : NULL;

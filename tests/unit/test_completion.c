@@ -35,6 +35,8 @@ static void an_endpoint_may_be_public_private_or_plainly_local(void **state)
 static void it_is_never_link_local_or_local_by_surprise(void **state)
 {
     (void)state;
+    assert_false(reaches("http://100.100.100.200/v1", "100.100.100.200"));
+    assert_false(reaches("http://[fd00:ec2::254]/v1", "fd00:ec2::254"));
     assert_false(reaches("http://169.254.1.1/v1", "169.254.1.1"));
     assert_false(reaches("https://models.example/v1", "169.254.1.1"));
     assert_false(reaches("https://models.example/v1", "127.0.0.1"));

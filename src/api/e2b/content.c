@@ -31,7 +31,8 @@ static struct filer_call make_call(struct request *request, const json_t *rental
                                .conversation = rental,
                                .action = action,
                                .user = user ? user : DIALECT_USER,
-                               .path = doc_text(request->query, "path")};
+                               .path = doc_text(request->query, "path"),
+                               .for_anyone = doc_get(request->query, "signature") != NULL};
 }
 
 static ssize_t read_file(void *filer, void *bytes, size_t size, struct error *err)
@@ -50,7 +51,6 @@ static int download(struct request *request, struct error *err)
     struct filer_call call = make_call(request, rental, "read");
     AUTO(filer_free) struct filer *filer = NULL;
 
-    call.for_anyone = doc_get(request->query, "signature") != NULL;
     if (rental && !call.path)
         return error_field(err, "path", "path is required");
     if (!rental || !(filer = filer_start(&call, err)) || !(entry = filer_entry(filer, err)))

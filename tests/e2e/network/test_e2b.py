@@ -178,6 +178,11 @@ def test_a_signed_url_gives_nothing_while_a_turn_is_protected(daemon, rent):
         with pytest.raises(http.client.IncompleteRead):
             begun.read()
     assert send(daemon, "GET", small)[1]["error_code"] == "protected"
+    upload = sandbox.call("uploadUrl", "small").removeprefix(daemon.url)
+    assert (
+        send(daemon, "POST", upload, 7, Content_Type="application/octet-stream")[1]["error_code"]
+        == "protected"
+    )
     assert sandbox.call("files.read", "small") == "42\n"
     sandbox.post("turns/t/end")
     assert send(daemon, "GET", small) == (200, 42)

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import hashlib
+import unittest.mock
 
 import pytest
 from support import quote, wait_for
@@ -26,8 +27,12 @@ def test_a_link_becomes_an_attachment_whatever_the_sandbox_may_reach(sandbox):
     assert run["stdout"].startswith(hashlib.sha256(noise(3000000)).hexdigest())
 
 
-def test_a_fragment_does_not_spoil_a_relative_redirect(sandbox):
-    assert pull(sandbox, "http://allowed.test/redirect?to=f.csv#/view")["name"] == "f.csv"
+def test_a_fragment_does_not_spoil_a_relative_redirect(internet, sandbox):
+    def redirect(request):
+        request.reply(b"", 200 if "csv" in request.path else 302, {"Location": "f.csv"})
+
+    with unittest.mock.patch.dict(internet.site.published, {"app.allowed.test": redirect}):
+        assert pull(sandbox, "http://app.allowed.test/d/x#/view")["name"] == "f.csv"
 
 
 def test_the_name_comes_from_the_request_the_server_or_the_link(sandbox):
