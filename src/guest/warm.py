@@ -83,6 +83,14 @@ def seal() -> None:
     gc.freeze()
 
 
+def receive(channel: socket.socket) -> list[int]:
+    """All or nothing: a program in the sandbox can lower this process's limit on descriptors."""
+    _, fds, flags, _ = socket.recv_fds(channel, 1, MAX_FDS)
+    if not fds or flags & socket.MSG_CTRUNC:
+        raise OSError("descriptors are missing")
+    return fds
+
+
 def confine(init: int, spare: socket.socket, rules: bytes, capabilities: int) -> None:
     call("setns", init, CLONE_NEWUSER)
     call("setns", init, CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
@@ -90,10 +98,7 @@ def confine(init: int, spare: socket.socket, rules: bytes, capabilities: int) ->
     os.setresgid(0, 0, 0)
     os.setresuid(0, 0, 0)
     call("prctl", PR_SET_DUMPABLE, 0, 0, 0, 0)
-    _, joins, _, _ = socket.recv_fds(spare, 1, MAX_FDS)
-    if not joins:
-        raise OSError("init gave no cgroup")
-    for join in joins:
+    for join in receive(spare):
         os.write(join, b"0")
         os.close(join)
     call("unshare", CLONE_NEWCGROUP)
@@ -122,7 +127,7 @@ def await_program(spare: socket.socket) -> Program:
     os.setsid()
     reseed()
     spare.send(struct.pack("i", os.getpid()))
-    _, (program, *streams), _, _ = socket.recv_fds(spare, 1, MAX_FDS)
+    program, *streams = receive(spare)
     spare.close()
     call("prctl", PR_SET_DUMPABLE, 1, 0, 0, 0)
     for number, stream in enumerate(streams):

@@ -1,9 +1,12 @@
 """Runs that are forked from one interpreter stay apart, and don't depend on it."""
 
 import signal
+import subprocess
+import sys
 
 import pytest
 from support import Conversation, host, wait_for
+from support.daemon import ROOT
 from support.probe import PATIENCE_S, await_warm, warm
 
 IS_WARM = "import sys; print('pandas' in sys.modules)"
@@ -107,3 +110,20 @@ def test_a_stuck_interpreter_does_not_keep_the_daemon_from_stopping(new_daemon):
         assert interpreter.ended
     finally:
         interpreter.send(signal.SIGKILL)
+
+
+def test_a_fork_that_is_kept_from_receiving_all_its_cgroups_goes_no_further():
+    """A program in the sandbox can do this to it, though only within microseconds."""
+    code = """if True:
+        import os, resource, socket, warm
+        ours, theirs = socket.socketpair()
+        for room in 4, 1:
+            socket.send_fds(theirs, [b"0"], [0, 1, 2, 2])
+            os.close(free := os.dup(0))
+            resource.setrlimit(resource.RLIMIT_NOFILE, (free + room, 100))
+            print(len([os.close(fd) for fd in warm.receive(ours)]), flush=True)
+    """
+    done = subprocess.run(
+        [sys.executable, "-Bc", code], cwd=ROOT / "src/guest", capture_output=True, text=True
+    )
+    assert done.stdout == "4\n" and "descriptors are missing" in done.stderr, done.stderr
