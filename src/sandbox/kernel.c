@@ -10,6 +10,10 @@
 #define CHUNK (32U << 10)
 #define INTERRUPT_EVERY_MS 500
 #define INTERRUPT_TRIES 10
+/* What a run's reader never sees is paced here, or a flood of it would take a core. */
+#define IDLE_REST_MS 5
+#define BUSY_REST_MS 1
+#define FREE_UNSEEN_READS 1024
 
 EMBED(python_kernel, "src/guest/context/kernel.py");
 EMBED(node_kernel, "src/guest/context/kernel.cjs");
@@ -27,7 +31,7 @@ struct exchange {
     struct kernel_cell *cell;
     struct frames frames[2];
     bool closed[2];
-    size_t sent;
+    size_t sent, unseen_reads;
     unsigned tries;
     int64_t next_try;
     bool killed;
@@ -96,6 +100,8 @@ void kernel_idle(struct kernel *kernel)
                 read_some(watched[OUTPUT + i].fd, chunk, &closed[i]);
         if (watched[ENDED].revents)
             kernel_stop(kernel);
+        else
+            poll(&watched[ALARM], 1, IDLE_REST_MS);
     } while (eventfd_read(kernel->alarm, &rung) < 0);
 }
 
@@ -111,6 +117,8 @@ static bool pass_output(struct exchange *exchange, size_t stream)
 
     frames_sift(&exchange->frames[stream], chunk, got, &output, &cell->outcome.report);
     fs_write_all(cell->output[stream], output.data, output.length, &reader_gone);
+    if (got && !output.length && ++exchange->unseen_reads > FREE_UNSEEN_READS)
+        clock_sleep_ms(BUSY_REST_MS);
     return got > 0;
 }
 

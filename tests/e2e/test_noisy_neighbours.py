@@ -50,18 +50,29 @@ def test_a_sandbox_gives_way_while_it_is_busy_and_has_its_weight_back_for_a_run(
     wait_for(lambda: weight() == usual, "it to count as idle")
 
 
+def used_s(daemon):
+    ticks = host.Process(daemon.process.pid).read("stat").rpartition(")")[2].split()[11:13]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
+def test_a_flood_from_an_idle_context_takes_little_of_the_daemons_time(new_daemon):
+    daemon = new_daemon("pool_size = 0")
+    chat = Conversation(daemon.new_workspace())
+    code = "import subprocess; flood = subprocess.Popen('read _ <go; exec yes', shell=True)"
+    chat.sh("mkfifo go")
+    output(chat.post("runs", {"language": "python", "code": code, "context": "main"}))
+    before, began = used_s(daemon), time.monotonic()
+    chat.sh("echo >go; sleep 2; pgrep yes")
+    assert used_s(daemon) - before < (time.monotonic() - began) / 8
+
+
 def test_a_flood_takes_only_a_share_of_the_daemons_time_and_loses_nothing(new_daemon):
     daemon = new_daemon("pool_size = 0")
-    chat, server = Conversation(daemon.new_workspace()), host.Process(daemon.process.pid)
-
-    def used_s():
-        ticks = server.read("stat").rpartition(")")[2].split()[11:13]
-        return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
-
+    chat = Conversation(daemon.new_workspace())
     chat.sh("true")
-    before, began = used_s(), time.monotonic()
+    before, began = used_s(daemon), time.monotonic()
     assert chat.run(["cat", "/dev/urandom"], timeout_s=3)["status"] == "timed_out"
-    assert used_s() - before < (time.monotonic() - began) / 3
+    assert used_s(daemon) - before < (time.monotonic() - began) / 3
 
     with chat.events("POST", "runs", {"command": "seq 1000000"}) as events:
         text = "".join(event.data["text"] for event in events if event.name == "stdout")

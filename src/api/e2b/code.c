@@ -69,7 +69,8 @@ struct execution {
     struct run *run;
     struct follower *follower;
     struct lease lease;
-    json_t *last_lines; /* once it has ended */
+    /* Once it has ended. A result is parsed only as it is sent, as that can make it far larger. */
+    json_t *results, *last_lines;
 };
 
 static void free_execution(void *context)
@@ -82,6 +83,7 @@ static void free_execution(void *context)
     follow_end(execution->follower);
     lease_release(&execution->lease);
     run_release(execution->run);
+    json_decref(execution->results);
     json_decref(execution->last_lines);
     free(execution);
 }
@@ -153,11 +155,7 @@ static json_t *show_count(const struct run *run)
 static json_t *list_last_lines(const struct run *run, const json_t *shown)
 {
     json_t *lines = json_array();
-    const json_t *result;
-    size_t i;
 
-    json_array_foreach (doc_get(shown, "results"), i, result)
-        json_array_append_new(lines, show_result(result));
     json_array_append_new(lines, show_error(shown));
     json_array_append_new(lines, show_count(run));
     json_array_append_new(lines, json_pack("{s:s}", "type", "end_of_execution"));
@@ -170,6 +168,10 @@ static int next_line(void *context, int64_t deadline_ms, json_t **message, struc
     AUTO_JSON json_t *data = NULL;
     const char *name = NULL;
 
+    if (json_array_size(execution->results)) {
+        *message = show_result(json_array_get(execution->results, 0));
+        return json_array_remove(execution->results, 0) == 0;
+    }
     if (execution->last_lines) {
         *message = json_incref(json_array_get(execution->last_lines, 0));
         return json_array_remove(execution->last_lines, 0) == 0;
@@ -179,6 +181,7 @@ static int next_line(void *context, int64_t deadline_ms, json_t **message, struc
         if (rental_check_current(execution->run->service->db, execution->run->conversation, err) <
             0)
             return -1;
+        execution->results = json_copy(doc_get(data, "results"));
         execution->last_lines = list_last_lines(execution->run, data);
     } else if (doc_get(data, "text")) {
         *message = json_pack("{s:s, s:O, s:I}", "type", name, "text", doc_get(data, "text"),
