@@ -14,7 +14,6 @@
 #include "alcove/http/proxy_head.h"
 #include "alcove/http/tunnel.h"
 #include "alcove/http/websocket.h"
-#include "alcove/service/pass.h"
 
 #define QUIET_TICK_MS 3000
 
@@ -178,8 +177,9 @@ static void release(void *context)
     free(proxy);
 }
 
-int proxy_begin(struct request *request, int64_t conversation, uint16_t port, struct error *err)
+int proxy_open(struct request *request, const struct preview_name *name, struct error *err)
 {
+    AUTO_FREE char *token = request_copy_header(request, "E2B-Traffic-Access-Token");
     AUTO_BUF struct buf head = BUF_INIT(PROXY_HEAD_MAX);
     struct exchange *exchange = request->exchange;
     struct proxy *proxy = NEW(struct proxy);
@@ -189,14 +189,14 @@ int proxy_begin(struct request *request, int64_t conversation, uint16_t port, st
     proxy->chunked = request_length(request) < 0;
     proxy->headers = BUF_INIT(ANSWER_MAX_HEADERS);
     answer_init(&proxy->answer, text_equal(exchange->method, "HEAD"));
-    proxy_head_find_origins(request, port, &proxy->origins);
+    proxy_head_find_origins(request, name->port, &proxy->origins);
 
     request->route = &preview_route;
     request_receive(request, (struct request_sink){proxy, pass_body, NULL});
     exchange->source = (struct reply_source){proxy, read_body, release};
     exchange->is_preview = true;
     if (proxy_head_write_request(request, &proxy->origins, proxy->upgrade, &head, err) < 0 ||
-        preview_begin(request->service, conversation, port, &proxy->preview, err) < 0)
+        preview_begin(request->service, name, token, &proxy->preview, err) < 0)
         return -1;
     return send_all(proxy, head.data, head.length, 0, err);
 }
@@ -206,14 +206,4 @@ bool proxy_claims(const struct request *request, struct preview_name *name)
     AUTO_FREE char *host = request_copy_header(request, "Host");
 
     return preview_parse(request->service, host, name);
-}
-
-int proxy_open(struct request *request, const struct preview_name *name, struct error *err)
-{
-    AUTO_FREE char *token = request_copy_header(request, "E2B-Traffic-Access-Token");
-    int64_t conversation = pass_reach_port(request->service, name->label, name->port, token, err);
-
-    if (conversation == 0)
-        conversation = preview_resolve(request->service, name, err);
-    return conversation < 0 ? -1 : proxy_begin(request, conversation, name->port, err);
 }

@@ -126,8 +126,8 @@ int pass_search(struct service *service, pass_fits_fn *fits, void *data, char re
     return rows ? refuse(err) : -1;
 }
 
-int64_t pass_reach_port(struct service *service, const char *label, uint16_t port,
-                        const char *token, struct error *err)
+int pass_reach_port(struct service *service, const char *label, uint16_t port, const char *token,
+                    struct pass_entry *entry, struct error *err)
 {
     AUTO_JSON json_t *rental = rental_load(service->db, label, err);
     struct caller caller = {0};
@@ -146,5 +146,7 @@ int64_t pass_reach_port(struct service *service, const char *label, uint16_t por
     TEXT_COPY(caller.workspace, doc_text(rental, "workspace"));
     if (doc_bool(rental, "paused") && rental_check_permit(service, &caller, label, err) < 0)
         return -1;
-    return rental_use(service, &caller, rental, err) < 0 ? -1 : doc_int(rental, "serial");
+    *entry = (struct pass_entry){doc_int(rental, "serial"), doc_int(rental, "times_unshared"), ""};
+    TEXT_COPY(entry->token, is_open ? "" : token);
+    return rental_use(service, &caller, rental, err) < 0 ? -1 : 1;
 }

@@ -163,7 +163,8 @@ bool preview_parse(const struct service *service, const char *authority, struct 
            text_equal(label + ID_LENGTH + 1, doc_text(service->options, "previews.domain"));
 }
 
-int64_t preview_resolve(struct service *service, const struct preview_name *name, struct error *err)
+static int resolve(struct service *service, const struct preview_name *name,
+                   struct pass_entry *entry, struct error *err)
 {
     unsigned char sealed[sizeof(struct label)];
     struct label label;
@@ -176,31 +177,44 @@ int64_t preview_resolve(struct service *service, const struct preview_name *name
                        label.conversation, (int64_t)label.generation);
     if (found <= 0)
         return found < 0 ? -1 : not_found(err);
-    return label.conversation;
+    *entry = (struct pass_entry){label.conversation, label.generation, ""};
+    return 0;
 }
 
-int preview_begin(struct service *service, int64_t conversation, uint16_t port,
+static int check_terms(struct service *service, struct preview *preview, struct error *err)
+{
+    const struct pass_entry *entry = &preview->entry;
+    int64_t generation = admit(service, entry->conversation, err);
+
+    if (generation != entry->generation)
+        return generation < 0 ? -1 : not_found(err);
+    if (*entry->token && pass_check(service, preview->name.label, PASS_TRAFFIC, entry->token,
+                                    &(struct caller){0}, err) < 0)
+        return -1;
+    preview->confirmed_at = clock_mono_ms();
+    return 0;
+}
+
+int preview_begin(struct service *service, const struct preview_name *name, const char *token,
                   struct preview *preview, struct error *err)
 {
-    *preview = (struct preview){.confirmed_at = clock_mono_ms()};
-    preview->generation = admit(service, conversation, err);
-    if (preview->generation < 0)
+    int rented;
+
+    *preview = (struct preview){.name = *name};
+    rented = pass_reach_port(service, name->label, name->port, token, &preview->entry, err);
+    if (rented < 0 || (!rented && resolve(service, name, &preview->entry, err) < 0) ||
+        check_terms(service, preview, err) < 0)
         return -1;
-    return visit_begin(service, conversation, port, &preview->visit, err);
+    return visit_begin(service, preview->entry.conversation, name->port, &preview->visit, err);
 }
 
 int preview_confirm(struct preview *preview, struct error *err)
 {
     const struct computer *computer = preview->visit.lease.computer;
-    int64_t generation;
 
     if (computer->network_closed)
         return refuse_protected(err);
     if (clock_mono_ms() < preview->confirmed_at + CONFIRM_MS)
         return 0;
-    generation = admit(computer->service, computer->conversation, err);
-    if (generation != preview->generation)
-        return generation < 0 ? -1 : not_found(err);
-    preview->confirmed_at = clock_mono_ms();
-    return 0;
+    return check_terms(computer->service, preview, err);
 }

@@ -193,6 +193,11 @@ static int look_after(struct terminal *terminal, struct run *run, struct error *
     terminal->run = run;
     terminal->idle_ms = doc_duration_ms(config, "terminal_idle_s");
     note_use(terminal);
+    if (terminal->ended_by) {
+        run_stop(run, RUN_CANCELLED);
+        return error_set(err, ERROR_NOT_FOUND, "terminal_not_found",
+                         "the terminal was closed as it started, since its user was removed");
+    }
     if (task_start(service->tasks, watch, terminal, err) < 0) {
         run_stop(run, RUN_INTERRUPTED);
         return -1;
@@ -307,11 +312,14 @@ static struct terminal *find_users(struct terminals *all, const char *workspace,
     LOCK(&all->lock);
 
     for (struct terminal *at = all->first; at; at = at->next) {
-        if (at->run && !at->ended_by && text_equal(at->opener.workspace, workspace) &&
-            text_equal(at->opener.user, user)) {
+        if (at->ended_by || !text_equal(at->opener.workspace, workspace) ||
+            !text_equal(at->opener.user, user))
+            continue;
+        if (at->run) {
             at->holders++;
             return at;
         }
+        at->ended_by = "closed"; /* look_after() sees to it */
     }
     return NULL;
 }

@@ -13,5 +13,3 @@
 bool proxy_claims(const struct request *request, struct preview_name *name);
 /* In place of finding a route: sends the head on, and arranges for the body and the reply. */
 int proxy_open(struct request *request, const struct preview_name *name, struct error *err);
-/* The same where the caller has decided whose port the client may reach. */
-int proxy_begin(struct request *request, int64_t conversation, uint16_t port, struct error *err);

@@ -31,12 +31,19 @@ typedef bool pass_fits_fn(void *data, const char *token);
 int pass_search(struct service *service, pass_fits_fn *fits, void *data, char rental[ID_SIZE],
                 struct caller *caller, struct error *err);
 
+/* On what terms a visitor was let in to a port. */
+struct pass_entry {
+    int64_t conversation;
+    int64_t generation;          /* of its addresses */
+    char token[PASS_TOKEN_SIZE]; /* empty if none was needed */
+};
+
 /*
- * For a preview whose label may be a rental's id, with any traffic token. Gives its conversation if
- * the port may be reached, and 0 if there is no such rental.
+ * For a preview whose label may be a rental's id, with any traffic token. Gives 1 if the port may
+ * be reached, and 0 if there is no such rental.
  */
-int64_t pass_reach_port(struct service *service, const char *label, uint16_t port,
-                        const char *token, struct error *err);
+int pass_reach_port(struct service *service, const char *label, uint16_t port, const char *token,
+                    struct pass_entry *entry, struct error *err);
 
 /* A keyed hash in hex, which differs for each purpose. */
 void pass_digest(const struct service *service, const char *purpose, const char *text,

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "alcove/service/pass.h"
 #include "alcove/service/run.h"
 #include "alcove/service/visit.h"
 
@@ -27,18 +28,19 @@ void preview_note_ports(struct run *run);
 
 /* Whether a Host header has the form of a preview's. */
 bool preview_parse(const struct service *service, const char *authority, struct preview_name *name);
-/* Gives the conversation, or -1. What is forged or withdrawn is not found. */
-int64_t preview_resolve(struct service *service, const struct preview_name *name,
-                        struct error *err);
 
 struct preview {
     struct visit visit;
-    int64_t generation; /* of the conversation's addresses, when it began */
+    struct preview_name name;
+    struct pass_entry entry;
     int64_t confirmed_at;
 };
 
-/* Connects, unless the conversation is protected or may run no code. End it with visit_end(). */
-int preview_begin(struct service *service, int64_t conversation, uint16_t port,
+/*
+ * Connects, unless the conversation is protected or may run no code. A name that is forged or
+ * withdrawn is not found. `token` is a rental's traffic token, or NULL. End it with visit_end().
+ */
+int preview_begin(struct service *service, const struct preview_name *name, const char *token,
                   struct preview *preview, struct error *err);
 /*
  * Whether it may go on. Call it between reading from the sandbox and passing that on: protection

@@ -8,6 +8,7 @@
 #include "alcove/base/text.h"
 #include "alcove/policy/egress_fields.h"
 #include "alcove/service/config.h"
+#include "alcove/service/conversation.h"
 #include "alcove/service/rental.h"
 
 #define METADATA_MAX_BYTES (64 << 10)
@@ -163,12 +164,25 @@ static int create(struct request *request, struct error *err)
     return reply_json(request, 201, show_access(request, rental, err));
 }
 
+/* Or the first user's first file call would be a guest's. */
+static int claim(struct request *request, const json_t *rental, struct error *err)
+{
+    AUTO_JSON json_t *row = NULL;
+
+    if (doc_text(rental, "user") || !*request->caller.user)
+        return 0;
+    row = conversation_open(request->service, &request->caller, doc_text(rental, "id"),
+                            CONVERSATION_USE, err);
+    return row ? 0 : -1;
+}
+
 static int connect_to(struct request *request, struct error *err)
 {
     AUTO_JSON json_t *rental = find(request, err);
 
-    if (!rental || rental_resume(request->service, &request->caller, rental, timeout_ms(request),
-                                 doc_bool(request->body, "memory"), err) < 0)
+    if (!rental || claim(request, rental, err) < 0 ||
+        rental_resume(request->service, &request->caller, rental, timeout_ms(request),
+                      doc_bool(request->body, "memory"), err) < 0)
         return -1;
     return reply_json(request, doc_bool(rental, "paused") ? 201 : 200,
                       show_access(request, rental, err));

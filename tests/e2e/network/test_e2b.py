@@ -7,10 +7,13 @@ import json
 import struct
 
 import pytest
+import websocket
 from support import wait_for
 from support.e2b import INTERPRETER, NEWEST, OLD, Rented, Sdk, scenarios
 from support.internet import ALLOWED
 from support.leaks import files_holding, new_secret
+from support.previews import serve_site
+from support.sockets import open_socket
 
 
 @pytest.fixture(scope="module")
@@ -138,6 +141,17 @@ def test_a_sandbox_and_its_snapshots_are_their_owners_alone(daemon, workspace, s
     assert sdk.call(workspace.as_role("backend"), "connect", sandbox.id) == sandbox.id
 
 
+def test_who_first_connects_to_a_sandbox_of_nobody_owns_it(daemon, workspace, sdks):
+    workspace.patch("features", {"code_channels": ["account", "api"]})
+    backend = workspace.as_role("backend")
+    sandbox = Rented(sdks[NEWEST], backend)
+    assert sandbox.get()["user"] is None
+    path = f"/sandboxes/{sandbox.id}/connect"
+    headers = {"X_API_Key": backend.key, "Alcove_User": "ann", "Content_Type": "application/json"}
+    assert send(daemon, "POST", path, {"timeout": 60}, **headers)[0] == 200
+    assert sandbox.get()["user"] == "ann"
+
+
 def test_a_token_opens_one_sandbox_for_as_long_as_its_key_is_good(daemon, workspace, rent):
     sandbox, other = rent(), rent()
     tokens = sandbox.tokens()
@@ -153,6 +167,27 @@ def test_a_token_opens_one_sandbox_for_as_long_as_its_key_is_good(daemon, worksp
     [key] = daemon.admin.items("/v1/keys", workspace=workspace.workspace)
     daemon.admin.delete(f"/v1/keys/{key['id']}")
     assert sandbox.attempt("commands.run", "true")["error"] == "AuthenticationError"
+
+
+def test_a_connection_to_a_private_port_ends_with_its_tokens_key(daemon, workspace, rent):
+    sandbox = rent(network={"allowPublicTraffic": False})
+    serve_site(sandbox)
+    token = {"E2B-Traffic-Access-Token": sandbox.tokens()["traffic"]}
+    socket = open_socket(daemon, "/socket", sandbox.call("getHost", 8000), header=token)
+    assert socket.recv() == "hi"
+
+    def is_cut():
+        try:
+            socket.send_binary(b"echo")
+            return socket.recv() != b"echo"
+        except (websocket.WebSocketConnectionClosedException, ConnectionError):
+            return True
+
+    assert not is_cut()
+    [key] = daemon.admin.items("/v1/keys", workspace=workspace.workspace)
+    daemon.admin.delete(f"/v1/keys/{key['id']}")
+    wait_for(is_cut)
+    socket.shutdown()
 
 
 def test_a_removed_users_token_ends_though_a_back_end_got_it(workspace, sdks):
