@@ -4,7 +4,8 @@
 -- The one row is made at the first start.
 CREATE TABLE settings (
     id INTEGER PRIMARY KEY CHECK (id = 1),
-    document JSON TEXT NOT NULL
+    document JSON TEXT NOT NULL,
+    identity TEXT NOT NULL DEFAULT (lower(hex(randomblob(16))))  -- shared only by its copies
 );
 
 CREATE TABLE workspaces (

@@ -13,6 +13,23 @@
 
 #define REPORT_MAX ((size_t)1 << 30)
 
+/*
+ * A disk that was in use during this boot is copied with all its attachments. After a restore they
+ * must not be copied in again, over what code has made of them.
+ */
+static int mark_flushed(struct sql *copy, struct error *err)
+{
+    char boot[SERVICE_BOOT_SIZE];
+
+    if (service_read_boot(boot, err) < 0)
+        return -1;
+    return sql_run(copy,
+                   DB_QUERY("UPDATE sandboxes SET flushed = delivered"
+                            " WHERE boot = ? AND disk NOT GLOB '" SANDBOX_REMOTE_PREFIX "*'",
+                            boot),
+                   &(struct sql_result){0}, err);
+}
+
 /* Connections name their files by the current directory, so the copy is closed before it changes.
  */
 static int copy_here(struct sql *source, struct error *err)
@@ -28,7 +45,7 @@ static int copy_here(struct sql *source, struct error *err)
     sqlite3_backup_finish(backup);
     if (outcome != SQLITE_DONE)
         return error_internal(err, "copy the database: %s", sqlite3_errstr(outcome));
-    return 0;
+    return mark_flushed(copy, err);
 }
 
 static int read_database(int data_dir, int copy_dir, int report, struct error *err)

@@ -122,7 +122,37 @@ static int restore_key(const struct place_set *backup, const struct place_set *s
     return 0;
 }
 
-/* It is the copy that is checked, since that is what will be used. */
+/* The first start would sweep up what the backup's database does not name. */
+static int check_no_others(const struct place_set *state, const json_t *manifest, const char *path,
+                           struct error *err)
+{
+    AUTO(closedir) DIR *listing = fs_list(state->dir[PLACE_WORKSPACES], ".", err);
+
+    if (!listing)
+        return -1;
+    for (const struct dirent *entry; (entry = fs_next(listing));)
+        if (id_valid(entry->d_name) &&
+            !json_object_get(items_in(manifest, PLACE_WORKSPACES), entry->d_name))
+            return error_set(err, ERROR_CONFLICT, "state_not_empty",
+                             "%s has workspaces that are not in the backup; move the folder away, "
+                             "or choose another workspace_dir",
+                             path);
+    return 0;
+}
+
+/* It is the copy that is checked, since that is what will be used. A good one is left alone. */
+static int restore_item(const struct place_set *backup, const struct place_set *state,
+                        enum place_folder shelf, const char *id, const json_t *manifest,
+                        struct error *err)
+{
+    if (shelf == PLACE_WORKSPACES &&
+        check_item(manifest, shelf, id, state->dir[shelf], id, err) == 0)
+        return 0;
+    if (place_copy(backup, state, shelf, id, err) < 0)
+        return error_wrap(err, "the backup's %s", place_names[shelf]);
+    return check_item(manifest, shelf, id, state->dir[shelf], id, err);
+}
+
 static int restore_shelf(const struct place_set *backup, const struct place_set *state,
                          enum place_folder shelf, const json_t *manifest, struct error *err)
 {
@@ -134,9 +164,7 @@ static int restore_shelf(const struct place_set *backup, const struct place_set 
 
         if (!id_valid(id))
             return damaged(err, "the backup's " BACKUP_MANIFEST " is damaged");
-        if (place_copy(backup, state, shelf, id, err) < 0)
-            return error_wrap(err, "the backup's %s", place_names[shelf]);
-        if (check_item(manifest, shelf, id, state->dir[shelf], id, err) < 0 ||
+        if (restore_item(backup, state, shelf, id, manifest, err) < 0 ||
             (is_servers && give_away(state->dir[shelf], id, err) < 0))
             return -1;
     }
@@ -178,13 +206,15 @@ static int restore_database(const struct place_set *backup, const struct place_s
 int backup_restore(const json_t *options, const char *path, struct error *err)
 {
     AUTO_PLACE struct place_set backup = PLACE_NONE, state = PLACE_NONE;
+    const char *apart = doc_text(options, "workspace_dir");
     AUTO_JSON json_t *manifest = NULL;
     AUTO_FD int lock = -1;
 
     if (open_backup(&backup, path, &manifest, err) < 0)
         return -1;
     lock = claim_state(&state, options, err);
-    if (lock < 0 || restore_key(&backup, &state, manifest, err) < 0)
+    if (lock < 0 || (apart && check_no_others(&state, manifest, apart, err) < 0) ||
+        restore_key(&backup, &state, manifest, err) < 0)
         return -1;
     for (enum place_folder shelf = 0; shelf < PLACE_SHELVES; shelf++)
         if (restore_shelf(&backup, &state, shelf, manifest, err) < 0)

@@ -94,7 +94,8 @@ static int free_disk(struct computer *computer, const struct resting *resting, s
 {
     bool persistent = is_persistent(resting);
 
-    if (persistent && save(computer, resting, err) < 0)
+    if (persistent &&
+        (persist_check_saved(computer, resting->row, err) < 0 || save(computer, resting, err) < 0))
         return -1;
     /* A call has come meanwhile, and is better off with the disk than with the archive. */
     if (computer_is_busy(computer))

@@ -399,11 +399,18 @@ static int sweep_watchers(struct service *service, int64_t *due_at, struct error
 /* Deleted rows are overwritten in the database, but its log has their pages as they were. */
 static int scrub_log(struct service *service, int64_t *due_at, struct error *err)
 {
+    int emptied;
+
     *due_at = service->janitor->scrub_at;
     if (*due_at > clock_wall_ms())
         return 0;
     service->janitor->scrub_at = *due_at = CLOCK_NEVER;
-    return db_flush(service->db, err);
+    emptied = db_flush(service->db, err);
+    if (emptied == 0)
+        log_info("deleted rows stay in the database's log while readers hold it");
+    if (emptied <= 0)
+        janitor_expect_scrub(service);
+    return emptied;
 }
 
 static const struct round {

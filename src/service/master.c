@@ -2,6 +2,7 @@
 
 #include "alcove/gateway/authority.h"
 #include "alcove/service/audit.h"
+#include "alcove/service/janitor.h"
 #include "alcove/service/secret.h"
 
 #define AUTHORITY_OWNER VAULT_OWNER("gateway_authority")
@@ -24,7 +25,10 @@ static int record_rotation(void *caller, struct db *tx, const char *key_id, stru
 
 int master_rotate(struct service *service, const struct caller *caller, struct error *err)
 {
-    return vault_rotate(service->vault, service->db, record_rotation, (void *)caller, err);
+    int result = vault_rotate(service->vault, service->db, record_rotation, (void *)caller, err);
+
+    janitor_expect_scrub(service); /* in case a reader kept the old pages in the log */
+    return result;
 }
 
 int master_forget(struct db *db, struct error *err)

@@ -6,6 +6,7 @@
 
 #include "alcove/base/buf.h"
 #include "alcove/base/clock.h"
+#include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/capacity.h"
@@ -156,12 +157,10 @@ static int take_fingerprint(struct sandbox *sandbox, char fingerprint[PERSIST_FI
     unsigned char hash[PERSIST_FINGERPRINT_SIZE / 2];
 
     flow->digest = digest;
-    /* After a flush, even a write through a mapping changes the file's time again. */
-    if (sandbox->ops->flush(sandbox, err) < 0)
-        return -1;
     if (!digest || !EVP_DigestInit_ex(digest, EVP_sha256(), NULL))
         return error_internal(err, "OpenSSL could not hash");
-    if (run(flow, SANDBOX_DESCRIBE, err) < 0)
+    /* Only after a flush does a write through a mapping change the file's time again. */
+    if (run(flow, SANDBOX_DESCRIBE, err) < 0 || sandbox->ops->flush(sandbox, err) < 0)
         return -1;
     if (!EVP_DigestFinal_ex(digest, hash, NULL))
         return error_internal(err, "OpenSSL could not hash");
@@ -258,6 +257,20 @@ static int check_length(const struct blob *archive, int64_t bytes, struct error 
         return error_internal(err, "the archive %s has %" PRIu64 " bytes, not %" PRId64,
                               archive->id, archive->size, bytes);
     return 0;
+}
+
+int persist_check_saved(struct computer *computer, const json_t *row, struct error *err)
+{
+    struct blob_store *store = computer->service->workspaces;
+    const char *id = doc_text(row, "archive");
+    AUTO(blob_close) struct blob *archive = id ? store->ops->open(store, id, err) : NULL;
+
+    if (!id || (archive && check_length(archive, doc_int(row, "archive_bytes"), err) == 0))
+        return 0;
+    log_warn("a persistent workspace is to be saved anew: %s", err->detail);
+    return db_exec(computer->service->db, err,
+                   "UPDATE sandboxes SET archive_fingerprint = NULL WHERE conversation = ?",
+                   computer->conversation);
 }
 
 int persist_restore(struct service *service, struct sandbox *sandbox, const json_t *row,

@@ -33,7 +33,9 @@ static int bootstrap(struct db *db, const char *first_key, struct error *err)
 {
     AUTO_JSON json_t *key = json_pack("{s:s, s:s}", "role", "system_admin", "name", "admin.key");
     AUTO_TX struct db *tx = db_begin(db, err);
-    int first = tx ? db_exec(tx, err, "INSERT OR IGNORE INTO settings VALUES (1, '{}')") : -1;
+    int first =
+        tx ? db_exec(tx, err, "INSERT OR IGNORE INTO settings (id, document) VALUES (1, '{}')")
+           : -1;
     char id[ID_SIZE];
 
     if (first <= 0)
@@ -56,6 +58,7 @@ struct service *service_open(json_t *options, int data_dir, const char *first_ke
 
     service->options = json_incref(options);
     service->data_dir = data_dir;
+    service->stake = -1;
     pthread_mutex_init(&service->pulls_lock, NULL);
     service->db = db_open(err);
     if (!service->db || bootstrap(service->db, first_key, err) < 0 ||
@@ -95,13 +98,13 @@ int service_start_gateway(struct service *service, const char *ca_pem, uint16_t 
     return service->gateway ? 0 : -1;
 }
 
-static int read_boot(struct service *service, struct error *err)
+int service_read_boot(char boot[SERVICE_BOOT_SIZE], struct error *err)
 {
     AUTO_BUF struct buf id = BUF_INIT(2 * (size_t)SERVICE_BOOT_SIZE);
 
     if (fs_read_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id", &id, err) < 0)
         return -1;
-    TEXT_COPY(service->boot, buf_text(&id));
+    text_copy(boot, SERVICE_BOOT_SIZE, buf_text(&id));
     return 0;
 }
 
@@ -134,7 +137,7 @@ int service_start(struct service *service, struct driver *driver, int workspace_
     service->tasks = task_new_set();
     if (fsync(service->data_dir) < 0)
         return error_errno(err, "save the data directory");
-    if (read_boot(service, err) < 0 || link_load_key(service, err) < 0 ||
+    if (service_read_boot(service->boot, err) < 0 || link_load_key(service, err) < 0 ||
         trace_recover(service->db, err) < 0 || attempt_recover(service->db, err) < 0 ||
         lifecycle_recover(service, err) < 0)
         return -1;
@@ -209,6 +212,7 @@ void service_close(struct service *service)
     traffic_stop(service->traffic);
     release_store(service->blobs);
     release_store(service->workspaces);
+    scope_close(&service->stake);
     free(service->janitor);
     free(service->monitor);
     free(service->computers);

@@ -7,6 +7,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/capacity.h"
+#include "alcove/service/stake.h"
 
 #define CA_FILE_MAX (4U << 20)
 #define IN_PREFIX "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-/"
@@ -154,10 +155,13 @@ static int open_depot(struct service *service, struct error *err)
 
 int storage_open(struct service *service, int workspace_dir, struct error *err)
 {
+    const char *apart = doc_text(service->options, "workspace_dir");
     int blob_dir, has_claims;
     int64_t one;
 
     service->workspaces = blob_store_in(workspace_dir);
+    if (apart && (service->stake = stake_folder(service->db, workspace_dir, apart, err)) < 0)
+        return -1;
     blob_dir = fs_make_dir(service->data_dir, "blobs", 0700, err);
     if (blob_dir < 0)
         return -1;

@@ -334,12 +334,17 @@ int db_rewrite(struct db *tx, const char *update, db_rewrite_fn *rewrite, void *
 int db_flush(struct db *db, struct error *err)
 {
     struct pool *pool = db->pool;
+    bool emptied;
 
     if (take_writer(pool, err) < 0)
         return -1;
-    sqlite3_wal_checkpoint_v2(pool->writer->handle, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    /* Every write waits meanwhile, and a backup may read for minutes. */
+    sqlite3_busy_timeout(pool->writer->handle, RESTART_WAIT_MS);
+    emptied = sqlite3_wal_checkpoint_v2(pool->writer->handle, NULL, SQLITE_CHECKPOINT_TRUNCATE,
+                                        NULL, NULL) == SQLITE_OK;
+    sqlite3_busy_timeout(pool->writer->handle, SQL_BUSY_TIMEOUT_MS);
     pthread_mutex_unlock(&pool->writing);
-    return fdatasync(pool->log_fd) < 0 ? error_errno(err, "save the database") : 0;
+    return fdatasync(pool->log_fd) < 0 ? error_errno(err, "save the database") : emptied;
 }
 
 int db_query_exec(struct db *db, struct db_query query, struct error *err)

@@ -8,7 +8,6 @@
 
 #define VFS_NAME "alcove-relative"
 /* Only another process, such as `alcove admin-key`, can make a connection wait. */
-#define BUSY_TIMEOUT_MS 5000
 
 static int keep_name(sqlite3_vfs *vfs, const char *name, int size, char *full)
 {
@@ -59,7 +58,7 @@ struct sql *sql_open(bool writable, struct error *err)
         fail(sql, err);
         return NULL;
     }
-    sqlite3_busy_timeout(sql->handle, BUSY_TIMEOUT_MS);
+    sqlite3_busy_timeout(sql->handle, SQL_BUSY_TIMEOUT_MS);
     if (sql_script(sql,
                    "PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL;"
                    "PRAGMA temp_store = MEMORY; PRAGMA secure_delete = ON",

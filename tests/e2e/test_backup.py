@@ -218,6 +218,35 @@ def test_a_master_key_that_is_kept_apart_stays_apart(new_daemon, tmp_path):
     assert daemon.admin.get("/v1/master-key").json == before
 
 
+def test_an_attachment_that_code_changed_stays_changed_on_another_host(new_daemon, tmp_path):
+    daemon, backup = new_daemon("pool_size = 0"), tmp_path / "backup"
+    chat = Conversation(daemon.new_workspace())
+    chat.put("attachments/a", data=b"sent")
+    chat.sh("printf edited >uploads/a")
+    alcove("backup", backup, daemon)
+    move(daemon, backup)
+    daemon.stop()
+    with database(daemon.state_dir) as db, db:
+        db.execute("UPDATE sandboxes SET boot = 'another'")
+    daemon.start()
+    assert chat.sh("cat uploads/a") == "edited"
+
+
+def test_a_damaged_backup_spoils_no_workspace_that_is_kept_apart(new_daemon, tmp_path):
+    backup, store = tmp_path / "backup", tmp_path / "store"
+    daemon = new_daemon(f"pool_size = 0\nworkspace_dir = {store}")
+    workspace = daemon.new_workspace()
+    workspace.put("configs/kept", {"persistent_workspace": {"enabled": True, "idle_s": 0.05}})
+    chat = Conversation(workspace)
+    chat.sh("echo kept >file")
+    await_state(chat, "none")
+    alcove("backup", backup, daemon)
+    (saved,) = (backup / "workspaces").iterdir()
+    saved.write_bytes(b"damaged")
+    move(daemon, backup)
+    assert chat.sh("cat file") == "kept\n"
+
+
 def test_nothing_is_overwritten(new_daemon, tmp_path):
     daemon, backup = new_daemon("pool_size = 0"), tmp_path / "backup"
     chat = Conversation(daemon.new_workspace())

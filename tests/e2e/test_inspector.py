@@ -54,6 +54,19 @@ def test_files_are_browsed_and_cleaned_while_it_is_stopped_and_code_is_off(conve
     assert conversation.get("files/file").body == b"kept\n"
 
 
+def test_deleted_rows_leave_the_log_once_a_long_reader_has_finished(new_daemon):
+    daemon = new_daemon("pool_size = 0")
+    chat, secret = Conversation(daemon.new_workspace()), leaks.new_secret()
+    data = daemon.state_dir / "data"
+    chat.sh("cat", stdin=secret)
+    with contextlib.closing(sqlite3.connect(data / "alcove.db", isolation_level=None)) as reader:
+        reader.execute("BEGIN")
+        reader.execute("SELECT count(*) FROM runs").fetchall()
+        chat.delete()
+        wait_for(lambda: "readers hold" in daemon.log)
+    wait_for(lambda: not leaks.files_holding(data, [secret]), "the data to go")
+
+
 @pytest.mark.parametrize("whole_workspace", [False, True], ids=["conversation", "workspace"])
 def test_deleting_removes_all_data_but_the_audit(new_daemon, whole_workspace):
     daemon = new_daemon("pool_size = 0")

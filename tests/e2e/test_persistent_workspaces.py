@@ -1,9 +1,9 @@
 """/workspace outlasts its sandbox, on storage of its own."""
 
-import os
+import shutil
 
 import pytest
-from support import Conversation, host, notices, output, states, wait_for
+from support import Conversation, host, notices, output, run_alcove, states, wait_for
 from support.states import SECOND_H, await_state, state
 
 TREE = r"""
@@ -106,6 +106,25 @@ def test_turning_it_on_or_off_loses_no_workspace(workspace, new_conversation):
         assert freed(chat) and chat.sh("cat file") == "kept\n"
 
 
+def test_what_is_written_through_a_mapping_until_the_pause_is_saved(workspace, new_conversation):
+    chat = new_conversation(**persistent(idle_s=900, on_idle="pause"))
+    counting = """if True:
+        import itertools, mmap, os, time
+        counter = mmap.mmap(os.open("counter", os.O_RDWR), 0)
+        for number in itertools.count():
+            counter[:] = b"%09d" % number
+            time.sleep(0.0001)
+    """
+    chat.sh("printf 000000000 >counter")
+    chat.start(["python3", "-Sc", counting])
+    wait_for(lambda: int(chat.sh("cat counter")))
+    chat.post("pause")
+    chat.post("stop")
+    workspace.patch(f"configs/{chat.id}", persistent(on_idle="destroy"))
+    on_disk = chat.sh("cat counter")
+    assert freed(chat) and chat.sh("cat counter") == on_disk
+
+
 class TestOnSeparateStorage:
     @pytest.fixture(autouse=True)
     def start(self, new_daemon, tmp_path):
@@ -115,20 +134,23 @@ class TestOnSeparateStorage:
         self.workspace.put("configs/kept", persistent())
         self.chat = Conversation(self.workspace)
 
+    def copies(self):
+        return [path for path in self.store.iterdir() if path.name != "owner"]
+
     def test_destroy_frees_the_whole_sandbox_until_the_conversation_is_deleted(self):
         self.chat.sh("echo kept >file")
         freed(self.chat)
         wait_for(lambda: not states.stored(self.daemon) | {*host.loop_devices(self.daemon)})
         assert not host.processes(self.daemon, "alcove-keeper")
-        assert len(os.listdir(self.store)) == 1 and self.chat.get()["expires_at"] is None
+        assert len(self.copies()) == 1 and self.chat.get()["expires_at"] is None
 
         self.daemon.kill()
         self.daemon.start()
         assert self.chat.sh("cat file; touch other") == "kept\n"
         freed(self.chat)
-        wait_for(lambda: len(os.listdir(self.store)) == 1, "the older copy to go")
+        wait_for(lambda: len(self.copies()) == 1, "the older copy to go")
         self.chat.delete()
-        wait_for(lambda: not os.listdir(self.store), "the copy to go")
+        wait_for(lambda: not self.copies(), "the copy to go")
 
     def test_the_disk_stays_until_the_copy_is_made(self):
         self.store.chmod(0o500)
@@ -142,11 +164,43 @@ class TestOnSeparateStorage:
     def test_a_copy_that_cannot_be_read_gives_an_error_and_never_an_empty_workspace(self):
         self.chat.sh(f"echo kept >file; {states.write(1)}")
         freed(self.chat)
-        (archive,) = self.store.iterdir()
+        (archive,) = self.copies()
         whole = archive.read_bytes()
 
         for damaged in whole[: len(whole) // 2], b"", whole[:1536] + b"garbled" + whole[1543:]:
             archive.write_bytes(damaged)
             self.chat.run("true", expect="workspace_unavailable")
         archive.write_bytes(whole)
+        assert self.chat.sh("cat file") == "kept\n"
+
+    def test_a_copy_that_has_gone_is_made_again_before_the_disk_is_deleted(self):
+        self.workspace.put("configs/kept", persistent(idle_s=900, on_idle="pause"))
+        self.chat.sh("echo kept >file")
+        self.chat.post("pause")
+        (archive,) = self.copies()
+        archive.unlink()
+        self.chat.post("resume")
+        self.workspace.patch("configs/kept", persistent(on_idle="destroy"))
+        self.chat.post("stop")
+        self.chat.sh("true")
+        assert freed(self.chat) and self.chat.sh("cat file") == "kept\n"
+
+    def test_no_daemon_with_another_database_starts_on_the_copies(self, tmp_path):
+        def other(command, *arguments):
+            config, state_dir = self.daemon.directory / "alcove.conf", tmp_path / "other"
+            done = run_alcove(command, *arguments, "--config", config, "--state-dir", state_dir)
+            shutil.rmtree(state_dir)
+            assert done.returncode == 1
+            return done.stderr
+
+        backup = tmp_path / "backup"
+        config = ["--config", self.daemon.directory / "alcove.conf"]
+        run_alcove("backup", backup, *config, "--state-dir", self.daemon.state_dir, check=True)
+        self.chat.sh("echo kept >file")
+        freed(self.chat)
+        assert "another daemon is using" in other("serve", "--listen", "127.0.0.1:0")
+        self.daemon.stop()
+        assert "workspaces of another database" in other("serve", "--listen", "127.0.0.1:0")
+        assert "workspaces that are not in the backup" in other("restore", backup)
+        self.daemon.start()
         assert self.chat.sh("cat file") == "kept\n"

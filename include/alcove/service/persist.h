@@ -16,6 +16,8 @@ int64_t persist_idle_ms(const json_t *config, bool desktop_used);
  * durable and equals /workspace. An unchanged one is not copied again.
  */
 int persist_save(struct computer *computer, struct sandbox *sandbox, struct error *err);
+/* Unless the row's archive can be opened and has its length, the next save makes a new one. */
+int persist_check_saved(struct computer *computer, const json_t *row, struct error *err);
 /* The saves that are waiting for an object store. The janitor does not count them as its tasks. */
 unsigned persist_count_uploads(const struct service *service);
 /* Unpacks a row's archive into a new sandbox, durably, and gives what /workspace looks like. */

@@ -15,6 +15,7 @@ struct service {
     struct vault *vault;
     json_t *options;              /* options.h, with defaults; never changes */
     int data_dir;                 /* DIR/data, which is also the current directory */
+    int stake;                    /* see stake.h */
     char boot[SERVICE_BOOT_SIZE]; /* tells this boot of the host from others */
     unsigned char link_key[32];
     uint16_t api_port;
@@ -74,3 +75,5 @@ int service_check_health(const struct service *service, struct error *err);
 /* Fails with 503 unless a run on the system default could be taken. Strangers may read the error.
  */
 int service_check_ready(struct service *service, struct error *err);
+
+int service_read_boot(char boot[SERVICE_BOOT_SIZE], struct error *err);

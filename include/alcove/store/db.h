@@ -55,7 +55,7 @@ typedef json_t *db_rewrite_fn(void *data, json_t *value);
 /* In a transaction, runs an UPDATE that may call this function as rewrite(column). */
 int db_rewrite(struct db *tx, const char *update, db_rewrite_fn *rewrite, void *data,
                struct error *err);
-/* Makes every commit durable. Unless readers hold it up, it also empties the log of old pages. */
+/* Makes every commit durable, and empties the log of old pages. Gives 0 if readers prevent that. */
 int db_flush(struct db *db, struct error *err);
 
 /* Text that may hold NUL. */

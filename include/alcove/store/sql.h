@@ -6,6 +6,7 @@
 
 #include "alcove/store/db.h"
 
+#define SQL_BUSY_TIMEOUT_MS 5000
 #define SQL_CACHE_SETS 128
 #define SQL_CACHE_WAYS 4
 

@@ -1,0 +1,10 @@
+/*
+ * Ties `workspace_dir` to one database. A daemon sweeps up the files there that its database does
+ * not name, so with a new or another database it would delete them all.
+ */
+#pragma once
+
+#include "alcove/store/db.h"
+
+/* Gives a descriptor, which keeps other daemons out for as long as it is open. */
+int stake_folder(struct db *db, int dir, const char *path, struct error *err);

@@ -1,0 +1,51 @@
+#include "alcove/service/stake.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include "alcove/base/fs.h"
+#include "alcove/base/id.h"
+#include "alcove/base/text.h"
+
+#define MARK "owner"
+
+static int check_empty(int dir, const char *path, struct error *err)
+{
+    AUTO(closedir) DIR *listing = fs_list(dir, ".", err);
+
+    if (!listing)
+        return -1;
+    for (const struct dirent *entry; (entry = fs_next(listing));)
+        if (id_valid(entry->d_name))
+            return error_set(err, ERROR_CONFLICT, "state_in_use",
+                             "%s has the workspaces of another database; put that one back or "
+                             "restore it, or give this one its own workspace_dir",
+                             path);
+    return 0;
+}
+
+int stake_folder(struct db *db, int dir, const char *path, struct error *err)
+{
+    AUTO_FD int mark = openat(dir, MARK, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    AUTO_JSON json_t *row = NULL;
+    char owner[ID_SIZE] = "";
+    const char *identity;
+
+    if (mark < 0 || flock(mark, LOCK_EX | LOCK_NB) < 0 || read(mark, owner, ID_LENGTH) < 0)
+        return errno != EWOULDBLOCK
+                   ? error_errno(err, "lock %s/" MARK, path)
+                   : error_set(err, ERROR_CONFLICT, "state_in_use",
+                               "another daemon is using %s; give this one its own workspace_dir",
+                               path);
+    if (db_row(db, &row, err, "SELECT identity FROM settings") < 0)
+        return -1;
+    identity = doc_text(row, "identity");
+    if (text_equal(owner, identity))
+        return TAKE_FD(mark);
+    /* Files with no mark were put there by a restore, or moved there by an administrator. */
+    if (*owner && check_empty(dir, path, err) < 0)
+        return -1;
+    if (pwrite(mark, identity, ID_LENGTH, 0) != ID_LENGTH || fsync(mark) < 0 || fsync(dir) < 0)
+        return error_errno(err, "write %s/" MARK, path);
+    return TAKE_FD(mark);
+}
