@@ -150,7 +150,7 @@ static void set_scene(struct risk_scan *scan, const struct risk_run *run)
 
 void risk_classify(const struct risk_run *run, struct risk_report *report)
 {
-    struct risk_scan scan = {.report = report, .budget = BASE_BUDGET};
+    struct risk_scan scan = {.report = report, .mask = run->mask, .budget = BASE_BUDGET};
     const char *input = run->input ? admit(&scan, run->input) : NULL;
     struct risk_words words = {0};
 

@@ -31,7 +31,9 @@ struct risk_names {
 
 struct risk_scan {
     struct risk_report *report;
-    struct risk_span piece; /* the source that the next reason quotes */
+    const struct mask *mask;
+    char unmasked[RISK_MOST_REASONS][RISK_REASON_SIZE]; /* the reasons, to find repeats cheaply */
+    struct risk_span piece;                             /* the source that the next reason quotes */
     /* The shell's variables; also "." (the directory), "@" (arguments) and "name()" (functions). */
     struct risk_names variables;
     struct risk_names files; /* what the run itself has written, by path */

@@ -5,6 +5,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/service/console.h"
 #include "alcove/service/conversation.h"
 #include "alcove/service/protect.h"
 
@@ -49,9 +50,20 @@ static const char **strings_of(const json_t *array)
     return strings;
 }
 
-void approval_classify(const json_t *body, const struct order_plan *plan,
+/* What is typed later can be neither judged nor shown, so it counts as a risk. */
+static void note_open_input(struct risk_report *report)
+{
+    report->kinds |= RISK_UNKNOWN;
+    report->more |= report->count == RISK_MOST_REASONS;
+    if (report->count < RISK_MOST_REASONS)
+        report->reasons[report->count++] = (struct risk_reason){
+            RISK_UNKNOWN, "Its input stays open, and what it is sent later is not checked."};
+}
+
+void approval_classify(const struct run *run, const struct order_plan *plan,
                        struct risk_report *report)
 {
+    const json_t *body = run->body;
     static const enum risk_form forms[] = {[SANDBOX_ARGV] = RISK_FORM_ARGV,
                                            [SANDBOX_BASH] = RISK_FORM_SHELL,
                                            [SANDBOX_PYTHON] = RISK_FORM_PYTHON,
@@ -73,17 +85,11 @@ void approval_classify(const json_t *body, const struct order_plan *plan,
                                      .args = args,
                                      .env = env,
                                      .input = plan->input,
-                                     .cwd = plan->cwd},
+                                     .cwd = plan->cwd,
+                                     .mask = run->mask},
                   report);
-}
-
-void approval_note_open_input(struct risk_report *report)
-{
-    report->kinds |= RISK_UNKNOWN;
-    report->more |= report->count == RISK_MOST_REASONS;
-    if (report->count < RISK_MOST_REASONS)
-        report->reasons[report->count++] = (struct risk_reason){
-            RISK_UNKNOWN, "Its input stays open, and what it is sent later is not checked."};
+    if (console_takes_input(run->console))
+        note_open_input(report);
 }
 
 /* With no owner, any back end. */
@@ -155,23 +161,28 @@ static json_t *list_reasons(const struct order_plan *plan, const struct risk_rep
     return reasons;
 }
 
-void approval_ask(struct run *run, const json_t *config, const struct order_plan *plan,
-                  const struct risk_report *report)
+json_t *approval_make_card(struct run *run, const struct order_plan *plan,
+                           const struct risk_report *report)
 {
     AUTO_FREE char *command = order_command(run->body);
-    int64_t wait_ms = doc_duration_ms(config, "approval_timeout_s");
     json_t *args = doc_get(run->body, "argv") ? NULL : doc_get(run->body, "args");
     size_t shown = plan->input_length < SHOWN_INPUT_BYTES ? plan->input_length : SHOWN_INPUT_BYTES;
-    json_t *approval =
-        run_mask(run, json_pack("{s:s, s:o, s:o, s:s}", "command", command, "reasons",
-                                list_reasons(plan, report), "args",
-                                args ? json_incref(args) : json_array(), "cwd", plan->cwd));
+
+    return run_mask(run, json_pack("{s:{s:s, s:o, s:o, s:s}, s:{s:O*, s:o*}}", "kept", "command",
+                                   command, "reasons", list_reasons(plan, report), "args",
+                                   args ? json_incref(args) : json_array(), "cwd", plan->cwd,
+                                   "undecided", "env", doc_get(run->body, "env"), "stdin",
+                                   plan->input ? doc_stringn(plan->input, shown) : NULL));
+}
+
+void approval_ask(struct run *run, const json_t *config, const json_t *card)
+{
+    int64_t wait_ms = doc_duration_ms(config, "approval_timeout_s");
+    json_t *approval = json_copy(doc_get(card, "kept"));
 
     run->status = RUN_AWAITING_APPROVAL;
     run->decision_due = clock_mono_ms() + wait_ms;
-    run->undecided =
-        run_mask(run, json_pack("{s:O*, s:o*}", "env", doc_get(run->body, "env"), "stdin",
-                                plan->input ? doc_stringn(plan->input, shown) : NULL));
+    run->undecided = json_incref(doc_get(card, "undecided"));
     json_object_update_new(approval,
                            json_pack("{s:o, s:n, s:n, s:s?, s:s*}", "expires_at",
                                      doc_time(clock_wall_ms() + wait_ms), "decision", "decided_by",

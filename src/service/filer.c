@@ -86,7 +86,7 @@ static int try_start(struct filer *filer, const struct filer_call *call, struct 
         return error_field(err, "path", "a user, a path and metadata must be UTF-8");
     if (lease_files(call->service, call->caller, call->conversation, lease, err) < 0 ||
         (grant_is_guest(call->caller, call->conversation) &&
-         grant_note_guest(lease->computer, err) < 0))
+         grant_note_guest(call->service->db, lease->computer->conversation, err) < 0))
         return -1;
     return lease->sandbox->ops->spawn(lease->sandbox, &program, &filer->process, err);
 }

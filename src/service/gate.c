@@ -19,13 +19,25 @@
 #include "alcove/service/trace.h"
 #include "alcove/service/turn.h"
 
+/* What shows to be needed only in a transaction, and is too slow to be done in one. */
+enum chore {
+    NO_CHORE,
+    MASK_REQUEST,
+    READ_SCRIPT,
+    MAKE_CARD
+};
+
 /* One order on its way through the gate. */
 struct admission {
     struct service *service;
     const struct order *order;
     struct supervision *job;
     struct trace_key key;
+    enum chore chore;
+    json_t *quotable; /* the secrets that `command` and the request are masked for */
+    char *masked_for; /* their configuration */
     char *command;
+    json_t *card; /* for approval */
     struct permit permit;
     json_t *rules; /* the configuration in force: a live sandbox keeps what it started with */
     struct run *joined;
@@ -35,7 +47,10 @@ struct admission {
 static void admission_release(struct admission *admission)
 {
     supervise_free(admission->job);
+    json_decref(admission->quotable);
+    free(admission->masked_for);
     free(admission->command);
+    json_decref(admission->card);
     permit_release(&admission->permit);
     json_decref(admission->rules);
 }
@@ -96,7 +111,7 @@ static int check_switches(struct admission *admission, struct db *tx, struct err
                : 0;
 }
 
-static int check_keys(const struct admission *admission, struct db *tx, struct error *err)
+static int check_keys(struct admission *admission, struct db *tx, struct error *err)
 {
     const struct order *order = admission->order;
     const struct supervision *job = admission->job;
@@ -109,19 +124,46 @@ static int check_keys(const struct admission *admission, struct db *tx, struct e
         job->conversation, doc_text(job->config, "id"), err);
 }
 
-/* A command may quote a secret. If they can't be read, nothing of the command is recorded. */
-static int mask_request(struct admission *admission, struct db *db, struct error *err)
+static int load_quotable(struct admission *admission, struct db *db, struct error *err)
 {
-    struct run *run = admission->job->run;
-    AUTO_FREE char *command = order_command(run->body);
-    struct mask *mask = NULL;
+    const char *config = doc_text(admission->permit.config, "id");
 
-    if (grant_mask_request(admission->service, db, &run->caller, admission->job->conversation,
-                           doc_text(admission->permit.config, "id"), &mask, err) < 0)
-        return -1;
+    free(TAKE(admission->command));
+    free(admission->masked_for);
+    json_decref(admission->quotable);
+    admission->masked_for = mem_strdup(config);
+    admission->quotable = grant_load_quotable(db, admission->order->caller,
+                                              admission->job->conversation, config, err);
+    return admission->quotable ? 0 : -1;
+}
+
+static void mask_request(struct admission *admission)
+{
+    struct supervision *job = admission->job;
+    struct run *run = job->run;
+    AUTO_FREE char *command = order_command(run->body);
+    struct mask *mask = grant_mask_quotable(admission->service, &run->caller, job->conversation,
+                                            admission->quotable);
+
     admission->command = mask_text(mask, command);
     run->request = mask_doc(mask, run->request);
     run_set_mask(run, mask);
+    if (mask && job->risks.count)
+        approval_classify(run, &job->plan, &job->risks);
+}
+
+/* A command may quote a secret. */
+static int check_masked(struct admission *admission, struct db *tx, struct error *err)
+{
+    if (admission->command &&
+        text_equal(admission->masked_for, doc_text(admission->permit.config, "id")))
+        return 0;
+    if (load_quotable(admission, tx, err) < 0)
+        return -1;
+    if (json_array_size(admission->quotable))
+        admission->chore = MASK_REQUEST;
+    else
+        mask_request(admission);
     return 0;
 }
 
@@ -139,12 +181,15 @@ static int check_limits(struct admission *admission, struct db *tx, struct error
                        doc_int(admission->rules, "max_runs_per_turn"), &run->turn, err);
 }
 
-/* Gives 1 if a script has to be read first. */
 static int check_skill(struct admission *admission, struct db *tx, struct error *err)
 {
     if (admission->order->trial)
         return 0;
-    return invoke_admit(admission->job, tx, err) < 0 ? -1 : invoke_lacks_script(admission->job);
+    if (invoke_admit(admission->job, tx, err) < 0)
+        return -1;
+    if (invoke_lacks_script(admission->job))
+        admission->chore = READ_SCRIPT;
+    return 0;
 }
 
 /*
@@ -157,15 +202,17 @@ static int check_command(struct admission *admission, struct db *tx, struct erro
 
     if (job->own_shell)
         return approval_check_shell(admission->rules, &job->run->caller, job->conversation, err);
-    if (console_takes_input(job->run->console))
-        approval_note_open_input(&job->risks);
     if (approval_screen(tx, job->run->conversation, &job->risks, err) < 0)
         return -1;
     if (admission->order->trial || !approval_is_needed(admission->rules, &job->risks))
         return 0;
     if (!job->conversation)
         return approval_refuse_unasked(&job->risks, err);
-    approval_ask(job->run, admission->rules, &job->plan, &job->risks);
+    if (!admission->card) {
+        admission->chore = MAKE_CARD;
+        return 0;
+    }
+    approval_ask(job->run, admission->rules, admission->card);
     admission->held = true;
     return 0;
 }
@@ -189,40 +236,52 @@ static int record(struct admission *admission, struct db *tx, struct error *err)
 /* One transaction, so that a refusal leaves nothing behind and nothing changes in between. */
 static int try_to_admit(struct admission *admission, struct error *err)
 {
+    static int (*const steps[])(struct admission *, struct db *, struct error *) = {
+        check_switches, check_masked, check_limits, check_skill, check_keys, check_command, record};
     AUTO_TX struct db *tx = db_begin(admission->service->db, err);
-    int joined, unread;
+    int joined;
 
     if (!tx || enter_conversation(admission, tx, err) < 0)
         return -1;
     joined = trace_join(admission->service, tx, &admission->key, &admission->joined, err);
     if (joined != 0)
         return joined;
-    if (check_switches(admission, tx, err) < 0 || mask_request(admission, tx, err) < 0 ||
-        check_limits(admission, tx, err) < 0 || (unread = check_skill(admission, tx, err)) < 0)
-        return -1;
-    if (unread)
-        return 0;
-    if (check_keys(admission, tx, err) < 0 || check_command(admission, tx, err) < 0 ||
-        record(admission, tx, err) < 0)
-        return -1;
-    return db_commit(tx, DB_FAST, err);
+    for (size_t i = 0; i < COUNT_OF(steps) && !admission->chore; i++)
+        if (steps[i](admission, tx, err) < 0)
+            return -1;
+    return admission->chore ? 0 : db_commit(tx, DB_FAST, err);
 }
 
-/* Which version of a script is meant shows only in a transaction, and reading it may be slow. */
+static int do_chore(struct admission *admission, struct error *err)
+{
+    struct supervision *job = admission->job;
+
+    json_decref(TAKE(admission->card));
+    if (admission->chore == MASK_REQUEST) {
+        mask_request(admission);
+    } else if (admission->chore == MAKE_CARD) {
+        admission->card = approval_make_card(job->run, &job->plan, &job->risks);
+    } else {
+        if (invoke_read_script(job, err) < 0)
+            return -1;
+        approval_classify(job->run, &job->plan, &job->risks);
+    }
+    return 0;
+}
+
 static int admit(struct admission *admission, struct error *err)
 {
     struct supervision *job = admission->job;
 
     while (try_to_admit(admission, err) >= 0) {
-        if (admission->joined || !invoke_lacks_script(job))
+        if (!admission->chore)
             return 0;
-        if (invoke_read_script(job, err) < 0)
+        if (do_chore(admission, err) < 0)
             break;
-        approval_classify(admission->order->body, &job->plan, &job->risks);
+        admission->chore = NO_CHORE;
         json_decref(TAKE(job->conversation));
         json_decref(TAKE(job->config));
         json_decref(TAKE(admission->rules));
-        free(TAKE(admission->command));
         permit_release(&admission->permit);
         job->run->turn = 0;
     }
@@ -236,8 +295,11 @@ static void record_refusal(struct admission *admission, struct error *refusal)
     struct audit_command command;
     struct error err;
 
-    if (!admission->command && mask_request(admission, admission->service->db, &err) < 0)
+    /* If the secrets can't be read, nothing of the command is recorded. */
+    if (!admission->command && load_quotable(admission, admission->service->db, &err) < 0)
         admission->command = mem_strdup("");
+    if (!admission->command)
+        mask_request(admission);
     detail = run_mask(admission->job->run, doc_string(refusal->detail));
     TEXT_COPY(refusal->detail, json_string_value(detail));
     command = describe(admission, NULL);
@@ -316,7 +378,7 @@ struct run *gate_run(struct service *service, const struct order *order, struct 
         return NULL;
     if (order->trial_skill)
         invoke_set_folder(&admission.job->plan, order->trial_skill);
-    approval_classify(order->body, &admission.job->plan, &admission.job->risks);
+    approval_classify(run, &admission.job->plan, &admission.job->risks);
     trace_make_key(order, &admission.key);
     if (admit(&admission, err) < 0) {
         record_refusal(&admission, err);

@@ -50,11 +50,11 @@ bool grant_is_guest(const struct caller *caller, const json_t *conversation)
            (*caller->user || conversation_is_personal(caller));
 }
 
-int grant_note_guest(const struct computer *computer, struct error *err)
+int grant_note_guest(struct db *db, int64_t conversation, struct error *err)
 {
-    return db_exec(computer->service->db, err,
+    return db_exec(db, err,
                    "UPDATE conversations SET had_guest = TRUE WHERE serial = ? AND NOT had_guest",
-                   computer->conversation);
+                   conversation);
 }
 
 static int refuse_if_missing(const struct grant_order *order, const json_t *conversation,
@@ -105,20 +105,23 @@ int grant_check(struct db *db, const struct grant_order *order, const json_t *co
     return refuse_if_missing(order, conversation, chosen, err);
 }
 
-int grant_mask_request(struct service *service, struct db *db, const struct caller *caller,
-                       const json_t *conversation, const char *config, struct mask **mask,
-                       struct error *err)
+json_t *grant_load_quotable(struct db *db, const struct caller *caller, const json_t *conversation,
+                            const char *config, struct error *err)
 {
     const char *owner = grant_is_private(conversation) ? doc_text(conversation, "user") : NULL;
     struct secret_scope scope =
         scope_for(caller, conversation, config, owner ? owner : caller->user);
-    AUTO_JSON json_t *stock = secret_stock_load(db, &scope, err), *opened = NULL;
 
-    if (!stock)
-        return -1;
-    opened = secret_stock_open(service->vault, &scope, stock);
-    *mask = secret_stock_mask(opened, true);
-    return 0;
+    return secret_stock_load(db, &scope, err);
+}
+
+struct mask *grant_mask_quotable(struct service *service, const struct caller *caller,
+                                 const json_t *conversation, const json_t *quotable)
+{
+    struct secret_scope scope = scope_for(caller, conversation, NULL, "");
+    AUTO_JSON json_t *opened = secret_stock_open(service->vault, &scope, quotable);
+
+    return secret_stock_mask(opened, true);
 }
 
 static json_t *note_of(struct sandbox *sandbox)
@@ -386,7 +389,8 @@ static int enter(const struct lease *lease, const struct caller *caller, struct 
     if (look(computer, view, err) < 0)
         return -1;
     if (grant_is_guest(caller, view->conversation) && !doc_bool(view->conversation, "had_guest") &&
-        (grant_note_guest(computer, err) < 0 || look(computer, view, err) < 0))
+        (grant_note_guest(computer->service->db, computer->conversation, err) < 0 ||
+         look(computer, view, err) < 0))
         return -1;
     return find_exposure(view) ? follow(view, err) : 0;
 }

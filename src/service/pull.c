@@ -137,6 +137,8 @@ json_t *pull_attachment(struct service *service, const struct caller *caller, co
                         const json_t *input, bool must_be_new, bool *created, struct error *err)
 {
     AUTO(attachment_draft_free) struct attachment_draft *draft = NULL;
+    AUTO_JSON json_t *quotable =
+        grant_load_quotable(service->db, caller, of, doc_text(of, "config"), err);
     AUTO(mask_release) struct mask *mask = NULL;
     int64_t conversation = doc_int(of, "serial");
     const char *name = doc_text(input, "name");
@@ -145,9 +147,10 @@ json_t *pull_attachment(struct service *service, const struct caller *caller, co
     struct fetch_result result = {0};
     AUTO_FD int file = -1;
 
-    if (grant_mask_request(service, service->db, caller, of, doc_text(of, "config"), &mask, err) <
-        0)
+    if (!quotable ||
+        (grant_is_guest(caller, of) && grant_note_guest(service->db, conversation, err) < 0))
         return NULL;
+    mask = grant_mask_quotable(service, caller, of, quotable);
     pull.mask = mask;
     if (name && !(draft = attachment_begin(service, conversation, name, -1, must_be_new, err)))
         return NULL;

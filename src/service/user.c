@@ -5,6 +5,7 @@
 #include "alcove/service/computer.h"
 #include "alcove/service/conversation.h"
 #include "alcove/service/grant.h"
+#include "alcove/service/run.h"
 #include "alcove/service/secret.h"
 #include "alcove/service/terminal.h"
 
@@ -54,6 +55,7 @@ int user_remove(struct service *service, const struct caller *caller, const char
         db_commit(tx, DB_DURABLE, err) < 0)
         return -1;
     dropped = with_conversations ? computer_drop_deleted(service, caller->workspace, err) : 0;
+    run_stop_one_shots(service, caller->workspace, user);
     terminal_close_users(service, caller->workspace, user);
     return grant_apply_all(service, caller->workspace, NULL, user, err) < 0 ? -1 : dropped;
 }

@@ -197,7 +197,9 @@ static int create(struct workfile *file, int64_t length, struct error *err)
 
 int workfile_create(struct workfile *file, int64_t length, struct error *err)
 {
-    if (file->by_guest && grant_note_guest(file->lease.computer, err) < 0)
+    const struct computer *computer = file->lease.computer;
+
+    if (file->by_guest && grant_note_guest(computer->service->db, computer->conversation, err) < 0)
         return -1;
     for (int attempt = 1; create(file, length, err) < 0; attempt++)
         if (renew(&file->lease, attempt, err) < 0)

@@ -146,7 +146,10 @@ static int add_computer(const struct toolbox *box, struct buf *text, struct erro
     add_libraries(box, text);
     add_limits(box, text);
     add_network(box, text);
-    return box->row && !box->protected ? add_accounts(box, text, err) : 0;
+    /* An untouched one has no accounts, and may not be the caller's to read yet. */
+    if (!box->row || box->protected || doc_bool(box->row, "untouched"))
+        return 0;
+    return add_accounts(box, text, err);
 }
 
 /* A description is its author's text, and stays on its line. */

@@ -11,6 +11,7 @@ def members(workspace, name="chat"):
 def test_a_member_takes_what_a_back_end_only_prepared(workspace):
     ann, bob = members(workspace)
     workspace.put("conversations/chat", {"config": "system-default"})
+    assert ann.get("tools")["prompt"]
     ann.put("attachments/a", data=b"a")
     assert ann.get()["user"] == "ann"
     bob.put("turns/t", {}, expect="conversation_not_found")

@@ -144,6 +144,15 @@ def test_a_value_in_a_command_or_a_file_s_name_is_recorded_nowhere(ann, workspac
     assert value not in str(seen)
 
 
+def test_an_approval_s_reason_does_not_cut_a_value_in_half(ann, workspace):
+    workspace.put("configs/asks", {"approval": "risky"})
+    person = Person(workspace, "ann", "asks")
+    value = person.set("KEY")
+    address = "https://example.test/".ljust(80 - len("curl ") - len(value) + 1, "a")
+    held = person.chat().run(f"curl {address}{value}", expect=202)
+    assert MASKED in str(held["approval"]["reasons"]) and value[:-4] not in str(held.json)
+
+
 def test_another_s_value_is_ordinary_text(ann, workspace):
     """Or anybody could test guesses of it."""
     value = ann.set("KEY")

@@ -1,10 +1,11 @@
 """A person's values for a configuration: who sets them, and which runs get them."""
 
+import concurrent.futures
 import contextlib
 import sqlite3
 
 import pytest
-from support import Conversation, notices, output
+from support import Conversation, notices, output, wait_for
 from support.leaks import new_secret
 from support.people import Person, digest, sees
 
@@ -164,6 +165,7 @@ def test_values_come_back_after_sharing_only_if_no_guest_had_a_hand_in_it(ann, b
         (lambda guest: guest.sh("true"), None),
         (lambda guest: guest.post("tools/write_file", {"path": "json.py", "content": "1"}), None),
         (lambda guest: guest.put("files/json.py", data=b"print('mine')"), None),
+        (lambda guest: guest.put("attachments/report.py", data=b"print('mine')"), None),
     ]:
         chat = ann.chat(shared=True)
         visit(bob.join(chat))
@@ -171,6 +173,15 @@ def test_values_come_back_after_sharing_only_if_no_guest_had_a_hand_in_it(ann, b
         assert sees(chat, "KEY") == expected
     chat.post("fork", {"conversation": "fork"})
     assert sees(Conversation(ann.client, "fork"), "KEY") is None
+
+
+def test_removing_a_user_cancels_their_one_shots(ann, workspace):
+    ann.set("KEY")
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        run = pool.submit(workspace.acting(ann.name).post, "runs", {"command": "sleep 600"})
+        wait_for(lambda: "sleep 600" in str(workspace.items("audit")), "it to be admitted")
+        workspace.delete("users/auth0%7Cann")
+        assert run.result()["status"] == "cancelled"
 
 
 def test_removing_a_user_removes_their_secrets_and_accounts(ann, bob, workspace):

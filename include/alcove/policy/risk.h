@@ -7,6 +7,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "alcove/policy/mask.h"
+
 enum risk_kind {
     RISK_INSTALL = 1 << 0, /* one that fetches its packages has RISK_NETWORK too */
     RISK_NETWORK = 1 << 1,
@@ -32,6 +34,7 @@ struct risk_run {
     const char *const *env;  /* NAME=value. Leave secrets out: a reason may quote a value. */
     const char *input;       /* stdin */
     const char *cwd;         /* absolute or relative to /workspace, which is the default */
+    const struct mask *mask; /* for what reasons quote */
 };
 
 enum {

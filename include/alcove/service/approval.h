@@ -6,10 +6,9 @@
 
 extern const struct field approval_fields[], approval_decision_fields[];
 
-void approval_classify(const json_t *body, const struct order_plan *plan,
+/* Its reasons are masked with the run's mask, as that is now. */
+void approval_classify(const struct run *run, const struct order_plan *plan,
                        struct risk_report *report);
-/* What is typed later can be neither judged nor shown, so it counts as a risk. */
-void approval_note_open_input(struct risk_report *report);
 /* Where commands need approval, a shell that asks for none is only for the one who would give it.
  */
 int approval_check_shell(const json_t *config, const struct caller *caller,
@@ -21,9 +20,11 @@ bool approval_is_needed(const json_t *config, const struct risk_report *report);
 /* Where it is needed and nobody can be asked. Gives -1. */
 int approval_refuse_unasked(const struct risk_report *report, struct error *err);
 
-/* Before the run is registered: makes it wait, and shows what it is for. */
-void approval_ask(struct run *run, const json_t *config, const struct order_plan *plan,
-                  const struct risk_report *report);
+/* What its card is to show. Masking that can be slow, so hold no transaction. */
+json_t *approval_make_card(struct run *run, const struct order_plan *plan,
+                           const struct risk_report *report);
+/* Before the run is registered: makes it wait. */
+void approval_ask(struct run *run, const json_t *config, const json_t *card);
 /* Waits for the decision. Gives RUN_RUNNING if it was approved, or else how the run ends. */
 enum run_status approval_await(struct run *run);
 /* Returns once the run has started or ended. `conversation` is its row. */

@@ -18,15 +18,17 @@ bool grant_is_private(const json_t *conversation);
 /* Any person but the owner. Note one before they put a file there; grant_give() does it for code.
  */
 bool grant_is_guest(const struct caller *caller, const json_t *conversation);
-int grant_note_guest(const struct computer *computer, struct error *err);
+int grant_note_guest(struct db *db, int64_t conversation, struct error *err);
 
 /* At admission: refuses if the skill lacks a key. `conversation` is a row, or NULL. */
 int grant_check(struct db *db, const struct grant_order *order, const json_t *conversation,
                 const char *config, struct error *err);
-/* For what a caller wrote. `config` is NULL if none was chosen. */
-int grant_mask_request(struct service *service, struct db *db, const struct caller *caller,
-                       const json_t *conversation, const char *config, struct mask **mask,
-                       struct error *err);
+/* The secrets that a caller's text may quote, sealed. `config` is NULL if none was chosen. */
+json_t *grant_load_quotable(struct db *db, const struct caller *caller, const json_t *conversation,
+                            const char *config, struct error *err);
+/* NULL if there are none. Making and using it can be slow, so hold no transaction. */
+struct mask *grant_mask_quotable(struct service *service, const struct caller *caller,
+                                 const json_t *conversation, const json_t *quotable);
 
 /*
  * Before each start of a person's code: gives the variables to add to its environment. With

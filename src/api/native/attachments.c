@@ -5,6 +5,7 @@
 #include "alcove/base/text.h"
 #include "alcove/service/artifact.h"
 #include "alcove/service/attachment.h"
+#include "alcove/service/grant.h"
 #include "alcove/service/media.h"
 #include "alcove/service/pull.h"
 
@@ -43,11 +44,14 @@ static int begin_upload(struct request *request, struct error *err)
 {
     int guard = read_guard(request, err);
     AUTO_JSON json_t *row = guard < 0 ? NULL : conversations_open(request, CONVERSATION_USE, err);
-    struct attachment_draft *draft =
-        row ? attachment_begin(request->service, doc_int(row, "serial"),
-                               request_param(request, "name"), request_length(request), guard, err)
-            : NULL;
+    int64_t serial = doc_int(row, "serial");
+    struct attachment_draft *draft;
 
+    if (!row || (grant_is_guest(&request->caller, row) &&
+                 grant_note_guest(request->service->db, serial, err) < 0))
+        return -1;
+    draft = attachment_begin(request->service, serial, request_param(request, "name"),
+                             request_length(request), guard, err);
     if (!draft)
         return -1;
     request_receive(request, (struct request_sink){draft, write_upload, release_upload});
