@@ -6,7 +6,7 @@ comma := ,
 BUILD ?= build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
 
 PACKAGES := libmicrohttpd jansson sqlite3 libseccomp libcap openssl libarchive
-PACKAGES += libcurl libidn2 libmnl libnftnl yaml-0.1 zlib gnutls
+PACKAGES += libcurl libidn2 libmnl libnftnl yaml-0.1 zlib liblzma gnutls
 
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \

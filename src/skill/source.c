@@ -9,6 +9,7 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/skill/decoder.h"
 #include "alcove/skill/front.h"
 #include "alcove/skill/path.h"
 #include "alcove/skill/skillmd.h"
@@ -16,8 +17,11 @@
 #include "alcove/skill/words.h"
 
 #define CHUNK_BYTES (64 << 10)
-/* libarchive keeps a zip's whole index in memory before it gives the first entry. */
+/* libarchive keeps in memory all that it reads for a header: at first, a zip's whole index. */
 #define MAX_INDEX_BYTES (48 << 20)
+#define MAX_HEADER_BYTES (4 << 20)
+/* In a zip, LZMA and its like can take as much memory as the file is long. */
+#define MAX_ODDLY_ZIPPED_MB 64
 #define MAX_HEADERS (2 * TOC_MAX_ENTRIES)
 
 #define EMPTY_ZIP "PK\5\6"
@@ -45,12 +49,12 @@ static const struct format {
 struct pass {
     struct source *source;
     const struct format *format;
+    struct decoder *decoder;
     struct archive *archive;
     struct archive_entry *header;
     locale_t locale, outer_locale;
     size_t headers;
-    int64_t read, unpacked;
-    char chunk[CHUNK_BYTES];
+    int64_t read, read_limit, unpacked;
 };
 
 struct source *source_new(int dir, struct error *err)
@@ -99,12 +103,14 @@ bool source_is_archive(int fd)
 static la_ssize_t read_archive(struct archive *archive, void *data, const void **bytes)
 {
     struct pass *pass = data;
-    ssize_t got = read(pass->source->archive, pass->chunk, sizeof(pass->chunk));
+    struct error err;
+    ssize_t got = decoder_read(pass->decoder, bytes, &err);
 
-    *bytes = pass->chunk;
-    if (got < 0)
-        archive_set_error(archive, errno, "it can't be read");
-    if (!pass->headers && (pass->read += got) > MAX_INDEX_BYTES) {
+    if (got < 0) {
+        archive_set_error(archive, EIO, "%s", err.detail);
+        return -1;
+    }
+    if ((pass->read += got) > pass->read_limit) {
         archive_set_error(archive, EFBIG, "its list of files is too long");
         return -1;
     }
@@ -130,6 +136,7 @@ static int read_failed(const struct pass *pass, struct error *err)
 static void end_pass(struct pass *pass)
 {
     archive_read_free(pass->archive);
+    decoder_free(pass->decoder);
     if (pass->locale) {
         uselocale(pass->outer_locale);
         freelocale(pass->locale);
@@ -157,20 +164,31 @@ static int begin_pass(struct pass *pass, struct source *source, struct error *er
         archive_read_set_format_option(archive, "zip", "hdrcharset", source->charset) != ARCHIVE_OK)
         return error_field(err, "name_encoding",
                            "name_encoding must be a character set, such as GBK or CP932");
-    archive_read_set_seek_callback(archive, seek_archive);
+    pass->decoder = decoder_new(source->archive, pass->format->filter);
+    pass->read_limit = MAX_INDEX_BYTES;
+    if (!pass->format->filter)
+        archive_read_set_seek_callback(archive, seek_archive);
     archive_read_set_read_callback(archive, read_archive);
     archive_read_set_callback_data(archive, pass);
-    if ((pass->format->filter &&
-         archive_read_append_filter(archive, pass->format->filter) != ARCHIVE_OK) ||
-        archive_read_open1(archive) != ARCHIVE_OK)
-        return read_failed(pass, err);
-    return 0;
+    return archive_read_open1(archive) == ARCHIVE_OK ? 0 : read_failed(pass, err);
+}
+
+static int read_header(struct pass *pass)
+{
+    int status = pass->headers ? archive_read_data_skip(pass->archive) : ARCHIVE_OK;
+
+    if (status == ARCHIVE_FATAL)
+        return status;
+    pass->read_limit = pass->read + (pass->format->zip ? MAX_INDEX_BYTES : MAX_HEADER_BYTES);
+    status = archive_read_next_header(pass->archive, &pass->header);
+    pass->read_limit = INT64_MAX;
+    return status;
 }
 
 /* Gives 1 with the next header, or 0 at the end. A warning is about a name's character set. */
 static int advance(struct pass *pass, struct error *err)
 {
-    int status = archive_read_next_header(pass->archive, &pass->header);
+    int status = read_header(pass);
     int64_t size;
 
     if (status == ARCHIVE_EOF)
@@ -183,7 +201,7 @@ static int advance(struct pass *pass, struct error *err)
                          MAX_HEADERS);
     /* A tar's headers are compressed too, and can be of any length. */
     if (size < 0 || size > SOURCE_MAX_UNPACKED - pass->unpacked ||
-        (pass->format->filter && archive_filter_bytes(pass->archive, 0) > SOURCE_MAX_UNPACKED))
+        (pass->format->filter && pass->read > SOURCE_MAX_UNPACKED))
         return error_set(err, ERROR_TOO_LARGE, "too_large",
                          "the archive unpacks to more than %lld MB, and a skill may have 512 MB",
                          SOURCE_MAX_UNPACKED >> 20);
@@ -206,7 +224,10 @@ static char *decode_name(const struct pass *pass, const char *name)
     return decoded;
 }
 
-/* A hard link names its file from the top, and is kept like a symbolic one. */
+/*
+ * A hard link names its file from the top, and is kept like a symbolic one. Gives 0 for one to
+ * itself, which is how GNU tar stores a file that it was given twice.
+ */
 static int read_target(const struct pass *pass, struct toc_entry *entry, char **target,
                        struct error *err)
 {
@@ -215,13 +236,15 @@ static int read_target(const struct pass *pass, struct toc_entry *entry, char **
 
     if (hard && !clean)
         return error_wrap(err, "the link \"%.300s\"", entry->path);
+    if (text_equal(clean, entry->path))
+        return 0;
     *target = clean ? path_between(entry->path, clean)
                     : decode_name(pass, archive_entry_symlink(pass->header));
     if (*target && strlen(*target) > PATH_MAX_BYTES)
         return path_refuse(err, "the link \"%.300s\" is too long", entry->path);
     entry->target = *target;
     entry->special = !*target && archive_entry_filetype(pass->header) != AE_IFREG;
-    return 0;
+    return 1;
 }
 
 static int list_entry(struct pass *pass, struct error *err)
@@ -233,6 +256,7 @@ static int list_entry(struct pass *pass, struct error *err)
                               .size = archive_entry_size(pass->header),
                               .order = pass->headers,
                               .position = -1};
+    int found;
 
     if (!name)
         return damaged(err, "a name in the archive is not in the character set that is stated");
@@ -243,8 +267,8 @@ static int list_entry(struct pass *pass, struct error *err)
         return 0;
     if (archive_entry_is_encrypted(pass->header))
         return damaged(err, "the archive needs a password; zip the skill without one");
-    return read_target(pass, &entry, &target, err) < 0 ? -1
-                                                       : toc_add(&pass->source->toc, entry, err);
+    found = read_target(pass, &entry, &target, err);
+    return found <= 0 ? found : toc_add(&pass->source->toc, entry, err);
 }
 
 static int list_archive(struct source *source, int fd, const char *charset, struct error *err)
@@ -304,6 +328,14 @@ int source_add(struct source *source, const char *path, const char *bytes, size_
     return entry.position < 0 ? -1 : toc_add(&source->toc, entry, err);
 }
 
+static bool is_oddly_zipped(const struct pass *pass)
+{
+    const char *method = archive_format_name(pass->archive);
+
+    return pass->format->zip && !text_ends(method, "(deflation)") &&
+           !text_ends(method, "(uncompressed)");
+}
+
 /* The limits were held against the size in the header, so a file must keep to that. */
 static int load_entry(struct pass *pass, struct toc_entry *entry, struct error *err)
 {
@@ -311,6 +343,9 @@ static int load_entry(struct pass *pass, struct toc_entry *entry, struct error *
     int64_t position = pass->source->spooled, left = entry->size;
     la_ssize_t got;
 
+    if (left > (int64_t)MAX_ODDLY_ZIPPED_MB << 20 && is_oddly_zipped(pass))
+        return damaged(err, "\"%.300s\" has more than %d MB, so it must be zipped with deflate",
+                       entry->path, MAX_ODDLY_ZIPPED_MB);
     while ((got = archive_read_data(pass->archive, chunk, CHUNK_BYTES)) > 0 && (left -= got) >= 0)
         if (source_store(pass->source, chunk, (size_t)got, err) < 0)
             return -1;

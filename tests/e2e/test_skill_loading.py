@@ -1,10 +1,13 @@
 """Skills as people publish and zip them, and the bundles that are refused."""
 
+import gzip
+import lzma
 import struct
 import subprocess
 import tarfile
 import unicodedata
 import zipfile
+import zlib
 
 import pytest
 from support import quote
@@ -211,6 +214,24 @@ def with_front(front):
 
 
 LAUGHS = "a0: &a0 [ha]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
+
+
+def endlessly_sparse():
+    """One file whose list of holes takes 5 MB."""
+    head = bytearray(special(tarfile.GNUTYPE_SPARSE).tobuf(tarfile.GNU_FORMAT))
+    piece = b"%011o\0%011o\0" % (0, 1)
+    head[0], head[386:483], head[148:156] = ord("x"), piece * 4 + b"\1", b" " * 8
+    head[148:156] = b"%06o\0 " % sum(head)
+    return gzip.compress(head + (piece * 21 + b"\1").ljust(512, b"\0") * 10000)
+
+
+def xz_with_dictionary(megabytes):
+    packed = bytearray(lzma.compress(tar_of(FILES, "")))
+    packed[16] = 2 * (megabytes.bit_length() + 7)
+    packed[20:24] = struct.pack("<I", zlib.crc32(packed[12:20]))
+    return bytes(packed)
+
+
 UNSAFE, LARGE, YAML, DAMAGED = "unsafe_bundle", "too_large", "yaml_too_large", "invalid_archive"
 
 REFUSALS = {
@@ -241,6 +262,10 @@ REFUSALS = {
     "alias within itself": (with_front("a: &a [*a]\n"), YAML, "without end"),
     "deep YAML": (with_front(f"a: {'[' * 50000}\n"), YAML, "deep"),
     "cut short": (zip_of(FILES)[:-30], DAMAGED, "cut short"),
+    "tar.gz cut short": (tar_of(FILES)[:60], DAMAGED, "cut short"),
+    "tar.xz cut short": (tar_of(FILES, "xz")[:60], DAMAGED, "cut short"),
+    "endless header": (endlessly_sparse(), DAMAGED, "too long"),
+    "greedy xz": (xz_with_dictionary(256), DAMAGED, "128 MB"),
     "password": (encrypted(), DAMAGED, "password"),
     "a web page": (b"<!doctype html><h1>Sign in</h1>", DAMAGED, "neither"),
     "empty": (zip_of({}), "no_skill", "empty"),
@@ -253,6 +278,23 @@ def test_a_refusal_names_its_cause(workspace, case):
     data, code, words = REFUSALS[case]
     assert words in add_skill(workspace, data, expect=code)["detail"]
     assert workspace.items("skills") == []
+
+
+def test_xz_may_have_the_dictionary_of_its_highest_level(workspace):
+    assert add_skill(workspace, xz_with_dictionary(64))["file_count"] == len(FILES)
+
+
+def test_a_large_file_in_a_zip_must_be_deflated(workspace):
+    files = {"SKILL.md": CLEAN, "large": bytes(65 << 20)}
+    refusal = add_skill(workspace, zip_of(files, zipfile.ZIP_BZIP2), expect=DAMAGED)
+    assert "deflate" in refusal["detail"]
+    assert add_skill(workspace, zip_of(files))["file_count"] == 2
+
+
+def test_a_file_that_tar_was_given_twice_is_there_once(workspace, tmp_path):
+    (tmp_path / "SKILL.md").write_text(CLEAN)
+    packed = subprocess.check_output(["tar", "-cz", ".", "SKILL.md", "./SKILL.md"], cwd=tmp_path)
+    assert add_skill(workspace, packed)["file_count"] == 1
 
 
 def test_aliases_within_the_limit_are_read(workspace):
