@@ -16,6 +16,7 @@
 #define ROUTE "/chat/completions"
 #define MAX_ANSWER_BYTES (2 << 20)
 #define QUOTED_CHARS 300
+#define MAX_KEPT_CALLS 64
 #define CALL_ID_CHARS 9 /* what the strictest endpoints take */
 /* Local servers take a word such as "ollama" for a key, and a command may well have that in it. */
 #define SHORTEST_REAL_KEY 12
@@ -145,6 +146,8 @@ static json_t *read_message(const json_t *body)
         buf_puts(&parts, doc_text(one, "text") ? doc_text(one, "text") : "");
     if (json_is_array(doc_get(message, "content")))
         doc_set_text(message, "content", buf_text(&parts));
+    while (json_array_size(calls) > MAX_KEPT_CALLS)
+        json_array_remove(calls, json_array_size(calls) - 1);
     json_array_foreach (calls, i, one) {
         if (!json_is_object(one))
             return NULL;

@@ -7,6 +7,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
@@ -58,15 +59,44 @@ def as_words(value: object) -> list[str]:
     return [w for w in (value if isinstance(value, list) else [value]) if isinstance(w, str) and w]
 
 
-def from_poetry(name: str, rule: object) -> str:
+def poetry_range(version: str) -> str:
     """Poetry's ^1.2 and ~1.2 as ranges; a bare version is exact."""
-    version = str(as_table(rule).get("version", "*") if not isinstance(rule, str) else rule).strip()
     if loose := re.fullmatch(r"([~^])\s*(\d+(?:\.\d+)*)", version):
         parts = [int(part) for part in loose[2].split(".")]
         first = next((i for i, part in enumerate(parts) if part), len(parts) - 1)
         place = first if loose[1] == "^" else min(1, len(parts) - 1)
-        return f"{name}>={loose[2]},<{'.'.join(map(str, parts[:place] + [parts[place] + 1]))}"
-    return name + ("" if version == "*" else f"=={version}" if version[:1].isdigit() else version)
+        return f">={loose[2]},<{'.'.join(map(str, parts[:place] + [parts[place] + 1]))}"
+    return "" if version == "*" else f"=={version}" if version[:1].isdigit() else version
+
+
+def poetry_marker(rule: Json) -> str:
+    def of_python(versions: str) -> str:
+        bounds = re.findall(r"([<>=!~]+)\s*([\d.*]+)", poetry_range(versions.strip()))
+        each = (
+            f"python{'_full' if version.count('.') > 1 else ''}_version {sign} '{version}'"
+            for sign, version in bounds
+        )
+        return " and ".join(each)
+
+    python = " or ".join(filter(None, map(of_python, str(rule.get("python", "*")).split("||"))))
+    platform = rule.get("platform") and f"sys_platform == '{rule['platform']}'"
+    return " and ".join(f"({part})" for part in (rule.get("markers"), platform, python) if part)
+
+
+def from_poetry(folder: str, name: str, rule: Json) -> str:
+    """One that comes from elsewhere must not be taken from the index, where anyone can name one."""
+    extras, marker = ",".join(as_words(rule.get("extras"))), poetry_marker(rule)
+    if "path" in rule:
+        source = f" @ {Path(folder, str(rule['path'])).resolve().as_uri()}"
+    elif "git" in rule:
+        revision = rule.get("rev") or rule.get("tag") or rule.get("branch")
+        source = f" @ git+{rule['git']}" + (f"@{revision}" if revision else "")
+        source += f"#subdirectory={rule['subdirectory']}" if "subdirectory" in rule else ""
+    elif "url" in rule:
+        source = f" @ {rule['url']}"
+    else:
+        source = poetry_range(str(rule.get("version", "*")).strip())
+    return name + (extras and f"[{extras}]") + source + (marker and f" ; {marker}")
 
 
 class Needs:
@@ -121,9 +151,11 @@ class Needs:
         project = as_table(document.get("project"))
         poetry = as_table(as_table(document.get("tool")).get("poetry"))
         self.requirements += as_words(project.get("dependencies"))
-        for name, rule in as_table(poetry.get("dependencies")).items():
-            if name != "python" and not as_table(rule).get("optional"):
-                self.requirements.append(from_poetry(name, rule))
+        for name, rules in as_table(poetry.get("dependencies")).items():
+            for given in rules if isinstance(rules, list) else [rules]:
+                rule = {"version": given} if isinstance(given, str) else as_table(given)
+                if name != "python" and not rule.get("optional"):
+                    self.requirements.append(from_poetry(folder, name, rule))
         if project.get("scripts") or "dependencies" in as_words(project.get("dynamic")):
             self.projects.append(f"./{folder}")
 

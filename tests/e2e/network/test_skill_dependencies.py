@@ -7,7 +7,7 @@ import pytest
 from support import notices, output, run_alcove, wait_for
 from support.egress import reasons, rule
 from support.installs import Config, await_gone, layers, mounted, said, says
-from support.mirrors import PIP, PORT, needs_apt
+from support.mirrors import PIP, PORT, needs_apt, wheel_of
 
 WARM = "import sys; print('preloaded' in sys.modules)"
 
@@ -20,7 +20,7 @@ def daemon(mirrored_daemon):
 
 @pytest.fixture(scope="session", autouse=True)
 def packages(mirrors):
-    for name in "lib", "preloaded", "slow":
+    for name in "lib", "preloaded", "slow", "both":
         for version in "1.0", "2.0":
             mirrors.add_wheel(name, version)
     for name in "fromproject", "frominline", "frompoetry":
@@ -39,6 +39,23 @@ def config(workspace):
 
 def needs_npm(**versions):
     return json.dumps({"dependencies": versions})
+
+
+def test_poetry_s_sources_and_conditions_are_followed(config):
+    project = """
+        [tool.poetry.dependencies]
+        lib = {path = "vendor/lib-3.0-py3-none-any.whl"}
+        absent-a = {version = "^306", markers = "sys_platform == 'win32'"}
+        absent-b = {version = "*", platform = "darwin"}
+        both = [{version = "1.0", python = "^3.9"}, {version = "2.0", python = "<3.9 || >=4"}]
+    """
+    files = {"pyproject.toml": project, "vendor/lib-3.0-py3-none-any.whl": wheel_of("lib", "3.0")}
+    config.add("poet", files)
+    config.api.put("skills/poet")
+    ended = config.api.get("skills/poet", query={"wait_s": 170})
+    assert ended["status"] == "ready", config.log("poet")
+    code = "import lib, both; print(lib.VERSION, both.VERSION)"
+    assert output(config.conversation().python(code, skill="poet")) == "3.0 1.0\n"
 
 
 def test_two_skills_have_different_versions_of_one_library(config):

@@ -69,6 +69,10 @@ def _wheel_files(name, version, code=""):
     }
 
 
+def wheel_of(name, version, code=""):
+    return zip_of(_wheel_files(name, version, code))
+
+
 class _Handler(http.server.BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
@@ -100,7 +104,7 @@ class Mirrors:
 
     def add_wheel(self, name, version, code=""):
         wheel, index = f"{name}-{version}-py3-none-any.whl", f"/simple/{name}/"
-        self.files[index + wheel] = zip_of(_wheel_files(name, version, code))
+        self.files[index + wheel] = wheel_of(name, version, code)
         self.files[index] = self.files.get(index, b"") + f'<a href="{wheel}">{wheel}</a>'.encode()
 
     def add_npm(self, name, version):
