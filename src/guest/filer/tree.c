@@ -25,7 +25,8 @@ char *tree_resolve(const char *home, const char *path)
         else if (text_equal(part, "..") && (last = strrchr(clean, '/')))
             *last = '\0';
     }
-    *clean = '/';
+    if (!*clean)
+        text_copy(clean, 2, "/");
     return clean;
 }
 

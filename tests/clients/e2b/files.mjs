@@ -106,7 +106,9 @@ export async function folders(sdk) {
   await files.remove('top');
   await files.remove('top');
   assert.deepEqual([await files.exists('top'), await files.exists('other')], [false, false]);
-  await assert.rejects(files.remove('/'), sdk.InvalidArgumentError);
+  for (const root of ['/', '/home/user/../..']) {
+    await assert.rejects(files.remove(root), sdk.InvalidArgumentError);
+  }
   await assert.rejects(files.list('top'), sdk.FileNotFoundError);
   await assert.rejects(files.rename('top', 'x'), sdk.FileNotFoundError);
   await assert.rejects(files.makeDir('/workspace/other/b'), sdk.InvalidArgumentError);
