@@ -11,6 +11,7 @@
 #include "alcove/base/id.h"
 #include "alcove/base/text.h"
 #include "alcove/service/account.h"
+#include "alcove/service/stake.h"
 #include "alcove/store/db.h"
 #include "alcove/store/keyring.h"
 
@@ -123,8 +124,8 @@ static int restore_key(const struct place_set *backup, const struct place_set *s
 }
 
 /* The first start would sweep up what the backup's database does not name. */
-static int check_no_others(const struct place_set *state, const json_t *manifest, const char *path,
-                           struct error *err)
+static int claim_workspaces(const struct place_set *state, const json_t *manifest, const char *path,
+                            struct error *err)
 {
     AUTO(closedir) DIR *listing = fs_list(state->dir[PLACE_WORKSPACES], ".", err);
 
@@ -137,7 +138,7 @@ static int check_no_others(const struct place_set *state, const json_t *manifest
                              "%s has workspaces that are not in the backup; move the folder away, "
                              "or choose another workspace_dir",
                              path);
-    return 0;
+    return stake_remove(state->dir[PLACE_WORKSPACES], path, err);
 }
 
 /* It is the copy that is checked, since that is what will be used. A good one is left alone. */
@@ -213,7 +214,7 @@ int backup_restore(const json_t *options, const char *path, struct error *err)
     if (open_backup(&backup, path, &manifest, err) < 0)
         return -1;
     lock = claim_state(&state, options, err);
-    if (lock < 0 || (apart && check_no_others(&state, manifest, apart, err) < 0) ||
+    if (lock < 0 || (apart && claim_workspaces(&state, manifest, apart, err) < 0) ||
         restore_key(&backup, &state, manifest, err) < 0)
         return -1;
     for (enum place_folder shelf = 0; shelf < PLACE_SHELVES; shelf++)

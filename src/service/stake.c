@@ -24,19 +24,36 @@ static int check_empty(int dir, const char *path, struct error *err)
     return 0;
 }
 
-int stake_folder(struct db *db, int dir, const char *path, struct error *err)
+static int lock_mark(int dir, const char *path, struct error *err)
 {
     AUTO_FD int mark = openat(dir, MARK, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+
+    if (mark >= 0 && flock(mark, LOCK_EX | LOCK_NB) == 0)
+        return TAKE_FD(mark);
+    if (errno != EWOULDBLOCK)
+        return error_errno(err, "lock %s/" MARK, path);
+    return error_set(err, ERROR_CONFLICT, "state_in_use",
+                     "another daemon is using %s; give this one its own workspace_dir", path);
+}
+
+int stake_remove(int dir, const char *path, struct error *err)
+{
+    AUTO_FD int mark = lock_mark(dir, path, err);
+
+    return mark < 0 ? -1 : fs_remove_tree(dir, MARK, err);
+}
+
+int stake_folder(struct db *db, int dir, const char *path, struct error *err)
+{
+    AUTO_FD int mark = lock_mark(dir, path, err);
     AUTO_JSON json_t *row = NULL;
     char owner[ID_SIZE] = "";
     const char *identity;
 
-    if (mark < 0 || flock(mark, LOCK_EX | LOCK_NB) < 0 || read(mark, owner, ID_LENGTH) < 0)
-        return errno != EWOULDBLOCK
-                   ? error_errno(err, "lock %s/" MARK, path)
-                   : error_set(err, ERROR_CONFLICT, "state_in_use",
-                               "another daemon is using %s; give this one its own workspace_dir",
-                               path);
+    if (mark < 0)
+        return -1;
+    if (read(mark, owner, ID_LENGTH) < 0)
+        return error_errno(err, "read %s/" MARK, path);
     if (db_row(db, &row, err, "SELECT identity FROM settings") < 0)
         return -1;
     identity = doc_text(row, "identity");

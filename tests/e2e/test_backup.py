@@ -232,7 +232,9 @@ def test_an_attachment_that_code_changed_stays_changed_on_another_host(new_daemo
     assert chat.sh("cat uploads/a") == "edited"
 
 
-def test_a_damaged_backup_spoils_no_workspace_that_is_kept_apart(new_daemon, tmp_path):
+def test_a_workspace_that_is_kept_apart_is_restored_and_no_damaged_copy_spoils_it(
+    new_daemon, tmp_path
+):
     backup, store = tmp_path / "backup", tmp_path / "store"
     daemon = new_daemon(f"pool_size = 0\nworkspace_dir = {store}")
     workspace = daemon.new_workspace()
@@ -242,7 +244,16 @@ def test_a_damaged_backup_spoils_no_workspace_that_is_kept_apart(new_daemon, tmp
     await_state(chat, "none")
     alcove("backup", backup, daemon)
     (saved,) = (backup / "workspaces").iterdir()
+    whole = saved.read_bytes()
     saved.write_bytes(b"damaged")
+    move(daemon, backup)
+    assert chat.sh("cat file") == "kept\n"
+
+    saved.write_bytes(whole)
+    daemon.stop()
+    for folder in daemon.state_dir, store:
+        shutil.rmtree(folder)
+    daemon.start()  # as the package does on a new host
     move(daemon, backup)
     assert chat.sh("cat file") == "kept\n"
 
