@@ -261,6 +261,8 @@ static int do_chore(struct admission *admission, struct error *err)
         mask_request(admission);
     } else if (admission->chore == MAKE_CARD) {
         admission->card = approval_make_card(job->run, &job->plan, &job->risks);
+        if (!admission->card)
+            return error_internal(err, "describe the run for its approval");
     } else {
         if (invoke_read_script(job, err) < 0)
             return -1;

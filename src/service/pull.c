@@ -147,8 +147,7 @@ json_t *pull_attachment(struct service *service, const struct caller *caller, co
     struct fetch_result result = {0};
     AUTO_FD int file = -1;
 
-    if (!quotable ||
-        (grant_is_guest(caller, of) && grant_note_guest(service->db, conversation, err) < 0))
+    if (!quotable)
         return NULL;
     mask = grant_mask_quotable(service, caller, of, quotable);
     pull.mask = mask;
@@ -158,7 +157,8 @@ json_t *pull_attachment(struct service *service, const struct caller *caller, co
     file = pull_download(&pull, doc_text(input, "url"), &result, err);
     if (file >= 0 && !draft)
         draft = attachment_begin(service, conversation, result.name, -1, must_be_new, err);
-    if (file < 0 || !draft || copy(file, draft, err) < 0)
+    if (file < 0 || !draft || copy(file, draft, err) < 0 ||
+        (grant_is_guest(caller, of) && grant_note_guest(service->db, conversation, err) < 0))
         return NULL;
     return attachment_commit(draft, created, err);
 }

@@ -45,16 +45,16 @@ static int begin_upload(struct request *request, struct error *err)
     int guard = read_guard(request, err);
     AUTO_JSON json_t *row = guard < 0 ? NULL : conversations_open(request, CONVERSATION_USE, err);
     int64_t serial = doc_int(row, "serial");
-    struct attachment_draft *draft;
+    struct attachment_draft *draft =
+        row ? attachment_begin(request->service, serial, request_param(request, "name"),
+                               request_length(request), guard, err)
+            : NULL;
 
-    if (!row || (grant_is_guest(&request->caller, row) &&
-                 grant_note_guest(request->service->db, serial, err) < 0))
-        return -1;
-    draft = attachment_begin(request->service, serial, request_param(request, "name"),
-                             request_length(request), guard, err);
     if (!draft)
         return -1;
     request_receive(request, (struct request_sink){draft, write_upload, release_upload});
+    if (grant_is_guest(&request->caller, row))
+        return grant_note_guest(request->service->db, serial, err) < 0 ? -1 : 0;
     return 0;
 }
 
