@@ -121,7 +121,7 @@ def test_the_desktop_is_seen_and_driven_over_vnc(new_conversation):
 
     conversation.post("stop")
     assert close_of(screen.socket)[0] == 1000
-    assert screenshot(conversation).getpixel((1200, 700)) == BACKGROUND
+    wait_for(lambda: screenshot(conversation).getpixel((1200, 700)) == BACKGROUND, "a new desktop")
 
 
 @pytest.mark.desktop

@@ -171,14 +171,13 @@ def test_a_turn_s_processes_end_before_any_call_reopens_the_network(internet, wo
 
 
 KNOCKER = f"""
-import socket, time
+import contextlib, socket, time
 
 def knock():
     for _ in range(3000):
-        try:
+        with contextlib.suppress(OSError):
             socket.create_connection(("{ALLOWED}", 80)).close()
-        except OSError:
-            time.sleep(0.01)
+        time.sleep(0.01)
 """
 
 
