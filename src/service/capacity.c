@@ -262,6 +262,21 @@ int capacity_store_blob(struct service *service, const char *workspace, int64_t 
     return make_room(service, workspace, bytes, service->blobs->is_remote ? bytes : 0, err);
 }
 
+int capacity_check_share(struct service *service, const char *workspace, int64_t bytes,
+                         struct error *err)
+{
+    struct capacity_scope scopes[CAPACITY_SCOPES];
+    const struct capacity_scope *own = &scopes[CAPACITY_WORKSPACE];
+
+    if (bytes <= 0)
+        return 0;
+    if (measure(service, workspace, service->workspaces->is_remote ? bytes : 0, scopes, err) < 0)
+        return -1;
+    if (own->disk_bytes.used + bytes > own->disk_bytes.limit)
+        return refuse(own, "disk space", "disk_mb", err);
+    return 0;
+}
+
 int capacity_check_volume(struct service *service, struct error *err)
 {
     if (capacity_keep_reserve(service, 0, err) == 0)

@@ -180,9 +180,9 @@ static void relieve_memory(const struct computer *computer)
     while (freed > 0 && capacity_measure(service, computer->workspace, scopes, &err) == 0 &&
            (crowded = find_crowded(scopes)))
         freed = reclaim_sandbox(service, crowded->workspace, RECLAIM_MEMORY, &err);
+    pthread_mutex_unlock(&service->monitor->evicting);
     if (freed == 0)
         reclaim_largest(service, crowded->workspace, crowded->memory_bytes.limit);
-    pthread_mutex_unlock(&service->monitor->evicting);
 }
 
 struct relief {

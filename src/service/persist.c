@@ -17,6 +17,7 @@
 #define LONGEST_MS (30 * 60 * 1000)
 #define COMPLAINT_MAX 512
 #define MOST_UPLOADS 32
+#define SHARE_STEP_BYTES (16U << 20)
 /* The archive of any tree takes less than this many times its disk's size. */
 #define HEADERS_PER_BYTE 2
 
@@ -28,6 +29,9 @@ struct flow {
     const char *folder; /* NULL for /workspace */
     struct blob *from, *to;
     struct service *sharing; /* set if `to` is on the state volume */
+    /* Set where the disk is on another host, so that nothing has held it to its share. */
+    const struct computer *charged;
+    int64_t replaced_bytes;
     EVP_MD_CTX *digest;
     uint64_t room;
 
@@ -77,6 +81,14 @@ static int feed(struct flow *flow, struct error *err)
     return 0;
 }
 
+static int check_share(const struct flow *flow, struct error *err)
+{
+    if (!flow->charged)
+        return 0;
+    return capacity_check_share(flow->charged->service, flow->charged->workspace,
+                                (int64_t)flow->to->size - flow->replaced_bytes, err);
+}
+
 static int take_output(struct flow *flow, size_t stream, struct error *err)
 {
     ssize_t got = read(flow->process.output[stream], flow->chunk, CHUNK_BYTES);
@@ -94,7 +106,11 @@ static int take_output(struct flow *flow, size_t stream, struct error *err)
         return -1;
     if (flow->digest && !EVP_DigestUpdate(flow->digest, flow->chunk, length))
         return error_internal(err, "OpenSSL could not hash");
-    return flow->to ? flow->to->ops->write(flow->to, flow->chunk, length, err) : 0;
+    if (!flow->to)
+        return 0;
+    if (flow->to->ops->write(flow->to, flow->chunk, length, err) < 0)
+        return -1;
+    return flow->to->size % SHARE_STEP_BYTES < length ? check_share(flow, err) : 0;
 }
 
 static int pump(struct flow *flow, struct error *err)
@@ -189,7 +205,9 @@ static int record(struct computer *computer, struct blob **archive, const char *
 
 static int pack(struct flow *flow, struct error *err)
 {
-    return run(flow, SANDBOX_PACK, err) < 0 ? -1 : flow->to->ops->finish(flow->to, err);
+    if (run(flow, SANDBOX_PACK, err) < 0 || check_share(flow, err) < 0)
+        return -1;
+    return flow->to->ops->finish(flow->to, err);
 }
 
 unsigned persist_count_uploads(const struct service *service)
@@ -236,6 +254,11 @@ static int save(struct computer *computer, struct sandbox *sandbox, struct error
     flow = new_flow(sandbox, (usage.disk_used_bytes + usage.disk_free_bytes) * HEADERS_PER_BYTE);
     if (!store->is_remote && !doc_text(computer->service->options, "workspace_dir"))
         flow->sharing = computer->service;
+    flow->charged = sandbox->is_distant ? computer : NULL;
+    if (flow->charged && db_int(computer->service->db, &flow->replaced_bytes, err,
+                                "SELECT archive_bytes FROM sandboxes WHERE conversation = ?",
+                                computer->conversation) < 0)
+        return -1;
     flow->to = archive = store->ops->create(store, err);
     if (!archive ||
         (store->is_remote ? upload(computer->service, flow, err) : pack(flow, err)) < 0 ||

@@ -3,12 +3,14 @@
 
 #include "alcove/base/log.h"
 #include "alcove/policy/execution.h"
+#include "alcove/service/capacity.h"
 #include "alcove/service/expiry.h"
 #include "alcove/service/garbage.h"
 #include "alcove/service/lifecycle.h"
 #include "alcove/service/monitor.h"
 #include "alcove/service/notice.h"
 #include "alcove/service/persist.h"
+#include "alcove/service/task.h"
 
 /* Not one that is running: its person may be reading the last answer. */
 #define EXPENDABLE                                                                      \
@@ -45,7 +47,7 @@ static bool can_give(const struct computer *computer, enum reclaim_want want)
 {
     if (want == RECLAIM_BYTES)
         return computer->slack_bytes >= MONITOR_NOTABLE_SLACK;
-    return want == RECLAIM_PLACE || !computer->sandbox->is_distant;
+    return want == RECLAIM_PLACE ? computer->counted : !computer->sandbox->is_distant;
 }
 
 static struct computer *seize_longest_idle(struct computers *all, const char *workspace,
@@ -68,6 +70,37 @@ static struct computer *seize_longest_idle(struct computers *all, const char *wo
     }
 }
 
+static void count(struct computer *computer)
+{
+    LOCK(&computer->service->computers->lock);
+
+    computer->counted = computer->sandbox != NULL;
+}
+
+static void stop_unless_wanted(void *argument)
+{
+    AUTO(computer_release) struct computer *computer = argument;
+    struct error err;
+    LOCK(&computer->lock);
+
+    if (!computer_is_busy(computer) && lifecycle_stop(computer, &err) < 0)
+        log_warn("stop an idle sandbox: %s", err.detail);
+    count(computer);
+}
+
+/* Its host may hang for minutes, so it gives up its place at once. Takes over the seized computer.
+ */
+static int stop_later(struct computer *computer, struct error *err)
+{
+    if (task_start(computer->service->tasks, stop_unless_wanted, computer, err) < 0) {
+        let_go(computer);
+        return -1;
+    }
+    capacity_withdraw(computer);
+    pthread_mutex_unlock(&computer->lock);
+    return 1;
+}
+
 int reclaim_sandbox(struct service *service, const char *workspace, enum reclaim_want want,
                     struct error *err)
 {
@@ -76,6 +109,8 @@ int reclaim_sandbox(struct service *service, const char *workspace, enum reclaim
 
     if (!computer)
         return 0;
+    if (computer->sandbox->is_distant && want == RECLAIM_PLACE)
+        return stop_later(computer, err);
     result = lifecycle_stop(computer, err);
     let_go(computer);
     return result < 0 ? -1 : 1;
@@ -180,7 +215,12 @@ int reclaim_largest(struct service *service, const char *workspace, int64_t limi
         return 0;
 
     LOCK(&largest->lock);
+    /* That may have taken long, or another thread have stopped it first. */
+    AUTO(computer_release)
+    struct computer *still = hold_largest(service->computers, workspace, limit);
 
+    if (still != largest)
+        return 0;
     log_warn("memory is short: stopping the largest sandbox, in \"%s\"", largest->workspace);
     notice_add(notices, "memory_full",
                "The sandbox was stopped, since %s ran out of memory (capacity.memory_mb) and it "

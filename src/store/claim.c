@@ -1,10 +1,8 @@
 #include "alcove/store/claim.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
@@ -12,35 +10,20 @@
 #include "alcove/base/text.h"
 #include "alcove/store/object.h"
 
-#define OWNER_SIZE 64
 /* A mark is a term in decimal, a token, and the sum of those two. */
 #define TERM_LENGTH 18
 #define SUMMED_LENGTH (TERM_LENGTH + ID_LENGTH)
 #define MARK_LENGTH (SUMMED_LENGTH + S3_SUM_LENGTH)
 #define SHORTEST_TERM_MS 1000 /* some stores limit the writes to one key */
 
-/* What no copy of the database has. Not the device's number, which a reboot can change. */
-static int identify(char owner[OWNER_SIZE], struct error *err)
-{
-    struct statx facts;
-
-    if (statx(AT_FDCWD, DB_FILE, 0, STATX_INO | STATX_BTIME, &facts) < 0)
-        return error_errno(err, "examine " DB_FILE);
-    if (!(facts.stx_mask & STATX_BTIME))
-        facts.stx_btime = (struct statx_timestamp){0};
-    snprintf(owner, OWNER_SIZE, "%llu %lld.%u", facts.stx_ino, facts.stx_btime.tv_sec,
-             facts.stx_btime.tv_nsec);
-    return 0;
-}
-
 static int choose_current(const struct depot *depot, struct db *tx, struct error *err)
 {
     const struct s3 *bucket = depot->buckets[DEPOT_CURRENT];
     const char *address = bucket ? s3_address(bucket) : NULL;
-    char owner[OWNER_SIZE], id[ID_SIZE];
+    char owner[DB_INSTANCE_SIZE], id[ID_SIZE];
 
     id_new(id);
-    if (identify(owner, err) < 0 ||
+    if (db_identify(owner, err) < 0 ||
         db_exec(tx, err,
                 "UPDATE claims SET current = serial IS (SELECT max(serial) FROM claims"
                 " WHERE owner IS NOT NULL AND address = ? AND prefix = ?)",
@@ -119,11 +102,11 @@ int claim_settle(struct depot *depot, struct error *err)
 {
     AUTO_JSON json_t *claims =
         db_rows(depot->db, err, "SELECT * FROM claims WHERE owner IS NOT NULL");
-    char owner[OWNER_SIZE];
+    char owner[DB_INSTANCE_SIZE];
     const json_t *claim;
     size_t i;
 
-    if (!claims || identify(owner, err) < 0)
+    if (!claims || db_identify(owner, err) < 0)
         return -1;
     json_array_foreach (claims, i, claim) {
         int result = 0;

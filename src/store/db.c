@@ -1,7 +1,9 @@
 #include "alcove/store/db.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
@@ -345,6 +347,20 @@ int db_flush(struct db *db, struct error *err)
     sqlite3_busy_timeout(pool->writer->handle, SQL_BUSY_TIMEOUT_MS);
     pthread_mutex_unlock(&pool->writing);
     return fdatasync(pool->log_fd) < 0 ? error_errno(err, "save the database") : emptied;
+}
+
+/* Not by the device's number, which a reboot can change. */
+int db_identify(char instance[DB_INSTANCE_SIZE], struct error *err)
+{
+    struct statx facts;
+
+    if (statx(AT_FDCWD, DB_FILE, 0, STATX_INO | STATX_BTIME, &facts) < 0)
+        return error_errno(err, "examine " DB_FILE);
+    if (!(facts.stx_mask & STATX_BTIME))
+        facts.stx_btime = (struct statx_timestamp){0};
+    snprintf(instance, DB_INSTANCE_SIZE, "%llu %lld.%u", facts.stx_ino, facts.stx_btime.tv_sec,
+             facts.stx_btime.tv_nsec);
+    return 0;
 }
 
 int db_query_exec(struct db *db, struct db_query query, struct error *err)

@@ -3,6 +3,7 @@
 import concurrent.futures
 import hashlib
 import os
+import shutil
 
 import pytest
 from middleman import answer_with, lose_the_reply, stall
@@ -161,6 +162,49 @@ def test_a_sandbox_that_is_lost_during_a_call_is_rebuilt(middleman, node, remote
     assert "fresh_sandbox" in notices(conversation.run("true"))
 
 
+def test_a_hung_node_keeps_no_local_sandbox_from_its_place(node, middleman, started):
+    workspace = started(Daemon, config="capacity.sandboxes = 1").new_workspace()
+    settings = node.settings(url=middleman.url, timeout_s=60)
+    far = Config(workspace, **settings, template="plain").conversation()
+    far.sh("echo kept >file")
+    middleman.spoil("", stall)
+    assert Config(workspace).conversation().sh("echo here") == "here\n"
+    assert far.get()["state"] == "running"
+    middleman.faults.clear()
+    middleman.closing.set()
+    await_state(far, "stopped")
+    assert once_it_answers(far, "cat file")["stdout"] == "kept\n"
+
+
+def test_a_workspace_beyond_its_share_is_not_saved_and_stays_on_the_node(node, started):
+    daemon = started(Daemon, config="capacity.workspace.disk_mb = 5")
+    kept = {"enabled": True, "idle_s": 0.2}
+    far = Config(
+        daemon.new_workspace(), **node.settings(), template="plain", persistent_workspace=kept
+    ).conversation()
+    far.sh("head -c 6M /dev/urandom >large; echo kept >file")
+    wait_for(lambda: "capacity.disk_mb" in daemon.log, "the refusal")
+    assert far.sh("wc -c <large; rm large") == f"{6 << 20}\n"
+    await_state(far, "none")
+    assert far.sh("cat file") == "kept\n"
+
+
+def test_a_copy_of_the_state_directory_has_a_label_of_its_own(daemon):
+    def label():
+        return (daemon.state_dir / "data" / "node-label").read_text().split()[0]
+
+    original = label()
+    daemon.restart()
+    assert label() == original
+    daemon.stop()
+    database = daemon.state_dir / "data" / "alcove.db"
+    copy = shutil.copy2(database, daemon.directory)
+    os.chown(copy, database.stat().st_uid, database.stat().st_gid)
+    os.replace(copy, database)
+    daemon.start()
+    assert label() != original
+
+
 def test_a_route_that_the_node_lacks_does_not_cost_the_programs(middleman, remote):
     conversation = remote({"url": middleman.url}).conversation()
     resident(conversation)
@@ -176,6 +220,8 @@ def test_a_proxys_not_found_does_not_cost_the_files(middleman, remote):
     conversation.sh("echo kept >file")
     conversation.post("stop")
     middleman.spoil("", answer_with(404, b"<h1>Not Found</h1>"), times=1)
+    conversation.run("true", expect="node_refused")
+    middleman.spoil("/connect$", answer_with(404, {"code": 404, "message": "no route"}), times=1)
     conversation.run("true", expect="node_refused")
     assert conversation.sh("cat file") == "kept\n"
 

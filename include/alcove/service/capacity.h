@@ -44,6 +44,9 @@ int capacity_store(struct service *service, const char *workspace, int64_t bytes
 /* The same for a new blob, which in an object store needs no room on the volume. */
 int capacity_store_blob(struct service *service, const char *workspace, int64_t bytes,
                         struct error *err);
+/* Makes no room: fails with 503 if a saved workspace that grows by this much exceeds the share. */
+int capacity_check_share(struct service *service, const char *workspace, int64_t bytes,
+                         struct error *err);
 
 /*
  * The last line of defence, which makes no room and is cheap enough to call before each write:

@@ -58,6 +58,10 @@ int db_rewrite(struct db *tx, const char *update, db_rewrite_fn *rewrite, void *
 /* Makes every commit durable, and empties the log of old pages. Gives 0 if readers prevent that. */
 int db_flush(struct db *db, struct error *err);
 
+#define DB_INSTANCE_SIZE 64
+/* Gives a text that no copy of the database's file has. */
+int db_identify(char instance[DB_INSTANCE_SIZE], struct error *err);
+
 /* Text that may hold NUL. */
 #define DB_BYTES(bytes, size) ((struct db_value){DB_TEXT, .text = (bytes), .length = (size)})
 

@@ -11,12 +11,14 @@
 #define SLOW 4 /* times the usual patience, for what copies a machine's memory or disk */
 #define RENEWAL_MS 10000
 #define MOST_PAGES 1000
+#define MOST_LISTED 100000
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
 
 enum manner {
     USUAL,
     SLOWLY,
-    URGENTLY, /* and as slowly */
+    ANYWAY,   /* even if the service is taken to be down */
+    URGENTLY, /* that, and slowly */
     /* Briefly, and apart from the others, since one stuck sandbox must not cost the rest theirs. */
     FOR_A_LEASE
 };
@@ -53,7 +55,7 @@ static int send_call(struct node *node, const struct call *call, struct node_rep
                                    .body = body,
                                    .length = body ? strlen(body) : 0,
                                    .timeout_ms = node->patience_ms,
-                                   .insists = call->manner == URGENTLY};
+                                   .insists = call->manner == ANYWAY || call->manner == URGENTLY};
 
     if (call->manner == SLOWLY || call->manner == URGENTLY)
         request.timeout_ms *= SLOW;
@@ -198,6 +200,13 @@ json_t *plane_describe(struct node *node, const char *name, struct error *err)
     return fetch(node, &(struct call){"find the sandbox", "GET", "/sandboxes/", .name = name}, err);
 }
 
+json_t *plane_describe_anyway(struct node *node, const char *name, struct error *err)
+{
+    struct call call = {"find the sandbox", "GET", "/sandboxes/", name, .manner = ANYWAY};
+
+    return fetch(node, &call, err);
+}
+
 int plane_renew(struct node *node, const char *name, struct error *err)
 {
     AUTO_JSON json_t *body = json_pack("{s:i}", "timeout", PLANE_LEASE_S);
@@ -263,6 +272,15 @@ int plane_delete(struct node *node, const char *name, bool is_snapshot, struct e
     return tell(node, &call, err) < 0 && !text_equal(err->code, PLANE_NOT_FOUND) ? -1 : 0;
 }
 
+/* Keeps no more of what the service said than a name and an id. */
+static json_t *list_item(const char *name, const char *item)
+{
+    char id[ID_SIZE];
+
+    TEXT_COPY(id, item ? item : "");
+    return json_pack("{s:s, s:o}", "name", name, "item", doc_stringn(id, strcspn(id, ":")));
+}
+
 /* The service's own filter is not relied on, since what is listed may be deleted. */
 static json_t *own_item(const struct node *node, const json_t *listed)
 {
@@ -273,12 +291,10 @@ static json_t *own_item(const struct node *node, const json_t *listed)
                            : NULL;
 
     if (item && is_name(doc_text(listed, "snapshotID"), NAME_CHARACTERS "./:"))
-        return json_pack("{s:O, s:s#}", "name", doc_get(listed, "snapshotID"), "item", item,
-                         (int)strcspn(item, ":"));
+        return list_item(doc_text(listed, "snapshotID"), item);
     if (text_equal(doc_text(listed, "metadata." PLANE_OWNER), node->remote->label) &&
         is_name(doc_text(listed, "sandboxID"), NAME_CHARACTERS))
-        return json_pack("{s:O, s:s?}", "name", doc_get(listed, "sandboxID"), "item",
-                         doc_text(listed, "metadata." PLANE_ITEM));
+        return list_item(doc_text(listed, "sandboxID"), doc_text(listed, "metadata." PLANE_ITEM));
     return NULL;
 }
 
@@ -302,7 +318,7 @@ json_t *plane_list_own(struct node *node, bool snapshots, void (*between)(struct
         if (send_call(node, &call, &reply, err) < 0 ||
             !(listed = read_reply(node, &call, &reply, err)))
             return NULL;
-        for (size_t i = 0; i < json_array_size(listed); i++)
+        for (size_t i = 0; i < json_array_size(listed) && json_array_size(own) < MOST_LISTED; i++)
             json_array_append_new(own, own_item(node, json_array_get(listed, i)));
         TEXT_COPY(token, reply.next_token);
         if (between)

@@ -190,8 +190,29 @@ static struct box *create_from_snapshot(struct node *node, const json_t *row,
     return box;
 }
 
-/* A node that its configuration has left, and that does not answer, is taken to be gone for good.
+/*
+ * After a failure to reopen it. A node that is being left and does not answer is taken to be gone
+ * for good. It is asked once more, as a route may be missing, or another call have marked it down.
  */
+static bool is_lost(struct node *node, const json_t *row, bool is_leaving, struct error *err)
+{
+    bool not_found = text_equal(err->code, PLANE_NOT_FOUND);
+    bool is_snapshot = doc_bool(row, "is_snapshot");
+    AUTO_JSON json_t *facts = NULL;
+    struct error again;
+
+    if (not_found && is_snapshot)
+        return true;
+    if (!not_found && !(is_leaving && (node_is_down(node) || node->rejected)))
+        return false;
+    if (not_found)
+        TEXT_COPY(err->code, NODE_REFUSED);
+    facts = plane_describe_anyway(node, doc_text(row, "name"), &again);
+    if (facts || text_equal(again.code, PLANE_NOT_FOUND))
+        return !facts && !is_snapshot;
+    return is_leaving && (node_is_down(node) || node->rejected);
+}
+
 static struct box *reopen(struct remote *remote, const struct sandbox_order *order, json_t *rules,
                           struct error *err)
 {
@@ -206,8 +227,7 @@ static struct box *reopen(struct remote *remote, const struct sandbox_order *ord
         return NULL;
     box = doc_bool(row, "is_snapshot") ? create_from_snapshot(node, row, order, rules, err)
                                        : box_reopen(node, row, rules, err);
-    if (!box && (text_equal(err->code, PLANE_NOT_FOUND) ||
-                 (was_left && order->is_leaving && (node_is_down(node) || node->rejected))))
+    if (!box && is_lost(node, row, was_left && order->is_leaving, err))
         lost(err);
     return box;
 }
@@ -380,20 +400,28 @@ static const struct driver_ops ops = {
     .list = parcel_list,
 };
 
-/* On a full volume the daemon must still start. Its label then lasts until it stops. */
-static void read_label(struct remote *remote)
+/*
+ * The file has the label, and which database it is for: a copy with the same label would take the
+ * original's sandboxes for leftovers. On a full volume the label lasts until the daemon stops.
+ */
+static int read_label(struct remote *remote, struct error *err)
 {
-    AUTO_BUF struct buf text = BUF_INIT(ID_SIZE);
-    struct error err;
+    AUTO_BUF struct buf text = BUF_INIT(ID_SIZE + DB_INSTANCE_SIZE);
+    char instance[DB_INSTANCE_SIZE];
+    AUTO_FREE char *line = NULL;
 
-    if (fs_read_file(remote->options.data_dir, LABEL_FILE, &text, &err) == 0 &&
-        id_valid(buf_text(&text))) {
+    if (db_identify(instance, err) < 0)
+        return -1;
+    if (fs_read_file(remote->options.data_dir, LABEL_FILE, &text, err) == 0 &&
+        text.length > ID_SIZE && text_equal(buf_text(&text) + ID_SIZE, instance))
         TEXT_COPY(remote->label, buf_text(&text));
-        return;
-    }
+    if (id_valid(remote->label))
+        return 0;
     id_new(remote->label);
-    if (fs_replace(remote->options.data_dir, LABEL_FILE, 0600, remote->label, ID_LENGTH, &err) < 0)
-        log_warn("%s", err.detail);
+    line = mem_printf("%s %s", remote->label, instance);
+    if (fs_replace(remote->options.data_dir, LABEL_FILE, 0600, line, strlen(line), err) < 0)
+        log_warn("%s", err->detail);
+    return 0;
 }
 
 struct driver *remote_start(const struct remote_options *options, struct error *err)
@@ -409,10 +437,9 @@ struct driver *remote_start(const struct remote_options *options, struct error *
     id_new(remote->era);
     SHA256((const unsigned char *)agent.bytes, agent.length, digest);
     id_hex(digest, ID_LENGTH / 2, remote->agent);
-    read_label(remote);
     if (remote->ending < 0)
         error_fill_errno(err, "make a descriptor");
-    else if (ledger_load_nodes(remote, err) == 0)
+    else if (read_label(remote, err) == 0 && ledger_load_nodes(remote, err) == 0)
         return &remote->driver;
     shut_down(&remote->driver);
     return NULL;

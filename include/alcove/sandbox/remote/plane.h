@@ -38,6 +38,8 @@ int plane_create(struct node *node, const struct plane_order *order, struct plan
 int plane_connect(struct node *node, const char *name, struct plane_access *access,
                   struct error *err);
 json_t *plane_describe(struct node *node, const char *name, struct error *err);
+/* Asks even a service that is taken to be down. */
+json_t *plane_describe_anyway(struct node *node, const char *name, struct error *err);
 int plane_renew(struct node *node, const char *name, struct error *err);
 int plane_pause(struct node *node, const char *name, enum plane_pausing how, struct error *err);
 int plane_set_network(struct node *node, const char *name, const json_t *network,
