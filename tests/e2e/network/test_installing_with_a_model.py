@@ -159,7 +159,7 @@ def test_the_models_mistakes_are_told_to_it(config, endpoint):
             as_object,
             call("run_command", {"command": "sleep 100", "timeout_s": 0.1}),
             call("run_command", {"command": "false && rm -rf /"}),
-            *[call("run_command", {})] * 12,
+            *[call("run_command", {})] * 100,
             reasoning_content="Hm.",
         ),
         DONE,
@@ -167,6 +167,7 @@ def test_the_models_mistakes_are_told_to_it(config, endpoint):
     config.install("tool", says("hi"), installer_model="main")
     unreadable, unknown, mended, slow, refused, *_, too_many = endpoint.told()
     assert "JSON object" in unreadable and "no such tool" in unknown and "16 calls" in too_many
+    assert len(endpoint.told()) == 64
     assert "Exit code 3" in mended and "a b" in mended
     assert "timed_out" in slow and refused.startswith("Not run")
     assert endpoint.requests[-1].json["messages"][2]["reasoning_content"] == "Hm."
