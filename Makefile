@@ -7,6 +7,9 @@ BUILD ?= build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
 
 PACKAGES := libmicrohttpd jansson sqlite3 libseccomp libcap openssl libarchive
 PACKAGES += libcurl libidn2 libmnl libnftnl yaml-0.1 zlib liblzma gnutls
+# Debian 12 and Ubuntu 24.04 have only its forerunner, http_parser.
+LLHTTP := $(shell pkg-config --exists 'libllhttp >= 9.2' 2>/dev/null && echo libllhttp)
+PACKAGES += $(LLHTTP)
 
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
@@ -15,11 +18,12 @@ HARDENING := -fstack-protector-strong -fstack-clash-protection -fPIE \
 	$(if $(filter x86_64,$(shell uname -m)),-fcf-protection,-mbranch-protection=standard)
 FORTIFY := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3
 LANGUAGE := -std=c17 -D_GNU_SOURCE -Iinclude -DBUILD_DIR='"$(BUILD)"'
-SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+SANITIZERS := $(if $(SANITIZE),-U_FORTIFY_SOURCE \
+	-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 LINK = $(CC) $(CFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
-PACKAGE_CFLAGS = $(shell pkg-config --cflags $(PACKAGES))
-LIBS = $(shell pkg-config --libs $(PACKAGES)) -lhttp_parser -lunistring -lwslay -lm -pthread
+PACKAGE_CFLAGS = $(shell pkg-config --cflags $(PACKAGES)) $(if $(LLHTTP),-DHAVE_LLHTTP)
+LIBS = $(shell pkg-config --libs $(PACKAGES)) $(if $(LLHTTP),,-lhttp_parser) -lunistring -lwslay -lm -pthread
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 SOURCES := $(filter-out %/main.c src/guest/%,$(call sources,src))

@@ -1,19 +1,11 @@
 #include "alcove/gateway/dialogue.h"
 
-#include <http_parser.h>
 #include <string.h>
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/gateway/echo.h"
-#include "alcove/gateway/head.h"
-
-/* What on_headers_complete may tell the parser. */
-enum {
-    PARSE_BODY = 0,
-    SKIP_BODY = 1,
-    FAIL = -1
-};
+#include "alcove/gateway/parser.h"
 
 enum response_state {
     RESPONSE_NONE,    /* none is due */
@@ -27,14 +19,10 @@ enum response_state {
 struct dialogue {
     const struct destination *to;
 
-    http_parser request_parser;
-    struct head request;
-    bool in_value; /* of a header */
+    struct parser *request_parser; /* NULL between requests */
     bool in_body;
-    struct buf *out; /* these two are valid within dialogue_upload */
-    struct error *err;
 
-    http_parser response_parser;
+    struct parser *response_parser; /* NULL unless it has more to read */
     enum response_state response;
     uint64_t remaining;
     bool asked_head;
@@ -45,221 +33,145 @@ struct dialogue {
     struct buf *edited; /* valid within dialogue_edit */
 };
 
-static void end_value(struct dialogue *dialogue)
+static int forward_head(struct dialogue *dialogue, struct head *request, struct buf *out,
+                        struct error *err)
 {
-    struct buf *headers = &dialogue->request.headers;
-
-    while (headers->length && headers->data[headers->length - 1] &&
-           strchr(" \t", headers->data[headers->length - 1]))
-        headers->length--;
-    buf_append(headers, "", 1);
-    dialogue->in_value = false;
-}
-
-/* The parser gives a name or a value in as many pieces as it arrived in. */
-static int add_piece(struct buf *to, const char *bytes, size_t length)
-{
-    return memchr(bytes, '\0', length) ? FAIL : buf_append(to, bytes, length);
-}
-
-static int on_target(http_parser *parser, const char *bytes, size_t length)
-{
-    struct dialogue *dialogue = parser->data;
-
-    return add_piece(&dialogue->request.target, bytes, length);
-}
-
-static int on_name(http_parser *parser, const char *bytes, size_t length)
-{
-    struct dialogue *dialogue = parser->data;
-
-    if (dialogue->in_body) /* trailers are dropped: some servers take them for headers */
-        return 0;
-    if (dialogue->in_value)
-        end_value(dialogue);
-    return add_piece(&dialogue->request.headers, bytes, length);
-}
-
-static int on_value(http_parser *parser, const char *bytes, size_t length)
-{
-    struct dialogue *dialogue = parser->data;
-
-    if (dialogue->in_body)
-        return 0;
-    if (!dialogue->in_value)
-        buf_append(&dialogue->request.headers, "", 1);
-    dialogue->in_value = true;
-    return add_piece(&dialogue->request.headers, bytes, length);
-}
-
-static void expect_response(struct dialogue *dialogue)
-{
-    http_parser_init(&dialogue->response_parser, HTTP_RESPONSE);
-    dialogue->response_parser.lenient_http_headers = 1;
-    dialogue->response_parser.allow_chunked_length = 1;
-    dialogue->response = RESPONSE_DUE;
-}
-
-static int on_request_head(http_parser *parser)
-{
-    struct dialogue *dialogue = parser->data;
-    struct head *request = &dialogue->request;
-    bool paired = dialogue->in_value || !request->headers.length;
-
-    if (dialogue->in_value)
-        end_value(dialogue);
-    if (!paired || request->headers.overflow || parser->http_major != 1 || parser->http_minor > 1)
-        return head_refuse_malformed(dialogue->to, "it is not HTTP/1.0 or 1.1", dialogue->err);
-    request->method = http_method_str(parser->method);
-    request->minor_version = parser->http_minor;
-    request->chunked = parser->flags & F_CHUNKED;
-    request->has_body =
-        request->chunked || (parser->flags & F_CONTENTLENGTH && parser->content_length);
-    request->wants_upgrade = parser->upgrade;
-    if (head_forward(request, dialogue->to, dialogue->out, dialogue->err) < 0)
-        return FAIL;
+    if (head_forward(request, dialogue->to, out, err) < 0)
+        return -1;
     echo_free(dialogue->echo);
     dialogue->echo = echo_new(dialogue->to);
     dialogue->in_body = true;
-    dialogue->asked_head = parser->method == HTTP_HEAD;
-    dialogue->asked_connect = parser->method == HTTP_CONNECT;
+    dialogue->asked_head = text_equal(request->method, "HEAD");
+    dialogue->asked_connect = text_equal(request->method, "CONNECT");
     dialogue->asked_upgrade = request->wants_upgrade;
-    expect_response(dialogue);
-    return PARSE_BODY;
-}
-
-static int on_request_body(http_parser *parser, const char *bytes, size_t length)
-{
-    struct dialogue *dialogue = parser->data;
-
-    if (!dialogue->request.chunked)
-        return buf_append(dialogue->out, bytes, length);
-    if (!length)
-        return 0;
-    buf_printf(dialogue->out, "%zx\r\n", length);
-    buf_append(dialogue->out, bytes, length);
-    return buf_puts(dialogue->out, "\r\n");
-}
-
-static int on_request_end(http_parser *parser)
-{
-    struct dialogue *dialogue = parser->data;
-
-    if (dialogue->request.chunked)
-        buf_puts(dialogue->out, "0\r\n\r\n");
-    dialogue->in_body = false;
-    head_release(&dialogue->request);
-    dialogue->request = HEAD_INIT;
-    http_parser_pause(parser, 1);
+    dialogue->response = RESPONSE_DUE;
     return 0;
 }
 
-static const http_parser_settings request_callbacks = {
-    .on_url = on_target,
-    .on_header_field = on_name,
-    .on_header_value = on_value,
-    .on_headers_complete = on_request_head,
-    .on_body = on_request_body,
-    .on_message_complete = on_request_end,
-};
+static void forward_bytes(void *out, const char *bytes, size_t length)
+{
+    buf_append(out, bytes, length);
+}
+
+static void forward_chunk(void *out, const char *bytes, size_t length)
+{
+    buf_printf(out, "%zx\r\n", length);
+    buf_append(out, bytes, length);
+    buf_puts(out, "\r\n");
+}
+
+/* Trailers are dropped: some servers take them for headers. */
+static ssize_t forward_body(struct dialogue *dialogue, const char *bytes, size_t length,
+                            struct buf *out, struct error *err)
+{
+    struct parser *parser = dialogue->request_parser;
+    bool chunked = parser_head(parser)->chunked;
+    ssize_t used =
+        parser_read_body(parser, bytes, length, chunked ? forward_chunk : forward_bytes, out);
+
+    if (used < 0)
+        return head_refuse_malformed(dialogue->to, parser_fault(parser), err);
+    if (parser_has_ended(parser)) {
+        buf_puts(out, chunked ? "0\r\n\r\n" : "");
+        parser_free(TAKE(dialogue->request_parser));
+        dialogue->in_body = false;
+    }
+    return out->overflow ? head_refuse_malformed(dialogue->to, "it is too long", err) : used;
+}
 
 ssize_t dialogue_upload(struct dialogue *dialogue, const char *bytes, size_t length,
                         struct buf *out, struct error *err)
 {
-    http_parser *parser = &dialogue->request_parser;
-    size_t used;
+    ssize_t of_head, of_body;
+    struct head *request;
 
-    if (!dialogue->in_body && dialogue->response == RESPONSE_ENDLESS)
+    if (dialogue->in_body)
+        return forward_body(dialogue, bytes, length, out, err);
+    if (dialogue->response == RESPONSE_ENDLESS)
         return destination_fail(err,
                                 "%s sent a response whose end is unknown, so its connection "
                                 "can take no further request.",
                                 dialogue->to->label);
-    dialogue->out = out;
-    dialogue->err = err;
-    used = http_parser_execute(parser, &request_callbacks, bytes, length);
-    if (parser->http_errno == HPE_CB_headers_complete)
+    if (!dialogue->request_parser)
+        dialogue->request_parser = parser_new(PARSER_REQUEST);
+    of_head = parser_read_head(dialogue->request_parser, bytes, length);
+    if (of_head < 0)
+        return head_refuse_malformed(dialogue->to, parser_fault(dialogue->request_parser), err);
+    request = parser_head(dialogue->request_parser);
+    if (!request)
+        return of_head;
+    if (forward_head(dialogue, request, out, err) < 0)
         return -1;
-    if (out->overflow)
-        return head_refuse_malformed(dialogue->to, "it is too long", err);
-    if (parser->http_errno == HPE_PAUSED)
-        http_parser_init(parser, HTTP_REQUEST);
-    else if (parser->http_errno != HPE_OK)
-        return head_refuse_malformed(dialogue->to, http_errno_description(parser->http_errno), err);
-    return (ssize_t)used;
+    of_body = forward_body(dialogue, bytes + of_head, length - (size_t)of_head, out, err);
+    return of_body < 0 ? -1 : of_head + of_body;
 }
 
 static enum response_state state_after_head(const struct dialogue *dialogue,
-                                            const http_parser *parser)
+                                            const struct head *head)
 {
-    unsigned status = parser->status_code;
-
-    if (status == HTTP_STATUS_SWITCHING_PROTOCOLS)
+    if (head->status == 101)
         return dialogue->asked_upgrade ? RESPONSE_TUNNEL : RESPONSE_ENDLESS;
-    if (status < HTTP_STATUS_OK)
+    if (head->status < 200)
         return RESPONSE_DUE;
-    if (dialogue->asked_connect && status < HTTP_STATUS_MULTIPLE_CHOICES)
+    if (dialogue->asked_connect && head->status < 300)
         return RESPONSE_TUNNEL;
-    if (dialogue->asked_head || status == HTTP_STATUS_NO_CONTENT ||
-        status == HTTP_STATUS_NOT_MODIFIED)
+    if (dialogue->asked_head || !head_status_has_body(head))
         return RESPONSE_NONE;
-    if (parser->flags & F_CHUNKED)
+    if (head->chunked)
         return RESPONSE_PARSING;
-    if (!(parser->flags & F_CONTENTLENGTH))
+    if (head->length < 0)
         return RESPONSE_ENDLESS;
-    return parser->content_length ? RESPONSE_COUNTED : RESPONSE_NONE;
+    return head->length ? RESPONSE_COUNTED : RESPONSE_NONE;
 }
 
 /* The parser is left only chunked bodies, so that others can pass without being read. */
-static int on_response_head(http_parser *parser)
+static ssize_t parse_response_head(struct dialogue *dialogue, const char *bytes, size_t length)
 {
-    struct dialogue *dialogue = parser->data;
+    ssize_t used = parser_read_head(dialogue->response_parser, bytes, length);
+    const struct head *head = parser_head(dialogue->response_parser);
 
-    dialogue->response = state_after_head(dialogue, parser);
-    dialogue->remaining = parser->content_length;
-    dialogue->in_chunks = dialogue->response == RESPONSE_PARSING;
-    return dialogue->in_chunks ? PARSE_BODY : SKIP_BODY;
+    if (head) {
+        dialogue->response = state_after_head(dialogue, head);
+        dialogue->remaining = (uint64_t)head->length;
+        dialogue->in_chunks = dialogue->response == RESPONSE_PARSING;
+    }
+    return used;
 }
 
-static int on_response_chunk(http_parser *parser, const char *bytes, size_t length)
+static void take_response_chunk(void *echo, const char *bytes, size_t length)
 {
-    struct dialogue *dialogue = parser->data;
-
-    if (dialogue->echo)
-        echo_take(dialogue->echo, bytes, length);
-    return 0;
+    if (echo)
+        echo_take(echo, bytes, length);
 }
 
-static int on_response_end(http_parser *parser)
+static ssize_t parse_response_chunks(struct dialogue *dialogue, const char *bytes, size_t length)
 {
-    struct dialogue *dialogue = parser->data;
+    struct parser *parser = dialogue->response_parser;
+    ssize_t used = parser_read_body(parser, bytes, length, take_response_chunk, dialogue->echo);
 
-    if (dialogue->in_chunks && dialogue->echo)
-        echo_pass_chunk(dialogue->echo, true, dialogue->edited);
-    if (dialogue->in_chunks)
+    if (used >= 0 && parser_has_ended(parser)) {
+        if (dialogue->echo)
+            echo_pass_chunk(dialogue->echo, true, dialogue->edited);
         dialogue->response = RESPONSE_NONE;
-    dialogue->in_chunks = false;
-    http_parser_pause(parser, 1);
-    return 0;
+        dialogue->in_chunks = false;
+    }
+    return used;
 }
-
-static const http_parser_settings response_callbacks = {
-    .on_headers_complete = on_response_head,
-    .on_body = on_response_chunk,
-    .on_message_complete = on_response_end,
-};
 
 static size_t parse_response(struct dialogue *dialogue, const char *bytes, size_t length)
 {
-    http_parser *parser = &dialogue->response_parser;
-    size_t used;
+    ssize_t used;
 
+    if (dialogue->response == RESPONSE_DUE)
+        dialogue->response_parser = parser_new(PARSER_LAX_RESPONSE);
     dialogue->response = RESPONSE_PARSING;
-    used = http_parser_execute(parser, &response_callbacks, bytes, length);
-    if (parser->http_errno != HPE_OK && parser->http_errno != HPE_PAUSED)
+    used = dialogue->in_chunks ? parse_response_chunks(dialogue, bytes, length)
+                               : parse_response_head(dialogue, bytes, length);
+    if (used < 0)
         dialogue->response = RESPONSE_ENDLESS;
-    if (dialogue->response == RESPONSE_DUE) /* that was an interim one */
-        expect_response(dialogue);
-    return used;
+    if (dialogue->response != RESPONSE_PARSING)
+        parser_free(TAKE(dialogue->response_parser));
+    return used < 0 ? length : (size_t)used;
 }
 
 static size_t follow_response(struct dialogue *dialogue, const char *bytes, size_t length)
@@ -296,18 +208,13 @@ bool dialogue_edits(const struct dialogue *dialogue)
     return dialogue->echo != NULL;
 }
 
-/*
- * A head is taken line by line, so that no piece is part head and part chunks. Once the chunks have
- * made no sense, nothing more passes.
+/* No piece is part head and part chunks. Once the chunks have made no sense, nothing more passes.
  */
 static size_t edit_piece(struct dialogue *dialogue, const char *bytes, size_t length)
 {
     enum response_state before = dialogue->response;
     bool in_chunks = dialogue->in_chunks;
-    bool in_head = !in_chunks && (before == RESPONSE_DUE || before == RESPONSE_PARSING);
-    const char *line_end = in_head ? memchr(bytes, '\n', length) : NULL;
-    size_t used =
-        follow_response(dialogue, bytes, line_end ? (size_t)(line_end - bytes) + 1 : length);
+    size_t used = follow_response(dialogue, bytes, length);
 
     if (in_chunks)
         return used;
@@ -360,9 +267,6 @@ struct dialogue *dialogue_new(const struct destination *to)
     struct dialogue *dialogue = NEW(struct dialogue);
 
     dialogue->to = to;
-    dialogue->request = HEAD_INIT;
-    http_parser_init(&dialogue->request_parser, HTTP_REQUEST);
-    dialogue->request_parser.data = dialogue->response_parser.data = dialogue;
     return dialogue;
 }
 
@@ -370,7 +274,8 @@ void dialogue_free(struct dialogue *dialogue)
 {
     if (!dialogue)
         return;
-    head_release(&dialogue->request);
+    parser_free(dialogue->request_parser);
+    parser_free(dialogue->response_parser);
     echo_free(dialogue->echo);
     free(dialogue);
 }

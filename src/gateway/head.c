@@ -35,8 +35,7 @@ bool head_next(const struct head *head, struct head_header *header)
     return true;
 }
 
-/* Gives the number of headers of that name, and the last one's value. */
-static size_t find_header(const struct head *head, const char *name, const char **value)
+size_t head_find(const struct head *head, const char *name, const char **value)
 {
     size_t count = 0;
 
@@ -48,6 +47,11 @@ static size_t find_header(const struct head *head, const char *name, const char 
         }
     }
     return count;
+}
+
+bool head_status_has_body(const struct head *response)
+{
+    return response->status >= 200 && response->status != 204 && response->status != 304;
 }
 
 int head_refuse_malformed(const struct destination *to, const char *fault, struct error *err)
@@ -64,21 +68,28 @@ int head_refuse_malformed(const struct destination *to, const char *fault, struc
                          to->label, fault);
 }
 
+static bool has_body(const struct head *head)
+{
+    return head->chunked || head->length > 0;
+}
+
 static const char *find_fault(const struct head *head)
 {
     const char *target = buf_text(&head->target);
     const char *value;
-    size_t encodings = find_header(head, "transfer-encoding", &value);
+    size_t encodings = head_find(head, "transfer-encoding", &value);
 
+    if (head->major_version != 1 || head->minor_version > 1)
+        return "it is not HTTP/1.0 or 1.1";
     if (encodings != head->chunked ||
         (encodings && (strcasecmp(value, "chunked") != 0 || head->minor_version == 0)))
         return "its Transfer-Encoding is not plain chunked";
-    if (find_header(head, "content-length", &value) + encodings > 1)
+    if (head_find(head, "content-length", &value) + encodings > 1)
         return "it gives its length twice";
-    /* The parser reads none, and a server that does would see other requests than it saw. */
-    if (head->has_body && text_equal(head->method, "CONNECT"))
+    /* Some servers read it, and others take it for the tunnel's first bytes. */
+    if (has_body(head) && text_equal(head->method, "CONNECT"))
         return "it is a CONNECT with a body";
-    if (find_header(head, "host", &value) > 1)
+    if (head_find(head, "host", &value) > 1)
         return "it has two Host headers";
     for (; *target; target++)
         if ((unsigned char)*target <= ' ' || *target == '#')
@@ -113,7 +124,7 @@ static int check_hosts(const struct head *head, const struct destination *to, co
     const char *host;
 
     *path = target;
-    if (find_header(head, "host", &host) && check_authority(to, host, strlen(host), 0, err) < 0)
+    if (head_find(head, "host", &host) && check_authority(to, host, strlen(host), 0, err) < 0)
         return -1;
     if (text_equal(head->method, "CONNECT")) {
         if (to->governed || to->proxy_headers)
@@ -136,7 +147,7 @@ static bool may_upgrade(const struct head *head, const struct destination *to)
 {
     const char *protocol;
 
-    if (find_header(head, "upgrade", &protocol) != 1 || !head->wants_upgrade)
+    if (head_find(head, "upgrade", &protocol) != 1 || !head->wants_upgrade)
         return false;
     if (strcasecmp(protocol, "websocket") == 0)
         return true;
@@ -151,7 +162,7 @@ static bool has_unexpected_body(const struct head *head)
 
     for (size_t i = 0; i < COUNT_OF(bodiless); i++)
         if (text_equal(head->method, bodiless[i]))
-            return head->has_body;
+            return has_body(head);
     return false;
 }
 
@@ -233,7 +244,7 @@ static void write_head(const struct head *head, const struct destination *to,
     else
         buf_puts(out, to->governed ? edits->path : buf_text(&head->target));
     buf_printf(out, " HTTP/1.%u\r\n", head->minor_version);
-    if (to->governed && !find_header(head, "host", &host))
+    if (to->governed && !head_find(head, "host", &host))
         buf_printf(out, "Host: %s\r\n", to->label);
     for (struct head_header header = {0}; head_next(head, &header);)
         if (!is_dropped(header.name, to, edits))
@@ -273,10 +284,4 @@ int head_forward(struct head *head, const struct destination *to, struct buf *ou
     head->wants_upgrade = !edits.drop_upgrade;
     write_head(head, to, &edits, out);
     return 0;
-}
-
-void head_release(struct head *head)
-{
-    buf_release(&head->target);
-    buf_release(&head->headers);
 }

@@ -5,7 +5,6 @@
 #include "alcove/gateway/screen.h"
 
 #include <ctype.h>
-#include <http_parser.h>
 #include <string.h>
 #include <strings.h>
 
@@ -14,6 +13,7 @@
 #include "alcove/gateway/dialogue.h"
 #include "alcove/gateway/head.h"
 #include "alcove/gateway/hello.h"
+#include "alcove/gateway/parser.h"
 #include "alcove/policy/egress_http.h"
 
 #define MAX_HELD (2 * HELLO_MAX_SIZE) /* leaves room for the records' headers */
@@ -79,16 +79,11 @@ static const char *second_word(const char *line)
 /* For a whole line with no HTTP version. Some servers read headers after it all the same. */
 static bool is_bare_request(const char *line)
 {
-#define NAME_OF(number, constant, name) #name,
-    static const char *const methods[] = {HTTP_METHOD_MAP(NAME_OF)};
     const char *target = second_word(line);
-    size_t length = strcspn(line, BLANKS "\n");
 
-    for (size_t i = 0; i < COUNT_OF(methods); i++)
-        if (strlen(methods[i]) == length && text_starts(line, methods[i]))
-            return *target == '/' || strncasecmp(target, "http:", 5) == 0 ||
-                   strncasecmp(target, "https:", 6) == 0;
-    return false;
+    return parser_knows_method(line, strcspn(line, BLANKS "\n")) &&
+           (*target == '/' || strncasecmp(target, "http:", 5) == 0 ||
+            strncasecmp(target, "https:", 6) == 0);
 }
 
 /* For a line that is too long to wait for its version. */

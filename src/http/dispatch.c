@@ -6,53 +6,10 @@
 #include "alcove/base/text.h"
 #include "alcove/http/browser.h"
 #include "alcove/http/exchange.h"
-#include "alcove/http/intact.h"
 #include "alcove/http/proxy.h"
+#include "alcove/http/syntax.h"
 #include "alcove/service/key.h"
 #include "alcove/service/workspace.h"
-
-/* With two of these, a proxy and the daemon might each believe another. */
-static const char *const single_headers[] = {
-    "Authorization",       "Content-Length", "Transfer-Encoding", "Alcove-User",
-    "Alcove-Channel",      "Alcove-Turn",    "Idempotency-Key",   "Alcove-Workspace",
-    "Alcove-Conversation", "Host",
-};
-
-struct header_count {
-    unsigned seen;
-    const char *repeated;
-};
-
-static enum MHD_Result count_header(void *context, enum MHD_ValueKind kind, const char *name,
-                                    const char *value)
-{
-    struct header_count *count = context;
-
-    (void)kind, (void)value;
-    for (unsigned i = 0; i < COUNT_OF(single_headers); i++) {
-        if (strcasecmp(name, single_headers[i]) != 0)
-            continue;
-        if (count->seen & 1U << i)
-            count->repeated = single_headers[i];
-        count->seen |= 1U << i;
-    }
-    return MHD_YES;
-}
-
-static int check_framing(const struct request *request, struct error *err)
-{
-    const char *transfer = request_header(request, "Transfer-Encoding");
-    struct header_count count = {0};
-
-    MHD_get_connection_values(request->exchange->connection, MHD_HEADER_KIND, count_header, &count);
-    if (count.repeated)
-        return error_set(err, ERROR_INVALID, DISPATCH_MALFORMED, "send the header %s only once",
-                         count.repeated);
-    if (transfer && (request_header(request, "Content-Length") || strcasecmp(transfer, "chunked")))
-        return error_set(err, ERROR_INVALID, DISPATCH_MALFORMED,
-                         "send either Content-Length or `Transfer-Encoding: chunked`");
-    return 0;
-}
 
 /* The caller frees it. */
 static char *find_key(const struct request *request)
@@ -218,7 +175,7 @@ int dispatch_begin(struct exchange *exchange, const struct route *const *tables,
     struct request *request = &exchange->request;
     struct preview_name preview;
 
-    if (intact_check(exchange, method, path, err) < 0 || check_framing(request, err) < 0)
+    if (syntax_check(exchange, err) < 0)
         return -1;
     if (proxy_claims(request, &preview))
         return proxy_open(request, &preview, err);

@@ -151,17 +151,17 @@ static int pass_answer(struct request *request, struct error *err)
 
     if (pass_body(proxy, "", 0, err) < 0)
         return -1;
-    while (!proxy->answer.has_head)
+    while (!proxy->answer.head)
         if (read_piece(proxy, err) < 0)
             return -1;
-    proxy_head_screen_answer(&proxy->answer.headers, &proxy->origins, &proxy->headers);
+    proxy_head_screen_answer(&proxy->answer.head->headers, &proxy->origins, &proxy->headers);
     if (proxy->headers.overflow)
         return error_set(err, ERROR_UPSTREAM, "preview_failed",
                          "the headers from the server in the sandbox are too long");
-    if (proxy->answer.status == MHD_HTTP_SWITCHING_PROTOCOLS)
+    if (proxy->answer.head->status == MHD_HTTP_SWITCHING_PROTOCOLS)
         return pass_websocket(proxy, err);
-    exchange->status = proxy->answer.status;
-    exchange->length = proxy->answer.length;
+    exchange->status = proxy->answer.head->status;
+    exchange->length = proxy->answer.head->length;
     exchange->foreign_headers = &proxy->headers;
     return 0;
 }

@@ -1,6 +1,5 @@
 #include "alcove/http/server.h"
 
-#include <gnutls/abstract.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
@@ -11,6 +10,7 @@
 #include "alcove/base/text.h"
 #include "alcove/http/record.h"
 #include "alcove/http/respond.h"
+#include "alcove/http/syntax.h"
 #include "alcove/http/throttle.h"
 #include "alcove/service/listen.h"
 
@@ -36,13 +36,6 @@ struct server {
     atomic_uint requests;
     struct seats *seats;
     struct throttle *throttle;
-    pthread_mutex_t identity_lock;
-    struct tls_identity *identity; /* NULL without TLS */
-};
-
-struct guest {
-    struct seat *seat;
-    struct tls_identity *identity;
 };
 
 static int describe(int listener, char bound[SERVER_ADDRESS_SIZE], struct error *err)
@@ -98,32 +91,18 @@ static enum MHD_Result admit(void *context, const struct sockaddr *address, sock
     return seats_make_room(server->seats) ? MHD_YES : MHD_NO;
 }
 
-static struct guest *welcome(struct server *server, struct MHD_Connection *connection)
-{
-    int socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    struct guest *guest = NEW(struct guest);
-    LOCK(&server->identity_lock);
-
-    guest->seat = seat_take(server->seats, socket);
-    if (server->identity) {
-        guest->identity = tls_share(server->identity);
-        tls_present(guest->identity, tls_session_of(connection));
-    }
-    return guest;
-}
-
 /* Called before a connection's thread starts, and after its end but before the socket is closed. */
-static void note_connection(void *context, struct MHD_Connection *connection, void **state,
+static void note_connection(void *context, struct MHD_Connection *connection, void **seat,
                             enum MHD_ConnectionNotificationCode what)
 {
-    AUTO_FREE struct guest *guest = TAKE(*state);
+    const struct server *server = context;
 
-    if (what == MHD_CONNECTION_NOTIFY_STARTED) {
-        *state = welcome(context, connection);
-    } else if (guest) {
-        seat_leave(guest->seat);
-        tls_release(guest->identity);
-    }
+    if (what == MHD_CONNECTION_NOTIFY_STARTED)
+        *seat = seat_take(
+            server->seats,
+            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+    else if (*seat)
+        seat_leave(TAKE(*seat));
 }
 
 /* Called with the request's first line, before libmicrohttpd takes the query apart. */
@@ -131,15 +110,14 @@ static void *open_exchange(void *context, const char *target, struct MHD_Connect
 {
     struct server *server = context;
     struct exchange *exchange = NEW(struct exchange);
-    const struct guest *guest =
-        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 
     server->requests++;
     exchange->target = mem_strdup(target ? target : "");
     exchange->request.service = server->service;
     exchange->request.exchange = exchange;
     exchange->connection = connection;
-    exchange->seat = guest->seat;
+    exchange->seat =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     exchange->throttle = server->throttle;
     exchange->began_ms = clock_mono_ms();
     exchange->idle_timeout_s = server->idle_timeout_s;
@@ -222,32 +200,17 @@ static size_t keep_escapes(void *context, struct MHD_Connection *connection, cha
     return strlen(text);
 }
 
-/* libmicrohttpd wants a source of certificates, but welcome() gives each connection its own. */
-static int give_no_certificate(gnutls_session_t session, const gnutls_datum_t *authorities,
-                               int authority_count, const gnutls_pk_algorithm_t *algorithms,
-                               int algorithm_count, gnutls_pcert_st **chain, unsigned *length,
-                               gnutls_privkey_t *key)
-{
-    (void)session, (void)authorities, (void)authority_count, (void)algorithms;
-    (void)algorithm_count;
-    *chain = NULL;
-    *length = 0;
-    *key = NULL;
-    return -1;
-}
-
 struct server *server_start_with_tls(struct service *service, const struct route *const *tables,
                                      int listener, struct tls_identity *identity, struct error *err)
 {
     const unsigned most = (unsigned)doc_int(service->options, "http.max_connections");
     struct MHD_OptionItem tls_options[] = {
         {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
-        {MHD_OPTION_HTTPS_CERT_CALLBACK, 0, give_no_certificate},
+        {MHD_OPTION_HTTPS_CERT_CALLBACK2, 0, tls_give_certificate},
         {MHD_OPTION_END, 0, NULL},
     };
     AUTO(server_stop) struct server *server = NEW(struct server);
 
-    pthread_mutex_init(&server->identity_lock, NULL);
     server->seats = seats_new(most, &service->tally);
     server->throttle = throttle_new();
     server->service = service;
@@ -266,6 +229,7 @@ struct server *server_start_with_tls(struct service *service, const struct route
         MHD_OPTION_URI_LOG_CALLBACK, open_exchange, server,
         MHD_OPTION_NOTIFY_COMPLETED, close_exchange, server,
         MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
+        MHD_OPTION_STRICT_FOR_CLIENT, (int)syntax_library_is_strict(),
         MHD_OPTION_THREAD_STACK_SIZE, STACK_BYTES,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BYTES,
         MHD_OPTION_CONNECTION_LIMIT, most + MOST_CLOSING,
@@ -288,10 +252,7 @@ struct server *server_start(struct service *service, const struct route *const *
 
 void server_present(struct server *server, struct tls_identity *identity)
 {
-    LOCK(&server->identity_lock);
-
-    tls_release(server->identity);
-    server->identity = tls_share(identity);
+    tls_present(identity);
     server->service->tally.certificate_expiry_s = tls_expiry_ms(identity) / 1000;
 }
 
@@ -308,6 +269,6 @@ void server_stop(struct server *server)
         MHD_stop_daemon(server->daemon);
     seats_free(server->seats);
     throttle_free(server->throttle);
-    tls_release(server->identity);
+    tls_present(NULL);
     free(server);
 }

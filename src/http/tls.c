@@ -13,15 +13,17 @@
 
 struct tls_identity {
     atomic_uint users;
-    gnutls_certificate_credentials_t credentials;
-    int64_t valid_from_ms, valid_until_ms;
-};
-
-struct pair {
     gnutls_x509_crt_t *chain;
     unsigned length;
     gnutls_x509_privkey_t key;
+    int64_t valid_from_ms, valid_until_ms;
 };
+
+/* The process has one, because the library's callback for a certificate takes no context. */
+static struct {
+    pthread_mutex_t lock;
+    struct tls_identity *identity;
+} presented = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static size_t count(const char *text, const char *part)
 {
@@ -50,46 +52,39 @@ static gnutls_datum_t as_datum(const struct buf *text)
     return (gnutls_datum_t){(unsigned char *)text->data, (unsigned)text->length};
 }
 
-static int parse(struct pair *pair, gnutls_datum_t chain, gnutls_datum_t key, struct error *err)
+static int parse(struct tls_identity *identity, gnutls_datum_t chain, gnutls_datum_t key,
+                 struct error *err)
 {
-    int fault =
-        gnutls_x509_crt_list_import2(&pair->chain, &pair->length, &chain, GNUTLS_X509_FMT_PEM, 0);
+    gnutls_x509_crt_t *list;
+    unsigned length;
+    int fault = gnutls_x509_crt_list_import2(&list, &length, &chain, GNUTLS_X509_FMT_PEM, 0);
 
-    if (fault < 0) {
-        *pair = (struct pair){0};
+    if (fault < 0)
         return error_field(err, "tls.certificate", "tls.certificate is damaged: %s",
                            gnutls_strerror(fault));
-    }
-    if ((fault = gnutls_x509_privkey_init(&pair->key)) == 0)
-        fault = gnutls_x509_privkey_import2(pair->key, &key, GNUTLS_X509_FMT_PEM, NULL, 0);
+    identity->chain = list;
+    identity->length = length;
+    identity->valid_from_ms = (int64_t)gnutls_x509_crt_get_activation_time(list[0]) * 1000;
+    identity->valid_until_ms = (int64_t)gnutls_x509_crt_get_expiration_time(list[0]) * 1000;
+    if ((fault = gnutls_x509_privkey_init(&identity->key)) == 0)
+        fault = gnutls_x509_privkey_import2(identity->key, &key, GNUTLS_X509_FMT_PEM, NULL, 0);
     if (fault < 0)
         return error_field(err, "tls.key", "tls.key is damaged, or has a passphrase: %s",
                            gnutls_strerror(fault));
     return 0;
 }
 
-static void release_pair(struct pair *pair)
+/* GnuTLS compares a key with a certificate only when it makes credentials of them. */
+static int check_match(const struct tls_identity *identity, struct error *err)
 {
-    for (unsigned i = 0; i < pair->length; i++)
-        gnutls_x509_crt_deinit(pair->chain[i]);
-    gnutls_free(pair->chain);
-    if (pair->key)
-        gnutls_x509_privkey_deinit(pair->key);
-}
+    gnutls_certificate_credentials_t credentials;
+    int fault = gnutls_certificate_allocate_credentials(&credentials);
 
-static int combine(struct tls_identity *identity, gnutls_datum_t chain, gnutls_datum_t key,
-                   struct error *err)
-{
-    __attribute__((cleanup(release_pair))) struct pair pair = {0};
-    int fault;
-
-    if (parse(&pair, chain, key, err) < 0)
-        return -1;
-    identity->valid_from_ms = (int64_t)gnutls_x509_crt_get_activation_time(pair.chain[0]) * 1000;
-    identity->valid_until_ms = (int64_t)gnutls_x509_crt_get_expiration_time(pair.chain[0]) * 1000;
-    if ((fault = gnutls_certificate_allocate_credentials(&identity->credentials)) == 0)
-        fault = gnutls_certificate_set_x509_key(identity->credentials, pair.chain, (int)pair.length,
-                                                pair.key);
+    if (fault == 0) {
+        fault = gnutls_certificate_set_x509_key(credentials, identity->chain, (int)identity->length,
+                                                identity->key);
+        gnutls_certificate_free_credentials(credentials);
+    }
     if (fault == GNUTLS_E_CERTIFICATE_KEY_MISMATCH)
         return error_field(err, "tls.key",
                            "tls.key is not the key of the first certificate in tls.certificate");
@@ -103,27 +98,26 @@ struct tls_identity *tls_read(int certificate_file, int key_file, struct error *
     /* One file may hold both. */
     AUTO_BUF struct buf chain = {.limit = FILE_MAX, .secret = true};
     AUTO_BUF struct buf key = {.limit = FILE_MAX, .secret = true};
-    AUTO(tls_release) struct tls_identity *identity = tls_share(NEW(struct tls_identity));
+    AUTO(tls_release) struct tls_identity *identity = NEW(struct tls_identity);
 
+    identity->users = 1;
     if (read_pem(certificate_file, "tls.certificate", "END CERTIFICATE-----", &chain, err) < 0 ||
         read_pem(key_file, "tls.key", "PRIVATE KEY-----", &key, err) < 0 ||
-        combine(identity, as_datum(&chain), as_datum(&key), err) < 0)
+        parse(identity, as_datum(&chain), as_datum(&key), err) < 0 ||
+        check_match(identity, err) < 0)
         return NULL;
     return TAKE(identity);
-}
-
-struct tls_identity *tls_share(struct tls_identity *identity)
-{
-    identity->users++;
-    return identity;
 }
 
 void tls_release(struct tls_identity *identity)
 {
     if (!identity || --identity->users)
         return;
-    if (identity->credentials)
-        gnutls_certificate_free_credentials(identity->credentials);
+    for (unsigned i = 0; i < identity->length; i++)
+        gnutls_x509_crt_deinit(identity->chain[i]);
+    gnutls_free(identity->chain);
+    if (identity->key)
+        gnutls_x509_privkey_deinit(identity->key);
     free(identity);
 }
 
@@ -153,7 +147,41 @@ gnutls_session_t tls_session_of(struct MHD_Connection *connection)
     return info ? info->tls_session : NULL;
 }
 
-void tls_present(const struct tls_identity *identity, gnutls_session_t session)
+void tls_present(struct tls_identity *identity)
 {
-    gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, identity->credentials);
+    LOCK(&presented.lock);
+
+    if (identity)
+        identity->users++;
+    tls_release(presented.identity);
+    presented.identity = identity;
+}
+
+int tls_give_certificate(gnutls_session_t session, const struct gnutls_cert_retr_st *asked,
+                         gnutls_pcert_st **chain, unsigned *length, gnutls_ocsp_data_st **ocsp,
+                         unsigned *ocsp_length, gnutls_privkey_t *key, unsigned *flags)
+{
+    LOCK(&presented.lock);
+    const struct tls_identity *identity = presented.identity;
+    unsigned count = identity->length;
+    gnutls_pcert_st *copies = gnutls_malloc(count * sizeof(*copies));
+    gnutls_privkey_t copy = NULL;
+
+    (void)session, (void)asked;
+    if (!copies || gnutls_privkey_init(&copy) < 0 ||
+        gnutls_privkey_import_x509(copy, identity->key, GNUTLS_PRIVKEY_IMPORT_COPY) < 0 ||
+        gnutls_pcert_import_x509_list(copies, identity->chain, &count, GNUTLS_X509_CRT_LIST_SORT) <
+            0) {
+        if (copy)
+            gnutls_privkey_deinit(copy);
+        gnutls_free(copies);
+        return -1;
+    }
+    *chain = copies;
+    *length = count;
+    *ocsp = NULL;
+    *ocsp_length = 0;
+    *key = copy;
+    *flags = GNUTLS_CERT_RETR_DEINIT_ALL;
+    return 0;
 }

@@ -1,6 +1,7 @@
 """The API's conventions, and bad input at the level of HTTP."""
 
 import contextlib
+import ctypes
 import socket
 
 import pytest
@@ -124,6 +125,60 @@ def test_an_ambiguous_request_is_refused_and_ends_its_connection(daemon, headers
     received = exchange(daemon, first.format(headers, "0\r\n\r\n") + second)
     assert received.startswith(b"HTTP/1.1 400 ")
     assert b" 200 " not in received
+
+
+def head_for(workspace, line, target="dry-run"):
+    return (
+        f"GET {workspace.base}/{target} HTTP/1.1\r\nHost: x\r\nConnection: close\r\n"
+        f"Authorization: Bearer {workspace.key}\r\n{line}\r\n\r\n"
+    )
+
+
+@pytest.mark.vm
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Alcove-User: ann",
+        "Alcove-User:ann",
+        "alcove-user:\tann \t",
+        "Empty:\r\nBlank: \r\nAlcove-User: ann",
+        "Cookie: a=b;c; =d\r\nAlcove-User: ann",
+        f"Long: {'a' * 30_000}\r\nAlcove-User: ann",
+    ],
+    ids=lambda line: line[:20],
+)
+def test_a_header_is_read_however_a_client_writes_it(workspace, line):
+    assert b'"user":"ann"' in exchange(workspace.daemon, head_for(workspace, line))
+
+
+@pytest.mark.vm
+@pytest.mark.parametrize(
+    "line, target",
+    [
+        ("Alcove-User: ann\r\n bob", "dry-run"),
+        ("Alcove-User: ann\n\tbob", "dry-run"),
+        ("Alcove-User: ann\0bob", "dry-run"),
+        ("Alcove-User: ann\0", "dry-run"),
+        ("Alcove-User : ann", "dry-run"),
+        ("X: a\rAlcove-User: ann", "dry-run"),
+        ("\0\r\nAlcove-User: ann", "dry-run"),
+        ("Alcove-User: ann", "dry-run\0/more"),
+        ("X: a", "dry-run?channel=web\0&user=ann"),
+    ],
+)
+def test_a_head_is_taken_whole_or_not_at_all(workspace, line, target):
+    second = "GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n"
+    first = head_for(workspace, line, target).replace("Connection: close\r\n", "")
+    received = exchange(workspace.daemon, first + second)
+    assert received.startswith(b"HTTP/1.1 400 ") and b" 200 " not in received
+
+
+def test_more_blanks_before_a_value_are_refused_only_where_they_could_be_a_nul(workspace):
+    received = exchange(workspace.daemon, head_for(workspace, "Alcove-User:  \tann"))
+    library = ctypes.CDLL("libmicrohttpd.so.12")
+    library.MHD_get_version.restype = ctypes.c_char_p
+    is_old = library.MHD_get_version().startswith(b"0.")
+    assert (b"more than one blank before a value" if is_old else b'"user":"ann"') in received
 
 
 def test_headers_have_a_limit(daemon):

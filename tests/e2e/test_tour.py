@@ -135,7 +135,9 @@ def test_a_second_one_on_the_same_address_is_refused(terminal, tmp_path):
 
 def test_only_missing_packages_are_installed(tmp_path):
     scripts = shutil.copytree(ROOT / "etc/scripts", tmp_path / "scripts")
-    (tmp_path / "debian-packages").write_text("[had]\nbash\nawk\n[lacked]\nno-such\n[other]\nnor\n")
+    (tmp_path / "debian-packages").write_text(
+        "[had]\nbash\nawk\nno-such | bash\n[lacked]\nno-such\nneither | nor\n[other]\nunused\n"
+    )
     (tmp_path / "apt-get").write_text('#!/bin/sh\necho "apt-get $*"\n')
     (tmp_path / "apt-get").chmod(0o755)
 
@@ -146,4 +148,4 @@ def test_only_missing_packages_are_installed(tmp_path):
     assert deps("had") == ""
     _, update, install = deps("had", "lacked").splitlines()
     assert update.endswith(" update")
-    assert install.endswith(" install --yes --no-install-recommends no-such")
+    assert install.endswith(" satisfy --yes --no-install-recommends neither|nor no-such")

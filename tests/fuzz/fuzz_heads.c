@@ -3,7 +3,6 @@
 
 #include "alcove/gateway/screen.h"
 #include "alcove/http/client.h"
-#include "alcove/http/intact.h"
 #include "alcove/http/origin.h"
 #include "alcove/http/proxy_head.h"
 #include "alcove/policy/egress_fields.h"
@@ -272,10 +271,6 @@ static void check_preview_answer(struct input input)
 
 static void find_client(struct request *request, void *address)
 {
-    const struct exchange *exchange = request->exchange;
-    struct error err;
-
-    REQUIRE(intact_check(exchange, exchange->method, exchange->target, &err) == 0);
     *(struct address *)address = client_address(request);
 }
 

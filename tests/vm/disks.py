@@ -1,8 +1,9 @@
-"""The virtual machine's two base disks, built once and shared by every checkout on the host."""
+"""Debian's roots and the virtual machine's disks, built once for every checkout on the host."""
 
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,8 @@ HERE = Path(__file__).resolve().parent
 CHECKOUT = HERE.parents[1]
 CACHE = Path(os.environ.get("ALCOVE_VM_DIR", "/var/cache/alcove/vm"))
 TEMPLATES = Path(os.environ.get("ALCOVE_TEMPLATE_DIR", "/var/cache/alcove/templates"))
+RELEASES = {"12": "bookworm", "13": "trixie"}
+RELEASE = os.environ.get("ALCOVE_VM_DEBIAN", "12")  # the machine's
 KEEP_UNUSED_S = 24 * 3600
 
 
@@ -21,12 +24,24 @@ class VmError(Exception):
 
 
 def system():
-    """A folder with Debian 12's `disk`, `vmlinuz` and `initrd.img`."""
+    """A folder with Debian's `disk`, `vmlinuz` and `initrd.img`."""
     groups = ["build", "run", "test", "vm-guest"]
     packages = output_of(CHECKOUT / "etc/scripts/deps", "--list", *groups).split()
     script = HERE / "make-system-disk"
     key = digest(" ".join(packages), script.read_text(), (HERE / "guest/job.service").read_text())
-    return cached("system", key, lambda folder: [script, folder, ",".join(packages), *mirrors()])
+    arguments = [RELEASES[RELEASE], ",".join(packages), *mirrors(RELEASE)]
+    return cached(f"system{RELEASE}", key, lambda folder: [script, folder, *arguments])
+
+
+def root(release):
+    """A folder whose `root` is that release with make, and no more."""
+    options = ["--quiet", "--mode=root", "--variant=minbase", "--include=make"]
+    options += ["--dpkgopt=force-unsafe-io", RELEASES[release]]
+    return cached(
+        f"root{release}",
+        digest(*options),
+        lambda folder: ["mmdebstrap", *options, folder / "root", *mirrors(release)],
+    )
 
 
 def templates():
@@ -71,12 +86,13 @@ def prune(kind):
             shutil.rmtree(entry)
 
 
-def mirrors():
-    """The host's own sources for Debian 12. With none, mmdebstrap takes its defaults."""
+def mirrors(release):
+    """The host's own sources of Debian, for that release. With none, mmdebstrap has defaults."""
     line = "deb $(REPO_URI) $(CODENAME) main"
-    sources = output_of("apt-get", "indextargets", "--format", line, "Origin: Debian").splitlines()
-    suites = ("bookworm", "bookworm-updates", "bookworm-security")
-    return sorted({source for source in sources if source.split()[2] in suites})
+    sources = output_of("apt-get", "indextargets", "--format", line, "Origin: Debian")
+    pattern = rf"(?m)^(deb \S+) (?:{'|'.join(RELEASES.values())})(-updates|-security)? main$"
+    found = re.findall(pattern, sources)
+    return sorted({f"{mirror} {RELEASES[release]}{part} main" for mirror, part in found})
 
 
 def output_of(*command):

@@ -1,4 +1,4 @@
-"""Stock Debian 12 in QEMU, emulated in software and with no network card.
+"""Stock Debian in QEMU, emulated in software and with no network card.
 
 A machine keeps its disks from one boot to the next, so a test can cut the power:
 

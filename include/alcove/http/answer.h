@@ -1,23 +1,19 @@
 /* Reads the HTTP answer of a server in a sandbox, as hostile input, piece by piece. */
 #pragma once
 
-#include <http_parser.h>
-
-#include "alcove/base/buf.h"
+#include "alcove/gateway/head.h"
 
 #define ANSWER_MAX_HEADERS (32U << 10)
 #define ANSWER_MAX_PIECE (64U << 10)
 
 struct answer {
-    bool has_head, is_complete;
-    int status;
-    int64_t length;     /* -1 if it gives none */
-    struct buf headers; /* each name and each value ends with a NUL */
+    const struct head *head; /* NULL until it has come */
+    bool is_complete;
     /* Decoded; after 101, whatever followed the head. Empty it before the next piece. */
     struct buf body;
 
-    http_parser parser;
-    bool is_for_head, in_value;
+    struct parser *parser;
+    bool is_for_head;
     unsigned interim;
 };
 

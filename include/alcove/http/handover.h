@@ -2,6 +2,10 @@
  * Taking a connection over from the HTTP server, to speak another protocol on it. The handler goes
  * on in the connection's thread, and the server closes the socket when that returns. It also shuts
  * the socket down when it stops, which is how the handler learns of that.
+ *
+ * This uses the socket and the TLS session that libmicrohttpd gives out. Its own upgrades won't do:
+ * under TLS they relay through a socket pair, which never tells the handler that the client has
+ * left.
  */
 #pragma once
 

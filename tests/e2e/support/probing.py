@@ -89,6 +89,11 @@ class Prober:
             return Reply(response.status, response.headers, body)
 
 
+def is_from_the_library(reply):
+    """From 1.0, libmicrohttpd itself refuses a malformed head, before the daemon sees it."""
+    return reply.status == 400 and "X-Request-Id" not in reply.headers
+
+
 def native(reply):
     """Each of these gives None for a success, and insists on its dialect's form of a refusal."""
     if reply.status < 400:
