@@ -8,8 +8,7 @@ BUILD ?= build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
 PACKAGES := libmicrohttpd jansson sqlite3 libseccomp libcap openssl libarchive
 PACKAGES += libcurl libidn2 libmnl libnftnl yaml-0.1 zlib liblzma gnutls
 # Debian 12 and Ubuntu 24.04 have only its forerunner, http_parser.
-LLHTTP := $(shell pkg-config --exists 'libllhttp >= 9.2' 2>/dev/null && echo libllhttp)
-PACKAGES += $(LLHTTP)
+LLHTTP = $(shell pkg-config --exists 'libllhttp >= 9.2' 2>/dev/null && echo libllhttp)
 
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
@@ -22,8 +21,8 @@ SANITIZERS := $(if $(SANITIZE),-U_FORTIFY_SOURCE \
 	-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 LINK = $(CC) $(CFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
-PACKAGE_CFLAGS = $(shell pkg-config --cflags $(PACKAGES)) $(if $(LLHTTP),-DHAVE_LLHTTP)
-LIBS = $(shell pkg-config --libs $(PACKAGES)) $(if $(LLHTTP),,-lhttp_parser) -lunistring -lwslay -lm -pthread
+PACKAGE_CFLAGS = $(shell pkg-config --cflags $(PACKAGES) $(LLHTTP)) $(if $(LLHTTP),-DHAVE_LLHTTP)
+LIBS = $(shell pkg-config --libs $(PACKAGES) $(LLHTTP)) $(if $(LLHTTP),,-lhttp_parser) -lunistring -lwslay -lm -pthread
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 SOURCES := $(filter-out %/main.c src/guest/%,$(call sources,src))
@@ -38,6 +37,10 @@ all: $(BUILD)/alcove
 
 $(BUILD)/alcove: $(BUILD)/obj/src/main.o $(BUILD)/libalcove.a
 	$(LINK) -pie $(SANITIZERS) -o $@ $^ $(LIBS)
+
+$(BUILD)/versions-checked: etc/least-versions
+	@etc/scripts/check-versions '$(MAKE_VERSION)' $(CC)
+	@mkdir -p $(@D) && touch $@
 
 $(BUILD)/libalcove.a: $(OBJECTS)
 	@rm -f $@
@@ -69,7 +72,7 @@ $(BUILD)/alcove-agent: $(AGENT_SOURCES:%.c=$(BUILD)/guest/%.o)
 
 $(BUILD)/guest/src/guest/agent/job.o: src/guest/run.py src/guest/run.cjs
 
-$(BUILD)/guest/%.o: %.c
+$(BUILD)/guest/%.o: %.c | $(BUILD)/versions-checked
 	@mkdir -p $(@D)
 	$(COMPILE) $(FORTIFY) -ffunction-sections -fdata-sections \
 		$(if $(SANITIZE),-fsanitize=undefined -fsanitize-undefined-trap-on-error) -c -o $@ $<
@@ -78,7 +81,7 @@ $(BUILD)/guest/%.o: %.c
 embedded = $(shell sed -n 's|BUILD_DIR "|"$(BUILD)|; s|^EMBED([a-z0-9_]*, "\(.*\)");|\1|p' $(1))
 
 .SECONDEXPANSION:
-$(BUILD)/obj/%.o: %.c $$(call embedded,$$*.c)
+$(BUILD)/obj/%.o: %.c $$(call embedded,$$*.c) | $(BUILD)/versions-checked
 	@mkdir -p $(@D)
 	$(COMPILE) $(PACKAGE_CFLAGS) $(or $(SANITIZERS),$(FORTIFY)) -c -o $@ $<
 

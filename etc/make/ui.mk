@@ -5,7 +5,7 @@ UI_BUNDLES := $(addprefix $(BUILD)/ui/,app.js app.css screen.js screen.css vnc.j
 UI_LICENCES := preact/LICENSE @xterm/xterm/LICENSE @xterm/addon-fit/LICENSE \
 	$(addprefix @novnc/novnc/,AUTHORS LICENSE.txt docs/LICENSE.MPL-2.0 vendor/pako/LICENSE)
 
-$(UI_BUNDLES) &: $(UI_SOURCES) $(UI_MODULES)/.package-lock.json
+$(UI_BUNDLES) &: $(UI_SOURCES) $(UI_MODULES)/.package-lock.json | $(BUILD)/versions-checked
 	$(UI_MODULES)/.bin/esbuild src/ui/app.tsx src/ui/screen.ts src/ui/vnc.ts --bundle --minify \
 		--format=esm --target=es2022 --log-level=warning --outdir=$(BUILD)/ui
 	@touch $(UI_BUNDLES)

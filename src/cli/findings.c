@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/statvfs.h>
-#include <sys/utsname.h>
 
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
+#include "alcove/cli/versions.h"
 
 #define ENOUGH_INOTIFY 1024
 
@@ -70,23 +70,14 @@ static long read_setting(const char *name)
 
 static void check_kernel(struct findings *findings)
 {
-    struct utsname system = {0};
-    long major, minor;
-    char *rest;
-
-    uname(&system);
-    major = strtol(system.release, &rest, 10);
-    minor = *rest ? strtol(rest + 1, NULL, 10) : 0;
-    if (major > 6 || (major == 6 && minor >= 1))
-        findings_add(findings, FINDINGS_GOOD, "Linux %s is recent enough.", system.release);
-    else
-        findings_add(findings, FINDINGS_LACKING,
-                     "Linux %s is too old. Install 6.1 or later, as Debian 12 has.",
-                     system.release);
     if (read_setting("user/max_user_namespaces") <= 0)
         findings_add(findings, FINDINGS_LACKING,
                      "User namespaces are turned off. Turn them on with "
                      "`sysctl user.max_user_namespaces=65536`.");
+    if (read_setting("vm/memfd_noexec") == 2)
+        findings_add(findings, FINDINGS_LACKING,
+                     "Programs may not run from memory here, as the launcher and init do. Allow "
+                     "that with `sysctl vm.memfd_noexec=1`.");
     if (read_setting("fs/inotify/max_user_instances") < ENOUGH_INOTIFY)
         findings_add(findings, FINDINGS_ADVICE,
                      "All sandboxes share %ld file watchers. For many that watch files, raise that "
@@ -132,6 +123,7 @@ void findings_survey_host(struct findings *findings, const json_t *options)
     if (geteuid() != 0)
         findings_add(findings, FINDINGS_LACKING,
                      "Only root can build sandboxes. Run this, and the daemon, with sudo.");
+    versions_check(findings);
     check_kernel(findings);
     check_dumps(findings);
     check_tools(findings);

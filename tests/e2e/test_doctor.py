@@ -97,6 +97,29 @@ def test_all_that_a_host_lacks_is_said_at_once(tmp_path):
     assert "sysctl fs.suid_dumpable=0" in done.stdout
 
 
+def test_a_library_that_is_too_old_is_named(tmp_path):
+    source = 'const char *MHD_get_version(void) { return "0.9.8"; }'
+    old = tmp_path / "old.so"
+    subprocess.run(["cc", "-shared", "-xc", "-o", old, "-"], input=source, text=True, check=True)
+    wrapper = ["env", f"LD_PRELOAD={old}", "ASAN_OPTIONS=verify_asan_link_order=0"]
+    done = doctor(tmp_path, wrapper, template_dir=str(tmp_path / "none"))
+
+    assert "libmicrohttpd 0.9.8 is too old. Install 0.9.75 or later." in missing(done)
+    assert done.stdout.count("too old") == 1
+
+
+@pytest.mark.vm
+def test_a_host_may_keep_files_in_memory_from_running_by_default(tmp_path):
+    """The setting came with Linux 6.3, and belongs to a pid namespace."""
+    setting = "/proc/sys/vm/memfd_noexec"
+    script = f'[ ! -e {setting} ] || echo $0 >{setting}; exec "$@"'
+    wrapper = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-ec", script]
+
+    assert "A sandbox started" in doctor(tmp_path, [*wrapper, "1"]).stdout
+    forbidden = doctor(tmp_path, [*wrapper, "2"])
+    assert ("sysctl vm.memfd_noexec=1" in forbidden.stdout) == os.path.exists(setting)
+
+
 def test_a_user_who_is_not_root_is_told_to_use_sudo():
     with open(BINARY, "rb") as binary:  # its folder may be closed to others
         done = subprocess.run(
