@@ -41,6 +41,19 @@ def test_the_installed_binary_runs_code_from_any_folder(prefix, new_daemon):
     assert "\nExecStart=/opt/alcove/bin/alcove serve " in unit
 
 
+def test_the_installed_docs_have_all_that_they_link_to(prefix):
+    docs = prefix / "share/doc/alcove"
+    linked = {
+        target
+        for page in docs.glob("*.md")
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", page.read_text())
+    }
+    assert {"changelog.md", "openapi.json", "examples/chat.py", "pages.png"} <= linked
+    assert [target for target in linked if not (docs / target).is_file()] == []
+    assert (docs / "README.md").is_file() and (docs / "examples/report.py").is_file()
+    assert f"\n## {version()}\n" in (docs / "changelog.md").read_text()
+
+
 def test_installing_again_keeps_the_configuration(tmp_path):
     install(tmp_path)
     config = tmp_path / "etc/alcove/alcove.conf"
@@ -61,6 +74,23 @@ def test_every_command_has_help_and_a_place_in_the_manual(prefix):
         helped = run_alcove(command, "--help")
         assert helped.returncode == 0 and helped.stdout.startswith(f"Usage: alcove {command}")
         assert re.search(rf"(?m)^ +{command}\b", manual), command
+
+
+def test_make_names_all_that_is_too_old_before_it_compiles(tmp_path):
+    (tmp_path / "jansson.pc").write_text("Name: Jansson\nDescription: old\nVersion: 2.9\n")
+    (tmp_path / "node").write_text("#!/bin/sh\necho v12.22.9\n")
+    (tmp_path / "node").chmod(0o755)
+    done = subprocess.run(
+        ["make", "-C", ROOT, f"BUILD={tmp_path}/build"],
+        env={"PATH": f"{tmp_path}:/usr/bin:/bin", "PKG_CONFIG_PATH": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 2 and not (tmp_path / "build").exists()
+    assert done.stderr.splitlines()[:-1] == [
+        "node 12.22.9 is too old: Alcove needs 18 or later.",
+        "jansson 2.9 is too old: Alcove needs 2.14 or later.",
+    ]
 
 
 def test_a_configuration_from_a_windows_editor_passes_the_check(tmp_path):

@@ -1,3 +1,3 @@
 #pragma once
 
-#define ALCOVE_VERSION "0.1.0"
+#define ALCOVE_VERSION "0.2.0"
