@@ -7,7 +7,7 @@ FUZZ_BUILD := build/fuzz
 FUZZ_SOURCES := $(wildcard src/base/*.c src/mux/*.c src/policy/*.c src/skill/*.c) \
 	$(patsubst %,src/store/%.c,conf doc field page s3_options) \
 	$(patsubst %,src/gateway/%.c,destination dialogue dns echo fetch_name head hello parser screen swap url) \
-	$(patsubst %,src/http/%.c,answer client origin proxy_head request route upload) \
+	$(patsubst %,src/http/%.c,client origin proxy_head request route upload) \
 	$(patsubst %,src/sandbox/%.c,context frames sandbox wired remote/envd remote/settings) \
 	$(patsubst %,src/sandbox/local/%.c,instance interpreters loopback spawn transfer) \
 	$(patsubst %,src/service/%.c,capacity capture config listen options preview storage workfile) \

@@ -13,6 +13,10 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 
+#ifndef MFD_EXEC
+#define MFD_EXEC 0x10U
+#endif
+
 /* Below this depth fs_remove_tree() moves folders up instead of descending into them. */
 #define REMOVE_MAX_DEPTH 32
 
@@ -134,8 +138,10 @@ int fs_check_owner(int dir, const char *name, struct error *err)
 
 int fs_sealed(const char *label, const void *bytes, size_t length, struct error *err)
 {
-    AUTO_FD int fd = memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    AUTO_FD int fd = memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING | MFD_EXEC);
 
+    if (fd < 0 && errno == EINVAL) /* before Linux 6.3, where every such file can be run */
+        fd = memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0)
         return error_errno(err, "make a file in memory");
     if (fs_write_all(fd, bytes, length, err) < 0)

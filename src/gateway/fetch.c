@@ -226,6 +226,7 @@ static void set_options(struct hop *hop)
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "Alcove");
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, hop->headers);
     curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB, &trusted);
+    curl_easy_setopt(curl, CURLOPT_CAPATH, NULL); /* or it would trust its own folder too */
     curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_socket);
     curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, hop);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, write_body);
@@ -337,10 +338,7 @@ static int request(struct hop *hop, struct fetch_result *result, char **next, st
         return take_answer(hop, (CURLcode)outcome, result, err);
     curl_easy_header(hop->curl, "Location", 0, CURLH_HEADER, -1, &location);
     if (status / 100 == 3 && location) {
-        /* Or libcurl appends a relative link to it. */
-        curl_url_set(hop->url.handle, CURLUPART_FRAGMENT, NULL, 0);
-        if (curl_url_set(hop->url.handle, CURLUPART_URL, location->value,
-                         CURLU_ALLOW_SPACE | CURLU_URLENCODE) != CURLUE_OK ||
+        if (!url_follow(&hop->url, location->value) ||
             !(*next = url_part(&hop->url, CURLUPART_URL, 0)))
             return destination_fail(err, "%s redirected to something that is no http or https URL.",
                                     hop->to.host.text);
@@ -364,12 +362,16 @@ static int request_and_log(struct hop *hop, struct fetch_result *result, char **
                                     .address = hop->address,
                                     .started_ms = clock_wall_ms()};
     int status = request(hop, result, next, err);
+    curl_off_t body = 0;
     long sent = 0;
 
-    if (hop->curl)
+    if (hop->curl) {
         curl_easy_getinfo(hop->curl, CURLINFO_REQUEST_SIZE, &sent);
+        curl_easy_getinfo(hop->curl, CURLINFO_SIZE_UPLOAD_T, &body);
+    }
     record.duration_ms = clock_wall_ms() - record.started_ms;
-    record.bytes_sent = (uint64_t)sent;
+    /* Some versions of libcurl leave a long body out of the request's size. */
+    record.bytes_sent = (uint64_t)(sent > body ? sent : sent + body);
     record.bytes_received = hop->size;
     record.failure = status < 0 ? err : NULL;
     gateway_log(hop->gateway, hop->order->mask, record);

@@ -48,9 +48,11 @@ static int is_own(const struct address *address, struct error *err)
     if (message->nlmsg_type == RTM_NEWROUTE)
         return route->rtm_type != RTN_UNICAST;
     errno = -refusal->error;
-    if (errno == ENOMEM || errno == ENOBUFS)
-        return error_errno(err, "ask the kernel for a route");
-    return 0; /* there is no route, as there always is to one's own address */
+    /* No route, or one that refuses, or no IPv6. One's own address always has a good one. */
+    if (errno == ENETUNREACH || errno == EHOSTUNREACH || errno == EACCES || errno == EINVAL ||
+        errno == EOPNOTSUPP)
+        return 0;
+    return error_errno(err, "ask the kernel for a route");
 }
 
 int outside_check(const struct outside *outside, const struct destination *to,

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "alcove/base/buf.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 
@@ -34,13 +35,24 @@ static bool read_parts(struct url *url)
                CURLUE_OK;
 }
 
+/* libcurl is given only a valid URL, so what people and servers leave raw is encoded first. */
+bool url_follow(struct url *url, const char *link)
+{
+    AUTO_BUF struct buf encoded = BUF_INIT(3 * (size_t)URL_MAX_LENGTH);
+
+    if (strlen(link) > URL_MAX_LENGTH)
+        return false;
+    for (const unsigned char *at = (const unsigned char *)link; *at; at++)
+        buf_printf(&encoded, *at == ' ' || *at >= 0x80 ? "%%%02X" : "%c", *at);
+    /* Or libcurl appends a relative link to it. */
+    curl_url_set(url->handle, CURLUPART_FRAGMENT, NULL, 0);
+    return curl_url_set(url->handle, CURLUPART_URL, buf_text(&encoded), 0) == CURLUE_OK;
+}
+
 bool url_parse(const char *text, struct url *url)
 {
     url->handle = curl_url();
-    return strlen(text) <= URL_MAX_LENGTH &&
-           curl_url_set(url->handle, CURLUPART_URL, text, CURLU_ALLOW_SPACE | CURLU_URLENCODE) ==
-               CURLUE_OK &&
-           read_parts(url);
+    return url_follow(url, text) && read_parts(url);
 }
 
 void url_release(struct url *url)

@@ -23,7 +23,7 @@ import sys
 from typing import NamedTuple, NoReturn
 
 from warm_fit import Preloaded, Skill, loaded_libraries
-from warm_life import live
+from warm_life import live, require_means_to_finish
 
 SERVER_FD, FILTER_FD = 3, 4
 MAX_FDS = 12
@@ -189,6 +189,7 @@ def main() -> None:
             modules = listed.read().split()[1:]
         preloaded = Preloaded(modules)
         last_preloaded = next(reversed(sys.modules))
+        require_means_to_finish()
         name_libraries()
         seal()
     except Exception as error:

@@ -31,6 +31,14 @@ heir_stack = ctypes.create_string_buffer(1 << 14)
 HEIR_STACK_TOP = ctypes.byref(heir_stack, len(heir_stack))
 
 
+def require_means_to_finish() -> None:
+    """finish() calls these, which CPython does not document. Without one, every run starts cold."""
+    needed = {"_thread": "_count", "atexit": "_run_exitfuncs", "threading": "_shutdown"}
+    for module, name in needed.items():
+        if module in sys.modules:
+            getattr(sys.modules[module], name)
+
+
 def forget_the_past() -> None:
     """Renews what modules noted about the time and the place of their import."""
     if "platform" in sys.modules:

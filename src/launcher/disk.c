@@ -240,8 +240,8 @@ int disk_check_writes(int device)
 int disk_mount(int disk, int *device, struct error *err)
 {
     char path[LOOP_PATH_SIZE], source[LOOP_PATH_SIZE + 8];
-    const char *const options[] = {source,          "errors=remount-ro",         "nobarrier",
-                                   "noinit_itable", "no_prefetch_block_bitmaps", NULL};
+    const char *const options[] = {source,          "errors=remount-ro",          "nobarrier",
+                                   "noinit_itable", "?no_prefetch_block_bitmaps", NULL};
 
     *device = loop_attach(disk, path, err);
     if (*device < 0)

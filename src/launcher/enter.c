@@ -34,12 +34,12 @@ static const char *const mount_points[MOUNTS_PARTS] = {
 
 /* Files that only the host's root may read need no entry. */
 static const char *const masked[] = {
-    "proc/acpi",       "proc/asound",    "proc/bus",        "proc/scsi", /* the host's hardware */
-    "proc/interrupts", "proc/irq",                          /* its activity, finely timed */
-    "proc/cmdline",    "proc/kallsyms",                     /* how its kernel was started */
-    "proc/keys",       "proc/key-users",                    /* its keyrings */
-    "proc/diskstats",  "proc/fs",        "proc/partitions", /* other sandboxes' disks */
-    "proc/swaps",                                           /* a path of the host */
+    "proc/acpi",       "proc/asound",     "proc/bus",        "proc/scsi", /* the host's hardware */
+    "proc/interrupts", "proc/irq",                           /* its activity, finely timed */
+    "proc/cmdline",    "proc/bootconfig", "proc/kallsyms",   /* how its kernel was started */
+    "proc/keys",       "proc/key-users",                     /* its keyrings */
+    "proc/diskstats",  "proc/fs",         "proc/partitions", /* other sandboxes' disks */
+    "proc/swaps",                                            /* a path of the host */
 };
 
 static int attach_parts(const struct msg_fds *parts, struct error *err)

@@ -95,8 +95,9 @@ int ids_claim_range(int lock_file, uid_t *first, struct error *err)
 
 /*
  * Takes the ids that will own a new namespace. Capabilities stay, for hosts that let only the
- * privileged make one, and so does root's access to files, for the /proc files of processes that
- * are not dumpable. They must not be: that is what keeps a warm interpreter out of them.
+ * privileged make one, as Ubuntu does, and so does root's access to files, for the /proc files of
+ * processes that are not dumpable. They must not be: that is what keeps a warm interpreter out of
+ * them.
  */
 static int take_owner(uid_t id, struct error *err)
 {

@@ -81,7 +81,7 @@ int mounts_new(const char *type, const char *const *options, unsigned attributes
     if (context < 0)
         return error_errno(err, "use the file system %s", type);
     for (; *options; options++)
-        if (set_option(context, *options) < 0)
+        if (set_option(context, *options + (**options == '?')) < 0 && **options != '?')
             return error_errno(err, "mount %s with %s", type, *options);
     if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0 ||
         (mounted = fsmount(context, FSMOUNT_CLOEXEC, attributes)) < 0)

@@ -140,12 +140,34 @@ static int check_size(const char *bytes, size_t length, struct error *err)
     return 0;
 }
 
+/* Jansson's own text quotes the input, which might be part of a secret. */
+static const char *describe(const json_error_t *why)
+{
+    switch (json_error_code(why)) {
+    case json_error_premature_end_of_input:
+        return "premature end of input";
+    case json_error_end_of_input_expected:
+        return "end of file expected";
+    case json_error_invalid_utf8:
+        return "a byte does not decode as UTF-8";
+    case json_error_duplicate_key:
+        return "duplicate object key";
+    case json_error_null_character:
+    case json_error_null_byte_in_key:
+        return "NUL in an object key";
+    case json_error_numeric_overflow:
+        return "number overflow";
+    default:
+        return "a quote, comma or bracket is wrong, or a string has a raw line break, a bad "
+               "escape or invalid Unicode";
+    }
+}
+
 json_t *doc_parse(const char *bytes, size_t length, struct error *err)
 {
     size_t mark = length >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     json_error_t why;
     json_t *doc;
-    char *quotation;
 
     if (check_size(bytes, length, err) < 0)
         return NULL;
@@ -153,11 +175,9 @@ json_t *doc_parse(const char *bytes, size_t length, struct error *err)
                      JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &why);
     if (doc)
         return doc;
-    quotation = strstr(why.text, " near "); /* which might be part of a secret */
-    if (quotation)
-        *quotation = '\0';
     error_fill(err, ERROR_INVALID, "invalid_json",
-               "this is not valid JSON: %s (line %d, column %d)", why.text, why.line, why.column);
+               "this is not valid JSON: %s (line %d, column %d)", describe(&why), why.line,
+               why.column);
     return NULL;
 }
 

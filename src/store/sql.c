@@ -6,17 +6,17 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 
-#define VFS_NAME "alcove-relative"
-/* Only another process, such as `alcove admin-key`, can make a connection wait. */
+#define VFS_NAME "alcove-in-place"
 
-static int keep_name(sqlite3_vfs *vfs, const char *name, int size, char *full)
+static int name_through_proc(sqlite3_vfs *vfs, const char *name, int size, char *full)
 {
     (void)vfs;
-    return text_copy(full, (size_t)size, name) ? SQLITE_OK : SQLITE_CANTOPEN;
+    return snprintf(full, (size_t)size, "/proc/self/cwd/%s", name) < size ? SQLITE_OK
+                                                                          : SQLITE_CANTOPEN;
 }
 
 /* The serving user may be unable to pass through the state directory's parents. */
-static void register_relative_vfs(void)
+static void register_vfs(void)
 {
     static sqlite3_vfs vfs;
 
@@ -24,7 +24,7 @@ static void register_relative_vfs(void)
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     vfs = *sqlite3_vfs_find("unix");
     vfs.zName = VFS_NAME;
-    vfs.xFullPathname = keep_name;
+    vfs.xFullPathname = name_through_proc;
     sqlite3_vfs_register(&vfs, 0);
 }
 
@@ -53,7 +53,7 @@ struct sql *sql_open(bool writable, struct error *err)
     int flags = writable ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
     AUTO(sql_close) struct sql *sql = NEW(struct sql);
 
-    pthread_once(&once, register_relative_vfs);
+    pthread_once(&once, register_vfs);
     if (sqlite3_open_v2(DB_FILE, &sql->handle, flags | SQLITE_OPEN_NOMUTEX, VFS_NAME)) {
         fail(sql, err);
         return NULL;

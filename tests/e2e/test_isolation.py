@@ -203,6 +203,7 @@ def test_the_mounts_are_the_sandboxs_own_and_only_some_are_writable(probe, conve
 
 def test_proc_and_dev_show_nothing_of_the_host_and_change_nothing(probe, conversation):
     masked = "acpi asound bus scsi irq fs interrupts cmdline kallsyms keys key-users diskstats"
+    masked += " bootconfig"
     code = """
         import stat
         def contents(path):

@@ -38,7 +38,10 @@ struct mounts {
 int mounts_image(const struct job *job, int user_namespace, int *hold, struct error *err);
 /* Makes stored id 0 appear as id 0 of the namespace. */
 int mounts_map_ids(int mount, int user_namespace, struct error *err);
-/* Gives a new file system. `options` has "key" or "key=value" entries and ends with NULL. */
+/*
+ * Gives a new file system. `options` has "key" or "key=value" entries and ends with NULL. One that
+ * begins with "?" only saves time, and a kernel need not know it.
+ */
 int mounts_new(const char *type, const char *const *options, unsigned attributes,
                struct error *err);
 /* Gives a copy of the mount at a path of the launcher's own. `flags` is 0 or AT_RECURSIVE. */

@@ -156,6 +156,7 @@ static void set_options(struct transfer *transfer)
     curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L); /* or it would wait for a slow lookup */
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "Alcove");
     curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB, &trusted);
+    curl_easy_setopt(curl, CURLOPT_CAPATH, NULL); /* or it would trust its own folder too */
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, patience_ms);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)request->timeout_ms);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);

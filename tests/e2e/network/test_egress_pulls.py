@@ -2,10 +2,12 @@
 
 import concurrent.futures
 import hashlib
+import shutil
+import subprocess
 import unittest.mock
 
 import pytest
-from support import quote, wait_for
+from support import Conversation, quote, wait_for
 from support.egress import Sandbox, rule
 from support.internet import ALLOWED_V6, DENIED, PRIVATE, SERVER
 from support.sites import noise
@@ -65,6 +67,21 @@ def test_the_company_sets_the_policy(internet, daemon_with):
     pull(sandbox, "http://both.test/b")
     refusal = pull(sandbox, "http://both.test/redirect?to=//denied.test/", "egress_denied")
     assert "pull_network.allow" in refusal["detail"]
+
+
+def test_only_the_bundle_of_roots_is_trusted_and_not_the_folder_beside_it(internet, new_daemon):
+    folder = internet.directory / "roots"
+    folder.mkdir()
+    shutil.copy(internet.ca_file, folder)
+    shutil.copy("/etc/ssl/certs/ca-certificates.crt", folder)
+    subprocess.run(["openssl", "rehash", folder], check=True, capture_output=True)
+    folder.chmod(0o755)
+    mounted = ["sh", "-ec", 'mount --bind "$0" /etc/ssl/certs; exec "$@"', folder]
+    for bundle, outcome in ("ca.pem", 201), ("ca-certificates.crt", "egress_failed"):
+        daemon = new_daemon("pool_size = 0", start=False)
+        chosen = f"SSL_CERT_FILE=/etc/ssl/certs/{bundle}"
+        daemon.wrapper = [*internet.wrapper, *mounted, "env", chosen]
+        pull(Conversation(daemon.start().new_workspace()), "https://allowed.test/a", outcome)
 
 
 def test_http_rules_are_applied_anew_at_each_redirect(internet, daemon_with):
