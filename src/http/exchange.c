@@ -16,10 +16,6 @@ static enum seat_proof proof_of(const struct exchange *exchange)
 
 void exchange_await_client(const struct exchange *exchange, size_t moved)
 {
-    /* The time that our own side took is not the client's silence. Leaving 0 restarts the count. */
-    MHD_set_connection_option(exchange->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
-    MHD_set_connection_option(exchange->connection, MHD_CONNECTION_OPTION_TIMEOUT,
-                              exchange->idle_timeout_s);
     seat_wait(exchange->seat, proof_of(exchange), moved);
 }
 

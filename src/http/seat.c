@@ -1,5 +1,8 @@
 #include "alcove/http/seat.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
 
@@ -12,6 +15,8 @@
 /* A body earns time by its bytes, and can be this far ahead or behind. */
 #define BYTES_PER_MS 16
 #define MOST_CREDIT_MS 5000
+/* So that many silent clients are dropped in one round. */
+#define LEAST_ROUND_MS 100
 
 enum kind {
     STRANGER, /* has shown no credential, and is waited for */
@@ -29,8 +34,9 @@ struct seat {
     bool is_lost, is_working, is_in_request;
     enum seat_proof proof;
     int64_t rested_at; /* since the connection began, or the last request with a credential ended */
-    int64_t due_at;    /* when the client will have used up its time */
-    int64_t credit_ms; /* what was left of that when the daemon's turn began */
+    int64_t quiet_since; /* when the client's turn began, or bytes were last seen to move */
+    int64_t due_at;      /* when the client will have used up its time */
+    int64_t credit_ms;   /* what was left of that when the daemon's turn began */
 };
 
 struct seats {
@@ -38,6 +44,10 @@ struct seats {
     LIST_HEAD(, seat) taken; /* without those that are lost, and still closing */
     unsigned count, most;
     struct tally *tally;
+    int64_t idle_timeout_ms;
+    pthread_t timer;
+    pthread_cond_t stopping;
+    bool is_stopping;
 };
 
 /* Of one kind: how many there are, and the one that has been so for longest. */
@@ -46,19 +56,6 @@ struct census {
     struct seat *first;
     int64_t since;
 };
-
-struct seats *seats_new(unsigned most, struct tally *tally)
-{
-    struct seats *seats = NEW(struct seats);
-
-    *seats = (struct seats){.lock = PTHREAD_MUTEX_INITIALIZER, .most = most, .tally = tally};
-    return seats;
-}
-
-void seats_free(struct seats *seats)
-{
-    free(seats);
-}
 
 static enum kind kind_of(const struct seat *seat, int64_t now)
 {
@@ -102,6 +99,87 @@ static void vacate(struct seat *seat)
     seat->seats->tally->connections = --seat->seats->count;
 }
 
+static void drop(struct seat *seat)
+{
+    /* Or the kernel would go on holding a reply that nobody reads. */
+    if (seat->is_in_request)
+        setsockopt(seat->socket, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+                   sizeof(struct linger));
+    shutdown(seat->socket, SHUT_RDWR);
+    vacate(seat);
+}
+
+/* The HTTP library reads heads and writes replies unseen, so the kernel is asked. */
+static void note_traffic(struct seat *seat, int64_t now)
+{
+    struct tcp_info info;
+    int64_t moved_at;
+
+    if (getsockopt(seat->socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)}) < 0)
+        return;
+    moved_at = now - MIN(info.tcpi_last_data_recv, info.tcpi_last_data_sent);
+    seat->quiet_since = MAX(seat->quiet_since, moved_at);
+}
+
+/* Gives the time before which no other client can have been silent for too long. */
+static int64_t drop_silent(struct seats *seats)
+{
+    const int64_t now = clock_mono_ms(), timeout = seats->idle_timeout_ms;
+    int64_t earliest = now;
+
+    for (struct seat *seat = LIST_FIRST(&seats->taken), *next; seat; seat = next) {
+        next = LIST_NEXT(seat, link);
+        if (seat->is_working)
+            continue;
+        if (seat->quiet_since + timeout <= now)
+            note_traffic(seat, now);
+        if (seat->quiet_since + timeout <= now)
+            drop(seat);
+        else
+            earliest = MIN(earliest, seat->quiet_since);
+    }
+    return MAX(earliest + timeout, now + LEAST_ROUND_MS);
+}
+
+static void *run_timer(void *context)
+{
+    struct seats *seats = context;
+    LOCK(&seats->lock);
+
+    while (!seats->is_stopping)
+        clock_wait(&seats->stopping, &seats->lock, drop_silent(seats));
+    return NULL;
+}
+
+struct seats *seats_new(unsigned most, unsigned idle_timeout_s, struct tally *tally,
+                        struct error *err)
+{
+    AUTO_FREE struct seats *seats = NEW(struct seats);
+
+    *seats = (struct seats){.lock = PTHREAD_MUTEX_INITIALIZER,
+                            .most = most,
+                            .tally = tally,
+                            .idle_timeout_ms = idle_timeout_s * INT64_C(1000),
+                            .stopping = PTHREAD_COND_INITIALIZER};
+    errno = pthread_create(&seats->timer, NULL, run_timer, seats);
+    if (!errno)
+        return TAKE(seats);
+    error_fill_errno(err, "start the timer for silent clients");
+    return NULL;
+}
+
+void seats_free(struct seats *seats)
+{
+    if (!seats)
+        return;
+    pthread_mutex_lock(&seats->lock);
+    seats->is_stopping = true;
+    pthread_cond_signal(&seats->stopping);
+    pthread_mutex_unlock(&seats->lock);
+    pthread_join(seats->timer, NULL);
+    free(seats);
+}
+
 bool seats_make_room(struct seats *seats)
 {
     struct seat *loser;
@@ -114,12 +192,7 @@ bool seats_make_room(struct seats *seats)
         seats->tally->connections_refused++;
         return false;
     }
-    /* Or the kernel would go on holding a reply that nobody reads. */
-    if (loser->is_in_request)
-        setsockopt(loser->socket, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
-                   sizeof(struct linger));
-    shutdown(loser->socket, SHUT_RDWR);
-    vacate(loser);
+    drop(loser);
     seats->tally->connections_displaced++;
     return true;
 }
@@ -130,6 +203,7 @@ struct seat *seat_take(struct seats *seats, int socket)
     LOCK(&seats->lock);
 
     *seat = (struct seat){.seats = seats, .socket = socket, .rested_at = clock_mono_ms()};
+    seat->quiet_since = seat->rested_at;
     LIST_INSERT_HEAD(&seats->taken, seat, link);
     seats->tally->connections = ++seats->count;
     return seat;
@@ -160,7 +234,8 @@ void seat_wait(struct seat *seat, enum seat_proof proof, size_t moved)
 
     credit_ms = seat->credit_ms < -MOST_CREDIT_MS ? -MOST_CREDIT_MS : seat->credit_ms;
     credit_ms += (int64_t)(moved / BYTES_PER_MS);
-    seat->due_at = clock_mono_ms() + (credit_ms < MOST_CREDIT_MS ? credit_ms : MOST_CREDIT_MS);
+    seat->quiet_since = clock_mono_ms();
+    seat->due_at = seat->quiet_since + MIN(credit_ms, MOST_CREDIT_MS);
     seat->is_working = false;
     seat->proof = proof;
 }

@@ -211,11 +211,13 @@ struct server *server_start_with_tls(struct service *service, const struct route
     };
     AUTO(server_stop) struct server *server = NEW(struct server);
 
-    server->seats = seats_new(most, &service->tally);
     server->throttle = throttle_new();
     server->service = service;
     server->tables = tables;
     server->idle_timeout_s = (unsigned)doc_int(service->options, "http.idle_timeout_s");
+    server->seats = seats_new(most, server->idle_timeout_s, &service->tally, err);
+    if (!server->seats)
+        return NULL;
     if (identity)
         server_present(server, identity);
     /* clang-format off */
@@ -233,7 +235,6 @@ struct server *server_start_with_tls(struct service *service, const struct route
         MHD_OPTION_THREAD_STACK_SIZE, STACK_BYTES,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BYTES,
         MHD_OPTION_CONNECTION_LIMIT, most + MOST_CLOSING,
-        MHD_OPTION_CONNECTION_TIMEOUT, server->idle_timeout_s,
         MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
         MHD_OPTION_END);
     /* clang-format on */

@@ -29,7 +29,7 @@ void exchange_with(const char *headers, exchange_fn *handle, void *data)
 {
     static struct service service;
     static struct MHD_Daemon *server;
-    AUTO_FREE char *head = mem_printf("POST / HTTP/1.1\r\n%s\r\n", headers);
+    AUTO_FREE char *head = mem_printf("POST / HTTP/1.0\r\n%s\r\n", headers);
     struct sockaddr peer = {.sa_family = AF_UNIX};
     int pair[2];
 

@@ -19,7 +19,8 @@
 
 #define IDLE_TIMEOUT_MS 1000
 #define SINK_LIMIT 10
-#define CLOSING " HTTP/1.1\r\nHost: x\r\nConnection: close\r\n"
+#define STAYING " HTTP/1.1\r\nHost: x\r\n"
+#define CLOSING STAYING "Connection: close\r\n"
 
 static struct service service;
 static struct server *server;
@@ -180,7 +181,7 @@ static void an_upload_reaches_its_sink_whole_or_in_chunks(void **state)
 
 static void a_failed_sink_gives_its_error_and_the_connection_goes_on(void **state)
 {
-    AUTO_FREE char *request = mem_printf("PUT /files/a HTTP/1.1\r\nContent-Length: 300000\r\n\r\n"
+    AUTO_FREE char *request = mem_printf("PUT /files/a" STAYING "Content-Length: 300000\r\n\r\n"
                                          "%300000sPUT /files/b" CLOSING "\r\n",
                                          "");
 
@@ -193,16 +194,16 @@ static void a_failed_sink_gives_its_error_and_the_connection_goes_on(void **stat
 static void a_refusal_does_not_wait_for_a_body_that_is_held_back_or_huge(void **state)
 {
     (void)state;
-    assert_reply("PUT /files/a HTTP/1.1\r\nRefuse: 1\r\nExpect: 100-continue\r\n"
+    assert_reply("PUT /files/a" STAYING "Refuse: 1\r\nExpect: 100-continue\r\n"
                  "Content-Length: 5\r\n\r\n",
                  "HTTP/1.1 429 ", "Retry-After: 1", "\"extra\":7");
-    assert_reply("PUT /files/a HTTP/1.1\r\nRefuse: 1\r\nContent-Length: 99999999999\r\n\r\n",
+    assert_reply("PUT /files/a" STAYING "Refuse: 1\r\nContent-Length: 99999999999\r\n\r\n",
                  " 429 ");
 }
 
 static void a_sink_is_released_when_the_client_leaves_or_goes_silent(void **state)
 {
-    const char *unfinished = "PUT /files/a HTTP/1.1\r\nContent-Length: 5\r\n\r\nab";
+    const char *unfinished = "PUT /files/a" STAYING "Content-Length: 5\r\n\r\nab";
     AUTO_FD int silent = send_request(unfinished), leaving = send_request(unfinished);
 
     (void)state;
@@ -212,6 +213,22 @@ static void a_sink_is_released_when_the_client_leaves_or_goes_silent(void **stat
     await(&released);
     await(&released);
     assert_int_equal(read(silent, &(char){0}, 1), 0);
+}
+
+static void a_client_that_sends_its_head_slowly_is_not_silent(void **state)
+{
+    static const char *const parts[] = {"Host: x\r\n", "A: b\r\n", "Connection: close\r\n", "\r\n"};
+    AUTO_FD int fd = send_request("GET /download/a/6 HTTP/1.1\r\n");
+    AUTO_BUF struct buf reply = BUF_INIT(1 << 16);
+    struct error err;
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        clock_sleep_ms(IDLE_TIMEOUT_MS / 3);
+        assert_int_equal(fs_write_all(fd, parts[i], strlen(parts[i]), &err), 0);
+    }
+    assert_int_equal(buf_read_fd(&reply, fd, &err), 0);
+    assert_non_null(strstr(buf_text(&reply), "<html>"));
 }
 
 static void a_download_keeps_its_name_and_cannot_run_as_a_page(void **state)
@@ -229,8 +246,7 @@ static void a_download_never_passes_its_length_and_breaks_off_if_it_falls_short(
     assert_reply("GET /download/a/0" CLOSING "\r\n", "\r\n\r\n(end)");
     assert_reply("GET /download/a/2" CLOSING "\r\n", "\r\n\r\n<h(end)");
     assert_reply("GET /download/a/-1" CLOSING "\r\n", "<html>\r\n0\r\n\r\n(end)");
-    assert_reply("GET /download/a/9 HTTP/1.1\r\n\r\nGET /download/a/2" CLOSING "\r\n",
-                 "<html>(end)");
+    assert_reply("GET /download/a/9" STAYING "\r\nGET /download/a/2" CLOSING "\r\n", "<html>(end)");
 }
 
 static void events_outlast_the_idle_timeout_and_end_with_their_error(void **state)
@@ -244,7 +260,7 @@ static void events_outlast_the_idle_timeout_and_end_with_their_error(void **stat
 
 static void a_handler_sees_its_client_leave(void **state)
 {
-    int fd = send_request("GET /wait HTTP/1.1\r\n\r\n");
+    int fd = send_request("GET /wait" STAYING "\r\n");
 
     (void)state;
     await(&begun);
@@ -254,7 +270,7 @@ static void a_handler_sees_its_client_leave(void **state)
 
 static void a_handler_sees_the_server_stop(void **state)
 {
-    AUTO_FD int fd = send_request("GET /wait HTTP/1.1\r\n\r\n");
+    AUTO_FD int fd = send_request("GET /wait" STAYING "\r\n");
 
     (void)state;
     await(&begun);
@@ -271,6 +287,7 @@ int main(void)
         TEST(a_failed_sink_gives_its_error_and_the_connection_goes_on),
         TEST(a_refusal_does_not_wait_for_a_body_that_is_held_back_or_huge),
         TEST(a_sink_is_released_when_the_client_leaves_or_goes_silent),
+        TEST(a_client_that_sends_its_head_slowly_is_not_silent),
         TEST(a_download_keeps_its_name_and_cannot_run_as_a_page),
         TEST(a_download_never_passes_its_length_and_breaks_off_if_it_falls_short),
         TEST(events_outlast_the_idle_timeout_and_end_with_their_error),

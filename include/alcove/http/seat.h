@@ -1,12 +1,16 @@
 /*
  * The server's places for connections. When all are taken, a newcomer gets that of a client for
  * which the daemon is only waiting, so that slow and idle clients can't keep others out.
+ *
+ * Silent clients are dropped here too. libmicrohttpd's own time-out would count the daemon's time
+ * against the client, and 1.0 ignores the call that restarts it.
  */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "alcove/base/error.h"
 #include "alcove/service/tally.h"
 
 struct seats;
@@ -19,7 +23,8 @@ enum seat_proof {
     SEAT_KEY,        /* or what stands for one */
 };
 
-struct seats *seats_new(unsigned most, struct tally *tally);
+struct seats *seats_new(unsigned most, unsigned idle_timeout_s, struct tally *tally,
+                        struct error *err);
 void seats_free(struct seats *seats);
 
 /* Before a newcomer is taken in. It may shut another's socket down. False if there is no room. */
