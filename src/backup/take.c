@@ -250,6 +250,16 @@ static int open_state(struct place_set *state, const json_t *options, struct err
     return place_open_state(state, options, false, err);
 }
 
+/* From its parent, since the way to it may lead onto another volume. */
+static void remove_unfinished(int top, const char *path)
+{
+    struct error ignored;
+    AUTO_FD int parent = fs_open_dir(top, "..", &ignored);
+
+    if (parent >= 0)
+        fs_remove_tree(parent, basename(path), &ignored);
+}
+
 int backup_take(const json_t *options, const char *path, struct error *err)
 {
     __attribute__((cleanup(release))) struct taking taking = {.state = PLACE_NONE,
@@ -266,7 +276,7 @@ int backup_take(const json_t *options, const char *path, struct error *err)
     if ((*top = fs_open_dir(AT_FDCWD, path, err)) < 0 || fs_check_owner(*top, path, err) < 0)
         return -1;
     if (fill(&taking, options, err) < 0) {
-        fs_remove_tree(AT_FDCWD, path, &(struct error){0});
+        remove_unfinished(*top, path);
         return -1;
     }
     printf("The backup is in %s.\n", path);

@@ -12,7 +12,7 @@ import subprocess
 import threading
 
 import pytest
-from support import Conversation, model, notices, output, run_alcove, states, wait_for
+from support import BINARY, Conversation, model, notices, output, run_alcove, states, wait_for
 from support.installs import Config, said, says
 from support.states import await_state
 from support.volume import small_volume
@@ -256,6 +256,19 @@ def test_a_workspace_that_is_kept_apart_is_restored_and_no_damaged_copy_spoils_i
     daemon.start()  # as the package does on a new host
     move(daemon, backup)
     assert chat.sh("cat file") == "kept\n"
+
+
+def test_a_backup_that_fills_another_volume_leaves_nothing_on_it(new_daemon, tmp_path):
+    daemon = new_daemon("pool_size = 0")
+    Conversation(daemon.new_workspace()).put("attachments/big", data=os.urandom(2 << 20))
+    script = 'mount -t tmpfs -o size=1m none "$0"; "$@" "$0/backup/" || ls -A "$0"'
+    backup = [BINARY, "backup", "--state-dir", daemon.state_dir]
+    done = subprocess.run(
+        ["unshare", "--mount", "sh", "-ec", script, tmp_path, *backup],
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout == "" and "space" in done.stderr
 
 
 def test_nothing_is_overwritten(new_daemon, tmp_path):

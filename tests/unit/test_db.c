@@ -48,7 +48,7 @@ static int close_service(void **state)
 
     (void)state;
     service_close(service);
-    return fs_remove_tree(AT_FDCWD, path, &err);
+    return chdir("..") < 0 ? -1 : fs_remove_tree(AT_FDCWD, basename(path), &err);
 }
 
 static void assert_json(const json_t *value, const char *expected)
