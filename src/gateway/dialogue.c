@@ -29,6 +29,7 @@ struct dialogue {
     bool asked_connect;
     bool asked_upgrade;
     bool in_chunks;
+    bool is_garbled;    /* a response could not be parsed */
     struct echo *echo;  /* NULL while responses pass unchanged */
     struct buf *edited; /* valid within dialogue_edit */
 };
@@ -167,7 +168,8 @@ static size_t parse_response(struct dialogue *dialogue, const char *bytes, size_
     dialogue->response = RESPONSE_PARSING;
     used = dialogue->in_chunks ? parse_response_chunks(dialogue, bytes, length)
                                : parse_response_head(dialogue, bytes, length);
-    if (used < 0)
+    dialogue->is_garbled = used < 0;
+    if (dialogue->is_garbled)
         dialogue->response = RESPONSE_ENDLESS;
     if (dialogue->response != RESPONSE_PARSING)
         parser_free(TAKE(dialogue->response_parser));
@@ -208,15 +210,14 @@ bool dialogue_edits(const struct dialogue *dialogue)
     return dialogue->echo != NULL;
 }
 
-/* No piece is part head and part chunks. Once the chunks have made no sense, nothing more passes.
- */
+/* No piece is part head and part chunks. */
 static size_t edit_piece(struct dialogue *dialogue, const char *bytes, size_t length)
 {
     enum response_state before = dialogue->response;
     bool in_chunks = dialogue->in_chunks;
     size_t used = follow_response(dialogue, bytes, length);
 
-    if (in_chunks)
+    if (in_chunks || dialogue->is_garbled)
         return used;
     echo_take(dialogue->echo, bytes, used);
     if (dialogue->in_chunks || (before != RESPONSE_NONE && dialogue->response == RESPONSE_NONE))
@@ -224,16 +225,19 @@ static size_t edit_piece(struct dialogue *dialogue, const char *bytes, size_t le
     return used;
 }
 
-void dialogue_edit(struct dialogue *dialogue, const char *bytes, size_t length, bool last,
+bool dialogue_edit(struct dialogue *dialogue, const char *bytes, size_t length, bool last,
                    struct buf *out)
 {
     dialogue->edited = out;
-    for (size_t used = 0; used < length;)
+    for (size_t used = 0; used < length && !dialogue->is_garbled;)
         used += edit_piece(dialogue, bytes + used, length - used);
+    if (dialogue->is_garbled)
+        return false;
     if (dialogue->in_chunks)
         echo_pass_chunk(dialogue->echo, false, out);
     else
         echo_pass(dialogue->echo, last || dialogue->response == RESPONSE_TUNNEL, out);
+    return true;
 }
 
 size_t dialogue_unseen(const struct dialogue *dialogue)

@@ -9,6 +9,7 @@
 #include "alcove/policy/egress_http.h"
 
 #define HTTP_PORT 80
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 /* By these, many servers let a request be for another method, path or host than it says. */
 static const char *const overrides[] = {
@@ -133,7 +134,8 @@ static int check_hosts(const struct head *head, const struct destination *to, co
     }
     if (target[0] == '/' || (text_equal(target, "*") && text_equal(head->method, "OPTIONS")))
         return 0;
-    if (!scheme_end || !(*path = strchr(scheme_end + 3, '/')))
+    if (!scheme_end || target + strspn(target, LETTERS) != scheme_end ||
+        !(*path = strchr(scheme_end + 3, '/')))
         return head_refuse_malformed(to, "its URL has no path", err);
     return check_authority(to, scheme_end + 3, (size_t)(*path - scheme_end - 3),
                            strncasecmp(target, "https:", 6) == 0 ? 443 : HTTP_PORT, err);

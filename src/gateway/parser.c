@@ -1,7 +1,7 @@
 /*
  * The library is llhttp, or its unmaintained forerunner http_parser where the system has no llhttp.
- * It checks the head's syntax and decodes chunks. How a body is framed is read from the gathered
- * headers, so it is always what those headers say to the next reader.
+ * It checks the head's syntax and decodes chunks. How a body is framed is decided here alone, from
+ * the gathered headers, so it is always what those headers say to the next reader.
  */
 #include "alcove/gateway/parser.h"
 
@@ -31,7 +31,7 @@ enum {
 struct parser {
     library_state library;
     struct head head;
-    bool past_first_line, after_return, in_value, has_head, has_ended;
+    bool past_target, after_return, in_value, has_head, has_ended;
     size_t overhead;   /* bytes since the start, or since the last one of the body */
     int64_t remaining; /* of a body without chunks; -1 if it has no end */
     parser_take_fn *take;
@@ -78,6 +78,8 @@ static int on_name(library_state *library, const char *bytes, size_t length)
 
     if (parser->has_head)
         return GO_ON;
+    if (memchr(bytes, ' ', length))
+        return fail(parser, "a header's name has a blank");
     if (parser->in_value)
         end_value(parser);
     return add_piece(parser, &parser->head.headers, bytes, length);
@@ -126,7 +128,7 @@ static int end_head(struct parser *parser)
     }
     parser->remaining = head->method && head->length < 0 ? 0 : head->length;
     parser->has_head = true;
-    return head->chunked ? GO_ON : SKIP_BODY;
+    return SKIP_BODY;
 }
 
 static int on_chunk(library_state *library, const char *bytes, size_t length)
@@ -151,6 +153,8 @@ static int on_head(llhttp_t *library)
     struct parser *parser = library->data;
     struct head *head = &parser->head;
 
+    if (parser->has_head)
+        return GO_ON;
     if (llhttp_get_type(library) == HTTP_REQUEST)
         head->method = llhttp_method_name(llhttp_get_method(library));
     else
@@ -175,12 +179,16 @@ static const llhttp_settings_t callbacks = {.on_url = on_target,
                                             .on_body = on_chunk,
                                             .on_message_complete = on_end};
 
-static void begin(llhttp_t *library, enum parser_kind kind)
+static void begin(struct parser *parser, enum parser_kind kind)
 {
+    llhttp_t *library = &parser->library;
+
     llhttp_init(library, kind == PARSER_REQUEST ? HTTP_REQUEST : HTTP_RESPONSE, &callbacks);
     llhttp_set_lenient_headers(library, kind == PARSER_LAX_RESPONSE);
     llhttp_set_lenient_chunked_length(library, kind == PARSER_LAX_RESPONSE);
+    llhttp_set_lenient_optional_cr_before_lf(library, kind == PARSER_LAX_RESPONSE);
     llhttp_set_lenient_spaces_after_chunk_size(library, true);
+    library->data = parser;
 }
 
 static ssize_t execute(struct parser *parser, const char *bytes, size_t length)
@@ -200,6 +208,8 @@ static int on_head(http_parser *library)
     struct parser *parser = library->data;
     struct head *head = &parser->head;
 
+    if (parser->has_head)
+        return GO_ON;
     if (head->target.length)
         head->method = http_method_str(library->method);
     else
@@ -224,10 +234,13 @@ static const http_parser_settings callbacks = {.on_url = on_target,
                                                .on_body = on_chunk,
                                                .on_message_complete = on_end};
 
-static void begin(http_parser *library, enum parser_kind kind)
+static void begin(struct parser *parser, enum parser_kind kind)
 {
+    http_parser *library = &parser->library;
+
     http_parser_init(library, kind == PARSER_REQUEST ? HTTP_REQUEST : HTTP_RESPONSE);
     library->lenient_http_headers = library->allow_chunked_length = kind == PARSER_LAX_RESPONSE;
+    library->data = parser;
 }
 
 static ssize_t execute(struct parser *parser, const char *bytes, size_t length)
@@ -241,31 +254,51 @@ static ssize_t execute(struct parser *parser, const char *bytes, size_t length)
 
 #endif
 
-static bool is_raw_in_target(const struct parser *parser, char byte)
+static bool is_raw(char byte)
 {
-    return (unsigned char)byte >= 0x80 && !parser->past_first_line;
+    return (unsigned char)byte >= 0x80;
+}
+
+/* Whether the library can be given these two bytes in one piece. */
+static bool go_together(const struct parser *parser, const char *pair)
+{
+    return !strchr("\r\n", pair[0]) && pair[1] != '\n' &&
+           (parser->past_target || (pair[0] != ' ' && pair[1] != ' ' && !is_raw(pair[1])));
 }
 
 /*
- * Reads a line feed, or up to one. llhttp refuses two things that clients do and servers accept, so
- * it is not shown them: a line feed with no return before it, and raw UTF-8 in the target.
+ * A line feed is read by itself, so the library stops exactly at the head's end. llhttp refuses two
+ * things that clients do and servers accept, and is not shown them: a line feed with no return
+ * before it, and raw UTF-8 in the target. http_parser would take any byte after a return for a
+ * feed.
  */
 static ssize_t read_part_of_head(struct parser *parser, const char *bytes, size_t length)
 {
+    struct buf *target = &parser->head.target;
     size_t count = 1;
 
-    if (is_raw_in_target(parser, *bytes) && parser->head.target.length)
-        return add_piece(parser, &parser->head.target, bytes, 1) < 0 ? -1 : 1;
-    if (*bytes == '\n') {
-        if (!parser->after_return && execute(parser, "\r", 1) < 0)
-            return -1;
-        parser->past_first_line |= parser->head.target.length > 0;
-    } else {
-        while (count < length && bytes[count] != '\n' && !is_raw_in_target(parser, bytes[count]))
-            count++;
-    }
+    if (parser->after_return && *bytes != '\n')
+        return fail(parser, "its head has a stray carriage return");
+    parser->past_target |= target->length && strchr(" \r\n", *bytes);
+    if (target->length && !parser->past_target && is_raw(*bytes))
+        return add_piece(parser, target, bytes, 1) < 0 ? -1 : 1;
+    if (*bytes == '\n' && !parser->after_return && execute(parser, "\r", 1) < 0)
+        return -1;
+    while (count < length && go_together(parser, bytes + count - 1))
+        count++;
     parser->after_return = bytes[count - 1] == '\r';
     return execute(parser, bytes, count);
+}
+
+/* The library starts again from a plain head, since it might read the real one otherwise. */
+static void expect_chunks(struct parser *parser)
+{
+    static const char plain[] = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
+
+    begin(parser, PARSER_LAX_RESPONSE);
+    parser->has_ended = false;
+    parser->overhead = 0;
+    execute(parser, plain, strlen(plain));
 }
 
 ssize_t parser_read_head(struct parser *parser, const char *bytes, size_t length)
@@ -280,10 +313,10 @@ ssize_t parser_read_head(struct parser *parser, const char *bytes, size_t length
         used += (size_t)count;
         parser->overhead += (size_t)count;
         if (parser->overhead > HEAD_MAX_SIZE)
-            fail(parser, "its head is too long");
+            return fail(parser, "its head is too long");
+        if (parser->head.chunked)
+            expect_chunks(parser);
     }
-    if (parser->has_head)
-        parser->overhead = 0;
     return parser->fault ? -1 : (ssize_t)used;
 }
 
@@ -344,8 +377,8 @@ struct parser *parser_new(enum parser_kind kind)
     struct parser *parser = NEW(struct parser);
 
     parser->head.target = parser->head.headers = BUF_INIT(HEAD_MAX_SIZE);
-    begin(&parser->library, kind);
-    parser->library.data = parser;
+    parser->past_target = kind != PARSER_REQUEST;
+    begin(parser, kind);
     return parser;
 }
 

@@ -99,8 +99,9 @@ static int download_edited(struct relay *relay, struct relay_room *room)
     struct stream *server = &relay->server;
     size_t length = stream_read(server, room->bytes, SCREEN_MAX_INPUT);
 
-    screen_edit(relay->screen, room->bytes, length, server->ended, &relay->client.unsent);
-    relay->client.broken |= relay->client.unsent.overflow;
+    if (!screen_edit(relay->screen, room->bytes, length, server->ended, &relay->client.unsent) ||
+        relay->client.unsent.overflow)
+        relay->client.broken = true;
     if (stream_flush(&relay->client) && server->ended && !server->broken)
         stream_shut(&relay->client);
     return length > 0;

@@ -307,10 +307,10 @@ bool screen_edits(const struct screen *screen)
     return screen->state == HTTP && dialogue_edits(screen->dialogue);
 }
 
-void screen_edit(struct screen *screen, const char *bytes, size_t length, bool last,
+bool screen_edit(struct screen *screen, const char *bytes, size_t length, bool last,
                  struct buf *out)
 {
-    dialogue_edit(screen->dialogue, bytes, length, last, out);
+    return dialogue_edit(screen->dialogue, bytes, length, last, out);
 }
 
 bool screen_can_answer(const struct screen *screen)

@@ -123,6 +123,7 @@ static void a_request_is_judged_alike_however_it_is_split(void **state)
         GET("a.test\r\nHost : c.test"),
         "GET http://c.test/ HTTP/1.1\r\nHost: a.test\r\n\r\n",
         "GET http://c.test/\r\n\r\n",
+        "GET http:\xa0//c.test:80/x://a.test/ HTTP/1.1\r\n\r\n",
         "GET /\r\nHost: c.test\r\n\r\n",
         "POST\t/ RTSP/1.0\r\nHost: c.test\r\n\r\n",
         "GET\t/?\x01 HTTP/1.1\r\nHost: c.test\r\n\r\n",

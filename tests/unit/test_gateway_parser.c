@@ -88,6 +88,9 @@ static void a_response_ends_by_its_length_or_its_chunks_or_never(void **state)
            "404 Content-Length=2 | ab | next");
     expect(PARSER_RESPONSE, CHUNKED "2  \r\nab\r\n0\r\n\r\nnext",
            "200 Transfer-Encoding=chunked | ab | next");
+    expect(PARSER_RESPONSE,
+           "HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip,\tchunked\t\r\n\r\n1\r\na\r\n0\r\n\nb",
+           "200 Transfer-Encoding=gzip,\tchunked | a | b");
     expect(PARSER_RESPONSE, "HTTP/1.1 200 Très bien\r\n\r\nab", "200 | ab");
     expect(PARSER_RESPONSE, "HTTP/1.1 101 x\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\nab",
            "101 Connection=upgrade Upgrade=websocket | ab");
@@ -112,6 +115,17 @@ static void a_length_that_could_be_read_in_two_ways_is_refused(void **state)
     expect(PARSER_RESPONSE, CHUNKED "x\r\n", "refused");
 }
 
+static void a_head_that_servers_read_in_different_ways_is_refused(void **state)
+{
+    (void)state;
+    expect(PARSER_REQUEST, "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\rX1\rXa", "refused");
+    expect(PARSER_REQUEST, "GET / HTTP/1.1\r\nA: b\rHost: c\r\n\r\n", "refused");
+    expect(PARSER_REQUEST, "GET /a HTé TP/1.1\r\n\r\n", "refused");
+    expect(PARSER_REQUEST, "GET /a éHTTP/1.1\r\n\r\n", "refused");
+    expect(PARSER_LAX_RESPONSE, "HTTP/1.1 200 OK\r\nTransfer-Encoding : chunked\r\n\r\n",
+           "refused");
+}
+
 static void all_but_a_body_has_a_limit(void **state)
 {
     static const char *const starts[] = {"HTTP/1.1 200 ", "HTTP/1.1 200 OK\r\nA: ", CHUNKED "1;",
@@ -134,6 +148,7 @@ int main(void)
         cmocka_unit_test(a_request_is_read_as_clients_write_it_and_no_further),
         cmocka_unit_test(a_response_ends_by_its_length_or_its_chunks_or_never),
         cmocka_unit_test(a_length_that_could_be_read_in_two_ways_is_refused),
+        cmocka_unit_test(a_head_that_servers_read_in_different_ways_is_refused),
         cmocka_unit_test(all_but_a_body_has_a_limit),
     };
 

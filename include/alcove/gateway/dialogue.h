@@ -29,8 +29,12 @@ size_t dialogue_unseen(const struct dialogue *dialogue);
 void dialogue_download(struct dialogue *dialogue, const char *bytes, size_t length);
 /* Whether the server's bytes must go through dialogue_edit instead, since it may echo a secret. */
 bool dialogue_edits(const struct dialogue *dialogue);
-/* Appends what the client gets for them. `last` says that the server has ended. */
-void dialogue_edit(struct dialogue *dialogue, const char *bytes, size_t length, bool last,
+/*
+ * Appends what the client gets for them. `last` says that the server has ended. False once a
+ * response can't be parsed: its chunks could hide a secret from the search, so the connection must
+ * end.
+ */
+bool dialogue_edit(struct dialogue *dialogue, const char *bytes, size_t length, bool last,
                    struct buf *out);
 /* Whether the client would take the next bytes it gets for the start of a response. */
 bool dialogue_can_answer(const struct dialogue *dialogue);

@@ -28,6 +28,6 @@ bool screen_is_done(const struct screen *screen);
 size_t screen_unseen(const struct screen *screen);
 void screen_download(struct screen *screen, const char *bytes, size_t length);
 bool screen_edits(const struct screen *screen);
-void screen_edit(struct screen *screen, const char *bytes, size_t length, bool last,
+bool screen_edit(struct screen *screen, const char *bytes, size_t length, bool last,
                  struct buf *out);
 bool screen_can_answer(const struct screen *screen);

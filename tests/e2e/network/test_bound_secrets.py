@@ -84,6 +84,20 @@ def test_a_body_of_tiny_chunks_is_searched_and_sent_on_in_large_ones(ann, worksp
     assert "".join(chunks) == "." * 20000 + "*" * len(value) and len(chunks) < 1000
 
 
+def test_a_response_that_cannot_be_parsed_is_not_passed_on(ann, workspace, internet):
+    def garble(request):
+        value = request.headers["Authorization"].encode()
+        chunks = b"".join(b"1\r\n%c\r\n" % byte for byte in value) + b"0\r\n\r\n"
+        head = b"HTTP/1.1 200 OK\r\nA b: c\r\nTransfer-Encoding: chunked\r\n\r\n"
+        request.wfile.write(head + chunks)
+
+    ann.set("KEY", hosts=["*.allowed.test"])
+    workspace.patch("configs/web", {"network": {"allow": ["odd.allowed.test"]}})
+    with unittest.mock.patch.dict(internet.site.published, {"odd.allowed.test": garble}):
+        run = ann.chat().run(f'{CURL} -H "Authorization: $KEY" https://odd.allowed.test')
+    assert (run["status"], run["stdout"]) == ("failed", "") and internet.arrivals("http")
+
+
 def test_the_value_goes_unencrypted_only_to_a_port_that_was_named(ann, internet):
     ann.set("KEY", hosts=["allowed.test"])
     chat = ann.chat()
