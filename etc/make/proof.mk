@@ -20,7 +20,7 @@ THREAD_FILES := $(foreach name,$(THREAD_TESTS),tests/e2e/$(subst ./,,$(dir $(nam
 test-threads:
 	+@$(call prepare,test clients)
 	@$(MAKE) $(SUBMAKE_FLAGS) --silent SANITIZE=thread BUILD=build/thread all
-	@logs=$$(mktemp -d) && trap '$(AS_ROOT) rm -rf "$$logs"' EXIT && \
+	@logs=$$(mktemp -d -p /var/tmp) && trap '$(AS_ROOT) rm -rf "$$logs"' EXIT && \
 	{ $(MAKE) --no-print-directory test-e2e SANITIZE=thread BUILD=build/thread \
 		TESTS="--basetemp=$$logs/tests $(or $(TESTS),$(THREAD_FILES))"; status=$$?; } && \
 	! $(AS_ROOT) find "$$logs" -name daemon.log -exec cat {} + | grep -A60 ThreadSanitizer && \

@@ -1,6 +1,7 @@
 # TESTS gives pytest other arguments, such as TESTS='tests/e2e/test_runs.py -k timeout'.
 
-PYTEST := $(PYTHON) -m pytest
+# The state of a daemon must be on a disk, and from Debian 13 /tmp is in memory.
+PYTEST := env TMPDIR=/var/tmp $(PYTHON) -m pytest
 # The end-to-end tests wait for about half of their time, so this many keep two cores busy.
 WORKERS ?= 4
 

@@ -5,7 +5,6 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/http/exchange.h"
 #include "alcove/service/options.h"
 #include "alcove/service/session.h"
 
@@ -102,10 +101,23 @@ static int by_cookie(struct request *request, const char *secret, struct error *
     return 1;
 }
 
+/* libmicrohttpd 1.0 gives up at the first cookie that is not by the book, whoever has set it. */
+static char *find_cookie(const struct request *request)
+{
+    AUTO_FREE char *all = request_copy_header(request, "Cookie");
+    AUTO_FREE char *start = mem_printf("%s=", cookie_name(request));
+
+    for (char *rest = all, *cookie; (cookie = strsep(&rest, ";"));) {
+        cookie += strspn(cookie, " ");
+        if (text_starts(cookie, start))
+            return mem_strdup(cookie + strlen(start));
+    }
+    return NULL;
+}
+
 int browser_authenticate(struct request *request, const char *bearer, struct error *err)
 {
-    const char *cookie = MHD_lookup_connection_value(request->exchange->connection, MHD_COOKIE_KIND,
-                                                     cookie_name(request));
+    AUTO_FREE char *cookie = find_cookie(request);
 
     if (request->route->dialect)
         return 0;

@@ -162,6 +162,9 @@ static int pass_answer(struct request *request, struct error *err)
         return pass_websocket(proxy, err);
     exchange->status = proxy->answer.head->status;
     exchange->length = proxy->answer.head->length;
+    /* Or a 304 would be announced as chunked, and some clients would wait for the chunks. */
+    if (exchange->length < 0 && !head_status_has_body(proxy->answer.head))
+        exchange->length = 0;
     exchange->foreign_headers = &proxy->headers;
     return 0;
 }

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "alcove/base/mem.h"
+#include "alcove/base/text.h"
 #include "alcove/policy/egress_http.h"
 
 /* With two of these, a proxy and the daemon might each believe another. */
@@ -17,7 +18,7 @@ struct survey {
     size_t size; /* of the head, were it written plainly from what the library gives */
     unsigned seen;
     const char *repeated;
-    bool has_bad_header;
+    bool has_bad_header, has_longer_name;
 };
 
 bool syntax_library_is_strict(void)
@@ -35,8 +36,14 @@ static enum MHD_Result survey_header(void *context, enum MHD_ValueKind kind, con
     survey->size += strlen(name) + strlen(": ") + strlen(value) + strlen("\r\n");
     survey->has_bad_header |= !egress_http_is_token(name, strlen(name)) || strchr(value, '\r');
     for (unsigned i = 0; i < COUNT_OF(single_headers); i++) {
-        if (strcasecmp(name, single_headers[i]) != 0)
+        size_t length = strlen(single_headers[i]);
+
+        if (strncasecmp(name, single_headers[i], length) != 0)
             continue;
+        if (name[length]) {
+            survey->has_longer_name |= text_starts(single_headers[i], "Alcove-");
+            continue;
+        }
         if (survey->seen & 1U << i)
             survey->repeated = single_headers[i];
         survey->seen |= 1U << i;
@@ -45,16 +52,18 @@ static enum MHD_Result survey_header(void *context, enum MHD_ValueKind kind, con
 }
 
 /*
- * The head's size is the only sign of dropped bytes that the older library gives. Whoever writes a
- * whole head can offset them, by leaving blanks or returns out, but could as well send the shorter
- * request. What this stops is a value that a client passed on unchecked.
+ * The head's size is the only sign of dropped bytes that the older library gives. Further headers
+ * that leave blanks or returns out can offset it. That only shortens what their sender could have
+ * left out anyway, unless a header that narrows its rights is lost: so no name may extend one of
+ * those.
  */
 static bool has_lost_bytes(const struct exchange *exchange, const struct survey *survey)
 {
     const union MHD_ConnectionInfo *head =
         MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE);
 
-    return !syntax_library_is_strict() && (!head || head->header_size > survey->size);
+    return !syntax_library_is_strict() &&
+           (!head || head->header_size > survey->size || survey->has_longer_name);
 }
 
 int syntax_check(const struct exchange *exchange, struct error *err)
@@ -67,8 +76,8 @@ int syntax_check(const struct exchange *exchange, struct error *err)
     MHD_get_connection_values(exchange->connection, MHD_HEADER_KIND, survey_header, &survey);
     if (has_lost_bytes(exchange, &survey))
         return error_set(err, ERROR_INVALID, DISPATCH_MALFORMED,
-                         "the request's line or headers have a NUL, a header on several lines, or "
-                         "more than one blank before a value");
+                         "the request's line or headers have a NUL, a header on several lines, "
+                         "more than one blank before a value, or a misspelt Alcove- header");
     if (survey.has_bad_header)
         return error_set(err, ERROR_INVALID, DISPATCH_MALFORMED,
                          "a header's name has a blank or another character that HTTP forbids, or "

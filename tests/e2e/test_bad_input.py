@@ -6,6 +6,7 @@ names a new kind of thing (support/things.py) or takes more than its schema requ
 
 import contextlib
 import functools
+import http.client
 import json
 import re
 import shutil
@@ -204,13 +205,16 @@ class Trial:
         self.complaints = []
 
     def refuses(self, call, fault):
+        if fault.codes == faults.MALFORMED and probing.library_is_strict():
+            # It hangs up on a NUL in the first line.
+            with contextlib.suppress(http.client.RemoteDisconnected):
+                assert self.prober.send(call).status == 400
+            return
         reply = self.prober.send(call)
         # A faulty head or path is refused before it has a route, and so a dialect.
         early = fault.codes == faults.MALFORMED or fault.field in call.path
         try:
             assert reply.status < 500
-            if fault.codes == faults.MALFORMED and probing.is_from_the_library(reply):
-                return
             is_native = early and reply.media_type == "application/problem+json"
             self._judge(probing.native(reply) if is_native else self.read(reply), fault)
         except (AssertionError, KeyError, ValueError):

@@ -1,11 +1,11 @@
 """The API's conventions, and bad input at the level of HTTP."""
 
 import contextlib
-import ctypes
 import socket
 
 import pytest
-from support import Client, wait_for
+from support import Client, Conversation, wait_for
+from support.probing import library_is_strict
 
 MEGABYTE = 1 << 20
 
@@ -157,6 +157,7 @@ def test_a_header_is_read_however_a_client_writes_it(workspace, line):
     [
         ("Alcove-User: ann\r\n bob", "dry-run"),
         ("Alcove-User: ann\n\tbob", "dry-run"),
+        ("Alcove-User: ann\n bob\nA:\nB:\nC:", "dry-run"),
         ("Alcove-User: ann\0bob", "dry-run"),
         ("Alcove-User: ann\0", "dry-run"),
         ("Alcove-User : ann", "dry-run"),
@@ -170,15 +171,15 @@ def test_a_head_is_taken_whole_or_not_at_all(workspace, line, target):
     second = "GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n"
     first = head_for(workspace, line, target).replace("Connection: close\r\n", "")
     received = exchange(workspace.daemon, first + second)
-    assert received.startswith(b"HTTP/1.1 400 ") and b" 200 " not in received
+    if "\0" in target and library_is_strict():
+        assert received == b""
+    else:
+        assert received.startswith(b"HTTP/1.1 400 ") and b" 200 " not in received
 
 
 def test_more_blanks_before_a_value_are_refused_only_where_they_could_be_a_nul(workspace):
     received = exchange(workspace.daemon, head_for(workspace, "Alcove-User:  \tann"))
-    library = ctypes.CDLL("libmicrohttpd.so.12")
-    library.MHD_get_version.restype = ctypes.c_char_p
-    is_old = library.MHD_get_version().startswith(b"0.")
-    assert (b"more than one blank before a value" if is_old else b'"user":"ann"') in received
+    assert (b'"user":"ann"' if library_is_strict() else b"more than one blank before") in received
 
 
 def test_headers_have_a_limit(daemon):
@@ -205,3 +206,8 @@ def test_silent_clients_are_dropped_and_free_their_places(new_daemon):
             return Client(daemon).get("/healthz")
 
     wait_for(answers)
+
+
+def test_a_run_may_take_longer_than_a_client_may_be_silent(new_daemon):
+    daemon = new_daemon("pool_size = 0\nhttp.idle_timeout_s = 1")
+    assert Conversation(daemon.new_workspace()).sh("sleep 2; echo late") == "late\n"

@@ -105,7 +105,7 @@ def test_the_package_depends_on_the_libraries_of_the_binary_and_of_its_launcher(
     package = output_of(PACKAGING / "make-deb", BINARY.parent, version(), tmp_path).strip()
     depends = output_of("dpkg-deb", "--field", package, "Depends")
     assert {"libmicrohttpd12", "libseccomp2", "libcap2", "e2fsprogs", "mmdebstrap"} <= {
-        item.split()[0] for item in depends.split(",")
+        item.split()[0].removesuffix("t64") for item in depends.split(",")
     }
     output_of("dpkg-deb", "--extract", package, tmp_path / "root")
     assert output_of(tmp_path / "root/usr/bin/alcove", "--version").split()[1] == version()

@@ -69,10 +69,17 @@ def test_a_link_works_once_and_not_after_its_time(workspace):
     sign_in(workspace, "invalid_link", link=brief)
 
 
+@pytest.mark.parametrize("other", ['a={"x":1}; ', "a=b c; ", "a=b,c; ", "a; ", "a=b;"])
+def test_other_sites_cookies_do_not_hide_the_sign_in(workspace, other):
+    ann = browser(workspace, link=link(workspace, user="ann"))
+    ann.headers["Cookie"] = other + ann.headers["Cookie"]
+    assert ann.get("/v1/session")["user"] == "ann"
+
+
 def test_a_sign_in_ends_after_twelve_hours(daemon, workspace):
     ann = browser(workspace, link=link(workspace, user="ann"))
     age = "UPDATE sessions SET expires_at = expires_at - ? * 60000 WHERE workspace = ?"
-    with contextlib.closing(sqlite3.connect(daemon.state_dir / "data/alcove.db", 30)) as db:
+    with contextlib.closing(sqlite3.connect(daemon.state_dir / "data/alcove.db", timeout=30)) as db:
         for minutes, outcome in ((11 * 60 + 50, None), (10, "session_ended")):
             with db:
                 db.execute(age, (minutes, workspace.workspace))

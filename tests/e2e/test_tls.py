@@ -87,7 +87,7 @@ def test_a_bad_certificate_keeps_the_old_one_and_says_why(daemon, authority):
     chain, key = authority.issue("second")
     for why, pair in {
         "is not the key of": (chain, authority.read("first.key")),
-        "expired at": authority.issue("old", days=-1),
+        "expired at": authority.issue("old", days=0),
         "tls.certificate is not PEM": (authority.openssl("x509 -in second.pem -outform der"), key),
         "tls.key is not PEM": (chain, b""),
         "passphrase": (chain, authority.openssl("pkey -in second.key -aes128 -passout pass:word")),
@@ -118,7 +118,7 @@ def test_it_does_not_start_without_a_usable_pair_but_does_with_an_expired_one(
 
     assert "give both" in failure(f"tls.key = {authority.key}")
     assert "absolute" in failure("tls.key = key.pem")
-    chain, key = authority.issue("old", days=-1)
+    chain, key = authority.issue("old", days=0)
     authority.install(chain, authority.read("first.key"))
     assert "is not the key of" in failure(authority.config)
     authority.install(chain, key)

@@ -27,8 +27,11 @@ class Authority:
         self.certificate = self.directory / "fullchain.pem"
         self.key = self.directory / "privkey.pem"
         self.config = f"tls.certificate = {self.certificate}\ntls.key = {self.key}\n"
-        self.openssl(f"req -x509 {ELLIPTIC} -nodes -subj /CN=root -keyout root.key -out root.pem")
-        self._sign("middle", "root", "basicConstraints=critical,CA:true")
+        usage = "-addext keyUsage=critical,keyCertSign"
+        self.openssl(
+            f"req -x509 {ELLIPTIC} -nodes -subj /CN=root {usage} -keyout root.key -out root.pem"
+        )
+        self._sign("middle", "root", f"basicConstraints=critical,CA:true {usage}")
 
     def openssl(self, line):
         command = ["openssl", *line.split()]

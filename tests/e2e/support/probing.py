@@ -1,6 +1,7 @@
 """Sends what no HTTP library would, and reads refusals in each of the daemon's dialects."""
 
 import contextlib
+import ctypes
 import dataclasses
 import http.client
 import json
@@ -89,9 +90,11 @@ class Prober:
             return Reply(response.status, response.headers, body)
 
 
-def is_from_the_library(reply):
+def library_is_strict():
     """From 1.0, libmicrohttpd itself refuses a malformed head, before the daemon sees it."""
-    return reply.status == 400 and "X-Request-Id" not in reply.headers
+    library = ctypes.CDLL("libmicrohttpd.so.12")
+    library.MHD_get_version.restype = ctypes.c_char_p
+    return not library.MHD_get_version().startswith(b"0.")
 
 
 def native(reply):
