@@ -4,6 +4,7 @@ import fcntl
 import io
 import json
 import os
+import re
 import shutil
 import signal
 import stat
@@ -12,7 +13,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from support.daemon import BINARY
+from support.daemon import BINARY, ROOT
 from support.waiting import wait_for
 
 BUSYBOX = Path("/bin/busybox").read_bytes()
@@ -377,6 +378,32 @@ def test_a_build_uses_the_hosts_proxy_and_keeps_no_credentials(cache):
     mirrors = (cache.rootfs("more") / "mirrors").read_text()
     assert "index-url = https://pip.test/simple" in mirrors
     assert "registry=https://npm.test/" in mirrors
+
+
+def arguments_in(recipe):
+    """What a recipe passes to each step. No step is defined, and no program is on PATH."""
+    script = """PATH=/nonexistent
+        command_not_found_handle() { for w in "${@:2}"; do printf '%s %s\\0' "$1" "$w"; done; }
+        source "$0"
+    """
+    printed = subprocess.check_output(["bash", "-c", script, recipe], text=True)
+    return [line.split(" ", 1) for line in printed.split("\0")[:-1]]
+
+
+def test_the_built_in_recipes_bound_every_package_and_describe_it_by_name():
+    major = r"([1-9]\d*|\d+\.\d+)"
+    python = rf"[\w.-]+~={major}\.0|pytz>=\d+"
+    forms = {
+        "install_python": rf"3\.\d+|{python}",
+        "pip_install": python,
+        "install_node": major,
+        "npm_install": rf"[\w@/.-]+@{major}",
+        "describe": r"(?!.*(~=|>=|@\d)).*",
+    }
+    recipes = (ROOT / "etc/templates").glob("*.recipe")
+    given = [pair for recipe in recipes for pair in arguments_in(recipe) if pair[0] in forms]
+    assert {step for step, _ in given} >= forms.keys() - {"pip_install"}
+    assert [word for step, word in given if not re.fullmatch(forms[step], word)] == []
 
 
 def test_if_changed_builds_only_for_a_new_recipe_or_parent(cache):

@@ -2,7 +2,8 @@
 
 A matplotlibrc can list fallback fonts too, but styles, rcdefaults() and any script that names a
 font replace that list, and labels with mathematics ignore it. So this extends the two places where
-matplotlib chooses a font, when they are imported. A version without them is left as it is.
+matplotlib chooses a font, when they are imported. Both are private, so standard.recipe bounds the
+version and checks the result. A version without them, installed in a sandbox, is left as it is.
 """
 
 import sys

@@ -118,7 +118,8 @@ python_from_conda() {
     progress "Installing Python $version from conda-forge: ${packages[*]}"
     # There, the package called matplotlib is matplotlib-base and all of Qt.
     for name in "${!packages[@]}"; do
-        [[ ${packages[name]} != matplotlib ]] || packages[name]=matplotlib-base
+        [[ ! ${packages[name],,} =~ ^matplotlib([ ~=\<\>!].*)?$ ]] ||
+            packages[name]=matplotlib-base${BASH_REMATCH[1]}
     done
     cp "$(command -v micromamba)" "$SCRATCH/micromamba"
     host_conda_settings >"$SCRATCH/condarc"
@@ -140,9 +141,9 @@ python_from_conda() {
 python_from_debian() {
     apt_install python3 "python$1-venv"
     # Debian's python3-pip would bring libraries that pip can then not upgrade.
-    # shellcheck disable=SC2016 # the inner shell expands these
-    inside sh -c 'set -- /usr/share/python-wheels/pip-*.whl
-        python3 "$1/pip" install --no-index --ignore-installed "$1"'
+    inside python3 -m venv "$SCRATCH_INSIDE/venv"
+    inside "$SCRATCH_INSIDE/venv/bin/pip" --python /usr/bin/python3 install --ignore-installed \
+        --no-index --find-links /usr/share/python-wheels pip
     inside ln -s /usr/bin/python3 /usr/local/bin/python3
 }
 
@@ -172,7 +173,8 @@ END
     echo prefix=/usr/local | write_file "$NODE_MODULES/npm/npmrc"
     # `import` ignores NODE_PATH, but looks for node_modules in every folder up to the root.
     inside ln -s "$NODE_MODULES" /node_modules
-    # So does npm, which would then take / for the project of a folder with no package.json.
+    # So does npm, which would then take / for the project of a folder with no package.json. It has
+    # no setting against that: --prefix would move the global packages too.
     inside sed -i "s|await dirExists(p, 'node_modules')|(p !== '/' \&\& &)|" \
         "$NODE_MODULES/npm/node_modules/@npmcli/config/lib/index.js"
     [[ $(inside sh -c 'cd /tmp && npm prefix') == /tmp ]] ||
@@ -201,11 +203,12 @@ build_caches() {
     # status 1, can't be imported either.
     inside python3 -W ignore -m compileall -qq -j 0 -x '/(tests|test|idlelib)/' "${folders[@]}" ||
         (($? == 1))
-    inside fc-cache --system-only
+    [[ ! -x $ROOTFS/usr/bin/fc-cache ]] || inside fc-cache --system-only
     [[ ! -x $ROOTFS$CONDA_PREFIX_INSIDE/bin/fc-cache ]] ||
         inside "$CONDA_PREFIX_INSIDE/bin/fc-cache" --system-only
     inside rm -rf /root/.cache/matplotlib
-    inside python3 -c 'import matplotlib.font_manager'
+    inside python3 -c 'import importlib.util
+if importlib.util.find_spec("matplotlib"): import matplotlib.font_manager'
 }
 
 # preload MODULE... [<SAMPLE]: adds to the warm interpreter's list these modules, and those that
