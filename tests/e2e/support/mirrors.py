@@ -41,14 +41,14 @@ def make_template(cache):
         (image / name).write_bytes((source / name).read_bytes())
     (image / "warm").write_text((source / "warm").read_text().split()[0] + "\npreloaded\n")
 
-    site = next(root.glob("*/*/lib/python3*/*-packages/pip"), None)
-    site = (site or next(root.glob("usr/local/lib/python3*/*-packages/pip"))).parent
+    site = next(root.glob("*/*/lib/python3*/*-packages/pip")).parent
     for path, text in _wheel_files("preloaded", "1.0").items():
         (site / path).parent.mkdir(exist_ok=True)
         (site / path).write_text(text)
     (root / "etc/pip.conf").write_text(
         f"[global]\nindex-url = {PIP}/simple\ntrusted-host = pip.allowed.test\nretries = 0\n"
         "disable-pip-version-check = true\nroot-user-action = ignore\n"
+        "break-system-packages = true\n"
     )
     (root / "usr/local/etc/npmrc").write_text(f"registry={NPM}/npm/\nupdate-notifier=false\n")
     (root / "etc/apt/sources.list").write_text(f"deb [trusted=yes] {APT}/apt ./\n")
@@ -59,18 +59,19 @@ def needs_apt(*names):
     return f"metadata: {json.dumps({'any': {'install': steps}})}\n"
 
 
-def _wheel_files(name, version, code=""):
+def _wheel_files(name, version, code="", needs=()):
     info = f"{name}-{version}.dist-info"
+    about = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
     return {
         f"{name}.py": f"VERSION = {version!r}\n{code}",
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
+        f"{info}/METADATA": about + "".join(f"Requires-Dist: {need}\n" for need in needs),
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         f"{info}/RECORD": "",
     }
 
 
-def wheel_of(name, version, code=""):
-    return zip_of(_wheel_files(name, version, code))
+def wheel_of(name, version, code="", needs=()):
+    return zip_of(_wheel_files(name, version, code, needs))
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):
