@@ -5,6 +5,7 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/http/reply.h"
 #include "alcove/service/options.h"
 #include "alcove/service/session.h"
 
