@@ -15,6 +15,9 @@ TEMPLATE_FLAGS ?= $(if $(ALCOVE_TEMPLATE_DIR),--template-dir '$(ALCOVE_TEMPLATE_
 prepare = $(DEPS) build pages run $(1) && $(MAKE) $(SUBMAKE_FLAGS) all && \
 	$(MAKE) --no-print-directory template
 
+# $(call test_files,runs network/faces): those files of tests/e2e.
+test_files = $(foreach name,$(1),tests/e2e/$(subst ./,,$(dir $(name)))test_$(notdir $(name)).py)
+
 # Servers' programs that the tests run. Every build folder shares them.
 UNPACKED := build/unpacked/usr/sbin/nginx
 

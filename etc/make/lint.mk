@@ -20,13 +20,18 @@ ISORT := $(PYTHON) -m isort --settings-file etc/lint/python.toml
 ESLINT := $(NODE_TOOLS)/.bin/eslint --config etc/lint/eslint.config.cjs --max-warnings 0
 PRETTIER := $(NODE_TOOLS)/.bin/prettier --log-level warn --tab-width 4 --print-width 100
 
-LINTERS := lint-format lint-shell lint-python lint-types lint-javascript lint-pages lint-tidy
-.PHONY: lint format $(LINTERS)
+LINTERS := lint-format lint-format-python lint-format-pages \
+	lint-shell lint-python lint-types lint-javascript lint-pages lint-tidy
+.PHONY: lint check-format format $(LINTERS)
 
 lint:
 	@$(DEPS) build test lint
 	@$(MAKE) $(SUBMAKE_FLAGS) --silent --keep-going --output-sync $(LINTERS)
 	@echo "The linters found nothing."
+
+check-format:
+	@$(DEPS) lint
+	@$(MAKE) $(SUBMAKE_FLAGS) --silent --keep-going --output-sync $(filter lint-format%,$(LINTERS))
 
 format:
 	@$(DEPS) lint
@@ -37,6 +42,13 @@ format:
 
 lint-format:
 	clang-format --dry-run --Werror $(LINT_C)
+
+lint-format-python:
+	$(ISORT) --check --diff $(LINT_PYTHON)
+	$(BLACK) --check --diff $(LINT_PYTHON)
+
+lint-format-pages: $(NODE_TOOLS)/.package-lock.json
+	$(PRETTIER) --check $(LINT_PAGES)
 
 lint-tidy: $(TIDY_STAMPS)
 
@@ -51,8 +63,6 @@ lint-shell:
 
 lint-python:
 	$(if $(LINT_PYTHON),$(PYTHON) -m flake8 --config etc/lint/flake8.ini $(LINT_PYTHON))
-	$(if $(LINT_PYTHON),$(ISORT) --check --diff $(LINT_PYTHON))
-	$(if $(LINT_PYTHON),$(BLACK) --check --diff $(LINT_PYTHON))
 
 # One at a time, as they are separate programs whose names may clash.
 lint-types:
@@ -69,7 +79,6 @@ $(LINT)/openapi.d.ts: schema/openapi.json $(NODE_TOOLS)/.package-lock.json
 	$(NODE_TOOLS)/.bin/openapi-typescript $< --default-non-nullable=false --output $@ >/dev/null
 
 lint-pages: $(LINT)/openapi.d.ts src/ui/node_modules/.package-lock.json
-	$(PRETTIER) --check $(LINT_PAGES)
 	$(NODE_TOOLS)/.bin/tsc --project src/ui
 	$(ESLINT) $(filter %.ts %.tsx,$(LINT_PAGES))
 

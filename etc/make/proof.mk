@@ -14,7 +14,6 @@ THREAD_TESTS := random_calls soak backup conversations workspaces sandbox_reuse 
 	capacity snapshots persistent_workspaces dead_sandboxes stopping \
 	network/egress_policy network/egress_http network/egress_protection network/egress_pulls \
 	network/bound_secrets network/faces
-THREAD_FILES := $(foreach name,$(THREAD_TESTS),tests/e2e/$(subst ./,,$(dir $(name)))test_$(notdir $(name)).py)
 
 # A report fails the test whose daemon made it. The search finds those that no test looked at.
 test-threads:
@@ -22,6 +21,6 @@ test-threads:
 	@$(MAKE) $(SUBMAKE_FLAGS) --silent SANITIZE=thread BUILD=build/thread all
 	@logs=$$(mktemp -d -p /var/tmp) && trap '$(AS_ROOT) rm -rf "$$logs"' EXIT && \
 	{ $(MAKE) --no-print-directory test-e2e SANITIZE=thread BUILD=build/thread \
-		TESTS="--basetemp=$$logs/tests $(or $(TESTS),$(THREAD_FILES))"; status=$$?; } && \
+		TESTS="--basetemp=$$logs/tests $(or $(TESTS),$(call test_files,$(THREAD_TESTS)))"; status=$$?; } && \
 	! $(AS_ROOT) find "$$logs" -name daemon.log -exec cat {} + | grep -A60 ThreadSanitizer && \
 	exit $$status

@@ -5,14 +5,21 @@ PYTEST := env TMPDIR=/var/tmp $(PYTHON) -m pytest
 # The end-to-end tests wait for about half of their time, so this many keep two cores busy.
 WORKERS ?= 4
 
-.PHONY: test test-e2e test-desktop test-crashes
+CLIENT_MODULES := $(addsuffix /node_modules/.package-lock.json,tests/clients tests/clients/vite)
+
+.PHONY: test test-smoke test-e2e test-desktop test-crashes
 test:
 	+@$(call prepare,test clients package)
 	@$(MAKE) $(SUBMAKE_FLAGS) test-unit
 	@$(MAKE) --no-print-directory test-e2e
 
-test-e2e: $(BUILD)/alcove tests/clients/node_modules/.package-lock.json
-test-e2e: tests/clients/vite/node_modules/.package-lock.json $(UNPACKED)
+# The main paths, in about a minute.
+SMOKE_TESTS := http tour runs conversations attachments isolation limits warm_runs terminal \
+	previews skill_runs snapshots network/egress_policy network/bound_secrets
+test-smoke:
+	@$(MAKE) --no-print-directory test TESTS='$(call test_files,$(SMOKE_TESTS))'
+
+test-e2e: $(BUILD)/alcove $(CLIENT_MODULES) $(UNPACKED)
 	$(WITH_ALCOVE) $(PYTEST) -n $(WORKERS) $(or $(TESTS),tests/e2e)
 
 # These templates take a minute or two to build, and 5 GB.

@@ -76,6 +76,12 @@ def test_every_command_has_help_and_a_place_in_the_manual(prefix):
         assert re.search(rf"(?m)^ +{command}\b", manual), command
 
 
+def test_the_docs_state_the_least_versions_that_are_checked():
+    least = re.findall(r"(?m)^\w+ [\d.]+$", (ROOT / "etc/least-versions").read_text())
+    stated = (ROOT / "docs/operations.md").read_text().lower()
+    assert len(least) > 10 and [line for line in least if line not in stated] == []
+
+
 def test_make_names_all_that_is_too_old_before_it_compiles(tmp_path):
     (tmp_path / "jansson.pc").write_text("Name: Jansson\nDescription: old\nVersion: 2.9\n")
     (tmp_path / "node").write_text("#!/bin/sh\necho v12.22.9\n")

@@ -1,23 +1,15 @@
 """The Debian package on a stock system with systemd. guest/package has the steps."""
 
 import os
-import subprocess
 from pathlib import Path
 
-from disks import CHECKOUT, output_of
 from machine import Machine
 
 TIMEOUT_S = 1200
 
 
-def test_the_package_serves_through_a_restart_a_dead_launcher_and_a_reboot(tmp_path):
-    binary = Path(os.environ["ALCOVE_BIN"])
-    version = output_of(binary, "--version").split()[1]
-    subprocess.run(
-        [CHECKOUT / "etc/package/make-deb", binary.parent, version, tmp_path], check=True
-    )
-
-    with Machine(binary, list(tmp_path.glob("*.deb"))) as machine:
+def test_the_package_serves_through_a_restart_a_dead_launcher_and_a_reboot():
+    with Machine(os.environ["ALCOVE_BIN"], [Path(os.environ["ALCOVE_DEB"])]) as machine:
         machine.boot("tests/vm/guest/package first_boot", TIMEOUT_S)
         printed = "".join(machine.output)
         print(printed)
