@@ -7,12 +7,19 @@ import PIL.Image
 from support import ROOT
 
 
+def examples_in(path):
+    return re.findall(r"(?ms)^```sh\n(.*?)^```", path.read_text())
+
+
 def follow(guide, daemon, key, folder):
-    """Runs the guide's examples, and gives what they print."""
     # The first block only sets URL and KEY.
-    _, *examples = re.findall(r"(?ms)^```sh\n(.*?)^```", (ROOT / "docs" / guide).read_text())
+    return run_examples("".join(examples_in(ROOT / "docs" / guide)[1:]), daemon, key, folder)
+
+
+def run_examples(script, daemon, key, folder):
+    """Gives what they print."""
     done = subprocess.run(
-        ["bash", "--posix", "-exo", "pipefail", "-c", "".join(examples)],
+        ["bash", "--posix", "-exo", "pipefail", "-c", script],
         env={"PATH": "/usr/bin:/bin", "URL": daemon.url, "KEY": key},
         cwd=folder,
         capture_output=True,

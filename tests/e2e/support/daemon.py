@@ -22,28 +22,28 @@ STOP_TIMEOUT_S = 2 * PATIENCE_S
 _SANITIZER_REPORT = re.compile(r"(Address|Leak|Thread|UndefinedBehavior)Sanitizer|runtime error:")
 
 
-def run_alcove(*arguments, **options):
+def run_alcove(*arguments, binary=BINARY, **options):
     """Runs a command of the binary to its end."""
     done = subprocess.run(
-        [BINARY, *arguments], capture_output=True, text=True, timeout=STOP_TIMEOUT_S, **options
+        [binary, *arguments], capture_output=True, text=True, timeout=STOP_TIMEOUT_S, **options
     )
     assert not _SANITIZER_REPORT.search(done.stderr), done.stderr
     return done
 
 
 @functools.cache
-def _contract():
-    return Contract(json.loads(run_alcove("openapi", check=True).stdout))
+def _contract(binary):
+    return Contract(json.loads(run_alcove("openapi", binary=binary, check=True).stdout))
 
 
 class Daemon:
-    """`config` is text for the configuration file; change it and restart() to apply it."""
+    """`config` is text for the configuration file. Change it or `binary`, and then restart()."""
 
-    def __init__(self, directory, config=""):
+    def __init__(self, directory, config="", binary=BINARY):
         self.directory = pathlib.Path(directory)
         self.state_dir = self.directory / "state"
         self.config = config
-        self.contract = _contract()
+        self.binary = binary
         self.wrapper = []  # a command that ends by executing its arguments
         self.process = None
         self.address = None
@@ -52,6 +52,10 @@ class Daemon:
         self.idle_connections = []
         self._log_path = self.directory / "daemon.log"
         self._log_start = 0
+
+    @property
+    def contract(self):
+        return _contract(self.binary)
 
     @property
     def log(self):
@@ -89,7 +93,7 @@ class Daemon:
         with open(self._log_path, "ab") as log:
             self._log_start = log.tell()
             self.process = subprocess.Popen(
-                [*self.wrapper, BINARY, "serve", *flags],
+                [*self.wrapper, self.binary, "serve", *flags],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
