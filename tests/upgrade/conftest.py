@@ -1,0 +1,33 @@
+"""Each test runs on the daemon's machine of support/internet.py, which has no route out."""
+
+import contextlib
+import sys
+
+import pytest
+
+pytest.register_assert_rewrite("support", "kinds", "server", "test_guides", "test_chat_example")
+
+from release import COMMITS, Release  # noqa: E402
+from support import ROOT  # noqa: E402
+from support import internet as small_internet  # noqa: E402
+
+sys.path.append(str(ROOT / "tests/storage"))
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "bucket: needs SeaweedFS; `make test-upgrade-storage`")
+
+
+@pytest.fixture(scope="session", params=COMMITS)
+def release(request):
+    return Release(request.param)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def internet(tmp_path_factory):
+    for name in "example.com", "pypi.org":  # stand-ins for the hosts that the guides name
+        small_internet.ZONE[name] = [small_internet.ALLOWED]
+        small_internet.CERTIFIED.append(name)
+    made = small_internet.Internet(tmp_path_factory.mktemp("internet"))
+    with contextlib.closing(made), made.at_server():
+        yield made

@@ -1,0 +1,70 @@
+"""Keys and sign-ins."""
+
+import datetime
+
+from support import Conversation, wait_for
+
+from . import stored_since
+
+PAGE = {"Alcove-Page": "1"}
+
+
+def new_key(workspace, role, **fields):
+    return workspace.post("/v1/keys", {"role": role, "workspace": workspace.workspace} | fields)
+
+
+@stored_since("91ab6e8")
+def keys_keep_their_rights(server, workspace):
+    soon = datetime.datetime.now(datetime.timezone.utc) + datetime.timedelta(seconds=5)
+    expired = workspace.using(new_key(workspace, "backend", expires_at=soon.isoformat())["key"])
+    named = {"user": "ann", "name": "Anns Schlüssel", "expires_at": "2099-01-01T00:00:00Z"}
+    member = workspace.using(new_key(workspace, "member", **named)["key"])
+    manager = workspace.as_role("workspace_admin")
+    backend = workspace.using(new_key(workspace, "backend", sign_in_role="workspace_admin")["key"])
+    printed = workspace.using(server.command("admin-key").strip())
+    revoked = new_key(workspace, "backend")
+    workspace.delete(f"/v1/keys/{revoked['id']}")
+    removed = workspace.as_role("member", "bob")
+    workspace.delete("users/bob")
+    yield
+    assert Conversation(member).run("true")["user"] == "ann"
+    member.get("agents", expect="forbidden")
+    manager.put("agents/new", {}, expect=201)
+    manager.get("/v1/keys", expect="forbidden")
+    backend.post("sign-in-links", {"user": "ann", "role": "workspace_admin"}, expect=201)
+    backend.within("default").get("", expect="workspace_not_found")
+    printed.get("/v1/keys", expect=200)
+    workspace.using(server.command("admin-key").strip()).get("/v1/keys", expect=200)
+    workspace.using(revoked["key"]).get("features", expect="invalid_key")
+    removed.get("features", expect="invalid_key")
+    wait_for(lambda: expired.get("features", expect=...).status != 200, "the key to expire")
+    expired.get("features", expect="key_expired")
+
+
+@stored_since("91ab6e8")
+def sign_ins_go_on_and_ended_ones_stay_ended(server, workspace):
+    nobody = workspace.using(None)
+
+    def link(**wish):
+        return workspace.post("sign-in-links", {"user": "ann"} | wish)["url"].rsplit("/", 1)[1]
+
+    def sign_in(expect=None, **body):
+        return nobody.post("/v1/session", body, headers=PAGE, expect=expect)
+
+    def cookie(**body):
+        return PAGE | {"Cookie": sign_in(**body).headers["Set-Cookie"].split(";")[0]}
+
+    used, unused = link(), link(expires_in_s=3600)
+    by_link, signed_out = cookie(link=used), cookie(link=link())
+    by_key = cookie(key=workspace.as_role("workspace_admin", "bob").key)
+    nobody.delete("/v1/session", headers=signed_out)
+    panel = workspace.using(sign_in(link=link(conversation="embedded"))["token"])
+    yield
+    for headers, who in (by_link, ("member", "ann")), (by_key, ("workspace_admin", "bob")):
+        session = nobody.get("/v1/session", headers=headers)
+        assert (session["role"], session["user"]) == who
+    assert nobody.get("/v1/session", headers=cookie(link=unused))["user"] == "ann"
+    sign_in("invalid_link", link=used)
+    nobody.get("features", headers=signed_out, expect="session_ended")
+    assert Conversation(panel, "embedded").sh("echo in") == "in\n"
+    Conversation(panel, "other").run("true", expect="forbidden")
