@@ -1,6 +1,7 @@
 """Conversations, with their runs, turns, attachments, artifacts and links."""
 
 import hashlib
+import json
 import random
 import urllib.parse
 
@@ -67,6 +68,21 @@ def a_retry_joins_the_run_of_the_release(server, workspace):
     assert chat.sh("cat log") == "once\n"
     chat.run("true", headers=once, expect="idempotency_key_reused")
     assert output(workspace.post("runs", one_shot, headers=once)) == printed
+
+
+@stored_since("91ab6e8")
+def an_mcp_client_finds_its_own_conversation_again(server, workspace):
+    headers = {"Authorization": f"Bearer {workspace.as_role('member', 'ann').key}"}
+
+    def shell(command):
+        call = {"name": "run_shell", "arguments": {"command": command}}
+        message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call}
+        reply = server.call("POST", "/mcp", headers, json.dumps(message))
+        return reply["result"]["content"][0]["text"]
+
+    shell("echo kept >note")
+    yield
+    assert shell("cat note").startswith("kept\n")
 
 
 @stored_since("91ab6e8")

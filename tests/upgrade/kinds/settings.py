@@ -37,13 +37,31 @@ EVERY_FIELD = {
 
 
 @stored_since("91ab6e8")
-def switches_and_policies_still_refuse(server, workspace):
-    only_allowed = {"default": "deny", "allow": ["allowed.test"]}
-    company = {"run_code": False, "pull_network": only_allowed}
-    workspace.patch("/v1/settings", company | {"system_default_network": only_allowed})
+def network_policies_still_refuse_and_add_their_headers(server, workspace):
+    def policy(whose):
+        rule = {"host": "allowed.test:80", "headers": [{"name": "X-Whose", "value": whose}]}
+        return {"default": "deny", "allow": ["allowed.test"], "http_rules": [rule]}
+
+    company = {"pull_network": policy("pulls"), "system_default_network": policy("company")}
+    workspace.patch("/v1/settings", company)
+    workspace.patch("", {"system_default_network": policy("workspace")})
+    other = server.new_workspace()
+    other.patch("", {"run_code": True})
+    yield
+    server.internet.log.clear()
+    for chat in Conversation(workspace), Conversation(other):
+        chat.sh("wget -O - http://allowed.test && ! wget -O - http://neighbour.test")
+    chat.post("attachments", {"url": "http://allowed.test/page"}, expect=201)
+    chat.post("attachments", {"url": "http://neighbour.test/page"}, expect="egress_denied")
+    sent = [arrival.headers["X-Whose"] for arrival in server.internet.log if arrival.kind == "http"]
+    assert sent == ["workspace", "company", "pulls"]
+
+
+@stored_since("91ab6e8")
+def switches_still_refuse(server, workspace):
+    workspace.patch("/v1/settings", {"run_code": False})
     capacity = {"sandboxes": 7, "memory_mb": 2000, "disk_mb": 3000}
-    own = {"name": "Verkäufe", "capacity": capacity, "system_default_network": {"default": "none"}}
-    workspace.patch("", own)
+    workspace.patch("", {"name": "Verkäufe", "capacity": capacity})
     workspace.patch("features", {"code_channels": ["account", "teams"]})
     Conversation(workspace, "off").put("", {"run_code": False})
     Conversation(workspace.acting(channel="widget")).run("true", expect="channel_not_allowed")
@@ -51,13 +69,10 @@ def switches_and_policies_still_refuse(server, workspace):
     by_features.patch("", {"run_code": True})
     by_features.patch("features", {"run_code": False})
     yield
-    chat = Conversation(workspace.acting(channel="teams"))
-    assert chat.sh("echo ran") == "ran\n"
+    assert Conversation(workspace.acting(channel="teams")).sh("echo ran") == "ran\n"
     Conversation(workspace.acting(channel="widget")).run("true", expect="channel_not_allowed")
     for off in Conversation(workspace, "off"), Conversation(by_company), Conversation(by_features):
         off.run("true", expect="code_execution_off")
-    chat.post("attachments", {"url": "https://allowed.test/page"}, expect=201)
-    chat.post("attachments", {"url": "https://neighbour.test/page"}, expect="egress_denied")
 
 
 @stored_since("91ab6e8")

@@ -42,6 +42,8 @@ def every_version_in_the_catalogue_installs(server, workspace):
     form = {"name": "Word counter", "description": "Counts.", "instructions": "Run it."}
     workspace.post("skills", form | {"scripts": [script]})
     yield
+    add(workspace, "notes", "echo second $REGION")
+    assert workspace.get("skills/notes")["version"] == 2, "the same files make no new version"
     assert workspace.get("skills/notes/files/latest", query={"version": 1}).body == b"first"
     workspace.put("configs/new", {})
     for version, text in (1, "first"), (2, "second"):
