@@ -5,7 +5,7 @@ import io
 import json
 import re
 
-from support import quote
+from support import Reply, quote
 
 # The GET routes that are not read here.
 LEFT_OUT = {
@@ -33,11 +33,10 @@ CHANGED_BY_THE_END = {
 
 
 def read(server, path):
-    """A reply as JSON, a list of records or bytes; None if there is no such thing."""
+    """A reply as JSON, a list of records or bytes; a refusal as it came."""
     reply = server.call("GET", path, {"Authorization": f"Bearer {server.admin.key}"})
     if reply.status != 200:
-        assert reply.status < 500, f"{path}: {reply}"
-        return None
+        return reply
     if path.endswith("format=csv"):
         return list(csv.DictReader(io.StringIO(reply.body.decode("utf-8-sig"))))
     if path.endswith("format=jsonl"):
@@ -56,7 +55,10 @@ def read_everything(server):
 
     def cached(path):
         if path not in found:
-            found[path] = read(server, path)
+            reply = read(server, path)
+            refused = isinstance(reply, Reply)
+            assert not refused or reply.status < 500, f"{path}: {reply}"
+            found[path] = None if refused else reply
         return found[path]
 
     def paths(route):

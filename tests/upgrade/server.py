@@ -48,10 +48,10 @@ class Server(Daemon):
         root = write_root(self.directory / "root.tar", python)
         self.command("template", "import", name, root, "--env", f"ORIGIN={origin}")
 
-    def build_template(self, name, recipe):
+    def build_template(self, name, recipe, *options):
         path = self.directory / f"{name}.recipe"
         path.write_text(recipe)
-        self.command("template", "build", path)
+        self.command("template", "build", path, *options)
 
     def make_templates(self):
         self.import_template("imported", "release", python=True)

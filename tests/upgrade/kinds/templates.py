@@ -5,11 +5,21 @@ from support import Conversation, notices, output, wait_for
 from . import stored_since
 
 
+def listed(server):
+    """The words of each line of `template list`: size, date and source."""
+    rows = map(str.split, server.command("template", "list").splitlines())
+    return {row[0]: set(row) for row in rows if row}
+
+
 @stored_since("91ab6e8")
 def templates_are_listed_run_and_extended(server, workspace):
     workspace.put("configs/imported", {"template": "imported"})
+    before = listed(server)
     yield
-    assert {"imported", "standard"} <= set(server.command("template", "list").split())
+    after = listed(server)
+    assert before["imported"] <= after["imported"] and before["standard"] <= after["standard"]
+    # It is from another source, so this must leave it alone.
+    server.build_template("imported", "from_template standard\n", "--if-changed")
     line = "echo $ORIGIN $BUILT; test ! -e /etc/built || stat -c %a /etc/built"
     assert Conversation(workspace).sh(line) == "release\n"
     chat = Conversation(workspace)
