@@ -25,7 +25,7 @@ NPM_FOLDERS := src/ui etc/lint tests/clients
 
 .PHONY: deps
 deps:
-	@$(DEPS) build pages run test clients package browser lint fuzz vm bench
+	@$(DEPS) build pages run test upgrade clients package browser lint fuzz vm bench
 	@$(MAKE) --no-print-directory --silent $(NPM_FOLDERS:=/node_modules/.package-lock.json) $(UNPACKED)
 
 $(UNPACKED):

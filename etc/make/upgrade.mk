@@ -5,7 +5,7 @@ UPGRADE_MARKS := not bucket
 
 .PHONY: test-upgrade test-upgrade-storage
 test-upgrade:
-	+@$(call prepare,test)
+	+@$(call prepare,test upgrade)
 	@$(MAKE) $(SUBMAKE_FLAGS) --silent $(RELEASES:%=build/releases/%/build/alcove)
 	$(WITH_ALCOVE) $(PYTEST) -n 2 --dist loadgroup -m '$(UPGRADE_MARKS)' $(or $(TESTS),tests/upgrade)
 

@@ -19,13 +19,16 @@ READ_ONLY_CGROUPS = (
 )
 FEW_DEVICES = "mount -t tmpfs none /dev; mknod -m 666 /dev/null c 1 3"
 
-# Leaves the caller alone in a cgroup v2 group that has been given no controller.
-BARE_CGROUP = [
-    *("systemd-run", "--scope", "--quiet", "--collect", "--property", "Delegate=yes", "sh", "-ec"),
-    "at=/sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/bare; mkdir $at; echo 0 >$at/cgroup.procs;"
-    'exec "$@"',
-    "-",
-]
+
+def in_scope(script):
+    """A wrapper that runs the script in a cgroup v2 group of its own, whose folder is $at."""
+    scope = "systemd-run", "--scope", "--quiet", "--collect", "--property", "Delegate=yes"
+    find = "export at=/sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)"
+    return [*scope, "sh", "-ec", f'{find}; {script}; exec "$@"', "-"]
+
+
+# Leaves the caller alone in a group that has been given no controller.
+BARE_CGROUP = in_scope("mkdir $at/bare; echo 0 >$at/bare/cgroup.procs")
 
 # How to make such a host, and words of the advice.
 LACKING = {
@@ -112,8 +115,15 @@ def test_a_library_that_is_too_old_is_named(tmp_path):
 def test_a_host_may_keep_files_in_memory_from_running_by_default(tmp_path):
     """The setting came with Linux 6.3, and belongs to a pid namespace."""
     setting = "/proc/sys/vm/memfd_noexec"
-    script = f'[ ! -e {setting} ] || echo $0 >{setting}; exec "$@"'
-    wrapper = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-ec", script]
+    script, outside = f'[ ! -e {setting} ] || echo $0 >{setting}; exec "$@"', []
+    if host.UNIFIED_UNDER_SYSTEMD:  # which can't be asked for a cgroup from that namespace
+        outside = in_scope(
+            "mkdir $at/outer $at/own; echo 0 >$at/outer/cgroup.procs;"
+            "echo +cpu +memory +pids >$at/cgroup.subtree_control"
+        )
+        script = f"echo 0 >$at/own/cgroup.procs; {script}"
+    unshare = "unshare", "--pid", "--fork", "--kill-child", "--mount-proc"
+    wrapper = [*outside, *unshare, "sh", "-ec", script]
 
     assert "A sandbox started" in doctor(tmp_path, [*wrapper, "1"]).stdout
     forbidden = doctor(tmp_path, [*wrapper, "2"])
