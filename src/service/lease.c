@@ -7,6 +7,7 @@
 #include "alcove/service/janitor.h"
 #include "alcove/service/lifecycle.h"
 #include "alcove/service/monitor.h"
+#include "alcove/service/reconfigure.h"
 
 void lease_change(struct lease *lease, enum lease_kind kind)
 {
@@ -26,6 +27,14 @@ void lease_change(struct lease *lease, enum lease_kind kind)
     }
 }
 
+/* The configuration may have changed since the caller read it, also if the wake fails halfway. */
+static int wake_computer(struct computer *computer, json_t *config, struct error *err)
+{
+    int result = lifecycle_wake(computer, config, err);
+
+    return computer->config == config && reconfigure_follow(computer, err) < 0 ? -1 : result;
+}
+
 static int wake(struct lease *lease, json_t *config, struct error *err)
 {
     struct computer *computer = lease->computer;
@@ -34,7 +43,7 @@ static int wake(struct lease *lease, json_t *config, struct error *err)
 
     computer->asked_at = asked_at;
     if (capacity_check_volume(computer->service, err) < 0 ||
-        lifecycle_wake(computer, config, err) < 0 ||
+        wake_computer(computer, config, err) < 0 ||
         (lease->kind == LEASE_FILES && computer->conversation && grant_follow(computer, err) < 0) ||
         (lease->kind == LEASE_RUN && capacity_allow_run(computer, err) < 0))
         return -1;

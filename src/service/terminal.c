@@ -15,12 +15,13 @@
 #define USUAL_WINDOW ((struct sandbox_window){80, 24})
 #define MOST_CELLS 4096 /* across, and down */
 #define HANG_UP_GRACE_MS 2000
+#define CONFIG_CHECK_MS 1000 /* how soon a lowered `terminal_idle_s` is noticed */
 
 struct terminal {
     struct service *service;
     struct caller opener;
     char conversation_id[FIELD_ID_SIZE];
-    int64_t created_at, idle_ms;
+    int64_t created_at;
     _Atomic int64_t used_at; /* monotonic */
 
     /* Under the registry's lock. */
@@ -168,14 +169,26 @@ static void hang_up(struct terminal *terminal, const char *reason)
     run_await(run, RUN_RUNNING, CLOCK_NEVER);
 }
 
+/* Without a configuration, its sandbox has gone, and it is about to end. */
+static int64_t idle_at(const struct terminal *terminal)
+{
+    AUTO_JSON json_t *config = computer_live_config(terminal->service, terminal->run->conversation);
+
+    return config ? terminal->used_at + doc_duration_ms(config, "terminal_idle_s") : CLOCK_NEVER;
+}
+
 static void watch(void *argument)
 {
     AUTO(release) struct terminal *terminal = argument;
+    int64_t wake_at;
 
-    while (run_await(terminal->run, RUN_RUNNING, terminal->used_at + terminal->idle_ms) ==
-           RUN_RUNNING)
-        if (clock_mono_ms() >= terminal->used_at + terminal->idle_ms)
+    do {
+        int64_t due_at = idle_at(terminal), now = clock_mono_ms();
+
+        if (now >= due_at)
             hang_up(terminal, "idle");
+        wake_at = due_at < now + CONFIG_CHECK_MS ? due_at : now + CONFIG_CHECK_MS;
+    } while (run_await(terminal->run, RUN_RUNNING, wake_at) == RUN_RUNNING);
 }
 
 static void note_use(struct terminal *terminal)
@@ -183,15 +196,13 @@ static void note_use(struct terminal *terminal)
     terminal->used_at = clock_mono_ms();
 }
 
-/* Takes over the run. Without a configuration, its sandbox has gone, and it is about to end. */
+/* Takes over the run. */
 static int look_after(struct terminal *terminal, struct run *run, struct error *err)
 {
     struct service *service = terminal->service;
-    AUTO_JSON json_t *config = computer_live_config(service, run->conversation);
     LOCK(&service->terminals->lock);
 
     terminal->run = run;
-    terminal->idle_ms = doc_duration_ms(config, "terminal_idle_s");
     note_use(terminal);
     if (terminal->ended_by) {
         run_stop(run, RUN_CANCELLED);

@@ -27,7 +27,7 @@ struct computer {
 
     /* Changed with both locks held, so either is enough to read them. */
     struct sandbox *sandbox; /* NULL unless it is live */
-    json_t *config;          /* what that sandbox started with */
+    json_t *config;          /* that sandbox's; see reconfigure.h */
     json_t *image;           /* as in image.h; set before that sandbox starts */
     bool paused;
     bool desktop_used;   /* in that sandbox */
