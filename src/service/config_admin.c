@@ -5,6 +5,7 @@
 #include "alcove/service/config.h"
 #include "alcove/service/installation.h"
 #include "alcove/service/janitor.h"
+#include "alcove/service/reconfigure.h"
 #include "alcove/service/workspace.h"
 
 const struct field config_admin_fields[] = {
@@ -259,6 +260,7 @@ static int follow_template(const struct resource_call *call, const json_t *row, 
         field_show(config_setting_fields, doc_get(row, "document"), FIELD_VIEW_ADMIN);
     AUTO_FREE char *base = config_base(settings);
 
+    reconfigure_live(call->service, call->caller->workspace, call->id);
     janitor_expect(call->service, 0); /* another `skill_rollout` may let images go */
     return installation_redo(call, doc_int(row, "serial"), base, err);
 }

@@ -5,6 +5,7 @@
 #include "alcove/service/capacity.h"
 #include "alcove/service/config.h"
 #include "alcove/service/conversation.h"
+#include "alcove/service/reconfigure.h"
 
 #define COMPANY_OWNER VAULT_OWNER("settings")
 #define WORKSPACE_OWNER(id) VAULT_OWNER("workspaces", id)
@@ -117,11 +118,21 @@ static int save_company(const struct resource_call *call, const json_t *row, con
     return db_exec(call->db, err, "UPDATE settings SET document = ?", sealed);
 }
 
+/* The company's settings have no id, and reach every workspace. */
+static int follow_system_default(const struct resource_call *call, const json_t *row,
+                                 struct error *err)
+{
+    (void)err;
+    reconfigure_live(call->service, doc_text(row, "id"), CONFIG_SYSTEM_DEFAULT);
+    return 0;
+}
+
 const struct resource workspace_company_resource = {
     .name = "settings",
     .fields = workspace_company_fields,
     .load = load_company,
     .save = save_company,
+    .saved = follow_system_default,
 };
 
 static int load_workspace(const struct resource_call *call, json_t **row, struct error *err)
@@ -174,6 +185,7 @@ const struct resource workspace_resource = {
     .load = load_workspace,
     .list = list_workspaces,
     .save = save_workspace,
+    .saved = follow_system_default,
     .remove = remove_workspace,
     .removed = conversation_free_deleted,
 };
