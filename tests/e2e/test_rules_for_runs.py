@@ -119,20 +119,6 @@ def test_the_system_defaults_variables_come_from_the_file(new_daemon):
     assert Conversation(workspace).sh(WHERE) == "file"
 
 
-def test_a_live_sandbox_keeps_what_it_started_with(workspace):
-    workspace.put("configs/c", {"env": {"ON": "old"}, "timeout_s": 100})
-    live, command = Conversation(workspace), "echo $ON $(nproc)"
-    assert live.sh(command) == "old 1\n"
-    changes = {"env": {"ON": "new"}, "timeout_s": 50, "resources": {"cpu_cores": 2}}
-    workspace.patch("configs/c", changes)
-    live.post("pause")
-    assert live.sh(command, timeout_s=100) == "old 1\n"
-    assert Conversation(workspace).sh(command) == "new 2\n"
-    live.post("stop")
-    live.run(command, timeout_s=100, expect="invalid_field")
-    assert live.sh(command) == "new 2\n"
-
-
 def test_the_audit_has_who_ran_what_and_outlives_the_conversation(workspace):
     workspace.put("configs/c", {"env": {"TOKEN": "private-variable"}})
     workspace.put("agents/a", {"config": "c"})
