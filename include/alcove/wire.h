@@ -9,7 +9,9 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "alcove/base/error.h"
 #include "alcove/base/id.h"
@@ -37,8 +39,9 @@ struct wire_limits {
 enum wire_launcher_op {
     WIRE_LAUNCH,       /* image, packages, disk, new_disk, limits; gives `launched` and its fds */
     WIRE_WARM,         /* image, limits.cpu_milli; the channel becomes the warm socket */
-    WIRE_COPY_DISK,    /* disk, which no sandbox is using, to target, which pins image */
-    WIRE_DELETE_DISK,  /* disk */
+    WIRE_COPY_DISK,    /* disk or snapshot, stamp, to the disk target, which pins image */
+    WIRE_SNAPSHOT,     /* disk, stamp, room_bytes, to the snapshot target, likewise */
+    WIRE_DELETE_DISK,  /* disk or snapshot */
     WIRE_DELETE_LAYER, /* target */
     WIRE_LAUNCHER_OPS
 };
@@ -51,7 +54,28 @@ struct wire_launcher_request {
     char packages[ID_SIZE]; /* a layer over the image, or empty */
     char disk[ID_SIZE];
     char target[ID_SIZE];
+    /*
+     * A disk's stamp is its file's time of modification, in nanoseconds. A disk may be copied while
+     * it is in use. The copy is true if the disk still has this stamp afterwards; otherwise it only
+     * makes the next one quick.
+     */
+    int64_t stamp;
+    uint64_t room_bytes;
 };
+
+/* The ids of snapshots that share blocks are alike from here on. See launcher/series.h. */
+#define WIRE_SERIES_AT 16
+
+static inline void wire_series_of(const char id[ID_SIZE], char series[ID_SIZE])
+{
+    memcpy(series, id, ID_SIZE);
+    memset(series, '0', WIRE_SERIES_AT);
+}
+
+static inline bool wire_is_series(const char *id)
+{
+    return strspn(id, "0") >= WIRE_SERIES_AT;
+}
 
 enum wire_sandbox_fds {
     WIRE_FD_CONTROL,
@@ -72,12 +96,13 @@ enum wire_keeper_op {
     WIRE_FREEZE,
     WIRE_THAW,
     WIRE_MOUNT_SKILLS, /* [a file of wire_skill]; gives `lost_skills` and a mount for init */
-    WIRE_FLUSH,        /* makes the disk durable and gives its free space back to the host */
-    WIRE_SYNC,         /* writes its files as far as the host's cache, which gives them space */
-    WIRE_COPY,         /* copies the disk to target, with the processes frozen meanwhile */
-    WIRE_STOP,         /* ends the sandbox and keeps the disk */
-    WIRE_DISCARD,      /* ends the sandbox and deletes the disk */
-    WIRE_SAVE_LAYER,   /* the same, saving `skill` or the root as target; gives `layer_bytes` */
+    WIRE_SYNC,         /* [a channel], on which it answers once what was written is durable */
+    WIRE_EXPENDABLE,   /* the disk will be discarded, so nothing need be durable */
+    WIRE_SET_LIMITS,   /* limits; memory and disk only grow */
+    WIRE_FLUSH,   /* syncs and gives free space back, if `thorough` while frozen; gives `stamp` */
+    WIRE_STOP,    /* ends the sandbox and keeps the disk */
+    WIRE_DISCARD, /* ends the sandbox and deletes the disk */
+    WIRE_SAVE_LAYER, /* the same, saving `skill` or the root as target; gives `layer_bytes` */
     WIRE_KEEPER_OPS
 };
 
@@ -93,6 +118,7 @@ struct wire_keeper_request {
     uint32_t op;
     uint32_t thorough;
     uint32_t unanswered; /* nobody waits for a reply */
+    struct wire_limits limits;
     char target[ID_SIZE];
     char skill[WIRE_NAME_SIZE];
 };
@@ -108,6 +134,7 @@ struct wire_usage {
     uint64_t disk_free_bytes;
     uint64_t disk_free_files;
     uint64_t disk_used_bytes;
+    struct wire_limits limits; /* those that hold */
 };
 
 /* ---- From a keeper to its init, once. ---- */
@@ -229,6 +256,11 @@ struct wire_reply {
             uint32_t killed;
             uint64_t peak_memory_bytes;
         } exited;
+        struct {
+            uint32_t changed;
+            uint64_t new_bytes; /* that a snapshot takes, or would */
+        } copied;
+        int64_t stamp;
         struct wire_usage usage;
         struct wire_entry file;
         uint64_t layer_bytes;

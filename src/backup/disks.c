@@ -9,6 +9,9 @@
 #include <sys/stat.h>
 
 #include "alcove/base/clock.h"
+#include "alcove/base/fs.h"
+#include "alcove/base/mem.h"
+#include "alcove/launcher/series.h"
 #include "alcove/service/loan.h"
 
 /* For a disk that the daemon can't lend: it is starting or stopping, or is copying a snapshot. */
@@ -78,4 +81,36 @@ int disks_copy(const struct place_set *state, const struct place_set *backup, co
         clock_sleep_ms(RETRY_MS);
     }
     return copied < 0 ? error_wrap(err, "the disk %s", id) : 0;
+}
+
+bool disks_is_in_series(const struct place_set *state, const struct place_set *backup,
+                        const char *id)
+{
+    char series[ID_SIZE];
+
+    wire_series_of(id, series);
+    return faccessat(state->dir[PLACE_DISKS], series, F_OK, 0) == 0 ||
+           faccessat(backup->dir[PLACE_DISKS], series, F_OK, 0) == 0;
+}
+
+bool disks_has_snapshot(const struct place_set *place, const char *id)
+{
+    AUTO_FREE char *path = NULL;
+    char series[ID_SIZE];
+
+    wire_series_of(id, series);
+    path = mem_printf("%s/%s", series, id);
+    return faccessat(place->dir[PLACE_DISKS], path, F_OK, 0) == 0;
+}
+
+int disks_prune_series(const struct place_set *backup, const char *series, const json_t *kept,
+                       struct error *err)
+{
+    AUTO(closedir) DIR *maps = fs_list(backup->dir[PLACE_DISKS], series, err);
+
+    for (const struct dirent *map; maps && (map = fs_next(maps));)
+        if (id_valid(map->d_name) && !json_object_get(kept, map->d_name) &&
+            series_delete(backup->dir[PLACE_DISKS], map->d_name, err) < 0)
+            return -1;
+    return maps ? 0 : -1;
 }

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "alcove/base/fs.h"
+#include "alcove/launcher/series.h"
 #include "alcove/launcher/tree.h"
 
 #include <linux/fs.h>
@@ -133,15 +134,46 @@ static int copy_layer(int from, int to, const char *id, struct error *err)
     return 0;
 }
 
+static int copy_named(int from, int to, const char *name, struct error *err)
+{
+    AUTO_FD int file = place_open_file(from, name, err);
+
+    return file < 0 ? -1 : place_copy_file(file, to, name, err);
+}
+
+/* A snapshot that is there both before and after the blocks are copied has all of its own. */
+static int copy_series(int from, int to, const char *name, struct error *err)
+{
+    AUTO(closedir) DIR *maps = fs_list(from, name, err), *copies = NULL;
+
+    if (!maps || fs_remove_tree(to, name, err) < 0)
+        return -1;
+    if (mkdirat(to, name, 0755) < 0 || fchmodat(to, name, 0755, 0) < 0)
+        return error_errno(err, "make %s", name);
+    if (!(copies = fs_list(to, name, err)))
+        return -1;
+    for (const struct dirent *map; (map = fs_next(maps));)
+        if (id_valid(map->d_name) && copy_named(dirfd(maps), dirfd(copies), map->d_name, err) < 0 &&
+            err->errnum != ENOENT)
+            return -1;
+    if (copy_named(dirfd(maps), dirfd(copies), SERIES_BLOCKS, err) < 0)
+        return -1;
+    rewinddir(copies);
+    for (const struct dirent *map; (map = fs_next(copies));)
+        if (faccessat(dirfd(maps), map->d_name, F_OK, 0) < 0 &&
+            fs_remove_tree(dirfd(copies), map->d_name, err) < 0)
+            return -1;
+    return 0;
+}
+
 int place_copy(const struct place_set *from, const struct place_set *to, enum place_folder folder,
                const char *name, struct error *err)
 {
-    AUTO_FD int file = -1;
-
     if (folder == PLACE_LAYERS)
         return copy_layer(from->dir[folder], to->dir[folder], name, err);
-    file = place_open_file(from->dir[folder], name, err);
-    return file < 0 ? -1 : place_copy_file(file, to->dir[folder], name, err);
+    if (folder == PLACE_DISKS && wire_is_series(name))
+        return copy_series(from->dir[folder], to->dir[folder], name, err);
+    return copy_named(from->dir[folder], to->dir[folder], name, err);
 }
 
 int place_sync(const struct place_set *place, struct error *err)

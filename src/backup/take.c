@@ -25,6 +25,7 @@
 #include "alcove/base/version.h"
 #include "alcove/store/db.h"
 #include "alcove/store/keyring.h"
+#include "alcove/wire.h"
 
 #define MAX_ROUNDS 20
 
@@ -86,11 +87,52 @@ static int copy_item(struct taking *taking, enum place_folder shelf, const char 
     return err->errnum == ENOENT ? 0 : -1;
 }
 
+static bool is_in_series(const struct taking *taking, const json_t *row)
+{
+    return text_equal(doc_text(row, "shelf"), place_names[PLACE_DISKS]) &&
+           disks_is_in_series(&taking->state, &taking->backup, doc_text(row, "id"));
+}
+
+static bool lacks_snapshot(const struct taking *taking, const char *id)
+{
+    return !json_object_get(taking->copied, id) && !disks_has_snapshot(&taking->backup, id);
+}
+
+/* A series is copied whole, and so can lose snapshots that it had. Gives how many are missing. */
+static int copy_new_series(struct taking *taking, const json_t *rows, struct error *err)
+{
+    char series[ID_SIZE];
+    const json_t *row;
+    int missing = 0;
+    size_t i;
+
+    json_array_foreach (rows, i, row) {
+        const char *id = doc_text(row, "id");
+
+        if (!is_in_series(taking, row) || !lacks_snapshot(taking, id) ||
+            !disks_has_snapshot(&taking->state, id))
+            continue;
+        wire_series_of(id, series);
+        if (place_copy(&taking->state, &taking->backup, PLACE_DISKS, series, err) < 0 &&
+            (err->errnum != ENOENT ||
+             fs_remove_tree(taking->backup.dir[PLACE_DISKS], series, err) < 0))
+            return -1;
+    }
+    json_array_foreach (rows, i, row) {
+        const char *id = doc_text(row, "id");
+
+        if (text_equal(doc_text(row, "shelf"), place_names[PLACE_DISKS]) &&
+            lacks_snapshot(taking, id))
+            missing += json_object_set_new(taking->copied, id, json_null()) == 0;
+    }
+    return missing;
+}
+
 /* Gives how many of those that were new may not be whole: a layer may be halfway deleted. */
 static int copy_new(struct taking *taking, const json_t *rows, struct error *err)
 {
     const json_t *row;
-    int doubtful = 0;
+    int doubtful = 0, missing;
     size_t i;
 
     json_array_foreach (rows, i, row) {
@@ -99,6 +141,8 @@ static int copy_new(struct taking *taking, const json_t *rows, struct error *err
 
         if (shelf < 0)
             return -1;
+        if (is_in_series(taking, row))
+            continue;
         if (json_object_get(taking->copied, id) &&
             doc_int(taking->delivered, id) == doc_int(row, "delivered"))
             continue;
@@ -108,7 +152,8 @@ static int copy_new(struct taking *taking, const json_t *rows, struct error *err
         json_object_set(taking->delivered, id, doc_get(row, "delivered"));
         doubtful += !found || shelf == PLACE_LAYERS;
     }
-    return doubtful;
+    missing = copy_new_series(taking, rows, err);
+    return missing < 0 ? -1 : doubtful + missing;
 }
 
 /* Gives 0 if the copy of the database, the files and the master key belong together. */
@@ -160,10 +205,31 @@ static json_t *list_items(struct taking *taking)
         taking->missing += json_is_null(checksum);
         if (json_is_null(checksum))
             printf("Already missing from the daemon's %s: %s\n", shelf, id);
-        else
+        else if (checksum)
             json_object_set(json_object_get(items, shelf), id, checksum);
     }
     return items;
+}
+
+/* Each is one item, with only the snapshots that the rows name. */
+static int list_series(const struct taking *taking, json_t *checksums, struct error *err)
+{
+    AUTO_JSON json_t *named = json_object();
+    char series[ID_SIZE];
+    const json_t *row;
+    size_t i;
+
+    json_array_foreach (taking->rows, i, row)
+        json_object_set_new(named, doc_text(row, "id"), json_true());
+    json_array_foreach (taking->rows, i, row) {
+        wire_series_of(doc_text(row, "id"), series);
+        if (!json_object_get(checksums, series) &&
+            disks_has_snapshot(&taking->backup, doc_text(row, "id")) &&
+            (disks_prune_series(&taking->backup, series, named, err) < 0 ||
+             note_checksum(taking, PLACE_DISKS, series, checksums, err) < 0))
+            return -1;
+    }
+    return 0;
 }
 
 /* What was copied and then deleted from the daemon is not kept here either. */
@@ -230,7 +296,8 @@ static int fill(struct taking *taking, const json_t *options, struct error *err)
     if (place_open_backup(&taking->backup, true, err) < 0 || take_rounds(taking, err) < 0)
         return -1;
     items = list_items(taking);
-    if (drop_unlisted(&taking->backup, items, err) < 0 ||
+    if (list_series(taking, doc_get(items, place_names[PLACE_DISKS]), err) < 0 ||
+        drop_unlisted(&taking->backup, items, err) < 0 ||
         save_key(taking, options, doc_get(items, place_names[PLACE_KEYS]), err) < 0 ||
         finish_data(taking, doc_get(items, place_names[PLACE_DATA]), err) < 0)
         return -1;

@@ -136,6 +136,15 @@ int fs_check_owner(int dir, const char *name, struct error *err)
     return 0;
 }
 
+int64_t fs_modified_ns(int dir, const char *name)
+{
+    struct stat found;
+
+    if (fstatat(dir, name, &found, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) < 0)
+        return -1;
+    return (int64_t)found.st_mtim.tv_sec * 1000000000 + found.st_mtim.tv_nsec;
+}
+
 int fs_sealed(const char *label, const void *bytes, size_t length, struct error *err)
 {
     AUTO_FD int fd = memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING | MFD_EXEC);

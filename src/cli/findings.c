@@ -95,9 +95,10 @@ static void check_dumps(struct findings *findings)
 
 static void check_tools(struct findings *findings)
 {
-    if (access("/sbin/mke2fs", X_OK) < 0 || access("/sbin/e2fsck", X_OK) < 0)
+    if (access("/sbin/mke2fs", X_OK) < 0 || access("/sbin/e2fsck", X_OK) < 0 ||
+        access("/sbin/resize2fs", X_OK) < 0 || access("/sbin/tune2fs", X_OK) < 0)
         findings_add(findings, FINDINGS_LACKING,
-                     "mke2fs and e2fsck make and check the sandboxes' disks. Install them with "
+                     "Its programs make, check and grow the sandboxes' disks. Install them with "
                      "`apt-get install e2fsprogs`.");
     if (access("/dev/loop-control", F_OK) < 0)
         findings_add(findings, FINDINGS_LACKING,

@@ -50,26 +50,45 @@ static int set_if_present(int dir, const char *name, uint64_t value, struct erro
     return 0;
 }
 
-static int limit(const struct cgroup *group, const struct wire_limits *limits, struct error *err)
+/* On v1 the limit on memory and swap together may never be the lower of the two. */
+static int limit_memory(const struct cgroup *group, uint32_t memory_mb, struct error *err)
 {
-    uint64_t bytes = (uint64_t)limits->memory_mb << 20;
-    unsigned quota_us = limits->cpu_milli * (CPU_PERIOD_US / 1000);
-    int memory = group->dir[CGROUP_MEMORY], cpu = group->dir[CGROUP_CPU];
+    uint64_t bytes = (uint64_t)memory_mb << 20;
+    int memory = group->dir[CGROUP_MEMORY];
 
-    if (fs_set(group->dir[CGROUP_PIDS], "pids.max", err, "%u", limits->processes) < 0)
-        return -1;
-    if (group->tree->unified) {
-        if (fs_set(memory, "memory.max", err, "%" PRIu64, bytes) < 0 ||
-            set_if_present(memory, "memory.swap.max", 0, err) < 0)
-            return -1;
-        return fs_set(cpu, "cpu.max", err, "%u %u", quota_us, CPU_PERIOD_US);
-    }
-    if (fs_set(memory, "memory.limit_in_bytes", err, "%" PRIu64, bytes) < 0 ||
+    if (group->tree->unified)
+        return fs_set(memory, "memory.max", err, "%" PRIu64, bytes) < 0
+                   ? -1
+                   : set_if_present(memory, "memory.swap.max", 0, err);
+    if ((group->limits.memory_mb &&
+         set_if_present(memory, "memory.memsw.limit_in_bytes", bytes, err) < 0) ||
+        fs_set(memory, "memory.limit_in_bytes", err, "%" PRIu64, bytes) < 0 ||
         fs_set(memory, "memory.swappiness", err, "0") < 0 ||
-        set_if_present(memory, "memory.memsw.limit_in_bytes", bytes, err) < 0 ||
-        set_if_present(memory, "memory.kmem.tcp.limit_in_bytes", bytes, err) < 0)
+        set_if_present(memory, "memory.memsw.limit_in_bytes", bytes, err) < 0)
         return -1;
-    return fs_set(cpu, "cpu.cfs_quota_us", err, "%u", quota_us);
+    return set_if_present(memory, "memory.kmem.tcp.limit_in_bytes", bytes, err);
+}
+
+static int limit_cpu(const struct cgroup *group, uint32_t cpu_milli, struct error *err)
+{
+    unsigned quota_us = cpu_milli * (CPU_PERIOD_US / 1000);
+
+    if (group->tree->unified)
+        return fs_set(group->dir[CGROUP_CPU], "cpu.max", err, "%u %u", quota_us, CPU_PERIOD_US);
+    return fs_set(group->dir[CGROUP_CPU], "cpu.cfs_quota_us", err, "%u", quota_us);
+}
+
+int cgroup_limit(struct cgroup *group, const struct wire_limits *limits, struct error *err)
+{
+    struct wire_limits next = *limits;
+
+    if (next.memory_mb < group->limits.memory_mb)
+        next.memory_mb = group->limits.memory_mb;
+    if (fs_set(group->dir[CGROUP_PIDS], "pids.max", err, "%u", next.processes) < 0 ||
+        limit_memory(group, next.memory_mb, err) < 0 || limit_cpu(group, next.cpu_milli, err) < 0)
+        return error_wrap(err, "set the limits");
+    group->limits = next;
+    return 0;
 }
 
 int cgroup_create(struct cgroup *group, const struct cgroup_tree *tree, pid_t keeper,
@@ -82,7 +101,7 @@ int cgroup_create(struct cgroup *group, const struct cgroup_tree *tree, pid_t ke
         if (group->dir[i] < 0)
             return error_wrap(err, "make a cgroup");
     }
-    return limit(group, limits, err) < 0 ? error_wrap(err, "set the limits") : 0;
+    return cgroup_limit(group, limits, err);
 }
 
 int cgroup_remove(const struct cgroup_tree *tree, pid_t keeper, struct error *err)

@@ -6,12 +6,12 @@
 #include "alcove/launcher/keeper.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
-#include <string.h>
-#include <sys/ioctl.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "alcove/base/clock.h"
@@ -22,14 +22,14 @@
 #include "alcove/launcher/enter.h"
 #include "alcove/launcher/ids.h"
 #include "alcove/launcher/layer.h"
+#include "alcove/launcher/mounted.h"
 #include "alcove/launcher/mounts.h"
 #include "alcove/launcher/network.h"
-#include "alcove/launcher/pin.h"
+#include "alcove/launcher/request.h"
 #include "alcove/launcher/weight.h"
 
-#include <linux/fs.h> /* after sys/mount.h, with which it clashes otherwise */
-
 #define INIT_WAIT_MS 60000
+#define SYNC_EVERY_MS 10000
 
 struct keeper {
     const struct job *job;
@@ -39,13 +39,13 @@ struct keeper {
     int user_namespace;
     int control;
     int image_hold;
-    int disk;    /* the file, locked */
-    int device;  /* its loop device */
-    int storage; /* the top folder of the mounted disk */
+    struct mounted storage;
     struct network_sockets network;
     struct cgroup group;
     struct weight weight;
-    int write_error; /* the errno of the first write to the disk that failed */
+    int64_t sync_at;        /* monotonic, or CLOCK_NEVER */
+    uint64_t synced_cpu_us; /* what its processes had used when that was last done */
+    bool is_expendable;
     bool frozen;
     bool layers_dropped;
 };
@@ -71,16 +71,13 @@ static int mount_disk(struct keeper *keeper, struct error *err)
 {
     const struct wire_launcher_request *request = &keeper->job->request;
     int disks = keeper->job->host->disks;
-    AUTO_FD int mounted = -1;
+    uint32_t size_mb = request->limits.disk_mb;
 
-    keeper->disk = request->new_disk
-                       ? disk_create(disks, request->disk, request->limits.disk_mb, err)
-                       : disk_open(disks, request->disk, err);
-    if (keeper->disk < 0 || (mounted = disk_mount(keeper->disk, &keeper->device, err)) < 0 ||
-        mounts_map_ids(mounted, keeper->user_namespace, err) < 0 ||
-        (keeper->storage = fs_open_dir(mounted, ".", err)) < 0)
+    keeper->storage.disk = request->new_disk ? disk_create(disks, request->disk, size_mb, err)
+                                             : disk_open(disks, request->disk, size_mb, err);
+    if (keeper->storage.disk < 0)
         return -1;
-    return TAKE_FD(mounted);
+    return mounted_open(&keeper->storage, size_mb, keeper->user_namespace, err);
 }
 
 static int make_mounts(struct keeper *keeper, struct mounts *mounts, struct error *err)
@@ -172,51 +169,42 @@ static void end_processes(struct keeper *keeper)
     keeper->init = 0;
 }
 
-static void unmount(struct keeper *keeper)
+/* In a process of its own, so that requests are served meanwhile. The launcher reaps it. */
+static int start_sync(const struct keeper *keeper, int channel, struct error *err)
 {
-    scope_close(&keeper->storage);
-    mounts_release();
-    if (keeper->device >= 0 && disk_check_writes(keeper->device) < 0)
-        disk_distrust(keeper->disk);
-    scope_close(&keeper->device);
+    pid_t pid = (pid_t)syscall(SYS_clone, CLONE_PARENT | SIGCHLD, NULL, NULL, NULL, NULL);
+    struct wire_reply reply = {0};
+
+    if (pid != 0)
+        return pid < 0 ? error_errno(err, "start to sync the sandbox's disk") : 0;
+    close(keeper->job->channel);
+    if (mounted_sync(&keeper->storage, &reply.error) < 0)
+        reply.outcome = WIRE_FAILED;
+    if (channel >= 0)
+        msg_send(channel, &reply, sizeof(reply), NULL, 0, err);
+    _exit(0);
 }
 
-/*
- * Where the host had no space for a block, the disk lacks it, yet would be unmounted as clean. The
- * kernel reports that once, though the block may be any caller's. For metadata, syncfs() does not
- * report it at all if something else has synced first, as the overlay does when it is unmounted.
- */
-static int write_back(struct keeper *keeper, struct error *err)
+/* Processes that have not run have written nothing. What the server writes, it has synced. */
+static void sync_if_used(struct keeper *keeper)
 {
-    if ((syncfs(keeper->storage) < 0 || disk_check_writes(keeper->device) < 0) &&
-        !keeper->write_error) {
-        keeper->write_error = errno;
-        disk_distrust(keeper->disk);
-    }
-    if (keeper->write_error)
-        return error_set(err, ERROR_NO_SPACE, "no_space",
-                         "the sandbox's files could not be written to its disk (%s); is the state "
-                         "volume full?",
-                         strerror(keeper->write_error));
-    return 0;
+    struct wire_usage usage = {.cpu_us = UINT64_MAX, .processes = 1};
+    struct error err;
+
+    cgroup_usage(&keeper->group, true, &usage, &err);
+    if (usage.cpu_us != keeper->synced_cpu_us && start_sync(keeper, -1, &err) < 0 &&
+        mounted_sync(&keeper->storage, &err) < 0)
+        log_error("keeper: %s", err.detail);
+    keeper->synced_cpu_us = usage.cpu_us;
+    keeper->sync_at =
+        usage.processes && !keeper->frozen ? clock_mono_ms() + SYNC_EVERY_MS : CLOCK_NEVER;
 }
 
-static int give_space_back(struct keeper *keeper, struct error *err)
+static int settle(struct keeper *keeper, struct error *err)
 {
-    struct fstrim_range everything = {.len = UINT64_MAX};
-
-    if (write_back(keeper, err) < 0)
+    if (mounted_settle(&keeper->storage, err) < 0)
         return -1;
-    /* Fails where the host's file system has no holes, which costs only space. */
-    ioctl(keeper->storage, FITRIM, &everything);
-    return 0;
-}
-
-static int make_durable(const struct keeper *keeper, struct error *err)
-{
-    if (fdatasync(keeper->disk) < 0 || fsync(keeper->job->host->disks) < 0)
-        return error_errno(err, "save the sandbox's disk");
-    return 0;
+    return fsync(keeper->job->host->disks) < 0 ? error_errno(err, "save the disk's name") : 0;
 }
 
 struct call {
@@ -232,11 +220,13 @@ static int on_usage(struct call *call, struct error *err)
     struct wire_usage *usage = &call->reply.usage;
     struct statvfs disk;
 
-    if (fstatvfs(keeper->storage, &disk) < 0)
+    if (fstatvfs(keeper->storage.top, &disk) < 0)
         return error_errno(err, "examine the sandbox's disk");
     usage->disk_free_bytes = disk.f_bavail * disk.f_frsize;
     usage->disk_used_bytes = (disk.f_blocks - disk.f_bfree) * disk.f_frsize;
     usage->disk_free_files = disk.f_ffree;
+    usage->limits = keeper->group.limits;
+    usage->limits.disk_mb = keeper->storage.size_mb;
     if (cgroup_usage(&keeper->group, call->request.thorough, usage, err) < 0)
         return -1;
     if (!call->request.thorough)
@@ -276,60 +266,68 @@ static int on_mount_skills(struct call *call, struct error *err)
     return mounted;
 }
 
-static int on_flush(struct call *call, struct error *err)
-{
-    return give_space_back(call->keeper, err) < 0 ? -1 : make_durable(call->keeper, err);
-}
-
 static int on_sync(struct call *call, struct error *err)
 {
-    return write_back(call->keeper, err);
+    if (call->given.count != 1 || !request_is_channel(call->given.fd[0]))
+        return error_internal(err, "the keeper was given no channel");
+    return start_sync(call->keeper, call->given.fd[0], err);
 }
 
-/*
- * The file system itself is not frozen, because a crash would leave it so and its loop device with
- * it. Nothing writes to it meanwhile, and the copy is checked before it is first mounted.
+static int on_expendable(struct call *call, struct error *err)
+{
+    (void)err;
+    mounted_abandon(&call->keeper->storage);
+    call->keeper->is_expendable = true;
+    call->keeper->sync_at = CLOCK_NEVER;
+    return 0;
+}
+
+static int on_set_limits(struct call *call, struct error *err)
+{
+    if (!request_limits_valid(&call->request.limits))
+        return error_internal(err, "the keeper was given limits out of range");
+    mounted_grow(&call->keeper->storage, call->request.limits.disk_mb);
+    return cgroup_limit(&call->keeper->group, &call->request.limits, err);
+}
+
+/* The file system itself is never frozen: a crash would leave it so, and its loop device with it.
  */
-static int on_copy(struct call *call, struct error *err)
+static int on_flush(struct call *call, struct error *err)
 {
     struct keeper *keeper = call->keeper;
-    bool was_frozen = keeper->frozen;
+    bool freezes = call->request.thorough && !keeper->frozen;
     struct error thawing;
     int result;
 
-    if (!id_valid(call->request.target))
-        return error_internal(err, "the keeper was given a malformed id");
-    if (on_freeze(call, err) < 0)
+    if (freezes && on_freeze(call, err) < 0)
         return -1;
-    result = give_space_back(keeper, err);
-    if (result == 0)
-        result = disk_copy(keeper->job->host->disks, keeper->disk, call->request.target, err);
-    if (result == 0)
-        result = pin_add(keeper->job->host, keeper->job->request.image, keeper->job->host->disks,
-                         call->request.target, err);
-    return !was_frozen && on_thaw(call, result < 0 ? &thawing : err) < 0 ? -1 : result;
+    result = settle(keeper, err);
+    call->reply.stamp = keeper->storage.settled;
+    return freezes && on_thaw(call, result < 0 ? &thawing : err) < 0 ? -1 : result;
 }
 
 static int on_stop(struct call *call, struct error *err)
 {
-    struct keeper *keeper = call->keeper;
     int result;
 
-    end_processes(keeper);
-    result = give_space_back(keeper, err);
-    unmount(keeper);
-    return result < 0 ? -1 : make_durable(keeper, err);
+    end_processes(call->keeper);
+    result = settle(call->keeper, err);
+    mounted_close(&call->keeper->storage);
+    return result;
 }
 
 static int on_discard(struct call *call, struct error *err)
 {
     const struct job *job = call->keeper->job;
+    int result = 0;
 
-    end_processes(call->keeper);
     if (unlinkat(job->host->disks, job->request.disk, 0) < 0 && errno != ENOENT)
-        return error_errno(err, "delete the sandbox's disk");
-    unmount(call->keeper);
-    return 0;
+        result = error_errno(err, "delete the sandbox's disk");
+    else if (!call->keeper->is_expendable)
+        mounted_abandon(&call->keeper->storage);
+    end_processes(call->keeper);
+    mounted_close(&call->keeper->storage);
+    return result;
 }
 
 static int on_save_layer(struct call *call, struct error *err)
@@ -339,7 +337,7 @@ static int on_save_layer(struct call *call, struct error *err)
     int result;
 
     end_processes(keeper);
-    result = layer_save(keeper->job, &call->request, keeper->storage, keeper->root_id,
+    result = layer_save(keeper->job, &call->request, keeper->storage.top, keeper->root_id,
                         &call->reply.layer_bytes, err);
     if (on_discard(call, &discarding) < 0)
         log_error("keeper: %s", discarding.detail);
@@ -352,7 +350,8 @@ static int (*const handlers[WIRE_KEEPER_OPS])(struct call *call, struct error *e
     [WIRE_THAW] = on_thaw,
     [WIRE_FLUSH] = on_flush,
     [WIRE_SYNC] = on_sync,
-    [WIRE_COPY] = on_copy,
+    [WIRE_EXPENDABLE] = on_expendable,
+    [WIRE_SET_LIMITS] = on_set_limits,
     [WIRE_STOP] = on_stop,
     [WIRE_DISCARD] = on_discard,
     [WIRE_MOUNT_SKILLS] = on_mount_skills,
@@ -367,14 +366,21 @@ static bool serve_one(struct keeper *keeper)
     struct error err;
     int sent = 0;
 
-    if (msg_receive(channel, &call.request, sizeof(call.request), &call.given, CLOCK_NEVER, &err) <
-            0 ||
-        call.request.op >= WIRE_KEEPER_OPS)
+    if (keeper->sync_at <= clock_mono_ms())
+        sync_if_used(keeper);
+    if (msg_receive(channel, &call.request, sizeof(call.request), &call.given, keeper->sync_at,
+                    &err) < 0)
+        return err.errnum == ETIMEDOUT;
+    if (call.request.op >= WIRE_KEEPER_OPS)
         return false;
+    /* A request comes before any process starts or is thawed. */
+    if (keeper->sync_at == CLOCK_NEVER && !keeper->is_expendable)
+        keeper->sync_at = clock_mono_ms() + SYNC_EVERY_MS;
     if (handlers[call.request.op](&call, &call.reply.error) < 0)
         call.reply.outcome = WIRE_FAILED;
     if (keeper->init == 0)
-        scope_close(&keeper->disk); /* so that the disk is free by the time the reply is read */
+        scope_close(
+            &keeper->storage.disk); /* so that the disk is free by the time the reply is read */
     if (!call.request.unanswered)
         sent =
             msg_send(channel, &call.reply, sizeof(call.reply), &call.returned, CLOCK_NEVER, &err);
@@ -400,9 +406,8 @@ int keeper_run(const struct job *job, struct error *err)
                             .user_namespace = -1,
                             .control = -1,
                             .image_hold = -1,
-                            .disk = -1,
-                            .device = -1,
-                            .storage = -1};
+                            .storage = MOUNTED_NONE,
+                            .sync_at = CLOCK_NEVER};
     struct error unsaved;
     int result;
 
@@ -411,10 +416,10 @@ int keeper_run(const struct job *job, struct error *err)
     while (result == 0 && serve_one(&keeper))
         continue;
     end_processes(&keeper);
-    if (keeper.storage >= 0 && write_back(&keeper, &unsaved) < 0)
+    if (keeper.storage.top >= 0 && mounted_sync(&keeper.storage, &unsaved) < 0)
         log_error("keeper: %s", unsaved.detail);
-    if (result < 0 && job->request.new_disk && keeper.disk >= 0)
+    if (result < 0 && job->request.new_disk && keeper.storage.disk >= 0)
         unlinkat(job->host->disks, job->request.disk, 0);
-    unmount(&keeper);
+    mounted_close(&keeper.storage);
     return result;
 }

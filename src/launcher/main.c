@@ -26,12 +26,12 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/launcher/arguments.h"
+#include "alcove/launcher/copies.h"
 #include "alcove/launcher/disk.h"
 #include "alcove/launcher/filter.h"
 #include "alcove/launcher/ids.h"
 #include "alcove/launcher/keeper.h"
 #include "alcove/launcher/layer.h"
-#include "alcove/launcher/pin.h"
 #include "alcove/launcher/request.h"
 #include "alcove/launcher/warm.h"
 
@@ -53,30 +53,15 @@ struct state {
     size_t family_count;
 };
 
-static int copy_disk(const struct job *job, struct error *err)
-{
-    AUTO_FD int disk = disk_open(job->host->disks, job->request.disk, err);
-
-    if (disk < 0 || disk_copy(job->host->disks, disk, job->request.target, err) < 0)
-        return -1;
-    return pin_add(job->host, job->request.image, job->host->disks, job->request.target, err);
-}
-
-static int delete_disk(const struct job *job, struct error *err)
-{
-    pin_remove(job->host, job->request.disk);
-    return disk_delete(job->host->disks, job->request.disk, err);
-}
-
 static int delete_layer(const struct job *job, struct error *err)
 {
     return layer_delete(job->host, job->request.target, err);
 }
 
 static int (*const operations[WIRE_LAUNCHER_OPS])(const struct job *job, struct error *err) = {
-    [WIRE_LAUNCH] = keeper_run,         [WIRE_WARM] = warm_run,
-    [WIRE_COPY_DISK] = copy_disk,       [WIRE_DELETE_DISK] = delete_disk,
-    [WIRE_DELETE_LAYER] = delete_layer,
+    [WIRE_LAUNCH] = keeper_run,          [WIRE_WARM] = warm_run,
+    [WIRE_COPY_DISK] = copies_make_disk, [WIRE_SNAPSHOT] = copies_make_snapshot,
+    [WIRE_DELETE_DISK] = copies_delete,  [WIRE_DELETE_LAYER] = delete_layer,
 };
 
 /* Those whose image has been removed, and so can start no more sandboxes. */
@@ -286,6 +271,7 @@ static int prepare(struct state *state, const char *template_dir, struct error *
         return error_errno(err, "leave the working directory");
     if (open_run_dir(host, err) < 0 || layer_open_store(host, err) < 0 || take_turn(state, err) < 0)
         return -1;
+    disk_remove_leftovers(host->disks);
     return cgroup_tree_create(&host->cgroups, err);
 }
 

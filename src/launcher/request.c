@@ -9,15 +9,16 @@ static const struct needs {
     [WIRE_LAUNCH] = {.limits = true, .image = true, .disk = true},
     [WIRE_WARM] = {.limits = true, .image = true},
     [WIRE_COPY_DISK] = {.image = true, .disk = true, .target = true},
+    [WIRE_SNAPSHOT] = {.image = true, .disk = true, .target = true},
     [WIRE_DELETE_DISK] = {.disk = true},
     [WIRE_DELETE_LAYER] = {.target = true},
 };
 
-static bool limits_valid(const struct wire_limits *limits)
+bool request_limits_valid(const struct wire_limits *limits)
 {
     return limits->cpu_milli >= 10 && limits->cpu_milli <= 1024 * 1000 && limits->memory_mb >= 8 &&
            limits->memory_mb <= 1U << 24 && limits->processes >= 1 &&
-           limits->processes <= 1U << 22 && limits->disk_mb >= 8 && limits->disk_mb < 1U << 24;
+           limits->processes <= 1U << 22 && limits->disk_mb >= 8 && limits->disk_mb <= 1U << 23;
 }
 
 /* One that is not needed must be empty or sound all the same, whatever comes to use it. */
@@ -33,7 +34,7 @@ int request_check(const struct wire_launcher_request *request, struct error *err
     if (request->op >= WIRE_LAUNCHER_OPS)
         return error_internal(err, "the launcher has no request %u", request->op);
     needs = &operations[request->op];
-    if (needs->limits && !limits_valid(&request->limits))
+    if (needs->limits && !request_limits_valid(&request->limits))
         return error_internal(err, "the launcher was given limits out of range");
     if (!is_id(request->image, needs->image) || !is_id(request->packages, false) ||
         !is_id(request->disk, needs->disk) || !is_id(request->target, needs->target))

@@ -159,12 +159,11 @@ static void shut_down(struct driver *driver)
     free(router);
 }
 
-static int copy_disk(struct driver *driver, const char *disk, const char *image, char copy[ID_SIZE],
-                     struct error *err)
+static int copy_disk(struct driver *driver, struct sandbox_copy *copy, struct error *err)
 {
-    struct driver *owner = by_id(driver, disk);
+    struct driver *owner = by_id(driver, copy->disk);
 
-    return owner->ops->copy_disk(owner, disk, image, copy, err);
+    return owner->ops->copy_disk(owner, copy, err);
 }
 
 static int delete_disk(struct driver *driver, const char *disk, struct error *err)

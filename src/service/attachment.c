@@ -8,6 +8,7 @@
 #include "alcove/base/text.h"
 #include "alcove/service/capacity.h"
 #include "alcove/service/conversation.h"
+#include "alcove/service/durable.h"
 #include "alcove/service/janitor.h"
 #include "alcove/service/media.h"
 #include "alcove/service/notice.h"
@@ -313,7 +314,10 @@ int attachment_deliver(struct computer *computer, json_t *notices, struct error 
     }
     if (computer->delivered == was)
         return 0;
-    return db_exec(computer->service->db, err,
-                   "UPDATE sandboxes SET delivered = ? WHERE conversation = ?", computer->delivered,
-                   computer->conversation);
+    if (db_exec(computer->service->db, err,
+                "UPDATE sandboxes SET delivered = ? WHERE conversation = ?", computer->delivered,
+                computer->conversation) < 0)
+        return -1;
+    durable_note_change(computer);
+    return 0;
 }

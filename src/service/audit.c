@@ -108,6 +108,17 @@ int audit_change(struct db *tx, const struct caller *caller, const char *action,
     return changed < 0 ? -1 : 0;
 }
 
+int audit_eviction(struct db *tx, const char *action, const json_t *whose, const json_t *facts,
+                   struct error *err)
+{
+    return db_exec(
+        tx, err,
+        "INSERT INTO audit (created_at, kind, outcome, workspace, user, conversation,"
+        " action, target, changes) VALUES (?1, 'change', 'succeeded', ?2, ?3, ?4, ?5, ?4, ?6)",
+        clock_wall_ms(), doc_text(whose, "workspace"), doc_text(whose, "user"),
+        doc_text(whose, "conversation"), action, facts);
+}
+
 int audit_refuse_stranger(struct db *db, const char *action, const char *code, const json_t *facts,
                           struct error *err)
 {

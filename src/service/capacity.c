@@ -229,9 +229,9 @@ static int refuse_bytes(const struct capacity_scope scopes[CAPACITY_SCOPES],
     return refuse(tight, "disk space", "disk_mb", err);
 }
 
-/* `arriving` of the bytes go to the object store. */
+/* `arriving` of the bytes go to the object store. `copied` is as for reclaim_bytes(). */
 static int make_room(struct service *service, const char *workspace, int64_t bytes,
-                     int64_t arriving, struct error *err)
+                     int64_t arriving, const char *copied, struct error *err)
 {
     struct capacity_scope scopes[CAPACITY_SCOPES];
 
@@ -243,8 +243,9 @@ static int make_room(struct service *service, const char *workspace, int64_t byt
         tight = find_tight(scopes, bytes);
         if (!tight)
             return 0;
-        freed = reclaim_bytes(service, tight->workspace,
-                              tight->disk_bytes.used + bytes - tight->disk_bytes.limit, err);
+        freed =
+            reclaim_bytes(service, tight->workspace,
+                          tight->disk_bytes.used + bytes - tight->disk_bytes.limit, copied, err);
         if (freed == 0)
             refuse_bytes(scopes, tight, bytes - arriving, err);
     }
@@ -253,13 +254,27 @@ static int make_room(struct service *service, const char *workspace, int64_t byt
 
 int capacity_store(struct service *service, const char *workspace, int64_t bytes, struct error *err)
 {
-    return make_room(service, workspace, bytes, 0, err);
+    return make_room(service, workspace, bytes, 0, NULL, err);
+}
+
+int capacity_store_copy(struct service *service, const char *workspace, const char *disk,
+                        struct error *err)
+{
+    return make_room(service, workspace, 0, 0, disk, err);
+}
+
+bool capacity_has_room(struct service *service, const char *workspace, int64_t bytes)
+{
+    struct capacity_scope scopes[CAPACITY_SCOPES];
+
+    return measure(service, workspace, 0, scopes, &(struct error){0}) == 0 &&
+           !find_tight(scopes, bytes);
 }
 
 int capacity_store_blob(struct service *service, const char *workspace, int64_t bytes,
                         struct error *err)
 {
-    return make_room(service, workspace, bytes, service->blobs->is_remote ? bytes : 0, err);
+    return make_room(service, workspace, bytes, service->blobs->is_remote ? bytes : 0, NULL, err);
 }
 
 int capacity_check_share(struct service *service, const char *workspace, int64_t bytes,

@@ -43,6 +43,7 @@ struct computer *computer_hold(struct service *service, const char *workspace, i
         computer = NEW(struct computer);
         *computer = (struct computer){.service = service,
                                       .conversation = conversation,
+                                      .copy_lock = PTHREAD_MUTEX_INITIALIZER,
                                       .lock = PTHREAD_MUTEX_INITIALIZER,
                                       .next = *bucket_of(service, conversation),
                                       .used_at = clock_wall_ms()};
@@ -87,6 +88,21 @@ void computer_release(struct computer *computer)
     json_decref(computer->image);
     free(computer->meter);
     free(computer);
+}
+
+pthread_mutex_t *computer_lock(struct computer *computer)
+{
+    computer->waiting++;
+    pthread_mutex_lock(&computer->lock);
+    computer->waiting--;
+    return &computer->lock;
+}
+
+struct sandbox *computer_hold_sandbox(struct computer *computer)
+{
+    LOCK(&computer->service->computers->lock);
+
+    return computer->sandbox ? sandbox_hold(computer->sandbox) : NULL;
 }
 
 struct computer **computer_hold_all(struct service *service)

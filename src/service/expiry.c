@@ -4,6 +4,7 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
+#include "alcove/service/audit.h"
 #include "alcove/service/janitor.h"
 #include "alcove/service/lifecycle.h"
 #include "alcove/service/persist.h"
@@ -15,6 +16,7 @@
 /* A conversation's row in `sandboxes`, and its configuration as that is now. */
 struct resting {
     json_t *row, *config;
+    const json_t *evicted; /* whose it is, if it goes for room */
 };
 
 static void resting_release(struct resting *resting)
@@ -56,7 +58,10 @@ static bool is_persistent(const struct resting *resting)
     return persist_is_on(doc_get(resting->row, "settings")) || persist_is_on(resting->config);
 }
 
-/* In a sandbox of its own, so that no program of the conversation writes meanwhile. */
+/*
+ * In a sandbox of its own, so that no program of the conversation writes meanwhile. Gives 0 if it
+ * gave way to a call.
+ */
 static int save(struct computer *computer, const struct resting *resting, struct error *err)
 {
     AUTO(sandbox_release) struct sandbox *sandbox = NULL;
@@ -67,7 +72,7 @@ static int save(struct computer *computer, const struct resting *resting, struct
         return -1;
     result = start_aside(computer, resting->config, resting->row, &sandbox, err);
     if (result <= 0)
-        return result;
+        return result < 0 ? -1 : 1;
     result = persist_save(computer, sandbox, err);
     if (sandbox->ops->close(sandbox, true, &closing) < 0)
         log_warn("end a sandbox: %s", closing.detail);
@@ -75,41 +80,46 @@ static int save(struct computer *computer, const struct resting *resting, struct
 }
 
 /* What the next run was to be told about the files goes with them. */
-static int forget_disk(struct computer *computer, bool keep_archive, struct error *err)
+static int forget_disk(struct computer *computer, const struct resting *resting, struct error *err)
 {
+    AUTO_JSON json_t *facts = json_pack("{s:O}", "size", doc_get(resting->row, "disk_bytes"));
     AUTO_TX struct db *tx = db_begin(computer->service->db, err);
 
     if (!tx ||
+        (resting->evicted &&
+         audit_eviction(tx, "sandbox.evict", resting->evicted, facts, err) < 0) ||
         db_exec(tx, err,
                 "UPDATE sandboxes SET state = 'none', disk = NULL, disk_bytes = 0,"
                 " expires_at = NULL, save_at = NULL, archive = iif(?1, archive, NULL),"
                 " archive_bytes = iif(?1, archive_bytes, 0), notices = iif(?1, notices, NULL),"
                 " archived_at = iif(?1, archived_at, NULL) WHERE conversation = ?2",
-                keep_archive, computer->conversation) < 0)
+                is_persistent(resting), computer->conversation) < 0)
         return -1;
     return db_commit(tx, DB_DURABLE, err);
 }
 
 static int free_disk(struct computer *computer, const struct resting *resting, struct error *err)
 {
-    bool persistent = is_persistent(resting);
+    int saved = 1;
 
-    if (persistent &&
-        (persist_check_saved(computer, resting->row, err) < 0 || save(computer, resting, err) < 0))
-        return -1;
+    if (is_persistent(resting))
+        saved = persist_check_saved(computer, resting->row, err) < 0 ? -1
+                                                                     : save(computer, resting, err);
+    if (saved <= 0)
+        return saved;
     /* A call has come meanwhile, and is better off with the disk than with the archive. */
     if (computer_is_busy(computer))
         return 0;
-    if (forget_disk(computer, persistent, err) < 0)
+    if (forget_disk(computer, resting, err) < 0)
         return -1;
     lifecycle_end(computer, false);
     janitor_expect(computer->service, 0); /* the disk is garbage now */
     return 0;
 }
 
-int expiry_free(struct computer *computer, struct error *err)
+int expiry_evict(struct computer *computer, const json_t *whose, struct error *err)
 {
-    AUTO_RESTING struct resting resting = {0};
+    AUTO_RESTING struct resting resting = {.evicted = whose};
     int found = load(computer, false, &resting, err);
 
     return found <= 0 ? found : free_disk(computer, &resting, err);
@@ -145,8 +155,9 @@ int expiry_tend(struct computer *computer, struct error *err)
         return due;
     if (doc_get(resting.row, "expires_at") && has_come(doc_time_ms(resting.row, "expires_at")))
         return free_unless_reprieved(computer, &resting, err);
-    if (save(computer, &resting, err) < 0)
-        return -1;
+    due = save(computer, &resting, err);
+    if (due <= 0)
+        return due;
     return db_exec(computer->service->db, err,
                    "UPDATE sandboxes SET save_at = NULL WHERE conversation = ?",
                    computer->conversation);

@@ -7,6 +7,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/service/durable.h"
 #include "alcove/service/grant.h"
 
 #define LINE_MAX_BYTES (256U << 10)
@@ -315,7 +316,7 @@ json_t *filer_commit(struct filer *filer, struct error *err)
     const uint32_t end = 0;
 
     if (send_all(filer, (const char *)&end, sizeof(end), err) < 0 ||
-        !(entry = filer_entry(filer, err)) || sandbox->ops->sync(sandbox, err) < 0)
+        !(entry = filer_entry(filer, err)) || durable_sync(filer->lease.computer, sandbox, err) < 0)
         return NULL;
     return TAKE(entry);
 }

@@ -66,18 +66,23 @@ int snapshot_branch(struct service *service, const struct caller *caller,
     AUTO(computer_release)
     struct computer *parent =
         computer_hold(service, caller->workspace, doc_int(conversation, "serial"));
-    LOCK(&parent->lock);
+    LOCK(&parent->copy_lock);
     AUTO_JSON json_t *origin =
         json_pack("{s:s, s:s?}", "parent", doc_text(conversation, "id"), "snapshot", snapshot);
-    AUTO_STATE struct state state = {0};
-    AUTO_TX struct db *tx = NULL;
+    AUTO_STATE struct state state = {.computer = parent, .snapshot = snapshot};
     int64_t serial;
 
     if (refuse_if_taken(service->db, caller->workspace, id, err) < 0 ||
-        state_copy(parent, snapshot, &state, err) < 0 || !(tx = db_begin(service->db, err)) ||
+        state_prepare(&state, err) < 0)
+        return -1;
+
+    COMPUTER_LOCK(parent);
+    AUTO_TX struct db *tx = NULL;
+
+    if (state_copy(&state, err) < 0 || !(tx = db_begin(service->db, err)) ||
         conversation_reuse_id(tx, caller, id, err) < 0 ||
         copy_rows(tx, parent, id, &serial, err) < 0 ||
-        state_adopt(tx, parent, serial, &state, NULL, err) < 0 ||
+        state_adopt(tx, &state, serial, NULL, err) < 0 ||
         audit_change(tx, caller, "conversation.fork", id, origin, err) < 0 ||
         (branch->also && branch->also(branch->data, tx, err) < 0))
         return -1;

@@ -1,6 +1,7 @@
 #include "alcove/service/garbage.h"
 
 #include "alcove/base/text.h"
+#include "alcove/service/snapshot_space.h"
 
 static int remove_blob(struct service *service, const char *id, struct error *err)
 {
@@ -14,7 +15,12 @@ static int remove_archive(struct service *service, const char *id, struct error 
 
 static int remove_disk(struct service *service, const char *id, struct error *err)
 {
-    return service->driver->ops->delete_disk(service->driver, id, err);
+    AUTO_TX struct db *tx = NULL;
+
+    if (service->driver->ops->delete_disk(service->driver, id, err) < 0 ||
+        !(tx = db_begin(service->db, err)) || snapshot_space_recount(service, tx, id, err) < 0)
+        return -1;
+    return db_commit(tx, DB_FAST, err);
 }
 
 static int remove_layer(struct service *service, const char *id, struct error *err)

@@ -39,7 +39,7 @@ static int wake(struct lease *lease, json_t *config, struct error *err)
 {
     struct computer *computer = lease->computer;
     int64_t asked_at = clock_mono_ms();
-    LOCK(&computer->lock);
+    COMPUTER_LOCK(computer);
 
     computer->asked_at = asked_at;
     if (capacity_check_volume(computer->service, err) < 0 ||

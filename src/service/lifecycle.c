@@ -6,6 +6,7 @@
 #include "alcove/service/attachment.h"
 #include "alcove/service/capacity.h"
 #include "alcove/service/conversation.h"
+#include "alcove/service/durable.h"
 #include "alcove/service/expiry.h"
 #include "alcove/service/janitor.h"
 #include "alcove/service/notice.h"
@@ -108,6 +109,7 @@ int lifecycle_resume(struct computer *computer, struct error *err)
         computer->sandbox->ops->resume(computer->sandbox, err) < 0)
         return -1;
     computer_set(computer, computer->sandbox, computer->config, false);
+    durable_note_change(computer);
     return 0;
 }
 
@@ -157,9 +159,11 @@ static int record_rest(struct computer *computer, const char *state, bool flushe
     if (!tx ||
         note_rest(tx, computer->conversation, state, computer->config, computer->desktop_used,
                   computer_last_use(computer), bytes, err) < 0 ||
-        (flushed &&
-         db_exec(tx, err, "UPDATE sandboxes SET flushed = delivered WHERE conversation = ?",
-                 computer->conversation) < 0) ||
+        db_exec(tx, err,
+                flushed
+                    ? "UPDATE sandboxes SET flushed = delivered WHERE conversation = ?"
+                    : "UPDATE sandboxes SET delivered = ifnull(flushed, 0) WHERE conversation = ?",
+                computer->conversation) < 0 ||
         db_commit(tx, DB_DURABLE, err) < 0)
         return -1;
     janitor_expect_disks(service);
@@ -242,8 +246,8 @@ static int recover_one(struct service *service, struct db *tx, const json_t *row
     json_array_extend(notices, doc_get(row, "notices"));
     notice_add(notices, "sandbox_rebuilt", "%s",
                at_risk ? "The host went down, and the sandbox was started again. Its programs have "
-                         "ended, and files that were written shortly before may be missing or cut "
-                         "short."
+                         "ended, and what they wrote in the last 30 seconds without fsync may be "
+                         "missing."
                        : DIED);
     if (db_exec(tx, err, "UPDATE sandboxes SET notices = ? WHERE conversation = ?", notices,
                 conversation) < 0)

@@ -14,8 +14,8 @@
 #include "alcove/base/text.h"
 #include "alcove/service/capacity.h"
 #include "alcove/service/computer.h"
-#include "alcove/service/lifecycle.h"
 #include "alcove/service/monitor.h"
+#include "alcove/service/state.h"
 
 #define SOCKET_NAME "backup.sock"
 #define BACKLOG 16
@@ -60,7 +60,7 @@ int loan_listen(int state_dir, struct error *err)
 static int find_user(struct service *service, const char *disk, json_t **row, struct error *err)
 {
     return db_row(service->db, row, err,
-                  "SELECT conversation, workspace, image FROM sandboxes"
+                  "SELECT conversation, workspace FROM sandboxes"
                   " JOIN conversations ON serial = conversation WHERE disk = ?",
                   disk);
 }
@@ -71,6 +71,7 @@ static int claim_room(struct computer *computer, const char *disk, struct error 
     struct service *service = computer->service;
     struct capacity_scope scopes[CAPACITY_SCOPES];
     uint64_t bytes;
+    COMPUTER_LOCK(computer);
 
     monitor_trim(computer);
     bytes = service->driver->ops->disk_bytes(service->driver, disk);
@@ -89,26 +90,23 @@ static int claim_room(struct computer *computer, const char *disk, struct error 
 static int copy_for(struct computer *computer, const char *disk, char copy[ID_SIZE],
                     struct error *err)
 {
-    struct service *service = computer->service;
-    struct driver *driver = service->driver;
-    AUTO_JSON json_t *row = NULL;
-    LOCK(&computer->lock);
-    int found = find_user(service, disk, &row, err);
-    struct sandbox *live;
+    LOCK(&computer->copy_lock);
+    AUTO_STATE struct state state = {.computer = computer, .kind = STATE_LOAN};
 
-    if (found <= 0)
-        return found;
-    if (computer->sandbox && !computer->sandbox->ops->alive(computer->sandbox) &&
-        lifecycle_stop(computer, err) < 0)
+    if (claim_room(computer, disk, err) < 0 || state_prepare(&state, err) < 0)
         return -1;
-    if (claim_room(computer, disk, err) < 0)
-        return -1;
-    live = computer->sandbox;
-    if (live ? live->ops->snapshot(live, copy, err) == 0
-             : driver->ops->copy_disk(driver, disk, doc_text(row, "image"), copy, err) == 0)
-        return 1;
+
+    COMPUTER_LOCK(computer);
+
     /* It is asked for again, and a sandbox that has just died is then stopped. */
-    return text_equal(err->code, SANDBOX_GONE) || text_equal(err->code, "sandbox_busy") ? 0 : -1;
+    if (state_copy(&state, err) < 0)
+        return text_equal(err->code, SANDBOX_GONE) || text_equal(err->code, "sandbox_busy") ? 0
+                                                                                            : -1;
+    if (!text_equal(doc_text(state.doc, "source"), disk))
+        return 0;
+    memcpy(copy, state.copy.id, ID_SIZE);
+    *state.copy.id = '\0';
+    return 1;
 }
 
 static int make_copy(struct service *service, const char *disk, char copy[ID_SIZE],

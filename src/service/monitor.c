@@ -4,9 +4,11 @@
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/service/capacity.h"
+#include "alcove/service/durable.h"
 #include "alcove/service/lifecycle.h"
 #include "alcove/service/notice.h"
 #include "alcove/service/reclaim.h"
+#include "alcove/service/snapshot.h"
 #include "alcove/service/task.h"
 
 /* It looks again before the fastest writer could use up the room that is left. */
@@ -37,6 +39,16 @@ void monitor_watch(struct computer *computer)
         monitor->due_at = computer->measure_at;
         pthread_cond_signal(&monitor->changed);
     }
+}
+
+void monitor_look_soon(struct computer *computer)
+{
+    int64_t soon = clock_mono_ms() + SHORTEST_PAUSE_MS;
+    LOCK(&computer->service->computers->lock);
+
+    if (computer->measure_at > soon)
+        computer->measure_at = soon;
+    monitor_watch(computer);
 }
 
 static void record_size(const struct computer *computer, uint64_t bytes)
@@ -254,6 +266,8 @@ static void check(struct computer *computer)
     if (computer->watched)
         monitor_watch(computer);
     pthread_mutex_unlock(&computer->service->computers->lock);
+    durable_tend(computer);
+    snapshot_tend(computer);
     if (relief.disk || relief.memory)
         start_relief(relief);
 }

@@ -15,6 +15,8 @@
 
 #define CHUNK_BYTES (256U << 10)
 #define LONGEST_MS (30 * 60 * 1000)
+#define GLANCE_MS 20
+#define GAVE_WAY "gave_way"
 #define COMPLAINT_MAX 512
 #define MOST_UPLOADS 32
 #define SHARE_STEP_BYTES (16U << 20)
@@ -32,6 +34,7 @@ struct flow {
     /* Set where the disk is on another host, so that nothing has held it to its share. */
     const struct computer *charged;
     int64_t replaced_bytes;
+    const struct computer *gives_way; /* to calls that wait for this one's lock */
     EVP_MD_CTX *digest;
     uint64_t room;
 
@@ -124,7 +127,10 @@ static int pump(struct flow *flow, struct error *err)
                                    {flow->process.input, POLLOUT, 0},
                                    {reading ? -1 : flow->process.ended, POLLIN, 0}};
 
-        if (poll(watched, COUNT_OF(watched), clock_timeout(deadline)) == 0)
+        poll(watched, COUNT_OF(watched), GLANCE_MS);
+        if (flow->gives_way && flow->gives_way->waiting)
+            return error_set(err, ERROR_UNAVAILABLE, GAVE_WAY, "a call is waiting");
+        if (clock_mono_ms() > deadline)
             return error_internal(err, "it took too long");
         if (watched[3].revents)
             return 0;
@@ -165,14 +171,15 @@ static struct flow *new_flow(struct sandbox *sandbox, uint64_t room)
     return flow;
 }
 
-static int take_fingerprint(struct sandbox *sandbox, char fingerprint[PERSIST_FINGERPRINT_SIZE],
-                            struct error *err)
+static int take_fingerprint(struct sandbox *sandbox, const struct computer *gives_way,
+                            char fingerprint[PERSIST_FINGERPRINT_SIZE], struct error *err)
 {
     AUTO(EVP_MD_CTX_free) EVP_MD_CTX *digest = EVP_MD_CTX_new();
     AUTO_FREE struct flow *flow = new_flow(sandbox, UINT64_MAX);
     unsigned char hash[PERSIST_FINGERPRINT_SIZE / 2];
 
     flow->digest = digest;
+    flow->gives_way = gives_way;
     if (!digest || !EVP_DigestInit_ex(digest, EVP_sha256(), NULL))
         return error_internal(err, "OpenSSL could not hash");
     /* Only after a flush does a write through a mapping change the file's time again. */
@@ -241,7 +248,7 @@ static int save(struct computer *computer, struct sandbox *sandbox, struct error
     int unchanged;
 
     /* Taken first, so that what changes during the copy shows as a change the next time. */
-    if (take_fingerprint(sandbox, fingerprint, err) < 0)
+    if (take_fingerprint(sandbox, computer, fingerprint, err) < 0)
         return -1;
     unchanged = db_int(computer->service->db, &one, err,
                        "UPDATE sandboxes SET archive_delivered = delivered"
@@ -254,6 +261,7 @@ static int save(struct computer *computer, struct sandbox *sandbox, struct error
     flow = new_flow(sandbox, (usage.disk_used_bytes + usage.disk_free_bytes) * HEADERS_PER_BYTE);
     if (!store->is_remote && !doc_text(computer->service->options, "workspace_dir"))
         flow->sharing = computer->service;
+    flow->gives_way = computer;
     flow->charged = sandbox->is_distant ? computer : NULL;
     if (flow->charged && db_int(computer->service->db, &flow->replaced_bytes, err,
                                 "SELECT archive_bytes FROM sandboxes WHERE conversation = ?",
@@ -270,7 +278,9 @@ static int save(struct computer *computer, struct sandbox *sandbox, struct error
 
 int persist_save(struct computer *computer, struct sandbox *sandbox, struct error *err)
 {
-    return save(computer, sandbox, err) < 0 ? error_wrap(err, "save the persistent workspace") : 0;
+    if (save(computer, sandbox, err) >= 0)
+        return 1;
+    return text_equal(err->code, GAVE_WAY) ? 0 : error_wrap(err, "save the persistent workspace");
 }
 
 /* An archive that was cut short between two files would unpack with no complaint. */
@@ -305,7 +315,8 @@ int persist_restore(struct service *service, struct sandbox *sandbox, const json
 
     flow->from = from;
     if (from && check_length(from, doc_int(row, "archive_bytes"), err) == 0 &&
-        run(flow, SANDBOX_UNPACK, err) == 0 && take_fingerprint(sandbox, fingerprint, err) == 0)
+        run(flow, SANDBOX_UNPACK, err) == 0 &&
+        take_fingerprint(sandbox, NULL, fingerprint, err) == 0)
         return 0;
     return error_set(
         err, ERROR_UNAVAILABLE, "workspace_unavailable",

@@ -10,6 +10,7 @@
 #include "alcove/service/monitor.h"
 #include "alcove/service/notice.h"
 #include "alcove/service/persist.h"
+#include "alcove/service/snapshot_space.h"
 #include "alcove/service/task.h"
 
 /* Not one that is running: its person may be reading the last answer. */
@@ -127,8 +128,8 @@ static int delete_if_unchanged(struct computer *computer, const json_t *row, str
     if (unchanged <= 0)
         return unchanged;
     log_info("disk space is short: deleting the idle sandbox of \"%s\" in \"%s\"",
-             doc_text(row, "id"), computer->workspace);
-    return expiry_free(computer, err);
+             doc_text(row, "conversation"), computer->workspace);
+    return expiry_evict(computer, row, err);
 }
 
 /* Gives 1 if it is worth measuring again. */
@@ -136,7 +137,7 @@ static int delete_if_idle(struct service *service, const json_t *row, struct err
 {
     AUTO(computer_release)
     struct computer *computer =
-        computer_hold(service, doc_text(row, "workspace"), doc_int(row, "conversation"));
+        computer_hold(service, doc_text(row, "workspace"), doc_int(row, "serial"));
     bool seized;
     int result;
 
@@ -150,23 +151,16 @@ static int delete_if_idle(struct service *service, const json_t *row, struct err
     return result < 0 || garbage_collect(service, err) < 0 ? -1 : 1;
 }
 
-static int delete_disk(struct service *service, const char *workspace, int64_t wanted_bytes,
-                       struct error *err)
+static int delete_disk(struct service *service, const char *workspace, struct error *err)
 {
-    AUTO_JSON json_t *rows = NULL;
-    int64_t expendable = 0;
+    AUTO_JSON json_t *rows =
+        db_rows(service->db, err,
+                "SELECT serial, workspace, user, id AS conversation, used_at AS used" EXPENDABLE
+                " ORDER BY used_at LIMIT ?2",
+                workspace, CANDIDATES);
     const json_t *row;
     size_t i;
 
-    if (db_int(service->db, &expendable, err, "SELECT ifnull(sum(disk_bytes), 0)" EXPENDABLE,
-               workspace) < 0)
-        return -1;
-    if (expendable < wanted_bytes)
-        return 0;
-    rows = db_rows(service->db, err,
-                   "SELECT conversation, workspace, id, used_at AS used" EXPENDABLE
-                   " ORDER BY used_at LIMIT ?2",
-                   workspace, CANDIDATES);
     json_array_foreach (rows, i, row) {
         int deleted = delete_if_idle(service, row, err);
 
@@ -177,14 +171,24 @@ static int delete_disk(struct service *service, const char *workspace, int64_t w
 }
 
 int reclaim_bytes(struct service *service, const char *workspace, int64_t wanted_bytes,
-                  struct error *err)
+                  const char *copied, struct error *err)
 {
-    int stopped = reclaim_sandbox(service, workspace, RECLAIM_BYTES, err);
+    bool disks_may_go = !copied && !persist_is_on(doc_get(service->options, "system_default"));
+    int freed = reclaim_sandbox(service, workspace, RECLAIM_BYTES, err);
+    int64_t in_snapshots = 0, in_disks = 0;
 
-    if (stopped != 0 || service->lent_bytes ||
-        persist_is_on(doc_get(service->options, "system_default")))
-        return stopped;
-    return delete_disk(service, workspace, wanted_bytes, err);
+    if (freed != 0 || service->lent_bytes)
+        return freed;
+    if (snapshot_space_expendable(service, workspace, copied, &in_snapshots, err) < 0 ||
+        (disks_may_go && db_int(service->db, &in_disks, err,
+                                "SELECT ifnull(sum(disk_bytes), 0)" EXPENDABLE, workspace) < 0))
+        return -1;
+    if (in_snapshots + in_disks < wanted_bytes)
+        return 0;
+    freed = snapshot_space_evict(service, workspace, copied, err);
+    if (freed == 0)
+        return disks_may_go ? delete_disk(service, workspace, err) : 0;
+    return freed < 0 || garbage_collect(service, err) < 0 ? -1 : 1;
 }
 
 static struct computer *hold_largest(struct computers *all, const char *workspace, int64_t limit)

@@ -27,6 +27,16 @@ static int record_settings(struct computer *computer, const json_t *fresh, struc
                    settings, computer->conversation);
 }
 
+static int set_resources(struct computer *computer, const json_t *fresh, struct error *err)
+{
+    struct sandbox *sandbox = computer->sandbox;
+
+    if (!sandbox->ops->set_resources ||
+        json_equal(doc_get(fresh, "resources"), doc_get(computer->config, "resources")))
+        return 0;
+    return sandbox->ops->set_resources(sandbox, fresh, err);
+}
+
 /*
  * For what is copied out of a configuration; all else is read from `computer->config` when needed.
  * Each step has the computer's lock, and finds the old document in `computer->config`. The sandbox
@@ -34,6 +44,7 @@ static int record_settings(struct computer *computer, const json_t *fresh, struc
  */
 static int (*const steps[])(struct computer *, const json_t *fresh, struct error *) = {
     record_settings,
+    set_resources,
 };
 
 /* Gives 0 if there is nothing to change. A build has a configuration that was made for it. */

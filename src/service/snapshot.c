@@ -1,12 +1,18 @@
 #include "alcove/service/snapshot.h"
 
 #include "alcove/base/clock.h"
+#include "alcove/base/log.h"
 #include "alcove/service/conversation.h"
 #include "alcove/service/garbage.h"
 #include "alcove/service/lifecycle.h"
+#include "alcove/service/monitor.h"
 #include "alcove/service/notice.h"
+#include "alcove/service/snapshot_space.h"
 #include "alcove/service/state.h"
+#include "alcove/service/task.h"
 
+#define AHEAD_FROM_BYTES (128U << 20) /* a smaller disk is soon copied anyway */
+#define AHEAD_AFTER_MS 2000           /* of idle time */
 #define SHOWN "id, name, turn, size, created_at"
 
 const struct field snapshot_fields[] = {
@@ -14,7 +20,8 @@ const struct field snapshot_fields[] = {
     FIELD("name", STRING, "Any label.", .max = 256, .flags = FIELD_NULLABLE | FIELD_PRINTABLE),
     FIELD("turn", ID, "The turn at whose beginning it was taken.",
           .flags = FIELD_NULLABLE | FIELD_READ_ONLY),
-    FIELD("size", INT, "The bytes that it takes.", .flags = FIELD_READ_ONLY),
+    FIELD("size", INT, "The bytes that it adds to the conversation's other snapshots.",
+          .flags = FIELD_READ_ONLY),
     FIELD("created_at", TIME, "When it was taken.", .flags = FIELD_READ_ONLY),
     FIELD_END_AS("Snapshot"),
 };
@@ -33,7 +40,7 @@ static int find_room(const struct computer *computer, bool for_turn, int64_t *ol
 
     if (db_row(computer->service->db, &row, err,
                "SELECT count(*) AS count, min(serial) FILTER (WHERE turn IS NOT NULL) AS oldest"
-               " FROM snapshots WHERE conversation = ?",
+               " FROM snapshots WHERE conversation = ? AND NOT ahead",
                computer->conversation) < 0)
         return -1;
     *oldest = 0;
@@ -46,29 +53,57 @@ static int find_room(const struct computer *computer, bool for_turn, int64_t *ol
                                SNAPSHOT_MAX_PER_CONVERSATION);
 }
 
-static int insert(struct db *tx, int64_t conversation, const json_t *state, const char *name,
-                  const char *turn, json_t **shown, struct error *err)
+/* It takes the place of the copy that was made ahead, whose blocks it shares. */
+static int insert(struct db *tx, const struct state *state, const char *name, const char *turn,
+                  json_t **shown, struct error *err)
 {
+    const struct computer *computer = state->computer;
+    const json_t *doc = state->doc;
+    int64_t ahead_bytes = 0;
     char id[ID_SIZE];
     int made;
 
     id_new(id);
-    made = db_row(tx, shown, err,
-                  "INSERT INTO snapshots (id, conversation, name, turn, disk, image, archive, size,"
-                  " delivered, created_at) SELECT ?, serial, ?, ?, ?, ?, ?, ?, ?, ?"
-                  " FROM conversations WHERE serial = ? RETURNING " SHOWN,
-                  id, name, turn, doc_text(state, "disk"), doc_text(state, "image"),
-                  doc_text(state, "archive"), doc_int(state, "size"), doc_int(state, "delivered"),
-                  clock_wall_ms(), conversation);
-    return made == 0 ? conversation_gone(err) : made;
+    if (db_int(tx, &ahead_bytes, err,
+               "DELETE FROM snapshots WHERE conversation = ? AND ahead RETURNING size",
+               computer->conversation) < 0)
+        return -1;
+    made = db_exec(
+        tx, err,
+        "INSERT INTO snapshots (id, conversation, name, turn, disk, image, archive, size,"
+        " whole_size, ahead, delivered, created_at)"
+        " SELECT ?, serial, ?, ?, ?, ?, ?, ?, nullif(?, -1), ?, ?, ?"
+        " FROM conversations WHERE serial = ?",
+        id, name, turn, doc_text(doc, "disk"), doc_text(doc, "image"), doc_text(doc, "archive"),
+        doc_int(doc, "size") + ahead_bytes,
+        doc_get(doc, "whole_size") ? doc_int(doc, "whole_size") : -1, state->kind == STATE_AHEAD,
+        doc_int(doc, "delivered"), clock_wall_ms(), computer->conversation);
+    if (made <= 0)
+        return made < 0 ? -1 : conversation_gone(err);
+    if (snapshot_space_recount(computer->service, tx, doc_text(doc, "disk"), err) < 0)
+        return -1;
+    *shown = snapshot_get(tx, computer->conversation, id, err);
+    return *shown ? 0 : -1;
+}
+
+static int finish(struct state *state, int64_t replaced, const char *name, const char *turn,
+                  json_t **shown, struct error *err)
+{
+    COMPUTER_LOCK(state->computer);
+    AUTO_TX struct db *tx = NULL;
+
+    if (state_copy(state, err) < 0 || !(tx = db_begin(state->computer->service->db, err)) ||
+        db_exec(tx, err, "DELETE FROM snapshots WHERE serial = ?", replaced) < 0 ||
+        insert(tx, state, name, turn, shown, err) < 0)
+        return -1;
+    return state_keep(tx, state, err);
 }
 
 static int take(struct computer *computer, const char *name, const char *turn, json_t **shown,
                 struct error *err)
 {
-    LOCK(&computer->lock);
-    AUTO_STATE struct state state = {0};
-    AUTO_TX struct db *tx = NULL;
+    LOCK(&computer->copy_lock);
+    AUTO_STATE struct state state = {.computer = computer, .kind = STATE_SNAPSHOT};
     int64_t oldest;
     int taken_before = db_row(computer->service->db, shown, err,
                               "SELECT " SHOWN " FROM snapshots WHERE conversation = ? AND turn = ?",
@@ -76,13 +111,64 @@ static int take(struct computer *computer, const char *name, const char *turn, j
 
     if (taken_before != 0)
         return taken_before;
-    if (find_room(computer, turn != NULL, &oldest, err) < 0 ||
-        state_copy(computer, NULL, &state, err) < 0 ||
-        !(tx = db_begin(computer->service->db, err)) ||
-        db_exec(tx, err, "DELETE FROM snapshots WHERE serial = ?", oldest) < 0 ||
-        insert(tx, computer->conversation, state.doc, name, turn, shown, err) < 0)
+    if (find_room(computer, turn != NULL, &oldest, err) < 0 || state_prepare(&state, err) < 0)
         return -1;
-    return state_keep(tx, &state, err);
+    return finish(&state, oldest, name, turn, shown, err);
+}
+
+static int copy_ahead(struct computer *computer, struct error *err)
+{
+    struct db *db = computer->service->db;
+    LOCK(&computer->copy_lock);
+    AUTO_STATE struct state state = {.computer = computer, .kind = STATE_AHEAD};
+    AUTO_JSON json_t *shown = NULL;
+    AUTO_TX struct db *tx = NULL;
+    int64_t one;
+    int wanted =
+        db_int(db, &one, err, "SELECT 1 FROM snapshots WHERE conversation = ? AND turn IS NOT NULL",
+               computer->conversation);
+
+    if (wanted <= 0 || state_prepare(&state, err) < 0)
+        return wanted ? -1 : 0;
+    if (!state.is_copied || !(tx = db_begin(db, err)))
+        return state.is_copied ? -1 : 0;
+    wanted = db_int(tx, &one, err, "SELECT 1 FROM sandboxes WHERE disk = ?",
+                    doc_text(state.doc, "source"));
+    if (wanted <= 0)
+        return wanted;
+    return insert(tx, &state, NULL, NULL, &shown, err) < 0 ? -1 : state_keep(tx, &state, err);
+}
+
+static void copy_ahead_in_background(void *argument)
+{
+    AUTO(computer_release) struct computer *computer = argument;
+    struct error err;
+
+    if (copy_ahead(computer, &err) < 0 && err.kind != ERROR_GONE)
+        log_warn("prepare a turn's snapshot: %s", err.detail);
+}
+
+/* With the registry's lock held. */
+static bool wants_copy_ahead(const struct computer *computer)
+{
+    return computer->sandbox && computer->conversation && !computer->busy &&
+           computer->disk_bytes >= AHEAD_FROM_BYTES &&
+           computer->copied_ahead_for != computer->used_at;
+}
+
+void snapshot_tend(struct computer *computer)
+{
+    LOCK(&computer->service->computers->lock);
+
+    if (!wants_copy_ahead(computer))
+        return;
+    monitor_watch(computer);
+    if (clock_wall_ms() < computer->used_at + AHEAD_AFTER_MS)
+        return;
+    computer->copied_ahead_for = computer->used_at;
+    if (task_start(computer->service->tasks, copy_ahead_in_background, computer,
+                   &(struct error){0}) == 0)
+        computer->holders++;
 }
 
 json_t *snapshot_take(struct service *service, const json_t *conversation, const char *name,
@@ -109,7 +195,7 @@ json_t *snapshot_list(struct db *db, int64_t conversation, const struct page *pa
 {
     return db_rows(db, err,
                    "SELECT " SHOWN ", serial AS cursor FROM snapshots"
-                   " WHERE conversation = ? AND serial > ? ORDER BY serial LIMIT ?",
+                   " WHERE conversation = ? AND serial > ? AND NOT ahead ORDER BY serial LIMIT ?",
                    conversation, page->after_number, page->fetch);
 }
 
@@ -119,11 +205,13 @@ int snapshot_delete(struct service *service, const json_t *conversation, const c
     AUTO(computer_release) struct computer *computer = hold(service, conversation);
     int deleted;
 
-    /* Not while it is being copied. */
-    pthread_mutex_lock(&computer->lock);
-    deleted = db_exec(service->db, err, "DELETE FROM snapshots WHERE conversation = ? AND id = ?",
+    /* Not while it is being copied. A copy that was made ahead would keep its files. */
+    pthread_mutex_lock(&computer->copy_lock);
+    deleted = db_exec(service->db, err,
+                      "DELETE FROM snapshots WHERE conversation = ?1 AND (id = ?2 OR ahead)"
+                      " AND EXISTS (SELECT 1 FROM snapshots WHERE conversation = ?1 AND id = ?2)",
                       computer->conversation, id);
-    pthread_mutex_unlock(&computer->lock);
+    pthread_mutex_unlock(&computer->copy_lock);
     if (deleted == 0)
         return state_snapshot_not_found(id, err);
     return deleted < 0 ? -1 : garbage_collect(service, err);
@@ -131,18 +219,18 @@ int snapshot_delete(struct service *service, const json_t *conversation, const c
 
 static int roll_back(struct computer *computer, const char *id, struct error *err)
 {
-    LOCK(&computer->lock);
+    COMPUTER_LOCK(computer);
     AUTO_JSON json_t *notices = json_array();
-    AUTO_STATE struct state state = {0};
+    AUTO_STATE struct state state = {.computer = computer, .snapshot = id};
     AUTO_TX struct db *tx = NULL;
     int result;
 
     notice_add(notices, "rolled_back",
                "The sandbox was rolled back to a snapshot. Files and packages are as they were "
                "then, but for newer attachments; programs that were running have ended.");
-    if (computer_refuse_during_run(computer, err) < 0 ||
-        state_copy(computer, id, &state, err) < 0 || !(tx = db_begin(computer->service->db, err)) ||
-        state_adopt(tx, computer, computer->conversation, &state, notices, err) < 0)
+    if (computer_refuse_during_run(computer, err) < 0 || state_copy(&state, err) < 0 ||
+        !(tx = db_begin(computer->service->db, err)) ||
+        state_adopt(tx, &state, computer->conversation, notices, err) < 0)
         return -1;
     result = state_keep(tx, &state, err);
     /* After a failure the row may name either disk, and the one that it doesn't is swept up. */
@@ -154,6 +242,7 @@ int snapshot_restore(struct service *service, const json_t *conversation, const 
                      struct error *err)
 {
     AUTO(computer_release) struct computer *computer = hold(service, conversation);
+    LOCK(&computer->copy_lock);
 
     return roll_back(computer, id, err);
 }

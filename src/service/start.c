@@ -5,6 +5,7 @@
 #include "alcove/base/text.h"
 #include "alcove/service/capacity.h"
 #include "alcove/service/conversation.h"
+#include "alcove/service/durable.h"
 #include "alcove/service/janitor.h"
 #include "alcove/service/lifecycle.h"
 #include "alcove/service/monitor.h"
@@ -160,6 +161,7 @@ int start_sandbox(struct computer *computer, json_t *config, const json_t *row, 
         janitor_expect(computer->service, 0); /* the old disk is garbage now */
     describe_losses(&start, notices);
     computer_set(computer, start.sandbox, config, false);
+    durable_note_change(computer);
     if (start.restored)
         monitor_accept(computer);
     return 0;

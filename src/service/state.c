@@ -9,34 +9,61 @@
 #include "alcove/service/lifecycle.h"
 #include "alcove/service/monitor.h"
 
+#define ATTEMPTS 3
+#define PLENTY 4                 /* times the disk */
+#define ROOM_MARGIN (256U << 10) /* for what changes between two passes */
+
 int state_snapshot_not_found(const char *id, struct error *err)
 {
     return error_set(err, ERROR_NOT_FOUND, "snapshot_not_found",
                      "the conversation has no snapshot \"%s\"", id);
 }
 
-static int load(const struct computer *computer, const char *snapshot, json_t **doc,
-                struct error *err)
+static int load(const struct state *state, json_t **doc, struct error *err)
 {
-    struct db *db = computer->service->db;
+    struct db *db = state->computer->service->db;
     int found;
 
-    if (snapshot) {
+    if (state->snapshot) {
         found = db_row(db, doc, err,
-                       "SELECT disk, image, archive, size, delivered FROM snapshots"
-                       " WHERE conversation = ? AND id = ?",
-                       computer->conversation, snapshot);
-        return found == 0 ? state_snapshot_not_found(snapshot, err) : found;
+                       "SELECT disk, image, archive, ifnull(whole_size, size) AS size, delivered"
+                       " FROM snapshots WHERE conversation = ? AND id = ?",
+                       state->computer->conversation, state->snapshot);
+        return found == 0 ? state_snapshot_not_found(state->snapshot, err) : found;
     }
-    found = db_row(db, doc, err,
-                   "SELECT disk, image, NULL AS archive, disk_bytes AS size, delivered"
-                   " FROM sandboxes WHERE conversation = ?1 AND disk IS NOT NULL UNION ALL"
-                   " SELECT NULL, NULL, archive, archive_bytes, archive_delivered FROM sandboxes"
-                   " WHERE conversation = ?1 AND disk IS NULL AND archive IS NOT NULL",
-                   computer->conversation);
+    found =
+        db_row(db, doc, err,
+               "SELECT disk, image, NULL AS archive, disk_bytes AS size, delivered,"
+               " (SELECT disk FROM snapshots WHERE conversation = ?1 AND whole_size IS NOT NULL"
+               " ORDER BY serial DESC) AS sibling"
+               " FROM sandboxes WHERE conversation = ?1 AND disk IS NOT NULL UNION ALL"
+               " SELECT NULL, NULL, archive, archive_bytes, archive_delivered, NULL"
+               " FROM sandboxes WHERE conversation = ?1 AND disk IS NULL AND archive IS NOT NULL",
+               state->computer->conversation);
     if (found == 0)
         *doc = json_object();
     return found;
+}
+
+/* With the computer's lock held. */
+static int find_source(struct state *state, struct error *err)
+{
+    struct computer *computer = state->computer;
+
+    if (computer->sandbox && !computer->sandbox->ops->alive(computer->sandbox) &&
+        lifecycle_stop(computer, err) < 0)
+        return -1;
+    monitor_trim(computer);
+    json_decref(TAKE(state->doc));
+    sandbox_release(TAKE(state->copy.live));
+    if (load(state, &state->doc, err) < 0)
+        return -1;
+    state->copy.disk = doc_text(state->doc, "disk");
+    state->copy.image = doc_text(state->doc, "image");
+    state->copy.sibling = doc_text(state->doc, "sibling");
+    state->copy.is_snapshot = state->kind >= STATE_SNAPSHOT;
+    state->copy.live = state->snapshot ? NULL : computer_hold_sandbox(computer);
+    return 0;
 }
 
 static void promise(struct computer *computer, int64_t bytes)
@@ -47,47 +74,102 @@ static void promise(struct computer *computer, int64_t bytes)
 }
 
 /* Its bytes count from the start, so that copies made at the same time don't get the same room. */
-static int copy_disk(struct computer *computer, struct sandbox *live, json_t *doc,
-                     struct error *err)
+static int copy_within(struct state *state, int64_t bytes, struct error *err)
 {
+    struct computer *computer = state->computer;
     struct driver *driver = computer->service->driver;
-    char copy[ID_SIZE];
+    int result = 0;
+
+    promise(computer, state->kind == STATE_LOAN ? 0 : bytes);
+    if (state->kind != STATE_LOAN)
+        result = capacity_store_copy(computer->service, computer->workspace, state->copy.disk, err);
+    if (result == 0)
+        result = driver->ops->copy_disk(driver, &state->copy, err);
+    promise(computer, 0);
+    return result;
+}
+
+/* Where space is not plentiful, a first pass counts what a snapshot has to add. */
+static int copy_disk(struct state *state, struct error *err)
+{
+    const struct computer *computer = state->computer;
+    struct sandbox_copy *copy = &state->copy;
+    int64_t whole = doc_int(state->doc, "size");
     int result;
 
-    promise(computer, doc_int(doc, "size"));
-    result = capacity_store(computer->service, computer->workspace, 0, err);
-    if (result == 0)
-        result = live ? live->ops->snapshot(live, copy, err)
-                      : driver->ops->copy_disk(driver, doc_text(doc, "disk"),
-                                               doc_text(doc, "image"), copy, err);
-    promise(computer, 0);
-    if (result < 0)
-        return -1;
-    doc_set_text(doc, "disk", copy);
-    json_object_set_new(doc, "size",
-                        json_integer((json_int_t)driver->ops->disk_bytes(driver, copy)));
-    return 0;
+    copy->room_bytes = UINT64_MAX;
+    if (!copy->is_snapshot ||
+        capacity_has_room(computer->service, computer->workspace, PLENTY * whole))
+        return copy_within(state, whole, err);
+    if (state->kind == STATE_AHEAD)
+        return 0;
+    copy->room_bytes = 0;
+    result = copy_within(state, 0, err);
+    if (result != 0 || !copy->new_bytes)
+        return result;
+    copy->room_bytes = copy->new_bytes + ROOM_MARGIN;
+    return copy_within(state, (int64_t)copy->room_bytes, err);
 }
 
-int state_copy(struct computer *computer, const char *snapshot, struct state *state,
-               struct error *err)
+static void describe_copy(struct state *state)
 {
-    AUTO_JSON json_t *doc = NULL;
+    struct driver *driver = state->computer->service->driver;
+    const char *id = state->copy.id;
 
-    if (computer->sandbox && !computer->sandbox->ops->alive(computer->sandbox) &&
-        lifecycle_stop(computer, err) < 0)
-        return -1;
-    monitor_trim(computer);
-    if (load(computer, snapshot, &doc, err) < 0 ||
-        (doc_text(doc, "disk") &&
-         copy_disk(computer, snapshot ? NULL : computer->sandbox, doc, err) < 0))
-        return computer_blame_deletion(computer, err);
-    *state = (struct state){computer->service, TAKE(doc)};
-    return 0;
+    state->is_copied = true;
+    if (state->copy.is_snapshot && !text_starts(id, SANDBOX_REMOTE_PREFIX))
+        json_object_set(state->doc, "whole_size", doc_get(state->doc, "size"));
+    json_object_set(state->doc, "source", doc_get(state->doc, "disk"));
+    doc_set_text(state->doc, "disk", id);
+    json_object_set_new(
+        state->doc, "size",
+        json_integer((json_int_t)(state->copy.is_snapshot ? state->copy.new_bytes
+                                                          : driver->ops->disk_bytes(driver, id))));
 }
 
-int state_adopt(struct db *tx, const struct computer *computer, int64_t conversation,
-                const struct state *state, const json_t *notices, struct error *err)
+static int find_source_now(struct state *state, struct error *err)
+{
+    COMPUTER_LOCK(state->computer);
+
+    return find_source(state, err);
+}
+
+int state_prepare(struct state *state, struct error *err)
+{
+    int result = find_source_now(state, err);
+
+    state->copy.manner = state->kind == STATE_AHEAD ? SANDBOX_COPY_AHEAD : SANDBOX_COPY_BESIDE_USE;
+    if (result == 0 && state->copy.disk)
+        result = copy_disk(state, err);
+    if (result > 0)
+        describe_copy(state);
+    /* The sandbox may have stopped meanwhile, or its disk have been replaced. */
+    if (result >= 0 || text_equal(err->code, SANDBOX_GONE) || text_equal(err->code, "disk_lost"))
+        return 0;
+    return computer_blame_deletion(state->computer, err);
+}
+
+int state_copy(struct state *state, struct error *err)
+{
+    state->copy.manner = SANDBOX_COPY_STILL;
+    for (int attempt = 0; attempt < ATTEMPTS && !state->is_copied; attempt++) {
+        int result = find_source(state, err);
+
+        if (result == 0 && !state->copy.disk)
+            return 0;
+        if (result < 0 || (result = copy_disk(state, err)) < 0)
+            return computer_blame_deletion(state->computer, err);
+        if (result > 0)
+            describe_copy(state);
+    }
+    return state->is_copied
+               ? 0
+               : error_set(err, ERROR_UNAVAILABLE, "sandbox_busy",
+                           "the sandbox's disk kept changing while it was copied; try again");
+}
+
+int state_adopt(struct db *tx, const struct state *state, int64_t conversation,
+                const json_t *notices, struct error *err)
 {
     const json_t *doc = state->doc;
     const char *disk = doc_text(doc, "disk");
@@ -95,7 +177,7 @@ int state_adopt(struct db *tx, const struct computer *computer, int64_t conversa
     int64_t now = clock_wall_ms();
     struct expiry expiry = {0};
     int found = db_row(tx, &row, err, "SELECT settings FROM sandboxes WHERE conversation = ?",
-                       computer->conversation);
+                       state->computer->conversation);
 
     /* With no row, it has never had a sandbox, so the state is empty. */
     if (found <= 0)
@@ -123,19 +205,22 @@ int state_adopt(struct db *tx, const struct computer *computer, int64_t conversa
 int state_keep(struct db *tx, struct state *state, struct error *err)
 {
     /* Even a commit that fails may leave the row, so from here on only a sweep removes the disk. */
-    json_object_del(state->doc, "disk");
+    if (state->is_copied)
+        *state->copy.id = '\0';
     if (db_commit(tx, DB_DURABLE, err) < 0)
         return -1;
-    janitor_expect(state->service, 0); /* it has a deadline, and what it replaced is garbage */
+    janitor_expect(state->computer->service,
+                   0); /* it has a deadline, and what it replaced is garbage */
     return 0;
 }
 
 void state_release(struct state *state)
 {
-    const char *disk = doc_text(state->doc, "disk");
+    struct driver *driver = state->computer->service->driver;
     struct error err;
 
-    if (disk && state->service->driver->ops->delete_disk(state->service->driver, disk, &err) < 0)
+    if (*state->copy.id && driver->ops->delete_disk(driver, state->copy.id, &err) < 0)
         log_warn("delete an unused copy of a disk: %s", err.detail);
+    sandbox_release(TAKE(state->copy.live));
     json_decref(TAKE(state->doc));
 }

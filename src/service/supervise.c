@@ -12,6 +12,7 @@
 #include "alcove/service/capacity.h"
 #include "alcove/service/cell.h"
 #include "alcove/service/console.h"
+#include "alcove/service/durable.h"
 #include "alcove/service/grant.h"
 #include "alcove/service/lifecycle.h"
 #include "alcove/service/preview.h"
@@ -21,7 +22,7 @@
 #include "alcove/service/turn.h"
 
 #define START_ATTEMPTS 3
-#define NEARLY_FULL_BYTES (256U << 10)
+#define NEARLY_FULL_BYTES (2U << 20) /* a write can fail with that much free */
 #define NOTABLE_THROTTLING_MS 100
 #define OWN_TURN_TAG (UINT64_C(1) << 62)
 
@@ -205,7 +206,7 @@ static bool name_limits(const struct supervision *job, int64_t duration_ms)
         run_notice(run, "memory_limit",
                    "A process was killed because the sandbox reached its %g MB of memory "
                    "(resources.memory_mb). Work on less data at a time.",
-                   doc_number(limits, "memory_mb"));
+                   now.memory_mb ? now.memory_mb : doc_number(limits, "memory_mb"));
     if (now.refused_forks > before->refused_forks)
         run_notice(run, "process_limit",
                    "A process or thread could not start because the sandbox reached its limit of "
@@ -215,7 +216,8 @@ static bool name_limits(const struct supervision *job, int64_t duration_ms)
         run_notice(run, "disk_full",
                    "The sandbox ran out of space. Its disk has %g MB (resources.disk_mb), of which "
                    "%g MB are free now; delete files to make room.",
-                   doc_number(limits, "disk_mb"), (double)(now.disk_free_bytes >> 20));
+                   now.disk_mb ? now.disk_mb : doc_number(limits, "disk_mb"),
+                   (double)(now.disk_free_bytes >> 20));
     if (throttled_ms >= NOTABLE_THROTTLING_MS && throttled_ms >= duration_ms / 4)
         run_notice(run, "cpu_limit",
                    "The run was slowed by the sandbox's limit of %g CPU cores "
@@ -304,20 +306,12 @@ static void end_own_turn(const struct supervision *job)
         sandbox->ops->kill_tagged(sandbox, tag_of(job->run), &gone);
 }
 
-/*
- * Disks are sparse, so a write that succeeded in the sandbox can still fail on the host. The reply
- * waits to learn of that, unless the volume has room for whatever is still unwritten.
- */
 static void secure_files(const struct supervision *job)
 {
-    struct sandbox *sandbox = job->lease.sandbox;
     struct error err;
 
-    if (!job->run->conversation)
-        return;
-    if (capacity_is_ample(job->run->service))
-        sandbox->ops->begin_sync(sandbox);
-    else if (sandbox->ops->sync(sandbox, &err) < 0 && !text_equal(err.code, SANDBOX_GONE))
+    if (durable_after_run(job->lease.computer, job->lease.sandbox, &err) < 0 &&
+        !text_equal(err.code, SANDBOX_GONE))
         run_notice(
             job->run, "files_not_saved",
             "Files that were just written may be lost, and the sandbox's programs will end: %s",

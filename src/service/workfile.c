@@ -9,6 +9,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/capacity.h"
+#include "alcove/service/durable.h"
 #include "alcove/service/grant.h"
 #include "alcove/service/lifecycle.h"
 #include "alcove/service/monitor.h"
@@ -215,7 +216,8 @@ int workfile_write(struct workfile *file, const void *bytes, size_t length, stru
 
 json_t *workfile_commit(struct workfile *file, struct error *err)
 {
-    if (file->lease.sandbox->ops->file_commit(file->file, file->path, err) < 0)
+    if (file->lease.sandbox->ops->file_commit(file->file, file->path, err) < 0 ||
+        durable_sync(file->lease.computer, file->lease.sandbox, err) < 0)
         return NULL;
     sandbox_file_close(TAKE(file->file));
     return describe(file->path, S_IFREG, file->size, clock_wall_ms());
@@ -225,7 +227,9 @@ int workfile_remove(struct workfile *file, bool recursive, struct error *err)
 {
     struct sandbox *sandbox = file->lease.sandbox;
 
-    if (refuse_top(file, err) < 0 || sandbox->ops->remove(sandbox, file->path, recursive, err) < 0)
+    if (refuse_top(file, err) < 0 ||
+        sandbox->ops->remove(sandbox, file->path, recursive, err) < 0 ||
+        durable_sync(file->lease.computer, sandbox, err) < 0)
         return -1;
 
     LOCK(&file->lease.computer->lock);

@@ -13,7 +13,7 @@
 #define BACKUP_INCOMPLETE "backup_incomplete" /* the one failure after which its folder stays */
 #define BACKUP_MANIFEST "manifest.json"
 #define BACKUP_LINK_KEY "link.key"
-#define BACKUP_FORMAT 2
+#define BACKUP_FORMAT 3
 
 /* Both need root and one thread, and print what an administrator should know of the result. */
 int backup_take(const json_t *options, const char *path, struct error *err);

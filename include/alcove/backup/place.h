@@ -32,8 +32,8 @@ int place_open_backup(struct place_set *backup, bool make, struct error *err);
 void place_close(struct place_set *place);
 
 /*
- * Copies a layer or a file, in place of any earlier copy. A missing one leaves
- * err->errnum ENOENT. The copy is durable after place_sync().
+ * Copies a layer, a series of snapshots or a file, in place of any earlier copy. A missing one
+ * leaves err->errnum ENOENT. The copy is durable after place_sync().
  */
 int place_copy(const struct place_set *from, const struct place_set *to, enum place_folder folder,
                const char *name, struct error *err);

@@ -22,6 +22,9 @@ int fs_create(int dir, const char *name, mode_t mode, const void *bytes, size_t 
 int fs_replace(int dir, const char *name, mode_t mode, const void *bytes, size_t length,
                struct error *err);
 
+/* With "" for `dir` itself, which may be any file. Gives -1 on failure. */
+int64_t fs_modified_ns(int dir, const char *name);
+
 /* For a folder that root mounts from: fails if anyone else could put something there. */
 int fs_check_owner(int dir, const char *name, struct error *err);
 

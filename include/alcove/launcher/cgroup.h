@@ -36,6 +36,7 @@ struct cgroup {
     const struct cgroup_tree *tree;
     char name[16];
     int dir[CGROUP_CONTROLLERS];
+    struct wire_limits limits;
 };
 
 /* In the daemon, before the launcher is forked. `state_dir` gives the tree its name. */
@@ -50,6 +51,8 @@ int cgroup_tree_prune(int parent, const char *name, struct error *err);
 /* A sandbox's group is named after its keeper. */
 int cgroup_create(struct cgroup *group, const struct cgroup_tree *tree, pid_t keeper,
                   const struct wire_limits *limits, struct error *err);
+/* The limit on memory is never lowered, since that would kill. */
+int cgroup_limit(struct cgroup *group, const struct wire_limits *limits, struct error *err);
 int cgroup_remove(const struct cgroup_tree *tree, pid_t keeper, struct error *err);
 /* Lets `owner` make groups for runs, and appends WIRE_FD_GROUPS and WIRE_FD_JOINS to `fds`. */
 int cgroup_delegate(const struct cgroup *group, uid_t owner, struct msg_fds *fds,

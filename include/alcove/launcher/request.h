@@ -11,3 +11,4 @@ int request_check(const struct wire_launcher_request *request, struct error *err
 bool request_starts_image(const struct wire_launcher_request *request);
 /* Root answers only on one end of a pair, and so never speaks to a service of the host. */
 bool request_is_channel(int fd);
+bool request_limits_valid(const struct wire_limits *limits);

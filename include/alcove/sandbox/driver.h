@@ -80,6 +80,26 @@ struct sandbox_usage {
     uint64_t disk_free_bytes;
     uint64_t disk_free_files;
     uint64_t disk_used_bytes;
+    uint32_t memory_mb, disk_mb; /* its limits, which can lag behind the configuration's; or 0 */
+};
+
+/* Snapshots that share their space have ids that are alike from here on. */
+#define SANDBOX_SERIES_AT 16
+
+struct sandbox_copy {
+    const char *disk, *image; /* the source: a disk, or a snapshot if the copy is to be a disk */
+    struct sandbox *live;     /* the one that is using it, or NULL */
+    bool is_snapshot;         /* the copy can only be copied again, and may share space */
+    const char *sibling;      /* an earlier snapshot to share it with, or NULL */
+    uint64_t room_bytes;      /* what a snapshot may add to that */
+    enum {
+        SANDBOX_COPY_AHEAD, /* it need not be true, and only makes the next one quick */
+        SANDBOX_COPY_BESIDE_USE,
+        SANDBOX_COPY_STILL /* programs are frozen, and the caller keeps the sandbox as it is */
+    } manner;
+
+    char id[ID_SIZE]; /* empty at first. Once it is set, the caller keeps or deletes that. */
+    uint64_t new_bytes;
 };
 
 enum sandbox_language {
@@ -176,12 +196,15 @@ struct driver_ops {
     json_t *(*status)(struct driver *);
     void (*shut_down)(struct driver *);
 
-    /* Disks that no sandbox is using. A copy is durable, and keeps its image from being removed. */
-    int (*copy_disk)(struct driver *, const char *disk, const char *image, char copy[ID_SIZE],
-                     struct error *);
+    /*
+     * A copy is durable, and keeps its image from being removed. Gives 0 if there is no true one
+     * yet: `new_bytes` is more than the room, or it must be made still. Trying again costs less.
+     */
+    int (*copy_disk)(struct driver *, struct sandbox_copy *, struct error *);
+    /* One that no sandbox is using. */
     int (*delete_disk)(struct driver *, const char *disk, struct error *);
     bool (*has_disk)(struct driver *, const char *disk);
-    /* The space that any disk takes on this host, or 0. */
+    /* The space that it takes on this host, or 0; for a snapshot, together with its siblings. */
     uint64_t (*disk_bytes)(struct driver *, const char *disk);
     /* The ids of the disks that were there before the driver started. */
     json_t *(*old_disks)(struct driver *, struct error *);
@@ -210,13 +233,20 @@ struct driver_ops {
     bool (*alive)(struct sandbox *);
     int (*pause)(struct sandbox *, struct error *);
     int (*resume)(struct sandbox *, struct error *);
-    /* Makes sure that the host has found space for its files. If it has not, the sandbox dies. */
+    /* Makes what was written durable. If the host had no space for it, the sandbox dies. */
     int (*sync)(struct sandbox *, struct error *);
-    /* Only begins that. A failure shows at the next sync, flush or stop. */
-    void (*begin_sync)(struct sandbox *);
-    /* Makes the disk durable, and gives its free space back. */
+    /* The same, and gives the disk's free space back. */
     int (*flush)(struct sandbox *, struct error *);
-    int (*snapshot)(struct sandbox *, char copy[ID_SIZE], struct error *);
+    /*
+     * A number that changes when something reaches its disk, as at any fsync() inside. Optional:
+     * without it, that may have happened at any time.
+     */
+    int64_t (*disk_stamp)(struct sandbox *);
+    /* Makes a new disk's name durable, so that a power cut can't take all that was synced.
+     * Optional. */
+    int (*sync_name)(struct sandbox *, struct error *);
+    /* Follows the configuration's `resources`. Memory and disk only grow. Optional. */
+    int (*set_resources)(struct sandbox *, const json_t *config, struct error *);
     /*
      * The disk's figures and how often the limits were hit; or if `thorough`, all that it takes of
      * this host, without waiting for any other.
@@ -261,7 +291,7 @@ struct driver_ops {
     int (*file_open)(struct sandbox *, const char *path, struct sandbox_entry *entry,
                      struct sandbox_file **file, struct error *);
     ssize_t (*file_read)(struct sandbox_file *, void *bytes, size_t size, struct error *);
-    /* The file appears, whole and with its folders, when it is committed. */
+    /* The file appears, whole and with its folders, when it is committed; sync() may follow. */
     struct sandbox_file *(*file_create)(struct sandbox *, struct error *);
     int (*file_write)(struct sandbox_file *, const void *bytes, size_t length, struct error *);
     int (*file_commit)(struct sandbox_file *, const char *path, struct error *);

@@ -44,6 +44,10 @@ int audit_refuse(struct db *db, const struct audit_command *command, const char 
 int audit_change(struct db *tx, const struct caller *caller, const char *action, const char *target,
                  const json_t *changes, struct error *err);
 
+/* Records what was deleted for room, of the `conversation` with this `workspace` and `user`. */
+int audit_eviction(struct db *tx, const char *action, const json_t *whose, const json_t *facts,
+                   struct error *err);
+
 /* Records that somebody unknown tried `action`, and was refused with this code. */
 int audit_refuse_stranger(struct db *db, const char *action, const char *code, const json_t *facts,
                           struct error *err);

@@ -44,6 +44,11 @@ int capacity_store(struct service *service, const char *workspace, int64_t bytes
 /* The same for a new blob, which in an object store needs no room on the volume. */
 int capacity_store_blob(struct service *service, const char *workspace, int64_t bytes,
                         struct error *err);
+/* The same for a copy of `disk`, whose bytes count already. No conversation's own disk goes for it.
+ */
+int capacity_store_copy(struct service *service, const char *workspace, const char *disk,
+                        struct error *err);
+bool capacity_has_room(struct service *service, const char *workspace, int64_t bytes);
 /* Makes no room: fails with 503 if a saved workspace that grows by this much exceeds the share. */
 int capacity_check_share(struct service *service, const char *workspace, int64_t bytes,
                          struct error *err);

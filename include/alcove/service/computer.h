@@ -2,8 +2,8 @@
  * A computer is a conversation's place in memory: it exists while the conversation has a live
  * sandbox, or while a call is using it. A one-shot has one of its own, with the conversation 0.
  *
- * Locks are taken in this order: a computer's, the database's writer, the registry's. Only the
- * first is held across anything slow.
+ * Locks are taken in this order: a computer's `copy_lock`, its own, the database's writer, the
+ * registry's. Only the first two are held across anything slow.
  */
 #pragma once
 
@@ -17,13 +17,17 @@ struct computer {
     int64_t conversation;
     char workspace[FIELD_ID_SIZE];
 
-    /* Held through every change of state. */
+    /* Held while its files are copied; see state.h. */
+    pthread_mutex_t copy_lock;
+
+    /* Held through every change of state. Calls take it by COMPUTER_LOCK(). */
     pthread_mutex_t lock;
-    int64_t delivered; /* the version of the attachments that the sandbox has */
-    int64_t asked_at;  /* when the call that holds the lock began to wait for it; monotonic */
-    bool overdrawn;    /* when the sandbox started, far more was stored than is allowed */
-    bool narrowed;     /* a sandbox of it has been given rules of its own */
-    bool has_notices;  /* its row holds some for the next run */
+    atomic_uint waiting; /* the calls that wait for it */
+    int64_t delivered;   /* the version of the attachments that the sandbox has */
+    int64_t asked_at;    /* when the call that holds the lock began to wait for it; monotonic */
+    bool overdrawn;      /* when the sandbox started, far more was stored than is allowed */
+    bool narrowed;       /* a sandbox of it has been given rules of its own */
+    bool has_notices;    /* its row holds some for the next run */
 
     /* Changed with both locks held, so either is enough to read them. */
     struct sandbox *sandbox; /* NULL unless it is live */
@@ -40,13 +44,14 @@ struct computer {
     unsigned foreground; /* those of them that are runs */
     unsigned visits;     /* see visit.h */
     int64_t used_at;
-    int64_t retry_at;       /* after a change of state that failed */
-    int64_t kept_until;     /* a rental is not put to rest for being idle before this */
-    struct meter *meter;    /* of a rental, or NULL */
-    atomic_uint *tended;    /* while the janitor is at it, the count that its task is in */
-    bool set_aside;         /* a task is doing a lane's work on it */
-    bool counted;           /* against the capacity: it is live, or being started */
-    uint64_t copying_bytes; /* of a snapshot or fork that is being made of it */
+    int64_t retry_at;         /* after a change of state that failed */
+    int64_t kept_until;       /* a rental is not put to rest for being idle before this */
+    struct meter *meter;      /* of a rental, or NULL */
+    atomic_uint *tended;      /* while the janitor is at it, the count that its task is in */
+    bool set_aside;           /* a task is doing a lane's work on it */
+    bool counted;             /* against the capacity: it is live, or being started */
+    int64_t copied_ahead_for; /* the `used_at` that snapshot_tend() has dealt with */
+    uint64_t copying_bytes;   /* of a snapshot or fork that is being made of it */
 
     /* The monitor's, under the registry's lock too. */
     bool watched;
@@ -57,6 +62,11 @@ struct computer {
     uint64_t unwritten_bytes;   /* what its disk will take on the host beyond what it does */
     uint64_t slack_bytes;       /* what its disk takes on the host beyond its files */
 
+    struct {
+        atomic_uint changes, saved;
+        _Atomic int64_t stamp; /* of its disk, at the last change */
+        atomic_bool is_saving;
+    } durable;                      /* see durable.h */
     _Atomic int64_t output_paid_at; /* see pump.c; monotonic, in microseconds */
     atomic_bool attachments_changed;
     atomic_bool network_closed; /* changed under its own lock; it closes previews too */
@@ -83,6 +93,15 @@ struct computer *computer_hold_again(struct computer *computer);
 struct computer *computer_find(struct service *service, int64_t conversation);
 void computer_release(struct computer *computer);
 DEFINE_AUTO(struct computer *, computer_release);
+
+/* Like LOCK() on its lock, but work that can be done later sees the wait, and gives way. */
+#define COMPUTER_LOCK(computer)                                                     \
+    __attribute__((cleanup(scope_unlock), unused)) pthread_mutex_t *computer_held = \
+        computer_lock(computer)
+pthread_mutex_t *computer_lock(struct computer *computer);
+
+/* Its live sandbox, held, or NULL. */
+struct sandbox *computer_hold_sandbox(struct computer *computer);
 
 /* Every computer in memory, held. The array ends with NULL. */
 struct computer **computer_hold_all(struct service *service);

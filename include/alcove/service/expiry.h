@@ -17,8 +17,11 @@ struct expiry expiry_of(const json_t *config, bool desktop_used, int64_t used_at
 
 /* Does what is due, if anything is. */
 int expiry_tend(struct computer *computer, struct error *err);
-/* Deletes the disk; that of a persistent workspace only once the workspace is saved. */
-int expiry_free(struct computer *computer, struct error *err);
+/*
+ * Deletes the disk for room, that of a persistent workspace only once the workspace is saved.
+ * `whose` is for audit_eviction().
+ */
+int expiry_evict(struct computer *computer, const json_t *whose, struct error *err);
 
 /* After a failure: what is due waits, the longer the more time has passed since the last use. */
 int expiry_put_off(const struct computer *computer, struct error *err);

@@ -13,6 +13,8 @@ int monitor_start(struct service *service, struct error *err);
 void monitor_stop(struct service *service);
 /* With the registry's lock held: the computer is in use, so it may be growing. */
 void monitor_watch(struct computer *computer);
+/* The same without that lock, and within moments. */
+void monitor_look_soon(struct computer *computer);
 
 /* Measures a live sandbox now, unless it is changing its state. */
 void monitor_measure(struct computer *computer);

@@ -12,8 +12,9 @@ bool persist_frees_when_idle(const json_t *config);
 int64_t persist_idle_ms(const json_t *config, bool desktop_used);
 
 /*
- * With the computer's lock held and a sandbox running on its disk: returns once the archive is
- * durable and equals /workspace. An unchanged one is not copied again.
+ * With the computer's lock held and a sandbox running on its disk: gives 1 once the archive is
+ * durable and equals /workspace. An unchanged one is not copied again. As soon as a call waits for
+ * the lock, it leaves the last archive as it is and gives 0.
  */
 int persist_save(struct computer *computer, struct sandbox *sandbox, struct error *err);
 /* Unless the row's archive can be opened and has its length, the next save makes a new one. */

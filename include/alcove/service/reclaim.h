@@ -13,12 +13,14 @@ enum reclaim_want {
 int reclaim_sandbox(struct service *service, const char *workspace, enum reclaim_want want,
                     struct error *err);
 /*
- * Stops an idle sandbox whose disk has space to give back. Or else deletes the longest-idle disk of
- * the system default, never that of a persistent workspace; but none if all of them together have
- * less than `wanted_bytes`, or while a backup's copy takes room that will soon be free again.
+ * Stops an idle sandbox whose disk has space to give back. Or else deletes a turn's snapshot; or
+ * with none left the longest-idle disk of the system default, never that of a persistent workspace.
+ * It deletes nothing if all of those together have less than `wanted_bytes`, or while a backup's
+ * copy takes room that will soon be free again. If the room is for a copy, `copied` is its source:
+ * that stays, and so does every conversation's own disk.
  */
 int reclaim_bytes(struct service *service, const char *workspace, int64_t wanted_bytes,
-                  struct error *err);
+                  const char *copied, struct error *err);
 /*
  * With no computer's lock held: if the sandboxes that are in use have more memory than `limit` by
  * themselves, stops the largest.

@@ -11,6 +11,11 @@ extern const struct field snapshot_fields[];
 /* Gives it as the API shows it. One that is taken for a turn makes room by the oldest such. */
 json_t *snapshot_take(struct service *service, const json_t *conversation, const char *name,
                       const char *turn, struct error *err);
+/*
+ * For the monitor. Where turns take snapshots, a large disk is copied ahead once it is idle, so
+ * that the next turn's snapshot has little left to do.
+ */
+void snapshot_tend(struct computer *computer);
 json_t *snapshot_get(struct db *db, int64_t conversation, const char *id, struct error *err);
 json_t *snapshot_list(struct db *db, int64_t conversation, const struct page *page,
                       struct error *err);

@@ -1,6 +1,7 @@
 #include "alcove/sandbox/local/instance.h"
 
 #include <fcntl.h>
+#include <math.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -38,14 +39,13 @@ int instance_ask_launcher(const struct local *local, const struct wire_launcher_
 }
 
 int instance_call_launcher(const struct local *local, const struct wire_launcher_request *request,
-                           struct error *err)
+                           struct wire_reply *reply, struct error *err)
 {
     AUTO_FD int channel = instance_ask_launcher(local, request, err);
-    struct wire_reply reply;
 
     if (channel < 0)
         return -1;
-    return instance_receive(channel, &reply, NULL, clock_mono_ms() + DISK_WAIT_MS, err);
+    return instance_receive(channel, reply, NULL, clock_mono_ms() + DISK_WAIT_MS, err);
 }
 
 int instance_ask_init(struct instance *instance, const struct wire_guest_request *request,
@@ -171,7 +171,7 @@ int instance_call_keeper(struct instance *instance, const struct wire_keeper_req
                          struct msg_fds *returned, struct error *err)
 {
     int64_t deadline =
-        clock_mono_ms() + (request->op >= WIRE_FLUSH ? DISK_WAIT_MS : INSTANCE_WAIT_MS);
+        clock_mono_ms() + (request->op >= WIRE_SET_LIMITS ? DISK_WAIT_MS : INSTANCE_WAIT_MS);
     LOCK(&instance->keeper_lock);
 
     /* A keeper signs off with a message that would be taken for an answer. */
@@ -237,63 +237,91 @@ bool instance_alive(struct sandbox *sandbox)
 int instance_pause(struct sandbox *sandbox, struct error *err)
 {
     spawn_drop_spares(instance_of(sandbox));
-    return tell_keeper(sandbox, WIRE_FREEZE, err);
+    if (tell_keeper(sandbox, WIRE_FREEZE, err) < 0)
+        return -1;
+    instance_of(sandbox)->paused = true;
+    return 0;
 }
 
 int instance_resume(struct sandbox *sandbox, struct error *err)
 {
-    return tell_keeper(sandbox, WIRE_THAW, err);
+    if (tell_keeper(sandbox, WIRE_THAW, err) < 0)
+        return -1;
+    instance_of(sandbox)->paused = false;
+    return 0;
 }
 
 /* After a failed write the disk needs repair, which it gets when the sandbox is started again. */
-static int write_disk(struct sandbox *sandbox, enum wire_keeper_op op, struct error *err)
+static int fail_to_write(struct instance *instance, struct error *err)
 {
-    if (tell_keeper(sandbox, op, err) == 0)
-        return 0;
-    instance_of(sandbox)->dead = true;
-    return -1;
-}
-
-int instance_sync(struct sandbox *sandbox, struct error *err)
-{
-    if (write_disk(sandbox, WIRE_SYNC, err) == 0)
-        return 0;
-    if (instance_of(sandbox)->stop_failed)
+    instance->dead |= err->kind == ERROR_NO_SPACE;
+    if (instance->stop_failed)
         return error_set(err, ERROR_NO_SPACE, "no_space",
                          "the sandbox was stopped, and its files could not be written to its disk");
     return -1;
 }
 
-void instance_begin_sync(struct sandbox *sandbox)
+int instance_sync(struct sandbox *sandbox, struct error *err)
 {
-    static const struct wire_keeper_request request = {.op = WIRE_SYNC, .unanswered = true};
     struct instance *instance = instance_of(sandbox);
-    struct error gone; /* and then the keeper has synced on its way out */
-    LOCK(&instance->keeper_lock);
+    AUTO_FD int ours = -1, theirs = -1;
+    struct wire_reply reply;
 
-    if (!instance->keeper_dismissed)
-        msg_send(instance->keeper, &request, sizeof(request), NULL, 0, &gone);
+    if (msg_pair(&ours, &theirs, err) < 0)
+        return -1;
+    if (instance_call_keeper(instance, &(struct wire_keeper_request){.op = WIRE_SYNC},
+                             MSG_FDS(theirs), &reply, NULL, err) < 0)
+        return fail_to_write(instance, err);
+    scope_close(&theirs);
+    if (instance_receive(ours, &reply, NULL, clock_mono_ms() + DISK_WAIT_MS, err) == 0)
+        return 0;
+    return err->errnum ? instance_failed(instance, err) : fail_to_write(instance, err);
+}
+
+/* The keeper serves nothing else while it flushes, so most is written before. */
+int instance_settle(struct instance *instance, bool frozen, int64_t *stamp, struct error *err)
+{
+    const struct wire_keeper_request request = {.op = WIRE_FLUSH, .thorough = frozen};
+    struct wire_reply reply;
+
+    if (instance_sync(&instance->sandbox, err) < 0)
+        return -1;
+    if (instance_call_keeper(instance, &request, NULL, &reply, NULL, err) < 0)
+        return fail_to_write(instance, err);
+    *stamp = reply.stamp;
+    return 0;
 }
 
 int instance_flush(struct sandbox *sandbox, struct error *err)
 {
-    return write_disk(sandbox, WIRE_FLUSH, err);
+    return instance_settle(instance_of(sandbox), false, &(int64_t){0}, err);
 }
 
-int instance_snapshot(struct sandbox *sandbox, char copy[ID_SIZE], struct error *err)
+void instance_make_expendable(struct instance *instance)
 {
-    struct instance *instance = instance_of(sandbox);
-    struct wire_reply reply;
-    struct wire_keeper_request request = {.op = WIRE_COPY};
-    int result;
+    static const struct wire_keeper_request request = {.op = WIRE_EXPENDABLE, .unanswered = true};
+    struct error gone; /* which the next call finds */
+    LOCK(&instance->keeper_lock);
 
-    id_new_in(instance->local->era, request.target);
-    pthread_rwlock_wrlock(&instance->disk_lock);
-    result = instance_call_keeper(instance, &request, NULL, &reply, NULL, err);
-    pthread_rwlock_unlock(&instance->disk_lock);
-    if (result == 0)
-        memcpy(copy, request.target, ID_SIZE);
-    return result;
+    msg_send(instance->keeper, &request, sizeof(request), NULL, 0, &gone);
+}
+
+struct wire_limits instance_limits_of(const json_t *config)
+{
+    return (struct wire_limits){
+        .cpu_milli = (uint32_t)lround(doc_number(config, "resources.cpu_cores") * 1000),
+        .memory_mb = (uint32_t)doc_int(config, "resources.memory_mb"),
+        .processes = (uint32_t)doc_int(config, "resources.processes"),
+        .disk_mb = (uint32_t)doc_int(config, "resources.disk_mb")};
+}
+
+int instance_set_resources(struct sandbox *sandbox, const json_t *config, struct error *err)
+{
+    const struct wire_keeper_request request = {.op = WIRE_SET_LIMITS,
+                                                .limits = instance_limits_of(config)};
+    struct wire_reply reply;
+
+    return instance_call_keeper(instance_of(sandbox), &request, NULL, &reply, NULL, err);
 }
 
 int instance_usage(struct sandbox *sandbox, bool thorough, struct sandbox_usage *usage,
@@ -316,6 +344,8 @@ int instance_usage(struct sandbox *sandbox, bool thorough, struct sandbox_usage 
                                     .refused_forks = told->refused_forks,
                                     .disk_free_bytes = told->disk_free_bytes,
                                     .disk_free_files = told->disk_free_files,
-                                    .disk_used_bytes = told->disk_used_bytes};
+                                    .disk_used_bytes = told->disk_used_bytes,
+                                    .memory_mb = told->limits.memory_mb,
+                                    .disk_mb = told->limits.disk_mb};
     return 0;
 }

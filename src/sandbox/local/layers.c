@@ -76,5 +76,17 @@ int layers_delete(struct driver *driver, const char *layer, struct error *err)
 
     TEXT_COPY(request.target, layer);
     pool_forget(local_of(driver)->pool, layer);
-    return instance_call_launcher(local_of(driver), &request, err);
+    return instance_call_launcher(local_of(driver), &request, &(struct wire_reply){0}, err);
+}
+
+json_t *layers_list_old(struct driver *driver, struct error *err)
+{
+    const struct local *local = local_of(driver);
+    AUTO(closedir) DIR *folder = fs_list(local->launcher->layers, ".", err);
+    json_t *ids = folder ? json_array() : NULL;
+
+    for (struct dirent *entry; folder && (entry = fs_next(folder));)
+        if (id_valid(entry->d_name) && !id_is_in(local->era, entry->d_name))
+            json_array_append_new(ids, json_string(entry->d_name));
+    return ids;
 }

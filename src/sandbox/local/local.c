@@ -2,14 +2,13 @@
 
 #include <ctype.h>
 #include <fcntl.h>
-#include <math.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "alcove/base/fs.h"
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/sandbox/local/disks.h"
 #include "alcove/sandbox/local/interpreters.h"
 #include "alcove/sandbox/local/layers.h"
 #include "alcove/sandbox/local/loopback.h"
@@ -65,11 +64,7 @@ static int find_image(const struct local *local, struct shape *shape, struct err
 static int read_shape(const struct local *local, const json_t *config, const char *image,
                       struct shape *shape, struct error *err)
 {
-    *shape = (struct shape){
-        .limits = {.cpu_milli = (uint32_t)lround(doc_number(config, "resources.cpu_cores") * 1000),
-                   .memory_mb = (uint32_t)doc_int(config, "resources.memory_mb"),
-                   .processes = (uint32_t)doc_int(config, "resources.processes"),
-                   .disk_mb = (uint32_t)doc_int(config, "resources.disk_mb")}};
+    *shape = (struct shape){.limits = instance_limits_of(config)};
     TEXT_COPY(shape->template, doc_text(config, "template"));
     /* A disk may be opened under a configuration that has since become another type. */
     if (!image_exists(local, image) && !text_equal(doc_text(config, "type"), LOCAL_TYPE))
@@ -80,63 +75,6 @@ static int read_shape(const struct local *local, const json_t *config, const cha
     return 0;
 }
 
-static int delete_disk(struct driver *driver, const char *disk, struct error *err)
-{
-    struct wire_launcher_request request = {.op = WIRE_DELETE_DISK};
-
-    TEXT_COPY(request.disk, disk);
-    return instance_call_launcher(local_of(driver), &request, err);
-}
-
-static int copy_disk(struct driver *driver, const char *disk, const char *image, char copy[ID_SIZE],
-                     struct error *err)
-{
-    struct wire_launcher_request request = {.op = WIRE_COPY_DISK};
-
-    TEXT_COPY(request.disk, disk);
-    TEXT_COPY(request.image, image);
-    id_new_in(local_of(driver)->era, request.target);
-    if (instance_call_launcher(local_of(driver), &request, err) < 0)
-        return -1;
-    memcpy(copy, request.target, ID_SIZE);
-    return 0;
-}
-
-static uint64_t disk_bytes(struct driver *driver, const char *disk)
-{
-    struct stat found;
-
-    if (fstatat(local_of(driver)->launcher->disks, disk, &found, 0) < 0)
-        return 0;
-    return (uint64_t)found.st_blocks * 512;
-}
-
-static bool has_disk(struct driver *driver, const char *disk)
-{
-    return faccessat(local_of(driver)->launcher->disks, disk, F_OK, 0) == 0;
-}
-
-static json_t *list_old(const struct local *local, int store, struct error *err)
-{
-    AUTO(closedir) DIR *folder = fs_list(store, ".", err);
-    json_t *ids = folder ? json_array() : NULL;
-
-    for (struct dirent *entry; folder && (entry = fs_next(folder));)
-        if (id_valid(entry->d_name) && !id_is_in(local->era, entry->d_name))
-            json_array_append_new(ids, json_string(entry->d_name));
-    return ids;
-}
-
-static json_t *old_disks(struct driver *driver, struct error *err)
-{
-    return list_old(local_of(driver), local_of(driver)->launcher->disks, err);
-}
-
-static json_t *old_layers(struct driver *driver, struct error *err)
-{
-    return list_old(local_of(driver), local_of(driver)->launcher->layers, err);
-}
-
 static int check(struct driver *driver, const json_t *config, struct error *err)
 {
     char absent[ID_SIZE];
@@ -144,7 +82,7 @@ static int check(struct driver *driver, const json_t *config, struct error *err)
 
     /* The least that a worker of the launcher can be asked to do. */
     id_new_in(local_of(driver)->era, absent);
-    if (delete_disk(driver, absent, err) < 0)
+    if (disks_delete(driver, absent, err) < 0)
         return -1;
     return read_shape(local_of(driver), config, NULL, &shape, err);
 }
@@ -218,6 +156,8 @@ static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_
     if (!instance)
         return NULL;
     instance->single_run = order->single_run;
+    if (order->single_run)
+        instance_make_expendable(instance);
     if (outlet_connect(instance, order, err) < 0) {
         instance_close(&instance->sandbox, order->disk != NULL, &(struct error){0});
         instance_free(&instance->sandbox);
@@ -253,14 +193,14 @@ static const struct driver_ops ops = {
     .open = open_sandbox,
     .status = status,
     .shut_down = shut_down,
-    .copy_disk = copy_disk,
-    .delete_disk = delete_disk,
-    .has_disk = has_disk,
-    .disk_bytes = disk_bytes,
-    .old_disks = old_disks,
+    .copy_disk = disks_duplicate,
+    .delete_disk = disks_delete,
+    .has_disk = disks_has,
+    .disk_bytes = disks_bytes,
+    .old_disks = disks_list_old,
     .has_layer = layers_has,
     .delete_layer = layers_delete,
-    .old_layers = old_layers,
+    .old_layers = layers_list_old,
     .save_layer = layers_save,
     .show_skills = layers_show_skills,
     .close = instance_close,
@@ -269,9 +209,10 @@ static const struct driver_ops ops = {
     .pause = instance_pause,
     .resume = instance_resume,
     .sync = instance_sync,
-    .begin_sync = instance_begin_sync,
     .flush = instance_flush,
-    .snapshot = instance_snapshot,
+    .disk_stamp = disks_stamp,
+    .sync_name = disks_sync_names,
+    .set_resources = instance_set_resources,
     .usage = instance_usage,
     .set_network_closed = outlet_set_closed,
     .narrow_network = outlet_narrow,

@@ -199,15 +199,10 @@ int transfer_commit(struct sandbox_file *file, const char *path, struct error *e
     AUTO_ANSWER struct answer answer = {0};
     int fd = transfer_of(file)->fd;
 
-    /*
-     * As far as the host's cache, so that the host has found the space: for the bytes before they
-     * replace the old file, and for the name before it is acknowledged.
-     */
-    if (fd >= 0 && fsync(fd) < 0)
+    /* As far as the host's cache, so that they have space before they replace the old file. */
+    if (fd >= 0 && sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE_AND_WAIT) < 0)
         return error_errno(err, "write /workspace/%s to the sandbox's disk", path);
-    if (call(file->sandbox, &request, path, fd, &answer, err) < 0)
-        return -1;
-    return instance_sync(file->sandbox, err);
+    return call(file->sandbox, &request, path, fd, &answer, err);
 }
 
 int transfer_remove(struct sandbox *sandbox, const char *path, bool recursive, struct error *err)

@@ -261,15 +261,13 @@ static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_
     return &box->sandbox;
 }
 
-static int copy_disk(struct driver *driver, const char *disk, const char *image, char copy[ID_SIZE],
-                     struct error *err)
+static int copy_resting(struct remote *remote, const char *disk, char copy[ID_SIZE],
+                        struct error *err)
 {
-    struct remote *remote = remote_of(driver);
     AUTO_JSON json_t *row = find_disk(remote, disk, err);
     struct box *box;
     int result;
 
-    (void)image;
     if (!row || doc_bool(row, "is_snapshot"))
         return row ? ledger_share(remote, disk, copy, err) : -1;
     box = box_reopen(ledger_node_of(remote, row), row, NULL, err);
@@ -278,6 +276,15 @@ static int copy_disk(struct driver *driver, const char *disk, const char *image,
     result = box_snapshot(&box->sandbox, copy, err);
     box_discard(box, true);
     return result;
+}
+
+static int copy_disk(struct driver *driver, struct sandbox_copy *copy, struct error *err)
+{
+    if (copy->manner != SANDBOX_COPY_STILL)
+        return 0;
+    if (copy->live)
+        return box_snapshot(copy->live, copy->id, err) < 0 ? -1 : 1;
+    return copy_resting(remote_of(driver), copy->disk, copy->id, err) < 0 ? -1 : 1;
 }
 
 static int delete_item(struct driver *driver, const char *id, struct error *err)
@@ -313,17 +320,6 @@ static json_t *old_disks(struct driver *driver, struct error *err)
 static json_t *old_layers(struct driver *driver, struct error *err)
 {
     return ledger_list_old(remote_of(driver), LEDGER_LAYER, err);
-}
-
-/* Finding space for what was written is the service's own affair. */
-static int sync_files(struct sandbox *sandbox, struct error *err)
-{
-    return tether_check(box_of(sandbox)->tether, err);
-}
-
-static void begin_sync(struct sandbox *sandbox)
-{
-    (void)sandbox;
 }
 
 static int set_secrets(struct sandbox *sandbox, const json_t *credentials, struct mask *mask,
@@ -374,10 +370,8 @@ static const struct driver_ops ops = {
     .alive = box_alive,
     .pause = box_pause,
     .resume = box_resume,
-    .sync = sync_files,
-    .begin_sync = begin_sync,
+    .sync = box_flush,
     .flush = box_flush,
-    .snapshot = box_snapshot,
     .usage = box_usage,
     .set_network_closed = box_set_network_closed,
     .set_secrets = set_secrets,

@@ -38,6 +38,7 @@ struct instance {
     struct uplink *uplink;
     atomic_bool trusts_gateway;
     atomic_bool dead;
+    atomic_bool paused;
 
     pthread_mutex_t keeper_lock; /* it takes one request at a time */
     int keeper;
@@ -53,7 +54,7 @@ struct instance {
     struct transfer *transfers;
 
     pthread_rwlock_t
-        disk_lock; /* shared by file access; exclusive for a snapshot and for closing */
+        disk_lock; /* shared by file access; exclusive for a still copy and for closing */
 };
 
 static inline struct local *local_of(struct driver *driver)
@@ -71,7 +72,7 @@ int instance_ask_launcher(const struct local *local, const struct wire_launcher_
                           struct error *err);
 /* The same, and waits until that is done. */
 int instance_call_launcher(const struct local *local, const struct wire_launcher_request *request,
-                           struct error *err);
+                           struct wire_reply *reply, struct error *err);
 /* Either set of descriptors may be NULL. */
 int instance_call_keeper(struct instance *instance, const struct wire_keeper_request *request,
                          const struct msg_fds *given, struct wire_reply *reply,
@@ -89,6 +90,13 @@ int instance_failed(struct instance *instance, struct error *err);
 struct instance *instance_launch(struct local *local, const struct shape *shape, const char *disk,
                                  struct error *err);
 
+struct wire_limits instance_limits_of(const json_t *config);
+/* Its disk is not going to be kept. */
+void instance_make_expendable(struct instance *instance);
+/* Flushes, with `frozen` at one moment for all its programs, and gives the disk's stamp (wire.h).
+ */
+int instance_settle(struct instance *instance, bool frozen, int64_t *stamp, struct error *err);
+
 /* Operations of driver_ops. */
 int instance_close(struct sandbox *sandbox, bool keep_disk, struct error *err);
 void instance_free(struct sandbox *sandbox);
@@ -96,8 +104,7 @@ bool instance_alive(struct sandbox *sandbox);
 int instance_pause(struct sandbox *sandbox, struct error *err);
 int instance_resume(struct sandbox *sandbox, struct error *err);
 int instance_sync(struct sandbox *sandbox, struct error *err);
-void instance_begin_sync(struct sandbox *sandbox);
 int instance_flush(struct sandbox *sandbox, struct error *err);
-int instance_snapshot(struct sandbox *sandbox, char copy[ID_SIZE], struct error *err);
+int instance_set_resources(struct sandbox *sandbox, const json_t *config, struct error *err);
 int instance_usage(struct sandbox *sandbox, bool thorough, struct sandbox_usage *usage,
                    struct error *err);

@@ -1,0 +1,23 @@
+/* Walking, comparing and copying the blocks of sparse files. Places and lengths are in bytes. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "alcove/base/error.h"
+
+struct blocks_place {
+    int file;
+    off_t at;
+};
+
+/* Called for ranges of whole blocks, in order. `equal` says how they compared. */
+typedef int blocks_range_fn(void *data, off_t at, off_t length, bool equal, struct error *err);
+
+/* Visits what is not a hole, as unequal. */
+int blocks_each(int file, blocks_range_fn *visit, void *data, struct error *err);
+/* Visits all of `length`, by its places in `one`. Both files must be that long, and stay so. */
+int blocks_compare(struct blocks_place one, struct blocks_place other, off_t length,
+                   blocks_range_fn *visit, void *data, struct error *err);
+/* Shares the blocks where the file system can. Writing them out is begun, not waited for. */
+int blocks_copy(struct blocks_place from, struct blocks_place to, off_t length, struct error *err);

@@ -1,0 +1,13 @@
+/* The local driver's disks and snapshots, which the launcher keeps. These are operations of
+ * driver_ops. */
+#pragma once
+
+#include "alcove/sandbox/driver.h"
+
+int disks_duplicate(struct driver *driver, struct sandbox_copy *copy, struct error *err);
+int disks_delete(struct driver *driver, const char *disk, struct error *err);
+bool disks_has(struct driver *driver, const char *disk);
+uint64_t disks_bytes(struct driver *driver, const char *disk);
+json_t *disks_list_old(struct driver *driver, struct error *err);
+int64_t disks_stamp(struct sandbox *sandbox);
+int disks_sync_names(struct sandbox *sandbox, struct error *err);

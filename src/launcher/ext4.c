@@ -1,0 +1,135 @@
+#include "alcove/launcher/ext4.h"
+
+#include <endian.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "alcove/base/mem.h"
+#include "alcove/base/scope.h"
+#include "alcove/launcher/disk_tool.h"
+
+#define TOOL_LIMIT_MS ((int64_t)10 * 60 * 1000)
+#define BLOCKS_PER_MB ((1 << 20) / EXT4_BLOCK)
+#define GROUP_BLOCKS (8 * EXT4_BLOCK)
+/* A last group that has little beside its tables is left off. */
+#define LEAST_GROUP_BLOCKS (5 * BLOCKS_PER_MB)
+#define LARGE_MB 512
+
+#define SUPERBLOCK_AT 1024
+#define MAGIC 0xef53
+#define STATE_CLEAN 1
+#define COMPAT_HAS_JOURNAL 4
+#define INCOMPAT_RECOVER 4
+
+#define E2FSCK_MENDED 3  /* the highest exit status that leaves a sound file system */
+#define E2FSCK_GAVE_UP 7 /* and the highest with which it ran to its end */
+
+/* Its beginning, as the kernel's documentation has it. */
+struct superblock {
+    uint32_t inodes, blocks, unused[12];
+    uint16_t magic, state;
+    uint32_t unused_too[8];
+    uint32_t compat, incompat;
+};
+
+int ext4_read(int disk, struct ext4_facts *facts, struct error *err)
+{
+    struct superblock super = {0};
+
+    if (pread(disk, &super, sizeof(super), SUPERBLOCK_AT) < 0)
+        return error_errno(err, "read the sandbox's disk");
+    if (le16toh(super.magic) != MAGIC)
+        return error_set(err, ERROR_INTERNAL, "disk_damaged",
+                         "the sandbox's disk holds no file system");
+    *facts = (struct ext4_facts){.blocks = le32toh(super.blocks),
+                                 .has_journal = le32toh(super.compat) & COMPAT_HAS_JOURNAL,
+                                 .is_clean = le16toh(super.state) == STATE_CLEAN &&
+                                             !(le32toh(super.incompat) & INCOMPAT_RECOVER)};
+    return 0;
+}
+
+static uint32_t journal_mb(uint32_t size_mb)
+{
+    return size_mb < LARGE_MB ? 4 : 16;
+}
+
+uint64_t ext4_blocks_for(uint32_t size_mb)
+{
+    return (uint64_t)(size_mb + journal_mb(size_mb)) * BLOCKS_PER_MB;
+}
+
+bool ext4_is_smaller(const struct ext4_facts *facts, uint32_t size_mb)
+{
+    uint64_t left_off = facts->blocks % GROUP_BLOCKS ? 0 : LEAST_GROUP_BLOCKS;
+
+    return facts->blocks + left_off < ext4_blocks_for(size_mb);
+}
+
+uint32_t ext4_size_mb(const struct ext4_facts *facts)
+{
+    uint32_t whole_mb = (uint32_t)(facts->blocks / BLOCKS_PER_MB);
+
+    return facts->has_journal ? whole_mb - journal_mb(whole_mb - journal_mb(0)) : whole_mb;
+}
+
+static int run(int disk, const char *const *argv, struct error *err)
+{
+    int status = disk_tool_run(disk, argv, TOOL_LIMIT_MS, err);
+
+    if (status > 0)
+        return error_set(err, ERROR_NO_SPACE, "no_space",
+                         "%s failed with status %d; is the state volume full?", argv[0], status);
+    return status;
+}
+
+int ext4_format(int disk, uint32_t size_mb, struct error *err)
+{
+    /* Every feature is named, so that the host's mke2fs.conf can't change the format. */
+    static const char features[] = "none,has_journal,extent,dir_index,filetype,ext_attr,large_file,"
+                                   "huge_file,dir_nlink,extra_isize,flex_bg,sparse_super,"
+                                   "metadata_csum";
+    static const char layout[] = "lazy_itable_init=1,lazy_journal_init=1,nodiscard,root_owner=0:0";
+    AUTO_FREE char *journal = mem_printf("-Jsize=%u", journal_mb(size_mb));
+    const char *const argv[] = {"/sbin/mke2fs", "-qF",          "-b4096", "-I256", "-i8192",
+                                "-m0",          "-O",           features, journal, "-E",
+                                layout,         DISK_TOOL_FILE, NULL};
+
+    if (ftruncate(disk, 0) < 0 || ftruncate(disk, (off_t)ext4_blocks_for(size_mb) * EXT4_BLOCK) < 0)
+        return error_errno(err, "make a disk of %u MB", size_mb);
+    return run(disk, argv, err);
+}
+
+int ext4_check(int disk, bool thorough, struct error *err)
+{
+    const char *const argv[] = {"/sbin/e2fsck", thorough ? "-fy" : "-y", DISK_TOOL_FILE, NULL};
+    int status = disk_tool_run(disk, argv, TOOL_LIMIT_MS, err);
+
+    if (status <= E2FSCK_MENDED)
+        return status < 0 ? -1 : 0;
+    if (status <= E2FSCK_GAVE_UP)
+        return error_set(err, ERROR_INTERNAL, "disk_damaged",
+                         "e2fsck could not mend the sandbox's disk");
+    return error_set(err, ERROR_UNAVAILABLE, "disk_unchecked",
+                     "e2fsck could not finish (status %d) on the sandbox's disk, which is kept; "
+                     "try again",
+                     status);
+}
+
+int ext4_extend(int disk, uint32_t size_mb, struct error *err)
+{
+    AUTO_FREE char *blocks = NULL, *journal = NULL;
+    struct ext4_facts facts;
+
+    if (ext4_read(disk, &facts, err) < 0)
+        return -1;
+    /* The journal takes none of the space that files had. */
+    if (size_mb < ext4_size_mb(&facts))
+        size_mb = ext4_size_mb(&facts);
+    blocks = mem_printf("%" PRIu64, ext4_blocks_for(size_mb));
+    journal = mem_printf("-Jsize=%u", journal_mb(size_mb));
+    if (run(disk, (const char *[]){"/sbin/resize2fs", "-f", DISK_TOOL_FILE, blocks, NULL}, err) < 0)
+        return -1;
+    if (facts.has_journal)
+        return 0;
+    return run(disk, (const char *[]){"/sbin/tune2fs", journal, DISK_TOOL_FILE, NULL}, err);
+}

@@ -1,0 +1,96 @@
+#include "alcove/service/durable.h"
+
+#include "alcove/base/log.h"
+#include "alcove/base/text.h"
+#include "alcove/service/capacity.h"
+#include "alcove/service/monitor.h"
+#include "alcove/service/task.h"
+
+static int64_t stamp_of(struct sandbox *sandbox)
+{
+    return sandbox->ops->disk_stamp ? sandbox->ops->disk_stamp(sandbox) : -1;
+}
+
+void durable_note_change(struct computer *computer)
+{
+    if (!computer->conversation)
+        return;
+    computer->durable.stamp = stamp_of(computer->sandbox);
+    computer->durable.changes++;
+    monitor_look_soon(computer);
+}
+
+static bool is_behind(const struct computer *computer)
+{
+    return computer->durable.saved != computer->durable.changes;
+}
+
+/* `flushed` is what had been delivered when a sync of the disk began. */
+static int save(struct computer *computer, struct sandbox *sandbox, bool must_sync,
+                struct error *err)
+{
+    const unsigned changes = computer->durable.changes;
+    AUTO_JSON json_t *row = NULL;
+    AUTO_TX struct db *tx = NULL;
+    bool syncs;
+
+    if (db_row(computer->service->db, &row, err,
+               "SELECT delivered, flushed FROM sandboxes WHERE disk = ?", sandbox->disk) < 0)
+        return -1;
+    syncs = must_sync || doc_int(row, "delivered") != doc_int(row, "flushed");
+    if (syncs && sandbox->ops->sync(sandbox, err) < 0)
+        return -1;
+    if (!is_behind(computer) && doc_get(row, "flushed"))
+        return 0;
+    if ((sandbox->ops->sync_name && sandbox->ops->sync_name(sandbox, err) < 0) ||
+        !(tx = db_begin(computer->service->db, err)) ||
+        (syncs &&
+         db_exec(tx, err,
+                 "UPDATE sandboxes SET flushed = max(ifnull(flushed, 0), ?) WHERE disk = ?",
+                 doc_int(row, "delivered"), sandbox->disk) < 0) ||
+        db_commit(tx, DB_DURABLE, err) < 0)
+        return -1;
+    computer->durable.saved = changes;
+    return 0;
+}
+
+/* A sandbox that stops meanwhile is made durable by that. */
+static void save_in_background(void *argument)
+{
+    AUTO(computer_release) struct computer *computer = argument;
+    AUTO(sandbox_release) struct sandbox *sandbox = computer_hold_sandbox(computer);
+    struct error err;
+
+    if (sandbox && save(computer, sandbox, false, &err) < 0 && !text_equal(err.code, SANDBOX_GONE))
+        log_warn("make a sandbox's record durable: %s", err.detail);
+    computer->durable.is_saving = false;
+}
+
+void durable_tend(struct computer *computer)
+{
+    if (is_behind(computer) && !atomic_exchange(&computer->durable.is_saving, true) &&
+        task_start(computer->service->tasks, save_in_background, computer_hold_again(computer),
+                   &(struct error){0}) < 0)
+        save_in_background(computer);
+}
+
+int durable_sync(struct computer *computer, struct sandbox *sandbox, struct error *err)
+{
+    return save(computer, sandbox, true, err);
+}
+
+/*
+ * Disks are sparse, so a write that succeeded in the sandbox can still fail on the host. The reply
+ * waits to learn of that, unless the volume has room for whatever is still unwritten.
+ */
+int durable_after_run(struct computer *computer, struct sandbox *sandbox, struct error *err)
+{
+    if (!computer->conversation)
+        return 0;
+    if (!sandbox->is_distant && !capacity_is_ample(computer->service))
+        return save(computer, sandbox, true, err);
+    if (!is_behind(computer) ||
+        (computer->durable.stamp >= 0 && computer->durable.stamp == stamp_of(sandbox)))
+        return 0;
+    return save(computer, sandbox, false, err);
+}
