@@ -96,9 +96,13 @@ enum wire_keeper_op {
     WIRE_FREEZE,
     WIRE_THAW,
     WIRE_MOUNT_SKILLS, /* [a file of wire_skill]; gives `lost_skills` and a mount for init */
-    WIRE_SYNC,         /* [a channel], on which it answers once what was written is durable */
-    WIRE_EXPENDABLE,   /* the disk will be discarded, so nothing need be durable */
-    WIRE_SET_LIMITS,   /* limits; memory and disk only grow */
+    /*
+     * [a channel], on which it answers once what was written is durable. Unless `thorough`, that is
+     * only the changes of names.
+     */
+    WIRE_SYNC,
+    WIRE_EXPENDABLE, /* the disk will be discarded, so nothing need be durable */
+    WIRE_SET_LIMITS, /* limits; memory and disk only grow */
     WIRE_FLUSH,   /* syncs and gives free space back, if `thorough` while frozen; gives `stamp` */
     WIRE_STOP,    /* ends the sandbox and keeps the disk */
     WIRE_DISCARD, /* ends the sandbox and deletes the disk */

@@ -170,7 +170,7 @@ static void end_processes(struct keeper *keeper)
 }
 
 /* In a process of its own, so that requests are served meanwhile. The launcher reaps it. */
-static int start_sync(const struct keeper *keeper, int channel, struct error *err)
+static int start_sync(const struct keeper *keeper, bool thorough, int channel, struct error *err)
 {
     pid_t pid = (pid_t)syscall(SYS_clone, CLONE_PARENT | SIGCHLD, NULL, NULL, NULL, NULL);
     struct wire_reply reply = {0};
@@ -178,7 +178,7 @@ static int start_sync(const struct keeper *keeper, int channel, struct error *er
     if (pid != 0)
         return pid < 0 ? error_errno(err, "start to sync the sandbox's disk") : 0;
     close(keeper->job->channel);
-    if (mounted_sync(&keeper->storage, &reply.error) < 0)
+    if ((thorough ? mounted_sync : mounted_sync_names)(&keeper->storage, &reply.error) < 0)
         reply.outcome = WIRE_FAILED;
     if (channel >= 0)
         msg_send(channel, &reply, sizeof(reply), NULL, 0, err);
@@ -192,7 +192,7 @@ static void sync_if_used(struct keeper *keeper)
     struct error err;
 
     cgroup_usage(&keeper->group, true, &usage, &err);
-    if (usage.cpu_us != keeper->synced_cpu_us && start_sync(keeper, -1, &err) < 0 &&
+    if (usage.cpu_us != keeper->synced_cpu_us && start_sync(keeper, true, -1, &err) < 0 &&
         mounted_sync(&keeper->storage, &err) < 0)
         log_error("keeper: %s", err.detail);
     keeper->synced_cpu_us = usage.cpu_us;
@@ -270,7 +270,7 @@ static int on_sync(struct call *call, struct error *err)
 {
     if (call->given.count != 1 || !request_is_channel(call->given.fd[0]))
         return error_internal(err, "the keeper was given no channel");
-    return start_sync(call->keeper, call->given.fd[0], err);
+    return start_sync(call->keeper, call->request.thorough, call->given.fd[0], err);
 }
 
 static int on_expendable(struct call *call, struct error *err)

@@ -83,6 +83,12 @@ int mounted_sync(const struct mounted *mounted, struct error *err)
     return 0;
 }
 
+/* Syncing any folder commits the journal. */
+int mounted_sync_names(const struct mounted *mounted, struct error *err)
+{
+    return fsync(mounted->top) < 0 ? mounted_sync(mounted, err) : 0;
+}
+
 int mounted_settle(struct mounted *mounted, struct error *err)
 {
     if (mounted_sync(mounted, err) < 0)

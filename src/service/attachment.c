@@ -138,7 +138,7 @@ static void announce(struct service *service, int64_t conversation)
     if (!computer)
         return;
     computer->attachments_changed = true;
-    pthread_mutex_lock(&computer->lock);
+    computer_lock(computer);
     if (computer->sandbox && !computer->paused)
         attachment_deliver(computer, repeated_later, &tried_again);
     pthread_mutex_unlock(&computer->lock);

@@ -159,7 +159,7 @@ void computer_touch(struct service *service, int64_t conversation)
 
 void computer_note_desktop(struct computer *computer)
 {
-    pthread_mutex_lock(&computer->lock);
+    computer_lock(computer);
     pthread_mutex_lock(&computer->service->computers->lock);
     computer->desktop_used |= computer->sandbox != NULL;
     janitor_expect_idle(computer);
@@ -247,7 +247,7 @@ static int drop_if_deleted(struct computer *computer, struct error *err)
     /* Another call may have deleted it just now, and not have cancelled its runs yet. */
     run_stop_all(computer->service, computer->conversation, RUN_CANCELLED);
 
-    LOCK(&computer->lock);
+    COMPUTER_LOCK(computer);
 
     lifecycle_end(computer, false);
     return 0;

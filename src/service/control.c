@@ -5,7 +5,7 @@
 
 static int rest(struct computer *computer, enum control_action action, struct error *err)
 {
-    LOCK(&computer->lock);
+    COMPUTER_LOCK(computer);
 
     if (action == CONTROL_STOP)
         return lifecycle_stop(computer, err);

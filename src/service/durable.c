@@ -6,7 +6,7 @@
 #include "alcove/service/monitor.h"
 #include "alcove/service/task.h"
 
-static int64_t stamp_of(struct sandbox *sandbox)
+int64_t durable_stamp(struct sandbox *sandbox)
 {
     return sandbox->ops->disk_stamp ? sandbox->ops->disk_stamp(sandbox) : -1;
 }
@@ -15,7 +15,6 @@ void durable_note_change(struct computer *computer)
 {
     if (!computer->conversation)
         return;
-    computer->durable.stamp = stamp_of(computer->sandbox);
     computer->durable.changes++;
     monitor_look_soon(computer);
 }
@@ -42,7 +41,7 @@ static int save(struct computer *computer, struct sandbox *sandbox, bool must_sy
         return -1;
     if (!is_behind(computer) && doc_get(row, "flushed"))
         return 0;
-    if ((sandbox->ops->sync_name && sandbox->ops->sync_name(sandbox, err) < 0) ||
+    if ((sandbox->ops->keep_disk && sandbox->ops->keep_disk(sandbox, err) < 0) ||
         !(tx = db_begin(computer->service->db, err)) ||
         (syncs &&
          db_exec(tx, err,
@@ -82,15 +81,20 @@ int durable_sync(struct computer *computer, struct sandbox *sandbox, struct erro
 /*
  * Disks are sparse, so a write that succeeded in the sandbox can still fail on the host. The reply
  * waits to learn of that, unless the volume has room for whatever is still unwritten.
+ *
+ * Programs that sync a file seldom sync its folder: SQLite commits by deleting a file, and others
+ * by renaming one.
  */
-int durable_after_run(struct computer *computer, struct sandbox *sandbox, struct error *err)
+int durable_after_run(struct computer *computer, struct sandbox *sandbox, int64_t stamp_before,
+                      struct error *err)
 {
     if (!computer->conversation)
         return 0;
     if (!sandbox->is_distant && !capacity_is_ample(computer->service))
         return save(computer, sandbox, true, err);
-    if (!is_behind(computer) ||
-        (computer->durable.stamp >= 0 && computer->durable.stamp == stamp_of(sandbox)))
+    if (stamp_before >= 0 && stamp_before == durable_stamp(sandbox))
         return 0;
-    return save(computer, sandbox, false, err);
+    if (sandbox->ops->sync_names && sandbox->ops->sync_names(sandbox, err) < 0)
+        return -1;
+    return is_behind(computer) ? save(computer, sandbox, false, err) : 0;
 }

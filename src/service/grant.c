@@ -397,7 +397,7 @@ static int enter(const struct lease *lease, const struct caller *caller, struct 
 
 json_t *grant_give(const struct lease *lease, const struct grant_order *order, struct error *err)
 {
-    LOCK(&lease->computer->lock);
+    COMPUTER_LOCK(lease->computer);
     AUTO_VIEW struct view view = {0};
     AUTO_JSON json_t *chosen = NULL, *variables = NULL;
 
@@ -426,7 +426,7 @@ static bool is_concerned(const struct computer *computer, const char *config, co
 /* Where it is not known what the sandbox may keep, it is stopped. */
 static int apply(struct computer *computer, const char *config, const char *user, struct error *err)
 {
-    LOCK(&computer->lock);
+    COMPUTER_LOCK(computer);
     struct error stopping;
 
     if (!is_concerned(computer, config, user) || grant_follow(computer, err) == 0 ||

@@ -161,7 +161,7 @@ static enum chore due_chore(struct computer *computer)
 
 static int do_chores(struct computer *computer, struct error *err)
 {
-    LOCK(&computer->lock);
+    COMPUTER_LOCK(computer);
     enum chore chore = due_chore(computer);
 
     if ((chore == PAUSE && lifecycle_pause(computer, err) < 0) ||

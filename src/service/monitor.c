@@ -156,7 +156,7 @@ static void stop_writer(struct computer *computer, const struct error *why)
 /* It is frozen while room is made, which can take longer than filling the reserve would. */
 static void relieve_disk(struct computer *computer)
 {
-    LOCK(&computer->lock);
+    COMPUTER_LOCK(computer);
     struct sandbox *sandbox = computer->sandbox;
     struct error err;
     bool frozen;

@@ -128,7 +128,7 @@ static int pump(struct flow *flow, struct error *err)
                                    {reading ? -1 : flow->process.ended, POLLIN, 0}};
 
         poll(watched, COUNT_OF(watched), GLANCE_MS);
-        if (flow->gives_way && flow->gives_way->waiting)
+        if (flow->gives_way && (flow->gives_way->waiting || flow->gives_way->service->stopping))
             return error_set(err, ERROR_UNAVAILABLE, GAVE_WAY, "a call is waiting");
         if (clock_mono_ms() > deadline)
             return error_internal(err, "it took too long");

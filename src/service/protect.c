@@ -57,7 +57,7 @@ int protect_apply(struct service *service, int64_t conversation, struct error *e
     if (!computer)
         return 0;
 
-    LOCK(&computer->lock);
+    COMPUTER_LOCK(computer);
 
     /* A sandbox that could not follow has been stopped, and starts again only if it can. */
     return protect_follow(computer, err) < 0 && computer->sandbox ? -1 : 0;

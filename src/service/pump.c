@@ -158,7 +158,7 @@ static void change_state(const struct lease *lease,
                          int (*change)(struct computer *, struct error *))
 {
     struct error err;
-    LOCK(&lease->computer->lock);
+    COMPUTER_LOCK(lease->computer);
 
     if (lease->computer->sandbox == lease->sandbox && change(lease->computer, &err) < 0)
         log_warn("change the state of a run's sandbox: %s", err.detail);

@@ -82,7 +82,7 @@ static void stop_unless_wanted(void *argument)
 {
     AUTO(computer_release) struct computer *computer = argument;
     struct error err;
-    LOCK(&computer->lock);
+    COMPUTER_LOCK(computer);
 
     if (!computer_is_busy(computer) && lifecycle_stop(computer, &err) < 0)
         log_warn("stop an idle sandbox: %s", err.detail);
@@ -218,7 +218,7 @@ int reclaim_largest(struct service *service, const char *workspace, int64_t limi
     if (!largest)
         return 0;
 
-    LOCK(&largest->lock);
+    COMPUTER_LOCK(largest);
     /* That may have taken long, or another thread have stopped it first. */
     AUTO(computer_release)
     struct computer *still = hold_largest(service->computers, workspace, limit);

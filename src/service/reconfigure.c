@@ -106,12 +106,14 @@ static bool is_affected(struct computer *computer, const char *workspace, const 
            text_equal(doc_text(computer->config, "id"), config);
 }
 
-/* Gives false if `lock` did not get the computer's. */
-static bool visit(struct computer *computer, int (*lock)(pthread_mutex_t *))
+/* Gives false if it would have had to wait for the computer's lock. */
+static bool visit(struct computer *computer, bool may_wait)
 {
     struct error logged;
 
-    if (lock(&computer->lock) != 0)
+    if (may_wait)
+        computer_lock(computer);
+    else if (pthread_mutex_trylock(&computer->lock) != 0)
         return false;
     reconfigure_follow(computer, &logged);
     pthread_mutex_unlock(&computer->lock);
@@ -127,11 +129,11 @@ void reconfigure_live(struct service *service, const char *workspace, const char
     for (struct computer **at = all; *at; at++) {
         struct computer *computer = *at;
 
-        if (!is_affected(computer, workspace, config) || visit(computer, pthread_mutex_trylock))
+        if (!is_affected(computer, workspace, config) || visit(computer, false))
             continue;
         *at = *postponed;
         *postponed++ = computer;
     }
     for (struct computer **at = all; at < postponed; at++)
-        visit(*at, pthread_mutex_lock);
+        visit(*at, true);
 }

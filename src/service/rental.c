@@ -142,7 +142,7 @@ int rental_set_timeout(struct service *service, const json_t *rental, int64_t ti
                        struct error *err)
 {
     AUTO(computer_release) struct computer *computer = hold(service, rental);
-    LOCK(&computer->lock);
+    COMPUTER_LOCK(computer);
     int64_t now = clock_wall_ms();
     int changed = db_exec(service->db, err,
                           "UPDATE rentals SET ends_at = ? WHERE conversation = ? AND NOT paused"
@@ -159,7 +159,7 @@ static int pause_if_due(struct service *service, const json_t *rental, bool keep
                         int64_t due_by, struct error *err)
 {
     AUTO(computer_release) struct computer *computer = hold(service, rental);
-    LOCK(&computer->lock);
+    COMPUTER_LOCK(computer);
     int changed = db_exec(service->db, err,
                           "UPDATE rentals SET paused = TRUE, ends_at = min(ends_at, ?)"
                           " WHERE conversation = ? AND NOT paused AND ends_at <= ?",
@@ -183,7 +183,7 @@ int rental_pause(struct service *service, const json_t *rental, bool keep_memory
 static int reopen(struct computer *computer, const json_t *rental, int64_t timeout_ms,
                   struct error *err)
 {
-    LOCK(&computer->lock);
+    COMPUTER_LOCK(computer);
     int64_t now = clock_wall_ms();
     int changed = db_exec(computer->service->db, err,
                           "UPDATE rentals SET paused = FALSE, ends_at = max(ends_at, ?)"
@@ -199,7 +199,7 @@ static int reopen(struct computer *computer, const json_t *rental, int64_t timeo
 static int end_processes(struct service *service, const json_t *rental, struct error *err)
 {
     AUTO(computer_release) struct computer *computer = hold(service, rental);
-    LOCK(&computer->lock);
+    COMPUTER_LOCK(computer);
 
     return lifecycle_stop(computer, err);
 }
@@ -251,7 +251,7 @@ int rental_narrow(struct service *service, const struct caller *caller, const js
                   const json_t *narrowing, struct error *err)
 {
     AUTO(computer_release) struct computer *computer = hold(service, rental);
-    LOCK(&computer->lock);
+    COMPUTER_LOCK(computer);
 
     if (store_narrowing(service, caller, rental, narrowing, err) < 0)
         return -1;

@@ -86,7 +86,7 @@ static int launch(struct supervision *job, const struct sandbox_program *program
 static int launch_within_turn(struct supervision *job, const struct sandbox_program *program,
                               struct error *err)
 {
-    LOCK(&job->lease.computer->lock);
+    COMPUTER_LOCK(job->lease.computer);
 
     if (protect_check_turn(job->run->service->db, job->run->turn, err) < 0 ||
         protect_follow(job->lease.computer, err) < 0)
@@ -107,6 +107,7 @@ static int try_start(struct supervision *job, struct error *err)
     if (artifact_survey(sandbox, &job->outputs_before, err) < 0 ||
         sandbox->ops->usage(sandbox, false, &job->usage_before, err) < 0)
         return -1;
+    job->stamp_before = durable_stamp(sandbox);
     if (job->plan.skill_folder)
         doc_set_text(environment, "SKILL_DIR", job->plan.skill_folder);
     program.environment = environment;
@@ -154,7 +155,7 @@ static void pass_notices_on(struct supervision *job)
     const json_t *notice;
     size_t i;
 
-    pthread_mutex_lock(&computer->lock);
+    computer_lock(computer);
     notices = lifecycle_take_notices(computer);
     pthread_mutex_unlock(&computer->lock);
     json_array_foreach (notices, i, notice)
@@ -310,7 +311,7 @@ static void secure_files(const struct supervision *job)
 {
     struct error err;
 
-    if (durable_after_run(job->lease.computer, job->lease.sandbox, &err) < 0 &&
+    if (durable_after_run(job->lease.computer, job->lease.sandbox, job->stamp_before, &err) < 0 &&
         !text_equal(err.code, SANDBOX_GONE))
         run_notice(
             job->run, "files_not_saved",

@@ -190,7 +190,7 @@ json_t *turn_end(struct service *service, const struct caller *caller, const jso
     int64_t conversation = doc_int(of, "serial");
     AUTO(computer_release)
     struct computer *computer = computer_hold(service, caller->workspace, conversation);
-    LOCK(&computer->lock);
+    COMPUTER_LOCK(computer);
     AUTO_TX struct db *tx = db_begin(service->db, err);
     AUTO_JSON json_t *open = NULL;
 
@@ -220,7 +220,7 @@ static int end_if_idle(struct service *service, const json_t *row, struct error 
     AUTO(computer_release)
     struct computer *computer =
         computer_hold(service, doc_text(row, "workspace"), doc_int(row, "conversation"));
-    LOCK(&computer->lock);
+    COMPUTER_LOCK(computer);
     int64_t serial = doc_int(row, "serial");
     int ended;
 

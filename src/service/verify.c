@@ -150,7 +150,7 @@ static const char *delete (struct trial *trial, struct error *err)
 {
     struct sandbox *sandbox = trial->lease.sandbox;
     struct driver *driver = trial->service->driver;
-    LOCK(&trial->lease.computer->lock);
+    COMPUTER_LOCK(trial->lease.computer);
 
     lifecycle_end(trial->lease.computer, false);
     if (!driver->ops->has_disk(driver, sandbox->disk))

@@ -33,7 +33,7 @@ static int count(struct computer *computer, struct error *err)
 static int wake(const struct lease *lease, struct error *err)
 {
     struct computer *computer = lease->computer;
-    LOCK(&computer->lock);
+    COMPUTER_LOCK(computer);
     AUTO_JSON json_t *config = json_incref(computer->config);
 
     if (computer->sandbox != lease->sandbox || !lease->sandbox->ops->alive(lease->sandbox))

@@ -232,7 +232,7 @@ int workfile_remove(struct workfile *file, bool recursive, struct error *err)
         durable_sync(file->lease.computer, sandbox, err) < 0)
         return -1;
 
-    LOCK(&file->lease.computer->lock);
+    COMPUTER_LOCK(file->lease.computer);
 
     monitor_trim(file->lease.computer);
     return 0;

@@ -160,7 +160,7 @@ void workshop_close(struct workshop *shop)
     struct computer *computer = shop->lease.computer;
 
     if (computer) {
-        LOCK(&computer->lock);
+        COMPUTER_LOCK(computer);
 
         lifecycle_end(computer, false);
     }
@@ -320,7 +320,7 @@ int workshop_save(struct workshop *shop, struct sandbox_layer *layer, struct err
         capacity_store(attempt->service, attempt->caller.workspace, (int64_t)usage.disk_used_bytes,
                        err) < 0)
         return -1;
-    pthread_mutex_lock(&shop->lease.computer->lock);
+    computer_lock(shop->lease.computer);
     result = sandbox->ops->save_layer(sandbox, shop->folder ? text_last_part(shop->folder) : NULL,
                                       layer, err);
     pthread_mutex_unlock(&shop->lease.computer->lock);

@@ -1,6 +1,8 @@
 """/workspace outlasts its sandbox, on storage of its own."""
 
 import shutil
+import signal
+import time
 
 import pytest
 from support import Conversation, host, notices, output, run_alcove, states, wait_for
@@ -204,3 +206,36 @@ class TestOnSeparateStorage:
         assert "workspaces that are not in the backup" in other("restore", backup)
         self.daemon.start()
         assert self.chat.sh("cat file") == "kept\n"
+
+
+@pytest.mark.parametrize("on_idle", ["destroy", "pause"])
+def test_a_save_gives_way_to_a_call_and_is_made_later(new_daemon, on_idle):
+    daemon = new_daemon("pool_size = 0")
+    workspace = daemon.new_workspace()
+    workspace.put("configs/kept", persistent(on_idle=on_idle))
+    chat = Conversation(workspace)
+
+    def stall_a_save():
+        chat.sh("touch big")
+        deadline = time.monotonic() + 2
+        while time.monotonic() < deadline:
+            for process in host.processes(daemon):
+                if process.read("cmdline").endswith("\0pack\0"):
+                    process.send(signal.SIGSTOP)
+                    return process
+
+    chat.sh(states.write(100))
+    for call in (
+        lambda: chat.sh("true"),
+        lambda: chat.put("turns/next", {"snapshot": True}),
+        lambda: chat.put("attachments/a", data=b"a"),
+    ):
+        packer = wait_for(stall_a_save)
+        call()
+        wait_for(lambda packer=packer: packer.ended)
+
+    workspace.patch("configs/kept", persistent(on_idle="destroy"))
+    chat.sh("echo last >note")
+    freed(chat)
+    assert chat.sh("cat note; stat -c %s big") == f"last\n{100 << 20}\n"
+    assert " warn " not in daemon.log

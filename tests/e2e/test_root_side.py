@@ -151,8 +151,7 @@ def test_the_disk_checker_has_no_network_other_process_or_key_of_the_caller(new_
     daemon.wrapper = ["unshare", "--mount", "sh", "-c", script, "-"]
     daemon.wrapper += [sys.executable, "-c", JOIN_KEYRING]
     conversation, disk = stopped_disk(daemon.start())
-    with open(disk, "r+b") as file:
-        file.write(b"another boot")
+    disk.chmod(0o1600)  # marks it for a check
 
     assert conversation.sh("cat file") == "kept\n"
     with open(disk, "rb") as file:

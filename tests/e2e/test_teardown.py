@@ -94,14 +94,11 @@ def test_a_killed_keeper_takes_only_its_own_sandbox_with_it(busy):
     assert neighbour.get(resident)["status"] == "running"
 
 
-def test_a_disk_from_another_boot_is_checked_and_keeps_its_files(new_daemon):
+def test_a_disk_that_is_marked_for_it_is_checked_and_keeps_its_files(new_daemon):
     busy = Busy(new_daemon("pool_size = 0"), paused=False)
     busy.daemon.stop()
     (disk,) = (path for path in (busy.daemon.state_dir / "disks").iterdir() if len(path.name) == 32)
-    with open(disk, "r+b") as file:
-        file.write(b"another boot")
+    disk.chmod(0o1600)
 
     busy.check_next_start()
-    with open(disk, "rb") as file:
-        assert file.read(36).decode() == host.read("/proc/sys/kernel/random/boot_id").strip()
-    assert (disk.stat().st_uid, disk.stat().st_mode & 0o777) == (0, 0o600)
+    assert (disk.stat().st_uid, disk.stat().st_mode & 0o7777) == (0, 0o600)

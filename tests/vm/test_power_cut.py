@@ -6,7 +6,9 @@ import os
 from machine import Machine
 
 CUTS = int(os.environ.get("ALCOVE_TEST_CUTS", "1"))
-KINDS = {"Setting", "Attachment", "Artifact", "Paused", "Stopped", "Saved", "Snapshot"}
+# How many of each must be acknowledged before the power goes; see guest/power_cut.py.
+KINDS = dict.fromkeys("Setting Attachment Artifact Paused Stopped Saved Snapshot".split(), 2)
+KINDS |= {"Put": 2, "Fsynced": 2, "Database": 2, "Older": 1, "Unsynced": 1}
 
 
 def test_a_power_cut_loses_only_what_was_not_synced():
@@ -44,10 +46,10 @@ def test_a_power_cut_loses_nothing_that_the_daemon_acknowledged():
                 assert line.split()[0] in KINDS, line
                 acknowledged.append(line)
                 counts[line.split()[0]] += 1
-                if all(counts[kind] >= 2 for kind in KINDS):
+                if all(counts[kind] >= least for kind, least in KINDS.items()):
                     machine.qemu.kill()
             machine.cut_power()
-            assert {*counts} == KINDS
+            assert {*counts} == {*KINDS}
         boot_and_check(machine, "check", acknowledged)
         assert machine.wait() == 0
         print(len(acknowledged), "were acknowledged")

@@ -23,7 +23,9 @@ struct mounted {
 int mounted_open(struct mounted *mounted, uint32_t size_mb, int user_namespace, struct error *err);
 /* Makes what was written durable. Once a write has failed, this always fails. */
 int mounted_sync(const struct mounted *mounted, struct error *err);
-/* That too, and gives the free space back. The kernel then has nothing more to write. */
+/* Only the changes of names, which needs no wait for files that were not synced. */
+int mounted_sync_names(const struct mounted *mounted, struct error *err);
+/* mounted_sync(), and gives the free space back. The kernel then has nothing more to write. */
 int mounted_settle(struct mounted *mounted, struct error *err);
 /* Where the kernel refuses, `size_mb` stays, and disk_open() does it later. */
 void mounted_grow(struct mounted *mounted, uint32_t size_mb);

@@ -235,7 +235,9 @@ struct driver_ops {
     int (*resume)(struct sandbox *, struct error *);
     /* Makes what was written durable. If the host had no space for it, the sandbox dies. */
     int (*sync)(struct sandbox *, struct error *);
-    /* The same, and gives the disk's free space back. */
+    /* Only which files there are, and their names. Optional. */
+    int (*sync_names)(struct sandbox *, struct error *);
+    /* As sync(), and gives the disk's free space back. */
     int (*flush)(struct sandbox *, struct error *);
     /*
      * A number that changes when something reaches its disk, as at any fsync() inside. Optional:
@@ -244,7 +246,7 @@ struct driver_ops {
     int64_t (*disk_stamp)(struct sandbox *);
     /* Makes a new disk's name durable, so that a power cut can't take all that was synced.
      * Optional. */
-    int (*sync_name)(struct sandbox *, struct error *);
+    int (*keep_disk)(struct sandbox *, struct error *);
     /* Follows the configuration's `resources`. Memory and disk only grow. Optional. */
     int (*set_resources)(struct sandbox *, const json_t *config, struct error *);
     /*

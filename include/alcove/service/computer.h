@@ -20,7 +20,7 @@ struct computer {
     /* Held while its files are copied; see state.h. */
     pthread_mutex_t copy_lock;
 
-    /* Held through every change of state. Calls take it by COMPUTER_LOCK(). */
+    /* Held through every change of state. It is waited for only by COMPUTER_LOCK(). */
     pthread_mutex_t lock;
     atomic_uint waiting; /* the calls that wait for it */
     int64_t delivered;   /* the version of the attachments that the sandbox has */
@@ -64,7 +64,6 @@ struct computer {
 
     struct {
         atomic_uint changes, saved;
-        _Atomic int64_t stamp; /* of its disk, at the last change */
         atomic_bool is_saving;
     } durable;                      /* see durable.h */
     _Atomic int64_t output_paid_at; /* see pump.c; monotonic, in microseconds */

@@ -15,5 +15,8 @@ void durable_tend(struct computer *computer);
 
 /* These need no lock. Before a change of files is acknowledged: makes all of them durable. */
 int durable_sync(struct computer *computer, struct sandbox *sandbox, struct error *err);
+/* Taken before a run, for the following. */
+int64_t durable_stamp(struct sandbox *sandbox);
 /* Before a run's end is reported: keeps what it synced, and learns if its files found no space. */
-int durable_after_run(struct computer *computer, struct sandbox *sandbox, struct error *err);
+int durable_after_run(struct computer *computer, struct sandbox *sandbox, int64_t stamp_before,
+                      struct error *err);

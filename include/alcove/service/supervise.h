@@ -21,6 +21,7 @@ struct supervision {
     struct sandbox_process process;
     struct context_cell *cell; /* what the process stands for, in a context */
     struct sandbox_usage usage_before;
+    int64_t stamp_before; /* see durable.h */
     uint64_t network_cursor;
     struct sandbox_listing outputs_before;
     int64_t started_at;

@@ -157,7 +157,7 @@ int64_t disks_stamp(struct sandbox *sandbox)
     return fs_modified_ns(instance_of(sandbox)->local->launcher->disks, sandbox->disk);
 }
 
-int disks_sync_names(struct sandbox *sandbox, struct error *err)
+int disks_keep(struct sandbox *sandbox, struct error *err)
 {
     if (fsync(instance_of(sandbox)->local->launcher->disks) < 0)
         return error_errno(err, "save the name of the sandbox's disk");

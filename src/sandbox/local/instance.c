@@ -261,21 +261,31 @@ static int fail_to_write(struct instance *instance, struct error *err)
     return -1;
 }
 
-int instance_sync(struct sandbox *sandbox, struct error *err)
+static int sync_disk(struct sandbox *sandbox, bool thorough, struct error *err)
 {
+    const struct wire_keeper_request request = {.op = WIRE_SYNC, .thorough = thorough};
     struct instance *instance = instance_of(sandbox);
     AUTO_FD int ours = -1, theirs = -1;
     struct wire_reply reply;
 
     if (msg_pair(&ours, &theirs, err) < 0)
         return -1;
-    if (instance_call_keeper(instance, &(struct wire_keeper_request){.op = WIRE_SYNC},
-                             MSG_FDS(theirs), &reply, NULL, err) < 0)
+    if (instance_call_keeper(instance, &request, MSG_FDS(theirs), &reply, NULL, err) < 0)
         return fail_to_write(instance, err);
     scope_close(&theirs);
     if (instance_receive(ours, &reply, NULL, clock_mono_ms() + DISK_WAIT_MS, err) == 0)
         return 0;
     return err->errnum ? instance_failed(instance, err) : fail_to_write(instance, err);
+}
+
+int instance_sync(struct sandbox *sandbox, struct error *err)
+{
+    return sync_disk(sandbox, true, err);
+}
+
+int instance_sync_names(struct sandbox *sandbox, struct error *err)
+{
+    return sync_disk(sandbox, false, err);
 }
 
 /* The keeper serves nothing else while it flushes, so most is written before. */

@@ -1,5 +1,6 @@
 """Watching a sandbox's state and what is stored for it. None of this counts as use."""
 
+import contextlib
 import datetime
 
 from .probe import PATIENCE_S
@@ -39,8 +40,10 @@ def stored(daemon):
 
 
 def taken(path):
-    """The bytes that a sparse file takes."""
-    return path.stat().st_blocks * 512
+    """The bytes that a sparse file takes, or those of a folder that the daemon may be changing."""
+    with contextlib.suppress(FileNotFoundError):
+        return sum(map(taken, path.iterdir())) if path.is_dir() else path.stat().st_blocks * 512
+    return 0
 
 
 def write(megabytes, name="big"):

@@ -1,5 +1,7 @@
 """Sandboxes' disks, snapshots, forks and saved workspaces."""
 
+import pathlib
+
 from support import Conversation, notices, output
 from support.states import await_state
 
@@ -152,3 +154,33 @@ def a_disk_wins_over_its_older_saved_workspace(server, workspace):
     yield
     assert chat.sh("cat note") == "newer\n"
     assert described(chat, INSIDE) == made
+
+
+@stored_since("91ab6e8")
+def a_full_disk_gets_a_journal_and_can_grow(server, workspace):
+    chat = Conversation(workspace)
+    workspace.put("configs/small", {"resources": {"disk_mb": 24}})
+    made = fill(chat, INSIDE)
+    size = chat.run("cat /dev/zero >fill; stat -c %s fill")["stdout"]
+    yield
+    assert chat.sh("stat -c %s fill") == size and described(chat, INSIDE) == made
+    device = chat.sh("df --output=source . | tail -1").strip().removeprefix("/dev/")
+    assert pathlib.Path(f"/sys/fs/ext4/{device}/journal_task").read_text().strip() != "<none>"
+    workspace.patch("configs/small", {"resources": {"disk_mb": 200}})
+    chat.sh("head -c 150M /dev/zero >more && rm more")
+    assert described(chat, INSIDE) == made
+
+
+@stored_since("91ab6e8")
+def whole_snapshots_stay_beside_those_that_share_blocks(server, workspace):
+    chat = Conversation(workspace)
+    chat.sh("echo 0 >note")
+    snapshots = [chat.post("snapshots", {})["id"]]
+    yield
+    for number in 1, 2:
+        chat.sh(f"echo {number} >note")
+        snapshots.append(chat.post("snapshots", {})["id"])
+    for number, snapshot in enumerate(snapshots):
+        chat.post(f"snapshots/{snapshot}/restore")
+        assert chat.sh("cat note") == f"{number}\n"
+        chat.delete(f"snapshots/{snapshot}")

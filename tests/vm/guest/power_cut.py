@@ -9,13 +9,13 @@ import concurrent.futures
 import os
 import pathlib
 import sys
+import time
 import uuid
 
 sys.path.append(str(pathlib.Path(__file__).resolve().parents[2] / "e2e"))
-from support import Conversation, Daemon, notices, output, states  # noqa: E402
+from support import Conversation, Daemon, notices, output, states, wait_for  # noqa: E402
 
 FOLDER = pathlib.Path("/var/tmp/power-cut")
-MOST_OF_A_KIND = 2000
 
 
 def content(name):
@@ -28,6 +28,8 @@ def writing(name, path):
 
 class Kind:
     """store() may give more than the name for check() to go by."""
+
+    most = 2000
 
     def __init__(self, workspace):
         self.workspace = workspace
@@ -88,6 +90,8 @@ class Saved(Paused):
 
 
 class Snapshot(Kind):
+    most = 40
+
     def store(self, name):
         self.chat.sh(writing(name, "file"))
         return f"{name}:{self.chat.put(f'turns/{name}', {'snapshot': True})['snapshot_id']}"
@@ -98,11 +102,83 @@ class Snapshot(Kind):
         assert self.chat.get("files/file").body == content(name)
 
 
+class Put(Kind):
+    def store(self, name):
+        self.chat.put(f"files/folder/{name}", data=content(name))
+
+    def check(self, name):
+        assert self.chat.get(f"files/folder/{name}").body == content(name)
+
+
+class Fsynced(Kind):
+    """Each is the first run of a new conversation."""
+
+    most = 40
+
+    def store(self, name):
+        line = writing(name, "file") + "; sync file"
+        Conversation(self.workspace, name).put("", {"config": "system-default"})
+        Conversation(self.workspace, name).sh(line)
+
+    def check(self, name):
+        assert Conversation(self.workspace, name).get("files/file").body == content(name)
+
+
+class Database(Kind):
+    """The power may go in the middle of the next transaction."""
+
+    OPEN = "import sqlite3, sys; db = sqlite3.connect('db')\n"
+    ADD = "db.execute('CREATE TABLE IF NOT EXISTS t (name)')\n"
+    ADD += "db.executemany('INSERT INTO t VALUES (?)', [sys.argv[1:]] * 500); db.commit()"
+    COUNT = "for query in 'PRAGMA integrity_check', 'SELECT count(*) FROM t WHERE name = :n':\n"
+    COUNT += "    print(*db.execute(query, {'n': sys.argv[1]}).fetchone())"
+
+    def store(self, name):
+        self.chat.sh(["python3", "-Sc", self.OPEN + self.ADD, name])
+
+    def check(self, name):
+        assert self.chat.sh(["python3", "-Sc", self.OPEN + self.COUNT, name]) == "ok\n500\n"
+
+
+class Older(Kind):
+    """Files at rest in a folder that a program is changing when the power goes."""
+
+    CHURN = "cd {}; while :; do touch new{{1..200}}; sync new1; rm new*; sleep 1; done"
+    most = 1
+
+    def store(self, name):
+        self.chat.sh(f"mkdir {name}; for n in {{1..300}}; do echo $n >{name}/old$n; done")
+        self.chat.post("pause")
+        self.chat.start(self.CHURN.format(name))
+
+    def check(self, name):
+        found = self.chat.sh(f"cat {name}/old{{1..300}}")
+        assert found.split() == [str(number) for number in range(1, 301)]
+
+
+class Unsynced(Put):
+    """A new file, and an overwritten one, from a program that is still running 30 s later."""
+
+    most = 1
+
+    def store(self, name):
+        self.chat.put("files/folder/over", data=bytes(len(content(name))))
+        over = f"dd if=folder/{name} of=folder/over conv=notrunc"
+        run = self.chat.start(f"{writing(name, f'folder/{name}')}; {over}; echo done; sleep 9999")
+        wait_for(lambda: self.chat.get(run)["stdout"])
+        time.sleep(30)
+
+    def check(self, name):
+        super().check(name)
+        assert any(self.chat.get("files/folder/over").body)
+
+
 KINDS = Setting, Attachment, Artifact, Paused, Stopped, Saved, Snapshot
+KINDS += Put, Fsynced, Database, Older, Unsynced
 
 
 def keep_storing(kind):
-    for _ in range(40 if isinstance(kind, Snapshot) else MOST_OF_A_KIND):
+    for _ in range(kind.most):
         name = uuid.uuid4().hex
         os.write(1, f"{type(kind).__name__} {kind.store(name) or name}\n".encode())
 
@@ -123,7 +199,7 @@ def main():
         persistent = {"persistent_workspace": {"enabled": True, "idle_s": 0.05}}
         workspace.put("configs/persistent", persistent)
         kinds["Saved"].chat.put("", {"config": "persistent"})
-        for name in "Artifact", "Paused", "Stopped", "Snapshot":
+        for name in {*kinds} - {"Setting", "Attachment", "Saved"}:
             kinds[name].chat.put("", {"config": "system-default"})
         with concurrent.futures.ThreadPoolExecutor(len(kinds)) as pool:
             threads = [pool.submit(keep_storing, kind) for kind in kinds.values()]

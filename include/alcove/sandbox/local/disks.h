@@ -10,4 +10,4 @@ bool disks_has(struct driver *driver, const char *disk);
 uint64_t disks_bytes(struct driver *driver, const char *disk);
 json_t *disks_list_old(struct driver *driver, struct error *err);
 int64_t disks_stamp(struct sandbox *sandbox);
-int disks_sync_names(struct sandbox *sandbox, struct error *err);
+int disks_keep(struct sandbox *sandbox, struct error *err);

@@ -104,6 +104,7 @@ bool instance_alive(struct sandbox *sandbox);
 int instance_pause(struct sandbox *sandbox, struct error *err);
 int instance_resume(struct sandbox *sandbox, struct error *err);
 int instance_sync(struct sandbox *sandbox, struct error *err);
+int instance_sync_names(struct sandbox *sandbox, struct error *err);
 int instance_flush(struct sandbox *sandbox, struct error *err);
 int instance_set_resources(struct sandbox *sandbox, const json_t *config, struct error *err);
 int instance_usage(struct sandbox *sandbox, bool thorough, struct sandbox_usage *usage,
