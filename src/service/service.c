@@ -126,6 +126,7 @@ int service_start(struct service *service, struct driver *driver, int workspace_
                   struct error *err)
 {
     service->driver = driver;
+    service->tasks = task_new_set();
     if (storage_open(service, workspace_dir, err) < 0 || add_remote_driver(service, err) < 0)
         return -1;
     service->computers = computer_new_registry();
@@ -134,7 +135,6 @@ int service_start(struct service *service, struct driver *driver, int workspace_
     service->tickets = ticket_new_registry();
     service->attempts = attempt_new_registry();
     service->watchers = watcher_new_registry();
-    service->tasks = task_new_set();
     if (fsync(service->data_dir) < 0)
         return error_errno(err, "save the data directory");
     if (service_read_boot(service->boot, err) < 0 || link_load_key(service, err) < 0 ||
