@@ -48,19 +48,32 @@ static int copy_here(struct sql *source, struct error *err)
     return mark_flushed(copy, err);
 }
 
+/* A backup may come before the start that migrates the database. */
+static int list_files(struct sql *source, json_t *rows, struct error *err)
+{
+    struct sql_result table = {0};
+    AUTO_FREE char *query = NULL;
+
+    if (sql_run(source, DB_QUERY("SELECT 1 FROM sqlite_schema WHERE name = 'checksums'"), &table,
+                err) < 0)
+        return -1;
+    query = mem_printf("SELECT f.*, s.delivered, c.size, c.sums FROM (%s) f"
+                       " LEFT JOIN sandboxes s ON f.changes AND s.disk = f.id"
+                       " LEFT JOIN %s c ON c.id = f.id"
+                       " WHERE f.id NOT GLOB '" SANDBOX_REMOTE_PREFIX "*'",
+                       garbage_named_files,
+                       table.found ? "checksums" : "(SELECT NULL id, NULL size, NULL sums)");
+    return sql_run(source, DB_QUERY(query), &(struct sql_result){.rows = rows}, err);
+}
+
 static int read_database(int data_dir, int copy_dir, int report, struct error *err)
 {
     AUTO(sql_close) struct sql *source = NULL;
     AUTO_JSON json_t *rows = json_array();
-    AUTO_FREE char *query = mem_printf("SELECT f.*, s.delivered FROM (%s) f"
-                                       " LEFT JOIN sandboxes s ON f.changes AND s.disk = f.id"
-                                       " WHERE f.id NOT GLOB '" SANDBOX_REMOTE_PREFIX "*'",
-                                       garbage_named_files);
     int result;
 
     if (account_enter(data_dir, err) < 0 || !(source = sql_open(false, err)) ||
-        sql_script(source, "BEGIN", err) < 0 ||
-        sql_run(source, DB_QUERY(query), &(struct sql_result){.rows = rows}, err) < 0)
+        sql_script(source, "BEGIN", err) < 0 || list_files(source, rows, err) < 0)
         return -1;
     if (copy_dir >= 0) {
         result =

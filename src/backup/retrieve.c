@@ -11,6 +11,7 @@
 #include "alcove/service/storage.h"
 #include "alcove/store/object.h"
 #include "alcove/store/sql.h"
+#include "alcove/store/sums.h"
 
 /* The child answers an id with any number of pieces, and then one of the other three. */
 struct message {
@@ -62,7 +63,7 @@ static int send_object(const struct fetcher *fetcher, const json_t *object, stru
     for (uint64_t number = 0; bucket && number * OBJECT_PIECE_BYTES < size; number++) {
         ssize_t length = object_fetch(bucket, object, number, fetcher->piece, err);
 
-        if (length < 0 && text_equal(err->code, S3_DAMAGED))
+        if (length < 0 && text_equal(err->code, BLOB_DAMAGED))
             return 0;
         if (length < 0 || send_piece(fetcher, (size_t)length, err) < 0)
             return -1;
@@ -175,16 +176,34 @@ static int fetch(const struct retrieve_child *child, int dir, const char *id, st
     return receive(child->socket, file, err);
 }
 
+/* Gives 0 if it is missing or damaged. It is the copy that is checked, since that is what stays. */
+static int copy_local(const struct place_set *state, const struct place_set *backup,
+                      enum place_folder shelf, const json_t *row, struct error *err)
+{
+    const char *id = doc_text(row, "id");
+    AUTO_FD int copy = -1;
+
+    if (place_copy(state, backup, shelf, id, err) < 0)
+        return err->errnum == ENOENT ? 0 : -1;
+    if (shelf == PLACE_LAYERS)
+        return 1;
+    if ((copy = place_open_file(backup->dir[shelf], id, err)) < 0)
+        return -1;
+    if (sums_check_file(row, copy, err) == 0)
+        return 1;
+    return text_equal(err->code, BLOB_DAMAGED) ? 0 : -1;
+}
+
 static int copy_or_fetch(struct retrieve_child *child, const struct place_set *state,
-                         const struct place_set *backup, enum place_folder shelf, const char *id,
+                         const struct place_set *backup, enum place_folder shelf, const json_t *row,
                          struct error *err)
 {
-    int found;
+    const char *id = doc_text(row, "id");
+    int found = copy_local(state, backup, shelf, row, err);
 
-    if (place_copy(state, backup, shelf, id, err) >= 0)
-        return 1;
-    if (err->errnum != ENOENT || (shelf != PLACE_BLOBS && shelf != PLACE_WORKSPACES) ||
-        (!child->pid && start(child, state->dir[PLACE_DATA], err) < 0))
+    if (found != 0 || shelf == PLACE_LAYERS)
+        return found;
+    if (!child->pid && start(child, state->dir[PLACE_DATA], err) < 0)
         return -1;
     found = fetch(child, backup->dir[shelf], id, err);
     if (found != 0)
@@ -193,16 +212,16 @@ static int copy_or_fetch(struct retrieve_child *child, const struct place_set *s
 }
 
 int retrieve_item(struct retrieve_child *child, const struct place_set *state,
-                  const struct place_set *backup, enum place_folder shelf, const char *id,
+                  const struct place_set *backup, enum place_folder shelf, const json_t *row,
                   struct error *err)
 {
-    int found = copy_or_fetch(child, state, backup, shelf, id, err);
+    int found = copy_or_fetch(child, state, backup, shelf, row, err);
 
     /* The daemon may have moved it meanwhile, into its folder or to another bucket. */
     if (found == 0)
-        found = copy_or_fetch(child, state, backup, shelf, id, err);
+        found = copy_or_fetch(child, state, backup, shelf, row, err);
     if (found != 0)
         return found < 0 ? -1 : 0;
     errno = ENOENT;
-    return error_errno(err, "find the stored file %s", id);
+    return error_errno(err, "find the stored file %s", doc_text(row, "id"));
 }

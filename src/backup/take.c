@@ -74,12 +74,13 @@ static int note_checksum(const struct taking *taking, enum place_folder folder, 
 }
 
 /* Gives 0 if it is missing. */
-static int copy_item(struct taking *taking, enum place_folder shelf, const char *id,
+static int copy_item(struct taking *taking, enum place_folder shelf, const json_t *row,
                      struct error *err)
 {
+    const char *id = doc_text(row, "id");
     int result = shelf == PLACE_DISKS ? disks_copy(&taking->state, &taking->backup, id, err)
                                       : retrieve_item(&taking->retriever, &taking->state,
-                                                      &taking->backup, shelf, id, err);
+                                                      &taking->backup, shelf, row, err);
 
     if (result == 0)
         return note_checksum(taking, shelf, id, taking->copied, err) < 0 ? -1 : 1;
@@ -146,7 +147,7 @@ static int copy_new(struct taking *taking, const json_t *rows, struct error *err
         if (json_object_get(taking->copied, id) &&
             doc_int(taking->delivered, id) == doc_int(row, "delivered"))
             continue;
-        found = copy_item(taking, shelf, id, err);
+        found = copy_item(taking, shelf, row, err);
         if (found < 0)
             return -1;
         json_object_set(taking->delivered, id, doc_get(row, "delivered"));

@@ -159,11 +159,6 @@ struct blob *skill_store_open_file(struct service *service, const json_t *skill,
     if (found <= 0 ||
         !(blob = service->blobs->ops->open(service->blobs, doc_text(skill, "blob"), err)))
         return NULL;
-    if ((uint64_t)(doc_int(file, "position") + doc_int(file, "size")) > blob->size) {
-        error_fill(err, ERROR_INTERNAL, "internal_error", "the stored file %s is cut short",
-                   blob->id);
-        return NULL;
-    }
     if (blob->ops->seek(blob, (uint64_t)doc_int(file, "position"), err) < 0)
         return NULL;
     *size = doc_int(file, "size");

@@ -4,10 +4,13 @@
 #include <string.h>
 
 #include "alcove/base/fs.h"
+#include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/capacity.h"
 #include "alcove/service/stake.h"
+#include "alcove/service/task.h"
+#include "alcove/store/folder.h"
 
 #define CA_FILE_MAX (4U << 20)
 #define IN_PREFIX "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-/"
@@ -153,19 +156,48 @@ static int open_depot(struct service *service, struct error *err)
     return depot_start(depot, err);
 }
 
+struct folders {
+    const atomic_bool *stopping;
+    struct blob_store *each[DEPOT_SHELVES];
+};
+
+static void add_checksums(void *argument)
+{
+    AUTO_FREE struct folders *folders = argument;
+    struct error err;
+
+    for (size_t i = 0; i < DEPOT_SHELVES; i++)
+        if (folder_add_checksums(folders->each[i], folders->stopping, &err) < 0)
+            log_warn("work out checksums, which the next start tries again: %s", err.detail);
+}
+
+/* While the service's stores are still its folders. */
+static int start_adding_checksums(struct service *service, struct error *err)
+{
+    struct folders *folders = NEW(struct folders);
+
+    *folders = (struct folders){&service->stopping, {service->workspaces, service->blobs}};
+    if (task_start(service->tasks, add_checksums, folders, err) == 0)
+        return 0;
+    free(folders);
+    return -1;
+}
+
 int storage_open(struct service *service, int workspace_dir, struct error *err)
 {
     const char *apart = doc_text(service->options, "workspace_dir");
     int blob_dir, has_claims;
     int64_t one;
 
-    service->workspaces = blob_store_in(workspace_dir);
+    service->workspaces = folder_open(workspace_dir, service->db);
     if (apart && (service->stake = stake_folder(service->db, workspace_dir, apart, err)) < 0)
         return -1;
     blob_dir = fs_make_dir(service->data_dir, "blobs", 0700, err);
     if (blob_dir < 0)
         return -1;
-    service->blobs = blob_store_in(blob_dir);
+    service->blobs = folder_open(blob_dir, service->db);
+    if (start_adding_checksums(service, err) < 0)
+        return -1;
     has_claims = db_int(service->db, &one, err, "SELECT 1 FROM claims");
     if (has_claims < 0 || storage_check_options(service->options, err) < 0)
         return -1;

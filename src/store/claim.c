@@ -137,11 +137,11 @@ static int is_ours(struct s3 *bucket, const json_t *claim, struct error *err)
 
     if (found == 0)
         return 1;
-    if (found < 0 && !text_equal(err->code, S3_DAMAGED))
+    if (found < 0 && !text_equal(err->code, BLOB_DAMAGED))
         return -1;
     s3_sum(mark, SUMMED_LENGTH, sum);
     if (found < 0 || !text_equal(sum, mark + SUMMED_LENGTH))
-        return error_set(err, ERROR_UPSTREAM, S3_DAMAGED,
+        return error_set(err, ERROR_UPSTREAM, BLOB_DAMAGED,
                          "%s is damaged; if this goes on, delete it", key);
     mark[SUMMED_LENGTH] = '\0';
     same_token = text_equal(mark + TERM_LENGTH, doc_text(claim, "token"));

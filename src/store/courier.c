@@ -7,6 +7,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/store/claim.h"
+#include "alcove/store/folder.h"
 #include "alcove/store/object.h"
 
 #define BATCH 100
@@ -258,7 +259,7 @@ static int move_to_bucket(struct depot_shelf *shelf, struct blob *from, struct e
     /* A commit that fails may still have put it in the old object's place. */
     if (result == 0 || err->kind != ERROR_UNAVAILABLE)
         blob_keep(TAKE(to));
-    return result < 0 ? -1 : shelf->folder->ops->remove(shelf->folder, from->id, err);
+    return result < 0 ? -1 : folder_remove_file(shelf->folder, from->id, err);
 }
 
 static int move_to_folder(struct depot_shelf *shelf, struct blob *from, struct error *err)
@@ -267,25 +268,39 @@ static int move_to_folder(struct depot_shelf *shelf, struct blob *from, struct e
 
     if ((shelf->check_room && shelf->check_room(shelf->context, (int64_t)from->size, err) < 0) ||
         !(to = shelf->folder->ops->create(shelf->folder, err)) ||
-        copy(shelf->depot, from, to, err) < 0 || blob_finish_as(to, from->id, err) < 0)
+        copy(shelf->depot, from, to, err) < 0 || folder_finish_as(to, from->id, err) < 0)
         return -1;
     blob_keep(TAKE(to));
     return object_give_up(shelf->depot, from->id, err);
 }
 
-/* A crash or a restore can leave a blob in both places. The file then counts. */
+static int move_file(struct depot_shelf *shelf, const char *id, struct error *err)
+{
+    AUTO(blob_close) struct blob *file = shelf->folder->ops->open(shelf->folder, id, err);
+
+    if (!file)
+        return -1;
+    if (shelf->store.is_remote)
+        return move_to_bucket(shelf, file, err);
+    return blob_check(file, err) < 0 ? -1 : object_give_up(shelf->depot, id, err);
+}
+
+/* A crash or a restore can leave a blob in both places. The file then counts, if it is whole. */
 static int move(struct depot_shelf *shelf, const char *id, struct error *err)
 {
-    AUTO(blob_close) struct blob *from = shelf->folder->ops->open(shelf->folder, id, err);
+    AUTO(blob_close) struct blob *object = NULL;
+    bool had_file;
     int found;
 
-    if (from && !shelf->store.is_remote)
-        return object_give_up(shelf->depot, id, err);
-    if (!from && err->errnum != ENOENT)
+    if (move_file(shelf, id, err) >= 0)
+        return 0;
+    if (!text_equal(err->code, BLOB_DAMAGED))
         return -1;
-    if (!from && (found = object_open(shelf, id, &from, err)) <= 0)
-        return found;
-    return (shelf->store.is_remote ? move_to_bucket : move_to_folder)(shelf, from, err);
+    had_file = err->errnum != ENOENT;
+    found = object_open(shelf, id, &object, err);
+    if (found <= 0)
+        return had_file ? -1 : found;
+    return (shelf->store.is_remote ? move_to_bucket : move_to_folder)(shelf, object, err);
 }
 
 /* Fails only if there is no point in going on with the others from the same place. */

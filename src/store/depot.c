@@ -4,6 +4,7 @@
 #include "alcove/base/text.h"
 #include "alcove/store/claim.h"
 #include "alcove/store/courier.h"
+#include "alcove/store/folder.h"
 #include "alcove/store/object.h"
 
 #define PAGE 1000
@@ -47,7 +48,7 @@ static int write_parcel(struct blob *blob, const void *bytes, size_t length, str
 
 static int finish_parcel(struct blob *blob, struct error *err)
 {
-    return blob_finish_as(((struct parcel *)blob)->file, blob->id, err);
+    return folder_finish_as(((struct parcel *)blob)->file, blob->id, err);
 }
 
 static void close_parcel(struct blob *blob, bool keep)

@@ -10,6 +10,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/store/courier.h"
+#include "alcove/store/sums.h"
 
 #define SMALLEST_BUFFER ((size_t)64 << 10)
 #define MOST_PIECES (1 << 20)
@@ -42,7 +43,8 @@ struct writer {
     int64_t serial; /* of its row, once it has one */
     char key[S3_KEY_SIZE];
     struct buf sums;
-    bool in_doubt; /* a PUT failed */
+    struct sums in_folder; /* for when it is restored from a backup into one */
+    bool in_doubt;         /* a PUT failed */
 };
 
 static size_t smaller(uint64_t a, uint64_t b)
@@ -99,10 +101,10 @@ ssize_t object_fetch(struct s3 *bucket, const json_t *row, uint64_t number, void
         s3_get(bucket, key, bytes, length, json_string_value(sums) + number * S3_SUM_LENGTH, err);
     if (found > 0)
         return (ssize_t)length;
-    if (found < 0 && !text_equal(err->code, S3_DAMAGED))
+    if (found < 0 && !text_equal(err->code, BLOB_DAMAGED))
         return -1;
     log_error("%s/%s is %s", s3_address(bucket), key, found ? "damaged" : "missing");
-    return error_set(err, ERROR_UPSTREAM, S3_DAMAGED,
+    return error_set(err, ERROR_UPSTREAM, BLOB_DAMAGED,
                      "the file is %s the object store; the daemon's log names the object",
                      found ? "damaged in" : "missing from");
 }
@@ -265,6 +267,7 @@ static int write_object(struct blob *blob, const void *bytes, size_t length, str
         writer->filled += taken;
         blob->size += taken;
     }
+    sums_add(&writer->in_folder, bytes, length);
     return 0;
 }
 
@@ -284,6 +287,7 @@ static int finish_object(struct blob *blob, struct error *err)
     release_buffer(&writer->buffer);
     tx = db_begin(writer->buffer.shelf->depot->db, err);
     if (!tx || mark_unwanted(tx, blob->id, err) < 0 ||
+        sums_save(&writer->in_folder, tx, blob->id, err) < 0 ||
         db_exec(tx, err, "UPDATE objects SET state = 'stored', size = ?, sums = ? WHERE serial = ?",
                 (int64_t)blob->size, buf_text(&writer->sums), writer->serial) < 0)
         return -1;
@@ -305,6 +309,7 @@ static void close_writer(struct blob *blob, bool keep)
     }
     release_buffer(&writer->buffer);
     buf_release(&writer->sums);
+    sums_release(&writer->in_folder);
     free(writer);
 }
 
@@ -319,7 +324,8 @@ struct blob *object_create(struct depot_shelf *shelf, const char *id, struct err
     writer = NEW(struct writer);
     *writer = (struct writer){.blob.ops = &ops,
                               .buffer.shelf = shelf,
-                              .sums = BUF_INIT((size_t)MOST_PIECES * S3_SUM_LENGTH)};
+                              .sums = BUF_INIT((size_t)MOST_PIECES * S3_SUM_LENGTH),
+                              .in_folder = SUMS_INIT};
     TEXT_COPY(writer->blob.id, id);
     return &writer->blob;
 }

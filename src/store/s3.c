@@ -8,6 +8,7 @@
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/store/blob.h"
 #include "alcove/store/s3_request.h"
 
 #define MOST_TRIES 4
@@ -239,7 +240,7 @@ static int perform(struct s3 *s3, const struct s3_request *request, struct error
         pause_about(pause_ms);
     }
     if (reply.outcome == S3_GARBLED)
-        return error_set(err, ERROR_UPSTREAM, S3_DAMAGED,
+        return error_set(err, ERROR_UPSTREAM, BLOB_DAMAGED,
                          "the object store gives other bytes than it was given");
     doubt(s3, &reply);
     return unavailable(&reply, err);

@@ -1,10 +1,12 @@
 """Turning the store on and off, changing it, and sharing it."""
 
+import os
 import subprocess
 
 import pytest
 from objectstore import PIECE, QUICK, Belongings, attach, has, local_files, twin_of
 from support import Conversation, wait_for
+from support.damage import flip
 from support.states import MB
 from support.volume import small_volume
 
@@ -108,6 +110,43 @@ def test_what_is_damaged_or_finds_no_room_stays_in_the_bucket(new_daemon, relay,
         assert len(local_files(daemon)) == 1
         assert all(has(chat, f"attachments/{name}", data) for name, data in files.items())
         chat.get("attachments/damaged", expect="storage_damaged")
+
+
+def test_a_damaged_file_is_never_uploaded(new_daemon, relay, bucket):
+    daemon = new_daemon(QUICK)
+    chat = Conversation(daemon.new_workspace())
+    attach(chat, "damaged", PIECE + MB)
+    (path,) = local_files(daemon)
+    flip(path, -1)
+    whole = attach(chat, "whole")
+    reconfigure(daemon, relay.config(bucket))
+    await_log(daemon, "1, with more to come")
+    wait_for(lambda: len(bucket.pieces()) == 1, "the first piece of the damaged one to go")
+    assert local_files(daemon) == [path] and has(chat, "attachments/whole", whole)
+
+
+def test_a_file_keeps_its_checksums_on_its_way_through_a_bucket(daemon, workspace, relay, bucket):
+    chat = Conversation(workspace)
+    data = attach(chat)
+    reconfigure(daemon, relay.config(bucket, "storage.previous"))
+    await_log(daemon, "has been left")
+    assert has(chat, "attachments/file", data)
+    flip(*local_files(daemon), 0)
+    chat.get("attachments/file", expect="storage_damaged")
+
+
+def test_an_object_takes_the_place_of_its_damaged_file(daemon, workspace, relay, bucket):
+    chat = Conversation(workspace)
+    data = attach(chat, size=2 * MB)
+    (key,) = bucket.pieces()
+    daemon.stop()
+    path = daemon.state_dir / "data/blobs" / key.split("/")[-1].split("-")[0]
+    path.write_bytes(data)  # as a crash during a move leaves it
+    os.chown(path, path.parent.stat().st_uid, -1)
+    flip(path, -1)
+    daemon.config = QUICK + relay.config(bucket, "storage.previous")
+    await_log(daemon.start(), "has been left")
+    assert has(chat, "attachments/file", data)
 
 
 def test_two_daemons_share_a_bucket(daemon, new_daemon, relay, bucket):

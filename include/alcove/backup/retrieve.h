@@ -15,10 +15,10 @@ struct retrieve_child {
 };
 
 /*
- * As place_copy(), but a blob or a workspace that is not in its folder is fetched. One that the
- * store has lost or damaged is logged, and counts as missing.
+ * As place_copy(), for a row of census_take(). A blob or a workspace is checked, and fetched if its
+ * folder has no whole copy. One that is lost or damaged is logged, and counts as missing.
  */
 int retrieve_item(struct retrieve_child *child, const struct place_set *state,
-                  const struct place_set *backup, enum place_folder shelf, const char *id,
+                  const struct place_set *backup, enum place_folder shelf, const json_t *row,
                   struct error *err);
 void retrieve_end(struct retrieve_child *child);

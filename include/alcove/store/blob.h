@@ -1,7 +1,10 @@
 /*
  * Immutable files under ids that the store chooses: attachments, artifacts and saved workspaces.
- * They are written and read as streams, in a directory or in an object store (depot.h). So any call
- * can be slow, and none but blob_keep() may be made in a transaction.
+ * They are written and read as streams, in a directory (folder.h) or in an object store (depot.h).
+ * So any call can be slow, and none but blob_keep() may be made in a transaction.
+ *
+ * No byte is given out before its piece has been checked. Opening one checks its size and at least
+ * its first MB, and `seek` checks the piece that it leads to.
  */
 #pragma once
 
@@ -12,6 +15,8 @@
 #include "alcove/base/error.h"
 #include "alcove/base/id.h"
 #include "alcove/base/scope.h"
+
+#define BLOB_DAMAGED "storage_damaged" /* or missing */
 
 struct blob_store {
     const struct blob_ops *ops;
@@ -58,7 +63,5 @@ static inline void blob_keep(struct blob *blob)
     blob->ops->close(blob, true);
 }
 
-/* A store in a directory of its own. Takes the descriptor. */
-struct blob_store *blob_store_in(int dir);
-/* Finishes a new blob of such a store, and only then gives it this id. */
-int blob_finish_as(struct blob *blob, const char *id, struct error *err);
+/* Reads it to the end, which fails if any of that is damaged. */
+int blob_check(struct blob *blob, struct error *err);
