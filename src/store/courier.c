@@ -282,7 +282,7 @@ static int move_file(struct depot_shelf *shelf, const char *id, struct error *er
         return -1;
     if (shelf->store.is_remote)
         return move_to_bucket(shelf, file, err);
-    return blob_check(file, err) < 0 ? -1 : object_give_up(shelf->depot, id, err);
+    return blob_check(file, NULL, err) < 0 ? -1 : object_give_up(shelf->depot, id, err);
 }
 
 /* A crash or a restore can leave a blob in both places. The file then counts, if it is whole. */

@@ -63,5 +63,5 @@ static inline void blob_keep(struct blob *blob)
     blob->ops->close(blob, true);
 }
 
-/* Reads it to the end, which fails if any of that is damaged. */
-int blob_check(struct blob *blob, struct error *err);
+/* Reads it to the end, and gives 1 if it is whole. With `waiting`, it gives 0 once that is set. */
+int blob_check(struct blob *blob, const atomic_uint *waiting, struct error *err);
