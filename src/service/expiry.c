@@ -102,9 +102,8 @@ static int free_disk(struct computer *computer, const struct resting *resting, s
 {
     int saved = 1;
 
-    if (is_persistent(resting))
-        saved = persist_check_saved(computer, resting->row, err) < 0 ? -1
-                                                                     : save(computer, resting, err);
+    if (is_persistent(resting) && (saved = persist_check_saved(computer, resting->row, err)) > 0)
+        saved = save(computer, resting, err);
     if (saved <= 0)
         return saved;
     /* A call has come meanwhile, and is better off with the disk than with the archive. */

@@ -1,6 +1,5 @@
 #include "alcove/service/persist.h"
 
-#include <inttypes.h>
 #include <openssl/evp.h>
 #include <poll.h>
 
@@ -157,6 +156,9 @@ static int run(struct flow *flow, enum sandbox_language mode, struct error *err)
     if (result == 0 && exit.code != 0)
         result = error_internal(err, "the archive program failed (status %d, signal %d): %s",
                                 exit.code, exit.signal, buf_text(&flow->complaint));
+    /* A link that breaks ends the output too, even after the program has ended well. */
+    if (result == 0 && !sandbox->ops->alive(sandbox))
+        result = sandbox_gone(err);
     sandbox->ops->forget(sandbox, &flow->process);
     buf_release(&flow->complaint);
     return result;
@@ -283,27 +285,21 @@ int persist_save(struct computer *computer, struct sandbox *sandbox, struct erro
     return text_equal(err->code, GAVE_WAY) ? 0 : error_wrap(err, "save the persistent workspace");
 }
 
-/* An archive that was cut short between two files would unpack with no complaint. */
-static int check_length(const struct blob *archive, int64_t bytes, struct error *err)
-{
-    if (archive->size != (uint64_t)bytes)
-        return error_internal(err, "the archive %s has %" PRIu64 " bytes, not %" PRId64,
-                              archive->id, archive->size, bytes);
-    return 0;
-}
-
 int persist_check_saved(struct computer *computer, const json_t *row, struct error *err)
 {
     struct blob_store *store = computer->service->workspaces;
     const char *id = doc_text(row, "archive");
     AUTO(blob_close) struct blob *archive = id ? store->ops->open(store, id, err) : NULL;
+    int whole = archive ? blob_check(archive, &computer->waiting, err) : id ? -1 : 1;
 
-    if (!id || (archive && check_length(archive, doc_int(row, "archive_bytes"), err) == 0))
-        return 0;
+    if (whole >= 0)
+        return whole;
     log_warn("a persistent workspace is to be saved anew: %s", err->detail);
-    return db_exec(computer->service->db, err,
-                   "UPDATE sandboxes SET archive_fingerprint = NULL WHERE conversation = ?",
-                   computer->conversation);
+    if (db_exec(computer->service->db, err,
+                "UPDATE sandboxes SET archive_fingerprint = NULL WHERE conversation = ?",
+                computer->conversation) < 0)
+        return -1;
+    return 1;
 }
 
 int persist_restore(struct service *service, struct sandbox *sandbox, const json_t *row,
@@ -314,8 +310,7 @@ int persist_restore(struct service *service, struct sandbox *sandbox, const json
     AUTO_FREE struct flow *flow = new_flow(sandbox, 0);
 
     flow->from = from;
-    if (from && check_length(from, doc_int(row, "archive_bytes"), err) == 0 &&
-        run(flow, SANDBOX_UNPACK, err) == 0 &&
+    if (from && run(flow, SANDBOX_UNPACK, err) == 0 &&
         take_fingerprint(sandbox, NULL, fingerprint, err) == 0)
         return 0;
     return error_set(

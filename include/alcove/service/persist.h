@@ -17,7 +17,7 @@ int64_t persist_idle_ms(const json_t *config, bool desktop_used);
  * the lock, it leaves the last archive as it is and gives 0.
  */
 int persist_save(struct computer *computer, struct sandbox *sandbox, struct error *err);
-/* Unless the row's archive can be opened and has its length, the next save makes a new one. */
+/* Unless the row's archive is whole, the next save makes a new one. It gives way like that. */
 int persist_check_saved(struct computer *computer, const json_t *row, struct error *err);
 /* The saves that are waiting for an object store. The janitor does not count them as its tasks. */
 unsigned persist_count_uploads(const struct service *service);
