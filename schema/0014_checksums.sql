@@ -16,3 +16,8 @@ SELECT id, iif(count(size) = count(*), min(size), NULL) FROM (
     UNION ALL SELECT archive, archive_bytes FROM sandboxes
     UNION ALL SELECT archive, iif(disk IS NULL, size, NULL) FROM snapshots
 ) WHERE id IS NOT NULL GROUP BY id;
+
+-- So that a deletion knows whose sandboxes to end; see service/garbage.h.
+CREATE TRIGGER conversation_is_garbage AFTER DELETE ON conversations BEGIN
+    INSERT INTO garbage (kind, id) VALUES ('conversation', old.serial);
+END;

@@ -1,6 +1,8 @@
 #include "alcove/service/garbage.h"
 
+#include "alcove/base/log.h"
 #include "alcove/base/text.h"
+#include "alcove/service/janitor.h"
 #include "alcove/service/snapshot_space.h"
 
 static int remove_blob(struct service *service, const char *id, struct error *err)
@@ -83,7 +85,7 @@ static int remove_if_unnamed(void *context, const char *id, struct error *err)
     return named == 0 ? finder->kind->remove(finder->service, id, err) : named;
 }
 
-static int collect_one(struct service *service, const json_t *row, struct error *err)
+static int collect_row(struct service *service, const json_t *row, struct error *err)
 {
     for (const struct kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++)
         if (text_equal(kind->name, doc_text(row, "kind")) &&
@@ -101,32 +103,94 @@ static int make_deletions_durable(struct db *db, struct error *err)
     return tx ? db_commit(tx, DB_DURABLE, err) : -1;
 }
 
-int garbage_collect(struct service *service, struct error *err)
+/* One that can't be removed now holds up no other. */
+static int collect_between(struct service *service, int64_t after, int64_t last, struct error *err)
 {
-    int64_t after = 0;
     int result = 0;
 
-    for (;;) {
+    while (after < last) {
         struct error failure;
-        AUTO_JSON json_t *rows =
-            db_rows(service->db, err,
-                    "SELECT * FROM garbage WHERE serial > ? ORDER BY serial LIMIT 256", after);
+        AUTO_JSON json_t *rows = db_rows(
+            service->db, err,
+            "SELECT * FROM garbage WHERE serial > ? AND serial <= ? ORDER BY serial LIMIT 256",
+            after, last);
         const json_t *row;
         size_t i;
 
         if (!json_array_size(rows))
             return rows ? result : -1;
-        if (make_deletions_durable(service->db, err) < 0)
-            return -1;
-        /* One that can't be removed now holds up no other. */
         json_array_foreach (rows, i, row) {
             after = doc_int(row, "serial");
-            if (collect_one(service, row, &failure) < 0) {
+            if (collect_row(service, row, &failure) < 0) {
                 *err = failure;
                 result = -1;
             }
         }
     }
+    return result;
+}
+
+static int find_last(struct db *db, int64_t *serial, struct error *err)
+{
+    return db_int(db, serial, err, "SELECT ifnull(max(serial), 0) FROM garbage");
+}
+
+int garbage_collect(struct service *service, struct error *err)
+{
+    int64_t last = 0;
+
+    if (find_last(service->db, &last, err) < 0 ||
+        (last && make_deletions_durable(service->db, err) < 0))
+        return -1;
+    return collect_between(service, 0, last, err);
+}
+
+int garbage_collect_one(struct service *service, const char *id, struct error *err)
+{
+    AUTO_JSON json_t *row = NULL;
+    int found = db_row(service->db, &row, err, "SELECT * FROM garbage WHERE id = ?", id);
+
+    if (found <= 0)
+        return found;
+    return make_deletions_durable(service->db, err) < 0 ? -1 : collect_row(service, row, err);
+}
+
+struct db *garbage_begin(struct service *service, struct garbage_own *own, struct error *err)
+{
+    AUTO_TX struct db *tx = db_begin(service->db, err);
+
+    own->service = service;
+    return tx && find_last(tx, &own->after, err) >= 0 ? TAKE(tx) : NULL;
+}
+
+int garbage_commit(struct db *tx, struct garbage_own *own, struct error *err)
+{
+    own->conversations = db_rows(tx, err,
+                                 "DELETE FROM garbage WHERE serial > ? AND kind = 'conversation'"
+                                 " RETURNING CAST(id AS INTEGER) AS serial",
+                                 own->after);
+    if (!own->conversations || find_last(tx, &own->last, err) < 0)
+        return -1;
+    return db_commit(tx, DB_DURABLE, err);
+}
+
+int garbage_collect_own(const struct garbage_own *own, struct error *err)
+{
+    const json_t *row;
+    size_t i;
+
+    json_array_foreach (own->conversations, i, row)
+        computer_end_deleted(own->service, doc_int(row, "serial"));
+    if (collect_between(own->service, own->after, own->last, err) == 0)
+        return 0;
+    log_warn("remove what was deleted, which is tried again: %s", err->detail);
+    janitor_expect(own->service, 0);
+    return -1;
+}
+
+void garbage_release(struct garbage_own *own)
+{
+    json_decref(TAKE(own->conversations));
 }
 
 static int sweep_one(void *context, const char *id, struct error *err)
