@@ -5,7 +5,6 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/conversation.h"
-#include "alcove/service/garbage.h"
 #include "alcove/service/janitor.h"
 #include "alcove/service/lifecycle.h"
 #include "alcove/service/monitor.h"
@@ -238,31 +237,21 @@ int computer_blame_deletion(const struct computer *computer, struct error *err)
     return -1;
 }
 
-static int drop_if_deleted(struct computer *computer, struct error *err)
+void computer_end_deleted(struct service *service, int64_t conversation)
 {
-    int found = find_conversation(computer, err);
+    AUTO(computer_release) struct computer *computer = computer_find(service, conversation);
 
-    if (found != 0)
-        return found;
-    /* Another call may have deleted it just now, and not have cancelled its runs yet. */
-    run_stop_all(computer->service, computer->conversation, RUN_CANCELLED);
+    if (!computer)
+        return;
+    run_stop_all(service, conversation, RUN_CANCELLED);
 
     COMPUTER_LOCK(computer);
 
     lifecycle_end(computer, false);
-    return 0;
 }
 
 int computer_drop_deleted(struct service *service, const char *workspace, struct error *err)
 {
-    AUTO(computer_release_all) struct computer **all = computer_hold_all(service);
-
     janitor_expect_scrub(service);
-    if (run_stop_deleted(service, workspace, err) < 0)
-        return -1;
-    for (struct computer **at = all; *at; at++)
-        if ((*at)->conversation && text_equal((*at)->workspace, workspace) &&
-            drop_if_deleted(*at, err) < 0)
-            return -1;
-    return garbage_collect(service, err);
+    return run_stop_deleted(service, workspace, err);
 }

@@ -447,11 +447,11 @@ int grant_apply(struct service *service, int64_t conversation, struct error *err
 }
 
 /* Without its lock, which a slow node may keep held. */
-static bool runs_on_another(struct computer *computer, const char *config)
+static bool is_unconcerned(struct computer *computer, const char *config)
 {
     LOCK(&computer->service->computers->lock);
 
-    return config && computer->config && !text_equal(doc_text(computer->config, "id"), config);
+    return !computer->sandbox || (config && !text_equal(doc_text(computer->config, "id"), config));
 }
 
 int grant_apply_all(struct service *service, const char *workspace, const char *config,
@@ -462,7 +462,7 @@ int grant_apply_all(struct service *service, const char *workspace, const char *
     int status = 0;
 
     for (struct computer **at = all; *at; at++) {
-        if (text_equal((*at)->workspace, workspace) && !runs_on_another(*at, config) &&
+        if (text_equal((*at)->workspace, workspace) && !is_unconcerned(*at, config) &&
             apply(*at, config, user, &failure) < 0) {
             *err = failure;
             status = -1;

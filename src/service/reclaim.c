@@ -148,16 +148,16 @@ static int delete_if_idle(struct service *service, const json_t *row, struct err
         return 0;
     result = delete_if_unchanged(computer, row, err);
     let_go(computer);
-    return result < 0 || garbage_collect(service, err) < 0 ? -1 : 1;
+    return result < 0 || garbage_collect_one(service, doc_text(row, "disk"), err) < 0 ? -1 : 1;
 }
 
 static int delete_disk(struct service *service, const char *workspace, struct error *err)
 {
-    AUTO_JSON json_t *rows =
-        db_rows(service->db, err,
-                "SELECT serial, workspace, user, id AS conversation, used_at AS used" EXPENDABLE
-                " ORDER BY used_at LIMIT ?2",
-                workspace, CANDIDATES);
+    AUTO_JSON json_t *rows = db_rows(
+        service->db, err,
+        "SELECT serial, workspace, user, id AS conversation, disk, used_at AS used" EXPENDABLE
+        " ORDER BY used_at LIMIT ?2",
+        workspace, CANDIDATES);
     const json_t *row;
     size_t i;
 
@@ -186,9 +186,7 @@ int reclaim_bytes(struct service *service, const char *workspace, int64_t wanted
     if (in_snapshots + in_disks < wanted_bytes)
         return 0;
     freed = snapshot_space_evict(service, workspace, copied, err);
-    if (freed == 0)
-        return disks_may_go ? delete_disk(service, workspace, err) : 0;
-    return freed < 0 || garbage_collect(service, err) < 0 ? -1 : 1;
+    return freed == 0 && disks_may_go ? delete_disk(service, workspace, err) : freed;
 }
 
 static struct computer *hold_largest(struct computers *all, const char *workspace, int64_t limit)

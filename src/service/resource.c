@@ -4,9 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/audit.h"
+#include "alcove/service/garbage.h"
 
 static void hash(const json_t *shown, char hex[ID_SIZE])
 {
@@ -227,15 +229,19 @@ json_t *resource_edit(const struct resource *kind, struct resource_call call, bo
 
 int resource_delete(const struct resource *kind, struct resource_call call, struct error *err)
 {
-    AUTO_TX struct db *tx = db_begin(call.db, err);
+    AUTO_GARBAGE struct garbage_own own = {0};
+    AUTO_TX struct db *tx = garbage_begin(call.service, &own, err);
     AUTO_JSON json_t *row = NULL;
 
     call.db = tx;
     if (!tx || require(kind, &call, &row, err) < 0 ||
         check_preconditions(kind, &call, row, err) < 0 || kind->remove(&call, row, err) < 0 ||
         record(kind, &call, "delete", doc_text(row, "workspace"), NULL, err) < 0 ||
-        db_commit(tx, DB_DURABLE, err) < 0)
+        garbage_commit(tx, &own, err) < 0)
         return -1;
     call.db = call.service->db;
-    return kind->removed ? kind->removed(&call, err) : 0;
+    if (kind->removed && kind->removed(&call, err) < 0)
+        log_warn("after deleting a %s: %s", kind->name, err->detail);
+    garbage_collect_own(&own, err);
+    return 0;
 }

@@ -199,22 +199,34 @@ json_t *snapshot_list(struct db *db, int64_t conversation, const struct page *pa
                    conversation, page->after_number, page->fetch);
 }
 
+/* Not while it is being copied. A copy that was made ahead would keep its files. */
+static int delete_rows(struct computer *computer, const char *id, struct garbage_own *own,
+                       struct error *err)
+{
+    LOCK(&computer->copy_lock);
+    AUTO_TX struct db *tx = garbage_begin(computer->service, own, err);
+    int deleted =
+        !tx ? -1
+            : db_exec(tx, err,
+                      "DELETE FROM snapshots WHERE conversation = ?1 AND (id = ?2 OR ahead)"
+                      " AND EXISTS (SELECT 1 FROM snapshots WHERE conversation = ?1 AND id = ?2)",
+                      computer->conversation, id);
+
+    if (deleted == 0)
+        return state_snapshot_not_found(id, err);
+    return deleted < 0 ? -1 : garbage_commit(tx, own, err);
+}
+
 int snapshot_delete(struct service *service, const json_t *conversation, const char *id,
                     struct error *err)
 {
     AUTO(computer_release) struct computer *computer = hold(service, conversation);
-    int deleted;
+    AUTO_GARBAGE struct garbage_own own = {0};
 
-    /* Not while it is being copied. A copy that was made ahead would keep its files. */
-    pthread_mutex_lock(&computer->copy_lock);
-    deleted = db_exec(service->db, err,
-                      "DELETE FROM snapshots WHERE conversation = ?1 AND (id = ?2 OR ahead)"
-                      " AND EXISTS (SELECT 1 FROM snapshots WHERE conversation = ?1 AND id = ?2)",
-                      computer->conversation, id);
-    pthread_mutex_unlock(&computer->copy_lock);
-    if (deleted == 0)
-        return state_snapshot_not_found(id, err);
-    return deleted < 0 ? -1 : garbage_collect(service, err);
+    if (delete_rows(computer, id, &own, err) < 0)
+        return -1;
+    garbage_collect_own(&own, err);
+    return 0;
 }
 
 static int roll_back(struct computer *computer, const char *id, struct error *err)

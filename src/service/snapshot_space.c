@@ -1,6 +1,7 @@
 #include "alcove/service/snapshot_space.h"
 
 #include "alcove/service/audit.h"
+#include "alcove/service/garbage.h"
 
 _Static_assert(SANDBOX_SERIES_AT + 1 == 17, "as in the index snapshots_by_series");
 
@@ -63,6 +64,7 @@ int snapshot_space_evict(struct service *service, const char *workspace, const c
                          struct error *err)
 {
     AUTO_JSON json_t *row = NULL, *facts = NULL;
+    AUTO_GARBAGE struct garbage_own own = {0};
     AUTO_TX struct db *tx = NULL;
     int found = choose(service->db, workspace, kept, &row, err);
 
@@ -70,10 +72,11 @@ int snapshot_space_evict(struct service *service, const char *workspace, const c
         return found;
     facts = json_pack("{s:O, s:O?, s:O}", "snapshot", doc_get(row, "id"), "turn",
                       doc_get(row, "turn"), "size", doc_get(row, "size"));
-    if (!(tx = db_begin(service->db, err)) ||
+    if (!(tx = garbage_begin(service, &own, err)) ||
         (found = db_exec(tx, err, "DELETE FROM snapshots WHERE id = ?", doc_text(row, "id"))) < 0 ||
         (found && !doc_bool(row, "ahead") &&
-         audit_eviction(tx, "snapshot.evict", row, facts, err) < 0))
+         audit_eviction(tx, "snapshot.evict", row, facts, err) < 0) ||
+        garbage_commit(tx, &own, err) < 0)
         return -1;
-    return db_commit(tx, DB_FAST, err) < 0 ? -1 : 1;
+    return garbage_collect_own(&own, err) < 0 ? -1 : 1;
 }

@@ -1,9 +1,11 @@
 #include "alcove/service/user.h"
 
+#include "alcove/base/log.h"
 #include "alcove/base/text.h"
 #include "alcove/service/audit.h"
 #include "alcove/service/computer.h"
 #include "alcove/service/conversation.h"
+#include "alcove/service/garbage.h"
 #include "alcove/service/grant.h"
 #include "alcove/service/run.h"
 #include "alcove/service/secret.h"
@@ -44,18 +46,22 @@ static int remove_rows(struct db *tx, const struct caller *caller, const char *u
 int user_remove(struct service *service, const struct caller *caller, const char *user,
                 bool with_conversations, struct error *err)
 {
+    AUTO_GARBAGE struct garbage_own own = {0};
     AUTO_TX struct db *tx = NULL;
-    int dropped;
 
     if (*caller->user && !text_equal(caller->user, user))
         return error_set(err, ERROR_FORBIDDEN, "forbidden",
                          "a call on one user's behalf can't remove another");
-    tx = db_begin(service->db, err);
+    tx = garbage_begin(service, &own, err);
     if (!tx || remove_rows(tx, caller, user, with_conversations, err) < 0 ||
-        db_commit(tx, DB_DURABLE, err) < 0)
+        garbage_commit(tx, &own, err) < 0)
         return -1;
-    dropped = with_conversations ? computer_drop_deleted(service, caller->workspace, err) : 0;
+    if (with_conversations && computer_drop_deleted(service, caller->workspace, err) < 0)
+        log_warn("cancel a removed user's runs: %s", err->detail);
     run_stop_one_shots(service, caller->workspace, user);
     terminal_close_users(service, caller->workspace, user);
-    return grant_apply_all(service, caller->workspace, NULL, user, err) < 0 ? -1 : dropped;
+    if (grant_apply_all(service, caller->workspace, NULL, user, err) < 0)
+        log_warn("take back a removed user's secrets: %s", err->detail);
+    garbage_collect_own(&own, err);
+    return 0;
 }

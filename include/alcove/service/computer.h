@@ -129,5 +129,7 @@ int computer_blame_deletion(const struct computer *computer, struct error *err);
 /* For lifecycle.c, with the computer's lock held. Takes over the sandbox, and releases the old. */
 void computer_set(struct computer *computer, struct sandbox *sandbox, json_t *config, bool paused);
 
-/* After conversations of the workspace were deleted: ends their runs and removes their files. */
+/* After conversations of the workspace were deleted: cancels their runs. */
 int computer_drop_deleted(struct service *service, const char *workspace, struct error *err);
+/* Then, for each of them: ends its sandbox. */
+void computer_end_deleted(struct service *service, int64_t conversation);
