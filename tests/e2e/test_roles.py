@@ -52,6 +52,7 @@ ACCESS = {
     "POST W/configs/{config}/test": ADMIN,
     "POST W/configs/{config}/templates": ADMIN,
     "POST W/configs/{config}/verify": ADMIN,
+    "POST W/configs/{config}/abandon": ADMIN,
     "GET W/configs/{config}/instances": ADMIN,
     "DELETE W": ADMIN,
     "DELETE W/users/{user}": BACKEND,

@@ -63,7 +63,6 @@ struct sandbox_order {
     const json_t *skills;             /* those that show_skills() is about to be given, or NULL */
     bool single_run;
     bool files_only;             /* no code will run, so the disk is opened wherever it is */
-    bool is_leaving;             /* and the files are about to move to another sandbox */
     int64_t conversation;        /* its serial, for the connection log; 0 for a one-shot */
     const char *network_setting; /* what refusals call the configuration's `network` */
     bool network_closed;         /* from the start; see set_network_closed */
@@ -208,6 +207,12 @@ struct driver_ops {
     uint64_t (*disk_bytes)(struct driver *, const char *disk);
     /* The ids of the disks that were there before the driver started. */
     json_t *(*old_disks)(struct driver *, struct error *);
+    /*
+     * Of these objects, those whose `disk` only a node has that the configuration has left, and
+     * that does not answer or else `even_if_up`. Not the local driver's.
+     */
+    json_t *(*find_stranded)(struct driver *, const json_t *config, const json_t *disks,
+                             bool even_if_up, struct error *);
 
     /* A layer of packages keeps its image in being. Deleting a missing layer is no error. */
     bool (*has_layer)(struct driver *, const char *layer);
