@@ -102,5 +102,6 @@ int carry_folder(struct sandbox *from, struct sandbox *to, const char *folder, s
         if (attend(&packer, watched + 1, err) < 0 || attend(&unpacker, watched + 3, err) < 0)
             return -1;
     }
-    return 0;
+    /* A link that breaks ends the output too, and an archive may be cut between two files. */
+    return from->ops->alive(from) ? 0 : sandbox_gone(err);
 }

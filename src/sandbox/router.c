@@ -4,7 +4,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/sandbox/carry.h"
-#include "alcove/sandbox/remote.h"
+#include "alcove/sandbox/remote/node.h"
 
 struct router {
     struct driver driver;
@@ -78,31 +78,54 @@ static void end(struct sandbox *sandbox, bool keep_disk)
         log_warn("end a sandbox: %s", err.detail);
 }
 
-/* The old disk stays, until the caller has recorded the new one. */
-static struct sandbox *move(struct driver *driver, const struct sandbox_order *order,
-                            struct error *err)
+/* A node that has been left keeps the only copy, so no failure of it but a loss counts as one. */
+static struct sandbox *open_old(struct driver *driver, const struct sandbox_order *order,
+                                struct error *err)
 {
-    struct driver *owner = by_id(driver, order->disk), *chosen = by_type(driver, order->config);
-    struct sandbox_order leaving = *order, arriving = *order;
-    AUTO(sandbox_release) struct sandbox *old = NULL, *fresh = NULL;
-    int result;
+    struct driver *owner = by_id(driver, order->disk);
+    struct sandbox_order leaving = *order;
+    struct sandbox *old;
 
-    leaving.files_only = leaving.is_leaving = leaving.network_closed = true;
+    leaving.files_only = leaving.network_closed = true;
+    old = owner->ops->open(owner, &leaving, err);
+    if (!old && (text_equal(err->code, NODE_UNAVAILABLE) || err->kind == ERROR_UPSTREAM))
+        error_fill(err, ERROR_UNAVAILABLE, NODE_UNAVAILABLE,
+                   "the conversation's files are still on the node that its configuration had "
+                   "before, which a system administrator can abandon if it will not be back: %s",
+                   err->detail);
+    return old;
+}
+
+static struct sandbox *copy_to_new(struct driver *driver, const struct sandbox_order *order,
+                                   struct sandbox *old, struct error *err)
+{
+    struct driver *chosen = by_type(driver, order->config);
+    struct sandbox_order arriving = *order;
+    AUTO(sandbox_release) struct sandbox *fresh = NULL;
+
     arriving.disk = arriving.image = NULL;
     arriving.skills = NULL;
     if (!(fresh = chosen->ops->open(chosen, &arriving, err)))
         return NULL;
-    old = owner->ops->open(owner, &leaving, err);
-    result = old ? carry_folder(old, fresh, "/workspace", err) : -1;
-    if (old)
-        end(old, true);
-    if (result == 0 && fresh->ops->flush(fresh, err) == 0) {
+    if (carry_folder(old, fresh, "/workspace", err) == 0 && fresh->ops->flush(fresh, err) == 0) {
         fresh->packages_lost = true;
         return TAKE(fresh);
     }
     end(fresh, false);
     error_prefix(err, "move the files to a new sandbox");
     return NULL;
+}
+
+/* The old disk stays, until the caller has recorded the new one. */
+static struct sandbox *move(struct driver *driver, const struct sandbox_order *order,
+                            struct error *err)
+{
+    AUTO(sandbox_release) struct sandbox *old = open_old(driver, order, err);
+    struct sandbox *fresh = old ? copy_to_new(driver, order, old, err) : NULL;
+
+    if (old)
+        end(old, true);
+    return fresh;
 }
 
 static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_order *order,
@@ -217,6 +240,14 @@ static json_t *old_disks(struct driver *driver, struct error *err)
                 router->remote->ops->old_disks(router->remote, err));
 }
 
+static json_t *find_stranded(struct driver *driver, const json_t *config, const json_t *disks,
+                             bool even_if_up, struct error *err)
+{
+    struct driver *remote = ((const struct router *)driver)->remote;
+
+    return remote->ops->find_stranded(remote, config, disks, even_if_up, err);
+}
+
 static json_t *old_layers(struct driver *driver, struct error *err)
 {
     const struct router *router = (struct router *)driver;
@@ -241,6 +272,7 @@ struct driver *router_start(struct driver *local, struct driver *remote, const j
                                           .has_disk = has_disk,
                                           .disk_bytes = disk_bytes,
                                           .old_disks = old_disks,
+                                          .find_stranded = find_stranded,
                                           .has_layer = has_layer,
                                           .delete_layer = delete_layer,
                                           .old_layers = old_layers};

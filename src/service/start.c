@@ -112,7 +112,13 @@ static void describe_new_image(const struct sandbox *sandbox, json_t *notices)
 
 static void describe_losses(const struct start *start, json_t *notices)
 {
-    if (start->restored)
+    if (start->restored && doc_text(start->row, "disk"))
+        notice_add(notices, "workspace_restored",
+                   "The last sandbox was lost. This is a new one with /workspace as it was last "
+                   "saved, at %s. Later changes, programs that were running, and packages "
+                   "installed outside /workspace are gone.",
+                   doc_text(start->row, "archived_at"));
+    else if (start->restored)
         notice_add(notices, "workspace_restored",
                    "This is a new sandbox with /workspace as it was. Programs that were running, "
                    "and packages installed outside /workspace, are gone.");

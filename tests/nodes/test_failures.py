@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 from middleman import answer_with, lose_the_reply, stall
-from support import Daemon, notices, wait_for
+from support import Conversation, Daemon, notices, wait_for
 from support.installs import Config, said, says
 from support.previews import serve_site
 from support.states import await_state, count, resident
@@ -226,6 +226,34 @@ def test_a_proxys_not_found_does_not_cost_the_files(middleman, remote):
     assert conversation.sh("cat file") == "kept\n"
 
 
+def test_a_gateway_that_finds_no_route_at_all_costs_no_files_forks_or_skills(middleman, remote):
+    config = remote({"url": middleman.url})
+    config.install("hello", says("hello"))
+    conversation, fork = config.conversation(), Conversation(config.workspace, "fork")
+    conversation.sh("echo kept >file")
+    conversation.post("fork", {"conversation": fork.id})
+    conversation.post("stop")
+    no_route = answer_with(404, {"code": 404, "message": "no route"})
+    for each, times in (conversation, 2), (fork, 1), (config.conversation(), 1):
+        middleman.spoil("^(POST|GET) /sandboxes", no_route, times)
+        each.run("true", expect="node_refused")
+    middleman.spoil("", no_route)
+    for each in conversation, fork:
+        each.run("true", expect="node_refused")
+    middleman.faults.clear()
+    assert conversation.sh("cat file") == fork.sh("cat file") == "kept\n"
+    assert said(config.conversation(), "hello") == "hello"
+
+
+def test_a_snapshot_that_the_node_lost_gives_a_fresh_sandbox(node, remote):
+    conversation = remote().conversation()
+    fork = Conversation(conversation.daemon.admin.within(conversation.workspace), "fork")
+    conversation.sh("true")
+    conversation.post("fork", {"conversation": fork.id})
+    node.e2b("DELETE", f"/templates/{node.snapshots()[0]['snapshotID']}")
+    assert "fresh_sandbox" in notices(fork.run("true"))
+
+
 def test_a_persistent_workspace_outlives_its_node_and_lost_skills_are_named(node, remote):
     config = remote(BRIEF, persistent_workspace={"enabled": True})
     config.install("hello", says("hello"))
@@ -235,6 +263,8 @@ def test_a_persistent_workspace_outlives_its_node_and_lost_skills_are_named(node
     node.reinstall()
     conversation.post("stop")
     config.api.patch("", {"connection": {"key": node.key}})
+    conversation.run("true", expect="node_unavailable")
+    wait_for(lambda: config.api.post("abandon", expect=...).status == 200, "the node to be tried")
     run = once_it_answers(conversation, "cat file; ls -A skills")
     assert run["stdout"] == "kept\n"
     assert {"workspace_restored", "skills_lost"} <= set(notices(run))

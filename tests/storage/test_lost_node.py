@@ -35,6 +35,8 @@ def test_a_conversation_goes_on_with_its_files_after_its_node_is_lost(
         chat.run("true", expect="node_unavailable")
         chat.post("stop")
         config.api.patch("", second.settings())
+        chat.run("true", expect="node_unavailable")
+        config.api.post("abandon")
         run = chat.run("cat 数据 uploads/in.csv outputs/chart.txt")
         assert run["stdout"] == "notes\na,b\nchart\n" and "workspace_restored" in notices(run)
         assert chat.get(artifact["url"]).body == b"chart\n" and len(second.sandboxes()) == 1

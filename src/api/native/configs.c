@@ -1,5 +1,6 @@
 #include "alcove/api/resources.h"
 #include "alcove/sandbox/remote.h"
+#include "alcove/service/abandon.h"
 #include "alcove/service/config.h"
 #include "alcove/service/config_admin.h"
 #include "alcove/service/verify.h"
@@ -72,6 +73,17 @@ static int verify_fully(struct request *request, struct error *err)
     return try_out(request, true, err);
 }
 
+static int abandon(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *config = load(request, err);
+
+    if (!config)
+        return -1;
+    return reply_json(request, 200,
+                      abandon_old_nodes(request->service, &request->caller, config,
+                                        doc_text(request->body, "conversation"), err));
+}
+
 static int list_instances(struct request *request, struct error *err)
 {
     AUTO_JSON json_t *config = load(request, err);
@@ -135,6 +147,9 @@ const struct route configs_routes[] = {
     {"POST", CONFIG "/verify", "verifyConfig",
      "Make a throwaway sandbox, run a script, check outbound access, and delete it",
      .body = verify_request_fields, .reply = verify_fields, .handler = verify_fully},
+    {"POST", CONFIG "/abandon", "abandonOldNodes",
+     "Give up the files on nodes that it has left and that don't answer",
+     .body = abandon_request_fields, .reply = abandon_fields, .handler = abandon},
     {"GET", CONFIG "/instances", "listInstances",
      "List the conversations that hold a sandbox of it, and the agents that use it",
      .query = page_fields, .reply = instances_fields, .handler = list_instances},

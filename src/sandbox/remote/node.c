@@ -263,13 +263,6 @@ int node_ask(struct node *node, const struct node_request *request, struct node_
     return result;
 }
 
-bool node_is_down(struct node *node)
-{
-    LOCK(&node->lock);
-
-    return node->down;
-}
-
 int node_explain(const struct node *node, const char *doing, const struct node_reply *reply,
                  struct error *err)
 {

@@ -12,6 +12,8 @@
 #define RENEWAL_MS 10000
 #define MOST_PAGES 1000
 #define MOST_LISTED 100000
+#define ALL_SANDBOXES "/v2/sandboxes?limit=100&state=running,paused"
+#define ALL_SNAPSHOTS "/snapshots?limit=100"
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
 
 enum manner {
@@ -200,13 +202,6 @@ json_t *plane_describe(struct node *node, const char *name, struct error *err)
     return fetch(node, &(struct call){"find the sandbox", "GET", "/sandboxes/", .name = name}, err);
 }
 
-json_t *plane_describe_anyway(struct node *node, const char *name, struct error *err)
-{
-    struct call call = {"find the sandbox", "GET", "/sandboxes/", name, .manner = ANYWAY};
-
-    return fetch(node, &call, err);
-}
-
 int plane_renew(struct node *node, const char *name, struct error *err)
 {
     AUTO_JSON json_t *body = json_pack("{s:i}", "timeout", PLANE_LEASE_S);
@@ -298,33 +293,98 @@ static json_t *own_item(const struct node *node, const json_t *listed)
     return NULL;
 }
 
-json_t *plane_list_own(struct node *node, bool snapshots, void (*between)(struct node *),
-                       struct error *err)
+static json_t *name_of(const struct node *node, const json_t *listed)
 {
-    AUTO_FREE char *first =
-        snapshots ? mem_strdup("/snapshots?limit=100")
-                  : mem_printf("/v2/sandboxes?limit=100&state=running,paused&metadata=" PLANE_OWNER
-                               "%%3D%s",
-                               node->remote->label);
+    const char *snapshot = doc_text(listed, "snapshotID");
+    const char *name = snapshot ? snapshot : doc_text(listed, "sandboxID");
+
+    (void)node;
+    return is_name(name, NAME_CHARACTERS "./:") ? json_string(name) : NULL;
+}
+
+/* Gives what `pick` makes of each item, if anything. It fails unless it has seen them all. */
+static json_t *list_pages(struct node *node, const char *first,
+                          json_t *(*pick)(const struct node *, const json_t *listed),
+                          void (*between)(struct node *), struct error *err)
+{
+    static const char doing[] = "list what it holds";
     AUTO_FREE char *later = mem_printf("%s&nextToken=", first);
-    AUTO_JSON json_t *own = json_array();
+    AUTO_JSON json_t *picked = json_array();
     char token[NODE_TOKEN_SIZE] = "";
 
-    for (int page = 0; page == 0 || (*token && page < MOST_PAGES); page++) {
-        struct call call = {"list what it holds", "GET", page ? later : first, .name = token};
+    for (int page = 0; page < MOST_PAGES && json_array_size(picked) < MOST_LISTED; page++) {
+        struct call call = {doing, "GET", page ? later : first, .name = token};
         AUTO_REPLY struct node_reply reply = {0};
         AUTO_JSON json_t *listed = NULL;
 
         if (send_call(node, &call, &reply, err) < 0 ||
             !(listed = read_reply(node, &call, &reply, err)))
             return NULL;
-        for (size_t i = 0; i < json_array_size(listed) && json_array_size(own) < MOST_LISTED; i++)
-            json_array_append_new(own, own_item(node, json_array_get(listed, i)));
+        if (!json_is_array(listed))
+            break;
+        for (size_t i = 0; i < json_array_size(listed); i++)
+            json_array_append_new(picked, pick(node, json_array_get(listed, i)));
         TEXT_COPY(token, reply.next_token);
         if (between)
             between(node);
+        if (!*token)
+            return TAKE(picked);
     }
-    return TAKE(own);
+    malformed(doing, err);
+    return NULL;
+}
+
+json_t *plane_list_own(struct node *node, bool snapshots, void (*between)(struct node *),
+                       struct error *err)
+{
+    AUTO_FREE char *labelled =
+        mem_printf("%s&metadata=" PLANE_OWNER "%%3D%s", ALL_SANDBOXES, node->remote->label);
+
+    return list_pages(node, snapshots ? ALL_SNAPSHOTS : labelled, own_item, between, err);
+}
+
+json_t *plane_list_names(struct node *node, bool snapshots, struct error *err)
+{
+    AUTO_JSON json_t *listed =
+        list_pages(node, snapshots ? ALL_SNAPSHOTS : ALL_SANDBOXES, name_of, NULL, err);
+    json_t *names = listed ? json_object() : NULL;
+    const json_t *name;
+    size_t i;
+
+    json_array_foreach (listed, i, name)
+        json_object_set(names, json_string_value(name), json_true());
+    if (!listed && text_equal(err->code, PLANE_NOT_FOUND)) /* said of the route */
+        TEXT_COPY(err->code, NODE_REFUSED);
+    return names;
+}
+
+int plane_has(struct node *node, const char *name, bool is_snapshot, struct error *err)
+{
+    AUTO_JSON json_t *facts = is_snapshot ? NULL : plane_describe(node, name, err);
+    AUTO_JSON json_t *names = NULL;
+
+    if (facts)
+        return 1;
+    if (!is_snapshot && !text_equal(err->code, PLANE_NOT_FOUND))
+        return -1;
+    names = plane_list_names(node, is_snapshot, err);
+    return names ? json_object_get(names, name) != NULL : -1;
+}
+
+bool plane_is_lost(struct node *node, const char *name, bool is_snapshot, struct error *err)
+{
+    if (!text_equal(err->code, PLANE_NOT_FOUND))
+        return false;
+    TEXT_COPY(err->code, NODE_REFUSED);
+    return plane_has(node, name, is_snapshot, &(struct error){0}) == 0;
+}
+
+bool plane_answers(struct node *node)
+{
+    struct call call = {"list what it holds", "GET", ALL_SANDBOXES, .manner = ANYWAY};
+    AUTO_JSON json_t *listed = fetch(node, &call, &(struct error){0});
+
+    return json_is_array(listed);
 }
 
 static const char *template_name(const json_t *listed)

@@ -15,6 +15,7 @@
 #include "alcove/sandbox/remote/rules.h"
 #include "alcove/sandbox/remote/steward.h"
 #include "alcove/sandbox/remote/stock.h"
+#include "alcove/sandbox/remote/stranded.h"
 #include "alcove/sandbox/remote/work.h"
 
 /* A file and not a row, so that a restored backup never takes the original's sandboxes for litter.
@@ -119,37 +120,15 @@ static json_t *find_disk(struct remote *remote, const char *disk, struct error *
     return row;
 }
 
-static int sees_sandbox(struct node *node, const char *name, struct error *err)
-{
-    AUTO_JSON json_t *facts = plane_describe(node, name, err);
-
-    if (facts)
-        return 1;
-    return text_equal(err->code, PLANE_NOT_FOUND) ? 0 : -1;
-}
-
-static int sees_snapshot(struct node *node, const char *name, struct error *err)
-{
-    AUTO_JSON json_t *own = plane_list_own(node, true, NULL, err);
-
-    for (size_t i = 0; i < json_array_size(own); i++)
-        if (text_equal(doc_text(json_array_get(own, i), "name"), name))
-            return 1;
-    return own ? 0 : -1;
-}
-
 /* A new key for the same service may be another team's, which can't see what the old one made. */
 static int can_reach(struct node *node, const json_t *row, struct error *err)
 {
     struct node *holder = ledger_node_of(node->remote, row);
-    int sees = 1;
+    int sees;
 
     if (holder == node || !text_equal(node_url(holder), node_url(node)))
         return holder == node;
-    if (!doc_bool(row, "is_snapshot"))
-        sees = sees_sandbox(node, doc_text(row, "name"), err);
-    else if (!plane_rejects_key(holder))
-        sees = sees_snapshot(node, doc_text(row, "name"), err);
+    sees = plane_has(node, doc_text(row, "name"), doc_bool(row, "is_snapshot"), err);
     if (sees <= 0)
         return sees;
     return ledger_move(node, doc_text(row, "id"), err) < 0 ? -1 : 1;
@@ -190,44 +169,18 @@ static struct box *create_from_snapshot(struct node *node, const json_t *row,
     return box;
 }
 
-/*
- * After a failure to reopen it. A node that is being left and does not answer is taken to be gone
- * for good. It is asked once more, as a route may be missing, or another call have marked it down.
- */
-static bool is_lost(struct node *node, const json_t *row, bool is_leaving, struct error *err)
-{
-    bool not_found = text_equal(err->code, PLANE_NOT_FOUND);
-    bool is_snapshot = doc_bool(row, "is_snapshot");
-    AUTO_JSON json_t *facts = NULL;
-    struct error again;
-
-    if (not_found && is_snapshot)
-        return true;
-    if (!not_found && !(is_leaving && (node_is_down(node) || node->rejected)))
-        return false;
-    if (not_found)
-        TEXT_COPY(err->code, NODE_REFUSED);
-    facts = plane_describe_anyway(node, doc_text(row, "name"), &again);
-    if (facts || text_equal(again.code, PLANE_NOT_FOUND))
-        return !facts && !is_snapshot;
-    return is_leaving && (node_is_down(node) || node->rejected);
-}
-
 static struct box *reopen(struct remote *remote, const struct sandbox_order *order, json_t *rules,
                           struct error *err)
 {
     AUTO_JSON json_t *row = find_disk(remote, order->disk, err);
     struct node *node = row ? ledger_node_of(remote, row) : NULL;
-    struct node *wanted = node_for(remote, order->config);
-    bool was_left =
-        wanted ? wanted != node : !text_equal(doc_text(order->config, "type"), REMOTE_TYPE);
     struct box *box;
 
     if (!row)
         return NULL;
     box = doc_bool(row, "is_snapshot") ? create_from_snapshot(node, row, order, rules, err)
                                        : box_reopen(node, row, rules, err);
-    if (!box && is_lost(node, row, was_left && order->is_leaving, err))
+    if (!box && plane_is_lost(node, doc_text(row, "name"), doc_bool(row, "is_snapshot"), err))
         lost(err);
     return box;
 }
@@ -265,14 +218,16 @@ static int copy_resting(struct remote *remote, const char *disk, char copy[ID_SI
                         struct error *err)
 {
     AUTO_JSON json_t *row = find_disk(remote, disk, err);
+    struct node *node;
     struct box *box;
     int result;
 
     if (!row || doc_bool(row, "is_snapshot"))
         return row ? ledger_share(remote, disk, copy, err) : -1;
-    box = box_reopen(ledger_node_of(remote, row), row, NULL, err);
+    node = ledger_node_of(remote, row);
+    box = box_reopen(node, row, NULL, err);
     if (!box)
-        return text_equal(err->code, PLANE_NOT_FOUND) ? lost(err) : -1;
+        return plane_is_lost(node, doc_text(row, "name"), false, err) ? lost(err) : -1;
     result = box_snapshot(&box->sandbox, copy, err);
     box_discard(box, true);
     return result;
@@ -315,6 +270,14 @@ static uint64_t disk_bytes(struct driver *driver, const char *disk)
 static json_t *old_disks(struct driver *driver, struct error *err)
 {
     return ledger_list_old(remote_of(driver), LEDGER_DISK, err);
+}
+
+static json_t *find_stranded(struct driver *driver, const json_t *config, const json_t *disks,
+                             bool even_if_up, struct error *err)
+{
+    struct remote *remote = remote_of(driver);
+
+    return stranded_find(remote, node_for(remote, config), disks, even_if_up, err);
 }
 
 static json_t *old_layers(struct driver *driver, struct error *err)
@@ -360,6 +323,7 @@ static const struct driver_ops ops = {
     .has_disk = has_disk,
     .disk_bytes = disk_bytes,
     .old_disks = old_disks,
+    .find_stranded = find_stranded,
     .has_layer = has_layer,
     .delete_layer = delete_item,
     .old_layers = old_layers,

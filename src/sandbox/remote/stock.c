@@ -49,7 +49,7 @@ static int create_from(const json_t *row, struct box_order order, struct box **b
 {
     order.template = doc_text(row, "name");
     *box = box_create(&order, err);
-    if (*box || !text_equal(err->code, PLANE_NOT_FOUND))
+    if (*box || !plane_is_lost(order.node, order.template, true, err))
         return *box ? 1 : -1;
     log_warn("%s has lost the snapshot %s", node_url(order.node), order.template);
     return ledger_doom(order.node->remote, doc_text(row, "id"), err);

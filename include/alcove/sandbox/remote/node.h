@@ -82,7 +82,6 @@ int node_exchange(struct node *node, const struct node_request *request, struct 
  */
 int node_ask(struct node *node, const struct node_request *request, struct node_reply *reply,
              struct error *err);
-bool node_is_down(struct node *node);
 /* Fills `err` from a reply that says no. */
 int node_explain(const struct node *node, const char *doing, const struct node_reply *reply,
                  struct error *err);

@@ -38,8 +38,6 @@ int plane_create(struct node *node, const struct plane_order *order, struct plan
 int plane_connect(struct node *node, const char *name, struct plane_access *access,
                   struct error *err);
 json_t *plane_describe(struct node *node, const char *name, struct error *err);
-/* Asks even a service that is taken to be down. */
-json_t *plane_describe_anyway(struct node *node, const char *name, struct error *err);
 int plane_renew(struct node *node, const char *name, struct error *err);
 int plane_pause(struct node *node, const char *name, enum plane_pausing how, struct error *err);
 int plane_set_network(struct node *node, const char *name, const json_t *network,
@@ -53,6 +51,14 @@ int plane_delete(struct node *node, const char *name, bool is_snapshot, struct e
  * page, unless it is NULL. */
 json_t *plane_list_own(struct node *node, bool snapshots, void (*between)(struct node *),
                        struct error *err);
+/* An object with a member for each that the key can see, whoever made it. */
+json_t *plane_list_names(struct node *node, bool snapshots, struct error *err);
+/* Gives 0 only if a list that the service gives lacks it, since "not found" may mean a route. */
+int plane_has(struct node *node, const char *name, bool is_snapshot, struct error *err);
+/* After a call about it has failed with `err`, whose code is then no longer PLANE_NOT_FOUND. */
+bool plane_is_lost(struct node *node, const char *name, bool is_snapshot, struct error *err);
+/* Whether it accepts the key. It asks even a service that is taken to be down. */
+bool plane_answers(struct node *node);
 /* As the driver's templates(). */
 json_t *plane_templates(struct node *node, struct error *err);
 /* It asks, unless that is known. */
