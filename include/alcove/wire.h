@@ -180,9 +180,17 @@ enum wire_guest_op {
     WIRE_GUEST_OPS
 };
 
+/* As sandbox_listing_kind in sandbox/driver.h. */
+enum wire_listing_kind {
+    WIRE_LIST_FOLDER,
+    WIRE_LIST_TREE,
+    WIRE_LIST_OUTPUTS,
+    WIRE_LIST_WRITERS
+};
+
 struct wire_guest_request {
     uint32_t op;
-    uint32_t recursive;
+    uint32_t recursive; /* of a listing, a wire_listing_kind */
     uint32_t most;
     uint64_t tag;
     char path[WIRE_PATH_SIZE]; /* relative to /workspace */
@@ -194,7 +202,8 @@ struct wire_entry {
     uint64_t size;
     int64_t modified_ns;
     int64_t changed_ns;
-    uint32_t mode;
+    uint16_t mode;
+    uint16_t is_being_written;
     uint32_t name_length;
 };
 

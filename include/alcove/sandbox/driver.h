@@ -28,6 +28,50 @@ struct driver {
     const struct driver_ops *ops;
 };
 
+struct sandbox_entry {
+    char *name; /* in a listing; any bytes but NUL */
+    mode_t mode;
+    bool is_being_written; /* only with SANDBOX_LIST_WRITERS */
+    uint64_t size;
+    uint64_t inode;
+    int64_t modified_ns;
+    int64_t changed_ns;
+};
+
+/* Sorted by name. */
+struct sandbox_listing {
+    struct sandbox_entry *entries;
+    size_t count;
+    bool truncated; /* the deepest entries are left out */
+};
+
+enum sandbox_listing_kind {
+    SANDBOX_LIST_FOLDER,
+    SANDBOX_LIST_TREE,
+    /*
+     * A tree's entries but for its folders, and for what is in dot folders, node_modules and
+     * __pycache__. A link to a file of the workspace has that file's facts.
+     */
+    SANDBOX_LIST_OUTPUTS,
+    /* The same with `is_being_written`. Any later change to another file changes its times. */
+    SANDBOX_LIST_WRITERS
+};
+
+/* The notes of service/collection.c and delivery.c. A driver sets them to SANDBOX_OUTPUTS. */
+struct sandbox_outputs {
+    pthread_mutex_t lock;        /* taken after the computer's, and held while files are copied */
+    struct sandbox_listing seen; /* each file as it was when it was last dealt with */
+    bool is_seen;
+    struct author *authors;
+    bool is_being_listed; /* under the lock of the computers' registry */
+    pthread_cond_t listed;
+};
+
+#define SANDBOX_OUTPUTS                                                       \
+    {                                                                         \
+        .lock = PTHREAD_MUTEX_INITIALIZER, .listed = PTHREAD_COND_INITIALIZER \
+    }
+
 struct sandbox {
     const struct driver_ops *ops;
     atomic_uint holders;
@@ -42,6 +86,7 @@ struct sandbox {
     json_t *granted;           /* service/grant.c's note, under the computer's lock */
     pthread_mutex_t mask_lock; /* likewise set up by the driver */
     struct mask *mask;
+    struct sandbox_outputs outputs;
 };
 
 struct sandbox_layer {
@@ -150,22 +195,6 @@ struct sandbox_exit {
     int signal;
     bool killed; /* by kill() or kill_tagged() */
     uint64_t peak_memory_bytes;
-};
-
-struct sandbox_entry {
-    char *name; /* in a listing; any bytes but NUL */
-    mode_t mode;
-    uint64_t size;
-    uint64_t inode;
-    int64_t modified_ns;
-    int64_t changed_ns;
-};
-
-/* Sorted by name. */
-struct sandbox_listing {
-    struct sandbox_entry *entries;
-    size_t count;
-    bool truncated;
 };
 
 struct sandbox_file {
@@ -304,7 +333,7 @@ struct driver_ops {
     int (*file_commit)(struct sandbox_file *, const char *path, struct error *);
     void (*file_close)(struct sandbox_file *);
     int (*remove)(struct sandbox *, const char *path, bool recursive, struct error *);
-    int (*list)(struct sandbox *, const char *path, bool recursive, size_t most,
+    int (*list)(struct sandbox *, const char *path, enum sandbox_listing_kind, size_t most,
                 struct sandbox_listing *, struct error *);
 };
 
@@ -326,6 +355,11 @@ DEFINE_AUTO(struct sandbox_file *, sandbox_file_close);
 void sandbox_listing_sort(struct sandbox_listing *listing);
 const struct sandbox_entry *sandbox_listing_find(const struct sandbox_listing *listing,
                                                  const char *name);
+/* Whether they have the same inode, size, mode and times. */
+bool sandbox_entry_equal(const struct sandbox_entry *one, const struct sandbox_entry *other);
+/* Whether it has an equal entry of that name. */
+bool sandbox_listing_has(const struct sandbox_listing *listing, const struct sandbox_entry *entry);
+struct sandbox_listing sandbox_listing_copy(const struct sandbox_listing *listing);
 void sandbox_listing_release(struct sandbox_listing *listing);
 #define AUTO_LISTING __attribute__((cleanup(sandbox_listing_release)))
 
