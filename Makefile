@@ -65,7 +65,7 @@ $(BUILD)/alcove-filer: $(patsubst %.c,$(BUILD)/guest/%.o,$(call sources,src/gues
 	$(LINK) -static-pie -s -Wl,--gc-sections -o $@ $^ -ljansson
 
 AGENT_SOURCES := $(call sources,src/guest/agent src/mux src/base) \
-	$(addprefix src/guest/,files.c login.c program.c skills.c)
+	$(addprefix src/guest/,files.c listing.c login.c program.c skills.c writers.c)
 
 $(BUILD)/alcove-agent: $(AGENT_SOURCES:%.c=$(BUILD)/guest/%.o)
 	$(LINK) -static-pie -s -Wl,--gc-sections -o $@ $^ -lz

@@ -10,16 +10,10 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/guest/listing.h"
 
 #define LISTING_MAX (32U << 20)
 #define REMOVE_MOST_S 60
-
-struct listing {
-    struct buf entries;
-    uint32_t room;
-    bool recursive;
-    bool truncated;
-};
 
 /* Puts errno in the words of someone who named `path`. */
 static int explain(const char *path, struct error *err)
@@ -62,11 +56,7 @@ static uint64_t mount_of(int fd)
     return statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &found) < 0 ? 0 : found.stx_mnt_id;
 }
 
-/*
- * Opens nothing yet, since opening a FIFO or a file of /proc has effects. Links are followed as
- * code would see them, but the end must be on the workspace's own mount.
- */
-static int resolve(const struct guest *guest, int dir, const char *path, unsigned flags)
+int files_resolve(const struct guest *guest, int dir, const char *path, unsigned flags)
 {
     struct open_how how = {.flags = O_PATH | O_CLOEXEC | flags, .resolve = RESOLVE_NO_MAGICLINKS};
     AUTO_FD int fd = (int)syscall(SYS_openat2, dir, *path ? path : ".", &how, sizeof(how));
@@ -105,7 +95,7 @@ static int resolve_to_read(const struct guest *guest, const char *path, unsigned
     AUTO_FD int skills = -1;
 
     if (!rest)
-        return resolve(guest, guest->workspace, path, flags);
+        return files_resolve(guest, guest->workspace, path, flags);
     skills = openat(guest->workspace, WIRE_SKILLS, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     return skills < 0 ? -1 : (int)syscall(SYS_openat2, skills, rest, &how, sizeof(how));
 }
@@ -120,20 +110,20 @@ static int resolve_parent(const struct files_call *call, bool make, const char *
         errno = EROFS;
         return -1;
     }
-    dir = resolve(call->guest, call->guest->workspace, "", O_DIRECTORY);
+    dir = files_resolve(call->guest, call->guest->workspace, "", O_DIRECTORY);
     for (const char *slash; dir >= 0 && (slash = strchr(at, '/')); at = slash + 1) {
         AUTO_FREE char *part = mem_strndup(at, (size_t)(slash - at));
         AUTO_FD int parent = dir;
 
         if (make && mkdirat(parent, part, 0755) < 0 && errno != EEXIST)
             return -1;
-        dir = resolve(call->guest, parent, part, O_DIRECTORY);
+        dir = files_resolve(call->guest, parent, part, O_DIRECTORY);
     }
     *name = at;
     return dir;
 }
 
-static struct wire_entry entry_of(const struct stat *found)
+struct wire_entry files_entry_of(const struct stat *found)
 {
     const uint64_t second = 1000000000;
 
@@ -144,7 +134,7 @@ static struct wire_entry entry_of(const struct stat *found)
                                                         (uint64_t)found->st_mtim.tv_nsec),
                                .changed_ns = (int64_t)((uint64_t)found->st_ctim.tv_sec * second +
                                                        (uint64_t)found->st_ctim.tv_nsec),
-                               .mode = found->st_mode};
+                               .mode = (uint16_t)found->st_mode};
 }
 
 static char *path_of_fd(int fd)
@@ -164,7 +154,7 @@ int files_open(const struct files_call *call, struct error *err)
     again = path_of_fd(place);
     if (S_ISREG(found.st_mode) && (file = open(again, O_RDONLY | O_NONBLOCK | O_CLOEXEC)) < 0)
         return explain(call->request->path, err);
-    guest_reply(call->channel, &(struct wire_reply){.file = entry_of(&found)},
+    guest_reply(call->channel, &(struct wire_reply){.file = files_entry_of(&found)},
                 file < 0 ? NULL : MSG_FDS(file));
     return 0;
 }
@@ -247,64 +237,20 @@ int files_remove(const struct files_call *call, struct error *err)
     return 0;
 }
 
-static bool add_entry(struct listing *listing, const char *path, const struct stat *found)
-{
-    struct wire_entry entry = entry_of(found);
-
-    entry.name_length = (uint32_t)strlen(path);
-    if (listing->room == 0 ||
-        listing->entries.length + sizeof(entry) + entry.name_length > LISTING_MAX) {
-        listing->room = 0;
-        listing->truncated = true;
-        return false;
-    }
-    listing->room--;
-    buf_append(&listing->entries, &entry, sizeof(entry));
-    buf_append(&listing->entries, path, entry.name_length);
-    return true;
-}
-
-/* What code removes meanwhile is passed over. Links are listed, not followed. */
-static void walk(struct listing *listing, int dir, const char *name, const char *prefix, int depth)
-{
-    struct error gone;
-    AUTO(closedir) DIR *folder = fs_list(dir, name, &gone);
-
-    for (struct dirent *item; folder && (item = fs_next(folder));) {
-        AUTO_FREE char *path = mem_printf("%s%s%s", prefix, depth ? "/" : "", item->d_name);
-        struct stat found;
-
-        if (fstatat(dirfd(folder), item->d_name, &found, AT_SYMLINK_NOFOLLOW) < 0)
-            continue;
-        if (!add_entry(listing, path, &found))
-            return;
-        if (!listing->recursive || !S_ISDIR(found.st_mode))
-            continue;
-        if (depth + 1 < WIRE_MAX_DEPTH)
-            walk(listing, dirfd(folder), item->d_name, path, depth + 1);
-        else
-            listing->truncated = true;
-    }
-}
-
 int files_list(const struct files_call *call, struct error *err)
 {
     const struct wire_guest_request *request = call->request;
-    struct listing listing = {BUF_INIT(LISTING_MAX), request->most, request->recursive, false};
     AUTO_FD int dir = resolve_to_read(call->guest, request->path, O_DIRECTORY);
+    AUTO_BUF struct buf entries = BUF_INIT(LISTING_MAX);
     AUTO_FD int file = -1;
-    bool empty;
+    bool whole;
 
     if (dir < 0)
         return explain(request->path, err);
-    walk(&listing, dir, ".", "", 0);
-    empty = listing.entries.length == 0;
-    if (!empty)
-        file = fs_sealed("listing", listing.entries.data, listing.entries.length, err);
-    buf_release(&listing.entries);
-    if (!empty && file < 0)
+    whole = listing_make(call->guest, dir, request->recursive, request->most, &entries);
+    if (entries.length && (file = fs_sealed("listing", entries.data, entries.length, err)) < 0)
         return -1;
-    guest_reply(call->channel, &(struct wire_reply){.truncated = listing.truncated},
-                empty ? NULL : MSG_FDS(file));
+    guest_reply(call->channel, &(struct wire_reply){.truncated = !whole},
+                file < 0 ? NULL : MSG_FDS(file));
     return 0;
 }

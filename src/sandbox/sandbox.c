@@ -1,6 +1,7 @@
 /* What all drivers share. */
 #include <string.h>
 
+#include "alcove/base/mem.h"
 #include "alcove/sandbox/context.h"
 
 struct sandbox *sandbox_hold(struct sandbox *sandbox)
@@ -17,6 +18,7 @@ void sandbox_release(struct sandbox *sandbox)
     json_decref(sandbox->granted);
     json_decref(sandbox->resources);
     mask_release(sandbox->mask);
+    sandbox_listing_release(&sandbox->outputs.seen);
     sandbox->ops->free(sandbox);
 }
 
@@ -60,6 +62,31 @@ const struct sandbox_entry *sandbox_listing_find(const struct sandbox_listing *l
     if (!listing->count)
         return NULL;
     return bsearch(&key, listing->entries, listing->count, sizeof(key), compare_names);
+}
+
+bool sandbox_entry_equal(const struct sandbox_entry *one, const struct sandbox_entry *other)
+{
+    return one->inode == other->inode && one->size == other->size && one->mode == other->mode &&
+           one->modified_ns == other->modified_ns && one->changed_ns == other->changed_ns;
+}
+
+bool sandbox_listing_has(const struct sandbox_listing *listing, const struct sandbox_entry *entry)
+{
+    const struct sandbox_entry *found = sandbox_listing_find(listing, entry->name);
+
+    return found && sandbox_entry_equal(found, entry);
+}
+
+struct sandbox_listing sandbox_listing_copy(const struct sandbox_listing *listing)
+{
+    struct sandbox_listing copy = *listing;
+
+    copy.entries = mem_zero(listing->count, sizeof(*copy.entries));
+    for (size_t i = 0; i < listing->count; i++) {
+        copy.entries[i] = listing->entries[i];
+        copy.entries[i].name = mem_strdup(listing->entries[i].name);
+    }
+    return copy;
 }
 
 void sandbox_listing_release(struct sandbox_listing *listing)

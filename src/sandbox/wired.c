@@ -6,6 +6,11 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 
+_Static_assert((int)WIRE_LIST_TREE == SANDBOX_LIST_TREE &&
+                   (int)WIRE_LIST_OUTPUTS == SANDBOX_LIST_OUTPUTS &&
+                   (int)WIRE_LIST_WRITERS == SANDBOX_LIST_WRITERS,
+               "the drivers send a listing's kind as it is");
+
 /* How each language's script is started. warm.py counts on Python's two words. */
 static const struct {
     const char *extension;
@@ -158,6 +163,7 @@ struct sandbox_exit wired_exit(const struct wire_reply *reply)
 struct sandbox_entry wired_entry(const struct wire_entry *told)
 {
     return (struct sandbox_entry){.mode = told->mode,
+                                  .is_being_written = told->is_being_written != 0,
                                   .size = told->size & INT64_MAX,
                                   .inode = told->inode,
                                   .modified_ns = told->modified_ns,

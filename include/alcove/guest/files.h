@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "alcove/guest/guest.h"
 
 struct files_call {
@@ -18,3 +20,10 @@ int files_create(const struct files_call *call, struct error *err);
 int files_commit(const struct files_call *call, struct error *err);
 int files_remove(const struct files_call *call, struct error *err);
 int files_list(const struct files_call *call, struct error *err);
+
+/*
+ * Opens nothing yet, since opening a FIFO or a file of /proc has effects. Links are followed as
+ * code would see them, but the end must be on the workspace's own mount.
+ */
+int files_resolve(const struct guest *guest, int dir, const char *path, unsigned flags);
+struct wire_entry files_entry_of(const struct stat *found);

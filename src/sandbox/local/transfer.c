@@ -214,11 +214,11 @@ int transfer_remove(struct sandbox *sandbox, const char *path, bool recursive, s
     return call(sandbox, &request, path, -1, &answer, err);
 }
 
-int transfer_list(struct sandbox *sandbox, const char *path, bool recursive, size_t most,
-                  struct sandbox_listing *listing, struct error *err)
+int transfer_list(struct sandbox *sandbox, const char *path, enum sandbox_listing_kind kind,
+                  size_t most, struct sandbox_listing *listing, struct error *err)
 {
     struct wire_guest_request request = {
-        .op = WIRE_FILE_LIST, .recursive = recursive, .most = (uint32_t)most};
+        .op = WIRE_FILE_LIST, .recursive = kind, .most = (uint32_t)most};
     AUTO_BUF struct buf bytes = BUF_INIT(WIRED_LISTING_MAX);
     AUTO_ANSWER struct answer answer = {0};
 

@@ -147,11 +147,11 @@ int parcel_remove(struct sandbox *sandbox, const char *path, bool recursive, str
     return ask(sandbox, &call, WIRE_FILE_REMOVE, path, err);
 }
 
-int parcel_list(struct sandbox *sandbox, const char *path, bool recursive, size_t most,
-                struct sandbox_listing *listing, struct error *err)
+int parcel_list(struct sandbox *sandbox, const char *path, enum sandbox_listing_kind kind,
+                size_t most, struct sandbox_listing *listing, struct error *err)
 {
     AUTO_CALL struct tether_call call =
-        TETHER_CALL(.request = {.recursive = recursive, .most = (uint32_t)most});
+        TETHER_CALL(.request = {.recursive = kind, .most = (uint32_t)most});
     AUTO_BUF struct buf bytes = BUF_INIT(WIRED_LISTING_MAX);
     AUTO(sandbox_file_close) struct sandbox_file *file = NULL;
     char chunk[16384];

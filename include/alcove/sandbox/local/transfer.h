@@ -15,5 +15,5 @@ int transfer_write(struct sandbox_file *file, const void *bytes, size_t length, 
 int transfer_commit(struct sandbox_file *file, const char *path, struct error *err);
 void transfer_close(struct sandbox_file *file);
 int transfer_remove(struct sandbox *sandbox, const char *path, bool recursive, struct error *err);
-int transfer_list(struct sandbox *sandbox, const char *path, bool recursive, size_t most,
-                  struct sandbox_listing *listing, struct error *err);
+int transfer_list(struct sandbox *sandbox, const char *path, enum sandbox_listing_kind kind,
+                  size_t most, struct sandbox_listing *listing, struct error *err);

@@ -11,5 +11,5 @@ int parcel_write(struct sandbox_file *file, const void *bytes, size_t length, st
 int parcel_commit(struct sandbox_file *file, const char *path, struct error *err);
 void parcel_close(struct sandbox_file *file);
 int parcel_remove(struct sandbox *sandbox, const char *path, bool recursive, struct error *err);
-int parcel_list(struct sandbox *sandbox, const char *path, bool recursive, size_t most,
-                struct sandbox_listing *listing, struct error *err);
+int parcel_list(struct sandbox *sandbox, const char *path, enum sandbox_listing_kind kind,
+                size_t most, struct sandbox_listing *listing, struct error *err);

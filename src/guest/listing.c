@@ -1,0 +1,142 @@
+#include "alcove/guest/listing.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "alcove/base/clock.h"
+#include "alcove/base/fs.h"
+#include "alcove/base/text.h"
+#include "alcove/guest/files.h"
+#include "alcove/guest/writers.h"
+
+#define WRITERS_MAX (8U << 20)
+
+struct walk {
+    const struct guest *guest;
+    int top;
+    enum wire_listing_kind kind;
+    uint32_t room;
+    struct buf *entries;
+    struct buf folders; /* of the next level: paths that end with "/" and a NUL */
+    bool is_full, is_cut;
+};
+
+/* What package managers, version control and interpreters keep for themselves. */
+static bool is_passed_over(const char *folder)
+{
+    return *folder == '.' || text_equal(folder, "node_modules") ||
+           text_equal(folder, "__pycache__");
+}
+
+static void add_entry(struct walk *walk, const char *folder, const char *name,
+                      const struct stat *found)
+{
+    struct wire_entry entry = files_entry_of(found);
+
+    entry.name_length = (uint32_t)(strlen(folder) + strlen(name));
+    if (walk->entries->length + sizeof(entry) + entry.name_length > walk->entries->limit) {
+        walk->is_full = true;
+        return;
+    }
+    buf_append(walk->entries, &entry, sizeof(entry));
+    buf_puts(walk->entries, folder);
+    buf_puts(walk->entries, name);
+}
+
+static void look_through_link(const struct walk *walk, int dir, const char *name,
+                              struct stat *found)
+{
+    AUTO_FD int target = files_resolve(walk->guest, dir, name, 0);
+    struct stat file;
+
+    if (target >= 0 && fstat(target, &file) == 0 && S_ISREG(file.st_mode))
+        *found = file;
+}
+
+/* What code removes meanwhile is left out. */
+static void visit(struct walk *walk, int dir, const char *folder, const char *name)
+{
+    bool of_outputs = walk->kind >= WIRE_LIST_OUTPUTS;
+    struct stat found;
+
+    if (fstatat(dir, name, &found, AT_SYMLINK_NOFOLLOW) < 0)
+        return;
+    if (of_outputs && (S_ISDIR(found.st_mode) || S_ISLNK(found.st_mode))) {
+        if (S_ISLNK(found.st_mode))
+            look_through_link(walk, dir, name, &found);
+        if (!S_ISREG(found.st_mode) && is_passed_over(name))
+            return;
+    }
+    if (walk->room == 0) {
+        walk->is_full = true;
+        return;
+    }
+    walk->room--;
+    if (!of_outputs || !S_ISDIR(found.st_mode))
+        add_entry(walk, folder, name, &found);
+    if (walk->kind != WIRE_LIST_FOLDER && S_ISDIR(found.st_mode))
+        walk->is_cut |= buf_printf(&walk->folders, "%s%s/%c", folder, name, '\0') < 0;
+}
+
+static void list_folder(struct walk *walk, const char *folder)
+{
+    struct open_how how = {.flags = O_DIRECTORY | O_CLOEXEC,
+                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
+    AUTO_FD int dir =
+        (int)syscall(SYS_openat2, walk->top, *folder ? folder : ".", &how, sizeof(how));
+    AUTO(closedir) DIR *items = dir < 0 ? NULL : fdopendir(dir);
+
+    if (!items) {
+        walk->is_cut |= errno == ENAMETOOLONG;
+        return;
+    }
+    dir = -1;
+    for (const struct dirent *item; !walk->is_full && (item = fs_next(items));)
+        visit(walk, dirfd(items), folder, item->d_name);
+}
+
+static void list_level(struct walk *walk)
+{
+    AUTO_BUF struct buf level = walk->folders;
+
+    walk->folders = BUF_INIT(level.limit);
+    for (size_t at = 0; at < level.length && !walk->is_full; at += strlen(level.data + at) + 1)
+        list_folder(walk, level.data + at);
+}
+
+/* After the walk, so that a file which is not marked was finished when its facts were taken. */
+static void mark_writers(int dir, struct buf *entries)
+{
+    AUTO_BUF struct buf inodes = BUF_INIT(WRITERS_MAX);
+    struct wire_entry entry;
+    int64_t newest = 0;
+    struct stat top;
+
+    if (entries->length && fstat(dir, &top) == 0)
+        writers_find(top.st_dev, &inodes);
+    for (size_t at = 0; at < entries->length; at += sizeof(entry) + entry.name_length) {
+        memcpy(&entry, entries->data + at, sizeof(entry));
+        entry.is_being_written = S_ISREG(entry.mode) && writers_have(&inodes, entry.inode);
+        memcpy(entries->data + at, &entry, sizeof(entry));
+        if (!entry.is_being_written && entry.changed_ns > newest)
+            newest = entry.changed_ns;
+    }
+    clock_await_tick(newest);
+}
+
+bool listing_make(const struct guest *guest, int dir, enum wire_listing_kind kind, uint32_t most,
+                  struct buf *entries)
+{
+    struct walk walk = {guest, dir, kind, most, entries, .folders = BUF_INIT(entries->limit)};
+
+    list_folder(&walk, "");
+    for (int depth = 1; depth < WIRE_MAX_DEPTH && walk.folders.length; depth++)
+        list_level(&walk);
+    walk.is_cut |= walk.folders.length > 0;
+    buf_release(&walk.folders);
+    if (kind == WIRE_LIST_WRITERS)
+        mark_writers(dir, entries);
+    return !walk.is_full && !walk.is_cut;
+}
