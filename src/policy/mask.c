@@ -232,6 +232,24 @@ void mask_blot(const struct mask *mask, struct mask_stream *stream, const char *
     release(mask, stream, settled, true, out);
 }
 
+const char *mask_search(const struct mask *mask, struct mask_stream *stream, const char *bytes,
+                        size_t length)
+{
+    struct buf *held = &stream->held;
+    AUTO_FREE uint32_t *found = NULL;
+
+    if (!mask || !mask->count)
+        return NULL;
+    buf_append(held, bytes, length);
+    found = find_all(mask, held);
+    for (size_t at = 0; found && at < held->length; at++)
+        if (found[at])
+            return mask->patterns[found[at] - 1].label;
+    if (held->length >= mask->longest)
+        buf_consume(held, held->length - mask->longest + 1);
+    return NULL;
+}
+
 static void pass_whole(const struct mask *mask, const char *bytes, size_t length, struct buf *out)
 {
     struct mask_stream stream = MASK_STREAM;

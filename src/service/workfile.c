@@ -155,7 +155,8 @@ json_t *workfile_list(struct workfile *file, const struct page *page, struct err
     AUTO_LISTING struct sandbox_listing listing = {0};
     json_t *rows;
 
-    if (sandbox->ops->list(sandbox, file->path, false, WORKFILE_MAX_LISTED, &listing, err) < 0)
+    if (sandbox->ops->list(sandbox, file->path, SANDBOX_LIST_FOLDER, WORKFILE_MAX_LISTED, &listing,
+                           err) < 0)
         return NULL;
     if (listing.truncated) {
         error_fill(err, ERROR_CONFLICT, "folder_too_large",
@@ -238,16 +239,46 @@ int workfile_remove(struct workfile *file, bool recursive, struct error *err)
     return 0;
 }
 
-int workfile_copy_out(struct sandbox_file *file, uint64_t size, struct blob *blob,
-                      struct error *err)
+static void release_search(struct mask_stream *search)
 {
+    buf_release(&search->held);
+}
+
+int workfile_read_out(struct sandbox_file *file, uint64_t size, const struct mask *mask,
+                      workfile_take_fn *take, void *data, struct error *err)
+{
+    __attribute__((cleanup(release_search))) struct mask_stream search = MASK_STREAM;
     AUTO_FREE char *chunk = mem_resize(NULL, CHUNK_BYTES, 1);
 
     for (ssize_t got = 1; size && got; size -= (uint64_t)got) {
+        const char *secret;
+
         got = file->sandbox->ops->file_read(file, chunk, size < CHUNK_BYTES ? size : CHUNK_BYTES,
                                             err);
-        if (got < 0 || blob->ops->write(blob, chunk, (size_t)got, err) < 0)
+        if (got < 0)
+            return -1;
+        if ((secret = mask_search(mask, &search, chunk, (size_t)got)))
+            return error_set(err, ERROR_CONFLICT, "holds_secret",
+                             "the file holds the value of %s; write it without that", secret);
+        if (take(data, chunk, (size_t)got, err) < 0)
             return -1;
     }
+    return 0;
+}
+
+static int write_blob(void *data, const void *bytes, size_t length, struct error *err)
+{
+    struct blob *blob = data;
+
+    return blob->ops->write(blob, bytes, length, err);
+}
+
+int workfile_copy_out(struct sandbox_file *file, uint64_t size, struct blob *blob,
+                      struct error *err)
+{
+    AUTO(mask_release) struct mask *mask = sandbox_mask(file->sandbox);
+
+    if (workfile_read_out(file, size, mask, write_blob, blob, err) < 0)
+        return -1;
     return blob->ops->finish(blob, err);
 }

@@ -39,6 +39,12 @@ struct mask_stream {
 void mask_pass(const struct mask *mask, struct mask_stream *stream, const char *bytes,
                size_t length, bool last, struct buf *out);
 /*
+ * Gives the label of a value that ends within these bytes, or NULL. It lasts as long as the mask.
+ * It writes nothing, and `held` is only what the next piece could complete.
+ */
+const char *mask_search(const struct mask *mask, struct mask_stream *stream, const char *bytes,
+                        size_t length);
+/*
  * For a reader who must learn nothing, and values without control characters. It writes a "*" for
  * each byte, and holds back the end of an unfinished line, whatever that is.
  */

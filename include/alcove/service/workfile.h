@@ -39,6 +39,13 @@ json_t *workfile_commit(struct workfile *file, struct error *err);
 
 int workfile_remove(struct workfile *file, bool recursive, struct error *err);
 
-/* Copies an open file into a new blob, durably. No more than `size`, in case it still grows. */
+/*
+ * Passes an open file on in pieces: no more than `size`, in case it still grows. It fails with
+ * `holds_secret` before a piece that completes a value of the mask.
+ */
+typedef int workfile_take_fn(void *data, const void *bytes, size_t length, struct error *err);
+int workfile_read_out(struct sandbox_file *file, uint64_t size, const struct mask *mask,
+                      workfile_take_fn *take, void *data, struct error *err);
+/* The same into a new blob, durably, with its sandbox's mask. */
 int workfile_copy_out(struct sandbox_file *file, uint64_t size, struct blob *blob,
                       struct error *err);
