@@ -6,7 +6,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/policy/mask.h"
-#include "alcove/service/artifact.h"
+#include "alcove/service/delivery.h"
 #include "alcove/service/link.h"
 #include "alcove/service/pull.h"
 #include "alcove/service/workfile.h"
@@ -164,8 +164,7 @@ static int save(struct toolbox *box, struct workfile *file, const char *bytes, s
     buf_puts(&result->text, "Saved ");
     story_of_name("/workspace/", file->path, &result->text);
     buf_puts(&result->text, ".\n");
-    artifacts = artifact_keep_file(box->service, box->caller, box->entered, file->lease.sandbox,
-                                   file->path, err);
+    artifacts = delivery_of_file(&file->lease, box->caller, file->path, err);
     if (!artifacts)
         buf_printf(&result->text, "[It could not be given to the user: %s]\n", err->detail);
     story_of_artifacts(artifacts, &result->text);

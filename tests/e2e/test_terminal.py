@@ -181,7 +181,8 @@ def test_opening_and_connecting_are_audited_but_no_run_of_the_conversation(works
     [connection] = [record for record in records if record.get("action") == "terminal.connect"]
     assert (connection["user"], connection["target"]) == ("ann", terminal.id)
     assert "private-words" not in str(records)
-    assert conversation.items("runs") == conversation.items("artifacts") == []
+    assert conversation.items("runs") == []
+    assert [item["run"] for item in conversation.items("artifacts")] == [None]
 
 
 def test_a_terminal_leaves_the_notices_for_the_models_next_run(new_daemon):
