@@ -76,6 +76,9 @@ static struct MHD_Response *respond_with_problem(struct exchange *exchange)
         MHD_add_response_header(response, "WWW-Authenticate", "Bearer");
     if (err->kind == ERROR_METHOD)
         MHD_add_response_header(response, "Allow", exchange->allow);
+    if (err->kind == ERROR_RANGE && doc_text(exchange->headers, "Content-Range"))
+        MHD_add_response_header(response, "Content-Range",
+                                doc_text(exchange->headers, "Content-Range"));
     if (err->kind == ERROR_BUSY || err->kind == ERROR_UNAVAILABLE)
         MHD_add_response_header(response, "Retry-After", "1");
     return response;

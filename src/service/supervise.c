@@ -12,6 +12,7 @@
 #include "alcove/service/capacity.h"
 #include "alcove/service/cell.h"
 #include "alcove/service/console.h"
+#include "alcove/service/delivery.h"
 #include "alcove/service/durable.h"
 #include "alcove/service/grant.h"
 #include "alcove/service/lifecycle.h"
@@ -30,8 +31,8 @@ void supervise_free(struct supervision *job)
 {
     if (!job)
         return;
+    delivery_cancel_run(&job->lease, &job->author);
     lease_release(&job->lease);
-    sandbox_listing_release(&job->outputs_before);
     order_plan_release(&job->plan);
     json_decref(job->config);
     json_decref(job->skill);
@@ -104,7 +105,7 @@ static int try_start(struct supervision *job, struct error *err)
     if (take_lease(job, err) < 0 || !(environment = gather_variables(job, err)))
         return -1;
     sandbox = job->lease.sandbox;
-    if (artifact_survey(sandbox, &job->outputs_before, err) < 0 ||
+    if ((!job->own_shell && delivery_before_run(&job->lease, run, &job->author, err) < 0) ||
         sandbox->ops->usage(sandbox, false, &job->usage_before, err) < 0)
         return -1;
     job->stamp_before = durable_stamp(sandbox);
@@ -166,8 +167,8 @@ int supervise_start(struct supervision *job, struct error *err)
 {
     /* The next lease rebuilds a sandbox that has died. */
     for (int attempt = 1; try_start(job, err) < 0; attempt++) {
+        delivery_cancel_run(&job->lease, &job->author);
         lease_release(&job->lease);
-        sandbox_listing_release(&job->outputs_before);
         if (attempt == START_ATTEMPTS || !text_equal(err->code, SANDBOX_GONE))
             return -1;
     }
@@ -255,41 +256,55 @@ static enum run_status judge(struct supervision *job, enum run_status stopped_as
     return exit->code == 0 ? RUN_SUCCEEDED : RUN_FAILED;
 }
 
-/* Gives 1 if the artifacts are now the database's. */
-static int store(struct run *run, enum run_status status, const struct artifact_batch *batch,
+/* Nobody may ever read how a background run ended, so it gives no artifacts but its own. */
+static int add_unreported(const struct supervision *job, struct db *tx, json_t *artifacts,
+                          struct error *err)
+{
+    struct run *run = job->run;
+    bool background = doc_bool(run->body, "background");
+
+    if (!artifacts || !run->conversation)
+        return 0;
+    if (artifact_report(tx, job->conversation, background ? ARTIFACT_OF_RUN : ARTIFACT_OF_NO_OTHER,
+                        run->id, artifacts, err) < 0)
+        return -1;
+    run_note(run, "artifacts", json_copy(artifacts));
+    return 0;
+}
+
+static int store(const struct supervision *job, enum run_status status, json_t *artifacts,
                  struct error *err)
 {
+    struct run *run = job->run;
     struct audit_result result = {.outcome = run_statuses[status],
                                   .exited = doc_get(run->record, "exit_code") != NULL,
                                   .exit_code = (int)doc_int(run->record, "exit_code"),
                                   .duration_ms = doc_int(run->record, "duration_ms"),
-                                  .artifacts = batch->items};
+                                  .artifacts = artifacts};
     AUTO_TX struct db *tx = db_begin(run->service->db, err);
-    int kept = tx ? trace_update(tx, run, status, err) : -1;
+    int kept = !tx || add_unreported(job, tx, artifacts, err) < 0
+                   ? -1
+                   : trace_update(tx, run, status, err);
 
-    if (kept < 0 || (kept && artifact_insert(tx, run->conversation, batch, err) < 0) ||
-        (*run->caller.turn && turn_touch(tx, run->turn, err) < 0) ||
-        audit_finish(tx, run->audit, &result, err) < 0 ||
-        db_commit(tx, batch->count ? DB_DURABLE : DB_FAST, err) < 0)
+    if (kept < 0 || (*run->caller.turn && turn_touch(tx, run->turn, err) < 0) ||
+        audit_finish(tx, run->audit, &result, err) < 0)
         return -1;
-    return kept;
+    if (!kept) /* its conversation has been deleted */
+        run_note(run, "artifacts", json_array());
+    return db_commit(tx, DB_FAST, err);
 }
 
-static void conclude(struct run *run, enum run_status status, struct artifact_batch *batch)
+static void conclude(const struct supervision *job, enum run_status status, json_t *artifacts)
 {
+    struct run *run = job->run;
     struct error err;
-    int kept;
 
-    if (batch->items)
-        run_note(run, "artifacts", json_incref(batch->items));
-    kept = store(run, status, batch, &err);
-    if (kept < 0) {
-        log_error("record the run %s: %s", run->id, err.detail);
-        run_notice(run, "not_recorded", "The result could not be stored: %s", err.detail);
-    }
-    if (kept <= 0 && batch->count)
-        run_note(run, "artifacts", json_array());
-    artifact_batch_release(batch, kept > 0);
+    if (artifacts)
+        run_note(run, "artifacts", json_copy(artifacts));
+    if (store(job, status, artifacts, &err) == 0)
+        return;
+    log_error("record the run %s: %s", run->id, err.detail);
+    run_notice(run, "not_recorded", "The result could not be stored: %s", err.detail);
 }
 
 static void add_notice(void *run, const char *code, const char *detail)
@@ -322,7 +337,7 @@ static void secure_files(const struct supervision *job)
 void supervise_to_end(struct supervision *job)
 {
     struct sandbox *sandbox = job->lease.sandbox;
-    struct artifact_batch batch = {0};
+    AUTO_JSON json_t *artifacts = NULL;
     struct sandbox_exit exit;
     enum run_status status = pump_run(job, &exit);
 
@@ -333,10 +348,10 @@ void supervise_to_end(struct supervision *job)
     end_own_turn(job);
     secure_files(job);
     if (!job->own_shell) {
-        artifact_collect(job->run, job->conversation, sandbox, &job->outputs_before, &batch);
+        artifacts = delivery_after_run(&job->lease, &job->author);
         preview_note_ports(job->run);
     }
-    conclude(job->run, status, &batch);
+    conclude(job, status, artifacts);
     forget(job);
     /* Before anyone hears of the end, so that their next call finds the sandbox idle. */
     lease_release(&job->lease);
@@ -345,6 +360,6 @@ void supervise_to_end(struct supervision *job)
 
 void supervise_conclude(struct supervision *job, enum run_status status)
 {
-    conclude(job->run, status, &(struct artifact_batch){0});
+    conclude(job, status, NULL);
     run_end(job->run, status);
 }

@@ -165,6 +165,7 @@ def test_what_a_run_makes_or_changes_in_outputs_becomes_an_artifact_that_never_c
     assert names(conversation.run("rm -r outputs/*")) == []
 
     kept = conversation.items("artifacts", limit=1)
+    first["artifacts"][0]["superseded"] = True
     assert kept == first["artifacts"] + second["artifacts"]
     assert [conversation.get(item["url"]).body for item in kept] == [b"1\n", b"1\n", b"2\n"]
     assert [item["media_type"] for item in kept] == ["text/plain", "application/json", "text/plain"]
@@ -180,11 +181,11 @@ def test_a_run_that_fails_or_is_cut_short_keeps_its_artifacts(conversation):
     assert names(conversation.post(f"{path}/cancel")) == ["b"]
 
 
-def test_runs_that_overlap_each_report_what_changed_meanwhile(conversation):
+def test_runs_that_overlap_each_report_their_own_file(conversation):
     path = conversation.start("echo >outputs/a; echo made; until [ -e go ]; do sleep 0.01; done")
     wait_for(lambda: conversation.get(path)["stdout"])
     assert names(conversation.run("echo >outputs/b; touch go")) == ["b"]
-    assert names(conversation.finish(path)) == ["a", "b"]
+    assert names(conversation.finish(path)) == ["a"]
 
 
 def test_outputs_is_there_again_after_code_removed_it(conversation):

@@ -138,6 +138,7 @@ ACCESS = {
     "DELETE C/attachments/{name}": EVERYONE,
     "GET C/artifacts": EVERYONE,
     "GET C/artifacts/{artifact}": EVERYONE,
+    "DELETE C/artifacts/{artifact}": EVERYONE,
     "GET C/files/{path}": EVERYONE,
     "PUT C/files/{path}": EVERYONE,
     "DELETE C/files/{path}": EVERYONE,

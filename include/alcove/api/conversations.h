@@ -2,6 +2,7 @@
 #pragma once
 
 #include "alcove/api/native.h"
+#include "alcove/http/range.h"
 #include "alcove/service/conversation.h"
 
 /* The row of the conversation in the request's path, if the caller may have this access. */
@@ -11,6 +12,9 @@ json_t *conversations_open(const struct request *request, enum conversation_acce
 int conversations_confirm(const struct request *request, struct error *err);
 /* Answers with the conversation as it is now. */
 int conversations_reply(struct request *request, const char *id, int status, struct error *err);
-/* Answers with a blob's bytes, and takes it over. Gives -1 for NULL. */
+/* Answers with a blob's bytes, or the range that is asked for, and takes it over. -1 for NULL. */
 int conversations_reply_blob(struct request *request, struct blob *blob, const char *name,
-                             const char *media_type);
+                             const char *media_type, struct error *err);
+/* What the route of such an answer declares. */
+#define CONVERSATIONS_BLOB \
+    .statuses = {200, 206}, .headers = range_headers, .media = FIELD_CHOICES("*/*")

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "alcove/policy/risk.h"
+#include "alcove/service/author.h"
 #include "alcove/service/lease.h"
 #include "alcove/service/run.h"
 
@@ -23,7 +24,7 @@ struct supervision {
     struct sandbox_usage usage_before;
     int64_t stamp_before; /* see durable.h */
     uint64_t network_cursor;
-    struct sandbox_listing outputs_before;
+    struct author author;
     int64_t started_at;
 };
 

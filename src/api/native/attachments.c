@@ -5,6 +5,7 @@
 #include "alcove/base/text.h"
 #include "alcove/service/artifact.h"
 #include "alcove/service/attachment.h"
+#include "alcove/service/delivery.h"
 #include "alcove/service/grant.h"
 #include "alcove/service/media.h"
 #include "alcove/service/pull.h"
@@ -17,6 +18,7 @@ static const struct field upload_headers[] = {
 static const struct field artifact_filter_fields[] = {
     FIELD("run", ID, "Only this run's."),
     FIELD("turn", ID, "Only this turn's."),
+    FIELD("latest", BOOL, "Only those that no newer one supersedes.", .fallback = "false"),
     FIELD_END,
 };
 
@@ -90,7 +92,7 @@ static int get_attachment(struct request *request, struct error *err)
         return -1;
     return conversations_reply_blob(
         request, attachment_open(request->service, doc_int(row, "serial"), name, err), name,
-        media_type_of(name));
+        media_type_of(name), err);
 }
 
 static int delete_attachment(struct request *request, struct error *err)
@@ -115,12 +117,19 @@ static int list_attachments(struct request *request, struct error *err)
 
 static int list_artifacts(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err), *rows = NULL;
+    struct service *service = request->service;
+    struct error unnoted; /* a later reply then has them again */
 
     if (!row)
         return -1;
-    return reply_page(
-        request, artifact_list(request->service->db, row, request->query, &request->page, err));
+    if (!request->page.after_number)
+        delivery_before_listing(service, doc_int(row, "serial"));
+    if (!(rows = artifact_list(service->db, row, request->query, &request->page, err)))
+        return -1;
+    rows = page_finish(&request->page, rows);
+    artifact_note_listed(service->db, doc_int(row, "serial"), doc_get(rows, "items"), &unnoted);
+    return reply_json(request, 200, TAKE(rows));
 }
 
 static int get_artifact(struct request *request, struct error *err)
@@ -133,7 +142,17 @@ static int get_artifact(struct request *request, struct error *err)
     if (!blob)
         return -1;
     return conversations_reply_blob(request, blob, text_last_part(doc_text(artifact, "name")),
-                                    doc_text(artifact, "media_type"));
+                                    doc_text(artifact, "media_type"), err);
+}
+
+static int delete_artifact(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+
+    if (!row || artifact_delete(request->service, &request->caller, row,
+                                request_param(request, "artifact"), err) < 0)
+        return -1;
+    return reply_empty(request);
 }
 
 #define ATTACHMENT NATIVE_C "/attachments/{name}"
@@ -148,7 +167,7 @@ const struct route attachments_routes[] = {
      .roles = ROLE_ANY, .statuses = {200, 201}, .headers = upload_headers,
      .reply = attachment_fields, .begin = begin_upload, .handler = put_attachment},
     {"GET", ATTACHMENT, "getAttachment", "Download an attachment", .roles = ROLE_ANY,
-     .media = FIELD_CHOICES("*/*"), .handler = get_attachment},
+     CONVERSATIONS_BLOB, .handler = get_attachment},
     {"DELETE", ATTACHMENT, "deleteAttachment", "Delete an attachment, from the sandbox too",
      .roles = ROLE_ANY, .statuses = {204}, .handler = delete_attachment},
 
@@ -156,6 +175,9 @@ const struct route attachments_routes[] = {
      .roles = ROLE_ANY, .query = artifact_filter_fields, .reply = artifact_fields, .paged = true,
      .handler = list_artifacts},
     {"GET", NATIVE_C "/artifacts/{artifact}", "getArtifact", "Download an artifact",
-     .roles = ROLE_ANY, .media = FIELD_CHOICES("*/*"), .handler = get_artifact},
+     .roles = ROLE_ANY, CONVERSATIONS_BLOB, .handler = get_artifact},
+    {"DELETE", NATIVE_C "/artifacts/{artifact}", "deleteArtifact",
+     "Delete an artifact, but not its file in the sandbox", .roles = ROLE_ANY, .statuses = {204},
+     .handler = delete_artifact},
     {0},
 };

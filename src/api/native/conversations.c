@@ -1,6 +1,8 @@
 #include "alcove/api/conversations.h"
 
 #include "alcove/api/resources.h"
+#include "alcove/service/artifact.h"
+#include "alcove/service/delivery.h"
 #include "alcove/service/turn.h"
 
 static const struct field filter_fields[] = {
@@ -8,6 +10,13 @@ static const struct field filter_fields[] = {
     FIELD("state", ENUM, "Only those whose sandbox is in this state.",
           .choices = FIELD_CHOICES("none", "running", "paused", "stopped")),
     FIELD_END,
+};
+
+static const struct field ended_turn_fields[] = {
+    FIELD_INCLUDE(turn_fields),
+    FIELD("artifacts", LIST, "Those that no reply has had yet.",
+          .item = FIELD_ITEM(OBJECT, .fields = artifact_fields)),
+    FIELD_END_AS("EndedTurn"),
 };
 
 json_t *conversations_open(const struct request *request, enum conversation_access access,
@@ -51,12 +60,17 @@ static void release_blob(void *blob)
 }
 
 int conversations_reply_blob(struct request *request, struct blob *blob, const char *name,
-                             const char *media_type)
+                             const char *media_type, struct error *err)
 {
-    if (!blob)
+    AUTO(blob_close) struct blob *held = blob;
+    struct range range;
+
+    if (!blob || range_choose(request, blob->id, blob->size, &range, err) < 0 ||
+        (range.start && blob->ops->seek(blob, range.start, err) < 0))
         return -1;
-    return reply_stream(request, (struct reply_download){media_type, name, (int64_t)blob->size},
-                        (struct reply_source){blob, read_blob, release_blob});
+    reply_stream(request, (struct reply_download){media_type, name, (int64_t)range.length},
+                 (struct reply_source){TAKE(held), read_blob, release_blob});
+    return reply_status(request, range.status);
 }
 
 /* All but PUT tell a deleted conversation from one that never was. */
@@ -108,12 +122,15 @@ static int put_turn(struct request *request, struct error *err)
 static int end_turn(struct request *request, struct error *err)
 {
     AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_USE, err);
+    const char *id = request_param(request, "turn");
+    AUTO_JSON json_t *turn =
+        row ? turn_end(request->service, &request->caller, row, id, err) : NULL;
+    json_t *artifacts = turn ? delivery_at_turn_end(request->service, row, id, err) : NULL;
 
-    if (!row)
+    if (!artifacts)
         return -1;
-    return reply_json(
-        request, 200,
-        turn_end(request->service, &request->caller, row, request_param(request, "turn"), err));
+    json_object_set_new(turn, "artifacts", artifacts);
+    return reply_json(request, 200, TAKE(turn));
 }
 
 #define CONVERSATION .roles = ROLE_ANY, .resource = &conversation_resource
@@ -138,7 +155,7 @@ const struct route conversations_routes[] = {
      .handler = get_turn},
     {"PUT", TURN, "putTurn", "Begin a turn, or tighten its restrictions", .roles = ROLE_ANY,
      .statuses = {200, 201}, .body = turn_fields, .reply = turn_fields, .handler = put_turn},
-    {"POST", TURN "/end", "endTurn", "End a turn", .roles = ROLE_ANY, .reply = turn_fields,
+    {"POST", TURN "/end", "endTurn", "End a turn", .roles = ROLE_ANY, .reply = ended_turn_fields,
      .handler = end_turn},
     {0},
 };

@@ -39,7 +39,8 @@ static int download(struct request *request, struct error *err)
     struct blob *blob = link_open(request->service, request_param(request, "token"), &row, err);
     const char *path = doc_text(row, "path");
 
-    return blob ? conversations_reply_blob(request, blob, text_last_part(path), media_type_of(path))
+    return blob ? conversations_reply_blob(request, blob, text_last_part(path), media_type_of(path),
+                                           err)
                 : -1;
 }
 
@@ -52,6 +53,6 @@ const struct route links_routes[] = {
     {"DELETE", NATIVE_C "/links/{link}", "revokeLink", "Revoke a link", .roles = ROLE_ANY,
      .statuses = {204}, .handler = revoke_link},
     {"GET", "/v1/links/{token}", "getLink", "Download a published file", .open = true,
-     .by_token = true, .media = FIELD_CHOICES("*/*"), .handler = download},
+     .by_token = true, CONVERSATIONS_BLOB, .handler = download},
     {0},
 };
