@@ -5,6 +5,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/service/audit.h"
+#include "alcove/service/delivery.h"
 #include "alcove/service/janitor.h"
 #include "alcove/service/lifecycle.h"
 #include "alcove/service/persist.h"
@@ -102,6 +103,8 @@ static int free_disk(struct computer *computer, const struct resting *resting, s
 {
     int saved = 1;
 
+    if (delivery_before_loss(computer, err) < 0)
+        return -1;
     if (is_persistent(resting) && (saved = persist_check_saved(computer, resting->row, err)) > 0)
         saved = save(computer, resting, err);
     if (saved <= 0)

@@ -10,8 +10,8 @@
 static const char *const inherited[] = {
     "INSERT INTO attachments SELECT ?2, name, version, blob, size, created_at FROM attachments"
     " WHERE conversation = ?1",
-    "INSERT INTO artifacts (conversation, id, run, turn, name, media_type, size, blob, created_at)"
-    " SELECT ?2, id, run, turn, name, media_type, size, blob, created_at FROM artifacts"
+    "INSERT INTO artifacts (conversation, id, run, turn, name, media_type, size, blob, created_at,"
+    " path) SELECT ?2, id, run, turn, name, media_type, size, blob, created_at, path FROM artifacts"
     " WHERE conversation = ?1 ORDER BY serial",
     "INSERT INTO turns (conversation, id, open, protected, max_runs, runs, created_at, used_at)"
     " SELECT ?2, id, open, protected, max_runs, runs, created_at, used_at FROM turns"

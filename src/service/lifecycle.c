@@ -6,6 +6,7 @@
 #include "alcove/service/attachment.h"
 #include "alcove/service/capacity.h"
 #include "alcove/service/conversation.h"
+#include "alcove/service/delivery.h"
 #include "alcove/service/durable.h"
 #include "alcove/service/expiry.h"
 #include "alcove/service/janitor.h"
@@ -186,6 +187,7 @@ int lifecycle_pause(struct computer *computer, struct error *err)
     /* The disk stays, so a copy that fails now is only made later. */
     if (persist_is_on(computer->config) && persist_save(computer, sandbox, err) < 0)
         log_warn("%s", err->detail);
+    delivery_before_pause(computer);
     if (sandbox->ops->pause(sandbox, err) < 0)
         return has_died(computer) ? lifecycle_stop(computer, err) : -1;
     computer_set(computer, sandbox, computer->config, true);
@@ -206,6 +208,7 @@ int lifecycle_stop(struct computer *computer, struct error *err)
     }
     if (has_died(computer))
         notice_add(notices, "sandbox_rebuilt", DIED);
+    delivery_before_stop(computer);
     flushed = sandbox->ops->close(sandbox, true, err) == 0;
     if (!flushed)
         log_warn("stop a sandbox: %s", err->detail);

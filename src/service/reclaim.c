@@ -148,7 +148,12 @@ static int delete_if_idle(struct service *service, const json_t *row, struct err
         return 0;
     result = delete_if_unchanged(computer, row, err);
     let_go(computer);
-    return result < 0 || garbage_collect_one(service, doc_text(row, "disk"), err) < 0 ? -1 : 1;
+    /* Such as one whose outputs can't be delivered now. The next may do. */
+    if (result < 0) {
+        log_warn("delete an idle sandbox: %s", err->detail);
+        return 0;
+    }
+    return garbage_collect_one(service, doc_text(row, "disk"), err) < 0 ? -1 : 1;
 }
 
 static int delete_disk(struct service *service, const char *workspace, struct error *err)

@@ -3,6 +3,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/service/conversation.h"
+#include "alcove/service/delivery.h"
 #include "alcove/service/garbage.h"
 #include "alcove/service/lifecycle.h"
 #include "alcove/service/monitor.h"
@@ -241,7 +242,7 @@ static int roll_back(struct computer *computer, const char *id, struct error *er
                "The sandbox was rolled back to a snapshot. Files and packages are as they were "
                "then, but for newer attachments; programs that were running have ended.");
     if (computer_refuse_during_run(computer, err) < 0 || state_copy(&state, err) < 0 ||
-        !(tx = db_begin(computer->service->db, err)) ||
+        delivery_before_loss(computer, err) < 0 || !(tx = db_begin(computer->service->db, err)) ||
         state_adopt(tx, &state, computer->conversation, notices, err) < 0)
         return -1;
     result = state_keep(tx, &state, err);

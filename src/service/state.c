@@ -4,6 +4,7 @@
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
 #include "alcove/service/capacity.h"
+#include "alcove/service/delivered.h"
 #include "alcove/service/expiry.h"
 #include "alcove/service/janitor.h"
 #include "alcove/service/lifecycle.h"
@@ -184,7 +185,8 @@ int state_adopt(struct db *tx, const struct state *state, int64_t conversation,
         return found;
     if (disk)
         expiry = expiry_of(doc_get(row, "settings"), false, now, now);
-    if (db_exec(tx, err,
+    if (delivered_inherit(tx, state->computer->conversation, conversation, err) < 0 ||
+        db_exec(tx, err,
                 "INSERT INTO sandboxes (conversation, state, used_at, settings)"
                 " VALUES (?, 'none', ?, ?) ON CONFLICT DO NOTHING",
                 conversation, now, doc_get(row, "settings")) < 0)
