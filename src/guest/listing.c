@@ -92,7 +92,7 @@ static void list_folder(struct walk *walk, const char *folder)
         walk->is_cut |= errno == ENAMETOOLONG;
         return;
     }
-    dir = -1;
+    (void)TAKE_FD(dir); /* closed with `items` */
     for (const struct dirent *item; !walk->is_full && (item = fs_next(items));)
         visit(walk, dirfd(items), folder, item->d_name);
 }
