@@ -278,6 +278,19 @@ def test_parallel_runs_give_each_file_once_and_whole(conversation, named):
     assert not named or [names(run) for run in runs] == [[name] for name in files]
 
 
+def test_runs_that_race_each_other_give_their_own_files(conversation):
+    def work(worker):
+        for name in (f"f{worker}-{number}" for number in range(10)):
+            run = conversation.run(
+                f"(echo first half; sleep 0.003; echo second half) >outputs/{name}"
+            )
+            assert contents(conversation, run["artifacts"]) == [(name, HALVES)]
+
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+    assert len(conversation.items("artifacts")) == 40
+
+
 def test_a_server_in_the_background_keeps_no_runs_files_waiting(conversation):
     conversation.put("files/make.sh", data=b"echo >outputs/report")
     conversation.start("cd outputs; sleep 300")

@@ -17,7 +17,7 @@ def test_a_quiet_conversation_is_served_beside_noisy_neighbours(new_daemon):
     before = noise.processor_times()
 
     for number in range(10):
-        run = quiet.run(f"echo {number} >>log; head -c 1M /dev/zero >outputs/a; wc -l <log")
+        run = quiet.run(f"echo {number} >>log; head -c 1M /dev/zero >outputs/{number}; wc -l <log")
         assert (output(run), notices(run)) == (f"{number + 1}\n", [])
         assert quiet.get(run["artifacts"][0]["url"]).body == bytes(1 << 20)
         assert quiet.py(f"print({number} ** 2)") == f"{number ** 2}\n"
