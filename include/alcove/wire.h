@@ -173,6 +173,7 @@ enum wire_guest_op {
     WIRE_FILE_REMOVE, /* path, recursive */
     WIRE_FILE_LIST, /* path, recursive, most; gives `truncated`, and a file of wire_entry if any */
     WIRE_TRUST,     /* [a file of certificates for WIRE_CA_BUNDLE] */
+    WIRE_TRUST_FULLY,   /* the same, and for each bundle that Python carries, pip's included */
     WIRE_ATTACH_SKILLS, /* [the mount that WIRE_MOUNT_SKILLS gave] */
     WIRE_SOCKET_V4,     /* these three give a new socket of the sandbox's network */
     WIRE_SOCKET_V6,
