@@ -11,7 +11,7 @@ test-upgrade:
 
 # With the files in an object store, which is the SeaweedFS of `make test-storage`.
 test-upgrade-storage:
-	@$(if $(ALCOVE_WEED),,etc/scripts/seaweedfs '$(SEAWEEDFS)')
+	@$(INSTALL_SEAWEEDFS)
 	@$(MAKE) --no-print-directory test-upgrade UPGRADE_MARKS=bucket
 
 build/releases/%/build/alcove: $$(wildcard tests/upgrade/patches/$$*.patch)

@@ -7,6 +7,7 @@
 #include <openssl/x509v3.h>
 #include <string.h>
 
+#include "alcove/base/fs.h"
 #include "alcove/base/id.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/scope.h"
@@ -27,8 +28,8 @@ struct authority {
     X509 *certificate;
     EVP_PKEY *leaf_key; /* one for all hosts; it never leaves this process */
     char *roots;
-    char *extra;
-    char *extra_and_own;
+    bool has_extra;
+    int trust_file;
     SSL_CTX *accepting;
     SSL_CTX *connecting;
     bool roots_loaded;
@@ -180,10 +181,14 @@ static int gather_trust(struct authority *authority, const char *extra_pem, stru
         append_machine_roots(&roots, err) < 0)
         return -1;
     authority->roots = mem_printf("%s\n%s", buf_text(&roots), buf_text(&additions));
-    authority->extra = mem_strdup(buf_text(&additions));
+    authority->has_extra = extra_pem != NULL;
     append_pem(&additions, authority->certificate);
-    authority->extra_and_own = buf_take(&additions);
-    return 0;
+    buf_append(&additions, "", 1);
+    buf_printf(&additions, "%s\n%c", buf_text(&roots), '\0');
+    if (additions.overflow)
+        return error_internal(err, "the CA certificates take more than %d bytes", MAX_PEM);
+    authority->trust_file = fs_sealed("certificates", additions.data, additions.length, err);
+    return authority->trust_file < 0 ? -1 : 0;
 }
 
 /* No protocol is negotiated on either side, which leaves both at HTTP/1.1. */
@@ -207,6 +212,7 @@ struct authority *authority_open(const char *own_pem, const char *extra_pem, str
 {
     AUTO(authority_free) struct authority *authority = NEW(struct authority);
 
+    authority->trust_file = -1;
     if (read_own(authority, own_pem, err) < 0 || gather_trust(authority, extra_pem, err) < 0)
         return NULL;
     authority->leaf_key = EVP_EC_gen("P-256");
@@ -230,8 +236,7 @@ void authority_free(struct authority *authority)
     EVP_PKEY_free(authority->key);
     X509_free(authority->certificate);
     free(authority->roots);
-    free(authority->extra);
-    free(authority->extra_and_own);
+    scope_close(&authority->trust_file);
     free(authority);
 }
 
@@ -240,9 +245,14 @@ const char *authority_roots(const struct authority *authority)
     return authority->roots;
 }
 
-const char *authority_additions(const struct authority *authority, bool with_own)
+bool authority_has_extra(const struct authority *authority)
 {
-    return with_own ? authority->extra_and_own : authority->extra;
+    return authority->has_extra;
+}
+
+int authority_trust_file(const struct authority *authority)
+{
+    return authority->trust_file;
 }
 
 SSL *authority_accept(struct authority *authority, const struct host *host, int fd,

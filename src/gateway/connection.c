@@ -16,6 +16,7 @@
 #include "alcove/gateway/dial.h"
 #include "alcove/gateway/head.h"
 #include "alcove/gateway/hello.h"
+#include "alcove/gateway/history.h"
 #include "alcove/gateway/relay.h"
 
 #define STEPS_PER_TURN 8
@@ -46,6 +47,7 @@ struct connection {
     struct uplink *uplink;
     struct gateway *gateway;
     struct destination to;
+    struct history history;
     enum phase phase;
     struct relay relay;
     struct dial *dial;
@@ -86,6 +88,7 @@ static void end(struct connection *connection, bool reset)
     stream_close(&connection->relay.server, reactor, reset);
     stream_close(&connection->relay.client, reactor, reset);
     screen_free(connection->relay.screen);
+    history_release(&connection->history);
     reactor_disarm(reactor, &connection->deadline);
     queue_remove(&connection->job);
     LIST_REMOVE(connection, link);
@@ -339,6 +342,7 @@ void connection_start(struct uplink *uplink, int fd, const struct host *host, ui
         (struct queue_job){.queue = &uplink->queue, .run = advance, .data = connection};
     connection->started_ms = clock_mono_ms();
     destination_init(to, uplink->policy, host, port);
+    to->history = &connection->history;
     destination_bind(to, &uplink->credentials);
     note_proxy(uplink->gateway, to);
     LIST_INSERT_HEAD(&uplink->connections, connection, link);
@@ -363,6 +367,43 @@ void connection_cut_all(struct uplink *uplink)
         if (uplink_check(uplink, &connection->to.host, connection->to.port, &why) < 0)
             report(connection, &why);
         end(connection, true);
+    }
+}
+
+static int check_again(const struct connection *connection, struct error *err)
+{
+    const struct destination *to = &connection->to;
+    struct address address;
+
+    if (uplink_check(connection->uplink, &to->host, to->port, err) < 0)
+        return -1;
+    if (address_parse(connection->address, strlen(connection->address), &address) &&
+        outside_check(connection->gateway->outside, to, &address, err) < 0)
+        return -1;
+    if (!to->governed && egress_http_governs(to->policy, &to->host, to->port))
+        return egress_refuse(err, "Its requests must be checked, which takes a new connection.");
+    return history_check(to, err);
+}
+
+void connection_cut_refused(struct uplink *uplink)
+{
+    for (struct connection *at = LIST_FIRST(&uplink->connections), *next; at; at = next) {
+        struct error cause, why;
+
+        next = LIST_NEXT(at, link);
+        at->to.policy = uplink->policy;
+        if (at->phase == DIALING) { /* the addresses that it has yet to try passed the old policy */
+            dial_cancel(at->dial);
+            *at->address = '\0';
+            begin_dialing(at);
+        }
+        if (check_again(at, &cause) == 0)
+            continue;
+        error_fill(&why, cause.kind, cause.code,
+                   "A connection to %s was closed, since the network policy has changed. %s",
+                   at->to.label, cause.detail);
+        report(at, &why);
+        end(at, true);
     }
 }
 

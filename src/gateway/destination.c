@@ -3,7 +3,17 @@
 #include <stdio.h>
 
 #include "alcove/base/text.h"
+#include "alcove/gateway/history.h"
 #include "alcove/policy/egress_http.h"
+
+static void explain_governing(struct destination *to)
+{
+    if (egress_http_only_downloads(to->policy, &to->host, to->port))
+        TEXT_COPY(to->governed_because, "is allowed for downloads only");
+    else
+        snprintf(to->governed_because, sizeof(to->governed_because), "is in %s.http_rules",
+                 to->policy->field);
+}
 
 void destination_init(struct destination *to, const struct egress *policy, const struct host *host,
                       uint16_t port)
@@ -13,8 +23,7 @@ void destination_init(struct destination *to, const struct egress *policy, const
                                .port = port,
                                .governed = egress_http_governs(policy, host, port)};
     host_label(host, port, to->label);
-    snprintf(to->governed_because, sizeof(to->governed_because), "is in %s.http_rules",
-             policy->field);
+    explain_governing(to);
 }
 
 void destination_bind(struct destination *to, const struct credentials *credentials)
@@ -52,16 +61,19 @@ bool destination_is_listed_by_name(const struct destination *to)
 int destination_check_mention(const struct destination *to, const struct host *host, uint16_t port,
                               struct error *err)
 {
-    char label[HOST_LABEL_SIZE];
+    struct destination named;
 
     if (text_equal(host->text, to->host.text) && port == to->port)
         return 0;
     if (!to->host.is_address && egress_check_host(to->policy, host, port, err) < 0)
         return error_wrap(err, "A connection to %s named another host", to->label);
-    if (to->governed || egress_http_governs(to->policy, host, port))
+    destination_init(&named, to->policy, host, port);
+    if (to->governed || named.governed)
         return egress_refuse(err,
                              "A connection to %s named %s. A host that %s must be reached "
                              "by its own name, on a connection of its own.",
-                             to->label, host_label(host, port, label), to->governed_because);
+                             to->label, named.label,
+                             (to->governed ? to : &named)->governed_because);
+    history_note_mention(to->history, host, port);
     return 0;
 }

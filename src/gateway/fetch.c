@@ -236,8 +236,12 @@ static void set_options(struct hop *hop)
 static int apply_http_rules(struct hop *hop, struct error *err)
 {
     AUTO_FREE char *path = url_part(&hop->url, CURLUPART_PATH, 0);
-    struct egress_request request = {&hop->to.host, hop->to.port, hop->url.encrypted,
-                                     hop->order->json ? "POST" : "GET", path ? path : "/"};
+    struct egress_request request = {.host = &hop->to.host,
+                                     .port = hop->to.port,
+                                     .encrypted = hop->url.encrypted,
+                                     .method = hop->order->json ? "POST" : "GET",
+                                     .path = path ? path : "/",
+                                     .has_body = hop->order->json != NULL};
     struct egress_added added;
 
     if (egress_http_check(hop->to.policy, &request, &added, err) < 0)

@@ -5,6 +5,7 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/gateway/history.h"
 #include "alcove/gateway/swap.h"
 #include "alcove/policy/egress_http.h"
 
@@ -57,12 +58,15 @@ bool head_status_has_body(const struct head *response)
 
 int head_refuse_malformed(const struct destination *to, const char *fault, struct error *err)
 {
+    const char *remedy = " An administrator can limit those rules to one port.";
+
+    if (egress_http_only_downloads(to->policy, &to->host, to->port))
+        remedy = "";
+    else if (destination_has_credentials(to))
+        remedy = " The secret's owner can bind it to one port.";
     if (to->governed)
-        return egress_refuse(
-            err, "%s %s, so only well-formed HTTP/1 may reach it (%s). %s to one port.", to->label,
-            to->governed_because, fault,
-            destination_has_credentials(to) ? "The secret's owner can bind it"
-                                            : "An administrator can limit those rules");
+        return egress_refuse(err, "%s %s, so only well-formed HTTP/1 may reach it (%s).%s",
+                             to->label, to->governed_because, fault, remedy);
     return egress_refuse(err,
                          "The gateway could not tell which host an HTTP request to %s was for "
                          "(%s). Use https, or well-formed HTTP/1.",
@@ -262,9 +266,14 @@ int head_forward(struct head *head, const struct destination *to, struct buf *ou
 {
     const char *fault = find_fault(head);
     AUTO_BUF struct buf swapped_path = {.limit = HEAD_MAX_SIZE, .secret = true};
-    struct edits edits = {.close = has_unexpected_body(head)};
-    struct egress_request asked = {
-        .host = &to->host, .port = to->port, .encrypted = to->encrypted, .method = head->method};
+    struct edits edits = {.close = has_unexpected_body(head),
+                          .drop_upgrade = !may_upgrade(head, to)};
+    struct egress_request asked = {.host = &to->host,
+                                   .port = to->port,
+                                   .encrypted = to->encrypted,
+                                   .method = head->method,
+                                   .has_body = has_body(head),
+                                   .upgrades = !edits.drop_upgrade};
 
     if (fault)
         return head_refuse_malformed(to, fault, err);
@@ -282,7 +291,8 @@ int head_forward(struct head *head, const struct destination *to, struct buf *ou
     }
     if (check_hops(head, to, &edits, err) < 0)
         return -1;
-    edits.drop_upgrade = !may_upgrade(head, to);
+    if (to->governed)
+        history_note_request(to->history, &asked);
     head->wants_upgrade = !edits.drop_upgrade;
     write_head(head, to, &edits, out);
     return 0;

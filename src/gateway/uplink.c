@@ -223,6 +223,7 @@ void uplink_set_closed(struct uplink *uplink, bool closed)
 struct new_rules {
     struct uplink *uplink;
     struct narrowing *narrowing;
+    struct egress *policy;
 };
 
 static void narrow(void *data)
@@ -230,15 +231,34 @@ static void narrow(void *data)
     const struct new_rules *rules = data;
     struct uplink *uplink = rules->uplink;
 
-    accept_backlog(uplink); /* what was sent under the old rules is judged by them */
+    accept_backlog(uplink); /* what was sent under the old rules is judged by them too */
     narrowing_free(uplink->policy->narrowing);
     uplink->policy->narrowing = rules->narrowing;
-    connection_cut_all(uplink);
+    connection_cut_refused(uplink);
 }
 
 void uplink_narrow(struct uplink *uplink, struct narrowing *narrowing)
 {
-    reactor_call(uplink->gateway->reactor, narrow, &(struct new_rules){uplink, narrowing});
+    reactor_call(uplink->gateway->reactor, narrow,
+                 &(struct new_rules){uplink, .narrowing = narrowing});
+}
+
+static void replace_policy(void *data)
+{
+    const struct new_rules *rules = data;
+    struct uplink *uplink = rules->uplink;
+    AUTO(egress_free) struct egress *old = uplink->policy;
+
+    accept_backlog(uplink);
+    rules->policy->narrowing = TAKE(old->narrowing);
+    uplink->policy = rules->policy;
+    connection_cut_refused(uplink);
+}
+
+void uplink_set_policy(struct uplink *uplink, struct egress *policy)
+{
+    reactor_call(uplink->gateway->reactor, replace_policy,
+                 &(struct new_rules){uplink, .policy = policy});
 }
 
 struct handover {

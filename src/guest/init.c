@@ -41,6 +41,7 @@ static int (*const file_handlers[WIRE_GUEST_OPS])(const struct files_call *, str
     [WIRE_FILE_LIST] = files_list,        [WIRE_TRUST] = trust_add,
     [WIRE_ATTACH_SKILLS] = skills_attach, [WIRE_SOCKET_V4] = give_socket,
     [WIRE_SOCKET_V6] = give_socket,       [WIRE_SOCKET_DIAGNOSTICS] = give_socket,
+    [WIRE_TRUST_FULLY] = trust_add,
 };
 
 static int read_filter(int file, struct buf *filter, struct error *err)

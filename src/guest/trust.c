@@ -3,29 +3,37 @@
 
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
+#include "alcove/base/text.h"
 
 #define MAX_BUNDLE (8U << 20)
 #define OLDEST_PYTHON 8
 #define NEWEST_PYTHON 24
+#define DRAFT ".alcove-bundle"
 
 /* update-ca-certificates rebuilds the bundle from the folder that this is in. */
 #define SOURCE "/usr/local/share/ca-certificates/alcove-gateway.crt"
 
 static const char *const python_prefixes[] = {"/opt/python", "/usr/local"};
 static const char *const package_folders[] = {"site-packages", "dist-packages"};
-static const char *const certifi_copies[] = {"certifi", "pip/_vendor/certifi"};
+
+struct certificates {
+    const char *added;
+    const char *roots;
+};
 
 /* Stays on the root's own mount, where there is no device and nothing of init's. */
 static int open_on_root(const char *path, unsigned flags)
 {
-    struct open_how how = {.flags = O_NONBLOCK | O_CLOEXEC | flags,
-                           .mode = flags & O_CREAT ? 0644 : 0,
+    struct open_how how = {.flags = O_RDONLY | O_NONBLOCK | O_CLOEXEC | flags,
                            .resolve = RESOLVE_NO_XDEV | RESOLVE_NO_MAGICLINKS};
 
     return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
@@ -40,65 +48,123 @@ static void make_folder(const char *parent, const char *name)
         mkdirat(dir, name, 0755);
 }
 
-static int open_regular(const char *path, unsigned flags)
+/* Gives a descriptor for writing, or -1. */
+static int open_draft(int dir)
 {
-    AUTO_FD int fd = open_on_root(path, O_RDWR | flags);
+    unlinkat(dir, DRAFT, 0);
+    return openat(dir, DRAFT, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+}
+
+/*
+ * Puts a new file in the place of `path`: all of `old` unless that is -1, and then the two texts.
+ * Appending would have the overlay copy the template's file and wait for the disk.
+ */
+static int replace(const char *path, int old, const char *first, const char *second,
+                   struct error *err)
+{
+    AUTO_FREE char *folder = mem_strndup(path, (size_t)(text_last_part(path) - path));
+    AUTO_FD int dir = open_on_root(folder, O_DIRECTORY);
+    AUTO_FD int fd = dir < 0 ? -1 : open_draft(dir);
+    struct stat found;
+
+    if (fd < 0)
+        return error_errno(err, "write %s", path);
+    if ((old < 0 ||
+         (fstat(old, &found) == 0 && sendfile(fd, old, NULL, MAX_BUNDLE) == found.st_size)) &&
+        fs_write_all(fd, first, strlen(first), err) == 0 &&
+        fs_write_all(fd, second, strlen(second), err) == 0 &&
+        renameat(dir, DRAFT, dir, text_last_part(path)) == 0)
+        return 0;
+    error_fill_errno(err, "write %s", path);
+    unlinkat(dir, DRAFT, 0);
+    return -1;
+}
+
+static bool ends_with(int fd, off_t size, const char *text)
+{
+    size_t length = strlen(text);
+    AUTO_FREE char *end = mem_zero(length + 1, 1);
+
+    return pread(fd, end, length, size - (off_t)length) > 0 && text_equal(end, text);
+}
+
+/*
+ * Gives whether it changed the bundle. It reads only the end, since each start of a sandbox waits
+ * for this, and a certificate that is there twice does no harm. A power cut can leave a bundle
+ * empty that was written just before.
+ */
+static int add_to(const char *link, const struct certificates *certificates, struct error *err)
+{
+    AUTO_FREE char *path = realpath(link, NULL);
+    AUTO_FD int fd = path ? open_on_root(path, 0) : -1;
     struct stat found;
 
     if (fd < 0 || fstat(fd, &found) < 0)
-        return -1;
-    errno = EINVAL;
-    return S_ISREG(found.st_mode) ? TAKE_FD(fd) : -1;
-}
-
-static int add_to(const char *path, unsigned flags, const struct buf *pem, struct error *err)
-{
-    AUTO_FD int fd = open_regular(path, flags);
-    AUTO_BUF struct buf old = BUF_INIT(MAX_BUNDLE);
-
-    if (fd < 0)
-        return error_errno(err, "open %s", path);
-    if (buf_read_fd(&old, fd, err) < 0)
-        return error_wrap(err, "%s", path);
-    if (memmem(buf_text(&old), old.length, pem->data, pem->length))
+        return error_errno(err, "open %s", link);
+    if (!S_ISREG(found.st_mode) || found.st_size > MAX_BUNDLE)
+        return error_internal(err, "%s is not a bundle of certificates", link);
+    if (ends_with(fd, found.st_size, certificates->added))
         return 0;
-    if (fs_write_all(fd, "\n", 1, err) < 0 || fs_write_all(fd, pem->data, pem->length, err) < 0)
-        return error_wrap(err, "%s", path);
-    return 0;
+    if (replace(path, fd, found.st_size ? "\n" : certificates->roots, certificates->added, err) < 0)
+        return -1;
+    return 1;
 }
 
 /* Python's certifi carries roots of its own. Most of these places won't exist. */
-static void add_to_certifi(const char *library, const struct buf *pem)
+static void add_to_certifi(const char *package, const struct certificates *certificates)
 {
-    for (size_t i = 0; i < COUNT_OF(package_folders); i++) {
-        for (size_t j = 0; j < COUNT_OF(certifi_copies); j++) {
-            AUTO_FREE char *path =
-                mem_printf("%s/%s/%s/cacert.pem", library, package_folders[i], certifi_copies[j]);
-
-            add_to(path, 0, pem, &(struct error){0});
-        }
-    }
-}
-
-int trust_add(const struct files_call *call, struct error *err)
-{
-    AUTO_BUF struct buf pem = BUF_INIT(MAX_BUNDLE);
-
-    if (lseek(call->file, 0, SEEK_SET) < 0 || buf_read_fd(&pem, call->file, err) < 0 || !pem.length)
-        return error_internal(err, "init was given no certificates");
-    /* An imported template may have no bundle. */
-    make_folder("/etc", "ssl");
-    make_folder("/etc/ssl", "certs");
-    if (add_to(WIRE_CA_BUNDLE, O_CREAT, &pem, err) < 0)
-        return -1;
-    add_to(SOURCE, O_CREAT | O_TRUNC, &pem, &(struct error){0});
     for (size_t i = 0; i < COUNT_OF(python_prefixes); i++) {
         for (int minor = OLDEST_PYTHON; minor <= NEWEST_PYTHON; minor++) {
             AUTO_FREE char *library = mem_printf("%s/lib/python3.%d", python_prefixes[i], minor);
 
-            add_to_certifi(library, &pem);
+            for (size_t j = 0; j < COUNT_OF(package_folders) && access(library, F_OK) == 0; j++) {
+                AUTO_FREE char *path =
+                    mem_printf("%s/%s/%s/cacert.pem", library, package_folders[j], package);
+
+                add_to(path, certificates, &(struct error){0});
+            }
         }
     }
-    guest_reply(call->channel, &(struct wire_reply){0}, NULL);
+}
+
+/* An imported template may have no bundle. */
+static int make_bundle(const struct certificates *certificates, struct error *err)
+{
+    make_folder("/etc", "ssl");
+    make_folder("/etc/ssl", "certs");
+    return replace(WIRE_CA_BUNDLE, -1, certificates->roots, certificates->added, err) < 0 ? -1 : 1;
+}
+
+static int add_to_bundles(const struct certificates *certificates, bool fully, struct error *err)
+{
+    int changed = access(WIRE_CA_BUNDLE, F_OK) == 0 ? add_to(WIRE_CA_BUNDLE, certificates, err)
+                                                    : make_bundle(certificates, err);
+
+    if (changed < 0)
+        return -1;
+    if (changed)
+        replace(SOURCE, -1, "", certificates->added, &(struct error){0});
+    if (changed || fully)
+        add_to_certifi("certifi", certificates);
+    if (fully)
+        add_to_certifi("pip/_vendor/certifi", certificates);
     return 0;
+}
+
+int trust_add(const struct files_call *call, struct error *err)
+{
+    struct stat given;
+    char *texts = fstat(call->file, &given) < 0
+                      ? MAP_FAILED
+                      : mmap(NULL, (size_t)given.st_size, PROT_READ, MAP_PRIVATE, call->file, 0);
+    int result;
+
+    if (texts == MAP_FAILED)
+        return error_errno(err, "read the certificates");
+    result = add_to_bundles(&(struct certificates){texts, strchr(texts, '\0') + 1},
+                            call->request->op == WIRE_TRUST_FULLY, err);
+    munmap(texts, (size_t)given.st_size);
+    if (result == 0)
+        guest_reply(call->channel, &(struct wire_reply){0}, NULL);
+    return result;
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "alcove/policy/egress_index.h"
 #include "alcove/policy/narrowing.h"
 
 /* How far the entries that match a name let it lead. */
@@ -164,6 +165,8 @@ int egress_check_host(const struct egress *policy, const struct host *host, uint
         return -1;
     if (reach_of_name(policy, host, port) == REACH_NOWHERE)
         return refuse_unlisted(policy, host, port, err);
+    if (egress_index_check_port(policy, host, port, err) < 0)
+        return -1;
     return narrowing_check(policy->narrowing, host, NULL, port, err);
 }
 
@@ -177,7 +180,8 @@ int egress_check_target(const struct egress *policy, const struct host *host,
         if (reach == REACH_NOWHERE)
             return refuse_unlisted(policy, host, target->port, err);
     }
-    if (check_address(policy, host, reach, target, err) < 0)
+    if (check_address(policy, host, reach, target, err) < 0 ||
+        egress_index_check_port(policy, host, target->port, err) < 0)
         return -1;
     return narrowing_check(policy->narrowing, host, &target->address, target->port, err);
 }

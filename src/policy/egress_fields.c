@@ -7,6 +7,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/policy/egress_http.h"
+#include "alcove/policy/egress_index.h"
 
 #define MAX_ENTRY_BYTES 2048
 
@@ -214,7 +215,7 @@ static const struct field common_fields[] = {
 
 const struct field egress_fields_sandbox[] = {
     DEFAULT_FIELD("\"deny\""),
-    ALLOW_FIELD("[\"pypi.org\", \"files.pythonhosted.org\"]"),
+    ALLOW_FIELD("[\"" EGRESS_INDEX_PAGES "\", \"" EGRESS_INDEX_FILES "\"]"),
     FIELD_INCLUDE(common_fields),
     FIELD_END_AS("NetworkPolicy"),
 };

@@ -10,6 +10,7 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/policy/egress_index.h"
 
 #define QUOTED_PATH_MAX 200
 #define WIDE_DECODINGS 3 /* each proxy on the way may decode once more */
@@ -191,6 +192,23 @@ static int quotable_length(const char *path)
     return slash ? (int)(slash - path) + 1 : 0;
 }
 
+/* A rule for every method was written to narrow a host, so it does not widen this one. */
+static int judge_for_index(const struct egress *policy, const struct egress_request *request,
+                           const struct egress_rule *decider, const char *what, struct error *err)
+{
+    bool reads = text_equal(request->method, "GET") || text_equal(request->method, "HEAD");
+
+    if (request->upgrades || (reads && request->has_body))
+        return egress_refuse(err, "%s is not allowed with %s: the package index is for downloads.",
+                             what, request->upgrades ? "an upgrade" : "a body");
+    if (!reads && !(decider && decider->method_count))
+        return egress_refuse(err,
+                             "%s is not allowed: the package index is for downloads. An "
+                             "administrator can add a rule that names the method to %s.http_rules.",
+                             what, policy->field);
+    return 0;
+}
+
 static int judge(const struct egress *policy, const struct egress_request *request,
                  const struct findings *found, bool climbs, struct error *err)
 {
@@ -212,6 +230,9 @@ static int judge(const struct egress *policy, const struct egress_request *reque
                              "%s is not allowed. An administrator can add a rule that allows it to "
                              "%s.http_rules.",
                              what, policy->field);
+    if (egress_http_only_downloads(policy, request->host, request->port) &&
+        judge_for_index(policy, request, found->decider, what, err) < 0)
+        return -1;
     if (found->added.count && strcasecmp(request->method, "TRACE") == 0)
         return egress_refuse(err, "%s is not allowed, since it would echo added headers.", what);
     if (found->headers_need_tls && !request->encrypted)
@@ -241,12 +262,17 @@ int egress_http_check(const struct egress *policy, const struct egress_request *
     return 0;
 }
 
+bool egress_http_only_downloads(const struct egress *policy, const struct host *host, uint16_t port)
+{
+    return port == EGRESS_INDEX_PORT && egress_index_is_limited(policy, host);
+}
+
 bool egress_http_governs(const struct egress *policy, const struct host *host, uint16_t port)
 {
     for (size_t i = 0; i < policy->rule_count; i++)
         if (egress_entry_matches(&policy->rules[i].host, host, port))
             return true;
-    return false;
+    return egress_http_only_downloads(policy, host, port);
 }
 
 bool egress_http_valid_path(const char *path)

@@ -85,10 +85,20 @@ static json_t *make_network(const json_t *config, const json_t *mirrors)
     }
     json_object_set_new(network, "for_build",
                         json_true()); /* a driver may widen mirrors to any port */
+    json_object_set_new(network, "mirrors", json_deep_copy(mirrors));
     drop_headers(doc_get(network, "http_rules"));
     for (size_t i = 0; i < json_array_size(mirrors); i++)
         allow_mirror(doc_get(network, "allow"), json_string_value(json_array_get(mirrors, i)));
     return network;
+}
+
+json_t *workshop_follow_config(const json_t *of_build, const json_t *config)
+{
+    json_t *followed = json_copy((json_t *)of_build);
+
+    json_object_set_new(followed, "network",
+                        make_network(config, doc_get(of_build, "network.mirrors")));
+    return followed;
 }
 
 /* A configuration may be cut down to what its runs need, and a build needs more. */

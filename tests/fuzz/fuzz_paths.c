@@ -109,7 +109,11 @@ static bool is_allowed(const char *action, const char *pattern, const char *path
                                           "action", action, "path", pattern);
     struct error err;
     AUTO(egress_free) struct egress *policy = egress_fields_read(network, "network", &err);
-    struct egress_request request = {&(struct host){"a.test"}, 443, true, "GET", path};
+    struct egress_request request = {.host = &(struct host){"a.test"},
+                                     .port = 443,
+                                     .encrypted = true,
+                                     .method = "GET",
+                                     .path = path};
     struct egress_added added;
 
     return egress_http_check(policy, &request, &added, &err) == 0;

@@ -204,8 +204,11 @@ static int ask(const struct egress *policy, const char *line, bool encrypted,
 {
     AUTO_FREE char *method = mem_strndup(line, strcspn(line, " "));
     struct host host = host_of("a.test");
-    struct egress_request request = {&host, encrypted ? 443 : 80, encrypted, method,
-                                     strchr(line, ' ') + 1};
+    struct egress_request request = {.host = &host,
+                                     .port = encrypted ? 443 : 80,
+                                     .encrypted = encrypted,
+                                     .method = method,
+                                     .path = strchr(line, ' ') + 1};
 
     return egress_http_check(policy, &request, added, err);
 }

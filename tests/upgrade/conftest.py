@@ -25,9 +25,8 @@ def release(request):
 
 @pytest.fixture(scope="session", autouse=True)
 def internet(tmp_path_factory):
-    for name in "example.com", "pypi.org":  # stand-ins for the hosts that the guides name
-        small_internet.ZONE[name] = [small_internet.ALLOWED]
-        small_internet.CERTIFIED.append(name)
+    small_internet.ZONE["example.com"] = [small_internet.ALLOWED]  # which the guides name
+    small_internet.CERTIFIED.append("example.com")
     made = small_internet.Internet(tmp_path_factory.mktemp("internet"))
     with contextlib.closing(made), made.at_server():
         yield made

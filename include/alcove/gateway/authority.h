@@ -19,8 +19,12 @@ void authority_free(struct authority *authority);
 
 /* PEM. What real servers are verified by: the machine's roots and the extra ones. */
 const char *authority_roots(const struct authority *authority);
-/* PEM, perhaps empty. What a sandbox must trust besides: the extra ones, and the gateway's own. */
-const char *authority_additions(const struct authority *authority, bool with_own);
+bool authority_has_extra(const struct authority *authority);
+/*
+ * A sealed file for guest/trust.h. What a sandbox must trust besides its usual roots is the extra
+ * ones and the gateway's own.
+ */
+int authority_trust_file(const struct authority *authority);
 
 /* For the reactor's thread. One end answers the sandbox as the host; the other verifies the host.
  */

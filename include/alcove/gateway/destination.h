@@ -21,6 +21,7 @@ struct destination {
     /* Set where a proxy takes the requests themselves: the header lines it needs, if any. */
     const char *proxy_headers;
     struct mask *proxy_login; /* what is secret in those, or NULL */
+    struct history *history;  /* of history.h, or NULL */
 };
 
 void destination_init(struct destination *to, const struct egress *policy, const struct host *host,

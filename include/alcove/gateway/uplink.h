@@ -19,7 +19,8 @@ void uplink_detach(struct uplink *uplink);
 
 /* Once closing returns, no connection is open and not one more byte or query leaves. */
 void uplink_set_closed(struct uplink *uplink, bool closed);
-/* Takes over the rules, in place of any before, and cuts every connection. */
+/* Each takes over its part, keeps the other, and cuts the connections that the two refuse. */
+void uplink_set_policy(struct uplink *uplink, struct egress *policy);
 void uplink_narrow(struct uplink *uplink, struct narrowing *narrowing);
 
 /*

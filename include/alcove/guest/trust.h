@@ -3,5 +3,8 @@
 
 #include "alcove/guest/files.h"
 
-/* Adds the PEM text in call->file to each bundle that lacks it, and answers on the channel. */
+/*
+ * call->file has two PEM texts, and a NUL after each. Adds the first to each bundle that lacks it,
+ * and answers on the channel. The second is the roots that a missing or empty bundle starts with.
+ */
 int trust_add(const struct files_call *call, struct error *err);

@@ -291,7 +291,12 @@ struct driver_ops {
 
     /* Once closing returns, no connection is open and nothing leaves, paused or not. */
     int (*set_network_closed)(struct sandbox *, bool closed, struct error *);
-    /* Replaces its rules of policy/narrowing.h, and cuts its connections. Optional. */
+    /*
+     * Replaces the configuration's `network`, paused or not, and cuts the connections that the new
+     * one refuses. A closed network stays closed. After a failure the sandbox must be closed.
+     */
+    int (*set_network)(struct sandbox *, const json_t *network, struct error *);
+    /* Likewise its rules of policy/narrowing.h. Optional. */
     int (*narrow_network)(struct sandbox *, const json_t *rules, struct error *);
     /*
      * Replaces the credentials (policy/credential.h) that its requests get on their way out, and

@@ -37,3 +37,6 @@ json_t *workshop_shell(struct workshop *shop, const char *command, double timeou
                        struct error *err);
 /* Ends the sandbox, having made a layer of the skill, or if there is none, of its packages. */
 int workshop_save(struct workshop *shop, struct sandbox_layer *layer, struct error *err);
+
+/* A build sandbox's configuration, with the network that it gets once `config` has changed. */
+json_t *workshop_follow_config(const json_t *of_build, const json_t *config);

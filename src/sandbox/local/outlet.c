@@ -1,10 +1,8 @@
 #include "alcove/sandbox/local/outlet.h"
 
-#include <string.h>
-
 #include "alcove/base/clock.h"
-#include "alcove/base/fs.h"
 #include "alcove/base/log.h"
+#include "alcove/base/text.h"
 #include "alcove/gateway/authority.h"
 #include "alcove/gateway/uplink.h"
 #include "alcove/policy/egress_fields.h"
@@ -14,16 +12,12 @@
 static const char *const bundle_variables[] = {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE",
                                                "NODE_EXTRA_CA_CERTS"};
 
-static int send_certificates(struct instance *instance, const char *pem, struct error *err)
+/* Gives the channel on which init answers. */
+static int send_certificates(struct instance *instance, enum wire_guest_op op, struct error *err)
 {
-    static const struct wire_guest_request request = {.op = WIRE_TRUST};
-    AUTO_FD int file = fs_sealed("certificates", pem, strlen(pem), err);
-    AUTO_FD int channel = file < 0 ? -1 : instance_ask_init(instance, &request, file, err);
-    struct wire_reply reply;
+    int file = authority_trust_file(gateway_authority(instance->local->gateway));
 
-    if (channel < 0)
-        return -1;
-    return instance_receive(channel, &reply, NULL, clock_mono_ms() + INSTANCE_WAIT_MS, err);
+    return instance_ask_init(instance, &(struct wire_guest_request){.op = op}, file, err);
 }
 
 static void name_bundle(struct instance *instance)
@@ -36,19 +30,34 @@ static void name_bundle(struct instance *instance)
 }
 
 /* A full disk must not lock its owner out. Without the certificates, TLS only fails. */
-static void add_trust(struct instance *instance, bool in_gateway)
+static void trust_fully(struct instance *instance)
 {
-    const char *pem = authority_additions(gateway_authority(instance->local->gateway), in_gateway);
+    AUTO_FD int channel = -1;
+    struct wire_reply reply;
     struct error err;
 
-    if (!*pem)
+    if (instance->trusts_fully || !instance_alive(&instance->sandbox))
         return;
-    if (send_certificates(instance, pem, &err) < 0) {
+    channel = send_certificates(instance, WIRE_TRUST_FULLY, &err);
+    if (channel < 0 ||
+        instance_receive(channel, &reply, NULL, clock_mono_ms() + INSTANCE_WAIT_MS, &err) < 0)
         log_warn("give a sandbox the gateway's certificates: %s", err.detail);
+    else
+        instance->trusts_fully = true;
+}
+
+/* Init takes its requests in order, so nothing needs to wait for this one. */
+void outlet_add_trust(struct instance *instance)
+{
+    AUTO_FD int unanswered = -1;
+
+    if (atomic_exchange(&instance->trusts_gateway, true))
         return;
-    }
     name_bundle(instance);
-    instance->trusts_gateway = in_gateway;
+    if (authority_has_extra(gateway_authority(instance->local->gateway)))
+        trust_fully(instance);
+    else
+        unanswered = send_certificates(instance, WIRE_TRUST, &(struct error){0});
 }
 
 int outlet_connect(struct instance *instance, const struct sandbox_order *order, struct error *err)
@@ -60,7 +69,12 @@ int outlet_connect(struct instance *instance, const struct sandbox_order *order,
 
     if (!policy)
         return -1;
-    add_trust(instance, policy->rule_count > 0);
+    if (!order->files_only) {
+        outlet_add_trust(instance);
+        if (policy->rule_count)
+            trust_fully(instance);
+    }
+    TEXT_COPY(instance->network_setting, order->network_setting);
     sockets = (struct uplink_sockets){TAKE_FD(instance->listener), TAKE_FD(instance->resolver)};
     instance->uplink =
         uplink_attach(gateway, sockets, policy, order->conversation, order->network_closed, err);
@@ -81,6 +95,19 @@ int outlet_set_closed(struct sandbox *sandbox, bool closed, struct error *err)
     return 0;
 }
 
+int outlet_set_network(struct sandbox *sandbox, const json_t *network, struct error *err)
+{
+    struct instance *instance = instance_of(sandbox);
+    struct egress *policy = egress_fields_read(network, instance->network_setting, err);
+
+    if (!policy)
+        return -1;
+    uplink_set_policy(instance->uplink, policy);
+    if (json_array_size(doc_get(network, "http_rules")))
+        trust_fully(instance);
+    return 0;
+}
+
 int outlet_narrow(struct sandbox *sandbox, const json_t *rules, struct error *err)
 {
     struct narrowing *narrowing = narrowing_read(rules, err);
@@ -98,8 +125,8 @@ int outlet_set_secrets(struct sandbox *sandbox, const json_t *credentials, struc
 
     if (uplink_set_secrets(instance->uplink, credentials, mask, err) < 0)
         return -1;
-    if (json_array_size(credentials) && !instance->trusts_gateway && instance_alive(sandbox))
-        add_trust(instance, true);
+    if (json_array_size(credentials))
+        trust_fully(instance);
     return 0;
 }
 

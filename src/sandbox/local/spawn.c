@@ -8,6 +8,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
 #include "alcove/sandbox/local/interpreters.h"
+#include "alcove/sandbox/local/outlet.h"
 #include "alcove/sandbox/wired.h"
 
 #define SEND_WAIT_MS 1000
@@ -84,6 +85,7 @@ void spawn_prepare(struct instance *instance)
     struct wire_reply reply;
     struct error err;
 
+    outlet_add_trust(instance);
     replace_spare(instance, false, order_spare(instance, false));
     if (warm >= 0 && instance_receive(warm, &reply, NULL, deadline, &err) == 0 && reply.warm)
         replace_spare(instance, true, TAKE_FD(warm));

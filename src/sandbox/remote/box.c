@@ -390,26 +390,35 @@ int box_snapshot(struct sandbox *sandbox, char copy[ID_SIZE], struct error *err)
 }
 
 /* A service need not cut open connections when its rules change, but none outlasts a pause. */
-static int change_network(struct box *box, bool closed, struct error *err)
+static int give_rules(struct box *box, const json_t *rules, bool cuts, struct error *err)
 {
-    AUTO_JSON json_t *rules = closed ? rules_closed() : json_incref(box->rules);
-
     if (boarding_set_network(box, rules, false, err) < 0)
         return notice_loss(box, err);
-    return closed && (freeze(box, err) < 0 || thaw(box, err) < 0) ? -1 : 0;
+    return cuts && (freeze(box, err) < 0 || thaw(box, err) < 0) ? -1 : 0;
+}
+
+static int change_network(struct box *box, const json_t *rules, bool cuts, struct error *err)
+{
+    bool was_paused = is_paused(box);
+
+    if (thaw(box, err) == 0 &&
+        freeze_again(box, was_paused, give_rules(box, rules, cuts, err), err) == 0)
+        return 0;
+    box->must_stop |= cuts;
+    return -1;
 }
 
 int box_set_network_closed(struct sandbox *sandbox, bool closed, struct error *err)
 {
     struct box *box = box_of(sandbox);
     LOCK(&box->lock);
-    bool was_paused = is_paused(box);
+    AUTO_JSON json_t *rules = closed ? rules_closed() : json_incref(box->rules);
     struct error cause;
 
-    if (thaw(box, err) == 0 &&
-        freeze_again(box, was_paused, change_network(box, closed, err), err) == 0)
+    if (change_network(box, rules, closed, err) == 0) {
+        box->network_closed = closed;
         return 0;
-    box->must_stop |= closed;
+    }
     if (!closed || err->kind == ERROR_UNAVAILABLE)
         return -1;
     cause = *err;
@@ -417,6 +426,24 @@ int box_set_network_closed(struct sandbox *sandbox, bool closed, struct error *e
                      "nothing runs in a protected turn or conversation here, since the network "
                      "could not be closed: %s",
                      cause.detail);
+}
+
+int box_set_network(struct sandbox *sandbox, const json_t *network, struct error *err)
+{
+    struct box *box = box_of(sandbox);
+    LOCK(&box->lock);
+    AUTO_JSON json_t *rules = rules_translate(network, err);
+
+    if (!rules) {
+        box->must_stop = true;
+        return -1;
+    }
+    if (!box->network_closed && !json_equal(rules, box->rules) &&
+        change_network(box, rules, !rules_only_add(rules, box->rules), err) < 0)
+        return -1;
+    json_decref(box->rules);
+    box->rules = TAKE(rules);
+    return 0;
 }
 
 static void cut_loose(struct box *box)

@@ -338,6 +338,7 @@ static const struct driver_ops ops = {
     .flush = box_flush,
     .usage = box_usage,
     .set_network_closed = box_set_network_closed,
+    .set_network = box_set_network,
     .set_secrets = set_secrets,
     .spawn = work_spawn,
     .kill = work_kill,

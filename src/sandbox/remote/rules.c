@@ -81,13 +81,13 @@ static bool includes(const json_t *all, const json_t *some)
     return true;
 }
 
+bool rules_only_add(const json_t *rules, const json_t *old)
+{
+    return includes(doc_get(rules, "allowOut"), doc_get(old, "allowOut")) &&
+           includes(doc_get(old, "denyOut"), doc_get(rules, "denyOut"));
+}
+
 bool rules_are_in_force(const json_t *rules, const json_t *reported)
 {
-    static const char *const lists[] = {"allowOut", "denyOut"};
-
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        if (!includes(doc_get(rules, lists[i]), doc_get(reported, lists[i])) ||
-            !includes(doc_get(reported, lists[i]), doc_get(rules, lists[i])))
-            return false;
-    return true;
+    return rules_only_add(rules, reported) && rules_only_add(reported, rules);
 }

@@ -37,7 +37,9 @@ ZONE = {
     "v6.test": [ALLOWED_V6],
     "server.test": [SERVER],
     "loopback.test": ["127.0.0.1"],
-    # Stand-ins for the sites that skills are published on.
+    # Stand-ins for the package index, and for the sites that skills are published on.
+    "pypi.org": [ALLOWED],
+    "pythonhosted.org": [ALLOWED],
     "github.com": [ALLOWED],
     "gitlab.com": [ALLOWED],
     "clawhub.ai": [ALLOWED],

@@ -2,6 +2,7 @@
 
 from replies import differences
 from support import Conversation
+from support.egress import reasons
 
 from . import stored_since
 
@@ -55,6 +56,17 @@ def network_policies_still_refuse_and_add_their_headers(server, workspace):
     chat.post("attachments", {"url": "http://neighbour.test/page"}, expect="egress_denied")
     sent = [arrival.headers["X-Whose"] for arrival in server.internet.log if arrival.kind == "http"]
     assert sent == ["workspace", "company", "pulls"]
+
+
+@stored_since("91ab6e8")
+def the_stored_default_list_allows_only_downloads(server, workspace):
+    workspace.put("configs/listed", {"network": {"allow": ["pypi.org", "files.pythonhosted.org"]}})
+    chat = Conversation(workspace)
+    chat.put("", {"config": "listed"})
+    chat.sh("wget -O - http://pypi.org")
+    yield
+    assert "on port 443" in reasons(chat.run("wget -O - http://pypi.org"))
+    assert "for downloads" in reasons(chat.run("wget -O - --post-data a http://pypi.org:443"))
 
 
 @stored_since("91ab6e8")

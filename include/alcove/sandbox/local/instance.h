@@ -36,7 +36,8 @@ struct instance {
     int init;               /* a pidfd */
     int listener, resolver; /* until the uplink takes them */
     struct uplink *uplink;
-    atomic_bool trusts_gateway;
+    char network_setting[32]; /* the order's */
+    atomic_bool trusts_gateway, trusts_fully;
     atomic_bool dead;
     atomic_bool paused;
 

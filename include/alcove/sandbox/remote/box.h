@@ -17,7 +17,8 @@ struct box {
     pthread_mutex_t lock; /* held through each change of state */
     struct plane_access access;
     bool closed;
-    bool must_stop; /* its network could not be closed */
+    bool network_closed;
+    bool must_stop; /* its network could not be closed or changed */
 
     /* While it is paused, these answer in the agent's place. They change only while it is not. */
     pthread_mutex_t memo_lock;
@@ -61,6 +62,7 @@ int box_snapshot(struct sandbox *sandbox, char copy[ID_SIZE], struct error *err)
 int box_usage(struct sandbox *sandbox, bool thorough, struct sandbox_usage *usage,
               struct error *err);
 int box_set_network_closed(struct sandbox *sandbox, bool closed, struct error *err);
+int box_set_network(struct sandbox *sandbox, const json_t *network, struct error *err);
 int box_kill_tagged(struct sandbox *sandbox, uint64_t tag, struct error *err);
 json_t *box_ports(struct sandbox *sandbox, struct error *err);
 int box_connect(struct sandbox *sandbox, uint16_t port, struct error *err);

@@ -1,0 +1,7 @@
+# The real uv, in a sandbox with the default network policy, against the tests' own package index.
+
+.PHONY: test-uv
+test-uv:
+	@etc/scripts/from-conda uv 0.12.21 '$(abspath build/uv)'
+	+@$(call prepare,test)
+	$(WITH_ALCOVE) $(PYTEST) -m uv $(or $(TESTS),tests/e2e/network/test_package_index.py)
