@@ -7,6 +7,7 @@
 #include "alcove/service/lifecycle.h"
 #include "alcove/service/notice.h"
 #include "alcove/service/persist.h"
+#include "alcove/service/workshop.h"
 
 /* What a sandbox is made of. A change of these waits for its next start. */
 static const char *const fixed_settings[] = {"type", "connection", "template"};
@@ -37,12 +38,22 @@ static int set_resources(struct computer *computer, const json_t *fresh, struct 
     return sandbox->ops->set_resources(sandbox, fresh, err);
 }
 
+static int follow_network(struct computer *computer, const json_t *fresh, struct error *err)
+{
+    const json_t *network = doc_get(fresh, "network");
+
+    if (json_equal(network, doc_get(computer->config, "network")))
+        return 0;
+    return computer->sandbox->ops->set_network(computer->sandbox, network, err);
+}
+
 /*
  * For what is copied out of a configuration; all else is read from `computer->config` when needed.
  * Each step has the computer's lock, and finds the old document in `computer->config`. The sandbox
  * may be paused, or a one-shot's. If a step fails, the sandbox is stopped.
  */
 static int (*const steps[])(struct computer *, const json_t *fresh, struct error *) = {
+    follow_network,
     record_settings,
     set_resources,
 };
@@ -54,12 +65,17 @@ static int load_fresh(const struct computer *computer, json_t **fresh, struct er
     struct reference which = {doc_text(old, "id"), doc_int(old, "serial")};
     int found;
 
-    if (!computer->sandbox || doc_bool(old, "network.for_build"))
+    if (!computer->sandbox)
         return 0;
     found = config_load(computer->service, computer->service->db, computer->workspace, which, fresh,
                         err);
     if (found <= 0)
         return found;
+    if (doc_bool(old, "network.for_build")) {
+        AUTO_JSON json_t *loaded = *fresh;
+
+        *fresh = workshop_follow_config(old, loaded);
+    }
     for (size_t i = 0; i < COUNT_OF(fixed_settings); i++) {
         json_object_del(*fresh, fixed_settings[i]);
         json_object_set(*fresh, fixed_settings[i], json_object_get(old, fixed_settings[i]));

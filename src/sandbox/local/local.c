@@ -216,6 +216,7 @@ static const struct driver_ops ops = {
     .set_resources = instance_set_resources,
     .usage = instance_usage,
     .set_network_closed = outlet_set_closed,
+    .set_network = outlet_set_network,
     .narrow_network = outlet_narrow,
     .set_secrets = outlet_set_secrets,
     .network_cursor = outlet_cursor,
