@@ -3,7 +3,9 @@
 import pytest
 from middleman import answer_with, stall
 from support import wait_for
+from support.egress import EchoClient
 from support.internet import ALLOWED, DENIED, PRIVATE
+from support.states import state as state_of
 
 
 def reaches(conversation, host):
@@ -25,13 +27,57 @@ def test_the_policy_holds_there(remote, network, reached, refused):
     assert [host for host in reached + refused if reaches(conversation, host)] == reached
 
 
-def test_a_changed_policy_applies_when_the_sandbox_next_starts(remote):
+def test_a_stopped_sandbox_starts_with_the_changed_policy(remote):
     config = remote(network={"allow": ["allowed.test"]})
     conversation = config.conversation()
     assert reaches(conversation, "allowed.test")
-    config.api.patch("", {"network": {"allow": ["neighbour.test"]}})
     conversation.post("stop")
+    config.api.patch("", {"network": {"allow": ["neighbour.test"]}})
     assert not reaches(conversation, "allowed.test") and reaches(conversation, "neighbour.test")
+
+
+def test_the_default_policy_allows_only_downloads_there(farm, remote):
+    conversation = remote().conversation()
+    conversation.run("curl -m 20 -d a https://pypi.org/up; curl -m 20 http://pypi.org/plain")
+    assert conversation.sh("curl -fsS https://pypi.org/down") == "hello from pypi.org"
+    assert farm.arrivals("http") == ["GET pypi.org/down"]
+
+
+@pytest.mark.parametrize("state", ["running", "paused"])
+def test_a_changed_policy_reaches_a_live_sandbox_and_cuts_only_what_it_refuses(remote, state):
+    config = remote(network={"allow": ["allowed.test", "a.allowed.test"]})
+    conversation = config.conversation()
+    kept, cut = (EchoClient(conversation, host) for host in ("a.allowed.test", "allowed.test"))
+    if state == "paused":
+        conversation.post("pause")
+    config.api.patch("", {"network": {"allow": ["a.allowed.test", "neighbour.test"]}})
+    assert state_of(conversation) == state
+    assert not reaches(conversation, "allowed.test") and reaches(conversation, "neighbour.test")
+    assert kept.is_open() and not cut.is_open()
+
+
+def test_a_policy_that_changes_during_a_protected_turn_applies_after_it(farm, remote):
+    config = remote(network={"allow": ["allowed.test"]})
+    conversation = config.conversation()
+    conversation.sh("echo 'curl -sf -m 20 http://neighbour.test/' >probe.sh")
+    conversation.put("turns/t", {"protected": True})
+    config.api.patch("", {"network": {"allow": ["neighbour.test"]}})
+    assert conversation.acting(turn="t").run("bash probe.sh")["status"] == "failed"
+    assert farm.arrivals("tcp") == []
+    conversation.post("turns/t/end")
+    assert not reaches(conversation, "allowed.test") and reaches(conversation, "neighbour.test")
+
+
+def test_a_sandbox_whose_rules_cannot_be_changed_is_stopped(middleman, remote):
+    config = remote({"url": middleman.url}, network={"allow": ["allowed.test"]})
+    conversation = config.conversation()
+    background = conversation.start("echo kept >file; sleep 600")
+    wait_for(lambda: conversation.run("cat file")["stdout"], "the file")
+    middleman.spoil("^PUT .*/network", answer_with(400, {"code": 400, "message": "no"}), times=1)
+    config.api.patch("", {"network": {"default": "none"}})
+    assert state_of(conversation) == "stopped"
+    assert conversation.finish(background)["status"] != "succeeded"
+    assert conversation.sh("cat file") == "kept\n" and not reaches(conversation, "allowed.test")
 
 
 @pytest.mark.parametrize("state", ["running", "pause", "stop"])

@@ -201,19 +201,6 @@ def test_a_sandbox_s_connections_are_capped(workspace):
     assert "256 open at once" in reasons(run)
 
 
-def test_a_live_sandbox_keeps_the_policy_that_it_started_with(workspace):
-    sandbox = Sandbox(workspace, "allowed.test")
-    sandbox.fetches("allowed.test")
-    sandbox.config.patch("", {"network": {"allow": ["neighbour.test"]}})
-    sandbox.fetches("allowed.test")
-    sandbox.is_refused("neighbour.test", "neighbour.test")
-
-    line = "curl -s allowed.test; curl -s neighbour.test"
-    once = workspace.post("runs", {"config": sandbox.id, "command": line})
-    assert once["stdout"] == "hello from neighbour.test"
-    assert "allowed.test" in reasons(once)
-
-
 def test_the_system_default_s_refusals_name_its_own_setting(workspace):
     workspace.patch("", {"system_default_network": {"allow": ["allowed.test"]}})
     body = {"config": "system-default", "command": "curl -s allowed.test denied.test"}

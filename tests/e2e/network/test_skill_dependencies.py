@@ -7,6 +7,7 @@ import pytest
 from support import notices, output, run_alcove, wait_for
 from support.egress import reasons, rule
 from support.installs import Config, await_gone, layers, mounted, said, says
+from support.internet import ALLOWED
 from support.mirrors import PIP, PORT, needs_apt, wheel_of
 
 WARM = "import sys; print('preloaded' in sys.modules)"
@@ -195,6 +196,20 @@ def stall(mirrors):
 
     yield begin
     mirrors.slow_released.set()
+
+
+def test_a_build_follows_a_changed_policy_and_keeps_its_mirrors(workspace, stall, mirrors):
+    config = Config(workspace, network={"allow": ["allowed.test"]})
+    config.add("tool", says("one") | {"requirements.txt": "slow"})
+    stall(config)
+    config.api.patch("", {"network": {"default": "none"}})
+    mirrors.slow_released.set()
+    assert config.api.get("skills/tool", query={"wait_s": 170})["status"] == "ready"
+
+    stall(config)
+    config.api.patch("", {"network": {"deny": [ALLOWED]}})
+    assert config.api.get("skills/tool", query={"wait_s": 170})["status"] == "failed"
+    assert "the network policy has changed" in config.log("tool")
 
 
 def test_the_old_version_serves_while_the_log_is_live_and_an_install_can_stop(

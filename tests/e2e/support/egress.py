@@ -1,8 +1,10 @@
 """A conversation under a network policy of its own."""
 
 import textwrap
+import uuid
 
 from .conversation import Conversation
+from .sites import ECHO_PORT
 from .waiting import RUN_TIMEOUT_S, wait_for
 
 
@@ -53,3 +55,45 @@ class Sandbox(Conversation):
             return len(items) >= count and items[::-1]
 
         return wait_for(read, f"{count} connections in the log")
+
+
+class EchoClient:
+    """
+    A connection that a background run holds open. With a `path` it is a WebSocket's, which names
+    the host `named`, by TLS if the port is 443.
+    """
+
+    _CODE = """if True:
+        import os, socket, ssl, sys, time
+        host, port, path, named, cue = sys.argv[1:]
+        echo = socket.create_connection((host, int(port)))
+        if port == "443":
+            echo = ssl.create_default_context().wrap_socket(echo, server_hostname=named)
+        if path:
+            upgrade = "Connection: Upgrade\\r\\nUpgrade: websocket\\r\\n\\r\\n"
+            echo.sendall(f"GET {path} HTTP/1.1\\r\\nHost: {named}\\r\\n{upgrade}".encode())
+        assert echo.recv(999).startswith((b"220", b"HTTP/1.1 101"))
+        print("open", flush=True)
+        while not os.path.exists(cue):
+            time.sleep(0.01)
+        echo.sendall(b"again")
+        assert echo.recv(99) == b"again"
+    """
+
+    def __init__(self, conversation, host, port=ECHO_PORT, path="", named=None):
+        self.conversation, self.cue, self.ended = conversation, uuid.uuid4().hex, None
+        arguments = [host, str(port), path, named or host, self.cue]
+        self.run = conversation.start(["python3", "-IS", "-c", self._CODE, *arguments])
+
+        def opened():
+            run = conversation.get(self.run).json
+            assert run["status"] == "running", run
+            return run["stdout"]
+
+        wait_for(opened, f"a connection to {host}")
+
+    def is_open(self):
+        """Ends the run."""
+        self.conversation.put(f"files/{self.cue}", data=b"")
+        self.ended = self.conversation.finish(self.run).json
+        return self.ended["status"] == "succeeded"
