@@ -144,6 +144,16 @@ static int pass_websocket(struct proxy *proxy, struct error *err)
     return 0;
 }
 
+static int screen_answer(struct proxy *proxy, struct error *err)
+{
+    AUTO_PAGE_POLICY struct page_policy policy = {0};
+
+    if (page_policy_load(proxy->request, proxy->preview.entry.conversation, &policy, err) < 0)
+        return -1;
+    return proxy_head_screen_answer(proxy->answer.head, &proxy->origins, &policy, &proxy->headers,
+                                    err);
+}
+
 static int pass_answer(struct request *request, struct error *err)
 {
     struct exchange *exchange = request->exchange;
@@ -154,10 +164,8 @@ static int pass_answer(struct request *request, struct error *err)
     while (!proxy->answer.head)
         if (read_piece(proxy, err) < 0)
             return -1;
-    proxy_head_screen_answer(&proxy->answer.head->headers, &proxy->origins, &proxy->headers);
-    if (proxy->headers.overflow)
-        return error_set(err, ERROR_UPSTREAM, "preview_failed",
-                         "the headers from the server in the sandbox are too long");
+    if (screen_answer(proxy, err) < 0)
+        return -1;
     if (proxy->answer.head->status == MHD_HTTP_SWITCHING_PROTOCOLS)
         return pass_websocket(proxy, err);
     exchange->status = proxy->answer.head->status;
@@ -190,7 +198,7 @@ int proxy_open(struct request *request, const struct preview_name *name, struct 
     proxy->request = request;
     proxy->upgrade = websocket_is_wanted(request);
     proxy->chunked = request_length(request) < 0;
-    proxy->headers = BUF_INIT(ANSWER_MAX_HEADERS);
+    proxy->headers = BUF_INIT(ANSWER_MAX_HEADERS + PAGE_POLICY_MAX_HEADERS);
     answer_init(&proxy->answer, text_equal(exchange->method, "HEAD"));
     proxy_head_find_origins(request, name->port, &proxy->origins);
 

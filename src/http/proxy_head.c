@@ -7,6 +7,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/http/exchange.h"
+#include "alcove/http/page_screen.h"
 #include "alcove/policy/egress_http.h"
 #include "alcove/policy/host.h"
 #include "alcove/service/key.h"
@@ -220,22 +221,36 @@ static void add_header(struct buf *out, const char *name, const char *value)
     buf_append(out, "", 1);
 }
 
-void proxy_head_screen_answer(const struct buf *headers, const struct proxy_origins *origins,
-                              struct buf *out)
+static void add_policy(const struct page_policy *policy, struct buf *out)
 {
-    const char *name = buf_text(headers), *end = name + headers->length;
+    const json_t *value;
+    const char *name;
 
+    json_object_foreach (policy->headers, name, value)
+        add_header(out, name, json_string_value(value));
+}
+
+int proxy_head_screen_answer(const struct head *answer, const struct proxy_origins *origins,
+                             const struct page_policy *policy, struct buf *out, struct error *err)
+{
     /* The origin is the secret, so other sites aren't told it. A later header of the page wins. */
     add_header(out, "Referrer-Policy", "same-origin");
     add_header(out, "X-Robots-Tag", "noindex");
     add_header(out, "X-Accel-Buffering", "no");
-    while (name < end) {
-        const char *value = strchr(name, '\0') + 1;
-        AUTO_FREE char *mended = mend_value(name, value, origins);
+    add_policy(policy, out);
+    for (struct head_header header = {0}; head_next(answer, &header);) {
+        AUTO_FREE char *value = mend_value(header.name, header.value, origins);
 
-        if (is_well_formed(name, value) && !is_among(name, of_one_hop) &&
-            !is_among(name, not_for_the_client))
-            add_header(out, name, mended);
-        name = strchr(value, '\0') + 1;
+        if (!is_well_formed(header.name, header.value) || is_among(header.name, of_one_hop) ||
+            is_among(header.name, not_for_the_client))
+            continue;
+        if (page_screen_header(policy, answer, header.name, &value, err) < 0)
+            return -1;
+        if (value)
+            add_header(out, header.name, value);
     }
+    if (out->overflow)
+        return error_set(err, ERROR_UPSTREAM, "preview_failed",
+                         "the headers from the server in the sandbox are too long");
+    return 0;
 }

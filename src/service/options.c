@@ -73,6 +73,19 @@ static int check_preview_domain(json_t **value, struct error *err)
     return 0;
 }
 
+static int check_library_host(json_t **value, struct error *err)
+{
+    struct host host;
+
+    if (!host_parse_typed(json_string_value(*value), &host) || host.is_address)
+        return error_field(err, "",
+                           "must be a host's name, with no scheme, port, path or \"*.\", such as "
+                           "cdn.example.com");
+    json_decref(*value);
+    *value = json_string(host.text);
+    return 0;
+}
+
 static int check_trusted_proxy(json_t **value, struct error *err)
 {
     if (!listen_parse_range(json_string_value(*value), &(struct address_range){0}))
@@ -96,6 +109,11 @@ static const struct field tls_fields[] = {
 static const struct field preview_option_fields[] = {
     FIELD("domain", STRING, "The domain below which each preview has its own host name.",
           .fallback = "\"localhost\"", .check = check_preview_domain),
+    FIELD("library_hosts", LIST, "Where every preview may load scripts, styles and fonts from.",
+          .max = 32, .item = FIELD_ITEM(STRING, .check = check_library_host),
+          .fallback = "[\"cdn.jsdelivr.net\", \"cdnjs.cloudflare.com\", \"unpkg.com\", "
+                      "\"cdn.plot.ly\", \"cdn.tailwindcss.com\", \"fonts.googleapis.com\", "
+                      "\"fonts.gstatic.com\"]"),
     FIELD_END,
 };
 

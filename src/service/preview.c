@@ -7,11 +7,14 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/policy/egress_fields.h"
 #include "alcove/policy/host.h"
+#include "alcove/policy/narrowing.h"
 #include "alcove/service/conversation.h"
 #include "alcove/service/desktop.h"
 #include "alcove/service/options.h"
 #include "alcove/service/protect.h"
+#include "alcove/service/rental.h"
 
 #define KEY_PURPOSE "preview labels"
 #define CONFIRM_MS 1000
@@ -179,6 +182,34 @@ static int resolve(struct service *service, const struct preview_name *name,
         return found < 0 ? -1 : not_found(err);
     *entry = (struct pass_entry){label.conversation, label.generation, ""};
     return 0;
+}
+
+int64_t preview_find_conversation(struct service *service, const struct preview_name *name,
+                                  struct error *err)
+{
+    AUTO_JSON json_t *rental = rental_load(service->db, name->label, err);
+    struct pass_entry entry;
+
+    if (rental)
+        return doc_int(rental, "serial");
+    if (err->kind == ERROR_NOT_FOUND && resolve(service, name, &entry, err) == 0)
+        return entry.conversation;
+    return err->kind == ERROR_NOT_FOUND ? 0 : -1;
+}
+
+/* With no sandbox there is no configuration, which reads as a policy that allows nothing. */
+struct egress *preview_load_policy(struct service *service, int64_t conversation, struct error *err)
+{
+    AUTO_JSON json_t *config = computer_live_config(service, conversation), *rental = NULL;
+    AUTO(egress_free)
+    struct egress *policy = egress_fields_read(doc_get(config, "network"), "network", err);
+
+    if (!policy || db_row(service->db, &rental, err,
+                          "SELECT narrowing FROM rentals WHERE conversation = ?", conversation) < 0)
+        return NULL;
+    if (rental && !(policy->narrowing = narrowing_read(doc_get(rental, "narrowing"), err)))
+        return NULL;
+    return TAKE(policy);
 }
 
 static int check_terms(struct service *service, struct preview *preview, struct error *err)

@@ -56,7 +56,7 @@ def test_a_run_lists_what_listens_and_each_port_has_an_origin_of_its_own(new_con
 
     page = Preview(conversation.daemon, listed["url"]).get()
     assert (page.body.decode(), page.media_type) == ("<h1>grüß</h1>\n", "text/html")
-    assert "Content-Security-Policy" not in page.headers
+    assert "allow-scripts" in page.headers["Content-Security-Policy"]
     assert page.headers["Referrer-Policy"] == "same-origin"
     urls = [listed["url"], serve_site(conversation).url, serve_site(other, 3000).url]
     assert len({url.split("-")[1] for url in urls}) == 3

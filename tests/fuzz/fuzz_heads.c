@@ -249,14 +249,18 @@ static void check_preview_request(struct input input)
 static void check_preview_answer(struct input input)
 {
     const struct proxy_origins origins = {"https://a.previews.test", "http://localhost:8000", 8000};
+    const struct page_policy policy = {.service = &(struct service){0}};
     AUTO_BUF struct buf given = FUZZ_BUF, out = FUZZ_BUF;
+    struct error err;
 
     for (size_t i = 0; input.length || i % 2; i++) {
         AUTO_FREE char *text = fuzz_text(fuzz_until(&input, '\n'));
 
         buf_append(&given, text, strlen(text) + 1);
     }
-    proxy_head_screen_answer(&given, &origins, &out);
+    if (proxy_head_screen_answer(&(struct head){.status = 302, .headers = given}, &origins, &policy,
+                                 &out, &err) < 0)
+        return;
     for (const char *name = out.data, *value; name < out.data + out.length;
          name = strchr(value, '\0') + 1) {
         value = strchr(name, '\0') + 1;

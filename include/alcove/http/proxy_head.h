@@ -2,7 +2,8 @@
 #pragma once
 
 #include "alcove/base/buf.h"
-#include "alcove/http/request.h"
+#include "alcove/gateway/head.h"
+#include "alcove/http/page_policy.h"
 
 #define PROXY_HEAD_MAX (128U << 10)
 
@@ -24,8 +25,9 @@ void proxy_head_release_origins(struct proxy_origins *origins);
 int proxy_head_write_request(const struct request *request, const struct proxy_origins *origins,
                              bool upgrade, struct buf *out, struct error *err);
 /*
- * The answer's headers for the client, without those that reach beyond the preview's own origin.
- * In both buffers each name and each value ends with a NUL.
+ * The answer's headers for the client, without those that reach beyond the preview's own origin,
+ * and with those of the page's policy. In `out` each name and each value ends with a NUL. A
+ * redirect that the policy does not allow is refused.
  */
-void proxy_head_screen_answer(const struct buf *headers, const struct proxy_origins *origins,
-                              struct buf *out);
+int proxy_head_screen_answer(const struct head *answer, const struct proxy_origins *origins,
+                             const struct page_policy *policy, struct buf *out, struct error *err);

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "alcove/policy/egress.h"
 #include "alcove/service/pass.h"
 #include "alcove/service/run.h"
 #include "alcove/service/visit.h"
@@ -28,6 +29,12 @@ void preview_note_ports(struct run *run);
 
 /* Whether a Host header has the form of a preview's. */
 bool preview_parse(const struct service *service, const char *authority, struct preview_name *name);
+/* The conversation whose port has this name, whether or not it may be reached; 0 for none. */
+int64_t preview_find_conversation(struct service *service, const struct preview_name *name,
+                                  struct error *err);
+/* The network policy of the conversation's live sandbox, with that sandbox's own rules. */
+struct egress *preview_load_policy(struct service *service, int64_t conversation,
+                                   struct error *err);
 
 struct preview {
     struct visit visit;
