@@ -6,6 +6,7 @@
 #include "alcove/base/text.h"
 #include "alcove/http/browser.h"
 #include "alcove/http/exchange.h"
+#include "alcove/http/page_call.h"
 #include "alcove/http/proxy.h"
 #include "alcove/http/syntax.h"
 #include "alcove/service/key.h"
@@ -175,7 +176,7 @@ int dispatch_begin(struct exchange *exchange, const struct route *const *tables,
     struct request *request = &exchange->request;
     struct preview_name preview;
 
-    if (syntax_check(exchange, err) < 0)
+    if (syntax_check(exchange, err) < 0 || page_call_check(request, err) < 0)
         return -1;
     if (proxy_claims(request, &preview))
         return proxy_open(request, &preview, err);
