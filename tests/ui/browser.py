@@ -47,17 +47,19 @@ _IN_FLUX = (
 )
 
 
-def open_chromium(profile):
+def open_chromium(profile, *more_flags, hosts=None):
+    """`hosts` maps patterns of names to addresses. No other name but localhost's resolves."""
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
     options.ignore_local_proxy_environment_variables()
     options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
     flags = "headless disable-gpu disable-quic no-first-run no-proxy-server disable-dev-shm-usage"
     flags += " disable-background-networking disable-component-update disable-sync hide-scrollbars"
-    for flag in flags.split() + ["no-sandbox"] * (os.geteuid() == 0):
+    for flag in [*flags.split(), *more_flags] + ["no-sandbox"] * (os.geteuid() == 0):
         options.add_argument(f"--{flag}")
     local = "".join(f", EXCLUDE {host}" for host in ("127.0.0.1", "localhost", "*.localhost"))
-    options.add_argument(f"--host-resolver-rules=MAP * ~NOTFOUND{local}")
+    known = "".join(f"MAP {name} {address}, " for name, address in (hosts or {}).items())
+    options.add_argument(f"--host-resolver-rules={known}MAP * ~NOTFOUND{local}")
     options.add_argument(f"--user-data-dir={profile}")
     return webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
 
