@@ -10,6 +10,7 @@ import pytest
 import websocket
 from support import wait_for
 from support.e2b import INTERPRETER, NEWEST, OLD, Rented, Sdk, scenarios
+from support.egress import EchoClient
 from support.internet import ALLOWED
 from support.leaks import files_holding, new_secret
 from support.previews import serve_site
@@ -124,6 +125,19 @@ def test_network_rules_only_narrow_the_configuration(workspace, rent):
         sandbox.call("updateNetwork", rules)
         assert reached(sandbox) == expected
     assert reached(rent(allowInternetAccess=False)) == []
+
+
+def test_a_sandboxs_own_rules_hold_for_its_open_connections_and_its_pages(workspace, rent):
+    workspace.patch("", {"system_default_network": {"default": "allow_public"}})
+    sandbox = rent()
+    site = serve_site(sandbox)
+    kept, cut = EchoClient(sandbox, "allowed.test"), EchoClient(sandbox, "neighbour.test")
+    assert "Content-Security-Policy" not in site.get().headers
+    sandbox.call("updateNetwork", {"allowOut": ["allowed.test"], "denyOut": ["0.0.0.0/0"]})
+    assert kept.is_open() and not cut.is_open()
+    assert (
+        "form-action 'self' http://allowed.test:*;" in site.get().headers["Content-Security-Policy"]
+    )
 
 
 def test_a_sandbox_and_its_snapshots_are_their_owners_alone(daemon, workspace, sdks, ann, rent):
