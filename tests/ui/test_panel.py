@@ -187,7 +187,7 @@ def test_the_terminal_is_a_shell_that_outlasts_the_page_and_its_connection(page,
 
 
 def test_a_preview_is_framed_and_cannot_use_the_sign_in(page, chat):
-    conversation = chat("Sales by region")
+    conversation = chat("Sales by region", network={"default": "allow_public"})
     page.click("Previews")
     page.sees("Nothing is listening")
     content = f"""<link rel=icon href=data:,><h1>Dashboard</h1><p id=sent></p><script>

@@ -119,8 +119,9 @@ static int start(void **state)
         return -1;
     sem_init(&begun, 0, 0);
     sem_init(&released, 0, 0);
-    service.options = json_pack("{s:{s:i, s:i}}", "http", "max_connections", 8, "idle_timeout_s",
-                                IDLE_TIMEOUT_MS / 1000);
+    service.options =
+        json_pack("{s:{s:s}, s:{s:i, s:i}}", "previews", "domain", "localhost", "http",
+                  "max_connections", 8, "idle_timeout_s", IDLE_TIMEOUT_MS / 1000);
     server = server_start(&service, tables, listener, &err);
     return server ? 0 : -1;
 }
