@@ -46,18 +46,16 @@ static void trust_fully(struct instance *instance)
         instance->trusts_fully = true;
 }
 
-/* Init takes its requests in order, so nothing needs to wait for this one. */
+/* Init takes its requests in order, so nothing needs to wait for its answer to WIRE_TRUST. */
 void outlet_add_trust(struct instance *instance)
 {
-    AUTO_FD int unanswered = -1;
-
     if (atomic_exchange(&instance->trusts_gateway, true))
         return;
     name_bundle(instance);
     if (authority_has_extra(gateway_authority(instance->local->gateway)))
         trust_fully(instance);
     else
-        unanswered = send_certificates(instance, WIRE_TRUST, &(struct error){0});
+        scope_close(&(int){send_certificates(instance, WIRE_TRUST, &(struct error){0})});
 }
 
 int outlet_connect(struct instance *instance, const struct sandbox_order *order, struct error *err)

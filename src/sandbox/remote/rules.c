@@ -81,10 +81,10 @@ static bool includes(const json_t *all, const json_t *some)
     return true;
 }
 
-bool rules_only_add(const json_t *rules, const json_t *old)
+bool rules_only_add(const json_t *after, const json_t *before)
 {
-    return includes(doc_get(rules, "allowOut"), doc_get(old, "allowOut")) &&
-           includes(doc_get(old, "denyOut"), doc_get(rules, "denyOut"));
+    return includes(doc_get(after, "allowOut"), doc_get(before, "allowOut")) &&
+           includes(doc_get(before, "denyOut"), doc_get(after, "denyOut"));
 }
 
 bool rules_are_in_force(const json_t *rules, const json_t *reported)

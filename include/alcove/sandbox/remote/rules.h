@@ -6,7 +6,7 @@
 /* Refuses, as a field's check does, a configuration's `network` that these can't express. */
 json_t *rules_translate(const json_t *network, struct error *err);
 json_t *rules_closed(void);
-/* Whether they allow all that the old ones did, as far as their entries show it. */
-bool rules_only_add(const json_t *rules, const json_t *old);
+/* Whether a change leaves all allowed that was, as far as their entries show it. */
+bool rules_only_add(const json_t *after, const json_t *before);
 /* Whether what a service says of a sandbox's network is these rules. */
 bool rules_are_in_force(const json_t *rules, const json_t *reported);
