@@ -167,10 +167,11 @@ enum wire_setup_fds {
 enum wire_guest_op {
     WIRE_PROCESS, /* [a warm spare's socket]; the channel then takes wire_process_request */
     WIRE_KILL_TAGGED,
-    WIRE_FILE_OPEN,   /* path; gives `file`, and a descriptor if that is a regular file */
-    WIRE_FILE_CREATE, /* gives a descriptor to a file with no name yet */
-    WIRE_FILE_COMMIT, /* path, [that descriptor] */
-    WIRE_FILE_REMOVE, /* path, recursive */
+    WIRE_COUNT_PROGRAMS, /* gives as `usage.processes` the runs of which any process is left */
+    WIRE_FILE_OPEN,      /* path; gives `file`, and a descriptor if that is a regular file */
+    WIRE_FILE_CREATE,    /* gives a descriptor to a file with no name yet */
+    WIRE_FILE_COMMIT,    /* path, [that descriptor] */
+    WIRE_FILE_REMOVE,    /* path, recursive */
     WIRE_FILE_LIST, /* path, recursive, most; gives `truncated`, and a file of wire_entry if any */
     WIRE_TRUST,     /* [a file of certificates for WIRE_CA_BUNDLE] */
     WIRE_TRUST_FULLY,   /* the same, and for each bundle that Python carries, pip's included */

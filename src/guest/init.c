@@ -103,6 +103,9 @@ static void dispatch(struct process_table *table, const struct wire_guest_reques
     } else if (request->op == WIRE_KILL_TAGGED) {
         process_kill_tagged(table, request->tag);
         guest_reply(call.channel, &(struct wire_reply){0}, NULL);
+    } else if (request->op == WIRE_COUNT_PROGRAMS) {
+        guest_reply(call.channel, &(struct wire_reply){.usage.processes = process_count(table)},
+                    NULL);
     } else if (file_handlers[request->op](&call, &err) < 0) {
         guest_refuse(call.channel, &err);
     }

@@ -146,6 +146,11 @@ struct sandbox_copy {
     uint64_t new_bytes;
 };
 
+struct sandbox_activity {
+    uint64_t cpu_us;   /* so far; it means nothing while the sandbox is paused */
+    bool has_programs; /* that a run or a context has started, and that have not ended */
+};
+
 enum sandbox_language {
     SANDBOX_ARGV, /* no code: the arguments are the whole command */
     SANDBOX_BASH,
@@ -288,6 +293,8 @@ struct driver_ops {
      * this host, without waiting for any other.
      */
     int (*usage)(struct sandbox *, bool thorough, struct sandbox_usage *, struct error *);
+    /* It wakes no paused sandbox. */
+    int (*activity)(struct sandbox *, struct sandbox_activity *, struct error *);
 
     /* Once closing returns, no connection is open and nothing leaves, paused or not. */
     int (*set_network_closed)(struct sandbox *, bool closed, struct error *);

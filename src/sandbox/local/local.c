@@ -11,6 +11,7 @@
 #include "alcove/sandbox/local/disks.h"
 #include "alcove/sandbox/local/interpreters.h"
 #include "alcove/sandbox/local/layers.h"
+#include "alcove/sandbox/local/load.h"
 #include "alcove/sandbox/local/loopback.h"
 #include "alcove/sandbox/local/outlet.h"
 #include "alcove/sandbox/local/pool.h"
@@ -215,6 +216,7 @@ static const struct driver_ops ops = {
     .keep_disk = disks_keep,
     .set_resources = instance_set_resources,
     .usage = instance_usage,
+    .activity = load_measure,
     .set_network_closed = outlet_set_closed,
     .set_network = outlet_set_network,
     .narrow_network = outlet_narrow,

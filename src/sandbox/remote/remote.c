@@ -337,6 +337,7 @@ static const struct driver_ops ops = {
     .sync = box_flush,
     .flush = box_flush,
     .usage = box_usage,
+    .activity = work_activity,
     .set_network_closed = box_set_network_closed,
     .set_network = box_set_network,
     .set_secrets = set_secrets,
