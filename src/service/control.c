@@ -9,6 +9,7 @@ static int rest(struct computer *computer, enum control_action action, struct er
 
     if (action == CONTROL_STOP)
         return lifecycle_stop(computer, err);
+    computer_note_pause(computer, false);
     return computer_refuse_during_run(computer, err) < 0 ? -1 : lifecycle_pause(computer, err);
 }
 

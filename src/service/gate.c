@@ -375,7 +375,7 @@ struct run *gate_run(struct service *service, const struct order *order, struct 
     admission.job->own_shell = order->own_shell;
     admission.job->notebook = order->notebook;
     run->console = console_hold(order->console);
-    run->follower = order->followed ? run_expected_follower : NULL;
+    run->starter.is_reading = order->followed;
     if (order_plan(order->body, &admission.job->plan, err) < 0)
         return NULL;
     if (order->trial_skill)

@@ -3,6 +3,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
+#include "alcove/service/activity.h"
 #include "alcove/service/attachment.h"
 #include "alcove/service/capacity.h"
 #include "alcove/service/conversation.h"
@@ -208,6 +209,8 @@ int lifecycle_stop(struct computer *computer, struct error *err)
     }
     if (has_died(computer))
         notice_add(notices, "sandbox_rebuilt", DIED);
+    else
+        activity_before_stop(computer);
     delivery_before_stop(computer);
     flushed = sandbox->ops->close(sandbox, true, err) == 0;
     if (!flushed)
