@@ -38,6 +38,7 @@ enum agent_tool {
 enum agent_op {
     AGENT_HELLO, /* gives `has_skills`, and its environment as NUL-ended strings */
     AGENT_USAGE, /* gives `usage`, in which `processes` is only whether there are any */
+    AGENT_LOAD,  /* gives of that only `processes`, and `cpu_us` */
     AGENT_SYNC,
 
     /*

@@ -349,6 +349,18 @@ static void remove_group(const struct guest *guest, struct process *process)
         process->group = 0;
 }
 
+size_t process_count(struct process_table *table)
+{
+    size_t count = 0;
+
+    for (struct process *process = table->first; process; process = process->next) {
+        if (process->state == FINISHED)
+            remove_group(table->guest, process);
+        count += process->state >= RUNNING && process->group && !is_dying(process);
+    }
+    return count;
+}
+
 static void advance(const struct guest *guest, struct process *process, bool sweeping)
 {
     if (process->state == PREPARING && clock_mono_ms() >= process->spare_deadline)

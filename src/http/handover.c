@@ -91,6 +91,15 @@ bool handover_accept(const struct handover *client, const char *headers)
     return true;
 }
 
+int64_t handover_quiet_ms(const struct handover *client)
+{
+    struct tcp_info info;
+
+    if (getsockopt(client->socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)}) < 0)
+        return CLOCK_NEVER;
+    return info.tcpi_last_data_sent;
+}
+
 void handover_end(const struct handover *client)
 {
     const int socket = client->socket;

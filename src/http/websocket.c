@@ -10,6 +10,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/http/exchange.h"
 #include "alcove/http/handover.h"
 #include "alcove/http/origin.h"
 #include "alcove/http/reply.h"
@@ -30,7 +31,7 @@ struct websocket {
     struct handover client;
     size_t allowance; /* what may still be read in this round, so that output gets its turn */
     struct buf input; /* that the peer has not taken */
-    int64_t confirmed_at, ping_at;
+    int64_t confirmed_at, ping_at, idle_timeout_ms;
     int64_t closing_until; /* 0 until the end has begun */
     uint16_t close_code;
     char close_reason[sizeof(((struct error *)NULL)->code)];
@@ -228,6 +229,17 @@ static bool flush(struct websocket *self)
     return wslay_event_send(self->frames) == 0;
 }
 
+/*
+ * A slow client may have much output to read before it comes to a normal close. Were the socket
+ * closed by then, its answer to a ping would reset the connection, and the rest would be lost.
+ */
+static bool has_waited_enough(const struct websocket *self)
+{
+    return self->closing_until && clock_mono_ms() >= self->closing_until &&
+           (self->close_code != WSLAY_CODE_NORMAL_CLOSURE ||
+            handover_quiet_ms(&self->client) >= self->idle_timeout_ms);
+}
+
 /* False when the connection is over. */
 static bool step(struct websocket *self)
 {
@@ -238,7 +250,7 @@ static bool step(struct websocket *self)
         {self->client.socket, (short)((listens ? POLLIN : POLLRDHUP) | (writes ? POLLOUT : 0)), 0},
         {has_room(self) ? self->peer->fd : -1, POLLIN, 0}};
 
-    if ((!reads && !writes) || (self->closing_until && clock_mono_ms() >= self->closing_until))
+    if ((!reads && !writes) || has_waited_enough(self))
         return false;
     handover_poll(&self->client, watched, COUNT_OF(watched),
                   self->input.length ? RETRY_MS : QUIET_TICK_MS);
@@ -265,6 +277,7 @@ int websocket_serve(struct request *request, const struct websocket_peer *peer)
     self->client = handover_begin(request);
     /* A round begins with none, and ends at most one long message. */
     self->input = (struct buf){.limit = WEBSOCKET_MAX_MESSAGE + 2 * CHUNK_BYTES, .secret = true};
+    self->idle_timeout_ms = request->exchange->idle_timeout_s * INT64_C(1000);
     self->confirmed_at = clock_mono_ms();
     self->ping_at = self->confirmed_at + PING_MS;
     if (!accept_client(request, &self->client) ||

@@ -224,6 +224,13 @@ void context_interrupt(struct context_cell *cell)
     ask(cell, KERNEL_INTERRUPT);
 }
 
+bool context_is_ending(struct context_cell *cell)
+{
+    LOCK(&cell->sandbox->contexts_lock);
+
+    return cell->work.wish != KERNEL_GO_ON;
+}
+
 const struct kernel_outcome *context_await(struct context_cell *cell)
 {
     while (ask(cell, KERNEL_GO_ON))

@@ -44,8 +44,8 @@ struct computer *computer_hold(struct service *service, const char *workspace, i
                                       .conversation = conversation,
                                       .copy_lock = PTHREAD_MUTEX_INITIALIZER,
                                       .lock = PTHREAD_MUTEX_INITIALIZER,
-                                      .next = *bucket_of(service, conversation),
-                                      .used_at = clock_wall_ms()};
+                                      .next = *bucket_of(service, conversation)};
+        computer_note_call(computer);
         TEXT_COPY(computer->workspace, workspace);
         *bucket_of(service, conversation) = computer;
     }
@@ -141,8 +141,10 @@ static bool touch_in_memory(struct service *service, int64_t conversation)
     LOCK(&service->computers->lock);
     struct computer *computer = look_up(service, conversation);
 
-    if (computer)
-        computer->used_at = clock_wall_ms();
+    if (computer) {
+        computer_note_call(computer);
+        janitor_expect_idle(computer); /* its programs are measured before the old deadline */
+    }
     return computer && computer->sandbox && !computer->paused;
 }
 
@@ -156,6 +158,19 @@ void computer_touch(struct service *service, int64_t conversation)
         log_warn("note the use of a sandbox: %s", err.detail);
 }
 
+void computer_note_call(struct computer *computer)
+{
+    computer->used_at = computer->called_at = clock_wall_ms();
+    computer->load = (struct computer_load){0};
+}
+
+void computer_note_pause(struct computer *computer, bool when_idle)
+{
+    LOCK(&computer->service->computers->lock);
+
+    computer->paused_when_idle = computer->paused && when_idle;
+}
+
 void computer_note_desktop(struct computer *computer)
 {
     computer_lock(computer);
@@ -164,6 +179,14 @@ void computer_note_desktop(struct computer *computer)
     janitor_expect_idle(computer);
     pthread_mutex_unlock(&computer->service->computers->lock);
     pthread_mutex_unlock(&computer->lock);
+}
+
+bool computer_is_paused(struct service *service, int64_t conversation)
+{
+    LOCK(&service->computers->lock);
+    const struct computer *computer = look_up(service, conversation);
+
+    return computer && computer->paused;
 }
 
 bool computer_is_busy(struct computer *computer)
@@ -200,7 +223,7 @@ int computer_refuse_during_run(struct computer *computer, struct error *err)
     return 0;
 }
 
-void computer_set(struct computer *computer, struct sandbox *sandbox, json_t *config, bool paused)
+static void set(struct computer *computer, struct sandbox *sandbox, json_t *config, bool paused)
 {
     AUTO(sandbox_release)
     struct sandbox *old = computer->sandbox == sandbox ? NULL : computer->sandbox;
@@ -210,6 +233,7 @@ void computer_set(struct computer *computer, struct sandbox *sandbox, json_t *co
     computer->sandbox = sandbox;
     computer->config = json_incref(config);
     computer->paused = paused;
+    computer->paused_when_idle &= paused;
     computer->counted = sandbox != NULL;
     computer->retry_at = 0;
     if (sandbox) {
@@ -222,6 +246,13 @@ void computer_set(struct computer *computer, struct sandbox *sandbox, json_t *co
         computer->measure_at = 0;
         pthread_cond_broadcast(&computer->service->computers->freed);
     }
+}
+
+void computer_set(struct computer *computer, struct sandbox *sandbox, json_t *config, bool paused)
+{
+    set(computer, sandbox, config, paused);
+    if (paused)
+        run_notice_pause_all(computer->service, computer->conversation);
 }
 
 static int find_conversation(const struct computer *computer, struct error *err)

@@ -2,19 +2,25 @@
 
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 
 #define STREAMS 2
 #define MOST_SIGNAL 64
+/* For a reader who is waited for: more than can be on its way when a program ends. */
+#define MOST_KEPT_BYTES (4U << 20)
+#define GAP_LINE "[... output left out ...]"
 
 struct console_reader {
     struct console_reader *next;
     struct console *console;
     uint64_t positions[STREAMS];
-    size_t turn;   /* the stream to look at first, so that neither starves the other */
-    bool given_up; /* nothing waits for it until it reads again */
+    size_t turn;           /* the stream to look at first, so that neither starves the other */
+    int64_t awaited_at;    /* since when output has waited for it, or 0; monotonic */
+    bool has_gap[STREAMS]; /* of which it has not been told yet */
+    uint64_t missed;
     int ready;
 };
 
@@ -29,12 +35,13 @@ struct console {
 
     struct buf input;
     size_t fed; /* the first of those bytes, which the process has */
-    bool input_closed, resized;
+    bool input_closed, resized, has_news;
     uint64_t signals;
 
     struct buf recent[STREAMS];
     uint64_t totals[STREAMS];
-    struct console_reader *readers;
+    struct console_reader *readers; /* newest first */
+    bool awaits_readers;
 };
 
 struct console *console_new(struct console_shape shape)
@@ -80,11 +87,25 @@ pid_t console_await_start(struct console *console, int64_t deadline_ms)
     return !console->pid && console->ended ? -1 : console->pid;
 }
 
-/* These two are called with the lock held. */
-static void tell_supervisor(const struct console *console)
+/* Those with no lock of their own are called with it held. */
+
+static void ring(const struct console *console)
 {
     if (console->alarm >= 0)
         eventfd_write(console->alarm, 1);
+}
+
+static void tell_supervisor(struct console *console)
+{
+    console->has_news = true;
+    ring(console);
+}
+
+static void tell_of_room(struct console *console)
+{
+    if (console->awaits_readers)
+        ring(console);
+    console->awaits_readers = false;
 }
 
 static void tell_readers(struct console *console)
@@ -151,6 +172,18 @@ static uint64_t behind(const struct console *console, const struct console_reade
     return console->totals[stream] - reader->positions[stream];
 }
 
+/* Moves it on, until it has at most `left` bytes to read. Gives whether it has missed any. */
+static bool skip(struct console_reader *reader, size_t stream, uint64_t left)
+{
+    uint64_t unread = behind(reader->console, reader, stream);
+
+    if (unread <= left)
+        return false;
+    reader->positions[stream] += unread - left;
+    reader->missed += unread - left;
+    return true;
+}
+
 struct console_reader *console_open_reader(struct console *console, bool with_recent)
 {
     struct console_reader *reader = NEW(struct console_reader);
@@ -160,11 +193,8 @@ struct console_reader *console_open_reader(struct console *console, bool with_re
     *reader = (struct console_reader){.next = console->readers,
                                       .console = console_hold(console),
                                       .ready = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK)};
-    for (size_t i = 0; i < STREAMS; i++) {
-        uint64_t wanted = with_recent ? CONSOLE_RECENT_BYTES : 0;
-
-        reader->positions[i] = console->totals[i] > wanted ? console->totals[i] - wanted : 0;
-    }
+    for (size_t i = 0; i < STREAMS; i++)
+        reader->has_gap[i] = skip(reader, i, with_recent ? CONSOLE_RECENT_BYTES : 0) && with_recent;
     console->readers = reader;
     return reader;
 }
@@ -178,32 +208,48 @@ void console_close_reader(struct console_reader *reader)
     while (*link != reader)
         link = &(*link)->next;
     *link = reader->next;
-    pthread_cond_broadcast(&console->changed);
+    tell_of_room(console);
     pthread_mutex_unlock(&console->lock);
     scope_close(&reader->ready);
     free(reader);
     console_release(console);
 }
 
+static size_t take_gap_line(struct console_reader *reader, size_t stream, void *bytes, size_t size)
+{
+    const char *line =
+        reader->console->shape.terminal.columns ? "\r\n" GAP_LINE "\r\n" : "\n" GAP_LINE "\n";
+    size_t length = MIN(strlen(line), size);
+
+    reader->has_gap[stream] = false;
+    memcpy(bytes, line, length); /* NOLINT(bugprone-not-null-terminated-result): it gives bytes */
+    return length;
+}
+
+static size_t take_stream(struct console_reader *reader, size_t stream, void *bytes, size_t size)
+{
+    const struct buf *recent = &reader->console->recent[stream];
+    size_t left;
+
+    if (skip(reader, stream, recent->length) || reader->has_gap[stream])
+        return take_gap_line(reader, stream, bytes, size);
+    left = (size_t)behind(reader->console, reader, stream);
+    size = MIN(size, left);
+    memcpy(bytes, buf_text(recent) + recent->length - left, size);
+    reader->positions[stream] += size;
+    return size;
+}
+
 static size_t take_output(struct console_reader *reader, size_t *stream, void *bytes, size_t size)
 {
-    struct console *console = reader->console;
-
     for (size_t tried = 0; tried < STREAMS; tried++) {
-        size_t at = reader->turn++ % STREAMS;
-        const struct buf *recent = &console->recent[at];
-        size_t left = behind(console, reader, at) < recent->length
-                          ? (size_t)behind(console, reader, at)
-                          : recent->length;
-        size_t length = left < size ? left : size;
+        size_t at = reader->turn++ % STREAMS, length = take_stream(reader, at, bytes, size);
 
         if (length == 0)
             continue;
-        memcpy(bytes, recent->data + recent->length - left, length);
-        reader->positions[at] = console->totals[at] - left + length;
-        reader->given_up = false;
+        reader->awaited_at = 0;
+        tell_of_room(reader->console);
         *stream = at;
-        pthread_cond_broadcast(&console->changed);
         return length;
     }
     return 0;
@@ -224,6 +270,13 @@ ssize_t console_read(struct console_reader *reader, size_t *stream, void *bytes,
         eventfd_read(reader->ready, &told);
     } while (clock_wait(&console->changed, &console->lock, deadline_ms));
     return 0;
+}
+
+uint64_t console_missed(struct console_reader *reader)
+{
+    LOCK(&reader->console->lock);
+
+    return reader->missed;
 }
 
 int console_reader_fd(const struct console_reader *reader)
@@ -259,6 +312,15 @@ void console_detach(struct console *console)
     console->alarm = -1;
 }
 
+bool console_take_news(struct console *console)
+{
+    LOCK(&console->lock);
+    bool has_news = console->has_news;
+
+    console->has_news = false;
+    return has_news;
+}
+
 static void feed(struct console *console, struct sandbox_process *process)
 {
     struct buf *input = &console->input;
@@ -291,28 +353,47 @@ bool console_deliver(struct console *console, struct sandbox *sandbox,
     return console->input.length > 0;
 }
 
-/* Gives a reader who could lose output if more came. */
-static struct console_reader *find_laggard(const struct console *console, size_t stream)
+/* When output stops waiting for a reader who takes nothing. */
+static int64_t patience_end(const struct console_reader *reader)
 {
-    struct console_reader *reader = console->readers;
+    return reader->next && reader->awaited_at ? reader->awaited_at + CONSOLE_PATIENCE_MS
+                                              : CLOCK_NEVER;
+}
 
-    while (reader && (reader->given_up || behind(console, reader, stream) <= CONSOLE_RECENT_BYTES))
-        reader = reader->next;
-    return reader;
+int64_t console_wait_until(struct console *console, size_t stream)
+{
+    int64_t until = 0;
+    LOCK(&console->lock);
+
+    for (struct console_reader *reader = console->readers; reader; reader = reader->next) {
+        if (behind(console, reader, stream) <= CONSOLE_RECENT_BYTES)
+            continue;
+        if (!reader->awaited_at)
+            reader->awaited_at = clock_mono_ms();
+        until = MAX(until, patience_end(reader));
+        console->awaits_readers = true;
+    }
+    return until;
+}
+
+static size_t bytes_to_keep(const struct console *console, size_t stream)
+{
+    uint64_t most = CONSOLE_RECENT_BYTES;
+
+    for (const struct console_reader *reader = console->readers; reader; reader = reader->next)
+        if (patience_end(reader) > clock_mono_ms())
+            most = MAX(most, behind(console, reader, stream));
+    return (size_t)MIN(most, MOST_KEPT_BYTES);
 }
 
 void console_add_output(struct console *console, size_t stream, const char *bytes, size_t length)
 {
-    int64_t patience = clock_mono_ms() + CONSOLE_PATIENCE_MS;
     struct buf *recent = &console->recent[stream];
     LOCK(&console->lock);
+    size_t kept = bytes_to_keep(console, stream);
 
-    while (find_laggard(console, stream) && clock_wait(&console->changed, &console->lock, patience))
-        continue;
-    for (struct console_reader *reader; (reader = find_laggard(console, stream));)
-        reader->given_up = true;
-    if (recent->length >= 2 * (size_t)CONSOLE_RECENT_BYTES)
-        buf_consume(recent, recent->length - CONSOLE_RECENT_BYTES);
+    if (recent->length >= kept + CONSOLE_RECENT_BYTES)
+        buf_consume(recent, recent->length - kept);
     buf_append(recent, bytes, length);
     console->totals[stream] += length;
     tell_readers(console);

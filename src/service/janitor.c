@@ -10,6 +10,7 @@
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/service/activity.h"
 #include "alcove/service/expiry.h"
 #include "alcove/service/garbage.h"
 #include "alcove/service/image.h"
@@ -59,6 +60,7 @@ struct janitor {
 
 enum chore {
     NOTHING,
+    MEASURE,
     PAUSE,
     STOP
 };
@@ -112,10 +114,19 @@ static void read_delays(const struct computer *computer, int64_t after_ms[STOP +
         after_ms[PAUSE] = 0;
 }
 
+/* The idle time after which a running sandbox is paused or stopped, whichever comes first. */
+static int64_t first_delay(const struct computer *computer)
+{
+    int64_t after_ms[STOP + 1] = {0};
+
+    read_delays(computer, after_ms);
+    return after_ms[PAUSE] < after_ms[STOP] ? after_ms[PAUSE] : after_ms[STOP];
+}
+
 /* With the registry's lock held: the furthest chore that is due, or else the next, and its time. */
 static enum chore next_chore(const struct computer *computer, int64_t *due_at)
 {
-    int64_t after_ms[STOP + 1] = {0}, now = clock_wall_ms();
+    int64_t after_ms[STOP + 1] = {0}, now = clock_wall_ms(), measure_at;
     enum chore next = NOTHING;
 
     *due_at = CLOCK_NEVER;
@@ -134,6 +145,10 @@ static enum chore next_chore(const struct computer *computer, int64_t *due_at)
             *due_at = at;
             next = chore;
         }
+    }
+    if ((measure_at = activity_due_at(computer, first_delay(computer)))) {
+        *due_at = measure_at;
+        next = MEASURE;
     }
     if (*due_at < computer->retry_at)
         *due_at = computer->retry_at;
@@ -159,12 +174,25 @@ static enum chore due_chore(struct computer *computer)
     return due_at <= clock_wall_ms() ? chore : NOTHING;
 }
 
+/* A pause that could not be made durable has frozen the sandbox all the same. */
+static int pause_idle(struct computer *computer, struct error *err)
+{
+    int result = lifecycle_pause(computer, err);
+
+    computer_note_pause(computer, true);
+    return result;
+}
+
 static int do_chores(struct computer *computer, struct error *err)
 {
     COMPUTER_LOCK(computer);
     enum chore chore = due_chore(computer);
 
-    if ((chore == PAUSE && lifecycle_pause(computer, err) < 0) ||
+    if (chore == MEASURE) {
+        activity_measure(computer, first_delay(computer));
+        return 0;
+    }
+    if ((chore == PAUSE && pause_idle(computer, err) < 0) ||
         (chore == STOP && lifecycle_stop(computer, err) < 0))
         return -1;
     if (!computer->conversation || computer_is_busy(computer) || computer->service->stopping)

@@ -18,7 +18,7 @@ void lease_change(struct lease *lease, enum lease_kind kind)
         return;
     computer->busy += (kind != LEASE_IDLE) - (lease->kind != LEASE_IDLE);
     computer->foreground += (kind == LEASE_RUN) - (lease->kind == LEASE_RUN);
-    computer->used_at = clock_wall_ms();
+    computer_note_call(computer);
     lease->kind = kind;
     monitor_watch(computer);
     if (computer->busy == 0) {

@@ -3,18 +3,27 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <time.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
+#include "alcove/sandbox/context.h"
+#include "alcove/service/activity.h"
 #include "alcove/service/console.h"
+#include "alcove/service/follow.h"
 #include "alcove/service/lifecycle.h"
+#include "alcove/service/trace.h"
 
 /* How long killed processes may take to go before the whole sandbox is stopped. */
 #define KILL_GRACE_MS 30000
-/* How long output waits for a follower who has fallen behind, before that one gets gaps. */
-#define FOLLOWER_WAIT_MS 2000
+/* How often a cell that waits for its reader is checked for having been ended by somebody else. */
+#define CELL_CHECK_MS 250
+/* The trace gets new output after a second, and a second later for each 64 KB that it must write.
+ */
+#define SAVE_AFTER_MS 1000
+#define SAVE_BYTES_PER_MS 64
 /* How long a terminal's echo of a key is held back because a secret begins with it. */
 #define ECHO_WAIT_MS 40
 /* More than a terminal buffers. It does not tell how much that is. */
@@ -36,6 +45,7 @@ struct pump {
     uint64_t bytes_read;
     int64_t used_us;            /* of the thread's time when it was last charged, or 0 */
     int64_t read_at;            /* output is left unread until then; monotonic */
+    int64_t save_at;            /* monotonic; CLOCK_NEVER while the trace has all of it */
     enum run_status stopped_as; /* RUN_RUNNING until it is killed */
     int64_t deadline;
     struct mask_stream masking[RUN_STREAMS];
@@ -44,15 +54,22 @@ struct pump {
 
 static void capture_piece(struct pump *pump, size_t stream, const char *bytes, size_t length)
 {
-    struct run *run = pump->run;
-    int64_t patience = clock_mono_ms() + FOLLOWER_WAIT_MS;
-    LOCK(&run->lock);
+    const struct capture *output = pump->run->output; /* only this thread changes it */
 
-    while (run->follower && capture_would_outrun(&run->output[stream], run->follower[stream]))
-        if (!clock_wait(&run->changed, &run->lock, patience))
-            run->follower = NULL;
-    capture_add(&run->output[stream], bytes, length);
-    pthread_cond_broadcast(&run->changed);
+    follow_add_output(pump->run, stream, bytes, length);
+    if (pump->save_at == CLOCK_NEVER)
+        pump->save_at =
+            clock_mono_ms() + SAVE_AFTER_MS +
+            (int64_t)(output[0].text.length + output[1].text.length) / SAVE_BYTES_PER_MS;
+}
+
+static void save_output(struct pump *pump)
+{
+    struct error err;
+
+    pump->save_at = CLOCK_NEVER;
+    if (trace_save(pump->run, &err) < 0)
+        log_warn("store the output of the run %s: %s", pump->run->id, err.detail);
 }
 
 static void keep_piece(struct pump *pump, size_t stream, const char *bytes, size_t length)
@@ -172,6 +189,9 @@ static void kill_as(struct pump *pump, enum run_status status)
     pump->deadline = clock_mono_ms() + KILL_GRACE_MS;
     lease_change(lease, LEASE_RUN);
     change_state(lease, lifecycle_resume);
+    /* The daemon is stopping, and will find the sandbox without this program. */
+    if (status == RUN_INTERRUPTED)
+        change_state(lease, activity_tell_ended);
     supervise_kill(pump->job);
 }
 
@@ -194,6 +214,8 @@ static void attend_alarm(struct pump *pump)
         kill_as(pump, stop_as);
         return;
     }
+    if (!pump->run->console || !console_take_news(pump->run->console))
+        return;
     if (usual == LEASE_IDLE)
         lease_change(lease, LEASE_FILES);
     change_state(lease, lifecycle_resume);
@@ -209,6 +231,39 @@ static bool holds_echo(const struct pump *pump)
     return pump->on_terminal && held > 0 && held < MASK_SHORTEST;
 }
 
+/* A cell, or a process on another host, is seen to end only once all of its output was read. */
+static bool is_ending(const struct pump *pump)
+{
+    struct sandbox *sandbox = pump->job->lease.sandbox;
+    struct context_cell *cell = pump->job->cell;
+
+    return pump->stopped_as != RUN_RUNNING ||
+           (cell && (context_is_ending(cell) || !sandbox->ops->alive(sandbox)));
+}
+
+/* The monotonic time until which a stream is left unread, so that the program's writes wait. */
+static int64_t unread_until(const struct pump *pump, size_t stream, int64_t now)
+{
+    struct run *run = pump->run;
+    int64_t until = run->console                    ? console_wait_until(run->console, stream)
+                    : follow_is_behind(run, stream) ? CLOCK_NEVER
+                                                    : 0;
+
+    if (until <= now || is_ending(pump))
+        return pump->read_at;
+    return MAX(pump->read_at, pump->job->cell ? now + CELL_CHECK_MS : until);
+}
+
+/* Gives the stream's descriptor if it is to be read now, and else brings *wake_at forward. */
+static int watch_output(const struct pump *pump, size_t stream, int64_t *wake_at)
+{
+    int64_t now = clock_mono_ms(), until = unread_until(pump, stream, now);
+
+    if (until > now)
+        *wake_at = MIN(*wake_at, until);
+    return until <= now && pump->open[stream] ? pump->process->output[stream] : -1;
+}
+
 /* False once the process has ended, or can't be ended. */
 static bool step(struct pump *pump)
 {
@@ -221,15 +276,15 @@ static bool step(struct pump *pump)
     };
     const struct sandbox_process *process = pump->process;
     bool killed = pump->stopped_as != RUN_RUNNING;
-    bool reads = clock_mono_ms() >= pump->read_at;
-    bool echoes = reads && holds_echo(pump);
-    int64_t wake_at = reads || pump->deadline < pump->read_at ? pump->deadline : pump->read_at;
-    struct pollfd watched[WATCHED] = {
-        [OUTPUT] = {reads && pump->open[0] ? process->output[0] : -1, POLLIN, 0},
-        [OUTPUT + 1] = {reads && pump->open[1] ? process->output[1] : -1, POLLIN, 0},
-        [ENDED] = {process->ended, POLLIN, 0},
-        [INPUT] = {pump->has_input ? process->input : -1, POLLOUT, 0},
-        [ALARM] = {killed ? -1 : pump->run->alarm, POLLIN, 0}};
+    bool is_paced = clock_mono_ms() < pump->read_at;
+    int64_t wake_at = MIN(pump->deadline, pump->save_at);
+    const int out = watch_output(pump, 0, &wake_at), errors = watch_output(pump, 1, &wake_at);
+    bool echoes = out >= 0 && holds_echo(pump);
+    struct pollfd watched[WATCHED] = {[OUTPUT] = {out, POLLIN, 0},
+                                      [OUTPUT + 1] = {errors, POLLIN, 0},
+                                      [ENDED] = {process->ended, POLLIN, 0},
+                                      [INPUT] = {pump->has_input ? process->input : -1, POLLOUT, 0},
+                                      [ALARM] = {killed ? -1 : pump->run->alarm, POLLIN, 0}};
 
     /* A failure shows as nothing to do. */
     if (!poll(watched, WATCHED, echoes ? ECHO_WAIT_MS : clock_timeout(wake_at)) && echoes)
@@ -239,7 +294,7 @@ static bool step(struct pump *pump)
     for (size_t stream = 0; stream < RUN_STREAMS; stream++)
         if (watched[OUTPUT + stream].revents)
             pump->bytes_read += read_output(pump, stream, SIZE_MAX);
-    if (reads && pump->bytes_read > CAPTURE_MAX)
+    if (!is_paced && pump->bytes_read > CAPTURE_MAX)
         pace(pump);
     if (watched[INPUT].revents & POLLHUP) /* of a terminal that nothing has open any more */
         pump->has_input = false;
@@ -247,6 +302,8 @@ static bool step(struct pump *pump)
         feed(pump);
     if (watched[ALARM].revents)
         attend_alarm(pump);
+    if (clock_mono_ms() >= pump->save_at)
+        save_output(pump);
     if (clock_mono_ms() >= pump->deadline && pump->stopped_as == RUN_RUNNING)
         kill_as(pump, RUN_TIMED_OUT);
     else if (clock_mono_ms() >= pump->deadline)
@@ -267,11 +324,14 @@ enum run_status pump_run(struct supervision *job, struct sandbox_exit *exit)
     pump->masking[0] = pump->masking[1] = MASK_STREAM;
     pump->fed = pump->bytes_read = 0;
     pump->used_us = pump->read_at = 0;
+    pump->save_at = CLOCK_NEVER;
     pump->stopped_as = RUN_RUNNING;
     pump->deadline = job->timeout_ms ? job->started_at + job->timeout_ms : CLOCK_NEVER;
     feed(pump);
+    run_set_has_process(job->run, true);
     while (step(pump))
         continue;
+    run_set_has_process(job->run, false);
     if (job->run->console)
         console_detach(job->run->console);
     for (size_t stream = 0; stream < RUN_STREAMS; stream++)

@@ -5,8 +5,11 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/text.h"
+#include "alcove/service/computer.h"
+#include "alcove/service/notice.h"
 
 #define KEY_LIFE_MS (INT64_C(3600000) * TRACE_KEY_HOURS)
+#define OUTPUT_LOST "output_lost"
 
 static void hash(const json_t *doc, char hex[65])
 {
@@ -43,6 +46,26 @@ static enum run_status status_named(const char *name)
     return run_statuses[status] ? status : RUN_INTERRUPTED;
 }
 
+static bool has_notice(const json_t *record, const char *code)
+{
+    const json_t *notice;
+    size_t i;
+
+    json_array_foreach (doc_get(record, "notices"), i, notice)
+        if (text_equal(doc_text(notice, "code"), code))
+            return true;
+    return false;
+}
+
+/* For a row whose run is not going on. If it still says so, the run's end was never stored. */
+static void note_lost_output(const json_t *row)
+{
+    if (text_equal(doc_text(row, "status"), run_statuses[RUN_RUNNING]))
+        notice_add(doc_get(row, "record.notices"), OUTPUT_LOST,
+                   "The daemon could not record this run's end. Its output is as it was last "
+                   "stored, and what it printed after that is missing.");
+}
+
 static struct run *from_row(struct service *service, const json_t *row)
 {
     struct run *run = run_new(service, NULL, NULL);
@@ -51,7 +74,9 @@ static struct run *from_row(struct service *service, const json_t *row)
     run->serial = doc_int(row, "serial");
     run->conversation = doc_int(row, "conversation");
     run->status = status_named(doc_text(row, "status"));
+    note_lost_output(row);
     run->record = json_incref(doc_get(row, "record"));
+    run->lacks_end = has_notice(run->record, OUTPUT_LOST);
     run->request = json_incref(doc_get(row, "request"));
     run->cell = json_incref(doc_get(row, "cell"));
     capture_restore(&run->output[0], doc_get(row, "stdout"), (size_t)doc_int(row, "stdout_gap"),
@@ -129,6 +154,15 @@ int trace_update(struct db *tx, struct run *run, enum run_status status, struct 
                    run_statuses[status], run->record, run->serial);
 }
 
+int trace_save(struct run *run, struct error *err)
+{
+    AUTO_TX struct db *tx = run->serial ? db_begin(run->service->db, err) : NULL;
+
+    if (!run->serial)
+        return 0;
+    return !tx || trace_update(tx, run, RUN_RUNNING, err) < 0 ? -1 : db_commit(tx, DB_FAST, err);
+}
+
 int trace_delete(struct db *tx, const struct run *run, struct error *err)
 {
     return db_exec(tx, err, "DELETE FROM runs WHERE serial = ?", run->serial);
@@ -164,23 +198,43 @@ json_t *trace_list(struct service *service, int64_t conversation, const char *st
                            " WHERE conversation = ? AND serial < ? AND status = ifnull(?, status)"
                            " ORDER BY serial DESC LIMIT ?",
                            conversation, page->before_number, status, page->fetch);
+    bool any_running = false;
     json_t *row;
     size_t i;
 
     json_array_foreach (rows, i, row) {
+        bool is_running = text_equal(doc_text(row, "status"), run_statuses[RUN_RUNNING]);
+
+        any_running |= is_running;
+        if (is_running && computer_is_paused(service, conversation))
+            json_object_set_new(row, "paused", json_true());
         json_object_update(row, doc_get(row, "record"));
         json_object_del(row, "record");
         if (text_equal(doc_text(row, "status"), run_statuses[RUN_AWAITING_APPROVAL]))
             add_undecided(service, row);
     }
+    if (any_running)
+        computer_touch(service, conversation);
     return rows;
 }
 
 int trace_recover(struct db *db, struct error *err)
 {
-    return db_exec(db, err,
-                   "UPDATE runs SET status = 'interrupted'"
-                   " WHERE status IN ('running', 'awaiting_approval')");
+    AUTO_TX struct db *tx = db_begin(db, err);
+    AUTO_JSON json_t *rows = tx ? db_rows(tx, err,
+                                          "SELECT serial, status, record FROM runs"
+                                          " WHERE status IN ('running', 'awaiting_approval')")
+                                : NULL;
+    const json_t *row;
+    size_t i;
+
+    json_array_foreach (rows, i, row) {
+        note_lost_output(row);
+        if (db_exec(tx, err, "UPDATE runs SET status = 'interrupted', record = ? WHERE serial = ?",
+                    doc_get(row, "record"), doc_int(row, "serial")) < 0)
+            return -1;
+    }
+    return rows ? db_commit(tx, DB_FAST, err) : -1;
 }
 
 int trace_expire(struct db *db, int64_t *due_at, struct error *err)

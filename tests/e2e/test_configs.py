@@ -10,6 +10,7 @@ DEFAULTS = {
     "skill_timeout_s": 60,
     "max_runs_per_turn": 16,
     "ttl_s": 300,
+    "busy_ttl_s": 14400,
     "idle_reclaim_s": 1800,
     "delete_paused_after_h": 168,
     "terminal_idle_s": 900,

@@ -247,7 +247,7 @@ def test_a_context_outlasts_a_pause_but_not_a_stop(conversation, py):
     assert value(py("x")) == "1"
     conversation.post("stop")
     assert conversation.items("contexts") == []
-    assert notices(py("x")) == ["context_empty"]
+    assert notices(py("x")) == ["programs_ended", "context_empty"]
 
 
 def test_a_context_has_one_language_and_there_are_at_most_16(workspace, conversation, py):

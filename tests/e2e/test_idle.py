@@ -6,12 +6,13 @@ import pytest
 from support import Conversation, host, notices, output, quote, states, wait_for
 from support.previews import serve_site
 from support.states import MB, SECOND_H, await_state, state
+from support.waiting import SLOWNESS
 
 BRIEF_S = 0.05
 
 
 def test_after_ttl_s_it_is_frozen_with_its_memory_and_programs(new_conversation):
-    chat, clock = new_conversation(ttl_s=BRIEF_S), new_conversation()
+    chat, clock = new_conversation(ttl_s=BRIEF_S, busy_ttl_s=0), new_conversation()
     states.resident(chat)
     chat.start("while :; do :; done")
     assert states.count(chat) == 2
@@ -39,7 +40,7 @@ def test_after_idle_reclaim_s_only_its_disk_is_left_without_its_free_space(new_d
     assert all(process.ended for process in processes) and states.taken(disk) < 2 * MB
     wait_for(lambda: not host.processes(daemon, "alcove-keeper") + host.loop_devices(daemon))
     run = chat.run("cat file /etc/file")
-    assert (output(run), notices(run)) == ("kept\nkept\n", [])
+    assert (output(run), notices(run)) == ("kept\nkept\n", ["programs_ended"])
 
 
 def test_after_its_deletion_it_starts_afresh_with_the_attachments_and_says_so(new_conversation):
@@ -68,10 +69,10 @@ def test_the_time_to_deletion_runs_from_the_pause_and_0_means_never(new_conversa
 
 
 def test_raising_the_retention_saves_a_disk_that_is_waiting(workspace, new_conversation):
-    chat = new_conversation(delete_paused_after_h=BRIEF_S * SECOND_H)
+    chat = new_conversation(delete_paused_after_h=2 * SLOWNESS * SECOND_H)
     chat.sh("echo kept >file")
+    assert chat.post("stop")["expires_at"]
     workspace.patch(f"configs/{chat.id}", {"delete_paused_after_h": 0})
-    chat.post("stop")  # which sets a deadline by what the sandbox started with
 
     wait_for(lambda: chat.get()["expires_at"] is None)
     assert chat.sh("cat file") == "kept\n"

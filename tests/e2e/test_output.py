@@ -1,10 +1,13 @@
 """A run's output: cut to size, always UTF-8, live, and cheap however much there is."""
 
+import contextlib
+import http.client
 import pathlib
 import re
+import sqlite3
 
 import pytest
-from support import Conversation, output
+from support import Conversation, notices, output, wait_for
 
 MARKER = re.compile(r"\n\[\.\.\. (\d+) characters left out \.\.\.\]\n")
 
@@ -124,12 +127,103 @@ def test_a_run_can_be_followed_from_its_start_by_those_who_come_later(conversati
         assert text_of(events, "stdout") == output(events[-1].data) == "one\ntwo\n"
 
 
-def test_a_follower_who_stops_reading_holds_nothing_up_and_is_told_of_the_gap(conversation):
-    request = {"command": "yes 0123456789 | head -c 40000000; echo end"}
+GAP = "\n[... output left out ...]\n"
+COUNT = 2_000_000  # lines, which are more than the sockets' buffers hold
+FLOODS = {
+    "command": {"command": f"seq {COUNT}"},
+    "background": {"command": f"seq {COUNT}", "background": True},
+    "cell": {
+        "language": "python",
+        "context": "c",
+        "code": f"import os; _=os.system('seq {COUNT}')",
+    },
+}
+ENDLESS = {
+    "command": {"command": "seq inf"},
+    "cell": {"language": "python", "context": "c", "code": "import os; os.system('seq inf')"},
+}
+
+
+def await_standstill(conversation, path):
+    """Until the run has printed something, and then nothing more during a wait for its end."""
+    seen = [None]
+
+    def stands_still():
+        seen.append(conversation.get(path, query={"wait_s": 0.3, "max_stdout_chars": 20})["stdout"])
+        return seen[-1] and seen[-1] == seen[-2]
+
+    wait_for(stands_still, "the run to wait for its reader")
+
+
+@pytest.mark.parametrize("kind", FLOODS)
+def test_a_run_waits_for_the_client_that_started_it(conversation, kind):
+    with conversation.events("POST", "runs", FLOODS[kind]) as stream:
+        path = f"runs/{next(stream).data['id']}"
+        await_standstill(conversation, path)
+        assert conversation.get(path, query={"wait_s": 2.5})["status"] == "running"
+        events = list(stream)
+    assert events[-1].data["status"] == "succeeded"
+    assert text_of(events, "stdout").split("\n") == numbers(COUNT).split("\n")
+
+
+@pytest.mark.parametrize("kind", ENDLESS)
+@pytest.mark.parametrize("end", ["timed_out", "cancelled", "interrupted"])
+def test_a_run_that_waits_for_its_client_still_ends_and_loses_nothing(conversation, kind, end):
+    request = ENDLESS[kind] | ({"timeout_s": 4} if end == "timed_out" else {})
     with conversation.events("POST", "runs", request) as stream:
-        output(conversation.finish(f"runs/{next(stream).data['id']}"))
+        path = f"runs/{next(stream).data['id']}"
+        await_standstill(conversation, path)
+        if end != "timed_out":
+            conversation.post(f"{path}/cancel" if end == "cancelled" else "stop")
+        trace = conversation.finish(path)
         text = text_of(stream, "stdout")
-    assert "\n[... output left out ...]\n" in text and text.endswith("end\n")
+    assert trace["status"] == end and text.endswith(trace["stdout"][-1000:])
+    assert numbers(text.count("\n") + 1).startswith(text)
+
+
+def test_a_run_goes_on_when_its_client_leaves(conversation):
+    with conversation.events("POST", "runs", FLOODS["command"]) as stream:
+        path = f"runs/{next(stream).data['id']}"
+        await_standstill(conversation, path)
+    assert output(conversation.finish(path)).endswith(f"\n{COUNT}\n")
+
+
+def test_a_client_that_stalls_for_good_is_cut_off_and_its_run_goes_on(new_daemon):
+    conversation = Conversation(new_daemon("http.idle_timeout_s = 3").new_workspace())
+    with conversation.events("POST", "runs", FLOODS["command"]) as stream:
+        run = conversation.finish(f"runs/{next(stream).data['id']}")
+        assert output(run).endswith(f"\n{COUNT}\n")
+        with pytest.raises((ConnectionError, http.client.IncompleteRead)):
+            list(stream)
+
+
+def test_a_follower_who_stops_reading_holds_nothing_up_and_is_told_of_the_gap(conversation):
+    path = conversation.start(f"until [ -e go ]; do sleep 0.01; done; seq {COUNT}")
+    with conversation.events("GET", path) as stream:
+        conversation.put("files/go", data=b"")
+        output(conversation.finish(path))
+        text = text_of(stream, "stdout")
+    assert GAP in text and text.endswith(f"\n{COUNT}\n")
+
+
+def test_a_killed_daemon_keeps_an_unfinished_runs_output_and_marks_its_end(new_daemon):
+    daemon = new_daemon("pool_size = 0")
+    conversation = Conversation(daemon.new_workspace())
+    ended = conversation.run("echo whole")
+    path = conversation.start("echo shown; echo too >&2; sleep 300")
+    wait_for(lambda: conversation.get(path)["stderr"])
+    database = f"file:{daemon.state_dir}/data/alcove.db?mode=ro"
+    with contextlib.closing(sqlite3.connect(database, uri=True)) as db:
+        stored = "SELECT 1 FROM traces WHERE stderr <> ''"
+        wait_for(lambda: db.execute(stored).fetchall(), "the output to be stored")
+    daemon.kill()
+    daemon.start()
+
+    run = conversation.get(path)
+    assert (run["status"], run["stdout"], run["stderr"]) == ("interrupted", "shown\n", "too\n")
+    assert notices(run) == ["output_lost"] and run["stdout_truncated"]
+    run = conversation.get(f"runs/{ended['id']}")
+    assert (output(run), notices(run), run["stdout_truncated"]) == ("whole\n", [], False)
 
 
 def test_a_refusal_is_a_problem_also_for_a_client_that_wants_events(conversation):

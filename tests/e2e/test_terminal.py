@@ -79,6 +79,29 @@ def test_reconnecting_gives_the_same_shell_with_its_recent_output(conversation):
     assert connections(conversation) == {first.id: 2, other.id: 1}
 
 
+def test_a_shell_waits_for_its_first_connection_and_tells_others_of_a_gap(conversation):
+    first = Terminal(conversation)
+    first.sh("true")
+    second = Terminal(conversation, id=first.id)
+    first.type("echo be''gin; seq 2000000; touch printed; echo e''nd\r")
+    first.expect("begin\r\n")
+    # Longer than the shell waits for any other connection.
+    conversation.sh("sleep 12; test ! -e printed")
+
+    lines = first.through(b"end\r\n").split()
+    assert lines[: lines.index(b"end")] == [b"%d" % n for n in range(1, 2_000_001)]
+    for late in second, Terminal(conversation, id=first.id):
+        assert b"\r\n[... output left out ...]\r\n" in late.through(b"\n2000000\r\nend")
+
+
+def test_a_shell_that_waits_for_its_connection_still_takes_input(conversation):
+    terminal = Terminal(conversation)
+    terminal.type("seq inf\r")
+    await_process(conversation, "seq", "S+")
+    terminal.type("\x03")
+    await_process(conversation, "seq", "")
+
+
 def test_long_input_and_output_arrive_whole(conversation):
     terminal = Terminal(conversation)
     data = b"".join(b"%07d\n" % n for n in range(750_000))  # more than can wait for the shell

@@ -20,13 +20,11 @@ LEFT_OUT = {
 UNLISTED = {"user": ["ann", "bob"], "turn": ["first", "second"]}
 # By a field and its value in the release: the fields that the daemon's end changes.
 _MEASURES = "cpu_ms memory_bytes processes disk_bytes stored_bytes"
+_OUTPUT = "stdout stderr stdout_truncated stderr_truncated"
 CHANGED_BY_THE_END = {
     ("state", "running"): f"state used_at expires_at {_MEASURES}",
     ("state", "paused"): f"state {_MEASURES}",
-    (
-        "status",
-        "running",
-    ): "status signal duration_ms peak_memory_bytes notices ports stdout stderr",
+    ("status", "running"): f"status signal duration_ms peak_memory_bytes notices ports {_OUTPUT}",
     ("status", "awaiting_approval"): "status duration_ms notices approval",
     ("outcome", "running"): "outcome duration_ms artifacts",
 }

@@ -50,6 +50,8 @@ int job_resize(const struct agent_call *call, struct error *err);
 int job_forget(const struct agent_call *call, struct error *err);
 int job_kill(const struct agent_call *call, struct error *err);
 
+int load_measure(const struct agent_call *call, struct error *err);
+
 void ports_note_foreign(struct agent *agent);
 int ports_list(const struct agent_call *call, struct error *err);
 int ports_connect(const struct agent_call *call, struct error *err);

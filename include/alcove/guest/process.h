@@ -23,6 +23,8 @@ struct process_table {
 /* Takes the channel, and the spare's socket unless that is -1. */
 void process_open(struct process_table *table, int channel, int spare);
 void process_kill_tagged(struct process_table *table, uint64_t tag);
+/* The runs of which a process is left that is not being killed. */
+size_t process_count(struct process_table *table);
 void process_reap(struct process_table *table);
 
 /* One turn of the event loop: what to wait for and until when, then what came of it. */

@@ -32,5 +32,7 @@ ssize_t handover_send(const struct handover *client, const void *bytes, size_t l
 void handover_poll(const struct handover *client, struct pollfd *watched, size_t count,
                    int timeout_ms);
 
+/* The time since bytes last left for the client. */
+int64_t handover_quiet_ms(const struct handover *client);
 /* Waits briefly for the client to finish, since closing with unread input loses unsent output. */
 void handover_end(const struct handover *client);

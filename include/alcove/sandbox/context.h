@@ -26,6 +26,8 @@ struct context_cell *context_submit(struct sandbox *sandbox, const struct contex
                                     struct sandbox_process *process, struct error *err);
 /* Asks for the cell's end; `ended` tells when that is done. */
 void context_interrupt(struct context_cell *cell);
+/* Whether its end has been asked for, by anybody. It can't end while its output is left unread. */
+bool context_is_ending(struct context_cell *cell);
 /* Waits for its end. The outcome is the cell's. */
 const struct kernel_outcome *context_await(struct context_cell *cell);
 /* Interrupts a cell that has not ended, and closes the process's descriptors. */

@@ -12,6 +12,13 @@
 
 #define COMPUTER_BUCKETS 1024
 
+/* What activity.c has found since the last call. */
+struct computer_load {
+    int64_t since; /* when `cpu_us` was measured, or 0 */
+    uint64_t cpu_us;
+    bool is_idle;
+};
+
 struct computer {
     struct service *service;
     int64_t conversation;
@@ -34,8 +41,9 @@ struct computer {
     json_t *config;          /* that sandbox's; see reconfigure.h */
     json_t *image;           /* as in image.h; set before that sandbox starts */
     bool paused;
-    bool desktop_used;   /* in that sandbox */
-    uint64_t disk_bytes; /* as its row has them */
+    bool paused_when_idle; /* and not on request, so watching a run wakes it */
+    bool desktop_used;     /* in that sandbox */
+    uint64_t disk_bytes;   /* as its row has them */
 
     /* Under the registry's lock. */
     struct computer *next;
@@ -44,6 +52,8 @@ struct computer {
     unsigned foreground; /* those of them that are runs */
     unsigned visits;     /* see visit.h */
     int64_t used_at;
+    int64_t called_at; /* the same, but for programs that compute */
+    struct computer_load load;
     int64_t retry_at;         /* after a change of state that failed */
     int64_t kept_until;       /* a rental is not put to rest for being idle before this */
     struct meter *meter;      /* of a rental, or NULL */
@@ -111,9 +121,14 @@ DEFINE_AUTO(struct computer **, computer_release_all);
 json_t *computer_live_config(struct service *service, int64_t conversation);
 /* Restarts the idle time of a conversation's sandbox, in whatever state, and does not wake it. */
 void computer_touch(struct service *service, int64_t conversation);
+/* With the registry's lock held: a call is using it now. */
+void computer_note_call(struct computer *computer);
+/* With the computer's lock held: notes why it is paused, if it is. */
+void computer_note_pause(struct computer *computer, bool when_idle);
 /* From now until its sandbox ends, `desktop_idle_s` stands for `idle_s`. */
 void computer_note_desktop(struct computer *computer);
 int64_t computer_last_use(struct computer *computer);
+bool computer_is_paused(struct service *service, int64_t conversation);
 bool computer_is_busy(struct computer *computer);
 /* With the registry's lock held: whether it is in this workspace. Each is in NULL. */
 bool computer_is_in(const struct computer *computer, const char *workspace);

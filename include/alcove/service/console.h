@@ -11,7 +11,7 @@
 
 #define CONSOLE_RECENT_BYTES (256U << 10) /* of each stream, for a reader who comes later */
 #define CONSOLE_MAX_INPUT (4U << 20)      /* that the process has not taken yet */
-#define CONSOLE_PATIENCE_MS 10000         /* with a reader who takes nothing; it then gets a gap */
+#define CONSOLE_PATIENCE_MS 10000         /* with any reader but the oldest, who takes nothing */
 
 struct console_shape {
     struct sandbox_window terminal; /* no columns for pipes */
@@ -35,7 +35,11 @@ void console_resize(struct console *console, struct sandbox_window window);
 /* From 1 to 64, to the first process. run_stop() ends all that it started. */
 void console_signal(struct console *console, int number);
 
-/* The process is held up while an open reader is far behind. */
+/*
+ * The process is held up while an open reader is far behind: for the oldest, until that is closed.
+ * A reader gets a line in place of output that it has missed. Without `with_recent`, it begins with
+ * the next output, and gets no line for the earlier.
+ */
 struct console_reader *console_open_reader(struct console *console, bool with_recent);
 void console_close_reader(struct console_reader *reader);
 DEFINE_AUTO(struct console_reader *, console_close_reader);
@@ -45,6 +49,8 @@ DEFINE_AUTO(struct console_reader *, console_close_reader);
  */
 ssize_t console_read(struct console_reader *reader, size_t *stream, void *bytes, size_t size,
                      int64_t deadline_ms);
+/* The bytes that it has missed so far, those from before its start included. */
+uint64_t console_missed(struct console_reader *reader);
 /* For poll(): readable when console_read() may have something. */
 int console_reader_fd(const struct console_reader *reader);
 
@@ -53,11 +59,16 @@ int console_reader_fd(const struct console_reader *reader);
 struct console_shape console_shape(struct console *console);
 /* Whether it can be given input that nobody has seen beforehand. */
 bool console_takes_input(struct console *console);
-/* `alarm` is an eventfd that tells of input, signals and sizes, until console_detach(). */
+/* `alarm` is an eventfd that tells of orders, and of readers that moved, until console_detach(). */
 void console_attach(struct console *console, pid_t pid, int alarm);
 void console_detach(struct console *console);
+/* Whether input, a signal or a size has come since this was last asked. */
+bool console_take_news(struct console *console);
 /* Passes on what the process takes without waiting. Gives whether input is left. */
 bool console_deliver(struct console *console, struct sandbox *sandbox,
                      struct sandbox_process *process);
+/* The monotonic time until which output should wait for readers: 0 for none, or CLOCK_NEVER. */
+int64_t console_wait_until(struct console *console, size_t stream);
+/* It never waits. */
 void console_add_output(struct console *console, size_t stream, const char *bytes, size_t length);
 void console_end(struct console *console);

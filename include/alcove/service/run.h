@@ -29,8 +29,14 @@ extern const char *const run_statuses[];
 /* "stdout" and "stderr". */
 extern const char *const run_streams[RUN_STREAMS];
 
-/* Stands for a follower who is yet to come, and has read nothing. */
-extern const uint64_t run_expected_follower[RUN_STREAMS];
+/* The client that started the run and reads its output as it comes. See follow.h. */
+struct run_starter {
+    bool is_reading; /* or about to */
+    bool is_taken;   /* by a follower */
+    bool is_awaited; /* the alarm must tell when it reads or leaves */
+    uint64_t positions[RUN_STREAMS];
+    json_t *spilled[RUN_STREAMS]; /* unread texts from before those, or NULL */
+};
 
 struct run {
     /* These don't change once it is registered. */
@@ -44,7 +50,7 @@ struct run {
     struct caller caller;
     json_t *body;    /* NULL if it was read back */
     json_t *request; /* as a trace keeps it */
-    int alarm;       /* an eventfd that tells its supervisor of `stop_as`, and of the console */
+    int alarm; /* an eventfd that tells its supervisor of `stop_as`, its console and readers */
     struct console *console; /* NULL unless it is interactive */
 
     atomic_uint holders;
@@ -60,7 +66,9 @@ struct run {
     json_t *undecided;       /* what its approval shows until then, and is never stored */
     struct mask *mask;       /* for its notices, and all else that quotes it or the sandbox */
     struct capture output[RUN_STREAMS];
-    const uint64_t *follower; /* the positions of a reader for whom the output waits a little */
+    bool lacks_end; /* of its output, which was not stored */
+    bool has_process;
+    struct run_starter starter;
 };
 
 struct runs *run_new_registry(void);
@@ -119,7 +127,11 @@ PRINTF(3, 4) void run_notice(struct run *run, const char *code, const char *form
 /* Gives a notice to each run of the conversation. */
 void run_notice_all(struct service *service, int64_t conversation, const json_t *notice);
 
+/* For its supervisor. While it has a process, a pause gives it a notice. */
+void run_set_has_process(struct run *run, bool has_process);
+void run_notice_pause_all(struct service *service, int64_t conversation);
+
 /* The run as the API shows it. `limits` has max_stdout_chars and max_stderr_chars. */
 json_t *run_show(struct run *run, const json_t *limits, bool with_request);
-/* Its id, its status and any approval. */
+/* Its id, its status, `paused` and any approval. */
 json_t *run_show_start(struct run *run);

@@ -19,12 +19,14 @@ int trace_join(struct service *service, struct db *db, const struct trace_key *k
 int trace_insert(struct db *tx, struct run *run, const struct trace_key *key, struct error *err);
 /* Stores the record and the output. Gives 0 if the row went with its conversation, else 1. */
 int trace_update(struct db *tx, struct run *run, enum run_status status, struct error *err);
+/* Stores what a run that goes on has printed so far, in case the daemon is killed. */
+int trace_save(struct run *run, struct error *err);
 int trace_delete(struct db *tx, const struct run *run, struct error *err);
 
 /* The run that goes on, or else as it ended. */
 struct run *trace_open(struct service *service, int64_t conversation, const char *id,
                        struct error *err);
-/* Newest first, without output. `status` may be NULL. */
+/* Newest first, without output. `status` may be NULL. Listing a run that goes on is use. */
 json_t *trace_list(struct service *service, int64_t conversation, const char *status,
                    const struct page *page, struct error *err);
 

@@ -68,7 +68,6 @@ static json_t *find_context(struct db *db, const json_t *rental, const char *id,
 struct execution {
     struct run *run;
     struct follower *follower;
-    struct lease lease;
     /* Once it has ended. A result is parsed only as it is sent, as that can make it far larger. */
     json_t *results, *last_lines;
 };
@@ -81,7 +80,6 @@ static void free_execution(void *context)
     if (!execution->last_lines)
         run_stop(execution->run, RUN_CANCELLED);
     follow_end(execution->follower);
-    lease_release(&execution->lease);
     run_release(execution->run);
     json_decref(execution->results);
     json_decref(execution->last_lines);
@@ -221,7 +219,6 @@ static int execute(struct request *request, struct error *err)
         return -1;
     execution = NEW(struct execution);
     *execution = (struct execution){.run = run, .follower = follow_start(run, NULL)};
-    rental_attend(request->service, rental, &execution->lease);
     /* The SDK's limit on the cell's time begins with the first line. */
     return stream_reply(request, STREAM_LINES, json_pack("{s:s}", "type", "keepalive"),
                         json_pack("{s:s}", "type", "keepalive"),

@@ -1,4 +1,5 @@
 /* The service process.Process: commands and PTYs. Each is an interactive run, known by its pid. */
+#include <inttypes.h>
 #include <signal.h>
 #include <string.h>
 
@@ -10,6 +11,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/service/activity.h"
 #include "alcove/service/console.h"
 #include "alcove/service/rental.h"
 
@@ -114,7 +116,7 @@ static json_t *event(const char *kind, json_t *value)
     return json_pack("{s:{s:o}}", "event", kind, value);
 }
 
-static json_t *describe_end(const json_t *run)
+static json_t *describe_end(const json_t *run, uint64_t missed)
 {
     bool exited = doc_get(run, "exit_code") != NULL;
     int code = exited ? (int)doc_int(run, "exit_code") : -1;
@@ -123,9 +125,14 @@ static json_t *describe_end(const json_t *run)
     AUTO_FREE char *status = exited ? mem_printf("exit status %d", code)
                              : name ? mem_printf("signal: %c%s", *name | ' ', name + 1)
                                     : mem_printf("signal: %d", number);
+    AUTO_FREE char *trouble =
+        missed ? mem_printf("%s\n%" PRIu64 " bytes of output were left out: they came before this "
+                            "client connected, or while it was not reading.",
+                            status, missed)
+               : mem_strdup(status);
 
     return json_pack("{s:i, s:b, s:s, s:o*}", "exitCode", code, "exited", exited, "status", status,
-                     "error", code ? launch_add_notices(status, run) : NULL);
+                     "error", code || missed ? launch_add_notices(trouble, run) : NULL);
 }
 
 static int tell_end(struct listener *listener, json_t **message, struct error *err)
@@ -140,7 +147,7 @@ static int tell_end(struct listener *listener, json_t **message, struct error *e
         rental_check_current(listener->run->service->db, serial, err) < 0)
         return -1;
     listener->finished = true;
-    *message = event("end", describe_end(run));
+    *message = event("end", describe_end(run, console_missed(listener->reader)));
     return 1;
 }
 
@@ -166,10 +173,9 @@ static int next_event(void *context, int64_t deadline_ms, json_t **message, stru
 }
 
 /* Takes over the listener. */
-static int reply_with_events(struct request *request, const json_t *rental, pid_t pid,
-                             struct listener *listener)
+static int reply_with_events(struct request *request, pid_t pid, struct listener *listener)
 {
-    rental_attend(request->service, rental, &listener->lease);
+    activity_watch(listener->run, &listener->lease);
     return stream_reply(request, STREAM_CONNECT, event("start", json_pack("{s:i}", "pid", pid)),
                         event("keepalive", json_object()),
                         (struct stream_source){listener, next_event, free_listener});
@@ -225,7 +231,7 @@ static int start(struct request *request, struct error *err)
     pid = console_await_start(console, clock_mono_ms() + PATIENCE_MS);
     if (pid <= 0)
         return explain_no_start(listener->run, err);
-    return reply_with_events(request, rental, pid, TAKE(listener));
+    return reply_with_events(request, pid, TAKE(listener));
 }
 
 /* Those that have started. */
@@ -279,7 +285,7 @@ static int reconnect(struct request *request, struct error *err)
     if (!rental || !(listener->run = find_in(request->service, rental, pid, err)))
         return -1;
     listener->reader = console_open_reader(listener->run->console, false);
-    return reply_with_events(request, rental, (pid_t)pid, TAKE(listener));
+    return reply_with_events(request, (pid_t)pid, TAKE(listener));
 }
 
 static json_t *describe(struct run *run)

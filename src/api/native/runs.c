@@ -6,6 +6,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/service/activity.h"
 #include "alcove/service/approval.h"
 #include "alcove/service/artifact.h"
 #include "alcove/service/cell.h"
@@ -23,6 +24,8 @@
 static const struct field summary_fields[] = {
     FIELD("id", STRING, "The run's id."),
     FIELD("status", ENUM, "How it stands, or how it ended.", .choices = run_statuses),
+    FIELD("paused", BOOL, "Only while it is `running` but frozen, since its sandbox is paused.",
+          .flags = FIELD_OPTIONAL),
     FIELD("exit_code", INT, "Null unless it exited.", .flags = FIELD_NULLABLE),
     FIELD("signal", INT, "The number of the signal that ended it.", .flags = FIELD_NULLABLE),
     FIELD("duration_ms", INT, "Null until it has ended.", .flags = FIELD_NULLABLE),
@@ -118,15 +121,18 @@ static void release_stream(void *context)
 /* `limits` has max_stdout_chars and max_stderr_chars. */
 static int reply_run(struct request *request, struct run *run, const json_t *limits, bool read_back)
 {
+    AUTO_LEASE struct lease lease = {0};
     json_t *shown;
     bool waits;
 
     if (request_accepts(request, EVENTS)) {
         struct stream *stream = NEW(struct stream);
 
-        *stream = (struct stream){follow_start(run, limits), read_back ? request : NULL};
+        *stream = read_back ? (struct stream){follow_join(run, limits), request}
+                            : (struct stream){follow_start(run, limits), NULL};
         return reply_events(request, (struct reply_events){stream, next_event, release_stream});
     }
+    activity_watch(run, &lease);
     if (run_await(run, RUN_AWAITING_APPROVAL, 0) == RUN_RUNNING)
         preview_note_ports(run);
     shown = run_show(run, limits, read_back);
@@ -175,7 +181,9 @@ static struct run *open_run(const struct request *request, struct error *err)
 void runs_await_end(const struct request *request, struct run *run, int64_t wait_ms)
 {
     int64_t deadline = clock_mono_ms() + wait_ms;
+    AUTO_LEASE struct lease lease;
 
+    activity_watch(run, &lease);
     for (int64_t now; (now = clock_mono_ms()) < deadline && !request_abandoned(request);) {
         int64_t until = deadline - now < CLIENT_CHECK_MS ? deadline : now + CLIENT_CHECK_MS;
 

@@ -78,6 +78,7 @@ static int keep_tool(const struct agent_call *call, struct error *err)
 static int (*const handlers[AGENT_OPS])(const struct agent_call *, struct error *) = {
     [AGENT_HELLO] = greet,
     [AGENT_USAGE] = measure,
+    [AGENT_LOAD] = load_measure,
     [AGENT_SYNC] = errand_sync,
     [AGENT_FILE] = errand_file,
     [AGENT_READ] = errand_read,

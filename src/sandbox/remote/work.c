@@ -119,3 +119,26 @@ void work_forget(struct sandbox *sandbox, struct sandbox_process *process)
     scope_close(&process->output[1]);
     scope_close(&process->ended);
 }
+
+/* Gives false unless it is paused. */
+static bool recall_activity(struct box *box, struct sandbox_activity *activity)
+{
+    LOCK(&box->memo_lock);
+
+    if (box->paused)
+        *activity = (struct sandbox_activity){.has_programs = box->usage.processes != 0};
+    return box->paused;
+}
+
+int work_activity(struct sandbox *sandbox, struct sandbox_activity *activity, struct error *err)
+{
+    AUTO_CALL struct tether_call call = TETHER_CALL(.request.op = AGENT_LOAD);
+    struct box *box = box_of(sandbox);
+
+    if (recall_activity(box, activity))
+        return 0;
+    if (tether_ask(box->tether, &call, err) < 0)
+        return -1;
+    *activity = (struct sandbox_activity){call.reply.usage.cpu_us, call.reply.usage.processes != 0};
+    return 0;
+}

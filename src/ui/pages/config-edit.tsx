@@ -45,7 +45,13 @@ const RUNTIME = {
         "end_processes_with_turn",
     ],
     Approval: ["approval", "approval_timeout_s"],
-    "Idle sandboxes": ["ttl_s", "idle_reclaim_s", "delete_paused_after_h", "terminal_idle_s"],
+    "Idle sandboxes": [
+        "ttl_s",
+        "busy_ttl_s",
+        "idle_reclaim_s",
+        "delete_paused_after_h",
+        "terminal_idle_s",
+    ],
     "Persistent workspace": ["persistent_workspace"],
 };
 

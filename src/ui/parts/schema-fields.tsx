@@ -10,6 +10,7 @@ const LABELS: Record<string, string> = {
     skill_timeout_s: "Time limit of a skill",
     max_runs_per_turn: "Runs in a turn",
     ttl_s: "Pause when idle for",
+    busy_ttl_s: "Let programs compute unattended for",
     idle_reclaim_s: "Stop when idle for",
     delete_paused_after_h: "Delete the disk after",
     terminal_idle_s: "Close a terminal after",

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { numbers } from './support.mjs';
 
 export async function cells(sdk) {
   const sandbox = await sdk.Sandbox.create({ envs: { A: 'sandbox' } });
@@ -62,4 +63,16 @@ export async function contexts(sdk) {
   await assert.rejects(sandbox.restartCodeContext(context), sdk.NotFoundError);
   for (let more = 0; more < 13; more++) await sandbox.createCodeContext();
   await assert.rejects(sandbox.createCodeContext(), /may have 14 contexts/);
+}
+
+export async function slowReader(sdk) {
+  const sandbox = await sdk.Sandbox.create();
+  const whole = numbers(2_000_000);
+  let delay;
+  const { logs, error } = await sandbox.runCode('import os\n_ = os.system("seq 2000000")', {
+    timeoutMs: 0,
+    onStdout: () => (delay ??= sandbox.commands.run('sleep 5')),
+  });
+  const printed = logs.stdout.join('');
+  assert.deepEqual([printed.length, printed === whole, error], [whole.length, true, undefined]);
 }

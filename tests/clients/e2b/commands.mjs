@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { isNewest, output, until } from './support.mjs';
+import { isNewest, numbers, output, until } from './support.mjs';
 
 const bytes = (text) => new TextEncoder().encode(text);
 
@@ -55,7 +55,9 @@ export async function background(sdk) {
   const again = await commands.connect(first.pid);
   await commands.sendStdin(first.pid, new Uint8Array(6_000_001));
   await commands.closeStdin(first.pid);
-  assert.equal((await again.wait()).stdout, '6000001\n');
+  const rest = await again.wait();
+  assert.equal(rest.stdout, '6000001\n');
+  assert.match(rest.error, /8 bytes of output were left out/);
   await assert.rejects(commands.connect(first.pid), sdk.NotFoundError);
 
   const sleeper = await commands.run('sleep 600', { background: true });
@@ -75,6 +77,50 @@ export async function background(sdk) {
   await cat.closeStdin();
   assert.equal((await cat.wait()).stdout, 'as it comes');
   await assert.rejects(commands.streamInput(cat.pid).close(), sdk.NotFoundError);
+}
+
+export async function slowReaders(sdk) {
+  const sandbox = await sdk.Sandbox.create();
+  const { commands, pty, files } = sandbox;
+  const [count, options] = [2_000_000, { timeoutMs: 0 }];
+  const whole = numbers(count);
+  // Longer than a command waits for any client but its first.
+  const delay = commands.run('sleep 13', options);
+
+  const command = commands.run(`seq ${count}`, { ...options, onStdout: () => delay });
+
+  const pieces = [];
+  const onData = (data) => pieces.push(data) && delay;
+  const shell = await pty.create({ ...options, cols: 80, rows: 24, onData });
+  await pty.sendInput(shell.pid, bytes(`stty -onlcr; echo; seq ${count}; exit\n`));
+
+  const waits = `until [ -e go ]; do sleep 0.01; done; seq ${count}`;
+  const leader = await commands.run(waits, { ...options, background: true });
+  const ended = leader.wait();
+  const follower = await commands.connect(leader.pid, { ...options, onStdout: () => ended });
+  await files.write('go', '');
+
+  for (const { stdout, error } of [await command, await ended]) {
+    assert.deepEqual([stdout.length, stdout === whole, error], [whole.length, true, undefined]);
+  }
+  await shell.wait();
+  assert.ok(Buffer.concat(pieces).includes(`\n${whole}`));
+  const followed = await follower.wait();
+  assert.ok(followed.stdout.includes('\n[... output left out ...]\n'));
+  assert.match(followed.error, /bytes of output were left out/);
+}
+
+export async function killWhileUnread(sdk) {
+  const { commands } = await sdk.Sandbox.create();
+  let release;
+  const released = new Promise((resolve) => (release = resolve));
+  const flood = await commands.run('seq inf', { background: true, onStdout: () => released });
+  await until(() => flood.stdout);
+  assert.equal(await flood.kill(), true);
+  assert.deepEqual(await commands.list(), []);
+  release();
+  await assert.rejects(flood.wait(), { error: 'signal: killed' });
+  assert.ok(numbers(flood.stdout.split('\n').length).startsWith(flood.stdout));
 }
 
 export async function terminals(sdk) {

@@ -15,6 +15,9 @@ export async function until(condition) {
 export const output = async (sandbox, command, options) =>
   (await sandbox.commands.run(command, options)).stdout;
 
+// What `seq` prints.
+export const numbers = (count) => Array.from({ length: count }, (_, n) => `${n + 1}\n`).join('');
+
 export const isNewest = (sdk) => 'SandboxNotRunningError' in sdk;
 
 // One call, such as `commands.run`, on a sandbox or else on the class. For tests that are in Python.

@@ -64,6 +64,15 @@ class Terminal:
         self.unread = self.unread[found.end() :]
         return found
 
+    def through(self, ending):
+        """Reads until these bytes have come, and gives all that was unread. For long output."""
+        read = bytearray(self.unread)
+        self.unread, searched = b"", 0
+        while read.find(ending, max(searched - len(ending), 0)) < 0:
+            searched = len(read)
+            read += self.socket.recv()
+        return bytes(read)
+
     def sh(self, line):
         """What a line prints, without its echo."""
         mark = uuid.uuid4().hex[:8]

@@ -12,3 +12,4 @@ void work_resize(struct sandbox *sandbox, struct sandbox_process *process,
 int work_wait(struct sandbox *sandbox, struct sandbox_process *process, struct sandbox_exit *exit,
               struct error *err);
 void work_forget(struct sandbox *sandbox, struct sandbox_process *process);
+int work_activity(struct sandbox *sandbox, struct sandbox_activity *activity, struct error *err);
