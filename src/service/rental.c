@@ -228,12 +228,6 @@ int rental_use(struct service *service, const struct caller *caller, const json_
                      doc_text(rental, "id"));
 }
 
-void rental_attend(struct service *service, const json_t *rental, struct lease *lease)
-{
-    *lease = (struct lease){.computer = hold(service, rental)};
-    lease_change(lease, LEASE_FILES);
-}
-
 static int store_narrowing(struct service *service, const struct caller *caller,
                            const json_t *rental, const json_t *narrowing, struct error *err)
 {

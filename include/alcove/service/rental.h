@@ -68,8 +68,6 @@ int rental_resume(struct service *service, const struct caller *caller, const js
 /* Before work in it: a paused one resumes if it was made to, and is otherwise not found. */
 int rental_use(struct service *service, const struct caller *caller, const json_t *rental,
                struct error *err);
-/* Keeps its sandbox from being taken for an idle one, without waking it. */
-void rental_attend(struct service *service, const json_t *rental, struct lease *lease);
 /* Open connections are cut. */
 int rental_narrow(struct service *service, const struct caller *caller, const json_t *rental,
                   const json_t *narrowing, struct error *err);
