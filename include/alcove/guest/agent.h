@@ -44,6 +44,8 @@ int errand_read(const struct agent_call *call, struct error *err);
 int errand_write(const struct agent_call *call, struct error *err);
 int errand_close(const struct agent_call *call, struct error *err);
 
+/* Whether a process of any run is left. */
+bool job_any_alive(const struct agent *agent);
 int job_start(const struct agent_call *call, struct error *err);
 int job_tell(const struct agent_call *call, struct error *err);
 int job_resize(const struct agent_call *call, struct error *err);

@@ -28,7 +28,7 @@ struct job {
     int shepherd;  /* -1 once nothing of the run is left */
     int terminal;  /* its master, or -1 */
     int drains[2]; /* the output pipes, so that children which outlive it can go on printing */
-    bool exited, forgotten;
+    bool exited, left_children, forgotten;
     uint64_t memory_kills; /* the kernel's count when it started */
     char script[64];
 };
@@ -229,6 +229,14 @@ int job_forget(const struct agent_call *call, struct error *err)
     return agent_done(call, NULL, 0);
 }
 
+bool job_any_alive(const struct agent *agent)
+{
+    for (const struct job *job = agent->jobs; job; job = job->next)
+        if (job->shepherd >= 0 && (!job->exited || job->left_children))
+            return true;
+    return false;
+}
+
 static bool is_meant(const struct agent_call *call, const struct job *job)
 {
     return job->shepherd >= 0 &&
@@ -265,6 +273,7 @@ static bool ran_out_of_memory(const struct job *job, const struct wire_reply *ex
 static void tell_end(struct agent *agent, struct job *job, const struct wire_reply *reply)
 {
     job->exited = true;
+    job->left_children = reply->outcome == WIRE_EXITED && reply->exited.left_children;
     agent->memory_kills += reply->outcome == WIRE_EXITED && ran_out_of_memory(job, reply);
     remove_script(job);
     mux_close(&agent->mux, job->id + AGENT_INPUT);

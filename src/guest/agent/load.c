@@ -33,7 +33,7 @@ static uint64_t read_ticks(int proc, const char *pid)
 int load_measure(const struct agent_call *call, struct error *err)
 {
     AUTO(closedir) DIR *proc = fs_list(AT_FDCWD, "/proc", err);
-    struct wire_reply reply = {.usage.processes = call->agent->jobs != NULL};
+    struct wire_reply reply = {.usage.processes = job_any_alive(call->agent)};
     uint64_t ticks = 0;
 
     if (!proc)

@@ -58,7 +58,7 @@ static int measure(const struct agent_call *call, struct error *err)
         return error_errno(err, "measure the disk");
     reply.usage =
         (struct wire_usage){.memory_kills = call->agent->memory_kills,
-                            .processes = call->agent->jobs != NULL,
+                            .processes = job_any_alive(call->agent),
                             .disk_free_bytes = disk.f_bavail * disk.f_frsize,
                             .disk_free_files = disk.f_files ? disk.f_favail : UINT32_MAX,
                             .disk_used_bytes = (disk.f_blocks - disk.f_bfree) * disk.f_frsize};

@@ -124,6 +124,7 @@ static void tend(struct herd *run, int children)
             kill_children();
         /* A run that is being killed has ended only when nothing of it is left. */
         if (!run->first && !run->told && !(run->killing && any)) {
+            run->exit.exited.left_children = any;
             guest_reply(SOCKET, &run->exit, NULL);
             run->told = true;
         }
