@@ -248,7 +248,9 @@ static size_t take_output(struct console_reader *reader, size_t *stream, void *b
         if (length == 0)
             continue;
         reader->awaited_at = 0;
-        tell_of_room(reader->console);
+        /* Not for each piece, since the supervisor's time is what paces a flood. */
+        if (behind(reader->console, reader, at) <= CONSOLE_RECENT_BYTES / 2)
+            tell_of_room(reader->console);
         *stream = at;
         return length;
     }
