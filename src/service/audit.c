@@ -5,6 +5,8 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/text.h"
 
+#define SAME_READ_MS 600000
+
 static int insert_command(struct db *db, const struct audit_command *command, const char *refusal,
                           int64_t *record, struct error *err)
 {
@@ -117,6 +119,38 @@ int audit_eviction(struct db *tx, const char *action, const json_t *whose, const
         " action, target, changes) VALUES (?1, 'change', 'succeeded', ?2, ?3, ?4, ?5, ?4, ?6)",
         clock_wall_ms(), doc_text(whose, "workspace"), doc_text(whose, "user"),
         doc_text(whose, "conversation"), action, facts);
+}
+
+static int find_same_read(struct db *db, const struct audit_file *file, struct error *err)
+{
+    const struct caller *caller = file->caller;
+
+    return db_int(db, &(int64_t){0}, err,
+                  "SELECT 1 FROM audit INDEXED BY audit_by_file WHERE kind = 'file'"
+                  " AND conversation = ? AND action = ? AND target IS ? AND created_at > ?"
+                  " AND workspace = ? AND key IS ? AND user IS ? AND interface = ?"
+                  " AND changes IS ?",
+                  file->conversation, file->action, db_nonempty(file->target),
+                  clock_wall_ms() - SAME_READ_MS, caller->workspace, db_nonempty(caller->key),
+                  db_nonempty(caller->user), file->interface, file->facts);
+}
+
+int audit_file(struct db *db, const struct audit_file *file, struct error *err)
+{
+    const struct caller *caller = file->caller;
+    int status = file->only_reads ? find_same_read(db, file, err) : 0;
+
+    if (status == 0)
+        status =
+            db_exec(db, err,
+                    "INSERT INTO audit (created_at, kind, outcome, workspace, user, channel,"
+                    " key, role, conversation, turn, interface, action, target, changes)"
+                    " VALUES (?, 'file', 'succeeded', ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    clock_wall_ms(), caller->workspace, db_nonempty(caller->user),
+                    db_nonempty(caller->channel), db_nonempty(caller->key),
+                    caller_role_name(caller->role), file->conversation, db_nonempty(caller->turn),
+                    file->interface, file->action, db_nonempty(file->target), file->facts);
+    return status < 0 ? -1 : 0;
 }
 
 int audit_refuse_stranger(struct db *db, const char *action, const char *code, const json_t *facts,

@@ -12,7 +12,7 @@
 /* Reading this many scattered records takes about as long as scanning an index of a million. */
 #define PROBE_LIMIT 20000
 
-static const char *const kinds[] = {"command", "change", NULL};
+static const char *const kinds[] = {"command", "change", "file", NULL};
 static const char *const decisions[] = {"approve", "deny", NULL};
 static const char *const outcomes[] = {
     "running",   "succeeded",   "failed", "timed_out", "out_of_memory",
@@ -32,7 +32,8 @@ static const struct field artifact_fields[] = {
 const struct field audit_read_record_fields[] = {
     FIELD("id", INT, "Rises from record to record."),
     FIELD("created_at", TIME, "When it was asked for."),
-    FIELD("kind", ENUM, "A command, or an administrative change.", .choices = kinds),
+    FIELD("kind", ENUM, "A command, an administrative change, or a call on files.",
+          .choices = kinds),
     FIELD("outcome", ENUM, "How it ended.", .choices = outcomes),
     COLUMN("workspace", ID, "Where; null for a change to the whole company."),
     COLUMN("user", ID, "On whose behalf."),
@@ -41,7 +42,7 @@ const struct field audit_read_record_fields[] = {
         "key", STRING,
         "The id of the key that was used; null for root on the host, and for a refused sign-in."),
     COLUMN("role", ENUM, "That key's role.", .choices = caller_roles),
-    COLUMN("conversation", ID, "A command's conversation; null for a one-shot run."),
+    COLUMN("conversation", ID, "Where it happened; null for a one-shot run."),
     COLUMN("turn", ID, "Its turn."),
     COLUMN("run", STRING, "Its run."),
     COLUMN("agent", ID, "Its agent."),
@@ -55,14 +56,14 @@ const struct field audit_read_record_fields[] = {
            .item = FIELD_ITEM(OBJECT, .fields = artifact_fields)),
     COLUMN("decision", ENUM, "The answer, where approval was asked for.", .choices = decisions),
     COLUMN("approver", STRING, "Who gave it; null if the time ran out."),
-    COLUMN("action", STRING, "What a change did, such as `config.update`."),
-    COLUMN("target", STRING, "The id of what it changed."),
+    COLUMN("action", STRING, "What was done, such as `config.update` or `file.write`."),
+    COLUMN("target", STRING, "The id or path of what it was done to."),
     COLUMN("changes", ANY, "What differs, by field. Private values are left out."),
     FIELD_END_AS("AuditRecord"),
 };
 
 static const struct field column_filters[] = {
-    FIELD("kind", ENUM, "Only commands, or only changes.", .choices = kinds),
+    FIELD("kind", ENUM, "Only those of this kind.", .choices = kinds),
     FIELD("outcome", ENUM, "Only those that ended so.", .choices = outcomes),
     FIELD("user", ID, "Only this user's."),
     FIELD("conversation", ID, "Only this conversation's."),
@@ -71,7 +72,7 @@ static const struct field column_filters[] = {
     FIELD("config", ID, "Only commands on this configuration."),
     FIELD("channel", STRING, "Only those from this channel.", .check = caller_check_channel),
     FIELD("key", ID, "Only those made with the key that has this id."),
-    FIELD("action", ID, "Only changes of this sort, such as `key.create`."),
+    FIELD("action", ID, "Only those with this action, such as `key.create`."),
     FIELD_END,
 };
 
@@ -99,9 +100,11 @@ const struct field audit_read_usage_filter_fields[] = {
     FIELD_END,
 };
 
-static bool asks_for_changes(const json_t *filter)
+static bool asks_for_actions(const json_t *filter)
 {
-    return doc_get(filter, "action") || text_equal(doc_text(filter, "kind"), "change");
+    const char *kind = doc_text(filter, "kind");
+
+    return doc_get(filter, "action") || (kind && !text_equal(kind, "command"));
 }
 
 /* Each has the index audit_by_NAME, in order of time. Those that usually narrow most come first. */
@@ -140,7 +143,7 @@ static const char *choose_index(struct db *db, const json_t *filter, struct erro
     for (size_t i = 0; i < COUNT_OF(indexed); i++) {
         int64_t count = fewest;
 
-        if (text_equal(indexed[i], "action") ? !asks_for_changes(filter)
+        if (text_equal(indexed[i], "action") ? !asks_for_actions(filter)
                                              : !doc_get(filter, indexed[i]))
             continue;
         if (probe(db, filter, indexed[i], &count, err) < 0)
@@ -209,7 +212,7 @@ static json_t *select_records(struct db *db, const char *verb, const json_t *fil
         add_equality(&statement, filter, at.field.name);
     add_equality(&statement, filter, "workspace");
     add_period(&statement, filter, page);
-    if (asks_for_changes(filter))
+    if (asks_for_actions(filter))
         buf_puts(&statement.sql, " AND action IS NOT NULL");
     add(&statement, " ORDER BY created_at DESC, id DESC LIMIT ?", db_integer(page->fetch));
     sql = buf_take(&statement.sql);

@@ -48,6 +48,20 @@ int audit_change(struct db *tx, const struct caller *caller, const char *action,
 int audit_eviction(struct db *tx, const char *action, const json_t *whose, const json_t *facts,
                    struct error *err);
 
+/* A call on a conversation's files. */
+struct audit_file {
+    const struct caller *caller;
+    const char *conversation;
+    const char *interface; /* as of a command */
+    const char *action;    /* like "file.write" */
+    const char *target;    /* a path, a name or an id; or NULL */
+    const json_t *facts;   /* an object, or NULL */
+    bool only_reads;       /* then it is left out if the same was recorded a short time ago */
+};
+
+/* Records it before it is done, with no wait for the disk. If this fails, so must the call. */
+int audit_file(struct db *db, const struct audit_file *file, struct error *err);
+
 /* Records that somebody unknown tried `action`, and was refused with this code. */
 int audit_refuse_stranger(struct db *db, const char *action, const char *code, const json_t *facts,
                           struct error *err);
