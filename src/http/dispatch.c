@@ -40,6 +40,7 @@ static int authenticate(struct request *request, struct error *err)
                          "send a key in the header `Authorization: Bearer KEY`");
     if ((!signed_in && key_authenticate(request->service->db, key, &request->caller, err) < 0) ||
         request_id_header(request, "Alcove-User", user, err) < 0 ||
+        request_id_header(request, "Alcove-Owner", request->caller.owner, err) < 0 ||
         request_id_header(request, "Alcove-Turn", request->caller.turn, err) < 0)
         return -1;
     return caller_act_as(&request->caller, *user ? user : NULL, channel, err);

@@ -71,6 +71,7 @@ int caller_act_as(struct caller *caller, const char *user, const char *channel, 
             return error_set(err, ERROR_FORBIDDEN, "forbidden",
                              "this key acts only as its own user; leave Alcove-User out");
         TEXT_COPY(caller->user, user);
+        caller->user_named = true;
     }
     if (*caller->session) /* its channel was fixed when it began */
         return 0;

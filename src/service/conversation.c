@@ -31,6 +31,54 @@ bool conversation_is_personal(const struct caller *caller)
     return caller->role & (ROLE_MEMBER | ROLE_WORKSPACE_ADMIN);
 }
 
+/* It is a back end that chooses the conversation of an embedded panel. */
+static bool is_backend(const struct caller *caller)
+{
+    return caller->role == ROLE_BACKEND || caller->user_named || *caller->only_conversation;
+}
+
+const char *conversation_origin(const struct caller *caller)
+{
+    if (caller->role == ROLE_SYSTEM_ADMIN)
+        return "admin";
+    return is_backend(caller) ? "backend" : "person";
+}
+
+const char *conversation_named_owner(const struct caller *caller)
+{
+    if (!is_backend(caller))
+        return NULL;
+    return *caller->user ? caller->user : caller->owner;
+}
+
+static bool is_another_persons(const struct caller *caller, const json_t *row)
+{
+    return text_equal(doc_text(row, "origin"), "person") &&
+           !text_equal(doc_text(row, "user"), caller->user);
+}
+
+/* That person may have taken the id to see what a back end sends there for somebody else. */
+static int check_asked(const struct caller *caller, const json_t *row, struct error *err)
+{
+    if (!is_backend(caller) || !is_another_persons(caller, row) ||
+        text_equal(doc_text(row, "user"), caller->owner))
+        return 0;
+    return error_set(err, ERROR_FORBIDDEN, "not_owner",
+                     "another person made this conversation with a key or sign-in of their own; "
+                     "use another id, or name its owner in Alcove-Owner to enter it on purpose");
+}
+
+int conversation_note_shared(struct db *tx, const struct caller *caller, const json_t *row,
+                             struct error *err)
+{
+    if (!is_backend(caller))
+        return 0;
+    return db_exec(tx, err,
+                   "UPDATE conversations SET origin = 'backend'"
+                   " WHERE serial = ? AND origin = 'person'",
+                   doc_int(row, "serial"));
+}
+
 /* What a back end filled, shared or switched off for nobody is not for a person's key to take. */
 static bool may_claim(const struct caller *caller, const json_t *row)
 {
@@ -41,8 +89,8 @@ static bool may_claim(const struct caller *caller, const json_t *row)
             !doc_bool(row, "shared") && doc_bool(row, "run_code"));
 }
 
-int conversation_check_access(const struct caller *caller, const json_t *row,
-                              enum conversation_access access, struct error *err)
+static int check_owner(const struct caller *caller, const json_t *row,
+                       enum conversation_access access, struct error *err)
 {
     const char *owner = doc_text(row, "user");
     bool shared = doc_bool(row, "shared"), personal = conversation_is_personal(caller);
@@ -62,6 +110,14 @@ int conversation_check_access(const struct caller *caller, const json_t *row,
     return not_found(doc_text(row, "id"), err);
 }
 
+int conversation_check_access(const struct caller *caller, const json_t *row,
+                              enum conversation_access access, struct error *err)
+{
+    if (check_owner(caller, row, access, err) < 0)
+        return -1;
+    return access == CONVERSATION_SEE ? 0 : check_asked(caller, row, err);
+}
+
 int conversation_check_person(const struct caller *caller, struct error *err)
 {
     if (conversation_is_personal(caller) && !*caller->user)
@@ -76,10 +132,10 @@ static int create(struct db *tx, const struct caller *caller, const char *id, js
 {
     if (conversation_check_person(caller, err) < 0 ||
         db_exec(tx, err,
-                "INSERT INTO conversations (workspace, id, user, untouched, created_at)"
-                " SELECT id, ?, ?, ?, ? FROM workspaces WHERE id = ?",
-                id, db_nonempty(caller->user), !*caller->user, clock_wall_ms(),
-                caller->workspace) < 0 ||
+                "INSERT INTO conversations (workspace, id, user, origin, untouched, created_at)"
+                " SELECT id, ?, ?, ?, ?, ? FROM workspaces WHERE id = ?",
+                id, db_nonempty(caller->user), conversation_origin(caller), !*caller->user,
+                clock_wall_ms(), caller->workspace) < 0 ||
         conversation_load(tx, caller->workspace, id, row, err) < 0)
         return -1;
     return *row ? 0 : workspace_not_found(caller->workspace, err);
@@ -94,6 +150,19 @@ static int load_deleted(struct db *db, const struct caller *caller, const char *
                   caller->workspace, id);
 }
 
+static int check_not_taken(struct db *db, const struct caller *caller, const char *id,
+                           struct error *err)
+{
+    AUTO_JSON json_t *row = NULL;
+
+    if (conversation_load(db, caller->workspace, id, &row, err) < 0)
+        return -1;
+    if (is_another_persons(caller, row))
+        return error_set(err, ERROR_FORBIDDEN, "not_owner",
+                         "another person has taken the id \"%s\"; name another conversation", id);
+    return 0;
+}
+
 int conversation_reuse_id(struct db *tx, const struct caller *caller, const char *id,
                           struct error *err)
 {
@@ -101,7 +170,7 @@ int conversation_reuse_id(struct db *tx, const struct caller *caller, const char
     int deleted = load_deleted(tx, caller, id, &row, err);
 
     if (deleted <= 0)
-        return deleted;
+        return deleted < 0 ? -1 : check_not_taken(tx, caller, id, err);
     /* Or what a back end still sends for the last owner would land in this person's. */
     if (conversation_is_personal(caller) && !text_equal(doc_text(row, "user"), caller->user))
         return not_found(id, err);
@@ -142,8 +211,8 @@ json_t *conversation_enter(struct db *db, const struct caller *caller, const cha
     if (found < 0 || conversation_check_access(caller, row, access, err) < 0)
         return NULL;
     if (access == CONVERSATION_USE && may_claim(caller, row)) {
-        if (db_exec(db, err, "UPDATE conversations SET user = ? WHERE serial = ?", caller->user,
-                    doc_int(row, "serial")) < 0)
+        if (db_exec(db, err, "UPDATE conversations SET user = ?, origin = ? WHERE serial = ?",
+                    caller->user, conversation_origin(caller), doc_int(row, "serial")) < 0)
             return NULL;
         doc_set_text(row, "user", caller->user);
     }

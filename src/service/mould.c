@@ -74,8 +74,10 @@ json_t *mould_list(struct db *db, const struct caller *caller, const char *sourc
     return db_rows(db, err,
                    ROWS " AND (?2 IS NULL OR c.user = ?2) AND (?3 IS NULL OR m.source = ?3)"
                         " AND (?4 IS NULL OR ?4 IN (m.name, c.id)) AND (?5 = 0 OR c.serial < ?5)"
+                        " AND (?7 IS NULL OR c.origin <> 'person' OR c.user = ?7)"
                         " ORDER BY c.serial DESC LIMIT ?6",
-                   caller->workspace, own ? caller->user : NULL, source, name, after, most);
+                   caller->workspace, own ? caller->user : NULL, source, name, after, most,
+                   conversation_named_owner(caller));
 }
 
 int mould_delete(struct service *service, const struct caller *caller, const char *id,

@@ -80,6 +80,8 @@ static int admit(struct db *db, const char *id, const json_t *rental, struct cal
     TEXT_COPY(holder.workspace, doc_text(rental, "workspace"));
     TEXT_COPY(holder.user, doc_text(row, "user"));
     TEXT_COPY(holder.channel, doc_text(row, "channel"));
+    /* Whoever was given a pass had been let in. */
+    TEXT_COPY(holder.owner, doc_text(rental, "user") ? doc_text(rental, "user") : "");
     if (key_confirm(db, &holder, err) < 0 ||
         conversation_check_access(&holder, rental, CONVERSATION_MANAGE, err) < 0)
         return -1;

@@ -21,7 +21,8 @@
     CURRENT " AND c.workspace = ?2 AND (?3 IS NULL OR c.user = ?3) AND iif(r.paused, ?4, ?5)" \
             " AND (?6 IS NULL OR ?6 IN (r.template, c.config)) AND c.created_at >= ?7"        \
             " AND NOT EXISTS (SELECT key, value FROM json_each(?8)"                           \
-            "  EXCEPT SELECT key, value FROM json_each(r.metadata))"
+            "  EXCEPT SELECT key, value FROM json_each(r.metadata))"                          \
+            " AND (?11 IS NULL OR c.origin <> 'person' OR c.user = ?11)"
 
 int rental_not_found(const char *id, struct error *err)
 {
@@ -83,7 +84,7 @@ json_t *rental_list(struct db *db, const struct caller *caller, const struct ren
                                                   " ORDER BY r.conversation DESC LIMIT ?10",
                    clock_wall_ms(), caller->workspace, own ? caller->user : NULL, filter->paused,
                    filter->running, filter->template, filter->started_after, filter->metadata,
-                   filter->after, filter->most);
+                   filter->after, filter->most, conversation_named_owner(caller));
 }
 
 static struct computer *hold(struct service *service, const json_t *rental)

@@ -12,7 +12,7 @@
 #define LIFE_MS ((int64_t)SESSION_LIFE_S * 1000)
 #define CALLER_COLUMNS                                                             \
     "id, key, role, ifnull(workspace, '') AS workspace, ifnull(user, '') AS user," \
-    " channel, ifnull(conversation, '') AS conversation"
+    " channel, ifnull(conversation, '') AS conversation, ifnull(owner, '') AS owner"
 
 const struct field session_link_fields[] = {
     FIELD("user", ID, "Whom it signs in; by default, the one that the call is made for."),
@@ -55,6 +55,7 @@ static void read_caller(const json_t *row, struct caller *caller)
     TEXT_COPY(caller->user, doc_text(row, "user"));
     TEXT_COPY(caller->channel, doc_text(row, "channel"));
     TEXT_COPY(caller->only_conversation, doc_text(row, "conversation"));
+    TEXT_COPY(caller->owner, doc_text(row, "owner"));
 }
 
 static int make_room(struct db *tx, const struct caller *person, struct error *err)
@@ -78,10 +79,11 @@ static int insert(struct db *tx, struct caller *person, bool begun, int64_t life
         return -1;
     return db_exec(tx, err,
                    "INSERT INTO sessions (id, hash, begun, key, role, workspace, user, channel,"
-                   " conversation, expires_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                   " conversation, owner, expires_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                    person->session, hash, begun, person->key, caller_role_name(person->role),
                    db_nonempty(person->workspace), db_nonempty(person->user), person->channel,
-                   db_nonempty(person->only_conversation), clock_wall_ms() + life_ms);
+                   db_nonempty(person->only_conversation), db_nonempty(person->owner),
+                   clock_wall_ms() + life_ms);
 }
 
 static int check_granted(struct db *tx, const struct caller *caller, enum role wanted,

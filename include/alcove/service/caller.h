@@ -24,6 +24,8 @@ struct caller {
     bool spans_all;                /* the key is not tied to one workspace */
     char workspace[FIELD_ID_SIZE]; /* the one addressed, or else the key's own */
     char user[FIELD_ID_SIZE];
+    bool user_named;           /* by the call, and not by its key or sign-in */
+    char owner[FIELD_ID_SIZE]; /* whose conversation a back end means to enter */
     char channel[CALLER_CHANNEL_MAX + 1];
     char turn[FIELD_ID_SIZE];
     char session[ID_SIZE];                 /* of one who is signed in to the pages */

@@ -8,6 +8,7 @@
 #include "alcove/service/resource.h"
 
 enum conversation_access {
+    CONVERSATION_SEE,    /* its fields alone; a back end need not have asked to enter it */
     CONVERSATION_READ,   /* it must exist; anyone's, if it is shared */
     CONVERSATION_USE,    /* the same, but it is made if it is new, and claimed if it has no owner */
     CONVERSATION_MANAGE, /* it must exist, and be the caller's own */
@@ -26,12 +27,25 @@ int conversation_check_access(const struct caller *caller, const json_t *row,
                               enum conversation_access access, struct error *err);
 /* Whether the key stands for one person, rather than for a back end or the company. */
 bool conversation_is_personal(const struct caller *caller);
-/* Refuses such a key if it was made for nobody, as it stands for no signed-in person. */
+/* The `origin` of a conversation that the caller makes or claims. */
+const char *conversation_origin(const struct caller *caller);
+/*
+ * For a list in which a back end searches by labels that anybody can copy: the one person whose
+ * conversations it may hold, which is "" for nobody. NULL for any other caller.
+ */
+const char *conversation_named_owner(const struct caller *caller);
+/* After the caller has asked for it to be shared. If a back end did, it need not ask to enter. */
+int conversation_note_shared(struct db *tx, const struct caller *caller, const json_t *row,
+                             struct error *err);
+/* Refuses a person's key if it was made for nobody, as it stands for no signed-in person. */
 int conversation_check_person(const struct caller *caller, struct error *err);
 /* For an id that has no row: refuses it if it was a conversation's that has been deleted. */
 int conversation_check_not_deleted(struct db *db, const struct caller *caller, const char *id,
                                    struct error *err);
-/* Frees the id of a deleted conversation, if there is one. A person's key gets only its own. */
+/*
+ * Frees the id of a deleted conversation, if there is one. A person's key gets only its own, and
+ * nobody an id that another person's key has taken.
+ */
 int conversation_reuse_id(struct db *tx, const struct caller *caller, const char *id,
                           struct error *err);
 /* For a conversation that was deleted. Gives -1. */
