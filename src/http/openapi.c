@@ -21,6 +21,9 @@ static const struct field caller_headers[] = {
     FIELD("Alcove-Channel", STRING,
           "Where the call comes from. The default is `account`, but `api` for a `backend` key "
           "that names no user."),
+    FIELD("Alcove-Owner", STRING,
+          "Lets a back end into a conversation that this person made with a key or sign-in of "
+          "their own: an id, percent-encoded."),
     FIELD("Alcove-Turn", STRING,
           "The answer or job that the call is part of: an id, percent-encoded."),
     FIELD_END,

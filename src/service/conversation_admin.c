@@ -32,7 +32,7 @@ static int load(const struct resource_call *call, json_t **row, struct error *er
     json_t *document;
 
     if (conversation_load(call->db, call->caller->workspace, call->id, &found, err) < 0 ||
-        (found && conversation_check_access(call->caller, found, CONVERSATION_READ, err) < 0))
+        (found && conversation_check_access(call->caller, found, CONVERSATION_SEE, err) < 0))
         return -1;
     if (!found)
         return 0;
@@ -134,7 +134,9 @@ static int save(const struct resource_call *call, const json_t *old, const json_
 
     if (!(row = take_over(call, old, err)) || check_changes(call, old, wanted, err) < 0 ||
         find_serial(call, row, wanted, "agent", &agent, err) < 0 ||
-        find_serial(call, row, wanted, "config", &config, err) < 0)
+        find_serial(call, row, wanted, "config", &config, err) < 0 ||
+        (doc_bool(call->input, "shared") &&
+         conversation_note_shared(call->db, call->caller, row, err) < 0))
         return -1;
     return db_exec(call->db, err,
                    "UPDATE conversations SET user = ifnull(?, user), shared = ?, run_code = ?,"

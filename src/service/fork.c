@@ -35,8 +35,8 @@ static int refuse_if_taken(struct db *db, const char *workspace, const char *id,
     return found;
 }
 
-static int copy_rows(struct db *tx, const struct computer *parent, const char *id, int64_t *serial,
-                     struct error *err)
+static int copy_rows(struct db *tx, const struct computer *parent, const char *id,
+                     const char *origin, int64_t *serial, struct error *err)
 {
     int made;
 
@@ -45,11 +45,12 @@ static int copy_rows(struct db *tx, const struct computer *parent, const char *i
     made = db_int(
         tx, serial, err,
         "INSERT INTO conversations (workspace, id, user, shared, run_code, protected, agent,"
-        " agent_serial, config, config_serial, config_fixed, skill_image, created_at)"
+        " agent_serial, config, config_serial, config_fixed, skill_image, origin, created_at)"
         " SELECT workspace, ?, user, shared, run_code, protected, agent, agent_serial,"
-        " config, config_serial, config_fixed, skill_image, ? FROM conversations WHERE serial = ?"
+        " config, config_serial, config_fixed, skill_image, ?, ? FROM conversations WHERE serial = "
+        "?"
         " RETURNING serial",
-        id, clock_wall_ms(), parent->conversation);
+        id, origin, clock_wall_ms(), parent->conversation);
     if (made <= 0)
         return made < 0 ? -1 : conversation_gone(err);
     for (size_t i = 0; i < COUNT_OF(inherited); i++)
@@ -81,7 +82,7 @@ int snapshot_branch(struct service *service, const struct caller *caller,
 
     if (state_copy(&state, err) < 0 || !(tx = db_begin(service->db, err)) ||
         conversation_reuse_id(tx, caller, id, err) < 0 ||
-        copy_rows(tx, parent, id, &serial, err) < 0 ||
+        copy_rows(tx, parent, id, conversation_origin(caller), &serial, err) < 0 ||
         state_adopt(tx, &state, serial, NULL, err) < 0 ||
         audit_change(tx, caller, "conversation.fork", id, origin, err) < 0 ||
         (branch->also && branch->also(branch->data, tx, err) < 0))
