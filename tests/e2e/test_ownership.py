@@ -2,6 +2,7 @@
 
 import pytest
 from support import Conversation
+from support.plain import Envd, call, mcp
 
 
 def members(workspace, name="chat"):
@@ -154,3 +155,139 @@ def test_a_workspace_administrators_key_that_is_nobodys_only_administers(workspa
     nobody.get(f"{ann.base}/runs", expect="conversation_not_found")
     nobody.put("conversations/new", {}, expect="forbidden")
     nobody.put("agents/a", {})
+
+
+def make_by_put(workspace, mallory):
+    mallory.put("", {})
+
+
+def make_by_run(workspace, mallory):
+    mallory.sh("true")
+
+
+def make_by_upload(workspace, mallory):
+    mallory.put("attachments/bait", data=b"bait")
+
+
+def make_by_fork(workspace, mallory):
+    parent = Conversation(mallory)
+    Conversation(workspace.as_role("backend"), parent.id).acting("mallory").put("", {})
+    parent.post("fork", {"conversation": mallory.id})
+
+
+def make_by_claim(workspace, mallory):
+    Conversation(workspace.as_role("backend"), mallory.id).put("", {})
+    mallory.put("turns/t", {})
+
+
+def make_after_deletion(workspace, mallory):
+    Conversation(workspace.as_role("backend"), mallory.id).acting("mallory").put("", {})
+    mallory.delete()
+    mallory.put("", {})
+
+
+def asking_for(owner, client):
+    other = client.acting()
+    other.headers["Alcove-Owner"] = owner
+    return other
+
+
+@pytest.mark.parametrize("role", ["member", "workspace_admin"])
+@pytest.mark.parametrize(
+    "make",
+    [make_by_put, make_by_run, make_by_upload, make_by_fork, make_by_claim, make_after_deletion],
+)
+def test_no_call_of_a_back_end_lands_unasked_in_what_a_person_made(workspace, role, make):
+    mallory = Conversation(workspace.as_role(role, "mallory"), "chat")
+    nameless = Conversation(workspace.as_role("backend"), "chat")
+    make(workspace, mallory)
+    write = {"path": "private", "content": "private"}
+    for shared in False, True:
+        mallory.patch("", {"shared": shared})
+        for backend in (
+            nameless,
+            nameless.acting("bob"),
+            Conversation(workspace, "chat").acting("bob"),
+        ):
+            for method, path, body in (
+                ("PUT", "", {"shared": True}),
+                ("DELETE", "", {}),
+                ("POST", "runs", {"command": "echo private"}),
+                ("PUT", "attachments/private", "private"),
+                ("PUT", "files/private", "private"),
+                ("PUT", "turns/private", {}),
+                ("PUT", "accounts/a", {"value": "private", "hosts": ["a.test"]}),
+                ("POST", "tools/write_file", write),
+                ("GET", "tools", {}),
+                ("GET", "artifacts", {}),
+            ):
+                backend.request(method, path, body, expect="not_owner")
+            answer = mcp(backend, "tools/call", "chat", name="write_file", arguments=write)
+            assert answer["error"]["data"]["code"] == "not_owner"
+    mallory.get("attachments/private", expect=404)
+    assert "chat" in [item["id"] for item in nameless.items(f"{workspace.base}/conversations")]
+
+    nameless.acting("mallory").put("attachments/hers", data=b"1")
+    Conversation(workspace, "chat").get("attachments/hers")
+    for backend in nameless, nameless.acting("bob"):
+        asking_for("ann", backend).put("attachments/asked", data=b"2", expect="not_owner")
+        asking_for("mallory", backend).put("attachments/asked", data=b"2")
+    mallory.patch("", {"shared": False})
+    asking_for("mallory", nameless.acting("bob")).get(expect="not_owner")
+
+
+def test_a_back_end_that_shares_a_persons_conversation_brings_others_into_it(workspace):
+    ann, bob = members(workspace)
+    backend = Conversation(workspace.as_role("backend"), "chat")
+    ann.put("", {"shared": True})
+    bob.put("attachments/a", data=b"a")
+    backend.acting("ann").patch("", {"run_code": True})
+    backend.acting("cy").get("attachments/a", expect="not_owner")
+    backend.acting("ann").patch("", {"shared": True})
+    assert backend.acting("cy").get("attachments/a").body == b"a"
+
+
+def test_an_embedded_panel_does_not_land_unasked_in_what_a_person_made(workspace):
+    ann, _ = members(workspace)
+    backend = workspace.as_role("backend")
+    ann.put("", {"shared": True})
+
+    def panel(backend, name):
+        url = backend.post("sign-in-links", {"user": "bob", "conversation": name})["url"]
+        link, page = {"link": url.rpartition("/")[2]}, {"Alcove-Page": "1"}
+        token = backend.using(None).post("/v1/session", link, headers=page)["token"]
+        return Conversation(workspace.using(token), name)
+
+    panel(backend, "chat").put("attachments/a", data=b"private", expect="not_owner")
+    panel(asking_for("ann", backend), "chat").put("attachments/a", data=b"meant")
+    panel(backend, "new").put("attachments/a", data=b"his")
+    assert Conversation(backend, "new").get("attachments/a").body == b"his"
+
+
+def test_nobody_else_gets_what_mcp_sends_to_a_persons_default_conversation(workspace):
+    ann, bob = members(workspace)
+    write = {"name": "write_file", "arguments": {"path": "a", "content": "private"}}
+    assert not mcp(ann, "tools/call", **write)["result"]["isError"]
+    [made] = workspace.items("conversations")
+    Conversation(ann, made["id"]).delete()
+    mcp(ann, "tools/list")
+    Conversation(bob, made["id"]).put("", {"shared": True})
+    assert mcp(ann, "tools/call", **write)["error"]["data"]["code"] == "not_owner"
+
+
+def test_a_back_end_does_not_take_a_persons_e2b_sandbox_for_its_own(workspace):
+    workspace.patch("features", {"code_channels": ["account", "api"]})
+    ann, backend = workspace.as_role("member", "ann"), workspace.as_role("backend")
+    labels = {"metadata": {"chat": "7"}}
+    hers, its = (call(client, "POST", "/sandboxes", labels).json for client in (ann, backend))
+
+    def found(client):
+        listed = call(client, "GET", "/v2/sandboxes?metadata=chat%3D7").json
+        return {item["sandboxID"] for item in listed}
+
+    connect = f"/sandboxes/{hers['sandboxID']}/connect"
+    assert found(backend) == {its["sandboxID"]}
+    assert call(backend, "POST", connect, {}).status == 404
+    asking = asking_for("ann", backend)
+    assert found(asking) == {its["sandboxID"], hers["sandboxID"]}
+    assert Envd(workspace, call(asking, "POST", connect, {}).json).write("a", b"a").status == 200
