@@ -4,6 +4,7 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/http/admin_audit.h"
 #include "alcove/http/browser.h"
 #include "alcove/http/exchange.h"
 #include "alcove/http/page_call.h"
@@ -226,7 +227,7 @@ int dispatch_finish(struct exchange *exchange, struct error *err)
     /* A client can hold its body back for as long as it likes, and so outlast its key. */
     if (request_length(request) != 0 && request_confirm_key(request, err) < 0)
         return -1;
-    if (read_body(exchange, err) < 0 || request->route->handler(request, err) < 0)
+    if (read_body(exchange, err) < 0 || admin_audit_handle(request, err) < 0)
         return -1;
     return exchange->status ? 0 : error_internal(err, "the handler gave no reply");
 }

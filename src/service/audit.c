@@ -3,9 +3,10 @@
 #include <string.h>
 
 #include "alcove/base/clock.h"
+#include "alcove/base/log.h"
 #include "alcove/base/text.h"
 
-#define SAME_READ_MS 600000
+#define REPEAT_MS 600000
 
 static int insert_command(struct db *db, const struct audit_command *command, const char *refusal,
                           int64_t *record, struct error *err)
@@ -121,7 +122,7 @@ int audit_eviction(struct db *tx, const char *action, const json_t *whose, const
         doc_text(whose, "conversation"), action, facts);
 }
 
-static int find_same_read(struct db *db, const struct audit_file *file, struct error *err)
+static int find_repeated(struct db *db, const struct audit_file *file, struct error *err)
 {
     const struct caller *caller = file->caller;
 
@@ -129,28 +130,59 @@ static int find_same_read(struct db *db, const struct audit_file *file, struct e
                   "SELECT 1 FROM audit INDEXED BY audit_by_file WHERE kind = 'file'"
                   " AND conversation = ? AND action = ? AND target IS ? AND created_at > ?"
                   " AND workspace = ? AND key IS ? AND user IS ? AND interface = ?"
-                  " AND changes IS ?",
+                  " AND changes IS ? AND outcome = ?",
                   file->conversation, file->action, db_nonempty(file->target),
-                  clock_wall_ms() - SAME_READ_MS, caller->workspace, db_nonempty(caller->key),
-                  db_nonempty(caller->user), file->interface, file->facts);
+                  clock_wall_ms() - REPEAT_MS, caller->workspace, db_nonempty(caller->key),
+                  db_nonempty(caller->user), file->interface, file->facts,
+                  file->refusal ? "refused" : "succeeded");
+}
+
+static int insert_in_conversation(struct db *db, const char *kind, const struct audit_file *call,
+                                  struct error *err)
+{
+    const struct caller *caller = call->caller;
+
+    return db_int(db, call->record ? call->record : &(int64_t){0}, err,
+                  "INSERT INTO audit (created_at, kind, outcome, refusal, workspace, user, channel,"
+                  " key, role, conversation, turn, interface, action, target, changes)"
+                  " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+                  clock_wall_ms(), kind, call->refusal ? "refused" : "succeeded", call->refusal,
+                  caller->workspace, db_nonempty(caller->user), db_nonempty(caller->channel),
+                  db_nonempty(caller->key), caller_role_name(caller->role), call->conversation,
+                  db_nonempty(caller->turn), call->interface, call->action,
+                  db_nonempty(call->target), call->facts);
 }
 
 int audit_file(struct db *db, const struct audit_file *file, struct error *err)
 {
-    const struct caller *caller = file->caller;
-    int status = file->only_reads ? find_same_read(db, file, err) : 0;
+    int status = file->only_reads || file->refusal ? find_repeated(db, file, err) : 0;
 
     if (status == 0)
-        status =
-            db_exec(db, err,
-                    "INSERT INTO audit (created_at, kind, outcome, workspace, user, channel,"
-                    " key, role, conversation, turn, interface, action, target, changes)"
-                    " VALUES (?, 'file', 'succeeded', ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                    clock_wall_ms(), caller->workspace, db_nonempty(caller->user),
-                    db_nonempty(caller->channel), db_nonempty(caller->key),
-                    caller_role_name(caller->role), file->conversation, db_nonempty(caller->turn),
-                    file->interface, file->action, db_nonempty(file->target), file->facts);
+        status = insert_in_conversation(db, "file", file, err);
     return status < 0 ? -1 : 0;
+}
+
+void audit_fail(struct db *db, int64_t record, const char *code)
+{
+    struct error err;
+
+    if (record && db_exec(db, &err, "UPDATE audit SET outcome = 'failed', refusal = ? WHERE id = ?",
+                          code, record) < 0)
+        log_error("audit a call that failed: %s", err.detail);
+}
+
+void audit_rest(struct db *db, const struct caller *caller, const char *conversation,
+                const char *interface, bool is_stop)
+{
+    struct audit_file call = {.caller = caller,
+                              .conversation = conversation,
+                              .interface = interface,
+                              .action = is_stop ? "conversation.stop" : "conversation.pause",
+                              .target = conversation};
+    struct error err;
+
+    if (insert_in_conversation(db, "change", &call, &err) < 0)
+        log_error("audit %s: %s", call.action, err.detail);
 }
 
 int audit_refuse_stranger(struct db *db, const char *action, const char *code, const json_t *facts,

@@ -1,16 +1,29 @@
 #include "alcove/service/control.h"
 
+#include "alcove/service/audit.h"
 #include "alcove/service/lease.h"
 #include "alcove/service/lifecycle.h"
 
-static int rest(struct computer *computer, enum control_action action, struct error *err)
+int control_rest(struct computer *computer, const struct caller *caller, const char *conversation,
+                 const char *interface, enum control_action action, struct error *err)
+{
+    bool is_stop = action == CONTROL_STOP;
+
+    if (computer->sandbox && (is_stop || !computer->paused))
+        audit_rest(computer->service->db, caller, conversation, interface, is_stop);
+    if (!is_stop)
+        computer_note_pause(computer, false);
+    return (is_stop ? lifecycle_stop : lifecycle_pause)(computer, err);
+}
+
+static int rest(struct computer *computer, const struct caller *caller, const char *conversation,
+                enum control_action action, struct error *err)
 {
     COMPUTER_LOCK(computer);
 
-    if (action == CONTROL_STOP)
-        return lifecycle_stop(computer, err);
-    computer_note_pause(computer, false);
-    return computer_refuse_during_run(computer, err) < 0 ? -1 : lifecycle_pause(computer, err);
+    if (action == CONTROL_PAUSE && computer_refuse_during_run(computer, err) < 0)
+        return -1;
+    return control_rest(computer, caller, conversation, "api", action, err);
 }
 
 int control_apply(struct service *service, const struct caller *caller, const json_t *conversation,
@@ -22,5 +35,5 @@ int control_apply(struct service *service, const struct caller *caller, const js
     if (action == CONTROL_RESUME)
         return lease_files(service, caller, conversation, &lease, err);
     computer = computer_find(service, doc_int(conversation, "serial"));
-    return computer ? rest(computer, action, err) : 0;
+    return computer ? rest(computer, caller, doc_text(conversation, "id"), action, err) : 0;
 }

@@ -51,6 +51,15 @@ const char *conversation_named_owner(const struct caller *caller)
     return *caller->user ? caller->user : caller->owner;
 }
 
+bool conversation_is_others(const struct caller *caller, const json_t *row)
+{
+    const char *owner = doc_text(row, "user");
+
+    if (!owner)
+        return caller->role != ROLE_SYSTEM_ADMIN || !text_equal(doc_text(row, "origin"), "admin");
+    return caller->user_named || !text_equal(owner, caller->user);
+}
+
 static bool is_another_persons(const struct caller *caller, const json_t *row)
 {
     return text_equal(doc_text(row, "origin"), "person") &&

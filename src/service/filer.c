@@ -7,8 +7,10 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/service/audit.h"
 #include "alcove/service/durable.h"
 #include "alcove/service/grant.h"
+#include "alcove/service/rental.h"
 
 #define LINE_MAX_BYTES (256U << 10)
 #define CHUNK_BYTES (64U << 10)
@@ -18,11 +20,22 @@
 #define START_ATTEMPTS 3
 
 struct filer {
+    struct db *db;
     struct lease lease;
     struct sandbox_process process;
     bool started, writing, for_anyone;
     struct buf output; /* hostile */
     uint64_t received;
+    int64_t record; /* in the audit, of a change that has not been made yet */
+};
+
+/* All other actions only look at names. */
+static const struct deed {
+    const char *action, *audited_as;
+    bool changes;
+} deeds[] = {
+    {"read", "file.read", false}, {"write", "file.write", true},   {"make", "file.write", true},
+    {"move", "file.move", true},  {"remove", "file.delete", true}, {NULL, "file.list", false},
 };
 
 /* Mended text takes up to three bytes for each. */
@@ -75,21 +88,53 @@ static int explain(const json_t *failure, struct error *err)
     }
 }
 
-static int try_start(struct filer *filer, const struct filer_call *call, struct error *err)
+static const struct deed *deed_of(const struct filer_call *call)
 {
-    AUTO_JSON json_t *arguments =
-        json_pack("[s, s, s, s*]", call->action, call->user, call->path, call->argument);
-    struct sandbox_program program = {
-        .language = SANDBOX_FILER, .arguments = arguments, .cwd = "/"};
-    struct lease *lease = &filer->lease;
+    const struct deed *deed = deeds;
 
-    if (!arguments)
-        return error_field(err, "path", "a user, a path and metadata must be UTF-8");
-    if (lease_files(call->service, call->caller, call->conversation, lease, err) < 0 ||
-        (grant_is_guest(call->caller, call->conversation) &&
-         grant_note_guest(call->service->db, lease->computer->conversation, err) < 0))
-        return -1;
-    return lease->sandbox->ops->spawn(lease->sandbox, &program, &filer->process, err);
+    while (deed->action && !text_equal(deed->action, call->action))
+        deed++;
+    return deed;
+}
+
+/* Without a sandbox there is no mask, so a refusal's record has no path. */
+static int record(struct filer *filer, const struct filer_call *call, const char *refusal,
+                  struct error *err)
+{
+    const struct deed *deed = deed_of(call);
+    AUTO(mask_release) struct mask *mask = refusal ? NULL : sandbox_mask(filer->lease.sandbox);
+    AUTO_FREE char *path = refusal ? NULL : mask_text(mask, call->path);
+    AUTO_JSON json_t *facts = mask_doc(
+        mask, json_pack("{s:s, s:s*, s:o*}", "as", call->user, "to",
+                        !refusal && text_equal(call->action, "move") ? call->argument : NULL,
+                        "signed_url", call->for_anyone ? json_true() : NULL));
+    struct audit_file file = {.caller = call->caller,
+                              .conversation = doc_text(call->conversation, "id"),
+                              .interface = "e2b",
+                              .action = deed->audited_as,
+                              .target = path,
+                              .facts = facts,
+                              .refusal = refusal,
+                              .only_reads = !deed->changes,
+                              .record = deed->changes && !refusal ? &filer->record : NULL};
+
+    return audit_file(call->service->db, &file, err);
+}
+
+static int record_if_read(struct filer *filer, const struct filer_call *call, struct error *err)
+{
+    return deed_of(call)->changes ? 0 : record(filer, call, NULL, err);
+}
+
+static int check_switches(struct filer *filer, const struct filer_call *call, struct error *err)
+{
+    if (!deed_of(call)->changes ||
+        rental_check_permit(call->service, call->caller, doc_text(call->conversation, "id"), err) ==
+            0)
+        return 0;
+    if (err->kind == ERROR_FORBIDDEN)
+        record(filer, call, err->code, &(struct error){0});
+    return -1;
 }
 
 static int check_may_leave(const struct filer *filer, struct error *err)
@@ -101,6 +146,25 @@ static int check_may_leave(const struct filer *filer, struct error *err)
     return 0;
 }
 
+static int try_start(struct filer *filer, const struct filer_call *call, struct error *err)
+{
+    AUTO_JSON json_t *arguments =
+        json_pack("[s, s, s, s*]", call->action, call->user, call->path, call->argument);
+    struct sandbox_program program = {
+        .language = SANDBOX_FILER, .arguments = arguments, .cwd = "/"};
+    struct lease *lease = &filer->lease;
+
+    if (!arguments)
+        return error_field(err, "path", "a user, a path and metadata must be UTF-8");
+    if (lease_files(call->service, call->caller, call->conversation, lease, err) < 0 ||
+        check_may_leave(filer, err) < 0 ||
+        (deed_of(call)->changes && !filer->record && record(filer, call, NULL, err) < 0) ||
+        (grant_is_guest(call->caller, call->conversation) &&
+         grant_note_guest(call->service->db, lease->computer->conversation, err) < 0))
+        return -1;
+    return lease->sandbox->ops->spawn(lease->sandbox, &program, &filer->process, err);
+}
+
 struct filer *filer_start(const struct filer_call *call, struct error *err)
 {
     AUTO(filer_free) struct filer *filer = NEW(struct filer);
@@ -109,6 +173,10 @@ struct filer *filer_start(const struct filer_call *call, struct error *err)
         error_fill_field(err, "path", "path must have at most %d bytes", FILER_PATH_MAX);
         return NULL;
     }
+    filer->db = call->service->db;
+    filer->for_anyone = call->for_anyone;
+    if (check_switches(filer, call, err) < 0)
+        return NULL;
     for (int attempt = 1; try_start(filer, call, err) < 0; attempt++) {
         lease_release(&filer->lease);
         if (attempt == START_ATTEMPTS || !text_equal(err->code, SANDBOX_GONE))
@@ -116,9 +184,8 @@ struct filer *filer_start(const struct filer_call *call, struct error *err)
     }
     filer->started = true;
     filer->writing = text_equal(call->action, "write");
-    filer->for_anyone = call->for_anyone;
     filer->output = BUF_INIT(LINE_MAX_BYTES);
-    return check_may_leave(filer, err) < 0 ? NULL : TAKE(filer);
+    return TAKE(filer);
 }
 
 static bool await(int fd, short events, int64_t deadline_ms)
@@ -141,6 +208,7 @@ void filer_free(struct filer *filer)
         filer->lease.sandbox->ops->kill(filer->lease.sandbox, &filer->process);
         filer->lease.sandbox->ops->forget(filer->lease.sandbox, &filer->process);
     }
+    audit_fail(filer->db, filer->record, NULL);
     lease_release(&filer->lease);
     buf_release(&filer->output);
     free(filer);
@@ -220,13 +288,24 @@ static int cut_short(struct error *err)
     return error_set(err, ERROR_CONFLICT, "file_call_failed", "the sandbox's answer was cut short");
 }
 
-json_t *filer_entry(struct filer *filer, struct error *err)
+static json_t *require_entry(struct filer *filer, struct error *err)
 {
     json_t *entry = NULL;
 
     if (next_entry(filer, clock_mono_ms() + FILER_PATIENCE_MS, &entry, err) == 0)
         cut_short(err);
     return entry;
+}
+
+struct filer *filer_open(const struct filer_call *call, json_t **entry, struct error *err)
+{
+    AUTO(filer_free) struct filer *filer = filer_start(call, err);
+    AUTO_JSON json_t *first = filer ? require_entry(filer, err) : NULL;
+
+    if (!first || record_if_read(filer, call, err) < 0)
+        return NULL;
+    *entry = TAKE(first);
+    return TAKE(filer);
 }
 
 json_t *filer_ask(const struct filer_call *call, struct error *err)
@@ -245,7 +324,13 @@ json_t *filer_ask(const struct filer_call *call, struct error *err)
             return NULL;
         }
     }
-    return status < 0 ? NULL : TAKE(entries);
+    if (status < 0 || record_if_read(filer, call, err) < 0)
+        return NULL;
+    filer->record = 0;
+    if (deed_of(call)->changes &&
+        durable_sync(filer->lease.computer, filer->lease.sandbox, err) < 0)
+        return NULL;
+    return TAKE(entries);
 }
 
 int filer_change(struct filer *filer, int64_t deadline_ms, json_t **change, struct error *err)
@@ -285,7 +370,7 @@ static int send_all(struct filer *filer, const char *bytes, size_t length, struc
         ssize_t wrote = write(filer->process.input, bytes, length);
 
         if (wrote < 0 && errno != EAGAIN) {
-            AUTO_JSON json_t *instead_of_the_reason = filer_entry(filer, err);
+            AUTO_JSON json_t *instead_of_the_reason = require_entry(filer, err);
 
             return instead_of_the_reason ? cut_short(err) : -1;
         }
@@ -316,9 +401,10 @@ json_t *filer_commit(struct filer *filer, struct error *err)
     const uint32_t end = 0;
 
     if (send_all(filer, (const char *)&end, sizeof(end), err) < 0 ||
-        !(entry = filer_entry(filer, err)) || durable_sync(filer->lease.computer, sandbox, err) < 0)
+        !(entry = require_entry(filer, err)))
         return NULL;
-    return TAKE(entry);
+    filer->record = 0;
+    return durable_sync(filer->lease.computer, sandbox, err) < 0 ? NULL : TAKE(entry);
 }
 
 void filer_rest(struct filer *filer)

@@ -5,9 +5,12 @@
 #include "alcove/base/text.h"
 #include "alcove/policy/narrowing.h"
 #include "alcove/service/audit.h"
+#include "alcove/service/control.h"
 #include "alcove/service/conversation.h"
 #include "alcove/service/janitor.h"
 #include "alcove/service/lifecycle.h"
+
+#define INTERFACE "e2b"
 
 /* ?1 is the time. */
 #define CURRENT                                                                               \
@@ -156,8 +159,8 @@ int rental_set_timeout(struct service *service, const json_t *rental, int64_t ti
 }
 
 /* Gives 0 if it is paused already, or does not end by `due_by`. */
-static int pause_if_due(struct service *service, const json_t *rental, bool keep_memory,
-                        int64_t due_by, struct error *err)
+static int pause_if_due(struct service *service, const struct caller *caller, const json_t *rental,
+                        bool keep_memory, int64_t due_by, struct error *err)
 {
     AUTO(computer_release) struct computer *computer = hold(service, rental);
     COMPUTER_LOCK(computer);
@@ -169,12 +172,16 @@ static int pause_if_due(struct service *service, const json_t *rental, bool keep
     if (changed <= 0)
         return changed;
     keep_until(computer, 0);
-    return (keep_memory ? lifecycle_pause : lifecycle_stop)(computer, err) < 0 ? -1 : 1;
+    return control_rest(computer, caller, doc_text(rental, "id"), INTERFACE,
+                        keep_memory ? CONTROL_PAUSE : CONTROL_STOP, err) < 0
+               ? -1
+               : 1;
 }
 
-int rental_pause(struct service *service, const json_t *rental, bool keep_memory, struct error *err)
+int rental_pause(struct service *service, const struct caller *caller, const json_t *rental,
+                 bool keep_memory, struct error *err)
 {
-    int paused = pause_if_due(service, rental, keep_memory, CLOCK_NEVER, err);
+    int paused = pause_if_due(service, caller, rental, keep_memory, CLOCK_NEVER, err);
 
     if (paused == 0)
         return error_set(err, ERROR_CONFLICT, "already_paused", "the sandbox is paused already");
@@ -197,12 +204,13 @@ static int reopen(struct computer *computer, const json_t *rental, int64_t timeo
     return changed < 0 || lifecycle_resume(computer, err) < 0 ? -1 : follow(computer, false, err);
 }
 
-static int end_processes(struct service *service, const json_t *rental, struct error *err)
+static int end_processes(struct service *service, const struct caller *caller, const json_t *rental,
+                         struct error *err)
 {
     AUTO(computer_release) struct computer *computer = hold(service, rental);
     COMPUTER_LOCK(computer);
 
-    return lifecycle_stop(computer, err);
+    return control_rest(computer, caller, doc_text(rental, "id"), INTERFACE, CONTROL_STOP, err);
 }
 
 /* The sandbox first: one that can't start stays paused, and so isn't deleted at its deadline. */
@@ -211,7 +219,8 @@ int rental_resume(struct service *service, const struct caller *caller, const js
 {
     AUTO_LEASE struct lease lease = {0};
 
-    if ((!keep_memory && doc_bool(rental, "paused") && end_processes(service, rental, err) < 0) ||
+    if ((!keep_memory && doc_bool(rental, "paused") &&
+         end_processes(service, caller, rental, err) < 0) ||
         lease_files(service, caller, rental, &lease, err) < 0)
         return -1;
     return reopen(lease.computer, rental, timeout_ms, err);
@@ -269,9 +278,10 @@ static int time_out(struct service *service, const json_t *row, struct error *er
     const char *action = doc_text(row, "on_timeout");
     struct caller daemon = {.role = ROLE_SYSTEM_ADMIN};
 
-    if (!text_equal(action, "end"))
-        return pause_if_due(service, row, text_equal(action, "pause"), clock_wall_ms(), err);
     TEXT_COPY(daemon.workspace, doc_text(row, "workspace"));
+    if (!text_equal(action, "end"))
+        return pause_if_due(service, &daemon, row, text_equal(action, "pause"), clock_wall_ms(),
+                            err);
     return rental_end(service, &daemon, row, err) < 0 && err->kind >= ERROR_INTERNAL ? -1 : 0;
 }
 

@@ -82,11 +82,11 @@ static int enlist(struct watchers *all, struct watcher *watcher, struct error *e
 
 int watcher_start(const struct filer_call *call, bool entries, char id[ID_SIZE], struct error *err)
 {
-    AUTO(filer_free) struct filer *filer = filer_start(call, err);
-    AUTO_JSON json_t *folder = filer ? filer_entry(filer, err) : NULL;
+    AUTO_JSON json_t *folder = NULL;
+    AUTO(filer_free) struct filer *filer = filer_open(call, &folder, err);
     struct watcher *watcher;
 
-    if (!folder)
+    if (!filer)
         return -1;
     filer_rest(filer);
     watcher_sweep(call->service);

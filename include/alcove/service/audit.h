@@ -56,11 +56,23 @@ struct audit_file {
     const char *action;    /* like "file.write" */
     const char *target;    /* a path, a name or an id; or NULL */
     const json_t *facts;   /* an object, or NULL */
-    bool only_reads;       /* then it is left out if the same was recorded a short time ago */
+    const char *refusal;   /* the code of what kept it from being done, or NULL */
+    bool only_reads; /* a read, like a refusal, is left out if it was recorded a short time ago */
+    int64_t *record; /* gets a change's id, for audit_fail(); may be NULL */
 };
 
-/* Records it before it is done, with no wait for the disk. If this fails, so must the call. */
+/*
+ * Records a change before it is made, and a read before its bytes are given, with no wait for the
+ * disk. If this fails, so must the call.
+ */
 int audit_file(struct db *db, const struct audit_file *file, struct error *err);
+/* The change that has this record was not made after all. `code` may be NULL. */
+void audit_fail(struct db *db, int64_t record, const char *code);
+
+/* Records that a sandbox is about to be stopped or paused. That goes ahead whatever happens here.
+ */
+void audit_rest(struct db *db, const struct caller *caller, const char *conversation,
+                const char *interface, bool is_stop);
 
 /* Records that somebody unknown tried `action`, and was refused with this code. */
 int audit_refuse_stranger(struct db *db, const char *action, const char *code, const json_t *facts,

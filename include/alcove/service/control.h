@@ -1,8 +1,7 @@
 /* Pausing, resuming and stopping a conversation's sandbox on request. */
 #pragma once
 
-#include "alcove/service/caller.h"
-#include "alcove/service/service.h"
+#include "alcove/service/computer.h"
 
 enum control_action {
     CONTROL_PAUSE,
@@ -13,3 +12,6 @@ enum control_action {
 /* A pause is refused during a foreground run; a stop interrupts it. */
 int control_apply(struct service *service, const struct caller *caller, const json_t *conversation,
                   enum control_action action, struct error *err);
+/* With the computer's lock held: pauses or stops it, and audits that if it changes anything. */
+int control_rest(struct computer *computer, const struct caller *caller, const char *conversation,
+                 const char *interface, enum control_action action, struct error *err);

@@ -27,6 +27,8 @@ int conversation_check_access(const struct caller *caller, const json_t *row,
                               enum conversation_access access, struct error *err);
 /* Whether the key stands for one person, rather than for a back end or the company. */
 bool conversation_is_personal(const struct caller *caller);
+/* For an administrator: whether what is in it is somebody else's, whomever the call names. */
+bool conversation_is_others(const struct caller *caller, const json_t *row);
 /* The `origin` of a conversation that the caller makes or claims. */
 const char *conversation_origin(const struct caller *caller);
 /*

@@ -1,6 +1,7 @@
 /*
- * Any path of a conversation's sandbox, by the program that guest/filer.h describes. Like
- * workfile.h it runs none of the sandbox's code, so it works while code is off.
+ * Any path of an E2B sandbox, by the program that guest/filer.h describes. Each call is audited. It
+ * runs none of the sandbox's code, so reading works while code is off. A change is refused then, as
+ * it can replace a program.
  */
 #pragma once
 
@@ -15,18 +16,18 @@ struct filer_call {
     const struct caller *caller;
     const json_t *conversation;
     const char *action, *user, *path, *argument;
-    bool for_anyone; /* a `read` with no key or token, which gives nothing while protected */
+    bool for_anyone; /* by a signed URL, which gives and takes nothing while protected */
 };
 
-/* Wakes the sandbox. */
+/* Begins a `write`. Like every call here, it wakes the sandbox. */
 struct filer *filer_start(const struct filer_call *call, struct error *err);
+/* Begins a `read` or a `watch`, and gives its first line in *entry. */
+struct filer *filer_open(const struct filer_call *call, json_t **entry, struct error *err);
 void filer_free(struct filer *filer);
 DEFINE_AUTO(struct filer *, filer_free);
 
 /* For an action that ends by itself: gives its entries. */
 json_t *filer_ask(const struct filer_call *call, struct error *err);
-/* The first line of `read` and `watch`. */
-json_t *filer_entry(struct filer *filer, struct error *err);
 /* Gives 1 with the next change, or with NULL at the monotonic deadline. */
 int filer_change(struct filer *filer, int64_t deadline_ms, json_t **change, struct error *err);
 ssize_t filer_read(struct filer *filer, void *bytes, size_t size, struct error *err);

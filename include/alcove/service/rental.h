@@ -60,8 +60,8 @@ json_t *rental_list(struct db *db, const struct caller *caller, const struct ren
 int rental_set_timeout(struct service *service, const json_t *rental, int64_t timeout_ms,
                        struct error *err);
 /* Without `keep_memory` its processes end. Fails with 409 if it is paused already. */
-int rental_pause(struct service *service, const json_t *rental, bool keep_memory,
-                 struct error *err);
+int rental_pause(struct service *service, const struct caller *caller, const json_t *rental,
+                 bool keep_memory, struct error *err);
 /* One that is running only ever gets more time by this. */
 int rental_resume(struct service *service, const struct caller *caller, const json_t *rental,
                   int64_t timeout_ms, bool keep_memory, struct error *err);

@@ -53,7 +53,7 @@ static int download(struct request *request, struct error *err)
 
     if (rental && !call.path)
         return error_field(err, "path", "path is required");
-    if (!rental || !(filer = filer_start(&call, err)) || !(entry = filer_entry(filer, err)))
+    if (!rental || !(filer = filer_open(&call, &entry, err)))
         return -1;
     return reply_stream(request,
                         (struct reply_download){.name = text_last_part(doc_text(entry, "path")),
@@ -72,12 +72,16 @@ struct delivery {
 static int commit(struct delivery *delivery, struct error *err)
 {
     AUTO(filer_free) struct filer *filer = TAKE(delivery->filer);
+    const struct request *request = delivery->request;
     AUTO_JSON json_t *entry = NULL;
     const char *path;
 
     if (!filer)
         return 0;
-    if (request_confirm_key(delivery->request, err) < 0 || !(entry = filer_commit(filer, err)))
+    if (request_confirm_key(request, err) < 0 ||
+        rental_check_permit(request->service, &request->caller, doc_text(delivery->rental, "id"),
+                            err) < 0 ||
+        !(entry = filer_commit(filer, err)))
         return -1;
     path = doc_text(entry, "path");
     return json_array_append_new(

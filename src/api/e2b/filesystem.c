@@ -217,10 +217,8 @@ static int watch_folder(struct request *request, struct error *err)
     AUTO_JSON json_t *folder = NULL;
     struct watch *watch;
 
-    if (prepare_watch(request, &errand, err) < 0 || !(filer = filer_start(&errand.call, err)))
-        return -1;
-    folder = filer_entry(filer, err);
-    if (!folder)
+    if (prepare_watch(request, &errand, err) < 0 ||
+        !(filer = filer_open(&errand.call, &folder, err)))
         return -1;
     filer_rest(filer);
     watch = NEW(struct watch);

@@ -217,8 +217,8 @@ static int pause_one(struct request *request, struct error *err)
 {
     AUTO_JSON json_t *rental = find(request, err);
 
-    if (!rental ||
-        rental_pause(request->service, rental, doc_bool(request->body, "memory"), err) < 0)
+    if (!rental || rental_pause(request->service, &request->caller, rental,
+                                doc_bool(request->body, "memory"), err) < 0)
         return -1;
     return reply_empty(request);
 }

@@ -46,6 +46,7 @@ function Filters({ onApply }: { onApply: (filter: Filter) => void }): VNode {
                         ["", "Any"],
                         ["command", "Commands"],
                         ["change", "Changes and sign-ins"],
+                        ["file", "Calls on files"],
                     ]}
                 />
                 <SelectField
@@ -138,7 +139,7 @@ export function AuditPage(): VNode {
         records.reload();
     }
     return (
-        <PageFrame title="Audit" about="Every command, change and sign-in." actions={picker}>
+        <PageFrame title="Audit" about="Commands, changes, sign-ins and files." actions={picker}>
             <Card>
                 <Filters onApply={apply} />
             </Card>
