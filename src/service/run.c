@@ -227,13 +227,12 @@ void run_stop_all(struct service *service, int64_t conversation, enum run_status
             run_stop(run, as);
 }
 
-void run_stop_one_shots(struct service *service, const char *workspace, const char *user)
+void run_stop_users(struct service *service, const char *workspace, const char *user)
 {
     LOCK(&service->runs->lock);
 
     for (struct run *run = service->runs->first; run; run = run->next)
-        if (!run->conversation && text_equal(run->caller.workspace, workspace) &&
-            text_equal(run->caller.user, user))
+        if (text_equal(run->caller.workspace, workspace) && text_equal(run->caller.user, user))
             run_stop(run, RUN_CANCELLED);
 }
 

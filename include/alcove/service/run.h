@@ -103,7 +103,7 @@ void run_stop(struct run *run, enum run_status as);
 /* Those of one conversation, or with -1 all. */
 void run_stop_all(struct service *service, int64_t conversation, enum run_status as);
 /* Cancels those that a user sent. */
-void run_stop_one_shots(struct service *service, const char *workspace, const char *user);
+void run_stop_users(struct service *service, const char *workspace, const char *user);
 /* Stops the runs whose conversation, or for a one-shot whose workspace, is no longer there. */
 int run_stop_deleted(struct service *service, const char *workspace, struct error *err);
 
