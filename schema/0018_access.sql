@@ -26,3 +26,40 @@ WITH people AS (
 UPDATE conversations SET origin = 'person'
     WHERE (workspace, user) IN (SELECT workspace, user FROM people)
     AND serial NOT IN (SELECT serial FROM uses WHERE first_use = first_by_backend OR shared);
+
+-- Each user's latest removal. It ends the calls that were made for them before it.
+CREATE TABLE removals (
+    serial INTEGER PRIMARY KEY AUTOINCREMENT,
+    workspace TEXT NOT NULL REFERENCES workspaces ON DELETE CASCADE,
+    user TEXT NOT NULL,
+    UNIQUE (workspace, user)
+);
+
+-- Who has been in a conversation that is not theirs. '' stands for those whom nobody noted.
+CREATE TABLE guests (
+    conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE,
+    user TEXT NOT NULL,
+    PRIMARY KEY (conversation, user)
+) WITHOUT ROWID;
+CREATE INDEX guests_by_user ON guests (user);
+INSERT INTO guests SELECT serial, '' FROM conversations WHERE shared;
+
+ALTER TABLE links ADD COLUMN user TEXT; -- for whom it was published
+UPDATE links SET user = made.user
+    FROM (SELECT target, user FROM audit WHERE action = 'link.create') made
+    WHERE made.target = links.id;
+
+-- The links and the previews' addresses of users who have been removed already.
+CREATE TEMP TABLE removed AS
+    SELECT workspace, target AS user, created_at FROM audit WHERE action = 'user.delete';
+DELETE FROM links WHERE serial IN (
+    SELECT l.serial FROM links l JOIN conversations c ON c.serial = l.conversation
+    JOIN removed r ON r.workspace = c.workspace AND r.user = ifnull(l.user, c.user)
+    WHERE r.created_at >= l.created_at);
+UPDATE conversations SET times_unshared = times_unshared + 1 WHERE serial IN (
+    SELECT serial FROM conversations c JOIN removed r USING (workspace, user)
+        WHERE r.created_at >= c.created_at
+    UNION SELECT serial FROM conversations c
+        JOIN (SELECT workspace, max(created_at) AS latest FROM removed GROUP BY workspace)
+        USING (workspace) WHERE shared AND latest >= c.created_at);
+DROP TABLE removed;

@@ -8,7 +8,10 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/http/exchange.h"
+#include "alcove/service/conversation.h"
 #include "alcove/service/key.h"
+
+#define CONFIRM_BYTES (1U << 20)
 
 const char *request_param(const struct request *request, const char *name)
 {
@@ -99,6 +102,26 @@ int64_t request_length(const struct request *request)
 int request_confirm_key(const struct request *request, struct error *err)
 {
     return request->route->open ? 0 : key_confirm(request->service->db, &request->caller, err);
+}
+
+int request_confirm_download(const struct request *request, uint64_t position, size_t size,
+                             struct error *err)
+{
+    const char *conversation = request_param(request, "conversation");
+    AUTO_JSON json_t *row = NULL;
+
+    if (position / CONFIRM_BYTES == (position + size) / CONFIRM_BYTES)
+        return 0;
+    if (request->route->confirm)
+        return request->route->confirm(request, err);
+    if (request_confirm_key(request, err) < 0)
+        return -1;
+    if (!conversation)
+        return 0;
+    row = conversation_enter(request->service->db, &request->caller, conversation,
+                             CONVERSATION_READ, err);
+    /* Whoever deletes a conversation may still be fetching the last of its files. */
+    return row || err->kind == ERROR_GONE ? 0 : -1;
 }
 
 int request_socket(const struct request *request)

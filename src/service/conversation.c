@@ -209,6 +209,26 @@ static int enter_missing(struct db *db, const struct caller *caller, const char 
     return access == CONVERSATION_USE ? create(db, caller, id, row, err) : not_found(id, err);
 }
 
+/* They may learn its previews' addresses, and start programs there: see user.c. */
+static int note_guest(struct db *db, const struct caller *caller, const json_t *row,
+                      struct error *err)
+{
+    int64_t serial = doc_int(row, "serial");
+    int found;
+
+    if (!*caller->user || text_equal(doc_text(row, "user"), caller->user))
+        return 0;
+    found =
+        db_int(db, &(int64_t){0}, err, "SELECT 1 FROM guests WHERE conversation = ? AND user = ?",
+               serial, caller->user);
+    if (found != 0)
+        return found;
+    return db_exec(db, err,
+                   "INSERT OR IGNORE INTO guests SELECT serial, ? FROM conversations"
+                   " WHERE serial = ?",
+                   caller->user, serial);
+}
+
 json_t *conversation_enter(struct db *db, const struct caller *caller, const char *id,
                            enum conversation_access access, struct error *err)
 {
@@ -225,7 +245,7 @@ json_t *conversation_enter(struct db *db, const struct caller *caller, const cha
             return NULL;
         doc_set_text(row, "user", caller->user);
     }
-    return TAKE(row);
+    return note_guest(db, caller, row, err) < 0 ? NULL : TAKE(row);
 }
 
 json_t *conversation_open(struct service *service, const struct caller *caller, const char *id,

@@ -2,6 +2,7 @@
  * A sandbox's note, `granted`, has:
  *
  *     user            whose values it may get
+ *     runners         the users who have started code in it
  *     personal        whether a process in it was given one of those in clear
  *     placeholders    those that its runs were given; no other stands for anything here
  *     given           of a one-shot, which has no rows in given_secrets
@@ -18,6 +19,7 @@
 #include "alcove/service/secret_account.h"
 #include "alcove/service/secret_need.h"
 #include "alcove/service/secret_stock.h"
+#include "alcove/service/user.h"
 
 #define OUTDATED_COPIES 100 /* of replaced and removed values, in one conversation */
 #define RECORD_ATTEMPTS 8
@@ -127,7 +129,8 @@ struct mask *grant_mask_quotable(struct service *service, const struct caller *c
 static json_t *note_of(struct sandbox *sandbox)
 {
     if (!sandbox->granted)
-        sandbox->granted = json_pack("{s:s, s:{}, s:[]}", "user", "", "placeholders", "given");
+        sandbox->granted =
+            json_pack("{s:s, s:{}, s:{}, s:[]}", "user", "", "runners", "placeholders", "given");
     return sandbox->granted;
 }
 
@@ -384,6 +387,9 @@ static int enter(const struct lease *lease, const struct caller *caller, struct 
 
     if (computer->sandbox != lease->sandbox)
         return sandbox_gone(err);
+    if (user_confirm(computer->service->db, caller, err) < 0)
+        return -1;
+    json_object_set(doc_get(note_of(lease->sandbox), "runners"), caller->user, json_true());
     if (!computer->conversation)
         doc_set_text(note_of(lease->sandbox), "user", caller->user);
     if (look(computer, view, err) < 0)
@@ -413,6 +419,12 @@ int grant_follow(struct computer *computer, struct error *err)
     AUTO_VIEW struct view view = {0};
 
     return look(computer, &view, err) < 0 ? -1 : follow(&view, err);
+}
+
+bool grant_has_run(const struct computer *computer, const char *user)
+{
+    return computer->sandbox &&
+           json_object_get(doc_get(computer->sandbox->granted, "runners"), user);
 }
 
 static bool is_concerned(const struct computer *computer, const char *config, const char *user)

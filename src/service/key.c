@@ -7,6 +7,7 @@
 #include "alcove/base/text.h"
 #include "alcove/service/audit.h"
 #include "alcove/service/session.h"
+#include "alcove/service/user.h"
 #include "alcove/service/workspace.h"
 
 #define HASH_SIZE (2 * SHA256_DIGEST_LENGTH + 1)
@@ -101,12 +102,13 @@ int key_authenticate(struct db *db, const char *secret, struct caller *caller, s
     if (hash_secret(secret, hash) &&
         db_row(db, &key, err,
                "SELECT id, role, ifnull(workspace, '') AS workspace, ifnull(user, '') AS user,"
-               " expires_at FROM keys WHERE hash = ?",
+               " expires_at, " CALLER_REMOVALS " FROM keys WHERE hash = ?",
                hash) < 0)
         return -1;
     if (check_valid(key, err) < 0)
         return -1;
-    *caller = (struct caller){.role = caller_role_named(doc_text(key, "role"))};
+    *caller = (struct caller){.role = caller_role_named(doc_text(key, "role")),
+                              .removals = doc_int(key, "removals")};
     TEXT_COPY(caller->key, doc_text(key, "id"));
     TEXT_COPY(caller->workspace, doc_text(key, "workspace"));
     TEXT_COPY(caller->user, doc_text(key, "user"));
@@ -120,7 +122,9 @@ int key_confirm(struct db *db, const struct caller *caller, struct error *err)
 
     if (db_row(db, &key, err, "SELECT expires_at FROM keys WHERE id = ?", caller->key) < 0)
         return -1;
-    return check_valid(key, err) < 0 ? -1 : session_confirm(db, caller, err);
+    if (check_valid(key, err) < 0 || session_confirm(db, caller, err) < 0)
+        return -1;
+    return user_confirm(db, caller, err);
 }
 
 static int load_key(const struct resource_call *call, json_t **row, struct error *err)

@@ -12,6 +12,7 @@
 #include "alcove/service/capacity.h"
 #include "alcove/service/janitor.h"
 #include "alcove/service/protect.h"
+#include "alcove/service/user.h"
 #include "alcove/service/workfile.h"
 
 #define KEY_FILE "link.key"
@@ -74,16 +75,22 @@ static json_t *add_url(const struct service *service, json_t *row)
     return row;
 }
 
-static int check_allowed(struct db *db, int64_t conversation, struct error *err)
+static int check_unprotected(struct db *db, int64_t conversation, struct error *err)
 {
     int protected = protect_is_on(db, conversation, err);
-    int64_t count = 0;
 
     if (protected > 0)
         return error_set(err, ERROR_FORBIDDEN, "protected",
-                         "no link can be published while a protected turn or conversation holds "
+                         "links are closed while a protected turn or conversation holds "
                          "documents that may not leave");
-    if (protected < 0 ||
+    return protected;
+}
+
+static int check_allowed(struct db *db, int64_t conversation, struct error *err)
+{
+    int64_t count = 0;
+
+    if (check_unprotected(db, conversation, err) < 0 ||
         db_int(db, &count, err, "SELECT count(*) FROM links WHERE conversation = ?", conversation) <
             0)
         return -1;
@@ -123,13 +130,14 @@ static int record(struct service *service, const struct caller *caller, const js
     char id[ID_SIZE];
 
     id_new(id);
-    /* Again, since a turn may have been marked during the copy. */
-    if (!tx || check_allowed(tx, serial, err) < 0 ||
-        db_row(tx, row, err,
-               "INSERT INTO links (id, conversation, path, size, blob, created_at, expires_at)"
-               " VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING " SHOWN,
-               id, serial, path, (int64_t)(*blob)->size, (*blob)->id, clock_wall_ms(),
-               expires_at) < 0 ||
+    /* Again, since a turn may have been marked, or the user removed, during the copy. */
+    if (!tx || check_allowed(tx, serial, err) < 0 || user_confirm(tx, caller, err) < 0 ||
+        db_row(
+            tx, row, err,
+            "INSERT INTO links (id, conversation, path, size, blob, created_at, expires_at, user)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING " SHOWN,
+            id, serial, path, (int64_t)(*blob)->size, (*blob)->id, clock_wall_ms(), expires_at,
+            db_nonempty(caller->user)) < 0 ||
         audit_change(tx, caller, "link.create", id, facts, err) < 0)
         return -1;
     blob_keep(TAKE(*blob));
@@ -194,7 +202,7 @@ int link_revoke(struct service *service, const struct caller *caller, const json
     return 0;
 }
 
-struct blob *link_open(struct service *service, const char *token, json_t **row, struct error *err)
+static int find(struct service *service, const char *token, json_t **row, struct error *err)
 {
     char expected[TOKEN_SIZE];
     int found = 0;
@@ -202,14 +210,28 @@ struct blob *link_open(struct service *service, const char *token, json_t **row,
     if (strlen(token) == TOKEN_SIZE - 1) {
         make_token(service, token, expected);
         if (CRYPTO_memcmp(token, expected, TOKEN_SIZE) == 0)
-            found = db_row(service->db, row, err,
-                           "SELECT path, blob FROM links WHERE id = ? AND expires_at > ?",
-                           DB_BYTES(token, ID_LENGTH), clock_wall_ms());
+            found =
+                db_row(service->db, row, err,
+                       "SELECT conversation, path, blob FROM links WHERE id = ? AND expires_at > ?",
+                       DB_BYTES(token, ID_LENGTH), clock_wall_ms());
     }
-    if (found == 0)
-        not_found(err);
-    return found > 0 ? service->blobs->ops->open(service->blobs, doc_text(*row, "blob"), err)
-                     : NULL;
+    if (found <= 0)
+        return found < 0 ? -1 : not_found(err);
+    return check_unprotected(service->db, doc_int(*row, "conversation"), err);
+}
+
+struct blob *link_open(struct service *service, const char *token, json_t **row, struct error *err)
+{
+    if (find(service, token, row, err) < 0)
+        return NULL;
+    return service->blobs->ops->open(service->blobs, doc_text(*row, "blob"), err);
+}
+
+int link_confirm(struct service *service, const char *token, struct error *err)
+{
+    AUTO_JSON json_t *row = NULL;
+
+    return find(service, token, &row, err);
 }
 
 int link_expire(struct service *service, int64_t *due_at, struct error *err)

@@ -34,18 +34,20 @@ int pass_issue(struct service *service, const struct caller *caller, const json_
                char id[ID_SIZE], struct error *err)
 {
     int64_t serial = doc_int(rental, "serial");
+    AUTO_TX struct db *tx = db_begin(service->db, err);
     AUTO_JSON json_t *row = NULL;
     int found;
 
     id_new(id);
-    if (db_exec(service->db, err,
+    if (!tx || key_confirm(tx, caller, err) < 0 ||
+        db_exec(tx, err,
                 "INSERT INTO passes SELECT ?1, conversation, ?3, ?4, ?5 FROM rentals"
                 " WHERE conversation = ?2 AND (SELECT count(*) FROM passes WHERE rental = ?2) < ?6"
                 " ON CONFLICT DO NOTHING",
                 id, serial, caller->key, caller->user, caller->channel, PASS_MAX_PER_RENTAL) < 0)
         return -1;
     found =
-        db_row(service->db, &row, err,
+        db_row(tx, &row, err,
                "SELECT id FROM passes WHERE rental = ? AND key = ? AND user = ? AND channel = ?",
                serial, caller->key, caller->user, caller->channel);
     if (found == 0)
@@ -54,7 +56,7 @@ int pass_issue(struct service *service, const struct caller *caller, const json_
                          PASS_MAX_PER_RENTAL);
     if (found > 0)
         text_copy(id, ID_SIZE, doc_text(row, "id"));
-    return found < 0 ? -1 : 0;
+    return found < 0 ? -1 : db_commit(tx, DB_FAST, err);
 }
 
 static int refuse(struct error *err)
@@ -69,13 +71,14 @@ static int admit(struct db *db, const char *id, const json_t *rental, struct cal
     AUTO_JSON json_t *row = NULL;
     struct caller holder = {0};
     int found = db_row(db, &row, err,
-                       "SELECT p.key, p.user, p.channel, k.role FROM passes p"
+                       "SELECT p.key, p.user, p.channel, k.role, " CALLER_REMOVALS " FROM passes p"
                        " JOIN keys k ON k.id = p.key WHERE p.id = ? AND p.rental = ?",
                        id, doc_int(rental, "serial"));
 
     if (found <= 0)
         return found < 0 ? -1 : refuse(err);
     holder.role = caller_role_named(doc_text(row, "role"));
+    holder.removals = doc_int(row, "removals");
     TEXT_COPY(holder.key, doc_text(row, "key"));
     TEXT_COPY(holder.workspace, doc_text(rental, "workspace"));
     TEXT_COPY(holder.user, doc_text(row, "user"));
@@ -137,7 +140,7 @@ int pass_reach_port(struct service *service, const char *label, uint16_t port, c
 
     if (!rental || port == DESKTOP_PORT)
         return rental || err->kind == ERROR_NOT_FOUND ? 0 : -1;
-    /* Those who shared it once still know its id. */
+    /* Those who shared it once, or have been removed, still know its id. */
     is_open = doc_bool(rental, "public") && !doc_int(rental, "times_unshared");
     if (!is_open && pass_check(service, label, PASS_TRAFFIC, token, &caller, err) < 0)
         return err->kind == ERROR_UNAUTHENTICATED

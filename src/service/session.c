@@ -12,7 +12,8 @@
 #define LIFE_MS ((int64_t)SESSION_LIFE_S * 1000)
 #define CALLER_COLUMNS                                                             \
     "id, key, role, ifnull(workspace, '') AS workspace, ifnull(user, '') AS user," \
-    " channel, ifnull(conversation, '') AS conversation, ifnull(owner, '') AS owner"
+    " channel, ifnull(conversation, '') AS conversation, ifnull(owner, '') AS "    \
+    "owner, " CALLER_REMOVALS
 
 const struct field session_link_fields[] = {
     FIELD("user", ID, "Whom it signs in; by default, the one that the call is made for."),
@@ -49,6 +50,7 @@ static void read_caller(const json_t *row, struct caller *caller)
 {
     *caller = (struct caller){.role = caller_role_named(doc_text(row, "role"))};
     caller->spans_all = caller->role == ROLE_SYSTEM_ADMIN;
+    caller->removals = doc_int(row, "removals");
     TEXT_COPY(caller->key, doc_text(row, "key"));
     TEXT_COPY(caller->session, doc_text(row, "id"));
     TEXT_COPY(caller->workspace, caller->spans_all ? "" : doc_text(row, "workspace"));

@@ -33,8 +33,11 @@ bool request_accepts(const struct request *request, const char *media_type);
 /* The body's declared length; -1 if it comes in chunks. */
 int64_t request_length(const struct request *request);
 
-/* For after a wait: fails if the key has been revoked, or has expired, since the headers came. */
+/* For after a wait: fails if the key has ended, or its user was removed, since the headers came. */
 int request_confirm_key(const struct request *request, struct error *err);
+/* Before `size` more bytes of a download: once in each MB, fails if its reader has lost access. */
+int request_confirm_download(const struct request *request, uint64_t position, size_t size,
+                             struct error *err);
 
 /* Whether the client has closed its connection, or the server is stopping. */
 bool request_abandoned(const struct request *request);

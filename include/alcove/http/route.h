@@ -61,6 +61,8 @@ struct route {
     int (*begin)(struct request *request, struct error *err);
     /* Fails, or calls one function of reply.h. */
     int (*handler)(struct request *request, struct error *err);
+    /* Whether a download may go on, for a route that has no key to go by. */
+    int (*confirm)(const struct request *request, struct error *err);
     const struct resource *resource;     /* for a handler that serves several kinds */
     const struct route_dialect *dialect; /* NULL for Alcove's own */
 };

@@ -17,6 +17,9 @@ enum role {
 /* The names of the roles in the order of their bits, then NULL. */
 extern const char *const caller_roles[];
 
+/* For a SELECT that admits a caller. */
+#define CALLER_REMOVALS "(SELECT ifnull(max(serial), 0) FROM removals) AS removals"
+
 /* Holds no pointer, so it can be copied. What is absent is the empty string. */
 struct caller {
     char key[ID_SIZE]; /* its id */
@@ -30,6 +33,7 @@ struct caller {
     char turn[FIELD_ID_SIZE];
     char session[ID_SIZE];                 /* of one who is signed in to the pages */
     char only_conversation[FIELD_ID_SIZE]; /* of an embedded panel's session */
+    int64_t removals;                      /* CALLER_REMOVALS when it was admitted */
 };
 
 const char *caller_role_name(enum role role);

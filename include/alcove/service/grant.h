@@ -37,6 +37,8 @@ struct mask *grant_mask_quotable(struct service *service, const struct caller *c
 json_t *grant_give(const struct lease *lease, const struct grant_order *order, struct error *err);
 /* With the lock of a live computer held: does the rest of that, where no code is to start. */
 int grant_follow(struct computer *computer, struct error *err);
+/* With the computer's lock held: whether this user has started code in its live sandbox. */
+bool grant_has_run(const struct computer *computer, const char *user);
 
 /*
  * After a change was committed. Once these return, no live sandbox can use a credential that has

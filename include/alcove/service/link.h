@@ -24,6 +24,8 @@ int link_revoke(struct service *service, const struct caller *caller, const json
                 const char *id, struct error *err);
 /* Gives the bytes, and in *row the `path`. What is forged, expired or revoked is not found. */
 struct blob *link_open(struct service *service, const char *token, json_t **row, struct error *err);
+/* Fails if it would no longer open, as while its conversation is protected. */
+int link_confirm(struct service *service, const char *token, struct error *err);
 
 /* Deletes those that have expired, and gives the time of the next in *due_at. */
 int link_expire(struct service *service, int64_t *due_at, struct error *err);

@@ -34,8 +34,9 @@ const struct route workspaces_routes[] = {
      .roles = ROLE_BACKEND, RESOURCES_EDIT(workspace_resource, workspace_fields)},
     {"DELETE", NATIVE_W, "deleteWorkspace", "Delete a workspace and all its data but the audit",
      RESOURCES_DELETE(workspace_resource)},
-    {"DELETE", NATIVE_W "/users/{user}", "removeUser", "Remove a user's keys, secrets and accounts",
-     .roles = ROLE_BACKEND, .query = removal_fields, .statuses = {204}, .handler = remove_user},
+    {"DELETE", NATIVE_W "/users/{user}", "removeUser",
+     "Remove a user's keys, secrets and links, and end their work", .roles = ROLE_BACKEND,
+     .query = removal_fields, .statuses = {204}, .handler = remove_user},
 
     {"GET", NATIVE_W "/features", "getFeatures", "Read a workspace's features", .roles = ROLE_ANY,
      RESOURCES_GET(workspace_feature_resource, workspace_feature_fields)},
