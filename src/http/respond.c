@@ -28,7 +28,8 @@ static ssize_t read_source(void *context, uint64_t position, char *bytes, size_t
 
     if (sized && size > (uint64_t)exchange->length - position)
         size = (uint64_t)exchange->length - position;
-    if (!seat_work(exchange->seat))
+    if (!seat_work(exchange->seat) ||
+        (sized && request_confirm_download(&exchange->request, position, size, &err) < 0))
         return MHD_CONTENT_READER_END_WITH_ERROR;
     got = exchange->source.read(exchange->source.context, bytes, size, &err);
     exchange_await_client(exchange, got > 0 ? (size_t)got : 0);

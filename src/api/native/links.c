@@ -44,6 +44,11 @@ static int download(struct request *request, struct error *err)
                 : -1;
 }
 
+static int confirm(const struct request *request, struct error *err)
+{
+    return link_confirm(request->service, request_param(request, "token"), err);
+}
+
 const struct route links_routes[] = {
     {"POST", NATIVE_C "/links", "publishLink", "Publish a copy of a file under a link that expires",
      .roles = ROLE_ANY, .statuses = {201}, .body = link_request_fields, .reply = link_fields,
@@ -53,6 +58,6 @@ const struct route links_routes[] = {
     {"DELETE", NATIVE_C "/links/{link}", "revokeLink", "Revoke a link", .roles = ROLE_ANY,
      .statuses = {204}, .handler = revoke_link},
     {"GET", "/v1/links/{token}", "getLink", "Download a published file", .open = true,
-     .by_token = true, CONVERSATIONS_BLOB, .handler = download},
+     .by_token = true, CONVERSATIONS_BLOB, .handler = download, .confirm = confirm},
     {0},
 };
