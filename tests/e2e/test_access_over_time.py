@@ -31,7 +31,9 @@ def shared_with_bob(workspace):
 
 def take_access(workspace, ann, loss):
     if loss == "invalid_key":
-        workspace.delete("users/bob")
+        keys = workspace.items("/v1/keys", workspace=workspace.workspace)
+        [bobs] = (key for key in keys if key["user"] == "bob")
+        workspace.delete(f"/v1/keys/{bobs['id']}")
     else:
         ann.patch("", {"shared": False})
 

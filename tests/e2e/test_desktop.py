@@ -5,7 +5,7 @@ import time
 
 import pytest
 from PIL import Image
-from support import states, wait_for
+from support import Conversation, states, wait_for
 from support.people import Person
 from support.screen import Screen
 from support.sockets import close_of, open_socket, refusal
@@ -87,6 +87,18 @@ def test_what_a_viewer_sends_is_use(conversation):
     began = time.time()
     wait_for(counts, "it to count as use")
     socket.shutdown()
+
+
+def test_a_removed_users_desktop_closes_though_a_back_end_opened_it(workspace):
+    ann = Conversation(workspace.as_role("backend").acting("ann"))
+    give_program(ann, ECHO_DESKTOP)
+    socket, unused = open_socket(ann.daemon, ann.post("desktop")["url"]), ann.post("desktop")["url"]
+    socket.send_binary(b"click")
+    assert socket.recv() == b"click"
+    workspace.delete("users/ann")
+    close_of(socket)
+    socket.shutdown()
+    assert refusal(ann, unused) == "user_removed"
 
 
 def test_once_a_desktop_was_used_its_own_idle_time_counts(new_conversation):

@@ -62,12 +62,13 @@ def test_only_a_regular_file_of_the_workspace_is_published(conversation):
     assert conversation.items("links") == []
 
 
-def test_protection_stops_new_links_and_leaves_the_old(conversation, stranger):
+def test_protection_stops_new_links_and_suspends_the_old(conversation, stranger):
     old = publish(conversation)
     conversation.put("turns/reading", {"protected": True})
     conversation.post("links", {"path": "report.txt"}, expect="protected")
-    stranger.get(old["url"])
+    stranger.get(old["url"], expect="protected")
     conversation.post("turns/reading/end")
+    stranger.get(old["url"])
     publish(conversation)
     conversation.patch("", {"protected": True})
     conversation.post("links", {"path": "report.txt"}, expect="protected")
