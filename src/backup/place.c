@@ -7,6 +7,7 @@
 #include "alcove/base/fs.h"
 #include "alcove/launcher/series.h"
 #include "alcove/launcher/tree.h"
+#include "alcove/service/folders.h"
 
 #include <linux/fs.h>
 #include <sys/ioctl.h>
@@ -27,30 +28,21 @@ static int open_in(struct place_set *place, enum place_folder folder, enum place
     return place->dir[folder];
 }
 
-/* `path` is the administrator's choice, or NULL. */
-static int open_movable(struct place_set *place, enum place_folder folder, enum place_folder parent,
-                        const char *path, bool make, struct error *err)
-{
-    if (!path)
-        return open_in(place, folder, parent, make, err);
-    if (make)
-        return place->dir[folder] = fs_make_path(path, 0700, err);
-    place->dir[folder] = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return place->dir[folder] < 0 ? error_errno(err, "open %s", path) : 0;
-}
-
 int place_open_state(struct place_set *state, const json_t *options, bool make, struct error *err)
 {
-    if (open_in(state, PLACE_DATA, PLACE_TOP, make, err) < 0 ||
+    const enum folders_use use = make ? FOLDERS_RESTORE : FOLDERS_READ;
+    int *dir = state->dir;
+
+    if ((dir[PLACE_DATA] = folders_open(options, FOLDERS_DATA, dir[PLACE_TOP], use, err)) < 0 ||
         open_in(state, PLACE_LAYERS, PLACE_TOP, make, err) < 0 ||
         open_in(state, PLACE_DISKS, PLACE_TOP, make, err) < 0 ||
-        open_in(state, PLACE_BLOBS, PLACE_DATA, make, err) < 0 ||
-        open_movable(state, PLACE_WORKSPACES, PLACE_DATA, doc_text(options, "workspace_dir"), make,
-                     err) < 0 ||
-        open_movable(state, PLACE_KEYS, PLACE_TOP, doc_text(options, "master_key_dir"), make, err) <
-            0)
+        open_in(state, PLACE_BLOBS, PLACE_DATA, make, err) < 0)
         return -1;
-    return 0;
+    dir[PLACE_WORKSPACES] = folders_open(options, FOLDERS_WORKSPACES, dir[PLACE_DATA], use, err);
+    if (dir[PLACE_WORKSPACES] < 0)
+        return -1;
+    dir[PLACE_KEYS] = folders_open(options, FOLDERS_KEYS, dir[PLACE_TOP], use, err);
+    return dir[PLACE_KEYS] < 0 ? -1 : 0;
 }
 
 int place_open_backup(struct place_set *backup, bool make, struct error *err)

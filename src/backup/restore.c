@@ -10,7 +10,9 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/id.h"
 #include "alcove/base/text.h"
+#include "alcove/base/trusted.h"
 #include "alcove/service/account.h"
+#include "alcove/service/folders.h"
 #include "alcove/service/stake.h"
 #include "alcove/store/db.h"
 #include "alcove/store/keyring.h"
@@ -58,12 +60,10 @@ static int open_backup(struct place_set *backup, const char *path, json_t **mani
                        struct error *err)
 {
     AUTO_BUF struct buf text = BUF_INIT(MANIFEST_MAX);
-    int top = backup->dir[PLACE_TOP] = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int top = backup->dir[PLACE_TOP] = trusted_open(path, 0, 0, err);
 
-    if (top < 0)
-        return error_errno(err, "open %s", path);
     /* The kernel will mount what is in it. */
-    if (fs_check_owner(top, path, err) < 0)
+    if (top < 0 || fs_check_owner(top, path, err) < 0)
         return -1;
     if (fs_read_file(top, BACKUP_MANIFEST, &text, err) < 0)
         return error_wrap(err, "%s is not a finished backup", path);
@@ -75,7 +75,7 @@ static int open_backup(struct place_set *backup, const char *path, json_t **mani
 static int claim_state(struct place_set *state, const json_t *options, struct error *err)
 {
     const char *path = doc_text(options, "state_dir");
-    int top = state->dir[PLACE_TOP] = fs_make_path(path, 0700, err);
+    int top = state->dir[PLACE_TOP] = folders_open_state(path, true, err);
     AUTO_FD int lock = -1;
 
     if (top < 0)

@@ -14,6 +14,7 @@
 #include "alcove/cli/findings.h"
 #include "alcove/cli/flags.h"
 #include "alcove/sandbox/local.h"
+#include "alcove/service/folders.h"
 #include "alcove/service/storage.h"
 
 #define SCRATCH "doctor"
@@ -219,6 +220,11 @@ static void check_sandbox(struct visit *visit)
 
 static int examine(struct visit *visit, const json_t *options, struct error *err)
 {
+    if (folders_check(options, err) < 0) {
+        findings_add(&visit->findings, FINDINGS_LACKING, "The daemon would not start: %s.",
+                     err->detail);
+        return 0;
+    }
     if (make_scratch(visit, doc_text(options, "state_dir"), err) < 0 ||
         check_template(visit, err) < 0)
         return -1;

@@ -20,14 +20,15 @@
 #include "alcove/api/routes.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/log.h"
-#include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/base/trusted.h"
 #include "alcove/cli/cli.h"
 #include "alcove/cli/flags.h"
 #include "alcove/cli/lockdown.h"
 #include "alcove/cli/vigil.h"
 #include "alcove/sandbox/local.h"
 #include "alcove/service/account.h"
+#include "alcove/service/folders.h"
 #include "alcove/service/key.h"
 #include "alcove/service/loan.h"
 #include "alcove/service/options.h"
@@ -81,7 +82,10 @@ static int lock_state(struct daemon *daemon, struct error *err)
 {
     const char *path = doc_text(daemon->options, "state_dir");
 
-    daemon->state_dir = fs_make_path(path, 0700, err);
+    /* All of them first, so that a refusal changes nothing. */
+    if (folders_check(daemon->options, err) < 0)
+        return -1;
+    daemon->state_dir = folders_open_state(path, true, err);
     if (daemon->state_dir < 0)
         return -1;
     daemon->lock =
@@ -97,25 +101,16 @@ static int lock_state(struct daemon *daemon, struct error *err)
 
 static int make_data_dir(struct daemon *daemon, struct error *err)
 {
-    daemon->data_dir = fs_make_dir(daemon->state_dir, "data", 0700, err);
-    if (daemon->data_dir < 0)
-        return -1;
-    if (fchown(daemon->data_dir, ACCOUNT_ID, ACCOUNT_ID) < 0 || fchmod(daemon->data_dir, 0700) < 0)
-        return error_errno(err, "give the data directory to the user id %d", ACCOUNT_ID);
-    return 0;
+    daemon->data_dir =
+        folders_open(daemon->options, FOLDERS_DATA, daemon->state_dir, FOLDERS_SERVE, err);
+    return daemon->data_dir < 0 ? -1 : 0;
 }
 
 static int make_workspace_dir(struct daemon *daemon, struct error *err)
 {
-    const char *path = doc_text(daemon->options, "workspace_dir");
-
-    daemon->workspace_dir = path ? fs_make_path(path, 0700, err)
-                                 : fs_make_dir(daemon->data_dir, "workspaces", 0700, err);
-    if (daemon->workspace_dir < 0)
-        return -1;
-    if (fchown(daemon->workspace_dir, ACCOUNT_ID, ACCOUNT_ID) < 0)
-        return error_errno(err, "give the folder of workspaces to the user id %d", ACCOUNT_ID);
-    return 0;
+    daemon->workspace_dir =
+        folders_open(daemon->options, FOLDERS_WORKSPACES, daemon->data_dir, FOLDERS_SERVE, err);
+    return daemon->workspace_dir < 0 ? -1 : 0;
 }
 
 /* Root may have put it back from a backup. Another file's hard link is not given away. */
@@ -135,27 +130,16 @@ static int adopt_key_file(int dir, struct error *err)
     return 0;
 }
 
-/* The serving user gets the folder, for rotations. With it must come nothing but the key. */
+/* The serving user gets the folder, for rotations. */
 static int make_key_dir(struct daemon *daemon, struct error *err)
 {
-    const char *path = doc_text(daemon->options, "master_key_dir");
-    AUTO(closedir) DIR *listing = NULL;
     AUTO_FD int parent = -1;
-    int dir;
+    int dir = daemon->key_dir =
+        folders_open(daemon->options, FOLDERS_KEYS, daemon->state_dir, FOLDERS_SERVE, err);
 
-    daemon->key_path =
-        path ? mem_strdup(path) : mem_printf("%s/keys", doc_text(daemon->options, "state_dir"));
-    dir = daemon->key_dir =
-        path ? fs_make_path(path, 0700, err) : fs_make_dir(daemon->state_dir, "keys", 0700, err);
-    if (dir < 0 || !(listing = fs_list(dir, ".", err)))
+    daemon->key_path = folders_path(daemon->options, FOLDERS_KEYS);
+    if (dir < 0)
         return -1;
-    for (const struct dirent *entry; (entry = fs_next(listing));)
-        if (!text_starts(entry->d_name, KEYRING_FILE) && !text_equal(entry->d_name, "lost+found"))
-            return error_field(err, "master_key_dir",
-                               "%s holds %s; the master key needs a folder of its own",
-                               daemon->key_path, entry->d_name);
-    if (fchown(dir, ACCOUNT_ID, ACCOUNT_ID) < 0 || fchmod(dir, 0700) < 0)
-        return error_errno(err, "give %s to the user id %d", daemon->key_path, ACCOUNT_ID);
     /* No secret is sealed with a key that a power cut could take away with its folder. */
     if ((parent = fs_open_dir(dir, "..", err)) < 0 || fsync(parent) < 0)
         return error_errno(err, "save %s", daemon->key_path);
@@ -165,8 +149,13 @@ static int make_key_dir(struct daemon *daemon, struct error *err)
 /* Before the process holds any secret, since every sandbox begins as a copy of the launcher. */
 static int start_launcher(struct daemon *daemon, struct error *err)
 {
-    if (launcher_start(daemon->state_dir, doc_text(daemon->options, "template_dir"),
-                       &daemon->launcher, err) < 0)
+    const char *path = doc_text(daemon->options, "template_dir");
+    int templates = trusted_open(path, 0755, 0, err);
+
+    if (templates < 0)
+        return error_wrap(err, "template_dir");
+    close(templates); /* the launcher opens it by a path that nobody else can change now */
+    if (launcher_start(daemon->state_dir, path, &daemon->launcher, err) < 0)
         return error_wrap(err, "cannot build sandboxes (`alcove doctor` says more)");
     return 0;
 }

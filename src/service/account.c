@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "alcove/base/fs.h"
+#include "alcove/service/folders.h"
 #include "alcove/store/db.h"
 
 DEFINE_AUTO(cap_t, cap_free);
@@ -53,7 +54,9 @@ int account_enter_state(const char *path, int *lock, struct error *err)
 
     if (geteuid() != 0)
         return error_set(err, ERROR_FORBIDDEN, "not_root", "only root may do this");
-    state_dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    state_dir = folders_open_state(path, false, err);
+    if (state_dir < 0 && err->errnum != ENOENT)
+        return -1;
     if (state_dir >= 0)
         data_dir = fs_open_dir(state_dir, "data", err);
     if (data_dir < 0 || faccessat(data_dir, DB_FILE, F_OK, AT_SYMLINK_NOFOLLOW) < 0)

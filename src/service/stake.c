@@ -7,8 +7,6 @@
 #include "alcove/base/id.h"
 #include "alcove/base/text.h"
 
-#define MARK "owner"
-
 static int check_empty(int dir, const char *path, struct error *err)
 {
     AUTO(closedir) DIR *listing = fs_list(dir, ".", err);
@@ -26,12 +24,12 @@ static int check_empty(int dir, const char *path, struct error *err)
 
 static int lock_mark(int dir, const char *path, struct error *err)
 {
-    AUTO_FD int mark = openat(dir, MARK, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    AUTO_FD int mark = openat(dir, STAKE_MARK, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 
     if (mark >= 0 && flock(mark, LOCK_EX | LOCK_NB) == 0)
         return TAKE_FD(mark);
     if (errno != EWOULDBLOCK)
-        return error_errno(err, "lock %s/" MARK, path);
+        return error_errno(err, "lock %s/" STAKE_MARK, path);
     return error_set(err, ERROR_CONFLICT, "state_in_use",
                      "another daemon is using %s; give this one its own workspace_dir", path);
 }
@@ -40,7 +38,7 @@ int stake_remove(int dir, const char *path, struct error *err)
 {
     AUTO_FD int mark = lock_mark(dir, path, err);
 
-    return mark < 0 ? -1 : fs_remove_tree(dir, MARK, err);
+    return mark < 0 ? -1 : fs_remove_tree(dir, STAKE_MARK, err);
 }
 
 int stake_folder(struct db *db, int dir, const char *path, struct error *err)
@@ -53,7 +51,7 @@ int stake_folder(struct db *db, int dir, const char *path, struct error *err)
     if (mark < 0)
         return -1;
     if (read(mark, owner, ID_LENGTH) < 0)
-        return error_errno(err, "read %s/" MARK, path);
+        return error_errno(err, "read %s/" STAKE_MARK, path);
     if (db_row(db, &row, err, "SELECT identity FROM settings") < 0)
         return -1;
     identity = doc_text(row, "identity");
@@ -63,6 +61,6 @@ int stake_folder(struct db *db, int dir, const char *path, struct error *err)
     if (*owner && check_empty(dir, path, err) < 0)
         return -1;
     if (pwrite(mark, identity, ID_LENGTH, 0) != ID_LENGTH || fsync(mark) < 0 || fsync(dir) < 0)
-        return error_errno(err, "write %s/" MARK, path);
+        return error_errno(err, "write %s/" STAKE_MARK, path);
     return TAKE_FD(mark);
 }

@@ -10,6 +10,7 @@
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/base/trusted.h"
 
 #define LINK_PREFIX "../images/"
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyz0123456789"
@@ -29,7 +30,7 @@ int cache_check_name(const char *name, struct error *err)
 
 static int open_as_root(struct cache *cache, const char *path, struct error *err)
 {
-    AUTO_FD int top = fs_make_path(path, 0755, err);
+    AUTO_FD int top = trusted_open(path, 0755, 0, err);
 
     if (top < 0 || fs_check_owner(top, path, err) < 0)
         return -1;

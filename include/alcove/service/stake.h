@@ -6,6 +6,8 @@
 
 #include "alcove/store/db.h"
 
+#define STAKE_MARK "owner"
+
 /* Gives a descriptor, which keeps other daemons out for as long as it is open. */
 int stake_folder(struct db *db, int dir, const char *path, struct error *err);
 /* Unless a daemon is using the folder, leaves it to the next one that starts. */
