@@ -22,7 +22,9 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/id.h"
 #include "alcove/base/text.h"
+#include "alcove/base/trusted.h"
 #include "alcove/base/version.h"
+#include "alcove/service/folders.h"
 #include "alcove/store/db.h"
 #include "alcove/store/keyring.h"
 #include "alcove/wire.h"
@@ -309,7 +311,9 @@ static int open_state(struct place_set *state, const json_t *options, struct err
 {
     const char *path = doc_text(options, "state_dir");
 
-    state->dir[PLACE_TOP] = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    state->dir[PLACE_TOP] = folders_open_state(path, false, err);
+    if (state->dir[PLACE_TOP] < 0 && err->errnum != ENOENT)
+        return -1;
     if (faccessat(state->dir[PLACE_TOP], "data/" DB_FILE, F_OK, 0) < 0)
         return error_set(err, ERROR_NOT_FOUND, "no_database",
                          "there is no database in %s; name the daemon's state directory with "
@@ -337,7 +341,7 @@ int backup_take(const json_t *options, const char *path, struct error *err)
                                                               .delivered = json_object()};
     int *top = &taking.backup.dir[PLACE_TOP];
 
-    if (open_state(&taking.state, options, err) < 0)
+    if (open_state(&taking.state, options, err) < 0 || trusted_check_path(path, err) < 0)
         return -1;
     if (mkdir(path, 0700) < 0)
         return error_errno(err, "make the new folder %s", path);
