@@ -63,3 +63,22 @@ UPDATE conversations SET times_unshared = times_unshared + 1 WHERE serial IN (
         JOIN (SELECT workspace, max(created_at) AS latest FROM removed GROUP BY workspace)
         USING (workspace) WHERE shared AND latest >= c.created_at);
 DROP TABLE removed;
+
+-- The passes whose signed URLs work: those of rentals that run, or would wake. A serial is never
+-- used again, so the daemon can read only those that are new to it.
+CREATE TABLE signers (
+    serial INTEGER PRIMARY KEY AUTOINCREMENT,
+    pass TEXT NOT NULL UNIQUE REFERENCES passes ON DELETE CASCADE
+);
+INSERT INTO signers (pass) SELECT passes.id FROM passes JOIN rentals ON conversation = rental
+    WHERE NOT paused OR auto_resume;
+CREATE TRIGGER pass_issued AFTER INSERT ON passes BEGIN
+    INSERT INTO signers (pass) SELECT new.id FROM rentals
+        WHERE conversation = new.rental AND (NOT paused OR auto_resume);
+END;
+CREATE TRIGGER rental_paused_or_resumed AFTER UPDATE OF paused ON rentals
+WHEN new.paused <> old.paused AND NOT new.auto_resume BEGIN
+    DELETE FROM signers WHERE pass IN (SELECT id FROM passes WHERE rental = new.conversation);
+    INSERT INTO signers (pass) SELECT id FROM passes
+        WHERE rental = new.conversation AND NOT new.paused;
+END;

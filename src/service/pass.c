@@ -59,7 +59,7 @@ int pass_issue(struct service *service, const struct caller *caller, const json_
     return found < 0 ? -1 : db_commit(tx, DB_FAST, err);
 }
 
-static int refuse(struct error *err)
+int pass_refuse(struct error *err)
 {
     return error_set(err, ERROR_UNAUTHENTICATED, "invalid_token",
                      "the token or signature is not this sandbox's, or its key was revoked");
@@ -76,7 +76,7 @@ static int admit(struct db *db, const char *id, const json_t *rental, struct cal
                        id, doc_int(rental, "serial"));
 
     if (found <= 0)
-        return found < 0 ? -1 : refuse(err);
+        return found < 0 ? -1 : pass_refuse(err);
     holder.role = caller_role_named(doc_text(row, "role"));
     holder.removals = doc_int(row, "removals");
     TEXT_COPY(holder.key, doc_text(row, "key"));
@@ -101,34 +101,12 @@ int pass_check(struct service *service, const char *rental, enum pass_kind kind,
     if (!row)
         return -1;
     if (!token || strlen(token) != PASS_TOKEN_SIZE - 1)
-        return refuse(err);
+        return pass_refuse(err);
     memcpy(id, token, ID_LENGTH);
     pass_token(service, id, kind, expected);
     if (CRYPTO_memcmp(token, expected, PASS_TOKEN_SIZE) != 0)
-        return refuse(err);
+        return pass_refuse(err);
     return admit(service->db, id, row, caller, err);
-}
-
-int pass_search(struct service *service, pass_fits_fn *fits, void *data, char rental[ID_SIZE],
-                struct caller *caller, struct error *err)
-{
-    AUTO_JSON json_t *rows = db_rows(
-        service->db, err,
-        "SELECT p.id, r.id AS rental FROM rentals r JOIN passes p ON p.rental = conversation"
-        " WHERE NOT paused OR auto_resume ORDER BY paused, conversation DESC LIMIT ?",
-        PASS_MAX_SEARCHED);
-    char token[PASS_TOKEN_SIZE];
-    const json_t *row;
-    size_t i;
-
-    json_array_foreach (rows, i, row) {
-        pass_token(service, doc_text(row, "id"), PASS_ACCESS, token);
-        if (!fits(data, token))
-            continue;
-        text_copy(rental, ID_SIZE, doc_text(row, "rental"));
-        return pass_check(service, rental, PASS_ACCESS, token, caller, err);
-    }
-    return rows ? refuse(err) : -1;
 }
 
 int pass_reach_port(struct service *service, const char *label, uint16_t port, const char *token,

@@ -20,6 +20,7 @@
 #include "alcove/service/master.h"
 #include "alcove/service/monitor.h"
 #include "alcove/service/retention.h"
+#include "alcove/service/signer.h"
 #include "alcove/service/storage.h"
 #include "alcove/service/task.h"
 #include "alcove/service/terminal.h"
@@ -135,6 +136,7 @@ int service_start(struct service *service, struct driver *driver, int workspace_
     service->tickets = ticket_new_registry();
     service->attempts = attempt_new_registry();
     service->watchers = watcher_new_registry();
+    service->signers = signer_new_registry();
     if (fsync(service->data_dir) < 0)
         return error_errno(err, "save the data directory");
     if (service_read_boot(service->boot, err) < 0 || link_load_key(service, err) < 0 ||
@@ -219,6 +221,7 @@ void service_close(struct service *service)
     free(service->runs);
     free(service->terminals);
     ticket_free_registry(service->tickets);
+    signer_free_registry(service->signers);
     free(service->attempts);
     retention_stop(service->retention);
     vault_close(service->vault);

@@ -10,7 +10,6 @@
 #define PASS_DIGEST_SIZE 65
 #define PASS_TOKEN_SIZE (ID_LENGTH + PASS_DIGEST_SIZE)
 #define PASS_MAX_PER_RENTAL 64
-#define PASS_MAX_SEARCHED 10000
 
 enum pass_kind {
     PASS_ACCESS, /* commands, code and files */
@@ -26,10 +25,8 @@ void pass_token(const struct service *service, const char *id, enum pass_kind ki
 /* Gives the caller. If the rental is gone, that is the error, whatever the token. */
 int pass_check(struct service *service, const char *rental, enum pass_kind kind, const char *token,
                struct caller *caller, struct error *err);
-/* For a proof that does not say whose it is: tries the access token of each usable rental. */
-typedef bool pass_fits_fn(void *data, const char *token);
-int pass_search(struct service *service, pass_fits_fn *fits, void *data, char rental[ID_SIZE],
-                struct caller *caller, struct error *err);
+/* For a token or a signature that is no pass's. Gives -1. */
+int pass_refuse(struct error *err);
 
 /* On what terms a visitor was let in to a port. */
 struct pass_entry {

@@ -33,6 +33,7 @@ struct service {
     struct tickets *tickets;
     struct attempts *attempts;
     struct watchers *watchers;
+    struct signers *signers;
     struct tasks *tasks;
     struct janitor *janitor;
     struct monitor *monitor;

@@ -1,9 +1,6 @@
 #include "alcove/api/e2b/dialect.h"
 
 #include <inttypes.h>
-#include <openssl/crypto.h>
-#include <openssl/evp.h>
-#include <openssl/sha.h>
 #include <string.h>
 #include <strings.h>
 
@@ -11,12 +8,13 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/policy/spelling.h"
 #include "alcove/service/pass.h"
 #include "alcove/service/rental.h"
+#include "alcove/service/signer.h"
 
 #define NOT_IMPLEMENTED 501
 #define SIGNATURE_PREFIX "v1_"
-#define SIGNATURE_LENGTH 43 /* of a SHA-256 in base64, without its padding */
 #define USER_MAX 32
 
 static json_t *control_problem(const struct request *request, const struct error *err, int *status)
@@ -124,44 +122,41 @@ static const char *or_empty(const char *text)
     return text ? text : "";
 }
 
-static bool is_signed_by(void *data, const char *token)
+static bool read_digest(const char *text, struct signature *signature)
 {
-    const struct request *request = data;
-    const json_t *query = request->query;
-    AUTO_FREE char *expiry = doc_get(query, "signature_expiration")
-                                 ? mem_printf(":%" PRId64, doc_int(query, "signature_expiration"))
-                                 : NULL;
-    AUTO_FREE char *text =
-        mem_printf("%s:%s:%s:%s%s", or_empty(doc_text(query, "path")),
-                   text_equal(request->route->method, "GET") ? "read" : "write",
-                   or_empty(doc_text(query, "username")), token, or_empty(expiry));
-    unsigned char digest[SHA256_DIGEST_LENGTH], expected[2 * SHA256_DIGEST_LENGTH];
+    AUTO_BUF struct buf digest = BUF_INIT(sizeof(signature->digest));
 
-    if (!SHA256((const unsigned char *)text, strlen(text), digest))
+    if (!text_starts(text, SIGNATURE_PREFIX) ||
+        !spelling_from_base64(text + strlen(SIGNATURE_PREFIX), &digest) ||
+        digest.length != sizeof(signature->digest))
         return false;
-    EVP_EncodeBlock(expected, digest, sizeof(digest));
-    return CRYPTO_memcmp(doc_text(query, "signature") + strlen(SIGNATURE_PREFIX), expected,
-                         SIGNATURE_LENGTH) == 0;
+    memcpy(signature->digest, digest.data, digest.length);
+    return true;
 }
 
 static int admit_by_signature(struct request *request, struct error *err)
 {
-    const char *signature = doc_text(request->query, "signature");
-    const char *user = doc_text(request->query, "username");
+    const json_t *query = request->query;
+    const char *text = doc_text(query, "signature"), *user = doc_text(query, "username");
+    bool expires = doc_get(query, "signature_expiration") != NULL;
+    int64_t expiry = doc_int(query, "signature_expiration");
+    AUTO_FREE char *before = NULL, *after = NULL;
+    struct signature signature;
     char id[ID_SIZE];
 
-    if (!signature)
+    if (!text)
         return admit_by_access(request, err);
     /* A ":" in the user would let the signed text be read in two ways. */
-    if (!text_starts(signature, SIGNATURE_PREFIX) ||
-        strlen(signature) != strlen(SIGNATURE_PREFIX) + SIGNATURE_LENGTH ||
-        (user && strchr(user, ':')))
+    if (!read_digest(text, &signature) || (user && strchr(user, ':')))
         return error_set(err, ERROR_UNAUTHENTICATED, "invalid_token", "the signature is malformed");
-    if (doc_get(request->query, "signature_expiration") &&
-        doc_int(request->query, "signature_expiration") < clock_wall_ms() / 1000)
+    if (expires && expiry < clock_wall_ms() / 1000)
         return error_set(err, ERROR_UNAUTHENTICATED, "invalid_token",
                          "the signature is already expired");
-    if (pass_search(request->service, is_signed_by, request, id, &request->caller, err) < 0)
+    signature.before = before =
+        mem_printf("%s:%s:%s:", or_empty(doc_text(query, "path")),
+                   text_equal(request->route->method, "GET") ? "read" : "write", or_empty(user));
+    signature.after = after = expires ? mem_printf(":%" PRId64, expiry) : mem_strdup("");
+    if (signer_find(request->service, &signature, id, &request->caller, err) < 0)
         return -1;
     doc_set_text(request->params, "sandbox", id);
     return 0;
