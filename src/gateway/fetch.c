@@ -24,6 +24,7 @@ struct hop {
     int64_t next_check_ms;
     struct url url;
     struct destination to;
+    struct destination second; /* the same place under the second policy; or zeros */
     const struct outside_proxy *proxy;
     char address[ADDRESS_TEXT_SIZE];
 
@@ -116,6 +117,9 @@ static int resolve(struct hop *hop, struct error *err)
     if (!hop->answer.count)
         return destination_fail(err, "The address of %s is unknown: %s.", hop->to.host.text,
                                 hop->answer.failure);
+    if (hop->second.policy &&
+        outside_sift(hop->gateway->outside, &hop->second, &hop->answer, err) < 0)
+        return -1;
     return outside_sift(hop->gateway->outside, &hop->to, &hop->answer, err);
 }
 
@@ -146,7 +150,9 @@ static curl_socket_t open_socket(void *data, curlsocktype purpose, struct curl_s
     (void)purpose;
     if (!hop->proxy) {
         if (!address_from_socket(&peer->addr, &address, &port) || port != hop->to.port ||
-            outside_check(hop->gateway->outside, &hop->to, &address, hop->err) < 0)
+            outside_check(hop->gateway->outside, &hop->to, &address, hop->err) < 0 ||
+            (hop->second.policy &&
+             outside_check(hop->gateway->outside, &hop->second, &address, hop->err) < 0))
             return CURL_SOCKET_BAD;
         address_format(&address, hop->address);
     }
@@ -233,7 +239,15 @@ static void set_options(struct hop *hop)
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, hop);
 }
 
-static int apply_http_rules(struct hop *hop, struct error *err)
+static bool has_header(const struct hop *hop, const char *name)
+{
+    for (const struct curl_slist *at = hop->headers; at; at = at->next)
+        if (strncasecmp(at->data, name, strlen(name)) == 0 && at->data[strlen(name)] == ':')
+            return true;
+    return false;
+}
+
+static int apply_policy(struct hop *hop, const struct egress *policy, struct error *err)
 {
     AUTO_FREE char *path = url_part(&hop->url, CURLUPART_PATH, 0);
     struct egress_request request = {.host = &hop->to.host,
@@ -244,12 +258,14 @@ static int apply_http_rules(struct hop *hop, struct error *err)
                                      .has_body = hop->order->json != NULL};
     struct egress_added added;
 
-    if (egress_http_check(hop->to.policy, &request, &added, err) < 0)
+    if (egress_check_host(policy, &hop->to.host, hop->to.port, err) < 0 ||
+        egress_http_check(policy, &request, &added, err) < 0)
         return -1;
     for (size_t i = 0; i < added.count; i++) {
         AUTO_FREE char *line = mem_printf("%s: %s", added.items[i]->name, added.items[i]->value);
 
-        hop->headers = curl_slist_append(hop->headers, line);
+        if (!has_header(hop, added.items[i]->name))
+            hop->headers = curl_slist_append(hop->headers, line);
     }
     return 0;
 }
@@ -261,9 +277,9 @@ static int prepare(struct hop *hop, struct error *err)
 
     hop->proxy = outside_proxy_for(hop->gateway->outside, &to->host, to->port);
     proxy_resolves = hop->proxy && hop->proxy->resolves && !to->host.is_address;
-    if (check_still_wanted(hop, err) < 0 ||
-        egress_check_host(to->policy, &to->host, to->port, err) < 0 ||
-        apply_http_rules(hop, err) < 0 || (!proxy_resolves && resolve(hop, err) < 0))
+    if (check_still_wanted(hop, err) < 0 || apply_policy(hop, to->policy, err) < 0 ||
+        (hop->second.policy && apply_policy(hop, hop->second.policy, err) < 0) ||
+        (!proxy_resolves && resolve(hop, err) < 0))
         return -1;
     hop->curl = curl_easy_init();
     if (!hop->curl)
@@ -406,6 +422,8 @@ int fetch_download(struct gateway *gateway, const struct fetch_order *order,
                                                      "http or https URL.")
                              : error_field(err, "url", "url must be a whole http or https URL");
         destination_init(&hop.to, order->policy, &hop.url.host, hop.url.port);
+        if (order->second_policy)
+            destination_init(&hop.second, order->second_policy, &hop.url.host, hop.url.port);
         if (request_and_log(&hop, result, &next, err) < 0)
             return redirects ? error_wrap(err, "After a redirect") : -1;
     }

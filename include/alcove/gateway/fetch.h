@@ -7,6 +7,8 @@
 struct fetch_order {
     const char *url;
     const struct egress *policy;
+    /* NULL, or one that must allow each request too. Where both add a header, `policy` wins. */
+    const struct egress *second_policy;
     /* Makes it a POST, which follows no redirect, and succeeds with an answer of any status. */
     const char *json;
     const char *bearer; /* of a POST; may be NULL or empty */
