@@ -6,6 +6,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/policy/egress_fields.h"
+#include "alcove/policy/toolset.h"
 #include "alcove/sandbox/local.h"
 #include "alcove/sandbox/remote.h"
 #include "alcove/service/workspace.h"
@@ -97,6 +98,8 @@ const struct field config_setting_fields[] = {
           .choices = FIELD_CHOICES("never", "risky", "always"), .fallback = "\"never\""),
     FIELD("approval_timeout_s", NUMBER, "The time after which an unanswered approval is denied.",
           .min = 0.001, .max = 7 * DAY_S, .fallback = "600"),
+    FIELD("disabled_tools", LIST, "The tools that a model is not offered, and can't call.",
+          .max = 100, .item = FIELD_ITEM(ENUM, .choices = toolset_names), .fallback = "[]"),
     FIELD("skill_rollout", ENUM, "When conversations get a change of skills.",
           .choices = FIELD_CHOICES("next_turn", "new_conversations"), .fallback = "\"next_turn\""),
     FIELD_END,

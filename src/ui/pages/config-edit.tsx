@@ -44,6 +44,7 @@ const RUNTIME = {
         "skill_rollout",
         "end_processes_with_turn",
     ],
+    Tools: ["disabled_tools"],
     Approval: ["approval", "approval_timeout_s"],
     "Idle sandboxes": [
         "ttl_s",
