@@ -3,6 +3,7 @@
 import getpass
 import json
 import os
+import re
 import sys
 import urllib.error
 import urllib.parse
@@ -34,7 +35,8 @@ def use_tool(name: str, arguments: str) -> Any:
     except urllib.error.HTTPError as error:
         return {"text": json.load(error)["detail"], "images": []}
     if (run := result["run"]) and run["status"] == "awaiting_approval":
-        agreed = input(f"{run['approval']['command']}\nRun this? [y/N] ") == "y"
+        print(*run["approval"]["reasons"], run["approval"]["command"], sep="\n")
+        agreed = input("Run this? [y/N] ") == "y"
         alcove("POST", f"runs/{run['id']}/approval", {"decision": "approve" if agreed else "deny"})
         result = alcove("POST", path, arguments.encode(), once)
     for artifact in result["artifacts"]:
@@ -42,6 +44,12 @@ def use_tool(name: str, arguments: str) -> Any:
         saved.parent.mkdir(parents=True, exist_ok=True)
         saved.write_bytes(send("GET", ALCOVE + artifact["url"], None, HEADERS))
     return result
+
+
+def links_in(text: str) -> list[str]:
+    """Each with and without the punctuation after it, which may or may not be part of it."""
+    found = re.findall(r"""https?://[^\s<>"，。、]+""", text, re.IGNORECASE)
+    return sorted({link.rstrip(end) for link in found for end in ("", ".,;:!?", ".,;:!?)]'`")})
 
 
 def answer(history: list[Any]) -> str:
@@ -68,7 +76,7 @@ for file in map(Path, sys.argv[1:]):
 history: list[Any] = []
 while question := input("> "):
     HEADERS["Alcove-Turn"] = turn = str(uuid.uuid4())
-    alcove("PUT", f"turns/{turn}", {})
+    alcove("PUT", f"turns/{turn}", {"links": links_in(question)})
     history.append({"role": "user", "content": question})
     print(answer(history))
     alcove("POST", f"turns/{turn}/end")

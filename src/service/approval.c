@@ -7,6 +7,7 @@
 #include "alcove/base/text.h"
 #include "alcove/service/console.h"
 #include "alcove/service/conversation.h"
+#include "alcove/service/operation.h"
 #include "alcove/service/protect.h"
 
 #define SHOWN_INPUT_BYTES (1U << 20)
@@ -23,6 +24,8 @@ const struct field approval_fields[] = {
     FIELD("language", STRING, "That of the code; null for a shell line or argv.",
           .flags = FIELD_NULLABLE),
     FIELD("skill", STRING, "The skill whose secrets and programs it gets.", .flags = FIELD_OPTIONAL),
+    FIELD("tool", STRING, "`pull_link` or `publish_file`, where it is their call and not code.",
+          .flags = FIELD_OPTIONAL),
     FIELD("args", LIST, "The code's arguments.", .max = 4096,
           .item = FIELD_ITEM(STRING, .max = 1 << 17)),
     FIELD("cwd", STRING, "Its working folder."),
@@ -60,8 +63,18 @@ static void note_open_input(struct risk_report *report)
             RISK_UNKNOWN, "Its input stays open, and what it is sent later is not checked."};
 }
 
-void approval_classify(const struct run *run, const struct order_plan *plan,
-                       struct risk_report *report)
+static void classify_operation(const struct run *run, const struct operation *operation,
+                               struct risk_report *report)
+{
+    AUTO_FREE char *plain = operation->describe(doc_get(run->body, "arguments"));
+    AUTO_FREE char *masked = mask_text(run->mask, plain);
+
+    *report = (struct risk_report){RISK_NETWORK, .count = 1, .reasons = {{.kinds = RISK_NETWORK}}};
+    TEXT_COPY(report->reasons[0].text, masked);
+}
+
+static void classify_code(const struct run *run, const struct order_plan *plan,
+                          struct risk_report *report)
 {
     const json_t *body = run->body;
     static const enum risk_form forms[] = {[SANDBOX_ARGV] = RISK_FORM_ARGV,
@@ -90,6 +103,15 @@ void approval_classify(const struct run *run, const struct order_plan *plan,
                   report);
     if (console_takes_input(run->console))
         note_open_input(report);
+}
+
+void approval_classify(const struct run *run, const struct order_plan *plan,
+                       struct risk_report *report)
+{
+    if (plan->operation)
+        classify_operation(run, plan->operation, report);
+    else
+        classify_code(run, plan, report);
 }
 
 /* With no owner, any back end. */
@@ -183,11 +205,11 @@ void approval_ask(struct run *run, const json_t *config, const json_t *card)
     run->status = RUN_AWAITING_APPROVAL;
     run->decision_due = clock_mono_ms() + wait_ms;
     run->undecided = json_incref(doc_get(card, "undecided"));
-    json_object_update_new(approval,
-                           json_pack("{s:o, s:n, s:n, s:s?, s:s*}", "expires_at",
-                                     doc_time(clock_wall_ms() + wait_ms), "decision", "decided_by",
-                                     "language", doc_text(run->body, "language"), "skill",
-                                     doc_text(run->body, "skill")));
+    json_object_update_new(
+        approval, json_pack("{s:o, s:n, s:n, s:s?, s:s*, s:s*}", "expires_at",
+                            doc_time(clock_wall_ms() + wait_ms), "decision", "decided_by",
+                            "language", doc_text(run->body, "language"), "skill",
+                            doc_text(run->body, "skill"), "tool", doc_text(run->body, "tool")));
     run_note(run, "approval", approval);
 }
 

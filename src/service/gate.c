@@ -14,6 +14,7 @@
 #include "alcove/service/hold.h"
 #include "alcove/service/invoke.h"
 #include "alcove/service/janitor.h"
+#include "alcove/service/operation.h"
 #include "alcove/service/supervise.h"
 #include "alcove/service/task.h"
 #include "alcove/service/trace.h"
@@ -172,6 +173,9 @@ static int check_limits(struct admission *admission, struct db *tx, struct error
     const struct order *order = admission->order;
     struct run *run = admission->job->run;
 
+    if (order->operation)
+        return turn_enter(admission->service, tx, run->conversation, order->caller->turn,
+                          &run->turn, err);
     if (order_timeout(order->body, admission->rules, !order->conversation,
                       &admission->job->timeout_ms, err) < 0)
         return -1;
@@ -183,7 +187,7 @@ static int check_limits(struct admission *admission, struct db *tx, struct error
 
 static int check_skill(struct admission *admission, struct db *tx, struct error *err)
 {
-    if (admission->order->trial)
+    if (admission->order->trial || admission->order->operation)
         return 0;
     if (invoke_admit(admission->job, tx, err) < 0)
         return -1;
@@ -202,6 +206,8 @@ static int check_command(struct admission *admission, struct db *tx, struct erro
 
     if (job->own_shell)
         return approval_check_shell(admission->rules, &job->run->caller, job->conversation, err);
+    if (job->plan.operation && job->plan.operation->check(job, tx, err) < 0)
+        return -1;
     if (approval_screen(tx, job->run->conversation, &job->risks, err) < 0)
         return -1;
     if (admission->order->trial || !approval_is_needed(admission->rules, &job->risks))
@@ -312,15 +318,16 @@ static void record_refusal(struct admission *admission, struct error *refusal)
 }
 
 /* Nothing ran, so the same request, with the same key, can be sent again at no cost to the turn. */
-static void withdraw(struct run *run, const struct error *cause)
+static void withdraw(const struct supervision *job, const struct error *cause)
 {
+    struct run *run = job->run;
     struct error err;
     AUTO_TX struct db *tx = db_begin(run->service->db, &err);
 
     if (!tx || audit_explain(tx, run->audit, cause->code, &err) < 0 ||
         audit_finish(tx, run->audit, &(struct audit_result){.outcome = "refused"}, &err) < 0 ||
-        turn_refund(tx, run->turn, &err) < 0 || trace_delete(tx, run, &err) < 0 ||
-        db_commit(tx, DB_FAST, &err) < 0)
+        (!job->plan.operation && turn_refund(tx, run->turn, &err) < 0) ||
+        trace_delete(tx, run, &err) < 0 || db_commit(tx, DB_FAST, &err) < 0)
         log_error("withdraw the run %s: %s", run->id, err.detail);
     /* For a second caller who has joined it meanwhile. */
     run_notice(run, cause->code, "The run did not start: %s", cause->detail);
@@ -339,14 +346,29 @@ static bool returns_early(const struct order *order)
            doc_bool(order->body, "background");
 }
 
+/* Where the daemon itself could not serve it, the same request and key can be sent again. */
+static int operate(struct supervision *job, struct error *err)
+{
+    struct error kept;
+
+    if (operation_run(job, err) == 0 ||
+        (err->kind != ERROR_BUSY && err->kind != ERROR_UNAVAILABLE && err->kind != ERROR_INTERNAL))
+        return 0;
+    if (trace_delete(job->run->service->db, job->run, &kept) < 0)
+        log_error("withdraw the run %s: %s", job->run->id, kept.detail);
+    return -1;
+}
+
 static int launch(struct admission *admission, struct error *err)
 {
     const struct order *order = admission->order;
     struct supervision *job = admission->job;
     struct error no_thread;
 
+    if (order->operation && !admission->held)
+        return operate(job, err);
     if ((admission->held ? hold_start(job, err) : supervise_start(job, err)) < 0) {
-        withdraw(job->run, err);
+        withdraw(job, err);
         return -1;
     }
     if (admission->held) {
@@ -378,6 +400,9 @@ struct run *gate_run(struct service *service, const struct order *order, struct 
     run->starter.is_reading = order->followed;
     if (order_plan(order->body, &admission.job->plan, err) < 0)
         return NULL;
+    admission.job->plan.tool = order->tool;
+    admission.job->plan.operation = order->operation;
+    admission.job->plan.api_url = order->operation ? mem_strdup(order->api_url) : NULL;
     if (order->trial_skill)
         invoke_set_folder(&admission.job->plan, order->trial_skill);
     approval_classify(run, &admission.job->plan, &admission.job->risks);

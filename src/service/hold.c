@@ -1,11 +1,13 @@
 #include "alcove/service/hold.h"
 
 #include "alcove/base/log.h"
+#include "alcove/policy/toolset.h"
 #include "alcove/service/approval.h"
 #include "alcove/service/audit.h"
 #include "alcove/service/conversation.h"
 #include "alcove/service/invoke.h"
 #include "alcove/service/key.h"
+#include "alcove/service/operation.h"
 #include "alcove/service/protect.h"
 #include "alcove/service/task.h"
 #include "alcove/service/trace.h"
@@ -41,10 +43,12 @@ static int check_again(struct supervision *job, struct error *err)
     question = conversation_question(row);
     if (permit_ask(run->service, db, &run->caller, &question, &permit, err) < 0 ||
         permit_enforce(&permit, err) < 0 || protect_check_turn(db, run->turn, err) < 0 ||
-        invoke_confirm(job, row, err) < 0)
+        toolset_check(permit.config, job->plan.tool, err) < 0 || invoke_confirm(job, row, err) < 0)
         return -1;
     json_decref(job->config);
     job->config = json_incref(permit.config);
+    if (job->plan.operation && job->plan.operation->check(job, db, err) < 0)
+        return -1;
     return approval_screen(db, run->conversation, &job->risks, err);
 }
 
@@ -52,6 +56,9 @@ static void explain_denial(struct run *run)
 {
     AUTO_JSON json_t *shown = run_show_start(run);
 
+    /* What stopped it before any decision has left its own notice. */
+    if (!doc_text(shown, "approval.decision"))
+        return;
     run_notice(run, "approval_denied", "%s Nothing of it ran.",
                doc_text(shown, "approval.decided_by") ? "The user denied this command."
                                                       : "Nobody approved this command in time.");
@@ -69,6 +76,13 @@ static enum run_status refuse(struct run *run, const struct error *cause)
     return no_right ? RUN_DENIED : RUN_FAILED;
 }
 
+static int start(struct supervision *job, struct error *err)
+{
+    if (check_again(job, err) < 0)
+        return -1;
+    return job->plan.operation ? 0 : supervise_start(job, err);
+}
+
 static void await_and_run(void *data)
 {
     AUTO(supervise_free) struct supervision *job = data;
@@ -78,7 +92,7 @@ static void await_and_run(void *data)
     if (status == RUN_DENIED)
         explain_denial(job->run);
     if (record_decision(job->run, status, &err) < 0 ||
-        (status == RUN_RUNNING && (check_again(job, &err) < 0 || supervise_start(job, &err) < 0))) {
+        (status == RUN_RUNNING && start(job, &err) < 0)) {
         run_notice(job->run, err.code, "The run did not start: %s", err.detail);
         if (status == RUN_RUNNING)
             status = refuse(job->run, &err);
@@ -88,7 +102,10 @@ static void await_and_run(void *data)
         return;
     }
     run_begin(job->run);
-    supervise_to_end(job);
+    if (job->plan.operation)
+        operation_run(job, &err);
+    else
+        supervise_to_end(job);
 }
 
 int hold_start(struct supervision *job, struct error *err)

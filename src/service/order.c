@@ -184,6 +184,10 @@ int order_plan(const json_t *body, struct order_plan *plan, struct error *err)
     enum sandbox_language language = language_of(body);
     const char *cwd = doc_text(body, "cwd"), *code = code_of(body);
 
+    if (doc_get(body, "tool")) { /* an operation, which has no program */
+        plan->cwd = mem_strdup("/workspace");
+        return 0;
+    }
     if (check_form(body, err) < 0)
         return -1;
     plan->code = language == SANDBOX_BASH ? plain_shell_code(code) : mem_strdup(code);
@@ -231,6 +235,7 @@ void order_plan_release(struct order_plan *plan)
     free(plan->code);
     free(plan->cwd);
     free(plan->input);
+    free(plan->api_url);
     *plan = (struct order_plan){0};
 }
 
@@ -279,6 +284,11 @@ char *order_command(const json_t *body)
 
     if (code_of(body))
         return mem_strdup(code_of(body));
+    if (doc_get(body, "tool")) {
+        AUTO_FREE char *arguments = doc_print(doc_get(body, "arguments"));
+
+        return mem_printf("%s %s", doc_text(body, "tool"), arguments);
+    }
     if (doc_get(body, "script")) {
         AUTO_FREE char *script =
             mem_printf("%s:%s", doc_text(body, "skill"), doc_text(body, "script"));
@@ -293,8 +303,8 @@ char *order_command(const json_t *body)
 
 json_t *order_trace(const json_t *body)
 {
-    static const char *const kept[] = {"language", "code",      "command", "argv",  "args",
-                                       "cwd",      "timeout_s", "skill",   "script"};
+    static const char *const kept[] = {"language",  "code",  "command", "argv", "args",     "cwd",
+                                       "timeout_s", "skill", "script",  "tool", "arguments"};
     json_t *trace = json_object(), *names = json_array(), *value;
     const char *name;
 

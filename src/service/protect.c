@@ -2,6 +2,7 @@
 
 #include "alcove/service/conversation.h"
 #include "alcove/service/lifecycle.h"
+#include "alcove/service/operation.h"
 
 int protect_is_on(struct db *db, int64_t conversation, struct error *err)
 {
@@ -50,7 +51,7 @@ int protect_follow(struct computer *computer, struct error *err)
     return protected < 0 ? -1 : 0;
 }
 
-int protect_apply(struct service *service, int64_t conversation, struct error *err)
+static int apply_to_sandbox(struct service *service, int64_t conversation, struct error *err)
 {
     AUTO(computer_release) struct computer *computer = computer_find(service, conversation);
 
@@ -61,4 +62,11 @@ int protect_apply(struct service *service, int64_t conversation, struct error *e
 
     /* A sandbox that could not follow has been stopped, and starts again only if it can. */
     return protect_follow(computer, err) < 0 && computer->sandbox ? -1 : 0;
+}
+
+int protect_apply(struct service *service, int64_t conversation, struct error *err)
+{
+    if (apply_to_sandbox(service, conversation, err) < 0)
+        return -1;
+    return operation_deny_waiting(service, conversation, err);
 }

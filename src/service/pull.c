@@ -2,14 +2,20 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <strings.h>
 
 #include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/gateway/fetch_vet.h"
 #include "alcove/gateway/url.h"
 #include "alcove/policy/egress_fields.h"
+#include "alcove/policy/narrowing.h"
 #include "alcove/service/attachment.h"
 #include "alcove/service/capacity.h"
+#include "alcove/service/config.h"
 #include "alcove/service/grant.h"
 #include "alcove/service/protect.h"
+#include "alcove/service/turn.h"
 #include "alcove/service/workspace.h"
 
 #define SETTING "pull_network"
@@ -27,25 +33,41 @@ const struct field pull_fields[] = {
 };
 
 /* A URL can carry data out as well as any request. */
+static int check_unprotected(struct db *db, int64_t conversation, struct error *err)
+{
+    int protected = conversation ? protect_is_on(db, conversation, err) : 0;
+
+    if (protected > 0)
+        return egress_refuse(err, "No link can be pulled while a protected turn or conversation "
+                                  "holds documents that may not leave.");
+    return protected;
+}
+
+static bool is_stopped(struct run *run)
+{
+    LOCK(&run->lock);
+
+    return run->stop_as != RUN_RUNNING;
+}
+
 static int check_still_allowed(void *data, struct error *err)
 {
     const struct pull *pull = data;
-    int protected =
-        pull->conversation ? protect_is_on(pull->service->db, pull->conversation, err) : 0;
 
-    if (protected < 0 || capacity_keep_reserve(pull->service, 0, err) < 0)
+    if (check_unprotected(pull->service->db, pull->conversation, err) < 0 ||
+        capacity_keep_reserve(pull->service, 0, err) < 0 ||
+        service_check_serving(pull->service, err) < 0)
         return -1;
-    if (protected)
-        return egress_refuse(err, "No link can be pulled while a protected turn or conversation "
-                                  "holds documents that may not leave.");
-    return service_check_serving(pull->service, err);
+    if (pull->run && is_stopped(pull->run))
+        return error_set(err, ERROR_CONFLICT, "cancelled", "The pull was cancelled.");
+    return 0;
 }
 
-static struct egress *load_policy(struct service *service, struct error *err)
+static struct egress *load_policy(struct service *service, struct db *db, struct error *err)
 {
     AUTO_JSON json_t *row = NULL, *network = NULL;
 
-    if (db_row(service->db, &row, err, "SELECT document FROM settings") < 0 ||
+    if (db_row(db, &row, err, "SELECT document FROM settings") < 0 ||
         workspace_unseal_company(service, doc_get(row, "document"), err) < 0)
         return NULL;
     network =
@@ -62,15 +84,39 @@ static char *trim(const char *text)
     return mem_strndup(text, length);
 }
 
+/* One that is no whole URL in some other way is kept, so that people's prose can't fail a turn. */
+static int check_listed_link(json_t **value, struct error *err)
+{
+    AUTO_FREE char *url = trim(json_string_value(*value));
+
+    if (strncasecmp(url, "http://", 7) != 0 && strncasecmp(url, "https://", 8) != 0)
+        return error_field(err, "", "must begin with http:// or https://");
+    json_decref(*value);
+    *value = json_string(url);
+    return 0;
+}
+
+const struct field pull_listed_link = {
+    .type = FIELD_TYPE_STRING, .max = URL_MAX_LENGTH, .check = check_listed_link};
+
+char *pull_host(const char *link)
+{
+    AUTO_FREE char *text = trim(link);
+    AUTO(url_release) struct url *url = &(struct url){0};
+
+    return url_parse(text, url) ? mem_strdup(url->host.text) : NULL;
+}
+
 static int download(struct pull *pull, const char *link, struct fetch_result *result,
                     struct error *err)
 {
     struct service *service = pull->service;
-    AUTO(egress_free) struct egress *policy = load_policy(service, err);
+    AUTO(egress_free) struct egress *policy = load_policy(service, service->db, err);
     AUTO_FD int file = openat(service->data_dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     AUTO_FREE char *url = trim(link);
     struct fetch_order order = {.url = url,
-                                .policy = policy,
+                                .policy = pull->policy ? pull->policy : policy,
+                                .second_policy = pull->policy ? policy : NULL,
                                 .fd = file,
                                 .max_bytes = pull->max_bytes,
                                 .timeout_ms = TIMEOUT_MS,
@@ -133,9 +179,11 @@ static int copy(int file, struct attachment_draft *draft, struct error *err)
     return got < 0 ? error_errno(err, "read the download") : 0;
 }
 
-json_t *pull_attachment(struct service *service, const struct caller *caller, const json_t *of,
-                        const json_t *input, bool must_be_new, bool *created, struct error *err)
+/* `pull` needs only its service, and any policy and run. */
+static json_t *attach(struct pull pull, const struct caller *caller, const json_t *of,
+                      const json_t *input, bool must_be_new, bool *created, struct error *err)
 {
+    struct service *service = pull.service;
     AUTO(attachment_draft_free) struct attachment_draft *draft = NULL;
     AUTO_JSON json_t *quotable =
         grant_load_quotable(service->db, caller, of, doc_text(of, "config"), err);
@@ -143,7 +191,6 @@ json_t *pull_attachment(struct service *service, const struct caller *caller, co
     int64_t conversation = doc_int(of, "serial");
     const char *name = doc_text(input, "name");
     double most_mb = doc_number(service->options, "limits.attachment_mb");
-    struct pull pull = {service, conversation, .max_bytes = (uint64_t)(most_mb * (1 << 20))};
     struct fetch_result result = {0};
     AUTO_FD int file = -1;
 
@@ -151,6 +198,8 @@ json_t *pull_attachment(struct service *service, const struct caller *caller, co
         return NULL;
     mask = grant_mask_quotable(service, caller, of, quotable);
     pull.mask = mask;
+    pull.conversation = conversation;
+    pull.max_bytes = (uint64_t)(most_mb * (1 << 20));
     if (name && !(draft = attachment_begin(service, conversation, name, -1, must_be_new, err)))
         return NULL;
     /* The attachment can't always begin sooner, as its name may come last. */
@@ -161,4 +210,62 @@ json_t *pull_attachment(struct service *service, const struct caller *caller, co
         (grant_is_guest(caller, of) && grant_note_guest(service->db, conversation, err) < 0))
         return NULL;
     return attachment_commit(draft, created, err);
+}
+
+json_t *pull_attachment(struct service *service, const struct caller *caller, const json_t *of,
+                        const json_t *input, bool must_be_new, bool *created, struct error *err)
+{
+    return attach((struct pull){.service = service}, caller, of, input, must_be_new, created, err);
+}
+
+/* What the conversation's sandbox has, with E2B's rules for it. Stays NULL for a listed link. */
+static int load_own_policy(const struct pull_by_model *order, struct db *db, struct egress **policy,
+                           struct error *err)
+{
+    AUTO_FREE char *url = trim(doc_text(order->input, "url"));
+    bool is_default = text_equal(doc_text(order->config, "id"), CONFIG_SYSTEM_DEFAULT);
+    int listed = turn_has_link(db, order->run->turn, url, err);
+    AUTO_JSON json_t *rental = NULL;
+
+    if (listed != 0)
+        return listed;
+    *policy = egress_fields_read(doc_get(order->config, "network"),
+                                 is_default ? "system_default_network" : "network", err);
+    if (!*policy || db_row(db, &rental, err, "SELECT narrowing FROM rentals WHERE conversation = ?",
+                           order->run->conversation) < 0)
+        return -1;
+    (*policy)->narrowing = narrowing_read(doc_get(rental, "narrowing"), err);
+    return (*policy)->narrowing ? 0 : -1;
+}
+
+int pull_check_for_model(const struct pull_by_model *order, struct db *db, struct error *err)
+{
+    const struct run *run = order->run;
+    AUTO_FREE char *url = trim(doc_text(order->input, "url"));
+    AUTO(egress_free) struct egress *own = NULL, *company = NULL;
+    struct fetch_order fetch = {.url = url, .owner = run->conversation, .mask = run->mask};
+
+    if (check_unprotected(db, run->conversation, err) < 0 ||
+        load_own_policy(order, db, &own, err) < 0 ||
+        !(company = load_policy(run->service, db, err)))
+        return -1;
+    fetch.policy = own ? own : company;
+    fetch.second_policy = own ? company : NULL;
+    if (fetch_vet(run->service->gateway, &fetch, err) == 0)
+        return 0;
+    return own && err->kind == ERROR_FORBIDDEN
+               ? error_wrap(err, "This is not exactly a link that the user gave in this turn")
+               : -1;
+}
+
+json_t *pull_for_model(const struct pull_by_model *order, struct error *err)
+{
+    struct run *run = order->run;
+    AUTO(egress_free) struct egress *own = NULL;
+    bool created;
+
+    if (load_own_policy(order, run->service->db, &own, err) < 0)
+        return NULL;
+    return attach((struct pull){.service = run->service, .policy = own, .run = run}, &run->caller,
+                  order->conversation, order->input, true, &created, err);
 }

@@ -8,8 +8,11 @@
 #include "alcove/service/janitor.h"
 #include "alcove/service/lifecycle.h"
 #include "alcove/service/protect.h"
+#include "alcove/service/pull.h"
 #include "alcove/service/run.h"
 #include "alcove/service/snapshot.h"
+
+#define MOST_LINKS 1000
 
 const struct field turn_fields[] = {
     FIELD("id", ID, "The turn's id.", .flags = FIELD_READ_ONLY),
@@ -19,6 +22,10 @@ const struct field turn_fields[] = {
           .fallback = "false"),
     FIELD("max_runs", INT, "A budget below the configuration's. It can only be lowered.",
           .max = 10000, .flags = FIELD_NULLABLE),
+    FIELD("links", LIST,
+          "The URLs that the person gave. A model may pull exactly these, whatever the network "
+          "policy. A list replaces the earlier one.",
+          .max = MOST_LINKS, .item = &pull_listed_link),
     FIELD("snapshot", BOOL, "Take a snapshot now, once, to roll the turn back to.",
           .fallback = "false"),
     FIELD("snapshot_id", STRING, "That snapshot.", .flags = FIELD_READ_ONLY | FIELD_NULLABLE),
@@ -47,16 +54,40 @@ static int open_turn(struct service *service, struct db *tx, int64_t conversatio
     return found == 0 ? conversation_gone(err) : found;
 }
 
+static int enter(struct service *service, struct db *tx, int64_t conversation, const char *id,
+                 json_t **row, struct error *err)
+{
+    if (*id)
+        return open_turn(service, tx, conversation, id, row, err);
+    return db_row(tx, row, err,
+                  "SELECT serial, id, runs, max_runs FROM turns INDEXED BY open_turns"
+                  " WHERE conversation = ? AND open ORDER BY used_at DESC, serial DESC LIMIT 1",
+                  conversation);
+}
+
+int turn_enter(struct service *service, struct db *tx, int64_t conversation, const char *id,
+               int64_t *serial, struct error *err)
+{
+    AUTO_JSON json_t *row = NULL;
+    int found = enter(service, tx, conversation, id, &row, err);
+
+    if (found > 0)
+        *serial = doc_int(row, "serial");
+    return found;
+}
+
+int turn_has_link(struct db *db, int64_t serial, const char *url, struct error *err)
+{
+    return db_int(db, &(int64_t){0}, err,
+                  "SELECT 1 FROM turns, json_each(links) WHERE serial = ? AND value = ?", serial,
+                  url);
+}
+
 int turn_charge(struct service *service, struct db *tx, int64_t conversation, const char *id,
                 int64_t most_runs, int64_t *serial, struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
-    int found = *id ? open_turn(service, tx, conversation, id, &row, err)
-                    : db_row(tx, &row, err,
-                             "SELECT serial, id, runs, max_runs FROM turns INDEXED BY open_turns"
-                             " WHERE conversation = ? AND open"
-                             " ORDER BY used_at DESC, serial DESC LIMIT 1",
-                             conversation);
+    int found = enter(service, tx, conversation, id, &row, err);
 
     if (found <= 0)
         return found;
@@ -92,7 +123,7 @@ static int load(struct db *db, int64_t conversation, const char *id, json_t **ro
     int found =
         db_row(db, row, err,
                "SELECT t.id, iif(open, 'open', 'ended') AS state, protected, max_runs, runs,"
-               " s.id AS snapshot_id, t.created_at FROM turns t"
+               " links, s.id AS snapshot_id, t.created_at FROM turns t"
                " LEFT JOIN snapshots s ON s.conversation = t.conversation AND s.turn = t.id"
                " WHERE t.conversation = ? AND t.id = ?",
                conversation, id);
@@ -118,6 +149,7 @@ json_t *turn_put(struct service *service, const struct caller *caller, const jso
     int64_t conversation = doc_int(of, "serial");
     AUTO_JSON json_t *old = NULL, *row = NULL;
     AUTO_TX struct db *tx = db_begin(service->db, err);
+    const json_t *links = doc_get(input, "links");
     bool protect = doc_bool(input, "protected");
 
     if (!tx || load(tx, conversation, id, &old, err) < 0 ||
@@ -129,6 +161,8 @@ json_t *turn_put(struct service *service, const struct caller *caller, const jso
                 " WHEN NOT protected OR protected_by = ?5 THEN ?5 END WHERE serial = ?4",
                 protect, doc_get(input, "max_runs") != NULL, doc_int(input, "max_runs"),
                 doc_int(row, "serial"), db_nonempty(caller->user)) < 0 ||
+        (links && db_exec(tx, err, "UPDATE turns SET links = ? WHERE serial = ?", links,
+                          doc_int(row, "serial")) < 0) ||
         db_commit(tx, protect ? DB_DURABLE : DB_FAST, err) < 0)
         return NULL;
     *created = !old;

@@ -1,4 +1,4 @@
-/* The tools for the files in /workspace, and for links to and from it. */
+/* The tools for the files in /workspace. */
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -6,6 +6,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/policy/mask.h"
+#include "alcove/service/artifact.h"
 #include "alcove/service/delivery.h"
 #include "alcove/service/link.h"
 #include "alcove/service/pull.h"
@@ -269,38 +270,6 @@ static int view_image(struct toolbox *box, const json_t *arguments, struct tool_
     return 0;
 }
 
-static int pull_link(struct toolbox *box, const json_t *arguments, struct tool_result *result,
-                     struct error *err)
-{
-    AUTO_JSON json_t *attachment = NULL;
-    bool created;
-
-    if (tool_enter(box, err) < 0 ||
-        !(attachment = pull_attachment(box->service, box->caller, box->entered, arguments, true,
-                                       &created, err)))
-        return -1;
-    buf_puts(&result->text, "Saved ");
-    story_of_name("", doc_text(attachment, "path"), &result->text);
-    buf_puts(&result->text, ", ");
-    story_of_size(doc_int(attachment, "size"), &result->text);
-    buf_puts(&result->text, ".\n");
-    return 0;
-}
-
-static int publish_file(struct toolbox *box, const json_t *arguments, struct tool_result *result,
-                        struct error *err)
-{
-    AUTO_JSON json_t *link = NULL;
-
-    if (tool_enter(box, err) < 0 ||
-        !(link = link_publish(box->service, box->caller, box->entered, arguments, err)))
-        return -1;
-    buf_printf(&result->text, "%s%s\nAnyone with this link can download the file until %s.\n",
-               *doc_text(link, "url") == '/' ? box->api_url : "", doc_text(link, "url"),
-               doc_text(link, "expires_at"));
-    return 0;
-}
-
 const struct tool file_tools[] = {
     {"read_file", "Read a text file, or some of its lines.", read_fields, IN_A_SANDBOX, true,
      read_file},
@@ -314,11 +283,5 @@ const struct tool file_tools[] = {
      list_files},
     {"view_image", "Look at a PNG, JPEG, GIF or WebP, such as a chart that you made.", path_fields,
      IN_A_SANDBOX, true, view_image},
-    {"pull_link", "Download a link into /workspace/uploads.", pull_fields,
-     IN_A_SANDBOX | TOOL_UNPROTECTED, false, pull_link},
-    {"publish_file",
-     "Make a link by which anyone can download a file for a while. Use it only when a link is "
-     "asked for.",
-     link_request_fields, IN_A_SANDBOX | TOOL_UNPROTECTED, false, publish_file},
     {0},
 };

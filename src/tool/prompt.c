@@ -23,6 +23,12 @@ static void add_words(const json_t *words, struct buf *text)
         buf_printf(text, " and %zu more", count - MOST_NAMED);
 }
 
+static bool runs_code(const struct toolbox *box)
+{
+    return tool_is_offered(box, "run_python") || tool_is_offered(box, "run_node") ||
+           tool_is_offered(box, "run_shell") || tool_is_offered(box, "run_skill_script");
+}
+
 static void add_folders(const struct toolbox *box, struct buf *text)
 {
     buf_puts(text, box->conversation
@@ -32,7 +38,7 @@ static void add_folders(const struct toolbox *box, struct buf *text)
                          "Your folder is /workspace.\n");
     buf_puts(text, "Save what the user should get, such as charts and documents, in "
                    "/workspace/outputs.\n");
-    if (box->conversation && !box->protected)
+    if (box->conversation && !box->protected && runs_code(box))
         buf_puts(text, "A web server that you leave running gets a link for the user, which later "
                        "results show.\n");
 }
@@ -143,6 +149,10 @@ static int add_computer(const struct toolbox *box, struct buf *text, struct erro
     add_folders(box, text);
     if (box->conversation && add_attachments(box, text, err) < 0)
         return -1;
+    if (!runs_code(box)) {
+        add_network(box, text);
+        return 0;
+    }
     add_libraries(box, text);
     add_limits(box, text);
     add_network(box, text);
@@ -158,8 +168,9 @@ static void add_skills(const struct toolbox *box, struct buf *text)
     const json_t *skill;
     size_t i;
 
-    if (json_array_size(box->skills))
-        buf_puts(text, "When one of these skills fits the task, load it first, and follow it:\n");
+    if (!tool_is_offered(box, "load_skill"))
+        return;
+    buf_puts(text, "When one of these skills fits the task, load it first, and follow it:\n");
     json_array_foreach (box->skills, i, skill) {
         const char *description = doc_text(skill, "description");
         AUTO_FREE char *start = mem_strndup(
@@ -177,7 +188,7 @@ char *prompt_write(const struct toolbox *box, struct error *err)
 
     if (box->config && add_computer(box, &text, err) < 0)
         return NULL;
-    if (!box->config)
+    if (!runs_code(box))
         buf_puts(&text, "You can't run code here.\n");
     add_skills(box, &text);
     return buf_take(&text);

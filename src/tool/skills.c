@@ -82,6 +82,8 @@ static void add_guidance(const struct toolbox *box, const json_t *skill, struct 
     }
     buf_printf(out, "\n[Its files are in %s. Name it as `skill` in the calls that follow it.]\n",
                doc_text(skill, "path"));
+    if (!tool_is_offered(box, "run_skill_script"))
+        return;
     for (size_t i = 0; i < json_array_size(scripts) && i < MOST_SCRIPTS; i++) {
         buf_puts(out, i ? "" : "[Its scripts:]\n");
         add_script(json_array_get(scripts, i), out);

@@ -53,6 +53,8 @@ static enum story_end add_ending(const json_t *run, struct buf *text)
     }
     if (doc_int(run, "signal"))
         buf_printf(text, "[It was ended by signal %" PRId64 ".]\n", doc_int(run, "signal"));
+    else if (!doc_get(run, "exit_code"))
+        buf_puts(text, "[It failed.]\n");
     else
         buf_printf(text, "[It failed with exit code %" PRId64 ".]\n", doc_int(run, "exit_code"));
     return STORY_FAILED;

@@ -5,6 +5,8 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/policy/spelling.h"
+#include "alcove/policy/toolset.h"
+#include "alcove/service/audit.h"
 #include "alcove/service/computer.h"
 #include "alcove/service/conversation.h"
 #include "alcove/service/gate.h"
@@ -14,7 +16,8 @@
 
 #define TEXT_MAX (8U << 20)
 
-static const struct tool *const tables[] = {code_tools, file_tools, skill_tools, calculate_tools};
+static const struct tool *const tables[] = {code_tools, file_tools, link_tools, skill_tools,
+                                            calculate_tools};
 
 static int load_conversation(struct toolbox *box, struct error *err)
 {
@@ -34,6 +37,20 @@ static int load_conversation(struct toolbox *box, struct error *err)
     return found;
 }
 
+/* Skills are read while code is off, and the calculator is for where no configuration is chosen. */
+static int load_chosen(struct toolbox *box, struct permit_question question, struct error *err)
+{
+    AUTO_PERMIT struct permit permit = {.config = json_incref(box->permit.config)};
+
+    question.whatever_the_switches = true;
+    if (!permit.config &&
+        permit_ask(box->service, box->service->db, box->caller, &question, &permit, err) < 0)
+        return -1;
+    box->chosen = json_incref(permit.config ? permit.config
+                                            : doc_get(box->service->options, "system_default"));
+    return 0;
+}
+
 int tool_open(struct toolbox *box, struct error *err)
 {
     struct permit_question question = {0};
@@ -42,7 +59,8 @@ int tool_open(struct toolbox *box, struct error *err)
         return -1;
     if (box->row)
         question = conversation_question(box->row);
-    if (permit_ask(box->service, box->service->db, box->caller, &question, &box->permit, err) < 0)
+    if (permit_ask(box->service, box->service->db, box->caller, &question, &box->permit, err) < 0 ||
+        load_chosen(box, question, err) < 0)
         return -1;
     if (box->permit.config && box->row)
         box->config = computer_live_config(box->service, doc_int(box->row, "serial"));
@@ -59,6 +77,7 @@ void tool_close(struct toolbox *box)
     json_decref(TAKE(box->row));
     json_decref(TAKE(box->entered));
     json_decref(TAKE(box->config));
+    json_decref(TAKE(box->chosen));
     json_decref(TAKE(box->skills));
     permit_release(&box->permit);
 }
@@ -70,7 +89,17 @@ static bool is_offered(const struct toolbox *box, const struct tool *tool)
                    (box->protected ? 0 : TOOL_UNPROTECTED) |
                    (text_equal(box->permit.code, "no_sandbox") ? TOOL_NO_SANDBOX : 0);
 
-    return (tool->needs & ~met) == 0;
+    return (tool->needs & ~met) == 0 &&
+           toolset_check(box->chosen, tool->name, &(struct error){0}) == 0;
+}
+
+bool tool_is_offered(const struct toolbox *box, const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        for (const struct tool *tool = tables[i]; tool->name; tool++)
+            if (text_equal(tool->name, name))
+                return is_offered(box, tool);
+    return false;
 }
 
 /* Only the part of JSON Schema that every maker of models accepts. */
@@ -140,6 +169,25 @@ static bool is_for_the_model(const struct error *err)
     return true;
 }
 
+/* The arguments stay out of the audit, since nothing has masked them. */
+static int check_not_left_out(const struct toolbox *box, struct error *err)
+{
+    struct audit_command command = {.caller = box->caller,
+                                    .conversation = box->conversation,
+                                    .turn = box->caller->turn,
+                                    .agent = doc_text(box->row, "agent"),
+                                    .config = doc_text(box->chosen, "id"),
+                                    .interface = box->interface,
+                                    .command = box->called};
+    struct error unrecorded;
+
+    if (toolset_check(box->chosen, box->called, err) == 0)
+        return 0;
+    if (audit_refuse(box->service->db, &command, err->code, &unrecorded) < 0)
+        *err = unrecorded;
+    return -1;
+}
+
 static int call(struct toolbox *box, const struct tool *tool, json_t *arguments,
                 struct tool_result *result, struct error *err)
 {
@@ -147,6 +195,17 @@ static int call(struct toolbox *box, const struct tool *tool, json_t *arguments,
     AUTO_JSON json_t *whole = valid ? field_show(tool->fields, valid, FIELD_VIEW_INTERNAL) : NULL;
 
     return whole ? tool->call(box, whole, result, err) : -1;
+}
+
+static void tell_problem(struct tool_result *result, const char *code, const char *detail)
+{
+    if (!result->problem)
+        result->problem = json_object();
+    result->is_error = true;
+    doc_set_text(result->problem, "code", code);
+    doc_set_text(result->problem, "detail", detail);
+    buf_consume(&result->text, result->text.length);
+    buf_printf(&result->text, "Error: %s", detail);
 }
 
 int tool_call(struct toolbox *box, const char *name, json_t *arguments, struct tool_result *result,
@@ -160,30 +219,41 @@ int tool_call(struct toolbox *box, const char *name, json_t *arguments, struct t
                                    .images = json_array()};
     if (!tool)
         return -1;
-    if (call(box, tool, arguments, result, err) == 0) {
+    box->called = tool->name;
+    if (check_not_left_out(box, err) == 0 && call(box, tool, arguments, result, err) == 0) {
         json_decref(TAKE(result->problem));
         return 0;
     }
     if (!is_for_the_model(err))
         return -1;
-    result->is_error = true;
-    doc_set_text(result->problem, "code", err->code);
-    doc_set_text(result->problem, "detail", err->detail);
-    buf_consume(&result->text, result->text.length);
-    buf_printf(&result->text, "Error: %s", err->detail);
+    tell_problem(result, err->code, err->detail);
     return 0;
+}
+
+/* The notice that says why an operation failed, or NULL. */
+static const json_t *failure_of(const struct tool_result *result)
+{
+    const json_t *notices = doc_get(result->shown_run, "notices");
+
+    if (!doc_get(result->run->request, "tool") ||
+        !text_equal(doc_text(result->shown_run, "status"), run_statuses[RUN_FAILED]))
+        return NULL;
+    return json_array_get(notices, json_array_size(notices) - 1);
 }
 
 void tool_conclude(struct tool_result *result)
 {
     struct run *run = result->run;
     AUTO_JSON json_t *defaults = field_show(order_fields, NULL, FIELD_VIEW_INTERNAL);
+    const json_t *failure;
 
     if (!run)
         return;
     result->shown_run = run_show(run, run->body ? run->body : defaults, false);
     result->is_error = story_of_run(result->shown_run, &result->text) == STORY_FAILED;
     json_array_extend(result->artifacts, doc_get(result->shown_run, "artifacts"));
+    if ((failure = failure_of(result)))
+        tell_problem(result, doc_text(failure, "code"), doc_text(failure, "detail"));
 }
 
 void tool_result_release(struct tool_result *result)
@@ -214,22 +284,45 @@ static json_t *cap_timeout(const struct toolbox *box, json_t *request)
     return request;
 }
 
-int tool_run(struct toolbox *box, json_t *request, struct tool_result *result, struct error *err)
+static int pass_gate(struct toolbox *box, json_t *body, const struct operation *operation,
+                     struct tool_result *result, struct error *err)
 {
-    const struct field *table = box->conversation ? order_fields : order_one_shot_fields;
-    AUTO_JSON json_t *given = cap_timeout(box, request);
-    AUTO_JSON json_t *valid = field_apply(table, FIELD_PUT, NULL, given, err);
-    AUTO_JSON json_t *body = valid ? field_show(table, valid, FIELD_VIEW_INTERNAL) : NULL;
     struct order order = {.caller = box->caller,
                           .conversation = box->conversation,
                           .interface = box->interface,
                           .idempotency_key = box->idempotency_key,
                           .body = body,
                           .detached = box->detached,
-                          .problem = result->problem};
+                          .problem = result->problem,
+                          .tool = box->called,
+                          .operation = operation,
+                          .api_url = box->api_url};
 
-    result->run = body ? gate_run(box->service, &order, err) : NULL;
+    result->run = gate_run(box->service, &order, err);
     return result->run ? 0 : -1;
+}
+
+int tool_run(struct toolbox *box, json_t *request, struct tool_result *result, struct error *err)
+{
+    const struct field *table = box->conversation ? order_fields : order_one_shot_fields;
+    AUTO_JSON json_t *given = cap_timeout(box, request);
+    AUTO_JSON json_t *valid = field_apply(table, FIELD_PUT, NULL, given, err);
+    AUTO_JSON json_t *body = valid ? field_show(table, valid, FIELD_VIEW_INTERNAL) : NULL;
+
+    return body ? pass_gate(box, body, NULL, result, err) : -1;
+}
+
+int tool_operate(struct toolbox *box, const struct operation *operation, const json_t *arguments,
+                 struct tool_result *result, struct error *err)
+{
+    AUTO_JSON json_t *body =
+        json_pack("{s:s, s:O, s:i, s:i}", "tool", box->called, "arguments", arguments,
+                  "max_stdout_chars", ORDER_MAX_CHARS, "max_stderr_chars", ORDER_MAX_CHARS);
+
+    /* The gate would take a new conversation back after a refusal, which its log is to have. */
+    if (box->permit.config && !box->row && tool_enter(box, err) < 0)
+        return -1;
+    return pass_gate(box, body, operation, result, err);
 }
 
 static const char *image_type(const char *bytes, size_t length)

@@ -18,6 +18,7 @@ print(table.n.sum())
 SCRIPT = [
     [("run_python", json.dumps({"code": CHART})), ("made_up", "{}"), ("read_file", "{")],
     [("view_image", '{"path": "outputs/chart.png"}')],
+    [("publish_file", '{"path": "outputs/chart.png"}')],
     [("run_shell", '{"command": "rm -v uploads/*"}')],
     [],
 ]
@@ -46,7 +47,7 @@ def test_the_example_answers_a_question_about_a_file(new_daemon, tmp_path):
         threading.Thread(target=model.serve_forever, daemon=True).start()
         done = subprocess.run(
             [sys.executable, "-B", ROOT / "docs/examples/chat.py", "売上.csv"],
-            input="What is the sum?\ny\n\n",
+            input="What is the sum (as in https://docs.example.test/a?b=1)?\ny\ny\n\n",
             env={
                 "ALCOVE_URL": workspace.daemon.url,
                 "ALCOVE_KEY": workspace.as_role("backend").key,
@@ -68,6 +69,11 @@ def test_the_example_answers_a_question_about_a_file(new_daemon, tmp_path):
     told = {each["tool_call_id"]: each["content"] for each in messages if each["role"] == "tool"}
     assert "売上.csv" in system["content"] and told["run_python"].startswith("3\n")
     assert "no tool" in told["made_up"] and "JSON" in told["read_file"]
+    assert "anyone can download the file for 1 hour" in done.stdout
+    assert "/v1/links/" in told["publish_file"]
+    [record] = workspace.items("audit", kind="command")[:1]
+    turn = workspace.get(f"conversations/{record['conversation']}/turns/{record['turn']}")
+    assert "https://docs.example.test/a?b=1" in turn["links"]
     assert told["run_shell"].startswith("removed")
     assert model.asked[2]["messages"][-1]["content"][0]["image_url"]["url"].startswith(
         "data:image/png"

@@ -30,7 +30,10 @@ struct order {
      * sandbox awake. Where commands need approval, it is only for the one who would give that.
      */
     bool own_shell;
-    bool notebook; /* of a cell; see struct context_order */
+    bool notebook;                     /* of a cell; see struct context_order */
+    const char *tool;                  /* the name of the tool that sent it, a constant; or NULL */
+    const struct operation *operation; /* in place of code; see operation.h */
+    const char *api_url;               /* for the links that an operation makes */
 };
 
 /* What a body asks for, worked out. It points into the body, too. */
@@ -44,6 +47,10 @@ struct order_plan {
     char *skill_folder, *script;
     json_t *searched_first;
     int64_t script_version;
+    /* These three are the order's. */
+    const char *tool;
+    const struct operation *operation;
+    char *api_url;
 };
 
 void order_plan_release(struct order_plan *plan);

@@ -2,17 +2,20 @@
 #pragma once
 
 #include "alcove/gateway/fetch.h"
-#include "alcove/service/caller.h"
-#include "alcove/service/service.h"
+#include "alcove/service/run.h"
 #include "alcove/store/field.h"
 
 extern const struct field pull_fields[];
+/* An item of a turn's `links`. */
+extern const struct field pull_listed_link;
 
 struct pull {
     struct service *service;
     int64_t conversation; /* whose protection and log apply; 0 for none */
     uint64_t max_bytes;
-    const struct mask *mask; /* for that log */
+    const struct mask *mask;     /* for that log */
+    const struct egress *policy; /* one that must allow it too, or NULL */
+    struct run *run;             /* which cancels it by being stopped, or NULL */
     LIST_ENTRY(pull) link;
 };
 
@@ -24,3 +27,21 @@ int pull_download(struct pull *pull, const char *link, struct fetch_result *resu
  * does. */
 json_t *pull_attachment(struct service *service, const struct caller *caller, const json_t *of,
                         const json_t *input, bool must_be_new, bool *created, struct error *err);
+
+/* The host that a link leads to, or NULL. The caller frees it. */
+char *pull_host(const char *link);
+
+/*
+ * A model's pull. Unless its URL is one of the turn's `links`, the conversation's network policy
+ * must allow each request too.
+ */
+struct pull_by_model {
+    struct run *run;
+    const json_t *conversation, *config;
+    const json_t *input; /* of pull_fields */
+};
+
+/* Refuses what can be refused without the network. `db` may be a transaction. */
+int pull_check_for_model(const struct pull_by_model *order, struct db *db, struct error *err);
+/* Gives the attachment, which must be new. */
+json_t *pull_for_model(const struct pull_by_model *order, struct error *err);

@@ -25,8 +25,10 @@ struct toolbox {
     struct permit permit;
     json_t *config; /* the one in force; NULL where no code runs */
     struct image_view view;
-    json_t *skills;  /* as from usable_list() */
-    json_t *entered; /* the row, after tool_enter() */
+    json_t *skills;     /* as from usable_list() */
+    json_t *entered;    /* the row, after tool_enter() */
+    json_t *chosen;     /* the stored configuration, also while code is off */
+    const char *called; /* the tool's name, during tool_call() */
     bool protected;
 };
 
@@ -59,12 +61,13 @@ struct tool {
                 struct error *err);
 };
 
-extern const struct tool code_tools[], file_tools[], skill_tools[], calculate_tools[];
+extern const struct tool code_tools[], file_tools[], link_tools[], skill_tools[], calculate_tools[];
 
 int tool_open(struct toolbox *box, struct error *err);
 void tool_close(struct toolbox *box);
 #define AUTO_TOOLBOX __attribute__((cleanup(tool_close)))
 
+bool tool_is_offered(const struct toolbox *box, const char *name);
 /* Those on offer, as [{name, description, schema, read_only}]. */
 json_t *tool_list(const struct toolbox *box);
 
@@ -85,5 +88,8 @@ void tool_result_release(struct tool_result *result);
 int tool_enter(struct toolbox *box, struct error *err);
 /* Passes a request, which it takes over, to the gate. */
 int tool_run(struct toolbox *box, json_t *request, struct tool_result *result, struct error *err);
+/* The same for what the daemon does itself; see operation.h. */
+int tool_operate(struct toolbox *box, const struct operation *operation, const json_t *arguments,
+                 struct tool_result *result, struct error *err);
 /* Gives false unless the bytes are a PNG, JPEG, GIF or WebP of at most TOOL_IMAGE_MAX. */
 bool tool_add_image(struct tool_result *result, const char *bytes, size_t length);

@@ -28,7 +28,8 @@ static const struct field image_fields[] = {
 static const struct field result_fields[] = {
     FIELD("text", STRING, "For the model."),
     FIELD("is_error", BOOL, "Whether the call was refused, made no sense, or its code failed."),
-    FIELD("run", OBJECT, "If it ran code.", .fields = runs_fields, .flags = FIELD_NULLABLE),
+    FIELD("run", OBJECT, "If it ran code, or pulled or published a link.", .fields = runs_fields,
+          .flags = FIELD_NULLABLE),
     FIELD("artifacts", LIST, "For the user.",
           .item = FIELD_ITEM(OBJECT, .fields = artifact_fields)),
     FIELD("images", LIST, "For the model to look at.",

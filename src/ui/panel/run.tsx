@@ -101,8 +101,16 @@ function CellResults({ run }: { run: Api["Run"] }): VNode {
     );
 }
 
+/* A pull or a publishing, which runs no code. */
+interface ToolCall {
+    tool?: string;
+    arguments?: unknown;
+}
+
 function describe(run: Api["Run"] | undefined, summary: string): { kind: string; code: string } {
-    const request = (run?.request ?? {}) as Api["RunRequestInput"];
+    const request = (run?.request ?? {}) as Api["RunRequestInput"] & ToolCall;
+    if (request.tool)
+        return { kind: words(request.tool), code: reveal(JSON.stringify(request.arguments)) };
     const kind = request.skill ? `Skill ${request.skill}` : words(request.language ?? "command");
     const code = request.code ?? request.command ?? request.argv?.join(" ") ?? summary;
     return { kind: run ? kind : "", code: reveal(code) };

@@ -61,7 +61,7 @@ def test_every_face_passes_the_gate(workspace, face, ann):
 
 
 def test_a_link_is_pulled_by_a_tool_under_the_same_policy(workspace):
-    sandbox = Sandbox(workspace)
+    sandbox = Sandbox(workspace, "allowed.test")
     result = sandbox.post("tools/pull_link", {"url": "https://allowed.test/a.txt"})
     assert result["text"].startswith('Saved "/workspace/uploads/a.txt"')
     assert sandbox.sh("cat uploads/a.txt").startswith("hello from")

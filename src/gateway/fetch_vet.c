@@ -1,0 +1,40 @@
+#include "alcove/gateway/fetch_vet.h"
+
+#include "alcove/base/clock.h"
+#include "alcove/gateway/state.h"
+#include "alcove/gateway/url.h"
+#include "alcove/policy/egress_http.h"
+
+static int check(const struct egress *policy, const struct url *url, struct error *err)
+{
+    AUTO_FREE char *path = url_part(url, CURLUPART_PATH, 0);
+    struct egress_request request = {.host = &url->host,
+                                     .port = url->port,
+                                     .encrypted = url->encrypted,
+                                     .method = "GET",
+                                     .path = path ? path : "/"};
+    struct egress_added unused;
+
+    if (egress_check_host(policy, &url->host, url->port, err) < 0)
+        return -1;
+    return egress_http_check(policy, &request, &unused, err);
+}
+
+int fetch_vet(struct gateway *gateway, const struct fetch_order *order, struct error *err)
+{
+    AUTO(url_release) struct url *url = &(struct url){0};
+
+    if (!url_parse(order->url, url))
+        return error_field(err, "url", "url must be a whole http or https URL");
+    if (check(order->policy, url, err) == 0 &&
+        (!order->second_policy || check(order->second_policy, url, err) == 0))
+        return 0;
+    gateway_log(gateway, order->mask,
+                (struct gateway_record){.owner = order->owner,
+                                        .host = url->host.text,
+                                        .port = url->port,
+                                        .address = "",
+                                        .started_ms = clock_wall_ms(),
+                                        .failure = err});
+    return -1;
+}

@@ -1,0 +1,122 @@
+/* The tools that pull and publish links. Both can carry data out, so both are operations. */
+
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/service/link.h"
+#include "alcove/service/operation.h"
+#include "alcove/service/protect.h"
+#include "alcove/service/pull.h"
+#include "alcove/service/workfile.h"
+#include "alcove/tool/story.h"
+#include "alcove/tool/tool.h"
+
+#define NEEDS (TOOL_CODE | TOOL_CONVERSATION | TOOL_UNPROTECTED)
+
+static const json_t *arguments_of(const struct supervision *job)
+{
+    return doc_get(job->run->body, "arguments");
+}
+
+static struct pull_by_model pull_of(const struct supervision *job)
+{
+    return (struct pull_by_model){job->run, job->conversation, job->config, arguments_of(job)};
+}
+
+static int check_pull(const struct supervision *job, struct db *db, struct error *err)
+{
+    struct pull_by_model pull = pull_of(job);
+
+    return pull_check_for_model(&pull, db, err);
+}
+
+static char *describe_pull(const json_t *arguments)
+{
+    AUTO_FREE char *host = pull_host(doc_text(arguments, "url"));
+
+    return mem_printf("Sends the whole link to %s, and downloads a file.", host ? host : "nobody");
+}
+
+static int perform_pull(const struct supervision *job, struct buf *text, struct error *err)
+{
+    struct pull_by_model pull = pull_of(job);
+    AUTO_JSON json_t *attachment = pull_for_model(&pull, err);
+
+    if (!attachment)
+        return -1;
+    buf_puts(text, "Saved ");
+    story_of_name("", doc_text(attachment, "path"), text);
+    buf_puts(text, ", ");
+    story_of_size(doc_int(attachment, "size"), text);
+    buf_puts(text, ".\n");
+    return 0;
+}
+
+static int pull_link(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+                     struct error *err)
+{
+    static const struct operation pull = {check_pull, describe_pull, perform_pull};
+
+    return tool_operate(box, &pull, arguments, result, err);
+}
+
+static int check_publishing(const struct supervision *job, struct db *db, struct error *err)
+{
+    AUTO_FREE char *path = workfile_resolve_path(doc_text(arguments_of(job), "path"), err);
+    int protected = path ? protect_is_on(db, job->run->conversation, err) : -1;
+
+    if (protected > 0)
+        return error_set(err, ERROR_FORBIDDEN, "protected",
+                         "no link can be published, since documents that may not leave were read");
+    return protected;
+}
+
+static char *describe_publishing(const json_t *arguments)
+{
+    static const struct {
+        const char *name;
+        double seconds;
+    } units[] = {{"day", 86400}, {"hour", 3600}, {"minute", 60}, {"second", 1}};
+    double seconds = doc_number(arguments, "expires_in_s");
+    size_t i = 0;
+
+    while (i + 1 < COUNT_OF(units) && seconds < units[i].seconds)
+        i++;
+    return mem_printf("Makes a link by which anyone can download the file for %.3g %s%s.",
+                      seconds / units[i].seconds, units[i].name,
+                      seconds < units[i].seconds || seconds > units[i].seconds ? "s" : "");
+}
+
+static int perform_publishing(const struct supervision *job, struct buf *text, struct error *err)
+{
+    const struct run *run = job->run;
+    AUTO_JSON json_t *link =
+        link_publish(run->service, &run->caller, job->conversation, arguments_of(job), err);
+
+    if (!link)
+        return -1;
+    buf_printf(text, "%s%s\nAnyone with this link can download the file until %s.\n",
+               *doc_text(link, "url") == '/' ? job->plan.api_url : "", doc_text(link, "url"),
+               doc_text(link, "expires_at"));
+    return 0;
+}
+
+static int publish_file(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+                        struct error *err)
+{
+    static const struct operation publishing = {check_publishing, describe_publishing,
+                                                perform_publishing};
+
+    return tool_operate(box, &publishing, arguments, result, err);
+}
+
+const struct tool link_tools[] = {
+    {"pull_link",
+     "Download a link into /workspace/uploads: one that the user gave in this turn, exactly as it "
+     "was written, or one on a host that the computer can reach.",
+     pull_fields, NEEDS, false, pull_link},
+    {"publish_file",
+     "Make a link by which anyone can download a file for a while. Use it only when a link is "
+     "asked for.",
+     link_request_fields, NEEDS, false, publish_file},
+    {0},
+};
