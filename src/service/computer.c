@@ -43,6 +43,7 @@ struct computer *computer_hold(struct service *service, const char *workspace, i
         *computer = (struct computer){.service = service,
                                       .conversation = conversation,
                                       .copy_lock = PTHREAD_MUTEX_INITIALIZER,
+                                      .editing = PTHREAD_MUTEX_INITIALIZER,
                                       .lock = PTHREAD_MUTEX_INITIALIZER,
                                       .next = *bucket_of(service, conversation)};
         computer_note_call(computer);

@@ -23,6 +23,7 @@ struct computer {
     struct service *service;
     int64_t conversation;
     char workspace[FIELD_ID_SIZE];
+    pthread_mutex_t editing; /* while a tool reads a file and writes it back; before all others */
 
     /* Held while its files are copied; see state.h. */
     pthread_mutex_t copy_lock;
