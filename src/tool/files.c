@@ -7,10 +7,12 @@
 #include "alcove/base/text.h"
 #include "alcove/policy/mask.h"
 #include "alcove/service/artifact.h"
+#include "alcove/service/audit.h"
 #include "alcove/service/delivery.h"
 #include "alcove/service/link.h"
 #include "alcove/service/pull.h"
 #include "alcove/service/workfile.h"
+#include "alcove/tool/secrets.h"
 #include "alcove/tool/story.h"
 #include "alcove/tool/textfile.h"
 #include "alcove/tool/tool.h"
@@ -30,12 +32,14 @@ static const struct field read_fields[] = {
     FIELD_INCLUDE(path_fields),
     FIELD("first_line", INT, "Where to begin, counted from 1.", .min = 1, .fallback = "1"),
     FIELD("lines", INT, "The most lines to read.", .min = 1, .fallback = "2000"),
+    FIELD_INCLUDE(encoding_fields),
     FIELD_END,
 };
 
 static const struct field write_fields[] = {
     FIELD_INCLUDE(path_fields),
     FIELD("content", STRING, "The whole text.", .max = FILE_MAX, .flags = FIELD_REQUIRED),
+    FIELD_INCLUDE(encoding_fields),
     FIELD_END,
 };
 
@@ -45,6 +49,7 @@ static const struct field edit_fields[] = {
           .flags = FIELD_REQUIRED),
     FIELD("new_text", STRING, "What takes its place.", .max = FILE_MAX, .flags = FIELD_REQUIRED),
     FIELD("replace_all", BOOL, "Replace it wherever it stands.", .fallback = "false"),
+    FIELD_INCLUDE(encoding_fields),
     FIELD_END,
 };
 
@@ -84,12 +89,12 @@ static int load(struct workfile *file, struct buf *bytes, struct error *err)
     return is_file < 0 || got < 0 ? -1 : 0;
 }
 
-static int load_text(struct workfile *file, struct textfile *text, struct error *err)
+static int decode(const struct workfile *file, const struct buf *bytes, const json_t *arguments,
+                  struct textfile *text, struct error *err)
 {
-    AUTO_BUF struct buf bytes = BUF_INIT(FILE_MAX);
-
-    return load(file, &bytes, err) < 0 ? -1
-                                       : textfile_decode(text, buf_text(&bytes), bytes.length, err);
+    *text = (struct textfile){buf_text(bytes), bytes->length, .is_cut = file->size > FILE_MAX,
+                              .named = doc_text(arguments, "encoding")};
+    return textfile_decode(text, err);
 }
 
 static const char *skip_lines(const char *at, int64_t count)
@@ -136,18 +141,35 @@ static int read_file(struct toolbox *box, const json_t *arguments, struct tool_r
     AUTO(workfile_free) struct workfile *file = open_path(box, arguments, err);
     AUTO(mask_release) struct mask *mask = NULL;
     AUTO_TEXTFILE struct textfile text = {0};
-    AUTO_FREE char *masked = NULL, *mended = NULL;
+    AUTO_BUF struct buf bytes = BUF_INIT(FILE_MAX);
+    AUTO_FREE char *masked = NULL;
 
-    if (!file || load_text(file, &text, err) < 0)
+    if (!file || load(file, &bytes, err) < 0)
         return -1;
     mask = sandbox_mask(file->lease.sandbox);
-    masked = mask_text(mask, buf_text(&text.text));
-    mended = text_mend(masked, strlen(masked));
-    show_lines(mended, doc_int(arguments, "first_line"), doc_int(arguments, "lines"),
+    secrets_mask_bytes(mask, &bytes, file->size > FILE_MAX);
+    if (decode(file, &bytes, arguments, &text, err) < 0 ||
+        !(masked = secrets_mask_text(mask, &text, err)))
+        return -1;
+    show_lines(masked, doc_int(arguments, "first_line"), doc_int(arguments, "lines"),
                &result->text);
     if (file->size > FILE_MAX)
         buf_printf(&result->text, "[That counts only the file's first %d MB.]\n", FILE_MAX_MB);
     return 0;
+}
+
+static int audit_write(const struct toolbox *box, const struct workfile *file, struct error *err)
+{
+    AUTO(mask_release) struct mask *mask = sandbox_mask(file->lease.sandbox);
+    AUTO_FREE char *path = mem_printf("/workspace/%s", file->path), *masked = mask_text(mask, path);
+
+    return audit_file(box->service->db,
+                      &(struct audit_file){.caller = box->caller,
+                                           .conversation = box->conversation,
+                                           .interface = box->interface,
+                                           .action = "file.write",
+                                           .target = masked},
+                      err);
 }
 
 static int save(struct toolbox *box, struct workfile *file, const char *bytes, size_t length,
@@ -156,7 +178,7 @@ static int save(struct toolbox *box, struct workfile *file, const char *bytes, s
     AUTO_JSON json_t *saved = NULL, *artifacts = NULL;
 
     file->size = 0;
-    if (workfile_create(file, (int64_t)length, err) < 0 ||
+    if (workfile_create(file, (int64_t)length, err) < 0 || audit_write(box, file, err) < 0 ||
         workfile_write(file, bytes, length, err) < 0)
         return -1;
     saved = workfile_commit(file, err);
@@ -173,48 +195,110 @@ static int save(struct toolbox *box, struct workfile *file, const char *bytes, s
     return 0;
 }
 
+/*
+ * The text that is to be replaced, for its form. Where there is none, `old` has only what is named.
+ * Text in an unknown encoding is not turned into UTF-8 unasked.
+ */
+static int load_form(struct workfile *file, const json_t *arguments, struct buf *bytes,
+                     struct textfile *old, struct error *err)
+{
+    const char *named = doc_text(arguments, "encoding");
+
+    if (load(file, bytes, err) == 0 && decode(file, bytes, arguments, old, err) == 0)
+        return 0;
+    if (!named && text_equal(err->code, TEXTFILE_WRONG_ENCODING))
+        return error_set(err, ERROR_CONFLICT, TEXTFILE_WRONG_ENCODING,
+                         "the file that is there is not UTF-8; name its `encoding` to keep that, "
+                         "such as windows-1252, gbk or shift_jis, or name utf-8 to change it");
+    textfile_release(old);
+    *old = (struct textfile){.named = named};
+    return err->kind < ERROR_BUSY ? 0 : -1;
+}
+
+static int rewrite(struct toolbox *box, struct workfile *file, const json_t *arguments,
+                   struct tool_result *result, struct error *err)
+{
+    AUTO_BUF struct buf before = BUF_INIT(FILE_MAX), after = BUF_INIT(4 * FILE_MAX);
+    AUTO_TEXTFILE struct textfile old = {0};
+
+    if (load_form(file, arguments, &before, &old, err) < 0 ||
+        textfile_rewrite(&old, doc_text(arguments, "content"), &after, err) < 0)
+        return -1;
+    return save(box, file, buf_text(&after), after.length, result, err);
+}
+
+/* Saving would put a copy in the link's place, and leave the file that was meant as it is. */
+static int refuse_link(const struct workfile *file, struct error *err)
+{
+    struct sandbox *sandbox = file->lease.sandbox;
+    const char *name = text_last_part(file->path);
+    AUTO_FREE char *folder =
+        mem_strndup(file->path, name == file->path ? 0 : (size_t)(name - file->path) - 1);
+    AUTO_LISTING struct sandbox_listing listing = {0};
+    const struct sandbox_entry *entry;
+
+    if (sandbox->ops->list(sandbox, folder, false, WORKFILE_MAX_LISTED, &listing, err) < 0)
+        return -1;
+    entry = sandbox_listing_find(&listing, name);
+    if (entry && S_ISLNK(entry->mode))
+        return error_set(err, ERROR_CONFLICT, "is_a_link",
+                         "this is a symbolic link; edit the file that it leads to");
+    return 0;
+}
+
+static int replace(struct toolbox *box, struct workfile *file, const json_t *arguments,
+                   struct tool_result *result, struct error *err)
+{
+    AUTO_BUF struct buf before = BUF_INIT(FILE_MAX), after = BUF_INIT(4 * FILE_MAX);
+    AUTO_TEXTFILE struct textfile text = {0};
+    AUTO(mask_release) struct mask *mask = NULL;
+    struct textfile_edit edit = {doc_text(arguments, "old_text"), doc_text(arguments, "new_text"),
+                                 doc_bool(arguments, "replace_all")};
+    int count;
+
+    if (load(file, &before, err) < 0 || refuse_link(file, err) < 0 ||
+        decode(file, &before, arguments, &text, err) < 0)
+        return -1;
+    mask = sandbox_mask(file->lease.sandbox);
+    if (secrets_check_editable(mask, &text, err) < 0)
+        return -1;
+    if (text.is_cut)
+        return error_set(err, ERROR_TOO_LARGE, "too_large",
+                         "the file has more than %d MB; change it with code", FILE_MAX_MB);
+    count = textfile_replace(&text, &edit, &after, err);
+    if (count < 0)
+        return -1;
+    buf_printf(&result->text, "Replaced it in %d place%s. ", count, count == 1 ? "" : "s");
+    return save(box, file, buf_text(&after), after.length, result, err);
+}
+
+typedef int change_fn(struct toolbox *box, struct workfile *file, const json_t *arguments,
+                      struct tool_result *result, struct error *err);
+
+/* A model sends several calls at once, and none may undo another. */
+static int change_alone(change_fn *change, struct toolbox *box, const json_t *arguments,
+                        struct tool_result *result, struct error *err)
+{
+    AUTO(workfile_free) struct workfile *file = open_path(box, arguments, err);
+
+    if (!file)
+        return -1;
+
+    LOCK(&file->lease.computer->editing);
+
+    return change(box, file, arguments, result, err);
+}
+
 static int write_file(struct toolbox *box, const json_t *arguments, struct tool_result *result,
                       struct error *err)
 {
-    AUTO(workfile_free) struct workfile *file = open_path(box, arguments, err);
-    const char *content = doc_text(arguments, "content");
-
-    return file ? save(box, file, content, strlen(content), result, err) : -1;
-}
-
-/* An edit that did or didn't find its text would tell the model a secret, letter by letter. */
-static int refuse_secrets(struct workfile *file, const char *text, struct error *err)
-{
-    AUTO(mask_release) struct mask *mask = sandbox_mask(file->lease.sandbox);
-    AUTO_FREE char *masked = mask_text(mask, text);
-
-    if (text_equal(masked, text))
-        return 0;
-    return error_set(err, ERROR_CONFLICT, "holds_secret",
-                     "the file holds a secret; change it with code, or write it anew");
+    return change_alone(rewrite, box, arguments, result, err);
 }
 
 static int edit_file(struct toolbox *box, const json_t *arguments, struct tool_result *result,
                      struct error *err)
 {
-    AUTO(workfile_free) struct workfile *file = open_path(box, arguments, err);
-    AUTO_BUF struct buf bytes = BUF_INIT(4 * FILE_MAX);
-    AUTO_TEXTFILE struct textfile text = {0};
-    int count;
-
-    if (!file || load_text(file, &text, err) < 0 ||
-        refuse_secrets(file, buf_text(&text.text), err) < 0)
-        return -1;
-    if (file->size > FILE_MAX)
-        return error_set(err, ERROR_TOO_LARGE, "too_large",
-                         "the file has more than %d MB; change it with code", FILE_MAX_MB);
-    count =
-        textfile_replace(&text, doc_text(arguments, "old_text"), doc_text(arguments, "new_text"),
-                         doc_bool(arguments, "replace_all"), err);
-    if (count < 0 || textfile_encode(&text, &bytes, err) < 0)
-        return -1;
-    buf_printf(&result->text, "Replaced it in %d place%s. ", count, count == 1 ? "" : "s");
-    return save(box, file, buf_text(&bytes), bytes.length, result, err);
+    return change_alone(replace, box, arguments, result, err);
 }
 
 static void add_entry(const struct mask *mask, const struct sandbox_entry *entry, struct buf *text)

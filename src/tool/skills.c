@@ -17,6 +17,7 @@
 static const struct field load_fields[] = {
     FIELD("name", ID, "The skill.", .flags = FIELD_REQUIRED),
     FIELD("file", STRING, "Instead of its instructions, a text file that they refer to.", .min = 1),
+    FIELD_INCLUDE(encoding_fields),
     FIELD_END,
 };
 
@@ -28,21 +29,22 @@ static const struct field script_fields[] = {
     FIELD_END,
 };
 
-static void add_start(const char *text, size_t whole, struct buf *out)
+static void add_start(const char *text, bool is_cut, struct buf *out)
 {
     AUTO_FREE char *mended = text_mend(text, strnlen(text, SHOWN_BYTES));
 
     buf_puts(out, mended);
-    if (whole > SHOWN_BYTES)
+    if (is_cut || strlen(text) > SHOWN_BYTES)
         buf_printf(out, "\n[This is only the first %d KB.]\n", SHOWN_KB);
 }
 
-static int add_file(struct toolbox *box, const json_t *skill, const char *path, struct buf *out,
-                    struct error *err)
+static int add_file(struct toolbox *box, const json_t *skill, const json_t *arguments,
+                    struct buf *out, struct error *err)
 {
     int64_t size = 0;
     AUTO(blob_close)
-    struct blob *archive = skill_store_open_file(box->service, skill, path, &size, err);
+    struct blob *archive =
+        skill_store_open_file(box->service, skill, doc_text(arguments, "file"), &size, err);
     size_t wanted = (size_t)size < SHOWN_BYTES ? (size_t)size : SHOWN_BYTES, filled = 0;
     AUTO_FREE char *bytes = mem_zero(wanted + 1, 1);
     AUTO_TEXTFILE struct textfile file = {0};
@@ -52,9 +54,11 @@ static int add_file(struct toolbox *box, const json_t *skill, const char *path, 
     for (ssize_t got = 1; filled < wanted && got; filled += (size_t)got)
         if ((got = archive->ops->read(archive, bytes + filled, wanted - filled, err)) < 0)
             return -1;
-    if (textfile_decode(&file, bytes, filled, err) < 0)
+    file = (struct textfile){bytes, filled, .is_cut = filled < (size_t)size,
+                             .named = doc_text(arguments, "encoding")};
+    if (textfile_decode(&file, err) < 0)
         return -1;
-    add_start(buf_text(&file.text), (size_t)size, out);
+    add_start(buf_text(&file.lines.text), file.is_cut, out);
     return 0;
 }
 
@@ -98,10 +102,10 @@ static int load_skill(struct toolbox *box, const json_t *arguments, struct tool_
     AUTO_FREE char *instructions = NULL;
 
     if (skill && doc_text(arguments, "file"))
-        return add_file(box, skill, doc_text(arguments, "file"), &result->text, err);
+        return add_file(box, skill, arguments, &result->text, err);
     if (!skill || !(instructions = skill_instructions(db, doc_int(skill, "serial"), err)))
         return -1;
-    add_start(instructions, strlen(instructions), &result->text);
+    add_start(instructions, false, &result->text);
     add_guidance(box, skill, &result->text);
     return 0;
 }

@@ -2,6 +2,7 @@
 
 import base64
 import codecs
+import concurrent.futures
 import io
 import urllib.request
 
@@ -9,27 +10,13 @@ import jsonschema
 import PIL.Image
 import pytest
 from support import Conversation
+from support.faces import mcp_session, tool_call
 from support.installs import Config
+from support.tools import call, names, refusal
 
 CODE_TOOLS = ["run_python", "run_node", "run_shell"]
 FILE_TOOLS = ["read_file", "write_file", "edit_file", "list_files", "view_image"]
 LINK_TOOLS = ["pull_link", "publish_file"]
-
-
-def names(conversation):
-    return [tool["function"]["name"] for tool in conversation.items("tools")]
-
-
-def call(conversation, tool, **arguments):
-    result = conversation.post(f"tools/{tool}", arguments)
-    assert not result["is_error"], result["text"]
-    return result["text"]
-
-
-def refusal(conversation, tool, **arguments):
-    result = conversation.post(f"tools/{tool}", arguments)
-    assert result["is_error"] and result["error"]["detail"] in result["text"], result.json
-    return result["error"]["code"]
 
 
 def test_definitions_come_in_each_makers_shape(workspace):
@@ -121,8 +108,24 @@ def test_files_are_written_listed_and_edited(conversation):
 
     assert '"app" folder\n"link" link\n' in call(conversation, "list_files", path="/workspace")
     assert '"app/a b.sh" 18 bytes' in call(conversation, "list_files", recursive=True)
+    conversation.sh("ln -s 'a b.sh' app/short")
+    back = dict(old_text="two", new_text="one", replace_all=True)
+    assert refusal(conversation, "edit_file", path="app/short", **back) == "is_a_link"
+    call(conversation, "edit_file", path="link/a b.sh", **back)
+    assert conversation.sh("app/short") == "one\none\n"
     conversation.sh("cd app; touch {1..400}")
     assert "There are more" in call(conversation, "list_files", path="app")
+
+
+def test_edits_that_are_sent_at_once_all_hold(conversation):
+    conversation.put("files/a", data="".join(f"<{n}>\n" for n in range(40)).encode())
+
+    def edit(n):
+        call(conversation, "edit_file", path="a", old_text=f"<{n}>", new_text="done")
+
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        list(pool.map(edit, range(40)))
+    assert conversation.get("files/a").body == b"done\n" * 40
 
 
 def test_what_a_file_tool_saves_in_outputs_is_an_artifact(conversation):
@@ -166,9 +169,24 @@ def test_a_long_or_odd_file_is_read_in_parts(conversation):
     text = read(path="big", lines=10**6)
     assert len(text) < 20200 and "4221\n[Lines 1 to 4221 of" in text and "first 8 MB" in text
     assert "line goes on" in read(path="wide")
-    assert read(path="latin") == "caf\ufffd"
+    assert refusal(conversation, "read_file", path="latin") == "wrong_encoding"
     assert refusal(conversation, "read_file", path="program") == "not_text"
     assert refusal(conversation, "edit_file", path="big", old_text="1", new_text="") == "too_large"
+
+
+def test_the_tools_writes_are_audited(workspace, conversation):
+    ann = conversation.acting(user="ann", turn="t")
+    call(ann, "write_file", path="a b/é.txt", content="private")
+    edit = tool_call("edit_file", path="/workspace/a b/é.txt", old_text="private", new_text="x")
+    mcp_session(ann, [edit], conversation=ann.id)
+    call(ann, "read_file", path="a b/é.txt")
+    assert refusal(ann, "edit_file", path="a b/é.txt", old_text="y", new_text="") == "invalid_field"
+
+    records = workspace.items("audit", action="file.write")
+    assert [record["interface"] for record in records] == ["mcp", "tool"]
+    for record in records:
+        assert (record["user"], record["conversation"], record["turn"]) == ("ann", ann.id, "t")
+        assert record["target"] == "/workspace/a b/é.txt" and "private" not in str(record)
 
 
 def test_a_secret_in_a_file_stays_hidden(workspace, new_conversation):
@@ -177,6 +195,8 @@ def test_a_secret_in_a_file_stays_hidden(workspace, new_conversation):
     ann.sh("echo $TOKEN >a; touch $TOKEN")
     assert call(ann, "read_file", path="a") == "[secret:TOKEN]\n"
     assert "very" not in call(ann, "list_files")
+    ann.sh("(yes | head -c 8388600; echo $TOKEN) >cut")
+    assert "very" not in call(ann, "read_file", path="cut", first_line=4194300)
     assert refusal(ann, "edit_file", path="a", old_text="very", new_text="") == "holds_secret"
 
 

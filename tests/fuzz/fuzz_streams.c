@@ -123,21 +123,27 @@ static void check_frames(struct input input)
     REQUIRE(memcmp(buf_text(&output), input.bytes, input.length) == 0);
 }
 
-/* A file that a model edits keeps every byte that it did not touch, but for half a character. */
-static void check_text_file(struct input input)
+/* A file that a model edits keeps every byte that it did not touch. */
+static void check_text_file_in(struct input input, const char *encoding)
 {
-    AUTO_TEXTFILE struct textfile file = {0};
-    AUTO_BUF struct buf saved = FUZZ_BUF;
+    AUTO_TEXTFILE struct textfile file = {input.bytes, input.length, .named = encoding};
+    AUTO_BUF struct buf saved = BUF_INIT(input.length);
     struct error err;
 
-    if (textfile_decode(&file, input.bytes, input.length, &err) < 0) {
+    if (textfile_decode(&file, &err) < 0 ||
+        textfile_replace(&file, &(struct textfile_edit){"a\n", "a\n", true}, &saved, &err) < 0) {
         fuzz_require_refusal(&err);
+        REQUIRE(!text_equal(err.code, "not_encodable") && !saved.overflow);
         return;
     }
-    textfile_replace(&file, "a", "a", true, &err);
-    REQUIRE(textfile_encode(&file, &saved, &err) == 0);
-    REQUIRE(saved.length <= input.length && saved.length + 3 >= input.length);
+    REQUIRE(saved.length == input.length);
     REQUIRE(memcmp(buf_text(&saved), input.bytes, saved.length) == 0);
+}
+
+static void check_text_file(struct input input)
+{
+    check_text_file_in(input, NULL);
+    check_text_file_in(input, "shift_jis");
 }
 
 const struct fuzz_part fuzz_parts[] = {{'o', check_output},    {'m', check_mask},
