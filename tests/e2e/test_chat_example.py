@@ -38,7 +38,7 @@ class Model(http.server.BaseHTTPRequestHandler):
         self.wfile.write(json.dumps({"choices": [{"message": message}]}).encode())
 
 
-def test_the_example_answers_a_question_about_a_file(new_daemon, tmp_path):
+def chat(new_daemon, tmp_path):
     workspace = new_daemon().admin.within("default")
     workspace.put("configs/careful", {"name": "Careful", "approval": "risky"})
     (tmp_path / "売上.csv").write_text("n\n1\n2\n")
@@ -63,17 +63,26 @@ def test_the_example_answers_a_question_about_a_file(new_daemon, tmp_path):
         model.shutdown()
 
     assert done.returncode == 0, done.stderr
+    return workspace, model, done
+
+
+def test_the_example_passes_the_persons_links_and_says_why_it_asks(new_daemon, tmp_path):
+    workspace, _, done = chat(new_daemon, tmp_path)
+    assert "anyone can download the file for 1 hour" in done.stdout
+    record = workspace.items("audit", kind="command")[0]
+    turn = workspace.get(f"conversations/{record['conversation']}/turns/{record['turn']}")
+    assert "https://docs.example.test/a?b=1" in turn["links"]
+
+
+def test_the_example_answers_a_question_about_a_file(new_daemon, tmp_path):
+    _, model, done = chat(new_daemon, tmp_path)
     assert "rm -v uploads/*\nRun this?" in done.stdout and "The sum is 3." in done.stdout
     assert PIL.Image.open(tmp_path / "downloads/chart.png").format == "PNG"
     system, *messages = model.asked[-1]["messages"]
     told = {each["tool_call_id"]: each["content"] for each in messages if each["role"] == "tool"}
     assert "売上.csv" in system["content"] and told["run_python"].startswith("3\n")
     assert "no tool" in told["made_up"] and "JSON" in told["read_file"]
-    assert "anyone can download the file for 1 hour" in done.stdout
     assert "/v1/links/" in told["publish_file"]
-    [record] = workspace.items("audit", kind="command")[:1]
-    turn = workspace.get(f"conversations/{record['conversation']}/turns/{record['turn']}")
-    assert "https://docs.example.test/a?b=1" in turn["links"]
     assert told["run_shell"].startswith("removed")
     assert model.asked[2]["messages"][-1]["content"][0]["image_url"]["url"].startswith(
         "data:image/png"
