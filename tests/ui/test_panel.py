@@ -106,6 +106,15 @@ def test_an_approval_card_shows_all_that_would_run(page, chat):
     ] == ["ann"] * 2
 
 
+def test_a_models_link_is_approved_on_a_card(page, chat):
+    conversation = chat("Share the report", approval="risky")
+    conversation.put("files/report.txt", data=b"a")
+    conversation.post("tools/publish_file", {"path": "report.txt"}, expect=202)
+    page.sees("anyone can download the file for 1 hour", "report.txt", at=".approval")
+    page.click("Approve")
+    page.sees("Publish file", "/v1/links/", at=".run")
+
+
 def test_an_approval_is_not_buried_by_later_runs(page, chat):
     conversation = chat(approval="risky")
     conversation.run("rm -rf old", expect=202)
