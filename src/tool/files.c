@@ -158,31 +158,45 @@ static int read_file(struct toolbox *box, const json_t *arguments, struct tool_r
     return 0;
 }
 
-static int audit_write(const struct toolbox *box, const struct workfile *file, struct error *err)
+static int store(struct workfile *file, const char *bytes, size_t length, struct error *err)
+{
+    AUTO_JSON json_t *saved = NULL;
+
+    file->size = 0;
+    if (workfile_create(file, (int64_t)length, err) < 0 ||
+        workfile_write(file, bytes, length, err) < 0)
+        return -1;
+    saved = workfile_commit(file, err);
+    return saved ? 0 : -1;
+}
+
+static int store_audited(const struct toolbox *box, struct workfile *file, const char *bytes,
+                         size_t length, struct error *err)
 {
     AUTO(mask_release) struct mask *mask = sandbox_mask(file->lease.sandbox);
     AUTO_FREE char *path = mem_printf("/workspace/%s", file->path), *masked = mask_text(mask, path);
+    int64_t record = 0;
+    struct audit_file write = {.caller = box->caller,
+                               .conversation = box->conversation,
+                               .interface = box->interface,
+                               .action = "file.write",
+                               .target = masked,
+                               .record = &record};
 
-    return audit_file(box->service->db,
-                      &(struct audit_file){.caller = box->caller,
-                                           .conversation = box->conversation,
-                                           .interface = box->interface,
-                                           .action = "file.write",
-                                           .target = masked},
-                      err);
+    if (audit_file(box->service->db, &write, err) < 0)
+        return -1;
+    if (store(file, bytes, length, err) == 0)
+        return 0;
+    audit_fail(box->service->db, record, err->code);
+    return -1;
 }
 
 static int save(struct toolbox *box, struct workfile *file, const char *bytes, size_t length,
                 struct tool_result *result, struct error *err)
 {
-    AUTO_JSON json_t *saved = NULL, *artifacts = NULL;
+    AUTO_JSON json_t *artifacts = NULL;
 
-    file->size = 0;
-    if (workfile_create(file, (int64_t)length, err) < 0 || audit_write(box, file, err) < 0 ||
-        workfile_write(file, bytes, length, err) < 0)
-        return -1;
-    saved = workfile_commit(file, err);
-    if (!saved)
+    if (store_audited(box, file, bytes, length, err) < 0)
         return -1;
     buf_puts(&result->text, "Saved ");
     story_of_name("/workspace/", file->path, &result->text);

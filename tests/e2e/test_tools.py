@@ -187,6 +187,9 @@ def test_the_tools_writes_are_audited(workspace, conversation):
     for record in records:
         assert (record["user"], record["conversation"], record["turn"]) == ("ann", ann.id, "t")
         assert record["target"] == "/workspace/a b/é.txt" and "private" not in str(record)
+    assert refusal(ann, "write_file", path="a b", content="") == "is_a_folder"
+    outcomes = [record["outcome"] for record in workspace.items("audit", action="file.write")]
+    assert outcomes == ["failed", "succeeded", "succeeded"]
 
 
 def test_a_secret_in_a_file_stays_hidden(workspace, new_conversation):
