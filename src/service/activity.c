@@ -76,7 +76,7 @@ static bool may_need_waking(struct computer *computer)
 /* After a failure the run is still shown, as paused. */
 static void wake(struct computer *computer)
 {
-    LOCK(&computer->lock);
+    COMPUTER_LOCK(computer);
     struct error err;
 
     if (computer->paused_when_idle && (capacity_check_volume(computer->service, &err) < 0 ||

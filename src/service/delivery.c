@@ -245,7 +245,7 @@ static void collect_for_turn(struct computer *computer, const char *turn)
     AUTO_JSON json_t *row = NULL;
     struct error err;
     int result = 0;
-    LOCK(&computer->lock);
+    COMPUTER_LOCK(computer);
 
     if (is_within_reach(computer))
         collect_live(computer, COLLECTION_TURN_END, turn);
@@ -299,7 +299,7 @@ static void look_for_listing(void *argument)
     AUTO(sandbox_release) struct sandbox *sandbox = look->sandbox;
     struct computers *all = computer->service->computers;
 
-    pthread_mutex_lock(&computer->lock);
+    computer_lock(computer);
     if (is_within_reach(computer))
         collect_live(computer, COLLECTION_LISTING, NULL);
     pthread_mutex_unlock(&computer->lock);

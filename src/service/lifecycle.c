@@ -90,6 +90,7 @@ static int start(struct computer *computer, json_t *config, struct error *err)
 {
     AUTO_JSON json_t *row = NULL, *notices = json_array();
 
+    computer->outgrown = false;
     if (service_check_serving(computer->service, err) < 0 ||
         (computer->conversation && load(computer, &row, err) < 0) ||
         capacity_admit(computer, row, err) < 0)
@@ -120,13 +121,28 @@ static bool has_died(struct computer *computer)
     return computer->sandbox && !computer->sandbox->ops->alive(computer->sandbox);
 }
 
+/* A start grows the disk, and is worth it as soon as that ends nothing. */
+static bool should_restart(struct computer *computer)
+{
+    struct sandbox *sandbox = computer->sandbox;
+    struct sandbox_activity activity;
+
+    if (!sandbox || !computer->outgrown || !computer->conversation ||
+        sandbox->ops->activity(sandbox, &activity, &(struct error){0}) < 0)
+        return false;
+
+    LOCK(&computer->service->computers->lock);
+
+    return !activity.has_programs && computer->busy <= 1;
+}
+
 int lifecycle_wake(struct computer *computer, json_t *config, struct error *err)
 {
     AUTO_JSON json_t *notices = json_array();
 
     if (!has_died(computer) && lifecycle_resume(computer, err) < 0 && !has_died(computer))
         return computer_blame_deletion(computer, err);
-    if ((has_died(computer) && lifecycle_stop(computer, err) < 0) ||
+    if (((has_died(computer) || should_restart(computer)) && lifecycle_stop(computer, err) < 0) ||
         rollout_follow(computer, config, err) < 0 ||
         (!computer->sandbox && start(computer, config, err) < 0) ||
         rollout_show(computer, notices, err) < 0 || protect_follow(computer, err) < 0 ||

@@ -31,11 +31,16 @@ static int record_settings(struct computer *computer, const json_t *fresh, struc
 static int set_resources(struct computer *computer, const json_t *fresh, struct error *err)
 {
     struct sandbox *sandbox = computer->sandbox;
+    struct sandbox_usage usage;
 
     if (!sandbox->ops->set_resources ||
         json_equal(doc_get(fresh, "resources"), doc_get(computer->config, "resources")))
         return 0;
-    return sandbox->ops->set_resources(sandbox, fresh, err);
+    if (sandbox->ops->set_resources(sandbox, fresh, err) < 0 ||
+        sandbox->ops->usage(sandbox, false, &usage, err) < 0)
+        return -1;
+    computer->outgrown = usage.disk_mb < doc_int(fresh, "resources.disk_mb");
+    return 0;
 }
 
 static int follow_network(struct computer *computer, const json_t *fresh, struct error *err)

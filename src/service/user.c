@@ -105,7 +105,7 @@ static void cancel_runs(struct service *service, const char *workspace, const ch
 static void end_programs(struct computer *computer, const struct caller *caller, const char *user,
                          const json_t *conversation)
 {
-    LOCK(&computer->lock);
+    COMPUTER_LOCK(computer);
     AUTO_JSON json_t *notices = json_array();
 
     if (!computer->sandbox ||

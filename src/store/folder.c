@@ -14,6 +14,8 @@
 #define NONE UINT64_MAX
 #define PAGE 1000
 
+#define WRITE_OUT_BYTES (32U << 20)
+
 struct folder {
     struct blob_store store;
     struct db *db;
@@ -65,6 +67,10 @@ static int write_blob(struct blob *blob, const void *bytes, size_t length, struc
         return error_wrap(err, "store a file");
     sums_add(&writer->sums, bytes, length);
     blob->size += length;
+    /* So that finishing a large one, which nothing can interrupt, has little to wait for. */
+    if (blob->size % WRITE_OUT_BYTES < length &&
+        sync_file_range(writer->fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE) < 0)
+        return error_errno(err, "store a file");
     return 0;
 }
 

@@ -35,6 +35,7 @@ struct computer {
     int64_t asked_at;    /* when the call that holds the lock began to wait for it; monotonic */
     bool overdrawn;      /* when the sandbox started, far more was stored than is allowed */
     bool narrowed;       /* a sandbox of it has been given rules of its own */
+    bool outgrown;       /* its disk could not grow while it was mounted */
     bool has_notices;    /* its row holds some for the next run */
 
     /* Changed with both locks held, so either is enough to read them. */
