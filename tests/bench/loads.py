@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+import snapshots
 from client import BenchError
 from measure import printed, run_program, wait_for_full_pool, wait_for_quiet
 from peers import finish, installed, spawn, start
@@ -169,6 +170,12 @@ def disk_work():
             yield row(name, *times, "the host", "ms", most=1.3)
 
 
+def large_snapshots():
+    times, copy_ms = snapshots.measure()
+    for name, taken in times.items():
+        yield row(f"2 GB: {name}", taken, copy_ms, "a copy on the host", "ms")
+
+
 def used_memory_mb():
     """All that is not free, less the cache of files that other programs could have read too."""
     kb = {
@@ -317,6 +324,7 @@ LOADS = {
     "sustained one-shots": sustained_one_shots,
     "CPU-bound": cpu_bound,
     "disk work": disk_work,
+    "snapshots": large_snapshots,
     "skills": skills,
     "noisy neighbours": noisy_neighbours,
     "1,000 idle": thousand_idle,
