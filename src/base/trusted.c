@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
@@ -98,6 +100,14 @@ static int follow(struct walk *walk, int link, uid_t owner, const char *path, st
     return *target == '/' ? restart(walk, err) : 0;
 }
 
+/* A link such as /proc/PID/root leads to a folder that its text need not name. */
+static bool is_kernels(int link)
+{
+    struct statfs system;
+
+    return fstatfs(link, &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
+}
+
 /* Nothing is made where a link leads, since that may be a volume which is not mounted. */
 static int step(struct walk *walk, mode_t mode, struct error *err)
 {
@@ -115,6 +125,10 @@ static int step(struct walk *walk, mode_t mode, struct error *err)
         mkdirat(walk->at, name, is_last ? mode : 0755) < 0 && errno != EEXIST)
         return error_errno(err, "make %s", path);
     next = openat(walk->at, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (next >= 0 && is_kernels(next)) {
+        scope_close(&next);
+        next = openat(walk->at, name, O_PATH | O_CLOEXEC);
+    }
     if (next < 0 || fstat(next, &facts) < 0)
         return error_errno(err, "open %s", path);
     replace(&walk->ahead, mem_strdup(rest));
