@@ -7,25 +7,32 @@ ALTER TABLE conversations ADD COLUMN origin TEXT NOT NULL DEFAULT 'backend';
 ALTER TABLE sessions ADD COLUMN owner TEXT; -- the one that the request for a panel's link named
 
 -- Of those that are there, each is a person's if its owner has had a key or a sign-in, unless the
--- audit shows that a back end was the first to use it for them, or shared it for them.
+-- audit shows that a back end was the first to use it for them, or shared it for them. One that a
+-- back end made for nobody may have been claimed, unless it is untouched or was shared from the start.
 WITH people AS (
     SELECT workspace, user FROM keys WHERE role IN ('member', 'workspace_admin')
     UNION SELECT workspace, user FROM audit WHERE role IN ('member', 'workspace_admin')
     UNION SELECT workspace, changes ->> 'user' FROM audit
         WHERE action = 'key.create' AND changes ->> 'role' IN ('member', 'workspace_admin')
-), uses AS (
-    SELECT c.serial, min(a.id) AS first_use,
-        min(a.id) FILTER (WHERE a.role IN ('backend', 'system_admin')) AS first_by_backend,
-        max(a.role IN ('backend', 'system_admin') AND a.changes ->> '$.shared.to' IS TRUE) AS shared
+), records AS (
+    SELECT c.serial, c.untouched, c.shared, a.id, a.action,
+        a.role IN ('backend', 'system_admin') AS by_backend,
+        c.user IS ifnull(a.user, a.changes ->> '$.user.to') AS for_owner,
+        a.changes ->> '$.shared.to' IS TRUE AS shares
     FROM audit a CROSS JOIN conversations c
         ON c.workspace = a.workspace AND c.id = ifnull(a.conversation, a.target)
     WHERE (a.kind = 'command' OR a.action LIKE 'conversation.%') AND a.outcome <> 'refused'
-        AND a.created_at >= c.created_at AND c.user IN (a.user, a.changes ->> '$.user.to')
-    GROUP BY c.serial
+        AND a.created_at >= c.created_at
+), of_backends AS (
+    SELECT serial FROM records GROUP BY serial
+    HAVING min(id) FILTER (WHERE for_owner) = min(id) FILTER (WHERE for_owner AND by_backend)
+        OR max(by_backend AND for_owner AND shares)
+        OR max(by_backend AND action IS 'conversation.create')
+            AND (untouched AND min(by_backend) OR shared AND NOT max(shares AND NOT by_backend))
 )
 UPDATE conversations SET origin = 'person'
     WHERE (workspace, user) IN (SELECT workspace, user FROM people)
-    AND serial NOT IN (SELECT serial FROM uses WHERE first_use = first_by_backend OR shared);
+    AND serial NOT IN (SELECT serial FROM of_backends);
 
 -- Each user's latest removal. It ends the calls that were made for them before it.
 CREATE TABLE removals (

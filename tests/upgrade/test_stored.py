@@ -149,6 +149,8 @@ def test_every_reply_of_the_release_is_contained_in_todays(upgraded):
     for replies in upgraded.before.values():
         for path, old in replies.items():
             new = upgraded.after[path]
+            if path.endswith("/conversations/removed/links"):
+                old = []  # see kinds/access.py
             if "/audit" in path and isinstance(old, list) and isinstance(new, list):
                 new = new[len(new) - len(old) :]  # it may have newer records
             found += differences(old, new, path)

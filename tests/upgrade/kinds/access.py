@@ -1,8 +1,10 @@
-"""Keys and sign-ins."""
+"""Keys, sign-ins, who made a conversation, and what removed users leave."""
 
 import datetime
+import urllib.parse
 
 from support import Conversation, wait_for
+from support.previews import await_preview
 
 from . import stored_since
 
@@ -68,3 +70,67 @@ def sign_ins_go_on_and_ended_ones_stay_ended(server, workspace):
     nobody.get("features", headers=signed_out, expect="session_ended")
     assert Conversation(panel, "embedded").sh("echo in") == "in\n"
     Conversation(panel, "other").run("true", expect="forbidden")
+
+
+@stored_since("91ab6e8")
+def back_ends_keep_their_conversations_and_stay_out_of_peoples(server, workspace):
+    nameless, ann = workspace.as_role("backend"), workspace.as_role("member", "ann")
+    for_ann, for_bob = nameless.acting("ann"), nameless.acting("bob")
+    Conversation(ann, "put").put("", {"shared": True})
+    Conversation(ann, "uploaded").put("attachments/a", data=b"a")
+    Conversation(nameless, "claimed").put("", {})
+    Conversation(ann, "claimed").put("turns/first", {})
+    Conversation(ann, "claimed").patch("", {"shared": True})
+    Conversation(for_ann, "again").put("", {})
+    Conversation(ann, "again").delete()
+    Conversation(ann, "again").put("", {})
+    Conversation(for_ann, "made").put("", {})
+    Conversation(ann, "made").patch("", {"shared": True})
+    Conversation(nameless, "given").put("", {"user": "ann", "shared": True})
+    Conversation(nameless, "unused").put("", {"user": "ann"})
+    Conversation(ann, "shared").put("", {})
+    Conversation(for_ann, "shared").patch("", {"shared": True})
+    Conversation(for_bob, "keyless").put("attachments/a", data=b"a")
+    yield
+    for name in "put", "uploaded", "claimed", "again":
+        for backend in nameless, for_bob:
+            Conversation(backend, name).put("attachments/b", data=b"b", expect="not_owner")
+        Conversation(for_ann, name).put("attachments/b", data=b"b")
+    for name in "made", "given", "shared", "keyless":
+        for backend in nameless, for_bob:
+            Conversation(backend, name).put("attachments/b", data=b"b")
+    Conversation(nameless, "unused").put("attachments/b", data=b"b")
+
+
+@stored_since("91ab6e8")
+def links_and_previews_end_with_users_removed_before_or_after(server, workspace):
+    backend, anyone = workspace.as_role("backend"), workspace.using(None)
+    room, cys = Conversation(backend.acting("ann")), Conversation(backend.acting("cy"), "removed")
+    room.put("", {"shared": True})
+
+    def publish(chat):
+        chat.put("files/a", data=b"a")
+        return urllib.parse.urlsplit(chat.post("links", {"path": "a"})["url"]).path
+
+    def label(chat):
+        chat.start("python3 -m http.server")
+        return await_preview(chat, 8000).host.split(".")[0]
+
+    anns, bobs, of_cy, cys_label = (
+        publish(room),
+        publish(room.acting("bob")),
+        publish(cys),
+        label(cys),
+    )
+    backend.delete("users/cy")
+    later = Conversation(backend.acting("ann"))
+    later.put("", {"shared": True})
+    known_to_bob = label(later.acting("bob"))
+    yield
+    anyone.get(of_cy, expect="link_not_found")
+    assert label(cys) != cys_label and label(later) == known_to_bob
+    anyone.get(bobs)
+    backend.delete("users/bob")
+    anyone.get(bobs, expect="link_not_found")
+    anyone.get(anns)
+    assert await_preview(later, 8000).host.split(".")[0] != known_to_bob
