@@ -168,7 +168,8 @@ def test_removing_a_user_closes_the_terminals_that_a_back_end_opened_for_them(wo
     backend.delete("users/bob")
     assert connections(chat.acting("bob")) == {}
     assert bobs.end()["reason"] == "closed"
-    assert anns.sh("echo on") == "on\n"
+    assert anns.end()["reason"] == "stopped"
+    assert Terminal(chat).sh("echo on") == "on\n"
 
 
 def test_a_ticket_works_once_and_only_for_a_websocket_from_a_known_page(conversation):
