@@ -98,7 +98,7 @@ def test_removing_a_user_takes_their_keys_and_on_request_their_conversations(wor
 
     backend.delete("users/ann")
     ann.get("conversations", expect="invalid_key")
-    assert backend.get("conversations/anns")["state"] == "running"
+    assert backend.acting("ann").get("conversations/anns")["state"] == "stopped"
     backend.delete("users/ann", query={"conversations": "true"})
     backend.get("conversations/anns", expect="conversation_deleted")
     wait_for(lambda: workspace.items("audit", user="ann", outcome="cancelled"))

@@ -92,6 +92,7 @@ def test_their_runs_processes_and_contexts_end_and_files_stay(workspace, backend
     with ann.events("POST", "runs", {"command": "sleep 603"}) as stream:
         assert next(stream).name == "run"
         backend.delete("users/ann")
+        assert bob.get()["state"] == "stopped"
         assert list(stream)[-1].data["status"] == "cancelled"
     assert bob.finish(background)["status"] == "cancelled"
     after = bob.run("cat a; pgrep -c sleep")

@@ -87,7 +87,9 @@ def test_nobody_reaches_another_s_values(ann, bob, workspace):
     chat = ann.chat()
     assert sees(chat, "TOKEN") == sees(backend.acting(ann.name), "TOKEN") == digest(value)
     assert sees(bob.chat(), "TOKEN") is sees(bob.client, "TOKEN") is None
-    assert sees(Conversation(backend, chat.id).acting(channel="account"), "TOKEN") is None
+    nameless = Conversation(backend, chat.id).acting(channel="account")
+    nameless.headers["Alcove-Owner"] = ann.name
+    assert sees(nameless, "TOKEN") is None
 
 
 def test_values_go_to_each_kind_of_run_as_they_are_now(ann):
@@ -192,7 +194,7 @@ def test_removing_a_user_removes_their_secrets_and_accounts(ann, bob, workspace)
     holder = chat.start("sleep 600")
 
     workspace.delete("users/auth0%7Cann")
-    assert chat.finish(holder)["status"] == "interrupted"
+    assert chat.finish(holder)["status"] == "cancelled"
     assert workspace.items("users/auth0%7Cann/secrets") == chat.items("accounts") == []
     assert sees(chat, "KEY") is None
     assert sees(bob.client, "KEY") == digest(value)

@@ -152,7 +152,8 @@ def test_a_sandbox_and_its_snapshots_are_their_owners_alone(daemon, workspace, s
         assert not sdk.call(other, "deleteSnapshot", snapshot)
         for path in "/v2/sandboxes", "/snapshots":
             assert send(daemon, "GET", path, X_API_Key=other.key) == (200, [])
-    assert sdk.call(workspace.as_role("backend"), "connect", sandbox.id) == sandbox.id
+    asking = {"headers": {"Alcove-Owner": "ann"}}
+    assert sdk.call(workspace.as_role("backend"), "connect", sandbox.id, asking) == sandbox.id
 
 
 def test_who_first_connects_to_a_sandbox_of_nobody_owns_it(daemon, workspace, sdks):
