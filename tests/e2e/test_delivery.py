@@ -189,7 +189,7 @@ def test_what_a_killed_daemon_left_is_delivered(new_daemon, then):
     ids=["expiring", "persistent"],
 )
 def test_nothing_goes_with_the_disk_undelivered(new_conversation, config):
-    conversation = new_conversation(**config)
+    conversation = new_conversation(**config, busy_ttl_s=0)
     assert names(leave_writer(conversation)) == []
     await_state(conversation, "none")
     assert kept(conversation) == [("a", b"first half\n")]

@@ -30,7 +30,7 @@ def test_after_ttl_s_it_is_frozen_with_its_memory_and_programs(new_conversation)
 def test_after_idle_reclaim_s_only_its_disk_is_left_without_its_free_space(new_daemon):
     daemon = new_daemon("pool_size = 0\n[system_default]\nttl_s = 0.05\nidle_reclaim_s = 0.5")
     chat = Conversation(daemon.new_workspace())
-    chat.sh(f"echo kept | tee file >/etc/file; {states.write(24)}; sync; setsid sleep 3000 &")
+    chat.sh(f"echo kept | tee file >/etc/file; {states.write(24)}; sync big; setsid sleep 3000 &")
     (disk,) = states.disks(daemon)
     wait_for(lambda: states.taken(disk) > 24 * MB, "the file to reach the volume")
     chat.sh("rm big")

@@ -48,7 +48,8 @@ class Conversation(Client):
 
 
 def output(run):
-    assert run["status"] == "succeeded", f"{run['status']}: {run['stderr']} {run['notices']}"
+    ending = f"{run['status']} (code {run['exit_code']}, signal {run['signal']})"
+    assert run["status"] == "succeeded", f"{ending}: {run['stderr']} {run['notices']}"
     return run["stdout"]
 
 
