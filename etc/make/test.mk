@@ -35,3 +35,7 @@ test-crashes:
 	$(WITH_ALCOVE) $(PYTEST) -n 2 tests/e2e/test_crashes.py
 
 export UBSAN_OPTIONS ?= print_stacktrace=1
+
+test-e2e: $(BUILD)/run-disk-tool
+$(BUILD)/run-disk-tool: $(BUILD)/obj/tests/e2e/support/run_disk_tool.o $(BUILD)/libalcove.a
+	$(LINK) -pie $(SANITIZERS) -o $@ $^ $(LIBS)

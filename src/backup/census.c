@@ -11,6 +11,8 @@
 #include "alcove/service/garbage.h"
 #include "alcove/store/sql.h"
 
+/* These are replaced too often for a backup to catch up with, and are worth nothing to it. */
+#define COPIED_AHEAD " FROM snapshots WHERE ahead"
 #define REPORT_MAX ((size_t)1 << 30)
 
 /*
@@ -32,7 +34,7 @@ static int mark_flushed(struct sql *copy, struct error *err)
 
 /* Connections name their files by the current directory, so the copy is closed before it changes.
  */
-static int copy_here(struct sql *source, struct error *err)
+static int copy_here(struct sql *source, bool is_migrated, struct error *err)
 {
     AUTO(sql_close) struct sql *copy = sql_open(true, err);
     sqlite3_backup *backup;
@@ -45,24 +47,21 @@ static int copy_here(struct sql *source, struct error *err)
     sqlite3_backup_finish(backup);
     if (outcome != SQLITE_DONE)
         return error_internal(err, "copy the database: %s", sqlite3_errstr(outcome));
+    if (is_migrated && sql_script(copy, "DELETE" COPIED_AHEAD, err) < 0)
+        return -1;
     return mark_flushed(copy, err);
 }
 
-/* A backup may come before the start that migrates the database. */
-static int list_files(struct sql *source, json_t *rows, struct error *err)
+static int list_files(struct sql *source, bool is_migrated, json_t *rows, struct error *err)
 {
-    struct sql_result table = {0};
-    AUTO_FREE char *query = NULL;
+    AUTO_FREE char *query = mem_printf(
+        "SELECT f.*, s.delivered, c.size, c.sums FROM (%s) f"
+        " LEFT JOIN sandboxes s ON f.changes AND s.disk = f.id"
+        " LEFT JOIN %s c ON c.id = f.id"
+        " WHERE f.id NOT GLOB '" SANDBOX_REMOTE_PREFIX "*' AND f.id NOT IN (%s)",
+        garbage_named_files, is_migrated ? "checksums" : "(SELECT NULL id, NULL size, NULL sums)",
+        is_migrated ? "SELECT disk" COPIED_AHEAD : "");
 
-    if (sql_run(source, DB_QUERY("SELECT 1 FROM sqlite_schema WHERE name = 'checksums'"), &table,
-                err) < 0)
-        return -1;
-    query = mem_printf("SELECT f.*, s.delivered, c.size, c.sums FROM (%s) f"
-                       " LEFT JOIN sandboxes s ON f.changes AND s.disk = f.id"
-                       " LEFT JOIN %s c ON c.id = f.id"
-                       " WHERE f.id NOT GLOB '" SANDBOX_REMOTE_PREFIX "*'",
-                       garbage_named_files,
-                       table.found ? "checksums" : "(SELECT NULL id, NULL size, NULL sums)");
     return sql_run(source, DB_QUERY(query), &(struct sql_result){.rows = rows}, err);
 }
 
@@ -70,14 +69,18 @@ static int read_database(int data_dir, int copy_dir, int report, struct error *e
 {
     AUTO(sql_close) struct sql *source = NULL;
     AUTO_JSON json_t *rows = json_array();
+    struct sql_result migrated = {0}; /* a backup may come before the start that does that */
     int result;
 
     if (account_enter(data_dir, err) < 0 || !(source = sql_open(false, err)) ||
-        sql_script(source, "BEGIN", err) < 0 || list_files(source, rows, err) < 0)
+        sql_script(source, "BEGIN", err) < 0 ||
+        sql_run(source, DB_QUERY("SELECT 1 FROM sqlite_schema WHERE name = 'checksums'"), &migrated,
+                err) < 0 ||
+        list_files(source, migrated.found, rows, err) < 0)
         return -1;
     if (copy_dir >= 0) {
-        result =
-            fchdir(copy_dir) < 0 ? error_errno(err, "enter the backup") : copy_here(source, err);
+        result = fchdir(copy_dir) < 0 ? error_errno(err, "enter the backup")
+                                      : copy_here(source, migrated.found, err);
         if (fchdir(data_dir) < 0)
             return error_errno(err, "enter the data directory");
         if (result < 0)

@@ -73,7 +73,10 @@ int place_open_file(int dir, const char *name, struct error *err)
                                   : error_internal(err, "%s is no plain file", name);
 }
 
-/* Not copy_file_range(), which can't cross to another file system. Sets errno. */
+/*
+ * Not copy_file_range(), which can't cross to another file system. Sets errno. A series' blocks may
+ * lose their unused end meanwhile.
+ */
 static bool copy_sparse(int from, int to, off_t size)
 {
     off_t at = 0;
@@ -82,12 +85,15 @@ static bool copy_sparse(int from, int to, off_t size)
         return true;
     while ((at = lseek(from, at, SEEK_DATA)) >= 0) {
         off_t end = lseek(from, at, SEEK_HOLE);
+        ssize_t moved = 1;
 
+        if (end < 0)
+            break;
         if (lseek(to, at, SEEK_SET) < 0)
             return false;
-        while (at < end && sendfile(to, from, &at, (size_t)(end - at)) > 0)
-            continue;
-        if (at != end)
+        while (at < end && moved > 0)
+            moved = sendfile(to, from, &at, (size_t)(end - at));
+        if (moved < 0)
             return false;
     }
     return errno == ENXIO && ftruncate(to, size) == 0;

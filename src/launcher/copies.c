@@ -25,18 +25,29 @@ static int answer(const struct job *job, bool changed, uint64_t new_bytes, struc
     return msg_send(job->channel, &reply, sizeof(reply), NULL, CLOCK_NEVER, err);
 }
 
-/* Gives whether the source changed. */
+/*
+ * Gives whether the source changed. Until the copy is known to be of one moment, what code wrote
+ * may stand where the file system expects its own blocks, so it is checked before any mount.
+ */
 static int fill_disk(const struct job *job, int target, struct error *err)
 {
     AUTO_FD int source = openat(job->host->disks, job->request.disk, SOURCE_FLAGS);
+    bool was_same;
+    int sound;
 
     if (source < 0 && errno != ENOENT)
         return error_errno(err, "open the disk %s", job->request.disk);
-    if (source < 0)
-        return series_restore(job->host->disks, job->request.disk, target, err) < 0 ? lost(job, err)
-                                                                                    : 0;
-    return disk_copy(source, target, err) < 0 ? -1
-                                              : fs_modified_ns(source, "") != job->request.stamp;
+    disk_distrust(target);
+    if (source < 0) {
+        sound = series_restore(job->host->disks, job->request.disk, target, err);
+        return sound < 0 ? lost(job, err) : sound ? disk_trust(target, err) : 0;
+    }
+    was_same = disk_has_stamp(source, job->request.stamp);
+    if (disk_copy(source, target, err) < 0)
+        return -1;
+    if (!was_same || !disk_has_stamp(source, job->request.stamp))
+        return 1;
+    return disk_is_distrusted(source) ? 0 : disk_trust(target, err);
 }
 
 int copies_make_disk(const struct job *job, struct error *err)

@@ -44,6 +44,17 @@ void disk_distrust(int disk)
     fchmod(disk, 0600 | DISTRUSTED);
 }
 
+int disk_trust(int disk, struct error *err)
+{
+    return fsync(disk) < 0 || fchmod(disk, 0600) < 0 ? error_errno(err, "save a disk") : 0;
+}
+
+bool disk_has_stamp(int disk, int64_t stamp)
+{
+    clock_await_tick(stamp);
+    return fs_modified_ns(disk, "") == stamp;
+}
+
 bool disk_is_distrusted(int disk)
 {
     struct stat file;
@@ -97,8 +108,6 @@ int disk_copy(int from, int to, struct error *err)
     if (fstat(from, &source) < 0 || fstat(to, &target) < 0 || ftruncate(to, source.st_size) < 0)
         return error_errno(err, "copy a disk");
     copy.is_update = target.st_size > 0;
-    if (source.st_mode & DISTRUSTED)
-        disk_distrust(to);
     return blocks_each(from, copy_range, &copy, err) < 0 ? -1
                                                          : clear_up_to(&copy, source.st_size, err);
 }
@@ -175,10 +184,8 @@ static int repair(int disk, struct ext4_facts *facts, struct error *err)
     if (facts->is_clean && !thorough)
         return 0;
     disk_distrust(disk); /* in case the repair is cut short */
-    if (ext4_check(disk, thorough, err) < 0)
+    if (ext4_check(disk, thorough, err) < 0 || disk_trust(disk, err) < 0)
         return -1;
-    if (fchmod(disk, 0600) < 0)
-        return error_errno(err, "mark the disk as checked");
     return ext4_read(disk, facts, err);
 }
 

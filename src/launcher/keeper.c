@@ -45,7 +45,6 @@ struct keeper {
     struct weight weight;
     int64_t sync_at;        /* monotonic, or CLOCK_NEVER */
     uint64_t synced_cpu_us; /* what its processes had used when that was last done */
-    bool is_expendable;
     bool frozen;
     bool layers_dropped;
 };
@@ -277,7 +276,6 @@ static int on_expendable(struct call *call, struct error *err)
 {
     (void)err;
     mounted_abandon(&call->keeper->storage);
-    call->keeper->is_expendable = true;
     call->keeper->sync_at = CLOCK_NEVER;
     return 0;
 }
@@ -323,7 +321,7 @@ static int on_discard(struct call *call, struct error *err)
 
     if (unlinkat(job->host->disks, job->request.disk, 0) < 0 && errno != ENOENT)
         result = error_errno(err, "delete the sandbox's disk");
-    else if (!call->keeper->is_expendable)
+    else
         mounted_abandon(&call->keeper->storage);
     end_processes(call->keeper);
     mounted_close(&call->keeper->storage);
@@ -374,7 +372,7 @@ static bool serve_one(struct keeper *keeper)
     if (call.request.op >= WIRE_KEEPER_OPS)
         return false;
     /* A request comes before any process starts or is thawed. */
-    if (keeper->sync_at == CLOCK_NEVER && !keeper->is_expendable)
+    if (keeper->sync_at == CLOCK_NEVER && !keeper->storage.is_abandoned)
         keeper->sync_at = clock_mono_ms() + SYNC_EVERY_MS;
     if (handlers[call.request.op](&call, &call.reply.error) < 0)
         call.reply.outcome = WIRE_FAILED;

@@ -71,6 +71,8 @@ int mounted_open(struct mounted *mounted, uint32_t size_mb, int user_namespace, 
  */
 int mounted_sync(const struct mounted *mounted, struct error *err)
 {
+    if (mounted->is_abandoned)
+        return 0;
     if (fcntl(mounted->disk, F_SETLKW, &(struct flock){.l_type = F_WRLCK}) < 0)
         return error_errno(err, "lock the sandbox's disk");
     if (syncfs(mounted->top) < 0 || lost_a_write(mounted))
@@ -121,8 +123,12 @@ void mounted_grow(struct mounted *mounted, uint32_t size_mb)
     set_option(mounted, "noinit_itable");
 }
 
-void mounted_abandon(const struct mounted *mounted)
+void mounted_abandon(struct mounted *mounted)
 {
+    if (mounted->is_abandoned)
+        return;
+    mounted->is_abandoned = true;
+    disk_distrust(mounted->disk);
     set_option(mounted, "nobarrier");
 }
 

@@ -235,10 +235,11 @@ static int add(int disks, struct adding *adding, const struct wire_launcher_requ
                struct error *err)
 {
     const struct series *series = adding->series;
-    struct series_head head = {.number = series->newest_number + 1,
-                               .stamp = request->stamp,
-                               .size = lseek(adding->source, 0, SEEK_END),
-                               .distrusted = disk_is_distrusted(adding->source)};
+    struct series_head head = {
+        .number = series->newest_number + 1,
+        .stamp = disk_has_stamp(adding->source, request->stamp) ? request->stamp : 0,
+        .size = lseek(adding->source, 0, SEEK_END),
+        .distrusted = disk_is_distrusted(adding->source)};
 
     memcpy(head.disk, request->disk, ID_LENGTH);
     if ((*series->newest &&
@@ -246,7 +247,7 @@ static int add(int disks, struct adding *adding, const struct wire_launcher_requ
         series_map_create(series->folder, DRAFT, &head, &adding->map, err) < 0 ||
         add_parts(adding, err) < 0)
         return -1;
-    if (fs_modified_ns(adding->source, "") != request->stamp)
+    if (!disk_has_stamp(adding->source, request->stamp))
         adding->map.head.stamp = 0;
     return adding->new_bytes > adding->room_bytes ? 0 : finish(disks, adding, request->target, err);
 }
@@ -278,15 +279,13 @@ int series_restore(int disks, const char *id, int to, struct error *err)
     if (open_series(disks, id, LOCK_SH, false, &series, err) < 0 ||
         series_map_open(series.folder, id, series.length, &map, err) < 0)
         return -1;
-    if (ftruncate(to, map.head.size) < 0)
+    if (ftruncate(to, 0) < 0 || ftruncate(to, map.head.size) < 0)
         return error_errno(err, "make a disk");
-    if (map.head.distrusted)
-        disk_distrust(to);
     while ((more = series_map_next(&map, err)) > 0)
         if (blocks_copy((struct blocks_place){series.blocks, map.part.stored},
                         (struct blocks_place){to, map.part.at}, map.part.length, err) < 0)
             return -1;
-    return more;
+    return more < 0 ? -1 : !map.head.distrusted && map.head.stamp;
 }
 
 int series_delete(int disks, const char *id, struct error *err)

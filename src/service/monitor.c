@@ -108,9 +108,13 @@ static uint64_t measure(struct computer *computer)
 
 void monitor_measure(struct computer *computer)
 {
+    struct sandbox *sandbox;
+
     if (pthread_mutex_trylock(&computer->lock) != 0)
         return;
-    measure(computer);
+    sandbox = computer->sandbox;
+    if (!sandbox || !sandbox->ops->is_flushing || !sandbox->ops->is_flushing(sandbox))
+        measure(computer);
     pthread_mutex_unlock(&computer->lock);
 }
 

@@ -43,8 +43,14 @@ int snapshot_space_recount(struct service *service, struct db *tx, const char *d
 int snapshot_space_expendable(struct service *service, const char *workspace, const char *kept,
                               int64_t *bytes, struct error *err)
 {
-    return db_int(service->db, bytes, err, "SELECT ifnull(sum(s.size), 0)" EXPENDABLE, workspace,
-                  kept);
+    /* The oldest counts for what all share, and a later one that stays keeps that. */
+    return db_int(service->db, bytes, err,
+                  "SELECT ifnull(sum(s.size), 0)" EXPENDABLE
+                  " AND NOT EXISTS (SELECT 1 FROM snapshots"
+                  " WHERE conversation = s.conversation AND whole_size IS NOT NULL"
+                  " GROUP BY conversation HAVING min(serial) = s.serial"
+                  " AND max(turn IS NULL AND NOT ahead))",
+                  workspace, kept);
 }
 
 /* A conversation that has no user stands for itself. */

@@ -11,8 +11,8 @@
 #include "alcove/service/monitor.h"
 
 #define ATTEMPTS 3
-#define PLENTY 4                 /* times the disk */
-#define ROOM_MARGIN (256U << 10) /* for what changes between two passes */
+#define PLENTY 4 /* times the disk */
+#define LEAST_MARGIN (256U << 10)
 
 int state_snapshot_not_found(const char *id, struct error *err)
 {
@@ -90,17 +90,22 @@ static int copy_within(struct state *state, int64_t bytes, struct error *err)
     return result;
 }
 
+static bool has_room(const struct state *state, int64_t bytes)
+{
+    return capacity_has_room(state->computer->service, state->computer->workspace, bytes);
+}
+
 /* Where space is not plentiful, a first pass counts what a snapshot has to add. */
 static int copy_disk(struct state *state, struct error *err)
 {
-    const struct computer *computer = state->computer;
     struct sandbox_copy *copy = &state->copy;
+    uint64_t margin;
     int64_t whole = doc_int(state->doc, "size");
     int result;
 
     copy->room_bytes = UINT64_MAX;
     if (!copy->is_snapshot ||
-        capacity_has_room(computer->service, computer->workspace, PLENTY * whole))
+        has_room(state, copy->manner == SANDBOX_COPY_STILL ? whole : PLENTY * whole))
         return copy_within(state, whole, err);
     if (state->kind == STATE_AHEAD)
         return 0;
@@ -108,7 +113,9 @@ static int copy_disk(struct state *state, struct error *err)
     result = copy_within(state, 0, err);
     if (result != 0 || !copy->new_bytes)
         return result;
-    copy->room_bytes = copy->new_bytes + ROOM_MARGIN;
+    /* Programs may write between the passes. */
+    margin = has_room(state, 2 * (int64_t)copy->new_bytes) ? copy->new_bytes : 0;
+    copy->room_bytes = copy->new_bytes + margin + LEAST_MARGIN;
     return copy_within(state, (int64_t)copy->room_bytes, err);
 }
 

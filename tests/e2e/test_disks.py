@@ -2,11 +2,13 @@
 
 import os
 import signal
+import subprocess
 
 import pytest
-from support import Conversation, host, notices, output, states, wait_for
+from support import BINARY, Conversation, host, notices, output, states, wait_for
 from support.states import MB, write
 from support.volume import small_volume
+from support.waiting import PATIENCE_S
 
 CAP_SYS_RESOURCE = 24
 
@@ -131,6 +133,17 @@ def test_a_check_that_does_not_finish_costs_no_disk(new_daemon, tmp_path, failur
     assert reply.status == 503 and states.disks(daemon) == {disk}
     start_after(daemon, in_another_boot(daemon))
     assert chat.sh("cat file") == "kept\n"
+
+
+def test_a_check_has_a_time_limit(tmp_path):
+    def check(limit_ms, line):
+        command = [BINARY.with_name("run-disk-tool"), limit_ms, "/bin/sh", "-c", line]
+        with open(tmp_path / "disk", "w+") as disk:
+            return subprocess.check_output(command, stdin=disk, text=True, timeout=PATIENCE_S)
+
+    assert check("60000", "exit 4") == "status 4\n"
+    assert check("50", "sleep 300").startswith("disk_unchecked: /bin/sh took too long")
+    assert (tmp_path / "disk").stat().st_uid == 0
 
 
 def test_a_disk_of_which_nothing_reached_the_drive_gives_a_fresh_sandbox(new_daemon):

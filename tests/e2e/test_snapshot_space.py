@@ -162,7 +162,7 @@ def test_a_copy_of_a_disk_that_never_rests_is_of_one_moment(conversation, copy):
     assert conversation.items("runs", status="running")
 
 
-def test_a_large_disk_is_copied_ahead_of_the_next_turn_for_as_long_as_it_exists(chat):
+def test_a_large_disk_is_copied_ahead_of_the_next_turn_for_as_long_as_it_exists(chat, tmp_path):
     admin = chat.daemon.admin.within(chat.workspace)
     admin.put("configs/own", {"delete_paused_after_h": SECOND_H})
     chat.put("", {"config": "own"})
@@ -179,6 +179,8 @@ def test_a_large_disk_is_copied_ahead_of_the_next_turn_for_as_long_as_it_exists(
     checksum = chat.py(CHECKSUM)
     chat.sh(fill(16, "later"))
     wait_for(lambda: states.taken(series) > 146 * MB)
+    run_alcove("backup", tmp_path / "backup", "--state-dir", chat.daemon.state_dir, check=True)
+    assert states.taken(tmp_path / "backup" / "disks" / series.name) < 132 * MB
     chat.post("stop")
     await_state(chat, "none")
     wait_for(lambda: states.taken(series) == counted(chat) < 132 * MB)
@@ -249,6 +251,18 @@ def test_short_of_space_turns_snapshots_go_first_and_the_largest_users_before_ot
         ("snapshot.evict", "a", small.id),
         ("sandbox.evict", "c", idle.id),
     ]
+    workspace.delete()
+
+
+def test_a_turns_snapshot_is_not_deleted_for_blocks_that_a_named_one_keeps(daemon):
+    workspace = daemon.new_workspace()
+    workspace.patch("", {"capacity": {"disk_mb": 20}})
+    chat = Conversation(workspace)
+    chat.sh(fill(8))
+    taken = [turn(chat, "t"), chat.post("snapshots", {})["id"]]
+
+    chat.put("attachments/a", data=bytes(6 * MB), expect="no_capacity")
+    assert [snapshot["id"] for snapshot in chat.items("snapshots")] == taken
     workspace.delete()
 
 

@@ -57,6 +57,19 @@ static void no_id_of_any_operation_can_be_a_path(void **state)
             }
 }
 
+static void a_series_of_snapshots_can_only_be_deleted(void **state)
+{
+    (void)state;
+    for (uint32_t op = 0; op < WIRE_LAUNCHER_OPS; op++) {
+        struct wire_launcher_request source = sound(op), target = sound(op);
+
+        wire_series_of(ID, source.disk);
+        wire_series_of(ID, target.target);
+        assert_int_equal(passes(&source), op == WIRE_DELETE_DISK);
+        assert_int_equal(passes(&target), op == WIRE_DELETE_DISK);
+    }
+}
+
 static void no_limit_can_be_zero_or_endless(void **state)
 {
     static const size_t fields[] = {AT(limits.cpu_milli), AT(limits.memory_mb),
@@ -103,6 +116,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_the_listed_operations_pass_and_each_needs_an_id),
         cmocka_unit_test(no_id_of_any_operation_can_be_a_path),
+        cmocka_unit_test(a_series_of_snapshots_can_only_be_deleted),
         cmocka_unit_test(no_limit_can_be_zero_or_endless),
         cmocka_unit_test(a_channel_is_one_end_of_a_pair),
     };

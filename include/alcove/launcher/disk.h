@@ -21,7 +21,11 @@ void disk_remove_leftovers(int disks);
 
 /* Has the next disk_open() check all of it. This needs no space. */
 void disk_distrust(int disk);
+/* Makes it durable, and then takes that mark off. */
+int disk_trust(int disk, struct error *err);
 bool disk_is_distrusted(int disk);
+/* If this holds, any later write gives it another stamp (wire.h). */
+bool disk_has_stamp(int disk, int64_t stamp);
 
 /* Makes the file `to` equal to `from`, by writing what differs. Nothing is synced. */
 int disk_copy(int from, int to, struct error *err);

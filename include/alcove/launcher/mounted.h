@@ -14,6 +14,7 @@ struct mounted {
     int device; /* its loop device */
     int top;    /* the top folder */
     uint32_t size_mb;
+    bool is_abandoned;
     int64_t settled; /* the stamp (wire.h) that mounted_settle() left */
 };
 
@@ -30,6 +31,6 @@ int mounted_settle(struct mounted *mounted, struct error *err);
 /* Where the kernel refuses, `size_mb` stays, and disk_open() does it later. */
 void mounted_grow(struct mounted *mounted, uint32_t size_mb);
 /* For a disk that is about to be deleted: nothing waits for the host's drive any more. */
-void mounted_abandon(const struct mounted *mounted);
+void mounted_abandon(struct mounted *mounted);
 /* The disk stays locked. */
 void mounted_close(struct mounted *mounted);

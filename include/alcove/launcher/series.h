@@ -19,7 +19,10 @@
  */
 int series_add(int disks, int source, const struct wire_launcher_request *request,
                uint64_t *new_bytes, struct error *err);
-/* Writes a snapshot's disk to an empty file. Fails with ENOENT if there is no such snapshot. */
+/*
+ * Makes the file `to` a snapshot's disk, and gives 0 if that must be checked before it is mounted.
+ * Fails with ENOENT if there is no such snapshot.
+ */
 int series_restore(int disks, const char *id, int to, struct error *err);
 /* Frees the blocks that only it had, and with the last one the series. A missing one is no error.
  */

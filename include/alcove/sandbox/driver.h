@@ -278,6 +278,8 @@ struct driver_ops {
     int (*sync_names)(struct sandbox *, struct error *);
     /* As sync(), and gives the disk's free space back. */
     int (*flush)(struct sandbox *, struct error *);
+    /* Whether usage() would wait for a flush or a copy now. Optional. */
+    bool (*is_flushing)(struct sandbox *);
     /*
      * A number that changes when something reaches its disk, as at any fsync() inside. Optional:
      * without it, that may have happened at any time.

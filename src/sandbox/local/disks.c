@@ -4,7 +4,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
@@ -27,7 +26,6 @@ static int take_stamp(const struct local *local, const struct sandbox_copy *copy
         return instance_settle(instance_of(copy->live), copy->manner != SANDBOX_COPY_AHEAD, stamp,
                                err);
     *stamp = fs_modified_ns(local->launcher->disks, copy->disk);
-    clock_await_tick(*stamp);
     return 0;
 }
 

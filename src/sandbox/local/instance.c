@@ -171,9 +171,9 @@ int instance_call_keeper(struct instance *instance, const struct wire_keeper_req
                          const struct msg_fds *given, struct wire_reply *reply,
                          struct msg_fds *returned, struct error *err)
 {
+    LOCK(&instance->keeper_lock);
     int64_t deadline =
         clock_mono_ms() + (request->op >= WIRE_SET_LIMITS ? DISK_WAIT_MS : INSTANCE_WAIT_MS);
-    LOCK(&instance->keeper_lock);
 
     /* A keeper signs off with a message that would be taken for an answer. */
     if (instance->keeper_dismissed)
@@ -294,10 +294,14 @@ int instance_settle(struct instance *instance, bool frozen, int64_t *stamp, stru
 {
     const struct wire_keeper_request request = {.op = WIRE_FLUSH, .thorough = frozen};
     struct wire_reply reply;
+    int result;
 
     if (instance_sync(&instance->sandbox, err) < 0)
         return -1;
-    if (instance_call_keeper(instance, &request, NULL, &reply, NULL, err) < 0)
+    instance->settling++;
+    result = instance_call_keeper(instance, &request, NULL, &reply, NULL, err);
+    instance->settling--;
+    if (result < 0)
         return fail_to_write(instance, err);
     *stamp = reply.stamp;
     return 0;
@@ -333,6 +337,11 @@ int instance_set_resources(struct sandbox *sandbox, const json_t *config, struct
     struct wire_reply reply;
 
     return instance_call_keeper(instance_of(sandbox), &request, NULL, &reply, NULL, err);
+}
+
+bool instance_is_settling(struct sandbox *sandbox)
+{
+    return instance_of(sandbox)->settling > 0;
 }
 
 int instance_usage(struct sandbox *sandbox, bool thorough, struct sandbox_usage *usage,

@@ -215,6 +215,7 @@ static const struct driver_ops ops = {
     .sync_names = instance_sync_names,
     .keep_disk = disks_keep,
     .set_resources = instance_set_resources,
+    .is_flushing = instance_is_settling,
     .usage = instance_usage,
     .activity = load_measure,
     .set_network_closed = outlet_set_closed,

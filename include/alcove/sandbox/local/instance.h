@@ -45,6 +45,7 @@ struct instance {
     int keeper;
     bool keeper_dismissed;
     atomic_bool stop_failed;
+    atomic_uint settling;
 
     pthread_mutex_t diagnostics_lock;
     int diagnostics; /* a netlink socket of its network, or -1 until one is needed */
@@ -108,5 +109,6 @@ int instance_sync(struct sandbox *sandbox, struct error *err);
 int instance_sync_names(struct sandbox *sandbox, struct error *err);
 int instance_flush(struct sandbox *sandbox, struct error *err);
 int instance_set_resources(struct sandbox *sandbox, const json_t *config, struct error *err);
+bool instance_is_settling(struct sandbox *sandbox);
 int instance_usage(struct sandbox *sandbox, bool thorough, struct sandbox_usage *usage,
                    struct error *err);
