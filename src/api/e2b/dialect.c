@@ -152,10 +152,12 @@ static int admit_by_signature(struct request *request, struct error *err)
     if (expires && expiry < clock_wall_ms() / 1000)
         return error_set(err, ERROR_UNAUTHENTICATED, "invalid_token",
                          "the signature is already expired");
-    signature.before = before =
+    before =
         mem_printf("%s:%s:%s:", or_empty(doc_text(query, "path")),
                    text_equal(request->route->method, "GET") ? "read" : "write", or_empty(user));
-    signature.after = after = expires ? mem_printf(":%" PRId64, expiry) : mem_strdup("");
+    after = expires ? mem_printf(":%" PRId64, expiry) : NULL;
+    signature.before = before;
+    signature.after = or_empty(after);
     if (signer_find(request->service, &signature, id, &request->caller, err) < 0)
         return -1;
     doc_set_text(request->params, "sandbox", id);
