@@ -96,9 +96,9 @@ def test_a_removed_users_desktop_closes_though_a_back_end_opened_it(workspace):
     socket.send_binary(b"click")
     assert socket.recv() == b"click"
     workspace.delete("users/ann")
+    assert refusal(ann, unused) == "user_removed"
     close_of(socket)
     socket.shutdown()
-    assert refusal(ann, unused) == "user_removed"
 
 
 def test_once_a_desktop_was_used_its_own_idle_time_counts(new_conversation):

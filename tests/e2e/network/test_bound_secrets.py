@@ -22,7 +22,9 @@ def ann(workspace):
 
 @pytest.fixture
 def backend(workspace):
-    return workspace.as_role("backend")
+    client = workspace.as_role("backend")
+    client.headers = {"Alcove-Owner": "ann"}
+    return client
 
 
 def last_request(internet):
