@@ -173,6 +173,8 @@ int disk_create(int disks, const char *id, uint32_t size_mb, struct error *err)
         unlinkat(disks, id, 0);
         return -1;
     }
+    if (disk >= 0)
+        sync_file_range(disk, 0, 0, SYNC_FILE_RANGE_WRITE); /* only a head start */
     return TAKE_FD(disk);
 }
 

@@ -1,6 +1,7 @@
 #include "alcove/launcher/ext4.h"
 
 #include <endian.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -10,7 +11,8 @@
 
 #define TOOL_LIMIT_MS ((int64_t)10 * 60 * 1000)
 #define BLOCKS_PER_MB ((1 << 20) / EXT4_BLOCK)
-#define GROUP_BLOCKS (8 * EXT4_BLOCK)
+#define GROUP_BLOCKS ((uint64_t)8 * EXT4_BLOCK)
+#define GROUP_DESCRIPTOR_BYTES 32
 /* A last group that has little beside its tables is left off. */
 #define LEAST_GROUP_BLOCKS (5 * BLOCKS_PER_MB)
 #define LARGE_MB 512
@@ -82,6 +84,21 @@ static int run(int disk, const char *const *argv, struct error *err)
     return status;
 }
 
+/*
+ * Each new disk would have to write them out, and nothing reads them. Without room for them, the
+ * kernel could not grow the disk. They begin the groups whose number is a power of 3, 5 or 7.
+ */
+static void drop_backup_superblocks(int disk, uint64_t blocks)
+{
+    const uint64_t groups = (blocks + GROUP_BLOCKS - 1) / GROUP_BLOCKS;
+    const uint64_t length = 1 + (groups * GROUP_DESCRIPTOR_BYTES + EXT4_BLOCK - 1) / EXT4_BLOCK;
+
+    for (uint64_t base = 3; base <= 7; base += 2)
+        for (uint64_t group = 1; group < groups; group *= base)
+            fallocate(disk, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                      (off_t)(group * GROUP_BLOCKS * EXT4_BLOCK), (off_t)(length * EXT4_BLOCK));
+}
+
 int ext4_format(int disk, uint32_t size_mb, struct error *err)
 {
     /* Every feature is named, so that the host's mke2fs.conf can't change the format. */
@@ -93,10 +110,14 @@ int ext4_format(int disk, uint32_t size_mb, struct error *err)
     const char *const argv[] = {"/sbin/mke2fs", "-qF",          "-b4096", "-I256", "-i8192",
                                 "-m0",          "-O",           features, journal, "-E",
                                 layout,         DISK_TOOL_FILE, NULL};
+    struct ext4_facts facts;
 
     if (ftruncate(disk, 0) < 0 || ftruncate(disk, (off_t)ext4_blocks_for(size_mb) * EXT4_BLOCK) < 0)
         return error_errno(err, "make a disk of %u MB", size_mb);
-    return run(disk, argv, err);
+    if (run(disk, argv, err) < 0 || ext4_read(disk, &facts, err) < 0)
+        return -1;
+    drop_backup_superblocks(disk, facts.blocks);
+    return 0;
 }
 
 int ext4_check(int disk, bool thorough, struct error *err)

@@ -66,17 +66,14 @@ static int spawn_init(struct keeper *keeper, struct error *err)
     return keeper->init_fd < 0 ? error_errno(err, "watch init") : 0;
 }
 
-static int mount_disk(struct keeper *keeper, struct error *err)
+/* Early, so that a new one is on its way to the drive by the time that it is mounted. */
+static int open_disk(struct keeper *keeper, struct error *err)
 {
     const struct wire_launcher_request *request = &keeper->job->request;
-    int disks = keeper->job->host->disks;
-    uint32_t size_mb = request->limits.disk_mb;
 
-    keeper->storage.disk = request->new_disk ? disk_create(disks, request->disk, size_mb, err)
-                                             : disk_open(disks, request->disk, size_mb, err);
-    if (keeper->storage.disk < 0)
-        return -1;
-    return mounted_open(&keeper->storage, size_mb, keeper->user_namespace, err);
+    keeper->storage.disk = (request->new_disk ? disk_create : disk_open)(
+        keeper->job->host->disks, request->disk, request->limits.disk_mb, err);
+    return keeper->storage.disk;
 }
 
 static int make_mounts(struct keeper *keeper, struct mounts *mounts, struct error *err)
@@ -91,7 +88,8 @@ static int make_mounts(struct keeper *keeper, struct mounts *mounts, struct erro
         return error_errno(err, "open the sandbox's user namespace");
     if ((lower = mounts_image(job, keeper->user_namespace, &keeper->image_hold, err)) < 0 ||
         (layer && (packages = layer_mount_packages(layer, keeper->user_namespace, err)) < 0) ||
-        (storage = mount_disk(keeper, err)) < 0)
+        (storage = mounted_open(&keeper->storage, job->request.limits.disk_mb,
+                                keeper->user_namespace, err)) < 0)
         return -1;
     return mounts_build(&(struct mounts_plan){layer ? layer : job->request.image, lower, packages,
                                               storage, keeper->root_id,
@@ -136,7 +134,7 @@ static int launch(struct keeper *keeper, struct error *err)
     struct mounts mounts = {.scripts_writable = -1};
     int result;
 
-    if (spawn_init(keeper, err) < 0 ||
+    if (spawn_init(keeper, err) < 0 || open_disk(keeper, err) < 0 ||
         cgroup_create(&keeper->group, &job->host->cgroups, getpid(), &job->request.limits, err) <
             0 ||
         cgroup_delegate(&keeper->group, keeper->root_id, &setup, err) < 0)
@@ -168,15 +166,23 @@ static void end_processes(struct keeper *keeper)
     keeper->init = 0;
 }
 
-/* In a process of its own, so that requests are served meanwhile. The launcher reaps it. */
-static int start_sync(const struct keeper *keeper, bool thorough, int channel, struct error *err)
+/* For slow work, so that requests are served meanwhile. The launcher reaps it. */
+static pid_t fork_aside(const struct keeper *keeper)
 {
     pid_t pid = (pid_t)syscall(SYS_clone, CLONE_PARENT | SIGCHLD, NULL, NULL, NULL, NULL);
+
+    if (pid == 0)
+        close(keeper->job->channel);
+    return pid;
+}
+
+static int start_sync(const struct keeper *keeper, bool thorough, int channel, struct error *err)
+{
+    pid_t pid = fork_aside(keeper);
     struct wire_reply reply = {0};
 
     if (pid != 0)
         return pid < 0 ? error_errno(err, "start to sync the sandbox's disk") : 0;
-    close(keeper->job->channel);
     if ((thorough ? mounted_sync : mounted_sync_names)(&keeper->storage, &reply.error) < 0)
         reply.outcome = WIRE_FAILED;
     if (channel >= 0)
@@ -277,6 +283,10 @@ static int on_expendable(struct call *call, struct error *err)
     (void)err;
     mounted_abandon(&call->keeper->storage);
     call->keeper->sync_at = CLOCK_NEVER;
+    if (fork_aside(call->keeper) == 0) {
+        mounted_stop_flushing(&call->keeper->storage);
+        _exit(0);
+    }
     return 0;
 }
 
@@ -321,8 +331,8 @@ static int on_discard(struct call *call, struct error *err)
 
     if (unlinkat(job->host->disks, job->request.disk, 0) < 0 && errno != ENOENT)
         result = error_errno(err, "delete the sandbox's disk");
-    else
-        mounted_abandon(&call->keeper->storage);
+    else if (!call->keeper->storage.is_abandoned && mounted_is_large(&call->keeper->storage))
+        mounted_stop_flushing(&call->keeper->storage);
     end_processes(call->keeper);
     mounted_close(&call->keeper->storage);
     return result;

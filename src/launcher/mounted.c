@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
@@ -14,6 +15,8 @@
 #include "alcove/launcher/mounts.h"
 
 #include <linux/fs.h> /* after sys/mount.h, with which it clashes otherwise */
+
+#define LARGE_BYTES (8U << 20)
 
 /* Debian 12 has no linux/ext4.h. */
 #define EXT4_IOC_RESIZE_FS _IOW('f', 16, uint64_t)
@@ -35,15 +38,11 @@ static bool lost_a_write(const struct mounted *mounted)
     return sync_file_range(mounted->device, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE) < 0;
 }
 
-/*
- * Mounting marks the superblock as in use, and with barriers would wait for the host's drive. The
- * journal's first commit needs that mark, and makes it durable first.
- */
 int mounted_open(struct mounted *mounted, uint32_t size_mb, int user_namespace, struct error *err)
 {
     char path[LOOP_PATH_SIZE], source[LOOP_PATH_SIZE + 8];
-    const char *const options[] = {source,          "errors=remount-ro",          "nobarrier",
-                                   "noinit_itable", "?no_prefetch_block_bitmaps", NULL};
+    const char *const options[] = {source, "errors=remount-ro", "noinit_itable",
+                                   "?no_prefetch_block_bitmaps", NULL};
     struct ext4_facts facts;
     AUTO_FD int mount = -1;
 
@@ -59,8 +58,6 @@ int mounted_open(struct mounted *mounted, uint32_t size_mb, int user_namespace, 
     if (mount < 0 || mounts_map_ids(mount, user_namespace, err) < 0 ||
         (mounted->top = fs_open_dir(mount, ".", err)) < 0)
         return -1;
-    if (set_option(mounted, "barrier") < 0)
-        return error_errno(err, "make the sandbox's disk pass on its flushes");
     return TAKE_FD(mount);
 }
 
@@ -125,10 +122,20 @@ void mounted_grow(struct mounted *mounted, uint32_t size_mb)
 
 void mounted_abandon(struct mounted *mounted)
 {
-    if (mounted->is_abandoned)
-        return;
     mounted->is_abandoned = true;
     disk_distrust(mounted->disk);
+}
+
+bool mounted_is_large(const struct mounted *mounted)
+{
+    struct statvfs found;
+
+    return fstatvfs(mounted->top, &found) == 0 &&
+           (found.f_blocks - found.f_bfree) * found.f_frsize > LARGE_BYTES;
+}
+
+void mounted_stop_flushing(const struct mounted *mounted)
+{
     set_option(mounted, "nobarrier");
 }
 

@@ -30,7 +30,12 @@ int mounted_sync_names(const struct mounted *mounted, struct error *err);
 int mounted_settle(struct mounted *mounted, struct error *err);
 /* Where the kernel refuses, `size_mb` stays, and disk_open() does it later. */
 void mounted_grow(struct mounted *mounted, uint32_t size_mb);
-/* For a disk that is about to be deleted: nothing waits for the host's drive any more. */
+/* For a disk that is not going to be kept: it is synced no more. */
 void mounted_abandon(struct mounted *mounted);
+/* For one that is abandoned or deleted: nothing waits for the host's drive. This takes some 10 ms.
+ */
+void mounted_stop_flushing(const struct mounted *mounted);
+/* Whether writing it out may take longer than that. */
+bool mounted_is_large(const struct mounted *mounted);
 /* The disk stays locked. */
 void mounted_close(struct mounted *mounted);
