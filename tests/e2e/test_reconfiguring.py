@@ -71,6 +71,7 @@ def test_an_open_terminal_follows_its_idle_time(new_conversation):
     terminal = Terminal(chat)
 
     change(chat, terminal_idle_s=0.05)
+    wait_for(lambda: not chat.items("terminal"), "the terminal to close")
     assert terminal.end()["reason"] == "idle"
 
 
