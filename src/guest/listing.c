@@ -12,6 +12,7 @@
 #include "alcove/guest/writers.h"
 
 #define WRITERS_MAX (8U << 20)
+#define LINKS_MOST_MS 1000
 
 struct walk {
     const struct guest *guest;
@@ -20,6 +21,7 @@ struct walk {
     uint32_t room;
     struct buf *entries;
     struct buf folders; /* of the next level: paths that end with "/" and a NUL */
+    int64_t links_ms;   /* spent on following them */
     bool is_full, is_cut;
 };
 
@@ -45,14 +47,22 @@ static void add_entry(struct walk *walk, const char *folder, const char *name,
     buf_puts(walk->entries, name);
 }
 
-static void look_through_link(const struct walk *walk, int dir, const char *name,
-                              struct stat *found)
+/* Code can make one link take milliseconds, and init's time is under none of its limits. */
+static bool look_through_link(struct walk *walk, int dir, const char *name, struct stat *found)
 {
-    AUTO_FD int target = files_resolve(walk->guest, dir, name, 0);
+    int64_t began = clock_mono_ms();
+    AUTO_FD int target = -1;
     struct stat file;
 
+    if (walk->links_ms >= LINKS_MOST_MS) {
+        walk->is_cut = true;
+        return false;
+    }
+    target = files_resolve(walk->guest, dir, name, 0);
     if (target >= 0 && fstat(target, &file) == 0 && S_ISREG(file.st_mode))
         *found = file;
+    walk->links_ms += clock_mono_ms() - began;
+    return true;
 }
 
 /* What code removes meanwhile is left out. */
@@ -63,17 +73,15 @@ static void visit(struct walk *walk, int dir, const char *folder, const char *na
 
     if (fstatat(dir, name, &found, AT_SYMLINK_NOFOLLOW) < 0)
         return;
-    if (of_outputs && (S_ISDIR(found.st_mode) || S_ISLNK(found.st_mode))) {
-        if (S_ISLNK(found.st_mode))
-            look_through_link(walk, dir, name, &found);
-        if (!S_ISREG(found.st_mode) && is_passed_over(name))
-            return;
-    }
     if (walk->room == 0) {
         walk->is_full = true;
         return;
     }
     walk->room--;
+    if (of_outputs && S_ISLNK(found.st_mode) && !look_through_link(walk, dir, name, &found))
+        return;
+    if (of_outputs && (S_ISDIR(found.st_mode) || S_ISLNK(found.st_mode)) && is_passed_over(name))
+        return;
     if (!of_outputs || !S_ISDIR(found.st_mode))
         add_entry(walk, folder, name, &found);
     if (walk->kind != WIRE_LIST_FOLDER && S_ISDIR(found.st_mode))

@@ -476,8 +476,8 @@ static void tell_of_limits(const struct look *look)
         return;
     if (look->listing.truncated)
         notice_add(collection->notices, "artifact_skipped",
-                   IN_FOLDER " has more than %d entries, or folders nested too deeply, so the "
-                             "deepest were not looked at.",
+                   IN_FOLDER " has more than %d entries, folders nested too deeply, or links that "
+                             "are slow to follow, so the deepest were not looked at.",
                    COLLECTION_MAX_SEEN);
     if (look->excess)
         notice_add(collection->notices, "artifact_skipped",

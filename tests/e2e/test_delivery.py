@@ -320,6 +320,31 @@ def test_past_20000_entries_the_shallow_are_found(conversation):
     assert (len(names(run)), notices(run)) == (24, ["artifact_skipped"])
 
 
+def test_links_that_are_made_to_be_slow_do_not_hold_up_the_listing(conversation):
+    run = conversation.python(
+        """
+import os
+os.makedirs("outputs/slow")
+os.mkdir("d")
+for n in range(39):
+    os.symlink("/workspace/" + "d/../" * 800 + f"link{n + 1}", f"link{n}")
+for n in range(10_000):
+    os.symlink("/workspace/link0", f"outputs/slow/.{n}")
+os.makedirs("outputs/slow/deeper")
+open("outputs/slow/deeper/file", "w").close()
+open("d/file", "w").close()
+os.symlink("../d/file", "outputs/link")
+"""
+    )
+    assert names(run) == ["link", "slow/deeper/file"]
+    assert "links that are slow to follow" in run["notices"][0]["detail"]
+
+
+def test_what_is_passed_over_counts_towards_the_entries(conversation):
+    run = conversation.run("cd outputs; touch a; mkdir b; cd b; seq -f .%g 20000 | xargs mkdir")
+    assert (names(run), notices(run)) == (["a"], ["artifact_skipped"])
+
+
 def test_a_file_that_can_be_no_artifact_is_told_of_once(conversation):
     conversation.put("files/outputs/big", data=bytes(21 * MB))
     conversation.post("stop")
