@@ -170,6 +170,14 @@ struct sandbox_entry wired_entry(const struct wire_entry *told)
                                   .changed_ns = told->changed_ns};
 }
 
+/* On another host code can forge a listing, and a back end may save an artifact under its name. */
+static bool stays_inside(const char *name)
+{
+    AUTO_FREE char *enclosed = mem_printf("/%s/", name);
+
+    return !strstr(enclosed, "//") && !strstr(enclosed, "/../");
+}
+
 static int parse_listing(const struct buf *bytes, size_t most, struct sandbox_listing *listing,
                          struct error *err)
 {
@@ -186,6 +194,8 @@ static int parse_listing(const struct buf *bytes, size_t most, struct sandbox_li
         *entry = wired_entry(&told);
         entry->name = mem_strndup(bytes->data + at + sizeof(told), told.name_length);
         listing->count++;
+        if (!stays_inside(entry->name))
+            break;
         at += sizeof(told) + told.name_length;
     }
     return at == bytes->length ? 0 : error_internal(err, "the sandbox's listing is malformed");

@@ -1,9 +1,12 @@
 """A node that is cut off, slow, killed or replaced, and what is left on one."""
 
+import base64
 import concurrent.futures
 import hashlib
 import os
+import re
 import shutil
+import zlib
 
 import pytest
 from middleman import answer_with, lose_the_reply, stall
@@ -296,6 +299,39 @@ def test_code_that_writes_to_the_agents_output_harms_nothing(remote):
     conversation = remote().conversation()
     noise = "head -c 3M /dev/urandom >/proc/$(pgrep -x alcove-agent)/fd/1; echo done"
     assert conversation.sh(noise) == "done\n"
+
+
+def test_an_artifacts_name_never_leads_out_of_its_folder(middleman, remote):
+    """Code can take the agent's place, and a back end may save an artifact under its name."""
+
+    def rename_in(packet):  # see src/mux/packet.c
+        if b"forged/report" not in packet:
+            return packet
+        plain = re.sub(rb"(?s)\xdb(.)", lambda found: bytes([found[1][0] ^ 0x20]), packet)
+        plain = plain[4:].replace(b"forged/report", b"../not_output")
+        plain = zlib.crc32(plain).to_bytes(4, "little") + plain
+        return re.sub(rb"[\xc0\xdb]", lambda found: bytes([0xDB, found[0][0] ^ 0x20]), plain)
+
+    def rename(found):
+        packets = base64.b64decode(found[0]).split(b"\xc0")
+        return base64.b64encode(b"\xc0".join(map(rename_in, packets)))
+
+    def forge(handler):
+        with handler.asked() as reply:
+            handler.send_response(reply.status)
+            handler.send_header("Connection", "close")
+            handler.end_headers()
+            while head := reply.read(5):
+                message = reply.read(int.from_bytes(head[1:], "big"))
+                message = re.sub(rb'(?<="stdout":")[^"]+(?=")', rename, message)
+                handler.wfile.write(head[:1] + len(message).to_bytes(4, "big") + message)
+
+    middleman.spoil("Process/Start", forge)
+    conversation = remote({"url": middleman.url}).conversation()
+    run = conversation.run("cd outputs; touch ..a .b")
+    assert [item["name"] for item in run["artifacts"]] == ["..a", ".b"]
+    run = conversation.run("mkdir outputs/forged; touch outputs/forged/report not_output")
+    assert run["artifacts"] == [] and "malformed" in run["notices"][0]["detail"]
 
 
 def test_a_crash_of_the_daemon_ends_the_programs_and_keeps_the_files(daemon, node, remote):
