@@ -56,7 +56,8 @@ bool conversation_is_others(const struct caller *caller, const json_t *row)
     const char *owner = doc_text(row, "user");
 
     if (!owner)
-        return caller->role != ROLE_SYSTEM_ADMIN || !text_equal(doc_text(row, "origin"), "admin");
+        return caller->role != ROLE_SYSTEM_ADMIN || !text_equal(doc_text(row, "origin"), "admin") ||
+               doc_bool(row, "shared") || doc_int(row, "times_unshared");
     return caller->user_named || !text_equal(owner, caller->user);
 }
 

@@ -177,6 +177,16 @@ def test_an_administrators_reading_by_other_ways_is_audited(workspace, ann):
     ]
 
 
+def test_a_room_that_an_administrator_made_for_others_is_not_their_own(workspace, ann):
+    admin = Conversation(workspace)
+    admin.put("", {"shared": True})
+    Conversation(ann, admin.id).put("attachments/a", data=b"private")
+    admin.get("attachments/a")
+    admin.patch("", {"shared": False})
+    admin.get("attachments")
+    assert records(workspace, "action") == [("attachment.read",), ("attachment.list",)]
+
+
 @pytest.mark.parametrize(
     "role, user", [("member", "ann"), ("backend", "ann"), ("system_admin", "root"), (None, None)]
 )
