@@ -21,7 +21,6 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
-#include "alcove/base/trusted.h"
 #include "alcove/cli/cli.h"
 #include "alcove/cli/flags.h"
 #include "alcove/cli/lockdown.h"
@@ -150,10 +149,10 @@ static int make_key_dir(struct daemon *daemon, struct error *err)
 static int start_launcher(struct daemon *daemon, struct error *err)
 {
     const char *path = doc_text(daemon->options, "template_dir");
-    int templates = trusted_open(path, 0755, 0, err);
+    int templates = folders_open_templates(daemon->options, true, err);
 
     if (templates < 0)
-        return error_wrap(err, "template_dir");
+        return -1;
     close(templates); /* the launcher opens it by a path that nobody else can change now */
     if (launcher_start(daemon->state_dir, path, &daemon->launcher, err) < 0)
         return error_wrap(err, "cannot build sandboxes (`alcove doctor` says more)");

@@ -54,13 +54,24 @@ char *folders_path(const json_t *options, enum folders_kind kind)
                 : mem_printf("%s/%s", doc_text(options, "state_dir"), folders[kind].in_state);
 }
 
-int folders_open_state(const char *path, bool make, struct error *err)
+static int open_roots(const char *path, mode_t mode, uid_t also, const char *setting,
+                      struct error *err)
 {
-    AUTO_FD int dir = trusted_open(path, make ? 0700 : 0, ACCOUNT_ID, err);
+    AUTO_FD int dir = trusted_open(path, mode, also, err);
 
     if (dir < 0 || trusted_check_folder(dir, path, err) < 0)
-        return error_wrap(err, "state_dir");
+        return error_wrap(err, "%s", setting);
     return TAKE_FD(dir);
+}
+
+int folders_open_state(const char *path, bool make, struct error *err)
+{
+    return open_roots(path, make ? 0700 : 0, ACCOUNT_ID, "state_dir", err);
+}
+
+int folders_open_templates(const json_t *options, bool make, struct error *err)
+{
+    return open_roots(doc_text(options, "template_dir"), make ? 0755 : 0, 0, "template_dir", err);
 }
 
 static bool is_servers(int dir, const char *name)
@@ -139,13 +150,12 @@ static bool would_open(const json_t *options, enum folders_kind kind, int parent
 int folders_check(const json_t *options, struct error *err)
 {
     AUTO_FD int state = folders_open_state(doc_text(options, "state_dir"), false, err);
-    AUTO_FD int data = -1, workspaces = -1, keys = -1;
+    AUTO_FD int data = -1, workspaces = -1, keys = -1, templates = -1;
 
     if (!passes(state, err) || !would_open(options, FOLDERS_DATA, state, &data, err) ||
         !would_open(options, FOLDERS_WORKSPACES, data, &workspaces, err) ||
         !would_open(options, FOLDERS_KEYS, state, &keys, err))
         return -1;
-    if (trusted_check_path(doc_text(options, "template_dir"), err) < 0)
-        return error_wrap(err, "template_dir");
-    return 0;
+    templates = folders_open_templates(options, false, err);
+    return passes(templates, err) ? 0 : -1;
 }

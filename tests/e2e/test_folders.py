@@ -157,6 +157,16 @@ def test_templates_and_backups_lie_where_nobody_else_decides(new_daemon, backup,
     assert reason in command(new_daemon(start=False), "restore", path / "old")[1]
 
 
+def test_a_strangers_template_dir_is_refused_before_anything_is_made(new_daemon, tmp_path):
+    """In a sticky folder its owner could put a link in its place, once the way has been checked."""
+    path = folder(folder(tmp_path / "sticky", 0o1777) / "a", 0o755, STRANGER)
+    daemon = daemon_with(new_daemon, "template_dir", path)
+    reason = f"template_dir: {path} must belong to root"
+    assert reason in refusal_of_serve(daemon)
+    assert not (daemon.state_dir / "lock").exists()
+    assert reason in command(daemon, "doctor")[1]
+
+
 @pytest.mark.parametrize("setting", SETTINGS)
 def test_a_new_volume_behind_roots_link_in_a_sticky_folder_is_taken(new_daemon, tmp_path, setting):
     volume = folder(tmp_path / "volume")

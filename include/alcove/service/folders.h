@@ -20,8 +20,9 @@ enum folders_use {
     FOLDERS_READ,    /* whatever it holds */
 };
 
-/* These two give a descriptor. One that is missing, and is not made, leaves err->errnum ENOENT. */
+/* These give a descriptor. One that is missing, and is not made, leaves err->errnum ENOENT. */
 int folders_open_state(const char *path, bool make, struct error *err);
+int folders_open_templates(const json_t *options, bool make, struct error *err);
 int folders_open(const json_t *options, enum folders_kind kind, int parent, enum folders_use use,
                  struct error *err);
 /* For messages. The caller frees it. */
