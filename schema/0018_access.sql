@@ -9,9 +9,15 @@ ALTER TABLE sessions ADD COLUMN owner TEXT; -- the one that the request for a pa
 -- Of those that are there, each is a person's if its owner has had a key or a sign-in, unless the
 -- audit shows that a back end was the first to use it for them, or shared it for them. One that a
 -- back end made for nobody may have been claimed, unless it is untouched or was shared from the start.
-WITH people AS (
+-- An embedded panel is no such sign-in: its records have the key that made its link.
+WITH panel_keys AS (
+    SELECT key FROM audit
+    WHERE action = 'session.sign_in' AND changes ->> 'conversation' IS NOT NULL
+), people AS (
     SELECT workspace, user FROM keys WHERE role IN ('member', 'workspace_admin')
     UNION SELECT workspace, user FROM audit WHERE role IN ('member', 'workspace_admin')
+        AND (key NOT IN panel_keys
+            OR action = 'session.sign_in' AND changes ->> 'conversation' IS NULL)
     UNION SELECT workspace, changes ->> 'user' FROM audit
         WHERE action = 'key.create' AND changes ->> 'role' IN ('member', 'workspace_admin')
 ), records AS (

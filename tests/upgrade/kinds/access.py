@@ -103,6 +103,24 @@ def back_ends_keep_their_conversations_and_stay_out_of_peoples(server, workspace
 
 
 @stored_since("91ab6e8")
+def back_ends_keep_the_conversations_of_their_panels(server, workspace):
+    backend = workspace.as_role("backend")
+
+    def sign_in(**wish):
+        link = backend.post("sign-in-links", wish)["url"].rsplit("/", 1)[1]
+        return backend.using(None).post("/v1/session", {"link": link}, headers=PAGE)
+
+    for user in "ann", "bob":
+        panel = workspace.using(sign_in(user=user, conversation=f"panel-{user}")["token"])
+        Conversation(panel, f"panel-{user}").sh("true")
+    cookie = PAGE | {"Cookie": sign_in(user="bob").headers["Set-Cookie"].split(";")[0]}
+    Conversation(workspace.using(None), "taken").put("attachments/a", data=b"a", headers=cookie)
+    yield
+    Conversation(backend, "panel-ann").put("attachments/b", data=b"b")
+    Conversation(backend, "taken").put("attachments/b", data=b"b", expect="not_owner")
+
+
+@stored_since("91ab6e8")
 def links_and_previews_end_with_users_removed_before_or_after(server, workspace):
     backend, anyone = workspace.as_role("backend"), workspace.using(None)
     room, cys = Conversation(backend.acting("ann")), Conversation(backend.acting("cy"), "removed")
