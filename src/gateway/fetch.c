@@ -8,12 +8,12 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/gateway/authority.h"
+#include "alcove/gateway/fetch_vet.h"
 #include "alcove/gateway/state.h"
-#include "alcove/gateway/url.h"
-#include "alcove/policy/egress_http.h"
 
 #define MAX_REDIRECTS 10
 #define TICK_MS 50
+#define RENEW_MS 250
 #define CONNECT_MS 20000L
 
 /* One request: the first, or one that a redirect asked for. */
@@ -21,12 +21,14 @@ struct hop {
     struct gateway *gateway;
     const struct fetch_order *order;
     int64_t deadline_ms;
-    int64_t next_check_ms;
+    int64_t next_check_ms, next_renewal_ms;
     struct url url;
     struct destination to;
     struct destination second; /* the same place under the second policy; or zeros */
     const struct outside_proxy *proxy;
     char address[ADDRESS_TEXT_SIZE];
+    struct address peer; /* what is connected to, or what the proxy is asked for */
+    bool has_peer;
 
     pthread_mutex_t mutex; /* guards the next two, which the gateway's thread sets */
     struct resolver_lookup *lookup;
@@ -51,6 +53,41 @@ static void release_hop(struct hop *hop)
     url_release(&hop->url);
 }
 
+static int check_peer(const struct hop *hop, struct error *err)
+{
+    if (outside_check(hop->gateway->outside, &hop->to, &hop->peer, err) < 0)
+        return -1;
+    return hop->second.policy ? outside_check(hop->gateway->outside, &hop->second, &hop->peer, err)
+                              : 0;
+}
+
+static int renew_policies(struct hop *hop, struct error *err)
+{
+    const struct fetch_order *order = hop->order;
+
+    hop->next_renewal_ms = clock_mono_ms() + RENEW_MS;
+    if (order->renew && order->renew(order->data, err) < 0)
+        return -1;
+    destination_init(&hop->to, order->policy, &hop->url.host, hop->url.port);
+    hop->second.policy = NULL;
+    if (order->second_policy)
+        destination_init(&hop->second, order->second_policy, &hop->url.host, hop->url.port);
+    return 0;
+}
+
+static int check_still_allowed(struct hop *hop, struct error *err)
+{
+    bool is_post = hop->order->json != NULL;
+    struct egress_added unused;
+
+    if (renew_policies(hop, err) < 0 ||
+        fetch_vet_request(hop->to.policy, &hop->url, is_post, &unused, err) < 0 ||
+        (hop->second.policy &&
+         fetch_vet_request(hop->second.policy, &hop->url, is_post, &unused, err) < 0))
+        return -1;
+    return hop->has_peer ? check_peer(hop, err) : 0;
+}
+
 static int check_still_wanted(struct hop *hop, struct error *err)
 {
     int64_t now_ms = clock_mono_ms();
@@ -60,6 +97,8 @@ static int check_still_wanted(struct hop *hop, struct error *err)
         if (hop->order->check(hop->order->data, err) < 0)
             return -1;
     }
+    if (hop->order->renew && now_ms >= hop->next_renewal_ms && check_still_allowed(hop, err) < 0)
+        return -1;
     if (now_ms >= hop->deadline_ms)
         return destination_fail(err, "The %s %s took longer than %g s.",
                                 hop->order->json ? "request to" : "download from", hop->to.label,
@@ -80,7 +119,7 @@ static void on_answer(void *data, const struct resolver_answer *answer)
 static void start_lookup(void *data)
 {
     struct hop *hop = data;
-    struct resolver_question question = {hop, &hop->to.host,
+    struct resolver_question question = {hop, &hop->url.host,
                                          destination_is_listed_by_name(&hop->to)};
 
     hop->lookup = resolver_start(hop->gateway->resolver, &question, on_answer, hop);
@@ -144,17 +183,15 @@ static void pin_addresses(struct hop *hop)
 static curl_socket_t open_socket(void *data, curlsocktype purpose, struct curl_sockaddr *peer)
 {
     struct hop *hop = data;
-    struct address address;
     uint16_t port;
 
     (void)purpose;
     if (!hop->proxy) {
-        if (!address_from_socket(&peer->addr, &address, &port) || port != hop->to.port ||
-            outside_check(hop->gateway->outside, &hop->to, &address, hop->err) < 0 ||
-            (hop->second.policy &&
-             outside_check(hop->gateway->outside, &hop->second, &address, hop->err) < 0))
+        if (!address_from_socket(&peer->addr, &hop->peer, &port) || port != hop->to.port ||
+            check_peer(hop, hop->err) < 0)
             return CURL_SOCKET_BAD;
-        address_format(&address, hop->address);
+        hop->has_peer = true;
+        address_format(&hop->peer, hop->address);
     }
     return socket(peer->family, peer->socktype | SOCK_CLOEXEC, peer->protocol);
 }
@@ -249,17 +286,9 @@ static bool has_header(const struct hop *hop, const char *name)
 
 static int apply_policy(struct hop *hop, const struct egress *policy, struct error *err)
 {
-    AUTO_FREE char *path = url_part(&hop->url, CURLUPART_PATH, 0);
-    struct egress_request request = {.host = &hop->to.host,
-                                     .port = hop->to.port,
-                                     .encrypted = hop->url.encrypted,
-                                     .method = hop->order->json ? "POST" : "GET",
-                                     .path = path ? path : "/",
-                                     .has_body = hop->order->json != NULL};
     struct egress_added added;
 
-    if (egress_check_host(policy, &hop->to.host, hop->to.port, err) < 0 ||
-        egress_http_check(policy, &request, &added, err) < 0)
+    if (fetch_vet_request(policy, &hop->url, hop->order->json != NULL, &added, err) < 0)
         return -1;
     for (size_t i = 0; i < added.count; i++) {
         AUTO_FREE char *line = mem_printf("%s: %s", added.items[i]->name, added.items[i]->value);
@@ -289,8 +318,11 @@ static int prepare(struct hop *hop, struct error *err)
     set_options(hop);
     if (!proxy_resolves && !to->host.is_address)
         pin_addresses(hop);
-    if (hop->proxy)
+    if (hop->proxy) {
         set_proxy(hop, hop->pins != NULL);
+        hop->peer = hop->answer.addresses[0];
+        hop->has_peer = !proxy_resolves;
+    }
     return 0;
 }
 
@@ -421,9 +453,8 @@ int fetch_download(struct gateway *gateway, const struct fetch_order *order,
             return redirects ? destination_fail(err, "The link redirects to something that is no "
                                                      "http or https URL.")
                              : error_field(err, "url", "url must be a whole http or https URL");
-        destination_init(&hop.to, order->policy, &hop.url.host, hop.url.port);
-        if (order->second_policy)
-            destination_init(&hop.second, order->second_policy, &hop.url.host, hop.url.port);
+        if (renew_policies(&hop, err) < 0)
+            return -1;
         if (request_and_log(&hop, result, &next, err) < 0)
             return redirects ? error_wrap(err, "After a redirect") : -1;
     }

@@ -50,15 +50,30 @@ static bool is_stopped(struct run *run)
     return run->stop_as != RUN_RUNNING;
 }
 
+/* An order for the gateway, with the policies that it points to. */
+struct download {
+    const struct pull *pull;
+    struct fetch_order order;
+    struct egress *own, *company;
+};
+
+static void release_policies(struct download *download)
+{
+    egress_free(TAKE(download->own));
+    egress_free(TAKE(download->company));
+}
+
+#define AUTO_DOWNLOAD __attribute__((cleanup(release_policies)))
+
 static int check_still_allowed(void *data, struct error *err)
 {
-    const struct pull *pull = data;
+    const struct pull *pull = ((struct download *)data)->pull;
 
     if (check_unprotected(pull->service->db, pull->conversation, err) < 0 ||
         capacity_keep_reserve(pull->service, 0, err) < 0 ||
         service_check_serving(pull->service, err) < 0)
         return -1;
-    if (pull->run && is_stopped(pull->run))
+    if (pull->by_model && is_stopped(pull->by_model->run))
         return error_set(err, ERROR_CONFLICT, "cancelled", "The pull was cancelled.");
     return 0;
 }
@@ -107,29 +122,72 @@ char *pull_host(const char *link)
     return url_parse(text, url) ? mem_strdup(url->host.text) : NULL;
 }
 
-static int download(struct pull *pull, const char *link, struct fetch_result *result,
-                    struct error *err)
+/* What the conversation's sandbox has, with E2B's rules for it. Stays NULL for a listed link. */
+static int load_own_policy(const struct pull_by_model *order, struct db *db, struct egress **policy,
+                           struct error *err)
+{
+    const struct run *run = order->run;
+    AUTO_FREE char *url = trim(doc_text(order->input, "url"));
+    struct reference which = {doc_text(order->config, "id"), doc_int(order->config, "serial")};
+    int listed = turn_has_link(db, run->turn, url, err);
+    AUTO_JSON json_t *config = NULL, *rental = NULL;
+
+    if (listed != 0)
+        return listed;
+    /* One that was deleted meanwhile reads as a policy that allows nothing. */
+    if (config_load(run->service, db, doc_text(order->conversation, "workspace"), which, &config,
+                    err) < 0)
+        return -1;
+    *policy = egress_fields_read(
+        doc_get(config, "network"),
+        text_equal(which.id, CONFIG_SYSTEM_DEFAULT) ? "system_default_network" : "network", err);
+    if (!*policy || db_row(db, &rental, err, "SELECT narrowing FROM rentals WHERE conversation = ?",
+                           run->conversation) < 0)
+        return -1;
+    (*policy)->narrowing = narrowing_read(doc_get(rental, "narrowing"), err);
+    return (*policy)->narrowing ? 0 : -1;
+}
+
+static int load_policies(struct download *download, struct db *db, struct error *err)
+{
+    const struct pull *pull = download->pull;
+
+    release_policies(download);
+    if ((pull->by_model && load_own_policy(pull->by_model, db, &download->own, err) < 0) ||
+        !(download->company = load_policy(pull->service, db, err)))
+        return -1;
+    download->order.policy = download->own ? download->own : download->company;
+    download->order.second_policy = download->own ? download->company : NULL;
+    return 0;
+}
+
+static int renew_policies(void *data, struct error *err)
+{
+    struct download *download = data;
+
+    return load_policies(download, download->pull->service->db, err);
+}
+
+static int download_to_file(struct pull *pull, const char *link, struct fetch_result *result,
+                            struct error *err)
 {
     struct service *service = pull->service;
-    AUTO(egress_free) struct egress *policy = load_policy(service, service->db, err);
     AUTO_FD int file = openat(service->data_dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     AUTO_FREE char *url = trim(link);
-    struct fetch_order order = {.url = url,
-                                .policy = pull->policy ? pull->policy : policy,
-                                .second_policy = pull->policy ? policy : NULL,
-                                .fd = file,
-                                .max_bytes = pull->max_bytes,
-                                .timeout_ms = TIMEOUT_MS,
-                                .owner = pull->conversation,
-                                .mask = pull->mask,
-                                .check = check_still_allowed,
-                                .data = pull};
+    AUTO_DOWNLOAD struct download download = {.pull = pull};
 
     if (file < 0)
         return error_errno(err, "make a file for the download");
-    if (!policy || fetch_download(service->gateway, &order, result, err) < 0)
-        return -1;
-    return TAKE_FD(file);
+    download.order = (struct fetch_order){.url = url,
+                                          .fd = file,
+                                          .max_bytes = pull->max_bytes,
+                                          .timeout_ms = TIMEOUT_MS,
+                                          .owner = pull->conversation,
+                                          .mask = pull->mask,
+                                          .check = check_still_allowed,
+                                          .renew = renew_policies,
+                                          .data = &download};
+    return fetch_download(service->gateway, &download.order, result, err) < 0 ? -1 : TAKE_FD(file);
 }
 
 static int enter(struct pull *pull, struct error *err)
@@ -163,7 +221,7 @@ int pull_download(struct pull *pull, const char *link, struct fetch_result *resu
 
     if (enter(pull, err) < 0)
         return -1;
-    file = download(pull, link, result, err);
+    file = download_to_file(pull, link, result, err);
     leave(pull);
     return file;
 }
@@ -179,7 +237,7 @@ static int copy(int file, struct attachment_draft *draft, struct error *err)
     return got < 0 ? error_errno(err, "read the download") : 0;
 }
 
-/* `pull` needs only its service, and any policy and run. */
+/* `pull` needs only its service, and `by_model` if it is a model's. */
 static json_t *attach(struct pull pull, const struct caller *caller, const json_t *of,
                       const json_t *input, bool must_be_new, bool *created, struct error *err)
 {
@@ -218,42 +276,19 @@ json_t *pull_attachment(struct service *service, const struct caller *caller, co
     return attach((struct pull){.service = service}, caller, of, input, must_be_new, created, err);
 }
 
-/* What the conversation's sandbox has, with E2B's rules for it. Stays NULL for a listed link. */
-static int load_own_policy(const struct pull_by_model *order, struct db *db, struct egress **policy,
-                           struct error *err)
-{
-    AUTO_FREE char *url = trim(doc_text(order->input, "url"));
-    bool is_default = text_equal(doc_text(order->config, "id"), CONFIG_SYSTEM_DEFAULT);
-    int listed = turn_has_link(db, order->run->turn, url, err);
-    AUTO_JSON json_t *rental = NULL;
-
-    if (listed != 0)
-        return listed;
-    *policy = egress_fields_read(doc_get(order->config, "network"),
-                                 is_default ? "system_default_network" : "network", err);
-    if (!*policy || db_row(db, &rental, err, "SELECT narrowing FROM rentals WHERE conversation = ?",
-                           order->run->conversation) < 0)
-        return -1;
-    (*policy)->narrowing = narrowing_read(doc_get(rental, "narrowing"), err);
-    return (*policy)->narrowing ? 0 : -1;
-}
-
 int pull_check_for_model(const struct pull_by_model *order, struct db *db, struct error *err)
 {
     const struct run *run = order->run;
     AUTO_FREE char *url = trim(doc_text(order->input, "url"));
-    AUTO(egress_free) struct egress *own = NULL, *company = NULL;
-    struct fetch_order fetch = {.url = url, .owner = run->conversation, .mask = run->mask};
+    struct pull pull = {.service = run->service, .by_model = order};
+    AUTO_DOWNLOAD struct download download = {
+        &pull, .order = {.url = url, .owner = run->conversation, .mask = run->mask}};
 
-    if (check_unprotected(db, run->conversation, err) < 0 ||
-        load_own_policy(order, db, &own, err) < 0 ||
-        !(company = load_policy(run->service, db, err)))
+    if (check_unprotected(db, run->conversation, err) < 0 || load_policies(&download, db, err) < 0)
         return -1;
-    fetch.policy = own ? own : company;
-    fetch.second_policy = own ? company : NULL;
-    if (fetch_vet(run->service->gateway, &fetch, err) == 0)
+    if (fetch_vet(run->service->gateway, &download.order, err) == 0)
         return 0;
-    return own && err->kind == ERROR_FORBIDDEN
+    return download.own && err->kind == ERROR_FORBIDDEN
                ? error_wrap(err, "This is not exactly a link that the user gave in this turn")
                : -1;
 }
@@ -261,11 +296,8 @@ int pull_check_for_model(const struct pull_by_model *order, struct db *db, struc
 json_t *pull_for_model(const struct pull_by_model *order, struct error *err)
 {
     struct run *run = order->run;
-    AUTO(egress_free) struct egress *own = NULL;
     bool created;
 
-    if (load_own_policy(order, run->service->db, &own, err) < 0)
-        return NULL;
-    return attach((struct pull){.service = run->service, .policy = own, .run = run}, &run->caller,
+    return attach((struct pull){.service = run->service, .by_model = order}, &run->caller,
                   order->conversation, order->input, true, &created, err);
 }

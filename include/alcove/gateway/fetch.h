@@ -19,6 +19,11 @@ struct fetch_order {
     const struct mask *mask; /* likewise; may be NULL */
     /* Cancels by failing. Called before each request and 20 times a second; may be NULL. */
     int (*check)(void *data, struct error *err);
+    /*
+     * Puts the policies that are in force into this order, and may free those that it had. Called
+     * before each request and 4 times a second; may be NULL.
+     */
+    int (*renew)(void *data, struct error *err);
     void *data;
 };
 

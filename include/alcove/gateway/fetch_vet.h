@@ -2,6 +2,12 @@
 #pragma once
 
 #include "alcove/gateway/fetch.h"
+#include "alcove/gateway/url.h"
+#include "alcove/policy/egress_http.h"
+
+/* Whether one policy allows a GET or a POST of the URL, and which headers it adds. */
+int fetch_vet_request(const struct egress *policy, const struct url *url, bool is_post,
+                      struct egress_added *added, struct error *err);
 
 /* Fails, and logs it, as fetch_download() would for the URL's own host and path. It never blocks.
  */

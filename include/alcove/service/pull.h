@@ -13,9 +13,8 @@ struct pull {
     struct service *service;
     int64_t conversation; /* whose protection and log apply; 0 for none */
     uint64_t max_bytes;
-    const struct mask *mask;     /* for that log */
-    const struct egress *policy; /* one that must allow it too, or NULL */
-    struct run *run;             /* which cancels it by being stopped, or NULL */
+    const struct mask *mask;              /* for that log */
+    const struct pull_by_model *by_model; /* or NULL. Stopping its run cancels the pull. */
     LIST_ENTRY(pull) link;
 };
 
@@ -33,7 +32,7 @@ char *pull_host(const char *link);
 
 /*
  * A model's pull. Unless its URL is one of the turn's `links`, the conversation's network policy
- * must allow each request too.
+ * must allow each request too, as that policy is at the time.
  */
 struct pull_by_model {
     struct run *run;

@@ -1,6 +1,7 @@
 """A model's pull obeys the conversation's network policy and approval."""
 
 import concurrent.futures
+import threading
 
 import pytest
 from support import Conversation, wait_for
@@ -8,6 +9,7 @@ from support.egress import Sandbox, rule
 from support.faces import conversation_for, mcp_session, tool_call
 from support.internet import ALLOWED, PRIVATE
 from support.tools import Held, call, problem, refusal
+from support.waiting import RUN_TIMEOUT_S
 
 FILE = "https://allowed.test/a.txt"
 ONWARD = "http://allowed.test/redirect?to=http://neighbour.test/b.txt"
@@ -136,6 +138,43 @@ def test_a_policy_that_closes_during_the_wait_is_obeyed(internet, workspace):
     held = Held(sandbox, "pull_link", url=FILE)
     sandbox.config.patch("", {"network": {"default": "none"}})
     assert held.decide("approve")["run"]["status"] == "denied" and not internet.log
+
+
+@pytest.mark.parametrize("onward", ["allowed.test", "neighbour.test"])
+def test_a_redirect_obeys_the_policy_as_it_is_by_then(internet, workspace, monkeypatch, onward):
+    changed = threading.Event()
+
+    def redirect_late(page):
+        changed.wait(RUN_TIMEOUT_S)
+        page.reply(b"", 302, {"Location": f"http://{onward}/a.txt"})
+
+    monkeypatch.setitem(internet.site.published, "a.allowed.test", redirect_late)
+    sandbox = Sandbox(workspace, "a.allowed.test", "allowed.test", "neighbour.test")
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        pulled = threads.submit(sandbox.post, "tools/pull_link", {"url": "http://a.allowed.test/"})
+        wait_for(lambda: internet.arrivals("http"), "the pull to begin")
+        sandbox.config.patch("", {"network": {"allow": ["a.allowed.test", "allowed.test"]}})
+        changed.set()
+        assert pulled.result()["is_error"] == (onward == "neighbour.test")
+    assert "neighbour.test" not in internet.arrivals("dns")
+
+
+@pytest.mark.parametrize(
+    "network, words",
+    [
+        ({"default": "none"}, "network.default"),
+        ({"deny": [ALLOWED]}, "network.deny"),
+        ({"http_rules": [rule("allowed.test", "deny", "/stalled")]}, "network.http_rules"),
+    ],
+)
+def test_a_change_ends_a_pull_that_it_refuses(internet, workspace, network, words):
+    sandbox = Sandbox(workspace, "allowed.test")
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        stalled = threads.submit(is_refused, sandbox, "http://allowed.test/stalled", words)
+        wait_for(lambda: internet.arrivals("http"), "the pull to begin")
+        sandbox.config.patch("", {"network": network})
+        stalled.result()
+    assert not sandbox.items("attachments")
 
 
 @pytest.mark.parametrize("status", ["cancelled", "failed"])
