@@ -123,6 +123,16 @@ static bool is_left_out(const struct page_policy *policy, const struct head *ans
     return strcasecmp(name, "Link") == 0 && !allows_links(policy, value);
 }
 
+/*
+ * These hold answers with headers of their own, which nothing has screened. A browser that can't
+ * verify a signed exchange is redirected to the URL in its body.
+ */
+static bool packs_answers(const char *type)
+{
+    return strcasestr(type, "application/signed-exchange") ||
+           strcasestr(type, "application/webbundle");
+}
+
 int page_screen_header(const struct page_policy *policy, const struct head *answer,
                        const char *name, char **value, struct error *err)
 {
@@ -132,6 +142,9 @@ int page_screen_header(const struct page_policy *policy, const struct head *answ
         return egress_refuse(err,
                              "The server in the sandbox redirects to a host that its pages may "
                              "not reach. An administrator can add that host to network.allow.");
+    if (strcasecmp(name, "Content-Type") == 0 && packs_answers(*value))
+        return egress_refuse(err, "A preview may serve a signed exchange or a web bundle only if "
+                                  "network.default is \"allow_public\".");
     if (is_left_out(policy, answer, name, *value))
         free(TAKE(*value));
     else if (strcasecmp(name, "Content-Security-Policy") == 0)

@@ -137,6 +137,14 @@ def test_headers_that_send_a_browser_elsewhere_are_left_out(chat):
     assert "denied.test" not in str(headers)
 
 
+@pytest.mark.parametrize("kind", ["Application/Signed-Exchange;v=b3", "a/b, application/webbundle"])
+def test_packed_answers_need_an_open_policy(chat, workspace, kind):
+    refused = with_headers(chat.site, f"Content-Type: {kind}")
+    assert (refused.status, refused["code"]) == (403, "egress_denied")
+    public = serve_site(Sandbox(workspace, default="allow_public"))
+    assert with_headers(public, f"Content-Type: {kind}").status == 200
+
+
 def test_a_page_calls_only_its_own_conversations_ports(chat, workspace):
     closed = serve_site(Conversation(workspace))
     public = serve_site(Sandbox(workspace, default="allow_public"))

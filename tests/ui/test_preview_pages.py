@@ -152,6 +152,15 @@ def test_a_servers_headers_lead_only_to_an_allowed_host(internet, driver, site):
     assert "/image" not in site.sh("cat asked")
 
 
+def test_a_signed_exchange_leads_nowhere(internet, driver, site):
+    """A browser that can't verify one goes to the URL that its first bytes name."""
+    url = "https://denied.test/by-exchange"
+    body = f"sxg1-b3\0\0{chr(len(url))}{url}" + "\0" * 64
+    driver.get(site.publish("exchange", body, kind="Application/Signed-Exchange;v=b3"))
+    assert denied_requests(internet) == []
+    assert "egress_denied" in driver.page_source
+
+
 def test_no_window_and_no_service_worker_escapes(driver, site):
     register = "await navigator.serviceWorker.register('/worker.js'); return 'registered'"
     assert do(driver, "return !!open(to)", "http://denied.test/popup") is False
