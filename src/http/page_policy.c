@@ -150,9 +150,12 @@ int page_policy_load(const struct request *request, int64_t conversation,
         return -1;
     *policy = (struct page_policy){request->service, conversation, egress_browser_is_open(network),
                                    .headers = json_object()};
-    /* Or a page from the browser's cache would have the policy of its day. */
-    if (accepted && strstr(accepted, "text/html"))
-        doc_set_text(policy->headers, "Cache-Control", "no-store");
+    /*
+     * Or a page or a worker from the browser's cache would have the policy of its day. Going back
+     * to a page asks the server only if nothing was stored.
+     */
+    doc_set_text(policy->headers, "Cache-Control",
+                 accepted && strstr(accepted, "text/html") ? "no-store" : "no-cache");
     if (policy->is_open)
         return 0;
     if (request_header(request, "Service-Worker"))

@@ -63,6 +63,7 @@ def test_the_hosts_are_those_that_take_any_request_and_follow_a_change(workspace
     assert with_headers(site, "Location: https://any.test/", status=302).status == 302
     assert site.get(**{"Service-Worker": "script"}).status == 200
     assert site.get(Accept="text/html").headers["Cache-Control"] == "no-store"
+    assert site.get().headers["Cache-Control"] == "no-cache"
 
 
 @pytest.mark.parametrize("length, least", [(10, 100), (240, 5)])

@@ -182,6 +182,19 @@ def test_a_reloaded_page_has_the_changed_policy(internet, driver, site):
     assert do(driver, call, "http://allowed.test/") == "TypeError"
 
 
+def test_a_worker_from_the_cache_has_the_changed_policy(driver, site):
+    code = """
+        fetch("http://allowed.test/", {mode: "no-cors"})
+            .then(() => "sent", error => error.name).then(outcome => postMessage(outcome));
+    """
+    site.publish("kept.js", code, "Cache-Control: max-age=9999, immutable", kind="text/javascript")
+    call = "return new Promise(got => new Worker('/kept.js').onmessage = event => got(event.data))"
+    assert do(driver, call) == "sent"
+    site.config.patch("", {"network": {"default": "none"}})
+    driver.refresh()
+    assert do(driver, call) == "TypeError"
+
+
 @pytest.mark.parametrize("driver", ["with the allowlist"], indirect=True)
 @pytest.mark.parametrize(
     "way",
