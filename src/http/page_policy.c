@@ -55,17 +55,16 @@ static void add_patterns(struct buf *list, const char *host, bool any_port)
     buf_printf(list, " \"http://%s%s\" \"https://%s%s\"", host, port, host, port);
 }
 
-static void add_previews(const struct request *request, struct sources *sources)
+static void add_previews(const struct request *request, uint16_t *port, struct sources *sources)
 {
     AUTO_FREE char *own = request_copy_header(request, "Host");
     AUTO_FREE char *all = NULL;
     char label[HOST_LABEL_SIZE];
     struct host host;
-    uint16_t port;
 
-    if (!host_parse_authority(own, strlen(own), &host, &port))
+    if (!host_parse_authority(own, strlen(own), &host, port))
         return;
-    all = mem_printf("*%s", strchr(host_label(&host, port, label), '.'));
+    all = mem_printf("*%s", strchr(host_label(&host, *port, label), '.'));
     add_source(&sources->ports, "http", all, false);
     add_source(&sources->ports, "ws", all, false);
     add_patterns(&sources->patterns, all, false);
@@ -122,7 +121,7 @@ static void write_headers(const struct request *request, struct page_policy *pol
     __attribute__((cleanup(release_sources))) struct sources sources = {empty, empty, empty, empty,
                                                                         empty};
 
-    add_previews(request, &sources);
+    add_previews(request, &policy->port, &sources);
     add_libraries(doc_get(policy->service->options, "previews.library_hosts"), &sources);
     add_hosts(&policy->hosts, &sources);
     json_object_set_new(policy->headers, "Content-Security-Policy",

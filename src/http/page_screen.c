@@ -45,9 +45,11 @@ static bool allows_authority(const struct page_policy *policy, const char *text,
 
     if (!host_parse_authority(authority, strlen(authority), &host, &port))
         return false;
+    /* Below localhost, another port would be some other program on the viewer's machine. */
     if (preview_parse(policy->service, authority, &name))
-        return preview_find_conversation(policy->service, &name, &(struct error){0}) ==
-               policy->conversation;
+        return (port ? port : usual_port) == (policy->port ? policy->port : usual_port) &&
+               preview_find_conversation(policy->service, &name, &(struct error){0}) ==
+                   policy->conversation;
     return egress_entry_any_matches(&policy->hosts, &host, port ? port : usual_port);
 }
 

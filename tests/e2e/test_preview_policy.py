@@ -105,6 +105,7 @@ def test_a_redirect_passes_only_to_where_the_page_may_go(chat, conversation):
         f"{LIBRARY}/a",
         "mailto:a@denied.test",
         serve_site(conversation).url,
+        f"http://{chat.api.host.partition(':')[0]}:9/",
     ]:
         refused = with_headers(chat.site, f"Location: {url}", status=307)
         assert (refused.status, refused["code"]) == (403, "egress_denied"), url

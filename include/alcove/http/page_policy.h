@@ -11,6 +11,7 @@ struct page_policy {
     int64_t conversation;
     bool is_open;                /* the conversation may reach any public host */
     struct egress_entries hosts; /* otherwise these, and its own ports */
+    uint16_t port;               /* in the URLs of those; 0 for the usual one */
     json_t *headers;             /* by name */
 };
 
