@@ -8,6 +8,7 @@
  * the database says it has. One that was given more meanwhile is copied again.
  */
 #include <fcntl.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -21,6 +22,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/id.h"
+#include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/base/trusted.h"
 #include "alcove/base/version.h"
@@ -322,14 +324,29 @@ static int open_state(struct place_set *state, const json_t *options, struct err
     return place_open_state(state, options, false, err);
 }
 
+static int make_folder(const char *path, struct error *err)
+{
+    AUTO_FREE char *above = mem_strdup(path), *name = mem_strdup(path);
+    AUTO_FD int parent = trusted_open(dirname(above), 0, 0, err), made = -1;
+    const char *last = basename(name);
+
+    if (parent < 0)
+        return error_wrap(err, "make the new folder %s", path);
+    if (mkdirat(parent, last, 0700) < 0)
+        return error_errno(err, "make the new folder %s", path);
+    made = trusted_open(path, 0, 0, err);
+    return made < 0 || fs_check_owner(made, path, err) < 0 ? -1 : TAKE_FD(made);
+}
+
 /* From its parent, since the way to it may lead onto another volume. */
 static void remove_unfinished(int top, const char *path)
 {
+    AUTO_FREE char *name = mem_strdup(path);
     struct error ignored;
     AUTO_FD int parent = fs_open_dir(top, "..", &ignored);
 
     if (parent >= 0)
-        fs_remove_tree(parent, basename(path), &ignored);
+        fs_remove_tree(parent, basename(name), &ignored);
 }
 
 int backup_take(const json_t *options, const char *path, struct error *err)
@@ -341,11 +358,7 @@ int backup_take(const json_t *options, const char *path, struct error *err)
                                                               .delivered = json_object()};
     int *top = &taking.backup.dir[PLACE_TOP];
 
-    if (open_state(&taking.state, options, err) < 0 || trusted_check_path(path, err) < 0)
-        return -1;
-    if (mkdir(path, 0700) < 0)
-        return error_errno(err, "make the new folder %s", path);
-    if ((*top = fs_open_dir(AT_FDCWD, path, err)) < 0 || fs_check_owner(*top, path, err) < 0)
+    if (open_state(&taking.state, options, err) < 0 || (*top = make_folder(path, err)) < 0)
         return -1;
     if (fill(&taking, options, err) < 0) {
         remove_unfinished(*top, path);

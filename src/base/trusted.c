@@ -159,13 +159,6 @@ int trusted_open(const char *path, mode_t mode, uid_t also, struct error *err)
     return dir < 0 ? error_errno(err, "open %s", path) : dir;
 }
 
-int trusted_check_path(const char *path, struct error *err)
-{
-    AUTO_FD int dir = trusted_open(path, 0, 0, err);
-
-    return dir >= 0 || err->errnum == ENOENT ? 0 : -1;
-}
-
 int trusted_check_folder(int dir, const char *path, struct error *err)
 {
     struct stat facts;

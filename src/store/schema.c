@@ -17,17 +17,15 @@ EMBED(schema_0011, "schema/0011_nodes.sql");
 EMBED(schema_0012, "schema/0012_objects.sql");
 EMBED(schema_0013, "schema/0013_deliveries.sql");
 EMBED(schema_0014, "schema/0014_checksums.sql");
-EMBED(schema_0015, "schema/0015_runs.sql");
-EMBED(schema_0016, "schema/0016_network.sql");
-EMBED(schema_0017, "schema/0017_tools.sql");
-EMBED(schema_0018, "schema/0018_access.sql");
-EMBED(schema_0019, "schema/0019_disks.sql");
+EMBED(schema_0015, "schema/0015_turn_links.sql");
+EMBED(schema_0016, "schema/0016_access.sql");
+EMBED(schema_0017, "schema/0017_snapshots.sql");
 
 /* A migration's place here is its number. A released one never changes. */
 static const char *const migrations[] = {
-    schema_0001, schema_0002, schema_0003, schema_0004, schema_0005, schema_0006, schema_0007,
-    schema_0008, schema_0009, schema_0010, schema_0011, schema_0012, schema_0013, schema_0014,
-    schema_0015, schema_0016, schema_0017, schema_0018, schema_0019,
+    schema_0001, schema_0002, schema_0003, schema_0004, schema_0005, schema_0006,
+    schema_0007, schema_0008, schema_0009, schema_0010, schema_0011, schema_0012,
+    schema_0013, schema_0014, schema_0015, schema_0016, schema_0017,
 };
 
 int schema_migrate(struct sql *sql, struct error *err)

@@ -251,7 +251,8 @@ static int refuse_link(const struct workfile *file, struct error *err)
     AUTO_LISTING struct sandbox_listing listing = {0};
     const struct sandbox_entry *entry;
 
-    if (sandbox->ops->list(sandbox, folder, false, WORKFILE_MAX_LISTED, &listing, err) < 0)
+    if (sandbox->ops->list(sandbox, folder, SANDBOX_LIST_FOLDER, WORKFILE_MAX_LISTED, &listing,
+                           err) < 0)
         return -1;
     entry = sandbox_listing_find(&listing, name);
     if (entry && S_ISLNK(entry->mode))
@@ -336,7 +337,9 @@ static int list_files(struct toolbox *box, const json_t *arguments, struct tool_
     AUTO_LISTING struct sandbox_listing listing = {0};
     AUTO(mask_release) struct mask *mask = NULL;
 
-    if (!sandbox || sandbox->ops->list(sandbox, file->path, doc_bool(arguments, "recursive"),
+    if (!sandbox || sandbox->ops->list(sandbox, file->path,
+                                       doc_bool(arguments, "recursive") ? SANDBOX_LIST_TREE
+                                                                        : SANDBOX_LIST_FOLDER,
                                        MOST_LISTED, &listing, err) < 0)
         return -1;
     mask = sandbox_mask(sandbox);

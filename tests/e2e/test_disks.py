@@ -169,7 +169,9 @@ def test_a_disk_that_has_no_room_to_grow_still_opens(new_daemon):
     daemon = new_daemon("pool_size = 0\ncapacity.reserve_mb = 8", start=False)
     with small_volume(daemon, 128) as volume:
         chat = Conversation(daemon.start().new_workspace())
-        daemon.admin.within(chat.workspace).put(f"configs/{chat.id}", {"resources": {"disk_mb": 32}})
+        daemon.admin.within(chat.workspace).put(
+            f"configs/{chat.id}", {"resources": {"disk_mb": 32}}
+        )
         chat.sh(f"echo kept >file; {write(24)}")
         chat.post("stop")
         raise_limits(chat, disk_mb=64)
@@ -188,7 +190,9 @@ import sqlite3
 with sqlite3.connect("db") as db:
     db.execute("CREATE TABLE IF NOT EXISTS t AS SELECT 'kept'")
 """
-SELECT = "import sqlite3; print(*sqlite3.connect('db').execute('SELECT * FROM t').fetchone(), end='')"
+SELECT = (
+    "import sqlite3; print(*sqlite3.connect('db').execute('SELECT * FROM t').fetchone(), end='')"
+)
 
 
 def write_tool(chat):

@@ -154,7 +154,9 @@ def test_a_copy_of_a_disk_that_never_rests_is_of_one_moment(conversation, copy):
     conversation.sh("until test -e begun; do sleep 0.01; done")
     for _ in range(3):
         child = Conversation(conversation)
-        source = {"snapshot": conversation.post("snapshots", {})["id"]} if copy == "snapshot" else {}
+        source = (
+            {"snapshot": conversation.post("snapshots", {})["id"]} if copy == "snapshot" else {}
+        )
         conversation.post("fork", {"conversation": child.id, **source})
         first, last = child.sh("head -c12 file; tail -c2M file | head -c12").split()
         assert int(first) - int(last) in (0, 1)

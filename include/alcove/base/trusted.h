@@ -13,7 +13,5 @@
  * what is missing; without, that leaves err->errnum ENOENT. The folder itself may be anybody's.
  */
 int trusted_open(const char *path, mode_t mode, uid_t also, struct error *err);
-/* The same check alone, as far as the path exists. */
-int trusted_check_path(const char *path, struct error *err);
 /* Fails unless only an administrator can write to the folder. */
 int trusted_check_folder(int dir, const char *path, struct error *err);

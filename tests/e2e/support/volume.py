@@ -78,7 +78,9 @@ def small_volume(daemon, megabytes):
         stdout=subprocess.PIPE,
     ) as holder:
         assert holder.stdout.readline() == b"mounted\n"
-        volume = Volume(pathlib.Path(f"/proc/{holder.pid}/root{mount_point}"), megabytes << 20, image)
+        volume = Volume(
+            pathlib.Path(f"/proc/{holder.pid}/root{mount_point}"), megabytes << 20, image
+        )
         daemon.wrapper = ["nsenter", "--mount", f"--target={holder.pid}"]
         daemon.state_dir = volume.path / "state"
         try:

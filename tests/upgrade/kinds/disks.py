@@ -1,6 +1,7 @@
 """Sandboxes' disks, snapshots, forks and saved workspaces."""
 
 import pathlib
+import re
 
 from support import Conversation, notices, output
 from support.states import await_state
@@ -161,13 +162,14 @@ def a_full_disk_gets_a_journal_and_can_grow(server, workspace):
     chat = Conversation(workspace)
     workspace.put("configs/small", {"resources": {"disk_mb": 24}})
     made = fill(chat, INSIDE)
-    size = chat.run("cat /dev/zero >fill; stat -c %s fill")["stdout"]
+    size = chat.run("cat /dev/zero >fill; wc -c <fill")["stdout"]
     yield
-    assert chat.sh("stat -c %s fill") == size and described(chat, INSIDE) == made
-    device = chat.sh("df --output=source . | tail -1").strip().removeprefix("/dev/")
+    assert chat.sh("wc -c <fill") == size and int(size) > 16 << 20
+    assert described(chat, INSIDE) == made
+    device = re.search(r"/dev/(\w+) /workspace ", chat.sh("cat /proc/mounts"))[1]
     assert pathlib.Path(f"/sys/fs/ext4/{device}/journal_task").read_text().strip() != "<none>"
     workspace.patch("configs/small", {"resources": {"disk_mb": 200}})
-    chat.sh("head -c 150M /dev/zero >more && rm more")
+    chat.py("open('more', 'wb').write(bytes(150 << 20))")
     assert described(chat, INSIDE) == made
 
 
