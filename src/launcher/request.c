@@ -39,7 +39,7 @@ int request_check(const struct wire_launcher_request *request, struct error *err
     if (!is_id(request->image, needs->image) || !is_id(request->packages, false) ||
         !is_id(request->disk, needs->disk) || !is_id(request->target, needs->target))
         return error_internal(err, "the launcher was given a malformed id");
-    if (request->op != WIRE_DELETE_DISK &&
+    if (needs->disk && needs->image &&
         (wire_is_series(request->disk) || wire_is_series(request->target)))
         return error_internal(err, "the launcher was given a series in place of a disk");
     return 0;

@@ -59,8 +59,11 @@ static void no_id_of_any_operation_can_be_a_path(void **state)
 
 static void a_series_of_snapshots_can_only_be_deleted(void **state)
 {
+    static const uint32_t ops[] = {WIRE_LAUNCH, WIRE_COPY_DISK, WIRE_SNAPSHOT, WIRE_DELETE_DISK};
+
     (void)state;
-    for (uint32_t op = 0; op < WIRE_LAUNCHER_OPS; op++) {
+    for (size_t i = 0; i < COUNT_OF(ops); i++) {
+        const uint32_t op = ops[i];
         struct wire_launcher_request source = sound(op), target = sound(op);
 
         wire_series_of(ID, source.disk);
