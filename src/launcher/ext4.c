@@ -28,7 +28,7 @@
 
 /* Its beginning, as the kernel's documentation has it. */
 struct superblock {
-    uint32_t inodes, blocks, unused[12];
+    uint32_t inodes, blocks, reserved_blocks, free_blocks, unused[10];
     uint16_t magic, state;
     uint32_t unused_too[8];
     uint32_t compat, incompat;
@@ -44,6 +44,7 @@ int ext4_read(int disk, struct ext4_facts *facts, struct error *err)
         return error_set(err, ERROR_INTERNAL, "disk_damaged",
                          "the sandbox's disk holds no file system");
     *facts = (struct ext4_facts){.blocks = le32toh(super.blocks),
+                                 .free_blocks = le32toh(super.free_blocks),
                                  .has_journal = le32toh(super.compat) & COMPAT_HAS_JOURNAL,
                                  .is_clean = le16toh(super.state) == STATE_CLEAN &&
                                              !(le32toh(super.incompat) & INCOMPAT_RECOVER)};
@@ -140,13 +141,19 @@ int ext4_extend(int disk, uint32_t size_mb, struct error *err)
 {
     AUTO_FREE char *blocks = NULL, *journal = NULL;
     struct ext4_facts facts;
+    uint64_t least;
 
     if (ext4_read(disk, &facts, err) < 0)
         return -1;
     /* The journal takes none of the space that files had. */
     if (size_mb < ext4_size_mb(&facts))
         size_mb = ext4_size_mb(&facts);
-    blocks = mem_printf("%" PRIu64, ext4_blocks_for(size_mb));
+    /* tune2fs gives a journal at most half of what is free. */
+    least = facts.blocks - facts.free_blocks + LEAST_GROUP_BLOCKS +
+            2 * (uint64_t)journal_mb(size_mb) * BLOCKS_PER_MB;
+    if (facts.has_journal || least < ext4_blocks_for(size_mb))
+        least = ext4_blocks_for(size_mb);
+    blocks = mem_printf("%" PRIu64, least);
     journal = mem_printf("-Jsize=%u", journal_mb(size_mb));
     if (run(disk, (const char *[]){"/sbin/resize2fs", "-f", DISK_TOOL_FILE, blocks, NULL}, err) < 0)
         return -1;

@@ -10,7 +10,7 @@
 
 /* From the superblock. */
 struct ext4_facts {
-    uint64_t blocks;
+    uint64_t blocks, free_blocks;
     bool has_journal;
     bool is_clean; /* it was unmounted, and the kernel has found no error in it */
 };
