@@ -9,8 +9,6 @@
 #include "alcove/launcher/pin.h"
 #include "alcove/launcher/series.h"
 
-#define SOURCE_FLAGS (O_RDONLY | O_NOFOLLOW | O_CLOEXEC)
-
 static int lost(const struct job *job, struct error *err)
 {
     if (err->errnum != ENOENT)
@@ -31,7 +29,8 @@ static int answer(const struct job *job, bool changed, uint64_t new_bytes, struc
  */
 static int fill_disk(const struct job *job, int target, struct error *err)
 {
-    AUTO_FD int source = openat(job->host->disks, job->request.disk, SOURCE_FLAGS);
+    AUTO_FD int source =
+        openat(job->host->disks, job->request.disk, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     bool was_same;
     int sound;
 
@@ -79,7 +78,8 @@ static int pin_snapshot(const struct job *job, struct error *err)
 
 int copies_make_snapshot(const struct job *job, struct error *err)
 {
-    AUTO_FD int source = openat(job->host->disks, job->request.disk, SOURCE_FLAGS);
+    AUTO_FD int source =
+        openat(job->host->disks, job->request.disk, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     uint64_t new_bytes;
     int changed;
 

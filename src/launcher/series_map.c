@@ -13,13 +13,14 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "maps are stored as th
 static int open_stream(int folder, const char *name, int flags, struct series_map *map,
                        struct error *err)
 {
-    AUTO_FD int fd = openat(folder, name, flags | O_NOFOLLOW | O_CLOEXEC, 0600);
+    int fd = openat(folder, name, flags | O_NOFOLLOW | O_CLOEXEC, 0600);
 
     map->file = fd < 0 ? NULL : fdopen(fd, flags == O_RDONLY ? "r" : "w");
-    if (!map->file)
-        return error_errno(err, "open the snapshot %s", name);
-    fd = -1;
-    return 0;
+    if (map->file)
+        return 0;
+    error_fill_errno(err, "open the snapshot %s", name);
+    scope_close(&fd);
+    return -1;
 }
 
 static int unreadable(const struct series_map *map, struct error *err)

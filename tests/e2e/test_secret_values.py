@@ -180,10 +180,13 @@ def test_values_come_back_after_sharing_only_if_no_guest_had_a_hand_in_it(ann, b
 def test_removing_a_user_cancels_their_one_shots(ann, workspace):
     ann.set("KEY")
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
-        run = pool.submit(workspace.acting(ann.name).post, "runs", {"command": "sleep 600"})
+        as_ann = workspace.acting(ann.name)
+        run = pool.submit(as_ann.post, "runs", {"command": "sleep 600"}, expect=...)
         wait_for(lambda: "sleep 600" in str(workspace.items("audit")), "it to be admitted")
         workspace.delete("users/auth0%7Cann")
-        assert run.result()["status"] == "cancelled"
+        # It is refused instead if its sandbox was still starting.
+        reply = run.result().json
+        assert reply.get("code", reply["status"]) in ("cancelled", "user_removed")
 
 
 def test_removing_a_user_removes_their_secrets_and_accounts(ann, bob, workspace):

@@ -32,9 +32,9 @@ static int set_up(void **state)
 
     snprintf(f->path, sizeof(f->path), "/tmp/alcove-test-XXXXXX");
     assert_non_null(mkdtemp(f->path));
-    f->folder = open(f->path, O_RDONLY | O_DIRECTORY);
-    f->disk = openat(f->folder, "disk", O_RDWR | O_CREAT, 0600);
-    f->copy = openat(f->folder, "copy", O_RDWR | O_CREAT, 0600);
+    f->folder = open(f->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    f->disk = openat(f->folder, "disk", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    f->copy = openat(f->folder, "copy", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     return ftruncate(f->disk, BYTES);
 }
 

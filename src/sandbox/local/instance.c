@@ -293,7 +293,7 @@ int instance_sync_names(struct sandbox *sandbox, struct error *err)
 int instance_settle(struct instance *instance, bool frozen, int64_t *stamp, struct error *err)
 {
     const struct wire_keeper_request request = {.op = WIRE_FLUSH, .thorough = frozen};
-    struct wire_reply reply;
+    struct wire_reply reply = {0};
     int result;
 
     if (instance_sync(&instance->sandbox, err) < 0)

@@ -44,7 +44,7 @@ class Volume:
         self._filler.unlink(missing_ok=True)
 
     def cut(self, daemon, then):
-        """Loses all that was not synced, kills the daemon, mounts it again and runs a shell line."""
+        """Loses what was not synced, kills the daemon, mounts it again and runs a shell line."""
         top = os.open(self.path, os.O_RDONLY)
         assert os.fstatvfs(top).f_blocks * 4096 <= self.size, "this is not the small volume"
         assert os.fstat(top).st_dev != self._image.stat().st_dev, "this is the host's volume"
