@@ -31,12 +31,30 @@ int64_t activity_due_at(const struct computer *computer, int64_t rest_ms)
     return MAX(computer->used_at + rest_ms, computer->load.since + SHORTEST_PERIOD_MS);
 }
 
-static bool has_computed(const struct computer *computer, uint64_t cpu_us, int64_t now)
+static bool has_computed(const json_t *config, const struct computer_load *before, uint64_t cpu_us,
+                         int64_t now)
 {
-    double cores = fmin(doc_number(computer->config, "resources.cpu_cores"), 1);
-    double period_us = (double)(now - computer->load.since) * 1000;
+    double cores = fmin(doc_number(config, "resources.cpu_cores"), 1);
+    double period_us = (double)(now - before->since) * 1000;
 
-    return (double)cpu_us - (double)computer->load.cpu_us >= period_us * cores * BUSY_SHARE;
+    return (double)cpu_us - (double)before->cpu_us >= period_us * cores * BUSY_SHARE;
+}
+
+bool activity_is_computing(struct service *service, int64_t conversation, const json_t *config)
+{
+    AUTO(computer_release) struct computer *computer = computer_find(service, conversation);
+    AUTO(sandbox_release)
+    struct sandbox *sandbox = computer ? computer_hold_sandbox(computer) : NULL;
+    struct computer_load before = {.since = clock_wall_ms()};
+    struct sandbox_activity seen;
+    struct error gone; /* and then it computes nothing */
+
+    if (!sandbox || sandbox->ops->activity(sandbox, &seen, &gone) < 0)
+        return false;
+    before.cpu_us = seen.cpu_us;
+    clock_sleep_ms(SHORTEST_PERIOD_MS);
+    return sandbox->ops->activity(sandbox, &seen, &gone) == 0 &&
+           has_computed(config, &before, seen.cpu_us, clock_wall_ms());
 }
 
 static void judge(struct computer *computer, const struct sandbox_activity *seen, int64_t asked_at,
@@ -45,7 +63,9 @@ static void judge(struct computer *computer, const struct sandbox_activity *seen
     LOCK(&computer->service->computers->lock);
     int64_t now = clock_wall_ms();
     bool is_first = !computer->load.since;
-    bool is_idle = !seen->has_programs || (!is_first && !has_computed(computer, seen->cpu_us, now));
+    bool is_idle =
+        !seen->has_programs ||
+        (!is_first && !has_computed(computer->config, &computer->load, seen->cpu_us, now));
 
     if (computer->busy || computer->called_at >= asked_at) /* it was used meanwhile */
         return;

@@ -1,10 +1,12 @@
 #include "alcove/service/terminal.h"
 
 #include <signal.h>
+#include <sys/param.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/service/activity.h"
 #include "alcove/service/computer.h"
 #include "alcove/service/conversation.h"
 #include "alcove/service/gate.h"
@@ -169,26 +171,40 @@ static void hang_up(struct terminal *terminal, const char *reason)
     run_await(run, RUN_RUNNING, CLOCK_NEVER);
 }
 
-/* Without a configuration, its sandbox has gone, and it is about to end. */
-static int64_t idle_at(const struct terminal *terminal)
+/* A job that computes counts as use, for `busy_ttl_s` after the last real one. */
+static int64_t idle_at(const struct terminal *terminal, const json_t *config, int64_t computed_at)
 {
-    AUTO_JSON json_t *config = computer_live_config(terminal->service, terminal->run->conversation);
+    int64_t used_at = terminal->used_at, idle_ms = doc_duration_ms(config, "terminal_idle_s");
 
-    return config ? terminal->used_at + doc_duration_ms(config, "terminal_idle_s") : CLOCK_NEVER;
+    return MAX(used_at + idle_ms,
+               MIN(computed_at + idle_ms, used_at + doc_duration_ms(config, "busy_ttl_s")));
+}
+
+/* Gives when to look again. Without a configuration, its sandbox has gone, and it is about to end.
+ */
+static int64_t close_if_idle(struct terminal *terminal, int64_t *computed_at)
+{
+    const int64_t conversation = terminal->run->conversation, now = clock_mono_ms();
+    AUTO_JSON json_t *config = computer_live_config(terminal->service, conversation);
+
+    if (!config)
+        return now + CONFIG_CHECK_MS;
+    if (now >= idle_at(terminal, config, *computed_at) && now < idle_at(terminal, config, now) &&
+        activity_is_computing(terminal->service, conversation, config))
+        *computed_at = clock_mono_ms();
+    if (now >= idle_at(terminal, config, *computed_at))
+        hang_up(terminal, "idle");
+    return MIN(idle_at(terminal, config, *computed_at), now + CONFIG_CHECK_MS);
 }
 
 static void watch(void *argument)
 {
     AUTO(release) struct terminal *terminal = argument;
-    int64_t wake_at;
+    int64_t computed_at = 0;
 
-    do {
-        int64_t due_at = idle_at(terminal), now = clock_mono_ms();
-
-        if (now >= due_at)
-            hang_up(terminal, "idle");
-        wake_at = due_at < now + CONFIG_CHECK_MS ? due_at : now + CONFIG_CHECK_MS;
-    } while (run_await(terminal->run, RUN_RUNNING, wake_at) == RUN_RUNNING);
+    while (run_await(terminal->run, RUN_RUNNING, close_if_idle(terminal, &computed_at)) ==
+           RUN_RUNNING)
+        continue;
 }
 
 static void note_use(struct terminal *terminal)

@@ -135,8 +135,19 @@ def test_an_idle_terminal_closes_and_then_the_sandbox_pauses(new_conversation):
     await_process(conversation, "sleep", "S")
 
 
+def test_a_job_that_computes_keeps_its_terminal_open_for_busy_ttl_s(new_conversation):
+    conversation = new_conversation(terminal_idle_s=1)
+    terminal = Terminal(conversation)
+    terminal.type("SECONDS=0; while ((SECONDS < 5)); do :; done; echo fini''shed; yes >/dev/null\r")
+    terminal.expect("finished")
+
+    path = f"/v1/workspaces/{conversation.workspace}/configs/{conversation.id}"
+    conversation.daemon.admin.patch(path, {"busy_ttl_s": 1})
+    assert terminal.end()["reason"] == "idle"
+
+
 def test_output_that_nobody_sees_keeps_no_terminal_open(new_conversation):
-    conversation = new_conversation(terminal_idle_s=2)
+    conversation = new_conversation(terminal_idle_s=2, busy_ttl_s=0)
     terminal = Terminal(conversation)
     terminal.type("trap '' HUP; while sleep .05; do echo ti''ck; done\r")
     terminal.expect("tick")

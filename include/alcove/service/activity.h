@@ -14,6 +14,9 @@ int64_t activity_due_at(const struct computer *computer, int64_t rest_ms);
 /* With the computer's lock held, when that time has come. */
 void activity_measure(struct computer *computer, int64_t rest_ms);
 
+/* With no lock held: whether its programs compute, by watching them for a second. */
+bool activity_is_computing(struct service *service, int64_t conversation, const json_t *config);
+
 /*
  * Until the lease is released, the sandbox of a background run that goes on is in use. If it was
  * paused for being idle, it is woken. For any other run, the lease stays empty.
