@@ -236,6 +236,9 @@ static int on_usage(struct call *call, struct error *err)
         return -1;
     if (!call->request.thorough)
         return weight_restore(&keeper->weight, &keeper->group, err);
+    if (!usage->processes && !keeper->storage.is_abandoned)
+        keeper->sync_at =
+            0; /* nothing more is going to be written, so there is no use in waiting */
     if (cgroup_cached(&keeper->group, &usage->cached_bytes, err) < 0)
         return -1;
     return weight_follow(&keeper->weight, &keeper->group, usage->cpu_us, err);
