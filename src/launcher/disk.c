@@ -178,20 +178,7 @@ int disk_create(int disks, const char *id, uint32_t size_mb, struct error *err)
     return TAKE_FD(disk);
 }
 
-/* Without a journal, nothing tells whether all that was written arrived. */
-static int repair(int disk, struct ext4_facts *facts, struct error *err)
-{
-    bool thorough = disk_is_distrusted(disk) || !facts->has_journal;
-
-    if (facts->is_clean && !thorough)
-        return 0;
-    disk_distrust(disk); /* in case the repair is cut short */
-    if (ext4_check(disk, thorough, err) < 0 || disk_trust(disk, err) < 0)
-        return -1;
-    return ext4_read(disk, facts, err);
-}
-
-/* The copy takes at most half of what is free, since nothing has made room for it. */
+/* As much again may take at most half of what is free, since nothing has made room for it. */
 static int check_room(int disk, struct error *err)
 {
     struct statvfs volume;
@@ -200,8 +187,29 @@ static int check_room(int disk, struct error *err)
     if (fstat(disk, &file) < 0 || fstatvfs(disk, &volume) < 0)
         return error_errno(err, "measure the state volume");
     if ((uint64_t)file.st_blocks * 512 > volume.f_bavail * volume.f_frsize / 2)
-        return error_set(err, ERROR_NO_SPACE, "no_space", "the volume has no room for a copy");
+        return error_set(err, ERROR_NO_SPACE, "no_space",
+                         "the state volume has too little room to work on the sandbox's disk");
     return 0;
+}
+
+/*
+ * Without a journal, nothing tells whether all that was written arrived. A journal that can't be
+ * replayed is given up only if a lack of room is not the cause.
+ */
+static int repair(int disk, struct ext4_facts *facts, struct error *err)
+{
+    bool thorough = disk_is_distrusted(disk) || !facts->has_journal;
+    int replayed = 1;
+
+    if (facts->is_clean && !thorough)
+        return 0;
+    if (facts->has_journal &&
+        ((replayed = ext4_replay(disk, err)) < 0 || (!replayed && check_room(disk, err) < 0)))
+        return -1;
+    disk_distrust(disk); /* in case the repair is cut short */
+    if (ext4_check(disk, thorough || !replayed, err) < 0 || disk_trust(disk, err) < 0)
+        return -1;
+    return ext4_read(disk, facts, err);
 }
 
 /* On a copy, which takes the disk's place once it is whole and durable. Gives that. */

@@ -121,6 +121,14 @@ int ext4_format(int disk, uint32_t size_mb, struct error *err)
     return 0;
 }
 
+int ext4_replay(int disk, struct error *err)
+{
+    const char *const argv[] = {"/sbin/e2fsck", "-p", "-Ejournal_only", DISK_TOOL_FILE, NULL};
+    int status = disk_tool_run(disk, argv, TOOL_LIMIT_MS, err);
+
+    return status < 0 ? -1 : status <= E2FSCK_MENDED;
+}
+
 int ext4_check(int disk, bool thorough, struct error *err)
 {
     const char *const argv[] = {"/sbin/e2fsck", thorough ? "-fy" : "-y", DISK_TOOL_FILE, NULL};

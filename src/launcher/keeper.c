@@ -187,6 +187,8 @@ static int start_sync(const struct keeper *keeper, bool thorough, int channel, s
         reply.outcome = WIRE_FAILED;
     if (channel >= 0)
         msg_send(channel, &reply, sizeof(reply), NULL, 0, err);
+    else if (reply.outcome == WIRE_FAILED)
+        log_error("keeper: %s", reply.error.detail);
     _exit(0);
 }
 
@@ -236,9 +238,9 @@ static int on_usage(struct call *call, struct error *err)
         return -1;
     if (!call->request.thorough)
         return weight_restore(&keeper->weight, &keeper->group, err);
+    /* Nothing more is going to be written, so there is no use in waiting. */
     if (!usage->processes && !keeper->storage.is_abandoned)
-        keeper->sync_at =
-            0; /* nothing more is going to be written, so there is no use in waiting */
+        keeper->sync_at = 0;
     if (cgroup_cached(&keeper->group, &usage->cached_bytes, err) < 0)
         return -1;
     return weight_follow(&keeper->weight, &keeper->group, usage->cpu_us, err);
@@ -301,8 +303,7 @@ static int on_set_limits(struct call *call, struct error *err)
     return cgroup_limit(&call->keeper->group, &call->request.limits, err);
 }
 
-/* The file system itself is never frozen: a crash would leave it so, and its loop device with it.
- */
+/* The file system is never frozen: a crash would leave it so, and its loop device with it. */
 static int on_flush(struct call *call, struct error *err)
 {
     struct keeper *keeper = call->keeper;
@@ -389,9 +390,9 @@ static bool serve_one(struct keeper *keeper)
         keeper->sync_at = clock_mono_ms() + SYNC_EVERY_MS;
     if (handlers[call.request.op](&call, &call.reply.error) < 0)
         call.reply.outcome = WIRE_FAILED;
+    /* So that the disk is free by the time the reply is read. */
     if (keeper->init == 0)
-        scope_close(
-            &keeper->storage.disk); /* so that the disk is free by the time the reply is read */
+        scope_close(&keeper->storage.disk);
     if (!call.request.unanswered)
         sent =
             msg_send(channel, &call.reply, sizeof(call.reply), &call.returned, CLOCK_NEVER, &err);

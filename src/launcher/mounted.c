@@ -9,6 +9,7 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
+#include "alcove/base/mem.h"
 #include "alcove/launcher/disk.h"
 #include "alcove/launcher/ext4.h"
 #include "alcove/launcher/loop.h"
@@ -32,10 +33,16 @@ static int set_option(const struct mounted *mounted, const char *option)
     return fsconfig(context, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0);
 }
 
-/* Whether a write to the device has failed since this was last asked. It flushes nothing. */
+/* Whether a write has failed since this was last asked. It flushes nothing. */
+static bool has_failed(int fd)
+{
+    return sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE) < 0;
+}
+
+/* The device tells of the host's own failure only the program whose flush came first. */
 static bool lost_a_write(const struct mounted *mounted)
 {
-    return sync_file_range(mounted->device, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE) < 0;
+    return has_failed(mounted->device) || has_failed(mounted->errors);
 }
 
 int mounted_open(struct mounted *mounted, uint32_t size_mb, int user_namespace, struct error *err)
@@ -43,16 +50,20 @@ int mounted_open(struct mounted *mounted, uint32_t size_mb, int user_namespace, 
     char path[LOOP_PATH_SIZE], source[LOOP_PATH_SIZE + 8];
     const char *const options[] = {source, "errors=remount-ro", "noinit_itable",
                                    "?no_prefetch_block_bitmaps", NULL};
+    AUTO_FREE char *again = mem_printf("/proc/self/fd/%d", mounted->disk);
     struct ext4_facts facts;
     AUTO_FD int mount = -1;
 
+    if ((mounted->errors = open(again, O_RDONLY | O_CLOEXEC)) < 0)
+        return error_errno(err, "watch the sandbox's disk");
     if (ext4_read(mounted->disk, &facts, err) < 0 ||
         (mounted->device = loop_attach(mounted->disk, path, err)) < 0)
         return -1;
     mounted->size_mb = ext4_size_mb(&facts);
     if (mounted->size_mb < size_mb && !ext4_is_smaller(&facts, size_mb))
         mounted->size_mb = size_mb;
-    lost_a_write(mounted); /* forgets those of the device's last user */
+    mounted->has_journal = facts.has_journal;
+    has_failed(mounted->device); /* forgets those of the device's last user */
     snprintf(source, sizeof(source), "source=%s", path);
     mount = mounts_new("ext4", options, MOUNTS_DISK_ATTRIBUTES | MOUNT_ATTR_NOSYMFOLLOW, err);
     if (mount < 0 || mounts_map_ids(mount, user_namespace, err) < 0 ||
@@ -85,7 +96,9 @@ int mounted_sync(const struct mounted *mounted, struct error *err)
 /* Syncing any folder commits the journal. */
 int mounted_sync_names(const struct mounted *mounted, struct error *err)
 {
-    return fsync(mounted->top) < 0 ? mounted_sync(mounted, err) : 0;
+    if (mounted->has_journal && fsync(mounted->top) == 0 && !disk_is_distrusted(mounted->disk))
+        return 0;
+    return mounted_sync(mounted, err);
 }
 
 int mounted_settle(struct mounted *mounted, struct error *err)
@@ -106,11 +119,9 @@ int mounted_settle(struct mounted *mounted, struct error *err)
 void mounted_grow(struct mounted *mounted, uint32_t size_mb)
 {
     uint64_t blocks = ext4_blocks_for(size_mb);
-    struct ext4_facts facts;
     struct stat file;
 
-    if (size_mb <= mounted->size_mb || ext4_read(mounted->disk, &facts, &(struct error){0}) < 0 ||
-        !facts.has_journal || fstat(mounted->disk, &file) < 0 ||
+    if (size_mb <= mounted->size_mb || !mounted->has_journal || fstat(mounted->disk, &file) < 0 ||
         (file.st_size < (off_t)blocks * EXT4_BLOCK &&
          ftruncate(mounted->disk, (off_t)blocks * EXT4_BLOCK) < 0) ||
         ioctl(mounted->device, LOOP_SET_CAPACITY, 0) < 0 || set_option(mounted, "init_itable") < 0)
@@ -153,4 +164,5 @@ void mounted_close(struct mounted *mounted)
     else if (is_settled)
         futimens(mounted->disk, times);
     scope_close(&mounted->device);
+    scope_close(&mounted->errors);
 }

@@ -39,7 +39,7 @@ static int save(struct computer *computer, struct sandbox *sandbox, bool must_sy
     syncs = must_sync || doc_int(row, "delivered") != doc_int(row, "flushed");
     if (syncs && sandbox->ops->sync(sandbox, err) < 0)
         return -1;
-    if (!is_behind(computer) && doc_get(row, "flushed"))
+    if (!is_behind(computer))
         return 0;
     if ((sandbox->ops->keep_disk && sandbox->ops->keep_disk(sandbox, err) < 0) ||
         !(tx = db_begin(computer->service->db, err)) ||

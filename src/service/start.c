@@ -22,15 +22,6 @@ struct start {
     char fingerprint[PERSIST_FINGERPRINT_SIZE];
 };
 
-/* A disk that can't be mended is given up only if the host went down before it was ever durable. */
-static bool is_beyond_hope(const struct service *service, const json_t *row,
-                           const struct error *failure)
-{
-    return text_equal(failure->code, "disk_lost") ||
-           (text_equal(failure->code, "disk_damaged") && !doc_get(row, "flushed") &&
-            !text_equal(doc_text(row, "boot"), service->boot));
-}
-
 /* An archive may have a folder of that name, which must be there before the skills make room. */
 static const json_t *skills_from_the_start(const struct start *start)
 {
@@ -59,7 +50,7 @@ static int open_sandbox(struct start *start, struct error *err)
         return -1;
     computer->network_closed = order.network_closed;
     start->sandbox = driver->ops->open(driver, &order, err);
-    if (!start->sandbox && is_beyond_hope(computer->service, start->row, err)) {
+    if (!start->sandbox && text_equal(err->code, "disk_lost")) {
         log_error("%s; its conversation gets a new one", err->detail);
         order.disk = NULL;
         start->sandbox = driver->ops->open(driver, &order, err);
@@ -193,7 +184,7 @@ int start_aside(struct computer *computer, const json_t *config, const json_t *r
         capacity_keep_reserve(computer->service, 0, err) < 0)
         return -1;
     *sandbox = driver->ops->open(driver, &order, err);
-    if (!*sandbox && !is_beyond_hope(computer->service, row, err))
+    if (!*sandbox && !text_equal(err->code, "disk_lost"))
         return -1;
     if (!*sandbox) {
         log_error("%s; its conversation is left with what was last saved", err->detail);

@@ -146,11 +146,30 @@ def test_a_check_has_a_time_limit(tmp_path):
     assert (tmp_path / "disk").stat().st_uid == 0
 
 
-def test_a_disk_of_which_nothing_reached_the_drive_gives_a_fresh_sandbox(new_daemon):
+def test_a_damaged_disk_is_kept_though_it_was_never_at_rest(new_daemon):
     chat, disk = crashed(new_daemon)
-    os.truncate(disk, 0)
+    with open(disk, "r+b") as file:
+        superblock = os.pread(file.fileno(), 4096, 0)
+        os.pwrite(file.fileno(), bytes(4096), 0)
+        start_after(chat.daemon, in_another_boot(chat.daemon))
+        chat.get("files/file", expect="disk_damaged")
+        os.pwrite(file.fileno(), superblock, 0)
+    assert chat.sh("cat file") == "kept\n"
+
+
+def test_a_disk_whose_name_never_reached_the_drive_gives_a_fresh_sandbox(new_daemon):
+    chat, disk = crashed(new_daemon)
+    disk.unlink()
     start_after(chat.daemon, in_another_boot(chat.daemon))
     assert "fresh_sandbox" in notices(chat.run("true"))
+
+
+def test_a_run_is_told_of_a_write_that_was_found_lost_between_runs(new_daemon):
+    chat = Conversation(new_daemon("pool_size = 0").new_workspace())
+    assert notices(chat.run("touch a; sync a")) == []
+    (disk,) = states.disks(chat.daemon)
+    disk.chmod(0o1600)
+    assert notices(chat.run("touch b; sync b")) == ["files_not_saved"]
 
 
 def test_blank_disks_are_few_and_go_at_the_next_start(new_daemon):
@@ -232,3 +251,19 @@ def test_what_a_new_conversation_synced_survives_the_volumes_cut(new_daemon, sto
         volume.cut(daemon, then=in_another_boot(daemon))
         daemon.start()
         assert chat.sh(check) == "kept"
+
+
+def test_a_journal_that_has_no_room_to_be_replayed_is_kept(new_daemon):
+    daemon = new_daemon("pool_size = 0\ncapacity.reserve_mb = 1", start=False)
+    with small_volume(daemon, 256) as volume:
+        chat = Conversation(daemon.start().new_workspace())
+        chat.put("files/older", data=b"")
+        line = "mkdir $(seq 2000); for each in [0-9]*; do : >$each/file; done; sync ."
+        run = chat.start(f"{line}; echo synced; sleep 300")
+        wait_for(lambda: chat.get(run)["stdout"])
+        volume.cut(daemon, then=in_another_boot(daemon))
+        daemon.start()
+        volume.fill(leave=2 * MB)
+        chat.get("files/1/file", expect="no_space")
+        volume.clear()
+        assert chat.sh("ls */file | wc -l") == "2000\n"

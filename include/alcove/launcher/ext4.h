@@ -24,9 +24,11 @@ bool ext4_is_smaller(const struct ext4_facts *facts, uint32_t size_mb);
 uint32_t ext4_size_mb(const struct ext4_facts *facts);
 
 int ext4_format(int disk, uint32_t size_mb, struct error *err);
+/* Gives whether that worked. If not, the journal stays, where ext4_check() would drop it. */
+int ext4_replay(int disk, struct error *err);
 /*
- * Replays the journal, and with `thorough` checks everything. Only e2fsck's own verdict gives
- * `disk_damaged`; if it could not finish, the code is `disk_unchecked`.
+ * Mends what the kernel has marked, and with `thorough` checks everything. Only e2fsck's own
+ * verdict gives `disk_damaged`; if it could not finish, the code is `disk_unchecked`.
  */
 int ext4_check(int disk, bool thorough, struct error *err);
 /* Gives a checked disk at least this size, and a journal. A crash meanwhile can ruin it. */

@@ -11,14 +11,16 @@
 
 struct mounted {
     int disk;   /* the file, locked */
+    int errors; /* the file once more: each opening is told once of a write that failed */
     int device; /* its loop device */
     int top;    /* the top folder */
     uint32_t size_mb;
+    bool has_journal;
     bool is_abandoned;
     int64_t settled; /* the stamp (wire.h) that mounted_settle() left */
 };
 
-#define MOUNTED_NONE ((struct mounted){.disk = -1, .device = -1, .top = -1})
+#define MOUNTED_NONE ((struct mounted){.disk = -1, .errors = -1, .device = -1, .top = -1})
 
 /* With `disk` set, which should have `size_mb`: gives an id-mapped mount that is not attached. */
 int mounted_open(struct mounted *mounted, uint32_t size_mb, int user_namespace, struct error *err);
@@ -32,8 +34,7 @@ int mounted_settle(struct mounted *mounted, struct error *err);
 void mounted_grow(struct mounted *mounted, uint32_t size_mb);
 /* For a disk that is not going to be kept: it is synced no more. */
 void mounted_abandon(struct mounted *mounted);
-/* For one that is abandoned or deleted: nothing waits for the host's drive. This takes some 10 ms.
- */
+/* For one that is abandoned or deleted: nothing waits for the host's drive. Takes some 10 ms. */
 void mounted_stop_flushing(const struct mounted *mounted);
 /* Whether writing it out may take longer than that. */
 bool mounted_is_large(const struct mounted *mounted);
