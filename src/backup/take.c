@@ -335,7 +335,10 @@ static int make_folder(const char *path, struct error *err)
     if (mkdirat(parent, last, 0700) < 0)
         return error_errno(err, "make the new folder %s", path);
     made = trusted_open(path, 0, 0, err);
-    return made < 0 || fs_check_owner(made, path, err) < 0 ? -1 : TAKE_FD(made);
+    if (made >= 0 && fs_check_owner(made, path, err) == 0)
+        return TAKE_FD(made);
+    unlinkat(parent, last, AT_REMOVEDIR);
+    return -1;
 }
 
 /* From its parent, since the way to it may lead onto another volume. */

@@ -153,6 +153,7 @@ def test_templates_and_backups_lie_where_nobody_else_decides(new_daemon, backup,
     )
     source = ["--state-dir", backup.parent / "state"]
     assert reason in run_alcove("backup", path / "new", *source).stderr
+    assert not (path / "new").exists()
     shutil.copytree(backup, path / "old")
     assert reason in command(new_daemon(start=False), "restore", path / "old")[1]
 
