@@ -214,9 +214,11 @@ static int collect_everything(struct computer *computer, const json_t *row, stru
                                     .sandbox = computer->sandbox,
                                     .occasion = COLLECTION_LAST,
                                     .spare_bytes = doc_int(row, "disk_bytes")};
+    int complete = is_within_reach(computer) ? collect(collection, MOST_LOOKS, err) : 0;
 
-    if (is_within_reach(computer))
-        return collect(collection, MOST_LOOKS, err);
+    if (complete != 0)
+        return complete;
+    /* Programs can keep a file from being read, and end with their sandbox. */
     if (lifecycle_stop(computer, err) < 0)
         return -1;
     return collect_aside(collection, row, MOST_LOOKS, err);

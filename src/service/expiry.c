@@ -92,7 +92,9 @@ static int forget_disk(struct computer *computer, const struct resting *resting,
         db_exec(tx, err,
                 "UPDATE sandboxes SET state = 'none', disk = NULL, disk_bytes = 0,"
                 " expires_at = NULL, save_at = NULL, archive = iif(?1, archive, NULL),"
-                " archive_bytes = iif(?1, archive_bytes, 0), notices = iif(?1, notices, NULL),"
+                " archive_bytes = iif(?1, archive_bytes, 0), notices = iif(?1, notices,"
+                " (SELECT json_group_array(json(value)) FROM json_each(notices)"
+                " WHERE value ->> 'code' = 'artifact_skipped')),"
                 " archived_at = iif(?1, archived_at, NULL) WHERE conversation = ?2",
                 is_persistent(resting), computer->conversation) < 0)
         return -1;

@@ -354,6 +354,27 @@ def test_a_file_that_can_be_no_artifact_is_told_of_once(conversation):
     assert names(conversation.run("truncate -s 1 outputs/big")) == ["big"]
 
 
+def test_a_file_that_can_be_no_artifact_is_told_of_after_its_disk_has_gone(new_conversation):
+    conversation = new_conversation(**EXPIRING)
+    conversation.put("files/outputs/big", data=bytes(21 * MB))
+    await_state(conversation, "none")
+    assert sorted(notices(conversation.run("true"))) == ["artifact_skipped", "fresh_sandbox"]
+
+
+def test_a_file_that_a_program_has_leased_is_delivered_before_a_rollback(conversation):
+    snapshot = conversation.post("snapshots", {})["id"]
+    lease = """import fcntl, signal
+signal.signal(signal.SIGIO, signal.SIG_IGN)
+print("mine", file=(held := open("outputs/a", "w")), flush=True)
+fcntl.fcntl(held, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+open("held", "w").close()
+signal.pause()"""
+    conversation.put("files/lease.py", data=lease.encode())
+    conversation.run(f"python3 -S lease.py & {until('held')}")
+    conversation.post(f"snapshots/{snapshot}/restore")
+    assert kept(conversation) == [("a", b"mine\n")]
+
+
 def test_an_artifact_says_whether_a_newer_one_supersedes_it(conversation):
     conversation.sh(r"echo 1 | tee outputs/{a,b,$'\xfe',$'\xff'}")
     (newest,) = conversation.run("echo 2 >outputs/a")["artifacts"]
