@@ -106,7 +106,8 @@ int ext4_format(int disk, uint32_t size_mb, struct error *err)
     static const char features[] = "none,has_journal,extent,dir_index,filetype,ext_attr,large_file,"
                                    "huge_file,dir_nlink,extra_isize,flex_bg,sparse_super,"
                                    "metadata_csum";
-    static const char layout[] = "lazy_itable_init=1,lazy_journal_init=1,nodiscard,root_owner=0:0";
+    static const char layout[] = "lazy_itable_init=1,lazy_journal_init=1,nodiscard,root_owner=0:0,"
+                                 "packed_meta_blocks=1";
     AUTO_FREE char *journal = mem_printf("-Jsize=%u", journal_mb(size_mb));
     const char *const argv[] = {"/sbin/mke2fs", "-qF",          "-b4096", "-I256", "-i8192",
                                 "-m0",          "-O",           features, journal, "-E",

@@ -94,7 +94,7 @@ static const char *const refused[] = {
     "iopl ioperm vhangup",
 };
 
-/* sync() would flush every disk of the host. It reports nothing, so doing nothing is invisible. */
+/* sync() would flush every disk of the host. The keeper syncs this one's within seconds. */
 static const char *const ignored[] = {"sync"};
 
 static const unsigned long namespace_flags[] = {CLONE_NEWUSER,  CLONE_NEWNS,  CLONE_NEWPID,

@@ -236,11 +236,12 @@ def delete_file(chat):
         (write_tool, "cat file"),
         (delete_file, "test ! -e gone && cat file"),
         (lambda chat: chat.sh("printf kept | dd of=file conv=fsync"), "cat file"),
+        (lambda chat: chat.sh("printf kept >file; sync"), "cat file"),
         (lambda chat: chat.py(FSYNC.format("/etc/file")), "cat /etc/file"),
         (lambda chat: chat.py(COMMIT), ["python3", "-c", SELECT]),
         (edit_attachment, "cat uploads/file"),
     ],
-    ids=["PUT", "tool", "DELETE", "dd", "outside", "SQLite", "attachment"],
+    ids=["PUT", "tool", "DELETE", "dd", "sync", "outside", "SQLite", "attachment"],
 )
 def test_what_a_new_conversation_synced_survives_the_volumes_cut(new_daemon, store, check):
     """tests/vm/test_power_cut.py cuts a whole machine's power."""

@@ -81,6 +81,12 @@ Acquire::GzipIndexes "true";
 END
     # A sandbox has no service manager for a package to start its daemon with.
     printf '#!/bin/sh\nexit 101\n' | write_file /usr/sbin/policy-rc.d 755
+    # Nor does sync(2) wait there, since it would have to for every disk of the host.
+    write_file /usr/local/bin/sync 755 <<'END'
+#!/bin/sh
+[ $# -gt 0 ] || set -- --file-system /
+exec /bin/sync "$@"
+END
     host_install_certificates
     set_env DEBIAN_FRONTEND=noninteractive {SSL_CERT_FILE,REQUESTS_CA_BUNDLE}="$CA_BUNDLE"
 }
@@ -238,9 +244,16 @@ Defaults !use_pty, !fqdn
 END
 }
 
+# Each sandbox then adds the gateway's certificate to one file, and not to every copy of certifi.
+share_bundle() {
+    [[ ! -s $ROOTFS$CA_BUNDLE ]] ||
+        inside find / -xdev -type f -path '*/certifi/cacert.pem' -exec ln -sf "$CA_BUNDLE" {} \;
+}
+
 finish() {
     progress "Tidying up"
     keep_environment
+    share_bundle
     # apt leaves credentials out of the names of its lists, which therefore stay valid.
     if [[ -f $ROOTFS/etc/apt/sources.list ]]; then
         inside cat /etc/apt/sources.list | without_credentials >"$SCRATCH/sources.list"
