@@ -1,7 +1,7 @@
 """A file that holds a secret's value becomes no artifact and no link."""
 
 import pytest
-from support import notices, wait_for
+from support import Conversation, notices, wait_for
 from support.leaks import files_holding
 from support.people import Person
 from support.states import SECOND_H, await_state
@@ -69,3 +69,19 @@ def test_a_disk_that_is_opened_only_to_be_deleted_gives_no_such_file(new_daemon)
     daemon.start()
     await_state(chat, "none")
     assert names(chat.items("artifacts")) == ["ok.txt"]
+
+
+def test_a_value_stays_masked_after_its_user_was_removed(ann, workspace):
+    ann.set("KEY")
+    backend = workspace.as_role("backend")
+    chat = Conversation(backend.acting("ann"))
+    chat.sh(LEAK)
+    chat.sh("setsid sleep 600 >/dev/null 2>&1 &")
+    workspace.delete("users/ann")
+
+    assert chat.sh("grep ^KEY= outputs/env.txt") == "KEY=[secret:KEY]\n"
+    assert chat.sh("grep -las KEY= /proc/[0-9]*/environ | wc -l") == "0\n"
+    assert "KEY=[secret:KEY]" in chat.post("tools/read_file", {"path": "outputs/env.txt"})["text"]
+    chat.post("links", {"path": "outputs/env.txt"}, expect="holds_secret")
+    Conversation(backend, chat.id).get("files/outputs/env.txt", expect="holds_secret")
+    chat.post("links", {"path": "outputs/ok.txt"})
