@@ -24,6 +24,7 @@ struct mask {
     atomic_uint holders;
     struct pattern *patterns;
     size_t count, longest;
+    bool given;
 };
 
 struct addition {
@@ -78,6 +79,16 @@ void mask_include(struct mask *mask, struct mask *other)
         pattern.lender = mask_hold(other);
         append(mask, pattern);
     }
+}
+
+void mask_set_given(struct mask *mask)
+{
+    mask->given = true;
+}
+
+bool mask_is_given(const struct mask *mask)
+{
+    return mask && mask->given;
 }
 
 struct mask *mask_hold(struct mask *mask)

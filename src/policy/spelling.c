@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <openssl/evp.h>
 #include <string.h>
+#include <unistr.h>
 
 #include "alcove/base/id.h"
 #include "alcove/base/mem.h"
@@ -109,6 +110,22 @@ static void offer_json(struct speller *speller, const char *value, size_t flags)
     offer(speller, quoted + 1, strlen(quoted) - 2, SHORTEST_ENCODED);
 }
 
+/* For ASCII that is the value itself. A reader drops the zeros of what it searches. */
+static void offer_utf16_without_zeros(struct speller *speller, const char *value, bool big_endian)
+{
+    size_t count = 0;
+    AUTO_FREE uint16_t *units = u8_to_u16((const uint8_t *)value, strlen(value), NULL, &count);
+
+    for (size_t at = 0; units && at < 2 * count; at++) {
+        unsigned char byte = units[at / 2] >> (at % 2 != big_endian ? 8 : 0);
+
+        buf_append(&speller->text, &byte, byte != 0);
+    }
+    offer_text(speller);
+    if (units)
+        explicit_bzero(units, count * sizeof(*units));
+}
+
 static void offer_encodings(struct speller *speller, const char *value)
 {
     static const char *const unescaped[] = {"", "/", ":@"};
@@ -133,6 +150,8 @@ static void offer_encodings(struct speller *speller, const char *value)
     }
     for (size_t i = 0; i < COUNT_OF(json_styles); i++)
         offer_json(speller, value, json_styles[i]);
+    offer_utf16_without_zeros(speller, value, false);
+    offer_utf16_without_zeros(speller, value, true);
 }
 
 void spelling_each(const char *value, spelling_fn *each, void *data)

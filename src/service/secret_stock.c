@@ -124,10 +124,13 @@ struct mask *secret_stock_mask(const json_t *opened, bool with_others)
     const json_t *item;
     size_t i;
 
-    json_array_foreach (opened, i, item)
+    json_array_foreach (opened, i, item) {
+        if (secret_stock_is(item, "given"))
+            mask_set_given(mask);
         if (doc_text(item, "document.value"))
             mask_add(mask, doc_text(item, "name"), doc_text(item, "document.value"),
                      secret_stock_is(item, "given") &&
                          !(with_others && secret_stock_is_personal(item)));
+    }
     return mask;
 }

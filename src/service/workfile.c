@@ -14,7 +14,6 @@
 #include "alcove/service/lifecycle.h"
 #include "alcove/service/monitor.h"
 
-#define CHUNK_BYTES (256U << 10)
 #define PATH_MAX_BYTES 4000
 #define ATTEMPTS 3
 
@@ -239,31 +238,18 @@ int workfile_remove(struct workfile *file, bool recursive, struct error *err)
     return 0;
 }
 
-static void release_search(struct mask_stream *search)
+static ssize_t read_piece(void *context, void *bytes, size_t size, struct error *err)
 {
-    buf_release(&search->held);
+    struct sandbox_file *file = context;
+
+    return file->sandbox->ops->file_read(file, bytes, size, err);
 }
 
 int workfile_read_out(struct sandbox_file *file, uint64_t size, const struct mask *mask,
-                      workfile_take_fn *take, void *data, struct error *err)
+                      secret_search_take_fn *take, void *data, struct error *err)
 {
-    __attribute__((cleanup(release_search))) struct mask_stream search = MASK_STREAM;
-    AUTO_FREE char *chunk = mem_resize(NULL, CHUNK_BYTES, 1);
-
-    for (ssize_t got = 1; size && got; size -= (uint64_t)got) {
-        const char *secret;
-
-        got = file->sandbox->ops->file_read(file, chunk, size < CHUNK_BYTES ? size : CHUNK_BYTES,
-                                            err);
-        if (got < 0)
-            return -1;
-        if ((secret = mask_search(mask, &search, chunk, (size_t)got)))
-            return error_set(err, ERROR_CONFLICT, "holds_secret",
-                             "the file holds the value of %s; write it without that", secret);
-        if (take(data, chunk, (size_t)got, err) < 0)
-            return -1;
-    }
-    return 0;
+    return secret_search_copy((struct secret_search_file){file, read_piece, size}, mask, take, data,
+                              err);
 }
 
 static int write_blob(void *data, const void *bytes, size_t length, struct error *err)

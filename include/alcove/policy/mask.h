@@ -18,6 +18,9 @@ struct mask *mask_new(void);
 void mask_add(struct mask *mask, const char *name, const char *value, bool knows);
 /* Adds another's values, without the cost of spelling them again. */
 void mask_include(struct mask *mask, struct mask *other);
+/* Whether code was given any of the values, and so may have packed one into an archive. */
+void mask_set_given(struct mask *mask);
+bool mask_is_given(const struct mask *mask);
 struct mask *mask_hold(struct mask *mask);
 void mask_release(struct mask *mask);
 DEFINE_AUTO(struct mask *, mask_release);

@@ -11,7 +11,8 @@ void spelling_percent(const char *text, const char *kept, struct buf *out);
 
 /*
  * Calls `each` with the value less the blanks around it; with each of its long lines; and in lower
- * case, hex, base64 at every alignment, a URL and a JSON string. Some of these may be the same.
+ * case, hex, base64 at every alignment, a URL, a JSON string, and UTF-16 less its zero bytes. Some
+ * of these may be the same.
  */
 typedef void spelling_fn(void *data, const char *bytes, size_t length);
 void spelling_each(const char *value, spelling_fn *each, void *data);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "alcove/service/lease.h"
+#include "alcove/service/secret_search.h"
 #include "alcove/store/page.h"
 
 #define WORKFILE_MAX_LISTED 100000 /* entries of one folder */
@@ -39,13 +40,9 @@ json_t *workfile_commit(struct workfile *file, struct error *err);
 
 int workfile_remove(struct workfile *file, bool recursive, struct error *err);
 
-/*
- * Passes an open file on in pieces: no more than `size`, in case it still grows. It fails with
- * `holds_secret` before a piece that completes a value of the mask.
- */
-typedef int workfile_take_fn(void *data, const void *bytes, size_t length, struct error *err);
+/* secret_search_copy() of an open file. */
 int workfile_read_out(struct sandbox_file *file, uint64_t size, const struct mask *mask,
-                      workfile_take_fn *take, void *data, struct error *err);
+                      secret_search_take_fn *take, void *data, struct error *err);
 /* The same into a new blob, durably, with its sandbox's mask. */
 int workfile_copy_out(struct sandbox_file *file, uint64_t size, struct blob *blob,
                       struct error *err);
