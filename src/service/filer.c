@@ -8,6 +8,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/audit.h"
+#include "alcove/service/download.h"
 #include "alcove/service/durable.h"
 #include "alcove/service/grant.h"
 #include "alcove/service/rental.h"
@@ -24,7 +25,8 @@ struct filer {
     struct lease lease;
     struct sandbox_process process;
     bool started, writing, for_anyone;
-    struct buf output; /* hostile */
+    struct buf output;     /* hostile */
+    struct download *copy; /* of the file that is read, if it had to be searched */
     uint64_t received;
     int64_t record; /* in the audit, of a change that has not been made yet */
 };
@@ -210,6 +212,7 @@ void filer_free(struct filer *filer)
     }
     audit_fail(filer->db, filer->record, NULL);
     lease_release(&filer->lease);
+    download_free(filer->copy);
     buf_release(&filer->output);
     free(filer);
 }
@@ -297,12 +300,48 @@ static json_t *require_entry(struct filer *filer, struct error *err)
     return entry;
 }
 
+static ssize_t read_bytes(void *context, void *bytes, size_t size, struct error *err)
+{
+    struct filer *filer = context;
+    size_t held = filer->output.length < size ? filer->output.length : size;
+    ssize_t got;
+
+    if (held) {
+        memcpy(bytes, filer->output.data, held);
+        buf_consume(&filer->output, held);
+        return (ssize_t)held;
+    }
+    while ((got = read(filer->process.output[0], bytes, size)) < 0 && errno == EAGAIN)
+        if (!await(filer->process.output[0], POLLIN, clock_mono_ms() + FILER_PATIENCE_MS))
+            return give_up(err);
+    return got < 0 ? error_errno(err, "read a file") : got;
+}
+
+/* Whoever has a signed URL may not be the owner who made it. */
+static int check_download(struct filer *filer, const struct filer_call *call, json_t *entry,
+                          struct error *err)
+{
+    struct secret_search_file file = {filer, read_bytes, (uint64_t)doc_int(entry, "size")};
+
+    if (!text_equal(call->action, "read") ||
+        (!call->for_anyone && grant_is_owner(call->caller, call->conversation)))
+        return 0;
+    if (download_check(&filer->lease, file, &filer->copy, err) < 0) {
+        record(filer, call, err->code, &(struct error){0});
+        return -1;
+    }
+    if (filer->copy)
+        json_object_set_new(entry, "size", json_integer((json_int_t)filer->copy->size));
+    return 0;
+}
+
 struct filer *filer_open(const struct filer_call *call, json_t **entry, struct error *err)
 {
     AUTO(filer_free) struct filer *filer = filer_start(call, err);
     AUTO_JSON json_t *first = filer ? require_entry(filer, err) : NULL;
 
-    if (!first || record_if_read(filer, call, err) < 0)
+    if (!first || check_download(filer, call, first, err) < 0 ||
+        record_if_read(filer, call, err) < 0)
         return NULL;
     *entry = TAKE(first);
     return TAKE(filer);
@@ -340,26 +379,11 @@ int filer_change(struct filer *filer, int64_t deadline_ms, json_t **change, stru
     return status == 0 ? cut_short(err) : status;
 }
 
-static ssize_t read_bytes(struct filer *filer, void *bytes, size_t size, struct error *err)
-{
-    size_t held = filer->output.length < size ? filer->output.length : size;
-    ssize_t got;
-
-    if (held) {
-        memcpy(bytes, filer->output.data, held);
-        buf_consume(&filer->output, held);
-        return (ssize_t)held;
-    }
-    while ((got = read(filer->process.output[0], bytes, size)) < 0 && errno == EAGAIN)
-        if (!await(filer->process.output[0], POLLIN, clock_mono_ms() + FILER_PATIENCE_MS))
-            return give_up(err);
-    return got < 0 ? error_errno(err, "read a file") : got;
-}
-
 /* Asked after the read, so that nothing passes that was written once protection had begun. */
 ssize_t filer_read(struct filer *filer, void *bytes, size_t size, struct error *err)
 {
-    ssize_t got = read_bytes(filer, bytes, size, err);
+    ssize_t got = filer->copy ? download_read(filer->copy, bytes, size, err)
+                              : read_bytes(filer, bytes, size, err);
 
     return got < 0 || check_may_leave(filer, err) < 0 ? -1 : got;
 }

@@ -46,6 +46,11 @@ bool grant_is_private(const json_t *conversation)
     return !doc_bool(conversation, "shared") && !doc_bool(conversation, "had_guest");
 }
 
+bool grant_is_owner(const struct caller *caller, const json_t *conversation)
+{
+    return text_equal(*caller->user ? caller->user : NULL, doc_text(conversation, "user"));
+}
+
 bool grant_is_guest(const struct caller *caller, const json_t *conversation)
 {
     return conversation && !text_equal(caller->user, doc_text(conversation, "user")) &&

@@ -9,6 +9,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/capacity.h"
+#include "alcove/service/download.h"
 #include "alcove/service/durable.h"
 #include "alcove/service/grant.h"
 #include "alcove/service/lifecycle.h"
@@ -67,6 +68,7 @@ struct workfile *workfile_new(struct service *service, const struct caller *call
     AUTO(workfile_free) struct workfile *file = NEW(struct workfile);
 
     file->path = mem_strdup(path);
+    file->by_owner = grant_is_owner(caller, conversation);
     file->by_guest = grant_is_guest(caller, conversation);
     return lease_files(service, caller, conversation, &file->lease, err) < 0 ? NULL : TAKE(file);
 }
@@ -75,6 +77,7 @@ void workfile_free(struct workfile *file)
 {
     if (!file)
         return;
+    download_free(file->copy);
     sandbox_file_close(file->file);
     lease_release(&file->lease);
     free(file->path);
@@ -113,9 +116,28 @@ int workfile_open(struct workfile *file, struct error *err)
     return file->file != NULL;
 }
 
+static ssize_t read_piece(void *context, void *bytes, size_t size, struct error *err)
+{
+    struct sandbox_file *file = context;
+
+    return file->sandbox->ops->file_read(file, bytes, size, err);
+}
+
+int workfile_check_download(struct workfile *file, struct error *err)
+{
+    struct secret_search_file source = {file->file, read_piece, file->size};
+
+    if (!file->by_owner && download_check(&file->lease, source, &file->copy, err) < 0)
+        return -1;
+    if (file->copy)
+        file->size = file->copy->size;
+    return 0;
+}
+
 ssize_t workfile_read(struct workfile *file, void *bytes, size_t size, struct error *err)
 {
-    return file->lease.sandbox->ops->file_read(file->file, bytes, size, err);
+    return file->copy ? download_read(file->copy, bytes, size, err)
+                      : read_piece(file->file, bytes, size, err);
 }
 
 static json_t *describe(const char *path, mode_t mode, uint64_t size, int64_t modified_ms)
@@ -236,13 +258,6 @@ int workfile_remove(struct workfile *file, bool recursive, struct error *err)
 
     monitor_trim(file->lease.computer);
     return 0;
-}
-
-static ssize_t read_piece(void *context, void *bytes, size_t size, struct error *err)
-{
-    struct sandbox_file *file = context;
-
-    return file->sandbox->ops->file_read(file, bytes, size, err);
 }
 
 int workfile_read_out(struct sandbox_file *file, uint64_t size, const struct mask *mask,

@@ -1,9 +1,10 @@
-"""A file that holds a secret's value becomes no artifact and no link."""
+"""A file that holds a secret's value becomes no artifact or link, and opens only for its owner."""
 
 import pytest
 from support import Conversation, notices, wait_for
 from support.leaks import files_holding
 from support.people import Person
+from support.plain import Envd, call, send
 from support.states import SECOND_H, await_state
 
 LEAK = "env >outputs/env.txt; echo harmless >outputs/ok.txt"
@@ -69,6 +70,51 @@ def test_a_disk_that_is_opened_only_to_be_deleted_gives_no_such_file(new_daemon)
     daemon.start()
     await_state(chat, "none")
     assert names(chat.items("artifacts")) == ["ok.txt"]
+
+
+def test_only_the_owner_downloads_such_a_file(ann, workspace):
+    backend = workspace.as_role("backend")
+    value, chat = ann.set("KEY"), Conversation(backend.acting("ann"))
+    chat.sh(f"{LEAK}; gzip -k outputs/env.txt; seq 200000 >long; : >empty")
+    chat.patch("", {"shared": True})
+    for owner in ann.client, backend.acting("ann"):
+        assert value.encode() in Conversation(owner, chat.id).get("files/outputs/env.txt").body
+    for client in Person(workspace, "bob").client, backend.acting("bob"), backend:
+        other = Conversation(client, chat.id)
+        for name in "env.txt", "env.txt.gz":
+            refusal = other.get(f"files/outputs/{name}", expect="holds_secret")
+            assert "[secret:KEY]" in refusal["detail"]
+        for name in "long", "empty":
+            assert other.get(f"files/{name}").body == chat.get(f"files/{name}").body
+
+
+def test_e2b_gives_such_a_file_to_no_signed_url_and_only_to_its_owner(ann, workspace, daemon):
+    backend = workspace.as_role("backend")
+    value, box = ann.set("KEY"), Envd(backend.acting("ann"))
+    box.conversation.sh("env >/tmp/env; echo harmless >/tmp/ok")
+    assert send(daemon, "GET", box.signed("/tmp/env"))["error_code"] == "holds_secret"
+    assert send(daemon, "GET", box.signed("/tmp/ok")).body == b"harmless\n"
+    assert "holds_secret" in str(workspace.items("audit", action="file.read"))
+
+    guest = Envd(backend, call(backend, "POST", f"/sandboxes/{box.id}/connect", {}).json)
+    assert guest.read("/tmp/env")["error_code"] == "holds_secret"
+    assert guest.read("/tmp/ok").body == b"harmless\n"
+    assert value.encode() in box.read("/tmp/env").body
+
+
+def test_others_download_a_file_too_large_to_search_only_where_no_value_was_given(new_daemon):
+    workspace = new_daemon("pool_size = 0\nlimits.link_mb = 0.01").new_workspace()
+    ann = Person(workspace, "ann")
+    chat = ann.chat(shared=True)
+    guest = Person(workspace, "bob").join(chat)
+    chat.sh("truncate -s 11K large")
+    guest.get("files/large")
+    chat.patch("", {"shared": False})
+    ann.set("KEY")
+    chat.sh("true")
+    chat.patch("", {"shared": True})
+    assert "limits.link_mb" in guest.get("files/large", expect="too_large")["detail"]
+    chat.get("files/large")
 
 
 def test_a_value_stays_masked_after_its_user_was_removed(ann, workspace):

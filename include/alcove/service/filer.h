@@ -21,7 +21,10 @@ struct filer_call {
 
 /* Begins a `write`. Like every call here, it wakes the sandbox. */
 struct filer *filer_start(const struct filer_call *call, struct error *err);
-/* Begins a `read` or a `watch`, and gives its first line in *entry. */
+/*
+ * Begins a `read` or a `watch`, and gives its first line in *entry. Any read but the owner's own
+ * passes download_check().
+ */
 struct filer *filer_open(const struct filer_call *call, json_t **entry, struct error *err);
 void filer_free(struct filer *filer);
 DEFINE_AUTO(struct filer *, filer_free);

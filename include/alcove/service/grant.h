@@ -15,6 +15,8 @@ struct grant_order {
 
 /* Whether nobody but its owner can have a hand in it. A one-shot, with NULL, is private. */
 bool grant_is_private(const json_t *conversation);
+/* Whether the caller is its owner or acts for them; if it has none, whether they name nobody. */
+bool grant_is_owner(const struct caller *caller, const json_t *conversation);
 /* Any person but the owner. Note one before they put a file there; grant_give() does it for code.
  */
 bool grant_is_guest(const struct caller *caller, const json_t *conversation);

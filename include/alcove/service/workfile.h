@@ -11,9 +11,10 @@ extern const struct field workfile_fields[];
 
 struct workfile {
     struct lease lease;
-    bool by_guest;
+    bool by_guest, by_owner;
     char *path;
     struct sandbox_file *file;
+    struct download *copy; /* read in its place, if there is one */
     uint64_t size;
 };
 
@@ -30,6 +31,8 @@ DEFINE_AUTO(struct workfile *, workfile_free);
 
 /* Gives 1 for a file, which can then be read, and 0 for a folder. Anything else is refused. */
 int workfile_open(struct workfile *file, struct error *err);
+/* Before an open file is sent unmasked: download_check(), unless the caller is the owner. */
+int workfile_check_download(struct workfile *file, struct error *err);
 ssize_t workfile_read(struct workfile *file, void *bytes, size_t size, struct error *err);
 json_t *workfile_list(struct workfile *file, const struct page *page, struct error *err);
 

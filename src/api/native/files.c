@@ -42,6 +42,8 @@ static int get_file(struct request *request, struct error *err)
 
     if (is_file <= 0)
         return is_file < 0 ? -1 : reply_page(request, workfile_list(file, &request->page, err));
+    if (workfile_check_download(file, err) < 0)
+        return -1;
     download = (struct reply_download){media_type_of(file->path), text_last_part(file->path),
                                        (int64_t)file->size};
     return reply_stream(request, download,
