@@ -22,8 +22,10 @@ void bundle_free(struct bundle *bundle)
         free(bundle->files[i].path);
         free(bundle->files[i].link);
     }
-    if (bundle)
+    if (bundle) {
         free(bundle->files);
+        free(bundle->folder);
+    }
     free(bundle);
 }
 
@@ -156,6 +158,7 @@ struct bundle *bundle_gather(struct source *source, const struct choice *choice,
     struct gathering all = {bundle, &source->toc, choice, source->warnings, 0};
 
     bundle->source = source;
+    bundle->folder = mem_strdup(choice->folder);
     bundle->files = mem_zero(BUNDLE_MAX_FILES, sizeof(struct bundle_file));
     return gather(&all, err) < 0 ? NULL : TAKE(bundle);
 }

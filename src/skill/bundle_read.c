@@ -6,6 +6,7 @@
 #include "alcove/skill/scan.h"
 #include "alcove/skill/script.h"
 #include "alcove/skill/skillmd.h"
+#include "alcove/skill/submodules.h"
 #include "alcove/skill/warning.h"
 
 #define HEAD_BYTES 256
@@ -90,7 +91,9 @@ json_t *bundle_read(struct bundle *bundle, const char *folder_name, struct error
     struct bundle_file *const end = bundle->files + bundle->count;
     AUTO_JSON json_t *manifest = NULL;
 
-    if (source_load(bundle->source, err) < 0)
+    submodules_want(bundle->source, bundle->folder);
+    if (source_load(bundle->source, err) < 0 ||
+        submodules_warn(bundle->source, bundle->folder, err) < 0)
         return NULL;
     for (struct bundle_file *file = bundle->files; file < end; file++)
         file->spooled = file->origin->position;

@@ -140,6 +140,20 @@ PACKINGS = {
 }
 
 
+@pytest.mark.parametrize("folder", ["", "skills/tool/"])
+def test_a_submodule_that_the_archive_lacks_gets_a_warning(workspace, folder):
+    paths = f"{folder}vendor/absent", f'"{folder}a b"', f"{folder}present"
+    modules = "".join(f'[submodule "x"]\r\n\tpath = {path}\r\n\turl = ../x\r\n' for path in paths)
+    files = {
+        "repo/.gitmodules": modules + ('[submodule "y"]\n\tpath = other\n' if folder else ""),
+        f"repo/{folder}SKILL.md": CLEAN,
+        f"repo/{folder}present/file": "here",
+    }
+    warnings = workspace.post("skills", data=zip_of(files), expect=201)["warnings"]
+    absent, spaced = (each["detail"] for each in warnings if each["code"] == "left_out")
+    assert "submodule vendor/absent " in absent and "submodule a b " in spaced
+
+
 @pytest.mark.parametrize("packing", PACKINGS)
 def test_however_it_was_packed_it_is_the_same_skill(workspace, packing):
     packed = workspace.post("skills", data=PACKINGS[packing](), expect=201)

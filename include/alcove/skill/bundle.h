@@ -20,6 +20,7 @@ struct bundle_file {
 
 struct bundle {
     struct source *source;
+    char *folder;              /* the skill's, in the source */
     struct bundle_file *files; /* sorted by path */
     size_t count;
     int64_t size;
