@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 Json = dict[str, Any]
 
@@ -99,6 +99,41 @@ def from_poetry(folder: str, name: str, rule: Json) -> str:
     return name + (extras and f"[{extras}]") + source + (marker and f" ; {marker}")
 
 
+def as_tables(value: object) -> list[Json]:
+    return [as_table(item) for item in value] if isinstance(value, list) else []
+
+
+def package_of(requirement: str) -> str:
+    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement.strip())[0]).lower()
+
+
+def refuse_source(path: str, what: str) -> NoReturn:
+    raise Failure(
+        f"{path} takes {what}, which pip would not follow: it could install another's package of "
+        "the same name. Remove that setting, and give the package by its URL or path, or set "
+        "PIP_INDEX_URL in the configuration's env."
+    )
+
+
+def check_sources(path: str, document: Json, requirements: list[str]) -> None:
+    """Fails if Poetry, uv or PDM would look for one of these elsewhere than in the public index."""
+    tools = as_table(document.get("tool"))
+    poetry, uv, pdm = (as_table(tools.get(name)) for name in ("poetry", "uv", "pdm"))
+    named = {package_of(line) for line in requirements if "@" not in line}
+    for name in as_table(uv.get("sources")):
+        if package_of(name) in named:
+            refuse_source(path, f"{name} from tool.uv.sources")
+    indexes = as_tables(poetry.get("source")) + as_tables(uv.get("index"))
+    indexes += as_tables(pdm.get("source"))
+    urls = as_words(uv.get("index-url")) + as_words(uv.get("extra-index-url"))
+    for index in indexes:
+        is_primary = index.get("priority", "primary") in ("primary", "default")
+        if is_primary and not index.get("explicit") and not index.get("secondary"):
+            urls += as_words(index.get("url"))
+    if named and any(not url.startswith("https://pypi.org/") for url in urls):
+        refuse_source(path, "its packages from an index of its own")
+
+
 class Needs:
     def __init__(self, metadata: object) -> None:
         self.requirement_files: dict[str, list[str]] = {}
@@ -137,7 +172,7 @@ class Needs:
             if wanted := list(filter(None, lines)):
                 self.requirement_files[path] = wanted
         elif name.lower() == "pyproject.toml":
-            self.read_project(folder, parse(path, read_text(path), "TOML"))
+            self.read_project(path, parse(path, read_text(path), "TOML"))
         elif name.lower() == "package.json":
             if wanted := list(as_table(parse(path, read_text(path), "JSON").get("dependencies"))):
                 self.node_folders[folder or "."] = wanted
@@ -145,17 +180,24 @@ class Needs:
             if block := INLINE_BLOCK.search(read_text(path)):
                 text = re.sub(r"(?m)^# ?", "", block[1])
                 table = parse(f"the script block of {path}", text, "TOML")
-                self.requirements += as_words(table.get("dependencies"))
+                wanted = as_words(table.get("dependencies"))
+                check_sources(path, table, wanted)
+                self.requirements += wanted
 
-    def read_project(self, folder: str, document: Json) -> None:
+    def read_project(self, path: str, document: Json) -> None:
+        folder = os.path.dirname(path)
         project = as_table(document.get("project"))
         poetry = as_table(as_table(document.get("tool")).get("poetry"))
-        self.requirements += as_words(project.get("dependencies"))
+        wanted = as_words(project.get("dependencies"))
         for name, rules in as_table(poetry.get("dependencies")).items():
             for given in rules if isinstance(rules, list) else [rules]:
                 rule = {"version": given} if isinstance(given, str) else as_table(given)
                 if name != "python" and not rule.get("optional"):
-                    self.requirements.append(from_poetry(folder, name, rule))
+                    if str(rule.get("source", "pypi")).lower() != "pypi":
+                        refuse_source(path, f"{name} from the source {rule['source']!r}")
+                    wanted.append(from_poetry(folder, name, rule))
+        check_sources(path, document, wanted)
+        self.requirements += wanted
         if project.get("scripts") or "dependencies" in as_words(project.get("dynamic")):
             self.projects.append(f"./{folder}")
 

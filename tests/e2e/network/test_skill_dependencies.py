@@ -59,6 +59,44 @@ def test_poetry_s_sources_and_conditions_are_followed(config):
     assert output(config.conversation().python(code, skill="poet")) == "3.0 1.0\n"
 
 
+POETRY = "[tool.poetry.dependencies]\n"
+PROJECT = '[project]\ndependencies = ["Lib>=1"]\n'
+INDEX = 'name = "corp"\nurl = "https://corp.test/simple"\n'
+PRIVATE = {
+    "Poetry's source": POETRY + 'lib = {version = "*", source = "corp"}',
+    "Poetry's primary index": POETRY + 'lib = "*"\n[[tool.poetry.source]]\n' + INDEX,
+    "uv's source": PROJECT + '[tool.uv.sources]\nlib = {index = "corp"}',
+    "uv's index": PROJECT + "[[tool.uv.index]]\n" + INDEX,
+    "PDM's index": PROJECT + "[[tool.pdm.source]]\n" + INDEX,
+}
+
+
+@pytest.mark.parametrize("kind", [*PRIVATE, "a script's block"])
+def test_a_package_of_another_index_is_not_taken_from_the_template_s(config, kind):
+    block = '# /// script\n# dependencies = ["lib"]\n# tool.uv.sources.lib.index = "corp"\n# ///\n'
+    files = {"pyproject.toml": PRIVATE[kind]} if kind in PRIVATE else {"run.py": block}
+    ended = config.attempt("private", files)
+    assert ended["status"] == "failed" and "PIP_INDEX_URL" in ended["reason"], ended
+    assert "pip install" not in config.log("private")
+
+
+def test_an_index_that_no_needed_package_comes_from_fails_nothing(config):
+    project = f"""{POETRY}
+        lib = {{version = "1.0", source = "PyPI"}}
+        extra = {{version = "*", source = "corp", optional = true}}
+        [[tool.poetry.source]]
+        name = "PyPI"
+        [[tool.poetry.source]]
+        {INDEX}priority = "explicit"
+        [[tool.uv.index]]
+        {INDEX}explicit = true
+        [tool.uv.sources]
+        linter = {{index = "corp"}}
+    """
+    config.install("public", {"pyproject.toml": project})
+    assert "lib-1.0" in config.log("public")
+
+
 def test_two_skills_have_different_versions_of_one_library(config):
     scripts = {
         "py.py": "import lib; print(lib.VERSION)",
