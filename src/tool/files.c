@@ -229,18 +229,6 @@ static int load_form(struct workfile *file, const json_t *arguments, struct buf 
     return err->kind < ERROR_BUSY ? 0 : -1;
 }
 
-static int rewrite(struct toolbox *box, struct workfile *file, const json_t *arguments,
-                   struct tool_result *result, struct error *err)
-{
-    AUTO_BUF struct buf before = BUF_INIT(FILE_MAX), after = BUF_INIT(4 * FILE_MAX);
-    AUTO_TEXTFILE struct textfile old = {0};
-
-    if (load_form(file, arguments, &before, &old, err) < 0 ||
-        textfile_rewrite(&old, doc_text(arguments, "content"), &after, err) < 0)
-        return -1;
-    return save(box, file, buf_text(&after), after.length, result, err);
-}
-
 /* Saving would put a copy in the link's place, and leave the file that was meant as it is. */
 static int refuse_link(const struct workfile *file, struct error *err)
 {
@@ -253,12 +241,28 @@ static int refuse_link(const struct workfile *file, struct error *err)
 
     if (sandbox->ops->list(sandbox, folder, SANDBOX_LIST_FOLDER, WORKFILE_MAX_LISTED, &listing,
                            err) < 0)
-        return -1;
+        return err->kind < ERROR_BUSY ? 0 : -1; /* saving makes the folder, or says why not */
     entry = sandbox_listing_find(&listing, name);
     if (entry && S_ISLNK(entry->mode))
         return error_set(err, ERROR_CONFLICT, "is_a_link",
-                         "this is a symbolic link; edit the file that it leads to");
+                         "this is a symbolic link; name the file that it leads to");
+    if (!entry && listing.truncated)
+        return error_set(err, ERROR_CONFLICT, "folder_too_large",
+                         "the folder has more than %d entries; change the file with code",
+                         WORKFILE_MAX_LISTED);
     return 0;
+}
+
+static int rewrite(struct toolbox *box, struct workfile *file, const json_t *arguments,
+                   struct tool_result *result, struct error *err)
+{
+    AUTO_BUF struct buf before = BUF_INIT(FILE_MAX), after = BUF_INIT(4 * FILE_MAX);
+    AUTO_TEXTFILE struct textfile old = {0};
+
+    if (refuse_link(file, err) < 0 || load_form(file, arguments, &before, &old, err) < 0 ||
+        textfile_rewrite(&old, doc_text(arguments, "content"), &after, err) < 0)
+        return -1;
+    return save(box, file, buf_text(&after), after.length, result, err);
 }
 
 static int replace(struct toolbox *box, struct workfile *file, const json_t *arguments,

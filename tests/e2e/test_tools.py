@@ -117,6 +117,17 @@ def test_files_are_written_listed_and_edited(conversation):
     assert "There are more" in call(conversation, "list_files", path="app")
 
 
+def test_write_file_refuses_a_symbolic_link(conversation):
+    conversation.sh("mkdir app; echo old >app/real; ln -s app/real link; ln -s absent dangling")
+    conversation.sh("ln -s app folder; ln -s /etc/hostname outside")
+    for path in "link", "dangling", "folder", "outside":
+        assert refusal(conversation, "write_file", path=path, content="new\n") == "is_a_link"
+    assert conversation.sh("find . -type l | wc -l; cat link") == "4\nold\n"
+    call(conversation, "write_file", path="folder/real", content="new\n")
+    call(conversation, "write_file", path="folder/more/file", content="made\n")
+    assert conversation.sh("cat link app/more/file") == "new\nmade\n"
+
+
 def test_edits_that_are_sent_at_once_all_hold(conversation):
     conversation.put("files/a", data="".join(f"<{n}>\n" for n in range(40)).encode())
 
