@@ -23,10 +23,12 @@ void denials_add(struct denials *denials, const char *code, const char *detail)
 
     while (same < denials->count && !text_equal(denials->items[same].detail, detail))
         same++;
-    if (same < denials->count)
+    if (same < denials->count) {
         remove_at(denials, same);
-    else if (denials->count == DENIALS_MAX)
+    } else if (denials->count == DENIALS_MAX) {
+        denials->dropped = denials->items[0].serial;
         remove_at(denials, 0);
+    }
     denials->items[denials->count++] =
         (struct denial){++denials->serial, mem_strdup(code), mem_strdup(detail)};
 }
@@ -45,6 +47,8 @@ void denials_read(struct denials *denials, uint64_t cursor, denials_fn *each, vo
     for (size_t i = 0; i < denials->count; i++)
         if (denials->items[i].serial > cursor)
             each(data, denials->items[i].code, denials->items[i].detail);
+    if (denials->dropped > cursor)
+        each(data, "more_notices", "Earlier network refusals or failures are left out.");
 }
 
 void denials_release(struct denials *denials)

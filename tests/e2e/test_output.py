@@ -78,6 +78,18 @@ def test_output_is_valid_utf8_whatever_the_bytes_and_wherever_they_are_split(con
     assert conversation.get(f"runs/{events[0].data['id']}")["stdout"] == expected
 
 
+def test_notices_past_the_limit_are_marked_and_push_out_no_other_kind(new_conversation):
+    def run(count):
+        return notices(new_conversation().run(f"cd outputs; mkfifo $(seq {count})"))
+
+    assert run(32) == ["artifact_skipped"] * 32
+    assert run(40) == ["artifact_skipped"] * 32 + ["more_notices"]
+    mixed = new_conversation().run(
+        "cd outputs; mkfifo $(seq 40); sleep 300 &>z &" " until [ -e z ]; do sleep 0.01; done"
+    )
+    assert {"more_notices", "artifact_waiting"} <= set(notices(mixed))
+
+
 @pytest.mark.parametrize(
     "language, code",
     [

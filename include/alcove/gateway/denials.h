@@ -16,6 +16,7 @@ struct denial {
 struct denials {
     pthread_mutex_t mutex;
     uint64_t serial;
+    uint64_t dropped; /* the serial of the last that was pushed out */
     size_t count;
     struct denial items[DENIALS_MAX]; /* oldest first */
 };

@@ -165,6 +165,14 @@ def test_a_run_gets_its_own_notices_once_each(workspace):
     sandbox.fetches("allowed.test")
 
 
+def test_a_run_is_told_when_it_had_more_refusals_than_are_kept(workspace):
+    sandbox = Sandbox(workspace, "allowed.test")
+    for count, more in (20, 1), (16, 0):
+        run = sandbox.run(f"for n in $(seq {count}); do curl -s denied-$n.test; done")
+        codes = [notice["code"] for notice in run["notices"]]
+        assert (codes.count("egress_denied"), codes.count("more_notices")) == (16, more), run
+
+
 def test_slow_lookups_hold_up_no_other_sandbox(internet, workspace):
     code = (
         "import socket, time\n"
