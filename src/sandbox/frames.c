@@ -61,9 +61,12 @@ static size_t sift_some(struct frames *frames, const char *bytes, size_t length,
     return length;
 }
 
-void frames_sift(struct frames *frames, const char *bytes, size_t length, struct buf *output,
+bool frames_sift(struct frames *frames, const char *bytes, size_t length, struct buf *output,
                  struct buf *report)
 {
-    for (size_t at = 0; at < length && !frames->ended;)
+    size_t at = 0;
+
+    while (at < length && !frames->ended)
         at += sift_some(frames, bytes + at, length - at, output, report);
+    return at < length;
 }

@@ -97,7 +97,7 @@ void kernel_idle(struct kernel *kernel)
         poll(watched, WATCHED, -1); /* a failure shows as nothing to do */
         for (size_t i = 0; i < 2; i++)
             if (watched[OUTPUT + i].revents)
-                read_some(watched[OUTPUT + i].fd, chunk, &closed[i]);
+                kernel->dropped_output |= read_some(watched[OUTPUT + i].fd, chunk, &closed[i]) > 0;
         if (watched[ENDED].revents)
             kernel_stop(kernel);
         else
@@ -115,7 +115,8 @@ static bool pass_output(struct exchange *exchange, size_t stream)
         read_some(exchange->kernel->process.output[stream], chunk, &exchange->closed[stream]);
     struct error reader_gone;
 
-    frames_sift(&exchange->frames[stream], chunk, got, &output, &cell->outcome.report);
+    exchange->kernel->dropped_output |=
+        frames_sift(&exchange->frames[stream], chunk, got, &output, &cell->outcome.report);
     fs_write_all(cell->output[stream], output.data, output.length, &reader_gone);
     if (got && !output.length && ++exchange->unseen_reads > FREE_UNSEEN_READS)
         clock_sleep_ms(BUSY_REST_MS);
@@ -204,6 +205,8 @@ void kernel_run(struct kernel *kernel, struct kernel_cell *cell)
 
     if (!kernel_suits(kernel, cell) || poll(&ended, 1, 0) != 0)
         kernel_stop(kernel);
+    cell->outcome.follows_dropped_output = kernel->dropped_output;
+    kernel->dropped_output = false;
     cell->outcome.fresh = !kernel->live;
     cell->outcome.failed = !kernel->live && start(kernel, cell, &cell->outcome.error) < 0;
     while (kernel->live &&

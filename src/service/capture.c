@@ -39,6 +39,7 @@ static void append(struct capture *capture, const char *valid, size_t length, si
 static void append_replacement(struct capture *capture)
 {
     append(capture, TEXT_REPLACEMENT, strlen(TEXT_REPLACEMENT), 1);
+    capture->not_utf8 = true;
 }
 
 /* The length of the whole characters at the start. *stop is what text_decode() said of the next. */
@@ -104,7 +105,7 @@ void capture_add(struct capture *capture, const char *bytes, size_t length)
 void capture_end(struct capture *capture)
 {
     if (capture->partial_length)
-        append_replacement(capture);
+        append(capture, TEXT_REPLACEMENT, strlen(TEXT_REPLACEMENT), 1);
     capture->partial_length = 0;
 }
 

@@ -160,6 +160,11 @@ int cell_wait(struct supervision *job, struct sandbox_exit *exit, struct error *
     *exit = outcome->exit;
     if (outcome->fresh)
         notice_fresh_start(job->run);
+    if (outcome->follows_dropped_output)
+        run_notice(job->run, "output_between_cells",
+                   "A thread, timer or program of this context printed after the last cell had "
+                   "ended, and that output was dropped. To keep it, wait for such work within its "
+                   "cell, or have it write to a file.");
     if (outcome->lost)
         run_notice(job->run, "context_lost",
                    "The context's process %s, and its variables are gone.",

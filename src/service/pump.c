@@ -9,6 +9,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
+#include "alcove/base/pipes.h"
 #include "alcove/sandbox/context.h"
 #include "alcove/service/activity.h"
 #include "alcove/service/console.h"
@@ -311,10 +312,21 @@ static bool step(struct pump *pump)
     return !killed || clock_mono_ms() < pump->deadline;
 }
 
+/* A console's client gets the bytes as they are. */
+static void tell_of_encoding(struct run *run)
+{
+    if (!run->console && (run->output[0].not_utf8 || run->output[1].not_utf8))
+        run_notice(run, "not_utf8",
+                   "The output has bytes that are not UTF-8, which are shown as U+FFFD. If it is "
+                   "text in another encoding, decode it as that, as with `iconv -f windows-1252 -t "
+                   "utf-8`. If it is binary, use `od` or `base64`.");
+}
+
 enum run_status pump_run(struct supervision *job, struct sandbox_exit *exit)
 {
     AUTO_FREE struct pump *pump = mem_resize(NULL, 1, sizeof(struct pump));
     struct error err;
+    bool left_open;
 
     pump->job = job;
     pump->run = job->run;
@@ -334,8 +346,11 @@ enum run_status pump_run(struct supervision *job, struct sandbox_exit *exit)
     run_set_has_process(job->run, false);
     if (job->run->console)
         console_detach(job->run->console);
+    left_open = !job->cell && !pump->on_terminal && pump->stopped_as == RUN_RUNNING &&
+                pipes_stay_open(job->process.output);
     for (size_t stream = 0; stream < RUN_STREAMS; stream++)
         read_rest(pump, stream);
+    tell_of_encoding(job->run);
     run_set_mask(job->run, sandbox_mask(job->lease.sandbox));
     *exit = (struct sandbox_exit){.code = -1};
     if (supervise_wait(job, exit, &err) < 0) {
@@ -346,6 +361,12 @@ enum run_status pump_run(struct supervision *job, struct sandbox_exit *exit)
             run_notice(job->run, "run_interrupted", "The run was cut short: %s", err.detail);
         return reason == RUN_RUNNING ? RUN_INTERRUPTED : reason;
     }
+    if (left_open || exit->output_left_open)
+        run_notice(
+            job->run, "output_left_open",
+            "The run ended while programs that it started still had its output open. What they "
+            "print from now on is dropped, unless it is redirected. To keep all of it, `wait` for "
+            "them, redirect it to a file (`{ COMMANDS; } >log 2>&1 &`), or use a background run.");
     if (!exit->killed)
         return RUN_RUNNING;
     return pump->stopped_as == RUN_RUNNING ? RUN_CANCELLED : pump->stopped_as;

@@ -280,6 +280,12 @@ static json_t *read_result(struct sandbox *sandbox, struct error *err)
 }
 
 /* A blocked host or a limit says more than the tool's own complaint. */
+static bool may_be_a_cause(const char *code)
+{
+    return !text_equal(code, "cpu_limit") && !text_equal(code, "not_utf8") &&
+           !text_equal(code, "output_left_open");
+}
+
 static void explain(const char *step, const json_t *shown, const char *complaint, struct error *err)
 {
     const json_t *notice;
@@ -287,7 +293,7 @@ static void explain(const char *step, const json_t *shown, const char *complaint
     size_t i;
 
     json_array_foreach (doc_get(shown, "notices"), i, notice)
-        if (!*hint && !text_equal(doc_text(notice, "code"), "cpu_limit"))
+        if (!*hint && may_be_a_cause(doc_text(notice, "code")))
             hint = doc_text(notice, "detail");
     if (complaint)
         error_fill(err, ERROR_UNPROCESSABLE, WORKSHOP_FAILED, "%s%s%s", hint, *hint ? " " : "",

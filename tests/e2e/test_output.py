@@ -78,6 +78,64 @@ def test_output_is_valid_utf8_whatever_the_bytes_and_wherever_they_are_split(con
     assert conversation.get(f"runs/{events[0].data['id']}")["stdout"] == expected
 
 
+def test_output_that_is_not_utf8_gets_a_notice(conversation):
+    conversation.put("files/data.csv", data="café;5 €\n".encode("cp1252"))
+    for run in (
+        conversation.run("head data.csv"),
+        conversation.run("head data.csv >&2"),
+        conversation.python("!head data.csv", context="c"),
+    ):
+        assert (run["stdout"] + run["stderr"], notices(run)) == (
+            "caf\ufffd;5 \ufffd\n",
+            ["not_utf8"],
+        )
+    assert "iconv" in conversation.post("tools/run_shell", {"command": "head data.csv"})["text"]
+    run = conversation.run("iconv -f windows-1252 -t utf-8 data.csv")
+    assert (output(run), notices(run)) == ("café;5 €\n", [])
+
+
+def test_a_cut_character_or_a_real_replacement_character_gets_no_notice(conversation):
+    for command in "echo \ufffd", "printf 中文 | head -c 4", "yes 中文😀 | head -n 300000":
+        run = conversation.run(command)
+        assert output(run) and notices(run) == [], command
+
+
+@pytest.mark.parametrize("redirection", ["", ">log", "2>log"])
+def test_a_run_is_told_of_programs_that_still_hold_its_output(conversation, redirection):
+    command = f"sleep 300 {redirection} & echo ok"
+    run = conversation.run(command)
+    assert (output(run), notices(run)) == ("ok\n", ["output_left_open"])
+    assert "to a file" in conversation.post("tools/run_shell", {"command": command})["text"]
+
+
+def test_programs_that_are_redirected_or_end_with_the_run_get_no_notice(conversation):
+    tracked = "import multiprocessing as m; m.get_context('spawn').Lock(); print('ok')"
+    for _ in range(5):
+        for run in (
+            conversation.run("sleep 300 >log 2>&1 & echo ok"),
+            conversation.run("nohup sleep 300 &>/dev/null & echo ok"),
+            conversation.run("{ cd /tmp && sleep 300; } >log 2>&1 & echo ok"),
+            conversation.run("yes ok | head -1"),
+            conversation.run("exec > >(sort); echo ok"),
+            conversation.python(tracked),
+        ):
+            assert (output(run), notices(run)) == ("ok\n", [])
+
+
+def test_a_cell_is_told_of_output_that_was_dropped_before_it(conversation):
+    def cell(code):
+        return conversation.python(code, context="c")
+
+    # More than the pipes and a node's link hold, so some of it has been read when `done` is there.
+    late = "until [ -e go ]; do sleep 0.01; done; head -c 2M /dev/zero; touch done"
+    assert notices(cell(f"import subprocess; child = subprocess.Popen({late!r}, shell=True)")) == []
+    assert notices(cell("print(1)")) == []
+    conversation.sh("touch go; until [ -e done ]; do sleep 0.01; done")
+    assert notices(cell("print(2)")) == ["output_between_cells"]
+    run = cell("print(3)")
+    assert (output(run), notices(run)) == ("3\n", [])
+
+
 def test_notices_past_the_limit_are_marked_and_push_out_no_other_kind(new_conversation):
     def run(count):
         return notices(new_conversation().run(f"cd outputs; mkfifo $(seq {count})"))

@@ -64,8 +64,9 @@ int copies_note(const struct agent_call *call, struct error *err);
 /*
  * Becomes the parent of one run and of all that the run orphans, and lives as long as any of them.
  * On `socket` it takes wire_process_requests, and tells of the start and the exit. When that
- * closes, it kills them all.
+ * closes, it kills them all. `output` has the reading ends of the run's pipes, or -1 for a
+ * terminal.
  */
 _Noreturn void shepherd_run(const struct program *program,
                             const struct wire_process_request *request, const struct msg_fds *fds,
-                            int socket, int lock);
+                            int socket, int lock, const int output[2]);

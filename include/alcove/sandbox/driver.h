@@ -198,7 +198,8 @@ struct sandbox_process {
 struct sandbox_exit {
     int code; /* -1 if a signal ended it */
     int signal;
-    bool killed; /* by kill() or kill_tagged() */
+    bool killed;           /* by kill() or kill_tagged() */
+    bool output_left_open; /* by its children, where `output` itself can't show that */
     uint64_t peak_memory_bytes;
 };
 

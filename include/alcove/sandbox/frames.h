@@ -24,6 +24,6 @@ struct frames {
 };
 
 void frames_new_marker(char marker[FRAMES_MARKER_LENGTH + 1]);
-/* Appends to `output` and `report`. What follows the stream's end is dropped. */
-void frames_sift(struct frames *frames, const char *bytes, size_t length, struct buf *output,
+/* Appends to `output` and `report`. What follows the stream's end is dropped, and gives true. */
+bool frames_sift(struct frames *frames, const char *bytes, size_t length, struct buf *output,
                  struct buf *report);

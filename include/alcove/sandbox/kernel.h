@@ -11,6 +11,7 @@ struct kernel {
     enum sandbox_language language;
     int alarm; /* an eventfd: a cell has come, or is asked to stop */
     bool live;
+    bool dropped_output; /* since the last cell's end */
     uint64_t tag;
     struct sandbox_process process;
 };
@@ -24,6 +25,7 @@ enum kernel_wish {
 struct kernel_outcome {
     bool fresh; /* the kernel was started for this cell */
     bool lost;  /* it ended during the cell, and `exit` is its own */
+    bool follows_dropped_output;
     struct sandbox_exit exit;
     bool failed; /* with `error`: it could not be started, or its sandbox has gone */
     struct error error;

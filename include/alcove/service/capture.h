@@ -20,6 +20,7 @@ struct capture {
     uint64_t characters;
     char partial[4]; /* the beginning of a character whose end is yet to come */
     size_t partial_length;
+    bool not_utf8; /* bytes were replaced; a last character that is cut short does not count */
 };
 
 #define CAPTURE_INIT ((struct capture){.text = BUF_INIT(CAPTURE_MAX)})

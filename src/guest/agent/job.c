@@ -148,7 +148,7 @@ static int launch(struct job *job, const struct agent_call *call, struct msg_fds
         return error_errno(err, "pass the driver's program");
     pid = fork();
     if (pid == 0)
-        shepherd_run(&program, &request, &theirs, socket, call->agent->lock);
+        shepherd_run(&program, &request, &theirs, socket, call->agent->lock, job->drains);
     if (pid > 0)
         return 0;
     remove_script(job);

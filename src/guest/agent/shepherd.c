@@ -10,6 +10,7 @@
 
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
+#include "alcove/base/pipes.h"
 #include "alcove/guest/agent.h"
 
 #define KILL_AGAIN_MS 5
@@ -18,12 +19,14 @@
 enum {
     SOCKET,
     AGENTS_LOCK,
+    OUTPUT,
+    ERRORS,
     KEPT
 };
 
 struct herd {
     pid_t first; /* 0 once it has ended */
-    bool killing, told;
+    bool killing, told, has_pipes;
     struct wire_reply exit;
 };
 
@@ -44,10 +47,13 @@ static _Noreturn void become_run(const struct program *program,
 }
 
 /* The agent's other descriptors would keep other runs' pipes open. */
-static bool keep_only(int socket, int lock)
+static bool keep_only(int socket, int lock, const int output[2])
 {
+    bool has_pipes = output[0] >= 0;
+
     return dup2(socket, SOCKET) >= 0 && dup2(lock, AGENTS_LOCK) >= 0 &&
-           close_range(KEPT, ~0U, 0) == 0;
+           (!has_pipes || (dup2(output[0], OUTPUT) >= 0 && dup2(output[1], ERRORS) >= 0)) &&
+           close_range(has_pipes ? KEPT : OUTPUT, ~0U, 0) == 0;
 }
 
 static void kill_if_child(int proc, const char *name)
@@ -125,6 +131,8 @@ static void tend(struct herd *run, int children)
         /* A run that is being killed has ended only when nothing of it is left. */
         if (!run->first && !run->told && !(run->killing && any)) {
             run->exit.exited.left_children = any;
+            run->exit.exited.output_left_open =
+                any && run->has_pipes && pipes_stay_open((int[]){OUTPUT, ERRORS});
             guest_reply(SOCKET, &run->exit, NULL);
             run->told = true;
         }
@@ -133,9 +141,9 @@ static void tend(struct herd *run, int children)
 
 _Noreturn void shepherd_run(const struct program *program,
                             const struct wire_process_request *request, const struct msg_fds *fds,
-                            int socket, int lock)
+                            int socket, int lock, const int output[2])
 {
-    struct herd run = {.exit.outcome = WIRE_EXITED};
+    struct herd run = {.has_pipes = output[0] >= 0, .exit.outcome = WIRE_EXITED};
     struct error err;
     sigset_t child;
 
@@ -151,7 +159,7 @@ _Noreturn void shepherd_run(const struct program *program,
     guest_reply(socket, &(struct wire_reply){WIRE_STARTED, .pid = run.first}, NULL);
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
-    run.killing = !keep_only(socket, lock);
+    run.killing = !keep_only(socket, lock, output);
     tend(&run, signalfd(-1, &child, SFD_NONBLOCK));
     _exit(0);
 }
