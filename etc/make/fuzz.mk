@@ -10,7 +10,7 @@ FUZZ_SOURCES := $(wildcard src/base/*.c src/mux/*.c src/policy/*.c src/skill/*.c
 	$(patsubst %,src/http/%.c,client origin proxy_head request route upload) \
 	$(patsubst %,src/sandbox/%.c,context frames sandbox wired remote/envd remote/settings) \
 	$(patsubst %,src/sandbox/local/%.c,instance interpreters loopback spawn transfer) \
-	$(patsubst %,src/service/%.c,capacity capture config listen options preview storage workfile) \
+	$(patsubst %,src/service/%.c,capacity capture config listen options preview secret_search storage workfile) \
 	$(patsubst %,src/tool/%.c,calculate encoding lines textfile) \
 	src/api/e2b/connect.c src/guest/filer/tree.c src/guest/program.c src/launcher/request.c \
 	$(filter-out tests/fuzz/fuzz_%,$(wildcard tests/fuzz/*.c))

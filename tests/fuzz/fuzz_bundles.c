@@ -1,10 +1,11 @@
-/* Skills as they are added: archives with their links, and forms. */
+/* Archives: skills with their links, and outputs that are searched for secrets. Skills' forms. */
 #include <archive.h>
 #include <archive_entry.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 
 #include "alcove/base/fs.h"
+#include "alcove/service/secret_search.h"
 #include "alcove/skill/bundle.h"
 #include "alcove/skill/form.h"
 #include "alcove/skill/path.h"
@@ -13,6 +14,8 @@
 #include "fuzz.h"
 
 #define MOST_ENTRIES 40
+#define MOST_LAYERS 4
+#define SECRET "the-value-of-a-secret"
 
 static void require_inside(const char *path)
 {
@@ -138,4 +141,78 @@ static void check_form(struct input input)
             json_array_size(doc_get(form, "scripts")));
 }
 
-const struct fuzz_part fuzz_parts[] = {{'a', check_archive}, {'f', check_form}, {0}};
+static la_ssize_t keep_packed(struct archive *archive, void *packed, const void *bytes, size_t size)
+{
+    (void)archive;
+    buf_append(packed, bytes, size);
+    return (la_ssize_t)size;
+}
+
+/* Makes the file the member of a zip ("z"), a gzip ("g") or a tar. */
+static void pack(struct buf *file, uint8_t kind)
+{
+    AUTO_BUF struct buf member = *file;
+    struct archive *archive = archive_write_new();
+    struct archive_entry *entry = archive_entry_new();
+
+    *file = FUZZ_BUF;
+    archive_write_set_format(archive, kind == 'z'   ? ARCHIVE_FORMAT_ZIP
+                                      : kind == 'g' ? ARCHIVE_FORMAT_RAW
+                                                    : ARCHIVE_FORMAT_TAR_USTAR);
+    if (kind == 'g')
+        archive_write_add_filter_gzip(archive);
+    archive_write_set_bytes_per_block(archive, 0);
+    REQUIRE(archive_write_open(archive, file, NULL, keep_packed, NULL) == ARCHIVE_OK);
+    archive_entry_copy_pathname(entry, "member");
+    archive_entry_set_mode(entry, AE_IFREG | 0644);
+    archive_entry_set_size(entry, (la_int64_t)member.length);
+    archive_write_header(archive, entry);
+    archive_write_data(archive, member.data, member.length);
+    archive_entry_free(entry);
+    archive_write_free(archive);
+}
+
+static ssize_t read_piece(void *rest, void *bytes, size_t size, struct error *err)
+{
+    struct input piece = fuzz_piece(rest, size < 100 ? size : 100);
+
+    (void)err;
+    memcpy(bytes, piece.bytes, piece.length);
+    return (ssize_t)piece.length;
+}
+
+static int keep_piece(void *copy, const void *bytes, size_t length, struct error *err)
+{
+    (void)err;
+    return buf_append(copy, bytes, length);
+}
+
+/* A line of layers, a line that is packed in them, and damage: two bytes of place, and a byte. */
+static void check_search(struct input input)
+{
+    struct input layers = fuzz_until(&input, '\n'), text = fuzz_until(&input, '\n');
+    bool must_find = !input.length && memmem(text.bytes, text.length, SECRET, strlen(SECRET));
+    AUTO_BUF struct buf file = FUZZ_BUF, copy = FUZZ_BUF;
+    AUTO(mask_release) struct mask *mask = mask_new();
+    struct error err;
+
+    buf_puts(&file, "\n");
+    buf_append(&file, text.bytes, text.length);
+    for (int i = 0; i < MOST_LAYERS && layers.length; i++)
+        pack(&file, fuzz_byte(&layers));
+    for (uint16_t at; input.length;) {
+        fuzz_take(&input, &at, sizeof(at));
+        file.data[at % file.length] = (char)fuzz_byte(&input);
+    }
+    mask_add(mask, "KEY", SECRET, true);
+    mask_set_given(mask);
+    input = (struct input){file.data, file.length};
+    if (secret_search_copy((struct secret_search_file){&input, read_piece, file.length}, mask,
+                           keep_piece, &copy, &err) < 0)
+        fuzz_require_refusal(&err);
+    else
+        REQUIRE(!must_find && fuzz_same(&file, &copy));
+}
+
+const struct fuzz_part fuzz_parts[] = {
+    {'a', check_archive}, {'f', check_form}, {'s', check_search}, {0}};
