@@ -356,6 +356,20 @@ static int list_files(struct toolbox *box, const json_t *arguments, struct tool_
     return 0;
 }
 
+/* An image can't be masked, and its metadata is text. */
+static int refuse_secret(const struct workfile *file, const struct buf *image, struct error *err)
+{
+    AUTO(mask_release) struct mask *mask = sandbox_mask(file->lease.sandbox);
+    struct mask_stream stream = MASK_STREAM;
+    const char *secret = mask_search(mask, &stream, buf_text(image), image->length);
+
+    buf_release(&stream.held);
+    if (secret)
+        return error_set(err, ERROR_CONFLICT, "holds_secret", "the file holds the value of %s",
+                         secret);
+    return 0;
+}
+
 static int view_image(struct toolbox *box, const json_t *arguments, struct tool_result *result,
                       struct error *err)
 {
@@ -363,6 +377,8 @@ static int view_image(struct toolbox *box, const json_t *arguments, struct tool_
     AUTO_BUF struct buf bytes = BUF_INIT(TOOL_IMAGE_MAX + 1);
 
     if (!file || load(file, &bytes, err) < 0)
+        return -1;
+    if (refuse_secret(file, &bytes, err) < 0)
         return -1;
     if (!tool_add_image(result, buf_text(&bytes), bytes.length))
         return error_set(err, ERROR_CONFLICT, "not_an_image",

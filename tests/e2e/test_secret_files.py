@@ -57,6 +57,15 @@ def test_such_a_file_is_not_published_or_given_by_a_tool(ann):
     chat.post("links", {"path": "outputs/ok.txt"})
 
 
+def test_such_an_image_is_not_shown_to_the_model(ann):
+    ann.set("KEY")
+    chat = ann.chat()
+    chat.py("from PIL import Image; Image.new('L', (1, 1)).save('a.png')")
+    assert not chat.post("tools/view_image", {"path": "a.png"})["is_error"]
+    chat.sh('echo "$KEY" >>a.png')
+    assert chat.post("tools/view_image", {"path": "a.png"})["error"]["code"] == "holds_secret"
+
+
 def test_a_disk_that_is_opened_only_to_be_deleted_gives_no_such_file(new_daemon):
     daemon = new_daemon("pool_size = 0")
     workspace = daemon.new_workspace()
