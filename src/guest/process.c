@@ -234,6 +234,7 @@ static void attend_drain(struct process_table *table, int pipe)
     /* Standard output is /dev/null. */
     ssize_t moved = splice(pipe, NULL, STDOUT_FILENO, NULL, 1 << 20, SPLICE_F_NONBLOCK);
 
+    table->drops += moved > 0;
     /* A pipe that can't be read stays ready, and would keep init busy for good. */
     if (moved > 0 || (moved < 0 && errno == EAGAIN))
         return;
@@ -361,8 +362,10 @@ size_t process_count(struct process_table *table)
     return count;
 }
 
-static void advance(const struct guest *guest, struct process *process, bool sweeping)
+static void advance(const struct process_table *table, struct process *process, bool sweeping)
 {
+    const struct guest *guest = table->guest;
+
     if (process->state == PREPARING && clock_mono_ms() >= process->spare_deadline)
         end_preparing(process, 0);
     if (is_dying(process)) {
@@ -373,6 +376,7 @@ static void advance(const struct guest *guest, struct process *process, bool swe
     if (process->state == REAPED && !is_dying(process)) {
         process->state = FINISHED;
         sweeping = true;
+        process->exit.exited.drops = table->drops;
         if (process->channel >= 0)
             guest_reply(process->channel, &process->exit, NULL);
     }
@@ -413,7 +417,7 @@ void process_attend(struct process_table *table, const struct pollfd *watched, s
     for (struct process **link = &table->first, *process; (process = *link);) {
         if (process->state == IDLE && idle)
             close_channel(process);
-        advance(table->guest, process, sweeping);
+        advance(table, process, sweeping);
         if (process->state == FINISHED && process->channel < 0 && !process->group) {
             *link = process->next;
             free(process);

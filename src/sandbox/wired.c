@@ -157,7 +157,7 @@ struct sandbox_exit wired_exit(const struct wire_reply *reply)
     return (struct sandbox_exit){.code = WIFEXITED(status) ? WEXITSTATUS(status) : -1,
                                  .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0,
                                  .killed = reply->exited.killed != 0,
-                                 .output_left_open = reply->exited.output_left_open != 0,
+                                 .drops = reply->exited.drops,
                                  .peak_memory_bytes = reply->exited.peak_memory_bytes & INT64_MAX};
 }
 

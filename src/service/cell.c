@@ -161,7 +161,7 @@ int cell_wait(struct supervision *job, struct sandbox_exit *exit, struct error *
     if (outcome->fresh)
         notice_fresh_start(job->run);
     if (outcome->follows_dropped_output)
-        run_notice(job->run, "output_between_cells",
+        run_notice(job->run, "output_dropped",
                    "A thread, timer or program of this context printed after the last cell had "
                    "ended, and that output was dropped. To keep it, wait for such work within its "
                    "cell, or have it write to a file.");

@@ -322,11 +322,22 @@ static void tell_of_encoding(struct run *run)
                    "utf-8`. If it is binary, use `od` or `base64`.");
 }
 
+static void tell_of_drops(const struct supervision *job, const struct sandbox_exit *exit)
+{
+    atomic_uint *told = &job->lease.sandbox->drops_told;
+
+    if (!job->run->console && exit->drops > *told &&
+        atomic_exchange(told, exit->drops) < exit->drops)
+        run_notice(job->run, "output_dropped",
+                   "A program printed after the run that started it had ended, and that output was "
+                   "dropped. To keep it, `wait` for the program, redirect its output to a file "
+                   "(`COMMAND >log 2>&1 &`), or use a background run.");
+}
+
 enum run_status pump_run(struct supervision *job, struct sandbox_exit *exit)
 {
     AUTO_FREE struct pump *pump = mem_resize(NULL, 1, sizeof(struct pump));
     struct error err;
-    bool left_open;
 
     pump->job = job;
     pump->run = job->run;
@@ -346,8 +357,8 @@ enum run_status pump_run(struct supervision *job, struct sandbox_exit *exit)
     run_set_has_process(job->run, false);
     if (job->run->console)
         console_detach(job->run->console);
-    left_open = !job->cell && !pump->on_terminal && pump->stopped_as == RUN_RUNNING &&
-                pipes_stay_open(job->process.output);
+    if (!job->cell && !pump->on_terminal && pump->stopped_as == RUN_RUNNING)
+        pipes_await_close(job->process.output);
     for (size_t stream = 0; stream < RUN_STREAMS; stream++)
         read_rest(pump, stream);
     tell_of_encoding(job->run);
@@ -361,12 +372,7 @@ enum run_status pump_run(struct supervision *job, struct sandbox_exit *exit)
             run_notice(job->run, "run_interrupted", "The run was cut short: %s", err.detail);
         return reason == RUN_RUNNING ? RUN_INTERRUPTED : reason;
     }
-    if (left_open || exit->output_left_open)
-        run_notice(
-            job->run, "output_left_open",
-            "The run ended while programs that it started still had its output open. What they "
-            "print from now on is dropped, unless it is redirected. To keep all of it, `wait` for "
-            "them, redirect it to a file (`{ COMMANDS; } >log 2>&1 &`), or use a background run.");
+    tell_of_drops(job, exit);
     if (!exit->killed)
         return RUN_RUNNING;
     return pump->stopped_as == RUN_RUNNING ? RUN_CANCELLED : pump->stopped_as;

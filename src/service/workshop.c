@@ -283,7 +283,7 @@ static json_t *read_result(struct sandbox *sandbox, struct error *err)
 static bool may_be_a_cause(const char *code)
 {
     return !text_equal(code, "cpu_limit") && !text_equal(code, "not_utf8") &&
-           !text_equal(code, "output_left_open");
+           !text_equal(code, "output_dropped");
 }
 
 static void explain(const char *step, const json_t *shown, const char *complaint, struct error *err)

@@ -47,7 +47,7 @@ def finish_writer(conversation):
 @pytest.mark.vm
 def test_a_file_that_a_child_still_writes_waits_and_comes_whole_with_the_next_run(conversation):
     first = leave_writer(conversation)
-    assert (names(first), notices(first)) == ([], ["output_left_open", "artifact_waiting"])
+    assert (names(first), notices(first)) == ([], ["artifact_waiting"])
     second = conversation.run("true")
     assert (names(second), notices(second), kept(conversation)) == ([], [], [])
 

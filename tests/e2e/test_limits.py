@@ -105,7 +105,7 @@ def test_processes_are_limited_and_a_run_can_still_end_them(probe, limited):
 
     # Of the twelve, the run is one, and a spare for the next run may be another.
     assert (output(run).count("ok"), output(run).count("EAGAIN")) in [(11, 9), (10, 10)]
-    assert notices(run) == ["output_left_open", "process_limit"]
+    assert notices(run) == ["process_limit"]
     conversation.start(["sleep", "3000"])  # takes the place that the run has left
     assert conversation.py("print('started')") == "started\n"
     conversation.sh("kill -9 -1")

@@ -100,26 +100,21 @@ def test_a_cut_character_or_a_real_replacement_character_gets_no_notice(conversa
         assert output(run) and notices(run) == [], command
 
 
-@pytest.mark.parametrize("redirection", ["", ">log", "2>log"])
-def test_a_run_is_told_of_programs_that_still_hold_its_output(conversation, redirection):
-    command = f"sleep 300 {redirection} & echo ok"
-    run = conversation.run(command)
-    assert (output(run), notices(run)) == ("ok\n", ["output_left_open"])
-    assert "to a file" in conversation.post("tools/run_shell", {"command": command})["text"]
+@pytest.mark.parametrize(
+    "redirection, told", [("", ["output_dropped"]), (">&2", ["output_dropped"]), (">log", [])]
+)
+def test_a_later_run_is_told_once_of_a_childs_dropped_output(conversation, redirection, told):
+    # More than the pipes and a node's link hold, so some of it has been read when `done` is there.
+    late = f"until [ -e go ]; do sleep 0.01; done; head -c 2M /dev/zero {redirection}; touch done"
+    run = conversation.run(f"({late}) & echo ok")
+    assert (output(run), notices(run)) == ("ok\n", [])
+    assert notices(conversation.run("touch go; until [ -e done ]; do sleep 0.01; done")) == told
+    wait_for(lambda: not notices(conversation.run("true")))
 
 
-def test_programs_that_are_redirected_or_end_with_the_run_get_no_notice(conversation):
-    tracked = "import multiprocessing as m; m.get_context('spawn').Lock(); print('ok')"
-    for _ in range(5):
-        for run in (
-            conversation.run("sleep 300 >log 2>&1 & echo ok"),
-            conversation.run("nohup sleep 300 &>/dev/null & echo ok"),
-            conversation.run("{ cd /tmp && sleep 300; } >log 2>&1 & echo ok"),
-            conversation.run("yes ok | head -1"),
-            conversation.run("exec > >(sort); echo ok"),
-            conversation.python(tracked),
-        ):
-            assert (output(run), notices(run)) == ("ok\n", [])
+def test_what_a_filter_prints_as_its_run_ends_is_kept(conversation):
+    late = "exec > >(cat; sleep 0.002; echo last); echo first"
+    wait_for(lambda: output(conversation.run(late)) == "first\nlast\n")
 
 
 def test_a_cell_is_told_of_output_that_was_dropped_before_it(conversation):
@@ -131,7 +126,7 @@ def test_a_cell_is_told_of_output_that_was_dropped_before_it(conversation):
     assert notices(cell(f"import subprocess; child = subprocess.Popen({late!r}, shell=True)")) == []
     assert notices(cell("print(1)")) == []
     conversation.sh("touch go; until [ -e done ]; do sleep 0.01; done")
-    assert notices(cell("print(2)")) == ["output_between_cells"]
+    assert notices(cell("print(2)")) == ["output_dropped"]
     run = cell("print(3)")
     assert (output(run), notices(run)) == ("3\n", [])
 

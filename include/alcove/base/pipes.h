@@ -1,11 +1,8 @@
 /* The pipes that carry a program's output. */
 #pragma once
 
-#include <stdbool.h>
-
 /*
- * Given the reading ends, after the program's exit: whether something else keeps either open for
- * writing. It returns at once if nothing does, and otherwise allows half a second for what ends
- * with the program, such as a filter, or has yet to redirect its output. An end may be -1.
+ * Given the reading ends, after the program's exit: waits some milliseconds for writers that end
+ * with it, such as a filter. It returns at once if there are none. An end may be -1.
  */
-bool pipes_stay_open(const int ends[2]);
+void pipes_await_close(const int ends[2]);

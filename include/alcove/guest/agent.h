@@ -16,6 +16,7 @@ struct agent {
     struct errand *errands;
     struct handle *handles;
     uint64_t memory_kills;
+    uint32_t drops;
     uint64_t foreign_ports[(UINT16_MAX + 1) / 64]; /* those of the service's own programs */
 };
 

@@ -16,6 +16,7 @@ struct process_table {
     unsigned next_group;
     int64_t sweep_at;     /* when to look for groups that have emptied, or CLOCK_NEVER */
     int64_t spares_until; /* when unused spares are let go, or CLOCK_NEVER */
+    uint32_t drops;
     size_t drain_count;
     int drains[PROCESS_MAX_DRAINS];
 };

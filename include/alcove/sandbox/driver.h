@@ -87,6 +87,7 @@ struct sandbox {
     pthread_mutex_t mask_lock; /* likewise set up by the driver */
     struct mask *mask;
     struct sandbox_outputs outputs;
+    atomic_uint drops_told; /* the caller's own note of a sandbox_exit's `drops` */
 };
 
 struct sandbox_layer {
@@ -198,8 +199,8 @@ struct sandbox_process {
 struct sandbox_exit {
     int code; /* -1 if a signal ended it */
     int signal;
-    bool killed;           /* by kill() or kill_tagged() */
-    bool output_left_open; /* by its children, where `output` itself can't show that */
+    bool killed;    /* by kill() or kill_tagged() */
+    uint32_t drops; /* how often the sandbox has thrown output of ended runs' children away */
     uint64_t peak_memory_bytes;
 };
 

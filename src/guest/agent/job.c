@@ -270,8 +270,10 @@ static bool ran_out_of_memory(const struct job *job, const struct wire_reply *ex
     return number == SIGKILL && !exit->exited.killed && count_memory_kills() > job->memory_kills;
 }
 
-static void tell_end(struct agent *agent, struct job *job, const struct wire_reply *reply)
+static void tell_end(struct agent *agent, struct job *job, struct wire_reply *reply)
 {
+    if (reply->outcome == WIRE_EXITED)
+        reply->exited.drops = agent->drops;
     job->exited = true;
     job->left_children = reply->outcome == WIRE_EXITED && reply->exited.left_children;
     agent->memory_kills += reply->outcome == WIRE_EXITED && ran_out_of_memory(job, reply);
@@ -307,13 +309,15 @@ static bool needs_draining(const struct agent *agent, const struct job *job, uin
     return job->drains[stream] >= 0 && !mux_has(&agent->mux, job->id + AGENT_OUTPUT + stream);
 }
 
-static void drain(int *pipe)
+/* Gives whether there was something to throw away. */
+static bool drain(int *pipe)
 {
     char chunk[65536];
     ssize_t got = read(*pipe, chunk, sizeof(chunk));
 
     if (got == 0 || (got < 0 && errno != EAGAIN))
         scope_close(pipe);
+    return got > 0;
 }
 
 size_t job_watch(const struct agent *agent, struct pollfd *watched)
@@ -335,7 +339,7 @@ void job_attend(struct agent *agent)
         hear_shepherd(agent, job);
         for (uint32_t i = 0; i < 2; i++)
             if (needs_draining(agent, job, i))
-                drain(&job->drains[i]);
+                agent->drops += drain(&job->drains[i]) && job->left_children;
         if (job->forgotten && job->shepherd < 0) {
             *link = job->next;
             free_job(job);

@@ -131,8 +131,8 @@ static void tend(struct herd *run, int children)
         /* A run that is being killed has ended only when nothing of it is left. */
         if (!run->first && !run->told && !(run->killing && any)) {
             run->exit.exited.left_children = any;
-            run->exit.exited.output_left_open =
-                any && run->has_pipes && pipes_stay_open((int[]){OUTPUT, ERRORS});
+            if (any && run->has_pipes)
+                pipes_await_close((int[]){OUTPUT, ERRORS});
             guest_reply(SOCKET, &run->exit, NULL);
             run->told = true;
         }

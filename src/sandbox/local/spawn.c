@@ -257,7 +257,7 @@ void spawn_forget(struct sandbox *sandbox, struct sandbox_process *process)
         if (process->output[i] >= 0 && poll(&writers_gone, 1, 0) == 0)
             open.fd[open.count++] = process->output[i];
     }
-    if (open.count)
+    if (open.count && process->uses_spare)
         tell(process, WIRE_DRAIN, 0, &open);
     close_all(process);
     if (process->uses_spare && !instance->single_run)
