@@ -21,6 +21,11 @@
 
 /* update-ca-certificates rebuilds the bundle from the folder that this is in. */
 #define SOURCE "/usr/local/share/ca-certificates/alcove-gateway.crt"
+/*
+ * In a built template SOURCE is a link to this, and certifi's bundles are links to the system's.
+ * That spares each launch the overlay's copies of their folders.
+ */
+#define LINKED_SOURCE "/etc/ssl/alcove-gateway.crt"
 
 static const char *const python_prefixes[] = {"/opt/python", "/usr/local"};
 static const char *const package_folders[] = {"site-packages", "dist-packages"};
@@ -135,16 +140,25 @@ static int make_bundle(const struct certificates *certificates, struct error *er
     return replace(WIRE_CA_BUNDLE, -1, certificates->roots, certificates->added, err) < 0 ? -1 : 1;
 }
 
+static bool has_links(void)
+{
+    char target[sizeof(LINKED_SOURCE) + 1] = "";
+
+    return readlink(SOURCE, target, sizeof(target) - 1) > 0 && text_equal(target, LINKED_SOURCE);
+}
+
 static int add_to_bundles(const struct certificates *certificates, bool fully, struct error *err)
 {
     int changed = access(WIRE_CA_BUNDLE, F_OK) == 0 ? add_to(WIRE_CA_BUNDLE, certificates, err)
                                                     : make_bundle(certificates, err);
+    bool is_linked = changed > 0 && has_links();
 
     if (changed < 0)
         return -1;
     if (changed)
-        replace(SOURCE, -1, "", certificates->added, &(struct error){0});
-    if (changed || fully)
+        replace(is_linked ? LINKED_SOURCE : SOURCE, -1, "", certificates->added,
+                &(struct error){0});
+    if ((changed && !is_linked) || fully)
         add_to_certifi("certifi", certificates);
     if (fully)
         add_to_certifi("pip/_vendor/certifi", certificates);

@@ -244,16 +244,18 @@ Defaults !use_pty, !fqdn
 END
 }
 
-# Each sandbox then adds the gateway's certificate to one file, and not to every copy of certifi.
-share_bundle() {
-    [[ ! -s $ROOTFS$CA_BUNDLE ]] ||
-        inside find / -xdev -type f -path '*/certifi/cacert.pem' -exec ln -sf "$CA_BUNDLE" {} \;
+# So that a sandbox gets the gateway's certificate by changes in /etc/ssl alone: src/guest/trust.c.
+link_certificates() {
+    local sources=/usr/local/share/ca-certificates
+    [[ -s $ROOTFS$CA_BUNDLE && -d $ROOTFS$sources ]] || return 0
+    inside find / -xdev -type f -path '*/certifi/cacert.pem' -exec ln -sf "$CA_BUNDLE" {} \;
+    inside ln -sf /etc/ssl/alcove-gateway.crt "$sources"
 }
 
 finish() {
     progress "Tidying up"
     keep_environment
-    share_bundle
+    link_certificates
     # apt leaves credentials out of the names of its lists, which therefore stay valid.
     if [[ -f $ROOTFS/etc/apt/sources.list ]]; then
         inside cat /etc/apt/sources.list | without_credentials >"$SCRATCH/sources.list"
