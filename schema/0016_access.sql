@@ -95,6 +95,3 @@ WHEN new.paused <> old.paused AND NOT new.auto_resume BEGIN
     INSERT INTO signers (pass) SELECT id FROM passes
         WHERE rental = new.conversation AND NOT new.paused;
 END;
-
--- A conversation's copies of values outlast their user.
-DROP INDEX given_secrets_by_user;

@@ -4,6 +4,7 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
+#include "alcove/base/text.h"
 #include "alcove/service/audit.h"
 #include "alcove/service/delivery.h"
 #include "alcove/service/janitor.h"
@@ -72,8 +73,9 @@ static int save(struct computer *computer, const struct resting *resting, struct
     if (lifecycle_stop(computer, err) < 0)
         return -1;
     result = start_aside(computer, resting->config, resting->row, &sandbox, err);
+    /* A disk that can't be mended has nothing to save, and the last save stays. */
     if (result <= 0)
-        return result < 0 ? -1 : 1;
+        return result < 0 && !text_equal(err->code, "disk_damaged") ? -1 : 1;
     result = persist_save(computer, sandbox, err);
     if (sandbox->ops->close(sandbox, true, &closing) < 0)
         log_warn("end a sandbox: %s", closing.detail);

@@ -214,21 +214,33 @@ static int hand_over(const struct view *view, struct error *err)
     return sandbox->ops->set_secrets(sandbox, credentials, mask, err);
 }
 
-/* The processes that were given a person's values must then end. A removal ends them in user.c. */
-static bool is_exposed(const struct view *view)
+/* Why the processes that were given a person's values must end, if they must. */
+static const char *find_exposure(const struct view *view)
 {
-    return doc_bool(view->note, "personal") && !grant_is_private(view->conversation);
+    const json_t *item;
+    size_t i;
+
+    if (!doc_bool(view->note, "personal"))
+        return NULL;
+    if (!grant_is_private(view->conversation))
+        return "the conversation was shared";
+    json_array_foreach (view->stock, i, item)
+        if (secret_stock_is(item, "given") && secret_stock_is_personal(item))
+            return NULL;
+    return "their owner was removed";
 }
 
 static int follow(const struct view *view, struct error *err)
 {
     const json_t *before = doc_get(view->note, "stock");
+    const char *exposure = find_exposure(view);
     AUTO_JSON json_t *notices = json_array(), *now = NULL;
 
-    if (is_exposed(view)) {
+    if (exposure) {
         notice_add(notices, "secrets_withdrawn",
-                   "The sandbox was stopped, since it held personal secrets and the conversation "
-                   "was shared. Its files are kept; programs that were running in it have ended.");
+                   "The sandbox was stopped, since it held personal secrets and %s. Its files are "
+                   "kept; programs that were running in it have ended.",
+                   exposure);
         lifecycle_stop_because(view->computer, notices);
         return sandbox_gone(err);
     }
@@ -391,7 +403,7 @@ static int enter(const struct lease *lease, const struct caller *caller, struct 
         (grant_note_guest(computer->service->db, computer->conversation, err) < 0 ||
          look(computer, view, err) < 0))
         return -1;
-    return is_exposed(view) ? follow(view, err) : 0;
+    return find_exposure(view) ? follow(view, err) : 0;
 }
 
 json_t *grant_give(const struct lease *lease, const struct grant_order *order, struct error *err)

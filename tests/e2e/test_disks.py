@@ -157,6 +157,26 @@ def test_a_damaged_disk_is_kept_though_it_was_never_at_rest(new_daemon):
     assert chat.sh("cat file") == "kept\n"
 
 
+def test_a_damaged_disk_gives_way_to_its_saved_workspace_when_it_expires(new_daemon):
+    workspace = new_daemon("pool_size = 0").new_workspace()
+    workspace.put("configs/c", {"persistent_workspace": {"enabled": True, "idle_s": 0.05}})
+    chat = Conversation(workspace)
+    chat.put("", {"config": "c"})
+    chat.sh("echo saved >file")
+    states.await_state(chat, "none")
+    wait_for(lambda: not states.disks(chat.daemon))
+    with chat.begin("PUT", "files/unfinished", {"Content-Length": "2"}, b"a"):
+        states.await_state(chat, "running")
+        chat.daemon.kill()
+    wait_for(lambda: not host.loop_devices(chat.daemon))
+    (disk,) = states.disks(chat.daemon)
+    with open(disk, "r+b") as file:
+        file.write(bytes(4096))
+    chat.daemon.start()
+    states.await_state(chat, "none")
+    assert chat.sh("cat file") == "saved\n"
+
+
 def test_a_disk_whose_name_never_reached_the_drive_gives_a_fresh_sandbox(new_daemon):
     chat, disk = crashed(new_daemon)
     disk.unlink()
