@@ -95,3 +95,6 @@ WHEN new.paused <> old.paused AND NOT new.auto_resume BEGIN
     INSERT INTO signers (pass) SELECT id FROM passes
         WHERE rental = new.conversation AND NOT new.paused;
 END;
+
+-- A conversation's copies of values outlast their user, whose id can be given to somebody else.
+ALTER TABLE given_secrets ADD COLUMN user_removed INTEGER NOT NULL DEFAULT 0;

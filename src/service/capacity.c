@@ -61,7 +61,7 @@ static struct pending count_live(struct service *service, struct capacity_scope 
         scope->sandboxes.used += computer->counted;
         scope->memory_bytes.used += computer_memory_bytes(computer);
         pending.unwritten += (int64_t)(computer->unwritten_bytes + computer->copying_bytes);
-        pending.unrecorded += (int64_t)computer->copying_bytes;
+        pending.unrecorded += (int64_t)(computer->copying_bytes + computer->download_bytes);
         if (computer->sandbox && !computer->conversation)
             pending.unrecorded += (int64_t)computer->disk_bytes;
     }

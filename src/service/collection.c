@@ -21,6 +21,7 @@
 
 #define IN_FOLDER "/workspace/" ARTIFACT_FOLDER
 #define QUIET_MS 5000
+#define MOST_SEARCH_MS 5000
 #define MOST_COMPARED_BYTES (UINT64_C(4) << 30)
 
 enum outcome {
@@ -52,6 +53,7 @@ struct look {
     size_t count;
     size_t unchanged, copied, excess;
     uint64_t compared_bytes;
+    int64_t began;
     bool has_absent; /* a file has gone, or may have */
     json_t *row;     /* of the conversation */
     struct outfile_reader reader;
@@ -284,6 +286,14 @@ static int recognise(struct look *look, struct candidate *candidate, json_t *ver
     return same ? SAME : LEFT;
 }
 
+/* A small archive can take seconds to search for secrets, and that time is the server's. */
+static bool is_full(const struct look *look)
+{
+    return look->copied == ARTIFACT_MAX_AT_ONCE ||
+           (look->copied && mask_is_given(look->reader.mask) &&
+            clock_mono_ms() - look->began > MOST_SEARCH_MS);
+}
+
 static int examine(struct look *look, struct candidate *candidate, struct error *err)
 {
     AUTO_JSON json_t *versions = NULL;
@@ -299,7 +309,7 @@ static int examine(struct look *look, struct candidate *candidate, struct error 
         return wait_for_writer(look, candidate);
     if (json_array_size(versions) && is_still_changing(look, candidate->entry))
         return LEFT;
-    if (look->copied == ARTIFACT_MAX_AT_ONCE)
+    if (is_full(look))
         return EXCESS;
     look->copied++;
     return copy(look, candidate, err);
@@ -505,7 +515,8 @@ int collection_run(struct collection *collection, struct error *err)
         .collection = collection,
         .service = collection->computer->service,
         .conversation = collection->computer->conversation,
-        .memory = memory};
+        .memory = memory,
+        .began = clock_mono_ms()};
     int result = list(collection->sandbox, SANDBOX_LIST_OUTPUTS, &look.listing, err);
     LOCK(&memory->lock);
 

@@ -14,6 +14,14 @@ static int write_piece(void *data, const void *bytes, size_t length, struct erro
     return fs_write_all(copy->fd, bytes, length, err);
 }
 
+static void charge(struct download *copy, uint64_t bytes)
+{
+    LOCK(&copy->computer->service->computers->lock);
+
+    copy->computer->download_bytes += bytes - copy->charged;
+    copy->charged = bytes;
+}
+
 int download_check(const struct lease *lease, struct secret_search_file file,
                    struct download **copy, struct error *err)
 {
@@ -29,9 +37,14 @@ int download_check(const struct lease *lease, struct secret_search_file file,
                          "the conversation was given secrets, so only its owner may download a "
                          "file of more than %g MB (limits.link_mb)",
                          most_mb);
-    if (capacity_keep_reserve(service, (int64_t)file.size, err) < 0)
-        return -1;
     made = NEW(struct download);
+    *made = (struct download){.fd = -1, .computer = computer_hold_again(lease->computer)};
+    /* First, so that calls at the same time see each other. Nothing is deleted for a download. */
+    charge(made, file.size);
+    if (!capacity_has_room(service, lease->computer->workspace, (int64_t)file.size))
+        return error_set(err, ERROR_UNAVAILABLE, "no_capacity",
+                         "there is no room for the copy in which the file is searched for secrets; "
+                         "try again when other downloads have ended");
     made->fd = openat(service->data_dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (made->fd < 0)
         return error_errno(err, "make a copy of the file");
@@ -52,7 +65,10 @@ ssize_t download_read(struct download *copy, void *bytes, size_t size, struct er
 
 void download_free(struct download *copy)
 {
-    if (copy)
-        scope_close(&copy->fd);
+    if (!copy)
+        return;
+    scope_close(&copy->fd);
+    charge(copy, 0);
+    computer_release(copy->computer);
     free(copy);
 }

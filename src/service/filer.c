@@ -318,7 +318,7 @@ static ssize_t read_bytes(void *context, void *bytes, size_t size, struct error 
 }
 
 /* Whoever has a signed URL may not be the owner who made it. */
-static int check_download(struct filer *filer, const struct filer_call *call, json_t *entry,
+static int check_download(struct filer *filer, const struct filer_call *call, const json_t *entry,
                           struct error *err)
 {
     struct secret_search_file file = {filer, read_bytes, (uint64_t)doc_int(entry, "size")};
@@ -330,9 +330,7 @@ static int check_download(struct filer *filer, const struct filer_call *call, js
         record(filer, call, err->code, &(struct error){0});
         return -1;
     }
-    if (filer->copy)
-        json_object_set_new(entry, "size", json_integer((json_int_t)filer->copy->size));
-    return 0;
+    return filer->copy && filer->copy->size != file.size ? cut_short(err) : 0;
 }
 
 struct filer *filer_open(const struct filer_call *call, json_t **entry, struct error *err)

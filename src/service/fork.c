@@ -17,9 +17,9 @@ static const char *const inherited[] = {
     " SELECT ?2, id, open, protected, max_runs, runs, created_at, used_at FROM turns"
     " WHERE conversation = ?1 AND open AND protected",
     /* Its files may hold what the parent was given, and what a guest left. Accounts stay behind. */
-    "INSERT INTO given_secrets (conversation, config, user, skill, name, version, document)"
-    " SELECT ?2, config, user, skill, name, version, document FROM given_secrets"
-    " WHERE conversation = ?1 ORDER BY serial",
+    "INSERT INTO given_secrets (conversation, config, user, skill, name, version, document,"
+    " user_removed) SELECT ?2, config, user, skill, name, version, document, user_removed"
+    " FROM given_secrets WHERE conversation = ?1 ORDER BY serial",
     "UPDATE conversations SET had_guest = (SELECT had_guest FROM conversations WHERE serial = ?1)"
     " WHERE serial = ?2",
 };

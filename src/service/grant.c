@@ -225,7 +225,8 @@ static const char *find_exposure(const struct view *view)
     if (!grant_is_private(view->conversation))
         return "the conversation was shared";
     json_array_foreach (view->stock, i, item)
-        if (secret_stock_is(item, "given") && secret_stock_is_personal(item))
+        if (secret_stock_is(item, "given") && secret_stock_is_personal(item) &&
+            !doc_int(item, "user_removed"))
             return NULL;
     return "their owner was removed";
 }

@@ -250,19 +250,20 @@ const struct resource secret_resource = {
     .removed = removed,
 };
 
+#define OF_USER \
+    " WHERE user = ?2 AND conversation IN (SELECT serial FROM conversations WHERE workspace = ?1)"
+
 /* Conversations keep their copies in given_secrets, since their files may hold the values. */
 int secret_delete_users(struct db *tx, const char *workspace, const char *user, json_t *removed,
                         struct error *err)
 {
     int values =
         db_exec(tx, err, "DELETE FROM secrets WHERE workspace = ? AND user = ?", workspace, user);
-    int accounts = values < 0 ? -1
-                              : db_exec(tx, err,
-                                        "DELETE FROM accounts WHERE user = ?2 AND conversation IN"
-                                        " (SELECT serial FROM conversations WHERE workspace = ?1)",
-                                        workspace, user);
+    int accounts =
+        values < 0 ? -1 : db_exec(tx, err, "DELETE FROM accounts" OF_USER, workspace, user);
 
-    if (accounts < 0)
+    if (accounts < 0 ||
+        db_exec(tx, err, "UPDATE given_secrets SET user_removed = 1" OF_USER, workspace, user) < 0)
         return -1;
     json_object_set_new(removed, "secrets", json_integer(values));
     json_object_set_new(removed, "accounts", json_integer(accounts));

@@ -22,6 +22,7 @@
 #define UNPACKED_TIMES 32
 /* libarchive keeps in memory all that it reads for a header. */
 #define MAX_HEADER_BYTES (4 << 20)
+#define MAX_FOLDER_BYTES 64 /* an empty Deflate stream, and the lengths that follow it */
 
 enum format {
     PLAIN,
@@ -128,7 +129,7 @@ static ssize_t read_member(struct stream *outer, const void **bytes)
         return -1;
     if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
         return 0;
-    if (outer->format != TAR && (search->unpacked += length) > most)
+    if ((search->unpacked += length) > most)
         return too_much(search, "it unpacks to more than %" PRIu64 " MB", most >> 20);
     return (ssize_t)length;
 }
@@ -210,6 +211,23 @@ static bool can_unpack(const struct stream *stream)
            text_ends(method, "(uncompressed)");
 }
 
+/* To find the end of a zip's folder, libarchive unpacks whatever is in it and gives none of that.
+ */
+static int skip_rest(struct stream *stream, struct archive_entry *header)
+{
+    bool is_folder = stream->format == ZIP && archive_entry_filetype(header) != AE_IFREG;
+    la_int64_t before = archive_filter_bytes(stream->archive, 0);
+    int status;
+
+    stream->allowance = is_folder ? MAX_FOLDER_BYTES : INT64_MAX;
+    status = archive_read_data_skip(stream->archive);
+    if (is_folder && archive_filter_bytes(stream->archive, 0) - before > MAX_FOLDER_BYTES)
+        return too_much(stream->search, "a folder's entry has more than %d bytes",
+                        MAX_FOLDER_BYTES);
+    stream->allowance = MAX_HEADER_BYTES;
+    return status != ARCHIVE_FATAL;
+}
+
 static int search_stream(struct search *search, struct stream *outer, const char *name);
 
 /* NOLINTNEXTLINE(misc-no-recursion): no deeper than MAX_DEPTH */
@@ -234,10 +252,8 @@ static int search_members(struct stream *stream)
             return too_much(search, "it has more than %d members", MAX_MEMBERS);
         if (can_unpack(stream) && search_stream(search, stream, name) < 0)
             return -1;
-        stream->allowance = INT64_MAX;
-        if (archive_read_data_skip(stream->archive) == ARCHIVE_FATAL)
-            break;
-        stream->allowance = MAX_HEADER_BYTES;
+        if ((status = skip_rest(stream, header)) <= 0)
+            return status;
     }
     return 0;
 }

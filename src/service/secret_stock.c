@@ -9,13 +9,13 @@ static const struct field sealed_fields[] = {
     FIELD_END,
 };
 
-#define STOCK(config)                                                                         \
-    "SELECT 'value' AS kind, config, user, skill, name, version, placeholder, document"       \
-    " FROM secrets WHERE workspace = ?1 AND " config " AND user IN ('', ?3)"                  \
-    " UNION ALL SELECT 'given', config, user, skill, name, version, NULL, document"           \
-    " FROM given_secrets WHERE conversation = ?4"                                             \
-    " UNION ALL SELECT 'account', NULL, user, NULL, name, placeholder, placeholder, document" \
-    " FROM accounts WHERE conversation = ?4"
+#define STOCK(config)                                                                             \
+    "SELECT 'value' AS kind, config, user, skill, name, version, placeholder, document,"          \
+    " 0 AS user_removed FROM secrets WHERE workspace = ?1 AND " config " AND user IN ('', ?3)"    \
+    " UNION ALL SELECT 'given', config, user, skill, name, version, NULL, document, user_removed" \
+    " FROM given_secrets WHERE conversation = ?4"                                                 \
+    " UNION ALL SELECT 'account', NULL, user, NULL, name, placeholder, placeholder, document,"    \
+    " 0 FROM accounts WHERE conversation = ?4"
 
 json_t *secret_stock_load(struct db *db, const struct secret_scope *scope, struct error *err)
 {
@@ -129,7 +129,7 @@ struct mask *secret_stock_mask(const json_t *opened, bool with_others)
             mask_set_given(mask);
         if (doc_text(item, "document.value"))
             mask_add(mask, doc_text(item, "name"), doc_text(item, "document.value"),
-                     secret_stock_is(item, "given") &&
+                     secret_stock_is(item, "given") && !doc_int(item, "user_removed") &&
                          !(with_others && secret_stock_is_personal(item)));
     }
     return mask;

@@ -151,9 +151,9 @@ int user_remove(struct service *service, const struct caller *caller, const char
     cancel_runs(service, caller->workspace, user, conversations);
     if (with_conversations && computer_drop_deleted(service, caller->workspace, err) < 0)
         log_warn("cancel a removed user's runs: %s", err->detail);
+    stop_sandboxes(service, caller, user, conversations);
     if (grant_apply_all(service, caller->workspace, NULL, user, err) < 0)
         log_warn("take back a removed user's secrets: %s", err->detail);
-    stop_sandboxes(service, caller, user, conversations);
     garbage_collect_own(&own, err);
     return 0;
 }

@@ -50,6 +50,12 @@ def with_wrong_checksum(archive):
     return archive[:14] + b"\1\2\3\4" + archive[18:]
 
 
+def with_folder(contents):
+    with zipfile.ZipFile(out := Pipe(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("folder/", contents)
+    return out.getvalue()
+
+
 def publish(chat, data, expect=None):
     chat.put("files/file", data=data)
     return chat.post("links", {"path": "file"}, expect=expect)
@@ -64,6 +70,7 @@ def given(person):
 FORMS = {
     "zip": lambda data: zipped(b"", os.urandom(MB), data),
     "piped zip": lambda data: zipped(os.urandom(MB), data, into=Pipe),
+    "zip with a folder": lambda data: with_folder(b"").split(b"PK\1\2")[0] + zipped(data),
     "long member": lambda data: zipped(b"x" * (256 * 1024 - 9) + data),
     "stored zip": lambda data: zipped(b"1", gzip.compress(data), method=0, into=Pipe),
     "gzip": gzip.compress,
@@ -123,6 +130,7 @@ def test_an_encrypted_member_is_passed_over(ann):
     [
         (lambda: nested(b"harmless", 9), "more than 8 deep"),
         (lambda: gzip.compress(bytes(MB)) * 300, "unpacks to more than"),
+        (lambda: with_folder(bytes(MB)), "a folder's entry"),
         (
             lambda: gzip.compress(tarfile.TarInfo("empty").tobuf() * 200_001, 1),
             "more than 200000 members",
@@ -138,3 +146,12 @@ def test_what_is_too_much_to_search_is_refused_only_where_a_value_was_given(ann,
     run = chat.run("cp file outputs")
     assert run["artifacts"] == [] and why in run["notices"][0]["detail"]
     assert why in publish(chat, data, "too_large")["detail"]
+
+
+def test_archives_that_are_slow_to_search_wait_for_later_calls(ann):
+    ann.set("KEY")
+    chat = given(ann)
+    chat.put("files/slow", data=gzip.compress(bytes(MB)) * 250)
+    run = chat.run("for n in $(seq 400); do cp slow outputs/$n; done")
+    assert 0 < len(run["artifacts"]) < 400 and "the rest follow" in run["notices"][0]["detail"]
+    chat.delete("files/outputs?recursive=true")

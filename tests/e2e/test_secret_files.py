@@ -140,3 +140,25 @@ def test_a_value_stays_masked_after_its_user_was_removed(ann, workspace):
     chat.post("links", {"path": "outputs/env.txt"}, expect="holds_secret")
     Conversation(backend, chat.id).get("files/outputs/env.txt", expect="holds_secret")
     chat.post("links", {"path": "outputs/ok.txt"})
+
+
+def test_a_stream_shows_a_new_user_of_that_id_nothing_of_a_removed_ones_value(ann, workspace):
+    value = ann.set("KEY")
+    chat = Conversation(workspace.as_role("backend").acting("ann"))
+    chat.sh("true")
+    workspace.delete("users/ann")
+    run = chat.start(f"printf 'guess {value[:6]}'; sleep 300")
+    assert wait_for(lambda: chat.get(run)["stdout"]) == f"guess {value[:6]}"
+
+
+def test_the_copies_of_searched_downloads_count_as_the_workspaces_storage(ann, workspace):
+    workspace.patch("", {"capacity": {"disk_mb": 100}})
+    ann.set("KEY")
+    chat = ann.chat()
+    chat.sh("truncate -s 40M sparse")
+    chat.patch("", {"shared": True})
+    guest = Person(workspace, "bob").join(chat)
+    with guest.begin("GET", "files/sparse", {}, b"") as slow:
+        assert slow.getresponse().status == 200
+        guest.get("files/sparse", expect="no_capacity")
+    wait_for(lambda: guest.get("files/sparse", expect=...).status == 200)

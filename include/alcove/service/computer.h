@@ -64,6 +64,7 @@ struct computer {
     bool counted;             /* against the capacity: it is live, or being started */
     int64_t copied_ahead_for; /* the `used_at` that snapshot_tend() has dealt with */
     uint64_t copying_bytes;   /* of a snapshot or fork that is being made of it */
+    uint64_t download_bytes;  /* of the copies that download.h keeps of its files */
 
     /* The monitor's, under the registry's lock too. */
     bool watched;

@@ -8,6 +8,8 @@
 struct download {
     int fd;
     uint64_t size;
+    struct computer *computer; /* whose workspace is charged for it */
+    uint64_t charged;
 };
 
 /*
