@@ -246,10 +246,10 @@ END
 
 # So that a sandbox gets the gateway's certificate by changes in /etc/ssl alone: src/guest/trust.c.
 link_certificates() {
-    local sources=/usr/local/share/ca-certificates
-    [[ -s $ROOTFS$CA_BUNDLE && -d $ROOTFS$sources ]] || return 0
+    local folder=/usr/local/share/ca-certificates
+    [[ -s $ROOTFS$CA_BUNDLE && -d $ROOTFS$folder ]] || return 0
     inside find / -xdev -type f -path '*/certifi/cacert.pem' -exec ln -sf "$CA_BUNDLE" {} \;
-    inside ln -sf /etc/ssl/alcove-gateway.crt "$sources"
+    inside ln -sf /etc/ssl/alcove-gateway.crt "$folder"
 }
 
 finish() {
