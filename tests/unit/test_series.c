@@ -41,11 +41,12 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     AUTO_FREE struct fixture *f = *state;
+    AUTO_FD int parent = open("/tmp", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
     close(f->disk);
     close(f->copy);
     close(f->folder);
-    return fs_remove_tree(AT_FDCWD, f->path, &(struct error){0});
+    return fs_remove_tree(parent, f->path + strlen("/tmp/"), &(struct error){0});
 }
 
 static unsigned below(struct fixture *f, unsigned bound)
