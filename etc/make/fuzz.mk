@@ -6,8 +6,8 @@ FUZZ_BUILD := build/fuzz
 # Only the parsers. The linker drops the functions that no target reaches, with what they call.
 FUZZ_SOURCES := $(wildcard src/base/*.c src/mux/*.c src/policy/*.c src/skill/*.c) \
 	$(patsubst %,src/store/%.c,conf doc field page s3_options) \
-	$(patsubst %,src/gateway/%.c,destination dialogue dns echo fetch_name head hello parser screen swap url) \
-	$(patsubst %,src/http/%.c,client origin proxy_head request route upload) \
+	$(patsubst %,src/gateway/%.c,destination dialogue dns echo fetch_name head hello history parser screen swap url) \
+	$(patsubst %,src/http/%.c,client origin page_screen proxy_head request route upload) \
 	$(patsubst %,src/sandbox/%.c,context frames sandbox wired remote/envd remote/settings) \
 	$(patsubst %,src/sandbox/local/%.c,instance interpreters loopback spawn transfer) \
 	$(patsubst %,src/service/%.c,capacity capture config listen options preview secret_search storage workfile) \
@@ -29,6 +29,7 @@ $(FUZZ_BUILD)/fuzz_%: $(FUZZ_BUILD)/objects/tests/fuzz/fuzz_%.o $(FUZZ_BUILD)/pa
 	clang $(FUZZ_FLAGS) -fsanitize=fuzzer -Wl,--gc-sections,-z,start-stop-gc,--as-needed -o $@ $^ \
 		$(LIBS) -lresolv $(FUZZ_WRAP)
 $(FUZZ_BUILD)/fuzz_wire: FUZZ_WRAP := -Wl,--wrap=msg_send
+$(FUZZ_BUILD)/fuzz_heads: FUZZ_WRAP := -Wl,--wrap=preview_find_conversation
 
 $(FUZZ_BUILD)/parsers.a: $(FUZZ_SOURCES:%.c=$(FUZZ_BUILD)/objects/%.o) etc/make/fuzz.mk
 	@rm -f $@

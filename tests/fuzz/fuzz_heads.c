@@ -7,6 +7,7 @@
 #include "alcove/http/proxy_head.h"
 #include "alcove/policy/egress_fields.h"
 #include "alcove/policy/egress_http.h"
+#include "alcove/service/preview.h"
 #include "exchange.h"
 #include "fuzz.h"
 
@@ -245,11 +246,23 @@ static void check_preview_request(struct input input)
     exchange_with(headers, preview, NULL);
 }
 
+/* The linker puts this in place of the one that asks the database. */
+__typeof__(preview_find_conversation) __wrap_preview_find_conversation;
+
+int64_t __wrap_preview_find_conversation(struct service *service, const struct preview_name *name,
+                                         struct error *err)
+{
+    (void)service;
+    (void)err;
+    return name->port % 2;
+}
+
 /* Lines are names and values in turn. No answer sets a cookie for other previews. */
 static void check_preview_answer(struct input input)
 {
     const struct proxy_origins origins = {"https://a.previews.test", "http://localhost:8000", 8000};
-    const struct page_policy policy = {.service = &(struct service){0}};
+    AUTO_JSON json_t *options = fuzz_json("{'previews': {'domain': 'previews.test'}}");
+    const struct page_policy policy = {.service = &(struct service){.options = options}};
     AUTO_BUF struct buf given = FUZZ_BUF, out = FUZZ_BUF;
     struct error err;
 
