@@ -28,7 +28,8 @@ enum format {
     PLAIN,
     ZIP,
     TAR,
-    GZIP
+    GZIP,
+    OTHER_COMPRESSION
 };
 
 struct search {
@@ -169,6 +170,22 @@ static la_ssize_t feed_archive(struct archive *archive, void *data, const void *
     return got;
 }
 
+/* xz, bzip2, zstd and 7z. Most of them take as much memory as the file asks for. */
+static bool has_other_compression(const char *head)
+{
+    return text_starts(head, "\xfd"
+                             "7zXZ") ||
+           text_starts(head, "\x28\xb5\x2f\xfd") || text_starts(head, "7z\xbc\xaf\x27\x1c") ||
+           (text_starts(head, "BZh") && head[3] && text_starts(head + 4, "1AY&SY"));
+}
+
+static int refuse_compression(const struct search *search)
+{
+    return error_set(search->err, ERROR_CONFLICT, "not_searchable",
+                     "the conversation was given secrets, and this kind of compression can't be "
+                     "searched for them; use an ordinary zip or a .tar.gz");
+}
+
 static enum format read_format(struct stream *stream)
 {
     struct buf *head = &stream->head;
@@ -180,6 +197,8 @@ static enum format read_format(struct stream *stream)
         return ZIP;
     if (text_starts(buf_text(head), "\x1f\x8b\x08"))
         return GZIP;
+    if (has_other_compression(buf_text(head)))
+        return OTHER_COMPRESSION;
     return head->length >= HEAD_BYTES && text_starts(head->data + 257, "ustar") ? TAR : PLAIN;
 }
 
@@ -237,6 +256,8 @@ static int search_members(struct stream *stream)
     struct archive_entry *header;
     int status;
 
+    if (stream->format == OTHER_COMPRESSION)
+        return refuse_compression(search);
     if (stream->depth == MAX_DEPTH)
         return too_much(search, "it has archives more than %d deep", MAX_DEPTH);
     if (prepare_archive(stream) != ARCHIVE_OK)
@@ -250,6 +271,8 @@ static int search_members(struct stream *stream)
 
         if (++search->members > MAX_MEMBERS)
             return too_much(search, "it has more than %d members", MAX_MEMBERS);
+        if (!can_unpack(stream) && !archive_entry_is_encrypted(header))
+            return refuse_compression(search);
         if (can_unpack(stream) && search_stream(search, stream, name) < 0)
             return -1;
         if ((status = skip_rest(stream, header)) <= 0)

@@ -1,7 +1,9 @@
 """A value is found in UTF-16, and inside zips, tars and gzips."""
 
+import bz2
 import gzip
 import io
+import lzma
 import os
 import tarfile
 import zipfile
@@ -155,3 +157,25 @@ def test_archives_that_are_slow_to_search_wait_for_later_calls(ann):
     run = chat.run("for n in $(seq 400); do cp slow outputs/$n; done")
     assert 0 < len(run["artifacts"]) < 400 and "the rest follow" in run["notices"][0]["detail"]
     chat.delete("files/outputs?recursive=true")
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [
+        lzma.compress,
+        bz2.compress,
+        lambda data: zipped(data, method=zipfile.ZIP_LZMA),
+        lambda data: zipped(data, method=zipfile.ZIP_BZIP2),
+        lambda data: tarred(lzma.compress(data)),
+        lambda data: b"\x28\xb5\x2f\xfd" + data,
+        lambda data: b"7z\xbc\xaf\x27\x1c" + data,
+    ],
+)
+def test_other_compression_is_refused_only_where_a_value_was_given(ann, pack):
+    chat, data = given(ann), pack(b"harmless")
+    publish(chat, data)
+    ann.set("KEY")
+    run = chat.run("cp file outputs")
+    assert run["artifacts"] == [] and ".tar.gz" in run["notices"][0]["detail"]
+    publish(chat, data, "not_searchable")
+    publish(chat, b"BZh is how this text begins")

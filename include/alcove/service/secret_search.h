@@ -17,7 +17,7 @@ struct secret_search_file {
 
 /*
  * Passes the file on in pieces, which must go no further until it has succeeded. It fails with
- * `holds_secret`, or with `too_large` for an archive that is too much to search.
+ * `holds_secret`, or with `too_large` or `not_searchable` for an archive that it can't search.
  */
 typedef int secret_search_take_fn(void *data, const void *bytes, size_t length, struct error *err);
 int secret_search_copy(struct secret_search_file file, const struct mask *mask,
