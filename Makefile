@@ -16,7 +16,7 @@ WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmiss
 HARDENING := -fstack-protector-strong -fstack-clash-protection -fPIE \
 	$(if $(filter x86_64,$(shell uname -m)),-fcf-protection,-mbranch-protection=standard)
 FORTIFY := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3
-LANGUAGE := -std=c17 -D_GNU_SOURCE -Iinclude -DBUILD_DIR='"$(BUILD)"'
+LANGUAGE := -std=c17 -D_GNU_SOURCE -Iinclude -iquote src -DBUILD_DIR='"$(BUILD)"'
 SANITIZERS := $(if $(SANITIZE),-U_FORTIFY_SOURCE \
 	-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS) -MMD -MP
@@ -47,7 +47,7 @@ $(BUILD)/libalcove.a: $(OBJECTS)
 	$(AR) qcs $@ $^
 
 # The root side. The binary embeds it.
-LAUNCHER_SOURCES := $(filter-out %/launcher.c,$(call sources,src/launcher src/base))
+LAUNCHER_SOURCES := $(filter-out %/launcher.c,$(call sources,src/root/launcher src/base))
 
 $(BUILD)/alcove-launcher: $(LAUNCHER_SOURCES:%.c=$(BUILD)/obj/%.o)
 	$(LINK) -pie $(SANITIZERS) -o $@ $^ $(LIBS)
@@ -61,16 +61,16 @@ $(BUILD)/alcove-init: $(GUEST_SOURCES:%.c=$(BUILD)/guest/%.o)
 $(BUILD)/alcove-archive: $(patsubst %.c,$(BUILD)/guest/%.o,$(call sources,src/guest/archive) src/base/clock.c)
 	$(LINK) -static-pie -s -Wl,--gc-sections -o $@ $^ -larchive -lacl
 
-$(BUILD)/alcove-filer: $(patsubst %.c,$(BUILD)/guest/%.o,$(call sources,src/guest/filer src/base))
+$(BUILD)/alcove-filer: $(patsubst %.c,$(BUILD)/guest/%.o,$(call sources,src/guest/fs_helper src/base))
 	$(LINK) -static-pie -s -Wl,--gc-sections -o $@ $^ -ljansson
 
-AGENT_SOURCES := $(call sources,src/guest/agent src/mux src/base) \
+AGENT_SOURCES := $(call sources,src/guest/node_agent src/mux src/base) \
 	$(addprefix src/guest/,files.c listing.c login.c program.c skills.c writers.c)
 
 $(BUILD)/alcove-agent: $(AGENT_SOURCES:%.c=$(BUILD)/guest/%.o)
 	$(LINK) -static-pie -s -Wl,--gc-sections -o $@ $^ -lz
 
-$(BUILD)/guest/src/guest/agent/job.o: src/guest/run.py src/guest/run.cjs
+$(BUILD)/guest/src/guest/node_agent/agent_runs.o: src/guest/run.py src/guest/run.cjs
 
 $(BUILD)/guest/%.o: %.c | $(BUILD)/versions-checked
 	@mkdir -p $(@D)

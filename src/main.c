@@ -3,12 +3,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "alcove/backup/backup.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/base/version.h"
-#include "alcove/cli/cli.h"
-#include "alcove/store/doc.h"
+#include "alcove/root/backup/backup.h"
+#include "alcove/schema/doc.h"
+#include "cli/cli.h"
 
 static const struct command {
     const char *name;

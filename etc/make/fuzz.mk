@@ -3,16 +3,9 @@ FUZZ ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_SECONDS ?= 15
 FUZZ_BUILD := build/fuzz
 
-# Only the parsers. The linker drops the functions that no target reaches, with what they call.
-FUZZ_SOURCES := $(wildcard src/base/*.c src/mux/*.c src/policy/*.c src/skill/*.c) \
-	$(patsubst %,src/store/%.c,conf doc field page s3_options) \
-	$(patsubst %,src/gateway/%.c,destination dialogue dns echo fetch_name head hello history parser screen swap url) \
-	$(patsubst %,src/http/%.c,client origin page_screen proxy_head request route upload) \
-	$(patsubst %,src/sandbox/%.c,context frames sandbox wired remote/envd remote/settings) \
-	$(patsubst %,src/sandbox/local/%.c,instance interpreters loopback spawn transfer) \
-	$(patsubst %,src/service/%.c,capacity capture config listen options preview secret_search storage workfile) \
-	$(patsubst %,src/tool/%.c,calculate encoding lines textfile) \
-	src/api/e2b/connect.c src/guest/filer/tree.c src/guest/program.c src/launcher/request.c \
+# The linker drops the functions that no target reaches, with what they call. None embeds a file.
+FUZZ_SOURCES := $(shell grep -L '^EMBED' $(filter-out src/cli/% src/root/%,$(SOURCES))) \
+	src/guest/fs_helper/tree.c src/guest/program.c src/root/launcher/request.c \
 	$(filter-out tests/fuzz/fuzz_%,$(wildcard tests/fuzz/*.c))
 FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all \
 	-ffunction-sections -fdata-sections -fsanitize-address-globals-dead-stripping

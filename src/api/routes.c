@@ -1,9 +1,9 @@
 #include "alcove/api/routes.h"
 
-#include "alcove/api/e2b.h"
-#include "alcove/api/mcp.h"
-#include "alcove/api/native.h"
-#include "alcove/http/openapi.h"
+#include "alcove/api/native/native.h"
+#include "alcove/http/server/openapi.h"
+#include "api/e2b/e2b.h"
+#include "api/mcp/mcp.h"
 
 /* clang-format off */
 const struct route *const api_routes[] = {

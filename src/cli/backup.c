@@ -1,10 +1,10 @@
 /* `alcove backup` and `alcove restore`. */
-#include "alcove/backup/backup.h"
+#include "alcove/root/backup/backup.h"
 
 #include <string.h>
 
-#include "alcove/cli/cli.h"
-#include "alcove/cli/flags.h"
+#include "cli/cli.h"
+#include "cli/flags.h"
 
 static const char backup_usage[] =
     "Usage: alcove backup FOLDER [--config FILE] [--state-dir DIR]\n\n"

@@ -1,10 +1,10 @@
 /* `alcove check-config`: finds a mistake before a restart does. */
 #include <stdio.h>
 
-#include "alcove/cli/cli.h"
-#include "alcove/cli/flags.h"
-#include "alcove/cli/porter.h"
-#include "alcove/service/options.h"
+#include "alcove/service/daemon/options.h"
+#include "cli/cli.h"
+#include "cli/flags.h"
+#include "cli/porter.h"
 
 static const char usage[] =
     "Usage: alcove check-config [--config FILE]\n\n"

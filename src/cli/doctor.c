@@ -10,12 +10,12 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/cli/cli.h"
-#include "alcove/cli/findings.h"
-#include "alcove/cli/flags.h"
-#include "alcove/sandbox/local.h"
-#include "alcove/service/folders.h"
-#include "alcove/service/storage.h"
+#include "alcove/sandbox/local/local.h"
+#include "alcove/service/daemon/folders.h"
+#include "alcove/service/daemon/storage.h"
+#include "cli/cli.h"
+#include "cli/findings.h"
+#include "cli/flags.h"
 
 #define SCRATCH "doctor"
 #define RUN_WAIT_MS 120000

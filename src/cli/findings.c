@@ -1,4 +1,4 @@
-#include "alcove/cli/findings.h"
+#include "cli/findings.h"
 
 #include <fcntl.h>
 #include <stdarg.h>
@@ -8,7 +8,7 @@
 
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
-#include "alcove/cli/versions.h"
+#include "cli/versions.h"
 
 #define ENOUGH_INOTIFY 1024
 

@@ -1,10 +1,10 @@
-#include "alcove/cli/flags.h"
+#include "cli/flags.h"
 
 #include <getopt.h>
 #include <stdio.h>
 
-#include "alcove/cli/cli.h"
-#include "alcove/service/options.h"
+#include "alcove/service/daemon/options.h"
+#include "cli/cli.h"
 
 static const struct option flags[] = {
     {"config", required_argument, NULL, 'c'},

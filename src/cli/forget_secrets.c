@@ -2,10 +2,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "alcove/cli/cli.h"
-#include "alcove/cli/flags.h"
-#include "alcove/service/account.h"
-#include "alcove/service/master.h"
+#include "alcove/service/admin/master_key.h"
+#include "alcove/service/daemon/privdrop.h"
+#include "cli/cli.h"
+#include "cli/flags.h"
 
 static const char usage[] =
     "Usage: alcove forget-secrets [--config FILE] [--state-dir DIR] --yes\n\n"

@@ -1,4 +1,4 @@
-#include "alcove/cli/manager.h"
+#include "cli/manager.h"
 
 #include <stddef.h>
 #include <string.h>

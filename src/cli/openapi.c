@@ -1,8 +1,8 @@
 #include <stdio.h>
 
-#include "alcove/api/native.h"
+#include "alcove/api/native/native.h"
 #include "alcove/base/text.h"
-#include "alcove/cli/cli.h"
+#include "cli/cli.h"
 
 int cli_openapi(int argc, char **argv, struct error *err)
 {

@@ -1,4 +1,4 @@
-#include "alcove/cli/porter.h"
+#include "cli/porter.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -12,8 +12,8 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/msg.h"
-#include "alcove/service/account.h"
-#include "alcove/service/options.h"
+#include "alcove/service/daemon/options.h"
+#include "alcove/service/daemon/privdrop.h"
 
 #define SOCKET_FD 3
 #define ANSWER_MS 10000

@@ -6,11 +6,11 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/scope.h"
 #include "alcove/base/text.h"
-#include "alcove/cli/cli.h"
-#include "alcove/service/options.h"
-#include "alcove/store/doc.h"
-#include "alcove/template/image.h"
-#include "alcove/template/recipe.h"
+#include "alcove/root/template/image.h"
+#include "alcove/root/template/recipe.h"
+#include "alcove/schema/doc.h"
+#include "alcove/service/daemon/options.h"
+#include "cli/cli.h"
 
 #define MAX_LIMIT 1000000000
 

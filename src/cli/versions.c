@@ -1,4 +1,4 @@
-#include "alcove/cli/versions.h"
+#include "cli/versions.h"
 
 #include <archive.h>
 #include <curl/curl.h>

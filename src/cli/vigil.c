@@ -1,4 +1,4 @@
-#include "alcove/cli/vigil.h"
+#include "cli/vigil.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -6,7 +6,7 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
-#include "alcove/service/run.h"
+#include "alcove/service/runs/run.h"
 
 #define LOOK_EVERY_MS 20
 #define INTERRUPTION_MS 10000

@@ -1,4 +1,4 @@
-#include "alcove/guest/files.h"
+#include "guest/files.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
@@ -10,7 +10,7 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/guest/listing.h"
+#include "guest/listing.h"
 
 #define LISTING_MAX (32U << 20)
 #define REMOVE_MOST_S 60

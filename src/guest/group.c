@@ -1,4 +1,4 @@
-#include "alcove/guest/group.h"
+#include "guest/group.h"
 
 #include <fcntl.h>
 #include <linux/sched.h>
@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 
 #include "alcove/base/fs.h"
-#include "alcove/guest/program.h"
+#include "guest/program.h"
 
 #define MEMBERS_MAX (1 << 20)
 

@@ -12,10 +12,10 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
-#include "alcove/guest/files.h"
-#include "alcove/guest/process.h"
-#include "alcove/guest/skills.h"
-#include "alcove/guest/trust.h"
+#include "guest/files.h"
+#include "guest/process.h"
+#include "guest/skills.h"
+#include "guest/trust.h"
 
 #define CONTROL_FD 3
 #define FILTER_MAX 32768

@@ -1,4 +1,4 @@
-#include "alcove/guest/listing.h"
+#include "guest/listing.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
@@ -8,8 +8,8 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/text.h"
-#include "alcove/guest/files.h"
-#include "alcove/guest/writers.h"
+#include "guest/files.h"
+#include "guest/writers.h"
 
 #define WRITERS_MAX (8U << 20)
 #define LINKS_MOST_MS 1000

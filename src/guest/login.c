@@ -1,4 +1,4 @@
-#include "alcove/guest/login.h"
+#include "guest/login.h"
 
 #include <fcntl.h>
 #include <grp.h>

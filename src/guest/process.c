@@ -3,7 +3,7 @@
  * usually since before the request. A plain spare is a fork of init. A warm one is a fork of the
  * warm interpreter, which has entered the sandbox. From there on, the two are alike.
  */
-#include "alcove/guest/process.h"
+#include "guest/process.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -16,9 +16,9 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/guest/group.h"
-#include "alcove/guest/login.h"
-#include "alcove/guest/program.h"
+#include "guest/group.h"
+#include "guest/login.h"
+#include "guest/program.h"
 
 #define SPARE_WAIT_MS 10000
 #define SPARE_IDLE_MS 60000 /* after the last run, so that an idle sandbox holds no process */

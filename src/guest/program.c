@@ -1,4 +1,4 @@
-#include "alcove/guest/program.h"
+#include "guest/program.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -16,7 +16,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/scope.h"
-#include "alcove/guest/login.h"
+#include "guest/login.h"
 
 #define SPARE_FD 3
 #define EXECUTABLE_FD 3

@@ -1,5 +1,5 @@
 /* Code can't remove or rename what is mounted on, but it may have been there first. */
-#include "alcove/guest/skills.h"
+#include "guest/skills.h"
 
 #include <fcntl.h>
 #include <stdio.h>

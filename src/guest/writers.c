@@ -1,4 +1,4 @@
-#include "alcove/guest/writers.h"
+#include "guest/writers.h"
 
 #include <fcntl.h>
 #include <signal.h>

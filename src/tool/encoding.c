@@ -2,7 +2,7 @@
  * A closed list, since iconv runs in the server on hostile bytes, and since its own names take
  * options, such as "//IGNORE", that lose text.
  */
-#include "alcove/tool/encoding.h"
+#include "tool/encoding.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -5,17 +5,17 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/policy/mask.h"
-#include "alcove/service/artifact.h"
-#include "alcove/service/audit.h"
-#include "alcove/service/delivery.h"
-#include "alcove/service/link.h"
-#include "alcove/service/pull.h"
-#include "alcove/service/workfile.h"
-#include "alcove/tool/secrets.h"
-#include "alcove/tool/story.h"
-#include "alcove/tool/textfile.h"
+#include "alcove/mask/mask.h"
+#include "alcove/service/core/audit.h"
+#include "alcove/service/files/link.h"
+#include "alcove/service/files/url_download.h"
+#include "alcove/service/files/workdir_file.h"
+#include "alcove/service/outputs/artifact.h"
+#include "alcove/service/outputs/output_delivery.h"
 #include "alcove/tool/tool.h"
+#include "tool/result_text.h"
+#include "tool/secrets.h"
+#include "tool/textfile.h"
 
 #define FILE_MAX_MB 8
 #define FILE_MAX ((size_t)FILE_MAX_MB << 20)

@@ -1,4 +1,4 @@
-#include "alcove/tool/lines.h"
+#include "tool/lines.h"
 
 #include <string.h>
 

@@ -2,13 +2,13 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/service/link.h"
-#include "alcove/service/operation.h"
-#include "alcove/service/protect.h"
-#include "alcove/service/pull.h"
-#include "alcove/service/workfile.h"
-#include "alcove/tool/story.h"
+#include "alcove/service/execution/operation.h"
+#include "alcove/service/files/link.h"
+#include "alcove/service/files/url_download.h"
+#include "alcove/service/files/workdir_file.h"
+#include "alcove/service/lifecycle/protect.h"
 #include "alcove/tool/tool.h"
+#include "tool/result_text.h"
 
 #define NEEDS (TOOL_CODE | TOOL_CONVERSATION | TOOL_UNPROTECTED)
 

@@ -5,9 +5,9 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/service/attachment.h"
-#include "alcove/service/secret_account.h"
-#include "alcove/tool/story.h"
+#include "alcove/service/admin/secret_account.h"
+#include "alcove/service/files/attachment.h"
+#include "tool/result_text.h"
 
 #define PROMPT_MAX (1U << 20)
 #define MOST_NAMED 30

@@ -1,4 +1,4 @@
-#include "alcove/tool/secrets.h"
+#include "tool/secrets.h"
 
 #include <string.h>
 

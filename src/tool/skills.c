@@ -3,12 +3,12 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/service/skill.h"
-#include "alcove/service/skill_store.h"
-#include "alcove/service/usable.h"
-#include "alcove/tool/story.h"
-#include "alcove/tool/textfile.h"
+#include "alcove/service/catalog/skill.h"
+#include "alcove/service/catalog/skill_available.h"
+#include "alcove/service/catalog/skill_store.h"
 #include "alcove/tool/tool.h"
+#include "tool/result_text.h"
+#include "tool/textfile.h"
 
 #define SHOWN_KB 200
 #define SHOWN_BYTES ((size_t)SHOWN_KB << 10)

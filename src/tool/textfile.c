@@ -1,4 +1,4 @@
-#include "alcove/tool/textfile.h"
+#include "tool/textfile.h"
 
 #include <string.h>
 

@@ -4,15 +4,15 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/policy/spelling.h"
-#include "alcove/policy/toolset.h"
-#include "alcove/service/audit.h"
-#include "alcove/service/computer.h"
-#include "alcove/service/conversation.h"
-#include "alcove/service/gate.h"
-#include "alcove/service/protect.h"
-#include "alcove/service/usable.h"
-#include "alcove/tool/story.h"
+#include "alcove/mask/secret_encodings.h"
+#include "alcove/service/catalog/skill_available.h"
+#include "alcove/service/core/audit.h"
+#include "alcove/service/execution/run_admit.h"
+#include "alcove/service/lifecycle/protect.h"
+#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/tenancy/conversation.h"
+#include "alcove/service/tenancy/toolset.h"
+#include "tool/result_text.h"
 
 #define TEXT_MAX (8U << 20)
 

@@ -1,7 +1,7 @@
 /* Requests that libmicrohttpd has really read, from one end of a socket pair. */
 #pragma once
 
-#include "alcove/http/exchange.h"
+#include "http/handler/exchange.h"
 
 typedef void exchange_fn(struct request *request, void *data);
 

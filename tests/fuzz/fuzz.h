@@ -6,7 +6,7 @@
 #include "alcove/base/buf.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/store/doc.h"
+#include "alcove/schema/doc.h"
 
 /* Ends where its allocation does, so that a read past it is seen. */
 struct input {

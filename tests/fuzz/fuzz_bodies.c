@@ -2,9 +2,9 @@
 #include <arpa/inet.h>
 #include <zlib.h>
 
-#include "alcove/api/e2b/connect.h"
-#include "alcove/api/e2b/stream.h"
-#include "alcove/http/upload.h"
+#include "alcove/http/handler/upload.h"
+#include "api/e2b/connect.h"
+#include "api/e2b/stream.h"
 #include "exchange.h"
 #include "fuzz.h"
 

@@ -5,13 +5,13 @@
 #include <sys/mman.h>
 
 #include "alcove/base/fs.h"
-#include "alcove/service/secret_search.h"
-#include "alcove/skill/bundle.h"
-#include "alcove/skill/form.h"
-#include "alcove/skill/path.h"
-#include "alcove/skill/skillmd.h"
-#include "alcove/skill/words.h"
+#include "alcove/service/secrets/secret_search.h"
+#include "alcove/skill/archive/path.h"
+#include "alcove/skill/bundle/bundle.h"
+#include "alcove/skill/bundle/form.h"
+#include "alcove/skill/metadata/skill_text.h"
 #include "fuzz.h"
+#include "skill/metadata/skillmd.h"
 
 #define MOST_ENTRIES 40
 #define MOST_LAYERS 4

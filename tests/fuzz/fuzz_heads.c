@@ -1,15 +1,15 @@
 /* HTTP that is passed on: through the gateway, to and from a preview, and by a reverse proxy. */
 #include <strings.h>
 
-#include "alcove/gateway/screen.h"
-#include "alcove/http/client.h"
-#include "alcove/http/origin.h"
-#include "alcove/http/proxy_head.h"
-#include "alcove/policy/egress_fields.h"
-#include "alcove/policy/egress_http.h"
-#include "alcove/service/preview.h"
+#include "alcove/egress/egress_fields.h"
+#include "alcove/egress/egress_http.h"
+#include "alcove/http/handler/origin.h"
+#include "alcove/service/interactive/preview.h"
 #include "exchange.h"
 #include "fuzz.h"
+#include "gateway/inspect/protocol_filter.h"
+#include "http/handler/client_addr.h"
+#include "http/preview/proxy_head.h"
 
 #define SECRET "a-bound-value"
 #define PLACEHOLDER CREDENTIAL_PREFIX "00000000000000000000000000000000"

@@ -2,11 +2,11 @@
 #include <arpa/inet.h>
 #include <strings.h>
 
-#include "alcove/gateway/url.h"
-#include "alcove/policy/egress_entry.h"
-#include "alcove/service/listen.h"
-#include "alcove/service/preview.h"
-#include "alcove/skill/origin.h"
+#include "alcove/egress/egress_entry.h"
+#include "alcove/net/listen.h"
+#include "alcove/net/url.h"
+#include "alcove/service/interactive/preview.h"
+#include "alcove/skill/bundle/skill_url.h"
 #include "fuzz.h"
 
 static void require_normal(const struct host *host, uint16_t port)

@@ -4,9 +4,9 @@
 #include <openssl/ssl.h>
 #include <strings.h>
 
-#include "alcove/gateway/dns.h"
-#include "alcove/gateway/hello.h"
 #include "fuzz.h"
+#include "gateway/dns/dns.h"
+#include "gateway/inspect/tls_sni.h"
 
 #define SERVER_NAME_HEAD 5 /* the list's length, the name's type, and its length */
 

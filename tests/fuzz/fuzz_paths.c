@@ -1,16 +1,16 @@
 /* Paths: of routes, of workspaces, in archives, in HTTP rules, and the names of downloads. */
 #include <limits.h>
 
-#include "alcove/gateway/fetch_name.h"
-#include "alcove/guest/filer.h"
-#include "alcove/http/route.h"
-#include "alcove/policy/egress_fields.h"
-#include "alcove/policy/egress_http.h"
-#include "alcove/policy/spelling.h"
-#include "alcove/service/workfile.h"
-#include "alcove/skill/path.h"
-#include "alcove/skill/toc.h"
+#include "alcove/egress/egress_fields.h"
+#include "alcove/egress/egress_http.h"
+#include "alcove/gateway/fetch/fetch_name.h"
+#include "alcove/http/handler/route.h"
+#include "alcove/mask/secret_encodings.h"
+#include "alcove/service/files/workdir_file.h"
+#include "alcove/skill/archive/archive_index.h"
+#include "alcove/skill/archive/path.h"
 #include "fuzz.h"
+#include "guest/fs_helper/fs_helper.h"
 
 /* Relative, with no empty part, "." or "..". */
 static bool is_clean(const char *path)

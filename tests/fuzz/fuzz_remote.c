@@ -3,8 +3,8 @@
 #include <zlib.h>
 
 #include "alcove/mux/mux.h"
-#include "alcove/sandbox/remote/envd.h"
 #include "fuzz.h"
+#include "sandbox/node/envd.h"
 
 #define MESSAGE_MAX 300
 #define SINK 1

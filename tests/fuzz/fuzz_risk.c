@@ -1,5 +1,5 @@
 /* Shell lines, argument lists, and Python and Node code, as the risk classifier reads them. */
-#include "alcove/policy/risk.h"
+#include "alcove/risk/risk.h"
 #include "fuzz.h"
 
 #define MOST_WORDS 32

@@ -1,9 +1,9 @@
 /* The configuration file, JSON by field tables, times, cursors, and the calculator. */
 #include "alcove/base/clock.h"
-#include "alcove/policy/egress_fields.h"
-#include "alcove/service/options.h"
-#include "alcove/store/conf.h"
-#include "alcove/store/page.h"
+#include "alcove/egress/egress_fields.h"
+#include "alcove/schema/conf.h"
+#include "alcove/schema/page.h"
+#include "alcove/service/daemon/options.h"
 #include "alcove/tool/tool.h"
 #include "fuzz.h"
 

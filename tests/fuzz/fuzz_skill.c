@@ -1,12 +1,12 @@
 /* A SKILL.md with its front matter, and the scripts that are searched for keys. */
-#include "alcove/policy/variable.h"
-#include "alcove/skill/front.h"
-#include "alcove/skill/keys.h"
-#include "alcove/skill/scan.h"
-#include "alcove/skill/script.h"
-#include "alcove/skill/skillmd.h"
-#include "alcove/skill/words.h"
+#include "alcove/mask/variable_name.h"
+#include "alcove/skill/metadata/keys.h"
+#include "alcove/skill/metadata/script.h"
+#include "alcove/skill/metadata/skill_text.h"
 #include "fuzz.h"
+#include "skill/metadata/front_matter.h"
+#include "skill/metadata/scan.h"
+#include "skill/metadata/skillmd.h"
 
 /* It is stored as JSON, and must be read again. */
 static void require_storable(const json_t *value)

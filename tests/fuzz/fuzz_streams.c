@@ -1,12 +1,12 @@
 /* What comes out of a sandbox, in pieces of any size: output, secrets in it, frames, text files. */
 #include <unistr.h>
 
-#include "alcove/policy/mask.h"
-#include "alcove/policy/spelling.h"
-#include "alcove/sandbox/frames.h"
-#include "alcove/service/capture.h"
-#include "alcove/tool/textfile.h"
+#include "alcove/mask/mask.h"
+#include "alcove/mask/secret_encodings.h"
+#include "alcove/sandbox/kernel_protocol.h"
+#include "alcove/service/runs/capture.h"
 #include "fuzz.h"
+#include "tool/textfile.h"
 
 #define MARKER \
     "\x1e"     \

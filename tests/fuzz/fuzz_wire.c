@@ -3,12 +3,12 @@
 #include <sys/socket.h>
 
 #include "alcove/base/fs.h"
-#include "alcove/guest/program.h"
-#include "alcove/launcher/request.h"
-#include "alcove/sandbox/local/loopback.h"
-#include "alcove/sandbox/local/spawn.h"
-#include "alcove/sandbox/local/transfer.h"
 #include "fuzz.h"
+#include "guest/program.h"
+#include "root/launcher/request.h"
+#include "sandbox/local/local_files.h"
+#include "sandbox/local/local_ports.h"
+#include "sandbox/local/local_spawn.h"
 
 #define CONTROL (-2)
 #define MOST_REPLIES 4

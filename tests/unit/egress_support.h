@@ -10,7 +10,7 @@
 #include <cmocka.h>
 
 #include "alcove/base/mem.h"
-#include "alcove/policy/egress_fields.h"
+#include "alcove/egress/egress_fields.h"
 
 #define AUTO_POLICY AUTO(egress_free) struct egress *
 

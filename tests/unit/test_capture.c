@@ -11,7 +11,7 @@
 #include <string.h>
 
 #include "alcove/base/text.h"
-#include "alcove/service/capture.h"
+#include "alcove/service/runs/capture.h"
 
 #define BAD TEXT_REPLACEMENT
 #define ROOM (16U << 20)

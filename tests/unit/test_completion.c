@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "alcove/service/completion.h"
+#include "service/install/llm_client.h"
 
 static bool reaches(const char *endpoint, const char *address)
 {

@@ -11,11 +11,11 @@
 
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
-#include "alcove/service/audit.h"
-#include "alcove/service/audit_read.h"
-#include "alcove/service/key.h"
-#include "alcove/service/options.h"
-#include "alcove/service/permit.h"
+#include "alcove/service/admin/audit_read.h"
+#include "alcove/service/core/audit.h"
+#include "alcove/service/daemon/options.h"
+#include "alcove/service/tenancy/key.h"
+#include "alcove/service/tenancy/run_permission.h"
 
 static struct error err;
 static struct service *service;

@@ -3,7 +3,7 @@
 
 #include "alcove/base/buf.h"
 #include "alcove/base/text.h"
-#include "alcove/policy/egress_http.h"
+#include "alcove/egress/egress_http.h"
 
 #define ROUNDS 20000
 

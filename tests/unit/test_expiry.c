@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "alcove/service/expiry.h"
+#include "service/lifecycle/expiry.h"
 
 #define USED_AT 1000000
 #define RESTED_AT 1300000

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "alcove/base/mem.h"
-#include "alcove/store/conf.h"
+#include "alcove/schema/conf.h"
 
 static struct error err;
 

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "alcove/sandbox/frames.h"
+#include "alcove/sandbox/kernel_protocol.h"
 
 #define START "\036"
 #define MARKER START "0123456789abcdef"

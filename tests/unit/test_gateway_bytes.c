@@ -2,11 +2,11 @@
 #include "egress_support.h"
 
 #include "alcove/base/text.h"
-#include "alcove/gateway/dns.h"
-#include "alcove/gateway/fetch_name.h"
-#include "alcove/gateway/hello.h"
-#include "alcove/gateway/names.h"
-#include "alcove/gateway/screen.h"
+#include "alcove/gateway/fetch/fetch_name.h"
+#include "gateway/dns/dns.h"
+#include "gateway/dns/fake_ip.h"
+#include "gateway/inspect/protocol_filter.h"
+#include "gateway/inspect/tls_sni.h"
 
 #define POLICY                                                      \
     "{'allow': ['a.test', 'b.test', 'ruled.test'], 'http_rules': [" \

@@ -2,7 +2,7 @@
 #include "egress_support.h"
 
 #include "alcove/base/text.h"
-#include "alcove/gateway/parser.h"
+#include "alcove/gateway/inspect/http1_parser.h"
 
 #define CHUNKED "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 

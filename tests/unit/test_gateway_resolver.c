@@ -5,7 +5,7 @@
 #include <semaphore.h>
 #include <time.h>
 
-#include "alcove/gateway/resolver.h"
+#include "alcove/gateway/dns/resolver.h"
 
 #define SHARE 4
 #define SLOW_OWNERS 16

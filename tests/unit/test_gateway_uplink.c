@@ -14,9 +14,9 @@
 #include <sys/ioctl.h>
 
 #include "alcove/base/fs.h"
-#include "alcove/gateway/dns.h"
-#include "alcove/gateway/state.h"
-#include "alcove/launcher/network.h"
+#include "gateway/dns/dns.h"
+#include "gateway/proxy/state.h"
+#include "root/launcher/network.h"
 
 #define SERVER "192.0.2.1"
 #define PORT 7

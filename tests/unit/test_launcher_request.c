@@ -11,7 +11,7 @@
 
 #include "alcove/base/msg.h"
 #include "alcove/base/scope.h"
-#include "alcove/launcher/request.h"
+#include "root/launcher/request.h"
 
 #define ID "0123456789abcdef0123456789abcdef"
 #define AT(member) offsetof(struct wire_launcher_request, member)

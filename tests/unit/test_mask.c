@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "alcove/base/mem.h"
-#include "alcove/policy/mask.h"
+#include "alcove/mask/mask.h"
 
 #define ROOM (1U << 20)
 #define VALUES 40

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "alcove/service/order.h"
+#include "alcove/service/runs/run_request.h"
 
 static int64_t default_timeout_ms(double configured_s, bool one_shot)
 {

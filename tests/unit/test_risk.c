@@ -12,7 +12,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/scope.h"
 #include "alcove/base/text.h"
-#include "alcove/policy/risk.h"
+#include "alcove/risk/risk.h"
 
 EMBED(cases_text, "tests/unit/risk_cases.txt");
 

@@ -14,8 +14,8 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
-#include "alcove/http/reply.h"
-#include "alcove/http/server.h"
+#include "alcove/http/handler/reply.h"
+#include "alcove/http/server/server.h"
 
 #define IDLE_TIMEOUT_MS 1000
 #define SINK_LIMIT 10

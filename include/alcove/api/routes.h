@@ -1,7 +1,7 @@
 /* Every table of routes that the daemon serves. */
 #pragma once
 
-#include "alcove/http/route.h"
+#include "alcove/http/handler/route.h"
 
 /* Ends with NULL. */
 extern const struct route *const api_routes[];

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "alcove/sandbox/kernel.h"
+#include "alcove/sandbox/kernel_process.h"
 
 #define CONTEXT_MAX_PER_SANDBOX 16
 

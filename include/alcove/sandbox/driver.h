@@ -13,7 +13,7 @@
 #include <sys/types.h>
 
 #include "alcove/base/id.h"
-#include "alcove/policy/mask.h"
+#include "alcove/mask/mask.h"
 
 #define SANDBOX_GONE "sandbox_gone"
 #define SANDBOX_PORT_CLOSED "port_closed"
@@ -57,7 +57,8 @@ enum sandbox_listing_kind {
     SANDBOX_LIST_WRITERS
 };
 
-/* The notes of service/collection.c and delivery.c. A driver sets them to SANDBOX_OUTPUTS. */
+/* The notes of service/outputs/output_scan.c and output_delivery.c. A driver sets them to
+ * SANDBOX_OUTPUTS. */
 struct sandbox_outputs {
     pthread_mutex_t lock;        /* taken after the computer's, and held while files are copied */
     struct sandbox_listing seen; /* each file as it was when it was last dealt with */
@@ -82,8 +83,8 @@ struct sandbox {
     json_t *resources;          /* its limits, if they are not the configuration's */
     char skills_shown[ID_SIZE]; /* the caller's own note */
     pthread_mutex_t contexts_lock;
-    struct context *contexts;  /* those of context.h; a driver only sets the lock up */
-    json_t *granted;           /* service/grant.c's note, under the computer's lock */
+    struct context *contexts; /* those of context.h; a driver only sets the lock up */
+    json_t *granted; /* service/lifecycle/secret_inject.c's note, under the computer's lock */
     pthread_mutex_t mask_lock; /* likewise set up by the driver */
     struct mask *mask;
     struct sandbox_outputs outputs;
@@ -161,7 +162,7 @@ enum sandbox_language {
     SANDBOX_PACK,     /* writes a tar archive of it to standard output */
     SANDBOX_UNPACK,   /* reads one from standard input */
     SANDBOX_DESCRIBE, /* writes something that differs after any change to it */
-    /* Likewise the driver's own, with the arguments of guest/filer.h. */
+    /* Likewise the driver's own, with the arguments of guest/fs_helper/fs_helper.h. */
     SANDBOX_FILER
 };
 
@@ -218,7 +219,8 @@ struct driver_ops {
     int (*vet)(struct driver *, const json_t *config, bool binds_secrets, struct error *);
     /* Whether sandboxes of this configuration could be made, without making one. */
     int (*check)(struct driver *, const json_t *config, struct error *);
-    /* Gives 0 if the order's disk must first move to a new sandbox. Optional; for router.h. */
+    /* Gives 0 if the order's disk must first move to a new sandbox. Optional; for driver_router.h.
+     */
     int (*suits)(struct driver *, const struct sandbox_order *, struct error *);
     struct sandbox *(*open)(struct driver *, const struct sandbox_order *, struct error *);
     /* What its template says is installed, for the model; or NULL. The caller frees it. */
@@ -307,10 +309,10 @@ struct driver_ops {
      * one refuses. A closed network stays closed. After a failure the sandbox must be closed.
      */
     int (*set_network)(struct sandbox *, const json_t *network, struct error *);
-    /* Likewise its rules of policy/narrowing.h. Optional. */
+    /* Likewise its rules of egress/egress_override.h. Optional. */
     int (*narrow_network)(struct sandbox *, const json_t *rules, struct error *);
     /*
-     * Replaces the credentials (policy/credential.h) that its requests get on their way out, and
+     * Replaces the credentials (egress/credential.h) that its requests get on their way out, and
      * the mask for its connection log. Even if this fails, those that were left out stop working.
      */
     int (*set_secrets)(struct sandbox *, const json_t *credentials, struct mask *, struct error *);

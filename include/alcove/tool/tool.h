@@ -5,9 +5,9 @@
 #pragma once
 
 #include "alcove/base/buf.h"
-#include "alcove/service/image.h"
-#include "alcove/service/permit.h"
-#include "alcove/service/run.h"
+#include "alcove/service/catalog/skill_set.h"
+#include "alcove/service/runs/run.h"
+#include "alcove/service/tenancy/run_permission.h"
 
 #define TOOL_IMAGE_MAX (5U << 20)
 

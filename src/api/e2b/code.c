@@ -2,17 +2,17 @@
 #include <string.h>
 #include <strings.h>
 
-#include "alcove/api/e2b.h"
-#include "alcove/api/e2b/dialect.h"
-#include "alcove/api/e2b/launch.h"
-#include "alcove/api/e2b/stream.h"
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/service/cell.h"
-#include "alcove/service/follow.h"
-#include "alcove/service/notebook.h"
-#include "alcove/service/rental.h"
+#include "alcove/service/e2b/e2b_context.h"
+#include "alcove/service/e2b/e2b_sandbox.h"
+#include "alcove/service/execution/run_context.h"
+#include "alcove/service/execution/run_events.h"
+#include "api/e2b/dialect.h"
+#include "api/e2b/e2b.h"
+#include "api/e2b/launch.h"
+#include "api/e2b/stream.h"
 
 /* The first has a default context of its own name, and so has the second. */
 static const struct language {

@@ -1,14 +1,14 @@
-#include "alcove/api/e2b/connect.h"
+#include "api/e2b/connect.h"
 
 #include <arpa/inet.h>
 #include <openssl/evp.h>
 #include <string.h>
 
-#include "alcove/api/e2b/dialect.h"
-#include "alcove/api/e2b/stream.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/policy/spelling.h"
+#include "alcove/mask/secret_encodings.h"
+#include "api/e2b/dialect.h"
+#include "api/e2b/stream.h"
 
 #define HEAD_BYTES 5
 #define LONGEST_TIMEOUT_MS (INT64_C(30) * 86400 * 1000)

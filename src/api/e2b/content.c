@@ -1,14 +1,14 @@
 /* The bytes of files, and /health. */
 #include <string.h>
 
-#include "alcove/api/e2b.h"
-#include "alcove/api/e2b/dialect.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/http/upload.h"
-#include "alcove/service/capacity.h"
-#include "alcove/service/filer.h"
-#include "alcove/service/rental.h"
+#include "alcove/http/handler/upload.h"
+#include "alcove/service/e2b/e2b_sandbox.h"
+#include "alcove/service/files/guest_fs.h"
+#include "alcove/service/lifecycle/capacity.h"
+#include "api/e2b/dialect.h"
+#include "api/e2b/e2b.h"
 
 #define MOST_FILES 10000
 #define METADATA_MAX 2048 /* ext4 keeps all of a file's attributes in one block */

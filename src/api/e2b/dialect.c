@@ -1,17 +1,17 @@
-#include "alcove/api/e2b/dialect.h"
+#include "api/e2b/dialect.h"
 
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
-#include "alcove/api/e2b/connect.h"
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/policy/spelling.h"
-#include "alcove/service/pass.h"
-#include "alcove/service/rental.h"
-#include "alcove/service/signer.h"
+#include "alcove/mask/secret_encodings.h"
+#include "alcove/service/e2b/e2b_sandbox.h"
+#include "alcove/service/e2b/e2b_signature.h"
+#include "alcove/service/e2b/e2b_token.h"
+#include "api/e2b/connect.h"
 
 #define NOT_IMPLEMENTED 501
 #define SIGNATURE_PREFIX "v1_"

@@ -2,14 +2,14 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "alcove/api/e2b.h"
-#include "alcove/api/e2b/connect.h"
-#include "alcove/api/e2b/dialect.h"
-#include "alcove/api/e2b/stream.h"
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/service/watcher.h"
+#include "alcove/service/files/watcher.h"
+#include "api/e2b/connect.h"
+#include "api/e2b/dialect.h"
+#include "api/e2b/e2b.h"
+#include "api/e2b/stream.h"
 
 #define PATH_FIELD(name)                                                           \
     FIELD(name, STRING, "Absolute, or in the user's home.", .max = FILER_PATH_MAX, \

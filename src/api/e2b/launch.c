@@ -1,13 +1,13 @@
-#include "alcove/api/e2b/launch.h"
+#include "api/e2b/launch.h"
 
-#include "alcove/api/e2b/dialect.h"
-#include "alcove/api/e2b/stream.h"
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/service/filer.h"
-#include "alcove/service/gate.h"
-#include "alcove/service/rental.h"
+#include "alcove/service/e2b/e2b_sandbox.h"
+#include "alcove/service/execution/run_admit.h"
+#include "alcove/service/files/guest_fs.h"
+#include "api/e2b/dialect.h"
+#include "api/e2b/stream.h"
 
 #define NOTICES_MAX (64U << 10)
 

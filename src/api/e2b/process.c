@@ -3,17 +3,17 @@
 #include <signal.h>
 #include <string.h>
 
-#include "alcove/api/e2b.h"
-#include "alcove/api/e2b/connect.h"
-#include "alcove/api/e2b/dialect.h"
-#include "alcove/api/e2b/launch.h"
-#include "alcove/api/e2b/stream.h"
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/service/activity.h"
-#include "alcove/service/console.h"
-#include "alcove/service/rental.h"
+#include "alcove/service/e2b/e2b_sandbox.h"
+#include "alcove/service/lifecycle/activity.h"
+#include "alcove/service/runs/console.h"
+#include "api/e2b/connect.h"
+#include "api/e2b/dialect.h"
+#include "api/e2b/e2b.h"
+#include "api/e2b/launch.h"
+#include "api/e2b/stream.h"
 
 #define PIECE_BYTES (48U << 10)
 #define INPUT_PIECE_BYTES (1U << 20)

@@ -1,15 +1,15 @@
 /* The control plane: making, finding and ending sandboxes. */
 #include <string.h>
 
-#include "alcove/api/e2b.h"
-#include "alcove/api/e2b/dialect.h"
-#include "alcove/api/e2b/show.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/policy/egress_fields.h"
-#include "alcove/service/config.h"
-#include "alcove/service/conversation.h"
-#include "alcove/service/rental.h"
+#include "alcove/egress/egress_fields.h"
+#include "alcove/service/e2b/e2b_sandbox.h"
+#include "alcove/service/tenancy/config.h"
+#include "alcove/service/tenancy/conversation.h"
+#include "api/e2b/dialect.h"
+#include "api/e2b/e2b.h"
+#include "api/e2b/show.h"
 
 #define METADATA_MAX_BYTES (64 << 10)
 #define MOST_FORKS 20

@@ -1,10 +1,10 @@
-#include "alcove/api/e2b/show.h"
+#include "api/e2b/show.h"
 
 #include <math.h>
 
 #include "alcove/base/text.h"
-#include "alcove/service/pass.h"
-#include "alcove/service/preview.h"
+#include "alcove/service/e2b/e2b_token.h"
+#include "alcove/service/interactive/preview.h"
 
 /* The SDKs choose their features by this version of E2B's own agent. */
 #define ENVD_VERSION "0.6.4"

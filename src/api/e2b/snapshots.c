@@ -1,8 +1,8 @@
 /* E2B's snapshots, which are moulds. */
-#include "alcove/api/e2b.h"
-#include "alcove/api/e2b/dialect.h"
-#include "alcove/service/mould.h"
-#include "alcove/service/rental.h"
+#include "alcove/service/e2b/e2b_sandbox.h"
+#include "alcove/service/e2b/e2b_snapshot.h"
+#include "api/e2b/dialect.h"
+#include "api/e2b/e2b.h"
 
 static const struct field create_fields[] = {
     FIELD("name", ID, "It can be used in place of the id."),

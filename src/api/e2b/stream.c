@@ -1,13 +1,13 @@
-#include "alcove/api/e2b/stream.h"
+#include "api/e2b/stream.h"
 
 #include <arpa/inet.h>
 #include <string.h>
 
-#include "alcove/api/e2b/connect.h"
-#include "alcove/api/e2b/dialect.h"
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
+#include "api/e2b/connect.h"
+#include "api/e2b/dialect.h"
 
 #define CONFIRM_MS 1000
 #define KEEPALIVE_MS 15000

@@ -1,11 +1,11 @@
 /* E2B's templates, which are the workspace's configurations. They can be listed, but not built. */
-#include "alcove/api/e2b.h"
-#include "alcove/api/e2b/dialect.h"
-#include "alcove/api/e2b/show.h"
 #include "alcove/base/text.h"
-#include "alcove/service/config.h"
-#include "alcove/service/config_admin.h"
-#include "alcove/service/mould.h"
+#include "alcove/service/admin/config_admin.h"
+#include "alcove/service/e2b/e2b_snapshot.h"
+#include "alcove/service/tenancy/config.h"
+#include "api/e2b/dialect.h"
+#include "api/e2b/e2b.h"
+#include "api/e2b/show.h"
 
 #define MOST_LISTED 1000
 

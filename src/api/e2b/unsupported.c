@@ -1,6 +1,6 @@
 /* What E2B has and Alcove has not, or has in another way. Each says so, whatever is sent. */
-#include "alcove/api/e2b.h"
-#include "alcove/api/e2b/dialect.h"
+#include "api/e2b/dialect.h"
+#include "api/e2b/e2b.h"
 
 static int explain(const struct request *request, struct error *err)
 {

@@ -2,10 +2,10 @@
 #include <openssl/hmac.h>
 #include <string.h>
 
-#include "alcove/api/mcp.h"
 #include "alcove/base/mem.h"
-#include "alcove/http/origin.h"
-#include "alcove/service/conversation.h"
+#include "alcove/http/handler/origin.h"
+#include "alcove/service/tenancy/conversation.h"
+#include "api/mcp/mcp.h"
 
 #define NAME_BYTES 16
 

@@ -1,11 +1,11 @@
 /* Artifacts as MCP's images, links and resources. */
 #include <string.h>
 
-#include "alcove/api/mcp.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/policy/spelling.h"
-#include "alcove/service/artifact.h"
+#include "alcove/mask/secret_encodings.h"
+#include "alcove/service/outputs/artifact.h"
+#include "api/mcp/mcp.h"
 
 #define RESOURCE_MAX (32U << 20)
 #define MOST_IMAGES 8 /* in one result; further ones are links */

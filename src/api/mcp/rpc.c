@@ -1,12 +1,12 @@
 /* JSON-RPC, and what each revision asks of a request. */
 #include <string.h>
 
-#include "alcove/api/mcp.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/base/version.h"
-#include "alcove/http/origin.h"
+#include "alcove/http/handler/origin.h"
 #include "alcove/tool/prompt.h"
+#include "api/mcp/mcp.h"
 
 #define META "io.modelcontextprotocol/"
 #define STATELESS "2026-07-28"

@@ -1,9 +1,9 @@
 /* tools/list and tools/call. */
-#include "alcove/api/mcp.h"
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/service/conversation.h"
+#include "alcove/service/tenancy/conversation.h"
+#include "api/mcp/mcp.h"
 
 #define PROGRESS_EVERY_MS 5000
 

@@ -1,4 +1,4 @@
-#include "alcove/api/resources.h"
+#include "api/native/resources.h"
 
 #include "alcove/base/text.h"
 

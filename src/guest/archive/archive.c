@@ -14,8 +14,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "alcove/agent.h"
 #include "alcove/base/clock.h"
+#include "alcove/node_agent.h"
 
 #define BLOCK_BYTES (256 << 10)
 

@@ -1,4 +1,4 @@
-// The process behind a Node context. include/alcove/sandbox/frames.h has its protocol.
+// The process behind a Node context. include/alcove/sandbox/kernel_protocol.h has its protocol.
 // Cells are evaluated as in a browser's console, so they can await and declare a name again.
 'use strict';
 

@@ -1,4 +1,4 @@
-#include "alcove/sandbox/local/interpreters.h"
+#include "sandbox/local/interpreters.h"
 
 #include <sys/socket.h>
 

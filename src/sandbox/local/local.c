@@ -1,4 +1,4 @@
-#include "alcove/sandbox/local.h"
+#include "alcove/sandbox/local/local.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -8,17 +8,17 @@
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/sandbox/local/disks.h"
-#include "alcove/sandbox/local/interpreters.h"
-#include "alcove/sandbox/local/layers.h"
-#include "alcove/sandbox/local/load.h"
-#include "alcove/sandbox/local/loopback.h"
-#include "alcove/sandbox/local/outlet.h"
-#include "alcove/sandbox/local/pool.h"
-#include "alcove/sandbox/local/spawn.h"
-#include "alcove/sandbox/local/transfer.h"
-#include "alcove/sandbox/programs.h"
-#include "alcove/template/cache.h"
+#include "alcove/root/template/cache.h"
+#include "sandbox/guest_programs.h"
+#include "sandbox/local/interpreters.h"
+#include "sandbox/local/local_disks.h"
+#include "sandbox/local/local_egress.h"
+#include "sandbox/local/local_files.h"
+#include "sandbox/local/local_layers.h"
+#include "sandbox/local/local_load.h"
+#include "sandbox/local/local_ports.h"
+#include "sandbox/local/local_spawn.h"
+#include "sandbox/local/pool.h"
 
 #define ABOUT_MAX 8192
 #define TEMPLATE_NAME_MAX 63

@@ -1,5 +1,5 @@
 /* One thread keeps the shelves filled. It holds the lock only between launches. */
-#include "alcove/sandbox/local/pool.h"
+#include "sandbox/local/pool.h"
 
 #include <string.h>
 
@@ -7,8 +7,8 @@
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/sandbox/local/interpreters.h"
-#include "alcove/sandbox/local/spawn.h"
+#include "sandbox/local/interpreters.h"
+#include "sandbox/local/local_spawn.h"
 
 #define SHELVES 8
 #define UNUSED_MS (30 * 60 * 1000)

@@ -1,4 +1,4 @@
-#include "alcove/sandbox/remote.h"
+#include "alcove/sandbox/remote/remote.h"
 
 #include <fcntl.h>
 #include <openssl/sha.h>
@@ -10,13 +10,13 @@
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/sandbox/programs.h"
-#include "alcove/sandbox/remote/parcel.h"
-#include "alcove/sandbox/remote/rules.h"
-#include "alcove/sandbox/remote/steward.h"
-#include "alcove/sandbox/remote/stock.h"
-#include "alcove/sandbox/remote/stranded.h"
-#include "alcove/sandbox/remote/work.h"
+#include "sandbox/guest_programs.h"
+#include "sandbox/node/node_egress.h"
+#include "sandbox/remote/node_maintenance.h"
+#include "sandbox/remote/remote_files.h"
+#include "sandbox/remote/remote_layers.h"
+#include "sandbox/remote/remote_processes.h"
+#include "sandbox/remote/stranded_disks.h"
 
 /* A file and not a row, so that a restored backup never takes the original's sandboxes for litter.
  */

@@ -1,6 +1,6 @@
 /* Prints an OpenAPI document of the routes that the daemon's own leaves out: MCP's and E2B's. */
 #include "alcove/api/routes.h"
-#include "alcove/http/openapi.h"
+#include "alcove/http/server/openapi.h"
 
 #define MOST_ROUTES 1000
 

@@ -1,0 +1,39 @@
+/* Alcove's own API: a table of routes for each resource, all listed in ../routes.c. */
+#pragma once
+
+#include "alcove/http/handler/reply.h"
+
+#define NATIVE_W "/v1/workspaces/{workspace}"
+#define NATIVE_C NATIVE_W "/conversations/{conversation}"
+
+json_t *native_openapi(void);
+
+extern const struct route meta_routes[];
+extern const struct route metrics_routes[];
+extern const struct route keys_routes[];
+extern const struct route sessions_routes[];
+extern const struct route pages_routes[];
+extern const struct route master_key_routes[];
+extern const struct route workspaces_routes[];
+extern const struct route configs_routes[];
+extern const struct route agents_routes[];
+extern const struct route installers_routes[];
+extern const struct route skills_routes[];
+extern const struct route installations_routes[];
+extern const struct route usable_routes[];
+extern const struct route dry_run_routes[];
+extern const struct route audit_routes[];
+extern const struct route conversations_routes[];
+extern const struct route runs_routes[];
+extern const struct route attachments_routes[];
+extern const struct route files_routes[];
+extern const struct route sandboxes_routes[];
+extern const struct route snapshots_routes[];
+extern const struct route contexts_routes[];
+extern const struct route links_routes[];
+extern const struct route terminals_routes[];
+extern const struct route previews_routes[];
+extern const struct route desktop_routes[];
+extern const struct route network_routes[];
+extern const struct route secrets_routes[];
+extern const struct route tools_routes[];

@@ -1,0 +1,26 @@
+/*
+ * One sandbox's own network rules, on top of its configuration's. They can only refuse: what is in
+ * `deny`, or everything if it is `closed`, unless that is in `allow`. As JSON they have those three
+ * members, the lists being of entries.
+ */
+#pragma once
+
+#include "alcove/egress/egress_entry.h"
+#include "alcove/schema/doc.h"
+
+struct narrowing {
+    bool closed;
+    struct egress_entries allow, deny;
+};
+
+bool narrowing_has_effect(const json_t *rules);
+struct narrowing *narrowing_read(const json_t *rules, struct error *err);
+void narrowing_free(struct narrowing *narrowing);
+DEFINE_AUTO(struct narrowing *, narrowing_free);
+
+/*
+ * Refuses with EGRESS_DENIED. `narrowing` may be NULL, and so may `address`, before the lookup.
+ * Where all is denied, a name must be allowed as a name, so that no other is looked up.
+ */
+int narrowing_check(const struct narrowing *narrowing, const struct host *host,
+                    const struct address *address, uint16_t port, struct error *err);

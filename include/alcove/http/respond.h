@@ -1,6 +1,0 @@
-/* Turning what a handler left in its exchange into libmicrohttpd's reply. */
-#pragma once
-
-#include "alcove/http/exchange.h"
-
-enum MHD_Result respond_to(struct exchange *exchange);

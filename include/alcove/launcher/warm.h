@@ -1,7 +1,0 @@
-/* The launcher's worker for an image's warm Python (src/guest/warm.py). */
-#pragma once
-
-#include "alcove/launcher/host.h"
-
-/* Returns only on failure. */
-int warm_run(const struct job *job, struct error *err);

@@ -1,6 +1,0 @@
-/* The driver's activity(), for a sandbox on this host. */
-#pragma once
-
-#include "alcove/sandbox/local/instance.h"
-
-int load_measure(struct sandbox *sandbox, struct sandbox_activity *activity, struct error *err);

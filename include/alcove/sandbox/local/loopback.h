@@ -1,8 +1,0 @@
-/* The servers inside a local sandbox, reached through sockets that its init makes. */
-#pragma once
-
-#include "alcove/sandbox/local/instance.h"
-
-/* Operations of driver_ops. */
-json_t *loopback_ports(struct sandbox *sandbox, struct error *err);
-int loopback_connect(struct sandbox *sandbox, uint16_t port, struct error *err);

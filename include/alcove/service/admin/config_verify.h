@@ -1,0 +1,15 @@
+/* Trying a configuration out, step by step. */
+#pragma once
+
+#include "alcove/service/core/caller.h"
+#include "alcove/service/core/service.h"
+
+extern const struct field verify_request_fields[];
+extern const struct field verify_fields[];
+
+/*
+ * Asks the driver; with `fully`, also makes a throwaway sandbox, runs scripts in it and deletes it.
+ * A step that fails is part of the report, and those after it are skipped.
+ */
+json_t *verify_config(struct service *service, const struct caller *caller, json_t *config,
+                      bool fully, const char *url);

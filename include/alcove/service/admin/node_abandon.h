@@ -1,0 +1,11 @@
+/* Giving up the files on nodes that a configuration has left, and that will not be back. */
+#pragma once
+
+#include "alcove/service/core/caller.h"
+#include "alcove/service/core/service.h"
+
+extern const struct field abandon_request_fields[], abandon_fields[];
+
+/* `conversation` may be NULL, for all of them. Gives abandon_fields. */
+json_t *abandon_old_nodes(struct service *service, const struct caller *caller,
+                          const json_t *config, const char *conversation, struct error *err);

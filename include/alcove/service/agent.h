@@ -1,7 +1,0 @@
-/* Agents: which configuration and skills a chat product's assistant uses. */
-#pragma once
-
-#include "alcove/service/resource.h"
-
-extern const struct field agent_fields[];
-extern const struct resource agent_resource;

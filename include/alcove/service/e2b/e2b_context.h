@@ -1,0 +1,19 @@
+/*
+ * The contexts of a rental, which are declared before their first cell and keep a language and a
+ * working folder. Each is a row with `id`, `language` and `cwd`; run_context.h has their processes.
+ */
+#pragma once
+
+#include "alcove/sandbox/context.h"
+#include "alcove/service/core/service.h"
+
+/* Two are left for the cells that name none. */
+#define NOTEBOOK_MAX_CONTEXTS (CONTEXT_MAX_PER_SANDBOX - 2)
+
+json_t *notebook_add(struct db *db, int64_t rental, const char *language, const char *cwd,
+                     struct error *err);
+json_t *notebook_find(struct db *db, int64_t rental, const char *id, struct error *err);
+json_t *notebook_list(struct db *db, int64_t rental, struct error *err);
+/* Ends its process, if it has one. */
+int notebook_clear(struct service *service, int64_t rental, const char *id, struct error *err);
+int notebook_remove(struct service *service, int64_t rental, const char *id, struct error *err);

@@ -1,0 +1,80 @@
+/*
+ * A rental is a conversation that was made for a stated time, as E2B's sandboxes are. Until then it
+ * is not put to rest for being idle; then it is deleted, or paused. It is handled as its row: the
+ * columns of the conversation and of `rentals`, and its sandbox's `settings`.
+ */
+#pragma once
+
+#include "alcove/service/lifecycle/lease.h"
+
+#define RENTAL_MAX_TIMEOUT_S 86400
+#define RENTAL_NOT_FOUND "sandbox_not_found"
+
+struct rental_order {
+    const char *template; /* a configuration or a mould, unless `by_default` */
+    bool by_default;
+    int64_t timeout_ms;
+    const char *on_timeout; /* "end", "pause" or "stop" */
+    bool auto_resume, public;
+    json_t *metadata, *env;
+    json_t *narrowing; /* see egress/egress_override.h */
+    const char *idempotency_key;
+    const json_t *request; /* what a repeat with that key must equal */
+};
+
+/* e2b_create.c. Both start its sandbox, and need the caller to be allowed to run code. */
+json_t *rental_create(struct service *service, const struct caller *caller,
+                      const struct rental_order *order, struct error *err);
+/* With the parent's files and terms, but none of its processes. */
+json_t *rental_fork(struct service *service, const struct caller *caller, const json_t *parent,
+                    int64_t timeout_ms, struct error *err);
+/* The variables that it was made with. */
+json_t *rental_env(struct service *service, const json_t *rental, struct error *err);
+
+/* Whoever asks. One whose time is over is not found. */
+json_t *rental_load(struct db *db, const char *id, struct error *err);
+/* Only the caller's own. */
+json_t *rental_find(struct db *db, const struct caller *caller, const char *id, struct error *err);
+/* Fails unless this conversation's is still there. */
+int rental_check_current(struct db *db, int64_t conversation, struct error *err);
+/* Fails unless the caller may still run code there. One with no channel asks about any. */
+int rental_check_permit(struct service *service, const struct caller *caller, const char *id,
+                        struct error *err);
+/* Gives -1. */
+int rental_not_found(const char *id, struct error *err);
+
+struct rental_filter {
+    bool running, paused;
+    const json_t *metadata; /* it must have all of these */
+    const char *template;
+    int64_t started_after;
+    bool oldest_first;
+    int64_t after; /* the serial of the last one seen, or 0 */
+    int most;
+};
+
+json_t *rental_list(struct db *db, const struct caller *caller, const struct rental_filter *filter,
+                    struct error *err);
+
+/* From now, for one that is not paused. */
+int rental_set_timeout(struct service *service, const json_t *rental, int64_t timeout_ms,
+                       struct error *err);
+/* Without `keep_memory` its processes end. Fails with 409 if it is paused already. */
+int rental_pause(struct service *service, const struct caller *caller, const json_t *rental,
+                 bool keep_memory, struct error *err);
+/* One that is running only ever gets more time by this. */
+int rental_resume(struct service *service, const struct caller *caller, const json_t *rental,
+                  int64_t timeout_ms, bool keep_memory, struct error *err);
+/* Before work in it: a paused one resumes if it was made to, and is otherwise not found. */
+int rental_use(struct service *service, const struct caller *caller, const json_t *rental,
+               struct error *err);
+/* Open connections are cut. */
+int rental_narrow(struct service *service, const struct caller *caller, const json_t *rental,
+                  const json_t *narrowing, struct error *err);
+int rental_end(struct service *service, const struct caller *caller, const json_t *rental,
+               struct error *err);
+
+/* With the computer's lock held, before a new sandbox runs anything: applies its rental, if any. */
+int rental_follow(struct computer *computer, struct error *err);
+/* For the janitor: deals with those whose time is over, and gives the time of the next. */
+int rental_expire(struct service *service, int64_t *due_at, struct error *err);

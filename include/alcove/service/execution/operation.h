@@ -1,0 +1,25 @@
+/*
+ * A run with no process: network use that the daemon does itself, on a model's word. It passes the
+ * gate as code does, so it is approved, audited, joined and cancelled in the same way. Its body has
+ * `tool` and `arguments`, and it does not count against its turn.
+ */
+#pragma once
+
+#include "alcove/service/execution/run_job.h"
+
+struct operation {
+    /*
+     * Refuses what no decision could allow. It is called at admission, where `db` is a transaction,
+     * and again after an approval.
+     */
+    int (*check)(const struct supervision *job, struct db *db, struct error *err);
+    /* What it would do, in one line for the person who decides. The caller frees it. */
+    char *(*describe)(const json_t *arguments);
+    /* `text` becomes the run's output. */
+    int (*perform)(const struct supervision *job, struct buf *text, struct error *err);
+};
+
+/* Performs it, and ends its run. A failure is also the run's last notice. */
+int operation_run(struct supervision *job, struct error *err);
+/* If the conversation is protected, denies those that wait for approval. */
+int operation_deny_waiting(struct service *service, int64_t conversation, struct error *err);

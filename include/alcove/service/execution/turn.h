@@ -1,0 +1,34 @@
+/* Turns: one answer or job of a conversation, with its budget of runs and its marks. */
+#pragma once
+
+#include "alcove/schema/field.h"
+#include "alcove/service/core/caller.h"
+#include "alcove/service/core/service.h"
+
+extern const struct field turn_fields[];
+
+/*
+ * Counts a run against the named turn, opening it if need be. A run that names none is counted
+ * against the latest open one, so that leaving the header out escapes nothing. *serial stays
+ * as it is if the run is a turn of its own.
+ */
+int turn_charge(struct service *service, struct db *tx, int64_t conversation, const char *id,
+                int64_t most_runs, int64_t *serial, struct error *err);
+/* The same, but nothing is counted. */
+int turn_enter(struct service *service, struct db *tx, int64_t conversation, const char *id,
+               int64_t *serial, struct error *err);
+/* Whether the turn's `links` have exactly this one. */
+int turn_has_link(struct db *db, int64_t serial, const char *url, struct error *err);
+/* Gives the run back to the budget, since nothing of it ran. */
+int turn_refund(struct db *db, int64_t serial, struct error *err);
+int turn_touch(struct db *db, int64_t serial, struct error *err);
+
+/* These give the turn as the API shows it, or NULL. Marks and budgets can only be tightened. */
+json_t *turn_get(struct db *db, int64_t conversation, const char *id, struct error *err);
+json_t *turn_put(struct service *service, const struct caller *caller, const json_t *of,
+                 const char *id, const json_t *input, bool *created, struct error *err);
+json_t *turn_end(struct service *service, const struct caller *caller, const json_t *of,
+                 const char *id, struct error *err);
+
+/* Ends those that have been idle too long, and gives the time of the next in *due_at. */
+int turn_end_idle(struct service *service, int64_t *due_at, struct error *err);

@@ -1,7 +1,0 @@
-/* Looking after a run that waits for approval. For the gate alone. */
-#pragma once
-
-#include "alcove/service/supervise.h"
-
-/* On success the job belongs to a thread that awaits the decision, and then runs or ends it. */
-int hold_start(struct supervision *job, struct error *err);

@@ -1,0 +1,137 @@
+/* A run, while it goes on or as it is read back, and the registry of those that go on. */
+#pragma once
+
+#include "alcove/schema/page.h"
+#include "alcove/service/core/service.h"
+#include "alcove/service/runs/capture.h"
+#include "alcove/service/runs/run_request.h"
+
+#define RUN_MAX_PER_CONVERSATION 64
+#define RUN_MAX_PER_WORKSPACE 1500
+#define RUN_MAX_PER_DAEMON 2000
+#define RUN_STREAMS 2
+
+enum run_status {
+    RUN_AWAITING_APPROVAL,
+    RUN_RUNNING,
+    /* The rest are ends. */
+    RUN_SUCCEEDED,
+    RUN_FAILED,
+    RUN_TIMED_OUT,
+    RUN_OUT_OF_MEMORY,
+    RUN_CANCELLED,
+    RUN_INTERRUPTED,
+    RUN_DENIED,
+};
+
+/* By status, then NULL. */
+extern const char *const run_statuses[];
+/* "stdout" and "stderr". */
+extern const char *const run_streams[RUN_STREAMS];
+
+/* The client that started the run and reads its output as it comes. See run_events.h. */
+struct run_starter {
+    bool is_reading; /* or about to */
+    bool is_taken;   /* by a follower */
+    bool is_awaited; /* the alarm must tell when it reads or leaves */
+    uint64_t positions[RUN_STREAMS];
+    json_t *spilled[RUN_STREAMS]; /* unread texts from before those, or NULL */
+};
+
+struct run {
+    /* These don't change once it is registered. */
+    struct service *service;
+    char id[ID_SIZE];
+    int64_t serial;       /* of its row; 0 if it has none */
+    int64_t conversation; /* 0 for a one-shot */
+    int64_t audit;
+    int64_t turn;  /* the one that it is charged to, or 0 */
+    int64_t image; /* see skill_set.h */
+    struct caller caller;
+    json_t *body;    /* NULL if it was read back */
+    json_t *request; /* as a trace keeps it */
+    int alarm; /* an eventfd that tells its supervisor of `stop_as`, its console and readers */
+    struct console *console; /* NULL unless it is interactive */
+
+    atomic_uint holders;
+    struct run *next; /* under the registry's lock */
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    enum run_status status;
+    enum run_status stop_as; /* RUN_RUNNING until it is asked to stop */
+    json_t *record;          /* all that a listing shows but the id and the status */
+    json_t *cell;            /* what a run in a context shows besides, or NULL */
+    int64_t decision_due;    /* monotonic; 0 unless it waits for a decision */
+    json_t *undecided;       /* what its approval shows until then, and is never stored */
+    struct mask *mask;       /* for its notices, and all else that quotes it or the sandbox */
+    struct capture output[RUN_STREAMS];
+    bool lacks_end; /* of its output, which was not stored */
+    bool has_process;
+    struct run_starter starter;
+};
+
+struct runs *run_new_registry(void);
+
+struct run *run_new(struct service *service, const struct caller *caller, json_t *body);
+struct run *run_hold(struct run *run);
+void run_release(struct run *run);
+DEFINE_AUTO(struct run *, run_release);
+
+/* Fails past the limits above. The registry does not hold the run: take it out before the end. */
+int run_register(struct run *run, struct error *err);
+void run_unregister(struct run *run);
+/* NULL unless it is registered. */
+struct run *run_find(struct service *service, const char *id);
+/* Whether a foreground run is charged to this turn. */
+bool run_any_in_turn(struct service *service, int64_t turn);
+/* Whether one of the conversation's runs is in the foreground, or waits for approval. */
+bool run_any_awaited(struct service *service, int64_t conversation);
+/* The conversation's interactive runs but for people's own shells, held. Gives how many. */
+size_t run_hold_interactive(struct service *service, int64_t conversation,
+                            struct run *held[RUN_MAX_PER_CONVERSATION]);
+/* Interactive runs count as in the background. */
+struct run_count {
+    unsigned awaiting_approval, foreground, background;
+};
+struct run_count run_count(struct service *service);
+/* The `image` of each. */
+json_t *run_list_images(struct service *service);
+
+/* Asks it to end with this status. The first reason stands. */
+void run_stop(struct run *run, enum run_status as);
+/* Those of one conversation, or with -1 all. */
+void run_stop_all(struct service *service, int64_t conversation, enum run_status as);
+/* Cancels those that a user sent. */
+void run_stop_users(struct service *service, const char *workspace, const char *user);
+/* Stops the runs whose conversation, or for a one-shot whose workspace, is no longer there. */
+int run_stop_deleted(struct service *service, const char *workspace, struct error *err);
+
+/* Tells all who wait that an approved run has started. */
+void run_begin(struct run *run);
+/* Tells all who wait, once its row is complete. */
+void run_end(struct run *run, enum run_status status);
+/* Waits until the status is past `status`, or the monotonic deadline. Gives the status. */
+enum run_status run_await(struct run *run, enum run_status status, int64_t deadline_ms);
+
+/* Sets a member of the record, which it takes over. */
+void run_note(struct run *run, const char *name, json_t *value);
+/* Takes it over. */
+void run_set_mask(struct run *run, struct mask *mask);
+/* A copy of the document, which is taken over, with no secret in its strings. */
+json_t *run_mask(struct run *run, json_t *doc);
+/* Sets `cell`, which it takes over. */
+void run_keep_cell(struct run *run, json_t *cell);
+PRINTF(3, 4) void run_notice(struct run *run, const char *code, const char *format, ...);
+
+/* Gives a notice to each run of the conversation. */
+void run_notice_all(struct service *service, int64_t conversation, const json_t *notice);
+
+/* For its supervisor. While it has a process, a pause gives it a notice. */
+void run_set_has_process(struct run *run, bool has_process);
+void run_notice_pause_all(struct service *service, int64_t conversation);
+
+/* The run as the API shows it. `limits` has max_stdout_chars and max_stderr_chars. */
+json_t *run_show(struct run *run, const json_t *limits, bool with_request);
+/* Its id, its status, `paused` and any approval. */
+json_t *run_show_start(struct run *run);

@@ -1,0 +1,43 @@
+/* Configurations: what a sandbox is made of, and its limits. */
+#pragma once
+
+#include "alcove/schema/field.h"
+#include "alcove/service/core/service.h"
+#include "alcove/service/tenancy/run_rules.h"
+
+#define CONFIG_SYSTEM_DEFAULT EXECUTION_SYSTEM_DEFAULT
+#define CONFIG_OWNER(workspace, id) VAULT_OWNER("configs", workspace, id)
+
+/*
+ * Names a configuration or an agent. With the serial that it had then, the reference lapses when
+ * it is deleted, even if another takes its id. A serial of 0 means whichever has the id now; it is
+ * also the system default's.
+ */
+struct reference {
+    const char *id;
+    int64_t serial;
+};
+
+/* What can be set, but for the name. */
+extern const struct field config_setting_fields[];
+
+/* A field's `check` for a map of environment variables. */
+int config_check_env(json_t **value, struct error *err);
+
+/* A field's `check` for a whole document of those settings, to which it may add. */
+int config_check_settings(json_t **document, struct error *err);
+/* What skills are built on: the template, and where it is. The caller frees it. */
+char *config_base(const json_t *config);
+/* Fails if that configuration exists, and can't keep secrets bound to hosts. */
+int config_check_binding(const struct service *service, struct db *db, const char *workspace,
+                         struct reference which, struct error *err);
+/* Fails if the system default can't enforce this `system_default_network`, which may be NULL. */
+int config_check_default_network(const struct service *service, const json_t *network,
+                                 struct error *err);
+
+/*
+ * Gives 1 and the effective document (every setting with defaults, secrets included, and `id`,
+ * `name` and `serial`), or 0 if there is no such configuration. `db` may be a transaction.
+ */
+int config_load(const struct service *service, struct db *db, const char *workspace,
+                struct reference which, json_t **config, struct error *err);

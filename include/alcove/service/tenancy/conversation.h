@@ -1,0 +1,71 @@
+/*
+ * Conversations, and who may reach them. A conversation is handled as its row: the table's columns
+ * and its sandbox's `state`. Its `serial` tells it from a later one that was given the same id.
+ */
+#pragma once
+
+#include "alcove/service/core/resource.h"
+#include "alcove/service/tenancy/run_permission.h"
+
+enum conversation_access {
+    CONVERSATION_SEE,    /* its fields alone; a back end need not have asked to enter it */
+    CONVERSATION_READ,   /* it must exist; anyone's, if it is shared */
+    CONVERSATION_USE,    /* the same, but it is made if it is new, and claimed if it has no owner */
+    CONVERSATION_MANAGE, /* it must exist, and be the caller's own */
+};
+
+/* Gives the row, or NULL. For CONVERSATION_USE, `db` is a transaction. */
+json_t *conversation_enter(struct db *db, const struct caller *caller, const char *id,
+                           enum conversation_access access, struct error *err);
+/* The same with a transaction of its own. */
+json_t *conversation_open(struct service *service, const struct caller *caller, const char *id,
+                          enum conversation_access access, struct error *err);
+/* Gives 1 and the row, whoever asks, or 0. */
+int conversation_load(struct db *db, const char *workspace, const char *id, json_t **row,
+                      struct error *err);
+int conversation_check_access(const struct caller *caller, const json_t *row,
+                              enum conversation_access access, struct error *err);
+/* Whether the key stands for one person, rather than for a back end or the company. */
+bool conversation_is_personal(const struct caller *caller);
+/* For an administrator: whether what is in it is somebody else's, whomever the call names. */
+bool conversation_is_others(const struct caller *caller, const json_t *row);
+/* The `origin` of a conversation that the caller makes or claims. */
+const char *conversation_origin(const struct caller *caller);
+/*
+ * For a list in which a back end searches by labels that anybody can copy: the one person whose
+ * conversations it may hold, which is "" for nobody. NULL for any other caller.
+ */
+const char *conversation_named_owner(const struct caller *caller);
+/* After the caller has asked for it to be shared. If a back end did, it need not ask to enter. */
+int conversation_note_shared(struct db *tx, const struct caller *caller, const json_t *row,
+                             struct error *err);
+/* Refuses a person's key if it was made for nobody, as it stands for no signed-in person. */
+int conversation_check_person(const struct caller *caller, struct error *err);
+/* For an id that has no row: refuses it if it was a conversation's that has been deleted. */
+int conversation_check_not_deleted(struct db *db, const struct caller *caller, const char *id,
+                                   struct error *err);
+/*
+ * Frees the id of a deleted conversation, if there is one. A person's key gets only its own, and
+ * nobody an id that another person's key has taken.
+ */
+int conversation_reuse_id(struct db *tx, const struct caller *caller, const char *id,
+                          struct error *err);
+/* For a conversation that was deleted. Gives -1. */
+int conversation_gone(struct error *err);
+
+/* What permit_ask() needs to know of it. Points into the row. */
+struct permit_question conversation_question(const json_t *row);
+/* From now on it keeps the configuration that the permit chose. */
+int conversation_fix_config(struct db *tx, const json_t *row, const struct permit *permit,
+                            struct error *err);
+
+/* conversation_admin.c: reading, editing and deleting them. The listing takes `user` and `state`.
+ */
+extern const struct field conversation_fields[];
+extern const struct resource conversation_resource;
+
+/* Deletes the rows. After the commit, computer_drop_deleted() frees what they stood for. */
+int conversation_delete_users(struct db *tx, const char *workspace, const char *user,
+                              struct error *err);
+/* The same, as a resource's `removed`. */
+int conversation_free_deleted(const struct resource_call *call, struct error *err);

@@ -1,0 +1,31 @@
+/* May this caller run code here, and on which configuration? Gathers the facts for policy/. */
+#pragma once
+
+#include "alcove/service/core/caller.h"
+#include "alcove/service/tenancy/config.h"
+
+/* All are optional: {0} asks about a conversation with no agent and no wishes. */
+struct permit_question {
+    struct reference agent;
+    struct reference requested; /* the configuration asked for */
+    struct reference pinned;    /* the one that the conversation started with */
+    bool conversation_off;
+    bool any_channel;           /* for a call that needs a sandbox but runs no code of its own */
+    bool whatever_the_switches; /* for one that only asks which configuration it would be */
+};
+
+struct permit {
+    json_t *config;       /* as from config_load(); NULL if refused */
+    int64_t agent_serial; /* of the agent, if it exists */
+    /* Of a refusal; constants. */
+    const char *code, *reason, *changed_by;
+};
+
+void permit_release(struct permit *permit);
+#define AUTO_PERMIT __attribute__((cleanup(permit_release)))
+
+/* Asks in the caller's workspace. A refusal is an answer, and gives 0 too. */
+int permit_ask(const struct service *service, struct db *db, const struct caller *caller,
+               const struct permit_question *question, struct permit *permit, struct error *err);
+/* Turns a refusal into its 403. Gives 0 if code may run. */
+int permit_enforce(const struct permit *permit, struct error *err);

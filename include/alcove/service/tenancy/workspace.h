@@ -1,0 +1,27 @@
+/* The company's settings, its workspaces, and their features. */
+#pragma once
+
+#include "alcove/service/core/resource.h"
+#include "alcove/service/tenancy/run_rules.h"
+
+#define WORKSPACE_DEFAULT "default"
+
+extern const struct field workspace_company_fields[];
+extern const struct field workspace_fields[];
+extern const struct field workspace_feature_fields[];
+
+extern const struct resource workspace_company_resource, workspace_resource,
+    workspace_feature_resource;
+
+/* Sets the switches in `facts` from the stored documents `company`, `workspace` and `features`. */
+void workspace_read_switches(const json_t *row, const char *channel, struct execution_facts *facts);
+
+/* Fails with `workspace_not_found` unless it exists. */
+int workspace_require(struct db *db, const char *id, struct error *err);
+/* That same failure. Gives -1. */
+int workspace_not_found(const char *id, struct error *err);
+
+/* Open the sealed fields of the company's and of a workspace's stored `document`, in place. */
+int workspace_unseal_company(const struct service *service, json_t *document, struct error *err);
+int workspace_unseal(const struct service *service, const char *id, json_t *document,
+                     struct error *err);

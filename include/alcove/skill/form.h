@@ -1,9 +1,0 @@
-/* A skill that is described in a form. It becomes the files of an ordinary one. */
-#pragma once
-
-#include "alcove/store/field.h"
-
-extern const struct field form_fields[];
-
-/* `form` is of form_fields, with defaults. Gives an object of the files' texts by their paths. */
-json_t *form_write(const json_t *form, struct error *err);

@@ -1,0 +1,64 @@
+/*
+ * The blob stores of a daemon that has an object store, or has had one. A blob is a file in its
+ * shelf's folder, or else an object (blob_object.h) in a folder of a bucket (bucket_owner.h). The
+ * courier (blob_worker.h) brings each to where new ones go, and is the only one to delete from a
+ * bucket.
+ *
+ * The database is the only list of objects. No bucket is ever listed, so what another daemon put
+ * there is never seen. No lock and no transaction is held across a request.
+ */
+#pragma once
+
+#include "alcove/store/blob/blob.h"
+#include "alcove/store/db/db.h"
+#include "alcove/store/s3/s3.h"
+
+enum {
+    DEPOT_BLOBS,
+    DEPOT_WORKSPACES,
+    DEPOT_SHELVES
+};
+
+enum {
+    DEPOT_CURRENT, /* new blobs go here, or without it to the folders */
+    DEPOT_PREVIOUS,
+    DEPOT_BUCKETS
+};
+
+struct depot_shelf {
+    struct blob_store store;
+    struct depot *depot;
+    const char *name;
+    struct blob_store *folder;
+    /* If set, it is asked before that many bytes are brought back into the folder. */
+    int (*check_room)(void *context, int64_t bytes, struct error *);
+    void *context;
+};
+
+struct depot {
+    struct db *db;
+    struct s3 *buckets[DEPOT_BUCKETS]; /* each may be NULL */
+    const char *prefix;                /* empty, or ending in "/" */
+    int64_t straggler_ms; /* a PUT that was given up may still arrive, and no DELETE goes before */
+    const atomic_bool *stopping;
+    struct depot_shelf shelves[DEPOT_SHELVES];
+    _Atomic int64_t spare_bytes; /* of memory, for the pieces of transfers */
+
+    /* Set by depot_start(). */
+    char era[ID_SIZE];
+    struct courier *courier;
+    unsigned shelves_in_use;
+    pthread_mutex_t lock; /* for the readers */
+    struct object_reader *readers;
+};
+
+/*
+ * Takes over a depot from NEW() with its buckets and folders, and makes each shelf's `store` ready.
+ * Releasing them all, with `*stopping` set, releases it; that is so after a failure too. Unless the
+ * configuration has changed, it makes no request.
+ */
+int depot_start(struct depot *depot, struct error *err);
+
+/* Fails with 503 if no bucket with this address is configured. */
+struct s3 *depot_find_bucket(struct s3 *const buckets[DEPOT_BUCKETS], const char *address,
+                             struct error *err);

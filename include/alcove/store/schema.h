@@ -1,7 +1,0 @@
-/* The numbered migrations of schema/. */
-#pragma once
-
-#include "alcove/store/sql.h"
-
-/* Brings the database up to date in one transaction. One from a newer Alcove is refused. */
-int schema_migrate(struct sql *sql, struct error *err);

@@ -1,0 +1,34 @@
+/*
+ * The Connect protocol with JSON. A unary call is plain JSON. In a streaming one each message has a
+ * byte of flags and its length before it, and errors come in the reply's last frame.
+ */
+#pragma once
+
+#include "alcove/base/buf.h"
+#include "alcove/http/handler/reply.h"
+
+#define CONNECT_END_FLAG 2
+#define CONNECT_MESSAGE_MAX (16U << 20)
+#define CONNECT_DEADLINE "deadline_exceeded"
+
+/* What a streaming route does with each message, valid by `fields`, and then at their end. */
+struct connect_method {
+    const struct field *fields;
+    /* NULL if it takes only one, which becomes the request's body. */
+    int (*each)(struct request *request, const json_t *message, struct error *err);
+    int (*answer)(struct request *request, struct error *err);
+};
+
+/* The members of such a route. `opener` calls connect_begin(); `message` only describes it. */
+#define CONNECT_STREAMING(opener, message) \
+    .any_body = true, .body = (message), .begin = (opener), .handler = connect_answer
+
+int connect_begin(struct request *request, const struct connect_method *method, struct error *err);
+int connect_answer(struct request *request, struct error *err);
+
+/* The call's time limit; 0 for none. */
+int connect_timeout(const struct request *request, int64_t *timeout_ms, struct error *err);
+
+/* Bytes are base64. */
+json_t *connect_encode(const void *bytes, size_t length);
+int connect_decode(const char *text, struct buf *bytes, struct error *err);

@@ -1,0 +1,33 @@
+/* How each group of E2B's routes knows its caller, and words its errors. */
+#pragma once
+
+#include "alcove/http/handler/reply.h"
+
+#define DIALECT_NOT_SUPPORTED "not_supported"
+#define DIALECT_USER "user" /* of the sandbox, where a call names none */
+#define DIALECT_HOME "/home/user"
+
+/* By a key. */
+extern const struct route_dialect dialect_control;
+/* By the access token; the second has Connect's errors. */
+extern const struct route_dialect dialect_sandbox, dialect_connect;
+/* By that, or by a signature in the query, of a read with GET and of a write otherwise. */
+extern const struct route_dialect dialect_signed;
+/* By either token. */
+extern const struct route_dialect dialect_traffic;
+
+/* The rental that a token is for, ready for work. */
+json_t *dialect_enter(struct request *request, struct error *err);
+/* For a call that lasts: fails once its key is revoked, its rental is gone or the daemon stops. */
+int dialect_confirm(const struct request *request, struct error *err);
+/* The user of the sandbox that a call names. The caller frees it. */
+char *dialect_user(const struct request *request, struct error *err);
+
+json_t *dialect_connect_error(const struct error *err);
+/* A field's `check` that accepts only an empty value. */
+int dialect_check_unsupported(json_t **value, struct error *err);
+
+/* The query of a listing: `limit` and `nextToken`. */
+extern const struct field dialect_page_fields[];
+/* Shows each of the rows, of which one more than `limit` was asked for. Takes them over. */
+int dialect_reply_page(struct request *request, json_t *rows, json_t *(*show)(const json_t *row));

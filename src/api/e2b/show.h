@@ -1,0 +1,13 @@
+/* A rental, as E2B describes a sandbox. */
+#pragma once
+
+#include "alcove/http/handler/request.h"
+#include "alcove/service/e2b/e2b_metrics.h"
+
+/* In a list. */
+json_t *show_listed(const json_t *rental);
+json_t *show_detail(const struct request *request, const json_t *rental);
+/* With the caller's tokens. NULL for NULL. */
+json_t *show_access(struct request *request, const json_t *rental, struct error *err);
+json_t *show_sample(const json_t *rental, const struct meter_sample *sample);
+json_t *show_template(const char *id, const char *description);

@@ -1,0 +1,183 @@
+/* The files that are kept outside the sandbox: attachments, and artifacts. */
+#include <string.h>
+
+#include "alcove/base/text.h"
+#include "alcove/service/core/media_type.h"
+#include "alcove/service/files/attachment.h"
+#include "alcove/service/files/url_download.h"
+#include "alcove/service/lifecycle/secret_inject.h"
+#include "alcove/service/outputs/artifact.h"
+#include "alcove/service/outputs/output_delivery.h"
+#include "api/native/conversation/conversations.h"
+
+static const struct field upload_headers[] = {
+    FIELD("If-None-Match", STRING, "With `*`, go on only if there is none of this name."),
+    FIELD_END,
+};
+
+static const struct field artifact_filter_fields[] = {
+    FIELD("run", ID, "Only this run's."),
+    FIELD("turn", ID, "Only this turn's."),
+    FIELD("latest", BOOL, "Only those that no newer one supersedes.", .fallback = "false"),
+    FIELD_END,
+};
+
+static int write_upload(void *draft, const void *bytes, size_t length, struct error *err)
+{
+    return attachment_write(draft, bytes, length, err);
+}
+
+static void release_upload(void *draft)
+{
+    attachment_draft_free(draft);
+}
+
+/* Gives whether the name must be new. */
+static int read_guard(struct request *request, struct error *err)
+{
+    const char *guard = request_header(request, "If-None-Match");
+
+    if (guard && *guard != '*')
+        return error_field(err, "If-None-Match", "If-None-Match must be `*` here");
+    return guard != NULL;
+}
+
+static int begin_upload(struct request *request, struct error *err)
+{
+    int guard = read_guard(request, err);
+    AUTO_JSON json_t *row = guard < 0 ? NULL : conversations_open(request, CONVERSATION_USE, err);
+    int64_t serial = doc_int(row, "serial");
+    struct attachment_draft *draft =
+        row ? attachment_begin(request->service, serial, request_param(request, "name"),
+                               request_length(request), guard, err)
+            : NULL;
+
+    if (!draft)
+        return -1;
+    request_receive(request, (struct request_sink){draft, write_upload, release_upload});
+    if (grant_is_guest(&request->caller, row))
+        return grant_note_guest(request->service->db, serial, err) < 0 ? -1 : 0;
+    return 0;
+}
+
+static int put_attachment(struct request *request, struct error *err)
+{
+    bool created = false;
+    json_t *shown;
+
+    if (conversations_confirm(request, err) < 0)
+        return -1;
+    shown = attachment_commit(request_received(request), &created, err);
+    return reply_json(request, created ? 201 : 200, shown);
+}
+
+static int pull_link(struct request *request, struct error *err)
+{
+    int guard = read_guard(request, err);
+    AUTO_JSON json_t *row = guard < 0 ? NULL : conversations_open(request, CONVERSATION_USE, err);
+    bool created = false;
+    json_t *shown = row ? pull_attachment(request->service, &request->caller, row, request->body,
+                                          guard, &created, err)
+                        : NULL;
+
+    return reply_json(request, created ? 201 : 200, shown);
+}
+
+static int get_attachment(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    const char *name = request_param(request, "name");
+
+    if (!row)
+        return -1;
+    return conversations_reply_blob(
+        request, attachment_open(request->service, doc_int(row, "serial"), name, err), name,
+        media_type_of(name), err);
+}
+
+static int delete_attachment(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+
+    if (!row || attachment_delete(request->service, doc_int(row, "serial"),
+                                  request_param(request, "name"), err) < 0)
+        return -1;
+    return reply_empty(request);
+}
+
+static int list_attachments(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+
+    if (!row)
+        return -1;
+    return reply_page(request, attachment_list(request->service->db, doc_int(row, "serial"),
+                                               &request->page, err));
+}
+
+static int list_artifacts(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err), *rows = NULL;
+    struct service *service = request->service;
+    struct error unnoted; /* a later reply then has them again */
+
+    if (!row)
+        return -1;
+    if (!request->page.after_number)
+        delivery_before_listing(service, doc_int(row, "serial"));
+    if (!(rows = artifact_list(service->db, row, request->query, &request->page, err)))
+        return -1;
+    rows = page_finish(&request->page, rows);
+    artifact_note_listed(service->db, doc_int(row, "serial"), doc_get(rows, "items"), &unnoted);
+    return reply_json(request, 200, TAKE(rows));
+}
+
+static int get_artifact(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err), *artifact = NULL;
+    struct blob *blob = row ? artifact_open(request->service, doc_int(row, "serial"),
+                                            request_param(request, "artifact"), &artifact, err)
+                            : NULL;
+
+    if (!blob)
+        return -1;
+    return conversations_reply_blob(request, blob, text_last_part(doc_text(artifact, "name")),
+                                    doc_text(artifact, "media_type"), err);
+}
+
+static int delete_artifact(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+
+    if (!row || artifact_delete(request->service, &request->caller, row,
+                                request_param(request, "artifact"), err) < 0)
+        return -1;
+    return reply_empty(request);
+}
+
+#define ATTACHMENT NATIVE_C "/attachments/{name}"
+
+const struct route attachments_routes[] = {
+    {"GET", NATIVE_C "/attachments", "listAttachments", "List the attachments", .roles = ROLE_ANY,
+     .reply = attachment_fields, .paged = true, .handler = list_attachments},
+    {"POST", NATIVE_C "/attachments", "pullAttachment", "Download a link as an attachment",
+     .roles = ROLE_ANY, .statuses = {200, 201}, .headers = upload_headers, .body = pull_fields,
+     .reply = attachment_fields, .handler = pull_link},
+    {"PUT", ATTACHMENT, "putAttachment", "Upload a file, which code finds in /workspace/uploads",
+     .roles = ROLE_ANY, .statuses = {200, 201}, .headers = upload_headers,
+     .reply = attachment_fields, .begin = begin_upload, .handler = put_attachment},
+    {"GET", ATTACHMENT, "getAttachment", "Download an attachment", .roles = ROLE_ANY,
+     CONVERSATIONS_BLOB, .handler = get_attachment},
+    {"DELETE", ATTACHMENT, "deleteAttachment", "Delete an attachment, from the sandbox too",
+     .roles = ROLE_ANY, .statuses = {204}, .handler = delete_attachment},
+
+    {"GET", NATIVE_C "/artifacts", "listArtifacts", "List the artifacts, oldest first",
+     .roles = ROLE_ANY, .query = artifact_filter_fields, .reply = artifact_fields, .paged = true,
+     .handler = list_artifacts},
+    {"GET", NATIVE_C "/artifacts/{artifact}", "getArtifact", "Download an artifact",
+     .roles = ROLE_ANY, CONVERSATIONS_BLOB, .handler = get_artifact},
+    {"DELETE", NATIVE_C "/artifacts/{artifact}", "deleteArtifact",
+     "Delete an artifact, but not its file in the sandbox", .roles = ROLE_ANY, .statuses = {204},
+     .handler = delete_artifact},
+    {0},
+};

@@ -1,0 +1,42 @@
+/* The skills of a conversation or an agent. */
+#include "alcove/service/catalog/skill_available.h"
+
+#include "api/native/conversation/conversations.h"
+
+static const struct field search_fields[] = {
+    FIELD("search", STRING, "Only those whose name has this in it, as while a mention is typed.",
+          .max = FIELD_ID_MAX),
+    FIELD_END,
+};
+
+static int answer(struct request *request, struct error *err)
+{
+    const char *agent = request_param(request, "agent"), *name = request_param(request, "skill");
+    AUTO_JSON json_t *row = agent ? NULL : conversations_open(request, CONVERSATION_READ, err);
+    struct db *db = request->service->db;
+    struct image_view view;
+
+    if ((!agent && !row) ||
+        usable_view(request->service, &request->caller, row, agent, &view, err) < 0)
+        return -1;
+    if (name)
+        return reply_json(request, 200, usable_read(db, &view, name, err));
+    return reply_page(
+        request, usable_list(db, &view, doc_text(request->query, "search"), &request->page, err));
+}
+
+#define OF_AGENT NATIVE_W "/agents/{agent}/skills"
+#define LIST .roles = ROLE_ANY, .query = search_fields, .reply = usable_fields, .paged = true
+#define READ .roles = ROLE_ANY, .reply = usable_whole_fields
+
+const struct route usable_routes[] = {
+    {"GET", NATIVE_C "/skills", "listConversationSkills", "List the skills that it can use", LIST,
+     .handler = answer},
+    {"GET", NATIVE_C "/skills/{skill}", "readConversationSkill",
+     "Look one of them up, and read its instructions", READ, .handler = answer},
+    {"GET", OF_AGENT, "listAgentSkills", "List the skills that an agent can use", LIST,
+     .handler = answer},
+    {"GET", OF_AGENT "/{skill}", "readAgentSkill", "Look one of them up, and read its instructions",
+     READ, .handler = answer},
+    {0},
+};

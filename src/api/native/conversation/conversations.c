@@ -1,0 +1,161 @@
+#include "api/native/conversation/conversations.h"
+
+#include "alcove/service/execution/turn.h"
+#include "alcove/service/outputs/artifact.h"
+#include "alcove/service/outputs/output_delivery.h"
+#include "api/native/resources.h"
+
+static const struct field filter_fields[] = {
+    FIELD("user", ID, "Only this user's."),
+    FIELD("state", ENUM, "Only those whose sandbox is in this state.",
+          .choices = FIELD_CHOICES("none", "running", "paused", "stopped")),
+    FIELD_END,
+};
+
+static const struct field ended_turn_fields[] = {
+    FIELD_INCLUDE(turn_fields),
+    FIELD("artifacts", LIST, "Those that no reply has had yet.",
+          .item = FIELD_ITEM(OBJECT, .fields = artifact_fields)),
+    FIELD_END_AS("EndedTurn"),
+};
+
+json_t *conversations_open(const struct request *request, enum conversation_access access,
+                           struct error *err)
+{
+    return conversation_open(request->service, &request->caller,
+                             request_param(request, "conversation"), access, err);
+}
+
+int conversations_confirm(const struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+
+    return row ? 0 : -1;
+}
+
+int conversations_reply(struct request *request, const char *id, int status, struct error *err)
+{
+    struct resource_call call = {.service = request->service,
+                                 .db = request->service->db,
+                                 .caller = &request->caller,
+                                 .id = id};
+    json_t *shown = resource_get(&conversation_resource, &call, err);
+
+    /* It was there when the call began. */
+    if (!shown && err->kind == ERROR_NOT_FOUND)
+        return conversation_gone(err);
+    return reply_json(request, status, shown);
+}
+
+static ssize_t read_blob(void *context, void *bytes, size_t size, struct error *err)
+{
+    struct blob *blob = context;
+
+    return blob->ops->read(blob, bytes, size, err);
+}
+
+static void release_blob(void *blob)
+{
+    blob_close(blob);
+}
+
+int conversations_reply_blob(struct request *request, struct blob *blob, const char *name,
+                             const char *media_type, struct error *err)
+{
+    AUTO(blob_close) struct blob *held = blob;
+    struct range range;
+
+    if (!blob || range_choose(request, blob->id, blob->size, &range, err) < 0 ||
+        (range.start && blob->ops->seek(blob, range.start, err) < 0))
+        return -1;
+    reply_stream(request, (struct reply_download){media_type, name, (int64_t)range.length},
+                 (struct reply_source){TAKE(held), read_blob, release_blob});
+    return reply_status(request, range.status);
+}
+
+/* All but PUT tell a deleted conversation from one that never was. */
+static int if_present(struct request *request, int (*handler)(struct request *, struct error *),
+                      struct error *err)
+{
+    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+
+    return row ? handler(request, err) : -1;
+}
+
+static int get_conversation(struct request *request, struct error *err)
+{
+    return if_present(request, resources_get, err);
+}
+
+static int patch_conversation(struct request *request, struct error *err)
+{
+    return if_present(request, resources_edit, err);
+}
+
+static int delete_conversation(struct request *request, struct error *err)
+{
+    return if_present(request, resources_delete, err);
+}
+
+static int get_turn(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+
+    if (!row)
+        return -1;
+    return reply_json(request, 200,
+                      turn_get(request->service->db, doc_int(row, "serial"),
+                               request_param(request, "turn"), err));
+}
+
+static int put_turn(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_USE, err);
+    bool created = false;
+    json_t *turn = row ? turn_put(request->service, &request->caller, row,
+                                  request_param(request, "turn"), request->body, &created, err)
+                       : NULL;
+
+    return reply_json(request, created ? 201 : 200, turn);
+}
+
+static int end_turn(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_USE, err);
+    const char *id = request_param(request, "turn");
+    AUTO_JSON json_t *turn =
+        row ? turn_end(request->service, &request->caller, row, id, err) : NULL;
+    json_t *artifacts = turn ? delivery_at_turn_end(request->service, row, id, err) : NULL;
+
+    if (!artifacts)
+        return -1;
+    json_object_set_new(turn, "artifacts", artifacts);
+    return reply_json(request, 200, TAKE(turn));
+}
+
+#define CONVERSATION .roles = ROLE_ANY, .resource = &conversation_resource
+#define TURN NATIVE_C "/turns/{turn}"
+
+const struct route conversations_routes[] = {
+    {"GET", NATIVE_W "/conversations", "listConversations",
+     "List the conversations; on a user's behalf, only that user's", .roles = ROLE_ANY,
+     .query = filter_fields, RESOURCES_LIST(conversation_resource, conversation_fields)},
+    {"GET", NATIVE_C, "getConversation", "Read a conversation", CONVERSATION,
+     .reply = conversation_fields, .handler = get_conversation},
+    {"PUT", NATIVE_C, "putConversation",
+     "Make or replace a conversation; restrictions that are left out stay", .roles = ROLE_ANY,
+     .statuses = {200, 201}, RESOURCES_EDIT(conversation_resource, conversation_fields)},
+    {"PATCH", NATIVE_C, "patchConversation", "Change a conversation", CONVERSATION,
+     .body = conversation_fields, .reply = conversation_fields, .headers = resources_headers,
+     .handler = patch_conversation},
+    {"DELETE", NATIVE_C, "deleteConversation", "Cancel its runs and delete all its data",
+     CONVERSATION, .statuses = {204}, .headers = resources_headers, .handler = delete_conversation},
+
+    {"GET", TURN, "getTurn", "Read a turn", .roles = ROLE_ANY, .reply = turn_fields,
+     .handler = get_turn},
+    {"PUT", TURN, "putTurn", "Begin a turn, or tighten its restrictions", .roles = ROLE_ANY,
+     .statuses = {200, 201}, .body = turn_fields, .reply = turn_fields, .handler = put_turn},
+    {"POST", TURN "/end", "endTurn", "End a turn", .roles = ROLE_ANY, .reply = ended_turn_fields,
+     .handler = end_turn},
+    {0},
+};

@@ -1,0 +1,114 @@
+#include "alcove/service/interactive/desktop.h"
+
+#include <string.h>
+#include <sys/socket.h>
+
+#include "alcove/api/native/native.h"
+#include "alcove/base/mem.h"
+#include "alcove/http/handler/websocket.h"
+
+struct viewer {
+    struct service *service;
+    struct ticket ticket;
+    struct visit *visit;
+};
+
+struct picture {
+    struct buf png;
+    size_t sent;
+};
+
+static int open_desktop(struct request *request, struct error *err)
+{
+    return reply_json(request, 200,
+                      desktop_open(request->service, &request->caller,
+                                   request_param(request, "conversation"), err));
+}
+
+static ssize_t read_picture(void *context, void *bytes, size_t size, struct error *err)
+{
+    struct picture *picture = context;
+
+    (void)err;
+    if (size > picture->png.length - picture->sent)
+        size = picture->png.length - picture->sent;
+    memcpy(bytes, picture->png.data + picture->sent, size);
+    picture->sent += size;
+    return (ssize_t)size;
+}
+
+static void release_picture(void *context)
+{
+    struct picture *picture = context;
+
+    buf_release(&picture->png);
+    free(picture);
+}
+
+static int take_screenshot(struct request *request, struct error *err)
+{
+    struct picture *picture = NEW(struct picture);
+
+    picture->png = BUF_INIT(DESKTOP_MAX_SCREENSHOT);
+    if (desktop_screenshot(request->service, &request->caller,
+                           request_param(request, "conversation"), &picture->png, err) < 0) {
+        release_picture(picture);
+        return -1;
+    }
+    return reply_stream(
+        request,
+        (struct reply_download){"image/png", "screenshot.png", (int64_t)picture->png.length},
+        (struct reply_source){picture, read_picture, release_picture});
+}
+
+static ssize_t read_screen(void *context, void *bytes, size_t size)
+{
+    const struct viewer *viewer = context;
+    ssize_t got = recv(viewer->visit->socket, bytes, size, MSG_DONTWAIT);
+
+    if (got < 0 && errno == EAGAIN)
+        return 0;
+    return got > 0 ? got : -1;
+}
+
+static ssize_t write_input(void *context, const void *bytes, size_t length, struct error *err)
+{
+    const struct viewer *viewer = context;
+    ssize_t sent = send(viewer->visit->socket, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL);
+
+    if (sent < 0 && errno != EAGAIN)
+        return error_set(err, ERROR_UPSTREAM, SANDBOX_PORT_CLOSED, "the desktop has ended");
+    if (visit_note_input(viewer->visit, err) < 0)
+        return -1;
+    return sent < 0 ? 0 : sent;
+}
+
+static int confirm(void *context, struct error *err)
+{
+    const struct viewer *viewer = context;
+
+    return ticket_confirm(viewer->service, &viewer->ticket, err);
+}
+
+static int connect_desktop(struct request *request, struct error *err)
+{
+    AUTO_VISIT struct visit visit = {0};
+    struct viewer viewer = {.service = request->service, .visit = &visit};
+
+    if (websocket_check(request, err) < 0 ||
+        desktop_connect(request->service, request_param(request, "ticket"), &viewer.ticket, &visit,
+                        err) < 0)
+        return -1;
+    return websocket_serve(request, &(struct websocket_peer){&viewer, visit.socket, read_screen,
+                                                             write_input, .confirm = confirm});
+}
+
+const struct route desktop_routes[] = {
+    {"POST", NATIVE_C "/desktop", "openDesktop", "Start the desktop, and get a ticket for it",
+     .roles = ROLE_ANY, .reply = ticket_fields, .handler = open_desktop},
+    {"GET", NATIVE_C "/desktop/screenshot", "takeScreenshot", "Take a picture of the desktop",
+     .roles = ROLE_ANY, .media = FIELD_CHOICES("image/png"), .handler = take_screenshot},
+    {"GET", "/v1/desktops/{ticket}", "connectDesktop", "Open a WebSocket that carries VNC",
+     .open = true, .statuses = {101}, .handler = connect_desktop},
+    {0},
+};

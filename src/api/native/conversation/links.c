@@ -1,0 +1,63 @@
+#include "alcove/base/text.h"
+#include "alcove/service/core/media_type.h"
+#include "alcove/service/files/link.h"
+#include "api/native/conversation/conversations.h"
+
+static int publish(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+
+    if (!row)
+        return -1;
+    return reply_json(request, 201,
+                      link_publish(request->service, &request->caller, row, request->body, err));
+}
+
+static int list_links(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+
+    if (!row)
+        return -1;
+    return reply_page(request,
+                      link_list(request->service, doc_int(row, "serial"), &request->page, err));
+}
+
+static int revoke_link(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+
+    if (!row || link_revoke(request->service, &request->caller, row, request_param(request, "link"),
+                            err) < 0)
+        return -1;
+    return reply_empty(request);
+}
+
+static int download(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *row = NULL;
+    struct blob *blob = link_open(request->service, request_param(request, "token"), &row, err);
+    const char *path = doc_text(row, "path");
+
+    return blob ? conversations_reply_blob(request, blob, text_last_part(path), media_type_of(path),
+                                           err)
+                : -1;
+}
+
+static int confirm(const struct request *request, struct error *err)
+{
+    return link_confirm(request->service, request_param(request, "token"), err);
+}
+
+const struct route links_routes[] = {
+    {"POST", NATIVE_C "/links", "publishLink", "Publish a copy of a file under a link that expires",
+     .roles = ROLE_ANY, .statuses = {201}, .body = link_request_fields, .reply = link_fields,
+     .handler = publish},
+    {"GET", NATIVE_C "/links", "listLinks", "List the links that still work", .roles = ROLE_ANY,
+     .reply = link_fields, .paged = true, .handler = list_links},
+    {"DELETE", NATIVE_C "/links/{link}", "revokeLink", "Revoke a link", .roles = ROLE_ANY,
+     .statuses = {204}, .handler = revoke_link},
+    {"GET", "/v1/links/{token}", "getLink", "Download a published file", .open = true,
+     .by_token = true, CONVERSATIONS_BLOB, .handler = download, .confirm = confirm},
+    {0},
+};

@@ -1,0 +1,19 @@
+/* What a conversation's network has done. */
+#include "alcove/service/lifecycle/egress_log.h"
+#include "api/native/conversation/conversations.h"
+
+static int list_connections(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+
+    if (!row)
+        return -1;
+    return reply_page(request, traffic_list(request->service->traffic, doc_int(row, "serial"),
+                                            &request->page, err));
+}
+
+const struct route network_routes[] = {
+    {"GET", NATIVE_C "/connections", "listConnections", "List the connections, newest first",
+     .roles = ROLE_ANY, .reply = traffic_fields, .paged = true, .handler = list_connections},
+    {0},
+};

@@ -1,0 +1,25 @@
+#include "alcove/service/interactive/preview.h"
+#include "api/native/conversation/conversations.h"
+
+static const struct field list_fields[] = {
+    FIELD("items", LIST, "The lowest 64; none while the conversation is protected or code is off.",
+          .item = FIELD_ITEM(OBJECT, .fields = preview_fields)),
+    FIELD("next_cursor", STRING, "Always null.", .flags = FIELD_NULLABLE),
+    FIELD_END,
+};
+
+static int list_ports(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    json_t *items = row ? preview_list(request->service, doc_int(row, "serial"), err) : NULL;
+
+    if (!items)
+        return -1;
+    return reply_json(request, 200, json_pack("{s:o, s:n}", "items", items, "next_cursor"));
+}
+
+const struct route previews_routes[] = {
+    {"GET", NATIVE_C "/ports", "listPorts", "List what listens in the sandbox, with its previews",
+     .roles = ROLE_ANY, .reply = list_fields, .handler = list_ports},
+    {0},
+};

@@ -1,0 +1,89 @@
+/* Sandboxes themselves: their state, and what system administrators see of them. */
+#include "alcove/service/lifecycle/slot_control.h"
+#include "alcove/service/lifecycle/slot_list.h"
+#include "api/native/conversation/conversations.h"
+
+static const struct field pool_fields[] = {
+    FIELD("size", INT, "How many sandboxes are kept ready."),
+    FIELD("ready", INT, "Those that are, for the system default, warm Python included."),
+    FIELD("ready_for_others", INT, "Those for other templates and limits in recent use."),
+    FIELD_END,
+};
+
+static const struct field status_fields[] = {
+    FIELD("cgroups", ENUM, "The kind that the host has.", .choices = FIELD_CHOICES("v1", "v2")),
+    FIELD("config_types", LIST, "Those that configurations may have.", .item = FIELD_ITEM(STRING)),
+    FIELD("pool", OBJECT, "The sandboxes that wait for a conversation.", .fields = pool_fields),
+    FIELD("capacity", OBJECT, "The host's.", .fields = inspect_capacity_fields),
+    FIELD_END_AS("Status"),
+};
+
+static const struct field filter_fields[] = {
+    FIELD("workspace", ID, "Only this workspace's."),
+    FIELD("state", ENUM, "Only those in this state.",
+          .choices = FIELD_CHOICES("none", "running", "paused", "stopped")),
+    FIELD_END,
+};
+
+static int get_status(struct request *request, struct error *err)
+{
+    struct driver *driver = request->service->driver;
+    json_t *capacity = inspect_capacity(request->service, NULL, err);
+    json_t *status = capacity ? driver->ops->status(driver) : NULL;
+
+    json_object_set_new(status, "capacity", capacity);
+    return reply_json(request, 200, status);
+}
+
+static int get_capacity(struct request *request, struct error *err)
+{
+    return reply_json(request, 200,
+                      inspect_capacity(request->service, request->caller.workspace, err));
+}
+
+static int list_sandboxes(struct request *request, struct error *err)
+{
+    return reply_page(request,
+                      inspect_sandboxes(request->service, request->query, &request->page, err));
+}
+
+static int change_state(struct request *request, enum control_action action, struct error *err)
+{
+    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+
+    if (!row || control_apply(request->service, &request->caller, row, action, err) < 0)
+        return -1;
+    return conversations_reply(request, doc_text(row, "id"), 200, err);
+}
+
+static int pause_sandbox(struct request *request, struct error *err)
+{
+    return change_state(request, CONTROL_PAUSE, err);
+}
+
+static int resume_sandbox(struct request *request, struct error *err)
+{
+    return change_state(request, CONTROL_RESUME, err);
+}
+
+static int stop_sandbox(struct request *request, struct error *err)
+{
+    return change_state(request, CONTROL_STOP, err);
+}
+
+const struct route sandboxes_routes[] = {
+    {"GET", "/v1/status", "getStatus", "How the daemon stands", .reply = status_fields,
+     .handler = get_status},
+    {"GET", "/v1/sandboxes", "listSandboxes", "List all sandboxes, with what they use",
+     .query = filter_fields, .reply = inspect_sandbox_fields, .paged = true,
+     .handler = list_sandboxes},
+    {"GET", NATIVE_W "/capacity", "getCapacity", "What a workspace uses, and its limits",
+     .reply = inspect_capacity_fields, .handler = get_capacity},
+    {"POST", NATIVE_C "/pause", "pause", "Freeze the sandbox, with its memory and programs",
+     .roles = ROLE_ANY, .reply = conversation_fields, .handler = pause_sandbox},
+    {"POST", NATIVE_C "/resume", "resume", "Wake the sandbox ahead of the next call",
+     .roles = ROLE_ANY, .reply = conversation_fields, .handler = resume_sandbox},
+    {"POST", NATIVE_C "/stop", "stop", "End the sandbox's programs, and keep its disk",
+     .roles = ROLE_ANY, .reply = conversation_fields, .handler = stop_sandbox},
+    {0},
+};

@@ -1,0 +1,91 @@
+#include "alcove/http/handler/websocket.h"
+#include "alcove/service/interactive/terminal.h"
+#include "api/native/conversation/conversations.h"
+
+static const struct field list_fields[] = {
+    FIELD("items", LIST, "All of the caller's own, oldest first.",
+          .item = FIELD_ITEM(OBJECT, .fields = terminal_fields)),
+    FIELD("next_cursor", STRING, "Always null.", .flags = FIELD_NULLABLE),
+    FIELD_END,
+};
+
+static int open_terminal(struct request *request, struct error *err)
+{
+    return reply_json(request, doc_get(request->body, "id") ? 200 : 201,
+                      terminal_open(request->service, &request->caller,
+                                    request_param(request, "conversation"), request->body, err));
+}
+
+static int list_terminals(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    json_t *items;
+
+    if (!row)
+        return -1;
+    items = terminal_list(request->service, &request->caller, doc_int(row, "serial"));
+    return reply_json(request, 200, json_pack("{s:o, s:n}", "items", items, "next_cursor"));
+}
+
+static int close_terminal(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+
+    if (!row || terminal_close(request->service, &request->caller, doc_int(row, "serial"),
+                               request_param(request, "terminal"), err) < 0)
+        return -1;
+    return reply_empty(request);
+}
+
+static ssize_t read_line(void *line, void *bytes, size_t size)
+{
+    return terminal_read(line, bytes, size);
+}
+
+static ssize_t write_line(void *line, const void *bytes, size_t length, struct error *err)
+{
+    (void)err;
+    return (ssize_t)terminal_write(line, bytes, length);
+}
+
+static int obey(void *line, json_t *message, struct error *err)
+{
+    return terminal_obey(line, message, err);
+}
+
+static json_t *tell_end(void *line)
+{
+    return terminal_tell_end(line);
+}
+
+static int confirm(void *context, struct error *err)
+{
+    const struct terminal_line *line = context;
+
+    return ticket_confirm(line->service, &line->ticket, err);
+}
+
+static int connect_terminal(struct request *request, struct error *err)
+{
+    AUTO_TERMINAL_LINE struct terminal_line line = {0};
+
+    if (websocket_check(request, err) < 0 ||
+        terminal_connect(request->service, request_param(request, "ticket"), &line, err) < 0)
+        return -1;
+    return websocket_serve(request, &(struct websocket_peer){&line, console_reader_fd(line.reader),
+                                                             read_line, write_line, obey, tell_end,
+                                                             confirm});
+}
+
+const struct route terminals_routes[] = {
+    {"POST", NATIVE_C "/terminal", "openTerminal",
+     "Get a ticket for a new shell, or an earlier one", .roles = ROLE_ANY, .statuses = {201, 200},
+     .body = terminal_request_fields, .reply = terminal_ticket_fields, .handler = open_terminal},
+    {"GET", NATIVE_C "/terminal", "listTerminals", "List the caller's terminals", .roles = ROLE_ANY,
+     .reply = list_fields, .handler = list_terminals},
+    {"DELETE", NATIVE_C "/terminal/{terminal}", "closeTerminal", "Hang a terminal up",
+     .roles = ROLE_ANY, .statuses = {204}, .handler = close_terminal},
+    {"GET", "/v1/terminals/{ticket}", "connectTerminal", "Open a terminal's WebSocket",
+     .open = true, .statuses = {101}, .handler = connect_terminal},
+    {0},
+};

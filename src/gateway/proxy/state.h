@@ -1,0 +1,65 @@
+/* What the gateway's own files share. Unless marked, only the reactor's thread changes it. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "alcove/egress/credential.h"
+#include "alcove/gateway/proxy/sandbox_egress.h"
+#include "gateway/dns/fake_ip.h"
+#include "gateway/loop/queue.h"
+
+struct gateway {
+    struct reactor *reactor;
+    struct resolver *resolver;
+    struct outside *outside;
+    struct authority *authority;
+    struct relay_room *room;
+    void (*log)(void *data, const struct gateway_record *record);
+    void *log_data;
+    size_t connection_count;
+    size_t max_connections;
+};
+
+/* A token bucket, kept as the time at which it will be full again. */
+struct uplink_rate {
+    int64_t full_at_ms;
+};
+
+struct uplink {
+    struct gateway *gateway;
+    struct egress *policy;
+    struct credentials credentials;
+    struct mask *mask; /* for the log */
+    int64_t owner;
+    bool closed;
+    bool reopening; /* once all that was sent meanwhile has been refused */
+
+    struct reactor_watch listener;
+    struct reactor_watch resolver;
+    struct reactor_timer accept_again;
+    struct reactor_timer answer_again;
+    struct queue queue;    /* of its connections and stub clients */
+    atomic_bool accepting; /* read by other threads */
+
+    struct names names;
+    struct denials denials; /* has its own lock */
+    struct uplink_rate connection_rate;
+    struct uplink_rate refusal_rate;
+    LIST_HEAD(, connection) connections;
+    LIST_HEAD(, stub_client) stub_clients;
+    size_t connection_count; /* of both lists */
+};
+
+/* For any thread. */
+void gateway_log(const struct gateway *gateway, const struct mask *mask,
+                 struct gateway_record record);
+
+/* For the reactor's thread: may the sandbox ask for this host now? */
+int uplink_check(const struct uplink *uplink, const struct host *host, uint16_t port,
+                 struct error *err);
+/* Reports what was refused before it became a connection. */
+void uplink_refuse(struct uplink *uplink, const struct host *host, uint16_t port,
+                   const struct error *why);
+void uplink_log(const struct uplink *uplink, struct gateway_record *record);
+/* Counts a connection in, with 1, or out, with -1. */
+void uplink_count(struct uplink *uplink, int change);

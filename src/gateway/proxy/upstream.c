@@ -1,0 +1,157 @@
+#include "alcove/gateway/proxy/upstream.h"
+
+#include <libmnl/libmnl.h>
+#include <linux/rtnetlink.h>
+#include <openssl/evp.h>
+#include <stdalign.h>
+#include <string.h>
+
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/egress/egress_fields.h"
+#include "alcove/net/url.h"
+
+struct outside {
+    uint16_t daemon_port;
+    bool has_proxy;
+    struct outside_proxy proxy;
+    struct egress_entries bypass;
+};
+
+static void put_route_query(char *buffer, const struct address *address)
+{
+    struct nlmsghdr *message = mnl_nlmsg_put_header(buffer);
+    struct rtmsg *route = mnl_nlmsg_put_extra_header(message, sizeof(*route));
+    size_t offset = address_is_v4(address) ? ADDRESS_V4_OFFSET : 0;
+    size_t size = sizeof(address->bytes) - offset;
+
+    message->nlmsg_type = RTM_GETROUTE;
+    message->nlmsg_flags = NLM_F_REQUEST;
+    route->rtm_family = offset ? AF_INET : AF_INET6;
+    route->rtm_dst_len = (uint8_t)(size * 8);
+    mnl_attr_put(message, RTA_DST, size, address->bytes + offset);
+}
+
+/* Asks the kernel each time, since addresses come and go. Gives 1 or 0. */
+static int is_own(const struct address *address, struct error *err)
+{
+    AUTO_FD int netlink = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
+    alignas(struct nlmsghdr) char buffer[4096] = {0};
+    const struct nlmsghdr *message = (const struct nlmsghdr *)buffer;
+    const struct rtmsg *route = mnl_nlmsg_get_payload(message);
+    const struct nlmsgerr *refusal = mnl_nlmsg_get_payload(message);
+
+    put_route_query(buffer, address);
+    if (netlink < 0 || send(netlink, buffer, message->nlmsg_len, 0) < 0 ||
+        recv(netlink, buffer, sizeof(buffer), MSG_DONTWAIT) < 0)
+        return error_errno(err, "ask the kernel for a route");
+    if (message->nlmsg_type == RTM_NEWROUTE)
+        return route->rtm_type != RTN_UNICAST;
+    errno = -refusal->error;
+    /* No route, or one that refuses, or no IPv6. One's own address always has a good one. */
+    if (errno == ENETUNREACH || errno == EHOSTUNREACH || errno == EACCES || errno == EINVAL ||
+        errno == EOPNOTSUPP)
+        return 0;
+    return error_errno(err, "ask the kernel for a route");
+}
+
+int outside_check(const struct outside *outside, const struct destination *to,
+                  const struct address *address, struct error *err)
+{
+    struct address final = address_final(address);
+    struct egress_target target = {
+        .address = *address, .port = to->port, .daemon_port = to->port == outside->daemon_port};
+    int own = is_own(address, err);
+
+    if (own == 0 && !address_equal(&final, address))
+        own = is_own(&final, err);
+    if (own < 0)
+        return -1;
+    target.own = own;
+    return egress_check_target(to->policy, &to->host, &target, err);
+}
+
+int outside_sift(const struct outside *outside, const struct destination *to,
+                 struct resolver_answer *answer, struct error *err)
+{
+    bool proxied = outside_proxy_for(outside, &to->host, to->port) != NULL;
+    struct address *kept = answer->addresses;
+    size_t count = 0;
+
+    for (size_t i = 0; i < answer->count; i++) {
+        struct address address = answer->addresses[i];
+
+        if (outside_check(outside, to, &address, err) < 0)
+            continue;
+        kept[count] = address;
+        if (proxied && address_is_v4(&address) && !address_is_v4(&kept[0])) {
+            kept[count] = kept[0];
+            kept[0] = address;
+        }
+        count++;
+    }
+    answer->count = count;
+    return count ? 0 : -1;
+}
+
+const struct outside_proxy *outside_proxy_for(const struct outside *outside,
+                                              const struct host *host, uint16_t port)
+{
+    if (!outside->has_proxy || egress_entry_any_matches(&outside->bypass, host, port))
+        return NULL;
+    return &outside->proxy;
+}
+
+static void read_login(const struct url *url, struct outside_proxy *proxy)
+{
+    AUTO_FREE char *user = url_part(url, CURLUPART_USER, CURLU_URLDECODE);
+    AUTO_FREE char *password = url_part(url, CURLUPART_PASSWORD, CURLU_URLDECODE);
+    AUTO_FREE char *pair = mem_printf("%s:%s", user ? user : "", password ? password : "");
+    AUTO_FREE char *encoded = mem_zero(strlen(pair) / 3 + 2, 4);
+
+    EVP_EncodeBlock((unsigned char *)encoded, (unsigned char *)pair, (int)strlen(pair));
+    proxy->headers =
+        user ? mem_printf("Proxy-Authorization: Basic %s\r\n", encoded) : mem_strdup("");
+    encoded[strcspn(encoded, "=")] = '\0'; /* which one page escapes and another does not */
+    proxy->login = user ? credential_new_mask(encoded) : NULL;
+}
+
+static int parse_proxy(const char *text, struct outside_proxy *proxy, struct error *err)
+{
+    AUTO(url_release) struct url *url = &(struct url){0};
+
+    /* The text is not quoted, since it may hold a password. */
+    if (!url_parse(text, url) || url->encrypted)
+        return error_field(err, "gateway.proxy",
+                           "gateway.proxy must have the form http://HOST:PORT or "
+                           "http://USER:PASSWORD@HOST:PORT");
+    proxy->host = url->host;
+    proxy->port = url->port;
+    read_login(url, proxy);
+    return 0;
+}
+
+struct outside *outside_new(const struct outside_options *options, struct error *err)
+{
+    struct outside *outside = NEW(struct outside);
+
+    outside->daemon_port = options->daemon_port;
+    outside->has_proxy = options->proxy && *options->proxy;
+    outside->proxy.resolves = options->proxy_resolves;
+    if ((outside->has_proxy && parse_proxy(options->proxy, &outside->proxy, err) < 0) ||
+        egress_fields_read_entries(options->proxy_bypass, &outside->bypass, err) < 0) {
+        outside_free(outside);
+        return NULL;
+    }
+    return outside;
+}
+
+void outside_free(struct outside *outside)
+{
+    if (!outside)
+        return;
+    egress_entry_release_all(&outside->bypass);
+    free(outside->proxy.headers);
+    mask_release(outside->proxy.login);
+    free(outside);
+}

@@ -1,0 +1,29 @@
+/*
+ * The server's access to /workspace. Paths are resolved here, inside the sandbox, so that no link
+ * that code makes can lead to the host. Each of these answers on the channel, unless it fails.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "guest/guest.h"
+
+struct files_call {
+    const struct guest *guest;
+    const struct wire_guest_request *request;
+    int channel;
+    int file; /* the descriptor that came with the request, or -1 */
+};
+
+int files_open(const struct files_call *call, struct error *err);
+int files_create(const struct files_call *call, struct error *err);
+int files_commit(const struct files_call *call, struct error *err);
+int files_remove(const struct files_call *call, struct error *err);
+int files_list(const struct files_call *call, struct error *err);
+
+/*
+ * Opens nothing yet, since opening a FIFO or a file of /proc has effects. Links are followed as
+ * code would see them, but the end must be on the workspace's own mount.
+ */
+int files_resolve(const struct guest *guest, int dir, const char *path, unsigned flags);
+struct wire_entry files_entry_of(const struct stat *found);

@@ -1,0 +1,203 @@
+/*
+ * Calls on files. Init's own code does them (guest/files.h), and answers on a socket, at once or
+ * from a child. The agent passes that answer on, and keeps any descriptor that came with it.
+ */
+#include <fcntl.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "alcove/base/fs.h"
+#include "alcove/base/mem.h"
+#include "guest/files.h"
+#include "guest/node_agent/node_agent.h"
+
+struct errand {
+    struct errand *next;
+    uint32_t id;
+    int socket;
+    bool reads; /* the file that it gives */
+};
+
+struct handle {
+    struct handle *next;
+    uint32_t id;
+    int fd;
+};
+
+static int (*const file_handlers[WIRE_GUEST_OPS])(const struct files_call *, struct error *) = {
+    [WIRE_FILE_OPEN] = files_open,     [WIRE_FILE_CREATE] = files_create,
+    [WIRE_FILE_COMMIT] = files_commit, [WIRE_FILE_REMOVE] = files_remove,
+    [WIRE_FILE_LIST] = files_list,
+};
+
+static struct handle **find(struct agent *agent, uint32_t id)
+{
+    struct handle **link = &agent->handles;
+
+    while (*link && (*link)->id != id)
+        link = &(*link)->next;
+    return link;
+}
+
+static int fd_of(struct agent *agent, uint32_t id)
+{
+    const struct handle *handle = *find(agent, id);
+
+    return handle ? handle->fd : -1;
+}
+
+static void close_handle(struct agent *agent, uint32_t id)
+{
+    struct handle **link = find(agent, id), *handle = *link;
+
+    if (!handle)
+        return;
+    *link = handle->next;
+    close(handle->fd);
+    free(handle);
+}
+
+static int reply_with_bytes(struct agent *agent, uint32_t id, const struct wire_reply *reply,
+                            uint32_t file, struct error *err)
+{
+    static char chunk[AGENT_CHUNK];
+    size_t filled = 0;
+
+    for (ssize_t got = 1; got && filled < sizeof(chunk); filled += (size_t)got)
+        if ((got = read(fd_of(agent, file), chunk + filled, sizeof(chunk) - filled)) < 0)
+            return error_errno(err, "read a file of the sandbox");
+    if (filled < sizeof(chunk))
+        close_handle(agent, file);
+    agent_reply(agent, id, reply, chunk, filled);
+    return 0;
+}
+
+/* Gives the socket on which it is to be answered. */
+static int begin(const struct agent_call *call, int *ours, struct error *err)
+{
+    size_t count = 0;
+    int theirs;
+
+    for (const struct errand *errand = call->agent->errands; errand; errand = errand->next)
+        count++;
+    if (count >= AGENT_MOST_WATCHED)
+        return error_set(err, ERROR_BUSY, "too_many_calls", "the sandbox is busy with other files");
+    return msg_pair(ours, &theirs, err) < 0 ? -1 : theirs;
+}
+
+static int await(const struct agent_call *call, int socket, bool reads)
+{
+    struct errand *errand = NEW(struct errand);
+
+    *errand = (struct errand){call->agent->errands, call->id, socket, reads};
+    call->agent->errands = errand;
+    return 0;
+}
+
+int errand_file(const struct agent_call *call, struct error *err)
+{
+    const struct agent_request *asked = &call->request;
+    struct wire_guest_request request = {asked->number, asked->recursive, asked->most, 0, ""};
+    struct files_call files = {&call->agent->guest, &request, -1,
+                               fd_of(call->agent, asked->target)};
+    AUTO_FD int ours = -1, theirs = -1;
+
+    if (request.op >= WIRE_GUEST_OPS || !file_handlers[request.op] ||
+        call->length >= sizeof(request.path))
+        return error_internal(err, "the call on a file is malformed");
+    memcpy(request.path, call->body, call->length);
+    if (files.file >= 0 && fsync(files.file) < 0)
+        return error_errno(err, "write /workspace/%s to the sandbox's disk", request.path);
+    files.channel = theirs = begin(call, &ours, err);
+    if (theirs < 0 || file_handlers[request.op](&files, err) < 0)
+        return -1;
+    return await(call, TAKE_FD(ours), request.op != WIRE_FILE_CREATE);
+}
+
+int errand_sync(const struct agent_call *call, struct error *err)
+{
+    AUTO_FD int ours = -1, theirs = begin(call, &ours, err);
+    pid_t child = theirs < 0 ? -1 : fork();
+
+    if (theirs < 0)
+        return -1;
+    /* At the limit on processes, the agent does it itself. */
+    if (child <= 0) {
+        if (syncfs(call->agent->guest.workspace) < 0 && error_errno(err, "write the disk") < 0)
+            guest_refuse(theirs, err);
+        else
+            guest_reply(theirs, &(struct wire_reply){0}, NULL);
+    }
+    if (child == 0)
+        _exit(0);
+    return await(call, TAKE_FD(ours), false);
+}
+
+int errand_read(const struct agent_call *call, struct error *err)
+{
+    return reply_with_bytes(call->agent, call->id, &(struct wire_reply){0}, call->request.target,
+                            err);
+}
+
+int errand_write(const struct agent_call *call, struct error *err)
+{
+    if (fs_write_all(fd_of(call->agent, call->request.target), call->body, call->length, err) == 0)
+        return agent_done(call, NULL, 0);
+    return err->kind == ERROR_NO_SPACE ? error_set(err, ERROR_NO_SPACE, "disk_full", WIRE_DISK_FULL)
+                                       : -1;
+}
+
+int errand_close(const struct agent_call *call, struct error *err)
+{
+    (void)err;
+    close_handle(call->agent, call->request.target);
+    return agent_done(call, NULL, 0);
+}
+
+static int pass_on(struct agent *agent, const struct errand *errand, struct error *err)
+{
+    AUTO_FDS struct msg_fds fds = {0};
+    struct wire_reply reply;
+
+    if (msg_receive(errand->socket, &reply, sizeof(reply), &fds, 0, err) < 0)
+        return error_wrap(err, "the call on a file was cut short");
+    if (fds.count) {
+        struct handle *handle = NEW(struct handle);
+
+        *handle = (struct handle){agent->handles, errand->id, fds.fd[--fds.count]};
+        agent->handles = handle;
+        lseek(handle->fd, 0, SEEK_SET);
+        if (errand->reads)
+            return reply_with_bytes(agent, errand->id, &reply, errand->id, err);
+    }
+    agent_reply(agent, errand->id, &reply, NULL, 0);
+    return 0;
+}
+
+size_t errand_watch(const struct agent *agent, struct pollfd *watched)
+{
+    size_t count = 0;
+
+    for (const struct errand *errand = agent->errands; errand; errand = errand->next)
+        watched[count++] = (struct pollfd){errand->socket, POLLIN, 0};
+    return count;
+}
+
+void errand_attend(struct agent *agent)
+{
+    for (struct errand **link = &agent->errands, *errand; (errand = *link);) {
+        struct wire_reply refusal = {.outcome = WIRE_FAILED};
+
+        if (poll(&(struct pollfd){errand->socket, POLLIN, 0}, 1, 0) <= 0) {
+            link = &errand->next;
+            continue;
+        }
+        if (pass_on(agent, errand, &refusal.error) < 0) {
+            close_handle(agent, errand->id);
+            agent_reply(agent, errand->id, &refusal, NULL, 0);
+        }
+        *link = errand->next;
+        close(errand->socket);
+        free(errand);
+    }
+}

@@ -1,0 +1,51 @@
+/* One request and its reply, as the files of http/ share it. Handlers don't include this. */
+#pragma once
+
+#include <microhttpd.h>
+
+#include "alcove/base/buf.h"
+#include "alcove/http/handler/reply.h"
+#include "http/handler/conn_limit.h"
+
+struct exchange {
+    struct request request;
+    struct MHD_Connection *connection;
+    struct seat *seat;
+    struct throttle *throttle;
+    unsigned idle_timeout_s;
+    int64_t began_ms;   /* monotonic */
+    char *target;       /* the path and the query, as they were sent */
+    const char *method; /* NULL until the headers have come */
+    bool is_preview;    /* so a failure may be the sandbox's, and is not logged */
+
+    struct buf body;
+    struct request_sink sink;
+
+    bool failed;
+    struct error error;
+    uint64_t discarded; /* bytes of the body since the failure */
+    char allow[ROUTE_ALLOW_SIZE];
+    json_t *problem_members;
+
+    int status; /* 0 until there is a reply */
+    json_t *headers;
+    json_t *doc;
+    struct reply_source source;
+    int64_t length; /* of what the source gives */
+    /* A preview's, in place of all the daemon's own. Each name and each value ends with a NUL. */
+    const struct buf *foreign_headers;
+};
+
+/* Ends a turn of the daemon's, in which `moved` bytes of a body came or went. */
+void exchange_await_client(const struct exchange *exchange, size_t moved);
+void exchange_release_sink(struct exchange *exchange);
+
+/* The code of an error after which the connection can no longer be trusted. */
+#define DISPATCH_MALFORMED "malformed_request"
+
+/* dispatch.c: the steps of a request, from its headers, through its body, to its handler. */
+int dispatch_begin(struct exchange *exchange, const struct route *const *tables, const char *method,
+                   const char *path, struct error *err);
+int dispatch_receive(struct exchange *exchange, const char *bytes, size_t length,
+                     struct error *err);
+int dispatch_finish(struct exchange *exchange, struct error *err);

@@ -1,0 +1,220 @@
+#include "http/preview/proxy.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "alcove/base/clock.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/http/handler/websocket.h"
+#include "http/handler/exchange.h"
+#include "http/handler/upgrade.h"
+#include "http/preview/proxy_head.h"
+#include "http/preview/proxy_response.h"
+#include "http/preview/proxy_tunnel.h"
+
+#define QUIET_TICK_MS 3000
+
+struct proxy {
+    struct request *request;
+    struct preview preview;
+    struct proxy_origins origins;
+    bool upgrade, chunked;
+    bool is_deaf; /* the server takes no more of the request, and may have answered it */
+    struct answer answer;
+    size_t passed; /* of the answer's `body` */
+    struct buf headers;
+    char piece[ANSWER_MAX_PIECE];
+};
+
+static int pass_answer(struct request *request, struct error *err);
+
+static const struct route preview_route = {"ANY", "a preview", .open = true, .any_body = true,
+                                           .handler = pass_answer};
+
+static int await_server(struct proxy *proxy, short events, struct error *err)
+{
+    struct pollfd watched[] = {{proxy->preview.visit.socket, events, 0},
+                               {request_socket(proxy->request), POLLRDHUP, 0}};
+    int64_t deadline = clock_mono_ms() + PROXY_SILENCE_S * INT64_C(1000);
+
+    while (poll(watched, COUNT_OF(watched), QUIET_TICK_MS) <= 0) {
+        if (preview_confirm(&proxy->preview, err) < 0)
+            return -1;
+        if (clock_mono_ms() >= deadline)
+            return error_set(err, ERROR_UPSTREAM, "preview_failed",
+                             "the server in the sandbox was silent for %d s", PROXY_SILENCE_S);
+    }
+    if (!watched[0].revents)
+        return error_set(err, ERROR_INVALID, "client_gone", "the client has closed its connection");
+    return 0;
+}
+
+static int send_all(struct proxy *proxy, const char *bytes, size_t length, int flags,
+                    struct error *err)
+{
+    while (length > 0 && !proxy->is_deaf) {
+        ssize_t sent =
+            send(proxy->preview.visit.socket, bytes, length, flags | MSG_DONTWAIT | MSG_NOSIGNAL);
+
+        if (sent >= 0) {
+            bytes += sent;
+            length -= (size_t)sent;
+        } else if (errno != EAGAIN) {
+            proxy->is_deaf = true;
+        } else if (await_server(proxy, POLLOUT, err) < 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+/* An empty piece ends a chunked body. */
+static int pass_body(void *context, const void *bytes, size_t length, struct error *err)
+{
+    struct proxy *proxy = context;
+    char size[24];
+
+    if (preview_confirm(&proxy->preview, err) < 0)
+        return -1;
+    if (!proxy->chunked)
+        return send_all(proxy, bytes, length, 0, err);
+    snprintf(size, sizeof(size), "%zx\r\n", length);
+    if (send_all(proxy, size, strlen(size), MSG_MORE, err) < 0 ||
+        send_all(proxy, bytes, length, MSG_MORE, err) < 0)
+        return -1;
+    return send_all(proxy, "\r\n", 2, 0, err);
+}
+
+static int read_piece(struct proxy *proxy, struct error *err)
+{
+    ssize_t got;
+
+    while ((got = recv(proxy->preview.visit.socket, proxy->piece, sizeof(proxy->piece),
+                       MSG_DONTWAIT)) < 0 &&
+           errno == EAGAIN)
+        if (await_server(proxy, POLLIN, err) < 0)
+            return -1;
+    if (got < 0)
+        return error_set(err, ERROR_UPSTREAM, "preview_failed",
+                         "the server in the sandbox broke the connection off");
+    if (preview_confirm(&proxy->preview, err) < 0)
+        return -1;
+    return answer_feed(&proxy->answer, proxy->piece, (size_t)got, err);
+}
+
+static ssize_t read_body(void *context, void *bytes, size_t size, struct error *err)
+{
+    struct proxy *proxy = context;
+    struct buf *body = &proxy->answer.body;
+
+    while (proxy->passed == body->length && !proxy->answer.is_complete) {
+        buf_consume(body, body->length);
+        proxy->passed = 0;
+        if (read_piece(proxy, err) < 0)
+            return -1;
+    }
+    if (size > body->length - proxy->passed)
+        size = body->length - proxy->passed;
+    memcpy(bytes, buf_text(body) + proxy->passed, size);
+    proxy->passed += size;
+    return (ssize_t)size;
+}
+
+static int pass_websocket(struct proxy *proxy, struct error *err)
+{
+    const char *name = buf_text(&proxy->headers), *end = name + proxy->headers.length;
+    AUTO_BUF struct buf lines = BUF_INIT(2 * proxy->headers.limit);
+    struct handover client;
+
+    if (!proxy->upgrade)
+        return error_set(err, ERROR_UPSTREAM, "preview_failed",
+                         "the server in the sandbox switched protocols unasked");
+    for (const char *value; name < end; name = strchr(value, '\0') + 1) {
+        value = strchr(name, '\0') + 1;
+        buf_printf(&lines, "%s: %s\r\n", name, value);
+    }
+    client = handover_begin(proxy->request);
+    if (handover_accept(&client, buf_text(&lines)))
+        tunnel_run(&client, &proxy->preview, &proxy->answer.body);
+    visit_end(&proxy->preview.visit);
+    handover_end(&client);
+    return 0;
+}
+
+static int screen_answer(struct proxy *proxy, struct error *err)
+{
+    AUTO_PAGE_POLICY struct page_policy policy = {0};
+
+    if (page_policy_load(proxy->request, proxy->preview.entry.conversation, &policy, err) < 0)
+        return -1;
+    return proxy_head_screen_answer(proxy->answer.head, &proxy->origins, &policy, &proxy->headers,
+                                    err);
+}
+
+static int pass_answer(struct request *request, struct error *err)
+{
+    struct exchange *exchange = request->exchange;
+    struct proxy *proxy = request_received(request);
+
+    if (pass_body(proxy, "", 0, err) < 0)
+        return -1;
+    while (!proxy->answer.head)
+        if (read_piece(proxy, err) < 0)
+            return -1;
+    if (screen_answer(proxy, err) < 0)
+        return -1;
+    if (proxy->answer.head->status == MHD_HTTP_SWITCHING_PROTOCOLS)
+        return pass_websocket(proxy, err);
+    exchange->status = proxy->answer.head->status;
+    exchange->length = proxy->answer.head->length;
+    /* Or a 304 would be announced as chunked, and some clients would wait for the chunks. */
+    if (exchange->length < 0 && !head_status_has_body(proxy->answer.head))
+        exchange->length = 0;
+    exchange->foreign_headers = &proxy->headers;
+    return 0;
+}
+
+static void release(void *context)
+{
+    struct proxy *proxy = context;
+
+    visit_end(&proxy->preview.visit);
+    proxy_head_release_origins(&proxy->origins);
+    answer_release(&proxy->answer);
+    buf_release(&proxy->headers);
+    free(proxy);
+}
+
+int proxy_open(struct request *request, const struct preview_name *name, struct error *err)
+{
+    AUTO_FREE char *token = request_copy_header(request, "E2B-Traffic-Access-Token");
+    AUTO_BUF struct buf head = BUF_INIT(PROXY_HEAD_MAX);
+    struct exchange *exchange = request->exchange;
+    struct proxy *proxy = NEW(struct proxy);
+
+    proxy->request = request;
+    proxy->upgrade = websocket_is_wanted(request);
+    proxy->chunked = request_length(request) < 0;
+    proxy->headers = BUF_INIT(ANSWER_MAX_HEADERS + PAGE_POLICY_MAX_HEADERS);
+    answer_init(&proxy->answer, text_equal(exchange->method, "HEAD"));
+    proxy_head_find_origins(request, name->port, &proxy->origins);
+
+    request->route = &preview_route;
+    request_receive(request, (struct request_sink){proxy, pass_body, NULL});
+    exchange->source = (struct reply_source){proxy, read_body, release};
+    exchange->is_preview = true;
+    if (proxy_head_write_request(request, &proxy->origins, proxy->upgrade, &head, err) < 0 ||
+        preview_begin(request->service, name, token, &proxy->preview, err) < 0)
+        return -1;
+    return send_all(proxy, head.data, head.length, 0, err);
+}
+
+bool proxy_claims(const struct request *request, struct preview_name *name)
+{
+    AUTO_FREE char *host = request_copy_header(request, "Host");
+
+    return preview_parse(request->service, host, name);
+}

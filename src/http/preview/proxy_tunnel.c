@@ -1,0 +1,87 @@
+#include "http/preview/proxy_tunnel.h"
+
+#include <string.h>
+
+#include "alcove/base/mem.h"
+#include "http/preview/proxy_response.h"
+
+#define QUIET_TICK_MS 3000
+
+enum {
+    CLIENT,
+    SERVER,
+    ENDS
+};
+
+/* One end, and what was read from it that the other has not taken yet. */
+struct end {
+    struct handover line;
+    size_t length, sent;
+    char bytes[ANSWER_MAX_PIECE];
+};
+
+static bool is_drained(const struct end *end)
+{
+    return end->sent == end->length;
+}
+
+/* These two are false once the connection is over. */
+static bool fill(struct end *end)
+{
+    ssize_t got = handover_receive(&end->line, end->bytes, sizeof(end->bytes));
+
+    end->length = got > 0 ? (size_t)got : 0;
+    end->sent = 0;
+    return got > 0 || (got < 0 && errno == EAGAIN);
+}
+
+static bool drain(struct end *end, const struct end *to)
+{
+    ssize_t sent = is_drained(end) ? 0
+                                   : handover_send(&to->line, end->bytes + end->sent,
+                                                   end->length - end->sent, false);
+
+    end->sent += sent > 0 ? (size_t)sent : 0;
+    return sent >= 0 || errno == EAGAIN;
+}
+
+static struct pollfd watch(const struct end *end, const struct end *other)
+{
+    return (struct pollfd){
+        end->line.socket,
+        (short)((is_drained(end) ? POLLIN : 0) | (is_drained(other) ? 0 : POLLOUT)), 0};
+}
+
+static bool step(struct end ends[ENDS], struct preview *preview)
+{
+    struct pollfd watched[ENDS] = {watch(&ends[CLIENT], &ends[SERVER]),
+                                   watch(&ends[SERVER], &ends[CLIENT])};
+    struct error err; /* which nobody can be told any more */
+
+    /* A server that has closed would end the wait at once, while its last bytes are still here. */
+    if (!watched[SERVER].events)
+        watched[SERVER].fd = -1;
+    handover_poll(&ends[CLIENT].line, watched, ENDS, QUIET_TICK_MS);
+    if (watched[CLIENT].revents & (POLLERR | POLLHUP))
+        return false;
+    for (size_t i = 0; i < ENDS; i++)
+        if (watched[i].revents && is_drained(&ends[i]) && !fill(&ends[i]))
+            return false;
+    if (preview_confirm(preview, &err) < 0 ||
+        (watched[CLIENT].revents & POLLIN && visit_note_input(&preview->visit, &err) < 0))
+        return false;
+    return drain(&ends[SERVER], &ends[CLIENT]) && drain(&ends[CLIENT], &ends[SERVER]);
+}
+
+void tunnel_run(const struct handover *client, struct preview *preview, const struct buf *early)
+{
+    AUTO_FREE struct end *ends = mem_zero(ENDS, sizeof(struct end));
+
+    ends[CLIENT].line = *client;
+    ends[SERVER].line.socket = preview->visit.socket;
+    ends[SERVER].length = early->length;
+    memcpy(ends[SERVER].bytes, buf_text(early), early->length);
+    visit_linger(&preview->visit);
+    while (step(ends, preview))
+        continue;
+}

@@ -1,0 +1,151 @@
+#include "alcove/http/server/throttle.h"
+
+#include "alcove/base/clock.h"
+#include "alcove/base/log.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/service/core/audit.h"
+#include "http/handler/client_addr.h"
+#include "http/handler/exchange.h"
+
+#define MOST_ADDRESSES 4096
+#define NETWORK_BITS 64 /* one IPv6 subscriber has at least that many addresses */
+#define FORGET_ONE_MS 3000
+#define STEP_MS 100
+#define MOST_STEPS 30
+/* Of audit records, and of lines in the log. */
+#define REPORTS_AT_ONCE 30
+#define REPORT_EVERY_MS 60000
+
+static const char *const wrong_credentials[] = {
+    "invalid_key",   "key_expired",    "invalid_link",     "session_ended",
+    "invalid_token", "link_not_found", "ticket_not_found", "preview_not_found",
+};
+
+/* Each count here is kept as the time at which it will have leaked away. */
+struct throttle {
+    pthread_mutex_t lock;
+    struct suspect {
+        struct address network;
+        int64_t clear_at;
+    } suspects[MOST_ADDRESSES];
+    int64_t log_clear_at, audit_clear_at;
+    int64_t unaudited;
+};
+
+struct throttle *throttle_new(void)
+{
+    struct throttle *throttle = NEW(struct throttle);
+
+    pthread_mutex_init(&throttle->lock, NULL);
+    return throttle;
+}
+
+void throttle_free(struct throttle *throttle)
+{
+    free(throttle);
+}
+
+/* Adds one, unless there are `most` already. Gives the count as if it had. */
+static int64_t add_one(int64_t *clear_at, int64_t leak_ms, int64_t most)
+{
+    int64_t now = clock_mono_ms(), ahead_ms = (*clear_at > now ? *clear_at - now : 0) + leak_ms;
+    int64_t count = (ahead_ms + leak_ms - 1) / leak_ms;
+
+    if (count <= most)
+        *clear_at = now + ahead_ms;
+    return count;
+}
+
+/* A new one takes the place of the least guilty, so that many addresses can't clear one's name. */
+static struct suspect *find_suspect(struct throttle *throttle, const struct address *address)
+{
+    struct address network =
+        address_is_v4(address) ? *address : address_mask(address, NETWORK_BITS);
+    struct suspect *least = throttle->suspects;
+
+    for (struct suspect *at = least; at < throttle->suspects + MOST_ADDRESSES; at++) {
+        if (address_equal(&at->network, &network))
+            return at;
+        if (at->clear_at < least->clear_at)
+            least = at;
+    }
+    *least = (struct suspect){.network = network};
+    return least;
+}
+
+/* Gives how many failures the address has beyond those that are free. */
+static int64_t count_failure(struct throttle *throttle, const struct address *address,
+                             int64_t spared, bool *is_news)
+{
+    int64_t excess;
+    LOCK(&throttle->lock);
+
+    excess =
+        add_one(&find_suspect(throttle, address)->clear_at, FORGET_ONE_MS, spared + MOST_STEPS) -
+        spared;
+    *is_news = excess == 1 && add_one(&throttle->log_clear_at, REPORT_EVERY_MS, REPORTS_AT_ONCE) <=
+                                  REPORTS_AT_ONCE;
+    return excess;
+}
+
+static bool is_wrong_credential(const struct request *request, const struct error *failure)
+{
+    /* With a good key, a link that is not found was only named. */
+    if (request->caller.role && failure->kind != ERROR_UNAUTHENTICATED)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(wrong_credentials); i++)
+        if (text_equal(failure->code, wrong_credentials[i]))
+            return true;
+    return false;
+}
+
+int64_t throttle_judge(const struct request *request, const struct error *failure)
+{
+    char text[ADDRESS_TEXT_SIZE];
+    struct address address;
+    int64_t excess;
+    bool is_news;
+
+    if (!is_wrong_credential(request, failure))
+        return 0;
+    request->service->tally.wrong_credentials++;
+    address = client_address(request);
+    excess = count_failure(request->exchange->throttle, &address,
+                           doc_int(request->service->options, "http.free_failures"), &is_news);
+    if (is_news)
+        log_warn("%s keeps sending wrong credentials, and its refusals are now slowed",
+                 address_format(&address, text));
+    return excess <= 0 ? 0 : STEP_MS * (excess < MOST_STEPS ? excess : MOST_STEPS);
+}
+
+/* Gives how many were left out since the last record, or -1 if this one is too. */
+static int64_t claim_record(struct throttle *throttle)
+{
+    int64_t unaudited;
+    LOCK(&throttle->lock);
+
+    unaudited = throttle->unaudited++;
+    if (add_one(&throttle->audit_clear_at, REPORT_EVERY_MS, REPORTS_AT_ONCE) > REPORTS_AT_ONCE)
+        return -1;
+    throttle->unaudited = 0;
+    return unaudited;
+}
+
+void throttle_audit_sign_in(const struct request *request, const char *by,
+                            const struct error *failure)
+{
+    int64_t unaudited = claim_record(request->exchange->throttle);
+    struct address address = client_address(request);
+    AUTO_JSON json_t *facts = NULL;
+    char text[ADDRESS_TEXT_SIZE];
+    struct error err;
+
+    if (unaudited < 0)
+        return;
+    facts = json_pack("{s:s, s:s, s:I}", "by", by, "address", address_format(&address, text),
+                      "unrecorded_before", (json_int_t)unaudited);
+    if (audit_refuse_stranger(request->service->db, "session.sign_in", failure->code, facts, &err) <
+        0)
+        log_error("audit a refused sign-in: %s", err.detail);
+}

@@ -1,0 +1,13 @@
+/* Asking the database which files it names. Root never reads it: a child without privileges does.
+ */
+#pragma once
+
+#include "alcove/schema/doc.h"
+
+/*
+ * Gives the rows of garbage_named_files, less those of other hosts. A sandbox's disk also has
+ * `delivered`, the version of the attachments that are on it, and a blob has its `size` and `sums`
+ * (store/blob/blob_checksums.h). Unless `copy_dir` is -1, it leaves a copy of the database there,
+ * as it was at that same moment.
+ */
+json_t *census_take(int data_dir, int copy_dir, struct error *err);

@@ -1,0 +1,17 @@
+/* Copying a disk as it is at one moment, whatever the daemon is doing with it. */
+#pragma once
+
+#include "root/backup/place.h"
+
+/* A missing one leaves err->errnum ENOENT. */
+int disks_copy(const struct place_set *state, const struct place_set *backup, const char *id,
+               struct error *err);
+
+/* Whether the id is that of a snapshot in a series (root/launcher/series.h) that either place has.
+ */
+bool disks_is_in_series(const struct place_set *state, const struct place_set *backup,
+                        const char *id);
+bool disks_has_snapshot(const struct place_set *place, const char *id);
+/* Deletes the snapshots of the backup's series that are no keys of `kept`. */
+int disks_prune_series(const struct place_set *backup, const char *series, const json_t *kept,
+                       struct error *err);

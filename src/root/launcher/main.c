@@ -1,0 +1,300 @@
+/*
+ * The launcher is root, has one thread, and keeps nothing about any sandbox: it checks a request
+ * and forks a worker for it. It is pid 1 of a namespace that holds all its workers and sandboxes,
+ * so however it ends, they end with it.
+ *
+ * It and its workers use _Fork(). After fork(), ThreadSanitizer starts a thread in the child, which
+ * can then enter no user namespace.
+ */
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "alcove/base/clock.h"
+#include "alcove/base/embed.h"
+#include "alcove/base/fs.h"
+#include "alcove/base/log.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "root/launcher/arguments.h"
+#include "root/launcher/copies.h"
+#include "root/launcher/disk.h"
+#include "root/launcher/filter.h"
+#include "root/launcher/ids.h"
+#include "root/launcher/keeper.h"
+#include "root/launcher/layer.h"
+#include "root/launcher/request.h"
+#include "root/launcher/warm.h"
+
+EMBED(init_program, BUILD_DIR "/alcove-init");
+
+#define PREDECESSOR_WAIT_MS 60000
+#define REPLY_WAIT_MS 1000
+
+struct family {
+    char image[ID_SIZE];
+    int user_namespace;
+};
+
+struct state {
+    struct host host;
+    int signals;
+    int turn; /* locked while this launcher or one of its workers may touch a disk */
+    struct family *families;
+    size_t family_count;
+};
+
+static int delete_layer(const struct job *job, struct error *err)
+{
+    return layer_delete(job->host, job->request.target, err);
+}
+
+static int (*const operations[WIRE_LAUNCHER_OPS])(const struct job *job, struct error *err) = {
+    [WIRE_LAUNCH] = keeper_run,          [WIRE_WARM] = warm_run,
+    [WIRE_COPY_DISK] = copies_make_disk, [WIRE_SNAPSHOT] = copies_make_snapshot,
+    [WIRE_DELETE_DISK] = copies_delete,  [WIRE_DELETE_LAYER] = delete_layer,
+};
+
+/* Those whose image has been removed, and so can start no more sandboxes. */
+static void forget_families(struct state *state)
+{
+    for (size_t i = state->family_count; i-- > 0;) {
+        AUTO_FREE char *path = mem_printf("images/%s", state->families[i].image);
+
+        if (faccessat(state->host.templates, path, F_OK, 0) < 0 && errno == ENOENT) {
+            close(state->families[i].user_namespace);
+            state->families[i] = state->families[--state->family_count];
+        }
+    }
+}
+
+static int find_family(struct state *state, const char *image, struct error *err)
+{
+    struct family family;
+
+    for (size_t i = 0; i < state->family_count; i++)
+        if (text_equal(state->families[i].image, image))
+            return state->families[i].user_namespace;
+    forget_families(state);
+    TEXT_COPY(family.image, image);
+    family.user_namespace = ids_new_family(err);
+    if (family.user_namespace < 0)
+        return -1;
+    state->families = mem_resize(state->families, state->family_count + 1, sizeof(family));
+    state->families[state->family_count++] = family;
+    return family.user_namespace;
+}
+
+static void reply(int channel, int result, const struct error *err)
+{
+    struct wire_reply message = {.outcome = result < 0 ? WIRE_FAILED : WIRE_DONE};
+    struct error unheard;
+
+    if (result < 0)
+        message.error = *err;
+    /* If the server has stopped listening, there is nobody to tell. */
+    msg_send(channel, &message, sizeof(message), NULL, clock_mono_ms() + REPLY_WAIT_MS, &unheard);
+}
+
+/* Gives 0 in the worker. */
+static pid_t fork_worker(const struct state *state)
+{
+    pid_t pid = _Fork();
+
+    if (pid == 0) {
+        close(LAUNCHER_SOCKET_FD);
+        close(state->signals);
+    }
+    return pid;
+}
+
+static int start_job(struct state *state, struct job *job, struct error *err)
+{
+    AUTO_FD int image = -1;
+    pid_t pid;
+
+    if (request_check(&job->request, err) < 0)
+        return -1;
+    if (request_starts_image(&job->request)) {
+        AUTO_FREE char *path = mem_printf("images/%s", job->request.image);
+
+        job->image = image = fs_open_dir(state->host.templates, path, err);
+        if (image < 0 || (job->family = find_family(state, job->request.image, err)) < 0)
+            return -1;
+    }
+    pid = fork_worker(state);
+    if (pid == 0) {
+        reply(job->channel, operations[job->request.op](job, err), err);
+        _exit(0);
+    }
+    return pid < 0 ? error_errno(err, "start a worker") : 0;
+}
+
+/* False once the server is gone. */
+static bool take_request(struct state *state)
+{
+    struct job job = {.host = &state->host, .image = -1, .family = -1};
+    AUTO_FDS struct msg_fds fds = {0};
+    struct error err;
+
+    if (msg_receive(LAUNCHER_SOCKET_FD, &job.request, sizeof(job.request), &fds, 0, &err) < 0)
+        return err.errnum != EPIPE;
+    if (fds.count != 1 || !request_is_channel(fds.fd[0]))
+        return true;
+    job.channel = fds.fd[0];
+    if (start_job(state, &job, &err) < 0)
+        reply(job.channel, -1, &err);
+    return true;
+}
+
+/* A keeper that was killed leaves its cgroup behind, perhaps frozen. */
+static bool reap(const struct state *state, int flags)
+{
+    struct error err;
+    int status;
+    pid_t pid = waitpid(-1, &status, flags);
+
+    if (pid > 0 && WIFSIGNALED(status) && fork_worker(state) == 0) {
+        if (cgroup_remove(&state->host.cgroups, pid, &err) < 0)
+            log_error("launcher: %s", err.detail);
+        _exit(0);
+    }
+    return pid > 0;
+}
+
+static void serve(struct state *state)
+{
+    struct pollfd watched[] = {{.fd = LAUNCHER_SOCKET_FD, .events = POLLIN},
+                               {.fd = state->signals, .events = POLLIN}};
+    struct signalfd_siginfo ended;
+
+    while (poll(watched, COUNT_OF(watched), -1) >= 0 || errno == EINTR) {
+        if (watched[1].revents && read(state->signals, &ended, sizeof(ended)) > 0)
+            while (reap(state, WNOHANG))
+                continue;
+        if (watched[0].revents && !take_request(state))
+            break;
+    }
+    /* Each worker sees its own channel close, and cleans up after itself. */
+    while (reap(state, 0))
+        continue;
+}
+
+/* After a crash of the server, the launcher that it had may still be taking sandboxes down. */
+static int take_turn(struct state *state, struct error *err)
+{
+    int64_t deadline = clock_mono_ms() + PREDECESSOR_WAIT_MS;
+
+    state->turn = fs_open_dir(state->host.disks, ".", err);
+    if (state->turn < 0)
+        return -1;
+    while (flock(state->turn, LOCK_EX | LOCK_NB) < 0) {
+        if (errno != EWOULDBLOCK || clock_mono_ms() > deadline)
+            return error_errno(err, "wait for the sandboxes of an earlier daemon to end");
+        clock_sleep_ms(5);
+    }
+    return 0;
+}
+
+static int open_run_dir(struct host *host, struct error *err)
+{
+    static const char *const mount_points[] = {"lower", "packages", "storage", "system",
+                                               "root",  "layers",   "skills"};
+    AUTO_FD int dir = fs_make_dir(AT_FDCWD, HOST_RUN_DIR, 0755, err);
+
+    if (dir < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT_OF(mount_points); i++)
+        if (mkdirat(dir, mount_points[i], 0755) < 0 && errno != EEXIST)
+            return error_errno(err, "make " HOST_RUN_DIR "/%s", mount_points[i]);
+    host->ranges = openat(dir, "ranges", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    return host->ranges < 0 ? error_errno(err, "open " HOST_RUN_DIR "/ranges") : 0;
+}
+
+/* All sandboxes together count against these, so that they should not be the tighter limit. */
+static void raise_shared_limits(void)
+{
+    static const int shared[] = {RLIMIT_NPROC, RLIMIT_SIGPENDING, RLIMIT_MSGQUEUE, RLIMIT_MEMLOCK};
+    const struct rlimit none = {RLIM_INFINITY, RLIM_INFINITY};
+
+    for (size_t i = 0; i < COUNT_OF(shared); i++)
+        setrlimit(shared[i], &none); /* refused in some containers, where the host's then hold */
+}
+
+/*
+ * An ignored signal would stay ignored all the way into sandboxed code. A service manager sends
+ * SIGTERM to every process at once, and the workers must outlive the server to save the disks.
+ */
+static int take_signals(void)
+{
+    sigset_t children, blocked;
+
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    blocked = children;
+    sigaddset(&blocked, SIGTERM);
+    sigaddset(&blocked, SIGPIPE);
+    if (sigprocmask(SIG_SETMASK, &blocked, NULL) < 0)
+        return -1;
+    return signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+static int prepare(struct state *state, const char *template_dir, struct error *err)
+{
+    struct host *host = &state->host;
+
+    umask(022); /* sandboxed code inherits it */
+    if (setsid() < 0 || prctl(PR_SET_NAME, "alcove-launcher") < 0 ||
+        prctl(PR_SET_DUMPABLE, 0) < 0 || (state->signals = take_signals()) < 0)
+        return error_errno(err, "set the launcher up");
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
+        mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
+        return error_errno(err, "make a mount namespace");
+    raise_shared_limits();
+    if ((host->templates = fs_make_path(template_dir, 0755, err)) < 0 ||
+        fs_check_owner(host->templates, template_dir, err) < 0 ||
+        (host->init = fs_sealed("init", init_program, EMBED_SIZE(init_program), err)) < 0 ||
+        (host->filter = filter_compile(err)) < 0)
+        return -1;
+    if (chdir("/") < 0)
+        return error_errno(err, "leave the working directory");
+    if (open_run_dir(host, err) < 0 || layer_open_store(host, err) < 0 || take_turn(state, err) < 0)
+        return -1;
+    disk_remove_leftovers(host->disks);
+    return cgroup_tree_create(&host->cgroups, err);
+}
+
+int main(int argc, char **argv)
+{
+    struct state state = {.host.disks = LAUNCHER_DISKS_FD};
+    struct cgroup_tree *tree = &state.host.cgroups;
+    struct error err;
+    int result;
+
+    if (argc != LAUNCHER_ARGUMENTS || !TEXT_COPY(tree->name, argv[LAUNCHER_CGROUP_NAME]) ||
+        fcntl(LAUNCHER_SOCKET_FD, F_SETFD, FD_CLOEXEC) < 0 ||
+        fcntl(LAUNCHER_DISKS_FD, F_SETFD, FD_CLOEXEC) < 0)
+        return 1;
+    log_use_json(text_equal(argv[LAUNCHER_LOG_FORMAT], "json"));
+    tree->unified = text_equal(argv[LAUNCHER_CGROUP_VERSION], "v2");
+    memcpy(tree->own, argv + LAUNCHER_OWN_CGROUPS, sizeof(tree->own));
+    result = prepare(&state, argv[LAUNCHER_TEMPLATE_DIR], &err);
+    reply(LAUNCHER_SOCKET_FD, result, &err);
+    if (result < 0)
+        _exit(1);
+    serve(&state);
+    if (cgroup_tree_remove(tree, &err) < 0)
+        log_error("launcher: %s", err.detail);
+    _exit(0);
+}

@@ -1,0 +1,160 @@
+#include "alcove/root/template/recipe.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <openssl/sha.h>
+#include <string.h>
+
+#include "alcove/base/embed.h"
+#include "alcove/base/fs.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+
+#define MAX_SIZE (1024 * 1024)
+#define SUFFIX ".recipe"
+#define PARENT_STEP "from_template"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+#define bad_recipe(err, ...) error_set(err, ERROR_INVALID, "invalid_recipe", __VA_ARGS__)
+
+EMBED(recipe_standard, "etc/templates/standard.recipe");
+EMBED(recipe_documents, "etc/templates/documents.recipe");
+EMBED(recipe_desktop, "etc/templates/desktop.recipe");
+EMBED(builder_main, "etc/templates/builder/main.sh");
+EMBED(builder_host, "etc/templates/builder/host.sh");
+EMBED(builder_steps, "etc/templates/builder/steps.sh");
+EMBED(builder_preload, "etc/templates/builder/preload.py");
+EMBED(builder_fonts, "etc/templates/builder/alcove_fonts.py");
+
+struct file {
+    const char *name;
+    const char *text;
+};
+
+static const struct file built_in_recipes[] = {
+    {RECIPE_DEFAULT, recipe_standard},
+    {"documents", recipe_documents},
+    {"desktop", recipe_desktop},
+};
+
+static const struct file builder_files[] = {
+    {RECIPE_MAIN_FILE, builder_main},   {"host.sh", builder_host},
+    {"steps.sh", builder_steps},        {"preload.py", builder_preload},
+    {"alcove_fonts.py", builder_fonts},
+};
+
+static int load_built_in(struct recipe *recipe, const char *name, struct error *err)
+{
+    AUTO_BUF struct buf known = BUF_INIT(MAX_SIZE);
+
+    for (size_t i = 0; i < COUNT_OF(built_in_recipes); i++) {
+        if (text_equal(name, built_in_recipes[i].name)) {
+            recipe->built_in = true;
+            TEXT_COPY(recipe->name, name);
+            return buf_puts(&recipe->text, built_in_recipes[i].text);
+        }
+        buf_printf(&known, "%s, ", built_in_recipes[i].name);
+    }
+    return bad_recipe(err, "there is no built-in recipe \"%s\": name %sor a file, as in ./%s", name,
+                      buf_text(&known), name);
+}
+
+static bool has_suffix(const char *path)
+{
+    const char *dot = strrchr(path, '.');
+
+    return dot && strcasecmp(dot, SUFFIX) == 0;
+}
+
+/* bash would take a byte order mark and carriage returns for parts of words. */
+static void append_plain(struct buf *plain, const char *text)
+{
+    bool cr_lines = !strchr(text, '\n');
+
+    if (text_starts(text, BYTE_ORDER_MARK))
+        text += strlen(BYTE_ORDER_MARK);
+    for (; *text; text++)
+        if (!text_starts(text, "\r\n"))
+            buf_append(plain, cr_lines && *text == '\r' ? "\n" : text, 1);
+}
+
+static int load_file(struct recipe *recipe, const char *path, struct error *err)
+{
+    AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_BUF struct buf raw = BUF_INIT(MAX_SIZE);
+    const char *file = basename(path);
+    AUTO_FREE char *name =
+        mem_strndup(file, strlen(file) - (has_suffix(file) ? strlen(SUFFIX) : 0));
+
+    if (fd < 0)
+        return error_errno(err, "open %s", path);
+    if (buf_read_fd(&raw, fd, err) < 0)
+        return error_wrap(err, "%s", path);
+    if (strlen(buf_text(&raw)) != raw.length)
+        return bad_recipe(err, "%s is no recipe: save it as UTF-8 text", path);
+    append_plain(&recipe->text, buf_text(&raw));
+    TEXT_COPY(recipe->name, name);
+    for (char *letter = recipe->name; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    return 0;
+}
+
+/* The parent is held and hashed before bash runs, so that one step is read here too. */
+static int find_parent(struct recipe *recipe, struct error *err)
+{
+    AUTO_FREE char *copy = mem_strdup(buf_text(&recipe->text));
+    char *rest = copy;
+
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        char *words;
+        const char *step = strtok_r(line, " \t", &words);
+        const char *name = step ? strtok_r(NULL, " \t'\"", &words) : NULL;
+
+        if (text_equal(step, PARENT_STEP) && name) {
+            TEXT_COPY(recipe->parent, name);
+            return cache_check_name(name, err) < 0 ? error_wrap(err, PARENT_STEP) : 0;
+        }
+    }
+    return 0;
+}
+
+int recipe_load(struct recipe *recipe, const char *which, struct error *err)
+{
+    bool is_file = strchr(which, '/') || has_suffix(which);
+
+    *recipe = (struct recipe){.text = BUF_INIT(MAX_SIZE)};
+    if ((is_file ? load_file : load_built_in)(recipe, which, err) < 0)
+        return -1;
+    return find_parent(recipe, err);
+}
+
+void recipe_release(struct recipe *recipe)
+{
+    buf_release(&recipe->text);
+}
+
+int recipe_hash(const struct recipe *recipe, const char *parent_id, char hash[MANIFEST_HASH_SIZE],
+                struct error *err)
+{
+    AUTO_BUF struct buf all = BUF_INIT(2 * MAX_SIZE);
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+
+    buf_printf(&all, "%s\n%s", parent_id, buf_text(&recipe->text));
+    for (size_t i = 0; i < COUNT_OF(builder_files); i++)
+        buf_puts(&all, builder_files[i].text);
+    if (all.overflow || !SHA256((const unsigned char *)all.data, all.length, digest))
+        return error_internal(err, "the recipe can't be hashed");
+    id_hex(digest, sizeof(digest), hash);
+    return 0;
+}
+
+int recipe_install(const struct recipe *recipe, int folder, struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(builder_files); i++) {
+        const struct file *file = &builder_files[i];
+
+        if (fs_create(folder, file->name, 0644, file->text, strlen(file->text), err) < 0)
+            return -1;
+    }
+    return fs_create(folder, RECIPE_FILE, 0644, buf_text(&recipe->text), recipe->text.length, err);
+}

@@ -1,0 +1,216 @@
+#include "alcove/sandbox/kernel_process.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include "alcove/base/clock.h"
+#include "alcove/base/embed.h"
+#include "alcove/base/fs.h"
+
+#define CHUNK (32U << 10)
+#define INTERRUPT_EVERY_MS 500
+#define INTERRUPT_TRIES 10
+/* What a run's reader never sees is paced here, or a flood of it would take a core. */
+#define IDLE_REST_MS 5
+#define BUSY_REST_MS 1
+#define FREE_UNSEEN_READS 1024
+
+EMBED(python_kernel, "src/guest/context/kernel.py");
+EMBED(node_kernel, "src/guest/context/kernel.cjs");
+
+enum {
+    OUTPUT,
+    ENDED = 2,
+    INPUT,
+    ALARM,
+    WATCHED
+};
+
+struct exchange {
+    struct kernel *kernel;
+    struct kernel_cell *cell;
+    struct frames frames[2];
+    bool closed[2];
+    size_t sent, unseen_reads;
+    unsigned tries;
+    int64_t next_try;
+    bool killed;
+};
+
+static int start(struct kernel *kernel, const struct kernel_cell *cell, struct error *err)
+{
+    /* Node's check would abort it when a timer's callback is interrupted. */
+    AUTO_JSON json_t *node =
+        json_pack("[s, s, s, s]", "node", "--no-force-async-hooks-checks", "-e", node_kernel);
+    struct sandbox_program program = {
+        .arguments = node, .environment = cell->environment, .cwd = "/workspace", .tag = cell->tag};
+
+    if (kernel->language == SANDBOX_PYTHON) {
+        program.language = SANDBOX_PYTHON;
+        program.code = python_kernel;
+        program.code_length = EMBED_SIZE(python_kernel);
+        program.arguments = NULL;
+    }
+    if (kernel->sandbox->ops->spawn(kernel->sandbox, &program, &kernel->process, err) < 0)
+        return -1;
+    kernel->live = true;
+    kernel->tag = cell->tag;
+    return 0;
+}
+
+void kernel_stop(struct kernel *kernel)
+{
+    if (!kernel->live)
+        return;
+    kernel->sandbox->ops->kill(kernel->sandbox, &kernel->process);
+    kernel->sandbox->ops->forget(kernel->sandbox, &kernel->process);
+    kernel->live = false;
+}
+
+static void watch(const struct kernel *kernel, const bool closed[2], struct pollfd *watched)
+{
+    for (size_t i = 0; i < 2; i++)
+        watched[OUTPUT + i] =
+            (struct pollfd){kernel->live && !closed[i] ? kernel->process.output[i] : -1, POLLIN, 0};
+    watched[ENDED] = (struct pollfd){kernel->live ? kernel->process.ended : -1, POLLIN, 0};
+    watched[INPUT] = (struct pollfd){-1, POLLOUT, 0};
+    watched[ALARM] = (struct pollfd){kernel->alarm, POLLIN, 0};
+}
+
+static size_t read_some(int fd, char *chunk, bool *closed)
+{
+    ssize_t got = read(fd, chunk, CHUNK);
+
+    *closed = got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR);
+    return got > 0 ? (size_t)got : 0;
+}
+
+void kernel_idle(struct kernel *kernel)
+{
+    bool closed[2] = {false, false};
+    struct pollfd watched[WATCHED];
+    char chunk[CHUNK];
+    eventfd_t rung;
+
+    do {
+        watch(kernel, closed, watched);
+        poll(watched, WATCHED, -1); /* a failure shows as nothing to do */
+        for (size_t i = 0; i < 2; i++)
+            if (watched[OUTPUT + i].revents)
+                kernel->dropped_output |= read_some(watched[OUTPUT + i].fd, chunk, &closed[i]) > 0;
+        if (watched[ENDED].revents)
+            kernel_stop(kernel);
+        else
+            poll(&watched[ALARM], 1, IDLE_REST_MS);
+    } while (eventfd_read(kernel->alarm, &rung) < 0);
+}
+
+/* Gives whether there was anything. */
+static bool pass_output(struct exchange *exchange, size_t stream)
+{
+    AUTO_BUF struct buf output = BUF_INIT(CHUNK + FRAMES_HEAD_LENGTH);
+    struct kernel_cell *cell = exchange->cell;
+    char chunk[CHUNK];
+    size_t got =
+        read_some(exchange->kernel->process.output[stream], chunk, &exchange->closed[stream]);
+    struct error reader_gone;
+
+    exchange->kernel->dropped_output |=
+        frames_sift(&exchange->frames[stream], chunk, got, &output, &cell->outcome.report);
+    fs_write_all(cell->output[stream], output.data, output.length, &reader_gone);
+    if (got && !output.length && ++exchange->unseen_reads > FREE_UNSEEN_READS)
+        clock_sleep_ms(BUSY_REST_MS);
+    return got > 0;
+}
+
+static void send_request(struct exchange *exchange)
+{
+    const struct buf *request = &exchange->cell->request;
+    ssize_t wrote = write(exchange->kernel->process.input, request->data + exchange->sent,
+                          request->length - exchange->sent);
+
+    if (wrote > 0)
+        exchange->sent += (size_t)wrote;
+    else if (errno != EAGAIN && errno != EINTR)
+        exchange->sent = request->length;
+}
+
+/* Again and again, since code may catch an interruption. At last it costs the variables. */
+static void obey(struct exchange *exchange)
+{
+    struct kernel *kernel = exchange->kernel;
+    enum kernel_wish wish = exchange->cell->wish;
+    bool sent = exchange->sent == exchange->cell->request.length;
+
+    if (wish == KERNEL_GO_ON || exchange->killed ||
+        (wish == KERNEL_INTERRUPT && exchange->tries && clock_mono_ms() < exchange->next_try))
+        return;
+    exchange->next_try = clock_mono_ms() + INTERRUPT_EVERY_MS;
+    if (wish == KERNEL_END || exchange->tries++ == INTERRUPT_TRIES ||
+        (sent && write(kernel->process.input, "\n", 1) < 0)) {
+        kernel->sandbox->ops->kill(kernel->sandbox, &kernel->process);
+        exchange->killed = true;
+        exchange->next_try = CLOCK_NEVER;
+    }
+}
+
+static void bury(struct exchange *exchange)
+{
+    struct kernel *kernel = exchange->kernel;
+    struct kernel_outcome *outcome = &exchange->cell->outcome;
+
+    /* No more than a pipe holds: a child that lives on could write for ever. */
+    for (size_t stream = 0; stream < 2; stream++)
+        for (int reads = 0; reads < 2 && pass_output(exchange, stream); reads++)
+            continue;
+    outcome->lost = true;
+    outcome->failed = kernel->sandbox->ops->wait(kernel->sandbox, &kernel->process, &outcome->exit,
+                                                 &outcome->error) < 0;
+    kernel_stop(kernel);
+}
+
+static void step(struct exchange *exchange)
+{
+    struct pollfd watched[WATCHED];
+    eventfd_t rung;
+
+    obey(exchange);
+    watch(exchange->kernel, exchange->closed, watched);
+    if (!exchange->killed && exchange->sent < exchange->cell->request.length)
+        watched[INPUT].fd = exchange->kernel->process.input;
+    poll(watched, WATCHED, clock_timeout(exchange->next_try));
+    if (watched[ALARM].revents)
+        eventfd_read(exchange->kernel->alarm, &rung);
+    if (watched[INPUT].revents)
+        send_request(exchange);
+    for (size_t stream = 0; stream < 2; stream++)
+        if (watched[OUTPUT + stream].revents)
+            pass_output(exchange, stream);
+    if (watched[ENDED].revents)
+        bury(exchange);
+}
+
+bool kernel_suits(const struct kernel *kernel, const struct kernel_cell *cell)
+{
+    return kernel->live && (!cell->needs_own_tag || kernel->tag == cell->tag);
+}
+
+void kernel_run(struct kernel *kernel, struct kernel_cell *cell)
+{
+    struct exchange exchange = {.kernel = kernel,
+                                .cell = cell,
+                                .frames = {{.marker = cell->marker}, {.marker = cell->marker}},
+                                .next_try = CLOCK_NEVER};
+    struct pollfd ended = {kernel->process.ended, POLLIN, 0};
+
+    if (!kernel_suits(kernel, cell) || poll(&ended, 1, 0) != 0)
+        kernel_stop(kernel);
+    cell->outcome.follows_dropped_output = kernel->dropped_output;
+    kernel->dropped_output = false;
+    cell->outcome.fresh = !kernel->live;
+    cell->outcome.failed = !kernel->live && start(kernel, cell, &cell->outcome.error) < 0;
+    while (kernel->live &&
+           (exchange.killed || !exchange.frames[0].ended || !exchange.frames[1].ended))
+        step(&exchange);
+    cell->outcome.exit.killed |= exchange.tries > 0;
+}

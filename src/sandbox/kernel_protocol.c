@@ -1,0 +1,72 @@
+#include "alcove/sandbox/kernel_protocol.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "alcove/base/id.h"
+
+/* It is nowhere else in a frame's head, so a false start can't hide a true one. */
+#define FIRST '\x1e'
+
+void frames_new_marker(char marker[FRAMES_MARKER_LENGTH + 1])
+{
+    char id[ID_SIZE];
+
+    id_new(id);
+    snprintf(marker, FRAMES_MARKER_LENGTH + 1, "%c%.*s", FIRST, FRAMES_MARKER_LENGTH - 1, id);
+}
+
+static bool continues_head(const struct frames *frames, char byte)
+{
+    if (frames->held < FRAMES_MARKER_LENGTH)
+        return byte == frames->marker[frames->held];
+    return isxdigit((unsigned char)byte);
+}
+
+static void open_frame(struct frames *frames)
+{
+    char digits[FRAMES_HEAD_LENGTH - FRAMES_MARKER_LENGTH + 1] = "";
+
+    memcpy(digits, frames->head + FRAMES_MARKER_LENGTH, sizeof(digits) - 1);
+    frames->left = strtoul(digits, NULL, 16);
+    frames->ended = frames->left == 0;
+    frames->held = 0;
+}
+
+/* Gives how many bytes it took, which may be none after a false start. */
+static size_t sift_some(struct frames *frames, const char *bytes, size_t length, struct buf *output,
+                        struct buf *report)
+{
+    const char *next;
+
+    if (frames->left) {
+        length = length < frames->left ? length : frames->left;
+        frames->left -= length;
+        buf_append(report, bytes, length);
+        return length;
+    }
+    if (continues_head(frames, *bytes)) {
+        frames->head[frames->held++] = *bytes;
+        if (frames->held == FRAMES_HEAD_LENGTH)
+            open_frame(frames);
+        return 1;
+    }
+    buf_append(output, frames->head, frames->held);
+    frames->held = 0;
+    next = memchr(bytes, FIRST, length);
+    length = next ? (size_t)(next - bytes) : length;
+    buf_append(output, bytes, length);
+    return length;
+}
+
+bool frames_sift(struct frames *frames, const char *bytes, size_t length, struct buf *output,
+                 struct buf *report)
+{
+    size_t at = 0;
+
+    while (at < length && !frames->ended)
+        at += sift_some(frames, bytes + at, length - at, output, report);
+    return at < length;
+}

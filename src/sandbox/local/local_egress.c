@@ -1,0 +1,139 @@
+#include "sandbox/local/local_egress.h"
+
+#include "alcove/base/clock.h"
+#include "alcove/base/log.h"
+#include "alcove/base/text.h"
+#include "alcove/egress/egress_fields.h"
+#include "alcove/egress/egress_override.h"
+#include "alcove/gateway/inspect/ca.h"
+#include "alcove/gateway/proxy/sandbox_egress.h"
+
+/* The standard template sets these itself. */
+static const char *const bundle_variables[] = {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE",
+                                               "NODE_EXTRA_CA_CERTS"};
+
+/* Gives the channel on which init answers. */
+static int send_certificates(struct instance *instance, enum wire_guest_op op, struct error *err)
+{
+    int file = authority_trust_file(gateway_authority(instance->local->gateway));
+
+    return instance_ask_init(instance, &(struct wire_guest_request){.op = op}, file, err);
+}
+
+static void name_bundle(struct instance *instance)
+{
+    LOCK(&instance->lock);
+
+    for (size_t i = 0; i < COUNT_OF(bundle_variables); i++)
+        if (!doc_get(instance->environment, bundle_variables[i]))
+            doc_set_text(instance->environment, bundle_variables[i], WIRE_CA_BUNDLE);
+}
+
+/* A full disk must not lock its owner out. Without the certificates, TLS only fails. */
+static void trust_fully(struct instance *instance)
+{
+    AUTO_FD int channel = -1;
+    struct wire_reply reply;
+    struct error err;
+
+    if (instance->trusts_fully || !instance_alive(&instance->sandbox))
+        return;
+    channel = send_certificates(instance, WIRE_TRUST_FULLY, &err);
+    if (channel < 0 ||
+        instance_receive(channel, &reply, NULL, clock_mono_ms() + INSTANCE_WAIT_MS, &err) < 0)
+        log_warn("give a sandbox the gateway's certificates: %s", err.detail);
+    else
+        instance->trusts_fully = true;
+}
+
+/* Init takes its requests in order, so nothing needs to wait for its answer to WIRE_TRUST. */
+void outlet_add_trust(struct instance *instance)
+{
+    if (atomic_exchange(&instance->trusts_gateway, true))
+        return;
+    name_bundle(instance);
+    if (authority_has_extra(gateway_authority(instance->local->gateway)))
+        trust_fully(instance);
+    else
+        scope_close(&(int){send_certificates(instance, WIRE_TRUST, &(struct error){0})});
+}
+
+int outlet_connect(struct instance *instance, const struct sandbox_order *order, struct error *err)
+{
+    struct gateway *gateway = instance->local->gateway;
+    struct egress *policy =
+        egress_fields_read(doc_get(order->config, "network"), order->network_setting, err);
+    struct uplink_sockets sockets;
+
+    if (!policy)
+        return -1;
+    if (!order->files_only) {
+        outlet_add_trust(instance);
+        if (policy->rule_count)
+            trust_fully(instance);
+    }
+    TEXT_COPY(instance->network_setting, order->network_setting);
+    sockets = (struct uplink_sockets){TAKE_FD(instance->listener), TAKE_FD(instance->resolver)};
+    instance->uplink =
+        uplink_attach(gateway, sockets, policy, order->conversation, order->network_closed, err);
+    return instance->uplink ? 0 : -1;
+}
+
+void outlet_release(struct instance *instance)
+{
+    uplink_detach(TAKE(instance->uplink));
+    scope_close(&instance->listener);
+    scope_close(&instance->resolver);
+}
+
+int outlet_set_closed(struct sandbox *sandbox, bool closed, struct error *err)
+{
+    (void)err;
+    uplink_set_closed(instance_of(sandbox)->uplink, closed);
+    return 0;
+}
+
+int outlet_set_network(struct sandbox *sandbox, const json_t *network, struct error *err)
+{
+    struct instance *instance = instance_of(sandbox);
+    struct egress *policy = egress_fields_read(network, instance->network_setting, err);
+
+    if (!policy)
+        return -1;
+    uplink_set_policy(instance->uplink, policy);
+    if (json_array_size(doc_get(network, "http_rules")))
+        trust_fully(instance);
+    return 0;
+}
+
+int outlet_narrow(struct sandbox *sandbox, const json_t *rules, struct error *err)
+{
+    struct narrowing *narrowing = narrowing_read(rules, err);
+
+    if (!narrowing)
+        return -1;
+    uplink_narrow(instance_of(sandbox)->uplink, narrowing);
+    return 0;
+}
+
+int outlet_set_secrets(struct sandbox *sandbox, const json_t *credentials, struct mask *mask,
+                       struct error *err)
+{
+    struct instance *instance = instance_of(sandbox);
+
+    if (uplink_set_secrets(instance->uplink, credentials, mask, err) < 0)
+        return -1;
+    if (json_array_size(credentials))
+        trust_fully(instance);
+    return 0;
+}
+
+uint64_t outlet_cursor(struct sandbox *sandbox)
+{
+    return uplink_cursor(instance_of(sandbox)->uplink);
+}
+
+void outlet_notices(struct sandbox *sandbox, uint64_t cursor, sandbox_notice_fn *each, void *data)
+{
+    uplink_read_denials(instance_of(sandbox)->uplink, cursor, each, data);
+}

@@ -1,0 +1,231 @@
+#include "sandbox/local/local_files.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/vfs.h>
+
+#include "alcove/base/clock.h"
+#include "alcove/base/fs.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "sandbox/wire_codec.h"
+
+struct transfer {
+    struct sandbox_file file;
+    struct transfer *next;
+    int fd; /* -1 once it is revoked */
+};
+
+static void unlock(pthread_rwlock_t **lock)
+{
+    pthread_rwlock_unlock(*lock);
+}
+
+static pthread_rwlock_t *lock_shared(struct sandbox *sandbox)
+{
+    pthread_rwlock_rdlock(&instance_of(sandbox)->disk_lock);
+    return &instance_of(sandbox)->disk_lock;
+}
+
+#define USE_DISK(sandbox) \
+    __attribute__((cleanup(unlock), unused)) pthread_rwlock_t *disk_held = lock_shared(sandbox)
+
+static struct transfer *transfer_of(struct sandbox_file *file)
+{
+    return (struct transfer *)file;
+}
+
+void transfer_revoke_all(struct instance *instance)
+{
+    LOCK(&instance->lock);
+
+    for (struct transfer *transfer = instance->transfers; transfer; transfer = transfer->next)
+        scope_close(&transfer->fd);
+}
+
+struct answer {
+    struct wire_reply reply;
+    struct msg_fds fds;
+};
+
+static void answer_release(struct answer *answer)
+{
+    msg_close_fds(&answer->fds);
+}
+
+#define AUTO_ANSWER __attribute__((cleanup(answer_release)))
+
+static int call(struct sandbox *sandbox, struct wire_guest_request *request, const char *path,
+                int extra, struct answer *answer, struct error *err)
+{
+    struct instance *instance = instance_of(sandbox);
+    AUTO_FD int channel = -1;
+
+    if (instance->dead)
+        return sandbox_gone(err);
+    if (!TEXT_COPY(request->path, path))
+        return error_field(err, "path", "the path must have less than %d bytes", WIRE_PATH_SIZE);
+    channel = instance_ask_init(instance, request, extra, err);
+    if (channel < 0)
+        return -1;
+    if (instance_receive(channel, &answer->reply, &answer->fds, clock_mono_ms() + INSTANCE_WAIT_MS,
+                         err) < 0)
+        return instance_failed(instance, err);
+    return 0;
+}
+
+/* Init is not believed: anything but a plain file of this kind could block, or have effects. */
+static int check_file(const struct answer *answer, long file_system, struct error *err)
+{
+    struct statfs mounted;
+    struct stat found;
+
+    if (answer->fds.count != 1 || fstat(answer->fds.fd[0], &found) < 0 || !S_ISREG(found.st_mode) ||
+        fstatfs(answer->fds.fd[0], &mounted) < 0 || mounted.f_type != file_system)
+        return error_internal(err, "the sandbox's init passed something other than a file");
+    return 0;
+}
+
+/* A skill's file is read-only, and on the state directory's kind of file system. */
+static long expected_file_system(const struct instance *instance, const struct answer *answer)
+{
+    struct statfs mounted, layers;
+
+    if (answer->fds.count == 1 && fstatfs(answer->fds.fd[0], &mounted) == 0 &&
+        mounted.f_flags & ST_RDONLY && fstatfs(instance->local->launcher->layers, &layers) == 0 &&
+        mounted.f_type == layers.f_type)
+        return layers.f_type;
+    return EXT4_SUPER_MAGIC;
+}
+
+static struct sandbox_file *adopt(struct sandbox *sandbox, struct answer *answer, struct error *err)
+{
+    struct instance *instance = instance_of(sandbox);
+    struct transfer *transfer;
+    LOCK(&instance->lock);
+
+    if (check_file(answer, expected_file_system(instance, answer), err) < 0)
+        return NULL;
+    transfer = NEW(struct transfer);
+    *transfer = (struct transfer){.file.sandbox = sandbox_hold(sandbox),
+                                  .next = instance->transfers,
+                                  .fd = TAKE_FD(answer->fds.fd[0])};
+    instance->transfers = transfer;
+    return &transfer->file;
+}
+
+static void unlink_transfer(struct instance *instance, struct transfer *transfer)
+{
+    struct transfer **link = &instance->transfers;
+    LOCK(&instance->lock);
+
+    while (*link != transfer)
+        link = &(*link)->next;
+    *link = transfer->next;
+}
+
+static void close_transfer(struct sandbox *sandbox, struct transfer *transfer)
+{
+    USE_DISK(sandbox); /* closing a file with no name deletes it */
+
+    unlink_transfer(instance_of(sandbox), transfer);
+    scope_close(&transfer->fd);
+}
+
+void transfer_close(struct sandbox_file *file)
+{
+    close_transfer(file->sandbox, transfer_of(file));
+    sandbox_release(file->sandbox);
+    free(file);
+}
+
+int transfer_open(struct sandbox *sandbox, const char *path, struct sandbox_entry *entry,
+                  struct sandbox_file **file, struct error *err)
+{
+    struct wire_guest_request request = {.op = WIRE_FILE_OPEN};
+    USE_DISK(sandbox);
+    AUTO_ANSWER struct answer answer = {0};
+
+    if (call(sandbox, &request, path, -1, &answer, err) < 0)
+        return -1;
+    *entry = wired_entry(&answer.reply.file);
+    if (S_ISREG(entry->mode) && !(*file = adopt(sandbox, &answer, err)))
+        return -1;
+    return 0;
+}
+
+ssize_t transfer_read(struct sandbox_file *file, void *bytes, size_t size, struct error *err)
+{
+    USE_DISK(file->sandbox);
+    int fd = transfer_of(file)->fd;
+    ssize_t got;
+
+    if (fd < 0)
+        return sandbox_gone(err);
+    got = TEMP_FAILURE_RETRY(read(fd, bytes, size));
+    return got < 0 ? error_errno(err, "read a file of the sandbox") : got;
+}
+
+struct sandbox_file *transfer_create(struct sandbox *sandbox, struct error *err)
+{
+    struct wire_guest_request request = {.op = WIRE_FILE_CREATE};
+    USE_DISK(sandbox);
+    AUTO_ANSWER struct answer answer = {0};
+
+    return call(sandbox, &request, "", -1, &answer, err) < 0 ? NULL : adopt(sandbox, &answer, err);
+}
+
+int transfer_write(struct sandbox_file *file, const void *bytes, size_t length, struct error *err)
+{
+    USE_DISK(file->sandbox);
+    int fd = transfer_of(file)->fd;
+
+    if (fd < 0)
+        return sandbox_gone(err);
+    if (fs_write_all(fd, bytes, length, err) == 0)
+        return 0;
+    if (err->kind == ERROR_NO_SPACE)
+        return error_set(err, ERROR_NO_SPACE, "disk_full", WIRE_DISK_FULL);
+    return -1;
+}
+
+int transfer_commit(struct sandbox_file *file, const char *path, struct error *err)
+{
+    struct wire_guest_request request = {.op = WIRE_FILE_COMMIT};
+    USE_DISK(file->sandbox);
+    AUTO_ANSWER struct answer answer = {0};
+    int fd = transfer_of(file)->fd;
+
+    /* As far as the host's cache, so that they have space before they replace the old file. */
+    if (fd >= 0 && sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE_AND_WAIT) < 0)
+        return error_errno(err, "write /workspace/%s to the sandbox's disk", path);
+    return call(file->sandbox, &request, path, fd, &answer, err);
+}
+
+int transfer_remove(struct sandbox *sandbox, const char *path, bool recursive, struct error *err)
+{
+    struct wire_guest_request request = {.op = WIRE_FILE_REMOVE, .recursive = recursive};
+    USE_DISK(sandbox);
+    AUTO_ANSWER struct answer answer = {0};
+
+    return call(sandbox, &request, path, -1, &answer, err);
+}
+
+int transfer_list(struct sandbox *sandbox, const char *path, enum sandbox_listing_kind kind,
+                  size_t most, struct sandbox_listing *listing, struct error *err)
+{
+    struct wire_guest_request request = {
+        .op = WIRE_FILE_LIST, .recursive = kind, .most = (uint32_t)most};
+    AUTO_BUF struct buf bytes = BUF_INIT(WIRED_LISTING_MAX);
+    AUTO_ANSWER struct answer answer = {0};
+
+    if (call(sandbox, &request, path, -1, &answer, err) < 0)
+        return -1;
+    if (answer.fds.count && (check_file(&answer, TMPFS_MAGIC, err) < 0 ||
+                             buf_read_fd(&bytes, answer.fds.fd[0], err) < 0))
+        return -1;
+    return wired_listing(&bytes, most, answer.reply.truncated != 0, listing, err);
+}

@@ -1,0 +1,114 @@
+/* One local sandbox, as the serving process holds it: a channel to its keeper, and one to init. */
+#pragma once
+
+#include "alcove/base/msg.h"
+#include "alcove/sandbox/local/local.h"
+#include "alcove/wire.h"
+
+/* How long a keeper or an init may take before the sandbox counts as dead. */
+#define INSTANCE_WAIT_MS 120000
+
+struct local {
+    struct driver driver;
+    const struct launcher *launcher;
+    struct gateway *gateway;
+    char era[ID_SIZE];
+    int archive_program, filer_program; /* sealed */
+    struct pool *pool;
+    struct interpreters *interpreters;
+};
+
+/* Sandboxes of one shape are interchangeable until they are used. */
+struct shape {
+    char template[64];
+    char image[ID_SIZE];
+    char packages[ID_SIZE];
+    struct wire_limits limits;
+};
+
+struct instance {
+    struct sandbox sandbox;
+    struct local *local;
+    struct shape shape;
+    bool can_be_warm;
+    bool single_run;
+    int control;
+    int init;               /* a pidfd */
+    int listener, resolver; /* until the uplink takes them */
+    struct uplink *uplink;
+    char network_setting[32]; /* the order's */
+    atomic_bool trusts_gateway, trusts_fully;
+    atomic_bool dead;
+    atomic_bool paused;
+
+    pthread_mutex_t keeper_lock; /* it takes one request at a time */
+    int keeper;
+    bool keeper_dismissed;
+    atomic_bool stop_failed;
+    atomic_uint settling;
+
+    pthread_mutex_t diagnostics_lock;
+    int diagnostics; /* a netlink socket of its network, or -1 until one is needed */
+
+    pthread_mutex_t lock; /* for the rest, and never held while waiting */
+    int spares[2];        /* the channels of a plain and a warm one, or -1 */
+    json_t *environment;  /* the image's, and what follows from the limits and the gateway */
+    struct transfer *transfers;
+
+    pthread_rwlock_t
+        disk_lock; /* shared by file access; exclusive for a still copy and for closing */
+};
+
+static inline struct local *local_of(struct driver *driver)
+{
+    return (struct local *)driver;
+}
+
+static inline struct instance *instance_of(struct sandbox *sandbox)
+{
+    return (struct instance *)sandbox;
+}
+
+/* Sends a request to the launcher, and gives the channel on which it answers. */
+int instance_ask_launcher(const struct local *local, const struct wire_launcher_request *request,
+                          struct error *err);
+/* The same, and waits until that is done. */
+int instance_call_launcher(const struct local *local, const struct wire_launcher_request *request,
+                           struct wire_reply *reply, struct error *err);
+/* Either set of descriptors may be NULL. */
+int instance_call_keeper(struct instance *instance, const struct wire_keeper_request *request,
+                         const struct msg_fds *given, struct wire_reply *reply,
+                         struct msg_fds *returned, struct error *err);
+/* Receives a reply from any channel. WIRE_FAILED becomes the error. */
+int instance_receive(int channel, struct wire_reply *reply, struct msg_fds *fds,
+                     int64_t deadline_ms, struct error *err);
+/* Sends a request to init, with `extra` unless that is -1, and gives its channel. */
+int instance_ask_init(struct instance *instance, const struct wire_guest_request *request,
+                      int extra, struct error *err);
+/* Turns the failure of a channel into SANDBOX_GONE, and leaves others as they are. Gives -1. */
+int instance_failed(struct instance *instance, struct error *err);
+
+/* `disk` is NULL for a new one. */
+struct instance *instance_launch(struct local *local, const struct shape *shape, const char *disk,
+                                 struct error *err);
+
+struct wire_limits instance_limits_of(const json_t *config);
+/* Its disk is not going to be kept. */
+void instance_make_expendable(struct instance *instance);
+/* Flushes, with `frozen` at one moment for all its programs, and gives the disk's stamp (wire.h).
+ */
+int instance_settle(struct instance *instance, bool frozen, int64_t *stamp, struct error *err);
+
+/* Operations of driver_ops. */
+int instance_close(struct sandbox *sandbox, bool keep_disk, struct error *err);
+void instance_free(struct sandbox *sandbox);
+bool instance_alive(struct sandbox *sandbox);
+int instance_pause(struct sandbox *sandbox, struct error *err);
+int instance_resume(struct sandbox *sandbox, struct error *err);
+int instance_sync(struct sandbox *sandbox, struct error *err);
+int instance_sync_names(struct sandbox *sandbox, struct error *err);
+int instance_flush(struct sandbox *sandbox, struct error *err);
+int instance_set_resources(struct sandbox *sandbox, const json_t *config, struct error *err);
+bool instance_is_settling(struct sandbox *sandbox);
+int instance_usage(struct sandbox *sandbox, bool thorough, struct sandbox_usage *usage,
+                   struct error *err);

@@ -1,0 +1,278 @@
+#include "sandbox/local/local_spawn.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include "alcove/base/clock.h"
+#include "alcove/base/fs.h"
+#include "sandbox/local/interpreters.h"
+#include "sandbox/local/local_egress.h"
+#include "sandbox/wire_codec.h"
+
+#define SEND_WAIT_MS 1000
+
+static int encode(struct instance *instance, const struct sandbox_program *program,
+                  struct error *err)
+{
+    AUTO_BUF struct buf bytes = {.limit = WIRE_PROGRAM_MAX, .secret = true};
+    int result;
+
+    pthread_mutex_lock(&instance->lock);
+    result = wired_program(program, instance->environment, WIRE_SCRIPTS, &bytes, err);
+    pthread_mutex_unlock(&instance->lock);
+    return result < 0 ? -1 : fs_sealed("program", bytes.data, bytes.length, err);
+}
+
+/* With `warm`, a spare is asked for too, if the interpreter is ready to give one. */
+static int open_channel(struct instance *instance, bool warm, struct error *err)
+{
+    static const struct wire_guest_request request = {.op = WIRE_PROCESS};
+    struct interpreters *interpreters = instance->local->interpreters;
+    AUTO_FD int for_init = -1, for_spare = -1;
+    int channel;
+
+    if (warm && interpreters_check(interpreters, &instance->shape) == INTERPRETERS_READY &&
+        msg_pair(&for_init, &for_spare, err) < 0)
+        return -1;
+    channel = instance_ask_init(instance, &request, for_init, err);
+    if (channel >= 0 && for_spare >= 0)
+        interpreters_invite(interpreters, &instance->shape, instance->init, for_spare);
+    return channel;
+}
+
+static int swap_spare(struct instance *instance, bool warm, int channel)
+{
+    LOCK(&instance->lock);
+    int old = instance->spares[warm];
+
+    instance->spares[warm] = channel;
+    return old;
+}
+
+static void replace_spare(struct instance *instance, bool warm, int channel)
+{
+    int old = swap_spare(instance, warm, channel);
+
+    scope_close(&old);
+}
+
+void spawn_drop_spares(struct instance *instance)
+{
+    replace_spare(instance, false, -1);
+    replace_spare(instance, true, -1);
+}
+
+static bool interpreter_ready(struct instance *instance)
+{
+    return instance->can_be_warm && interpreters_check(instance->local->interpreters,
+                                                       &instance->shape) == INTERPRETERS_READY;
+}
+
+/* It stands in for no run yet, so a failure here only makes the next one ask for itself. */
+static int order_spare(struct instance *instance, bool warm)
+{
+    struct error err;
+
+    return !warm || interpreter_ready(instance) ? open_channel(instance, warm, &err) : -1;
+}
+
+void spawn_prepare(struct instance *instance)
+{
+    AUTO_FD int warm = order_spare(instance, true);
+    int64_t deadline = clock_mono_ms() + INSTANCE_WAIT_MS;
+    struct wire_reply reply;
+    struct error err;
+
+    outlet_add_trust(instance);
+    replace_spare(instance, false, order_spare(instance, false));
+    if (warm >= 0 && instance_receive(warm, &reply, NULL, deadline, &err) == 0 && reply.warm)
+        replace_spare(instance, true, TAKE_FD(warm));
+}
+
+/* Init closes the channel of a spare that has waited long, or that code has killed. */
+static int take_spare(struct instance *instance, bool warm)
+{
+    AUTO_FD int channel = swap_spare(instance, warm, -1);
+    struct pollfd closed = {.fd = channel};
+
+    return channel >= 0 && poll(&closed, 1, 0) == 0 ? TAKE_FD(channel) : -1;
+}
+
+/* The sandbox's end must be open to all, or code could not open it again as /dev/stdout. */
+static int make_pipe(bool to_sandbox, int *ours, struct msg_fds *theirs, struct error *err)
+{
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_errno(err, "make a pipe");
+    *ours = ends[to_sandbox];
+    theirs->fd[theirs->count++] = ends[!to_sandbox];
+    if (fchmod(*ours, 0666) < 0 || fcntl(*ours, F_SETFL, O_NONBLOCK) < 0)
+        return error_errno(err, "set a pipe up");
+    return 0;
+}
+
+/* If init has gone meanwhile, the program may have run, and `ended` shows the rest. */
+static int take_announcement(struct sandbox_process *process, int64_t deadline, struct error *err)
+{
+    AUTO_FDS struct msg_fds master = {0};
+    struct wire_reply reply;
+
+    if (instance_receive(process->ended, &reply, &master, deadline, err) < 0)
+        return err->errnum ? 0 : -1;
+    process->pid = reply.pid;
+    if (master.count == 0)
+        return 0;
+    scope_close(&process->output[1]);
+    if (fcntl(master.fd[0], F_SETFL, O_NONBLOCK) < 0 ||
+        dup3(master.fd[0], process->input, O_CLOEXEC) < 0 ||
+        dup3(master.fd[0], process->output[0], O_CLOEXEC) < 0)
+        return error_errno(err, "set a terminal up");
+    return 0;
+}
+
+static int own_program(const struct instance *instance, const struct sandbox_program *program)
+{
+    const struct local *local = instance->local;
+
+    return program->language == SANDBOX_FILER ? local->filer_program : local->archive_program;
+}
+
+static int start(struct instance *instance, const struct sandbox_program *program,
+                 struct sandbox_process *process, struct error *err)
+{
+    struct wire_process_request request;
+    AUTO_FDS struct msg_fds fds = {1, {encode(instance, program, err)}};
+    bool warm = program->language == SANDBOX_PYTHON && instance->can_be_warm && !program->user &&
+                !program->wants_pid && !program->terminal.columns;
+    int64_t deadline = clock_mono_ms() + INSTANCE_WAIT_MS;
+    struct wire_reply reply;
+
+    if (fds.fd[WIRE_FD_PROGRAM] < 0 || wired_start(program, &request, err) < 0 ||
+        make_pipe(true, &process->input, &fds, err) < 0 ||
+        make_pipe(false, &process->output[0], &fds, err) < 0 ||
+        make_pipe(false, &process->output[1], &fds, err) < 0)
+        return -1;
+    if (program->language >= SANDBOX_PACK &&
+        (fds.fd[fds.count++] = fcntl(own_program(instance, program), F_DUPFD_CLOEXEC, 0)) < 0)
+        return error_errno(err, "pass the driver's program");
+    /* Init may let a spare go at this very moment. A run is then tried again; an archive is not. */
+    process->warm = warm;
+    process->uses_spare = program->language < SANDBOX_PACK;
+    process->ended = process->uses_spare ? take_spare(instance, warm) : -1;
+    if (process->ended < 0 && (process->ended = open_channel(instance, warm, err)) < 0)
+        return -1;
+    /* If init has refused the channel, the reason is waiting there. */
+    if (msg_send(process->ended, &request, sizeof(request), &fds, deadline, err) < 0 &&
+        err->errnum != EPIPE)
+        return instance_failed(instance, err);
+    for (int replies = 0; replies < 2; replies++) {
+        int result = instance_receive(process->ended, &reply, NULL, deadline, err);
+
+        /* A silent init may yet start it, so that counts as started, and is never tried again. */
+        if (result < 0 && err->errnum != ETIMEDOUT)
+            return instance_failed(instance, err);
+        if (result < 0 || reply.outcome == WIRE_STARTING)
+            break;
+    }
+    return request.announce ? take_announcement(process, deadline, err) : 0;
+}
+
+static void close_all(struct sandbox_process *process)
+{
+    scope_close(&process->input);
+    scope_close(&process->output[0]);
+    scope_close(&process->output[1]);
+    scope_close(&process->ended);
+}
+
+int spawn_start(struct sandbox *sandbox, const struct sandbox_program *program,
+                struct sandbox_process *process, struct error *err)
+{
+    *process = (struct sandbox_process){.input = -1, .output = {-1, -1}, .ended = -1};
+    if (start(instance_of(sandbox), program, process, err) == 0)
+        return 0;
+    close_all(process);
+    return -1;
+}
+
+/* If init is gone, so is the process, and `ended` shows it. */
+static void tell(const struct sandbox_process *process, enum wire_process_op op, int signal,
+                 const struct msg_fds *fds)
+{
+    struct wire_process_request request = {.op = op, .signal = signal};
+    struct error gone;
+
+    msg_send(process->ended, &request, sizeof(request), fds, clock_mono_ms() + SEND_WAIT_MS, &gone);
+}
+
+void spawn_kill(struct sandbox *sandbox, struct sandbox_process *process)
+{
+    (void)sandbox;
+    tell(process, WIRE_KILL, 0, NULL);
+}
+
+void spawn_signal(struct sandbox *sandbox, struct sandbox_process *process, int number)
+{
+    (void)sandbox;
+    tell(process, WIRE_SIGNAL, number, NULL);
+}
+
+/* On a pipe it fails, which is all that is wanted. */
+void spawn_resize(struct sandbox *sandbox, struct sandbox_process *process,
+                  struct sandbox_window window)
+{
+    (void)sandbox;
+    ioctl(process->output[0], TIOCSWINSZ,
+          &(struct winsize){.ws_row = window.rows, .ws_col = window.columns});
+}
+
+int spawn_wait(struct sandbox *sandbox, struct sandbox_process *process, struct sandbox_exit *exit,
+               struct error *err)
+{
+    struct instance *instance = instance_of(sandbox);
+    struct wire_reply reply;
+
+    if (instance_receive(process->ended, &reply, NULL, 0, err) < 0)
+        return instance_failed(instance, err);
+    if (reply.outcome != WIRE_EXITED) {
+        err->errnum = EBADMSG;
+        return instance_failed(instance, err);
+    }
+    *exit = wired_exit(&reply);
+    return 0;
+}
+
+void spawn_forget(struct sandbox *sandbox, struct sandbox_process *process)
+{
+    struct instance *instance = instance_of(sandbox);
+    bool has_terminal = process->output[1] < 0;
+    struct msg_fds open = {0};
+
+    for (size_t i = 0; i < COUNT_OF(process->output) && !has_terminal; i++) {
+        struct pollfd writers_gone = {.fd = process->output[i]};
+
+        if (process->output[i] >= 0 && poll(&writers_gone, 1, 0) == 0)
+            open.fd[open.count++] = process->output[i];
+    }
+    if (open.count && process->uses_spare)
+        tell(process, WIRE_DRAIN, 0, &open);
+    close_all(process);
+    if (process->uses_spare && !instance->single_run)
+        replace_spare(instance, process->warm, order_spare(instance, process->warm));
+}
+
+int spawn_kill_tagged(struct sandbox *sandbox, uint64_t tag, struct error *err)
+{
+    struct wire_guest_request request = {.op = WIRE_KILL_TAGGED, .tag = tag};
+    AUTO_FD int channel = instance_ask_init(instance_of(sandbox), &request, -1, err);
+    struct wire_reply reply;
+
+    if (channel < 0)
+        return -1;
+    if (instance_receive(channel, &reply, NULL, clock_mono_ms() + INSTANCE_WAIT_MS, err) < 0)
+        return instance_failed(instance_of(sandbox), err);
+    return 0;
+}

@@ -1,0 +1,40 @@
+/* The calls to E2B's daemon in a sandbox, which are needed only to start and reach the agent. */
+#pragma once
+
+#include "sandbox/node/control_api.h"
+
+#define ENVD_COMPLAINT_MAX 512
+
+struct envd {
+    struct node *node;
+    struct plane_access access;
+    int cancel;
+};
+
+/* Reads the stream of a command's events. */
+struct envd_listener {
+    void (*started)(void *data, int pid);
+    bool (*output)(void *data, const char *bytes, size_t length); /* false to stop */
+    void *data;
+
+    struct buf frames;
+    struct buf complaint; /* its standard error, or the stream's error */
+    bool over;            /* the command is, or can't be followed again */
+};
+
+void envd_listener_release(struct envd_listener *listener);
+/* False when nothing more is to be read. */
+bool envd_take(struct envd_listener *listener, const char *bytes, size_t length);
+
+/* Gives 1, or 0 and the cause in `err` if the service answered with a refusal. */
+int envd_upload(const struct envd *envd, const char *path, const void *bytes, size_t length,
+                struct error *err);
+
+/*
+ * These two fail with SANDBOX_GONE when trying again would not help. The first starts the shell
+ * line, or with a pid joins it, and always fails in the end.
+ */
+int envd_listen(const struct envd *envd, const char *line, int pid, struct envd_listener *listener,
+                struct error *err);
+int envd_send(const struct envd *envd, int pid, const void *bytes, size_t length,
+              struct error *err);

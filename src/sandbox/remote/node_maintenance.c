@@ -1,0 +1,288 @@
+#include "sandbox/remote/node_maintenance.h"
+
+#include "alcove/base/clock.h"
+#include "alcove/base/log.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "sandbox/node/control_api.h"
+#include "sandbox/remote/node_store.h"
+
+#define RENEW_EVERY_MS (PLANE_LEASE_S * 1000 / 3)
+#define SEARCH_EVERY_MS (10 * 60 * 1000)
+#define FIRST_RETRY_MS 1000
+#define GIVE_UP_MS (INT64_C(30) * 86400 * 1000)
+
+/* Under its node's lock. */
+struct steward {
+    pthread_t thread;
+    pthread_cond_t changed;
+    json_t *leases; /* an object, by the sandboxes' names */
+    int64_t renew_at, remove_at, search_at;
+    bool ending;
+};
+
+static void bring_forward(struct steward *steward, int64_t *due_at, int64_t at)
+{
+    if (at < *due_at) {
+        *due_at = at;
+        pthread_cond_signal(&steward->changed);
+    }
+}
+
+/* Gives whether it has come, and if so moves it on. */
+static bool take_due(struct node *node, int64_t *due_at, int64_t next)
+{
+    LOCK(&node->lock);
+
+    if (node->steward->ending || *due_at > clock_mono_ms())
+        return false;
+    *due_at = next;
+    return true;
+}
+
+/* A failure shows where the sandbox is used. */
+static void renew_if_due(struct node *node)
+{
+    AUTO_JSON json_t *leases = NULL;
+    const json_t *unused;
+    const char *name;
+
+    if (!take_due(node, &node->steward->renew_at, CLOCK_NEVER))
+        return;
+    pthread_mutex_lock(&node->lock);
+    leases = json_copy(node->steward->leases);
+    if (json_object_size(leases))
+        node->steward->renew_at = clock_mono_ms() + RENEW_EVERY_MS;
+    pthread_mutex_unlock(&node->lock);
+    json_object_foreach (leases, name, unused)
+        plane_renew(node, name, &(struct error){0});
+}
+
+/* After a change of key, what the old one made can be reached only with the new. */
+static int adopt(struct node *node, const json_t *rows, struct error *err)
+{
+    const json_t *row;
+    size_t i;
+
+    json_array_foreach (rows, i, row) {
+        struct node *holder = ledger_node_of(node->remote, row);
+
+        if (holder == node || !text_equal(node_url(holder), node_url(node)))
+            continue;
+        if (plane_rejects_key(holder) && ledger_move(node, doc_text(row, "id"), err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* The rows are read after the listing, so whatever is in use or being made has one. */
+static int search_among(struct node *node, bool snapshots, struct error *err)
+{
+    AUTO_JSON json_t *found = plane_list_own(node, snapshots, renew_if_due, err);
+    const json_t *one;
+    size_t i;
+
+    json_array_foreach (found, i, one) {
+        AUTO_JSON json_t *rows = db_rows(node->remote->options.db, err,
+                                         "SELECT id, node FROM remote_items WHERE name = ?"
+                                         " OR (id = ? AND name IS NULL AND doomed_at IS NULL)",
+                                         doc_text(one, "name"), doc_text(one, "item"));
+
+        renew_if_due(node);
+        if (!rows || adopt(node, rows, err) < 0)
+            return -1;
+        if (json_array_size(rows))
+            continue;
+        log_info("removing %s, which was left behind on %s", doc_text(one, "name"), node_url(node));
+        if (plane_delete(node, doc_text(one, "name"), snapshots, err) < 0)
+            return -1;
+    }
+    return found ? 0 : -1;
+}
+
+/* A service may have no snapshots at all. */
+static int search(struct node *node, struct error *err)
+{
+    if (search_among(node, false, err) < 0)
+        return -1;
+    return search_among(node, true, err) < 0 && text_equal(err->code, NODE_UNAVAILABLE) ? -1 : 0;
+}
+
+/* One whose making was never answered can be found only by its label. */
+static int remove_one(struct node *node, const json_t *row, bool *searched, struct error *err)
+{
+    const char *name = doc_text(row, "name");
+
+    if (!name && !*searched && search(node, err) < 0)
+        return -1;
+    *searched |= !name;
+    if (name && !doc_int(row, "shared") &&
+        plane_delete(node, name, doc_bool(row, "is_snapshot"), err) < 0)
+        return -1;
+    return ledger_forget(node->remote, doc_text(row, "id"), err);
+}
+
+/* Sandboxes first, since a service may keep a snapshot for as long as one began from it. */
+static int remove_doomed(struct node *node, struct error *err)
+{
+    struct db *db = node->remote->options.db;
+    AUTO_JSON json_t *rows =
+        db_exec(db, err, "DELETE FROM remote_items WHERE node = ? AND doomed_at < ?", node->id,
+                clock_wall_ms() - GIVE_UP_MS) < 0
+            ? NULL
+            : db_rows(db, err,
+                      "SELECT id, name, is_snapshot, EXISTS (SELECT 1 FROM remote_items"
+                      " WHERE name = i.name AND doomed_at IS NULL) AS shared FROM remote_items i"
+                      " WHERE node = ? AND doomed_at IS NOT NULL ORDER BY is_snapshot",
+                      node->id);
+    int result = rows ? 0 : -1;
+    bool searched = false;
+    const json_t *row;
+    size_t i;
+
+    json_array_foreach (rows, i, row) {
+        renew_if_due(node);
+        if (remove_one(node, row, &searched, err) < 0)
+            result = -1;
+    }
+    return result;
+}
+
+/* With nothing left on it, its key is not kept. The next thing to be made brings the row back. */
+static int search_and_retire(struct node *node, struct error *err)
+{
+    int searched = search(node, err), retired;
+    struct error failure;
+
+    if (searched < 0 && !node->rejected)
+        return -1;
+    retired = db_exec(node->remote->options.db, &failure,
+                      "DELETE FROM nodes WHERE id = ?1"
+                      " AND NOT EXISTS (SELECT 1 FROM remote_items WHERE node = ?1)",
+                      node->id);
+    if (retired > 0)
+        return 0;
+    if (steward_wake(node, STEWARD_LATER, &failure) < 0 ||
+        ledger_doom_old_starts(node, &failure) < 0 ||
+        steward_wake(node, STEWARD_REMOVE, &failure) < 0)
+        log_warn("look after %s: %s", node_url(node), failure.detail);
+    return searched;
+}
+
+/* False at the driver's end. */
+static bool await_work(struct node *node)
+{
+    struct steward *steward = node->steward;
+    LOCK(&node->lock);
+
+    while (!steward->ending) {
+        int64_t due_at =
+            steward->renew_at < steward->remove_at ? steward->renew_at : steward->remove_at;
+
+        if (!clock_wait(&steward->changed, &node->lock,
+                        due_at < steward->search_at ? due_at : steward->search_at))
+            break;
+    }
+    return !steward->ending;
+}
+
+/* Tries a task that fails again, ever less often. */
+static void do_if_due(struct node *node, int (*task)(struct node *, struct error *),
+                      int64_t *due_at, int64_t *retry_ms)
+{
+    struct error err;
+
+    if (!take_due(node, due_at, CLOCK_NEVER))
+        return;
+    if (task(node, &err) == 0) {
+        *retry_ms = 0;
+        return;
+    }
+
+    LOCK(&node->lock);
+
+    if (!*retry_ms && !node->steward->ending)
+        log_warn("tidy up on %s: %s", node_url(node), err.detail);
+    *retry_ms += *retry_ms < SEARCH_EVERY_MS ? *retry_ms / 4 + FIRST_RETRY_MS : 0;
+    bring_forward(node->steward, due_at, clock_mono_ms() + *retry_ms);
+}
+
+static void *keep_house(void *data)
+{
+    struct node *node = data;
+    int64_t retry_ms[2] = {0};
+
+    while (await_work(node)) {
+        renew_if_due(node);
+        do_if_due(node, remove_doomed, &node->steward->remove_at, &retry_ms[0]);
+        do_if_due(node, search_and_retire, &node->steward->search_at, &retry_ms[1]);
+    }
+    return NULL;
+}
+
+/* With the node's lock held. */
+static int start(struct node *node, struct error *err)
+{
+    if (node->steward)
+        return 0;
+    node->steward = NEW(struct steward);
+    *node->steward = (struct steward){.changed = PTHREAD_COND_INITIALIZER,
+                                      .renew_at = CLOCK_NEVER,
+                                      .remove_at = CLOCK_NEVER,
+                                      .search_at = CLOCK_NEVER};
+    errno = pthread_create(&node->steward->thread, NULL, keep_house, node);
+    if (errno) {
+        error_fill_errno(err, "start a thread");
+        free(TAKE(node->steward));
+        return -1;
+    }
+    node->steward->leases = json_object();
+    return 0;
+}
+
+int steward_wake(struct node *node, enum steward_task task, struct error *err)
+{
+    int64_t now = clock_mono_ms();
+    LOCK(&node->lock);
+
+    if (start(node, err) < 0)
+        return -1;
+    bring_forward(node->steward, &node->steward->search_at,
+                  task == STEWARD_SEARCH ? now : now + SEARCH_EVERY_MS);
+    if (task != STEWARD_LATER)
+        bring_forward(node->steward, &node->steward->remove_at, now);
+    return 0;
+}
+
+int steward_keep(struct node *node, const char *sandbox, struct error *err)
+{
+    LOCK(&node->lock);
+
+    if (start(node, err) < 0)
+        return -1;
+    bring_forward(node->steward, &node->steward->renew_at, clock_mono_ms() + RENEW_EVERY_MS);
+    return json_object_set(node->steward->leases, sandbox, json_true());
+}
+
+void steward_let_go(struct node *node, const char *sandbox)
+{
+    LOCK(&node->lock);
+
+    if (node->steward)
+        json_object_del(node->steward->leases, sandbox);
+}
+
+void steward_stop(struct node *node)
+{
+    pthread_mutex_lock(&node->lock);
+    if (node->steward) {
+        node->steward->ending = true;
+        pthread_cond_signal(&node->steward->changed);
+    }
+    pthread_mutex_unlock(&node->lock);
+    if (!node->steward)
+        return;
+    pthread_join(node->steward->thread, NULL);
+    json_decref(node->steward->leases);
+    free(TAKE(node->steward));
+}

@@ -1,0 +1,216 @@
+#include "sandbox/wire_codec.h"
+
+#include <string.h>
+#include <sys/wait.h>
+
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+
+_Static_assert((int)WIRE_LIST_TREE == SANDBOX_LIST_TREE &&
+                   (int)WIRE_LIST_OUTPUTS == SANDBOX_LIST_OUTPUTS &&
+                   (int)WIRE_LIST_WRITERS == SANDBOX_LIST_WRITERS,
+               "the drivers send a listing's kind as it is");
+
+/* How each language's script is started. warm.py counts on Python's two words. */
+static const struct {
+    const char *extension;
+    const char *command;
+    const char *starter; /* in the folder of scripts */
+    const char *mode;
+} languages[] = {
+    [SANDBOX_ARGV] = {0},
+    [SANDBOX_BASH] = {"sh", "bash", NULL, NULL},
+    [SANDBOX_PYTHON] = {"py", "python3", "run.py", NULL},
+    [SANDBOX_NODE] = {"js", "node", "run.cjs", NULL},
+    [SANDBOX_PACK] = {NULL, "alcove-archive", NULL, "pack"},
+    [SANDBOX_UNPACK] = {NULL, "alcove-archive", NULL, "unpack"},
+    [SANDBOX_DESCRIBE] = {NULL, "alcove-archive", NULL, "describe"},
+    [SANDBOX_FILER] = {NULL, "alcove-filer", NULL, NULL},
+};
+
+void wired_set_variable(json_t *environment, const char *line)
+{
+    const char *equals = strchr(line, '=');
+
+    if (equals)
+        json_object_setn_new(environment, line, (size_t)(equals - line), doc_string(equals + 1));
+}
+
+static void add_string(struct buf *bytes, const char *text)
+{
+    buf_append(bytes, text, strlen(text) + 1);
+}
+
+/* Gives how many it added. */
+static uint32_t add_word(struct buf *bytes, const char *folder, const char *word)
+{
+    if (word && folder)
+        buf_printf(bytes, "%s/", folder);
+    if (word)
+        add_string(bytes, word);
+    return word != NULL;
+}
+
+static uint32_t add_arguments(struct buf *bytes, const struct sandbox_program *program,
+                              const char *scripts, const char *script)
+{
+    uint32_t count = add_word(bytes, NULL, languages[program->language].command);
+
+    count += add_word(bytes, scripts, languages[program->language].starter);
+    count += add_word(bytes, NULL, languages[program->language].mode);
+    count += add_word(bytes, NULL, program->file);
+    count += add_word(bytes, scripts, *script ? script : NULL);
+    for (size_t i = 0; i < json_array_size(program->arguments); i++)
+        count += add_word(bytes, NULL, json_string_value(json_array_get(program->arguments, i)));
+    return count;
+}
+
+static uint32_t add_variables(struct buf *bytes, const json_t *variables, const json_t *except)
+{
+    uint32_t count = 0;
+    const json_t *value;
+    const char *name;
+
+    json_object_foreach ((json_t *)variables, name, value) {
+        if (json_object_get(except, name))
+            continue;
+        buf_printf(bytes, "%s=%s%c", name, json_string_value(value), '\0');
+        count++;
+    }
+    return count;
+}
+
+/* The program's own variables, with the folders that it wants searched first. */
+static json_t *own_variables(const json_t *environment, const struct sandbox_program *program)
+{
+    json_t *variables = json_object();
+    const json_t *folders;
+    const char *name;
+
+    json_object_update(variables, (json_t *)program->environment);
+    json_object_foreach ((json_t *)program->searched_first, name, folders) {
+        const char *rest = doc_text(doc_get(variables, name) ? variables : environment, name);
+
+        json_object_set_new(
+            variables, name,
+            json_sprintf("%s%s%s", json_string_value(folders), rest ? ":" : "", rest ? rest : ""));
+    }
+    return variables;
+}
+
+/* The image's variables that a program doesn't get. Init sets those of a user. */
+static json_t *replaced_variables(json_t *own, const struct sandbox_program *program)
+{
+    json_t *replaced = program->user ? json_pack("{s:n, s:n}", "HOME", "USER") : json_incref(own);
+
+    if (program->user)
+        json_object_update(replaced, own);
+    return replaced;
+}
+
+int wired_program(const struct sandbox_program *program, const json_t *environment,
+                  const char *scripts, struct buf *bytes, struct error *err)
+{
+    struct wire_program header = {.script_length = (uint32_t)program->code_length};
+    const char *extension = languages[program->language].extension;
+    AUTO_JSON json_t *own = own_variables(environment, program);
+    AUTO_JSON json_t *replaced = replaced_variables(own, program);
+    char id[ID_SIZE], script[32] = "";
+
+    id_new(id);
+    if (extension && !program->file)
+        snprintf(script, sizeof(script), "run-%.8s.%s", id, extension);
+    buf_append(bytes, &header, sizeof(header));
+    add_string(bytes, program->cwd);
+    add_string(bytes, script);
+    header.argument_count = add_arguments(bytes, program, scripts, script);
+    header.variable_count = add_variables(bytes, environment, replaced);
+    header.variable_count += add_variables(bytes, own, NULL);
+    buf_append(bytes, program->code, program->code_length);
+    if (bytes->overflow)
+        return error_set(err, ERROR_TOO_LARGE, "too_large",
+                         "the code, arguments and environment must have at most %u bytes in all",
+                         WIRE_PROGRAM_MAX);
+    memcpy(bytes->data, &header, sizeof(header));
+    return 0;
+}
+
+int wired_start(const struct sandbox_program *program, struct wire_process_request *request,
+                struct error *err)
+{
+    *request =
+        (struct wire_process_request){.op = WIRE_START,
+                                      .tag = program->tag,
+                                      .announce = program->wants_pid || program->terminal.columns,
+                                      .columns = program->terminal.columns,
+                                      .rows = program->terminal.rows};
+    if (program->user && (!*program->user || !TEXT_COPY(request->user, program->user)))
+        return error_field(err, "user", "a user's name has 1 to %zu bytes",
+                           sizeof(request->user) - 1);
+    return 0;
+}
+
+struct sandbox_exit wired_exit(const struct wire_reply *reply)
+{
+    int status = reply->exited.status;
+
+    return (struct sandbox_exit){.code = WIFEXITED(status) ? WEXITSTATUS(status) : -1,
+                                 .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0,
+                                 .killed = reply->exited.killed != 0,
+                                 .drops = reply->exited.drops,
+                                 .peak_memory_bytes = reply->exited.peak_memory_bytes & INT64_MAX};
+}
+
+struct sandbox_entry wired_entry(const struct wire_entry *told)
+{
+    return (struct sandbox_entry){.mode = told->mode,
+                                  .is_being_written = told->is_being_written != 0,
+                                  .size = told->size & INT64_MAX,
+                                  .inode = told->inode,
+                                  .modified_ns = told->modified_ns,
+                                  .changed_ns = told->changed_ns};
+}
+
+/* On another host code can forge a listing, and a back end may save an artifact under its name. */
+static bool stays_inside(const char *name)
+{
+    AUTO_FREE char *enclosed = mem_printf("/%s/", name);
+
+    return !strstr(enclosed, "//") && !strstr(enclosed, "/../");
+}
+
+static int parse_listing(const struct buf *bytes, size_t most, struct sandbox_listing *listing,
+                         struct error *err)
+{
+    struct wire_entry told;
+    size_t at = 0, room = bytes->length / sizeof(told);
+
+    listing->entries = mem_zero(room < most ? room : most, sizeof(*listing->entries));
+    while (bytes->length - at >= sizeof(told) && listing->count < most) {
+        struct sandbox_entry *entry = &listing->entries[listing->count];
+
+        memcpy(&told, bytes->data + at, sizeof(told));
+        if (told.name_length > bytes->length - at - sizeof(told))
+            break;
+        *entry = wired_entry(&told);
+        entry->name = mem_strndup(bytes->data + at + sizeof(told), told.name_length);
+        listing->count++;
+        if (!stays_inside(entry->name))
+            break;
+        at += sizeof(told) + told.name_length;
+    }
+    return at == bytes->length ? 0 : error_internal(err, "the sandbox's listing is malformed");
+}
+
+int wired_listing(const struct buf *bytes, size_t most, bool truncated,
+                  struct sandbox_listing *listing, struct error *err)
+{
+    AUTO_LISTING struct sandbox_listing made = {.truncated = truncated};
+
+    if (bytes->length && parse_listing(bytes, most, &made, err) < 0)
+        return -1;
+    sandbox_listing_sort(&made);
+    *listing = made;
+    made = (struct sandbox_listing){0};
+    return 0;
+}

@@ -1,0 +1,85 @@
+#include "alcove/service/admin/node_abandon.h"
+
+#include "alcove/base/text.h"
+#include "alcove/sandbox/driver.h"
+#include "alcove/service/core/audit.h"
+
+const struct field abandon_request_fields[] = {
+    FIELD("conversation", ID, "Only this one's, and even if its old node answers.",
+          .flags = FIELD_OPTIONAL),
+    FIELD_END_AS("AbandonRequest"),
+};
+
+const struct field abandon_fields[] = {
+    FIELD("conversations", LIST, "Those that have lost their sandbox or a snapshot by it.",
+          .item = FIELD_ITEM(ID), .max = 1 << 24),
+    FIELD_END_AS("Abandoned"),
+};
+
+static json_t *list_disks(struct db *db, const char *workspace, const json_t *config,
+                          const char *conversation, struct error *err)
+{
+    int known = !conversation ? 1
+                              : db_int(db, &(int64_t){0}, err,
+                                       "SELECT 1 FROM conversations"
+                                       " WHERE workspace = ? AND id = ? AND config = ?",
+                                       workspace, conversation, doc_text(config, "id"));
+
+    if (known == 0)
+        error_fill_field(err, "conversation", "the configuration has no conversation \"%s\"",
+                         conversation);
+    if (known <= 0)
+        return NULL;
+    return db_rows(db, err,
+                   "SELECT id, disk FROM conversations JOIN (SELECT conversation, disk"
+                   " FROM sandboxes UNION ALL SELECT conversation, disk FROM snapshots)"
+                   " ON conversation = serial WHERE workspace = ?1 AND config = ?2"
+                   " AND config_serial IN (0, ?3) AND id = ifnull(?4, id) AND disk IS NOT NULL"
+                   " ORDER BY id",
+                   workspace, doc_text(config, "id"), doc_int(config, "serial"), conversation);
+}
+
+static json_t *describe(const json_t *stranded)
+{
+    json_t *ids = json_array();
+    const char *last = NULL;
+    const json_t *row;
+    size_t i;
+
+    json_array_foreach (stranded, i, row) {
+        if (!text_equal(doc_text(row, "id"), last))
+            json_array_append(ids, doc_get(row, "id"));
+        last = doc_text(row, "id");
+    }
+    return json_pack("{s:o}", "conversations", ids);
+}
+
+static int record(struct db *db, const struct caller *caller, const json_t *config,
+                  const json_t *lost, struct error *err)
+{
+    AUTO_TX struct db *tx = db_begin(db, err);
+
+    if (!tx || audit_change(tx, caller, "config.abandon", doc_text(config, "id"), lost, err) < 0)
+        return -1;
+    return db_commit(tx, DB_DURABLE, err);
+}
+
+/* The rows keep naming the disks, so each counts as lost where it is next wanted. */
+json_t *abandon_old_nodes(struct service *service, const struct caller *caller,
+                          const json_t *config, const char *conversation, struct error *err)
+{
+    struct driver *driver = service->driver;
+    AUTO_JSON json_t *disks = list_disks(service->db, caller->workspace, config, conversation, err);
+    AUTO_JSON json_t *stranded =
+        disks ? driver->ops->find_stranded(driver, config, disks, conversation != NULL, err) : NULL;
+    AUTO_JSON json_t *lost = describe(stranded);
+    const json_t *row;
+    size_t i;
+
+    if (!stranded || record(service->db, caller, config, lost, err) < 0)
+        return NULL;
+    json_array_foreach (stranded, i, row)
+        if (driver->ops->delete_disk(driver, doc_text(row, "disk"), err) < 0)
+            return NULL;
+    return TAKE(lost);
+}

@@ -1,0 +1,201 @@
+#include "alcove/service/admin/secret_account.h"
+
+#include <string.h>
+
+#include "alcove/base/clock.h"
+#include "alcove/base/mem.h"
+#include "alcove/egress/credential.h"
+#include "alcove/egress/egress_fields.h"
+#include "alcove/mask/variable_name.h"
+#include "alcove/service/admin/secret.h"
+#include "alcove/service/lifecycle/secret_inject.h"
+#include "alcove/service/tenancy/conversation.h"
+#include "service/secrets/secret_set.h"
+
+static int check_variable(json_t **value, struct error *err)
+{
+    return variable_check_key("", json_string_value(*value), err);
+}
+
+static int check_username(json_t **value, struct error *err)
+{
+    return strchr(json_string_value(*value), ':') ? error_field(err, "", "must have no \":\"") : 0;
+}
+
+/* clang-format off */
+const struct field secret_account_fields[] = {
+    FIELD("name", ID, "What the conversation calls it.", .flags = FIELD_READ_ONLY),
+    FIELD("description", STRING, "What the model should know of it.", .max = 2000,
+          .flags = FIELD_NULLABLE),
+    FIELD("value", STRING, "The token or password. It is never shown again.", .min = 1,
+          .max = SECRET_MAX_BOUND_BYTES, .flags = FIELD_WRITE_ONLY | FIELD_SEALED),
+    FIELD("hosts", LIST, "Where it signs in. The network policy must allow them too.", .min = 1,
+          .max = SECRET_MAX_HOSTS, .item = &egress_fields_entry, .flags = FIELD_REQUIRED),
+    FIELD("scheme", ENUM, "How a request with no login is signed: `auto` is `basic` for git and "
+          "`bearer` for other clients.", .choices = FIELD_CHOICES("auto", "basic", "bearer"),
+          .fallback = "\"auto\""),
+    FIELD("username", STRING, "For `basic`.", .max = 256, .check = check_username,
+          .fallback = "\"x-access-token\"", .flags = FIELD_PRINTABLE),
+    FIELD("variable", STRING, "A variable in which runs get its placeholder, for clients that "
+          "insist on a token.", .check = check_variable, .flags = FIELD_NULLABLE),
+    FIELD("user", ID, "Whose it is; null if it is the conversation's own.",
+          .flags = FIELD_READ_ONLY | FIELD_NULLABLE),
+    FIELD("active", BOOL, "False for a person's, once the conversation is shared.",
+          .flags = FIELD_READ_ONLY),
+    FIELD("updated_at", TIME, "When it was last set.", .flags = FIELD_READ_ONLY),
+    FIELD_END_AS("Account"),
+};
+/* clang-format on */
+
+static json_t *enter(const struct resource_call *call, enum conversation_access access,
+                     struct error *err)
+{
+    return conversation_enter(call->db, call->caller, doc_text(call->params, "conversation"),
+                              access, err);
+}
+
+static struct secret_scope scope_of(const json_t *conversation)
+{
+    return (struct secret_scope){.workspace = doc_text(conversation, "workspace"),
+                                 .conversation = doc_int(conversation, "serial")};
+}
+
+/* A PUT may be the conversation's first use. */
+static int load(const struct resource_call *call, json_t **row, struct error *err)
+{
+    bool puts = call->mode == FIELD_PUT && call->input;
+    AUTO_JSON json_t *conversation = enter(call, puts ? CONVERSATION_USE : CONVERSATION_READ, err);
+    struct secret_scope scope = scope_of(conversation);
+    int found = !conversation
+                    ? -1
+                    : db_row(call->db, row, err,
+                             "SELECT 'account' AS kind, conversation, name, user, updated_at,"
+                             " document FROM accounts WHERE conversation = ? AND name = ?",
+                             scope.conversation, call->id);
+
+    if (found <= 0)
+        return found;
+    secret_stock_unseal(call->service->vault, &scope, *row);
+    json_object_set_new(
+        *row, "active",
+        json_boolean(!secret_stock_is_personal(*row) || grant_is_private(conversation)));
+    if (!secret_stock_is_personal(*row))
+        json_object_del(*row, "user");
+    return 1;
+}
+
+static json_t *list(const struct resource_call *call, struct error *err)
+{
+    AUTO_JSON json_t *conversation = enter(call, CONVERSATION_READ, err);
+
+    if (!conversation)
+        return NULL;
+    return db_rows(call->db, err,
+                   "SELECT name AS id, name AS cursor FROM accounts"
+                   " WHERE conversation = ? AND name > ? ORDER BY name LIMIT ?",
+                   doc_int(conversation, "serial"), call->page->after, call->page->fetch);
+}
+
+/* An edit that brings no value leaves it whose it was, so that it can't be opened to others. */
+static const char *choose_user(const struct resource_call *call, const json_t *row,
+                               const json_t *conversation, struct error *err)
+{
+    const char *owner = doc_text(conversation, "user");
+
+    if (row && !doc_get(call->input, "value"))
+        return doc_text(row, "user") ? doc_text(row, "user") : "";
+    if (grant_is_private(conversation))
+        return owner ? owner : "";
+    if (!*call->caller->user)
+        return "";
+    error_fill(err, ERROR_CONFLICT, "conversation_shared",
+               "others can or could use this conversation, so it takes no person's account; to "
+               "attach one that all of them may use, name no user");
+    return NULL;
+}
+
+static int check_room(struct db *tx, int64_t conversation, struct error *err)
+{
+    int64_t count = 0;
+
+    if (db_int(tx, &count, err, "SELECT count(*) FROM accounts WHERE conversation = ?",
+               conversation) < 0)
+        return -1;
+    return count <= SECRET_ACCOUNT_MAX_COUNT
+               ? 0
+               : error_set(err, ERROR_CONFLICT, "too_many_accounts",
+                           "a conversation may have %d accounts; detach one",
+                           SECRET_ACCOUNT_MAX_COUNT);
+}
+
+static int save(const struct resource_call *call, const json_t *row, const json_t *document,
+                struct error *err)
+{
+    AUTO_JSON json_t *conversation = enter(call, CONVERSATION_MANAGE, err);
+    AUTO_JSON json_t *placeholder = credential_new_placeholder(), *item = NULL, *sealed = NULL;
+    const char *user = conversation ? choose_user(call, row, conversation, err) : NULL;
+    struct secret_scope scope = scope_of(conversation);
+
+    if (!user || secret_check_binding(doc_get(row, "document"), call->input, document, err) < 0 ||
+        config_check_binding(call->service, call->db, scope.workspace,
+                             (struct reference){doc_text(conversation, "config"),
+                                                doc_int(conversation, "config_serial")},
+                             err) < 0)
+        return -1;
+    item = json_pack("{s:s, s:s, s:s}", "kind", "account", "user", user, "name", call->id);
+    sealed = secret_stock_seal(call->service->vault, call->db, &scope, item, document, err);
+    /* A conversation with an account is no longer free for any person's key to claim. */
+    if (!sealed ||
+        db_exec(call->db, err, "UPDATE conversations SET untouched = FALSE WHERE serial = ?",
+                scope.conversation) < 0 ||
+        db_exec(call->db, err,
+                "INSERT INTO accounts VALUES (?, ?, ?3, ?4, ?5, ?6)"
+                " ON CONFLICT DO UPDATE SET user = ?3, updated_at = ?5, document = ?6",
+                scope.conversation, call->id, user, json_string_value(placeholder), clock_wall_ms(),
+                sealed) < 0)
+        return -1;
+    return check_room(call->db, scope.conversation, err);
+}
+
+static int saved(const struct resource_call *call, const json_t *row, struct error *err)
+{
+    return grant_apply(call->service, doc_int(row, "conversation"), err);
+}
+
+static int remove_one(const struct resource_call *call, const json_t *row, struct error *err)
+{
+    AUTO_JSON json_t *conversation = enter(call, CONVERSATION_MANAGE, err);
+
+    if (!conversation)
+        return -1;
+    return db_exec(call->db, err, "DELETE FROM accounts WHERE conversation = ? AND name = ?",
+                   doc_int(row, "conversation"), call->id);
+}
+
+/* Not through enter(): the account must stop working even if the caller has lost access since. */
+static int removed(const struct resource_call *call, struct error *err)
+{
+    AUTO_JSON json_t *conversation = NULL;
+    int found = conversation_load(call->db, call->caller->workspace,
+                                  doc_text(call->params, "conversation"), &conversation, err);
+
+    return found <= 0 ? found : grant_apply(call->service, doc_int(conversation, "serial"), err);
+}
+
+static char *name_target(const struct resource_call *call)
+{
+    return mem_printf("conversations/%s/accounts/%s", doc_text(call->params, "conversation"),
+                      call->id);
+}
+
+const struct resource secret_account_resource = {
+    .name = "account",
+    .fields = secret_account_fields,
+    .target = name_target,
+    .load = load,
+    .list = list,
+    .save = save,
+    .saved = saved,
+    .remove = remove_one,
+    .removed = removed,
+};

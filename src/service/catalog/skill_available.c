@@ -1,0 +1,142 @@
+#include "alcove/service/catalog/skill_available.h"
+
+#include <string.h>
+
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/service/catalog/skill.h"
+#include "alcove/service/tenancy/conversation.h"
+#include "alcove/skill/metadata/keys.h"
+#include "alcove/skill/metadata/skill_text.h"
+#include "service/lifecycle/rollout.h"
+
+const struct field usable_fields[] = {
+    FIELD("name", ID, "Its name in runs and in mentions."),
+    FIELD("title", STRING, "Its name as its author wrote it."),
+    FIELD("description", STRING, "What it does, and when to use it."),
+    FIELD("version", INT, "The version in use here."),
+    FIELD("path", STRING, "Its folder in the sandbox."),
+    FIELD_END_AS("UsableSkill"),
+};
+
+const struct field usable_whole_fields[] = {
+    FIELD_INCLUDE(usable_fields),
+    FIELD("instructions", STRING, "SKILL.md without its front matter.", .max = 1 << 24),
+    FIELD("scripts", LIST, "What a run's `script` can name.", .max = 20000,
+          .item = FIELD_ITEM(OBJECT, .fields = skill_script_fields)),
+    FIELD("keys", LIST, "The variables that it needs.",
+          .item = FIELD_ITEM(OBJECT, .fields = keys_fields)),
+    FIELD_END_AS("SkillInstructions"),
+};
+
+/* The turn that a run would be charged to now, if that is open. */
+static int find_turn(struct db *db, const struct caller *caller, const json_t *conversation,
+                     int64_t *turn, struct error *err)
+{
+    return db_int(db, turn, err,
+                  "SELECT serial FROM turns INDEXED BY open_turns WHERE conversation = ?1 AND open"
+                  " AND ?2 IN ('', id) ORDER BY used_at DESC, serial DESC LIMIT 1",
+                  doc_int(conversation, "serial"), caller->turn);
+}
+
+int usable_view(struct service *service, const struct caller *caller, const json_t *conversation,
+                const char *agent, struct image_view *view, struct error *err)
+{
+    struct permit_question question = {.agent.id = agent};
+    AUTO_PERMIT struct permit permit = {0};
+    int64_t turn = 0;
+
+    if (conversation)
+        question = conversation_question(conversation);
+    question.whatever_the_switches = true;
+    *view = (struct image_view){.workspace = caller->workspace, .agent = question.agent};
+    if (permit_ask(service, service->db, caller, &question, &permit, err) < 0 ||
+        find_turn(service->db, caller, conversation, &turn, err) < 0)
+        return -1;
+    if (agent && !permit.agent_serial)
+        return error_set(err, ERROR_NOT_FOUND, "agent_not_found", "there is no agent \"%s\"",
+                         agent);
+    return rollout_choose(service, service->db, conversation, turn, permit.config, &view->serial,
+                          err);
+}
+
+static json_t *load(struct db *db, const json_t *row, struct error *err)
+{
+    json_t *skill = skill_load_serial(db, doc_int(row, "version"), err);
+
+    json_object_set(skill, "layer", doc_get(row, "layer"));
+    json_object_set_new(skill, "path", json_sprintf(SANDBOX_SKILLS "/%s", doc_text(row, "name")));
+    return skill;
+}
+
+json_t *usable_list(struct db *db, const struct image_view *view, const char *search,
+                    const struct page *page, struct error *err)
+{
+    AUTO_JSON json_t *rows = image_skills(db, view, err);
+    AUTO_FREE char *part = words_to_name(search ? search : "");
+
+    if (!rows)
+        return NULL;
+    return db_rows(db, err,
+                   "SELECT name, title, description, version, '" SANDBOX_SKILLS
+                   "/' || name AS path,"
+                   " name AS cursor FROM skill_versions v JOIN skills s ON s.serial = v.skill"
+                   " WHERE v.serial IN (SELECT value ->> 'version' FROM json_each(?))"
+                   " AND instr(name, ?) AND name > ? ORDER BY name LIMIT ?",
+                   rows, part, page ? page->after : "", page ? page->fetch : -1);
+}
+
+/* A name that differs from the title was made of the folder's, or was cut. */
+static json_t *find_by_title(struct db *db, const struct image_view *view, const char *plain,
+                             struct error *err)
+{
+    AUTO_JSON json_t *all = usable_list(db, view, NULL, NULL, err);
+    const json_t *row;
+    size_t i;
+
+    json_array_foreach (all, i, row) {
+        AUTO_FREE char *title = words_to_name(doc_text(row, "title"));
+
+        if (*plain && text_equal(title, plain))
+            return json_incref(doc_get(row, "name"));
+    }
+    return all ? json_null() : NULL;
+}
+
+static const json_t *find_row(const json_t *rows, const char *name)
+{
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        if (text_equal(doc_text(json_array_get(rows, i), "name"), name))
+            return json_array_get(rows, i);
+    return NULL;
+}
+
+json_t *usable_find(struct db *db, const struct image_view *view, const char *name,
+                    struct error *err)
+{
+    AUTO_JSON json_t *rows = image_skills(db, view, err), *titled = NULL;
+    AUTO_FREE char *plain = words_to_name(name);
+    const json_t *row = find_row(rows, plain);
+
+    if (!rows || (!row && !(titled = find_by_title(db, view, plain, err))))
+        return NULL;
+    if (row || (row = find_row(rows, json_string_value(titled))))
+        return load(db, row, err);
+    error_fill(err, ERROR_NOT_FOUND, "skill_not_available",
+               "there is no skill \"%s\" here; it must be ready and enabled on the configuration, "
+               "be one of the agent's, and have been rolled out to the conversation",
+               name);
+    return NULL;
+}
+
+json_t *usable_read(struct db *db, const struct image_view *view, const char *name,
+                    struct error *err)
+{
+    AUTO_JSON json_t *skill = usable_find(db, view, name, err);
+    AUTO_FREE char *text = skill ? skill_instructions(db, doc_int(skill, "serial"), err) : NULL;
+
+    if (!text)
+        return NULL;
+    doc_set_text(skill, "instructions", text);
+    return field_show(usable_whole_fields, skill, FIELD_VIEW_PUBLIC);
+}

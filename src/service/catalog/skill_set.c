@@ -1,0 +1,181 @@
+#include "alcove/service/catalog/skill_set.h"
+
+#include "alcove/base/clock.h"
+#include "alcove/base/text.h"
+#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/runs/run.h"
+
+#define COLLECT_AGAIN_MS 60000
+#define OUTDATED "(SELECT serial FROM images WHERE current_of IS NULL)"
+
+int image_current(struct db *db, int64_t config, int64_t *serial, struct error *err)
+{
+    *serial = 0;
+    return db_int(db, serial, err, "SELECT serial FROM images WHERE current_of = ?", config);
+}
+
+json_t *image_load_base(struct db *db, int64_t serial, struct error *err)
+{
+    json_t *image = NULL;
+    int found = !serial ? 0
+                        : db_row(db, &image, err,
+                                 "SELECT serial, packages, package_names, template, base"
+                                 " FROM images WHERE serial = ?",
+                                 serial);
+
+    return found == 0 ? json_object() : image;
+}
+
+json_t *image_skills(struct db *db, const struct image_view *view, struct error *err)
+{
+    if (!view->serial)
+        return json_array();
+    return db_rows(
+        db, err,
+        "WITH chosen AS (SELECT ifnull(document -> 'skills', '\"all\"') AS names"
+        "  FROM agents WHERE workspace = ?2 AND id = ?3 AND ?4 IN (0, serial))"
+        " SELECT name, layer, i.version FROM image_skills i"
+        " JOIN installations n ON n.serial = installation"
+        " JOIN skills s ON s.serial = n.skill"
+        " WHERE image = ?1 AND ifnull(n.document ->> 'enabled', TRUE)"
+        " AND (?3 IS NULL OR (SELECT names FROM chosen) = '\"all\"' OR name IN"
+        "  (SELECT value FROM chosen, json_each(names) WHERE json_type(names) = 'array'))"
+        " ORDER BY name",
+        view->serial, view->workspace, view->agent.id, view->agent.serial);
+}
+
+json_t *image_load(struct db *db, const struct image_view *view, struct error *err)
+{
+    AUTO_JSON json_t *rows = image_skills(db, view, err), *layers = json_object();
+    json_t *image = rows ? image_load_base(db, view->serial, err) : NULL;
+    const json_t *row;
+    size_t i;
+
+    json_array_foreach (rows, i, row)
+        json_object_set(layers, doc_text(row, "name"), doc_get(row, "layer"));
+    if (image && view->serial)
+        json_object_set(image, "skills", layers);
+    return image;
+}
+
+struct sandbox_packages image_packages(const json_t *image, const json_t *config)
+{
+    AUTO_FREE char *base = config_base(config);
+    struct sandbox_packages packages = {0};
+
+    if (doc_text(image, "packages") && text_equal(doc_text(image, "template"), base)) {
+        TEXT_COPY(packages.layer, doc_text(image, "packages"));
+        TEXT_COPY(packages.image, doc_text(image, "base"));
+    }
+    return packages;
+}
+
+json_t *image_package_names(struct db *db, int64_t serial, int64_t but, const json_t *more,
+                            struct error *err)
+{
+    AUTO_JSON json_t *rows = db_rows(db, err,
+                                     "SELECT value FROM image_skills, json_each(package_names)"
+                                     " WHERE image = ? AND installation <> ?"
+                                     " UNION SELECT value FROM json_each(?) ORDER BY 1",
+                                     serial, but, more);
+    json_t *names = rows ? json_array() : NULL;
+    const json_t *row;
+    size_t i;
+
+    json_array_foreach (rows, i, row)
+        json_array_append(names, doc_get(row, "value"));
+    return names;
+}
+
+static int add_layer(struct db *tx, const char *workspace, const struct sandbox_layer *layer,
+                     struct error *err)
+{
+    if (!*layer->id)
+        return 0;
+    return db_exec(tx, err, "INSERT INTO layers VALUES (?, ?, ?)", layer->id, workspace,
+                   (int64_t)layer->bytes);
+}
+
+static int add_skills(struct db *tx, const struct image_change *change, int64_t old, int64_t image,
+                      struct error *err)
+{
+    if (db_exec(tx, err,
+                "INSERT INTO image_skills SELECT ?, installation, version, layer, package_names"
+                " FROM image_skills WHERE image = ? AND installation <> ?",
+                image, old, change->installation) < 0)
+        return -1;
+    if (!change->installation)
+        return 0;
+    return db_exec(tx, err, "INSERT INTO image_skills VALUES (?, ?, ?, ?, ?)", image,
+                   change->installation, change->version, change->skill.id, change->skill_packages);
+}
+
+int image_publish(struct db *tx, const struct image_change *change, struct error *err)
+{
+    AUTO_JSON json_t *base = json_incref(change->base);
+    int64_t old, image;
+
+    if (image_current(tx, change->config, &old, err) < 0 ||
+        (!base && !(base = image_load_base(tx, old, err))) ||
+        add_layer(tx, change->workspace, &change->skill, err) < 0 ||
+        add_layer(tx, change->workspace, &change->packages, err) < 0 ||
+        db_exec(tx, err, "UPDATE images SET current_of = NULL WHERE serial = ?", old) < 0 ||
+        db_int(tx, &image, err,
+               "INSERT INTO images (current_of, packages, package_names, template, base)"
+               " VALUES (?, ?, ?, ?, ?) RETURNING serial",
+               change->config, doc_text(base, "packages"), doc_get(base, "package_names"),
+               doc_text(base, "template"), doc_text(base, "base")) < 0)
+        return -1;
+    return add_skills(tx, change, old, image, err);
+}
+
+/* Those that sandboxes have mounted, and those that runs were admitted to. */
+static json_t *list_held(struct service *service)
+{
+    json_t *held = run_list_images(service);
+    LOCK(&service->computers->lock);
+
+    COMPUTER_EACH (computer, service->computers)
+        json_array_append_new(held, json_integer(doc_int(computer->image, "serial")));
+    return held;
+}
+
+/* Those that would move at their next turn anyway, and have nothing mounted until then. */
+static int release_resting(struct db *tx, struct error *err)
+{
+    return db_exec(tx, err,
+                   "UPDATE conversations AS c SET skill_image = NULL"
+                   " WHERE skill_image > 0 AND skill_image IN " OUTDATED
+                   " AND NOT EXISTS (SELECT 1 FROM configs WHERE serial = c.config_serial"
+                   "  AND document ->> 'skill_rollout' = 'new_conversations')"
+                   " AND NOT EXISTS (SELECT 1 FROM turns WHERE conversation = c.serial AND open)"
+                   " AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE conversation = c.serial"
+                   "  AND state IN ('running', 'paused'))");
+}
+
+int image_collect(struct service *service, int64_t *due_at, struct error *err)
+{
+    AUTO_JSON json_t *held = NULL;
+    AUTO_TX struct db *tx = NULL;
+    int64_t one;
+    int any = db_int(service->db, &one, err, "SELECT 1 FROM " OUTDATED " LIMIT 1");
+
+    *due_at = any ? clock_wall_ms() + COLLECT_AGAIN_MS : CLOCK_NEVER;
+    if (any <= 0)
+        return any;
+    /* As the writer, since that is how a run is admitted to an image. */
+    if (!(tx = db_begin(service->db, err)))
+        return -1;
+    held = list_held(service);
+    if (release_resting(tx, err) < 0 ||
+        db_exec(tx, err,
+                "DELETE FROM images AS i WHERE current_of IS NULL"
+                " AND serial NOT IN (SELECT value FROM json_each(?))"
+                " AND NOT EXISTS (SELECT 1 FROM conversations"
+                "  WHERE skill_image > 0 AND skill_image = i.serial)"
+                " AND NOT EXISTS (SELECT 1 FROM turns"
+                "  WHERE skill_image > 0 AND skill_image = i.serial)",
+                held) < 0)
+        return -1;
+    return db_commit(tx, DB_FAST, err);
+}

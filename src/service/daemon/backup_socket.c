@@ -1,0 +1,213 @@
+#include "alcove/service/daemon/backup_socket.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "alcove/base/clock.h"
+#include "alcove/base/log.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/msg.h"
+#include "alcove/base/text.h"
+#include "alcove/service/lifecycle/capacity.h"
+#include "alcove/service/lifecycle/slot.h"
+#include "service/lifecycle/disk_copy.h"
+#include "service/lifecycle/monitor.h"
+
+#define SOCKET_NAME "backup.sock"
+#define BACKLOG 16
+#define BORROWER_WAIT_MS 10000
+#define COPY_WAIT_MS ((int64_t)60 * 60 * 1000)
+#define RETRY_MS 100
+
+struct loans {
+    struct service *service;
+    int listener;
+    pthread_t thread;
+};
+
+struct reply {
+    int32_t result; /* as from loan_ask() */
+    char copy[ID_SIZE];
+    struct error error;
+};
+
+/* By descriptor, since the state directory's path may be too long for an address. */
+static struct sockaddr_un address_in(int state_dir)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+    snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/" SOCKET_NAME,
+             state_dir);
+    return address;
+}
+
+int loan_listen(int state_dir, struct error *err)
+{
+    AUTO_FD int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    struct sockaddr_un address = address_in(state_dir);
+
+    unlinkat(state_dir, SOCKET_NAME, 0);
+    if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+        fchmodat(state_dir, SOCKET_NAME, 0600, 0) < 0 || listen(listener, BACKLOG) < 0)
+        return error_errno(err, "make " SOCKET_NAME " in the state directory");
+    return TAKE_FD(listener);
+}
+
+static int find_user(struct service *service, const char *disk, json_t **row, struct error *err)
+{
+    return db_row(service->db, row, err,
+                  "SELECT conversation, workspace FROM sandboxes"
+                  " JOIN conversations ON serial = conversation WHERE disk = ?",
+                  disk);
+}
+
+/* It counts against no workspace's share, and nothing is deleted to make room for it. */
+static int claim_room(struct computer *computer, const char *disk, struct error *err)
+{
+    struct service *service = computer->service;
+    struct capacity_scope scopes[CAPACITY_SCOPES];
+    uint64_t bytes;
+    COMPUTER_LOCK(computer);
+
+    monitor_trim(computer);
+    bytes = service->driver->ops->disk_bytes(service->driver, disk);
+    if (computer->sandbox && computer->disk_bytes > bytes)
+        bytes = computer->disk_bytes;
+    service->lending_bytes = service->lent_bytes = (int64_t)bytes;
+    if (capacity_measure(service, NULL, scopes, err) < 0)
+        return -1;
+    if (scopes[CAPACITY_HOST].volume_room >= 0)
+        return 0;
+    return error_set(err, ERROR_UNAVAILABLE, "no_capacity",
+                     "the state volume has no room for a copy of a disk that is in use, beside "
+                     "capacity.reserve_mb; free some, or stop its conversation");
+}
+
+static int copy_for(struct computer *computer, const char *disk, char copy[ID_SIZE],
+                    struct error *err)
+{
+    LOCK(&computer->copy_lock);
+    AUTO_STATE struct state state = {.computer = computer, .kind = STATE_LOAN};
+
+    if (claim_room(computer, disk, err) < 0 || state_prepare(&state, err) < 0)
+        return -1;
+
+    COMPUTER_LOCK(computer);
+
+    /* It is asked for again, and a sandbox that has just died is then stopped. */
+    if (state_copy(&state, err) < 0)
+        return text_equal(err->code, SANDBOX_GONE) || text_equal(err->code, "sandbox_busy") ? 0
+                                                                                            : -1;
+    if (!text_equal(doc_text(state.doc, "source"), disk))
+        return 0;
+    memcpy(copy, state.copy.id, ID_SIZE);
+    *state.copy.id = '\0';
+    return 1;
+}
+
+static int make_copy(struct service *service, const char *disk, char copy[ID_SIZE],
+                     struct error *err)
+{
+    AUTO(computer_release) struct computer *computer = NULL;
+    AUTO_JSON json_t *row = NULL;
+    int found = service->stopping ? 0 : find_user(service, disk, &row, err);
+
+    if (found <= 0)
+        return found;
+    computer = computer_hold(service, doc_text(row, "workspace"), doc_int(row, "conversation"));
+    return copy_for(computer, disk, copy, err);
+}
+
+/* A copy that a crash leaves behind is named by no row, and is swept up at the next start. */
+static void lend(const struct loans *loans, int channel)
+{
+    struct service *service = loans->service;
+    struct pollfd hang_ups[] = {{.fd = channel}, {.fd = loans->listener}};
+    struct reply reply = {0};
+    char disk[ID_SIZE];
+    struct error err;
+
+    if (msg_receive(channel, disk, sizeof(disk), NULL, clock_mono_ms() + BORROWER_WAIT_MS, &err) <
+            0 ||
+        !id_valid(disk))
+        return;
+    reply.result = make_copy(service, disk, reply.copy, &reply.error);
+    service->lending_bytes = 0;
+    if (msg_send(channel, &reply, sizeof(reply), NULL, 0, &err) == 0 && reply.result > 0)
+        TEMP_FAILURE_RETRY(poll(hang_ups, COUNT_OF(hang_ups), -1));
+    if (reply.result > 0 &&
+        service->driver->ops->delete_disk(service->driver, reply.copy, &err) < 0)
+        log_warn("delete a backup's copy of a disk: %s", err.detail);
+    service->lent_bytes = 0;
+}
+
+/* One at a time, which bounds the space that copies take. */
+static void *serve(void *argument)
+{
+    const struct loans *loans = argument;
+
+    for (;;) {
+        AUTO_FD int channel = accept4(loans->listener, NULL, NULL, SOCK_CLOEXEC);
+
+        if (channel >= 0)
+            lend(loans, channel);
+        else if (errno == EINVAL) /* it was shut down */
+            return NULL;
+        else
+            clock_sleep_ms(RETRY_MS);
+    }
+}
+
+struct loans *loan_start(struct service *service, int listener, struct error *err)
+{
+    AUTO_FREE struct loans *loans = NEW(struct loans);
+
+    *loans = (struct loans){.service = service, .listener = listener};
+    errno = pthread_create(&loans->thread, NULL, serve, loans);
+    if (!errno)
+        return TAKE(loans);
+    error_fill_errno(err, "start the thread that serves backups");
+    close(listener);
+    return NULL;
+}
+
+void loan_stop(struct loans *loans)
+{
+    if (!loans)
+        return;
+    shutdown(loans->listener, SHUT_RDWR);
+    pthread_join(loans->thread, NULL);
+    close(loans->listener);
+    free(loans);
+}
+
+int loan_ask(int state_dir, const char *disk, char copy[ID_SIZE], int *channel, struct error *err)
+{
+    const int64_t deadline = clock_mono_ms() + COPY_WAIT_MS;
+    struct sockaddr_un address = address_in(state_dir);
+    char request[ID_SIZE] = "";
+    struct reply reply;
+
+    TEXT_COPY(request, disk);
+    *channel = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (*channel < 0 || connect(*channel, (struct sockaddr *)&address, sizeof(address)) < 0)
+        return errno == ENOENT || errno == ECONNREFUSED ? 0 : error_errno(err, "reach the daemon");
+    if (msg_send(*channel, request, sizeof(request), NULL, deadline, err) < 0 ||
+        msg_receive(*channel, &reply, sizeof(reply), NULL, deadline, err) < 0)
+        return err->errnum == EPIPE ? 0 : error_wrap(err, "ask the daemon");
+    /* The daemon is trusted less than root is. */
+    if (reply.result < 0) {
+        *err = reply.error;
+        error_sanitize(err);
+        err->errnum = 0;
+        return -1;
+    }
+    if (reply.result > 0 && !id_valid(reply.copy))
+        return error_internal(err, "the daemon named a copy by something that is no id");
+    memcpy(copy, reply.copy, ID_SIZE);
+    return reply.result > 0;
+}

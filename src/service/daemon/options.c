@@ -1,0 +1,271 @@
+#include "alcove/service/daemon/options.h"
+
+#include <string.h>
+
+#include "alcove/base/text.h"
+#include "alcove/egress/egress_fields.h"
+#include "alcove/net/host.h"
+#include "alcove/net/listen.h"
+#include "alcove/net/url.h"
+#include "alcove/schema/conf.h"
+#include "alcove/service/daemon/storage.h"
+#include "alcove/service/lifecycle/capacity.h"
+#include "alcove/service/tenancy/config.h"
+
+static int check_system_default(json_t **value, struct error *err)
+{
+    const char *approval = doc_text(*value, "approval");
+
+    if (approval && !text_equal(approval, "never"))
+        return error_field(err, "approval", "must be \"never\": the system default never asks");
+    return 0;
+}
+
+static int check_listen(json_t **value, struct error *err)
+{
+    AUTO(freeaddrinfo) struct addrinfo *found = listen_parse(json_string_value(*value));
+
+    return found ? 0 : error_field(err, "", "must be " LISTEN_FORM);
+}
+
+/* The text is not quoted, since it may hold a password. */
+static int check_proxy(json_t **value, struct error *err)
+{
+    AUTO(url_release) struct url *url = &(struct url){0};
+    const char *text = json_string_value(*value);
+
+    if (*text && (!url_parse(text, url) || url->encrypted))
+        return error_field(err, "",
+                           "must have the form http://HOST:PORT or http://USER:PASSWORD@HOST:PORT");
+    return 0;
+}
+
+static int check_public_url(json_t **value, struct error *err)
+{
+    const char *url = json_string_value(*value);
+    size_t length = strlen(url);
+    json_t *plain;
+
+    if (!text_starts(url, "https://") && !text_starts(url, "http://"))
+        return error_field(err, "", "must begin with https:// or http://");
+    while (url[length - 1] == '/')
+        length--;
+    plain = json_stringn(url, length);
+    json_decref(*value);
+    *value = plain;
+    return 0;
+}
+
+static int check_preview_domain(json_t **value, struct error *err)
+{
+    /* What is left for it beside "65535-LABEL.". */
+    const size_t longest = HOST_NAME_SIZE - sizeof("65535-.") - ID_LENGTH;
+    struct host host;
+
+    if (!host_parse_typed(json_string_value(*value), &host) || host.is_address ||
+        strlen(host.text) > longest)
+        return error_field(err, "",
+                           "must be a domain name of at most %zu characters, with no scheme, port "
+                           "or \"*.\", such as previews.example.net",
+                           longest);
+    json_decref(*value);
+    *value = json_string(host.text);
+    return 0;
+}
+
+static int check_library_host(json_t **value, struct error *err)
+{
+    struct host host;
+
+    if (!host_parse_typed(json_string_value(*value), &host) || host.is_address)
+        return error_field(err, "",
+                           "must be a host's name, with no scheme, port, path or \"*.\", such as "
+                           "cdn.example.com");
+    json_decref(*value);
+    *value = json_string(host.text);
+    return 0;
+}
+
+static int check_trusted_proxy(json_t **value, struct error *err)
+{
+    if (!listen_parse_range(json_string_value(*value), &(struct address_range){0}))
+        return error_field(err, "", "must be an address or a range, such as ::1 or 10.0.0.0/8");
+    return 0;
+}
+
+/* The server changes its folder. */
+static int check_absolute(json_t **value, struct error *err)
+{
+    return *json_string_value(*value) == '/' ? 0 : error_field(err, "", "must be an absolute path");
+}
+
+static const struct field tls_fields[] = {
+    FIELD("certificate", STRING, "The certificate and then its chain, as PEM.",
+          .flags = FIELD_OPTIONAL, .check = check_absolute),
+    FIELD("key", STRING, "Its key, as PEM.", .flags = FIELD_OPTIONAL, .check = check_absolute),
+    FIELD_END,
+};
+
+static const struct field preview_option_fields[] = {
+    FIELD("domain", STRING, "The domain below which each preview has its own host name.",
+          .fallback = "\"localhost\"", .check = check_preview_domain),
+    FIELD("library_hosts", LIST, "Where every preview may load scripts, styles and fonts from.",
+          .max = 32, .item = FIELD_ITEM(STRING, .check = check_library_host),
+          .fallback = "[\"cdn.jsdelivr.net\", \"cdnjs.cloudflare.com\", \"unpkg.com\", "
+                      "\"cdn.plot.ly\", \"cdn.tailwindcss.com\", \"fonts.googleapis.com\", "
+                      "\"fonts.gstatic.com\"]"),
+    FIELD_END,
+};
+
+static const struct field system_default_fields[] = {
+    FIELD("enabled", BOOL, "Offer it in every workspace.", .fallback = "true"),
+    FIELD("agents_fall_back", BOOL, "Agents with no configuration chosen use it.",
+          .fallback = "true"),
+    FIELD("name", STRING, "What people see.", .min = 1, .max = 256, .flags = FIELD_PRINTABLE,
+          .fallback = "\"System default\""),
+    FIELD_INCLUDE(config_setting_fields),
+    FIELD_END,
+};
+
+static const struct field http_fields[] = {
+    FIELD("max_connections", INT, "Connections at one time.", .min = 1, .max = 100000,
+          .fallback = "2048"),
+    FIELD("idle_timeout_s", INT, "How long a client may stay silent.", .min = 1, .max = 86400,
+          .fallback = "120"),
+    FIELD("free_failures", INT, "Wrong credentials from one address before its refusals slow.",
+          .max = 1000000, .fallback = "20"),
+    FIELD("trusted_proxies", LIST, "Reverse proxies whose X-Forwarded-For is believed.",
+          .item = FIELD_ITEM(STRING, .check = check_trusted_proxy), .fallback = "[]"),
+    FIELD("origins", LIST, "Other sites that may embed the panel, and use MCP and WebSockets.",
+          .item = FIELD_ITEM(STRING, .flags = FIELD_PRINTABLE, .check = check_public_url),
+          .fallback = "[]"),
+    FIELD_END,
+};
+
+static const struct field log_fields[] = {
+    FIELD("format", ENUM, "How each line is written.", .choices = FIELD_CHOICES("text", "json"),
+          .fallback = "\"text\""),
+    FIELD("requests", BOOL, "Log every request.", .fallback = "false"),
+    FIELD_END,
+};
+
+static const struct field audit_fields[] = {
+    FIELD("retention_days", NUMBER, "How long records are kept; 0 means for ever.", .max = 36600,
+          .fallback = "365"),
+    FIELD_END,
+};
+
+static const struct field limit_fields[] = {
+    FIELD("attachment_mb", NUMBER, "The size of one attachment.", .min = 0.001, .max = 1 << 20,
+          .fallback = "20"),
+    FIELD("artifact_mb", NUMBER, "The size of one artifact.", .min = 0.001, .max = 512,
+          .fallback = "20"),
+    FIELD("link_mb", NUMBER, "The size of a file that is published by a link.", .min = 0.001,
+          .max = 1 << 20, .fallback = "200"),
+    FIELD("turn_idle_s", NUMBER, "The idle time after which a turn ends by itself.", .min = 0.001,
+          .max = 7 * 86400, .fallback = "900"),
+    FIELD("ticket_s", NUMBER, "How long a ticket for a terminal or a desktop can be used.",
+          .min = 0.001, .max = 600, .fallback = "30"),
+    FIELD_END,
+};
+
+static const struct field gateway_fields[] = {
+    FIELD("proxy", STRING, "The company's HTTP proxy.", .flags = FIELD_OPTIONAL,
+          .check = check_proxy),
+    FIELD("proxy_bypass", LIST, "Hosts that are reached without it.", .item = &egress_fields_entry,
+          .fallback = "[]"),
+    FIELD("proxy_resolves", BOOL, "Give it names, and trust it with where they lead.",
+          .fallback = "false"),
+    FIELD("ca_file", STRING, "Further certificate authorities to trust.", .min = 1,
+          .flags = FIELD_OPTIONAL),
+    FIELD_END,
+};
+
+const struct field options_fields[] = {
+    FIELD("listen", STRING, "The API's address and port.", .min = 1,
+          .fallback = "\"127.0.0.1:8640\"", .check = check_listen),
+    FIELD("public_url", STRING, "Where people reach the API, for the links that it gives out.",
+          .flags = FIELD_PRINTABLE, .check = check_public_url),
+    FIELD("state_dir", STRING, "Where everything is kept.", .min = 1,
+          .fallback = "\"/var/lib/alcove\""),
+    FIELD("template_dir", STRING, "The template cache.", .min = 1,
+          .fallback = "\"/var/cache/alcove/templates\""),
+    FIELD("workspace_dir", STRING, "Where persistent workspaces are kept, if not with the state.",
+          .min = 1),
+    FIELD("master_key_dir", STRING, "Where the master key is kept, if not with the state.",
+          .min = 1),
+    FIELD("config_types", LIST, "The types that configurations may have.", .min = 1,
+          .item = FIELD_ITEM(ENUM, .choices = FIELD_CHOICES("local", "e2b")),
+          .fallback = "[\"local\", \"e2b\"]"),
+    FIELD("pool_size", INT, "Sandboxes that are kept ready for new conversations.", .max = 1000,
+          .fallback = "4"),
+    FIELD("stop_grace_s", NUMBER, "How long runs get to end when the daemon is stopped.",
+          .max = 3600, .fallback = "30"),
+    FIELD("limits", OBJECT, "Sizes and times that hold in every workspace.",
+          .fields = limit_fields),
+    FIELD("capacity", OBJECT, "What all sandboxes may take together.",
+          .fields = capacity_host_fields),
+    FIELD("storage", OBJECT, "Where people's files are kept.", .fields = storage_fields),
+    FIELD("http", OBJECT, "The API's connections.", .fields = http_fields),
+    FIELD("tls", OBJECT, "TLS on the API's port.", .fields = tls_fields),
+    FIELD("previews", OBJECT, "The way in to servers in the sandboxes.",
+          .fields = preview_option_fields),
+    FIELD("gateway", OBJECT, "The way out of the sandboxes.", .fields = gateway_fields),
+    FIELD("log", OBJECT, "What goes to standard error.", .fields = log_fields),
+    FIELD("audit", OBJECT, "The audit.", .fields = audit_fields),
+    FIELD("system_default", OBJECT, "The built-in configuration.", .fields = system_default_fields,
+          .check = check_system_default),
+    FIELD_END,
+};
+
+const char *options_installed_file(void)
+{
+    return access(OPTIONS_FILE, F_OK) < 0 && errno == ENOENT ? NULL : OPTIONS_FILE;
+}
+
+static int check_whole_default(json_t *given, struct error *err)
+{
+    json_t *usual = doc_get(given, "system_default");
+    const json_t *types = doc_get(given, "config_types");
+    const char *type = doc_text(usual, "type") ? doc_text(usual, "type") : "local";
+
+    if (doc_get(usual, "enabled") == json_false())
+        return 0;
+    if (types && !doc_contains(types, type))
+        return error_field(err, "config_types",
+                           "config_types must have the system default's type, %s", type);
+    if (usual && config_check_settings(&usual, err) < 0)
+        return error_field(err, "system_default", "system_default.%s %s", err->field, err->detail);
+    return 0;
+}
+
+/* What spans several lines, and so can be checked only once all are read. */
+static int check_whole(json_t *given, struct error *err)
+{
+    if (!doc_text(given, "tls.certificate") != !doc_text(given, "tls.key"))
+        return error_field(err, "tls", "give both tls.certificate and tls.key, or neither");
+    return storage_check_options(given, err) < 0 ? -1 : check_whole_default(given, err);
+}
+
+json_t *options_load(const char *path, struct error *err)
+{
+    AUTO_JSON json_t *given = path ? conf_read(options_fields, path, err) : json_object();
+
+    if (path && given && check_whole(given, err) < 0) {
+        error_prefix(err, "%s", path);
+        return NULL;
+    }
+    return given ? field_show(options_fields, given, FIELD_VIEW_INTERNAL) : NULL;
+}
+
+bool options_use_tls(const json_t *options)
+{
+    return doc_text(options, "tls.certificate") != NULL;
+}
+
+const char *options_scheme(const json_t *options)
+{
+    const char *url = doc_text(options, "public_url");
+
+    return (url ? text_starts(url, "https://") : options_use_tls(options)) ? "https" : "http";
+}

@@ -1,0 +1,135 @@
+#include "alcove/service/e2b/e2b_token.h"
+
+#include <openssl/crypto.h>
+#include <openssl/hmac.h>
+#include <string.h>
+
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/service/e2b/e2b_sandbox.h"
+#include "alcove/service/interactive/desktop.h"
+#include "alcove/service/tenancy/conversation.h"
+#include "alcove/service/tenancy/key.h"
+
+void pass_digest(const struct service *service, const char *purpose, const char *text,
+                 char digest[PASS_DIGEST_SIZE])
+{
+    AUTO_FREE char *message = mem_printf("pass %s\n%s", purpose, text);
+    unsigned char bytes[EVP_MAX_MD_SIZE];
+
+    if (!HMAC(EVP_sha256(), service->link_key, sizeof(service->link_key),
+              (const unsigned char *)message, strlen(message), bytes, NULL))
+        id_random(bytes, sizeof(bytes)); /* equal to nothing */
+    id_hex(bytes, PASS_DIGEST_SIZE / 2, digest);
+}
+
+void pass_token(const struct service *service, const char *id, enum pass_kind kind,
+                char token[PASS_TOKEN_SIZE])
+{
+    memcpy(token, id, ID_LENGTH);
+    pass_digest(service, kind == PASS_ACCESS ? "access" : "traffic", id, token + ID_LENGTH);
+}
+
+int pass_issue(struct service *service, const struct caller *caller, const json_t *rental,
+               char id[ID_SIZE], struct error *err)
+{
+    int64_t serial = doc_int(rental, "serial");
+    AUTO_TX struct db *tx = db_begin(service->db, err);
+    AUTO_JSON json_t *row = NULL;
+    int found;
+
+    id_new(id);
+    if (!tx || key_confirm(tx, caller, err) < 0 ||
+        db_exec(tx, err,
+                "INSERT INTO passes SELECT ?1, conversation, ?3, ?4, ?5 FROM rentals"
+                " WHERE conversation = ?2 AND (SELECT count(*) FROM passes WHERE rental = ?2) < ?6"
+                " ON CONFLICT DO NOTHING",
+                id, serial, caller->key, caller->user, caller->channel, PASS_MAX_PER_RENTAL) < 0)
+        return -1;
+    found =
+        db_row(tx, &row, err,
+               "SELECT id FROM passes WHERE rental = ? AND key = ? AND user = ? AND channel = ?",
+               serial, caller->key, caller->user, caller->channel);
+    if (found == 0)
+        return error_set(err, ERROR_CONFLICT, "too_many_passes",
+                         "the sandbox has ended, or %d callers have connected to it already",
+                         PASS_MAX_PER_RENTAL);
+    if (found > 0)
+        text_copy(id, ID_SIZE, doc_text(row, "id"));
+    return found < 0 ? -1 : db_commit(tx, DB_FAST, err);
+}
+
+int pass_refuse(struct error *err)
+{
+    return error_set(err, ERROR_UNAUTHENTICATED, "invalid_token",
+                     "the token or signature is not this sandbox's, or its key was revoked");
+}
+
+static int admit(struct db *db, const char *id, const json_t *rental, struct caller *caller,
+                 struct error *err)
+{
+    AUTO_JSON json_t *row = NULL;
+    struct caller holder = {0};
+    int found = db_row(db, &row, err,
+                       "SELECT p.key, p.user, p.channel, k.role, " CALLER_REMOVALS " FROM passes p"
+                       " JOIN keys k ON k.id = p.key WHERE p.id = ? AND p.rental = ?",
+                       id, doc_int(rental, "serial"));
+
+    if (found <= 0)
+        return found < 0 ? -1 : pass_refuse(err);
+    holder.role = caller_role_named(doc_text(row, "role"));
+    holder.removals = doc_int(row, "removals");
+    TEXT_COPY(holder.key, doc_text(row, "key"));
+    TEXT_COPY(holder.workspace, doc_text(rental, "workspace"));
+    TEXT_COPY(holder.user, doc_text(row, "user"));
+    TEXT_COPY(holder.channel, doc_text(row, "channel"));
+    /* Whoever was given a pass had been let in. */
+    TEXT_COPY(holder.owner, doc_text(rental, "user") ? doc_text(rental, "user") : "");
+    if (key_confirm(db, &holder, err) < 0 ||
+        conversation_check_access(&holder, rental, CONVERSATION_MANAGE, err) < 0)
+        return -1;
+    *caller = holder;
+    return 0;
+}
+
+int pass_check(struct service *service, const char *rental, enum pass_kind kind, const char *token,
+               struct caller *caller, struct error *err)
+{
+    AUTO_JSON json_t *row = rental_load(service->db, rental, err);
+    char id[ID_SIZE] = "", expected[PASS_TOKEN_SIZE];
+
+    if (!row)
+        return -1;
+    if (!token || strlen(token) != PASS_TOKEN_SIZE - 1)
+        return pass_refuse(err);
+    memcpy(id, token, ID_LENGTH);
+    pass_token(service, id, kind, expected);
+    if (CRYPTO_memcmp(token, expected, PASS_TOKEN_SIZE) != 0)
+        return pass_refuse(err);
+    return admit(service->db, id, row, caller, err);
+}
+
+int pass_reach_port(struct service *service, const char *label, uint16_t port, const char *token,
+                    struct pass_entry *entry, struct error *err)
+{
+    AUTO_JSON json_t *rental = rental_load(service->db, label, err);
+    struct caller caller = {0};
+    bool is_open;
+
+    if (!rental || port == DESKTOP_PORT)
+        return rental || err->kind == ERROR_NOT_FOUND ? 0 : -1;
+    /* Those who shared it once, or have been removed, still know its id. */
+    is_open = doc_bool(rental, "public") && !doc_int(rental, "times_unshared");
+    if (!is_open && pass_check(service, label, PASS_TRAFFIC, token, &caller, err) < 0)
+        return err->kind == ERROR_UNAUTHENTICATED
+                   ? error_set(err, ERROR_FORBIDDEN, "invalid_token",
+                               "send this sandbox's token in the header E2B-Traffic-Access-Token")
+                   : -1;
+    /* A stranger's request must not thaw what may no longer run. */
+    TEXT_COPY(caller.workspace, doc_text(rental, "workspace"));
+    if (doc_bool(rental, "paused") && rental_check_permit(service, &caller, label, err) < 0)
+        return -1;
+    *entry = (struct pass_entry){doc_int(rental, "serial"), doc_int(rental, "times_unshared"), ""};
+    TEXT_COPY(entry->token, is_open ? "" : token);
+    return rental_use(service, &caller, rental, err) < 0 ? -1 : 1;
+}

@@ -1,0 +1,119 @@
+#include "service/execution/approval_wait.h"
+
+#include "alcove/base/log.h"
+#include "alcove/service/core/audit.h"
+#include "alcove/service/execution/approval.h"
+#include "alcove/service/execution/operation.h"
+#include "alcove/service/execution/run_store.h"
+#include "alcove/service/lifecycle/protect.h"
+#include "alcove/service/tenancy/conversation.h"
+#include "alcove/service/tenancy/key.h"
+#include "alcove/service/tenancy/toolset.h"
+#include "service/core/task.h"
+#include "service/execution/run_skill.h"
+
+/* The audit has the decision before the command can start. */
+static int record_decision(struct run *run, enum run_status status, struct error *err)
+{
+    AUTO_JSON json_t *shown = run_show_start(run);
+    AUTO_TX struct db *tx = db_begin(run->service->db, err);
+
+    if (!tx ||
+        audit_decide(tx, run->audit, doc_text(shown, "approval.decision"),
+                     doc_text(shown, "approval.decided_by"), err) < 0 ||
+        trace_update(tx, run, status, err) < 0)
+        return -1;
+    return db_commit(tx, DB_FAST, err);
+}
+
+/* The switches, the turn and the sender's access may have changed while the person was thinking. */
+static int check_again(struct supervision *job, struct error *err)
+{
+    const struct run *run = job->run;
+    struct db *db = run->service->db;
+    AUTO_JSON json_t *row = conversation_enter(db, &run->caller, doc_text(job->conversation, "id"),
+                                               CONVERSATION_READ, err);
+    AUTO_PERMIT struct permit permit = {0};
+    struct permit_question question;
+
+    if (!row || key_confirm(db, &run->caller, err) < 0)
+        return -1;
+    if (doc_int(row, "serial") != run->conversation)
+        return conversation_gone(err);
+    question = conversation_question(row);
+    if (permit_ask(run->service, db, &run->caller, &question, &permit, err) < 0 ||
+        permit_enforce(&permit, err) < 0 || protect_check_turn(db, run->turn, err) < 0 ||
+        toolset_check(permit.config, job->plan.tool, err) < 0 || invoke_confirm(job, row, err) < 0)
+        return -1;
+    json_decref(job->config);
+    job->config = json_incref(permit.config);
+    if (job->plan.operation && job->plan.operation->check(job, db, err) < 0)
+        return -1;
+    return approval_screen(db, run->conversation, &job->risks, err);
+}
+
+static void explain_denial(struct run *run)
+{
+    AUTO_JSON json_t *shown = run_show_start(run);
+
+    /* What stopped it before any decision has left its own notice. */
+    if (!doc_text(shown, "approval.decision"))
+        return;
+    run_notice(run, "approval_denied", "%s Nothing of it ran.",
+               doc_text(shown, "approval.decided_by") ? "The user denied this command."
+                                                      : "Nobody approved this command in time.");
+}
+
+/* Audits what keeps an approved run from starting, and gives its status. */
+static enum run_status refuse(struct run *run, const struct error *cause)
+{
+    bool no_right = cause->kind == ERROR_UNAUTHENTICATED || cause->kind == ERROR_FORBIDDEN ||
+                    cause->kind == ERROR_NOT_FOUND;
+    struct error err;
+
+    if (audit_explain(run->service->db, run->audit, cause->code, &err) < 0)
+        log_error("audit a refused command: %s", err.detail);
+    return no_right ? RUN_DENIED : RUN_FAILED;
+}
+
+static int start(struct supervision *job, struct error *err)
+{
+    if (check_again(job, err) < 0)
+        return -1;
+    return job->plan.operation ? 0 : supervise_start(job, err);
+}
+
+static void await_and_run(void *data)
+{
+    AUTO(supervise_free) struct supervision *job = data;
+    enum run_status status = approval_await(job->run);
+    struct error err;
+
+    if (status == RUN_DENIED)
+        explain_denial(job->run);
+    if (record_decision(job->run, status, &err) < 0 ||
+        (status == RUN_RUNNING && start(job, &err) < 0)) {
+        run_notice(job->run, err.code, "The run did not start: %s", err.detail);
+        if (status == RUN_RUNNING)
+            status = refuse(job->run, &err);
+    }
+    if (status != RUN_RUNNING) {
+        supervise_conclude(job, status);
+        return;
+    }
+    run_begin(job->run);
+    if (job->plan.operation)
+        operation_run(job, &err);
+    else
+        supervise_to_end(job);
+}
+
+int hold_start(struct supervision *job, struct error *err)
+{
+    struct run *run = job->run;
+
+    /* It may have opened a protected turn again, and takes no lease until it is approved. */
+    if (run->turn && protect_apply(run->service, run->conversation, err) < 0)
+        return -1;
+    return task_start(run->service->tasks, await_and_run, job, err);
+}

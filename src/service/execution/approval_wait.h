@@ -1,0 +1,7 @@
+/* Looking after a run that waits for approval. For the gate alone. */
+#pragma once
+
+#include "alcove/service/execution/run_job.h"
+
+/* On success the job belongs to a thread that awaits the decision, and then runs or ends it. */
+int hold_start(struct supervision *job, struct error *err);

@@ -1,0 +1,168 @@
+#include "alcove/service/execution/run_events.h"
+
+#include <sys/eventfd.h>
+
+#include "alcove/base/clock.h"
+#include "alcove/base/mem.h"
+#include "alcove/service/lifecycle/activity.h"
+
+/* Texts of up to CAPTURE_CHUNK each: more than can be on its way when a program ends. */
+#define MOST_SPILLED 128
+
+struct follower {
+    struct run *run;
+    json_t *limits;
+    struct lease lease;
+    bool is_starter, greeted, finished;
+    size_t turn; /* the stream to look at first, so that neither starves the other */
+    uint64_t positions[RUN_STREAMS];
+};
+
+struct follower *follow_join(struct run *run, const json_t *limits)
+{
+    struct follower *follower = NEW(struct follower);
+
+    follower->run = run_hold(run);
+    follower->limits = json_incref((json_t *)limits);
+    activity_watch(run, &follower->lease);
+    return follower;
+}
+
+/* A request that is sent again finds the place taken. */
+struct follower *follow_start(struct run *run, const json_t *limits)
+{
+    struct follower *follower = follow_join(run, limits);
+    LOCK(&run->lock);
+
+    follower->is_starter = run->starter.is_reading && !run->starter.is_taken;
+    run->starter.is_taken = true;
+    return follower;
+}
+
+/* Those with no lock of their own are called with the run's held. */
+
+static bool would_lose(const struct run *run, size_t stream)
+{
+    return run->starter.is_reading &&
+           capture_would_outrun(&run->output[stream], run->starter.positions[stream]);
+}
+
+bool follow_is_behind(struct run *run, size_t stream)
+{
+    LOCK(&run->lock);
+    bool is_behind = would_lose(run, stream) ||
+                     (run->starter.is_reading && json_array_size(run->starter.spilled[stream]));
+
+    run->starter.is_awaited |= is_behind;
+    return is_behind;
+}
+
+/* The last output of a program that has ended, or is being killed, can't be made to wait. */
+static void spill(struct run *run, size_t stream)
+{
+    json_t **spilled = &run->starter.spilled[stream];
+
+    while (would_lose(run, stream) && json_array_size(*spilled) < MOST_SPILLED) {
+        if (!*spilled)
+            *spilled = json_array();
+        json_array_append_new(
+            *spilled, capture_follow(&run->output[stream], &run->starter.positions[stream]));
+    }
+}
+
+void follow_add_output(struct run *run, size_t stream, const char *bytes, size_t length)
+{
+    LOCK(&run->lock);
+
+    spill(run, stream);
+    capture_add(&run->output[stream], bytes, length);
+    pthread_cond_broadcast(&run->changed);
+}
+
+static void tell_supervisor(struct run *run)
+{
+    if (run->starter.is_awaited)
+        eventfd_write(run->alarm, 1);
+    run->starter.is_awaited = false;
+}
+
+static json_t *take_starters_text(struct run *run, size_t stream)
+{
+    json_t *text = json_incref(json_array_get(run->starter.spilled[stream], 0));
+
+    if (text)
+        json_array_remove(run->starter.spilled[stream], 0);
+    else
+        text = capture_follow(&run->output[stream], &run->starter.positions[stream]);
+    if (text)
+        tell_supervisor(run);
+    return text;
+}
+
+static bool take_output(struct follower *follower, const char **name, json_t **data)
+{
+    struct run *run = follower->run;
+
+    for (size_t tried = 0; tried < RUN_STREAMS; tried++) {
+        size_t stream = follower->turn++ % RUN_STREAMS;
+        json_t *text = follower->is_starter
+                           ? take_starters_text(run, stream)
+                           : capture_follow(&run->output[stream], &follower->positions[stream]);
+
+        if (text) {
+            *name = run_streams[stream];
+            *data = json_pack("{s:o}", "text", text);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* False when the run has ended and all its output was given. */
+static bool await_output(struct follower *follower, int64_t deadline_ms, const char **name,
+                         json_t **data)
+{
+    struct run *run = follower->run;
+    LOCK(&run->lock);
+
+    while (!take_output(follower, name, data)) {
+        if (run->status > RUN_RUNNING)
+            return false;
+        if (!clock_wait(&run->changed, &run->lock, deadline_ms))
+            break;
+    }
+    return true;
+}
+
+int follow_next(struct follower *follower, int64_t deadline_ms, const char **name, json_t **data)
+{
+    if (follower->finished)
+        return 0;
+    if (!follower->greeted) {
+        follower->greeted = true;
+        *name = "run";
+        *data = run_show_start(follower->run);
+    } else if (!await_output(follower, deadline_ms, name, data)) {
+        follower->finished = true;
+        lease_release(&follower->lease);
+        *name = "result";
+        *data = run_show(follower->run, follower->limits, false);
+    }
+    return 1;
+}
+
+void follow_end(struct follower *follower)
+{
+    struct run *run = follower->run;
+
+    pthread_mutex_lock(&run->lock);
+    if (follower->is_starter) {
+        run->starter.is_reading = false;
+        tell_supervisor(run);
+    }
+    pthread_mutex_unlock(&run->lock);
+    lease_release(&follower->lease);
+    run_release(run);
+    json_decref(follower->limits);
+    free(follower);
+}

@@ -1,0 +1,365 @@
+#include "alcove/service/execution/run_job.h"
+
+#include <signal.h>
+#include <string.h>
+
+#include "alcove/base/clock.h"
+#include "alcove/base/log.h"
+#include "alcove/base/text.h"
+#include "alcove/sandbox/context.h"
+#include "alcove/service/core/audit.h"
+#include "alcove/service/execution/run_context.h"
+#include "alcove/service/execution/run_store.h"
+#include "alcove/service/execution/turn.h"
+#include "alcove/service/interactive/preview.h"
+#include "alcove/service/lifecycle/capacity.h"
+#include "alcove/service/lifecycle/protect.h"
+#include "alcove/service/lifecycle/secret_inject.h"
+#include "alcove/service/outputs/artifact.h"
+#include "alcove/service/outputs/output_delivery.h"
+#include "alcove/service/runs/console.h"
+#include "service/execution/run_io.h"
+#include "service/lifecycle/durable.h"
+#include "service/lifecycle/lifecycle.h"
+
+#define START_ATTEMPTS 3
+#define NEARLY_FULL_BYTES (2U << 20) /* a write can fail with that much free */
+#define NOTABLE_THROTTLING_MS 100
+#define OWN_TURN_TAG (UINT64_C(1) << 62)
+
+void supervise_free(struct supervision *job)
+{
+    if (!job)
+        return;
+    delivery_cancel_run(&job->lease, &job->author);
+    lease_release(&job->lease);
+    order_plan_release(&job->plan);
+    json_decref(job->config);
+    json_decref(job->skill);
+    free(job->sandbox_user);
+    json_decref(job->conversation);
+    run_unregister(job->run);
+    run_release(job->run);
+    free(job);
+}
+
+/* Processes are tagged with their turn, so that they can be ended with it. */
+static uint64_t tag_of(const struct run *run)
+{
+    return run->turn ? (uint64_t)run->turn : OWN_TURN_TAG | (uint64_t)run->audit;
+}
+
+static int take_lease(struct supervision *job, struct error *err)
+{
+    const struct run *run = job->run;
+
+    if (job->throwaway)
+        return lease_again(job->throwaway, job->config, LEASE_RUN, &job->lease, err);
+    return lease_take(run->service, run->caller.workspace, run->conversation, job->config,
+                      LEASE_RUN, &job->lease, err);
+}
+
+/* The configuration's variables, then the secrets, then the run's own. A trial gets no secret. */
+static json_t *gather_variables(struct supervision *job, struct error *err)
+{
+    struct run *run = job->run;
+    AUTO_JSON json_t *environment = json_object(), *secrets = NULL;
+    struct grant_order order = {&run->caller, job->skill, environment, NULL};
+
+    json_object_update(environment, doc_get(job->lease.config, "env"));
+    json_object_update(environment, doc_get(run->body, "env"));
+    if (!job->throwaway && !(secrets = grant_give(&job->lease, &order, err)))
+        return NULL;
+    json_object_update(environment, secrets);
+    json_object_update(environment, doc_get(run->body, "env"));
+    run_set_mask(run, sandbox_mask(job->lease.sandbox));
+    return TAKE(environment);
+}
+
+static int launch(struct supervision *job, const struct sandbox_program *program, struct error *err)
+{
+    if (doc_get(job->run->body, "context"))
+        return cell_start(job, program, err);
+    return job->lease.sandbox->ops->spawn(job->lease.sandbox, program, &job->process, err);
+}
+
+/* A turn ends under the computer's lock, so it either finds the process, or is found to be over. */
+static int launch_within_turn(struct supervision *job, const struct sandbox_program *program,
+                              struct error *err)
+{
+    COMPUTER_LOCK(job->lease.computer);
+
+    if (protect_check_turn(job->run->service->db, job->run->turn, err) < 0 ||
+        protect_follow(job->lease.computer, err) < 0)
+        return -1;
+    return launch(job, program, err);
+}
+
+static int try_start(struct supervision *job, struct error *err)
+{
+    struct run *run = job->run;
+    struct sandbox_program program = job->plan.program;
+    AUTO_JSON json_t *environment = NULL;
+    struct sandbox *sandbox;
+
+    if (take_lease(job, err) < 0 || !(environment = gather_variables(job, err)))
+        return -1;
+    sandbox = job->lease.sandbox;
+    if ((!job->own_shell && delivery_before_run(&job->lease, run, &job->author, err) < 0) ||
+        sandbox->ops->usage(sandbox, false, &job->usage_before, err) < 0)
+        return -1;
+    job->stamp_before = durable_stamp(sandbox);
+    if (job->plan.skill_folder)
+        doc_set_text(environment, "SKILL_DIR", job->plan.skill_folder);
+    program.environment = environment;
+    program.tag = tag_of(run);
+    program.user = job->sandbox_user;
+    program.wants_pid = run->console != NULL;
+    if (run->console)
+        program.terminal = console_shape(run->console).terminal;
+    if (sandbox->ops->network_cursor)
+        job->network_cursor = sandbox->ops->network_cursor(sandbox);
+    job->started_at = clock_mono_ms();
+    if (run->turn && doc_bool(job->lease.config, "end_processes_with_turn"))
+        return launch_within_turn(job, &program, err);
+    return launch(job, &program, err);
+}
+
+void supervise_kill(struct supervision *job)
+{
+    if (job->cell)
+        context_interrupt(job->cell);
+    else
+        job->lease.sandbox->ops->kill(job->lease.sandbox, &job->process);
+}
+
+int supervise_wait(struct supervision *job, struct sandbox_exit *exit, struct error *err)
+{
+    struct sandbox *sandbox = job->lease.sandbox;
+
+    return job->cell ? cell_wait(job, exit, err)
+                     : sandbox->ops->wait(sandbox, &job->process, exit, err);
+}
+
+static void forget(struct supervision *job)
+{
+    if (job->cell)
+        context_forget(TAKE(job->cell), &job->process);
+    else
+        job->lease.sandbox->ops->forget(job->lease.sandbox, &job->process);
+}
+
+static void pass_notices_on(struct supervision *job)
+{
+    struct computer *computer = job->lease.computer;
+    AUTO_JSON json_t *notices = NULL;
+    const json_t *notice;
+    size_t i;
+
+    computer_lock(computer);
+    notices = lifecycle_take_notices(computer);
+    pthread_mutex_unlock(&computer->lock);
+    json_array_foreach (notices, i, notice)
+        run_notice(job->run, doc_text(notice, "code"), "%s", doc_text(notice, "detail"));
+}
+
+int supervise_start(struct supervision *job, struct error *err)
+{
+    /* The next lease rebuilds a sandbox that has died. */
+    for (int attempt = 1; try_start(job, err) < 0; attempt++) {
+        delivery_cancel_run(&job->lease, &job->author);
+        lease_release(&job->lease);
+        if (attempt == START_ATTEMPTS || !text_equal(err->code, SANDBOX_GONE))
+            return -1;
+    }
+    if (!job->own_shell) /* they are for the model */
+        pass_notices_on(job);
+    if (doc_bool(job->run->body, "background"))
+        lease_change(&job->lease, job->own_shell ? LEASE_FILES : LEASE_IDLE);
+    if (job->run->console)
+        console_attach(job->run->console, job->process.pid, job->run->alarm);
+    return 0;
+}
+
+static bool complained_of_space(struct run *run)
+{
+    static const char complaint[] = "o space left on device";
+    const struct buf *text = &run->output[1].text;
+
+    return memmem(buf_text(text), text->length, complaint, strlen(complaint)) != NULL;
+}
+
+/* Gives whether the memory limit killed anything. The limits are the whole sandbox's. */
+static bool name_limits(const struct supervision *job, int64_t duration_ms)
+{
+    struct sandbox *sandbox = job->lease.sandbox;
+    const json_t *limits =
+        sandbox->resources ? sandbox->resources : doc_get(job->lease.config, "resources");
+    const struct sandbox_usage *before = &job->usage_before;
+    struct sandbox_usage now;
+    struct run *run = job->run;
+    struct error gone;
+    int64_t throttled_ms;
+
+    if (sandbox->ops->usage(sandbox, false, &now, &gone) < 0)
+        return false;
+    throttled_ms = (int64_t)(now.throttled_us - before->throttled_us) / 1000;
+    if (now.memory_kills > before->memory_kills)
+        run_notice(run, "memory_limit",
+                   "A process was killed because the sandbox reached its %g MB of memory "
+                   "(resources.memory_mb). Work on less data at a time.",
+                   now.memory_mb ? now.memory_mb : doc_number(limits, "memory_mb"));
+    if (now.refused_forks > before->refused_forks)
+        run_notice(run, "process_limit",
+                   "A process or thread could not start because the sandbox reached its limit of "
+                   "%g (resources.processes).",
+                   doc_number(limits, "processes"));
+    if (now.disk_free_bytes < NEARLY_FULL_BYTES || !now.disk_free_files || complained_of_space(run))
+        run_notice(run, "disk_full",
+                   "The sandbox ran out of space. Its disk has %g MB (resources.disk_mb), of which "
+                   "%g MB are free now; delete files to make room.",
+                   now.disk_mb ? now.disk_mb : doc_number(limits, "disk_mb"),
+                   (double)(now.disk_free_bytes >> 20));
+    if (throttled_ms >= NOTABLE_THROTTLING_MS && throttled_ms >= duration_ms / 4)
+        run_notice(run, "cpu_limit",
+                   "The run was slowed by the sandbox's limit of %g CPU cores "
+                   "(resources.cpu_cores); more threads or processes won't make it faster.",
+                   doc_number(limits, "cpu_cores"));
+    return now.memory_kills > before->memory_kills;
+}
+
+static enum run_status judge(struct supervision *job, enum run_status stopped_as,
+                             const struct sandbox_exit *exit)
+{
+    int64_t duration_ms = clock_mono_ms() - job->started_at;
+    struct run *run = job->run;
+    bool memory_kill = name_limits(job, duration_ms);
+
+    tally_time(&run->service->tally.run_times, duration_ms);
+    run_note(run, "duration_ms", json_integer(duration_ms));
+    if (exit->code >= 0)
+        run_note(run, "exit_code", json_integer(exit->code));
+    if (exit->signal)
+        run_note(run, "signal", json_integer(exit->signal));
+    if (exit->code >= 0 || exit->signal)
+        run_note(run, "peak_memory_bytes", json_integer((json_int_t)exit->peak_memory_bytes));
+    if (stopped_as == RUN_TIMED_OUT)
+        run_notice(run, "timeout", "The run and all that it started were ended after %g s.",
+                   (double)job->timeout_ms / 1000);
+    if (stopped_as != RUN_RUNNING)
+        return stopped_as;
+    if (job->own_shell && exit->signal == SIGHUP)
+        return RUN_CANCELLED;
+    /* A shell reports a killed child as 128 plus the signal. */
+    if (memory_kill && (exit->signal == SIGKILL || exit->code == 128 + SIGKILL))
+        return RUN_OUT_OF_MEMORY;
+    return exit->code == 0 ? RUN_SUCCEEDED : RUN_FAILED;
+}
+
+/* Nobody may ever read how a background run ended, so it gives no artifacts but its own. */
+static int add_unreported(const struct supervision *job, struct db *tx, json_t *artifacts,
+                          struct error *err)
+{
+    struct run *run = job->run;
+    bool background = doc_bool(run->body, "background");
+
+    if (!artifacts || !run->conversation)
+        return 0;
+    if (artifact_report(tx, job->conversation, background ? ARTIFACT_OF_RUN : ARTIFACT_OF_NO_OTHER,
+                        run->id, artifacts, err) < 0)
+        return -1;
+    run_note(run, "artifacts", json_copy(artifacts));
+    return 0;
+}
+
+static int store(const struct supervision *job, enum run_status status, json_t *artifacts,
+                 struct error *err)
+{
+    struct run *run = job->run;
+    struct audit_result result = {.outcome = run_statuses[status],
+                                  .exited = doc_get(run->record, "exit_code") != NULL,
+                                  .exit_code = (int)doc_int(run->record, "exit_code"),
+                                  .duration_ms = doc_int(run->record, "duration_ms"),
+                                  .artifacts = artifacts};
+    AUTO_TX struct db *tx = db_begin(run->service->db, err);
+    int kept = !tx || add_unreported(job, tx, artifacts, err) < 0
+                   ? -1
+                   : trace_update(tx, run, status, err);
+
+    if (kept < 0 || (*run->caller.turn && turn_touch(tx, run->turn, err) < 0) ||
+        audit_finish(tx, run->audit, &result, err) < 0)
+        return -1;
+    if (!kept) /* its conversation has been deleted */
+        run_note(run, "artifacts", json_array());
+    return db_commit(tx, DB_FAST, err);
+}
+
+static void conclude(const struct supervision *job, enum run_status status, json_t *artifacts)
+{
+    struct run *run = job->run;
+    struct error err;
+
+    if (artifacts)
+        run_note(run, "artifacts", json_copy(artifacts));
+    if (store(job, status, artifacts, &err) == 0)
+        return;
+    log_error("record the run %s: %s", run->id, err.detail);
+    run_notice(run, "not_recorded", "The result could not be stored: %s", err.detail);
+}
+
+static void add_notice(void *run, const char *code, const char *detail)
+{
+    run_notice(run, code, "%s", detail);
+}
+
+static void end_own_turn(const struct supervision *job)
+{
+    struct sandbox *sandbox = job->lease.sandbox;
+    struct error gone; /* and then so are the processes */
+
+    if (!job->run->turn && !job->own_shell &&
+        doc_bool(job->lease.config, "end_processes_with_turn"))
+        sandbox->ops->kill_tagged(sandbox, tag_of(job->run), &gone);
+}
+
+static void secure_files(const struct supervision *job)
+{
+    struct error err;
+
+    if (durable_after_run(job->lease.computer, job->lease.sandbox, job->stamp_before, &err) < 0 &&
+        !text_equal(err.code, SANDBOX_GONE))
+        run_notice(
+            job->run, "files_not_saved",
+            "Files that were just written may be lost, and the sandbox's programs will end: %s",
+            err.detail);
+}
+
+void supervise_to_end(struct supervision *job)
+{
+    struct sandbox *sandbox = job->lease.sandbox;
+    AUTO_JSON json_t *artifacts = NULL;
+    struct sandbox_exit exit;
+    enum run_status status = pump_run(job, &exit);
+
+    lease_change(&job->lease, LEASE_RUN);
+    status = judge(job, status, &exit);
+    if (sandbox->ops->network_notices)
+        sandbox->ops->network_notices(sandbox, job->network_cursor, add_notice, job->run);
+    end_own_turn(job);
+    secure_files(job);
+    if (!job->own_shell) {
+        artifacts = delivery_after_run(&job->lease, &job->author);
+        preview_note_ports(job->run);
+    }
+    conclude(job, status, artifacts);
+    forget(job);
+    /* Before anyone hears of the end, so that their next call finds the sandbox idle. */
+    lease_release(&job->lease);
+    run_end(job->run, status);
+}
+
+void supervise_conclude(struct supervision *job, enum run_status status)
+{
+    conclude(job, status, NULL);
+    run_end(job->run, status);
+}

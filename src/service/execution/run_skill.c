@@ -1,0 +1,181 @@
+#include "service/execution/run_skill.h"
+
+#include <string.h>
+
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/service/catalog/skill_available.h"
+#include "alcove/service/catalog/skill_store.h"
+#include "alcove/service/tenancy/conversation.h"
+#include "alcove/skill/metadata/skill_text.h"
+#include "service/lifecycle/rollout.h"
+
+#define NAMED_IN_REFUSAL 600 /* bytes */
+
+void invoke_set_folder(struct order_plan *plan, const char *folder)
+{
+    free(plan->skill_folder);
+    json_decref(plan->searched_first);
+    plan->skill_folder = mem_strdup(folder);
+    /* src/guest/warm.py knows these two folders. */
+    plan->searched_first = json_pack(
+        "{s:o, s:o}", "PATH", json_sprintf("%s/.venv/bin:%s/node_modules/.bin", folder, folder),
+        "NODE_PATH", json_sprintf("%s/node_modules", folder));
+    plan->program.searched_first = plan->searched_first;
+}
+
+static struct image_view view_of(const struct supervision *job, const json_t *conversation)
+{
+    const struct run *run = job->run;
+    struct reference agent = {.id = doc_text(run->body, "agent")};
+
+    if (conversation)
+        agent = conversation_question(conversation).agent;
+    return (struct image_view){run->caller.workspace, run->image, agent};
+}
+
+static int give_one_shot_its_image(struct supervision *job, struct db *tx,
+                                   const struct image_view *view, struct error *err)
+{
+    json_t *image = image_load(tx, view, err), *shared = job->config;
+
+    if (!image)
+        return -1;
+    job->config = json_copy(shared);
+    json_object_set_new(job->config, "image", image);
+    json_decref(shared);
+    return 0;
+}
+
+static int find_skill(struct supervision *job, struct db *tx, const struct image_view *view,
+                      struct error *err)
+{
+    struct driver *driver = job->run->service->driver;
+
+    json_decref(job->skill);
+    if (!(job->skill = usable_find(tx, view, doc_text(job->run->body, "skill"), err)))
+        return -1;
+    if (!driver->ops->has_layer(driver, doc_text(job->skill, "layer")))
+        return error_set(err, ERROR_CONFLICT, "skill_files_lost",
+                         "the files of the skill \"%s\" are lost; an administrator can install it "
+                         "again",
+                         doc_text(job->skill, "name"));
+    invoke_set_folder(&job->plan, doc_text(job->skill, "path"));
+    return 0;
+}
+
+int invoke_admit(struct supervision *job, struct db *tx, struct error *err)
+{
+    struct run *run = job->run;
+    struct image_view view;
+
+    if (rollout_choose(run->service, tx, job->conversation, run->turn, job->config, &run->image,
+                       err) < 0)
+        return -1;
+    view = view_of(job, job->conversation);
+    if (job->conversation && doc_int(job->config, "serial") &&
+        rollout_record(tx, job->conversation, run->turn, run->image, err) < 0)
+        return -1;
+    if (!job->conversation && run->image && give_one_shot_its_image(job, tx, &view, err) < 0)
+        return -1;
+    return doc_get(run->body, "skill") ? find_skill(job, tx, &view, err) : 0;
+}
+
+int invoke_confirm(const struct supervision *job, const json_t *conversation, struct error *err)
+{
+    struct image_view view = view_of(job, conversation);
+    AUTO_JSON json_t *skill =
+        job->skill ? usable_find(job->run->service->db, &view, doc_text(job->skill, "name"), err)
+                   : NULL;
+
+    return job->skill && !skill ? -1 : 0;
+}
+
+bool invoke_lacks_script(const struct supervision *job)
+{
+    return doc_get(job->run->body, "script") &&
+           job->plan.script_version != doc_int(job->skill, "serial");
+}
+
+/* 3 for its path, 2 for its file's name, and 1 for that name in any words. */
+static int likeness(const char *path, const char *asked, const char *plain)
+{
+    const char *file = text_last_part(path), *dot = strrchr(file, '.');
+    AUTO_FREE char *stem = mem_strndup(file, dot ? (size_t)(dot - file) : strlen(file));
+    AUTO_FREE char *name = words_to_name(stem);
+
+    if (text_equal(path, asked))
+        return 3;
+    return text_equal(file, asked) ? 2 : *plain && text_equal(name, plain);
+}
+
+static const json_t *refuse_script(const json_t *skill, const char *asked, bool several,
+                                   struct error *err)
+{
+    AUTO_BUF struct buf paths = BUF_INIT(NAMED_IN_REFUSAL);
+    const json_t *script;
+    size_t i;
+
+    json_array_foreach (doc_get(skill, "scripts"), i, script)
+        buf_printf(&paths, "%s%s", i ? ", " : "", doc_text(script, "path"));
+    error_fill(err, ERROR_NOT_FOUND, "script_not_found",
+               "the skill \"%s\" has %s \"%.200s\"; its scripts are: %s%s", doc_text(skill, "name"),
+               several ? "more than one script" : "no script", asked,
+               paths.length ? buf_text(&paths) : "none", paths.overflow ? " and more" : "");
+    TEXT_COPY(err->field, "script");
+    return NULL;
+}
+
+static const json_t *find_script(const json_t *skill, const char *given, struct error *err)
+{
+    AUTO_FREE char *whole = words_compose(given), *plain = words_to_name(given);
+    AUTO_FREE char *folder = mem_printf("%s/", doc_text(skill, "path"));
+    const char *asked = whole + (text_starts(whole, folder) ? strlen(folder)
+                                 : text_starts(whole, "./") ? 2
+                                                            : 0);
+    const json_t *script, *found = NULL;
+    int best = 0, ties = 0;
+    size_t i;
+
+    json_array_foreach (doc_get(skill, "scripts"), i, script) {
+        int score = likeness(doc_text(script, "path"), asked, plain);
+
+        ties = score > best ? 0 : ties + (score && score == best);
+        found = score > best ? script : found;
+        best = score > best ? score : best;
+    }
+    return found && !ties ? found : refuse_script(skill, given, ties, err);
+}
+
+/* One byte more than can be classified is enough to have it count as unknown. */
+static char *read_code(struct service *service, const json_t *skill, const char *path,
+                       struct error *err)
+{
+    int64_t size;
+    AUTO(blob_close) struct blob *file = skill_store_open_file(service, skill, path, &size, err);
+    size_t most = !file ? 0 : size > RISK_MOST_BYTES ? RISK_MOST_BYTES + 1 : (size_t)size;
+    AUTO_FREE char *bytes = mem_zero(most + 1, 1);
+    ssize_t got = file ? 1 : -1;
+
+    for (size_t at = 0; at < most && got > 0; at += (size_t)got)
+        got = file->ops->read(file, bytes + at, most - at, err);
+    for (size_t i = 0; i < most; i++)
+        if (!bytes[i])
+            bytes[i] = ' ';
+    return got < 0 ? NULL : text_mend(bytes, most);
+}
+
+int invoke_read_script(struct supervision *job, struct error *err)
+{
+    const json_t *body = job->run->body;
+    const json_t *script = find_script(job->skill, doc_text(body, "script"), err);
+    const char *path = doc_text(script, "path");
+    char *code = script ? read_code(job->run->service, job->skill, path, err) : NULL;
+
+    if (!code)
+        return -1;
+    order_plan_script(body, doc_text(script, "language"),
+                      mem_printf("%s/%s", doc_text(job->skill, "path"), path), code, &job->plan);
+    job->plan.script_version = doc_int(job->skill, "serial");
+    return 0;
+}

@@ -1,0 +1,74 @@
+#include "service/files/searched_copy.h"
+
+#include <fcntl.h>
+
+#include "alcove/base/fs.h"
+#include "alcove/base/mem.h"
+#include "alcove/service/lifecycle/capacity.h"
+
+static int write_piece(void *data, const void *bytes, size_t length, struct error *err)
+{
+    struct download *copy = data;
+
+    copy->size += length;
+    return fs_write_all(copy->fd, bytes, length, err);
+}
+
+static void charge(struct download *copy, uint64_t bytes)
+{
+    LOCK(&copy->computer->service->computers->lock);
+
+    copy->computer->download_bytes += bytes - copy->charged;
+    copy->charged = bytes;
+}
+
+int download_check(const struct lease *lease, struct secret_search_file file,
+                   struct download **copy, struct error *err)
+{
+    struct service *service = lease->computer->service;
+    AUTO(mask_release) struct mask *mask = sandbox_mask(lease->sandbox);
+    AUTO(download_free) struct download *made = NULL;
+    double most_mb = doc_number(service->options, "limits.link_mb");
+
+    if (!mask_is_given(mask))
+        return 0;
+    if ((double)file.size > most_mb * (1 << 20))
+        return error_set(err, ERROR_TOO_LARGE, "too_large",
+                         "the conversation was given secrets, so only its owner may download a "
+                         "file of more than %g MB (limits.link_mb)",
+                         most_mb);
+    made = NEW(struct download);
+    *made = (struct download){.fd = -1, .computer = computer_hold_again(lease->computer)};
+    /* First, so that calls at the same time see each other. Nothing is deleted for a download. */
+    charge(made, file.size);
+    if (!capacity_has_room(service, lease->computer->workspace, (int64_t)file.size))
+        return error_set(err, ERROR_UNAVAILABLE, "no_capacity",
+                         "there is no room for the copy in which the file is searched for secrets; "
+                         "try again when other downloads have ended");
+    made->fd = openat(service->data_dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (made->fd < 0)
+        return error_errno(err, "make a copy of the file");
+    if (secret_search_copy(file, mask, write_piece, made, err) < 0)
+        return -1;
+    if (lseek(made->fd, 0, SEEK_SET) < 0)
+        return error_errno(err, "rewind the copy of the file");
+    *copy = TAKE(made);
+    return 0;
+}
+
+ssize_t download_read(struct download *copy, void *bytes, size_t size, struct error *err)
+{
+    ssize_t got = TEMP_FAILURE_RETRY(read(copy->fd, bytes, size));
+
+    return got < 0 ? error_errno(err, "read the copy of a file") : got;
+}
+
+void download_free(struct download *copy)
+{
+    if (!copy)
+        return;
+    scope_close(&copy->fd);
+    charge(copy, 0);
+    computer_release(copy->computer);
+    free(copy);
+}

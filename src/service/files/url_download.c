@@ -1,0 +1,303 @@
+#include "alcove/service/files/url_download.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <strings.h>
+
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/egress/egress_fields.h"
+#include "alcove/egress/egress_override.h"
+#include "alcove/gateway/fetch/fetch_check.h"
+#include "alcove/net/url.h"
+#include "alcove/service/execution/turn.h"
+#include "alcove/service/files/attachment.h"
+#include "alcove/service/lifecycle/capacity.h"
+#include "alcove/service/lifecycle/protect.h"
+#include "alcove/service/lifecycle/secret_inject.h"
+#include "alcove/service/tenancy/config.h"
+#include "alcove/service/tenancy/workspace.h"
+
+#define SETTING "pull_network"
+#define TIMEOUT_MS 120000
+#define MAX_AT_ONCE 32
+#define MAX_PER_CONVERSATION 8
+#define CHUNK_BYTES (256U << 10)
+#define BLANKS " \t\r\n"
+
+const struct field pull_fields[] = {
+    FIELD("url", STRING, "An http or https link.", .min = 1, .max = URL_MAX_LENGTH,
+          .flags = FIELD_REQUIRED),
+    FIELD("name", ID, "The attachment's name; by default the one that the server or link gives."),
+    FIELD_END_AS("Pull"),
+};
+
+/* A URL can carry data out as well as any request. */
+static int check_unprotected(struct db *db, int64_t conversation, struct error *err)
+{
+    int protected = conversation ? protect_is_on(db, conversation, err) : 0;
+
+    if (protected > 0)
+        return egress_refuse(err, "No link can be pulled while a protected turn or conversation "
+                                  "holds documents that may not leave.");
+    return protected;
+}
+
+static bool is_stopped(struct run *run)
+{
+    LOCK(&run->lock);
+
+    return run->stop_as != RUN_RUNNING;
+}
+
+/* An order for the gateway, with the policies that it points to. */
+struct download {
+    const struct pull *pull;
+    struct fetch_order order;
+    struct egress *own, *company;
+};
+
+static void release_policies(struct download *download)
+{
+    egress_free(TAKE(download->own));
+    egress_free(TAKE(download->company));
+}
+
+#define AUTO_DOWNLOAD __attribute__((cleanup(release_policies)))
+
+static int check_still_allowed(void *data, struct error *err)
+{
+    const struct pull *pull = ((struct download *)data)->pull;
+
+    if (check_unprotected(pull->service->db, pull->conversation, err) < 0 ||
+        capacity_keep_reserve(pull->service, 0, err) < 0 ||
+        service_check_serving(pull->service, err) < 0)
+        return -1;
+    if (pull->by_model && is_stopped(pull->by_model->run))
+        return error_set(err, ERROR_CONFLICT, "cancelled", "The pull was cancelled.");
+    return 0;
+}
+
+static struct egress *load_policy(struct service *service, struct db *db, struct error *err)
+{
+    AUTO_JSON json_t *row = NULL, *network = NULL;
+
+    if (db_row(db, &row, err, "SELECT document FROM settings") < 0 ||
+        workspace_unseal_company(service, doc_get(row, "document"), err) < 0)
+        return NULL;
+    network =
+        field_show(egress_fields_pull, doc_get(row, "document." SETTING), FIELD_VIEW_INTERNAL);
+    return egress_fields_read(network, SETTING, err);
+}
+
+static char *trim(const char *text)
+{
+    size_t length = strlen(text += strspn(text, BLANKS));
+
+    while (length && strchr(BLANKS, text[length - 1]))
+        length--;
+    return mem_strndup(text, length);
+}
+
+/* One that is no whole URL in some other way is kept, so that people's prose can't fail a turn. */
+static int check_listed_link(json_t **value, struct error *err)
+{
+    AUTO_FREE char *url = trim(json_string_value(*value));
+
+    if (strncasecmp(url, "http://", 7) != 0 && strncasecmp(url, "https://", 8) != 0)
+        return error_field(err, "", "must begin with http:// or https://");
+    json_decref(*value);
+    *value = json_string(url);
+    return 0;
+}
+
+const struct field pull_listed_link = {
+    .type = FIELD_TYPE_STRING, .max = URL_MAX_LENGTH, .check = check_listed_link};
+
+char *pull_host(const char *link)
+{
+    AUTO_FREE char *text = trim(link);
+    AUTO(url_release) struct url *url = &(struct url){0};
+
+    return url_parse(text, url) ? mem_strdup(url->host.text) : NULL;
+}
+
+/* What the conversation's sandbox has, with E2B's rules for it. Stays NULL for a listed link. */
+static int load_own_policy(const struct pull_by_model *order, struct db *db, struct egress **policy,
+                           struct error *err)
+{
+    const struct run *run = order->run;
+    AUTO_FREE char *url = trim(doc_text(order->input, "url"));
+    struct reference which = {doc_text(order->config, "id"), doc_int(order->config, "serial")};
+    int listed = turn_has_link(db, run->turn, url, err);
+    AUTO_JSON json_t *config = NULL, *rental = NULL;
+
+    if (listed != 0)
+        return listed;
+    /* One that was deleted meanwhile reads as a policy that allows nothing. */
+    if (config_load(run->service, db, doc_text(order->conversation, "workspace"), which, &config,
+                    err) < 0)
+        return -1;
+    *policy = egress_fields_read(
+        doc_get(config, "network"),
+        text_equal(which.id, CONFIG_SYSTEM_DEFAULT) ? "system_default_network" : "network", err);
+    if (!*policy || db_row(db, &rental, err, "SELECT narrowing FROM rentals WHERE conversation = ?",
+                           run->conversation) < 0)
+        return -1;
+    (*policy)->narrowing = narrowing_read(doc_get(rental, "narrowing"), err);
+    return (*policy)->narrowing ? 0 : -1;
+}
+
+static int load_policies(struct download *download, struct db *db, struct error *err)
+{
+    const struct pull *pull = download->pull;
+
+    release_policies(download);
+    if ((pull->by_model && load_own_policy(pull->by_model, db, &download->own, err) < 0) ||
+        !(download->company = load_policy(pull->service, db, err)))
+        return -1;
+    download->order.policy = download->own ? download->own : download->company;
+    download->order.second_policy = download->own ? download->company : NULL;
+    return 0;
+}
+
+static int renew_policies(void *data, struct error *err)
+{
+    struct download *download = data;
+
+    return load_policies(download, download->pull->service->db, err);
+}
+
+static int download_to_file(struct pull *pull, const char *link, struct fetch_result *result,
+                            struct error *err)
+{
+    struct service *service = pull->service;
+    AUTO_FD int file = openat(service->data_dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    AUTO_FREE char *url = trim(link);
+    AUTO_DOWNLOAD struct download download = {.pull = pull};
+
+    if (file < 0)
+        return error_errno(err, "make a file for the download");
+    download.order = (struct fetch_order){.url = url,
+                                          .fd = file,
+                                          .max_bytes = pull->max_bytes,
+                                          .timeout_ms = TIMEOUT_MS,
+                                          .owner = pull->conversation,
+                                          .mask = pull->mask,
+                                          .check = check_still_allowed,
+                                          .renew = renew_policies,
+                                          .data = &download};
+    return fetch_download(service->gateway, &download.order, result, err) < 0 ? -1 : TAKE_FD(file);
+}
+
+static int enter(struct pull *pull, struct error *err)
+{
+    unsigned all = 0, own = 0;
+    LOCK(&pull->service->pulls_lock);
+
+    for (struct pull *at = LIST_FIRST(&pull->service->pulls); at; at = LIST_NEXT(at, link)) {
+        all++;
+        own += pull->conversation && at->conversation == pull->conversation;
+    }
+    if (all >= MAX_AT_ONCE || own >= MAX_PER_CONVERSATION)
+        return error_set(
+            err, ERROR_BUSY, "too_many_pulls", "%u links are being pulled %salready; try again",
+            all >= MAX_AT_ONCE ? all : own, all >= MAX_AT_ONCE ? "" : "for this conversation ");
+    LIST_INSERT_HEAD(&pull->service->pulls, pull, link);
+    return 0;
+}
+
+static void leave(struct pull *pull)
+{
+    LOCK(&pull->service->pulls_lock);
+
+    LIST_REMOVE(pull, link);
+}
+
+int pull_download(struct pull *pull, const char *link, struct fetch_result *result,
+                  struct error *err)
+{
+    int file;
+
+    if (enter(pull, err) < 0)
+        return -1;
+    file = download_to_file(pull, link, result, err);
+    leave(pull);
+    return file;
+}
+
+static int copy(int file, struct attachment_draft *draft, struct error *err)
+{
+    AUTO_FREE char *chunk = mem_resize(NULL, CHUNK_BYTES, 1);
+    ssize_t got;
+
+    for (off_t at = 0; (got = pread(file, chunk, CHUNK_BYTES, at)) > 0; at += got)
+        if (attachment_write(draft, chunk, (size_t)got, err) < 0)
+            return -1;
+    return got < 0 ? error_errno(err, "read the download") : 0;
+}
+
+/* `pull` needs only its service, and `by_model` if it is a model's. */
+static json_t *attach(struct pull pull, const struct caller *caller, const json_t *of,
+                      const json_t *input, bool must_be_new, bool *created, struct error *err)
+{
+    struct service *service = pull.service;
+    AUTO(attachment_draft_free) struct attachment_draft *draft = NULL;
+    AUTO_JSON json_t *quotable =
+        grant_load_quotable(service->db, caller, of, doc_text(of, "config"), err);
+    AUTO(mask_release) struct mask *mask = NULL;
+    int64_t conversation = doc_int(of, "serial");
+    const char *name = doc_text(input, "name");
+    double most_mb = doc_number(service->options, "limits.attachment_mb");
+    struct fetch_result result = {0};
+    AUTO_FD int file = -1;
+
+    if (!quotable)
+        return NULL;
+    mask = grant_mask_quotable(service, caller, of, quotable);
+    pull.mask = mask;
+    pull.conversation = conversation;
+    pull.max_bytes = (uint64_t)(most_mb * (1 << 20));
+    if (name && !(draft = attachment_begin(service, conversation, name, -1, must_be_new, err)))
+        return NULL;
+    /* The attachment can't always begin sooner, as its name may come last. */
+    file = pull_download(&pull, doc_text(input, "url"), &result, err);
+    if (file >= 0 && !draft)
+        draft = attachment_begin(service, conversation, result.name, -1, must_be_new, err);
+    if (file < 0 || !draft || copy(file, draft, err) < 0 ||
+        (grant_is_guest(caller, of) && grant_note_guest(service->db, conversation, err) < 0))
+        return NULL;
+    return attachment_commit(draft, created, err);
+}
+
+json_t *pull_attachment(struct service *service, const struct caller *caller, const json_t *of,
+                        const json_t *input, bool must_be_new, bool *created, struct error *err)
+{
+    return attach((struct pull){.service = service}, caller, of, input, must_be_new, created, err);
+}
+
+int pull_check_for_model(const struct pull_by_model *order, struct db *db, struct error *err)
+{
+    const struct run *run = order->run;
+    AUTO_FREE char *url = trim(doc_text(order->input, "url"));
+    struct pull pull = {.service = run->service, .by_model = order};
+    AUTO_DOWNLOAD struct download download = {
+        &pull, .order = {.url = url, .owner = run->conversation, .mask = run->mask}};
+
+    if (check_unprotected(db, run->conversation, err) < 0 || load_policies(&download, db, err) < 0)
+        return -1;
+    if (fetch_vet(run->service->gateway, &download.order, err) == 0)
+        return 0;
+    return download.own && err->kind == ERROR_FORBIDDEN
+               ? error_wrap(err, "This is not exactly a link that the user gave in this turn")
+               : -1;
+}
+
+json_t *pull_for_model(const struct pull_by_model *order, struct error *err)
+{
+    struct run *run = order->run;
+    bool created;
+
+    return attach((struct pull){.service = run->service, .by_model = order}, &run->caller,
+                  order->conversation, order->input, true, &created, err);
+}

@@ -1,0 +1,167 @@
+#include "alcove/service/files/watcher.h"
+
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+
+struct watcher {
+    struct watcher *next;
+    char id[ID_SIZE];
+    int64_t conversation;
+    bool entries;
+    bool in_use; /* by a poll, which then has the filer to itself */
+    struct filer *filer;
+};
+
+struct watchers {
+    pthread_mutex_t lock;
+    struct watcher *first;
+};
+
+struct watchers *watcher_new_registry(void)
+{
+    struct watchers *all = NEW(struct watchers);
+
+    pthread_mutex_init(&all->lock, NULL);
+    return all;
+}
+
+static void free_chain(struct watcher *first)
+{
+    while (first) {
+        AUTO_FREE struct watcher *watcher = first;
+
+        first = watcher->next;
+        filer_free(watcher->filer);
+    }
+}
+
+void watcher_free_registry(struct watchers *all)
+{
+    if (all)
+        free_chain(all->first);
+    free(all);
+}
+
+static struct watcher *take_dead(struct watchers *all)
+{
+    LOCK(&all->lock);
+    struct watcher *dead = NULL;
+
+    for (struct watcher **link = &all->first, *watcher; (watcher = *link);) {
+        if (watcher->in_use || filer_alive(watcher->filer)) {
+            link = &watcher->next;
+            continue;
+        }
+        *link = watcher->next;
+        watcher->next = dead;
+        dead = watcher;
+    }
+    return dead;
+}
+
+void watcher_sweep(struct service *service)
+{
+    free_chain(take_dead(service->watchers));
+}
+
+static int enlist(struct watchers *all, struct watcher *watcher, struct error *err)
+{
+    LOCK(&all->lock);
+    size_t own = 0, total = 0;
+
+    for (const struct watcher *at = all->first; at; at = at->next, total++)
+        own += at->conversation == watcher->conversation;
+    if (own >= WATCHER_MAX_PER_CONVERSATION || total >= WATCHER_MAX_PER_DAEMON)
+        return error_set(err, ERROR_BUSY, "too_many_watches",
+                         "a sandbox may have %d watchers, and the daemon %d; stop one",
+                         WATCHER_MAX_PER_CONVERSATION, WATCHER_MAX_PER_DAEMON);
+    watcher->next = all->first;
+    all->first = watcher;
+    return 0;
+}
+
+int watcher_start(const struct filer_call *call, bool entries, char id[ID_SIZE], struct error *err)
+{
+    AUTO_JSON json_t *folder = NULL;
+    AUTO(filer_free) struct filer *filer = filer_open(call, &folder, err);
+    struct watcher *watcher;
+
+    if (!filer)
+        return -1;
+    filer_rest(filer);
+    watcher_sweep(call->service);
+    watcher = NEW(struct watcher);
+    *watcher = (struct watcher){.conversation = doc_int(call->conversation, "serial"),
+                                .entries = entries,
+                                .filer = TAKE(filer)};
+    id_new(id);
+    TEXT_COPY(watcher->id, id);
+    if (enlist(call->service->watchers, watcher, err) == 0)
+        return 0;
+    free_chain(watcher);
+    return -1;
+}
+
+static struct watcher *borrow(struct watchers *all, int64_t conversation, const char *id,
+                              struct error *err)
+{
+    LOCK(&all->lock);
+    struct watcher *watcher = all->first;
+
+    while (watcher && (watcher->conversation != conversation || !text_equal(watcher->id, id)))
+        watcher = watcher->next;
+    if (watcher && !watcher->in_use) {
+        watcher->in_use = true;
+        return watcher;
+    }
+    if (watcher)
+        error_fill(err, ERROR_BUSY, "watcher_busy", "another call is reading this watcher");
+    else
+        error_fill(err, ERROR_NOT_FOUND, "watcher_not_found", "there is no watcher \"%s\"", id);
+    return NULL;
+}
+
+static void give_back(struct watchers *all, struct watcher *watcher, bool keep)
+{
+    struct watcher **link = &all->first;
+
+    pthread_mutex_lock(&all->lock);
+    watcher->in_use = false;
+    while (*link != watcher)
+        link = &(*link)->next;
+    if (!keep)
+        *link = TAKE(watcher->next);
+    pthread_mutex_unlock(&all->lock);
+    if (!keep)
+        free_chain(watcher);
+}
+
+json_t *watcher_poll(struct service *service, int64_t conversation, const char *id,
+                     struct error *err)
+{
+    struct watcher *watcher = borrow(service->watchers, conversation, id, err);
+    AUTO_JSON json_t *changes = json_array();
+    json_t *change;
+    int status = 0;
+
+    if (!watcher)
+        return NULL;
+    while (json_array_size(changes) < WATCHER_MAX_CHANGES &&
+           (status = filer_change(watcher->filer, 0, &change, err)) > 0 && change) {
+        if (!watcher->entries)
+            json_object_del(change, "entry");
+        json_array_append_new(changes, change);
+    }
+    give_back(service->watchers, watcher, status >= 0);
+    return status < 0 ? NULL : TAKE(changes);
+}
+
+int watcher_end(struct service *service, int64_t conversation, const char *id, struct error *err)
+{
+    struct watcher *watcher = borrow(service->watchers, conversation, id, err);
+
+    if (!watcher)
+        return -1;
+    give_back(service->watchers, watcher, false);
+    return 0;
+}

@@ -1,0 +1,285 @@
+#include "alcove/service/files/workdir_file.h"
+
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "alcove/base/buf.h"
+#include "alcove/base/clock.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/service/lifecycle/capacity.h"
+#include "alcove/service/lifecycle/secret_inject.h"
+#include "service/files/searched_copy.h"
+#include "service/lifecycle/durable.h"
+#include "service/lifecycle/lifecycle.h"
+#include "service/lifecycle/monitor.h"
+
+#define PATH_MAX_BYTES 4000
+#define ATTEMPTS 3
+
+const struct field workfile_fields[] = {
+    FIELD("name", STRING, "The last part of its path."),
+    FIELD("path", STRING, "Its path under /workspace.", .max = 8192),
+    FIELD("type", ENUM, "A link is listed as itself.",
+          .choices = FIELD_CHOICES("file", "folder", "link", "other")),
+    FIELD("size", INT, "Its length in bytes."),
+    FIELD("modified_at", TIME, "When it was last written."),
+    FIELD_END_AS("File"),
+};
+
+char *workfile_clean_path(const char *path, struct error *err)
+{
+    AUTO_BUF struct buf clean = BUF_INIT(PATH_MAX_BYTES);
+    AUTO_FREE char *copy = mem_strdup(path);
+
+    for (char *rest = copy, *part; (part = strsep(&rest, "/"));) {
+        if (text_equal(part, "..") || strlen(part) > NAME_MAX) {
+            error_fill_field(err, "path", "path must have no \"..\", and no name over %d bytes",
+                             NAME_MAX);
+            return NULL;
+        }
+        if (*part && !text_equal(part, "."))
+            buf_printf(&clean, "%s%s", clean.length ? "/" : "", part);
+    }
+    if (clean.overflow) {
+        error_fill_field(err, "path", "path must have at most %d bytes", PATH_MAX_BYTES);
+        return NULL;
+    }
+    return buf_take(&clean);
+}
+
+char *workfile_resolve_path(const char *path, struct error *err)
+{
+    const char *top = "/workspace";
+    size_t length = strlen(top);
+
+    if (*path != '/')
+        return workfile_clean_path(path, err);
+    if (text_starts(path, top) && (!path[length] || path[length] == '/'))
+        return workfile_clean_path(path + length, err);
+    error_fill_field(err, "path", "path must be under /workspace; copy the file there first");
+    return NULL;
+}
+
+struct workfile *workfile_new(struct service *service, const struct caller *caller,
+                              const json_t *conversation, const char *path, struct error *err)
+{
+    AUTO(workfile_free) struct workfile *file = NEW(struct workfile);
+
+    file->path = mem_strdup(path);
+    file->by_owner = grant_is_owner(caller, conversation);
+    file->by_guest = grant_is_guest(caller, conversation);
+    return lease_files(service, caller, conversation, &file->lease, err) < 0 ? NULL : TAKE(file);
+}
+
+void workfile_free(struct workfile *file)
+{
+    if (!file)
+        return;
+    download_free(file->copy);
+    sandbox_file_close(file->file);
+    lease_release(&file->lease);
+    free(file->path);
+    free(file);
+}
+
+/* After a first step that failed: if the sandbox has just died or stopped, wakes it again. */
+static int renew(struct lease *lease, int attempt, struct error *err)
+{
+    struct computer *computer = lease->computer;
+    AUTO_JSON json_t *config = NULL;
+    struct lease fresh;
+
+    if (attempt == ATTEMPTS || !text_equal(err->code, SANDBOX_GONE) ||
+        lifecycle_last_config(computer->service, computer->conversation, &config, err) <= 0 ||
+        lease_again(computer, config, LEASE_FILES, &fresh, err) < 0)
+        return -1;
+    lease_release(lease);
+    *lease = fresh;
+    return 0;
+}
+
+int workfile_open(struct workfile *file, struct error *err)
+{
+    const struct driver_ops *ops = file->lease.sandbox->ops;
+    struct sandbox_entry entry;
+
+    for (int attempt = 1;
+         ops->file_open(file->lease.sandbox, file->path, &entry, &file->file, err) < 0; attempt++)
+        if (renew(&file->lease, attempt, err) < 0)
+            return -1;
+    if (!file->file && !S_ISDIR(entry.mode))
+        return error_set(err, ERROR_CONFLICT, "not_a_file",
+                         "/workspace/%s is a pipe or a socket, not a file", file->path);
+    file->size = entry.size;
+    return file->file != NULL;
+}
+
+static ssize_t read_piece(void *context, void *bytes, size_t size, struct error *err)
+{
+    struct sandbox_file *file = context;
+
+    return file->sandbox->ops->file_read(file, bytes, size, err);
+}
+
+int workfile_check_download(struct workfile *file, struct error *err)
+{
+    struct secret_search_file source = {file->file, read_piece, file->size};
+
+    if (!file->by_owner && download_check(&file->lease, source, &file->copy, err) < 0)
+        return -1;
+    if (file->copy)
+        file->size = file->copy->size;
+    return 0;
+}
+
+ssize_t workfile_read(struct workfile *file, void *bytes, size_t size, struct error *err)
+{
+    return file->copy ? download_read(file->copy, bytes, size, err)
+                      : read_piece(file->file, bytes, size, err);
+}
+
+static json_t *describe(const char *path, mode_t mode, uint64_t size, int64_t modified_ms)
+{
+    const char *type = S_ISREG(mode)   ? "file"
+                       : S_ISDIR(mode) ? "folder"
+                       : S_ISLNK(mode) ? "link"
+                                       : "other";
+
+    return json_pack("{s:o, s:o, s:s, s:I, s:o}", "name", doc_string(text_last_part(path)), "path",
+                     doc_string(path), "type", type, "size", (json_int_t)size, "modified_at",
+                     doc_time(modified_ms));
+}
+
+/* A cursor is the name in hex, since names need not be text. That keeps their order. */
+static void add_entry(json_t *rows, const char *folder, const struct sandbox_entry *entry,
+                      const char *after)
+{
+    char cursor[2 * NAME_MAX + 1];
+    AUTO_FREE char *path = NULL;
+    json_t *row;
+
+    id_hex(entry->name, strnlen(entry->name, NAME_MAX), cursor);
+    if (strcmp(cursor, after) <= 0)
+        return;
+    path = mem_printf("%s%s%s", folder, *folder ? "/" : "", entry->name);
+    row = describe(path, entry->mode, S_ISDIR(entry->mode) ? 0 : entry->size,
+                   entry->modified_ns / 1000000);
+    doc_set_text(row, "cursor", cursor);
+    json_array_append_new(rows, row);
+}
+
+json_t *workfile_list(struct workfile *file, const struct page *page, struct error *err)
+{
+    struct sandbox *sandbox = file->lease.sandbox;
+    AUTO_LISTING struct sandbox_listing listing = {0};
+    json_t *rows;
+
+    if (sandbox->ops->list(sandbox, file->path, SANDBOX_LIST_FOLDER, WORKFILE_MAX_LISTED, &listing,
+                           err) < 0)
+        return NULL;
+    if (listing.truncated) {
+        error_fill(err, ERROR_CONFLICT, "folder_too_large",
+                   "/workspace/%s has more than %d entries; list it with code instead", file->path,
+                   WORKFILE_MAX_LISTED);
+        return NULL;
+    }
+    rows = json_array();
+    for (size_t i = 0; i < listing.count && json_array_size(rows) < (size_t)page->fetch; i++)
+        add_entry(rows, file->path, &listing.entries[i], page->after);
+    return rows;
+}
+
+static int refuse_top(const struct workfile *file, struct error *err)
+{
+    return *file->path ? 0 : error_field(err, "path", "path must name something in /workspace");
+}
+
+static int create(struct workfile *file, int64_t length, struct error *err)
+{
+    struct sandbox *sandbox = file->lease.sandbox;
+    struct sandbox_usage usage;
+
+    if (refuse_top(file, err) < 0 || sandbox->ops->usage(sandbox, false, &usage, err) < 0)
+        return -1;
+    if (length > 0 && (uint64_t)length > usage.disk_free_bytes + usage.disk_used_bytes)
+        return error_set(err, ERROR_TOO_LARGE, "too_large",
+                         "the file is larger than the sandbox's disk; raise resources.disk_mb");
+    if (length > 0 && (uint64_t)length > usage.disk_free_bytes)
+        return error_set(err, ERROR_NO_SPACE, "disk_full",
+                         "the sandbox's disk has only %.1f MB free; delete files or raise "
+                         "resources.disk_mb",
+                         (double)usage.disk_free_bytes / (1 << 20));
+    if (capacity_store(file->lease.computer->service, file->lease.computer->workspace,
+                       length > 0 ? length : 0, err) < 0)
+        return -1;
+    file->file = sandbox->ops->file_create(sandbox, err);
+    return file->file ? 0 : -1;
+}
+
+int workfile_create(struct workfile *file, int64_t length, struct error *err)
+{
+    const struct computer *computer = file->lease.computer;
+
+    if (file->by_guest && grant_note_guest(computer->service->db, computer->conversation, err) < 0)
+        return -1;
+    for (int attempt = 1; create(file, length, err) < 0; attempt++)
+        if (renew(&file->lease, attempt, err) < 0)
+            return -1;
+    return 0;
+}
+
+int workfile_write(struct workfile *file, const void *bytes, size_t length, struct error *err)
+{
+    file->size += length;
+    return file->lease.sandbox->ops->file_write(file->file, bytes, length, err);
+}
+
+json_t *workfile_commit(struct workfile *file, struct error *err)
+{
+    if (file->lease.sandbox->ops->file_commit(file->file, file->path, err) < 0 ||
+        durable_sync(file->lease.computer, file->lease.sandbox, err) < 0)
+        return NULL;
+    sandbox_file_close(TAKE(file->file));
+    return describe(file->path, S_IFREG, file->size, clock_wall_ms());
+}
+
+int workfile_remove(struct workfile *file, bool recursive, struct error *err)
+{
+    struct sandbox *sandbox = file->lease.sandbox;
+
+    if (refuse_top(file, err) < 0 ||
+        sandbox->ops->remove(sandbox, file->path, recursive, err) < 0 ||
+        durable_sync(file->lease.computer, sandbox, err) < 0)
+        return -1;
+
+    COMPUTER_LOCK(file->lease.computer);
+
+    monitor_trim(file->lease.computer);
+    return 0;
+}
+
+int workfile_read_out(struct sandbox_file *file, uint64_t size, const struct mask *mask,
+                      secret_search_take_fn *take, void *data, struct error *err)
+{
+    return secret_search_copy((struct secret_search_file){file, read_piece, size}, mask, take, data,
+                              err);
+}
+
+static int write_blob(void *data, const void *bytes, size_t length, struct error *err)
+{
+    struct blob *blob = data;
+
+    return blob->ops->write(blob, bytes, length, err);
+}
+
+int workfile_copy_out(struct sandbox_file *file, uint64_t size, struct blob *blob,
+                      struct error *err)
+{
+    AUTO(mask_release) struct mask *mask = sandbox_mask(file->sandbox);
+
+    if (workfile_read_out(file, size, mask, write_blob, blob, err) < 0)
+        return -1;
+    return blob->ops->finish(blob, err);
+}

@@ -1,0 +1,31 @@
+/*
+ * Building a skill into a configuration's next image, in up to five sandboxes, one after another:
+ *
+ *   survey     no network   what it declares; with nothing to install, it is checked and saved here
+ *   mirrors    no network   where the template's package managers look; the skill is never in it
+ *   build      mirrors      its dependencies, then the installer model; its folder is saved
+ *   packages   mirrors      the system packages of all the skills, if they changed; no skill's code
+ *   proof      no network   the layers as conversations will have them, checked again
+ */
+#pragma once
+
+#include "alcove/service/catalog/skill_set.h"
+#include "service/install/build_sandbox.h"
+
+struct build {
+    struct attempt *attempt;
+    json_t *config;
+    json_t *skill; /* as in skill.h */
+    json_t *mirrors;
+    struct workshop shop;
+    char base[ID_SIZE]; /* the driver's image of the template */
+    bool has_environment;
+    struct image_change change;
+};
+
+/* An attempt's `work`. The second is for after an uninstall. */
+int build_skill(struct attempt *attempt, struct error *err);
+int build_packages(struct attempt *attempt, struct error *err);
+
+/* The daemon's own check of the skill in build->shop. What it finds is WORKSHOP_FAILED. */
+int build_verify(struct build *build, struct error *err);

@@ -1,0 +1,297 @@
+#include "alcove/service/install/install_job.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "alcove/base/clock.h"
+#include "alcove/base/log.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "service/core/task.h"
+#include "service/daemon/scheduler.h"
+
+#define MOST_IN_STAGE 4
+#define QUEUE_CHECK_MS 500
+#define PAUSE_CHECK_MS 50
+#define LINE_MAX_BYTES 8192
+#define WANTED " WHERE serial = ? AND attempt = ? AND status = 'installing'"
+
+struct attempts {
+    pthread_mutex_t lock;
+    struct attempt *first; /* the oldest */
+};
+
+struct attempts *attempt_new_registry(void)
+{
+    struct attempts *all = NEW(struct attempts);
+
+    pthread_mutex_init(&all->lock, NULL);
+    return all;
+}
+
+int attempt_recover(struct db *db, struct error *err)
+{
+    return db_exec(db, err,
+                   "UPDATE installations SET status = 'failed', ended_at = ?,"
+                   " reason = 'the daemon ended meanwhile; install it again'"
+                   " WHERE status = 'installing'",
+                   clock_wall_ms());
+}
+
+int attempt_check_room(struct service *service, size_t more, struct error *err)
+{
+    LOCK(&service->attempts->lock);
+
+    for (const struct attempt *other = service->attempts->first; other; other = other->next)
+        more++;
+    if (more > ATTEMPT_MAX)
+        return error_set(err, ERROR_BUSY, "too_many_installs",
+                         "at most %d installs can wait or go on at once; try again later",
+                         ATTEMPT_MAX);
+    return service_check_serving(service, err);
+}
+
+struct attempt *attempt_find(struct service *service, const char *id)
+{
+    LOCK(&service->attempts->lock);
+
+    for (struct attempt *attempt = service->attempts->first; attempt; attempt = attempt->next)
+        if (text_equal(attempt->id, id)) {
+            attempt->holders++;
+            return attempt;
+        }
+    return NULL;
+}
+
+void attempt_release(struct attempt *attempt)
+{
+    if (!attempt)
+        return;
+    LOCK(&attempt->service->attempts->lock);
+
+    if (--attempt->holders > 0)
+        return;
+    buf_release(&attempt->log.text);
+    json_decref(attempt->document);
+    free(attempt);
+}
+
+bool attempt_await(struct attempt *attempt, int64_t deadline_ms)
+{
+    pthread_mutex_t *lock = &attempt->service->attempts->lock;
+    LOCK(lock);
+
+    while (!attempt->ended && clock_wait(&attempt->changed, lock, deadline_ms))
+        continue;
+    return attempt->ended;
+}
+
+int attempt_follow(struct attempt *attempt, uint64_t *position, int64_t deadline_ms, json_t **text)
+{
+    pthread_mutex_t *lock = &attempt->service->attempts->lock;
+    LOCK(lock);
+
+    while (!(*text = capture_follow(&attempt->log, position))) {
+        if (attempt->ended)
+            return 0;
+        if (!clock_wait(&attempt->changed, lock, deadline_ms))
+            break;
+    }
+    return 1;
+}
+
+json_t *attempt_read_log(struct attempt *attempt)
+{
+    LOCK(&attempt->service->attempts->lock);
+    bool cut;
+
+    return capture_cut(&attempt->log, CAPTURE_MAX, &cut);
+}
+
+void attempt_log_output(struct attempt *attempt, const char *bytes, size_t length)
+{
+    LOCK(&attempt->service->attempts->lock);
+
+    for (size_t at = 0; at < length; at += CAPTURE_CHUNK)
+        capture_add(&attempt->log, bytes + at,
+                    length - at < CAPTURE_CHUNK ? length - at : CAPTURE_CHUNK);
+    pthread_cond_broadcast(&attempt->changed);
+}
+
+void attempt_log(struct attempt *attempt, const char *format, ...)
+{
+    char text[LINE_MAX_BYTES];
+    AUTO_FREE char *line = NULL;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    line = mem_printf("==> %s\n", text);
+    attempt_log_output(attempt, line, strlen(line));
+}
+
+static int unwanted(struct error *err)
+{
+    return error_set(err, ERROR_CONFLICT, "install_stopped", "it was stopped");
+}
+
+int attempt_check(const struct attempt *attempt, struct error *err)
+{
+    int64_t one;
+    int found = !attempt->installation
+                    ? 1
+                    : db_int(attempt->service->db, &one, err, "SELECT 1 FROM installations" WANTED,
+                             attempt->installation, attempt->id);
+
+    if (found <= 0)
+        return found < 0 ? -1 : unwanted(err);
+    return service_check_serving(attempt->service, err);
+}
+
+int attempt_pause(const struct attempt *attempt, int64_t duration_ms, struct error *err)
+{
+    int64_t deadline = clock_mono_ms() + duration_ms;
+
+    while (attempt_check(attempt, err) == 0) {
+        int64_t left = deadline - clock_mono_ms();
+
+        if (left <= 0)
+            return 0;
+        clock_sleep_ms(left < PAUSE_CHECK_MS ? left : PAUSE_CHECK_MS);
+    }
+    return -1;
+}
+
+/* With the registry's lock held. */
+static bool has_room(const struct attempt *attempt, enum attempt_stage stage)
+{
+    unsigned there = 0;
+
+    for (const struct attempt *other = attempt->service->attempts->first; other;
+         other = other->next) {
+        if (other->stage == stage && stage == ATTEMPT_PACKAGES && other->config == attempt->config)
+            return false;
+        there += other->stage == stage;
+    }
+    return there < MOST_IN_STAGE;
+}
+
+/* With the registry's lock held. */
+static void leave_stage(struct attempt *attempt)
+{
+    if (attempt->stage == ATTEMPT_WAITING)
+        return;
+    attempt->stage = ATTEMPT_WAITING;
+    for (struct attempt *other = attempt->service->attempts->first; other; other = other->next)
+        if (other->stage == ATTEMPT_WAITING)
+            pthread_cond_broadcast(&other->changed);
+}
+
+static bool try_to_enter(struct attempt *attempt, enum attempt_stage stage, int64_t deadline_ms)
+{
+    pthread_mutex_t *lock = &attempt->service->attempts->lock;
+    LOCK(lock);
+
+    leave_stage(attempt);
+    while (!has_room(attempt, stage))
+        if (!clock_wait(&attempt->changed, lock, deadline_ms))
+            return false;
+    attempt->stage = stage;
+    return true;
+}
+
+int attempt_enter(struct attempt *attempt, enum attempt_stage stage, struct error *err)
+{
+    for (int tries = 0; !try_to_enter(attempt, stage, clock_mono_ms() + QUEUE_CHECK_MS); tries++) {
+        if (attempt_check(attempt, err) < 0)
+            return -1;
+        if (tries == 0)
+            attempt_log(attempt, "Waiting for other installs");
+    }
+    return attempt_check(attempt, err);
+}
+
+static int set_status(const struct attempt *attempt, struct db *db, const char *status,
+                      const char *reason, struct error *err)
+{
+    return db_exec(db, err, "UPDATE installations SET status = ?, reason = ?, ended_at = ?" WANTED,
+                   status, reason, clock_wall_ms(), attempt->installation, attempt->id);
+}
+
+int attempt_succeed(const struct attempt *attempt, struct db *tx, struct error *err)
+{
+    int changed = attempt->installation ? set_status(attempt, tx, "ready", NULL, err) : 1;
+
+    return changed == 0 ? unwanted(err) : changed;
+}
+
+static int record_end(struct attempt *attempt, const char *reason, struct error *err)
+{
+    AUTO_JSON json_t *log = attempt_read_log(attempt);
+    AUTO_TX struct db *tx = db_begin(attempt->service->db, err);
+
+    if (!tx || (reason && set_status(attempt, tx, "failed", reason, err) < 0) ||
+        db_exec(tx, err,
+                "INSERT OR REPLACE INTO installation_logs"
+                " SELECT serial, attempt, ? FROM installations WHERE serial = ? AND attempt = ?",
+                DB_BYTES(json_string_value(log), json_string_length(log)), attempt->installation,
+                attempt->id) < 0)
+        return -1;
+    return db_commit(tx, DB_FAST, err);
+}
+
+static void end(struct attempt *attempt, const struct error *failure)
+{
+    struct attempts *all = attempt->service->attempts;
+    const char *reason = failure ? failure->detail : NULL;
+    struct attempt **link = &all->first;
+    struct error err;
+
+    if (failure && attempt->service->stopping)
+        reason = "the daemon ended meanwhile; install it again";
+    attempt_log(attempt, "%s%s", reason ? "Failed: " : "Ready", reason ? reason : "");
+    if (reason && !attempt->installation)
+        log_warn("drop the system packages of an uninstalled skill: %s", reason);
+    if (record_end(attempt, reason, &err) < 0)
+        log_error("record an install: %s", err.detail);
+    janitor_expect(attempt->service, 0); /* the image before may be unused now */
+    pthread_mutex_lock(&all->lock);
+    leave_stage(attempt);
+    while (*link != attempt)
+        link = &(*link)->next;
+    *link = attempt->next;
+    attempt->ended = true;
+    pthread_cond_broadcast(&attempt->changed);
+    pthread_mutex_unlock(&all->lock);
+    attempt_release(attempt);
+}
+
+static void work(void *argument)
+{
+    struct attempt *attempt = argument;
+    struct error err;
+
+    end(attempt, attempt->work(attempt, &err) < 0 ? &err : NULL);
+}
+
+void attempt_start(const struct attempt *wanted)
+{
+    struct attempts *all = wanted->service->attempts;
+    struct attempt *attempt = NEW(struct attempt), **link = &all->first;
+    struct error err;
+
+    *attempt = *wanted;
+    attempt->document = json_deep_copy(wanted->document);
+    attempt->holders = 1;
+    attempt->log = CAPTURE_INIT;
+    pthread_cond_init(&attempt->changed, NULL);
+    pthread_mutex_lock(&all->lock);
+    while (*link)
+        link = &(*link)->next;
+    *link = attempt;
+    pthread_mutex_unlock(&all->lock);
+    if (task_start(wanted->service->tasks, work, attempt, &err) < 0)
+        end(attempt, &err);
+}

@@ -1,0 +1,229 @@
+#include "service/install/installer_loop.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "alcove/base/clock.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/service/tenancy/installer.h"
+#include "alcove/skill/metadata/skill_text.h"
+#include "service/install/installer_prompt.h"
+#include "service/install/llm_client.h"
+
+#define MAX_TRIES 5 /* of one request */
+#define FIRST_PAUSE_MS 500
+#define MAX_PAUSE_S 60
+#define MAX_CALLS 16 /* that are run for one answer */
+#define MAX_COMMAND_BYTES (64 << 10)
+#define KEPT_OUTPUT_BYTES (96 << 10)
+#define LOGGED_CHARS 400
+#define FORGOTTEN "[This output is no longer kept.]"
+
+#define fail(err, ...) error_set(err, ERROR_UNPROCESSABLE, WORKSHOP_FAILED, __VA_ARGS__)
+
+struct consultation {
+    struct build *build;
+    struct attempt *attempt;
+    const json_t *model;
+    json_t *messages, *tools;
+    int64_t deadline_ms;
+    struct error objection; /* the last one of the daemon's check */
+};
+
+static int check_going_on(void *data, struct error *err)
+{
+    const struct consultation *talk = data;
+
+    if (attempt_check(talk->attempt, err) < 0)
+        return -1;
+    if (clock_mono_ms() >= talk->deadline_ms)
+        return fail(err, "The installer model did not finish in %g s, its timeout_s.",
+                    doc_number(talk->model, "timeout_s"));
+    return 0;
+}
+
+static void log_words(const struct consultation *talk, const char *lead, const char *words)
+{
+    AUTO_FREE char *line = words_line(words ? words : "", LOGGED_CHARS);
+
+    if (*line)
+        attempt_log(talk->attempt, "%s %s", lead, line);
+}
+
+/* Keeps the newest output, and as much before it as fits. False if there was nothing to drop. */
+static bool forget_outputs(json_t *messages, size_t most_bytes)
+{
+    bool forgot = false;
+    size_t bytes = 0;
+
+    for (size_t i = json_array_size(messages); i-- > 0;) {
+        json_t *message = json_array_get(messages, i);
+        size_t length = json_string_length(doc_get(message, "content"));
+
+        if (!text_equal(doc_text(message, "role"), "tool") || length <= strlen(FORGOTTEN))
+            continue;
+        if (bytes && bytes + length > most_bytes) {
+            doc_set_text(message, "content", FORGOTTEN);
+            forgot = true;
+        }
+        bytes += length;
+    }
+    return forgot;
+}
+
+/* After the request's failure, which is in `err`. Fails unless another try may help. */
+static int prepare_retry(struct consultation *talk, const struct completion *call, int tries,
+                         struct error *err)
+{
+    int64_t asked_s = call->retry_after_s < MAX_PAUSE_S ? call->retry_after_s : MAX_PAUSE_S;
+    int64_t pause_ms = asked_s < 0 ? FIRST_PAUSE_MS << (tries - 1) : 1000 * asked_s;
+    int64_t left_ms = talk->deadline_ms - clock_mono_ms();
+
+    if (call->remedy == COMPLETION_SHORTEN && forget_outputs(talk->messages, 0)) {
+        attempt_log(talk->attempt, "The model has too little room; leaving earlier output out");
+        return 0;
+    }
+    if (call->remedy != COMPLETION_RETRY)
+        return -1;
+    if (tries >= MAX_TRIES)
+        return error_wrap(err, "The installer model failed %d times in a row", tries);
+    attempt_log(talk->attempt, "Trying again in %g s. %s", (double)pause_ms / 1000, err->detail);
+    return attempt_pause(talk->attempt, pause_ms < left_ms ? pause_ms : left_ms, err);
+}
+
+/* Gives the model's next message, which the list of messages owns. */
+static const json_t *ask(struct consultation *talk, struct error *err)
+{
+    struct completion call = {.model = talk->model,
+                              .messages = talk->messages,
+                              .tools = talk->tools,
+                              .timeout_ms = doc_duration_ms(talk->model, "answer_timeout_s"),
+                              .check = check_going_on,
+                              .data = talk};
+    json_t *message;
+
+    forget_outputs(talk->messages, KEPT_OUTPUT_BYTES);
+    for (int tries = 1; !(message = completion_request(talk->attempt->service, &call, err));
+         tries++)
+        if (prepare_retry(talk, &call, tries, err) < 0)
+            return NULL;
+    json_array_append_new(talk->messages, message);
+    return message;
+}
+
+/* These two give what the model is told. A mistake of its own is told too, and ends nothing. */
+static char *run_command(struct consultation *talk, const json_t *arguments, struct error *err)
+{
+    const char *command = doc_text(arguments, "command");
+    double wished_s = doc_number(arguments, "timeout_s");
+    double left_s = (double)(talk->deadline_ms - clock_mono_ms()) / 1000;
+    double most_s = fmin(wished_s > 0 ? wished_s : BRIEFING_COMMAND_S, WORKSHOP_TIMEOUT_S);
+    AUTO_JSON json_t *run = NULL;
+
+    if (!command || !*command || strlen(command) > MAX_COMMAND_BYTES ||
+        strlen(command) != json_string_length(doc_get(arguments, "command")))
+        return mem_printf("Not run. The arguments must be a JSON object whose `command` is text of "
+                          "up to %d bytes.",
+                          MAX_COMMAND_BYTES);
+    log_words(talk, "$", command);
+    run = workshop_shell(&talk->build->shop, command, fmax(fmin(most_s, left_s), 0.001), err);
+    if (run)
+        return briefing_report(run);
+    if (!text_equal(err->code, "command_refused") && !text_equal(err->code, "approval_required"))
+        return NULL;
+    log_words(talk, "Not run:", err->detail);
+    return mem_printf("Not run: %s", err->detail);
+}
+
+static char *use_tool(struct consultation *talk, const json_t *call, struct error *err)
+{
+    const char *name = doc_text(call, "function.name"),
+               *text = doc_text(call, "function.arguments");
+    AUTO_JSON json_t *arguments = doc_parse(text, strlen(text), err);
+    const char *reason = doc_text(arguments, "reason");
+    AUTO_FREE char *line = words_line(reason ? reason : "it gave no reason", LOGGED_CHARS);
+
+    if (check_going_on(talk, err) < 0)
+        return NULL;
+    if (text_equal(name, BRIEFING_RUN))
+        return run_command(talk, arguments, err);
+    if (!text_equal(name, BRIEFING_GIVE_UP))
+        return mem_printf("There is no such tool. Use " BRIEFING_RUN " or " BRIEFING_GIVE_UP ".");
+    (void)fail(err, "The installer model gave up: %s", line);
+    return NULL;
+}
+
+/* Every call needs an answer, or the endpoint refuses the next request. */
+static int use_tools(struct consultation *talk, const json_t *calls, struct error *err)
+{
+    const json_t *call;
+    size_t i;
+
+    json_array_foreach (calls, i, call) {
+        AUTO_FREE char *told =
+            i < MAX_CALLS ? use_tool(talk, call, err)
+                          : mem_printf("Not run: one answer may have %d calls.", MAX_CALLS);
+
+        if (!told)
+            return -1;
+        json_array_append_new(talk->messages,
+                              json_pack("{s:s, s:O, s:o}", "role", "tool", "tool_call_id",
+                                        doc_get(call, "id"), "content", doc_string(told)));
+    }
+    return 0;
+}
+
+/* Gives 1 if the daemon agrees that it is done. Otherwise the model hears why not. */
+static int verify(struct consultation *talk, struct error *err)
+{
+    if (build_verify(talk->build, err) == 0)
+        return 1;
+    if (!text_equal(err->code, WORKSHOP_FAILED))
+        return -1;
+    talk->objection = *err;
+    json_array_append_new(talk->messages,
+                          json_pack("{s:s, s:s+}", "role", "user", "content",
+                                    "It is not done. The check says: ", err->detail));
+    return 0;
+}
+
+static int take_steps(struct consultation *talk, int64_t steps, struct error *err)
+{
+    for (int64_t step = 0; step < steps; step++) {
+        const json_t *message = ask(talk, err), *calls = doc_get(message, "tool_calls");
+        int done;
+
+        if (!message)
+            return -1;
+        log_words(talk, "The model:", doc_text(message, "content"));
+        if ((done = calls ? use_tools(talk, calls, err) : verify(talk, err)) != 0)
+            return done < 0 ? -1 : 0;
+    }
+    return fail(err, "The installer model did not finish in %d steps, its max_steps.%s%s",
+                (int)steps, *talk->objection.detail ? " The last check said: " : "",
+                talk->objection.detail);
+}
+
+int consult_model(struct build *build, const char *trouble, struct error *err)
+{
+    struct attempt *attempt = build->attempt;
+    const char *id = doc_text(attempt->document, "installer_model");
+    AUTO_JSON json_t *model =
+        installer_load(attempt->service, attempt->service->db, attempt->caller.workspace, id, err);
+    int64_t steps = doc_int(model, "max_steps");
+    AUTO_JSON json_t *messages = model ? briefing_messages(build, trouble, steps, err) : NULL;
+    AUTO_JSON json_t *tools = briefing_tools();
+    struct consultation talk = {.build = build,
+                                .attempt = attempt,
+                                .model = model,
+                                .messages = messages,
+                                .tools = tools,
+                                .deadline_ms =
+                                    clock_mono_ms() + doc_duration_ms(model, "timeout_s")};
+
+    if (!messages)
+        return -1;
+    attempt_log(attempt, "Asking the installer model %s", id);
+    return take_steps(&talk, steps, err);
+}

@@ -1,0 +1,10 @@
+/* The loop in which an installer model runs commands in a build sandbox. */
+#pragma once
+
+#include "service/install/build.h"
+
+/*
+ * Succeeds once the model has finished and build_verify() agrees. `trouble` is why the skill failed
+ * without a model, or NULL.
+ */
+int consult_model(struct build *build, const char *trouble, struct error *err);

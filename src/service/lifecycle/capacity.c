@@ -1,0 +1,409 @@
+#include "alcove/service/lifecycle/capacity.h"
+
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "alcove/base/clock.h"
+#include "service/lifecycle/reclaim.h"
+
+#define MB(count) ((int64_t)(count)*1024 * 1024)
+/* What a sandbox must find free to start. */
+#define STARTING_MEMORY MB(16)
+#define STARTING_DISK MB(1)
+#define QUEUE_POLL_MS 100
+#define MOST_MB (1 << 30)
+
+const struct field capacity_workspace_fields[] = {
+    FIELD("sandboxes", INT, "Running or paused at one time.", .min = 1, .max = 4000,
+          .flags = FIELD_NULLABLE),
+    FIELD("memory_mb", INT, "Memory that they use together.", .min = 16, .max = MOST_MB,
+          .flags = FIELD_NULLABLE),
+    FIELD("disk_mb", INT, "Disks, snapshots, attachments, artifacts and saved workspaces.",
+          .min = 1, .max = MOST_MB, .flags = FIELD_NULLABLE),
+    FIELD_END_AS("WorkspaceCapacity"),
+};
+
+const struct field capacity_host_fields[] = {
+    FIELD_INCLUDE(capacity_workspace_fields),
+    FIELD("reserve_mb", INT, "Space on the state volume that sandboxes leave free.", .max = MOST_MB,
+          .fallback = "1024"),
+    FIELD("queue_s", NUMBER, "How long a call waits for room.", .max = 60, .fallback = "5"),
+    FIELD("workspace", OBJECT, "Each workspace's share; by default, three quarters of the host's.",
+          .fields = capacity_workspace_fields),
+    FIELD_END,
+};
+
+/* The first that is set. */
+static int64_t either(int64_t a, int64_t b)
+{
+    return a ? a : b;
+}
+
+static int64_t smaller(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+/* Bytes that the database does not count yet, and those that the volume does not. */
+struct pending {
+    int64_t unrecorded, unwritten;
+};
+
+/* With the registry's lock held. */
+static struct pending count_live(struct service *service, struct capacity_scope *scope)
+{
+    struct pending pending = {0};
+
+    scope->sandboxes.used = scope->memory_bytes.used = 0;
+    COMPUTER_EACH (computer, service->computers) {
+        if (!computer_is_in(computer, scope->workspace))
+            continue;
+        scope->sandboxes.used += computer->counted;
+        scope->memory_bytes.used += computer_memory_bytes(computer);
+        pending.unwritten += (int64_t)(computer->unwritten_bytes + computer->copying_bytes);
+        pending.unrecorded += (int64_t)(computer->copying_bytes + computer->download_bytes);
+        if (computer->sandbox && !computer->conversation)
+            pending.unrecorded += (int64_t)computer->disk_bytes;
+    }
+    return pending;
+}
+
+/* Gives the bytes that are still to reach the volume. */
+static int64_t add_live(struct service *service, struct capacity_scope *scope)
+{
+    LOCK(&service->computers->lock);
+    struct pending pending = count_live(service, scope);
+
+    scope->disk_bytes.used += pending.unrecorded;
+    return pending.unwritten;
+}
+
+static int64_t reserve_bytes(const struct service *service)
+{
+    return MB(doc_int(service->options, "capacity.reserve_mb"));
+}
+
+static int64_t free_bytes(const struct service *service, struct error *err)
+{
+    struct statvfs volume;
+
+    if (fstatvfs(service->data_dir, &volume) < 0)
+        return error_errno(err, "measure the state volume");
+    return (int64_t)(volume.f_bavail * volume.f_frsize);
+}
+
+/* Asked once, as the kernel walks every block device to answer. */
+static int64_t host_memory(void)
+{
+    static _Atomic int64_t bytes;
+
+    if (!bytes)
+        bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    return bytes;
+}
+
+/* Stored objects count towards each limit that was set, but take nothing of the volume. */
+struct volume {
+    int64_t arriving; /* bytes that are about to go to the object store */
+    int64_t size;     /* for all that stays on the volume */
+};
+
+static int64_t in_object_store(const struct service *service, const json_t *row)
+{
+    return service->blobs->is_remote ? doc_int(row, "stored_bytes") - doc_int(row, "volume_bytes")
+                                     : 0;
+}
+
+static int measure_host(struct service *service, struct capacity_scope *scope,
+                        struct volume *volume, struct error *err)
+{
+    const json_t *limits = doc_get(service->options, "capacity");
+    AUTO_JSON json_t *row = NULL;
+    int64_t room = free_bytes(service, err);
+
+    if (room < 0 || db_row(service->db, &row, err,
+                           "SELECT bytes AS stored_bytes, volume_bytes FROM stored") < 0)
+        return -1;
+    scope->disk_bytes.used = doc_int(row, "stored_bytes");
+    room -= reserve_bytes(service) + add_live(service, scope) + service->lending_bytes;
+    scope->sandboxes.limit = either(doc_int(limits, "sandboxes"), 2000);
+    scope->memory_bytes.limit = either(MB(doc_int(limits, "memory_mb")), host_memory() / 5 * 4);
+    scope->disk_bytes.limit = smaller(either(MB(doc_int(limits, "disk_mb")), INT64_MAX),
+                                      scope->disk_bytes.used + room + volume->arriving);
+    scope->volume_room = room;
+    volume->size =
+        scope->disk_bytes.used + room + service->lent_bytes - in_object_store(service, row);
+    return 0;
+}
+
+static int64_t share(const json_t *own, const json_t *usual, const char *name, int64_t unit,
+                     int64_t of_host)
+{
+    return either(either(doc_int(own, name), doc_int(usual, name)) * unit,
+                  either(of_host * 3 / 4, of_host));
+}
+
+static int64_t usual_disk_share(const struct service *service, const struct volume *volume,
+                                const json_t *row)
+{
+    int64_t set = MB(doc_int(service->options, "capacity.disk_mb"));
+
+    return smaller(either(set * 3 / 4, INT64_MAX),
+                   volume->size * 3 / 4 + in_object_store(service, row) + volume->arriving);
+}
+
+static int narrow(struct service *service, const char *workspace, struct capacity_scope *scope,
+                  const struct volume *volume, struct error *err)
+{
+    const json_t *usual = doc_get(service->options, "capacity.workspace"), *own;
+    AUTO_JSON json_t *row = NULL;
+
+    if (db_row(service->db, &row, err,
+               "SELECT document, stored_bytes, volume_bytes FROM workspaces WHERE id = ?",
+               workspace) < 0)
+        return -1;
+    own = doc_get(row, "document.capacity");
+    scope->workspace = workspace;
+    scope->sandboxes.limit = share(own, usual, "sandboxes", 1, scope->sandboxes.limit);
+    scope->memory_bytes.limit = share(own, usual, "memory_mb", MB(1), scope->memory_bytes.limit);
+    scope->disk_bytes.limit =
+        either(share(own, usual, "disk_mb", MB(1), 0), usual_disk_share(service, volume, row));
+    scope->disk_bytes.used = doc_int(row, "stored_bytes");
+    add_live(service, scope);
+    return 0;
+}
+
+static int measure(struct service *service, const char *workspace, int64_t arriving,
+                   struct capacity_scope scopes[CAPACITY_SCOPES], struct error *err)
+{
+    struct capacity_scope *host = &scopes[CAPACITY_HOST];
+    struct volume volume = {.arriving = arriving};
+
+    *host = (struct capacity_scope){0};
+    if (measure_host(service, host, &volume, err) < 0)
+        return -1;
+    scopes[CAPACITY_WORKSPACE] = *host;
+    return workspace ? narrow(service, workspace, &scopes[CAPACITY_WORKSPACE], &volume, err) : 0;
+}
+
+int capacity_measure(struct service *service, const char *workspace,
+                     struct capacity_scope scopes[CAPACITY_SCOPES], struct error *err)
+{
+    return measure(service, workspace, 0, scopes, err);
+}
+
+static int refuse(const struct capacity_scope *scope, const char *what, const char *setting,
+                  struct error *err)
+{
+    return error_set(err, ERROR_UNAVAILABLE, "no_capacity",
+                     "%s has no %s to spare (capacity.%s); try again later, or ask a system "
+                     "administrator for more",
+                     scope->workspace ? "this workspace" : "the host", what, setting);
+}
+
+int capacity_keep_reserve(struct service *service, int64_t bytes, struct error *err)
+{
+    int64_t room = free_bytes(service, err);
+
+    if (room >= 0 && room - bytes <= reserve_bytes(service) / 2)
+        return refuse(&(struct capacity_scope){0}, "disk space", "reserve_mb", err);
+    return room < 0 ? -1 : 0;
+}
+
+/* The workspace's own first, so that one which is over its share costs no other a disk. */
+static const struct capacity_scope *find_tight(const struct capacity_scope scopes[CAPACITY_SCOPES],
+                                               int64_t bytes)
+{
+    for (const struct capacity_scope *scope = scopes; scope < scopes + CAPACITY_SCOPES; scope++)
+        if (scope->disk_bytes.used + bytes > scope->disk_bytes.limit)
+            return scope;
+    return NULL;
+}
+
+/* A share that follows from the volume's size is short because the volume is. */
+static int refuse_bytes(const struct capacity_scope scopes[CAPACITY_SCOPES],
+                        const struct capacity_scope *tight, int64_t bytes, struct error *err)
+{
+    if (tight->volume_room < bytes)
+        return refuse(&scopes[CAPACITY_HOST], "disk space", "reserve_mb", err);
+    return refuse(tight, "disk space", "disk_mb", err);
+}
+
+/* `arriving` of the bytes go to the object store. `copied` is as for reclaim_bytes(). */
+static int make_room(struct service *service, const char *workspace, int64_t bytes,
+                     int64_t arriving, const char *copied, struct error *err)
+{
+    struct capacity_scope scopes[CAPACITY_SCOPES];
+
+    for (int freed = 1; freed > 0;) {
+        const struct capacity_scope *tight;
+
+        if (measure(service, workspace, arriving, scopes, err) < 0)
+            return -1;
+        tight = find_tight(scopes, bytes);
+        if (!tight)
+            return 0;
+        freed =
+            reclaim_bytes(service, tight->workspace,
+                          tight->disk_bytes.used + bytes - tight->disk_bytes.limit, copied, err);
+        if (freed == 0)
+            refuse_bytes(scopes, tight, bytes - arriving, err);
+    }
+    return -1;
+}
+
+int capacity_store(struct service *service, const char *workspace, int64_t bytes, struct error *err)
+{
+    return make_room(service, workspace, bytes, 0, NULL, err);
+}
+
+int capacity_store_copy(struct service *service, const char *workspace, const char *disk,
+                        struct error *err)
+{
+    return make_room(service, workspace, 0, 0, disk, err);
+}
+
+bool capacity_has_room(struct service *service, const char *workspace, int64_t bytes)
+{
+    struct capacity_scope scopes[CAPACITY_SCOPES];
+
+    return measure(service, workspace, 0, scopes, &(struct error){0}) == 0 &&
+           !find_tight(scopes, bytes);
+}
+
+int capacity_store_blob(struct service *service, const char *workspace, int64_t bytes,
+                        struct error *err)
+{
+    return make_room(service, workspace, bytes, service->blobs->is_remote ? bytes : 0, NULL, err);
+}
+
+int capacity_check_share(struct service *service, const char *workspace, int64_t bytes,
+                         struct error *err)
+{
+    struct capacity_scope scopes[CAPACITY_SCOPES];
+    const struct capacity_scope *own = &scopes[CAPACITY_WORKSPACE];
+
+    if (bytes <= 0)
+        return 0;
+    if (measure(service, workspace, service->workspaces->is_remote ? bytes : 0, scopes, err) < 0)
+        return -1;
+    if (own->disk_bytes.used + bytes > own->disk_bytes.limit)
+        return refuse(own, "disk space", "disk_mb", err);
+    return 0;
+}
+
+int capacity_check_volume(struct service *service, struct error *err)
+{
+    if (capacity_keep_reserve(service, 0, err) == 0)
+        return 0;
+    return capacity_store(service, NULL, 0, err) < 0 ? -1 : capacity_keep_reserve(service, 0, err);
+}
+
+/* Each run can write a little before the monitor stops it, and that must not add up. */
+static const struct capacity_scope *find_overdrawn(const struct capacity_scope *scopes)
+{
+    for (const struct capacity_scope *scope = scopes; scope < scopes + CAPACITY_SCOPES; scope++)
+        if (scope->disk_bytes.used > scope->disk_bytes.limit + scope->disk_bytes.limit / 4)
+            return scope;
+    return NULL;
+}
+
+int capacity_allow_run(struct computer *computer, struct error *err)
+{
+    struct capacity_scope scopes[CAPACITY_SCOPES];
+    const struct capacity_scope *overdrawn;
+
+    if (!computer->overdrawn || capacity_store(computer->service, computer->workspace, 0, err) == 0)
+        return 0;
+    if (capacity_measure(computer->service, computer->workspace, scopes, err) < 0)
+        return -1;
+    overdrawn = find_overdrawn(scopes);
+    computer->overdrawn = overdrawn != NULL;
+    if (!overdrawn)
+        return 0;
+    refuse_bytes(scopes, overdrawn, 0, err);
+    return error_wrap(err, "no code runs until files, snapshots or conversations are deleted");
+}
+
+/* Counts it in, or else gives the scope that is full, and why in `err`. */
+static const struct capacity_scope *try_admit(struct computer *computer,
+                                              struct capacity_scope scopes[CAPACITY_SCOPES],
+                                              struct error *err)
+{
+    LOCK(&computer->service->computers->lock);
+
+    for (struct capacity_scope *scope = scopes; scope < scopes + CAPACITY_SCOPES; scope++) {
+        bool crowded;
+
+        count_live(computer->service, scope);
+        crowded = scope->sandboxes.used >= scope->sandboxes.limit;
+        if (crowded || scope->memory_bytes.used + STARTING_MEMORY > scope->memory_bytes.limit) {
+            refuse(scope, crowded ? "sandbox" : "memory", crowded ? "sandboxes" : "memory_mb", err);
+            return scope;
+        }
+    }
+    computer->counted = true;
+    return NULL;
+}
+
+/* False once the deadline has passed. */
+static bool await_room(struct computers *all, int64_t deadline)
+{
+    int64_t now = clock_mono_ms();
+    LOCK(&all->lock);
+
+    if (now < deadline)
+        clock_wait(&all->freed, &all->lock, smaller(deadline, now + QUEUE_POLL_MS));
+    return now < deadline;
+}
+
+static int find_disk_room(const struct computer *computer, const json_t *row, struct error *err)
+{
+    int64_t bytes = STARTING_DISK + doc_int(row, "archive_bytes");
+
+    if (doc_text(row, "disk") ||
+        capacity_store(computer->service, computer->workspace, bytes, err) == 0)
+        return 0;
+    return doc_text(row, "archive") ? capacity_keep_reserve(computer->service, bytes, err) : -1;
+}
+
+int capacity_admit(struct computer *computer, const json_t *row, struct error *err)
+{
+    struct service *service = computer->service;
+    int64_t deadline = computer->asked_at + doc_duration_ms(service->options, "capacity.queue_s");
+    struct capacity_scope scopes[CAPACITY_SCOPES];
+
+    while (find_disk_room(computer, row, err) < 0)
+        if (!await_room(service->computers, deadline) || service_check_serving(service, err) < 0)
+            return -1;
+    if (capacity_measure(service, computer->workspace, scopes, err) < 0)
+        return -1;
+    computer->overdrawn = find_overdrawn(scopes) != NULL;
+    for (const struct capacity_scope *full; (full = try_admit(computer, scopes, err));) {
+        enum reclaim_want want =
+            full->sandboxes.used >= full->sandboxes.limit ? RECLAIM_PLACE : RECLAIM_MEMORY;
+        struct error failure;
+
+        if (reclaim_sandbox(service, full->workspace, want, &failure) <= 0 &&
+            !await_room(service->computers, deadline))
+            return -1;
+        if (service_check_serving(service, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+void capacity_withdraw(struct computer *computer)
+{
+    LOCK(&computer->service->computers->lock);
+
+    computer->counted = false;
+    pthread_cond_broadcast(&computer->service->computers->freed);
+}
+
+bool capacity_is_ample(struct service *service)
+{
+    struct error unknown;
+
+    return free_bytes(service, &unknown) - reserve_bytes(service) > host_memory();
+}

@@ -1,0 +1,235 @@
+#include "service/lifecycle/disk_copy.h"
+
+#include "alcove/base/clock.h"
+#include "alcove/base/log.h"
+#include "alcove/base/text.h"
+#include "alcove/service/lifecycle/capacity.h"
+#include "service/daemon/scheduler.h"
+#include "service/lifecycle/expiry.h"
+#include "service/lifecycle/lifecycle.h"
+#include "service/lifecycle/monitor.h"
+#include "service/outputs/output_history.h"
+
+#define ATTEMPTS 3
+#define PLENTY 4 /* times the disk */
+#define LEAST_MARGIN (256U << 10)
+
+int state_snapshot_not_found(const char *id, struct error *err)
+{
+    return error_set(err, ERROR_NOT_FOUND, "snapshot_not_found",
+                     "the conversation has no snapshot \"%s\"", id);
+}
+
+static int load(const struct state *state, json_t **doc, struct error *err)
+{
+    struct db *db = state->computer->service->db;
+    int found;
+
+    if (state->snapshot) {
+        found = db_row(db, doc, err,
+                       "SELECT disk, image, archive, ifnull(whole_size, size) AS size, delivered"
+                       " FROM snapshots WHERE conversation = ? AND id = ?",
+                       state->computer->conversation, state->snapshot);
+        return found == 0 ? state_snapshot_not_found(state->snapshot, err) : found;
+    }
+    found =
+        db_row(db, doc, err,
+               "SELECT disk, image, NULL AS archive, disk_bytes AS size, delivered,"
+               " (SELECT disk FROM snapshots WHERE conversation = ?1 AND whole_size IS NOT NULL"
+               " ORDER BY serial DESC) AS sibling"
+               " FROM sandboxes WHERE conversation = ?1 AND disk IS NOT NULL UNION ALL"
+               " SELECT NULL, NULL, archive, archive_bytes, archive_delivered, NULL"
+               " FROM sandboxes WHERE conversation = ?1 AND disk IS NULL AND archive IS NOT NULL",
+               state->computer->conversation);
+    if (found == 0)
+        *doc = json_object();
+    return found;
+}
+
+/* With the computer's lock held. */
+static int find_source(struct state *state, struct error *err)
+{
+    struct computer *computer = state->computer;
+
+    if (computer->sandbox && !computer->sandbox->ops->alive(computer->sandbox) &&
+        lifecycle_stop(computer, err) < 0)
+        return -1;
+    monitor_trim(computer);
+    json_decref(TAKE(state->doc));
+    sandbox_release(TAKE(state->copy.live));
+    if (load(state, &state->doc, err) < 0)
+        return -1;
+    state->copy.disk = doc_text(state->doc, "disk");
+    state->copy.image = doc_text(state->doc, "image");
+    state->copy.sibling = doc_text(state->doc, "sibling");
+    state->copy.is_snapshot = state->kind >= STATE_SNAPSHOT;
+    state->copy.live = state->snapshot ? NULL : computer_hold_sandbox(computer);
+    return 0;
+}
+
+static void promise(struct computer *computer, int64_t bytes)
+{
+    LOCK(&computer->service->computers->lock);
+
+    computer->copying_bytes = (uint64_t)bytes;
+}
+
+/* Its bytes count from the start, so that copies made at the same time don't get the same room. */
+static int copy_within(struct state *state, int64_t bytes, struct error *err)
+{
+    struct computer *computer = state->computer;
+    struct driver *driver = computer->service->driver;
+    int result = 0;
+
+    promise(computer, state->kind == STATE_LOAN ? 0 : bytes);
+    if (state->kind != STATE_LOAN)
+        result = capacity_store_copy(computer->service, computer->workspace, state->copy.disk, err);
+    if (result == 0)
+        result = driver->ops->copy_disk(driver, &state->copy, err);
+    promise(computer, 0);
+    return result;
+}
+
+static bool has_room(const struct state *state, int64_t bytes)
+{
+    return capacity_has_room(state->computer->service, state->computer->workspace, bytes);
+}
+
+/* Where space is not plentiful, a first pass counts what a snapshot has to add. */
+static int copy_disk(struct state *state, struct error *err)
+{
+    struct sandbox_copy *copy = &state->copy;
+    uint64_t margin;
+    int64_t whole = doc_int(state->doc, "size");
+    int result;
+
+    copy->room_bytes = UINT64_MAX;
+    if (!copy->is_snapshot ||
+        has_room(state, copy->manner == SANDBOX_COPY_STILL ? whole : PLENTY * whole))
+        return copy_within(state, whole, err);
+    if (state->kind == STATE_AHEAD)
+        return 0;
+    copy->room_bytes = 0;
+    result = copy_within(state, 0, err);
+    if (result != 0 || !copy->new_bytes)
+        return result;
+    /* Programs may write between the passes. */
+    margin = has_room(state, 2 * (int64_t)copy->new_bytes) ? copy->new_bytes : 0;
+    copy->room_bytes = copy->new_bytes + margin + LEAST_MARGIN;
+    return copy_within(state, (int64_t)copy->room_bytes, err);
+}
+
+static void describe_copy(struct state *state)
+{
+    struct driver *driver = state->computer->service->driver;
+    const char *id = state->copy.id;
+
+    state->is_copied = true;
+    if (state->copy.is_snapshot && !text_starts(id, SANDBOX_REMOTE_PREFIX))
+        json_object_set(state->doc, "whole_size", doc_get(state->doc, "size"));
+    json_object_set(state->doc, "source", doc_get(state->doc, "disk"));
+    doc_set_text(state->doc, "disk", id);
+    json_object_set_new(
+        state->doc, "size",
+        json_integer((json_int_t)(state->copy.is_snapshot ? state->copy.new_bytes
+                                                          : driver->ops->disk_bytes(driver, id))));
+}
+
+static int find_source_now(struct state *state, struct error *err)
+{
+    COMPUTER_LOCK(state->computer);
+
+    return find_source(state, err);
+}
+
+int state_prepare(struct state *state, struct error *err)
+{
+    int result = find_source_now(state, err);
+
+    state->copy.manner = state->kind == STATE_AHEAD ? SANDBOX_COPY_AHEAD : SANDBOX_COPY_BESIDE_USE;
+    if (result == 0 && state->copy.disk)
+        result = copy_disk(state, err);
+    if (result > 0)
+        describe_copy(state);
+    /* The sandbox may have stopped meanwhile, or its disk have been replaced. */
+    if (result >= 0 || text_equal(err->code, SANDBOX_GONE) || text_equal(err->code, "disk_lost"))
+        return 0;
+    return computer_blame_deletion(state->computer, err);
+}
+
+int state_copy(struct state *state, struct error *err)
+{
+    state->copy.manner = SANDBOX_COPY_STILL;
+    for (int attempt = 0; attempt < ATTEMPTS && !state->is_copied; attempt++) {
+        int result = find_source(state, err);
+
+        if (result == 0 && !state->copy.disk)
+            return 0;
+        if (result < 0 || (result = copy_disk(state, err)) < 0)
+            return computer_blame_deletion(state->computer, err);
+        if (result > 0)
+            describe_copy(state);
+    }
+    return state->is_copied
+               ? 0
+               : error_set(err, ERROR_UNAVAILABLE, "sandbox_busy",
+                           "the sandbox's disk kept changing while it was copied; try again");
+}
+
+int state_adopt(struct db *tx, const struct state *state, int64_t conversation,
+                const json_t *notices, struct error *err)
+{
+    const json_t *doc = state->doc;
+    const char *disk = doc_text(doc, "disk");
+    AUTO_JSON json_t *row = NULL;
+    int64_t now = clock_wall_ms();
+    struct expiry expiry = {0};
+    int found = db_row(tx, &row, err, "SELECT settings FROM sandboxes WHERE conversation = ?",
+                       state->computer->conversation);
+
+    /* With no row, it has never had a sandbox, so the state is empty. */
+    if (found <= 0)
+        return found;
+    if (disk)
+        expiry = expiry_of(doc_get(row, "settings"), false, now, now);
+    if (delivered_inherit(tx, state->computer->conversation, conversation, err) < 0 ||
+        db_exec(tx, err,
+                "INSERT INTO sandboxes (conversation, state, used_at, settings)"
+                " VALUES (?, 'none', ?, ?) ON CONFLICT DO NOTHING",
+                conversation, now, doc_get(row, "settings")) < 0)
+        return -1;
+    return db_exec(tx, err,
+                   "UPDATE sandboxes SET state = iif(?1 IS NULL, 'none', 'stopped'), disk = ?1,"
+                   " image = ?2, archive = ?3, disk_bytes = iif(?1 IS NULL, 0, ?4),"
+                   " archive_bytes = iif(?3 IS NULL, 0, ?4), delivered = ?5, flushed = ?5,"
+                   " archive_delivered = ?5, archive_fingerprint = NULL,"
+                   " archived_at = iif(?3 IS NULL, NULL, ?6), used_at = ?6, rested_at = ?6,"
+                   " expires_at = nullif(?7, 0), save_at = nullif(?8, 0), notices = ?9"
+                   " WHERE conversation = ?10",
+                   disk, doc_text(doc, "image"), doc_text(doc, "archive"), doc_int(doc, "size"),
+                   doc_int(doc, "delivered"), now, expiry.free_at, expiry.save_at, notices,
+                   conversation);
+}
+
+int state_keep(struct db *tx, struct state *state, struct error *err)
+{
+    /* Even a commit that fails may leave the row, so from here on only a sweep removes the disk. */
+    if (state->is_copied)
+        *state->copy.id = '\0';
+    if (db_commit(tx, DB_DURABLE, err) < 0)
+        return -1;
+    janitor_expect(state->computer->service,
+                   0); /* it has a deadline, and what it replaced is garbage */
+    return 0;
+}
+
+void state_release(struct state *state)
+{
+    struct driver *driver = state->computer->service->driver;
+    struct error err;
+
+    if (*state->copy.id && driver->ops->delete_disk(driver, state->copy.id, &err) < 0)
+        log_warn("delete an unused copy of a disk: %s", err.detail);
+    sandbox_release(TAKE(state->copy.live));
+    json_decref(TAKE(state->doc));
+}

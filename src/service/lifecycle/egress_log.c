@@ -1,0 +1,198 @@
+#include "alcove/service/lifecycle/egress_log.h"
+
+#include <inttypes.h>
+#include <sys/queue.h>
+
+#include "alcove/base/clock.h"
+#include "alcove/base/log.h"
+#include "alcove/base/mem.h"
+
+#define KEPT_PER_CONVERSATION 5000
+#define MAX_WAITING 50000
+#define BATCH_MS 200
+
+const struct field traffic_fields[] = {
+    FIELD("host", STRING, "The name or address that was asked for."),
+    FIELD("port", INT, "Null for a name that was refused at its lookup.", .flags = FIELD_NULLABLE),
+    FIELD("address", STRING, "The address that was connected to.", .flags = FIELD_NULLABLE),
+    FIELD("outcome", ENUM, "`denied` also where only a later request on it was.",
+          .choices = FIELD_CHOICES("allowed", "denied", "failed")),
+    FIELD("detail", STRING, "Why it was denied or failed.", .flags = FIELD_NULLABLE),
+    FIELD("bytes_sent", INT, "To the server."),
+    FIELD("bytes_received", INT, "From the server."),
+    FIELD("started_at", TIME, "When it began. It is listed once it has ended."),
+    FIELD("duration_ms", INT, "How long it lasted."),
+    FIELD_END_AS("Connection"),
+};
+
+struct entry {
+    struct gateway_record record; /* without its pointers */
+    const char *outcome;
+    char *host, *address, *detail;
+    STAILQ_ENTRY(entry) link;
+};
+
+struct traffic {
+    struct db *db;
+    pthread_t thread;
+    pthread_mutex_t storing; /* keeps the batches in order */
+
+    pthread_mutex_t lock; /* for the rest; the gateway waits for it, so it is held only briefly */
+    pthread_cond_t changed;
+    STAILQ_HEAD(, entry) waiting;
+    size_t count;
+    size_t dropped;
+    bool stopping;
+};
+
+void traffic_add(void *data, const struct gateway_record *record)
+{
+    struct traffic *traffic = data;
+    const struct error *failure = record->failure;
+    struct entry *entry;
+    LOCK(&traffic->lock);
+
+    if (traffic->count == MAX_WAITING) {
+        traffic->dropped++;
+        return;
+    }
+    entry = NEW(struct entry);
+    entry->record = *record;
+    entry->outcome = !failure ? "allowed" : failure->kind == ERROR_FORBIDDEN ? "denied" : "failed";
+    entry->host = mem_strdup(record->host);
+    entry->address = mem_strdup(record->address);
+    entry->detail = failure ? mem_strdup(failure->detail) : NULL;
+    STAILQ_INSERT_TAIL(&traffic->waiting, entry, link);
+    if (traffic->count++ == 0)
+        pthread_cond_signal(&traffic->changed);
+}
+
+static struct entry *take_waiting(struct traffic *traffic, size_t *dropped)
+{
+    LOCK(&traffic->lock);
+    struct entry *first = STAILQ_FIRST(&traffic->waiting);
+
+    STAILQ_INIT(&traffic->waiting);
+    *dropped = traffic->dropped;
+    traffic->count = traffic->dropped = 0;
+    return first;
+}
+
+/* A conversation that was deleted meanwhile gets no row. */
+static int insert(struct db *tx, const struct entry *entry, struct error *err)
+{
+    const struct gateway_record *record = &entry->record;
+
+    if (db_exec(tx, err,
+                "INSERT INTO connections SELECT serial,"
+                " (SELECT ifnull(max(number), 0) + 1 FROM connections WHERE conversation = ?1),"
+                " ?2, nullif(?3, 0), nullif(?4, ''), ?5, ?6, ?7, ?8, ?9, ?10"
+                " FROM conversations WHERE serial = ?1",
+                record->owner, entry->host, record->port, entry->address, entry->outcome,
+                entry->detail, (int64_t)record->bytes_sent, (int64_t)record->bytes_received,
+                record->started_ms, record->duration_ms) < 0)
+        return -1;
+    return db_exec(tx, err,
+                   "DELETE FROM connections WHERE conversation = ?1 AND number <="
+                   " (SELECT max(number) FROM connections WHERE conversation = ?1) - ?2",
+                   record->owner, KEPT_PER_CONVERSATION);
+}
+
+static int insert_all(struct db *db, const struct entry *entry, struct error *err)
+{
+    AUTO_TX struct db *tx = db_begin(db, err);
+
+    for (; tx && entry; entry = STAILQ_NEXT(entry, link))
+        if (entry->record.owner && insert(tx, entry, err) < 0)
+            return -1;
+    return tx ? db_commit(tx, DB_FAST, err) : -1;
+}
+
+static void store_waiting(struct traffic *traffic)
+{
+    LOCK(&traffic->storing);
+    size_t dropped;
+    struct entry *next = take_waiting(traffic, &dropped);
+    struct error err;
+
+    if (dropped)
+        log_warn("%zu connections were not logged, as the database fell behind", dropped);
+    if (next && insert_all(traffic->db, next, &err) < 0)
+        log_error("store the connection log: %s", err.detail);
+    while (next) {
+        AUTO_FREE struct entry *entry = next;
+
+        /* Nothing of a one-shot is kept, so this is the only trace of where it went. */
+        if (!entry->record.owner)
+            log_info("a one-shot's connection to %s port %u was %s: %" PRIu64
+                     " bytes sent, %" PRIu64 " received",
+                     entry->host, entry->record.port, entry->outcome, entry->record.bytes_sent,
+                     entry->record.bytes_received);
+        next = STAILQ_NEXT(entry, link);
+        free(entry->host);
+        free(entry->address);
+        free(entry->detail);
+    }
+}
+
+/* False once the daemon is stopping. */
+static bool await_batch(struct traffic *traffic)
+{
+    LOCK(&traffic->lock);
+    int64_t deadline_ms;
+
+    while (!traffic->count && !traffic->stopping)
+        clock_wait(&traffic->changed, &traffic->lock, CLOCK_NEVER);
+    deadline_ms = clock_mono_ms() + BATCH_MS;
+    while (!traffic->stopping && clock_wait(&traffic->changed, &traffic->lock, deadline_ms))
+        continue;
+    return !traffic->stopping;
+}
+
+static void *keep_storing(void *traffic)
+{
+    while (await_batch(traffic))
+        store_waiting(traffic);
+    store_waiting(traffic);
+    return NULL;
+}
+
+struct traffic *traffic_start(struct db *db, struct error *err)
+{
+    AUTO_FREE struct traffic *traffic = NEW(struct traffic);
+
+    *traffic = (struct traffic){.db = db,
+                                .storing = PTHREAD_MUTEX_INITIALIZER,
+                                .lock = PTHREAD_MUTEX_INITIALIZER,
+                                .changed = PTHREAD_COND_INITIALIZER};
+    STAILQ_INIT(&traffic->waiting);
+    errno = pthread_create(&traffic->thread, NULL, keep_storing, traffic);
+    if (errno) {
+        error_fill_errno(err, "start the connection log");
+        return NULL;
+    }
+    return TAKE(traffic);
+}
+
+void traffic_stop(struct traffic *traffic)
+{
+    if (!traffic)
+        return;
+    pthread_mutex_lock(&traffic->lock);
+    traffic->stopping = true;
+    pthread_cond_signal(&traffic->changed);
+    pthread_mutex_unlock(&traffic->lock);
+    pthread_join(traffic->thread, NULL);
+    free(traffic);
+}
+
+json_t *traffic_list(struct traffic *traffic, int64_t conversation, const struct page *page,
+                     struct error *err)
+{
+    store_waiting(traffic);
+    return db_rows(traffic->db, err,
+                   "SELECT host, port, address, outcome, detail, bytes_sent, bytes_received,"
+                   " started_at, duration_ms, number AS cursor FROM connections"
+                   " WHERE conversation = ? AND number < ? ORDER BY number DESC LIMIT ?",
+                   conversation, page->before_number, page->fetch);
+}

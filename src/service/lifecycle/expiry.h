@@ -1,0 +1,27 @@
+/* What becomes of the disk of a sandbox that is at rest: it is saved if need be, and deleted. */
+#pragma once
+
+#include "alcove/service/lifecycle/slot.h"
+
+/* Times since the epoch, or 0 for never. */
+struct expiry {
+    int64_t free_at;
+    int64_t save_at; /* of a persistent workspace whose disk stays longer, once it is stopped */
+};
+
+/* `rested_at` is when it stopped running. A pure function. */
+struct expiry expiry_of(const json_t *config, bool desktop_used, int64_t used_at,
+                        int64_t rested_at);
+
+/* These need the computer's lock held. */
+
+/* Does what is due, if anything is. */
+int expiry_tend(struct computer *computer, struct error *err);
+/*
+ * Deletes the disk for room, that of a persistent workspace only once the workspace is saved.
+ * `whose` is for audit_eviction().
+ */
+int expiry_evict(struct computer *computer, const json_t *whose, struct error *err);
+
+/* After a failure: what is due waits, the longer the more time has passed since the last use. */
+int expiry_put_off(const struct computer *computer, struct error *err);

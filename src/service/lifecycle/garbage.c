@@ -1,0 +1,230 @@
+#include "alcove/service/lifecycle/garbage.h"
+
+#include "alcove/base/log.h"
+#include "alcove/base/text.h"
+#include "service/daemon/scheduler.h"
+#include "service/snapshots/snapshot_space.h"
+
+static int remove_blob(struct service *service, const char *id, struct error *err)
+{
+    return service->blobs->ops->remove(service->blobs, id, err);
+}
+
+static int remove_archive(struct service *service, const char *id, struct error *err)
+{
+    return service->workspaces->ops->remove(service->workspaces, id, err);
+}
+
+static int remove_disk(struct service *service, const char *id, struct error *err)
+{
+    AUTO_TX struct db *tx = NULL;
+
+    if (service->driver->ops->delete_disk(service->driver, id, err) < 0 ||
+        !(tx = db_begin(service->db, err)) || snapshot_space_recount(service, tx, id, err) < 0)
+        return -1;
+    return db_commit(tx, DB_FAST, err);
+}
+
+static int remove_layer(struct service *service, const char *id, struct error *err)
+{
+    return service->driver->ops->delete_layer(service->driver, id, err);
+}
+
+enum {
+    BLOB,
+    ARCHIVE,
+    DISK,
+    LAYER
+};
+
+/* A new row names only a new file, or one that a row names already. So what is unnamed stays so. */
+static const struct kind {
+    const char *name;
+    const char *named_by;
+    int (*remove)(struct service *service, const char *id, struct error *err);
+} kinds[] = {
+    [BLOB] = {"blob",
+              "SELECT 1 FROM attachments WHERE blob = ?1"
+              " UNION ALL SELECT 1 FROM artifacts WHERE blob = ?1"
+              " UNION ALL SELECT 1 FROM skill_versions WHERE blob = ?1"
+              " UNION ALL SELECT 1 FROM links WHERE blob = ?1 LIMIT 1",
+              remove_blob},
+    [ARCHIVE] = {"archive",
+                 "SELECT 1 FROM sandboxes WHERE archive = ?1 UNION ALL"
+                 " SELECT 1 FROM snapshots WHERE archive = ?1 LIMIT 1",
+                 remove_archive},
+    [DISK] = {"disk",
+              "SELECT 1 FROM sandboxes WHERE disk = ?1"
+              " UNION ALL SELECT 1 FROM snapshots WHERE disk = ?1",
+              remove_disk},
+    [LAYER] = {"layer", "SELECT 1 FROM layers WHERE id = ?", remove_layer},
+};
+
+const char garbage_named_files[] =
+    "SELECT * FROM (SELECT 'blobs' AS shelf, blob AS id, 0 AS changes FROM attachments"
+    " UNION ALL SELECT 'blobs', blob, 0 FROM artifacts"
+    " UNION ALL SELECT 'blobs', blob, 0 FROM skill_versions"
+    " UNION ALL SELECT 'blobs', blob, 0 FROM links"
+    " UNION ALL SELECT 'workspaces', archive, 0 FROM sandboxes"
+    " UNION ALL SELECT 'workspaces', archive, 0 FROM snapshots"
+    " UNION ALL SELECT 'layers', id, 0 FROM layers"
+    " UNION ALL SELECT 'disks', disk, 0 FROM snapshots"
+    " UNION ALL SELECT 'disks', disk, 1 FROM sandboxes) WHERE id IS NOT NULL";
+
+struct finder {
+    struct service *service;
+    const struct kind *kind;
+};
+
+static int remove_if_unnamed(void *context, const char *id, struct error *err)
+{
+    const struct finder *finder = context;
+    int64_t one;
+    int named = db_int(finder->service->db, &one, err, finder->kind->named_by, id);
+
+    return named == 0 ? finder->kind->remove(finder->service, id, err) : named;
+}
+
+static int collect_row(struct service *service, const json_t *row, struct error *err)
+{
+    for (const struct kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++)
+        if (text_equal(kind->name, doc_text(row, "kind")) &&
+            remove_if_unnamed(&(struct finder){service, kind}, doc_text(row, "id"), err) < 0)
+            return -1;
+    return db_exec(service->db, err, "DELETE FROM garbage WHERE serial = ?",
+                   doc_int(row, "serial"));
+}
+
+/* Or a power cut could bring back a row whose file is gone. */
+static int make_deletions_durable(struct db *db, struct error *err)
+{
+    AUTO_TX struct db *tx = db_begin(db, err);
+
+    return tx ? db_commit(tx, DB_DURABLE, err) : -1;
+}
+
+/* One that can't be removed now holds up no other. */
+static int collect_between(struct service *service, int64_t after, int64_t last, struct error *err)
+{
+    int result = 0;
+
+    while (after < last) {
+        struct error failure;
+        AUTO_JSON json_t *rows = db_rows(
+            service->db, err,
+            "SELECT * FROM garbage WHERE serial > ? AND serial <= ? ORDER BY serial LIMIT 256",
+            after, last);
+        const json_t *row;
+        size_t i;
+
+        if (!json_array_size(rows))
+            return rows ? result : -1;
+        json_array_foreach (rows, i, row) {
+            after = doc_int(row, "serial");
+            if (collect_row(service, row, &failure) < 0) {
+                *err = failure;
+                result = -1;
+            }
+        }
+    }
+    return result;
+}
+
+static int find_last(struct db *db, int64_t *serial, struct error *err)
+{
+    return db_int(db, serial, err, "SELECT ifnull(max(serial), 0) FROM garbage");
+}
+
+int garbage_collect(struct service *service, struct error *err)
+{
+    int64_t last = 0;
+
+    if (find_last(service->db, &last, err) < 0 ||
+        (last && make_deletions_durable(service->db, err) < 0))
+        return -1;
+    return collect_between(service, 0, last, err);
+}
+
+int garbage_collect_one(struct service *service, const char *id, struct error *err)
+{
+    AUTO_JSON json_t *row = NULL;
+    int found = db_row(service->db, &row, err, "SELECT * FROM garbage WHERE id = ?", id);
+
+    if (found <= 0)
+        return found;
+    return make_deletions_durable(service->db, err) < 0 ? -1 : collect_row(service, row, err);
+}
+
+struct db *garbage_begin(struct service *service, struct garbage_own *own, struct error *err)
+{
+    AUTO_TX struct db *tx = db_begin(service->db, err);
+
+    own->service = service;
+    return tx && find_last(tx, &own->after, err) >= 0 ? TAKE(tx) : NULL;
+}
+
+int garbage_commit(struct db *tx, struct garbage_own *own, struct error *err)
+{
+    own->conversations = db_rows(tx, err,
+                                 "DELETE FROM garbage WHERE serial > ? AND kind = 'conversation'"
+                                 " RETURNING CAST(id AS INTEGER) AS serial",
+                                 own->after);
+    if (!own->conversations || find_last(tx, &own->last, err) < 0)
+        return -1;
+    return db_commit(tx, DB_DURABLE, err);
+}
+
+int garbage_collect_own(const struct garbage_own *own, struct error *err)
+{
+    const json_t *row;
+    size_t i;
+
+    json_array_foreach (own->conversations, i, row)
+        computer_end_deleted(own->service, doc_int(row, "serial"));
+    if (collect_between(own->service, own->after, own->last, err) == 0)
+        return 0;
+    log_warn("remove what was deleted, which is tried again: %s", err->detail);
+    janitor_expect(own->service, 0);
+    return -1;
+}
+
+void garbage_release(struct garbage_own *own)
+{
+    json_decref(TAKE(own->conversations));
+}
+
+static int sweep_one(void *context, const char *id, struct error *err)
+{
+    const struct finder *finder = context;
+
+    return service_check_serving(finder->service, err) < 0 ? -1
+                                                           : remove_if_unnamed(context, id, err);
+}
+
+/* Takes over the ids, which are NULL after a failure. */
+static int sweep_listed(struct service *service, int kind, json_t *listed, struct error *err)
+{
+    AUTO_JSON json_t *ids = listed;
+    const json_t *id;
+    size_t i;
+
+    json_array_foreach (ids, i, id)
+        if (sweep_one(&(struct finder){service, &kinds[kind]}, json_string_value(id), err) < 0)
+            return -1;
+    return ids ? 0 : -1;
+}
+
+int garbage_sweep(struct service *service, struct error *err)
+{
+    struct blob_store *stores[] = {[BLOB] = service->blobs, [ARCHIVE] = service->workspaces};
+    struct driver *driver = service->driver;
+
+    if (sweep_listed(service, DISK, driver->ops->old_disks(driver, err), err) < 0 ||
+        sweep_listed(service, LAYER, driver->ops->old_layers(driver, err), err) < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT_OF(stores); i++)
+        if (stores[i]->ops->each_old(stores[i], sweep_one, &(struct finder){service, &kinds[i]},
+                                     err) < 0)
+            return -1;
+    return 0;
+}

@@ -1,0 +1,27 @@
+/*
+ * The thread that measures the sandboxes which have processes, and acts where they take more than
+ * the capacity. It sleeps while none has.
+ */
+#pragma once
+
+#include "alcove/service/lifecycle/slot.h"
+
+/* Free space in a disk that is worth giving back to the host at once. */
+#define MONITOR_NOTABLE_SLACK (4U << 20)
+
+int monitor_start(struct service *service, struct error *err);
+void monitor_stop(struct service *service);
+/* With the registry's lock held: the computer is in use, so it may be growing. */
+void monitor_watch(struct computer *computer);
+/* The same without that lock, and within moments. */
+void monitor_look_soon(struct computer *computer);
+
+/* Measures a live sandbox now, unless it is changing its state. */
+void monitor_measure(struct computer *computer);
+
+/* These need the computer's lock held, and leave alone a sandbox that is not live. */
+
+/* Measures it, after giving back the space of deleted files if that is much. */
+void monitor_trim(struct computer *computer);
+/* Measures it, and does not take what it has now for something that it wrote. */
+void monitor_accept(struct computer *computer);

@@ -1,0 +1,72 @@
+#include "alcove/service/lifecycle/protect.h"
+
+#include "alcove/service/execution/operation.h"
+#include "alcove/service/tenancy/conversation.h"
+#include "service/lifecycle/lifecycle.h"
+
+int protect_is_on(struct db *db, int64_t conversation, struct error *err)
+{
+    int64_t protected = 0;
+    int found = db_int(db, &protected, err,
+                       "SELECT protected OR EXISTS (SELECT 1 FROM turns INDEXED BY open_turns"
+                       " WHERE conversation = ?1 AND open AND protected)"
+                       " FROM conversations WHERE serial = ?1",
+                       conversation);
+
+    if (found <= 0)
+        return found < 0 ? -1 : conversation_gone(err);
+    return protected != 0;
+}
+
+int protect_check_turn(struct db *db, int64_t turn, struct error *err)
+{
+    int over = db_int(db, &(int64_t){0}, err,
+                      "SELECT 1 FROM turns WHERE serial = ? AND protected AND NOT open", turn);
+
+    if (over > 0)
+        return error_set(err, ERROR_FORBIDDEN, "command_refused",
+                         "its protected turn is over, so the network is no longer closed for it; "
+                         "send it again in that turn");
+    return over;
+}
+
+int protect_follow(struct computer *computer, struct error *err)
+{
+    struct sandbox *sandbox = computer->sandbox;
+    struct error closing;
+    int protected;
+
+    if (!sandbox || !computer->conversation)
+        return 0;
+    protected = protect_is_on(computer->service->db, computer->conversation, err);
+    /* Where the marks can't be read, it closes. */
+    if ((protected != 0) == computer->network_closed)
+        return protected < 0 ? -1 : 0;
+    if (sandbox->ops->set_network_closed(sandbox, protected != 0, &closing) < 0) {
+        lifecycle_stop(computer, err);
+        *err = closing;
+        return -1;
+    }
+    computer->network_closed = protected != 0;
+    return protected < 0 ? -1 : 0;
+}
+
+static int apply_to_sandbox(struct service *service, int64_t conversation, struct error *err)
+{
+    AUTO(computer_release) struct computer *computer = computer_find(service, conversation);
+
+    if (!computer)
+        return 0;
+
+    COMPUTER_LOCK(computer);
+
+    /* A sandbox that could not follow has been stopped, and starts again only if it can. */
+    return protect_follow(computer, err) < 0 && computer->sandbox ? -1 : 0;
+}
+
+int protect_apply(struct service *service, int64_t conversation, struct error *err)
+{
+    if (apply_to_sandbox(service, conversation, err) < 0)
+        return -1;
+    return operation_deny_waiting(service, conversation, err);
+}

@@ -1,0 +1,25 @@
+/*
+ * Which image a conversation runs on, and bringing its sandbox there. A turn keeps the image of its
+ * first run. A sandbox with no conversation takes the `image` of its configuration's document.
+ */
+#pragma once
+
+#include "alcove/service/catalog/skill_set.h"
+#include "alcove/service/lifecycle/slot.h"
+
+/*
+ * The image for a run in this turn, which may be 0. `conversation` is its row, or NULL for a
+ * one-shot.
+ */
+int rollout_choose(struct service *service, struct db *db, const json_t *conversation, int64_t turn,
+                   const json_t *config, int64_t *image, struct error *err);
+/* In the transaction that admits that run. */
+int rollout_record(struct db *tx, const json_t *conversation, int64_t turn, int64_t image,
+                   struct error *err);
+
+/* The rest need the computer's lock held. This gives the image that it should have. */
+json_t *rollout_wanted(struct computer *computer, const json_t *config, struct error *err);
+/* Sets computer->image, and stops a sandbox that lies on other packages. */
+int rollout_follow(struct computer *computer, const json_t *config, struct error *err);
+/* Has its running sandbox show the skills of computer->image. */
+int rollout_show(struct computer *computer, json_t *notices, struct error *err);

@@ -1,0 +1,490 @@
+/*
+ * A sandbox's note, `granted`, has:
+ *
+ *     user            whose values it may get
+ *     runners         the users who have started code in it
+ *     personal        whether a process in it was given one of those in clear
+ *     placeholders    those that its runs were given; no other stands for anything here
+ *     given           of a one-shot, which has no rows in given_secrets
+ *     stock           as last acted on, with all else that the outcome depends on
+ */
+#include "alcove/service/lifecycle/secret_inject.h"
+
+#include "alcove/base/log.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/service/admin/secret_account.h"
+#include "alcove/service/admin/user.h"
+#include "alcove/service/core/notice.h"
+#include "alcove/service/secrets/secret_required.h"
+#include "alcove/service/tenancy/conversation.h"
+#include "service/lifecycle/lifecycle.h"
+#include "service/secrets/secret_set.h"
+
+#define OUTDATED_COPIES 100 /* of replaced and removed values, in one conversation */
+#define RECORD_ATTEMPTS 8
+
+/* The secrets of one live sandbox, with its computer's lock held. */
+struct view {
+    struct computer *computer;
+    json_t *note;
+    json_t *conversation;
+    struct secret_scope scope;
+    json_t *stock;
+};
+
+static void view_release(struct view *view)
+{
+    json_decref(TAKE(view->conversation));
+    json_decref(TAKE(view->stock));
+}
+
+#define AUTO_VIEW __attribute__((cleanup(view_release)))
+
+bool grant_is_private(const json_t *conversation)
+{
+    return !doc_bool(conversation, "shared") && !doc_bool(conversation, "had_guest");
+}
+
+bool grant_is_owner(const struct caller *caller, const json_t *conversation)
+{
+    return text_equal(*caller->user ? caller->user : NULL, doc_text(conversation, "user"));
+}
+
+bool grant_is_guest(const struct caller *caller, const json_t *conversation)
+{
+    return conversation && !text_equal(caller->user, doc_text(conversation, "user")) &&
+           (*caller->user || conversation_is_personal(caller));
+}
+
+int grant_note_guest(struct db *db, int64_t conversation, struct error *err)
+{
+    return db_exec(db, err,
+                   "UPDATE conversations SET had_guest = TRUE WHERE serial = ? AND NOT had_guest",
+                   conversation);
+}
+
+static int refuse_if_missing(const struct grant_order *order, const json_t *conversation,
+                             const json_t *chosen, struct error *err)
+{
+    AUTO_JSON json_t *missing = secret_need_missing(order->skill, chosen, order->environment);
+    AUTO_BUF struct buf names = BUF_INIT(sizeof(err->detail) / 2);
+    const json_t *key;
+    size_t i;
+
+    if (json_array_size(missing) == 0)
+        return 0;
+    json_array_foreach (missing, i, key) {
+        const char *description = doc_text(key, "description");
+
+        buf_printf(&names, "%s%s", i ? ", " : "", doc_text(key, "name"));
+        if (description && *description)
+            buf_printf(&names, " (%.120s)", description);
+    }
+    json_object_set(order->problem, "skill", doc_get(order->skill, "name"));
+    json_object_set(order->problem, "keys", missing);
+    return error_set(err, ERROR_CONFLICT, "secret_required", "the skill \"%s\" needs %s; %s",
+                     doc_text(order->skill, "name"), buf_text(&names),
+                     grant_is_private(conversation)
+                         ? "the user can set a value, or an administrator one for the workspace"
+                         : "this conversation is or was shared, and so gets only the workspace's "
+                           "values, which an administrator can set");
+}
+
+static struct secret_scope scope_for(const struct caller *caller, const json_t *conversation,
+                                     const char *config, const char *user)
+{
+    return (struct secret_scope){caller->workspace, config, user, doc_int(conversation, "serial")};
+}
+
+int grant_check(struct db *db, const struct grant_order *order, const json_t *conversation,
+                const char *config, struct error *err)
+{
+    struct secret_scope scope = scope_for(
+        order->caller, NULL, config, grant_is_private(conversation) ? order->caller->user : "");
+    AUTO_JSON json_t *stock = NULL, *chosen = NULL;
+
+    if (!order->skill)
+        return 0;
+    if (!(stock = secret_stock_load(db, &scope, err)))
+        return -1;
+    chosen = secret_stock_choose(stock, doc_text(order->skill, "name"));
+    return refuse_if_missing(order, conversation, chosen, err);
+}
+
+json_t *grant_load_quotable(struct db *db, const struct caller *caller, const json_t *conversation,
+                            const char *config, struct error *err)
+{
+    const char *owner = grant_is_private(conversation) ? doc_text(conversation, "user") : NULL;
+    struct secret_scope scope =
+        scope_for(caller, conversation, config, owner ? owner : caller->user);
+
+    return secret_stock_load(db, &scope, err);
+}
+
+struct mask *grant_mask_quotable(struct service *service, const struct caller *caller,
+                                 const json_t *conversation, const json_t *quotable)
+{
+    struct secret_scope scope = scope_for(caller, conversation, NULL, "");
+    AUTO_JSON json_t *opened = secret_stock_open(service->vault, &scope, quotable);
+
+    return secret_stock_mask(opened, true);
+}
+
+static json_t *note_of(struct sandbox *sandbox)
+{
+    if (!sandbox->granted)
+        sandbox->granted =
+            json_pack("{s:s, s:{}, s:{}, s:[]}", "user", "", "runners", "placeholders", "given");
+    return sandbox->granted;
+}
+
+static int load_conversation(struct view *view, struct error *err)
+{
+    const struct computer *computer = view->computer;
+    int found = db_row(computer->service->db, &view->conversation, err,
+                       "SELECT serial, user, shared, had_guest FROM conversations WHERE serial = ?",
+                       computer->conversation);
+    const char *owner = doc_text(view->conversation, "user");
+
+    if (found <= 0)
+        return found < 0 ? -1 : conversation_gone(err);
+    doc_set_text(view->note, "user", owner ? owner : "");
+    return 0;
+}
+
+static int look(struct computer *computer, struct view *view, struct error *err)
+{
+    view_release(view);
+    *view = (struct view){.computer = computer, .note = note_of(computer->sandbox)};
+    if (computer->conversation && load_conversation(view, err) < 0)
+        return -1;
+    view->scope = (struct secret_scope){
+        computer->workspace, doc_text(computer->config, "id"),
+        grant_is_private(view->conversation) ? doc_text(view->note, "user") : "",
+        computer->conversation};
+    view->stock = secret_stock_load(computer->service->db, &view->scope, err);
+    if (!view->stock)
+        return -1;
+    return json_array_extend(view->stock, doc_get(view->note, "given"));
+}
+
+static bool is_usable_account(const struct view *view, const json_t *item)
+{
+    return secret_stock_is(item, "account") &&
+           (!secret_stock_is_personal(item) || grant_is_private(view->conversation));
+}
+
+static bool is_usable_binding(const struct view *view, const json_t *item)
+{
+    return secret_stock_is(item, "value") && secret_stock_is_bound(item) &&
+           json_object_get(doc_get(view->note, "placeholders"), doc_text(item, "placeholder"));
+}
+
+static json_t *as_credential(const json_t *item)
+{
+    AUTO_JSON json_t *account =
+        secret_stock_is(item, "account")
+            ? field_show(secret_account_fields, doc_get(item, "document"), FIELD_VIEW_PUBLIC)
+            : NULL;
+
+    return json_pack("{s:O, s:O, s:O, s:O, s:O*, s:O*}", "name", doc_get(item, "name"),
+                     "placeholder", doc_get(item, "placeholder"), "value",
+                     doc_get(item, "document.value"), "hosts", doc_get(item, "document.hosts"),
+                     "scheme", doc_get(account, "scheme"), "username",
+                     doc_get(account, "username"));
+}
+
+static int hand_over(const struct view *view, struct error *err)
+{
+    struct sandbox *sandbox = view->computer->sandbox;
+    AUTO_JSON json_t *opened =
+        secret_stock_open(view->computer->service->vault, &view->scope, view->stock);
+    AUTO(mask_release)
+    struct mask *mask = secret_stock_mask(opened, !grant_is_private(view->conversation));
+    AUTO_JSON json_t *credentials = json_array();
+    const json_t *item;
+    size_t i;
+
+    json_array_foreach (opened, i, item)
+        if (doc_text(item, "document.value") &&
+            (is_usable_account(view, item) || is_usable_binding(view, item)))
+            json_array_append_new(credentials, as_credential(item));
+    sandbox_set_mask(sandbox, mask);
+    return sandbox->ops->set_secrets(sandbox, credentials, mask, err);
+}
+
+/* Why the processes that were given a person's values must end, if they must. */
+static const char *find_exposure(const struct view *view)
+{
+    const json_t *item;
+    size_t i;
+
+    if (!doc_bool(view->note, "personal"))
+        return NULL;
+    if (!grant_is_private(view->conversation))
+        return "the conversation was shared";
+    json_array_foreach (view->stock, i, item)
+        if (secret_stock_is(item, "given") && secret_stock_is_personal(item) &&
+            !doc_int(item, "user_removed"))
+            return NULL;
+    return "their owner was removed";
+}
+
+static int follow(const struct view *view, struct error *err)
+{
+    const json_t *before = doc_get(view->note, "stock");
+    const char *exposure = find_exposure(view);
+    AUTO_JSON json_t *notices = json_array(), *now = NULL;
+
+    if (exposure) {
+        notice_add(notices, "secrets_withdrawn",
+                   "The sandbox was stopped, since it held personal secrets and %s. Its files are "
+                   "kept; programs that were running in it have ended.",
+                   exposure);
+        lifecycle_stop_because(view->computer, notices);
+        return sandbox_gone(err);
+    }
+    if (!before && json_array_size(view->stock) == 0)
+        return 0;
+    now = json_pack("{s:O, s:b, s:O}", "items", view->stock, "private",
+                    grant_is_private(view->conversation), "placeholders",
+                    doc_get(view->note, "placeholders"));
+    if (json_equal(before, now))
+        return 0;
+    json_object_set_new(view->note, "stock", json_object());
+    if (hand_over(view, err) < 0)
+        return -1;
+    return json_object_set_new(view->note, "stock", json_deep_copy(now));
+}
+
+/* An object with a member for each version. */
+static json_t *index_given(const json_t *stock)
+{
+    json_t *versions = json_object();
+    const json_t *item;
+    size_t i;
+
+    json_array_foreach (stock, i, item)
+        if (secret_stock_is(item, "given"))
+            json_object_set(versions, doc_text(item, "version"), json_true());
+    return versions;
+}
+
+/* Copied within the database, so that neither a removal nor a new master key is undone. */
+static int store_copies(const struct computer *computer, const json_t *versions, struct error *err)
+{
+    AUTO_TX struct db *tx = db_begin(computer->service->db, err);
+
+    if (!tx ||
+        db_exec(tx, err,
+                "INSERT OR IGNORE INTO given_secrets"
+                " (conversation, config, user, skill, name, version, document)"
+                " SELECT c.serial, s.config, s.user, skill, name, version, document"
+                " FROM conversations c, secrets s"
+                " WHERE c.serial = ? AND version IN (SELECT value FROM json_each(?))",
+                computer->conversation, versions) < 0 ||
+        db_exec(tx, err,
+                "DELETE FROM given_secrets WHERE serial IN (SELECT serial FROM given_secrets g"
+                " WHERE conversation = ?"
+                " AND NOT EXISTS (SELECT 1 FROM secrets WHERE version = g.version)"
+                " ORDER BY serial DESC LIMIT -1 OFFSET ?)",
+                computer->conversation, OUTDATED_COPIES) < 0)
+        return -1;
+    return db_commit(tx, DB_FAST, err);
+}
+
+/* Gives 1 if any was not on record yet, and the view is outdated. */
+static int record(const struct view *view, json_t *chosen, struct error *err)
+{
+    AUTO_JSON json_t *versions = json_array(), *given = index_given(view->stock);
+    const char *name;
+    json_t *item;
+
+    json_object_foreach (chosen, name, item) {
+        if (secret_stock_is_bound(item) || json_object_get(given, doc_text(item, "version")))
+            continue;
+        json_array_append(versions, doc_get(item, "version"));
+        if (!view->conversation) {
+            doc_set_text(item, "kind", "given");
+            json_array_append(doc_get(view->note, "given"), item);
+        }
+    }
+    if (json_array_size(versions) == 0)
+        return 0;
+    return view->conversation && store_copies(view->computer, versions, err) < 0 ? -1 : 1;
+}
+
+/* A back end that names no user runs on nobody's behalf, even in somebody's conversation. */
+static json_t *choose(const struct view *view, const struct grant_order *order)
+{
+    AUTO_JSON json_t *own = json_array();
+    json_t *item;
+    size_t i;
+
+    json_array_foreach (view->stock, i, item)
+        if (!secret_stock_is_personal(item) ||
+            text_equal(doc_text(item, "user"), order->caller->user))
+            json_array_append(own, item);
+    return secret_stock_choose(own, doc_text(order->skill, "name"));
+}
+
+/* No value is handed out before it is on record, and so in the mask. */
+static json_t *choose_and_record(struct view *view, const struct grant_order *order,
+                                 struct error *err)
+{
+    for (int attempt = 0; attempt < RECORD_ATTEMPTS; attempt++) {
+        AUTO_JSON json_t *chosen = choose(view, order);
+        int outdated = refuse_if_missing(order, view->conversation, chosen, err) < 0
+                           ? -1
+                           : record(view, chosen, err);
+
+        if (outdated == 0)
+            return TAKE(chosen);
+        if (outdated < 0 || look(view->computer, view, err) < 0)
+            return NULL;
+    }
+    error_fill(err, ERROR_BUSY, "secrets_changing", "the run's secrets keep changing; try again");
+    return NULL;
+}
+
+static int add_variable(const struct view *view, const json_t *value, json_t *variables,
+                        struct error *err)
+{
+    AUTO_JSON json_t *item = json_deep_copy(value);
+    const char *name = doc_text(item, "name");
+
+    secret_stock_unseal(view->computer->service->vault, &view->scope, item);
+    if (!doc_text(item, "document.value"))
+        return error_set(err, ERROR_INTERNAL, "secret_unreadable",
+                         "the stored value of %s is damaged; set it again", name);
+    if (secret_stock_is_bound(item)) {
+        json_object_set(doc_get(view->note, "placeholders"), doc_text(item, "placeholder"),
+                        json_true());
+        return json_object_set(variables, name, doc_get(item, "placeholder"));
+    }
+    if (secret_stock_is_personal(item))
+        json_object_set(view->note, "personal", json_true());
+    return json_object_set(variables, name, doc_get(item, "document.value"));
+}
+
+static json_t *list_variables(const struct view *view, json_t *chosen, struct error *err)
+{
+    AUTO_JSON json_t *variables = json_object();
+    const char *name;
+    json_t *item;
+    size_t i;
+
+    json_array_foreach (view->stock, i, item)
+        if (is_usable_account(view, item) && doc_text(item, "document.variable"))
+            json_object_set(variables, doc_text(item, "document.variable"),
+                            doc_get(item, "placeholder"));
+    json_object_foreach (chosen, name, item)
+        if (add_variable(view, item, variables, err) < 0)
+            return NULL;
+    return TAKE(variables);
+}
+
+/* The guest is noted first: the conversation may have stopped being shared since the admission. */
+static int enter(const struct lease *lease, const struct caller *caller, struct view *view,
+                 struct error *err)
+{
+    struct computer *computer = lease->computer;
+
+    if (computer->sandbox != lease->sandbox)
+        return sandbox_gone(err);
+    if (user_confirm(computer->service->db, caller, err) < 0)
+        return -1;
+    json_object_set(doc_get(note_of(lease->sandbox), "runners"), caller->user, json_true());
+    if (!computer->conversation)
+        doc_set_text(note_of(lease->sandbox), "user", caller->user);
+    if (look(computer, view, err) < 0)
+        return -1;
+    if (grant_is_guest(caller, view->conversation) && !doc_bool(view->conversation, "had_guest") &&
+        (grant_note_guest(computer->service->db, computer->conversation, err) < 0 ||
+         look(computer, view, err) < 0))
+        return -1;
+    return find_exposure(view) ? follow(view, err) : 0;
+}
+
+json_t *grant_give(const struct lease *lease, const struct grant_order *order, struct error *err)
+{
+    COMPUTER_LOCK(lease->computer);
+    AUTO_VIEW struct view view = {0};
+    AUTO_JSON json_t *chosen = NULL, *variables = NULL;
+
+    if (enter(lease, order->caller, &view, err) < 0 ||
+        !(chosen = choose_and_record(&view, order, err)) ||
+        !(variables = list_variables(&view, chosen, err)) || follow(&view, err) < 0)
+        return NULL;
+    return TAKE(variables);
+}
+
+int grant_follow(struct computer *computer, struct error *err)
+{
+    AUTO_VIEW struct view view = {0};
+
+    return look(computer, &view, err) < 0 ? -1 : follow(&view, err);
+}
+
+bool grant_has_run(const struct computer *computer, const char *user)
+{
+    return computer->sandbox &&
+           json_object_get(doc_get(computer->sandbox->granted, "runners"), user);
+}
+
+static bool is_concerned(const struct computer *computer, const char *config, const char *user)
+{
+    const json_t *note = computer->sandbox ? computer->sandbox->granted : NULL;
+
+    return note && (!config || text_equal(doc_text(computer->config, "id"), config)) &&
+           (!user || !*user || text_equal(doc_text(note, "user"), user));
+}
+
+/* Where it is not known what the sandbox may keep, it is stopped. */
+static int apply(struct computer *computer, const char *config, const char *user, struct error *err)
+{
+    COMPUTER_LOCK(computer);
+    struct error stopping;
+
+    if (!is_concerned(computer, config, user) || grant_follow(computer, err) == 0 ||
+        !computer->sandbox)
+        return 0;
+    if (err->kind == ERROR_GONE) /* whoever deleted it is about to end it */
+        return 0;
+    if (lifecycle_stop(computer, &stopping) < 0)
+        log_warn("stop a sandbox: %s", stopping.detail);
+    return text_equal(err->code, SANDBOX_GONE) ? 0 : -1;
+}
+
+int grant_apply(struct service *service, int64_t conversation, struct error *err)
+{
+    AUTO(computer_release) struct computer *computer = computer_find(service, conversation);
+
+    return computer ? apply(computer, NULL, NULL, err) : 0;
+}
+
+/* Without its lock, which a slow node may keep held. */
+static bool is_unconcerned(struct computer *computer, const char *config)
+{
+    LOCK(&computer->service->computers->lock);
+
+    return !computer->sandbox || (config && !text_equal(doc_text(computer->config, "id"), config));
+}
+
+int grant_apply_all(struct service *service, const char *workspace, const char *config,
+                    const char *user, struct error *err)
+{
+    AUTO(computer_release_all) struct computer **all = computer_hold_all(service);
+    struct error failure;
+    int status = 0;
+
+    for (struct computer **at = all; *at; at++) {
+        if (text_equal((*at)->workspace, workspace) && !is_unconcerned(*at, config) &&
+            apply(*at, config, user, &failure) < 0) {
+            *err = failure;
+            status = -1;
+        }
+    }
+    return status;
+}

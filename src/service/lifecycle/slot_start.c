@@ -1,0 +1,197 @@
+#include "service/lifecycle/slot_start.h"
+
+#include "alcove/base/clock.h"
+#include "alcove/base/log.h"
+#include "alcove/base/text.h"
+#include "alcove/service/core/notice.h"
+#include "alcove/service/lifecycle/capacity.h"
+#include "alcove/service/lifecycle/protect.h"
+#include "alcove/service/tenancy/conversation.h"
+#include "service/daemon/scheduler.h"
+#include "service/lifecycle/durable.h"
+#include "service/lifecycle/lifecycle.h"
+#include "service/lifecycle/monitor.h"
+#include "service/lifecycle/rollout.h"
+#include "service/lifecycle/workdir_archive.h"
+
+struct start {
+    struct computer *computer;
+    const json_t *config, *row;
+    struct sandbox *sandbox;
+    bool same_disk, restored;
+    char fingerprint[PERSIST_FINGERPRINT_SIZE];
+};
+
+/* An archive may have a folder of that name, which must be there before the skills make room. */
+static const json_t *skills_from_the_start(const struct start *start)
+{
+    return doc_text(start->row, "archive") ? NULL : doc_get(start->computer->image, "skills");
+}
+
+static int open_sandbox(struct start *start, struct error *err)
+{
+    struct computer *computer = start->computer;
+    struct driver *driver = computer->service->driver;
+    bool is_default = text_equal(doc_text(start->config, "id"), CONFIG_SYSTEM_DEFAULT);
+    int protected =
+        start->row ? protect_is_on(computer->service->db, computer->conversation, err) : 0;
+    struct sandbox_order order = {.config = start->config,
+                                  .disk = doc_text(start->row, "disk"),
+                                  .image = doc_text(start->row, "image"),
+                                  .packages = image_packages(computer->image, start->config),
+                                  .skills = skills_from_the_start(start),
+                                  .single_run = !computer->conversation,
+                                  .conversation = computer->conversation,
+                                  .network_setting =
+                                      is_default ? "system_default_network" : "network",
+                                  .network_closed = protected > 0};
+
+    if (protected < 0)
+        return -1;
+    computer->network_closed = order.network_closed;
+    start->sandbox = driver->ops->open(driver, &order, err);
+    if (!start->sandbox && text_equal(err->code, "disk_lost")) {
+        log_error("%s; its conversation gets a new one", err->detail);
+        order.disk = NULL;
+        start->sandbox = driver->ops->open(driver, &order, err);
+    }
+    start->same_disk = order.disk != NULL;
+    return start->sandbox ? 0 : -1;
+}
+
+static int restore(struct start *start, struct error *err)
+{
+    start->restored = !start->same_disk && doc_text(start->row, "archive");
+    if (!start->restored)
+        return 0;
+    return persist_restore(start->computer->service, start->sandbox, start->row, start->fingerprint,
+                           err);
+}
+
+static int record(const struct start *start, struct error *err)
+{
+    const struct computer *computer = start->computer;
+    AUTO_JSON json_t *settings = json_copy((json_t *)start->config);
+    int changed;
+
+    /* These can hold secrets. With what is left, files can be reached but nothing else. */
+    json_object_del(settings, "env");
+    json_object_del(settings, "connection");
+    json_object_set_new(settings, "network", json_pack("{s:s}", "default", "none"));
+    changed =
+        db_exec(computer->service->db, err,
+                "INSERT INTO sandboxes (conversation, state, disk, image, boot, used_at, settings)"
+                " SELECT serial, 'running', ?2, ?3, ?4, ?6, ?7 FROM conversations WHERE serial = ?1"
+                " ON CONFLICT DO UPDATE SET state = 'running', disk = ?2, image = ?3, boot = ?4,"
+                " delivered = ?5, used_at = ?6, expires_at = NULL, save_at = NULL, settings = ?7,"
+                " flushed = iif(disk IS ?2, flushed, iif(?8 IS NULL, NULL, ?5)),"
+                " archive_fingerprint = iif(disk IS ?2, archive_fingerprint, ?8)",
+                computer->conversation, start->sandbox->disk, start->sandbox->image,
+                computer->service->boot, computer->delivered, clock_wall_ms(), settings,
+                db_nonempty(start->fingerprint));
+    return changed == 0 ? conversation_gone(err) : changed;
+}
+
+static void describe_new_image(const struct sandbox *sandbox, json_t *notices)
+{
+    if (sandbox->packages_lost)
+        notice_add(
+            notices, "packages_lost",
+            "The sandbox has moved to another template or host, or to other system packages. "
+            "/workspace is kept; what was installed or changed outside it is gone.");
+}
+
+static void describe_losses(const struct start *start, json_t *notices)
+{
+    if (start->restored && doc_text(start->row, "disk"))
+        notice_add(notices, "workspace_restored",
+                   "The last sandbox was lost. This is a new one with /workspace as it was last "
+                   "saved, at %s. Later changes, programs that were running, and packages "
+                   "installed outside /workspace are gone.",
+                   doc_text(start->row, "archived_at"));
+    else if (start->restored)
+        notice_add(notices, "workspace_restored",
+                   "This is a new sandbox with /workspace as it was. Programs that were running, "
+                   "and packages installed outside /workspace, are gone.");
+    else if (!start->same_disk && doc_text(start->row, "image"))
+        notice_add(notices, "fresh_sandbox",
+                   "This is a fresh sandbox: the last one was deleted. The attachments are in "
+                   "/workspace/uploads again; other files and installed packages are gone.");
+    describe_new_image(start->sandbox, notices);
+}
+
+static int take_over(struct start *start, struct error *err)
+{
+    struct computer *computer = start->computer;
+    const json_t *row = start->row;
+
+    if (restore(start, err) < 0)
+        return -1;
+    computer->delivered = start->same_disk  ? doc_int(row, "delivered")
+                          : start->restored ? doc_int(row, "archive_delivered")
+                                            : 0;
+    pthread_mutex_lock(&computer->service->computers->lock);
+    computer->disk_bytes = (uint64_t)doc_int(row, "disk_bytes");
+    pthread_mutex_unlock(&computer->service->computers->lock);
+    computer->has_notices = doc_get(row, "notices") != NULL;
+    computer->attachments_changed = row != NULL;
+    return row ? record(start, err) : 0;
+}
+
+int start_sandbox(struct computer *computer, json_t *config, const json_t *row, json_t *notices,
+                  struct error *err)
+{
+    struct start start = {.computer = computer, .config = config, .row = row};
+    struct error closing;
+
+    if (open_sandbox(&start, err) < 0)
+        return -1;
+    if (take_over(&start, err) < 0) {
+        bool is_old = text_equal(start.sandbox->disk, doc_text(row, "disk"));
+
+        if (start.sandbox->ops->close(start.sandbox, is_old, &closing) < 0)
+            log_warn("end a sandbox: %s", closing.detail);
+        sandbox_release(start.sandbox);
+        return -1;
+    }
+    if (row && doc_text(row, "disk") && !text_equal(start.sandbox->disk, doc_text(row, "disk")))
+        janitor_expect(computer->service, 0); /* the old disk is garbage now */
+    describe_losses(&start, notices);
+    computer_set(computer, start.sandbox, config, false);
+    durable_note_change(computer);
+    if (start.restored)
+        monitor_accept(computer);
+    return 0;
+}
+
+int start_aside(struct computer *computer, const json_t *config, const json_t *row,
+                struct sandbox **sandbox, struct error *err)
+{
+    AUTO_JSON json_t *notices = json_array();
+    AUTO_JSON json_t *image = rollout_wanted(computer, config, err);
+    struct driver *driver = computer->service->driver;
+    struct sandbox_order order = {.config = config,
+                                  .disk = doc_text(row, "disk"),
+                                  .image = doc_text(row, "image"),
+                                  .packages = image_packages(image, config),
+                                  .conversation = computer->conversation,
+                                  .files_only = true,
+                                  .network_setting = "network",
+                                  .network_closed = true};
+
+    /* A disk may need repair, and that must not run out of space. */
+    if (!image || service_check_serving(computer->service, err) < 0 ||
+        capacity_keep_reserve(computer->service, 0, err) < 0)
+        return -1;
+    *sandbox = driver->ops->open(driver, &order, err);
+    if (!*sandbox && !text_equal(err->code, "disk_lost"))
+        return -1;
+    if (!*sandbox) {
+        log_error("%s; its conversation is left with what was last saved", err->detail);
+        return 0;
+    }
+    describe_new_image(*sandbox, notices);
+    if (lifecycle_tell(computer, notices, err) < 0)
+        log_warn("leave a notice: %s", err->detail);
+    return 1;
+}

@@ -1,0 +1,146 @@
+#include "service/outputs/output_file.h"
+
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/mask/secret_encodings.h"
+#include "alcove/service/files/workdir_file.h"
+#include "alcove/service/lifecycle/capacity.h"
+#include "alcove/service/outputs/artifact.h"
+#include "alcove/store/s3/s3.h"
+
+#define MB (1 << 20)
+#define ONE_SHOT_FILES_MB 64 /* all of them together, unless one artifact may be larger */
+
+struct copy {
+    EVP_MD_CTX *digest;
+    struct blob *blob; /* these two may be NULL */
+    struct buf *bytes;
+    uint64_t size;
+};
+
+static uint64_t most_bytes(const struct outfile_reader *reader)
+{
+    const struct service *service = reader->collection->computer->service;
+
+    return (uint64_t)(doc_number(service->options, "limits.artifact_mb") * MB);
+}
+
+static struct sandbox_file *open_file(const struct outfile_reader *reader, const char *name,
+                                      struct delivered_version *version, struct error *err)
+{
+    struct sandbox *sandbox = reader->collection->sandbox;
+    AUTO_FREE char *path = mem_printf(ARTIFACT_FOLDER "/%s", name);
+    AUTO(sandbox_file_close) struct sandbox_file *file = NULL;
+    struct sandbox_entry entry;
+
+    if (sandbox->ops->file_open(sandbox, path, &entry, &file, err) < 0)
+        return NULL;
+    if (!file) {
+        error_fill(err, ERROR_CONFLICT, "not_a_file", "it is not a regular file");
+        return NULL;
+    }
+    if (entry.size > most_bytes(reader)) {
+        error_fill(err, ERROR_TOO_LARGE, "too_large",
+                   "it has %.1f MB, and an artifact may have %g MB (limits.artifact_mb)",
+                   (double)entry.size / MB, (double)most_bytes(reader) / MB);
+        return NULL;
+    }
+    version->size = entry.size;
+    return TAKE(file);
+}
+
+static int take_piece(void *data, const void *bytes, size_t length, struct error *err)
+{
+    struct copy *copy = data;
+
+    EVP_DigestUpdate(copy->digest, bytes, length);
+    copy->size += length;
+    if (copy->bytes)
+        buf_append(copy->bytes, bytes, length);
+    return copy->blob ? copy->blob->ops->write(copy->blob, bytes, length, err) : 0;
+}
+
+static int read_out(struct sandbox_file *file, const struct mask *mask, struct copy copy,
+                    struct delivered_version *version, struct error *err)
+{
+    AUTO(EVP_MD_CTX_free) EVP_MD_CTX *digest = copy.digest = delivered_begin_digest();
+
+    if (workfile_read_out(file, version->size, mask, take_piece, &copy, err) < 0)
+        return -1;
+    version->size = copy.size;
+    return delivered_end_digest(digest, version->digest, err);
+}
+
+int outfile_hash(const struct outfile_reader *reader, const char *name,
+                 struct delivered_version *version, struct error *err)
+{
+    AUTO(sandbox_file_close) struct sandbox_file *file = open_file(reader, name, version, err);
+
+    return file ? read_out(file, NULL, (struct copy){0}, version, err) : -1;
+}
+
+/* Making room stops other sandboxes, so a sandbox that is itself being stopped makes none. */
+static int find_room(const struct outfile_reader *reader, int64_t bytes, struct error *err)
+{
+    const struct collection *collection = reader->collection;
+    struct service *service = collection->computer->service;
+    const char *workspace = collection->computer->workspace;
+
+    if (collection->occasion < COLLECTION_LISTING)
+        return (reader->nearby ? capacity_store : capacity_store_blob)(service, workspace, bytes,
+                                                                       err);
+    if (capacity_keep_reserve(service, bytes, err) < 0)
+        return -1;
+    return capacity_check_share(
+        service, workspace, (int64_t)reader->taken_bytes + bytes - collection->spare_bytes, err);
+}
+
+static struct blob *try_to_store(struct outfile_reader *reader, const char *name,
+                                 struct delivered_version *version, struct error *err)
+{
+    struct blob_store *store = reader->collection->computer->service->blobs;
+    AUTO(sandbox_file_close) struct sandbox_file *file = open_file(reader, name, version, err);
+    AUTO(blob_close) struct blob *blob = NULL;
+
+    if (!file || find_room(reader, (int64_t)version->size, err) < 0 ||
+        !(blob = (reader->nearby ? store->ops->create_nearby : store->ops->create)(store, err)) ||
+        read_out(file, reader->mask, (struct copy){.blob = blob}, version, err) < 0 ||
+        blob->ops->finish(blob, err) < 0)
+        return NULL;
+    reader->taken_bytes += version->size;
+    return TAKE(blob);
+}
+
+/* Nobody can send an artifact again, so it waits on this host for a store that is down. */
+struct blob *outfile_store(struct outfile_reader *reader, const char *name,
+                           struct delivered_version *version, struct error *err)
+{
+    struct blob *blob = try_to_store(reader, name, version, err);
+
+    if (blob || reader->nearby || !text_equal(err->code, S3_UNAVAILABLE))
+        return blob;
+    reader->nearby = true;
+    return try_to_store(reader, name, version, err);
+}
+
+json_t *outfile_encode(struct outfile_reader *reader, const char *name,
+                       struct delivered_version *version, struct error *err)
+{
+    uint64_t most = most_bytes(reader), room = (uint64_t)ONE_SHOT_FILES_MB * MB;
+    AUTO(sandbox_file_close) struct sandbox_file *file = open_file(reader, name, version, err);
+    AUTO_BUF struct buf bytes = BUF_INIT(version->size), encoded = BUF_INIT(SIZE_MAX / 4);
+
+    if (!file)
+        return NULL;
+    if (reader->taken_bytes + version->size > (most > room ? most : room)) {
+        error_fill(err, ERROR_TOO_LARGE, "too_large", "a one-shot's files may have %d MB in all",
+                   ONE_SHOT_FILES_MB);
+        return NULL;
+    }
+    if (read_out(file, reader->mask, (struct copy){.bytes = &bytes}, version, err) < 0)
+        return NULL;
+    reader->taken_bytes += version->size;
+    spelling_base64(buf_text(&bytes), bytes.length, &encoded);
+    buf_release(&bytes);
+    return json_stringn_nocheck(buf_text(&encoded), encoded.length);
+}

@@ -1,0 +1,120 @@
+#include "alcove/service/outputs/output_writer.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "alcove/base/text.h"
+#include "alcove/service/outputs/artifact.h"
+
+#define MOST_WORDS 20000
+
+static bool is_in_word(char byte)
+{
+    return (unsigned char)byte >= 0x80 || isalnum((unsigned char)byte) ||
+           (byte && strchr("._-", byte));
+}
+
+/* Moves *at to the next word, and gives its length; 0 at the end. */
+static size_t next_word(const char **at)
+{
+    size_t length = 0;
+
+    while (**at && !is_in_word(**at))
+        ++*at;
+    while (is_in_word((*at)[length]))
+        length++;
+    return length;
+}
+
+static void add_words(json_t *words, json_t *doc)
+{
+    const char *at = json_string_value(doc), *name;
+    json_t *member;
+    size_t i;
+
+    for (size_t length; at && json_object_size(words) < MOST_WORDS && (length = next_word(&at));
+         at += length)
+        json_object_setn_nocheck(words, at, length, json_true());
+    json_array_foreach (doc, i, member)
+        add_words(words, member);
+    json_object_foreach (doc, name, member)
+        add_words(words, member);
+}
+
+static bool mentions(struct author *author, const char *text)
+{
+    bool any = false;
+
+    if (!author->words) {
+        author->words = json_object();
+        add_words(author->words, author->run->body);
+    }
+    for (size_t length; (length = next_word(&text)); text += length) {
+        if (!json_object_getn(author->words, text, length))
+            return false;
+        any = true;
+    }
+    return any;
+}
+
+bool author_is_foreground(const struct author *author)
+{
+    return !doc_bool(author->run->body, "background");
+}
+
+/* The file's name counts most. Else a server in the background would keep others' files waiting. */
+static int likelihood(struct author *author, const char *path)
+{
+    return 4 * mentions(author, text_last_part(path)) + 2 * author_is_foreground(author) +
+           mentions(author, ARTIFACT_FOLDER);
+}
+
+static bool saw_change(const struct author *author, const struct sandbox_entry *entry)
+{
+    return !sandbox_listing_has(&author->before, entry);
+}
+
+static void note_contest(struct author *author, const char *path)
+{
+    if (!author->contested)
+        author->contested = json_object();
+    json_object_set_nocheck(author->contested, path, json_true());
+}
+
+struct author_guess author_guess(struct author *all, const struct author *ending,
+                                 const struct sandbox_entry *entry)
+{
+    struct author_guess guess = {0};
+    bool ending_is_tied = false;
+
+    for (struct author *at = all; at; at = at->next) {
+        int lead;
+
+        if (!saw_change(at, entry))
+            continue;
+        lead =
+            guess.author ? likelihood(at, entry->name) - likelihood(guess.author, entry->name) : 1;
+        if (lead > 0) {
+            guess = (struct author_guess){at, false};
+            ending_is_tied = false;
+        } else if (lead == 0) {
+            guess.is_tied = true;
+            ending_is_tied |= at == ending || guess.author == ending;
+            if (author_is_foreground(at) ? guess.author == ending : at == ending)
+                guess.author = at;
+        }
+    }
+    if (ending_is_tied && guess.author != ending)
+        note_contest(guess.author, entry->name);
+    if (guess.author && json_object_get(guess.author->contested, entry->name))
+        guess.is_tied = true;
+    return guess;
+}
+
+void author_release(struct author *author)
+{
+    sandbox_listing_release(&author->before);
+    json_decref(author->words);
+    json_decref(author->contested);
+    *author = (struct author){0};
+}

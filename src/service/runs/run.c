@@ -1,0 +1,455 @@
+#include "alcove/service/runs/run.h"
+
+#include <sys/eventfd.h>
+
+#include "alcove/base/clock.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/service/core/notice.h"
+#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/runs/console.h"
+
+struct runs {
+    pthread_mutex_t lock;
+    struct run *first;
+};
+
+const char *const run_statuses[] = {
+    [RUN_AWAITING_APPROVAL] = "awaiting_approval",
+    [RUN_RUNNING] = "running",
+    [RUN_SUCCEEDED] = "succeeded",
+    [RUN_FAILED] = "failed",
+    [RUN_TIMED_OUT] = "timed_out",
+    [RUN_OUT_OF_MEMORY] = "out_of_memory",
+    [RUN_CANCELLED] = "cancelled",
+    [RUN_INTERRUPTED] = "interrupted",
+    [RUN_DENIED] = "denied",
+    NULL,
+};
+
+const char *const run_streams[RUN_STREAMS] = {"stdout", "stderr"};
+
+struct runs *run_new_registry(void)
+{
+    struct runs *runs = NEW(struct runs);
+
+    pthread_mutex_init(&runs->lock, NULL);
+    return runs;
+}
+
+static json_t *first_record(const struct caller *caller, const json_t *body)
+{
+    return json_pack("{s:n, s:n, s:n, s:n, s:[], s:[], s:[], s:s?, s:s?, s:s*, s:b, s:o}",
+                     "exit_code", "signal", "duration_ms", "peak_memory_bytes", "artifacts",
+                     "ports", "notices", "turn", *caller->turn ? caller->turn : NULL, "user",
+                     *caller->user ? caller->user : NULL, "context", doc_text(body, "context"),
+                     "background", doc_bool(body, "background"), "created_at",
+                     doc_time(clock_wall_ms()));
+}
+
+struct run *run_new(struct service *service, const struct caller *caller, json_t *body)
+{
+    struct run *run = NEW(struct run);
+
+    *run = (struct run){.service = service,
+                        .alarm = -1,
+                        .holders = 1,
+                        .lock = PTHREAD_MUTEX_INITIALIZER,
+                        .changed = PTHREAD_COND_INITIALIZER,
+                        .status = RUN_RUNNING,
+                        .stop_as = RUN_RUNNING,
+                        .output = {CAPTURE_INIT, CAPTURE_INIT}};
+    if (body) {
+        id_new(run->id);
+        run->caller = *caller;
+        run->body = json_incref(body);
+        run->request = order_trace(body);
+        run->record = first_record(caller, body);
+    }
+    return run;
+}
+
+struct run *run_hold(struct run *run)
+{
+    atomic_fetch_add(&run->holders, 1);
+    return run;
+}
+
+void run_release(struct run *run)
+{
+    if (!run || atomic_fetch_sub(&run->holders, 1) > 1)
+        return;
+    for (size_t i = 0; i < RUN_STREAMS; i++) {
+        buf_release(&run->output[i].text);
+        json_decref(run->starter.spilled[i]);
+    }
+    json_decref(run->body);
+    json_decref(run->request);
+    json_decref(run->record);
+    json_decref(run->cell);
+    json_decref(run->undecided);
+    mask_release(run->mask);
+    console_release(run->console);
+    scope_close(&run->alarm);
+    free(run);
+}
+
+int run_register(struct run *run, struct error *err)
+{
+    struct runs *runs = run->service->runs;
+    unsigned all = 0, in_workspace = 0, in_conversation = 0;
+    LOCK(&runs->lock);
+
+    /* Under the lock, so that no run slips in after run_stop_all(). */
+    if (service_check_admitting(run->service, err) < 0)
+        return -1;
+    for (const struct run *other = runs->first; other; other = other->next) {
+        all++;
+        in_workspace += text_equal(other->caller.workspace, run->caller.workspace);
+        in_conversation += run->conversation && other->conversation == run->conversation;
+    }
+    if (in_conversation >= RUN_MAX_PER_CONVERSATION)
+        return error_set(err, ERROR_BUSY, "too_many_runs",
+                         "the conversation has %d runs going; wait for one, or cancel it",
+                         RUN_MAX_PER_CONVERSATION);
+    if (in_workspace >= RUN_MAX_PER_WORKSPACE || all >= RUN_MAX_PER_DAEMON)
+        return error_set(err, ERROR_BUSY, "too_many_runs",
+                         "%u runs are going in this workspace, which is all there is room for",
+                         in_workspace);
+    run->alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (run->alarm < 0)
+        return error_errno(err, "make an event descriptor");
+    run->next = runs->first;
+    runs->first = run;
+    return 0;
+}
+
+void run_unregister(struct run *run)
+{
+    struct runs *runs = run->service->runs;
+    struct run **link = &runs->first;
+    LOCK(&runs->lock);
+
+    while (*link && *link != run)
+        link = &(*link)->next;
+    if (*link)
+        *link = run->next;
+}
+
+struct run *run_find(struct service *service, const char *id)
+{
+    LOCK(&service->runs->lock);
+
+    for (struct run *run = service->runs->first; run; run = run->next)
+        if (text_equal(run->id, id))
+            return run_hold(run);
+    return NULL;
+}
+
+bool run_any_in_turn(struct service *service, int64_t turn)
+{
+    LOCK(&service->runs->lock);
+
+    for (const struct run *run = service->runs->first; run; run = run->next)
+        if (run->turn == turn && !doc_bool(run->body, "background"))
+            return true;
+    return false;
+}
+
+bool run_any_awaited(struct service *service, int64_t conversation)
+{
+    LOCK(&service->runs->lock);
+
+    for (struct run *run = service->runs->first; run; run = run->next)
+        if (run->conversation == conversation &&
+            (!doc_bool(run->body, "background") ||
+             run_await(run, RUN_AWAITING_APPROVAL, 0) == RUN_AWAITING_APPROVAL))
+            return true;
+    return false;
+}
+
+struct run_count run_count(struct service *service)
+{
+    struct run_count count = {0};
+    LOCK(&service->runs->lock);
+
+    for (struct run *run = service->runs->first; run; run = run->next) {
+        if (run_await(run, RUN_AWAITING_APPROVAL, 0) == RUN_AWAITING_APPROVAL)
+            count.awaiting_approval++;
+        else if (run->console || doc_bool(run->body, "background"))
+            count.background++;
+        else
+            count.foreground++;
+    }
+    return count;
+}
+
+size_t run_hold_interactive(struct service *service, int64_t conversation,
+                            struct run *held[RUN_MAX_PER_CONVERSATION])
+{
+    LOCK(&service->runs->lock);
+    size_t count = 0;
+
+    for (struct run *run = service->runs->first; run; run = run->next)
+        if (run->conversation == conversation && run->console && run->serial &&
+            count < RUN_MAX_PER_CONVERSATION)
+            held[count++] = run_hold(run);
+    return count;
+}
+
+json_t *run_list_images(struct service *service)
+{
+    json_t *images = json_array();
+    LOCK(&service->runs->lock);
+
+    for (const struct run *run = service->runs->first; run; run = run->next)
+        json_array_append_new(images, json_integer(run->image));
+    return images;
+}
+
+void run_stop(struct run *run, enum run_status as)
+{
+    LOCK(&run->lock);
+
+    if (run->status > RUN_RUNNING || run->stop_as != RUN_RUNNING)
+        return;
+    run->stop_as = as;
+    eventfd_write(run->alarm, 1);
+    pthread_cond_broadcast(&run->changed);
+}
+
+void run_stop_all(struct service *service, int64_t conversation, enum run_status as)
+{
+    LOCK(&service->runs->lock);
+
+    for (struct run *run = service->runs->first; run; run = run->next)
+        if (conversation < 0 || run->conversation == conversation)
+            run_stop(run, as);
+}
+
+void run_stop_users(struct service *service, const char *workspace, const char *user)
+{
+    LOCK(&service->runs->lock);
+
+    for (struct run *run = service->runs->first; run; run = run->next)
+        if (text_equal(run->caller.workspace, workspace) && text_equal(run->caller.user, user))
+            run_stop(run, RUN_CANCELLED);
+}
+
+static json_t *ids_in(struct service *service, const char *workspace)
+{
+    json_t *ids = json_array();
+    LOCK(&service->runs->lock);
+
+    for (const struct run *run = service->runs->first; run; run = run->next)
+        if (text_equal(run->caller.workspace, workspace))
+            json_array_append_new(ids, json_pack("[s, I]", run->id, run->conversation));
+    return ids;
+}
+
+int run_stop_deleted(struct service *service, const char *workspace, struct error *err)
+{
+    AUTO_JSON json_t *going = ids_in(service, workspace);
+    /* As the writer, which sees the conversation of a run that is just being admitted. */
+    AUTO_TX struct db *tx = db_begin(service->db, err);
+    AUTO_JSON json_t *orphans =
+        tx ? db_rows(tx, err,
+                     "SELECT value ->> 0 AS id FROM json_each(?1) WHERE iif(value ->> 1,"
+                     " NOT EXISTS (SELECT 1 FROM conversations WHERE serial = value ->> 1),"
+                     " NOT EXISTS (SELECT 1 FROM workspaces WHERE workspaces.id = ?2))",
+                     going, workspace)
+           : NULL;
+    const json_t *orphan;
+    size_t i;
+
+    json_array_foreach (orphans, i, orphan) {
+        AUTO(run_release) struct run *run = run_find(service, doc_text(orphan, "id"));
+
+        if (run)
+            run_stop(run, RUN_CANCELLED);
+    }
+    return orphans ? 0 : -1;
+}
+
+enum run_status run_await(struct run *run, enum run_status status, int64_t deadline_ms)
+{
+    LOCK(&run->lock);
+
+    while (run->status <= status && clock_wait(&run->changed, &run->lock, deadline_ms))
+        continue;
+    return run->status;
+}
+
+void run_note(struct run *run, const char *name, json_t *value)
+{
+    LOCK(&run->lock);
+
+    json_object_set_new(run->record, name, value);
+}
+
+void run_set_mask(struct run *run, struct mask *mask)
+{
+    LOCK(&run->lock);
+
+    mask_release(run->mask);
+    run->mask = mask;
+}
+
+static struct mask *hold_mask(struct run *run)
+{
+    LOCK(&run->lock);
+
+    return mask_hold(run->mask);
+}
+
+json_t *run_mask(struct run *run, json_t *doc)
+{
+    AUTO(mask_release) struct mask *mask = hold_mask(run);
+
+    return mask_doc(mask, doc);
+}
+
+void run_keep_cell(struct run *run, json_t *cell)
+{
+    LOCK(&run->lock);
+
+    run->cell = cell;
+}
+
+void run_notice(struct run *run, const char *code, const char *format, ...)
+{
+    AUTO_JSON json_t *plain = json_array();
+    AUTO_FREE char *detail = NULL;
+    va_list arguments;
+    json_t *notices;
+    LOCK(&run->lock);
+
+    va_start(arguments, format);
+    notice_addv(plain, code, format, arguments);
+    va_end(arguments);
+    detail = mask_text(run->mask, doc_text(json_array_get(plain, 0), "detail"));
+    /* A copy, since a reply that is being written may share the array. */
+    notices = json_copy(doc_get(run->record, "notices"));
+    notice_add(notices, code, "%s", detail);
+    json_object_set_new(run->record, "notices", notices);
+}
+
+void run_notice_all(struct service *service, int64_t conversation, const json_t *notice)
+{
+    LOCK(&service->runs->lock);
+
+    for (struct run *run = service->runs->first; run && conversation; run = run->next)
+        if (run->conversation == conversation)
+            run_notice(run, doc_text(notice, "code"), "%s", doc_text(notice, "detail"));
+}
+
+static bool has_process(struct run *run)
+{
+    LOCK(&run->lock);
+
+    return run->has_process;
+}
+
+static void notice_pause(struct run *run)
+{
+    if (has_process(run))
+        run_notice(run, "run_paused",
+                   "The sandbox was paused, on request or for being idle (ttl_s, busy_ttl_s). "
+                   "That freezes this run until the sandbox is used again.");
+}
+
+void run_set_has_process(struct run *run, bool has_process)
+{
+    pthread_mutex_lock(&run->lock);
+    run->has_process = has_process;
+    pthread_mutex_unlock(&run->lock);
+    /* A background run's sandbox may have been paused before its thread began. */
+    if (has_process && computer_is_paused(run->service, run->conversation))
+        notice_pause(run);
+}
+
+void run_notice_pause_all(struct service *service, int64_t conversation)
+{
+    LOCK(&service->runs->lock);
+
+    for (struct run *run = service->runs->first; run; run = run->next)
+        if (run->conversation == conversation)
+            notice_pause(run);
+}
+
+static bool is_paused(struct run *run)
+{
+    return run_await(run, RUN_RUNNING, 0) == RUN_RUNNING &&
+           computer_is_paused(run->service, run->conversation);
+}
+
+/* This and the next are called with the run's lock held. */
+static json_t *show_status(const struct run *run, bool paused)
+{
+    return json_pack("{s:s, s:s, s:o*}", "id", run->id, "status", run_statuses[run->status],
+                     "paused", paused && run->status == RUN_RUNNING ? json_true() : NULL);
+}
+
+static json_t *add_approval(const struct run *run, json_t *shown)
+{
+    json_t *approval = json_copy(doc_get(run->record, "approval"));
+
+    if (approval) {
+        json_object_update(approval, run->undecided);
+        json_object_set_new(shown, "approval", approval);
+    }
+    return shown;
+}
+
+json_t *run_show_start(struct run *run)
+{
+    bool paused = is_paused(run);
+    LOCK(&run->lock);
+
+    return add_approval(run, show_status(run, paused));
+}
+
+json_t *run_show(struct run *run, const json_t *limits, bool with_request)
+{
+    static const char *const most[RUN_STREAMS] = {"max_stdout_chars", "max_stderr_chars"};
+    static const char *const flags[RUN_STREAMS] = {"stdout_truncated", "stderr_truncated"};
+    bool paused = is_paused(run);
+    LOCK(&run->lock);
+    json_t *shown = show_status(run, paused);
+
+    for (size_t i = 0; i < RUN_STREAMS; i++) {
+        bool truncated;
+
+        json_object_set_new(
+            shown, run_streams[i],
+            capture_cut(&run->output[i], (size_t)doc_int(limits, most[i]), &truncated));
+        json_object_set_new(shown, flags[i], json_boolean(truncated || run->lacks_end));
+    }
+    json_object_update(shown, run->record);
+    json_object_update(shown, run->cell);
+    if (with_request)
+        json_object_set(shown, "request", run->request);
+    return add_approval(run, shown);
+}
+
+static void announce(struct run *run, enum run_status status)
+{
+    LOCK(&run->lock);
+
+    run->status = status;
+    pthread_cond_broadcast(&run->changed);
+}
+
+void run_begin(struct run *run)
+{
+    announce(run, RUN_RUNNING);
+}
+
+void run_end(struct run *run, enum run_status status)
+{
+    run->service->tally.runs[status]++;
+    run_unregister(run);
+    announce(run, status);
+    if (run->console)
+        console_end(run->console);
+}

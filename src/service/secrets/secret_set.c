@@ -1,0 +1,136 @@
+#include "service/secrets/secret_set.h"
+
+#include "alcove/base/log.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+
+static const struct field sealed_fields[] = {
+    FIELD("value", STRING, "The secret itself.", .flags = FIELD_SEALED),
+    FIELD_END,
+};
+
+#define STOCK(config)                                                                             \
+    "SELECT 'value' AS kind, config, user, skill, name, version, placeholder, document,"          \
+    " 0 AS user_removed FROM secrets WHERE workspace = ?1 AND " config " AND user IN ('', ?3)"    \
+    " UNION ALL SELECT 'given', config, user, skill, name, version, NULL, document, user_removed" \
+    " FROM given_secrets WHERE conversation = ?4"                                                 \
+    " UNION ALL SELECT 'account', NULL, user, NULL, name, placeholder, placeholder, document,"    \
+    " 0 FROM accounts WHERE conversation = ?4"
+
+json_t *secret_stock_load(struct db *db, const struct secret_scope *scope, struct error *err)
+{
+    return db_rows(db, err, scope->config ? STOCK("config = ?2") : STOCK("?2 IS NULL"),
+                   scope->workspace, scope->config, scope->user, scope->conversation);
+}
+
+bool secret_stock_is(const json_t *item, const char *kind)
+{
+    return text_equal(doc_text(item, "kind"), kind);
+}
+
+bool secret_stock_is_personal(const json_t *item)
+{
+    return *doc_text(item, "user");
+}
+
+bool secret_stock_is_bound(const json_t *item)
+{
+    return json_array_size(doc_get(item, "document.hosts")) > 0;
+}
+
+/* An account's place is its conversation, and a value's is its configuration and skill. */
+static char *place_of(const struct secret_scope *scope, const json_t *item)
+{
+    AUTO_JSON json_t *place =
+        secret_stock_is(item, "account")
+            ? json_pack("[I]", (json_int_t)scope->conversation)
+            : json_pack("[O, O]", doc_get(item, "config"), doc_get(item, "skill"));
+
+    return doc_dump(place);
+}
+
+#define OWNER(scope, place, item)                                             \
+    VAULT_OWNER("secrets", (scope)->workspace, place, doc_text(item, "user"), \
+                doc_text(item, "name"))
+
+json_t *secret_stock_seal(struct vault *vault, struct db *tx, const struct secret_scope *scope,
+                          const json_t *item, const json_t *document, struct error *err)
+{
+    AUTO_FREE char *place = place_of(scope, item);
+
+    return vault_seal(vault, tx, sealed_fields, OWNER(scope, place, item), document, err);
+}
+
+/* A damaged one must stop only the runs that need it, and can still be replaced or removed. */
+void secret_stock_unseal(struct vault *vault, const struct secret_scope *scope, json_t *item)
+{
+    AUTO_FREE char *place = place_of(scope, item);
+    json_t *document = doc_get(item, "document");
+    struct error err;
+
+    if (vault_unseal(vault, sealed_fields, OWNER(scope, place, item), document, &err) == 0)
+        return;
+    log_error("%s: %s", doc_text(item, "name"), err.detail);
+    json_object_del(document, "value");
+}
+
+json_t *secret_stock_open(struct vault *vault, const struct secret_scope *scope,
+                          const json_t *stock)
+{
+    AUTO_JSON json_t *versions = json_object();
+    json_t *opened = json_array(), *item;
+    const char *version;
+    size_t i;
+
+    json_array_foreach (stock, i, item)
+        if (secret_stock_is(item, "given") || !json_object_get(versions, doc_text(item, "version")))
+            json_object_set(versions, doc_text(item, "version"), item);
+    json_object_foreach (versions, version, item) {
+        json_t *copy = json_deep_copy(item);
+
+        secret_stock_unseal(vault, scope, copy);
+        json_array_append_new(opened, copy);
+    }
+    return opened;
+}
+
+/* The person's for the skill, else the person's for the configuration, else the workspace's. */
+static int rank(const json_t *item)
+{
+    if (!secret_stock_is_personal(item))
+        return 1;
+    return *doc_text(item, "skill") ? 3 : 2;
+}
+
+json_t *secret_stock_choose(const json_t *stock, const char *skill)
+{
+    json_t *chosen = json_object(), *item;
+    size_t i;
+
+    json_array_foreach (stock, i, item) {
+        const char *name = doc_text(item, "name"), *its_skill = doc_text(item, "skill");
+        const json_t *rival = json_object_get(chosen, name);
+
+        if (secret_stock_is(item, "value") && (!*its_skill || text_equal(its_skill, skill)) &&
+            (!rival || rank(item) > rank(rival)))
+            json_object_set(chosen, name, item);
+    }
+    return chosen;
+}
+
+struct mask *secret_stock_mask(const json_t *opened, bool with_others)
+{
+    struct mask *mask = json_array_size(opened) ? mask_new() : NULL;
+    const json_t *item;
+    size_t i;
+
+    json_array_foreach (opened, i, item) {
+        if (secret_stock_is(item, "given"))
+            mask_set_given(mask);
+        if (doc_text(item, "document.value"))
+            mask_add(mask, doc_text(item, "name"), doc_text(item, "document.value"),
+                     secret_stock_is(item, "given") && !doc_int(item, "user_removed") &&
+                         !(with_others && secret_stock_is_personal(item)));
+    }
+    return mask;
+}

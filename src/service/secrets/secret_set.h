@@ -1,0 +1,41 @@
+/*
+ * A stock is an array of the secrets that bear on one sandbox or one request, read at one moment.
+ * Each has `kind`, `config`, `user`, `skill`, `name`, `version`, `placeholder` and `document`:
+ *
+ *     value      a row of `secrets`
+ *     given      the copy of one that the conversation's code has seen
+ *     account    one of the conversation's accounts
+ */
+#pragma once
+
+#include "alcove/service/core/service.h"
+
+struct secret_scope {
+    const char *workspace;
+    const char *config;   /* NULL for all */
+    const char *user;     /* whose values, besides the workspace's; may be empty */
+    int64_t conversation; /* or 0 */
+};
+
+/* With the values still sealed. */
+json_t *secret_stock_load(struct db *db, const struct secret_scope *scope, struct error *err);
+/*
+ * A copy with the values in clear, and of a value that was given only that copy. One that doesn't
+ * open has no `document.value`.
+ */
+json_t *secret_stock_open(struct vault *vault, const struct secret_scope *scope,
+                          const json_t *stock);
+
+bool secret_stock_is(const json_t *item, const char *kind);
+bool secret_stock_is_personal(const json_t *item);
+bool secret_stock_is_bound(const json_t *item);
+
+/* The values for a run, by name. `skill` may be NULL. */
+json_t *secret_stock_choose(const json_t *stock, const char *skill);
+/* Of an opened stock; NULL if it is empty. `with_others` says that others may be reading. */
+struct mask *secret_stock_mask(const json_t *opened, bool with_others);
+
+/* Seal and open the `value` of a row of `secrets`, or of an account. */
+json_t *secret_stock_seal(struct vault *vault, struct db *tx, const struct secret_scope *scope,
+                          const json_t *item, const json_t *document, struct error *err);
+void secret_stock_unseal(struct vault *vault, const struct secret_scope *scope, json_t *item);

@@ -1,0 +1,98 @@
+/* A fork shares its parent's blobs, which stay for as long as either names them. */
+#include "alcove/base/clock.h"
+#include "alcove/service/core/audit.h"
+#include "alcove/service/snapshots/snapshot.h"
+#include "alcove/service/tenancy/conversation.h"
+#include "service/lifecycle/disk_copy.h"
+
+/* From the parent ?1 to the fork ?2. An open protected turn comes along, or forking would escape
+ * it. */
+static const char *const inherited[] = {
+    "INSERT INTO attachments SELECT ?2, name, version, blob, size, created_at FROM attachments"
+    " WHERE conversation = ?1",
+    "INSERT INTO artifacts (conversation, id, run, turn, name, media_type, size, blob, created_at,"
+    " path) SELECT ?2, id, run, turn, name, media_type, size, blob, created_at, path FROM artifacts"
+    " WHERE conversation = ?1 ORDER BY serial",
+    "INSERT INTO turns (conversation, id, open, protected, max_runs, runs, created_at, used_at)"
+    " SELECT ?2, id, open, protected, max_runs, runs, created_at, used_at FROM turns"
+    " WHERE conversation = ?1 AND open AND protected",
+    /* Its files may hold what the parent was given, and what a guest left. Accounts stay behind. */
+    "INSERT INTO given_secrets (conversation, config, user, skill, name, version, document,"
+    " user_removed) SELECT ?2, config, user, skill, name, version, document, user_removed"
+    " FROM given_secrets WHERE conversation = ?1 ORDER BY serial",
+    "UPDATE conversations SET had_guest = (SELECT had_guest FROM conversations WHERE serial = ?1)"
+    " WHERE serial = ?2",
+};
+
+static int refuse_if_taken(struct db *db, const char *workspace, const char *id, struct error *err)
+{
+    AUTO_JSON json_t *row = NULL;
+    int found = conversation_load(db, workspace, id, &row, err);
+
+    if (found > 0)
+        return error_set(err, ERROR_CONFLICT, "already_exists",
+                         "there is a conversation \"%s\" already; fork into a new id", id);
+    return found;
+}
+
+static int copy_rows(struct db *tx, const struct computer *parent, const char *id,
+                     const char *origin, int64_t *serial, struct error *err)
+{
+    int made;
+
+    if (refuse_if_taken(tx, parent->workspace, id, err) < 0)
+        return -1;
+    made = db_int(
+        tx, serial, err,
+        "INSERT INTO conversations (workspace, id, user, shared, run_code, protected, agent,"
+        " agent_serial, config, config_serial, config_fixed, skill_image, origin, created_at)"
+        " SELECT workspace, ?, user, shared, run_code, protected, agent, agent_serial,"
+        " config, config_serial, config_fixed, skill_image, ?, ? FROM conversations WHERE serial = "
+        "?"
+        " RETURNING serial",
+        id, origin, clock_wall_ms(), parent->conversation);
+    if (made <= 0)
+        return made < 0 ? -1 : conversation_gone(err);
+    for (size_t i = 0; i < COUNT_OF(inherited); i++)
+        if (db_exec(tx, err, inherited[i], parent->conversation, *serial) < 0)
+            return -1;
+    return 0;
+}
+
+int snapshot_branch(struct service *service, const struct caller *caller,
+                    const json_t *conversation, const struct snapshot_branch *branch,
+                    struct error *err)
+{
+    const char *id = branch->id, *snapshot = branch->snapshot;
+    AUTO(computer_release)
+    struct computer *parent =
+        computer_hold(service, caller->workspace, doc_int(conversation, "serial"));
+    LOCK(&parent->copy_lock);
+    AUTO_JSON json_t *origin =
+        json_pack("{s:s, s:s?}", "parent", doc_text(conversation, "id"), "snapshot", snapshot);
+    AUTO_STATE struct state state = {.computer = parent, .snapshot = snapshot};
+    int64_t serial;
+
+    if (refuse_if_taken(service->db, caller->workspace, id, err) < 0 ||
+        state_prepare(&state, err) < 0)
+        return -1;
+
+    COMPUTER_LOCK(parent);
+    AUTO_TX struct db *tx = NULL;
+
+    if (state_copy(&state, err) < 0 || !(tx = db_begin(service->db, err)) ||
+        conversation_reuse_id(tx, caller, id, err) < 0 ||
+        copy_rows(tx, parent, id, conversation_origin(caller), &serial, err) < 0 ||
+        state_adopt(tx, &state, serial, NULL, err) < 0 ||
+        audit_change(tx, caller, "conversation.fork", id, origin, err) < 0 ||
+        (branch->also && branch->also(branch->data, tx, err) < 0))
+        return -1;
+    return state_keep(tx, &state, err);
+}
+
+int snapshot_fork(struct service *service, const struct caller *caller, const json_t *conversation,
+                  const char *id, const char *snapshot, struct error *err)
+{
+    return snapshot_branch(service, caller, conversation,
+                           &(struct snapshot_branch){.id = id, .snapshot = snapshot}, err);
+}

@@ -1,0 +1,261 @@
+#include "alcove/service/snapshots/snapshot.h"
+
+#include "alcove/base/clock.h"
+#include "alcove/base/log.h"
+#include "alcove/service/core/notice.h"
+#include "alcove/service/lifecycle/garbage.h"
+#include "alcove/service/outputs/output_delivery.h"
+#include "alcove/service/tenancy/conversation.h"
+#include "service/core/task.h"
+#include "service/lifecycle/disk_copy.h"
+#include "service/lifecycle/lifecycle.h"
+#include "service/lifecycle/monitor.h"
+#include "service/snapshots/snapshot_space.h"
+
+#define AHEAD_FROM_BYTES (128U << 20) /* a smaller disk is soon copied anyway */
+#define AHEAD_AFTER_MS 2000           /* of idle time */
+#define SHOWN "id, name, turn, size, created_at"
+
+const struct field snapshot_fields[] = {
+    FIELD("id", STRING, "The snapshot's id.", .flags = FIELD_READ_ONLY),
+    FIELD("name", STRING, "Any label.", .max = 256, .flags = FIELD_NULLABLE | FIELD_PRINTABLE),
+    FIELD("turn", ID, "The turn at whose beginning it was taken.",
+          .flags = FIELD_NULLABLE | FIELD_READ_ONLY),
+    FIELD("size", INT, "The bytes that it adds to the conversation's other snapshots.",
+          .flags = FIELD_READ_ONLY),
+    FIELD("created_at", TIME, "When it was taken.", .flags = FIELD_READ_ONLY),
+    FIELD_END_AS("Snapshot"),
+};
+
+static struct computer *hold(struct service *service, const json_t *conversation)
+{
+    return computer_hold(service, doc_text(conversation, "workspace"),
+                         doc_int(conversation, "serial"));
+}
+
+/* Gives the serial of the one that must go to make room, or 0. */
+static int find_room(const struct computer *computer, bool for_turn, int64_t *oldest,
+                     struct error *err)
+{
+    AUTO_JSON json_t *row = NULL;
+
+    if (db_row(computer->service->db, &row, err,
+               "SELECT count(*) AS count, min(serial) FILTER (WHERE turn IS NOT NULL) AS oldest"
+               " FROM snapshots WHERE conversation = ? AND NOT ahead",
+               computer->conversation) < 0)
+        return -1;
+    *oldest = 0;
+    if (doc_int(row, "count") < SNAPSHOT_MAX_PER_CONVERSATION)
+        return 0;
+    *oldest = for_turn ? doc_int(row, "oldest") : 0;
+    return *oldest ? 0
+                   : error_set(err, ERROR_CONFLICT, "too_many_snapshots",
+                               "a conversation may have %d snapshots; delete some",
+                               SNAPSHOT_MAX_PER_CONVERSATION);
+}
+
+/* It takes the place of the copy that was made ahead, whose blocks it shares. */
+static int insert(struct db *tx, const struct state *state, const char *name, const char *turn,
+                  json_t **shown, struct error *err)
+{
+    const struct computer *computer = state->computer;
+    const json_t *doc = state->doc;
+    int64_t ahead_bytes = 0;
+    char id[ID_SIZE];
+    int made;
+
+    id_new(id);
+    if (db_int(tx, &ahead_bytes, err,
+               "DELETE FROM snapshots WHERE conversation = ? AND ahead RETURNING size",
+               computer->conversation) < 0)
+        return -1;
+    made = db_exec(
+        tx, err,
+        "INSERT INTO snapshots (id, conversation, name, turn, disk, image, archive, size,"
+        " whole_size, ahead, delivered, created_at)"
+        " SELECT ?, serial, ?, ?, ?, ?, ?, ?, nullif(?, -1), ?, ?, ?"
+        " FROM conversations WHERE serial = ?",
+        id, name, turn, doc_text(doc, "disk"), doc_text(doc, "image"), doc_text(doc, "archive"),
+        doc_int(doc, "size") + ahead_bytes,
+        doc_get(doc, "whole_size") ? doc_int(doc, "whole_size") : -1, state->kind == STATE_AHEAD,
+        doc_int(doc, "delivered"), clock_wall_ms(), computer->conversation);
+    if (made <= 0)
+        return made < 0 ? -1 : conversation_gone(err);
+    if (snapshot_space_recount(computer->service, tx, doc_text(doc, "disk"), err) < 0)
+        return -1;
+    *shown = snapshot_get(tx, computer->conversation, id, err);
+    return *shown ? 0 : -1;
+}
+
+static int finish(struct state *state, int64_t replaced, const char *name, const char *turn,
+                  json_t **shown, struct error *err)
+{
+    COMPUTER_LOCK(state->computer);
+    AUTO_TX struct db *tx = NULL;
+
+    if (state_copy(state, err) < 0 || !(tx = db_begin(state->computer->service->db, err)) ||
+        db_exec(tx, err, "DELETE FROM snapshots WHERE serial = ?", replaced) < 0 ||
+        insert(tx, state, name, turn, shown, err) < 0)
+        return -1;
+    return state_keep(tx, state, err);
+}
+
+static int take(struct computer *computer, const char *name, const char *turn, json_t **shown,
+                struct error *err)
+{
+    LOCK(&computer->copy_lock);
+    AUTO_STATE struct state state = {.computer = computer, .kind = STATE_SNAPSHOT};
+    int64_t oldest;
+    int taken_before = db_row(computer->service->db, shown, err,
+                              "SELECT " SHOWN " FROM snapshots WHERE conversation = ? AND turn = ?",
+                              computer->conversation, turn);
+
+    if (taken_before != 0)
+        return taken_before;
+    if (find_room(computer, turn != NULL, &oldest, err) < 0 || state_prepare(&state, err) < 0)
+        return -1;
+    return finish(&state, oldest, name, turn, shown, err);
+}
+
+static int copy_ahead(struct computer *computer, struct error *err)
+{
+    struct db *db = computer->service->db;
+    LOCK(&computer->copy_lock);
+    AUTO_STATE struct state state = {.computer = computer, .kind = STATE_AHEAD};
+    AUTO_JSON json_t *shown = NULL;
+    AUTO_TX struct db *tx = NULL;
+    int64_t one;
+    int wanted =
+        db_int(db, &one, err, "SELECT 1 FROM snapshots WHERE conversation = ? AND turn IS NOT NULL",
+               computer->conversation);
+
+    if (wanted <= 0 || state_prepare(&state, err) < 0)
+        return wanted ? -1 : 0;
+    if (!state.is_copied || !(tx = db_begin(db, err)))
+        return state.is_copied ? -1 : 0;
+    wanted = db_int(tx, &one, err, "SELECT 1 FROM sandboxes WHERE disk = ?",
+                    doc_text(state.doc, "source"));
+    if (wanted <= 0)
+        return wanted;
+    return insert(tx, &state, NULL, NULL, &shown, err) < 0 ? -1 : state_keep(tx, &state, err);
+}
+
+static void copy_ahead_in_background(void *argument)
+{
+    AUTO(computer_release) struct computer *computer = argument;
+    struct error err;
+
+    if (copy_ahead(computer, &err) < 0 && err.kind != ERROR_GONE)
+        log_warn("prepare a turn's snapshot: %s", err.detail);
+}
+
+/* With the registry's lock held. */
+static bool wants_copy_ahead(const struct computer *computer)
+{
+    return computer->sandbox && computer->conversation && !computer->busy &&
+           computer->disk_bytes >= AHEAD_FROM_BYTES &&
+           computer->copied_ahead_for != computer->used_at;
+}
+
+void snapshot_tend(struct computer *computer)
+{
+    LOCK(&computer->service->computers->lock);
+
+    if (!wants_copy_ahead(computer))
+        return;
+    monitor_watch(computer);
+    if (clock_wall_ms() < computer->used_at + AHEAD_AFTER_MS)
+        return;
+    computer->copied_ahead_for = computer->used_at;
+    if (task_start(computer->service->tasks, copy_ahead_in_background, computer,
+                   &(struct error){0}) == 0)
+        computer->holders++;
+}
+
+json_t *snapshot_take(struct service *service, const json_t *conversation, const char *name,
+                      const char *turn, struct error *err)
+{
+    AUTO(computer_release) struct computer *computer = hold(service, conversation);
+    AUTO_JSON json_t *shown = NULL;
+
+    return take(computer, name, turn, &shown, err) < 0 ? NULL : TAKE(shown);
+}
+
+json_t *snapshot_get(struct db *db, int64_t conversation, const char *id, struct error *err)
+{
+    json_t *shown = NULL;
+
+    if (db_row(db, &shown, err, "SELECT " SHOWN " FROM snapshots WHERE conversation = ? AND id = ?",
+               conversation, id) == 0)
+        state_snapshot_not_found(id, err);
+    return shown;
+}
+
+json_t *snapshot_list(struct db *db, int64_t conversation, const struct page *page,
+                      struct error *err)
+{
+    return db_rows(db, err,
+                   "SELECT " SHOWN ", serial AS cursor FROM snapshots"
+                   " WHERE conversation = ? AND serial > ? AND NOT ahead ORDER BY serial LIMIT ?",
+                   conversation, page->after_number, page->fetch);
+}
+
+/* Not while it is being copied. A copy that was made ahead would keep its files. */
+static int delete_rows(struct computer *computer, const char *id, struct garbage_own *own,
+                       struct error *err)
+{
+    LOCK(&computer->copy_lock);
+    AUTO_TX struct db *tx = garbage_begin(computer->service, own, err);
+    int deleted =
+        !tx ? -1
+            : db_exec(tx, err,
+                      "DELETE FROM snapshots WHERE conversation = ?1 AND (id = ?2 OR ahead)"
+                      " AND EXISTS (SELECT 1 FROM snapshots WHERE conversation = ?1 AND id = ?2)",
+                      computer->conversation, id);
+
+    if (deleted == 0)
+        return state_snapshot_not_found(id, err);
+    return deleted < 0 ? -1 : garbage_commit(tx, own, err);
+}
+
+int snapshot_delete(struct service *service, const json_t *conversation, const char *id,
+                    struct error *err)
+{
+    AUTO(computer_release) struct computer *computer = hold(service, conversation);
+    AUTO_GARBAGE struct garbage_own own = {0};
+
+    if (delete_rows(computer, id, &own, err) < 0)
+        return -1;
+    garbage_collect_own(&own, err);
+    return 0;
+}
+
+static int roll_back(struct computer *computer, const char *id, struct error *err)
+{
+    COMPUTER_LOCK(computer);
+    AUTO_JSON json_t *notices = json_array();
+    AUTO_STATE struct state state = {.computer = computer, .snapshot = id};
+    AUTO_TX struct db *tx = NULL;
+    int result;
+
+    notice_add(notices, "rolled_back",
+               "The sandbox was rolled back to a snapshot. Files and packages are as they were "
+               "then, but for newer attachments; programs that were running have ended.");
+    if (computer_refuse_during_run(computer, err) < 0 || state_copy(&state, err) < 0 ||
+        delivery_before_loss(computer, err) < 0 || !(tx = db_begin(computer->service->db, err)) ||
+        state_adopt(tx, &state, computer->conversation, notices, err) < 0)
+        return -1;
+    result = state_keep(tx, &state, err);
+    /* After a failure the row may name either disk, and the one that it doesn't is swept up. */
+    lifecycle_end(computer, result < 0);
+    return result;
+}
+
+int snapshot_restore(struct service *service, const json_t *conversation, const char *id,
+                     struct error *err)
+{
+    AUTO(computer_release) struct computer *computer = hold(service, conversation);
+    LOCK(&computer->copy_lock);
+
+    return roll_back(computer, id, err);
+}

@@ -1,0 +1,214 @@
+#include "alcove/service/tenancy/config.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/egress/egress_fields.h"
+#include "alcove/sandbox/local/local.h"
+#include "alcove/sandbox/remote/remote.h"
+#include "alcove/service/tenancy/toolset.h"
+#include "alcove/service/tenancy/workspace.h"
+
+#define DAY_S 86400
+#define YEAR_S (366 * DAY_S)
+#define ENV_MAX_BYTES (128 << 10)
+
+int config_check_env(json_t **value, struct error *err)
+{
+    const char *allowed = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
+    const char *name;
+    size_t total = 0;
+    json_t *text;
+
+    json_object_foreach (*value, name, text) {
+        if (!*name || name[strspn(name, allowed)] || isdigit((unsigned char)*name))
+            return error_field(err, name,
+                               "is not a variable's name: use letters, digits and \"_\", and no "
+                               "digit first");
+        total += strlen(name) + json_string_length(text) + 2;
+    }
+    if (total > ENV_MAX_BYTES)
+        return error_field(err, "", "must have at most %d bytes in all", ENV_MAX_BYTES);
+    return 0;
+}
+
+static const struct field resource_fields[] = {
+    FIELD("cpu_cores", NUMBER, "Processor time, in cores.", .min = 0.01, .max = 1024,
+          .fallback = "1"),
+    FIELD("memory_mb", INT, "For all of its processes together.", .min = 16, .max = 4 << 20,
+          .fallback = "1024"),
+    FIELD("processes", INT, "Processes and threads.", .min = 4, .max = 32768, .fallback = "256"),
+    FIELD("disk_mb", INT, "Disk, for files and installed packages.", .min = 16, .max = 1 << 20,
+          .fallback = "4096"),
+    FIELD_END_AS("Resources"),
+};
+
+static const struct field persistence_fields[] = {
+    FIELD("enabled", BOOL, "Keep /workspace until the conversation is deleted.",
+          .fallback = "false"),
+    FIELD("on_idle", ENUM, "Whether an idle sandbox is freed or keeps its memory.",
+          .choices = FIELD_CHOICES("destroy", "pause"), .fallback = "\"destroy\""),
+    FIELD("idle_s", NUMBER, "The idle time before it is freed or paused.", .min = 0.001,
+          .max = YEAR_S, .fallback = "180"),
+    FIELD("desktop_idle_s", NUMBER, "That idle time, once a desktop was used.", .min = 0.001,
+          .max = YEAR_S, .fallback = "900"),
+    FIELD_END_AS("PersistentWorkspace"),
+};
+
+const struct field config_setting_fields[] = {
+    FIELD("type", ENUM,
+          "What runs the sandboxes: this host, or a service that speaks E2B's protocol.",
+          .choices = FIELD_CHOICES(LOCAL_TYPE, REMOTE_TYPE), .fallback = "\"local\""),
+    FIELD("connection", OBJECT, "That service, for the type `e2b`.",
+          .fields = remote_connection_fields, .flags = FIELD_OPTIONAL),
+    FIELD("template", STRING,
+          "The root file system that sandboxes start from. For the type `e2b` it is the service's, "
+          "and `base` by default.",
+          .min = 1, .max = 256, .flags = FIELD_PRINTABLE, .fallback = "\"standard\""),
+    FIELD("env", MAP, "Environment variables for every run.", .max = 256,
+          .item = FIELD_ITEM(STRING, .max = 32768), .check = config_check_env, .fallback = "{}",
+          .flags = FIELD_SEALED | FIELD_OPTIONAL),
+    FIELD("timeout_s", NUMBER, "A run's time limit: both the default and the ceiling.",
+          .min = 0.001, .max = 600, .fallback = "120"),
+    FIELD("skill_timeout_s", NUMBER, "The default and ceiling for a skill's script.", .min = 0.001,
+          .max = 600, .fallback = "60"),
+    FIELD("max_runs_per_turn", INT, "The most runs in one turn.", .min = 1, .max = 10000,
+          .fallback = "16"),
+    FIELD("ttl_s", NUMBER, "The idle time after which a sandbox is paused.", .min = 0.001,
+          .max = YEAR_S, .fallback = "300"),
+    FIELD("busy_ttl_s", NUMBER,
+          "The time after the last call for which programs that compute keep it from being idle.",
+          .max = YEAR_S, .fallback = "14400"),
+    FIELD("idle_reclaim_s", NUMBER, "The idle time after which it is stopped, keeping its disk.",
+          .min = 0.001, .max = YEAR_S, .fallback = "1800"),
+    FIELD("delete_paused_after_h", NUMBER,
+          "The time after pausing at which its disk is deleted; 0 means never.", .max = 87840,
+          .fallback = "168"),
+    FIELD("terminal_idle_s", NUMBER, "The idle time after which a terminal closes.", .min = 0.001,
+          .max = YEAR_S, .fallback = "900"),
+    FIELD("end_processes_with_turn", BOOL, "End background processes when their turn ends.",
+          .fallback = "false"),
+    FIELD("persistent_workspace", OBJECT, "Keeping /workspace on separate storage.",
+          .fields = persistence_fields),
+    FIELD("resources", OBJECT, "The limits of one sandbox.", .fields = resource_fields),
+    FIELD("network", OBJECT, "What a sandbox may reach.", .fields = egress_fields_sandbox),
+    FIELD("approval", ENUM, "Which commands wait for the user's approval.",
+          .choices = FIELD_CHOICES("never", "risky", "always"), .fallback = "\"never\""),
+    FIELD("approval_timeout_s", NUMBER, "The time after which an unanswered approval is denied.",
+          .min = 0.001, .max = 7 * DAY_S, .fallback = "600"),
+    FIELD("disabled_tools", LIST, "The tools that a model is not offered, and can't call.",
+          .max = 100, .item = FIELD_ITEM(ENUM, .choices = toolset_names), .fallback = "[]"),
+    FIELD("skill_rollout", ENUM, "When conversations get a change of skills.",
+          .choices = FIELD_CHOICES("next_turn", "new_conversations"), .fallback = "\"next_turn\""),
+    FIELD_END,
+};
+
+int config_check_settings(json_t **document, struct error *err)
+{
+    bool is_remote = text_equal(doc_text(*document, "type"), REMOTE_TYPE);
+    AUTO_JSON json_t *settings = NULL;
+
+    if (is_remote && !doc_get(*document, "template"))
+        doc_set_text(*document, "template", REMOTE_TEMPLATE);
+    settings = field_show(config_setting_fields, *document, FIELD_VIEW_INTERNAL);
+    return is_remote ? remote_check_settings(settings, config_setting_fields, err)
+                     : local_check_settings(settings, err);
+}
+
+char *config_base(const json_t *config)
+{
+    const char *url = doc_text(config, "connection.url");
+
+    return mem_printf("%s%s%s", url ? url : "", url ? " " : "", doc_text(config, "template"));
+}
+
+int config_check_binding(const struct service *service, struct db *db, const char *workspace,
+                         struct reference which, struct error *err)
+{
+    AUTO_JSON json_t *config = NULL;
+    int found = which.id ? config_load(service, db, workspace, which, &config, err) : 0;
+
+    if (found <= 0 || service->driver->ops->vet(service->driver, config, true, err) == 0)
+        return found;
+    return text_equal(err->code, SANDBOX_NOT_BINDABLE) ? -1 : 0;
+}
+
+int config_check_default_network(const struct service *service, const json_t *network,
+                                 struct error *err)
+{
+    AUTO_JSON json_t *config = json_copy(doc_get(service->options, "system_default"));
+    struct error cause;
+
+    if (!network || !doc_bool(config, "enabled"))
+        return 0;
+    json_object_set_new(config, "network",
+                        field_show(egress_fields_sandbox, network, FIELD_VIEW_INTERNAL));
+    if (service->driver->ops->vet(service->driver, config, false, &cause) == 0 ||
+        !text_starts(cause.field, "network"))
+        return 0;
+    error_fill_field(err, "", "system_default_%s", cause.detail);
+    snprintf(err->field, sizeof(err->field), "system_default_%.128s", cause.field);
+    return -1;
+}
+
+static json_t *make_effective(const json_t *document, const char *id, int64_t serial)
+{
+    json_t *config = field_show(config_setting_fields, document, FIELD_VIEW_INTERNAL);
+    const char *name = doc_text(document, "name");
+
+    doc_set_text(config, "id", id);
+    doc_set_text(config, "name", name ? name : id);
+    json_object_set_new(config, "serial", json_integer(serial));
+    return config;
+}
+
+static int load_system_default(const struct service *service, struct db *db, const char *workspace,
+                               json_t **config, struct error *err)
+{
+    AUTO_JSON json_t *row = NULL;
+    const json_t *network;
+
+    if (!doc_bool(service->options, "system_default.enabled"))
+        return 0;
+    if (db_row(db, &row, err,
+               "SELECT w.document AS workspace, s.document AS company FROM workspaces w, settings s"
+               " WHERE w.id = ?",
+               workspace) < 0)
+        return -1;
+    if (!row)
+        return 0;
+    if (workspace_unseal(service, workspace, doc_get(row, "workspace"), err) < 0 ||
+        workspace_unseal_company(service, doc_get(row, "company"), err) < 0)
+        return -1;
+    *config = make_effective(doc_get(service->options, "system_default"), CONFIG_SYSTEM_DEFAULT, 0);
+    network = doc_get(row, "workspace.system_default_network");
+    if (!network)
+        network = doc_get(row, "company.system_default_network");
+    if (network)
+        json_object_set_new(*config, "network",
+                            field_show(egress_fields_sandbox, network, FIELD_VIEW_INTERNAL));
+    return 1;
+}
+
+int config_load(const struct service *service, struct db *db, const char *workspace,
+                struct reference which, json_t **config, struct error *err)
+{
+    AUTO_JSON json_t *row = NULL;
+    int found;
+
+    if (text_equal(which.id, CONFIG_SYSTEM_DEFAULT))
+        return load_system_default(service, db, workspace, config, err);
+    found = db_row(db, &row, err,
+                   "SELECT serial, document FROM configs"
+                   " WHERE workspace = ? AND id = ? AND ? IN (0, serial)",
+                   workspace, which.id, which.serial);
+    if (found <= 0)
+        return found;
+    if (vault_unseal(service->vault, config_setting_fields, CONFIG_OWNER(workspace, which.id),
+                     doc_get(row, "document"), err) < 0)
+        return -1;
+    *config = make_effective(doc_get(row, "document"), which.id, doc_int(row, "serial"));
+    return 1;
+}

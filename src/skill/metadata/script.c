@@ -1,0 +1,108 @@
+#include "alcove/skill/metadata/script.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/skill/metadata/keys.h"
+#include "alcove/skill/metadata/skill_text.h"
+
+/* The first of each language is its usual one. */
+static const struct script_kind kinds[] = {
+    {".py", "python", "python"}, {".js", "node", "node"}, {".mjs", "node", "node"},
+    {".cjs", "node", "node"},    {".sh", "bash", "bash"}, {".bash", "sh", "bash"},
+    {".ts", "deno", NULL},       {".rb", "ruby", NULL},   {".pl", "perl", NULL},
+};
+static const struct script_kind other = {"", "", NULL};
+
+const struct field script_argument_fields[] = {
+    FIELD("name", STRING, "Its name.", .min = 1, .max = 256,
+          .flags = FIELD_REQUIRED | FIELD_PRINTABLE),
+    FIELD("type", STRING, "Its type, such as `string` or `number`.", .min = 1, .max = 64,
+          .flags = FIELD_PRINTABLE, .fallback = "\"string\""),
+    FIELD("description", STRING, "What it means.", .fallback = "\"\""),
+    FIELD("required", BOOL, "Whether the script needs it.", .fallback = "false"),
+    FIELD_END_AS("ScriptArgument"),
+};
+
+/* In `#!/usr/bin/env -S python3.11 -u`, the words are env, -S, python and -u. */
+static const struct script_kind *by_first_line(const char *text)
+{
+    AUTO_FREE char *line = mem_strndup(text, strcspn(text, "\r\n"));
+
+    for (char *rest = line, *word; (word = strsep(&rest, "/ \t!"));) {
+        word[strcspn(word, "0123456789")] = '\0';
+        for (const struct script_kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++)
+            if (text_equal(word, kind->program))
+                return kind;
+    }
+    return NULL;
+}
+
+const struct script_kind *script_kind_of(const char *path, const char *text)
+{
+    const char *extension = strrchr(text_last_part(path), '.');
+    const char *line = text + (text_starts(text, WORDS_BOM) ? strlen(WORDS_BOM) : 0);
+    bool announced = text_starts(line, "#!") && line[2 + strspn(line + 2, " ")] == '/';
+    const struct script_kind *kind = announced ? by_first_line(line) : NULL;
+
+    for (size_t i = 0; !kind && extension && i < COUNT_OF(kinds); i++)
+        if (strcasecmp(extension, kinds[i].extension) == 0)
+            kind = &kinds[i];
+    return !kind && announced ? &other : kind;
+}
+
+const struct script_kind *script_kind_for(const char *language)
+{
+    for (const struct script_kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++)
+        if (text_equal(kind->language, language))
+            return kind;
+    return &other;
+}
+
+bool script_mend(struct buf *text)
+{
+    const char *from = buf_text(text);
+    size_t was = text->length;
+
+    /* One that carries binary data after its commands must stay as it is. */
+    if (!was || strlen(from) != was)
+        return false;
+    if (text_starts(from, WORDS_BOM))
+        from += strlen(WORDS_BOM);
+    for (text->length = 0; *from; from++)
+        if (from[0] != '\r' || from[1] != '\n')
+            text->data[text->length++] = *from;
+    text->data[text->length] = '\0';
+    return text->length != was;
+}
+
+static json_t *read_arguments(const json_t *stated)
+{
+    json_t *arguments = json_array(), *one;
+    size_t i;
+
+    json_array_foreach (stated, i, one) {
+        AUTO_JSON json_t *given =
+            json_pack("{s:s?, s:s?, s:s?, s:b}", "name", doc_text(one, "name"), "type",
+                      doc_text(one, "type"), "description", doc_text(one, "description"),
+                      "required", keys_read_flag(doc_get(one, "required"), false));
+        AUTO_JSON json_t *valid =
+            field_apply(script_argument_fields, FIELD_PUT, NULL, given, &(struct error){0});
+
+        if (valid)
+            json_array_append_new(arguments,
+                                  field_show(script_argument_fields, valid, FIELD_VIEW_PUBLIC));
+    }
+    return arguments;
+}
+
+json_t *script_describe(const char *path, const struct script_kind *kind, const json_t *front)
+{
+    const json_t *stated = json_object_get(doc_get(front, "metadata.alcove.scripts"), path);
+
+    return json_pack("{s:s, s:s?, s:s?, s:o}", "path", path, "language", kind->language,
+                     "description", doc_text(stated, "description"), "arguments",
+                     read_arguments(doc_get(stated, "arguments")));
+}

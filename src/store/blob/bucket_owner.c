@@ -1,0 +1,198 @@
+#include "store/blob/bucket_owner.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "alcove/base/clock.h"
+#include "alcove/base/log.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "alcove/store/blob/blob_object.h"
+
+/* A mark is a term in decimal, a token, and the sum of those two. */
+#define TERM_LENGTH 18
+#define SUMMED_LENGTH (TERM_LENGTH + ID_LENGTH)
+#define MARK_LENGTH (SUMMED_LENGTH + S3_SUM_LENGTH)
+#define SHORTEST_TERM_MS 1000 /* some stores limit the writes to one key */
+
+static int choose_current(const struct depot *depot, struct db *tx, struct error *err)
+{
+    const struct s3 *bucket = depot->buckets[DEPOT_CURRENT];
+    const char *address = bucket ? s3_address(bucket) : NULL;
+    char owner[DB_INSTANCE_SIZE], id[ID_SIZE];
+
+    id_new(id);
+    if (db_identify(owner, err) < 0 ||
+        db_exec(tx, err,
+                "UPDATE claims SET current = serial IS (SELECT max(serial) FROM claims"
+                " WHERE owner IS NOT NULL AND address = ? AND prefix = ?)",
+                address, depot->prefix) < 0)
+        return -1;
+    return db_exec(tx, err,
+                   "INSERT INTO claims (address, prefix, folder, owner, current)"
+                   " SELECT ?1, ?2, ?2 || ?3, ?4, TRUE"
+                   " WHERE ?1 IS NOT NULL AND NOT EXISTS (SELECT 1 FROM claims WHERE current)",
+                   address, depot->prefix, id, owner);
+}
+
+/* `claim` is NULL to disown none. */
+static int rechoose(struct depot *depot, const json_t *claim, struct error *err)
+{
+    AUTO_TX struct db *tx = db_begin(depot->db, err);
+
+    if (!tx ||
+        db_exec(tx, err, "UPDATE claims SET owner = NULL WHERE serial = ?",
+                doc_int(claim, "serial")) < 0 ||
+        choose_current(depot, tx, err) < 0)
+        return -1;
+    return db_commit(tx, DB_DURABLE, err);
+}
+
+static int disown(struct depot *depot, const json_t *claim, const char *why, struct error *err)
+{
+    log_warn("%s, so this daemon takes its files out of %s/%s/ and deletes nothing there. If no "
+             "other daemon uses that folder, delete it once the log says that it has been left",
+             why, doc_text(claim, "address"), doc_text(claim, "folder"));
+    return rechoose(depot, claim, err);
+}
+
+/* A store may have got another name, or its objects may have been copied to another. */
+static bool has_objects(struct s3 *bucket, const json_t *samples)
+{
+    AUTO_FREE char *piece = mem_resize(NULL, OBJECT_PIECE_BYTES, 1);
+    struct error absent;
+    const json_t *row;
+    size_t i;
+
+    json_array_foreach (samples, i, row)
+        if (object_fetch(bucket, row, 0, piece, &absent) < 0)
+            return false;
+    return true;
+}
+
+static int find_again(struct depot *depot, const json_t *claim, struct error *err)
+{
+#define ITS " FROM objects WHERE claim = ?1 AND state = 'stored'"
+    AUTO_JSON json_t *samples =
+        db_rows(depot->db, err,
+                "SELECT key, size, sums FROM objects WHERE serial IN"
+                " (SELECT min(serial)" ITS " UNION SELECT max(serial)" ITS ")",
+                doc_int(claim, "serial"));
+#undef ITS
+    const char *address = doc_text(claim, "address"), *folder = doc_text(claim, "folder");
+
+    if (!json_array_size(samples))
+        return samples ? 0 : -1;
+    for (size_t i = 0; i < DEPOT_BUCKETS; i++) {
+        if (!depot->buckets[i] || !has_objects(depot->buckets[i], samples))
+            continue;
+        log_info("the files that were in %s/%s/ are found at %s, and are used there from now on",
+                 address, folder, s3_address(depot->buckets[i]));
+        return db_exec(depot->db, err, "UPDATE claims SET address = ? WHERE serial = ?",
+                       s3_address(depot->buckets[i]), doc_int(claim, "serial"));
+    }
+    return error_set(err, ERROR_CONFLICT, "storage_left_behind",
+                     "files of this daemon are in %s/%s/, which the configuration no longer names. "
+                     "Name that bucket in [storage.previous], and they will be moved out of it",
+                     address, folder);
+}
+
+int claim_settle(struct depot *depot, struct error *err)
+{
+    AUTO_JSON json_t *claims =
+        db_rows(depot->db, err, "SELECT * FROM claims WHERE owner IS NOT NULL");
+    char owner[DB_INSTANCE_SIZE];
+    const json_t *claim;
+    size_t i;
+
+    if (!claims || db_identify(owner, err) < 0)
+        return -1;
+    json_array_foreach (claims, i, claim) {
+        int result = 0;
+
+        if (!text_equal(doc_text(claim, "owner"), owner))
+            result = disown(depot, claim, "the database is a copy", err);
+        else if (!depot_find_bucket(depot->buckets, doc_text(claim, "address"), err))
+            result = find_again(depot, claim, err);
+        if (result < 0)
+            return -1;
+    }
+    return rechoose(depot, NULL, err);
+}
+
+static char *key_of_mark(const json_t *claim)
+{
+    return mem_printf("%s/mark", doc_text(claim, "folder"));
+}
+
+/* An earlier term than ours is one that we failed to replace. */
+static int is_ours(struct s3 *bucket, const json_t *claim, struct error *err)
+{
+    AUTO_FREE char *key = key_of_mark(claim);
+    char mark[MARK_LENGTH + 1] = "", sum[S3_SUM_SIZE];
+    int found = s3_get(bucket, key, mark, MARK_LENGTH, NULL, err);
+    bool same_token;
+    int64_t term;
+
+    if (found == 0)
+        return 1;
+    if (found < 0 && !text_equal(err->code, BLOB_DAMAGED))
+        return -1;
+    s3_sum(mark, SUMMED_LENGTH, sum);
+    if (found < 0 || !text_equal(sum, mark + SUMMED_LENGTH))
+        return error_set(err, ERROR_UPSTREAM, BLOB_DAMAGED,
+                         "%s is damaged; if this goes on, delete it", key);
+    mark[SUMMED_LENGTH] = '\0';
+    same_token = text_equal(mark + TERM_LENGTH, doc_text(claim, "token"));
+    mark[TERM_LENGTH] = '\0';
+    term = strtoll(mark, NULL, 10);
+    return term < doc_int(claim, "term") || (term == doc_int(claim, "term") && same_token);
+}
+
+static int begin_term(struct db *db, const json_t *claim, const char *token, struct error *err)
+{
+    AUTO_TX struct db *tx = db_begin(db, err);
+
+    if (!tx || db_exec(tx, err, "UPDATE claims SET term = term + 1, token = ? WHERE serial = ?",
+                       token, doc_int(claim, "serial")) < 0)
+        return -1;
+    return db_commit(tx, DB_DURABLE, err);
+}
+
+int claim_renew(struct depot *depot, struct s3 *bucket, const json_t *claim, struct error *err)
+{
+    AUTO_FREE char *key = key_of_mark(claim);
+    char token[ID_SIZE], mark[MARK_LENGTH + 1], sum[S3_SUM_SIZE];
+    int ours = is_ours(bucket, claim, err);
+
+    if (ours == 0)
+        return disown(depot, claim, "another copy of the state has used the bucket", err);
+    if (ours < 0 || llabs(clock_wall_ms() - doc_time_ms(claim, "renewed_at")) < SHORTEST_TERM_MS)
+        return ours;
+    id_new(token);
+    snprintf(mark, sizeof(mark), "%0*" PRId64 "%s", TERM_LENGTH, doc_int(claim, "term") + 1, token);
+    s3_sum(mark, SUMMED_LENGTH, mark + SUMMED_LENGTH);
+    if (begin_term(depot->db, claim, token, err) < 0 ||
+        s3_put(bucket, key, mark, MARK_LENGTH, sum, err) < 0)
+        return -1;
+    return db_exec(depot->db, err, "UPDATE claims SET renewed_at = ? WHERE serial = ?",
+                   clock_wall_ms(), doc_int(claim, "serial"));
+}
+
+int claim_end_if_empty(struct depot *depot, struct s3 *bucket, const json_t *claim,
+                       struct error *err)
+{
+    AUTO_FREE char *key = key_of_mark(claim);
+    int64_t serial = doc_int(claim, "serial"), one;
+    int in_use = db_int(depot->db, &one, err, "SELECT 1 FROM objects WHERE claim = ?", serial);
+
+    if (in_use != 0)
+        return in_use;
+    if ((bucket && s3_delete(bucket, key, err) < 0) ||
+        db_exec(depot->db, err, "DELETE FROM claims WHERE serial = ?", serial) < 0)
+        return -1;
+    log_info("%s/%s/ has been left: this daemon needs nothing in it", doc_text(claim, "address"),
+             doc_text(claim, "folder"));
+    return 0;
+}

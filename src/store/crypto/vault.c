@@ -1,0 +1,309 @@
+#include "alcove/store/crypto/vault.h"
+
+#include <openssl/sha.h>
+#include <string.h>
+
+#include "alcove/base/clock.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
+#include "store/crypto/seal.h"
+
+struct vault {
+    int dir;
+    pthread_mutex_t rotating;
+    pthread_mutex_t lock; /* guards the rest */
+    /* Keys are only added: a reader may hold a row from before a rotation. */
+    struct held_key *keys;
+};
+
+struct held_key {
+    struct master_key key;
+    struct held_key *next;
+};
+
+static const struct master_key *hold_key(struct vault *vault, const struct master_key *key)
+{
+    struct held_key *held = NEW(struct held_key);
+    LOCK(&vault->lock);
+
+    *held = (struct held_key){*key, vault->keys};
+    vault->keys = held;
+    return &held->key;
+}
+
+static const struct master_key *find_key(struct vault *vault, const char *id)
+{
+    LOCK(&vault->lock);
+
+    for (const struct held_key *held = vault->keys; held; held = held->next)
+        if (text_equal(held->key.id, id))
+            return &held->key;
+    return NULL;
+}
+
+json_t *vault_describe(struct db *db, struct error *err)
+{
+    json_t *row = NULL;
+
+    if (db_row(db, &row, err, "SELECT id, created_at FROM master_key") == 0)
+        error_fill(err, ERROR_INTERNAL, "internal_error", "the database names no master key");
+    return row;
+}
+
+/* The database says which it is, so that it changes together with the values. */
+static const struct master_key *current_key(struct vault *vault, struct db *db, struct error *err)
+{
+    AUTO_JSON json_t *row = vault_describe(db, err);
+    const struct master_key *key = find_key(vault, doc_text(row, "id"));
+
+    if (row && !key)
+        error_fill(err, ERROR_INTERNAL, "internal_error", "the database names another master key");
+    return key;
+}
+
+static int name_key(struct db *tx, const struct master_key *key, struct error *err)
+{
+    return db_exec(tx, err, "INSERT OR REPLACE INTO master_key VALUES (1, ?, ?)", key->id,
+                   clock_wall_ms());
+}
+
+/* A key that is there already is used: a crash left it, or the administrator brought it. */
+static int begin_with_key(struct db *db, int dir, struct keyring *ring, struct error *err)
+{
+    AUTO_TX struct db *tx = NULL;
+
+    if (ring->count == 0 && keyring_generate(ring) && keyring_write(dir, ring, err) < 0)
+        return -1;
+    tx = db_begin(db, err);
+    return !tx || name_key(tx, &ring->keys[0], err) < 0 ? -1 : db_commit(tx, DB_DURABLE, err);
+}
+
+static int refuse_ring(const struct keyring *ring, const char *path, const char *id,
+                       struct error *err)
+{
+    return error_set(err, ERROR_CONFLICT, ring->count ? "master_key_wrong" : "master_key_missing",
+                     "%s/" KEYRING_FILE " %s the master key %s, with which this database's secrets "
+                     "are encrypted. Put that key there. If it is lost, `alcove forget-secrets` "
+                     "deletes the secrets and keeps all else",
+                     path, ring->count ? "is not" : "is missing or empty. It must hold", id);
+}
+
+struct vault *vault_open(struct db *db, int dir, const char *path, struct error *err)
+{
+    AUTO_KEYRING struct keyring ring = {0};
+    AUTO_JSON json_t *row = NULL;
+    struct vault *vault;
+
+    if (keyring_read(dir, &ring, err) < 0) {
+        error_prefix(err, "the master key in %s", path);
+        return NULL;
+    }
+    if (db_row(db, &row, err, "SELECT id FROM master_key") < 0 ||
+        (!row && begin_with_key(db, dir, &ring, err) < 0))
+        return NULL;
+    if (row && !keyring_find(&ring, doc_text(row, "id"))) {
+        refuse_ring(&ring, path, doc_text(row, "id"), err);
+        return NULL;
+    }
+    vault = NEW(struct vault);
+    *vault = (struct vault){dir, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, NULL};
+    for (size_t i = 0; i < ring.count; i++)
+        hold_key(vault, &ring.keys[i]);
+    return vault;
+}
+
+void vault_close(struct vault *vault)
+{
+    for (struct held_key *held = vault ? vault->keys : NULL, *next; held; held = next) {
+        next = held->next;
+        explicit_bzero(held, sizeof(*held));
+        free(held);
+    }
+    free(vault);
+}
+
+/* One walk over a document. */
+struct pass {
+    struct vault *vault;
+    const struct master_key *key; /* to seal with; NULL to unseal */
+    const char *const *owner;
+};
+
+static struct seal_place place_of(const struct pass *pass, const char *path)
+{
+    AUTO_JSON json_t *names = json_pack("[o]", doc_string(path));
+    AUTO_FREE char *text = NULL;
+    struct seal_place place;
+
+    for (const char *const *name = pass->owner; *name; name++)
+        json_array_append_new(names, doc_string(*name));
+    text = doc_dump(names);
+    SHA256((const unsigned char *)text, strlen(text), place.hash);
+    return place;
+}
+
+static json_t *convert(const struct pass *pass, const char *path, const json_t *value,
+                       struct error *err)
+{
+    struct seal_place expected = place_of(pass, path), found;
+    const struct master_key *key;
+    AUTO_JSON json_t *opened = NULL;
+
+    if (pass->key)
+        return seal_close(pass->key, &expected, value);
+    key = find_key(pass->vault, seal_key_id(value));
+    opened = key ? seal_open(key, value, &found) : NULL;
+    if (opened && memcmp(&found, &expected, sizeof(found)) == 0)
+        return TAKE(opened);
+    error_fill(err, ERROR_INTERNAL, "secret_unreadable",
+               "the encrypted %s of a row of %s is damaged, or belongs to another row; restore the "
+               "database from a backup",
+               path + 1, pass->owner[0]);
+    return NULL;
+}
+
+static int visit(const struct pass *pass, const struct field *field, const char *path,
+                 json_t *value, struct error *err);
+
+static int visit_items(const struct pass *pass, const struct field *item, const char *path,
+                       json_t *list, struct error *err)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        AUTO_FREE char *inner = mem_printf("%s.%zu", path, i);
+        json_t *value = json_array_get(list, i);
+
+        if ((item->flags & FIELD_SEALED
+                 ? json_array_set_new(list, i, convert(pass, inner, value, err))
+                 : visit(pass, item, inner, value, err)) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int visit(const struct pass *pass, const struct field *field, const char *path,
+                 json_t *value, struct error *err)
+{
+    const char *name;
+    json_t *member;
+
+    if (field->type == FIELD_TYPE_LIST)
+        return visit_items(pass, field->item, path, value, err);
+    json_object_foreach (value, name, member) {
+        AUTO_FREE char *inner = mem_printf("%s.%s", path, name);
+        struct field own = field->type == FIELD_TYPE_MAP ? *field->item : (struct field){0};
+
+        if (field->type == FIELD_TYPE_OBJECT)
+            field_find(field->fields, name, &own);
+        if (own.type != FIELD_TYPE_END &&
+            (own.flags & FIELD_SEALED
+                 ? json_object_set_new(value, name, convert(pass, inner, member, err))
+                 : visit(pass, &own, inner, member, err)) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+json_t *vault_seal(struct vault *vault, struct db *tx, const struct field *table,
+                   const char *const *owner, const json_t *document, struct error *err)
+{
+    struct pass pass = {vault, current_key(vault, tx, err), owner};
+    AUTO_JSON json_t *copy = json_deep_copy(document);
+
+    if (!pass.key || visit(&pass, FIELD_ITEM(OBJECT, .fields = table), "", copy, err) < 0)
+        return NULL;
+    return TAKE(copy);
+}
+
+int vault_unseal(struct vault *vault, const struct field *table, const char *const *owner,
+                 json_t *document, struct error *err)
+{
+    return visit(&(struct pass){vault, NULL, owner}, FIELD_ITEM(OBJECT, .fields = table), "",
+                 document, err);
+}
+
+/* What doesn't open stays as it is: one damaged value must not keep the others on the old key. */
+static json_t *reseal(const struct pass *pass, json_t *sealed)
+{
+    const struct master_key *old = find_key(pass->vault, seal_key_id(sealed));
+    struct seal_place place;
+    AUTO_JSON json_t *value = old ? seal_open(old, sealed, &place) : NULL;
+
+    return value ? seal_close(pass->key, &place, value) : json_incref(sealed);
+}
+
+/* A copy with each sealed value resealed, or, with no `pass`, left out. */
+static json_t *rewrite(void *pass, json_t *value)
+{
+    const char *name;
+    json_t *member, *copy;
+    size_t i;
+
+    if (seal_key_id(value))
+        return pass ? reseal(pass, value) : NULL;
+    if (!json_is_object(value) && !json_is_array(value))
+        return json_incref(value);
+    copy = json_is_array(value) ? json_array() : json_object();
+    json_array_foreach (value, i, member)
+        json_array_append_new(copy, rewrite(pass, member));
+    json_object_foreach (value, name, member)
+        json_object_set_new(copy, name, rewrite(pass, member));
+    return copy;
+}
+
+static int rewrite_all(struct db *tx, struct pass *pass, struct error *err)
+{
+    AUTO_JSON json_t *tables =
+        db_rows(tx, err,
+                "SELECT t.name FROM sqlite_schema t, pragma_table_info(t.name) c"
+                " WHERE t.type = 'table' AND c.name = 'document'");
+    const json_t *table;
+    size_t i;
+
+    json_array_foreach (tables, i, table) {
+        AUTO_FREE char *update = mem_printf("UPDATE \"%s\" SET document = rewrite(document)"
+                                            " WHERE instr(document, '\"sealed_by\"')",
+                                            doc_text(table, "name"));
+
+        if (db_rewrite(tx, update, rewrite, pass, err) < 0)
+            return -1;
+    }
+    return tables ? 0 : -1;
+}
+
+static int move_to_key(struct pass *pass, struct db *db, vault_record_fn *record, void *data,
+                       struct error *err)
+{
+    AUTO_TX struct db *tx = db_begin(db, err);
+
+    if (!tx || rewrite_all(tx, pass, err) < 0 || name_key(tx, pass->key, err) < 0 ||
+        record(data, tx, pass->key->id, err) < 0)
+        return -1;
+    return db_commit(tx, DB_DURABLE, err);
+}
+
+int vault_rotate(struct vault *vault, struct db *db, vault_record_fn *record, void *data,
+                 struct error *err)
+{
+    AUTO_KEYRING struct keyring ring = {.count = 1};
+    struct pass pass = {.vault = vault};
+    const struct master_key *old;
+    LOCK(&vault->rotating);
+
+    /* After a rotation that failed to sync, the key in use may not be on record durably yet. */
+    old = db_flush(db, err) < 0 ? NULL : current_key(vault, db, err);
+    if (!old)
+        return -1;
+    ring.keys[0] = *old;
+    pass.key = hold_key(vault, keyring_generate(&ring));
+    if (keyring_write(vault->dir, &ring, err) < 0 || move_to_key(&pass, db, record, data, err) < 0)
+        return -1;
+    ring.keys[0] = *pass.key;
+    ring.count = 1;
+    /* The old key may have leaked, so what it opens must not linger in the database's log. */
+    return db_flush(db, err) < 0 ? -1 : keyring_write(vault->dir, &ring, err);
+}
+
+int vault_forget(struct db *tx, struct error *err)
+{
+    return rewrite_all(tx, NULL, err) < 0 ? -1 : db_exec(tx, err, "DELETE FROM master_key");
+}
