@@ -21,7 +21,7 @@ int cli_admin_key(int argc, char **argv, struct error *err)
 
     if (proceed <= 0)
         return proceed;
-    if (account_enter_state(doc_text(options, "state_dir"), NULL, err) < 0)
+    if (privdrop_enter_state(doc_text(options, "state_dir"), NULL, err) < 0)
         return -1;
     db = db_open(err);
     key = db ? key_create(db, &(struct caller){0}, wanted, err) : NULL;

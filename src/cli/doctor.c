@@ -196,10 +196,10 @@ static void check_warm(struct visit *visit, struct sandbox *sandbox)
 
 static void check_sandbox(struct visit *visit)
 {
-    struct sandbox_order order = {
+    struct sandbox_params order = {
         .config = visit->config, .single_run = true, .network_setting = "network"};
     struct error err;
-    AUTO(sandbox_release)
+    AUTO(sandbox_unref)
     struct sandbox *sandbox = visit->driver->ops->open(visit->driver, &order, &err);
 
     if (!sandbox) {

@@ -38,10 +38,10 @@ int cli_forget_secrets(int argc, char **argv, struct error *err)
     if (!consented)
         return error_set(err, ERROR_INVALID, CLI_USAGE,
                          "this deletes every secret for good; add --yes if you mean it");
-    if (account_enter_state(doc_text(options, "state_dir"), &lock, err) < 0)
+    if (privdrop_enter_state(doc_text(options, "state_dir"), &lock, err) < 0)
         return -1;
     db = db_open(err);
-    if (!db || master_forget(db, err) < 0)
+    if (!db || master_key_forget(db, err) < 0)
         return -1;
     puts("The secrets are deleted. Set them again after the next start.");
     return 0;

@@ -77,7 +77,7 @@ static bool passes_servers_folder(const char *path)
 
     for (char *slash; (slash = strrchr(folder, '/'));) {
         *slash = '\0';
-        if (stat(folder, &facts) == 0 && facts.st_uid == ACCOUNT_ID)
+        if (stat(folder, &facts) == 0 && facts.st_uid == PRIVDROP_ID)
             return true;
     }
     return false;

@@ -57,7 +57,7 @@ struct daemon {
     char *ca_pem;             /* NULL without gateway.ca_file */
     char *key_path;
     struct service *service;
-    struct loans *loans;
+    struct backup_socket *loans;
     struct server *server;
 };
 
@@ -121,11 +121,11 @@ static int adopt_key_file(int dir, struct error *err)
     if (file < 0)
         return errno == ENOENT ? 0 : error_errno(err, "open " KEYRING_FILE);
     if (fstat(file, &facts) < 0 || !S_ISREG(facts.st_mode) ||
-        (facts.st_nlink > 1 && facts.st_uid != ACCOUNT_ID))
+        (facts.st_nlink > 1 && facts.st_uid != PRIVDROP_ID))
         return error_set(err, ERROR_CONFLICT, "master_key_wrong",
                          KEYRING_FILE " must be a plain file with no other name");
-    if (fchown(file, ACCOUNT_ID, ACCOUNT_ID) < 0 || fchmod(file, 0600) < 0)
-        return error_errno(err, "give " KEYRING_FILE " to the user id %d", ACCOUNT_ID);
+    if (fchown(file, PRIVDROP_ID, PRIVDROP_ID) < 0 || fchmod(file, 0600) < 0)
+        return error_errno(err, "give " KEYRING_FILE " to the user id %d", PRIVDROP_ID);
     return 0;
 }
 
@@ -167,7 +167,7 @@ static int bind_address(struct daemon *daemon, struct error *err)
 
 static int listen_for_backups(struct daemon *daemon, struct error *err)
 {
-    daemon->backup_listener = loan_listen(daemon->state_dir, err);
+    daemon->backup_listener = backup_socket_listen(daemon->state_dir, err);
     return daemon->backup_listener < 0 ? -1 : 0;
 }
 
@@ -239,7 +239,7 @@ static int start_porter(struct daemon *daemon, struct error *err)
 static int give_up_root(struct daemon *daemon, struct error *err)
 {
     scope_close(&daemon->state_dir);
-    return account_enter(daemon->data_dir, err) < 0 ? -1 : lockdown_enter(err);
+    return privdrop_enter(daemon->data_dir, err) < 0 ? -1 : lockdown_enter(err);
 }
 
 /* A clock that is wrong after a boot must not keep the daemon from starting. */
@@ -287,7 +287,7 @@ static int start_sandboxes(struct daemon *daemon, struct error *err)
 
 static int serve_backups(struct daemon *daemon, struct error *err)
 {
-    daemon->loans = loan_start(daemon->service, TAKE_FD(daemon->backup_listener), err);
+    daemon->loans = backup_socket_start(daemon->service, TAKE_FD(daemon->backup_listener), err);
     return daemon->loans ? 0 : -1;
 }
 
@@ -341,7 +341,7 @@ static void release(struct daemon *daemon)
     if (daemon->service)
         service_interrupt(daemon->service);
     server_stop(daemon->server);
-    loan_stop(daemon->loans);
+    backup_socket_stop(daemon->loans);
     service_close(daemon->service);
     launcher_stop(&daemon->launcher);
     porter_stop(&daemon->porter);

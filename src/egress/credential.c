@@ -46,7 +46,7 @@ void credential_release_all(struct credentials *set)
 {
     for (size_t i = 0; i < set->count; i++) {
         json_decref(set->items[i].doc);
-        mask_release(set->items[i].mask);
+        mask_unref(set->items[i].mask);
         egress_entry_release_all(&set->items[i].hosts);
     }
     free(set->items);

@@ -167,7 +167,7 @@ int egress_check_host(const struct egress *policy, const struct host *host, uint
         return refuse_unlisted(policy, host, port, err);
     if (egress_index_check_port(policy, host, port, err) < 0)
         return -1;
-    return narrowing_check(policy->narrowing, host, NULL, port, err);
+    return egress_override_check(policy->narrowing, host, NULL, port, err);
 }
 
 int egress_check_target(const struct egress *policy, const struct host *host,
@@ -183,7 +183,7 @@ int egress_check_target(const struct egress *policy, const struct host *host,
     if (check_address(policy, host, reach, target, err) < 0 ||
         egress_index_check_port(policy, host, target->port, err) < 0)
         return -1;
-    return narrowing_check(policy->narrowing, host, &target->address, target->port, err);
+    return egress_override_check(policy->narrowing, host, &target->address, target->port, err);
 }
 
 static void release_rule(struct egress_rule *rule)
@@ -209,7 +209,7 @@ void egress_free(struct egress *policy)
         release_rule(&policy->rules[i]);
     egress_entry_release_all(&policy->allow);
     egress_entry_release_all(&policy->deny);
-    narrowing_free(policy->narrowing);
+    egress_override_free(policy->narrowing);
     free(policy->rules);
     free(policy->field);
     free(policy);

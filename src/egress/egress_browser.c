@@ -66,7 +66,7 @@ static bool covers(const struct egress_entries *list, const struct egress_entry 
 
 static bool is_allowed(const struct egress *policy, const struct egress_entry *entry)
 {
-    const struct narrowing *own = policy->narrowing;
+    const struct egress_override *own = policy->narrowing;
     struct host host = host_of(entry);
 
     return can_be_named(entry) && !has_limited_requests(policy, entry) &&

@@ -3,14 +3,14 @@
 #include "alcove/base/mem.h"
 #include "alcove/egress/egress_fields.h"
 
-bool narrowing_has_effect(const json_t *rules)
+bool egress_override_has_effect(const json_t *rules)
 {
     return doc_bool(rules, "closed") || json_array_size(doc_get(rules, "deny"));
 }
 
-struct narrowing *narrowing_read(const json_t *rules, struct error *err)
+struct egress_override *egress_override_read(const json_t *rules, struct error *err)
 {
-    AUTO(narrowing_free) struct narrowing *narrowing = NEW(struct narrowing);
+    AUTO(egress_override_free) struct egress_override *narrowing = NEW(struct egress_override);
     const json_t *deny = doc_get(rules, "deny");
 
     /* People write this for "everything", which IPv6 must be no way around. */
@@ -21,7 +21,7 @@ struct narrowing *narrowing_read(const json_t *rules, struct error *err)
     return TAKE(narrowing);
 }
 
-void narrowing_free(struct narrowing *narrowing)
+void egress_override_free(struct egress_override *narrowing)
 {
     if (!narrowing)
         return;
@@ -30,7 +30,8 @@ void narrowing_free(struct narrowing *narrowing)
     free(narrowing);
 }
 
-static bool denies(const struct narrowing *narrowing, const struct address *address, uint16_t port)
+static bool denies(const struct egress_override *narrowing, const struct address *address,
+                   uint16_t port)
 {
     struct host host = host_from_address(address);
 
@@ -38,8 +39,8 @@ static bool denies(const struct narrowing *narrowing, const struct address *addr
            !egress_entry_any_matches(&narrowing->allow, &host, port);
 }
 
-int narrowing_check(const struct narrowing *narrowing, const struct host *host,
-                    const struct address *address, uint16_t port, struct error *err)
+int egress_override_check(const struct egress_override *narrowing, const struct host *host,
+                          const struct address *address, uint16_t port, struct error *err)
 {
     struct address final = address ? address_final(address) : (struct address){0};
     char label[HOST_LABEL_SIZE];

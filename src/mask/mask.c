@@ -68,7 +68,7 @@ static void add_pattern(void *data, const char *bytes, size_t length)
 
 void mask_add(struct mask *mask, const char *name, const char *value, bool knows)
 {
-    spelling_each(value, add_pattern, &(struct addition){mask, mask->count, name, knows});
+    secret_encodings_each(value, add_pattern, &(struct addition){mask, mask->count, name, knows});
 }
 
 void mask_include(struct mask *mask, struct mask *other)
@@ -76,7 +76,7 @@ void mask_include(struct mask *mask, struct mask *other)
     for (size_t i = 0; i < other->count; i++) {
         struct pattern pattern = other->patterns[i];
 
-        pattern.lender = mask_hold(other);
+        pattern.lender = mask_ref(other);
         append(mask, pattern);
     }
 }
@@ -91,20 +91,20 @@ bool mask_is_given(const struct mask *mask)
     return mask && mask->given;
 }
 
-struct mask *mask_hold(struct mask *mask)
+struct mask *mask_ref(struct mask *mask)
 {
     if (mask)
         atomic_fetch_add(&mask->holders, 1);
     return mask;
 }
 
-void mask_release(struct mask *mask)
+void mask_unref(struct mask *mask)
 {
     if (!mask || atomic_fetch_sub(&mask->holders, 1) > 1)
         return;
     for (size_t i = 0; i < mask->count; i++) {
         if (mask->patterns[i].lender) {
-            mask_release(mask->patterns[i].lender);
+            mask_unref(mask->patterns[i].lender);
             continue;
         }
         explicit_bzero(mask->patterns[i].bytes, mask->patterns[i].length);

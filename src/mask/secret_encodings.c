@@ -16,7 +16,7 @@
 #define SHORTEST_LINE 16
 #define MOST_LINES 64
 
-void spelling_base64(const char *bytes, size_t length, struct buf *out)
+void secret_encodings_base64(const char *bytes, size_t length, struct buf *out)
 {
     AUTO_FREE unsigned char *digits = mem_zero(length / 3 + 2, 4);
     size_t count = (size_t)EVP_EncodeBlock(digits, (const unsigned char *)bytes, (int)length);
@@ -25,7 +25,7 @@ void spelling_base64(const char *bytes, size_t length, struct buf *out)
     explicit_bzero(digits, count);
 }
 
-bool spelling_from_base64(const char *text, struct buf *out)
+bool secret_encodings_from_base64(const char *text, struct buf *out)
 {
     size_t digits = strspn(text, BASE64_DIGITS), padded = (digits + 3) / 4 * 4;
     AUTO_FREE char *whole = mem_printf("%.*s===", (int)digits, text);
@@ -36,7 +36,7 @@ bool spelling_from_base64(const char *text, struct buf *out)
            buf_append(out, bytes, digits * 3 / 4) == 0;
 }
 
-void spelling_percent(const char *text, const char *kept, struct buf *out)
+void secret_encodings_percent(const char *text, const char *kept, struct buf *out)
 {
     for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
         if (*at < 0x80 && (isalnum(*at) || strchr("-._~", *at) || strchr(kept, *at)))
@@ -47,7 +47,7 @@ void spelling_percent(const char *text, const char *kept, struct buf *out)
 }
 
 struct speller {
-    spelling_fn *each;
+    secret_encodings_fn *each;
     void *data;
     struct buf text;
 };
@@ -93,7 +93,7 @@ static void offer_base64(struct speller *speller, const char *value, size_t shif
 
     buf_append(&shifted, "  ", shift);
     buf_puts(&shifted, value);
-    spelling_base64(shifted.data, shifted.length, &speller->text);
+    secret_encodings_base64(shifted.data, shifted.length, &speller->text);
     offer(speller, speller->text.data + first, end - first, SHORTEST_ENCODED);
     buf_consume(&speller->text, speller->text.length);
 }
@@ -145,7 +145,7 @@ static void offer_encodings(struct speller *speller, const char *value)
     for (size_t shift = 0; shift < 3; shift++)
         offer_base64(speller, value, shift);
     for (size_t i = 0; i < COUNT_OF(unescaped); i++) {
-        spelling_percent(value, unescaped[i], &speller->text);
+        secret_encodings_percent(value, unescaped[i], &speller->text);
         offer_text(speller);
     }
     for (size_t i = 0; i < COUNT_OF(json_styles); i++)
@@ -154,7 +154,7 @@ static void offer_encodings(struct speller *speller, const char *value)
     offer_utf16_without_zeros(speller, value, true);
 }
 
-void spelling_each(const char *value, spelling_fn *each, void *data)
+void secret_encodings_each(const char *value, secret_encodings_fn *each, void *data)
 {
     size_t length = strlen(value);
     struct speller speller = {each, data, {.limit = 3 * length + 8, .secret = true}};

@@ -42,14 +42,15 @@ static const char *const steering[] = {
 };
 /* clang-format on */
 
-bool variable_well_formed(const char *name)
+bool variable_name_well_formed(const char *name)
 {
     size_t length = strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_");
 
-    return length && length <= VARIABLE_NAME_MAX && !name[length] && !isdigit((unsigned char)*name);
+    return length && length <= VARIABLE_NAME_NAME_MAX && !name[length] &&
+           !isdigit((unsigned char)*name);
 }
 
-bool variable_steers(const char *name)
+bool variable_name_steers(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(steering); i++)
         if (fnmatch(steering[i], name, FNM_CASEFOLD) == 0)
@@ -57,14 +58,14 @@ bool variable_steers(const char *name)
     return false;
 }
 
-int variable_check_key(const char *field, const char *name, struct error *err)
+int variable_name_check_key(const char *field, const char *name, struct error *err)
 {
-    if (!variable_well_formed(name))
+    if (!variable_name_well_formed(name))
         return error_field(err, field,
                            "must be a variable's name: up to %d letters, digits and \"_\", and no "
                            "digit first",
-                           VARIABLE_NAME_MAX);
-    if (variable_steers(name))
+                           VARIABLE_NAME_NAME_MAX);
+    if (variable_name_steers(name))
         return error_field(err, field, "can't be %s, which steers how programs run", name);
     return 0;
 }

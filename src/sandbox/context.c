@@ -20,7 +20,7 @@ struct context {
     bool ending;
     struct context_cell *current, *waiting;
     pthread_t thread;
-    struct kernel kernel; /* the thread's own, but for its alarm and its language */
+    struct kernel_process kernel; /* the thread's own, but for its alarm and its language */
 };
 
 struct context_cell {
@@ -28,7 +28,7 @@ struct context_cell {
     struct sandbox *sandbox;
     struct context *context; /* NULL once it has ended */
     int ended;
-    struct kernel_cell work;
+    struct kernel_process_cell work;
 };
 
 static const char *language_name(enum sandbox_language language)
@@ -44,7 +44,8 @@ static void finish(struct context_cell *cell)
 }
 
 /* With the lock held. */
-static void wish(struct context *context, struct context_cell *cell, enum kernel_wish what)
+static void wish(struct context *context, struct context_cell *cell,
+                 enum kernel_process_action what)
 {
     struct context_cell **link = &context->waiting;
 
@@ -70,7 +71,8 @@ static bool advance(struct context *context, struct context_cell **cell)
     *cell = context->current = context->waiting;
     if (*cell) {
         context->waiting = (*cell)->next;
-        context->cells = kernel_suits(&context->kernel, &(*cell)->work) ? context->cells + 1 : 1;
+        context->cells =
+            kernel_process_suits(&context->kernel, &(*cell)->work) ? context->cells + 1 : 1;
     }
     return !context->ending;
 }
@@ -81,10 +83,10 @@ static void *serve(void *argument)
 
     for (struct context_cell *cell; advance(context, &cell);)
         if (cell)
-            kernel_run(&context->kernel, &cell->work);
+            kernel_process_run(&context->kernel, &cell->work);
         else
-            kernel_idle(&context->kernel);
-    kernel_stop(&context->kernel);
+            kernel_process_idle(&context->kernel);
+    kernel_process_stop(&context->kernel);
     return NULL;
 }
 
@@ -121,7 +123,7 @@ static struct context **find(struct sandbox *sandbox, const char *name, size_t *
     return link;
 }
 
-static int enqueue(struct context_cell *cell, const struct context_order *order, struct error *err)
+static int enqueue(struct context_cell *cell, const struct context_params *order, struct error *err)
 {
     enum sandbox_language language = order->program->language;
     LOCK(&cell->sandbox->contexts_lock);
@@ -152,7 +154,7 @@ static int append_json(const char *bytes, size_t length, void *buf)
     return buf_append(buf, bytes, length);
 }
 
-static int write_request(struct kernel_cell *work, const struct context_order *order,
+static int write_request(struct kernel_process_cell *work, const struct context_params *order,
                          struct error *err)
 {
     const struct sandbox_program *program = order->program;
@@ -186,7 +188,7 @@ static int open_descriptors(struct context_cell *cell, struct sandbox_process *p
     return cell->ended < 0 ? error_errno(err, "make an event descriptor") : 0;
 }
 
-struct context_cell *context_submit(struct sandbox *sandbox, const struct context_order *order,
+struct context_cell *context_submit(struct sandbox *sandbox, const struct context_params *order,
                                     struct sandbox_process *process, struct error *err)
 {
     struct context_cell *cell = NEW(struct context_cell);
@@ -200,8 +202,8 @@ struct context_cell *context_submit(struct sandbox *sandbox, const struct contex
                  .tag = order->program->tag,
                  .needs_own_tag = order->needs_own_tag,
                  .output = {-1, -1},
-                 .outcome = {.exit.code = -1, .report = BUF_INIT(KERNEL_REPORT_MAX)}}};
-    frames_new_marker(cell->work.marker);
+                 .outcome = {.exit.code = -1, .report = BUF_INIT(KERNEL_PROCESS_REPORT_MAX)}}};
+    kernel_protocol_new_marker(cell->work.marker);
     if (write_request(&cell->work, order, err) == 0 && open_descriptors(cell, process, err) == 0 &&
         enqueue(cell, order, err) == 0)
         return cell;
@@ -210,30 +212,30 @@ struct context_cell *context_submit(struct sandbox *sandbox, const struct contex
 }
 
 /* Gives whether it has yet to end. */
-static bool ask(struct context_cell *cell, enum kernel_wish what)
+static bool ask(struct context_cell *cell, enum kernel_process_action what)
 {
     LOCK(&cell->sandbox->contexts_lock);
 
-    if (cell->context && what != KERNEL_GO_ON)
+    if (cell->context && what != KERNEL_PROCESS_GO_ON)
         wish(cell->context, cell, what);
     return cell->context != NULL;
 }
 
 void context_interrupt(struct context_cell *cell)
 {
-    ask(cell, KERNEL_INTERRUPT);
+    ask(cell, KERNEL_PROCESS_INTERRUPT);
 }
 
 bool context_is_ending(struct context_cell *cell)
 {
     LOCK(&cell->sandbox->contexts_lock);
 
-    return cell->work.wish != KERNEL_GO_ON;
+    return cell->work.wish != KERNEL_PROCESS_GO_ON;
 }
 
-const struct kernel_outcome *context_await(struct context_cell *cell)
+const struct kernel_process_outcome *context_await(struct context_cell *cell)
 {
-    while (ask(cell, KERNEL_GO_ON))
+    while (ask(cell, KERNEL_PROCESS_GO_ON))
         poll(&(struct pollfd){cell->ended, POLLIN, 0}, 1, -1);
     return &cell->work.outcome;
 }
@@ -283,9 +285,9 @@ static struct context *take_out(struct sandbox *sandbox, const char *name, bool 
     *link = fresh ? fresh : context->next;
     context->ending = true;
     while (context->waiting)
-        wish(context, context->waiting, KERNEL_END);
+        wish(context, context->waiting, KERNEL_PROCESS_END);
     if (context->current)
-        wish(context, context->current, KERNEL_END);
+        wish(context, context->current, KERNEL_PROCESS_END);
     eventfd_write(context->kernel.alarm, 1);
     return context;
 }
@@ -311,10 +313,10 @@ void context_end_tagged_cells(struct sandbox *sandbox, uint64_t tag)
         for (struct context_cell *cell = context->waiting, *next; cell; cell = next) {
             next = cell->next;
             if (cell->work.tag == tag)
-                wish(context, cell, KERNEL_END);
+                wish(context, cell, KERNEL_PROCESS_END);
         }
         if (context->current && context->current->work.tag == tag)
-            wish(context, context->current, KERNEL_END);
+            wish(context, context->current, KERNEL_PROCESS_END);
     }
 }
 

@@ -79,7 +79,8 @@ static void pass_bytes(const struct side *packer, struct side *unpacker, struct 
         scope_close(&unpacker->process.input);
 }
 
-int carry_folder(struct sandbox *from, struct sandbox *to, const char *folder, struct error *err)
+int copy_between_folder(struct sandbox *from, struct sandbox *to, const char *folder,
+                        struct error *err)
 {
     AUTO_SIDE struct side packer = {0}, unpacker = {0};
     AUTO_BUF struct buf held = BUF_INIT(SIZE_MAX / 4);

@@ -4,4 +4,5 @@
 #include "alcove/sandbox/driver.h"
 
 /* The folder must exist in both. What `to` has there under the same names is replaced. */
-int carry_folder(struct sandbox *from, struct sandbox *to, const char *folder, struct error *err);
+int copy_between_folder(struct sandbox *from, struct sandbox *to, const char *folder,
+                        struct error *err);

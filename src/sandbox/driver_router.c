@@ -61,7 +61,7 @@ static int check(struct driver *driver, const json_t *config, struct error *err)
     return check_usable(driver, config, err) < 0 ? -1 : chosen->ops->check(chosen, config, err);
 }
 
-static int suits(struct driver *driver, const struct sandbox_order *order, struct error *err)
+static int suits(struct driver *driver, const struct sandbox_params *order, struct error *err)
 {
     struct driver *owner = by_id(driver, order->disk);
 
@@ -79,11 +79,11 @@ static void end(struct sandbox *sandbox, bool keep_disk)
 }
 
 /* A node that has been left keeps the only copy, so no failure of it but a loss counts as one. */
-static struct sandbox *open_old(struct driver *driver, const struct sandbox_order *order,
+static struct sandbox *open_old(struct driver *driver, const struct sandbox_params *order,
                                 struct error *err)
 {
     struct driver *owner = by_id(driver, order->disk);
-    struct sandbox_order leaving = *order;
+    struct sandbox_params leaving = *order;
     struct sandbox *old;
 
     leaving.files_only = leaving.network_closed = true;
@@ -96,18 +96,19 @@ static struct sandbox *open_old(struct driver *driver, const struct sandbox_orde
     return old;
 }
 
-static struct sandbox *copy_to_new(struct driver *driver, const struct sandbox_order *order,
+static struct sandbox *copy_to_new(struct driver *driver, const struct sandbox_params *order,
                                    struct sandbox *old, struct error *err)
 {
     struct driver *chosen = by_type(driver, order->config);
-    struct sandbox_order arriving = *order;
-    AUTO(sandbox_release) struct sandbox *fresh = NULL;
+    struct sandbox_params arriving = *order;
+    AUTO(sandbox_unref) struct sandbox *fresh = NULL;
 
     arriving.disk = arriving.image = NULL;
     arriving.skills = NULL;
     if (!(fresh = chosen->ops->open(chosen, &arriving, err)))
         return NULL;
-    if (carry_folder(old, fresh, "/workspace", err) == 0 && fresh->ops->flush(fresh, err) == 0) {
+    if (copy_between_folder(old, fresh, "/workspace", err) == 0 &&
+        fresh->ops->flush(fresh, err) == 0) {
         fresh->packages_lost = true;
         return TAKE(fresh);
     }
@@ -117,10 +118,10 @@ static struct sandbox *copy_to_new(struct driver *driver, const struct sandbox_o
 }
 
 /* The old disk stays, until the caller has recorded the new one. */
-static struct sandbox *move(struct driver *driver, const struct sandbox_order *order,
+static struct sandbox *move(struct driver *driver, const struct sandbox_params *order,
                             struct error *err)
 {
-    AUTO(sandbox_release) struct sandbox *old = open_old(driver, order, err);
+    AUTO(sandbox_unref) struct sandbox *old = open_old(driver, order, err);
     struct sandbox *fresh = old ? copy_to_new(driver, order, old, err) : NULL;
 
     if (old)
@@ -128,7 +129,7 @@ static struct sandbox *move(struct driver *driver, const struct sandbox_order *o
     return fresh;
 }
 
-static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_order *order,
+static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_params *order,
                                     struct error *err)
 {
     struct driver *chosen =
@@ -256,7 +257,7 @@ static json_t *old_layers(struct driver *driver, struct error *err)
                 router->remote->ops->old_layers(router->remote, err));
 }
 
-struct driver *router_start(struct driver *local, struct driver *remote, const json_t *types)
+struct driver *driver_router_start(struct driver *local, struct driver *remote, const json_t *types)
 {
     static const struct driver_ops ops = {.vet = vet,
                                           .check = check,

@@ -6,17 +6,17 @@ EMBED(archive_program, BUILD_DIR "/alcove-archive");
 EMBED(filer_program, BUILD_DIR "/alcove-filer");
 EMBED(agent_program, BUILD_DIR "/alcove-agent");
 
-struct programs_file programs_archive(void)
+struct guest_programs_file guest_programs_archive(void)
 {
-    return (struct programs_file){archive_program, EMBED_SIZE(archive_program)};
+    return (struct guest_programs_file){archive_program, EMBED_SIZE(archive_program)};
 }
 
-struct programs_file programs_filer(void)
+struct guest_programs_file guest_programs_filer(void)
 {
-    return (struct programs_file){filer_program, EMBED_SIZE(filer_program)};
+    return (struct guest_programs_file){filer_program, EMBED_SIZE(filer_program)};
 }
 
-struct programs_file programs_agent(void)
+struct guest_programs_file guest_programs_agent(void)
 {
-    return (struct programs_file){agent_program, EMBED_SIZE(agent_program)};
+    return (struct guest_programs_file){agent_program, EMBED_SIZE(agent_program)};
 }

@@ -3,11 +3,11 @@
 
 #include <stddef.h>
 
-struct programs_file {
+struct guest_programs_file {
     const char *bytes;
     size_t length;
 };
 
-struct programs_file programs_archive(void);
-struct programs_file programs_filer(void);
-struct programs_file programs_agent(void);
+struct guest_programs_file guest_programs_archive(void);
+struct guest_programs_file guest_programs_filer(void);
+struct guest_programs_file guest_programs_agent(void);

@@ -27,9 +27,9 @@ enum {
 };
 
 struct exchange {
-    struct kernel *kernel;
-    struct kernel_cell *cell;
-    struct frames frames[2];
+    struct kernel_process *kernel;
+    struct kernel_process_cell *cell;
+    struct kernel_protocol frames[2];
     bool closed[2];
     size_t sent, unseen_reads;
     unsigned tries;
@@ -37,7 +37,8 @@ struct exchange {
     bool killed;
 };
 
-static int start(struct kernel *kernel, const struct kernel_cell *cell, struct error *err)
+static int start(struct kernel_process *kernel, const struct kernel_process_cell *cell,
+                 struct error *err)
 {
     /* Node's check would abort it when a timer's callback is interrupted. */
     AUTO_JSON json_t *node =
@@ -58,7 +59,7 @@ static int start(struct kernel *kernel, const struct kernel_cell *cell, struct e
     return 0;
 }
 
-void kernel_stop(struct kernel *kernel)
+void kernel_process_stop(struct kernel_process *kernel)
 {
     if (!kernel->live)
         return;
@@ -67,7 +68,7 @@ void kernel_stop(struct kernel *kernel)
     kernel->live = false;
 }
 
-static void watch(const struct kernel *kernel, const bool closed[2], struct pollfd *watched)
+static void watch(const struct kernel_process *kernel, const bool closed[2], struct pollfd *watched)
 {
     for (size_t i = 0; i < 2; i++)
         watched[OUTPUT + i] =
@@ -85,7 +86,7 @@ static size_t read_some(int fd, char *chunk, bool *closed)
     return got > 0 ? (size_t)got : 0;
 }
 
-void kernel_idle(struct kernel *kernel)
+void kernel_process_idle(struct kernel_process *kernel)
 {
     bool closed[2] = {false, false};
     struct pollfd watched[WATCHED];
@@ -99,7 +100,7 @@ void kernel_idle(struct kernel *kernel)
             if (watched[OUTPUT + i].revents)
                 kernel->dropped_output |= read_some(watched[OUTPUT + i].fd, chunk, &closed[i]) > 0;
         if (watched[ENDED].revents)
-            kernel_stop(kernel);
+            kernel_process_stop(kernel);
         else
             poll(&watched[ALARM], 1, IDLE_REST_MS);
     } while (eventfd_read(kernel->alarm, &rung) < 0);
@@ -108,15 +109,15 @@ void kernel_idle(struct kernel *kernel)
 /* Gives whether there was anything. */
 static bool pass_output(struct exchange *exchange, size_t stream)
 {
-    AUTO_BUF struct buf output = BUF_INIT(CHUNK + FRAMES_HEAD_LENGTH);
-    struct kernel_cell *cell = exchange->cell;
+    AUTO_BUF struct buf output = BUF_INIT(CHUNK + KERNEL_PROTOCOL_HEAD_LENGTH);
+    struct kernel_process_cell *cell = exchange->cell;
     char chunk[CHUNK];
     size_t got =
         read_some(exchange->kernel->process.output[stream], chunk, &exchange->closed[stream]);
     struct error reader_gone;
 
     exchange->kernel->dropped_output |=
-        frames_sift(&exchange->frames[stream], chunk, got, &output, &cell->outcome.report);
+        kernel_protocol_sift(&exchange->frames[stream], chunk, got, &output, &cell->outcome.report);
     fs_write_all(cell->output[stream], output.data, output.length, &reader_gone);
     if (got && !output.length && ++exchange->unseen_reads > FREE_UNSEEN_READS)
         clock_sleep_ms(BUSY_REST_MS);
@@ -138,15 +139,16 @@ static void send_request(struct exchange *exchange)
 /* Again and again, since code may catch an interruption. At last it costs the variables. */
 static void obey(struct exchange *exchange)
 {
-    struct kernel *kernel = exchange->kernel;
-    enum kernel_wish wish = exchange->cell->wish;
+    struct kernel_process *kernel = exchange->kernel;
+    enum kernel_process_action wish = exchange->cell->wish;
     bool sent = exchange->sent == exchange->cell->request.length;
 
-    if (wish == KERNEL_GO_ON || exchange->killed ||
-        (wish == KERNEL_INTERRUPT && exchange->tries && clock_mono_ms() < exchange->next_try))
+    if (wish == KERNEL_PROCESS_GO_ON || exchange->killed ||
+        (wish == KERNEL_PROCESS_INTERRUPT && exchange->tries &&
+         clock_mono_ms() < exchange->next_try))
         return;
     exchange->next_try = clock_mono_ms() + INTERRUPT_EVERY_MS;
-    if (wish == KERNEL_END || exchange->tries++ == INTERRUPT_TRIES ||
+    if (wish == KERNEL_PROCESS_END || exchange->tries++ == INTERRUPT_TRIES ||
         (sent && write(kernel->process.input, "\n", 1) < 0)) {
         kernel->sandbox->ops->kill(kernel->sandbox, &kernel->process);
         exchange->killed = true;
@@ -156,8 +158,8 @@ static void obey(struct exchange *exchange)
 
 static void bury(struct exchange *exchange)
 {
-    struct kernel *kernel = exchange->kernel;
-    struct kernel_outcome *outcome = &exchange->cell->outcome;
+    struct kernel_process *kernel = exchange->kernel;
+    struct kernel_process_outcome *outcome = &exchange->cell->outcome;
 
     /* No more than a pipe holds: a child that lives on could write for ever. */
     for (size_t stream = 0; stream < 2; stream++)
@@ -166,7 +168,7 @@ static void bury(struct exchange *exchange)
     outcome->lost = true;
     outcome->failed = kernel->sandbox->ops->wait(kernel->sandbox, &kernel->process, &outcome->exit,
                                                  &outcome->error) < 0;
-    kernel_stop(kernel);
+    kernel_process_stop(kernel);
 }
 
 static void step(struct exchange *exchange)
@@ -190,12 +192,13 @@ static void step(struct exchange *exchange)
         bury(exchange);
 }
 
-bool kernel_suits(const struct kernel *kernel, const struct kernel_cell *cell)
+bool kernel_process_suits(const struct kernel_process *kernel,
+                          const struct kernel_process_cell *cell)
 {
     return kernel->live && (!cell->needs_own_tag || kernel->tag == cell->tag);
 }
 
-void kernel_run(struct kernel *kernel, struct kernel_cell *cell)
+void kernel_process_run(struct kernel_process *kernel, struct kernel_process_cell *cell)
 {
     struct exchange exchange = {.kernel = kernel,
                                 .cell = cell,
@@ -203,8 +206,8 @@ void kernel_run(struct kernel *kernel, struct kernel_cell *cell)
                                 .next_try = CLOCK_NEVER};
     struct pollfd ended = {kernel->process.ended, POLLIN, 0};
 
-    if (!kernel_suits(kernel, cell) || poll(&ended, 1, 0) != 0)
-        kernel_stop(kernel);
+    if (!kernel_process_suits(kernel, cell) || poll(&ended, 1, 0) != 0)
+        kernel_process_stop(kernel);
     cell->outcome.follows_dropped_output = kernel->dropped_output;
     kernel->dropped_output = false;
     cell->outcome.fresh = !kernel->live;

@@ -10,34 +10,35 @@
 /* It is nowhere else in a frame's head, so a false start can't hide a true one. */
 #define FIRST '\x1e'
 
-void frames_new_marker(char marker[FRAMES_MARKER_LENGTH + 1])
+void kernel_protocol_new_marker(char marker[KERNEL_PROTOCOL_MARKER_LENGTH + 1])
 {
     char id[ID_SIZE];
 
     id_new(id);
-    snprintf(marker, FRAMES_MARKER_LENGTH + 1, "%c%.*s", FIRST, FRAMES_MARKER_LENGTH - 1, id);
+    snprintf(marker, KERNEL_PROTOCOL_MARKER_LENGTH + 1, "%c%.*s", FIRST,
+             KERNEL_PROTOCOL_MARKER_LENGTH - 1, id);
 }
 
-static bool continues_head(const struct frames *frames, char byte)
+static bool continues_head(const struct kernel_protocol *frames, char byte)
 {
-    if (frames->held < FRAMES_MARKER_LENGTH)
+    if (frames->held < KERNEL_PROTOCOL_MARKER_LENGTH)
         return byte == frames->marker[frames->held];
     return isxdigit((unsigned char)byte);
 }
 
-static void open_frame(struct frames *frames)
+static void open_frame(struct kernel_protocol *frames)
 {
-    char digits[FRAMES_HEAD_LENGTH - FRAMES_MARKER_LENGTH + 1] = "";
+    char digits[KERNEL_PROTOCOL_HEAD_LENGTH - KERNEL_PROTOCOL_MARKER_LENGTH + 1] = "";
 
-    memcpy(digits, frames->head + FRAMES_MARKER_LENGTH, sizeof(digits) - 1);
+    memcpy(digits, frames->head + KERNEL_PROTOCOL_MARKER_LENGTH, sizeof(digits) - 1);
     frames->left = strtoul(digits, NULL, 16);
     frames->ended = frames->left == 0;
     frames->held = 0;
 }
 
 /* Gives how many bytes it took, which may be none after a false start. */
-static size_t sift_some(struct frames *frames, const char *bytes, size_t length, struct buf *output,
-                        struct buf *report)
+static size_t sift_some(struct kernel_protocol *frames, const char *bytes, size_t length,
+                        struct buf *output, struct buf *report)
 {
     const char *next;
 
@@ -49,7 +50,7 @@ static size_t sift_some(struct frames *frames, const char *bytes, size_t length,
     }
     if (continues_head(frames, *bytes)) {
         frames->head[frames->held++] = *bytes;
-        if (frames->held == FRAMES_HEAD_LENGTH)
+        if (frames->held == KERNEL_PROTOCOL_HEAD_LENGTH)
             open_frame(frames);
         return 1;
     }
@@ -61,8 +62,8 @@ static size_t sift_some(struct frames *frames, const char *bytes, size_t length,
     return length;
 }
 
-bool frames_sift(struct frames *frames, const char *bytes, size_t length, struct buf *output,
-                 struct buf *report)
+bool kernel_protocol_sift(struct kernel_protocol *frames, const char *bytes, size_t length,
+                          struct buf *output, struct buf *report)
 {
     size_t at = 0;
 

@@ -4,20 +4,20 @@
 #include "alcove/base/mem.h"
 #include "alcove/sandbox/context.h"
 
-struct sandbox *sandbox_hold(struct sandbox *sandbox)
+struct sandbox *sandbox_ref(struct sandbox *sandbox)
 {
     atomic_fetch_add(&sandbox->holders, 1);
     return sandbox;
 }
 
-void sandbox_release(struct sandbox *sandbox)
+void sandbox_unref(struct sandbox *sandbox)
 {
     if (!sandbox || atomic_fetch_sub(&sandbox->holders, 1) > 1)
         return;
     context_end_all(sandbox);
     json_decref(sandbox->granted);
     json_decref(sandbox->resources);
-    mask_release(sandbox->mask);
+    mask_unref(sandbox->mask);
     sandbox_listing_release(&sandbox->outputs.seen);
     sandbox->ops->free(sandbox);
 }
@@ -26,15 +26,15 @@ struct mask *sandbox_mask(struct sandbox *sandbox)
 {
     LOCK(&sandbox->mask_lock);
 
-    return mask_hold(sandbox->mask);
+    return mask_ref(sandbox->mask);
 }
 
 void sandbox_set_mask(struct sandbox *sandbox, struct mask *mask)
 {
     LOCK(&sandbox->mask_lock);
-    AUTO(mask_release) struct mask *old = sandbox->mask;
+    AUTO(mask_unref) struct mask *old = sandbox->mask;
 
-    sandbox->mask = mask_hold(mask);
+    sandbox->mask = mask_ref(mask);
 }
 
 void sandbox_file_close(struct sandbox_file *file)

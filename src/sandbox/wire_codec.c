@@ -28,7 +28,7 @@ static const struct {
     [SANDBOX_FILER] = {NULL, "alcove-filer", NULL, NULL},
 };
 
-void wired_set_variable(json_t *environment, const char *line)
+void wire_codec_set_variable(json_t *environment, const char *line)
 {
     const char *equals = strchr(line, '=');
 
@@ -108,8 +108,8 @@ static json_t *replaced_variables(json_t *own, const struct sandbox_program *pro
     return replaced;
 }
 
-int wired_program(const struct sandbox_program *program, const json_t *environment,
-                  const char *scripts, struct buf *bytes, struct error *err)
+int wire_codec_program(const struct sandbox_program *program, const json_t *environment,
+                       const char *scripts, struct buf *bytes, struct error *err)
 {
     struct wire_program header = {.script_length = (uint32_t)program->code_length};
     const char *extension = languages[program->language].extension;
@@ -135,8 +135,8 @@ int wired_program(const struct sandbox_program *program, const json_t *environme
     return 0;
 }
 
-int wired_start(const struct sandbox_program *program, struct wire_process_request *request,
-                struct error *err)
+int wire_codec_start(const struct sandbox_program *program, struct wire_process_request *request,
+                     struct error *err)
 {
     *request =
         (struct wire_process_request){.op = WIRE_START,
@@ -150,7 +150,7 @@ int wired_start(const struct sandbox_program *program, struct wire_process_reque
     return 0;
 }
 
-struct sandbox_exit wired_exit(const struct wire_reply *reply)
+struct sandbox_exit wire_codec_exit(const struct wire_reply *reply)
 {
     int status = reply->exited.status;
 
@@ -161,7 +161,7 @@ struct sandbox_exit wired_exit(const struct wire_reply *reply)
                                  .peak_memory_bytes = reply->exited.peak_memory_bytes & INT64_MAX};
 }
 
-struct sandbox_entry wired_entry(const struct wire_entry *told)
+struct sandbox_entry wire_codec_entry(const struct wire_entry *told)
 {
     return (struct sandbox_entry){.mode = told->mode,
                                   .is_being_written = told->is_being_written != 0,
@@ -192,7 +192,7 @@ static int parse_listing(const struct buf *bytes, size_t most, struct sandbox_li
         memcpy(&told, bytes->data + at, sizeof(told));
         if (told.name_length > bytes->length - at - sizeof(told))
             break;
-        *entry = wired_entry(&told);
+        *entry = wire_codec_entry(&told);
         entry->name = mem_strndup(bytes->data + at + sizeof(told), told.name_length);
         listing->count++;
         if (!stays_inside(entry->name))
@@ -202,8 +202,8 @@ static int parse_listing(const struct buf *bytes, size_t most, struct sandbox_li
     return at == bytes->length ? 0 : error_internal(err, "the sandbox's listing is malformed");
 }
 
-int wired_listing(const struct buf *bytes, size_t most, bool truncated,
-                  struct sandbox_listing *listing, struct error *err)
+int wire_codec_listing(const struct buf *bytes, size_t most, bool truncated,
+                       struct sandbox_listing *listing, struct error *err)
 {
     AUTO_LISTING struct sandbox_listing made = {.truncated = truncated};
 

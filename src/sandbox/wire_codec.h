@@ -6,18 +6,18 @@
 #include "alcove/sandbox/driver.h"
 #include "alcove/wire.h"
 
-#define WIRED_LISTING_MAX (32U << 20)
+#define WIRE_CODEC_LISTING_MAX (32U << 20)
 
 /* Adds a line of the form NAME=VALUE. */
-void wired_set_variable(json_t *environment, const char *line);
+void wire_codec_set_variable(json_t *environment, const char *line);
 /* Makes a wire_program. `environment` is the image's, and `scripts` the folder for the code. */
-int wired_program(const struct sandbox_program *program, const json_t *environment,
-                  const char *scripts, struct buf *bytes, struct error *err);
-int wired_start(const struct sandbox_program *program, struct wire_process_request *request,
-                struct error *err);
+int wire_codec_program(const struct sandbox_program *program, const json_t *environment,
+                       const char *scripts, struct buf *bytes, struct error *err);
+int wire_codec_start(const struct sandbox_program *program, struct wire_process_request *request,
+                     struct error *err);
 
 /* These read what a sandbox has said. */
-struct sandbox_exit wired_exit(const struct wire_reply *reply);
-struct sandbox_entry wired_entry(const struct wire_entry *told);
-int wired_listing(const struct buf *bytes, size_t most, bool truncated,
-                  struct sandbox_listing *listing, struct error *err);
+struct sandbox_exit wire_codec_exit(const struct wire_reply *reply);
+struct sandbox_entry wire_codec_entry(const struct wire_entry *told);
+int wire_codec_listing(const struct buf *bytes, size_t most, bool truncated,
+                       struct sandbox_listing *listing, struct error *err);

@@ -59,19 +59,20 @@ static const struct field list_fields[] = {
     FIELD_END,
 };
 
-static struct workfile *open_path(struct toolbox *box, const json_t *arguments, struct error *err)
+static struct workdir_file *open_path(struct toolbox *box, const json_t *arguments,
+                                      struct error *err)
 {
-    AUTO_FREE char *path = workfile_resolve_path(doc_text(arguments, "path"), err);
+    AUTO_FREE char *path = workdir_file_resolve_path(doc_text(arguments, "path"), err);
 
     if (!path || tool_enter(box, err) < 0)
         return NULL;
-    return workfile_new(box->service, box->caller, box->entered, path, err);
+    return workdir_file_new(box->service, box->caller, box->entered, path, err);
 }
 
 /* As much as `bytes` has room for. */
-static int load(struct workfile *file, struct buf *bytes, struct error *err)
+static int load(struct workdir_file *file, struct buf *bytes, struct error *err)
 {
-    int is_file = workfile_open(file, err);
+    int is_file = workdir_file_open(file, err);
     char chunk[16384];
     ssize_t got = 1;
 
@@ -81,7 +82,7 @@ static int load(struct workfile *file, struct buf *bytes, struct error *err)
     while (is_file > 0 && got > 0 && bytes->length < bytes->limit) {
         size_t room = bytes->limit - bytes->length;
 
-        got = workfile_read(file, chunk, room < sizeof(chunk) ? room : sizeof(chunk), err);
+        got = workdir_file_read(file, chunk, room < sizeof(chunk) ? room : sizeof(chunk), err);
         if (got > 0)
             buf_append(bytes, chunk, (size_t)got);
     }
@@ -89,7 +90,7 @@ static int load(struct workfile *file, struct buf *bytes, struct error *err)
     return is_file < 0 || got < 0 ? -1 : 0;
 }
 
-static int decode(const struct workfile *file, const struct buf *bytes, const json_t *arguments,
+static int decode(const struct workdir_file *file, const struct buf *bytes, const json_t *arguments,
                   struct textfile *text, struct error *err)
 {
     *text = (struct textfile){buf_text(bytes), bytes->length, .is_cut = file->size > FILE_MAX,
@@ -138,8 +139,8 @@ static void show_lines(const char *text, int64_t first, int64_t lines, struct bu
 static int read_file(struct toolbox *box, const json_t *arguments, struct tool_result *result,
                      struct error *err)
 {
-    AUTO(workfile_free) struct workfile *file = open_path(box, arguments, err);
-    AUTO(mask_release) struct mask *mask = NULL;
+    AUTO(workdir_file_free) struct workdir_file *file = open_path(box, arguments, err);
+    AUTO(mask_unref) struct mask *mask = NULL;
     AUTO_TEXTFILE struct textfile text = {0};
     AUTO_BUF struct buf bytes = BUF_INIT(FILE_MAX);
     AUTO_FREE char *masked = NULL;
@@ -158,22 +159,22 @@ static int read_file(struct toolbox *box, const json_t *arguments, struct tool_r
     return 0;
 }
 
-static int store(struct workfile *file, const char *bytes, size_t length, struct error *err)
+static int store(struct workdir_file *file, const char *bytes, size_t length, struct error *err)
 {
     AUTO_JSON json_t *saved = NULL;
 
     file->size = 0;
-    if (workfile_create(file, (int64_t)length, err) < 0 ||
-        workfile_write(file, bytes, length, err) < 0)
+    if (workdir_file_create(file, (int64_t)length, err) < 0 ||
+        workdir_file_write(file, bytes, length, err) < 0)
         return -1;
-    saved = workfile_commit(file, err);
+    saved = workdir_file_commit(file, err);
     return saved ? 0 : -1;
 }
 
-static int store_audited(const struct toolbox *box, struct workfile *file, const char *bytes,
+static int store_audited(const struct toolbox *box, struct workdir_file *file, const char *bytes,
                          size_t length, struct error *err)
 {
-    AUTO(mask_release) struct mask *mask = sandbox_mask(file->lease.sandbox);
+    AUTO(mask_unref) struct mask *mask = sandbox_mask(file->lease.sandbox);
     AUTO_FREE char *path = mem_printf("/workspace/%s", file->path), *masked = mask_text(mask, path);
     int64_t record = 0;
     struct audit_file write = {.caller = box->caller,
@@ -191,7 +192,7 @@ static int store_audited(const struct toolbox *box, struct workfile *file, const
     return -1;
 }
 
-static int save(struct toolbox *box, struct workfile *file, const char *bytes, size_t length,
+static int save(struct toolbox *box, struct workdir_file *file, const char *bytes, size_t length,
                 struct tool_result *result, struct error *err)
 {
     AUTO_JSON json_t *artifacts = NULL;
@@ -199,12 +200,12 @@ static int save(struct toolbox *box, struct workfile *file, const char *bytes, s
     if (store_audited(box, file, bytes, length, err) < 0)
         return -1;
     buf_puts(&result->text, "Saved ");
-    story_of_name("/workspace/", file->path, &result->text);
+    result_text_of_name("/workspace/", file->path, &result->text);
     buf_puts(&result->text, ".\n");
-    artifacts = delivery_of_file(&file->lease, box->caller, file->path, err);
+    artifacts = output_delivery_of_file(&file->lease, box->caller, file->path, err);
     if (!artifacts)
         buf_printf(&result->text, "[It could not be given to the user: %s]\n", err->detail);
-    story_of_artifacts(artifacts, &result->text);
+    result_text_of_artifacts(artifacts, &result->text);
     json_array_extend(result->artifacts, artifacts);
     return 0;
 }
@@ -213,7 +214,7 @@ static int save(struct toolbox *box, struct workfile *file, const char *bytes, s
  * The text that is to be replaced, for its form. Where there is none, `old` has only what is named.
  * Text in an unknown encoding is not turned into UTF-8 unasked.
  */
-static int load_form(struct workfile *file, const json_t *arguments, struct buf *bytes,
+static int load_form(struct workdir_file *file, const json_t *arguments, struct buf *bytes,
                      struct textfile *old, struct error *err)
 {
     const char *named = doc_text(arguments, "encoding");
@@ -230,7 +231,7 @@ static int load_form(struct workfile *file, const json_t *arguments, struct buf 
 }
 
 /* Saving would put a copy in the link's place, and leave the file that was meant as it is. */
-static int refuse_link(const struct workfile *file, struct error *err)
+static int refuse_link(const struct workdir_file *file, struct error *err)
 {
     struct sandbox *sandbox = file->lease.sandbox;
     const char *name = text_last_part(file->path);
@@ -239,7 +240,7 @@ static int refuse_link(const struct workfile *file, struct error *err)
     AUTO_LISTING struct sandbox_listing listing = {0};
     const struct sandbox_entry *entry;
 
-    if (sandbox->ops->list(sandbox, folder, SANDBOX_LIST_FOLDER, WORKFILE_MAX_LISTED, &listing,
+    if (sandbox->ops->list(sandbox, folder, SANDBOX_LIST_FOLDER, WORKDIR_FILE_MAX_LISTED, &listing,
                            err) < 0)
         return err->kind < ERROR_BUSY ? 0 : -1; /* saving makes the folder, or says why not */
     entry = sandbox_listing_find(&listing, name);
@@ -249,11 +250,11 @@ static int refuse_link(const struct workfile *file, struct error *err)
     if (!entry && listing.truncated)
         return error_set(err, ERROR_CONFLICT, "folder_too_large",
                          "the folder has more than %d entries; change the file with code",
-                         WORKFILE_MAX_LISTED);
+                         WORKDIR_FILE_MAX_LISTED);
     return 0;
 }
 
-static int rewrite(struct toolbox *box, struct workfile *file, const json_t *arguments,
+static int rewrite(struct toolbox *box, struct workdir_file *file, const json_t *arguments,
                    struct tool_result *result, struct error *err)
 {
     AUTO_BUF struct buf before = BUF_INIT(FILE_MAX), after = BUF_INIT(4 * FILE_MAX);
@@ -265,12 +266,12 @@ static int rewrite(struct toolbox *box, struct workfile *file, const json_t *arg
     return save(box, file, buf_text(&after), after.length, result, err);
 }
 
-static int replace(struct toolbox *box, struct workfile *file, const json_t *arguments,
+static int replace(struct toolbox *box, struct workdir_file *file, const json_t *arguments,
                    struct tool_result *result, struct error *err)
 {
     AUTO_BUF struct buf before = BUF_INIT(FILE_MAX), after = BUF_INIT(4 * FILE_MAX);
     AUTO_TEXTFILE struct textfile text = {0};
-    AUTO(mask_release) struct mask *mask = NULL;
+    AUTO(mask_unref) struct mask *mask = NULL;
     struct textfile_edit edit = {doc_text(arguments, "old_text"), doc_text(arguments, "new_text"),
                                  doc_bool(arguments, "replace_all")};
     int count;
@@ -291,19 +292,19 @@ static int replace(struct toolbox *box, struct workfile *file, const json_t *arg
     return save(box, file, buf_text(&after), after.length, result, err);
 }
 
-typedef int change_fn(struct toolbox *box, struct workfile *file, const json_t *arguments,
+typedef int change_fn(struct toolbox *box, struct workdir_file *file, const json_t *arguments,
                       struct tool_result *result, struct error *err);
 
 /* A model sends several calls at once, and none may undo another. */
 static int change_alone(change_fn *change, struct toolbox *box, const json_t *arguments,
                         struct tool_result *result, struct error *err)
 {
-    AUTO(workfile_free) struct workfile *file = open_path(box, arguments, err);
+    AUTO(workdir_file_free) struct workdir_file *file = open_path(box, arguments, err);
 
     if (!file)
         return -1;
 
-    LOCK(&file->lease.computer->editing);
+    LOCK(&file->lease.slot->editing);
 
     return change(box, file, arguments, result, err);
 }
@@ -324,10 +325,10 @@ static void add_entry(const struct mask *mask, const struct sandbox_entry *entry
 {
     AUTO_FREE char *masked = mask_text(mask, entry->name);
 
-    story_of_name("", masked, text);
+    result_text_of_name("", masked, text);
     buf_puts(text, " ");
     if (S_ISREG(entry->mode))
-        story_of_size((int64_t)entry->size, text);
+        result_text_of_size((int64_t)entry->size, text);
     else
         buf_puts(text, S_ISDIR(entry->mode) ? "folder" : S_ISLNK(entry->mode) ? "link" : "other");
     buf_puts(text, "\n");
@@ -336,10 +337,10 @@ static void add_entry(const struct mask *mask, const struct sandbox_entry *entry
 static int list_files(struct toolbox *box, const json_t *arguments, struct tool_result *result,
                       struct error *err)
 {
-    AUTO(workfile_free) struct workfile *file = open_path(box, arguments, err);
+    AUTO(workdir_file_free) struct workdir_file *file = open_path(box, arguments, err);
     struct sandbox *sandbox = file ? file->lease.sandbox : NULL;
     AUTO_LISTING struct sandbox_listing listing = {0};
-    AUTO(mask_release) struct mask *mask = NULL;
+    AUTO(mask_unref) struct mask *mask = NULL;
 
     if (!sandbox || sandbox->ops->list(sandbox, file->path,
                                        doc_bool(arguments, "recursive") ? SANDBOX_LIST_TREE
@@ -357,9 +358,10 @@ static int list_files(struct toolbox *box, const json_t *arguments, struct tool_
 }
 
 /* An image can't be masked, and its metadata is text. */
-static int refuse_secret(const struct workfile *file, const struct buf *image, struct error *err)
+static int refuse_secret(const struct workdir_file *file, const struct buf *image,
+                         struct error *err)
 {
-    AUTO(mask_release) struct mask *mask = sandbox_mask(file->lease.sandbox);
+    AUTO(mask_unref) struct mask *mask = sandbox_mask(file->lease.sandbox);
     struct mask_stream stream = MASK_STREAM;
     const char *secret = mask_search(mask, &stream, buf_text(image), image->length);
 
@@ -373,7 +375,7 @@ static int refuse_secret(const struct workfile *file, const struct buf *image, s
 static int view_image(struct toolbox *box, const json_t *arguments, struct tool_result *result,
                       struct error *err)
 {
-    AUTO(workfile_free) struct workfile *file = open_path(box, arguments, err);
+    AUTO(workdir_file_free) struct workdir_file *file = open_path(box, arguments, err);
     AUTO_BUF struct buf bytes = BUF_INIT(TOOL_IMAGE_MAX + 1);
 
     if (!file || load(file, &bytes, err) < 0)
@@ -386,7 +388,7 @@ static int view_image(struct toolbox *box, const json_t *arguments, struct tool_
                          "with code, such as Pillow or pdftoppm",
                          TOOL_IMAGE_MAX >> 20);
     buf_puts(&result->text, "The image ");
-    story_of_name("/workspace/", file->path, &result->text);
+    result_text_of_name("/workspace/", file->path, &result->text);
     buf_puts(&result->text, " is attached.\n");
     return 0;
 }

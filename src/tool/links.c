@@ -12,41 +12,42 @@
 
 #define NEEDS (TOOL_CODE | TOOL_CONVERSATION | TOOL_UNPROTECTED)
 
-static const json_t *arguments_of(const struct supervision *job)
+static const json_t *arguments_of(const struct run_job *job)
 {
     return doc_get(job->run->body, "arguments");
 }
 
-static struct pull_by_model pull_of(const struct supervision *job)
+static struct url_download_by_model pull_of(const struct run_job *job)
 {
-    return (struct pull_by_model){job->run, job->conversation, job->config, arguments_of(job)};
+    return (struct url_download_by_model){job->run, job->conversation, job->config,
+                                          arguments_of(job)};
 }
 
-static int check_pull(const struct supervision *job, struct db *db, struct error *err)
+static int check_pull(const struct run_job *job, struct db *db, struct error *err)
 {
-    struct pull_by_model pull = pull_of(job);
+    struct url_download_by_model pull = pull_of(job);
 
-    return pull_check_for_model(&pull, db, err);
+    return url_download_check_for_model(&pull, db, err);
 }
 
 static char *describe_pull(const json_t *arguments)
 {
-    AUTO_FREE char *host = pull_host(doc_text(arguments, "url"));
+    AUTO_FREE char *host = url_download_host(doc_text(arguments, "url"));
 
     return mem_printf("Sends the whole link to %s, and downloads a file.", host ? host : "nobody");
 }
 
-static int perform_pull(const struct supervision *job, struct buf *text, struct error *err)
+static int perform_pull(const struct run_job *job, struct buf *text, struct error *err)
 {
-    struct pull_by_model pull = pull_of(job);
-    AUTO_JSON json_t *attachment = pull_for_model(&pull, err);
+    struct url_download_by_model pull = pull_of(job);
+    AUTO_JSON json_t *attachment = url_download_for_model(&pull, err);
 
     if (!attachment)
         return -1;
     buf_puts(text, "Saved ");
-    story_of_name("", doc_text(attachment, "path"), text);
+    result_text_of_name("", doc_text(attachment, "path"), text);
     buf_puts(text, ", ");
-    story_of_size(doc_int(attachment, "size"), text);
+    result_text_of_size(doc_int(attachment, "size"), text);
     buf_puts(text, ".\n");
     return 0;
 }
@@ -59,9 +60,9 @@ static int pull_link(struct toolbox *box, const json_t *arguments, struct tool_r
     return tool_operate(box, &pull, arguments, result, err);
 }
 
-static int check_publishing(const struct supervision *job, struct db *db, struct error *err)
+static int check_publishing(const struct run_job *job, struct db *db, struct error *err)
 {
-    AUTO_FREE char *path = workfile_resolve_path(doc_text(arguments_of(job), "path"), err);
+    AUTO_FREE char *path = workdir_file_resolve_path(doc_text(arguments_of(job), "path"), err);
     int protected = path ? protect_is_on(db, job->run->conversation, err) : -1;
 
     if (protected > 0)
@@ -86,7 +87,7 @@ static char *describe_publishing(const json_t *arguments)
                       seconds < units[i].seconds || seconds > units[i].seconds ? "s" : "");
 }
 
-static int perform_publishing(const struct supervision *job, struct buf *text, struct error *err)
+static int perform_publishing(const struct run_job *job, struct buf *text, struct error *err)
 {
     const struct run *run = job->run;
     AUTO_JSON json_t *link =
@@ -113,7 +114,7 @@ const struct tool link_tools[] = {
     {"pull_link",
      "Download a link into /workspace/uploads: one that the user gave in this turn, exactly as it "
      "was written, or one on a host that the computer can reach.",
-     pull_fields, NEEDS, false, pull_link},
+     url_download_fields, NEEDS, false, pull_link},
     {"publish_file",
      "Make a link by which anyone can download a file for a while. Use it only when a link is "
      "asked for.",

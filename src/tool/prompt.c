@@ -54,7 +54,7 @@ static int add_attachments(const struct toolbox *box, struct buf *text, struct e
     buf_puts(text, "The user's files are in /workspace/uploads");
     for (size_t i = 0; i < count && i < MOST_NAMED; i++) {
         buf_puts(text, i ? ", " : ": ");
-        story_of_name("", doc_text(json_array_get(rows, i), "name"), text);
+        result_text_of_name("", doc_text(json_array_get(rows, i), "name"), text);
     }
     buf_puts(text, count > MOST_NAMED ? " and more.\n" : ".\n");
     return rows ? 0 : -1;
@@ -77,7 +77,7 @@ static void add_limits(const struct toolbox *box, struct buf *text)
     struct error never;
     int64_t timeout_ms = 0;
 
-    order_timeout(nothing, config, !box->conversation, &timeout_ms, &never);
+    run_request_timeout(nothing, config, !box->conversation, &timeout_ms, &never);
     buf_printf(text, "Limits: %g s a call", (double)timeout_ms / 1000);
     if (driver->ops->applies_resources(driver, config))
         buf_printf(text, ", %g CPU, %" PRId64 " MB of memory, %" PRId64 " MB of disk",
@@ -116,7 +116,7 @@ static void add_network(const struct toolbox *box, struct buf *text)
 static void add_account(const json_t *account, struct buf *text)
 {
     buf_puts(text, "The account ");
-    story_of_name("", doc_text(account, "name"), text);
+    result_text_of_name("", doc_text(account, "name"), text);
     buf_puts(text, " signs in by itself to ");
     add_words(doc_get(account, "hosts"), text);
     if (doc_text(account, "variable"))
@@ -177,7 +177,7 @@ static void add_skills(const struct toolbox *box, struct buf *text)
             description, text_head(description, strlen(description), DESCRIPTION_CHARS));
 
         buf_printf(text, "- %s: ", doc_text(skill, "name"));
-        story_of_name("", start, text);
+        result_text_of_name("", start, text);
         buf_puts(text, "\n");
     }
 }

@@ -11,16 +11,17 @@
 /* How each status is told, where its notices don't say it all. */
 static const struct {
     const char *status, *words;
-    enum story_end end;
+    enum result_text_end end;
 } endings[] = {
-    {"succeeded", NULL, STORY_FINE},
-    {"running", "It is still running.", STORY_FINE},
-    {"awaiting_approval", "It has not run yet: it waits for the user's approval.", STORY_FINE},
-    {"timed_out", "It timed out.", STORY_FAILED},
-    {"out_of_memory", "It ran out of memory.", STORY_FAILED},
-    {"cancelled", "It was cancelled.", STORY_FAILED},
-    {"interrupted", "It was interrupted, and may have done part of its work.", STORY_FAILED},
-    {"denied", "It was not approved, and did not run. Do not try another way.", STORY_FAILED},
+    {"succeeded", NULL, RESULT_TEXT_FINE},
+    {"running", "It is still running.", RESULT_TEXT_FINE},
+    {"awaiting_approval", "It has not run yet: it waits for the user's approval.",
+     RESULT_TEXT_FINE},
+    {"timed_out", "It timed out.", RESULT_TEXT_FAILED},
+    {"out_of_memory", "It ran out of memory.", RESULT_TEXT_FAILED},
+    {"cancelled", "It was cancelled.", RESULT_TEXT_FAILED},
+    {"interrupted", "It was interrupted, and may have done part of its work.", RESULT_TEXT_FAILED},
+    {"denied", "It was not approved, and did not run. Do not try another way.", RESULT_TEXT_FAILED},
 };
 
 static void end_line(struct buf *text)
@@ -42,7 +43,7 @@ static void add_output(const char *heading, const json_t *output, struct buf *te
     end_line(text);
 }
 
-static enum story_end add_ending(const json_t *run, struct buf *text)
+static enum result_text_end add_ending(const json_t *run, struct buf *text)
 {
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
         if (!text_equal(endings[i].status, doc_text(run, "status")))
@@ -57,19 +58,19 @@ static enum story_end add_ending(const json_t *run, struct buf *text)
         buf_puts(text, "[It failed.]\n");
     else
         buf_printf(text, "[It failed with exit code %" PRId64 ".]\n", doc_int(run, "exit_code"));
-    return STORY_FAILED;
+    return RESULT_TEXT_FAILED;
 }
 
-enum story_end story_of_run(const json_t *run, struct buf *text)
+enum result_text_end result_text_of_run(const json_t *run, struct buf *text)
 {
-    enum story_end end;
+    enum result_text_end end;
     const json_t *item;
     size_t i;
 
     add_output("", doc_get(run, "stdout"), text);
     add_output("[stderr]\n", doc_get(run, "stderr"), text);
     end = add_ending(run, text);
-    story_of_artifacts(doc_get(run, "artifacts"), text);
+    result_text_of_artifacts(doc_get(run, "artifacts"), text);
     json_array_foreach (doc_get(run, "ports"), i, item)
         buf_printf(text, "[The user can open port %" PRId64 " at %s]\n", doc_int(item, "port"),
                    doc_text(item, "url"));
@@ -80,22 +81,23 @@ enum story_end story_of_run(const json_t *run, struct buf *text)
     return end;
 }
 
-void story_of_artifacts(const json_t *artifacts, struct buf *text)
+void result_text_of_artifacts(const json_t *artifacts, struct buf *text)
 {
     size_t count = json_array_size(artifacts);
 
     for (size_t i = 0; i < count && i < MOST_NAMED; i++) {
         buf_puts(text, "[Given to the user: ");
-        story_of_name("/workspace/outputs/", doc_text(json_array_get(artifacts, i), "name"), text);
+        result_text_of_name("/workspace/outputs/", doc_text(json_array_get(artifacts, i), "name"),
+                            text);
         buf_puts(text, ", ");
-        story_of_size(doc_int(json_array_get(artifacts, i), "size"), text);
+        result_text_of_size(doc_int(json_array_get(artifacts, i), "size"), text);
         buf_puts(text, "]\n");
     }
     if (count > MOST_NAMED)
         buf_printf(text, "[And %zu more files.]\n", count - MOST_NAMED);
 }
 
-void story_of_size(int64_t bytes, struct buf *text)
+void result_text_of_size(int64_t bytes, struct buf *text)
 {
     if (bytes < 10000)
         buf_printf(text, "%" PRId64 " byte%s", bytes, bytes == 1 ? "" : "s");
@@ -105,7 +107,7 @@ void story_of_size(int64_t bytes, struct buf *text)
         buf_printf(text, "%.1f MB", (double)bytes / (1 << 20));
 }
 
-void story_of_name(const char *folder, const char *name, struct buf *text)
+void result_text_of_name(const char *folder, const char *name, struct buf *text)
 {
     AUTO_FREE char *path = mem_printf("%s%s", folder, name);
     AUTO_JSON json_t *string = doc_string(path);

@@ -68,7 +68,7 @@ static void add_script(const json_t *script, struct buf *out)
     AUTO_FREE char *described = json_array_size(arguments) ? doc_dump(arguments) : NULL;
 
     buf_puts(out, "- ");
-    story_of_name("", doc_text(script, "path"), out);
+    result_text_of_name("", doc_text(script, "path"), out);
     if (doc_text(script, "description"))
         buf_printf(out, ": %s", doc_text(script, "description"));
     if (described)
@@ -98,7 +98,8 @@ static int load_skill(struct toolbox *box, const json_t *arguments, struct tool_
                       struct error *err)
 {
     struct db *db = box->service->db;
-    AUTO_JSON json_t *skill = usable_find(db, &box->view, doc_text(arguments, "name"), err);
+    AUTO_JSON json_t *skill =
+        skill_available_find(db, &box->view, doc_text(arguments, "name"), err);
     AUTO_FREE char *instructions = NULL;
 
     if (skill && doc_text(arguments, "file"))

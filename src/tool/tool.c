@@ -38,13 +38,14 @@ static int load_conversation(struct toolbox *box, struct error *err)
 }
 
 /* Skills are read while code is off, and the calculator is for where no configuration is chosen. */
-static int load_chosen(struct toolbox *box, struct permit_question question, struct error *err)
+static int load_chosen(struct toolbox *box, struct run_permission_question question,
+                       struct error *err)
 {
-    AUTO_PERMIT struct permit permit = {.config = json_incref(box->permit.config)};
+    AUTO_RUN_PERMISSION struct run_permission permit = {.config = json_incref(box->permit.config)};
 
     question.whatever_the_switches = true;
-    if (!permit.config &&
-        permit_ask(box->service, box->service->db, box->caller, &question, &permit, err) < 0)
+    if (!permit.config && run_permission_ask(box->service, box->service->db, box->caller, &question,
+                                             &permit, err) < 0)
         return -1;
     box->chosen = json_incref(permit.config ? permit.config
                                             : doc_get(box->service->options, "system_default"));
@@ -53,22 +54,23 @@ static int load_chosen(struct toolbox *box, struct permit_question question, str
 
 int tool_open(struct toolbox *box, struct error *err)
 {
-    struct permit_question question = {0};
+    struct run_permission_question question = {0};
 
     if (load_conversation(box, err) < 0)
         return -1;
     if (box->row)
         question = conversation_question(box->row);
-    if (permit_ask(box->service, box->service->db, box->caller, &question, &box->permit, err) < 0 ||
+    if (run_permission_ask(box->service, box->service->db, box->caller, &question, &box->permit,
+                           err) < 0 ||
         load_chosen(box, question, err) < 0)
         return -1;
     if (box->permit.config && box->row)
-        box->config = computer_live_config(box->service, doc_int(box->row, "serial"));
+        box->config = slot_live_config(box->service, doc_int(box->row, "serial"));
     if (!box->config)
         box->config = json_incref(box->permit.config);
-    if (usable_view(box->service, box->caller, box->row, NULL, &box->view, err) < 0)
+    if (skill_available_view(box->service, box->caller, box->row, NULL, &box->view, err) < 0)
         return -1;
-    box->skills = usable_list(box->service->db, &box->view, NULL, NULL, err);
+    box->skills = skill_available_list(box->service->db, &box->view, NULL, NULL, err);
     return box->skills ? 0 : -1;
 }
 
@@ -79,7 +81,7 @@ void tool_close(struct toolbox *box)
     json_decref(TAKE(box->config));
     json_decref(TAKE(box->chosen));
     json_decref(TAKE(box->skills));
-    permit_release(&box->permit);
+    run_permission_release(&box->permit);
 }
 
 static bool is_offered(const struct toolbox *box, const struct tool *tool)
@@ -244,13 +246,13 @@ static const json_t *failure_of(const struct tool_result *result)
 void tool_conclude(struct tool_result *result)
 {
     struct run *run = result->run;
-    AUTO_JSON json_t *defaults = field_show(order_fields, NULL, FIELD_VIEW_INTERNAL);
+    AUTO_JSON json_t *defaults = field_show(run_request_fields, NULL, FIELD_VIEW_INTERNAL);
     const json_t *failure;
 
     if (!run)
         return;
     result->shown_run = run_show(run, run->body ? run->body : defaults, false);
-    result->is_error = story_of_run(result->shown_run, &result->text) == STORY_FAILED;
+    result->is_error = result_text_of_run(result->shown_run, &result->text) == RESULT_TEXT_FAILED;
     json_array_extend(result->artifacts, doc_get(result->shown_run, "artifacts"));
     if ((failure = failure_of(result)))
         tell_problem(result, doc_text(failure, "code"), doc_text(failure, "detail"));
@@ -259,7 +261,7 @@ void tool_conclude(struct tool_result *result)
 void tool_result_release(struct tool_result *result)
 {
     buf_release(&result->text);
-    run_release(result->run);
+    run_unref(result->run);
     json_decref(result->problem);
     json_decref(result->shown_run);
     json_decref(result->artifacts);
@@ -269,7 +271,7 @@ void tool_result_release(struct tool_result *result)
 
 int tool_enter(struct toolbox *box, struct error *err)
 {
-    if (permit_enforce(&box->permit, err) < 0)
+    if (run_permission_enforce(&box->permit, err) < 0)
         return -1;
     box->entered =
         conversation_open(box->service, box->caller, box->conversation, CONVERSATION_USE, err);
@@ -287,24 +289,25 @@ static json_t *cap_timeout(const struct toolbox *box, json_t *request)
 static int pass_gate(struct toolbox *box, json_t *body, const struct operation *operation,
                      struct tool_result *result, struct error *err)
 {
-    struct order order = {.caller = box->caller,
-                          .conversation = box->conversation,
-                          .interface = box->interface,
-                          .idempotency_key = box->idempotency_key,
-                          .body = body,
-                          .detached = box->detached,
-                          .problem = result->problem,
-                          .tool = box->called,
-                          .operation = operation,
-                          .api_url = box->api_url};
+    struct run_request order = {.caller = box->caller,
+                                .conversation = box->conversation,
+                                .interface = box->interface,
+                                .idempotency_key = box->idempotency_key,
+                                .body = body,
+                                .detached = box->detached,
+                                .problem = result->problem,
+                                .tool = box->called,
+                                .operation = operation,
+                                .api_url = box->api_url};
 
-    result->run = gate_run(box->service, &order, err);
+    result->run = run_admit(box->service, &order, err);
     return result->run ? 0 : -1;
 }
 
 int tool_run(struct toolbox *box, json_t *request, struct tool_result *result, struct error *err)
 {
-    const struct field *table = box->conversation ? order_fields : order_one_shot_fields;
+    const struct field *table =
+        box->conversation ? run_request_fields : run_request_one_shot_fields;
     AUTO_JSON json_t *given = cap_timeout(box, request);
     AUTO_JSON json_t *valid = field_apply(table, FIELD_PUT, NULL, given, err);
     AUTO_JSON json_t *body = valid ? field_show(table, valid, FIELD_VIEW_INTERNAL) : NULL;
@@ -315,9 +318,9 @@ int tool_run(struct toolbox *box, json_t *request, struct tool_result *result, s
 int tool_operate(struct toolbox *box, const struct operation *operation, const json_t *arguments,
                  struct tool_result *result, struct error *err)
 {
-    AUTO_JSON json_t *body =
-        json_pack("{s:s, s:O, s:i, s:i}", "tool", box->called, "arguments", arguments,
-                  "max_stdout_chars", ORDER_MAX_CHARS, "max_stderr_chars", ORDER_MAX_CHARS);
+    AUTO_JSON json_t *body = json_pack("{s:s, s:O, s:i, s:i}", "tool", box->called, "arguments",
+                                       arguments, "max_stdout_chars", RUN_REQUEST_MAX_CHARS,
+                                       "max_stderr_chars", RUN_REQUEST_MAX_CHARS);
 
     /* The gate would take a new conversation back after a refusal, which its log is to have. */
     if (box->permit.config && !box->row && tool_enter(box, err) < 0)
@@ -348,7 +351,7 @@ bool tool_add_image(struct tool_result *result, const char *bytes, size_t length
 
     if (!media_type)
         return false;
-    spelling_base64(bytes, length, &encoded);
+    secret_encodings_base64(bytes, length, &encoded);
     json_array_append_new(result->images, json_pack("{s:s, s:s}", "media_type", media_type, "data",
                                                     buf_text(&encoded)));
     return true;

@@ -48,13 +48,14 @@ static void add(int archive, const char *wished)
     struct error err;
     AUTO_FD int spools = fs_open_dir(AT_FDCWD, P_tmpdir, &err);
     AUTO(source_free) struct source *source = source_new(spools, &err);
-    __attribute__((cleanup(choice_release))) struct choice choice = {0};
+    __attribute__((cleanup(skill_select_release))) struct skill_choice choice = {0};
     AUTO(bundle_free) struct bundle *bundle = NULL;
     AUTO_JSON json_t *offers = json_array(), *manifest = NULL;
 
     REQUIRE(source && lseek(archive, 0, SEEK_SET) == 0);
     if (source_open(source, archive, NULL, &err) < 0 ||
-        choice_make(source, &(struct choice_wish){.skill = wished}, &choice, offers, &err) < 0 ||
+        skill_select_make(source, &(struct skill_select_params){.skill = wished}, &choice, offers,
+                          &err) < 0 ||
         !(bundle = bundle_gather(source, &choice, &err))) {
         fuzz_require_refusal(&err);
         return;
@@ -122,7 +123,7 @@ static void check_form(struct input input)
     AUTO_JSON json_t *given = fill_in(&input, FIELD_CHOICES("name", "description", "instructions"));
     AUTO_JSON json_t *valid = NULL, *form = NULL, *files = NULL, *manifest = NULL;
     const char *description = doc_text(given, "description");
-    AUTO_FREE char *meant = words_trim(description, strlen(description));
+    AUTO_FREE char *meant = skill_text_trim(description, strlen(description));
     struct error err;
 
     if (input.length)
@@ -193,7 +194,7 @@ static void check_search(struct input input)
     struct input layers = fuzz_until(&input, '\n'), text = fuzz_until(&input, '\n');
     bool must_find = !input.length && memmem(text.bytes, text.length, SECRET, strlen(SECRET));
     AUTO_BUF struct buf file = FUZZ_BUF, copy = FUZZ_BUF;
-    AUTO(mask_release) struct mask *mask = mask_new();
+    AUTO(mask_unref) struct mask *mask = mask_new();
     struct error err;
 
     buf_puts(&file, "\n");

@@ -128,27 +128,28 @@ static bool take_request(struct input *sent, const struct destination *to)
 }
 
 /* False once the connection is refused. */
-static bool pass(struct screen *screen, struct buf *sent)
+static bool pass(struct protocol_filter *screen, struct buf *sent)
 {
     struct error err;
     int status;
 
-    while ((status = screen_pass(screen, sent, &err)) > 0)
+    while ((status = protocol_filter_pass(screen, sent, &err)) > 0)
         continue;
     if (status < 0)
         fuzz_require_sound(&err);
     return status == 0;
 }
 
-static void answer(struct screen *screen, struct input bytes, size_t most, struct buf *shown)
+static void answer(struct protocol_filter *screen, struct input bytes, size_t most,
+                   struct buf *shown)
 {
     while (bytes.length) {
         struct input piece = fuzz_piece(&bytes, most);
 
-        if (screen_edits(screen))
-            screen_edit(screen, piece.bytes, piece.length, false, shown);
+        if (protocol_filter_edits(screen))
+            protocol_filter_edit(screen, piece.bytes, piece.length, false, shown);
         else
-            screen_download(screen, piece.bytes, piece.length);
+            protocol_filter_download(screen, piece.bytes, piece.length);
     }
 }
 
@@ -159,20 +160,21 @@ static void check_gateway(struct input input)
     size_t most = (size_t)fuzz_byte(&input) + 1;
     struct input client = fuzz_until(&input, '\xff');
     bool knows = memmem(client.bytes, client.length, "bound", strlen("bound"));
-    AUTO_BUF struct buf sent = BUF_INIT(SCREEN_MAX_OUTPUT), shown = FUZZ_BUF;
-    struct screen *screen = screen_new(&to);
+    AUTO_BUF struct buf sent = BUF_INIT(PROTOCOL_FILTER_MAX_OUTPUT), shown = FUZZ_BUF;
+    struct protocol_filter *screen = protocol_filter_new(&to);
 
-    while (pass(screen, &sent) && (screen_is_waiting(screen) ? input.length : client.length)) {
+    while (pass(screen, &sent) &&
+           (protocol_filter_is_waiting(screen) ? input.length : client.length)) {
         struct input piece;
 
-        if (screen_is_waiting(screen)) {
+        if (protocol_filter_is_waiting(screen)) {
             answer(screen, fuzz_until(&input, '\xff'), most, &shown);
             continue;
         }
         piece = fuzz_piece(&client, most);
-        screen_add(screen, piece.bytes, piece.length);
+        protocol_filter_add(screen, piece.bytes, piece.length);
     }
-    screen_free(screen);
+    protocol_filter_free(screen);
     if (!to.encrypted && !knows)
         REQUIRE(!memmem(buf_text(&sent), sent.length, SECRET, strlen(SECRET)));
     for (struct input rest = {sent.data, sent.length};
@@ -187,7 +189,7 @@ static void check_echo(struct input input)
     struct destination to = destination_for(6);
     size_t most = (size_t)fuzz_byte(&input) + 1, chunk = fuzz_byte(&input);
     AUTO_BUF struct buf sent = FUZZ_BUF, response = FUZZ_BUF, shown = FUZZ_BUF, body = FUZZ_BUF;
-    struct screen *screen = screen_new(&to);
+    struct protocol_filter *screen = protocol_filter_new(&to);
     AUTO_JSON json_t *headers = NULL;
     struct input rest = input;
 
@@ -203,10 +205,10 @@ static void check_echo(struct input input)
         buf_append(&response, piece.bytes, piece.length);
         buf_puts(&response, chunk ? "\r\n" : "");
     }
-    screen_add(screen, request, strlen(request));
+    protocol_filter_add(screen, request, strlen(request));
     REQUIRE(pass(screen, &sent));
     answer(screen, (struct input){response.data, response.length}, most, &shown);
-    screen_free(screen);
+    protocol_filter_free(screen);
     rest = (struct input){shown.data, shown.length};
     free(take_line(&rest));
     take_body(&rest, headers = take_headers(&rest), &body);
@@ -262,7 +264,7 @@ static void check_preview_answer(struct input input)
 {
     const struct proxy_origins origins = {"https://a.previews.test", "http://localhost:8000", 8000};
     AUTO_JSON json_t *options = fuzz_json("{'previews': {'domain': 'previews.test'}}");
-    const struct page_policy policy = {.service = &(struct service){.options = options}};
+    const struct browser_policy policy = {.service = &(struct service){.options = options}};
     AUTO_BUF struct buf given = FUZZ_BUF, out = FUZZ_BUF;
     struct error err;
 
@@ -271,8 +273,8 @@ static void check_preview_answer(struct input input)
 
         buf_append(&given, text, strlen(text) + 1);
     }
-    if (proxy_head_screen_answer(&(struct head){.status = 302, .headers = given}, &origins, &policy,
-                                 &out, &err) < 0)
+    if (proxy_head_screen_answer(&(struct http_head){.status = 302, .headers = given}, &origins,
+                                 &policy, &out, &err) < 0)
         return;
     for (const char *name = out.data, *value; name < out.data + out.length;
          name = strchr(value, '\0') + 1) {
@@ -288,7 +290,7 @@ static void check_preview_answer(struct input input)
 
 static void find_client(struct request *request, void *address)
 {
-    *(struct address *)address = client_address(request);
+    *(struct address *)address = client_addr_address(request);
 }
 
 /* What a client claims, before the proxies that are trusted have added to it, changes nothing. */

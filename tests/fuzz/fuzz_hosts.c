@@ -109,7 +109,7 @@ static void check_link(struct input input)
 {
     AUTO_FREE char *text = fuzz_line(&input);
     struct error err;
-    AUTO_JSON json_t *origin = origin_read(text, &err);
+    AUTO_JSON json_t *origin = skill_url_read(text, &err);
 
     if (!origin) {
         fuzz_require_refusal(&err);
@@ -123,7 +123,7 @@ static void check_handoff(struct input input)
 {
     struct error err;
     AUTO_JSON json_t *handoff = doc_parse(input.bytes, input.length, &err);
-    AUTO_JSON json_t *places = handoff ? origin_read_handoff(handoff, &err) : NULL;
+    AUTO_JSON json_t *places = handoff ? skill_url_read_handoff(handoff, &err) : NULL;
 
     if (places)
         require_places(places);

@@ -43,23 +43,23 @@ static void check_dns(struct input input)
 }
 
 struct reading {
-    enum hello_status status;
+    enum tls_sni_status status;
     struct host name;
     size_t used;
 };
 
 static struct reading read_records(struct input input)
 {
-    AUTO_BUF struct buf message = BUF_INIT(2 * HELLO_MAX_SIZE);
-    struct reading read = {HELLO_INCOMPLETE};
+    AUTO_BUF struct buf message = BUF_INIT(2 * TLS_SNI_MAX_SIZE);
+    struct reading read = {TLS_SNI_INCOMPLETE};
 
-    for (size_t size; read.status == HELLO_INCOMPLETE; read.used += size) {
+    for (size_t size; read.status == TLS_SNI_INCOMPLETE; read.used += size) {
         const uint8_t *record = (const uint8_t *)input.bytes + read.used;
 
-        size = hello_record_size(record, input.length - read.used);
+        size = tls_sni_record_size(record, input.length - read.used);
         if (!size)
             break;
-        read.status = hello_add_record(&message, record, size, &read.name);
+        read.status = tls_sni_add_record(&message, record, size, &read.name);
     }
     return read;
 }
@@ -72,7 +72,7 @@ static int compare_with_server(SSL *tls, int *alert, void *context)
     bool named = SSL_client_hello_get0_ext(tls, TLSEXT_TYPE_server_name, &name, &length);
 
     (void)context;
-    REQUIRE(named == (read->status == HELLO_NAMED));
+    REQUIRE(named == (read->status == TLS_SNI_NAMED));
     if (named)
         require_names(&read->name, (const char *)name + SERVER_NAME_HEAD,
                       length - SERVER_NAME_HEAD);
@@ -87,7 +87,7 @@ static void check_records(struct input input)
     struct reading read = read_records(input);
     SSL *tls;
 
-    if (read.status != HELLO_NAMED && read.status != HELLO_NAMELESS)
+    if (read.status != TLS_SNI_NAMED && read.status != TLS_SNI_NAMELESS)
         return;
     if (!server) {
         server = SSL_CTX_new(TLS_server_method());
@@ -105,7 +105,7 @@ static void add_records(struct input message, size_t most, struct buf *records)
 {
     while (message.length) {
         struct input piece = fuzz_piece(&message, most);
-        uint8_t head[] = {HELLO_RECORD_HANDSHAKE, 3, 1, piece.length >> 8, piece.length & 0xff};
+        uint8_t head[] = {TLS_SNI_RECORD_HANDSHAKE, 3, 1, piece.length >> 8, piece.length & 0xff};
 
         buf_append(records, head, sizeof(head));
         buf_append(records, piece.bytes, piece.length);
@@ -126,7 +126,7 @@ static void check_hello(struct input input)
     add_records((struct input){message.data, message.length}, most, &split);
     at_once = read_records((struct input){whole.data, whole.length});
     in_pieces = read_records((struct input){split.data, split.length});
-    REQUIRE(at_once.status != HELLO_INCOMPLETE && at_once.status == in_pieces.status);
+    REQUIRE(at_once.status != TLS_SNI_INCOMPLETE && at_once.status == in_pieces.status);
     REQUIRE(text_equal(at_once.name.text, in_pieces.name.text));
     check_records((struct input){split.data, split.length});
 }

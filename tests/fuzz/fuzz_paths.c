@@ -38,7 +38,7 @@ static void check_route(struct input input)
                 0);
     else
         fuzz_require_refusal(&err);
-    spelling_percent(path, "", &encoded);
+    secret_encodings_percent(path, "", &encoded);
     decoded = route_decode("path", buf_text(&encoded), encoded.length, &err);
     REQUIRE(text_equal(decoded, fuzz_is_utf8(path) ? path : NULL));
     free(route_decode("path", input.bytes, input.length, &err));
@@ -62,16 +62,16 @@ static void check_file(struct input input)
 {
     AUTO_FREE char *given = fuzz_line(&input), *inside = tree_resolve("/home/user", given);
 
-    require_cleaned(workfile_clean_path, given);
-    require_cleaned(workfile_resolve_path, given);
+    require_cleaned(workdir_file_clean_path, given);
+    require_cleaned(workdir_file_resolve_path, given);
     require_cleaned(path_clean, given);
     REQUIRE(*inside == '/' && is_clean(inside + 1));
 }
 
-static void require_resolved(const struct toc *toc, const char *link)
+static void require_resolved(const struct archive_index *toc, const char *link)
 {
     struct error err;
-    AUTO_FREE char *end = toc_resolve(toc, link, &err);
+    AUTO_FREE char *end = archive_index_resolve(toc, link, &err);
 
     if (!end) {
         fuzz_require_refusal(&err);
@@ -86,21 +86,21 @@ static void require_resolved(const struct toc *toc, const char *link)
 /* Lines are paths and their links' targets in turn. A link ends inside, and at no other link. */
 static void check_archive(struct input input)
 {
-    struct toc toc = {0};
+    struct archive_index toc = {0};
     struct error err;
 
     while (input.length) {
         AUTO_FREE char *given = fuzz_line(&input), *target = fuzz_line(&input);
         AUTO_FREE char *path = path_clean(given, &err);
-        struct toc_entry entry = {path, *target ? target : NULL, .order = toc.count};
+        struct archive_index_entry entry = {path, *target ? target : NULL, .order = toc.count};
 
         if (path && *path)
-            REQUIRE(toc_add(&toc, entry, &err) == 0);
+            REQUIRE(archive_index_add(&toc, entry, &err) == 0);
     }
-    if (toc_finish(&toc, NULL, &err) == 0)
+    if (archive_index_finish(&toc, NULL, &err) == 0)
         for (size_t i = 0; i < toc.count && i < 16; i++)
             require_resolved(&toc, toc.entries[i].path);
-    toc_release(&toc);
+    archive_index_release(&toc);
 }
 
 static bool is_allowed(const char *action, const char *pattern, const char *path)

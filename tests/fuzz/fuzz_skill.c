@@ -25,7 +25,7 @@ static void require_keys(const json_t *keys)
 
     REQUIRE(json_array_size(keys) <= KEYS_MAX);
     json_array_foreach (keys, i, key)
-        REQUIRE(variable_check_key("", doc_text(key, "name"), &err) == 0);
+        REQUIRE(variable_name_check_key("", doc_text(key, "name"), &err) == 0);
 }
 
 /* A name is a folder's, and is what it would be named. */
@@ -33,18 +33,18 @@ static void require_name(const char *name)
 {
     AUTO_FREE char *again = skillmd_name(name);
 
-    REQUIRE(*name && strlen(name) <= WORDS_NAME_BYTES && text_printable(name, strlen(name)));
+    REQUIRE(*name && strlen(name) <= SKILL_TEXT_NAME_BYTES && text_printable(name, strlen(name)));
     REQUIRE(!strpbrk(name, "/. ") && text_equal(name, again));
 }
 
 static void check_manifest(struct input input)
 {
     AUTO_JSON json_t *warnings = json_array(), *manifest = NULL, *script = NULL;
-    AUTO_FREE char *text = words_decode(input.bytes, input.length, warnings);
+    AUTO_FREE char *text = skill_text_decode(input.bytes, input.length, warnings);
     struct error err;
 
     REQUIRE(fuzz_is_utf8(text) && !strchr(text, '\r'));
-    front_begins_document(text);
+    front_matter_begins_document(text);
     manifest = skillmd_read(text, input.length % 2 ? "folder" : "", warnings, &err);
     if (!manifest) {
         fuzz_require_refusal(&err);

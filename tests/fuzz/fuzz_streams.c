@@ -62,7 +62,7 @@ static void check_mask(struct input input)
     size_t piece = (size_t)fuzz_byte(&input) + 1;
     AUTO_FREE char *value = fuzz_line(&input), *other = fuzz_line(&input);
     AUTO_BUF struct buf text = FUZZ_BUF, masked = FUZZ_BUF, blotted = FUZZ_BUF;
-    AUTO(mask_release) struct mask *mask = mask_new();
+    AUTO(mask_unref) struct mask *mask = mask_new();
 
     /* The labels could spell a value with these. */
     if (strlen(value) > LONGEST_VALUE || strpbrk(value, "[]:*") || strstr("secret", value) ||
@@ -86,19 +86,19 @@ static void check_base64(struct input input)
 {
     AUTO_BUF struct buf digits = FUZZ_BUF, back = FUZZ_BUF;
 
-    spelling_base64(input.bytes, input.length, &digits);
-    REQUIRE(spelling_from_base64(buf_text(&digits), &back) && back.length == input.length);
+    secret_encodings_base64(input.bytes, input.length, &digits);
+    REQUIRE(secret_encodings_from_base64(buf_text(&digits), &back) && back.length == input.length);
     REQUIRE(memcmp(buf_text(&back), input.bytes, input.length) == 0);
 }
 
 static bool sift(struct input bytes, size_t piece, struct buf *output, struct buf *report)
 {
-    struct frames frames = {.marker = MARKER};
+    struct kernel_protocol frames = {.marker = MARKER};
 
     while (bytes.length) {
         struct input some = fuzz_piece(&bytes, piece);
 
-        frames_sift(&frames, some.bytes, some.length, output, report);
+        kernel_protocol_sift(&frames, some.bytes, some.length, output, report);
     }
     return frames.ended;
 }

@@ -132,7 +132,7 @@ static int try_listing(struct sandbox *sandbox, struct error *err)
 {
     AUTO_LISTING struct sandbox_listing listing = {0};
 
-    if (transfer_list(sandbox, "", true, MOST_LISTED, &listing, err) < 0)
+    if (local_files_list(sandbox, "", true, MOST_LISTED, &listing, err) < 0)
         return -1;
     REQUIRE(listing.count <= MOST_LISTED);
     for (size_t i = 0; i < listing.count; i++) {
@@ -147,7 +147,7 @@ static int try_file(struct sandbox *sandbox, struct error *err)
 {
     struct sandbox_file *file = NULL;
     struct sandbox_entry entry;
-    int result = transfer_open(sandbox, "a", &entry, &file, err);
+    int result = local_files_open(sandbox, "a", &entry, &file, err);
 
     REQUIRE(!file);
     return result;
@@ -160,10 +160,10 @@ static int try_process(struct sandbox *sandbox, struct error *err)
     struct sandbox_exit exit;
     int result;
 
-    if (spawn_start(sandbox, &program, &process, err) < 0)
+    if (local_spawn_start(sandbox, &program, &process, err) < 0)
         return -1;
-    result = spawn_wait(sandbox, &process, &exit, err);
-    spawn_forget(sandbox, &process);
+    result = local_spawn_wait(sandbox, &process, &exit, err);
+    local_spawn_forget(sandbox, &process);
     if (result == 0)
         REQUIRE(exit.code >= -1 && exit.code <= 255 && exit.signal >= 0 && exit.signal < 128 &&
                 exit.peak_memory_bytes <= INT64_MAX);
@@ -173,7 +173,7 @@ static int try_process(struct sandbox *sandbox, struct error *err)
 /* Nor is any socket of its own one on which the kernel answers. */
 static int try_ports(struct sandbox *sandbox, struct error *err)
 {
-    REQUIRE(!loopback_ports(sandbox, err));
+    REQUIRE(!local_ports_ports(sandbox, err));
     return -1;
 }
 
@@ -192,11 +192,11 @@ static void check_replies(struct input input)
     static int (*const calls[])(struct sandbox *, struct error *) = {try_listing, try_file,
                                                                      try_process, try_ports};
     struct local local = {.launcher = &LAUNCHER_NONE};
-    struct instance instance = {.local = &local,
-                                .single_run = true,
-                                .control = CONTROL,
-                                .diagnostics = -1,
-                                .spares = {-1, -1}};
+    struct local_sandbox instance = {.local = &local,
+                                     .single_run = true,
+                                     .control = CONTROL,
+                                     .diagnostics = -1,
+                                     .spares = {-1, -1}};
     size_t before = count_descriptors();
     struct error err;
 

@@ -16,7 +16,7 @@ static bool reaches(const char *endpoint, const char *address)
     struct error err;
 
     assert_true(url_parse(endpoint, url) && host_parse_typed(address, &resolved));
-    policy = completion_policy(url, &err);
+    policy = llm_client_policy(url, &err);
     assert_non_null(policy);
     return egress_check_target(policy, &url->host,
                                &(struct egress_target){resolved.address, url->port, false, false},

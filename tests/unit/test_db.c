@@ -253,13 +253,13 @@ static void a_command_is_recorded_by_its_beginning_and_counted_once(void **state
     assert_json(usage, "[{\"runs\":1,\"refused\":1,\"ms\":25}]");
 }
 
-static void assert_permit(struct permit_question question, const char *config_or_code)
+static void assert_permit(struct run_permission_question question, const char *config_or_code)
 {
-    AUTO_PERMIT struct permit permit = {0};
+    AUTO_RUN_PERMISSION struct run_permission permit = {0};
 
-    assert_ok(permit_ask(service, db, &ann, &question, &permit, &err));
-    assert_string_equal(permit_enforce(&permit, &err) < 0 ? err.code
-                                                          : doc_text(permit.config, "id"),
+    assert_ok(run_permission_ask(service, db, &ann, &question, &permit, &err));
+    assert_string_equal(run_permission_enforce(&permit, &err) < 0 ? err.code
+                                                                  : doc_text(permit.config, "id"),
                         config_or_code);
 }
 
@@ -271,14 +271,16 @@ static void a_conversation_keeps_what_it_started_with_and_never_gets_a_namesake(
                       " (7, 'default', 'pinned', '{}', 0)"));
     assert_ok(db_exec(
         db, &err, "INSERT INTO agents VALUES (4, 'default', 'a', '{\"config\": \"old\"}', 1, 0)"));
-    assert_permit((struct permit_question){.agent = {"a", 4}}, "old");
-    assert_permit((struct permit_question){.agent = {"a", 4}, .pinned = {"pinned", 7}}, "pinned");
-    assert_permit((struct permit_question){.pinned = {"system-default", 0}}, "system-default");
-    assert_permit((struct permit_question){.pinned = {"pinned", 6}}, "no_sandbox");
-    assert_permit((struct permit_question){.requested = {"pinned", 6}}, "no_sandbox");
-    assert_permit((struct permit_question){.agent = {"a", 3}, .pinned = {"pinned", 7}},
+    assert_permit((struct run_permission_question){.agent = {"a", 4}}, "old");
+    assert_permit((struct run_permission_question){.agent = {"a", 4}, .pinned = {"pinned", 7}},
+                  "pinned");
+    assert_permit((struct run_permission_question){.pinned = {"system-default", 0}},
+                  "system-default");
+    assert_permit((struct run_permission_question){.pinned = {"pinned", 6}}, "no_sandbox");
+    assert_permit((struct run_permission_question){.requested = {"pinned", 6}}, "no_sandbox");
+    assert_permit((struct run_permission_question){.agent = {"a", 3}, .pinned = {"pinned", 7}},
                   "no_sandbox");
-    assert_permit((struct permit_question){.conversation_off = true}, "code_execution_off");
+    assert_permit((struct run_permission_question){.conversation_off = true}, "code_execution_off");
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, open_service, close_service)

@@ -18,11 +18,11 @@ static void expect_however_split(const char *stream, const char *output, const c
 
     for (size_t step = 1; step <= length; step++) {
         AUTO_BUF struct buf got_output = BUF_INIT(1000), got_report = BUF_INIT(1000);
-        struct frames frames = {.marker = MARKER};
+        struct kernel_protocol frames = {.marker = MARKER};
 
         for (size_t at = 0; at < length; at += step)
-            frames_sift(&frames, stream + at, step < length - at ? step : length - at, &got_output,
-                        &got_report);
+            kernel_protocol_sift(&frames, stream + at, step < length - at ? step : length - at,
+                                 &got_output, &got_report);
         assert_string_equal(buf_text(&got_output), output);
         assert_string_equal(buf_text(&got_report), report);
         assert_int_equal(frames.ended, ended);

@@ -20,7 +20,7 @@
 struct wire {
     struct egress *policy;
     struct destination to;
-    struct screen *screen;
+    struct protocol_filter *screen;
     struct buf out; /* all that reached the server */
     bool refused;
     struct error err;
@@ -33,14 +33,14 @@ static struct wire *wire_to(const char *name)
 
     wire->policy = policy_of(POLICY);
     destination_init(&wire->to, wire->policy, &host, 80);
-    wire->screen = screen_new(&wire->to);
-    wire->out = BUF_INIT(SCREEN_MAX_OUTPUT);
+    wire->screen = protocol_filter_new(&wire->to);
+    wire->out = BUF_INIT(PROTOCOL_FILTER_MAX_OUTPUT);
     return wire;
 }
 
 static void wire_free(struct wire *wire)
 {
-    screen_free(wire->screen);
+    protocol_filter_free(wire->screen);
     egress_free(wire->policy);
     buf_release(&wire->out);
     free(wire);
@@ -53,27 +53,28 @@ static void pass(struct wire *wire)
     int status = !wire->refused;
 
     while (status > 0)
-        status = screen_pass(wire->screen, &wire->out, &wire->err);
+        status = protocol_filter_pass(wire->screen, &wire->out, &wire->err);
     wire->refused |= status < 0;
 }
 
 static void send_in_pieces(struct wire *wire, const char *bytes, size_t length, size_t piece)
 {
     for (size_t at = 0; at < length && !wire->refused; at += piece) {
-        screen_add(wire->screen, bytes + at, length - at < piece ? length - at : piece);
+        protocol_filter_add(wire->screen, bytes + at, length - at < piece ? length - at : piece);
         pass(wire);
     }
 }
 
 static void client_says(struct wire *wire, const char *text)
 {
-    send_in_pieces(wire, text, strlen(text), SCREEN_MAX_INPUT);
+    send_in_pieces(wire, text, strlen(text), PROTOCOL_FILTER_MAX_INPUT);
 }
 
 static void server_sends(struct wire *wire, const char *bytes, size_t length)
 {
     for (size_t at = 0; at < length; at++)
-        screen_download(wire->screen, screen_unseen(wire->screen) ? NULL : bytes + at, 1);
+        protocol_filter_download(wire->screen,
+                                 protocol_filter_unseen(wire->screen) ? NULL : bytes + at, 1);
     pass(wire);
 }
 
@@ -169,7 +170,7 @@ static void every_request_waits_for_the_response_before_it_and_is_checked(void *
         server_says(wire, responses[i]);
         assert_passed(wire, GET("a.test") GET("b.test"));
         server_says(wire, responses[i]);
-        assert_true(wire->refused && screen_can_answer(wire->screen));
+        assert_true(wire->refused && protocol_filter_can_answer(wire->screen));
         assert_mentions(wire->err.detail, "\"c.test:80\"");
     }
 }
@@ -185,7 +186,7 @@ static void a_connection_leaves_http_only_when_the_server_agrees(void **state)
     assert_passed(agreed, UPGRADE("websocket"));
     server_says(agreed, "HTTP/1.1 101 Switching Protocols\r\n\r\n");
     assert_passed(agreed, UPGRADE("websocket") "\x81\x01x");
-    assert_true(screen_is_done(agreed->screen));
+    assert_true(protocol_filter_is_done(agreed->screen));
 
     client_says(declined, UPGRADE("websocket") GET("c.test"));
     server_says(declined, OK);
@@ -271,8 +272,8 @@ static void a_record_that_servers_skip_does_not_end_the_checks(void **state)
     for (size_t i = 0; i < COUNT_OF(records); i++) {
         AUTO_WIRE wire = wire_to("a.test");
 
-        send_in_pieces(wire, records[i], sizeof(records[i]) - 1, SCREEN_MAX_INPUT);
-        assert_false(wire->out.length || screen_is_done(wire->screen));
+        send_in_pieces(wire, records[i], sizeof(records[i]) - 1, PROTOCOL_FILTER_MAX_INPUT);
+        assert_false(wire->out.length || protocol_filter_is_done(wire->screen));
     }
 }
 
@@ -300,8 +301,8 @@ static void the_proxy_is_not_asked_to_echo_its_password(void **state)
 
     (void)state;
     wire->to.proxy_headers = "Proxy-Authorization: Basic eA==\r\n";
-    screen_free(wire->screen);
-    wire->screen = screen_new(&wire->to);
+    protocol_filter_free(wire->screen);
+    wire->screen = protocol_filter_new(&wire->to);
     client_says(wire, GET("a.test"));
     assert_mentions(buf_text(&wire->out), wire->to.proxy_headers);
     server_says(wire, OK);
@@ -348,7 +349,7 @@ static bool hello_passes(struct wire *wire, const char *const *names, size_t rec
     size_t before = wire->out.length;
 
     send_in_pieces(wire, hello.data, hello.length, piece);
-    if (wire->out.length - before <= HELLO_RECORD_HEADER)
+    if (wire->out.length - before <= TLS_SNI_RECORD_HEADER)
         return false;
     assert_int_equal(wire->out.length - before, hello.length);
     assert_memory_equal(wire->out.data + before, hello.data, hello.length);
@@ -392,7 +393,7 @@ static void a_second_hello_is_checked_too(void **state)
         assert_false(hello_passes(wire, NAMES(honest ? "a.test" : "c.test"), 99, 99));
         server_sends(wire, retry, sizeof(retry) - 1);
         assert_int_equal(wire->refused, !honest);
-        assert_int_equal(screen_is_done(wire->screen), honest);
+        assert_int_equal(protocol_filter_is_done(wire->screen), honest);
     }
 }
 
@@ -439,22 +440,22 @@ static void a_query_gets_its_question_back_with_the_address(void **state)
 
 static void a_forgotten_name_s_address_leads_to_no_other_name(void **state)
 {
-    struct names names = {0};
-    struct address first = names_assign(&names, "first.test");
-    struct address again = names_assign(&names, "first.test");
+    struct fake_ips names = {0};
+    struct address first = fake_ip_assign(&names, "first.test");
+    struct address again = fake_ip_assign(&names, "first.test");
 
     (void)state;
     assert_true(address_equal(&first, &again));
-    for (int i = 0; i < NAMES_MAX; i++) {
+    for (int i = 0; i < FAKE_IP_MAX; i++) {
         AUTO_FREE char *name = mem_printf("n%d.test", i);
         struct address address;
 
-        assert_string_equal(names_find(&names, &first).text, "first.test");
-        address = names_assign(&names, name);
-        assert_string_equal(names_find(&names, &address).text, name);
+        assert_string_equal(fake_ip_find(&names, &first).text, "first.test");
+        address = fake_ip_assign(&names, name);
+        assert_string_equal(fake_ip_find(&names, &address).text, name);
     }
-    assert_true(names_find(&names, &first).is_address);
-    names_release(&names);
+    assert_true(fake_ip_find(&names, &first).is_address);
+    fake_ip_release(&names);
 }
 
 static void a_download_s_name_is_one_printable_component(void **state)

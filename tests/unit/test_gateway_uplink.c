@@ -26,7 +26,7 @@
 struct world {
     int server;
     struct gateway *gateway;
-    struct uplink *uplink;
+    struct sandbox_egress *uplink;
     int ended[2]; /* a pipe, with the owner of each connection that the gateway logs */
 };
 
@@ -68,10 +68,11 @@ static int start_server(void)
     return server;
 }
 
-static struct uplink *enter_sandbox(const struct world *world, int64_t owner, bool without_ipv6)
+static struct sandbox_egress *enter_sandbox(const struct world *world, int64_t owner,
+                                            bool without_ipv6)
 {
     struct network_sockets sockets;
-    struct uplink *uplink;
+    struct sandbox_egress *uplink;
     struct error err;
 
     assert_int_equal(unshare(CLONE_NEWNET), 0);
@@ -80,9 +81,9 @@ static struct uplink *enter_sandbox(const struct world *world, int64_t owner, bo
                          0);
     assert_int_equal(network_set_up(&sockets, &err), 0);
     close(sockets.control);
-    uplink =
-        uplink_attach(world->gateway, (struct uplink_sockets){sockets.listener, sockets.resolver},
-                      policy_of("{'allow': ['a.test', '" SERVER "']}"), owner, false, &err);
+    uplink = sandbox_egress_attach(
+        world->gateway, (struct sandbox_egress_sockets){sockets.listener, sockets.resolver},
+        policy_of("{'allow': ['a.test', '" SERVER "']}"), owner, false, &err);
     assert_non_null(uplink);
     return uplink;
 }
@@ -107,7 +108,7 @@ static int tear_down(void **state)
 {
     AUTO_FREE struct world *world = *state;
 
-    uplink_detach(world->uplink);
+    sandbox_egress_detach(world->uplink);
     gateway_stop(world->gateway);
     close(world->server);
     close(world->ended[0]);
@@ -163,21 +164,21 @@ static void closing_cuts_open_connections_and_lookups_until_it_is_undone(void **
     const struct world *world = *state;
     AUTO_FD int client = socket_for(SERVER, PORT, SOCK_STREAM, connect);
     AUTO_FD int accepted = accept_from(world, client, 'a');
-    uint64_t cursor = uplink_cursor(world->uplink);
+    uint64_t cursor = sandbox_egress_cursor(world->uplink);
     int denials = 0;
     char byte;
 
     assert_int_equal(look_up(), DNS_OK);
-    uplink_set_closed(world->uplink, true);
+    sandbox_egress_set_closed(world->uplink, true);
     send(client, "b", 1, MSG_NOSIGNAL);
     assert_int_equal(receive(accepted, &byte, 1), -1);
     assert_int_equal(errno, ECONNRESET);
     assert_true(receive(client, &byte, 1) <= 0);
     assert_int_equal(look_up(), DNS_NO_SUCH_NAME);
-    uplink_read_denials(world->uplink, cursor, count_protected, &denials);
+    sandbox_egress_read_denials(world->uplink, cursor, count_protected, &denials);
     assert_int_equal(denials, 2);
 
-    uplink_set_closed(world->uplink, false);
+    sandbox_egress_set_closed(world->uplink, false);
     assert_int_equal(look_up(), DNS_OK);
 }
 
@@ -188,10 +189,10 @@ static void what_was_sent_while_closed_does_not_leave_afterwards(void **state)
     for (int round = 0; round < 50; round++) {
         AUTO_FD int early = -1, late = -1;
 
-        uplink_set_closed(world->uplink, true);
+        sandbox_egress_set_closed(world->uplink, true);
         early = socket_for(SERVER, PORT, SOCK_STREAM, connect);
         send(early, "x", 1, MSG_NOSIGNAL);
-        uplink_set_closed(world->uplink, false);
+        sandbox_egress_set_closed(world->uplink, false);
         late = socket_for(SERVER, PORT, SOCK_STREAM, connect);
         close(accept_from(world, late, 'y'));
         assert_false(is_ready(world->server, 0));
@@ -241,7 +242,7 @@ static void a_sandbox_s_many_connections_count_as_one_in_the_queue(void **state)
     const struct world *world = *state;
     sem_t signals[2]; /* the gateway is held up; it may go on */
     struct reactor_task hold = {.run = wait_for_post, .data = signals};
-    struct uplink *neighbour = NULL;
+    struct sandbox_egress *neighbour = NULL;
     int clients[BUSY + 1], accepted[BUSY + 1];
     int ahead = 0;
 
@@ -262,7 +263,7 @@ static void a_sandbox_s_many_connections_count_as_one_in_the_queue(void **state)
     sem_post(&signals[1]);
     for (char owner; read(world->ended[0], &owner, 1) == 1 && owner == 0;)
         ahead++;
-    uplink_detach(neighbour);
+    sandbox_egress_detach(neighbour);
     assert_in_range(ahead, 0, BUSY / 4);
 }
 

@@ -42,7 +42,7 @@ static void pass_in_pieces(pass_fn *pass, const struct mask *mask, const struct 
 static void a_stream_is_masked_alike_wherever_it_is_split(void **state)
 {
     static const size_t longest_pieces[] = {1, 7, 100, 5000, ROOM};
-    AUTO(mask_release) struct mask *mask = mask_new();
+    AUTO(mask_unref) struct mask *mask = mask_new();
     AUTO_BUF struct buf text = BUF_INIT(ROOM), masked = BUF_INIT(ROOM), blotted = BUF_INIT(ROOM);
     char values[VALUES][32], names[VALUES][8];
 
@@ -73,7 +73,7 @@ static void a_stream_is_masked_alike_wherever_it_is_split(void **state)
 
 static void values_that_overlap_are_both_covered(void **state)
 {
-    AUTO(mask_release) struct mask *mask = mask_new();
+    AUTO(mask_unref) struct mask *mask = mask_new();
     AUTO_FREE char *masked = NULL;
 
     (void)state;
@@ -87,7 +87,7 @@ static void values_that_overlap_are_both_covered(void **state)
 
 static void what_is_held_back_tells_nothing_of_a_value_that_the_writer_lacks(void **state)
 {
-    AUTO(mask_release) struct mask *mask = mask_new();
+    AUTO(mask_unref) struct mask *mask = mask_new();
     AUTO_BUF struct buf out = BUF_INIT(ROOM);
     struct mask_stream stream = MASK_STREAM;
 

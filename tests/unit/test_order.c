@@ -15,7 +15,7 @@ static int64_t default_timeout_ms(double configured_s, bool one_shot)
     struct error err;
     int64_t timeout_ms;
 
-    assert_int_equal(order_timeout(body, config, one_shot, &timeout_ms, &err), 0);
+    assert_int_equal(run_request_timeout(body, config, one_shot, &timeout_ms, &err), 0);
     return timeout_ms;
 }
 

@@ -54,7 +54,7 @@ static char *front_of(const char *yaml)
 {
     AUTO_FREE char *text = mem_printf("---\n%s\n---\nBody", yaml);
     const char *body = NULL;
-    AUTO_JSON json_t *front = front_read(text, &body, NULL, &(struct error){0});
+    AUTO_JSON json_t *front = front_matter_read(text, &body, NULL, &(struct error){0});
 
     if (!json_object_size(doc_get(front, "metadata")))
         json_object_del(front, "metadata");
@@ -101,7 +101,7 @@ static void the_front_matter_is_told_from_the_instructions(void **state)
 static void any_words_make_a_name(void **state)
 {
     (void)state;
-    CHECK(words_to_name, {"  PDF_Tools (v2)! ", "pdf-tools-v2"}, {"../../etc", "etc"},
+    CHECK(skill_text_to_name, {"  PDF_Tools (v2)! ", "pdf-tools-v2"}, {"../../etc", "etc"},
           {"Acme™ №1", "acmetm-no1"}, {"e'\u0301", "é"},
           {"Ann's U\xcc\x88"
            "bersicht",
@@ -170,9 +170,9 @@ static void only_names_that_steer_are_refused(void **state)
 
     (void)state;
     for (size_t i = 0; i < COUNT_OF(steering); i++)
-        assert_true(variable_steers(steering[i]));
+        assert_true(variable_name_steers(steering[i]));
     for (size_t i = 0; i < COUNT_OF(keys); i++)
-        assert_int_equal(variable_check_key("", keys[i], &(struct error){0}), 0);
+        assert_int_equal(variable_name_check_key("", keys[i], &(struct error){0}), 0);
 }
 
 static char *scanned(void (*scan)(const char *, const char *, json_t *), const char *text)
@@ -220,7 +220,7 @@ static void a_path_is_cleaned_or_refused(void **state)
 
 static char *places_of(const char *link)
 {
-    AUTO_JSON json_t *origin = origin_read(link, &(struct error){0});
+    AUTO_JSON json_t *origin = skill_url_read(link, &(struct error){0});
     AUTO_BUF struct buf all = BUF_INIT(4000);
     const json_t *place;
     size_t i;
@@ -284,7 +284,7 @@ static void damaged_text_never_upsets_the_readers(void **state)
         for (int edit = 0; edit < 6; edit++)
             bytes[(size_t)rand_r(&seed) % strlen(sample)] =
                 signs[(size_t)rand_r(&seed) % sizeof(signs)];
-        text = words_decode(bytes, strlen(bytes), NULL);
+        text = skill_text_decode(bytes, strlen(bytes), NULL);
         read = skillmd_read(text, "folder", NULL, &err);
         assert_true(read ? doc_text(read, "name") && doc_text(read, "description")
                          : text_equal(err.code, "yaml_too_large"));

@@ -43,7 +43,7 @@ struct egress {
     struct egress_entries deny;
     struct egress_rule *rules;
     size_t rule_count;
-    struct narrowing *narrowing; /* or NULL */
+    struct egress_override *narrowing; /* or NULL */
 };
 
 /* Where a connection would really go. */

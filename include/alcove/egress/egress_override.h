@@ -8,19 +8,19 @@
 #include "alcove/egress/egress_entry.h"
 #include "alcove/schema/doc.h"
 
-struct narrowing {
+struct egress_override {
     bool closed;
     struct egress_entries allow, deny;
 };
 
-bool narrowing_has_effect(const json_t *rules);
-struct narrowing *narrowing_read(const json_t *rules, struct error *err);
-void narrowing_free(struct narrowing *narrowing);
-DEFINE_AUTO(struct narrowing *, narrowing_free);
+bool egress_override_has_effect(const json_t *rules);
+struct egress_override *egress_override_read(const json_t *rules, struct error *err);
+void egress_override_free(struct egress_override *narrowing);
+DEFINE_AUTO(struct egress_override *, egress_override_free);
 
 /*
  * Refuses with EGRESS_DENIED. `narrowing` may be NULL, and so may `address`, before the lookup.
  * Where all is denied, a name must be allowed as a name, so that no other is looked up.
  */
-int narrowing_check(const struct narrowing *narrowing, const struct host *host,
-                    const struct address *address, uint16_t port, struct error *err);
+int egress_override_check(const struct egress_override *narrowing, const struct host *host,
+                          const struct address *address, uint16_t port, struct error *err);

@@ -22,9 +22,9 @@ void mask_include(struct mask *mask, struct mask *other);
 /* Whether code was given any of the values, and so may have packed one into an archive. */
 void mask_set_given(struct mask *mask);
 bool mask_is_given(const struct mask *mask);
-struct mask *mask_hold(struct mask *mask);
-void mask_release(struct mask *mask);
-DEFINE_AUTO(struct mask *, mask_release);
+struct mask *mask_ref(struct mask *mask);
+void mask_unref(struct mask *mask);
+DEFINE_AUTO(struct mask *, mask_unref);
 
 /* A copy with "[secret:NAME]" for each value. The caller frees it. */
 char *mask_text(const struct mask *mask, const char *text);

@@ -8,7 +8,7 @@
 
 #define CONTEXT_MAX_PER_SANDBOX 16
 
-struct context_order {
+struct context_params {
     const char *name;
     const json_t *environment;             /* for a kernel that has to be started */
     const struct sandbox_program *program; /* Python or Node; its variables hold for this cell */
@@ -22,14 +22,14 @@ struct context_order {
 struct context_cell;
 
 /* Queues a cell. `process` stands for it as for a spawned one, but has no input. */
-struct context_cell *context_submit(struct sandbox *sandbox, const struct context_order *order,
+struct context_cell *context_submit(struct sandbox *sandbox, const struct context_params *order,
                                     struct sandbox_process *process, struct error *err);
 /* Asks for the cell's end; `ended` tells when that is done. */
 void context_interrupt(struct context_cell *cell);
 /* Whether its end has been asked for, by anybody. It can't end while its output is left unread. */
 bool context_is_ending(struct context_cell *cell);
 /* Waits for its end. The outcome is the cell's. */
-const struct kernel_outcome *context_await(struct context_cell *cell);
+const struct kernel_process_outcome *context_await(struct context_cell *cell);
 /* Interrupts a cell that has not ended, and closes the process's descriptors. */
 void context_forget(struct context_cell *cell, struct sandbox_process *process);
 
@@ -39,5 +39,5 @@ json_t *context_list(struct sandbox *sandbox);
 bool context_end(struct sandbox *sandbox, const char *name, bool restart);
 /* Once this returns, no code of these cells can begin but in a process that has the tag already. */
 void context_end_tagged_cells(struct sandbox *sandbox, uint64_t tag);
-/* For sandbox_release(). */
+/* For sandbox_unref(). */
 void context_end_all(struct sandbox *sandbox);

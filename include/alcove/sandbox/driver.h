@@ -63,7 +63,7 @@ struct sandbox_outputs {
     pthread_mutex_t lock;        /* taken after the computer's, and held while files are copied */
     struct sandbox_listing seen; /* each file as it was when it was last dealt with */
     bool is_seen;
-    struct author *authors;
+    struct output_writer *authors;
     bool is_being_listed; /* under the lock of the computers' registry */
     pthread_cond_t listed;
 };
@@ -102,7 +102,7 @@ struct sandbox_packages {
     char image[ID_SIZE];
 };
 
-struct sandbox_order {
+struct sandbox_params {
     const json_t *config; /* as from config_load() */
     const char *disk;     /* NULL for a new one */
     const char *image;    /* the one that the disk was used with, kept while it exists */
@@ -221,8 +221,8 @@ struct driver_ops {
     int (*check)(struct driver *, const json_t *config, struct error *);
     /* Gives 0 if the order's disk must first move to a new sandbox. Optional; for driver_router.h.
      */
-    int (*suits)(struct driver *, const struct sandbox_order *, struct error *);
-    struct sandbox *(*open)(struct driver *, const struct sandbox_order *, struct error *);
+    int (*suits)(struct driver *, const struct sandbox_params *, struct error *);
+    struct sandbox *(*open)(struct driver *, const struct sandbox_params *, struct error *);
     /* What its template says is installed, for the model; or NULL. The caller frees it. */
     char *(*about)(struct driver *, const json_t *config);
     /* Whether its `resources` are what a sandbox gets. Otherwise only a sandbox can tell. */
@@ -271,7 +271,7 @@ struct driver_ops {
 
     /* Ends the sandbox, also on failure. A disk that is kept is durable afterwards. */
     int (*close)(struct sandbox *, bool keep_disk, struct error *);
-    /* Called by sandbox_release(). */
+    /* Called by sandbox_unref(). */
     void (*free)(struct sandbox *);
     bool (*alive)(struct sandbox *);
     int (*pause)(struct sandbox *, struct error *);
@@ -355,10 +355,10 @@ struct driver_ops {
                 struct sandbox_listing *, struct error *);
 };
 
-struct sandbox *sandbox_hold(struct sandbox *sandbox);
+struct sandbox *sandbox_ref(struct sandbox *sandbox);
 /* The last holder frees it. If it was not closed, it ends then, and its disk stays. */
-void sandbox_release(struct sandbox *sandbox);
-DEFINE_AUTO(struct sandbox *, sandbox_release);
+void sandbox_unref(struct sandbox *sandbox);
+DEFINE_AUTO(struct sandbox *, sandbox_unref);
 
 /*
  * What must be covered in any text that comes out of it, or NULL. It changes as secrets do, so a

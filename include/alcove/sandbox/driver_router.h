@@ -9,4 +9,5 @@
 #include "alcove/sandbox/driver.h"
 
 /* Takes over both drivers. `types`, a list of those that are offered, must outlive it. */
-struct driver *router_start(struct driver *local, struct driver *remote, const json_t *types);
+struct driver *driver_router_start(struct driver *local, struct driver *remote,
+                                   const json_t *types);

@@ -4,9 +4,9 @@
 #include "alcove/sandbox/driver.h"
 #include "alcove/sandbox/kernel_protocol.h"
 
-#define KERNEL_REPORT_MAX (16U << 20)
+#define KERNEL_PROCESS_REPORT_MAX (16U << 20)
 
-struct kernel {
+struct kernel_process {
     struct sandbox *sandbox; /* not held */
     enum sandbox_language language;
     int alarm; /* an eventfd: a cell has come, or is asked to stop */
@@ -16,13 +16,13 @@ struct kernel {
     struct sandbox_process process;
 };
 
-enum kernel_wish {
-    KERNEL_GO_ON,
-    KERNEL_INTERRUPT,
-    KERNEL_END
+enum kernel_process_action {
+    KERNEL_PROCESS_GO_ON,
+    KERNEL_PROCESS_INTERRUPT,
+    KERNEL_PROCESS_END
 };
 
-struct kernel_outcome {
+struct kernel_process_outcome {
     bool fresh; /* the kernel was started for this cell */
     bool lost;  /* it ended during the cell, and `exit` is its own */
     bool follows_dropped_output;
@@ -32,21 +32,22 @@ struct kernel_outcome {
     struct buf report; /* hostile */
 };
 
-struct kernel_cell {
-    char marker[FRAMES_MARKER_LENGTH + 1];
+struct kernel_process_cell {
+    char marker[KERNEL_PROTOCOL_MARKER_LENGTH + 1];
     struct buf request;
     json_t *environment;
     uint64_t tag;
     bool needs_own_tag;
     int output[2];
-    _Atomic enum kernel_wish wish;
-    struct kernel_outcome outcome;
+    _Atomic enum kernel_process_action wish;
+    struct kernel_process_outcome outcome;
 };
 
 /* Whether it is live, and may run the cell. */
-bool kernel_suits(const struct kernel *kernel, const struct kernel_cell *cell);
+bool kernel_process_suits(const struct kernel_process *kernel,
+                          const struct kernel_process_cell *cell);
 /* Returns when the cell has ended, in bounded time once that is wished. */
-void kernel_run(struct kernel *kernel, struct kernel_cell *cell);
+void kernel_process_run(struct kernel_process *kernel, struct kernel_process_cell *cell);
 /* Waits for the alarm, and drops what is printed meanwhile. */
-void kernel_idle(struct kernel *kernel);
-void kernel_stop(struct kernel *kernel);
+void kernel_process_idle(struct kernel_process *kernel);
+void kernel_process_stop(struct kernel_process *kernel);

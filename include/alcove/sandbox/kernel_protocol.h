@@ -11,19 +11,19 @@
 
 #include "alcove/base/buf.h"
 
-#define FRAMES_MARKER_LENGTH 17
-#define FRAMES_HEAD_LENGTH (FRAMES_MARKER_LENGTH + 4)
+#define KERNEL_PROTOCOL_MARKER_LENGTH 17
+#define KERNEL_PROTOCOL_HEAD_LENGTH (KERNEL_PROTOCOL_MARKER_LENGTH + 4)
 
 /* Parts one stream into output and frames. Its bytes are hostile. */
-struct frames {
+struct kernel_protocol {
     const char *marker;
-    char head[FRAMES_HEAD_LENGTH]; /* what may be the start of a frame */
+    char head[KERNEL_PROTOCOL_HEAD_LENGTH]; /* what may be the start of a frame */
     size_t held;
     size_t left; /* of the frame that is being read */
     bool ended;
 };
 
-void frames_new_marker(char marker[FRAMES_MARKER_LENGTH + 1]);
+void kernel_protocol_new_marker(char marker[KERNEL_PROTOCOL_MARKER_LENGTH + 1]);
 /* Appends to `output` and `report`. What follows the stream's end is dropped, and gives true. */
-bool frames_sift(struct frames *frames, const char *bytes, size_t length, struct buf *output,
-                 struct buf *report);
+bool kernel_protocol_sift(struct kernel_protocol *frames, const char *bytes, size_t length,
+                          struct buf *output, struct buf *report);

@@ -22,10 +22,10 @@ struct toolbox {
     bool detached; /* tool_call() does not wait for a run's end */
 
     json_t *row; /* NULL while the conversation has not been made */
-    struct permit permit;
+    struct run_permission permit;
     json_t *config; /* the one in force; NULL where no code runs */
-    struct image_view view;
-    json_t *skills;     /* as from usable_list() */
+    struct skill_set_view view;
+    json_t *skills;     /* as from skill_available_list() */
     json_t *entered;    /* the row, after tool_enter() */
     json_t *chosen;     /* the stored configuration, also while code is off */
     const char *called; /* the tool's name, during tool_call() */

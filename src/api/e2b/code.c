@@ -27,10 +27,11 @@ static const struct language {
 #define LANGUAGE_FIELD FIELD("language", STRING, "Python by default.", .max = 64)
 
 static const struct field execute_fields[] = {
-    FIELD("code", STRING, "A cell.", .max = ORDER_BODY_LIMIT, .flags = FIELD_REQUIRED),
+    FIELD("code", STRING, "A cell.", .max = RUN_REQUEST_BODY_LIMIT, .flags = FIELD_REQUIRED),
     FIELD("context_id", ID, "Where to run it; or else in its language's own."),
     LANGUAGE_FIELD,
-    FIELD("env_vars", MAP, "For this cell.", .item = FIELD_ITEM(STRING, .max = ORDER_BODY_LIMIT)),
+    FIELD("env_vars", MAP, "For this cell.",
+          .item = FIELD_ITEM(STRING, .max = RUN_REQUEST_BODY_LIMIT)),
     FIELD_END,
 };
 
@@ -62,12 +63,12 @@ static json_t *find_context(struct db *db, const json_t *rental, const char *id,
     for (size_t i = 0; i < DEFAULT_CONTEXTS; i++)
         if (text_equal(id, languages[i].name))
             return default_context(&languages[i]);
-    return notebook_find(db, doc_int(rental, "serial"), id, err);
+    return e2b_context_find(db, doc_int(rental, "serial"), id, err);
 }
 
 struct execution {
     struct run *run;
-    struct follower *follower;
+    struct run_follower *follower;
     /* Once it has ended. A result is parsed only as it is sent, as that can make it far larger. */
     json_t *results, *last_lines;
 };
@@ -79,8 +80,8 @@ static void free_execution(void *context)
     /* A client leaves to interrupt its cell, which would otherwise block the context. */
     if (!execution->last_lines)
         run_stop(execution->run, RUN_CANCELLED);
-    follow_end(execution->follower);
-    run_release(execution->run);
+    run_events_end(execution->follower);
+    run_unref(execution->run);
     json_decref(execution->results);
     json_decref(execution->last_lines);
     free(execution);
@@ -139,7 +140,7 @@ static json_t *show_error(const json_t *run)
 
 static json_t *show_count(const struct run *run)
 {
-    AUTO_JSON json_t *contexts = cell_list_contexts(run->service, run->conversation);
+    AUTO_JSON json_t *contexts = run_context_list_contexts(run->service, run->conversation);
     const json_t *context;
     size_t i;
 
@@ -174,10 +175,10 @@ static int next_line(void *context, int64_t deadline_ms, json_t **message, struc
         *message = json_incref(json_array_get(execution->last_lines, 0));
         return json_array_remove(execution->last_lines, 0) == 0;
     }
-    follow_next(execution->follower, deadline_ms, &name, &data);
+    run_events_next(execution->follower, deadline_ms, &name, &data);
     if (text_equal(name, "result")) {
-        if (rental_check_current(execution->run->service->db, execution->run->conversation, err) <
-            0)
+        if (e2b_sandbox_check_current(execution->run->service->db, execution->run->conversation,
+                                      err) < 0)
             return -1;
         execution->results = json_copy(doc_get(data, "results"));
         execution->last_lines = list_last_lines(execution->run, data);
@@ -204,21 +205,21 @@ static json_t *make_input(struct request *request, const json_t *rental, struct 
                      doc_get(body, "code"), "context",
                      text_equal(language->native, "bash") ? NULL : doc_get(context, "id"), "cwd",
                      doc_get(context, "cwd"), "env", doc_get(body, "env_vars"), "max_stdout_chars",
-                     ORDER_MAX_CHARS);
+                     RUN_REQUEST_MAX_CHARS);
 }
 
 static int execute(struct request *request, struct error *err)
 {
     AUTO_JSON json_t *rental = dialect_enter(request, err);
     AUTO_JSON json_t *input = rental ? make_input(request, rental, err) : NULL;
-    struct order extras = {.followed = true, .notebook = true};
+    struct run_request extras = {.followed = true, .notebook = true};
     struct run *run = input ? launch_run(request, rental, input, extras, err) : NULL;
     struct execution *execution;
 
     if (!run)
         return -1;
     execution = NEW(struct execution);
-    *execution = (struct execution){.run = run, .follower = follow_start(run, NULL)};
+    *execution = (struct execution){.run = run, .follower = run_events_start(run, NULL)};
     /* The SDK's limit on the cell's time begins with the first line. */
     return stream_reply(request, STREAM_LINES, json_pack("{s:s}", "type", "keepalive"),
                         json_pack("{s:s}", "type", "keepalive"),
@@ -237,14 +238,14 @@ static int create_context(struct request *request, struct error *err)
         return -1;
     return reply_json(
         request, 200,
-        notebook_add(request->service->db, doc_int(rental, "serial"), language->name, cwd, err));
+        e2b_context_add(request->service->db, doc_int(rental, "serial"), language->name, cwd, err));
 }
 
 static int list_contexts(struct request *request, struct error *err)
 {
     AUTO_JSON json_t *rental = dialect_enter(request, err);
     json_t *contexts =
-        rental ? notebook_list(request->service->db, doc_int(rental, "serial"), err) : NULL;
+        rental ? e2b_context_list(request->service->db, doc_int(rental, "serial"), err) : NULL;
 
     for (size_t i = 0; contexts && i < DEFAULT_CONTEXTS; i++)
         json_array_insert_new(contexts, i, default_context(&languages[i]));
@@ -258,7 +259,7 @@ static int end_context(struct request *request, struct error *err)
     AUTO_JSON json_t *rental = dialect_enter(request, err);
     AUTO_JSON json_t *context = rental ? find_context(request->service->db, rental, id, err) : NULL;
 
-    if (!context || (for_good ? notebook_remove : notebook_clear)(
+    if (!context || (for_good ? e2b_context_remove : e2b_context_clear)(
                         request->service, doc_int(rental, "serial"), id, err) < 0)
         return -1;
     return reply_json(request, 200, json_object());
@@ -266,7 +267,7 @@ static int end_context(struct request *request, struct error *err)
 
 const struct route e2b_code_routes[] = {
     {"POST", "/execute", .dialect = &dialect_sandbox, .body = execute_fields,
-     .body_limit = ORDER_BODY_LIMIT, .handler = execute},
+     .body_limit = RUN_REQUEST_BODY_LIMIT, .handler = execute},
     {"POST", "/contexts", .dialect = &dialect_traffic, .body = context_fields,
      .handler = create_context},
     {"GET", "/contexts", .dialect = &dialect_traffic, .handler = list_contexts},

@@ -135,7 +135,7 @@ json_t *connect_encode(const void *bytes, size_t length)
 
 int connect_decode(const char *text, struct buf *bytes, struct error *err)
 {
-    if (strlen(text) % 4 || !spelling_from_base64(text, bytes))
+    if (strlen(text) % 4 || !secret_encodings_from_base64(text, bytes))
         return error_field(err, "input", "bytes must be in base64, with its padding");
     return 0;
 }

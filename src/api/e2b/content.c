@@ -14,46 +14,46 @@
 #define METADATA_MAX 2048 /* ext4 keeps all of a file's attributes in one block */
 
 static const struct field query_fields[] = {
-    FIELD("path", STRING, "Absolute, or in the user's home.", .max = FILER_PATH_MAX),
+    FIELD("path", STRING, "Absolute, or in the user's home.", .max = GUEST_FS_PATH_MAX),
     FIELD("username", STRING, "A user of the sandbox.", .min = 1, .max = 32),
     FIELD("signature", STRING, "In place of the token."),
     FIELD("signature_expiration", INT, "In seconds since the epoch."),
     FIELD_END,
 };
 
-static struct filer_call make_call(struct request *request, const json_t *rental,
-                                   const char *action)
+static struct guest_fs_call make_call(struct request *request, const json_t *rental,
+                                      const char *action)
 {
     const char *user = doc_text(request->query, "username");
 
-    return (struct filer_call){.service = request->service,
-                               .caller = &request->caller,
-                               .conversation = rental,
-                               .action = action,
-                               .user = user ? user : DIALECT_USER,
-                               .path = doc_text(request->query, "path"),
-                               .for_anyone = doc_get(request->query, "signature") != NULL};
+    return (struct guest_fs_call){.service = request->service,
+                                  .caller = &request->caller,
+                                  .conversation = rental,
+                                  .action = action,
+                                  .user = user ? user : DIALECT_USER,
+                                  .path = doc_text(request->query, "path"),
+                                  .for_anyone = doc_get(request->query, "signature") != NULL};
 }
 
 static ssize_t read_file(void *filer, void *bytes, size_t size, struct error *err)
 {
-    return filer_read(filer, bytes, size, err);
+    return guest_fs_read(filer, bytes, size, err);
 }
 
 static void close_file(void *filer)
 {
-    filer_free(filer);
+    guest_fs_free(filer);
 }
 
 static int download(struct request *request, struct error *err)
 {
     AUTO_JSON json_t *rental = dialect_enter(request, err), *entry = NULL;
-    struct filer_call call = make_call(request, rental, "read");
-    AUTO(filer_free) struct filer *filer = NULL;
+    struct guest_fs_call call = make_call(request, rental, "read");
+    AUTO(guest_fs_free) struct guest_fs *filer = NULL;
 
     if (rental && !call.path)
         return error_field(err, "path", "path is required");
-    if (!rental || !(filer = filer_open(&call, &entry, err)))
+    if (!rental || !(filer = guest_fs_open(&call, &entry, err)))
         return -1;
     return reply_stream(request,
                         (struct reply_download){.name = text_last_part(doc_text(entry, "path")),
@@ -65,13 +65,13 @@ struct delivery {
     struct request *request;
     json_t *rental;
     char *metadata;
-    struct filer *filer; /* of the file that is open */
+    struct guest_fs *filer; /* of the file that is open */
     json_t *written;
 };
 
 static int commit(struct delivery *delivery, struct error *err)
 {
-    AUTO(filer_free) struct filer *filer = TAKE(delivery->filer);
+    AUTO(guest_fs_free) struct guest_fs *filer = TAKE(delivery->filer);
     const struct request *request = delivery->request;
     AUTO_JSON json_t *entry = NULL;
     const char *path;
@@ -79,9 +79,9 @@ static int commit(struct delivery *delivery, struct error *err)
     if (!filer)
         return 0;
     if (request_confirm_key(request, err) < 0 ||
-        rental_check_permit(request->service, &request->caller, doc_text(delivery->rental, "id"),
-                            err) < 0 ||
-        !(entry = filer_commit(filer, err)))
+        e2b_sandbox_check_permit(request->service, &request->caller,
+                                 doc_text(delivery->rental, "id"), err) < 0 ||
+        !(entry = guest_fs_commit(filer, err)))
         return -1;
     path = doc_text(entry, "path");
     return json_array_append_new(
@@ -93,7 +93,7 @@ static int commit(struct delivery *delivery, struct error *err)
 static int open_file(void *context, const char *name, struct error *err)
 {
     struct delivery *delivery = context;
-    struct filer_call call = make_call(delivery->request, delivery->rental, "write");
+    struct guest_fs_call call = make_call(delivery->request, delivery->rental, "write");
 
     if (commit(delivery, err) < 0)
         return -1;
@@ -106,7 +106,7 @@ static int open_file(void *context, const char *name, struct error *err)
     if (!call.path || !*call.path)
         return error_field(err, "path", "path is required");
     call.argument = delivery->metadata;
-    delivery->filer = filer_start(&call, err);
+    delivery->filer = guest_fs_start(&call, err);
     return delivery->filer ? 0 : -1;
 }
 
@@ -114,14 +114,14 @@ static int write_file(void *context, const void *bytes, size_t length, struct er
 {
     const struct delivery *delivery = context;
 
-    return filer_write(delivery->filer, bytes, length, err);
+    return guest_fs_write(delivery->filer, bytes, length, err);
 }
 
 static void free_delivery(void *context)
 {
     struct delivery *delivery = context;
 
-    filer_free(delivery->filer);
+    guest_fs_free(delivery->filer);
     json_decref(delivery->rental);
     json_decref(delivery->written);
     free(delivery->metadata);
@@ -160,11 +160,11 @@ static int finish_upload(struct request *request, struct error *err)
 static int check_health(struct request *request, struct error *err)
 {
     const char *id = request_param(request, "sandbox");
-    AUTO_JSON json_t *rental = rental_load(request->service->db, id, err);
+    AUTO_JSON json_t *rental = e2b_sandbox_load(request->service->db, id, err);
 
     if (!rental)
         return -1;
-    return doc_bool(rental, "paused") ? rental_not_found(id, err) : reply_empty(request);
+    return doc_bool(rental, "paused") ? e2b_sandbox_not_found(id, err) : reply_empty(request);
 }
 
 const struct route e2b_content_routes[] = {

@@ -30,7 +30,8 @@ static json_t *control_problem(const struct request *request, const struct error
 
 static bool is_of_dead_sandbox(const struct error *err)
 {
-    return text_equal(err->code, RENTAL_NOT_FOUND) || text_equal(err->code, "conversation_deleted");
+    return text_equal(err->code, E2B_SANDBOX_NOT_FOUND) ||
+           text_equal(err->code, "conversation_deleted");
 }
 
 /* The SDKs know a dead sandbox by these words. */
@@ -90,7 +91,7 @@ static json_t *connect_problem(const struct request *request, const struct error
                                    : dialect_connect_error(err);
 }
 
-static int admit_by(struct request *request, enum pass_kind kind, const char *header,
+static int admit_by(struct request *request, enum e2b_token_kind kind, const char *header,
                     struct error *err)
 {
     AUTO_FREE char *token = request_copy_header(request, header);
@@ -102,19 +103,19 @@ static int admit_by(struct request *request, enum pass_kind kind, const char *he
         return error_set(err, ERROR_UNAUTHENTICATED, "token_required",
                          "send the headers E2b-Sandbox-Id and %s", header);
     doc_set_text(request->params, "sandbox", id);
-    return pass_check(request->service, id, kind, token, &request->caller, err);
+    return e2b_token_check(request->service, id, kind, token, &request->caller, err);
 }
 
 static int admit_by_access(struct request *request, struct error *err)
 {
-    return admit_by(request, PASS_ACCESS, "X-Access-Token", err);
+    return admit_by(request, E2B_TOKEN_ACCESS, "X-Access-Token", err);
 }
 
 static int admit_by_either(struct request *request, struct error *err)
 {
     if (request_header(request, "X-Access-Token"))
         return admit_by_access(request, err);
-    return admit_by(request, PASS_TRAFFIC, "E2B-Traffic-Access-Token", err);
+    return admit_by(request, E2B_TOKEN_TRAFFIC, "E2B-Traffic-Access-Token", err);
 }
 
 static const char *or_empty(const char *text)
@@ -122,12 +123,12 @@ static const char *or_empty(const char *text)
     return text ? text : "";
 }
 
-static bool read_digest(const char *text, struct signature *signature)
+static bool read_digest(const char *text, struct e2b_signature *signature)
 {
     AUTO_BUF struct buf digest = BUF_INIT(sizeof(signature->digest));
 
     if (!text_starts(text, SIGNATURE_PREFIX) ||
-        !spelling_from_base64(text + strlen(SIGNATURE_PREFIX), &digest) ||
+        !secret_encodings_from_base64(text + strlen(SIGNATURE_PREFIX), &digest) ||
         digest.length != sizeof(signature->digest))
         return false;
     memcpy(signature->digest, digest.data, digest.length);
@@ -141,7 +142,7 @@ static int admit_by_signature(struct request *request, struct error *err)
     bool expires = doc_get(query, "signature_expiration") != NULL;
     int64_t expiry = doc_int(query, "signature_expiration");
     AUTO_FREE char *before = NULL, *after = NULL;
-    struct signature signature;
+    struct e2b_signature signature;
     char id[ID_SIZE];
 
     if (!text)
@@ -158,7 +159,7 @@ static int admit_by_signature(struct request *request, struct error *err)
     after = expires ? mem_printf(":%" PRId64, expiry) : NULL;
     signature.before = before;
     signature.after = or_empty(after);
-    if (signer_find(request->service, &signature, id, &request->caller, err) < 0)
+    if (e2b_signature_find(request->service, &signature, id, &request->caller, err) < 0)
         return -1;
     doc_set_text(request->params, "sandbox", id);
     return 0;
@@ -175,9 +176,9 @@ const struct route_dialect dialect_traffic = {.problem = sandbox_problem, .admit
 json_t *dialect_enter(struct request *request, struct error *err)
 {
     AUTO_JSON json_t *rental =
-        rental_load(request->service->db, request_param(request, "sandbox"), err);
+        e2b_sandbox_load(request->service->db, request_param(request, "sandbox"), err);
 
-    if (!rental || rental_use(request->service, &request->caller, rental, err) < 0)
+    if (!rental || e2b_sandbox_use(request->service, &request->caller, rental, err) < 0)
         return NULL;
     return TAKE(rental);
 }
@@ -185,7 +186,7 @@ json_t *dialect_enter(struct request *request, struct error *err)
 int dialect_confirm(const struct request *request, struct error *err)
 {
     AUTO_JSON json_t *rental =
-        rental_load(request->service->db, request_param(request, "sandbox"), err);
+        e2b_sandbox_load(request->service->db, request_param(request, "sandbox"), err);
 
     if (!rental || request_confirm_key(request, err) < 0)
         return -1;

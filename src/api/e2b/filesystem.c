@@ -11,8 +11,8 @@
 #include "api/e2b/e2b.h"
 #include "api/e2b/stream.h"
 
-#define PATH_FIELD(name)                                                           \
-    FIELD(name, STRING, "Absolute, or in the user's home.", .max = FILER_PATH_MAX, \
+#define PATH_FIELD(name)                                                              \
+    FIELD(name, STRING, "Absolute, or in the user's home.", .max = GUEST_FS_PATH_MAX, \
           .fallback = "\"\"")
 
 static const struct field path_fields[] = {PATH_FIELD("path"), FIELD_END};
@@ -101,7 +101,7 @@ static json_t *show_all(const char *name, const json_t *items, json_t *(*show)(c
 
 /* A filer's call, with what it points to. */
 struct errand {
-    struct filer_call call;
+    struct guest_fs_call call;
     json_t *rental;
     char *user;
 };
@@ -122,8 +122,9 @@ static int prepare(struct request *request, const char *action, const char *argu
     if (!(errand->rental = dialect_enter(request, err)) ||
         !(errand->user = dialect_user(request, err)))
         return -1;
-    errand->call = (struct filer_call){request->service, &request->caller, errand->rental, action,
-                                       errand->user,     path ? path : "", argument,       false};
+    errand->call =
+        (struct guest_fs_call){request->service, &request->caller, errand->rental, action,
+                               errand->user,     path ? path : "", argument,       false};
     return 0;
 }
 
@@ -133,7 +134,7 @@ static json_t *ask(struct request *request, const char *action, const char *argu
     AUTO_ERRAND struct errand errand = {0};
 
     return prepare(request, action, argument, &errand, err) < 0 ? NULL
-                                                                : filer_ask(&errand.call, err);
+                                                                : guest_fs_ask(&errand.call, err);
 }
 
 static int reply_with_entry(struct request *request, const char *action, const char *argument,
@@ -184,7 +185,7 @@ static int prepare_watch(struct request *request, struct errand *errand, struct 
 }
 
 struct watch {
-    struct filer *filer;
+    struct guest_fs *filer;
     bool entries;
 };
 
@@ -192,7 +193,7 @@ static int next_change(void *context, int64_t deadline_ms, json_t **message, str
 {
     const struct watch *watch = context;
     AUTO_JSON json_t *change = NULL;
-    int status = filer_change(watch->filer, deadline_ms, &change, err);
+    int status = guest_fs_change(watch->filer, deadline_ms, &change, err);
 
     if (!change)
         return status;
@@ -206,21 +207,21 @@ static void free_watch(void *context)
 {
     struct watch *watch = context;
 
-    filer_free(watch->filer);
+    guest_fs_free(watch->filer);
     free(watch);
 }
 
 static int watch_folder(struct request *request, struct error *err)
 {
     AUTO_ERRAND struct errand errand = {0};
-    AUTO(filer_free) struct filer *filer = NULL;
+    AUTO(guest_fs_free) struct guest_fs *filer = NULL;
     AUTO_JSON json_t *folder = NULL;
     struct watch *watch;
 
     if (prepare_watch(request, &errand, err) < 0 ||
-        !(filer = filer_open(&errand.call, &folder, err)))
+        !(filer = guest_fs_open(&errand.call, &folder, err)))
         return -1;
-    filer_rest(filer);
+    guest_fs_rest(filer);
     watch = NEW(struct watch);
     *watch = (struct watch){TAKE(filer), doc_bool(request->body, "includeEntry")};
     return stream_reply(request, STREAM_CONNECT, json_pack("{s:{}}", "start"),

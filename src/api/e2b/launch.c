@@ -14,15 +14,15 @@
 static json_t *make_body(struct service *service, const json_t *rental, json_t *input,
                          struct error *err)
 {
-    AUTO_JSON json_t *env = rental_env(service, rental, err), *valid = NULL;
+    AUTO_JSON json_t *env = e2b_sandbox_env(service, rental, err), *valid = NULL;
 
     if (!env)
         return NULL;
     json_object_update(env, doc_get(input, "env"));
     json_object_set(input, "env", env);
     json_object_set_new(input, "background", json_true());
-    valid = field_apply(order_fields, FIELD_PUT, NULL, input, err);
-    return valid ? field_show(order_fields, valid, FIELD_VIEW_INTERNAL) : NULL;
+    valid = field_apply(run_request_fields, FIELD_PUT, NULL, input, err);
+    return valid ? field_show(run_request_fields, valid, FIELD_VIEW_INTERNAL) : NULL;
 }
 
 /* The SDKs take nothing before the start, so the reply's headers wait too. */
@@ -45,29 +45,29 @@ static int await_approval(const struct request *request, struct run *run, struct
 }
 
 struct run *launch_run(struct request *request, const json_t *rental, json_t *input,
-                       struct order extras, struct error *err)
+                       struct run_request extras, struct error *err)
 {
     AUTO_JSON json_t *body = make_body(request->service, rental, input, err);
-    AUTO(run_release) struct run *run = NULL;
+    AUTO(run_unref) struct run *run = NULL;
 
     extras.caller = &request->caller;
     extras.conversation = doc_text(rental, "id");
     extras.interface = "e2b";
     extras.body = body;
-    run = body ? gate_run(request->service, &extras, err) : NULL;
+    run = body ? run_admit(request->service, &extras, err) : NULL;
     return run && await_approval(request, run, err) == 0 ? TAKE(run) : NULL;
 }
 
 static char *find_home(struct request *request, const json_t *rental, const char *user,
                        struct error *err)
 {
-    struct filer_call call = {
+    struct guest_fs_call call = {
         request->service, &request->caller, rental, "stat", user, "~", NULL, false};
     AUTO_JSON json_t *entries = NULL;
 
     if (text_equal(user, DIALECT_USER) || text_equal(user, "root"))
         return mem_strdup(text_equal(user, "root") ? "/root" : DIALECT_HOME);
-    entries = filer_ask(&call, err);
+    entries = guest_fs_ask(&call, err);
     if (!entries && err->kind != ERROR_NOT_FOUND)
         return NULL;
     return mem_strdup(json_array_size(entries) ? doc_text(json_array_get(entries, 0), "path")

@@ -10,7 +10,7 @@
  * and fails if that is denied.
  */
 struct run *launch_run(struct request *request, const json_t *rental, json_t *input,
-                       struct order extras, struct error *err);
+                       struct run_request extras, struct error *err);
 /* A folder as E2B reads it: NULL is the user's home, and others may be relative to that. */
 char *launch_find_folder(struct request *request, const json_t *rental, const char *user,
                          const char *folder, struct error *err);

@@ -105,7 +105,7 @@ static void free_listener(void *context)
     if (listener->reader)
         console_close_reader(listener->reader);
     lease_release(&listener->lease);
-    run_release(listener->run);
+    run_unref(listener->run);
     free(listener);
 }
 
@@ -144,7 +144,7 @@ static int tell_end(struct listener *listener, json_t **message, struct error *e
     if (text_equal(status, "timed_out"))
         return error_set(err, ERROR_CONFLICT, CONNECT_DEADLINE, "the command's time ran out");
     if (!doc_get(run, "exit_code") &&
-        rental_check_current(listener->run->service->db, serial, err) < 0)
+        e2b_sandbox_check_current(listener->run->service->db, serial, err) < 0)
         return -1;
     listener->finished = true;
     *message = event("end", describe_end(run, console_missed(listener->reader)));
@@ -213,7 +213,7 @@ static int explain_no_start(struct run *run, struct error *err)
 
 static int start(struct request *request, struct error *err)
 {
-    AUTO(console_release)
+    AUTO(console_unref)
     struct console *console = console_new(
         (struct console_shape){read_window(request->body), doc_bool(request->body, "stdin")});
     AUTO(free_listener) struct listener *listener = NEW(struct listener);
@@ -225,7 +225,7 @@ static int start(struct request *request, struct error *err)
         return -1;
     listener->reader = console_open_reader(console, true);
     listener->run = launch_run(request, rental, input,
-                               (struct order){.console = console, .sandbox_user = user}, err);
+                               (struct run_request){.console = console, .sandbox_user = user}, err);
     if (!listener->run)
         return -1;
     pid = console_await_start(console, clock_mono_ms() + PATIENCE_MS);
@@ -243,7 +243,7 @@ struct processes {
 static void release_processes(struct processes *all)
 {
     while (all->count)
-        run_release(all->runs[--all->count]);
+        run_unref(all->runs[--all->count]);
 }
 
 #define AUTO_PROCESSES __attribute__((cleanup(release_processes)))
@@ -258,10 +258,10 @@ static struct run *find_in(struct service *service, const json_t *rental, int64_
 {
     AUTO_PROCESSES struct processes all = {0};
 
-    all.count = run_hold_interactive(service, doc_int(rental, "serial"), all.runs);
+    all.count = run_ref_interactive(service, doc_int(rental, "serial"), all.runs);
     for (size_t i = 0; i < all.count; i++)
         if (pid > 0 && pid_of(all.runs[i]) == pid)
-            return run_hold(all.runs[i]);
+            return run_ref(all.runs[i]);
     error_fill(err, ERROR_NOT_FOUND, "process_not_found", "process with pid %lld not found",
                (long long)pid);
     return NULL;
@@ -308,7 +308,7 @@ static int list(struct request *request, struct error *err)
     if (!rental)
         return -1;
     shown = json_array();
-    all.count = run_hold_interactive(request->service, doc_int(rental, "serial"), all.runs);
+    all.count = run_ref_interactive(request->service, doc_int(rental, "serial"), all.runs);
     for (size_t i = 0; i < all.count; i++)
         if (pid_of(all.runs[i]) > 0)
             json_array_insert_new(shown, 0, describe(all.runs[i]));
@@ -319,13 +319,13 @@ static int write_input(struct request *request, const json_t *input, struct erro
 {
     const char *text = doc_text(input, doc_get(input, "pty") ? "pty" : "stdin");
     AUTO_BUF struct buf bytes = {.limit = CONNECT_MESSAGE_MAX, .secret = true};
-    AUTO(run_release) struct run *run = find(request, err);
+    AUTO(run_unref) struct run *run = find(request, err);
     int64_t deadline = clock_mono_ms() + PATIENCE_MS;
 
     /* What is typed into a shell is code too. */
     if (!run ||
-        rental_check_permit(request->service, &request->caller, request_param(request, "sandbox"),
-                            err) < 0 ||
+        e2b_sandbox_check_permit(request->service, &request->caller,
+                                 request_param(request, "sandbox"), err) < 0 ||
         connect_decode(text ? text : "", &bytes, err) < 0)
         return -1;
     for (size_t at = 0; at < bytes.length; at += INPUT_PIECE_BYTES) {
@@ -347,7 +347,7 @@ static int send_input(struct request *request, struct error *err)
 
 static int take_streamed_input(struct request *request, const json_t *message, struct error *err)
 {
-    AUTO(run_release) struct run *run = NULL;
+    AUTO(run_unref) struct run *run = NULL;
 
     if (request_confirm_key(request, err) < 0)
         return -1;
@@ -368,7 +368,7 @@ static int end_streamed_input(struct request *request, struct error *err)
 
 static int close_input(struct request *request, struct error *err)
 {
-    AUTO(run_release) struct run *run = find(request, err);
+    AUTO(run_unref) struct run *run = find(request, err);
 
     if (!run)
         return -1;
@@ -380,7 +380,7 @@ static int close_input(struct request *request, struct error *err)
 
 static int update(struct request *request, struct error *err)
 {
-    AUTO(run_release) struct run *run = find(request, err);
+    AUTO(run_unref) struct run *run = find(request, err);
 
     if (!run)
         return -1;
@@ -390,7 +390,7 @@ static int update(struct request *request, struct error *err)
 
 static int send_signal(struct request *request, struct error *err)
 {
-    AUTO(run_release) struct run *run = find(request, err);
+    AUTO(run_unref) struct run *run = find(request, err);
 
     if (!run)
         return -1;

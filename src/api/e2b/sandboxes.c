@@ -36,7 +36,7 @@ static int check_denied(json_t **value, struct error *err)
 
 #define UNSUPPORTED(name) FIELD(name, ANY, "Refused.", .check = dialect_check_unsupported)
 #define TIMEOUT_FIELD(...) \
-    FIELD("timeout", INT, "In seconds from now.", .max = RENTAL_MAX_TIMEOUT_S, __VA_ARGS__)
+    FIELD("timeout", INT, "In seconds from now.", .max = E2B_SANDBOX_MAX_TIMEOUT_S, __VA_ARGS__)
 #define USUAL_TIMEOUT_FIELD TIMEOUT_FIELD(.min = 1, .fallback = "300")
 #define MEMORY_FIELD(name) FIELD(name, BOOL, "Whether processes are kept.", .fallback = "true")
 #define INTERNET_FIELD \
@@ -120,8 +120,8 @@ static const struct field metrics_fields[] = {
 
 static json_t *find(const struct request *request, struct error *err)
 {
-    return rental_find(request->service->db, &request->caller, request_param(request, "sandbox"),
-                       err);
+    return e2b_sandbox_find(request->service->db, &request->caller,
+                            request_param(request, "sandbox"), err);
 }
 
 static int64_t timeout_ms(const struct request *request)
@@ -147,19 +147,19 @@ static int create(struct request *request, struct error *err)
     const json_t *body = request->body;
     const char *template = doc_text(body, "templateID");
     AUTO_JSON json_t *narrowing = read_narrowing(body, doc_get(body, "network"));
-    struct rental_order order = {.template = template,
-                                 .by_default = text_equal(template, "base") ||
-                                               text_equal(template, "code-interpreter-v1"),
-                                 .timeout_ms = timeout_ms(request),
-                                 .on_timeout = read_on_timeout(body),
-                                 .auto_resume = doc_bool(body, "autoResume.enabled"),
-                                 .public = doc_bool(body, "network.allowPublicTraffic"),
-                                 .metadata = doc_get(body, "metadata"),
-                                 .env = doc_get(body, "envVars"),
-                                 .narrowing = narrowing,
-                                 .idempotency_key = request_header(request, "Idempotency-Key"),
-                                 .request = body};
-    AUTO_JSON json_t *rental = rental_create(request->service, &request->caller, &order, err);
+    struct e2b_create_params order = {.template = template,
+                                      .by_default = text_equal(template, "base") ||
+                                                    text_equal(template, "code-interpreter-v1"),
+                                      .timeout_ms = timeout_ms(request),
+                                      .on_timeout = read_on_timeout(body),
+                                      .auto_resume = doc_bool(body, "autoResume.enabled"),
+                                      .public = doc_bool(body, "network.allowPublicTraffic"),
+                                      .metadata = doc_get(body, "metadata"),
+                                      .env = doc_get(body, "envVars"),
+                                      .narrowing = narrowing,
+                                      .idempotency_key = request_header(request, "Idempotency-Key"),
+                                      .request = body};
+    AUTO_JSON json_t *rental = e2b_create_sandbox(request->service, &request->caller, &order, err);
 
     return reply_json(request, 201, show_access(request, rental, err));
 }
@@ -181,8 +181,8 @@ static int connect_to(struct request *request, struct error *err)
     AUTO_JSON json_t *rental = find(request, err);
 
     if (!rental || claim(request, rental, err) < 0 ||
-        rental_resume(request->service, &request->caller, rental, timeout_ms(request),
-                      doc_bool(request->body, "memory"), err) < 0)
+        e2b_sandbox_resume(request->service, &request->caller, rental, timeout_ms(request),
+                           doc_bool(request->body, "memory"), err) < 0)
         return -1;
     return reply_json(request, doc_bool(rental, "paused") ? 201 : 200,
                       show_access(request, rental, err));
@@ -199,7 +199,7 @@ static int kill_one(struct request *request, struct error *err)
 {
     AUTO_JSON json_t *rental = find(request, err);
 
-    if (!rental || rental_end(request->service, &request->caller, rental, err) < 0)
+    if (!rental || e2b_sandbox_end(request->service, &request->caller, rental, err) < 0)
         return -1;
     return reply_empty(request);
 }
@@ -208,7 +208,7 @@ static int set_timeout(struct request *request, struct error *err)
 {
     AUTO_JSON json_t *rental = find(request, err);
 
-    if (!rental || rental_set_timeout(request->service, rental, timeout_ms(request), err) < 0)
+    if (!rental || e2b_sandbox_set_timeout(request->service, rental, timeout_ms(request), err) < 0)
         return -1;
     return reply_empty(request);
 }
@@ -217,8 +217,8 @@ static int pause_one(struct request *request, struct error *err)
 {
     AUTO_JSON json_t *rental = find(request, err);
 
-    if (!rental || rental_pause(request->service, &request->caller, rental,
-                                doc_bool(request->body, "memory"), err) < 0)
+    if (!rental || e2b_sandbox_pause(request->service, &request->caller, rental,
+                                     doc_bool(request->body, "memory"), err) < 0)
         return -1;
     return reply_empty(request);
 }
@@ -228,7 +228,8 @@ static int update_network(struct request *request, struct error *err)
     AUTO_JSON json_t *rental = find(request, err);
     AUTO_JSON json_t *narrowing = read_narrowing(request->body, request->body);
 
-    if (!rental || rental_narrow(request->service, &request->caller, rental, narrowing, err) < 0)
+    if (!rental ||
+        e2b_sandbox_narrow(request->service, &request->caller, rental, narrowing, err) < 0)
         return -1;
     return reply_empty(request);
 }
@@ -268,33 +269,34 @@ static int list(struct request *request, struct error *err)
     const json_t *query = request->query, *states = doc_get(query, "state");
     AUTO_JSON json_t *metadata = read_metadata(doc_text(query, "metadata"), err);
     bool any = !json_array_size(states);
-    struct rental_filter filter = {.running = any || doc_contains(states, "running"),
-                                   .paused = any ? text_starts(request->route->pattern, "/v2")
-                                                 : doc_contains(states, "paused"),
-                                   .metadata = metadata,
-                                   .template = doc_text(query, "template"),
-                                   .started_after = doc_time_ms(query, "startedAfter"),
-                                   .oldest_first = text_equal(doc_text(query, "order"), "asc"),
-                                   .after = doc_int(query, "nextToken"),
-                                   .most = (int)doc_int(query, "limit") + 1};
+    struct e2b_sandbox_filter filter = {.running = any || doc_contains(states, "running"),
+                                        .paused = any ? text_starts(request->route->pattern, "/v2")
+                                                      : doc_contains(states, "paused"),
+                                        .metadata = metadata,
+                                        .template = doc_text(query, "template"),
+                                        .started_after = doc_time_ms(query, "startedAfter"),
+                                        .oldest_first = text_equal(doc_text(query, "order"), "asc"),
+                                        .after = doc_int(query, "nextToken"),
+                                        .most = (int)doc_int(query, "limit") + 1};
 
     if (!metadata)
         return -1;
     return dialect_reply_page(
-        request, rental_list(request->service->db, &request->caller, &filter, err), show_listed);
+        request, e2b_sandbox_list(request->service->db, &request->caller, &filter, err),
+        show_listed);
 }
 
 static int get_metrics(struct request *request, struct error *err)
 {
     int64_t start = doc_int(request->query, "start"), end = doc_int(request->query, "end");
     AUTO_JSON json_t *rental = find(request, err);
-    AUTO_FREE struct meter_sample *samples = NULL;
+    AUTO_FREE struct e2b_metrics_sample *samples = NULL;
     json_t *shown;
     size_t count;
 
     if (!rental)
         return -1;
-    samples = meter_read(request->service, doc_int(rental, "serial"), &count);
+    samples = e2b_metrics_read(request->service, doc_int(rental, "serial"), &count);
     shown = json_array();
     for (size_t i = 0; i < count; i++)
         if (samples[i].time / 1000 >= start && (!end || samples[i].time / 1000 <= end))
@@ -306,7 +308,7 @@ static json_t *fork_once(struct request *request, const json_t *parent)
 {
     struct error err;
     AUTO_JSON json_t *rental =
-        rental_fork(request->service, &request->caller, parent, timeout_ms(request), &err);
+        e2b_create_fork(request->service, &request->caller, parent, timeout_ms(request), &err);
     json_t *shown = show_access(request, rental, &err);
 
     if (shown)

@@ -61,13 +61,13 @@ json_t *show_detail(const struct request *request, const json_t *rental)
 
 json_t *show_access(struct request *request, const json_t *rental, struct error *err)
 {
-    char pass[ID_SIZE], access[PASS_TOKEN_SIZE], traffic[PASS_TOKEN_SIZE];
+    char pass[ID_SIZE], access[E2B_TOKEN_TOKEN_SIZE], traffic[E2B_TOKEN_TOKEN_SIZE];
     json_t *shown;
 
-    if (!rental || pass_issue(request->service, &request->caller, rental, pass, err) < 0)
+    if (!rental || e2b_token_issue(request->service, &request->caller, rental, pass, err) < 0)
         return NULL;
-    pass_token(request->service, pass, PASS_ACCESS, access);
-    pass_token(request->service, pass, PASS_TRAFFIC, traffic);
+    e2b_token_token(request->service, pass, E2B_TOKEN_ACCESS, access);
+    e2b_token_token(request->service, pass, E2B_TOKEN_TRAFFIC, traffic);
     shown = show_identity(rental);
     json_object_update_new(shown,
                            json_pack("{s:o, s:s, s:s}", "domain", show_domain(request),
@@ -75,7 +75,7 @@ json_t *show_access(struct request *request, const json_t *rental, struct error 
     return shown;
 }
 
-json_t *show_sample(const json_t *rental, const struct meter_sample *sample)
+json_t *show_sample(const json_t *rental, const struct e2b_metrics_sample *sample)
 {
     const struct sandbox_usage *usage = &sample->usage;
     double cores = fmax(doc_number(rental, "settings.resources.cpu_cores"), 0.001);

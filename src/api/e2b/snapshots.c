@@ -30,14 +30,14 @@ static json_t *show(const json_t *mould)
 static int create(struct request *request, struct error *err)
 {
     const char *name = doc_text(request->body, "name");
-    AUTO_JSON json_t *rental =
-        rental_find(request->service->db, &request->caller, request_param(request, "sandbox"), err);
+    AUTO_JSON json_t *rental = e2b_sandbox_find(request->service->db, &request->caller,
+                                                request_param(request, "sandbox"), err);
     char id[ID_SIZE];
 
     if (rental && doc_bool(request->body, "memory"))
         return error_set(err, ERROR_INVALID, DIALECT_NOT_SUPPORTED,
                          "a snapshot of memory is not supported by Alcove; leave the mode out");
-    if (!rental || mould_take(request->service, &request->caller, rental, name, id, err) < 0)
+    if (!rental || e2b_snapshot_take(request->service, &request->caller, rental, name, id, err) < 0)
         return -1;
     return reply_json(request, 201, describe(id, name));
 }
@@ -46,18 +46,18 @@ static int list(struct request *request, struct error *err)
 {
     const json_t *query = request->query;
 
-    return dialect_reply_page(request,
-                              mould_list(request->service->db, &request->caller,
-                                         doc_text(query, "sandboxID"), doc_text(query, "name"),
-                                         doc_int(query, "nextToken"),
-                                         (int)doc_int(query, "limit") + 1, err),
-                              show);
+    return dialect_reply_page(
+        request,
+        e2b_snapshot_list(request->service->db, &request->caller, doc_text(query, "sandboxID"),
+                          doc_text(query, "name"), doc_int(query, "nextToken"),
+                          (int)doc_int(query, "limit") + 1, err),
+        show);
 }
 
 static int delete_one(struct request *request, struct error *err)
 {
-    if (mould_delete(request->service, &request->caller, request_param(request, "snapshot"), err) <
-        0)
+    if (e2b_snapshot_delete(request->service, &request->caller, request_param(request, "snapshot"),
+                            err) < 0)
         return -1;
     return reply_empty(request);
 }

@@ -46,7 +46,7 @@ static int find(struct request *request, struct error *err)
                                   (struct reference){name, 0}, &config, err);
 
     if (found < 0 ||
-        (!found && !(mould = mould_find(request->service->db, &request->caller, name, err))))
+        (!found && !(mould = e2b_snapshot_find(request->service->db, &request->caller, name, err))))
         return -1;
     return reply_json(request, 200,
                       json_pack("{s:s, s:b}", "templateID", mould ? doc_text(mould, "id") : name,

@@ -51,7 +51,7 @@ static bool add_as_image(struct mcp_call *call, const json_t *artifact)
         doc_int(artifact, "size") > TOOL_IMAGE_MAX)
         return false;
     if (included
-            ? !spelling_from_base64(included, &bytes)
+            ? !secret_encodings_from_base64(included, &bytes)
             : load(call, run->conversation, doc_text(artifact, "id"), &bytes, &row, &unread) < 0)
         return false;
     return tool_add_image(&call->result, buf_text(&bytes), bytes.length);
@@ -63,7 +63,7 @@ static json_t *embed(const json_t *artifact)
     AUTO_BUF struct buf uri = BUF_INIT(16384);
 
     buf_puts(&uri, "file:///workspace/outputs/");
-    spelling_percent(doc_text(artifact, "name"), "/", &uri);
+    secret_encodings_percent(doc_text(artifact, "name"), "/", &uri);
     return json_pack("{s:s, s:{s:s, s:O, s:O}}", "type", "resource", "resource", "uri",
                      buf_text(&uri), "mimeType", doc_get(artifact, "media_type"), "blob",
                      doc_get(artifact, "content_base64"));
@@ -133,7 +133,7 @@ json_t *mcp_read_resource(struct mcp_call *call, struct error *err)
     if (mcp_open(call, err) < 0 ||
         load(call, doc_int(call->box.row, "serial"), text_last_part(uri), &bytes, &row, err) < 0)
         return NULL;
-    spelling_base64(buf_text(&bytes), bytes.length, &encoded);
+    secret_encodings_base64(buf_text(&bytes), bytes.length, &encoded);
     return json_pack("{s:[{s:s, s:O, s:s}]}", "contents", "uri", uri, "mimeType",
                      doc_get(row, "media_type"), "blob", buf_text(&encoded));
 }

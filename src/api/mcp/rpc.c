@@ -301,6 +301,6 @@ static const struct route_dialect dialect = {.problem = problem};
 
 const struct route mcp_routes[] = {
     {"POST", "/mcp", "mcp", "Call a method of MCP", .roles = ROLE_ANY, .any_body = true,
-     .body_limit = ORDER_BODY_LIMIT, .handler = post_message, .dialect = &dialect},
+     .body_limit = RUN_REQUEST_BODY_LIMIT, .handler = post_message, .dialect = &dialect},
     {0},
 };

@@ -12,41 +12,41 @@ static struct address address_of(uint64_t serial)
     return address_from_v4(FIRST_ADDRESS + (uint32_t)(serial % ADDRESS_COUNT));
 }
 
-struct address names_assign(struct names *names, const char *name)
+struct address fake_ip_assign(struct fake_ips *names, const char *name)
 {
     char **slot;
 
     /* A name in the older half is issued anew, lest it be forgotten just after it was answered. */
-    for (uint64_t age = 1; age <= names->issued && age <= NAMES_MAX / 2; age++)
-        if (text_equal(names->ring[(names->issued - age) % NAMES_MAX], name))
+    for (uint64_t age = 1; age <= names->issued && age <= FAKE_IP_MAX / 2; age++)
+        if (text_equal(names->ring[(names->issued - age) % FAKE_IP_MAX], name))
             return address_of(names->issued - age);
-    if (names->issued < NAMES_MAX) {
+    if (names->issued < FAKE_IP_MAX) {
         names->ring = mem_resize(names->ring, names->issued + 1, sizeof(*names->ring));
         names->ring[names->issued] = NULL;
     }
-    slot = &names->ring[names->issued % NAMES_MAX];
+    slot = &names->ring[names->issued % FAKE_IP_MAX];
     free(*slot);
     *slot = mem_strdup(name);
     return address_of(names->issued++);
 }
 
-struct host names_find(const struct names *names, const struct address *address)
+struct host fake_ip_find(const struct fake_ips *names, const struct address *address)
 {
     uint32_t index = address_to_v4(address) - FIRST_ADDRESS;
     uint64_t age = (names->issued + ADDRESS_COUNT - index) % ADDRESS_COUNT;
     struct host host = {0};
 
-    if (!address_is_v4(address) || index >= ADDRESS_COUNT || age == 0 || age > NAMES_MAX ||
+    if (!address_is_v4(address) || index >= ADDRESS_COUNT || age == 0 || age > FAKE_IP_MAX ||
         age > names->issued)
         return host_from_address(address);
-    TEXT_COPY(host.text, names->ring[(names->issued - age) % NAMES_MAX]);
+    TEXT_COPY(host.text, names->ring[(names->issued - age) % FAKE_IP_MAX]);
     return host;
 }
 
-void names_release(struct names *names)
+void fake_ip_release(struct fake_ips *names)
 {
-    for (uint64_t i = 0; i < names->issued && i < NAMES_MAX; i++)
+    for (uint64_t i = 0; i < names->issued && i < FAKE_IP_MAX; i++)
         free(names->ring[i]);
     free(names->ring);
-    *names = (struct names){0};
+    *names = (struct fake_ips){0};
 }

@@ -3,15 +3,15 @@
 
 #include "alcove/net/host.h"
 
-#define NAMES_MAX 4096
+#define FAKE_IP_MAX 4096
 
-/* Starts as zeros. Past NAMES_MAX the oldest name is forgotten, and its address leads nowhere. */
-struct names {
+/* Starts as zeros. Past FAKE_IP_MAX the oldest name is forgotten, and its address leads nowhere. */
+struct fake_ips {
     char **ring;
     uint64_t issued;
 };
 
-struct address names_assign(struct names *names, const char *name);
+struct address fake_ip_assign(struct fake_ips *names, const char *name);
 /* The name behind the address, or else the address itself. */
-struct host names_find(const struct names *names, const struct address *address);
-void names_release(struct names *names);
+struct host fake_ip_find(const struct fake_ips *names, const struct address *address);
+void fake_ip_release(struct fake_ips *names);

@@ -19,13 +19,13 @@
 /* One request: the first, or one that a redirect asked for. */
 struct hop {
     struct gateway *gateway;
-    const struct fetch_order *order;
+    const struct fetch_params *order;
     int64_t deadline_ms;
     int64_t next_check_ms, next_renewal_ms;
     struct url url;
     struct destination to;
     struct destination second; /* the same place under the second policy; or zeros */
-    const struct outside_proxy *proxy;
+    const struct upstream_proxy *proxy;
     char address[ADDRESS_TEXT_SIZE];
     struct address peer; /* what is connected to, or what the proxy is asked for */
     bool has_peer;
@@ -55,15 +55,15 @@ static void release_hop(struct hop *hop)
 
 static int check_peer(const struct hop *hop, struct error *err)
 {
-    if (outside_check(hop->gateway->outside, &hop->to, &hop->peer, err) < 0)
+    if (upstream_check(hop->gateway->outside, &hop->to, &hop->peer, err) < 0)
         return -1;
-    return hop->second.policy ? outside_check(hop->gateway->outside, &hop->second, &hop->peer, err)
+    return hop->second.policy ? upstream_check(hop->gateway->outside, &hop->second, &hop->peer, err)
                               : 0;
 }
 
 static int renew_policies(struct hop *hop, struct error *err)
 {
-    const struct fetch_order *order = hop->order;
+    const struct fetch_params *order = hop->order;
 
     hop->next_renewal_ms = clock_mono_ms() + RENEW_MS;
     if (order->renew && order->renew(order->data, err) < 0)
@@ -81,9 +81,9 @@ static int check_still_allowed(struct hop *hop, struct error *err)
     struct egress_added unused;
 
     if (renew_policies(hop, err) < 0 ||
-        fetch_vet_request(hop->to.policy, &hop->url, is_post, &unused, err) < 0 ||
+        fetch_check_request(hop->to.policy, &hop->url, is_post, &unused, err) < 0 ||
         (hop->second.policy &&
-         fetch_vet_request(hop->second.policy, &hop->url, is_post, &unused, err) < 0))
+         fetch_check_request(hop->second.policy, &hop->url, is_post, &unused, err) < 0))
         return -1;
     return hop->has_peer ? check_peer(hop, err) : 0;
 }
@@ -157,9 +157,9 @@ static int resolve(struct hop *hop, struct error *err)
         return destination_fail(err, "The address of %s is unknown: %s.", hop->to.host.text,
                                 hop->answer.failure);
     if (hop->second.policy &&
-        outside_sift(hop->gateway->outside, &hop->second, &hop->answer, err) < 0)
+        upstream_sift(hop->gateway->outside, &hop->second, &hop->answer, err) < 0)
         return -1;
-    return outside_sift(hop->gateway->outside, &hop->to, &hop->answer, err);
+    return upstream_sift(hop->gateway->outside, &hop->to, &hop->answer, err);
 }
 
 /* libcurl is given the addresses that were checked, and looks up nothing itself. */
@@ -229,7 +229,7 @@ static size_t write_body(const char *bytes, size_t unit, size_t count, void *dat
 
 static void set_proxy(struct hop *hop, bool tunnelled)
 {
-    const struct outside_proxy *proxy = hop->proxy;
+    const struct upstream_proxy *proxy = hop->proxy;
     AUTO_FREE char *line = mem_strndup(proxy->headers, strcspn(proxy->headers, "\r"));
     char label[HOST_LABEL_SIZE];
 
@@ -256,7 +256,7 @@ static void set_post(struct hop *hop)
 
 static void set_options(struct hop *hop)
 {
-    const char *roots = authority_roots(hop->gateway->authority);
+    const char *roots = ca_roots(hop->gateway->authority);
     struct curl_blob trusted = {(void *)roots, strlen(roots), CURL_BLOB_NOCOPY};
     CURL *curl = hop->curl;
 
@@ -288,7 +288,7 @@ static int apply_policy(struct hop *hop, const struct egress *policy, struct err
 {
     struct egress_added added;
 
-    if (fetch_vet_request(policy, &hop->url, hop->order->json != NULL, &added, err) < 0)
+    if (fetch_check_request(policy, &hop->url, hop->order->json != NULL, &added, err) < 0)
         return -1;
     for (size_t i = 0; i < added.count; i++) {
         AUTO_FREE char *line = mem_printf("%s: %s", added.items[i]->name, added.items[i]->value);
@@ -304,7 +304,7 @@ static int prepare(struct hop *hop, struct error *err)
     const struct destination *to = &hop->to;
     bool proxy_resolves;
 
-    hop->proxy = outside_proxy_for(hop->gateway->outside, &to->host, to->port);
+    hop->proxy = upstream_proxy_for(hop->gateway->outside, &to->host, to->port);
     proxy_resolves = hop->proxy && hop->proxy->resolves && !to->host.is_address;
     if (check_still_wanted(hop, err) < 0 || apply_policy(hop, to->policy, err) < 0 ||
         (hop->second.policy && apply_policy(hop, hop->second.policy, err) < 0) ||
@@ -430,7 +430,7 @@ static int request_and_log(struct hop *hop, struct fetch_result *result, char **
     return status;
 }
 
-int fetch_download(struct gateway *gateway, const struct fetch_order *order,
+int fetch_download(struct gateway *gateway, const struct fetch_params *order,
                    struct fetch_result *result, struct error *err)
 {
     int64_t deadline_ms = clock_mono_ms() + order->timeout_ms;

@@ -3,8 +3,8 @@
 #include "alcove/base/clock.h"
 #include "gateway/proxy/state.h"
 
-int fetch_vet_request(const struct egress *policy, const struct url *url, bool is_post,
-                      struct egress_added *added, struct error *err)
+int fetch_check_request(const struct egress *policy, const struct url *url, bool is_post,
+                        struct egress_added *added, struct error *err)
 {
     AUTO_FREE char *path = url_part(url, CURLUPART_PATH, 0);
     struct egress_request request = {.host = &url->host,
@@ -19,16 +19,16 @@ int fetch_vet_request(const struct egress *policy, const struct url *url, bool i
     return egress_http_check(policy, &request, added, err);
 }
 
-int fetch_vet(struct gateway *gateway, const struct fetch_order *order, struct error *err)
+int fetch_vet(struct gateway *gateway, const struct fetch_params *order, struct error *err)
 {
     AUTO(url_release) struct url *url = &(struct url){0};
     struct egress_added unused;
 
     if (!url_parse(order->url, url))
         return error_field(err, "url", "url must be a whole http or https URL");
-    if (fetch_vet_request(order->policy, url, false, &unused, err) == 0 &&
+    if (fetch_check_request(order->policy, url, false, &unused, err) == 0 &&
         (!order->second_policy ||
-         fetch_vet_request(order->second_policy, url, false, &unused, err) == 0))
+         fetch_check_request(order->second_policy, url, false, &unused, err) == 0))
         return 0;
     gateway_log(gateway, order->mask,
                 (struct gateway_record){.owner = order->owner,

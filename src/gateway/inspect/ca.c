@@ -21,9 +21,9 @@ DEFINE_AUTO(X509 *, X509_free);
 DEFINE_AUTO(X509_EXTENSION *, X509_EXTENSION_free);
 DEFINE_AUTO(EVP_PKEY *, EVP_PKEY_free);
 DEFINE_AUTO(SSL *, SSL_free);
-DEFINE_AUTO(struct authority *, authority_free);
+DEFINE_AUTO(struct ca *, ca_free);
 
-struct authority {
+struct ca {
     EVP_PKEY *key;
     X509 *certificate;
     EVP_PKEY *leaf_key; /* one for all hosts; it never leaves this process */
@@ -89,7 +89,7 @@ static X509 *make_certificate(const char *name, EVP_PKEY *key, int days,
     return TAKE(made);
 }
 
-int authority_generate(struct buf *text, struct error *err)
+int ca_generate(struct buf *text, struct error *err)
 {
     static const struct extension extensions[] = {
         {NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
@@ -114,12 +114,12 @@ int authority_generate(struct buf *text, struct error *err)
     return 0;
 }
 
-static int read_own(struct authority *authority, const char *own_pem, struct error *err)
+static int read_own(struct ca *authority, const char *own_pem, struct error *err)
 {
-    AUTO_BUF struct buf passing = {.limit = AUTHORITY_PEM_MAX, .secret = true};
+    AUTO_BUF struct buf passing = {.limit = CA_PEM_MAX, .secret = true};
     AUTO(BIO_free) BIO *pem = NULL;
 
-    if (!own_pem && authority_generate(&passing, err) < 0)
+    if (!own_pem && ca_generate(&passing, err) < 0)
         return -1;
     pem = BIO_new_mem_buf(own_pem ? own_pem : buf_text(&passing), -1);
     authority->key = PEM_read_bio_PrivateKey(pem, NULL, NULL, "");
@@ -172,7 +172,7 @@ static int append_machine_roots(struct buf *text, struct error *err)
     return 0;
 }
 
-static int gather_trust(struct authority *authority, const char *extra_pem, struct error *err)
+static int gather_trust(struct ca *authority, const char *extra_pem, struct error *err)
 {
     AUTO_BUF struct buf additions = BUF_INIT(MAX_PEM);
     AUTO_BUF struct buf roots = BUF_INIT(MAX_PEM);
@@ -208,9 +208,9 @@ static SSL_CTX *make_context(const SSL_METHOD *method)
     return context;
 }
 
-struct authority *authority_open(const char *own_pem, const char *extra_pem, struct error *err)
+struct ca *ca_open(const char *own_pem, const char *extra_pem, struct error *err)
 {
-    AUTO(authority_free) struct authority *authority = NEW(struct authority);
+    AUTO(ca_free) struct ca *authority = NEW(struct ca);
 
     authority->trust_file = -1;
     if (read_own(authority, own_pem, err) < 0 || gather_trust(authority, extra_pem, err) < 0)
@@ -226,7 +226,7 @@ struct authority *authority_open(const char *own_pem, const char *extra_pem, str
     return TAKE(authority);
 }
 
-void authority_free(struct authority *authority)
+void ca_free(struct ca *authority)
 {
     if (!authority)
         return;
@@ -240,23 +240,22 @@ void authority_free(struct authority *authority)
     free(authority);
 }
 
-const char *authority_roots(const struct authority *authority)
+const char *ca_roots(const struct ca *authority)
 {
     return authority->roots;
 }
 
-bool authority_has_extra(const struct authority *authority)
+bool ca_has_extra(const struct ca *authority)
 {
     return authority->has_extra;
 }
 
-int authority_trust_file(const struct authority *authority)
+int ca_trust_file(const struct ca *authority)
 {
     return authority->trust_file;
 }
 
-SSL *authority_accept(struct authority *authority, const struct host *host, int fd,
-                      struct error *err)
+SSL *ca_accept(struct ca *authority, const struct host *host, int fd, struct error *err)
 {
     AUTO_FREE char *name = mem_printf("%s:%s", host->is_address ? "IP" : "DNS", host->text);
     const struct extension extensions[] = {
@@ -282,7 +281,7 @@ SSL *authority_accept(struct authority *authority, const struct host *host, int 
 }
 
 /* Put off until needed, since it would be most of the daemon's start-up time. */
-static void load_roots(struct authority *authority)
+static void load_roots(struct ca *authority)
 {
     AUTO(BIO_free) BIO *pem = BIO_new_mem_buf(authority->roots, -1);
     X509 *root;
@@ -294,8 +293,7 @@ static void load_roots(struct authority *authority)
     authority->roots_loaded = true;
 }
 
-SSL *authority_connect(struct authority *authority, const struct host *host, int fd,
-                       struct error *err)
+SSL *ca_connect(struct ca *authority, const struct host *host, int fd, struct error *err)
 {
     AUTO(SSL_free) SSL *tls = SSL_new(authority->connecting);
 
@@ -312,7 +310,7 @@ SSL *authority_connect(struct authority *authority, const struct host *host, int
     return TAKE(tls);
 }
 
-const char *authority_failure(const SSL *tls)
+const char *ca_failure(const SSL *tls)
 {
     long result = SSL_get_verify_result(tls);
 

@@ -7,7 +7,7 @@
 #include "alcove/mask/secret_encodings.h"
 
 #define BASIC "Basic "
-#define SECRET_BUF ((struct buf){.limit = HEAD_MAX_SIZE, .secret = true})
+#define SECRET_BUF ((struct buf){.limit = HTTP_HEAD_MAX_SIZE, .secret = true})
 
 struct swap {
     const struct destination *to;
@@ -51,7 +51,7 @@ static bool replace(struct swap *swap, const char *bytes, size_t length, bool in
         }
         buf_append(out, bytes, (size_t)(at - bytes));
         if (in_url)
-            spelling_percent(doc_text(credential->doc, "value"), ":@", out);
+            secret_encodings_percent(doc_text(credential->doc, "value"), ":@", out);
         else
             buf_puts(out, doc_text(credential->doc, "value"));
         bytes = at += CREDENTIAL_PLACEHOLDER_LENGTH;
@@ -67,7 +67,7 @@ static bool replace(struct swap *swap, const char *bytes, size_t length, bool in
 static void put_basic(struct swap *swap, const struct buf *login)
 {
     buf_puts(&swap->headers, BASIC);
-    spelling_base64(buf_text(login), login->length, &swap->headers);
+    secret_encodings_base64(buf_text(login), login->length, &swap->headers);
 }
 
 static bool replace_in_basic(struct swap *swap, const char *value)
@@ -77,7 +77,7 @@ static bool replace_in_basic(struct swap *swap, const char *value)
     if (strncasecmp(value, BASIC, strlen(BASIC)) != 0)
         return false;
     value += strlen(BASIC);
-    if (!spelling_from_base64(value + strspn(value, " "), &given) ||
+    if (!secret_encodings_from_base64(value + strspn(value, " "), &given) ||
         !replace(swap, buf_text(&given), given.length, false, &login))
         return false;
     put_basic(swap, &login);
@@ -142,12 +142,12 @@ static int judge(const struct swap *swap, const char *method, struct error *err)
         return egress_refuse(err, "TRACE to %s is not allowed, since it would echo a secret.",
                              to->label);
     if (swap->overflow || swap->headers.overflow)
-        return head_refuse_malformed(to, "it is too long", err);
+        return http_head_refuse_malformed(to, "it is too long", err);
     return 0;
 }
 
-int swap_request(struct head *head, const struct destination *to, const char *path,
-                 struct buf *new_path, struct error *err)
+int credential_inject_request(struct http_head *head, const struct destination *to,
+                              const char *path, struct buf *new_path, struct error *err)
 {
     /* So that a value which the host sends back can be found in its response. */
     static const char uncompressed[] = "Accept-Encoding\0identity";
@@ -155,7 +155,7 @@ int swap_request(struct head *head, const struct destination *to, const char *pa
     const struct credential *account = find_account(to);
 
     replace(&swap, path, strlen(path), true, new_path);
-    for (struct head_header header = {0}; head_next(head, &header);)
+    for (struct http_head_header header = {0}; http_head_next(head, &header);)
         copy_header(&swap, header.name, header.value);
     /* A program that uses a placeholder has chosen its own way to sign in. */
     if (account && !swap.has_login && !swap.used)

@@ -7,5 +7,5 @@
  * For a request that the policy has allowed. Rewrites its headers, and appends `path` as it is to
  * be sent. The body is left alone: a host may publish what it is sent there.
  */
-int swap_request(struct head *head, const struct destination *to, const char *path,
-                 struct buf *new_path, struct error *err);
+int credential_inject_request(struct http_head *head, const struct destination *to,
+                              const char *path, struct buf *new_path, struct error *err);

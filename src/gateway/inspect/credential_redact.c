@@ -2,27 +2,27 @@
 
 #include "alcove/base/mem.h"
 
-struct echo {
+struct credential_redact {
     struct mask *mask;
     struct mask_stream stream;
     bool has_taken; /* since the last search */
 };
 
-static void look_for(struct echo **echo, struct mask *mask)
+static void look_for(struct credential_redact **echo, struct mask *mask)
 {
     if (!mask)
         return;
     if (!*echo) {
-        *echo = NEW(struct echo);
-        **echo = (struct echo){mask_new(), MASK_STREAM, false};
+        *echo = NEW(struct credential_redact);
+        **echo = (struct credential_redact){mask_new(), MASK_STREAM, false};
     }
     mask_include((*echo)->mask, mask);
 }
 
-struct echo *echo_new(const struct destination *to)
+struct credential_redact *credential_redact_new(const struct destination *to)
 {
     size_t count = destination_has_credentials(to) ? to->credentials->count : 0;
-    struct echo *echo = NULL;
+    struct credential_redact *echo = NULL;
 
     for (size_t i = 0; i < count; i++)
         if (credential_is_bound(&to->credentials->items[i], &to->host, to->port))
@@ -32,33 +32,33 @@ struct echo *echo_new(const struct destination *to)
     return echo;
 }
 
-void echo_free(struct echo *echo)
+void credential_redact_free(struct credential_redact *echo)
 {
     if (!echo)
         return;
-    mask_release(echo->mask);
+    mask_unref(echo->mask);
     buf_release(&echo->stream.held);
     free(echo);
 }
 
-void echo_take(struct echo *echo, const char *bytes, size_t length)
+void credential_redact_take(struct credential_redact *echo, const char *bytes, size_t length)
 {
     buf_append(&echo->stream.held, bytes, length);
     echo->has_taken = true;
 }
 
-void echo_pass(struct echo *echo, bool last, struct buf *out)
+void credential_redact_pass(struct credential_redact *echo, bool last, struct buf *out)
 {
     if (echo->has_taken || last)
         mask_blot(echo->mask, &echo->stream, "", 0, last, out);
     echo->has_taken = false;
 }
 
-void echo_pass_chunk(struct echo *echo, bool last, struct buf *out)
+void credential_redact_pass_chunk(struct credential_redact *echo, bool last, struct buf *out)
 {
     AUTO_BUF struct buf chunk = BUF_INIT(out->limit);
 
-    echo_pass(echo, last, &chunk);
+    credential_redact_pass(echo, last, &chunk);
     if (chunk.length) {
         buf_printf(out, "%zx\r\n", chunk.length);
         buf_append(out, chunk.data, chunk.length);

@@ -8,12 +8,12 @@
 #include "alcove/gateway/rules/destination.h"
 
 /* NULL if there is nothing to look for. */
-struct echo *echo_new(const struct destination *to);
-void echo_free(struct echo *echo);
+struct credential_redact *credential_redact_new(const struct destination *to);
+void credential_redact_free(struct credential_redact *echo);
 
 /* Pieces are gathered, since a search costs about as much for one byte as for thousands. */
-void echo_take(struct echo *echo, const char *bytes, size_t length);
+void credential_redact_take(struct credential_redact *echo, const char *bytes, size_t length);
 /* These append what was taken to `out`. With `last`, nothing is held back for what follows. */
-void echo_pass(struct echo *echo, bool last, struct buf *out);
+void credential_redact_pass(struct credential_redact *echo, bool last, struct buf *out);
 /* The same for the contents of a chunked body, which gets new chunks, and no trailers. */
-void echo_pass_chunk(struct echo *echo, bool last, struct buf *out);
+void credential_redact_pass_chunk(struct credential_redact *echo, bool last, struct buf *out);

@@ -28,18 +28,18 @@ enum {
     SKIP_BODY = 1
 };
 
-struct parser {
+struct http1_parser {
     library_state library;
-    struct head head;
+    struct http_head head;
     bool past_target, after_return, in_value, has_head, has_ended;
     size_t overhead;   /* bytes since the start, or since the last one of the body */
     int64_t remaining; /* of a body without chunks; -1 if it has no end */
-    parser_take_fn *take;
+    http1_parser_take_fn *take;
     void *context;
     const char *fault;
 };
 
-static int fail(struct parser *parser, const char *fault)
+static int fail(struct http1_parser *parser, const char *fault)
 {
     if (!parser->fault)
         parser->fault = fault;
@@ -47,14 +47,14 @@ static int fail(struct parser *parser, const char *fault)
 }
 
 /* A name, a value or the target comes in as many pieces as it arrived in. */
-static int add_piece(struct parser *parser, struct buf *to, const char *bytes, size_t length)
+static int add_piece(struct http1_parser *parser, struct buf *to, const char *bytes, size_t length)
 {
     if (memchr(bytes, '\0', length))
         return fail(parser, "its head has a NUL");
     return buf_append(to, bytes, length) < 0 ? fail(parser, "its head is too long") : GO_ON;
 }
 
-static void end_value(struct parser *parser)
+static void end_value(struct http1_parser *parser)
 {
     struct buf *headers = &parser->head.headers;
 
@@ -67,14 +67,14 @@ static void end_value(struct parser *parser)
 
 static int on_target(library_state *library, const char *bytes, size_t length)
 {
-    struct parser *parser = library->data;
+    struct http1_parser *parser = library->data;
 
     return add_piece(parser, &parser->head.target, bytes, length);
 }
 
 static int on_name(library_state *library, const char *bytes, size_t length)
 {
-    struct parser *parser = library->data;
+    struct http1_parser *parser = library->data;
 
     if (parser->has_head)
         return GO_ON;
@@ -87,7 +87,7 @@ static int on_name(library_state *library, const char *bytes, size_t length)
 
 static int on_value(library_state *library, const char *bytes, size_t length)
 {
-    struct parser *parser = library->data;
+    struct http1_parser *parser = library->data;
 
     if (parser->has_head)
         return GO_ON;
@@ -105,9 +105,9 @@ static bool ends_in_chunked(const char *codings)
     return strcasecmp(last + strspn(last, " \t"), "chunked") == 0;
 }
 
-static int end_head(struct parser *parser)
+static int end_head(struct http1_parser *parser)
 {
-    struct head *head = &parser->head;
+    struct http_head *head = &parser->head;
     const char *codings, *length;
     size_t digits;
 
@@ -117,10 +117,10 @@ static int end_head(struct parser *parser)
         end_value(parser);
     if (head->headers.overflow)
         return fail(parser, "its head is too long");
-    head_find(head, "transfer-encoding", &codings);
+    http_head_find(head, "transfer-encoding", &codings);
     head->chunked = ends_in_chunked(codings);
     head->length = -1;
-    if (!head->chunked && head_find(head, "content-length", &length)) {
+    if (!head->chunked && http_head_find(head, "content-length", &length)) {
         digits = strspn(length, "0123456789");
         if (digits == 0 || digits > MOST_LENGTH_DIGITS || length[digits])
             return fail(parser, "its Content-Length is no number");
@@ -133,7 +133,7 @@ static int end_head(struct parser *parser)
 
 static int on_chunk(library_state *library, const char *bytes, size_t length)
 {
-    struct parser *parser = library->data;
+    struct http1_parser *parser = library->data;
 
     parser->overhead = 0;
     if (length)
@@ -150,8 +150,8 @@ static int on_name_end(llhttp_t *library)
 
 static int on_head(llhttp_t *library)
 {
-    struct parser *parser = library->data;
-    struct head *head = &parser->head;
+    struct http1_parser *parser = library->data;
+    struct http_head *head = &parser->head;
 
     if (parser->has_head)
         return GO_ON;
@@ -167,7 +167,7 @@ static int on_head(llhttp_t *library)
 
 static int on_end(llhttp_t *library)
 {
-    ((struct parser *)library->data)->has_ended = true;
+    ((struct http1_parser *)library->data)->has_ended = true;
     return HPE_PAUSED;
 }
 
@@ -179,19 +179,19 @@ static const llhttp_settings_t callbacks = {.on_url = on_target,
                                             .on_body = on_chunk,
                                             .on_message_complete = on_end};
 
-static void begin(struct parser *parser, enum parser_kind kind)
+static void begin(struct http1_parser *parser, enum http1_parser_kind kind)
 {
     llhttp_t *library = &parser->library;
 
-    llhttp_init(library, kind == PARSER_REQUEST ? HTTP_REQUEST : HTTP_RESPONSE, &callbacks);
-    llhttp_set_lenient_headers(library, kind == PARSER_LAX_RESPONSE);
-    llhttp_set_lenient_chunked_length(library, kind == PARSER_LAX_RESPONSE);
-    llhttp_set_lenient_optional_cr_before_lf(library, kind == PARSER_LAX_RESPONSE);
+    llhttp_init(library, kind == HTTP1_PARSER_REQUEST ? HTTP_REQUEST : HTTP_RESPONSE, &callbacks);
+    llhttp_set_lenient_headers(library, kind == HTTP1_PARSER_LAX_RESPONSE);
+    llhttp_set_lenient_chunked_length(library, kind == HTTP1_PARSER_LAX_RESPONSE);
+    llhttp_set_lenient_optional_cr_before_lf(library, kind == HTTP1_PARSER_LAX_RESPONSE);
     llhttp_set_lenient_spaces_after_chunk_size(library, true);
     library->data = parser;
 }
 
-static ssize_t execute(struct parser *parser, const char *bytes, size_t length)
+static ssize_t execute(struct http1_parser *parser, const char *bytes, size_t length)
 {
     llhttp_errno_t result = llhttp_execute(&parser->library, bytes, length);
 
@@ -205,8 +205,8 @@ static ssize_t execute(struct parser *parser, const char *bytes, size_t length)
 
 static int on_head(http_parser *library)
 {
-    struct parser *parser = library->data;
-    struct head *head = &parser->head;
+    struct http1_parser *parser = library->data;
+    struct http_head *head = &parser->head;
 
     if (parser->has_head)
         return GO_ON;
@@ -222,7 +222,7 @@ static int on_head(http_parser *library)
 
 static int on_end(http_parser *library)
 {
-    ((struct parser *)library->data)->has_ended = true;
+    ((struct http1_parser *)library->data)->has_ended = true;
     http_parser_pause(library, true);
     return GO_ON;
 }
@@ -234,16 +234,17 @@ static const http_parser_settings callbacks = {.on_url = on_target,
                                                .on_body = on_chunk,
                                                .on_message_complete = on_end};
 
-static void begin(struct parser *parser, enum parser_kind kind)
+static void begin(struct http1_parser *parser, enum http1_parser_kind kind)
 {
     http_parser *library = &parser->library;
 
-    http_parser_init(library, kind == PARSER_REQUEST ? HTTP_REQUEST : HTTP_RESPONSE);
-    library->lenient_http_headers = library->allow_chunked_length = kind == PARSER_LAX_RESPONSE;
+    http_parser_init(library, kind == HTTP1_PARSER_REQUEST ? HTTP_REQUEST : HTTP_RESPONSE);
+    library->lenient_http_headers = library->allow_chunked_length =
+        kind == HTTP1_PARSER_LAX_RESPONSE;
     library->data = parser;
 }
 
-static ssize_t execute(struct parser *parser, const char *bytes, size_t length)
+static ssize_t execute(struct http1_parser *parser, const char *bytes, size_t length)
 {
     size_t used = http_parser_execute(&parser->library, &callbacks, bytes, length);
     enum http_errno result = HTTP_PARSER_ERRNO(&parser->library);
@@ -260,7 +261,7 @@ static bool is_raw(char byte)
 }
 
 /* Whether the library can be given these two bytes in one piece. */
-static bool go_together(const struct parser *parser, const char *pair)
+static bool go_together(const struct http1_parser *parser, const char *pair)
 {
     return !strchr("\r\n", pair[0]) && pair[1] != '\n' &&
            (parser->past_target || (pair[0] != ' ' && pair[1] != ' ' && !is_raw(pair[1])));
@@ -272,7 +273,7 @@ static bool go_together(const struct parser *parser, const char *pair)
  * before it, and raw UTF-8 in the target. http_parser would take any byte after a return for a
  * feed.
  */
-static ssize_t read_part_of_head(struct parser *parser, const char *bytes, size_t length)
+static ssize_t read_part_of_head(struct http1_parser *parser, const char *bytes, size_t length)
 {
     struct buf *target = &parser->head.target;
     size_t count = 1;
@@ -291,17 +292,17 @@ static ssize_t read_part_of_head(struct parser *parser, const char *bytes, size_
 }
 
 /* The library starts again from a plain head, since it might read the real one otherwise. */
-static void expect_chunks(struct parser *parser)
+static void expect_chunks(struct http1_parser *parser)
 {
     static const char plain[] = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
 
-    begin(parser, PARSER_LAX_RESPONSE);
+    begin(parser, HTTP1_PARSER_LAX_RESPONSE);
     parser->has_ended = false;
     parser->overhead = 0;
     execute(parser, plain, strlen(plain));
 }
 
-ssize_t parser_read_head(struct parser *parser, const char *bytes, size_t length)
+ssize_t http1_parser_read_head(struct http1_parser *parser, const char *bytes, size_t length)
 {
     size_t used = 0;
 
@@ -312,7 +313,7 @@ ssize_t parser_read_head(struct parser *parser, const char *bytes, size_t length
             return -1;
         used += (size_t)count;
         parser->overhead += (size_t)count;
-        if (parser->overhead > HEAD_MAX_SIZE)
+        if (parser->overhead > HTTP_HEAD_MAX_SIZE)
             return fail(parser, "its head is too long");
         if (parser->head.chunked)
             expect_chunks(parser);
@@ -320,17 +321,17 @@ ssize_t parser_read_head(struct parser *parser, const char *bytes, size_t length
     return parser->fault ? -1 : (ssize_t)used;
 }
 
-struct head *parser_head(struct parser *parser)
+struct http_head *http1_parser_head(struct http1_parser *parser)
 {
     return parser->has_head && !parser->fault ? &parser->head : NULL;
 }
 
-ssize_t parser_read_body(struct parser *parser, const char *bytes, size_t length,
-                         parser_take_fn *take, void *context)
+ssize_t http1_parser_read_body(struct http1_parser *parser, const char *bytes, size_t length,
+                               http1_parser_take_fn *take, void *context)
 {
     if (parser->fault)
         return -1;
-    if (length == 0 || parser_has_ended(parser))
+    if (length == 0 || http1_parser_has_ended(parser))
         return 0;
     if (parser->head.chunked) {
         ssize_t used;
@@ -339,7 +340,7 @@ ssize_t parser_read_body(struct parser *parser, const char *bytes, size_t length
         parser->context = context;
         parser->overhead += length;
         used = execute(parser, bytes, length);
-        return parser->overhead > HEAD_MAX_SIZE && !parser->has_ended
+        return parser->overhead > HTTP_HEAD_MAX_SIZE && !parser->has_ended
                    ? fail(parser, "its trailers or chunk extensions are too long")
                    : used;
     }
@@ -351,17 +352,17 @@ ssize_t parser_read_body(struct parser *parser, const char *bytes, size_t length
     return (ssize_t)length;
 }
 
-bool parser_has_ended(const struct parser *parser)
+bool http1_parser_has_ended(const struct http1_parser *parser)
 {
     return parser->has_head && (parser->head.chunked ? parser->has_ended : parser->remaining == 0);
 }
 
-const char *parser_fault(const struct parser *parser)
+const char *http1_parser_fault(const struct http1_parser *parser)
 {
     return parser->fault;
 }
 
-bool parser_knows_method(const char *name, size_t length)
+bool http1_parser_knows_method(const char *name, size_t length)
 {
 #define NAME_OF(number, constant, name) #name,
     static const char *const methods[] = {HTTP_METHOD_MAP(NAME_OF)};
@@ -372,17 +373,17 @@ bool parser_knows_method(const char *name, size_t length)
     return false;
 }
 
-struct parser *parser_new(enum parser_kind kind)
+struct http1_parser *http1_parser_new(enum http1_parser_kind kind)
 {
-    struct parser *parser = NEW(struct parser);
+    struct http1_parser *parser = NEW(struct http1_parser);
 
-    parser->head.target = parser->head.headers = BUF_INIT(HEAD_MAX_SIZE);
-    parser->past_target = kind != PARSER_REQUEST;
+    parser->head.target = parser->head.headers = BUF_INIT(HTTP_HEAD_MAX_SIZE);
+    parser->past_target = kind != HTTP1_PARSER_REQUEST;
     begin(parser, kind);
     return parser;
 }
 
-void parser_free(struct parser *parser)
+void http1_parser_free(struct http1_parser *parser)
 {
     if (!parser)
         return;

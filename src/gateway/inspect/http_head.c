@@ -26,23 +26,23 @@ struct edits {
     bool close;
 };
 
-bool head_next(const struct head *head, struct head_header *header)
+bool http_head_next(const struct http_head *head, struct http_head_header *header)
 {
     const char *start = buf_text(&head->headers);
     const char *name = header->value ? strchr(header->value, '\0') + 1 : start;
 
     if (name >= start + head->headers.length)
         return false;
-    *header = (struct head_header){name, strchr(name, '\0') + 1};
+    *header = (struct http_head_header){name, strchr(name, '\0') + 1};
     return true;
 }
 
-size_t head_find(const struct head *head, const char *name, const char **value)
+size_t http_head_find(const struct http_head *head, const char *name, const char **value)
 {
     size_t count = 0;
 
     *value = "";
-    for (struct head_header header = {0}; head_next(head, &header);) {
+    for (struct http_head_header header = {0}; http_head_next(head, &header);) {
         if (strcasecmp(header.name, name) == 0) {
             *value = header.value;
             count++;
@@ -51,12 +51,12 @@ size_t head_find(const struct head *head, const char *name, const char **value)
     return count;
 }
 
-bool head_status_has_body(const struct head *response)
+bool http_head_status_has_body(const struct http_head *response)
 {
     return response->status >= 200 && response->status != 204 && response->status != 304;
 }
 
-int head_refuse_malformed(const struct destination *to, const char *fault, struct error *err)
+int http_head_refuse_malformed(const struct destination *to, const char *fault, struct error *err)
 {
     const char *remedy = " An administrator can limit those rules to one port.";
 
@@ -73,33 +73,33 @@ int head_refuse_malformed(const struct destination *to, const char *fault, struc
                          to->label, fault);
 }
 
-static bool has_body(const struct head *head)
+static bool has_body(const struct http_head *head)
 {
     return head->chunked || head->length > 0;
 }
 
-static const char *find_fault(const struct head *head)
+static const char *find_fault(const struct http_head *head)
 {
     const char *target = buf_text(&head->target);
     const char *value;
-    size_t encodings = head_find(head, "transfer-encoding", &value);
+    size_t encodings = http_head_find(head, "transfer-encoding", &value);
 
     if (head->major_version != 1 || head->minor_version > 1)
         return "it is not HTTP/1.0 or 1.1";
     if (encodings != head->chunked ||
         (encodings && (strcasecmp(value, "chunked") != 0 || head->minor_version == 0)))
         return "its Transfer-Encoding is not plain chunked";
-    if (head_find(head, "content-length", &value) + encodings > 1)
+    if (http_head_find(head, "content-length", &value) + encodings > 1)
         return "it gives its length twice";
     /* Some servers read it, and others take it for the tunnel's first bytes. */
     if (has_body(head) && text_equal(head->method, "CONNECT"))
         return "it is a CONNECT with a body";
-    if (head_find(head, "host", &value) > 1)
+    if (http_head_find(head, "host", &value) > 1)
         return "it has two Host headers";
     for (; *target; target++)
         if ((unsigned char)*target <= ' ' || *target == '#')
             return "its URL has a space or a fragment";
-    for (struct head_header header = {0}; head_next(head, &header);)
+    for (struct http_head_header header = {0}; http_head_next(head, &header);)
         if (!egress_http_is_token(header.name, strlen(header.name)) ||
             strpbrk(header.value, "\r\n"))
             return "a header is malformed";
@@ -114,33 +114,33 @@ static int check_authority(const struct destination *to, const char *text, size_
     uint16_t port;
 
     if (!host_parse_authority(text, length, &host, &port))
-        return head_refuse_malformed(to, "it names no valid host", err);
+        return http_head_refuse_malformed(to, "it names no valid host", err);
     if (!default_port)
         port = to->port;
     return destination_check_mention(to, &host, port ? port : default_port, err);
 }
 
 /* Checks each host that the request names, and finds its path. */
-static int check_hosts(const struct head *head, const struct destination *to, const char **path,
-                       struct error *err)
+static int check_hosts(const struct http_head *head, const struct destination *to,
+                       const char **path, struct error *err)
 {
     const char *target = buf_text(&head->target);
     const char *scheme_end = strstr(target, "://");
     const char *host;
 
     *path = target;
-    if (head_find(head, "host", &host) && check_authority(to, host, strlen(host), 0, err) < 0)
+    if (http_head_find(head, "host", &host) && check_authority(to, host, strlen(host), 0, err) < 0)
         return -1;
     if (text_equal(head->method, "CONNECT")) {
         if (to->governed || to->proxy_headers)
-            return head_refuse_malformed(to, "CONNECT would hide what follows", err);
+            return http_head_refuse_malformed(to, "CONNECT would hide what follows", err);
         return check_authority(to, target, strlen(target), to->port, err);
     }
     if (target[0] == '/' || (text_equal(target, "*") && text_equal(head->method, "OPTIONS")))
         return 0;
     if (!scheme_end || target + strspn(target, LETTERS) != scheme_end ||
         !(*path = strchr(scheme_end + 3, '/')))
-        return head_refuse_malformed(to, "its URL has no path", err);
+        return http_head_refuse_malformed(to, "its URL has no path", err);
     return check_authority(to, scheme_end + 3, (size_t)(*path - scheme_end - 3),
                            strncasecmp(target, "https:", 6) == 0 ? 443 : HTTP_PORT, err);
 }
@@ -149,11 +149,11 @@ static int check_hosts(const struct head *head, const struct destination *to, co
  * A WebSocket stays with the host and path that were checked. HTTP/2 and TLS would carry further
  * requests unseen, and a client that offers them goes on without.
  */
-static bool may_upgrade(const struct head *head, const struct destination *to)
+static bool may_upgrade(const struct http_head *head, const struct destination *to)
 {
     const char *protocol;
 
-    if (head_find(head, "upgrade", &protocol) != 1 || !head->wants_upgrade)
+    if (http_head_find(head, "upgrade", &protocol) != 1 || !head->wants_upgrade)
         return false;
     if (strcasecmp(protocol, "websocket") == 0)
         return true;
@@ -162,7 +162,7 @@ static bool may_upgrade(const struct head *head, const struct destination *to)
 }
 
 /* A server that expects no body may read one as the next request, unless there is to be none. */
-static bool has_unexpected_body(const struct head *head)
+static bool has_unexpected_body(const struct http_head *head)
 {
     static const char *const bodiless[] = {"GET", "HEAD", "OPTIONS", "TRACE", "DELETE"};
 
@@ -211,15 +211,16 @@ static bool lists_needed_header(const char *list, const struct edits *edits)
 }
 
 /* What a later hop could be made to do with the request. */
-static int check_hops(const struct head *head, const struct destination *to,
+static int check_hops(const struct http_head *head, const struct destination *to,
                       const struct edits *edits, struct error *err)
 {
     if (to->proxy_headers && text_equal(head->method, "TRACE"))
         return egress_refuse(
             err, "TRACE %s is not allowed: the upstream proxy would echo its login.", to->label);
-    for (struct head_header header = {0}; head_next(head, &header);)
+    for (struct http_head_header header = {0}; http_head_next(head, &header);)
         if (same_header(header.name, "connection") && lists_needed_header(header.value, edits))
-            return head_refuse_malformed(to, "Connection lists a header that must arrive", err);
+            return http_head_refuse_malformed(to, "Connection lists a header that must arrive",
+                                              err);
     return 0;
 }
 
@@ -237,7 +238,7 @@ static int check_swapped(const struct destination *to, const struct egress_reque
                          to->label, to->policy->field);
 }
 
-static void write_head(const struct head *head, const struct destination *to,
+static void write_head(const struct http_head *head, const struct destination *to,
                        const struct edits *edits, struct buf *out)
 {
     char label[HOST_LABEL_SIZE];
@@ -250,9 +251,9 @@ static void write_head(const struct head *head, const struct destination *to,
     else
         buf_puts(out, to->governed ? edits->path : buf_text(&head->target));
     buf_printf(out, " HTTP/1.%u\r\n", head->minor_version);
-    if (to->governed && !head_find(head, "host", &host))
+    if (to->governed && !http_head_find(head, "host", &host))
         buf_printf(out, "Host: %s\r\n", to->label);
-    for (struct head_header header = {0}; head_next(head, &header);)
+    for (struct http_head_header header = {0}; http_head_next(head, &header);)
         if (!is_dropped(header.name, to, edits))
             buf_printf(out, "%s: %s\r\n", header.name, header.value);
     for (size_t i = 0; i < edits->added.count; i++)
@@ -261,11 +262,11 @@ static void write_head(const struct head *head, const struct destination *to,
                edits->close ? "Connection: close\r\n" : "");
 }
 
-int head_forward(struct head *head, const struct destination *to, struct buf *out,
-                 struct error *err)
+int http_head_forward(struct http_head *head, const struct destination *to, struct buf *out,
+                      struct error *err)
 {
     const char *fault = find_fault(head);
-    AUTO_BUF struct buf swapped_path = {.limit = HEAD_MAX_SIZE, .secret = true};
+    AUTO_BUF struct buf swapped_path = {.limit = HTTP_HEAD_MAX_SIZE, .secret = true};
     struct edits edits = {.close = has_unexpected_body(head),
                           .drop_upgrade = !may_upgrade(head, to)};
     struct egress_request asked = {.host = &to->host,
@@ -276,14 +277,14 @@ int head_forward(struct head *head, const struct destination *to, struct buf *ou
                                    .upgrades = !edits.drop_upgrade};
 
     if (fault)
-        return head_refuse_malformed(to, fault, err);
+        return http_head_refuse_malformed(to, fault, err);
     if (check_hosts(head, to, &edits.path, err) < 0)
         return -1;
     asked.path = edits.path;
     if (to->governed && egress_http_check(to->policy, &asked, &edits.added, err) < 0)
         return -1;
     if (destination_has_credentials(to)) {
-        if (swap_request(head, to, edits.path, &swapped_path, err) < 0)
+        if (credential_inject_request(head, to, edits.path, &swapped_path, err) < 0)
             return -1;
         asked.path = edits.path = buf_text(&swapped_path);
         if (check_swapped(to, &asked, &edits.added, err) < 0)

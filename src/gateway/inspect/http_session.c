@@ -16,31 +16,31 @@ enum response_state {
     RESPONSE_TUNNEL,
 };
 
-struct dialogue {
+struct http_session {
     const struct destination *to;
 
-    struct parser *request_parser; /* NULL between requests */
+    struct http1_parser *request_parser; /* NULL between requests */
     bool in_body;
 
-    struct parser *response_parser; /* NULL unless it has more to read */
+    struct http1_parser *response_parser; /* NULL unless it has more to read */
     enum response_state response;
     uint64_t remaining;
     bool asked_head;
     bool asked_connect;
     bool asked_upgrade;
     bool in_chunks;
-    bool is_garbled;    /* a response could not be parsed */
-    struct echo *echo;  /* NULL while responses pass unchanged */
-    struct buf *edited; /* valid within dialogue_edit */
+    bool is_garbled;                /* a response could not be parsed */
+    struct credential_redact *echo; /* NULL while responses pass unchanged */
+    struct buf *edited;             /* valid within http_session_edit */
 };
 
-static int forward_head(struct dialogue *dialogue, struct head *request, struct buf *out,
+static int forward_head(struct http_session *dialogue, struct http_head *request, struct buf *out,
                         struct error *err)
 {
-    if (head_forward(request, dialogue->to, out, err) < 0)
+    if (http_head_forward(request, dialogue->to, out, err) < 0)
         return -1;
-    echo_free(dialogue->echo);
-    dialogue->echo = echo_new(dialogue->to);
+    credential_redact_free(dialogue->echo);
+    dialogue->echo = credential_redact_new(dialogue->to);
     dialogue->in_body = true;
     dialogue->asked_head = text_equal(request->method, "HEAD");
     dialogue->asked_connect = text_equal(request->method, "CONNECT");
@@ -62,29 +62,29 @@ static void forward_chunk(void *out, const char *bytes, size_t length)
 }
 
 /* Trailers are dropped: some servers take them for headers. */
-static ssize_t forward_body(struct dialogue *dialogue, const char *bytes, size_t length,
+static ssize_t forward_body(struct http_session *dialogue, const char *bytes, size_t length,
                             struct buf *out, struct error *err)
 {
-    struct parser *parser = dialogue->request_parser;
-    bool chunked = parser_head(parser)->chunked;
+    struct http1_parser *parser = dialogue->request_parser;
+    bool chunked = http1_parser_head(parser)->chunked;
     ssize_t used =
-        parser_read_body(parser, bytes, length, chunked ? forward_chunk : forward_bytes, out);
+        http1_parser_read_body(parser, bytes, length, chunked ? forward_chunk : forward_bytes, out);
 
     if (used < 0)
-        return head_refuse_malformed(dialogue->to, parser_fault(parser), err);
-    if (parser_has_ended(parser)) {
+        return http_head_refuse_malformed(dialogue->to, http1_parser_fault(parser), err);
+    if (http1_parser_has_ended(parser)) {
         buf_puts(out, chunked ? "0\r\n\r\n" : "");
-        parser_free(TAKE(dialogue->request_parser));
+        http1_parser_free(TAKE(dialogue->request_parser));
         dialogue->in_body = false;
     }
-    return out->overflow ? head_refuse_malformed(dialogue->to, "it is too long", err) : used;
+    return out->overflow ? http_head_refuse_malformed(dialogue->to, "it is too long", err) : used;
 }
 
-ssize_t dialogue_upload(struct dialogue *dialogue, const char *bytes, size_t length,
-                        struct buf *out, struct error *err)
+ssize_t http_session_upload(struct http_session *dialogue, const char *bytes, size_t length,
+                            struct buf *out, struct error *err)
 {
     ssize_t of_head, of_body;
-    struct head *request;
+    struct http_head *request;
 
     if (dialogue->in_body)
         return forward_body(dialogue, bytes, length, out, err);
@@ -94,11 +94,12 @@ ssize_t dialogue_upload(struct dialogue *dialogue, const char *bytes, size_t len
                                 "can take no further request.",
                                 dialogue->to->label);
     if (!dialogue->request_parser)
-        dialogue->request_parser = parser_new(PARSER_REQUEST);
-    of_head = parser_read_head(dialogue->request_parser, bytes, length);
+        dialogue->request_parser = http1_parser_new(HTTP1_PARSER_REQUEST);
+    of_head = http1_parser_read_head(dialogue->request_parser, bytes, length);
     if (of_head < 0)
-        return head_refuse_malformed(dialogue->to, parser_fault(dialogue->request_parser), err);
-    request = parser_head(dialogue->request_parser);
+        return http_head_refuse_malformed(dialogue->to,
+                                          http1_parser_fault(dialogue->request_parser), err);
+    request = http1_parser_head(dialogue->request_parser);
     if (!request)
         return of_head;
     if (forward_head(dialogue, request, out, err) < 0)
@@ -107,8 +108,8 @@ ssize_t dialogue_upload(struct dialogue *dialogue, const char *bytes, size_t len
     return of_body < 0 ? -1 : of_head + of_body;
 }
 
-static enum response_state state_after_head(const struct dialogue *dialogue,
-                                            const struct head *head)
+static enum response_state state_after_head(const struct http_session *dialogue,
+                                            const struct http_head *head)
 {
     if (head->status == 101)
         return dialogue->asked_upgrade ? RESPONSE_TUNNEL : RESPONSE_ENDLESS;
@@ -116,7 +117,7 @@ static enum response_state state_after_head(const struct dialogue *dialogue,
         return RESPONSE_DUE;
     if (dialogue->asked_connect && head->status < 300)
         return RESPONSE_TUNNEL;
-    if (dialogue->asked_head || !head_status_has_body(head))
+    if (dialogue->asked_head || !http_head_status_has_body(head))
         return RESPONSE_NONE;
     if (head->chunked)
         return RESPONSE_PARSING;
@@ -126,10 +127,10 @@ static enum response_state state_after_head(const struct dialogue *dialogue,
 }
 
 /* The parser is left only chunked bodies, so that others can pass without being read. */
-static ssize_t parse_response_head(struct dialogue *dialogue, const char *bytes, size_t length)
+static ssize_t parse_response_head(struct http_session *dialogue, const char *bytes, size_t length)
 {
-    ssize_t used = parser_read_head(dialogue->response_parser, bytes, length);
-    const struct head *head = parser_head(dialogue->response_parser);
+    ssize_t used = http1_parser_read_head(dialogue->response_parser, bytes, length);
+    const struct http_head *head = http1_parser_head(dialogue->response_parser);
 
     if (head) {
         dialogue->response = state_after_head(dialogue, head);
@@ -142,29 +143,31 @@ static ssize_t parse_response_head(struct dialogue *dialogue, const char *bytes,
 static void take_response_chunk(void *echo, const char *bytes, size_t length)
 {
     if (echo)
-        echo_take(echo, bytes, length);
+        credential_redact_take(echo, bytes, length);
 }
 
-static ssize_t parse_response_chunks(struct dialogue *dialogue, const char *bytes, size_t length)
+static ssize_t parse_response_chunks(struct http_session *dialogue, const char *bytes,
+                                     size_t length)
 {
-    struct parser *parser = dialogue->response_parser;
-    ssize_t used = parser_read_body(parser, bytes, length, take_response_chunk, dialogue->echo);
+    struct http1_parser *parser = dialogue->response_parser;
+    ssize_t used =
+        http1_parser_read_body(parser, bytes, length, take_response_chunk, dialogue->echo);
 
-    if (used >= 0 && parser_has_ended(parser)) {
+    if (used >= 0 && http1_parser_has_ended(parser)) {
         if (dialogue->echo)
-            echo_pass_chunk(dialogue->echo, true, dialogue->edited);
+            credential_redact_pass_chunk(dialogue->echo, true, dialogue->edited);
         dialogue->response = RESPONSE_NONE;
         dialogue->in_chunks = false;
     }
     return used;
 }
 
-static size_t parse_response(struct dialogue *dialogue, const char *bytes, size_t length)
+static size_t parse_response(struct http_session *dialogue, const char *bytes, size_t length)
 {
     ssize_t used;
 
     if (dialogue->response == RESPONSE_DUE)
-        dialogue->response_parser = parser_new(PARSER_LAX_RESPONSE);
+        dialogue->response_parser = http1_parser_new(HTTP1_PARSER_LAX_RESPONSE);
     dialogue->response = RESPONSE_PARSING;
     used = dialogue->in_chunks ? parse_response_chunks(dialogue, bytes, length)
                                : parse_response_head(dialogue, bytes, length);
@@ -172,11 +175,11 @@ static size_t parse_response(struct dialogue *dialogue, const char *bytes, size_
     if (dialogue->is_garbled)
         dialogue->response = RESPONSE_ENDLESS;
     if (dialogue->response != RESPONSE_PARSING)
-        parser_free(TAKE(dialogue->response_parser));
+        http1_parser_free(TAKE(dialogue->response_parser));
     return used < 0 ? length : (size_t)used;
 }
 
-static size_t follow_response(struct dialogue *dialogue, const char *bytes, size_t length)
+static size_t follow_response(struct http_session *dialogue, const char *bytes, size_t length)
 {
     switch (dialogue->response) {
     case RESPONSE_DUE:
@@ -197,7 +200,7 @@ static size_t follow_response(struct dialogue *dialogue, const char *bytes, size
     }
 }
 
-void dialogue_download(struct dialogue *dialogue, const char *bytes, size_t length)
+void http_session_download(struct http_session *dialogue, const char *bytes, size_t length)
 {
     if (!bytes)
         follow_response(dialogue, "", length);
@@ -205,13 +208,13 @@ void dialogue_download(struct dialogue *dialogue, const char *bytes, size_t leng
         used += follow_response(dialogue, bytes + used, length - used);
 }
 
-bool dialogue_edits(const struct dialogue *dialogue)
+bool http_session_edits(const struct http_session *dialogue)
 {
     return dialogue->echo != NULL;
 }
 
 /* No piece is part head and part chunks. */
-static size_t edit_piece(struct dialogue *dialogue, const char *bytes, size_t length)
+static size_t edit_piece(struct http_session *dialogue, const char *bytes, size_t length)
 {
     enum response_state before = dialogue->response;
     bool in_chunks = dialogue->in_chunks;
@@ -219,14 +222,14 @@ static size_t edit_piece(struct dialogue *dialogue, const char *bytes, size_t le
 
     if (in_chunks || dialogue->is_garbled)
         return used;
-    echo_take(dialogue->echo, bytes, used);
+    credential_redact_take(dialogue->echo, bytes, used);
     if (dialogue->in_chunks || (before != RESPONSE_NONE && dialogue->response == RESPONSE_NONE))
-        echo_pass(dialogue->echo, true, dialogue->edited);
+        credential_redact_pass(dialogue->echo, true, dialogue->edited);
     return used;
 }
 
-bool dialogue_edit(struct dialogue *dialogue, const char *bytes, size_t length, bool last,
-                   struct buf *out)
+bool http_session_edit(struct http_session *dialogue, const char *bytes, size_t length, bool last,
+                       struct buf *out)
 {
     dialogue->edited = out;
     for (size_t used = 0; used < length && !dialogue->is_garbled;)
@@ -234,52 +237,52 @@ bool dialogue_edit(struct dialogue *dialogue, const char *bytes, size_t length, 
     if (dialogue->is_garbled)
         return false;
     if (dialogue->in_chunks)
-        echo_pass_chunk(dialogue->echo, false, out);
+        credential_redact_pass_chunk(dialogue->echo, false, out);
     else
-        echo_pass(dialogue->echo, last || dialogue->response == RESPONSE_TUNNEL, out);
+        credential_redact_pass(dialogue->echo, last || dialogue->response == RESPONSE_TUNNEL, out);
     return true;
 }
 
-size_t dialogue_unseen(const struct dialogue *dialogue)
+size_t http_session_unseen(const struct http_session *dialogue)
 {
     if (dialogue->response == RESPONSE_COUNTED)
         return dialogue->remaining;
     return dialogue->response == RESPONSE_ENDLESS ? SIZE_MAX : 0;
 }
 
-bool dialogue_asked_connect(const struct dialogue *dialogue)
+bool http_session_asked_connect(const struct http_session *dialogue)
 {
     return dialogue->asked_connect;
 }
 
-enum dialogue_turn dialogue_turn(const struct dialogue *dialogue)
+enum http_session_turn http_session_turn(const struct http_session *dialogue)
 {
     if (dialogue->in_body || dialogue->response == RESPONSE_NONE ||
         dialogue->response == RESPONSE_ENDLESS)
-        return DIALOGUE_CLIENT;
-    return dialogue->response == RESPONSE_TUNNEL ? DIALOGUE_TUNNEL : DIALOGUE_SERVER;
+        return HTTP_SESSION_CLIENT;
+    return dialogue->response == RESPONSE_TUNNEL ? HTTP_SESSION_TUNNEL : HTTP_SESSION_SERVER;
 }
 
-bool dialogue_can_answer(const struct dialogue *dialogue)
+bool http_session_can_answer(const struct http_session *dialogue)
 {
     return dialogue->response == RESPONSE_DUE ||
            (dialogue->response == RESPONSE_NONE && !dialogue->in_body);
 }
 
-struct dialogue *dialogue_new(const struct destination *to)
+struct http_session *http_session_new(const struct destination *to)
 {
-    struct dialogue *dialogue = NEW(struct dialogue);
+    struct http_session *dialogue = NEW(struct http_session);
 
     dialogue->to = to;
     return dialogue;
 }
 
-void dialogue_free(struct dialogue *dialogue)
+void http_session_free(struct http_session *dialogue)
 {
     if (!dialogue)
         return;
-    parser_free(dialogue->request_parser);
-    parser_free(dialogue->response_parser);
-    echo_free(dialogue->echo);
+    http1_parser_free(dialogue->request_parser);
+    http1_parser_free(dialogue->response_parser);
+    credential_redact_free(dialogue->echo);
     free(dialogue);
 }

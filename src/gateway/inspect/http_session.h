@@ -9,32 +9,33 @@
 #include "alcove/base/buf.h"
 #include "alcove/gateway/rules/destination.h"
 
-enum dialogue_turn {
-    DIALOGUE_CLIENT, /* dialogue_upload takes bytes */
-    DIALOGUE_SERVER, /* they must wait */
-    DIALOGUE_TUNNEL, /* both sides have agreed to leave HTTP */
+enum http_session_turn {
+    HTTP_SESSION_CLIENT, /* http_session_upload takes bytes */
+    HTTP_SESSION_SERVER, /* they must wait */
+    HTTP_SESSION_TUNNEL, /* both sides have agreed to leave HTTP */
 };
 
-struct dialogue *dialogue_new(const struct destination *to);
-void dialogue_free(struct dialogue *dialogue);
+struct http_session *http_session_new(const struct destination *to);
+void http_session_free(struct http_session *dialogue);
 
-enum dialogue_turn dialogue_turn(const struct dialogue *dialogue);
-bool dialogue_asked_connect(const struct dialogue *dialogue);
+enum http_session_turn http_session_turn(const struct http_session *dialogue);
+bool http_session_asked_connect(const struct http_session *dialogue);
 /* Reads up to the end of one request, appends what may pass to `out`, and gives the bytes read. */
-ssize_t dialogue_upload(struct dialogue *dialogue, const char *bytes, size_t length,
-                        struct buf *out, struct error *err);
+ssize_t http_session_upload(struct http_session *dialogue, const char *bytes, size_t length,
+                            struct buf *out, struct error *err);
 /* How many of the server's next bytes need not be shown. */
-size_t dialogue_unseen(const struct dialogue *dialogue);
+size_t http_session_unseen(const struct http_session *dialogue);
 /* Takes note of the server's bytes, which pass unchanged. NULL stands for unseen ones. */
-void dialogue_download(struct dialogue *dialogue, const char *bytes, size_t length);
-/* Whether the server's bytes must go through dialogue_edit instead, since it may echo a secret. */
-bool dialogue_edits(const struct dialogue *dialogue);
+void http_session_download(struct http_session *dialogue, const char *bytes, size_t length);
+/* Whether the server's bytes must go through http_session_edit instead, since it may echo a secret.
+ */
+bool http_session_edits(const struct http_session *dialogue);
 /*
  * Appends what the client gets for them. `last` says that the server has ended. False once a
  * response can't be parsed: its chunks could hide a secret from the search, so the connection must
  * end.
  */
-bool dialogue_edit(struct dialogue *dialogue, const char *bytes, size_t length, bool last,
-                   struct buf *out);
+bool http_session_edit(struct http_session *dialogue, const char *bytes, size_t length, bool last,
+                       struct buf *out);
 /* Whether the client would take the next bytes it gets for the start of a response. */
-bool dialogue_can_answer(const struct dialogue *dialogue);
+bool http_session_can_answer(const struct http_session *dialogue);

@@ -16,7 +16,7 @@
 #include "gateway/inspect/http_session.h"
 #include "gateway/inspect/tls_sni.h"
 
-#define MAX_HELD (2 * HELLO_MAX_SIZE) /* leaves room for the records' headers */
+#define MAX_HELD (2 * TLS_SNI_MAX_SIZE) /* leaves room for the records' headers */
 #define HTTP_MARK "HTTP/"
 #define BINARY_HEADER 8 /* the first bytes, in which a binary protocol shows itself */
 #define BLANKS " \t\r\v\f"
@@ -34,28 +34,28 @@ enum state {
     OPEN,
 };
 
-struct screen {
+struct protocol_filter {
     const struct destination *to;
     enum state state;
     struct buf held;
     struct buf early; /* the start of `held`, which went out while the state was UNDECIDED */
     size_t gathered;  /* the bytes of `held` whose records are in `hello` */
     struct buf hello;
-    uint8_t reply[HELLO_REPLY_SIZE];
+    uint8_t reply[TLS_SNI_REPLY_SIZE];
     size_t reply_length;
-    struct dialogue *dialogue;
+    struct http_session *dialogue;
 };
 
 static enum state recognise_tls(const uint8_t *bytes, size_t length)
 {
-    if (length <= HELLO_RECORD_HEADER)
+    if (length <= TLS_SNI_RECORD_HEADER)
         return UNDECIDED;
     if (bytes[1] == 3)
         return HELLO;
     /* Some servers take any version in the first record, and skip an alert or an empty one. */
     if (bytes[3] == 0 && bytes[4] == (bytes[0] == ALERT_RECORD ? ALERT_SIZE : 0))
         return HELLO;
-    return bytes[0] == HELLO_RECORD_HANDSHAKE && bytes[HELLO_RECORD_HEADER] == 1 ? HELLO : OPEN;
+    return bytes[0] == TLS_SNI_RECORD_HANDSHAKE && bytes[TLS_SNI_RECORD_HEADER] == 1 ? HELLO : OPEN;
 }
 
 /* No method has such a byte, and the header of most binary protocols does. */
@@ -81,7 +81,7 @@ static bool is_bare_request(const char *line)
 {
     const char *target = second_word(line);
 
-    return parser_knows_method(line, strcspn(line, BLANKS "\n")) &&
+    return http1_parser_knows_method(line, strcspn(line, BLANKS "\n")) &&
            (*target == '/' || strncasecmp(target, "http:", 5) == 0 ||
             strncasecmp(target, "https:", 6) == 0);
 }
@@ -115,18 +115,18 @@ static enum state recognise_http(const char *line, size_t length, size_t known)
             (is_get && text_starts(line + at, "://")))
             return HTTP;
     }
-    if (length < HEAD_MAX_SIZE)
+    if (length < HTTP_HEAD_MAX_SIZE)
         return UNDECIDED;
     return may_be_request(line) ? HTTP : OPEN;
 }
 
-static void release(struct screen *screen, size_t length, struct buf *out)
+static void release(struct protocol_filter *screen, size_t length, struct buf *out)
 {
     buf_append(out, screen->held.data, length);
     buf_consume(&screen->held, length);
 }
 
-static int pass_undecided(struct screen *screen, struct buf *out)
+static int pass_undecided(struct protocol_filter *screen, struct buf *out)
 {
     const char *bytes = screen->held.data;
     size_t length = screen->held.length;
@@ -140,12 +140,12 @@ static int pass_undecided(struct screen *screen, struct buf *out)
     if (length == known)
         return 0;
     /* From change_cipher_spec to application_data. */
-    if (bytes[0] >= HELLO_RECORD_HANDSHAKE - 2 && bytes[0] <= HELLO_RECORD_HANDSHAKE + 1)
+    if (bytes[0] >= TLS_SNI_RECORD_HANDSHAKE - 2 && bytes[0] <= TLS_SNI_RECORD_HANDSHAKE + 1)
         screen->state = recognise_tls((const uint8_t *)bytes, length);
     else
         screen->state = recognise_http(bytes, length, known);
     if (screen->state == HTTP)
-        screen->dialogue = dialogue_new(screen->to);
+        screen->dialogue = http_session_new(screen->to);
     if (screen->state == UNDECIDED) {
         buf_append(out, bytes + known, length - known);
         buf_append(&screen->early, bytes + known, length - known);
@@ -153,7 +153,7 @@ static int pass_undecided(struct screen *screen, struct buf *out)
     return 1;
 }
 
-static int refuse_hello(const struct screen *screen, struct error *err)
+static int refuse_hello(const struct protocol_filter *screen, struct error *err)
 {
     return egress_refuse(err,
                          "The gateway could not tell which host a TLS handshake with %s was "
@@ -161,26 +161,27 @@ static int refuse_hello(const struct screen *screen, struct error *err)
                          screen->to->label);
 }
 
-static int pass_hello(struct screen *screen, struct buf *out, struct error *err)
+static int pass_hello(struct protocol_filter *screen, struct buf *out, struct error *err)
 {
     const uint8_t *record = (const uint8_t *)screen->held.data + screen->gathered;
-    size_t size = hello_record_size(record, screen->held.length - screen->gathered);
-    enum hello_status status;
+    size_t size = tls_sni_record_size(record, screen->held.length - screen->gathered);
+    enum tls_sni_status status;
     struct host name;
 
     if (!size)
         return screen->held.length > MAX_HELD ? refuse_hello(screen, err) : 0;
-    if (screen->state == HELLO_AGAIN && !screen->gathered && record[0] != HELLO_RECORD_HANDSHAKE) {
+    if (screen->state == HELLO_AGAIN && !screen->gathered &&
+        record[0] != TLS_SNI_RECORD_HANDSHAKE) {
         release(screen, size, out);
         return 1;
     }
     screen->gathered += size;
-    status = hello_add_record(&screen->hello, record, size, &name);
-    if (status == HELLO_INCOMPLETE)
+    status = tls_sni_add_record(&screen->hello, record, size, &name);
+    if (status == TLS_SNI_INCOMPLETE)
         return 1;
-    if (status == HELLO_MALFORMED)
+    if (status == TLS_SNI_MALFORMED)
         return refuse_hello(screen, err);
-    if (status == HELLO_NAMED &&
+    if (status == TLS_SNI_NAMED &&
         destination_check_mention(screen->to, &name, screen->to->port, err) < 0)
         return -1;
     release(screen, screen->gathered, out);
@@ -190,20 +191,20 @@ static int pass_hello(struct screen *screen, struct buf *out, struct error *err)
     return 1;
 }
 
-static int pass_http(struct screen *screen, struct buf *out, struct error *err)
+static int pass_http(struct protocol_filter *screen, struct buf *out, struct error *err)
 {
     ssize_t used;
 
-    if (dialogue_turn(screen->dialogue) == DIALOGUE_SERVER)
+    if (http_session_turn(screen->dialogue) == HTTP_SESSION_SERVER)
         return 0;
-    used = dialogue_upload(screen->dialogue, screen->held.data, screen->held.length, out, err);
+    used = http_session_upload(screen->dialogue, screen->held.data, screen->held.length, out, err);
     if (used < 0)
         return -1;
     buf_consume(&screen->held, (size_t)used);
     return 1;
 }
 
-static int pass_known(struct screen *screen, struct buf *out, struct error *err)
+static int pass_known(struct protocol_filter *screen, struct buf *out, struct error *err)
 {
     switch (screen->state) {
     case HELLO:
@@ -212,7 +213,7 @@ static int pass_known(struct screen *screen, struct buf *out, struct error *err)
     case HTTP:
         return pass_http(screen, out, err);
     case NEARLY_HTTP:
-        return head_refuse_malformed(screen->to, "it is not HTTP/1.0 or 1.1", err);
+        return http_head_refuse_malformed(screen->to, "it is not HTTP/1.0 or 1.1", err);
     case OPEN:
         release(screen, screen->held.length, out);
         return 1;
@@ -222,31 +223,31 @@ static int pass_known(struct screen *screen, struct buf *out, struct error *err)
 }
 
 /* The first checked output must begin with the early bytes, which the server already has. */
-static int pass_after_early(struct screen *screen, struct buf *out, struct error *err)
+static int pass_after_early(struct protocol_filter *screen, struct buf *out, struct error *err)
 {
-    AUTO_BUF struct buf first = BUF_INIT(SCREEN_MAX_OUTPUT);
+    AUTO_BUF struct buf first = BUF_INIT(PROTOCOL_FILTER_MAX_OUTPUT);
     size_t sent = screen->early.length;
     int status = pass_known(screen, &first, err);
 
     if (status < 0 || !first.length)
         return status;
     if (first.length < sent || memcmp(first.data, screen->early.data, sent) != 0)
-        return head_refuse_malformed(screen->to, "its first line is oddly spaced", err);
+        return http_head_refuse_malformed(screen->to, "its first line is oddly spaced", err);
     buf_append(out, first.data + sent, first.length - sent);
     buf_release(&screen->early);
     return status;
 }
 
 /* A server that says yes to everything has agreed to CONNECT too, and still speaks HTTP. */
-static void leave_http(struct screen *screen)
+static void leave_http(struct protocol_filter *screen)
 {
-    screen->state = dialogue_asked_connect(screen->dialogue) ? UNDECIDED : OPEN;
-    dialogue_free(TAKE(screen->dialogue));
+    screen->state = http_session_asked_connect(screen->dialogue) ? UNDECIDED : OPEN;
+    http_session_free(TAKE(screen->dialogue));
 }
 
-int screen_pass(struct screen *screen, struct buf *out, struct error *err)
+int protocol_filter_pass(struct protocol_filter *screen, struct buf *out, struct error *err)
 {
-    if (screen->state == HTTP && dialogue_turn(screen->dialogue) == DIALOGUE_TUNNEL)
+    if (screen->state == HTTP && http_session_turn(screen->dialogue) == HTTP_SESSION_TUNNEL)
         leave_http(screen);
     if (!screen->held.length) {
         buf_release(&screen->held);
@@ -257,85 +258,85 @@ int screen_pass(struct screen *screen, struct buf *out, struct error *err)
     return screen->early.length ? pass_after_early(screen, out, err) : pass_known(screen, out, err);
 }
 
-void screen_add(struct screen *screen, const char *bytes, size_t length)
+void protocol_filter_add(struct protocol_filter *screen, const char *bytes, size_t length)
 {
     buf_append(&screen->held, bytes, length);
 }
 
-bool screen_is_waiting(const struct screen *screen)
+bool protocol_filter_is_waiting(const struct protocol_filter *screen)
 {
     return screen->held.length &&
            (screen->state == HELLO_SENT ||
-            (screen->state == HTTP && dialogue_turn(screen->dialogue) == DIALOGUE_SERVER));
+            (screen->state == HTTP && http_session_turn(screen->dialogue) == HTTP_SESSION_SERVER));
 }
 
-bool screen_is_done(const struct screen *screen)
+bool protocol_filter_is_done(const struct protocol_filter *screen)
 {
     return screen->state == OPEN && !screen->held.length;
 }
 
-size_t screen_unseen(const struct screen *screen)
+size_t protocol_filter_unseen(const struct protocol_filter *screen)
 {
     if (screen->state == HTTP)
-        return dialogue_unseen(screen->dialogue);
+        return http_session_unseen(screen->dialogue);
     return screen->state == HELLO_SENT ? 0 : SIZE_MAX;
 }
 
-static void read_reply(struct screen *screen, const char *bytes, size_t length)
+static void read_reply(struct protocol_filter *screen, const char *bytes, size_t length)
 {
     size_t room = sizeof(screen->reply) - screen->reply_length;
     size_t taken = length < room ? length : room;
 
     memcpy(screen->reply + screen->reply_length, bytes, taken);
     screen->reply_length += taken;
-    if (screen->reply[0] != HELLO_RECORD_HANDSHAKE)
+    if (screen->reply[0] != TLS_SNI_RECORD_HANDSHAKE)
         screen->state = OPEN;
     else if (taken == room)
-        screen->state = hello_is_retry_request(screen->reply) ? HELLO_AGAIN : OPEN;
+        screen->state = tls_sni_is_retry_request(screen->reply) ? HELLO_AGAIN : OPEN;
 }
 
-void screen_download(struct screen *screen, const char *bytes, size_t length)
+void protocol_filter_download(struct protocol_filter *screen, const char *bytes, size_t length)
 {
     if (screen->state == HTTP)
-        dialogue_download(screen->dialogue, bytes, length);
+        http_session_download(screen->dialogue, bytes, length);
     else if (screen->state == HELLO_SENT)
         read_reply(screen, bytes, length);
 }
 
-bool screen_edits(const struct screen *screen)
+bool protocol_filter_edits(const struct protocol_filter *screen)
 {
-    return screen->state == HTTP && dialogue_edits(screen->dialogue);
+    return screen->state == HTTP && http_session_edits(screen->dialogue);
 }
 
-bool screen_edit(struct screen *screen, const char *bytes, size_t length, bool last,
-                 struct buf *out)
+bool protocol_filter_edit(struct protocol_filter *screen, const char *bytes, size_t length,
+                          bool last, struct buf *out)
 {
-    return dialogue_edit(screen->dialogue, bytes, length, last, out);
+    return http_session_edit(screen->dialogue, bytes, length, last, out);
 }
 
-bool screen_can_answer(const struct screen *screen)
+bool protocol_filter_can_answer(const struct protocol_filter *screen)
 {
-    return screen->state == HTTP && dialogue_can_answer(screen->dialogue);
+    return screen->state == HTTP && http_session_can_answer(screen->dialogue);
 }
 
-struct screen *screen_new(const struct destination *to)
+struct protocol_filter *protocol_filter_new(const struct destination *to)
 {
-    struct screen *screen = NEW(struct screen);
+    struct protocol_filter *screen = NEW(struct protocol_filter);
 
     screen->to = to;
-    screen->held = screen->early = screen->hello = BUF_INIT(MAX_HELD + SCREEN_MAX_INPUT);
+    screen->held = screen->early = screen->hello = BUF_INIT(MAX_HELD + PROTOCOL_FILTER_MAX_INPUT);
     if (to->governed || to->proxy_headers) {
         screen->state = HTTP;
-        screen->dialogue = dialogue_new(to);
+        screen->dialogue = http_session_new(to);
     }
     return screen;
 }
 
-void screen_free(struct screen *screen)
+void protocol_filter_free(struct protocol_filter *screen)
 {
     if (!screen)
         return;
-    dialogue_free(screen->dialogue);
+    http_session_free(screen->dialogue);
     buf_release(&screen->held);
     buf_release(&screen->early);
     buf_release(&screen->hello);

@@ -7,27 +7,28 @@
 #include "alcove/base/buf.h"
 #include "alcove/gateway/rules/destination.h"
 
-/* The most that screen_add takes at once, and the limit that `out` needs. */
-#define SCREEN_MAX_INPUT (64 * 1024)
-#define SCREEN_MAX_OUTPUT (1024 * 1024)
+/* The most that protocol_filter_add takes at once, and the limit that `out` needs. */
+#define PROTOCOL_FILTER_MAX_INPUT (64 * 1024)
+#define PROTOCOL_FILTER_MAX_OUTPUT (1024 * 1024)
 
 /* `to` must outlast the screen. */
-struct screen *screen_new(const struct destination *to);
-void screen_free(struct screen *screen);
+struct protocol_filter *protocol_filter_new(const struct destination *to);
+void protocol_filter_free(struct protocol_filter *screen);
 
-/* Gives it the client's bytes. Only after screen_pass gave 0, and not while it is waiting. */
-void screen_add(struct screen *screen, const char *bytes, size_t length);
+/* Gives it the client's bytes. Only after protocol_filter_pass gave 0, and not while it is waiting.
+ */
+void protocol_filter_add(struct protocol_filter *screen, const char *bytes, size_t length);
 /* Appends to `out` what may now go to the server. Gives 1 if it got further, 0 if not. */
-int screen_pass(struct screen *screen, struct buf *out, struct error *err);
+int protocol_filter_pass(struct protocol_filter *screen, struct buf *out, struct error *err);
 /* It holds bytes that must wait for the server's answer. */
-bool screen_is_waiting(const struct screen *screen);
+bool protocol_filter_is_waiting(const struct protocol_filter *screen);
 /* It holds nothing, and has no more to check. */
-bool screen_is_done(const struct screen *screen);
+bool protocol_filter_is_done(const struct protocol_filter *screen);
 
 /* As in http_session.h. */
-size_t screen_unseen(const struct screen *screen);
-void screen_download(struct screen *screen, const char *bytes, size_t length);
-bool screen_edits(const struct screen *screen);
-bool screen_edit(struct screen *screen, const char *bytes, size_t length, bool last,
-                 struct buf *out);
-bool screen_can_answer(const struct screen *screen);
+size_t protocol_filter_unseen(const struct protocol_filter *screen);
+void protocol_filter_download(struct protocol_filter *screen, const char *bytes, size_t length);
+bool protocol_filter_edits(const struct protocol_filter *screen);
+bool protocol_filter_edit(struct protocol_filter *screen, const char *bytes, size_t length,
+                          bool last, struct buf *out);
+bool protocol_filter_can_answer(const struct protocol_filter *screen);

@@ -54,9 +54,9 @@ static bool read_name(struct reader extension, struct host *name)
            host_parse((const char *)text.bytes, text.length, name);
 }
 
-static enum hello_status read_hello(struct reader hello, struct host *name)
+static enum tls_sni_status read_hello(struct reader hello, struct host *name)
 {
-    enum hello_status status = HELLO_NAMELESS;
+    enum tls_sni_status status = TLS_SNI_NAMELESS;
     struct reader extensions;
 
     take(&hello, VERSION_AND_RANDOM);
@@ -70,46 +70,46 @@ static enum hello_status read_hello(struct reader hello, struct host *name)
 
         if (type != EXTENSION_SERVER_NAME)
             continue;
-        if (status == HELLO_NAMED || !read_name(extension, name))
-            return HELLO_MALFORMED;
-        status = HELLO_NAMED;
+        if (status == TLS_SNI_NAMED || !read_name(extension, name))
+            return TLS_SNI_MALFORMED;
+        status = TLS_SNI_NAMED;
     }
-    return *hello.overrun || hello.length ? HELLO_MALFORMED : status;
+    return *hello.overrun || hello.length ? TLS_SNI_MALFORMED : status;
 }
 
-size_t hello_record_size(const uint8_t *bytes, size_t length)
+size_t tls_sni_record_size(const uint8_t *bytes, size_t length)
 {
     size_t size;
 
-    if (length < HELLO_RECORD_HEADER)
+    if (length < TLS_SNI_RECORD_HEADER)
         return 0;
-    size = HELLO_RECORD_HEADER + (size_t)(bytes[3] << 8 | bytes[4]);
+    size = TLS_SNI_RECORD_HEADER + (size_t)(bytes[3] << 8 | bytes[4]);
     return size <= length ? size : 0;
 }
 
-enum hello_status hello_add_record(struct buf *message, const uint8_t *record, size_t size,
-                                   struct host *name)
+enum tls_sni_status tls_sni_add_record(struct buf *message, const uint8_t *record, size_t size,
+                                       struct host *name)
 {
     bool overrun = false;
     struct reader reader = {.overrun = &overrun};
     size_t length;
 
-    if (record[0] != HELLO_RECORD_HANDSHAKE || size == HELLO_RECORD_HEADER ||
-        buf_append(message, record + HELLO_RECORD_HEADER, size - HELLO_RECORD_HEADER) < 0)
-        return HELLO_MALFORMED;
+    if (record[0] != TLS_SNI_RECORD_HANDSHAKE || size == TLS_SNI_RECORD_HEADER ||
+        buf_append(message, record + TLS_SNI_RECORD_HEADER, size - TLS_SNI_RECORD_HEADER) < 0)
+        return TLS_SNI_MALFORMED;
     if (message->length < MESSAGE_HEADER)
-        return HELLO_INCOMPLETE;
+        return TLS_SNI_INCOMPLETE;
     reader.bytes = (const uint8_t *)message->data;
     reader.length = message->length;
     if (take_number(&reader, 1) != CLIENT_HELLO)
-        return HELLO_MALFORMED;
+        return TLS_SNI_MALFORMED;
     length = take_number(&reader, 3);
-    if (length > HELLO_MAX_SIZE || reader.length > length)
-        return HELLO_MALFORMED;
-    return reader.length < length ? HELLO_INCOMPLETE : read_hello(reader, name);
+    if (length > TLS_SNI_MAX_SIZE || reader.length > length)
+        return TLS_SNI_MALFORMED;
+    return reader.length < length ? TLS_SNI_INCOMPLETE : read_hello(reader, name);
 }
 
-bool hello_is_retry_request(const uint8_t reply[HELLO_REPLY_SIZE])
+bool tls_sni_is_retry_request(const uint8_t reply[TLS_SNI_REPLY_SIZE])
 {
     /* RFC 8446, 4.1.3. */
     static const uint8_t marker[32] = {0xcf, 0x21, 0xad, 0x74, 0xe5, 0x9a, 0x61, 0x11,
@@ -117,5 +117,5 @@ bool hello_is_retry_request(const uint8_t reply[HELLO_REPLY_SIZE])
                                        0xc2, 0xa2, 0x11, 0x16, 0x7a, 0xbb, 0x8c, 0x5e,
                                        0x07, 0x9e, 0x09, 0xe2, 0xc8, 0xa8, 0x33, 0x9c};
 
-    return memcmp(reply + HELLO_REPLY_SIZE - sizeof(marker), marker, sizeof(marker)) == 0;
+    return memcmp(reply + TLS_SNI_REPLY_SIZE - sizeof(marker), marker, sizeof(marker)) == 0;
 }

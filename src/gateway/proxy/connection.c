@@ -44,7 +44,7 @@ enum {
 };
 
 struct connection {
-    struct uplink *uplink;
+    struct sandbox_egress *uplink;
     struct gateway *gateway;
     struct destination to;
     struct history history;
@@ -87,7 +87,7 @@ static void end(struct connection *connection, bool reset)
     dial_cancel(connection->dial);
     stream_close(&connection->relay.server, reactor, reset);
     stream_close(&connection->relay.client, reactor, reset);
-    screen_free(connection->relay.screen);
+    protocol_filter_free(connection->relay.screen);
     history_release(&connection->history);
     reactor_disarm(reactor, &connection->deadline);
     queue_remove(&connection->job);
@@ -112,7 +112,7 @@ static void fail(struct connection *connection, const struct error *why)
     struct relay *relay = &connection->relay;
 
     report(connection, why);
-    if (!relay->screen || !screen_can_answer(relay->screen)) {
+    if (!relay->screen || !protocol_filter_can_answer(relay->screen)) {
         end(connection, true);
         return;
     }
@@ -149,7 +149,7 @@ static int take_server(struct connection *connection, int fd, struct error *err)
     stream_keep_alive(server, SERVER_IDLE_S); /* the client's own end at the gateway */
     if (!connection->to.encrypted)
         return enter(connection, RELAYING, 0);
-    server->tls = authority_connect(connection->gateway->authority, &connection->to.host, fd, err);
+    server->tls = ca_connect(connection->gateway->authority, &connection->to.host, fd, err);
     return server->tls ? enter(connection, CONNECTING_TLS, PATIENCE_MS) : FAILED;
 }
 
@@ -166,20 +166,20 @@ static void on_dialed(void *data, int fd, const struct error *failure)
 
 static int begin_dialing(struct connection *connection)
 {
-    connection->dial = dial_start(&(struct dial_order){.reactor = connection->gateway->reactor,
-                                                       .resolver = connection->gateway->resolver,
-                                                       .outside = connection->gateway->outside,
-                                                       .owner = connection->uplink,
-                                                       .to = &connection->to,
-                                                       .address = connection->address,
-                                                       .done = on_dialed,
-                                                       .data = connection});
+    connection->dial = dial_start(&(struct dial_params){.reactor = connection->gateway->reactor,
+                                                        .resolver = connection->gateway->resolver,
+                                                        .outside = connection->gateway->outside,
+                                                        .owner = connection->uplink,
+                                                        .to = &connection->to,
+                                                        .address = connection->address,
+                                                        .done = on_dialed,
+                                                        .data = connection});
     return enter(connection, DIALING, 0);
 }
 
 static int await_first_request(struct connection *connection)
 {
-    connection->relay.screen = screen_new(&connection->to);
+    connection->relay.screen = protocol_filter_new(&connection->to);
     return enter(connection, FIRST_REQUEST, PATIENCE_MS);
 }
 
@@ -190,12 +190,12 @@ static int greet(struct connection *connection, struct error *err)
 
     if (!stream_note_read(client, recv(client->watch.fd, &first, 1, MSG_PEEK)))
         return client->ended ? OVER : WAITING;
-    if (first != HELLO_RECORD_HANDSHAKE)
+    if (first != TLS_SNI_RECORD_HANDSHAKE)
         return await_first_request(connection);
     connection->to.encrypted = true;
     connection->to.proxy_headers = NULL;
-    client->tls = authority_accept(connection->gateway->authority, &connection->to.host,
-                                   client->watch.fd, err);
+    client->tls =
+        ca_accept(connection->gateway->authority, &connection->to.host, client->watch.fd, err);
     return client->tls ? enter(connection, ACCEPTING_TLS, PATIENCE_MS) : FAILED;
 }
 
@@ -216,7 +216,7 @@ static int accept_tls(struct connection *connection, struct error *err)
                                 "%s %s, so the gateway answers its TLS, and the "
                                 "client gave up (%s). It must trust the certificates in "
                                 "$SSL_CERT_FILE.",
-                                to->label, to->governed_because, authority_failure(client->tls));
+                                to->label, to->governed_because, ca_failure(client->tls));
     return status ? await_first_request(connection) : WAITING;
 }
 
@@ -240,7 +240,7 @@ static int connect_tls(struct connection *connection, struct error *err)
                                 "%s is allowed, but TLS with it failed: %s. If a private authority "
                                 "signed its certificate, the operator can add that to "
                                 "gateway.ca_file.",
-                                connection->to.label, authority_failure(server->tls));
+                                connection->to.label, ca_failure(server->tls));
     return status ? enter(connection, RELAYING, 0) : WAITING;
 }
 
@@ -310,7 +310,7 @@ static void on_deadline(void *data)
         return;
     }
     if (connection->phase == GREETING) {
-        head_refuse_malformed(to, "the client sent nothing", &err);
+        http_head_refuse_malformed(to, "the client sent nothing", &err);
         report(connection, &err);
     }
     end(connection, connection->phase == GREETING);
@@ -319,7 +319,7 @@ static void on_deadline(void *data)
 /* Proxies commonly refuse CONNECT to port 80, and expect the requests themselves. */
 static void note_proxy(const struct gateway *gateway, struct destination *to)
 {
-    const struct outside_proxy *proxy = outside_proxy_for(gateway->outside, &to->host, to->port);
+    const struct upstream_proxy *proxy = upstream_proxy_for(gateway->outside, &to->host, to->port);
 
     if (!proxy || to->port != HTTP_PORT || !(proxy->resolves || to->host.is_address))
         return;
@@ -327,7 +327,7 @@ static void note_proxy(const struct gateway *gateway, struct destination *to)
     to->proxy_login = proxy->login;
 }
 
-void connection_start(struct uplink *uplink, int fd, const struct host *host, uint16_t port)
+void connection_start(struct sandbox_egress *uplink, int fd, const struct host *host, uint16_t port)
 {
     struct connection *connection = NEW(struct connection);
     struct destination *to = &connection->to;
@@ -353,12 +353,12 @@ void connection_start(struct uplink *uplink, int fd, const struct host *host, ui
     } else if (to->governed) {
         enter(connection, GREETING, PATIENCE_MS);
     } else {
-        connection->relay.screen = destination_is_screened(to) ? screen_new(to) : NULL;
+        connection->relay.screen = destination_is_screened(to) ? protocol_filter_new(to) : NULL;
         begin_dialing(connection);
     }
 }
 
-void connection_cut_all(struct uplink *uplink)
+void connection_cut_all(struct sandbox_egress *uplink)
 {
     struct connection *connection;
     struct error why;
@@ -378,14 +378,14 @@ static int check_again(const struct connection *connection, struct error *err)
     if (uplink_check(connection->uplink, &to->host, to->port, err) < 0)
         return -1;
     if (address_parse(connection->address, strlen(connection->address), &address) &&
-        outside_check(connection->gateway->outside, to, &address, err) < 0)
+        upstream_check(connection->gateway->outside, to, &address, err) < 0)
         return -1;
     if (!to->governed && egress_http_governs(to->policy, &to->host, to->port))
         return egress_refuse(err, "Its requests must be checked, which takes a new connection.");
     return history_check(to, err);
 }
 
-void connection_cut_refused(struct uplink *uplink)
+void connection_cut_refused(struct sandbox_egress *uplink)
 {
     for (struct connection *at = LIST_FIRST(&uplink->connections), *next; at; at = next) {
         struct error cause, why;
@@ -407,7 +407,7 @@ void connection_cut_refused(struct uplink *uplink)
     }
 }
 
-void connection_cut_withdrawn(struct uplink *uplink, const struct credentials *old)
+void connection_cut_withdrawn(struct sandbox_egress *uplink, const struct credentials *old)
 {
     for (struct connection *at = LIST_FIRST(&uplink->connections), *next; at; at = next) {
         struct error why;

@@ -13,8 +13,8 @@
 #define MAX_PROXY_REPLY 8192
 
 struct dial {
-    struct dial_order order;
-    const struct outside_proxy *proxy;
+    struct dial_params order;
+    const struct upstream_proxy *proxy;
     struct host far_end;             /* what the proxy is asked for */
     struct resolver_answer far_ends; /* its checked addresses */
     size_t far_ends_tried;
@@ -42,7 +42,7 @@ void dial_cancel(struct dial *dial)
 
 static void finish(struct dial *dial, const struct error *failure)
 {
-    struct dial_order order = dial->order;
+    struct dial_params order = dial->order;
     int fd = failure ? -1 : reactor_unwatch(order.reactor, &dial->watch);
 
     dial_cancel(dial);
@@ -223,7 +223,7 @@ static void on_resolved(void *data, const struct resolver_answer *answer)
              dial->proxy ? "its address is unknown, and gateway.proxy_resolves is off"
                          : "its address is unknown",
              answer->failure);
-    } else if (outside_sift(dial->order.outside, to, &dial->candidates, &refusal) < 0) {
+    } else if (upstream_sift(dial->order.outside, to, &dial->candidates, &refusal) < 0) {
         finish(dial, &refusal);
     } else if (dial->proxy) {
         dial->far_ends = dial->candidates;
@@ -247,12 +247,12 @@ static void begin(void *data)
         look_up(dial, host, destination_is_listed_by_name(dial->order.to), on_resolved);
 }
 
-struct dial *dial_start(const struct dial_order *order)
+struct dial *dial_start(const struct dial_params *order)
 {
     struct dial *dial = NEW(struct dial);
 
     dial->order = *order;
-    dial->proxy = outside_proxy_for(order->outside, &order->to->host, order->to->port);
+    dial->proxy = upstream_proxy_for(order->outside, &order->to->host, order->to->port);
     dial->far_end = order->to->host;
     dial->watch = (struct reactor_watch){.fd = -1, .ready = on_ready, .data = dial};
     dial->timer = (struct reactor_timer){.fire = begin, .data = dial};

@@ -8,10 +8,10 @@
 /* Gets a connected socket, which it takes, or else -1 and the reason. The dial is then gone. */
 typedef void dial_fn(void *data, int fd, const struct error *failure);
 
-struct dial_order {
+struct dial_params {
     struct reactor *reactor;
     struct resolver *resolver;
-    const struct outside *outside;
+    const struct upstream *outside;
     const void *owner; /* whose share of the resolver it uses */
     const struct destination *to;
     char *address; /* ADDRESS_TEXT_SIZE bytes, set to each address as it is tried */
@@ -19,5 +19,5 @@ struct dial_order {
     void *data;
 };
 
-struct dial *dial_start(const struct dial_order *order);
+struct dial *dial_start(const struct dial_params *order);
 void dial_cancel(struct dial *dial);

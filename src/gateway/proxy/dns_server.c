@@ -12,7 +12,7 @@
 #define PREFIX 2 /* over TCP, each message's length comes first */
 
 struct stub_client {
-    struct uplink *uplink;
+    struct sandbox_egress *uplink;
     struct stream stream;
     struct reactor_timer expiry;
     struct queue_job job;
@@ -25,7 +25,7 @@ struct stub_client {
  * Every allowed name gets an IPv4 address and nothing else, even one that has only IPv6 outside:
  * the gateway makes the real connection.
  */
-static size_t answer(struct uplink *uplink, const uint8_t *message, size_t length,
+static size_t answer(struct sandbox_egress *uplink, const uint8_t *message, size_t length,
                      uint8_t reply[DNS_MAX_MESSAGE])
 {
     struct address address = address_from_v4(INADDR_LOOPBACK);
@@ -49,11 +49,11 @@ static size_t answer(struct uplink *uplink, const uint8_t *message, size_t lengt
     }
     if (query.type != DNS_TYPE_A)
         return dns_reply(&query, DNS_OK, NULL, reply);
-    address = names_assign(&uplink->names, query.host.text);
+    address = fake_ip_assign(&uplink->names, query.host.text);
     return dns_reply(&query, DNS_OK, &address, reply);
 }
 
-bool stub_answer_datagrams(struct uplink *uplink)
+bool dns_server_answer_datagrams(struct sandbox_egress *uplink)
 {
     for (int i = 0; i < QUERIES_PER_TURN; i++) {
         uint8_t query[MAX_QUERY];
@@ -130,7 +130,7 @@ static void on_ready(void *data)
         queue_add(&client->job);
 }
 
-void stub_serve(struct uplink *uplink, int fd)
+void dns_server_serve(struct sandbox_egress *uplink, int fd)
 {
     struct stub_client *client = NEW(struct stub_client);
     struct error err;
@@ -146,7 +146,7 @@ void stub_serve(struct uplink *uplink, int fd)
         end_client(client, true);
 }
 
-void stub_cut_all(struct uplink *uplink)
+void dns_server_cut_all(struct sandbox_egress *uplink)
 {
     while (!LIST_EMPTY(&uplink->stub_clients))
         end_client(LIST_FIRST(&uplink->stub_clients), true);

@@ -4,7 +4,7 @@
 #include "gateway/proxy/state.h"
 
 /* Answers some of the waiting datagrams. True if there may be more. */
-bool stub_answer_datagrams(struct uplink *uplink);
+bool dns_server_answer_datagrams(struct sandbox_egress *uplink);
 /* Serves a TCP client, and takes its descriptor. */
-void stub_serve(struct uplink *uplink, int fd);
-void stub_cut_all(struct uplink *uplink);
+void dns_server_serve(struct sandbox_egress *uplink, int fd);
+void dns_server_cut_all(struct sandbox_egress *uplink);

@@ -28,9 +28,8 @@ struct gateway *gateway_start(const struct gateway_options *options, struct erro
     gateway->log = options->log;
     gateway->log_data = options->log_data;
     gateway->max_connections = count_affordable_connections();
-    if (!(gateway->outside = outside_new(&options->outside, err)) ||
-        !(gateway->authority =
-              authority_open(options->authority_pem, options->extra_ca_pem, err)) ||
+    if (!(gateway->outside = upstream_new(&options->outside, err)) ||
+        !(gateway->authority = ca_open(options->authority_pem, options->extra_ca_pem, err)) ||
         !(gateway->room = relay_room_new(err)) || !(gateway->reactor = reactor_new(err))) {
         gateway_stop(gateway);
         return NULL;
@@ -46,8 +45,8 @@ void gateway_stop(struct gateway *gateway)
     resolver_free(gateway->resolver);
     reactor_free(gateway->reactor);
     relay_room_free(gateway->room);
-    authority_free(gateway->authority);
-    outside_free(gateway->outside);
+    ca_free(gateway->authority);
+    upstream_free(gateway->outside);
     curl_global_cleanup();
     free(gateway);
 }
@@ -69,7 +68,7 @@ void gateway_log(const struct gateway *gateway, const struct mask *mask,
         gateway->log(gateway->log_data, &record);
 }
 
-const struct authority *gateway_authority(const struct gateway *gateway)
+const struct ca *gateway_authority(const struct gateway *gateway)
 {
     return gateway->authority;
 }

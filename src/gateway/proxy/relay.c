@@ -30,10 +30,10 @@ void relay_room_free(struct relay_room *room)
 
 static int pass_screened(struct relay *relay, struct error *err)
 {
-    int status = screen_pass(relay->screen, &relay->server.unsent, err);
+    int status = protocol_filter_pass(relay->screen, &relay->server.unsent, err);
 
-    if (status >= 0 && screen_is_done(relay->screen))
-        screen_free(TAKE(relay->screen));
+    if (status >= 0 && protocol_filter_is_done(relay->screen))
+        protocol_filter_free(TAKE(relay->screen));
     return status;
 }
 
@@ -55,12 +55,12 @@ int relay_upload(struct relay *relay, struct relay_room *room, struct error *err
         return 0;
     if (relay->screen && (status = pass_screened(relay, err)) != 0)
         return status;
-    if (relay->screen && screen_is_waiting(relay->screen))
+    if (relay->screen && protocol_filter_is_waiting(relay->screen))
         return 0;
     length = stream_read(&relay->client, room->bytes,
-                         relay->screen ? SCREEN_MAX_INPUT : sizeof(room->bytes));
+                         relay->screen ? PROTOCOL_FILTER_MAX_INPUT : sizeof(room->bytes));
     if (length && relay->screen)
-        screen_add(relay->screen, room->bytes, length);
+        protocol_filter_add(relay->screen, room->bytes, length);
     else if (length)
         stream_send(&relay->server, room->bytes, length);
     else if (connected && relay->client.ended && !relay->client.broken)
@@ -97,9 +97,10 @@ static size_t splice_down(struct relay *relay, struct relay_room *room, size_t m
 static int download_edited(struct relay *relay, struct relay_room *room)
 {
     struct stream *server = &relay->server;
-    size_t length = stream_read(server, room->bytes, SCREEN_MAX_INPUT);
+    size_t length = stream_read(server, room->bytes, PROTOCOL_FILTER_MAX_INPUT);
 
-    if (!screen_edit(relay->screen, room->bytes, length, server->ended, &relay->client.unsent) ||
+    if (!protocol_filter_edit(relay->screen, room->bytes, length, server->ended,
+                              &relay->client.unsent) ||
         relay->client.unsent.overflow)
         relay->client.broken = true;
     if (stream_flush(&relay->client) && server->ended && !server->broken)
@@ -109,22 +110,22 @@ static int download_edited(struct relay *relay, struct relay_room *room)
 
 int relay_download(struct relay *relay, struct relay_room *room)
 {
-    size_t unseen = relay->screen ? screen_unseen(relay->screen) : SIZE_MAX;
+    size_t unseen = relay->screen ? protocol_filter_unseen(relay->screen) : SIZE_MAX;
     bool spliced = unseen && !relay->server.tls && !relay->client.tls;
     size_t length;
 
     if (relay->client.shut || !stream_flush(&relay->client))
         return 0;
-    if (relay->screen && screen_edits(relay->screen))
+    if (relay->screen && protocol_filter_edits(relay->screen))
         return download_edited(relay, room);
     if (relay->server.ended)
         length = 0;
     else if (spliced)
         length = splice_down(relay, room, unseen < RELAY_CHUNK ? unseen : RELAY_CHUNK);
-    else if ((length = stream_read(&relay->server, room->bytes, SCREEN_MAX_INPUT)))
+    else if ((length = stream_read(&relay->server, room->bytes, PROTOCOL_FILTER_MAX_INPUT)))
         stream_send(&relay->client, room->bytes, length);
     if (length && relay->screen)
-        screen_download(relay->screen, spliced ? NULL : room->bytes, length);
+        protocol_filter_download(relay->screen, spliced ? NULL : room->bytes, length);
     if (relay->server.ended && !relay->server.broken)
         stream_shut(&relay->client);
     return length > 0;
@@ -134,7 +135,7 @@ bool relay_is_over(const struct relay *relay)
 {
     const struct stream *client = &relay->client;
     const struct stream *server = &relay->server;
-    bool stranded = relay->screen && screen_is_waiting(relay->screen);
+    bool stranded = relay->screen && protocol_filter_is_waiting(relay->screen);
 
     if (client->broken)
         return true;

@@ -15,7 +15,7 @@ struct relay_room {
 struct relay {
     struct stream client;
     struct stream server;
-    struct screen *screen;
+    struct protocol_filter *screen;
 };
 
 struct relay_room *relay_room_new(struct error *err);

@@ -21,7 +21,7 @@
 #define REFUSAL_BURST 200 /* these two limit the log, not the notices */
 #define REFUSAL_INTERVAL_MS 100
 
-static bool take_token(struct uplink_rate *rate, int64_t burst, int64_t interval_ms)
+static bool take_token(struct sandbox_egress_rate *rate, int64_t burst, int64_t interval_ms)
 {
     int64_t now_ms = clock_mono_ms();
     int64_t full_at_ms = (rate->full_at_ms > now_ms ? rate->full_at_ms : now_ms) + interval_ms;
@@ -32,7 +32,7 @@ static bool take_token(struct uplink_rate *rate, int64_t burst, int64_t interval
     return true;
 }
 
-int uplink_check(const struct uplink *uplink, const struct host *host, uint16_t port,
+int uplink_check(const struct sandbox_egress *uplink, const struct host *host, uint16_t port,
                  struct error *err)
 {
     char label[HOST_LABEL_SIZE];
@@ -45,14 +45,14 @@ int uplink_check(const struct uplink *uplink, const struct host *host, uint16_t 
     return egress_check_host(uplink->policy, host, port, err);
 }
 
-void uplink_log(const struct uplink *uplink, struct gateway_record *record)
+void uplink_log(const struct sandbox_egress *uplink, struct gateway_record *record)
 {
     record->owner = uplink->owner;
     record->started_ms = clock_wall_ms() - record->duration_ms;
     gateway_log(uplink->gateway, uplink->mask, *record);
 }
 
-void uplink_refuse(struct uplink *uplink, const struct host *host, uint16_t port,
+void uplink_refuse(struct sandbox_egress *uplink, const struct host *host, uint16_t port,
                    const struct error *why)
 {
     denials_add(&uplink->denials, why->code, why->detail);
@@ -61,13 +61,13 @@ void uplink_refuse(struct uplink *uplink, const struct host *host, uint16_t port
                                .host = host->text, .port = port, .address = "", .failure = why});
 }
 
-void uplink_count(struct uplink *uplink, int change)
+void uplink_count(struct sandbox_egress *uplink, int change)
 {
     uplink->connection_count += (size_t)change;
     uplink->gateway->connection_count += (size_t)change;
 }
 
-static int check_limits(struct uplink *uplink, struct error *err)
+static int check_limits(struct sandbox_egress *uplink, struct error *err)
 {
     const struct gateway *gateway = uplink->gateway;
     size_t room = uplink->connection_count < ASSURED_CONNECTIONS ? gateway->max_connections
@@ -88,7 +88,7 @@ static int check_limits(struct uplink *uplink, struct error *err)
 }
 
 /* The socket's own address is the one that the sandbox called. */
-static void admit(struct uplink *uplink, int accepted)
+static void admit(struct sandbox_egress *uplink, int accepted)
 {
     AUTO_FD int fd = accepted;
     struct sockaddr_storage called;
@@ -101,7 +101,7 @@ static void admit(struct uplink *uplink, int accepted)
     if (getsockname(fd, (struct sockaddr *)&called, &(socklen_t){sizeof(called)}) < 0 ||
         !address_from_socket((struct sockaddr *)&called, &address, &port))
         return;
-    host = names_find(&uplink->names, &address);
+    host = fake_ip_find(&uplink->names, &address);
     for_stub = port == DNS_PORT && address_classify(&address) == ADDRESS_LOOPBACK;
     if ((!for_stub && uplink_check(uplink, &host, port, &why) < 0) ||
         check_limits(uplink, &why) < 0) {
@@ -109,13 +109,13 @@ static void admit(struct uplink *uplink, int accepted)
         setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
                    sizeof(struct linger));
     } else if (for_stub) {
-        stub_serve(uplink, TAKE_FD(fd));
+        dns_server_serve(uplink, TAKE_FD(fd));
     } else {
         connection_start(uplink, TAKE_FD(fd), &host, port);
     }
 }
 
-static void accept_some(struct uplink *uplink, int most)
+static void accept_some(struct sandbox_egress *uplink, int most)
 {
     int fd = 0;
 
@@ -142,19 +142,19 @@ static void accept_backlog(void *data)
 
 static void on_resolver(void *data)
 {
-    struct uplink *uplink = data;
+    struct sandbox_egress *uplink = data;
 
-    if (stub_answer_datagrams(uplink))
+    if (dns_server_answer_datagrams(uplink))
         reactor_arm(uplink->gateway->reactor, &uplink->answer_again, 0);
 }
 
 static void shut_down(void *data)
 {
-    struct uplink *uplink = data;
+    struct sandbox_egress *uplink = data;
     struct reactor *reactor = uplink->gateway->reactor;
 
     connection_cut_all(uplink);
-    stub_cut_all(uplink);
+    dns_server_cut_all(uplink);
     resolver_disown(uplink->gateway->resolver, uplink);
     reactor_close(reactor, &uplink->listener);
     reactor_close(reactor, &uplink->resolver);
@@ -162,23 +162,25 @@ static void shut_down(void *data)
     reactor_disarm(reactor, &uplink->answer_again);
 }
 
-void uplink_detach(struct uplink *uplink)
+void sandbox_egress_detach(struct sandbox_egress *uplink)
 {
     if (!uplink)
         return;
     reactor_call(uplink->gateway->reactor, shut_down, uplink);
-    names_release(&uplink->names);
+    fake_ip_release(&uplink->names);
     denials_release(&uplink->denials);
     egress_free(uplink->policy);
     credential_release_all(&uplink->credentials);
-    mask_release(uplink->mask);
+    mask_unref(uplink->mask);
     free(uplink);
 }
 
-struct uplink *uplink_attach(struct gateway *gateway, struct uplink_sockets sockets,
-                             struct egress *policy, int64_t owner, bool closed, struct error *err)
+struct sandbox_egress *sandbox_egress_attach(struct gateway *gateway,
+                                             struct sandbox_egress_sockets sockets,
+                                             struct egress *policy, int64_t owner, bool closed,
+                                             struct error *err)
 {
-    struct uplink *uplink = NEW(struct uplink);
+    struct sandbox_egress *uplink = NEW(struct sandbox_egress);
 
     uplink->gateway = gateway;
     uplink->policy = policy;
@@ -192,7 +194,7 @@ struct uplink *uplink_attach(struct gateway *gateway, struct uplink_sockets sock
     queue_init(&uplink->queue, gateway->reactor);
     if (reactor_watch(gateway->reactor, &uplink->listener, EPOLLIN, err) < 0 ||
         reactor_watch(gateway->reactor, &uplink->resolver, EPOLLIN, err) < 0) {
-        uplink_detach(uplink);
+        sandbox_egress_detach(uplink);
         return NULL;
     }
     return uplink;
@@ -200,7 +202,7 @@ struct uplink *uplink_attach(struct gateway *gateway, struct uplink_sockets sock
 
 static void close_up(void *data)
 {
-    struct uplink *uplink = data;
+    struct sandbox_egress *uplink = data;
 
     uplink->closed = true;
     uplink->reopening = false;
@@ -209,35 +211,35 @@ static void close_up(void *data)
 
 static void open_up(void *data)
 {
-    struct uplink *uplink = data;
+    struct sandbox_egress *uplink = data;
 
     uplink->reopening = true;
     accept_backlog(uplink);
 }
 
-void uplink_set_closed(struct uplink *uplink, bool closed)
+void sandbox_egress_set_closed(struct sandbox_egress *uplink, bool closed)
 {
     reactor_call(uplink->gateway->reactor, closed ? close_up : open_up, uplink);
 }
 
 struct new_rules {
-    struct uplink *uplink;
-    struct narrowing *narrowing;
+    struct sandbox_egress *uplink;
+    struct egress_override *narrowing;
     struct egress *policy;
 };
 
 static void narrow(void *data)
 {
     const struct new_rules *rules = data;
-    struct uplink *uplink = rules->uplink;
+    struct sandbox_egress *uplink = rules->uplink;
 
     accept_backlog(uplink); /* what was sent under the old rules is judged by them too */
-    narrowing_free(uplink->policy->narrowing);
+    egress_override_free(uplink->policy->narrowing);
     uplink->policy->narrowing = rules->narrowing;
     connection_cut_refused(uplink);
 }
 
-void uplink_narrow(struct uplink *uplink, struct narrowing *narrowing)
+void sandbox_egress_narrow(struct sandbox_egress *uplink, struct egress_override *narrowing)
 {
     reactor_call(uplink->gateway->reactor, narrow,
                  &(struct new_rules){uplink, .narrowing = narrowing});
@@ -246,7 +248,7 @@ void uplink_narrow(struct uplink *uplink, struct narrowing *narrowing)
 static void replace_policy(void *data)
 {
     const struct new_rules *rules = data;
-    struct uplink *uplink = rules->uplink;
+    struct sandbox_egress *uplink = rules->uplink;
     AUTO(egress_free) struct egress *old = uplink->policy;
 
     accept_backlog(uplink);
@@ -255,14 +257,14 @@ static void replace_policy(void *data)
     connection_cut_refused(uplink);
 }
 
-void uplink_set_policy(struct uplink *uplink, struct egress *policy)
+void sandbox_egress_set_policy(struct sandbox_egress *uplink, struct egress *policy)
 {
     reactor_call(uplink->gateway->reactor, replace_policy,
                  &(struct new_rules){uplink, .policy = policy});
 }
 
 struct handover {
-    struct uplink *uplink;
+    struct sandbox_egress *uplink;
     struct credentials credentials;
     struct mask *mask;
 };
@@ -271,7 +273,7 @@ struct handover {
 static void hand_over(void *data)
 {
     struct handover *handover = data, new = *handover;
-    struct uplink *uplink = handover->uplink;
+    struct sandbox_egress *uplink = handover->uplink;
 
     *handover = (struct handover){uplink, uplink->credentials, uplink->mask};
     uplink->credentials = new.credentials;
@@ -279,26 +281,27 @@ static void hand_over(void *data)
     connection_cut_withdrawn(uplink, &handover->credentials);
 }
 
-int uplink_set_secrets(struct uplink *uplink, const json_t *credentials, struct mask *mask,
-                       struct error *err)
+int sandbox_egress_set_secrets(struct sandbox_egress *uplink, const json_t *credentials,
+                               struct mask *mask, struct error *err)
 {
-    struct handover handover = {.uplink = uplink, .mask = mask_hold(mask)};
+    struct handover handover = {.uplink = uplink, .mask = mask_ref(mask)};
     int status = credential_read_all(credentials, &handover.credentials, err);
 
     if (status < 0)
         credential_release_all(&handover.credentials);
     reactor_call(uplink->gateway->reactor, hand_over, &handover);
     credential_release_all(&handover.credentials);
-    mask_release(handover.mask);
+    mask_unref(handover.mask);
     return status;
 }
 
-uint64_t uplink_cursor(struct uplink *uplink)
+uint64_t sandbox_egress_cursor(struct sandbox_egress *uplink)
 {
     return denials_cursor(&uplink->denials);
 }
 
-void uplink_read_denials(struct uplink *uplink, uint64_t cursor, denials_fn *each, void *data)
+void sandbox_egress_read_denials(struct sandbox_egress *uplink, uint64_t cursor, denials_fn *each,
+                                 void *data)
 {
     struct pollfd waiting = {.fd = uplink->listener.fd, .events = POLLIN};
 

@@ -11,8 +11,8 @@
 struct gateway {
     struct reactor *reactor;
     struct resolver *resolver;
-    struct outside *outside;
-    struct authority *authority;
+    struct upstream *outside;
+    struct ca *authority;
     struct relay_room *room;
     void (*log)(void *data, const struct gateway_record *record);
     void *log_data;
@@ -21,11 +21,11 @@ struct gateway {
 };
 
 /* A token bucket, kept as the time at which it will be full again. */
-struct uplink_rate {
+struct sandbox_egress_rate {
     int64_t full_at_ms;
 };
 
-struct uplink {
+struct sandbox_egress {
     struct gateway *gateway;
     struct egress *policy;
     struct credentials credentials;
@@ -41,10 +41,10 @@ struct uplink {
     struct queue queue;    /* of its connections and stub clients */
     atomic_bool accepting; /* read by other threads */
 
-    struct names names;
+    struct fake_ips names;
     struct denials denials; /* has its own lock */
-    struct uplink_rate connection_rate;
-    struct uplink_rate refusal_rate;
+    struct sandbox_egress_rate connection_rate;
+    struct sandbox_egress_rate refusal_rate;
     LIST_HEAD(, connection) connections;
     LIST_HEAD(, stub_client) stub_clients;
     size_t connection_count; /* of both lists */
@@ -55,11 +55,11 @@ void gateway_log(const struct gateway *gateway, const struct mask *mask,
                  struct gateway_record record);
 
 /* For the reactor's thread: may the sandbox ask for this host now? */
-int uplink_check(const struct uplink *uplink, const struct host *host, uint16_t port,
+int uplink_check(const struct sandbox_egress *uplink, const struct host *host, uint16_t port,
                  struct error *err);
 /* Reports what was refused before it became a connection. */
-void uplink_refuse(struct uplink *uplink, const struct host *host, uint16_t port,
+void uplink_refuse(struct sandbox_egress *uplink, const struct host *host, uint16_t port,
                    const struct error *why);
-void uplink_log(const struct uplink *uplink, struct gateway_record *record);
+void uplink_log(const struct sandbox_egress *uplink, struct gateway_record *record);
 /* Counts a connection in, with 1, or out, with -1. */
-void uplink_count(struct uplink *uplink, int change);
+void uplink_count(struct sandbox_egress *uplink, int change);

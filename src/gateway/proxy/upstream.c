@@ -11,10 +11,10 @@
 #include "alcove/egress/egress_fields.h"
 #include "alcove/net/url.h"
 
-struct outside {
+struct upstream {
     uint16_t daemon_port;
     bool has_proxy;
-    struct outside_proxy proxy;
+    struct upstream_proxy proxy;
     struct egress_entries bypass;
 };
 
@@ -55,8 +55,8 @@ static int is_own(const struct address *address, struct error *err)
     return error_errno(err, "ask the kernel for a route");
 }
 
-int outside_check(const struct outside *outside, const struct destination *to,
-                  const struct address *address, struct error *err)
+int upstream_check(const struct upstream *outside, const struct destination *to,
+                   const struct address *address, struct error *err)
 {
     struct address final = address_final(address);
     struct egress_target target = {
@@ -71,17 +71,17 @@ int outside_check(const struct outside *outside, const struct destination *to,
     return egress_check_target(to->policy, &to->host, &target, err);
 }
 
-int outside_sift(const struct outside *outside, const struct destination *to,
-                 struct resolver_answer *answer, struct error *err)
+int upstream_sift(const struct upstream *outside, const struct destination *to,
+                  struct resolver_answer *answer, struct error *err)
 {
-    bool proxied = outside_proxy_for(outside, &to->host, to->port) != NULL;
+    bool proxied = upstream_proxy_for(outside, &to->host, to->port) != NULL;
     struct address *kept = answer->addresses;
     size_t count = 0;
 
     for (size_t i = 0; i < answer->count; i++) {
         struct address address = answer->addresses[i];
 
-        if (outside_check(outside, to, &address, err) < 0)
+        if (upstream_check(outside, to, &address, err) < 0)
             continue;
         kept[count] = address;
         if (proxied && address_is_v4(&address) && !address_is_v4(&kept[0])) {
@@ -94,15 +94,15 @@ int outside_sift(const struct outside *outside, const struct destination *to,
     return count ? 0 : -1;
 }
 
-const struct outside_proxy *outside_proxy_for(const struct outside *outside,
-                                              const struct host *host, uint16_t port)
+const struct upstream_proxy *upstream_proxy_for(const struct upstream *outside,
+                                                const struct host *host, uint16_t port)
 {
     if (!outside->has_proxy || egress_entry_any_matches(&outside->bypass, host, port))
         return NULL;
     return &outside->proxy;
 }
 
-static void read_login(const struct url *url, struct outside_proxy *proxy)
+static void read_login(const struct url *url, struct upstream_proxy *proxy)
 {
     AUTO_FREE char *user = url_part(url, CURLUPART_USER, CURLU_URLDECODE);
     AUTO_FREE char *password = url_part(url, CURLUPART_PASSWORD, CURLU_URLDECODE);
@@ -116,7 +116,7 @@ static void read_login(const struct url *url, struct outside_proxy *proxy)
     proxy->login = user ? credential_new_mask(encoded) : NULL;
 }
 
-static int parse_proxy(const char *text, struct outside_proxy *proxy, struct error *err)
+static int parse_proxy(const char *text, struct upstream_proxy *proxy, struct error *err)
 {
     AUTO(url_release) struct url *url = &(struct url){0};
 
@@ -131,27 +131,27 @@ static int parse_proxy(const char *text, struct outside_proxy *proxy, struct err
     return 0;
 }
 
-struct outside *outside_new(const struct outside_options *options, struct error *err)
+struct upstream *upstream_new(const struct upstream_options *options, struct error *err)
 {
-    struct outside *outside = NEW(struct outside);
+    struct upstream *outside = NEW(struct upstream);
 
     outside->daemon_port = options->daemon_port;
     outside->has_proxy = options->proxy && *options->proxy;
     outside->proxy.resolves = options->proxy_resolves;
     if ((outside->has_proxy && parse_proxy(options->proxy, &outside->proxy, err) < 0) ||
         egress_fields_read_entries(options->proxy_bypass, &outside->bypass, err) < 0) {
-        outside_free(outside);
+        upstream_free(outside);
         return NULL;
     }
     return outside;
 }
 
-void outside_free(struct outside *outside)
+void upstream_free(struct upstream *outside)
 {
     if (!outside)
         return;
     egress_entry_release_all(&outside->bypass);
     free(outside->proxy.headers);
-    mask_release(outside->proxy.login);
+    mask_unref(outside->proxy.login);
     free(outside);
 }

@@ -34,7 +34,7 @@ void history_note_request(struct history *history, const struct egress_request *
     if (!history)
         return;
     buf_release(&history->texts);
-    history->texts = (struct buf){.limit = 2 * (size_t)HEAD_MAX_SIZE, .secret = true};
+    history->texts = (struct buf){.limit = 2 * (size_t)HTTP_HEAD_MAX_SIZE, .secret = true};
     buf_append(&history->texts, request->method, strlen(request->method) + 1);
     buf_puts(&history->texts, request->path);
     history->request = *request;

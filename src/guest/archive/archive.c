@@ -70,7 +70,8 @@ static bool holds_copied_skills(struct archive_entry *entry)
     struct stat folder;
 
     return strcmp(archive_entry_pathname(entry), "./" WIRE_SKILLS) == 0 &&
-           access(AGENT_SKILL_NOTES, F_OK) == 0 && stat("/workspace/" WIRE_SKILLS, &folder) == 0 &&
+           access(NODE_AGENT_SKILL_NOTES, F_OK) == 0 &&
+           stat("/workspace/" WIRE_SKILLS, &folder) == 0 &&
            (la_int64_t)folder.st_ino == archive_entry_ino64(entry);
 }
 

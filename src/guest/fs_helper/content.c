@@ -45,7 +45,7 @@ int content_copy(int from, int to)
     return (int)got;
 }
 
-void content_read(const struct filer_task *task)
+void content_read(const struct fs_helper_task *task)
 {
     struct stat facts;
     AUTO_FD int fd = open_file(task->path, O_RDONLY, &facts);
@@ -106,10 +106,10 @@ static int replace_metadata(int fd, json_t *metadata)
     json_t *value;
 
     for (name = chunk; name - chunk < length; name += strlen(name) + 1)
-        if (text_starts(name, FILER_METADATA_PREFIX) && fremovexattr(fd, name) < 0)
+        if (text_starts(name, FS_HELPER_METADATA_PREFIX) && fremovexattr(fd, name) < 0)
             return -1;
     json_object_foreach (metadata, name, value) {
-        AUTO_FREE char *whole = mem_printf(FILER_METADATA_PREFIX "%s", name);
+        AUTO_FREE char *whole = mem_printf(FS_HELPER_METADATA_PREFIX "%s", name);
 
         if (fsetxattr(fd, whole, json_string_value(value), json_string_length(value), 0) < 0)
             return -1;
@@ -117,7 +117,7 @@ static int replace_metadata(int fd, json_t *metadata)
     return 0;
 }
 
-void content_write(const struct filer_task *task)
+void content_write(const struct fs_helper_task *task)
 {
     bool is_new = lstat(task->path, &(struct stat){0}) < 0;
     AUTO_FD int fd = -1;

@@ -10,14 +10,14 @@
 
 static const struct {
     const char *name;
-    void (*run)(const struct filer_task *);
+    void (*run)(const struct fs_helper_task *);
 } actions[] = {
     {"stat", tree_stat}, {"make", tree_make},    {"move", tree_move},      {"remove", tree_remove},
     {"list", tree_list}, {"read", content_read}, {"write", content_write}, {"watch", watch_folder},
 };
 
 /* A static program has no name service. */
-static void find_user(const char *name, struct filer_task *task)
+static void find_user(const char *name, struct fs_helper_task *task)
 {
     FILE *file = fopen("/etc/passwd", "re");
     const struct passwd *entry = NULL;
@@ -34,7 +34,7 @@ static void find_user(const char *name, struct filer_task *task)
 
 int main(int argc, char **argv)
 {
-    struct filer_task task = {0};
+    struct fs_helper_task task = {0};
 
     umask(022);
     for (size_t i = 0; argc >= 4 && i < COUNT_OF(actions); i++) {

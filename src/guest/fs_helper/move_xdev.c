@@ -85,7 +85,7 @@ static int copy_tree(const char *from, const char *to)
                      AT_SYMLINK_NOFOLLOW);
 }
 
-int across_move(const char *from, const char *to)
+int move_xdev(const char *from, const char *to)
 {
     AUTO_FREE char *draft = NULL, *inside = tree_join(from, "");
     char id[ID_SIZE];

@@ -87,11 +87,11 @@ static json_t *read_metadata(const char *path)
     json_t *metadata = json_object();
 
     for (const char *name = names; name - names < length; name += strlen(name) + 1) {
-        if (!text_starts(name, FILER_METADATA_PREFIX) ||
+        if (!text_starts(name, FS_HELPER_METADATA_PREFIX) ||
             (got = getxattr(path, name, value, sizeof(value) - 1)) < 0)
             continue;
         value[got] = '\0';
-        json_object_set_new(metadata, name + strlen(FILER_METADATA_PREFIX), report_text(value));
+        json_object_set_new(metadata, name + strlen(FS_HELPER_METADATA_PREFIX), report_text(value));
     }
     return metadata;
 }

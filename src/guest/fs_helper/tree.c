@@ -31,7 +31,7 @@ char *tree_resolve(const char *home, const char *path)
 }
 
 /* False if something is there already. */
-static bool make_folder(const struct filer_task *task, const char *path)
+static bool make_folder(const struct fs_helper_task *task, const char *path)
 {
     if (mkdir(path, ACCESSPERMS) < 0) {
         if (errno != EEXIST)
@@ -43,7 +43,7 @@ static bool make_folder(const struct filer_task *task, const char *path)
     return true;
 }
 
-void tree_make_parents(const struct filer_task *task, const char *path)
+void tree_make_parents(const struct fs_helper_task *task, const char *path)
 {
     for (const char *end = path; (end = strchr(end + 1, '/'));) {
         AUTO_FREE char *parent = mem_strndup(path, (size_t)(end - path));
@@ -62,12 +62,12 @@ void tree_require_folder(const char *path)
         report_refusal(ENOTDIR, path, "is not a folder");
 }
 
-void tree_stat(const struct filer_task *task)
+void tree_stat(const struct fs_helper_task *task)
 {
     report_entry(task->path);
 }
 
-void tree_make(const struct filer_task *task)
+void tree_make(const struct fs_helper_task *task)
 {
     tree_make_parents(task, task->path);
     if (!make_folder(task, task->path)) {
@@ -77,14 +77,14 @@ void tree_make(const struct filer_task *task)
     report_entry(task->path);
 }
 
-void tree_move(const struct filer_task *task)
+void tree_move(const struct fs_helper_task *task)
 {
     AUTO_FREE char *to = tree_resolve(task->home, task->argument);
 
     if (lstat(task->path, &(struct stat){0}) < 0)
         report_failure("found", task->path);
     tree_make_parents(task, to);
-    if (rename(task->path, to) < 0 && (errno != EXDEV || across_move(task->path, to) < 0))
+    if (rename(task->path, to) < 0 && (errno != EXDEV || move_xdev(task->path, to) < 0))
         report_failure("moved", task->path);
     report_entry(to);
 }
@@ -104,7 +104,7 @@ int tree_erase(const char *path)
     return -1;
 }
 
-void tree_remove(const struct filer_task *task)
+void tree_remove(const struct fs_helper_task *task)
 {
     if (text_equal(task->path, "/"))
         report_refusal(EINVAL, task->path, "is the whole sandbox; name what should be removed");
@@ -135,7 +135,7 @@ static void list(const char *folder, long depth, bool is_top)
     free(names);
 }
 
-void tree_list(const struct filer_task *task)
+void tree_list(const struct fs_helper_task *task)
 {
     tree_require_folder(task->path);
     list(task->path, strtol(task->argument, NULL, 10), true);

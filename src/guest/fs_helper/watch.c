@@ -11,7 +11,7 @@
 #define CHANGES (IN_CREATE | IN_MOVED_TO | IN_MODIFY | IN_DELETE | IN_MOVED_FROM | IN_ATTRIB)
 
 struct watch {
-    const struct filer_task *task;
+    const struct fs_helper_task *task;
     int fd;
     char **folders; /* by their watch descriptors, relative to the top */
     size_t count;
@@ -93,7 +93,7 @@ static void attend(struct watch *watch, const struct inotify_event *event)
         add(watch, name, event->mask & IN_CREATE);
 }
 
-void watch_folder(const struct filer_task *task)
+void watch_folder(const struct fs_helper_task *task)
 {
     struct watch watch = {.task = task, .fd = inotify_init1(IN_CLOEXEC)};
     alignas(struct inotify_event) char events[16 << 10];

@@ -18,7 +18,7 @@ EMBED(python_starter, "src/guest/run.py");
 EMBED(node_starter, "src/guest/run.cjs");
 
 #define KILL_WAIT_MS 5000
-#define MOST_JOBS (AGENT_MOST_WATCHED / 3) /* with those whose children live on */
+#define MOST_JOBS (NODE_AGENT_MOST_WATCHED / 3) /* with those whose children live on */
 #define VMSTAT_MAX 65536
 
 struct job {
@@ -56,7 +56,7 @@ static void free_job(struct job *job)
 
 DEFINE_AUTO(struct job *, free_job);
 
-static int admit(const struct agent *agent, struct error *err)
+static int admit(const struct node_agent *agent, struct error *err)
 {
     size_t all = 0, going = 0;
 
@@ -71,7 +71,7 @@ static int admit(const struct agent *agent, struct error *err)
  */
 static int place_script(struct job *job, const struct program *program, struct error *err)
 {
-    AUTO_FD int folder = fs_make_path(AGENT_SCRIPTS, 0755, err);
+    AUTO_FD int folder = fs_make_path(NODE_AGENT_SCRIPTS, 0755, err);
     struct error there_already;
 
     fs_create(folder, "run.py", 0444, python_starter, EMBED_SIZE(python_starter), &there_already);
@@ -87,7 +87,7 @@ static int place_script(struct job *job, const struct program *program, struct e
 
 static void remove_script(struct job *job)
 {
-    AUTO_FREE char *path = mem_printf(AGENT_SCRIPTS "/%s", job->script);
+    AUTO_FREE char *path = mem_printf(NODE_AGENT_SCRIPTS "/%s", job->script);
 
     if (*job->script)
         unlink(path);
@@ -129,11 +129,11 @@ static int connect_job(struct job *job, const struct wire_process_request *reque
     return 0;
 }
 
-static int launch(struct job *job, const struct agent_call *call, struct msg_fds *ours,
+static int launch(struct job *job, const struct node_agent_call *call, struct msg_fds *ours,
                   struct error *err)
 {
     AUTO_FDS struct msg_fds theirs = {1, {fs_sealed("program", call->body, call->length, err)}};
-    int tool = call->agent->tools[call->request.number % AGENT_TOOLS];
+    int tool = call->agent->tools[call->request.number % NODE_AGENT_TOOLS];
     struct wire_process_request request = call->request.process;
     AUTO_PROGRAM struct program program = {0};
     AUTO_FD int socket = -1;
@@ -148,7 +148,7 @@ static int launch(struct job *job, const struct agent_call *call, struct msg_fds
         return error_errno(err, "pass the driver's program");
     pid = fork();
     if (pid == 0)
-        shepherd_run(&program, &request, &theirs, socket, call->agent->lock, job->drains);
+        subreaper_run(&program, &request, &theirs, socket, call->agent->lock, job->drains);
     if (pid > 0)
         return 0;
     remove_script(job);
@@ -156,11 +156,11 @@ static int launch(struct job *job, const struct agent_call *call, struct msg_fds
                      "the sandbox can start no more processes; stop it to end them all");
 }
 
-int job_start(const struct agent_call *call, struct error *err)
+int job_start(const struct node_agent_call *call, struct error *err)
 {
     AUTO(free_job) struct job *job = NEW(struct job);
     AUTO_FDS struct msg_fds ours = {0};
-    struct agent *agent = call->agent;
+    struct node_agent *agent = call->agent;
 
     *job = (struct job){.next = agent->jobs,
                         .id = call->id,
@@ -173,15 +173,15 @@ int job_start(const struct agent_call *call, struct error *err)
     mkdirat(agent->guest.workspace, "outputs", 0755);
     if (admit(agent, err) < 0 || launch(job, call, &ours, err) < 0)
         return -1;
-    mux_add_sink(&agent->mux, call->id + AGENT_INPUT, ours.fd[0]);
-    mux_add_source(&agent->mux, call->id + AGENT_OUTPUT, ours.fd[1]);
-    mux_add_source(&agent->mux, call->id + AGENT_ERRORS, ours.fd[2]);
+    mux_add_sink(&agent->mux, call->id + NODE_AGENT_INPUT, ours.fd[0]);
+    mux_add_source(&agent->mux, call->id + NODE_AGENT_OUTPUT, ours.fd[1]);
+    mux_add_source(&agent->mux, call->id + NODE_AGENT_ERRORS, ours.fd[2]);
     ours.count = 0;
     agent->jobs = TAKE(job);
     return 0;
 }
 
-static struct job *find(const struct agent_call *call)
+static struct job *find(const struct node_agent_call *call)
 {
     struct job *job = call->agent->jobs;
 
@@ -196,14 +196,14 @@ static void order(const struct job *job, const struct wire_process_request *requ
         msg_send(job->shepherd, request, sizeof(*request), NULL, 0, &(struct error){0});
 }
 
-int job_tell(const struct agent_call *call, struct error *err)
+int job_tell(const struct node_agent_call *call, struct error *err)
 {
     (void)err;
     order(find(call), &call->request.process);
-    return agent_done(call, NULL, 0);
+    return node_agent_done(call, NULL, 0);
 }
 
-int job_resize(const struct agent_call *call, struct error *err)
+int job_resize(const struct node_agent_call *call, struct error *err)
 {
     const struct wire_process_request *size = &call->request.process;
     const struct job *job = find(call);
@@ -212,10 +212,10 @@ int job_resize(const struct agent_call *call, struct error *err)
     if (job && job->terminal >= 0)
         ioctl(job->terminal, TIOCSWINSZ,
               &(struct winsize){.ws_row = size->rows, .ws_col = size->columns});
-    return agent_done(call, NULL, 0);
+    return node_agent_done(call, NULL, 0);
 }
 
-int job_forget(const struct agent_call *call, struct error *err)
+int job_forget(const struct node_agent_call *call, struct error *err)
 {
     struct job *job = find(call);
 
@@ -226,10 +226,10 @@ int job_forget(const struct agent_call *call, struct error *err)
         job->forgotten = true;
         scope_close(&job->terminal);
     }
-    return agent_done(call, NULL, 0);
+    return node_agent_done(call, NULL, 0);
 }
 
-bool job_any_alive(const struct agent *agent)
+bool job_any_alive(const struct node_agent *agent)
 {
     for (const struct job *job = agent->jobs; job; job = job->next)
         if (job->shepherd >= 0 && (!job->exited || job->left_children))
@@ -237,27 +237,27 @@ bool job_any_alive(const struct agent *agent)
     return false;
 }
 
-static bool is_meant(const struct agent_call *call, const struct job *job)
+static bool is_meant(const struct node_agent_call *call, const struct job *job)
 {
     return job->shepherd >= 0 &&
-           (call->request.op == AGENT_KILL_ALL || job->tag == call->request.process.tag);
+           (call->request.op == NODE_AGENT_KILL_ALL || job->tag == call->request.process.tag);
 }
 
-int job_kill(const struct agent_call *call, struct error *err)
+int job_kill(const struct node_agent_call *call, struct error *err)
 {
     int64_t deadline = clock_mono_ms() + KILL_WAIT_MS;
 
     for (struct job *job = call->agent->jobs; job; job = job->next) {
         if (is_meant(call, job))
             order(job, &(struct wire_process_request){.op = WIRE_KILL});
-        job->exited |= call->request.op == AGENT_KILL_ALL;
+        job->exited |= call->request.op == NODE_AGENT_KILL_ALL;
     }
     /* With no events asked for, only a hang-up shows. */
     for (const struct job *job = call->agent->jobs; job; job = job->next)
         if (is_meant(call, job) &&
             poll(&(struct pollfd){.fd = job->shepherd}, 1, clock_timeout(deadline)) <= 0)
             return error_internal(err, "the sandbox's processes would not end");
-    return agent_done(call, NULL, 0);
+    return node_agent_done(call, NULL, 0);
 }
 
 /* The count may be the whole host's, so it is believed only of a run that died as such a one does.
@@ -270,7 +270,7 @@ static bool ran_out_of_memory(const struct job *job, const struct wire_reply *ex
     return number == SIGKILL && !exit->exited.killed && count_memory_kills() > job->memory_kills;
 }
 
-static void tell_end(struct agent *agent, struct job *job, struct wire_reply *reply)
+static void tell_end(struct node_agent *agent, struct job *job, struct wire_reply *reply)
 {
     if (reply->outcome == WIRE_EXITED)
         reply->exited.drops = agent->drops;
@@ -278,13 +278,13 @@ static void tell_end(struct agent *agent, struct job *job, struct wire_reply *re
     job->left_children = reply->outcome == WIRE_EXITED && reply->exited.left_children;
     agent->memory_kills += reply->outcome == WIRE_EXITED && ran_out_of_memory(job, reply);
     remove_script(job);
-    mux_close(&agent->mux, job->id + AGENT_INPUT);
-    mux_finish(&agent->mux, job->id + AGENT_OUTPUT);
-    mux_finish(&agent->mux, job->id + AGENT_ERRORS);
-    agent_reply(agent, job->id, reply, NULL, 0);
+    mux_close(&agent->mux, job->id + NODE_AGENT_INPUT);
+    mux_finish(&agent->mux, job->id + NODE_AGENT_OUTPUT);
+    mux_finish(&agent->mux, job->id + NODE_AGENT_ERRORS);
+    node_agent_reply(agent, job->id, reply, NULL, 0);
 }
 
-static void hear_shepherd(struct agent *agent, struct job *job)
+static void hear_shepherd(struct node_agent *agent, struct job *job)
 {
     struct wire_reply reply;
     struct error err;
@@ -298,15 +298,15 @@ static void hear_shepherd(struct agent *agent, struct job *job)
             reply = (struct wire_reply){WIRE_EXITED, .exited.status = SIGKILL};
         }
         if (reply.outcome == WIRE_STARTED)
-            agent_reply(agent, job->id, &reply, NULL, 0);
+            node_agent_reply(agent, job->id, &reply, NULL, 0);
         else if (!job->exited)
             tell_end(agent, job, &reply);
     }
 }
 
-static bool needs_draining(const struct agent *agent, const struct job *job, uint32_t stream)
+static bool needs_draining(const struct node_agent *agent, const struct job *job, uint32_t stream)
 {
-    return job->drains[stream] >= 0 && !mux_has(&agent->mux, job->id + AGENT_OUTPUT + stream);
+    return job->drains[stream] >= 0 && !mux_has(&agent->mux, job->id + NODE_AGENT_OUTPUT + stream);
 }
 
 /* Gives whether there was something to throw away. */
@@ -320,7 +320,7 @@ static bool drain(int *pipe)
     return got > 0;
 }
 
-size_t job_watch(const struct agent *agent, struct pollfd *watched)
+size_t job_watch(const struct node_agent *agent, struct pollfd *watched)
 {
     size_t count = 0;
 
@@ -333,7 +333,7 @@ size_t job_watch(const struct agent *agent, struct pollfd *watched)
     return count;
 }
 
-void job_attend(struct agent *agent)
+void job_attend(struct node_agent *agent)
 {
     for (struct job **link = &agent->jobs, *job; (job = *link);) {
         hear_shepherd(agent, job);

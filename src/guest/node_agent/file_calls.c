@@ -30,7 +30,7 @@ static int (*const file_handlers[WIRE_GUEST_OPS])(const struct files_call *, str
     [WIRE_FILE_LIST] = files_list,
 };
 
-static struct handle **find(struct agent *agent, uint32_t id)
+static struct handle **find(struct node_agent *agent, uint32_t id)
 {
     struct handle **link = &agent->handles;
 
@@ -39,14 +39,14 @@ static struct handle **find(struct agent *agent, uint32_t id)
     return link;
 }
 
-static int fd_of(struct agent *agent, uint32_t id)
+static int fd_of(struct node_agent *agent, uint32_t id)
 {
     const struct handle *handle = *find(agent, id);
 
     return handle ? handle->fd : -1;
 }
 
-static void close_handle(struct agent *agent, uint32_t id)
+static void close_handle(struct node_agent *agent, uint32_t id)
 {
     struct handle **link = find(agent, id), *handle = *link;
 
@@ -57,10 +57,10 @@ static void close_handle(struct agent *agent, uint32_t id)
     free(handle);
 }
 
-static int reply_with_bytes(struct agent *agent, uint32_t id, const struct wire_reply *reply,
+static int reply_with_bytes(struct node_agent *agent, uint32_t id, const struct wire_reply *reply,
                             uint32_t file, struct error *err)
 {
-    static char chunk[AGENT_CHUNK];
+    static char chunk[NODE_AGENT_CHUNK];
     size_t filled = 0;
 
     for (ssize_t got = 1; got && filled < sizeof(chunk); filled += (size_t)got)
@@ -68,24 +68,24 @@ static int reply_with_bytes(struct agent *agent, uint32_t id, const struct wire_
             return error_errno(err, "read a file of the sandbox");
     if (filled < sizeof(chunk))
         close_handle(agent, file);
-    agent_reply(agent, id, reply, chunk, filled);
+    node_agent_reply(agent, id, reply, chunk, filled);
     return 0;
 }
 
 /* Gives the socket on which it is to be answered. */
-static int begin(const struct agent_call *call, int *ours, struct error *err)
+static int begin(const struct node_agent_call *call, int *ours, struct error *err)
 {
     size_t count = 0;
     int theirs;
 
     for (const struct errand *errand = call->agent->errands; errand; errand = errand->next)
         count++;
-    if (count >= AGENT_MOST_WATCHED)
+    if (count >= NODE_AGENT_MOST_WATCHED)
         return error_set(err, ERROR_BUSY, "too_many_calls", "the sandbox is busy with other files");
     return msg_pair(ours, &theirs, err) < 0 ? -1 : theirs;
 }
 
-static int await(const struct agent_call *call, int socket, bool reads)
+static int await(const struct node_agent_call *call, int socket, bool reads)
 {
     struct errand *errand = NEW(struct errand);
 
@@ -94,9 +94,9 @@ static int await(const struct agent_call *call, int socket, bool reads)
     return 0;
 }
 
-int errand_file(const struct agent_call *call, struct error *err)
+int file_calls_start(const struct node_agent_call *call, struct error *err)
 {
-    const struct agent_request *asked = &call->request;
+    const struct node_agent_request *asked = &call->request;
     struct wire_guest_request request = {asked->number, asked->recursive, asked->most, 0, ""};
     struct files_call files = {&call->agent->guest, &request, -1,
                                fd_of(call->agent, asked->target)};
@@ -114,7 +114,7 @@ int errand_file(const struct agent_call *call, struct error *err)
     return await(call, TAKE_FD(ours), request.op != WIRE_FILE_CREATE);
 }
 
-int errand_sync(const struct agent_call *call, struct error *err)
+int file_calls_sync(const struct node_agent_call *call, struct error *err)
 {
     AUTO_FD int ours = -1, theirs = begin(call, &ours, err);
     pid_t child = theirs < 0 ? -1 : fork();
@@ -133,28 +133,28 @@ int errand_sync(const struct agent_call *call, struct error *err)
     return await(call, TAKE_FD(ours), false);
 }
 
-int errand_read(const struct agent_call *call, struct error *err)
+int file_calls_read(const struct node_agent_call *call, struct error *err)
 {
     return reply_with_bytes(call->agent, call->id, &(struct wire_reply){0}, call->request.target,
                             err);
 }
 
-int errand_write(const struct agent_call *call, struct error *err)
+int file_calls_write(const struct node_agent_call *call, struct error *err)
 {
     if (fs_write_all(fd_of(call->agent, call->request.target), call->body, call->length, err) == 0)
-        return agent_done(call, NULL, 0);
+        return node_agent_done(call, NULL, 0);
     return err->kind == ERROR_NO_SPACE ? error_set(err, ERROR_NO_SPACE, "disk_full", WIRE_DISK_FULL)
                                        : -1;
 }
 
-int errand_close(const struct agent_call *call, struct error *err)
+int file_calls_close(const struct node_agent_call *call, struct error *err)
 {
     (void)err;
     close_handle(call->agent, call->request.target);
-    return agent_done(call, NULL, 0);
+    return node_agent_done(call, NULL, 0);
 }
 
-static int pass_on(struct agent *agent, const struct errand *errand, struct error *err)
+static int pass_on(struct node_agent *agent, const struct errand *errand, struct error *err)
 {
     AUTO_FDS struct msg_fds fds = {0};
     struct wire_reply reply;
@@ -170,11 +170,11 @@ static int pass_on(struct agent *agent, const struct errand *errand, struct erro
         if (errand->reads)
             return reply_with_bytes(agent, errand->id, &reply, errand->id, err);
     }
-    agent_reply(agent, errand->id, &reply, NULL, 0);
+    node_agent_reply(agent, errand->id, &reply, NULL, 0);
     return 0;
 }
 
-size_t errand_watch(const struct agent *agent, struct pollfd *watched)
+size_t file_calls_watch(const struct node_agent *agent, struct pollfd *watched)
 {
     size_t count = 0;
 
@@ -183,7 +183,7 @@ size_t errand_watch(const struct agent *agent, struct pollfd *watched)
     return count;
 }
 
-void errand_attend(struct agent *agent)
+void file_calls_advance(struct node_agent *agent)
 {
     for (struct errand **link = &agent->errands, *errand; (errand = *link);) {
         struct wire_reply refusal = {.outcome = WIRE_FAILED};
@@ -194,7 +194,7 @@ void errand_attend(struct agent *agent)
         }
         if (pass_on(agent, errand, &refusal.error) < 0) {
             close_handle(agent, errand->id);
-            agent_reply(agent, errand->id, &refusal, NULL, 0);
+            node_agent_reply(agent, errand->id, &refusal, NULL, 0);
         }
         *link = errand->next;
         close(errand->socket);

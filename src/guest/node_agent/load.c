@@ -30,7 +30,7 @@ static uint64_t read_ticks(int proc, const char *pid)
     return ticks;
 }
 
-int load_measure(const struct agent_call *call, struct error *err)
+int local_load_measure(const struct node_agent_call *call, struct error *err)
 {
     AUTO(closedir) DIR *proc = fs_list(AT_FDCWD, "/proc", err);
     struct wire_reply reply = {.usage.processes = job_any_alive(call->agent)};
@@ -42,6 +42,6 @@ int load_measure(const struct agent_call *call, struct error *err)
         if (*entry->d_name >= '1' && *entry->d_name <= '9')
             ticks += read_ticks(dirfd(proc), entry->d_name);
     reply.usage.cpu_us = ticks * 1000000 / (uint64_t)sysconf(_SC_CLK_TCK);
-    agent_reply(call->agent, call->id, &reply, NULL, 0);
+    node_agent_reply(call->agent, call->id, &reply, NULL, 0);
     return 0;
 }

@@ -23,33 +23,33 @@
 #define TAKEOVER_MS 10000
 #define WIRE_AHEAD (256U << 10)
 
-void agent_reply(struct agent *agent, uint32_t id, const struct wire_reply *reply, const void *body,
-                 size_t length)
+void node_agent_reply(struct node_agent *agent, uint32_t id, const struct wire_reply *reply,
+                      const void *body, size_t length)
 {
     if (id)
         mux_send(&agent->mux, id, reply, sizeof(*reply), body, length);
 }
 
-int agent_done(const struct agent_call *call, const void *body, size_t length)
+int node_agent_done(const struct node_agent_call *call, const void *body, size_t length)
 {
-    agent_reply(call->agent, call->id, &(struct wire_reply){0}, body, length);
+    node_agent_reply(call->agent, call->id, &(struct wire_reply){0}, body, length);
     return 0;
 }
 
-static int greet(const struct agent_call *call, struct error *err)
+static int greet(const struct node_agent_call *call, struct error *err)
 {
-    AUTO_BUF struct buf all = BUF_INIT(AGENT_CHUNK);
+    AUTO_BUF struct buf all = BUF_INIT(NODE_AGENT_CHUNK);
 
     (void)err;
     for (char **variable = environ; *variable; variable++)
         buf_append(&all, *variable, strlen(*variable) + 1);
-    agent_reply(call->agent, call->id,
-                &(struct wire_reply){.has_skills = call->agent->guest.skills_are_copies}, all.data,
-                all.length);
+    node_agent_reply(call->agent, call->id,
+                     &(struct wire_reply){.has_skills = call->agent->guest.skills_are_copies},
+                     all.data, all.length);
     return 0;
 }
 
-static int measure(const struct agent_call *call, struct error *err)
+static int measure(const struct node_agent_call *call, struct error *err)
 {
     struct wire_reply reply = {0};
     struct statvfs disk;
@@ -62,44 +62,44 @@ static int measure(const struct agent_call *call, struct error *err)
                             .disk_free_bytes = disk.f_bavail * disk.f_frsize,
                             .disk_free_files = disk.f_files ? disk.f_favail : UINT32_MAX,
                             .disk_used_bytes = (disk.f_blocks - disk.f_bfree) * disk.f_frsize};
-    agent_reply(call->agent, call->id, &reply, NULL, 0);
+    node_agent_reply(call->agent, call->id, &reply, NULL, 0);
     return 0;
 }
 
-static int keep_tool(const struct agent_call *call, struct error *err)
+static int keep_tool(const struct node_agent_call *call, struct error *err)
 {
-    int *tool = &call->agent->tools[call->request.number % AGENT_TOOLS];
+    int *tool = &call->agent->tools[call->request.number % NODE_AGENT_TOOLS];
 
     scope_close(tool);
     *tool = fs_sealed("tool", call->body, call->length, err);
-    return *tool < 0 ? -1 : agent_done(call, NULL, 0);
+    return *tool < 0 ? -1 : node_agent_done(call, NULL, 0);
 }
 
-static int (*const handlers[AGENT_OPS])(const struct agent_call *, struct error *) = {
-    [AGENT_HELLO] = greet,
-    [AGENT_USAGE] = measure,
-    [AGENT_LOAD] = load_measure,
-    [AGENT_SYNC] = errand_sync,
-    [AGENT_FILE] = errand_file,
-    [AGENT_READ] = errand_read,
-    [AGENT_WRITE] = errand_write,
-    [AGENT_CLOSE] = errand_close,
-    [AGENT_TOOL] = keep_tool,
-    [AGENT_START] = job_start,
-    [AGENT_TELL] = job_tell,
-    [AGENT_RESIZE] = job_resize,
-    [AGENT_FORGET] = job_forget,
-    [AGENT_KILL_TAGGED] = job_kill,
-    [AGENT_KILL_ALL] = job_kill,
-    [AGENT_PORTS] = ports_list,
-    [AGENT_CONNECT] = ports_connect,
-    [AGENT_KEEP_SKILLS] = copies_keep,
-    [AGENT_NOTE_SKILL] = copies_note,
+static int (*const handlers[NODE_AGENT_OPS])(const struct node_agent_call *, struct error *) = {
+    [NODE_AGENT_HELLO] = greet,
+    [NODE_AGENT_USAGE] = measure,
+    [NODE_AGENT_LOAD] = local_load_measure,
+    [NODE_AGENT_SYNC] = file_calls_sync,
+    [NODE_AGENT_FILE] = file_calls_start,
+    [NODE_AGENT_READ] = file_calls_read,
+    [NODE_AGENT_WRITE] = file_calls_write,
+    [NODE_AGENT_CLOSE] = file_calls_close,
+    [NODE_AGENT_TOOL] = keep_tool,
+    [NODE_AGENT_START] = job_start,
+    [NODE_AGENT_TELL] = job_tell,
+    [NODE_AGENT_RESIZE] = job_resize,
+    [NODE_AGENT_FORGET] = job_forget,
+    [NODE_AGENT_KILL_TAGGED] = job_kill,
+    [NODE_AGENT_KILL_ALL] = job_kill,
+    [NODE_AGENT_PORTS] = ports_list,
+    [NODE_AGENT_CONNECT] = ports_connect,
+    [NODE_AGENT_KEEP_SKILLS] = skill_copies_keep,
+    [NODE_AGENT_NOTE_SKILL] = skill_copies_note,
 };
 
 static void dispatch(void *agent, uint32_t id, const char *bytes, size_t length)
 {
-    struct agent_call call = {.agent = agent, .id = id};
+    struct node_agent_call call = {.agent = agent, .id = id};
     struct wire_reply refusal = {.outcome = WIRE_FAILED};
 
     if (length < sizeof(call.request))
@@ -107,10 +107,10 @@ static void dispatch(void *agent, uint32_t id, const char *bytes, size_t length)
     memcpy(&call.request, bytes, sizeof(call.request));
     call.body = bytes + sizeof(call.request);
     call.length = length - sizeof(call.request);
-    if (call.request.op >= AGENT_OPS || handlers[call.request.op](&call, &refusal.error) == 0)
+    if (call.request.op >= NODE_AGENT_OPS || handlers[call.request.op](&call, &refusal.error) == 0)
         return;
-    agent_reply(agent, id, &refusal, NULL, 0);
-    for (uint32_t stream = AGENT_INPUT; id && stream < AGENT_IDS; stream++)
+    node_agent_reply(agent, id, &refusal, NULL, 0);
+    for (uint32_t stream = NODE_AGENT_INPUT; id && stream < NODE_AGENT_IDS; stream++)
         mux_close(&call.agent->mux, id + stream);
 }
 
@@ -119,12 +119,12 @@ static void dispatch(void *agent, uint32_t id, const char *bytes, size_t length)
  * record lock, which gives its pid. Its shepherds share the other, until they have killed their
  * runs.
  */
-static int take_over(struct agent *agent, struct error *err)
+static int take_over(struct node_agent *agent, struct error *err)
 {
     struct flock record = {.l_type = F_WRLCK};
     int64_t deadline = clock_mono_ms() + TAKEOVER_MS;
 
-    agent->lock = open(AGENT_HOME "/lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    agent->lock = open(NODE_AGENT_HOME "/lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (agent->lock < 0 || fcntl(agent->lock, F_GETLK, &record) < 0)
         return error_errno(err, "open the agent's lock");
     if (record.l_type != F_UNLCK && record.l_pid > 1)
@@ -140,14 +140,14 @@ static int take_over(struct agent *agent, struct error *err)
 
 static void remove_other_builds(const char *own)
 {
-    AUTO(closedir) DIR *home = fs_list(AT_FDCWD, AGENT_HOME, &(struct error){0});
+    AUTO(closedir) DIR *home = fs_list(AT_FDCWD, NODE_AGENT_HOME, &(struct error){0});
 
     for (const struct dirent *entry; home && (entry = fs_next(home));)
         if (text_starts(entry->d_name, "agent-") && !text_equal(entry->d_name, own))
             unlinkat(dirfd(home), entry->d_name, 0);
 }
 
-static int set_up(struct agent *agent, struct error *err)
+static int set_up(struct node_agent *agent, struct error *err)
 {
     struct rlimit files;
     sigset_t all;
@@ -165,13 +165,13 @@ static int set_up(struct agent *agent, struct error *err)
         return -1;
     mkdirat(agent->guest.workspace, "uploads", 0755);
     mkdirat(agent->guest.workspace, "outputs", 0755);
-    agent->guest.skills_are_copies = access(AGENT_SKILL_NOTES, F_OK) == 0;
+    agent->guest.skills_are_copies = access(NODE_AGENT_SKILL_NOTES, F_OK) == 0;
     ports_note_foreign(agent);
     return 0;
 }
 
 /* False once the service has let go of its input. */
-static bool take_input(struct agent *agent)
+static bool take_input(struct node_agent *agent)
 {
     static char chunk[256 << 10];
     ssize_t got = read(STDIN_FILENO, chunk, sizeof(chunk));
@@ -185,7 +185,7 @@ static bool take_input(struct agent *agent)
     return packets >= 0;
 }
 
-static bool give_output(struct agent *agent, struct buf *wire)
+static bool give_output(struct node_agent *agent, struct buf *wire)
 {
     struct packets *packets = &agent->mux.packets;
 
@@ -201,26 +201,26 @@ static bool give_output(struct agent *agent, struct buf *wire)
     }
 }
 
-static void await_work(const struct agent *agent, bool has_output)
+static void await_work(const struct node_agent *agent, bool has_output)
 {
     size_t count = agent->mux.stream_count;
     AUTO_FREE struct pollfd *watched =
-        mem_resize(NULL, count + 2 + 2 * (size_t)AGENT_MOST_WATCHED, sizeof(*watched));
+        mem_resize(NULL, count + 2 + 2 * (size_t)NODE_AGENT_MOST_WATCHED, sizeof(*watched));
 
     mux_watch(&agent->mux, watched);
     watched[count++] = (struct pollfd){STDIN_FILENO, POLLIN, 0};
     watched[count++] = (struct pollfd){has_output ? STDOUT_FILENO : -1, POLLOUT, 0};
     count += job_watch(agent, watched + count);
-    count += errand_watch(agent, watched + count);
+    count += file_calls_watch(agent, watched + count);
     poll(watched, count, -1);
 }
 
-static void serve(struct agent *agent)
+static void serve(struct node_agent *agent)
 {
     AUTO_BUF struct buf wire = BUF_INIT(SIZE_MAX / 4);
 
     while (take_input(agent)) {
-        errand_attend(agent);
+        file_calls_advance(agent);
         job_attend(agent);
         mux_move(&agent->mux);
         while (waitpid(-1, NULL, WNOHANG) > 0)
@@ -233,12 +233,12 @@ static void serve(struct agent *agent)
 
 int main(int argc, char **argv)
 {
-    static struct agent agent = {.tools = {-1, -1, -1}};
+    static struct node_agent agent = {.tools = {-1, -1, -1}};
     struct error err;
 
     if (argc != 1)
         return 2;
-    mux_open(&agent.mux, AGENT_REQUEST_MAX, dispatch, &agent);
+    mux_open(&agent.mux, NODE_AGENT_REQUEST_MAX, dispatch, &agent);
     if (set_up(&agent, &err) < 0) {
         fprintf(stderr, "%s\n", err.detail);
         return 1;

@@ -5,13 +5,13 @@
 #include "alcove/node_agent.h"
 #include "guest/program.h"
 
-#define AGENT_MOST_WATCHED 4096 /* descriptors of jobs and errands */
+#define NODE_AGENT_MOST_WATCHED 4096 /* descriptors of jobs and errands */
 
-struct agent {
+struct node_agent {
     struct mux mux;
     struct guest guest;
     int lock;
-    int tools[AGENT_TOOLS];
+    int tools[NODE_AGENT_TOOLS];
     struct job *jobs;
     struct errand *errands;
     struct handle *handles;
@@ -20,47 +20,47 @@ struct agent {
     uint64_t foreign_ports[(UINT16_MAX + 1) / 64]; /* those of the service's own programs */
 };
 
-struct agent_call {
-    struct agent *agent;
+struct node_agent_call {
+    struct node_agent *agent;
     uint32_t id;
-    struct agent_request request;
+    struct node_agent_request request;
     const char *body;
     size_t length;
 };
 
-void agent_reply(struct agent *agent, uint32_t id, const struct wire_reply *reply, const void *body,
-                 size_t length);
+void node_agent_reply(struct node_agent *agent, uint32_t id, const struct wire_reply *reply,
+                      const void *body, size_t length);
 /* Answers with no more than this body. Gives 0. */
-int agent_done(const struct agent_call *call, const void *body, size_t length);
+int node_agent_done(const struct node_agent_call *call, const void *body, size_t length);
 
 /* The watch functions give how many entries they filled. The others never wait. */
-size_t errand_watch(const struct agent *agent, struct pollfd *watched);
-void errand_attend(struct agent *agent);
-size_t job_watch(const struct agent *agent, struct pollfd *watched);
-void job_attend(struct agent *agent);
+size_t file_calls_watch(const struct node_agent *agent, struct pollfd *watched);
+void file_calls_advance(struct node_agent *agent);
+size_t job_watch(const struct node_agent *agent, struct pollfd *watched);
+void job_attend(struct node_agent *agent);
 
-int errand_file(const struct agent_call *call, struct error *err);
-int errand_sync(const struct agent_call *call, struct error *err);
-int errand_read(const struct agent_call *call, struct error *err);
-int errand_write(const struct agent_call *call, struct error *err);
-int errand_close(const struct agent_call *call, struct error *err);
+int file_calls_start(const struct node_agent_call *call, struct error *err);
+int file_calls_sync(const struct node_agent_call *call, struct error *err);
+int file_calls_read(const struct node_agent_call *call, struct error *err);
+int file_calls_write(const struct node_agent_call *call, struct error *err);
+int file_calls_close(const struct node_agent_call *call, struct error *err);
 
 /* Whether a process of any run is left. */
-bool job_any_alive(const struct agent *agent);
-int job_start(const struct agent_call *call, struct error *err);
-int job_tell(const struct agent_call *call, struct error *err);
-int job_resize(const struct agent_call *call, struct error *err);
-int job_forget(const struct agent_call *call, struct error *err);
-int job_kill(const struct agent_call *call, struct error *err);
+bool job_any_alive(const struct node_agent *agent);
+int job_start(const struct node_agent_call *call, struct error *err);
+int job_tell(const struct node_agent_call *call, struct error *err);
+int job_resize(const struct node_agent_call *call, struct error *err);
+int job_forget(const struct node_agent_call *call, struct error *err);
+int job_kill(const struct node_agent_call *call, struct error *err);
 
-int load_measure(const struct agent_call *call, struct error *err);
+int local_load_measure(const struct node_agent_call *call, struct error *err);
 
-void ports_note_foreign(struct agent *agent);
-int ports_list(const struct agent_call *call, struct error *err);
-int ports_connect(const struct agent_call *call, struct error *err);
+void ports_note_foreign(struct node_agent *agent);
+int ports_list(const struct node_agent_call *call, struct error *err);
+int ports_connect(const struct node_agent_call *call, struct error *err);
 
-int copies_keep(const struct agent_call *call, struct error *err);
-int copies_note(const struct agent_call *call, struct error *err);
+int skill_copies_keep(const struct node_agent_call *call, struct error *err);
+int skill_copies_note(const struct node_agent_call *call, struct error *err);
 
 /*
  * Becomes the parent of one run and of all that the run orphans, and lives as long as any of them.
@@ -68,6 +68,6 @@ int copies_note(const struct agent_call *call, struct error *err);
  * closes, it kills them all. `output` has the reading ends of the run's pipes, or -1 for a
  * terminal.
  */
-_Noreturn void shepherd_run(const struct program *program,
-                            const struct wire_process_request *request, const struct msg_fds *fds,
-                            int socket, int lock, const int output[2]);
+_Noreturn void subreaper_run(const struct program *program,
+                             const struct wire_process_request *request, const struct msg_fds *fds,
+                             int socket, int lock, const int output[2]);

@@ -83,7 +83,7 @@ static void take_survey(struct survey *survey)
     read_table("/proc/net/tcp6", survey);
 }
 
-void ports_note_foreign(struct agent *agent)
+void ports_note_foreign(struct node_agent *agent)
 {
     struct survey survey = {0};
 
@@ -91,7 +91,7 @@ void ports_note_foreign(struct agent *agent)
     memcpy(agent->foreign_ports, survey.listening, sizeof(agent->foreign_ports));
 }
 
-int ports_list(const struct agent_call *call, struct error *err)
+int ports_list(const struct node_agent_call *call, struct error *err)
 {
     struct survey survey = {0};
     uint16_t ports[MOST_PORTS];
@@ -102,7 +102,7 @@ int ports_list(const struct agent_call *call, struct error *err)
     for (unsigned port = 1; port <= UINT16_MAX && count < MOST_PORTS; port++)
         if (has(survey.listening, port) && !has(call->agent->foreign_ports, port))
             ports[count++] = (uint16_t)port;
-    return agent_done(call, ports, count * sizeof(*ports));
+    return node_agent_done(call, ports, count * sizeof(*ports));
 }
 
 static bool reach(int socket, const union endpoint *address)
@@ -115,7 +115,7 @@ static bool reach(int socket, const union endpoint *address)
     return poll(&done, 1, CONNECT_WAIT_MS) > 0 && !(done.revents & POLLERR);
 }
 
-int ports_connect(const struct agent_call *call, struct error *err)
+int ports_connect(const struct node_agent_call *call, struct error *err)
 {
     struct survey survey = {.wanted = (uint16_t)call->request.number};
     AUTO_FD int made = -1, twin = -1;
@@ -131,7 +131,7 @@ int ports_connect(const struct agent_call *call, struct error *err)
     if (!reach(made, &survey.found))
         return error_set(err, ERROR_UPSTREAM, "port_closed",
                          "the server on port %u in the sandbox takes no connection", survey.wanted);
-    mux_add_sink(&call->agent->mux, call->id + AGENT_INPUT, TAKE_FD(made));
-    mux_add_source(&call->agent->mux, call->id + AGENT_OUTPUT, TAKE_FD(twin));
-    return agent_done(call, NULL, 0);
+    mux_add_sink(&call->agent->mux, call->id + NODE_AGENT_INPUT, TAKE_FD(made));
+    mux_add_source(&call->agent->mux, call->id + NODE_AGENT_OUTPUT, TAKE_FD(twin));
+    return node_agent_done(call, NULL, 0);
 }

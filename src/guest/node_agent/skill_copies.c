@@ -10,7 +10,7 @@
 #include "guest/node_agent/node_agent.h"
 #include "guest/skills.h"
 
-static struct wire_skill skill_at(const struct agent_call *call, size_t index)
+static struct wire_skill skill_at(const struct node_agent_call *call, size_t index)
 {
     struct wire_skill skill;
 
@@ -19,12 +19,12 @@ static struct wire_skill skill_at(const struct agent_call *call, size_t index)
     return skill;
 }
 
-static size_t count_skills(const struct agent_call *call)
+static size_t count_skills(const struct node_agent_call *call)
 {
     return call->length / sizeof(struct wire_skill);
 }
 
-static bool is_current(const struct agent_call *call, int notes, const char *name)
+static bool is_current(const struct node_agent_call *call, int notes, const char *name)
 {
     char layer[ID_SIZE] = "";
 
@@ -39,7 +39,8 @@ static bool is_current(const struct agent_call *call, int notes, const char *nam
     return false;
 }
 
-static int remove_others(const struct agent_call *call, int notes, int folder, struct error *err)
+static int remove_others(const struct node_agent_call *call, int notes, int folder,
+                         struct error *err)
 {
     AUTO(closedir) DIR *listing = fs_list(folder, ".", err);
 
@@ -50,14 +51,14 @@ static int remove_others(const struct agent_call *call, int notes, int folder, s
     return listing ? 0 : -1;
 }
 
-int copies_keep(const struct agent_call *call, struct error *err)
+int skill_copies_keep(const struct node_agent_call *call, struct error *err)
 {
     AUTO_FREE char *missing = mem_zero(count_skills(call) + 1, 1);
     struct guest *guest = &call->agent->guest;
     AUTO_FD int notes = -1, folder = -1;
 
     if ((!guest->skills_are_copies && skills_make_room(guest->workspace, err) < 0) ||
-        (notes = fs_make_path(AGENT_SKILL_NOTES, 0755, err)) < 0)
+        (notes = fs_make_path(NODE_AGENT_SKILL_NOTES, 0755, err)) < 0)
         return -1;
     guest->skills_are_copies = true;
     if ((folder = fs_make_dir(guest->workspace, WIRE_SKILLS, 0755, err)) < 0 ||
@@ -72,12 +73,12 @@ int copies_keep(const struct agent_call *call, struct error *err)
         if (missing[i])
             unlinkat(notes, skill.name, 0);
     }
-    return agent_done(call, missing, count_skills(call));
+    return node_agent_done(call, missing, count_skills(call));
 }
 
-int copies_note(const struct agent_call *call, struct error *err)
+int skill_copies_note(const struct node_agent_call *call, struct error *err)
 {
-    AUTO_FD int notes = fs_open_dir(AT_FDCWD, AGENT_SKILL_NOTES, err);
+    AUTO_FD int notes = fs_open_dir(AT_FDCWD, NODE_AGENT_SKILL_NOTES, err);
 
     for (size_t i = 0; notes >= 0 && i < count_skills(call); i++) {
         struct wire_skill skill = skill_at(call, i);
@@ -85,5 +86,5 @@ int copies_note(const struct agent_call *call, struct error *err)
         if (symlinkat(skill.layer, notes, skill.name) < 0)
             return error_errno(err, "note the skill %s", skill.name);
     }
-    return notes < 0 ? -1 : agent_done(call, NULL, 0);
+    return notes < 0 ? -1 : node_agent_done(call, NULL, 0);
 }

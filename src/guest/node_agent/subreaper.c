@@ -139,9 +139,9 @@ static void tend(struct herd *run, int children)
     }
 }
 
-_Noreturn void shepherd_run(const struct program *program,
-                            const struct wire_process_request *request, const struct msg_fds *fds,
-                            int socket, int lock, const int output[2])
+_Noreturn void subreaper_run(const struct program *program,
+                             const struct wire_process_request *request, const struct msg_fds *fds,
+                             int socket, int lock, const int output[2])
 {
     struct herd run = {.has_pipes = output[0] >= 0, .exit.outcome = WIRE_EXITED};
     struct error err;

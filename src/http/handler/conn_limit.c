@@ -27,23 +27,23 @@ enum kind {
     KINDS
 };
 
-struct seat {
-    struct seats *seats;
-    LIST_ENTRY(seat) link;
+struct conn_limit_entry {
+    struct conn_limit *seats;
+    LIST_ENTRY(conn_limit_entry) link;
     int socket;
     bool is_lost, is_working, is_in_request;
-    enum seat_proof proof;
+    enum conn_limit_proof proof;
     int64_t rested_at; /* since the connection began, or the last request with a credential ended */
     int64_t quiet_since; /* when the client's turn began, or bytes were last seen to move */
     int64_t due_at;      /* when the client will have used up its time */
     int64_t credit_ms;   /* what was left of that when the daemon's turn began */
 };
 
-struct seats {
+struct conn_limit {
     pthread_mutex_t lock;
-    LIST_HEAD(, seat) taken; /* without those that are lost, and still closing */
+    LIST_HEAD(, conn_limit_entry) taken; /* without those that are lost, and still closing */
     unsigned count, most;
-    struct tally *tally;
+    struct metrics *metrics;
     int64_t idle_timeout_ms;
     pthread_t timer;
     pthread_cond_t stopping;
@@ -53,29 +53,30 @@ struct seats {
 /* Of one kind: how many there are, and the one that has been so for longest. */
 struct census {
     unsigned count;
-    struct seat *first;
+    struct conn_limit_entry *first;
     int64_t since;
 };
 
-static enum kind kind_of(const struct seat *seat, int64_t now)
+static enum kind kind_of(const struct conn_limit_entry *seat, int64_t now)
 {
-    if (!seat->is_working && seat->proof == SEAT_NO_PROOF)
+    if (!seat->is_working && seat->proof == CONN_LIMIT_NO_PROOF)
         return STRANGER;
     if (!seat->is_in_request)
         return IDLE;
     if (!seat->is_working && seat->due_at <= now)
         return LAGGING;
-    return seat->proof == SEAT_SHARED_URL ? VISITOR : SERVED;
+    return seat->proof == CONN_LIMIT_SHARED_URL ? VISITOR : SERVED;
 }
 
 /* A few strangers who have only just come are probably good clients, and so they go last. */
-static struct seat *choose(const struct seats *seats)
+static struct conn_limit_entry *choose(const struct conn_limit *seats)
 {
     const int64_t now = clock_mono_ms();
     struct census all[KINDS] = {0};
     const struct census *strangers = &all[STRANGER];
 
-    for (struct seat *seat = LIST_FIRST(&seats->taken); seat; seat = LIST_NEXT(seat, link)) {
+    for (struct conn_limit_entry *seat = LIST_FIRST(&seats->taken); seat;
+         seat = LIST_NEXT(seat, link)) {
         enum kind kind = kind_of(seat, now);
         int64_t since = kind == LAGGING ? seat->due_at : seat->rested_at;
 
@@ -92,14 +93,14 @@ static struct seat *choose(const struct seats *seats)
     return all[VISITOR].count > seats->most / 2 ? all[VISITOR].first : strangers->first;
 }
 
-static void vacate(struct seat *seat)
+static void vacate(struct conn_limit_entry *seat)
 {
     LIST_REMOVE(seat, link);
     seat->is_lost = true;
-    seat->seats->tally->connections = --seat->seats->count;
+    seat->seats->metrics->connections = --seat->seats->count;
 }
 
-static void drop(struct seat *seat)
+static void drop(struct conn_limit_entry *seat)
 {
     /* Or the kernel would go on holding a reply that nobody reads. */
     if (seat->is_in_request)
@@ -110,7 +111,7 @@ static void drop(struct seat *seat)
 }
 
 /* The HTTP library reads heads and writes replies unseen, so the kernel is asked. */
-static void note_traffic(struct seat *seat, int64_t now)
+static void note_traffic(struct conn_limit_entry *seat, int64_t now)
 {
     struct tcp_info info;
     int64_t moved_at;
@@ -122,12 +123,12 @@ static void note_traffic(struct seat *seat, int64_t now)
 }
 
 /* Gives the time before which no other client can have been silent for too long. */
-static int64_t drop_silent(struct seats *seats)
+static int64_t drop_silent(struct conn_limit *seats)
 {
     const int64_t now = clock_mono_ms(), timeout = seats->idle_timeout_ms;
     int64_t earliest = now;
 
-    for (struct seat *seat = LIST_FIRST(&seats->taken), *next; seat; seat = next) {
+    for (struct conn_limit_entry *seat = LIST_FIRST(&seats->taken), *next; seat; seat = next) {
         next = LIST_NEXT(seat, link);
         if (seat->is_working)
             continue;
@@ -143,7 +144,7 @@ static int64_t drop_silent(struct seats *seats)
 
 static void *run_timer(void *context)
 {
-    struct seats *seats = context;
+    struct conn_limit *seats = context;
     LOCK(&seats->lock);
 
     while (!seats->is_stopping)
@@ -151,16 +152,16 @@ static void *run_timer(void *context)
     return NULL;
 }
 
-struct seats *seats_new(unsigned most, unsigned idle_timeout_s, struct tally *tally,
-                        struct error *err)
+struct conn_limit *seats_new(unsigned most, unsigned idle_timeout_s, struct metrics *metrics,
+                             struct error *err)
 {
-    AUTO_FREE struct seats *seats = NEW(struct seats);
+    AUTO_FREE struct conn_limit *seats = NEW(struct conn_limit);
 
-    *seats = (struct seats){.lock = PTHREAD_MUTEX_INITIALIZER,
-                            .most = most,
-                            .tally = tally,
-                            .idle_timeout_ms = idle_timeout_s * INT64_C(1000),
-                            .stopping = PTHREAD_COND_INITIALIZER};
+    *seats = (struct conn_limit){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                 .most = most,
+                                 .metrics = metrics,
+                                 .idle_timeout_ms = idle_timeout_s * INT64_C(1000),
+                                 .stopping = PTHREAD_COND_INITIALIZER};
     errno = pthread_create(&seats->timer, NULL, run_timer, seats);
     if (!errno)
         return TAKE(seats);
@@ -168,7 +169,7 @@ struct seats *seats_new(unsigned most, unsigned idle_timeout_s, struct tally *ta
     return NULL;
 }
 
-void seats_free(struct seats *seats)
+void seats_free(struct conn_limit *seats)
 {
     if (!seats)
         return;
@@ -180,36 +181,37 @@ void seats_free(struct seats *seats)
     free(seats);
 }
 
-bool seats_make_room(struct seats *seats)
+bool seats_make_room(struct conn_limit *seats)
 {
-    struct seat *loser;
+    struct conn_limit_entry *loser;
     LOCK(&seats->lock);
 
     if (seats->count < seats->most)
         return true;
     loser = choose(seats);
     if (!loser) {
-        seats->tally->connections_refused++;
+        seats->metrics->connections_refused++;
         return false;
     }
     drop(loser);
-    seats->tally->connections_displaced++;
+    seats->metrics->connections_displaced++;
     return true;
 }
 
-struct seat *seat_take(struct seats *seats, int socket)
+struct conn_limit_entry *conn_limit_take(struct conn_limit *seats, int socket)
 {
-    struct seat *seat = NEW(struct seat);
+    struct conn_limit_entry *seat = NEW(struct conn_limit_entry);
     LOCK(&seats->lock);
 
-    *seat = (struct seat){.seats = seats, .socket = socket, .rested_at = clock_mono_ms()};
+    *seat =
+        (struct conn_limit_entry){.seats = seats, .socket = socket, .rested_at = clock_mono_ms()};
     seat->quiet_since = seat->rested_at;
     LIST_INSERT_HEAD(&seats->taken, seat, link);
-    seats->tally->connections = ++seats->count;
+    seats->metrics->connections = ++seats->count;
     return seat;
 }
 
-void seat_leave(struct seat *seat)
+void conn_limit_leave(struct conn_limit_entry *seat)
 {
     LOCK(&seat->seats->lock);
 
@@ -218,7 +220,7 @@ void seat_leave(struct seat *seat)
     free(seat);
 }
 
-bool seat_work(struct seat *seat)
+bool conn_limit_work(struct conn_limit_entry *seat)
 {
     LOCK(&seat->seats->lock);
 
@@ -227,7 +229,7 @@ bool seat_work(struct seat *seat)
     return !seat->is_lost;
 }
 
-void seat_wait(struct seat *seat, enum seat_proof proof, size_t moved)
+void conn_limit_wait(struct conn_limit_entry *seat, enum conn_limit_proof proof, size_t moved)
 {
     int64_t credit_ms;
     LOCK(&seat->seats->lock);
@@ -240,11 +242,11 @@ void seat_wait(struct seat *seat, enum seat_proof proof, size_t moved)
     seat->proof = proof;
 }
 
-void seat_rest(struct seat *seat)
+void conn_limit_rest(struct conn_limit_entry *seat)
 {
     LOCK(&seat->seats->lock);
 
-    if (seat->proof != SEAT_NO_PROOF)
+    if (seat->proof != CONN_LIMIT_NO_PROOF)
         seat->rested_at = clock_mono_ms();
     seat->is_working = seat->is_in_request = false;
 }

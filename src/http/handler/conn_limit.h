@@ -13,29 +13,29 @@
 #include "alcove/base/error.h"
 #include "alcove/service/core/metrics.h"
 
-struct seats;
-struct seat;
+struct conn_limit;
+struct conn_limit_entry;
 
 /* What a connection's latest request has shown. */
-enum seat_proof {
-    SEAT_NO_PROOF,
-    SEAT_SHARED_URL, /* a preview's or a link's, which anybody may have been given */
-    SEAT_KEY,        /* or what stands for one */
+enum conn_limit_proof {
+    CONN_LIMIT_NO_PROOF,
+    CONN_LIMIT_SHARED_URL, /* a preview's or a link's, which anybody may have been given */
+    CONN_LIMIT_KEY,        /* or what stands for one */
 };
 
-struct seats *seats_new(unsigned most, unsigned idle_timeout_s, struct tally *tally,
-                        struct error *err);
-void seats_free(struct seats *seats);
+struct conn_limit *seats_new(unsigned most, unsigned idle_timeout_s, struct metrics *metrics,
+                             struct error *err);
+void seats_free(struct conn_limit *seats);
 
 /* Before a newcomer is taken in. It may shut another's socket down. False if there is no room. */
-bool seats_make_room(struct seats *seats);
-/* The socket must stay open until seat_leave(). */
-struct seat *seat_take(struct seats *seats, int socket);
-void seat_leave(struct seat *seat);
+bool seats_make_room(struct conn_limit *seats);
+/* The socket must stay open until conn_limit_leave(). */
+struct conn_limit_entry *conn_limit_take(struct conn_limit *seats, int socket);
+void conn_limit_leave(struct conn_limit_entry *seat);
 
 /* The daemon's turn begins. False if the place has been given away, and nothing may be done. */
-bool seat_work(struct seat *seat);
+bool conn_limit_work(struct conn_limit_entry *seat);
 /* The client's turn begins, after `moved` bytes of a body. */
-void seat_wait(struct seat *seat, enum seat_proof proof, size_t moved);
+void conn_limit_wait(struct conn_limit_entry *seat, enum conn_limit_proof proof, size_t moved);
 /* The request has ended. */
-void seat_rest(struct seat *seat);
+void conn_limit_rest(struct conn_limit_entry *seat);

@@ -10,7 +10,7 @@
 struct exchange {
     struct request request;
     struct MHD_Connection *connection;
-    struct seat *seat;
+    struct conn_limit_entry *seat;
     struct throttle *throttle;
     unsigned idle_timeout_s;
     int64_t began_ms;   /* monotonic */

@@ -26,7 +26,7 @@ static const char *cookie_name(const struct request *request)
     return is_secure(request) ? "__Host-alcove_session" : "alcove_session";
 }
 
-void browser_set_cookie(struct request *request, const char *secret)
+void session_cookie_set_cookie(struct request *request, const char *secret)
 {
     AUTO_FREE char *cookie = mem_printf(
         "%s=%s; Path=/; Max-Age=%d; HttpOnly; SameSite=Strict%s", cookie_name(request),
@@ -55,14 +55,14 @@ static bool comes_from_here(const struct request *request)
     return !origin || is_own_origin(request, origin);
 }
 
-int browser_check_same_origin(const struct request *request, struct error *err)
+int session_cookie_check_same_origin(const struct request *request, struct error *err)
 {
-    if (comes_from_here(request) &&
-        (text_equal(request->route->method, "GET") || request_header(request, BROWSER_HEADER)))
+    if (comes_from_here(request) && (text_equal(request->route->method, "GET") ||
+                                     request_header(request, SESSION_COOKIE_HEADER)))
         return 0;
     return error_set(err, ERROR_FORBIDDEN, "cross_site_request",
                      "a sign-in serves only Alcove's own pages, which send the header "
-                     "" BROWSER_HEADER "; other programs use a key");
+                     "" SESSION_COOKIE_HEADER "; other programs use a key");
 }
 
 static bool panel_may_call(const struct request *request)
@@ -94,7 +94,7 @@ static int by_token(struct request *request, const char *token, struct error *er
 
 static int by_cookie(struct request *request, const char *secret, struct error *err)
 {
-    if (browser_check_same_origin(request, err) < 0 ||
+    if (session_cookie_check_same_origin(request, err) < 0 ||
         session_authenticate(request->service->db, secret, &request->caller, err) < 0)
         return -1;
     if (*request->caller.only_conversation)
@@ -116,7 +116,7 @@ static char *find_cookie(const struct request *request)
     return NULL;
 }
 
-int browser_authenticate(struct request *request, const char *bearer, struct error *err)
+int session_cookie_authenticate(struct request *request, const char *bearer, struct error *err)
 {
     AUTO_FREE char *cookie = find_cookie(request);
 

@@ -18,7 +18,7 @@ static void set_option(int socket, int level, int name, int value)
     setsockopt(socket, level, name, &value, sizeof(value));
 }
 
-struct handover handover_begin(struct request *request)
+struct upgrade upgrade_begin(struct request *request)
 {
     int socket = request_socket(request);
 
@@ -31,7 +31,7 @@ struct handover handover_begin(struct request *request)
     /* Also for a client that is there, but takes nothing. */
     set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT,
                (int)request->exchange->idle_timeout_s * 1000);
-    return (struct handover){socket, tls_session_of(request->exchange->connection)};
+    return (struct upgrade){socket, tls_session_of(request->exchange->connection)};
 }
 
 static ssize_t set_errno(ssize_t result)
@@ -42,22 +42,22 @@ static ssize_t set_errno(ssize_t result)
     return -1;
 }
 
-ssize_t handover_receive(const struct handover *client, void *bytes, size_t size)
+ssize_t upgrade_receive(const struct upgrade *client, void *bytes, size_t size)
 {
     if (client->tls)
         return set_errno(gnutls_record_recv(client->tls, bytes, size));
     return recv(client->socket, bytes, size, MSG_DONTWAIT);
 }
 
-ssize_t handover_send(const struct handover *client, const void *bytes, size_t length, bool more)
+ssize_t upgrade_send(const struct upgrade *client, const void *bytes, size_t length, bool more)
 {
     if (client->tls)
         return set_errno(gnutls_record_send(client->tls, bytes, length));
     return send(client->socket, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL | (more ? MSG_MORE : 0));
 }
 
-void handover_poll(const struct handover *client, struct pollfd *watched, size_t count,
-                   int timeout_ms)
+void upgrade_poll(const struct upgrade *client, struct pollfd *watched, size_t count,
+                  int timeout_ms)
 {
     bool has_input =
         client->tls && watched[0].events & POLLIN && gnutls_record_check_pending(client->tls);
@@ -73,7 +73,7 @@ static bool await(int socket, short events, int64_t deadline_ms)
            poll(&(struct pollfd){socket, events, 0}, 1, clock_timeout(deadline_ms)) > 0;
 }
 
-bool handover_accept(const struct handover *client, const char *headers)
+bool upgrade_accept(const struct upgrade *client, const char *headers)
 {
     AUTO_FREE char *head = mem_printf("HTTP/1.1 101 Switching Protocols\r\n"
                                       "Connection: Upgrade\r\nUpgrade: websocket\r\n%s\r\n",
@@ -81,7 +81,7 @@ bool handover_accept(const struct handover *client, const char *headers)
     int64_t deadline = clock_mono_ms() + ACCEPT_MS;
 
     for (const char *rest = head; *rest;) {
-        ssize_t sent = handover_send(client, rest, strlen(rest), false);
+        ssize_t sent = upgrade_send(client, rest, strlen(rest), false);
 
         if (sent >= 0)
             rest += sent;
@@ -91,7 +91,7 @@ bool handover_accept(const struct handover *client, const char *headers)
     return true;
 }
 
-int64_t handover_quiet_ms(const struct handover *client)
+int64_t upgrade_quiet_ms(const struct upgrade *client)
 {
     struct tcp_info info;
 
@@ -100,7 +100,7 @@ int64_t handover_quiet_ms(const struct handover *client)
     return info.tcpi_last_data_sent;
 }
 
-void handover_end(const struct handover *client)
+void upgrade_end(const struct upgrade *client)
 {
     const int socket = client->socket;
     int64_t deadline = clock_mono_ms() + LINGER_MS;

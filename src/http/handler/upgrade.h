@@ -15,24 +15,24 @@
 
 #include "alcove/http/handler/request.h"
 
-struct handover {
-    int socket;           /* only for handover_poll(); it fails if its peer vanishes */
+struct upgrade {
+    int socket;           /* only for upgrade_poll(); it fails if its peer vanishes */
     gnutls_session_t tls; /* or NULL */
 };
 
 /* Stands for the reply. */
-struct handover handover_begin(struct request *request);
+struct upgrade upgrade_begin(struct request *request);
 /* Agrees to a WebSocket. Each line of `headers` ends with CRLF. False if the client has gone. */
-bool handover_accept(const struct handover *client, const char *headers);
+bool upgrade_accept(const struct upgrade *client, const char *headers);
 
 /* Like recv() and send() that don't wait. After EAGAIN, the same bytes must be sent next. */
-ssize_t handover_receive(const struct handover *client, void *bytes, size_t size);
-ssize_t handover_send(const struct handover *client, const void *bytes, size_t length, bool more);
+ssize_t upgrade_receive(const struct upgrade *client, void *bytes, size_t size);
+ssize_t upgrade_send(const struct upgrade *client, const void *bytes, size_t length, bool more);
 /* Like poll(), where the first entry is the client's. It also sees what TLS has already read. */
-void handover_poll(const struct handover *client, struct pollfd *watched, size_t count,
-                   int timeout_ms);
+void upgrade_poll(const struct upgrade *client, struct pollfd *watched, size_t count,
+                  int timeout_ms);
 
 /* The time since bytes last left for the client. */
-int64_t handover_quiet_ms(const struct handover *client);
+int64_t upgrade_quiet_ms(const struct upgrade *client);
 /* Waits briefly for the client to finish, since closing with unread input loses unsent output. */
-void handover_end(const struct handover *client);
+void upgrade_end(const struct upgrade *client);

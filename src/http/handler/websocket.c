@@ -28,7 +28,7 @@
 struct websocket {
     const struct websocket_peer *peer;
     wslay_event_context_ptr frames;
-    struct handover client;
+    struct upgrade client;
     size_t allowance; /* what may still be read in this round, so that output gets its turn */
     struct buf input; /* that the peer has not taken */
     int64_t confirmed_at, ping_at, idle_timeout_ms;
@@ -60,7 +60,7 @@ int websocket_check(const struct request *request, struct error *err)
     return origin_check(request, err);
 }
 
-static bool accept_client(const struct request *request, const struct handover *client)
+static bool accept_client(const struct request *request, const struct upgrade *client)
 {
     AUTO_FREE char *key =
         mem_printf("%.*s" KEY_SUFFIX, KEY_LENGTH, request_header(request, "Sec-WebSocket-Key"));
@@ -71,7 +71,7 @@ static bool accept_client(const struct request *request, const struct handover *
         return false;
     EVP_EncodeBlock(proof, digest, sizeof(digest));
     line = mem_printf("Sec-WebSocket-Accept: %s\r\n", proof);
-    return handover_accept(client, line);
+    return upgrade_accept(client, line);
 }
 
 static void queue(struct websocket *self, uint8_t opcode, const void *bytes, size_t length)
@@ -130,7 +130,7 @@ static ssize_t receive_bytes(wslay_event_context_ptr frames, uint8_t *bytes, siz
     errno = EAGAIN;
     if (self->allowance)
         got =
-            handover_receive(&self->client, bytes, size < self->allowance ? size : self->allowance);
+            upgrade_receive(&self->client, bytes, size < self->allowance ? size : self->allowance);
     self->allowance -= got > 0 ? (size_t)got : 0;
     return note_result(frames, got);
 }
@@ -140,7 +140,7 @@ static ssize_t send_bytes(wslay_event_context_ptr frames, const uint8_t *bytes, 
 {
     const struct websocket *self = context;
 
-    return note_result(frames, handover_send(&self->client, bytes, length, flags & WSLAY_MSG_MORE));
+    return note_result(frames, upgrade_send(&self->client, bytes, length, flags & WSLAY_MSG_MORE));
 }
 
 static int obey(const struct websocket_peer *peer, const char *text, size_t length,
@@ -237,7 +237,7 @@ static bool has_waited_enough(const struct websocket *self)
 {
     return self->closing_until && clock_mono_ms() >= self->closing_until &&
            (self->close_code != WSLAY_CODE_NORMAL_CLOSURE ||
-            handover_quiet_ms(&self->client) >= self->idle_timeout_ms);
+            upgrade_quiet_ms(&self->client) >= self->idle_timeout_ms);
 }
 
 /* False when the connection is over. */
@@ -252,8 +252,8 @@ static bool step(struct websocket *self)
 
     if ((!reads && !writes) || has_waited_enough(self))
         return false;
-    handover_poll(&self->client, watched, COUNT_OF(watched),
-                  self->input.length ? RETRY_MS : QUIET_TICK_MS);
+    upgrade_poll(&self->client, watched, COUNT_OF(watched),
+                 self->input.length ? RETRY_MS : QUIET_TICK_MS);
     if (watched[0].revents & (POLLERR | POLLRDHUP) || (!listens && watched[0].revents & POLLHUP))
         return false;
     confirm(self);
@@ -274,7 +274,7 @@ int websocket_serve(struct request *request, const struct websocket_peer *peer)
     AUTO_FREE struct websocket *self = NEW(struct websocket);
 
     self->peer = peer;
-    self->client = handover_begin(request);
+    self->client = upgrade_begin(request);
     /* A round begins with none, and ends at most one long message. */
     self->input = (struct buf){.limit = WEBSOCKET_MAX_MESSAGE + 2 * CHUNK_BYTES, .secret = true};
     self->idle_timeout_ms = request->exchange->idle_timeout_s * INT64_C(1000);
@@ -288,6 +288,6 @@ int websocket_serve(struct request *request, const struct websocket_peer *peer)
         continue;
     wslay_event_context_free(self->frames);
     buf_release(&self->input);
-    handover_end(&self->client);
+    upgrade_end(&self->client);
     return 0;
 }

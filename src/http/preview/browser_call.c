@@ -68,7 +68,7 @@ static int check_preview(struct service *service, const struct preview_name *sen
                               "unless network.default is \"allow_public\".");
 }
 
-int page_call_check(const struct request *request, struct error *err)
+int browser_call_check(const struct request *request, struct error *err)
 {
     AUTO_FREE char *target = request_copy_header(request, "Host"), *sender = NULL;
     struct preview_name name;

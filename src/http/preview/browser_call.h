@@ -7,4 +7,4 @@
 #include "alcove/http/handler/request.h"
 
 /* For every request, before it is routed. */
-int page_call_check(const struct request *request, struct error *err);
+int browser_call_check(const struct request *request, struct error *err);

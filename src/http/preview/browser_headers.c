@@ -35,7 +35,7 @@ static bool begins_with(const char *text, const char *start)
     return strncasecmp(text, start, strlen(start)) == 0;
 }
 
-static bool allows_authority(const struct page_policy *policy, const char *text,
+static bool allows_authority(const struct browser_policy *policy, const char *text,
                              uint16_t usual_port)
 {
     AUTO_FREE char *authority = mem_strndup(text, strcspn(text, "/?#"));
@@ -53,7 +53,7 @@ static bool allows_authority(const struct page_policy *policy, const char *text,
     return egress_entry_any_matches(&policy->hosts, &host, port ? port : usual_port);
 }
 
-static bool allows(const struct page_policy *policy, const char *url)
+static bool allows(const struct browser_policy *policy, const char *url)
 {
     bool is_secure = text_equal(preview_scheme(policy->service), "https");
 
@@ -72,7 +72,7 @@ static bool allows(const struct page_policy *policy, const char *url)
 }
 
 /* SECONDS, or SECONDS; url='URL', where all between the two may be missing. */
-static bool allows_refresh(const struct page_policy *policy, const char *value)
+static bool allows_refresh(const struct browser_policy *policy, const char *value)
 {
     AUTO_FREE char *url = NULL;
     const char *at = value + strspn(value, BLANKS "0123456789.;,");
@@ -88,7 +88,7 @@ static bool allows_refresh(const struct page_policy *policy, const char *value)
 }
 
 /* Its parameters can have URLs too, but only those of images, which the policy covers. */
-static bool allows_links(const struct page_policy *policy, const char *value)
+static bool allows_links(const struct browser_policy *policy, const char *value)
 {
     for (const char *at = value; (at = strchr(at, '<')); at++) {
         AUTO_FREE char *url = mem_strndup(at + 1, strcspn(at + 1, ">"));
@@ -114,14 +114,15 @@ static void blank_reports(char *policies)
 }
 
 /* A browser joins headers of one name, so a second Refresh could change the first one's host. */
-static bool is_left_out(const struct page_policy *policy, const struct head *answer,
+static bool is_left_out(const struct browser_policy *policy, const struct http_head *answer,
                         const char *name, const char *value)
 {
     for (size_t i = 0; i < COUNT_OF(left_out); i++)
         if (begins_with(name, left_out[i]))
             return true;
     if (strcasecmp(name, "Refresh") == 0)
-        return head_find(answer, name, &(const char *){NULL}) > 1 || !allows_refresh(policy, value);
+        return http_head_find(answer, name, &(const char *){NULL}) > 1 ||
+               !allows_refresh(policy, value);
     return strcasecmp(name, "Link") == 0 && !allows_links(policy, value);
 }
 
@@ -135,8 +136,8 @@ static bool packs_answers(const char *type)
            strcasestr(type, "application/webbundle");
 }
 
-int page_screen_header(const struct page_policy *policy, const struct head *answer,
-                       const char *name, char **value, struct error *err)
+int browser_headers_header(const struct browser_policy *policy, const struct http_head *answer,
+                           const char *name, char **value, struct error *err)
 {
     if (policy->is_open)
         return 0;

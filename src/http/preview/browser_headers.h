@@ -8,5 +8,5 @@
  * May replace the value, or free it and set it to NULL if the header is to be left out. Refuses a
  * redirect that the policy does not allow.
  */
-int page_screen_header(const struct page_policy *policy, const struct head *answer,
-                       const char *name, char **value, struct error *err);
+int browser_headers_header(const struct browser_policy *policy, const struct http_head *answer,
+                           const char *name, char **value, struct error *err);

@@ -93,8 +93,8 @@ static void add_hosts(const struct egress_entries *hosts, struct sources *source
 {
     const size_t margin = 6U << 10;
 
-    for (size_t i = 0; i < hosts->count && written_size(sources) + margin < PAGE_POLICY_MAX_HEADERS;
-         i++) {
+    for (size_t i = 0;
+         i < hosts->count && written_size(sources) + margin < BROWSER_POLICY_MAX_HEADERS; i++) {
         AUTO_FREE char *host = egress_entry_format(&hosts->items[i]);
         bool any_port = !hosts->items[i].port;
 
@@ -115,9 +115,9 @@ static json_t *write_security_policy(const struct sources *sources)
                         libraries, pages, libraries, pages, libraries, pages);
 }
 
-static void write_headers(const struct request *request, struct page_policy *policy)
+static void write_headers(const struct request *request, struct browser_policy *policy)
 {
-    const struct buf empty = BUF_INIT(4 * (size_t)PAGE_POLICY_MAX_HEADERS);
+    const struct buf empty = BUF_INIT(4 * (size_t)BROWSER_POLICY_MAX_HEADERS);
     __attribute__((cleanup(release_sources))) struct sources sources = {empty, empty, empty, empty,
                                                                         empty};
 
@@ -138,8 +138,8 @@ static void write_headers(const struct request *request, struct page_policy *pol
     doc_set_text(policy->headers, "X-DNS-Prefetch-Control", "off");
 }
 
-int page_policy_load(const struct request *request, int64_t conversation,
-                     struct page_policy *policy, struct error *err)
+int browser_policy_load(const struct request *request, int64_t conversation,
+                        struct browser_policy *policy, struct error *err)
 {
     AUTO(egress_free)
     struct egress *network = preview_load_policy(request->service, conversation, err);
@@ -147,8 +147,8 @@ int page_policy_load(const struct request *request, int64_t conversation,
 
     if (!network)
         return -1;
-    *policy = (struct page_policy){request->service, conversation, egress_browser_is_open(network),
-                                   .headers = json_object()};
+    *policy = (struct browser_policy){request->service, conversation,
+                                      egress_browser_is_open(network), .headers = json_object()};
     /*
      * Or a page or a worker from the browser's cache would have the policy of its day. Going back
      * to a page asks the server only if nothing was stored.
@@ -166,7 +166,7 @@ int page_policy_load(const struct request *request, int64_t conversation,
     return 0;
 }
 
-void page_policy_release(struct page_policy *policy)
+void browser_policy_release(struct browser_policy *policy)
 {
     egress_entry_release_all(&policy->hosts);
     json_decref(policy->headers);

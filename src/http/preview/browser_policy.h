@@ -4,9 +4,9 @@
 #include "alcove/egress/egress_entry.h"
 #include "alcove/http/handler/request.h"
 
-#define PAGE_POLICY_MAX_HEADERS (28U << 10)
+#define BROWSER_POLICY_MAX_HEADERS (28U << 10)
 
-struct page_policy {
+struct browser_policy {
     struct service *service;
     int64_t conversation;
     bool is_open;                /* the conversation may reach any public host */
@@ -16,7 +16,7 @@ struct page_policy {
 };
 
 /* For the answer to a request. Refuses a request whose answer would escape the policy. */
-int page_policy_load(const struct request *request, int64_t conversation,
-                     struct page_policy *policy, struct error *err);
-void page_policy_release(struct page_policy *policy);
-#define AUTO_PAGE_POLICY __attribute__((cleanup(page_policy_release)))
+int browser_policy_load(const struct request *request, int64_t conversation,
+                        struct browser_policy *policy, struct error *err);
+void browser_policy_release(struct browser_policy *policy);
+#define AUTO_BROWSER_POLICY __attribute__((cleanup(browser_policy_release)))

@@ -23,10 +23,10 @@ struct proxy {
     struct proxy_origins origins;
     bool upgrade, chunked;
     bool is_deaf; /* the server takes no more of the request, and may have answered it */
-    struct answer answer;
+    struct proxy_response answer;
     size_t passed; /* of the answer's `body` */
     struct buf headers;
-    char piece[ANSWER_MAX_PIECE];
+    char piece[PROXY_RESPONSE_MAX_PIECE];
 };
 
 static int pass_answer(struct request *request, struct error *err);
@@ -102,7 +102,7 @@ static int read_piece(struct proxy *proxy, struct error *err)
                          "the server in the sandbox broke the connection off");
     if (preview_confirm(&proxy->preview, err) < 0)
         return -1;
-    return answer_feed(&proxy->answer, proxy->piece, (size_t)got, err);
+    return proxy_response_feed(&proxy->answer, proxy->piece, (size_t)got, err);
 }
 
 static ssize_t read_body(void *context, void *bytes, size_t size, struct error *err)
@@ -127,7 +127,7 @@ static int pass_websocket(struct proxy *proxy, struct error *err)
 {
     const char *name = buf_text(&proxy->headers), *end = name + proxy->headers.length;
     AUTO_BUF struct buf lines = BUF_INIT(2 * proxy->headers.limit);
-    struct handover client;
+    struct upgrade client;
 
     if (!proxy->upgrade)
         return error_set(err, ERROR_UPSTREAM, "preview_failed",
@@ -136,19 +136,19 @@ static int pass_websocket(struct proxy *proxy, struct error *err)
         value = strchr(name, '\0') + 1;
         buf_printf(&lines, "%s: %s\r\n", name, value);
     }
-    client = handover_begin(proxy->request);
-    if (handover_accept(&client, buf_text(&lines)))
-        tunnel_run(&client, &proxy->preview, &proxy->answer.body);
-    visit_end(&proxy->preview.visit);
-    handover_end(&client);
+    client = upgrade_begin(proxy->request);
+    if (upgrade_accept(&client, buf_text(&lines)))
+        proxy_tunnel_run(&client, &proxy->preview, &proxy->answer.body);
+    port_connection_end(&proxy->preview.visit);
+    upgrade_end(&client);
     return 0;
 }
 
 static int screen_answer(struct proxy *proxy, struct error *err)
 {
-    AUTO_PAGE_POLICY struct page_policy policy = {0};
+    AUTO_BROWSER_POLICY struct browser_policy policy = {0};
 
-    if (page_policy_load(proxy->request, proxy->preview.entry.conversation, &policy, err) < 0)
+    if (browser_policy_load(proxy->request, proxy->preview.entry.conversation, &policy, err) < 0)
         return -1;
     return proxy_head_screen_answer(proxy->answer.head, &proxy->origins, &policy, &proxy->headers,
                                     err);
@@ -171,7 +171,7 @@ static int pass_answer(struct request *request, struct error *err)
     exchange->status = proxy->answer.head->status;
     exchange->length = proxy->answer.head->length;
     /* Or a 304 would be announced as chunked, and some clients would wait for the chunks. */
-    if (exchange->length < 0 && !head_status_has_body(proxy->answer.head))
+    if (exchange->length < 0 && !http_head_status_has_body(proxy->answer.head))
         exchange->length = 0;
     exchange->foreign_headers = &proxy->headers;
     return 0;
@@ -181,9 +181,9 @@ static void release(void *context)
 {
     struct proxy *proxy = context;
 
-    visit_end(&proxy->preview.visit);
+    port_connection_end(&proxy->preview.visit);
     proxy_head_release_origins(&proxy->origins);
-    answer_release(&proxy->answer);
+    proxy_response_release(&proxy->answer);
     buf_release(&proxy->headers);
     free(proxy);
 }
@@ -198,8 +198,8 @@ int proxy_open(struct request *request, const struct preview_name *name, struct 
     proxy->request = request;
     proxy->upgrade = websocket_is_wanted(request);
     proxy->chunked = request_length(request) < 0;
-    proxy->headers = BUF_INIT(ANSWER_MAX_HEADERS + PAGE_POLICY_MAX_HEADERS);
-    answer_init(&proxy->answer, text_equal(exchange->method, "HEAD"));
+    proxy->headers = BUF_INIT(PROXY_RESPONSE_MAX_HEADERS + BROWSER_POLICY_MAX_HEADERS);
+    proxy_response_init(&proxy->answer, text_equal(exchange->method, "HEAD"));
     proxy_head_find_origins(request, name->port, &proxy->origins);
 
     request->route = &preview_route;

@@ -98,7 +98,7 @@ static bool holds_key(const char *value)
 static bool is_pass(const char *name, const char *value)
 {
     return strcasecmp(name, "X-Access-Token") == 0 &&
-           strspn(value, HEX_DIGITS) == PASS_TOKEN_SIZE - 1;
+           strspn(value, HEX_DIGITS) == E2B_TOKEN_TOKEN_SIZE - 1;
 }
 
 static bool is_our_cookie(const char *cookie)
@@ -221,7 +221,7 @@ static void add_header(struct buf *out, const char *name, const char *value)
     buf_append(out, "", 1);
 }
 
-static void add_policy(const struct page_policy *policy, struct buf *out)
+static void add_policy(const struct browser_policy *policy, struct buf *out)
 {
     const json_t *value;
     const char *name;
@@ -230,21 +230,22 @@ static void add_policy(const struct page_policy *policy, struct buf *out)
         add_header(out, name, json_string_value(value));
 }
 
-int proxy_head_screen_answer(const struct head *answer, const struct proxy_origins *origins,
-                             const struct page_policy *policy, struct buf *out, struct error *err)
+int proxy_head_screen_answer(const struct http_head *answer, const struct proxy_origins *origins,
+                             const struct browser_policy *policy, struct buf *out,
+                             struct error *err)
 {
     /* The origin is the secret, so other sites aren't told it. A later header of the page wins. */
     add_header(out, "Referrer-Policy", "same-origin");
     add_header(out, "X-Robots-Tag", "noindex");
     add_header(out, "X-Accel-Buffering", "no");
     add_policy(policy, out);
-    for (struct head_header header = {0}; head_next(answer, &header);) {
+    for (struct http_head_header header = {0}; http_head_next(answer, &header);) {
         AUTO_FREE char *value = mend_value(header.name, header.value, origins);
 
         if (!is_well_formed(header.name, header.value) || is_among(header.name, of_one_hop) ||
             is_among(header.name, not_for_the_client))
             continue;
-        if (page_screen_header(policy, answer, header.name, &value, err) < 0)
+        if (browser_headers_header(policy, answer, header.name, &value, err) < 0)
             return -1;
         if (value)
             add_header(out, header.name, value);

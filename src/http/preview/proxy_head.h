@@ -29,5 +29,6 @@ int proxy_head_write_request(const struct request *request, const struct proxy_o
  * and with those of the page's policy. In `out` each name and each value ends with a NUL. A
  * redirect that the policy does not allow is refused.
  */
-int proxy_head_screen_answer(const struct head *answer, const struct proxy_origins *origins,
-                             const struct page_policy *policy, struct buf *out, struct error *err);
+int proxy_head_screen_answer(const struct http_head *answer, const struct proxy_origins *origins,
+                             const struct browser_policy *policy, struct buf *out,
+                             struct error *err);

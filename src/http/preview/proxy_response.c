@@ -4,11 +4,11 @@
 
 #define MOST_INTERIM 16
 
-void answer_init(struct answer *answer, bool is_for_head)
+void proxy_response_init(struct proxy_response *answer, bool is_for_head)
 {
-    *answer = (struct answer){.body = BUF_INIT(ANSWER_MAX_PIECE),
-                              .parser = parser_new(PARSER_RESPONSE),
-                              .is_for_head = is_for_head};
+    *answer = (struct proxy_response){.body = BUF_INIT(PROXY_RESPONSE_MAX_PIECE),
+                                      .parser = http1_parser_new(HTTP1_PARSER_RESPONSE),
+                                      .is_for_head = is_for_head};
 }
 
 static int refuse(const char *why, struct error *err)
@@ -18,25 +18,26 @@ static int refuse(const char *why, struct error *err)
 }
 
 /* Reads up to the end of one head, and passes over an interim one. */
-static ssize_t read_head(struct answer *answer, const char *bytes, size_t length, struct error *err)
+static ssize_t read_head(struct proxy_response *answer, const char *bytes, size_t length,
+                         struct error *err)
 {
-    ssize_t used = parser_read_head(answer->parser, bytes, length);
-    const struct head *head = parser_head(answer->parser);
+    ssize_t used = http1_parser_read_head(answer->parser, bytes, length);
+    const struct http_head *head = http1_parser_head(answer->parser);
 
     if (used < 0)
-        return refuse(parser_fault(answer->parser), err);
+        return refuse(http1_parser_fault(answer->parser), err);
     if (!head)
         return used;
     if (head->status < 100)
         return refuse("its status is not one of HTTP's", err);
-    if (head->headers.length > ANSWER_MAX_HEADERS || answer->interim > MOST_INTERIM)
+    if (head->headers.length > PROXY_RESPONSE_MAX_HEADERS || answer->interim > MOST_INTERIM)
         return refuse("its headers are too long", err);
     if (head->status >= 200 || head->status == 101) {
         answer->head = head;
     } else {
         answer->interim++;
-        parser_free(answer->parser);
-        answer->parser = parser_new(PARSER_RESPONSE);
+        http1_parser_free(answer->parser);
+        answer->parser = http1_parser_new(HTTP1_PARSER_RESPONSE);
     }
     return used;
 }
@@ -46,19 +47,21 @@ static void take(void *body, const char *bytes, size_t length)
     buf_append(body, bytes, length);
 }
 
-static int read_body(struct answer *answer, const char *bytes, size_t length, struct error *err)
+static int read_body(struct proxy_response *answer, const char *bytes, size_t length,
+                     struct error *err)
 {
-    bool has_body = !answer->is_for_head && head_status_has_body(answer->head);
+    bool has_body = !answer->is_for_head && http_head_status_has_body(answer->head);
 
     if (answer->head->status == 101)
         take(&answer->body, bytes, length);
-    if (has_body && parser_read_body(answer->parser, bytes, length, take, &answer->body) < 0)
-        return refuse(parser_fault(answer->parser), err);
-    answer->is_complete = !has_body || parser_has_ended(answer->parser);
+    if (has_body && http1_parser_read_body(answer->parser, bytes, length, take, &answer->body) < 0)
+        return refuse(http1_parser_fault(answer->parser), err);
+    answer->is_complete = !has_body || http1_parser_has_ended(answer->parser);
     return answer->body.overflow ? refuse("it is too long", err) : 0;
 }
 
-int answer_feed(struct answer *answer, const char *bytes, size_t length, struct error *err)
+int proxy_response_feed(struct proxy_response *answer, const char *bytes, size_t length,
+                        struct error *err)
 {
     size_t used = 0;
 
@@ -76,8 +79,8 @@ int answer_feed(struct answer *answer, const char *bytes, size_t length, struct 
     return answer->head ? read_body(answer, bytes + used, length - used, err) : 0;
 }
 
-void answer_release(struct answer *answer)
+void proxy_response_release(struct proxy_response *answer)
 {
-    parser_free(answer->parser);
+    http1_parser_free(answer->parser);
     buf_release(&answer->body);
 }

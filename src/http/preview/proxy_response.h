@@ -3,21 +3,22 @@
 
 #include "alcove/gateway/inspect/http_head.h"
 
-#define ANSWER_MAX_HEADERS (32U << 10)
-#define ANSWER_MAX_PIECE (64U << 10)
+#define PROXY_RESPONSE_MAX_HEADERS (32U << 10)
+#define PROXY_RESPONSE_MAX_PIECE (64U << 10)
 
-struct answer {
-    const struct head *head; /* NULL until it has come */
+struct proxy_response {
+    const struct http_head *head; /* NULL until it has come */
     bool is_complete;
     /* Decoded; after 101, whatever followed the head. Empty it before the next piece. */
     struct buf body;
 
-    struct parser *parser;
+    struct http1_parser *parser;
     bool is_for_head;
     unsigned interim;
 };
 
-void answer_init(struct answer *answer, bool is_for_head);
+void proxy_response_init(struct proxy_response *answer, bool is_for_head);
 /* An empty piece is the connection's end. Interim answers are left out. */
-int answer_feed(struct answer *answer, const char *bytes, size_t length, struct error *err);
-void answer_release(struct answer *answer);
+int proxy_response_feed(struct proxy_response *answer, const char *bytes, size_t length,
+                        struct error *err);
+void proxy_response_release(struct proxy_response *answer);

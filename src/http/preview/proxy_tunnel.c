@@ -15,9 +15,9 @@ enum {
 
 /* One end, and what was read from it that the other has not taken yet. */
 struct end {
-    struct handover line;
+    struct upgrade line;
     size_t length, sent;
-    char bytes[ANSWER_MAX_PIECE];
+    char bytes[PROXY_RESPONSE_MAX_PIECE];
 };
 
 static bool is_drained(const struct end *end)
@@ -28,7 +28,7 @@ static bool is_drained(const struct end *end)
 /* These two are false once the connection is over. */
 static bool fill(struct end *end)
 {
-    ssize_t got = handover_receive(&end->line, end->bytes, sizeof(end->bytes));
+    ssize_t got = upgrade_receive(&end->line, end->bytes, sizeof(end->bytes));
 
     end->length = got > 0 ? (size_t)got : 0;
     end->sent = 0;
@@ -38,8 +38,8 @@ static bool fill(struct end *end)
 static bool drain(struct end *end, const struct end *to)
 {
     ssize_t sent = is_drained(end) ? 0
-                                   : handover_send(&to->line, end->bytes + end->sent,
-                                                   end->length - end->sent, false);
+                                   : upgrade_send(&to->line, end->bytes + end->sent,
+                                                  end->length - end->sent, false);
 
     end->sent += sent > 0 ? (size_t)sent : 0;
     return sent >= 0 || errno == EAGAIN;
@@ -61,19 +61,20 @@ static bool step(struct end ends[ENDS], struct preview *preview)
     /* A server that has closed would end the wait at once, while its last bytes are still here. */
     if (!watched[SERVER].events)
         watched[SERVER].fd = -1;
-    handover_poll(&ends[CLIENT].line, watched, ENDS, QUIET_TICK_MS);
+    upgrade_poll(&ends[CLIENT].line, watched, ENDS, QUIET_TICK_MS);
     if (watched[CLIENT].revents & (POLLERR | POLLHUP))
         return false;
     for (size_t i = 0; i < ENDS; i++)
         if (watched[i].revents && is_drained(&ends[i]) && !fill(&ends[i]))
             return false;
     if (preview_confirm(preview, &err) < 0 ||
-        (watched[CLIENT].revents & POLLIN && visit_note_input(&preview->visit, &err) < 0))
+        (watched[CLIENT].revents & POLLIN && port_connection_note_input(&preview->visit, &err) < 0))
         return false;
     return drain(&ends[SERVER], &ends[CLIENT]) && drain(&ends[CLIENT], &ends[SERVER]);
 }
 
-void tunnel_run(const struct handover *client, struct preview *preview, const struct buf *early)
+void proxy_tunnel_run(const struct upgrade *client, struct preview *preview,
+                      const struct buf *early)
 {
     AUTO_FREE struct end *ends = mem_zero(ENDS, sizeof(struct end));
 
@@ -81,7 +82,7 @@ void tunnel_run(const struct handover *client, struct preview *preview, const st
     ends[SERVER].line.socket = preview->visit.socket;
     ends[SERVER].length = early->length;
     memcpy(ends[SERVER].bytes, buf_text(early), early->length);
-    visit_linger(&preview->visit);
+    port_connection_linger(&preview->visit);
     while (step(ends, preview))
         continue;
 }

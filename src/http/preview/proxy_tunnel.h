@@ -9,4 +9,5 @@
  * Returns when either side has closed, or the preview has. `early` is what the server has already
  * sent, of at most 64 KB. Only what the client sends keeps the sandbox awake, and wakes it.
  */
-void tunnel_run(const struct handover *client, struct preview *preview, const struct buf *early);
+void proxy_tunnel_run(const struct upgrade *client, struct preview *preview,
+                      const struct buf *early);

@@ -9,9 +9,9 @@
 
 #define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 
-void record_begin(const struct exchange *exchange)
+void access_log_begin(const struct exchange *exchange)
 {
-    const char *given = request_header(&exchange->request, RECORD_ID_HEADER);
+    const char *given = request_header(&exchange->request, ACCESS_LOG_ID_HEADER);
     size_t length = given ? strlen(given) : 0;
     char made[ID_SIZE];
 
@@ -28,7 +28,7 @@ static void log_exchange(const struct exchange *exchange, int64_t duration_ms)
 {
     const struct route *route = exchange->request.route;
     const char *unrouted = exchange->is_preview ? "preview" : "none";
-    const struct address client = client_address(&exchange->request);
+    const struct address client = client_addr_address(&exchange->request);
     char address[ADDRESS_TEXT_SIZE];
     const struct log_field fields[] = {
         {"method", .text = route ? route->method : "-"},
@@ -43,15 +43,15 @@ static void log_exchange(const struct exchange *exchange, int64_t duration_ms)
     log_event("info", "request", fields);
 }
 
-void record_end(const struct exchange *exchange)
+void access_log_end(const struct exchange *exchange)
 {
     struct service *service = exchange->request.service;
     int64_t duration_ms = clock_mono_ms() - exchange->began_ms;
     unsigned digit = (unsigned)exchange->status / 100;
 
     /* A preview's server can make up any status. */
-    service->tally.replies[digit < TALLY_STATUS_CLASSES ? digit : 0]++;
-    tally_time(&service->tally.request_times, duration_ms);
+    service->metrics.replies[digit < METRICS_STATUS_CLASSES ? digit : 0]++;
+    metrics_time(&service->metrics.request_times, duration_ms);
     if (doc_bool(service->options, "log.requests"))
         log_exchange(exchange, duration_ms);
     log_set_request("");

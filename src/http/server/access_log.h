@@ -3,8 +3,8 @@
 
 #include "http/handler/exchange.h"
 
-#define RECORD_ID_HEADER "X-Request-Id"
+#define ACCESS_LOG_ID_HEADER "X-Request-Id"
 
-/* Once the headers have come. Until record_end(), log_request() gives the id on this thread. */
-void record_begin(const struct exchange *exchange);
-void record_end(const struct exchange *exchange);
+/* Once the headers have come. Until access_log_end(), log_request() gives the id on this thread. */
+void access_log_begin(const struct exchange *exchange);
+void access_log_end(const struct exchange *exchange);

@@ -32,7 +32,7 @@ static int authenticate(struct request *request, struct error *err)
     AUTO_FREE char *key = find_key(request);
     AUTO_FREE char *channel = request_copy_header(request, "Alcove-Channel");
     char user[FIELD_ID_SIZE] = "";
-    int signed_in = browser_authenticate(request, key, err);
+    int signed_in = session_cookie_authenticate(request, key, err);
 
     if (signed_in < 0)
         return -1;
@@ -178,7 +178,7 @@ int dispatch_begin(struct exchange *exchange, const struct route *const *tables,
     struct request *request = &exchange->request;
     struct preview_name preview;
 
-    if (syntax_check(exchange, err) < 0 || page_call_check(request, err) < 0)
+    if (head_check_check(exchange, err) < 0 || browser_call_check(request, err) < 0)
         return -1;
     if (proxy_claims(request, &preview))
         return proxy_open(request, &preview, err);

@@ -21,7 +21,7 @@ struct survey {
     bool has_bad_header, has_longer_name;
 };
 
-bool syntax_library_is_strict(void)
+bool head_check_library_is_strict(void)
 {
     return strverscmp(MHD_get_version(), "1.0") >= 0;
 }
@@ -62,11 +62,11 @@ static bool has_lost_bytes(const struct exchange *exchange, const struct survey 
     const union MHD_ConnectionInfo *head =
         MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE);
 
-    return !syntax_library_is_strict() &&
+    return !head_check_library_is_strict() &&
            (!head || head->header_size > survey->size || survey->has_longer_name);
 }
 
-int syntax_check(const struct exchange *exchange, struct error *err)
+int head_check_check(const struct exchange *exchange, struct error *err)
 {
     const struct request *request = &exchange->request;
     const char *transfer = request_header(request, "Transfer-Encoding");

@@ -10,5 +10,5 @@
 #include "http/handler/exchange.h"
 
 /* Whether the library can be told to refuse those, with MHD_OPTION_STRICT_FOR_CLIENT. */
-bool syntax_library_is_strict(void);
-int syntax_check(const struct exchange *exchange, struct error *err);
+bool head_check_library_is_strict(void);
+int head_check_check(const struct exchange *exchange, struct error *err);

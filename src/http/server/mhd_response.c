@@ -28,7 +28,7 @@ static ssize_t read_source(void *context, uint64_t position, char *bytes, size_t
 
     if (sized && size > (uint64_t)exchange->length - position)
         size = (uint64_t)exchange->length - position;
-    if (!seat_work(exchange->seat) ||
+    if (!conn_limit_work(exchange->seat) ||
         (sized && request_confirm_download(&exchange->request, position, size, &err) < 0))
         return MHD_CONTENT_READER_END_WITH_ERROR;
     got = exchange->source.read(exchange->source.context, bytes, size, &err);
@@ -124,7 +124,7 @@ static void add_default_header(struct MHD_Response *response, const char *name, 
 
 static void add_own_headers(struct MHD_Response *response)
 {
-    MHD_add_response_header(response, RECORD_ID_HEADER, log_request());
+    MHD_add_response_header(response, ACCESS_LOG_ID_HEADER, log_request());
     add_default_header(response, "Cache-Control", "no-store");
     MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
     add_default_header(response, "Content-Security-Policy", "sandbox; default-src 'none'");
@@ -141,7 +141,7 @@ static void hold_refusal(struct exchange *exchange)
     poll(&(struct pollfd){request_socket(&exchange->request), POLLRDHUP, 0}, 1, (int)delay_ms);
 }
 
-enum MHD_Result respond_to(struct exchange *exchange)
+enum MHD_Result mhd_response_to(struct exchange *exchange)
 {
     struct MHD_Response *response;
     enum MHD_Result queued;

@@ -34,7 +34,7 @@ struct server {
     const struct route *const *tables;
     unsigned idle_timeout_s;
     atomic_uint requests;
-    struct seats *seats;
+    struct conn_limit *seats;
     struct throttle *throttle;
 };
 
@@ -98,11 +98,11 @@ static void note_connection(void *context, struct MHD_Connection *connection, vo
     const struct server *server = context;
 
     if (what == MHD_CONNECTION_NOTIFY_STARTED)
-        *seat = seat_take(
+        *seat = conn_limit_take(
             server->seats,
             MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
     else if (*seat)
-        seat_leave(TAKE(*seat));
+        conn_limit_leave(TAKE(*seat));
 }
 
 /* Called with the request's first line, before libmicrohttpd takes the query apart. */
@@ -146,15 +146,15 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
     size_t given = *length;
 
     (void)connection, (void)version;
-    if (!seat_work(exchange->seat))
+    if (!conn_limit_work(exchange->seat))
         return MHD_NO;
     if (!exchange->method) {
         exchange->method = method;
-        record_begin(exchange);
+        access_log_begin(exchange);
         exchange->failed =
             dispatch_begin(exchange, server->tables, method, path, &exchange->error) < 0;
         if (exchange->failed && must_refuse_at_once(exchange))
-            return respond_to(exchange);
+            return mhd_response_to(exchange);
         exchange_await_client(exchange, 0);
         return MHD_YES;
     }
@@ -163,7 +163,7 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
         return receive(exchange, bytes, given);
     if (!exchange->failed)
         exchange->failed = dispatch_finish(exchange, &exchange->error) < 0;
-    return respond_to(exchange);
+    return mhd_response_to(exchange);
 }
 
 static void close_exchange(void *context, struct MHD_Connection *connection, void **state,
@@ -179,8 +179,8 @@ static void close_exchange(void *context, struct MHD_Connection *connection, voi
     exchange_release_sink(exchange);
     if (exchange->source.release)
         exchange->source.release(exchange->source.context);
-    seat_rest(exchange->seat);
-    record_end(exchange);
+    conn_limit_rest(exchange->seat);
+    access_log_end(exchange);
     buf_release(&exchange->body);
     json_decref(exchange->request.params);
     json_decref(exchange->request.query);
@@ -215,7 +215,7 @@ struct server *server_start_with_tls(struct service *service, const struct route
     server->service = service;
     server->tables = tables;
     server->idle_timeout_s = (unsigned)doc_int(service->options, "http.idle_timeout_s");
-    server->seats = seats_new(most, server->idle_timeout_s, &service->tally, err);
+    server->seats = seats_new(most, server->idle_timeout_s, &service->metrics, err);
     if (!server->seats)
         return NULL;
     if (identity)
@@ -231,7 +231,7 @@ struct server *server_start_with_tls(struct service *service, const struct route
         MHD_OPTION_URI_LOG_CALLBACK, open_exchange, server,
         MHD_OPTION_NOTIFY_COMPLETED, close_exchange, server,
         MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
-        MHD_OPTION_STRICT_FOR_CLIENT, (int)syntax_library_is_strict(),
+        MHD_OPTION_STRICT_FOR_CLIENT, (int)head_check_library_is_strict(),
         MHD_OPTION_THREAD_STACK_SIZE, STACK_BYTES,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BYTES,
         MHD_OPTION_CONNECTION_LIMIT, most + MOST_CLOSING,
@@ -254,7 +254,7 @@ struct server *server_start(struct service *service, const struct route *const *
 void server_present(struct server *server, struct tls_identity *identity)
 {
     tls_present(identity);
-    server->service->tally.certificate_expiry_s = tls_expiry_ms(identity) / 1000;
+    server->service->metrics.certificate_expiry_s = tls_expiry_ms(identity) / 1000;
 }
 
 unsigned server_count_requests(const struct server *server)

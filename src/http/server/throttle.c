@@ -109,8 +109,8 @@ int64_t throttle_judge(const struct request *request, const struct error *failur
 
     if (!is_wrong_credential(request, failure))
         return 0;
-    request->service->tally.wrong_credentials++;
-    address = client_address(request);
+    request->service->metrics.wrong_credentials++;
+    address = client_addr_address(request);
     excess = count_failure(request->exchange->throttle, &address,
                            doc_int(request->service->options, "http.free_failures"), &is_news);
     if (is_news)
@@ -136,7 +136,7 @@ void throttle_audit_sign_in(const struct request *request, const char *by,
                             const struct error *failure)
 {
     int64_t unaudited = claim_record(request->exchange->throttle);
-    struct address address = client_address(request);
+    struct address address = client_addr_address(request);
     AUTO_JSON json_t *facts = NULL;
     char text[ADDRESS_TEXT_SIZE];
     struct error err;

@@ -56,11 +56,11 @@ void risk_code_bind(struct risk_code *code, const char *name, struct risk_value 
 {
     size_t length = strnlen(value.text, MOST_KEPT_BYTES);
     /* "" or "/" as a first value is often a stand-in, and must not look like an erasure. */
-    bool stand_in = !value.text[strspn(value.text, "/.")] && risk_habit_reassigned(code, name);
+    bool stand_in = !value.text[strspn(value.text, "/.")] && risk_prepass_reassigned(code, name);
 
-    if (value.items && risk_habit_grows(code, name))
+    if (value.items && risk_prepass_grows(code, name))
         value.items = concatenate(code, value.items, NULL);
-    else if (stand_in || length == MOST_KEPT_BYTES || risk_habit_loose(code, name))
+    else if (stand_in || length == MOST_KEPT_BYTES || risk_prepass_loose(code, name))
         value = (struct risk_value){ANY_TEXT, value.symbol, NULL};
     risk_scan_spend(code->scan, length);
     keep(code, name, value);
@@ -72,7 +72,7 @@ static struct risk_value look_up(struct risk_code *code, const char *name)
 
     if (bound)
         return risk_scan_spend(code->scan, strlen(bound->text)) ? *bound : RISK_VALUE_UNKNOWN;
-    if (risk_habit_loose(code, name))
+    if (risk_prepass_loose(code, name))
         return RISK_VALUE_UNKNOWN;
     for (size_t i = 0; i < code->starred.count; i++) {
         const char *symbol = risk_scan_join(code->scan, code->starred.items[i], ".", name);
@@ -337,7 +337,7 @@ void risk_code_walk(struct risk_scan *scan, enum risk_form form, const char *sou
      */
     scan->computed_write = &code.computed_write.piece;
     risk_token_read(&code);
-    risk_habit_survey(&code);
+    risk_prepass_survey(&code);
     for (code.at = code.tokens; code.at->kind != TOKEN_END && risk_scan_spend(scan, 1);) {
         if (is_closer(code.at->kind) || is_separator(code.at->kind))
             code.at++;

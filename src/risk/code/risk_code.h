@@ -71,11 +71,11 @@ void risk_token_read(struct risk_code *code);
 bool risk_token_is(const struct risk_token *token, const char *names);
 
 /* risk_prepass.c: how each name gets its values. */
-void risk_habit_survey(struct risk_code *code);
+void risk_prepass_survey(struct risk_code *code);
 /* Whether something that the walker doesn't follow may give the name a value. */
-bool risk_habit_loose(const struct risk_code *code, const char *name);
-bool risk_habit_grows(const struct risk_code *code, const char *name);
-bool risk_habit_reassigned(const struct risk_code *code, const char *name);
+bool risk_prepass_loose(const struct risk_code *code, const char *name);
+bool risk_prepass_grows(const struct risk_code *code, const char *name);
+bool risk_prepass_reassigned(const struct risk_code *code, const char *name);
 
 /* risk_code.c */
 void risk_code_walk(struct risk_scan *scan, enum risk_form form, const char *source,

@@ -12,17 +12,17 @@ enum {
 
 static const char once[] = "once", often[] = "often", grows[] = "grows", loose[] = "loose";
 
-bool risk_habit_loose(const struct risk_code *code, const char *name)
+bool risk_prepass_loose(const struct risk_code *code, const char *name)
 {
-    return risk_names_text(&code->habits, name) == loose || risk_habit_grows(code, name);
+    return risk_names_text(&code->habits, name) == loose || risk_prepass_grows(code, name);
 }
 
-bool risk_habit_grows(const struct risk_code *code, const char *name)
+bool risk_prepass_grows(const struct risk_code *code, const char *name)
 {
     return risk_names_text(&code->habits, name) == grows;
 }
 
-bool risk_habit_reassigned(const struct risk_code *code, const char *name)
+bool risk_prepass_reassigned(const struct risk_code *code, const char *name)
 {
     return risk_names_text(&code->habits, name) == often;
 }
@@ -113,7 +113,7 @@ static void survey_name(struct risk_code *code, const struct risk_token *at, boo
         note(code, at, once);
 }
 
-void risk_habit_survey(struct risk_code *code)
+void risk_prepass_survey(struct risk_code *code)
 {
     size_t brackets = 0;
 

@@ -72,7 +72,7 @@ static int read_database(int data_dir, int copy_dir, int report, struct error *e
     struct sql_result migrated = {0}; /* a backup may come before the start that does that */
     int result;
 
-    if (account_enter(data_dir, err) < 0 || !(source = sql_open(false, err)) ||
+    if (privdrop_enter(data_dir, err) < 0 || !(source = sql_open(false, err)) ||
         sql_script(source, "BEGIN", err) < 0 ||
         sql_run(source, DB_QUERY("SELECT 1 FROM sqlite_schema WHERE name = 'checksums'"), &migrated,
                 err) < 0 ||
@@ -122,7 +122,7 @@ static int lend(int copy_dir, struct error *err)
 {
     if (fs_remove_tree(copy_dir, DB_FILE, err) < 0)
         return -1;
-    if (fchown(copy_dir, ACCOUNT_ID, ACCOUNT_ID) < 0)
+    if (fchown(copy_dir, PRIVDROP_ID, PRIVDROP_ID) < 0)
         return error_errno(err, "the backup needs a file system that keeps owners");
     return 0;
 }

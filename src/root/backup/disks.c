@@ -51,7 +51,7 @@ static int copy_borrowed(const struct place_set *state, int to, const char *id, 
 {
     AUTO_FD int channel = -1, borrowed = -1;
     char copy[ID_SIZE];
-    int lent = loan_ask(state->dir[PLACE_TOP], id, copy, &channel, err);
+    int lent = backup_socket_ask(state->dir[PLACE_TOP], id, copy, &channel, err);
 
     /* A deletion takes the disk away from under the daemon too. */
     if (lent < 0 && faccessat(state->dir[PLACE_DISKS], id, F_OK, 0) < 0)

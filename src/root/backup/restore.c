@@ -93,8 +93,8 @@ static int claim_state(struct place_set *state, const json_t *options, struct er
 
 static int give_away(int dir, const char *name, struct error *err)
 {
-    if (fchownat(dir, name, ACCOUNT_ID, ACCOUNT_ID, AT_SYMLINK_NOFOLLOW) < 0)
-        return error_errno(err, "give %s to the user id %d", name, ACCOUNT_ID);
+    if (fchownat(dir, name, PRIVDROP_ID, PRIVDROP_ID, AT_SYMLINK_NOFOLLOW) < 0)
+        return error_errno(err, "give %s to the user id %d", name, PRIVDROP_ID);
     return 0;
 }
 
@@ -138,7 +138,7 @@ static int claim_workspaces(const struct place_set *state, const json_t *manifes
                              "%s has workspaces that are not in the backup; move the folder away, "
                              "or choose another workspace_dir",
                              path);
-    return stake_remove(state->dir[PLACE_WORKSPACES], path, err);
+    return archive_dir_lock_remove(state->dir[PLACE_WORKSPACES], path, err);
 }
 
 /* It is the copy that is checked, since that is what will be used. A good one is left alone. */

@@ -29,7 +29,7 @@ struct message {
 struct fetcher {
     int socket;
     struct sql *sql;
-    struct s3 *buckets[DEPOT_BUCKETS];
+    struct s3 *buckets[BLOB_ROUTER_BUCKETS];
     char *piece;
 };
 
@@ -57,11 +57,11 @@ static int send_piece(const struct fetcher *fetcher, size_t length, struct error
 /* These two give 0 if it is not there, or not whole. */
 static int send_object(const struct fetcher *fetcher, const json_t *object, struct error *err)
 {
-    struct s3 *bucket = depot_find_bucket(fetcher->buckets, doc_text(object, "address"), err);
+    struct s3 *bucket = blob_router_find_bucket(fetcher->buckets, doc_text(object, "address"), err);
     uint64_t size = (uint64_t)doc_int(object, "size");
 
-    for (uint64_t number = 0; bucket && number * OBJECT_PIECE_BYTES < size; number++) {
-        ssize_t length = object_fetch(bucket, object, number, fetcher->piece, err);
+    for (uint64_t number = 0; bucket && number * BLOB_OBJECT_PIECE_BYTES < size; number++) {
+        ssize_t length = blob_object_fetch(bucket, object, number, fetcher->piece, err);
 
         if (length < 0 && text_equal(err->code, BLOB_DAMAGED))
             return 0;
@@ -76,7 +76,7 @@ static int send_stored(const struct fetcher *fetcher, const char *id, struct err
     AUTO_JSON json_t *rows = json_array();
     struct sql_result result = {.rows = rows};
 
-    if (sql_run(fetcher->sql, DB_QUERY(object_by_id, id), &result, err) < 0)
+    if (sql_run(fetcher->sql, DB_QUERY(blob_object_by_id, id), &result, err) < 0)
         return -1;
     return json_array_size(rows) ? send_object(fetcher, json_array_get(rows, 0), err) : 0;
 }
@@ -88,12 +88,12 @@ static int prepare(struct fetcher *fetcher, const json_t *options, int data_dir,
     char *ca_pem = NULL;
 
     if (storage_check_options(options, err) < 0 ||
-        storage_read_authorities(options, &ca_pem, err) < 0 || account_enter(data_dir, err) < 0)
+        storage_read_authorities(options, &ca_pem, err) < 0 || privdrop_enter(data_dir, err) < 0)
         return -1;
     if (close_range(STDERR_FILENO + 1, kept - 1, 0) < 0 || close_range(kept + 1, ~0U, 0) < 0)
         return error_errno(err, "close descriptors");
     storage_make_buckets(options, ca_pem, fetcher->buckets);
-    fetcher->piece = mem_resize(NULL, OBJECT_PIECE_BYTES, 1);
+    fetcher->piece = mem_resize(NULL, BLOB_OBJECT_PIECE_BYTES, 1);
     fetcher->sql = sql_open(false, err);
     return fetcher->sql ? 0 : -1;
 }
@@ -150,13 +150,13 @@ void retrieve_end(struct retrieve_child *child)
 /* Gives 0 if it is absent. */
 static int receive(int socket, int file, struct error *err)
 {
-    AUTO_FREE char *piece = mem_resize(NULL, OBJECT_PIECE_BYTES, 1);
+    AUTO_FREE char *piece = mem_resize(NULL, BLOB_OBJECT_PIECE_BYTES, 1);
     struct message message;
 
     while (read_fully(socket, &message, sizeof(message), err) == 0) {
         if (message.kind == WHOLE || message.kind == ABSENT)
             return message.kind == WHOLE;
-        if (message.kind != PIECE || message.length > OBJECT_PIECE_BYTES) {
+        if (message.kind != PIECE || message.length > BLOB_OBJECT_PIECE_BYTES) {
             error_sanitize(&message.error);
             return error_set(err, ERROR_UNAVAILABLE, S3_UNAVAILABLE, "%s", message.error.detail);
         }
@@ -189,7 +189,7 @@ static int copy_local(const struct place_set *state, const struct place_set *bac
         return 1;
     if ((copy = place_open_file(backup->dir[shelf], id, err)) < 0)
         return -1;
-    if (sums_check_file(row, copy, err) == 0)
+    if (blob_checksums_check_file(row, copy, err) == 0)
         return 1;
     return text_equal(err->code, BLOB_DAMAGED) ? 0 : -1;
 }

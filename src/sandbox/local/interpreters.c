@@ -84,7 +84,7 @@ static void start(const struct local *local, struct interpreter *slot, const str
 
     TEXT_COPY(request.image, shape->image);
     slot->start_at = clock_mono_ms() + RETRY_MS;
-    slot->starting = instance_ask_launcher(local, &request, &err);
+    slot->starting = local_sandbox_ask_launcher(local, &request, &err);
     if (slot->starting < 0)
         log_warn("warm Python: %s", err.detail);
 }

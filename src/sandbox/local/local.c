@@ -65,7 +65,7 @@ static int find_image(const struct local *local, struct shape *shape, struct err
 static int read_shape(const struct local *local, const json_t *config, const char *image,
                       struct shape *shape, struct error *err)
 {
-    *shape = (struct shape){.limits = instance_limits_of(config)};
+    *shape = (struct shape){.limits = local_sandbox_limits_of(config)};
     TEXT_COPY(shape->template, doc_text(config, "template"));
     /* A disk may be opened under a configuration that has since become another type. */
     if (!image_exists(local, image) && !text_equal(doc_text(config, "type"), LOCAL_TYPE))
@@ -83,17 +83,17 @@ static int check(struct driver *driver, const json_t *config, struct error *err)
 
     /* The least that a worker of the launcher can be asked to do. */
     id_new_in(local_of(driver)->era, absent);
-    if (disks_delete(driver, absent, err) < 0)
+    if (local_disks_delete(driver, absent, err) < 0)
         return -1;
     return read_shape(local_of(driver), config, NULL, &shape, err);
 }
 
-static int choose_shape(struct local *local, const struct sandbox_order *order, struct shape *shape,
-                        struct error *err)
+static int choose_shape(struct local *local, const struct sandbox_params *order,
+                        struct shape *shape, struct error *err)
 {
     const struct sandbox_packages *packages = &order->packages;
 
-    if (!layers_has(&local->driver, packages->layer) || !image_exists(local, packages->image))
+    if (!local_layers_has(&local->driver, packages->layer) || !image_exists(local, packages->image))
         return read_shape(local, order->config, order->disk ? order->image : NULL, shape, err);
     if (read_shape(local, order->config, packages->image, shape, err) < 0)
         return -1;
@@ -142,26 +142,26 @@ static json_t *templates(struct driver *driver, const json_t *unused, struct err
     return list;
 }
 
-static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_order *order,
+static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_params *order,
                                     struct error *err)
 {
     struct local *local = local_of(driver);
-    struct instance *instance;
+    struct local_sandbox *instance;
     struct shape shape;
 
     if (choose_shape(local, order, &shape, err) < 0)
         return NULL;
     instance = order->disk ? NULL : pool_take(local->pool, &shape);
     if (!instance)
-        instance = instance_launch(local, &shape, order->disk, err);
+        instance = local_sandbox_launch(local, &shape, order->disk, err);
     if (!instance)
         return NULL;
     instance->single_run = order->single_run;
     if (order->single_run)
-        instance_make_expendable(instance);
-    if (outlet_connect(instance, order, err) < 0) {
-        instance_close(&instance->sandbox, order->disk != NULL, &(struct error){0});
-        instance_free(&instance->sandbox);
+        local_sandbox_make_expendable(instance);
+    if (local_egress_connect(instance, order, err) < 0) {
+        local_sandbox_close(&instance->sandbox, order->disk != NULL, &(struct error){0});
+        local_sandbox_free(&instance->sandbox);
         return NULL;
     }
     return &instance->sandbox;
@@ -194,53 +194,53 @@ static const struct driver_ops ops = {
     .open = open_sandbox,
     .status = status,
     .shut_down = shut_down,
-    .copy_disk = disks_duplicate,
-    .delete_disk = disks_delete,
-    .has_disk = disks_has,
-    .disk_bytes = disks_bytes,
-    .old_disks = disks_list_old,
-    .has_layer = layers_has,
-    .delete_layer = layers_delete,
-    .old_layers = layers_list_old,
-    .save_layer = layers_save,
-    .show_skills = layers_show_skills,
-    .close = instance_close,
-    .free = instance_free,
-    .alive = instance_alive,
-    .pause = instance_pause,
-    .resume = instance_resume,
-    .sync = instance_sync,
-    .flush = instance_flush,
-    .disk_stamp = disks_stamp,
-    .sync_names = instance_sync_names,
-    .keep_disk = disks_keep,
-    .set_resources = instance_set_resources,
-    .is_flushing = instance_is_settling,
-    .usage = instance_usage,
-    .activity = load_measure,
-    .set_network_closed = outlet_set_closed,
-    .set_network = outlet_set_network,
-    .narrow_network = outlet_narrow,
-    .set_secrets = outlet_set_secrets,
-    .network_cursor = outlet_cursor,
-    .network_notices = outlet_notices,
-    .spawn = spawn_start,
-    .kill = spawn_kill,
-    .signal = spawn_signal,
-    .resize = spawn_resize,
-    .wait = spawn_wait,
-    .forget = spawn_forget,
-    .kill_tagged = spawn_kill_tagged,
-    .ports = loopback_ports,
-    .connect = loopback_connect,
-    .file_open = transfer_open,
-    .file_read = transfer_read,
-    .file_create = transfer_create,
-    .file_write = transfer_write,
-    .file_commit = transfer_commit,
-    .file_close = transfer_close,
-    .remove = transfer_remove,
-    .list = transfer_list,
+    .copy_disk = local_disks_duplicate,
+    .delete_disk = local_disks_delete,
+    .has_disk = local_disks_has,
+    .disk_bytes = local_disks_bytes,
+    .old_disks = local_disks_list_old,
+    .has_layer = local_layers_has,
+    .delete_layer = local_layers_delete,
+    .old_layers = local_layers_list_old,
+    .save_layer = local_layers_save,
+    .show_skills = local_layers_show_skills,
+    .close = local_sandbox_close,
+    .free = local_sandbox_free,
+    .alive = local_sandbox_alive,
+    .pause = local_sandbox_pause,
+    .resume = local_sandbox_resume,
+    .sync = local_sandbox_sync,
+    .flush = local_sandbox_flush,
+    .disk_stamp = local_disks_stamp,
+    .sync_names = local_sandbox_sync_names,
+    .keep_disk = local_disks_keep,
+    .set_resources = local_sandbox_set_resources,
+    .is_flushing = local_sandbox_is_settling,
+    .usage = local_sandbox_usage,
+    .activity = local_load_measure,
+    .set_network_closed = local_egress_set_closed,
+    .set_network = local_egress_set_network,
+    .narrow_network = local_egress_narrow,
+    .set_secrets = local_egress_set_secrets,
+    .network_cursor = local_egress_cursor,
+    .network_notices = local_egress_notices,
+    .spawn = local_spawn_start,
+    .kill = local_spawn_kill,
+    .signal = local_spawn_signal,
+    .resize = local_spawn_resize,
+    .wait = local_spawn_wait,
+    .forget = local_spawn_forget,
+    .kill_tagged = local_spawn_kill_tagged,
+    .ports = local_ports_ports,
+    .connect = local_ports_connect,
+    .file_open = local_files_open,
+    .file_read = local_files_read,
+    .file_create = local_files_create,
+    .file_write = local_files_write,
+    .file_commit = local_files_commit,
+    .file_close = local_files_close,
+    .remove = local_files_remove,
+    .list = local_files_list,
 };
 
 struct driver *local_start(const struct launcher *launcher, struct gateway *gateway,
@@ -256,8 +256,9 @@ struct driver *local_start(const struct launcher *launcher, struct gateway *gate
     id_new(local->era);
     local->interpreters = interpreters_new(local);
     local->archive_program =
-        fs_sealed("archive", programs_archive().bytes, programs_archive().length, err);
-    local->filer_program = fs_sealed("filer", programs_filer().bytes, programs_filer().length, err);
+        fs_sealed("archive", guest_programs_archive().bytes, guest_programs_archive().length, err);
+    local->filer_program =
+        fs_sealed("filer", guest_programs_filer().bytes, guest_programs_filer().length, err);
     if (local->archive_program >= 0 && local->filer_program >= 0)
         local->pool = pool_start(local, pool_size, err);
     if (!local->pool) {

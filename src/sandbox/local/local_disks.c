@@ -11,20 +11,20 @@
 
 _Static_assert(SANDBOX_SERIES_AT == WIRE_SERIES_AT, "the service and the launcher must agree");
 
-int disks_delete(struct driver *driver, const char *disk, struct error *err)
+int local_disks_delete(struct driver *driver, const char *disk, struct error *err)
 {
     struct wire_launcher_request request = {.op = WIRE_DELETE_DISK};
 
     TEXT_COPY(request.disk, disk);
-    return instance_call_launcher(local_of(driver), &request, &(struct wire_reply){0}, err);
+    return local_sandbox_call_launcher(local_of(driver), &request, &(struct wire_reply){0}, err);
 }
 
 static int take_stamp(const struct local *local, const struct sandbox_copy *copy, int64_t *stamp,
                       struct error *err)
 {
     if (copy->live)
-        return instance_settle(instance_of(copy->live), copy->manner != SANDBOX_COPY_AHEAD, stamp,
-                               err);
+        return local_sandbox_settle(local_sandbox_of(copy->live),
+                                    copy->manner != SANDBOX_COPY_AHEAD, stamp, err);
     *stamp = fs_modified_ns(local->launcher->disks, copy->disk);
     return 0;
 }
@@ -47,7 +47,7 @@ static void delete_unwanted(struct driver *driver, const char *disk)
 {
     struct error err;
 
-    if (*disk && disks_delete(driver, disk, &err) < 0)
+    if (*disk && local_disks_delete(driver, disk, &err) < 0)
         log_warn("delete an unused copy of a disk: %s", err.detail);
 }
 
@@ -63,7 +63,7 @@ static int try_copy(struct driver *driver, struct sandbox_copy *copy, struct err
     name_target(local_of(driver), copy, request.target);
     if (take_stamp(local_of(driver), copy, &request.stamp, err) < 0)
         return -1;
-    result = instance_call_launcher(local_of(driver), &request, &reply, err);
+    result = local_sandbox_call_launcher(local_of(driver), &request, &reply, err);
     copy->new_bytes = result < 0 ? 0 : reply.copied.new_bytes;
     if (copy->new_bytes > copy->room_bytes)
         return 0;
@@ -73,9 +73,9 @@ static int try_copy(struct driver *driver, struct sandbox_copy *copy, struct err
     return result < 0 ? -1 : !reply.copied.changed || copy->manner == SANDBOX_COPY_AHEAD;
 }
 
-int disks_duplicate(struct driver *driver, struct sandbox_copy *copy, struct error *err)
+int local_disks_duplicate(struct driver *driver, struct sandbox_copy *copy, struct error *err)
 {
-    struct instance *instance = instance_of(copy->live);
+    struct local_sandbox *instance = local_sandbox_of(copy->live);
     struct error resuming;
     bool pauses;
     int result;
@@ -83,12 +83,13 @@ int disks_duplicate(struct driver *driver, struct sandbox_copy *copy, struct err
     if (!instance || copy->manner != SANDBOX_COPY_STILL)
         return try_copy(driver, copy, err);
     pauses = !instance->paused;
-    if (pauses && instance_pause(copy->live, err) < 0)
+    if (pauses && local_sandbox_pause(copy->live, err) < 0)
         return -1;
     pthread_rwlock_wrlock(&instance->disk_lock);
     result = try_copy(driver, copy, err);
     pthread_rwlock_unlock(&instance->disk_lock);
-    return pauses && instance_resume(copy->live, result < 0 ? &resuming : err) < 0 ? -1 : result;
+    return pauses && local_sandbox_resume(copy->live, result < 0 ? &resuming : err) < 0 ? -1
+                                                                                        : result;
 }
 
 static uint64_t bytes_of(int folder, const char *name)
@@ -98,7 +99,7 @@ static uint64_t bytes_of(int folder, const char *name)
     return fstatat(folder, name, &found, 0) < 0 ? 0 : (uint64_t)found.st_blocks * 512;
 }
 
-uint64_t disks_bytes(struct driver *driver, const char *disk)
+uint64_t local_disks_bytes(struct driver *driver, const char *disk)
 {
     const int disks = local_of(driver)->launcher->disks;
     uint64_t bytes = bytes_of(disks, disk);
@@ -114,7 +115,7 @@ uint64_t disks_bytes(struct driver *driver, const char *disk)
     return bytes;
 }
 
-bool disks_has(struct driver *driver, const char *disk)
+bool local_disks_has(struct driver *driver, const char *disk)
 {
     return faccessat(local_of(driver)->launcher->disks, disk, F_OK, 0) == 0;
 }
@@ -143,21 +144,21 @@ static int list_old(const struct local *local, const char *folder, json_t *ids, 
     return 0;
 }
 
-json_t *disks_list_old(struct driver *driver, struct error *err)
+json_t *local_disks_list_old(struct driver *driver, struct error *err)
 {
     AUTO_JSON json_t *ids = json_array();
 
     return list_old(local_of(driver), ".", ids, err) < 0 ? NULL : TAKE(ids);
 }
 
-int64_t disks_stamp(struct sandbox *sandbox)
+int64_t local_disks_stamp(struct sandbox *sandbox)
 {
-    return fs_modified_ns(instance_of(sandbox)->local->launcher->disks, sandbox->disk);
+    return fs_modified_ns(local_sandbox_of(sandbox)->local->launcher->disks, sandbox->disk);
 }
 
-int disks_keep(struct sandbox *sandbox, struct error *err)
+int local_disks_keep(struct sandbox *sandbox, struct error *err)
 {
-    if (fsync(instance_of(sandbox)->local->launcher->disks) < 0)
+    if (fsync(local_sandbox_of(sandbox)->local->launcher->disks) < 0)
         return error_errno(err, "save the name of the sandbox's disk");
     return 0;
 }

@@ -13,14 +13,15 @@ static const char *const bundle_variables[] = {"SSL_CERT_FILE", "REQUESTS_CA_BUN
                                                "NODE_EXTRA_CA_CERTS"};
 
 /* Gives the channel on which init answers. */
-static int send_certificates(struct instance *instance, enum wire_guest_op op, struct error *err)
+static int send_certificates(struct local_sandbox *instance, enum wire_guest_op op,
+                             struct error *err)
 {
-    int file = authority_trust_file(gateway_authority(instance->local->gateway));
+    int file = ca_trust_file(gateway_authority(instance->local->gateway));
 
-    return instance_ask_init(instance, &(struct wire_guest_request){.op = op}, file, err);
+    return local_sandbox_ask_init(instance, &(struct wire_guest_request){.op = op}, file, err);
 }
 
-static void name_bundle(struct instance *instance)
+static void name_bundle(struct local_sandbox *instance)
 {
     LOCK(&instance->lock);
 
@@ -30,110 +31,113 @@ static void name_bundle(struct instance *instance)
 }
 
 /* A full disk must not lock its owner out. Without the certificates, TLS only fails. */
-static void trust_fully(struct instance *instance)
+static void trust_fully(struct local_sandbox *instance)
 {
     AUTO_FD int channel = -1;
     struct wire_reply reply;
     struct error err;
 
-    if (instance->trusts_fully || !instance_alive(&instance->sandbox))
+    if (instance->trusts_fully || !local_sandbox_alive(&instance->sandbox))
         return;
     channel = send_certificates(instance, WIRE_TRUST_FULLY, &err);
-    if (channel < 0 ||
-        instance_receive(channel, &reply, NULL, clock_mono_ms() + INSTANCE_WAIT_MS, &err) < 0)
+    if (channel < 0 || local_sandbox_receive(channel, &reply, NULL,
+                                             clock_mono_ms() + LOCAL_SANDBOX_WAIT_MS, &err) < 0)
         log_warn("give a sandbox the gateway's certificates: %s", err.detail);
     else
         instance->trusts_fully = true;
 }
 
 /* Init takes its requests in order, so nothing needs to wait for its answer to WIRE_TRUST. */
-void outlet_add_trust(struct instance *instance)
+void local_egress_add_trust(struct local_sandbox *instance)
 {
     if (atomic_exchange(&instance->trusts_gateway, true))
         return;
     name_bundle(instance);
-    if (authority_has_extra(gateway_authority(instance->local->gateway)))
+    if (ca_has_extra(gateway_authority(instance->local->gateway)))
         trust_fully(instance);
     else
         scope_close(&(int){send_certificates(instance, WIRE_TRUST, &(struct error){0})});
 }
 
-int outlet_connect(struct instance *instance, const struct sandbox_order *order, struct error *err)
+int local_egress_connect(struct local_sandbox *instance, const struct sandbox_params *order,
+                         struct error *err)
 {
     struct gateway *gateway = instance->local->gateway;
     struct egress *policy =
         egress_fields_read(doc_get(order->config, "network"), order->network_setting, err);
-    struct uplink_sockets sockets;
+    struct sandbox_egress_sockets sockets;
 
     if (!policy)
         return -1;
     if (!order->files_only) {
-        outlet_add_trust(instance);
+        local_egress_add_trust(instance);
         if (policy->rule_count)
             trust_fully(instance);
     }
     TEXT_COPY(instance->network_setting, order->network_setting);
-    sockets = (struct uplink_sockets){TAKE_FD(instance->listener), TAKE_FD(instance->resolver)};
-    instance->uplink =
-        uplink_attach(gateway, sockets, policy, order->conversation, order->network_closed, err);
+    sockets =
+        (struct sandbox_egress_sockets){TAKE_FD(instance->listener), TAKE_FD(instance->resolver)};
+    instance->uplink = sandbox_egress_attach(gateway, sockets, policy, order->conversation,
+                                             order->network_closed, err);
     return instance->uplink ? 0 : -1;
 }
 
-void outlet_release(struct instance *instance)
+void local_egress_release(struct local_sandbox *instance)
 {
-    uplink_detach(TAKE(instance->uplink));
+    sandbox_egress_detach(TAKE(instance->uplink));
     scope_close(&instance->listener);
     scope_close(&instance->resolver);
 }
 
-int outlet_set_closed(struct sandbox *sandbox, bool closed, struct error *err)
+int local_egress_set_closed(struct sandbox *sandbox, bool closed, struct error *err)
 {
     (void)err;
-    uplink_set_closed(instance_of(sandbox)->uplink, closed);
+    sandbox_egress_set_closed(local_sandbox_of(sandbox)->uplink, closed);
     return 0;
 }
 
-int outlet_set_network(struct sandbox *sandbox, const json_t *network, struct error *err)
+int local_egress_set_network(struct sandbox *sandbox, const json_t *network, struct error *err)
 {
-    struct instance *instance = instance_of(sandbox);
+    struct local_sandbox *instance = local_sandbox_of(sandbox);
     struct egress *policy = egress_fields_read(network, instance->network_setting, err);
 
     if (!policy)
         return -1;
-    uplink_set_policy(instance->uplink, policy);
+    sandbox_egress_set_policy(instance->uplink, policy);
     if (json_array_size(doc_get(network, "http_rules")))
         trust_fully(instance);
     return 0;
 }
 
-int outlet_narrow(struct sandbox *sandbox, const json_t *rules, struct error *err)
+int local_egress_narrow(struct sandbox *sandbox, const json_t *rules, struct error *err)
 {
-    struct narrowing *narrowing = narrowing_read(rules, err);
+    struct egress_override *narrowing = egress_override_read(rules, err);
 
     if (!narrowing)
         return -1;
-    uplink_narrow(instance_of(sandbox)->uplink, narrowing);
+    sandbox_egress_narrow(local_sandbox_of(sandbox)->uplink, narrowing);
     return 0;
 }
 
-int outlet_set_secrets(struct sandbox *sandbox, const json_t *credentials, struct mask *mask,
-                       struct error *err)
+int local_egress_set_secrets(struct sandbox *sandbox, const json_t *credentials, struct mask *mask,
+                             struct error *err)
 {
-    struct instance *instance = instance_of(sandbox);
+    struct local_sandbox *instance = local_sandbox_of(sandbox);
 
-    if (uplink_set_secrets(instance->uplink, credentials, mask, err) < 0)
+    if (sandbox_egress_set_secrets(instance->uplink, credentials, mask, err) < 0)
         return -1;
     if (json_array_size(credentials))
         trust_fully(instance);
     return 0;
 }
 
-uint64_t outlet_cursor(struct sandbox *sandbox)
+uint64_t local_egress_cursor(struct sandbox *sandbox)
 {
-    return uplink_cursor(instance_of(sandbox)->uplink);
+    return sandbox_egress_cursor(local_sandbox_of(sandbox)->uplink);
 }
 
-void outlet_notices(struct sandbox *sandbox, uint64_t cursor, sandbox_notice_fn *each, void *data)
+void local_egress_notices(struct sandbox *sandbox, uint64_t cursor, sandbox_notice_fn *each,
+                          void *data)
 {
-    uplink_read_denials(instance_of(sandbox)->uplink, cursor, each, data);
+    sandbox_egress_read_denials(local_sandbox_of(sandbox)->uplink, cursor, each, data);
 }

@@ -7,16 +7,18 @@
  * Makes its programs trust the gateway, unless they do. Every sandbox gets this before any code
  * runs, since a program reads its certificates once, and a host may get rules at any time.
  */
-void outlet_add_trust(struct instance *instance);
+void local_egress_add_trust(struct local_sandbox *instance);
 /* Gives the sockets to the gateway, under the order's policy. No code has run yet. */
-int outlet_connect(struct instance *instance, const struct sandbox_order *order, struct error *err);
-void outlet_release(struct instance *instance);
+int local_egress_connect(struct local_sandbox *instance, const struct sandbox_params *order,
+                         struct error *err);
+void local_egress_release(struct local_sandbox *instance);
 
 /* Operations of driver_ops. */
-int outlet_set_closed(struct sandbox *sandbox, bool closed, struct error *err);
-int outlet_set_network(struct sandbox *sandbox, const json_t *network, struct error *err);
-int outlet_narrow(struct sandbox *sandbox, const json_t *rules, struct error *err);
-int outlet_set_secrets(struct sandbox *sandbox, const json_t *credentials, struct mask *mask,
-                       struct error *err);
-uint64_t outlet_cursor(struct sandbox *sandbox);
-void outlet_notices(struct sandbox *sandbox, uint64_t cursor, sandbox_notice_fn *each, void *data);
+int local_egress_set_closed(struct sandbox *sandbox, bool closed, struct error *err);
+int local_egress_set_network(struct sandbox *sandbox, const json_t *network, struct error *err);
+int local_egress_narrow(struct sandbox *sandbox, const json_t *rules, struct error *err);
+int local_egress_set_secrets(struct sandbox *sandbox, const json_t *credentials, struct mask *mask,
+                             struct error *err);
+uint64_t local_egress_cursor(struct sandbox *sandbox);
+void local_egress_notices(struct sandbox *sandbox, uint64_t cursor, sandbox_notice_fn *each,
+                          void *data);

@@ -26,8 +26,8 @@ static void unlock(pthread_rwlock_t **lock)
 
 static pthread_rwlock_t *lock_shared(struct sandbox *sandbox)
 {
-    pthread_rwlock_rdlock(&instance_of(sandbox)->disk_lock);
-    return &instance_of(sandbox)->disk_lock;
+    pthread_rwlock_rdlock(&local_sandbox_of(sandbox)->disk_lock);
+    return &local_sandbox_of(sandbox)->disk_lock;
 }
 
 #define USE_DISK(sandbox) \
@@ -38,7 +38,7 @@ static struct transfer *transfer_of(struct sandbox_file *file)
     return (struct transfer *)file;
 }
 
-void transfer_revoke_all(struct instance *instance)
+void local_files_revoke_all(struct local_sandbox *instance)
 {
     LOCK(&instance->lock);
 
@@ -51,29 +51,29 @@ struct answer {
     struct msg_fds fds;
 };
 
-static void answer_release(struct answer *answer)
+static void proxy_response_release(struct answer *answer)
 {
     msg_close_fds(&answer->fds);
 }
 
-#define AUTO_ANSWER __attribute__((cleanup(answer_release)))
+#define AUTO_ANSWER __attribute__((cleanup(proxy_response_release)))
 
 static int call(struct sandbox *sandbox, struct wire_guest_request *request, const char *path,
                 int extra, struct answer *answer, struct error *err)
 {
-    struct instance *instance = instance_of(sandbox);
+    struct local_sandbox *instance = local_sandbox_of(sandbox);
     AUTO_FD int channel = -1;
 
     if (instance->dead)
         return sandbox_gone(err);
     if (!TEXT_COPY(request->path, path))
         return error_field(err, "path", "the path must have less than %d bytes", WIRE_PATH_SIZE);
-    channel = instance_ask_init(instance, request, extra, err);
+    channel = local_sandbox_ask_init(instance, request, extra, err);
     if (channel < 0)
         return -1;
-    if (instance_receive(channel, &answer->reply, &answer->fds, clock_mono_ms() + INSTANCE_WAIT_MS,
-                         err) < 0)
-        return instance_failed(instance, err);
+    if (local_sandbox_receive(channel, &answer->reply, &answer->fds,
+                              clock_mono_ms() + LOCAL_SANDBOX_WAIT_MS, err) < 0)
+        return local_sandbox_failed(instance, err);
     return 0;
 }
 
@@ -90,7 +90,7 @@ static int check_file(const struct answer *answer, long file_system, struct erro
 }
 
 /* A skill's file is read-only, and on the state directory's kind of file system. */
-static long expected_file_system(const struct instance *instance, const struct answer *answer)
+static long expected_file_system(const struct local_sandbox *instance, const struct answer *answer)
 {
     struct statfs mounted, layers;
 
@@ -103,21 +103,21 @@ static long expected_file_system(const struct instance *instance, const struct a
 
 static struct sandbox_file *adopt(struct sandbox *sandbox, struct answer *answer, struct error *err)
 {
-    struct instance *instance = instance_of(sandbox);
+    struct local_sandbox *instance = local_sandbox_of(sandbox);
     struct transfer *transfer;
     LOCK(&instance->lock);
 
     if (check_file(answer, expected_file_system(instance, answer), err) < 0)
         return NULL;
     transfer = NEW(struct transfer);
-    *transfer = (struct transfer){.file.sandbox = sandbox_hold(sandbox),
+    *transfer = (struct transfer){.file.sandbox = sandbox_ref(sandbox),
                                   .next = instance->transfers,
                                   .fd = TAKE_FD(answer->fds.fd[0])};
     instance->transfers = transfer;
     return &transfer->file;
 }
 
-static void unlink_transfer(struct instance *instance, struct transfer *transfer)
+static void unlink_transfer(struct local_sandbox *instance, struct transfer *transfer)
 {
     struct transfer **link = &instance->transfers;
     LOCK(&instance->lock);
@@ -131,19 +131,19 @@ static void close_transfer(struct sandbox *sandbox, struct transfer *transfer)
 {
     USE_DISK(sandbox); /* closing a file with no name deletes it */
 
-    unlink_transfer(instance_of(sandbox), transfer);
+    unlink_transfer(local_sandbox_of(sandbox), transfer);
     scope_close(&transfer->fd);
 }
 
-void transfer_close(struct sandbox_file *file)
+void local_files_close(struct sandbox_file *file)
 {
     close_transfer(file->sandbox, transfer_of(file));
-    sandbox_release(file->sandbox);
+    sandbox_unref(file->sandbox);
     free(file);
 }
 
-int transfer_open(struct sandbox *sandbox, const char *path, struct sandbox_entry *entry,
-                  struct sandbox_file **file, struct error *err)
+int local_files_open(struct sandbox *sandbox, const char *path, struct sandbox_entry *entry,
+                     struct sandbox_file **file, struct error *err)
 {
     struct wire_guest_request request = {.op = WIRE_FILE_OPEN};
     USE_DISK(sandbox);
@@ -151,13 +151,13 @@ int transfer_open(struct sandbox *sandbox, const char *path, struct sandbox_entr
 
     if (call(sandbox, &request, path, -1, &answer, err) < 0)
         return -1;
-    *entry = wired_entry(&answer.reply.file);
+    *entry = wire_codec_entry(&answer.reply.file);
     if (S_ISREG(entry->mode) && !(*file = adopt(sandbox, &answer, err)))
         return -1;
     return 0;
 }
 
-ssize_t transfer_read(struct sandbox_file *file, void *bytes, size_t size, struct error *err)
+ssize_t local_files_read(struct sandbox_file *file, void *bytes, size_t size, struct error *err)
 {
     USE_DISK(file->sandbox);
     int fd = transfer_of(file)->fd;
@@ -169,7 +169,7 @@ ssize_t transfer_read(struct sandbox_file *file, void *bytes, size_t size, struc
     return got < 0 ? error_errno(err, "read a file of the sandbox") : got;
 }
 
-struct sandbox_file *transfer_create(struct sandbox *sandbox, struct error *err)
+struct sandbox_file *local_files_create(struct sandbox *sandbox, struct error *err)
 {
     struct wire_guest_request request = {.op = WIRE_FILE_CREATE};
     USE_DISK(sandbox);
@@ -178,7 +178,8 @@ struct sandbox_file *transfer_create(struct sandbox *sandbox, struct error *err)
     return call(sandbox, &request, "", -1, &answer, err) < 0 ? NULL : adopt(sandbox, &answer, err);
 }
 
-int transfer_write(struct sandbox_file *file, const void *bytes, size_t length, struct error *err)
+int local_files_write(struct sandbox_file *file, const void *bytes, size_t length,
+                      struct error *err)
 {
     USE_DISK(file->sandbox);
     int fd = transfer_of(file)->fd;
@@ -192,7 +193,7 @@ int transfer_write(struct sandbox_file *file, const void *bytes, size_t length, 
     return -1;
 }
 
-int transfer_commit(struct sandbox_file *file, const char *path, struct error *err)
+int local_files_commit(struct sandbox_file *file, const char *path, struct error *err)
 {
     struct wire_guest_request request = {.op = WIRE_FILE_COMMIT};
     USE_DISK(file->sandbox);
@@ -205,7 +206,7 @@ int transfer_commit(struct sandbox_file *file, const char *path, struct error *e
     return call(file->sandbox, &request, path, fd, &answer, err);
 }
 
-int transfer_remove(struct sandbox *sandbox, const char *path, bool recursive, struct error *err)
+int local_files_remove(struct sandbox *sandbox, const char *path, bool recursive, struct error *err)
 {
     struct wire_guest_request request = {.op = WIRE_FILE_REMOVE, .recursive = recursive};
     USE_DISK(sandbox);
@@ -214,12 +215,12 @@ int transfer_remove(struct sandbox *sandbox, const char *path, bool recursive, s
     return call(sandbox, &request, path, -1, &answer, err);
 }
 
-int transfer_list(struct sandbox *sandbox, const char *path, enum sandbox_listing_kind kind,
-                  size_t most, struct sandbox_listing *listing, struct error *err)
+int local_files_list(struct sandbox *sandbox, const char *path, enum sandbox_listing_kind kind,
+                     size_t most, struct sandbox_listing *listing, struct error *err)
 {
     struct wire_guest_request request = {
         .op = WIRE_FILE_LIST, .recursive = kind, .most = (uint32_t)most};
-    AUTO_BUF struct buf bytes = BUF_INIT(WIRED_LISTING_MAX);
+    AUTO_BUF struct buf bytes = BUF_INIT(WIRE_CODEC_LISTING_MAX);
     AUTO_ANSWER struct answer answer = {0};
 
     if (call(sandbox, &request, path, -1, &answer, err) < 0)
@@ -227,5 +228,5 @@ int transfer_list(struct sandbox *sandbox, const char *path, enum sandbox_listin
     if (answer.fds.count && (check_file(&answer, TMPFS_MAGIC, err) < 0 ||
                              buf_read_fd(&bytes, answer.fds.fd[0], err) < 0))
         return -1;
-    return wired_listing(&bytes, most, answer.reply.truncated != 0, listing, err);
+    return wire_codec_listing(&bytes, most, answer.reply.truncated != 0, listing, err);
 }

@@ -9,17 +9,17 @@
 
 _Static_assert(SANDBOX_MAX_SKILLS <= WIRE_MAX_SKILLS, "a keeper must take them all");
 
-int layers_save(struct sandbox *sandbox, const char *skill, struct sandbox_layer *layer,
-                struct error *err)
+int local_layers_save(struct sandbox *sandbox, const char *skill, struct sandbox_layer *layer,
+                      struct error *err)
 {
-    struct instance *instance = instance_of(sandbox);
+    struct local_sandbox *instance = local_sandbox_of(sandbox);
     struct wire_keeper_request request = {.op = WIRE_SAVE_LAYER};
     struct wire_reply reply;
 
     id_new_in(instance->local->era, request.target);
     TEXT_COPY(request.skill, skill ? skill : "");
     instance->dead = true;
-    if (instance_call_keeper(instance, &request, NULL, &reply, NULL, err) < 0)
+    if (local_sandbox_call_keeper(instance, &request, NULL, &reply, NULL, err) < 0)
         return -1;
     TEXT_COPY(layer->id, request.target);
     layer->bytes = reply.layer_bytes;
@@ -44,42 +44,44 @@ static int encode(const json_t *skills, struct error *err)
 }
 
 /* The keeper makes the mount and init attaches it, so that the pool need know nothing of skills. */
-int layers_show_skills(struct sandbox *sandbox, const json_t *skills, struct error *err)
+int local_layers_show_skills(struct sandbox *sandbox, const json_t *skills, struct error *err)
 {
     static const struct wire_keeper_request make = {.op = WIRE_MOUNT_SKILLS};
     static const struct wire_guest_request attach = {.op = WIRE_ATTACH_SKILLS};
-    struct instance *instance = instance_of(sandbox);
+    struct local_sandbox *instance = local_sandbox_of(sandbox);
     AUTO_FD int list = encode(skills, err), channel = -1;
     AUTO_FDS struct msg_fds mount = {0};
     struct wire_reply made, attached;
 
-    if (list < 0 || instance_call_keeper(instance, &make, MSG_FDS(list), &made, &mount, err) < 0)
+    if (list < 0 ||
+        local_sandbox_call_keeper(instance, &make, MSG_FDS(list), &made, &mount, err) < 0)
         return -1;
     if (mount.count != 1)
         return error_internal(err, "the keeper gave no mount");
-    channel = instance_ask_init(instance, &attach, mount.fd[0], err);
+    channel = local_sandbox_ask_init(instance, &attach, mount.fd[0], err);
     if (channel < 0)
         return -1;
-    if (instance_receive(channel, &attached, NULL, clock_mono_ms() + INSTANCE_WAIT_MS, err) < 0)
-        return instance_failed(instance, err);
+    if (local_sandbox_receive(channel, &attached, NULL, clock_mono_ms() + LOCAL_SANDBOX_WAIT_MS,
+                              err) < 0)
+        return local_sandbox_failed(instance, err);
     return (int)made.lost_skills;
 }
 
-bool layers_has(struct driver *driver, const char *layer)
+bool local_layers_has(struct driver *driver, const char *layer)
 {
     return id_valid(layer) && faccessat(local_of(driver)->launcher->layers, layer, F_OK, 0) == 0;
 }
 
-int layers_delete(struct driver *driver, const char *layer, struct error *err)
+int local_layers_delete(struct driver *driver, const char *layer, struct error *err)
 {
     struct wire_launcher_request request = {.op = WIRE_DELETE_LAYER};
 
     TEXT_COPY(request.target, layer);
     pool_forget(local_of(driver)->pool, layer);
-    return instance_call_launcher(local_of(driver), &request, &(struct wire_reply){0}, err);
+    return local_sandbox_call_launcher(local_of(driver), &request, &(struct wire_reply){0}, err);
 }
 
-json_t *layers_list_old(struct driver *driver, struct error *err)
+json_t *local_layers_list_old(struct driver *driver, struct error *err)
 {
     const struct local *local = local_of(driver);
     AUTO(closedir) DIR *folder = fs_list(local->launcher->layers, ".", err);

@@ -3,19 +3,21 @@
 #include "alcove/base/clock.h"
 
 /* The cgroup counts spares as processes, so init is asked. It answers while they are frozen too. */
-int load_measure(struct sandbox *sandbox, struct sandbox_activity *activity, struct error *err)
+int local_load_measure(struct sandbox *sandbox, struct sandbox_activity *activity,
+                       struct error *err)
 {
     static const struct wire_guest_request request = {.op = WIRE_COUNT_PROGRAMS};
-    struct instance *instance = instance_of(sandbox);
-    AUTO_FD int channel = instance_ask_init(instance, &request, -1, err);
+    struct local_sandbox *instance = local_sandbox_of(sandbox);
+    AUTO_FD int channel = local_sandbox_ask_init(instance, &request, -1, err);
     struct sandbox_usage usage;
     struct wire_reply reply;
 
     if (channel < 0)
         return -1;
-    if (instance_receive(channel, &reply, NULL, clock_mono_ms() + INSTANCE_WAIT_MS, err) < 0)
-        return instance_failed(instance, err);
-    if (instance_usage(sandbox, true, &usage, err) < 0)
+    if (local_sandbox_receive(channel, &reply, NULL, clock_mono_ms() + LOCAL_SANDBOX_WAIT_MS, err) <
+        0)
+        return local_sandbox_failed(instance, err);
+    if (local_sandbox_usage(sandbox, true, &usage, err) < 0)
         return -1;
     *activity = (struct sandbox_activity){usage.cpu_us, reply.usage.processes > 0};
     return 0;

@@ -3,4 +3,5 @@
 
 #include "sandbox/local/local_sandbox.h"
 
-int load_measure(struct sandbox *sandbox, struct sandbox_activity *activity, struct error *err);
+int local_load_measure(struct sandbox *sandbox, struct sandbox_activity *activity,
+                       struct error *err);

@@ -31,17 +31,18 @@ struct survey {
     union endpoint found; /* of the wanted port */
 };
 
-static int open_socket(struct instance *instance, enum wire_guest_op op, struct error *err)
+static int open_socket(struct local_sandbox *instance, enum wire_guest_op op, struct error *err)
 {
     AUTO_FD int channel =
-        instance_ask_init(instance, &(struct wire_guest_request){.op = op}, -1, err);
+        local_sandbox_ask_init(instance, &(struct wire_guest_request){.op = op}, -1, err);
     AUTO_FDS struct msg_fds fds = {0};
     struct wire_reply reply;
 
     if (channel < 0)
         return -1;
-    if (instance_receive(channel, &reply, &fds, clock_mono_ms() + INSTANCE_WAIT_MS, err) < 0)
-        return instance_failed(instance, err);
+    if (local_sandbox_receive(channel, &reply, &fds, clock_mono_ms() + LOCAL_SANDBOX_WAIT_MS, err) <
+        0)
+        return local_sandbox_failed(instance, err);
     return fds.count == 1 ? TAKE_FD(fds.fd[0]) : error_internal(err, "init gave no socket");
 }
 
@@ -115,7 +116,7 @@ static int dump(int netlink, uint8_t family, struct survey *survey)
     return more;
 }
 
-static int take_survey(struct instance *instance, struct survey *survey, struct error *err)
+static int take_survey(struct local_sandbox *instance, struct survey *survey, struct error *err)
 {
     LOCK(&instance->diagnostics_lock);
 
@@ -131,12 +132,12 @@ static int take_survey(struct instance *instance, struct survey *survey, struct 
     return error_errno(err, "list the sandbox's ports, which needs the kernel module tcp_diag");
 }
 
-json_t *loopback_ports(struct sandbox *sandbox, struct error *err)
+json_t *local_ports_ports(struct sandbox *sandbox, struct error *err)
 {
     struct survey survey = {0};
     json_t *ports;
 
-    if (take_survey(instance_of(sandbox), &survey, err) < 0)
+    if (take_survey(local_sandbox_of(sandbox), &survey, err) < 0)
         return NULL;
     ports = json_array();
     for (size_t word = 0; word < COUNT_OF(survey.listening); word++)
@@ -158,9 +159,9 @@ static bool reach(int socket, const union endpoint *address)
     return poll(&done, 1, CONNECT_WAIT_MS) > 0 && !(done.revents & POLLERR);
 }
 
-int loopback_connect(struct sandbox *sandbox, uint16_t port, struct error *err)
+int local_ports_connect(struct sandbox *sandbox, uint16_t port, struct error *err)
 {
-    struct instance *instance = instance_of(sandbox);
+    struct local_sandbox *instance = local_sandbox_of(sandbox);
     struct survey survey = {.wanted = port};
     AUTO_FD int socket = -1;
 

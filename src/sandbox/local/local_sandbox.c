@@ -25,39 +25,40 @@ static int ask(int socket, const void *request, size_t size, int extra, struct e
 
     if (msg_pair(&ours, &theirs, err) < 0 ||
         msg_send(socket, request, size, extra < 0 ? MSG_FDS(theirs) : MSG_FDS(theirs, extra),
-                 clock_mono_ms() + INSTANCE_WAIT_MS, err) < 0)
+                 clock_mono_ms() + LOCAL_SANDBOX_WAIT_MS, err) < 0)
         return -1;
     return TAKE_FD(ours);
 }
 
-int instance_ask_launcher(const struct local *local, const struct wire_launcher_request *request,
-                          struct error *err)
+int local_sandbox_ask_launcher(const struct local *local,
+                               const struct wire_launcher_request *request, struct error *err)
 {
     int channel = ask(local->launcher->socket, request, sizeof(*request), -1, err);
 
     return channel < 0 ? error_wrap(err, "ask the launcher") : channel;
 }
 
-int instance_call_launcher(const struct local *local, const struct wire_launcher_request *request,
-                           struct wire_reply *reply, struct error *err)
+int local_sandbox_call_launcher(const struct local *local,
+                                const struct wire_launcher_request *request,
+                                struct wire_reply *reply, struct error *err)
 {
-    AUTO_FD int channel = instance_ask_launcher(local, request, err);
+    AUTO_FD int channel = local_sandbox_ask_launcher(local, request, err);
 
     if (channel < 0)
         return -1;
-    return instance_receive(channel, reply, NULL, clock_mono_ms() + DISK_WAIT_MS, err);
+    return local_sandbox_receive(channel, reply, NULL, clock_mono_ms() + DISK_WAIT_MS, err);
 }
 
-int instance_ask_init(struct instance *instance, const struct wire_guest_request *request,
-                      int extra, struct error *err)
+int local_sandbox_ask_init(struct local_sandbox *instance, const struct wire_guest_request *request,
+                           int extra, struct error *err)
 {
     int channel = ask(instance->control, request, sizeof(*request), extra, err);
 
-    return channel < 0 ? instance_failed(instance, err) : channel;
+    return channel < 0 ? local_sandbox_failed(instance, err) : channel;
 }
 
-int instance_receive(int channel, struct wire_reply *reply, struct msg_fds *fds,
-                     int64_t deadline_ms, struct error *err)
+int local_sandbox_receive(int channel, struct wire_reply *reply, struct msg_fds *fds,
+                          int64_t deadline_ms, struct error *err)
 {
     int result = msg_receive(channel, reply, sizeof(*reply), fds, deadline_ms, err);
 
@@ -72,7 +73,7 @@ int instance_receive(int channel, struct wire_reply *reply, struct msg_fds *fds,
     return -1;
 }
 
-int instance_failed(struct instance *instance, struct error *err)
+int local_sandbox_failed(struct local_sandbox *instance, struct error *err)
 {
     if (err->errnum == ETIMEDOUT || err->errnum == EBADMSG) {
         log_warn("giving up the sandbox on the disk %s, whose init or keeper %s",
@@ -86,7 +87,7 @@ int instance_failed(struct instance *instance, struct error *err)
 }
 
 /* The launcher gives the warm interpreter the same. */
-static int read_image(struct instance *instance, struct error *err)
+static int read_image(struct local_sandbox *instance, struct error *err)
 {
     static const char *const variables[] = {WIRE_VARIABLES};
     static const char *const thread_variables[] = {WIRE_THREAD_VARIABLES};
@@ -97,9 +98,9 @@ static int read_image(struct instance *instance, struct error *err)
     if (image < 0 || fs_read_file(image, "env", &lines, err) < 0)
         return error_wrap(err, "read the template");
     for (char *rest = lines.data, *line; (line = strsep(&rest, "\n"));)
-        wired_set_variable(instance->environment, line);
+        wire_codec_set_variable(instance->environment, line);
     for (size_t i = 0; i < COUNT_OF(variables); i++)
-        wired_set_variable(instance->environment, variables[i]);
+        wire_codec_set_variable(instance->environment, variables[i]);
     for (size_t i = 0; i < COUNT_OF(thread_variables); i++)
         json_object_set_new(instance->environment, thread_variables[i],
                             json_sprintf("%u", wire_cpu_count(&instance->shape.limits)));
@@ -107,7 +108,7 @@ static int read_image(struct instance *instance, struct error *err)
     return 0;
 }
 
-static int launch(struct instance *instance, bool new_disk, struct error *err)
+static int launch(struct local_sandbox *instance, bool new_disk, struct error *err)
 {
     struct wire_launcher_request request = {
         .op = WIRE_LAUNCH, .new_disk = new_disk, .limits = instance->shape.limits};
@@ -117,9 +118,9 @@ static int launch(struct instance *instance, bool new_disk, struct error *err)
     TEXT_COPY(request.image, instance->shape.image);
     TEXT_COPY(request.packages, instance->shape.packages);
     TEXT_COPY(request.disk, instance->sandbox.disk);
-    instance->keeper = instance_ask_launcher(instance->local, &request, err);
-    if (instance->keeper < 0 ||
-        instance_receive(instance->keeper, &reply, &fds, clock_mono_ms() + DISK_WAIT_MS, err) < 0)
+    instance->keeper = local_sandbox_ask_launcher(instance->local, &request, err);
+    if (instance->keeper < 0 || local_sandbox_receive(instance->keeper, &reply, &fds,
+                                                      clock_mono_ms() + DISK_WAIT_MS, err) < 0)
         return error_wrap(err, "start a sandbox");
     if (fds.count != WIRE_SANDBOX_FDS)
         return error_internal(err, "the launcher gave an incomplete sandbox");
@@ -131,56 +132,58 @@ static int launch(struct instance *instance, bool new_disk, struct error *err)
     return 0;
 }
 
-struct instance *instance_launch(struct local *local, const struct shape *shape, const char *disk,
-                                 struct error *err)
+struct local_sandbox *local_sandbox_launch(struct local *local, const struct shape *shape,
+                                           const char *disk, struct error *err)
 {
-    struct instance *instance = NEW(struct instance);
+    struct local_sandbox *instance = NEW(struct local_sandbox);
 
-    *instance = (struct instance){.sandbox = {.ops = local->driver.ops,
-                                              .holders = 1,
-                                              .contexts_lock = PTHREAD_MUTEX_INITIALIZER,
-                                              .mask_lock = PTHREAD_MUTEX_INITIALIZER,
-                                              .outputs = SANDBOX_OUTPUTS},
-                                  .local = local,
-                                  .shape = *shape,
-                                  .environment = json_object(),
-                                  .control = -1,
-                                  .init = -1,
-                                  .listener = -1,
-                                  .resolver = -1,
-                                  .keeper_lock = PTHREAD_MUTEX_INITIALIZER,
-                                  .keeper = -1,
-                                  .diagnostics_lock = PTHREAD_MUTEX_INITIALIZER,
-                                  .diagnostics = -1,
-                                  .lock = PTHREAD_MUTEX_INITIALIZER,
-                                  .spares = {-1, -1},
-                                  .disk_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP};
+    *instance =
+        (struct local_sandbox){.sandbox = {.ops = local->driver.ops,
+                                           .holders = 1,
+                                           .contexts_lock = PTHREAD_MUTEX_INITIALIZER,
+                                           .mask_lock = PTHREAD_MUTEX_INITIALIZER,
+                                           .outputs = SANDBOX_OUTPUTS},
+                               .local = local,
+                               .shape = *shape,
+                               .environment = json_object(),
+                               .control = -1,
+                               .init = -1,
+                               .listener = -1,
+                               .resolver = -1,
+                               .keeper_lock = PTHREAD_MUTEX_INITIALIZER,
+                               .keeper = -1,
+                               .diagnostics_lock = PTHREAD_MUTEX_INITIALIZER,
+                               .diagnostics = -1,
+                               .lock = PTHREAD_MUTEX_INITIALIZER,
+                               .spares = {-1, -1},
+                               .disk_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP};
     TEXT_COPY(instance->sandbox.image, shape->image);
     if (disk)
         TEXT_COPY(instance->sandbox.disk, disk);
     else
         id_new_in(local->era, instance->sandbox.disk);
     if (read_image(instance, err) < 0 || launch(instance, !disk, err) < 0) {
-        instance_free(&instance->sandbox);
+        local_sandbox_free(&instance->sandbox);
         return NULL;
     }
     return instance;
 }
 
-int instance_call_keeper(struct instance *instance, const struct wire_keeper_request *request,
-                         const struct msg_fds *given, struct wire_reply *reply,
-                         struct msg_fds *returned, struct error *err)
+int local_sandbox_call_keeper(struct local_sandbox *instance,
+                              const struct wire_keeper_request *request,
+                              const struct msg_fds *given, struct wire_reply *reply,
+                              struct msg_fds *returned, struct error *err)
 {
     LOCK(&instance->keeper_lock);
     int64_t deadline =
-        clock_mono_ms() + (request->op >= WIRE_SET_LIMITS ? DISK_WAIT_MS : INSTANCE_WAIT_MS);
+        clock_mono_ms() + (request->op >= WIRE_SET_LIMITS ? DISK_WAIT_MS : LOCAL_SANDBOX_WAIT_MS);
 
     /* A keeper signs off with a message that would be taken for an answer. */
     if (instance->keeper_dismissed)
         return sandbox_gone(err);
     instance->keeper_dismissed = request->op >= WIRE_STOP;
     if (msg_send(instance->keeper, request, sizeof(*request), given, deadline, err) == 0 &&
-        instance_receive(instance->keeper, reply, returned, deadline, err) == 0)
+        local_sandbox_receive(instance->keeper, reply, returned, deadline, err) == 0)
         return 0;
     instance->stop_failed = request->op == WIRE_STOP;
     /* A late reply would be taken for the next one's. This also makes the keeper clean up. */
@@ -188,36 +191,37 @@ int instance_call_keeper(struct instance *instance, const struct wire_keeper_req
         instance->dead = true;
         shutdown(instance->keeper, SHUT_RDWR);
     }
-    return instance_failed(instance, err);
+    return local_sandbox_failed(instance, err);
 }
 
 static int tell_keeper(struct sandbox *sandbox, enum wire_keeper_op op, struct error *err)
 {
     struct wire_reply reply;
 
-    return instance_call_keeper(instance_of(sandbox), &(struct wire_keeper_request){.op = op}, NULL,
-                                &reply, NULL, err);
+    return local_sandbox_call_keeper(local_sandbox_of(sandbox),
+                                     &(struct wire_keeper_request){.op = op}, NULL, &reply, NULL,
+                                     err);
 }
 
-int instance_close(struct sandbox *sandbox, bool keep_disk, struct error *err)
+int local_sandbox_close(struct sandbox *sandbox, bool keep_disk, struct error *err)
 {
-    struct instance *instance = instance_of(sandbox);
+    struct local_sandbox *instance = local_sandbox_of(sandbox);
 
     instance->dead = true;
     pthread_rwlock_wrlock(&instance->disk_lock);
-    transfer_revoke_all(instance);
+    local_files_revoke_all(instance);
     pthread_rwlock_unlock(&instance->disk_lock);
     if (tell_keeper(sandbox, keep_disk ? WIRE_STOP : WIRE_DISCARD, err) == 0)
         return 0;
     return keep_disk ? -1 : sandbox->ops->delete_disk(&instance->local->driver, sandbox->disk, err);
 }
 
-void instance_free(struct sandbox *sandbox)
+void local_sandbox_free(struct sandbox *sandbox)
 {
-    struct instance *instance = instance_of(sandbox);
+    struct local_sandbox *instance = local_sandbox_of(sandbox);
 
-    spawn_drop_spares(instance);
-    outlet_release(instance);
+    local_spawn_drop_spares(instance);
+    local_egress_release(instance);
     scope_close(&instance->diagnostics);
     scope_close(&instance->control);
     scope_close(&instance->init);
@@ -226,34 +230,34 @@ void instance_free(struct sandbox *sandbox)
     free(instance);
 }
 
-bool instance_alive(struct sandbox *sandbox)
+bool local_sandbox_alive(struct sandbox *sandbox)
 {
-    struct instance *instance = instance_of(sandbox);
+    struct local_sandbox *instance = local_sandbox_of(sandbox);
     /* With no events asked for, only a hang-up shows. */
     struct pollfd ends[] = {{.fd = instance->control}, {.fd = instance->keeper}};
 
     return !instance->dead && poll(ends, COUNT_OF(ends), 0) <= 0;
 }
 
-int instance_pause(struct sandbox *sandbox, struct error *err)
+int local_sandbox_pause(struct sandbox *sandbox, struct error *err)
 {
-    spawn_drop_spares(instance_of(sandbox));
+    local_spawn_drop_spares(local_sandbox_of(sandbox));
     if (tell_keeper(sandbox, WIRE_FREEZE, err) < 0)
         return -1;
-    instance_of(sandbox)->paused = true;
+    local_sandbox_of(sandbox)->paused = true;
     return 0;
 }
 
-int instance_resume(struct sandbox *sandbox, struct error *err)
+int local_sandbox_resume(struct sandbox *sandbox, struct error *err)
 {
     if (tell_keeper(sandbox, WIRE_THAW, err) < 0)
         return -1;
-    instance_of(sandbox)->paused = false;
+    local_sandbox_of(sandbox)->paused = false;
     return 0;
 }
 
 /* After a failed write the disk needs repair, which it gets when the sandbox is started again. */
-static int fail_to_write(struct instance *instance, struct error *err)
+static int fail_to_write(struct local_sandbox *instance, struct error *err)
 {
     instance->dead |= err->kind == ERROR_NO_SPACE;
     if (instance->stop_failed)
@@ -265,41 +269,42 @@ static int fail_to_write(struct instance *instance, struct error *err)
 static int sync_disk(struct sandbox *sandbox, bool thorough, struct error *err)
 {
     const struct wire_keeper_request request = {.op = WIRE_SYNC, .thorough = thorough};
-    struct instance *instance = instance_of(sandbox);
+    struct local_sandbox *instance = local_sandbox_of(sandbox);
     AUTO_FD int ours = -1, theirs = -1;
     struct wire_reply reply;
 
     if (msg_pair(&ours, &theirs, err) < 0)
         return -1;
-    if (instance_call_keeper(instance, &request, MSG_FDS(theirs), &reply, NULL, err) < 0)
+    if (local_sandbox_call_keeper(instance, &request, MSG_FDS(theirs), &reply, NULL, err) < 0)
         return fail_to_write(instance, err);
     scope_close(&theirs);
-    if (instance_receive(ours, &reply, NULL, clock_mono_ms() + DISK_WAIT_MS, err) == 0)
+    if (local_sandbox_receive(ours, &reply, NULL, clock_mono_ms() + DISK_WAIT_MS, err) == 0)
         return 0;
-    return err->errnum ? instance_failed(instance, err) : fail_to_write(instance, err);
+    return err->errnum ? local_sandbox_failed(instance, err) : fail_to_write(instance, err);
 }
 
-int instance_sync(struct sandbox *sandbox, struct error *err)
+int local_sandbox_sync(struct sandbox *sandbox, struct error *err)
 {
     return sync_disk(sandbox, true, err);
 }
 
-int instance_sync_names(struct sandbox *sandbox, struct error *err)
+int local_sandbox_sync_names(struct sandbox *sandbox, struct error *err)
 {
     return sync_disk(sandbox, false, err);
 }
 
 /* The keeper serves nothing else while it flushes, so most is written before. */
-int instance_settle(struct instance *instance, bool frozen, int64_t *stamp, struct error *err)
+int local_sandbox_settle(struct local_sandbox *instance, bool frozen, int64_t *stamp,
+                         struct error *err)
 {
     const struct wire_keeper_request request = {.op = WIRE_FLUSH, .thorough = frozen};
     struct wire_reply reply = {0};
     int result;
 
-    if (instance_sync(&instance->sandbox, err) < 0)
+    if (local_sandbox_sync(&instance->sandbox, err) < 0)
         return -1;
     instance->settling++;
-    result = instance_call_keeper(instance, &request, NULL, &reply, NULL, err);
+    result = local_sandbox_call_keeper(instance, &request, NULL, &reply, NULL, err);
     instance->settling--;
     if (result < 0)
         return fail_to_write(instance, err);
@@ -307,12 +312,12 @@ int instance_settle(struct instance *instance, bool frozen, int64_t *stamp, stru
     return 0;
 }
 
-int instance_flush(struct sandbox *sandbox, struct error *err)
+int local_sandbox_flush(struct sandbox *sandbox, struct error *err)
 {
-    return instance_settle(instance_of(sandbox), false, &(int64_t){0}, err);
+    return local_sandbox_settle(local_sandbox_of(sandbox), false, &(int64_t){0}, err);
 }
 
-void instance_make_expendable(struct instance *instance)
+void local_sandbox_make_expendable(struct local_sandbox *instance)
 {
     static const struct wire_keeper_request request = {.op = WIRE_EXPENDABLE, .unanswered = true};
     struct error gone; /* which the next call finds */
@@ -321,7 +326,7 @@ void instance_make_expendable(struct instance *instance)
     msg_send(instance->keeper, &request, sizeof(request), NULL, 0, &gone);
 }
 
-struct wire_limits instance_limits_of(const json_t *config)
+struct wire_limits local_sandbox_limits_of(const json_t *config)
 {
     return (struct wire_limits){
         .cpu_milli = (uint32_t)lround(doc_number(config, "resources.cpu_cores") * 1000),
@@ -330,28 +335,28 @@ struct wire_limits instance_limits_of(const json_t *config)
         .disk_mb = (uint32_t)doc_int(config, "resources.disk_mb")};
 }
 
-int instance_set_resources(struct sandbox *sandbox, const json_t *config, struct error *err)
+int local_sandbox_set_resources(struct sandbox *sandbox, const json_t *config, struct error *err)
 {
     const struct wire_keeper_request request = {.op = WIRE_SET_LIMITS,
-                                                .limits = instance_limits_of(config)};
+                                                .limits = local_sandbox_limits_of(config)};
     struct wire_reply reply;
 
-    return instance_call_keeper(instance_of(sandbox), &request, NULL, &reply, NULL, err);
+    return local_sandbox_call_keeper(local_sandbox_of(sandbox), &request, NULL, &reply, NULL, err);
 }
 
-bool instance_is_settling(struct sandbox *sandbox)
+bool local_sandbox_is_settling(struct sandbox *sandbox)
 {
-    return instance_of(sandbox)->settling > 0;
+    return local_sandbox_of(sandbox)->settling > 0;
 }
 
-int instance_usage(struct sandbox *sandbox, bool thorough, struct sandbox_usage *usage,
-                   struct error *err)
+int local_sandbox_usage(struct sandbox *sandbox, bool thorough, struct sandbox_usage *usage,
+                        struct error *err)
 {
     struct wire_reply reply = {0};
     struct wire_keeper_request request = {.op = WIRE_USAGE, .thorough = thorough};
     const struct wire_usage *told = &reply.usage;
 
-    if (instance_call_keeper(instance_of(sandbox), &request, NULL, &reply, NULL, err) < 0)
+    if (local_sandbox_call_keeper(local_sandbox_of(sandbox), &request, NULL, &reply, NULL, err) < 0)
         return -1;
     *usage = (struct sandbox_usage){.cpu_us = told->cpu_us,
                                     .throttled_us = told->throttled_us,

@@ -6,7 +6,7 @@
 #include "alcove/wire.h"
 
 /* How long a keeper or an init may take before the sandbox counts as dead. */
-#define INSTANCE_WAIT_MS 120000
+#define LOCAL_SANDBOX_WAIT_MS 120000
 
 struct local {
     struct driver driver;
@@ -26,7 +26,7 @@ struct shape {
     struct wire_limits limits;
 };
 
-struct instance {
+struct local_sandbox {
     struct sandbox sandbox;
     struct local *local;
     struct shape shape;
@@ -35,7 +35,7 @@ struct instance {
     int control;
     int init;               /* a pidfd */
     int listener, resolver; /* until the uplink takes them */
-    struct uplink *uplink;
+    struct sandbox_egress *uplink;
     char network_setting[32]; /* the order's */
     atomic_bool trusts_gateway, trusts_fully;
     atomic_bool dead;
@@ -64,51 +64,54 @@ static inline struct local *local_of(struct driver *driver)
     return (struct local *)driver;
 }
 
-static inline struct instance *instance_of(struct sandbox *sandbox)
+static inline struct local_sandbox *local_sandbox_of(struct sandbox *sandbox)
 {
-    return (struct instance *)sandbox;
+    return (struct local_sandbox *)sandbox;
 }
 
 /* Sends a request to the launcher, and gives the channel on which it answers. */
-int instance_ask_launcher(const struct local *local, const struct wire_launcher_request *request,
-                          struct error *err);
+int local_sandbox_ask_launcher(const struct local *local,
+                               const struct wire_launcher_request *request, struct error *err);
 /* The same, and waits until that is done. */
-int instance_call_launcher(const struct local *local, const struct wire_launcher_request *request,
-                           struct wire_reply *reply, struct error *err);
+int local_sandbox_call_launcher(const struct local *local,
+                                const struct wire_launcher_request *request,
+                                struct wire_reply *reply, struct error *err);
 /* Either set of descriptors may be NULL. */
-int instance_call_keeper(struct instance *instance, const struct wire_keeper_request *request,
-                         const struct msg_fds *given, struct wire_reply *reply,
-                         struct msg_fds *returned, struct error *err);
+int local_sandbox_call_keeper(struct local_sandbox *instance,
+                              const struct wire_keeper_request *request,
+                              const struct msg_fds *given, struct wire_reply *reply,
+                              struct msg_fds *returned, struct error *err);
 /* Receives a reply from any channel. WIRE_FAILED becomes the error. */
-int instance_receive(int channel, struct wire_reply *reply, struct msg_fds *fds,
-                     int64_t deadline_ms, struct error *err);
+int local_sandbox_receive(int channel, struct wire_reply *reply, struct msg_fds *fds,
+                          int64_t deadline_ms, struct error *err);
 /* Sends a request to init, with `extra` unless that is -1, and gives its channel. */
-int instance_ask_init(struct instance *instance, const struct wire_guest_request *request,
-                      int extra, struct error *err);
+int local_sandbox_ask_init(struct local_sandbox *instance, const struct wire_guest_request *request,
+                           int extra, struct error *err);
 /* Turns the failure of a channel into SANDBOX_GONE, and leaves others as they are. Gives -1. */
-int instance_failed(struct instance *instance, struct error *err);
+int local_sandbox_failed(struct local_sandbox *instance, struct error *err);
 
 /* `disk` is NULL for a new one. */
-struct instance *instance_launch(struct local *local, const struct shape *shape, const char *disk,
-                                 struct error *err);
+struct local_sandbox *local_sandbox_launch(struct local *local, const struct shape *shape,
+                                           const char *disk, struct error *err);
 
-struct wire_limits instance_limits_of(const json_t *config);
+struct wire_limits local_sandbox_limits_of(const json_t *config);
 /* Its disk is not going to be kept. */
-void instance_make_expendable(struct instance *instance);
+void local_sandbox_make_expendable(struct local_sandbox *instance);
 /* Flushes, with `frozen` at one moment for all its programs, and gives the disk's stamp (wire.h).
  */
-int instance_settle(struct instance *instance, bool frozen, int64_t *stamp, struct error *err);
+int local_sandbox_settle(struct local_sandbox *instance, bool frozen, int64_t *stamp,
+                         struct error *err);
 
 /* Operations of driver_ops. */
-int instance_close(struct sandbox *sandbox, bool keep_disk, struct error *err);
-void instance_free(struct sandbox *sandbox);
-bool instance_alive(struct sandbox *sandbox);
-int instance_pause(struct sandbox *sandbox, struct error *err);
-int instance_resume(struct sandbox *sandbox, struct error *err);
-int instance_sync(struct sandbox *sandbox, struct error *err);
-int instance_sync_names(struct sandbox *sandbox, struct error *err);
-int instance_flush(struct sandbox *sandbox, struct error *err);
-int instance_set_resources(struct sandbox *sandbox, const json_t *config, struct error *err);
-bool instance_is_settling(struct sandbox *sandbox);
-int instance_usage(struct sandbox *sandbox, bool thorough, struct sandbox_usage *usage,
-                   struct error *err);
+int local_sandbox_close(struct sandbox *sandbox, bool keep_disk, struct error *err);
+void local_sandbox_free(struct sandbox *sandbox);
+bool local_sandbox_alive(struct sandbox *sandbox);
+int local_sandbox_pause(struct sandbox *sandbox, struct error *err);
+int local_sandbox_resume(struct sandbox *sandbox, struct error *err);
+int local_sandbox_sync(struct sandbox *sandbox, struct error *err);
+int local_sandbox_sync_names(struct sandbox *sandbox, struct error *err);
+int local_sandbox_flush(struct sandbox *sandbox, struct error *err);
+int local_sandbox_set_resources(struct sandbox *sandbox, const json_t *config, struct error *err);
+bool local_sandbox_is_settling(struct sandbox *sandbox);
+int local_sandbox_usage(struct sandbox *sandbox, bool thorough, struct sandbox_usage *usage,
+                        struct error *err);

@@ -13,20 +13,20 @@
 
 #define SEND_WAIT_MS 1000
 
-static int encode(struct instance *instance, const struct sandbox_program *program,
+static int encode(struct local_sandbox *instance, const struct sandbox_program *program,
                   struct error *err)
 {
     AUTO_BUF struct buf bytes = {.limit = WIRE_PROGRAM_MAX, .secret = true};
     int result;
 
     pthread_mutex_lock(&instance->lock);
-    result = wired_program(program, instance->environment, WIRE_SCRIPTS, &bytes, err);
+    result = wire_codec_program(program, instance->environment, WIRE_SCRIPTS, &bytes, err);
     pthread_mutex_unlock(&instance->lock);
     return result < 0 ? -1 : fs_sealed("program", bytes.data, bytes.length, err);
 }
 
 /* With `warm`, a spare is asked for too, if the interpreter is ready to give one. */
-static int open_channel(struct instance *instance, bool warm, struct error *err)
+static int open_channel(struct local_sandbox *instance, bool warm, struct error *err)
 {
     static const struct wire_guest_request request = {.op = WIRE_PROCESS};
     struct interpreters *interpreters = instance->local->interpreters;
@@ -36,13 +36,13 @@ static int open_channel(struct instance *instance, bool warm, struct error *err)
     if (warm && interpreters_check(interpreters, &instance->shape) == INTERPRETERS_READY &&
         msg_pair(&for_init, &for_spare, err) < 0)
         return -1;
-    channel = instance_ask_init(instance, &request, for_init, err);
+    channel = local_sandbox_ask_init(instance, &request, for_init, err);
     if (channel >= 0 && for_spare >= 0)
         interpreters_invite(interpreters, &instance->shape, instance->init, for_spare);
     return channel;
 }
 
-static int swap_spare(struct instance *instance, bool warm, int channel)
+static int swap_spare(struct local_sandbox *instance, bool warm, int channel)
 {
     LOCK(&instance->lock);
     int old = instance->spares[warm];
@@ -51,48 +51,48 @@ static int swap_spare(struct instance *instance, bool warm, int channel)
     return old;
 }
 
-static void replace_spare(struct instance *instance, bool warm, int channel)
+static void replace_spare(struct local_sandbox *instance, bool warm, int channel)
 {
     int old = swap_spare(instance, warm, channel);
 
     scope_close(&old);
 }
 
-void spawn_drop_spares(struct instance *instance)
+void local_spawn_drop_spares(struct local_sandbox *instance)
 {
     replace_spare(instance, false, -1);
     replace_spare(instance, true, -1);
 }
 
-static bool interpreter_ready(struct instance *instance)
+static bool interpreter_ready(struct local_sandbox *instance)
 {
     return instance->can_be_warm && interpreters_check(instance->local->interpreters,
                                                        &instance->shape) == INTERPRETERS_READY;
 }
 
 /* It stands in for no run yet, so a failure here only makes the next one ask for itself. */
-static int order_spare(struct instance *instance, bool warm)
+static int order_spare(struct local_sandbox *instance, bool warm)
 {
     struct error err;
 
     return !warm || interpreter_ready(instance) ? open_channel(instance, warm, &err) : -1;
 }
 
-void spawn_prepare(struct instance *instance)
+void local_spawn_prepare(struct local_sandbox *instance)
 {
     AUTO_FD int warm = order_spare(instance, true);
-    int64_t deadline = clock_mono_ms() + INSTANCE_WAIT_MS;
+    int64_t deadline = clock_mono_ms() + LOCAL_SANDBOX_WAIT_MS;
     struct wire_reply reply;
     struct error err;
 
-    outlet_add_trust(instance);
+    local_egress_add_trust(instance);
     replace_spare(instance, false, order_spare(instance, false));
-    if (warm >= 0 && instance_receive(warm, &reply, NULL, deadline, &err) == 0 && reply.warm)
+    if (warm >= 0 && local_sandbox_receive(warm, &reply, NULL, deadline, &err) == 0 && reply.warm)
         replace_spare(instance, true, TAKE_FD(warm));
 }
 
 /* Init closes the channel of a spare that has waited long, or that code has killed. */
-static int take_spare(struct instance *instance, bool warm)
+static int take_spare(struct local_sandbox *instance, bool warm)
 {
     AUTO_FD int channel = swap_spare(instance, warm, -1);
     struct pollfd closed = {.fd = channel};
@@ -120,7 +120,7 @@ static int take_announcement(struct sandbox_process *process, int64_t deadline, 
     AUTO_FDS struct msg_fds master = {0};
     struct wire_reply reply;
 
-    if (instance_receive(process->ended, &reply, &master, deadline, err) < 0)
+    if (local_sandbox_receive(process->ended, &reply, &master, deadline, err) < 0)
         return err->errnum ? 0 : -1;
     process->pid = reply.pid;
     if (master.count == 0)
@@ -133,24 +133,24 @@ static int take_announcement(struct sandbox_process *process, int64_t deadline, 
     return 0;
 }
 
-static int own_program(const struct instance *instance, const struct sandbox_program *program)
+static int own_program(const struct local_sandbox *instance, const struct sandbox_program *program)
 {
     const struct local *local = instance->local;
 
     return program->language == SANDBOX_FILER ? local->filer_program : local->archive_program;
 }
 
-static int start(struct instance *instance, const struct sandbox_program *program,
+static int start(struct local_sandbox *instance, const struct sandbox_program *program,
                  struct sandbox_process *process, struct error *err)
 {
     struct wire_process_request request;
     AUTO_FDS struct msg_fds fds = {1, {encode(instance, program, err)}};
     bool warm = program->language == SANDBOX_PYTHON && instance->can_be_warm && !program->user &&
                 !program->wants_pid && !program->terminal.columns;
-    int64_t deadline = clock_mono_ms() + INSTANCE_WAIT_MS;
+    int64_t deadline = clock_mono_ms() + LOCAL_SANDBOX_WAIT_MS;
     struct wire_reply reply;
 
-    if (fds.fd[WIRE_FD_PROGRAM] < 0 || wired_start(program, &request, err) < 0 ||
+    if (fds.fd[WIRE_FD_PROGRAM] < 0 || wire_codec_start(program, &request, err) < 0 ||
         make_pipe(true, &process->input, &fds, err) < 0 ||
         make_pipe(false, &process->output[0], &fds, err) < 0 ||
         make_pipe(false, &process->output[1], &fds, err) < 0)
@@ -167,13 +167,13 @@ static int start(struct instance *instance, const struct sandbox_program *progra
     /* If init has refused the channel, the reason is waiting there. */
     if (msg_send(process->ended, &request, sizeof(request), &fds, deadline, err) < 0 &&
         err->errnum != EPIPE)
-        return instance_failed(instance, err);
+        return local_sandbox_failed(instance, err);
     for (int replies = 0; replies < 2; replies++) {
-        int result = instance_receive(process->ended, &reply, NULL, deadline, err);
+        int result = local_sandbox_receive(process->ended, &reply, NULL, deadline, err);
 
         /* A silent init may yet start it, so that counts as started, and is never tried again. */
         if (result < 0 && err->errnum != ETIMEDOUT)
-            return instance_failed(instance, err);
+            return local_sandbox_failed(instance, err);
         if (result < 0 || reply.outcome == WIRE_STARTING)
             break;
     }
@@ -188,11 +188,11 @@ static void close_all(struct sandbox_process *process)
     scope_close(&process->ended);
 }
 
-int spawn_start(struct sandbox *sandbox, const struct sandbox_program *program,
-                struct sandbox_process *process, struct error *err)
+int local_spawn_start(struct sandbox *sandbox, const struct sandbox_program *program,
+                      struct sandbox_process *process, struct error *err)
 {
     *process = (struct sandbox_process){.input = -1, .output = {-1, -1}, .ended = -1};
-    if (start(instance_of(sandbox), program, process, err) == 0)
+    if (start(local_sandbox_of(sandbox), program, process, err) == 0)
         return 0;
     close_all(process);
     return -1;
@@ -208,46 +208,46 @@ static void tell(const struct sandbox_process *process, enum wire_process_op op,
     msg_send(process->ended, &request, sizeof(request), fds, clock_mono_ms() + SEND_WAIT_MS, &gone);
 }
 
-void spawn_kill(struct sandbox *sandbox, struct sandbox_process *process)
+void local_spawn_kill(struct sandbox *sandbox, struct sandbox_process *process)
 {
     (void)sandbox;
     tell(process, WIRE_KILL, 0, NULL);
 }
 
-void spawn_signal(struct sandbox *sandbox, struct sandbox_process *process, int number)
+void local_spawn_signal(struct sandbox *sandbox, struct sandbox_process *process, int number)
 {
     (void)sandbox;
     tell(process, WIRE_SIGNAL, number, NULL);
 }
 
 /* On a pipe it fails, which is all that is wanted. */
-void spawn_resize(struct sandbox *sandbox, struct sandbox_process *process,
-                  struct sandbox_window window)
+void local_spawn_resize(struct sandbox *sandbox, struct sandbox_process *process,
+                        struct sandbox_window window)
 {
     (void)sandbox;
     ioctl(process->output[0], TIOCSWINSZ,
           &(struct winsize){.ws_row = window.rows, .ws_col = window.columns});
 }
 
-int spawn_wait(struct sandbox *sandbox, struct sandbox_process *process, struct sandbox_exit *exit,
-               struct error *err)
+int local_spawn_wait(struct sandbox *sandbox, struct sandbox_process *process,
+                     struct sandbox_exit *exit, struct error *err)
 {
-    struct instance *instance = instance_of(sandbox);
+    struct local_sandbox *instance = local_sandbox_of(sandbox);
     struct wire_reply reply;
 
-    if (instance_receive(process->ended, &reply, NULL, 0, err) < 0)
-        return instance_failed(instance, err);
+    if (local_sandbox_receive(process->ended, &reply, NULL, 0, err) < 0)
+        return local_sandbox_failed(instance, err);
     if (reply.outcome != WIRE_EXITED) {
         err->errnum = EBADMSG;
-        return instance_failed(instance, err);
+        return local_sandbox_failed(instance, err);
     }
-    *exit = wired_exit(&reply);
+    *exit = wire_codec_exit(&reply);
     return 0;
 }
 
-void spawn_forget(struct sandbox *sandbox, struct sandbox_process *process)
+void local_spawn_forget(struct sandbox *sandbox, struct sandbox_process *process)
 {
-    struct instance *instance = instance_of(sandbox);
+    struct local_sandbox *instance = local_sandbox_of(sandbox);
     bool has_terminal = process->output[1] < 0;
     struct msg_fds open = {0};
 
@@ -264,15 +264,16 @@ void spawn_forget(struct sandbox *sandbox, struct sandbox_process *process)
         replace_spare(instance, process->warm, order_spare(instance, process->warm));
 }
 
-int spawn_kill_tagged(struct sandbox *sandbox, uint64_t tag, struct error *err)
+int local_spawn_kill_tagged(struct sandbox *sandbox, uint64_t tag, struct error *err)
 {
     struct wire_guest_request request = {.op = WIRE_KILL_TAGGED, .tag = tag};
-    AUTO_FD int channel = instance_ask_init(instance_of(sandbox), &request, -1, err);
+    AUTO_FD int channel = local_sandbox_ask_init(local_sandbox_of(sandbox), &request, -1, err);
     struct wire_reply reply;
 
     if (channel < 0)
         return -1;
-    if (instance_receive(channel, &reply, NULL, clock_mono_ms() + INSTANCE_WAIT_MS, err) < 0)
-        return instance_failed(instance_of(sandbox), err);
+    if (local_sandbox_receive(channel, &reply, NULL, clock_mono_ms() + LOCAL_SANDBOX_WAIT_MS, err) <
+        0)
+        return local_sandbox_failed(local_sandbox_of(sandbox), err);
     return 0;
 }

@@ -17,7 +17,7 @@
 
 struct item {
     struct item *next;
-    struct instance *instance;
+    struct local_sandbox *instance;
     bool finished; /* it has its spares, or is not going to get them */
 };
 
@@ -115,9 +115,9 @@ static void discard(struct item *item)
 {
     struct error err;
 
-    if (instance_close(&item->instance->sandbox, false, &err) < 0)
+    if (local_sandbox_close(&item->instance->sandbox, false, &err) < 0)
         log_warn("pool: %s", err.detail);
-    sandbox_release(&item->instance->sandbox);
+    sandbox_unref(&item->instance->sandbox);
     free(item);
 }
 
@@ -133,12 +133,12 @@ static void shelve(struct pool *pool, struct item *item)
 static void add_one(struct pool *pool, struct shelf *shelf)
 {
     struct shape shape = shelf->shape;
-    struct instance *instance;
+    struct local_sandbox *instance;
     struct item *item;
     struct error err;
 
     pthread_mutex_unlock(&pool->lock);
-    instance = instance_launch(pool->local, &shape, NULL, &err);
+    instance = local_sandbox_launch(pool->local, &shape, NULL, &err);
     pthread_mutex_lock(&pool->lock);
     if (!instance) {
         log_warn("pool: %s", err.detail);
@@ -155,7 +155,7 @@ static void finish_one(struct pool *pool, struct shelf *shelf)
     struct item *item = pop(&shelf->items, false);
 
     pthread_mutex_unlock(&pool->lock);
-    spawn_prepare(item->instance);
+    local_spawn_prepare(item->instance);
     pthread_mutex_lock(&pool->lock);
     item->finished = true;
     shelve(pool, item);
@@ -262,7 +262,7 @@ void pool_prefer(struct pool *pool, const struct shape *shape)
     pthread_cond_signal(&pool->changed);
 }
 
-struct instance *pool_take(struct pool *pool, const struct shape *shape)
+struct local_sandbox *pool_take(struct pool *pool, const struct shape *shape)
 {
     LOCK(&pool->lock);
     struct shelf *shelf = claim(pool, shape);
@@ -272,9 +272,9 @@ struct instance *pool_take(struct pool *pool, const struct shape *shape)
     pthread_cond_signal(&pool->changed);
     for (struct item *item;
          (item = pop(&shelf->items, true)) || (item = pop(&shelf->items, false));) {
-        struct instance *instance = item->instance;
+        struct local_sandbox *instance = item->instance;
 
-        if (instance_alive(&instance->sandbox)) {
+        if (local_sandbox_alive(&instance->sandbox)) {
             free(item);
             return instance;
         }

@@ -9,7 +9,7 @@ void pool_stop(struct pool *pool);
 /* Keeps this shape ready however long it goes unused. */
 void pool_prefer(struct pool *pool, const struct shape *shape);
 /* NULL if none is ready. Either way the shape is kept ready from now on. */
-struct instance *pool_take(struct pool *pool, const struct shape *shape);
+struct local_sandbox *pool_take(struct pool *pool, const struct shape *shape);
 /* Ends those that lie on this layer. */
 void pool_forget(struct pool *pool, const char *packages);
 json_t *pool_status(struct pool *pool);

@@ -84,7 +84,7 @@ static int judge(struct node *node, const struct call *call, const struct node_r
         return 0;
     node_explain(node, call->doing, reply, err);
     if (says_not_found(reply))
-        TEXT_COPY(err->code, PLANE_NOT_FOUND);
+        TEXT_COPY(err->code, CONTROL_API_NOT_FOUND);
     return -1;
 }
 
@@ -137,7 +137,7 @@ static int send_without_memory(struct node *node, struct call call, json_t *body
 
 static bool is_name(const char *text, const char *characters)
 {
-    return text && *text && !text[strspn(text, characters)] && strlen(text) < PLANE_NAME_SIZE;
+    return text && *text && !text[strspn(text, characters)] && strlen(text) < CONTROL_API_NAME_SIZE;
 }
 
 /* Another Alcove takes everything at one address. Elsewhere each sandbox has a host name. */
@@ -157,13 +157,13 @@ static char *locate(const struct node *node, const json_t *said)
     return mem_printf("https://%d-%s.%s", ENVD_PORT, doc_text(said, "sandboxID"), domain);
 }
 
-static int read_access(struct node *node, const struct call *call, struct plane_access *access,
-                       struct error *err)
+static int read_access(struct node *node, const struct call *call,
+                       struct control_api_access *access, struct error *err)
 {
     AUTO_JSON json_t *said = fetch(node, call, err);
     const char *name = doc_text(said, "sandboxID"), *token = doc_text(said, "envdAccessToken");
     AUTO_FREE char *url = is_name(name, NAME_CHARACTERS) ? locate(node, said) : NULL;
-    struct plane_access read = {0};
+    struct control_api_access read = {0};
 
     if (!said)
         return -1;
@@ -174,13 +174,14 @@ static int read_access(struct node *node, const struct call *call, struct plane_
     return 0;
 }
 
-int plane_create(struct node *node, const struct plane_order *order, struct plane_access *access,
-                 struct error *err)
+int control_api_create(struct node *node, const struct control_api_params *order,
+                       struct control_api_access *access, struct error *err)
 {
-    AUTO_JSON json_t *body = json_pack(
-        "{s:s, s:i, s:b, s:b, s:{s:s, s:s}, s:o}", "templateID", order->template, "timeout",
-        PLANE_LEASE_S, "autoPause", order->kept, "secure", true, "metadata", PLANE_OWNER,
-        node->remote->label, PLANE_ITEM, order->item, "network", json_deep_copy(order->network));
+    AUTO_JSON json_t *body =
+        json_pack("{s:s, s:i, s:b, s:b, s:{s:s, s:s}, s:o}", "templateID", order->template,
+                  "timeout", CONTROL_API_LEASE_S, "autoPause", order->kept, "secure", true,
+                  "metadata", CONTROL_API_OWNER, node->remote->label, CONTROL_API_ITEM, order->item,
+                  "network", json_deep_copy(order->network));
 
     /* Previews go through the agent, so nobody needs the service's own way to its ports. */
     json_object_set_new(doc_get(body, "network"), "allowPublicTraffic", json_false());
@@ -188,30 +189,31 @@ int plane_create(struct node *node, const struct plane_order *order, struct plan
                        access, err);
 }
 
-int plane_connect(struct node *node, const char *name, struct plane_access *access,
-                  struct error *err)
+int control_api_connect(struct node *node, const char *name, struct control_api_access *access,
+                        struct error *err)
 {
-    AUTO_JSON json_t *body = json_pack("{s:i}", "timeout", PLANE_LEASE_S);
+    AUTO_JSON json_t *body = json_pack("{s:i}", "timeout", CONTROL_API_LEASE_S);
     struct call call = {"resume the sandbox", "POST", "/sandboxes/", name, "/connect", body, USUAL};
 
     return read_access(node, &call, access, err);
 }
 
-json_t *plane_describe(struct node *node, const char *name, struct error *err)
+json_t *control_api_describe(struct node *node, const char *name, struct error *err)
 {
     return fetch(node, &(struct call){"find the sandbox", "GET", "/sandboxes/", .name = name}, err);
 }
 
-int plane_renew(struct node *node, const char *name, struct error *err)
+int control_api_renew(struct node *node, const char *name, struct error *err)
 {
-    AUTO_JSON json_t *body = json_pack("{s:i}", "timeout", PLANE_LEASE_S);
+    AUTO_JSON json_t *body = json_pack("{s:i}", "timeout", CONTROL_API_LEASE_S);
     struct call call = {"keep the sandbox", "POST", "/sandboxes/", name,
                         "/timeout",         body,   FOR_A_LEASE};
 
     return tell(node, &call, err);
 }
 
-int plane_pause(struct node *node, const char *name, enum plane_pausing how, struct error *err)
+int control_api_pause(struct node *node, const char *name, enum control_api_pausing how,
+                      struct error *err)
 {
     AUTO_JSON json_t *body = json_object();
     struct call call = {"pause the sandbox",
@@ -220,16 +222,17 @@ int plane_pause(struct node *node, const char *name, enum plane_pausing how, str
                         name,
                         "/pause",
                         body,
-                        how == PLANE_STOP_URGENTLY ? URGENTLY : SLOWLY};
+                        how == CONTROL_API_STOP_URGENTLY ? URGENTLY : SLOWLY};
     AUTO_REPLY struct node_reply reply = {0};
 
-    if ((how == PLANE_KEEP_MEMORY ? send_call(node, &call, &reply, err)
-                                  : send_without_memory(node, call, body, &reply, err)) < 0)
+    if ((how == CONTROL_API_KEEP_MEMORY ? send_call(node, &call, &reply, err)
+                                        : send_without_memory(node, call, body, &reply, err)) < 0)
         return -1;
     return reply.status == 409 ? 0 : judge(node, &call, &reply, err); /* it is paused already */
 }
 
-int plane_set_network(struct node *node, const char *name, const json_t *network, struct error *err)
+int control_api_set_network(struct node *node, const char *name, const json_t *network,
+                            struct error *err)
 {
     struct call call = {
         "change the sandbox's network", "PUT", "/sandboxes/", name, "/network", network, USUAL};
@@ -239,11 +242,11 @@ int plane_set_network(struct node *node, const char *name, const json_t *network
 
 static char *snapshot_prefix(const struct node *node)
 {
-    return mem_printf(PLANE_OWNER "-%.16s-", node->remote->label);
+    return mem_printf(CONTROL_API_OWNER "-%.16s-", node->remote->label);
 }
 
-int plane_snapshot(struct node *node, const char *name, const char *item,
-                   char made[PLANE_NAME_SIZE], struct error *err)
+int control_api_snapshot(struct node *node, const char *name, const char *item,
+                         char made[CONTROL_API_NAME_SIZE], struct error *err)
 {
     struct call call = {"take a snapshot", "POST", "/sandboxes/", name, "/snapshots", NULL, SLOWLY};
     AUTO_FREE char *prefix = snapshot_prefix(node);
@@ -255,16 +258,16 @@ int plane_snapshot(struct node *node, const char *name, const char *item,
         return -1;
     if (!is_name(doc_text(said, "snapshotID"), NAME_CHARACTERS "./:"))
         return malformed(call.doing, err);
-    text_copy(made, PLANE_NAME_SIZE, doc_text(said, "snapshotID"));
+    text_copy(made, CONTROL_API_NAME_SIZE, doc_text(said, "snapshotID"));
     return 0;
 }
 
-int plane_delete(struct node *node, const char *name, bool is_snapshot, struct error *err)
+int control_api_delete(struct node *node, const char *name, bool is_snapshot, struct error *err)
 {
     struct call call = {is_snapshot ? "delete a snapshot" : "delete a sandbox", "DELETE",
                         is_snapshot ? "/templates/" : "/sandboxes/", .name = name};
 
-    return tell(node, &call, err) < 0 && !text_equal(err->code, PLANE_NOT_FOUND) ? -1 : 0;
+    return tell(node, &call, err) < 0 && !text_equal(err->code, CONTROL_API_NOT_FOUND) ? -1 : 0;
 }
 
 /* Keeps no more of what the service said than a name and an id. */
@@ -287,9 +290,10 @@ static json_t *own_item(const struct node *node, const json_t *listed)
 
     if (item && is_name(doc_text(listed, "snapshotID"), NAME_CHARACTERS "./:"))
         return list_item(doc_text(listed, "snapshotID"), item);
-    if (text_equal(doc_text(listed, "metadata." PLANE_OWNER), node->remote->label) &&
+    if (text_equal(doc_text(listed, "metadata." CONTROL_API_OWNER), node->remote->label) &&
         is_name(doc_text(listed, "sandboxID"), NAME_CHARACTERS))
-        return list_item(doc_text(listed, "sandboxID"), doc_text(listed, "metadata." PLANE_ITEM));
+        return list_item(doc_text(listed, "sandboxID"),
+                         doc_text(listed, "metadata." CONTROL_API_ITEM));
     return NULL;
 }
 
@@ -334,16 +338,16 @@ static json_t *list_pages(struct node *node, const char *first,
     return NULL;
 }
 
-json_t *plane_list_own(struct node *node, bool snapshots, void (*between)(struct node *),
-                       struct error *err)
+json_t *control_api_list_own(struct node *node, bool snapshots, void (*between)(struct node *),
+                             struct error *err)
 {
     AUTO_FREE char *labelled =
-        mem_printf("%s&metadata=" PLANE_OWNER "%%3D%s", ALL_SANDBOXES, node->remote->label);
+        mem_printf("%s&metadata=" CONTROL_API_OWNER "%%3D%s", ALL_SANDBOXES, node->remote->label);
 
     return list_pages(node, snapshots ? ALL_SNAPSHOTS : labelled, own_item, between, err);
 }
 
-json_t *plane_list_names(struct node *node, bool snapshots, struct error *err)
+json_t *control_api_list_names(struct node *node, bool snapshots, struct error *err)
 {
     AUTO_JSON json_t *listed =
         list_pages(node, snapshots ? ALL_SNAPSHOTS : ALL_SANDBOXES, name_of, NULL, err);
@@ -353,33 +357,33 @@ json_t *plane_list_names(struct node *node, bool snapshots, struct error *err)
 
     json_array_foreach (listed, i, name)
         json_object_set(names, json_string_value(name), json_true());
-    if (!listed && text_equal(err->code, PLANE_NOT_FOUND)) /* said of the route */
+    if (!listed && text_equal(err->code, CONTROL_API_NOT_FOUND)) /* said of the route */
         TEXT_COPY(err->code, NODE_REFUSED);
     return names;
 }
 
-int plane_has(struct node *node, const char *name, bool is_snapshot, struct error *err)
+int control_api_has(struct node *node, const char *name, bool is_snapshot, struct error *err)
 {
-    AUTO_JSON json_t *facts = is_snapshot ? NULL : plane_describe(node, name, err);
+    AUTO_JSON json_t *facts = is_snapshot ? NULL : control_api_describe(node, name, err);
     AUTO_JSON json_t *names = NULL;
 
     if (facts)
         return 1;
-    if (!is_snapshot && !text_equal(err->code, PLANE_NOT_FOUND))
+    if (!is_snapshot && !text_equal(err->code, CONTROL_API_NOT_FOUND))
         return -1;
-    names = plane_list_names(node, is_snapshot, err);
+    names = control_api_list_names(node, is_snapshot, err);
     return names ? json_object_get(names, name) != NULL : -1;
 }
 
-bool plane_is_lost(struct node *node, const char *name, bool is_snapshot, struct error *err)
+bool control_api_is_lost(struct node *node, const char *name, bool is_snapshot, struct error *err)
 {
-    if (!text_equal(err->code, PLANE_NOT_FOUND))
+    if (!text_equal(err->code, CONTROL_API_NOT_FOUND))
         return false;
     TEXT_COPY(err->code, NODE_REFUSED);
-    return plane_has(node, name, is_snapshot, &(struct error){0}) == 0;
+    return control_api_has(node, name, is_snapshot, &(struct error){0}) == 0;
 }
 
-bool plane_answers(struct node *node)
+bool control_api_answers(struct node *node)
 {
     struct call call = {"list what it holds", "GET", ALL_SANDBOXES, .manner = ANYWAY};
     AUTO_JSON json_t *listed = fetch(node, &call, &(struct error){0});
@@ -407,7 +411,7 @@ static json_t *list_templates(struct node *node, struct error *err)
     return TAKE(listed);
 }
 
-json_t *plane_templates(struct node *node, struct error *err)
+json_t *control_api_templates(struct node *node, struct error *err)
 {
     AUTO_JSON json_t *listed = list_templates(node, err);
     json_t *templates = listed ? json_array() : NULL;
@@ -422,7 +426,7 @@ json_t *plane_templates(struct node *node, struct error *err)
     return templates;
 }
 
-bool plane_rejects_key(struct node *node)
+bool control_api_rejects_key(struct node *node)
 {
     if (!node->rejected)
         json_decref(list_templates(node, &(struct error){0}));
@@ -430,7 +434,7 @@ bool plane_rejects_key(struct node *node)
 }
 
 /* A public template is in no team's list, and is known to exist by being forbidden. */
-int plane_find_template(struct node *node, const char *template, struct error *err)
+int control_api_find_template(struct node *node, const char *template, struct error *err)
 {
     struct call call = {"find the template", "GET", "/templates/aliases/", .name = template};
     AUTO_JSON json_t *listed = list_templates(node, err);

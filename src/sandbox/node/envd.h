@@ -7,7 +7,7 @@
 
 struct envd {
     struct node *node;
-    struct plane_access access;
+    struct control_api_access access;
     int cancel;
 };
 

@@ -38,7 +38,7 @@ struct node {
     bool down, probing;
     int64_t probe_at;
     struct error outage;
-    struct steward *steward;
+    struct node_maintenance *steward;
     char checked[ID_SIZE]; /* the image that was last found on it, and when */
     int64_t checked_at;
 };

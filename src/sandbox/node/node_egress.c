@@ -13,7 +13,7 @@ static json_t *not_public(void)
                      "172.16.0.0/12", "192.168.0.0/16", "fc00::/7", "fe80::/10");
 }
 
-json_t *rules_closed(void)
+json_t *node_egress_closed(void)
 {
     return json_pack("{s:[], s:[s]}", "allowOut", "denyOut", EVERYTHING);
 }
@@ -43,11 +43,11 @@ static int add_entries(const json_t *network, const char *list, bool with_names,
     return 0;
 }
 
-json_t *rules_translate(const json_t *network, struct error *err)
+json_t *node_egress_translate(const json_t *network, struct error *err)
 {
     const char *fallback = doc_text(network, "default");
     bool is_open = text_equal(fallback, "allow_public");
-    AUTO_JSON json_t *rules = rules_closed(), *denied = json_array();
+    AUTO_JSON json_t *rules = node_egress_closed(), *denied = json_array();
     json_t *allowed = doc_get(rules, "allowOut");
 
     if (json_array_size(doc_get(network, "http_rules"))) {
@@ -81,13 +81,13 @@ static bool includes(const json_t *all, const json_t *some)
     return true;
 }
 
-bool rules_only_add(const json_t *after, const json_t *before)
+bool node_egress_only_add(const json_t *after, const json_t *before)
 {
     return includes(doc_get(after, "allowOut"), doc_get(before, "allowOut")) &&
            includes(doc_get(before, "denyOut"), doc_get(after, "denyOut"));
 }
 
-bool rules_are_in_force(const json_t *rules, const json_t *reported)
+bool node_egress_are_in_force(const json_t *rules, const json_t *reported)
 {
-    return rules_only_add(rules, reported) && rules_only_add(reported, rules);
+    return node_egress_only_add(rules, reported) && node_egress_only_add(reported, rules);
 }

@@ -83,6 +83,6 @@ int remote_check_settings(const json_t *config, const struct field *table, struc
         if (doc_number(config, path) != json_number_value(usual))
             return error_field(err, path, "is set by the service's template; leave it out");
     }
-    rules = rules_translate(doc_get(config, "network"), err);
+    rules = node_egress_translate(doc_get(config, "network"), err);
     return rules ? 0 : -1;
 }

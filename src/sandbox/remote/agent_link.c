@@ -19,14 +19,14 @@
 struct pending {
     struct pending *next;
     uint32_t id;
-    struct tether_call *call; /* NULL once that has its answer, or has stopped waiting */
-    int ended;                /* or -1 */
-    uint64_t asked_at;        /* where its request ends, in all that was ever sent */
+    struct agent_link_call *call; /* NULL once that has its answer, or has stopped waiting */
+    int ended;                    /* or -1 */
+    uint64_t asked_at;            /* where its request ends, in all that was ever sent */
     bool exited, signalled;
     struct wire_reply exit;
 };
 
-struct tether {
+struct agent_link {
     struct envd envd; /* changes only while it is detached */
     char *line;
     int wake;
@@ -44,20 +44,20 @@ struct tether {
     int64_t heard_at, moved_at;
 };
 
-void tether_call_release(struct tether_call *call)
+void agent_link_call_release(struct agent_link_call *call)
 {
-    for (size_t i = 0; i < AGENT_IDS; i++)
+    for (size_t i = 0; i < NODE_AGENT_IDS; i++)
         scope_close(&call->streams[i]);
     buf_release(&call->answer);
 }
 
 /* Those with no lock of their own are called with it held. */
 
-static void signal_ends(struct tether *tether)
+static void signal_ends(struct agent_link *tether)
 {
     for (struct pending *run = tether->pending; run; run = run->next) {
-        bool complete = run->exited && !mux_has(&tether->mux, run->id + AGENT_OUTPUT) &&
-                        !mux_has(&tether->mux, run->id + AGENT_ERRORS);
+        bool complete = run->exited && !mux_has(&tether->mux, run->id + NODE_AGENT_OUTPUT) &&
+                        !mux_has(&tether->mux, run->id + NODE_AGENT_ERRORS);
 
         if (run->ended < 0 || run->signalled || !(complete || tether->lost))
             continue;
@@ -67,7 +67,7 @@ static void signal_ends(struct tether *tether)
     }
 }
 
-static void lose(struct tether *tether, const char *why)
+static void lose(struct agent_link *tether, const char *why)
 {
     struct error cause;
 
@@ -82,7 +82,7 @@ static void lose(struct tether *tether, const char *why)
     pthread_cond_broadcast(&tether->changed);
 }
 
-static void note_trouble(struct tether *tether, const struct error *trouble)
+static void note_trouble(struct agent_link *tether, const struct error *trouble)
 {
     if (tether->detaching || tether->lost)
         return;
@@ -93,7 +93,7 @@ static void note_trouble(struct tether *tether, const struct error *trouble)
 
 static void take_message(void *data, uint32_t id, const char *bytes, size_t length)
 {
-    struct tether *tether = data;
+    struct agent_link *tether = data;
     struct pending *pending = tether->pending;
     struct wire_reply reply;
 
@@ -117,7 +117,7 @@ static void take_message(void *data, uint32_t id, const char *bytes, size_t leng
 
 static void note_start(void *data, int pid)
 {
-    struct tether *tether = data;
+    struct agent_link *tether = data;
     LOCK(&tether->lock);
 
     if (tether->pid)
@@ -129,7 +129,7 @@ static void note_start(void *data, int pid)
 
 static bool take_output(void *data, const char *bytes, size_t length)
 {
-    struct tether *tether = data;
+    struct agent_link *tether = data;
     LOCK(&tether->lock);
     const struct packets *packets = &tether->mux.packets;
     uint64_t before = packets->received + packets->acknowledged;
@@ -147,12 +147,12 @@ static bool take_output(void *data, const char *bytes, size_t length)
 }
 
 /* Gives false at once when the threads are to end. */
-static bool rest(const struct tether *tether, int duration_ms)
+static bool rest(const struct agent_link *tether, int duration_ms)
 {
     return poll(&(struct pollfd){tether->envd.cancel, POLLIN, 0}, 1, duration_ms) == 0;
 }
 
-static int read_pid(struct tether *tether)
+static int read_pid(struct agent_link *tether)
 {
     LOCK(&tether->lock);
 
@@ -161,7 +161,7 @@ static int read_pid(struct tether *tether)
 
 static void *keep_listening(void *data)
 {
-    struct tether *tether = data;
+    struct agent_link *tether = data;
     struct envd_listener listener = {.started = note_start, .output = take_output, .data = tether};
     struct error trouble;
 
@@ -179,14 +179,14 @@ static void *keep_listening(void *data)
 }
 
 /* An idle link carries nothing, and its silence means nothing. */
-static bool expects_news(const struct tether *tether)
+static bool expects_news(const struct agent_link *tether)
 {
     return tether->pending || tether->mux.stream_count || tether->mux.packets.outbox.length ||
            !tether->connected;
 }
 
 /* Gives when it must look again. */
-static int64_t mind_silence(struct tether *tether, bool *expected)
+static int64_t mind_silence(struct agent_link *tether, bool *expected)
 {
     int64_t patience = tether->envd.node->patience_ms, now = clock_mono_ms();
 
@@ -209,7 +209,7 @@ static int64_t mind_silence(struct tether *tether, bool *expected)
 }
 
 /* Lets go of the lock meanwhile, as does the next. */
-static void send_batch(struct tether *tether)
+static void send_batch(struct agent_link *tether)
 {
     AUTO_BUF struct buf wire = {.limit = SIZE_MAX / 4, .secret = true};
     int pid = tether->pid, result;
@@ -228,7 +228,7 @@ static void send_batch(struct tether *tether)
     }
 }
 
-static void await_work(struct tether *tether, int64_t deadline)
+static void await_work(struct agent_link *tether, int64_t deadline)
 {
     size_t count = tether->mux.stream_count;
     AUTO_FREE struct pollfd *watched = mem_resize(NULL, count + 2, sizeof(*watched));
@@ -245,7 +245,7 @@ static void await_work(struct tether *tether, int64_t deadline)
 
 static void *keep_sending(void *data)
 {
-    struct tether *tether = data;
+    struct agent_link *tether = data;
     bool expected = false;
     LOCK(&tether->lock);
 
@@ -263,20 +263,21 @@ static void *keep_sending(void *data)
     return NULL;
 }
 
-struct tether *tether_new(struct node *node, const char *line)
+struct agent_link *agent_link_new(struct node *node, const char *line)
 {
-    struct tether *tether = NEW(struct tether);
+    struct agent_link *tether = NEW(struct agent_link);
 
-    *tether = (struct tether){.envd = {node, .cancel = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)},
-                              .line = mem_strdup(line),
-                              .wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-                              .lock = PTHREAD_MUTEX_INITIALIZER,
-                              .changed = PTHREAD_COND_INITIALIZER};
-    mux_open(&tether->mux, AGENT_REPLY_MAX, take_message, tether);
+    *tether = (struct agent_link){.envd = {node, .cancel = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)},
+                                  .line = mem_strdup(line),
+                                  .wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                                  .lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .changed = PTHREAD_COND_INITIALIZER};
+    mux_open(&tether->mux, NODE_AGENT_REPLY_MAX, take_message, tether);
     return tether;
 }
 
-int tether_attach(struct tether *tether, const struct plane_access *access, struct error *err)
+int agent_link_attach(struct agent_link *tether, const struct control_api_access *access,
+                      struct error *err)
 {
     static void *(*const jobs[])(void *) = {keep_listening, keep_sending};
     eventfd_t rung;
@@ -297,7 +298,7 @@ int tether_attach(struct tether *tether, const struct plane_access *access, stru
     return 0;
 }
 
-void tether_detach(struct tether *tether)
+void agent_link_detach(struct agent_link *tether)
 {
     pthread_mutex_lock(&tether->lock);
     tether->detaching = true;
@@ -307,7 +308,7 @@ void tether_detach(struct tether *tether)
         pthread_join(tether->threads[--tether->thread_count], NULL);
 }
 
-void tether_cut(struct tether *tether)
+void agent_link_cut(struct agent_link *tether)
 {
     struct error stopped;
     LOCK(&tether->lock);
@@ -316,11 +317,11 @@ void tether_cut(struct tether *tether)
     lose(tether, stopped.detail);
 }
 
-void tether_free(struct tether *tether)
+void agent_link_free(struct agent_link *tether)
 {
     if (!tether)
         return;
-    tether_detach(tether);
+    agent_link_detach(tether);
     mux_release(&tether->mux);
     scope_close(&tether->wake);
     scope_close(&tether->envd.cancel);
@@ -328,7 +329,7 @@ void tether_free(struct tether *tether)
     free(tether);
 }
 
-static int check(const struct tether *tether, struct error *err)
+static int check(const struct agent_link *tether, struct error *err)
 {
     if (!tether->lost)
         return 0;
@@ -336,7 +337,7 @@ static int check(const struct tether *tether, struct error *err)
     return -1;
 }
 
-int tether_check(struct tether *tether, struct error *err)
+int agent_link_check(struct agent_link *tether, struct error *err)
 {
     LOCK(&tether->lock);
 
@@ -344,21 +345,21 @@ int tether_check(struct tether *tether, struct error *err)
 }
 
 /* The request goes first, so that the agent knows its streams before their bytes come. */
-static void send_request(struct tether *tether, struct tether_call *call)
+static void send_request(struct agent_link *tether, struct agent_link_call *call)
 {
-    tether->last_id += tether->last_id + AGENT_IDS ? AGENT_IDS : 2 * AGENT_IDS;
+    tether->last_id += tether->last_id + NODE_AGENT_IDS ? NODE_AGENT_IDS : 2 * NODE_AGENT_IDS;
     call->id = tether->last_id;
-    call->answer = BUF_INIT(AGENT_CHUNK);
+    call->answer = BUF_INIT(NODE_AGENT_CHUNK);
     mux_send(&tether->mux, call->id, &call->request, sizeof(call->request), call->body,
              call->length);
-    for (uint32_t i = AGENT_INPUT; i < AGENT_IDS; i++)
+    for (uint32_t i = NODE_AGENT_INPUT; i < NODE_AGENT_IDS; i++)
         if (call->streams[i] >= 0)
-            (i == AGENT_INPUT ? mux_add_source : mux_add_sink)(&tether->mux, call->id + i,
-                                                               TAKE_FD(call->streams[i]));
+            (i == NODE_AGENT_INPUT ? mux_add_source : mux_add_sink)(&tether->mux, call->id + i,
+                                                                    TAKE_FD(call->streams[i]));
     eventfd_write(tether->wake, 1);
 }
 
-static void remove_pending(struct tether *tether, struct pending *pending)
+static void remove_pending(struct agent_link *tether, struct pending *pending)
 {
     struct pending **link = &tether->pending;
 
@@ -369,7 +370,7 @@ static void remove_pending(struct tether *tether, struct pending *pending)
 }
 
 /* Gives whether the answer came. */
-static bool await_answer(struct tether *tether, struct tether_call *call, int ended,
+static bool await_answer(struct agent_link *tether, struct agent_link_call *call, int ended,
                          struct pending **made)
 {
     int64_t deadline = clock_mono_ms() + CALL_PATIENCE * tether->envd.node->patience_ms;
@@ -399,7 +400,7 @@ static int read_refusal(const struct wire_reply *reply, struct error *err)
 }
 
 /* No thread is there to close the streams of those who have given up waiting. */
-static int queue_request(struct tether *tether, struct tether_call *call, struct error *err)
+static int queue_request(struct agent_link *tether, struct agent_link_call *call, struct error *err)
 {
     mux_move(&tether->mux);
     if (tether->mux.stream_count >= MOST_QUEUED_STREAMS ||
@@ -410,7 +411,7 @@ static int queue_request(struct tether *tether, struct tether_call *call, struct
     return 0;
 }
 
-int tether_ask(struct tether *tether, struct tether_call *call, struct error *err)
+int agent_link_ask(struct agent_link *tether, struct agent_link_call *call, struct error *err)
 {
     LOCK(&tether->lock);
     struct pending *pending;
@@ -427,30 +428,31 @@ int tether_ask(struct tether *tether, struct tether_call *call, struct error *er
     return call->reply.outcome == WIRE_FAILED ? read_refusal(&call->reply, err) : 0;
 }
 
-static void tell(struct tether *tether, struct agent_request request)
+static void tell(struct agent_link *tether, struct node_agent_request request)
 {
     if (!tether->lost)
         mux_send(&tether->mux, 0, &request, sizeof(request), NULL, 0);
     eventfd_write(tether->wake, 1);
 }
 
-void tether_tell(struct tether *tether, struct agent_request request)
+void agent_link_tell(struct agent_link *tether, struct node_agent_request request)
 {
     LOCK(&tether->lock);
 
     tell(tether, request);
 }
 
-static void forget(struct tether *tether, struct pending *run)
+static void forget(struct agent_link *tether, struct pending *run)
 {
-    for (uint32_t i = AGENT_INPUT; i < AGENT_IDS; i++)
+    for (uint32_t i = NODE_AGENT_INPUT; i < NODE_AGENT_IDS; i++)
         if (mux_has(&tether->mux, run->id + i))
             mux_close(&tether->mux, run->id + i);
-    tell(tether, (struct agent_request){.op = AGENT_FORGET, .target = run->id});
+    tell(tether, (struct node_agent_request){.op = NODE_AGENT_FORGET, .target = run->id});
     remove_pending(tether, run);
 }
 
-int tether_start(struct tether *tether, struct tether_call *call, int ended, struct error *err)
+int agent_link_start(struct agent_link *tether, struct agent_link_call *call, int ended,
+                     struct error *err)
 {
     LOCK(&tether->lock);
     struct pending *run;
@@ -463,7 +465,7 @@ int tether_start(struct tether *tether, struct tether_call *call, int ended, str
     return read_refusal(&call->reply, err);
 }
 
-static struct pending *find(const struct tether *tether, int ended)
+static struct pending *find(const struct agent_link *tether, int ended)
 {
     struct pending *run = tether->pending;
 
@@ -472,7 +474,7 @@ static struct pending *find(const struct tether *tether, int ended)
     return run;
 }
 
-uint32_t tether_find(struct tether *tether, int ended)
+uint32_t agent_link_find(struct agent_link *tether, int ended)
 {
     LOCK(&tether->lock);
     const struct pending *run = find(tether, ended);
@@ -480,7 +482,8 @@ uint32_t tether_find(struct tether *tether, int ended)
     return run ? run->id : 0;
 }
 
-int tether_exit(struct tether *tether, int ended, struct wire_reply *exit, struct error *err)
+int agent_link_exit(struct agent_link *tether, int ended, struct wire_reply *exit,
+                    struct error *err)
 {
     LOCK(&tether->lock);
     const struct pending *run = find(tether, ended);
@@ -491,7 +494,7 @@ int tether_exit(struct tether *tether, int ended, struct wire_reply *exit, struc
     return 0;
 }
 
-void tether_forget(struct tether *tether, int ended)
+void agent_link_forget(struct agent_link *tether, int ended)
 {
     LOCK(&tether->lock);
     struct pending *run = find(tether, ended);

@@ -9,12 +9,12 @@
 #include "alcove/node_agent.h"
 #include "sandbox/node/envd.h"
 
-struct tether_call {
-    struct agent_request request;
+struct agent_link_call {
+    struct node_agent_request request;
     const void *body;
     size_t length;
-    /* Descriptors for its streams, which the tether takes; begin it with TETHER_CALL. */
-    int streams[AGENT_IDS];
+    /* Descriptors for its streams, which the tether takes; begin it with AGENT_LINK_CALL. */
+    int streams[NODE_AGENT_IDS];
     bool unanswered; /* nothing waits for it */
 
     uint32_t id;
@@ -22,35 +22,38 @@ struct tether_call {
     struct buf answer; /* the reply's body */
 };
 
-#define TETHER_CALL(...) ((struct tether_call){.streams = {-1, -1, -1, -1}, __VA_ARGS__})
-void tether_call_release(struct tether_call *call);
-#define AUTO_CALL __attribute__((cleanup(tether_call_release)))
+#define AGENT_LINK_CALL(...) ((struct agent_link_call){.streams = {-1, -1, -1, -1}, __VA_ARGS__})
+void agent_link_call_release(struct agent_link_call *call);
+#define AUTO_CALL __attribute__((cleanup(agent_link_call_release)))
 
-/* `line` starts the agent. Nothing is sent before tether_attach(). */
-struct tether *tether_new(struct node *node, const char *line);
-void tether_free(struct tether *tether);
-DEFINE_AUTO(struct tether *, tether_free);
+/* `line` starts the agent. Nothing is sent before agent_link_attach(). */
+struct agent_link *agent_link_new(struct node *node, const char *line);
+void agent_link_free(struct agent_link *tether);
+DEFINE_AUTO(struct agent_link *, agent_link_free);
 
 /* These two are called in turn, and by one thread at a time. In between, requests queue up. */
-int tether_attach(struct tether *tether, const struct plane_access *access, struct error *err);
-void tether_detach(struct tether *tether);
+int agent_link_attach(struct agent_link *tether, const struct control_api_access *access,
+                      struct error *err);
+void agent_link_detach(struct agent_link *tether);
 /* Loses it on purpose. */
-void tether_cut(struct tether *tether);
+void agent_link_cut(struct agent_link *tether);
 /* Fails, with the cause, once it is lost. */
-int tether_check(struct tether *tether, struct error *err);
+int agent_link_check(struct agent_link *tether, struct error *err);
 
 /* Fails also if the agent refuses. */
-int tether_ask(struct tether *tether, struct tether_call *call, struct error *err);
+int agent_link_ask(struct agent_link *tether, struct agent_link_call *call, struct error *err);
 /* Waits for nothing, and may be in vain. */
-void tether_tell(struct tether *tether, struct agent_request request);
+void agent_link_tell(struct agent_link *tether, struct node_agent_request request);
 
 /*
- * Sends AGENT_START. It fails only if nothing has run: without an answer, the run counts as
- * started. `ended`, an eventfd that stays the caller's until tether_forget(), is signalled once all
- * the output was written and the exit is known, or the tether is lost.
+ * Sends NODE_AGENT_START. It fails only if nothing has run: without an answer, the run counts as
+ * started. `ended`, an eventfd that stays the caller's until agent_link_forget(), is signalled once
+ * all the output was written and the exit is known, or the tether is lost.
  */
-int tether_start(struct tether *tether, struct tether_call *call, int ended, struct error *err);
+int agent_link_start(struct agent_link *tether, struct agent_link_call *call, int ended,
+                     struct error *err);
 /* These find a run by its `ended`. The first gives its request's id. */
-uint32_t tether_find(struct tether *tether, int ended);
-int tether_exit(struct tether *tether, int ended, struct wire_reply *exit, struct error *err);
-void tether_forget(struct tether *tether, int ended);
+uint32_t agent_link_find(struct agent_link *tether, int ended);
+int agent_link_exit(struct agent_link *tether, int ended, struct wire_reply *exit,
+                    struct error *err);
+void agent_link_forget(struct agent_link *tether, int ended);

@@ -9,9 +9,9 @@
 #include "sandbox/wire_codec.h"
 
 /* Gives whether it has the rules. */
-static int read_back(struct box *box, const json_t *rules, struct error *err)
+static int read_back(struct remote_sandbox *box, const json_t *rules, struct error *err)
 {
-    AUTO_JSON json_t *facts = plane_describe(box->node, box->access.name, err);
+    AUTO_JSON json_t *facts = control_api_describe(box->node, box->access.name, err);
 
     if (!facts)
         return -1;
@@ -19,16 +19,17 @@ static int read_back(struct box *box, const json_t *rules, struct error *err)
         box->sandbox.resources =
             json_pack("{s:f, s:f, s:f}", "cpu_cores", doc_number(facts, "cpuCount"), "memory_mb",
                       doc_number(facts, "memoryMB"), "disk_mb", doc_number(facts, "diskSizeMB"));
-    return rules_are_in_force(rules, doc_get(facts, "network"));
+    return node_egress_are_in_force(rules, doc_get(facts, "network"));
 }
 
-int boarding_set_network(struct box *box, const json_t *rules, bool made_with, struct error *err)
+int bootstrap_set_network(struct remote_sandbox *box, const json_t *rules, bool made_with,
+                          struct error *err)
 {
     bool reports = doc_bool(box->node->connection, "confirm_network");
     int in_force = read_back(box, rules, err);
 
     if (in_force == 0 && !made_with)
-        in_force = plane_set_network(box->node, box->access.name, rules, err) < 0
+        in_force = control_api_set_network(box->node, box->access.name, rules, err) < 0
                        ? -1
                        : read_back(box, rules, err);
     if (in_force == 0 && reports)
@@ -38,40 +39,40 @@ int boarding_set_network(struct box *box, const json_t *rules, bool made_with, s
     return in_force < 0 ? -1 : 0;
 }
 
-int boarding_keep_or_close(struct box *box, const json_t *rules, struct error *err)
+int bootstrap_keep_or_close(struct remote_sandbox *box, const json_t *rules, struct error *err)
 {
-    AUTO_JSON json_t *closed = rules_closed();
+    AUTO_JSON json_t *closed = node_egress_closed();
     int in_force = read_back(box, rules ? rules : closed, err);
 
     if (in_force != 0)
         return in_force;
     /* A service that can't is refused later, wherever more is wanted of it than files. */
-    if (plane_set_network(box->node, box->access.name, closed, err) < 0 &&
+    if (control_api_set_network(box->node, box->access.name, closed, err) < 0 &&
         err->kind == ERROR_UNAVAILABLE)
         return -1;
     return 0;
 }
 
-static void read_environment(struct box *box, const struct buf *lines)
+static void read_environment(struct remote_sandbox *box, const struct buf *lines)
 {
     static const char *const variables[] = {WIRE_VARIABLES};
 
     box->environment = json_pack("{s:s}", "PATH", "/usr/local/bin:/usr/bin:/bin");
     for (size_t at = 0; at < lines->length; at += strlen(lines->data + at) + 1)
-        wired_set_variable(box->environment, lines->data + at);
+        wire_codec_set_variable(box->environment, lines->data + at);
     json_object_del(box->environment, "PWD");
     json_object_del(box->environment, "OLDPWD");
     for (size_t i = 0; i < COUNT_OF(variables); i++)
-        wired_set_variable(box->environment, variables[i]);
+        wire_codec_set_variable(box->environment, variables[i]);
 }
 
-static int greet(struct box *box, const char *path, struct error *err)
+static int greet(struct remote_sandbox *box, const char *path, struct error *err)
 {
     AUTO_FREE char *line = mem_printf("chmod 700 %s && exec %s", path, path);
-    AUTO(tether_free) struct tether *tether = tether_new(box->node, line);
-    AUTO_CALL struct tether_call call = TETHER_CALL(.request.op = AGENT_HELLO);
+    AUTO(agent_link_free) struct agent_link *tether = agent_link_new(box->node, line);
+    AUTO_CALL struct agent_link_call call = AGENT_LINK_CALL(.request.op = NODE_AGENT_HELLO);
 
-    if (tether_attach(tether, &box->access, err) < 0 || tether_ask(tether, &call, err) < 0)
+    if (agent_link_attach(tether, &box->access, err) < 0 || agent_link_ask(tether, &call, err) < 0)
         return -1;
     read_environment(box, &call.answer);
     if (call.reply.has_skills) /* perhaps others than it is to have now */
@@ -80,19 +81,19 @@ static int greet(struct box *box, const char *path, struct error *err)
     return 0;
 }
 
-static int upload(struct box *box, const char *path, struct error *err)
+static int upload(struct remote_sandbox *box, const char *path, struct error *err)
 {
     struct envd envd = {box->node, box->access, -1};
-    struct programs_file agent = programs_agent();
+    struct guest_programs_file agent = guest_programs_agent();
 
     return envd_upload(&envd, path, agent.bytes, agent.length, err);
 }
 
-int boarding_start_agent(struct box *box, bool may_be_there, struct error *err)
+int bootstrap_start_agent(struct remote_sandbox *box, bool may_be_there, struct error *err)
 {
     const char *build = box->node->remote->agent;
-    AUTO_FREE char *on_disk = mem_printf(AGENT_HOME "/agent-%s", build);
-    AUTO_FREE char *in_memory = mem_printf(AGENT_SPARE_HOME "/agent-%s", build);
+    AUTO_FREE char *on_disk = mem_printf(NODE_AGENT_HOME "/agent-%s", build);
+    AUTO_FREE char *in_memory = mem_printf(NODE_AGENT_SPARE_HOME "/agent-%s", build);
     const char *path = on_disk;
     int placed;
 

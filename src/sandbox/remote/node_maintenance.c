@@ -7,13 +7,13 @@
 #include "sandbox/node/control_api.h"
 #include "sandbox/remote/node_store.h"
 
-#define RENEW_EVERY_MS (PLANE_LEASE_S * 1000 / 3)
+#define RENEW_EVERY_MS (CONTROL_API_LEASE_S * 1000 / 3)
 #define SEARCH_EVERY_MS (10 * 60 * 1000)
 #define FIRST_RETRY_MS 1000
 #define GIVE_UP_MS (INT64_C(30) * 86400 * 1000)
 
 /* Under its node's lock. */
-struct steward {
+struct node_maintenance {
     pthread_t thread;
     pthread_cond_t changed;
     json_t *leases; /* an object, by the sandboxes' names */
@@ -21,7 +21,7 @@ struct steward {
     bool ending;
 };
 
-static void bring_forward(struct steward *steward, int64_t *due_at, int64_t at)
+static void bring_forward(struct node_maintenance *steward, int64_t *due_at, int64_t at)
 {
     if (at < *due_at) {
         *due_at = at;
@@ -55,7 +55,7 @@ static void renew_if_due(struct node *node)
         node->steward->renew_at = clock_mono_ms() + RENEW_EVERY_MS;
     pthread_mutex_unlock(&node->lock);
     json_object_foreach (leases, name, unused)
-        plane_renew(node, name, &(struct error){0});
+        control_api_renew(node, name, &(struct error){0});
 }
 
 /* After a change of key, what the old one made can be reached only with the new. */
@@ -65,11 +65,11 @@ static int adopt(struct node *node, const json_t *rows, struct error *err)
     size_t i;
 
     json_array_foreach (rows, i, row) {
-        struct node *holder = ledger_node_of(node->remote, row);
+        struct node *holder = node_store_node_of(node->remote, row);
 
         if (holder == node || !text_equal(node_url(holder), node_url(node)))
             continue;
-        if (plane_rejects_key(holder) && ledger_move(node, doc_text(row, "id"), err) < 0)
+        if (control_api_rejects_key(holder) && node_store_move(node, doc_text(row, "id"), err) < 0)
             return -1;
     }
     return 0;
@@ -78,7 +78,7 @@ static int adopt(struct node *node, const json_t *rows, struct error *err)
 /* The rows are read after the listing, so whatever is in use or being made has one. */
 static int search_among(struct node *node, bool snapshots, struct error *err)
 {
-    AUTO_JSON json_t *found = plane_list_own(node, snapshots, renew_if_due, err);
+    AUTO_JSON json_t *found = control_api_list_own(node, snapshots, renew_if_due, err);
     const json_t *one;
     size_t i;
 
@@ -94,7 +94,7 @@ static int search_among(struct node *node, bool snapshots, struct error *err)
         if (json_array_size(rows))
             continue;
         log_info("removing %s, which was left behind on %s", doc_text(one, "name"), node_url(node));
-        if (plane_delete(node, doc_text(one, "name"), snapshots, err) < 0)
+        if (control_api_delete(node, doc_text(one, "name"), snapshots, err) < 0)
             return -1;
     }
     return found ? 0 : -1;
@@ -117,9 +117,9 @@ static int remove_one(struct node *node, const json_t *row, bool *searched, stru
         return -1;
     *searched |= !name;
     if (name && !doc_int(row, "shared") &&
-        plane_delete(node, name, doc_bool(row, "is_snapshot"), err) < 0)
+        control_api_delete(node, name, doc_bool(row, "is_snapshot"), err) < 0)
         return -1;
-    return ledger_forget(node->remote, doc_text(row, "id"), err);
+    return node_store_forget(node->remote, doc_text(row, "id"), err);
 }
 
 /* Sandboxes first, since a service may keep a snapshot for as long as one began from it. */
@@ -162,9 +162,9 @@ static int search_and_retire(struct node *node, struct error *err)
                       node->id);
     if (retired > 0)
         return 0;
-    if (steward_wake(node, STEWARD_LATER, &failure) < 0 ||
-        ledger_doom_old_starts(node, &failure) < 0 ||
-        steward_wake(node, STEWARD_REMOVE, &failure) < 0)
+    if (node_maintenance_wake(node, NODE_MAINTENANCE_LATER, &failure) < 0 ||
+        node_store_doom_old_starts(node, &failure) < 0 ||
+        node_maintenance_wake(node, NODE_MAINTENANCE_REMOVE, &failure) < 0)
         log_warn("look after %s: %s", node_url(node), failure.detail);
     return searched;
 }
@@ -172,7 +172,7 @@ static int search_and_retire(struct node *node, struct error *err)
 /* False at the driver's end. */
 static bool await_work(struct node *node)
 {
-    struct steward *steward = node->steward;
+    struct node_maintenance *steward = node->steward;
     LOCK(&node->lock);
 
     while (!steward->ending) {
@@ -225,11 +225,11 @@ static int start(struct node *node, struct error *err)
 {
     if (node->steward)
         return 0;
-    node->steward = NEW(struct steward);
-    *node->steward = (struct steward){.changed = PTHREAD_COND_INITIALIZER,
-                                      .renew_at = CLOCK_NEVER,
-                                      .remove_at = CLOCK_NEVER,
-                                      .search_at = CLOCK_NEVER};
+    node->steward = NEW(struct node_maintenance);
+    *node->steward = (struct node_maintenance){.changed = PTHREAD_COND_INITIALIZER,
+                                               .renew_at = CLOCK_NEVER,
+                                               .remove_at = CLOCK_NEVER,
+                                               .search_at = CLOCK_NEVER};
     errno = pthread_create(&node->steward->thread, NULL, keep_house, node);
     if (errno) {
         error_fill_errno(err, "start a thread");
@@ -240,7 +240,7 @@ static int start(struct node *node, struct error *err)
     return 0;
 }
 
-int steward_wake(struct node *node, enum steward_task task, struct error *err)
+int node_maintenance_wake(struct node *node, enum node_maintenance_task task, struct error *err)
 {
     int64_t now = clock_mono_ms();
     LOCK(&node->lock);
@@ -248,13 +248,13 @@ int steward_wake(struct node *node, enum steward_task task, struct error *err)
     if (start(node, err) < 0)
         return -1;
     bring_forward(node->steward, &node->steward->search_at,
-                  task == STEWARD_SEARCH ? now : now + SEARCH_EVERY_MS);
-    if (task != STEWARD_LATER)
+                  task == NODE_MAINTENANCE_SEARCH ? now : now + SEARCH_EVERY_MS);
+    if (task != NODE_MAINTENANCE_LATER)
         bring_forward(node->steward, &node->steward->remove_at, now);
     return 0;
 }
 
-int steward_keep(struct node *node, const char *sandbox, struct error *err)
+int node_maintenance_keep(struct node *node, const char *sandbox, struct error *err)
 {
     LOCK(&node->lock);
 
@@ -264,7 +264,7 @@ int steward_keep(struct node *node, const char *sandbox, struct error *err)
     return json_object_set(node->steward->leases, sandbox, json_true());
 }
 
-void steward_let_go(struct node *node, const char *sandbox)
+void node_maintenance_let_go(struct node *node, const char *sandbox)
 {
     LOCK(&node->lock);
 
@@ -272,7 +272,7 @@ void steward_let_go(struct node *node, const char *sandbox)
         json_object_del(node->steward->leases, sandbox);
 }
 
-void steward_stop(struct node *node)
+void node_maintenance_stop(struct node *node)
 {
     pthread_mutex_lock(&node->lock);
     if (node->steward) {

@@ -7,14 +7,14 @@
 
 #include "sandbox/node/node.h"
 
-enum steward_task {
-    STEWARD_LATER, /* only the search that comes round by itself */
-    STEWARD_REMOVE,
-    STEWARD_SEARCH
+enum node_maintenance_task {
+    NODE_MAINTENANCE_LATER, /* only the search that comes round by itself */
+    NODE_MAINTENANCE_REMOVE,
+    NODE_MAINTENANCE_SEARCH
 };
 
 /* Starts it if need be. */
-int steward_wake(struct node *node, enum steward_task task, struct error *err);
-int steward_keep(struct node *node, const char *sandbox, struct error *err);
-void steward_let_go(struct node *node, const char *sandbox);
-void steward_stop(struct node *node);
+int node_maintenance_wake(struct node *node, enum node_maintenance_task task, struct error *err);
+int node_maintenance_keep(struct node *node, const char *sandbox, struct error *err);
+void node_maintenance_let_go(struct node *node, const char *sandbox);
+void node_maintenance_stop(struct node *node);

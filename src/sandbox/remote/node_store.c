@@ -18,7 +18,7 @@ static struct node *add_node(struct remote *remote, struct node *node)
     return remote->nodes = node;
 }
 
-int ledger_load_nodes(struct remote *remote, struct error *err)
+int node_store_load_nodes(struct remote *remote, struct error *err)
 {
     AUTO_JSON json_t *rows = db_rows(remote->options.db, err, "SELECT * FROM nodes");
     const json_t *row;
@@ -34,12 +34,12 @@ int ledger_load_nodes(struct remote *remote, struct error *err)
         add_node(remote, node_new(remote, id, doc_get(row, "document")));
     }
     for (struct node *node = remote->nodes; node; node = node->next)
-        if (steward_wake(node, STEWARD_SEARCH, err) < 0)
+        if (node_maintenance_wake(node, NODE_MAINTENANCE_SEARCH, err) < 0)
             return -1;
     return rows ? 0 : -1;
 }
 
-struct node *ledger_node_for(struct remote *remote, const json_t *connection)
+struct node *node_store_node_for(struct remote *remote, const json_t *connection)
 {
     AUTO_JSON json_t *wanted =
         field_show(remote_connection_fields, connection, FIELD_VIEW_INTERNAL);
@@ -53,7 +53,7 @@ struct node *ledger_node_for(struct remote *remote, const json_t *connection)
     return add_node(remote, node_new(remote, id, connection));
 }
 
-struct node *ledger_node_of(struct remote *remote, const json_t *row)
+struct node *node_store_node_of(struct remote *remote, const json_t *row)
 {
     LOCK(&remote->lock);
     struct node *node = remote->nodes;
@@ -81,8 +81,8 @@ static int store_node(struct db *tx, const struct node *node, struct error *err)
                   : -1;
 }
 
-int ledger_enrol(struct node *node, const struct ledger_entry *entry, char id[ID_SIZE],
-                 struct error *err)
+int node_store_enrol(struct node *node, const struct node_store_entry *entry, char id[ID_SIZE],
+                     struct error *err)
 {
     AUTO_TX struct db *tx = db_begin(node->remote->options.db, err);
     int is_new = tx ? store_node(tx, node, err) : -1;
@@ -96,11 +96,12 @@ int ledger_enrol(struct node *node, const struct ledger_entry *entry, char id[ID
                 db_nonempty(entry->packages), entry->recipe, clock_wall_ms()) < 0 ||
         db_commit(tx, is_new ? DB_DURABLE : DB_FAST, err) < 0)
         return -1;
-    return steward_wake(node, is_new ? STEWARD_SEARCH : STEWARD_LATER, err);
+    return node_maintenance_wake(node, is_new ? NODE_MAINTENANCE_SEARCH : NODE_MAINTENANCE_LATER,
+                                 err);
 }
 
-int ledger_name(struct remote *remote, const char *id, const char *name,
-                enum db_durability durability, struct error *err)
+int node_store_name(struct remote *remote, const char *id, const char *name,
+                    enum db_durability durability, struct error *err)
 {
     AUTO_TX struct db *tx = db_begin(remote->options.db, err);
 
@@ -109,7 +110,7 @@ int ledger_name(struct remote *remote, const char *id, const char *name,
     return db_commit(tx, durability, err);
 }
 
-int ledger_share(struct remote *remote, const char *id, char copy[ID_SIZE], struct error *err)
+int node_store_share(struct remote *remote, const char *id, char copy[ID_SIZE], struct error *err)
 {
     int made;
 
@@ -122,7 +123,7 @@ int ledger_share(struct remote *remote, const char *id, char copy[ID_SIZE], stru
     return made == 0 ? error_set(err, ERROR_GONE, "disk_lost", "the snapshot was deleted") : made;
 }
 
-int ledger_move(struct node *node, const char *id, struct error *err)
+int node_store_move(struct node *node, const char *id, struct error *err)
 {
     AUTO_TX struct db *tx = db_begin(node->remote->options.db, err);
     int is_new = tx ? store_node(tx, node, err) : -1;
@@ -131,23 +132,25 @@ int ledger_move(struct node *node, const char *id, struct error *err)
         db_exec(tx, err, "UPDATE remote_items SET node = ? WHERE id = ?", node->id, id) < 0 ||
         db_commit(tx, DB_FAST, err) < 0)
         return -1;
-    return steward_wake(node, is_new ? STEWARD_SEARCH : STEWARD_REMOVE, err);
+    return node_maintenance_wake(node, is_new ? NODE_MAINTENANCE_SEARCH : NODE_MAINTENANCE_REMOVE,
+                                 err);
 }
 
-int ledger_find(struct remote *remote, const char *id, json_t **row, struct error *err)
+int node_store_find(struct remote *remote, const char *id, json_t **row, struct error *err)
 {
     return db_row(remote->options.db, row, err,
                   "SELECT * FROM remote_items WHERE id = ? AND " USABLE, id);
 }
 
-int ledger_find_start(struct remote *remote, const char *recipe, json_t **row, struct error *err)
+int node_store_find_start(struct remote *remote, const char *recipe, json_t **row,
+                          struct error *err)
 {
     return db_row(remote->options.db, row, err,
                   "SELECT * FROM remote_items WHERE recipe = ? AND created_at > ? AND " USABLE,
                   recipe, clock_wall_ms() - START_LIFE_MS);
 }
 
-json_t *ledger_list_old(struct remote *remote, const char *role, struct error *err)
+json_t *node_store_list_old(struct remote *remote, const char *role, struct error *err)
 {
     AUTO_JSON json_t *rows =
         db_rows(remote->options.db, err,
@@ -162,7 +165,7 @@ json_t *ledger_list_old(struct remote *remote, const char *role, struct error *e
     return ids;
 }
 
-int ledger_doom(struct remote *remote, const char *id, struct error *err)
+int node_store_doom(struct remote *remote, const char *id, struct error *err)
 {
     AUTO_JSON json_t *rows =
         db_rows(remote->options.db, err,
@@ -174,21 +177,22 @@ int ledger_doom(struct remote *remote, const char *id, struct error *err)
     size_t i;
 
     json_array_foreach (rows, i, row)
-        if (steward_wake(ledger_node_of(remote, row), STEWARD_REMOVE, err) < 0)
+        if (node_maintenance_wake(node_store_node_of(remote, row), NODE_MAINTENANCE_REMOVE, err) <
+            0)
             return -1;
     return rows ? 0 : -1;
 }
 
-void ledger_give_up(struct remote *remote, const char *id)
+void node_store_give_up(struct remote *remote, const char *id)
 {
     struct error err;
 
-    if (ledger_doom(remote, id, &err) < 0)
+    if (node_store_doom(remote, id, &err) < 0)
         log_warn("note that %s must be removed from its node: %s", id, err.detail);
 }
 
 /* An hour late, for a sandbox that is starting from one. */
-int ledger_doom_old_starts(struct node *node, struct error *err)
+int node_store_doom_old_starts(struct node *node, struct error *err)
 {
     int64_t now = clock_wall_ms();
 
@@ -198,7 +202,7 @@ int ledger_doom_old_starts(struct node *node, struct error *err)
                    now, node->id, now - START_LIFE_MS - START_LIFE_MS / 24);
 }
 
-int ledger_forget(struct remote *remote, const char *id, struct error *err)
+int node_store_forget(struct remote *remote, const char *id, struct error *err)
 {
     return db_exec(remote->options.db, err, "DELETE FROM remote_items WHERE id = ?", id);
 }

@@ -3,43 +3,44 @@
 
 #include "sandbox/node/node.h"
 
-#define LEDGER_DISK "disk"
-#define LEDGER_LAYER "layer"
-#define LEDGER_START "start"
+#define NODE_STORE_DISK "disk"
+#define NODE_STORE_LAYER "layer"
+#define NODE_STORE_START "start"
 
-struct ledger_entry {
+struct node_store_entry {
     const char *role;
     bool is_snapshot;
     const char *image, *packages, *recipe;
 };
 
 /* Makes a node for each row, and has its steward look for what was left there. */
-int ledger_load_nodes(struct remote *remote, struct error *err);
+int node_store_load_nodes(struct remote *remote, struct error *err);
 /* Nodes last as long as the driver. */
-struct node *ledger_node_for(struct remote *remote, const json_t *connection);
-struct node *ledger_node_of(struct remote *remote, const json_t *row);
+struct node *node_store_node_for(struct remote *remote, const json_t *connection);
+struct node *node_store_node_of(struct remote *remote, const json_t *row);
 
 /* Before the thing is asked for, so that a sweep leaves it alone and a crash can't hide it. */
-int ledger_enrol(struct node *node, const struct ledger_entry *entry, char id[ID_SIZE],
-                 struct error *err);
-int ledger_name(struct remote *remote, const char *id, const char *name,
-                enum db_durability durability, struct error *err);
+int node_store_enrol(struct node *node, const struct node_store_entry *entry, char id[ID_SIZE],
+                     struct error *err);
+int node_store_name(struct remote *remote, const char *id, const char *name,
+                    enum db_durability durability, struct error *err);
 /* Another id for a snapshot, which stays until the last of them is doomed. */
-int ledger_share(struct remote *remote, const char *id, char copy[ID_SIZE], struct error *err);
+int node_store_share(struct remote *remote, const char *id, char copy[ID_SIZE], struct error *err);
 /* To another connection to the same service. */
-int ledger_move(struct node *node, const char *id, struct error *err);
+int node_store_move(struct node *node, const char *id, struct error *err);
 
 /* Gives 1 and the row, if the thing was made and is not doomed. */
-int ledger_find(struct remote *remote, const char *id, json_t **row, struct error *err);
+int node_store_find(struct remote *remote, const char *id, json_t **row, struct error *err);
 /* The same for a start that is recent enough to have the template as it is. */
-int ledger_find_start(struct remote *remote, const char *recipe, json_t **row, struct error *err);
+int node_store_find_start(struct remote *remote, const char *recipe, json_t **row,
+                          struct error *err);
 /* The ids in a role from before this start of the daemon. */
-json_t *ledger_list_old(struct remote *remote, const char *role, struct error *err);
+json_t *node_store_list_old(struct remote *remote, const char *role, struct error *err);
 
 /* Leaves its removal to the steward. A layer takes its starts with it. */
-int ledger_doom(struct remote *remote, const char *id, struct error *err);
+int node_store_doom(struct remote *remote, const char *id, struct error *err);
 /* For a caller that has failed already. */
-void ledger_give_up(struct remote *remote, const char *id);
-int ledger_doom_old_starts(struct node *node, struct error *err);
+void node_store_give_up(struct remote *remote, const char *id);
+int node_store_doom_old_starts(struct node *node, struct error *err);
 /* Once the service has deleted it. */
-int ledger_forget(struct remote *remote, const char *id, struct error *err);
+int node_store_forget(struct remote *remote, const char *id, struct error *err);

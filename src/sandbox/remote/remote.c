@@ -33,7 +33,7 @@ static struct node *node_for(struct remote *remote, const json_t *config)
 {
     const json_t *connection = doc_get(config, "connection");
 
-    return connection ? ledger_node_for(remote, connection) : NULL;
+    return connection ? node_store_node_for(remote, connection) : NULL;
 }
 
 static int refuse_binding(struct error *err)
@@ -51,7 +51,7 @@ static int vet(struct driver *driver, const json_t *config, bool binds_secrets, 
     (void)driver;
     if (binds_secrets)
         return refuse_binding(err);
-    rules = rules_translate(doc_get(config, "network"), err);
+    rules = node_egress_translate(doc_get(config, "network"), err);
     return rules ? 0 : error_field(err, err->field, "%s %s", err->field, err->detail);
 }
 
@@ -61,14 +61,14 @@ static int check(struct driver *driver, const json_t *config, struct error *err)
     char image[ID_SIZE];
     bool is_known;
 
-    stock_name_image(node, config, image);
+    remote_layers_name_image(node, config, image);
     pthread_mutex_lock(&node->lock);
     is_known = text_equal(node->checked, image) && !node->down &&
                clock_mono_ms() < node->checked_at + CHECK_HOLDS_MS;
     pthread_mutex_unlock(&node->lock);
     if (is_known)
         return 0;
-    if (plane_find_template(node, doc_text(config, "template"), err) < 0)
+    if (control_api_find_template(node, doc_text(config, "template"), err) < 0)
         return -1;
 
     LOCK(&node->lock);
@@ -103,7 +103,7 @@ static json_t *templates(struct driver *driver, const json_t *config, struct err
         error_fill_field(err, "connection", "connection is required for the type " REMOTE_TYPE);
         return NULL;
     }
-    return plane_templates(node, err);
+    return control_api_templates(node, err);
 }
 
 static int lost(struct error *err)
@@ -115,7 +115,7 @@ static json_t *find_disk(struct remote *remote, const char *disk, struct error *
 {
     json_t *row = NULL;
 
-    if (ledger_find(remote, disk, &row, err) == 0)
+    if (node_store_find(remote, disk, &row, err) == 0)
         lost(err);
     return row;
 }
@@ -123,18 +123,18 @@ static json_t *find_disk(struct remote *remote, const char *disk, struct error *
 /* A new key for the same service may be another team's, which can't see what the old one made. */
 static int can_reach(struct node *node, const json_t *row, struct error *err)
 {
-    struct node *holder = ledger_node_of(node->remote, row);
+    struct node *holder = node_store_node_of(node->remote, row);
     int sees;
 
     if (holder == node || !text_equal(node_url(holder), node_url(node)))
         return holder == node;
-    sees = plane_has(node, doc_text(row, "name"), doc_bool(row, "is_snapshot"), err);
+    sees = control_api_has(node, doc_text(row, "name"), doc_bool(row, "is_snapshot"), err);
     if (sees <= 0)
         return sees;
-    return ledger_move(node, doc_text(row, "id"), err) < 0 ? -1 : 1;
+    return node_store_move(node, doc_text(row, "id"), err) < 0 ? -1 : 1;
 }
 
-static int suits(struct driver *driver, const struct sandbox_order *order, struct error *err)
+static int suits(struct driver *driver, const struct sandbox_params *order, struct error *err)
 {
     struct remote *remote = remote_of(driver);
     struct node *node = node_for(remote, order->config);
@@ -143,23 +143,23 @@ static int suits(struct driver *driver, const struct sandbox_order *order, struc
 
     if (!node)
         return 1;
-    if (reached <= 0 || stock_find_packages(node, order, &packages, err) < 0)
+    if (reached <= 0 || remote_layers_find_packages(node, order, &packages, err) < 0)
         return reached == 0 ? 0 : -1;
     return text_equal(doc_text(row, "packages"), doc_text(packages, "id"));
 }
 
-static struct box *create_from_snapshot(struct node *node, const json_t *row,
-                                        const struct sandbox_order *order, json_t *rules,
-                                        struct error *err)
+static struct remote_sandbox *create_from_snapshot(struct node *node, const json_t *row,
+                                                   const struct sandbox_params *order,
+                                                   json_t *rules, struct error *err)
 {
-    AUTO_JSON json_t *closed = rules_closed();
-    struct box_order wanted = {node,
-                               doc_text(row, "name"),
-                               doc_text(row, "image"),
-                               doc_text(row, "packages"),
-                               rules ? rules : closed,
-                               !order->files_only};
-    struct box *box = box_create(&wanted, err);
+    AUTO_JSON json_t *closed = node_egress_closed();
+    struct remote_sandbox_params wanted = {node,
+                                           doc_text(row, "name"),
+                                           doc_text(row, "image"),
+                                           doc_text(row, "packages"),
+                                           rules ? rules : closed,
+                                           !order->files_only};
+    struct remote_sandbox *box = remote_sandbox_create(&wanted, err);
 
     if (!box)
         return NULL;
@@ -169,31 +169,32 @@ static struct box *create_from_snapshot(struct node *node, const json_t *row,
     return box;
 }
 
-static struct box *reopen(struct remote *remote, const struct sandbox_order *order, json_t *rules,
-                          struct error *err)
+static struct remote_sandbox *reopen(struct remote *remote, const struct sandbox_params *order,
+                                     json_t *rules, struct error *err)
 {
     AUTO_JSON json_t *row = find_disk(remote, order->disk, err);
-    struct node *node = row ? ledger_node_of(remote, row) : NULL;
-    struct box *box;
+    struct node *node = row ? node_store_node_of(remote, row) : NULL;
+    struct remote_sandbox *box;
 
     if (!row)
         return NULL;
     box = doc_bool(row, "is_snapshot") ? create_from_snapshot(node, row, order, rules, err)
-                                       : box_reopen(node, row, rules, err);
-    if (!box && plane_is_lost(node, doc_text(row, "name"), doc_bool(row, "is_snapshot"), err))
+                                       : remote_sandbox_reopen(node, row, rules, err);
+    if (!box && control_api_is_lost(node, doc_text(row, "name"), doc_bool(row, "is_snapshot"), err))
         lost(err);
     return box;
 }
 
-static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_order *order,
+static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_params *order,
                                     struct error *err)
 {
     struct remote *remote = remote_of(driver);
     struct node *node = node_for(remote, order->config);
     AUTO_JSON json_t *rules = NULL;
-    struct box *box;
+    struct remote_sandbox *box;
 
-    if (!order->files_only && !(rules = rules_translate(doc_get(order->config, "network"), err)))
+    if (!order->files_only &&
+        !(rules = node_egress_translate(doc_get(order->config, "network"), err)))
         return NULL;
     if (!order->disk && !node) {
         error_fill(err, ERROR_FORBIDDEN, "no_sandbox", "the configuration was deleted");
@@ -201,14 +202,15 @@ static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_
     }
     /* A disk may come with programs, which must not see the network open for a moment. */
     box = order->disk ? reopen(remote, order, order->network_closed ? NULL : rules, err)
-                      : stock_create(node, order, rules, err);
+                      : remote_layers_create(node, order, rules, err);
     if (!box)
         return NULL;
     if (!box->rules)
         box->rules = json_incref(rules);
     /* A new one is closed only now, or a service that can't change it would keep it so for good. */
-    if (rules && order->network_closed && box_set_network_closed(&box->sandbox, true, err) < 0) {
-        box_discard(box, text_equal(box->sandbox.disk, order->disk));
+    if (rules && order->network_closed &&
+        remote_sandbox_set_network_closed(&box->sandbox, true, err) < 0) {
+        remote_sandbox_discard(box, text_equal(box->sandbox.disk, order->disk));
         return NULL;
     }
     return &box->sandbox;
@@ -219,17 +221,17 @@ static int copy_resting(struct remote *remote, const char *disk, char copy[ID_SI
 {
     AUTO_JSON json_t *row = find_disk(remote, disk, err);
     struct node *node;
-    struct box *box;
+    struct remote_sandbox *box;
     int result;
 
     if (!row || doc_bool(row, "is_snapshot"))
-        return row ? ledger_share(remote, disk, copy, err) : -1;
-    node = ledger_node_of(remote, row);
-    box = box_reopen(node, row, NULL, err);
+        return row ? node_store_share(remote, disk, copy, err) : -1;
+    node = node_store_node_of(remote, row);
+    box = remote_sandbox_reopen(node, row, NULL, err);
     if (!box)
-        return plane_is_lost(node, doc_text(row, "name"), false, err) ? lost(err) : -1;
-    result = box_snapshot(&box->sandbox, copy, err);
-    box_discard(box, true);
+        return control_api_is_lost(node, doc_text(row, "name"), false, err) ? lost(err) : -1;
+    result = remote_sandbox_snapshot(&box->sandbox, copy, err);
+    remote_sandbox_discard(box, true);
     return result;
 }
 
@@ -238,13 +240,13 @@ static int copy_disk(struct driver *driver, struct sandbox_copy *copy, struct er
     if (copy->manner != SANDBOX_COPY_STILL)
         return 0;
     if (copy->live)
-        return box_snapshot(copy->live, copy->id, err) < 0 ? -1 : 1;
+        return remote_sandbox_snapshot(copy->live, copy->id, err) < 0 ? -1 : 1;
     return copy_resting(remote_of(driver), copy->disk, copy->id, err) < 0 ? -1 : 1;
 }
 
 static int delete_item(struct driver *driver, const char *id, struct error *err)
 {
-    return ledger_doom(remote_of(driver), id, err);
+    return node_store_doom(remote_of(driver), id, err);
 }
 
 static bool has_disk(struct driver *driver, const char *disk)
@@ -257,7 +259,7 @@ static bool has_layer(struct driver *driver, const char *layer)
 {
     AUTO_JSON json_t *row = NULL;
 
-    return ledger_find(remote_of(driver), layer, &row, &(struct error){0}) != 0;
+    return node_store_find(remote_of(driver), layer, &row, &(struct error){0}) != 0;
 }
 
 static uint64_t disk_bytes(struct driver *driver, const char *disk)
@@ -269,7 +271,7 @@ static uint64_t disk_bytes(struct driver *driver, const char *disk)
 
 static json_t *old_disks(struct driver *driver, struct error *err)
 {
-    return ledger_list_old(remote_of(driver), LEDGER_DISK, err);
+    return node_store_list_old(remote_of(driver), NODE_STORE_DISK, err);
 }
 
 static json_t *find_stranded(struct driver *driver, const json_t *config, const json_t *disks,
@@ -277,12 +279,12 @@ static json_t *find_stranded(struct driver *driver, const json_t *config, const 
 {
     struct remote *remote = remote_of(driver);
 
-    return stranded_find(remote, node_for(remote, config), disks, even_if_up, err);
+    return stranded_disks_find(remote, node_for(remote, config), disks, even_if_up, err);
 }
 
 static json_t *old_layers(struct driver *driver, struct error *err)
 {
-    return ledger_list_old(remote_of(driver), LEDGER_LAYER, err);
+    return node_store_list_old(remote_of(driver), NODE_STORE_LAYER, err);
 }
 
 static int set_secrets(struct sandbox *sandbox, const json_t *credentials, struct mask *mask,
@@ -300,7 +302,7 @@ static void shut_down(struct driver *driver)
     eventfd_write(remote->ending, 1);
     /* All of them first, since one may use another's node. */
     for (struct node *node = remote->nodes; node; node = node->next)
-        steward_stop(node);
+        node_maintenance_stop(node);
     for (struct node *node; (node = remote->nodes);) {
         remote->nodes = node->next;
         node_free(node);
@@ -327,37 +329,37 @@ static const struct driver_ops ops = {
     .has_layer = has_layer,
     .delete_layer = delete_item,
     .old_layers = old_layers,
-    .save_layer = stock_save_layer,
-    .show_skills = stock_show_skills,
-    .close = box_close,
-    .free = box_free,
-    .alive = box_alive,
-    .pause = box_pause,
-    .resume = box_resume,
-    .sync = box_flush,
-    .flush = box_flush,
-    .usage = box_usage,
-    .activity = work_activity,
-    .set_network_closed = box_set_network_closed,
-    .set_network = box_set_network,
+    .save_layer = remote_layers_save_layer,
+    .show_skills = remote_layers_show_skills,
+    .close = remote_sandbox_close,
+    .free = remote_sandbox_free,
+    .alive = remote_sandbox_alive,
+    .pause = remote_sandbox_pause,
+    .resume = remote_sandbox_resume,
+    .sync = remote_sandbox_flush,
+    .flush = remote_sandbox_flush,
+    .usage = remote_sandbox_usage,
+    .activity = remote_processes_activity,
+    .set_network_closed = remote_sandbox_set_network_closed,
+    .set_network = remote_sandbox_set_network,
     .set_secrets = set_secrets,
-    .spawn = work_spawn,
-    .kill = work_kill,
-    .signal = work_signal,
-    .resize = work_resize,
-    .wait = work_wait,
-    .forget = work_forget,
-    .kill_tagged = box_kill_tagged,
-    .ports = box_ports,
-    .connect = box_connect,
-    .file_open = parcel_open,
-    .file_read = parcel_read,
-    .file_create = parcel_create,
-    .file_write = parcel_write,
-    .file_commit = parcel_commit,
-    .file_close = parcel_close,
-    .remove = parcel_remove,
-    .list = parcel_list,
+    .spawn = remote_processes_spawn,
+    .kill = remote_processes_kill,
+    .signal = remote_processes_signal,
+    .resize = remote_processes_resize,
+    .wait = remote_processes_wait,
+    .forget = remote_processes_forget,
+    .kill_tagged = remote_sandbox_kill_tagged,
+    .ports = remote_sandbox_ports,
+    .connect = remote_sandbox_connect,
+    .file_open = remote_files_open,
+    .file_read = remote_files_read,
+    .file_create = remote_files_create,
+    .file_write = remote_files_write,
+    .file_commit = remote_files_commit,
+    .file_close = remote_files_close,
+    .remove = remote_files_remove,
+    .list = remote_files_list,
 };
 
 /*
@@ -388,7 +390,7 @@ struct driver *remote_start(const struct remote_options *options, struct error *
 {
     struct remote *remote = NEW(struct remote);
     unsigned char digest[SHA256_DIGEST_LENGTH] = {0};
-    struct programs_file agent = programs_agent();
+    struct guest_programs_file agent = guest_programs_agent();
 
     *remote = (struct remote){.driver.ops = &ops,
                               .options = *options,
@@ -399,7 +401,7 @@ struct driver *remote_start(const struct remote_options *options, struct error *
     id_hex(digest, ID_LENGTH / 2, remote->agent);
     if (remote->ending < 0)
         error_fill_errno(err, "make a descriptor");
-    else if (read_label(remote, err) == 0 && ledger_load_nodes(remote, err) == 0)
+    else if (read_label(remote, err) == 0 && node_store_load_nodes(remote, err) == 0)
         return &remote->driver;
     shut_down(&remote->driver);
     return NULL;

@@ -14,74 +14,74 @@ struct parcel {
     size_t taken;
 };
 
-static struct tether *tether_of(struct sandbox *sandbox)
+static struct agent_link *tether_of(struct sandbox *sandbox)
 {
-    return box_of(sandbox)->tether;
+    return remote_sandbox_of(sandbox)->tether;
 }
 
-static int ask(struct sandbox *sandbox, struct tether_call *call, enum wire_guest_op op,
+static int ask(struct sandbox *sandbox, struct agent_link_call *call, enum wire_guest_op op,
                const char *path, struct error *err)
 {
-    call->request.op = AGENT_FILE;
+    call->request.op = NODE_AGENT_FILE;
     call->request.number = op;
     call->body = path;
     call->length = strlen(path);
     if (call->length >= WIRE_PATH_SIZE)
         return error_field(err, "path", "the path must have less than %d bytes", WIRE_PATH_SIZE);
-    return tether_ask(tether_of(sandbox), call, err);
+    return agent_link_ask(tether_of(sandbox), call, err);
 }
 
-static void take_piece(struct parcel *parcel, struct tether_call *call)
+static void take_piece(struct parcel *parcel, struct agent_link_call *call)
 {
     buf_release(&parcel->piece);
     parcel->piece = call->answer;
     call->answer = (struct buf){0};
     parcel->taken = 0;
-    parcel->is_open = parcel->piece.length == AGENT_CHUNK;
+    parcel->is_open = parcel->piece.length == NODE_AGENT_CHUNK;
 }
 
-static struct parcel *adopt(struct sandbox *sandbox, struct tether_call *call)
+static struct parcel *adopt(struct sandbox *sandbox, struct agent_link_call *call)
 {
     struct parcel *parcel = NEW(struct parcel);
 
-    *parcel = (struct parcel){.file.sandbox = sandbox_hold(sandbox), .id = call->id};
+    *parcel = (struct parcel){.file.sandbox = sandbox_ref(sandbox), .id = call->id};
     take_piece(parcel, call);
     return parcel;
 }
 
-void parcel_close(struct sandbox_file *file)
+void remote_files_close(struct sandbox_file *file)
 {
     struct parcel *parcel = (struct parcel *)file;
 
     if (parcel->is_open)
-        tether_tell(tether_of(file->sandbox),
-                    (struct agent_request){.op = AGENT_CLOSE, .target = parcel->id});
+        agent_link_tell(tether_of(file->sandbox),
+                        (struct node_agent_request){.op = NODE_AGENT_CLOSE, .target = parcel->id});
     buf_release(&parcel->piece);
-    sandbox_release(file->sandbox);
+    sandbox_unref(file->sandbox);
     free(parcel);
 }
 
-int parcel_open(struct sandbox *sandbox, const char *path, struct sandbox_entry *entry,
-                struct sandbox_file **file, struct error *err)
+int remote_files_open(struct sandbox *sandbox, const char *path, struct sandbox_entry *entry,
+                      struct sandbox_file **file, struct error *err)
 {
-    AUTO_CALL struct tether_call call = TETHER_CALL();
+    AUTO_CALL struct agent_link_call call = AGENT_LINK_CALL();
 
     if (ask(sandbox, &call, WIRE_FILE_OPEN, path, err) < 0)
         return -1;
-    *entry = wired_entry(&call.reply.file);
+    *entry = wire_codec_entry(&call.reply.file);
     if (S_ISREG(entry->mode))
         *file = &adopt(sandbox, &call)->file;
     return 0;
 }
 
-ssize_t parcel_read(struct sandbox_file *file, void *bytes, size_t size, struct error *err)
+ssize_t remote_files_read(struct sandbox_file *file, void *bytes, size_t size, struct error *err)
 {
     struct parcel *parcel = (struct parcel *)file;
-    AUTO_CALL struct tether_call call =
-        TETHER_CALL(.request = {.op = AGENT_READ, .target = parcel->id});
+    AUTO_CALL struct agent_link_call call =
+        AGENT_LINK_CALL(.request = {.op = NODE_AGENT_READ, .target = parcel->id});
 
     if (parcel->taken == parcel->piece.length && parcel->is_open) {
-        if (tether_ask(tether_of(file->sandbox), &call, err) < 0)
+        if (agent_link_ask(tether_of(file->sandbox), &call, err) < 0)
             return -1;
         take_piece(parcel, &call);
     }
@@ -92,9 +92,9 @@ ssize_t parcel_read(struct sandbox_file *file, void *bytes, size_t size, struct 
     return (ssize_t)size;
 }
 
-struct sandbox_file *parcel_create(struct sandbox *sandbox, struct error *err)
+struct sandbox_file *remote_files_create(struct sandbox *sandbox, struct error *err)
 {
-    AUTO_CALL struct tether_call call = TETHER_CALL();
+    AUTO_CALL struct agent_link_call call = AGENT_LINK_CALL();
     struct parcel *parcel;
 
     if (ask(sandbox, &call, WIRE_FILE_CREATE, "", err) < 0)
@@ -107,52 +107,54 @@ struct sandbox_file *parcel_create(struct sandbox *sandbox, struct error *err)
 
 static int send_piece(struct parcel *parcel, struct error *err)
 {
-    AUTO_CALL struct tether_call call =
-        TETHER_CALL(.request = {.op = AGENT_WRITE, .target = parcel->id},
-                    .body = parcel->piece.data, .length = parcel->piece.length);
+    AUTO_CALL struct agent_link_call call =
+        AGENT_LINK_CALL(.request = {.op = NODE_AGENT_WRITE, .target = parcel->id},
+                        .body = parcel->piece.data, .length = parcel->piece.length);
 
-    if (call.length && tether_ask(tether_of(parcel->file.sandbox), &call, err) < 0)
+    if (call.length && agent_link_ask(tether_of(parcel->file.sandbox), &call, err) < 0)
         return -1;
     buf_consume(&parcel->piece, parcel->piece.length);
     return 0;
 }
 
-int parcel_write(struct sandbox_file *file, const void *bytes, size_t length, struct error *err)
+int remote_files_write(struct sandbox_file *file, const void *bytes, size_t length,
+                       struct error *err)
 {
     struct parcel *parcel = (struct parcel *)file;
 
     for (size_t at = 0, part; at < length; at += part) {
-        part = AGENT_CHUNK - parcel->piece.length;
+        part = NODE_AGENT_CHUNK - parcel->piece.length;
         part = part < length - at ? part : length - at;
         buf_append(&parcel->piece, (const char *)bytes + at, part);
-        if (parcel->piece.length == AGENT_CHUNK && send_piece(parcel, err) < 0)
+        if (parcel->piece.length == NODE_AGENT_CHUNK && send_piece(parcel, err) < 0)
             return -1;
     }
     return 0;
 }
 
-int parcel_commit(struct sandbox_file *file, const char *path, struct error *err)
+int remote_files_commit(struct sandbox_file *file, const char *path, struct error *err)
 {
     struct parcel *parcel = (struct parcel *)file;
-    AUTO_CALL struct tether_call call = TETHER_CALL(.request.target = parcel->id);
+    AUTO_CALL struct agent_link_call call = AGENT_LINK_CALL(.request.target = parcel->id);
 
     return send_piece(parcel, err) < 0 ? -1
                                        : ask(file->sandbox, &call, WIRE_FILE_COMMIT, path, err);
 }
 
-int parcel_remove(struct sandbox *sandbox, const char *path, bool recursive, struct error *err)
+int remote_files_remove(struct sandbox *sandbox, const char *path, bool recursive,
+                        struct error *err)
 {
-    AUTO_CALL struct tether_call call = TETHER_CALL(.request.recursive = recursive);
+    AUTO_CALL struct agent_link_call call = AGENT_LINK_CALL(.request.recursive = recursive);
 
     return ask(sandbox, &call, WIRE_FILE_REMOVE, path, err);
 }
 
-int parcel_list(struct sandbox *sandbox, const char *path, enum sandbox_listing_kind kind,
-                size_t most, struct sandbox_listing *listing, struct error *err)
+int remote_files_list(struct sandbox *sandbox, const char *path, enum sandbox_listing_kind kind,
+                      size_t most, struct sandbox_listing *listing, struct error *err)
 {
-    AUTO_CALL struct tether_call call =
-        TETHER_CALL(.request = {.recursive = kind, .most = (uint32_t)most});
-    AUTO_BUF struct buf bytes = BUF_INIT(WIRED_LISTING_MAX);
+    AUTO_CALL struct agent_link_call call =
+        AGENT_LINK_CALL(.request = {.recursive = kind, .most = (uint32_t)most});
+    AUTO_BUF struct buf bytes = BUF_INIT(WIRE_CODEC_LISTING_MAX);
     AUTO(sandbox_file_close) struct sandbox_file *file = NULL;
     char chunk[16384];
     ssize_t got;
@@ -160,8 +162,8 @@ int parcel_list(struct sandbox *sandbox, const char *path, enum sandbox_listing_
     if (ask(sandbox, &call, WIRE_FILE_LIST, path, err) < 0)
         return -1;
     file = &adopt(sandbox, &call)->file;
-    while ((got = parcel_read(file, chunk, sizeof(chunk), err)) > 0)
+    while ((got = remote_files_read(file, chunk, sizeof(chunk), err)) > 0)
         if (buf_append(&bytes, chunk, (size_t)got) < 0)
             return error_internal(err, "the sandbox's listing is too long");
-    return got < 0 ? -1 : wired_listing(&bytes, most, call.reply.truncated != 0, listing, err);
+    return got < 0 ? -1 : wire_codec_listing(&bytes, most, call.reply.truncated != 0, listing, err);
 }

@@ -12,7 +12,7 @@
 
 #define MOST_LEFT_BY_A_BUILD 10000
 
-void stock_name_image(const struct node *node, const json_t *config, char image[ID_SIZE])
+void remote_layers_name_image(const struct node *node, const json_t *config, char image[ID_SIZE])
 {
     AUTO_FREE char *both = mem_printf("%s %s", node_url(node), doc_text(config, "template"));
     unsigned char digest[SHA256_DIGEST_LENGTH] = {0};
@@ -24,75 +24,78 @@ void stock_name_image(const struct node *node, const json_t *config, char image[
 /* One that was built for another service, or for this host, counts as lost. */
 static int find_layer(struct node *node, const char *id, json_t **row, struct error *err)
 {
-    int found = *id ? ledger_find(node->remote, id, row, err) : 0;
+    int found = *id ? node_store_find(node->remote, id, row, err) : 0;
 
-    if (found <= 0 || text_equal(node_url(ledger_node_of(node->remote, *row)), node_url(node)))
+    if (found <= 0 || text_equal(node_url(node_store_node_of(node->remote, *row)), node_url(node)))
         return found;
     json_decref(TAKE(*row));
     return 0;
 }
 
-int stock_find_packages(struct node *node, const struct sandbox_order *order, json_t **row,
-                        struct error *err)
+int remote_layers_find_packages(struct node *node, const struct sandbox_params *order, json_t **row,
+                                struct error *err)
 {
     char image[ID_SIZE];
 
-    stock_name_image(node, order->config, image);
+    remote_layers_name_image(node, order->config, image);
     if (!text_equal(image, order->packages.image))
         return 0;
     return find_layer(node, order->packages.layer, row, err);
 }
 
 /* Gives 0, and no box, if the service no longer has that snapshot. */
-static int create_from(const json_t *row, struct box_order order, struct box **box,
-                       struct error *err)
+static int create_from(const json_t *row, struct remote_sandbox_params order,
+                       struct remote_sandbox **box, struct error *err)
 {
     order.template = doc_text(row, "name");
-    *box = box_create(&order, err);
-    if (*box || !plane_is_lost(order.node, order.template, true, err))
+    *box = remote_sandbox_create(&order, err);
+    if (*box || !control_api_is_lost(order.node, order.template, true, err))
         return *box ? 1 : -1;
     log_warn("%s has lost the snapshot %s", node_url(order.node), order.template);
-    return ledger_doom(order.node->remote, doc_text(row, "id"), err);
+    return node_store_doom(order.node->remote, doc_text(row, "id"), err);
 }
 
 /* Gives 0 if the layer is lost. */
-static int copy_skill(struct box *box, const struct wire_skill *skill, struct error *err)
+static int copy_skill(struct remote_sandbox *box, const struct wire_skill *skill, struct error *err)
 {
-    AUTO_CALL struct tether_call note =
-        TETHER_CALL(.request.op = AGENT_NOTE_SKILL, .body = skill, .length = sizeof(*skill));
+    AUTO_CALL struct agent_link_call note =
+        AGENT_LINK_CALL(.request.op = NODE_AGENT_NOTE_SKILL, .body = skill,
+                        .length = sizeof(*skill));
     AUTO_FREE char *folder = mem_printf(SANDBOX_SKILLS "/%s", skill->name);
-    AUTO_JSON json_t *row = NULL, *closed = rules_closed();
+    AUTO_JSON json_t *row = NULL, *closed = node_egress_closed();
     int result = find_layer(box->node, skill->layer, &row, err);
-    struct box *donor = NULL;
+    struct remote_sandbox *donor = NULL;
 
     if (result > 0)
-        result = create_from(row, (struct box_order){box->node, .rules = closed}, &donor, err);
+        result = create_from(row, (struct remote_sandbox_params){box->node, .rules = closed},
+                             &donor, err);
     if (result <= 0)
         return result;
-    result = carry_folder(&donor->sandbox, &box->sandbox, folder, err);
-    box_discard(donor, false);
-    return result < 0 || tether_ask(box->tether, &note, err) < 0 ? -1 : 1;
+    result = copy_between_folder(&donor->sandbox, &box->sandbox, folder, err);
+    remote_sandbox_discard(donor, false);
+    return result < 0 || agent_link_ask(box->tether, &note, err) < 0 ? -1 : 1;
 }
 
 /* `missing` gets a byte for each of them. */
-static int keep_only(struct box *box, const struct wire_skill *skills, size_t count,
+static int keep_only(struct remote_sandbox *box, const struct wire_skill *skills, size_t count,
                      struct buf *missing, struct error *err)
 {
-    AUTO_CALL struct tether_call call = TETHER_CALL(.request.op = AGENT_KEEP_SKILLS, .body = skills,
-                                                    .length = count * sizeof(*skills));
+    AUTO_CALL struct agent_link_call call =
+        AGENT_LINK_CALL(.request.op = NODE_AGENT_KEEP_SKILLS, .body = skills,
+                        .length = count * sizeof(*skills));
 
-    if (tether_ask(box->tether, &call, err) < 0)
+    if (agent_link_ask(box->tether, &call, err) < 0)
         return -1;
     if (call.answer.length != count)
         return error_internal(err, "the sandbox's list of skills is malformed");
     return count ? buf_append(missing, call.answer.data, count) : 0;
 }
 
-int stock_show_skills(struct sandbox *sandbox, const json_t *skills, struct error *err)
+int remote_layers_show_skills(struct sandbox *sandbox, const json_t *skills, struct error *err)
 {
     AUTO_FREE struct wire_skill *list = mem_zero(json_object_size(skills) + 1, sizeof(*list));
     AUTO_BUF struct buf missing = BUF_INIT(SIZE_MAX / 4);
-    struct box *box = box_of(sandbox);
+    struct remote_sandbox *box = remote_sandbox_of(sandbox);
     size_t count = 0, kept = 0;
     const json_t *layer;
     const char *name;
@@ -118,18 +121,18 @@ int stock_show_skills(struct sandbox *sandbox, const json_t *skills, struct erro
 }
 
 /* Only for speed: after a failure, the caller's own show_skills() tries again and reports. */
-static void make_start(struct box *box, const json_t *skills, const char *recipe)
+static void make_start(struct remote_sandbox *box, const json_t *skills, const char *recipe)
 {
-    struct ledger_entry entry = {.role = LEDGER_START, .recipe = recipe};
+    struct node_store_entry entry = {.role = NODE_STORE_START, .recipe = recipe};
     char id[ID_SIZE];
     struct error err;
-    int lost = stock_show_skills(&box->sandbox, skills, &err);
+    int lost = remote_layers_show_skills(&box->sandbox, skills, &err);
 
-    if (lost < 0 || (lost == 0 && box_take_snapshot(box, entry, id, &err) < 0))
+    if (lost < 0 || (lost == 0 && remote_sandbox_take_snapshot(box, entry, id, &err) < 0))
         log_warn("keep a sandbox with its skills in place: %s", err.detail);
 }
 
-static char *write_recipe(const struct node *node, const struct box_order *wanted,
+static char *write_recipe(const struct node *node, const struct remote_sandbox_params *wanted,
                           const json_t *skills)
 {
     AUTO_JSON json_t *parts =
@@ -138,38 +141,39 @@ static char *write_recipe(const struct node *node, const struct box_order *wante
     return json_dumps(parts, JSON_COMPACT | JSON_SORT_KEYS);
 }
 
-static struct box *create_bare(const json_t *packages, struct box_order *wanted, struct error *err)
+static struct remote_sandbox *create_bare(const json_t *packages,
+                                          struct remote_sandbox_params *wanted, struct error *err)
 {
-    struct box *box = NULL;
+    struct remote_sandbox *box = NULL;
 
     if (packages && create_from(packages, *wanted, &box, err) != 0)
         return box;
     wanted->packages = NULL;
-    box = box_create(wanted, err);
-    if (!box && text_equal(err->code, PLANE_NOT_FOUND))
+    box = remote_sandbox_create(wanted, err);
+    if (!box && text_equal(err->code, CONTROL_API_NOT_FOUND))
         error_fill(err, ERROR_UNAVAILABLE, "template_missing",
                    "the service has no template \"%s\"; a system administrator can choose another",
                    wanted->template);
     return box;
 }
 
-struct box *stock_create(struct node *node, const struct sandbox_order *order, json_t *rules,
-                         struct error *err)
+struct remote_sandbox *remote_layers_create(struct node *node, const struct sandbox_params *order,
+                                            json_t *rules, struct error *err)
 {
     char image[ID_SIZE];
-    struct box_order wanted = {
+    struct remote_sandbox_params wanted = {
         node, doc_text(order->config, "template"), image, NULL, rules, order->conversation != 0};
     AUTO_JSON json_t *packages = NULL, *start = NULL;
     AUTO_FREE char *recipe = NULL;
-    struct box *box = NULL;
+    struct remote_sandbox *box = NULL;
 
-    stock_name_image(node, order->config, image);
-    if (stock_find_packages(node, order, &packages, err) < 0)
+    remote_layers_name_image(node, order->config, image);
+    if (remote_layers_find_packages(node, order, &packages, err) < 0)
         return NULL;
     wanted.packages = doc_text(packages, "id");
     if (json_object_size(order->skills) && !doc_bool(order->config, "network.for_build"))
         recipe = write_recipe(node, &wanted, order->skills);
-    if ((recipe && ledger_find_start(node->remote, recipe, &start, err) < 0) ||
+    if ((recipe && node_store_find_start(node->remote, recipe, &start, err) < 0) ||
         (start && create_from(start, wanted, &box, err) != 0))
         return box;
     box = create_bare(packages, &wanted, err);
@@ -182,22 +186,24 @@ static int empty_workspace(struct sandbox *sandbox, struct error *err)
 {
     AUTO_LISTING struct sandbox_listing left = {0};
 
-    if (parcel_list(sandbox, "", false, MOST_LEFT_BY_A_BUILD, &left, err) < 0)
+    if (remote_files_list(sandbox, "", false, MOST_LEFT_BY_A_BUILD, &left, err) < 0)
         return -1;
     for (size_t i = 0; i < left.count; i++)
-        if (parcel_remove(sandbox, left.entries[i].name, true, err) < 0)
+        if (remote_files_remove(sandbox, left.entries[i].name, true, err) < 0)
             return -1;
     return 0;
 }
 
-int stock_save_layer(struct sandbox *sandbox, const char *skill, struct sandbox_layer *layer,
-                     struct error *err)
+int remote_layers_save_layer(struct sandbox *sandbox, const char *skill,
+                             struct sandbox_layer *layer, struct error *err)
 {
-    struct box *box = box_of(sandbox);
+    struct remote_sandbox *box = remote_sandbox_of(sandbox);
 
-    if (box_order(box, (struct agent_request){.op = AGENT_KILL_ALL}, err) < 0 ||
+    if (remote_sandbox_params(box, (struct node_agent_request){.op = NODE_AGENT_KILL_ALL}, err) <
+            0 ||
         (!skill && empty_workspace(sandbox, err) < 0))
         return -1;
     layer->bytes = 0; /* of this host */
-    return box_take_snapshot(box, (struct ledger_entry){.role = LEDGER_LAYER}, layer->id, err);
+    return remote_sandbox_take_snapshot(box, (struct node_store_entry){.role = NODE_STORE_LAYER},
+                                        layer->id, err);
 }

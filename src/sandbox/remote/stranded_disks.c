@@ -21,7 +21,7 @@ static void release(struct survey *survey)
 static bool is_up(struct survey *survey, struct node *node)
 {
     if (!json_object_get(survey->is_up, node->id))
-        json_object_set_new(survey->is_up, node->id, json_boolean(plane_answers(node)));
+        json_object_set_new(survey->is_up, node->id, json_boolean(control_api_answers(node)));
     return doc_bool(survey->is_up, node->id);
 }
 
@@ -36,15 +36,15 @@ static int is_stranded(struct survey *survey, struct node *holder, const json_t 
         return 0;
     if (!survey->present)
         return 1;
-    if (!*names && !(*names = plane_list_names(survey->present, is_snapshot, err)))
+    if (!*names && !(*names = control_api_list_names(survey->present, is_snapshot, err)))
         return -1;
     if (!json_object_get(*names, doc_text(row, "name")))
         return 1;
-    return ledger_move(survey->present, doc_text(row, "id"), err) < 0 ? -1 : 0;
+    return node_store_move(survey->present, doc_text(row, "id"), err) < 0 ? -1 : 0;
 }
 
-json_t *stranded_find(struct remote *remote, struct node *present, const json_t *disks,
-                      bool even_if_up, struct error *err)
+json_t *stranded_disks_find(struct remote *remote, struct node *present, const json_t *disks,
+                            bool even_if_up, struct error *err)
 {
     __attribute__((cleanup(release))) struct survey survey = {
         present, even_if_up, json_object(), {0}};
@@ -54,10 +54,10 @@ json_t *stranded_find(struct remote *remote, struct node *present, const json_t 
 
     json_array_foreach (disks, i, disk) {
         AUTO_JSON json_t *row = NULL;
-        int found = ledger_find(remote, doc_text(disk, "disk"), &row, err);
+        int found = node_store_find(remote, doc_text(disk, "disk"), &row, err);
 
         if (found > 0)
-            found = is_stranded(&survey, ledger_node_of(remote, row), row, err);
+            found = is_stranded(&survey, node_store_node_of(remote, row), row, err);
         if (found < 0)
             return NULL;
         if (found)

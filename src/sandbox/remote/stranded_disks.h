@@ -4,5 +4,5 @@
 #include "sandbox/node/node.h"
 
 /* The driver's find_stranded(). `present` is the configuration's node, or NULL if it has none. */
-json_t *stranded_find(struct remote *remote, struct node *present, const json_t *disks,
-                      bool even_if_up, struct error *err);
+json_t *stranded_disks_find(struct remote *remote, struct node *present, const json_t *disks,
+                            bool even_if_up, struct error *err);

@@ -25,7 +25,7 @@ static int check_url(json_t **value, struct error *err)
     return 0;
 }
 
-const struct field verify_request_fields[] = {
+const struct field config_verify_request_fields[] = {
     FIELD("url", STRING,
           "A link that the sandbox must be able to reach. Without one, no "
           "connection leaves the server.",
@@ -33,7 +33,7 @@ const struct field verify_request_fields[] = {
     FIELD_END_AS("VerificationRequest"),
 };
 
-const struct field verify_fields[] = {
+const struct field config_verify_fields[] = {
     FIELD("ok", BOOL, "Whether every step passed."),
     FIELD("steps", LIST, "In the order that they were taken.",
           .item = FIELD_ITEM(OBJECT, .fields = step_fields)),
@@ -53,10 +53,10 @@ static json_t *run_script(struct trial *trial, const char *script, struct error 
 {
     AUTO_JSON json_t *given =
         json_pack("{s:s, s:{s:s*}}", "command", script, "env", "URL", trial->url);
-    AUTO_JSON json_t *body = field_show(order_one_shot_fields, given, FIELD_VIEW_INTERNAL);
-    struct order order = {
+    AUTO_JSON json_t *body = field_show(run_request_one_shot_fields, given, FIELD_VIEW_INTERNAL);
+    struct run_request order = {
         .caller = trial->caller, .interface = "verify", .body = body, .trial = &trial->lease};
-    AUTO(run_release) struct run *run = gate_run(trial->service, &order, err);
+    AUTO(run_unref) struct run *run = run_admit(trial->service, &order, err);
     AUTO_JSON json_t *shown = run ? run_show(run, body, false) : NULL;
 
     if (!shown || text_equal(doc_text(shown, "status"), "succeeded"))
@@ -150,9 +150,9 @@ static const char *delete (struct trial *trial, struct error *err)
 {
     struct sandbox *sandbox = trial->lease.sandbox;
     struct driver *driver = trial->service->driver;
-    COMPUTER_LOCK(trial->lease.computer);
+    SLOT_LOCK(trial->lease.slot);
 
-    lifecycle_end(trial->lease.computer, false);
+    lifecycle_end(trial->lease.slot, false);
     if (!driver->ops->has_disk(driver, sandbox->disk))
         return "The sandbox and its disk are gone.";
     error_fill(err, ERROR_UPSTREAM, "not_deleted", "the sandbox's disk is still there");
@@ -168,7 +168,7 @@ static const struct step {
     {"network", try_network, false}, {"delete", delete, true},
 };
 
-json_t *verify_config(struct service *service, const struct caller *caller, json_t *config,
+json_t *config_verify(struct service *service, const struct caller *caller, json_t *config,
                       bool fully, const char *url)
 {
     struct trial trial = {.service = service, .caller = caller, .config = config, .url = url};

@@ -152,7 +152,7 @@ static int follow_marks(const struct resource_call *call, const json_t *row, str
 {
     int protected = protect_apply(call->service, doc_int(row, "serial"), err);
 
-    return grant_apply(call->service, doc_int(row, "serial"), err) < 0 ? -1 : protected;
+    return secret_inject_apply(call->service, doc_int(row, "serial"), err) < 0 ? -1 : protected;
 }
 
 static int remove_one(const struct resource_call *call, const json_t *row, struct error *err)
@@ -168,7 +168,7 @@ static int remove_one(const struct resource_call *call, const json_t *row, struc
 
 int conversation_free_deleted(const struct resource_call *call, struct error *err)
 {
-    return computer_drop_deleted(call->service, call->caller->workspace, err);
+    return slot_drop_deleted(call->service, call->caller->workspace, err);
 }
 
 int conversation_delete_users(struct db *tx, const char *workspace, const char *user,

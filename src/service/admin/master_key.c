@@ -7,7 +7,7 @@
 
 #define AUTHORITY_OWNER VAULT_OWNER("gateway_authority")
 
-const struct field master_fields[] = {
+const struct field master_key_fields[] = {
     FIELD("id", STRING, "Tells this key from others, and reveals nothing of it."),
     FIELD("created_at", TIME, "Since when it has been in use."),
     FIELD_END_AS("MasterKey"),
@@ -23,15 +23,15 @@ static int record_rotation(void *caller, struct db *tx, const char *key_id, stru
     return audit_change(tx, caller, "master_key.rotate", key_id, NULL, err);
 }
 
-int master_rotate(struct service *service, const struct caller *caller, struct error *err)
+int master_key_rotate(struct service *service, const struct caller *caller, struct error *err)
 {
     int result = vault_rotate(service->vault, service->db, record_rotation, (void *)caller, err);
 
-    janitor_expect_scrub(service); /* in case a reader kept the old pages in the log */
+    scheduler_expect_scrub(service); /* in case a reader kept the old pages in the log */
     return result;
 }
 
-int master_forget(struct db *db, struct error *err)
+int master_key_forget(struct db *db, struct error *err)
 {
     AUTO_TX struct db *tx = db_begin(db, err);
 
@@ -44,11 +44,11 @@ int master_forget(struct db *db, struct error *err)
 
 static json_t *create_authority(struct service *service, struct error *err)
 {
-    AUTO_BUF struct buf pem = {.limit = AUTHORITY_PEM_MAX, .secret = true};
+    AUTO_BUF struct buf pem = {.limit = CA_PEM_MAX, .secret = true};
     AUTO_JSON json_t *document = NULL, *sealed = NULL;
     AUTO_TX struct db *tx = NULL;
 
-    if (authority_generate(&pem, err) < 0 || !(tx = db_begin(service->db, err)))
+    if (ca_generate(&pem, err) < 0 || !(tx = db_begin(service->db, err)))
         return NULL;
     document = json_pack("{s:s}", "pem", buf_text(&pem));
     sealed = vault_seal(service->vault, tx, authority_fields, AUTHORITY_OWNER, document, err);
@@ -58,7 +58,7 @@ static json_t *create_authority(struct service *service, struct error *err)
     return json_incref(doc_get(document, "pem"));
 }
 
-json_t *master_load_authority(struct service *service, struct error *err)
+json_t *master_key_load_authority(struct service *service, struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
     int found = db_row(service->db, &row, err, "SELECT document FROM gateway_authority");

@@ -4,13 +4,13 @@
 #include "alcove/sandbox/driver.h"
 #include "alcove/service/core/audit.h"
 
-const struct field abandon_request_fields[] = {
+const struct field node_abandon_request_fields[] = {
     FIELD("conversation", ID, "Only this one's, and even if its old node answers.",
           .flags = FIELD_OPTIONAL),
     FIELD_END_AS("AbandonRequest"),
 };
 
-const struct field abandon_fields[] = {
+const struct field node_abandon_fields[] = {
     FIELD("conversations", LIST, "Those that have lost their sandbox or a snapshot by it.",
           .item = FIELD_ITEM(ID), .max = 1 << 24),
     FIELD_END_AS("Abandoned"),
@@ -65,8 +65,8 @@ static int record(struct db *db, const struct caller *caller, const json_t *conf
 }
 
 /* The rows keep naming the disks, so each counts as lost where it is next wanted. */
-json_t *abandon_old_nodes(struct service *service, const struct caller *caller,
-                          const json_t *config, const char *conversation, struct error *err)
+json_t *node_abandon(struct service *service, const struct caller *caller, const json_t *config,
+                     const char *conversation, struct error *err)
 {
     struct driver *driver = service->driver;
     AUTO_JSON json_t *disks = list_disks(service->db, caller->workspace, config, conversation, err);

@@ -73,11 +73,11 @@ static int check_slot(const struct resource_call *call, const struct slot *at, s
     AUTO_JSON json_t *config = NULL, *skill = NULL;
 
     if ((*at->user && secret_check_user(call->caller, at->user, err) < 0) ||
-        !(config = secret_need_config(call->service, call->db, at->workspace, at->config, err)))
+        !(config = secret_required_config(call->service, call->db, at->workspace, at->config, err)))
         return -1;
     if (!*at->skill)
         return 0;
-    skill = secret_need_skill(call->db, config, at->skill, err);
+    skill = secret_required_skill(call->db, config, at->skill, err);
     return skill ? 0 : -1;
 }
 
@@ -92,8 +92,8 @@ static int load(const struct resource_call *call, json_t **row, struct error *er
 
     if (found > 0) {
         json_object_set(item, "document", doc_get(*row, "document"));
-        secret_stock_unseal(call->service->vault, &(struct secret_scope){.workspace = at.workspace},
-                            item);
+        secret_set_unseal(call->service->vault, &(struct secret_scope){.workspace = at.workspace},
+                          item);
     }
     return found;
 }
@@ -186,7 +186,7 @@ static int save(const struct resource_call *call, const json_t *row, const json_
     AUTO_JSON json_t *sealed = NULL;
     char version[ID_SIZE];
 
-    if (variable_check_key("name", at.name, err) < 0)
+    if (variable_name_check_key("name", at.name, err) < 0)
         return error_wrap(err, "the name \"%s\"", at.name);
     if (secret_check_binding(doc_get(row, "document"), call->input, document, err) < 0 ||
         (json_array_size(doc_get(document, "hosts")) &&
@@ -194,8 +194,8 @@ static int save(const struct resource_call *call, const json_t *row, const json_
                               (struct reference){at.config, 0}, err) < 0))
         return -1;
     sealed =
-        secret_stock_seal(call->service->vault, call->db,
-                          &(struct secret_scope){.workspace = at.workspace}, item, document, err);
+        secret_set_seal(call->service->vault, call->db,
+                        &(struct secret_scope){.workspace = at.workspace}, item, document, err);
     id_new(version);
     if (!sealed ||
         db_exec(call->db, err,
@@ -220,7 +220,7 @@ static int removed(const struct resource_call *call, struct error *err)
 {
     struct slot at = slot_of(call);
 
-    return grant_apply_all(call->service, at.workspace, at.config, at.user, err);
+    return secret_inject_apply_all(call->service, at.workspace, at.config, at.user, err);
 }
 
 static int saved(const struct resource_call *call, const json_t *row, struct error *err)

@@ -14,7 +14,7 @@
 
 static int check_variable(json_t **value, struct error *err)
 {
-    return variable_check_key("", json_string_value(*value), err);
+    return variable_name_check_key("", json_string_value(*value), err);
 }
 
 static int check_username(json_t **value, struct error *err)
@@ -75,11 +75,11 @@ static int load(const struct resource_call *call, json_t **row, struct error *er
 
     if (found <= 0)
         return found;
-    secret_stock_unseal(call->service->vault, &scope, *row);
+    secret_set_unseal(call->service->vault, &scope, *row);
     json_object_set_new(
         *row, "active",
-        json_boolean(!secret_stock_is_personal(*row) || grant_is_private(conversation)));
-    if (!secret_stock_is_personal(*row))
+        json_boolean(!secret_set_is_personal(*row) || conversation_is_private(conversation)));
+    if (!secret_set_is_personal(*row))
         json_object_del(*row, "user");
     return 1;
 }
@@ -104,7 +104,7 @@ static const char *choose_user(const struct resource_call *call, const json_t *r
 
     if (row && !doc_get(call->input, "value"))
         return doc_text(row, "user") ? doc_text(row, "user") : "";
-    if (grant_is_private(conversation))
+    if (conversation_is_private(conversation))
         return owner ? owner : "";
     if (!*call->caller->user)
         return "";
@@ -143,7 +143,7 @@ static int save(const struct resource_call *call, const json_t *row, const json_
                              err) < 0)
         return -1;
     item = json_pack("{s:s, s:s, s:s}", "kind", "account", "user", user, "name", call->id);
-    sealed = secret_stock_seal(call->service->vault, call->db, &scope, item, document, err);
+    sealed = secret_set_seal(call->service->vault, call->db, &scope, item, document, err);
     /* A conversation with an account is no longer free for any person's key to claim. */
     if (!sealed ||
         db_exec(call->db, err, "UPDATE conversations SET untouched = FALSE WHERE serial = ?",
@@ -159,7 +159,7 @@ static int save(const struct resource_call *call, const json_t *row, const json_
 
 static int saved(const struct resource_call *call, const json_t *row, struct error *err)
 {
-    return grant_apply(call->service, doc_int(row, "conversation"), err);
+    return secret_inject_apply(call->service, doc_int(row, "conversation"), err);
 }
 
 static int remove_one(const struct resource_call *call, const json_t *row, struct error *err)
@@ -179,7 +179,8 @@ static int removed(const struct resource_call *call, struct error *err)
     int found = conversation_load(call->db, call->caller->workspace,
                                   doc_text(call->params, "conversation"), &conversation, err);
 
-    return found <= 0 ? found : grant_apply(call->service, doc_int(conversation, "serial"), err);
+    return found <= 0 ? found
+                      : secret_inject_apply(call->service, doc_int(conversation, "serial"), err);
 }
 
 static char *name_target(const struct resource_call *call)

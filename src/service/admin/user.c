@@ -102,20 +102,20 @@ static void cancel_runs(struct service *service, const char *workspace, const ch
 }
 
 /* Code can hide a process among those of others, so only a stop ends all that they started. */
-static void end_programs(struct computer *computer, const struct caller *caller, const char *user,
+static void end_programs(struct sandbox_slot *slot, const struct caller *caller, const char *user,
                          const json_t *conversation)
 {
-    COMPUTER_LOCK(computer);
+    SLOT_LOCK(slot);
     AUTO_JSON json_t *notices = json_array();
 
-    if (!computer->sandbox ||
-        !(text_equal(doc_text(conversation, "user"), user) || grant_has_run(computer, user)))
+    if (!slot->sandbox ||
+        !(text_equal(doc_text(conversation, "user"), user) || secret_inject_has_run(slot, user)))
         return;
     notice_add(notices, "user_removed",
                "The sandbox was stopped, since one of its users was removed. Its files are kept; "
                "programs that were running in it have ended.");
-    audit_rest(computer->service->db, caller, doc_text(conversation, "id"), "api", true);
-    lifecycle_stop_because(computer, notices);
+    audit_rest(slot->service->db, caller, doc_text(conversation, "id"), "api", true);
+    lifecycle_stop_because(slot, notices);
 }
 
 static void stop_sandboxes(struct service *service, const struct caller *caller, const char *user,
@@ -125,11 +125,11 @@ static void stop_sandboxes(struct service *service, const struct caller *caller,
     size_t i;
 
     json_array_foreach (conversations, i, row) {
-        AUTO(computer_release)
-        struct computer *computer = computer_find(service, doc_int(row, "serial"));
+        AUTO(slot_unref)
+        struct sandbox_slot *slot = slot_find(service, doc_int(row, "serial"));
 
-        if (computer)
-            end_programs(computer, caller, user, row);
+        if (slot)
+            end_programs(slot, caller, user, row);
     }
 }
 
@@ -149,10 +149,10 @@ int user_remove(struct service *service, const struct caller *caller, const char
         garbage_commit(tx, &own, err) < 0)
         return -1;
     cancel_runs(service, caller->workspace, user, conversations);
-    if (with_conversations && computer_drop_deleted(service, caller->workspace, err) < 0)
+    if (with_conversations && slot_drop_deleted(service, caller->workspace, err) < 0)
         log_warn("cancel a removed user's runs: %s", err->detail);
     stop_sandboxes(service, caller, user, conversations);
-    if (grant_apply_all(service, caller->workspace, NULL, user, err) < 0)
+    if (secret_inject_apply_all(service, caller->workspace, NULL, user, err) < 0)
         log_warn("take back a removed user's secrets: %s", err->detail);
     garbage_collect_own(&own, err);
     return 0;

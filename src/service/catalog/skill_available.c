@@ -10,7 +10,7 @@
 #include "alcove/skill/metadata/skill_text.h"
 #include "service/lifecycle/rollout.h"
 
-const struct field usable_fields[] = {
+const struct field skill_available_fields[] = {
     FIELD("name", ID, "Its name in runs and in mentions."),
     FIELD("title", STRING, "Its name as its author wrote it."),
     FIELD("description", STRING, "What it does, and when to use it."),
@@ -19,8 +19,8 @@ const struct field usable_fields[] = {
     FIELD_END_AS("UsableSkill"),
 };
 
-const struct field usable_whole_fields[] = {
-    FIELD_INCLUDE(usable_fields),
+const struct field skill_available_whole_fields[] = {
+    FIELD_INCLUDE(skill_available_fields),
     FIELD("instructions", STRING, "SKILL.md without its front matter.", .max = 1 << 24),
     FIELD("scripts", LIST, "What a run's `script` can name.", .max = 20000,
           .item = FIELD_ITEM(OBJECT, .fields = skill_script_fields)),
@@ -39,18 +39,19 @@ static int find_turn(struct db *db, const struct caller *caller, const json_t *c
                   doc_int(conversation, "serial"), caller->turn);
 }
 
-int usable_view(struct service *service, const struct caller *caller, const json_t *conversation,
-                const char *agent, struct image_view *view, struct error *err)
+int skill_available_view(struct service *service, const struct caller *caller,
+                         const json_t *conversation, const char *agent, struct skill_set_view *view,
+                         struct error *err)
 {
-    struct permit_question question = {.agent.id = agent};
-    AUTO_PERMIT struct permit permit = {0};
+    struct run_permission_question question = {.agent.id = agent};
+    AUTO_RUN_PERMISSION struct run_permission permit = {0};
     int64_t turn = 0;
 
     if (conversation)
         question = conversation_question(conversation);
     question.whatever_the_switches = true;
-    *view = (struct image_view){.workspace = caller->workspace, .agent = question.agent};
-    if (permit_ask(service, service->db, caller, &question, &permit, err) < 0 ||
+    *view = (struct skill_set_view){.workspace = caller->workspace, .agent = question.agent};
+    if (run_permission_ask(service, service->db, caller, &question, &permit, err) < 0 ||
         find_turn(service->db, caller, conversation, &turn, err) < 0)
         return -1;
     if (agent && !permit.agent_serial)
@@ -69,11 +70,11 @@ static json_t *load(struct db *db, const json_t *row, struct error *err)
     return skill;
 }
 
-json_t *usable_list(struct db *db, const struct image_view *view, const char *search,
-                    const struct page *page, struct error *err)
+json_t *skill_available_list(struct db *db, const struct skill_set_view *view, const char *search,
+                             const struct page *page, struct error *err)
 {
-    AUTO_JSON json_t *rows = image_skills(db, view, err);
-    AUTO_FREE char *part = words_to_name(search ? search : "");
+    AUTO_JSON json_t *rows = skill_set_skills(db, view, err);
+    AUTO_FREE char *part = skill_text_to_name(search ? search : "");
 
     if (!rows)
         return NULL;
@@ -87,15 +88,15 @@ json_t *usable_list(struct db *db, const struct image_view *view, const char *se
 }
 
 /* A name that differs from the title was made of the folder's, or was cut. */
-static json_t *find_by_title(struct db *db, const struct image_view *view, const char *plain,
+static json_t *find_by_title(struct db *db, const struct skill_set_view *view, const char *plain,
                              struct error *err)
 {
-    AUTO_JSON json_t *all = usable_list(db, view, NULL, NULL, err);
+    AUTO_JSON json_t *all = skill_available_list(db, view, NULL, NULL, err);
     const json_t *row;
     size_t i;
 
     json_array_foreach (all, i, row) {
-        AUTO_FREE char *title = words_to_name(doc_text(row, "title"));
+        AUTO_FREE char *title = skill_text_to_name(doc_text(row, "title"));
 
         if (*plain && text_equal(title, plain))
             return json_incref(doc_get(row, "name"));
@@ -111,11 +112,11 @@ static const json_t *find_row(const json_t *rows, const char *name)
     return NULL;
 }
 
-json_t *usable_find(struct db *db, const struct image_view *view, const char *name,
-                    struct error *err)
+json_t *skill_available_find(struct db *db, const struct skill_set_view *view, const char *name,
+                             struct error *err)
 {
-    AUTO_JSON json_t *rows = image_skills(db, view, err), *titled = NULL;
-    AUTO_FREE char *plain = words_to_name(name);
+    AUTO_JSON json_t *rows = skill_set_skills(db, view, err), *titled = NULL;
+    AUTO_FREE char *plain = skill_text_to_name(name);
     const json_t *row = find_row(rows, plain);
 
     if (!rows || (!row && !(titled = find_by_title(db, view, plain, err))))
@@ -129,14 +130,14 @@ json_t *usable_find(struct db *db, const struct image_view *view, const char *na
     return NULL;
 }
 
-json_t *usable_read(struct db *db, const struct image_view *view, const char *name,
-                    struct error *err)
+json_t *skill_available_read(struct db *db, const struct skill_set_view *view, const char *name,
+                             struct error *err)
 {
-    AUTO_JSON json_t *skill = usable_find(db, view, name, err);
+    AUTO_JSON json_t *skill = skill_available_find(db, view, name, err);
     AUTO_FREE char *text = skill ? skill_instructions(db, doc_int(skill, "serial"), err) : NULL;
 
     if (!text)
         return NULL;
     doc_set_text(skill, "instructions", text);
-    return field_show(usable_whole_fields, skill, FIELD_VIEW_PUBLIC);
+    return field_show(skill_available_whole_fields, skill, FIELD_VIEW_PUBLIC);
 }

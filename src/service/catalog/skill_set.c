@@ -8,13 +8,13 @@
 #define COLLECT_AGAIN_MS 60000
 #define OUTDATED "(SELECT serial FROM images WHERE current_of IS NULL)"
 
-int image_current(struct db *db, int64_t config, int64_t *serial, struct error *err)
+int skill_set_current(struct db *db, int64_t config, int64_t *serial, struct error *err)
 {
     *serial = 0;
     return db_int(db, serial, err, "SELECT serial FROM images WHERE current_of = ?", config);
 }
 
-json_t *image_load_base(struct db *db, int64_t serial, struct error *err)
+json_t *skill_set_load_base(struct db *db, int64_t serial, struct error *err)
 {
     json_t *image = NULL;
     int found = !serial ? 0
@@ -26,7 +26,7 @@ json_t *image_load_base(struct db *db, int64_t serial, struct error *err)
     return found == 0 ? json_object() : image;
 }
 
-json_t *image_skills(struct db *db, const struct image_view *view, struct error *err)
+json_t *skill_set_skills(struct db *db, const struct skill_set_view *view, struct error *err)
 {
     if (!view->serial)
         return json_array();
@@ -44,10 +44,10 @@ json_t *image_skills(struct db *db, const struct image_view *view, struct error 
         view->serial, view->workspace, view->agent.id, view->agent.serial);
 }
 
-json_t *image_load(struct db *db, const struct image_view *view, struct error *err)
+json_t *skill_set_load(struct db *db, const struct skill_set_view *view, struct error *err)
 {
-    AUTO_JSON json_t *rows = image_skills(db, view, err), *layers = json_object();
-    json_t *image = rows ? image_load_base(db, view->serial, err) : NULL;
+    AUTO_JSON json_t *rows = skill_set_skills(db, view, err), *layers = json_object();
+    json_t *image = rows ? skill_set_load_base(db, view->serial, err) : NULL;
     const json_t *row;
     size_t i;
 
@@ -58,7 +58,7 @@ json_t *image_load(struct db *db, const struct image_view *view, struct error *e
     return image;
 }
 
-struct sandbox_packages image_packages(const json_t *image, const json_t *config)
+struct sandbox_packages skill_set_packages(const json_t *image, const json_t *config)
 {
     AUTO_FREE char *base = config_base(config);
     struct sandbox_packages packages = {0};
@@ -70,8 +70,8 @@ struct sandbox_packages image_packages(const json_t *image, const json_t *config
     return packages;
 }
 
-json_t *image_package_names(struct db *db, int64_t serial, int64_t but, const json_t *more,
-                            struct error *err)
+json_t *skill_set_package_names(struct db *db, int64_t serial, int64_t but, const json_t *more,
+                                struct error *err)
 {
     AUTO_JSON json_t *rows = db_rows(db, err,
                                      "SELECT value FROM image_skills, json_each(package_names)"
@@ -96,8 +96,8 @@ static int add_layer(struct db *tx, const char *workspace, const struct sandbox_
                    (int64_t)layer->bytes);
 }
 
-static int add_skills(struct db *tx, const struct image_change *change, int64_t old, int64_t image,
-                      struct error *err)
+static int add_skills(struct db *tx, const struct skill_set_change *change, int64_t old,
+                      int64_t image, struct error *err)
 {
     if (db_exec(tx, err,
                 "INSERT INTO image_skills SELECT ?, installation, version, layer, package_names"
@@ -110,13 +110,13 @@ static int add_skills(struct db *tx, const struct image_change *change, int64_t 
                    change->installation, change->version, change->skill.id, change->skill_packages);
 }
 
-int image_publish(struct db *tx, const struct image_change *change, struct error *err)
+int skill_set_publish(struct db *tx, const struct skill_set_change *change, struct error *err)
 {
     AUTO_JSON json_t *base = json_incref(change->base);
     int64_t old, image;
 
-    if (image_current(tx, change->config, &old, err) < 0 ||
-        (!base && !(base = image_load_base(tx, old, err))) ||
+    if (skill_set_current(tx, change->config, &old, err) < 0 ||
+        (!base && !(base = skill_set_load_base(tx, old, err))) ||
         add_layer(tx, change->workspace, &change->skill, err) < 0 ||
         add_layer(tx, change->workspace, &change->packages, err) < 0 ||
         db_exec(tx, err, "UPDATE images SET current_of = NULL WHERE serial = ?", old) < 0 ||
@@ -133,10 +133,10 @@ int image_publish(struct db *tx, const struct image_change *change, struct error
 static json_t *list_held(struct service *service)
 {
     json_t *held = run_list_images(service);
-    LOCK(&service->computers->lock);
+    LOCK(&service->slots->lock);
 
-    COMPUTER_EACH (computer, service->computers)
-        json_array_append_new(held, json_integer(doc_int(computer->image, "serial")));
+    SLOT_EACH (slot, service->slots)
+        json_array_append_new(held, json_integer(doc_int(slot->image, "serial")));
     return held;
 }
 
@@ -153,7 +153,7 @@ static int release_resting(struct db *tx, struct error *err)
                    "  AND state IN ('running', 'paused'))");
 }
 
-int image_collect(struct service *service, int64_t *due_at, struct error *err)
+int skill_set_collect(struct service *service, int64_t *due_at, struct error *err)
 {
     AUTO_JSON json_t *held = NULL;
     AUTO_TX struct db *tx = NULL;

@@ -11,7 +11,7 @@
 #define PAUSE_MS 10
 #define SWEEP_EVERY_MS 3600000.0
 
-struct retention {
+struct audit_retention {
     struct db *db;
     int64_t age_ms;
     pthread_t thread;
@@ -21,7 +21,7 @@ struct retention {
 };
 
 /* Gives the time until the next batch. */
-static int64_t delete_batch(struct retention *retention)
+static int64_t delete_batch(struct audit_retention *retention)
 {
     struct error err;
     int deleted = db_exec(retention->db, &err,
@@ -37,7 +37,7 @@ static int64_t delete_batch(struct retention *retention)
     return (int64_t)fmin(SWEEP_EVERY_MS, (double)retention->age_ms + PAUSE_MS);
 }
 
-static bool rest_until(struct retention *retention, int64_t deadline_ms)
+static bool rest_until(struct audit_retention *retention, int64_t deadline_ms)
 {
     LOCK(&retention->lock);
 
@@ -49,7 +49,7 @@ static bool rest_until(struct retention *retention, int64_t deadline_ms)
 
 static void *sweep(void *context)
 {
-    struct retention *retention = context;
+    struct audit_retention *retention = context;
 
     while (retention->age_ms > 0) {
         int64_t pause_ms = delete_batch(retention);
@@ -60,14 +60,14 @@ static void *sweep(void *context)
     return NULL;
 }
 
-struct retention *retention_start(struct db *db, double days, struct error *err)
+struct audit_retention *audit_retention_start(struct db *db, double days, struct error *err)
 {
-    AUTO_FREE struct retention *retention = NEW(struct retention);
+    AUTO_FREE struct audit_retention *retention = NEW(struct audit_retention);
 
-    *retention = (struct retention){.db = db,
-                                    .age_ms = (int64_t)ceil(days * 86400000),
-                                    .lock = PTHREAD_MUTEX_INITIALIZER,
-                                    .stop_asked = PTHREAD_COND_INITIALIZER};
+    *retention = (struct audit_retention){.db = db,
+                                          .age_ms = (int64_t)ceil(days * 86400000),
+                                          .lock = PTHREAD_MUTEX_INITIALIZER,
+                                          .stop_asked = PTHREAD_COND_INITIALIZER};
     errno = pthread_create(&retention->thread, NULL, sweep, retention);
     if (errno) {
         error_fill_errno(err, "start a thread");
@@ -76,7 +76,7 @@ struct retention *retention_start(struct db *db, double days, struct error *err)
     return TAKE(retention);
 }
 
-void retention_stop(struct retention *retention)
+void audit_retention_stop(struct audit_retention *retention)
 {
     if (!retention)
         return;

@@ -3,8 +3,8 @@
 
 #include "alcove/store/db/db.h"
 
-struct retention;
+struct audit_retention;
 
 /* With 0 days, nothing is deleted. */
-struct retention *retention_start(struct db *db, double days, struct error *err);
-void retention_stop(struct retention *retention);
+struct audit_retention *audit_retention_start(struct db *db, double days, struct error *err);
+void audit_retention_stop(struct audit_retention *retention);

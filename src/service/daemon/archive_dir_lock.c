@@ -24,24 +24,25 @@ static int check_empty(int dir, const char *path, struct error *err)
 
 static int lock_mark(int dir, const char *path, struct error *err)
 {
-    AUTO_FD int mark = openat(dir, STAKE_MARK, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    AUTO_FD int mark =
+        openat(dir, ARCHIVE_DIR_LOCK_MARK, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 
     if (mark >= 0 && flock(mark, LOCK_EX | LOCK_NB) == 0)
         return TAKE_FD(mark);
     if (errno != EWOULDBLOCK)
-        return error_errno(err, "lock %s/" STAKE_MARK, path);
+        return error_errno(err, "lock %s/" ARCHIVE_DIR_LOCK_MARK, path);
     return error_set(err, ERROR_CONFLICT, "state_in_use",
                      "another daemon is using %s; give this one its own workspace_dir", path);
 }
 
-int stake_remove(int dir, const char *path, struct error *err)
+int archive_dir_lock_remove(int dir, const char *path, struct error *err)
 {
     AUTO_FD int mark = lock_mark(dir, path, err);
 
-    return mark < 0 ? -1 : fs_remove_tree(dir, STAKE_MARK, err);
+    return mark < 0 ? -1 : fs_remove_tree(dir, ARCHIVE_DIR_LOCK_MARK, err);
 }
 
-int stake_folder(struct db *db, int dir, const char *path, struct error *err)
+int archive_dir_lock_folder(struct db *db, int dir, const char *path, struct error *err)
 {
     AUTO_FD int mark = lock_mark(dir, path, err);
     AUTO_JSON json_t *row = NULL;
@@ -51,7 +52,7 @@ int stake_folder(struct db *db, int dir, const char *path, struct error *err)
     if (mark < 0)
         return -1;
     if (read(mark, owner, ID_LENGTH) < 0)
-        return error_errno(err, "read %s/" STAKE_MARK, path);
+        return error_errno(err, "read %s/" ARCHIVE_DIR_LOCK_MARK, path);
     if (db_row(db, &row, err, "SELECT identity FROM settings") < 0)
         return -1;
     identity = doc_text(row, "identity");
@@ -61,6 +62,6 @@ int stake_folder(struct db *db, int dir, const char *path, struct error *err)
     if (*owner && check_empty(dir, path, err) < 0)
         return -1;
     if (pwrite(mark, identity, ID_LENGTH, 0) != ID_LENGTH || fsync(mark) < 0 || fsync(dir) < 0)
-        return error_errno(err, "write %s/" STAKE_MARK, path);
+        return error_errno(err, "write %s/" ARCHIVE_DIR_LOCK_MARK, path);
     return TAKE_FD(mark);
 }

@@ -23,14 +23,14 @@
 #define COPY_WAIT_MS ((int64_t)60 * 60 * 1000)
 #define RETRY_MS 100
 
-struct loans {
+struct backup_socket {
     struct service *service;
     int listener;
     pthread_t thread;
 };
 
 struct reply {
-    int32_t result; /* as from loan_ask() */
+    int32_t result; /* as from backup_socket_ask() */
     char copy[ID_SIZE];
     struct error error;
 };
@@ -45,7 +45,7 @@ static struct sockaddr_un address_in(int state_dir)
     return address;
 }
 
-int loan_listen(int state_dir, struct error *err)
+int backup_socket_listen(int state_dir, struct error *err)
 {
     AUTO_FD int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     struct sockaddr_un address = address_in(state_dir);
@@ -66,17 +66,17 @@ static int find_user(struct service *service, const char *disk, json_t **row, st
 }
 
 /* It counts against no workspace's share, and nothing is deleted to make room for it. */
-static int claim_room(struct computer *computer, const char *disk, struct error *err)
+static int claim_room(struct sandbox_slot *slot, const char *disk, struct error *err)
 {
-    struct service *service = computer->service;
+    struct service *service = slot->service;
     struct capacity_scope scopes[CAPACITY_SCOPES];
     uint64_t bytes;
-    COMPUTER_LOCK(computer);
+    SLOT_LOCK(slot);
 
-    monitor_trim(computer);
+    monitor_trim(slot);
     bytes = service->driver->ops->disk_bytes(service->driver, disk);
-    if (computer->sandbox && computer->disk_bytes > bytes)
-        bytes = computer->disk_bytes;
+    if (slot->sandbox && slot->disk_bytes > bytes)
+        bytes = slot->disk_bytes;
     service->lending_bytes = service->lent_bytes = (int64_t)bytes;
     if (capacity_measure(service, NULL, scopes, err) < 0)
         return -1;
@@ -87,19 +87,19 @@ static int claim_room(struct computer *computer, const char *disk, struct error 
                      "capacity.reserve_mb; free some, or stop its conversation");
 }
 
-static int copy_for(struct computer *computer, const char *disk, char copy[ID_SIZE],
+static int copy_for(struct sandbox_slot *slot, const char *disk, char copy[ID_SIZE],
                     struct error *err)
 {
-    LOCK(&computer->copy_lock);
-    AUTO_STATE struct state state = {.computer = computer, .kind = STATE_LOAN};
+    LOCK(&slot->copy_lock);
+    AUTO_DISK_COPY struct disk_copy state = {.slot = slot, .kind = DISK_COPY_BACKUP};
 
-    if (claim_room(computer, disk, err) < 0 || state_prepare(&state, err) < 0)
+    if (claim_room(slot, disk, err) < 0 || disk_copy_prepare(&state, err) < 0)
         return -1;
 
-    COMPUTER_LOCK(computer);
+    SLOT_LOCK(slot);
 
     /* It is asked for again, and a sandbox that has just died is then stopped. */
-    if (state_copy(&state, err) < 0)
+    if (disk_copy_copy(&state, err) < 0)
         return text_equal(err->code, SANDBOX_GONE) || text_equal(err->code, "sandbox_busy") ? 0
                                                                                             : -1;
     if (!text_equal(doc_text(state.doc, "source"), disk))
@@ -112,18 +112,18 @@ static int copy_for(struct computer *computer, const char *disk, char copy[ID_SI
 static int make_copy(struct service *service, const char *disk, char copy[ID_SIZE],
                      struct error *err)
 {
-    AUTO(computer_release) struct computer *computer = NULL;
+    AUTO(slot_unref) struct sandbox_slot *slot = NULL;
     AUTO_JSON json_t *row = NULL;
     int found = service->stopping ? 0 : find_user(service, disk, &row, err);
 
     if (found <= 0)
         return found;
-    computer = computer_hold(service, doc_text(row, "workspace"), doc_int(row, "conversation"));
-    return copy_for(computer, disk, copy, err);
+    slot = slot_ref(service, doc_text(row, "workspace"), doc_int(row, "conversation"));
+    return copy_for(slot, disk, copy, err);
 }
 
 /* A copy that a crash leaves behind is named by no row, and is swept up at the next start. */
-static void lend(const struct loans *loans, int channel)
+static void lend(const struct backup_socket *loans, int channel)
 {
     struct service *service = loans->service;
     struct pollfd hang_ups[] = {{.fd = channel}, {.fd = loans->listener}};
@@ -148,7 +148,7 @@ static void lend(const struct loans *loans, int channel)
 /* One at a time, which bounds the space that copies take. */
 static void *serve(void *argument)
 {
-    const struct loans *loans = argument;
+    const struct backup_socket *loans = argument;
 
     for (;;) {
         AUTO_FD int channel = accept4(loans->listener, NULL, NULL, SOCK_CLOEXEC);
@@ -162,11 +162,11 @@ static void *serve(void *argument)
     }
 }
 
-struct loans *loan_start(struct service *service, int listener, struct error *err)
+struct backup_socket *backup_socket_start(struct service *service, int listener, struct error *err)
 {
-    AUTO_FREE struct loans *loans = NEW(struct loans);
+    AUTO_FREE struct backup_socket *loans = NEW(struct backup_socket);
 
-    *loans = (struct loans){.service = service, .listener = listener};
+    *loans = (struct backup_socket){.service = service, .listener = listener};
     errno = pthread_create(&loans->thread, NULL, serve, loans);
     if (!errno)
         return TAKE(loans);
@@ -175,7 +175,7 @@ struct loans *loan_start(struct service *service, int listener, struct error *er
     return NULL;
 }
 
-void loan_stop(struct loans *loans)
+void backup_socket_stop(struct backup_socket *loans)
 {
     if (!loans)
         return;
@@ -185,7 +185,8 @@ void loan_stop(struct loans *loans)
     free(loans);
 }
 
-int loan_ask(int state_dir, const char *disk, char copy[ID_SIZE], int *channel, struct error *err)
+int backup_socket_ask(int state_dir, const char *disk, char copy[ID_SIZE], int *channel,
+                      struct error *err)
 {
     const int64_t deadline = clock_mono_ms() + COPY_WAIT_MS;
     struct sockaddr_un address = address_in(state_dir);

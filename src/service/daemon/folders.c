@@ -22,7 +22,7 @@ static bool is_data(const char *name, bool is_vouched_for)
 /* Other programs name their files by 32 digits too, and the daemon would sweep those up. */
 static bool is_workspace(const char *name, bool is_vouched_for)
 {
-    return is_vouched_for && (id_valid(name) || text_equal(name, STAKE_MARK));
+    return is_vouched_for && (id_valid(name) || text_equal(name, ARCHIVE_DIR_LOCK_MARK));
 }
 
 static bool is_key(const char *name, bool is_vouched_for)
@@ -66,7 +66,7 @@ static int open_roots(const char *path, mode_t mode, uid_t also, const char *set
 
 int folders_open_state(const char *path, bool make, struct error *err)
 {
-    return open_roots(path, make ? 0700 : 0, ACCOUNT_ID, "state_dir", err);
+    return open_roots(path, make ? 0700 : 0, PRIVDROP_ID, "state_dir", err);
 }
 
 int folders_open_templates(const json_t *options, bool make, struct error *err)
@@ -78,7 +78,7 @@ static bool is_servers(int dir, const char *name)
 {
     struct stat facts;
 
-    return fstatat(dir, name, &facts, AT_SYMLINK_NOFOLLOW) == 0 && facts.st_uid == ACCOUNT_ID;
+    return fstatat(dir, name, &facts, AT_SYMLINK_NOFOLLOW) == 0 && facts.st_uid == PRIVDROP_ID;
 }
 
 static int check_contents(int dir, enum folders_kind kind, enum folders_use use, const char *path,
@@ -119,7 +119,7 @@ int folders_open(const json_t *options, enum folders_kind kind, int parent, enum
     AUTO_FD int dir = -1;
 
     if (configured(options, kind))
-        dir = trusted_open(path, mode, ACCOUNT_ID, err);
+        dir = trusted_open(path, mode, PRIVDROP_ID, err);
     else if (mode)
         dir = fs_make_dir(parent, folders[kind].name, mode, err);
     else
@@ -127,8 +127,9 @@ int folders_open(const json_t *options, enum folders_kind kind, int parent, enum
     if (dir < 0 || check(dir, kind, use, path, err) < 0)
         return error_wrap(err, "%s",
                           configured(options, kind) ? folders[kind].setting : "state_dir");
-    if (use == FOLDERS_SERVE && (fchown(dir, ACCOUNT_ID, ACCOUNT_ID) < 0 || fchmod(dir, 0700) < 0))
-        return error_errno(err, "give %s to the user id %d", path, ACCOUNT_ID);
+    if (use == FOLDERS_SERVE &&
+        (fchown(dir, PRIVDROP_ID, PRIVDROP_ID) < 0 || fchmod(dir, 0700) < 0))
+        return error_errno(err, "give %s to the user id %d", path, PRIVDROP_ID);
     return TAKE_FD(dir);
 }
 

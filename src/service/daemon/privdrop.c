@@ -27,7 +27,7 @@ static int leave_terminal(struct error *err)
     return 0;
 }
 
-int account_enter(int data_dir, struct error *err)
+int privdrop_enter(int data_dir, struct error *err)
 {
     AUTO(cap_free) cap_t none = cap_init();
 
@@ -39,16 +39,16 @@ int account_enter(int data_dir, struct error *err)
     for (cap_value_t capability = 0; capability < cap_max_bits(); capability++)
         if (cap_drop_bound(capability) < 0)
             return error_errno(err, "empty the capability bounding set");
-    if (setgroups(0, NULL) < 0 || setresgid(ACCOUNT_ID, ACCOUNT_ID, ACCOUNT_ID) < 0 ||
-        setresuid(ACCOUNT_ID, ACCOUNT_ID, ACCOUNT_ID) < 0)
-        return error_errno(err, "change to the user id %d", ACCOUNT_ID);
+    if (setgroups(0, NULL) < 0 || setresgid(PRIVDROP_ID, PRIVDROP_ID, PRIVDROP_ID) < 0 ||
+        setresuid(PRIVDROP_ID, PRIVDROP_ID, PRIVDROP_ID) < 0)
+        return error_errno(err, "change to the user id %d", PRIVDROP_ID);
     if (!none || cap_set_proc(none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
         prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
         return error_errno(err, "drop the capabilities");
     return 0;
 }
 
-int account_enter_state(const char *path, int *lock, struct error *err)
+int privdrop_enter_state(const char *path, int *lock, struct error *err)
 {
     AUTO_FD int state_dir = -1, data_dir = -1;
 
@@ -69,5 +69,5 @@ int account_enter_state(const char *path, int *lock, struct error *err)
         if (*lock < 0 || flock(*lock, LOCK_EX | LOCK_NB) < 0)
             return error_errno(err, "stop the daemon first: lock %s", path);
     }
-    return account_enter(data_dir, err);
+    return privdrop_enter(data_dir, err);
 }

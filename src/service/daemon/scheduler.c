@@ -1,6 +1,6 @@
 /*
- * The janitor only finds what is due. Each change of state runs in a task of its own, which decides
- * again with the computer's lock held, so that a slow one holds up no other. For the same
+ * The scheduler only finds what is due. Each change of state runs in a task of its own, which
+ * decides again with the slot's lock held, so that a slow one holds up no other. For the same
  * reason turns, files and rentals each have a lane of their own: a thread, and a time when it next
  * looks.
  */
@@ -40,14 +40,14 @@ enum {
 };
 
 struct lane {
-    struct janitor *janitor;
+    struct scheduler *scheduler;
     pthread_t thread;
     bool started;
     pthread_cond_t changed;
     int64_t due_at;
 };
 
-struct janitor {
+struct scheduler {
     struct service *service;
     atomic_uint tasks[2];     /* by whether the sandbox is on another host */
     atomic_uint set_aside;    /* tasks that do a lane's work */
@@ -67,7 +67,7 @@ enum chore {
 
 static void expect(struct lane *lane, int64_t due_at)
 {
-    LOCK(&lane->janitor->lock);
+    LOCK(&lane->scheduler->lock);
 
     if (due_at < lane->due_at) {
         lane->due_at = due_at;
@@ -75,211 +75,211 @@ static void expect(struct lane *lane, int64_t due_at)
     }
 }
 
-void janitor_expect(struct service *service, int64_t due_at)
+void scheduler_expect(struct service *service, int64_t due_at)
 {
     for (size_t i = 0; i < LANES; i++)
-        expect(&service->janitor->lanes[i], due_at);
+        expect(&service->scheduler->lanes[i], due_at);
 }
 
-void janitor_expect_disks(struct service *service)
+void scheduler_expect_disks(struct service *service)
 {
-    expect(&service->janitor->lanes[SANDBOXES], 0);
+    expect(&service->scheduler->lanes[SANDBOXES], 0);
 }
 
-void janitor_expect_rentals(struct service *service)
+void scheduler_expect_rentals(struct service *service)
 {
-    expect(&service->janitor->lanes[RENTALS], 0);
+    expect(&service->scheduler->lanes[RENTALS], 0);
 }
 
-void janitor_expect_scrub(struct service *service)
+void scheduler_expect_scrub(struct service *service)
 {
     int64_t none = CLOCK_NEVER, due_at = clock_wall_ms() + SCRUB_DELAY_MS;
 
-    if (atomic_compare_exchange_strong(&service->janitor->scrub_at, &none, due_at))
-        expect(&service->janitor->lanes[FILES], due_at);
+    if (atomic_compare_exchange_strong(&service->scheduler->scrub_at, &none, due_at))
+        expect(&service->scheduler->lanes[FILES], due_at);
 }
 
 /* The idle time after which each chore is due, or 0. The rest is its disk's deadline. */
-static void read_delays(const struct computer *computer, int64_t after_ms[STOP + 1])
+static void read_delays(const struct sandbox_slot *slot, int64_t after_ms[STOP + 1])
 {
-    const json_t *config = computer->config;
-    int64_t idle_ms = persist_idle_ms(config, computer->desktop_used);
-    enum chore when_idle = persist_frees_when_idle(config) ? STOP : PAUSE;
+    const json_t *config = slot->config;
+    int64_t idle_ms = workdir_archive_idle_ms(config, slot->desktop_used);
+    enum chore when_idle = workdir_archive_frees_when_idle(config) ? STOP : PAUSE;
 
     after_ms[PAUSE] = doc_duration_ms(config, "ttl_s");
     after_ms[STOP] = doc_duration_ms(config, "idle_reclaim_s");
-    if (persist_is_on(config) && idle_ms < after_ms[when_idle])
+    if (workdir_archive_is_on(config) && idle_ms < after_ms[when_idle])
         after_ms[when_idle] = idle_ms;
-    if (computer->paused)
+    if (slot->paused)
         after_ms[PAUSE] = 0;
 }
 
 /* The idle time after which a running sandbox is paused or stopped, whichever comes first. */
-static int64_t first_delay(const struct computer *computer)
+static int64_t first_delay(const struct sandbox_slot *slot)
 {
     int64_t after_ms[STOP + 1] = {0};
 
-    read_delays(computer, after_ms);
+    read_delays(slot, after_ms);
     return after_ms[PAUSE] < after_ms[STOP] ? after_ms[PAUSE] : after_ms[STOP];
 }
 
 /* With the registry's lock held: the furthest chore that is due, or else the next, and its time. */
-static enum chore next_chore(const struct computer *computer, int64_t *due_at)
+static enum chore next_chore(const struct sandbox_slot *slot, int64_t *due_at)
 {
     int64_t after_ms[STOP + 1] = {0}, now = clock_wall_ms(), measure_at;
     enum chore next = NOTHING;
 
     *due_at = CLOCK_NEVER;
-    if (!computer->sandbox || computer->busy)
+    if (!slot->sandbox || slot->busy)
         return NOTHING;
     /* A one-shot's sandbox goes here, so that its reply need not wait for that. */
-    if (!computer->conversation || computer->service->stopping) {
+    if (!slot->conversation || slot->service->stopping) {
         *due_at = 0;
         return STOP;
     }
-    read_delays(computer, after_ms);
+    read_delays(slot, after_ms);
     for (enum chore chore = PAUSE; chore <= STOP; chore++) {
-        int64_t at = computer->used_at + after_ms[chore];
+        int64_t at = slot->used_at + after_ms[chore];
 
         if (after_ms[chore] && (at <= *due_at || at <= now)) {
             *due_at = at;
             next = chore;
         }
     }
-    if ((measure_at = activity_due_at(computer, first_delay(computer)))) {
+    if ((measure_at = activity_due_at(slot, first_delay(slot)))) {
         *due_at = measure_at;
         next = MEASURE;
     }
-    if (*due_at < computer->retry_at)
-        *due_at = computer->retry_at;
-    if (*due_at < computer->kept_until)
-        *due_at = computer->kept_until;
+    if (*due_at < slot->retry_at)
+        *due_at = slot->retry_at;
+    if (*due_at < slot->kept_until)
+        *due_at = slot->kept_until;
     return next;
 }
 
-void janitor_expect_idle(const struct computer *computer)
+void scheduler_expect_idle(const struct sandbox_slot *slot)
 {
     int64_t due_at;
 
-    if (next_chore(computer, &due_at) != NOTHING)
-        expect(&computer->service->janitor->lanes[SANDBOXES], due_at);
+    if (next_chore(slot, &due_at) != NOTHING)
+        expect(&slot->service->scheduler->lanes[SANDBOXES], due_at);
 }
 
-static enum chore due_chore(struct computer *computer)
+static enum chore due_chore(struct sandbox_slot *slot)
 {
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
     int64_t due_at;
-    enum chore chore = next_chore(computer, &due_at);
+    enum chore chore = next_chore(slot, &due_at);
 
     return due_at <= clock_wall_ms() ? chore : NOTHING;
 }
 
 /* A pause that could not be made durable has frozen the sandbox all the same. */
-static int pause_idle(struct computer *computer, struct error *err)
+static int pause_idle(struct sandbox_slot *slot, struct error *err)
 {
-    int result = lifecycle_pause(computer, err);
+    int result = lifecycle_pause(slot, err);
 
-    computer_note_pause(computer, true);
+    slot_note_pause(slot, true);
     return result;
 }
 
-static int do_chores(struct computer *computer, struct error *err)
+static int do_chores(struct sandbox_slot *slot, struct error *err)
 {
-    COMPUTER_LOCK(computer);
-    enum chore chore = due_chore(computer);
+    SLOT_LOCK(slot);
+    enum chore chore = due_chore(slot);
 
     if (chore == MEASURE) {
-        activity_measure(computer, first_delay(computer));
+        activity_measure(slot, first_delay(slot));
         return 0;
     }
-    if ((chore == PAUSE && pause_idle(computer, err) < 0) ||
-        (chore == STOP && lifecycle_stop(computer, err) < 0))
+    if ((chore == PAUSE && pause_idle(slot, err) < 0) ||
+        (chore == STOP && lifecycle_stop(slot, err) < 0))
         return -1;
-    if (!computer->conversation || computer_is_busy(computer) || computer->service->stopping)
+    if (!slot->conversation || slot_is_busy(slot) || slot->service->stopping)
         return 0;
-    return expiry_tend(computer, err);
+    return expiry_apply(slot, err);
 }
 
-static void put_off(struct computer *computer)
+static void put_off(struct sandbox_slot *slot)
 {
     struct error err;
 
-    /* If this fails too, the pause keeps the janitor from spinning. */
-    if (expiry_put_off(computer, &err) < 0)
+    /* If this fails too, the pause keeps the scheduler from spinning. */
+    if (expiry_put_off(slot, &err) < 0)
         clock_sleep_ms(RETRY_MS);
-    pthread_mutex_lock(&computer->service->computers->lock);
-    computer->retry_at = clock_wall_ms() + RETRY_MS;
-    pthread_mutex_unlock(&computer->service->computers->lock);
+    pthread_mutex_lock(&slot->service->slots->lock);
+    slot->retry_at = clock_wall_ms() + RETRY_MS;
+    pthread_mutex_unlock(&slot->service->slots->lock);
 }
 
-static void finish_tending(struct computer *computer)
+static void finish_tending(struct sandbox_slot *slot)
 {
-    struct service *service = computer->service;
+    struct service *service = slot->service;
     atomic_uint *tasks;
 
-    pthread_mutex_lock(&service->computers->lock);
-    tasks = computer->tended;
-    computer->tended = NULL;
-    pthread_mutex_unlock(&service->computers->lock);
-    computer_release(computer);
+    pthread_mutex_lock(&service->slots->lock);
+    tasks = slot->tended;
+    slot->tended = NULL;
+    pthread_mutex_unlock(&service->slots->lock);
+    slot_unref(slot);
     --*tasks;
 }
 
 static void tend(void *argument)
 {
-    struct computer *computer = argument;
-    struct service *service = computer->service;
+    struct sandbox_slot *slot = argument;
+    struct service *service = slot->service;
     struct error err;
 
-    if (do_chores(computer, &err) < 0) {
+    if (do_chores(slot, &err) < 0) {
         log_warn("look after an idle sandbox: %s", err.detail);
-        put_off(computer);
+        put_off(slot);
     }
-    finish_tending(computer);
-    janitor_expect_disks(service);
+    finish_tending(slot);
+    scheduler_expect_disks(service);
 }
 
-/* With the registry's lock held. A task that ends makes the janitor look again. */
-static bool reserve(struct janitor *janitor, struct computer *computer, const char *disk)
+/* With the registry's lock held. A task that ends makes the scheduler look again. */
+static bool reserve(struct scheduler *scheduler, struct sandbox_slot *slot, const char *disk)
 {
     bool is_distant = disk && text_starts(disk, SANDBOX_REMOTE_PREFIX);
     unsigned most = is_distant ? MOST_DISTANT_TASKS : MOST_TASKS;
 
-    if (computer->tended ||
-        janitor->tasks[is_distant] >= most + persist_count_uploads(janitor->service))
+    if (slot->tended ||
+        scheduler->tasks[is_distant] >= most + workdir_archive_count_uploads(scheduler->service))
         return false;
-    computer->tended = &janitor->tasks[is_distant];
-    ++*computer->tended;
-    computer->holders++;
+    slot->tended = &scheduler->tasks[is_distant];
+    ++*slot->tended;
+    slot->holders++;
     return true;
 }
 
-static void hand_out(struct computer *computer)
+static void hand_out(struct sandbox_slot *slot)
 {
     struct error err;
 
-    if (task_start(computer->service->tasks, tend, computer, &err) < 0)
-        tend(computer);
+    if (task_start(slot->service->tasks, tend, slot, &err) < 0)
+        tend(slot);
 }
 
 /* Gives the number of live sandboxes. */
-static unsigned find_idle(struct janitor *janitor, int64_t *due_at)
+static unsigned find_idle(struct scheduler *scheduler, int64_t *due_at)
 {
-    struct computers *all = janitor->service->computers;
-    struct computer *due[MOST_TASKS + MOST_DISTANT_TASKS];
+    struct slot_registry *all = scheduler->service->slots;
+    struct sandbox_slot *due[MOST_TASKS + MOST_DISTANT_TASKS];
     int64_t now = clock_wall_ms(), next;
     unsigned count = 0, live = 0;
 
     *due_at = CLOCK_NEVER;
     pthread_mutex_lock(&all->lock);
-    COMPUTER_EACH (computer, all) {
-        live += computer->sandbox || computer->busy;
-        next_chore(computer, &next);
+    SLOT_EACH (slot, all) {
+        live += slot->sandbox || slot->busy;
+        next_chore(slot, &next);
         if (next > now && next < *due_at)
             *due_at = next;
         else if (next <= now && count < COUNT_OF(due) &&
-                 reserve(janitor, computer, computer->sandbox->disk))
-            due[count++] = computer;
+                 reserve(scheduler, slot, slot->sandbox->disk))
+            due[count++] = slot;
     }
     pthread_mutex_unlock(&all->lock);
     while (count)
@@ -287,32 +287,32 @@ static unsigned find_idle(struct janitor *janitor, int64_t *due_at)
     return live;
 }
 
-static void tend_expired(struct janitor *janitor, const json_t *row)
+static void tend_expired(struct scheduler *scheduler, const json_t *row)
 {
-    struct service *service = janitor->service;
-    AUTO(computer_release)
-    struct computer *computer =
-        computer_hold(service, doc_text(row, "workspace"), doc_int(row, "conversation"));
+    struct service *service = scheduler->service;
+    AUTO(slot_unref)
+    struct sandbox_slot *slot =
+        slot_ref(service, doc_text(row, "workspace"), doc_int(row, "conversation"));
     bool reserved;
 
-    pthread_mutex_lock(&service->computers->lock);
-    reserved = !computer->busy && reserve(janitor, computer, doc_text(row, "disk"));
+    pthread_mutex_lock(&service->slots->lock);
+    reserved = !slot->busy && reserve(scheduler, slot, doc_text(row, "disk"));
     /* A call is waking it, or is about to fail to. */
-    if (computer->busy)
-        expect(&janitor->lanes[SANDBOXES], clock_wall_ms() + RETRY_MS);
-    pthread_mutex_unlock(&service->computers->lock);
+    if (slot->busy)
+        expect(&scheduler->lanes[SANDBOXES], clock_wall_ms() + RETRY_MS);
+    pthread_mutex_unlock(&service->slots->lock);
     if (reserved)
-        hand_out(computer);
+        hand_out(slot);
 }
 
 static int find_expired(struct service *service, int64_t *due_at, struct error *err)
 {
-    AUTO_JSON json_t *rows =
-        db_rows(service->db, err,
-                "SELECT conversation, workspace, disk, due_at AS due"
-                " FROM sandboxes JOIN conversations ON serial = conversation"
-                " WHERE due_at IS NOT NULL ORDER BY due_at LIMIT ?",
-                2 * MOST_TASKS + service->janitor->tasks[true] + persist_count_uploads(service));
+    AUTO_JSON json_t *rows = db_rows(service->db, err,
+                                     "SELECT conversation, workspace, disk, due_at AS due"
+                                     " FROM sandboxes JOIN conversations ON serial = conversation"
+                                     " WHERE due_at IS NOT NULL ORDER BY due_at LIMIT ?",
+                                     2 * MOST_TASKS + service->scheduler->tasks[true] +
+                                         workdir_archive_count_uploads(service));
     const json_t *row;
     size_t i;
 
@@ -321,69 +321,68 @@ static int find_expired(struct service *service, int64_t *due_at, struct error *
             *due_at = doc_int(row, "due");
             break;
         }
-        tend_expired(service->janitor, row);
+        tend_expired(service->scheduler, row);
     }
     return rows ? 0 : -1;
 }
 
 struct aside {
-    struct computer *computer;
-    janitor_work_fn *work;
+    struct sandbox_slot *slot;
+    scheduler_work_fn *work;
     json_t *row;
 };
 
 static void work_aside(void *argument)
 {
     AUTO_FREE struct aside *aside = argument;
-    AUTO(computer_release) struct computer *computer = aside->computer;
+    AUTO(slot_unref) struct sandbox_slot *slot = aside->slot;
     AUTO_JSON json_t *row = aside->row;
-    struct service *service = computer->service;
+    struct service *service = slot->service;
     struct error err;
 
     if (aside->work(service, row, &err) < 0) {
         log_warn("janitor: %s", err.detail);
         clock_sleep_ms(RETRY_MS);
     }
-    pthread_mutex_lock(&service->computers->lock);
-    computer->set_aside = false;
-    pthread_mutex_unlock(&service->computers->lock);
-    service->janitor->set_aside--;
-    janitor_expect(service, 0);
+    pthread_mutex_lock(&service->slots->lock);
+    slot->set_aside = false;
+    pthread_mutex_unlock(&service->slots->lock);
+    service->scheduler->set_aside--;
+    scheduler_expect(service, 0);
 }
 
 /* Gives whether it is left to a task. Without a sandbox, one may be starting or being saved. */
-static bool set_aside(struct service *service, const json_t *row, janitor_work_fn *work)
+static bool set_aside(struct service *service, const json_t *row, scheduler_work_fn *work)
 {
-    AUTO(computer_release)
-    struct computer *computer = computer_find(service, doc_int(row, "conversation"));
+    AUTO(slot_unref)
+    struct sandbox_slot *slot = slot_find(service, doc_int(row, "conversation"));
     struct aside *aside;
     bool was_aside, may_wait;
 
-    if (!computer)
+    if (!slot)
         return false;
-    pthread_mutex_lock(&service->computers->lock);
-    was_aside = computer->set_aside;
-    may_wait =
-        computer->sandbox ? computer->sandbox->is_distant : computer->busy || computer->tended;
-    computer->set_aside |= may_wait;
-    pthread_mutex_unlock(&service->computers->lock);
+    pthread_mutex_lock(&service->slots->lock);
+    was_aside = slot->set_aside;
+    may_wait = slot->sandbox ? slot->sandbox->is_distant : slot->busy || slot->tended;
+    slot->set_aside |= may_wait;
+    pthread_mutex_unlock(&service->slots->lock);
     if (was_aside || !may_wait)
         return was_aside;
     aside = NEW(struct aside);
-    *aside = (struct aside){TAKE(computer), work, json_deep_copy(row)};
-    service->janitor->set_aside++;
+    *aside = (struct aside){TAKE(slot), work, json_deep_copy(row)};
+    service->scheduler->set_aside++;
     if (task_start(service->tasks, work_aside, aside, &(struct error){0}) < 0)
         work_aside(aside);
     return true;
 }
 
-unsigned janitor_batch(const struct service *service)
+unsigned scheduler_batch(const struct service *service)
 {
-    return BATCH + service->janitor->set_aside;
+    return BATCH + service->scheduler->set_aside;
 }
 
-int janitor_work_off(struct service *service, const json_t *rows, janitor_work_fn *work,
-                     int64_t *due_at, struct error *err)
+int scheduler_work_off(struct service *service, const json_t *rows, scheduler_work_fn *work,
+                       int64_t *due_at, struct error *err)
 {
     const json_t *row;
     int result = 0;
@@ -407,7 +406,7 @@ int janitor_work_off(struct service *service, const json_t *rows, janitor_work_f
 
 static int expire_traces(struct service *service, int64_t *due_at, struct error *err)
 {
-    return trace_expire(service->db, due_at, err);
+    return run_store_expire(service->db, due_at, err);
 }
 
 static int collect_garbage(struct service *service, int64_t *due_at, struct error *err)
@@ -429,15 +428,15 @@ static int scrub_log(struct service *service, int64_t *due_at, struct error *err
 {
     int emptied;
 
-    *due_at = service->janitor->scrub_at;
+    *due_at = service->scheduler->scrub_at;
     if (*due_at > clock_wall_ms())
         return 0;
-    service->janitor->scrub_at = *due_at = CLOCK_NEVER;
+    service->scheduler->scrub_at = *due_at = CLOCK_NEVER;
     emptied = db_flush(service->db, err);
     if (emptied == 0)
         log_info("deleted rows stay in the database's log while readers hold it");
     if (emptied <= 0)
-        janitor_expect_scrub(service);
+        scheduler_expect_scrub(service);
     return emptied;
 }
 
@@ -445,28 +444,29 @@ static const struct round {
     int lane;
     int (*run)(struct service *, int64_t *due_at, struct error *);
 } rounds[] = {
-    {SANDBOXES, find_expired}, {TURNS, turn_end_idle},   {FILES, expire_traces},
-    {FILES, link_expire},      {FILES, image_collect},   {FILES, collect_garbage},
-    {FILES, scrub_log},        {RENTALS, rental_expire}, {RENTALS, meter_round},
+    {SANDBOXES, find_expired}, {TURNS, turn_end_idle},        {FILES, expire_traces},
+    {FILES, link_expire},      {FILES, skill_set_collect},    {FILES, collect_garbage},
+    {FILES, scrub_log},        {RENTALS, e2b_sandbox_expire}, {RENTALS, e2b_metrics_round},
     {RENTALS, sweep_watchers},
 };
 
 /* False when there is nothing left to do at the daemon's end. */
 static bool do_round(struct lane *lane, bool ending)
 {
-    struct janitor *janitor = lane->janitor;
-    struct service *service = janitor->service;
+    struct scheduler *scheduler = lane->scheduler;
+    struct service *service = scheduler->service;
     unsigned live = 0;
     int64_t due_at;
     struct error err;
 
-    if (lane == &janitor->lanes[SANDBOXES]) {
-        live = find_idle(janitor, &due_at);
+    if (lane == &scheduler->lanes[SANDBOXES]) {
+        live = find_idle(scheduler, &due_at);
         expect(lane, ending ? clock_wall_ms() + 10 : due_at);
     }
     for (size_t i = 0; !service->stopping && i < COUNT_OF(rounds); i++) {
         due_at = CLOCK_NEVER;
-        if (lane == &janitor->lanes[rounds[i].lane] && rounds[i].run(service, &due_at, &err) < 0) {
+        if (lane == &scheduler->lanes[rounds[i].lane] &&
+            rounds[i].run(service, &due_at, &err) < 0) {
             log_warn("janitor: %s", err.detail);
             due_at = clock_wall_ms() + RETRY_MS;
         }
@@ -478,13 +478,13 @@ static bool do_round(struct lane *lane, bool ending)
 /* Gives whether the daemon is ending. */
 static bool sleep_until_due(struct lane *lane)
 {
-    LOCK(&lane->janitor->lock);
+    LOCK(&lane->scheduler->lock);
 
     for (int64_t left; (left = lane->due_at - clock_wall_ms()) > 0;)
-        clock_wait(&lane->changed, &lane->janitor->lock,
+        clock_wait(&lane->changed, &lane->scheduler->lock,
                    clock_mono_ms() + (left < LONGEST_SLEEP_MS ? left : LONGEST_SLEEP_MS));
     lane->due_at = CLOCK_NEVER;
-    return lane->janitor->ending;
+    return lane->scheduler->ending;
 }
 
 static void *keep_house(void *lane)
@@ -502,15 +502,16 @@ static void sweep(void *service)
         log_warn("remove what a crash left: %s", err.detail);
 }
 
-int janitor_start(struct service *service, struct error *err)
+int scheduler_start(struct service *service, struct error *err)
 {
-    struct janitor *janitor = service->janitor = NEW(struct janitor);
+    struct scheduler *scheduler = service->scheduler = NEW(struct scheduler);
 
-    *janitor = (struct janitor){
+    *scheduler = (struct scheduler){
         .service = service, .scrub_at = 0 /* after a crash */, .lock = PTHREAD_MUTEX_INITIALIZER};
     for (size_t i = 0; i < LANES; i++)
-        janitor->lanes[i] = (struct lane){.janitor = janitor, .changed = PTHREAD_COND_INITIALIZER};
-    for (struct lane *lane = janitor->lanes; lane < janitor->lanes + LANES; lane++) {
+        scheduler->lanes[i] =
+            (struct lane){.scheduler = scheduler, .changed = PTHREAD_COND_INITIALIZER};
+    for (struct lane *lane = scheduler->lanes; lane < scheduler->lanes + LANES; lane++) {
         errno = pthread_create(&lane->thread, NULL, keep_house, lane);
         if (errno)
             return error_errno(err, "start the janitor");
@@ -519,17 +520,17 @@ int janitor_start(struct service *service, struct error *err)
     return task_start(service->tasks, sweep, service, err);
 }
 
-void janitor_stop(struct service *service)
+void scheduler_stop(struct service *service)
 {
-    struct janitor *janitor = service->janitor;
+    struct scheduler *scheduler = service->scheduler;
 
-    if (!janitor)
+    if (!scheduler)
         return;
-    pthread_mutex_lock(&janitor->lock);
-    janitor->ending = true;
-    pthread_mutex_unlock(&janitor->lock);
-    janitor_expect(service, 0);
+    pthread_mutex_lock(&scheduler->lock);
+    scheduler->ending = true;
+    pthread_mutex_unlock(&scheduler->lock);
+    scheduler_expect(service, 0);
     for (size_t i = 0; i < LANES; i++)
-        if (janitor->lanes[i].started)
-            pthread_join(janitor->lanes[i].thread, NULL);
+        if (scheduler->lanes[i].started)
+            pthread_join(scheduler->lanes[i].thread, NULL);
 }

@@ -66,7 +66,7 @@ struct service *service_open(json_t *options, int data_dir, const char *first_ke
         audit_recover(service->db, err) < 0)
         return NULL;
     service->retention =
-        retention_start(service->db, doc_number(options, "audit.retention_days"), err);
+        audit_retention_start(service->db, doc_number(options, "audit.retention_days"), err);
     if (!service->retention)
         return NULL;
     return TAKE(service);
@@ -82,19 +82,19 @@ int service_start_gateway(struct service *service, const char *ca_pem, uint16_t 
                           struct error *err)
 {
     const json_t *given = doc_get(service->options, "gateway");
-    AUTO_JSON json_t *authority = master_load_authority(service, err);
+    AUTO_JSON json_t *authority = master_key_load_authority(service, err);
     struct gateway_options options = {.authority_pem = json_string_value(authority),
                                       .extra_ca_pem = ca_pem,
                                       .outside = {api_port, doc_text(given, "proxy"),
                                                   doc_get(given, "proxy_bypass"),
                                                   doc_bool(given, "proxy_resolves")},
-                                      .log = traffic_add};
+                                      .log = egress_log_add};
 
     if (!authority)
         return -1;
     service->api_port = api_port;
     service->ca_pem = ca_pem;
-    options.log_data = service->traffic = traffic_start(service->db, err);
+    options.log_data = service->traffic = egress_log_start(service->db, err);
     service->gateway = service->traffic ? gateway_start(&options, err) : NULL;
     return service->gateway ? 0 : -1;
 }
@@ -112,14 +112,14 @@ int service_read_boot(char boot[SERVICE_BOOT_SIZE], struct error *err)
 static int add_remote_driver(struct service *service, struct error *err)
 {
     struct remote_options options = {service->db, service->vault, service->data_dir,
-                                     authority_roots(gateway_authority(service->gateway)),
+                                     ca_roots(gateway_authority(service->gateway)),
                                      doc_get(service->options, "gateway")};
     struct driver *remote = remote_start(&options, err);
 
     if (!remote)
         return -1;
     service->driver =
-        router_start(service->driver, remote, doc_get(service->options, "config_types"));
+        driver_router_start(service->driver, remote, doc_get(service->options, "config_types"));
     return 0;
 }
 
@@ -130,20 +130,20 @@ int service_start(struct service *service, struct driver *driver, int workspace_
     service->tasks = task_new_set();
     if (storage_open(service, workspace_dir, err) < 0 || add_remote_driver(service, err) < 0)
         return -1;
-    service->computers = computer_new_registry();
+    service->slots = slot_new_registry();
     service->runs = run_new_registry();
     service->terminals = terminal_new_registry();
     service->tickets = ticket_new_registry();
-    service->attempts = attempt_new_registry();
+    service->attempts = install_job_new_registry();
     service->watchers = watcher_new_registry();
-    service->signers = signer_new_registry();
+    service->signers = e2b_signature_new_registry();
     if (fsync(service->data_dir) < 0)
         return error_errno(err, "save the data directory");
     if (service_read_boot(service->boot, err) < 0 || link_load_key(service, err) < 0 ||
-        trace_recover(service->db, err) < 0 || attempt_recover(service->db, err) < 0 ||
+        run_store_recover(service->db, err) < 0 || install_job_recover(service->db, err) < 0 ||
         lifecycle_recover(service, err) < 0)
         return -1;
-    return monitor_start(service, err) < 0 ? -1 : janitor_start(service, err);
+    return monitor_start(service, err) < 0 ? -1 : scheduler_start(service, err);
 }
 
 static int refuse(struct error *err)
@@ -205,25 +205,25 @@ void service_close(struct service *service)
         return;
     service_interrupt(service);
     monitor_stop(service);
-    janitor_stop(service);
+    scheduler_stop(service);
     watcher_free_registry(service->watchers);
     task_free_set(service->tasks);
     if (service->driver)
         service->driver->ops->shut_down(service->driver);
     gateway_stop(service->gateway);
-    traffic_stop(service->traffic);
+    egress_log_stop(service->traffic);
     release_store(service->blobs);
     release_store(service->workspaces);
     scope_close(&service->stake);
-    free(service->janitor);
+    free(service->scheduler);
     free(service->monitor);
-    free(service->computers);
+    free(service->slots);
     free(service->runs);
     free(service->terminals);
     ticket_free_registry(service->tickets);
-    signer_free_registry(service->signers);
+    e2b_signature_free_registry(service->signers);
     free(service->attempts);
-    retention_stop(service->retention);
+    audit_retention_stop(service->retention);
     vault_close(service->vault);
     db_close(service->db);
     json_decref(service->options);

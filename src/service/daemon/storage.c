@@ -16,7 +16,7 @@
 #define IN_PREFIX "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-/"
 
 static const char *const sections[] = {
-    [DEPOT_CURRENT] = "storage", [DEPOT_PREVIOUS] = "storage.previous"};
+    [BLOB_ROUTER_CURRENT] = "storage", [BLOB_ROUTER_PREVIOUS] = "storage.previous"};
 
 static int check_prefix(json_t **value, struct error *err)
 {
@@ -48,11 +48,11 @@ int storage_check_options(const json_t *options, struct error *err)
 {
     AUTO_FREE char *current = NULL, *previous = NULL;
 
-    for (size_t i = 0; i < DEPOT_BUCKETS; i++)
+    for (size_t i = 0; i < BLOB_ROUTER_BUCKETS; i++)
         if (s3_check_options(doc_get(options, sections[i]), sections[i], err) < 0)
             return -1;
-    current = s3_address_of(doc_get(options, sections[DEPOT_CURRENT]));
-    previous = s3_address_of(doc_get(options, sections[DEPOT_PREVIOUS]));
+    current = s3_address_of(doc_get(options, sections[BLOB_ROUTER_CURRENT]));
+    previous = s3_address_of(doc_get(options, sections[BLOB_ROUTER_PREVIOUS]));
     if (current && text_equal(current, previous))
         return error_field(err, "storage.previous",
                            "storage.previous must be another bucket than storage; a new prefix "
@@ -61,9 +61,9 @@ int storage_check_options(const json_t *options, struct error *err)
 }
 
 void storage_make_buckets(const json_t *options, const char *ca_pem,
-                          struct s3 *buckets[DEPOT_BUCKETS])
+                          struct s3 *buckets[BLOB_ROUTER_BUCKETS])
 {
-    for (size_t i = 0; i < DEPOT_BUCKETS; i++)
+    for (size_t i = 0; i < BLOB_ROUTER_BUCKETS; i++)
         buckets[i] = s3_new(doc_get(options, sections[i]), ca_pem);
 }
 
@@ -116,7 +116,7 @@ int storage_try(const json_t *options, struct error *err)
     if (storage_check_options(options, err) < 0 ||
         storage_read_authorities(options, &ca_pem, err) < 0)
         return -1;
-    for (size_t i = 0; i < DEPOT_BUCKETS; i++) {
+    for (size_t i = 0; i < BLOB_ROUTER_BUCKETS; i++) {
         AUTO(s3_free) struct s3 *bucket = s3_new(doc_get(options, sections[i]), ca_pem);
 
         if (!bucket)
@@ -137,7 +137,7 @@ static int keep_reserve(void *service, int64_t bytes, struct error *err)
 static int open_depot(struct service *service, struct error *err)
 {
     const json_t *options = service->options;
-    struct depot *depot = NEW(struct depot);
+    struct blob_router *depot = NEW(struct blob_router);
 
     depot->db = service->db;
     depot->prefix = doc_text(options, "storage.prefix");
@@ -145,20 +145,20 @@ static int open_depot(struct service *service, struct error *err)
     depot->stopping = &service->stopping;
     depot->spare_bytes = doc_int(options, "storage.buffer_mb") << 20;
     storage_make_buckets(options, service->ca_pem, depot->buckets);
-    depot->shelves[DEPOT_BLOBS] = (struct depot_shelf){
+    depot->shelves[BLOB_ROUTER_BLOBS] = (struct blob_router_kind){
         .folder = service->blobs, .check_room = keep_reserve, .context = service};
-    depot->shelves[DEPOT_WORKSPACES] =
-        (struct depot_shelf){.folder = service->workspaces,
-                             .check_room = doc_text(options, "workspace_dir") ? NULL : keep_reserve,
-                             .context = service};
-    service->blobs = &depot->shelves[DEPOT_BLOBS].store;
-    service->workspaces = &depot->shelves[DEPOT_WORKSPACES].store;
-    return depot_start(depot, err);
+    depot->shelves[BLOB_ROUTER_WORKSPACES] = (struct blob_router_kind){
+        .folder = service->workspaces,
+        .check_room = doc_text(options, "workspace_dir") ? NULL : keep_reserve,
+        .context = service};
+    service->blobs = &depot->shelves[BLOB_ROUTER_BLOBS].store;
+    service->workspaces = &depot->shelves[BLOB_ROUTER_WORKSPACES].store;
+    return blob_router_start(depot, err);
 }
 
 struct folders {
     const atomic_bool *stopping;
-    struct blob_store *each[DEPOT_SHELVES];
+    struct blob_store *each[BLOB_ROUTER_KINDS];
 };
 
 static void add_checksums(void *argument)
@@ -166,8 +166,8 @@ static void add_checksums(void *argument)
     AUTO_FREE struct folders *folders = argument;
     struct error err;
 
-    for (size_t i = 0; i < DEPOT_SHELVES; i++)
-        if (folder_add_checksums(folders->each[i], folders->stopping, &err) < 0)
+    for (size_t i = 0; i < BLOB_ROUTER_KINDS; i++)
+        if (blob_folder_add_checksums(folders->each[i], folders->stopping, &err) < 0)
             log_warn("work out checksums, which the next start tries again: %s", err.detail);
 }
 
@@ -189,13 +189,14 @@ int storage_open(struct service *service, int workspace_dir, struct error *err)
     int blob_dir, has_claims;
     int64_t one;
 
-    service->workspaces = folder_open(workspace_dir, service->db);
-    if (apart && (service->stake = stake_folder(service->db, workspace_dir, apart, err)) < 0)
+    service->workspaces = blob_folder_open(workspace_dir, service->db);
+    if (apart &&
+        (service->stake = archive_dir_lock_folder(service->db, workspace_dir, apart, err)) < 0)
         return -1;
     blob_dir = fs_make_dir(service->data_dir, "blobs", 0700, err);
     if (blob_dir < 0)
         return -1;
-    service->blobs = folder_open(blob_dir, service->db);
+    service->blobs = blob_folder_open(blob_dir, service->db);
     if (start_adding_checksums(service, err) < 0)
         return -1;
     has_claims = db_int(service->db, &one, err, "SELECT 1 FROM claims");

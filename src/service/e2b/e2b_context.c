@@ -4,8 +4,8 @@
 
 #define SHOWN "id, language, cwd"
 
-json_t *notebook_add(struct db *db, int64_t rental, const char *language, const char *cwd,
-                     struct error *err)
+json_t *e2b_context_add(struct db *db, int64_t rental, const char *language, const char *cwd,
+                        struct error *err)
 {
     AUTO_TX struct db *tx = db_begin(db, err);
     AUTO_JSON json_t *row = NULL;
@@ -16,14 +16,14 @@ json_t *notebook_add(struct db *db, int64_t rental, const char *language, const 
                      "INSERT INTO rental_contexts (rental, " SHOWN ") SELECT ?1, ?2, ?3, ?4"
                      " WHERE (SELECT count(*) FROM rental_contexts WHERE rental = ?1) < ?5"
                      " RETURNING " SHOWN,
-                     rental, id, language, cwd, NOTEBOOK_MAX_CONTEXTS) == 0)
+                     rental, id, language, cwd, E2B_CONTEXT_MAX_CONTEXTS) == 0)
         error_fill(err, ERROR_CONFLICT, "too_many_contexts",
                    "a sandbox may have %d contexts besides the default ones; remove one",
-                   NOTEBOOK_MAX_CONTEXTS);
+                   E2B_CONTEXT_MAX_CONTEXTS);
     return row && db_commit(tx, DB_FAST, err) == 0 ? TAKE(row) : NULL;
 }
 
-json_t *notebook_find(struct db *db, int64_t rental, const char *id, struct error *err)
+json_t *e2b_context_find(struct db *db, int64_t rental, const char *id, struct error *err)
 {
     json_t *row = NULL;
 
@@ -33,23 +33,24 @@ json_t *notebook_find(struct db *db, int64_t rental, const char *id, struct erro
     return row;
 }
 
-json_t *notebook_list(struct db *db, int64_t rental, struct error *err)
+json_t *e2b_context_list(struct db *db, int64_t rental, struct error *err)
 {
     return db_rows(
         db, err, "SELECT " SHOWN " FROM rental_contexts WHERE rental = ? ORDER BY serial", rental);
 }
 
-int notebook_clear(struct service *service, int64_t rental, const char *id, struct error *err)
+int e2b_context_clear(struct service *service, int64_t rental, const char *id, struct error *err)
 {
-    return cell_end_context(service, rental, id, false, err) < 0 && err->kind != ERROR_NOT_FOUND
+    return run_context_end_context(service, rental, id, false, err) < 0 &&
+                   err->kind != ERROR_NOT_FOUND
                ? -1
                : 0;
 }
 
-int notebook_remove(struct service *service, int64_t rental, const char *id, struct error *err)
+int e2b_context_remove(struct service *service, int64_t rental, const char *id, struct error *err)
 {
     if (db_exec(service->db, err, "DELETE FROM rental_contexts WHERE rental = ? AND id = ?", rental,
                 id) < 0)
         return -1;
-    return notebook_clear(service, rental, id, err);
+    return e2b_context_clear(service, rental, id, err);
 }

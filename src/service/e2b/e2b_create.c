@@ -24,10 +24,11 @@ static const struct field document_fields[] = {
 struct making {
     struct service *service;
     const struct caller *caller;
-    const struct rental_order *order;
+    const struct e2b_create_params *order;
     json_t *config; /* the one that was named, if any */
     char id[ID_SIZE];
-    char key[PASS_DIGEST_SIZE], request[PASS_DIGEST_SIZE]; /* empty without an idempotency key */
+    char key[E2B_TOKEN_DIGEST_SIZE],
+        request[E2B_TOKEN_DIGEST_SIZE]; /* empty without an idempotency key */
 };
 
 static void hash_request(struct making *making)
@@ -37,8 +38,8 @@ static void hash_request(struct making *making)
                                      making->order->idempotency_key);
     AUTO_FREE char *request = json_dumps(making->order->request, JSON_COMPACT | JSON_SORT_KEYS);
 
-    pass_digest(making->service, "idempotency", key, making->key);
-    pass_digest(making->service, "request", request, making->request);
+    e2b_token_digest(making->service, "idempotency", key, making->key);
+    e2b_token_digest(making->service, "request", request, making->request);
 }
 
 /* Fails with REPEATED, and the earlier one's id in `making`, if there is one. */
@@ -61,14 +62,14 @@ static int check_new(struct making *making, struct db *db, struct error *err)
 static int choose_config(const struct making *making, struct db *tx, const json_t *row,
                          struct error *err)
 {
-    struct permit_question question = conversation_question(row);
-    AUTO_PERMIT struct permit permit = {0};
+    struct run_permission_question question = conversation_question(row);
+    AUTO_RUN_PERMISSION struct run_permission permit = {0};
 
     if (making->config)
         question.requested =
             (struct reference){doc_text(making->config, "id"), doc_int(making->config, "serial")};
-    if (permit_ask(making->service, tx, making->caller, &question, &permit, err) < 0 ||
-        permit_enforce(&permit, err) < 0)
+    if (run_permission_ask(making->service, tx, making->caller, &question, &permit, err) < 0 ||
+        run_permission_enforce(&permit, err) < 0)
         return -1;
     return conversation_fix_config(tx, row, &permit, err);
 }
@@ -77,7 +78,7 @@ static int choose_config(const struct making *making, struct db *tx, const json_
 static int insert(void *data, struct db *tx, struct error *err)
 {
     struct making *making = data;
-    const struct rental_order *order = making->order;
+    const struct e2b_create_params *order = making->order;
     AUTO_JSON json_t *plain = json_pack("{s:O}", "env", order->env), *sealed = NULL, *row = NULL;
     AUTO_JSON json_t *terms =
         json_pack("{s:s, s:O}", "template", order->template, "network", order->narrowing);
@@ -131,14 +132,14 @@ static int insert_by_template(struct making *making, struct error *err)
         making->config = NULL;
         return result;
     }
-    mould = mould_find(service->db, making->caller, template, err);
+    mould = e2b_snapshot_find(service->db, making->caller, template, err);
     return mould ? insert_copy(making, mould, doc_text(mould, "id"), err) : -1;
 }
 
 static json_t *start(const struct making *making, struct error *err)
 {
     struct service *service = making->service;
-    AUTO_JSON json_t *rental = rental_load(service->db, making->id, err);
+    AUTO_JSON json_t *rental = e2b_sandbox_load(service->db, making->id, err);
     AUTO_LEASE struct lease lease = {0};
     struct error undoing;
     json_t *started;
@@ -146,17 +147,17 @@ static json_t *start(const struct making *making, struct error *err)
     if (!rental)
         return NULL;
     if (lease_files(service, making->caller, rental, &lease, err) == 0 &&
-        rental_set_timeout(service, rental, making->order->timeout_ms, err) == 0 &&
-        (started = rental_load(service->db, making->id, err)))
+        e2b_sandbox_set_timeout(service, rental, making->order->timeout_ms, err) == 0 &&
+        (started = e2b_sandbox_load(service->db, making->id, err)))
         return started;
     lease_release(&lease);
-    if (rental_end(service, making->caller, rental, &undoing) < 0)
+    if (e2b_sandbox_end(service, making->caller, rental, &undoing) < 0)
         log_warn("delete a rental that did not start: %s", undoing.detail);
     return NULL;
 }
 
-json_t *rental_create(struct service *service, const struct caller *caller,
-                      const struct rental_order *order, struct error *err)
+json_t *e2b_create_sandbox(struct service *service, const struct caller *caller,
+                           const struct e2b_create_params *order, struct error *err)
 {
     struct making making = {.service = service, .caller = caller, .order = order};
 
@@ -165,29 +166,29 @@ json_t *rental_create(struct service *service, const struct caller *caller,
         hash_request(&making);
     if (insert_by_template(&making, err) == 0)
         return start(&making, err);
-    return text_equal(err->code, REPEATED) ? rental_find(service->db, caller, making.id, err)
+    return text_equal(err->code, REPEATED) ? e2b_sandbox_find(service->db, caller, making.id, err)
                                            : NULL;
 }
 
-json_t *rental_fork(struct service *service, const struct caller *caller, const json_t *parent,
-                    int64_t timeout_ms, struct error *err)
+json_t *e2b_create_fork(struct service *service, const struct caller *caller, const json_t *parent,
+                        int64_t timeout_ms, struct error *err)
 {
-    AUTO_JSON json_t *env = rental_env(service, parent, err);
-    struct rental_order order = {.template = doc_text(parent, "template"),
-                                 .timeout_ms = timeout_ms,
-                                 .on_timeout = doc_text(parent, "on_timeout"),
-                                 .auto_resume = doc_bool(parent, "auto_resume"),
-                                 .public = doc_bool(parent, "public"),
-                                 .metadata = doc_get(parent, "metadata"),
-                                 .env = env,
-                                 .narrowing = doc_get(parent, "narrowing")};
+    AUTO_JSON json_t *env = e2b_sandbox_env(service, parent, err);
+    struct e2b_create_params order = {.template = doc_text(parent, "template"),
+                                      .timeout_ms = timeout_ms,
+                                      .on_timeout = doc_text(parent, "on_timeout"),
+                                      .auto_resume = doc_bool(parent, "auto_resume"),
+                                      .public = doc_bool(parent, "public"),
+                                      .metadata = doc_get(parent, "metadata"),
+                                      .env = env,
+                                      .narrowing = doc_get(parent, "narrowing")};
     struct making making = {.service = service, .caller = caller, .order = &order};
 
     id_new(making.id);
     return !env || insert_copy(&making, parent, NULL, err) < 0 ? NULL : start(&making, err);
 }
 
-json_t *rental_env(struct service *service, const json_t *rental, struct error *err)
+json_t *e2b_sandbox_env(struct service *service, const json_t *rental, struct error *err)
 {
     AUTO_JSON json_t *document = json_deep_copy(doc_get(rental, "document"));
 

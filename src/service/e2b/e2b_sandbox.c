@@ -27,34 +27,35 @@
             "  EXCEPT SELECT key, value FROM json_each(r.metadata))"                          \
             " AND (?11 IS NULL OR c.origin <> 'person' OR c.user = ?11)"
 
-int rental_not_found(const char *id, struct error *err)
+int e2b_sandbox_not_found(const char *id, struct error *err)
 {
-    return error_set(err, ERROR_NOT_FOUND, RENTAL_NOT_FOUND, "The sandbox %.100s was not found",
-                     id);
+    return error_set(err, ERROR_NOT_FOUND, E2B_SANDBOX_NOT_FOUND,
+                     "The sandbox %.100s was not found", id);
 }
 
-json_t *rental_load(struct db *db, const char *id, struct error *err)
+json_t *e2b_sandbox_load(struct db *db, const char *id, struct error *err)
 {
     json_t *row = NULL;
 
     if (db_row(db, &row, err, CURRENT " AND r.id = ?2", clock_wall_ms(), id) == 0)
-        rental_not_found(id, err);
+        e2b_sandbox_not_found(id, err);
     return row;
 }
 
-json_t *rental_find(struct db *db, const struct caller *caller, const char *id, struct error *err)
+json_t *e2b_sandbox_find(struct db *db, const struct caller *caller, const char *id,
+                         struct error *err)
 {
-    AUTO_JSON json_t *row = rental_load(db, id, err);
+    AUTO_JSON json_t *row = e2b_sandbox_load(db, id, err);
 
     if (row && (!text_equal(doc_text(row, "workspace"), caller->workspace) ||
                 conversation_check_access(caller, row, CONVERSATION_MANAGE, err) < 0)) {
-        rental_not_found(id, err);
+        e2b_sandbox_not_found(id, err);
         return NULL;
     }
     return TAKE(row);
 }
 
-int rental_check_current(struct db *db, int64_t conversation, struct error *err)
+int e2b_sandbox_check_current(struct db *db, int64_t conversation, struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
     int found = db_row(db, &row, err, CURRENT " AND c.serial = ?2", clock_wall_ms(), conversation);
@@ -62,21 +63,21 @@ int rental_check_current(struct db *db, int64_t conversation, struct error *err)
     return found == 0 ? conversation_gone(err) : found;
 }
 
-int rental_check_permit(struct service *service, const struct caller *caller, const char *id,
-                        struct error *err)
+int e2b_sandbox_check_permit(struct service *service, const struct caller *caller, const char *id,
+                             struct error *err)
 {
-    AUTO_JSON json_t *row = rental_load(service->db, id, err);
-    struct permit_question question = conversation_question(row);
-    AUTO_PERMIT struct permit permit = {0};
+    AUTO_JSON json_t *row = e2b_sandbox_load(service->db, id, err);
+    struct run_permission_question question = conversation_question(row);
+    AUTO_RUN_PERMISSION struct run_permission permit = {0};
 
     question.any_channel = !*caller->channel;
-    if (!row || permit_ask(service, service->db, caller, &question, &permit, err) < 0)
+    if (!row || run_permission_ask(service, service->db, caller, &question, &permit, err) < 0)
         return -1;
-    return permit_enforce(&permit, err);
+    return run_permission_enforce(&permit, err);
 }
 
-json_t *rental_list(struct db *db, const struct caller *caller, const struct rental_filter *filter,
-                    struct error *err)
+json_t *e2b_sandbox_list(struct db *db, const struct caller *caller,
+                         const struct e2b_sandbox_filter *filter, struct error *err)
 {
     bool own = *caller->user || conversation_is_personal(caller);
 
@@ -90,96 +91,96 @@ json_t *rental_list(struct db *db, const struct caller *caller, const struct ren
                    filter->after, filter->most, conversation_named_owner(caller));
 }
 
-static struct computer *hold(struct service *service, const json_t *rental)
+static struct sandbox_slot *hold(struct service *service, const json_t *rental)
 {
-    return computer_hold(service, doc_text(rental, "workspace"), doc_int(rental, "serial"));
+    return slot_ref(service, doc_text(rental, "workspace"), doc_int(rental, "serial"));
 }
 
-static void keep_until(struct computer *computer, int64_t time)
+static void keep_until(struct sandbox_slot *slot, int64_t time)
 {
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
-    computer->kept_until = time;
-    janitor_expect_idle(computer);
+    slot->kept_until = time;
+    scheduler_expect_idle(slot);
 }
 
-static int narrow(struct computer *computer, const json_t *narrowing, struct error *err)
+static int narrow(struct sandbox_slot *slot, const json_t *narrowing, struct error *err)
 {
-    struct sandbox *sandbox = computer->sandbox;
+    struct sandbox *sandbox = slot->sandbox;
 
-    if (!sandbox || (!computer->narrowed && !narrowing_has_effect(narrowing)))
+    if (!sandbox || (!slot->narrowed && !egress_override_has_effect(narrowing)))
         return 0;
     if (!sandbox->ops->narrow_network)
         return error_field(err, "network", "this kind of sandbox takes no network rules");
-    computer->narrowed = true;
+    slot->narrowed = true;
     return sandbox->ops->narrow_network(sandbox, narrowing, err);
 }
 
-static int follow(struct computer *computer, bool with_network, struct error *err)
+static int follow(struct sandbox_slot *slot, bool with_network, struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
-    int found = db_row(computer->service->db, &row, err,
+    int found = db_row(slot->service->db, &row, err,
                        "SELECT iif(paused, 0, ends_at) AS until, narrowing FROM rentals"
                        " WHERE conversation = ?",
-                       computer->conversation);
+                       slot->conversation);
 
     if (found <= 0)
         return found;
-    keep_until(computer, doc_int(row, "until"));
-    janitor_expect_rentals(computer->service);
-    return with_network ? narrow(computer, doc_get(row, "narrowing"), err) : 0;
+    keep_until(slot, doc_int(row, "until"));
+    scheduler_expect_rentals(slot->service);
+    return with_network ? narrow(slot, doc_get(row, "narrowing"), err) : 0;
 }
 
-int rental_follow(struct computer *computer, struct error *err)
+int e2b_sandbox_reconcile(struct sandbox_slot *slot, struct error *err)
 {
     struct error stopping;
 
-    if (!computer->conversation || follow(computer, true, err) == 0)
+    if (!slot->conversation || follow(slot, true, err) == 0)
         return 0;
     /* Where the rules can't be applied, nothing may run. */
-    if (lifecycle_stop(computer, &stopping) < 0)
+    if (lifecycle_stop(slot, &stopping) < 0)
         log_warn("stop a sandbox: %s", stopping.detail);
     return -1;
 }
 
-int rental_set_timeout(struct service *service, const json_t *rental, int64_t timeout_ms,
-                       struct error *err)
+int e2b_sandbox_set_timeout(struct service *service, const json_t *rental, int64_t timeout_ms,
+                            struct error *err)
 {
-    AUTO(computer_release) struct computer *computer = hold(service, rental);
-    COMPUTER_LOCK(computer);
+    AUTO(slot_unref) struct sandbox_slot *slot = hold(service, rental);
+    SLOT_LOCK(slot);
     int64_t now = clock_wall_ms();
     int changed = db_exec(service->db, err,
                           "UPDATE rentals SET ends_at = ? WHERE conversation = ? AND NOT paused"
                           " AND ends_at > ?",
-                          now + timeout_ms, computer->conversation, now);
+                          now + timeout_ms, slot->conversation, now);
 
     if (changed == 0)
-        return rental_not_found(doc_text(rental, "id"), err);
-    return changed < 0 ? -1 : follow(computer, false, err);
+        return e2b_sandbox_not_found(doc_text(rental, "id"), err);
+    return changed < 0 ? -1 : follow(slot, false, err);
 }
 
 /* Gives 0 if it is paused already, or does not end by `due_by`. */
 static int pause_if_due(struct service *service, const struct caller *caller, const json_t *rental,
                         bool keep_memory, int64_t due_by, struct error *err)
 {
-    AUTO(computer_release) struct computer *computer = hold(service, rental);
-    COMPUTER_LOCK(computer);
+    AUTO(slot_unref) struct sandbox_slot *slot = hold(service, rental);
+    SLOT_LOCK(slot);
     int changed = db_exec(service->db, err,
                           "UPDATE rentals SET paused = TRUE, ends_at = min(ends_at, ?)"
                           " WHERE conversation = ? AND NOT paused AND ends_at <= ?",
-                          clock_wall_ms(), computer->conversation, due_by);
+                          clock_wall_ms(), slot->conversation, due_by);
 
     if (changed <= 0)
         return changed;
-    keep_until(computer, 0);
-    return control_rest(computer, caller, doc_text(rental, "id"), INTERFACE,
-                        keep_memory ? CONTROL_PAUSE : CONTROL_STOP, err) < 0
+    keep_until(slot, 0);
+    return slot_control_rest(slot, caller, doc_text(rental, "id"), INTERFACE,
+                             keep_memory ? SLOT_CONTROL_PAUSE : SLOT_CONTROL_STOP, err) < 0
                ? -1
                : 1;
 }
 
-int rental_pause(struct service *service, const struct caller *caller, const json_t *rental,
-                 bool keep_memory, struct error *err)
+int e2b_sandbox_pause(struct service *service, const struct caller *caller, const json_t *rental,
+                      bool keep_memory, struct error *err)
 {
     int paused = pause_if_due(service, caller, rental, keep_memory, CLOCK_NEVER, err);
 
@@ -188,34 +189,35 @@ int rental_pause(struct service *service, const struct caller *caller, const jso
     return paused < 0 ? -1 : 0;
 }
 
-static int reopen(struct computer *computer, const json_t *rental, int64_t timeout_ms,
+static int reopen(struct sandbox_slot *slot, const json_t *rental, int64_t timeout_ms,
                   struct error *err)
 {
-    COMPUTER_LOCK(computer);
+    SLOT_LOCK(slot);
     int64_t now = clock_wall_ms();
-    int changed = db_exec(computer->service->db, err,
+    int changed = db_exec(slot->service->db, err,
                           "UPDATE rentals SET paused = FALSE, ends_at = max(ends_at, ?)"
                           " WHERE conversation = ?"
                           " AND (paused OR on_timeout <> 'end' OR ends_at > ?)",
-                          now + timeout_ms, computer->conversation, now);
+                          now + timeout_ms, slot->conversation, now);
 
     if (changed == 0)
-        return rental_not_found(doc_text(rental, "id"), err);
-    return changed < 0 || lifecycle_resume(computer, err) < 0 ? -1 : follow(computer, false, err);
+        return e2b_sandbox_not_found(doc_text(rental, "id"), err);
+    return changed < 0 || lifecycle_resume(slot, err) < 0 ? -1 : follow(slot, false, err);
 }
 
 static int end_processes(struct service *service, const struct caller *caller, const json_t *rental,
                          struct error *err)
 {
-    AUTO(computer_release) struct computer *computer = hold(service, rental);
-    COMPUTER_LOCK(computer);
+    AUTO(slot_unref) struct sandbox_slot *slot = hold(service, rental);
+    SLOT_LOCK(slot);
 
-    return control_rest(computer, caller, doc_text(rental, "id"), INTERFACE, CONTROL_STOP, err);
+    return slot_control_rest(slot, caller, doc_text(rental, "id"), INTERFACE, SLOT_CONTROL_STOP,
+                             err);
 }
 
 /* The sandbox first: one that can't start stays paused, and so isn't deleted at its deadline. */
-int rental_resume(struct service *service, const struct caller *caller, const json_t *rental,
-                  int64_t timeout_ms, bool keep_memory, struct error *err)
+int e2b_sandbox_resume(struct service *service, const struct caller *caller, const json_t *rental,
+                       int64_t timeout_ms, bool keep_memory, struct error *err)
 {
     AUTO_LEASE struct lease lease = {0};
 
@@ -223,17 +225,18 @@ int rental_resume(struct service *service, const struct caller *caller, const js
          end_processes(service, caller, rental, err) < 0) ||
         lease_files(service, caller, rental, &lease, err) < 0)
         return -1;
-    return reopen(lease.computer, rental, timeout_ms, err);
+    return reopen(lease.slot, rental, timeout_ms, err);
 }
 
-int rental_use(struct service *service, const struct caller *caller, const json_t *rental,
-               struct error *err)
+int e2b_sandbox_use(struct service *service, const struct caller *caller, const json_t *rental,
+                    struct error *err)
 {
     if (!doc_bool(rental, "paused"))
         return 0;
     if (doc_bool(rental, "auto_resume"))
-        return rental_resume(service, caller, rental, doc_int(rental, "timeout_ms"), true, err);
-    return error_set(err, ERROR_NOT_FOUND, RENTAL_NOT_FOUND,
+        return e2b_sandbox_resume(service, caller, rental, doc_int(rental, "timeout_ms"), true,
+                                  err);
+    return error_set(err, ERROR_NOT_FOUND, E2B_SANDBOX_NOT_FOUND,
                      "The sandbox %s was not found running: it is paused, so connect to it first",
                      doc_text(rental, "id"));
 }
@@ -251,25 +254,25 @@ static int store_narrowing(struct service *service, const struct caller *caller,
     return db_commit(tx, DB_DURABLE, err);
 }
 
-int rental_narrow(struct service *service, const struct caller *caller, const json_t *rental,
-                  const json_t *narrowing, struct error *err)
+int e2b_sandbox_narrow(struct service *service, const struct caller *caller, const json_t *rental,
+                       const json_t *narrowing, struct error *err)
 {
-    AUTO(computer_release) struct computer *computer = hold(service, rental);
-    COMPUTER_LOCK(computer);
+    AUTO(slot_unref) struct sandbox_slot *slot = hold(service, rental);
+    SLOT_LOCK(slot);
 
     if (store_narrowing(service, caller, rental, narrowing, err) < 0)
         return -1;
-    return rental_follow(computer, err);
+    return e2b_sandbox_reconcile(slot, err);
 }
 
-int rental_end(struct service *service, const struct caller *caller, const json_t *rental,
-               struct error *err)
+int e2b_sandbox_end(struct service *service, const struct caller *caller, const json_t *rental,
+                    struct error *err)
 {
     struct resource_call call = {
         .service = service, .db = service->db, .caller = caller, .id = doc_text(rental, "id")};
     int result = resource_delete(&conversation_resource, call, err);
 
-    janitor_expect_rentals(service);
+    scheduler_expect_rentals(service);
     return result;
 }
 
@@ -282,17 +285,17 @@ static int time_out(struct service *service, const json_t *row, struct error *er
     if (!text_equal(action, "end"))
         return pause_if_due(service, &daemon, row, text_equal(action, "pause"), clock_wall_ms(),
                             err);
-    return rental_end(service, &daemon, row, err) < 0 && err->kind >= ERROR_INTERNAL ? -1 : 0;
+    return e2b_sandbox_end(service, &daemon, row, err) < 0 && err->kind >= ERROR_INTERNAL ? -1 : 0;
 }
 
-int rental_expire(struct service *service, int64_t *due_at, struct error *err)
+int e2b_sandbox_expire(struct service *service, int64_t *due_at, struct error *err)
 {
     AUTO_JSON json_t *rows =
         db_rows(service->db, err,
                 "SELECT c.serial, r.conversation, c.id, c.workspace, r.on_timeout, r.ends_at AS due"
                 " FROM rentals r JOIN conversations c ON c.serial = r.conversation"
                 " WHERE NOT paused ORDER BY ends_at LIMIT ?",
-                janitor_batch(service));
+                scheduler_batch(service));
 
-    return rows ? janitor_work_off(service, rows, time_out, due_at, err) : -1;
+    return rows ? scheduler_work_off(service, rows, time_out, due_at, err) : -1;
 }

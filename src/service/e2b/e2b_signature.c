@@ -15,10 +15,10 @@
 #define RELOAD_MS 60000
 
 struct signer {
-    char token[PASS_TOKEN_SIZE];
+    char token[E2B_TOKEN_TOKEN_SIZE];
 };
 
-struct signers {
+struct e2b_signers {
     pthread_mutex_t lock; /* held through a search, so that strangers get one core at most */
     struct signer *all;
     size_t count;
@@ -26,22 +26,22 @@ struct signers {
     int64_t reload_at; /* monotonic */
 };
 
-struct signers *signer_new_registry(void)
+struct e2b_signers *e2b_signature_new_registry(void)
 {
-    struct signers *signers = NEW(struct signers);
+    struct e2b_signers *signers = NEW(struct e2b_signers);
 
     pthread_mutex_init(&signers->lock, NULL);
     return signers;
 }
 
-void signer_free_registry(struct signers *signers)
+void e2b_signature_free_registry(struct e2b_signers *signers)
 {
     if (signers)
         free(signers->all);
     free(signers);
 }
 
-static int read_new(struct service *service, struct signers *signers, struct error *err)
+static int read_new(struct service *service, struct e2b_signers *signers, struct error *err)
 {
     AUTO_JSON json_t *rows = NULL;
     const json_t *row;
@@ -59,18 +59,18 @@ static int read_new(struct service *service, struct signers *signers, struct err
         signers->all =
             mem_resize(signers->all, signers->count + json_array_size(rows), sizeof(struct signer));
     json_array_foreach (rows, i, row) {
-        pass_token(service, doc_text(row, "pass"), PASS_ACCESS,
-                   signers->all[signers->count++].token);
+        e2b_token_token(service, doc_text(row, "pass"), E2B_TOKEN_ACCESS,
+                        signers->all[signers->count++].token);
         signers->serial = doc_int(row, "serial");
     }
     return rows ? 0 : -1;
 }
 
 /* Leaves `found` empty if no token fits. */
-static int search(struct service *service, const struct signature *signature, struct signer *found,
-                  struct error *err)
+static int search(struct service *service, const struct e2b_signature *signature,
+                  struct signer *found, struct error *err)
 {
-    struct signers *signers = service->signers;
+    struct e2b_signers *signers = service->signers;
     const size_t after = strlen(signature->after);
     unsigned char digest[SHA256_DIGEST_LENGTH];
     SHA256_CTX begun;
@@ -83,7 +83,7 @@ static int search(struct service *service, const struct signature *signature, st
     for (size_t i = signers->count; i-- > 0 && !*found->token;) {
         SHA256_CTX hash = begun;
 
-        SHA256_Update(&hash, signers->all[i].token, PASS_TOKEN_SIZE - 1);
+        SHA256_Update(&hash, signers->all[i].token, E2B_TOKEN_TOKEN_SIZE - 1);
         SHA256_Update(&hash, signature->after, after);
         SHA256_Final(digest, &hash);
         if (CRYPTO_memcmp(digest, signature->digest, sizeof(digest)) == 0)
@@ -92,8 +92,8 @@ static int search(struct service *service, const struct signature *signature, st
     return 0;
 }
 
-int signer_find(struct service *service, const struct signature *signature, char rental[ID_SIZE],
-                struct caller *caller, struct error *err)
+int e2b_signature_find(struct service *service, const struct e2b_signature *signature,
+                       char rental[ID_SIZE], struct caller *caller, struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
     struct signer found = {""};
@@ -105,7 +105,7 @@ int signer_find(struct service *service, const struct signature *signature, char
                                 DB_BYTES(found.token, ID_LENGTH)) < 0))
         return -1;
     if (!row)
-        return pass_refuse(err);
+        return e2b_token_refuse(err);
     text_copy(rental, ID_SIZE, doc_text(row, "id"));
-    return pass_check(service, rental, PASS_ACCESS, found.token, caller, err);
+    return e2b_token_check(service, rental, E2B_TOKEN_ACCESS, found.token, caller, err);
 }

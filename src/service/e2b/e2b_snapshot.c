@@ -37,8 +37,8 @@ static int set(void *data, struct db *tx, struct error *err)
                    serial);
 }
 
-int mould_take(struct service *service, const struct caller *caller, const json_t *rental,
-               const char *name, char id[ID_SIZE], struct error *err)
+int e2b_snapshot_take(struct service *service, const struct caller *caller, const json_t *rental,
+                      const char *name, char id[ID_SIZE], struct error *err)
 {
     struct casting casting = {rental, id, name};
 
@@ -47,7 +47,8 @@ int mould_take(struct service *service, const struct caller *caller, const json_
                            &(struct snapshot_branch){id, NULL, set, &casting}, err);
 }
 
-json_t *mould_find(struct db *db, const struct caller *caller, const char *id, struct error *err)
+json_t *e2b_snapshot_find(struct db *db, const struct caller *caller, const char *id,
+                          struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
     int found = db_row(db, &row, err, ROWS " AND c.id = ?2", caller->workspace, id);
@@ -66,8 +67,8 @@ json_t *mould_find(struct db *db, const struct caller *caller, const char *id, s
     return NULL;
 }
 
-json_t *mould_list(struct db *db, const struct caller *caller, const char *source, const char *name,
-                   int64_t after, int most, struct error *err)
+json_t *e2b_snapshot_list(struct db *db, const struct caller *caller, const char *source,
+                          const char *name, int64_t after, int most, struct error *err)
 {
     bool own = *caller->user || conversation_is_personal(caller);
 
@@ -80,10 +81,10 @@ json_t *mould_list(struct db *db, const struct caller *caller, const char *sourc
                    conversation_named_owner(caller));
 }
 
-int mould_delete(struct service *service, const struct caller *caller, const char *id,
-                 struct error *err)
+int e2b_snapshot_delete(struct service *service, const struct caller *caller, const char *id,
+                        struct error *err)
 {
-    AUTO_JSON json_t *row = mould_find(service->db, caller, id, err);
+    AUTO_JSON json_t *row = e2b_snapshot_find(service->db, caller, id, err);
     struct resource_call call = {
         .service = service, .db = service->db, .caller = caller, .id = doc_text(row, "id")};
 

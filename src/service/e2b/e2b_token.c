@@ -11,8 +11,8 @@
 #include "alcove/service/tenancy/conversation.h"
 #include "alcove/service/tenancy/key.h"
 
-void pass_digest(const struct service *service, const char *purpose, const char *text,
-                 char digest[PASS_DIGEST_SIZE])
+void e2b_token_digest(const struct service *service, const char *purpose, const char *text,
+                      char digest[E2B_TOKEN_DIGEST_SIZE])
 {
     AUTO_FREE char *message = mem_printf("pass %s\n%s", purpose, text);
     unsigned char bytes[EVP_MAX_MD_SIZE];
@@ -20,18 +20,19 @@ void pass_digest(const struct service *service, const char *purpose, const char 
     if (!HMAC(EVP_sha256(), service->link_key, sizeof(service->link_key),
               (const unsigned char *)message, strlen(message), bytes, NULL))
         id_random(bytes, sizeof(bytes)); /* equal to nothing */
-    id_hex(bytes, PASS_DIGEST_SIZE / 2, digest);
+    id_hex(bytes, E2B_TOKEN_DIGEST_SIZE / 2, digest);
 }
 
-void pass_token(const struct service *service, const char *id, enum pass_kind kind,
-                char token[PASS_TOKEN_SIZE])
+void e2b_token_token(const struct service *service, const char *id, enum e2b_token_kind kind,
+                     char token[E2B_TOKEN_TOKEN_SIZE])
 {
     memcpy(token, id, ID_LENGTH);
-    pass_digest(service, kind == PASS_ACCESS ? "access" : "traffic", id, token + ID_LENGTH);
+    e2b_token_digest(service, kind == E2B_TOKEN_ACCESS ? "access" : "traffic", id,
+                     token + ID_LENGTH);
 }
 
-int pass_issue(struct service *service, const struct caller *caller, const json_t *rental,
-               char id[ID_SIZE], struct error *err)
+int e2b_token_issue(struct service *service, const struct caller *caller, const json_t *rental,
+                    char id[ID_SIZE], struct error *err)
 {
     int64_t serial = doc_int(rental, "serial");
     AUTO_TX struct db *tx = db_begin(service->db, err);
@@ -44,7 +45,8 @@ int pass_issue(struct service *service, const struct caller *caller, const json_
                 "INSERT INTO passes SELECT ?1, conversation, ?3, ?4, ?5 FROM rentals"
                 " WHERE conversation = ?2 AND (SELECT count(*) FROM passes WHERE rental = ?2) < ?6"
                 " ON CONFLICT DO NOTHING",
-                id, serial, caller->key, caller->user, caller->channel, PASS_MAX_PER_RENTAL) < 0)
+                id, serial, caller->key, caller->user, caller->channel,
+                E2B_TOKEN_MAX_PER_SANDBOX) < 0)
         return -1;
     found =
         db_row(tx, &row, err,
@@ -53,13 +55,13 @@ int pass_issue(struct service *service, const struct caller *caller, const json_
     if (found == 0)
         return error_set(err, ERROR_CONFLICT, "too_many_passes",
                          "the sandbox has ended, or %d callers have connected to it already",
-                         PASS_MAX_PER_RENTAL);
+                         E2B_TOKEN_MAX_PER_SANDBOX);
     if (found > 0)
         text_copy(id, ID_SIZE, doc_text(row, "id"));
     return found < 0 ? -1 : db_commit(tx, DB_FAST, err);
 }
 
-int pass_refuse(struct error *err)
+int e2b_token_refuse(struct error *err)
 {
     return error_set(err, ERROR_UNAUTHENTICATED, "invalid_token",
                      "the token or signature is not this sandbox's, or its key was revoked");
@@ -76,7 +78,7 @@ static int admit(struct db *db, const char *id, const json_t *rental, struct cal
                        id, doc_int(rental, "serial"));
 
     if (found <= 0)
-        return found < 0 ? -1 : pass_refuse(err);
+        return found < 0 ? -1 : e2b_token_refuse(err);
     holder.role = caller_role_named(doc_text(row, "role"));
     holder.removals = doc_int(row, "removals");
     TEXT_COPY(holder.key, doc_text(row, "key"));
@@ -92,27 +94,27 @@ static int admit(struct db *db, const char *id, const json_t *rental, struct cal
     return 0;
 }
 
-int pass_check(struct service *service, const char *rental, enum pass_kind kind, const char *token,
-               struct caller *caller, struct error *err)
+int e2b_token_check(struct service *service, const char *rental, enum e2b_token_kind kind,
+                    const char *token, struct caller *caller, struct error *err)
 {
-    AUTO_JSON json_t *row = rental_load(service->db, rental, err);
-    char id[ID_SIZE] = "", expected[PASS_TOKEN_SIZE];
+    AUTO_JSON json_t *row = e2b_sandbox_load(service->db, rental, err);
+    char id[ID_SIZE] = "", expected[E2B_TOKEN_TOKEN_SIZE];
 
     if (!row)
         return -1;
-    if (!token || strlen(token) != PASS_TOKEN_SIZE - 1)
-        return pass_refuse(err);
+    if (!token || strlen(token) != E2B_TOKEN_TOKEN_SIZE - 1)
+        return e2b_token_refuse(err);
     memcpy(id, token, ID_LENGTH);
-    pass_token(service, id, kind, expected);
-    if (CRYPTO_memcmp(token, expected, PASS_TOKEN_SIZE) != 0)
-        return pass_refuse(err);
+    e2b_token_token(service, id, kind, expected);
+    if (CRYPTO_memcmp(token, expected, E2B_TOKEN_TOKEN_SIZE) != 0)
+        return e2b_token_refuse(err);
     return admit(service->db, id, row, caller, err);
 }
 
-int pass_reach_port(struct service *service, const char *label, uint16_t port, const char *token,
-                    struct pass_entry *entry, struct error *err)
+int e2b_token_reach_port(struct service *service, const char *label, uint16_t port,
+                         const char *token, struct e2b_token_entry *entry, struct error *err)
 {
-    AUTO_JSON json_t *rental = rental_load(service->db, label, err);
+    AUTO_JSON json_t *rental = e2b_sandbox_load(service->db, label, err);
     struct caller caller = {0};
     bool is_open;
 
@@ -120,16 +122,17 @@ int pass_reach_port(struct service *service, const char *label, uint16_t port, c
         return rental || err->kind == ERROR_NOT_FOUND ? 0 : -1;
     /* Those who shared it once, or have been removed, still know its id. */
     is_open = doc_bool(rental, "public") && !doc_int(rental, "times_unshared");
-    if (!is_open && pass_check(service, label, PASS_TRAFFIC, token, &caller, err) < 0)
+    if (!is_open && e2b_token_check(service, label, E2B_TOKEN_TRAFFIC, token, &caller, err) < 0)
         return err->kind == ERROR_UNAUTHENTICATED
                    ? error_set(err, ERROR_FORBIDDEN, "invalid_token",
                                "send this sandbox's token in the header E2B-Traffic-Access-Token")
                    : -1;
     /* A stranger's request must not thaw what may no longer run. */
     TEXT_COPY(caller.workspace, doc_text(rental, "workspace"));
-    if (doc_bool(rental, "paused") && rental_check_permit(service, &caller, label, err) < 0)
+    if (doc_bool(rental, "paused") && e2b_sandbox_check_permit(service, &caller, label, err) < 0)
         return -1;
-    *entry = (struct pass_entry){doc_int(rental, "serial"), doc_int(rental, "times_unshared"), ""};
+    *entry =
+        (struct e2b_token_entry){doc_int(rental, "serial"), doc_int(rental, "times_unshared"), ""};
     TEXT_COPY(entry->token, is_open ? "" : token);
-    return rental_use(service, &caller, rental, err) < 0 ? -1 : 1;
+    return e2b_sandbox_use(service, &caller, rental, err) < 0 ? -1 : 1;
 }

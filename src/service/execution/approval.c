@@ -73,7 +73,7 @@ static void classify_operation(const struct run *run, const struct operation *op
     TEXT_COPY(report->reasons[0].text, masked);
 }
 
-static void classify_code(const struct run *run, const struct order_plan *plan,
+static void classify_code(const struct run *run, const struct run_plan *plan,
                           struct risk_report *report)
 {
     const json_t *body = run->body;
@@ -105,7 +105,7 @@ static void classify_code(const struct run *run, const struct order_plan *plan,
         note_open_input(report);
 }
 
-void approval_classify(const struct run *run, const struct order_plan *plan,
+void approval_classify(const struct run *run, const struct run_plan *plan,
                        struct risk_report *report)
 {
     if (plan->operation)
@@ -168,7 +168,7 @@ int approval_refuse_unasked(const struct risk_report *report, struct error *err)
                      report->count ? report->reasons[0].text : "every command does here");
 }
 
-static json_t *list_reasons(const struct order_plan *plan, const struct risk_report *report)
+static json_t *list_reasons(const struct run_plan *plan, const struct risk_report *report)
 {
     json_t *reasons = json_array();
 
@@ -183,10 +183,10 @@ static json_t *list_reasons(const struct order_plan *plan, const struct risk_rep
     return reasons;
 }
 
-json_t *approval_make_card(struct run *run, const struct order_plan *plan,
+json_t *approval_make_card(struct run *run, const struct run_plan *plan,
                            const struct risk_report *report)
 {
-    AUTO_FREE char *command = order_command(run->body);
+    AUTO_FREE char *command = run_request_command(run->body);
     json_t *args = doc_get(run->body, "argv") ? NULL : doc_get(run->body, "args");
     size_t shown = plan->input_length < SHOWN_INPUT_BYTES ? plan->input_length : SHOWN_INPUT_BYTES;
 

@@ -21,29 +21,30 @@ static int record_decision(struct run *run, enum run_status status, struct error
     if (!tx ||
         audit_decide(tx, run->audit, doc_text(shown, "approval.decision"),
                      doc_text(shown, "approval.decided_by"), err) < 0 ||
-        trace_update(tx, run, status, err) < 0)
+        run_store_update(tx, run, status, err) < 0)
         return -1;
     return db_commit(tx, DB_FAST, err);
 }
 
 /* The switches, the turn and the sender's access may have changed while the person was thinking. */
-static int check_again(struct supervision *job, struct error *err)
+static int check_again(struct run_job *job, struct error *err)
 {
     const struct run *run = job->run;
     struct db *db = run->service->db;
     AUTO_JSON json_t *row = conversation_enter(db, &run->caller, doc_text(job->conversation, "id"),
                                                CONVERSATION_READ, err);
-    AUTO_PERMIT struct permit permit = {0};
-    struct permit_question question;
+    AUTO_RUN_PERMISSION struct run_permission permit = {0};
+    struct run_permission_question question;
 
     if (!row || key_confirm(db, &run->caller, err) < 0)
         return -1;
     if (doc_int(row, "serial") != run->conversation)
         return conversation_gone(err);
     question = conversation_question(row);
-    if (permit_ask(run->service, db, &run->caller, &question, &permit, err) < 0 ||
-        permit_enforce(&permit, err) < 0 || protect_check_turn(db, run->turn, err) < 0 ||
-        toolset_check(permit.config, job->plan.tool, err) < 0 || invoke_confirm(job, row, err) < 0)
+    if (run_permission_ask(run->service, db, &run->caller, &question, &permit, err) < 0 ||
+        run_permission_enforce(&permit, err) < 0 || protect_check_turn(db, run->turn, err) < 0 ||
+        toolset_check(permit.config, job->plan.tool, err) < 0 ||
+        run_skill_confirm(job, row, err) < 0)
         return -1;
     json_decref(job->config);
     job->config = json_incref(permit.config);
@@ -76,16 +77,16 @@ static enum run_status refuse(struct run *run, const struct error *cause)
     return no_right ? RUN_DENIED : RUN_FAILED;
 }
 
-static int start(struct supervision *job, struct error *err)
+static int start(struct run_job *job, struct error *err)
 {
     if (check_again(job, err) < 0)
         return -1;
-    return job->plan.operation ? 0 : supervise_start(job, err);
+    return job->plan.operation ? 0 : run_job_start(job, err);
 }
 
 static void await_and_run(void *data)
 {
-    AUTO(supervise_free) struct supervision *job = data;
+    AUTO(run_job_free) struct run_job *job = data;
     enum run_status status = approval_await(job->run);
     struct error err;
 
@@ -98,17 +99,17 @@ static void await_and_run(void *data)
             status = refuse(job->run, &err);
     }
     if (status != RUN_RUNNING) {
-        supervise_conclude(job, status);
+        run_job_end_unstarted(job, status);
         return;
     }
     run_begin(job->run);
     if (job->plan.operation)
         operation_run(job, &err);
     else
-        supervise_to_end(job);
+        run_job_finish(job);
 }
 
-int hold_start(struct supervision *job, struct error *err)
+int approval_wait_start(struct run_job *job, struct error *err)
 {
     struct run *run = job->run;
 

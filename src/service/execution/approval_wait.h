@@ -4,4 +4,4 @@
 #include "alcove/service/execution/run_job.h"
 
 /* On success the job belongs to a thread that awaits the decision, and then runs or ends it. */
-int hold_start(struct supervision *job, struct error *err);
+int approval_wait_start(struct run_job *job, struct error *err);

@@ -21,7 +21,7 @@ static enum run_status fail(struct run *run, const struct error *cause)
     return run->stop_as == RUN_RUNNING ? RUN_FAILED : run->stop_as;
 }
 
-int operation_run(struct supervision *job, struct error *err)
+int operation_run(struct run_job *job, struct error *err)
 {
     struct run *run = job->run;
     AUTO_BUF struct buf text = BUF_INIT(CAPTURE_CHUNK);
@@ -34,13 +34,13 @@ int operation_run(struct supervision *job, struct error *err)
         keep_output(run, &text);
     else if (audit_explain(run->service->db, run->audit, err->code, &unrecorded) < 0)
         log_error("audit the failure of the run %s: %s", run->id, unrecorded.detail);
-    supervise_conclude(job, status == 0 ? RUN_SUCCEEDED : fail(run, err));
+    run_job_end_unstarted(job, status == 0 ? RUN_SUCCEEDED : fail(run, err));
     return status;
 }
 
 static int deny(struct service *service, const char *id, struct error *err)
 {
-    AUTO(run_release) struct run *run = run_find(service, id);
+    AUTO(run_unref) struct run *run = run_find(service, id);
 
     if (!run)
         return 0;

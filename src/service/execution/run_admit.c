@@ -31,15 +31,15 @@ enum chore {
 /* One order on its way through the gate. */
 struct admission {
     struct service *service;
-    const struct order *order;
-    struct supervision *job;
-    struct trace_key key;
+    const struct run_request *order;
+    struct run_job *job;
+    struct run_store_key key;
     enum chore chore;
     json_t *quotable; /* the secrets that `command` and the request are masked for */
     char *masked_for; /* their configuration */
     char *command;
     json_t *card; /* for approval */
-    struct permit permit;
+    struct run_permission permit;
     json_t *rules; /* the configuration in force: a live sandbox keeps what it started with */
     struct run *joined;
     bool held; /* for approval */
@@ -47,18 +47,18 @@ struct admission {
 
 static void admission_release(struct admission *admission)
 {
-    supervise_free(admission->job);
+    run_job_free(admission->job);
     json_decref(admission->quotable);
     free(admission->masked_for);
     free(admission->command);
     json_decref(admission->card);
-    permit_release(&admission->permit);
+    run_permission_release(&admission->permit);
     json_decref(admission->rules);
 }
 
 static struct audit_command describe(const struct admission *admission, const char *run)
 {
-    const struct order *order = admission->order;
+    const struct run_request *order = admission->order;
     const json_t *named = order->conversation ? admission->job->conversation : order->body;
 
     return (struct audit_command){.caller = order->caller,
@@ -73,8 +73,8 @@ static struct audit_command describe(const struct admission *admission, const ch
 
 static int enter_conversation(struct admission *admission, struct db *tx, struct error *err)
 {
-    const struct order *order = admission->order;
-    struct supervision *job = admission->job;
+    const struct run_request *order = admission->order;
+    struct run_job *job = admission->job;
 
     if (!order->conversation)
         return conversation_check_person(order->caller, err);
@@ -88,23 +88,23 @@ static int check_switches(struct admission *admission, struct db *tx, struct err
 {
     const json_t *body = admission->order->body;
     const struct lease *trial = admission->order->trial;
-    struct supervision *job = admission->job;
-    struct permit_question question = {.agent.id = doc_text(body, "agent"),
-                                       .requested.id = doc_text(body, "config")};
+    struct run_job *job = admission->job;
+    struct run_permission_question question = {.agent.id = doc_text(body, "agent"),
+                                               .requested.id = doc_text(body, "config")};
 
     if (job->conversation)
         question = conversation_question(job->conversation);
     if (trial) {
         question.requested.id = doc_text(trial->config, "id");
         question.any_channel = true;
-        job->throwaway = trial->computer;
+        job->throwaway = trial->slot;
     }
-    if (permit_ask(admission->service, tx, admission->order->caller, &question, &admission->permit,
-                   err) < 0 ||
-        permit_enforce(&admission->permit, err) < 0)
+    if (run_permission_ask(admission->service, tx, admission->order->caller, &question,
+                           &admission->permit, err) < 0 ||
+        run_permission_enforce(&admission->permit, err) < 0)
         return -1;
     job->config = json_incref(trial ? trial->config : admission->permit.config);
-    admission->rules = computer_live_config(admission->service, job->run->conversation);
+    admission->rules = slot_live_config(admission->service, job->run->conversation);
     if (!admission->rules)
         admission->rules = json_incref(job->config);
     return job->conversation
@@ -114,14 +114,14 @@ static int check_switches(struct admission *admission, struct db *tx, struct err
 
 static int check_keys(struct admission *admission, struct db *tx, struct error *err)
 {
-    const struct order *order = admission->order;
-    const struct supervision *job = admission->job;
+    const struct run_request *order = admission->order;
+    const struct run_job *job = admission->job;
     AUTO_JSON json_t *environment = json_object();
 
     json_object_update(environment, doc_get(admission->rules, "env"));
     json_object_update(environment, doc_get(order->body, "env"));
-    return grant_check(
-        tx, &(struct grant_order){order->caller, job->skill, environment, order->problem},
+    return secret_inject_check(
+        tx, &(struct secret_inject_params){order->caller, job->skill, environment, order->problem},
         job->conversation, doc_text(job->config, "id"), err);
 }
 
@@ -133,18 +133,18 @@ static int load_quotable(struct admission *admission, struct db *db, struct erro
     free(admission->masked_for);
     json_decref(admission->quotable);
     admission->masked_for = mem_strdup(config);
-    admission->quotable = grant_load_quotable(db, admission->order->caller,
-                                              admission->job->conversation, config, err);
+    admission->quotable = secret_inject_load_quotable(db, admission->order->caller,
+                                                      admission->job->conversation, config, err);
     return admission->quotable ? 0 : -1;
 }
 
 static void mask_request(struct admission *admission)
 {
-    struct supervision *job = admission->job;
+    struct run_job *job = admission->job;
     struct run *run = job->run;
-    AUTO_FREE char *command = order_command(run->body);
-    struct mask *mask = grant_mask_quotable(admission->service, &run->caller, job->conversation,
-                                            admission->quotable);
+    AUTO_FREE char *command = run_request_command(run->body);
+    struct mask *mask = secret_inject_mask_quotable(admission->service, &run->caller,
+                                                    job->conversation, admission->quotable);
 
     admission->command = mask_text(mask, command);
     run->request = mask_doc(mask, run->request);
@@ -170,14 +170,14 @@ static int check_masked(struct admission *admission, struct db *tx, struct error
 
 static int check_limits(struct admission *admission, struct db *tx, struct error *err)
 {
-    const struct order *order = admission->order;
+    const struct run_request *order = admission->order;
     struct run *run = admission->job->run;
 
     if (order->operation)
         return turn_enter(admission->service, tx, run->conversation, order->caller->turn,
                           &run->turn, err);
-    if (order_timeout(order->body, admission->rules, !order->conversation,
-                      &admission->job->timeout_ms, err) < 0)
+    if (run_request_timeout(order->body, admission->rules, !order->conversation,
+                            &admission->job->timeout_ms, err) < 0)
         return -1;
     if (!order->conversation || order->own_shell)
         return 0;
@@ -189,9 +189,9 @@ static int check_skill(struct admission *admission, struct db *tx, struct error 
 {
     if (admission->order->trial || admission->order->operation)
         return 0;
-    if (invoke_admit(admission->job, tx, err) < 0)
+    if (run_skill_admit(admission->job, tx, err) < 0)
         return -1;
-    if (invoke_lacks_script(admission->job))
+    if (run_skill_lacks_script(admission->job))
         admission->chore = READ_SCRIPT;
     return 0;
 }
@@ -202,7 +202,7 @@ static int check_skill(struct admission *admission, struct db *tx, struct error 
  */
 static int check_command(struct admission *admission, struct db *tx, struct error *err)
 {
-    struct supervision *job = admission->job;
+    struct run_job *job = admission->job;
 
     if (job->own_shell)
         return approval_check_shell(admission->rules, &job->run->caller, job->conversation, err);
@@ -232,10 +232,11 @@ static int record(struct admission *admission, struct db *tx, struct error *err)
 
     run_note(run, "summary", doc_stringn(text, text_head(text, strlen(text), AUDIT_COMMAND_CHARS)));
     if (audit_start(tx, &command, &run->audit, err) < 0 ||
-        (!admission->job->own_shell && trace_insert(tx, run, &admission->key, err) < 0))
+        (!admission->job->own_shell && run_store_insert(tx, run, &admission->key, err) < 0))
         return -1;
     if (!run->conversation && run->serial)
-        janitor_expect(admission->service, clock_wall_ms() + INT64_C(3600000) * TRACE_KEY_HOURS);
+        scheduler_expect(admission->service,
+                         clock_wall_ms() + INT64_C(3600000) * RUN_STORE_KEY_HOURS);
     return run_register(run, err);
 }
 
@@ -249,7 +250,7 @@ static int try_to_admit(struct admission *admission, struct error *err)
 
     if (!tx || enter_conversation(admission, tx, err) < 0)
         return -1;
-    joined = trace_join(admission->service, tx, &admission->key, &admission->joined, err);
+    joined = run_store_join(admission->service, tx, &admission->key, &admission->joined, err);
     if (joined != 0)
         return joined;
     for (size_t i = 0; i < COUNT_OF(steps) && !admission->chore; i++)
@@ -260,7 +261,7 @@ static int try_to_admit(struct admission *admission, struct error *err)
 
 static int do_chore(struct admission *admission, struct error *err)
 {
-    struct supervision *job = admission->job;
+    struct run_job *job = admission->job;
 
     json_decref(TAKE(admission->card));
     if (admission->chore == MASK_REQUEST) {
@@ -270,7 +271,7 @@ static int do_chore(struct admission *admission, struct error *err)
         if (!admission->card)
             return error_internal(err, "describe the run for its approval");
     } else {
-        if (invoke_read_script(job, err) < 0)
+        if (run_skill_read_script(job, err) < 0)
             return -1;
         approval_classify(job->run, &job->plan, &job->risks);
     }
@@ -279,7 +280,7 @@ static int do_chore(struct admission *admission, struct error *err)
 
 static int admit(struct admission *admission, struct error *err)
 {
-    struct supervision *job = admission->job;
+    struct run_job *job = admission->job;
 
     while (try_to_admit(admission, err) >= 0) {
         if (!admission->chore)
@@ -290,7 +291,7 @@ static int admit(struct admission *admission, struct error *err)
         json_decref(TAKE(job->conversation));
         json_decref(TAKE(job->config));
         json_decref(TAKE(admission->rules));
-        permit_release(&admission->permit);
+        run_permission_release(&admission->permit);
         job->run->turn = 0;
     }
     return -1;
@@ -318,7 +319,7 @@ static void record_refusal(struct admission *admission, struct error *refusal)
 }
 
 /* Nothing ran, so the same request, with the same key, can be sent again at no cost to the turn. */
-static void withdraw(const struct supervision *job, const struct error *cause)
+static void withdraw(const struct run_job *job, const struct error *cause)
 {
     struct run *run = job->run;
     struct error err;
@@ -327,7 +328,7 @@ static void withdraw(const struct supervision *job, const struct error *cause)
     if (!tx || audit_explain(tx, run->audit, cause->code, &err) < 0 ||
         audit_finish(tx, run->audit, &(struct audit_result){.outcome = "refused"}, &err) < 0 ||
         (!job->plan.operation && turn_refund(tx, run->turn, &err) < 0) ||
-        trace_delete(tx, run, &err) < 0 || db_commit(tx, DB_FAST, &err) < 0)
+        run_store_delete(tx, run, &err) < 0 || db_commit(tx, DB_FAST, &err) < 0)
         log_error("withdraw the run %s: %s", run->id, err.detail);
     /* For a second caller who has joined it meanwhile. */
     run_notice(run, cause->code, "The run did not start: %s", cause->detail);
@@ -336,38 +337,38 @@ static void withdraw(const struct supervision *job, const struct error *cause)
 
 static void supervise_apart(void *job)
 {
-    supervise_to_end(job);
-    supervise_free(job);
+    run_job_finish(job);
+    run_job_free(job);
 }
 
-static bool returns_early(const struct order *order)
+static bool returns_early(const struct run_request *order)
 {
     return order->followed || order->detached || order->console ||
            doc_bool(order->body, "background");
 }
 
 /* Where the daemon itself could not serve it, the same request and key can be sent again. */
-static int operate(struct supervision *job, struct error *err)
+static int operate(struct run_job *job, struct error *err)
 {
     struct error kept;
 
     if (operation_run(job, err) == 0 ||
         (err->kind != ERROR_BUSY && err->kind != ERROR_UNAVAILABLE && err->kind != ERROR_INTERNAL))
         return 0;
-    if (trace_delete(job->run->service->db, job->run, &kept) < 0)
+    if (run_store_delete(job->run->service->db, job->run, &kept) < 0)
         log_error("withdraw the run %s: %s", job->run->id, kept.detail);
     return -1;
 }
 
 static int launch(struct admission *admission, struct error *err)
 {
-    const struct order *order = admission->order;
-    struct supervision *job = admission->job;
+    const struct run_request *order = admission->order;
+    struct run_job *job = admission->job;
     struct error no_thread;
 
     if (order->operation && !admission->held)
         return operate(job, err);
-    if ((admission->held ? hold_start(job, err) : supervise_start(job, err)) < 0) {
+    if ((admission->held ? approval_wait_start(job, err) : run_job_start(job, err)) < 0) {
         withdraw(job, err);
         return -1;
     }
@@ -382,31 +383,31 @@ static int launch(struct admission *admission, struct error *err)
         }
         run_stop(job->run, RUN_INTERRUPTED);
     }
-    supervise_to_end(job);
+    run_job_finish(job);
     return 0;
 }
 
-struct run *gate_run(struct service *service, const struct order *order, struct error *err)
+struct run *run_admit(struct service *service, const struct run_request *order, struct error *err)
 {
-    AUTO(run_release) struct run *run = run_new(service, order->caller, order->body);
+    AUTO(run_unref) struct run *run = run_new(service, order->caller, order->body);
     __attribute__((cleanup(admission_release))) struct admission admission = {
-        .service = service, .order = order, .job = NEW(struct supervision)};
+        .service = service, .order = order, .job = NEW(struct run_job)};
 
-    admission.job->run = run_hold(run);
+    admission.job->run = run_ref(run);
     admission.job->sandbox_user = mem_strdup(order->sandbox_user);
     admission.job->own_shell = order->own_shell;
     admission.job->notebook = order->notebook;
-    run->console = console_hold(order->console);
+    run->console = console_ref(order->console);
     run->starter.is_reading = order->followed;
-    if (order_plan(order->body, &admission.job->plan, err) < 0)
+    if (run_request_plan(order->body, &admission.job->plan, err) < 0)
         return NULL;
     admission.job->plan.tool = order->tool;
     admission.job->plan.operation = order->operation;
     admission.job->plan.api_url = order->operation ? mem_strdup(order->api_url) : NULL;
     if (order->trial_skill)
-        invoke_set_folder(&admission.job->plan, order->trial_skill);
+        run_skill_set_folder(&admission.job->plan, order->trial_skill);
     approval_classify(run, &admission.job->plan, &admission.job->risks);
-    trace_make_key(order, &admission.key);
+    run_store_make_key(order, &admission.key);
     if (admit(&admission, err) < 0) {
         record_refusal(&admission, err);
         return NULL;

@@ -6,8 +6,8 @@
 /* A kernel cuts its texts this much later than asked, so that its cut splits no secret in sight. */
 #define MASK_MARGIN_CHARS 131072
 
-#define TEXT .max = KERNEL_REPORT_MAX, .flags = FIELD_OPTIONAL | FIELD_ALLOW_NUL
-#define WHOLE_TEXT .max = KERNEL_REPORT_MAX, .flags = FIELD_REQUIRED | FIELD_ALLOW_NUL
+#define TEXT .max = KERNEL_PROCESS_REPORT_MAX, .flags = FIELD_OPTIONAL | FIELD_ALLOW_NUL
+#define WHOLE_TEXT .max = KERNEL_PROCESS_REPORT_MAX, .flags = FIELD_REQUIRED | FIELD_ALLOW_NUL
 
 static const struct field result_fields[] = {
     FIELD("main", BOOL, "Whether it is the cell's value.", .flags = FIELD_REQUIRED),
@@ -30,7 +30,7 @@ static const struct field error_fields[] = {
     FIELD_END_AS("CellError"),
 };
 
-const struct field cell_fields[] = {
+const struct field run_context_fields[] = {
     FIELD("value", STRING, "In a context: the last expression's value as text, if it has one.",
           TEXT),
     FIELD("results", LIST, "In a context: that value and what was displayed, in order.", .max = 100,
@@ -41,13 +41,13 @@ const struct field cell_fields[] = {
 };
 
 static const struct field report_fields[] = {
-    FIELD_INCLUDE(cell_fields),
+    FIELD_INCLUDE(run_context_fields),
     FIELD("exit_code", INT, "As of a process.", .max = 255, .flags = FIELD_REQUIRED),
     FIELD("peak_memory_bytes", INT, "Of the kernel, since it started.", .flags = FIELD_REQUIRED),
     FIELD_END,
 };
 
-const struct field cell_context_fields[] = {
+const struct field run_context_context_fields[] = {
     FIELD("name", ID, "As its runs name it."),
     FIELD("language", ENUM, "That of its first run.", .choices = FIELD_CHOICES("python", "node")),
     FIELD("busy", BOOL, "Whether a cell runs or waits."),
@@ -56,19 +56,19 @@ const struct field cell_context_fields[] = {
     FIELD_END_AS("Context"),
 };
 
-int cell_start(struct supervision *job, const struct sandbox_program *program, struct error *err)
+int run_context_start(struct run_job *job, const struct sandbox_program *program, struct error *err)
 {
     const json_t *body = job->run->body;
-    AUTO(mask_release) struct mask *mask = sandbox_mask(job->lease.sandbox);
-    struct context_order order = {.name = doc_text(body, "context"),
-                                  .environment = doc_get(job->lease.config, "env"),
-                                  .program = program,
-                                  .input = job->plan.input,
-                                  .input_length = job->plan.input_length,
-                                  .most_chars = doc_int(body, "max_stdout_chars"),
-                                  .notebook = job->notebook,
-                                  .needs_own_tag =
-                                      doc_bool(job->lease.config, "end_processes_with_turn")};
+    AUTO(mask_unref) struct mask *mask = sandbox_mask(job->lease.sandbox);
+    struct context_params order = {.name = doc_text(body, "context"),
+                                   .environment = doc_get(job->lease.config, "env"),
+                                   .program = program,
+                                   .input = job->plan.input,
+                                   .input_length = job->plan.input_length,
+                                   .most_chars = doc_int(body, "max_stdout_chars"),
+                                   .notebook = job->notebook,
+                                   .needs_own_tag =
+                                       doc_bool(job->lease.config, "end_processes_with_turn")};
 
     order.most_chars += mask ? MASK_MARGIN_CHARS : 0;
     job->cell = context_submit(job->lease.sandbox, &order, &job->process, err);
@@ -95,7 +95,7 @@ static void notice_fresh_start(struct run *run)
 static json_t *shorten(json_t *string, size_t most)
 {
     AUTO_JSON json_t *whole = string;
-    AUTO_BUF struct buf cut = BUF_INIT(2 * (size_t)KERNEL_REPORT_MAX);
+    AUTO_BUF struct buf cut = BUF_INIT(2 * (size_t)KERNEL_PROCESS_REPORT_MAX);
     const char *text = json_string_value(whole);
     size_t length = json_string_length(whole), tail = text_tail(text, length, most / 2);
 
@@ -145,13 +145,13 @@ static int take_report(struct run *run, const struct buf *text, struct sandbox_e
         if (doc_bool(result, "main"))
             json_object_set(report, "value", doc_get(result, "text"));
     }
-    run_keep_cell(run, field_show(cell_fields, report, FIELD_VIEW_PUBLIC));
+    run_keep_cell(run, field_show(run_context_fields, report, FIELD_VIEW_PUBLIC));
     return 0;
 }
 
-int cell_wait(struct supervision *job, struct sandbox_exit *exit, struct error *err)
+int run_context_wait(struct run_job *job, struct sandbox_exit *exit, struct error *err)
 {
-    const struct kernel_outcome *outcome = context_await(job->cell);
+    const struct kernel_process_outcome *outcome = context_await(job->cell);
 
     if (outcome->failed) {
         *err = outcome->error;
@@ -174,30 +174,30 @@ int cell_wait(struct supervision *job, struct sandbox_exit *exit, struct error *
     return take_report(job->run, &outcome->report, exit, err);
 }
 
-static struct sandbox *hold_live(struct computer *computer)
+static struct sandbox *hold_live(struct sandbox_slot *slot)
 {
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
-    return computer->sandbox ? sandbox_hold(computer->sandbox) : NULL;
+    return slot->sandbox ? sandbox_ref(slot->sandbox) : NULL;
 }
 
-json_t *cell_list_contexts(struct service *service, int64_t conversation)
+json_t *run_context_list_contexts(struct service *service, int64_t conversation)
 {
-    AUTO(computer_release) struct computer *computer = computer_find(service, conversation);
-    AUTO(sandbox_release) struct sandbox *sandbox = computer ? hold_live(computer) : NULL;
+    AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
+    AUTO(sandbox_unref) struct sandbox *sandbox = slot ? hold_live(slot) : NULL;
 
     return sandbox ? context_list(sandbox) : json_array();
 }
 
-int cell_end_context(struct service *service, int64_t conversation, const char *name, bool restart,
-                     struct error *err)
+int run_context_end_context(struct service *service, int64_t conversation, const char *name,
+                            bool restart, struct error *err)
 {
-    AUTO(computer_release) struct computer *computer = computer_find(service, conversation);
-    AUTO_JSON json_t *config = computer_live_config(service, conversation);
+    AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
+    AUTO_JSON json_t *config = slot_live_config(service, conversation);
     AUTO_LEASE struct lease lease = {0};
 
     /* It is woken, since what is frozen can't be killed everywhere. */
-    if (computer && config && lease_again(computer, config, LEASE_FILES, &lease, err) < 0)
+    if (slot && config && lease_again(slot, config, LEASE_FILES, &lease, err) < 0)
         return -1;
     if (lease.sandbox && context_end(lease.sandbox, name, restart))
         return 0;

@@ -9,7 +9,7 @@
 /* Texts of up to CAPTURE_CHUNK each: more than can be on its way when a program ends. */
 #define MOST_SPILLED 128
 
-struct follower {
+struct run_follower {
     struct run *run;
     json_t *limits;
     struct lease lease;
@@ -18,20 +18,20 @@ struct follower {
     uint64_t positions[RUN_STREAMS];
 };
 
-struct follower *follow_join(struct run *run, const json_t *limits)
+struct run_follower *run_events_join(struct run *run, const json_t *limits)
 {
-    struct follower *follower = NEW(struct follower);
+    struct run_follower *follower = NEW(struct run_follower);
 
-    follower->run = run_hold(run);
+    follower->run = run_ref(run);
     follower->limits = json_incref((json_t *)limits);
     activity_watch(run, &follower->lease);
     return follower;
 }
 
 /* A request that is sent again finds the place taken. */
-struct follower *follow_start(struct run *run, const json_t *limits)
+struct run_follower *run_events_start(struct run *run, const json_t *limits)
 {
-    struct follower *follower = follow_join(run, limits);
+    struct run_follower *follower = run_events_join(run, limits);
     LOCK(&run->lock);
 
     follower->is_starter = run->starter.is_reading && !run->starter.is_taken;
@@ -47,7 +47,7 @@ static bool would_lose(const struct run *run, size_t stream)
            capture_would_outrun(&run->output[stream], run->starter.positions[stream]);
 }
 
-bool follow_is_behind(struct run *run, size_t stream)
+bool run_events_is_behind(struct run *run, size_t stream)
 {
     LOCK(&run->lock);
     bool is_behind = would_lose(run, stream) ||
@@ -70,7 +70,7 @@ static void spill(struct run *run, size_t stream)
     }
 }
 
-void follow_add_output(struct run *run, size_t stream, const char *bytes, size_t length)
+void run_events_add_output(struct run *run, size_t stream, const char *bytes, size_t length)
 {
     LOCK(&run->lock);
 
@@ -99,7 +99,7 @@ static json_t *take_starters_text(struct run *run, size_t stream)
     return text;
 }
 
-static bool take_output(struct follower *follower, const char **name, json_t **data)
+static bool take_output(struct run_follower *follower, const char **name, json_t **data)
 {
     struct run *run = follower->run;
 
@@ -119,7 +119,7 @@ static bool take_output(struct follower *follower, const char **name, json_t **d
 }
 
 /* False when the run has ended and all its output was given. */
-static bool await_output(struct follower *follower, int64_t deadline_ms, const char **name,
+static bool await_output(struct run_follower *follower, int64_t deadline_ms, const char **name,
                          json_t **data)
 {
     struct run *run = follower->run;
@@ -134,7 +134,8 @@ static bool await_output(struct follower *follower, int64_t deadline_ms, const c
     return true;
 }
 
-int follow_next(struct follower *follower, int64_t deadline_ms, const char **name, json_t **data)
+int run_events_next(struct run_follower *follower, int64_t deadline_ms, const char **name,
+                    json_t **data)
 {
     if (follower->finished)
         return 0;
@@ -151,7 +152,7 @@ int follow_next(struct follower *follower, int64_t deadline_ms, const char **nam
     return 1;
 }
 
-void follow_end(struct follower *follower)
+void run_events_end(struct run_follower *follower)
 {
     struct run *run = follower->run;
 
@@ -162,7 +163,7 @@ void follow_end(struct follower *follower)
     }
     pthread_mutex_unlock(&run->lock);
     lease_release(&follower->lease);
-    run_release(run);
+    run_unref(run);
     json_decref(follower->limits);
     free(follower);
 }

@@ -37,7 +37,7 @@
 #define OUTPUT_BURST_US 100000
 
 struct pump {
-    struct supervision *job;
+    struct run_job *job;
     struct run *run;
     struct sandbox_process *process;
     bool open[RUN_STREAMS];
@@ -57,7 +57,7 @@ static void capture_piece(struct pump *pump, size_t stream, const char *bytes, s
 {
     const struct capture *output = pump->run->output; /* only this thread changes it */
 
-    follow_add_output(pump->run, stream, bytes, length);
+    run_events_add_output(pump->run, stream, bytes, length);
     if (pump->save_at == CLOCK_NEVER)
         pump->save_at =
             clock_mono_ms() + SAVE_AFTER_MS +
@@ -69,7 +69,7 @@ static void save_output(struct pump *pump)
     struct error err;
 
     pump->save_at = CLOCK_NEVER;
-    if (trace_save(pump->run, &err) < 0)
+    if (run_store_save(pump->run, &err) < 0)
         log_warn("store the output of the run %s: %s", pump->run->id, err.detail);
 }
 
@@ -85,7 +85,7 @@ static void keep_piece(struct pump *pump, size_t stream, const char *bytes, size
  * mask. */
 static void keep(struct pump *pump, size_t stream, size_t length, bool last)
 {
-    AUTO(mask_release) struct mask *mask = sandbox_mask(pump->job->lease.sandbox);
+    AUTO(mask_unref) struct mask *mask = sandbox_mask(pump->job->lease.sandbox);
     AUTO_BUF struct buf masked = BUF_INIT(SIZE_MAX / 4);
 
     if (!mask && pump->masking[stream].held.length == 0) {
@@ -122,7 +122,7 @@ static int64_t thread_time_us(void)
 /* Charges all that the thread has done since the last time, the waiting for output included. */
 static void pace(struct pump *pump)
 {
-    _Atomic int64_t *paid_at = &pump->job->lease.computer->output_paid_at;
+    _Atomic int64_t *paid_at = &pump->job->lease.slot->output_paid_at;
     const int64_t used = thread_time_us(), cost = pump->used_us ? used - pump->used_us : 0;
     const int64_t now = clock_mono_ms() * 1000;
     int64_t before = *paid_at, after;
@@ -154,7 +154,7 @@ static void read_rest(struct pump *pump, size_t stream)
 
 static void feed(struct pump *pump)
 {
-    const struct order_plan *plan = &pump->job->plan;
+    const struct run_plan *plan = &pump->job->plan;
     size_t left = plan->input_length - pump->fed;
     ssize_t wrote = left ? write(pump->process->input, plan->input + pump->fed, left) : 0;
 
@@ -173,12 +173,12 @@ static void feed(struct pump *pump)
 
 /* Does nothing if the conversation has moved on to another sandbox. */
 static void change_state(const struct lease *lease,
-                         int (*change)(struct computer *, struct error *))
+                         int (*change)(struct sandbox_slot *, struct error *))
 {
     struct error err;
-    COMPUTER_LOCK(lease->computer);
+    SLOT_LOCK(lease->slot);
 
-    if (lease->computer->sandbox == lease->sandbox && change(lease->computer, &err) < 0)
+    if (lease->slot->sandbox == lease->sandbox && change(lease->slot, &err) < 0)
         log_warn("change the state of a run's sandbox: %s", err.detail);
 }
 
@@ -193,7 +193,7 @@ static void kill_as(struct pump *pump, enum run_status status)
     /* The daemon is stopping, and will find the sandbox without this program. */
     if (status == RUN_INTERRUPTED)
         change_state(lease, activity_tell_ended);
-    supervise_kill(pump->job);
+    run_job_kill(pump->job);
 }
 
 static enum run_status asked_to_stop(struct run *run)
@@ -246,9 +246,9 @@ static bool is_ending(const struct pump *pump)
 static int64_t unread_until(const struct pump *pump, size_t stream, int64_t now)
 {
     struct run *run = pump->run;
-    int64_t until = run->console                    ? console_wait_until(run->console, stream)
-                    : follow_is_behind(run, stream) ? CLOCK_NEVER
-                                                    : 0;
+    int64_t until = run->console                        ? console_wait_until(run->console, stream)
+                    : run_events_is_behind(run, stream) ? CLOCK_NEVER
+                                                        : 0;
 
     if (until <= now || is_ending(pump))
         return pump->read_at;
@@ -322,7 +322,7 @@ static void tell_of_encoding(struct run *run)
                    "utf-8`. If it is binary, use `od` or `base64`.");
 }
 
-static void tell_of_drops(const struct supervision *job, const struct sandbox_exit *exit)
+static void tell_of_drops(const struct run_job *job, const struct sandbox_exit *exit)
 {
     atomic_uint *told = &job->lease.sandbox->drops_told;
 
@@ -334,7 +334,7 @@ static void tell_of_drops(const struct supervision *job, const struct sandbox_ex
                    "(`COMMAND >log 2>&1 &`), or use a background run.");
 }
 
-enum run_status pump_run(struct supervision *job, struct sandbox_exit *exit)
+enum run_status run_io_loop(struct run_job *job, struct sandbox_exit *exit)
 {
     AUTO_FREE struct pump *pump = mem_resize(NULL, 1, sizeof(struct pump));
     struct error err;
@@ -364,7 +364,7 @@ enum run_status pump_run(struct supervision *job, struct sandbox_exit *exit)
     tell_of_encoding(job->run);
     run_set_mask(job->run, sandbox_mask(job->lease.sandbox));
     *exit = (struct sandbox_exit){.code = -1};
-    if (supervise_wait(job, exit, &err) < 0) {
+    if (run_job_wait(job, exit, &err) < 0) {
         enum run_status reason =
             pump->stopped_as != RUN_RUNNING ? pump->stopped_as : asked_to_stop(job->run);
 

@@ -7,4 +7,4 @@
  * Gives RUN_RUNNING with *exit if the process ended by itself. Otherwise it gives the reason why
  * it did not, and *exit is as far as is known.
  */
-enum run_status pump_run(struct supervision *job, struct sandbox_exit *exit);
+enum run_status run_io_loop(struct run_job *job, struct sandbox_exit *exit);

@@ -27,19 +27,19 @@
 #define NOTABLE_THROTTLING_MS 100
 #define OWN_TURN_TAG (UINT64_C(1) << 62)
 
-void supervise_free(struct supervision *job)
+void run_job_free(struct run_job *job)
 {
     if (!job)
         return;
-    delivery_cancel_run(&job->lease, &job->author);
+    output_delivery_cancel_run(&job->lease, &job->author);
     lease_release(&job->lease);
-    order_plan_release(&job->plan);
+    run_request_release_plan(&job->plan);
     json_decref(job->config);
     json_decref(job->skill);
     free(job->sandbox_user);
     json_decref(job->conversation);
     run_unregister(job->run);
-    run_release(job->run);
+    run_unref(job->run);
     free(job);
 }
 
@@ -49,7 +49,7 @@ static uint64_t tag_of(const struct run *run)
     return run->turn ? (uint64_t)run->turn : OWN_TURN_TAG | (uint64_t)run->audit;
 }
 
-static int take_lease(struct supervision *job, struct error *err)
+static int take_lease(struct run_job *job, struct error *err)
 {
     const struct run *run = job->run;
 
@@ -60,15 +60,15 @@ static int take_lease(struct supervision *job, struct error *err)
 }
 
 /* The configuration's variables, then the secrets, then the run's own. A trial gets no secret. */
-static json_t *gather_variables(struct supervision *job, struct error *err)
+static json_t *gather_variables(struct run_job *job, struct error *err)
 {
     struct run *run = job->run;
     AUTO_JSON json_t *environment = json_object(), *secrets = NULL;
-    struct grant_order order = {&run->caller, job->skill, environment, NULL};
+    struct secret_inject_params order = {&run->caller, job->skill, environment, NULL};
 
     json_object_update(environment, doc_get(job->lease.config, "env"));
     json_object_update(environment, doc_get(run->body, "env"));
-    if (!job->throwaway && !(secrets = grant_give(&job->lease, &order, err)))
+    if (!job->throwaway && !(secrets = secret_inject_variables(&job->lease, &order, err)))
         return NULL;
     json_object_update(environment, secrets);
     json_object_update(environment, doc_get(run->body, "env"));
@@ -76,26 +76,26 @@ static json_t *gather_variables(struct supervision *job, struct error *err)
     return TAKE(environment);
 }
 
-static int launch(struct supervision *job, const struct sandbox_program *program, struct error *err)
+static int launch(struct run_job *job, const struct sandbox_program *program, struct error *err)
 {
     if (doc_get(job->run->body, "context"))
-        return cell_start(job, program, err);
+        return run_context_start(job, program, err);
     return job->lease.sandbox->ops->spawn(job->lease.sandbox, program, &job->process, err);
 }
 
-/* A turn ends under the computer's lock, so it either finds the process, or is found to be over. */
-static int launch_within_turn(struct supervision *job, const struct sandbox_program *program,
+/* A turn ends under the slot's lock, so it either finds the process, or is found to be over. */
+static int launch_within_turn(struct run_job *job, const struct sandbox_program *program,
                               struct error *err)
 {
-    COMPUTER_LOCK(job->lease.computer);
+    SLOT_LOCK(job->lease.slot);
 
     if (protect_check_turn(job->run->service->db, job->run->turn, err) < 0 ||
-        protect_follow(job->lease.computer, err) < 0)
+        protect_reconcile(job->lease.slot, err) < 0)
         return -1;
     return launch(job, program, err);
 }
 
-static int try_start(struct supervision *job, struct error *err)
+static int try_start(struct run_job *job, struct error *err)
 {
     struct run *run = job->run;
     struct sandbox_program program = job->plan.program;
@@ -105,7 +105,7 @@ static int try_start(struct supervision *job, struct error *err)
     if (take_lease(job, err) < 0 || !(environment = gather_variables(job, err)))
         return -1;
     sandbox = job->lease.sandbox;
-    if ((!job->own_shell && delivery_before_run(&job->lease, run, &job->author, err) < 0) ||
+    if ((!job->own_shell && output_delivery_before_run(&job->lease, run, &job->author, err) < 0) ||
         sandbox->ops->usage(sandbox, false, &job->usage_before, err) < 0)
         return -1;
     job->stamp_before = durable_stamp(sandbox);
@@ -125,7 +125,7 @@ static int try_start(struct supervision *job, struct error *err)
     return launch(job, &program, err);
 }
 
-void supervise_kill(struct supervision *job)
+void run_job_kill(struct run_job *job)
 {
     if (job->cell)
         context_interrupt(job->cell);
@@ -133,15 +133,15 @@ void supervise_kill(struct supervision *job)
         job->lease.sandbox->ops->kill(job->lease.sandbox, &job->process);
 }
 
-int supervise_wait(struct supervision *job, struct sandbox_exit *exit, struct error *err)
+int run_job_wait(struct run_job *job, struct sandbox_exit *exit, struct error *err)
 {
     struct sandbox *sandbox = job->lease.sandbox;
 
-    return job->cell ? cell_wait(job, exit, err)
+    return job->cell ? run_context_wait(job, exit, err)
                      : sandbox->ops->wait(sandbox, &job->process, exit, err);
 }
 
-static void forget(struct supervision *job)
+static void forget(struct run_job *job)
 {
     if (job->cell)
         context_forget(TAKE(job->cell), &job->process);
@@ -149,25 +149,25 @@ static void forget(struct supervision *job)
         job->lease.sandbox->ops->forget(job->lease.sandbox, &job->process);
 }
 
-static void pass_notices_on(struct supervision *job)
+static void pass_notices_on(struct run_job *job)
 {
-    struct computer *computer = job->lease.computer;
+    struct sandbox_slot *slot = job->lease.slot;
     AUTO_JSON json_t *notices = NULL;
     const json_t *notice;
     size_t i;
 
-    computer_lock(computer);
-    notices = lifecycle_take_notices(computer);
-    pthread_mutex_unlock(&computer->lock);
+    slot_lock(slot);
+    notices = lifecycle_take_notices(slot);
+    pthread_mutex_unlock(&slot->lock);
     json_array_foreach (notices, i, notice)
         run_notice(job->run, doc_text(notice, "code"), "%s", doc_text(notice, "detail"));
 }
 
-int supervise_start(struct supervision *job, struct error *err)
+int run_job_start(struct run_job *job, struct error *err)
 {
     /* The next lease rebuilds a sandbox that has died. */
     for (int attempt = 1; try_start(job, err) < 0; attempt++) {
-        delivery_cancel_run(&job->lease, &job->author);
+        output_delivery_cancel_run(&job->lease, &job->author);
         lease_release(&job->lease);
         if (attempt == START_ATTEMPTS || !text_equal(err->code, SANDBOX_GONE))
             return -1;
@@ -190,7 +190,7 @@ static bool complained_of_space(struct run *run)
 }
 
 /* Gives whether the memory limit killed anything. The limits are the whole sandbox's. */
-static bool name_limits(const struct supervision *job, int64_t duration_ms)
+static bool name_limits(const struct run_job *job, int64_t duration_ms)
 {
     struct sandbox *sandbox = job->lease.sandbox;
     const json_t *limits =
@@ -228,14 +228,14 @@ static bool name_limits(const struct supervision *job, int64_t duration_ms)
     return now.memory_kills > before->memory_kills;
 }
 
-static enum run_status judge(struct supervision *job, enum run_status stopped_as,
+static enum run_status judge(struct run_job *job, enum run_status stopped_as,
                              const struct sandbox_exit *exit)
 {
     int64_t duration_ms = clock_mono_ms() - job->started_at;
     struct run *run = job->run;
     bool memory_kill = name_limits(job, duration_ms);
 
-    tally_time(&run->service->tally.run_times, duration_ms);
+    metrics_time(&run->service->metrics.run_times, duration_ms);
     run_note(run, "duration_ms", json_integer(duration_ms));
     if (exit->code >= 0)
         run_note(run, "exit_code", json_integer(exit->code));
@@ -257,7 +257,7 @@ static enum run_status judge(struct supervision *job, enum run_status stopped_as
 }
 
 /* Nobody may ever read how a background run ended, so it gives no artifacts but its own. */
-static int add_unreported(const struct supervision *job, struct db *tx, json_t *artifacts,
+static int add_unreported(const struct run_job *job, struct db *tx, json_t *artifacts,
                           struct error *err)
 {
     struct run *run = job->run;
@@ -272,7 +272,7 @@ static int add_unreported(const struct supervision *job, struct db *tx, json_t *
     return 0;
 }
 
-static int store(const struct supervision *job, enum run_status status, json_t *artifacts,
+static int store(const struct run_job *job, enum run_status status, json_t *artifacts,
                  struct error *err)
 {
     struct run *run = job->run;
@@ -284,7 +284,7 @@ static int store(const struct supervision *job, enum run_status status, json_t *
     AUTO_TX struct db *tx = db_begin(run->service->db, err);
     int kept = !tx || add_unreported(job, tx, artifacts, err) < 0
                    ? -1
-                   : trace_update(tx, run, status, err);
+                   : run_store_update(tx, run, status, err);
 
     if (kept < 0 || (*run->caller.turn && turn_touch(tx, run->turn, err) < 0) ||
         audit_finish(tx, run->audit, &result, err) < 0)
@@ -294,7 +294,7 @@ static int store(const struct supervision *job, enum run_status status, json_t *
     return db_commit(tx, DB_FAST, err);
 }
 
-static void conclude(const struct supervision *job, enum run_status status, json_t *artifacts)
+static void conclude(const struct run_job *job, enum run_status status, json_t *artifacts)
 {
     struct run *run = job->run;
     struct error err;
@@ -312,7 +312,7 @@ static void add_notice(void *run, const char *code, const char *detail)
     run_notice(run, code, "%s", detail);
 }
 
-static void end_own_turn(const struct supervision *job)
+static void end_own_turn(const struct run_job *job)
 {
     struct sandbox *sandbox = job->lease.sandbox;
     struct error gone; /* and then so are the processes */
@@ -322,11 +322,11 @@ static void end_own_turn(const struct supervision *job)
         sandbox->ops->kill_tagged(sandbox, tag_of(job->run), &gone);
 }
 
-static void secure_files(const struct supervision *job)
+static void secure_files(const struct run_job *job)
 {
     struct error err;
 
-    if (durable_after_run(job->lease.computer, job->lease.sandbox, job->stamp_before, &err) < 0 &&
+    if (durable_after_run(job->lease.slot, job->lease.sandbox, job->stamp_before, &err) < 0 &&
         !text_equal(err.code, SANDBOX_GONE))
         run_notice(
             job->run, "files_not_saved",
@@ -334,12 +334,12 @@ static void secure_files(const struct supervision *job)
             err.detail);
 }
 
-void supervise_to_end(struct supervision *job)
+void run_job_finish(struct run_job *job)
 {
     struct sandbox *sandbox = job->lease.sandbox;
     AUTO_JSON json_t *artifacts = NULL;
     struct sandbox_exit exit;
-    enum run_status status = pump_run(job, &exit);
+    enum run_status status = run_io_loop(job, &exit);
 
     lease_change(&job->lease, LEASE_RUN);
     status = judge(job, status, &exit);
@@ -348,7 +348,7 @@ void supervise_to_end(struct supervision *job)
     end_own_turn(job);
     secure_files(job);
     if (!job->own_shell) {
-        artifacts = delivery_after_run(&job->lease, &job->author);
+        artifacts = output_delivery_after_run(&job->lease, &job->author);
         preview_note_ports(job->run);
     }
     conclude(job, status, artifacts);
@@ -358,7 +358,7 @@ void supervise_to_end(struct supervision *job)
     run_end(job->run, status);
 }
 
-void supervise_conclude(struct supervision *job, enum run_status status)
+void run_job_end_unstarted(struct run_job *job, enum run_status status)
 {
     conclude(job, status, NULL);
     run_end(job->run, status);

@@ -12,7 +12,7 @@
 
 #define NAMED_IN_REFUSAL 600 /* bytes */
 
-void invoke_set_folder(struct order_plan *plan, const char *folder)
+void run_skill_set_folder(struct run_plan *plan, const char *folder)
 {
     free(plan->skill_folder);
     json_decref(plan->searched_first);
@@ -24,20 +24,20 @@ void invoke_set_folder(struct order_plan *plan, const char *folder)
     plan->program.searched_first = plan->searched_first;
 }
 
-static struct image_view view_of(const struct supervision *job, const json_t *conversation)
+static struct skill_set_view view_of(const struct run_job *job, const json_t *conversation)
 {
     const struct run *run = job->run;
     struct reference agent = {.id = doc_text(run->body, "agent")};
 
     if (conversation)
         agent = conversation_question(conversation).agent;
-    return (struct image_view){run->caller.workspace, run->image, agent};
+    return (struct skill_set_view){run->caller.workspace, run->image, agent};
 }
 
-static int give_one_shot_its_image(struct supervision *job, struct db *tx,
-                                   const struct image_view *view, struct error *err)
+static int give_one_shot_its_image(struct run_job *job, struct db *tx,
+                                   const struct skill_set_view *view, struct error *err)
 {
-    json_t *image = image_load(tx, view, err), *shared = job->config;
+    json_t *image = skill_set_load(tx, view, err), *shared = job->config;
 
     if (!image)
         return -1;
@@ -47,27 +47,27 @@ static int give_one_shot_its_image(struct supervision *job, struct db *tx,
     return 0;
 }
 
-static int find_skill(struct supervision *job, struct db *tx, const struct image_view *view,
+static int find_skill(struct run_job *job, struct db *tx, const struct skill_set_view *view,
                       struct error *err)
 {
     struct driver *driver = job->run->service->driver;
 
     json_decref(job->skill);
-    if (!(job->skill = usable_find(tx, view, doc_text(job->run->body, "skill"), err)))
+    if (!(job->skill = skill_available_find(tx, view, doc_text(job->run->body, "skill"), err)))
         return -1;
     if (!driver->ops->has_layer(driver, doc_text(job->skill, "layer")))
         return error_set(err, ERROR_CONFLICT, "skill_files_lost",
                          "the files of the skill \"%s\" are lost; an administrator can install it "
                          "again",
                          doc_text(job->skill, "name"));
-    invoke_set_folder(&job->plan, doc_text(job->skill, "path"));
+    run_skill_set_folder(&job->plan, doc_text(job->skill, "path"));
     return 0;
 }
 
-int invoke_admit(struct supervision *job, struct db *tx, struct error *err)
+int run_skill_admit(struct run_job *job, struct db *tx, struct error *err)
 {
     struct run *run = job->run;
-    struct image_view view;
+    struct skill_set_view view;
 
     if (rollout_choose(run->service, tx, job->conversation, run->turn, job->config, &run->image,
                        err) < 0)
@@ -81,17 +81,17 @@ int invoke_admit(struct supervision *job, struct db *tx, struct error *err)
     return doc_get(run->body, "skill") ? find_skill(job, tx, &view, err) : 0;
 }
 
-int invoke_confirm(const struct supervision *job, const json_t *conversation, struct error *err)
+int run_skill_confirm(const struct run_job *job, const json_t *conversation, struct error *err)
 {
-    struct image_view view = view_of(job, conversation);
-    AUTO_JSON json_t *skill =
-        job->skill ? usable_find(job->run->service->db, &view, doc_text(job->skill, "name"), err)
-                   : NULL;
+    struct skill_set_view view = view_of(job, conversation);
+    AUTO_JSON json_t *skill = job->skill ? skill_available_find(job->run->service->db, &view,
+                                                                doc_text(job->skill, "name"), err)
+                                         : NULL;
 
     return job->skill && !skill ? -1 : 0;
 }
 
-bool invoke_lacks_script(const struct supervision *job)
+bool run_skill_lacks_script(const struct run_job *job)
 {
     return doc_get(job->run->body, "script") &&
            job->plan.script_version != doc_int(job->skill, "serial");
@@ -102,7 +102,7 @@ static int likeness(const char *path, const char *asked, const char *plain)
 {
     const char *file = text_last_part(path), *dot = strrchr(file, '.');
     AUTO_FREE char *stem = mem_strndup(file, dot ? (size_t)(dot - file) : strlen(file));
-    AUTO_FREE char *name = words_to_name(stem);
+    AUTO_FREE char *name = skill_text_to_name(stem);
 
     if (text_equal(path, asked))
         return 3;
@@ -128,7 +128,7 @@ static const json_t *refuse_script(const json_t *skill, const char *asked, bool 
 
 static const json_t *find_script(const json_t *skill, const char *given, struct error *err)
 {
-    AUTO_FREE char *whole = words_compose(given), *plain = words_to_name(given);
+    AUTO_FREE char *whole = skill_text_compose(given), *plain = skill_text_to_name(given);
     AUTO_FREE char *folder = mem_printf("%s/", doc_text(skill, "path"));
     const char *asked = whole + (text_starts(whole, folder) ? strlen(folder)
                                  : text_starts(whole, "./") ? 2
@@ -165,7 +165,7 @@ static char *read_code(struct service *service, const json_t *skill, const char 
     return got < 0 ? NULL : text_mend(bytes, most);
 }
 
-int invoke_read_script(struct supervision *job, struct error *err)
+int run_skill_read_script(struct run_job *job, struct error *err)
 {
     const json_t *body = job->run->body;
     const json_t *script = find_script(job->skill, doc_text(body, "script"), err);
@@ -174,8 +174,9 @@ int invoke_read_script(struct supervision *job, struct error *err)
 
     if (!code)
         return -1;
-    order_plan_script(body, doc_text(script, "language"),
-                      mem_printf("%s/%s", doc_text(job->skill, "path"), path), code, &job->plan);
+    run_request_plan_script(body, doc_text(script, "language"),
+                            mem_printf("%s/%s", doc_text(job->skill, "path"), path), code,
+                            &job->plan);
     job->plan.script_version = doc_int(job->skill, "serial");
     return 0;
 }

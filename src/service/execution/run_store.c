@@ -8,7 +8,7 @@
 #include "alcove/service/core/notice.h"
 #include "alcove/service/lifecycle/slot.h"
 
-#define KEY_LIFE_MS (INT64_C(3600000) * TRACE_KEY_HOURS)
+#define KEY_LIFE_MS (INT64_C(3600000) * RUN_STORE_KEY_HOURS)
 #define OUTPUT_LOST "output_lost"
 
 static void hash(const json_t *doc, char hex[65])
@@ -20,12 +20,12 @@ static void hash(const json_t *doc, char hex[65])
     id_hex(digest, sizeof(digest), hex);
 }
 
-void trace_make_key(const struct order *order, struct trace_key *key)
+void run_store_make_key(const struct run_request *order, struct run_store_key *key)
 {
     const struct caller *caller = order->caller;
     AUTO_JSON json_t *scope = NULL;
 
-    *key = (struct trace_key){0};
+    *key = (struct run_store_key){0};
     if (!order->idempotency_key)
         return;
     /* A person's key is part of it: without a user, it must not reach a back end's runs. */
@@ -103,8 +103,8 @@ static int load(struct service *service, struct db *db, const char *id, struct r
     return found;
 }
 
-int trace_join(struct service *service, struct db *db, const struct trace_key *key,
-               struct run **run, struct error *err)
+int run_store_join(struct service *service, struct db *db, const struct run_store_key *key,
+                   struct run **run, struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
     int found = !*key->key ? 0
@@ -121,7 +121,8 @@ int trace_join(struct service *service, struct db *db, const struct trace_key *k
     return load(service, db, doc_text(row, "id"), run, err);
 }
 
-int trace_insert(struct db *tx, struct run *run, const struct trace_key *key, struct error *err)
+int run_store_insert(struct db *tx, struct run *run, const struct run_store_key *key,
+                     struct error *err)
 {
     if (!run->conversation && !*key->key)
         return 0;
@@ -135,7 +136,7 @@ int trace_insert(struct db *tx, struct run *run, const struct trace_key *key, st
                    run->request);
 }
 
-int trace_update(struct db *tx, struct run *run, enum run_status status, struct error *err)
+int run_store_update(struct db *tx, struct run *run, enum run_status status, struct error *err)
 {
     const struct capture *out = &run->output[0], *error = &run->output[1];
     LOCK(&run->lock);
@@ -154,24 +155,25 @@ int trace_update(struct db *tx, struct run *run, enum run_status status, struct 
                    run_statuses[status], run->record, run->serial);
 }
 
-int trace_save(struct run *run, struct error *err)
+int run_store_save(struct run *run, struct error *err)
 {
     AUTO_TX struct db *tx = run->serial ? db_begin(run->service->db, err) : NULL;
 
     if (!run->serial)
         return 0;
-    return !tx || trace_update(tx, run, RUN_RUNNING, err) < 0 ? -1 : db_commit(tx, DB_FAST, err);
+    return !tx || run_store_update(tx, run, RUN_RUNNING, err) < 0 ? -1
+                                                                  : db_commit(tx, DB_FAST, err);
 }
 
-int trace_delete(struct db *tx, const struct run *run, struct error *err)
+int run_store_delete(struct db *tx, const struct run *run, struct error *err)
 {
     return db_exec(tx, err, "DELETE FROM runs WHERE serial = ?", run->serial);
 }
 
-struct run *trace_open(struct service *service, int64_t conversation, const char *id,
-                       struct error *err)
+struct run *run_store_open(struct service *service, int64_t conversation, const char *id,
+                           struct error *err)
 {
-    AUTO(run_release) struct run *run = NULL;
+    AUTO(run_unref) struct run *run = NULL;
 
     if (load(service, service->db, id, &run, err) < 0)
         return NULL;
@@ -184,14 +186,14 @@ struct run *trace_open(struct service *service, int64_t conversation, const char
 /* The whole of a waiting run's approval is in memory alone. */
 static void add_undecided(struct service *service, json_t *row)
 {
-    AUTO(run_release) struct run *run = run_find(service, doc_text(row, "id"));
+    AUTO(run_unref) struct run *run = run_find(service, doc_text(row, "id"));
 
     if (run)
         json_object_update_new(row, run_show_start(run));
 }
 
-json_t *trace_list(struct service *service, int64_t conversation, const char *status,
-                   const struct page *page, struct error *err)
+json_t *run_store_list(struct service *service, int64_t conversation, const char *status,
+                       const struct page *page, struct error *err)
 {
     json_t *rows = db_rows(service->db, err,
                            "SELECT id, status, record, serial AS cursor FROM runs"
@@ -206,7 +208,7 @@ json_t *trace_list(struct service *service, int64_t conversation, const char *st
         bool is_running = text_equal(doc_text(row, "status"), run_statuses[RUN_RUNNING]);
 
         any_running |= is_running;
-        if (is_running && computer_is_paused(service, conversation))
+        if (is_running && slot_is_paused(service, conversation))
             json_object_set_new(row, "paused", json_true());
         json_object_update(row, doc_get(row, "record"));
         json_object_del(row, "record");
@@ -214,11 +216,11 @@ json_t *trace_list(struct service *service, int64_t conversation, const char *st
             add_undecided(service, row);
     }
     if (any_running)
-        computer_touch(service, conversation);
+        slot_touch(service, conversation);
     return rows;
 }
 
-int trace_recover(struct db *db, struct error *err)
+int run_store_recover(struct db *db, struct error *err)
 {
     AUTO_TX struct db *tx = db_begin(db, err);
     AUTO_JSON json_t *rows = tx ? db_rows(tx, err,
@@ -237,7 +239,7 @@ int trace_recover(struct db *db, struct error *err)
     return rows ? db_commit(tx, DB_FAST, err) : -1;
 }
 
-int trace_expire(struct db *db, int64_t *due_at, struct error *err)
+int run_store_expire(struct db *db, int64_t *due_at, struct error *err)
 {
     int64_t oldest;
     int found = db_int(db, &oldest, err,

@@ -25,7 +25,7 @@ const struct field turn_fields[] = {
     FIELD("links", LIST,
           "The URLs that the person gave. A model may pull exactly these, whatever the network "
           "policy. A list replaces the earlier one.",
-          .max = MOST_LINKS, .item = &pull_listed_link),
+          .max = MOST_LINKS, .item = &url_download_listed_link),
     FIELD("snapshot", BOOL, "Take a snapshot now, once, to roll the turn back to.",
           .fallback = "false"),
     FIELD("snapshot_id", STRING, "That snapshot.", .flags = FIELD_READ_ONLY | FIELD_NULLABLE),
@@ -50,7 +50,7 @@ static int open_turn(struct service *service, struct db *tx, int64_t conversatio
                        " RETURNING serial, id, runs, max_runs",
                        conversation, id, now);
 
-    janitor_expect(service, now + idle_ms(service));
+    scheduler_expect(service, now + idle_ms(service));
     return found == 0 ? conversation_gone(err) : found;
 }
 
@@ -166,7 +166,7 @@ json_t *turn_put(struct service *service, const struct caller *caller, const jso
         db_commit(tx, protect ? DB_DURABLE : DB_FAST, err) < 0)
         return NULL;
     *created = !old;
-    computer_touch(service, conversation);
+    slot_touch(service, conversation);
     if (protect_apply(service, conversation, err) < 0)
         return NULL;
     if (doc_bool(input, "snapshot")) {
@@ -178,34 +178,34 @@ json_t *turn_put(struct service *service, const struct caller *caller, const jso
     return turn_get(service->db, conversation, id, err);
 }
 
-static int end_processes(struct computer *computer, int64_t turn, struct error *err)
+static int end_processes(struct sandbox_slot *slot, int64_t turn, struct error *err)
 {
-    if (!computer->sandbox || !doc_bool(computer->config, "end_processes_with_turn"))
+    if (!slot->sandbox || !doc_bool(slot->config, "end_processes_with_turn"))
         return 0;
     /* There a process can hide from all but the service's own stop. */
-    if (computer->sandbox->is_distant && computer->network_closed &&
-        protect_is_on(computer->service->db, computer->conversation, err) <= 0)
-        return lifecycle_stop(computer, err);
-    context_end_tagged_cells(computer->sandbox, (uint64_t)turn);
-    if (computer->sandbox->ops->kill_tagged(computer->sandbox, (uint64_t)turn, err) < 0)
+    if (slot->sandbox->is_distant && slot->network_closed &&
+        protect_is_on(slot->service->db, slot->conversation, err) <= 0)
+        return lifecycle_stop(slot, err);
+    context_end_tagged_cells(slot->sandbox, (uint64_t)turn);
+    if (slot->sandbox->ops->kill_tagged(slot->sandbox, (uint64_t)turn, err) < 0)
         return -1;
-    return lifecycle_resume(computer, err);
+    return lifecycle_resume(slot, err);
 }
 
 /*
- * Its processes end before the network reopens. The computer's lock has been held since before the
+ * Its processes end before the network reopens. The slot's lock has been held since before the
  * turn was marked as over, or any other call could have reopened it first.
  */
-static void wind_up(struct computer *computer, int64_t turn)
+static void wind_up(struct sandbox_slot *slot, int64_t turn)
 {
     struct error err;
 
-    if (end_processes(computer, turn, &err) < 0) {
+    if (end_processes(slot, turn, &err) < 0) {
         log_warn("end a turn's processes: %s", err.detail);
-        if (computer->network_closed && lifecycle_stop(computer, &err) < 0)
+        if (slot->network_closed && lifecycle_stop(slot, &err) < 0)
             log_warn("stop a sandbox after a protected turn: %s", err.detail);
     }
-    if (protect_follow(computer, &err) < 0)
+    if (protect_reconcile(slot, &err) < 0)
         log_warn("reopen the network after a turn: %s", err.detail);
 }
 
@@ -222,9 +222,9 @@ json_t *turn_end(struct service *service, const struct caller *caller, const jso
                  const char *id, struct error *err)
 {
     int64_t conversation = doc_int(of, "serial");
-    AUTO(computer_release)
-    struct computer *computer = computer_hold(service, caller->workspace, conversation);
-    COMPUTER_LOCK(computer);
+    AUTO(slot_unref)
+    struct sandbox_slot *slot = slot_ref(service, caller->workspace, conversation);
+    SLOT_LOCK(slot);
     AUTO_TX struct db *tx = db_begin(service->db, err);
     AUTO_JSON json_t *open = NULL;
 
@@ -242,19 +242,19 @@ json_t *turn_end(struct service *service, const struct caller *caller, const jso
                 conversation, id, clock_wall_ms()) < 0 ||
         db_commit(tx, DB_FAST, err) < 0)
         return NULL;
-    computer_touch(service, conversation);
+    slot_touch(service, conversation);
     if (open)
-        wind_up(computer, doc_int(open, "serial"));
+        wind_up(slot, doc_int(open, "serial"));
     return turn_get(service->db, conversation, id, err);
 }
 
 /* Unless it was used again since it was found. One with a run going on is not idle. */
 static int end_if_idle(struct service *service, const json_t *row, struct error *err)
 {
-    AUTO(computer_release)
-    struct computer *computer =
-        computer_hold(service, doc_text(row, "workspace"), doc_int(row, "conversation"));
-    COMPUTER_LOCK(computer);
+    AUTO(slot_unref)
+    struct sandbox_slot *slot =
+        slot_ref(service, doc_text(row, "workspace"), doc_int(row, "conversation"));
+    SLOT_LOCK(slot);
     int64_t serial = doc_int(row, "serial");
     int ended;
 
@@ -264,7 +264,7 @@ static int end_if_idle(struct service *service, const json_t *row, struct error 
         db_exec(service->db, err, "UPDATE turns SET open = FALSE WHERE serial = ? AND used_at = ?",
                 serial, doc_int(row, "used"));
     if (ended > 0)
-        wind_up(computer, serial);
+        wind_up(slot, serial);
     return ended;
 }
 
@@ -275,7 +275,7 @@ int turn_end_idle(struct service *service, int64_t *due_at, struct error *err)
         "SELECT serial, conversation, used_at AS used, used_at + ? AS due,"
         " (SELECT workspace FROM conversations c WHERE c.serial = conversation) AS workspace"
         " FROM turns INDEXED BY open_turns_by_use WHERE open ORDER BY used_at LIMIT ?",
-        idle_ms(service), janitor_batch(service));
+        idle_ms(service), scheduler_batch(service));
 
-    return rows ? janitor_work_off(service, rows, end_if_idle, due_at, err) : -1;
+    return rows ? scheduler_work_off(service, rows, end_if_idle, due_at, err) : -1;
 }

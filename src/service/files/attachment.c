@@ -32,7 +32,7 @@ static json_t *complete(json_t *row)
     const char *name = doc_text(row, "name");
 
     json_object_set_new(row, "path", json_sprintf("/workspace/" FOLDER "/%s", name));
-    doc_set_text(row, "media_type", media_type_of(name));
+    doc_set_text(row, "media_type", media_type_type_of(name));
     return row;
 }
 
@@ -84,7 +84,7 @@ static int find_space(struct service *service, int64_t conversation, int64_t len
     if (db_row(service->db, &row, err, "SELECT workspace FROM conversations WHERE serial = ?",
                conversation) < 0)
         return -1;
-    computer_touch(service, conversation); /* so that its own disk is the last to make room */
+    slot_touch(service, conversation); /* so that its own disk is the last to make room */
     return capacity_store_blob(service, doc_text(row, "workspace"), length > 0 ? length : 0, err);
 }
 
@@ -129,19 +129,19 @@ void attachment_draft_free(struct attachment_draft *draft)
 /* A running sandbox gets the change now, for its background processes; any other when it wakes. */
 static void announce(struct service *service, int64_t conversation)
 {
-    AUTO(computer_release) struct computer *computer = computer_find(service, conversation);
+    AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
     AUTO_JSON json_t *repeated_later = json_array();
     struct error tried_again;
 
-    janitor_expect(service, 0); /* a blob may have become garbage */
-    computer_touch(service, conversation);
-    if (!computer)
+    scheduler_expect(service, 0); /* a blob may have become garbage */
+    slot_touch(service, conversation);
+    if (!slot)
         return;
-    computer->attachments_changed = true;
-    computer_lock(computer);
-    if (computer->sandbox && !computer->paused)
-        attachment_deliver(computer, repeated_later, &tried_again);
-    pthread_mutex_unlock(&computer->lock);
+    slot->attachments_changed = true;
+    slot_lock(slot);
+    if (slot->sandbox && !slot->paused)
+        attachment_copy_in(slot, repeated_later, &tried_again);
+    pthread_mutex_unlock(&slot->lock);
 }
 
 static int record(struct attachment_draft *draft, json_t **row, bool *created, struct error *err)
@@ -245,14 +245,14 @@ static int copy_in(struct blob *blob, struct sandbox *sandbox, const char *path,
     return got < 0 ? -1 : sandbox->ops->file_commit(file, path, err);
 }
 
-static int deliver_one(struct computer *computer, const char *name, struct error *err)
+static int deliver_one(struct sandbox_slot *slot, const char *name, struct error *err)
 {
     AUTO_FREE char *path = mem_printf(FOLDER "/%s", name);
     AUTO(blob_close)
-    struct blob *blob = attachment_open(computer->service, computer->conversation, name, err);
-    struct sandbox *sandbox = computer->sandbox;
+    struct blob *blob = attachment_open(slot->service, slot->conversation, name, err);
+    struct sandbox *sandbox = slot->sandbox;
 
-    if (blob && capacity_keep_reserve(computer->service, (int64_t)blob->size, err) < 0)
+    if (blob && capacity_keep_reserve(slot->service, (int64_t)blob->size, err) < 0)
         return -1;
     if (blob)
         return copy_in(blob, sandbox, path, err);
@@ -265,24 +265,24 @@ static int deliver_one(struct computer *computer, const char *name, struct error
 }
 
 /* It goes to the back of the queue, so that it is tried again and holds no other up. */
-static int postpone(struct computer *computer, const char *name, json_t *notices, struct error *err)
+static int postpone(struct sandbox_slot *slot, const char *name, json_t *notices, struct error *err)
 {
     notice_add(notices, "attachment_missing",
                "The attachment %s could not be put in /workspace/" FOLDER ": %s", name,
                err->detail);
-    computer->attachments_changed = true;
-    return db_exec(computer->service->db, err,
+    slot->attachments_changed = true;
+    return db_exec(slot->service->db, err,
                    "UPDATE attachments SET version = " NEXT_VERSION
                    " WHERE conversation = ?1 AND name = ?2",
-                   computer->conversation, name);
+                   slot->conversation, name);
 }
 
-static int deliver_all(struct computer *computer, json_t *notices, struct error *err)
+static int deliver_all(struct sandbox_slot *slot, json_t *notices, struct error *err)
 {
-    AUTO_JSON json_t *rows = db_rows(computer->service->db, err,
+    AUTO_JSON json_t *rows = db_rows(slot->service->db, err,
                                      "SELECT name, version FROM attachments"
                                      " WHERE conversation = ? AND version > ? ORDER BY version",
-                                     computer->conversation, computer->delivered);
+                                     slot->conversation, slot->delivered);
     const json_t *row;
     size_t i, failures = 0;
 
@@ -292,32 +292,31 @@ static int deliver_all(struct computer *computer, json_t *notices, struct error 
                        json_array_size(rows) - i);
             break;
         }
-        if (deliver_one(computer, doc_text(row, "name"), err) < 0) {
-            if (postpone(computer, doc_text(row, "name"), notices, err) < 0)
+        if (deliver_one(slot, doc_text(row, "name"), err) < 0) {
+            if (postpone(slot, doc_text(row, "name"), notices, err) < 0)
                 return -1;
             failures++;
         }
-        computer->delivered = doc_int(row, "version");
+        slot->delivered = doc_int(row, "version");
     }
     return rows ? 0 : -1;
 }
 
-int attachment_deliver(struct computer *computer, json_t *notices, struct error *err)
+int attachment_copy_in(struct sandbox_slot *slot, json_t *notices, struct error *err)
 {
-    int64_t was = computer->delivered;
+    int64_t was = slot->delivered;
 
-    if (!atomic_exchange(&computer->attachments_changed, false))
+    if (!atomic_exchange(&slot->attachments_changed, false))
         return 0;
-    if (deliver_all(computer, notices, err) < 0) {
-        computer->attachments_changed = true;
+    if (deliver_all(slot, notices, err) < 0) {
+        slot->attachments_changed = true;
         return -1;
     }
-    if (computer->delivered == was)
+    if (slot->delivered == was)
         return 0;
-    if (db_exec(computer->service->db, err,
-                "UPDATE sandboxes SET delivered = ? WHERE conversation = ?", computer->delivered,
-                computer->conversation) < 0)
+    if (db_exec(slot->service->db, err, "UPDATE sandboxes SET delivered = ? WHERE conversation = ?",
+                slot->delivered, slot->conversation) < 0)
         return -1;
-    durable_note_change(computer);
+    durable_note_change(slot);
     return 0;
 }

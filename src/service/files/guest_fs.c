@@ -20,13 +20,13 @@
 #define LATEST_MS 253402300799000.0 /* the last that RFC 3339 can write */
 #define START_ATTEMPTS 3
 
-struct filer {
+struct guest_fs {
     struct db *db;
     struct lease lease;
     struct sandbox_process process;
     bool started, writing, for_anyone;
-    struct buf output;     /* hostile */
-    struct download *copy; /* of the file that is read, if it had to be searched */
+    struct buf output;          /* hostile */
+    struct searched_copy *copy; /* of the file that is read, if it had to be searched */
     uint64_t received;
     int64_t record; /* in the audit, of a change that has not been made yet */
 };
@@ -90,7 +90,7 @@ static int explain(const json_t *failure, struct error *err)
     }
 }
 
-static const struct deed *deed_of(const struct filer_call *call)
+static const struct deed *deed_of(const struct guest_fs_call *call)
 {
     const struct deed *deed = deeds;
 
@@ -100,11 +100,11 @@ static const struct deed *deed_of(const struct filer_call *call)
 }
 
 /* Without a sandbox there is no mask, so a refusal's record has no path. */
-static int record(struct filer *filer, const struct filer_call *call, const char *refusal,
+static int record(struct guest_fs *filer, const struct guest_fs_call *call, const char *refusal,
                   struct error *err)
 {
     const struct deed *deed = deed_of(call);
-    AUTO(mask_release) struct mask *mask = refusal ? NULL : sandbox_mask(filer->lease.sandbox);
+    AUTO(mask_unref) struct mask *mask = refusal ? NULL : sandbox_mask(filer->lease.sandbox);
     AUTO_FREE char *path = refusal ? NULL : mask_text(mask, call->path);
     AUTO_JSON json_t *facts = mask_doc(
         mask, json_pack("{s:s, s:s*, s:o*}", "as", call->user, "to",
@@ -123,32 +123,34 @@ static int record(struct filer *filer, const struct filer_call *call, const char
     return audit_file(call->service->db, &file, err);
 }
 
-static int record_if_read(struct filer *filer, const struct filer_call *call, struct error *err)
+static int record_if_read(struct guest_fs *filer, const struct guest_fs_call *call,
+                          struct error *err)
 {
     return deed_of(call)->changes ? 0 : record(filer, call, NULL, err);
 }
 
-static int check_switches(struct filer *filer, const struct filer_call *call, struct error *err)
+static int check_switches(struct guest_fs *filer, const struct guest_fs_call *call,
+                          struct error *err)
 {
     if (!deed_of(call)->changes ||
-        rental_check_permit(call->service, call->caller, doc_text(call->conversation, "id"), err) ==
-            0)
+        e2b_sandbox_check_permit(call->service, call->caller, doc_text(call->conversation, "id"),
+                                 err) == 0)
         return 0;
     if (err->kind == ERROR_FORBIDDEN)
         record(filer, call, err->code, &(struct error){0});
     return -1;
 }
 
-static int check_may_leave(const struct filer *filer, struct error *err)
+static int check_may_leave(const struct guest_fs *filer, struct error *err)
 {
-    if (filer->for_anyone && filer->lease.computer->network_closed)
+    if (filer->for_anyone && filer->lease.slot->network_closed)
         return error_set(err, ERROR_FORBIDDEN, "protected",
                          "signed URLs are closed while a protected turn or conversation holds "
                          "documents that may not leave");
     return 0;
 }
 
-static int try_start(struct filer *filer, const struct filer_call *call, struct error *err)
+static int try_start(struct guest_fs *filer, const struct guest_fs_call *call, struct error *err)
 {
     AUTO_JSON json_t *arguments =
         json_pack("[s, s, s, s*]", call->action, call->user, call->path, call->argument);
@@ -161,18 +163,18 @@ static int try_start(struct filer *filer, const struct filer_call *call, struct 
     if (lease_files(call->service, call->caller, call->conversation, lease, err) < 0 ||
         check_may_leave(filer, err) < 0 ||
         (deed_of(call)->changes && !filer->record && record(filer, call, NULL, err) < 0) ||
-        (grant_is_guest(call->caller, call->conversation) &&
-         grant_note_guest(call->service->db, lease->computer->conversation, err) < 0))
+        (conversation_is_non_owner(call->caller, call->conversation) &&
+         conversation_note_non_owner(call->service->db, lease->slot->conversation, err) < 0))
         return -1;
     return lease->sandbox->ops->spawn(lease->sandbox, &program, &filer->process, err);
 }
 
-struct filer *filer_start(const struct filer_call *call, struct error *err)
+struct guest_fs *guest_fs_start(const struct guest_fs_call *call, struct error *err)
 {
-    AUTO(filer_free) struct filer *filer = NEW(struct filer);
+    AUTO(guest_fs_free) struct guest_fs *filer = NEW(struct guest_fs);
 
-    if (strlen(call->path) > FILER_PATH_MAX) {
-        error_fill_field(err, "path", "path must have at most %d bytes", FILER_PATH_MAX);
+    if (strlen(call->path) > GUEST_FS_PATH_MAX) {
+        error_fill_field(err, "path", "path must have at most %d bytes", GUEST_FS_PATH_MAX);
         return NULL;
     }
     filer->db = call->service->db;
@@ -197,7 +199,7 @@ static bool await(int fd, short events, int64_t deadline_ms)
     return TEMP_FAILURE_RETRY(poll(&watched, 1, clock_timeout(deadline_ms))) > 0;
 }
 
-void filer_free(struct filer *filer)
+void guest_fs_free(struct guest_fs *filer)
 {
     if (!filer)
         return;
@@ -212,7 +214,7 @@ void filer_free(struct filer *filer)
     }
     audit_fail(filer->db, filer->record, NULL);
     lease_release(&filer->lease);
-    download_free(filer->copy);
+    searched_copy_free(filer->copy);
     buf_release(&filer->output);
     free(filer);
 }
@@ -220,16 +222,16 @@ void filer_free(struct filer *filer)
 static int give_up(struct error *err)
 {
     return error_set(err, ERROR_UNAVAILABLE, "sandbox_stalled",
-                     "the sandbox did not answer for %d s", FILER_PATIENCE_MS / 1000);
+                     "the sandbox did not answer for %d s", GUEST_FS_PATIENCE_MS / 1000);
 }
 
 /* At the end of its output. */
-static int check_exit(struct filer *filer, struct error *err)
+static int check_exit(struct guest_fs *filer, struct error *err)
 {
     struct sandbox *sandbox = filer->lease.sandbox;
     struct sandbox_exit exit;
 
-    if (!await(filer->process.ended, POLLIN, clock_mono_ms() + FILER_PATIENCE_MS))
+    if (!await(filer->process.ended, POLLIN, clock_mono_ms() + GUEST_FS_PATIENCE_MS))
         return give_up(err);
     if (sandbox->ops->wait(sandbox, &filer->process, &exit, err) < 0)
         return -1;
@@ -241,8 +243,8 @@ static int check_exit(struct filer *filer, struct error *err)
                      exit.code, exit.signal);
 }
 
-static int take_line(struct filer *filer, size_t length, const struct field *table, json_t **line,
-                     struct error *err)
+static int take_line(struct guest_fs *filer, size_t length, const struct field *table,
+                     json_t **line, struct error *err)
 {
     AUTO_JSON json_t *parsed = doc_parse(filer->output.data, length, err);
 
@@ -256,7 +258,7 @@ static int take_line(struct filer *filer, size_t length, const struct field *tab
 }
 
 /* Gives 1 with a line, or with NULL at the deadline; 0 after a good end. */
-static int next_line(struct filer *filer, const struct field *table, int64_t deadline_ms,
+static int next_line(struct guest_fs *filer, const struct field *table, int64_t deadline_ms,
                      json_t **line, struct error *err)
 {
     struct buf *output = &filer->output;
@@ -279,7 +281,8 @@ static int next_line(struct filer *filer, const struct field *table, int64_t dea
     return take_line(filer, (size_t)(end - output->data), table, line, err);
 }
 
-static int next_entry(struct filer *filer, int64_t deadline_ms, json_t **entry, struct error *err)
+static int next_entry(struct guest_fs *filer, int64_t deadline_ms, json_t **entry,
+                      struct error *err)
 {
     int status = next_line(filer, entry_fields, deadline_ms, entry, err);
 
@@ -291,18 +294,18 @@ static int cut_short(struct error *err)
     return error_set(err, ERROR_CONFLICT, "file_call_failed", "the sandbox's answer was cut short");
 }
 
-static json_t *require_entry(struct filer *filer, struct error *err)
+static json_t *require_entry(struct guest_fs *filer, struct error *err)
 {
     json_t *entry = NULL;
 
-    if (next_entry(filer, clock_mono_ms() + FILER_PATIENCE_MS, &entry, err) == 0)
+    if (next_entry(filer, clock_mono_ms() + GUEST_FS_PATIENCE_MS, &entry, err) == 0)
         cut_short(err);
     return entry;
 }
 
 static ssize_t read_bytes(void *context, void *bytes, size_t size, struct error *err)
 {
-    struct filer *filer = context;
+    struct guest_fs *filer = context;
     size_t held = filer->output.length < size ? filer->output.length : size;
     ssize_t got;
 
@@ -312,30 +315,30 @@ static ssize_t read_bytes(void *context, void *bytes, size_t size, struct error 
         return (ssize_t)held;
     }
     while ((got = read(filer->process.output[0], bytes, size)) < 0 && errno == EAGAIN)
-        if (!await(filer->process.output[0], POLLIN, clock_mono_ms() + FILER_PATIENCE_MS))
+        if (!await(filer->process.output[0], POLLIN, clock_mono_ms() + GUEST_FS_PATIENCE_MS))
             return give_up(err);
     return got < 0 ? error_errno(err, "read a file") : got;
 }
 
 /* Whoever has a signed URL may not be the owner who made it. */
-static int check_download(struct filer *filer, const struct filer_call *call, const json_t *entry,
-                          struct error *err)
+static int check_download(struct guest_fs *filer, const struct guest_fs_call *call,
+                          const json_t *entry, struct error *err)
 {
     struct secret_search_file file = {filer, read_bytes, (uint64_t)doc_int(entry, "size")};
 
     if (!text_equal(call->action, "read") ||
-        (!call->for_anyone && grant_is_owner(call->caller, call->conversation)))
+        (!call->for_anyone && conversation_is_owner(call->caller, call->conversation)))
         return 0;
-    if (download_check(&filer->lease, file, &filer->copy, err) < 0) {
+    if (searched_copy_check(&filer->lease, file, &filer->copy, err) < 0) {
         record(filer, call, err->code, &(struct error){0});
         return -1;
     }
     return filer->copy && filer->copy->size != file.size ? cut_short(err) : 0;
 }
 
-struct filer *filer_open(const struct filer_call *call, json_t **entry, struct error *err)
+struct guest_fs *guest_fs_open(const struct guest_fs_call *call, json_t **entry, struct error *err)
 {
-    AUTO(filer_free) struct filer *filer = filer_start(call, err);
+    AUTO(guest_fs_free) struct guest_fs *filer = guest_fs_start(call, err);
     AUTO_JSON json_t *first = filer ? require_entry(filer, err) : NULL;
 
     if (!first || check_download(filer, call, first, err) < 0 ||
@@ -345,32 +348,31 @@ struct filer *filer_open(const struct filer_call *call, json_t **entry, struct e
     return TAKE(filer);
 }
 
-json_t *filer_ask(const struct filer_call *call, struct error *err)
+json_t *guest_fs_ask(const struct guest_fs_call *call, struct error *err)
 {
-    AUTO(filer_free) struct filer *filer = filer_start(call, err);
-    int64_t deadline = clock_mono_ms() + FILER_PATIENCE_MS;
+    AUTO(guest_fs_free) struct guest_fs *filer = guest_fs_start(call, err);
+    int64_t deadline = clock_mono_ms() + GUEST_FS_PATIENCE_MS;
     AUTO_JSON json_t *entries = json_array();
     int status = -1;
 
     for (json_t *entry; filer && (status = next_entry(filer, deadline, &entry, err)) > 0;) {
         json_array_append_new(entries, entry);
-        if (json_array_size(entries) > FILER_MAX_LISTED || filer->received > LISTING_MAX_BYTES) {
+        if (json_array_size(entries) > GUEST_FS_MAX_LISTED || filer->received > LISTING_MAX_BYTES) {
             error_fill_field(err, "path",
                              "a listing may have %d entries and %u MB; ask for less depth",
-                             FILER_MAX_LISTED, LISTING_MAX_BYTES >> 20);
+                             GUEST_FS_MAX_LISTED, LISTING_MAX_BYTES >> 20);
             return NULL;
         }
     }
     if (status < 0 || record_if_read(filer, call, err) < 0)
         return NULL;
     filer->record = 0;
-    if (deed_of(call)->changes &&
-        durable_sync(filer->lease.computer, filer->lease.sandbox, err) < 0)
+    if (deed_of(call)->changes && durable_sync(filer->lease.slot, filer->lease.sandbox, err) < 0)
         return NULL;
     return TAKE(entries);
 }
 
-int filer_change(struct filer *filer, int64_t deadline_ms, json_t **change, struct error *err)
+int guest_fs_change(struct guest_fs *filer, int64_t deadline_ms, json_t **change, struct error *err)
 {
     int status = next_line(filer, change_fields, deadline_ms, change, err);
 
@@ -378,15 +380,15 @@ int filer_change(struct filer *filer, int64_t deadline_ms, json_t **change, stru
 }
 
 /* Asked after the read, so that nothing passes that was written once protection had begun. */
-ssize_t filer_read(struct filer *filer, void *bytes, size_t size, struct error *err)
+ssize_t guest_fs_read(struct guest_fs *filer, void *bytes, size_t size, struct error *err)
 {
-    ssize_t got = filer->copy ? download_read(filer->copy, bytes, size, err)
+    ssize_t got = filer->copy ? searched_copy_read(filer->copy, bytes, size, err)
                               : read_bytes(filer, bytes, size, err);
 
     return got < 0 || check_may_leave(filer, err) < 0 ? -1 : got;
 }
 
-static int send_all(struct filer *filer, const char *bytes, size_t length, struct error *err)
+static int send_all(struct guest_fs *filer, const char *bytes, size_t length, struct error *err)
 {
     while (length) {
         ssize_t wrote = write(filer->process.input, bytes, length);
@@ -396,7 +398,8 @@ static int send_all(struct filer *filer, const char *bytes, size_t length, struc
 
             return instead_of_the_reason ? cut_short(err) : -1;
         }
-        if (wrote < 0 && !await(filer->process.input, POLLOUT, clock_mono_ms() + FILER_PATIENCE_MS))
+        if (wrote < 0 &&
+            !await(filer->process.input, POLLOUT, clock_mono_ms() + GUEST_FS_PATIENCE_MS))
             return give_up(err);
         bytes += wrote > 0 ? wrote : 0;
         length -= wrote > 0 ? (size_t)wrote : 0;
@@ -404,7 +407,7 @@ static int send_all(struct filer *filer, const char *bytes, size_t length, struc
     return 0;
 }
 
-int filer_write(struct filer *filer, const void *bytes, size_t length, struct error *err)
+int guest_fs_write(struct guest_fs *filer, const void *bytes, size_t length, struct error *err)
 {
     for (size_t at = 0; at < length; at += CHUNK_BYTES) {
         uint32_t piece = length - at < CHUNK_BYTES ? (uint32_t)(length - at) : CHUNK_BYTES;
@@ -416,7 +419,7 @@ int filer_write(struct filer *filer, const void *bytes, size_t length, struct er
     return 0;
 }
 
-json_t *filer_commit(struct filer *filer, struct error *err)
+json_t *guest_fs_commit(struct guest_fs *filer, struct error *err)
 {
     struct sandbox *sandbox = filer->lease.sandbox;
     AUTO_JSON json_t *entry = NULL;
@@ -426,15 +429,15 @@ json_t *filer_commit(struct filer *filer, struct error *err)
         !(entry = require_entry(filer, err)))
         return NULL;
     filer->record = 0;
-    return durable_sync(filer->lease.computer, sandbox, err) < 0 ? NULL : TAKE(entry);
+    return durable_sync(filer->lease.slot, sandbox, err) < 0 ? NULL : TAKE(entry);
 }
 
-void filer_rest(struct filer *filer)
+void guest_fs_rest(struct guest_fs *filer)
 {
     lease_change(&filer->lease, LEASE_IDLE);
 }
 
-bool filer_alive(const struct filer *filer)
+bool guest_fs_alive(const struct guest_fs *filer)
 {
     return filer->lease.sandbox->ops->alive(filer->lease.sandbox);
 }

@@ -101,11 +101,11 @@ static int check_allowed(struct db *db, int64_t conversation, struct error *err)
     return 0;
 }
 
-static int copy_out(struct workfile *file, struct blob *blob, struct error *err)
+static int copy_out(struct workdir_file *file, struct blob *blob, struct error *err)
 {
-    const struct computer *computer = file->lease.computer;
-    double most_mb = doc_number(computer->service->options, "limits.link_mb");
-    int is_file = workfile_open(file, err);
+    const struct sandbox_slot *slot = file->lease.slot;
+    double most_mb = doc_number(slot->service->options, "limits.link_mb");
+    int is_file = workdir_file_open(file, err);
 
     if (is_file <= 0)
         return is_file < 0 ? -1
@@ -114,9 +114,9 @@ static int copy_out(struct workfile *file, struct blob *blob, struct error *err)
     if ((double)file->size > most_mb * (1 << 20))
         return error_set(err, ERROR_TOO_LARGE, "too_large",
                          "a published file may have at most %g MB (limits.link_mb)", most_mb);
-    if (capacity_store_blob(computer->service, computer->workspace, (int64_t)file->size, err) < 0)
+    if (capacity_store_blob(slot->service, slot->workspace, (int64_t)file->size, err) < 0)
         return -1;
-    return workfile_copy_out(file->file, file->size, blob, err);
+    return workdir_file_copy_out(file->file, file->size, blob, err);
 }
 
 static int record(struct service *service, const struct caller *caller, const json_t *conversation,
@@ -141,20 +141,20 @@ static int record(struct service *service, const struct caller *caller, const js
         audit_change(tx, caller, "link.create", id, facts, err) < 0)
         return -1;
     blob_keep(TAKE(*blob));
-    janitor_expect(service, expires_at);
+    scheduler_expect(service, expires_at);
     return db_commit(tx, DB_DURABLE, err);
 }
 
 json_t *link_publish(struct service *service, const struct caller *caller,
                      const json_t *conversation, const json_t *request, struct error *err)
 {
-    AUTO_FREE char *path = workfile_resolve_path(doc_text(request, "path"), err);
-    AUTO(workfile_free) struct workfile *file = NULL;
+    AUTO_FREE char *path = workdir_file_resolve_path(doc_text(request, "path"), err);
+    AUTO(workdir_file_free) struct workdir_file *file = NULL;
     AUTO(blob_close) struct blob *blob = NULL;
     AUTO_JSON json_t *row = NULL;
 
     if (!path || check_allowed(service->db, doc_int(conversation, "serial"), err) < 0 ||
-        !(file = workfile_new(service, caller, conversation, path, err)) ||
+        !(file = workdir_file_new(service, caller, conversation, path, err)) ||
         !(blob = service->blobs->ops->create(service->blobs, err)) ||
         copy_out(file, blob, err) < 0 ||
         record(service, caller, conversation, path,
@@ -198,7 +198,7 @@ int link_revoke(struct service *service, const struct caller *caller, const json
     if (deleted < 0 || audit_change(tx, caller, "link.revoke", id, NULL, err) < 0 ||
         db_commit(tx, DB_DURABLE, err) < 0)
         return -1;
-    janitor_expect(service, 0); /* its blob is garbage now */
+    scheduler_expect(service, 0); /* its blob is garbage now */
     return 0;
 }
 

@@ -8,26 +8,26 @@
 
 static int write_piece(void *data, const void *bytes, size_t length, struct error *err)
 {
-    struct download *copy = data;
+    struct searched_copy *copy = data;
 
     copy->size += length;
     return fs_write_all(copy->fd, bytes, length, err);
 }
 
-static void charge(struct download *copy, uint64_t bytes)
+static void charge(struct searched_copy *copy, uint64_t bytes)
 {
-    LOCK(&copy->computer->service->computers->lock);
+    LOCK(&copy->slot->service->slots->lock);
 
-    copy->computer->download_bytes += bytes - copy->charged;
+    copy->slot->download_bytes += bytes - copy->charged;
     copy->charged = bytes;
 }
 
-int download_check(const struct lease *lease, struct secret_search_file file,
-                   struct download **copy, struct error *err)
+int searched_copy_check(const struct lease *lease, struct secret_search_file file,
+                        struct searched_copy **copy, struct error *err)
 {
-    struct service *service = lease->computer->service;
-    AUTO(mask_release) struct mask *mask = sandbox_mask(lease->sandbox);
-    AUTO(download_free) struct download *made = NULL;
+    struct service *service = lease->slot->service;
+    AUTO(mask_unref) struct mask *mask = sandbox_mask(lease->sandbox);
+    AUTO(searched_copy_free) struct searched_copy *made = NULL;
     double most_mb = doc_number(service->options, "limits.link_mb");
 
     if (!mask_is_given(mask))
@@ -37,11 +37,11 @@ int download_check(const struct lease *lease, struct secret_search_file file,
                          "the conversation was given secrets, so only its owner may download a "
                          "file of more than %g MB (limits.link_mb)",
                          most_mb);
-    made = NEW(struct download);
-    *made = (struct download){.fd = -1, .computer = computer_hold_again(lease->computer)};
+    made = NEW(struct searched_copy);
+    *made = (struct searched_copy){.fd = -1, .slot = slot_ref_again(lease->slot)};
     /* First, so that calls at the same time see each other. Nothing is deleted for a download. */
     charge(made, file.size);
-    if (!capacity_has_room(service, lease->computer->workspace, (int64_t)file.size))
+    if (!capacity_has_room(service, lease->slot->workspace, (int64_t)file.size))
         return error_set(err, ERROR_UNAVAILABLE, "no_capacity",
                          "there is no room for the copy in which the file is searched for secrets; "
                          "try again when other downloads have ended");
@@ -56,19 +56,19 @@ int download_check(const struct lease *lease, struct secret_search_file file,
     return 0;
 }
 
-ssize_t download_read(struct download *copy, void *bytes, size_t size, struct error *err)
+ssize_t searched_copy_read(struct searched_copy *copy, void *bytes, size_t size, struct error *err)
 {
     ssize_t got = TEMP_FAILURE_RETRY(read(copy->fd, bytes, size));
 
     return got < 0 ? error_errno(err, "read the copy of a file") : got;
 }
 
-void download_free(struct download *copy)
+void searched_copy_free(struct searched_copy *copy)
 {
     if (!copy)
         return;
     scope_close(&copy->fd);
     charge(copy, 0);
-    computer_release(copy->computer);
+    slot_unref(copy->slot);
     free(copy);
 }

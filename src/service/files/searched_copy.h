@@ -5,10 +5,10 @@
 #include "alcove/service/secrets/secret_search.h"
 
 /* What was searched is what is sent, however the file changes meanwhile. */
-struct download {
+struct searched_copy {
     int fd;
     uint64_t size;
-    struct computer *computer; /* whose workspace is charged for it */
+    struct sandbox_slot *slot; /* whose workspace is charged for it */
     uint64_t charged;
 };
 
@@ -16,8 +16,8 @@ struct download {
  * Where the sandbox was given secrets, reads the file into *copy, and fails as
  * secret_search_copy() does. Elsewhere it reads nothing, and leaves *copy alone.
  */
-int download_check(const struct lease *lease, struct secret_search_file file,
-                   struct download **copy, struct error *err);
-ssize_t download_read(struct download *copy, void *bytes, size_t size, struct error *err);
-void download_free(struct download *copy);
-DEFINE_AUTO(struct download *, download_free);
+int searched_copy_check(const struct lease *lease, struct secret_search_file file,
+                        struct searched_copy **copy, struct error *err);
+ssize_t searched_copy_read(struct searched_copy *copy, void *bytes, size_t size, struct error *err);
+void searched_copy_free(struct searched_copy *copy);
+DEFINE_AUTO(struct searched_copy *, searched_copy_free);

@@ -25,7 +25,7 @@
 #define CHUNK_BYTES (256U << 10)
 #define BLANKS " \t\r\n"
 
-const struct field pull_fields[] = {
+const struct field url_download_fields[] = {
     FIELD("url", STRING, "An http or https link.", .min = 1, .max = URL_MAX_LENGTH,
           .flags = FIELD_REQUIRED),
     FIELD("name", ID, "The attachment's name; by default the one that the server or link gives."),
@@ -52,8 +52,8 @@ static bool is_stopped(struct run *run)
 
 /* An order for the gateway, with the policies that it points to. */
 struct download {
-    const struct pull *pull;
-    struct fetch_order order;
+    const struct url_download *pull;
+    struct fetch_params order;
     struct egress *own, *company;
 };
 
@@ -67,7 +67,7 @@ static void release_policies(struct download *download)
 
 static int check_still_allowed(void *data, struct error *err)
 {
-    const struct pull *pull = ((struct download *)data)->pull;
+    const struct url_download *pull = ((struct download *)data)->pull;
 
     if (check_unprotected(pull->service->db, pull->conversation, err) < 0 ||
         capacity_keep_reserve(pull->service, 0, err) < 0 ||
@@ -111,10 +111,10 @@ static int check_listed_link(json_t **value, struct error *err)
     return 0;
 }
 
-const struct field pull_listed_link = {
+const struct field url_download_listed_link = {
     .type = FIELD_TYPE_STRING, .max = URL_MAX_LENGTH, .check = check_listed_link};
 
-char *pull_host(const char *link)
+char *url_download_host(const char *link)
 {
     AUTO_FREE char *text = trim(link);
     AUTO(url_release) struct url *url = &(struct url){0};
@@ -123,8 +123,8 @@ char *pull_host(const char *link)
 }
 
 /* What the conversation's sandbox has, with E2B's rules for it. Stays NULL for a listed link. */
-static int load_own_policy(const struct pull_by_model *order, struct db *db, struct egress **policy,
-                           struct error *err)
+static int load_own_policy(const struct url_download_by_model *order, struct db *db,
+                           struct egress **policy, struct error *err)
 {
     const struct run *run = order->run;
     AUTO_FREE char *url = trim(doc_text(order->input, "url"));
@@ -144,13 +144,13 @@ static int load_own_policy(const struct pull_by_model *order, struct db *db, str
     if (!*policy || db_row(db, &rental, err, "SELECT narrowing FROM rentals WHERE conversation = ?",
                            run->conversation) < 0)
         return -1;
-    (*policy)->narrowing = narrowing_read(doc_get(rental, "narrowing"), err);
+    (*policy)->narrowing = egress_override_read(doc_get(rental, "narrowing"), err);
     return (*policy)->narrowing ? 0 : -1;
 }
 
 static int load_policies(struct download *download, struct db *db, struct error *err)
 {
-    const struct pull *pull = download->pull;
+    const struct url_download *pull = download->pull;
 
     release_policies(download);
     if ((pull->by_model && load_own_policy(pull->by_model, db, &download->own, err) < 0) ||
@@ -168,8 +168,8 @@ static int renew_policies(void *data, struct error *err)
     return load_policies(download, download->pull->service->db, err);
 }
 
-static int download_to_file(struct pull *pull, const char *link, struct fetch_result *result,
-                            struct error *err)
+static int download_to_file(struct url_download *pull, const char *link,
+                            struct fetch_result *result, struct error *err)
 {
     struct service *service = pull->service;
     AUTO_FD int file = openat(service->data_dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
@@ -178,24 +178,25 @@ static int download_to_file(struct pull *pull, const char *link, struct fetch_re
 
     if (file < 0)
         return error_errno(err, "make a file for the download");
-    download.order = (struct fetch_order){.url = url,
-                                          .fd = file,
-                                          .max_bytes = pull->max_bytes,
-                                          .timeout_ms = TIMEOUT_MS,
-                                          .owner = pull->conversation,
-                                          .mask = pull->mask,
-                                          .check = check_still_allowed,
-                                          .renew = renew_policies,
-                                          .data = &download};
+    download.order = (struct fetch_params){.url = url,
+                                           .fd = file,
+                                           .max_bytes = pull->max_bytes,
+                                           .timeout_ms = TIMEOUT_MS,
+                                           .owner = pull->conversation,
+                                           .mask = pull->mask,
+                                           .check = check_still_allowed,
+                                           .renew = renew_policies,
+                                           .data = &download};
     return fetch_download(service->gateway, &download.order, result, err) < 0 ? -1 : TAKE_FD(file);
 }
 
-static int enter(struct pull *pull, struct error *err)
+static int enter(struct url_download *pull, struct error *err)
 {
     unsigned all = 0, own = 0;
     LOCK(&pull->service->pulls_lock);
 
-    for (struct pull *at = LIST_FIRST(&pull->service->pulls); at; at = LIST_NEXT(at, link)) {
+    for (struct url_download *at = LIST_FIRST(&pull->service->pulls); at;
+         at = LIST_NEXT(at, link)) {
         all++;
         own += pull->conversation && at->conversation == pull->conversation;
     }
@@ -207,15 +208,15 @@ static int enter(struct pull *pull, struct error *err)
     return 0;
 }
 
-static void leave(struct pull *pull)
+static void leave(struct url_download *pull)
 {
     LOCK(&pull->service->pulls_lock);
 
     LIST_REMOVE(pull, link);
 }
 
-int pull_download(struct pull *pull, const char *link, struct fetch_result *result,
-                  struct error *err)
+int url_download(struct url_download *pull, const char *link, struct fetch_result *result,
+                 struct error *err)
 {
     int file;
 
@@ -238,14 +239,14 @@ static int copy(int file, struct attachment_draft *draft, struct error *err)
 }
 
 /* `pull` needs only its service, and `by_model` if it is a model's. */
-static json_t *attach(struct pull pull, const struct caller *caller, const json_t *of,
+static json_t *attach(struct url_download pull, const struct caller *caller, const json_t *of,
                       const json_t *input, bool must_be_new, bool *created, struct error *err)
 {
     struct service *service = pull.service;
     AUTO(attachment_draft_free) struct attachment_draft *draft = NULL;
     AUTO_JSON json_t *quotable =
-        grant_load_quotable(service->db, caller, of, doc_text(of, "config"), err);
-    AUTO(mask_release) struct mask *mask = NULL;
+        secret_inject_load_quotable(service->db, caller, of, doc_text(of, "config"), err);
+    AUTO(mask_unref) struct mask *mask = NULL;
     int64_t conversation = doc_int(of, "serial");
     const char *name = doc_text(input, "name");
     double most_mb = doc_number(service->options, "limits.attachment_mb");
@@ -254,33 +255,37 @@ static json_t *attach(struct pull pull, const struct caller *caller, const json_
 
     if (!quotable)
         return NULL;
-    mask = grant_mask_quotable(service, caller, of, quotable);
+    mask = secret_inject_mask_quotable(service, caller, of, quotable);
     pull.mask = mask;
     pull.conversation = conversation;
     pull.max_bytes = (uint64_t)(most_mb * (1 << 20));
     if (name && !(draft = attachment_begin(service, conversation, name, -1, must_be_new, err)))
         return NULL;
     /* The attachment can't always begin sooner, as its name may come last. */
-    file = pull_download(&pull, doc_text(input, "url"), &result, err);
+    file = url_download(&pull, doc_text(input, "url"), &result, err);
     if (file >= 0 && !draft)
         draft = attachment_begin(service, conversation, result.name, -1, must_be_new, err);
     if (file < 0 || !draft || copy(file, draft, err) < 0 ||
-        (grant_is_guest(caller, of) && grant_note_guest(service->db, conversation, err) < 0))
+        (conversation_is_non_owner(caller, of) &&
+         conversation_note_non_owner(service->db, conversation, err) < 0))
         return NULL;
     return attachment_commit(draft, created, err);
 }
 
-json_t *pull_attachment(struct service *service, const struct caller *caller, const json_t *of,
-                        const json_t *input, bool must_be_new, bool *created, struct error *err)
+json_t *url_download_attachment(struct service *service, const struct caller *caller,
+                                const json_t *of, const json_t *input, bool must_be_new,
+                                bool *created, struct error *err)
 {
-    return attach((struct pull){.service = service}, caller, of, input, must_be_new, created, err);
+    return attach((struct url_download){.service = service}, caller, of, input, must_be_new,
+                  created, err);
 }
 
-int pull_check_for_model(const struct pull_by_model *order, struct db *db, struct error *err)
+int url_download_check_for_model(const struct url_download_by_model *order, struct db *db,
+                                 struct error *err)
 {
     const struct run *run = order->run;
     AUTO_FREE char *url = trim(doc_text(order->input, "url"));
-    struct pull pull = {.service = run->service, .by_model = order};
+    struct url_download pull = {.service = run->service, .by_model = order};
     AUTO_DOWNLOAD struct download download = {
         &pull, .order = {.url = url, .owner = run->conversation, .mask = run->mask}};
 
@@ -293,11 +298,11 @@ int pull_check_for_model(const struct pull_by_model *order, struct db *db, struc
                : -1;
 }
 
-json_t *pull_for_model(const struct pull_by_model *order, struct error *err)
+json_t *url_download_for_model(const struct url_download_by_model *order, struct error *err)
 {
     struct run *run = order->run;
     bool created;
 
-    return attach((struct pull){.service = run->service, .by_model = order}, &run->caller,
+    return attach((struct url_download){.service = run->service, .by_model = order}, &run->caller,
                   order->conversation, order->input, true, &created, err);
 }

@@ -9,7 +9,7 @@ struct watcher {
     int64_t conversation;
     bool entries;
     bool in_use; /* by a poll, which then has the filer to itself */
-    struct filer *filer;
+    struct guest_fs *filer;
 };
 
 struct watchers {
@@ -31,7 +31,7 @@ static void free_chain(struct watcher *first)
         AUTO_FREE struct watcher *watcher = first;
 
         first = watcher->next;
-        filer_free(watcher->filer);
+        guest_fs_free(watcher->filer);
     }
 }
 
@@ -48,7 +48,7 @@ static struct watcher *take_dead(struct watchers *all)
     struct watcher *dead = NULL;
 
     for (struct watcher **link = &all->first, *watcher; (watcher = *link);) {
-        if (watcher->in_use || filer_alive(watcher->filer)) {
+        if (watcher->in_use || guest_fs_alive(watcher->filer)) {
             link = &watcher->next;
             continue;
         }
@@ -80,15 +80,16 @@ static int enlist(struct watchers *all, struct watcher *watcher, struct error *e
     return 0;
 }
 
-int watcher_start(const struct filer_call *call, bool entries, char id[ID_SIZE], struct error *err)
+int watcher_start(const struct guest_fs_call *call, bool entries, char id[ID_SIZE],
+                  struct error *err)
 {
     AUTO_JSON json_t *folder = NULL;
-    AUTO(filer_free) struct filer *filer = filer_open(call, &folder, err);
+    AUTO(guest_fs_free) struct guest_fs *filer = guest_fs_open(call, &folder, err);
     struct watcher *watcher;
 
     if (!filer)
         return -1;
-    filer_rest(filer);
+    guest_fs_rest(filer);
     watcher_sweep(call->service);
     watcher = NEW(struct watcher);
     *watcher = (struct watcher){.conversation = doc_int(call->conversation, "serial"),
@@ -147,7 +148,7 @@ json_t *watcher_poll(struct service *service, int64_t conversation, const char *
     if (!watcher)
         return NULL;
     while (json_array_size(changes) < WATCHER_MAX_CHANGES &&
-           (status = filer_change(watcher->filer, 0, &change, err)) > 0 && change) {
+           (status = guest_fs_change(watcher->filer, 0, &change, err)) > 0 && change) {
         if (!watcher->entries)
             json_object_del(change, "entry");
         json_array_append_new(changes, change);

@@ -18,7 +18,7 @@
 #define PATH_MAX_BYTES 4000
 #define ATTEMPTS 3
 
-const struct field workfile_fields[] = {
+const struct field workdir_file_fields[] = {
     FIELD("name", STRING, "The last part of its path."),
     FIELD("path", STRING, "Its path under /workspace.", .max = 8192),
     FIELD("type", ENUM, "A link is listed as itself.",
@@ -28,7 +28,7 @@ const struct field workfile_fields[] = {
     FIELD_END_AS("File"),
 };
 
-char *workfile_clean_path(const char *path, struct error *err)
+char *workdir_file_clean_path(const char *path, struct error *err)
 {
     AUTO_BUF struct buf clean = BUF_INIT(PATH_MAX_BYTES);
     AUTO_FREE char *copy = mem_strdup(path);
@@ -49,35 +49,36 @@ char *workfile_clean_path(const char *path, struct error *err)
     return buf_take(&clean);
 }
 
-char *workfile_resolve_path(const char *path, struct error *err)
+char *workdir_file_resolve_path(const char *path, struct error *err)
 {
     const char *top = "/workspace";
     size_t length = strlen(top);
 
     if (*path != '/')
-        return workfile_clean_path(path, err);
+        return workdir_file_clean_path(path, err);
     if (text_starts(path, top) && (!path[length] || path[length] == '/'))
-        return workfile_clean_path(path + length, err);
+        return workdir_file_clean_path(path + length, err);
     error_fill_field(err, "path", "path must be under /workspace; copy the file there first");
     return NULL;
 }
 
-struct workfile *workfile_new(struct service *service, const struct caller *caller,
-                              const json_t *conversation, const char *path, struct error *err)
+struct workdir_file *workdir_file_new(struct service *service, const struct caller *caller,
+                                      const json_t *conversation, const char *path,
+                                      struct error *err)
 {
-    AUTO(workfile_free) struct workfile *file = NEW(struct workfile);
+    AUTO(workdir_file_free) struct workdir_file *file = NEW(struct workdir_file);
 
     file->path = mem_strdup(path);
-    file->by_owner = grant_is_owner(caller, conversation);
-    file->by_guest = grant_is_guest(caller, conversation);
+    file->by_owner = conversation_is_owner(caller, conversation);
+    file->by_non_owner = conversation_is_non_owner(caller, conversation);
     return lease_files(service, caller, conversation, &file->lease, err) < 0 ? NULL : TAKE(file);
 }
 
-void workfile_free(struct workfile *file)
+void workdir_file_free(struct workdir_file *file)
 {
     if (!file)
         return;
-    download_free(file->copy);
+    searched_copy_free(file->copy);
     sandbox_file_close(file->file);
     lease_release(&file->lease);
     free(file->path);
@@ -87,20 +88,20 @@ void workfile_free(struct workfile *file)
 /* After a first step that failed: if the sandbox has just died or stopped, wakes it again. */
 static int renew(struct lease *lease, int attempt, struct error *err)
 {
-    struct computer *computer = lease->computer;
+    struct sandbox_slot *slot = lease->slot;
     AUTO_JSON json_t *config = NULL;
     struct lease fresh;
 
     if (attempt == ATTEMPTS || !text_equal(err->code, SANDBOX_GONE) ||
-        lifecycle_last_config(computer->service, computer->conversation, &config, err) <= 0 ||
-        lease_again(computer, config, LEASE_FILES, &fresh, err) < 0)
+        lifecycle_last_config(slot->service, slot->conversation, &config, err) <= 0 ||
+        lease_again(slot, config, LEASE_FILES, &fresh, err) < 0)
         return -1;
     lease_release(lease);
     *lease = fresh;
     return 0;
 }
 
-int workfile_open(struct workfile *file, struct error *err)
+int workdir_file_open(struct workdir_file *file, struct error *err)
 {
     const struct driver_ops *ops = file->lease.sandbox->ops;
     struct sandbox_entry entry;
@@ -123,20 +124,20 @@ static ssize_t read_piece(void *context, void *bytes, size_t size, struct error 
     return file->sandbox->ops->file_read(file, bytes, size, err);
 }
 
-int workfile_check_download(struct workfile *file, struct error *err)
+int workdir_file_check_download(struct workdir_file *file, struct error *err)
 {
     struct secret_search_file source = {file->file, read_piece, file->size};
 
-    if (!file->by_owner && download_check(&file->lease, source, &file->copy, err) < 0)
+    if (!file->by_owner && searched_copy_check(&file->lease, source, &file->copy, err) < 0)
         return -1;
     if (file->copy)
         file->size = file->copy->size;
     return 0;
 }
 
-ssize_t workfile_read(struct workfile *file, void *bytes, size_t size, struct error *err)
+ssize_t workdir_file_read(struct workdir_file *file, void *bytes, size_t size, struct error *err)
 {
-    return file->copy ? download_read(file->copy, bytes, size, err)
+    return file->copy ? searched_copy_read(file->copy, bytes, size, err)
                       : read_piece(file->file, bytes, size, err);
 }
 
@@ -170,19 +171,19 @@ static void add_entry(json_t *rows, const char *folder, const struct sandbox_ent
     json_array_append_new(rows, row);
 }
 
-json_t *workfile_list(struct workfile *file, const struct page *page, struct error *err)
+json_t *workdir_file_list(struct workdir_file *file, const struct page *page, struct error *err)
 {
     struct sandbox *sandbox = file->lease.sandbox;
     AUTO_LISTING struct sandbox_listing listing = {0};
     json_t *rows;
 
-    if (sandbox->ops->list(sandbox, file->path, SANDBOX_LIST_FOLDER, WORKFILE_MAX_LISTED, &listing,
-                           err) < 0)
+    if (sandbox->ops->list(sandbox, file->path, SANDBOX_LIST_FOLDER, WORKDIR_FILE_MAX_LISTED,
+                           &listing, err) < 0)
         return NULL;
     if (listing.truncated) {
         error_fill(err, ERROR_CONFLICT, "folder_too_large",
                    "/workspace/%s has more than %d entries; list it with code instead", file->path,
-                   WORKFILE_MAX_LISTED);
+                   WORKDIR_FILE_MAX_LISTED);
         return NULL;
     }
     rows = json_array();
@@ -191,12 +192,12 @@ json_t *workfile_list(struct workfile *file, const struct page *page, struct err
     return rows;
 }
 
-static int refuse_top(const struct workfile *file, struct error *err)
+static int refuse_top(const struct workdir_file *file, struct error *err)
 {
     return *file->path ? 0 : error_field(err, "path", "path must name something in /workspace");
 }
 
-static int create(struct workfile *file, int64_t length, struct error *err)
+static int create(struct workdir_file *file, int64_t length, struct error *err)
 {
     struct sandbox *sandbox = file->lease.sandbox;
     struct sandbox_usage usage;
@@ -211,18 +212,19 @@ static int create(struct workfile *file, int64_t length, struct error *err)
                          "the sandbox's disk has only %.1f MB free; delete files or raise "
                          "resources.disk_mb",
                          (double)usage.disk_free_bytes / (1 << 20));
-    if (capacity_store(file->lease.computer->service, file->lease.computer->workspace,
+    if (capacity_store(file->lease.slot->service, file->lease.slot->workspace,
                        length > 0 ? length : 0, err) < 0)
         return -1;
     file->file = sandbox->ops->file_create(sandbox, err);
     return file->file ? 0 : -1;
 }
 
-int workfile_create(struct workfile *file, int64_t length, struct error *err)
+int workdir_file_create(struct workdir_file *file, int64_t length, struct error *err)
 {
-    const struct computer *computer = file->lease.computer;
+    const struct sandbox_slot *slot = file->lease.slot;
 
-    if (file->by_guest && grant_note_guest(computer->service->db, computer->conversation, err) < 0)
+    if (file->by_non_owner &&
+        conversation_note_non_owner(slot->service->db, slot->conversation, err) < 0)
         return -1;
     for (int attempt = 1; create(file, length, err) < 0; attempt++)
         if (renew(&file->lease, attempt, err) < 0)
@@ -230,38 +232,39 @@ int workfile_create(struct workfile *file, int64_t length, struct error *err)
     return 0;
 }
 
-int workfile_write(struct workfile *file, const void *bytes, size_t length, struct error *err)
+int workdir_file_write(struct workdir_file *file, const void *bytes, size_t length,
+                       struct error *err)
 {
     file->size += length;
     return file->lease.sandbox->ops->file_write(file->file, bytes, length, err);
 }
 
-json_t *workfile_commit(struct workfile *file, struct error *err)
+json_t *workdir_file_commit(struct workdir_file *file, struct error *err)
 {
     if (file->lease.sandbox->ops->file_commit(file->file, file->path, err) < 0 ||
-        durable_sync(file->lease.computer, file->lease.sandbox, err) < 0)
+        durable_sync(file->lease.slot, file->lease.sandbox, err) < 0)
         return NULL;
     sandbox_file_close(TAKE(file->file));
     return describe(file->path, S_IFREG, file->size, clock_wall_ms());
 }
 
-int workfile_remove(struct workfile *file, bool recursive, struct error *err)
+int workdir_file_remove(struct workdir_file *file, bool recursive, struct error *err)
 {
     struct sandbox *sandbox = file->lease.sandbox;
 
     if (refuse_top(file, err) < 0 ||
         sandbox->ops->remove(sandbox, file->path, recursive, err) < 0 ||
-        durable_sync(file->lease.computer, sandbox, err) < 0)
+        durable_sync(file->lease.slot, sandbox, err) < 0)
         return -1;
 
-    COMPUTER_LOCK(file->lease.computer);
+    SLOT_LOCK(file->lease.slot);
 
-    monitor_trim(file->lease.computer);
+    monitor_trim(file->lease.slot);
     return 0;
 }
 
-int workfile_read_out(struct sandbox_file *file, uint64_t size, const struct mask *mask,
-                      secret_search_take_fn *take, void *data, struct error *err)
+int workdir_file_read_out(struct sandbox_file *file, uint64_t size, const struct mask *mask,
+                          secret_search_take_fn *take, void *data, struct error *err)
 {
     return secret_search_copy((struct secret_search_file){file, read_piece, size}, mask, take, data,
                               err);
@@ -274,12 +277,12 @@ static int write_blob(void *data, const void *bytes, size_t length, struct error
     return blob->ops->write(blob, bytes, length, err);
 }
 
-int workfile_copy_out(struct sandbox_file *file, uint64_t size, struct blob *blob,
-                      struct error *err)
+int workdir_file_copy_out(struct sandbox_file *file, uint64_t size, struct blob *blob,
+                          struct error *err)
 {
-    AUTO(mask_release) struct mask *mask = sandbox_mask(file->sandbox);
+    AUTO(mask_unref) struct mask *mask = sandbox_mask(file->sandbox);
 
-    if (workfile_read_out(file, size, mask, write_blob, blob, err) < 0)
+    if (workdir_file_read_out(file, size, mask, write_blob, blob, err) < 0)
         return -1;
     return blob->ops->finish(blob, err);
 }

@@ -18,7 +18,7 @@ static void drop_layer(struct service *service, const struct sandbox_layer *laye
 
 static void build_release(struct build *build)
 {
-    workshop_close(&build->shop);
+    build_sandbox_close(&build->shop);
     drop_layer(build->attempt->service, &build->change.skill);
     drop_layer(build->attempt->service, &build->change.packages);
     json_decref(build->change.skill_packages);
@@ -31,7 +31,7 @@ static void build_release(struct build *build)
 
 static int load_config(struct build *build, struct error *err)
 {
-    const struct attempt *attempt = build->attempt;
+    const struct install_job *attempt = build->attempt;
     struct reference which = {doc_text(attempt->document, "config"), attempt->config};
     int found = config_load(attempt->service, attempt->service->db, attempt->caller.workspace,
                             which, &build->config, err);
@@ -42,11 +42,11 @@ static int load_config(struct build *build, struct error *err)
                  : error_set(err, ERROR_GONE, "config_not_found", "the configuration was deleted");
 }
 
-static int open_shop(struct build *build, struct workshop_order order, struct error *err)
+static int open_shop(struct build *build, struct build_sandbox_params order, struct error *err)
 {
-    workshop_close(&build->shop);
+    build_sandbox_close(&build->shop);
     order.config = build->config;
-    return workshop_open(build->attempt, &order, &build->shop, err);
+    return build_sandbox_open(build->attempt, &order, &build->shop, err);
 }
 
 static json_t *ask_about_skill(struct build *build, const char *step, struct error *err)
@@ -55,7 +55,7 @@ static json_t *ask_about_skill(struct build *build, const char *step, struct err
         json_pack("{s:O?, s:b}", "metadata", doc_get(build->skill, "front_matter.metadata"),
                   "in_environment", build->has_environment);
 
-    return workshop_step(&build->shop, step, input, err);
+    return build_sandbox_step(&build->shop, step, input, err);
 }
 
 static int do_to_skill(struct build *build, const char *step, struct error *err)
@@ -67,7 +67,7 @@ static int do_to_skill(struct build *build, const char *step, struct error *err)
 
 int build_verify(struct build *build, struct error *err)
 {
-    attempt_log(build->attempt, "Checking its dependencies and imports");
+    install_job_log(build->attempt, "Checking its dependencies and imports");
     return do_to_skill(build, "check", err);
 }
 
@@ -77,8 +77,8 @@ static int find_mirrors(struct build *build, struct error *err)
 
     if (build->mirrors)
         return 0;
-    if (open_shop(build, (struct workshop_order){0}, err) < 0 ||
-        !(answer = workshop_step(&build->shop, "mirrors", NULL, err)))
+    if (open_shop(build, (struct build_sandbox_params){0}, err) < 0 ||
+        !(answer = build_sandbox_step(&build->shop, "mirrors", NULL, err)))
         return error_wrap(err, "find the template's mirrors");
     build->mirrors = json_array();
     json_array_extend(build->mirrors, doc_get(answer, "mirrors"));
@@ -90,22 +90,23 @@ static int survey(struct build *build, struct error *err)
 {
     AUTO_JSON json_t *answer = NULL;
 
-    if (attempt_enter(build->attempt, ATTEMPT_SURVEY, err) < 0 ||
-        open_shop(build, (struct workshop_order){.skill = build->skill}, err) < 0)
+    if (install_job_enter(build->attempt, INSTALL_JOB_SURVEY, err) < 0 ||
+        open_shop(build, (struct build_sandbox_params){.skill = build->skill}, err) < 0)
         return -1;
     answer = ask_about_skill(build, "survey", err);
-    if (!answer && !text_equal(err->code, WORKSHOP_NO_PYTHON))
+    if (!answer && !text_equal(err->code, BUILD_SANDBOX_NO_PYTHON))
         return -1;
     if (doc_bool(answer, "has_dependencies")) {
-        workshop_close(&build->shop);
+        build_sandbox_close(&build->shop);
         return 1;
     }
-    attempt_log(build->attempt, answer ? "It declares no dependencies"
-                                       : "The template has no python3, so nothing is installed or "
-                                         "checked");
+    install_job_log(build->attempt, answer
+                                        ? "It declares no dependencies"
+                                        : "The template has no python3, so nothing is installed or "
+                                          "checked");
     if (answer && build_verify(build, err) < 0)
         return -1;
-    return workshop_save(&build->shop, &build->change.skill, err);
+    return build_sandbox_save(&build->shop, &build->change.skill, err);
 }
 
 /* With a model, what fails here is only the first thing that it is told. */
@@ -115,23 +116,23 @@ static int install(struct build *build, struct error *err)
     struct error trouble;
     int result;
 
-    attempt_log(build->attempt, "Installing what it declares");
+    install_job_log(build->attempt, "Installing what it declares");
     result = do_to_skill(build, "install", err);
     if (!has_model)
         return result;
     if (result == 0)
         result = build_verify(build, err);
-    if (result < 0 && !text_equal(err->code, WORKSHOP_FAILED))
+    if (result < 0 && !text_equal(err->code, BUILD_SANDBOX_FAILED))
         return -1;
     if (result < 0)
         trouble = *err;
-    return consult_model(build, result < 0 ? trouble.detail : NULL, err);
+    return installer_loop_run(build, result < 0 ? trouble.detail : NULL, err);
 }
 
 /* The sandbox's word is taken only for names, which go to apt in another sandbox. */
 static int note_packages(struct build *build, const json_t *before, struct error *err)
 {
-    AUTO_JSON json_t *after = workshop_step(&build->shop, "chosen", NULL, err);
+    AUTO_JSON json_t *after = build_sandbox_step(&build->shop, "chosen", NULL, err);
     const json_t *name;
     size_t i;
 
@@ -148,16 +149,18 @@ static int build_folder(struct build *build, struct error *err)
 {
     AUTO_JSON json_t *before = NULL;
 
-    if (attempt_enter(build->attempt, ATTEMPT_BUILD, err) < 0 || find_mirrors(build, err) < 0 ||
-        open_shop(build, (struct workshop_order){.mirrors = build->mirrors, .skill = build->skill},
+    if (install_job_enter(build->attempt, INSTALL_JOB_BUILD, err) < 0 ||
+        find_mirrors(build, err) < 0 ||
+        open_shop(build,
+                  (struct build_sandbox_params){.mirrors = build->mirrors, .skill = build->skill},
                   err) < 0 ||
-        !(before = workshop_step(&build->shop, "prepare", NULL, err)))
+        !(before = build_sandbox_step(&build->shop, "prepare", NULL, err)))
         return -1;
     build->has_environment = true;
     TEXT_COPY(build->base, build->shop.lease.sandbox->image);
     if (install(build, err) < 0 || note_packages(build, before, err) < 0)
         return -1;
-    return workshop_save(&build->shop, &build->change.skill, err);
+    return build_sandbox_save(&build->shop, &build->change.skill, err);
 }
 
 /* As a whole and on the bare template, since package databases don't merge. */
@@ -166,15 +169,15 @@ static int build_layer(struct build *build, json_t *names, struct error *err)
     AUTO_JSON json_t *input = json_pack("{s:O}", "packages", names), *answer = NULL;
     AUTO_FREE char *template = config_base(build->config);
 
-    attempt_log(build->attempt, "Building the system packages of all the skills");
+    install_job_log(build->attempt, "Building the system packages of all the skills");
     if (find_mirrors(build, err) < 0 ||
-        open_shop(build, (struct workshop_order){.mirrors = build->mirrors}, err) < 0)
+        open_shop(build, (struct build_sandbox_params){.mirrors = build->mirrors}, err) < 0)
         return -1;
-    answer = workshop_step(&build->shop, "packages", input, err);
+    answer = build_sandbox_step(&build->shop, "packages", input, err);
     if (!answer)
         return -1;
     TEXT_COPY(build->base, build->shop.lease.sandbox->image);
-    if (workshop_save(&build->shop, &build->change.packages, err) < 0)
+    if (build_sandbox_save(&build->shop, &build->change.packages, err) < 0)
         return -1;
     build->change.base =
         json_pack("{s:s, s:O, s:s, s:s}", "packages", build->change.packages.id, "package_names",
@@ -187,15 +190,15 @@ static json_t *load_current(const struct build *build, struct error *err)
     struct db *db = build->attempt->service->db;
     int64_t serial;
 
-    if (image_current(db, build->change.config, &serial, err) < 0)
+    if (skill_set_current(db, build->change.config, &serial, err) < 0)
         return NULL;
-    return image_load_base(db, serial, err);
+    return skill_set_load_base(db, serial, err);
 }
 
 static bool still_serves(const struct build *build, const json_t *image, const json_t *names)
 {
     struct driver *driver = build->attempt->service->driver;
-    struct sandbox_packages packages = image_packages(image, build->config);
+    struct sandbox_packages packages = skill_set_packages(image, build->config);
 
     return json_equal(names, doc_get(image, "package_names")) &&
            driver->ops->has_layer(driver, packages.layer) &&
@@ -205,13 +208,13 @@ static bool still_serves(const struct build *build, const json_t *image, const j
 /* It stays in this stage until the image is published, so that no other undoes the change. */
 static int update_packages(struct build *build, struct error *err)
 {
-    const struct image_change *change = &build->change;
+    const struct skill_set_change *change = &build->change;
     AUTO_JSON json_t *image = NULL, *names = NULL;
 
-    if (attempt_enter(build->attempt, ATTEMPT_PACKAGES, err) < 0 ||
+    if (install_job_enter(build->attempt, INSTALL_JOB_PACKAGES, err) < 0 ||
         !(image = load_current(build, err)) ||
-        !(names = image_package_names(build->attempt->service->db, doc_int(image, "serial"),
-                                      change->installation, change->skill_packages, err)))
+        !(names = skill_set_package_names(build->attempt->service->db, doc_int(image, "serial"),
+                                          change->installation, change->skill_packages, err)))
         return -1;
     if (json_array_size(names) > 0)
         return still_serves(build, image, names) ? 0 : build_layer(build, names, err);
@@ -244,10 +247,11 @@ static int prove(struct build *build, struct error *err)
         return -1;
     json_object_set_new(image, "skills",
                         json_pack("{s:s}", doc_text(build->skill, "name"), build->change.skill.id));
-    if (open_shop(build, (struct workshop_order){.image = image, .skill = build->skill}, err) < 0 ||
+    if (open_shop(build, (struct build_sandbox_params){.image = image, .skill = build->skill},
+                  err) < 0 ||
         build_verify(build, err) < 0)
         return -1;
-    workshop_close(&build->shop);
+    build_sandbox_close(&build->shop);
     return 0;
 }
 
@@ -255,15 +259,15 @@ static int publish(struct build *build, struct error *err)
 {
     AUTO_TX struct db *tx = db_begin(build->attempt->service->db, err);
 
-    if (!tx || attempt_succeed(build->attempt, tx, err) < 0 ||
-        image_publish(tx, &build->change, err) < 0)
+    if (!tx || install_job_succeed(build->attempt, tx, err) < 0 ||
+        skill_set_publish(tx, &build->change, err) < 0)
         return -1;
     /* Even a commit that fails may leave the rows, so from here on only a sweep removes these. */
     build->change.skill = build->change.packages = (struct sandbox_layer){0};
     return db_commit(tx, DB_DURABLE, err);
 }
 
-int build_skill(struct attempt *attempt, struct error *err)
+int build_skill(struct install_job *attempt, struct error *err)
 {
     AUTO_BUILD struct build build = {
         .attempt = attempt,
@@ -276,8 +280,8 @@ int build_skill(struct attempt *attempt, struct error *err)
                                    doc_text(wanted, "skill"), doc_int(wanted, "version"), err)))
         return -1;
     build.change.version = doc_int(build.skill, "serial");
-    attempt_log(attempt, "Installing %s, version %d", doc_text(wanted, "skill"),
-                (int)doc_int(wanted, "version"));
+    install_job_log(attempt, "Installing %s, version %d", doc_text(wanted, "skill"),
+                    (int)doc_int(wanted, "version"));
     has_work = doc_get(wanted, "installer_model") ? 1 : survey(&build, err);
     if (has_work < 0 || (has_work && build_folder(&build, err) < 0) ||
         (has_packages = concerns_packages(&build, err)) < 0 ||
@@ -286,7 +290,7 @@ int build_skill(struct attempt *attempt, struct error *err)
     return publish(&build, err);
 }
 
-int build_packages(struct attempt *attempt, struct error *err)
+int build_packages(struct install_job *attempt, struct error *err)
 {
     AUTO_BUILD struct build build = {.attempt = attempt};
 

@@ -13,19 +13,19 @@
 #include "service/install/build_sandbox.h"
 
 struct build {
-    struct attempt *attempt;
+    struct install_job *attempt;
     json_t *config;
     json_t *skill; /* as in skill.h */
     json_t *mirrors;
-    struct workshop shop;
+    struct build_sandbox shop;
     char base[ID_SIZE]; /* the driver's image of the template */
     bool has_environment;
-    struct image_change change;
+    struct skill_set_change change;
 };
 
 /* An attempt's `work`. The second is for after an uninstall. */
-int build_skill(struct attempt *attempt, struct error *err);
-int build_packages(struct attempt *attempt, struct error *err);
+int build_skill(struct install_job *attempt, struct error *err);
+int build_packages(struct install_job *attempt, struct error *err);
 
-/* The daemon's own check of the skill in build->shop. What it finds is WORKSHOP_FAILED. */
+/* The daemon's own check of the skill in build->shop. What it finds is BUILD_SANDBOX_FAILED. */
 int build_verify(struct build *build, struct error *err);

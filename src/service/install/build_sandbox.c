@@ -92,7 +92,7 @@ static json_t *make_network(const json_t *config, const json_t *mirrors)
     return network;
 }
 
-json_t *workshop_follow_config(const json_t *of_build, const json_t *config)
+json_t *build_sandbox_reconcile_config(const json_t *of_build, const json_t *config)
 {
     json_t *followed = json_copy((json_t *)of_build);
 
@@ -114,14 +114,14 @@ static json_t *make_resources(const json_t *config)
     return resources;
 }
 
-static json_t *make_config(const struct workshop_order *order)
+static json_t *make_config(const struct build_sandbox_params *order)
 {
     json_t *config = json_deep_copy(order->config);
 
     json_object_set_new(config, "env", make_environment(order->config));
     json_object_set_new(config, "network", make_network(order->config, order->mirrors));
     json_object_set_new(config, "resources", make_resources(order->config));
-    json_object_set_new(config, "timeout_s", json_integer(WORKSHOP_TIMEOUT_S));
+    json_object_set_new(config, "timeout_s", json_integer(BUILD_SANDBOX_TIMEOUT_S));
     json_object_set_new(config, "end_processes_with_turn", json_false());
     json_object_set(config, "image", order->image);
     return config;
@@ -137,7 +137,7 @@ static int put_file(struct sandbox *sandbox, const char *path, const void *bytes
     return sandbox->ops->file_commit(file, path, err);
 }
 
-static int unpack(struct workshop *shop, const json_t *skill, struct error *err)
+static int unpack(struct build_sandbox *shop, const json_t *skill, struct error *err)
 {
     struct blob_store *blobs = shop->attempt->service->blobs;
     AUTO(blob_close) struct blob *bundle = blobs->ops->open(blobs, doc_text(skill, "blob"), err);
@@ -145,18 +145,18 @@ static int unpack(struct workshop *shop, const json_t *skill, struct error *err)
     AUTO_FREE char *first = mem_printf("skills/%s/SKILL.md", doc_text(skill, "name"));
 
     if (!bundle || put_file(shop->lease.sandbox, first, "", 0, err) < 0 ||
-        persist_unpack(shop->lease.sandbox, bundle, shop->folder, err) < 0)
+        workdir_archive_unpack(shop->lease.sandbox, bundle, shop->folder, err) < 0)
         return error_wrap(err, "unpack the skill");
     return 0;
 }
 
-int workshop_open(struct attempt *attempt, const struct workshop_order *order,
-                  struct workshop *shop, struct error *err)
+int build_sandbox_open(struct install_job *attempt, const struct build_sandbox_params *order,
+                       struct build_sandbox *shop, struct error *err)
 {
     AUTO_JSON json_t *config = make_config(order);
 
-    *shop = (struct workshop){.attempt = attempt};
-    if (attempt_check(attempt, err) < 0 ||
+    *shop = (struct build_sandbox){.attempt = attempt};
+    if (install_job_check(attempt, err) < 0 ||
         lease_take(attempt->service, attempt->caller.workspace, 0, config, LEASE_FILES,
                    &shop->lease, err) < 0)
         return -1;
@@ -165,84 +165,84 @@ int workshop_open(struct attempt *attempt, const struct workshop_order *order,
     return order->skill && !order->image ? unpack(shop, order->skill, err) : 0;
 }
 
-void workshop_close(struct workshop *shop)
+void build_sandbox_close(struct build_sandbox *shop)
 {
-    struct computer *computer = shop->lease.computer;
+    struct sandbox_slot *slot = shop->lease.slot;
 
-    if (computer) {
-        COMPUTER_LOCK(computer);
+    if (slot) {
+        SLOT_LOCK(slot);
 
-        lifecycle_end(computer, false);
+        lifecycle_end(slot, false);
     }
     lease_release(&shop->lease);
     free(TAKE(shop->folder));
 }
 
-static void log_notices(struct attempt *attempt, const json_t *shown)
+static void log_notices(struct install_job *attempt, const json_t *shown)
 {
     const json_t *notice;
     size_t i;
 
     json_array_foreach (doc_get(shown, "notices"), i, notice)
         if (!text_equal(doc_text(notice, "code"), "cpu_limit"))
-            attempt_log(attempt, "%s", doc_text(notice, "detail"));
+            install_job_log(attempt, "%s", doc_text(notice, "detail"));
 }
 
 /* Gives the run as it ended. It is cancelled when the attempt is no longer wanted. */
-static json_t *watch(struct attempt *attempt, struct run *run)
+static json_t *watch(struct install_job *attempt, struct run *run)
 {
-    struct follower *follower = follow_start(run, run->body);
+    struct run_follower *follower = run_events_start(run, run->body);
     json_t *shown = NULL, *data = NULL;
     struct error unwanted;
     const char *name = NULL;
 
-    while (follow_next(follower, clock_mono_ms() + STOP_CHECK_MS, &name, &data) > 0) {
+    while (run_events_next(follower, clock_mono_ms() + STOP_CHECK_MS, &name, &data) > 0) {
         const json_t *text = doc_get(data, "text");
 
         if (data && text_equal(name, "result"))
             shown = json_incref(data);
         else if (text)
-            attempt_log_output(attempt, json_string_value(text), json_string_length(text));
+            install_job_log_output(attempt, json_string_value(text), json_string_length(text));
         json_decref(TAKE(data));
-        if (attempt_check(attempt, &unwanted) < 0)
+        if (install_job_check(attempt, &unwanted) < 0)
             run_stop(run, RUN_CANCELLED);
     }
-    follow_end(follower);
+    run_events_end(follower);
     log_notices(attempt, shown);
     return shown;
 }
 
 /* The gate would start another in its place, with nothing in it. */
-static int check_alive(const struct workshop *shop, struct error *err)
+static int check_alive(const struct build_sandbox *shop, struct error *err)
 {
-    if (attempt_check(shop->attempt, err) < 0)
+    if (install_job_check(shop->attempt, err) < 0)
         return -1;
     if (!shop->lease.sandbox->ops->alive(shop->lease.sandbox))
         return error_set(err, ERROR_UNAVAILABLE, SANDBOX_GONE, "the build sandbox has died");
     return 0;
 }
 
-static json_t *run(struct workshop *shop, const json_t *given, const char *folder,
+static json_t *run(struct build_sandbox *shop, const json_t *given, const char *folder,
                    struct error *err)
 {
-    AUTO_JSON json_t *body = field_show(order_one_shot_fields, given, FIELD_VIEW_INTERNAL);
-    struct order order = {.caller = &shop->attempt->caller,
-                          .interface = "install",
-                          .body = body,
-                          .followed = true,
-                          .trial = &shop->lease,
-                          .trial_skill = folder};
-    AUTO(run_release) struct run *started = NULL;
+    AUTO_JSON json_t *body = field_show(run_request_one_shot_fields, given, FIELD_VIEW_INTERNAL);
+    struct run_request order = {.caller = &shop->attempt->caller,
+                                .interface = "install",
+                                .body = body,
+                                .followed = true,
+                                .trial = &shop->lease,
+                                .trial_skill = folder};
+    AUTO(run_unref) struct run *started = NULL;
     AUTO_JSON json_t *shown = NULL;
 
-    if (check_alive(shop, err) < 0 || !(started = gate_run(shop->attempt->service, &order, err)))
+    if (check_alive(shop, err) < 0 || !(started = run_admit(shop->attempt->service, &order, err)))
         return NULL;
     shown = watch(shop->attempt, started);
     return check_alive(shop, err) < 0 ? NULL : TAKE(shown);
 }
 
-json_t *workshop_shell(struct workshop *shop, const char *command, double timeout_s,
-                       struct error *err)
+json_t *build_sandbox_shell(struct build_sandbox *shop, const char *command, double timeout_s,
+                            struct error *err)
 {
     AUTO_JSON json_t *given = json_pack("{s:o, s:s, s:f}", "command", doc_string(command), "cwd",
                                         shop->folder, "timeout_s", timeout_s);
@@ -296,22 +296,23 @@ static void explain(const char *step, const json_t *shown, const char *complaint
         if (!*hint && may_be_a_cause(doc_text(notice, "code")))
             hint = doc_text(notice, "detail");
     if (complaint)
-        error_fill(err, ERROR_UNPROCESSABLE, WORKSHOP_FAILED, "%s%s%s", hint, *hint ? " " : "",
+        error_fill(err, ERROR_UNPROCESSABLE, BUILD_SANDBOX_FAILED, "%s%s%s", hint, *hint ? " " : "",
                    complaint);
     else if (doc_int(shown, "exit_code") == NOT_FOUND_STATUS)
-        error_fill(err, ERROR_UNPROCESSABLE, WORKSHOP_NO_PYTHON,
+        error_fill(err, ERROR_UNPROCESSABLE, BUILD_SANDBOX_NO_PYTHON,
                    "the template has no python3, which installing needs");
     else
-        error_fill(err, ERROR_UNPROCESSABLE, WORKSHOP_FAILED,
+        error_fill(err, ERROR_UNPROCESSABLE, BUILD_SANDBOX_FAILED,
                    "the step \"%s\" ended as %s; see the log. %s", step, doc_text(shown, "status"),
                    hint);
 }
 
-json_t *workshop_step(struct workshop *shop, const char *step, json_t *input, struct error *err)
+json_t *build_sandbox_step(struct build_sandbox *shop, const char *step, json_t *input,
+                           struct error *err)
 {
     AUTO_JSON json_t *given =
         json_pack("{s:[s, s, s, s*], s:O?, s:i}", "argv", "python3", "/workspace/" STEPS "/main.py",
-                  step, shop->folder, "input", input, "timeout_s", WORKSHOP_TIMEOUT_S);
+                  step, shop->folder, "input", input, "timeout_s", BUILD_SANDBOX_TIMEOUT_S);
     AUTO_JSON json_t *shown = NULL, *result = NULL;
 
     if (!input)
@@ -325,10 +326,10 @@ json_t *workshop_step(struct workshop *shop, const char *step, json_t *input, st
     return NULL;
 }
 
-int workshop_save(struct workshop *shop, struct sandbox_layer *layer, struct error *err)
+int build_sandbox_save(struct build_sandbox *shop, struct sandbox_layer *layer, struct error *err)
 {
     struct sandbox *sandbox = shop->lease.sandbox;
-    struct attempt *attempt = shop->attempt;
+    struct install_job *attempt = shop->attempt;
     struct sandbox_usage usage;
     int result;
 
@@ -336,10 +337,10 @@ int workshop_save(struct workshop *shop, struct sandbox_layer *layer, struct err
         capacity_store(attempt->service, attempt->caller.workspace, (int64_t)usage.disk_used_bytes,
                        err) < 0)
         return -1;
-    computer_lock(shop->lease.computer);
+    slot_lock(shop->lease.slot);
     result = sandbox->ops->save_layer(sandbox, shop->folder ? text_last_part(shop->folder) : NULL,
                                       layer, err);
-    pthread_mutex_unlock(&shop->lease.computer->lock);
-    workshop_close(shop);
+    pthread_mutex_unlock(&shop->lease.slot->lock);
+    build_sandbox_close(shop);
     return result < 0 ? error_wrap(err, "save what was built") : 0;
 }

@@ -7,18 +7,18 @@
 #include "alcove/service/install/install_job.h"
 #include "alcove/service/lifecycle/lease.h"
 
-#define WORKSHOP_TIMEOUT_S 1800 /* of any one command */
-#define WORKSHOP_FAILED "install_failed"
-#define WORKSHOP_NO_PYTHON "no_python"
+#define BUILD_SANDBOX_TIMEOUT_S 1800 /* of any one command */
+#define BUILD_SANDBOX_FAILED "install_failed"
+#define BUILD_SANDBOX_NO_PYTHON "no_python"
 
-struct workshop {
-    struct attempt *attempt;
+struct build_sandbox {
+    struct install_job *attempt;
     struct lease lease;
     char *folder; /* the skill's, if it is here */
 };
-#define AUTO_WORKSHOP __attribute__((cleanup(workshop_close)))
+#define AUTO_BUILD_SANDBOX __attribute__((cleanup(build_sandbox_close)))
 
-struct workshop_order {
+struct build_sandbox_params {
     const json_t *config;
     /* URLs that it may reach besides what the configuration allows. With NULL it has no network. */
     const json_t *mirrors;
@@ -26,17 +26,18 @@ struct workshop_order {
     const json_t *skill; /* as in skill.h, or NULL; unpacked unless there is an image */
 };
 
-int workshop_open(struct attempt *attempt, const struct workshop_order *order,
-                  struct workshop *shop, struct error *err);
-void workshop_close(struct workshop *shop);
+int build_sandbox_open(struct install_job *attempt, const struct build_sandbox_params *order,
+                       struct build_sandbox *shop, struct error *err);
+void build_sandbox_close(struct build_sandbox *shop);
 
-/* Runs a step of src/guest/install/, and gives its answer. Its failure is WORKSHOP_FAILED. */
-json_t *workshop_step(struct workshop *shop, const char *step, json_t *input, struct error *err);
+/* Runs a step of src/guest/install/, and gives its answer. Its failure is BUILD_SANDBOX_FAILED. */
+json_t *build_sandbox_step(struct build_sandbox *shop, const char *step, json_t *input,
+                           struct error *err);
 /* Runs a shell line as a run of the skill would, in its folder. Gives it as the API shows runs. */
-json_t *workshop_shell(struct workshop *shop, const char *command, double timeout_s,
-                       struct error *err);
+json_t *build_sandbox_shell(struct build_sandbox *shop, const char *command, double timeout_s,
+                            struct error *err);
 /* Ends the sandbox, having made a layer of the skill, or if there is none, of its packages. */
-int workshop_save(struct workshop *shop, struct sandbox_layer *layer, struct error *err);
+int build_sandbox_save(struct build_sandbox *shop, struct sandbox_layer *layer, struct error *err);
 
 /* A build sandbox's configuration, with the network that it gets once `config` has changed. */
-json_t *workshop_follow_config(const json_t *of_build, const json_t *config);
+json_t *build_sandbox_reconcile_config(const json_t *of_build, const json_t *config);

@@ -17,20 +17,20 @@
 #define LINE_MAX_BYTES 8192
 #define WANTED " WHERE serial = ? AND attempt = ? AND status = 'installing'"
 
-struct attempts {
+struct install_jobs {
     pthread_mutex_t lock;
-    struct attempt *first; /* the oldest */
+    struct install_job *first; /* the oldest */
 };
 
-struct attempts *attempt_new_registry(void)
+struct install_jobs *install_job_new_registry(void)
 {
-    struct attempts *all = NEW(struct attempts);
+    struct install_jobs *all = NEW(struct install_jobs);
 
     pthread_mutex_init(&all->lock, NULL);
     return all;
 }
 
-int attempt_recover(struct db *db, struct error *err)
+int install_job_recover(struct db *db, struct error *err)
 {
     return db_exec(db, err,
                    "UPDATE installations SET status = 'failed', ended_at = ?,"
@@ -39,24 +39,24 @@ int attempt_recover(struct db *db, struct error *err)
                    clock_wall_ms());
 }
 
-int attempt_check_room(struct service *service, size_t more, struct error *err)
+int install_job_check_room(struct service *service, size_t more, struct error *err)
 {
     LOCK(&service->attempts->lock);
 
-    for (const struct attempt *other = service->attempts->first; other; other = other->next)
+    for (const struct install_job *other = service->attempts->first; other; other = other->next)
         more++;
-    if (more > ATTEMPT_MAX)
+    if (more > INSTALL_JOB_MAX)
         return error_set(err, ERROR_BUSY, "too_many_installs",
                          "at most %d installs can wait or go on at once; try again later",
-                         ATTEMPT_MAX);
+                         INSTALL_JOB_MAX);
     return service_check_serving(service, err);
 }
 
-struct attempt *attempt_find(struct service *service, const char *id)
+struct install_job *install_job_find(struct service *service, const char *id)
 {
     LOCK(&service->attempts->lock);
 
-    for (struct attempt *attempt = service->attempts->first; attempt; attempt = attempt->next)
+    for (struct install_job *attempt = service->attempts->first; attempt; attempt = attempt->next)
         if (text_equal(attempt->id, id)) {
             attempt->holders++;
             return attempt;
@@ -64,7 +64,7 @@ struct attempt *attempt_find(struct service *service, const char *id)
     return NULL;
 }
 
-void attempt_release(struct attempt *attempt)
+void install_job_unref(struct install_job *attempt)
 {
     if (!attempt)
         return;
@@ -77,7 +77,7 @@ void attempt_release(struct attempt *attempt)
     free(attempt);
 }
 
-bool attempt_await(struct attempt *attempt, int64_t deadline_ms)
+bool install_job_await(struct install_job *attempt, int64_t deadline_ms)
 {
     pthread_mutex_t *lock = &attempt->service->attempts->lock;
     LOCK(lock);
@@ -87,7 +87,8 @@ bool attempt_await(struct attempt *attempt, int64_t deadline_ms)
     return attempt->ended;
 }
 
-int attempt_follow(struct attempt *attempt, uint64_t *position, int64_t deadline_ms, json_t **text)
+int install_job_follow(struct install_job *attempt, uint64_t *position, int64_t deadline_ms,
+                       json_t **text)
 {
     pthread_mutex_t *lock = &attempt->service->attempts->lock;
     LOCK(lock);
@@ -101,7 +102,7 @@ int attempt_follow(struct attempt *attempt, uint64_t *position, int64_t deadline
     return 1;
 }
 
-json_t *attempt_read_log(struct attempt *attempt)
+json_t *install_job_read_log(struct install_job *attempt)
 {
     LOCK(&attempt->service->attempts->lock);
     bool cut;
@@ -109,7 +110,7 @@ json_t *attempt_read_log(struct attempt *attempt)
     return capture_cut(&attempt->log, CAPTURE_MAX, &cut);
 }
 
-void attempt_log_output(struct attempt *attempt, const char *bytes, size_t length)
+void install_job_log_output(struct install_job *attempt, const char *bytes, size_t length)
 {
     LOCK(&attempt->service->attempts->lock);
 
@@ -119,7 +120,7 @@ void attempt_log_output(struct attempt *attempt, const char *bytes, size_t lengt
     pthread_cond_broadcast(&attempt->changed);
 }
 
-void attempt_log(struct attempt *attempt, const char *format, ...)
+void install_job_log(struct install_job *attempt, const char *format, ...)
 {
     char text[LINE_MAX_BYTES];
     AUTO_FREE char *line = NULL;
@@ -129,7 +130,7 @@ void attempt_log(struct attempt *attempt, const char *format, ...)
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
     line = mem_printf("==> %s\n", text);
-    attempt_log_output(attempt, line, strlen(line));
+    install_job_log_output(attempt, line, strlen(line));
 }
 
 static int unwanted(struct error *err)
@@ -137,7 +138,7 @@ static int unwanted(struct error *err)
     return error_set(err, ERROR_CONFLICT, "install_stopped", "it was stopped");
 }
 
-int attempt_check(const struct attempt *attempt, struct error *err)
+int install_job_check(const struct install_job *attempt, struct error *err)
 {
     int64_t one;
     int found = !attempt->installation
@@ -150,11 +151,11 @@ int attempt_check(const struct attempt *attempt, struct error *err)
     return service_check_serving(attempt->service, err);
 }
 
-int attempt_pause(const struct attempt *attempt, int64_t duration_ms, struct error *err)
+int install_job_pause(const struct install_job *attempt, int64_t duration_ms, struct error *err)
 {
     int64_t deadline = clock_mono_ms() + duration_ms;
 
-    while (attempt_check(attempt, err) == 0) {
+    while (install_job_check(attempt, err) == 0) {
         int64_t left = deadline - clock_mono_ms();
 
         if (left <= 0)
@@ -165,13 +166,14 @@ int attempt_pause(const struct attempt *attempt, int64_t duration_ms, struct err
 }
 
 /* With the registry's lock held. */
-static bool has_room(const struct attempt *attempt, enum attempt_stage stage)
+static bool has_room(const struct install_job *attempt, enum install_job_stage stage)
 {
     unsigned there = 0;
 
-    for (const struct attempt *other = attempt->service->attempts->first; other;
+    for (const struct install_job *other = attempt->service->attempts->first; other;
          other = other->next) {
-        if (other->stage == stage && stage == ATTEMPT_PACKAGES && other->config == attempt->config)
+        if (other->stage == stage && stage == INSTALL_JOB_PACKAGES &&
+            other->config == attempt->config)
             return false;
         there += other->stage == stage;
     }
@@ -179,17 +181,18 @@ static bool has_room(const struct attempt *attempt, enum attempt_stage stage)
 }
 
 /* With the registry's lock held. */
-static void leave_stage(struct attempt *attempt)
+static void leave_stage(struct install_job *attempt)
 {
-    if (attempt->stage == ATTEMPT_WAITING)
+    if (attempt->stage == INSTALL_JOB_WAITING)
         return;
-    attempt->stage = ATTEMPT_WAITING;
-    for (struct attempt *other = attempt->service->attempts->first; other; other = other->next)
-        if (other->stage == ATTEMPT_WAITING)
+    attempt->stage = INSTALL_JOB_WAITING;
+    for (struct install_job *other = attempt->service->attempts->first; other; other = other->next)
+        if (other->stage == INSTALL_JOB_WAITING)
             pthread_cond_broadcast(&other->changed);
 }
 
-static bool try_to_enter(struct attempt *attempt, enum attempt_stage stage, int64_t deadline_ms)
+static bool try_to_enter(struct install_job *attempt, enum install_job_stage stage,
+                         int64_t deadline_ms)
 {
     pthread_mutex_t *lock = &attempt->service->attempts->lock;
     LOCK(lock);
@@ -202,34 +205,34 @@ static bool try_to_enter(struct attempt *attempt, enum attempt_stage stage, int6
     return true;
 }
 
-int attempt_enter(struct attempt *attempt, enum attempt_stage stage, struct error *err)
+int install_job_enter(struct install_job *attempt, enum install_job_stage stage, struct error *err)
 {
     for (int tries = 0; !try_to_enter(attempt, stage, clock_mono_ms() + QUEUE_CHECK_MS); tries++) {
-        if (attempt_check(attempt, err) < 0)
+        if (install_job_check(attempt, err) < 0)
             return -1;
         if (tries == 0)
-            attempt_log(attempt, "Waiting for other installs");
+            install_job_log(attempt, "Waiting for other installs");
     }
-    return attempt_check(attempt, err);
+    return install_job_check(attempt, err);
 }
 
-static int set_status(const struct attempt *attempt, struct db *db, const char *status,
+static int set_status(const struct install_job *attempt, struct db *db, const char *status,
                       const char *reason, struct error *err)
 {
     return db_exec(db, err, "UPDATE installations SET status = ?, reason = ?, ended_at = ?" WANTED,
                    status, reason, clock_wall_ms(), attempt->installation, attempt->id);
 }
 
-int attempt_succeed(const struct attempt *attempt, struct db *tx, struct error *err)
+int install_job_succeed(const struct install_job *attempt, struct db *tx, struct error *err)
 {
     int changed = attempt->installation ? set_status(attempt, tx, "ready", NULL, err) : 1;
 
     return changed == 0 ? unwanted(err) : changed;
 }
 
-static int record_end(struct attempt *attempt, const char *reason, struct error *err)
+static int access_log_end(struct install_job *attempt, const char *reason, struct error *err)
 {
-    AUTO_JSON json_t *log = attempt_read_log(attempt);
+    AUTO_JSON json_t *log = install_job_read_log(attempt);
     AUTO_TX struct db *tx = db_begin(attempt->service->db, err);
 
     if (!tx || (reason && set_status(attempt, tx, "failed", reason, err) < 0) ||
@@ -242,21 +245,21 @@ static int record_end(struct attempt *attempt, const char *reason, struct error 
     return db_commit(tx, DB_FAST, err);
 }
 
-static void end(struct attempt *attempt, const struct error *failure)
+static void end(struct install_job *attempt, const struct error *failure)
 {
-    struct attempts *all = attempt->service->attempts;
+    struct install_jobs *all = attempt->service->attempts;
     const char *reason = failure ? failure->detail : NULL;
-    struct attempt **link = &all->first;
+    struct install_job **link = &all->first;
     struct error err;
 
     if (failure && attempt->service->stopping)
         reason = "the daemon ended meanwhile; install it again";
-    attempt_log(attempt, "%s%s", reason ? "Failed: " : "Ready", reason ? reason : "");
+    install_job_log(attempt, "%s%s", reason ? "Failed: " : "Ready", reason ? reason : "");
     if (reason && !attempt->installation)
         log_warn("drop the system packages of an uninstalled skill: %s", reason);
-    if (record_end(attempt, reason, &err) < 0)
+    if (access_log_end(attempt, reason, &err) < 0)
         log_error("record an install: %s", err.detail);
-    janitor_expect(attempt->service, 0); /* the image before may be unused now */
+    scheduler_expect(attempt->service, 0); /* the image before may be unused now */
     pthread_mutex_lock(&all->lock);
     leave_stage(attempt);
     while (*link != attempt)
@@ -265,21 +268,21 @@ static void end(struct attempt *attempt, const struct error *failure)
     attempt->ended = true;
     pthread_cond_broadcast(&attempt->changed);
     pthread_mutex_unlock(&all->lock);
-    attempt_release(attempt);
+    install_job_unref(attempt);
 }
 
 static void work(void *argument)
 {
-    struct attempt *attempt = argument;
+    struct install_job *attempt = argument;
     struct error err;
 
     end(attempt, attempt->work(attempt, &err) < 0 ? &err : NULL);
 }
 
-void attempt_start(const struct attempt *wanted)
+void install_job_start(const struct install_job *wanted)
 {
-    struct attempts *all = wanted->service->attempts;
-    struct attempt *attempt = NEW(struct attempt), **link = &all->first;
+    struct install_jobs *all = wanted->service->attempts;
+    struct install_job *attempt = NEW(struct install_job), **link = &all->first;
     struct error err;
 
     *attempt = *wanted;

@@ -188,7 +188,7 @@ static int begin(const struct resource_call *call, const json_t *document, struc
                     (struct reference){config, serial}, &settings, err) < 0 ||
         !(skill = skill_load(call->db, call->caller->workspace, text_last_part(call->id),
                              doc_int(document, "version"), err)) ||
-        check_wishes(call, document, err) < 0 || attempt_check_room(call->service, 1, err) < 0)
+        check_wishes(call, document, err) < 0 || install_job_check_room(call->service, 1, err) < 0)
         return -1;
     id_new(attempt);
     base = config_base(settings);
@@ -223,17 +223,17 @@ static void start(const struct resource_call *call, const json_t *row, bool whol
     AUTO_JSON json_t *document =
         json_pack("{s:O, s:O, s:O}", "config", doc_get(row, "config"), "skill",
                   doc_get(row, "name"), "version", doc_get(row, "version"));
-    struct attempt attempt = {.service = call->service,
-                              .caller = *call->caller,
-                              .installation = whole ? doc_int(row, "serial") : 0,
-                              .config = doc_int(row, "config_serial"),
-                              .document = document,
-                              .work = whole ? build_skill : build_packages};
+    struct install_job attempt = {.service = call->service,
+                                  .caller = *call->caller,
+                                  .installation = whole ? doc_int(row, "serial") : 0,
+                                  .config = doc_int(row, "config_serial"),
+                                  .document = document,
+                                  .work = whole ? build_skill : build_packages};
 
     json_object_update(document, doc_get(row, "document"));
     TEXT_COPY(attempt.id, whole ? doc_text(row, "attempt") : "");
     *attempt.caller.turn = '\0';
-    attempt_start(&attempt);
+    install_job_start(&attempt);
 }
 
 static int saved(const struct resource_call *call, const json_t *row, struct error *err)
@@ -261,11 +261,12 @@ static int uninstalled(const struct resource_call *call, struct error *err)
                        " WHERE workspace = ? AND id = ? AND packages IS NOT NULL",
                        call->caller->workspace, config);
 
-    janitor_expect(call->service, 0);
+    scheduler_expect(call->service, 0);
     if (found > 0)
         start(call, row, false);
-    return grant_apply_all(call->service, call->caller->workspace, config, NULL, err) < 0 ? -1
-                                                                                          : found;
+    return secret_inject_apply_all(call->service, call->caller->workspace, config, NULL, err) < 0
+               ? -1
+               : found;
 }
 
 const struct resource installation_resource = {
@@ -305,7 +306,7 @@ json_t *installation_put_many(const struct resource_call *call, struct error *er
             return NULL;
         json_object_set(configs, json_string_value(value), value);
     }
-    if (attempt_check_room(call->service, json_object_size(configs), err) < 0)
+    if (install_job_check_room(call->service, json_object_size(configs), err) < 0)
         return NULL;
     json_object_del(input, "configs");
     json_object_foreach (configs, config, value)
@@ -358,14 +359,14 @@ int installation_stop(const struct resource_call *call, struct error *err)
     return db_commit(tx, DB_DURABLE, err);
 }
 
-int installation_watch(const struct resource_call *call, struct attempt **attempt, json_t **log,
+int installation_watch(const struct resource_call *call, struct install_job **attempt, json_t **log,
                        struct error *err)
 {
     AUTO_JSON json_t *row = require(call, err), *stored = NULL;
 
     if (!row)
         return -1;
-    *attempt = attempt_find(call->service, doc_text(row, "attempt"));
+    *attempt = install_job_find(call->service, doc_text(row, "attempt"));
     if (*attempt || !log)
         return 0;
     if (db_row(call->db, &stored, err,

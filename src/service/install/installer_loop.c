@@ -20,11 +20,11 @@
 #define LOGGED_CHARS 400
 #define FORGOTTEN "[This output is no longer kept.]"
 
-#define fail(err, ...) error_set(err, ERROR_UNPROCESSABLE, WORKSHOP_FAILED, __VA_ARGS__)
+#define fail(err, ...) error_set(err, ERROR_UNPROCESSABLE, BUILD_SANDBOX_FAILED, __VA_ARGS__)
 
 struct consultation {
     struct build *build;
-    struct attempt *attempt;
+    struct install_job *attempt;
     const json_t *model;
     json_t *messages, *tools;
     int64_t deadline_ms;
@@ -35,7 +35,7 @@ static int check_going_on(void *data, struct error *err)
 {
     const struct consultation *talk = data;
 
-    if (attempt_check(talk->attempt, err) < 0)
+    if (install_job_check(talk->attempt, err) < 0)
         return -1;
     if (clock_mono_ms() >= talk->deadline_ms)
         return fail(err, "The installer model did not finish in %g s, its timeout_s.",
@@ -45,10 +45,10 @@ static int check_going_on(void *data, struct error *err)
 
 static void log_words(const struct consultation *talk, const char *lead, const char *words)
 {
-    AUTO_FREE char *line = words_line(words ? words : "", LOGGED_CHARS);
+    AUTO_FREE char *line = skill_text_line(words ? words : "", LOGGED_CHARS);
 
     if (*line)
-        attempt_log(talk->attempt, "%s %s", lead, line);
+        install_job_log(talk->attempt, "%s %s", lead, line);
 }
 
 /* Keeps the newest output, and as much before it as fits. False if there was nothing to drop. */
@@ -73,38 +73,39 @@ static bool forget_outputs(json_t *messages, size_t most_bytes)
 }
 
 /* After the request's failure, which is in `err`. Fails unless another try may help. */
-static int prepare_retry(struct consultation *talk, const struct completion *call, int tries,
+static int prepare_retry(struct consultation *talk, const struct llm_request *call, int tries,
                          struct error *err)
 {
     int64_t asked_s = call->retry_after_s < MAX_PAUSE_S ? call->retry_after_s : MAX_PAUSE_S;
     int64_t pause_ms = asked_s < 0 ? FIRST_PAUSE_MS << (tries - 1) : 1000 * asked_s;
     int64_t left_ms = talk->deadline_ms - clock_mono_ms();
 
-    if (call->remedy == COMPLETION_SHORTEN && forget_outputs(talk->messages, 0)) {
-        attempt_log(talk->attempt, "The model has too little room; leaving earlier output out");
+    if (call->remedy == LLM_CLIENT_SHORTEN && forget_outputs(talk->messages, 0)) {
+        install_job_log(talk->attempt, "The model has too little room; leaving earlier output out");
         return 0;
     }
-    if (call->remedy != COMPLETION_RETRY)
+    if (call->remedy != LLM_CLIENT_RETRY)
         return -1;
     if (tries >= MAX_TRIES)
         return error_wrap(err, "The installer model failed %d times in a row", tries);
-    attempt_log(talk->attempt, "Trying again in %g s. %s", (double)pause_ms / 1000, err->detail);
-    return attempt_pause(talk->attempt, pause_ms < left_ms ? pause_ms : left_ms, err);
+    install_job_log(talk->attempt, "Trying again in %g s. %s", (double)pause_ms / 1000,
+                    err->detail);
+    return install_job_pause(talk->attempt, pause_ms < left_ms ? pause_ms : left_ms, err);
 }
 
 /* Gives the model's next message, which the list of messages owns. */
 static const json_t *ask(struct consultation *talk, struct error *err)
 {
-    struct completion call = {.model = talk->model,
-                              .messages = talk->messages,
-                              .tools = talk->tools,
-                              .timeout_ms = doc_duration_ms(talk->model, "answer_timeout_s"),
-                              .check = check_going_on,
-                              .data = talk};
+    struct llm_request call = {.model = talk->model,
+                               .messages = talk->messages,
+                               .tools = talk->tools,
+                               .timeout_ms = doc_duration_ms(talk->model, "answer_timeout_s"),
+                               .check = check_going_on,
+                               .data = talk};
     json_t *message;
 
     forget_outputs(talk->messages, KEPT_OUTPUT_BYTES);
-    for (int tries = 1; !(message = completion_request(talk->attempt->service, &call, err));
+    for (int tries = 1; !(message = llm_client_request(talk->attempt->service, &call, err));
          tries++)
         if (prepare_retry(talk, &call, tries, err) < 0)
             return NULL;
@@ -118,7 +119,8 @@ static char *run_command(struct consultation *talk, const json_t *arguments, str
     const char *command = doc_text(arguments, "command");
     double wished_s = doc_number(arguments, "timeout_s");
     double left_s = (double)(talk->deadline_ms - clock_mono_ms()) / 1000;
-    double most_s = fmin(wished_s > 0 ? wished_s : BRIEFING_COMMAND_S, WORKSHOP_TIMEOUT_S);
+    double most_s =
+        fmin(wished_s > 0 ? wished_s : INSTALLER_PROMPT_COMMAND_S, BUILD_SANDBOX_TIMEOUT_S);
     AUTO_JSON json_t *run = NULL;
 
     if (!command || !*command || strlen(command) > MAX_COMMAND_BYTES ||
@@ -127,9 +129,9 @@ static char *run_command(struct consultation *talk, const json_t *arguments, str
                           "up to %d bytes.",
                           MAX_COMMAND_BYTES);
     log_words(talk, "$", command);
-    run = workshop_shell(&talk->build->shop, command, fmax(fmin(most_s, left_s), 0.001), err);
+    run = build_sandbox_shell(&talk->build->shop, command, fmax(fmin(most_s, left_s), 0.001), err);
     if (run)
-        return briefing_report(run);
+        return installer_prompt_report(run);
     if (!text_equal(err->code, "command_refused") && !text_equal(err->code, "approval_required"))
         return NULL;
     log_words(talk, "Not run:", err->detail);
@@ -142,14 +144,15 @@ static char *use_tool(struct consultation *talk, const json_t *call, struct erro
                *text = doc_text(call, "function.arguments");
     AUTO_JSON json_t *arguments = doc_parse(text, strlen(text), err);
     const char *reason = doc_text(arguments, "reason");
-    AUTO_FREE char *line = words_line(reason ? reason : "it gave no reason", LOGGED_CHARS);
+    AUTO_FREE char *line = skill_text_line(reason ? reason : "it gave no reason", LOGGED_CHARS);
 
     if (check_going_on(talk, err) < 0)
         return NULL;
-    if (text_equal(name, BRIEFING_RUN))
+    if (text_equal(name, INSTALLER_PROMPT_RUN))
         return run_command(talk, arguments, err);
-    if (!text_equal(name, BRIEFING_GIVE_UP))
-        return mem_printf("There is no such tool. Use " BRIEFING_RUN " or " BRIEFING_GIVE_UP ".");
+    if (!text_equal(name, INSTALLER_PROMPT_GIVE_UP))
+        return mem_printf("There is no such tool. Use " INSTALLER_PROMPT_RUN
+                          " or " INSTALLER_PROMPT_GIVE_UP ".");
     (void)fail(err, "The installer model gave up: %s", line);
     return NULL;
 }
@@ -179,7 +182,7 @@ static int verify(struct consultation *talk, struct error *err)
 {
     if (build_verify(talk->build, err) == 0)
         return 1;
-    if (!text_equal(err->code, WORKSHOP_FAILED))
+    if (!text_equal(err->code, BUILD_SANDBOX_FAILED))
         return -1;
     talk->objection = *err;
     json_array_append_new(talk->messages,
@@ -205,15 +208,16 @@ static int take_steps(struct consultation *talk, int64_t steps, struct error *er
                 talk->objection.detail);
 }
 
-int consult_model(struct build *build, const char *trouble, struct error *err)
+int installer_loop_run(struct build *build, const char *trouble, struct error *err)
 {
-    struct attempt *attempt = build->attempt;
+    struct install_job *attempt = build->attempt;
     const char *id = doc_text(attempt->document, "installer_model");
     AUTO_JSON json_t *model =
         installer_load(attempt->service, attempt->service->db, attempt->caller.workspace, id, err);
     int64_t steps = doc_int(model, "max_steps");
-    AUTO_JSON json_t *messages = model ? briefing_messages(build, trouble, steps, err) : NULL;
-    AUTO_JSON json_t *tools = briefing_tools();
+    AUTO_JSON json_t *messages =
+        model ? installer_prompt_messages(build, trouble, steps, err) : NULL;
+    AUTO_JSON json_t *tools = installer_prompt_tools();
     struct consultation talk = {.build = build,
                                 .attempt = attempt,
                                 .model = model,
@@ -224,6 +228,6 @@ int consult_model(struct build *build, const char *trouble, struct error *err)
 
     if (!messages)
         return -1;
-    attempt_log(attempt, "Asking the installer model %s", id);
+    install_job_log(attempt, "Asking the installer model %s", id);
     return take_steps(&talk, steps, err);
 }

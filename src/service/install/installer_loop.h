@@ -7,4 +7,4 @@
  * Succeeds once the model has finished and build_verify() agrees. `trouble` is why the skill failed
  * without a model, or NULL.
  */
-int consult_model(struct build *build, const char *trouble, struct error *err);
+int installer_loop_run(struct build *build, const char *trouble, struct error *err);

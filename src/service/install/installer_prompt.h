@@ -3,13 +3,13 @@
 
 #include "service/install/build.h"
 
-#define BRIEFING_RUN "run_command"
-#define BRIEFING_GIVE_UP "give_up"
-#define BRIEFING_COMMAND_S 300 /* unless the model asks for another time */
+#define INSTALLER_PROMPT_RUN "run_command"
+#define INSTALLER_PROMPT_GIVE_UP "give_up"
+#define INSTALLER_PROMPT_COMMAND_S 300 /* unless the model asks for another time */
 
-json_t *briefing_tools(void);
+json_t *installer_prompt_tools(void);
 /* The opening messages. `trouble` is why the skill failed without a model, or NULL. */
-json_t *briefing_messages(const struct build *build, const char *trouble, int64_t steps,
-                          struct error *err);
+json_t *installer_prompt_messages(const struct build *build, const char *trouble, int64_t steps,
+                                  struct error *err);
 /* A command's end and output, from the run as the API shows it. The caller frees it. */
-char *briefing_report(const json_t *run);
+char *installer_prompt_report(const json_t *run);

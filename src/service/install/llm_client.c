@@ -21,7 +21,7 @@
 /* Local servers take a word such as "ollama" for a key, and a command may well have that in it. */
 #define SHORTEST_REAL_KEY 12
 
-#define failed(err, ...) error_fill(err, ERROR_UPSTREAM, COMPLETION_FAILED, __VA_ARGS__)
+#define failed(err, ...) error_fill(err, ERROR_UPSTREAM, LLM_CLIENT_FAILED, __VA_ARGS__)
 
 static char *route_of(struct url *url)
 {
@@ -34,7 +34,7 @@ static char *route_of(struct url *url)
     return url_part(url, CURLUPART_URL, 0);
 }
 
-struct egress *completion_policy(const struct url *url, struct error *err)
+struct egress *llm_client_policy(const struct url *url, struct error *err)
 {
     /* A name that leads to one is refused anyway. */
     bool is_link_local =
@@ -52,27 +52,27 @@ struct egress *completion_policy(const struct url *url, struct error *err)
 }
 
 /* Gives the status. */
-static int post(struct service *service, struct completion *call, struct buf *answer,
+static int post(struct service *service, struct llm_request *call, struct buf *answer,
                 struct error *err)
 {
     AUTO(url_release) struct url *url = &(struct url){0};
     bool parsed = url_parse(doc_text(call->model, "endpoint"), url);
-    AUTO(egress_free) struct egress *policy = parsed ? completion_policy(url, err) : NULL;
+    AUTO(egress_free) struct egress *policy = parsed ? llm_client_policy(url, err) : NULL;
     AUTO_FREE char *route = parsed ? route_of(url) : NULL;
     AUTO_JSON json_t *body = json_pack("{s:O, s:O, s:O}", "model", doc_get(call->model, "model"),
                                        "messages", call->messages, "tools", call->tools);
     AUTO_FREE char *text = doc_dump(body);
     AUTO_FD int file = memfd_create("answer", MFD_CLOEXEC);
     struct fetch_result result = {0};
-    struct fetch_order order = {.url = route,
-                                .policy = policy,
-                                .json = text,
-                                .bearer = doc_text(call->model, "key"),
-                                .fd = file,
-                                .max_bytes = MAX_ANSWER_BYTES,
-                                .timeout_ms = call->timeout_ms,
-                                .check = call->check,
-                                .data = call->data};
+    struct fetch_params order = {.url = route,
+                                 .policy = policy,
+                                 .json = text,
+                                 .bearer = doc_text(call->model, "key"),
+                                 .fd = file,
+                                 .max_bytes = MAX_ANSWER_BYTES,
+                                 .timeout_ms = call->timeout_ms,
+                                 .check = call->check,
+                                 .data = call->data};
 
     if (!parsed || file < 0)
         return error_internal(err, "prepare a request to the installer model");
@@ -83,10 +83,10 @@ static int post(struct service *service, struct completion *call, struct buf *an
     return buf_read_fd(answer, file, err) < 0 ? -1 : result.status;
 }
 
-static void explain_no_answer(struct completion *call, struct error *err)
+static void explain_no_answer(struct llm_request *call, struct error *err)
 {
     if (text_equal(err->code, GATEWAY_FAILED))
-        call->remedy = COMPLETION_RETRY;
+        call->remedy = LLM_CLIENT_RETRY;
     if (text_equal(err->code, EGRESS_DENIED))
         failed(err,
                "The endpoint is on Alcove's own port or a link-local address, or is a name for "
@@ -94,18 +94,18 @@ static void explain_no_answer(struct completion *call, struct error *err)
 }
 
 /* `body` is NULL if `text` is no JSON. Some endpoints send an error with the status 200. */
-static void explain_refusal(struct completion *call, int status, const json_t *body,
+static void explain_refusal(struct llm_request *call, int status, const json_t *body,
                             const char *text, const struct mask *mask, struct error *err)
 {
     const char *said = doc_text(body, "error.message");
     AUTO_FREE char *mended = text_mend(said ? said : text, strlen(said ? said : text));
-    AUTO_FREE char *masked = mask_text(mask, mended), *line = words_line(masked, QUOTED_CHARS);
+    AUTO_FREE char *masked = mask_text(mask, mended), *line = skill_text_line(masked, QUOTED_CHARS);
 
     if (status / 100 == 2 || status == 408 || status == 429 || status >= 500)
-        call->remedy = COMPLETION_RETRY;
+        call->remedy = LLM_CLIENT_RETRY;
     if (status == 413 ||
         (status == 400 && (strcasestr(text, "context") || strstr(text, "too long"))))
-        call->remedy = COMPLETION_SHORTEN;
+        call->remedy = LLM_CLIENT_SHORTEN;
     if (status / 100 == 2)
         failed(err, "The endpoint's answer has neither text nor a tool call: %s", line);
     else
@@ -161,16 +161,16 @@ static json_t *read_message(const json_t *body)
     return json_incref(message);
 }
 
-json_t *completion_request(struct service *service, struct completion *call, struct error *err)
+json_t *llm_client_request(struct service *service, struct llm_request *call, struct error *err)
 {
     const char *key = doc_text(call->model, "key");
-    AUTO(mask_release) struct mask *mask = mask_new();
+    AUTO(mask_unref) struct mask *mask = mask_new();
     AUTO_BUF struct buf answer = BUF_INIT(MAX_ANSWER_BYTES);
     AUTO_JSON json_t *body = NULL;
     json_t *message;
     int status;
 
-    call->remedy = COMPLETION_GIVE_UP;
+    call->remedy = LLM_CLIENT_GIVE_UP;
     call->retry_after_s = -1;
     if ((status = post(service, call, &answer, err)) < 0) {
         explain_no_answer(call, err);

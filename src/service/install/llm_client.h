@@ -5,9 +5,9 @@
 #include "alcove/net/url.h"
 #include "alcove/service/core/service.h"
 
-#define COMPLETION_FAILED "model_failed"
+#define LLM_CLIENT_FAILED "model_failed"
 
-struct completion {
+struct llm_request {
     const json_t *model; /* from installer_load() */
     json_t *messages, *tools;
     int64_t timeout_ms;
@@ -17,9 +17,9 @@ struct completion {
 
     /* What a failure calls for. */
     enum {
-        COMPLETION_GIVE_UP,
-        COMPLETION_RETRY,
-        COMPLETION_SHORTEN, /* the messages are too long for the model */
+        LLM_CLIENT_GIVE_UP,
+        LLM_CLIENT_RETRY,
+        LLM_CLIENT_SHORTEN, /* the messages are too long for the model */
     } remedy;
     int64_t retry_after_s; /* -1 unless the endpoint said */
 };
@@ -29,7 +29,7 @@ struct completion {
  * which each has an `id`, and a `function` with a `name` and a JSON object as text in `arguments`.
  * Neither it nor an error has the key in it.
  */
-json_t *completion_request(struct service *service, struct completion *call, struct error *err);
+json_t *llm_client_request(struct service *service, struct llm_request *call, struct error *err);
 
 /* Allows the host and port of an endpoint, which may be private, and nothing else. */
-struct egress *completion_policy(const struct url *url, struct error *err);
+struct egress *llm_client_policy(const struct url *url, struct error *err);

@@ -37,16 +37,17 @@ const struct field skill_add_fields[] = {
 
 /* `label` is what the version records as its source. */
 static json_t *add_chosen(struct skill_addition *addition, struct source *source,
-                          const struct choice_wish *wish, const char *label, struct error *err)
+                          const struct skill_select_params *wish, const char *label,
+                          struct error *err)
 {
     struct service *service = addition->service;
-    __attribute__((cleanup(choice_release))) struct choice choice = {0};
+    __attribute__((cleanup(skill_select_release))) struct skill_choice choice = {0};
     AUTO(bundle_free) struct bundle *bundle = NULL;
     AUTO_JSON json_t *manifest = NULL, *added = NULL;
     int64_t serial;
 
     /* For a while it takes its room twice: in the spool, and in the archive. */
-    if (choice_make(source, wish, &choice, addition->choices, err) < 0 ||
+    if (skill_select_make(source, wish, &choice, addition->choices, err) < 0 ||
         !(bundle = bundle_gather(source, &choice, err)) ||
         capacity_store(service, addition->caller->workspace, bundle->size, err) < 0 ||
         capacity_keep_reserve(service, 2 * bundle->size, err) < 0 ||
@@ -69,21 +70,21 @@ static json_t *add_form(struct skill_addition *addition, struct source *source, 
     json_object_foreach (files, path, text)
         if (source_add(source, path, json_string_value(text), json_string_length(text), err) < 0)
             return NULL;
-    if (toc_finish(&source->toc, source->warnings, err) < 0)
+    if (archive_index_finish(&source->toc, source->warnings, err) < 0)
         return NULL;
-    return add_chosen(addition, source, &(struct choice_wish){0}, "form", err);
+    return add_chosen(addition, source, &(struct skill_select_params){0}, "form", err);
 }
 
 /* Gives the file from the first of the places that exists, and points *found at that one. */
 static int download_first(struct service *service, const json_t *places, const json_t **found,
                           struct error *err)
 {
-    struct pull pull = {.service = service, .max_bytes = SOURCE_MAX_BYTES};
+    struct url_download pull = {.service = service, .max_bytes = SOURCE_MAX_BYTES};
     size_t i;
 
     json_array_foreach (places, i, *found) {
         struct fetch_result result = {0};
-        int file = pull_download(&pull, doc_text(*found, "url"), &result, err);
+        int file = url_download(&pull, doc_text(*found, "url"), &result, err);
 
         if (file >= 0 || result.status != 404)
             return file;
@@ -98,17 +99,17 @@ static json_t *read_handoff(int file, struct error *err)
                                     ? doc_parse(buf_text(&text), text.length, err)
                                     : NULL;
 
-    return origin_read_handoff(handoff, err);
+    return skill_url_read_handoff(handoff, err);
 }
 
 static json_t *add_link(struct skill_addition *addition, struct source *source, const char *link,
                         struct error *err)
 {
-    AUTO_JSON json_t *origin = origin_read(link, err), *elsewhere = NULL;
+    AUTO_JSON json_t *origin = skill_url_read(link, err), *elsewhere = NULL;
     const json_t *place = NULL;
     AUTO_FD int file =
         origin ? download_first(addition->service, doc_get(origin, "places"), &place, err) : -1;
-    struct choice_wish wish;
+    struct skill_select_params wish;
 
     if (file >= 0 && doc_bool(origin, "registry") && !source_is_archive(file)) {
         elsewhere = read_handoff(file, err);
@@ -120,11 +121,11 @@ static json_t *add_link(struct skill_addition *addition, struct source *source, 
     if (!source_is_archive(file))
         warning_add(source->warnings, "lone_file",
                     "The link gave SKILL.md alone, without any files that lie beside it.");
-    wish =
-        (struct choice_wish){.top = doc_text(place, "top"),
-                             .folder = doc_text(place, "folder"),
-                             .skill = addition->skill ? addition->skill : doc_text(place, "skill"),
-                             .label = doc_text(place, "label")};
+    wish = (struct skill_select_params){.top = doc_text(place, "top"),
+                                        .folder = doc_text(place, "folder"),
+                                        .skill = addition->skill ? addition->skill
+                                                                 : doc_text(place, "skill"),
+                                        .label = doc_text(place, "label")};
     return add_chosen(addition, source, &wish, doc_text(origin, "label"), err);
 }
 
@@ -157,8 +158,8 @@ json_t *skill_add_upload(struct skill_addition *addition, int fd, struct error *
 
     if (!work.source || source_open(work.source, fd, addition->name_encoding, err) < 0)
         return NULL;
-    return add_chosen(addition, work.source, &(struct choice_wish){.skill = addition->skill},
-                      "upload", err);
+    return add_chosen(addition, work.source,
+                      &(struct skill_select_params){.skill = addition->skill}, "upload", err);
 }
 
 static int check_one_source(const json_t *input, struct error *err)

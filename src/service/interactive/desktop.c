@@ -27,8 +27,8 @@ static void collect(struct run *run, struct console_reader *reader, struct buf *
 static int judge(struct run *run, const char *complaints, struct error *err)
 {
     AUTO_JSON json_t *shown = run_show(run, run->body, false);
-    AUTO(computer_release)
-    struct computer *computer = computer_find(run->service, run->conversation);
+    AUTO(slot_unref)
+    struct sandbox_slot *slot = slot_find(run->service, run->conversation);
 
     if (doc_int(shown, "exit_code") == NOT_FOUND_STATUS)
         return error_set(err, ERROR_CONFLICT, "desktop_unavailable",
@@ -38,8 +38,8 @@ static int judge(struct run *run, const char *complaints, struct error *err)
     if (run_await(run, RUN_RUNNING, 0) != RUN_SUCCEEDED)
         return error_set(err, ERROR_UPSTREAM, "desktop_failed", PROGRAM " ended as %s: %.600s",
                          doc_text(shown, "status"), complaints);
-    if (computer)
-        computer_note_desktop(computer);
+    if (slot)
+        slot_note_desktop(slot);
     return 0;
 }
 
@@ -48,18 +48,18 @@ static int64_t run_program(struct service *service, const struct caller *caller,
                            const char *conversation, const char *verb, struct buf *output,
                            struct error *err)
 {
-    AUTO(console_release) struct console *console = console_new((struct console_shape){0});
+    AUTO(console_unref) struct console *console = console_new((struct console_shape){0});
     AUTO(console_close_reader) struct console_reader *reader = console_open_reader(console, true);
     AUTO_JSON json_t *asked = json_pack("{s:[s, s]}", "argv", PROGRAM, verb);
-    AUTO_JSON json_t *body = field_show(order_fields, asked, FIELD_VIEW_INTERNAL);
+    AUTO_JSON json_t *body = field_show(run_request_fields, asked, FIELD_VIEW_INTERNAL);
     AUTO_BUF struct buf complaints = BUF_INIT(64U << 10);
-    struct order order = {.caller = caller,
-                          .conversation = conversation,
-                          .interface = KIND,
-                          .body = body,
-                          .console = console,
-                          .own_shell = true};
-    AUTO(run_release) struct run *run = gate_run(service, &order, err);
+    struct run_request order = {.caller = caller,
+                                .conversation = conversation,
+                                .interface = KIND,
+                                .body = body,
+                                .console = console,
+                                .own_shell = true};
+    AUTO(run_unref) struct run *run = run_admit(service, &order, err);
 
     if (!run)
         return -1;
@@ -91,11 +91,11 @@ int desktop_screenshot(struct service *service, const struct caller *caller,
 }
 
 int desktop_connect(struct service *service, const char *token, struct ticket *ticket,
-                    struct visit *visit, struct error *err)
+                    struct port_connection *visit, struct error *err)
 {
     if (ticket_redeem(service, KIND, token, ticket, err) < 0 ||
-        visit_begin(service, ticket->conversation, DESKTOP_PORT, visit, err) < 0)
+        port_connection_begin(service, ticket->conversation, DESKTOP_PORT, visit, err) < 0)
         return -1;
-    visit_linger(visit);
+    port_connection_linger(visit);
     return 0;
 }

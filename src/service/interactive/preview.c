@@ -86,9 +86,9 @@ static int not_found(struct error *err)
 /* Gives the generation of its addresses if its previews are open, or -1. */
 static int64_t admit(struct service *service, int64_t conversation, struct error *err)
 {
-    AUTO_PERMIT struct permit permit = {0};
+    AUTO_RUN_PERMISSION struct run_permission permit = {0};
     AUTO_JSON json_t *row = NULL;
-    struct permit_question question;
+    struct run_permission_question question;
     struct caller nobody = {0};
     int protected, found = db_row(service->db, &row, err,
                                   "SELECT * FROM conversations WHERE serial = ?", conversation);
@@ -100,8 +100,8 @@ static int64_t admit(struct service *service, int64_t conversation, struct error
     question = conversation_question(row);
     question.any_channel = true;
     TEXT_COPY(nobody.workspace, doc_text(row, "workspace"));
-    if (permit_ask(service, service->db, &nobody, &question, &permit, err) < 0 ||
-        permit_enforce(&permit, err) < 0)
+    if (run_permission_ask(service, service->db, &nobody, &question, &permit, err) < 0 ||
+        run_permission_enforce(&permit, err) < 0)
         return -1;
     return doc_int(row, "times_unshared");
 }
@@ -122,7 +122,7 @@ static json_t *describe(const struct service *service, const struct label *label
 
 json_t *preview_list(struct service *service, int64_t conversation, struct error *err)
 {
-    AUTO_JSON json_t *ports = visit_list_ports(service, conversation, err);
+    AUTO_JSON json_t *ports = port_connection_list_ports(service, conversation, err);
     int64_t generation = json_array_size(ports) ? admit(service, conversation, err) : 0;
     const json_t *port;
     json_t *items;
@@ -167,7 +167,7 @@ bool preview_parse(const struct service *service, const char *authority, struct 
 }
 
 static int resolve(struct service *service, const struct preview_name *name,
-                   struct pass_entry *entry, struct error *err)
+                   struct e2b_token_entry *entry, struct error *err)
 {
     unsigned char sealed[sizeof(struct label)];
     struct label label;
@@ -180,15 +180,15 @@ static int resolve(struct service *service, const struct preview_name *name,
                        label.conversation, (int64_t)label.generation);
     if (found <= 0)
         return found < 0 ? -1 : not_found(err);
-    *entry = (struct pass_entry){label.conversation, label.generation, ""};
+    *entry = (struct e2b_token_entry){label.conversation, label.generation, ""};
     return 0;
 }
 
 int64_t preview_find_conversation(struct service *service, const struct preview_name *name,
                                   struct error *err)
 {
-    AUTO_JSON json_t *rental = rental_load(service->db, name->label, err);
-    struct pass_entry entry;
+    AUTO_JSON json_t *rental = e2b_sandbox_load(service->db, name->label, err);
+    struct e2b_token_entry entry;
 
     if (rental)
         return doc_int(rental, "serial");
@@ -200,27 +200,27 @@ int64_t preview_find_conversation(struct service *service, const struct preview_
 /* With no sandbox there is no configuration, which reads as a policy that allows nothing. */
 struct egress *preview_load_policy(struct service *service, int64_t conversation, struct error *err)
 {
-    AUTO_JSON json_t *config = computer_live_config(service, conversation), *rental = NULL;
+    AUTO_JSON json_t *config = slot_live_config(service, conversation), *rental = NULL;
     AUTO(egress_free)
     struct egress *policy = egress_fields_read(doc_get(config, "network"), "network", err);
 
     if (!policy || db_row(service->db, &rental, err,
                           "SELECT narrowing FROM rentals WHERE conversation = ?", conversation) < 0)
         return NULL;
-    if (rental && !(policy->narrowing = narrowing_read(doc_get(rental, "narrowing"), err)))
+    if (rental && !(policy->narrowing = egress_override_read(doc_get(rental, "narrowing"), err)))
         return NULL;
     return TAKE(policy);
 }
 
 static int check_terms(struct service *service, struct preview *preview, struct error *err)
 {
-    const struct pass_entry *entry = &preview->entry;
+    const struct e2b_token_entry *entry = &preview->entry;
     int64_t generation = admit(service, entry->conversation, err);
 
     if (generation != entry->generation)
         return generation < 0 ? -1 : not_found(err);
-    if (*entry->token && pass_check(service, preview->name.label, PASS_TRAFFIC, entry->token,
-                                    &(struct caller){0}, err) < 0)
+    if (*entry->token && e2b_token_check(service, preview->name.label, E2B_TOKEN_TRAFFIC,
+                                         entry->token, &(struct caller){0}, err) < 0)
         return -1;
     preview->confirmed_at = clock_mono_ms();
     return 0;
@@ -232,20 +232,21 @@ int preview_begin(struct service *service, const struct preview_name *name, cons
     int rented;
 
     *preview = (struct preview){.name = *name};
-    rented = pass_reach_port(service, name->label, name->port, token, &preview->entry, err);
+    rented = e2b_token_reach_port(service, name->label, name->port, token, &preview->entry, err);
     if (rented < 0 || (!rented && resolve(service, name, &preview->entry, err) < 0) ||
         check_terms(service, preview, err) < 0)
         return -1;
-    return visit_begin(service, preview->entry.conversation, name->port, &preview->visit, err);
+    return port_connection_begin(service, preview->entry.conversation, name->port, &preview->visit,
+                                 err);
 }
 
 int preview_confirm(struct preview *preview, struct error *err)
 {
-    const struct computer *computer = preview->visit.lease.computer;
+    const struct sandbox_slot *slot = preview->visit.lease.slot;
 
-    if (computer->network_closed)
+    if (slot->network_closed)
         return refuse_protected(err);
     if (clock_mono_ms() < preview->confirmed_at + CONFIRM_MS)
         return 0;
-    return check_terms(computer->service, preview, err);
+    return check_terms(slot->service, preview, err);
 }

@@ -89,7 +89,7 @@ static void release(struct terminal *terminal)
     while (*link != terminal)
         link = &(*link)->next;
     *link = terminal->next;
-    run_release(terminal->run);
+    run_unref(terminal->run);
     free(terminal);
 }
 
@@ -185,7 +185,7 @@ static int64_t idle_at(const struct terminal *terminal, const json_t *config, in
 static int64_t close_if_idle(struct terminal *terminal, int64_t *computed_at)
 {
     const int64_t conversation = terminal->run->conversation, now = clock_mono_ms();
-    AUTO_JSON json_t *config = computer_live_config(terminal->service, conversation);
+    AUTO_JSON json_t *config = slot_live_config(terminal->service, conversation);
 
     if (!config)
         return now + CONFIG_CHECK_MS;
@@ -246,20 +246,20 @@ static struct terminal *start(struct service *service, const struct caller *call
                               const char *conversation, const json_t *request, struct error *err)
 {
     AUTO(release) struct terminal *terminal = reserve(service, caller, conversation, err);
-    AUTO(console_release)
+    AUTO(console_unref)
     struct console *console =
         console_new((struct console_shape){.terminal = window_of(request, USUAL_WINDOW)});
     AUTO_JSON json_t *asked =
         json_pack("{s:s, s:b, s:{s:s, s:s}}", "command", SHELL, "background", true, "env", "TERM",
                   "xterm-256color", "COLORTERM", "truecolor");
-    AUTO_JSON json_t *body = field_show(order_fields, asked, FIELD_VIEW_INTERNAL);
-    struct order order = {.caller = caller,
-                          .conversation = conversation,
-                          .interface = KIND,
-                          .body = body,
-                          .console = console,
-                          .own_shell = true};
-    struct run *run = terminal ? gate_run(service, &order, err) : NULL;
+    AUTO_JSON json_t *body = field_show(run_request_fields, asked, FIELD_VIEW_INTERNAL);
+    struct run_request order = {.caller = caller,
+                                .conversation = conversation,
+                                .interface = KIND,
+                                .body = body,
+                                .console = console,
+                                .own_shell = true};
+    struct run *run = terminal ? run_admit(service, &order, err) : NULL;
 
     return run && look_after(terminal, run, err) == 0 ? TAKE(terminal) : NULL;
 }
@@ -422,7 +422,7 @@ size_t terminal_write(struct terminal_line *line, const void *bytes, size_t leng
     return length;
 }
 
-int terminal_obey(struct terminal_line *line, json_t *message, struct error *err)
+int terminal_apply_message(struct terminal_line *line, json_t *message, struct error *err)
 {
     AUTO_JSON json_t *valid = field_apply(message_fields, FIELD_PUT, NULL, message, err);
 
@@ -432,7 +432,7 @@ int terminal_obey(struct terminal_line *line, json_t *message, struct error *err
     return 0;
 }
 
-json_t *terminal_tell_end(struct terminal_line *line)
+json_t *terminal_end_message(struct terminal_line *line)
 {
     struct terminal *terminal = line->terminal;
     AUTO_JSON json_t *shown = run_show(terminal->run, terminal->run->body, false);

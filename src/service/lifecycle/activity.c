@@ -15,23 +15,22 @@
 #define SHORTEST_PERIOD_MS 1000
 
 /* The latest time for which computing counts as use. */
-static int64_t last_counted(const struct computer *computer, int64_t rest_ms)
+static int64_t last_counted(const struct sandbox_slot *slot, int64_t rest_ms)
 {
-    return computer->called_at + doc_duration_ms(computer->config, "busy_ttl_s") - rest_ms;
+    return slot->called_at + doc_duration_ms(slot->config, "busy_ttl_s") - rest_ms;
 }
 
 /* The first period is the second half of the idle time, which leaves a server's start out. */
-int64_t activity_due_at(const struct computer *computer, int64_t rest_ms)
+int64_t activity_due_at(const struct sandbox_slot *slot, int64_t rest_ms)
 {
-    if (computer->paused || computer->load.is_idle ||
-        computer->used_at >= last_counted(computer, rest_ms))
+    if (slot->paused || slot->load.is_idle || slot->used_at >= last_counted(slot, rest_ms))
         return 0;
-    if (!computer->load.since)
-        return computer->used_at + rest_ms / 2;
-    return MAX(computer->used_at + rest_ms, computer->load.since + SHORTEST_PERIOD_MS);
+    if (!slot->load.since)
+        return slot->used_at + rest_ms / 2;
+    return MAX(slot->used_at + rest_ms, slot->load.since + SHORTEST_PERIOD_MS);
 }
 
-static bool has_computed(const json_t *config, const struct computer_load *before, uint64_t cpu_us,
+static bool has_computed(const json_t *config, const struct slot_load *before, uint64_t cpu_us,
                          int64_t now)
 {
     double cores = fmin(doc_number(config, "resources.cpu_cores"), 1);
@@ -42,10 +41,10 @@ static bool has_computed(const json_t *config, const struct computer_load *befor
 
 bool activity_is_computing(struct service *service, int64_t conversation, const json_t *config)
 {
-    AUTO(computer_release) struct computer *computer = computer_find(service, conversation);
-    AUTO(sandbox_release)
-    struct sandbox *sandbox = computer ? computer_hold_sandbox(computer) : NULL;
-    struct computer_load before = {.since = clock_wall_ms()};
+    AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
+    AUTO(sandbox_unref)
+    struct sandbox *sandbox = slot ? slot_ref_sandbox(slot) : NULL;
+    struct slot_load before = {.since = clock_wall_ms()};
     struct sandbox_activity seen;
     struct error gone; /* and then it computes nothing */
 
@@ -57,50 +56,49 @@ bool activity_is_computing(struct service *service, int64_t conversation, const 
            has_computed(config, &before, seen.cpu_us, clock_wall_ms());
 }
 
-static void judge(struct computer *computer, const struct sandbox_activity *seen, int64_t asked_at,
+static void judge(struct sandbox_slot *slot, const struct sandbox_activity *seen, int64_t asked_at,
                   int64_t rest_ms)
 {
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
     int64_t now = clock_wall_ms();
-    bool is_first = !computer->load.since;
-    bool is_idle =
-        !seen->has_programs ||
-        (!is_first && !has_computed(computer->config, &computer->load, seen->cpu_us, now));
+    bool is_first = !slot->load.since;
+    bool is_idle = !seen->has_programs ||
+                   (!is_first && !has_computed(slot->config, &slot->load, seen->cpu_us, now));
 
-    if (computer->busy || computer->called_at >= asked_at) /* it was used meanwhile */
+    if (slot->busy || slot->called_at >= asked_at) /* it was used meanwhile */
         return;
     if (!is_idle && !is_first)
-        computer->used_at = MIN(now, last_counted(computer, rest_ms));
-    computer->load = (struct computer_load){now, seen->cpu_us, is_idle};
+        slot->used_at = MIN(now, last_counted(slot, rest_ms));
+    slot->load = (struct slot_load){now, seen->cpu_us, is_idle};
 }
 
-void activity_measure(struct computer *computer, int64_t rest_ms)
+void activity_measure(struct sandbox_slot *slot, int64_t rest_ms)
 {
-    struct sandbox *sandbox = computer->sandbox;
+    struct sandbox *sandbox = slot->sandbox;
     struct sandbox_activity seen = {0};
     int64_t asked_at = clock_wall_ms();
     struct error gone; /* and then it computes nothing */
 
     sandbox->ops->activity(sandbox, &seen, &gone);
-    judge(computer, &seen, asked_at, rest_ms);
+    judge(slot, &seen, asked_at, rest_ms);
 }
 
-/* The janitor may have decided on a pause just before the lease was taken. */
-static bool may_need_waking(struct computer *computer)
+/* The scheduler may have decided on a pause just before the lease was taken. */
+static bool may_need_waking(struct sandbox_slot *slot)
 {
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
-    return computer->paused_when_idle || computer->tended;
+    return slot->paused_when_idle || slot->tended;
 }
 
 /* After a failure the run is still shown, as paused. */
-static void wake(struct computer *computer)
+static void wake(struct sandbox_slot *slot)
 {
-    COMPUTER_LOCK(computer);
+    SLOT_LOCK(slot);
     struct error err;
 
-    if (computer->paused_when_idle && (capacity_check_volume(computer->service, &err) < 0 ||
-                                       lifecycle_resume(computer, &err) < 0))
+    if (slot->paused_when_idle &&
+        (capacity_check_volume(slot->service, &err) < 0 || lifecycle_resume(slot, &err) < 0))
         log_warn("wake the sandbox of a run that is watched: %s", err.detail);
 }
 
@@ -109,29 +107,29 @@ void activity_watch(struct run *run, struct lease *lease)
     *lease = (struct lease){0};
     if (!doc_bool(run->body, "background") || run_await(run, RUN_RUNNING, 0) > RUN_RUNNING)
         return;
-    lease->computer = computer_hold(run->service, run->caller.workspace, run->conversation);
+    lease->slot = slot_ref(run->service, run->caller.workspace, run->conversation);
     lease_change(lease, LEASE_FILES);
-    if (may_need_waking(lease->computer))
-        wake(lease->computer);
+    if (may_need_waking(lease->slot))
+        wake(lease->slot);
 }
 
-int activity_tell_ended(struct computer *computer, struct error *err)
+int activity_tell_ended(struct sandbox_slot *slot, struct error *err)
 {
     AUTO_JSON json_t *notices = json_array();
 
     notice_add(notices, "programs_ended",
                "The sandbox was stopped, and the programs that were running in it have ended. "
                "Start again those that are still needed.");
-    return lifecycle_tell(computer, notices, err);
+    return lifecycle_tell(slot, notices, err);
 }
 
-void activity_before_stop(struct computer *computer)
+void activity_before_stop(struct sandbox_slot *slot)
 {
-    struct sandbox *sandbox = computer->sandbox;
+    struct sandbox *sandbox = slot->sandbox;
     struct sandbox_activity seen;
     struct error err;
 
     if ((sandbox->ops->activity(sandbox, &seen, &err) < 0 || seen.has_programs) &&
-        activity_tell_ended(computer, &err) < 0)
+        activity_tell_ended(slot, &err) < 0)
         log_warn("leave a notice: %s", err.detail);
 }

@@ -55,15 +55,15 @@ static struct pending count_live(struct service *service, struct capacity_scope 
     struct pending pending = {0};
 
     scope->sandboxes.used = scope->memory_bytes.used = 0;
-    COMPUTER_EACH (computer, service->computers) {
-        if (!computer_is_in(computer, scope->workspace))
+    SLOT_EACH (slot, service->slots) {
+        if (!slot_is_in(slot, scope->workspace))
             continue;
-        scope->sandboxes.used += computer->counted;
-        scope->memory_bytes.used += computer_memory_bytes(computer);
-        pending.unwritten += (int64_t)(computer->unwritten_bytes + computer->copying_bytes);
-        pending.unrecorded += (int64_t)(computer->copying_bytes + computer->download_bytes);
-        if (computer->sandbox && !computer->conversation)
-            pending.unrecorded += (int64_t)computer->disk_bytes;
+        scope->sandboxes.used += slot->counted;
+        scope->memory_bytes.used += slot_memory_bytes(slot);
+        pending.unwritten += (int64_t)(slot->unwritten_bytes + slot->copying_bytes);
+        pending.unrecorded += (int64_t)(slot->copying_bytes + slot->download_bytes);
+        if (slot->sandbox && !slot->conversation)
+            pending.unrecorded += (int64_t)slot->disk_bytes;
     }
     return pending;
 }
@@ -71,7 +71,7 @@ static struct pending count_live(struct service *service, struct capacity_scope 
 /* Gives the bytes that are still to reach the volume. */
 static int64_t add_live(struct service *service, struct capacity_scope *scope)
 {
-    LOCK(&service->computers->lock);
+    LOCK(&service->slots->lock);
     struct pending pending = count_live(service, scope);
 
     scope->disk_bytes.used += pending.unrecorded;
@@ -308,17 +308,17 @@ static const struct capacity_scope *find_overdrawn(const struct capacity_scope *
     return NULL;
 }
 
-int capacity_allow_run(struct computer *computer, struct error *err)
+int capacity_allow_run(struct sandbox_slot *slot, struct error *err)
 {
     struct capacity_scope scopes[CAPACITY_SCOPES];
     const struct capacity_scope *overdrawn;
 
-    if (!computer->overdrawn || capacity_store(computer->service, computer->workspace, 0, err) == 0)
+    if (!slot->overdrawn || capacity_store(slot->service, slot->workspace, 0, err) == 0)
         return 0;
-    if (capacity_measure(computer->service, computer->workspace, scopes, err) < 0)
+    if (capacity_measure(slot->service, slot->workspace, scopes, err) < 0)
         return -1;
     overdrawn = find_overdrawn(scopes);
-    computer->overdrawn = overdrawn != NULL;
+    slot->overdrawn = overdrawn != NULL;
     if (!overdrawn)
         return 0;
     refuse_bytes(scopes, overdrawn, 0, err);
@@ -326,28 +326,28 @@ int capacity_allow_run(struct computer *computer, struct error *err)
 }
 
 /* Counts it in, or else gives the scope that is full, and why in `err`. */
-static const struct capacity_scope *try_admit(struct computer *computer,
+static const struct capacity_scope *try_admit(struct sandbox_slot *slot,
                                               struct capacity_scope scopes[CAPACITY_SCOPES],
                                               struct error *err)
 {
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
     for (struct capacity_scope *scope = scopes; scope < scopes + CAPACITY_SCOPES; scope++) {
         bool crowded;
 
-        count_live(computer->service, scope);
+        count_live(slot->service, scope);
         crowded = scope->sandboxes.used >= scope->sandboxes.limit;
         if (crowded || scope->memory_bytes.used + STARTING_MEMORY > scope->memory_bytes.limit) {
             refuse(scope, crowded ? "sandbox" : "memory", crowded ? "sandboxes" : "memory_mb", err);
             return scope;
         }
     }
-    computer->counted = true;
+    slot->counted = true;
     return NULL;
 }
 
 /* False once the deadline has passed. */
-static bool await_room(struct computers *all, int64_t deadline)
+static bool await_room(struct slot_registry *all, int64_t deadline)
 {
     int64_t now = clock_mono_ms();
     LOCK(&all->lock);
@@ -357,35 +357,34 @@ static bool await_room(struct computers *all, int64_t deadline)
     return now < deadline;
 }
 
-static int find_disk_room(const struct computer *computer, const json_t *row, struct error *err)
+static int find_disk_room(const struct sandbox_slot *slot, const json_t *row, struct error *err)
 {
     int64_t bytes = STARTING_DISK + doc_int(row, "archive_bytes");
 
-    if (doc_text(row, "disk") ||
-        capacity_store(computer->service, computer->workspace, bytes, err) == 0)
+    if (doc_text(row, "disk") || capacity_store(slot->service, slot->workspace, bytes, err) == 0)
         return 0;
-    return doc_text(row, "archive") ? capacity_keep_reserve(computer->service, bytes, err) : -1;
+    return doc_text(row, "archive") ? capacity_keep_reserve(slot->service, bytes, err) : -1;
 }
 
-int capacity_admit(struct computer *computer, const json_t *row, struct error *err)
+int capacity_admit(struct sandbox_slot *slot, const json_t *row, struct error *err)
 {
-    struct service *service = computer->service;
-    int64_t deadline = computer->asked_at + doc_duration_ms(service->options, "capacity.queue_s");
+    struct service *service = slot->service;
+    int64_t deadline = slot->asked_at + doc_duration_ms(service->options, "capacity.queue_s");
     struct capacity_scope scopes[CAPACITY_SCOPES];
 
-    while (find_disk_room(computer, row, err) < 0)
-        if (!await_room(service->computers, deadline) || service_check_serving(service, err) < 0)
+    while (find_disk_room(slot, row, err) < 0)
+        if (!await_room(service->slots, deadline) || service_check_serving(service, err) < 0)
             return -1;
-    if (capacity_measure(service, computer->workspace, scopes, err) < 0)
+    if (capacity_measure(service, slot->workspace, scopes, err) < 0)
         return -1;
-    computer->overdrawn = find_overdrawn(scopes) != NULL;
-    for (const struct capacity_scope *full; (full = try_admit(computer, scopes, err));) {
+    slot->overdrawn = find_overdrawn(scopes) != NULL;
+    for (const struct capacity_scope *full; (full = try_admit(slot, scopes, err));) {
         enum reclaim_want want =
             full->sandboxes.used >= full->sandboxes.limit ? RECLAIM_PLACE : RECLAIM_MEMORY;
         struct error failure;
 
         if (reclaim_sandbox(service, full->workspace, want, &failure) <= 0 &&
-            !await_room(service->computers, deadline))
+            !await_room(service->slots, deadline))
             return -1;
         if (service_check_serving(service, err) < 0)
             return -1;
@@ -393,12 +392,12 @@ int capacity_admit(struct computer *computer, const json_t *row, struct error *e
     return 0;
 }
 
-void capacity_withdraw(struct computer *computer)
+void capacity_withdraw(struct sandbox_slot *slot)
 {
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
-    computer->counted = false;
-    pthread_cond_broadcast(&computer->service->computers->freed);
+    slot->counted = false;
+    pthread_cond_broadcast(&slot->service->slots->freed);
 }
 
 bool capacity_is_ample(struct service *service)

@@ -14,23 +14,23 @@
 #define PLENTY 4 /* times the disk */
 #define LEAST_MARGIN (256U << 10)
 
-int state_snapshot_not_found(const char *id, struct error *err)
+int disk_copy_snapshot_not_found(const char *id, struct error *err)
 {
     return error_set(err, ERROR_NOT_FOUND, "snapshot_not_found",
                      "the conversation has no snapshot \"%s\"", id);
 }
 
-static int load(const struct state *state, json_t **doc, struct error *err)
+static int load(const struct disk_copy *state, json_t **doc, struct error *err)
 {
-    struct db *db = state->computer->service->db;
+    struct db *db = state->slot->service->db;
     int found;
 
     if (state->snapshot) {
         found = db_row(db, doc, err,
                        "SELECT disk, image, archive, ifnull(whole_size, size) AS size, delivered"
                        " FROM snapshots WHERE conversation = ? AND id = ?",
-                       state->computer->conversation, state->snapshot);
-        return found == 0 ? state_snapshot_not_found(state->snapshot, err) : found;
+                       state->slot->conversation, state->snapshot);
+        return found == 0 ? disk_copy_snapshot_not_found(state->snapshot, err) : found;
     }
     found =
         db_row(db, doc, err,
@@ -40,63 +40,62 @@ static int load(const struct state *state, json_t **doc, struct error *err)
                " FROM sandboxes WHERE conversation = ?1 AND disk IS NOT NULL UNION ALL"
                " SELECT NULL, NULL, archive, archive_bytes, archive_delivered, NULL"
                " FROM sandboxes WHERE conversation = ?1 AND disk IS NULL AND archive IS NOT NULL",
-               state->computer->conversation);
+               state->slot->conversation);
     if (found == 0)
         *doc = json_object();
     return found;
 }
 
-/* With the computer's lock held. */
-static int find_source(struct state *state, struct error *err)
+/* With the slot's lock held. */
+static int find_source(struct disk_copy *state, struct error *err)
 {
-    struct computer *computer = state->computer;
+    struct sandbox_slot *slot = state->slot;
 
-    if (computer->sandbox && !computer->sandbox->ops->alive(computer->sandbox) &&
-        lifecycle_stop(computer, err) < 0)
+    if (slot->sandbox && !slot->sandbox->ops->alive(slot->sandbox) && lifecycle_stop(slot, err) < 0)
         return -1;
-    monitor_trim(computer);
+    monitor_trim(slot);
     json_decref(TAKE(state->doc));
-    sandbox_release(TAKE(state->copy.live));
+    sandbox_unref(TAKE(state->copy.live));
     if (load(state, &state->doc, err) < 0)
         return -1;
     state->copy.disk = doc_text(state->doc, "disk");
     state->copy.image = doc_text(state->doc, "image");
     state->copy.sibling = doc_text(state->doc, "sibling");
-    state->copy.is_snapshot = state->kind >= STATE_SNAPSHOT;
-    state->copy.live = state->snapshot ? NULL : computer_hold_sandbox(computer);
+    state->copy.is_snapshot = state->kind >= DISK_COPY_SNAPSHOT;
+    state->copy.live = state->snapshot ? NULL : slot_ref_sandbox(slot);
     return 0;
 }
 
-static void promise(struct computer *computer, int64_t bytes)
+static void promise(struct sandbox_slot *slot, int64_t bytes)
 {
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
-    computer->copying_bytes = (uint64_t)bytes;
+    slot->copying_bytes = (uint64_t)bytes;
 }
 
 /* Its bytes count from the start, so that copies made at the same time don't get the same room. */
-static int copy_within(struct state *state, int64_t bytes, struct error *err)
+static int copy_within(struct disk_copy *state, int64_t bytes, struct error *err)
 {
-    struct computer *computer = state->computer;
-    struct driver *driver = computer->service->driver;
+    struct sandbox_slot *slot = state->slot;
+    struct driver *driver = slot->service->driver;
     int result = 0;
 
-    promise(computer, state->kind == STATE_LOAN ? 0 : bytes);
-    if (state->kind != STATE_LOAN)
-        result = capacity_store_copy(computer->service, computer->workspace, state->copy.disk, err);
+    promise(slot, state->kind == DISK_COPY_BACKUP ? 0 : bytes);
+    if (state->kind != DISK_COPY_BACKUP)
+        result = capacity_store_copy(slot->service, slot->workspace, state->copy.disk, err);
     if (result == 0)
         result = driver->ops->copy_disk(driver, &state->copy, err);
-    promise(computer, 0);
+    promise(slot, 0);
     return result;
 }
 
-static bool has_room(const struct state *state, int64_t bytes)
+static bool has_room(const struct disk_copy *state, int64_t bytes)
 {
-    return capacity_has_room(state->computer->service, state->computer->workspace, bytes);
+    return capacity_has_room(state->slot->service, state->slot->workspace, bytes);
 }
 
 /* Where space is not plentiful, a first pass counts what a snapshot has to add. */
-static int copy_disk(struct state *state, struct error *err)
+static int copy_disk(struct disk_copy *state, struct error *err)
 {
     struct sandbox_copy *copy = &state->copy;
     uint64_t margin;
@@ -107,7 +106,7 @@ static int copy_disk(struct state *state, struct error *err)
     if (!copy->is_snapshot ||
         has_room(state, copy->manner == SANDBOX_COPY_STILL ? whole : PLENTY * whole))
         return copy_within(state, whole, err);
-    if (state->kind == STATE_AHEAD)
+    if (state->kind == DISK_COPY_AHEAD)
         return 0;
     copy->room_bytes = 0;
     result = copy_within(state, 0, err);
@@ -119,9 +118,9 @@ static int copy_disk(struct state *state, struct error *err)
     return copy_within(state, (int64_t)copy->room_bytes, err);
 }
 
-static void describe_copy(struct state *state)
+static void describe_copy(struct disk_copy *state)
 {
-    struct driver *driver = state->computer->service->driver;
+    struct driver *driver = state->slot->service->driver;
     const char *id = state->copy.id;
 
     state->is_copied = true;
@@ -135,18 +134,19 @@ static void describe_copy(struct state *state)
                                                           : driver->ops->disk_bytes(driver, id))));
 }
 
-static int find_source_now(struct state *state, struct error *err)
+static int find_source_now(struct disk_copy *state, struct error *err)
 {
-    COMPUTER_LOCK(state->computer);
+    SLOT_LOCK(state->slot);
 
     return find_source(state, err);
 }
 
-int state_prepare(struct state *state, struct error *err)
+int disk_copy_prepare(struct disk_copy *state, struct error *err)
 {
     int result = find_source_now(state, err);
 
-    state->copy.manner = state->kind == STATE_AHEAD ? SANDBOX_COPY_AHEAD : SANDBOX_COPY_BESIDE_USE;
+    state->copy.manner =
+        state->kind == DISK_COPY_AHEAD ? SANDBOX_COPY_AHEAD : SANDBOX_COPY_BESIDE_USE;
     if (result == 0 && state->copy.disk)
         result = copy_disk(state, err);
     if (result > 0)
@@ -154,10 +154,10 @@ int state_prepare(struct state *state, struct error *err)
     /* The sandbox may have stopped meanwhile, or its disk have been replaced. */
     if (result >= 0 || text_equal(err->code, SANDBOX_GONE) || text_equal(err->code, "disk_lost"))
         return 0;
-    return computer_blame_deletion(state->computer, err);
+    return slot_blame_deletion(state->slot, err);
 }
 
-int state_copy(struct state *state, struct error *err)
+int disk_copy_copy(struct disk_copy *state, struct error *err)
 {
     state->copy.manner = SANDBOX_COPY_STILL;
     for (int attempt = 0; attempt < ATTEMPTS && !state->is_copied; attempt++) {
@@ -166,7 +166,7 @@ int state_copy(struct state *state, struct error *err)
         if (result == 0 && !state->copy.disk)
             return 0;
         if (result < 0 || (result = copy_disk(state, err)) < 0)
-            return computer_blame_deletion(state->computer, err);
+            return slot_blame_deletion(state->slot, err);
         if (result > 0)
             describe_copy(state);
     }
@@ -176,8 +176,8 @@ int state_copy(struct state *state, struct error *err)
                            "the sandbox's disk kept changing while it was copied; try again");
 }
 
-int state_adopt(struct db *tx, const struct state *state, int64_t conversation,
-                const json_t *notices, struct error *err)
+int disk_copy_adopt(struct db *tx, const struct disk_copy *state, int64_t conversation,
+                    const json_t *notices, struct error *err)
 {
     const json_t *doc = state->doc;
     const char *disk = doc_text(doc, "disk");
@@ -185,14 +185,14 @@ int state_adopt(struct db *tx, const struct state *state, int64_t conversation,
     int64_t now = clock_wall_ms();
     struct expiry expiry = {0};
     int found = db_row(tx, &row, err, "SELECT settings FROM sandboxes WHERE conversation = ?",
-                       state->computer->conversation);
+                       state->slot->conversation);
 
     /* With no row, it has never had a sandbox, so the state is empty. */
     if (found <= 0)
         return found;
     if (disk)
         expiry = expiry_of(doc_get(row, "settings"), false, now, now);
-    if (delivered_inherit(tx, state->computer->conversation, conversation, err) < 0 ||
+    if (output_history_inherit(tx, state->slot->conversation, conversation, err) < 0 ||
         db_exec(tx, err,
                 "INSERT INTO sandboxes (conversation, state, used_at, settings)"
                 " VALUES (?, 'none', ?, ?) ON CONFLICT DO NOTHING",
@@ -211,25 +211,25 @@ int state_adopt(struct db *tx, const struct state *state, int64_t conversation,
                    conversation);
 }
 
-int state_keep(struct db *tx, struct state *state, struct error *err)
+int disk_copy_keep(struct db *tx, struct disk_copy *state, struct error *err)
 {
     /* Even a commit that fails may leave the row, so from here on only a sweep removes the disk. */
     if (state->is_copied)
         *state->copy.id = '\0';
     if (db_commit(tx, DB_DURABLE, err) < 0)
         return -1;
-    janitor_expect(state->computer->service,
-                   0); /* it has a deadline, and what it replaced is garbage */
+    scheduler_expect(state->slot->service,
+                     0); /* it has a deadline, and what it replaced is garbage */
     return 0;
 }
 
-void state_release(struct state *state)
+void disk_copy_release(struct disk_copy *state)
 {
-    struct driver *driver = state->computer->service->driver;
+    struct driver *driver = state->slot->service->driver;
     struct error err;
 
     if (*state->copy.id && driver->ops->delete_disk(driver, state->copy.id, &err) < 0)
         log_warn("delete an unused copy of a disk: %s", err.detail);
-    sandbox_release(TAKE(state->copy.live));
+    sandbox_unref(TAKE(state->copy.live));
     json_decref(TAKE(state->doc));
 }

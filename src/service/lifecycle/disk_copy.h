@@ -4,21 +4,21 @@
  * that has no disk now; or neither. It also has its `size`, and the attachments that it was
  * `delivered`.
  *
- * The caller holds the computer's `copy_lock` throughout, and sets the first three members.
+ * The caller holds the slot's `copy_lock` throughout, and sets the first three members.
  */
 #pragma once
 
 #include "alcove/service/lifecycle/slot.h"
 
-/* Its disk is a new one, which is deleted again unless state_keep() is called. */
-struct state {
-    struct computer *computer;
+/* Its disk is a new one, which is deleted again unless disk_copy_keep() is called. */
+struct disk_copy {
+    struct sandbox_slot *slot;
     const char *snapshot; /* the one to copy, or NULL for the conversation as it is */
-    enum state_kind {
-        STATE_DISK,
-        STATE_LOAN, /* a disk for which the caller has found room */
-        STATE_SNAPSHOT,
-        STATE_AHEAD /* a snapshot that need not be true, and for which no room is made */
+    enum disk_copy_kind {
+        DISK_COPY_DISK,
+        DISK_COPY_BACKUP, /* a disk for which the caller has found room */
+        DISK_COPY_SNAPSHOT,
+        DISK_COPY_AHEAD /* a snapshot that need not be true, and for which no room is made */
     } kind;
 
     json_t *doc;
@@ -26,18 +26,18 @@ struct state {
     bool is_copied;
 };
 
-#define AUTO_STATE __attribute__((cleanup(state_release)))
+#define AUTO_DISK_COPY __attribute__((cleanup(disk_copy_release)))
 
-/* Without the computer's lock: copies a disk while it stays in use. That is usually all it takes.
+/* Without the slot's lock: copies a disk while it stays in use. That is usually all it takes.
  */
-int state_prepare(struct state *state, struct error *err);
-/* With the computer's lock held, until the state is recorded: does whatever is left to do. */
-int state_copy(struct state *state, struct error *err);
-/* Makes it a conversation's own, as a stopped sandbox with the settings of the computer's. */
-int state_adopt(struct db *tx, const struct state *state, int64_t conversation,
-                const json_t *notices, struct error *err);
+int disk_copy_prepare(struct disk_copy *state, struct error *err);
+/* With the slot's lock held, until the state is recorded: does whatever is left to do. */
+int disk_copy_copy(struct disk_copy *state, struct error *err);
+/* Makes it a conversation's own, as a stopped sandbox with the settings of the slot's. */
+int disk_copy_adopt(struct db *tx, const struct disk_copy *state, int64_t conversation,
+                    const json_t *notices, struct error *err);
 /* Commits the transaction that names it. */
-int state_keep(struct db *tx, struct state *state, struct error *err);
-void state_release(struct state *state);
+int disk_copy_keep(struct db *tx, struct disk_copy *state, struct error *err);
+void disk_copy_release(struct disk_copy *state);
 
-int state_snapshot_not_found(const char *id, struct error *err);
+int disk_copy_snapshot_not_found(const char *id, struct error *err);

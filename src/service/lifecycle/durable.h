@@ -8,15 +8,15 @@
 
 #include "alcove/service/lifecycle/slot.h"
 
-/* With the computer's lock held, after its sandbox was started, resumed or given attachments. */
-void durable_note_change(struct computer *computer);
+/* With the slot's lock held, after its sandbox was started, resumed or given attachments. */
+void durable_note_change(struct sandbox_slot *slot);
 /* For the monitor: begins to make those changes durable. */
-void durable_tend(struct computer *computer);
+void durable_flush_later(struct sandbox_slot *slot);
 
 /* These need no lock. Before a change of files is acknowledged: makes all of them durable. */
-int durable_sync(struct computer *computer, struct sandbox *sandbox, struct error *err);
+int durable_sync(struct sandbox_slot *slot, struct sandbox *sandbox, struct error *err);
 /* Taken before a run, for the following. */
 int64_t durable_stamp(struct sandbox *sandbox);
 /* Before a run's end is reported: keeps what it synced, and learns if its files found no space. */
-int durable_after_run(struct computer *computer, struct sandbox *sandbox, int64_t stamp_before,
+int durable_after_run(struct sandbox_slot *slot, struct sandbox *sandbox, int64_t stamp_before,
                       struct error *err);

@@ -11,7 +11,7 @@
 #define MAX_WAITING 50000
 #define BATCH_MS 200
 
-const struct field traffic_fields[] = {
+const struct field egress_log_fields[] = {
     FIELD("host", STRING, "The name or address that was asked for."),
     FIELD("port", INT, "Null for a name that was refused at its lookup.", .flags = FIELD_NULLABLE),
     FIELD("address", STRING, "The address that was connected to.", .flags = FIELD_NULLABLE),
@@ -32,7 +32,7 @@ struct entry {
     STAILQ_ENTRY(entry) link;
 };
 
-struct traffic {
+struct egress_log {
     struct db *db;
     pthread_t thread;
     pthread_mutex_t storing; /* keeps the batches in order */
@@ -45,9 +45,9 @@ struct traffic {
     bool stopping;
 };
 
-void traffic_add(void *data, const struct gateway_record *record)
+void egress_log_add(void *data, const struct gateway_record *record)
 {
-    struct traffic *traffic = data;
+    struct egress_log *traffic = data;
     const struct error *failure = record->failure;
     struct entry *entry;
     LOCK(&traffic->lock);
@@ -67,7 +67,7 @@ void traffic_add(void *data, const struct gateway_record *record)
         pthread_cond_signal(&traffic->changed);
 }
 
-static struct entry *take_waiting(struct traffic *traffic, size_t *dropped)
+static struct entry *take_waiting(struct egress_log *traffic, size_t *dropped)
 {
     LOCK(&traffic->lock);
     struct entry *first = STAILQ_FIRST(&traffic->waiting);
@@ -108,7 +108,7 @@ static int insert_all(struct db *db, const struct entry *entry, struct error *er
     return tx ? db_commit(tx, DB_FAST, err) : -1;
 }
 
-static void store_waiting(struct traffic *traffic)
+static void store_waiting(struct egress_log *traffic)
 {
     LOCK(&traffic->storing);
     size_t dropped;
@@ -136,7 +136,7 @@ static void store_waiting(struct traffic *traffic)
 }
 
 /* False once the daemon is stopping. */
-static bool await_batch(struct traffic *traffic)
+static bool await_batch(struct egress_log *traffic)
 {
     LOCK(&traffic->lock);
     int64_t deadline_ms;
@@ -157,14 +157,14 @@ static void *keep_storing(void *traffic)
     return NULL;
 }
 
-struct traffic *traffic_start(struct db *db, struct error *err)
+struct egress_log *egress_log_start(struct db *db, struct error *err)
 {
-    AUTO_FREE struct traffic *traffic = NEW(struct traffic);
+    AUTO_FREE struct egress_log *traffic = NEW(struct egress_log);
 
-    *traffic = (struct traffic){.db = db,
-                                .storing = PTHREAD_MUTEX_INITIALIZER,
-                                .lock = PTHREAD_MUTEX_INITIALIZER,
-                                .changed = PTHREAD_COND_INITIALIZER};
+    *traffic = (struct egress_log){.db = db,
+                                   .storing = PTHREAD_MUTEX_INITIALIZER,
+                                   .lock = PTHREAD_MUTEX_INITIALIZER,
+                                   .changed = PTHREAD_COND_INITIALIZER};
     STAILQ_INIT(&traffic->waiting);
     errno = pthread_create(&traffic->thread, NULL, keep_storing, traffic);
     if (errno) {
@@ -174,7 +174,7 @@ struct traffic *traffic_start(struct db *db, struct error *err)
     return TAKE(traffic);
 }
 
-void traffic_stop(struct traffic *traffic)
+void egress_log_stop(struct egress_log *traffic)
 {
     if (!traffic)
         return;
@@ -186,8 +186,8 @@ void traffic_stop(struct traffic *traffic)
     free(traffic);
 }
 
-json_t *traffic_list(struct traffic *traffic, int64_t conversation, const struct page *page,
-                     struct error *err)
+json_t *egress_log_list(struct egress_log *traffic, int64_t conversation, const struct page *page,
+                        struct error *err)
 {
     store_waiting(traffic);
     return db_rows(traffic->db, err,

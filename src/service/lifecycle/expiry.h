@@ -13,15 +13,15 @@ struct expiry {
 struct expiry expiry_of(const json_t *config, bool desktop_used, int64_t used_at,
                         int64_t rested_at);
 
-/* These need the computer's lock held. */
+/* These need the slot's lock held. */
 
 /* Does what is due, if anything is. */
-int expiry_tend(struct computer *computer, struct error *err);
+int expiry_apply(struct sandbox_slot *slot, struct error *err);
 /*
  * Deletes the disk for room, that of a persistent workspace only once the workspace is saved.
  * `whose` is for audit_eviction().
  */
-int expiry_evict(struct computer *computer, const json_t *whose, struct error *err);
+int expiry_evict(struct sandbox_slot *slot, const json_t *whose, struct error *err);
 
 /* After a failure: what is due waits, the longer the more time has passed since the last use. */
-int expiry_put_off(const struct computer *computer, struct error *err);
+int expiry_put_off(const struct sandbox_slot *slot, struct error *err);

@@ -180,11 +180,11 @@ int garbage_collect_own(const struct garbage_own *own, struct error *err)
     size_t i;
 
     json_array_foreach (own->conversations, i, row)
-        computer_end_deleted(own->service, doc_int(row, "serial"));
+        slot_end_deleted(own->service, doc_int(row, "serial"));
     if (collect_between(own->service, own->after, own->last, err) == 0)
         return 0;
     log_warn("remove what was deleted, which is tried again: %s", err->detail);
-    janitor_expect(own->service, 0);
+    scheduler_expect(own->service, 0);
     return -1;
 }
 

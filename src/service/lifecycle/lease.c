@@ -11,52 +11,52 @@
 
 void lease_change(struct lease *lease, enum lease_kind kind)
 {
-    struct computer *computer = lease->computer;
-    LOCK(&computer->service->computers->lock);
+    struct sandbox_slot *slot = lease->slot;
+    LOCK(&slot->service->slots->lock);
 
     if (kind == lease->kind)
         return;
-    computer->busy += (kind != LEASE_IDLE) - (lease->kind != LEASE_IDLE);
-    computer->foreground += (kind == LEASE_RUN) - (lease->kind == LEASE_RUN);
-    computer_note_call(computer);
+    slot->busy += (kind != LEASE_IDLE) - (lease->kind != LEASE_IDLE);
+    slot->foreground += (kind == LEASE_RUN) - (lease->kind == LEASE_RUN);
+    slot_note_call(slot);
     lease->kind = kind;
-    monitor_watch(computer);
-    if (computer->busy == 0) {
-        janitor_expect_idle(computer);
-        pthread_cond_broadcast(&computer->service->computers->freed);
+    monitor_watch(slot);
+    if (slot->busy == 0) {
+        scheduler_expect_idle(slot);
+        pthread_cond_broadcast(&slot->service->slots->freed);
     }
 }
 
 /* The configuration may have changed since the caller read it, also if the wake fails halfway. */
-static int wake_computer(struct computer *computer, json_t *config, struct error *err)
+static int wake_computer(struct sandbox_slot *slot, json_t *config, struct error *err)
 {
-    int result = lifecycle_wake(computer, config, err);
+    int result = lifecycle_wake(slot, config, err);
 
-    return computer->config == config && reconfigure_follow(computer, err) < 0 ? -1 : result;
+    return slot->config == config && reconfigure_reconcile(slot, err) < 0 ? -1 : result;
 }
 
 static int wake(struct lease *lease, json_t *config, struct error *err)
 {
-    struct computer *computer = lease->computer;
+    struct sandbox_slot *slot = lease->slot;
     int64_t asked_at = clock_mono_ms();
-    COMPUTER_LOCK(computer);
+    SLOT_LOCK(slot);
 
-    computer->asked_at = asked_at;
-    if (capacity_check_volume(computer->service, err) < 0 ||
-        wake_computer(computer, config, err) < 0 ||
-        (lease->kind == LEASE_FILES && computer->conversation && grant_follow(computer, err) < 0) ||
-        (lease->kind == LEASE_RUN && capacity_allow_run(computer, err) < 0))
+    slot->asked_at = asked_at;
+    if (capacity_check_volume(slot->service, err) < 0 || wake_computer(slot, config, err) < 0 ||
+        (lease->kind == LEASE_FILES && slot->conversation &&
+         secret_inject_reconcile(slot, err) < 0) ||
+        (lease->kind == LEASE_RUN && capacity_allow_run(slot, err) < 0))
         return -1;
-    lease->sandbox = sandbox_hold(computer->sandbox);
-    lease->config = json_incref(computer->config);
+    lease->sandbox = sandbox_ref(slot->sandbox);
+    lease->config = json_incref(slot->config);
     return 0;
 }
 
-int lease_again(struct computer *computer, json_t *config, enum lease_kind kind,
+int lease_again(struct sandbox_slot *slot, json_t *config, enum lease_kind kind,
                 struct lease *lease, struct error *err)
 {
-    *lease = (struct lease){.computer = computer_hold_again(computer)};
-    /* Busy first, so that the janitor leaves it alone from the moment that it is awake. */
+    *lease = (struct lease){.slot = slot_ref_again(slot)};
+    /* Busy first, so that the scheduler leaves it alone from the moment that it is awake. */
     lease_change(lease, kind);
     if (wake(lease, config, err) == 0)
         return 0;
@@ -67,10 +67,10 @@ int lease_again(struct computer *computer, json_t *config, enum lease_kind kind,
 int lease_take(struct service *service, const char *workspace, int64_t conversation, json_t *config,
                enum lease_kind kind, struct lease *lease, struct error *err)
 {
-    AUTO(computer_release)
-    struct computer *computer = computer_hold(service, workspace, conversation);
+    AUTO(slot_unref)
+    struct sandbox_slot *slot = slot_ref(service, workspace, conversation);
 
-    return lease_again(computer, config, kind, lease, err);
+    return lease_again(slot, config, kind, lease, err);
 }
 
 /* No code runs, so the channel doesn't matter. */
@@ -79,13 +79,13 @@ static json_t *choose_config(struct service *service, const struct caller *calle
 {
     AUTO_TX struct db *tx = db_begin(service->db, err);
     AUTO_JSON json_t *row = tx ? conversation_enter(tx, caller, id, CONVERSATION_READ, err) : NULL;
-    struct permit_question question = conversation_question(row);
-    AUTO_PERMIT struct permit permit = {0};
+    struct run_permission_question question = conversation_question(row);
+    AUTO_RUN_PERMISSION struct run_permission permit = {0};
 
     question.any_channel = true;
-    if (!row || permit_ask(service, tx, caller, &question, &permit, err) < 0 ||
-        permit_enforce(&permit, err) < 0 || conversation_fix_config(tx, row, &permit, err) < 0 ||
-        db_commit(tx, DB_FAST, err) < 0)
+    if (!row || run_permission_ask(service, tx, caller, &question, &permit, err) < 0 ||
+        run_permission_enforce(&permit, err) < 0 ||
+        conversation_fix_config(tx, row, &permit, err) < 0 || db_commit(tx, DB_FAST, err) < 0)
         return NULL;
     return TAKE(permit.config);
 }
@@ -107,13 +107,13 @@ int lease_files(struct service *service, const struct caller *caller, const json
 
 void lease_release(struct lease *lease)
 {
-    struct computer *computer = lease->computer;
+    struct sandbox_slot *slot = lease->slot;
 
-    if (!computer)
+    if (!slot)
         return;
     lease_change(lease, LEASE_IDLE);
-    sandbox_release(lease->sandbox);
+    sandbox_unref(lease->sandbox);
     json_decref(lease->config);
-    computer_release(computer);
+    slot_unref(slot);
     *lease = (struct lease){0};
 }

@@ -23,12 +23,12 @@
     "The sandbox had died and was started again. Its files are kept; programs that were running " \
     "in it have ended."
 
-static int load(const struct computer *computer, json_t **row, struct error *err)
+static int load(const struct sandbox_slot *slot, json_t **row, struct error *err)
 {
-    int found = db_row(computer->service->db, row, err,
+    int found = db_row(slot->service->db, row, err,
                        "SELECT s.* FROM conversations c"
                        " LEFT JOIN sandboxes s ON s.conversation = c.serial WHERE c.serial = ?",
-                       computer->conversation);
+                       slot->conversation);
 
     return found == 0 ? conversation_gone(err) : found;
 }
@@ -53,102 +53,100 @@ int lifecycle_last_config(struct service *service, int64_t conversation, json_t 
     return found < 0 ? -1 : 1;
 }
 
-int lifecycle_tell(struct computer *computer, const json_t *notices, struct error *err)
+int lifecycle_tell(struct sandbox_slot *slot, const json_t *notices, struct error *err)
 {
     AUTO_JSON json_t *row = NULL, *all = json_array();
     const json_t *notice;
     size_t i;
 
-    if (json_array_size(notices) == 0 || !computer->conversation)
+    if (json_array_size(notices) == 0 || !slot->conversation)
         return 0;
-    if (load(computer, &row, err) < 0)
+    if (load(slot, &row, err) < 0)
         return -1;
     json_array_extend(all, doc_get(row, "notices"));
     json_array_foreach (notices, i, notice)
         notice_add(all, doc_text(notice, "code"), "%s", doc_text(notice, "detail"));
-    computer->has_notices = true;
-    return db_exec(computer->service->db, err,
+    slot->has_notices = true;
+    return db_exec(slot->service->db, err,
                    "UPDATE sandboxes SET notices = ? WHERE conversation = ?", all,
-                   computer->conversation);
+                   slot->conversation);
 }
 
-json_t *lifecycle_take_notices(struct computer *computer)
+json_t *lifecycle_take_notices(struct sandbox_slot *slot)
 {
     AUTO_JSON json_t *row = NULL;
     struct error err; /* they then stay for the run after */
 
-    if (!computer->has_notices || load(computer, &row, &err) < 0 ||
-        db_exec(computer->service->db, &err,
+    if (!slot->has_notices || load(slot, &row, &err) < 0 ||
+        db_exec(slot->service->db, &err,
                 "UPDATE sandboxes SET notices = NULL WHERE conversation = ?",
-                computer->conversation) < 0)
+                slot->conversation) < 0)
         return NULL;
-    computer->has_notices = false;
+    slot->has_notices = false;
     return json_incref(doc_get(row, "notices"));
 }
 
-static int start(struct computer *computer, json_t *config, struct error *err)
+static int start(struct sandbox_slot *slot, json_t *config, struct error *err)
 {
     AUTO_JSON json_t *row = NULL, *notices = json_array();
 
-    computer->outgrown = false;
-    if (service_check_serving(computer->service, err) < 0 ||
-        (computer->conversation && load(computer, &row, err) < 0) ||
-        capacity_admit(computer, row, err) < 0)
+    slot->outgrown = false;
+    if (service_check_serving(slot->service, err) < 0 ||
+        (slot->conversation && load(slot, &row, err) < 0) || capacity_admit(slot, row, err) < 0)
         return -1;
-    if (start_sandbox(computer, config, row, notices, err) == 0)
-        return rental_follow(computer, err) < 0 ? -1 : lifecycle_tell(computer, notices, err);
-    capacity_withdraw(computer);
+    if (slot_start(slot, config, row, notices, err) == 0)
+        return e2b_sandbox_reconcile(slot, err) < 0 ? -1 : lifecycle_tell(slot, notices, err);
+    capacity_withdraw(slot);
     return -1;
 }
 
-int lifecycle_resume(struct computer *computer, struct error *err)
+int lifecycle_resume(struct sandbox_slot *slot, struct error *err)
 {
-    if (!computer->paused)
+    if (!slot->paused)
         return 0;
     /* The row first, so that a disk in use never has a deadline. */
-    if (db_exec(computer->service->db, err,
+    if (db_exec(slot->service->db, err,
                 "UPDATE sandboxes SET state = 'running', expires_at = NULL WHERE conversation = ?",
-                computer->conversation) < 0 ||
-        computer->sandbox->ops->resume(computer->sandbox, err) < 0)
+                slot->conversation) < 0 ||
+        slot->sandbox->ops->resume(slot->sandbox, err) < 0)
         return -1;
-    computer_set(computer, computer->sandbox, computer->config, false);
-    durable_note_change(computer);
+    slot_set(slot, slot->sandbox, slot->config, false);
+    durable_note_change(slot);
     return 0;
 }
 
-static bool has_died(struct computer *computer)
+static bool has_died(struct sandbox_slot *slot)
 {
-    return computer->sandbox && !computer->sandbox->ops->alive(computer->sandbox);
+    return slot->sandbox && !slot->sandbox->ops->alive(slot->sandbox);
 }
 
 /* A start grows the disk, and is worth it as soon as that ends nothing. */
-static bool should_restart(struct computer *computer)
+static bool should_restart(struct sandbox_slot *slot)
 {
-    struct sandbox *sandbox = computer->sandbox;
+    struct sandbox *sandbox = slot->sandbox;
     struct sandbox_activity activity;
 
-    if (!sandbox || !computer->outgrown || !computer->conversation ||
+    if (!sandbox || !slot->outgrown || !slot->conversation ||
         sandbox->ops->activity(sandbox, &activity, &(struct error){0}) < 0)
         return false;
 
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
-    return !activity.has_programs && computer->busy <= 1;
+    return !activity.has_programs && slot->busy <= 1;
 }
 
-int lifecycle_wake(struct computer *computer, json_t *config, struct error *err)
+int lifecycle_wake(struct sandbox_slot *slot, json_t *config, struct error *err)
 {
     AUTO_JSON json_t *notices = json_array();
 
-    if (!has_died(computer) && lifecycle_resume(computer, err) < 0 && !has_died(computer))
-        return computer_blame_deletion(computer, err);
-    if (((has_died(computer) || should_restart(computer)) && lifecycle_stop(computer, err) < 0) ||
-        rollout_follow(computer, config, err) < 0 ||
-        (!computer->sandbox && start(computer, config, err) < 0) ||
-        rollout_show(computer, notices, err) < 0 || protect_follow(computer, err) < 0 ||
-        attachment_deliver(computer, notices, err) < 0)
-        return computer_blame_deletion(computer, err);
-    return lifecycle_tell(computer, notices, err);
+    if (!has_died(slot) && lifecycle_resume(slot, err) < 0 && !has_died(slot))
+        return slot_blame_deletion(slot, err);
+    if (((has_died(slot) || should_restart(slot)) && lifecycle_stop(slot, err) < 0) ||
+        rollout_reconcile(slot, config, err) < 0 ||
+        (!slot->sandbox && start(slot, config, err) < 0) || rollout_show(slot, notices, err) < 0 ||
+        protect_reconcile(slot, err) < 0 || attachment_copy_in(slot, notices, err) < 0)
+        return slot_blame_deletion(slot, err);
+    return lifecycle_tell(slot, notices, err);
 }
 
 /* The time to its deletion runs from when it first stopped running. */
@@ -167,95 +165,95 @@ static int note_rest(struct db *tx, int64_t conversation, const char *state, con
                    conversation);
 }
 
-static int record_rest(struct computer *computer, const char *state, bool flushed,
+static int record_rest(struct sandbox_slot *slot, const char *state, bool flushed,
                        struct error *err)
 {
-    struct service *service = computer->service;
-    uint64_t bytes = service->driver->ops->disk_bytes(service->driver, computer->sandbox->disk);
+    struct service *service = slot->service;
+    uint64_t bytes = service->driver->ops->disk_bytes(service->driver, slot->sandbox->disk);
     AUTO_TX struct db *tx = db_begin(service->db, err);
 
     if (!tx ||
-        note_rest(tx, computer->conversation, state, computer->config, computer->desktop_used,
-                  computer_last_use(computer), bytes, err) < 0 ||
+        note_rest(tx, slot->conversation, state, slot->config, slot->desktop_used,
+                  slot_last_use(slot), bytes, err) < 0 ||
         db_exec(tx, err,
                 flushed
                     ? "UPDATE sandboxes SET flushed = delivered WHERE conversation = ?"
                     : "UPDATE sandboxes SET delivered = ifnull(flushed, 0) WHERE conversation = ?",
-                computer->conversation) < 0 ||
+                slot->conversation) < 0 ||
         db_commit(tx, DB_DURABLE, err) < 0)
         return -1;
-    janitor_expect_disks(service);
-    pthread_mutex_lock(&service->computers->lock);
-    computer->disk_bytes = bytes;
-    computer->unwritten_bytes = 0;
-    pthread_mutex_unlock(&service->computers->lock);
+    scheduler_expect_disks(service);
+    pthread_mutex_lock(&service->slots->lock);
+    slot->disk_bytes = bytes;
+    slot->unwritten_bytes = 0;
+    pthread_mutex_unlock(&service->slots->lock);
     return 0;
 }
 
-int lifecycle_pause(struct computer *computer, struct error *err)
+int lifecycle_pause(struct sandbox_slot *slot, struct error *err)
 {
-    struct sandbox *sandbox = computer->sandbox;
+    struct sandbox *sandbox = slot->sandbox;
     bool flushed;
 
-    if (has_died(computer))
-        return lifecycle_stop(computer, err);
-    if (!sandbox || computer->paused)
+    if (has_died(slot))
+        return lifecycle_stop(slot, err);
+    if (!sandbox || slot->paused)
         return 0;
     /* The disk stays, so a copy that fails now is only made later. */
-    if (persist_is_on(computer->config) && persist_save(computer, sandbox, err) < 0)
+    if (workdir_archive_is_on(slot->config) && workdir_archive_save(slot, sandbox, err) < 0)
         log_warn("%s", err->detail);
-    delivery_before_pause(computer);
+    output_delivery_before_pause(slot);
     if (sandbox->ops->pause(sandbox, err) < 0)
-        return has_died(computer) ? lifecycle_stop(computer, err) : -1;
-    computer_set(computer, sandbox, computer->config, true);
+        return has_died(slot) ? lifecycle_stop(slot, err) : -1;
+    slot_set(slot, sandbox, slot->config, true);
     flushed = sandbox->ops->flush(sandbox, err) == 0;
-    return record_rest(computer, "paused", flushed, err) < 0 || !flushed ? -1 : 0;
+    return record_rest(slot, "paused", flushed, err) < 0 || !flushed ? -1 : 0;
 }
 
-int lifecycle_stop(struct computer *computer, struct error *err)
+int lifecycle_stop(struct sandbox_slot *slot, struct error *err)
 {
     AUTO_JSON json_t *notices = json_array();
-    struct sandbox *sandbox = computer->sandbox;
+    struct sandbox *sandbox = slot->sandbox;
     bool flushed;
     int result;
 
-    if (!sandbox || !computer->conversation) {
-        lifecycle_end(computer, false);
+    if (!sandbox || !slot->conversation) {
+        lifecycle_end(slot, false);
         return 0;
     }
-    if (has_died(computer))
+    if (has_died(slot))
         notice_add(notices, "sandbox_rebuilt", DIED);
     else
-        activity_before_stop(computer);
-    delivery_before_stop(computer);
+        activity_before_stop(slot);
+    output_delivery_before_stop(slot);
     flushed = sandbox->ops->close(sandbox, true, err) == 0;
     if (!flushed)
         log_warn("stop a sandbox: %s", err->detail);
-    result = record_rest(computer, "stopped", flushed, err);
-    /* Until its row knows, it stays as a dead one, for the next call or the janitor to stop. */
-    if (result == 0 || computer->service->stopping)
-        computer_set(computer, NULL, NULL, false);
-    return result < 0 ? -1 : lifecycle_tell(computer, notices, err);
+    result = record_rest(slot, "stopped", flushed, err);
+    /* Until its row knows, it stays as a dead one, for the next call or the scheduler to stop. */
+    if (result == 0 || slot->service->stopping)
+        slot_set(slot, NULL, NULL, false);
+    return result < 0 ? -1 : lifecycle_tell(slot, notices, err);
 }
 
-void lifecycle_stop_because(struct computer *computer, const json_t *notices)
+void lifecycle_stop_because(struct sandbox_slot *slot, const json_t *notices)
 {
     struct error err;
 
-    run_notice_all(computer->service, computer->conversation, json_array_get(notices, 0));
-    if (lifecycle_stop(computer, &err) < 0 || lifecycle_tell(computer, notices, &err) < 0)
+    run_notice_all(slot->service, slot->conversation, json_array_get(notices, 0));
+    if (lifecycle_stop(slot, &err) < 0 || lifecycle_tell(slot, notices, &err) < 0)
         log_warn("stop a sandbox: %s", err.detail);
 }
 
-void lifecycle_end(struct computer *computer, bool keep_disk)
+void lifecycle_end(struct sandbox_slot *slot, bool keep_disk)
 {
     struct error err;
 
-    if (!computer->sandbox)
+    if (!slot->sandbox)
         return;
-    if (computer->sandbox->ops->close(computer->sandbox, keep_disk, &err) < 0)
+    if (slot->sandbox->ops->close(slot->sandbox, keep_disk, &err) < 0)
         log_warn("end a sandbox: %s", err.detail);
-    computer_set(computer, NULL, NULL, false);
+    slot_set(slot, NULL, NULL, false);
 }
 
 static int recover_one(struct service *service, struct db *tx, const json_t *row, struct error *err)

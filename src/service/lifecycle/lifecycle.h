@@ -1,5 +1,5 @@
 /*
- * A sandbox's states. Each function here needs the computer's lock held.
+ * A sandbox's states. Each function here needs the slot's lock held.
  *
  *   none ──wake──▶ running ◀──wake── paused       frozen, with its memory
  *    ▲                │ ▲               │
@@ -10,22 +10,22 @@
 #include "alcove/service/lifecycle/slot.h"
 
 /* Makes it run from any state, a dead sandbox included, with its skills and attachments. */
-int lifecycle_wake(struct computer *computer, json_t *config, struct error *err);
+int lifecycle_wake(struct sandbox_slot *slot, json_t *config, struct error *err);
 /* These leave a sandbox alone that is already there or beyond. A pause is durable, or fails. */
-int lifecycle_pause(struct computer *computer, struct error *err);
-int lifecycle_stop(struct computer *computer, struct error *err);
+int lifecycle_pause(struct sandbox_slot *slot, struct error *err);
+int lifecycle_stop(struct sandbox_slot *slot, struct error *err);
 /* Stops it, and tells why: to its runs, and to the next. */
-void lifecycle_stop_because(struct computer *computer, const json_t *notices);
+void lifecycle_stop_because(struct sandbox_slot *slot, const json_t *notices);
 /* Ends the sandbox without a word to the database, whose row no longer stands for it. */
-void lifecycle_end(struct computer *computer, bool keep_disk);
+void lifecycle_end(struct sandbox_slot *slot, bool keep_disk);
 
 /* Thaws it without counting that as use, since what is frozen can't be killed everywhere. */
-int lifecycle_resume(struct computer *computer, struct error *err);
+int lifecycle_resume(struct sandbox_slot *slot, struct error *err);
 
 /* Adds to what the next run will be told. */
-int lifecycle_tell(struct computer *computer, const json_t *notices, struct error *err);
+int lifecycle_tell(struct sandbox_slot *slot, const json_t *notices, struct error *err);
 /* Gives what the next run must be told, once: an array, or NULL for nothing. */
-json_t *lifecycle_take_notices(struct computer *computer);
+json_t *lifecycle_take_notices(struct sandbox_slot *slot);
 
 /*
  * With no lock: gives 1 and the configuration for waking a conversation that has had a sandbox,

@@ -27,152 +27,151 @@ struct monitor {
     bool ending;
 };
 
-void monitor_watch(struct computer *computer)
+void monitor_watch(struct sandbox_slot *slot)
 {
-    struct monitor *monitor = computer->service->monitor;
+    struct monitor *monitor = slot->service->monitor;
     int64_t soon = clock_mono_ms() + SHORTEST_PAUSE_MS;
 
-    if (!computer->watched && computer->measure_at < soon)
-        computer->measure_at = soon;
-    computer->watched = true;
-    if (computer->measure_at < monitor->due_at) {
-        monitor->due_at = computer->measure_at;
+    if (!slot->watched && slot->measure_at < soon)
+        slot->measure_at = soon;
+    slot->watched = true;
+    if (slot->measure_at < monitor->due_at) {
+        monitor->due_at = slot->measure_at;
         pthread_cond_signal(&monitor->changed);
     }
 }
 
-void monitor_look_soon(struct computer *computer)
+void monitor_look_soon(struct sandbox_slot *slot)
 {
     int64_t soon = clock_mono_ms() + SHORTEST_PAUSE_MS;
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
-    if (computer->measure_at > soon)
-        computer->measure_at = soon;
-    monitor_watch(computer);
+    if (slot->measure_at > soon)
+        slot->measure_at = soon;
+    monitor_watch(slot);
 }
 
-static void record_size(const struct computer *computer, uint64_t bytes)
+static void record_size(const struct sandbox_slot *slot, uint64_t bytes)
 {
     struct error err;
 
-    if (computer->conversation &&
-        db_exec(computer->service->db, &err,
-                "UPDATE sandboxes SET disk_bytes = ? WHERE conversation = ?", (int64_t)bytes,
-                computer->conversation) < 0)
+    if (slot->conversation && db_exec(slot->service->db, &err,
+                                      "UPDATE sandboxes SET disk_bytes = ? WHERE conversation = ?",
+                                      (int64_t)bytes, slot->conversation) < 0)
         log_warn("record a disk's size: %s", err.detail);
 }
 
 /* A sandbox that is not live, or has died, uses nothing. */
-static void note_nothing(struct computer *computer)
+static void note_nothing(struct sandbox_slot *slot)
 {
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
-    computer->usage = (struct sandbox_usage){0};
-    computer->watched = computer->busy;
+    slot->usage = (struct sandbox_usage){0};
+    slot->watched = slot->busy;
 }
 
-/* With the computer's lock held. Gives its slack. */
-static uint64_t measure(struct computer *computer)
+/* With the slot's lock held. Gives its slack. */
+static uint64_t measure(struct sandbox_slot *slot)
 {
-    struct driver *driver = computer->service->driver;
-    struct sandbox *sandbox = computer->sandbox;
+    struct driver *driver = slot->service->driver;
+    struct sandbox *sandbox = slot->sandbox;
     struct sandbox_usage usage;
     uint64_t stored, bytes;
     struct error gone;
     int64_t change;
 
     if (!sandbox || sandbox->ops->usage(sandbox, true, &usage, &gone) < 0) {
-        note_nothing(computer);
+        note_nothing(slot);
         return 0;
     }
     stored = driver->ops->disk_bytes(driver, sandbox->disk);
     bytes = usage.disk_used_bytes > stored ? usage.disk_used_bytes : stored;
-    change = (int64_t)(bytes - computer->disk_bytes);
+    change = (int64_t)(bytes - slot->disk_bytes);
     if (llabs(change) >= NOTABLE_BYTES)
-        record_size(computer, bytes);
+        record_size(slot, bytes);
 
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
     if (llabs(change) >= NOTABLE_BYTES)
-        computer->disk_bytes = bytes;
-    computer->usage = usage;
-    computer->unwritten_bytes = bytes - stored;
-    computer->slack_bytes = bytes - usage.disk_used_bytes;
-    computer->grew |= change >= NOTABLE_BYTES;
-    if (computer->grew || computer->busy || (usage.processes && !computer->paused))
-        monitor_watch(computer);
+        slot->disk_bytes = bytes;
+    slot->usage = usage;
+    slot->unwritten_bytes = bytes - stored;
+    slot->slack_bytes = bytes - usage.disk_used_bytes;
+    slot->grew |= change >= NOTABLE_BYTES;
+    if (slot->grew || slot->busy || (usage.processes && !slot->paused))
+        monitor_watch(slot);
     else
-        computer->watched = false;
-    return computer->slack_bytes;
+        slot->watched = false;
+    return slot->slack_bytes;
 }
 
-void monitor_measure(struct computer *computer)
+void monitor_measure(struct sandbox_slot *slot)
 {
     struct sandbox *sandbox;
 
-    if (pthread_mutex_trylock(&computer->lock) != 0)
+    if (pthread_mutex_trylock(&slot->lock) != 0)
         return;
-    sandbox = computer->sandbox;
+    sandbox = slot->sandbox;
     if (!sandbox || !sandbox->ops->is_flushing || !sandbox->ops->is_flushing(sandbox))
-        measure(computer);
-    pthread_mutex_unlock(&computer->lock);
+        measure(slot);
+    pthread_mutex_unlock(&slot->lock);
 }
 
-void monitor_trim(struct computer *computer)
+void monitor_trim(struct sandbox_slot *slot)
 {
     struct error err;
 
-    if (measure(computer) < MONITOR_NOTABLE_SLACK)
+    if (measure(slot) < MONITOR_NOTABLE_SLACK)
         return;
-    if (computer->sandbox->ops->flush(computer->sandbox, &err) < 0)
+    if (slot->sandbox->ops->flush(slot->sandbox, &err) < 0)
         log_warn("give a disk's free space back: %s", err.detail);
-    measure(computer);
+    measure(slot);
 }
 
 /* Gives whether its disk has grown since this was last asked. */
-static bool take_growth(struct computer *computer)
+static bool take_growth(struct sandbox_slot *slot)
 {
-    LOCK(&computer->service->computers->lock);
-    bool grew = computer->grew;
+    LOCK(&slot->service->slots->lock);
+    bool grew = slot->grew;
 
-    computer->grew = false;
+    slot->grew = false;
     return grew;
 }
 
-void monitor_accept(struct computer *computer)
+void monitor_accept(struct sandbox_slot *slot)
 {
-    measure(computer);
-    take_growth(computer);
+    measure(slot);
+    take_growth(slot);
 }
 
-static void stop_writer(struct computer *computer, const struct error *why)
+static void stop_writer(struct sandbox_slot *slot, const struct error *why)
 {
     AUTO_JSON json_t *notices = json_array();
 
-    log_warn("stopping a sandbox in \"%s\" that is writing: %s", computer->workspace, why->detail);
+    log_warn("stopping a sandbox in \"%s\" that is writing: %s", slot->workspace, why->detail);
     notice_add(notices, "storage_full",
                "The sandbox was stopped while it was writing, since %s. Its files are kept; "
                "delete some before writing more.",
                why->detail);
-    lifecycle_stop_because(computer, notices);
+    lifecycle_stop_because(slot, notices);
 }
 
 /* It is frozen while room is made, which can take longer than filling the reserve would. */
-static void relieve_disk(struct computer *computer)
+static void relieve_disk(struct sandbox_slot *slot)
 {
-    COMPUTER_LOCK(computer);
-    struct sandbox *sandbox = computer->sandbox;
+    SLOT_LOCK(slot);
+    struct sandbox *sandbox = slot->sandbox;
     struct error err;
     bool frozen;
 
     if (!sandbox)
         return;
-    frozen = !computer->paused && sandbox->ops->pause(sandbox, &err) == 0;
-    monitor_trim(computer);
-    take_growth(computer);
-    if (capacity_store(computer->service, computer->workspace, 0, &err) < 0 ||
+    frozen = !slot->paused && sandbox->ops->pause(sandbox, &err) == 0;
+    monitor_trim(slot);
+    take_growth(slot);
+    if (capacity_store(slot->service, slot->workspace, 0, &err) < 0 ||
         (frozen && sandbox->ops->resume(sandbox, &err) < 0))
-        stop_writer(computer, &err);
+        stop_writer(slot, &err);
 }
 
 static const struct capacity_scope *find_crowded(const struct capacity_scope *scopes)
@@ -183,9 +182,9 @@ static const struct capacity_scope *find_crowded(const struct capacity_scope *sc
     return NULL;
 }
 
-static void relieve_memory(const struct computer *computer)
+static void relieve_memory(const struct sandbox_slot *slot)
 {
-    struct service *service = computer->service;
+    struct service *service = slot->service;
     struct capacity_scope scopes[CAPACITY_SCOPES];
     const struct capacity_scope *crowded = NULL;
     struct error err;
@@ -193,7 +192,7 @@ static void relieve_memory(const struct computer *computer)
 
     if (pthread_mutex_trylock(&service->monitor->evicting) != 0)
         return;
-    while (freed > 0 && capacity_measure(service, computer->workspace, scopes, &err) == 0 &&
+    while (freed > 0 && capacity_measure(service, slot->workspace, scopes, &err) == 0 &&
            (crowded = find_crowded(scopes)))
         freed = reclaim_sandbox(service, crowded->workspace, RECLAIM_MEMORY, &err);
     pthread_mutex_unlock(&service->monitor->evicting);
@@ -202,39 +201,39 @@ static void relieve_memory(const struct computer *computer)
 }
 
 struct relief {
-    struct computer *computer;
+    struct sandbox_slot *slot;
     bool disk, memory;
 };
 
 static void relieve(void *argument)
 {
     AUTO_FREE struct relief *relief = argument;
-    AUTO(computer_release) struct computer *computer = relief->computer;
+    AUTO(slot_unref) struct sandbox_slot *slot = relief->slot;
 
     if (relief->disk)
-        relieve_disk(computer);
+        relieve_disk(slot);
     if (relief->memory)
-        relieve_memory(computer);
+        relieve_memory(slot);
 
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
-    computer->relieving = false;
-    computer->measure_at = clock_mono_ms() + SHORTEST_PAUSE_MS;
-    monitor_watch(computer);
+    slot->relieving = false;
+    slot->measure_at = clock_mono_ms() + SHORTEST_PAUSE_MS;
+    monitor_watch(slot);
 }
 
 /* In a task, since the other sandboxes must be watched meanwhile. */
 static void start_relief(struct relief wanted)
 {
-    struct service *service = wanted.computer->service;
+    struct service *service = wanted.slot->service;
     struct relief *relief = NEW(struct relief);
     struct error err;
 
     *relief = wanted;
-    pthread_mutex_lock(&service->computers->lock);
-    wanted.computer->relieving = true;
-    wanted.computer->holders++;
-    pthread_mutex_unlock(&service->computers->lock);
+    pthread_mutex_lock(&service->slots->lock);
+    wanted.slot->relieving = true;
+    wanted.slot->holders++;
+    pthread_mutex_unlock(&service->slots->lock);
     if (task_start(service->tasks, relieve, relief, &err) < 0)
         relieve(relief);
 }
@@ -250,49 +249,49 @@ static int64_t room_of(const struct capacity_scope *scopes)
     return room;
 }
 
-static void check(struct computer *computer)
+static void check(struct sandbox_slot *slot)
 {
     struct capacity_scope scopes[CAPACITY_SCOPES];
-    struct relief relief = {.computer = computer};
+    struct relief relief = {.slot = slot};
     int64_t pause_ms = LONGEST_PAUSE_MS;
     struct error err;
 
-    monitor_measure(computer);
-    if (capacity_measure(computer->service, computer->workspace, scopes, &err) == 0) {
-        relief.disk = take_growth(computer) && room_of(scopes) < 0;
+    monitor_measure(slot);
+    if (capacity_measure(slot->service, slot->workspace, scopes, &err) == 0) {
+        relief.disk = take_growth(slot) && room_of(scopes) < 0;
         relief.memory = find_crowded(scopes) != NULL;
         if (room_of(scopes) / FASTEST_BYTES_PER_MS < pause_ms)
             pause_ms = room_of(scopes) / FASTEST_BYTES_PER_MS;
     }
-    pthread_mutex_lock(&computer->service->computers->lock);
-    computer->measure_at =
+    pthread_mutex_lock(&slot->service->slots->lock);
+    slot->measure_at =
         clock_mono_ms() + (pause_ms < SHORTEST_PAUSE_MS ? SHORTEST_PAUSE_MS : pause_ms);
-    if (computer->watched)
-        monitor_watch(computer);
-    pthread_mutex_unlock(&computer->service->computers->lock);
-    durable_tend(computer);
-    snapshot_tend(computer);
+    if (slot->watched)
+        monitor_watch(slot);
+    pthread_mutex_unlock(&slot->service->slots->lock);
+    durable_flush_later(slot);
+    snapshot_copy_ahead(slot);
     if (relief.disk || relief.memory)
         start_relief(relief);
 }
 
-static bool is_due(struct computer *computer)
+static bool is_due(struct sandbox_slot *slot)
 {
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
-    if (!computer->watched || computer->relieving)
+    if (!slot->watched || slot->relieving)
         return false;
-    if (computer->measure_at <= clock_mono_ms())
+    if (slot->measure_at <= clock_mono_ms())
         return true;
-    monitor_watch(computer);
+    monitor_watch(slot);
     return false;
 }
 
 static void do_round(struct service *service)
 {
-    AUTO(computer_release_all) struct computer **all = computer_hold_all(service);
+    AUTO(slot_unref_all) struct sandbox_slot **all = slot_ref_all(service);
 
-    for (struct computer **at = all; *at; at++)
+    for (struct sandbox_slot **at = all; *at; at++)
         if (is_due(*at))
             check(*at);
 }
@@ -302,9 +301,9 @@ static bool await_round(struct service *service)
 {
     struct monitor *monitor = service->monitor;
     int64_t earliest = clock_mono_ms() + SHORTEST_PAUSE_MS;
-    LOCK(&service->computers->lock);
+    LOCK(&service->slots->lock);
 
-    while (!monitor->ending && clock_wait(&monitor->changed, &service->computers->lock,
+    while (!monitor->ending && clock_wait(&monitor->changed, &service->slots->lock,
                                           monitor->due_at < earliest ? earliest : monitor->due_at))
         continue;
     monitor->due_at = CLOCK_NEVER;
@@ -336,9 +335,9 @@ void monitor_stop(struct service *service)
 {
     if (!service->monitor)
         return;
-    pthread_mutex_lock(&service->computers->lock);
+    pthread_mutex_lock(&service->slots->lock);
     service->monitor->ending = true;
     pthread_cond_signal(&service->monitor->changed);
-    pthread_mutex_unlock(&service->computers->lock);
+    pthread_mutex_unlock(&service->slots->lock);
     pthread_join(service->monitor->thread, NULL);
 }

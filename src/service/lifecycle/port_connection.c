@@ -11,45 +11,45 @@ static int not_running(struct error *err)
                      "the sandbox has stopped, and its programs with it; start the server again");
 }
 
-static struct sandbox *hold_sandbox(struct computer *computer)
+static struct sandbox *hold_sandbox(struct sandbox_slot *slot)
 {
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
-    return computer->sandbox ? sandbox_hold(computer->sandbox) : NULL;
+    return slot->sandbox ? sandbox_ref(slot->sandbox) : NULL;
 }
 
-static int count(struct computer *computer, struct error *err)
+static int count(struct sandbox_slot *slot, struct error *err)
 {
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
-    if (computer->visits >= VISIT_MAX_PER_SANDBOX)
+    if (slot->visits >= PORT_CONNECTION_MAX_PER_SANDBOX)
         return error_set(err, ERROR_BUSY, "too_many_connections",
                          "the sandbox has %d connections from outside; close some",
-                         VISIT_MAX_PER_SANDBOX);
-    computer->visits++;
+                         PORT_CONNECTION_MAX_PER_SANDBOX);
+    slot->visits++;
     return 0;
 }
 
 static int wake(const struct lease *lease, struct error *err)
 {
-    struct computer *computer = lease->computer;
-    COMPUTER_LOCK(computer);
-    AUTO_JSON json_t *config = json_incref(computer->config);
+    struct sandbox_slot *slot = lease->slot;
+    SLOT_LOCK(slot);
+    AUTO_JSON json_t *config = json_incref(slot->config);
 
-    if (computer->sandbox != lease->sandbox || !lease->sandbox->ops->alive(lease->sandbox))
+    if (slot->sandbox != lease->sandbox || !lease->sandbox->ops->alive(lease->sandbox))
         return not_running(err);
-    if (!computer->paused)
+    if (!slot->paused)
         return 0;
-    computer->asked_at = clock_mono_ms();
-    if (capacity_check_volume(computer->service, err) < 0)
+    slot->asked_at = clock_mono_ms();
+    if (capacity_check_volume(slot->service, err) < 0)
         return -1;
-    return lifecycle_wake(computer, config, err);
+    return lifecycle_wake(slot, config, err);
 }
 
 /* The kernel takes a connection for a frozen process too. */
-static int reach(struct visit *visit, uint16_t port, struct error *err)
+static int reach(struct port_connection *visit, uint16_t port, struct error *err)
 {
-    struct sandbox *sandbox = visit->lease.sandbox = hold_sandbox(visit->lease.computer);
+    struct sandbox *sandbox = visit->lease.sandbox = hold_sandbox(visit->lease.slot);
 
     if (!sandbox)
         return not_running(err);
@@ -60,54 +60,54 @@ static int reach(struct visit *visit, uint16_t port, struct error *err)
     return wake(&visit->lease, err);
 }
 
-int visit_begin(struct service *service, int64_t conversation, uint16_t port, struct visit *visit,
-                struct error *err)
+int port_connection_begin(struct service *service, int64_t conversation, uint16_t port,
+                          struct port_connection *visit, struct error *err)
 {
-    AUTO(computer_release) struct computer *computer = computer_find(service, conversation);
+    AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
 
-    if (!computer)
+    if (!slot)
         return not_running(err);
-    if (count(computer, err) < 0)
+    if (count(slot, err) < 0)
         return -1;
-    *visit = (struct visit){.lease.computer = TAKE(computer), .socket = -1};
+    *visit = (struct port_connection){.lease.slot = TAKE(slot), .socket = -1};
     if (reach(visit, port, err) == 0)
         return 0;
-    visit_end(visit);
+    port_connection_end(visit);
     return -1;
 }
 
-void visit_linger(struct visit *visit)
+void port_connection_linger(struct port_connection *visit)
 {
     lease_change(&visit->lease, LEASE_IDLE);
 }
 
-int visit_note_input(struct visit *visit, struct error *err)
+int port_connection_note_input(struct port_connection *visit, struct error *err)
 {
     int result;
 
     lease_change(&visit->lease, LEASE_FILES);
     result = wake(&visit->lease, err);
-    visit_linger(visit);
+    port_connection_linger(visit);
     return result;
 }
 
-void visit_end(struct visit *visit)
+void port_connection_end(struct port_connection *visit)
 {
-    struct computer *computer = visit->lease.computer;
+    struct sandbox_slot *slot = visit->lease.slot;
 
-    if (!computer)
+    if (!slot)
         return;
     scope_close(&visit->socket);
-    pthread_mutex_lock(&computer->service->computers->lock);
-    computer->visits--;
-    pthread_mutex_unlock(&computer->service->computers->lock);
+    pthread_mutex_lock(&slot->service->slots->lock);
+    slot->visits--;
+    pthread_mutex_unlock(&slot->service->slots->lock);
     lease_release(&visit->lease);
 }
 
-json_t *visit_list_ports(struct service *service, int64_t conversation, struct error *err)
+json_t *port_connection_list_ports(struct service *service, int64_t conversation, struct error *err)
 {
-    AUTO(computer_release) struct computer *computer = computer_find(service, conversation);
-    AUTO(sandbox_release) struct sandbox *sandbox = computer ? hold_sandbox(computer) : NULL;
+    AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
+    AUTO(sandbox_unref) struct sandbox *sandbox = slot ? hold_sandbox(slot) : NULL;
     json_t *ports = sandbox ? sandbox->ops->ports(sandbox, err) : json_array();
 
     return !ports && text_equal(err->code, SANDBOX_GONE) ? json_array() : ports;

@@ -30,38 +30,38 @@ int protect_check_turn(struct db *db, int64_t turn, struct error *err)
     return over;
 }
 
-int protect_follow(struct computer *computer, struct error *err)
+int protect_reconcile(struct sandbox_slot *slot, struct error *err)
 {
-    struct sandbox *sandbox = computer->sandbox;
+    struct sandbox *sandbox = slot->sandbox;
     struct error closing;
     int protected;
 
-    if (!sandbox || !computer->conversation)
+    if (!sandbox || !slot->conversation)
         return 0;
-    protected = protect_is_on(computer->service->db, computer->conversation, err);
+    protected = protect_is_on(slot->service->db, slot->conversation, err);
     /* Where the marks can't be read, it closes. */
-    if ((protected != 0) == computer->network_closed)
+    if ((protected != 0) == slot->network_closed)
         return protected < 0 ? -1 : 0;
     if (sandbox->ops->set_network_closed(sandbox, protected != 0, &closing) < 0) {
-        lifecycle_stop(computer, err);
+        lifecycle_stop(slot, err);
         *err = closing;
         return -1;
     }
-    computer->network_closed = protected != 0;
+    slot->network_closed = protected != 0;
     return protected < 0 ? -1 : 0;
 }
 
 static int apply_to_sandbox(struct service *service, int64_t conversation, struct error *err)
 {
-    AUTO(computer_release) struct computer *computer = computer_find(service, conversation);
+    AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
 
-    if (!computer)
+    if (!slot)
         return 0;
 
-    COMPUTER_LOCK(computer);
+    SLOT_LOCK(slot);
 
     /* A sandbox that could not follow has been stopped, and starts again only if it can. */
-    return protect_follow(computer, err) < 0 && computer->sandbox ? -1 : 0;
+    return protect_reconcile(slot, err) < 0 && slot->sandbox ? -1 : 0;
 }
 
 int protect_apply(struct service *service, int64_t conversation, struct error *err)

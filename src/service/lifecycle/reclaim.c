@@ -1,4 +1,4 @@
-/* The caller may hold another computer's lock, so an idle one is never waited for. */
+/* The caller may hold another slot's lock, so an idle one is never waited for. */
 #include "service/lifecycle/reclaim.h"
 
 #include "alcove/base/log.h"
@@ -16,138 +16,138 @@
 /* Not one that is running: its person may be reading the last answer. */
 #define EXPENDABLE                                                                      \
     " FROM sandboxes JOIN conversations ON serial = conversation"                       \
-    " WHERE state IN ('paused', 'stopped') AND config = '" EXECUTION_SYSTEM_DEFAULT "'" \
+    " WHERE state IN ('paused', 'stopped') AND config = '" RUN_RULES_SYSTEM_DEFAULT "'" \
     " AND (?1 IS NULL OR workspace = ?1) AND archive IS NULL AND disk_bytes > 0"        \
     " AND NOT settings ->> '$.persistent_workspace.enabled'"
 #define CANDIDATES 32
 
-/* With the registry's lock held. On success the computer is held and locked. */
-static bool seize(struct computer *computer)
+/* With the registry's lock held. On success the slot is held and locked. */
+static bool seize(struct sandbox_slot *slot)
 {
-    if (computer->busy || pthread_mutex_trylock(&computer->lock) != 0)
+    if (slot->busy || pthread_mutex_trylock(&slot->lock) != 0)
         return false;
-    computer->holders++;
+    slot->holders++;
     return true;
 }
 
-static void let_go(struct computer *computer)
+static void let_go(struct sandbox_slot *slot)
 {
-    pthread_mutex_unlock(&computer->lock);
-    computer_release(computer);
+    pthread_mutex_unlock(&slot->lock);
+    slot_unref(slot);
 }
 
 /* Those on another host come last, since stopping one can take long. */
-static bool is_older(const struct computer *one, const struct computer *other)
+static bool is_older(const struct sandbox_slot *one, const struct sandbox_slot *other)
 {
     if (one->sandbox->is_distant != other->sandbox->is_distant)
         return other->sandbox->is_distant;
     return one->used_at != other->used_at ? one->used_at < other->used_at : one < other;
 }
 
-static bool can_give(const struct computer *computer, enum reclaim_want want)
+static bool can_give(const struct sandbox_slot *slot, enum reclaim_want want)
 {
     if (want == RECLAIM_BYTES)
-        return computer->slack_bytes >= MONITOR_NOTABLE_SLACK;
-    return want == RECLAIM_PLACE ? computer->counted : !computer->sandbox->is_distant;
+        return slot->slack_bytes >= MONITOR_NOTABLE_SLACK;
+    return want == RECLAIM_PLACE ? slot->counted : !slot->sandbox->is_distant;
 }
 
-static struct computer *seize_longest_idle(struct computers *all, const char *workspace,
-                                           enum reclaim_want want)
+static struct sandbox_slot *seize_longest_idle(struct slot_registry *all, const char *workspace,
+                                               enum reclaim_want want)
 {
-    const struct computer *passed_over = NULL;
+    const struct sandbox_slot *passed_over = NULL;
     LOCK(&all->lock);
 
     for (;;) {
-        struct computer *oldest = NULL;
+        struct sandbox_slot *oldest = NULL;
 
-        COMPUTER_EACH (computer, all)
-            if (computer->sandbox && !computer->busy && computer_is_in(computer, workspace) &&
-                can_give(computer, want) && (!passed_over || is_older(passed_over, computer)) &&
-                (!oldest || is_older(computer, oldest)))
-                oldest = computer;
+        SLOT_EACH (slot, all)
+            if (slot->sandbox && !slot->busy && slot_is_in(slot, workspace) &&
+                can_give(slot, want) && (!passed_over || is_older(passed_over, slot)) &&
+                (!oldest || is_older(slot, oldest)))
+                oldest = slot;
         if (!oldest || seize(oldest))
             return oldest;
         passed_over = oldest;
     }
 }
 
-static void count(struct computer *computer)
+static void count(struct sandbox_slot *slot)
 {
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
-    computer->counted = computer->sandbox != NULL;
+    slot->counted = slot->sandbox != NULL;
 }
 
 static void stop_unless_wanted(void *argument)
 {
-    AUTO(computer_release) struct computer *computer = argument;
+    AUTO(slot_unref) struct sandbox_slot *slot = argument;
     struct error err;
-    COMPUTER_LOCK(computer);
+    SLOT_LOCK(slot);
 
-    if (!computer_is_busy(computer) && lifecycle_stop(computer, &err) < 0)
+    if (!slot_is_busy(slot) && lifecycle_stop(slot, &err) < 0)
         log_warn("stop an idle sandbox: %s", err.detail);
-    count(computer);
+    count(slot);
 }
 
-/* Its host may hang for minutes, so it gives up its place at once. Takes over the seized computer.
+/* Its host may hang for minutes, so it gives up its place at once. Takes over the seized slot.
  */
-static int stop_later(struct computer *computer, struct error *err)
+static int stop_later(struct sandbox_slot *slot, struct error *err)
 {
-    if (task_start(computer->service->tasks, stop_unless_wanted, computer, err) < 0) {
-        let_go(computer);
+    if (task_start(slot->service->tasks, stop_unless_wanted, slot, err) < 0) {
+        let_go(slot);
         return -1;
     }
-    capacity_withdraw(computer);
-    pthread_mutex_unlock(&computer->lock);
+    capacity_withdraw(slot);
+    pthread_mutex_unlock(&slot->lock);
     return 1;
 }
 
 int reclaim_sandbox(struct service *service, const char *workspace, enum reclaim_want want,
                     struct error *err)
 {
-    struct computer *computer = seize_longest_idle(service->computers, workspace, want);
+    struct sandbox_slot *slot = seize_longest_idle(service->slots, workspace, want);
     int result;
 
-    if (!computer)
+    if (!slot)
         return 0;
-    if (computer->sandbox->is_distant && want == RECLAIM_PLACE)
-        return stop_later(computer, err);
-    result = lifecycle_stop(computer, err);
-    let_go(computer);
+    if (slot->sandbox->is_distant && want == RECLAIM_PLACE)
+        return stop_later(slot, err);
+    result = lifecycle_stop(slot, err);
+    let_go(slot);
     return result < 0 ? -1 : 1;
 }
 
 /* It may have been used, or deleted by another caller, since it was chosen. */
-static int delete_if_unchanged(struct computer *computer, const json_t *row, struct error *err)
+static int delete_if_unchanged(struct sandbox_slot *slot, const json_t *row, struct error *err)
 {
     int64_t one;
-    int unchanged = db_int(computer->service->db, &one, err,
+    int unchanged = db_int(slot->service->db, &one, err,
                            "SELECT 1" EXPENDABLE " AND conversation = ?2 AND used_at = ?3",
-                           computer->workspace, computer->conversation, doc_int(row, "used"));
+                           slot->workspace, slot->conversation, doc_int(row, "used"));
 
     if (unchanged <= 0)
         return unchanged;
     log_info("disk space is short: deleting the idle sandbox of \"%s\" in \"%s\"",
-             doc_text(row, "conversation"), computer->workspace);
-    return expiry_evict(computer, row, err);
+             doc_text(row, "conversation"), slot->workspace);
+    return expiry_evict(slot, row, err);
 }
 
 /* Gives 1 if it is worth measuring again. */
 static int delete_if_idle(struct service *service, const json_t *row, struct error *err)
 {
-    AUTO(computer_release)
-    struct computer *computer =
-        computer_hold(service, doc_text(row, "workspace"), doc_int(row, "serial"));
+    AUTO(slot_unref)
+    struct sandbox_slot *slot =
+        slot_ref(service, doc_text(row, "workspace"), doc_int(row, "serial"));
     bool seized;
     int result;
 
-    pthread_mutex_lock(&service->computers->lock);
-    seized = seize(computer);
-    pthread_mutex_unlock(&service->computers->lock);
+    pthread_mutex_lock(&service->slots->lock);
+    seized = seize(slot);
+    pthread_mutex_unlock(&service->slots->lock);
     if (!seized)
         return 0;
-    result = delete_if_unchanged(computer, row, err);
-    let_go(computer);
+    result = delete_if_unchanged(slot, row, err);
+    let_go(slot);
     /* Such as one whose outputs can't be delivered now. The next may do. */
     if (result < 0) {
         log_warn("delete an idle sandbox: %s", err->detail);
@@ -178,7 +178,8 @@ static int delete_disk(struct service *service, const char *workspace, struct er
 int reclaim_bytes(struct service *service, const char *workspace, int64_t wanted_bytes,
                   const char *copied, struct error *err)
 {
-    bool disks_may_go = !copied && !persist_is_on(doc_get(service->options, "system_default"));
+    bool disks_may_go =
+        !copied && !workdir_archive_is_on(doc_get(service->options, "system_default"));
     int freed = reclaim_sandbox(service, workspace, RECLAIM_BYTES, err);
     int64_t in_snapshots = 0, in_disks = 0;
 
@@ -194,17 +195,18 @@ int reclaim_bytes(struct service *service, const char *workspace, int64_t wanted
     return freed == 0 && disks_may_go ? delete_disk(service, workspace, err) : freed;
 }
 
-static struct computer *hold_largest(struct computers *all, const char *workspace, int64_t limit)
+static struct sandbox_slot *hold_largest(struct slot_registry *all, const char *workspace,
+                                         int64_t limit)
 {
-    struct computer *largest = NULL;
+    struct sandbox_slot *largest = NULL;
     LOCK(&all->lock);
 
-    COMPUTER_EACH (computer, all) {
-        if (!computer->busy || !computer_is_in(computer, workspace))
+    SLOT_EACH (slot, all) {
+        if (!slot->busy || !slot_is_in(slot, workspace))
             continue;
-        limit -= computer_memory_bytes(computer);
-        if (!largest || computer_memory_bytes(computer) > computer_memory_bytes(largest))
-            largest = computer;
+        limit -= slot_memory_bytes(slot);
+        if (!largest || slot_memory_bytes(slot) > slot_memory_bytes(largest))
+            largest = slot;
     }
     if (limit >= 0 || !largest)
         return NULL;
@@ -214,17 +216,17 @@ static struct computer *hold_largest(struct computers *all, const char *workspac
 
 int reclaim_largest(struct service *service, const char *workspace, int64_t limit)
 {
-    AUTO(computer_release)
-    struct computer *largest = hold_largest(service->computers, workspace, limit);
+    AUTO(slot_unref)
+    struct sandbox_slot *largest = hold_largest(service->slots, workspace, limit);
     AUTO_JSON json_t *notices = json_array();
 
     if (!largest)
         return 0;
 
-    COMPUTER_LOCK(largest);
+    SLOT_LOCK(largest);
     /* That may have taken long, or another thread have stopped it first. */
-    AUTO(computer_release)
-    struct computer *still = hold_largest(service->computers, workspace, limit);
+    AUTO(slot_unref)
+    struct sandbox_slot *still = hold_largest(service->slots, workspace, limit);
 
     if (still != largest)
         return 0;

@@ -22,7 +22,7 @@ int reclaim_sandbox(struct service *service, const char *workspace, enum reclaim
 int reclaim_bytes(struct service *service, const char *workspace, int64_t wanted_bytes,
                   const char *copied, struct error *err);
 /*
- * With no computer's lock held: if the sandboxes that are in use have more memory than `limit` by
+ * With no slot's lock held: if the sandboxes that are in use have more memory than `limit` by
  * themselves, stops the largest.
  */
 int reclaim_largest(struct service *service, const char *workspace, int64_t limit);

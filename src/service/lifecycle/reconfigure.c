@@ -13,7 +13,7 @@
 static const char *const fixed_settings[] = {"type", "connection", "template"};
 
 /* As at a start, the row gets nothing that can hold a secret. */
-static int record_settings(struct computer *computer, const json_t *fresh, struct error *err)
+static int record_settings(struct sandbox_slot *slot, const json_t *fresh, struct error *err)
 {
     AUTO_JSON json_t *settings = json_copy((json_t *)fresh);
 
@@ -21,65 +21,64 @@ static int record_settings(struct computer *computer, const json_t *fresh, struc
     json_object_del(settings, "connection");
     json_object_del(settings, "network");
     /* Files that were written under the promise to keep them are still saved. */
-    if (persist_is_on(computer->config) && !persist_is_on(fresh))
+    if (workdir_archive_is_on(slot->config) && !workdir_archive_is_on(fresh))
         json_object_del(settings, "persistent_workspace");
-    return db_exec(computer->service->db, err,
+    return db_exec(slot->service->db, err,
                    "UPDATE sandboxes SET settings = json_patch(settings, ?) WHERE conversation = ?",
-                   settings, computer->conversation);
+                   settings, slot->conversation);
 }
 
-static int set_resources(struct computer *computer, const json_t *fresh, struct error *err)
+static int set_resources(struct sandbox_slot *slot, const json_t *fresh, struct error *err)
 {
-    struct sandbox *sandbox = computer->sandbox;
+    struct sandbox *sandbox = slot->sandbox;
     struct sandbox_usage usage;
 
     if (!sandbox->ops->set_resources ||
-        json_equal(doc_get(fresh, "resources"), doc_get(computer->config, "resources")))
+        json_equal(doc_get(fresh, "resources"), doc_get(slot->config, "resources")))
         return 0;
     if (sandbox->ops->set_resources(sandbox, fresh, err) < 0 ||
         sandbox->ops->usage(sandbox, false, &usage, err) < 0)
         return -1;
-    computer->outgrown = usage.disk_mb < doc_int(fresh, "resources.disk_mb");
+    slot->outgrown = usage.disk_mb < doc_int(fresh, "resources.disk_mb");
     return 0;
 }
 
-static int follow_network(struct computer *computer, const json_t *fresh, struct error *err)
+static int follow_network(struct sandbox_slot *slot, const json_t *fresh, struct error *err)
 {
     const json_t *network = doc_get(fresh, "network");
 
-    if (json_equal(network, doc_get(computer->config, "network")))
+    if (json_equal(network, doc_get(slot->config, "network")))
         return 0;
-    return computer->sandbox->ops->set_network(computer->sandbox, network, err);
+    return slot->sandbox->ops->set_network(slot->sandbox, network, err);
 }
 
 /*
- * For what is copied out of a configuration; all else is read from `computer->config` when needed.
- * Each step has the computer's lock, and finds the old document in `computer->config`. The sandbox
+ * For what is copied out of a configuration; all else is read from `slot->config` when needed.
+ * Each step has the slot's lock, and finds the old document in `slot->config`. The sandbox
  * may be paused, or a one-shot's. If a step fails, the sandbox is stopped.
  */
-static int (*const steps[])(struct computer *, const json_t *fresh, struct error *) = {
+static int (*const steps[])(struct sandbox_slot *, const json_t *fresh, struct error *) = {
     follow_network,
     record_settings,
     set_resources,
 };
 
 /* Gives 0 if there is nothing to change. A build has a configuration that was made for it. */
-static int load_fresh(const struct computer *computer, json_t **fresh, struct error *err)
+static int load_fresh(const struct sandbox_slot *slot, json_t **fresh, struct error *err)
 {
-    const json_t *old = computer->config;
+    const json_t *old = slot->config;
     struct reference which = {doc_text(old, "id"), doc_int(old, "serial")};
     int found;
 
-    if (!computer->sandbox)
+    if (!slot->sandbox)
         return 0;
-    found = config_load(computer->service, computer->service->db, computer->workspace, which, fresh,
-                        err);
+    found = config_load(slot->service, slot->service->db, slot->workspace, which, fresh, err);
     if (found <= 0)
         return found;
     if (doc_bool(old, "network.for_build")) {
         AUTO_JSON json_t *loaded = *fresh;
 
-        *fresh = workshop_follow_config(old, loaded);
+        *fresh = build_sandbox_reconcile_config(old, loaded);
     }
     for (size_t i = 0; i < COUNT_OF(fixed_settings); i++) {
         json_object_del(*fresh, fixed_settings[i]);
@@ -88,73 +87,73 @@ static int load_fresh(const struct computer *computer, json_t **fresh, struct er
     return !json_equal(*fresh, old);
 }
 
-static int apply(struct computer *computer, struct error *err)
+static int apply(struct sandbox_slot *slot, struct error *err)
 {
     AUTO_JSON json_t *fresh = NULL;
-    int changed = load_fresh(computer, &fresh, err);
+    int changed = load_fresh(slot, &fresh, err);
 
     if (changed <= 0)
         return changed;
     for (size_t i = 0; i < COUNT_OF(steps); i++)
-        if (steps[i](computer, fresh, err) < 0)
+        if (steps[i](slot, fresh, err) < 0)
             return -1;
-    if (computer->sandbox)
-        computer_set(computer, computer->sandbox, fresh, computer->paused);
+    if (slot->sandbox)
+        slot_set(slot, slot->sandbox, fresh, slot->paused);
     return 0;
 }
 
-int reconfigure_follow(struct computer *computer, struct error *err)
+int reconfigure_reconcile(struct sandbox_slot *slot, struct error *err)
 {
     AUTO_JSON json_t *notices = NULL;
 
-    if (apply(computer, err) == 0)
+    if (apply(slot, err) == 0)
         return 0;
     log_warn("stopping a sandbox in \"%s\" that can't take its changed configuration: %s",
-             computer->workspace, err->detail);
+             slot->workspace, err->detail);
     notices = json_array();
     notice_add(notices, "config_changed",
                "The sandbox was stopped, since it could not take a change of its configuration "
                "while it ran. Its files are kept.");
-    lifecycle_stop_because(computer, notices);
+    lifecycle_stop_because(slot, notices);
     return -1;
 }
 
-static bool is_affected(struct computer *computer, const char *workspace, const char *config)
+static bool is_affected(struct sandbox_slot *slot, const char *workspace, const char *config)
 {
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
-    return computer->sandbox && computer_is_in(computer, workspace) &&
-           text_equal(doc_text(computer->config, "id"), config);
+    return slot->sandbox && slot_is_in(slot, workspace) &&
+           text_equal(doc_text(slot->config, "id"), config);
 }
 
-/* Gives false if it would have had to wait for the computer's lock. */
-static bool visit(struct computer *computer, bool may_wait)
+/* Gives false if it would have had to wait for the slot's lock. */
+static bool visit(struct sandbox_slot *slot, bool may_wait)
 {
     struct error logged;
 
     if (may_wait)
-        computer_lock(computer);
-    else if (pthread_mutex_trylock(&computer->lock) != 0)
+        slot_lock(slot);
+    else if (pthread_mutex_trylock(&slot->lock) != 0)
         return false;
-    reconfigure_follow(computer, &logged);
-    pthread_mutex_unlock(&computer->lock);
+    reconfigure_reconcile(slot, &logged);
+    pthread_mutex_unlock(&slot->lock);
     return true;
 }
 
 void reconfigure_live(struct service *service, const char *workspace, const char *config)
 {
-    AUTO(computer_release_all) struct computer **all = computer_hold_all(service);
-    struct computer **postponed = all;
+    AUTO(slot_unref_all) struct sandbox_slot **all = slot_ref_all(service);
+    struct sandbox_slot **postponed = all;
 
     /* Those that are in the middle of something slow come last, so that they hold up no other. */
-    for (struct computer **at = all; *at; at++) {
-        struct computer *computer = *at;
+    for (struct sandbox_slot **at = all; *at; at++) {
+        struct sandbox_slot *slot = *at;
 
-        if (!is_affected(computer, workspace, config) || visit(computer, false))
+        if (!is_affected(slot, workspace, config) || visit(slot, false))
             continue;
         *at = *postponed;
-        *postponed++ = computer;
+        *postponed++ = slot;
     }
-    for (struct computer **at = all; at < postponed; at++)
+    for (struct sandbox_slot **at = all; at < postponed; at++)
         visit(*at, true);
 }

@@ -11,8 +11,8 @@
 void reconfigure_live(struct service *service, const char *workspace, const char *config);
 
 /*
- * With the computer's lock held: the same for its sandbox, if it has one. This must follow each
+ * With the slot's lock held: the same for its sandbox, if it has one. This must follow each
  * start before anything runs, since reconfigure_live() passes over a sandbox that is still
  * starting.
  */
-int reconfigure_follow(struct computer *computer, struct error *err);
+int reconfigure_reconcile(struct sandbox_slot *slot, struct error *err);

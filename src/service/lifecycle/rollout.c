@@ -38,7 +38,7 @@ int rollout_choose(struct service *service, struct db *db, const json_t *convers
     *image = 0;
     if (!doc_int(config, "serial"))
         return 0;
-    if (image_current(db, doc_int(config, "serial"), image, err) < 0 ||
+    if (skill_set_current(db, doc_int(config, "serial"), image, err) < 0 ||
         db_row(db, &row, err,
                "SELECT c.skill_image AS present, t.skill_image AS of_turn FROM conversations c"
                " LEFT JOIN turns t ON t.serial = ? WHERE c.serial = ?",
@@ -94,55 +94,56 @@ static int load_pinned(struct db *db, int64_t conversation, json_t **row, struct
                   conversation);
 }
 
-json_t *rollout_wanted(struct computer *computer, const json_t *config, struct error *err)
+json_t *rollout_wanted(struct sandbox_slot *slot, const json_t *config, struct error *err)
 {
-    struct db *db = computer->service->db;
+    struct db *db = slot->service->db;
     AUTO_JSON json_t *row = NULL;
 
     if (doc_get(config, "image"))
         return json_incref(doc_get(config, "image"));
-    if (computer->conversation && doc_int(config, "serial") &&
-        load_pinned(db, computer->conversation, &row, err) < 0)
+    if (slot->conversation && doc_int(config, "serial") &&
+        load_pinned(db, slot->conversation, &row, err) < 0)
         return NULL;
-    return image_load(db,
-                      &(struct image_view){computer->workspace,
-                                           doc_int(row, "skill_image"),
-                                           {doc_text(row, "agent"), doc_int(row, "agent_serial")}},
-                      err);
+    return skill_set_load(
+        db,
+        &(struct skill_set_view){slot->workspace,
+                                 doc_int(row, "skill_image"),
+                                 {doc_text(row, "agent"), doc_int(row, "agent_serial")}},
+        err);
 }
 
-static int stop_for_packages(struct computer *computer, struct error *err)
+static int stop_for_packages(struct sandbox_slot *slot, struct error *err)
 {
     AUTO_JSON json_t *notices = json_array();
 
     notice_add(notices, "new_image",
                "The sandbox was started again with the system packages that its skills need now. "
                "/workspace is kept; programs that were running have ended.");
-    return lifecycle_stop(computer, err) < 0 ? -1 : lifecycle_tell(computer, notices, err);
+    return lifecycle_stop(slot, err) < 0 ? -1 : lifecycle_tell(slot, notices, err);
 }
 
-int rollout_follow(struct computer *computer, const json_t *config, struct error *err)
+int rollout_reconcile(struct sandbox_slot *slot, const json_t *config, struct error *err)
 {
-    AUTO_JSON json_t *image = rollout_wanted(computer, config, err);
-    json_t *old = computer->image;
+    AUTO_JSON json_t *image = rollout_wanted(slot, config, err);
+    json_t *old = slot->image;
 
     if (!image ||
-        (computer->sandbox && !text_equal(doc_text(old, "packages"), doc_text(image, "packages")) &&
-         stop_for_packages(computer, err) < 0))
+        (slot->sandbox && !text_equal(doc_text(old, "packages"), doc_text(image, "packages")) &&
+         stop_for_packages(slot, err) < 0))
         return -1;
-    pthread_mutex_lock(&computer->service->computers->lock);
-    computer->image = json_incref(image);
-    pthread_mutex_unlock(&computer->service->computers->lock);
+    pthread_mutex_lock(&slot->service->slots->lock);
+    slot->image = json_incref(image);
+    pthread_mutex_unlock(&slot->service->slots->lock);
     if (doc_int(old, "serial") && doc_int(old, "serial") != doc_int(image, "serial"))
-        janitor_expect(computer->service, 0); /* it may have been the last to use that */
+        scheduler_expect(slot->service, 0); /* it may have been the last to use that */
     json_decref(old);
     return 0;
 }
 
-int rollout_show(struct computer *computer, json_t *notices, struct error *err)
+int rollout_show(struct sandbox_slot *slot, json_t *notices, struct error *err)
 {
-    struct sandbox *sandbox = computer->sandbox;
-    AUTO_JSON json_t *skills = json_incref(doc_get(computer->image, "skills"));
+    struct sandbox *sandbox = slot->sandbox;
+    AUTO_JSON json_t *skills = json_incref(doc_get(slot->image, "skills"));
     char tag[RESOURCE_TAG_SIZE];
     int lost;
 

@@ -17,9 +17,9 @@ int rollout_choose(struct service *service, struct db *db, const json_t *convers
 int rollout_record(struct db *tx, const json_t *conversation, int64_t turn, int64_t image,
                    struct error *err);
 
-/* The rest need the computer's lock held. This gives the image that it should have. */
-json_t *rollout_wanted(struct computer *computer, const json_t *config, struct error *err);
-/* Sets computer->image, and stops a sandbox that lies on other packages. */
-int rollout_follow(struct computer *computer, const json_t *config, struct error *err);
-/* Has its running sandbox show the skills of computer->image. */
-int rollout_show(struct computer *computer, json_t *notices, struct error *err);
+/* The rest need the slot's lock held. This gives the image that it should have. */
+json_t *rollout_wanted(struct sandbox_slot *slot, const json_t *config, struct error *err);
+/* Sets slot->image, and stops a sandbox that lies on other packages. */
+int rollout_reconcile(struct sandbox_slot *slot, const json_t *config, struct error *err);
+/* Has its running sandbox show the skills of slot->image. */
+int rollout_show(struct sandbox_slot *slot, json_t *notices, struct error *err);

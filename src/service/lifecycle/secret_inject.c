@@ -24,9 +24,9 @@
 #define OUTDATED_COPIES 100 /* of replaced and removed values, in one conversation */
 #define RECORD_ATTEMPTS 8
 
-/* The secrets of one live sandbox, with its computer's lock held. */
+/* The secrets of one live sandbox, with its slot's lock held. */
 struct view {
-    struct computer *computer;
+    struct sandbox_slot *slot;
     json_t *note;
     json_t *conversation;
     struct secret_scope scope;
@@ -41,33 +41,33 @@ static void view_release(struct view *view)
 
 #define AUTO_VIEW __attribute__((cleanup(view_release)))
 
-bool grant_is_private(const json_t *conversation)
+bool conversation_is_private(const json_t *conversation)
 {
     return !doc_bool(conversation, "shared") && !doc_bool(conversation, "had_guest");
 }
 
-bool grant_is_owner(const struct caller *caller, const json_t *conversation)
+bool conversation_is_owner(const struct caller *caller, const json_t *conversation)
 {
     return text_equal(*caller->user ? caller->user : NULL, doc_text(conversation, "user"));
 }
 
-bool grant_is_guest(const struct caller *caller, const json_t *conversation)
+bool conversation_is_non_owner(const struct caller *caller, const json_t *conversation)
 {
     return conversation && !text_equal(caller->user, doc_text(conversation, "user")) &&
            (*caller->user || conversation_is_personal(caller));
 }
 
-int grant_note_guest(struct db *db, int64_t conversation, struct error *err)
+int conversation_note_non_owner(struct db *db, int64_t conversation, struct error *err)
 {
     return db_exec(db, err,
                    "UPDATE conversations SET had_guest = TRUE WHERE serial = ? AND NOT had_guest",
                    conversation);
 }
 
-static int refuse_if_missing(const struct grant_order *order, const json_t *conversation,
+static int refuse_if_missing(const struct secret_inject_params *order, const json_t *conversation,
                              const json_t *chosen, struct error *err)
 {
-    AUTO_JSON json_t *missing = secret_need_missing(order->skill, chosen, order->environment);
+    AUTO_JSON json_t *missing = secret_required_missing(order->skill, chosen, order->environment);
     AUTO_BUF struct buf names = BUF_INIT(sizeof(err->detail) / 2);
     const json_t *key;
     size_t i;
@@ -85,7 +85,7 @@ static int refuse_if_missing(const struct grant_order *order, const json_t *conv
     json_object_set(order->problem, "keys", missing);
     return error_set(err, ERROR_CONFLICT, "secret_required", "the skill \"%s\" needs %s; %s",
                      doc_text(order->skill, "name"), buf_text(&names),
-                     grant_is_private(conversation)
+                     conversation_is_private(conversation)
                          ? "the user can set a value, or an administrator one for the workspace"
                          : "this conversation is or was shared, and so gets only the workspace's "
                            "values, which an administrator can set");
@@ -97,38 +97,41 @@ static struct secret_scope scope_for(const struct caller *caller, const json_t *
     return (struct secret_scope){caller->workspace, config, user, doc_int(conversation, "serial")};
 }
 
-int grant_check(struct db *db, const struct grant_order *order, const json_t *conversation,
-                const char *config, struct error *err)
+int secret_inject_check(struct db *db, const struct secret_inject_params *order,
+                        const json_t *conversation, const char *config, struct error *err)
 {
-    struct secret_scope scope = scope_for(
-        order->caller, NULL, config, grant_is_private(conversation) ? order->caller->user : "");
+    struct secret_scope scope =
+        scope_for(order->caller, NULL, config,
+                  conversation_is_private(conversation) ? order->caller->user : "");
     AUTO_JSON json_t *stock = NULL, *chosen = NULL;
 
     if (!order->skill)
         return 0;
-    if (!(stock = secret_stock_load(db, &scope, err)))
+    if (!(stock = secret_set_load(db, &scope, err)))
         return -1;
-    chosen = secret_stock_choose(stock, doc_text(order->skill, "name"));
+    chosen = secret_set_choose(stock, doc_text(order->skill, "name"));
     return refuse_if_missing(order, conversation, chosen, err);
 }
 
-json_t *grant_load_quotable(struct db *db, const struct caller *caller, const json_t *conversation,
-                            const char *config, struct error *err)
+json_t *secret_inject_load_quotable(struct db *db, const struct caller *caller,
+                                    const json_t *conversation, const char *config,
+                                    struct error *err)
 {
-    const char *owner = grant_is_private(conversation) ? doc_text(conversation, "user") : NULL;
+    const char *owner =
+        conversation_is_private(conversation) ? doc_text(conversation, "user") : NULL;
     struct secret_scope scope =
         scope_for(caller, conversation, config, owner ? owner : caller->user);
 
-    return secret_stock_load(db, &scope, err);
+    return secret_set_load(db, &scope, err);
 }
 
-struct mask *grant_mask_quotable(struct service *service, const struct caller *caller,
-                                 const json_t *conversation, const json_t *quotable)
+struct mask *secret_inject_mask_quotable(struct service *service, const struct caller *caller,
+                                         const json_t *conversation, const json_t *quotable)
 {
     struct secret_scope scope = scope_for(caller, conversation, NULL, "");
-    AUTO_JSON json_t *opened = secret_stock_open(service->vault, &scope, quotable);
+    AUTO_JSON json_t *opened = secret_set_open(service->vault, &scope, quotable);
 
-    return secret_stock_mask(opened, true);
+    return secret_set_mask(opened, true);
 }
 
 static json_t *note_of(struct sandbox *sandbox)
@@ -141,10 +144,10 @@ static json_t *note_of(struct sandbox *sandbox)
 
 static int load_conversation(struct view *view, struct error *err)
 {
-    const struct computer *computer = view->computer;
-    int found = db_row(computer->service->db, &view->conversation, err,
+    const struct sandbox_slot *slot = view->slot;
+    int found = db_row(slot->service->db, &view->conversation, err,
                        "SELECT serial, user, shared, had_guest FROM conversations WHERE serial = ?",
-                       computer->conversation);
+                       slot->conversation);
     const char *owner = doc_text(view->conversation, "user");
 
     if (found <= 0)
@@ -153,17 +156,17 @@ static int load_conversation(struct view *view, struct error *err)
     return 0;
 }
 
-static int look(struct computer *computer, struct view *view, struct error *err)
+static int look(struct sandbox_slot *slot, struct view *view, struct error *err)
 {
     view_release(view);
-    *view = (struct view){.computer = computer, .note = note_of(computer->sandbox)};
-    if (computer->conversation && load_conversation(view, err) < 0)
+    *view = (struct view){.slot = slot, .note = note_of(slot->sandbox)};
+    if (slot->conversation && load_conversation(view, err) < 0)
         return -1;
     view->scope = (struct secret_scope){
-        computer->workspace, doc_text(computer->config, "id"),
-        grant_is_private(view->conversation) ? doc_text(view->note, "user") : "",
-        computer->conversation};
-    view->stock = secret_stock_load(computer->service->db, &view->scope, err);
+        slot->workspace, doc_text(slot->config, "id"),
+        conversation_is_private(view->conversation) ? doc_text(view->note, "user") : "",
+        slot->conversation};
+    view->stock = secret_set_load(slot->service->db, &view->scope, err);
     if (!view->stock)
         return -1;
     return json_array_extend(view->stock, doc_get(view->note, "given"));
@@ -171,20 +174,20 @@ static int look(struct computer *computer, struct view *view, struct error *err)
 
 static bool is_usable_account(const struct view *view, const json_t *item)
 {
-    return secret_stock_is(item, "account") &&
-           (!secret_stock_is_personal(item) || grant_is_private(view->conversation));
+    return secret_set_is(item, "account") &&
+           (!secret_set_is_personal(item) || conversation_is_private(view->conversation));
 }
 
 static bool is_usable_binding(const struct view *view, const json_t *item)
 {
-    return secret_stock_is(item, "value") && secret_stock_is_bound(item) &&
+    return secret_set_is(item, "value") && secret_set_is_bound(item) &&
            json_object_get(doc_get(view->note, "placeholders"), doc_text(item, "placeholder"));
 }
 
 static json_t *as_credential(const json_t *item)
 {
     AUTO_JSON json_t *account =
-        secret_stock_is(item, "account")
+        secret_set_is(item, "account")
             ? field_show(secret_account_fields, doc_get(item, "document"), FIELD_VIEW_PUBLIC)
             : NULL;
 
@@ -197,11 +200,11 @@ static json_t *as_credential(const json_t *item)
 
 static int hand_over(const struct view *view, struct error *err)
 {
-    struct sandbox *sandbox = view->computer->sandbox;
+    struct sandbox *sandbox = view->slot->sandbox;
     AUTO_JSON json_t *opened =
-        secret_stock_open(view->computer->service->vault, &view->scope, view->stock);
-    AUTO(mask_release)
-    struct mask *mask = secret_stock_mask(opened, !grant_is_private(view->conversation));
+        secret_set_open(view->slot->service->vault, &view->scope, view->stock);
+    AUTO(mask_unref)
+    struct mask *mask = secret_set_mask(opened, !conversation_is_private(view->conversation));
     AUTO_JSON json_t *credentials = json_array();
     const json_t *item;
     size_t i;
@@ -222,10 +225,10 @@ static const char *find_exposure(const struct view *view)
 
     if (!doc_bool(view->note, "personal"))
         return NULL;
-    if (!grant_is_private(view->conversation))
+    if (!conversation_is_private(view->conversation))
         return "the conversation was shared";
     json_array_foreach (view->stock, i, item)
-        if (secret_stock_is(item, "given") && secret_stock_is_personal(item) &&
+        if (secret_set_is(item, "given") && secret_set_is_personal(item) &&
             !doc_int(item, "user_removed"))
             return NULL;
     return "their owner was removed";
@@ -242,13 +245,13 @@ static int follow(const struct view *view, struct error *err)
                    "The sandbox was stopped, since it held personal secrets and %s. Its files are "
                    "kept; programs that were running in it have ended.",
                    exposure);
-        lifecycle_stop_because(view->computer, notices);
+        lifecycle_stop_because(view->slot, notices);
         return sandbox_gone(err);
     }
     if (!before && json_array_size(view->stock) == 0)
         return 0;
     now = json_pack("{s:O, s:b, s:O}", "items", view->stock, "private",
-                    grant_is_private(view->conversation), "placeholders",
+                    conversation_is_private(view->conversation), "placeholders",
                     doc_get(view->note, "placeholders"));
     if (json_equal(before, now))
         return 0;
@@ -266,15 +269,15 @@ static json_t *index_given(const json_t *stock)
     size_t i;
 
     json_array_foreach (stock, i, item)
-        if (secret_stock_is(item, "given"))
+        if (secret_set_is(item, "given"))
             json_object_set(versions, doc_text(item, "version"), json_true());
     return versions;
 }
 
 /* Copied within the database, so that neither a removal nor a new master key is undone. */
-static int store_copies(const struct computer *computer, const json_t *versions, struct error *err)
+static int store_copies(const struct sandbox_slot *slot, const json_t *versions, struct error *err)
 {
-    AUTO_TX struct db *tx = db_begin(computer->service->db, err);
+    AUTO_TX struct db *tx = db_begin(slot->service->db, err);
 
     if (!tx ||
         db_exec(tx, err,
@@ -283,13 +286,13 @@ static int store_copies(const struct computer *computer, const json_t *versions,
                 " SELECT c.serial, s.config, s.user, skill, name, version, document"
                 " FROM conversations c, secrets s"
                 " WHERE c.serial = ? AND version IN (SELECT value FROM json_each(?))",
-                computer->conversation, versions) < 0 ||
+                slot->conversation, versions) < 0 ||
         db_exec(tx, err,
                 "DELETE FROM given_secrets WHERE serial IN (SELECT serial FROM given_secrets g"
                 " WHERE conversation = ?"
                 " AND NOT EXISTS (SELECT 1 FROM secrets WHERE version = g.version)"
                 " ORDER BY serial DESC LIMIT -1 OFFSET ?)",
-                computer->conversation, OUTDATED_COPIES) < 0)
+                slot->conversation, OUTDATED_COPIES) < 0)
         return -1;
     return db_commit(tx, DB_FAST, err);
 }
@@ -302,7 +305,7 @@ static int record(const struct view *view, json_t *chosen, struct error *err)
     json_t *item;
 
     json_object_foreach (chosen, name, item) {
-        if (secret_stock_is_bound(item) || json_object_get(given, doc_text(item, "version")))
+        if (secret_set_is_bound(item) || json_object_get(given, doc_text(item, "version")))
             continue;
         json_array_append(versions, doc_get(item, "version"));
         if (!view->conversation) {
@@ -312,25 +315,25 @@ static int record(const struct view *view, json_t *chosen, struct error *err)
     }
     if (json_array_size(versions) == 0)
         return 0;
-    return view->conversation && store_copies(view->computer, versions, err) < 0 ? -1 : 1;
+    return view->conversation && store_copies(view->slot, versions, err) < 0 ? -1 : 1;
 }
 
 /* A back end that names no user runs on nobody's behalf, even in somebody's conversation. */
-static json_t *choose(const struct view *view, const struct grant_order *order)
+static json_t *choose(const struct view *view, const struct secret_inject_params *order)
 {
     AUTO_JSON json_t *own = json_array();
     json_t *item;
     size_t i;
 
     json_array_foreach (view->stock, i, item)
-        if (!secret_stock_is_personal(item) ||
+        if (!secret_set_is_personal(item) ||
             text_equal(doc_text(item, "user"), order->caller->user))
             json_array_append(own, item);
-    return secret_stock_choose(own, doc_text(order->skill, "name"));
+    return secret_set_choose(own, doc_text(order->skill, "name"));
 }
 
 /* No value is handed out before it is on record, and so in the mask. */
-static json_t *choose_and_record(struct view *view, const struct grant_order *order,
+static json_t *choose_and_record(struct view *view, const struct secret_inject_params *order,
                                  struct error *err)
 {
     for (int attempt = 0; attempt < RECORD_ATTEMPTS; attempt++) {
@@ -341,7 +344,7 @@ static json_t *choose_and_record(struct view *view, const struct grant_order *or
 
         if (outdated == 0)
             return TAKE(chosen);
-        if (outdated < 0 || look(view->computer, view, err) < 0)
+        if (outdated < 0 || look(view->slot, view, err) < 0)
             return NULL;
     }
     error_fill(err, ERROR_BUSY, "secrets_changing", "the run's secrets keep changing; try again");
@@ -354,16 +357,16 @@ static int add_variable(const struct view *view, const json_t *value, json_t *va
     AUTO_JSON json_t *item = json_deep_copy(value);
     const char *name = doc_text(item, "name");
 
-    secret_stock_unseal(view->computer->service->vault, &view->scope, item);
+    secret_set_unseal(view->slot->service->vault, &view->scope, item);
     if (!doc_text(item, "document.value"))
         return error_set(err, ERROR_INTERNAL, "secret_unreadable",
                          "the stored value of %s is damaged; set it again", name);
-    if (secret_stock_is_bound(item)) {
+    if (secret_set_is_bound(item)) {
         json_object_set(doc_get(view->note, "placeholders"), doc_text(item, "placeholder"),
                         json_true());
         return json_object_set(variables, name, doc_get(item, "placeholder"));
     }
-    if (secret_stock_is_personal(item))
+    if (secret_set_is_personal(item))
         json_object_set(view->note, "personal", json_true());
     return json_object_set(variables, name, doc_get(item, "document.value"));
 }
@@ -389,27 +392,29 @@ static json_t *list_variables(const struct view *view, json_t *chosen, struct er
 static int enter(const struct lease *lease, const struct caller *caller, struct view *view,
                  struct error *err)
 {
-    struct computer *computer = lease->computer;
+    struct sandbox_slot *slot = lease->slot;
 
-    if (computer->sandbox != lease->sandbox)
+    if (slot->sandbox != lease->sandbox)
         return sandbox_gone(err);
-    if (user_confirm(computer->service->db, caller, err) < 0)
+    if (user_confirm(slot->service->db, caller, err) < 0)
         return -1;
     json_object_set(doc_get(note_of(lease->sandbox), "runners"), caller->user, json_true());
-    if (!computer->conversation)
+    if (!slot->conversation)
         doc_set_text(note_of(lease->sandbox), "user", caller->user);
-    if (look(computer, view, err) < 0)
+    if (look(slot, view, err) < 0)
         return -1;
-    if (grant_is_guest(caller, view->conversation) && !doc_bool(view->conversation, "had_guest") &&
-        (grant_note_guest(computer->service->db, computer->conversation, err) < 0 ||
-         look(computer, view, err) < 0))
+    if (conversation_is_non_owner(caller, view->conversation) &&
+        !doc_bool(view->conversation, "had_guest") &&
+        (conversation_note_non_owner(slot->service->db, slot->conversation, err) < 0 ||
+         look(slot, view, err) < 0))
         return -1;
     return find_exposure(view) ? follow(view, err) : 0;
 }
 
-json_t *grant_give(const struct lease *lease, const struct grant_order *order, struct error *err)
+json_t *secret_inject_variables(const struct lease *lease, const struct secret_inject_params *order,
+                                struct error *err)
 {
-    COMPUTER_LOCK(lease->computer);
+    SLOT_LOCK(lease->slot);
     AUTO_VIEW struct view view = {0};
     AUTO_JSON json_t *chosen = NULL, *variables = NULL;
 
@@ -420,66 +425,65 @@ json_t *grant_give(const struct lease *lease, const struct grant_order *order, s
     return TAKE(variables);
 }
 
-int grant_follow(struct computer *computer, struct error *err)
+int secret_inject_reconcile(struct sandbox_slot *slot, struct error *err)
 {
     AUTO_VIEW struct view view = {0};
 
-    return look(computer, &view, err) < 0 ? -1 : follow(&view, err);
+    return look(slot, &view, err) < 0 ? -1 : follow(&view, err);
 }
 
-bool grant_has_run(const struct computer *computer, const char *user)
+bool secret_inject_has_run(const struct sandbox_slot *slot, const char *user)
 {
-    return computer->sandbox &&
-           json_object_get(doc_get(computer->sandbox->granted, "runners"), user);
+    return slot->sandbox && json_object_get(doc_get(slot->sandbox->granted, "runners"), user);
 }
 
-static bool is_concerned(const struct computer *computer, const char *config, const char *user)
+static bool is_concerned(const struct sandbox_slot *slot, const char *config, const char *user)
 {
-    const json_t *note = computer->sandbox ? computer->sandbox->granted : NULL;
+    const json_t *note = slot->sandbox ? slot->sandbox->granted : NULL;
 
-    return note && (!config || text_equal(doc_text(computer->config, "id"), config)) &&
+    return note && (!config || text_equal(doc_text(slot->config, "id"), config)) &&
            (!user || !*user || text_equal(doc_text(note, "user"), user));
 }
 
 /* Where it is not known what the sandbox may keep, it is stopped. */
-static int apply(struct computer *computer, const char *config, const char *user, struct error *err)
+static int apply(struct sandbox_slot *slot, const char *config, const char *user, struct error *err)
 {
-    COMPUTER_LOCK(computer);
+    SLOT_LOCK(slot);
     struct error stopping;
 
-    if (!is_concerned(computer, config, user) || grant_follow(computer, err) == 0 ||
-        !computer->sandbox)
+    if (!is_concerned(slot, config, user) || secret_inject_reconcile(slot, err) == 0 ||
+        !slot->sandbox)
         return 0;
     if (err->kind == ERROR_GONE) /* whoever deleted it is about to end it */
         return 0;
-    if (lifecycle_stop(computer, &stopping) < 0)
+    if (lifecycle_stop(slot, &stopping) < 0)
         log_warn("stop a sandbox: %s", stopping.detail);
     return text_equal(err->code, SANDBOX_GONE) ? 0 : -1;
 }
 
-int grant_apply(struct service *service, int64_t conversation, struct error *err)
+int secret_inject_apply(struct service *service, int64_t conversation, struct error *err)
 {
-    AUTO(computer_release) struct computer *computer = computer_find(service, conversation);
+    AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
 
-    return computer ? apply(computer, NULL, NULL, err) : 0;
+    return slot ? apply(slot, NULL, NULL, err) : 0;
 }
 
 /* Without its lock, which a slow node may keep held. */
-static bool is_unconcerned(struct computer *computer, const char *config)
+static bool is_unconcerned(struct sandbox_slot *slot, const char *config)
 {
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
-    return !computer->sandbox || (config && !text_equal(doc_text(computer->config, "id"), config));
+    return !slot->sandbox || (config && !text_equal(doc_text(slot->config, "id"), config));
 }
 
-int grant_apply_all(struct service *service, const char *workspace, const char *config,
-                    const char *user, struct error *err)
+int secret_inject_apply_all(struct service *service, const char *workspace, const char *config,
+                            const char *user, struct error *err)
 {
-    AUTO(computer_release_all) struct computer **all = computer_hold_all(service);
+    AUTO(slot_unref_all) struct sandbox_slot **all = slot_ref_all(service);
     struct error failure;
     int status = 0;
 
-    for (struct computer **at = all; *at; at++) {
+    for (struct sandbox_slot **at = all; *at; at++) {
         if (text_equal((*at)->workspace, workspace) && !is_unconcerned(*at, config) &&
             apply(*at, config, user, &failure) < 0) {
             *err = failure;

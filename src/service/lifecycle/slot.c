@@ -10,146 +10,146 @@
 #include "service/lifecycle/lifecycle.h"
 #include "service/lifecycle/monitor.h"
 
-struct computers *computer_new_registry(void)
+struct slot_registry *slot_new_registry(void)
 {
-    struct computers *all = NEW(struct computers);
+    struct slot_registry *all = NEW(struct slot_registry);
 
     pthread_mutex_init(&all->lock, NULL);
     pthread_cond_init(&all->freed, NULL);
     return all;
 }
 
-static struct computer **bucket_of(struct service *service, int64_t conversation)
+static struct sandbox_slot **bucket_of(struct service *service, int64_t conversation)
 {
-    return &service->computers->buckets[(uint64_t)conversation % COMPUTER_BUCKETS];
+    return &service->slots->buckets[(uint64_t)conversation % SLOT_BUCKETS];
 }
 
-static struct computer *look_up(struct service *service, int64_t conversation)
+static struct sandbox_slot *look_up(struct service *service, int64_t conversation)
 {
-    struct computer *computer = conversation ? *bucket_of(service, conversation) : NULL;
+    struct sandbox_slot *slot = conversation ? *bucket_of(service, conversation) : NULL;
 
-    while (computer && computer->conversation != conversation)
-        computer = computer->next;
-    return computer;
+    while (slot && slot->conversation != conversation)
+        slot = slot->next;
+    return slot;
 }
 
-struct computer *computer_hold(struct service *service, const char *workspace, int64_t conversation)
+struct sandbox_slot *slot_ref(struct service *service, const char *workspace, int64_t conversation)
 {
-    LOCK(&service->computers->lock);
-    struct computer *computer = look_up(service, conversation);
+    LOCK(&service->slots->lock);
+    struct sandbox_slot *slot = look_up(service, conversation);
 
-    if (!computer) {
-        computer = NEW(struct computer);
-        *computer = (struct computer){.service = service,
+    if (!slot) {
+        slot = NEW(struct sandbox_slot);
+        *slot = (struct sandbox_slot){.service = service,
                                       .conversation = conversation,
                                       .copy_lock = PTHREAD_MUTEX_INITIALIZER,
                                       .editing = PTHREAD_MUTEX_INITIALIZER,
                                       .lock = PTHREAD_MUTEX_INITIALIZER,
                                       .next = *bucket_of(service, conversation)};
-        computer_note_call(computer);
-        TEXT_COPY(computer->workspace, workspace);
-        *bucket_of(service, conversation) = computer;
+        slot_note_call(slot);
+        TEXT_COPY(slot->workspace, workspace);
+        *bucket_of(service, conversation) = slot;
     }
-    computer->holders++;
-    return computer;
+    slot->holders++;
+    return slot;
 }
 
-struct computer *computer_hold_again(struct computer *computer)
+struct sandbox_slot *slot_ref_again(struct sandbox_slot *slot)
 {
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
-    computer->holders++;
-    return computer;
+    slot->holders++;
+    return slot;
 }
 
-struct computer *computer_find(struct service *service, int64_t conversation)
+struct sandbox_slot *slot_find(struct service *service, int64_t conversation)
 {
-    LOCK(&service->computers->lock);
-    struct computer *computer = look_up(service, conversation);
+    LOCK(&service->slots->lock);
+    struct sandbox_slot *slot = look_up(service, conversation);
 
-    if (computer)
-        computer->holders++;
-    return computer;
+    if (slot)
+        slot->holders++;
+    return slot;
 }
 
-void computer_release(struct computer *computer)
+void slot_unref(struct sandbox_slot *slot)
 {
-    if (!computer)
+    if (!slot)
         return;
 
-    LOCK(&computer->service->computers->lock);
-    struct computer **link = bucket_of(computer->service, computer->conversation);
+    LOCK(&slot->service->slots->lock);
+    struct sandbox_slot **link = bucket_of(slot->service, slot->conversation);
 
-    if (--computer->holders > 0 || computer->sandbox)
+    if (--slot->holders > 0 || slot->sandbox)
         return;
-    while (*link != computer)
+    while (*link != slot)
         link = &(*link)->next;
-    *link = computer->next;
-    json_decref(computer->image);
-    free(computer->meter);
-    free(computer);
+    *link = slot->next;
+    json_decref(slot->image);
+    free(slot->meter);
+    free(slot);
 }
 
-pthread_mutex_t *computer_lock(struct computer *computer)
+pthread_mutex_t *slot_lock(struct sandbox_slot *slot)
 {
-    computer->waiting++;
-    pthread_mutex_lock(&computer->lock);
-    computer->waiting--;
-    return &computer->lock;
+    slot->waiting++;
+    pthread_mutex_lock(&slot->lock);
+    slot->waiting--;
+    return &slot->lock;
 }
 
-struct sandbox *computer_hold_sandbox(struct computer *computer)
+struct sandbox *slot_ref_sandbox(struct sandbox_slot *slot)
 {
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
-    return computer->sandbox ? sandbox_hold(computer->sandbox) : NULL;
+    return slot->sandbox ? sandbox_ref(slot->sandbox) : NULL;
 }
 
-struct computer **computer_hold_all(struct service *service)
+struct sandbox_slot **slot_ref_all(struct service *service)
 {
-    struct computer **held;
+    struct sandbox_slot **held;
     size_t count = 0;
-    LOCK(&service->computers->lock);
+    LOCK(&service->slots->lock);
 
-    COMPUTER_EACH (computer, service->computers)
+    SLOT_EACH (slot, service->slots)
         count++;
-    held = mem_zero(count + 1, sizeof(struct computer *));
-    COMPUTER_EACH (computer, service->computers) {
-        computer->holders++;
-        held[--count] = computer;
+    held = mem_zero(count + 1, sizeof(struct sandbox_slot *));
+    SLOT_EACH (slot, service->slots) {
+        slot->holders++;
+        held[--count] = slot;
     }
     return held;
 }
 
-void computer_release_all(struct computer **all)
+void slot_unref_all(struct sandbox_slot **all)
 {
-    for (struct computer **at = all; *at; at++)
-        computer_release(*at);
+    for (struct sandbox_slot **at = all; *at; at++)
+        slot_unref(*at);
     free(all);
 }
 
-json_t *computer_live_config(struct service *service, int64_t conversation)
+json_t *slot_live_config(struct service *service, int64_t conversation)
 {
-    LOCK(&service->computers->lock);
-    const struct computer *computer = look_up(service, conversation);
+    LOCK(&service->slots->lock);
+    const struct sandbox_slot *slot = look_up(service, conversation);
 
-    return computer ? json_incref(computer->config) : NULL;
+    return slot ? json_incref(slot->config) : NULL;
 }
 
 /* Gives whether it is running, in which case its row gets the time when that ends. */
 static bool touch_in_memory(struct service *service, int64_t conversation)
 {
-    LOCK(&service->computers->lock);
-    struct computer *computer = look_up(service, conversation);
+    LOCK(&service->slots->lock);
+    struct sandbox_slot *slot = look_up(service, conversation);
 
-    if (computer) {
-        computer_note_call(computer);
-        janitor_expect_idle(computer); /* its programs are measured before the old deadline */
+    if (slot) {
+        slot_note_call(slot);
+        scheduler_expect_idle(slot); /* its programs are measured before the old deadline */
     }
-    return computer && computer->sandbox && !computer->paused;
+    return slot && slot->sandbox && !slot->paused;
 }
 
-void computer_touch(struct service *service, int64_t conversation)
+void slot_touch(struct service *service, int64_t conversation)
 {
     struct error err;
 
@@ -159,131 +159,131 @@ void computer_touch(struct service *service, int64_t conversation)
         log_warn("note the use of a sandbox: %s", err.detail);
 }
 
-void computer_note_call(struct computer *computer)
+void slot_note_call(struct sandbox_slot *slot)
 {
-    computer->used_at = computer->called_at = clock_wall_ms();
-    computer->load = (struct computer_load){0};
+    slot->used_at = slot->called_at = clock_wall_ms();
+    slot->load = (struct slot_load){0};
 }
 
-void computer_note_pause(struct computer *computer, bool when_idle)
+void slot_note_pause(struct sandbox_slot *slot, bool when_idle)
 {
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
-    computer->paused_when_idle = computer->paused && when_idle;
+    slot->paused_when_idle = slot->paused && when_idle;
 }
 
-void computer_note_desktop(struct computer *computer)
+void slot_note_desktop(struct sandbox_slot *slot)
 {
-    computer_lock(computer);
-    pthread_mutex_lock(&computer->service->computers->lock);
-    computer->desktop_used |= computer->sandbox != NULL;
-    janitor_expect_idle(computer);
-    pthread_mutex_unlock(&computer->service->computers->lock);
-    pthread_mutex_unlock(&computer->lock);
+    slot_lock(slot);
+    pthread_mutex_lock(&slot->service->slots->lock);
+    slot->desktop_used |= slot->sandbox != NULL;
+    scheduler_expect_idle(slot);
+    pthread_mutex_unlock(&slot->service->slots->lock);
+    pthread_mutex_unlock(&slot->lock);
 }
 
-bool computer_is_paused(struct service *service, int64_t conversation)
+bool slot_is_paused(struct service *service, int64_t conversation)
 {
-    LOCK(&service->computers->lock);
-    const struct computer *computer = look_up(service, conversation);
+    LOCK(&service->slots->lock);
+    const struct sandbox_slot *slot = look_up(service, conversation);
 
-    return computer && computer->paused;
+    return slot && slot->paused;
 }
 
-bool computer_is_busy(struct computer *computer)
+bool slot_is_busy(struct sandbox_slot *slot)
 {
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
-    return computer->busy > 0;
+    return slot->busy > 0;
 }
 
-bool computer_is_in(const struct computer *computer, const char *workspace)
+bool slot_is_in(const struct sandbox_slot *slot, const char *workspace)
 {
-    return !workspace || text_equal(computer->workspace, workspace);
+    return !workspace || text_equal(slot->workspace, workspace);
 }
 
-int64_t computer_memory_bytes(const struct computer *computer)
+int64_t slot_memory_bytes(const struct sandbox_slot *slot)
 {
-    return (int64_t)(computer->usage.memory_bytes - computer->usage.cached_bytes);
+    return (int64_t)(slot->usage.memory_bytes - slot->usage.cached_bytes);
 }
 
-int64_t computer_last_use(struct computer *computer)
+int64_t slot_last_use(struct sandbox_slot *slot)
 {
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
-    return computer->used_at;
+    return slot->used_at;
 }
 
-int computer_refuse_during_run(struct computer *computer, struct error *err)
+int slot_refuse_during_run(struct sandbox_slot *slot, struct error *err)
 {
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
-    if (computer->foreground)
+    if (slot->foreground)
         return error_set(err, ERROR_CONFLICT, "conversation_busy",
                          "a run is going on; wait for it or cancel it first");
     return 0;
 }
 
-static void set(struct computer *computer, struct sandbox *sandbox, json_t *config, bool paused)
+static void set(struct sandbox_slot *slot, struct sandbox *sandbox, json_t *config, bool paused)
 {
-    AUTO(sandbox_release)
-    struct sandbox *old = computer->sandbox == sandbox ? NULL : computer->sandbox;
-    AUTO_JSON json_t *old_config = computer->config;
-    LOCK(&computer->service->computers->lock);
+    AUTO(sandbox_unref)
+    struct sandbox *old = slot->sandbox == sandbox ? NULL : slot->sandbox;
+    AUTO_JSON json_t *old_config = slot->config;
+    LOCK(&slot->service->slots->lock);
 
-    computer->sandbox = sandbox;
-    computer->config = json_incref(config);
-    computer->paused = paused;
-    computer->paused_when_idle &= paused;
-    computer->counted = sandbox != NULL;
-    computer->retry_at = 0;
+    slot->sandbox = sandbox;
+    slot->config = json_incref(config);
+    slot->paused = paused;
+    slot->paused_when_idle &= paused;
+    slot->counted = sandbox != NULL;
+    slot->retry_at = 0;
     if (sandbox) {
-        janitor_expect_idle(computer);
-        monitor_watch(computer);
+        scheduler_expect_idle(slot);
+        monitor_watch(slot);
     } else {
-        computer->usage = (struct sandbox_usage){0};
-        computer->unwritten_bytes = computer->slack_bytes = 0;
-        computer->grew = computer->desktop_used = false;
-        computer->measure_at = 0;
-        pthread_cond_broadcast(&computer->service->computers->freed);
+        slot->usage = (struct sandbox_usage){0};
+        slot->unwritten_bytes = slot->slack_bytes = 0;
+        slot->grew = slot->desktop_used = false;
+        slot->measure_at = 0;
+        pthread_cond_broadcast(&slot->service->slots->freed);
     }
 }
 
-void computer_set(struct computer *computer, struct sandbox *sandbox, json_t *config, bool paused)
+void slot_set(struct sandbox_slot *slot, struct sandbox *sandbox, json_t *config, bool paused)
 {
-    set(computer, sandbox, config, paused);
+    set(slot, sandbox, config, paused);
     if (paused)
-        run_notice_pause_all(computer->service, computer->conversation);
+        run_notice_pause_all(slot->service, slot->conversation);
 }
 
-static int find_conversation(const struct computer *computer, struct error *err)
+static int find_conversation(const struct sandbox_slot *slot, struct error *err)
 {
-    return db_int(computer->service->db, &(int64_t){0}, err,
-                  "SELECT 1 FROM conversations WHERE serial = ?", computer->conversation);
+    return db_int(slot->service->db, &(int64_t){0}, err,
+                  "SELECT 1 FROM conversations WHERE serial = ?", slot->conversation);
 }
 
-int computer_blame_deletion(const struct computer *computer, struct error *err)
+int slot_blame_deletion(const struct sandbox_slot *slot, struct error *err)
 {
-    if (computer->conversation && find_conversation(computer, &(struct error){0}) == 0)
+    if (slot->conversation && find_conversation(slot, &(struct error){0}) == 0)
         return conversation_gone(err);
     return -1;
 }
 
-void computer_end_deleted(struct service *service, int64_t conversation)
+void slot_end_deleted(struct service *service, int64_t conversation)
 {
-    AUTO(computer_release) struct computer *computer = computer_find(service, conversation);
+    AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
 
-    if (!computer)
+    if (!slot)
         return;
     run_stop_all(service, conversation, RUN_CANCELLED);
 
-    COMPUTER_LOCK(computer);
+    SLOT_LOCK(slot);
 
-    lifecycle_end(computer, false);
+    lifecycle_end(slot, false);
 }
 
-int computer_drop_deleted(struct service *service, const char *workspace, struct error *err)
+int slot_drop_deleted(struct service *service, const char *workspace, struct error *err)
 {
-    janitor_expect_scrub(service);
+    scheduler_expect_scrub(service);
     return run_stop_deleted(service, workspace, err);
 }

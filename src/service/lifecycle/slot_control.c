@@ -4,36 +4,38 @@
 #include "alcove/service/lifecycle/lease.h"
 #include "service/lifecycle/lifecycle.h"
 
-int control_rest(struct computer *computer, const struct caller *caller, const char *conversation,
-                 const char *interface, enum control_action action, struct error *err)
+int slot_control_rest(struct sandbox_slot *slot, const struct caller *caller,
+                      const char *conversation, const char *interface,
+                      enum slot_control_action action, struct error *err)
 {
-    bool is_stop = action == CONTROL_STOP;
+    bool is_stop = action == SLOT_CONTROL_STOP;
 
-    if (computer->sandbox && (is_stop || !computer->paused))
-        audit_rest(computer->service->db, caller, conversation, interface, is_stop);
+    if (slot->sandbox && (is_stop || !slot->paused))
+        audit_rest(slot->service->db, caller, conversation, interface, is_stop);
     if (!is_stop)
-        computer_note_pause(computer, false);
-    return (is_stop ? lifecycle_stop : lifecycle_pause)(computer, err);
+        slot_note_pause(slot, false);
+    return (is_stop ? lifecycle_stop : lifecycle_pause)(slot, err);
 }
 
-static int rest(struct computer *computer, const struct caller *caller, const char *conversation,
-                enum control_action action, struct error *err)
+static int rest(struct sandbox_slot *slot, const struct caller *caller, const char *conversation,
+                enum slot_control_action action, struct error *err)
 {
-    COMPUTER_LOCK(computer);
+    SLOT_LOCK(slot);
 
-    if (action == CONTROL_PAUSE && computer_refuse_during_run(computer, err) < 0)
+    if (action == SLOT_CONTROL_PAUSE && slot_refuse_during_run(slot, err) < 0)
         return -1;
-    return control_rest(computer, caller, conversation, "api", action, err);
+    return slot_control_rest(slot, caller, conversation, "api", action, err);
 }
 
-int control_apply(struct service *service, const struct caller *caller, const json_t *conversation,
-                  enum control_action action, struct error *err)
+int slot_control_apply(struct service *service, const struct caller *caller,
+                       const json_t *conversation, enum slot_control_action action,
+                       struct error *err)
 {
-    AUTO(computer_release) struct computer *computer = NULL;
+    AUTO(slot_unref) struct sandbox_slot *slot = NULL;
     AUTO_LEASE struct lease lease = {0};
 
-    if (action == CONTROL_RESUME)
+    if (action == SLOT_CONTROL_RESUME)
         return lease_files(service, caller, conversation, &lease, err);
-    computer = computer_find(service, doc_int(conversation, "serial"));
-    return computer ? rest(computer, caller, doc_text(conversation, "id"), action, err) : 0;
+    slot = slot_find(service, doc_int(conversation, "serial"));
+    return slot ? rest(slot, caller, doc_text(conversation, "id"), action, err) : 0;
 }

@@ -3,7 +3,7 @@
 #include "alcove/service/lifecycle/capacity.h"
 #include "service/lifecycle/monitor.h"
 
-const struct field inspect_sandbox_fields[] = {
+const struct field slot_list_sandbox_fields[] = {
     FIELD("workspace", ID, "Its workspace."),
     FIELD("conversation", ID, "Its conversation."),
     FIELD("user", ID, "That conversation's owner.", .flags = FIELD_NULLABLE),
@@ -29,7 +29,7 @@ static const struct field measure_fields[] = {
     FIELD_END_AS("Measure"),
 };
 
-const struct field inspect_capacity_fields[] = {
+const struct field slot_list_capacity_fields[] = {
     FIELD("sandboxes", OBJECT, "Running or paused.", .fields = measure_fields),
     FIELD("memory_bytes", OBJECT, "What they use.", .fields = measure_fields),
     FIELD("disk_bytes", OBJECT, "All that is stored.", .fields = measure_fields),
@@ -44,29 +44,29 @@ static void set_count(json_t *row, const char *name, uint64_t count)
 /* One that is changing its state is shown as it was last measured. */
 static void add_live(struct service *service, json_t *row)
 {
-    AUTO(computer_release)
-    struct computer *computer = computer_find(service, doc_int(row, "cursor"));
+    AUTO(slot_unref)
+    struct sandbox_slot *slot = slot_find(service, doc_int(row, "cursor"));
 
-    if (!computer)
+    if (!slot)
         return;
-    monitor_measure(computer);
+    monitor_measure(slot);
 
-    LOCK(&service->computers->lock);
+    LOCK(&service->slots->lock);
 
-    if (!computer->sandbox)
+    if (!slot->sandbox)
         return;
-    set_count(row, "cpu_ms", computer->usage.cpu_us / 1000);
-    set_count(row, "memory_bytes", (uint64_t)computer_memory_bytes(computer));
-    set_count(row, "processes", computer->usage.processes);
+    set_count(row, "cpu_ms", slot->usage.cpu_us / 1000);
+    set_count(row, "memory_bytes", (uint64_t)slot_memory_bytes(slot));
+    set_count(row, "processes", slot->usage.processes);
     set_count(row, "stored_bytes",
               (uint64_t)(doc_int(row, "stored_bytes") - doc_int(row, "disk_bytes")) +
-                  computer->disk_bytes);
-    set_count(row, "disk_bytes", computer->disk_bytes);
-    json_object_set_new(row, "used_at", doc_time(computer->used_at));
+                  slot->disk_bytes);
+    set_count(row, "disk_bytes", slot->disk_bytes);
+    json_object_set_new(row, "used_at", doc_time(slot->used_at));
 }
 
-json_t *inspect_sandboxes(struct service *service, const json_t *filter, const struct page *page,
-                          struct error *err)
+json_t *slot_list_sandboxes(struct service *service, const json_t *filter, const struct page *page,
+                            struct error *err)
 {
     json_t *rows = db_rows(
         service->db, err,
@@ -92,7 +92,7 @@ static json_t *show(struct capacity_measure measure)
                      (json_int_t)(measure.limit > 0 ? measure.limit : 0));
 }
 
-json_t *inspect_capacity(struct service *service, const char *workspace, struct error *err)
+json_t *slot_list_capacity(struct service *service, const char *workspace, struct error *err)
 {
     struct capacity_scope scopes[CAPACITY_SCOPES], *scope = &scopes[CAPACITY_WORKSPACE];
 

@@ -15,40 +15,39 @@
 #include "service/lifecycle/workdir_archive.h"
 
 struct start {
-    struct computer *computer;
+    struct sandbox_slot *slot;
     const json_t *config, *row;
     struct sandbox *sandbox;
     bool same_disk, restored;
-    char fingerprint[PERSIST_FINGERPRINT_SIZE];
+    char fingerprint[WORKDIR_ARCHIVE_FINGERPRINT_SIZE];
 };
 
 /* An archive may have a folder of that name, which must be there before the skills make room. */
 static const json_t *skills_from_the_start(const struct start *start)
 {
-    return doc_text(start->row, "archive") ? NULL : doc_get(start->computer->image, "skills");
+    return doc_text(start->row, "archive") ? NULL : doc_get(start->slot->image, "skills");
 }
 
 static int open_sandbox(struct start *start, struct error *err)
 {
-    struct computer *computer = start->computer;
-    struct driver *driver = computer->service->driver;
+    struct sandbox_slot *slot = start->slot;
+    struct driver *driver = slot->service->driver;
     bool is_default = text_equal(doc_text(start->config, "id"), CONFIG_SYSTEM_DEFAULT);
-    int protected =
-        start->row ? protect_is_on(computer->service->db, computer->conversation, err) : 0;
-    struct sandbox_order order = {.config = start->config,
-                                  .disk = doc_text(start->row, "disk"),
-                                  .image = doc_text(start->row, "image"),
-                                  .packages = image_packages(computer->image, start->config),
-                                  .skills = skills_from_the_start(start),
-                                  .single_run = !computer->conversation,
-                                  .conversation = computer->conversation,
-                                  .network_setting =
-                                      is_default ? "system_default_network" : "network",
-                                  .network_closed = protected > 0};
+    int protected = start->row ? protect_is_on(slot->service->db, slot->conversation, err) : 0;
+    struct sandbox_params order = {.config = start->config,
+                                   .disk = doc_text(start->row, "disk"),
+                                   .image = doc_text(start->row, "image"),
+                                   .packages = skill_set_packages(slot->image, start->config),
+                                   .skills = skills_from_the_start(start),
+                                   .single_run = !slot->conversation,
+                                   .conversation = slot->conversation,
+                                   .network_setting =
+                                       is_default ? "system_default_network" : "network",
+                                   .network_closed = protected > 0};
 
     if (protected < 0)
         return -1;
-    computer->network_closed = order.network_closed;
+    slot->network_closed = order.network_closed;
     start->sandbox = driver->ops->open(driver, &order, err);
     if (!start->sandbox && text_equal(err->code, "disk_lost")) {
         log_error("%s; its conversation gets a new one", err->detail);
@@ -64,13 +63,13 @@ static int restore(struct start *start, struct error *err)
     start->restored = !start->same_disk && doc_text(start->row, "archive");
     if (!start->restored)
         return 0;
-    return persist_restore(start->computer->service, start->sandbox, start->row, start->fingerprint,
-                           err);
+    return workdir_archive_restore(start->slot->service, start->sandbox, start->row,
+                                   start->fingerprint, err);
 }
 
 static int record(const struct start *start, struct error *err)
 {
-    const struct computer *computer = start->computer;
+    const struct sandbox_slot *slot = start->slot;
     AUTO_JSON json_t *settings = json_copy((json_t *)start->config);
     int changed;
 
@@ -78,17 +77,16 @@ static int record(const struct start *start, struct error *err)
     json_object_del(settings, "env");
     json_object_del(settings, "connection");
     json_object_set_new(settings, "network", json_pack("{s:s}", "default", "none"));
-    changed =
-        db_exec(computer->service->db, err,
-                "INSERT INTO sandboxes (conversation, state, disk, image, boot, used_at, settings)"
-                " SELECT serial, 'running', ?2, ?3, ?4, ?6, ?7 FROM conversations WHERE serial = ?1"
-                " ON CONFLICT DO UPDATE SET state = 'running', disk = ?2, image = ?3, boot = ?4,"
-                " delivered = ?5, used_at = ?6, expires_at = NULL, save_at = NULL, settings = ?7,"
-                " flushed = iif(disk IS ?2, flushed, iif(?8 IS NULL, NULL, ?5)),"
-                " archive_fingerprint = iif(disk IS ?2, archive_fingerprint, ?8)",
-                computer->conversation, start->sandbox->disk, start->sandbox->image,
-                computer->service->boot, computer->delivered, clock_wall_ms(), settings,
-                db_nonempty(start->fingerprint));
+    changed = db_exec(
+        slot->service->db, err,
+        "INSERT INTO sandboxes (conversation, state, disk, image, boot, used_at, settings)"
+        " SELECT serial, 'running', ?2, ?3, ?4, ?6, ?7 FROM conversations WHERE serial = ?1"
+        " ON CONFLICT DO UPDATE SET state = 'running', disk = ?2, image = ?3, boot = ?4,"
+        " delivered = ?5, used_at = ?6, expires_at = NULL, save_at = NULL, settings = ?7,"
+        " flushed = iif(disk IS ?2, flushed, iif(?8 IS NULL, NULL, ?5)),"
+        " archive_fingerprint = iif(disk IS ?2, archive_fingerprint, ?8)",
+        slot->conversation, start->sandbox->disk, start->sandbox->image, slot->service->boot,
+        slot->delivered, clock_wall_ms(), settings, db_nonempty(start->fingerprint));
     return changed == 0 ? conversation_gone(err) : changed;
 }
 
@@ -122,26 +120,26 @@ static void describe_losses(const struct start *start, json_t *notices)
 
 static int take_over(struct start *start, struct error *err)
 {
-    struct computer *computer = start->computer;
+    struct sandbox_slot *slot = start->slot;
     const json_t *row = start->row;
 
     if (restore(start, err) < 0)
         return -1;
-    computer->delivered = start->same_disk  ? doc_int(row, "delivered")
-                          : start->restored ? doc_int(row, "archive_delivered")
-                                            : 0;
-    pthread_mutex_lock(&computer->service->computers->lock);
-    computer->disk_bytes = (uint64_t)doc_int(row, "disk_bytes");
-    pthread_mutex_unlock(&computer->service->computers->lock);
-    computer->has_notices = doc_get(row, "notices") != NULL;
-    computer->attachments_changed = row != NULL;
+    slot->delivered = start->same_disk  ? doc_int(row, "delivered")
+                      : start->restored ? doc_int(row, "archive_delivered")
+                                        : 0;
+    pthread_mutex_lock(&slot->service->slots->lock);
+    slot->disk_bytes = (uint64_t)doc_int(row, "disk_bytes");
+    pthread_mutex_unlock(&slot->service->slots->lock);
+    slot->has_notices = doc_get(row, "notices") != NULL;
+    slot->attachments_changed = row != NULL;
     return row ? record(start, err) : 0;
 }
 
-int start_sandbox(struct computer *computer, json_t *config, const json_t *row, json_t *notices,
-                  struct error *err)
+int slot_start(struct sandbox_slot *slot, json_t *config, const json_t *row, json_t *notices,
+               struct error *err)
 {
-    struct start start = {.computer = computer, .config = config, .row = row};
+    struct start start = {.slot = slot, .config = config, .row = row};
     struct error closing;
 
     if (open_sandbox(&start, err) < 0)
@@ -151,37 +149,37 @@ int start_sandbox(struct computer *computer, json_t *config, const json_t *row, 
 
         if (start.sandbox->ops->close(start.sandbox, is_old, &closing) < 0)
             log_warn("end a sandbox: %s", closing.detail);
-        sandbox_release(start.sandbox);
+        sandbox_unref(start.sandbox);
         return -1;
     }
     if (row && doc_text(row, "disk") && !text_equal(start.sandbox->disk, doc_text(row, "disk")))
-        janitor_expect(computer->service, 0); /* the old disk is garbage now */
+        scheduler_expect(slot->service, 0); /* the old disk is garbage now */
     describe_losses(&start, notices);
-    computer_set(computer, start.sandbox, config, false);
-    durable_note_change(computer);
+    slot_set(slot, start.sandbox, config, false);
+    durable_note_change(slot);
     if (start.restored)
-        monitor_accept(computer);
+        monitor_accept(slot);
     return 0;
 }
 
-int start_aside(struct computer *computer, const json_t *config, const json_t *row,
-                struct sandbox **sandbox, struct error *err)
+int slot_start_offline(struct sandbox_slot *slot, const json_t *config, const json_t *row,
+                       struct sandbox **sandbox, struct error *err)
 {
     AUTO_JSON json_t *notices = json_array();
-    AUTO_JSON json_t *image = rollout_wanted(computer, config, err);
-    struct driver *driver = computer->service->driver;
-    struct sandbox_order order = {.config = config,
-                                  .disk = doc_text(row, "disk"),
-                                  .image = doc_text(row, "image"),
-                                  .packages = image_packages(image, config),
-                                  .conversation = computer->conversation,
-                                  .files_only = true,
-                                  .network_setting = "network",
-                                  .network_closed = true};
+    AUTO_JSON json_t *image = rollout_wanted(slot, config, err);
+    struct driver *driver = slot->service->driver;
+    struct sandbox_params order = {.config = config,
+                                   .disk = doc_text(row, "disk"),
+                                   .image = doc_text(row, "image"),
+                                   .packages = skill_set_packages(image, config),
+                                   .conversation = slot->conversation,
+                                   .files_only = true,
+                                   .network_setting = "network",
+                                   .network_closed = true};
 
     /* A disk may need repair, and that must not run out of space. */
-    if (!image || service_check_serving(computer->service, err) < 0 ||
-        capacity_keep_reserve(computer->service, 0, err) < 0)
+    if (!image || service_check_serving(slot->service, err) < 0 ||
+        capacity_keep_reserve(slot->service, 0, err) < 0)
         return -1;
     *sandbox = driver->ops->open(driver, &order, err);
     if (!*sandbox && !text_equal(err->code, "disk_lost"))
@@ -191,7 +189,7 @@ int start_aside(struct computer *computer, const json_t *config, const json_t *r
         return 0;
     }
     describe_new_image(*sandbox, notices);
-    if (lifecycle_tell(computer, notices, err) < 0)
+    if (lifecycle_tell(slot, notices, err) < 0)
         log_warn("leave a notice: %s", err->detail);
     return 1;
 }

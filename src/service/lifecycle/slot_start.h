@@ -1,17 +1,17 @@
-/* Giving a computer a running sandbox: on its disk, from its saved workspace, or a fresh one. */
+/* Giving a slot a running sandbox: on its disk, from its saved workspace, or a fresh one. */
 #pragma once
 
 #include "alcove/service/lifecycle/slot.h"
 
 /*
- * For lifecycle.c, with the computer's lock held. `row` is the conversation's in `sandboxes`: all
+ * For lifecycle.c, with the slot's lock held. `row` is the conversation's in `sandboxes`: all
  * null before its first sandbox, and NULL for a one-shot. What was lost is added to `notices`.
  */
-int start_sandbox(struct computer *computer, json_t *config, const json_t *row, json_t *notices,
-                  struct error *err);
+int slot_start(struct sandbox_slot *slot, json_t *config, const json_t *row, json_t *notices,
+               struct error *err);
 /*
  * Gives 1 and a sandbox on a stopped one's disk, for the daemon's own use, or 0 if that disk is
- * lost. It has no network, and neither the row nor the computer knows of it. The caller closes it.
+ * lost. It has no network, and neither the row nor the slot knows of it. The caller closes it.
  */
-int start_aside(struct computer *computer, const json_t *config, const json_t *row,
-                struct sandbox **sandbox, struct error *err);
+int slot_start_offline(struct sandbox_slot *slot, const json_t *config, const json_t *row,
+                       struct sandbox **sandbox, struct error *err);

@@ -31,9 +31,9 @@ struct flow {
     struct blob *from, *to;
     struct service *sharing; /* set if `to` is on the state volume */
     /* Set where the disk is on another host, so that nothing has held it to its share. */
-    const struct computer *charged;
+    const struct sandbox_slot *charged;
     int64_t replaced_bytes;
-    const struct computer *gives_way; /* to calls that wait for this one's lock */
+    const struct sandbox_slot *gives_way; /* to calls that wait for this one's lock */
     EVP_MD_CTX *digest;
     uint64_t room;
 
@@ -44,18 +44,18 @@ struct flow {
     char pending[CHUNK_BYTES], chunk[CHUNK_BYTES];
 };
 
-bool persist_is_on(const json_t *config)
+bool workdir_archive_is_on(const json_t *config)
 {
     return doc_bool(config, "persistent_workspace.enabled");
 }
 
-bool persist_frees_when_idle(const json_t *config)
+bool workdir_archive_frees_when_idle(const json_t *config)
 {
-    return persist_is_on(config) &&
+    return workdir_archive_is_on(config) &&
            text_equal(doc_text(config, "persistent_workspace.on_idle"), "destroy");
 }
 
-int64_t persist_idle_ms(const json_t *config, bool desktop_used)
+int64_t workdir_archive_idle_ms(const json_t *config, bool desktop_used)
 {
     return doc_duration_ms(config, desktop_used ? "persistent_workspace.desktop_idle_s"
                                                 : "persistent_workspace.idle_s");
@@ -173,12 +173,12 @@ static struct flow *new_flow(struct sandbox *sandbox, uint64_t room)
     return flow;
 }
 
-static int take_fingerprint(struct sandbox *sandbox, const struct computer *gives_way,
-                            char fingerprint[PERSIST_FINGERPRINT_SIZE], struct error *err)
+static int take_fingerprint(struct sandbox *sandbox, const struct sandbox_slot *gives_way,
+                            char fingerprint[WORKDIR_ARCHIVE_FINGERPRINT_SIZE], struct error *err)
 {
     AUTO(EVP_MD_CTX_free) EVP_MD_CTX *digest = EVP_MD_CTX_new();
     AUTO_FREE struct flow *flow = new_flow(sandbox, UINT64_MAX);
-    unsigned char hash[PERSIST_FINGERPRINT_SIZE / 2];
+    unsigned char hash[WORKDIR_ARCHIVE_FINGERPRINT_SIZE / 2];
 
     flow->digest = digest;
     flow->gives_way = gives_way;
@@ -193,10 +193,10 @@ static int take_fingerprint(struct sandbox *sandbox, const struct computer *give
     return 0;
 }
 
-static int record(struct computer *computer, struct blob **archive, const char *fingerprint,
+static int record(struct sandbox_slot *slot, struct blob **archive, const char *fingerprint,
                   struct error *err)
 {
-    AUTO_TX struct db *tx = db_begin(computer->service->db, err);
+    AUTO_TX struct db *tx = db_begin(slot->service->db, err);
     int changed =
         !tx ? -1
             : db_exec(tx, err,
@@ -204,7 +204,7 @@ static int record(struct computer *computer, struct blob **archive, const char *
                       " archive_fingerprint = ?, archive_delivered = delivered"
                       " WHERE conversation = ?",
                       (*archive)->id, (int64_t)(*archive)->size, clock_wall_ms(), fingerprint,
-                      computer->conversation);
+                      slot->conversation);
 
     if (changed <= 0)
         return changed;
@@ -219,7 +219,7 @@ static int pack(struct flow *flow, struct error *err)
     return flow->to->ops->finish(flow->to, err);
 }
 
-unsigned persist_count_uploads(const struct service *service)
+unsigned workdir_archive_count_uploads(const struct service *service)
 {
     return service->workspaces->saves;
 }
@@ -232,78 +232,77 @@ static int upload(struct service *service, struct flow *flow, struct error *err)
         result = error_set(err, ERROR_UNAVAILABLE, S3_UNAVAILABLE,
                            "%d others are on their way to the object store", MOST_UPLOADS);
     } else {
-        janitor_expect_disks(service); /* it may start another task now */
+        scheduler_expect_disks(service); /* it may start another task now */
         result = pack(flow, err);
     }
     service->workspaces->saves--;
     return result;
 }
 
-static int save(struct computer *computer, struct sandbox *sandbox, struct error *err)
+static int save(struct sandbox_slot *slot, struct sandbox *sandbox, struct error *err)
 {
-    struct blob_store *store = computer->service->workspaces;
+    struct blob_store *store = slot->service->workspaces;
     AUTO(blob_close) struct blob *archive = NULL;
     AUTO_FREE struct flow *flow = NULL;
-    char fingerprint[PERSIST_FINGERPRINT_SIZE];
+    char fingerprint[WORKDIR_ARCHIVE_FINGERPRINT_SIZE];
     struct sandbox_usage usage;
     int64_t one;
     int unchanged;
 
     /* Taken first, so that what changes during the copy shows as a change the next time. */
-    if (take_fingerprint(sandbox, computer, fingerprint, err) < 0)
+    if (take_fingerprint(sandbox, slot, fingerprint, err) < 0)
         return -1;
-    unchanged = db_int(computer->service->db, &one, err,
+    unchanged = db_int(slot->service->db, &one, err,
                        "UPDATE sandboxes SET archive_delivered = delivered"
                        " WHERE conversation = ? AND archive_fingerprint = ? RETURNING 1",
-                       computer->conversation, fingerprint);
+                       slot->conversation, fingerprint);
     if (unchanged != 0)
         return unchanged;
     if (sandbox->ops->usage(sandbox, false, &usage, err) < 0)
         return -1;
     flow = new_flow(sandbox, (usage.disk_used_bytes + usage.disk_free_bytes) * HEADERS_PER_BYTE);
-    if (!store->is_remote && !doc_text(computer->service->options, "workspace_dir"))
-        flow->sharing = computer->service;
-    flow->gives_way = computer;
-    flow->charged = sandbox->is_distant ? computer : NULL;
-    if (flow->charged && db_int(computer->service->db, &flow->replaced_bytes, err,
+    if (!store->is_remote && !doc_text(slot->service->options, "workspace_dir"))
+        flow->sharing = slot->service;
+    flow->gives_way = slot;
+    flow->charged = sandbox->is_distant ? slot : NULL;
+    if (flow->charged && db_int(slot->service->db, &flow->replaced_bytes, err,
                                 "SELECT archive_bytes FROM sandboxes WHERE conversation = ?",
-                                computer->conversation) < 0)
+                                slot->conversation) < 0)
         return -1;
     flow->to = archive = store->ops->create(store, err);
-    if (!archive ||
-        (store->is_remote ? upload(computer->service, flow, err) : pack(flow, err)) < 0 ||
-        record(computer, &archive, fingerprint, err) < 0)
+    if (!archive || (store->is_remote ? upload(slot->service, flow, err) : pack(flow, err)) < 0 ||
+        record(slot, &archive, fingerprint, err) < 0)
         return -1;
-    janitor_expect(computer->service, 0); /* the last archive is garbage now */
+    scheduler_expect(slot->service, 0); /* the last archive is garbage now */
     return 0;
 }
 
-int persist_save(struct computer *computer, struct sandbox *sandbox, struct error *err)
+int workdir_archive_save(struct sandbox_slot *slot, struct sandbox *sandbox, struct error *err)
 {
-    if (save(computer, sandbox, err) >= 0)
+    if (save(slot, sandbox, err) >= 0)
         return 1;
     return text_equal(err->code, GAVE_WAY) ? 0 : error_wrap(err, "save the persistent workspace");
 }
 
-int persist_check_saved(struct computer *computer, const json_t *row, struct error *err)
+int workdir_archive_check_saved(struct sandbox_slot *slot, const json_t *row, struct error *err)
 {
-    struct blob_store *store = computer->service->workspaces;
+    struct blob_store *store = slot->service->workspaces;
     const char *id = doc_text(row, "archive");
     AUTO(blob_close) struct blob *archive = id ? store->ops->open(store, id, err) : NULL;
-    int whole = archive ? blob_check(archive, &computer->waiting, err) : id ? -1 : 1;
+    int whole = archive ? blob_check(archive, &slot->waiting, err) : id ? -1 : 1;
 
     if (whole >= 0)
         return whole;
     log_warn("a persistent workspace is to be saved anew: %s", err->detail);
-    if (db_exec(computer->service->db, err,
+    if (db_exec(slot->service->db, err,
                 "UPDATE sandboxes SET archive_fingerprint = NULL WHERE conversation = ?",
-                computer->conversation) < 0)
+                slot->conversation) < 0)
         return -1;
     return 1;
 }
 
-int persist_restore(struct service *service, struct sandbox *sandbox, const json_t *row,
-                    char fingerprint[PERSIST_FINGERPRINT_SIZE], struct error *err)
+int workdir_archive_restore(struct service *service, struct sandbox *sandbox, const json_t *row,
+                            char fingerprint[WORKDIR_ARCHIVE_FINGERPRINT_SIZE], struct error *err)
 {
     struct blob_store *store = service->workspaces;
     AUTO(blob_close) struct blob *from = store->ops->open(store, doc_text(row, "archive"), err);
@@ -319,8 +318,8 @@ int persist_restore(struct service *service, struct sandbox *sandbox, const json
         err->detail);
 }
 
-int persist_unpack(struct sandbox *sandbox, struct blob *archive, const char *folder,
-                   struct error *err)
+int workdir_archive_unpack(struct sandbox *sandbox, struct blob *archive, const char *folder,
+                           struct error *err)
 {
     AUTO_FREE struct flow *flow = new_flow(sandbox, 0);
 

@@ -3,27 +3,28 @@
 
 #include "alcove/service/lifecycle/slot.h"
 
-#define PERSIST_FINGERPRINT_SIZE 65
+#define WORKDIR_ARCHIVE_FINGERPRINT_SIZE 65
 
-bool persist_is_on(const json_t *config);
+bool workdir_archive_is_on(const json_t *config);
 /* Whether it is on, with `on_idle: destroy`. */
-bool persist_frees_when_idle(const json_t *config);
+bool workdir_archive_frees_when_idle(const json_t *config);
 /* The idle time after which `on_idle` is due. */
-int64_t persist_idle_ms(const json_t *config, bool desktop_used);
+int64_t workdir_archive_idle_ms(const json_t *config, bool desktop_used);
 
 /*
- * With the computer's lock held and a sandbox running on its disk: gives 1 once the archive is
+ * With the slot's lock held and a sandbox running on its disk: gives 1 once the archive is
  * durable and equals /workspace. An unchanged one is not copied again. As soon as a call waits for
  * the lock, it leaves the last archive as it is and gives 0.
  */
-int persist_save(struct computer *computer, struct sandbox *sandbox, struct error *err);
+int workdir_archive_save(struct sandbox_slot *slot, struct sandbox *sandbox, struct error *err);
 /* Unless the row's archive is whole, the next save makes a new one. It gives way like that. */
-int persist_check_saved(struct computer *computer, const json_t *row, struct error *err);
-/* The saves that are waiting for an object store. The janitor does not count them as its tasks. */
-unsigned persist_count_uploads(const struct service *service);
+int workdir_archive_check_saved(struct sandbox_slot *slot, const json_t *row, struct error *err);
+/* The saves that are waiting for an object store. The scheduler does not count them as its tasks.
+ */
+unsigned workdir_archive_count_uploads(const struct service *service);
 /* Unpacks a row's archive into a new sandbox, durably, and gives what /workspace looks like. */
-int persist_restore(struct service *service, struct sandbox *sandbox, const json_t *row,
-                    char fingerprint[PERSIST_FINGERPRINT_SIZE], struct error *err);
+int workdir_archive_restore(struct service *service, struct sandbox *sandbox, const json_t *row,
+                            char fingerprint[WORKDIR_ARCHIVE_FINGERPRINT_SIZE], struct error *err);
 /* Unpacks any tar archive into a folder that exists. */
-int persist_unpack(struct sandbox *sandbox, struct blob *archive, const char *folder,
-                   struct error *err);
+int workdir_archive_unpack(struct sandbox *sandbox, struct blob *archive, const char *folder,
+                           struct error *err);

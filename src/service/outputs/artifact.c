@@ -35,9 +35,9 @@ static json_t *url_of(const json_t *conversation, const char *id)
     AUTO_BUF struct buf url = BUF_INIT(4096);
 
     buf_puts(&url, "/v1/workspaces/");
-    spelling_percent(doc_text(conversation, "workspace"), "", &url);
+    secret_encodings_percent(doc_text(conversation, "workspace"), "", &url);
     buf_puts(&url, "/conversations/");
-    spelling_percent(doc_text(conversation, "id"), "", &url);
+    secret_encodings_percent(doc_text(conversation, "id"), "", &url);
     buf_printf(&url, "/artifacts/%s", id);
     return json_string(buf_text(&url));
 }
@@ -165,7 +165,7 @@ int artifact_delete(struct service *service, const struct caller *caller,
     int deleted;
 
     if (load(service->db, serial, id, &row, err) < 0 ||
-        delivered_release_blob(service, serial, doc_text(row, "blob"), err) < 0 ||
+        output_history_release_blob(service, serial, doc_text(row, "blob"), err) < 0 ||
         !(tx = db_begin(service->db, err)))
         return -1;
     deleted =
@@ -177,6 +177,6 @@ int artifact_delete(struct service *service, const struct caller *caller,
     if (audit_change(tx, caller, "artifact.delete", id, facts, err) < 0 ||
         db_commit(tx, DB_DURABLE, err) < 0)
         return -1;
-    janitor_expect(service, 0); /* its blob is garbage now */
+    scheduler_expect(service, 0); /* its blob is garbage now */
     return 0;
 }

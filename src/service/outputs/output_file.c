@@ -18,15 +18,15 @@ struct copy {
     uint64_t size;
 };
 
-static uint64_t most_bytes(const struct outfile_reader *reader)
+static uint64_t most_bytes(const struct output_file_reader *reader)
 {
-    const struct service *service = reader->collection->computer->service;
+    const struct service *service = reader->collection->slot->service;
 
     return (uint64_t)(doc_number(service->options, "limits.artifact_mb") * MB);
 }
 
-static struct sandbox_file *open_file(const struct outfile_reader *reader, const char *name,
-                                      struct delivered_version *version, struct error *err)
+static struct sandbox_file *open_file(const struct output_file_reader *reader, const char *name,
+                                      struct output_history_version *version, struct error *err)
 {
     struct sandbox *sandbox = reader->collection->sandbox;
     AUTO_FREE char *path = mem_printf(ARTIFACT_FOLDER "/%s", name);
@@ -61,18 +61,18 @@ static int take_piece(void *data, const void *bytes, size_t length, struct error
 }
 
 static int read_out(struct sandbox_file *file, const struct mask *mask, struct copy copy,
-                    struct delivered_version *version, struct error *err)
+                    struct output_history_version *version, struct error *err)
 {
-    AUTO(EVP_MD_CTX_free) EVP_MD_CTX *digest = copy.digest = delivered_begin_digest();
+    AUTO(EVP_MD_CTX_free) EVP_MD_CTX *digest = copy.digest = output_history_begin_digest();
 
-    if (workfile_read_out(file, version->size, mask, take_piece, &copy, err) < 0)
+    if (workdir_file_read_out(file, version->size, mask, take_piece, &copy, err) < 0)
         return -1;
     version->size = copy.size;
-    return delivered_end_digest(digest, version->digest, err);
+    return output_history_end_digest(digest, version->digest, err);
 }
 
-int outfile_hash(const struct outfile_reader *reader, const char *name,
-                 struct delivered_version *version, struct error *err)
+int output_file_hash(const struct output_file_reader *reader, const char *name,
+                     struct output_history_version *version, struct error *err)
 {
     AUTO(sandbox_file_close) struct sandbox_file *file = open_file(reader, name, version, err);
 
@@ -80,13 +80,13 @@ int outfile_hash(const struct outfile_reader *reader, const char *name,
 }
 
 /* Making room stops other sandboxes, so a sandbox that is itself being stopped makes none. */
-static int find_room(const struct outfile_reader *reader, int64_t bytes, struct error *err)
+static int find_room(const struct output_file_reader *reader, int64_t bytes, struct error *err)
 {
-    const struct collection *collection = reader->collection;
-    struct service *service = collection->computer->service;
-    const char *workspace = collection->computer->workspace;
+    const struct output_scan *collection = reader->collection;
+    struct service *service = collection->slot->service;
+    const char *workspace = collection->slot->workspace;
 
-    if (collection->occasion < COLLECTION_LISTING)
+    if (collection->occasion < OUTPUT_SCAN_LISTING)
         return (reader->nearby ? capacity_store : capacity_store_blob)(service, workspace, bytes,
                                                                        err);
     if (capacity_keep_reserve(service, bytes, err) < 0)
@@ -95,10 +95,10 @@ static int find_room(const struct outfile_reader *reader, int64_t bytes, struct 
         service, workspace, (int64_t)reader->taken_bytes + bytes - collection->spare_bytes, err);
 }
 
-static struct blob *try_to_store(struct outfile_reader *reader, const char *name,
-                                 struct delivered_version *version, struct error *err)
+static struct blob *try_to_store(struct output_file_reader *reader, const char *name,
+                                 struct output_history_version *version, struct error *err)
 {
-    struct blob_store *store = reader->collection->computer->service->blobs;
+    struct blob_store *store = reader->collection->slot->service->blobs;
     AUTO(sandbox_file_close) struct sandbox_file *file = open_file(reader, name, version, err);
     AUTO(blob_close) struct blob *blob = NULL;
 
@@ -112,8 +112,8 @@ static struct blob *try_to_store(struct outfile_reader *reader, const char *name
 }
 
 /* Nobody can send an artifact again, so it waits on this host for a store that is down. */
-struct blob *outfile_store(struct outfile_reader *reader, const char *name,
-                           struct delivered_version *version, struct error *err)
+struct blob *output_file_store(struct output_file_reader *reader, const char *name,
+                               struct output_history_version *version, struct error *err)
 {
     struct blob *blob = try_to_store(reader, name, version, err);
 
@@ -123,8 +123,8 @@ struct blob *outfile_store(struct outfile_reader *reader, const char *name,
     return try_to_store(reader, name, version, err);
 }
 
-json_t *outfile_encode(struct outfile_reader *reader, const char *name,
-                       struct delivered_version *version, struct error *err)
+json_t *output_file_encode(struct output_file_reader *reader, const char *name,
+                           struct output_history_version *version, struct error *err)
 {
     uint64_t most = most_bytes(reader), room = (uint64_t)ONE_SHOT_FILES_MB * MB;
     AUTO(sandbox_file_close) struct sandbox_file *file = open_file(reader, name, version, err);
@@ -140,7 +140,7 @@ json_t *outfile_encode(struct outfile_reader *reader, const char *name,
     if (read_out(file, reader->mask, (struct copy){.bytes = &bytes}, version, err) < 0)
         return NULL;
     reader->taken_bytes += version->size;
-    spelling_base64(buf_text(&bytes), bytes.length, &encoded);
+    secret_encodings_base64(buf_text(&bytes), bytes.length, &encoded);
     buf_release(&bytes);
     return json_stringn_nocheck(buf_text(&encoded), encoded.length);
 }

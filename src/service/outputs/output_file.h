@@ -5,8 +5,8 @@
 #include "service/outputs/output_scan.h"
 
 /* What the files of one collection share. */
-struct outfile_reader {
-    const struct collection *collection;
+struct output_file_reader {
+    const struct output_scan *collection;
     struct mask *mask;
     uint64_t taken_bytes;
     bool nearby; /* blobs go to this host, and the object store is not waited for */
@@ -16,10 +16,10 @@ struct outfile_reader {
  * These set the version's digest. A failure below ERROR_INTERNAL is for as long as the file stays
  * as it is: it is too large, holds a secret, or is no regular file.
  */
-int outfile_hash(const struct outfile_reader *reader, const char *name,
-                 struct delivered_version *version, struct error *err);
-struct blob *outfile_store(struct outfile_reader *reader, const char *name,
-                           struct delivered_version *version, struct error *err);
+int output_file_hash(const struct output_file_reader *reader, const char *name,
+                     struct output_history_version *version, struct error *err);
+struct blob *output_file_store(struct output_file_reader *reader, const char *name,
+                               struct output_history_version *version, struct error *err);
 /* For a one-shot: gives its bytes in base64. */
-json_t *outfile_encode(struct outfile_reader *reader, const char *name,
-                       struct delivered_version *version, struct error *err);
+json_t *output_file_encode(struct output_file_reader *reader, const char *name,
+                           struct output_history_version *version, struct error *err);

@@ -9,11 +9,11 @@
 #include "alcove/base/text.h"
 #include "alcove/store/s3/s3.h"
 
-struct delivered_version delivered_version_of(const struct sandbox_entry *entry,
-                                              const struct mask *mask)
+struct output_history_version output_history_version_of(const struct sandbox_entry *entry,
+                                                        const struct mask *mask)
 {
-    struct delivered_version version = {.name = mask_doc(mask, doc_string(entry->name)),
-                                        .size = entry->size};
+    struct output_history_version version = {.name = mask_doc(mask, doc_string(entry->name)),
+                                             .size = entry->size};
     unsigned char hash[SHA256_DIGEST_LENGTH];
 
     SHA256((const unsigned char *)entry->name, strlen(entry->name), hash);
@@ -23,7 +23,7 @@ struct delivered_version delivered_version_of(const struct sandbox_entry *entry,
     return version;
 }
 
-EVP_MD_CTX *delivered_begin_digest(void)
+EVP_MD_CTX *output_history_begin_digest(void)
 {
     AUTO(EVP_MD_CTX_free) EVP_MD_CTX *context = EVP_MD_CTX_new();
 
@@ -32,7 +32,8 @@ EVP_MD_CTX *delivered_begin_digest(void)
     return TAKE(context);
 }
 
-int delivered_end_digest(EVP_MD_CTX *context, char digest[DELIVERED_HASH_SIZE], struct error *err)
+int output_history_end_digest(EVP_MD_CTX *context, char digest[OUTPUT_HISTORY_HASH_SIZE],
+                              struct error *err)
 {
     unsigned char hash[SHA256_DIGEST_LENGTH];
 
@@ -42,8 +43,8 @@ int delivered_end_digest(EVP_MD_CTX *context, char digest[DELIVERED_HASH_SIZE], 
     return 0;
 }
 
-json_t *delivered_load(struct db *db, int64_t conversation, const struct delivered_version *version,
-                       struct error *err)
+json_t *output_history_load(struct db *db, int64_t conversation,
+                            const struct output_history_version *version, struct error *err)
 {
     return db_rows(db, err,
                    "SELECT serial, size, stamp, digest, blob FROM deliveries"
@@ -51,23 +52,23 @@ json_t *delivered_load(struct db *db, int64_t conversation, const struct deliver
                    conversation, version->path, json_string_value(version->name));
 }
 
-static int hash_blob(struct blob_store *store, const char *id, char digest[DELIVERED_HASH_SIZE],
-                     struct error *err)
+static int hash_blob(struct blob_store *store, const char *id,
+                     char digest[OUTPUT_HISTORY_HASH_SIZE], struct error *err)
 {
     AUTO(blob_close) struct blob *blob = store->ops->open(store, id, err);
-    AUTO(EVP_MD_CTX_free) EVP_MD_CTX *context = delivered_begin_digest();
+    AUTO(EVP_MD_CTX_free) EVP_MD_CTX *context = output_history_begin_digest();
     char chunk[65536];
     ssize_t got = -1;
 
     while (blob && (got = blob->ops->read(blob, chunk, sizeof(chunk), err)) > 0)
         EVP_DigestUpdate(context, chunk, (size_t)got);
-    return got < 0 ? -1 : delivered_end_digest(context, digest, err);
+    return got < 0 ? -1 : output_history_end_digest(context, digest, err);
 }
 
 /* An artifact that is lost or damaged equals no file, so that the file is delivered again. */
 static int fill_digest(struct service *service, json_t *row, struct error *err)
 {
-    char digest[DELIVERED_HASH_SIZE] = "";
+    char digest[OUTPUT_HISTORY_HASH_SIZE] = "";
 
     if (hash_blob(service->blobs, doc_text(row, "blob"), digest, err) < 0) {
         if (text_equal(err->code, S3_UNAVAILABLE))
@@ -80,8 +81,8 @@ static int fill_digest(struct service *service, json_t *row, struct error *err)
                    digest, doc_int(row, "serial"), doc_text(row, "blob"));
 }
 
-int delivered_has_digest(struct service *service, json_t *rows,
-                         const struct delivered_version *version, struct error *err)
+int output_history_has_digest(struct service *service, json_t *rows,
+                              const struct output_history_version *version, struct error *err)
 {
     json_t *row;
     size_t i;
@@ -97,8 +98,8 @@ int delivered_has_digest(struct service *service, json_t *rows,
     return 0;
 }
 
-int delivered_note(struct db *tx, int64_t conversation, const struct delivered_version *version,
-                   struct error *err)
+int output_history_note(struct db *tx, int64_t conversation,
+                        const struct output_history_version *version, struct error *err)
 {
     if (db_exec(tx, err,
                 "DELETE FROM deliveries WHERE conversation = ? AND path = ? AND digest IN (?, '')",
@@ -115,8 +116,8 @@ int delivered_note(struct db *tx, int64_t conversation, const struct delivered_v
                    version->stamp);
 }
 
-int delivered_forget_absent(struct db *tx, int64_t conversation, const json_t *present,
-                            struct error *err)
+int output_history_forget_absent(struct db *tx, int64_t conversation, const json_t *present,
+                                 struct error *err)
 {
     int absent = db_exec(tx, err,
                          "UPDATE deliveries SET current = FALSE WHERE conversation = ? AND current"
@@ -130,8 +131,8 @@ int delivered_forget_absent(struct db *tx, int64_t conversation, const json_t *p
                    conversation);
 }
 
-int delivered_release_blob(struct service *service, int64_t conversation, const char *blob,
-                           struct error *err)
+int output_history_release_blob(struct service *service, int64_t conversation, const char *blob,
+                                struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
     int found = db_row(service->db, &row, err,
@@ -141,7 +142,7 @@ int delivered_release_blob(struct service *service, int64_t conversation, const 
     return found <= 0 ? found : fill_digest(service, row, err);
 }
 
-int delivered_inherit(struct db *tx, int64_t source, int64_t conversation, struct error *err)
+int output_history_inherit(struct db *tx, int64_t source, int64_t conversation, struct error *err)
 {
     if (db_exec(tx, err, "UPDATE sandboxes SET outputs_delivered_in = NULL WHERE conversation = ?",
                 conversation) < 0)

@@ -37,14 +37,14 @@ struct candidate {
     const struct sandbox_entry *entry;
     const struct run *run; /* that wrote it, if that is known */
     enum outcome outcome;
-    struct delivered_version version;
+    struct output_history_version version;
     struct blob *blob;
     json_t *item;
     char *failure;
 };
 
 struct look {
-    struct collection *collection;
+    struct output_scan *collection;
     struct service *service;
     int64_t conversation;
     struct sandbox_outputs *memory;
@@ -56,7 +56,7 @@ struct look {
     int64_t began;
     bool has_absent; /* a file has gone, or may have */
     json_t *row;     /* of the conversation */
-    struct outfile_reader reader;
+    struct output_file_reader reader;
 };
 
 static void look_release(struct look *look)
@@ -70,7 +70,7 @@ static void look_release(struct look *look)
     free(look->candidates);
     sandbox_listing_release(&look->listing);
     json_decref(look->row);
-    mask_release(look->reader.mask);
+    mask_unref(look->reader.mask);
 }
 
 /* Code may have removed the folder, or put something else in its place. */
@@ -78,7 +78,7 @@ static int list(struct sandbox *sandbox, enum sandbox_listing_kind kind,
                 struct sandbox_listing *listing, struct error *err)
 {
     sandbox_listing_release(listing);
-    if (sandbox->ops->list(sandbox, ARTIFACT_FOLDER, kind, COLLECTION_MAX_SEEN, listing, err) == 0)
+    if (sandbox->ops->list(sandbox, ARTIFACT_FOLDER, kind, OUTPUT_SCAN_MAX_SEEN, listing, err) == 0)
         return 0;
     return err->kind == ERROR_NOT_FOUND || err->kind == ERROR_CONFLICT ? 0 : -1;
 }
@@ -86,31 +86,31 @@ static int list(struct sandbox *sandbox, enum sandbox_listing_kind kind,
 /* A one-shot's sandbox ends with its run. */
 static bool is_last(const struct look *look)
 {
-    return look->collection->occasion == COLLECTION_LAST || !look->conversation;
+    return look->collection->occasion == OUTPUT_SCAN_LAST || !look->conversation;
 }
 
-static bool is_due(const struct collection *collection, const struct sandbox_entry *entry,
-                   const struct author *author)
+static bool is_due(const struct output_scan *collection, const struct sandbox_entry *entry,
+                   const struct output_writer *author)
 {
     switch (collection->occasion) {
-    case COLLECTION_TOOL:
+    case OUTPUT_SCAN_TOOL:
         return text_equal(entry->name, collection->only);
-    case COLLECTION_RUN_END:
+    case OUTPUT_SCAN_RUN_END:
         return !author || author == collection->author;
-    case COLLECTION_TURN_END:
-        return !author || !author_is_foreground(author);
+    case OUTPUT_SCAN_TURN_END:
+        return !author || !output_writer_is_foreground(author);
     default:
-        return !author || collection->occasion >= COLLECTION_PAUSE;
+        return !author || collection->occasion >= OUTPUT_SCAN_PAUSE;
     }
 }
 
 static void consider(struct look *look, const struct sandbox_entry *entry)
 {
-    const struct collection *collection = look->collection;
-    struct author_guess guess = {0};
+    const struct output_scan *collection = look->collection;
+    struct output_writer_guess guess = {0};
 
-    if (collection->occasion != COLLECTION_TOOL)
-        guess = author_guess(look->memory->authors, collection->author, entry);
+    if (collection->occasion != OUTPUT_SCAN_TOOL)
+        guess = output_writer_guess(look->memory->authors, collection->author, entry);
     if (!is_due(collection, entry, guess.author)) {
         if (guess.author)
             guess.author->is_awaited = true;
@@ -173,14 +173,14 @@ static int load_mask(struct look *look, struct error *err)
     AUTO_JSON json_t *secrets = NULL;
 
     if ((look->reader.mask = sandbox_mask(look->collection->sandbox)) ||
-        look->collection->occasion < COLLECTION_LISTING)
+        look->collection->occasion < OUTPUT_SCAN_LISTING)
         return 0;
-    TEXT_COPY(nobody.workspace, look->collection->computer->workspace);
-    secrets = grant_load_quotable(look->service->db, &nobody, look->row,
-                                  doc_text(look->row, "config"), err);
+    TEXT_COPY(nobody.workspace, look->collection->slot->workspace);
+    secrets = secret_inject_load_quotable(look->service->db, &nobody, look->row,
+                                          doc_text(look->row, "config"), err);
     if (!secrets)
         return -1;
-    look->reader.mask = grant_mask_quotable(look->service, &nobody, look->row, secrets);
+    look->reader.mask = secret_inject_mask_quotable(look->service, &nobody, look->row, secrets);
     return 0;
 }
 
@@ -198,7 +198,7 @@ static int prepare(struct look *look, struct error *err)
     if (found <= 0)
         return found < 0 ? -1 : conversation_gone(err);
     look->reader.collection = look->collection;
-    look->reader.nearby = look->collection->occasion >= COLLECTION_LISTING;
+    look->reader.nearby = look->collection->occasion >= OUTPUT_SCAN_LISTING;
     return load_mask(look, err);
 }
 
@@ -218,13 +218,13 @@ static int copy(struct look *look, struct candidate *candidate, struct error *er
     json_t *content = NULL;
 
     if (look->conversation)
-        candidate->blob = outfile_store(&look->reader, name, &candidate->version, err);
+        candidate->blob = output_file_store(&look->reader, name, &candidate->version, err);
     else
-        content = outfile_encode(&look->reader, name, &candidate->version, err);
+        content = output_file_encode(&look->reader, name, &candidate->version, err);
     if (!candidate->blob && !content)
         return -1;
     candidate->item =
-        artifact_new(look->row, json_incref(candidate->version.name), media_type_of(name),
+        artifact_new(look->row, json_incref(candidate->version.name), media_type_type_of(name),
                      candidate->version.size, run ? run->id : NULL, turn_of(look, run));
     if (content)
         json_object_set_new(candidate->item, "content_base64", content);
@@ -234,11 +234,11 @@ static int copy(struct look *look, struct candidate *candidate, struct error *er
 /* Only the run in which the file was opened is told, and not each one while a log stays open. */
 static int wait_for_writer(const struct look *look, const struct candidate *candidate)
 {
-    const struct collection *collection = look->collection;
+    const struct output_scan *collection = look->collection;
     const char *name = candidate->entry->name;
     const struct sandbox_entry *old;
 
-    if (collection->occasion != COLLECTION_RUN_END || !candidate->run)
+    if (collection->occasion != OUTPUT_SCAN_RUN_END || !candidate->run)
         return LEFT;
     old = sandbox_listing_find(&collection->author->before, name);
     if (!old || sandbox_listing_has(&look->memory->seen, old))
@@ -253,8 +253,8 @@ static bool is_still_changing(const struct look *look, const struct sandbox_entr
 {
     int64_t changed_at = entry->changed_ns / 1000000;
 
-    return look->collection->occasion == COLLECTION_LISTING &&
-           changed_at > computer_last_use(look->collection->computer) &&
+    return look->collection->occasion == OUTPUT_SCAN_LISTING &&
+           changed_at > slot_last_use(look->collection->slot) &&
            changed_at > clock_wall_ms() - QUIET_MS;
 }
 
@@ -262,7 +262,7 @@ static bool is_still_changing(const struct look *look, const struct sandbox_entr
 static int recognise(struct look *look, struct candidate *candidate, json_t *versions,
                      struct error *err)
 {
-    struct delivered_version *version = &candidate->version;
+    struct output_history_version *version = &candidate->version;
     bool same_size = false;
     const json_t *row;
     size_t i;
@@ -280,8 +280,8 @@ static int recognise(struct look *look, struct candidate *candidate, json_t *ver
     if (look->compared_bytes > MOST_COMPARED_BYTES)
         return EXCESS;
     look->compared_bytes += version->size;
-    if (outfile_hash(&look->reader, candidate->entry->name, version, err) < 0 ||
-        (same = delivered_has_digest(look->service, versions, version, err)) < 0)
+    if (output_file_hash(&look->reader, candidate->entry->name, version, err) < 0 ||
+        (same = output_history_has_digest(look->service, versions, version, err)) < 0)
         return -1;
     return same ? SAME : LEFT;
 }
@@ -299,9 +299,10 @@ static int examine(struct look *look, struct candidate *candidate, struct error 
     AUTO_JSON json_t *versions = NULL;
     int outcome;
 
-    candidate->version = delivered_version_of(candidate->entry, look->reader.mask);
-    if (look->conversation && !(versions = delivered_load(look->service->db, look->conversation,
-                                                          &candidate->version, err)))
+    candidate->version = output_history_version_of(candidate->entry, look->reader.mask);
+    if (look->conversation &&
+        !(versions =
+              output_history_load(look->service->db, look->conversation, &candidate->version, err)))
         return -1;
     if ((outcome = recognise(look, candidate, versions, err)) != LEFT)
         return outcome;
@@ -326,12 +327,12 @@ static void tell_skipped(const struct look *look, const struct candidate *candid
 static enum outcome explain(struct look *look, struct candidate *candidate,
                             const struct error *cause)
 {
-    struct collection *collection = look->collection;
+    struct output_scan *collection = look->collection;
     bool for_good = cause->kind < ERROR_BUSY && !text_equal(cause->code, "file_locked");
 
     candidate->failure = mask_text(look->reader.mask, cause->detail);
     *candidate->version.digest = '\0';
-    if (!for_good && collection->occasion == COLLECTION_RUN_END)
+    if (!for_good && collection->occasion == OUTPUT_SCAN_RUN_END)
         tell_skipped(look, candidate);
     if (!for_good || !*collection->failure.code)
         collection->failure = *cause;
@@ -376,7 +377,7 @@ static int leave_changed(struct look *look, struct error *err)
 /* Not while another run goes on, which may be making the same files again. */
 static bool forgets_absent(const struct look *look)
 {
-    const struct author *first = look->memory->authors;
+    const struct output_writer *first = look->memory->authors;
 
     return look->has_absent && !look->listing.truncated &&
            (!first || (first == look->collection->author && !first->next));
@@ -387,19 +388,19 @@ static int forget_absent(const struct look *look, struct db *tx, struct error *e
     AUTO_JSON json_t *present = json_array();
 
     for (size_t i = 0; i < look->listing.count; i++) {
-        struct delivered_version version =
-            delivered_version_of(&look->listing.entries[i], look->reader.mask);
+        struct output_history_version version =
+            output_history_version_of(&look->listing.entries[i], look->reader.mask);
 
         json_array_append_new(present, json_string(version.path));
         json_array_append_new(present, version.name);
     }
-    return delivered_forget_absent(tx, look->conversation, present, err);
+    return output_history_forget_absent(tx, look->conversation, present, err);
 }
 
 static int record(struct look *look, struct error *err)
 {
-    enum collection_occasion occasion = look->collection->occasion;
-    bool reported = occasion == COLLECTION_RUN_END || occasion == COLLECTION_TOOL, any = false;
+    enum output_scan_occasion occasion = look->collection->occasion;
+    bool reported = occasion == OUTPUT_SCAN_RUN_END || occasion == OUTPUT_SCAN_TOOL, any = false;
     AUTO_TX struct db *tx = db_begin(look->service->db, err);
     struct candidate *end = look->candidates + look->count;
 
@@ -408,7 +409,7 @@ static int record(struct look *look, struct error *err)
     for (const struct candidate *at = look->candidates; at < end; at++) {
         any |= at->outcome == COPIED;
         if ((at->outcome > KNOWN &&
-             delivered_note(tx, look->conversation, &at->version, err) < 0) ||
+             output_history_note(tx, look->conversation, &at->version, err) < 0) ||
             (at->outcome == COPIED &&
              artifact_insert(tx, look->conversation, at->item, at->version.path, at->blob->id,
                              reported, err) < 0))
@@ -456,7 +457,7 @@ static void remember(struct look *look)
 /* The first listing was made without the lock, so it only shows whether there is work. */
 static int collect(struct look *look, struct error *err)
 {
-    const struct collection *collection = look->collection;
+    const struct output_scan *collection = look->collection;
     bool is_awaited = collection->author && collection->author->is_awaited;
 
     choose(look);
@@ -480,15 +481,15 @@ static int collect(struct look *look, struct error *err)
 
 static void tell_of_limits(const struct look *look)
 {
-    const struct collection *collection = look->collection;
+    const struct output_scan *collection = look->collection;
 
-    if (collection->occasion != COLLECTION_RUN_END)
+    if (collection->occasion != OUTPUT_SCAN_RUN_END)
         return;
     if (look->listing.truncated)
         notice_add(collection->notices, "artifact_skipped",
                    IN_FOLDER " has more than %d entries, folders nested too deeply, or links that "
                              "are slow to follow, so the deepest were not looked at.",
-                   COLLECTION_MAX_SEEN);
+                   OUTPUT_SCAN_MAX_SEEN);
     if (look->excess)
         notice_add(collection->notices, "artifact_skipped",
                    "Only %zu of the %zu new files in " IN_FOLDER " were kept as artifacts%s. Put "
@@ -497,9 +498,9 @@ static void tell_of_limits(const struct look *look)
                    look->conversation ? "; the rest follow with later calls" : "");
 }
 
-static void unlink_author(struct sandbox_outputs *memory, const struct author *author)
+static void unlink_author(struct sandbox_outputs *memory, const struct output_writer *author)
 {
-    struct author **link = &memory->authors;
+    struct output_writer **link = &memory->authors;
 
     while (*link && *link != author)
         link = &(*link)->next;
@@ -507,16 +508,16 @@ static void unlink_author(struct sandbox_outputs *memory, const struct author *a
         *link = author->next;
 }
 
-int collection_run(struct collection *collection, struct error *err)
+int output_scan_run(struct output_scan *collection, struct error *err)
 {
     struct sandbox_outputs *memory = &collection->sandbox->outputs;
-    struct author *author = collection->author;
-    __attribute__((cleanup(look_release))) struct look look = {
-        .collection = collection,
-        .service = collection->computer->service,
-        .conversation = collection->computer->conversation,
-        .memory = memory,
-        .began = clock_mono_ms()};
+    struct output_writer *author = collection->author;
+    __attribute__((cleanup(look_release))) struct look look = {.collection = collection,
+                                                               .service = collection->slot->service,
+                                                               .conversation =
+                                                                   collection->slot->conversation,
+                                                               .memory = memory,
+                                                               .began = clock_mono_ms()};
     int result = list(collection->sandbox, SANDBOX_LIST_OUTPUTS, &look.listing, err);
     LOCK(&memory->lock);
 
@@ -530,9 +531,9 @@ int collection_run(struct collection *collection, struct error *err)
     } else {
         json_array_clear(collection->notices);
     }
-    if (collection->occasion == COLLECTION_RUN_END)
+    if (collection->occasion == OUTPUT_SCAN_RUN_END)
         unlink_author(memory, author);
-    if (collection->occasion == COLLECTION_RUN_START) {
+    if (collection->occasion == OUTPUT_SCAN_RUN_START) {
         author->before = look.listing;
         look.listing = (struct sandbox_listing){0};
         author->next = memory->authors;
@@ -541,13 +542,13 @@ int collection_run(struct collection *collection, struct error *err)
     return result;
 }
 
-void collection_release(struct collection *collection)
+void output_scan_release(struct output_scan *collection)
 {
     json_decref(TAKE(collection->items));
     json_decref(TAKE(collection->notices));
 }
 
-void collection_drop_author(struct sandbox *sandbox, struct author *author)
+void output_scan_drop_author(struct sandbox *sandbox, struct output_writer *author)
 {
     LOCK(&sandbox->outputs.lock);
 

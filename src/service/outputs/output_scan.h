@@ -4,25 +4,26 @@
 #include "alcove/service/lifecycle/slot.h"
 #include "alcove/service/outputs/output_writer.h"
 
-#define COLLECTION_MAX_SEEN 20000 /* files and folders */
+#define OUTPUT_SCAN_MAX_SEEN 20000 /* files and folders */
 
 /* What it takes of the files that a run which is still going on is likely to have written. */
-enum collection_occasion {
-    COLLECTION_RUN_START, /* none */
-    COLLECTION_RUN_END,   /* those of `author` */
-    COLLECTION_TOOL,      /* `only`, and no other file at all */
-    /* From here on, the caller holds the computer's lock. */
-    COLLECTION_LISTING,  /* none */
-    COLLECTION_TURN_END, /* those of background runs */
-    COLLECTION_PAUSE,    /* all */
-    COLLECTION_LAST      /* all, and open files too: their writers are about to end */
+enum output_scan_occasion {
+    OUTPUT_SCAN_RUN_START, /* none */
+    OUTPUT_SCAN_RUN_END,   /* those of `author` */
+    OUTPUT_SCAN_TOOL,      /* `only`, and no other file at all */
+    /* From here on, the caller holds the slot's lock. */
+    OUTPUT_SCAN_LISTING,  /* none */
+    OUTPUT_SCAN_TURN_END, /* those of background runs */
+    OUTPUT_SCAN_PAUSE,    /* all */
+    OUTPUT_SCAN_LAST      /* all, and open files too: their writers are about to end */
 };
 
-struct collection {
-    struct computer *computer;
+struct output_scan {
+    struct sandbox_slot *slot;
     struct sandbox *sandbox;
-    enum collection_occasion occasion;
-    struct author *author; /* joins the sandbox's list at a run's start, and leaves it at the end */
+    enum output_scan_occasion occasion;
+    struct output_writer
+        *author; /* joins the sandbox's list at a run's start, and leaves it at the end */
     const char *only;
     const char *turn;    /* for the artifacts that no run gives one; or NULL */
     int64_t spare_bytes; /* by which they may pass the workspace's share, as a disk is going */
@@ -35,9 +36,9 @@ struct collection {
 };
 
 /* Fails if it could not look, or could not record what it found. */
-int collection_run(struct collection *collection, struct error *err);
-void collection_release(struct collection *collection);
-#define AUTO_COLLECTION __attribute__((cleanup(collection_release)))
+int output_scan_run(struct output_scan *collection, struct error *err);
+void output_scan_release(struct output_scan *collection);
+#define AUTO_OUTPUT_SCAN __attribute__((cleanup(output_scan_release)))
 
 /* Takes a run out of the sandbox's list, if it is there. */
-void collection_drop_author(struct sandbox *sandbox, struct author *author);
+void output_scan_drop_author(struct sandbox *sandbox, struct output_writer *author);

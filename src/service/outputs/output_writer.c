@@ -41,7 +41,7 @@ static void add_words(json_t *words, json_t *doc)
         add_words(words, member);
 }
 
-static bool mentions(struct author *author, const char *text)
+static bool mentions(struct output_writer *author, const char *text)
 {
     bool any = false;
 
@@ -57,37 +57,38 @@ static bool mentions(struct author *author, const char *text)
     return any;
 }
 
-bool author_is_foreground(const struct author *author)
+bool output_writer_is_foreground(const struct output_writer *author)
 {
     return !doc_bool(author->run->body, "background");
 }
 
 /* The file's name counts most. Else a server in the background would keep others' files waiting. */
-static int likelihood(struct author *author, const char *path)
+static int likelihood(struct output_writer *author, const char *path)
 {
-    return 4 * mentions(author, text_last_part(path)) + 2 * author_is_foreground(author) +
+    return 4 * mentions(author, text_last_part(path)) + 2 * output_writer_is_foreground(author) +
            mentions(author, ARTIFACT_FOLDER);
 }
 
-static bool saw_change(const struct author *author, const struct sandbox_entry *entry)
+static bool saw_change(const struct output_writer *author, const struct sandbox_entry *entry)
 {
     return !sandbox_listing_has(&author->before, entry);
 }
 
-static void note_contest(struct author *author, const char *path)
+static void note_contest(struct output_writer *author, const char *path)
 {
     if (!author->contested)
         author->contested = json_object();
     json_object_set_nocheck(author->contested, path, json_true());
 }
 
-struct author_guess author_guess(struct author *all, const struct author *ending,
-                                 const struct sandbox_entry *entry)
+struct output_writer_guess output_writer_guess(struct output_writer *all,
+                                               const struct output_writer *ending,
+                                               const struct sandbox_entry *entry)
 {
-    struct author_guess guess = {0};
+    struct output_writer_guess guess = {0};
     bool ending_is_tied = false;
 
-    for (struct author *at = all; at; at = at->next) {
+    for (struct output_writer *at = all; at; at = at->next) {
         int lead;
 
         if (!saw_change(at, entry))
@@ -95,12 +96,12 @@ struct author_guess author_guess(struct author *all, const struct author *ending
         lead =
             guess.author ? likelihood(at, entry->name) - likelihood(guess.author, entry->name) : 1;
         if (lead > 0) {
-            guess = (struct author_guess){at, false};
+            guess = (struct output_writer_guess){at, false};
             ending_is_tied = false;
         } else if (lead == 0) {
             guess.is_tied = true;
             ending_is_tied |= at == ending || guess.author == ending;
-            if (author_is_foreground(at) ? guess.author == ending : at == ending)
+            if (output_writer_is_foreground(at) ? guess.author == ending : at == ending)
                 guess.author = at;
         }
     }
@@ -111,10 +112,10 @@ struct author_guess author_guess(struct author *all, const struct author *ending
     return guess;
 }
 
-void author_release(struct author *author)
+void output_writer_release(struct output_writer *author)
 {
     sandbox_listing_release(&author->before);
     json_decref(author->words);
     json_decref(author->contested);
-    *author = (struct author){0};
+    *author = (struct output_writer){0};
 }

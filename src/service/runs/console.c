@@ -60,14 +60,14 @@ struct console *console_new(struct console_shape shape)
     return console;
 }
 
-struct console *console_hold(struct console *console)
+struct console *console_ref(struct console *console)
 {
     if (console)
         atomic_fetch_add(&console->holders, 1);
     return console;
 }
 
-void console_release(struct console *console)
+void console_unref(struct console *console)
 {
     if (!console || atomic_fetch_sub(&console->holders, 1) > 1)
         return;
@@ -191,7 +191,7 @@ struct console_reader *console_open_reader(struct console *console, bool with_re
 
     /* Without a descriptor, whoever polls finds the output only at their next deadline. */
     *reader = (struct console_reader){.next = console->readers,
-                                      .console = console_hold(console),
+                                      .console = console_ref(console),
                                       .ready = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK)};
     for (size_t i = 0; i < STREAMS; i++)
         reader->has_gap[i] = skip(reader, i, with_recent ? CONSOLE_RECENT_BYTES : 0) && with_recent;
@@ -212,7 +212,7 @@ void console_close_reader(struct console_reader *reader)
     pthread_mutex_unlock(&console->lock);
     scope_close(&reader->ready);
     free(reader);
-    console_release(console);
+    console_unref(console);
 }
 
 static size_t take_gap_line(struct console_reader *reader, size_t stream, void *bytes, size_t size)

@@ -63,19 +63,19 @@ struct run *run_new(struct service *service, const struct caller *caller, json_t
         id_new(run->id);
         run->caller = *caller;
         run->body = json_incref(body);
-        run->request = order_trace(body);
+        run->request = run_request_trace(body);
         run->record = first_record(caller, body);
     }
     return run;
 }
 
-struct run *run_hold(struct run *run)
+struct run *run_ref(struct run *run)
 {
     atomic_fetch_add(&run->holders, 1);
     return run;
 }
 
-void run_release(struct run *run)
+void run_unref(struct run *run)
 {
     if (!run || atomic_fetch_sub(&run->holders, 1) > 1)
         return;
@@ -88,8 +88,8 @@ void run_release(struct run *run)
     json_decref(run->record);
     json_decref(run->cell);
     json_decref(run->undecided);
-    mask_release(run->mask);
-    console_release(run->console);
+    mask_unref(run->mask);
+    console_unref(run->console);
     scope_close(&run->alarm);
     free(run);
 }
@@ -142,7 +142,7 @@ struct run *run_find(struct service *service, const char *id)
 
     for (struct run *run = service->runs->first; run; run = run->next)
         if (text_equal(run->id, id))
-            return run_hold(run);
+            return run_ref(run);
     return NULL;
 }
 
@@ -184,8 +184,8 @@ struct run_count run_count(struct service *service)
     return count;
 }
 
-size_t run_hold_interactive(struct service *service, int64_t conversation,
-                            struct run *held[RUN_MAX_PER_CONVERSATION])
+size_t run_ref_interactive(struct service *service, int64_t conversation,
+                           struct run *held[RUN_MAX_PER_CONVERSATION])
 {
     LOCK(&service->runs->lock);
     size_t count = 0;
@@ -193,7 +193,7 @@ size_t run_hold_interactive(struct service *service, int64_t conversation,
     for (struct run *run = service->runs->first; run; run = run->next)
         if (run->conversation == conversation && run->console && run->serial &&
             count < RUN_MAX_PER_CONVERSATION)
-            held[count++] = run_hold(run);
+            held[count++] = run_ref(run);
     return count;
 }
 
@@ -263,7 +263,7 @@ int run_stop_deleted(struct service *service, const char *workspace, struct erro
     size_t i;
 
     json_array_foreach (orphans, i, orphan) {
-        AUTO(run_release) struct run *run = run_find(service, doc_text(orphan, "id"));
+        AUTO(run_unref) struct run *run = run_find(service, doc_text(orphan, "id"));
 
         if (run)
             run_stop(run, RUN_CANCELLED);
@@ -291,7 +291,7 @@ void run_set_mask(struct run *run, struct mask *mask)
 {
     LOCK(&run->lock);
 
-    mask_release(run->mask);
+    mask_unref(run->mask);
     run->mask = mask;
 }
 
@@ -299,12 +299,12 @@ static struct mask *hold_mask(struct run *run)
 {
     LOCK(&run->lock);
 
-    return mask_hold(run->mask);
+    return mask_ref(run->mask);
 }
 
 json_t *run_mask(struct run *run, json_t *doc)
 {
-    AUTO(mask_release) struct mask *mask = hold_mask(run);
+    AUTO(mask_unref) struct mask *mask = hold_mask(run);
 
     return mask_doc(mask, doc);
 }
@@ -364,7 +364,7 @@ void run_set_has_process(struct run *run, bool has_process)
     run->has_process = has_process;
     pthread_mutex_unlock(&run->lock);
     /* A background run's sandbox may have been paused before its thread began. */
-    if (has_process && computer_is_paused(run->service, run->conversation))
+    if (has_process && slot_is_paused(run->service, run->conversation))
         notice_pause(run);
 }
 
@@ -380,7 +380,7 @@ void run_notice_pause_all(struct service *service, int64_t conversation)
 static bool is_paused(struct run *run)
 {
     return run_await(run, RUN_RUNNING, 0) == RUN_RUNNING &&
-           computer_is_paused(run->service, run->conversation);
+           slot_is_paused(run->service, run->conversation);
 }
 
 /* This and the next are called with the run's lock held. */
@@ -447,7 +447,7 @@ void run_begin(struct run *run)
 
 void run_end(struct run *run, enum run_status status)
 {
-    run->service->tally.runs[status]++;
+    run->service->metrics.runs[status]++;
     run_unregister(run);
     announce(run, status);
     if (run->console)

@@ -29,7 +29,7 @@ static const struct field common_fields[] = {
     FIELD("args", LIST, "Arguments for the program.", .max = 4096, .item = ARGUMENT),
     FIELD("input", ANY, "Any JSON, given on standard input.",
           .flags = FIELD_NULLABLE | FIELD_OPTIONAL | FIELD_ALLOW_NUL),
-    FIELD("stdin", STRING, "Text for standard input.", .max = ORDER_BODY_LIMIT,
+    FIELD("stdin", STRING, "Text for standard input.", .max = RUN_REQUEST_BODY_LIMIT,
           .flags = FIELD_ALLOW_NUL),
     FIELD("env", MAP, "Environment variables, over the configuration's.", .max = 256,
           .item = FIELD_ITEM(STRING, .max = 32768), .check = config_check_env),
@@ -40,14 +40,14 @@ static const struct field common_fields[] = {
           "A `script` has `skill_timeout_s`.",
           .min = 0.001, .max = 30 * 86400),
     FIELD("max_stdout_chars", INT, "The most of standard output to put in the reply.",
-          .max = ORDER_MAX_CHARS, .fallback = "8000"),
-    FIELD("max_stderr_chars", INT, "The same for standard error.", .max = ORDER_MAX_CHARS,
+          .max = RUN_REQUEST_MAX_CHARS, .fallback = "8000"),
+    FIELD("max_stderr_chars", INT, "The same for standard error.", .max = RUN_REQUEST_MAX_CHARS,
           .fallback = "2000"),
     FIELD_END,
 };
 /* clang-format on */
 
-const struct field order_fields[] = {
+const struct field run_request_fields[] = {
     FIELD_INCLUDE(common_fields),
     FIELD("background", BOOL, "Answer once it has started.", .fallback = "false"),
     FIELD("context", ID,
@@ -55,7 +55,7 @@ const struct field order_fields[] = {
     FIELD_END_AS("RunRequest"),
 };
 
-const struct field order_one_shot_fields[] = {
+const struct field run_request_one_shot_fields[] = {
     FIELD_INCLUDE(common_fields),
     FIELD("agent", ID, "The agent whose configuration it runs on."),
     FIELD("config", ID, "The configuration that it runs on."),
@@ -163,7 +163,7 @@ static char *dump_input(const json_t *input)
     return json_equal(input, read_back) ? TAKE(brief) : doc_dump(input);
 }
 
-static void plan_input(const json_t *body, struct order_plan *plan)
+static void plan_input(const json_t *body, struct run_plan *plan)
 {
     const json_t *input = json_object_get(body, "input"), *text = doc_get(body, "stdin");
 
@@ -179,7 +179,7 @@ static void plan_input(const json_t *body, struct order_plan *plan)
     }
 }
 
-int order_plan(const json_t *body, struct order_plan *plan, struct error *err)
+int run_request_plan(const json_t *body, struct run_plan *plan, struct error *err)
 {
     enum sandbox_language language = language_of(body);
     const char *cwd = doc_text(body, "cwd"), *code = code_of(body);
@@ -205,8 +205,8 @@ int order_plan(const json_t *body, struct order_plan *plan, struct error *err)
     return 0;
 }
 
-void order_plan_script(const json_t *body, const char *language, char *path, char *code,
-                       struct order_plan *plan)
+void run_request_plan_script(const json_t *body, const char *language, char *path, char *code,
+                             struct run_plan *plan)
 {
     enum sandbox_language of_code = language ? language_named(language) : SANDBOX_ARGV;
     bool by_argv = of_code == SANDBOX_ARGV || of_code == SANDBOX_NODE;
@@ -226,7 +226,7 @@ void order_plan_script(const json_t *body, const char *language, char *path, cha
     plan->program.file = by_argv ? NULL : path;
 }
 
-void order_plan_release(struct order_plan *plan)
+void run_request_release_plan(struct run_plan *plan)
 {
     json_decref(plan->searched_first);
     free(plan->skill_folder);
@@ -236,11 +236,11 @@ void order_plan_release(struct order_plan *plan)
     free(plan->cwd);
     free(plan->input);
     free(plan->api_url);
-    *plan = (struct order_plan){0};
+    *plan = (struct run_plan){0};
 }
 
-int order_timeout(const json_t *body, const json_t *config, bool one_shot, int64_t *timeout_ms,
-                  struct error *err)
+int run_request_timeout(const json_t *body, const json_t *config, bool one_shot,
+                        int64_t *timeout_ms, struct error *err)
 {
     int64_t asked = doc_duration_ms(body, "timeout_s");
     bool is_script = doc_get(body, "script");
@@ -275,10 +275,10 @@ static void add_word(struct buf *line, const char *word)
     buf_puts(line, plain ? "" : "'");
 }
 
-char *order_command(const json_t *body)
+char *run_request_command(const json_t *body)
 {
     static const char *const lists[] = {"argv", "args"};
-    struct buf line = BUF_INIT(5 * (size_t)ORDER_BODY_LIMIT);
+    struct buf line = BUF_INIT(5 * (size_t)RUN_REQUEST_BODY_LIMIT);
     const json_t *word;
     size_t i;
 
@@ -301,7 +301,7 @@ char *order_command(const json_t *body)
     return buf_take(&line);
 }
 
-json_t *order_trace(const json_t *body)
+json_t *run_request_trace(const json_t *body)
 {
     static const char *const kept[] = {"language",  "code",  "command", "argv", "args",     "cwd",
                                        "timeout_s", "skill", "script",  "tool", "arguments"};

@@ -8,7 +8,7 @@
 #define INSTALLED " FROM installations n JOIN skills s ON s.serial = n.skill WHERE n.config = ?"
 
 /* clang-format off */
-const struct field secret_need_key_fields[] = {
+const struct field secret_required_key_fields[] = {
     FIELD("name", STRING, "The variable's name."),
     FIELD("description", STRING, "What to put there.", .flags = FIELD_NULLABLE),
     FIELD("required", BOOL, "Whether the skill is stopped without it."),
@@ -22,16 +22,16 @@ const struct field secret_need_key_fields[] = {
 };
 /* clang-format on */
 
-const struct field secret_need_skill_fields[] = {
+const struct field secret_required_skill_fields[] = {
     FIELD("name", ID, "The skill's name."),
     FIELD("keys", LIST, "What it needs, and what is set.",
-          .item = FIELD_ITEM(OBJECT, .fields = secret_need_key_fields)),
+          .item = FIELD_ITEM(OBJECT, .fields = secret_required_key_fields)),
     FIELD("missing", LIST, "The required keys that have no value.", .item = FIELD_ITEM(STRING)),
     FIELD_END_AS("SkillKeys"),
 };
 
-json_t *secret_need_config(struct service *service, struct db *db, const char *workspace,
-                           const char *id, struct error *err)
+json_t *secret_required_config(struct service *service, struct db *db, const char *workspace,
+                               const char *id, struct error *err)
 {
     json_t *config = NULL;
 
@@ -41,7 +41,8 @@ json_t *secret_need_config(struct service *service, struct db *db, const char *w
 }
 
 /* The version that serves, or until there is one, the one that is being installed. */
-json_t *secret_need_skill(struct db *db, const json_t *config, const char *name, struct error *err)
+json_t *secret_required_skill(struct db *db, const json_t *config, const char *name,
+                              struct error *err)
 {
     int64_t version = 0;
     int found = db_int(
@@ -64,7 +65,8 @@ static bool has_variable(const json_t *environment, const char *name)
     return json_string_length(json_object_get(environment, name)) > 0;
 }
 
-json_t *secret_need_missing(const json_t *skill, const json_t *chosen, const json_t *environment)
+json_t *secret_required_missing(const json_t *skill, const json_t *chosen,
+                                const json_t *environment)
 {
     json_t *missing = json_array();
     const json_t *key;
@@ -85,7 +87,7 @@ static const char *source_of(const json_t *item, const json_t *config, const cha
 {
     if (!item)
         return has_variable(doc_get(config, "env"), name) ? "config_env" : NULL;
-    if (!secret_stock_is_personal(item))
+    if (!secret_set_is_personal(item))
         return "workspace";
     return *doc_text(item, "skill") ? "user_skill" : "user_config";
 }
@@ -106,7 +108,7 @@ static json_t *describe_key(const char *name, const json_t *declared, const json
 static json_t *describe_keys(const json_t *skill, const json_t *stock, const json_t *config)
 {
     const char *skill_name = doc_text(skill, "name");
-    AUTO_JSON json_t *chosen = secret_stock_choose(stock, skill_name), *declared = json_object();
+    AUTO_JSON json_t *chosen = secret_set_choose(stock, skill_name), *declared = json_object();
     json_t *keys = json_array(), *entry;
     const char *name;
     size_t i;
@@ -126,7 +128,7 @@ static json_t *describe_keys(const json_t *skill, const json_t *stock, const jso
 static json_t *describe_skill(struct db *db, const json_t *config, const json_t *stock,
                               const char *name, struct error *err)
 {
-    AUTO_JSON json_t *skill = secret_need_skill(db, config, name, err);
+    AUTO_JSON json_t *skill = secret_required_skill(db, config, name, err);
     json_t *keys, *missing, *key;
     size_t i;
 
@@ -140,18 +142,19 @@ static json_t *describe_skill(struct db *db, const json_t *config, const json_t 
     return json_pack("{s:s, s:o, s:o}", "name", name, "keys", keys, "missing", missing);
 }
 
-static json_t *load_stock(struct db *db, const struct secret_need_question *question,
+static json_t *load_stock(struct db *db, const struct secret_required_question *question,
                           struct error *err)
 {
-    return secret_stock_load(
+    return secret_set_load(
         db, &(struct secret_scope){question->workspace, question->config, question->user, 0}, err);
 }
 
-json_t *secret_need_list_keys(struct service *service, const struct secret_need_question *question,
-                              const char *skill, const struct page *page, struct error *err)
+json_t *secret_required_list_keys(struct service *service,
+                                  const struct secret_required_question *question,
+                                  const char *skill, const struct page *page, struct error *err)
 {
     AUTO_JSON json_t *config =
-        secret_need_config(service, service->db, question->workspace, question->config, err);
+        secret_required_config(service, service->db, question->workspace, question->config, err);
     AUTO_JSON json_t *stock = config ? load_stock(service->db, question, err) : NULL;
     AUTO_JSON json_t *described =
         stock ? describe_skill(service->db, config, stock, skill, err) : NULL;
@@ -166,12 +169,12 @@ json_t *secret_need_list_keys(struct service *service, const struct secret_need_
     return rows;
 }
 
-json_t *secret_need_list_skills(struct service *service,
-                                const struct secret_need_question *question,
-                                const struct page *page, struct error *err)
+json_t *secret_required_list_skills(struct service *service,
+                                    const struct secret_required_question *question,
+                                    const struct page *page, struct error *err)
 {
     AUTO_JSON json_t *config =
-        secret_need_config(service, service->db, question->workspace, question->config, err);
+        secret_required_config(service, service->db, question->workspace, question->config, err);
     AUTO_JSON json_t *stock = config ? load_stock(service->db, question, err) : NULL;
     AUTO_JSON json_t *rows =
         !stock ? NULL

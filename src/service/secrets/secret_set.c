@@ -17,23 +17,23 @@ static const struct field sealed_fields[] = {
     " UNION ALL SELECT 'account', NULL, user, NULL, name, placeholder, placeholder, document,"    \
     " 0 FROM accounts WHERE conversation = ?4"
 
-json_t *secret_stock_load(struct db *db, const struct secret_scope *scope, struct error *err)
+json_t *secret_set_load(struct db *db, const struct secret_scope *scope, struct error *err)
 {
     return db_rows(db, err, scope->config ? STOCK("config = ?2") : STOCK("?2 IS NULL"),
                    scope->workspace, scope->config, scope->user, scope->conversation);
 }
 
-bool secret_stock_is(const json_t *item, const char *kind)
+bool secret_set_is(const json_t *item, const char *kind)
 {
     return text_equal(doc_text(item, "kind"), kind);
 }
 
-bool secret_stock_is_personal(const json_t *item)
+bool secret_set_is_personal(const json_t *item)
 {
     return *doc_text(item, "user");
 }
 
-bool secret_stock_is_bound(const json_t *item)
+bool secret_set_is_bound(const json_t *item)
 {
     return json_array_size(doc_get(item, "document.hosts")) > 0;
 }
@@ -42,7 +42,7 @@ bool secret_stock_is_bound(const json_t *item)
 static char *place_of(const struct secret_scope *scope, const json_t *item)
 {
     AUTO_JSON json_t *place =
-        secret_stock_is(item, "account")
+        secret_set_is(item, "account")
             ? json_pack("[I]", (json_int_t)scope->conversation)
             : json_pack("[O, O]", doc_get(item, "config"), doc_get(item, "skill"));
 
@@ -53,8 +53,8 @@ static char *place_of(const struct secret_scope *scope, const json_t *item)
     VAULT_OWNER("secrets", (scope)->workspace, place, doc_text(item, "user"), \
                 doc_text(item, "name"))
 
-json_t *secret_stock_seal(struct vault *vault, struct db *tx, const struct secret_scope *scope,
-                          const json_t *item, const json_t *document, struct error *err)
+json_t *secret_set_seal(struct vault *vault, struct db *tx, const struct secret_scope *scope,
+                        const json_t *item, const json_t *document, struct error *err)
 {
     AUTO_FREE char *place = place_of(scope, item);
 
@@ -62,7 +62,7 @@ json_t *secret_stock_seal(struct vault *vault, struct db *tx, const struct secre
 }
 
 /* A damaged one must stop only the runs that need it, and can still be replaced or removed. */
-void secret_stock_unseal(struct vault *vault, const struct secret_scope *scope, json_t *item)
+void secret_set_unseal(struct vault *vault, const struct secret_scope *scope, json_t *item)
 {
     AUTO_FREE char *place = place_of(scope, item);
     json_t *document = doc_get(item, "document");
@@ -74,8 +74,7 @@ void secret_stock_unseal(struct vault *vault, const struct secret_scope *scope, 
     json_object_del(document, "value");
 }
 
-json_t *secret_stock_open(struct vault *vault, const struct secret_scope *scope,
-                          const json_t *stock)
+json_t *secret_set_open(struct vault *vault, const struct secret_scope *scope, const json_t *stock)
 {
     AUTO_JSON json_t *versions = json_object();
     json_t *opened = json_array(), *item;
@@ -83,12 +82,12 @@ json_t *secret_stock_open(struct vault *vault, const struct secret_scope *scope,
     size_t i;
 
     json_array_foreach (stock, i, item)
-        if (secret_stock_is(item, "given") || !json_object_get(versions, doc_text(item, "version")))
+        if (secret_set_is(item, "given") || !json_object_get(versions, doc_text(item, "version")))
             json_object_set(versions, doc_text(item, "version"), item);
     json_object_foreach (versions, version, item) {
         json_t *copy = json_deep_copy(item);
 
-        secret_stock_unseal(vault, scope, copy);
+        secret_set_unseal(vault, scope, copy);
         json_array_append_new(opened, copy);
     }
     return opened;
@@ -97,12 +96,12 @@ json_t *secret_stock_open(struct vault *vault, const struct secret_scope *scope,
 /* The person's for the skill, else the person's for the configuration, else the workspace's. */
 static int rank(const json_t *item)
 {
-    if (!secret_stock_is_personal(item))
+    if (!secret_set_is_personal(item))
         return 1;
     return *doc_text(item, "skill") ? 3 : 2;
 }
 
-json_t *secret_stock_choose(const json_t *stock, const char *skill)
+json_t *secret_set_choose(const json_t *stock, const char *skill)
 {
     json_t *chosen = json_object(), *item;
     size_t i;
@@ -111,26 +110,26 @@ json_t *secret_stock_choose(const json_t *stock, const char *skill)
         const char *name = doc_text(item, "name"), *its_skill = doc_text(item, "skill");
         const json_t *rival = json_object_get(chosen, name);
 
-        if (secret_stock_is(item, "value") && (!*its_skill || text_equal(its_skill, skill)) &&
+        if (secret_set_is(item, "value") && (!*its_skill || text_equal(its_skill, skill)) &&
             (!rival || rank(item) > rank(rival)))
             json_object_set(chosen, name, item);
     }
     return chosen;
 }
 
-struct mask *secret_stock_mask(const json_t *opened, bool with_others)
+struct mask *secret_set_mask(const json_t *opened, bool with_others)
 {
     struct mask *mask = json_array_size(opened) ? mask_new() : NULL;
     const json_t *item;
     size_t i;
 
     json_array_foreach (opened, i, item) {
-        if (secret_stock_is(item, "given"))
+        if (secret_set_is(item, "given"))
             mask_set_given(mask);
         if (doc_text(item, "document.value"))
             mask_add(mask, doc_text(item, "name"), doc_text(item, "document.value"),
-                     secret_stock_is(item, "given") && !doc_int(item, "user_removed") &&
-                         !(with_others && secret_stock_is_personal(item)));
+                     secret_set_is(item, "given") && !doc_int(item, "user_removed") &&
+                         !(with_others && secret_set_is_personal(item)));
     }
     return mask;
 }

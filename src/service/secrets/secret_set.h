@@ -18,24 +18,23 @@ struct secret_scope {
 };
 
 /* With the values still sealed. */
-json_t *secret_stock_load(struct db *db, const struct secret_scope *scope, struct error *err);
+json_t *secret_set_load(struct db *db, const struct secret_scope *scope, struct error *err);
 /*
  * A copy with the values in clear, and of a value that was given only that copy. One that doesn't
  * open has no `document.value`.
  */
-json_t *secret_stock_open(struct vault *vault, const struct secret_scope *scope,
-                          const json_t *stock);
+json_t *secret_set_open(struct vault *vault, const struct secret_scope *scope, const json_t *stock);
 
-bool secret_stock_is(const json_t *item, const char *kind);
-bool secret_stock_is_personal(const json_t *item);
-bool secret_stock_is_bound(const json_t *item);
+bool secret_set_is(const json_t *item, const char *kind);
+bool secret_set_is_personal(const json_t *item);
+bool secret_set_is_bound(const json_t *item);
 
 /* The values for a run, by name. `skill` may be NULL. */
-json_t *secret_stock_choose(const json_t *stock, const char *skill);
+json_t *secret_set_choose(const json_t *stock, const char *skill);
 /* Of an opened stock; NULL if it is empty. `with_others` says that others may be reading. */
-struct mask *secret_stock_mask(const json_t *opened, bool with_others);
+struct mask *secret_set_mask(const json_t *opened, bool with_others);
 
 /* Seal and open the `value` of a row of `secrets`, or of an account. */
-json_t *secret_stock_seal(struct vault *vault, struct db *tx, const struct secret_scope *scope,
-                          const json_t *item, const json_t *document, struct error *err);
-void secret_stock_unseal(struct vault *vault, const struct secret_scope *scope, json_t *item);
+json_t *secret_set_seal(struct vault *vault, struct db *tx, const struct secret_scope *scope,
+                        const json_t *item, const json_t *document, struct error *err);
+void secret_set_unseal(struct vault *vault, const struct secret_scope *scope, json_t *item);

@@ -35,7 +35,7 @@ static int refuse_if_taken(struct db *db, const char *workspace, const char *id,
     return found;
 }
 
-static int copy_rows(struct db *tx, const struct computer *parent, const char *id,
+static int copy_rows(struct db *tx, const struct sandbox_slot *parent, const char *id,
                      const char *origin, int64_t *serial, struct error *err)
 {
     int made;
@@ -64,30 +64,30 @@ int snapshot_branch(struct service *service, const struct caller *caller,
                     struct error *err)
 {
     const char *id = branch->id, *snapshot = branch->snapshot;
-    AUTO(computer_release)
-    struct computer *parent =
-        computer_hold(service, caller->workspace, doc_int(conversation, "serial"));
+    AUTO(slot_unref)
+    struct sandbox_slot *parent =
+        slot_ref(service, caller->workspace, doc_int(conversation, "serial"));
     LOCK(&parent->copy_lock);
     AUTO_JSON json_t *origin =
         json_pack("{s:s, s:s?}", "parent", doc_text(conversation, "id"), "snapshot", snapshot);
-    AUTO_STATE struct state state = {.computer = parent, .snapshot = snapshot};
+    AUTO_DISK_COPY struct disk_copy state = {.slot = parent, .snapshot = snapshot};
     int64_t serial;
 
     if (refuse_if_taken(service->db, caller->workspace, id, err) < 0 ||
-        state_prepare(&state, err) < 0)
+        disk_copy_prepare(&state, err) < 0)
         return -1;
 
-    COMPUTER_LOCK(parent);
+    SLOT_LOCK(parent);
     AUTO_TX struct db *tx = NULL;
 
-    if (state_copy(&state, err) < 0 || !(tx = db_begin(service->db, err)) ||
+    if (disk_copy_copy(&state, err) < 0 || !(tx = db_begin(service->db, err)) ||
         conversation_reuse_id(tx, caller, id, err) < 0 ||
         copy_rows(tx, parent, id, conversation_origin(caller), &serial, err) < 0 ||
-        state_adopt(tx, &state, serial, NULL, err) < 0 ||
+        disk_copy_adopt(tx, &state, serial, NULL, err) < 0 ||
         audit_change(tx, caller, "conversation.fork", id, origin, err) < 0 ||
         (branch->also && branch->also(branch->data, tx, err) < 0))
         return -1;
-    return state_keep(tx, &state, err);
+    return disk_copy_keep(tx, &state, err);
 }
 
 int snapshot_fork(struct service *service, const struct caller *caller, const json_t *conversation,

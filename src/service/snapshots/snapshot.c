@@ -27,22 +27,21 @@ const struct field snapshot_fields[] = {
     FIELD_END_AS("Snapshot"),
 };
 
-static struct computer *hold(struct service *service, const json_t *conversation)
+static struct sandbox_slot *hold(struct service *service, const json_t *conversation)
 {
-    return computer_hold(service, doc_text(conversation, "workspace"),
-                         doc_int(conversation, "serial"));
+    return slot_ref(service, doc_text(conversation, "workspace"), doc_int(conversation, "serial"));
 }
 
 /* Gives the serial of the one that must go to make room, or 0. */
-static int find_room(const struct computer *computer, bool for_turn, int64_t *oldest,
+static int find_room(const struct sandbox_slot *slot, bool for_turn, int64_t *oldest,
                      struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
 
-    if (db_row(computer->service->db, &row, err,
+    if (db_row(slot->service->db, &row, err,
                "SELECT count(*) AS count, min(serial) FILTER (WHERE turn IS NOT NULL) AS oldest"
                " FROM snapshots WHERE conversation = ? AND NOT ahead",
-               computer->conversation) < 0)
+               slot->conversation) < 0)
         return -1;
     *oldest = 0;
     if (doc_int(row, "count") < SNAPSHOT_MAX_PER_CONVERSATION)
@@ -55,10 +54,10 @@ static int find_room(const struct computer *computer, bool for_turn, int64_t *ol
 }
 
 /* It takes the place of the copy that was made ahead, whose blocks it shares. */
-static int insert(struct db *tx, const struct state *state, const char *name, const char *turn,
+static int insert(struct db *tx, const struct disk_copy *state, const char *name, const char *turn,
                   json_t **shown, struct error *err)
 {
-    const struct computer *computer = state->computer;
+    const struct sandbox_slot *slot = state->slot;
     const json_t *doc = state->doc;
     int64_t ahead_bytes = 0;
     char id[ID_SIZE];
@@ -67,69 +66,70 @@ static int insert(struct db *tx, const struct state *state, const char *name, co
     id_new(id);
     if (db_int(tx, &ahead_bytes, err,
                "DELETE FROM snapshots WHERE conversation = ? AND ahead RETURNING size",
-               computer->conversation) < 0)
+               slot->conversation) < 0)
         return -1;
-    made = db_exec(
-        tx, err,
-        "INSERT INTO snapshots (id, conversation, name, turn, disk, image, archive, size,"
-        " whole_size, ahead, delivered, created_at)"
-        " SELECT ?, serial, ?, ?, ?, ?, ?, ?, nullif(?, -1), ?, ?, ?"
-        " FROM conversations WHERE serial = ?",
-        id, name, turn, doc_text(doc, "disk"), doc_text(doc, "image"), doc_text(doc, "archive"),
-        doc_int(doc, "size") + ahead_bytes,
-        doc_get(doc, "whole_size") ? doc_int(doc, "whole_size") : -1, state->kind == STATE_AHEAD,
-        doc_int(doc, "delivered"), clock_wall_ms(), computer->conversation);
+    made =
+        db_exec(tx, err,
+                "INSERT INTO snapshots (id, conversation, name, turn, disk, image, archive, size,"
+                " whole_size, ahead, delivered, created_at)"
+                " SELECT ?, serial, ?, ?, ?, ?, ?, ?, nullif(?, -1), ?, ?, ?"
+                " FROM conversations WHERE serial = ?",
+                id, name, turn, doc_text(doc, "disk"), doc_text(doc, "image"),
+                doc_text(doc, "archive"), doc_int(doc, "size") + ahead_bytes,
+                doc_get(doc, "whole_size") ? doc_int(doc, "whole_size") : -1,
+                state->kind == DISK_COPY_AHEAD, doc_int(doc, "delivered"), clock_wall_ms(),
+                slot->conversation);
     if (made <= 0)
         return made < 0 ? -1 : conversation_gone(err);
-    if (snapshot_space_recount(computer->service, tx, doc_text(doc, "disk"), err) < 0)
+    if (snapshot_space_recount(slot->service, tx, doc_text(doc, "disk"), err) < 0)
         return -1;
-    *shown = snapshot_get(tx, computer->conversation, id, err);
+    *shown = snapshot_get(tx, slot->conversation, id, err);
     return *shown ? 0 : -1;
 }
 
-static int finish(struct state *state, int64_t replaced, const char *name, const char *turn,
+static int finish(struct disk_copy *state, int64_t replaced, const char *name, const char *turn,
                   json_t **shown, struct error *err)
 {
-    COMPUTER_LOCK(state->computer);
+    SLOT_LOCK(state->slot);
     AUTO_TX struct db *tx = NULL;
 
-    if (state_copy(state, err) < 0 || !(tx = db_begin(state->computer->service->db, err)) ||
+    if (disk_copy_copy(state, err) < 0 || !(tx = db_begin(state->slot->service->db, err)) ||
         db_exec(tx, err, "DELETE FROM snapshots WHERE serial = ?", replaced) < 0 ||
         insert(tx, state, name, turn, shown, err) < 0)
         return -1;
-    return state_keep(tx, state, err);
+    return disk_copy_keep(tx, state, err);
 }
 
-static int take(struct computer *computer, const char *name, const char *turn, json_t **shown,
+static int take(struct sandbox_slot *slot, const char *name, const char *turn, json_t **shown,
                 struct error *err)
 {
-    LOCK(&computer->copy_lock);
-    AUTO_STATE struct state state = {.computer = computer, .kind = STATE_SNAPSHOT};
+    LOCK(&slot->copy_lock);
+    AUTO_DISK_COPY struct disk_copy state = {.slot = slot, .kind = DISK_COPY_SNAPSHOT};
     int64_t oldest;
-    int taken_before = db_row(computer->service->db, shown, err,
+    int taken_before = db_row(slot->service->db, shown, err,
                               "SELECT " SHOWN " FROM snapshots WHERE conversation = ? AND turn = ?",
-                              computer->conversation, turn);
+                              slot->conversation, turn);
 
     if (taken_before != 0)
         return taken_before;
-    if (find_room(computer, turn != NULL, &oldest, err) < 0 || state_prepare(&state, err) < 0)
+    if (find_room(slot, turn != NULL, &oldest, err) < 0 || disk_copy_prepare(&state, err) < 0)
         return -1;
     return finish(&state, oldest, name, turn, shown, err);
 }
 
-static int copy_ahead(struct computer *computer, struct error *err)
+static int copy_ahead(struct sandbox_slot *slot, struct error *err)
 {
-    struct db *db = computer->service->db;
-    LOCK(&computer->copy_lock);
-    AUTO_STATE struct state state = {.computer = computer, .kind = STATE_AHEAD};
+    struct db *db = slot->service->db;
+    LOCK(&slot->copy_lock);
+    AUTO_DISK_COPY struct disk_copy state = {.slot = slot, .kind = DISK_COPY_AHEAD};
     AUTO_JSON json_t *shown = NULL;
     AUTO_TX struct db *tx = NULL;
     int64_t one;
     int wanted =
         db_int(db, &one, err, "SELECT 1 FROM snapshots WHERE conversation = ? AND turn IS NOT NULL",
-               computer->conversation);
+               slot->conversation);
 
-    if (wanted <= 0 || state_prepare(&state, err) < 0)
+    if (wanted <= 0 || disk_copy_prepare(&state, err) < 0)
         return wanted ? -1 : 0;
     if (!state.is_copied || !(tx = db_begin(db, err)))
         return state.is_copied ? -1 : 0;
@@ -137,48 +137,46 @@ static int copy_ahead(struct computer *computer, struct error *err)
                     doc_text(state.doc, "source"));
     if (wanted <= 0)
         return wanted;
-    return insert(tx, &state, NULL, NULL, &shown, err) < 0 ? -1 : state_keep(tx, &state, err);
+    return insert(tx, &state, NULL, NULL, &shown, err) < 0 ? -1 : disk_copy_keep(tx, &state, err);
 }
 
 static void copy_ahead_in_background(void *argument)
 {
-    AUTO(computer_release) struct computer *computer = argument;
+    AUTO(slot_unref) struct sandbox_slot *slot = argument;
     struct error err;
 
-    if (copy_ahead(computer, &err) < 0 && err.kind != ERROR_GONE)
+    if (copy_ahead(slot, &err) < 0 && err.kind != ERROR_GONE)
         log_warn("prepare a turn's snapshot: %s", err.detail);
 }
 
 /* With the registry's lock held. */
-static bool wants_copy_ahead(const struct computer *computer)
+static bool wants_copy_ahead(const struct sandbox_slot *slot)
 {
-    return computer->sandbox && computer->conversation && !computer->busy &&
-           computer->disk_bytes >= AHEAD_FROM_BYTES &&
-           computer->copied_ahead_for != computer->used_at;
+    return slot->sandbox && slot->conversation && !slot->busy &&
+           slot->disk_bytes >= AHEAD_FROM_BYTES && slot->copied_ahead_for != slot->used_at;
 }
 
-void snapshot_tend(struct computer *computer)
+void snapshot_copy_ahead(struct sandbox_slot *slot)
 {
-    LOCK(&computer->service->computers->lock);
+    LOCK(&slot->service->slots->lock);
 
-    if (!wants_copy_ahead(computer))
+    if (!wants_copy_ahead(slot))
         return;
-    monitor_watch(computer);
-    if (clock_wall_ms() < computer->used_at + AHEAD_AFTER_MS)
+    monitor_watch(slot);
+    if (clock_wall_ms() < slot->used_at + AHEAD_AFTER_MS)
         return;
-    computer->copied_ahead_for = computer->used_at;
-    if (task_start(computer->service->tasks, copy_ahead_in_background, computer,
-                   &(struct error){0}) == 0)
-        computer->holders++;
+    slot->copied_ahead_for = slot->used_at;
+    if (task_start(slot->service->tasks, copy_ahead_in_background, slot, &(struct error){0}) == 0)
+        slot->holders++;
 }
 
 json_t *snapshot_take(struct service *service, const json_t *conversation, const char *name,
                       const char *turn, struct error *err)
 {
-    AUTO(computer_release) struct computer *computer = hold(service, conversation);
+    AUTO(slot_unref) struct sandbox_slot *slot = hold(service, conversation);
     AUTO_JSON json_t *shown = NULL;
 
-    return take(computer, name, turn, &shown, err) < 0 ? NULL : TAKE(shown);
+    return take(slot, name, turn, &shown, err) < 0 ? NULL : TAKE(shown);
 }
 
 json_t *snapshot_get(struct db *db, int64_t conversation, const char *id, struct error *err)
@@ -187,7 +185,7 @@ json_t *snapshot_get(struct db *db, int64_t conversation, const char *id, struct
 
     if (db_row(db, &shown, err, "SELECT " SHOWN " FROM snapshots WHERE conversation = ? AND id = ?",
                conversation, id) == 0)
-        state_snapshot_not_found(id, err);
+        disk_copy_snapshot_not_found(id, err);
     return shown;
 }
 
@@ -201,61 +199,61 @@ json_t *snapshot_list(struct db *db, int64_t conversation, const struct page *pa
 }
 
 /* Not while it is being copied. A copy that was made ahead would keep its files. */
-static int delete_rows(struct computer *computer, const char *id, struct garbage_own *own,
+static int delete_rows(struct sandbox_slot *slot, const char *id, struct garbage_own *own,
                        struct error *err)
 {
-    LOCK(&computer->copy_lock);
-    AUTO_TX struct db *tx = garbage_begin(computer->service, own, err);
+    LOCK(&slot->copy_lock);
+    AUTO_TX struct db *tx = garbage_begin(slot->service, own, err);
     int deleted =
         !tx ? -1
             : db_exec(tx, err,
                       "DELETE FROM snapshots WHERE conversation = ?1 AND (id = ?2 OR ahead)"
                       " AND EXISTS (SELECT 1 FROM snapshots WHERE conversation = ?1 AND id = ?2)",
-                      computer->conversation, id);
+                      slot->conversation, id);
 
     if (deleted == 0)
-        return state_snapshot_not_found(id, err);
+        return disk_copy_snapshot_not_found(id, err);
     return deleted < 0 ? -1 : garbage_commit(tx, own, err);
 }
 
 int snapshot_delete(struct service *service, const json_t *conversation, const char *id,
                     struct error *err)
 {
-    AUTO(computer_release) struct computer *computer = hold(service, conversation);
+    AUTO(slot_unref) struct sandbox_slot *slot = hold(service, conversation);
     AUTO_GARBAGE struct garbage_own own = {0};
 
-    if (delete_rows(computer, id, &own, err) < 0)
+    if (delete_rows(slot, id, &own, err) < 0)
         return -1;
     garbage_collect_own(&own, err);
     return 0;
 }
 
-static int roll_back(struct computer *computer, const char *id, struct error *err)
+static int roll_back(struct sandbox_slot *slot, const char *id, struct error *err)
 {
-    COMPUTER_LOCK(computer);
+    SLOT_LOCK(slot);
     AUTO_JSON json_t *notices = json_array();
-    AUTO_STATE struct state state = {.computer = computer, .snapshot = id};
+    AUTO_DISK_COPY struct disk_copy state = {.slot = slot, .snapshot = id};
     AUTO_TX struct db *tx = NULL;
     int result;
 
     notice_add(notices, "rolled_back",
                "The sandbox was rolled back to a snapshot. Files and packages are as they were "
                "then, but for newer attachments; programs that were running have ended.");
-    if (computer_refuse_during_run(computer, err) < 0 || state_copy(&state, err) < 0 ||
-        delivery_before_loss(computer, err) < 0 || !(tx = db_begin(computer->service->db, err)) ||
-        state_adopt(tx, &state, computer->conversation, notices, err) < 0)
+    if (slot_refuse_during_run(slot, err) < 0 || disk_copy_copy(&state, err) < 0 ||
+        output_delivery_before_loss(slot, err) < 0 || !(tx = db_begin(slot->service->db, err)) ||
+        disk_copy_adopt(tx, &state, slot->conversation, notices, err) < 0)
         return -1;
-    result = state_keep(tx, &state, err);
+    result = disk_copy_keep(tx, &state, err);
     /* After a failure the row may name either disk, and the one that it doesn't is swept up. */
-    lifecycle_end(computer, result < 0);
+    lifecycle_end(slot, result < 0);
     return result;
 }
 
 int snapshot_restore(struct service *service, const json_t *conversation, const char *id,
                      struct error *err)
 {
-    AUTO(computer_release) struct computer *computer = hold(service, conversation);
-    LOCK(&computer->copy_lock);
+    AUTO(slot_unref) struct sandbox_slot *slot = hold(service, conversation);
+    LOCK(&slot->copy_lock);
 
-    return roll_back(computer, id, err);
+    return roll_back(slot, id, err);
 }

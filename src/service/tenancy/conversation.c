@@ -211,8 +211,8 @@ static int enter_missing(struct db *db, const struct caller *caller, const char 
 }
 
 /* They may learn its previews' addresses, and start programs there: see user.c. */
-static int note_guest(struct db *db, const struct caller *caller, const json_t *row,
-                      struct error *err)
+static int note_non_owner(struct db *db, const struct caller *caller, const json_t *row,
+                          struct error *err)
 {
     int64_t serial = doc_int(row, "serial");
     int found;
@@ -246,7 +246,7 @@ json_t *conversation_enter(struct db *db, const struct caller *caller, const cha
             return NULL;
         doc_set_text(row, "user", caller->user);
     }
-    return note_guest(db, caller, row, err) < 0 ? NULL : TAKE(row);
+    return note_non_owner(db, caller, row, err) < 0 ? NULL : TAKE(row);
 }
 
 json_t *conversation_open(struct service *service, const struct caller *caller, const char *id,
@@ -266,10 +266,10 @@ json_t *conversation_open(struct service *service, const struct caller *caller, 
     return row && db_commit(tx, DB_FAST, err) == 0 ? TAKE(row) : NULL;
 }
 
-struct permit_question conversation_question(const json_t *row)
+struct run_permission_question conversation_question(const json_t *row)
 {
     struct reference config = {doc_text(row, "config"), doc_int(row, "config_serial")};
-    struct permit_question question = {
+    struct run_permission_question question = {
         .agent = {doc_text(row, "agent"), doc_int(row, "agent_serial")},
         .conversation_off = !doc_bool(row, "run_code")};
 
@@ -277,7 +277,7 @@ struct permit_question conversation_question(const json_t *row)
     return question;
 }
 
-int conversation_fix_config(struct db *tx, const json_t *row, const struct permit *permit,
+int conversation_fix_config(struct db *tx, const json_t *row, const struct run_permission *permit,
                             struct error *err)
 {
     if (doc_bool(row, "config_fixed"))

@@ -12,7 +12,7 @@
 
 static int trim(json_t **value, struct error *err)
 {
-    AUTO_FREE char *text = words_trim(json_string_value(*value), json_string_length(*value));
+    AUTO_FREE char *text = skill_text_trim(json_string_value(*value), json_string_length(*value));
 
     json_decref(*value);
     *value = doc_string(text);

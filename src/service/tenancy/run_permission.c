@@ -4,8 +4,9 @@
 #include "alcove/service/tenancy/workspace.h"
 
 /* One statement, so that the facts are all of one moment. */
-static int load_facts(struct db *db, const char *workspace, const struct permit_question *question,
-                      json_t **row, struct error *err)
+static int load_facts(struct db *db, const char *workspace,
+                      const struct run_permission_question *question, json_t **row,
+                      struct error *err)
 {
     int found = db_row(
         db, row, err,
@@ -26,16 +27,17 @@ static int load_facts(struct db *db, const char *workspace, const struct permit_
     return found == 0 ? workspace_not_found(workspace, err) : found;
 }
 
-static struct execution_named name_config(const char *id, const json_t *row, const char *serial)
+static struct run_rules_named name_config(const char *id, const json_t *row, const char *serial)
 {
-    return (struct execution_named){id,
+    return (struct run_rules_named){id,
                                     doc_get(row, serial) || text_equal(id, CONFIG_SYSTEM_DEFAULT)};
 }
 
-static struct execution_decision decide(const json_t *options, const json_t *row,
-                                        const char *channel, const struct permit_question *question)
+static struct run_rules_decision decide(const json_t *options, const json_t *row,
+                                        const char *channel,
+                                        const struct run_permission_question *question)
 {
-    struct execution_facts facts = {
+    struct run_rules_facts facts = {
         .conversation_on = !question->conversation_off,
         .system_default_on = doc_bool(options, "system_default.enabled"),
         .agents_fall_back = doc_bool(options, "system_default.agents_fall_back"),
@@ -49,34 +51,35 @@ static struct execution_decision decide(const json_t *options, const json_t *row
     workspace_read_switches(row, channel, &facts);
     facts.channel_allowed |= question->any_channel;
     if (question->whatever_the_switches) {
-        facts.override = EXECUTION_FORCE_ON;
+        facts.override = RUN_RULES_FORCE_ON;
         facts.workspace_on = facts.conversation_on = facts.channel_allowed = true;
     }
-    return execution_decide(&facts);
+    return run_rules_decide(&facts);
 }
 
 /* The serial that the chosen configuration had when the facts were read. */
-static int64_t chosen_serial(const json_t *row, const struct permit_question *question)
+static int64_t chosen_serial(const json_t *row, const struct run_permission_question *question)
 {
     if (question->pinned.id)
         return doc_int(row, "pinned_serial");
     return doc_int(row, question->agent.id ? "agent_config_serial" : "requested_serial");
 }
 
-int permit_ask(const struct service *service, struct db *db, const struct caller *caller,
-               const struct permit_question *question, struct permit *permit, struct error *err)
+int run_permission_ask(const struct service *service, struct db *db, const struct caller *caller,
+                       const struct run_permission_question *question,
+                       struct run_permission *permit, struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
-    struct execution_decision decision;
+    struct run_rules_decision decision;
     int found;
 
     if (load_facts(db, caller->workspace, question, &row, err) < 0)
         return -1;
     decision = decide(service->options, row, caller->channel, question);
-    *permit = (struct permit){.agent_serial = doc_int(row, "agent_serial"),
-                              .code = decision.code,
-                              .reason = decision.reason,
-                              .changed_by = decision.changed_by};
+    *permit = (struct run_permission){.agent_serial = doc_int(row, "agent_serial"),
+                                      .code = decision.code,
+                                      .reason = decision.reason,
+                                      .changed_by = decision.changed_by};
     if (!decision.config)
         return 0;
     found = config_load(service, db, caller->workspace,
@@ -88,12 +91,12 @@ int permit_ask(const struct service *service, struct db *db, const struct caller
     return found < 0 ? -1 : 0;
 }
 
-int permit_enforce(const struct permit *permit, struct error *err)
+int run_permission_enforce(const struct run_permission *permit, struct error *err)
 {
     return permit->config ? 0 : error_set(err, ERROR_FORBIDDEN, permit->code, "%s", permit->reason);
 }
 
-void permit_release(struct permit *permit)
+void run_permission_release(struct run_permission *permit)
 {
     json_decref(TAKE(permit->config));
 }

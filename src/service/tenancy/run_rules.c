@@ -5,26 +5,26 @@
 #define OFF "code_execution_off"
 #define NO_SANDBOX "no_sandbox"
 
-static struct execution_decision refuse(const char *code, const char *changed_by,
+static struct run_rules_decision refuse(const char *code, const char *changed_by,
                                         const char *reason)
 {
-    return (struct execution_decision){.code = code, .reason = reason, .changed_by = changed_by};
+    return (struct run_rules_decision){.code = code, .reason = reason, .changed_by = changed_by};
 }
 
-static struct execution_decision use(const struct execution_facts *facts, const char *config)
+static struct run_rules_decision use(const struct run_rules_facts *facts, const char *config)
 {
-    if (text_equal(config, EXECUTION_SYSTEM_DEFAULT) && !facts->system_default_on)
+    if (text_equal(config, RUN_RULES_SYSTEM_DEFAULT) && !facts->system_default_on)
         return refuse(
             NO_SANDBOX, "system_admin",
             "this would run on the system default configuration, which is turned off; a "
             "system administrator can turn it on or add a configuration to the workspace");
-    return (struct execution_decision){.config = config};
+    return (struct run_rules_decision){.config = config};
 }
 
-static struct execution_decision choose(const struct execution_facts *facts)
+static struct run_rules_decision choose(const struct run_rules_facts *facts)
 {
     const char *of_agent =
-        facts->agent_config.id ? facts->agent_config.id : EXECUTION_SYSTEM_DEFAULT;
+        facts->agent_config.id ? facts->agent_config.id : RUN_RULES_SYSTEM_DEFAULT;
 
     if (facts->pinned.id && !facts->pinned.exists)
         return refuse(NO_SANDBOX, "member",
@@ -45,10 +45,10 @@ static struct execution_decision choose(const struct execution_facts *facts)
                       "administrator add it");
     if (facts->requested.id)
         return use(facts, facts->requested.id);
-    return use(facts, facts->oldest_config ? facts->oldest_config : EXECUTION_SYSTEM_DEFAULT);
+    return use(facts, facts->oldest_config ? facts->oldest_config : RUN_RULES_SYSTEM_DEFAULT);
 }
 
-static struct execution_decision choose_for_agent(const struct execution_facts *facts)
+static struct run_rules_decision choose_for_agent(const struct run_rules_facts *facts)
 {
     if (!facts->agent.exists)
         return refuse(NO_SANDBOX, "workspace_admin",
@@ -65,15 +65,15 @@ static struct execution_decision choose_for_agent(const struct execution_facts *
     return choose(facts);
 }
 
-bool execution_permitted(const struct execution_facts *facts)
+bool run_rules_permitted(const struct run_rules_facts *facts)
 {
-    return facts->override == EXECUTION_FOLLOW ? facts->company_on
-                                               : facts->override == EXECUTION_FORCE_ON;
+    return facts->override == RUN_RULES_FOLLOW ? facts->company_on
+                                               : facts->override == RUN_RULES_FORCE_ON;
 }
 
-struct execution_decision execution_decide(const struct execution_facts *facts)
+struct run_rules_decision run_rules_decide(const struct run_rules_facts *facts)
 {
-    if (!execution_permitted(facts))
+    if (!run_rules_permitted(facts))
         return refuse(OFF, "system_admin",
                       "the system administrators have turned code off for this workspace; only "
                       "they can turn it on");

@@ -61,7 +61,7 @@ int workspace_require(struct db *db, const char *id, struct error *err)
     return found == 0 ? workspace_not_found(id, err) : found;
 }
 
-void workspace_read_switches(const json_t *row, const char *channel, struct execution_facts *facts)
+void workspace_read_switches(const json_t *row, const char *channel, struct run_rules_facts *facts)
 {
     AUTO_JSON json_t *company =
         field_show(workspace_company_fields, doc_get(row, "company"), FIELD_VIEW_INTERNAL);
@@ -70,9 +70,9 @@ void workspace_read_switches(const json_t *row, const char *channel, struct exec
     const json_t *override = doc_get(row, "workspace.run_code");
 
     facts->company_on = doc_bool(company, "run_code");
-    facts->override = EXECUTION_FOLLOW;
+    facts->override = RUN_RULES_FOLLOW;
     if (override)
-        facts->override = json_is_true(override) ? EXECUTION_FORCE_ON : EXECUTION_FORCE_OFF;
+        facts->override = json_is_true(override) ? RUN_RULES_FORCE_ON : RUN_RULES_FORCE_OFF;
     facts->workspace_on = doc_bool(features, "run_code");
     facts->channel_allowed = doc_contains(doc_get(features, "code_channels"), channel);
 }
@@ -192,7 +192,7 @@ const struct resource workspace_resource = {
 
 static int load_features(const struct resource_call *call, json_t **row, struct error *err)
 {
-    struct execution_facts facts = {0};
+    struct run_rules_facts facts = {0};
     int found = db_row(call->db, row, err,
                        "SELECT s.document AS company, w.document AS workspace, w.features"
                        " FROM settings s, workspaces w WHERE w.id = ?",
@@ -202,9 +202,9 @@ static int load_features(const struct resource_call *call, json_t **row, struct 
         return found < 0 ? -1 : workspace_not_found(call->caller->workspace, err);
     workspace_read_switches(*row, "", &facts);
     json_object_set(*row, "document", doc_get(*row, "features"));
-    json_object_set_new(*row, "locked", json_boolean(!execution_permitted(&facts)));
+    json_object_set_new(*row, "locked", json_boolean(!run_rules_permitted(&facts)));
     json_object_set_new(*row, "effective",
-                        json_boolean(execution_permitted(&facts) && facts.workspace_on));
+                        json_boolean(run_rules_permitted(&facts) && facts.workspace_on));
     return 1;
 }
 

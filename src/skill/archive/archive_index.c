@@ -10,14 +10,15 @@
 
 #define MAX_HOPS 16
 
-int toc_add(struct toc *toc, struct toc_entry entry, struct error *err)
+int archive_index_add(struct archive_index *toc, struct archive_index_entry entry,
+                      struct error *err)
 {
     toc->name_bytes += strlen(entry.path) + (entry.target ? strlen(entry.target) : 0);
-    if (toc->count == TOC_MAX_ENTRIES || toc->name_bytes > TOC_MAX_NAME_BYTES)
+    if (toc->count == ARCHIVE_INDEX_MAX_ENTRIES || toc->name_bytes > ARCHIVE_INDEX_MAX_NAME_BYTES)
         return error_set(err, ERROR_TOO_LARGE, "too_large",
                          "the archive has more than %d files, or more than %u MB of names; zip the "
                          "skill's folder alone",
-                         TOC_MAX_ENTRIES, TOC_MAX_NAME_BYTES >> 20);
+                         ARCHIVE_INDEX_MAX_ENTRIES, ARCHIVE_INDEX_MAX_NAME_BYTES >> 20);
     if (toc->count == toc->capacity) {
         toc->capacity = 2 * toc->capacity + 16;
         toc->entries = mem_resize(toc->entries, toc->capacity, sizeof(entry));
@@ -28,30 +29,30 @@ int toc_add(struct toc *toc, struct toc_entry entry, struct error *err)
     return 0;
 }
 
-static void release_entry(struct toc_entry *entry)
+static void release_entry(struct archive_index_entry *entry)
 {
     free(entry->path);
     free(entry->target);
 }
 
-void toc_release(struct toc *toc)
+void archive_index_release(struct archive_index *toc)
 {
     for (size_t i = 0; i < toc->count; i++)
         release_entry(&toc->entries[i]);
     free(toc->entries);
-    *toc = (struct toc){0};
+    *toc = (struct archive_index){0};
 }
 
 static int compare(const void *one, const void *other)
 {
-    const struct toc_entry *a = one, *b = other;
+    const struct archive_index_entry *a = one, *b = other;
     int by_path = strcmp(a->path, b->path);
 
     return by_path ? by_path : (a->order > b->order) - (a->order < b->order);
 }
 
 /* The first entry that does not sort before `path`. */
-static struct toc_entry *seek(const struct toc *toc, const char *path)
+static struct archive_index_entry *seek(const struct archive_index *toc, const char *path)
 {
     size_t low = 0, high = toc->count;
 
@@ -66,23 +67,24 @@ static struct toc_entry *seek(const struct toc *toc, const char *path)
     return toc->entries + low;
 }
 
-struct toc_entry *toc_find(const struct toc *toc, const char *path)
+struct archive_index_entry *archive_index_find(const struct archive_index *toc, const char *path)
 {
-    struct toc_entry *entry = seek(toc, path);
+    struct archive_index_entry *entry = seek(toc, path);
 
     return entry < toc->entries + toc->count && text_equal(entry->path, path) ? entry : NULL;
 }
 
-struct toc_range toc_beneath(const struct toc *toc, const char *folder)
+struct archive_index_range archive_index_beneath(const struct archive_index *toc,
+                                                 const char *folder)
 {
     AUTO_FREE char *first = mem_printf("%s/", folder), *end = mem_printf("%s%c", folder, '/' + 1);
 
     if (!*folder)
-        return (struct toc_range){toc->entries, toc->entries + toc->count};
-    return (struct toc_range){seek(toc, first), seek(toc, end)};
+        return (struct archive_index_range){toc->entries, toc->entries + toc->count};
+    return (struct archive_index_range){seek(toc, first), seek(toc, end)};
 }
 
-int toc_finish(struct toc *toc, json_t *warnings, struct error *err)
+int archive_index_finish(struct archive_index *toc, json_t *warnings, struct error *err)
 {
     size_t kept = 0;
 
@@ -90,7 +92,8 @@ int toc_finish(struct toc *toc, json_t *warnings, struct error *err)
         return error_set(err, ERROR_INVALID, "no_skill",
                          "the archive is empty: it has no SKILL.md");
     qsort(toc->entries, toc->count, sizeof(*toc->entries), compare);
-    for (struct toc_entry *entry = toc->entries; entry < toc->entries + toc->count; entry++) {
+    for (struct archive_index_entry *entry = toc->entries; entry < toc->entries + toc->count;
+         entry++) {
         if (kept && text_equal(toc->entries[kept - 1].path, entry->path)) {
             warning_add(warnings, "duplicate_file",
                         "The archive has %.300s twice. The later one was kept.", entry->path);
@@ -99,8 +102,9 @@ int toc_finish(struct toc *toc, json_t *warnings, struct error *err)
         toc->entries[kept++] = *entry;
     }
     toc->count = kept;
-    for (const struct toc_entry *entry = toc->entries; entry < toc->entries + kept; entry++) {
-        struct toc_range inside = toc_beneath(toc, entry->path);
+    for (const struct archive_index_entry *entry = toc->entries; entry < toc->entries + kept;
+         entry++) {
+        struct archive_index_range inside = archive_index_beneath(toc, entry->path);
 
         if (inside.first < inside.end)
             return path_refuse(err, "\"%.300s\" is a %s, but \"%.300s\" takes it for a folder",
@@ -118,14 +122,14 @@ static void go_up(struct buf *done)
 }
 
 /* Takes the parts of `way` one by one, as the kernel would. False if it leaves the archive. */
-static bool walk(const struct toc *toc, const char *way, struct buf *done, int *hops)
+static bool walk(const struct archive_index *toc, const char *way, struct buf *done, int *hops)
 {
     AUTO_FREE char *copy = mem_strdup(way);
 
     if (path_is_absolute(way))
         return false;
     for (char *rest = copy, *part; (part = strsep(&rest, "/"));) {
-        const struct toc_entry *entry;
+        const struct archive_index_entry *entry;
 
         if (!*part || text_equal(part, "."))
             continue;
@@ -137,7 +141,7 @@ static bool walk(const struct toc *toc, const char *way, struct buf *done, int *
         }
         if (buf_printf(done, "%s%s", done->length ? "/" : "", part) < 0)
             return false;
-        entry = toc_find(toc, done->data);
+        entry = archive_index_find(toc, done->data);
         if (!entry || !entry->target)
             continue;
         go_up(done);
@@ -147,7 +151,7 @@ static bool walk(const struct toc *toc, const char *way, struct buf *done, int *
     return true;
 }
 
-char *toc_resolve(const struct toc *toc, const char *path, struct error *err)
+char *archive_index_resolve(const struct archive_index *toc, const char *path, struct error *err)
 {
     AUTO_BUF struct buf done = BUF_INIT(PATH_MAX_BYTES);
     int hops = 0;

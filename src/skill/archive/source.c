@@ -22,7 +22,7 @@
 #define MAX_HEADER_BYTES (4 << 20)
 /* In a zip, LZMA and its like can take as much memory as the file is long. */
 #define MAX_ODDLY_ZIPPED_MB 64
-#define MAX_HEADERS (2 * TOC_MAX_ENTRIES)
+#define MAX_HEADERS (2 * ARCHIVE_INDEX_MAX_ENTRIES)
 
 #define EMPTY_ZIP "PK\5\6"
 
@@ -75,7 +75,7 @@ void source_free(struct source *source)
 {
     if (!source)
         return;
-    toc_release(&source->toc);
+    archive_index_release(&source->toc);
     json_decref(source->warnings);
     scope_close(&source->archive);
     scope_close(&source->spool);
@@ -215,8 +215,8 @@ static char *decode_name(const struct pass *pass, const char *name)
     char *decoded;
 
     if (!name || text_valid(name, strlen(name)))
-        return name ? words_compose(name) : NULL;
-    decoded = words_convert(pass->format->zip ? "CP437" : "Windows-1252", name, strlen(name));
+        return name ? skill_text_compose(name) : NULL;
+    decoded = skill_text_convert(pass->format->zip ? "CP437" : "Windows-1252", name, strlen(name));
     warning_add(pass->source->warnings, "name_encoding",
                 "The archive does not say how its names are encoded, and one was read as "
                 "\"%.300s\". If that is wrong, add the zip again with name_encoding.",
@@ -228,7 +228,7 @@ static char *decode_name(const struct pass *pass, const char *name)
  * A hard link names its file from the top, and is kept like a symbolic one. Gives 0 for one to
  * itself, which is how GNU tar stores a file that it was given twice.
  */
-static int read_target(const struct pass *pass, struct toc_entry *entry, char **target,
+static int read_target(const struct pass *pass, struct archive_index_entry *entry, char **target,
                        struct error *err)
 {
     AUTO_FREE char *hard = decode_name(pass, archive_entry_hardlink(pass->header));
@@ -251,11 +251,11 @@ static int list_entry(struct pass *pass, struct error *err)
 {
     AUTO_FREE char *name = decode_name(pass, archive_entry_pathname(pass->header));
     AUTO_FREE char *path = name ? path_clean(name, err) : NULL, *target = NULL;
-    struct toc_entry entry = {.path = path,
-                              .executable = archive_entry_perm(pass->header) & 0100,
-                              .size = archive_entry_size(pass->header),
-                              .order = pass->headers,
-                              .position = -1};
+    struct archive_index_entry entry = {.path = path,
+                                        .executable = archive_entry_perm(pass->header) & 0100,
+                                        .size = archive_entry_size(pass->header),
+                                        .order = pass->headers,
+                                        .position = -1};
     int found;
 
     if (!name)
@@ -268,7 +268,7 @@ static int list_entry(struct pass *pass, struct error *err)
     if (archive_entry_is_encrypted(pass->header))
         return damaged(err, "the archive needs a password; zip the skill without one");
     found = read_target(pass, &entry, &target, err);
-    return found <= 0 ? found : toc_add(&pass->source->toc, entry, err);
+    return found <= 0 ? found : archive_index_add(&pass->source->toc, entry, err);
 }
 
 static int list_archive(struct source *source, int fd, const char *charset, struct error *err)
@@ -293,9 +293,9 @@ static int take_lone_file(struct source *source, int fd, struct error *err)
 {
     AUTO_BUF struct buf bytes = BUF_INIT(SKILLMD_MAX_BYTES);
     bool whole = lseek(fd, 0, SEEK_SET) == 0 && buf_read_fd(&bytes, fd, err) == 0;
-    AUTO_FREE char *text = words_decode(buf_text(&bytes), bytes.length, NULL);
+    AUTO_FREE char *text = skill_text_decode(buf_text(&bytes), bytes.length, NULL);
 
-    if (!whole || !front_begins_document(text))
+    if (!whole || !front_matter_begins_document(text))
         return damaged(err, "this is neither a zip or tar archive, nor a SKILL.md of up to 1 MB "
                             "that begins with front matter or a heading");
     return source_add(source, PATH_MANIFEST, bytes.data, bytes.length, err);
@@ -306,7 +306,7 @@ int source_open(struct source *source, int fd, const char *charset, struct error
     if ((source_is_archive(fd) ? list_archive(source, fd, charset, err)
                                : take_lone_file(source, fd, err)) < 0)
         return -1;
-    return toc_finish(&source->toc, source->warnings, err);
+    return archive_index_finish(&source->toc, source->warnings, err);
 }
 
 int64_t source_store(struct source *source, const char *bytes, size_t length, struct error *err)
@@ -320,12 +320,12 @@ int64_t source_store(struct source *source, const char *bytes, size_t length, st
 int source_add(struct source *source, const char *path, const char *bytes, size_t length,
                struct error *err)
 {
-    struct toc_entry entry = {.path = (char *)path,
-                              .size = (int64_t)length,
-                              .order = source->toc.count,
-                              .position = source_store(source, bytes, length, err)};
+    struct archive_index_entry entry = {.path = (char *)path,
+                                        .size = (int64_t)length,
+                                        .order = source->toc.count,
+                                        .position = source_store(source, bytes, length, err)};
 
-    return entry.position < 0 ? -1 : toc_add(&source->toc, entry, err);
+    return entry.position < 0 ? -1 : archive_index_add(&source->toc, entry, err);
 }
 
 static bool is_oddly_zipped(const struct pass *pass)
@@ -337,7 +337,7 @@ static bool is_oddly_zipped(const struct pass *pass)
 }
 
 /* The limits were held against the size in the header, so a file must keep to that. */
-static int load_entry(struct pass *pass, struct toc_entry *entry, struct error *err)
+static int load_entry(struct pass *pass, struct archive_index_entry *entry, struct error *err)
 {
     AUTO_FREE char *chunk = mem_resize(NULL, CHUNK_BYTES, 1);
     int64_t position = pass->source->spooled, left = entry->size;
@@ -360,15 +360,15 @@ static int load_entry(struct pass *pass, struct toc_entry *entry, struct error *
 
 static int by_order(const void *one, const void *other)
 {
-    const struct toc_entry *const *a = one, *const *b = other;
+    const struct archive_index_entry *const *a = one, *const *b = other;
 
     return ((*a)->order > (*b)->order) - ((*a)->order < (*b)->order);
 }
 
 int source_load(struct source *source, struct error *err)
 {
-    const size_t each = sizeof(struct toc_entry *);
-    AUTO_FREE struct toc_entry **queue = mem_zero(source->toc.count + 1, each);
+    const size_t each = sizeof(struct archive_index_entry *);
+    AUTO_FREE struct archive_index_entry **queue = mem_zero(source->toc.count + 1, each);
     AUTO(end_pass) struct pass *pass = NEW(struct pass);
     size_t count = 0;
 

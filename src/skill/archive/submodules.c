@@ -11,7 +11,7 @@
 #define LIST_NAME ".gitmodules"
 #define LIST_MAX_BYTES (1 << 20)
 
-static bool is_list(const struct toc_entry *entry)
+static bool is_list(const struct archive_index_entry *entry)
 {
     return entry && text_equal(text_last_part(entry->path), LIST_NAME) && !entry->target &&
            !entry->special && entry->size <= LIST_MAX_BYTES;
@@ -24,11 +24,11 @@ void submodules_want(struct source *source, const char *folder)
 
     while (*above) {
         AUTO_FREE char *inner = above, *path = NULL;
-        struct toc_entry *entry;
+        struct archive_index_entry *entry;
 
         above = path_folder(inner);
         path = path_join(above, LIST_NAME);
-        entry = toc_find(&source->toc, path);
+        entry = archive_index_find(&source->toc, path);
         if (is_list(entry)) {
             entry->wanted = true;
             return;
@@ -41,7 +41,7 @@ static void warn_if_absent(struct source *source, const char *folder, const char
 {
     AUTO_FREE char *path = path_join(repository, submodule);
     const char *inside = path_beneath(folder, path);
-    struct toc_range files = toc_beneath(&source->toc, path);
+    struct archive_index_range files = archive_index_beneath(&source->toc, path);
 
     if (inside && files.first == files.end)
         warning_add(source->warnings, "left_out",
@@ -50,8 +50,8 @@ static void warn_if_absent(struct source *source, const char *folder, const char
                     inside);
 }
 
-static int read_list(struct source *source, const char *folder, const struct toc_entry *list,
-                     struct error *err)
+static int read_list(struct source *source, const char *folder,
+                     const struct archive_index_entry *list, struct error *err)
 {
     AUTO_BUF struct buf text = BUF_INIT(LIST_MAX_BYTES);
     AUTO_FREE char *repository = path_folder(list->path);
@@ -68,9 +68,9 @@ static int read_list(struct source *source, const char *folder, const struct toc
 
 int submodules_warn(struct source *source, const char *folder, struct error *err)
 {
-    struct toc_range all = toc_beneath(&source->toc, "");
+    struct archive_index_range all = archive_index_beneath(&source->toc, "");
 
-    for (const struct toc_entry *entry = all.first; entry < all.end; entry++)
+    for (const struct archive_index_entry *entry = all.first; entry < all.end; entry++)
         if (entry->wanted && is_list(entry) && read_list(source, folder, entry, err) < 0)
             return -1;
     return 0;

@@ -10,8 +10,8 @@
 
 struct gathering {
     struct bundle *bundle;
-    const struct toc *toc;
-    const struct choice *choice;
+    const struct archive_index *toc;
+    const struct skill_choice *choice;
     json_t *warnings;
     size_t visited; /* also those that are left out, which links could repeat without end */
 };
@@ -29,8 +29,8 @@ void bundle_free(struct bundle *bundle)
     free(bundle);
 }
 
-static int add(struct gathering *all, const char *path, struct toc_entry *origin, const char *link,
-               struct error *err)
+static int add(struct gathering *all, const char *path, struct archive_index_entry *origin,
+               const char *link, struct error *err)
 {
     struct bundle *bundle = all->bundle;
     int64_t size = link ? 0 : origin->size;
@@ -56,17 +56,17 @@ static int add_folder(struct gathering *all, const char *folder, const char *as,
  * A link within the skill stays one, written anew so that it leads straight there. What lies
  * elsewhere in the archive, as files that a repository's skills share do, is copied in.
  */
-static int add_link(struct gathering *all, const char *path, struct toc_entry *link, int depth,
-                    struct error *err)
+static int add_link(struct gathering *all, const char *path, struct archive_index_entry *link,
+                    int depth, struct error *err)
 {
-    AUTO_FREE char *real = toc_resolve(all->toc, link->path, err);
+    AUTO_FREE char *real = archive_index_resolve(all->toc, link->path, err);
     const char *inside = real ? path_beneath(all->choice->folder, real) : NULL;
-    struct toc_entry *file = real ? toc_find(all->toc, real) : NULL;
-    struct toc_range range;
+    struct archive_index_entry *file = real ? archive_index_find(all->toc, real) : NULL;
+    struct archive_index_range range;
 
     if (!real)
         return -1;
-    range = toc_beneath(all->toc, real);
+    range = archive_index_beneath(all->toc, real);
     if (link == all->choice->manifest)
         return file ? add(all, path, file, NULL, err)
                     : path_refuse(err, "the link \"%.300s\" leads to no file", link->path);
@@ -88,8 +88,8 @@ static int add_link(struct gathering *all, const char *path, struct toc_entry *l
 }
 
 /* Gives the end of the virtual environment that begins at `entry`, or NULL. */
-static struct toc_entry *skip_environment(const struct gathering *all, const char *folder,
-                                          const struct toc_entry *entry)
+static struct archive_index_entry *skip_environment(const struct gathering *all, const char *folder,
+                                                    const struct archive_index_entry *entry)
 {
     const char *rest = path_beneath(folder, entry->path);
 
@@ -97,13 +97,13 @@ static struct toc_entry *skip_environment(const struct gathering *all, const cha
         AUTO_FREE char *inner = mem_strndup(entry->path, (size_t)(slash - entry->path));
         AUTO_FREE char *marker = path_join(inner, "pyvenv.cfg");
 
-        if (!toc_find(all->toc, marker))
+        if (!archive_index_find(all->toc, marker))
             continue;
         warning_add(
             all->warnings, "left_out",
             "The virtual environment %.300s works only where it was made, and was left out.",
             path_beneath(folder, inner));
-        return toc_beneath(all->toc, inner).end;
+        return archive_index_beneath(all->toc, inner).end;
     }
     return NULL;
 }
@@ -111,9 +111,9 @@ static struct toc_entry *skip_environment(const struct gathering *all, const cha
 static int add_folder(struct gathering *all, const char *folder, const char *as, int depth,
                       struct error *err)
 {
-    struct toc_range range = toc_beneath(all->toc, folder);
+    struct archive_index_range range = archive_index_beneath(all->toc, folder);
 
-    for (struct toc_entry *entry = range.first, *next; entry < range.end; entry = next) {
+    for (struct archive_index_entry *entry = range.first, *next; entry < range.end; entry = next) {
         AUTO_FREE char *path = path_join(
             as, entry == all->choice->manifest ? PATH_MANIFEST : path_beneath(folder, entry->path));
 
@@ -140,7 +140,7 @@ static int gather(struct gathering *all, struct error *err)
 {
     const char *spelt = text_last_part(all->choice->manifest->path);
     AUTO_FREE char *proper = path_join(all->choice->folder, PATH_MANIFEST);
-    struct toc_range in_the_way = toc_beneath(all->toc, proper);
+    struct archive_index_range in_the_way = archive_index_beneath(all->toc, proper);
 
     if (in_the_way.first < in_the_way.end)
         return path_refuse(err, "\"%.300s\" is a folder", proper);
@@ -152,7 +152,8 @@ static int gather(struct gathering *all, struct error *err)
     return 0;
 }
 
-struct bundle *bundle_gather(struct source *source, const struct choice *choice, struct error *err)
+struct bundle *bundle_gather(struct source *source, const struct skill_choice *choice,
+                             struct error *err)
 {
     AUTO(bundle_free) struct bundle *bundle = NEW(struct bundle);
     struct gathering all = {bundle, &source->toc, choice, source->warnings, 0};

@@ -32,7 +32,7 @@ static json_t *read_manifest(struct bundle *bundle, const char *folder_name, str
 
     while (!text_equal(file->path, PATH_MANIFEST))
         file++;
-    text = choice_read_text(bundle->source, file->origin, bundle->source->warnings, err);
+    text = skill_select_read_text(bundle->source, file->origin, bundle->source->warnings, err);
     if (!text || replace(bundle, file, text, err) < 0)
         return NULL;
     return skillmd_read(text, folder_name, bundle->source->warnings, err);

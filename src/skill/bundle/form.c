@@ -144,7 +144,7 @@ static void put_scripts(struct buf *out, json_t *described)
 
         buf_printf(out, "\n### `%s`\n\n%s%s", path, about, *about ? "\n\n" : "");
         json_array_foreach (doc_get(script, "arguments"), i, argument) {
-            AUTO_FREE char *line = words_line(doc_text(argument, "description"), TEXT_BYTES);
+            AUTO_FREE char *line = skill_text_line(doc_text(argument, "description"), TEXT_BYTES);
 
             buf_printf(out, "- `%s` (%s, %s)%s%s\n", doc_text(argument, "name"),
                        doc_text(argument, "type"),
@@ -175,7 +175,7 @@ static char *trimmed(const json_t *form, const char *field)
 {
     const char *text = doc_text(form, field);
 
-    return text ? words_trim(text, strlen(text)) : mem_strdup("");
+    return text ? skill_text_trim(text, strlen(text)) : mem_strdup("");
 }
 
 static int add_manifest(json_t *files, const json_t *form, json_t *described, struct error *err)
@@ -193,7 +193,7 @@ static int add_manifest(json_t *files, const json_t *form, json_t *described, st
     put_quoted(&out, "name", name);
     put_quoted(&out, "description", description);
     put_metadata(&out, form, title, described);
-    if (out.length > FRONT_MAX_BYTES)
+    if (out.length > FRONT_MATTER_MAX_BYTES)
         out.overflow = true;
     buf_printf(&out, "---\n\n%s", instructions ? instructions : description);
     if (!text_ends(buf_text(&out), "\n"))
@@ -202,7 +202,7 @@ static int add_manifest(json_t *files, const json_t *form, json_t *described, st
     if (out.overflow)
         return error_field(err, "scripts",
                            "the descriptions of scripts and keys may have %u KB in all",
-                           FRONT_MAX_BYTES >> 10);
+                           FRONT_MATTER_MAX_BYTES >> 10);
     doc_set_text(files, PATH_MANIFEST, buf_text(&out));
     return 0;
 }

@@ -16,7 +16,7 @@
 
 struct search {
     struct source *source;
-    const struct choice_wish *wish;
+    const struct skill_select_params *wish;
     char *top;
     json_t *found; /* by folder, the path of its SKILL.md */
 };
@@ -27,14 +27,14 @@ static void release_search(struct search *search)
     json_decref(search->found);
 }
 
-void choice_release(struct choice *choice)
+void skill_select_release(struct skill_choice *choice)
 {
     free(choice->folder);
     free(choice->folder_name);
 }
 
-char *choice_read_text(const struct source *source, const struct toc_entry *file, json_t *warnings,
-                       struct error *err)
+char *skill_select_read_text(const struct source *source, const struct archive_index_entry *file,
+                             json_t *warnings, struct error *err)
 {
     AUTO_BUF struct buf bytes = BUF_INIT(SKILLMD_MAX_BYTES);
 
@@ -45,7 +45,7 @@ char *choice_read_text(const struct source *source, const struct toc_entry *file
     }
     if (source_read(source, file->position, file->size, &bytes, err) < 0)
         return NULL;
-    return words_decode(buf_text(&bytes), bytes.length, warnings);
+    return skill_text_decode(buf_text(&bytes), bytes.length, warnings);
 }
 
 /* From the top of the repository or archive. */
@@ -66,15 +66,16 @@ static const char *folder_name(const struct search *search, const char *folder)
 /* SKILL.md wins over its other spellings, none of which could be given its name. */
 static int find_all(struct search *search, struct error *err)
 {
-    const struct toc *toc = &search->source->toc;
+    const struct archive_index *toc = &search->source->toc;
     const char *within = search->wish->folder ? search->wish->folder : "";
-    AUTO_FREE char *path = path_join(search->top, within), *real = toc_resolve(toc, path, err);
-    struct toc_range range;
+    AUTO_FREE char *path = path_join(search->top, within),
+                   *real = archive_index_resolve(toc, path, err);
+    struct archive_index_range range;
 
     if (!real)
         return -1;
-    range = toc_beneath(toc, real);
-    for (const struct toc_entry *entry = range.first; entry < range.end; entry++) {
+    range = archive_index_beneath(toc, real);
+    for (const struct archive_index_entry *entry = range.first; entry < range.end; entry++) {
         AUTO_FREE char *folder = path_is_manifest(entry->path) ? path_folder(entry->path) : NULL;
 
         if (folder && !path_is_vendored(path_beneath(real, folder)) &&
@@ -124,11 +125,11 @@ static const char *find_evident(const struct search *search)
 }
 
 /* The file behind a SKILL.md, if it can be read at all. */
-static struct toc_entry *file_at(const struct search *search, const json_t *path)
+static struct archive_index_entry *file_at(const struct search *search, const json_t *path)
 {
-    const struct toc *toc = &search->source->toc;
-    AUTO_FREE char *real = toc_resolve(toc, json_string_value(path), &(struct error){0});
-    struct toc_entry *file = real ? toc_find(toc, real) : NULL;
+    const struct archive_index *toc = &search->source->toc;
+    AUTO_FREE char *real = archive_index_resolve(toc, json_string_value(path), &(struct error){0});
+    struct archive_index_entry *file = real ? archive_index_find(toc, real) : NULL;
 
     return file && !file->special && file->size <= SKILLMD_MAX_BYTES ? file : NULL;
 }
@@ -140,14 +141,14 @@ static int load_all(struct search *search, struct error *err)
     json_t *path;
 
     json_object_foreach (search->found, folder, path) {
-        struct toc_entry *file = file_at(search, path);
+        struct archive_index_entry *file = file_at(search, path);
 
         if (file) {
             file->wanted = true;
             bytes += file->size;
         }
     }
-    if (json_object_size(search->found) > CHOICE_MAX || bytes > MAX_COMPARED_BYTES)
+    if (json_object_size(search->found) > SKILL_SELECT_MAX || bytes > MAX_COMPARED_BYTES)
         return error_set(err, ERROR_TOO_LARGE, "too_large",
                          "the source has %zu skills, too many to offer; give the path of one as "
                          "`skill`, or link to its folder",
@@ -158,14 +159,14 @@ static int load_all(struct search *search, struct error *err)
 /* One that can't be read is offered too, and says what is wrong when it is chosen. */
 static json_t *make_offer(const struct search *search, const char *folder, const json_t *path)
 {
-    const struct toc_entry *file = file_at(search, path);
+    const struct archive_index_entry *file = file_at(search, path);
     struct error why;
-    AUTO_FREE char *text = file ? choice_read_text(search->source, file, NULL, &why) : NULL;
+    AUTO_FREE char *text = file ? skill_select_read_text(search->source, file, NULL, &why) : NULL;
     AUTO_JSON json_t *manifest =
         text ? skillmd_read(text, folder_name(search, folder), NULL, &why) : NULL;
     AUTO_FREE char *name = skillmd_name(folder_name(search, folder));
     AUTO_FREE char *description =
-        words_line(manifest ? doc_text(manifest, "description") : "", OFFERED_CHARS);
+        skill_text_line(manifest ? doc_text(manifest, "description") : "", OFFERED_CHARS);
 
     return json_pack("{s:s, s:s, s:s}", "name", manifest ? doc_text(manifest, "name") : name,
                      "path", shown_path(search, folder), "description", description);
@@ -238,8 +239,8 @@ static void mention_nested(const struct search *search, const char *chosen)
                         shown_path(search, folder));
 }
 
-int choice_make(struct source *source, const struct choice_wish *wish, struct choice *choice,
-                json_t *offers, struct error *err)
+int skill_select_make(struct source *source, const struct skill_select_params *wish,
+                      struct skill_choice *choice, json_t *offers, struct error *err)
 {
     const char *first = source->toc.entries->path, *folder;
     __attribute__((cleanup(release_search))) struct search search = {
@@ -257,6 +258,6 @@ int choice_make(struct source *source, const struct choice_wish *wish, struct ch
     choice->folder = mem_strdup(folder);
     choice->folder_name = mem_strdup(folder_name(&search, folder));
     choice->manifest =
-        toc_find(&source->toc, json_string_value(json_object_get(search.found, folder)));
+        archive_index_find(&source->toc, json_string_value(json_object_get(search.found, folder)));
     return 0;
 }

@@ -58,7 +58,7 @@ static bool add_parts(struct link *link, const char *text)
             text_equal(part, ".."))
             return false;
         if (*part && !text_equal(part, "."))
-            link->parts[link->count++] = words_compose(part);
+            link->parts[link->count++] = skill_text_compose(part);
     }
     return true;
 }
@@ -274,7 +274,7 @@ static void find_places(struct link *link)
 /* People also paste `github.com/a/b` and `git@github.com:a/b.git`. */
 static char *with_scheme(const char *given)
 {
-    AUTO_FREE char *text = words_trim(given, strlen(given));
+    AUTO_FREE char *text = skill_text_trim(given, strlen(given));
     char *colon = strchr(text, ':');
 
     if (strstr(text, "://"))
@@ -313,7 +313,7 @@ static json_t *label_of(const struct link *link)
     return doc_string(text);
 }
 
-json_t *origin_read(const char *given, struct error *err)
+json_t *skill_url_read(const char *given, struct error *err)
 {
     AUTO_LINK struct link link = {.places = json_array()};
     AUTO_JSON json_t *label = NULL;
@@ -333,7 +333,7 @@ json_t *origin_read(const char *given, struct error *err)
 }
 
 /* Its own `archiveUrl` is not followed: the commit says all, and is what the registry looked at. */
-json_t *origin_read_handoff(const json_t *handoff, struct error *err)
+json_t *skill_url_read_handoff(const json_t *handoff, struct error *err)
 {
     const char *repository = doc_text(handoff, "repo"), *commit = doc_text(handoff, "commit");
     const char *path = doc_text(handoff, "path");

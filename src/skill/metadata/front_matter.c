@@ -91,7 +91,7 @@ static int parse(struct reading *reading, const char *text, json_t **value)
 static json_t *as_text(const char *text)
 {
     bool block = *text && strchr("|>", *text) && is_blank(text + 1 + strspn(text + 1, "+-"));
-    AUTO_FREE char *line = words_line(block ? next_line(text) : text, FRONT_MAX_BYTES);
+    AUTO_FREE char *line = skill_text_line(block ? next_line(text) : text, FRONT_MATTER_MAX_BYTES);
     size_t length = strlen(line);
 
     if (length >= 2 && strchr("\"'", *line) && line[length - 1] == *line)
@@ -242,7 +242,7 @@ static const char *skip_preamble(const char *text)
     return text;
 }
 
-bool front_begins_document(const char *text)
+bool front_matter_begins_document(const char *text)
 {
     const char *start = skip_preamble(text);
 
@@ -282,15 +282,16 @@ static char *split(const char *text, const char **body, json_t *warnings)
     return mem_strndup(first, (size_t)(line - first));
 }
 
-json_t *front_read(const char *text, const char **body, json_t *warnings, struct error *err)
+json_t *front_matter_read(const char *text, const char **body, json_t *warnings, struct error *err)
 {
     AUTO_FREE char *yaml = split(text, body, warnings);
     struct reading reading = {.err = err};
     AUTO_JSON json_t *front = NULL;
 
-    if (yaml && strlen(yaml) > FRONT_MAX_BYTES) {
+    if (yaml && strlen(yaml) > FRONT_MATTER_MAX_BYTES) {
         error_fill(err, ERROR_INVALID, "yaml_too_large",
-                   "the YAML at the top of SKILL.md is longer than %u KB", FRONT_MAX_BYTES >> 10);
+                   "the YAML at the top of SKILL.md is longer than %u KB",
+                   FRONT_MATTER_MAX_BYTES >> 10);
         return NULL;
     }
     if (yaml)

@@ -3,13 +3,14 @@
 
 #include "alcove/schema/doc.h"
 
-#define FRONT_MAX_BYTES (128U << 10)
+#define FRONT_MATTER_MAX_BYTES (128U << 10)
 
 /*
- * `text` is from words_decode(). Gives an object, which is empty where there is no front matter,
- * and points *body at what follows. JSON that is written as a string in `metadata` is opened up.
+ * `text` is from skill_text_decode(). Gives an object, which is empty where there is no front
+ * matter, and points *body at what follows. JSON that is written as a string in `metadata` is
+ * opened up.
  */
-json_t *front_read(const char *text, const char **body, json_t *warnings, struct error *err);
+json_t *front_matter_read(const char *text, const char **body, json_t *warnings, struct error *err);
 
 /* Whether it begins with front matter or a heading. */
-bool front_begins_document(const char *text);
+bool front_matter_begins_document(const char *text);

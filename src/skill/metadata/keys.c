@@ -13,12 +13,12 @@
 
 static int check_name(json_t **value, struct error *err)
 {
-    return variable_check_key("", json_string_value(*value), err);
+    return variable_name_check_key("", json_string_value(*value), err);
 }
 
 const struct field keys_fields[] = {
-    FIELD("name", STRING, "The variable's name.", .max = VARIABLE_NAME_MAX, .check = check_name,
-          .flags = FIELD_REQUIRED),
+    FIELD("name", STRING, "The variable's name.", .max = VARIABLE_NAME_NAME_MAX,
+          .check = check_name, .flags = FIELD_REQUIRED),
     FIELD("required", BOOL, "Whether a run stops when it has no value.", .fallback = "true"),
     FIELD("description", STRING, "What it is, for the person who is asked for it.",
           .max = 4 * DESCRIPTION_CHARS, .fallback = "\"\""),
@@ -78,12 +78,12 @@ static void declare(const struct declaring *all, const char *name, const json_t 
 {
     const char *about =
         json_is_string(details) ? json_string_value(details) : doc_text(details, "description");
-    AUTO_FREE char *description = words_line(about ? about : "", DESCRIPTION_CHARS);
+    AUTO_FREE char *description = skill_text_line(about ? about : "", DESCRIPTION_CHARS);
     bool optional = keys_read_flag(doc_get(details, "optional"), !all->required);
     struct error why;
     json_t *key;
 
-    if (variable_check_key("", name, &why) < 0) {
+    if (variable_name_check_key("", name, &why) < 0) {
         warning_add(all->warnings, "key_refused", "The key \"%.128s\" was refused: a key %.300s.",
                     name, why.detail);
         return;
@@ -141,8 +141,8 @@ json_t *keys_declared(const json_t *front, json_t *warnings)
 
 void keys_suggest(json_t *suggested, const char *name, const char *path)
 {
-    if (json_array_size(suggested) < KEYS_MAX && variable_well_formed(name) &&
-        !find(suggested, name) && !variable_steers(name))
+    if (json_array_size(suggested) < KEYS_MAX && variable_name_well_formed(name) &&
+        !find(suggested, name) && !variable_name_steers(name))
         json_object_set_new(find_or_add(suggested, name, "suggested"), "description",
                             json_sprintf("Used in %s.", path));
 }

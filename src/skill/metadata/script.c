@@ -43,7 +43,7 @@ static const struct script_kind *by_first_line(const char *text)
 const struct script_kind *script_kind_of(const char *path, const char *text)
 {
     const char *extension = strrchr(text_last_part(path), '.');
-    const char *line = text + (text_starts(text, WORDS_BOM) ? strlen(WORDS_BOM) : 0);
+    const char *line = text + (text_starts(text, SKILL_TEXT_BOM) ? strlen(SKILL_TEXT_BOM) : 0);
     bool announced = text_starts(line, "#!") && line[2 + strspn(line + 2, " ")] == '/';
     const struct script_kind *kind = announced ? by_first_line(line) : NULL;
 
@@ -69,8 +69,8 @@ bool script_mend(struct buf *text)
     /* One that carries binary data after its commands must stay as it is. */
     if (!was || strlen(from) != was)
         return false;
-    if (text_starts(from, WORDS_BOM))
-        from += strlen(WORDS_BOM);
+    if (text_starts(from, SKILL_TEXT_BOM))
+        from += strlen(SKILL_TEXT_BOM);
     for (text->length = 0; *from; from++)
         if (from[0] != '\r' || from[1] != '\n')
             text->data[text->length++] = *from;

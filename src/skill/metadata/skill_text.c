@@ -24,7 +24,7 @@ static char *adopt(uint8_t *made, size_t length)
     return text;
 }
 
-char *words_convert(const char *charset, const char *bytes, size_t length)
+char *skill_text_convert(const char *charset, const char *bytes, size_t length)
 {
     size_t size = 0;
     uint8_t *made =
@@ -33,7 +33,7 @@ char *words_convert(const char *charset, const char *bytes, size_t length)
     return adopt(made, size);
 }
 
-char *words_compose(const char *text)
+char *skill_text_compose(const char *text)
 {
     size_t size = 0;
     uint8_t *made = u8_normalize(UNINORM_NFC, (const uint8_t *)text, strlen(text), NULL, &size);
@@ -69,16 +69,16 @@ static char *to_utf8(const char *bytes, size_t length, json_t *warnings)
                     "SKILL.md is not valid UTF-8, and was read as %s. If its letters look wrong, "
                     "save it as UTF-8.",
                     charset);
-    return words_convert(charset, bytes, length);
+    return skill_text_convert(charset, bytes, length);
 }
 
-char *words_decode(const char *bytes, size_t length, json_t *warnings)
+char *skill_text_decode(const char *bytes, size_t length, json_t *warnings)
 {
     char *text = to_utf8(bytes, length, warnings), *to = text;
     const char *from = text;
 
-    while (text_starts(from, WORDS_BOM))
-        from += strlen(WORDS_BOM);
+    while (text_starts(from, SKILL_TEXT_BOM))
+        from += strlen(SKILL_TEXT_BOM);
     if (strchr(from, '\r'))
         warning_add(warnings, "line_endings", "The CRLF line endings of SKILL.md became LF.");
     for (; *from; from++)
@@ -90,7 +90,7 @@ char *words_decode(const char *bytes, size_t length, json_t *warnings)
     return text;
 }
 
-char *words_trim(const char *text, size_t length)
+char *skill_text_trim(const char *text, size_t length)
 {
     while (length && isspace((unsigned char)*text))
         text++, length--;
@@ -99,7 +99,7 @@ char *words_trim(const char *text, size_t length)
     return mem_strndup(text, length);
 }
 
-char *words_line(const char *text, size_t most)
+char *skill_text_line(const char *text, size_t most)
 {
     AUTO_BUF struct buf line = BUF_INIT(strlen(text));
     bool gap = false;
@@ -113,7 +113,7 @@ char *words_line(const char *text, size_t most)
             buf_append(&line, text, 1);
         gap = blank;
     }
-    return words_trim(buf_text(&line), text_head(buf_text(&line), line.length, most));
+    return skill_text_trim(buf_text(&line), text_head(buf_text(&line), line.length, most));
 }
 
 static char *simplify(const char *words)
@@ -121,7 +121,7 @@ static char *simplify(const char *words)
     size_t length = 0, count = 0;
     AUTO_FREE uint8_t *lower =
         u8_tolower((const uint8_t *)words, strlen(words), NULL, UNINORM_NFKC, NULL, &length);
-    AUTO_BUF struct buf name = BUF_INIT(WORDS_NAME_BYTES);
+    AUTO_BUF struct buf name = BUF_INIT(SKILL_TEXT_NAME_BYTES);
     bool gap = true;
     uint32_t character;
 
@@ -139,7 +139,7 @@ static char *simplify(const char *words)
         /* Many scripts write their vowels as marks. */
         gap = !uc_is_general_category_withtable(character, UC_CATEGORY_MASK_L | UC_CATEGORY_MASK_N |
                                                                (gap ? 0 : UC_CATEGORY_MASK_M));
-        if (!gap && ((count += joined + 1) > WORDS_NAME_CHARS ||
+        if (!gap && ((count += joined + 1) > SKILL_TEXT_NAME_CHARS ||
                      buf_printf(&name, "%s%.*s", joined ? "-" : "", size, bytes) < 0))
             break;
     }
@@ -147,7 +147,7 @@ static char *simplify(const char *words)
 }
 
 /* Twice, since normalising makes capitals ("™" is "TM"), and what is dropped may free a mark. */
-char *words_to_name(const char *words)
+char *skill_text_to_name(const char *words)
 {
     AUTO_FREE char *once = simplify(words);
 

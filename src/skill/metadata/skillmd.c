@@ -50,10 +50,10 @@ static void flatten(json_t *value, struct buf *text)
 
 static char *text_of(json_t *front, const char *key)
 {
-    AUTO_BUF struct buf text = BUF_INIT(2 * FRONT_MAX_BYTES);
+    AUTO_BUF struct buf text = BUF_INIT(2 * FRONT_MATTER_MAX_BYTES);
 
     flatten(member(front, key), &text);
-    return words_trim(buf_text(&text), text.length);
+    return skill_text_trim(buf_text(&text), text.length);
 }
 
 static void check_keys(json_t *front, json_t *warnings)
@@ -83,7 +83,7 @@ static char *first_heading(const char *body)
     const char *words = sign ? sign + strspn(sign, "\n#") : "";
     AUTO_FREE char *heading = mem_strndup(words, strcspn(words, "\n"));
 
-    return words_line(heading, TITLE_CHARS);
+    return skill_text_line(heading, TITLE_CHARS);
 }
 
 /* The first run of lines that are no heading, rule, picture, table or markup. */
@@ -102,12 +102,12 @@ static char *first_paragraph(const char *body)
         else if (paragraph.length)
             break;
     }
-    return words_line(buf_text(&paragraph), DESCRIPTION_CHARS);
+    return skill_text_line(buf_text(&paragraph), DESCRIPTION_CHARS);
 }
 
 char *skillmd_name(const char *words)
 {
-    AUTO_FREE char *name = words_to_name(words);
+    AUTO_FREE char *name = skill_text_to_name(words);
     unsigned char digest[SHA256_DIGEST_LENGTH] = {0};
     char digits[9];
 
@@ -120,7 +120,7 @@ char *skillmd_name(const char *words)
 
 static void warn_of_name(const char *stated, const char *name, const char *folder, json_t *warnings)
 {
-    AUTO_FREE char *folders = words_to_name(folder);
+    AUTO_FREE char *folders = skill_text_to_name(folder);
 
     if (!*stated)
         warning_add(warnings, "no_name", "SKILL.md states no name. It is called \"%s\".", name);
@@ -142,7 +142,7 @@ static int read_name(json_t *manifest, json_t *front, const char *body, const ch
     const char *words = *stated ? stated : *folder ? folder : heading;
     const char *title = doc_text(front, "metadata.alcove.title");
     AUTO_FREE char *name = skillmd_name(words);
-    AUTO_FREE char *line = words_line(title ? title : words, TITLE_CHARS);
+    AUTO_FREE char *line = skill_text_line(title ? title : words, TITLE_CHARS);
 
     if (!*words)
         return error_set(err, ERROR_INVALID, "no_skill",
@@ -176,7 +176,8 @@ static json_t *read_description(json_t *front, const char *body, const char *tit
 json_t *skillmd_read(const char *text, const char *folder, json_t *warnings, struct error *err)
 {
     const char *body = text;
-    AUTO_JSON json_t *front = front_read(text, &body, warnings, err), *manifest = json_object();
+    AUTO_JSON json_t *front = front_matter_read(text, &body, warnings, err),
+                     *manifest = json_object();
 
     if (!front || read_name(manifest, front, body, folder, warnings, err) < 0)
         return NULL;

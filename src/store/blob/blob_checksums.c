@@ -13,16 +13,16 @@
 #define SUM_FORMAT "%016" PRIx64
 #define SUM_LENGTH 16
 
-static void end_piece(struct sums *sums)
+static void end_piece(struct blob_checksums *sums)
 {
     buf_printf(&sums->text, SUM_FORMAT, sums->crc);
     sums->crc = 0;
 }
 
-void sums_add(struct sums *sums, const void *bytes, size_t length)
+void blob_checksums_add(struct blob_checksums *sums, const void *bytes, size_t length)
 {
     for (size_t done = 0, taken; done < length; done += taken) {
-        size_t room = SUMS_PIECE_BYTES - sums->size % SUMS_PIECE_BYTES;
+        size_t room = BLOB_CHECKSUMS_PIECE_BYTES - sums->size % BLOB_CHECKSUMS_PIECE_BYTES;
 
         taken = length - done < room ? length - done : room;
         sums->crc = lzma_crc64((const uint8_t *)bytes + done, taken, sums->crc);
@@ -32,22 +32,23 @@ void sums_add(struct sums *sums, const void *bytes, size_t length)
     }
 }
 
-const char *sums_finish(struct sums *sums)
+const char *blob_checksums_finish(struct blob_checksums *sums)
 {
-    if (sums->text.length / SUM_LENGTH * SUMS_PIECE_BYTES < sums->size)
+    if (sums->text.length / SUM_LENGTH * BLOB_CHECKSUMS_PIECE_BYTES < sums->size)
         end_piece(sums);
     return buf_text(&sums->text);
 }
 
-int sums_save(struct sums *sums, struct db *db, const char *id, struct error *err)
+int blob_checksums_save(struct blob_checksums *sums, struct db *db, const char *id,
+                        struct error *err)
 {
-    const char *text = sums_finish(sums);
+    const char *text = blob_checksums_finish(sums);
 
     return db_exec(db, err, "INSERT OR REPLACE INTO checksums VALUES (?, ?, ?)", id,
                    (int64_t)sums->size, text);
 }
 
-void sums_release(struct sums *sums)
+void blob_checksums_release(struct blob_checksums *sums)
 {
     buf_release(&sums->text);
 }
@@ -60,7 +61,7 @@ static int damaged(const json_t *row, const char *how, struct error *err)
     return -1;
 }
 
-int64_t sums_check_size(const json_t *row, int file, struct error *err)
+int64_t blob_checksums_check_size(const json_t *row, int file, struct error *err)
 {
     struct stat found;
 
@@ -81,12 +82,13 @@ static bool matches(const json_t *sums, uint64_t number, const void *bytes, size
            memcmp(sum, json_string_value(sums) + number * SUM_LENGTH, SUM_LENGTH) == 0;
 }
 
-ssize_t sums_read_piece(const json_t *row, int file, uint64_t size, uint64_t number, void *bytes,
-                        struct error *err)
+ssize_t blob_checksums_read_piece(const json_t *row, int file, uint64_t size, uint64_t number,
+                                  void *bytes, struct error *err)
 {
     const json_t *sums = doc_get(row, "sums");
-    uint64_t start = number * SUMS_PIECE_BYTES;
-    size_t length = size - start < SUMS_PIECE_BYTES ? size - start : SUMS_PIECE_BYTES;
+    uint64_t start = number * BLOB_CHECKSUMS_PIECE_BYTES;
+    size_t length =
+        size - start < BLOB_CHECKSUMS_PIECE_BYTES ? size - start : BLOB_CHECKSUMS_PIECE_BYTES;
     ssize_t got;
 
     for (size_t done = 0; done < length; done += (size_t)got) {
@@ -102,15 +104,15 @@ ssize_t sums_read_piece(const json_t *row, int file, uint64_t size, uint64_t num
     return (ssize_t)length;
 }
 
-int sums_check_file(const json_t *row, int file, struct error *err)
+int blob_checksums_check_file(const json_t *row, int file, struct error *err)
 {
-    AUTO_FREE char *piece = mem_resize(NULL, SUMS_PIECE_BYTES, 1);
-    int64_t size = sums_check_size(row, file, err);
+    AUTO_FREE char *piece = mem_resize(NULL, BLOB_CHECKSUMS_PIECE_BYTES, 1);
+    int64_t size = blob_checksums_check_size(row, file, err);
 
     if (size < 0)
         return -1;
-    for (uint64_t number = 0; number * SUMS_PIECE_BYTES < (uint64_t)size; number++)
-        if (sums_read_piece(row, file, (uint64_t)size, number, piece, err) < 0)
+    for (uint64_t number = 0; number * BLOB_CHECKSUMS_PIECE_BYTES < (uint64_t)size; number++)
+        if (blob_checksums_read_piece(row, file, (uint64_t)size, number, piece, err) < 0)
             return -1;
     return 0;
 }

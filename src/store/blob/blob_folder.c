@@ -27,7 +27,7 @@ struct writer {
     struct blob blob;
     struct folder *folder;
     int fd;
-    struct sums sums;
+    struct blob_checksums sums;
     bool has_row;
 };
 
@@ -44,7 +44,7 @@ static size_t smaller(uint64_t a, uint64_t b)
     return (size_t)(a < b ? a : b);
 }
 
-int folder_remove_file(struct blob_store *store, const char *id, struct error *err)
+int blob_folder_remove_file(struct blob_store *store, const char *id, struct error *err)
 {
     if (unlinkat(((struct folder *)store)->dir, id, 0) < 0 && errno != ENOENT)
         return error_errno(err, "remove the stored file %s", id);
@@ -54,7 +54,7 @@ int folder_remove_file(struct blob_store *store, const char *id, struct error *e
 /* The file first, since a full volume may have no room for the row's deletion. */
 static int remove_blob(struct blob_store *store, const char *id, struct error *err)
 {
-    if (folder_remove_file(store, id, err) < 0)
+    if (blob_folder_remove_file(store, id, err) < 0)
         return -1;
     return db_exec(((struct folder *)store)->db, err, "DELETE FROM checksums WHERE id = ?", id);
 }
@@ -65,7 +65,7 @@ static int write_blob(struct blob *blob, const void *bytes, size_t length, struc
 
     if (fs_write_all(writer->fd, bytes, length, err) < 0)
         return error_wrap(err, "store a file");
-    sums_add(&writer->sums, bytes, length);
+    blob_checksums_add(&writer->sums, bytes, length);
     blob->size += length;
     /* So that finishing a large one, which nothing can interrupt, has little to wait for. */
     if (blob->size % WRITE_OUT_BYTES < length &&
@@ -80,21 +80,21 @@ static int finish_blob(struct blob *blob, struct error *err)
 
     if (fdatasync(writer->fd) < 0 || fsync(writer->folder->dir) < 0)
         return error_errno(err, "store a file");
-    if (sums_save(&writer->sums, writer->folder->db, blob->id, err) < 0)
+    if (blob_checksums_save(&writer->sums, writer->folder->db, blob->id, err) < 0)
         return -1;
     writer->has_row = true;
     return 0;
 }
 
 /* The row may be that of a copy in a bucket too, so closing the blob leaves it. */
-int folder_finish_as(struct blob *blob, const char *id, struct error *err)
+int blob_folder_finish_as(struct blob *blob, const char *id, struct error *err)
 {
     struct writer *writer = (struct writer *)blob;
     int dir = writer->folder->dir;
 
     if (fdatasync(writer->fd) < 0)
         return error_errno(err, "store a file");
-    if (sums_save(&writer->sums, writer->folder->db, id, err) < 0)
+    if (blob_checksums_save(&writer->sums, writer->folder->db, id, err) < 0)
         return -1;
     if (renameat(dir, blob->id, dir, id) < 0)
         return error_errno(err, "store a file");
@@ -110,8 +110,9 @@ static void close_writer(struct blob *blob, bool keep)
 
     close(writer->fd);
     if (!keep)
-        (writer->has_row ? remove_blob : folder_remove_file)(store, blob->id, &left_to_the_sweep);
-    sums_release(&writer->sums);
+        (writer->has_row ? remove_blob : blob_folder_remove_file)(store, blob->id,
+                                                                  &left_to_the_sweep);
+    blob_checksums_release(&writer->sums);
     free(writer);
 }
 
@@ -122,7 +123,7 @@ static struct blob *create_blob(struct blob_store *store, struct error *err)
     AUTO_FREE struct writer *writer = NEW(struct writer);
     struct folder *folder = (struct folder *)store;
 
-    *writer = (struct writer){.blob.ops = &ops, .folder = folder, .sums = SUMS_INIT};
+    *writer = (struct writer){.blob.ops = &ops, .folder = folder, .sums = BLOB_CHECKSUMS_INIT};
     id_new_in(folder->era, writer->blob.id);
     writer->fd =
         openat(folder->dir, writer->blob.id, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -136,13 +137,14 @@ static struct blob *create_blob(struct blob_store *store, struct error *err)
 static int seek_blob(struct blob *blob, uint64_t position, struct error *err)
 {
     struct reader *reader = (struct reader *)blob;
-    uint64_t number = position / SUMS_PIECE_BYTES;
+    uint64_t number = position / BLOB_CHECKSUMS_PIECE_BYTES;
 
     reader->position = position;
     if (position >= blob->size || number == reader->loaded)
         return 0;
     reader->loaded = NONE;
-    if (sums_read_piece(reader->row, reader->fd, blob->size, number, reader->piece, err) < 0)
+    if (blob_checksums_read_piece(reader->row, reader->fd, blob->size, number, reader->piece, err) <
+        0)
         return -1;
     reader->loaded = number;
     return 0;
@@ -151,13 +153,13 @@ static int seek_blob(struct blob *blob, uint64_t position, struct error *err)
 static ssize_t read_blob(struct blob *blob, void *bytes, size_t size, struct error *err)
 {
     struct reader *reader = (struct reader *)blob;
-    size_t at = reader->position % SUMS_PIECE_BYTES, length;
+    size_t at = reader->position % BLOB_CHECKSUMS_PIECE_BYTES, length;
 
     if (reader->position >= blob->size)
         return 0;
     if (seek_blob(blob, reader->position, err) < 0)
         return -1;
-    length = smaller(size, smaller(blob->size - reader->position, SUMS_PIECE_BYTES - at));
+    length = smaller(size, smaller(blob->size - reader->position, BLOB_CHECKSUMS_PIECE_BYTES - at));
     memcpy(bytes, reader->piece + at, length);
     reader->position += length;
     return (ssize_t)length;
@@ -194,13 +196,13 @@ static int start_reading(const struct folder *folder, struct reader *reader, str
     found = db_row(folder->db, &reader->row, err, "SELECT * FROM checksums WHERE id = ?", id);
     if (found <= 0)
         return found < 0 ? -1 : missing(id, err);
-    size = sums_check_size(reader->row, reader->fd, err);
+    size = blob_checksums_check_size(reader->row, reader->fd, err);
     if (size < 0)
         return -1;
     reader->blob.size = (uint64_t)size;
-    reader->piece = mem_resize(NULL, smaller(reader->blob.size, SUMS_PIECE_BYTES) + 1, 1);
+    reader->piece = mem_resize(NULL, smaller(reader->blob.size, BLOB_CHECKSUMS_PIECE_BYTES) + 1, 1);
     for (uint64_t number = FIRST_PIECES; number-- > 0;)
-        if (seek_blob(&reader->blob, number * SUMS_PIECE_BYTES, err) < 0)
+        if (seek_blob(&reader->blob, number * BLOB_CHECKSUMS_PIECE_BYTES, err) < 0)
             return -1;
     return 0;
 }
@@ -222,7 +224,7 @@ static int add_checksums(struct folder *folder, const char *id, const atomic_boo
                          struct error *err)
 {
     AUTO(blob_close) struct blob *blob = open_blob(&folder->store, id, err);
-    AUTO_SUMS struct sums sums = SUMS_INIT;
+    AUTO_BLOB_CHECKSUMS struct blob_checksums sums = BLOB_CHECKSUMS_INIT;
     const struct reader *reader = (struct reader *)blob;
 
     if (!blob)
@@ -232,14 +234,16 @@ static int add_checksums(struct folder *folder, const char *id, const atomic_boo
             return 0;
         if (seek_blob(blob, sums.size, err) < 0)
             return -1;
-        sums_add(&sums, reader->piece, smaller(blob->size - sums.size, SUMS_PIECE_BYTES));
+        blob_checksums_add(&sums, reader->piece,
+                           smaller(blob->size - sums.size, BLOB_CHECKSUMS_PIECE_BYTES));
     }
     return db_exec(folder->db, err,
                    "UPDATE checksums SET size = ?, sums = ? WHERE id = ? AND sums IS NULL",
-                   (int64_t)blob->size, sums_finish(&sums), id);
+                   (int64_t)blob->size, blob_checksums_finish(&sums), id);
 }
 
-int folder_add_checksums(struct blob_store *store, const atomic_bool *stopping, struct error *err)
+int blob_folder_add_checksums(struct blob_store *store, const atomic_bool *stopping,
+                              struct error *err)
 {
     struct folder *folder = (struct folder *)store;
     char after[ID_SIZE] = "";
@@ -287,7 +291,7 @@ static void release(struct blob_store *store)
     free(store);
 }
 
-struct blob_store *folder_open(int dir, struct db *db)
+struct blob_store *blob_folder_open(int dir, struct db *db)
 {
     static const struct blob_ops ops = {.create = create_blob,
                                         .create_nearby = create_blob,

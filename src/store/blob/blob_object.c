@@ -16,13 +16,13 @@
 #define MOST_PIECES (1 << 20)
 #define NONE UINT64_MAX
 
-const char object_by_id[] = "SELECT key, size, sums, address FROM objects"
-                            " JOIN claims ON claims.serial = claim"
-                            " WHERE id = ? AND state = 'stored'";
+const char blob_object_by_id[] = "SELECT key, size, sums, address FROM objects"
+                                 " JOIN claims ON claims.serial = claim"
+                                 " WHERE id = ? AND state = 'stored'";
 
 /* Memory for one piece. */
 struct buffer {
-    struct depot_shelf *shelf;
+    struct blob_router_kind *shelf;
     char *bytes;
     size_t size;
 };
@@ -43,8 +43,8 @@ struct writer {
     int64_t serial; /* of its row, once it has one */
     char key[S3_KEY_SIZE];
     struct buf sums;
-    struct sums in_folder; /* for when it is restored from a backup into one */
-    bool in_doubt;         /* a PUT failed */
+    struct blob_checksums in_folder; /* for when it is restored from a backup into one */
+    bool in_doubt;                   /* a PUT failed */
 };
 
 static size_t smaller(uint64_t a, uint64_t b)
@@ -55,12 +55,12 @@ static size_t smaller(uint64_t a, uint64_t b)
 /* Workspaces are not counted: there is one for a sandbox, and slow downloads must not stop them. */
 static int64_t counted(const struct buffer *buffer, size_t size)
 {
-    return buffer->shelf == &buffer->shelf->depot->shelves[DEPOT_BLOBS] ? (int64_t)size : 0;
+    return buffer->shelf == &buffer->shelf->depot->shelves[BLOB_ROUTER_BLOBS] ? (int64_t)size : 0;
 }
 
 static int resize(struct buffer *buffer, size_t size, struct error *err)
 {
-    struct depot *depot = buffer->shelf->depot;
+    struct blob_router *depot = buffer->shelf->depot;
     int64_t more = counted(buffer, size) - counted(buffer, buffer->size);
 
     if (atomic_fetch_sub(&depot->spare_bytes, more) < more && more > 0) {
@@ -86,13 +86,13 @@ static char *key_of_piece(const char *key, uint64_t number)
     return mem_printf("%s.%" PRIu64, key, number);
 }
 
-ssize_t object_fetch(struct s3 *bucket, const json_t *row, uint64_t number, void *bytes,
-                     struct error *err)
+ssize_t blob_object_fetch(struct s3 *bucket, const json_t *row, uint64_t number, void *bytes,
+                          struct error *err)
 {
     AUTO_FREE char *key = key_of_piece(doc_text(row, "key"), number);
     const json_t *sums = doc_get(row, "sums");
-    size_t length =
-        smaller((uint64_t)doc_int(row, "size") - number * OBJECT_PIECE_BYTES, OBJECT_PIECE_BYTES);
+    size_t length = smaller((uint64_t)doc_int(row, "size") - number * BLOB_OBJECT_PIECE_BYTES,
+                            BLOB_OBJECT_PIECE_BYTES);
     int found;
 
     if (number >= json_string_length(sums) / S3_SUM_LENGTH)
@@ -112,13 +112,13 @@ ssize_t object_fetch(struct s3 *bucket, const json_t *row, uint64_t number, void
 static int seek(struct blob *blob, uint64_t position, struct error *err)
 {
     struct object_reader *reader = (struct object_reader *)blob;
-    uint64_t number = position / OBJECT_PIECE_BYTES;
+    uint64_t number = position / BLOB_OBJECT_PIECE_BYTES;
 
     reader->position = position;
     if (position >= blob->size || number == reader->loaded)
         return 0;
     reader->loaded = NONE;
-    if (object_fetch(reader->bucket, reader->row, number, reader->buffer.bytes, err) < 0)
+    if (blob_object_fetch(reader->bucket, reader->row, number, reader->buffer.bytes, err) < 0)
         return -1;
     reader->loaded = number;
     return 0;
@@ -127,13 +127,13 @@ static int seek(struct blob *blob, uint64_t position, struct error *err)
 static ssize_t read_object(struct blob *blob, void *bytes, size_t size, struct error *err)
 {
     struct object_reader *reader = (struct object_reader *)blob;
-    size_t at = reader->position % OBJECT_PIECE_BYTES, length;
+    size_t at = reader->position % BLOB_OBJECT_PIECE_BYTES, length;
 
     if (reader->position >= blob->size)
         return 0;
     if (seek(blob, reader->position, err) < 0)
         return -1;
-    length = smaller(size, smaller(blob->size - reader->position, OBJECT_PIECE_BYTES - at));
+    length = smaller(size, smaller(blob->size - reader->position, BLOB_OBJECT_PIECE_BYTES - at));
     memcpy(bytes, reader->buffer.bytes + at, length);
     reader->position += length;
     return (ssize_t)length;
@@ -142,7 +142,7 @@ static ssize_t read_object(struct blob *blob, void *bytes, size_t size, struct e
 static void close_reader(struct blob *blob, bool keep)
 {
     struct object_reader *reader = (struct object_reader *)blob;
-    struct depot *depot = reader->buffer.shelf->depot;
+    struct blob_router *depot = reader->buffer.shelf->depot;
 
     (void)keep;
     pthread_mutex_lock(&depot->lock);
@@ -156,11 +156,11 @@ static void close_reader(struct blob *blob, bool keep)
 }
 
 /* Listed before it looks its row up, so the courier can't miss one that found the object. */
-static struct object_reader *new_reader(struct depot_shelf *shelf, const char *id)
+static struct object_reader *new_reader(struct blob_router_kind *shelf, const char *id)
 {
     static const struct blob_ops ops = {.read = read_object, .seek = seek, .close = close_reader};
     struct object_reader *reader = NEW(struct object_reader);
-    struct depot *depot = shelf->depot;
+    struct blob_router *depot = shelf->depot;
     LOCK(&depot->lock);
 
     *reader = (struct object_reader){.blob.ops = &ops,
@@ -174,19 +174,20 @@ static struct object_reader *new_reader(struct depot_shelf *shelf, const char *i
     return depot->readers = reader;
 }
 
-int object_open(struct depot_shelf *shelf, const char *id, struct blob **blob, struct error *err)
+int blob_object_open(struct blob_router_kind *shelf, const char *id, struct blob **blob,
+                     struct error *err)
 {
     struct object_reader *reader = new_reader(shelf, id);
     AUTO(blob_close) struct blob *opened = &reader->blob;
-    int found = db_row(shelf->depot->db, &reader->row, err, object_by_id, id);
+    int found = db_row(shelf->depot->db, &reader->row, err, blob_object_by_id, id);
 
     if (found <= 0)
         return found;
     opened->size = (uint64_t)doc_int(reader->row, "size");
     reader->bucket =
-        depot_find_bucket(shelf->depot->buckets, doc_text(reader->row, "address"), err);
+        blob_router_find_bucket(shelf->depot->buckets, doc_text(reader->row, "address"), err);
     if (!reader->bucket ||
-        resize(&reader->buffer, smaller(opened->size, OBJECT_PIECE_BYTES), err) < 0 ||
+        resize(&reader->buffer, smaller(opened->size, BLOB_OBJECT_PIECE_BYTES), err) < 0 ||
         seek(opened, 0, err) < 0)
         return -1;
     *blob = TAKE(opened);
@@ -231,7 +232,7 @@ static int announce_piece(struct writer *writer, uint64_t number, struct error *
 
 static int send_piece(struct writer *writer, struct error *err)
 {
-    struct s3 *bucket = writer->buffer.shelf->depot->buckets[DEPOT_CURRENT];
+    struct s3 *bucket = writer->buffer.shelf->depot->buckets[BLOB_ROUTER_CURRENT];
     uint64_t number = writer->sums.length / S3_SUM_LENGTH;
     AUTO_FREE char *key = NULL;
     char sum[S3_SUM_SIZE];
@@ -257,7 +258,7 @@ static int write_object(struct blob *blob, const void *bytes, size_t length, str
     struct buffer *buffer = &writer->buffer;
 
     for (size_t done = 0, taken; done < length; done += taken) {
-        if (writer->filled == OBJECT_PIECE_BYTES && send_piece(writer, err) < 0)
+        if (writer->filled == BLOB_OBJECT_PIECE_BYTES && send_piece(writer, err) < 0)
             return -1;
         if (writer->filled == buffer->size &&
             resize(buffer, buffer->size ? 2 * buffer->size : SMALLEST_BUFFER, err) < 0)
@@ -267,7 +268,7 @@ static int write_object(struct blob *blob, const void *bytes, size_t length, str
         writer->filled += taken;
         blob->size += taken;
     }
-    sums_add(&writer->in_folder, bytes, length);
+    blob_checksums_add(&writer->in_folder, bytes, length);
     return 0;
 }
 
@@ -287,7 +288,7 @@ static int finish_object(struct blob *blob, struct error *err)
     release_buffer(&writer->buffer);
     tx = db_begin(writer->buffer.shelf->depot->db, err);
     if (!tx || mark_unwanted(tx, blob->id, err) < 0 ||
-        sums_save(&writer->in_folder, tx, blob->id, err) < 0 ||
+        blob_checksums_save(&writer->in_folder, tx, blob->id, err) < 0 ||
         db_exec(tx, err, "UPDATE objects SET state = 'stored', size = ?, sums = ? WHERE serial = ?",
                 (int64_t)blob->size, buf_text(&writer->sums), writer->serial) < 0)
         return -1;
@@ -298,48 +299,48 @@ static int finish_object(struct blob *blob, struct error *err)
 static void close_writer(struct blob *blob, bool keep)
 {
     struct writer *writer = (struct writer *)blob;
-    struct depot *depot = writer->buffer.shelf->depot;
+    struct blob_router *depot = writer->buffer.shelf->depot;
     struct error left_to_the_next_start;
 
     if (!keep && writer->serial) {
         db_exec(depot->db, &left_to_the_next_start,
                 "UPDATE objects SET state = 'unwanted', due_at = ? WHERE serial = ?",
                 writer->in_doubt ? clock_wall_ms() + depot->straggler_ms : 0, writer->serial);
-        courier_expect_removals(depot->courier);
+        blob_worker_expect_removals(depot->courier);
     }
     release_buffer(&writer->buffer);
     buf_release(&writer->sums);
-    sums_release(&writer->in_folder);
+    blob_checksums_release(&writer->in_folder);
     free(writer);
 }
 
-struct blob *object_create(struct depot_shelf *shelf, const char *id, struct error *err)
+struct blob *blob_object_create(struct blob_router_kind *shelf, const char *id, struct error *err)
 {
     static const struct blob_ops ops = {
         .write = write_object, .finish = finish_object, .close = close_writer};
     struct writer *writer;
 
-    if (s3_check_up(shelf->depot->buckets[DEPOT_CURRENT], err) < 0)
+    if (s3_check_up(shelf->depot->buckets[BLOB_ROUTER_CURRENT], err) < 0)
         return NULL;
     writer = NEW(struct writer);
     *writer = (struct writer){.blob.ops = &ops,
                               .buffer.shelf = shelf,
                               .sums = BUF_INIT((size_t)MOST_PIECES * S3_SUM_LENGTH),
-                              .in_folder = SUMS_INIT};
+                              .in_folder = BLOB_CHECKSUMS_INIT};
     TEXT_COPY(writer->blob.id, id);
     return &writer->blob;
 }
 
-int object_give_up(struct depot *depot, const char *id, struct error *err)
+int blob_object_give_up(struct blob_router *depot, const char *id, struct error *err)
 {
     int changed = mark_unwanted(depot->db, id, err);
 
     if (changed > 0)
-        courier_expect_removals(depot->courier);
+        blob_worker_expect_removals(depot->courier);
     return changed;
 }
 
-int object_recover(struct depot *depot, struct error *err)
+int blob_object_recover(struct blob_router *depot, struct error *err)
 {
     return db_exec(depot->db, err,
                    "UPDATE objects SET state = 'unwanted', due_at = ?"
@@ -347,7 +348,7 @@ int object_recover(struct depot *depot, struct error *err)
                    clock_wall_ms() + depot->straggler_ms);
 }
 
-static bool is_being_read(struct depot *depot, const char *id)
+static bool is_being_read(struct blob_router *depot, const char *id)
 {
     LOCK(&depot->lock);
 
@@ -357,7 +358,8 @@ static bool is_being_read(struct depot *depot, const char *id)
     return false;
 }
 
-int object_remove(struct depot *depot, struct s3 *bucket, const json_t *row, struct error *err)
+int blob_object_remove(struct blob_router *depot, struct s3 *bucket, const json_t *row,
+                       struct error *err)
 {
     if (is_being_read(depot, doc_text(row, "id")))
         return 0;

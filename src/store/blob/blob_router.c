@@ -9,10 +9,10 @@
 
 #define PAGE 1000
 
-struct s3 *depot_find_bucket(struct s3 *const buckets[DEPOT_BUCKETS], const char *address,
-                             struct error *err)
+struct s3 *blob_router_find_bucket(struct s3 *const buckets[BLOB_ROUTER_BUCKETS],
+                                   const char *address, struct error *err)
 {
-    for (size_t i = 0; i < DEPOT_BUCKETS; i++)
+    for (size_t i = 0; i < BLOB_ROUTER_BUCKETS; i++)
         if (buckets[i] && text_equal(s3_address(buckets[i]), address))
             return buckets[i];
     error_fill(err, ERROR_UNAVAILABLE, S3_UNAVAILABLE,
@@ -22,19 +22,19 @@ struct s3 *depot_find_bucket(struct s3 *const buckets[DEPOT_BUCKETS], const char
 
 static struct blob *create_blob(struct blob_store *store, struct error *err)
 {
-    struct depot_shelf *shelf = (struct depot_shelf *)store;
+    struct blob_router_kind *shelf = (struct blob_router_kind *)store;
     char id[ID_SIZE];
 
     if (!store->is_remote)
         return shelf->folder->ops->create(shelf->folder, err);
     id_new_in(shelf->depot->era, id);
-    return object_create(shelf, id, err);
+    return blob_object_create(shelf, id, err);
 }
 
 /* A file in the folder. Once it is whole it gets an id of another era, and the courier sees it. */
 struct parcel {
     struct blob blob;
-    struct depot_shelf *shelf;
+    struct blob_router_kind *shelf;
     struct blob *file;
 };
 
@@ -48,7 +48,7 @@ static int write_parcel(struct blob *blob, const void *bytes, size_t length, str
 
 static int finish_parcel(struct blob *blob, struct error *err)
 {
-    return folder_finish_as(((struct parcel *)blob)->file, blob->id, err);
+    return blob_folder_finish_as(((struct parcel *)blob)->file, blob->id, err);
 }
 
 static void close_parcel(struct blob *blob, bool keep)
@@ -59,7 +59,7 @@ static void close_parcel(struct blob *blob, bool keep)
 
     parcel->file->ops->close(parcel->file, keep);
     if (keep)
-        courier_expect_moves(parcel->shelf->depot->courier);
+        blob_worker_expect_moves(parcel->shelf->depot->courier);
     else
         store->ops->remove(store, blob->id, &left_to_the_sweep);
 }
@@ -68,7 +68,7 @@ static struct blob *create_parcel(struct blob_store *store, struct error *err)
 {
     static const struct blob_ops ops = {
         .write = write_parcel, .finish = finish_parcel, .close = close_parcel};
-    struct depot_shelf *shelf = (struct depot_shelf *)store;
+    struct blob_router_kind *shelf = (struct blob_router_kind *)store;
     struct blob *file = shelf->folder->ops->create(shelf->folder, err);
     struct parcel *parcel;
 
@@ -83,30 +83,30 @@ static struct blob *create_parcel(struct blob_store *store, struct error *err)
 /* One that is being moved, either way, is in its new place before it leaves the old. */
 static struct blob *open_blob(struct blob_store *store, const char *id, struct error *err)
 {
-    struct depot_shelf *shelf = (struct depot_shelf *)store;
+    struct blob_router_kind *shelf = (struct blob_router_kind *)store;
     struct blob *blob = shelf->folder->ops->open(shelf->folder, id, err);
 
-    if (blob || err->errnum != ENOENT || object_open(shelf, id, &blob, err) != 0)
+    if (blob || err->errnum != ENOENT || blob_object_open(shelf, id, &blob, err) != 0)
         return blob;
     return shelf->folder->ops->open(shelf->folder, id, err);
 }
 
 static int remove_blob(struct blob_store *store, const char *id, struct error *err)
 {
-    struct depot_shelf *shelf = (struct depot_shelf *)store;
+    struct blob_router_kind *shelf = (struct blob_router_kind *)store;
     int result;
 
     /* Before and after, so that no move can slip between the two steps unwarned. */
-    courier_note_removal(shelf->depot->courier, id);
+    blob_worker_note_removal(shelf->depot->courier, id);
     result = shelf->folder->ops->remove(shelf->folder, id, err) < 0
                  ? -1
-                 : object_give_up(shelf->depot, id, err);
-    courier_note_removal(shelf->depot->courier, id);
+                 : blob_object_give_up(shelf->depot, id, err);
+    blob_worker_note_removal(shelf->depot->courier, id);
     return result;
 }
 
 struct visitor {
-    const struct depot *depot;
+    const struct blob_router *depot;
     int (*visit)(void *, const char *id, struct error *);
     void *context;
 };
@@ -121,7 +121,7 @@ static int visit_if_old(void *context, const char *id, struct error *err)
 static int each_old(struct blob_store *store, int (*visit)(void *, const char *, struct error *),
                     void *context, struct error *err)
 {
-    struct depot_shelf *shelf = (struct depot_shelf *)store;
+    struct blob_router_kind *shelf = (struct blob_router_kind *)store;
     struct visitor visitor = {shelf->depot, visit, context};
     int64_t after = 0;
 
@@ -148,19 +148,19 @@ static int each_old(struct blob_store *store, int (*visit)(void *, const char *,
 
 static void release(struct blob_store *store)
 {
-    struct depot *depot = ((struct depot_shelf *)store)->depot;
+    struct blob_router *depot = ((struct blob_router_kind *)store)->depot;
 
     if (--depot->shelves_in_use)
         return;
-    courier_stop(depot->courier);
-    for (size_t i = 0; i < DEPOT_SHELVES; i++)
+    blob_worker_stop(depot->courier);
+    for (size_t i = 0; i < BLOB_ROUTER_KINDS; i++)
         depot->shelves[i].folder->ops->release(depot->shelves[i].folder);
-    for (size_t i = 0; i < DEPOT_BUCKETS; i++)
+    for (size_t i = 0; i < BLOB_ROUTER_BUCKETS; i++)
         s3_free(depot->buckets[i]);
     free(depot);
 }
 
-int depot_start(struct depot *depot, struct error *err)
+int blob_router_start(struct blob_router *depot, struct error *err)
 {
     static const struct blob_ops ops = {.create = create_blob,
                                         .create_nearby = create_parcel,
@@ -168,21 +168,22 @@ int depot_start(struct depot *depot, struct error *err)
                                         .remove = remove_blob,
                                         .each_old = each_old,
                                         .release = release};
-    static const char *const names[] = {[DEPOT_BLOBS] = "blobs", [DEPOT_WORKSPACES] = "workspaces"};
+    static const char *const names[] = {
+        [BLOB_ROUTER_BLOBS] = "blobs", [BLOB_ROUTER_WORKSPACES] = "workspaces"};
 
     id_new(depot->era);
     pthread_mutex_init(&depot->lock, NULL);
-    depot->shelves_in_use = DEPOT_SHELVES;
-    for (size_t i = 0; i < DEPOT_SHELVES; i++) {
+    depot->shelves_in_use = BLOB_ROUTER_KINDS;
+    for (size_t i = 0; i < BLOB_ROUTER_KINDS; i++) {
         depot->shelves[i].store.ops = &ops;
-        depot->shelves[i].store.is_remote = depot->buckets[DEPOT_CURRENT] != NULL;
+        depot->shelves[i].store.is_remote = depot->buckets[BLOB_ROUTER_CURRENT] != NULL;
         depot->shelves[i].depot = depot;
         depot->shelves[i].name = names[i];
     }
-    if (object_recover(depot, err) < 0 || claim_settle(depot, err) < 0)
+    if (blob_object_recover(depot, err) < 0 || bucket_owner_settle(depot, err) < 0)
         return -1;
-    for (size_t i = 0; i < DEPOT_BUCKETS; i++)
+    for (size_t i = 0; i < BLOB_ROUTER_BUCKETS; i++)
         if (depot->buckets[i] && s3_watch(depot->buckets[i], depot->stopping, err) < 0)
             return -1;
-    return courier_start(depot, err);
+    return blob_worker_start(depot, err);
 }

@@ -23,8 +23,8 @@ enum duty {
     DUTIES
 };
 
-struct courier {
-    struct depot *depot;
+struct blob_worker {
+    struct blob_router *depot;
     pthread_t thread;
     bool started;
     int64_t started_at;
@@ -39,14 +39,14 @@ struct courier {
 
 /* One round of moves. */
 struct trip {
-    struct courier *courier;
-    struct depot_shelf *shelf;
+    struct blob_worker *courier;
+    struct blob_router_kind *shelf;
     int64_t moved, left;
     int failures;
     bool held_up; /* by a store that is unavailable */
 };
 
-static void expect(struct courier *courier, enum duty duty, int64_t after_ms)
+static void expect(struct blob_worker *courier, enum duty duty, int64_t after_ms)
 {
     int64_t due_at = clock_mono_ms() + (after_ms > 0 ? after_ms : 0);
     LOCK(&courier->lock);
@@ -57,17 +57,17 @@ static void expect(struct courier *courier, enum duty duty, int64_t after_ms)
     }
 }
 
-void courier_expect_removals(struct courier *courier)
+void blob_worker_expect_removals(struct blob_worker *courier)
 {
     expect(courier, TEND, 0);
 }
 
-void courier_expect_moves(struct courier *courier)
+void blob_worker_expect_moves(struct blob_worker *courier)
 {
     expect(courier, MOVE, 0);
 }
 
-static bool take_if_due(struct courier *courier, enum duty duty)
+static bool take_if_due(struct blob_worker *courier, enum duty duty)
 {
     LOCK(&courier->lock);
 
@@ -77,7 +77,7 @@ static bool take_if_due(struct courier *courier, enum duty duty)
     return true;
 }
 
-static void retry(struct courier *courier, enum duty duty)
+static void retry(struct blob_worker *courier, enum duty duty)
 {
     int64_t *wait_ms = &courier->retry_ms[duty];
 
@@ -103,7 +103,7 @@ static int make_durable(struct db *db, struct error *err)
     return tx ? db_commit(tx, DB_DURABLE, err) : -1;
 }
 
-static int remove_batch(struct depot *depot, struct s3 *bucket, const json_t *rows,
+static int remove_batch(struct blob_router *depot, struct s3 *bucket, const json_t *rows,
                         struct error *err)
 {
     const json_t *row;
@@ -112,7 +112,7 @@ static int remove_batch(struct depot *depot, struct s3 *bucket, const json_t *ro
     if (json_array_size(rows) && make_durable(depot->db, err) < 0)
         return -1;
     json_array_foreach (rows, i, row) {
-        int removed = object_remove(depot, bucket, row, err);
+        int removed = blob_object_remove(depot, bucket, row, err);
         struct error unrecorded;
 
         if (removed <= 0 && put_off(depot->db, row, removed < 0, removed ? &unrecorded : err) < 0)
@@ -123,7 +123,7 @@ static int remove_batch(struct depot *depot, struct s3 *bucket, const json_t *ro
     return 0;
 }
 
-static int expect_next_removal(struct courier *courier, int64_t claim, struct error *err)
+static int expect_next_removal(struct blob_worker *courier, int64_t claim, struct error *err)
 {
     int64_t due_at = 0;
     int found = db_int(courier->depot->db, &due_at, err,
@@ -136,10 +136,10 @@ static int expect_next_removal(struct courier *courier, int64_t claim, struct er
     return found;
 }
 
-static int tend_own(struct courier *courier, struct s3 *bucket, const json_t *claim,
+static int tend_own(struct blob_worker *courier, struct s3 *bucket, const json_t *claim,
                     struct error *err)
 {
-    struct depot *depot = courier->depot;
+    struct blob_router *depot = courier->depot;
     int64_t serial = doc_int(claim, "serial"), renewed_at = doc_time_ms(claim, "renewed_at");
     AUTO_JSON json_t *rows =
         db_rows(depot->db, err,
@@ -151,8 +151,8 @@ static int tend_own(struct courier *courier, struct s3 *bucket, const json_t *cl
     if (!rows)
         return -1;
     if (json_array_size(rows) || renewed_at < courier->started_at ||
-        llabs(clock_wall_ms() - renewed_at) >= CLAIM_RENEW_MS / 2)
-        ours = claim_renew(depot, bucket, claim, err);
+        llabs(clock_wall_ms() - renewed_at) >= BUCKET_OWNER_RENEW_MS / 2)
+        ours = bucket_owner_renew(depot, bucket, claim, err);
     if (ours == 0) {
         expect(courier, TEND, 0);
         expect(courier, MOVE, 0);
@@ -161,13 +161,13 @@ static int tend_own(struct courier *courier, struct s3 *bucket, const json_t *cl
         return ours;
     if (remove_batch(depot, bucket, rows, err) < 0 || expect_next_removal(courier, serial, err) < 0)
         return -1;
-    return doc_bool(claim, "current") ? 0 : claim_end_if_empty(depot, bucket, claim, err);
+    return doc_bool(claim, "current") ? 0 : bucket_owner_end_if_empty(depot, bucket, claim, err);
 }
 
-static int tend_one(struct courier *courier, const json_t *claim, struct error *err)
+static int tend_one(struct blob_worker *courier, const json_t *claim, struct error *err)
 {
-    struct depot *depot = courier->depot;
-    struct s3 *bucket = depot_find_bucket(depot->buckets, doc_text(claim, "address"), err);
+    struct blob_router *depot = courier->depot;
+    struct s3 *bucket = blob_router_find_bucket(depot->buckets, doc_text(claim, "address"), err);
     int64_t serial = doc_int(claim, "serial"), one;
     int in_use;
 
@@ -177,8 +177,8 @@ static int tend_one(struct courier *courier, const json_t *claim, struct error *
             return -1;
         /* A blob that was being written when the claim was disowned ends up here. */
         if (!courier->retry_ms[MOVE])
-            expect(courier, MOVE, CLAIM_RENEW_MS);
-        return claim_end_if_empty(depot, NULL, claim, err);
+            expect(courier, MOVE, BUCKET_OWNER_RENEW_MS);
+        return bucket_owner_end_if_empty(depot, NULL, claim, err);
     }
     if (bucket)
         return tend_own(courier, bucket, claim, err);
@@ -186,11 +186,11 @@ static int tend_one(struct courier *courier, const json_t *claim, struct error *
     if (in_use > 0)
         return error_set(err, ERROR_CONFLICT, "storage_left_behind",
                          "deleted files are still there; name that bucket in [storage.previous]");
-    return in_use < 0 ? -1 : claim_end_if_empty(depot, NULL, claim, err);
+    return in_use < 0 ? -1 : bucket_owner_end_if_empty(depot, NULL, claim, err);
 }
 
 /* Only the first failure of a series is logged. */
-static void tend(struct courier *courier)
+static void tend(struct blob_worker *courier)
 {
     struct error err;
     AUTO_JSON json_t *claims = db_rows(courier->depot->db, &err, "SELECT * FROM claims");
@@ -211,10 +211,10 @@ static void tend(struct courier *courier)
     else
         courier->retry_ms[TEND] = 0;
     if (json_array_size(claims))
-        expect(courier, TEND, CLAIM_RENEW_MS);
+        expect(courier, TEND, BUCKET_OWNER_RENEW_MS);
 }
 
-void courier_note_removal(struct courier *courier, const char *id)
+void blob_worker_note_removal(struct blob_worker *courier, const char *id)
 {
     LOCK(&courier->lock);
 
@@ -222,7 +222,7 @@ void courier_note_removal(struct courier *courier, const char *id)
 }
 
 /* Gives whether the one before was removed meanwhile. */
-static bool set_moving(struct courier *courier, const char *id)
+static bool set_moving(struct blob_worker *courier, const char *id)
 {
     LOCK(&courier->lock);
     bool removed = courier->moving_removed;
@@ -237,7 +237,8 @@ static int stop(struct error *err)
     return error_set(err, ERROR_UNAVAILABLE, "stopping", "the daemon is stopping");
 }
 
-static int copy(const struct depot *depot, struct blob *from, struct blob *to, struct error *err)
+static int copy(const struct blob_router *depot, struct blob *from, struct blob *to,
+                struct error *err)
 {
     AUTO_FREE char *chunk = mem_resize(NULL, CHUNK_BYTES, 1);
     ssize_t got;
@@ -248,9 +249,9 @@ static int copy(const struct depot *depot, struct blob *from, struct blob *to, s
     return (int)got;
 }
 
-static int move_to_bucket(struct depot_shelf *shelf, struct blob *from, struct error *err)
+static int move_to_bucket(struct blob_router_kind *shelf, struct blob *from, struct error *err)
 {
-    AUTO(blob_close) struct blob *to = object_create(shelf, from->id, err);
+    AUTO(blob_close) struct blob *to = blob_object_create(shelf, from->id, err);
     int result;
 
     if (!to || copy(shelf->depot, from, to, err) < 0)
@@ -259,22 +260,22 @@ static int move_to_bucket(struct depot_shelf *shelf, struct blob *from, struct e
     /* A commit that fails may still have put it in the old object's place. */
     if (result == 0 || err->kind != ERROR_UNAVAILABLE)
         blob_keep(TAKE(to));
-    return result < 0 ? -1 : folder_remove_file(shelf->folder, from->id, err);
+    return result < 0 ? -1 : blob_folder_remove_file(shelf->folder, from->id, err);
 }
 
-static int move_to_folder(struct depot_shelf *shelf, struct blob *from, struct error *err)
+static int move_to_folder(struct blob_router_kind *shelf, struct blob *from, struct error *err)
 {
     AUTO(blob_close) struct blob *to = NULL;
 
     if ((shelf->check_room && shelf->check_room(shelf->context, (int64_t)from->size, err) < 0) ||
         !(to = shelf->folder->ops->create(shelf->folder, err)) ||
-        copy(shelf->depot, from, to, err) < 0 || folder_finish_as(to, from->id, err) < 0)
+        copy(shelf->depot, from, to, err) < 0 || blob_folder_finish_as(to, from->id, err) < 0)
         return -1;
     blob_keep(TAKE(to));
-    return object_give_up(shelf->depot, from->id, err);
+    return blob_object_give_up(shelf->depot, from->id, err);
 }
 
-static int move_file(struct depot_shelf *shelf, const char *id, struct error *err)
+static int move_file(struct blob_router_kind *shelf, const char *id, struct error *err)
 {
     AUTO(blob_close) struct blob *file = shelf->folder->ops->open(shelf->folder, id, err);
 
@@ -282,11 +283,11 @@ static int move_file(struct depot_shelf *shelf, const char *id, struct error *er
         return -1;
     if (shelf->store.is_remote)
         return move_to_bucket(shelf, file, err);
-    return blob_check(file, NULL, err) < 0 ? -1 : object_give_up(shelf->depot, id, err);
+    return blob_check(file, NULL, err) < 0 ? -1 : blob_object_give_up(shelf->depot, id, err);
 }
 
 /* A crash or a restore can leave a blob in both places. The file then counts, if it is whole. */
-static int move(struct depot_shelf *shelf, const char *id, struct error *err)
+static int move(struct blob_router_kind *shelf, const char *id, struct error *err)
 {
     AUTO(blob_close) struct blob *object = NULL;
     bool had_file;
@@ -297,7 +298,7 @@ static int move(struct depot_shelf *shelf, const char *id, struct error *err)
     if (!text_equal(err->code, BLOB_DAMAGED))
         return -1;
     had_file = err->errnum != ENOENT;
-    found = object_open(shelf, id, &object, err);
+    found = blob_object_open(shelf, id, &object, err);
     if (found <= 0)
         return had_file ? -1 : found;
     return (shelf->store.is_remote ? move_to_bucket : move_to_folder)(shelf, object, err);
@@ -307,7 +308,7 @@ static int move(struct depot_shelf *shelf, const char *id, struct error *err)
 static int visit(void *context, const char *id, struct error *err)
 {
     struct trip *trip = context;
-    struct courier *courier = trip->courier;
+    struct blob_worker *courier = trip->courier;
     struct blob_store *store = &trip->shelf->store;
     struct error left_to_the_sweep;
     int result;
@@ -337,7 +338,7 @@ static int visit(void *context, const char *id, struct error *err)
 
 static int empty_claim(struct trip *trip, int64_t claim, struct error *err)
 {
-    struct depot *depot = trip->courier->depot;
+    struct blob_router *depot = trip->courier->depot;
     int64_t after = 0;
 
     for (;;) {
@@ -352,19 +353,20 @@ static int empty_claim(struct trip *trip, int64_t claim, struct error *err)
         if (!json_array_size(rows))
             return rows ? 0 : -1;
         json_array_foreach (rows, i, row) {
-            bool is_blob = text_equal(doc_text(row, "shelf"), depot->shelves[DEPOT_BLOBS].name);
+            bool is_blob =
+                text_equal(doc_text(row, "shelf"), depot->shelves[BLOB_ROUTER_BLOBS].name);
 
             after = doc_int(row, "serial");
-            trip->shelf = &depot->shelves[is_blob ? DEPOT_BLOBS : DEPOT_WORKSPACES];
+            trip->shelf = &depot->shelves[is_blob ? BLOB_ROUTER_BLOBS : BLOB_ROUTER_WORKSPACES];
             if (visit(trip, doc_text(row, "id"), err) < 0)
                 return -1;
         }
     }
 }
 
-static void move_all(struct courier *courier)
+static void move_all(struct blob_worker *courier)
 {
-    struct depot *depot = courier->depot;
+    struct blob_router *depot = courier->depot;
     struct trip trip = {.courier = courier};
     struct error err;
     AUTO_JSON json_t *claims =
@@ -373,7 +375,7 @@ static void move_all(struct courier *courier)
     size_t i;
 
     trip.held_up = !claims;
-    for (i = 0; i < DEPOT_SHELVES && depot->buckets[DEPOT_CURRENT]; i++) {
+    for (i = 0; i < BLOB_ROUTER_KINDS && depot->buckets[BLOB_ROUTER_CURRENT]; i++) {
         struct blob_store *folder = depot->shelves[i].folder;
 
         trip.shelf = &depot->shelves[i];
@@ -385,8 +387,9 @@ static void move_all(struct courier *courier)
     }
     if (trip.moved)
         log_info("stored files moved to %s: %" PRId64 "%s",
-                 depot->buckets[DEPOT_CURRENT] ? s3_address(depot->buckets[DEPOT_CURRENT])
-                                               : "the local folders",
+                 depot->buckets[BLOB_ROUTER_CURRENT]
+                     ? s3_address(depot->buckets[BLOB_ROUTER_CURRENT])
+                     : "the local folders",
                  trip.moved, trip.left || trip.held_up ? ", with more to come" : ", which is all");
     if (trip.held_up) {
         retry(courier, MOVE);
@@ -397,7 +400,7 @@ static void move_all(struct courier *courier)
         expect(courier, MOVE, STUBBORN_RETRY_MS);
 }
 
-static bool sleep_until_due(struct courier *courier)
+static bool sleep_until_due(struct blob_worker *courier)
 {
     const int64_t *due_at = courier->due_at;
     LOCK(&courier->lock);
@@ -420,14 +423,14 @@ static void *work(void *courier)
     return NULL;
 }
 
-int courier_start(struct depot *depot, struct error *err)
+int blob_worker_start(struct blob_router *depot, struct error *err)
 {
-    struct courier *courier = depot->courier = NEW(struct courier);
+    struct blob_worker *courier = depot->courier = NEW(struct blob_worker);
 
-    *courier = (struct courier){.depot = depot,
-                                .started_at = clock_wall_ms(),
-                                .lock = PTHREAD_MUTEX_INITIALIZER,
-                                .changed = PTHREAD_COND_INITIALIZER};
+    *courier = (struct blob_worker){.depot = depot,
+                                    .started_at = clock_wall_ms(),
+                                    .lock = PTHREAD_MUTEX_INITIALIZER,
+                                    .changed = PTHREAD_COND_INITIALIZER};
     errno = pthread_create(&courier->thread, NULL, work, courier);
     if (errno)
         return error_errno(err, "start a thread");
@@ -435,7 +438,7 @@ int courier_start(struct depot *depot, struct error *err)
     return 0;
 }
 
-void courier_stop(struct courier *courier)
+void blob_worker_stop(struct blob_worker *courier)
 {
     if (!courier)
         return;

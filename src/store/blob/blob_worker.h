@@ -8,11 +8,11 @@
 #include "alcove/store/blob/blob_router.h"
 
 /* Sets the depot's `courier`. */
-int courier_start(struct depot *depot, struct error *err);
+int blob_worker_start(struct blob_router *depot, struct error *err);
 /* After the depot's `*stopping` is set. */
-void courier_stop(struct courier *courier);
+void blob_worker_stop(struct blob_worker *courier);
 
-void courier_expect_removals(struct courier *courier);
-void courier_expect_moves(struct courier *courier);
+void blob_worker_expect_removals(struct blob_worker *courier);
+void blob_worker_expect_moves(struct blob_worker *courier);
 /* If it is moving this blob just now, it removes the new copy afterwards. */
-void courier_note_removal(struct courier *courier, const char *id);
+void blob_worker_note_removal(struct blob_worker *courier, const char *id);

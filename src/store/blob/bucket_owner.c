@@ -16,9 +16,9 @@
 #define MARK_LENGTH (SUMMED_LENGTH + S3_SUM_LENGTH)
 #define SHORTEST_TERM_MS 1000 /* some stores limit the writes to one key */
 
-static int choose_current(const struct depot *depot, struct db *tx, struct error *err)
+static int choose_current(const struct blob_router *depot, struct db *tx, struct error *err)
 {
-    const struct s3 *bucket = depot->buckets[DEPOT_CURRENT];
+    const struct s3 *bucket = depot->buckets[BLOB_ROUTER_CURRENT];
     const char *address = bucket ? s3_address(bucket) : NULL;
     char owner[DB_INSTANCE_SIZE], id[ID_SIZE];
 
@@ -37,7 +37,7 @@ static int choose_current(const struct depot *depot, struct db *tx, struct error
 }
 
 /* `claim` is NULL to disown none. */
-static int rechoose(struct depot *depot, const json_t *claim, struct error *err)
+static int rechoose(struct blob_router *depot, const json_t *claim, struct error *err)
 {
     AUTO_TX struct db *tx = db_begin(depot->db, err);
 
@@ -49,7 +49,8 @@ static int rechoose(struct depot *depot, const json_t *claim, struct error *err)
     return db_commit(tx, DB_DURABLE, err);
 }
 
-static int disown(struct depot *depot, const json_t *claim, const char *why, struct error *err)
+static int disown(struct blob_router *depot, const json_t *claim, const char *why,
+                  struct error *err)
 {
     log_warn("%s, so this daemon takes its files out of %s/%s/ and deletes nothing there. If no "
              "other daemon uses that folder, delete it once the log says that it has been left",
@@ -60,18 +61,18 @@ static int disown(struct depot *depot, const json_t *claim, const char *why, str
 /* A store may have got another name, or its objects may have been copied to another. */
 static bool has_objects(struct s3 *bucket, const json_t *samples)
 {
-    AUTO_FREE char *piece = mem_resize(NULL, OBJECT_PIECE_BYTES, 1);
+    AUTO_FREE char *piece = mem_resize(NULL, BLOB_OBJECT_PIECE_BYTES, 1);
     struct error absent;
     const json_t *row;
     size_t i;
 
     json_array_foreach (samples, i, row)
-        if (object_fetch(bucket, row, 0, piece, &absent) < 0)
+        if (blob_object_fetch(bucket, row, 0, piece, &absent) < 0)
             return false;
     return true;
 }
 
-static int find_again(struct depot *depot, const json_t *claim, struct error *err)
+static int find_again(struct blob_router *depot, const json_t *claim, struct error *err)
 {
 #define ITS " FROM objects WHERE claim = ?1 AND state = 'stored'"
     AUTO_JSON json_t *samples =
@@ -84,7 +85,7 @@ static int find_again(struct depot *depot, const json_t *claim, struct error *er
 
     if (!json_array_size(samples))
         return samples ? 0 : -1;
-    for (size_t i = 0; i < DEPOT_BUCKETS; i++) {
+    for (size_t i = 0; i < BLOB_ROUTER_BUCKETS; i++) {
         if (!depot->buckets[i] || !has_objects(depot->buckets[i], samples))
             continue;
         log_info("the files that were in %s/%s/ are found at %s, and are used there from now on",
@@ -98,7 +99,7 @@ static int find_again(struct depot *depot, const json_t *claim, struct error *er
                      address, folder);
 }
 
-int claim_settle(struct depot *depot, struct error *err)
+int bucket_owner_settle(struct blob_router *depot, struct error *err)
 {
     AUTO_JSON json_t *claims =
         db_rows(depot->db, err, "SELECT * FROM claims WHERE owner IS NOT NULL");
@@ -113,7 +114,7 @@ int claim_settle(struct depot *depot, struct error *err)
 
         if (!text_equal(doc_text(claim, "owner"), owner))
             result = disown(depot, claim, "the database is a copy", err);
-        else if (!depot_find_bucket(depot->buckets, doc_text(claim, "address"), err))
+        else if (!blob_router_find_bucket(depot->buckets, doc_text(claim, "address"), err))
             result = find_again(depot, claim, err);
         if (result < 0)
             return -1;
@@ -160,7 +161,8 @@ static int begin_term(struct db *db, const json_t *claim, const char *token, str
     return db_commit(tx, DB_DURABLE, err);
 }
 
-int claim_renew(struct depot *depot, struct s3 *bucket, const json_t *claim, struct error *err)
+int bucket_owner_renew(struct blob_router *depot, struct s3 *bucket, const json_t *claim,
+                       struct error *err)
 {
     AUTO_FREE char *key = key_of_mark(claim);
     char token[ID_SIZE], mark[MARK_LENGTH + 1], sum[S3_SUM_SIZE];
@@ -180,8 +182,8 @@ int claim_renew(struct depot *depot, struct s3 *bucket, const json_t *claim, str
                    clock_wall_ms(), doc_int(claim, "serial"));
 }
 
-int claim_end_if_empty(struct depot *depot, struct s3 *bucket, const json_t *claim,
-                       struct error *err)
+int bucket_owner_end_if_empty(struct blob_router *depot, struct s3 *bucket, const json_t *claim,
+                              struct error *err)
 {
     AUTO_FREE char *key = key_of_mark(claim);
     int64_t serial = doc_int(claim, "serial"), one;

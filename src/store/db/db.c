@@ -160,7 +160,7 @@ static int open_writer(struct pool *pool, struct error *err)
     if (!pool->writer ||
         sql_script(pool->writer, "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864",
                    err) < 0 ||
-        schema_migrate(pool->writer, err) < 0)
+        migrations_migrate(pool->writer, err) < 0)
         return -1;
     /* The file stays the same for as long as the writer is open, and SQLite holds no lock on it. */
     pool->log_fd = open(DB_FILE "-wal", O_RDONLY | O_NOFOLLOW | O_CLOEXEC);

@@ -4,7 +4,7 @@
 #include "alcove/gateway/fetch/fetch_name.h"
 #include "alcove/gateway/proxy/gateway.h"
 
-struct fetch_order {
+struct fetch_params {
     const char *url;
     const struct egress *policy;
     /* NULL, or one that must allow each request too. Where both add a header, `policy` wins. */
@@ -39,5 +39,5 @@ struct fetch_result {
  * GATEWAY_FAILED and "too_large". No error quotes more of a URL than its host and
  * path.
  */
-int fetch_download(struct gateway *gateway, const struct fetch_order *order,
+int fetch_download(struct gateway *gateway, const struct fetch_params *order,
                    struct fetch_result *result, struct error *err);

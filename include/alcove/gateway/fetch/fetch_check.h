@@ -6,9 +6,9 @@
 #include "alcove/net/url.h"
 
 /* Whether one policy allows a GET or a POST of the URL, and which headers it adds. */
-int fetch_vet_request(const struct egress *policy, const struct url *url, bool is_post,
-                      struct egress_added *added, struct error *err);
+int fetch_check_request(const struct egress *policy, const struct url *url, bool is_post,
+                        struct egress_added *added, struct error *err);
 
 /* Fails, and logs it, as fetch_download() would for the URL's own host and path. It never blocks.
  */
-int fetch_vet(struct gateway *gateway, const struct fetch_order *order, struct error *err);
+int fetch_vet(struct gateway *gateway, const struct fetch_params *order, struct error *err);

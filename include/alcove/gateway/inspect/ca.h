@@ -6,31 +6,29 @@
 #include "alcove/base/buf.h"
 #include "alcove/net/host.h"
 
-#define AUTHORITY_PEM_MAX 8192
+#define CA_PEM_MAX 8192
 
 /* Appends a new authority's private key and certificate, in PEM. */
-int authority_generate(struct buf *text, struct error *err);
+int ca_generate(struct buf *text, struct error *err);
 /*
  * `own_pem` is what that gave, or NULL for an authority that lasts until it is freed. `extra_pem`,
  * which may be NULL, holds the company's own certificates.
  */
-struct authority *authority_open(const char *own_pem, const char *extra_pem, struct error *err);
-void authority_free(struct authority *authority);
+struct ca *ca_open(const char *own_pem, const char *extra_pem, struct error *err);
+void ca_free(struct ca *authority);
 
 /* PEM. What real servers are verified by: the machine's roots and the extra ones. */
-const char *authority_roots(const struct authority *authority);
-bool authority_has_extra(const struct authority *authority);
+const char *ca_roots(const struct ca *authority);
+bool ca_has_extra(const struct ca *authority);
 /*
  * A sealed file for guest/trust.h. What a sandbox must trust besides its usual roots is the extra
  * ones and the gateway's own.
  */
-int authority_trust_file(const struct authority *authority);
+int ca_trust_file(const struct ca *authority);
 
 /* For the reactor's thread. One end answers the sandbox as the host; the other verifies the host.
  */
-SSL *authority_accept(struct authority *authority, const struct host *host, int fd,
-                      struct error *err);
-SSL *authority_connect(struct authority *authority, const struct host *host, int fd,
-                       struct error *err);
+SSL *ca_accept(struct ca *authority, const struct host *host, int fd, struct error *err);
+SSL *ca_connect(struct ca *authority, const struct host *host, int fd, struct error *err);
 /* Why the handshake that just failed on this thread did. */
-const char *authority_failure(const SSL *tls);
+const char *ca_failure(const SSL *tls);

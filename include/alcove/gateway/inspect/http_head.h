@@ -7,9 +7,9 @@
 #include "alcove/base/buf.h"
 #include "alcove/gateway/rules/destination.h"
 
-#define HEAD_MAX_SIZE (80 * 1024)
+#define HTTP_HEAD_MAX_SIZE (80 * 1024)
 
-struct head {
+struct http_head {
     const char *method; /* NULL in a response */
     struct buf target;
     int status; /* of a response */
@@ -20,18 +20,18 @@ struct head {
     bool wants_upgrade;
 };
 
-struct head_header {
+struct http_head_header {
     const char *name;
     const char *value;
 };
 
 /* Start with a zeroed header. */
-bool head_next(const struct head *head, struct head_header *header);
+bool http_head_next(const struct http_head *head, struct http_head_header *header);
 /* Gives the number of headers of that name, and the last one's value. */
-size_t head_find(const struct head *head, const char *name, const char **value);
+size_t http_head_find(const struct http_head *head, const char *name, const char **value);
 /* False for a status after which no body follows, whatever the headers say. */
-bool head_status_has_body(const struct head *response);
+bool http_head_status_has_body(const struct http_head *response);
 /* Appends the head for the server, or refuses. Clears wants_upgrade if it withheld the wish. */
-int head_forward(struct head *head, const struct destination *to, struct buf *out,
-                 struct error *err);
-int head_refuse_malformed(const struct destination *to, const char *fault, struct error *err);
+int http_head_forward(struct http_head *head, const struct destination *to, struct buf *out,
+                      struct error *err);
+int http_head_refuse_malformed(const struct destination *to, const char *fault, struct error *err);

@@ -8,7 +8,7 @@
 
 /* One connection that has ended, or one that was refused. */
 struct gateway_record {
-    int64_t owner; /* as given to uplink_attach */
+    int64_t owner; /* as given to sandbox_egress_attach */
     const char *host;
     uint16_t port;       /* 0 for a name that was refused at its lookup */
     const char *address; /* the one that was connected to, or empty */
@@ -20,9 +20,9 @@ struct gateway_record {
 };
 
 struct gateway_options {
-    const char *authority_pem; /* see authority_open */
+    const char *authority_pem; /* see ca_open */
     const char *extra_ca_pem;  /* or NULL */
-    struct outside_options outside;
+    struct upstream_options outside;
     /* Called on the gateway's thread, so it must not block, and on that of a fetch. */
     void (*log)(void *data, const struct gateway_record *record);
     void *log_data;
@@ -32,4 +32,4 @@ struct gateway *gateway_start(const struct gateway_options *options, struct erro
 /* Every uplink has been detached, and no fetch is running. */
 void gateway_stop(struct gateway *gateway);
 
-const struct authority *gateway_authority(const struct gateway *gateway);
+const struct ca *gateway_authority(const struct gateway *gateway);

@@ -6,30 +6,33 @@
 #include "alcove/mask/mask.h"
 
 /* What root/launcher/network.h made. */
-struct uplink_sockets {
+struct sandbox_egress_sockets {
     int listener;
     int resolver;
 };
 
 /* Takes the sockets and the policy, even if it fails. `owner` is for the log. */
-struct uplink *uplink_attach(struct gateway *gateway, struct uplink_sockets sockets,
-                             struct egress *policy, int64_t owner, bool closed, struct error *err);
+struct sandbox_egress *sandbox_egress_attach(struct gateway *gateway,
+                                             struct sandbox_egress_sockets sockets,
+                                             struct egress *policy, int64_t owner, bool closed,
+                                             struct error *err);
 /* Cuts every connection. No other call on the uplink may be running. */
-void uplink_detach(struct uplink *uplink);
+void sandbox_egress_detach(struct sandbox_egress *uplink);
 
 /* Once closing returns, no connection is open and not one more byte or query leaves. */
-void uplink_set_closed(struct uplink *uplink, bool closed);
+void sandbox_egress_set_closed(struct sandbox_egress *uplink, bool closed);
 /* Each takes over its part, keeps the other, and cuts the connections that the two refuse. */
-void uplink_set_policy(struct uplink *uplink, struct egress *policy);
-void uplink_narrow(struct uplink *uplink, struct narrowing *narrowing);
+void sandbox_egress_set_policy(struct sandbox_egress *uplink, struct egress *policy);
+void sandbox_egress_narrow(struct sandbox_egress *uplink, struct egress_override *narrowing);
 
 /*
  * Replaces the credentials (egress/credential.h), and the mask for the log. Once it returns, no
  * connection is open that one which is gone could have signed in. If it fails, there are none.
  */
-int uplink_set_secrets(struct uplink *uplink, const json_t *credentials, struct mask *mask,
-                       struct error *err);
+int sandbox_egress_set_secrets(struct sandbox_egress *uplink, const json_t *credentials,
+                               struct mask *mask, struct error *err);
 
 /* A run takes a cursor as it starts, and at its end reads what was refused or failed since. */
-uint64_t uplink_cursor(struct uplink *uplink);
-void uplink_read_denials(struct uplink *uplink, uint64_t cursor, denials_fn *each, void *data);
+uint64_t sandbox_egress_cursor(struct sandbox_egress *uplink);
+void sandbox_egress_read_denials(struct sandbox_egress *uplink, uint64_t cursor, denials_fn *each,
+                                 void *data);

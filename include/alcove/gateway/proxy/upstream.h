@@ -6,14 +6,14 @@
 #include "alcove/gateway/dns/resolver.h"
 #include "alcove/gateway/rules/destination.h"
 
-struct outside_options {
+struct upstream_options {
     uint16_t daemon_port;
     const char *proxy;          /* http://[USER:PASSWORD@]HOST:PORT, or NULL or empty */
     const json_t *proxy_bypass; /* entries as in an allow list, or NULL */
     bool proxy_resolves;        /* give the proxy names, and trust it with where they lead */
 };
 
-struct outside_proxy {
+struct upstream_proxy {
     struct host host;
     uint16_t port;
     char *headers;      /* its Proxy-Authorization line, or empty */
@@ -22,15 +22,15 @@ struct outside_proxy {
 };
 
 /* Never changes once it is made, so any thread may use it. */
-struct outside *outside_new(const struct outside_options *options, struct error *err);
-void outside_free(struct outside *outside);
+struct upstream *upstream_new(const struct upstream_options *options, struct error *err);
+void upstream_free(struct upstream *outside);
 
 /* The whole decision on one address of a host. */
-int outside_check(const struct outside *outside, const struct destination *to,
-                  const struct address *address, struct error *err);
+int upstream_check(const struct upstream *outside, const struct destination *to,
+                   const struct address *address, struct error *err);
 /* Keeps the addresses that pass, IPv4 first if they are for a proxy. Refuses if none does. */
-int outside_sift(const struct outside *outside, const struct destination *to,
-                 struct resolver_answer *answer, struct error *err);
+int upstream_sift(const struct upstream *outside, const struct destination *to,
+                  struct resolver_answer *answer, struct error *err);
 /* NULL where the connection is direct. */
-const struct outside_proxy *outside_proxy_for(const struct outside *outside,
-                                              const struct host *host, uint16_t port);
+const struct upstream_proxy *upstream_proxy_for(const struct upstream *outside,
+                                                const struct host *host, uint16_t port);

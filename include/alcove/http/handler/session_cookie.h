@@ -7,13 +7,13 @@
 #include "alcove/http/handler/request.h"
 
 /* A page of another origin can send it only after a preflight, which the daemon never grants. */
-#define BROWSER_HEADER "Alcove-Page"
+#define SESSION_COOKIE_HEADER "Alcove-Page"
 
 /* Refuses what a page of another origin, a preview's included, may have made the browser send. */
-int browser_check_same_origin(const struct request *request, struct error *err);
+int session_cookie_check_same_origin(const struct request *request, struct error *err);
 
 /* Fills in the caller and gives 1, or gives 0 if there is no session. `bearer` may be NULL. */
-int browser_authenticate(struct request *request, const char *bearer, struct error *err);
+int session_cookie_authenticate(struct request *request, const char *bearer, struct error *err);
 
 /* NULL removes it. */
-void browser_set_cookie(struct request *request, const char *secret);
+void session_cookie_set_cookie(struct request *request, const char *secret);

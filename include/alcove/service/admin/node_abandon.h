@@ -4,8 +4,8 @@
 #include "alcove/service/core/caller.h"
 #include "alcove/service/core/service.h"
 
-extern const struct field abandon_request_fields[], abandon_fields[];
+extern const struct field node_abandon_request_fields[], node_abandon_fields[];
 
-/* `conversation` may be NULL, for all of them. Gives abandon_fields. */
-json_t *abandon_old_nodes(struct service *service, const struct caller *caller,
-                          const json_t *config, const char *conversation, struct error *err);
+/* `conversation` may be NULL, for all of them. Gives node_abandon_fields. */
+json_t *node_abandon(struct service *service, const struct caller *caller, const json_t *config,
+                     const char *conversation, struct error *err);

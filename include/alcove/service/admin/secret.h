@@ -28,7 +28,8 @@ int secret_check_user(const struct caller *caller, const char *user, struct erro
 int secret_check_binding(const json_t *old, const json_t *input, const json_t *document,
                          struct error *err);
 
-/* Deletes a person's values and accounts, and counts them in `removed`. Then see grant_apply(). */
+/* Deletes a person's values and accounts, and counts them in `removed`. Then see
+ * secret_inject_apply(). */
 int secret_delete_users(struct db *tx, const char *workspace, const char *user, json_t *removed,
                         struct error *err);
 /* For a master key that is lost. */

@@ -12,26 +12,26 @@
 #include "alcove/service/tenancy/config.h"
 
 /* Whose skills are meant: all that are enabled, or those of them that the agent has. */
-struct image_view {
+struct skill_set_view {
     const char *workspace;
     int64_t serial;
     struct reference agent;
 };
 
-int image_current(struct db *db, int64_t config, int64_t *serial, struct error *err);
+int skill_set_current(struct db *db, int64_t config, int64_t *serial, struct error *err);
 /* Without `skills`. */
-json_t *image_load_base(struct db *db, int64_t serial, struct error *err);
-json_t *image_load(struct db *db, const struct image_view *view, struct error *err);
+json_t *skill_set_load_base(struct db *db, int64_t serial, struct error *err);
+json_t *skill_set_load(struct db *db, const struct skill_set_view *view, struct error *err);
 /* Rows of `name`, `layer` and the serial of the `version`, by name. */
-json_t *image_skills(struct db *db, const struct image_view *view, struct error *err);
+json_t *skill_set_skills(struct db *db, const struct skill_set_view *view, struct error *err);
 /* What a sandbox of this configuration can use of the image, which may be NULL. */
-struct sandbox_packages image_packages(const json_t *image, const json_t *config);
+struct sandbox_packages skill_set_packages(const json_t *image, const json_t *config);
 /* The system packages that its skills need, but for one installation's, together with `more`. */
-json_t *image_package_names(struct db *db, int64_t serial, int64_t but, const json_t *more,
-                            struct error *err);
+json_t *skill_set_package_names(struct db *db, int64_t serial, int64_t but, const json_t *more,
+                                struct error *err);
 
 /* How the next image differs from the current one. */
-struct image_change {
+struct skill_set_change {
     const char *workspace;
     int64_t config;
     int64_t installation, version; /* 0 if no skill changes */
@@ -41,6 +41,6 @@ struct image_change {
     struct sandbox_layer packages; /* the layer that `base` names, if it is new */
 };
 
-int image_publish(struct db *tx, const struct image_change *change, struct error *err);
+int skill_set_publish(struct db *tx, const struct skill_set_change *change, struct error *err);
 /* Deletes the outdated images that nothing uses, and says when to try the others again. */
-int image_collect(struct service *service, int64_t *due_at, struct error *err);
+int skill_set_collect(struct service *service, int64_t *due_at, struct error *err);

@@ -22,26 +22,26 @@ struct service {
     const char *ca_pem;   /* the text of gateway.ca_file, or NULL */
     atomic_bool draining; /* it will stop soon, and takes no new run */
     atomic_bool stopping;
-    struct tally tally;
+    struct metrics metrics;
 
     struct driver *driver;
     struct blob_store *blobs;      /* attachments and artifacts */
     struct blob_store *workspaces; /* archives of persistent workspaces */
-    struct computers *computers;
+    struct slot_registry *slots;
     struct runs *runs;
     struct terminals *terminals;
     struct tickets *tickets;
-    struct attempts *attempts;
+    struct install_jobs *attempts;
     struct watchers *watchers;
-    struct signers *signers;
+    struct e2b_signers *signers;
     struct tasks *tasks;
-    struct janitor *janitor;
+    struct scheduler *scheduler;
     struct monitor *monitor;
-    struct retention *retention;
+    struct audit_retention *retention;
     struct gateway *gateway;
-    struct traffic *traffic;
+    struct egress_log *traffic;
     pthread_mutex_t pulls_lock;
-    LIST_HEAD(, pull) pulls; /* links being downloaded */
+    LIST_HEAD(, url_download) pulls; /* links being downloaded */
     atomic_uint additions;   /* skills being added */
     /* The copy of a disk that a backup has borrowed, and the same until it is written. */
     _Atomic int64_t lent_bytes, lending_bytes;

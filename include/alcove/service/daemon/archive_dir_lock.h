@@ -6,9 +6,9 @@
 
 #include "alcove/store/db/db.h"
 
-#define STAKE_MARK "owner"
+#define ARCHIVE_DIR_LOCK_MARK "owner"
 
 /* Gives a descriptor, which keeps other daemons out for as long as it is open. */
-int stake_folder(struct db *db, int dir, const char *path, struct error *err);
+int archive_dir_lock_folder(struct db *db, int dir, const char *path, struct error *err);
 /* Unless a daemon is using the folder, leaves it to the next one that starts. */
-int stake_remove(int dir, const char *path, struct error *err);
+int archive_dir_lock_remove(int dir, const char *path, struct error *err);

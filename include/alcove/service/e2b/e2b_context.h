@@ -8,12 +8,12 @@
 #include "alcove/service/core/service.h"
 
 /* Two are left for the cells that name none. */
-#define NOTEBOOK_MAX_CONTEXTS (CONTEXT_MAX_PER_SANDBOX - 2)
+#define E2B_CONTEXT_MAX_CONTEXTS (CONTEXT_MAX_PER_SANDBOX - 2)
 
-json_t *notebook_add(struct db *db, int64_t rental, const char *language, const char *cwd,
-                     struct error *err);
-json_t *notebook_find(struct db *db, int64_t rental, const char *id, struct error *err);
-json_t *notebook_list(struct db *db, int64_t rental, struct error *err);
+json_t *e2b_context_add(struct db *db, int64_t rental, const char *language, const char *cwd,
+                        struct error *err);
+json_t *e2b_context_find(struct db *db, int64_t rental, const char *id, struct error *err);
+json_t *e2b_context_list(struct db *db, int64_t rental, struct error *err);
 /* Ends its process, if it has one. */
-int notebook_clear(struct service *service, int64_t rental, const char *id, struct error *err);
-int notebook_remove(struct service *service, int64_t rental, const char *id, struct error *err);
+int e2b_context_clear(struct service *service, int64_t rental, const char *id, struct error *err);
+int e2b_context_remove(struct service *service, int64_t rental, const char *id, struct error *err);

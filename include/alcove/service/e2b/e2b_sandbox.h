@@ -7,10 +7,10 @@
 
 #include "alcove/service/lifecycle/lease.h"
 
-#define RENTAL_MAX_TIMEOUT_S 86400
-#define RENTAL_NOT_FOUND "sandbox_not_found"
+#define E2B_SANDBOX_MAX_TIMEOUT_S 86400
+#define E2B_SANDBOX_NOT_FOUND "sandbox_not_found"
 
-struct rental_order {
+struct e2b_create_params {
     const char *template; /* a configuration or a mould, unless `by_default` */
     bool by_default;
     int64_t timeout_ms;
@@ -23,27 +23,28 @@ struct rental_order {
 };
 
 /* e2b_create.c. Both start its sandbox, and need the caller to be allowed to run code. */
-json_t *rental_create(struct service *service, const struct caller *caller,
-                      const struct rental_order *order, struct error *err);
+json_t *e2b_create_sandbox(struct service *service, const struct caller *caller,
+                           const struct e2b_create_params *order, struct error *err);
 /* With the parent's files and terms, but none of its processes. */
-json_t *rental_fork(struct service *service, const struct caller *caller, const json_t *parent,
-                    int64_t timeout_ms, struct error *err);
+json_t *e2b_create_fork(struct service *service, const struct caller *caller, const json_t *parent,
+                        int64_t timeout_ms, struct error *err);
 /* The variables that it was made with. */
-json_t *rental_env(struct service *service, const json_t *rental, struct error *err);
+json_t *e2b_sandbox_env(struct service *service, const json_t *rental, struct error *err);
 
 /* Whoever asks. One whose time is over is not found. */
-json_t *rental_load(struct db *db, const char *id, struct error *err);
+json_t *e2b_sandbox_load(struct db *db, const char *id, struct error *err);
 /* Only the caller's own. */
-json_t *rental_find(struct db *db, const struct caller *caller, const char *id, struct error *err);
+json_t *e2b_sandbox_find(struct db *db, const struct caller *caller, const char *id,
+                         struct error *err);
 /* Fails unless this conversation's is still there. */
-int rental_check_current(struct db *db, int64_t conversation, struct error *err);
+int e2b_sandbox_check_current(struct db *db, int64_t conversation, struct error *err);
 /* Fails unless the caller may still run code there. One with no channel asks about any. */
-int rental_check_permit(struct service *service, const struct caller *caller, const char *id,
-                        struct error *err);
+int e2b_sandbox_check_permit(struct service *service, const struct caller *caller, const char *id,
+                             struct error *err);
 /* Gives -1. */
-int rental_not_found(const char *id, struct error *err);
+int e2b_sandbox_not_found(const char *id, struct error *err);
 
-struct rental_filter {
+struct e2b_sandbox_filter {
     bool running, paused;
     const json_t *metadata; /* it must have all of these */
     const char *template;
@@ -53,28 +54,28 @@ struct rental_filter {
     int most;
 };
 
-json_t *rental_list(struct db *db, const struct caller *caller, const struct rental_filter *filter,
-                    struct error *err);
+json_t *e2b_sandbox_list(struct db *db, const struct caller *caller,
+                         const struct e2b_sandbox_filter *filter, struct error *err);
 
 /* From now, for one that is not paused. */
-int rental_set_timeout(struct service *service, const json_t *rental, int64_t timeout_ms,
-                       struct error *err);
+int e2b_sandbox_set_timeout(struct service *service, const json_t *rental, int64_t timeout_ms,
+                            struct error *err);
 /* Without `keep_memory` its processes end. Fails with 409 if it is paused already. */
-int rental_pause(struct service *service, const struct caller *caller, const json_t *rental,
-                 bool keep_memory, struct error *err);
+int e2b_sandbox_pause(struct service *service, const struct caller *caller, const json_t *rental,
+                      bool keep_memory, struct error *err);
 /* One that is running only ever gets more time by this. */
-int rental_resume(struct service *service, const struct caller *caller, const json_t *rental,
-                  int64_t timeout_ms, bool keep_memory, struct error *err);
+int e2b_sandbox_resume(struct service *service, const struct caller *caller, const json_t *rental,
+                       int64_t timeout_ms, bool keep_memory, struct error *err);
 /* Before work in it: a paused one resumes if it was made to, and is otherwise not found. */
-int rental_use(struct service *service, const struct caller *caller, const json_t *rental,
-               struct error *err);
+int e2b_sandbox_use(struct service *service, const struct caller *caller, const json_t *rental,
+                    struct error *err);
 /* Open connections are cut. */
-int rental_narrow(struct service *service, const struct caller *caller, const json_t *rental,
-                  const json_t *narrowing, struct error *err);
-int rental_end(struct service *service, const struct caller *caller, const json_t *rental,
-               struct error *err);
+int e2b_sandbox_narrow(struct service *service, const struct caller *caller, const json_t *rental,
+                       const json_t *narrowing, struct error *err);
+int e2b_sandbox_end(struct service *service, const struct caller *caller, const json_t *rental,
+                    struct error *err);
 
-/* With the computer's lock held, before a new sandbox runs anything: applies its rental, if any. */
-int rental_follow(struct computer *computer, struct error *err);
-/* For the janitor: deals with those whose time is over, and gives the time of the next. */
-int rental_expire(struct service *service, int64_t *due_at, struct error *err);
+/* With the slot's lock held, before a new sandbox runs anything: applies its rental, if any. */
+int e2b_sandbox_reconcile(struct sandbox_slot *slot, struct error *err);
+/* For the scheduler: deals with those whose time is over, and gives the time of the next. */
+int e2b_sandbox_expire(struct service *service, int64_t *due_at, struct error *err);

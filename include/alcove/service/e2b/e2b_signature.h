@@ -10,14 +10,14 @@
 #include "alcove/service/core/service.h"
 
 /* The SHA-256 of `before`, a pass's access token and `after`. */
-struct signature {
+struct e2b_signature {
     const char *before, *after;
     unsigned char digest[SHA256_DIGEST_LENGTH];
 };
 
-struct signers *signer_new_registry(void);
-void signer_free_registry(struct signers *signers);
+struct e2b_signers *e2b_signature_new_registry(void);
+void e2b_signature_free_registry(struct e2b_signers *signers);
 
-/* Gives the rental's id and the caller, as pass_check() would for that token. */
-int signer_find(struct service *service, const struct signature *signature, char rental[ID_SIZE],
-                struct caller *caller, struct error *err);
+/* Gives the rental's id and the caller, as e2b_token_check() would for that token. */
+int e2b_signature_find(struct service *service, const struct e2b_signature *signature,
+                       char rental[ID_SIZE], struct caller *caller, struct error *err);

@@ -9,12 +9,13 @@
 #include "alcove/service/core/service.h"
 
 /* `name` may be NULL. */
-int mould_take(struct service *service, const struct caller *caller, const json_t *rental,
-               const char *name, char id[ID_SIZE], struct error *err);
+int e2b_snapshot_take(struct service *service, const struct caller *caller, const json_t *rental,
+                      const char *name, char id[ID_SIZE], struct error *err);
 /* By its id, or else the newest of this name that is the caller's user's, or nobody's. */
-json_t *mould_find(struct db *db, const struct caller *caller, const char *id, struct error *err);
+json_t *e2b_snapshot_find(struct db *db, const struct caller *caller, const char *id,
+                          struct error *err);
 /* Newest first. `source` and `name` may be NULL, and `after` is a serial or 0. */
-json_t *mould_list(struct db *db, const struct caller *caller, const char *source, const char *name,
-                   int64_t after, int most, struct error *err);
-int mould_delete(struct service *service, const struct caller *caller, const char *id,
-                 struct error *err);
+json_t *e2b_snapshot_list(struct db *db, const struct caller *caller, const char *source,
+                          const char *name, int64_t after, int most, struct error *err);
+int e2b_snapshot_delete(struct service *service, const struct caller *caller, const char *id,
+                        struct error *err);

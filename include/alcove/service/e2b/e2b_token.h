@@ -7,41 +7,41 @@
 #include "alcove/service/core/caller.h"
 #include "alcove/service/core/service.h"
 
-#define PASS_DIGEST_SIZE 65
-#define PASS_TOKEN_SIZE (ID_LENGTH + PASS_DIGEST_SIZE)
-#define PASS_MAX_PER_RENTAL 64
+#define E2B_TOKEN_DIGEST_SIZE 65
+#define E2B_TOKEN_TOKEN_SIZE (ID_LENGTH + E2B_TOKEN_DIGEST_SIZE)
+#define E2B_TOKEN_MAX_PER_SANDBOX 64
 
-enum pass_kind {
-    PASS_ACCESS, /* commands, code and files */
-    PASS_TRAFFIC /* ports, and the list of contexts */
+enum e2b_token_kind {
+    E2B_TOKEN_ACCESS, /* commands, code and files */
+    E2B_TOKEN_TRAFFIC /* ports, and the list of contexts */
 };
 
 /* The same caller always gets the same one. */
-int pass_issue(struct service *service, const struct caller *caller, const json_t *rental,
-               char id[ID_SIZE], struct error *err);
-void pass_token(const struct service *service, const char *id, enum pass_kind kind,
-                char token[PASS_TOKEN_SIZE]);
+int e2b_token_issue(struct service *service, const struct caller *caller, const json_t *rental,
+                    char id[ID_SIZE], struct error *err);
+void e2b_token_token(const struct service *service, const char *id, enum e2b_token_kind kind,
+                     char token[E2B_TOKEN_TOKEN_SIZE]);
 
 /* Gives the caller. If the rental is gone, that is the error, whatever the token. */
-int pass_check(struct service *service, const char *rental, enum pass_kind kind, const char *token,
-               struct caller *caller, struct error *err);
+int e2b_token_check(struct service *service, const char *rental, enum e2b_token_kind kind,
+                    const char *token, struct caller *caller, struct error *err);
 /* For a token or a signature that is no pass's. Gives -1. */
-int pass_refuse(struct error *err);
+int e2b_token_refuse(struct error *err);
 
 /* On what terms a visitor was let in to a port. */
-struct pass_entry {
+struct e2b_token_entry {
     int64_t conversation;
-    int64_t generation;          /* of its addresses */
-    char token[PASS_TOKEN_SIZE]; /* empty if none was needed */
+    int64_t generation;               /* of its addresses */
+    char token[E2B_TOKEN_TOKEN_SIZE]; /* empty if none was needed */
 };
 
 /*
  * For a preview whose label may be a rental's id, with any traffic token. Gives 1 if the port may
  * be reached, and 0 if there is no such rental.
  */
-int pass_reach_port(struct service *service, const char *label, uint16_t port, const char *token,
-                    struct pass_entry *entry, struct error *err);
+int e2b_token_reach_port(struct service *service, const char *label, uint16_t port,
+                         const char *token, struct e2b_token_entry *entry, struct error *err);
 
 /* A keyed hash in hex, which differs for each purpose. */
-void pass_digest(const struct service *service, const char *purpose, const char *text,
-                 char digest[PASS_DIGEST_SIZE]);
+void e2b_token_digest(const struct service *service, const char *purpose, const char *text,
+                      char digest[E2B_TOKEN_DIGEST_SIZE]);

@@ -7,7 +7,7 @@
 extern const struct field approval_fields[], approval_decision_fields[];
 
 /* Its reasons are masked with the run's mask, as that is now. */
-void approval_classify(const struct run *run, const struct order_plan *plan,
+void approval_classify(const struct run *run, const struct run_plan *plan,
                        struct risk_report *report);
 /* Where commands need approval, a shell that asks for none is only for the one who would give it.
  */
@@ -21,7 +21,7 @@ bool approval_is_needed(const json_t *config, const struct risk_report *report);
 int approval_refuse_unasked(const struct risk_report *report, struct error *err);
 
 /* What its card is to show. Masking that can be slow, so hold no transaction. */
-json_t *approval_make_card(struct run *run, const struct order_plan *plan,
+json_t *approval_make_card(struct run *run, const struct run_plan *plan,
                            const struct risk_report *report);
 /* Before the run is registered: makes it wait. */
 void approval_ask(struct run *run, const json_t *config, const json_t *card);

@@ -12,14 +12,14 @@ struct operation {
      * Refuses what no decision could allow. It is called at admission, where `db` is a transaction,
      * and again after an approval.
      */
-    int (*check)(const struct supervision *job, struct db *db, struct error *err);
+    int (*check)(const struct run_job *job, struct db *db, struct error *err);
     /* What it would do, in one line for the person who decides. The caller frees it. */
     char *(*describe)(const json_t *arguments);
     /* `text` becomes the run's output. */
-    int (*perform)(const struct supervision *job, struct buf *text, struct error *err);
+    int (*perform)(const struct run_job *job, struct buf *text, struct error *err);
 };
 
 /* Performs it, and ends its run. A failure is also the run's last notice. */
-int operation_run(struct supervision *job, struct error *err);
+int operation_run(struct run_job *job, struct error *err);
 /* If the conversation is protected, denies those that wait for approval. */
 int operation_deny_waiting(struct service *service, int64_t conversation, struct error *err);

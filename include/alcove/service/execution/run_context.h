@@ -4,14 +4,15 @@
 #include "alcove/service/execution/run_job.h"
 
 /* What such a run shows beside any run's fields. */
-extern const struct field cell_fields[];
-extern const struct field cell_context_fields[];
+extern const struct field run_context_fields[];
+extern const struct field run_context_context_fields[];
 
 /* These stand for the driver's spawn() and wait(). */
-int cell_start(struct supervision *job, const struct sandbox_program *program, struct error *err);
-int cell_wait(struct supervision *job, struct sandbox_exit *exit, struct error *err);
+int run_context_start(struct run_job *job, const struct sandbox_program *program,
+                      struct error *err);
+int run_context_wait(struct run_job *job, struct sandbox_exit *exit, struct error *err);
 
 /* A conversation with no live sandbox has no contexts. Listing them does not wake it. */
-json_t *cell_list_contexts(struct service *service, int64_t conversation);
-int cell_end_context(struct service *service, int64_t conversation, const char *name, bool restart,
-                     struct error *err);
+json_t *run_context_list_contexts(struct service *service, int64_t conversation);
+int run_context_end_context(struct service *service, int64_t conversation, const char *name,
+                            bool restart, struct error *err);

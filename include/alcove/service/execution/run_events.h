@@ -5,18 +5,19 @@
 
 /*
  * For the client that started the run with `followed`, who gets all of its output: the run waits
- * for it until follow_end(). `limits` are as for run_show(), and apply to the result.
+ * for it until run_events_end(). `limits` are as for run_show(), and apply to the result.
  */
-struct follower *follow_start(struct run *run, const json_t *limits);
+struct run_follower *run_events_start(struct run *run, const json_t *limits);
 /* For any other, who gets a line in place of what the capture has dropped meanwhile. */
-struct follower *follow_join(struct run *run, const json_t *limits);
+struct run_follower *run_events_join(struct run *run, const json_t *limits);
 /* Gives 1 with an event, or with no data at the monotonic deadline; 0 after the last. */
-int follow_next(struct follower *follower, int64_t deadline_ms, const char **name, json_t **data);
-void follow_end(struct follower *follower);
+int run_events_next(struct run_follower *follower, int64_t deadline_ms, const char **name,
+                    json_t **data);
+void run_events_end(struct run_follower *follower);
 
 /* ---- For the run's supervisor. ---- */
 
 /* Whether output should wait for the first client. If so, the run's alarm tells of a change. */
-bool follow_is_behind(struct run *run, size_t stream);
+bool run_events_is_behind(struct run *run, size_t stream);
 /* Adds up to CAPTURE_CHUNK bytes to the capture. It never waits. */
-void follow_add_output(struct run *run, size_t stream, const char *bytes, size_t length);
+void run_events_add_output(struct run *run, size_t stream, const char *bytes, size_t length);

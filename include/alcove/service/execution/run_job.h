@@ -6,13 +6,13 @@
 #include "alcove/service/outputs/output_writer.h"
 #include "alcove/service/runs/run.h"
 
-struct supervision {
+struct run_job {
     struct run *run;
-    json_t *config;             /* for a sandbox that has to be started */
-    json_t *conversation;       /* its row; NULL for a one-shot */
-    struct computer *throwaway; /* where a trial runs; NULL for any other run */
-    json_t *skill;              /* as in skill.h; NULL unless it is a skill's run */
-    struct order_plan plan;
+    json_t *config;                 /* for a sandbox that has to be started */
+    json_t *conversation;           /* its row; NULL for a one-shot */
+    struct sandbox_slot *throwaway; /* where a trial runs; NULL for any other run */
+    json_t *skill;                  /* as in skill.h; NULL unless it is a skill's run */
+    struct run_plan plan;
     struct risk_report risks;
     int64_t timeout_ms;
     char *sandbox_user; /* these three are the order's */
@@ -24,19 +24,19 @@ struct supervision {
     struct sandbox_usage usage_before;
     int64_t stamp_before; /* see durable.h */
     uint64_t network_cursor;
-    struct author author;
+    struct output_writer author;
     int64_t started_at;
 };
 
-void supervise_free(struct supervision *job);
-DEFINE_AUTO(struct supervision *, supervise_free);
+void run_job_free(struct run_job *job);
+DEFINE_AUTO(struct run_job *, run_job_free);
 
 /* If this fails, nothing has run. */
-int supervise_start(struct supervision *job, struct error *err);
+int run_job_start(struct run_job *job, struct error *err);
 /* The driver's kill() and wait(), or a context's. */
-void supervise_kill(struct supervision *job);
-int supervise_wait(struct supervision *job, struct sandbox_exit *exit, struct error *err);
-/* After supervise_start(): returns when the run has ended and is recorded. */
-void supervise_to_end(struct supervision *job);
+void run_job_kill(struct run_job *job);
+int run_job_wait(struct run_job *job, struct sandbox_exit *exit, struct error *err);
+/* After run_job_start(): returns when the run has ended and is recorded. */
+void run_job_finish(struct run_job *job);
 /* Records the end of a run whose process never started. */
-void supervise_conclude(struct supervision *job, enum run_status status);
+void run_job_end_unstarted(struct run_job *job, enum run_status status);

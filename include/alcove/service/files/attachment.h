@@ -36,7 +36,7 @@ json_t *attachment_list(struct db *db, int64_t conversation, const struct page *
                         struct error *err);
 
 /*
- * Brings /workspace/uploads up to date, with the computer's lock held. What doesn't fit is added
+ * Brings /workspace/uploads up to date, with the slot's lock held. What doesn't fit is added
  * to `notices`, and tried again at the next call.
  */
-int attachment_deliver(struct computer *computer, json_t *notices, struct error *err);
+int attachment_copy_in(struct sandbox_slot *slot, json_t *notices, struct error *err);

@@ -7,11 +7,11 @@
 
 #include "alcove/service/lifecycle/lease.h"
 
-#define FILER_MAX_LISTED 50000
-#define FILER_PATH_MAX 4000
-#define FILER_PATIENCE_MS 120000
+#define GUEST_FS_MAX_LISTED 50000
+#define GUEST_FS_PATH_MAX 4000
+#define GUEST_FS_PATIENCE_MS 120000
 
-struct filer_call {
+struct guest_fs_call {
     struct service *service;
     const struct caller *caller;
     const json_t *conversation;
@@ -20,24 +20,25 @@ struct filer_call {
 };
 
 /* Begins a `write`. Like every call here, it wakes the sandbox. */
-struct filer *filer_start(const struct filer_call *call, struct error *err);
+struct guest_fs *guest_fs_start(const struct guest_fs_call *call, struct error *err);
 /*
  * Begins a `read` or a `watch`, and gives its first line in *entry. Any read but the owner's own
- * passes download_check().
+ * passes searched_copy_check().
  */
-struct filer *filer_open(const struct filer_call *call, json_t **entry, struct error *err);
-void filer_free(struct filer *filer);
-DEFINE_AUTO(struct filer *, filer_free);
+struct guest_fs *guest_fs_open(const struct guest_fs_call *call, json_t **entry, struct error *err);
+void guest_fs_free(struct guest_fs *filer);
+DEFINE_AUTO(struct guest_fs *, guest_fs_free);
 
 /* For an action that ends by itself: gives its entries. */
-json_t *filer_ask(const struct filer_call *call, struct error *err);
+json_t *guest_fs_ask(const struct guest_fs_call *call, struct error *err);
 /* Gives 1 with the next change, or with NULL at the monotonic deadline. */
-int filer_change(struct filer *filer, int64_t deadline_ms, json_t **change, struct error *err);
-ssize_t filer_read(struct filer *filer, void *bytes, size_t size, struct error *err);
-int filer_write(struct filer *filer, const void *bytes, size_t length, struct error *err);
+int guest_fs_change(struct guest_fs *filer, int64_t deadline_ms, json_t **change,
+                    struct error *err);
+ssize_t guest_fs_read(struct guest_fs *filer, void *bytes, size_t size, struct error *err);
+int guest_fs_write(struct guest_fs *filer, const void *bytes, size_t length, struct error *err);
 /* Ends a `write`, and gives the file's entry. */
-json_t *filer_commit(struct filer *filer, struct error *err);
+json_t *guest_fs_commit(struct guest_fs *filer, struct error *err);
 
 /* From now on it does not keep the sandbox awake. */
-void filer_rest(struct filer *filer);
-bool filer_alive(const struct filer *filer);
+void guest_fs_rest(struct guest_fs *filer);
+bool guest_fs_alive(const struct guest_fs *filer);

@@ -5,42 +5,44 @@
 #include "alcove/schema/field.h"
 #include "alcove/service/runs/run.h"
 
-extern const struct field pull_fields[];
+extern const struct field url_download_fields[];
 /* An item of a turn's `links`. */
-extern const struct field pull_listed_link;
+extern const struct field url_download_listed_link;
 
-struct pull {
+struct url_download {
     struct service *service;
     int64_t conversation; /* whose protection and log apply; 0 for none */
     uint64_t max_bytes;
-    const struct mask *mask;              /* for that log */
-    const struct pull_by_model *by_model; /* or NULL. Stopping its run cancels the pull. */
-    LIST_ENTRY(pull) link;
+    const struct mask *mask;                      /* for that log */
+    const struct url_download_by_model *by_model; /* or NULL. Stopping its run cancels the pull. */
+    LIST_ENTRY(url_download) link;
 };
 
 /* Gives the descriptor of a file with no name. */
-int pull_download(struct pull *pull, const char *link, struct fetch_result *result,
-                  struct error *err);
+int url_download(struct url_download *pull, const char *link, struct fetch_result *result,
+                 struct error *err);
 
-/* `of` is a conversation, and `input` of pull_fields. Gives the attachment as attachment_commit()
- * does. */
-json_t *pull_attachment(struct service *service, const struct caller *caller, const json_t *of,
-                        const json_t *input, bool must_be_new, bool *created, struct error *err);
+/* `of` is a conversation, and `input` of url_download_fields. Gives the attachment as
+ * attachment_commit() does. */
+json_t *url_download_attachment(struct service *service, const struct caller *caller,
+                                const json_t *of, const json_t *input, bool must_be_new,
+                                bool *created, struct error *err);
 
 /* The host that a link leads to, or NULL. The caller frees it. */
-char *pull_host(const char *link);
+char *url_download_host(const char *link);
 
 /*
  * A model's pull. Unless its URL is one of the turn's `links`, the conversation's network policy
  * must allow each request too, as that policy is at the time.
  */
-struct pull_by_model {
+struct url_download_by_model {
     struct run *run;
     const json_t *conversation, *config;
-    const json_t *input; /* of pull_fields */
+    const json_t *input; /* of url_download_fields */
 };
 
 /* Refuses what can be refused without the network. `db` may be a transaction. */
-int pull_check_for_model(const struct pull_by_model *order, struct db *db, struct error *err);
+int url_download_check_for_model(const struct url_download_by_model *order, struct db *db,
+                                 struct error *err);
 /* Gives the attachment, which must be new. */
-json_t *pull_for_model(const struct pull_by_model *order, struct error *err);
+json_t *url_download_for_model(const struct url_download_by_model *order, struct error *err);

@@ -14,7 +14,8 @@ void watcher_free_registry(struct watchers *all);
 void watcher_sweep(struct service *service);
 
 /* `call` is for the action `watch`. Without `entries`, changes come without theirs. */
-int watcher_start(const struct filer_call *call, bool entries, char id[ID_SIZE], struct error *err);
+int watcher_start(const struct guest_fs_call *call, bool entries, char id[ID_SIZE],
+                  struct error *err);
 /* The changes since the last call. After a failure the watcher is gone. */
 json_t *watcher_poll(struct service *service, int64_t conversation, const char *id,
                      struct error *err);

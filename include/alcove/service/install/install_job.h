@@ -8,17 +8,17 @@
 #include "alcove/service/core/service.h"
 #include "alcove/service/runs/capture.h"
 
-#define ATTEMPT_MAX 2000 /* in the daemon, waiting or not */
+#define INSTALL_JOB_MAX 2000 /* in the daemon, waiting or not */
 
 /* Each has a queue of its own, so that a quick one is not held up by slow ones. */
-enum attempt_stage {
-    ATTEMPT_WAITING,
-    ATTEMPT_SURVEY,
-    ATTEMPT_BUILD,
-    ATTEMPT_PACKAGES, /* one at a time on a configuration */
+enum install_job_stage {
+    INSTALL_JOB_WAITING,
+    INSTALL_JOB_SURVEY,
+    INSTALL_JOB_BUILD,
+    INSTALL_JOB_PACKAGES, /* one at a time on a configuration */
 };
 
-struct attempt {
+struct install_job {
     /* These don't change. */
     struct service *service;
     struct caller caller;
@@ -26,46 +26,47 @@ struct attempt {
     int64_t installation; /* 0 if only the configuration's packages are built */
     int64_t config;
     json_t *document; /* the installation's, with its `config` and `skill` and the `version` */
-    int (*work)(struct attempt *, struct error *); /* records its own success */
+    int (*work)(struct install_job *, struct error *); /* records its own success */
 
     /* Under the registry's lock. */
-    struct attempt *next;
+    struct install_job *next;
     unsigned holders;
-    enum attempt_stage stage;
+    enum install_job_stage stage;
     bool ended;
     struct capture log;
     pthread_cond_t changed;
 };
 
-struct attempts *attempt_new_registry(void);
+struct install_jobs *install_job_new_registry(void);
 /* At start-up: those that the last daemon left going have failed. */
-int attempt_recover(struct db *db, struct error *err);
+int install_job_recover(struct db *db, struct error *err);
 
 /* Fails with 429 unless there is room for this many more. */
-int attempt_check_room(struct service *service, size_t more, struct error *err);
+int install_job_check_room(struct service *service, size_t more, struct error *err);
 /* Starts a copy of `wanted`. If it can't, the installation has failed. */
-void attempt_start(const struct attempt *wanted);
+void install_job_start(const struct install_job *wanted);
 /* NULL unless it is going on. */
-struct attempt *attempt_find(struct service *service, const char *id);
-void attempt_release(struct attempt *attempt);
-DEFINE_AUTO(struct attempt *, attempt_release);
+struct install_job *install_job_find(struct service *service, const char *id);
+void install_job_unref(struct install_job *attempt);
+DEFINE_AUTO(struct install_job *, install_job_unref);
 
 /* True once it has ended and its row says how; false at the monotonic deadline. */
-bool attempt_await(struct attempt *attempt, int64_t deadline_ms);
+bool install_job_await(struct install_job *attempt, int64_t deadline_ms);
 /*
  * Gives 1 and the log after *position, which starts at 0; or 1 and NULL at the deadline; or 0 after
  * the end.
  */
-int attempt_follow(struct attempt *attempt, uint64_t *position, int64_t deadline_ms, json_t **text);
-json_t *attempt_read_log(struct attempt *attempt);
+int install_job_follow(struct install_job *attempt, uint64_t *position, int64_t deadline_ms,
+                       json_t **text);
+json_t *install_job_read_log(struct install_job *attempt);
 
 /* The rest are for `work`. These three fail once it is no longer wanted. */
-int attempt_check(const struct attempt *attempt, struct error *err);
-int attempt_pause(const struct attempt *attempt, int64_t duration_ms, struct error *err);
-int attempt_enter(struct attempt *attempt, enum attempt_stage stage, struct error *err);
+int install_job_check(const struct install_job *attempt, struct error *err);
+int install_job_pause(const struct install_job *attempt, int64_t duration_ms, struct error *err);
+int install_job_enter(struct install_job *attempt, enum install_job_stage stage, struct error *err);
 /* Marks the installation as ready, or fails if the attempt is no longer wanted. */
-int attempt_succeed(const struct attempt *attempt, struct db *tx, struct error *err);
+int install_job_succeed(const struct install_job *attempt, struct db *tx, struct error *err);
 
 /* A line of the daemon's own. */
-PRINTF(2, 3) void attempt_log(struct attempt *attempt, const char *format, ...);
-void attempt_log_output(struct attempt *attempt, const char *bytes, size_t length);
+PRINTF(2, 3) void install_job_log(struct install_job *attempt, const char *format, ...);
+void install_job_log_output(struct install_job *attempt, const char *bytes, size_t length);

@@ -21,7 +21,7 @@ int installation_stop(const struct resource_call *call, struct error *err);
  * Gives the attempt that is going on; or else its `log`, unless that is NULL. Fails if there is no
  * such installation.
  */
-int installation_watch(const struct resource_call *call, struct attempt **attempt, json_t **log,
+int installation_watch(const struct resource_call *call, struct install_job **attempt, json_t **log,
                        struct error *err);
 
 /* In the transaction that would remove the skill with this serial from the catalogue. */

@@ -20,4 +20,4 @@ int desktop_screenshot(struct service *service, const struct caller *caller,
 
 /* Connects to the VNC server. Only the visit's input keeps the sandbox awake. */
 int desktop_connect(struct service *service, const char *token, struct ticket *ticket,
-                    struct visit *visit, struct error *err);
+                    struct port_connection *visit, struct error *err);

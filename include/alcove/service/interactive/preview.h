@@ -37,15 +37,16 @@ struct egress *preview_load_policy(struct service *service, int64_t conversation
                                    struct error *err);
 
 struct preview {
-    struct visit visit;
+    struct port_connection visit;
     struct preview_name name;
-    struct pass_entry entry;
+    struct e2b_token_entry entry;
     int64_t confirmed_at;
 };
 
 /*
  * Connects, unless the conversation is protected or may run no code. A name that is forged or
- * withdrawn is not found. `token` is a rental's traffic token, or NULL. End it with visit_end().
+ * withdrawn is not found. `token` is a rental's traffic token, or NULL. End it with
+ * port_connection_end().
  */
 int preview_begin(struct service *service, const struct preview_name *name, const char *token,
                   struct preview *preview, struct error *err);

@@ -43,6 +43,6 @@ void terminal_disconnect(struct terminal_line *line);
 ssize_t terminal_read(struct terminal_line *line, void *bytes, size_t size);
 size_t terminal_write(struct terminal_line *line, const void *bytes, size_t length);
 /* A message such as {"type": "resize", "columns": 120, "rows": 30}. */
-int terminal_obey(struct terminal_line *line, json_t *message, struct error *err);
+int terminal_apply_message(struct terminal_line *line, json_t *message, struct error *err);
 /* After the end: the message that says how it came. */
-json_t *terminal_tell_end(struct terminal_line *line);
+json_t *terminal_end_message(struct terminal_line *line);

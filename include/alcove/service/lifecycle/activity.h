@@ -5,14 +5,14 @@
 #include "alcove/service/runs/run.h"
 
 /*
- * For the janitor. `rest_ms` is the idle time after which the sandbox is first put to rest.
+ * For the scheduler. `rest_ms` is the idle time after which the sandbox is first put to rest.
  *
  * With the registry's lock held: gives when its programs must be measured, or 0 if they need not
  * be. Until it gives 0, the sandbox is not idle.
  */
-int64_t activity_due_at(const struct computer *computer, int64_t rest_ms);
-/* With the computer's lock held, when that time has come. */
-void activity_measure(struct computer *computer, int64_t rest_ms);
+int64_t activity_due_at(const struct sandbox_slot *slot, int64_t rest_ms);
+/* With the slot's lock held, when that time has come. */
+void activity_measure(struct sandbox_slot *slot, int64_t rest_ms);
 
 /* With no lock held: whether its programs compute, by watching them for a second. */
 bool activity_is_computing(struct service *service, int64_t conversation, const json_t *config);
@@ -23,7 +23,7 @@ bool activity_is_computing(struct service *service, int64_t conversation, const 
  */
 void activity_watch(struct run *run, struct lease *lease);
 
-/* With the computer's lock held: tells the next run that programs have ended. */
-int activity_tell_ended(struct computer *computer, struct error *err);
+/* With the slot's lock held: tells the next run that programs have ended. */
+int activity_tell_ended(struct sandbox_slot *slot, struct error *err);
 /* The same before a sandbox is stopped, if it has any. */
-void activity_before_stop(struct computer *computer);
+void activity_before_stop(struct sandbox_slot *slot);

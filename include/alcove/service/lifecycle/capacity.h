@@ -29,15 +29,15 @@ int capacity_measure(struct service *service, const char *workspace,
                      struct capacity_scope scopes[CAPACITY_SCOPES], struct error *err);
 
 /*
- * With the computer's lock held: counts it as live, after making room or waiting a little for some.
+ * With the slot's lock held: counts it as live, after making room or waiting a little for some.
  * `row` is its row in `sandboxes`, if it has one. A sandbox that has files starts even where more
  * is stored than is allowed, so that it can be cleaned up.
  */
-int capacity_admit(struct computer *computer, const json_t *row, struct error *err);
-/* With the computer's lock held: but no code runs in it while that is far more. */
-int capacity_allow_run(struct computer *computer, struct error *err);
+int capacity_admit(struct sandbox_slot *slot, const json_t *row, struct error *err);
+/* With the slot's lock held: but no code runs in it while that is far more. */
+int capacity_allow_run(struct sandbox_slot *slot, struct error *err);
 /* After capacity_admit(), if the sandbox did not start. */
-void capacity_withdraw(struct computer *computer);
+void capacity_withdraw(struct sandbox_slot *slot);
 /* Makes room for this many more bytes, or fails with 503. */
 int capacity_store(struct service *service, const char *workspace, int64_t bytes,
                    struct error *err);

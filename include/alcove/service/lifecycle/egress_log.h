@@ -6,14 +6,14 @@
 #include "alcove/schema/page.h"
 #include "alcove/store/db/db.h"
 
-extern const struct field traffic_fields[];
+extern const struct field egress_log_fields[];
 
-struct traffic *traffic_start(struct db *db, struct error *err);
+struct egress_log *egress_log_start(struct db *db, struct error *err);
 /* Stores what is waiting. */
-void traffic_stop(struct traffic *traffic);
+void egress_log_stop(struct egress_log *traffic);
 
 /* The gateway's `log`. A record's owner is a conversation's serial, or 0 for a one-shot. */
-void traffic_add(void *data, const struct gateway_record *record);
+void egress_log_add(void *data, const struct gateway_record *record);
 /* Newest first. */
-json_t *traffic_list(struct traffic *traffic, int64_t conversation, const struct page *page,
-                     struct error *err);
+json_t *egress_log_list(struct egress_log *traffic, int64_t conversation, const struct page *page,
+                        struct error *err);

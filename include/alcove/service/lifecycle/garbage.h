@@ -3,7 +3,7 @@
 
 #include "alcove/service/core/service.h"
 
-/* All that rows have let go of. Any of it can take long, so only the janitor does this. */
+/* All that rows have let go of. Any of it can take long, so only the scheduler does this. */
 int garbage_collect(struct service *service, struct error *err);
 /* One of those, for a caller that needs its space. */
 int garbage_collect_one(struct service *service, const char *id, struct error *err);
@@ -22,7 +22,7 @@ struct db *garbage_begin(struct service *service, struct garbage_own *own, struc
 int garbage_commit(struct db *tx, struct garbage_own *own, struct error *err);
 /*
  * Ends its sandboxes and removes its files. What can't be removed now is logged and left to the
- * janitor, so the failure matters only to a caller that needs the space.
+ * scheduler, so the failure matters only to a caller that needs the space.
  */
 int garbage_collect_own(const struct garbage_own *own, struct error *err);
 void garbage_release(struct garbage_own *own);

@@ -3,8 +3,8 @@
  *
  * Whatever else a person does there counts as use in the same way. A request takes a lease for its
  * length. A connection that lasts, such as a terminal's, either keeps LEASE_FILES for as long as it
- * is open, or keeps LEASE_IDLE and calls computer_touch() on input. A desktop also calls
- * computer_note_desktop().
+ * is open, or keeps LEASE_IDLE and calls slot_touch() on input. A desktop also calls
+ * slot_note_desktop().
  */
 #pragma once
 
@@ -17,7 +17,7 @@ enum lease_kind {
 };
 
 struct lease {
-    struct computer *computer;
+    struct sandbox_slot *slot;
     struct sandbox *sandbox;
     json_t *config;
     enum lease_kind kind;
@@ -28,8 +28,8 @@ struct lease {
 /* `config` is for a sandbox that has to be started. With the conversation 0 it is a throwaway. */
 int lease_take(struct service *service, const char *workspace, int64_t conversation, json_t *config,
                enum lease_kind kind, struct lease *lease, struct error *err);
-/* The same for a computer that the caller holds. */
-int lease_again(struct computer *computer, json_t *config, enum lease_kind kind,
+/* The same for a slot that the caller holds. */
+int lease_again(struct sandbox_slot *slot, json_t *config, enum lease_kind kind,
                 struct lease *lease, struct error *err);
 /*
  * For anything but a run. A conversation's files stay within reach while code is off, but it gets

@@ -3,26 +3,27 @@
 
 #include "alcove/service/lifecycle/lease.h"
 
-#define VISIT_MAX_PER_SANDBOX 256
+#define PORT_CONNECTION_MAX_PER_SANDBOX 256
 
-struct visit {
+struct port_connection {
     struct lease lease;
     int socket; /* which doesn't block */
 };
 
-#define AUTO_VISIT __attribute__((cleanup(visit_end)))
+#define AUTO_PORT_CONNECTION __attribute__((cleanup(port_connection_end)))
 
 /*
  * Wakes a paused sandbox if something listens there, and keeps it awake. It never starts one, in
  * which nothing could listen: that fails with SANDBOX_PORT_CLOSED too. `visit` must be zeroed.
  */
-int visit_begin(struct service *service, int64_t conversation, uint16_t port, struct visit *visit,
-                struct error *err);
-/* For a connection that lasts: from now on only visit_note_input() counts as use. */
-void visit_linger(struct visit *visit);
+int port_connection_begin(struct service *service, int64_t conversation, uint16_t port,
+                          struct port_connection *visit, struct error *err);
+/* For a connection that lasts: from now on only port_connection_note_input() counts as use. */
+void port_connection_linger(struct port_connection *visit);
 /* Wakes the sandbox, and restarts its idle time. */
-int visit_note_input(struct visit *visit, struct error *err);
-void visit_end(struct visit *visit);
+int port_connection_note_input(struct port_connection *visit, struct error *err);
+void port_connection_end(struct port_connection *visit);
 
 /* The driver's ports(), without waking the sandbox. Empty if none is live. */
-json_t *visit_list_ports(struct service *service, int64_t conversation, struct error *err);
+json_t *port_connection_list_ports(struct service *service, int64_t conversation,
+                                   struct error *err);

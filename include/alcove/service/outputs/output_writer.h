@@ -7,8 +7,8 @@
 #include "alcove/service/runs/run.h"
 
 /* A run that is going on. While it is in a sandbox's list, that list's lock guards it. */
-struct author {
-    struct author *next;
+struct output_writer {
+    struct output_writer *next;
     struct run *run;
     struct sandbox_listing before; /* /workspace/outputs when it started */
     json_t *words;                 /* of its request; made when they are needed */
@@ -16,13 +16,14 @@ struct author {
     bool is_awaited;               /* a file has been left for its end */
 };
 
-struct author_guess {
-    struct author *author; /* NULL if the file is older than every run */
-    bool is_tied;          /* another was as likely */
+struct output_writer_guess {
+    struct output_writer *author; /* NULL if the file is older than every run */
+    bool is_tied;                 /* another was as likely */
 };
 
 /* Of foreground runs that tie it gives one that is not `ending`, since that may write on. */
-struct author_guess author_guess(struct author *all, const struct author *ending,
-                                 const struct sandbox_entry *entry);
-bool author_is_foreground(const struct author *author);
-void author_release(struct author *author);
+struct output_writer_guess output_writer_guess(struct output_writer *all,
+                                               const struct output_writer *ending,
+                                               const struct sandbox_entry *entry);
+bool output_writer_is_foreground(const struct output_writer *author);
+void output_writer_release(struct output_writer *author);

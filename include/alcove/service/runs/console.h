@@ -1,6 +1,6 @@
 /*
  * The live side of an interactive run: its output as bytes, with secrets masked, its open input,
- * its signals and its terminal's size. Make one, open a reader, and give it to gate_run() as the
+ * its signals and its terminal's size. Make one, open a reader, and give it to run_admit() as the
  * order's `console`; that then returns once the run has started, or waits for approval. Any thread
  * may call these. Input, a signal or a new size wakes a paused sandbox.
  */
@@ -19,9 +19,9 @@ struct console_shape {
 };
 
 struct console *console_new(struct console_shape shape);
-struct console *console_hold(struct console *console);
-void console_release(struct console *console);
-DEFINE_AUTO(struct console *, console_release);
+struct console *console_ref(struct console *console);
+void console_unref(struct console *console);
+DEFINE_AUTO(struct console *, console_unref);
 
 /* Gives the pid inside the sandbox; 0 at the monotonic deadline; -1 if it ended and never ran. */
 pid_t console_await_start(struct console *console, int64_t deadline_ms);

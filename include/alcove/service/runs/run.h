@@ -74,9 +74,9 @@ struct run {
 struct runs *run_new_registry(void);
 
 struct run *run_new(struct service *service, const struct caller *caller, json_t *body);
-struct run *run_hold(struct run *run);
-void run_release(struct run *run);
-DEFINE_AUTO(struct run *, run_release);
+struct run *run_ref(struct run *run);
+void run_unref(struct run *run);
+DEFINE_AUTO(struct run *, run_unref);
 
 /* Fails past the limits above. The registry does not hold the run: take it out before the end. */
 int run_register(struct run *run, struct error *err);
@@ -88,8 +88,8 @@ bool run_any_in_turn(struct service *service, int64_t turn);
 /* Whether one of the conversation's runs is in the foreground, or waits for approval. */
 bool run_any_awaited(struct service *service, int64_t conversation);
 /* The conversation's interactive runs but for people's own shells, held. Gives how many. */
-size_t run_hold_interactive(struct service *service, int64_t conversation,
-                            struct run *held[RUN_MAX_PER_CONVERSATION]);
+size_t run_ref_interactive(struct service *service, int64_t conversation,
+                           struct run *held[RUN_MAX_PER_CONVERSATION]);
 /* Interactive runs count as in the background. */
 struct run_count {
     unsigned awaiting_approval, foreground, background;

@@ -4,13 +4,13 @@
 #include "alcove/sandbox/driver.h"
 #include "alcove/service/core/caller.h"
 
-#define ORDER_BODY_LIMIT (16U << 20)
-#define ORDER_MAX_CHARS 1048576 /* of output, in a reply */
+#define RUN_REQUEST_BODY_LIMIT (16U << 20)
+#define RUN_REQUEST_MAX_CHARS 1048576 /* of output, in a reply */
 
-extern const struct field order_fields[];
-extern const struct field order_one_shot_fields[];
+extern const struct field run_request_fields[];
+extern const struct field run_request_one_shot_fields[];
 
-struct order {
+struct run_request {
     const struct caller *caller;
     const char *conversation; /* NULL for a one-shot */
     const char *interface;    /* for the audit */
@@ -30,14 +30,14 @@ struct order {
      * sandbox awake. Where commands need approval, it is only for the one who would give that.
      */
     bool own_shell;
-    bool notebook;                     /* of a cell; see struct context_order */
+    bool notebook;                     /* of a cell; see struct context_params */
     const char *tool;                  /* the name of the tool that sent it, a constant; or NULL */
     const struct operation *operation; /* in place of code; see operation.h */
     const char *api_url;               /* for the links that an operation makes */
 };
 
 /* What a body asks for, worked out. It points into the body, too. */
-struct order_plan {
+struct run_plan {
     struct sandbox_program program;
     json_t *arguments;
     char *code, *cwd, *input;
@@ -53,18 +53,18 @@ struct order_plan {
     char *api_url;
 };
 
-void order_plan_release(struct order_plan *plan);
+void run_request_release_plan(struct run_plan *plan);
 
 /* Checks that the body is one of the forms of a run. The environment and the tag are left unset. */
-int order_plan(const json_t *body, struct order_plan *plan, struct error *err);
+int run_request_plan(const json_t *body, struct run_plan *plan, struct error *err);
 /* Makes it the plan of a skill's script. Takes over the path and the code. */
-void order_plan_script(const json_t *body, const char *language, char *path, char *code,
-                       struct order_plan *plan);
+void run_request_plan_script(const json_t *body, const char *language, char *path, char *code,
+                             struct run_plan *plan);
 /* 0 is no limit. */
-int order_timeout(const json_t *body, const json_t *config, bool one_shot, int64_t *timeout_ms,
-                  struct error *err);
+int run_request_timeout(const json_t *body, const json_t *config, bool one_shot,
+                        int64_t *timeout_ms, struct error *err);
 
 /* The code or command as text. The caller frees it. */
-char *order_command(const json_t *body);
+char *run_request_command(const json_t *body);
 /* What a trace keeps: everything but the input and the variables' values. */
-json_t *order_trace(const json_t *body);
+json_t *run_request_trace(const json_t *body);

@@ -15,7 +15,7 @@ json_t *snapshot_take(struct service *service, const json_t *conversation, const
  * For the monitor. Where turns take snapshots, a large disk is copied ahead once it is idle, so
  * that the next turn's snapshot has little left to do.
  */
-void snapshot_tend(struct computer *computer);
+void snapshot_copy_ahead(struct sandbox_slot *slot);
 json_t *snapshot_get(struct db *db, int64_t conversation, const char *id, struct error *err);
 json_t *snapshot_list(struct db *db, int64_t conversation, const struct page *page,
                       struct error *err);

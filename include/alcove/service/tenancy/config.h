@@ -5,7 +5,7 @@
 #include "alcove/service/core/service.h"
 #include "alcove/service/tenancy/run_rules.h"
 
-#define CONFIG_SYSTEM_DEFAULT EXECUTION_SYSTEM_DEFAULT
+#define CONFIG_SYSTEM_DEFAULT RUN_RULES_SYSTEM_DEFAULT
 #define CONFIG_OWNER(workspace, id) VAULT_OWNER("configs", workspace, id)
 
 /*

@@ -53,10 +53,10 @@ int conversation_reuse_id(struct db *tx, const struct caller *caller, const char
 /* For a conversation that was deleted. Gives -1. */
 int conversation_gone(struct error *err);
 
-/* What permit_ask() needs to know of it. Points into the row. */
-struct permit_question conversation_question(const json_t *row);
+/* What run_permission_ask() needs to know of it. Points into the row. */
+struct run_permission_question conversation_question(const json_t *row);
 /* From now on it keeps the configuration that the permit chose. */
-int conversation_fix_config(struct db *tx, const json_t *row, const struct permit *permit,
+int conversation_fix_config(struct db *tx, const json_t *row, const struct run_permission *permit,
                             struct error *err);
 
 /* conversation_admin.c: reading, editing and deleting them. The listing takes `user` and `state`.
@@ -64,7 +64,7 @@ int conversation_fix_config(struct db *tx, const json_t *row, const struct permi
 extern const struct field conversation_fields[];
 extern const struct resource conversation_resource;
 
-/* Deletes the rows. After the commit, computer_drop_deleted() frees what they stood for. */
+/* Deletes the rows. After the commit, slot_drop_deleted() frees what they stood for. */
 int conversation_delete_users(struct db *tx, const char *workspace, const char *user,
                               struct error *err);
 /* The same, as a resource's `removed`. */

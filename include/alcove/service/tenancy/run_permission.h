@@ -5,7 +5,7 @@
 #include "alcove/service/tenancy/config.h"
 
 /* All are optional: {0} asks about a conversation with no agent and no wishes. */
-struct permit_question {
+struct run_permission_question {
     struct reference agent;
     struct reference requested; /* the configuration asked for */
     struct reference pinned;    /* the one that the conversation started with */
@@ -14,18 +14,19 @@ struct permit_question {
     bool whatever_the_switches; /* for one that only asks which configuration it would be */
 };
 
-struct permit {
+struct run_permission {
     json_t *config;       /* as from config_load(); NULL if refused */
     int64_t agent_serial; /* of the agent, if it exists */
     /* Of a refusal; constants. */
     const char *code, *reason, *changed_by;
 };
 
-void permit_release(struct permit *permit);
-#define AUTO_PERMIT __attribute__((cleanup(permit_release)))
+void run_permission_release(struct run_permission *permit);
+#define AUTO_RUN_PERMISSION __attribute__((cleanup(run_permission_release)))
 
 /* Asks in the caller's workspace. A refusal is an answer, and gives 0 too. */
-int permit_ask(const struct service *service, struct db *db, const struct caller *caller,
-               const struct permit_question *question, struct permit *permit, struct error *err);
+int run_permission_ask(const struct service *service, struct db *db, const struct caller *caller,
+                       const struct run_permission_question *question,
+                       struct run_permission *permit, struct error *err);
 /* Turns a refusal into its 403. Gives 0 if code may run. */
-int permit_enforce(const struct permit *permit, struct error *err);
+int run_permission_enforce(const struct run_permission *permit, struct error *err);

@@ -3,20 +3,20 @@
 
 #include <stdbool.h>
 
-#define EXECUTION_SYSTEM_DEFAULT "system-default"
+#define RUN_RULES_SYSTEM_DEFAULT "system-default"
 
 /* A configuration or agent that something names. `id` is NULL where nothing is named. */
-struct execution_named {
+struct run_rules_named {
     const char *id;
     bool exists; /* the very one that was named, not a later one with its id */
 };
 
-struct execution_facts {
+struct run_rules_facts {
     bool company_on;
     enum {
-        EXECUTION_FOLLOW,
-        EXECUTION_FORCE_ON,
-        EXECUTION_FORCE_OFF
+        RUN_RULES_FOLLOW,
+        RUN_RULES_FORCE_ON,
+        RUN_RULES_FORCE_OFF
     } override;
     bool workspace_on;
     bool conversation_on;
@@ -24,14 +24,14 @@ struct execution_facts {
 
     bool system_default_on;
     bool agents_fall_back; /* to the system default, when none is chosen for them */
-    struct execution_named agent, agent_config;
-    struct execution_named pinned;    /* what the conversation started with */
-    struct execution_named requested; /* what the call or the conversation asks for */
+    struct run_rules_named agent, agent_config;
+    struct run_rules_named pinned;    /* what the conversation started with */
+    struct run_rules_named requested; /* what the call or the conversation asks for */
     const char *oldest_config;        /* of the workspace's own, or NULL */
 };
 
 /* Either `config` or the other three are set. They point to constants or into the facts. */
-struct execution_decision {
+struct run_rules_decision {
     const char *config;
     const char *code;
     const char *reason;
@@ -39,5 +39,5 @@ struct execution_decision {
 };
 
 /* Whether the system administrators let the workspace run code. */
-bool execution_permitted(const struct execution_facts *facts);
-struct execution_decision execution_decide(const struct execution_facts *facts);
+bool run_rules_permitted(const struct run_rules_facts *facts);
+struct run_rules_decision run_rules_decide(const struct run_rules_facts *facts);

@@ -14,7 +14,7 @@ extern const struct resource workspace_company_resource, workspace_resource,
     workspace_feature_resource;
 
 /* Sets the switches in `facts` from the stored documents `company`, `workspace` and `features`. */
-void workspace_read_switches(const json_t *row, const char *channel, struct execution_facts *facts);
+void workspace_read_switches(const json_t *row, const char *channel, struct run_rules_facts *facts);
 
 /* Fails with `workspace_not_found` unless it exists. */
 int workspace_require(struct db *db, const char *id, struct error *err);

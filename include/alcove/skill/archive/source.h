@@ -12,7 +12,7 @@
 #define SOURCE_MAX_UNPACKED (2048LL << 20)
 
 struct source {
-    struct toc toc;
+    struct archive_index toc;
     json_t *warnings;
     int archive; /* -1 where there is none */
     char *charset;
@@ -31,7 +31,7 @@ bool source_is_archive(int fd);
  * names, or NULL.
  */
 int source_open(struct source *source, int fd, const char *charset, struct error *err);
-/* In place of that; toc_finish() follows. */
+/* In place of that; archive_index_finish() follows. */
 int source_add(struct source *source, const char *path, const char *bytes, size_t length,
                struct error *err);
 

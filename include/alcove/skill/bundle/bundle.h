@@ -11,7 +11,7 @@
 struct bundle_file {
     char *path; /* from the skill's folder */
     char *link; /* where a symbolic link leads, likewise; NULL for a file */
-    struct toc_entry *origin;
+    struct archive_index_entry *origin;
     bool executable;
     int64_t size;
     int64_t spooled; /* its position in the source's spool */
@@ -28,7 +28,8 @@ struct bundle {
 };
 
 /* The steps, in their order. The first holds the limits and the links, and unpacks nothing. */
-struct bundle *bundle_gather(struct source *source, const struct choice *choice, struct error *err);
+struct bundle *bundle_gather(struct source *source, const struct skill_choice *choice,
+                             struct error *err);
 /* Gives what skillmd_read() does, with `scripts` and `suggested_keys`. Mends and marks scripts. */
 json_t *bundle_read(struct bundle *bundle, const char *folder_name, struct error *err);
 /* The same files always give the same bytes, whichever computer they came from. */

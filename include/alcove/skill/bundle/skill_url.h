@@ -9,10 +9,10 @@
  *     label     the link without its login, query and fragment
  *     registry  true if the download may give a hand-off in place of an archive
  *     places    [{url, top, folder, skill, label}]: an archive or a SKILL.md, and the members of a
- *               choice_wish that apply. A link does not show where a branch's name ends, so there
- *               may be several, of which the first that exists is meant.
+ *               skill_select_params that apply. A link does not show where a branch's name ends, so
+ * there may be several, of which the first that exists is meant.
  */
-json_t *origin_read(const char *given, struct error *err);
+json_t *skill_url_read(const char *given, struct error *err);
 
 /* The `places` for ClawHub's answer that a skill's files are on GitHub. */
-json_t *origin_read_handoff(const json_t *handoff, struct error *err);
+json_t *skill_url_read_handoff(const json_t *handoff, struct error *err);

@@ -14,20 +14,20 @@
 #include "alcove/store/s3/s3.h"
 
 enum {
-    DEPOT_BLOBS,
-    DEPOT_WORKSPACES,
-    DEPOT_SHELVES
+    BLOB_ROUTER_BLOBS,
+    BLOB_ROUTER_WORKSPACES,
+    BLOB_ROUTER_KINDS
 };
 
 enum {
-    DEPOT_CURRENT, /* new blobs go here, or without it to the folders */
-    DEPOT_PREVIOUS,
-    DEPOT_BUCKETS
+    BLOB_ROUTER_CURRENT, /* new blobs go here, or without it to the folders */
+    BLOB_ROUTER_PREVIOUS,
+    BLOB_ROUTER_BUCKETS
 };
 
-struct depot_shelf {
+struct blob_router_kind {
     struct blob_store store;
-    struct depot *depot;
+    struct blob_router *depot;
     const char *name;
     struct blob_store *folder;
     /* If set, it is asked before that many bytes are brought back into the folder. */
@@ -35,18 +35,18 @@ struct depot_shelf {
     void *context;
 };
 
-struct depot {
+struct blob_router {
     struct db *db;
-    struct s3 *buckets[DEPOT_BUCKETS]; /* each may be NULL */
-    const char *prefix;                /* empty, or ending in "/" */
+    struct s3 *buckets[BLOB_ROUTER_BUCKETS]; /* each may be NULL */
+    const char *prefix;                      /* empty, or ending in "/" */
     int64_t straggler_ms; /* a PUT that was given up may still arrive, and no DELETE goes before */
     const atomic_bool *stopping;
-    struct depot_shelf shelves[DEPOT_SHELVES];
+    struct blob_router_kind shelves[BLOB_ROUTER_KINDS];
     _Atomic int64_t spare_bytes; /* of memory, for the pieces of transfers */
 
-    /* Set by depot_start(). */
+    /* Set by blob_router_start(). */
     char era[ID_SIZE];
-    struct courier *courier;
+    struct blob_worker *courier;
     unsigned shelves_in_use;
     pthread_mutex_t lock; /* for the readers */
     struct object_reader *readers;
@@ -57,8 +57,8 @@ struct depot {
  * Releasing them all, with `*stopping` set, releases it; that is so after a failure too. Unless the
  * configuration has changed, it makes no request.
  */
-int depot_start(struct depot *depot, struct error *err);
+int blob_router_start(struct blob_router *depot, struct error *err);
 
 /* Fails with 503 if no bucket with this address is configured. */
-struct s3 *depot_find_bucket(struct s3 *const buckets[DEPOT_BUCKETS], const char *address,
-                             struct error *err);
+struct s3 *blob_router_find_bucket(struct s3 *const buckets[BLOB_ROUTER_BUCKETS],
+                                   const char *address, struct error *err);

@@ -59,7 +59,7 @@ static int try_out(struct request *request, bool fully, struct error *err)
     if (!config)
         return -1;
     return reply_json(request, 200,
-                      verify_config(request->service, &request->caller, config, fully,
+                      config_verify(request->service, &request->caller, config, fully,
                                     doc_text(request->body, "url")));
 }
 
@@ -80,8 +80,8 @@ static int abandon(struct request *request, struct error *err)
     if (!config)
         return -1;
     return reply_json(request, 200,
-                      abandon_old_nodes(request->service, &request->caller, config,
-                                        doc_text(request->body, "conversation"), err));
+                      node_abandon(request->service, &request->caller, config,
+                                   doc_text(request->body, "conversation"), err));
 }
 
 static int list_instances(struct request *request, struct error *err)
@@ -142,14 +142,14 @@ const struct route configs_routes[] = {
     {"POST", CONFIG "/templates", "listConfigTemplates",
      "List the templates that it could name; it need not be saved yet", .body = draft_fields,
      .is_draft = true, .reply = templates_fields, .handler = list_templates},
-    {"POST", CONFIG "/test", "testConfig", "See whether its driver answers", .reply = verify_fields,
-     .handler = test_config},
+    {"POST", CONFIG "/test", "testConfig", "See whether its driver answers",
+     .reply = config_verify_fields, .handler = test_config},
     {"POST", CONFIG "/verify", "verifyConfig",
      "Make a throwaway sandbox, run a script, check outbound access, and delete it",
-     .body = verify_request_fields, .reply = verify_fields, .handler = verify_fully},
+     .body = config_verify_request_fields, .reply = config_verify_fields, .handler = verify_fully},
     {"POST", CONFIG "/abandon", "abandonOldNodes",
      "Give up the files on nodes that it has left and that don't answer",
-     .body = abandon_request_fields, .reply = abandon_fields, .handler = abandon},
+     .body = node_abandon_request_fields, .reply = node_abandon_fields, .handler = abandon},
     {"GET", CONFIG "/instances", "listInstances",
      "List the conversations that hold a sandbox of it, and the agents that use it",
      .query = page_fields, .reply = instances_fields, .handler = list_instances},

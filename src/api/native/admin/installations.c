@@ -56,14 +56,14 @@ static int reply_after(struct request *request, int status, int64_t wait_ms, str
 {
     AUTO_FREE char *id = id_of(request);
     struct resource_call call = make_call(request, id);
-    AUTO(attempt_release) struct attempt *attempt = NULL;
+    AUTO(install_job_unref) struct install_job *attempt = NULL;
     int64_t deadline = clock_mono_ms() + wait_ms;
 
     if (wait_ms && installation_watch(&call, &attempt, NULL, err) < 0)
         return -1;
     for (int64_t now; attempt && (now = clock_mono_ms()) < deadline && !request_abandoned(request);)
-        if (attempt_await(attempt,
-                          deadline - now < CLIENT_CHECK_MS ? deadline : now + CLIENT_CHECK_MS))
+        if (install_job_await(attempt,
+                              deadline - now < CLIENT_CHECK_MS ? deadline : now + CLIENT_CHECK_MS))
             break;
     if (attempt && request_confirm_key(request, err) < 0)
         return -1;
@@ -121,7 +121,7 @@ static int uninstall(struct request *request, struct error *err)
 
 struct stream {
     struct request *request;
-    struct attempt *attempt; /* or else the log is all in `text` */
+    struct install_job *attempt; /* or else the log is all in `text` */
     json_t *text;
     uint64_t position;
     bool finished;
@@ -147,8 +147,8 @@ static int next_event(void *context, const char **name, json_t **data, struct er
     if (stream->finished)
         return 0;
     if (stream->attempt)
-        more = attempt_follow(stream->attempt, &stream->position, clock_mono_ms() + KEEP_ALIVE_MS,
-                              &text);
+        more = install_job_follow(stream->attempt, &stream->position,
+                                  clock_mono_ms() + KEEP_ALIVE_MS, &text);
     if (request_confirm_key(stream->request, err) < 0)
         return -1;
     if (!more)
@@ -162,7 +162,7 @@ static void release_stream(void *context)
 {
     struct stream *stream = context;
 
-    attempt_release(stream->attempt);
+    install_job_unref(stream->attempt);
     json_decref(stream->text);
     free(stream);
 }
@@ -171,15 +171,16 @@ static int get_log(struct request *request, struct error *err)
 {
     AUTO_FREE char *id = id_of(request);
     struct resource_call call = make_call(request, id);
-    AUTO(attempt_release) struct attempt *attempt = NULL;
+    AUTO(install_job_unref) struct install_job *attempt = NULL;
     struct stream *stream;
     json_t *text = NULL;
 
     if (installation_watch(&call, &attempt, &text, err) < 0)
         return -1;
     if (!request_accepts(request, EVENTS))
-        return reply_json(request, 200,
-                          json_pack("{s:o}", "text", attempt ? attempt_read_log(attempt) : text));
+        return reply_json(
+            request, 200,
+            json_pack("{s:o}", "text", attempt ? install_job_read_log(attempt) : text));
     stream = NEW(struct stream);
     *stream = (struct stream){.request = request, .attempt = TAKE(attempt), .text = text};
     return reply_events(request, (struct reply_events){stream, next_event, release_stream});

@@ -10,14 +10,15 @@ static int describe(struct request *request, struct error *err)
 
 static int rotate(struct request *request, struct error *err)
 {
-    return master_rotate(request->service, &request->caller, err) < 0 ? -1 : describe(request, err);
+    return master_key_rotate(request->service, &request->caller, err) < 0 ? -1
+                                                                          : describe(request, err);
 }
 
 const struct route master_key_routes[] = {
     {"GET", "/v1/master-key", "getMasterKey", "Say which master key is in use",
-     .reply = master_fields, .handler = describe},
+     .reply = master_key_fields, .handler = describe},
     {"POST", "/v1/master-key/rotate", "rotateMasterKey",
-     "Encrypt every secret with a new master key, and destroy the old one", .reply = master_fields,
-     .handler = rotate},
+     "Encrypt every secret with a new master key, and destroy the old one",
+     .reply = master_key_fields, .handler = rotate},
     {0},
 };

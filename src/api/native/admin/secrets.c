@@ -10,35 +10,35 @@
 #define MANAGERS (ROLE_WORKSPACE_ADMIN | ROLE_BACKEND)
 #define ACCOUNT NATIVE_C "/accounts/{account}"
 
-static int ask(const struct request *request, struct secret_need_question *question,
+static int ask(const struct request *request, struct secret_required_question *question,
                struct error *err)
 {
     const char *user = request_param(request, "user");
 
-    *question = (struct secret_need_question){request->caller.workspace,
-                                              request_param(request, "config"), user ? user : ""};
+    *question = (struct secret_required_question){
+        request->caller.workspace, request_param(request, "config"), user ? user : ""};
     return user ? secret_check_user(&request->caller, user, err) : 0;
 }
 
 static int list_keys(struct request *request, struct error *err)
 {
-    struct secret_need_question question;
+    struct secret_required_question question;
 
     if (ask(request, &question, err) < 0)
         return -1;
-    return reply_page(request,
-                      secret_need_list_keys(request->service, &question,
-                                            request_param(request, "skill"), &request->page, err));
+    return reply_page(request, secret_required_list_keys(request->service, &question,
+                                                         request_param(request, "skill"),
+                                                         &request->page, err));
 }
 
 static int list_skills(struct request *request, struct error *err)
 {
-    struct secret_need_question question;
+    struct secret_required_question question;
 
     if (ask(request, &question, err) < 0)
         return -1;
-    return reply_page(request,
-                      secret_need_list_skills(request->service, &question, &request->page, err));
+    return reply_page(
+        request, secret_required_list_skills(request->service, &question, &request->page, err));
 }
 
 static int list_users(struct request *request, struct error *err)
@@ -60,7 +60,7 @@ static int list_users(struct request *request, struct error *err)
 const struct route secrets_routes[] = {
     {"GET", OF_WORKSPACE, "listWorkspaceSecrets",
      "List a skill's keys, and which have a value for the workspace",
-     .roles = MANAGERS, .reply = secret_need_key_fields, .paged = true,
+     .roles = MANAGERS, .reply = secret_required_key_fields, .paged = true,
      .handler = list_keys},
     VALUE_ROUTES(OF_WORKSPACE, "WorkspaceSecret", "the workspace's value for a skill", MANAGERS),
 
@@ -72,10 +72,10 @@ const struct route secrets_routes[] = {
 
     {"GET", USER "/configs/{config}/skills", "listUserSkillKeys",
      "List what each skill needs, and what is set for a person", .roles = ROLE_ANY,
-     .reply = secret_need_skill_fields, .paged = true, .handler = list_skills},
+     .reply = secret_required_skill_fields, .paged = true, .handler = list_skills},
     {"GET", OF_USER_SKILL, "listUserSkillSecrets",
      "List a skill's keys, and which are set for a person", .roles = ROLE_ANY,
-     .reply = secret_need_key_fields, .paged = true, .handler = list_keys},
+     .reply = secret_required_key_fields, .paged = true, .handler = list_keys},
     VALUE_ROUTES(OF_USER_SKILL, "UserSkillSecret", "a person's value for a skill", ROLE_ANY),
 
     {"GET", NATIVE_C "/accounts", "listAccounts", "List a conversation's accounts",

@@ -21,7 +21,7 @@ static const struct field sign_in_fields[] = {
 };
 
 static const struct field page_header[] = {
-    FIELD(BROWSER_HEADER, STRING, "Any value.", .flags = FIELD_REQUIRED),
+    FIELD(SESSION_COOKIE_HEADER, STRING, "Any value.", .flags = FIELD_REQUIRED),
     FIELD_END,
 };
 
@@ -75,7 +75,7 @@ static int sign_in(struct request *request, struct error *err)
     struct caller caller;
     json_t *shown;
 
-    if (browser_check_same_origin(request, err) < 0)
+    if (session_cookie_check_same_origin(request, err) < 0)
         return -1;
     if (!key == !link)
         return error_field(err, "key", "give either a key or a link");
@@ -89,7 +89,7 @@ static int sign_in(struct request *request, struct error *err)
     if (*caller.only_conversation)
         doc_set_text(shown, "token", secret);
     else
-        browser_set_cookie(request, secret);
+        session_cookie_set_cookie(request, secret);
     explicit_bzero(secret, sizeof(secret));
     return reply_json(request, 201, shown);
 }
@@ -105,7 +105,7 @@ static int sign_out(struct request *request, struct error *err)
     if (session_end(request->service->db, &request->caller, err) < 0)
         return -1;
     if (!*request->caller.only_conversation)
-        browser_set_cookie(request, NULL);
+        session_cookie_set_cookie(request, NULL);
     return reply_empty(request);
 }
 

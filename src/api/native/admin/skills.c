@@ -85,7 +85,7 @@ static bool is_json(const struct upload *upload)
 
     if (pread(upload->fd, head, sizeof(head) - 1, 0) < 0 || source_is_archive(upload->fd))
         return false;
-    start += text_starts(start, WORDS_BOM) ? strlen(WORDS_BOM) : 0;
+    start += text_starts(start, SKILL_TEXT_BOM) ? strlen(SKILL_TEXT_BOM) : 0;
     return !upload->size || start[strspn(start, " \t\r\n")] == '{';
 }
 
@@ -188,9 +188,9 @@ static void release_download(void *context)
 static int get_file(struct request *request, struct error *err)
 {
     AUTO_JSON json_t *skill = load_skill(request, err);
-    AUTO_FREE char *path = words_compose(request_param(request, "path"));
+    AUTO_FREE char *path = skill_text_compose(request_param(request, "path"));
     AUTO_FREE struct download *download = NEW(struct download);
-    struct reply_download about = {media_type_of(path), text_last_part(path), 0};
+    struct reply_download about = {media_type_type_of(path), text_last_part(path), 0};
 
     if (!skill || !(download->archive =
                         skill_store_open_file(request->service, skill, path, &about.length, err)))

@@ -55,8 +55,8 @@ static int begin_upload(struct request *request, struct error *err)
     if (!draft)
         return -1;
     request_receive(request, (struct request_sink){draft, write_upload, release_upload});
-    if (grant_is_guest(&request->caller, row))
-        return grant_note_guest(request->service->db, serial, err) < 0 ? -1 : 0;
+    if (conversation_is_non_owner(&request->caller, row))
+        return conversation_note_non_owner(request->service->db, serial, err) < 0 ? -1 : 0;
     return 0;
 }
 
@@ -76,8 +76,8 @@ static int pull_link(struct request *request, struct error *err)
     int guard = read_guard(request, err);
     AUTO_JSON json_t *row = guard < 0 ? NULL : conversations_open(request, CONVERSATION_USE, err);
     bool created = false;
-    json_t *shown = row ? pull_attachment(request->service, &request->caller, row, request->body,
-                                          guard, &created, err)
+    json_t *shown = row ? url_download_attachment(request->service, &request->caller, row,
+                                                  request->body, guard, &created, err)
                         : NULL;
 
     return reply_json(request, created ? 201 : 200, shown);
@@ -92,7 +92,7 @@ static int get_attachment(struct request *request, struct error *err)
         return -1;
     return conversations_reply_blob(
         request, attachment_open(request->service, doc_int(row, "serial"), name, err), name,
-        media_type_of(name), err);
+        media_type_type_of(name), err);
 }
 
 static int delete_attachment(struct request *request, struct error *err)
@@ -124,7 +124,7 @@ static int list_artifacts(struct request *request, struct error *err)
     if (!row)
         return -1;
     if (!request->page.after_number)
-        delivery_before_listing(service, doc_int(row, "serial"));
+        output_delivery_before_listing(service, doc_int(row, "serial"));
     if (!(rows = artifact_list(service->db, row, request->query, &request->page, err)))
         return -1;
     rows = page_finish(&request->page, rows);
@@ -161,8 +161,8 @@ const struct route attachments_routes[] = {
     {"GET", NATIVE_C "/attachments", "listAttachments", "List the attachments", .roles = ROLE_ANY,
      .reply = attachment_fields, .paged = true, .handler = list_attachments},
     {"POST", NATIVE_C "/attachments", "pullAttachment", "Download a link as an attachment",
-     .roles = ROLE_ANY, .statuses = {200, 201}, .headers = upload_headers, .body = pull_fields,
-     .reply = attachment_fields, .handler = pull_link},
+     .roles = ROLE_ANY, .statuses = {200, 201}, .headers = upload_headers,
+     .body = url_download_fields, .reply = attachment_fields, .handler = pull_link},
     {"PUT", ATTACHMENT, "putAttachment", "Upload a file, which code finds in /workspace/uploads",
      .roles = ROLE_ANY, .statuses = {200, 201}, .headers = upload_headers,
      .reply = attachment_fields, .begin = begin_upload, .handler = put_attachment},

@@ -14,20 +14,21 @@ static int answer(struct request *request, struct error *err)
     const char *agent = request_param(request, "agent"), *name = request_param(request, "skill");
     AUTO_JSON json_t *row = agent ? NULL : conversations_open(request, CONVERSATION_READ, err);
     struct db *db = request->service->db;
-    struct image_view view;
+    struct skill_set_view view;
 
     if ((!agent && !row) ||
-        usable_view(request->service, &request->caller, row, agent, &view, err) < 0)
+        skill_available_view(request->service, &request->caller, row, agent, &view, err) < 0)
         return -1;
     if (name)
-        return reply_json(request, 200, usable_read(db, &view, name, err));
-    return reply_page(
-        request, usable_list(db, &view, doc_text(request->query, "search"), &request->page, err));
+        return reply_json(request, 200, skill_available_read(db, &view, name, err));
+    return reply_page(request, skill_available_list(db, &view, doc_text(request->query, "search"),
+                                                    &request->page, err));
 }
 
 #define OF_AGENT NATIVE_W "/agents/{agent}/skills"
-#define LIST .roles = ROLE_ANY, .query = search_fields, .reply = usable_fields, .paged = true
-#define READ .roles = ROLE_ANY, .reply = usable_whole_fields
+#define LIST \
+    .roles = ROLE_ANY, .query = search_fields, .reply = skill_available_fields, .paged = true
+#define READ .roles = ROLE_ANY, .reply = skill_available_whole_fields
 
 const struct route usable_routes[] = {
     {"GET", NATIVE_C "/skills", "listConversationSkills", "List the skills that it can use", LIST,

@@ -125,7 +125,7 @@ static int end_turn(struct request *request, struct error *err)
     const char *id = request_param(request, "turn");
     AUTO_JSON json_t *turn =
         row ? turn_end(request->service, &request->caller, row, id, err) : NULL;
-    json_t *artifacts = turn ? delivery_at_turn_end(request->service, row, id, err) : NULL;
+    json_t *artifacts = turn ? output_delivery_at_turn_end(request->service, row, id, err) : NULL;
 
     if (!artifacts)
         return -1;

@@ -10,7 +10,7 @@
 struct viewer {
     struct service *service;
     struct ticket ticket;
-    struct visit *visit;
+    struct port_connection *visit;
 };
 
 struct picture {
@@ -78,7 +78,7 @@ static ssize_t write_input(void *context, const void *bytes, size_t length, stru
 
     if (sent < 0 && errno != EAGAIN)
         return error_set(err, ERROR_UPSTREAM, SANDBOX_PORT_CLOSED, "the desktop has ended");
-    if (visit_note_input(viewer->visit, err) < 0)
+    if (port_connection_note_input(viewer->visit, err) < 0)
         return -1;
     return sent < 0 ? 0 : sent;
 }
@@ -92,7 +92,7 @@ static int confirm(void *context, struct error *err)
 
 static int connect_desktop(struct request *request, struct error *err)
 {
-    AUTO_VISIT struct visit visit = {0};
+    AUTO_PORT_CONNECTION struct port_connection visit = {0};
     struct viewer viewer = {.service = request->service, .visit = &visit};
 
     if (websocket_check(request, err) < 0 ||

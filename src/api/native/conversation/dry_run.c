@@ -64,9 +64,9 @@ static int read_conversation(const struct request *request, const struct caller 
 
 static int get_dry_run(struct request *request, struct error *err)
 {
-    struct permit_question question = {.agent.id = doc_text(request->query, "agent"),
-                                       .requested.id = doc_text(request->query, "config")};
-    AUTO_PERMIT struct permit permit = {0};
+    struct run_permission_question question = {.agent.id = doc_text(request->query, "agent"),
+                                               .requested.id = doc_text(request->query, "config")};
+    AUTO_RUN_PERMISSION struct run_permission permit = {0};
     AUTO_JSON json_t *row = NULL;
     struct caller caller;
 
@@ -75,7 +75,8 @@ static int get_dry_run(struct request *request, struct error *err)
         return -1;
     if (row)
         question = conversation_question(row);
-    if (permit_ask(request->service, request->service->db, &caller, &question, &permit, err) < 0)
+    if (run_permission_ask(request->service, request->service->db, &caller, &question, &permit,
+                           err) < 0)
         return -1;
     return reply_json(request, 200,
                       json_pack("{s:b, s:s?, s:s, s:s?, s:s?, s:s?, s:s?}", "allowed",

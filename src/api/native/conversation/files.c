@@ -9,42 +9,42 @@ static const struct field delete_fields[] = {
     FIELD_END,
 };
 
-static struct workfile *open_path(const struct request *request, enum conversation_access access,
-                                  struct error *err)
+static struct workdir_file *open_path(const struct request *request,
+                                      enum conversation_access access, struct error *err)
 {
     const char *given = request_param(request, "path");
-    AUTO_FREE char *path = workfile_clean_path(given ? given : "", err);
+    AUTO_FREE char *path = workdir_file_clean_path(given ? given : "", err);
     AUTO_JSON json_t *row = path ? conversations_open(request, access, err) : NULL;
 
-    return row ? workfile_new(request->service, &request->caller, row, path, err) : NULL;
+    return row ? workdir_file_new(request->service, &request->caller, row, path, err) : NULL;
 }
 
 static ssize_t read_file(void *file, void *bytes, size_t size, struct error *err)
 {
-    return workfile_read(file, bytes, size, err);
+    return workdir_file_read(file, bytes, size, err);
 }
 
 static int write_file(void *file, const void *bytes, size_t length, struct error *err)
 {
-    return workfile_write(file, bytes, length, err);
+    return workdir_file_write(file, bytes, length, err);
 }
 
 static void release_file(void *file)
 {
-    workfile_free(file);
+    workdir_file_free(file);
 }
 
 static int get_file(struct request *request, struct error *err)
 {
-    AUTO(workfile_free) struct workfile *file = open_path(request, CONVERSATION_READ, err);
+    AUTO(workdir_file_free) struct workdir_file *file = open_path(request, CONVERSATION_READ, err);
     struct reply_download download;
-    int is_file = file ? workfile_open(file, err) : -1;
+    int is_file = file ? workdir_file_open(file, err) : -1;
 
     if (is_file <= 0)
-        return is_file < 0 ? -1 : reply_page(request, workfile_list(file, &request->page, err));
-    if (workfile_check_download(file, err) < 0)
+        return is_file < 0 ? -1 : reply_page(request, workdir_file_list(file, &request->page, err));
+    if (workdir_file_check_download(file, err) < 0)
         return -1;
-    download = (struct reply_download){media_type_of(file->path), text_last_part(file->path),
+    download = (struct reply_download){media_type_type_of(file->path), text_last_part(file->path),
                                        (int64_t)file->size};
     return reply_stream(request, download,
                         (struct reply_source){TAKE(file), read_file, release_file});
@@ -52,9 +52,9 @@ static int get_file(struct request *request, struct error *err)
 
 static int begin_put(struct request *request, struct error *err)
 {
-    AUTO(workfile_free) struct workfile *file = open_path(request, CONVERSATION_USE, err);
+    AUTO(workdir_file_free) struct workdir_file *file = open_path(request, CONVERSATION_USE, err);
 
-    if (!file || workfile_create(file, request_length(request), err) < 0)
+    if (!file || workdir_file_create(file, request_length(request), err) < 0)
         return -1;
     request_receive(request, (struct request_sink){TAKE(file), write_file, release_file});
     return 0;
@@ -64,14 +64,14 @@ static int put_file(struct request *request, struct error *err)
 {
     if (conversations_confirm(request, err) < 0)
         return -1;
-    return reply_json(request, 200, workfile_commit(request_received(request), err));
+    return reply_json(request, 200, workdir_file_commit(request_received(request), err));
 }
 
 static int delete_file(struct request *request, struct error *err)
 {
-    AUTO(workfile_free) struct workfile *file = open_path(request, CONVERSATION_READ, err);
+    AUTO(workdir_file_free) struct workdir_file *file = open_path(request, CONVERSATION_READ, err);
 
-    if (!file || workfile_remove(file, doc_bool(request->query, "recursive"), err) < 0)
+    if (!file || workdir_file_remove(file, doc_bool(request->query, "recursive"), err) < 0)
         return -1;
     return reply_empty(request);
 }
@@ -80,10 +80,10 @@ static int delete_file(struct request *request, struct error *err)
 
 const struct route files_routes[] = {
     {"GET", FILE_PATH, "getFile", "Download a file under /workspace, or list a folder",
-     .roles = ROLE_ANY, .reply = workfile_fields, .paged = true, .media = FIELD_CHOICES("*/*"),
+     .roles = ROLE_ANY, .reply = workdir_file_fields, .paged = true, .media = FIELD_CHOICES("*/*"),
      .handler = get_file},
     {"PUT", FILE_PATH, "putFile", "Write a file, and the folders that it needs", .roles = ROLE_ANY,
-     .reply = workfile_fields, .begin = begin_put, .handler = put_file},
+     .reply = workdir_file_fields, .begin = begin_put, .handler = put_file},
     {"DELETE", FILE_PATH, "deleteFile", "Delete a file or a folder", .roles = ROLE_ANY,
      .query = delete_fields, .statuses = {204}, .handler = delete_file},
     {0},

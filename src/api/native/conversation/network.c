@@ -8,12 +8,12 @@ static int list_connections(struct request *request, struct error *err)
 
     if (!row)
         return -1;
-    return reply_page(request, traffic_list(request->service->traffic, doc_int(row, "serial"),
-                                            &request->page, err));
+    return reply_page(request, egress_log_list(request->service->traffic, doc_int(row, "serial"),
+                                               &request->page, err));
 }
 
 const struct route network_routes[] = {
     {"GET", NATIVE_C "/connections", "listConnections", "List the connections, newest first",
-     .roles = ROLE_ANY, .reply = traffic_fields, .paged = true, .handler = list_connections},
+     .roles = ROLE_ANY, .reply = egress_log_fields, .paged = true, .handler = list_connections},
     {0},
 };

@@ -56,7 +56,7 @@ const struct field runs_fields[] = {
           .flags = FIELD_ALLOW_NUL),
     FIELD("stdout_truncated", BOOL, "Whether some was left out."),
     FIELD("stderr_truncated", BOOL, "Whether some was left out."),
-    FIELD_INCLUDE(cell_fields),
+    FIELD_INCLUDE(run_context_fields),
     FIELD("request", ANY, "When it is read back: its code, arguments and variables' names.",
           .flags = FIELD_OPTIONAL),
     FIELD_END_AS("Run"),
@@ -74,9 +74,9 @@ const struct field runs_wait_fields[] = {
 
 static const struct field read_fields[] = {
     FIELD_INCLUDE(runs_wait_fields),
-    FIELD("max_stdout_chars", INT, "The most of standard output to give.", .max = ORDER_MAX_CHARS,
-          .fallback = "1048576"),
-    FIELD("max_stderr_chars", INT, "The same for standard error.", .max = ORDER_MAX_CHARS,
+    FIELD("max_stdout_chars", INT, "The most of standard output to give.",
+          .max = RUN_REQUEST_MAX_CHARS, .fallback = "1048576"),
+    FIELD("max_stderr_chars", INT, "The same for standard error.", .max = RUN_REQUEST_MAX_CHARS,
           .fallback = "1048576"),
     FIELD_END,
 };
@@ -98,14 +98,14 @@ int runs_confirm_reader(const struct request *request, struct error *err)
 }
 
 struct stream {
-    struct follower *follower;
+    struct run_follower *follower;
     const struct request *reader; /* NULL for the client that started the run */
 };
 
 static int next_event(void *context, const char **name, json_t **data, struct error *err)
 {
     const struct stream *stream = context;
-    int more = follow_next(stream->follower, clock_mono_ms() + KEEP_ALIVE_MS, name, data);
+    int more = run_events_next(stream->follower, clock_mono_ms() + KEEP_ALIVE_MS, name, data);
 
     return more > 0 && stream->reader && runs_confirm_reader(stream->reader, err) < 0 ? -1 : more;
 }
@@ -114,7 +114,7 @@ static void release_stream(void *context)
 {
     struct stream *stream = context;
 
-    follow_end(stream->follower);
+    run_events_end(stream->follower);
     free(stream);
 }
 
@@ -128,8 +128,8 @@ static int reply_run(struct request *request, struct run *run, const json_t *lim
     if (request_accepts(request, EVENTS)) {
         struct stream *stream = NEW(struct stream);
 
-        *stream = read_back ? (struct stream){follow_join(run, limits), request}
-                            : (struct stream){follow_start(run, limits), NULL};
+        *stream = read_back ? (struct stream){run_events_join(run, limits), request}
+                            : (struct stream){run_events_start(run, limits), NULL};
         return reply_events(request, (struct reply_events){stream, next_event, release_stream});
     }
     activity_watch(run, &lease);
@@ -149,26 +149,26 @@ static int post_run(struct request *request, struct error *err)
 {
     const char *key = request_header(request, "Idempotency-Key");
     AUTO_JSON json_t *problem = json_object();
-    struct order order = {.caller = &request->caller,
-                          .conversation = request_param(request, "conversation"),
-                          .interface = "api",
-                          .idempotency_key = key,
-                          .body = request->body,
-                          .problem = problem,
-                          .followed = request_accepts(request, EVENTS)};
-    AUTO(run_release) struct run *run = NULL;
+    struct run_request order = {.caller = &request->caller,
+                                .conversation = request_param(request, "conversation"),
+                                .interface = "api",
+                                .idempotency_key = key,
+                                .body = request->body,
+                                .problem = problem,
+                                .followed = request_accepts(request, EVENTS)};
+    AUTO(run_unref) struct run *run = NULL;
 
     if (runs_check_key(key, err) < 0)
         return -1;
-    run = gate_run(request->service, &order, err);
+    run = run_admit(request->service, &order, err);
     return run ? reply_run(request, run, request->body, false) : resources_fail(request, problem);
 }
 
 static struct run *open_run_of(const struct request *request, const json_t *conversation,
                                struct error *err)
 {
-    return trace_open(request->service, doc_int(conversation, "serial"),
-                      request_param(request, "run"), err);
+    return run_store_open(request->service, doc_int(conversation, "serial"),
+                          request_param(request, "run"), err);
 }
 
 static struct run *open_run(const struct request *request, struct error *err)
@@ -194,7 +194,7 @@ void runs_await_end(const struct request *request, struct run *run, int64_t wait
 
 static int get_run(struct request *request, struct error *err)
 {
-    AUTO(run_release) struct run *run = open_run(request, err);
+    AUTO(run_unref) struct run *run = open_run(request, err);
 
     if (!run)
         return -1;
@@ -205,8 +205,8 @@ static int get_run(struct request *request, struct error *err)
 
 static int cancel_run(struct request *request, struct error *err)
 {
-    AUTO(run_release) struct run *run = open_run(request, err);
-    AUTO_JSON json_t *limits = field_show(order_fields, NULL, FIELD_VIEW_INTERNAL);
+    AUTO(run_unref) struct run *run = open_run(request, err);
+    AUTO_JSON json_t *limits = field_show(run_request_fields, NULL, FIELD_VIEW_INTERNAL);
 
     if (!run)
         return -1;
@@ -220,7 +220,7 @@ static int cancel_run(struct request *request, struct error *err)
 static int decide_run(struct request *request, struct error *err)
 {
     AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
-    AUTO(run_release) struct run *run = row ? open_run_of(request, row, err) : NULL;
+    AUTO(run_unref) struct run *run = row ? open_run_of(request, row, err) : NULL;
     bool approve = text_equal(doc_text(request->body, "decision"), "approve");
 
     if (!run || approval_decide(run, &request->caller, row, approve, err) < 0)
@@ -237,21 +237,22 @@ static int list_runs(struct request *request, struct error *err)
 
     if (!row)
         return -1;
-    return reply_page(request, trace_list(request->service, doc_int(row, "serial"),
-                                          doc_text(request->query, "status"), &request->page, err));
+    return reply_page(request,
+                      run_store_list(request->service, doc_int(row, "serial"),
+                                     doc_text(request->query, "status"), &request->page, err));
 }
 
 #define RUN NATIVE_C "/runs/{run}"
 #define POST_RUN(table)                                                                \
-    .roles = ROLE_ANY, .body = (table), .body_limit = ORDER_BODY_LIMIT,                \
+    .roles = ROLE_ANY, .body = (table), .body_limit = RUN_REQUEST_BODY_LIMIT,          \
     .headers = runs_key_headers, .reply = runs_fields, .media = FIELD_CHOICES(EVENTS), \
     .handler = post_run
 
 const struct route runs_routes[] = {
     {"POST", NATIVE_W "/runs", "runOnce", "Run code in a sandbox that is then thrown away",
-     POST_RUN(order_one_shot_fields)},
+     POST_RUN(run_request_one_shot_fields)},
     {"POST", NATIVE_C "/runs", "run", "Run code in the conversation's sandbox",
-     POST_RUN(order_fields), .statuses = {200, 202}},
+     POST_RUN(run_request_fields), .statuses = {200, 202}},
     {"GET", NATIVE_C "/runs", "listRuns", "List the runs, newest first", .roles = ROLE_ANY,
      .query = filter_fields, .reply = summary_fields, .paged = true, .handler = list_runs},
     {"GET", RUN, "getRun", "Read a run's trace, wait for its end, or follow its output",

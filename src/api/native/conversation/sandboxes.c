@@ -14,7 +14,7 @@ static const struct field status_fields[] = {
     FIELD("cgroups", ENUM, "The kind that the host has.", .choices = FIELD_CHOICES("v1", "v2")),
     FIELD("config_types", LIST, "Those that configurations may have.", .item = FIELD_ITEM(STRING)),
     FIELD("pool", OBJECT, "The sandboxes that wait for a conversation.", .fields = pool_fields),
-    FIELD("capacity", OBJECT, "The host's.", .fields = inspect_capacity_fields),
+    FIELD("capacity", OBJECT, "The host's.", .fields = slot_list_capacity_fields),
     FIELD_END_AS("Status"),
 };
 
@@ -28,7 +28,7 @@ static const struct field filter_fields[] = {
 static int get_status(struct request *request, struct error *err)
 {
     struct driver *driver = request->service->driver;
-    json_t *capacity = inspect_capacity(request->service, NULL, err);
+    json_t *capacity = slot_list_capacity(request->service, NULL, err);
     json_t *status = capacity ? driver->ops->status(driver) : NULL;
 
     json_object_set_new(status, "capacity", capacity);
@@ -38,47 +38,47 @@ static int get_status(struct request *request, struct error *err)
 static int get_capacity(struct request *request, struct error *err)
 {
     return reply_json(request, 200,
-                      inspect_capacity(request->service, request->caller.workspace, err));
+                      slot_list_capacity(request->service, request->caller.workspace, err));
 }
 
 static int list_sandboxes(struct request *request, struct error *err)
 {
     return reply_page(request,
-                      inspect_sandboxes(request->service, request->query, &request->page, err));
+                      slot_list_sandboxes(request->service, request->query, &request->page, err));
 }
 
-static int change_state(struct request *request, enum control_action action, struct error *err)
+static int change_state(struct request *request, enum slot_control_action action, struct error *err)
 {
     AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
 
-    if (!row || control_apply(request->service, &request->caller, row, action, err) < 0)
+    if (!row || slot_control_apply(request->service, &request->caller, row, action, err) < 0)
         return -1;
     return conversations_reply(request, doc_text(row, "id"), 200, err);
 }
 
 static int pause_sandbox(struct request *request, struct error *err)
 {
-    return change_state(request, CONTROL_PAUSE, err);
+    return change_state(request, SLOT_CONTROL_PAUSE, err);
 }
 
 static int resume_sandbox(struct request *request, struct error *err)
 {
-    return change_state(request, CONTROL_RESUME, err);
+    return change_state(request, SLOT_CONTROL_RESUME, err);
 }
 
 static int stop_sandbox(struct request *request, struct error *err)
 {
-    return change_state(request, CONTROL_STOP, err);
+    return change_state(request, SLOT_CONTROL_STOP, err);
 }
 
 const struct route sandboxes_routes[] = {
     {"GET", "/v1/status", "getStatus", "How the daemon stands", .reply = status_fields,
      .handler = get_status},
     {"GET", "/v1/sandboxes", "listSandboxes", "List all sandboxes, with what they use",
-     .query = filter_fields, .reply = inspect_sandbox_fields, .paged = true,
+     .query = filter_fields, .reply = slot_list_sandbox_fields, .paged = true,
      .handler = list_sandboxes},
     {"GET", NATIVE_W "/capacity", "getCapacity", "What a workspace uses, and its limits",
-     .reply = inspect_capacity_fields, .handler = get_capacity},
+     .reply = slot_list_capacity_fields, .handler = get_capacity},
     {"POST", NATIVE_C "/pause", "pause", "Freeze the sandbox, with its memory and programs",
      .roles = ROLE_ANY, .reply = conversation_fields, .handler = pause_sandbox},
     {"POST", NATIVE_C "/resume", "resume", "Wake the sandbox ahead of the next call",

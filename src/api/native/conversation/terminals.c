@@ -50,12 +50,12 @@ static ssize_t write_line(void *line, const void *bytes, size_t length, struct e
 
 static int obey(void *line, json_t *message, struct error *err)
 {
-    return terminal_obey(line, message, err);
+    return terminal_apply_message(line, message, err);
 }
 
 static json_t *tell_end(void *line)
 {
-    return terminal_tell_end(line);
+    return terminal_end_message(line);
 }
 
 static int confirm(void *context, struct error *err)

@@ -110,7 +110,7 @@ const struct route tools_routes[] = {
      .roles = ROLE_ANY, .query = format_fields, .reply = list_fields, .handler = list_tools},
     {"POST", NATIVE_C "/tools/{tool}", "callTool", "Call a tool with the model's arguments",
      .roles = ROLE_ANY, .statuses = {200, 202}, .query = runs_wait_fields, .any_body = true,
-     .body_limit = ORDER_BODY_LIMIT, .headers = runs_key_headers, .reply = result_fields,
+     .body_limit = RUN_REQUEST_BODY_LIMIT, .headers = runs_key_headers, .reply = result_fields,
      .handler = call_tool},
     {0},
 };
