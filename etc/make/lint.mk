@@ -21,11 +21,11 @@ ESLINT := $(NODE_TOOLS)/.bin/eslint --config etc/lint/eslint.config.cjs --max-wa
 PRETTIER := $(NODE_TOOLS)/.bin/prettier --log-level warn --tab-width 4 --print-width 100
 
 LINTERS := lint-format lint-format-python lint-format-pages \
-	lint-shell lint-python lint-types lint-javascript lint-pages lint-tidy
+	lint-shell lint-python lint-types lint-javascript lint-pages lint-layers lint-tidy
 .PHONY: lint check-format format $(LINTERS)
 
 lint:
-	@$(DEPS) build test lint
+	@$(DEPS) build pages test lint
 	@$(MAKE) $(SUBMAKE_FLAGS) --silent --keep-going --output-sync $(LINTERS)
 	@echo "The linters found nothing."
 
@@ -49,6 +49,9 @@ lint-format-python:
 
 lint-format-pages: $(NODE_TOOLS)/.package-lock.json
 	$(PRETTIER) --check $(LINT_PAGES)
+
+lint-layers: $(BUILD)/alcove
+	etc/scripts/check-layers $(BUILD)
 
 lint-tidy: $(TIDY_STAMPS)
 
