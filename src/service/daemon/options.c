@@ -9,8 +9,8 @@
 #include "alcove/net/url.h"
 #include "alcove/schema/conf.h"
 #include "alcove/service/daemon/storage.h"
-#include "alcove/service/lifecycle/capacity.h"
 #include "alcove/service/tenancy/config.h"
+#include "alcove/service/tenancy/workspace.h"
 
 static int check_system_default(json_t **value, struct error *err)
 {
@@ -98,6 +98,16 @@ static int check_absolute(json_t **value, struct error *err)
 {
     return *json_string_value(*value) == '/' ? 0 : error_field(err, "", "must be an absolute path");
 }
+
+static const struct field capacity_fields[] = {
+    FIELD_INCLUDE(workspace_capacity_fields),
+    FIELD("reserve_mb", INT, "Space on the state volume that sandboxes leave free.",
+          .max = WORKSPACE_MAX_CAPACITY_MB, .fallback = "1024"),
+    FIELD("queue_s", NUMBER, "How long a call waits for room.", .max = 60, .fallback = "5"),
+    FIELD("workspace", OBJECT, "Each workspace's share; by default, three quarters of the host's.",
+          .fields = workspace_capacity_fields),
+    FIELD_END,
+};
 
 static const struct field tls_fields[] = {
     FIELD("certificate", STRING, "The certificate and then its chain, as PEM.",
@@ -203,8 +213,7 @@ const struct field options_fields[] = {
           .max = 3600, .fallback = "30"),
     FIELD("limits", OBJECT, "Sizes and times that hold in every workspace.",
           .fields = limit_fields),
-    FIELD("capacity", OBJECT, "What all sandboxes may take together.",
-          .fields = capacity_host_fields),
+    FIELD("capacity", OBJECT, "What all sandboxes may take together.", .fields = capacity_fields),
     FIELD("storage", OBJECT, "Where people's files are kept.", .fields = storage_fields),
     FIELD("http", OBJECT, "The API's connections.", .fields = http_fields),
     FIELD("tls", OBJECT, "TLS on the API's port.", .fields = tls_fields),

@@ -11,27 +11,6 @@
 #define STARTING_MEMORY MB(16)
 #define STARTING_DISK MB(1)
 #define QUEUE_POLL_MS 100
-#define MOST_MB (1 << 30)
-
-const struct field capacity_workspace_fields[] = {
-    FIELD("sandboxes", INT, "Running or paused at one time.", .min = 1, .max = 4000,
-          .flags = FIELD_NULLABLE),
-    FIELD("memory_mb", INT, "Memory that they use together.", .min = 16, .max = MOST_MB,
-          .flags = FIELD_NULLABLE),
-    FIELD("disk_mb", INT, "Disks, snapshots, attachments, artifacts and saved workspaces.",
-          .min = 1, .max = MOST_MB, .flags = FIELD_NULLABLE),
-    FIELD_END_AS("WorkspaceCapacity"),
-};
-
-const struct field capacity_host_fields[] = {
-    FIELD_INCLUDE(capacity_workspace_fields),
-    FIELD("reserve_mb", INT, "Space on the state volume that sandboxes leave free.", .max = MOST_MB,
-          .fallback = "1024"),
-    FIELD("queue_s", NUMBER, "How long a call waits for room.", .max = 60, .fallback = "5"),
-    FIELD("workspace", OBJECT, "Each workspace's share; by default, three quarters of the host's.",
-          .fields = capacity_workspace_fields),
-    FIELD_END,
-};
 
 /* The first that is set. */
 static int64_t either(int64_t a, int64_t b)

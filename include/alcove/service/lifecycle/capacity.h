@@ -6,9 +6,6 @@
 
 #include "alcove/service/lifecycle/slot.h"
 
-/* Of the daemon's configuration file, and of a workspace. */
-extern const struct field capacity_host_fields[], capacity_workspace_fields[];
-
 /* Of the host, with a NULL workspace, or of one workspace. */
 struct capacity_scope {
     const char *workspace;

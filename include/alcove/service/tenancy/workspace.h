@@ -5,13 +5,13 @@
 #include "alcove/service/tenancy/run_rules.h"
 
 #define WORKSPACE_DEFAULT "default"
+#define WORKSPACE_MAX_CAPACITY_MB (1 << 30)
+#define WORKSPACE_COMPANY_OWNER VAULT_OWNER("settings")
+#define WORKSPACE_OWNER(id) VAULT_OWNER("workspaces", id)
 
 extern const struct field workspace_company_fields[];
 extern const struct field workspace_fields[];
-extern const struct field workspace_feature_fields[];
-
-extern const struct resource workspace_company_resource, workspace_resource,
-    workspace_feature_resource;
+extern const struct field workspace_feature_fields[], workspace_capacity_fields[];
 
 /* Sets the switches in `facts` from the stored documents `company`, `workspace` and `features`. */
 void workspace_read_switches(const json_t *row, const char *channel, struct run_rules_facts *facts);

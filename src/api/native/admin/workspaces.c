@@ -1,4 +1,5 @@
 #include "alcove/service/admin/user.h"
+#include "alcove/service/admin/workspace_admin.h"
 #include "alcove/service/tenancy/workspace.h"
 #include "api/native/resources.h"
 
