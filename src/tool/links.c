@@ -4,9 +4,9 @@
 #include "alcove/base/text.h"
 #include "alcove/service/execution/operation.h"
 #include "alcove/service/files/link.h"
-#include "alcove/service/files/url_download.h"
 #include "alcove/service/files/workdir_file.h"
 #include "alcove/service/lifecycle/protect.h"
+#include "alcove/service/network/url_download.h"
 #include "alcove/tool/tool.h"
 #include "tool/result_text.h"
 

@@ -9,7 +9,7 @@
 #include "alcove/service/core/audit.h"
 #include "alcove/service/execution/run_admit.h"
 #include "alcove/service/lifecycle/protect.h"
-#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/slots/slot.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "alcove/service/tenancy/toolset.h"
 #include "tool/result_text.h"

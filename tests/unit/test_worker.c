@@ -6,7 +6,7 @@
 #include <cmocka.h>
 #include <semaphore.h>
 
-#include "alcove/base/worker.h"
+#include "base/worker.h"
 
 struct counter {
     struct worker worker;

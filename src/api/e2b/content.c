@@ -5,8 +5,8 @@
 #include "alcove/base/text.h"
 #include "alcove/http/handler/upload.h"
 #include "alcove/service/e2b/e2b_sandbox.h"
-#include "alcove/service/files/guest_fs.h"
-#include "alcove/service/lifecycle/capacity.h"
+#include "alcove/service/e2b/guest_fs.h"
+#include "alcove/service/slots/capacity.h"
 #include "api/e2b/dialect.h"
 #include "api/e2b/e2b.h"
 

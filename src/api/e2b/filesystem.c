@@ -5,7 +5,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/service/files/watcher.h"
+#include "alcove/service/e2b/watcher.h"
 #include "api/e2b/connect.h"
 #include "api/e2b/dialect.h"
 #include "api/e2b/e2b.h"

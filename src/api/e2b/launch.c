@@ -4,8 +4,8 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/e2b/e2b_sandbox.h"
+#include "alcove/service/e2b/guest_fs.h"
 #include "alcove/service/execution/run_admit.h"
-#include "alcove/service/files/guest_fs.h"
 #include "api/e2b/dialect.h"
 #include "api/e2b/stream.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "alcove/http/handler/request.h"
-#include "alcove/service/e2b/e2b_metrics.h"
+#include "alcove/service/slots/usage_history.h"
 
 /* In a list. */
 json_t *show_listed(const json_t *rental);

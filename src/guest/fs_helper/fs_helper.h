@@ -1,7 +1,7 @@
 /*
  * alcove-filer ACTION USER PATH [ARGUMENT]
  *
- * Works on any path of a sandbox for service/files/guest_fs.h. It runs there as root, confined like
+ * Works on any path of a sandbox for service/e2b/guest_fs.h. It runs there as root, confined like
  * any run, so the host follows no path that code has shaped. What it makes belongs to USER, in
  * whose home a relative path is. It is static, so that it works on any template.
  *

@@ -8,7 +8,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/sandbox/driver.h"
 #include "alcove/service/daemon/privdrop.h"
-#include "alcove/service/lifecycle/garbage.h"
+#include "alcove/service/storage/garbage.h"
 #include "alcove/store/db/sql.h"
 
 /* These are replaced too often for a backup to catch up with, and are worth nothing to it. */

@@ -6,10 +6,10 @@
 #include "alcove/service/core/audit.h"
 #include "alcove/service/core/notice.h"
 #include "alcove/service/interactive/terminal.h"
-#include "alcove/service/lifecycle/garbage.h"
 #include "alcove/service/lifecycle/secret_inject.h"
-#include "alcove/service/lifecycle/slot.h"
 #include "alcove/service/runs/run.h"
+#include "alcove/service/slots/slot.h"
+#include "alcove/service/storage/garbage.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "service/lifecycle/lifecycle.h"
 

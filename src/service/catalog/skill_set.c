@@ -2,8 +2,8 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/text.h"
-#include "alcove/service/lifecycle/slot.h"
 #include "alcove/service/runs/run.h"
+#include "alcove/service/slots/slot.h"
 
 #define COLLECT_AGAIN_MS 60000
 #define OUTDATED "(SELECT serial FROM images WHERE current_of IS NULL)"

@@ -12,10 +12,10 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/msg.h"
 #include "alcove/base/text.h"
-#include "alcove/service/lifecycle/capacity.h"
-#include "alcove/service/lifecycle/slot.h"
-#include "service/lifecycle/disk_copy.h"
-#include "service/lifecycle/monitor.h"
+#include "alcove/service/slots/capacity.h"
+#include "alcove/service/slots/slot.h"
+#include "service/slots/monitor.h"
+#include "service/snapshots/disk_copy.h"
 
 #define SOCKET_NAME "backup.sock"
 #define BACKLOG 16

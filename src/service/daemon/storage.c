@@ -8,7 +8,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/daemon/archive_dir_lock.h"
-#include "alcove/service/lifecycle/capacity.h"
+#include "alcove/service/slots/capacity.h"
 #include "alcove/store/blob/blob_folder.h"
 #include "service/core/task.h"
 

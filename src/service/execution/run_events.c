@@ -4,7 +4,7 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
-#include "alcove/service/lifecycle/activity.h"
+#include "alcove/service/slots/activity.h"
 
 /* Texts of up to CAPTURE_CHUNK each: more than can be on its way when a program ends. */
 #define MOST_SPILLED 128

@@ -13,8 +13,8 @@
 #include "alcove/sandbox/context.h"
 #include "alcove/service/execution/run_events.h"
 #include "alcove/service/execution/run_store.h"
-#include "alcove/service/lifecycle/activity.h"
 #include "alcove/service/runs/console.h"
+#include "alcove/service/slots/activity.h"
 #include "service/lifecycle/lifecycle.h"
 
 /* How long killed processes may take to go before the whole sandbox is stopped. */

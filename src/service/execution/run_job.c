@@ -12,15 +12,15 @@
 #include "alcove/service/execution/run_store.h"
 #include "alcove/service/execution/turn.h"
 #include "alcove/service/interactive/preview.h"
-#include "alcove/service/lifecycle/capacity.h"
+#include "alcove/service/lifecycle/output_delivery.h"
 #include "alcove/service/lifecycle/protect.h"
 #include "alcove/service/lifecycle/secret_inject.h"
 #include "alcove/service/outputs/artifact.h"
-#include "alcove/service/outputs/output_delivery.h"
 #include "alcove/service/runs/console.h"
+#include "alcove/service/slots/capacity.h"
 #include "service/execution/run_io.h"
-#include "service/lifecycle/durable.h"
 #include "service/lifecycle/lifecycle.h"
+#include "service/slots/durable.h"
 
 #define START_ATTEMPTS 3
 #define NEARLY_FULL_BYTES (2U << 20) /* a write can fail with that much free */

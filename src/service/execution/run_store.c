@@ -6,7 +6,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/text.h"
 #include "alcove/service/core/notice.h"
-#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/slots/slot.h"
 
 #define KEY_LIFE_MS (INT64_C(3600000) * RUN_STORE_KEY_HOURS)
 #define OUTPUT_LOST "output_lost"

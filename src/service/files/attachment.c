@@ -8,10 +8,10 @@
 #include "alcove/base/text.h"
 #include "alcove/service/core/media_type.h"
 #include "alcove/service/core/notice.h"
-#include "alcove/service/lifecycle/capacity.h"
+#include "alcove/service/slots/capacity.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "service/daemon/scheduler.h"
-#include "service/lifecycle/durable.h"
+#include "service/slots/durable.h"
 
 #define FOLDER "uploads"
 #define CHUNK_BYTES (256U << 10)

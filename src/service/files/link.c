@@ -11,8 +11,8 @@
 #include "alcove/service/admin/user.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/files/workdir_file.h"
-#include "alcove/service/lifecycle/capacity.h"
 #include "alcove/service/lifecycle/protect.h"
+#include "alcove/service/slots/capacity.h"
 #include "service/daemon/scheduler.h"
 
 #define KEY_FILE "link.key"

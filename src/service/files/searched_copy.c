@@ -4,7 +4,7 @@
 
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
-#include "alcove/service/lifecycle/capacity.h"
+#include "alcove/service/slots/capacity.h"
 
 static int write_piece(void *data, const void *bytes, size_t length, struct error *err)
 {

@@ -8,12 +8,12 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/service/lifecycle/capacity.h"
 #include "alcove/service/lifecycle/secret_inject.h"
+#include "alcove/service/slots/capacity.h"
 #include "service/files/searched_copy.h"
-#include "service/lifecycle/durable.h"
 #include "service/lifecycle/lifecycle.h"
-#include "service/lifecycle/monitor.h"
+#include "service/slots/durable.h"
+#include "service/slots/monitor.h"
 
 #define PATH_MAX_BYTES 4000
 #define ATTEMPTS 3

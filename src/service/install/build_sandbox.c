@@ -9,7 +9,7 @@
 #include "alcove/net/url.h"
 #include "alcove/service/execution/run_admit.h"
 #include "alcove/service/execution/run_events.h"
-#include "alcove/service/lifecycle/capacity.h"
+#include "alcove/service/slots/capacity.h"
 #include "alcove/service/tenancy/config.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/lifecycle/workdir_archive.h"

@@ -7,8 +7,8 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/execution/run_admit.h"
-#include "alcove/service/lifecycle/activity.h"
-#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/slots/activity.h"
+#include "alcove/service/slots/slot.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "service/core/task.h"
 

@@ -7,7 +7,7 @@
 #include "alcove/base/text.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/execution/approval.h"
-#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/slots/slot.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "alcove/service/tenancy/key.h"
 

@@ -6,7 +6,7 @@
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
 #include "alcove/service/core/audit.h"
-#include "alcove/service/outputs/output_delivery.h"
+#include "alcove/service/lifecycle/output_delivery.h"
 #include "service/daemon/scheduler.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/lifecycle/slot_start.h"

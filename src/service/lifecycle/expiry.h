@@ -1,7 +1,7 @@
 /* What becomes of the disk of a sandbox that is at rest: it is saved if need be, and deleted. */
 #pragma once
 
-#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/slots/slot.h"
 
 /* Times since the epoch, or 0 for never. */
 struct expiry {

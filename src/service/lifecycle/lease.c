@@ -1,13 +1,13 @@
 #include "alcove/service/lifecycle/lease.h"
 
 #include "alcove/base/clock.h"
-#include "alcove/service/lifecycle/capacity.h"
 #include "alcove/service/lifecycle/secret_inject.h"
+#include "alcove/service/slots/capacity.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "service/daemon/scheduler.h"
 #include "service/lifecycle/lifecycle.h"
-#include "service/lifecycle/monitor.h"
 #include "service/lifecycle/reconfigure.h"
+#include "service/slots/monitor.h"
 
 void lease_change(struct lease *lease, enum lease_kind kind)
 {

@@ -6,18 +6,18 @@
 #include "alcove/service/core/notice.h"
 #include "alcove/service/e2b/e2b_sandbox.h"
 #include "alcove/service/files/attachment.h"
-#include "alcove/service/lifecycle/activity.h"
-#include "alcove/service/lifecycle/capacity.h"
+#include "alcove/service/lifecycle/output_delivery.h"
 #include "alcove/service/lifecycle/protect.h"
-#include "alcove/service/outputs/output_delivery.h"
 #include "alcove/service/runs/run.h"
+#include "alcove/service/slots/activity.h"
+#include "alcove/service/slots/capacity.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "service/daemon/scheduler.h"
-#include "service/lifecycle/durable.h"
 #include "service/lifecycle/expiry.h"
 #include "service/lifecycle/rollout.h"
 #include "service/lifecycle/slot_start.h"
 #include "service/lifecycle/workdir_archive.h"
+#include "service/slots/durable.h"
 
 #define DIED                                                                                      \
     "The sandbox had died and was started again. Its files are kept; programs that were running " \

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/slots/slot.h"
 
 /* Makes it run from any state, a dead sandbox included, with its skills and attachments. */
 int lifecycle_wake(struct sandbox_slot *slot, json_t *config, struct error *err);

@@ -3,15 +3,15 @@
 
 #include "alcove/base/log.h"
 #include "alcove/service/core/notice.h"
-#include "alcove/service/lifecycle/capacity.h"
-#include "alcove/service/lifecycle/garbage.h"
+#include "alcove/service/slots/capacity.h"
+#include "alcove/service/storage/garbage.h"
 #include "alcove/service/tenancy/run_rules.h"
 #include "service/core/task.h"
 #include "service/lifecycle/expiry.h"
 #include "service/lifecycle/lifecycle.h"
-#include "service/lifecycle/monitor.h"
 #include "service/lifecycle/workdir_archive.h"
-#include "service/snapshots/snapshot_space.h"
+#include "service/slots/monitor.h"
+#include "service/storage/snapshot_space.h"
 
 /* Not one that is running: its person may be reading the last answer. */
 #define EXPENDABLE                                                                      \

@@ -1,7 +1,7 @@
 /* Making room, in one workspace or with NULL in any. Each gives 1 if it has freed something. */
 #pragma once
 
-#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/slots/slot.h"
 
 enum reclaim_want {
     RECLAIM_PLACE, /* among the live sandboxes */

@@ -1,7 +1,7 @@
 /* Keeping running and paused sandboxes to their configuration as it is now. */
 #pragma once
 
-#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/slots/slot.h"
 
 /*
  * After a change was committed, with no lock held: brings it to each live sandbox of this

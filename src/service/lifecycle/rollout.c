@@ -4,8 +4,8 @@
 
 #include "alcove/base/text.h"
 #include "alcove/service/core/notice.h"
-#include "alcove/service/core/resource.h"
 #include "alcove/service/runs/run.h"
+#include "alcove/service/tenancy/resource.h"
 #include "service/daemon/scheduler.h"
 #include "service/lifecycle/lifecycle.h"
 

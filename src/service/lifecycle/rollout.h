@@ -5,7 +5,7 @@
 #pragma once
 
 #include "alcove/service/catalog/skill_set.h"
-#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/slots/slot.h"
 
 /*
  * The image for a run in this turn, which may be 0. `conversation` is its row, or NULL for a

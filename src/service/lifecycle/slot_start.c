@@ -4,15 +4,15 @@
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
 #include "alcove/service/core/notice.h"
-#include "alcove/service/lifecycle/capacity.h"
 #include "alcove/service/lifecycle/protect.h"
+#include "alcove/service/slots/capacity.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "service/daemon/scheduler.h"
-#include "service/lifecycle/durable.h"
 #include "service/lifecycle/lifecycle.h"
-#include "service/lifecycle/monitor.h"
 #include "service/lifecycle/rollout.h"
 #include "service/lifecycle/workdir_archive.h"
+#include "service/slots/durable.h"
+#include "service/slots/monitor.h"
 
 struct start {
     struct sandbox_slot *slot;

@@ -1,7 +1,7 @@
 /* Giving a slot a running sandbox: on its disk, from its saved workspace, or a fresh one. */
 #pragma once
 
-#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/slots/slot.h"
 
 /*
  * For lifecycle.c, with the slot's lock held. `row` is the conversation's in `sandboxes`: all

@@ -8,7 +8,7 @@
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/service/lifecycle/capacity.h"
+#include "alcove/service/slots/capacity.h"
 #include "alcove/store/s3/s3.h"
 #include "service/daemon/scheduler.h"
 

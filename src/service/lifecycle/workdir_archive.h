@@ -1,7 +1,7 @@
 /* Persistent workspaces: /workspace as an archive in the store of workspaces. */
 #pragma once
 
-#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/slots/slot.h"
 
 #define WORKDIR_ARCHIVE_FINGERPRINT_SIZE 65
 

@@ -4,8 +4,8 @@
 #include "alcove/base/text.h"
 #include "alcove/mask/secret_encodings.h"
 #include "alcove/service/files/workdir_file.h"
-#include "alcove/service/lifecycle/capacity.h"
 #include "alcove/service/outputs/artifact.h"
+#include "alcove/service/slots/capacity.h"
 #include "alcove/store/s3/s3.h"
 
 #define MB (1 << 20)

@@ -1,8 +1,8 @@
 /* One look at a sandbox's /workspace/outputs, which makes artifacts of what is new and finished. */
 #pragma once
 
-#include "alcove/service/lifecycle/slot.h"
 #include "alcove/service/outputs/output_writer.h"
+#include "alcove/service/slots/slot.h"
 
 #define OUTPUT_SCAN_MAX_SEEN 20000 /* files and folders */
 

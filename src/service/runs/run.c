@@ -6,8 +6,8 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/core/notice.h"
-#include "alcove/service/lifecycle/slot.h"
 #include "alcove/service/runs/console.h"
+#include "alcove/service/slots/slot.h"
 
 struct runs {
     pthread_mutex_t lock;

@@ -3,7 +3,7 @@
 #include "alcove/service/core/audit.h"
 #include "alcove/service/snapshots/snapshot.h"
 #include "alcove/service/tenancy/conversation.h"
-#include "service/lifecycle/disk_copy.h"
+#include "service/snapshots/disk_copy.h"
 
 /* From the parent ?1 to the fork ?2. An open protected turn comes along, or forking would escape
  * it. */

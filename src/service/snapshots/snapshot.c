@@ -3,14 +3,14 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/service/core/notice.h"
-#include "alcove/service/lifecycle/garbage.h"
-#include "alcove/service/outputs/output_delivery.h"
+#include "alcove/service/lifecycle/output_delivery.h"
+#include "alcove/service/storage/garbage.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "service/core/task.h"
-#include "service/lifecycle/disk_copy.h"
 #include "service/lifecycle/lifecycle.h"
-#include "service/lifecycle/monitor.h"
-#include "service/snapshots/snapshot_space.h"
+#include "service/slots/monitor.h"
+#include "service/snapshots/disk_copy.h"
+#include "service/storage/snapshot_space.h"
 
 #define AHEAD_FROM_BYTES (128U << 20) /* a smaller disk is soon copied anyway */
 #define AHEAD_AFTER_MS 2000           /* of idle time */

@@ -1,7 +1,7 @@
 /* Making, changing and deleting configurations. */
 #pragma once
 
-#include "alcove/service/core/resource.h"
+#include "alcove/service/tenancy/resource.h"
 
 extern const struct field config_admin_fields[];
 extern const struct resource config_admin_resource;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "alcove/service/core/resource.h"
+#include "alcove/service/tenancy/resource.h"
 
 #define SECRET_MAX_BYTES 32768
 #define SECRET_MAX_BOUND_BYTES 8192 /* it has to fit in a request's head */

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "alcove/service/core/resource.h"
+#include "alcove/service/tenancy/resource.h"
 
 #define SECRET_ACCOUNT_MAX_COUNT 32 /* in a conversation */
 

@@ -16,7 +16,7 @@
  */
 #pragma once
 
-#include "alcove/service/core/resource.h"
+#include "alcove/service/tenancy/resource.h"
 
 #define SKILL_LATEST 0
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "alcove/service/catalog/skill_set.h"
-#include "alcove/service/core/resource.h"
+#include "alcove/service/tenancy/resource.h"
 
 extern const struct field skill_available_fields[], skill_available_whole_fields[];
 

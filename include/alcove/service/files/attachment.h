@@ -2,7 +2,7 @@
 #pragma once
 
 #include "alcove/schema/page.h"
-#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/slots/slot.h"
 
 #define ATTACHMENT_MAX_PER_CONVERSATION 2000
 

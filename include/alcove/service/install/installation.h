@@ -1,8 +1,8 @@
 /* Skills on configurations: installing, enabling, stopping and uninstalling them. */
 #pragma once
 
-#include "alcove/service/core/resource.h"
 #include "alcove/service/install/install_job.h"
+#include "alcove/service/tenancy/resource.h"
 
 extern const struct field installation_fields[], installation_many_fields[];
 /*

@@ -6,7 +6,7 @@
 
 #include "alcove/base/buf.h"
 #include "alcove/service/interactive/ticket.h"
-#include "alcove/service/lifecycle/port_connection.h"
+#include "alcove/service/network/port_connection.h"
 
 #define DESKTOP_PORT 5900 /* which is never a preview */
 #define DESKTOP_MAX_SCREENSHOT (32U << 20)

@@ -7,7 +7,7 @@
 
 #include "alcove/egress/egress.h"
 #include "alcove/service/e2b/e2b_token.h"
-#include "alcove/service/lifecycle/port_connection.h"
+#include "alcove/service/network/port_connection.h"
 #include "alcove/service/runs/run.h"
 
 struct preview_name {

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/slots/slot.h"
 
 enum lease_kind {
     LEASE_IDLE, /* only keeps hold of the sandbox, as a background run does */

@@ -1,7 +1,7 @@
 /* Protection: while a conversation, or an open turn of it, is marked, nothing leaves it. */
 #pragma once
 
-#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/slots/slot.h"
 
 /* Gives 1 if it is protected now, else 0. */
 int protect_is_on(struct db *db, int64_t conversation, struct error *err);

@@ -1,7 +1,7 @@
 /* Pausing, resuming and stopping a conversation's sandbox on request. */
 #pragma once
 
-#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/slots/slot.h"
 
 enum slot_control_action {
     SLOT_CONTROL_PAUSE,

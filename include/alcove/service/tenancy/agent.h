@@ -1,7 +1,7 @@
 /* Agents: which configuration and skills a chat product's assistant uses. */
 #pragma once
 
-#include "alcove/service/core/resource.h"
+#include "alcove/service/tenancy/resource.h"
 
 extern const struct field agent_fields[];
 extern const struct resource agent_resource;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "alcove/service/core/resource.h"
+#include "alcove/service/tenancy/resource.h"
 #include "alcove/service/tenancy/run_permission.h"
 
 enum conversation_access {

@@ -1,7 +1,7 @@
 /* Installer models: the endpoints that a workspace's skills can be installed with. */
 #pragma once
 
-#include "alcove/service/core/resource.h"
+#include "alcove/service/tenancy/resource.h"
 
 extern const struct field installer_fields[];
 extern const struct resource installer_resource;

@@ -1,7 +1,7 @@
 /* API keys. Only their hashes are stored. */
 #pragma once
 
-#include "alcove/service/core/resource.h"
+#include "alcove/service/tenancy/resource.h"
 
 #define KEY_PREFIX "alcove_"
 #define KEY_E2B_PREFIX "e2b_" /* may stand for it, since some of E2B's SDKs insist */

@@ -1,7 +1,7 @@
 /* The company's settings, its workspaces, and their features. */
 #pragma once
 
-#include "alcove/service/core/resource.h"
+#include "alcove/service/tenancy/resource.h"
 #include "alcove/service/tenancy/run_rules.h"
 
 #define WORKSPACE_DEFAULT "default"

@@ -2,8 +2,8 @@
  */
 #include "alcove/api/native/native.h"
 #include "alcove/base/version.h"
-#include "alcove/service/lifecycle/slot_list.h"
 #include "alcove/service/runs/run.h"
+#include "alcove/service/slots/slot_list.h"
 
 #define PAGE_MAX (64 << 10)
 

@@ -4,10 +4,10 @@
 #include "alcove/base/text.h"
 #include "alcove/service/core/media_type.h"
 #include "alcove/service/files/attachment.h"
-#include "alcove/service/files/url_download.h"
+#include "alcove/service/lifecycle/output_delivery.h"
 #include "alcove/service/lifecycle/secret_inject.h"
+#include "alcove/service/network/url_download.h"
 #include "alcove/service/outputs/artifact.h"
-#include "alcove/service/outputs/output_delivery.h"
 #include "api/native/conversation/conversations.h"
 
 static const struct field upload_headers[] = {

@@ -1,8 +1,8 @@
 #include "api/native/conversation/conversations.h"
 
 #include "alcove/service/execution/turn.h"
+#include "alcove/service/lifecycle/output_delivery.h"
 #include "alcove/service/outputs/artifact.h"
-#include "alcove/service/outputs/output_delivery.h"
 #include "api/native/resources.h"
 
 static const struct field filter_fields[] = {

@@ -1,5 +1,5 @@
 /* What a conversation's network has done. */
-#include "alcove/service/lifecycle/egress_log.h"
+#include "alcove/service/network/egress_log.h"
 #include "api/native/conversation/conversations.h"
 
 static int list_connections(struct request *request, struct error *err)

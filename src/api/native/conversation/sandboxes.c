@@ -1,6 +1,6 @@
 /* Sandboxes themselves: their state, and what system administrators see of them. */
 #include "alcove/service/lifecycle/slot_control.h"
-#include "alcove/service/lifecycle/slot_list.h"
+#include "alcove/service/slots/slot_list.h"
 #include "api/native/conversation/conversations.h"
 
 static const struct field pool_fields[] = {

@@ -1,4 +1,4 @@
-#include "alcove/service/core/resource.h"
+#include "alcove/service/tenancy/resource.h"
 
 #include <openssl/sha.h>
 #include <stdio.h>
@@ -8,7 +8,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/core/audit.h"
-#include "alcove/service/lifecycle/garbage.h"
+#include "alcove/service/storage/garbage.h"
 
 static void hash(const json_t *shown, char hex[ID_SIZE])
 {

@@ -1,9 +1,9 @@
-#include "alcove/service/lifecycle/garbage.h"
+#include "alcove/service/storage/garbage.h"
 
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
 #include "service/daemon/scheduler.h"
-#include "service/snapshots/snapshot_space.h"
+#include "service/storage/snapshot_space.h"
 
 static int remove_blob(struct service *service, const char *id, struct error *err)
 {

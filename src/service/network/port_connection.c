@@ -1,8 +1,8 @@
-#include "alcove/service/lifecycle/port_connection.h"
+#include "alcove/service/network/port_connection.h"
 
 #include "alcove/base/clock.h"
 #include "alcove/base/text.h"
-#include "alcove/service/lifecycle/capacity.h"
+#include "alcove/service/slots/capacity.h"
 #include "service/lifecycle/lifecycle.h"
 
 static int not_running(struct error *err)

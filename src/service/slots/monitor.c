@@ -1,15 +1,15 @@
-#include "service/lifecycle/monitor.h"
+#include "service/slots/monitor.h"
 
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/service/core/notice.h"
-#include "alcove/service/lifecycle/capacity.h"
+#include "alcove/service/slots/capacity.h"
 #include "alcove/service/snapshots/snapshot.h"
 #include "service/core/task.h"
-#include "service/lifecycle/durable.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/lifecycle/reclaim.h"
+#include "service/slots/durable.h"
 
 /* It looks again before the fastest writer could use up the room that is left. */
 #define FASTEST_BYTES_PER_MS (4 << 20)

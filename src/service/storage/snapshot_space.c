@@ -1,7 +1,7 @@
-#include "service/snapshots/snapshot_space.h"
+#include "service/storage/snapshot_space.h"
 
 #include "alcove/service/core/audit.h"
-#include "alcove/service/lifecycle/garbage.h"
+#include "alcove/service/storage/garbage.h"
 
 _Static_assert(SANDBOX_SERIES_AT + 1 == 17, "as in the index snapshots_by_series");
 

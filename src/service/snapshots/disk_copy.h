@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/slots/slot.h"
 
 /* Its disk is a new one, which is deleted again unless disk_copy_keep() is called. */
 struct disk_copy {

@@ -1,4 +1,4 @@
-#include "alcove/service/files/watcher.h"
+#include "alcove/service/e2b/watcher.h"
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"

@@ -1,4 +1,4 @@
-#include "alcove/service/outputs/output_delivery.h"
+#include "alcove/service/lifecycle/output_delivery.h"
 
 #include <string.h>
 

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/slots/slot.h"
 
 /* With the slot's lock held, after its sandbox was started, resumed or given attachments. */
 void durable_note_change(struct sandbox_slot *slot);

@@ -1,4 +1,4 @@
-#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/slots/slot.h"
 
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
@@ -8,7 +8,7 @@
 #include "alcove/service/tenancy/conversation.h"
 #include "service/daemon/scheduler.h"
 #include "service/lifecycle/lifecycle.h"
-#include "service/lifecycle/monitor.h"
+#include "service/slots/monitor.h"
 
 struct slot_registry *slot_new_registry(void)
 {

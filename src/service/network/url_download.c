@@ -1,4 +1,4 @@
-#include "alcove/service/files/url_download.h"
+#include "alcove/service/network/url_download.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -12,9 +12,9 @@
 #include "alcove/net/url.h"
 #include "alcove/service/execution/turn.h"
 #include "alcove/service/files/attachment.h"
-#include "alcove/service/lifecycle/capacity.h"
 #include "alcove/service/lifecycle/protect.h"
 #include "alcove/service/lifecycle/secret_inject.h"
+#include "alcove/service/slots/capacity.h"
 #include "alcove/service/tenancy/config.h"
 #include "alcove/service/tenancy/workspace.h"
 

@@ -1,4 +1,4 @@
-#include "alcove/service/e2b/e2b_metrics.h"
+#include "alcove/service/slots/usage_history.h"
 
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"

@@ -3,7 +3,7 @@
 #include "alcove/base/text.h"
 #include "alcove/service/lifecycle/protect.h"
 #include "alcove/service/lifecycle/secret_inject.h"
-#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/slots/slot.h"
 #include "alcove/service/tenancy/conversation.h"
 
 #define RESTRICTION (FIELD_STICKY | FIELD_NULLABLE)

@@ -1,14 +1,14 @@
-#include "service/lifecycle/disk_copy.h"
+#include "service/snapshots/disk_copy.h"
 
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
-#include "alcove/service/lifecycle/capacity.h"
+#include "alcove/service/slots/capacity.h"
 #include "service/daemon/scheduler.h"
 #include "service/lifecycle/expiry.h"
 #include "service/lifecycle/lifecycle.h"
-#include "service/lifecycle/monitor.h"
 #include "service/outputs/output_history.h"
+#include "service/slots/monitor.h"
 
 #define ATTEMPTS 3
 #define PLENTY 4 /* times the disk */

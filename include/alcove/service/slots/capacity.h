@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/slots/slot.h"
 
 /* Of the host, with a NULL workspace, or of one workspace. */
 struct capacity_scope {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/slots/slot.h"
 
 /* Free space in a disk that is worth giving back to the host at once. */
 #define MONITOR_NOTABLE_SLACK (4U << 20)

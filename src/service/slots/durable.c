@@ -1,10 +1,10 @@
-#include "service/lifecycle/durable.h"
+#include "service/slots/durable.h"
 
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
-#include "alcove/service/lifecycle/capacity.h"
+#include "alcove/service/slots/capacity.h"
 #include "service/core/task.h"
-#include "service/lifecycle/monitor.h"
+#include "service/slots/monitor.h"
 
 int64_t durable_stamp(struct sandbox *sandbox)
 {

@@ -1,4 +1,4 @@
-#include "alcove/service/lifecycle/egress_log.h"
+#include "alcove/service/network/egress_log.h"
 
 #include <inttypes.h>
 #include <sys/queue.h>

@@ -1,4 +1,4 @@
-#include "alcove/service/files/guest_fs.h"
+#include "alcove/service/e2b/guest_fs.h"
 
 #include <limits.h>
 #include <poll.h>
@@ -11,7 +11,7 @@
 #include "alcove/service/e2b/e2b_sandbox.h"
 #include "alcove/service/lifecycle/secret_inject.h"
 #include "service/files/searched_copy.h"
-#include "service/lifecycle/durable.h"
+#include "service/slots/durable.h"
 
 #define LINE_MAX_BYTES (256U << 10)
 #define CHUNK_BYTES (64U << 10)

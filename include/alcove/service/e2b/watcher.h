@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "alcove/service/files/guest_fs.h"
+#include "alcove/service/e2b/guest_fs.h"
 
 #define WATCHER_MAX_PER_CONVERSATION 16
 #define WATCHER_MAX_PER_DAEMON 1000

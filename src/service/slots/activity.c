@@ -1,4 +1,4 @@
-#include "alcove/service/lifecycle/activity.h"
+#include "alcove/service/slots/activity.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -6,7 +6,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/service/core/notice.h"
-#include "alcove/service/lifecycle/capacity.h"
+#include "alcove/service/slots/capacity.h"
 #include "service/lifecycle/lifecycle.h"
 
 /* Of one core, or of the sandbox's limit if that is less. A server that only polls stays below. */

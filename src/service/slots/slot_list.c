@@ -1,7 +1,7 @@
-#include "alcove/service/lifecycle/slot_list.h"
+#include "alcove/service/slots/slot_list.h"
 
-#include "alcove/service/lifecycle/capacity.h"
-#include "service/lifecycle/monitor.h"
+#include "alcove/service/slots/capacity.h"
+#include "service/slots/monitor.h"
 
 const struct field slot_list_sandbox_fields[] = {
     FIELD("workspace", ID, "Its workspace."),

@@ -1,7 +1,7 @@
 /* The recent use of rented sandboxes, kept in memory for as long as each is live. */
 #pragma once
 
-#include "alcove/service/lifecycle/slot.h"
+#include "alcove/service/slots/slot.h"
 
 #define E2B_METRICS_INTERVAL_MS 5000
 #define E2B_METRICS_SAMPLES 720

@@ -1,4 +1,4 @@
-#include "alcove/service/lifecycle/capacity.h"
+#include "alcove/service/slots/capacity.h"
 
 #include <sys/statvfs.h>
 #include <unistd.h>
