@@ -63,7 +63,7 @@ static int pull_link(struct toolbox *box, const json_t *arguments, struct tool_r
 static int check_publishing(const struct run_job *job, struct db *db, struct error *err)
 {
     AUTO_FREE char *path = workdir_file_resolve_path(doc_text(arguments_of(job), "path"), err);
-    int protected = path ? protect_is_on(db, job->run->conversation, err) : -1;
+    int protected = path ? conversation_is_protected(db, job->run->conversation, err) : -1;
 
     if (protected > 0)
         return error_set(err, ERROR_FORBIDDEN, "protected",

@@ -32,7 +32,7 @@ static int load_conversation(struct toolbox *box, struct error *err)
         return found;
     if (conversation_check_access(box->caller, box->row, CONVERSATION_USE, err) < 0)
         return -1;
-    found = protect_is_on(db, doc_int(box->row, "serial"), err);
+    found = conversation_is_protected(db, doc_int(box->row, "serial"), err);
     box->protected = found != 0;
     return found;
 }

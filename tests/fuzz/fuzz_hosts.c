@@ -137,7 +137,7 @@ static void check_preview(struct input input)
     AUTO_FREE char *authority = fuzz_text(input), *normal = NULL;
     struct preview_name name;
 
-    if (!preview_parse(&(struct service){.options = options}, authority, &name))
+    if (!preview_address_parse(&(struct service){.options = options}, authority, &name))
         return;
     normal = mem_printf("%u-%s.previews.test", name.port, name.label);
     REQUIRE(strncasecmp(authority, normal, strlen(normal)) == 0);

@@ -140,7 +140,7 @@ static json_t *show_error(const json_t *run)
 
 static json_t *show_count(const struct run *run)
 {
-    AUTO_JSON json_t *contexts = run_context_list_contexts(run->service, run->conversation);
+    AUTO_JSON json_t *contexts = run_context_list(run->service, run->conversation);
     const json_t *context;
     size_t i;
 

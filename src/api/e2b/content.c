@@ -136,8 +136,8 @@ static int begin_upload(struct request *request, struct error *err)
     int64_t length = request_length(request);
     struct delivery *delivery;
 
-    if (!rental || capacity_store(request->service, request->caller.workspace,
-                                  length > 0 ? length : 0, err) < 0)
+    if (!rental ||
+        make_room(request->service, request->caller.workspace, length > 0 ? length : 0, err) < 0)
         return -1;
     if (strlen(text) > METADATA_MAX)
         return error_field(err, "metadata", "metadata must have at most %d bytes", METADATA_MAX);

@@ -175,7 +175,7 @@ static int next_event(void *context, int64_t deadline_ms, json_t **message, stru
 /* Takes over the listener. */
 static int reply_with_events(struct request *request, pid_t pid, struct listener *listener)
 {
-    activity_watch(listener->run, &listener->lease);
+    lease_watch_run(listener->run, &listener->lease);
     return stream_reply(request, STREAM_CONNECT, event("start", json_pack("{s:i}", "pid", pid)),
                         event("keepalive", json_object()),
                         (struct stream_source){listener, next_event, free_listener});

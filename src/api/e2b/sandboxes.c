@@ -290,13 +290,13 @@ static int get_metrics(struct request *request, struct error *err)
 {
     int64_t start = doc_int(request->query, "start"), end = doc_int(request->query, "end");
     AUTO_JSON json_t *rental = find(request, err);
-    AUTO_FREE struct e2b_metrics_sample *samples = NULL;
+    AUTO_FREE struct usage_history_sample *samples = NULL;
     json_t *shown;
     size_t count;
 
     if (!rental)
         return -1;
-    samples = e2b_metrics_read(request->service, doc_int(rental, "serial"), &count);
+    samples = usage_history_read(request->service, doc_int(rental, "serial"), &count);
     shown = json_array();
     for (size_t i = 0; i < count; i++)
         if (samples[i].time / 1000 >= start && (!end || samples[i].time / 1000 <= end))

@@ -38,7 +38,7 @@ json_t *show_listed(const json_t *rental)
 
 static json_t *show_domain(const struct request *request)
 {
-    AUTO_FREE char *authority = preview_authority(request->service);
+    AUTO_FREE char *authority = preview_address_authority(request->service);
 
     return json_string(authority);
 }
@@ -61,13 +61,13 @@ json_t *show_detail(const struct request *request, const json_t *rental)
 
 json_t *show_access(struct request *request, const json_t *rental, struct error *err)
 {
-    char pass[ID_SIZE], access[E2B_TOKEN_TOKEN_SIZE], traffic[E2B_TOKEN_TOKEN_SIZE];
+    char pass[ID_SIZE], access[E2B_TOKEN_SIZE], traffic[E2B_TOKEN_SIZE];
     json_t *shown;
 
     if (!rental || e2b_token_issue(request->service, &request->caller, rental, pass, err) < 0)
         return NULL;
-    e2b_token_token(request->service, pass, E2B_TOKEN_ACCESS, access);
-    e2b_token_token(request->service, pass, E2B_TOKEN_TRAFFIC, traffic);
+    e2b_token_format(request->service, pass, E2B_TOKEN_ACCESS, access);
+    e2b_token_format(request->service, pass, E2B_TOKEN_TRAFFIC, traffic);
     shown = show_identity(rental);
     json_object_update_new(shown,
                            json_pack("{s:o, s:s, s:s}", "domain", show_domain(request),
@@ -75,7 +75,7 @@ json_t *show_access(struct request *request, const json_t *rental, struct error 
     return shown;
 }
 
-json_t *show_sample(const json_t *rental, const struct e2b_metrics_sample *sample)
+json_t *show_sample(const json_t *rental, const struct usage_history_sample *sample)
 {
     const struct sandbox_usage *usage = &sample->usage;
     double cores = fmax(doc_number(rental, "settings.resources.cpu_cores"), 0.001);

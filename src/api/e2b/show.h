@@ -9,5 +9,5 @@ json_t *show_listed(const json_t *rental);
 json_t *show_detail(const struct request *request, const json_t *rental);
 /* With the caller's tokens. NULL for NULL. */
 json_t *show_access(struct request *request, const json_t *rental, struct error *err);
-json_t *show_sample(const json_t *rental, const struct e2b_metrics_sample *sample);
+json_t *show_sample(const json_t *rental, const struct usage_history_sample *sample);
 json_t *show_template(const char *id, const char *description);

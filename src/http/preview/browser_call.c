@@ -55,7 +55,7 @@ static int check_preview(struct service *service, const struct preview_name *sen
     AUTO(egress_free) struct egress *policy = NULL;
     struct preview_name name;
 
-    if (from < 0 || (preview_parse(service, target, &name) &&
+    if (from < 0 || (preview_address_parse(service, target, &name) &&
                      (to = preview_find_conversation(service, &name, err)) < 0))
         return -1;
     if (from && from == to)
@@ -79,7 +79,8 @@ int browser_call_check(const struct request *request, struct error *err)
     if (!sender && is_foreign_call(request))
         return egress_refuse(err, "A script's call to a preview must tell its origin. Use the mode "
                                   "\"cors\", and give a sandboxed frame allow-same-origin.");
-    if (!sender || text_equal(sender, target) || !preview_parse(request->service, sender, &name))
+    if (!sender || text_equal(sender, target) ||
+        !preview_address_parse(request->service, sender, &name))
         return 0;
     return check_preview(request->service, &name, target, err);
 }

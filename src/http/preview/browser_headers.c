@@ -46,7 +46,7 @@ static bool allows_authority(const struct browser_policy *policy, const char *te
     if (!host_parse_authority(authority, strlen(authority), &host, &port))
         return false;
     /* Below localhost, another port would be some other program on the viewer's machine. */
-    if (preview_parse(policy->service, authority, &name))
+    if (preview_address_parse(policy->service, authority, &name))
         return (port ? port : usual_port) == (policy->port ? policy->port : usual_port) &&
                preview_find_conversation(policy->service, &name, &(struct error){0}) ==
                    policy->conversation;

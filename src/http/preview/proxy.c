@@ -216,5 +216,5 @@ bool proxy_claims(const struct request *request, struct preview_name *name)
 {
     AUTO_FREE char *host = request_copy_header(request, "Host");
 
-    return preview_parse(request->service, host, name);
+    return preview_address_parse(request->service, host, name);
 }

@@ -98,7 +98,7 @@ static bool holds_key(const char *value)
 static bool is_pass(const char *name, const char *value)
 {
     return strcasecmp(name, "X-Access-Token") == 0 &&
-           strspn(value, HEX_DIGITS) == E2B_TOKEN_TOKEN_SIZE - 1;
+           strspn(value, HEX_DIGITS) == E2B_TOKEN_SIZE - 1;
 }
 
 static bool is_our_cookie(const char *cookie)

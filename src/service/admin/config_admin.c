@@ -261,14 +261,14 @@ static int follow_template(const struct resource_call *call, const json_t *row, 
     AUTO_FREE char *base = config_base(settings);
 
     reconfigure_live(call->service, call->caller->workspace, call->id);
-    scheduler_expect(call->service, 0); /* another `skill_rollout` may let images go */
+    wakeup_all(call->service, 0); /* another `skill_rollout` may let images go */
     return installation_redo(call, doc_int(row, "serial"), base, err);
 }
 
 static int collect_images(const struct resource_call *call, struct error *err)
 {
     (void)err;
-    scheduler_expect(call->service, 0);
+    wakeup_all(call->service, 0);
     return 0;
 }
 

@@ -27,7 +27,7 @@ int master_key_rotate(struct service *service, const struct caller *caller, stru
 {
     int result = vault_rotate(service->vault, service->db, record_rotation, (void *)caller, err);
 
-    scheduler_expect_scrub(service); /* in case a reader kept the old pages in the log */
+    wakeup_for_scrub(service); /* in case a reader kept the old pages in the log */
     return result;
 }
 

@@ -23,7 +23,7 @@ static int check_username(json_t **value, struct error *err)
 }
 
 /* clang-format off */
-const struct field secret_account_fields[] = {
+const struct field secret_set_account_fields[] = {
     FIELD("name", ID, "What the conversation calls it.", .flags = FIELD_READ_ONLY),
     FIELD("description", STRING, "What the model should know of it.", .max = 2000,
           .flags = FIELD_NULLABLE),
@@ -191,7 +191,7 @@ static char *name_target(const struct resource_call *call)
 
 const struct resource secret_account_resource = {
     .name = "account",
-    .fields = secret_account_fields,
+    .fields = secret_set_account_fields,
     .target = name_target,
     .load = load,
     .list = list,

@@ -13,7 +13,7 @@
 #include "alcove/service/tenancy/conversation.h"
 #include "service/lifecycle/lifecycle.h"
 
-int user_confirm(struct db *db, const struct caller *caller, struct error *err)
+int caller_confirm_user(struct db *db, const struct caller *caller, struct error *err)
 {
     int removed =
         !*caller->user
@@ -136,7 +136,7 @@ static void stop_sandboxes(struct service *service, const struct caller *caller,
 int user_remove(struct service *service, const struct caller *caller, const char *user,
                 bool with_conversations, struct error *err)
 {
-    AUTO_GARBAGE struct garbage_own own = {0};
+    AUTO_GARBAGE struct garbage_batch own = {0};
     AUTO_TX struct db *tx = NULL;
     AUTO_JSON json_t *conversations = NULL;
 
@@ -154,6 +154,6 @@ int user_remove(struct service *service, const struct caller *caller, const char
     stop_sandboxes(service, caller, user, conversations);
     if (secret_inject_apply_all(service, caller->workspace, NULL, user, err) < 0)
         log_warn("take back a removed user's secrets: %s", err->detail);
-    garbage_collect_own(&own, err);
+    garbage_collect_batch(&own, err);
     return 0;
 }

@@ -117,7 +117,7 @@ static int load_features(const struct resource_call *call, json_t **row, struct 
                        call->caller->workspace);
 
     if (found <= 0)
-        return found < 0 ? -1 : workspace_not_found(call->caller->workspace, err);
+        return found < 0 ? -1 : caller_workspace_not_found(call->caller->workspace, err);
     workspace_read_switches(*row, "", &facts);
     json_object_set(*row, "document", doc_get(*row, "features"));
     json_object_set_new(*row, "locked", json_boolean(!run_rules_permitted(&facts)));

@@ -166,7 +166,7 @@ static int remove_skill(const struct resource_call *call, const json_t *row, str
 static int collect_bundles(const struct resource_call *call, struct error *err)
 {
     (void)err;
-    scheduler_expect(call->service, 0);
+    wakeup_all(call->service, 0);
     return 0;
 }
 

@@ -34,7 +34,7 @@ enum field_view caller_view(const struct caller *caller)
 int caller_enter(struct caller *caller, const char *workspace, struct error *err)
 {
     if (!caller->spans_all && !text_equal(caller->workspace, workspace))
-        return workspace_not_found(workspace, err);
+        return caller_workspace_not_found(workspace, err);
     TEXT_COPY(caller->workspace, workspace);
     return 0;
 }

@@ -44,7 +44,7 @@ static const struct {
 };
 /* clang-format on */
 
-const char *media_type_type_of(const char *name)
+const char *media_type_of(const char *name)
 {
     const char *dot = strrchr(name, '.');
 

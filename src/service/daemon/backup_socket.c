@@ -99,7 +99,7 @@ static int copy_for(struct sandbox_slot *slot, const char *disk, char copy[ID_SI
     SLOT_LOCK(slot);
 
     /* It is asked for again, and a sandbox that has just died is then stopped. */
-    if (disk_copy_copy(&state, err) < 0)
+    if (disk_copy_finish(&state, err) < 0)
         return text_equal(err->code, SANDBOX_GONE) || text_equal(err->code, "sandbox_busy") ? 0
                                                                                             : -1;
     if (!text_equal(doc_text(state.doc, "source"), disk))

@@ -75,7 +75,7 @@ static void expect(struct lane *lane, int64_t due_at)
     }
 }
 
-void scheduler_expect(struct service *service, int64_t due_at)
+void wakeup_all(struct service *service, int64_t due_at)
 {
     for (size_t i = 0; i < LANES; i++)
         expect(&service->scheduler->lanes[i], due_at);
@@ -91,7 +91,7 @@ void scheduler_expect_rentals(struct service *service)
     expect(&service->scheduler->lanes[RENTALS], 0);
 }
 
-void scheduler_expect_scrub(struct service *service)
+void wakeup_for_scrub(struct service *service)
 {
     int64_t none = CLOCK_NEVER, due_at = clock_wall_ms() + SCRUB_DELAY_MS;
 
@@ -157,7 +157,7 @@ static enum chore next_chore(const struct sandbox_slot *slot, int64_t *due_at)
     return next;
 }
 
-void scheduler_expect_idle(const struct sandbox_slot *slot)
+void idle_schedule(const struct sandbox_slot *slot)
 {
     int64_t due_at;
 
@@ -328,7 +328,7 @@ static int find_expired(struct service *service, int64_t *due_at, struct error *
 
 struct aside {
     struct sandbox_slot *slot;
-    scheduler_work_fn *work;
+    due_work_fn *work;
     json_t *row;
 };
 
@@ -348,11 +348,11 @@ static void work_aside(void *argument)
     slot->set_aside = false;
     pthread_mutex_unlock(&service->slots->lock);
     service->scheduler->set_aside--;
-    scheduler_expect(service, 0);
+    wakeup_all(service, 0);
 }
 
 /* Gives whether it is left to a task. Without a sandbox, one may be starting or being saved. */
-static bool set_aside(struct service *service, const json_t *row, scheduler_work_fn *work)
+static bool set_aside(struct service *service, const json_t *row, due_work_fn *work)
 {
     AUTO(slot_unref)
     struct sandbox_slot *slot = slot_find(service, doc_int(row, "conversation"));
@@ -376,13 +376,13 @@ static bool set_aside(struct service *service, const json_t *row, scheduler_work
     return true;
 }
 
-unsigned scheduler_batch(const struct service *service)
+unsigned due_work_batch(const struct service *service)
 {
     return BATCH + service->scheduler->set_aside;
 }
 
-int scheduler_work_off(struct service *service, const json_t *rows, scheduler_work_fn *work,
-                       int64_t *due_at, struct error *err)
+int due_work_run(struct service *service, const json_t *rows, due_work_fn *work, int64_t *due_at,
+                 struct error *err)
 {
     const json_t *row;
     int result = 0;
@@ -436,7 +436,7 @@ static int scrub_log(struct service *service, int64_t *due_at, struct error *err
     if (emptied == 0)
         log_info("deleted rows stay in the database's log while readers hold it");
     if (emptied <= 0)
-        scheduler_expect_scrub(service);
+        wakeup_for_scrub(service);
     return emptied;
 }
 
@@ -446,7 +446,7 @@ static const struct round {
 } rounds[] = {
     {SANDBOXES, find_expired}, {TURNS, turn_end_idle},        {FILES, expire_traces},
     {FILES, link_expire},      {FILES, skill_set_collect},    {FILES, collect_garbage},
-    {FILES, scrub_log},        {RENTALS, e2b_sandbox_expire}, {RENTALS, e2b_metrics_round},
+    {FILES, scrub_log},        {RENTALS, e2b_sandbox_expire}, {RENTALS, usage_history_round},
     {RENTALS, sweep_watchers},
 };
 
@@ -529,7 +529,7 @@ void scheduler_stop(struct service *service)
     pthread_mutex_lock(&scheduler->lock);
     scheduler->ending = true;
     pthread_mutex_unlock(&scheduler->lock);
-    scheduler_expect(service, 0);
+    wakeup_all(service, 0);
     for (size_t i = 0; i < LANES; i++)
         if (scheduler->lanes[i].started)
             pthread_join(scheduler->lanes[i].thread, NULL);

@@ -41,10 +41,8 @@ json_t *e2b_context_list(struct db *db, int64_t rental, struct error *err)
 
 int e2b_context_clear(struct service *service, int64_t rental, const char *id, struct error *err)
 {
-    return run_context_end_context(service, rental, id, false, err) < 0 &&
-                   err->kind != ERROR_NOT_FOUND
-               ? -1
-               : 0;
+    return run_context_end(service, rental, id, false, err) < 0 && err->kind != ERROR_NOT_FOUND ? -1
+                                                                                                : 0;
 }
 
 int e2b_context_remove(struct service *service, int64_t rental, const char *id, struct error *err)

@@ -101,7 +101,7 @@ static void keep_until(struct sandbox_slot *slot, int64_t time)
     LOCK(&slot->service->slots->lock);
 
     slot->kept_until = time;
-    scheduler_expect_idle(slot);
+    idle_schedule(slot);
 }
 
 static int narrow(struct sandbox_slot *slot, const json_t *narrowing, struct error *err)
@@ -131,7 +131,7 @@ static int follow(struct sandbox_slot *slot, bool with_network, struct error *er
     return with_network ? narrow(slot, doc_get(row, "narrowing"), err) : 0;
 }
 
-int e2b_sandbox_reconcile(struct sandbox_slot *slot, struct error *err)
+int e2b_terms_reconcile(struct sandbox_slot *slot, struct error *err)
 {
     struct error stopping;
 
@@ -262,7 +262,7 @@ int e2b_sandbox_narrow(struct service *service, const struct caller *caller, con
 
     if (store_narrowing(service, caller, rental, narrowing, err) < 0)
         return -1;
-    return e2b_sandbox_reconcile(slot, err);
+    return e2b_terms_reconcile(slot, err);
 }
 
 int e2b_sandbox_end(struct service *service, const struct caller *caller, const json_t *rental,
@@ -295,7 +295,7 @@ int e2b_sandbox_expire(struct service *service, int64_t *due_at, struct error *e
                 "SELECT c.serial, r.conversation, c.id, c.workspace, r.on_timeout, r.ends_at AS due"
                 " FROM rentals r JOIN conversations c ON c.serial = r.conversation"
                 " WHERE NOT paused ORDER BY ends_at LIMIT ?",
-                scheduler_batch(service));
+                due_work_batch(service));
 
-    return rows ? scheduler_work_off(service, rows, time_out, due_at, err) : -1;
+    return rows ? due_work_run(service, rows, time_out, due_at, err) : -1;
 }

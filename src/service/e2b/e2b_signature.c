@@ -15,7 +15,7 @@
 #define RELOAD_MS 60000
 
 struct signer {
-    char token[E2B_TOKEN_TOKEN_SIZE];
+    char token[E2B_TOKEN_SIZE];
 };
 
 struct e2b_signers {
@@ -59,8 +59,8 @@ static int read_new(struct service *service, struct e2b_signers *signers, struct
         signers->all =
             mem_resize(signers->all, signers->count + json_array_size(rows), sizeof(struct signer));
     json_array_foreach (rows, i, row) {
-        e2b_token_token(service, doc_text(row, "pass"), E2B_TOKEN_ACCESS,
-                        signers->all[signers->count++].token);
+        e2b_token_format(service, doc_text(row, "pass"), E2B_TOKEN_ACCESS,
+                         signers->all[signers->count++].token);
         signers->serial = doc_int(row, "serial");
     }
     return rows ? 0 : -1;
@@ -83,7 +83,7 @@ static int search(struct service *service, const struct e2b_signature *signature
     for (size_t i = signers->count; i-- > 0 && !*found->token;) {
         SHA256_CTX hash = begun;
 
-        SHA256_Update(&hash, signers->all[i].token, E2B_TOKEN_TOKEN_SIZE - 1);
+        SHA256_Update(&hash, signers->all[i].token, E2B_TOKEN_SIZE - 1);
         SHA256_Update(&hash, signature->after, after);
         SHA256_Final(digest, &hash);
         if (CRYPTO_memcmp(digest, signature->digest, sizeof(digest)) == 0)

@@ -23,8 +23,8 @@ void e2b_token_digest(const struct service *service, const char *purpose, const 
     id_hex(bytes, E2B_TOKEN_DIGEST_SIZE / 2, digest);
 }
 
-void e2b_token_token(const struct service *service, const char *id, enum e2b_token_kind kind,
-                     char token[E2B_TOKEN_TOKEN_SIZE])
+void e2b_token_format(const struct service *service, const char *id, enum e2b_token_kind kind,
+                      char token[E2B_TOKEN_SIZE])
 {
     memcpy(token, id, ID_LENGTH);
     e2b_token_digest(service, kind == E2B_TOKEN_ACCESS ? "access" : "traffic", id,
@@ -98,15 +98,15 @@ int e2b_token_check(struct service *service, const char *rental, enum e2b_token_
                     const char *token, struct caller *caller, struct error *err)
 {
     AUTO_JSON json_t *row = e2b_sandbox_load(service->db, rental, err);
-    char id[ID_SIZE] = "", expected[E2B_TOKEN_TOKEN_SIZE];
+    char id[ID_SIZE] = "", expected[E2B_TOKEN_SIZE];
 
     if (!row)
         return -1;
-    if (!token || strlen(token) != E2B_TOKEN_TOKEN_SIZE - 1)
+    if (!token || strlen(token) != E2B_TOKEN_SIZE - 1)
         return e2b_token_refuse(err);
     memcpy(id, token, ID_LENGTH);
-    e2b_token_token(service, id, kind, expected);
-    if (CRYPTO_memcmp(token, expected, E2B_TOKEN_TOKEN_SIZE) != 0)
+    e2b_token_format(service, id, kind, expected);
+    if (CRYPTO_memcmp(token, expected, E2B_TOKEN_SIZE) != 0)
         return e2b_token_refuse(err);
     return admit(service->db, id, row, caller, err);
 }

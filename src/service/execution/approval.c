@@ -136,7 +136,7 @@ int approval_screen(struct db *db, int64_t conversation, const struct risk_repor
                     struct error *err)
 {
     bool may_leave = conversation && report->kinds & RISK_NETWORK;
-    int protected = may_leave ? protect_is_on(db, conversation, err) : 0;
+    int protected = may_leave ? conversation_is_protected(db, conversation, err) : 0;
 
     if (protected < 0)
         return -1;

@@ -53,7 +53,7 @@ static int deny(struct service *service, const char *id, struct error *err)
 
 int operation_deny_waiting(struct service *service, int64_t conversation, struct error *err)
 {
-    int protected = protect_is_on(service->db, conversation, err);
+    int protected = conversation_is_protected(service->db, conversation, err);
     AUTO_JSON json_t *rows = NULL;
     const json_t *row;
     size_t i;

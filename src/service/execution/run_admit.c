@@ -133,8 +133,8 @@ static int load_quotable(struct admission *admission, struct db *db, struct erro
     free(admission->masked_for);
     json_decref(admission->quotable);
     admission->masked_for = mem_strdup(config);
-    admission->quotable = secret_inject_load_quotable(db, admission->order->caller,
-                                                      admission->job->conversation, config, err);
+    admission->quotable = secret_set_load_quotable(db, admission->order->caller,
+                                                   admission->job->conversation, config, err);
     return admission->quotable ? 0 : -1;
 }
 
@@ -143,8 +143,8 @@ static void mask_request(struct admission *admission)
     struct run_job *job = admission->job;
     struct run *run = job->run;
     AUTO_FREE char *command = run_request_command(run->body);
-    struct mask *mask = secret_inject_mask_quotable(admission->service, &run->caller,
-                                                    job->conversation, admission->quotable);
+    struct mask *mask = secret_set_mask_quotable(admission->service, &run->caller,
+                                                 job->conversation, admission->quotable);
 
     admission->command = mask_text(mask, command);
     run->request = mask_doc(mask, run->request);
@@ -235,8 +235,7 @@ static int record(struct admission *admission, struct db *tx, struct error *err)
         (!admission->job->own_shell && run_store_insert(tx, run, &admission->key, err) < 0))
         return -1;
     if (!run->conversation && run->serial)
-        scheduler_expect(admission->service,
-                         clock_wall_ms() + INT64_C(3600000) * RUN_STORE_KEY_HOURS);
+        wakeup_all(admission->service, clock_wall_ms() + INT64_C(3600000) * RUN_STORE_KEY_HOURS);
     return run_register(run, err);
 }
 

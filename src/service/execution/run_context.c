@@ -47,7 +47,7 @@ static const struct field report_fields[] = {
     FIELD_END,
 };
 
-const struct field run_context_context_fields[] = {
+const struct field run_context_list_fields[] = {
     FIELD("name", ID, "As its runs name it."),
     FIELD("language", ENUM, "That of its first run.", .choices = FIELD_CHOICES("python", "node")),
     FIELD("busy", BOOL, "Whether a cell runs or waits."),
@@ -181,7 +181,7 @@ static struct sandbox *hold_live(struct sandbox_slot *slot)
     return slot->sandbox ? sandbox_ref(slot->sandbox) : NULL;
 }
 
-json_t *run_context_list_contexts(struct service *service, int64_t conversation)
+json_t *run_context_list(struct service *service, int64_t conversation)
 {
     AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
     AUTO(sandbox_unref) struct sandbox *sandbox = slot ? hold_live(slot) : NULL;
@@ -189,8 +189,8 @@ json_t *run_context_list_contexts(struct service *service, int64_t conversation)
     return sandbox ? context_list(sandbox) : json_array();
 }
 
-int run_context_end_context(struct service *service, int64_t conversation, const char *name,
-                            bool restart, struct error *err)
+int run_context_end(struct service *service, int64_t conversation, const char *name, bool restart,
+                    struct error *err)
 {
     AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
     AUTO_JSON json_t *config = slot_live_config(service, conversation);

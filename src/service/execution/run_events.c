@@ -24,7 +24,7 @@ struct run_follower *run_events_join(struct run *run, const json_t *limits)
 
     follower->run = run_ref(run);
     follower->limits = json_incref((json_t *)limits);
-    activity_watch(run, &follower->lease);
+    lease_watch_run(run, &follower->lease);
     return follower;
 }
 

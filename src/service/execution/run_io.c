@@ -192,7 +192,7 @@ static void kill_as(struct pump *pump, enum run_status status)
     change_state(lease, lifecycle_resume);
     /* The daemon is stopping, and will find the sandbox without this program. */
     if (status == RUN_INTERRUPTED)
-        change_state(lease, activity_tell_ended);
+        change_state(lease, lifecycle_note_programs_ended);
     run_job_kill(pump->job);
 }
 

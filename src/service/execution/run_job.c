@@ -157,7 +157,7 @@ static void pass_notices_on(struct run_job *job)
     size_t i;
 
     slot_lock(slot);
-    notices = lifecycle_take_notices(slot);
+    notices = slot_take_notices(slot);
     pthread_mutex_unlock(&slot->lock);
     json_array_foreach (notices, i, notice)
         run_notice(job->run, doc_text(notice, "code"), "%s", doc_text(notice, "detail"));
@@ -349,7 +349,7 @@ void run_job_finish(struct run_job *job)
     secure_files(job);
     if (!job->own_shell) {
         artifacts = output_delivery_after_run(&job->lease, &job->author);
-        preview_note_ports(job->run);
+        preview_address_note_ports(job->run);
     }
     conclude(job, status, artifacts);
     forget(job);

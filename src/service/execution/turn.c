@@ -50,7 +50,7 @@ static int open_turn(struct service *service, struct db *tx, int64_t conversatio
                        " RETURNING serial, id, runs, max_runs",
                        conversation, id, now);
 
-    scheduler_expect(service, now + idle_ms(service));
+    wakeup_all(service, now + idle_ms(service));
     return found == 0 ? conversation_gone(err) : found;
 }
 
@@ -184,7 +184,7 @@ static int end_processes(struct sandbox_slot *slot, int64_t turn, struct error *
         return 0;
     /* There a process can hide from all but the service's own stop. */
     if (slot->sandbox->is_distant && slot->network_closed &&
-        protect_is_on(slot->service->db, slot->conversation, err) <= 0)
+        conversation_is_protected(slot->service->db, slot->conversation, err) <= 0)
         return lifecycle_stop(slot, err);
     context_end_tagged_cells(slot->sandbox, (uint64_t)turn);
     if (slot->sandbox->ops->kill_tagged(slot->sandbox, (uint64_t)turn, err) < 0)
@@ -275,7 +275,7 @@ int turn_end_idle(struct service *service, int64_t *due_at, struct error *err)
         "SELECT serial, conversation, used_at AS used, used_at + ? AS due,"
         " (SELECT workspace FROM conversations c WHERE c.serial = conversation) AS workspace"
         " FROM turns INDEXED BY open_turns_by_use WHERE open ORDER BY used_at LIMIT ?",
-        idle_ms(service), scheduler_batch(service));
+        idle_ms(service), due_work_batch(service));
 
-    return rows ? scheduler_work_off(service, rows, end_if_idle, due_at, err) : -1;
+    return rows ? due_work_run(service, rows, end_if_idle, due_at, err) : -1;
 }

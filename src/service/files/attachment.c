@@ -32,7 +32,7 @@ static json_t *complete(json_t *row)
     const char *name = doc_text(row, "name");
 
     json_object_set_new(row, "path", json_sprintf("/workspace/" FOLDER "/%s", name));
-    doc_set_text(row, "media_type", media_type_type_of(name));
+    doc_set_text(row, "media_type", media_type_of(name));
     return row;
 }
 
@@ -85,7 +85,7 @@ static int find_space(struct service *service, int64_t conversation, int64_t len
                conversation) < 0)
         return -1;
     slot_touch(service, conversation); /* so that its own disk is the last to make room */
-    return capacity_store_blob(service, doc_text(row, "workspace"), length > 0 ? length : 0, err);
+    return make_room_for_blob(service, doc_text(row, "workspace"), length > 0 ? length : 0, err);
 }
 
 struct attachment_draft *attachment_begin(struct service *service, int64_t conversation,
@@ -133,14 +133,14 @@ static void announce(struct service *service, int64_t conversation)
     AUTO_JSON json_t *repeated_later = json_array();
     struct error tried_again;
 
-    scheduler_expect(service, 0); /* a blob may have become garbage */
+    wakeup_all(service, 0); /* a blob may have become garbage */
     slot_touch(service, conversation);
     if (!slot)
         return;
     slot->attachments_changed = true;
     slot_lock(slot);
     if (slot->sandbox && !slot->paused)
-        attachment_copy_in(slot, repeated_later, &tried_again);
+        attachment_sync(slot, repeated_later, &tried_again);
     pthread_mutex_unlock(&slot->lock);
 }
 
@@ -192,8 +192,8 @@ int attachment_delete(struct service *service, int64_t conversation, const char 
     return 0;
 }
 
-struct blob *attachment_open(struct service *service, int64_t conversation, const char *name,
-                             struct error *err)
+struct blob *attachment_blob_open(struct service *service, int64_t conversation, const char *name,
+                                  struct error *err)
 {
     /* The blob can be replaced and removed between the two steps. */
     for (int attempt = 0; attempt < 8; attempt++) {
@@ -249,7 +249,7 @@ static int deliver_one(struct sandbox_slot *slot, const char *name, struct error
 {
     AUTO_FREE char *path = mem_printf(FOLDER "/%s", name);
     AUTO(blob_close)
-    struct blob *blob = attachment_open(slot->service, slot->conversation, name, err);
+    struct blob *blob = attachment_blob_open(slot->service, slot->conversation, name, err);
     struct sandbox *sandbox = slot->sandbox;
 
     if (blob && capacity_keep_reserve(slot->service, (int64_t)blob->size, err) < 0)
@@ -302,7 +302,7 @@ static int deliver_all(struct sandbox_slot *slot, json_t *notices, struct error 
     return rows ? 0 : -1;
 }
 
-int attachment_copy_in(struct sandbox_slot *slot, json_t *notices, struct error *err)
+int attachment_sync(struct sandbox_slot *slot, json_t *notices, struct error *err)
 {
     int64_t was = slot->delivered;
 

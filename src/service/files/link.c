@@ -77,7 +77,7 @@ static json_t *add_url(const struct service *service, json_t *row)
 
 static int check_unprotected(struct db *db, int64_t conversation, struct error *err)
 {
-    int protected = protect_is_on(db, conversation, err);
+    int protected = conversation_is_protected(db, conversation, err);
 
     if (protected > 0)
         return error_set(err, ERROR_FORBIDDEN, "protected",
@@ -114,7 +114,7 @@ static int copy_out(struct workdir_file *file, struct blob *blob, struct error *
     if ((double)file->size > most_mb * (1 << 20))
         return error_set(err, ERROR_TOO_LARGE, "too_large",
                          "a published file may have at most %g MB (limits.link_mb)", most_mb);
-    if (capacity_store_blob(slot->service, slot->workspace, (int64_t)file->size, err) < 0)
+    if (make_room_for_blob(slot->service, slot->workspace, (int64_t)file->size, err) < 0)
         return -1;
     return workdir_file_copy_out(file->file, file->size, blob, err);
 }
@@ -131,7 +131,7 @@ static int record(struct service *service, const struct caller *caller, const js
 
     id_new(id);
     /* Again, since a turn may have been marked, or the user removed, during the copy. */
-    if (!tx || check_allowed(tx, serial, err) < 0 || user_confirm(tx, caller, err) < 0 ||
+    if (!tx || check_allowed(tx, serial, err) < 0 || caller_confirm_user(tx, caller, err) < 0 ||
         db_row(
             tx, row, err,
             "INSERT INTO links (id, conversation, path, size, blob, created_at, expires_at, user)"
@@ -141,7 +141,7 @@ static int record(struct service *service, const struct caller *caller, const js
         audit_change(tx, caller, "link.create", id, facts, err) < 0)
         return -1;
     blob_keep(TAKE(*blob));
-    scheduler_expect(service, expires_at);
+    wakeup_all(service, expires_at);
     return db_commit(tx, DB_DURABLE, err);
 }
 
@@ -198,7 +198,7 @@ int link_revoke(struct service *service, const struct caller *caller, const json
     if (deleted < 0 || audit_change(tx, caller, "link.revoke", id, NULL, err) < 0 ||
         db_commit(tx, DB_DURABLE, err) < 0)
         return -1;
-    scheduler_expect(service, 0); /* its blob is garbage now */
+    wakeup_all(service, 0); /* its blob is garbage now */
     return 0;
 }
 

@@ -212,8 +212,8 @@ static int create(struct workdir_file *file, int64_t length, struct error *err)
                          "the sandbox's disk has only %.1f MB free; delete files or raise "
                          "resources.disk_mb",
                          (double)usage.disk_free_bytes / (1 << 20));
-    if (capacity_store(file->lease.slot->service, file->lease.slot->workspace,
-                       length > 0 ? length : 0, err) < 0)
+    if (make_room(file->lease.slot->service, file->lease.slot->workspace, length > 0 ? length : 0,
+                  err) < 0)
         return -1;
     file->file = sandbox->ops->file_create(sandbox, err);
     return file->file ? 0 : -1;
@@ -263,8 +263,8 @@ int workdir_file_remove(struct workdir_file *file, bool recursive, struct error 
     return 0;
 }
 
-int workdir_file_read_out(struct sandbox_file *file, uint64_t size, const struct mask *mask,
-                          secret_search_take_fn *take, void *data, struct error *err)
+int secret_search_sandbox_file(struct sandbox_file *file, uint64_t size, const struct mask *mask,
+                               secret_search_take_fn *take, void *data, struct error *err)
 {
     return secret_search_copy((struct secret_search_file){file, read_piece, size}, mask, take, data,
                               err);
@@ -282,7 +282,7 @@ int workdir_file_copy_out(struct sandbox_file *file, uint64_t size, struct blob 
 {
     AUTO(mask_unref) struct mask *mask = sandbox_mask(file->sandbox);
 
-    if (workdir_file_read_out(file, size, mask, write_blob, blob, err) < 0)
+    if (secret_search_sandbox_file(file, size, mask, write_blob, blob, err) < 0)
         return -1;
     return blob->ops->finish(blob, err);
 }

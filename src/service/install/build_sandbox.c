@@ -334,8 +334,8 @@ int build_sandbox_save(struct build_sandbox *shop, struct sandbox_layer *layer, 
     int result;
 
     if (check_alive(shop, err) < 0 || sandbox->ops->usage(sandbox, false, &usage, err) < 0 ||
-        capacity_store(attempt->service, attempt->caller.workspace, (int64_t)usage.disk_used_bytes,
-                       err) < 0)
+        make_room(attempt->service, attempt->caller.workspace, (int64_t)usage.disk_used_bytes,
+                  err) < 0)
         return -1;
     slot_lock(shop->lease.slot);
     result = sandbox->ops->save_layer(sandbox, shop->folder ? text_last_part(shop->folder) : NULL,

@@ -259,7 +259,7 @@ static void end(struct install_job *attempt, const struct error *failure)
         log_warn("drop the system packages of an uninstalled skill: %s", reason);
     if (access_log_end(attempt, reason, &err) < 0)
         log_error("record an install: %s", err.detail);
-    scheduler_expect(attempt->service, 0); /* the image before may be unused now */
+    wakeup_all(attempt->service, 0); /* the image before may be unused now */
     pthread_mutex_lock(&all->lock);
     leave_stage(attempt);
     while (*link != attempt)

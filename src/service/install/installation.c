@@ -261,7 +261,7 @@ static int uninstalled(const struct resource_call *call, struct error *err)
                        " WHERE workspace = ? AND id = ? AND packages IS NOT NULL",
                        call->caller->workspace, config);
 
-    scheduler_expect(call->service, 0);
+    wakeup_all(call->service, 0);
     if (found > 0)
         start(call, row, false);
     return secret_inject_apply_all(call->service, call->caller->workspace, config, NULL, err) < 0

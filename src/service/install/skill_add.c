@@ -49,7 +49,7 @@ static json_t *add_chosen(struct skill_addition *addition, struct source *source
     /* For a while it takes its room twice: in the spool, and in the archive. */
     if (skill_select_make(source, wish, &choice, addition->choices, err) < 0 ||
         !(bundle = bundle_gather(source, &choice, err)) ||
-        capacity_store(service, addition->caller->workspace, bundle->size, err) < 0 ||
+        make_room(service, addition->caller->workspace, bundle->size, err) < 0 ||
         capacity_keep_reserve(service, 2 * bundle->size, err) < 0 ||
         !(manifest = bundle_read(bundle, choice.folder_name, err)) ||
         (serial = skill_store_bundle(addition, bundle, manifest, label, err)) < 0 ||

@@ -30,7 +30,7 @@ _Static_assert(sizeof(struct label) == ID_LENGTH / 2, "a label is one block");
 
 DEFINE_AUTO(EVP_CIPHER_CTX *, EVP_CIPHER_CTX_free);
 
-const struct field preview_fields[] = {
+const struct field preview_address_fields[] = {
     FIELD("port", INT, "A port that a process listens on."),
     FIELD("url", STRING, "Where a browser reaches it. It needs no key."),
     FIELD_END_AS("Port"),
@@ -57,7 +57,7 @@ const char *preview_scheme(const struct service *service)
     return options_scheme(service->options);
 }
 
-char *preview_authority(const struct service *service)
+char *preview_address_authority(const struct service *service)
 {
     const char *known = doc_text(service->options, "public_url");
     const char *domain = doc_text(service->options, "previews.domain");
@@ -95,7 +95,7 @@ static int64_t admit(struct service *service, int64_t conversation, struct error
 
     if (found <= 0)
         return found < 0 ? -1 : not_found(err);
-    if ((protected = protect_is_on(service->db, conversation, err)) != 0)
+    if ((protected = conversation_is_protected(service->db, conversation, err)) != 0)
         return protected < 0 ? -1 : refuse_protected(err);
     question = conversation_question(row);
     question.any_channel = true;
@@ -108,7 +108,7 @@ static int64_t admit(struct service *service, int64_t conversation, struct error
 
 static json_t *describe(const struct service *service, const struct label *label)
 {
-    AUTO_FREE char *authority = preview_authority(service);
+    AUTO_FREE char *authority = preview_address_authority(service);
     unsigned char sealed[sizeof(*label)];
     char text[ID_SIZE];
 
@@ -120,7 +120,7 @@ static json_t *describe(const struct service *service, const struct label *label
         json_sprintf("%s://%u-%s.%s/", preview_scheme(service), label->port, text, authority));
 }
 
-json_t *preview_list(struct service *service, int64_t conversation, struct error *err)
+json_t *preview_address_list(struct service *service, int64_t conversation, struct error *err)
 {
     AUTO_JSON json_t *ports = port_connection_list_ports(service, conversation, err);
     int64_t generation = json_array_size(ports) ? admit(service, conversation, err) : 0;
@@ -141,16 +141,17 @@ json_t *preview_list(struct service *service, int64_t conversation, struct error
     return items;
 }
 
-void preview_note_ports(struct run *run)
+void preview_address_note_ports(struct run *run)
 {
     struct error err; /* the run is worth more than its list; the ports route tells the cause */
-    json_t *ports = preview_list(run->service, run->conversation, &err);
+    json_t *ports = preview_address_list(run->service, run->conversation, &err);
 
     if (ports)
         run_note(run, "ports", ports);
 }
 
-bool preview_parse(const struct service *service, const char *authority, struct preview_name *name)
+bool preview_address_parse(const struct service *service, const char *authority,
+                           struct preview_name *name)
 {
     struct host host;
     const char *label;

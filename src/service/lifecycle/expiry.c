@@ -121,7 +121,7 @@ static int free_disk(struct sandbox_slot *slot, const struct resting *resting, s
     if (forget_disk(slot, resting, err) < 0)
         return -1;
     lifecycle_end(slot, false);
-    scheduler_expect(slot->service, 0); /* the disk is garbage now */
+    wakeup_all(slot->service, 0); /* the disk is garbage now */
     return 0;
 }
 

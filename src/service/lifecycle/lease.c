@@ -22,7 +22,7 @@ void lease_change(struct lease *lease, enum lease_kind kind)
     lease->kind = kind;
     monitor_watch(slot);
     if (slot->busy == 0) {
-        scheduler_expect_idle(slot);
+        idle_schedule(slot);
         pthread_cond_broadcast(&slot->service->slots->freed);
     }
 }
@@ -42,10 +42,10 @@ static int wake(struct lease *lease, json_t *config, struct error *err)
     SLOT_LOCK(slot);
 
     slot->asked_at = asked_at;
-    if (capacity_check_volume(slot->service, err) < 0 || wake_computer(slot, config, err) < 0 ||
+    if (make_room_on_volume(slot->service, err) < 0 || wake_computer(slot, config, err) < 0 ||
         (lease->kind == LEASE_FILES && slot->conversation &&
          secret_inject_reconcile(slot, err) < 0) ||
-        (lease->kind == LEASE_RUN && capacity_allow_run(slot, err) < 0))
+        (lease->kind == LEASE_RUN && make_room_for_run(slot, err) < 0))
         return -1;
     lease->sandbox = sandbox_ref(slot->sandbox);
     lease->config = json_incref(slot->config);

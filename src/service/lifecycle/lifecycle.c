@@ -53,7 +53,7 @@ int lifecycle_last_config(struct service *service, int64_t conversation, json_t 
     return found < 0 ? -1 : 1;
 }
 
-int lifecycle_tell(struct sandbox_slot *slot, const json_t *notices, struct error *err)
+int slot_add_notices(struct sandbox_slot *slot, const json_t *notices, struct error *err)
 {
     AUTO_JSON json_t *row = NULL, *all = json_array();
     const json_t *notice;
@@ -72,7 +72,7 @@ int lifecycle_tell(struct sandbox_slot *slot, const json_t *notices, struct erro
                    slot->conversation);
 }
 
-json_t *lifecycle_take_notices(struct sandbox_slot *slot)
+json_t *slot_take_notices(struct sandbox_slot *slot)
 {
     AUTO_JSON json_t *row = NULL;
     struct error err; /* they then stay for the run after */
@@ -92,10 +92,11 @@ static int start(struct sandbox_slot *slot, json_t *config, struct error *err)
 
     slot->outgrown = false;
     if (service_check_serving(slot->service, err) < 0 ||
-        (slot->conversation && load(slot, &row, err) < 0) || capacity_admit(slot, row, err) < 0)
+        (slot->conversation && load(slot, &row, err) < 0) ||
+        make_room_for_sandbox(slot, row, err) < 0)
         return -1;
     if (slot_start(slot, config, row, notices, err) == 0)
-        return e2b_sandbox_reconcile(slot, err) < 0 ? -1 : lifecycle_tell(slot, notices, err);
+        return e2b_terms_reconcile(slot, err) < 0 ? -1 : slot_add_notices(slot, notices, err);
     capacity_withdraw(slot);
     return -1;
 }
@@ -144,9 +145,9 @@ int lifecycle_wake(struct sandbox_slot *slot, json_t *config, struct error *err)
     if (((has_died(slot) || should_restart(slot)) && lifecycle_stop(slot, err) < 0) ||
         rollout_reconcile(slot, config, err) < 0 ||
         (!slot->sandbox && start(slot, config, err) < 0) || rollout_show(slot, notices, err) < 0 ||
-        protect_reconcile(slot, err) < 0 || attachment_copy_in(slot, notices, err) < 0)
+        protect_reconcile(slot, err) < 0 || attachment_sync(slot, notices, err) < 0)
         return slot_blame_deletion(slot, err);
-    return lifecycle_tell(slot, notices, err);
+    return slot_add_notices(slot, notices, err);
 }
 
 /* The time to its deletion runs from when it first stopped running. */
@@ -233,7 +234,7 @@ int lifecycle_stop(struct sandbox_slot *slot, struct error *err)
     /* Until its row knows, it stays as a dead one, for the next call or the scheduler to stop. */
     if (result == 0 || slot->service->stopping)
         slot_set(slot, NULL, NULL, false);
-    return result < 0 ? -1 : lifecycle_tell(slot, notices, err);
+    return result < 0 ? -1 : slot_add_notices(slot, notices, err);
 }
 
 void lifecycle_stop_because(struct sandbox_slot *slot, const json_t *notices)
@@ -241,7 +242,7 @@ void lifecycle_stop_because(struct sandbox_slot *slot, const json_t *notices)
     struct error err;
 
     run_notice_all(slot->service, slot->conversation, json_array_get(notices, 0));
-    if (lifecycle_stop(slot, &err) < 0 || lifecycle_tell(slot, notices, &err) < 0)
+    if (lifecycle_stop(slot, &err) < 0 || slot_add_notices(slot, notices, &err) < 0)
         log_warn("stop a sandbox: %s", err.detail);
 }
 

@@ -23,9 +23,9 @@ void lifecycle_end(struct sandbox_slot *slot, bool keep_disk);
 int lifecycle_resume(struct sandbox_slot *slot, struct error *err);
 
 /* Adds to what the next run will be told. */
-int lifecycle_tell(struct sandbox_slot *slot, const json_t *notices, struct error *err);
+int slot_add_notices(struct sandbox_slot *slot, const json_t *notices, struct error *err);
 /* Gives what the next run must be told, once: an array, or NULL for nothing. */
-json_t *lifecycle_take_notices(struct sandbox_slot *slot);
+json_t *slot_take_notices(struct sandbox_slot *slot);
 
 /*
  * With no lock: gives 1 and the configuration for waking a conversation that has had a sandbox,

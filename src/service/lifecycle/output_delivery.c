@@ -67,7 +67,7 @@ json_t *output_delivery_after_run(const struct lease *lease, struct output_write
 void output_delivery_cancel_run(const struct lease *lease, struct output_writer *author)
 {
     if (author->run)
-        output_scan_drop_author(lease->sandbox, author);
+        output_scan_drop_writer(lease->sandbox, author);
     output_writer_release(author);
 }
 
@@ -93,7 +93,7 @@ static int collect(struct output_scan collection, unsigned most_looks, struct er
     for (unsigned looks = 1;; looks++) {
         AUTO_OUTPUT_SCAN struct output_scan look = collection;
 
-        if (output_scan_run(&look, err) < 0 || lifecycle_tell(look.slot, look.notices, err) < 0)
+        if (output_scan_run(&look, err) < 0 || slot_add_notices(look.slot, look.notices, err) < 0)
             return -1;
         if (look.is_complete)
             return 1;
@@ -179,8 +179,9 @@ void output_delivery_before_pause(struct sandbox_slot *slot)
  */
 void output_delivery_before_stop(struct sandbox_slot *slot)
 {
-    bool is_urgent = slot->sandbox->is_distant &&
-                     protect_is_on(slot->service->db, slot->conversation, &(struct error){0}) != 0;
+    bool is_urgent =
+        slot->sandbox->is_distant &&
+        conversation_is_protected(slot->service->db, slot->conversation, &(struct error){0}) != 0;
 
     come_to_rest(slot, OUTPUT_SCAN_LAST, !is_urgent && is_within_reach(slot));
 }

@@ -4,7 +4,7 @@
 #include "alcove/service/tenancy/conversation.h"
 #include "service/lifecycle/lifecycle.h"
 
-int protect_is_on(struct db *db, int64_t conversation, struct error *err)
+int conversation_is_protected(struct db *db, int64_t conversation, struct error *err)
 {
     int64_t protected = 0;
     int found = db_int(db, &protected, err,
@@ -38,7 +38,7 @@ int protect_reconcile(struct sandbox_slot *slot, struct error *err)
 
     if (!sandbox || !slot->conversation)
         return 0;
-    protected = protect_is_on(slot->service->db, slot->conversation, err);
+    protected = conversation_is_protected(slot->service->db, slot->conversation, err);
     /* Where the marks can't be read, it closes. */
     if ((protected != 0) == slot->network_closed)
         return protected < 0 ? -1 : 0;

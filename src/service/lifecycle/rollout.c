@@ -119,7 +119,7 @@ static int stop_for_packages(struct sandbox_slot *slot, struct error *err)
     notice_add(notices, "new_image",
                "The sandbox was started again with the system packages that its skills need now. "
                "/workspace is kept; programs that were running have ended.");
-    return lifecycle_stop(slot, err) < 0 ? -1 : lifecycle_tell(slot, notices, err);
+    return lifecycle_stop(slot, err) < 0 ? -1 : slot_add_notices(slot, notices, err);
 }
 
 int rollout_reconcile(struct sandbox_slot *slot, const json_t *config, struct error *err)
@@ -135,7 +135,7 @@ int rollout_reconcile(struct sandbox_slot *slot, const json_t *config, struct er
     slot->image = json_incref(image);
     pthread_mutex_unlock(&slot->service->slots->lock);
     if (doc_int(old, "serial") && doc_int(old, "serial") != doc_int(image, "serial"))
-        scheduler_expect(slot->service, 0); /* it may have been the last to use that */
+        wakeup_all(slot->service, 0); /* it may have been the last to use that */
     json_decref(old);
     return 0;
 }

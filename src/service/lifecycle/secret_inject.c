@@ -113,9 +113,8 @@ int secret_inject_check(struct db *db, const struct secret_inject_params *order,
     return refuse_if_missing(order, conversation, chosen, err);
 }
 
-json_t *secret_inject_load_quotable(struct db *db, const struct caller *caller,
-                                    const json_t *conversation, const char *config,
-                                    struct error *err)
+json_t *secret_set_load_quotable(struct db *db, const struct caller *caller,
+                                 const json_t *conversation, const char *config, struct error *err)
 {
     const char *owner =
         conversation_is_private(conversation) ? doc_text(conversation, "user") : NULL;
@@ -125,8 +124,8 @@ json_t *secret_inject_load_quotable(struct db *db, const struct caller *caller,
     return secret_set_load(db, &scope, err);
 }
 
-struct mask *secret_inject_mask_quotable(struct service *service, const struct caller *caller,
-                                         const json_t *conversation, const json_t *quotable)
+struct mask *secret_set_mask_quotable(struct service *service, const struct caller *caller,
+                                      const json_t *conversation, const json_t *quotable)
 {
     struct secret_scope scope = scope_for(caller, conversation, NULL, "");
     AUTO_JSON json_t *opened = secret_set_open(service->vault, &scope, quotable);
@@ -188,7 +187,7 @@ static json_t *as_credential(const json_t *item)
 {
     AUTO_JSON json_t *account =
         secret_set_is(item, "account")
-            ? field_show(secret_account_fields, doc_get(item, "document"), FIELD_VIEW_PUBLIC)
+            ? field_show(secret_set_account_fields, doc_get(item, "document"), FIELD_VIEW_PUBLIC)
             : NULL;
 
     return json_pack("{s:O, s:O, s:O, s:O, s:O*, s:O*}", "name", doc_get(item, "name"),
@@ -396,7 +395,7 @@ static int enter(const struct lease *lease, const struct caller *caller, struct 
 
     if (slot->sandbox != lease->sandbox)
         return sandbox_gone(err);
-    if (user_confirm(slot->service->db, caller, err) < 0)
+    if (caller_confirm_user(slot->service->db, caller, err) < 0)
         return -1;
     json_object_set(doc_get(note_of(lease->sandbox), "runners"), caller->user, json_true());
     if (!slot->conversation)

@@ -33,7 +33,8 @@ static int open_sandbox(struct start *start, struct error *err)
     struct sandbox_slot *slot = start->slot;
     struct driver *driver = slot->service->driver;
     bool is_default = text_equal(doc_text(start->config, "id"), CONFIG_SYSTEM_DEFAULT);
-    int protected = start->row ? protect_is_on(slot->service->db, slot->conversation, err) : 0;
+    int protected =
+        start->row ? conversation_is_protected(slot->service->db, slot->conversation, err) : 0;
     struct sandbox_params order = {.config = start->config,
                                    .disk = doc_text(start->row, "disk"),
                                    .image = doc_text(start->row, "image"),
@@ -153,7 +154,7 @@ int slot_start(struct sandbox_slot *slot, json_t *config, const json_t *row, jso
         return -1;
     }
     if (row && doc_text(row, "disk") && !text_equal(start.sandbox->disk, doc_text(row, "disk")))
-        scheduler_expect(slot->service, 0); /* the old disk is garbage now */
+        wakeup_all(slot->service, 0); /* the old disk is garbage now */
     describe_losses(&start, notices);
     slot_set(slot, start.sandbox, config, false);
     durable_note_change(slot);
@@ -189,7 +190,7 @@ int slot_start_offline(struct sandbox_slot *slot, const json_t *config, const js
         return 0;
     }
     describe_new_image(*sandbox, notices);
-    if (lifecycle_tell(slot, notices, err) < 0)
+    if (slot_add_notices(slot, notices, err) < 0)
         log_warn("leave a notice: %s", err->detail);
     return 1;
 }

@@ -273,7 +273,7 @@ static int save(struct sandbox_slot *slot, struct sandbox *sandbox, struct error
     if (!archive || (store->is_remote ? upload(slot->service, flow, err) : pack(flow, err)) < 0 ||
         record(slot, &archive, fingerprint, err) < 0)
         return -1;
-    scheduler_expect(slot->service, 0); /* the last archive is garbage now */
+    wakeup_all(slot->service, 0); /* the last archive is garbage now */
     return 0;
 }
 

@@ -41,7 +41,7 @@ static int wake(const struct lease *lease, struct error *err)
     if (!slot->paused)
         return 0;
     slot->asked_at = clock_mono_ms();
-    if (capacity_check_volume(slot->service, err) < 0)
+    if (make_room_on_volume(slot->service, err) < 0)
         return -1;
     return lifecycle_wake(slot, config, err);
 }

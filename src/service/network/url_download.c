@@ -35,7 +35,7 @@ const struct field url_download_fields[] = {
 /* A URL can carry data out as well as any request. */
 static int check_unprotected(struct db *db, int64_t conversation, struct error *err)
 {
-    int protected = conversation ? protect_is_on(db, conversation, err) : 0;
+    int protected = conversation ? conversation_is_protected(db, conversation, err) : 0;
 
     if (protected > 0)
         return egress_refuse(err, "No link can be pulled while a protected turn or conversation "
@@ -245,7 +245,7 @@ static json_t *attach(struct url_download pull, const struct caller *caller, con
     struct service *service = pull.service;
     AUTO(attachment_draft_free) struct attachment_draft *draft = NULL;
     AUTO_JSON json_t *quotable =
-        secret_inject_load_quotable(service->db, caller, of, doc_text(of, "config"), err);
+        secret_set_load_quotable(service->db, caller, of, doc_text(of, "config"), err);
     AUTO(mask_unref) struct mask *mask = NULL;
     int64_t conversation = doc_int(of, "serial");
     const char *name = doc_text(input, "name");
@@ -255,7 +255,7 @@ static json_t *attach(struct url_download pull, const struct caller *caller, con
 
     if (!quotable)
         return NULL;
-    mask = secret_inject_mask_quotable(service, caller, of, quotable);
+    mask = secret_set_mask_quotable(service, caller, of, quotable);
     pull.mask = mask;
     pull.conversation = conversation;
     pull.max_bytes = (uint64_t)(most_mb * (1 << 20));

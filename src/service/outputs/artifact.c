@@ -177,6 +177,6 @@ int artifact_delete(struct service *service, const struct caller *caller,
     if (audit_change(tx, caller, "artifact.delete", id, facts, err) < 0 ||
         db_commit(tx, DB_DURABLE, err) < 0)
         return -1;
-    scheduler_expect(service, 0); /* its blob is garbage now */
+    wakeup_all(service, 0); /* its blob is garbage now */
     return 0;
 }

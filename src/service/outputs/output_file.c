@@ -65,7 +65,7 @@ static int read_out(struct sandbox_file *file, const struct mask *mask, struct c
 {
     AUTO(EVP_MD_CTX_free) EVP_MD_CTX *digest = copy.digest = output_history_begin_digest();
 
-    if (workdir_file_read_out(file, version->size, mask, take_piece, &copy, err) < 0)
+    if (secret_search_sandbox_file(file, version->size, mask, take_piece, &copy, err) < 0)
         return -1;
     version->size = copy.size;
     return output_history_end_digest(digest, version->digest, err);
@@ -87,8 +87,7 @@ static int find_room(const struct output_file_reader *reader, int64_t bytes, str
     const char *workspace = collection->slot->workspace;
 
     if (collection->occasion < OUTPUT_SCAN_LISTING)
-        return (reader->nearby ? capacity_store : capacity_store_blob)(service, workspace, bytes,
-                                                                       err);
+        return (reader->nearby ? make_room : make_room_for_blob)(service, workspace, bytes, err);
     if (capacity_keep_reserve(service, bytes, err) < 0)
         return -1;
     return capacity_check_share(

@@ -176,11 +176,11 @@ static int load_mask(struct look *look, struct error *err)
         look->collection->occasion < OUTPUT_SCAN_LISTING)
         return 0;
     TEXT_COPY(nobody.workspace, look->collection->slot->workspace);
-    secrets = secret_inject_load_quotable(look->service->db, &nobody, look->row,
-                                          doc_text(look->row, "config"), err);
+    secrets = secret_set_load_quotable(look->service->db, &nobody, look->row,
+                                       doc_text(look->row, "config"), err);
     if (!secrets)
         return -1;
-    look->reader.mask = secret_inject_mask_quotable(look->service, &nobody, look->row, secrets);
+    look->reader.mask = secret_set_mask_quotable(look->service, &nobody, look->row, secrets);
     return 0;
 }
 
@@ -224,7 +224,7 @@ static int copy(struct look *look, struct candidate *candidate, struct error *er
     if (!candidate->blob && !content)
         return -1;
     candidate->item =
-        artifact_new(look->row, json_incref(candidate->version.name), media_type_type_of(name),
+        artifact_new(look->row, json_incref(candidate->version.name), media_type_of(name),
                      candidate->version.size, run ? run->id : NULL, turn_of(look, run));
     if (content)
         json_object_set_new(candidate->item, "content_base64", content);
@@ -548,7 +548,7 @@ void output_scan_release(struct output_scan *collection)
     json_decref(TAKE(collection->notices));
 }
 
-void output_scan_drop_author(struct sandbox *sandbox, struct output_writer *author)
+void output_scan_drop_writer(struct sandbox *sandbox, struct output_writer *author)
 {
     LOCK(&sandbox->outputs.lock);
 

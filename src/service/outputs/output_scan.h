@@ -41,4 +41,4 @@ void output_scan_release(struct output_scan *collection);
 #define AUTO_OUTPUT_SCAN __attribute__((cleanup(output_scan_release)))
 
 /* Takes a run out of the sandbox's list, if it is there. */
-void output_scan_drop_author(struct sandbox *sandbox, struct output_writer *author);
+void output_scan_drop_writer(struct sandbox *sandbox, struct output_writer *author);

@@ -98,11 +98,11 @@ static void wake(struct sandbox_slot *slot)
     struct error err;
 
     if (slot->paused_when_idle &&
-        (capacity_check_volume(slot->service, &err) < 0 || lifecycle_resume(slot, &err) < 0))
+        (make_room_on_volume(slot->service, &err) < 0 || lifecycle_resume(slot, &err) < 0))
         log_warn("wake the sandbox of a run that is watched: %s", err.detail);
 }
 
-void activity_watch(struct run *run, struct lease *lease)
+void lease_watch_run(struct run *run, struct lease *lease)
 {
     *lease = (struct lease){0};
     if (!doc_bool(run->body, "background") || run_await(run, RUN_RUNNING, 0) > RUN_RUNNING)
@@ -113,14 +113,14 @@ void activity_watch(struct run *run, struct lease *lease)
         wake(lease->slot);
 }
 
-int activity_tell_ended(struct sandbox_slot *slot, struct error *err)
+int lifecycle_note_programs_ended(struct sandbox_slot *slot, struct error *err)
 {
     AUTO_JSON json_t *notices = json_array();
 
     notice_add(notices, "programs_ended",
                "The sandbox was stopped, and the programs that were running in it have ended. "
                "Start again those that are still needed.");
-    return lifecycle_tell(slot, notices, err);
+    return slot_add_notices(slot, notices, err);
 }
 
 void activity_before_stop(struct sandbox_slot *slot)
@@ -130,6 +130,6 @@ void activity_before_stop(struct sandbox_slot *slot)
     struct error err;
 
     if ((sandbox->ops->activity(sandbox, &seen, &err) < 0 || seen.has_programs) &&
-        activity_tell_ended(slot, &err) < 0)
+        lifecycle_note_programs_ended(slot, &err) < 0)
         log_warn("leave a notice: %s", err.detail);
 }

@@ -231,13 +231,13 @@ static int make_room(struct service *service, const char *workspace, int64_t byt
     return -1;
 }
 
-int capacity_store(struct service *service, const char *workspace, int64_t bytes, struct error *err)
+int make_room(struct service *service, const char *workspace, int64_t bytes, struct error *err)
 {
     return make_room(service, workspace, bytes, 0, NULL, err);
 }
 
-int capacity_store_copy(struct service *service, const char *workspace, const char *disk,
-                        struct error *err)
+int make_room_for_copy(struct service *service, const char *workspace, const char *disk,
+                       struct error *err)
 {
     return make_room(service, workspace, 0, 0, disk, err);
 }
@@ -250,8 +250,8 @@ bool capacity_has_room(struct service *service, const char *workspace, int64_t b
            !find_tight(scopes, bytes);
 }
 
-int capacity_store_blob(struct service *service, const char *workspace, int64_t bytes,
-                        struct error *err)
+int make_room_for_blob(struct service *service, const char *workspace, int64_t bytes,
+                       struct error *err)
 {
     return make_room(service, workspace, bytes, service->blobs->is_remote ? bytes : 0, NULL, err);
 }
@@ -271,11 +271,11 @@ int capacity_check_share(struct service *service, const char *workspace, int64_t
     return 0;
 }
 
-int capacity_check_volume(struct service *service, struct error *err)
+int make_room_on_volume(struct service *service, struct error *err)
 {
     if (capacity_keep_reserve(service, 0, err) == 0)
         return 0;
-    return capacity_store(service, NULL, 0, err) < 0 ? -1 : capacity_keep_reserve(service, 0, err);
+    return make_room(service, NULL, 0, err) < 0 ? -1 : capacity_keep_reserve(service, 0, err);
 }
 
 /* Each run can write a little before the monitor stops it, and that must not add up. */
@@ -287,12 +287,12 @@ static const struct capacity_scope *find_overdrawn(const struct capacity_scope *
     return NULL;
 }
 
-int capacity_allow_run(struct sandbox_slot *slot, struct error *err)
+int make_room_for_run(struct sandbox_slot *slot, struct error *err)
 {
     struct capacity_scope scopes[CAPACITY_SCOPES];
     const struct capacity_scope *overdrawn;
 
-    if (!slot->overdrawn || capacity_store(slot->service, slot->workspace, 0, err) == 0)
+    if (!slot->overdrawn || make_room(slot->service, slot->workspace, 0, err) == 0)
         return 0;
     if (capacity_measure(slot->service, slot->workspace, scopes, err) < 0)
         return -1;
@@ -340,12 +340,12 @@ static int find_disk_room(const struct sandbox_slot *slot, const json_t *row, st
 {
     int64_t bytes = STARTING_DISK + doc_int(row, "archive_bytes");
 
-    if (doc_text(row, "disk") || capacity_store(slot->service, slot->workspace, bytes, err) == 0)
+    if (doc_text(row, "disk") || make_room(slot->service, slot->workspace, bytes, err) == 0)
         return 0;
     return doc_text(row, "archive") ? capacity_keep_reserve(slot->service, bytes, err) : -1;
 }
 
-int capacity_admit(struct sandbox_slot *slot, const json_t *row, struct error *err)
+int make_room_for_sandbox(struct sandbox_slot *slot, const json_t *row, struct error *err)
 {
     struct service *service = slot->service;
     int64_t deadline = slot->asked_at + doc_duration_ms(service->options, "capacity.queue_s");

@@ -169,7 +169,7 @@ static void relieve_disk(struct sandbox_slot *slot)
     frozen = !slot->paused && sandbox->ops->pause(sandbox, &err) == 0;
     monitor_trim(slot);
     take_growth(slot);
-    if (capacity_store(slot->service, slot->workspace, 0, &err) < 0 ||
+    if (make_room(slot->service, slot->workspace, 0, &err) < 0 ||
         (frozen && sandbox->ops->resume(sandbox, &err) < 0))
         stop_writer(slot, &err);
 }

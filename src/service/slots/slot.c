@@ -144,7 +144,7 @@ static bool touch_in_memory(struct service *service, int64_t conversation)
 
     if (slot) {
         slot_note_call(slot);
-        scheduler_expect_idle(slot); /* its programs are measured before the old deadline */
+        idle_schedule(slot); /* its programs are measured before the old deadline */
     }
     return slot && slot->sandbox && !slot->paused;
 }
@@ -177,7 +177,7 @@ void slot_note_desktop(struct sandbox_slot *slot)
     slot_lock(slot);
     pthread_mutex_lock(&slot->service->slots->lock);
     slot->desktop_used |= slot->sandbox != NULL;
-    scheduler_expect_idle(slot);
+    idle_schedule(slot);
     pthread_mutex_unlock(&slot->service->slots->lock);
     pthread_mutex_unlock(&slot->lock);
 }
@@ -238,7 +238,7 @@ static void set(struct sandbox_slot *slot, struct sandbox *sandbox, json_t *conf
     slot->counted = sandbox != NULL;
     slot->retry_at = 0;
     if (sandbox) {
-        scheduler_expect_idle(slot);
+        idle_schedule(slot);
         monitor_watch(slot);
     } else {
         slot->usage = (struct sandbox_usage){0};
@@ -284,6 +284,6 @@ void slot_end_deleted(struct service *service, int64_t conversation)
 
 int slot_drop_deleted(struct service *service, const char *workspace, struct error *err)
 {
-    scheduler_expect_scrub(service);
+    wakeup_for_scrub(service);
     return run_stop_deleted(service, workspace, err);
 }

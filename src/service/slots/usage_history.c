@@ -6,21 +6,22 @@
 #define FRESH_MS 1000
 
 /* Under the registry's lock. */
-struct e2b_metrics {
+struct usage_history {
     size_t taken;
-    struct e2b_metrics_sample samples[E2B_METRICS_SAMPLES];
+    struct usage_history_sample samples[USAGE_HISTORY_SAMPLES];
 };
 
-static const struct e2b_metrics_sample *latest(const struct e2b_metrics *meter)
+static const struct usage_history_sample *latest(const struct usage_history *meter)
 {
-    return meter && meter->taken ? &meter->samples[(meter->taken - 1) % E2B_METRICS_SAMPLES] : NULL;
+    return meter && meter->taken ? &meter->samples[(meter->taken - 1) % USAGE_HISTORY_SAMPLES]
+                                 : NULL;
 }
 
 /* Gives the sandbox if it is due, and the time when it next will be. */
 static struct sandbox *hold_if_due(struct sandbox_slot *slot, int64_t age_ms, int64_t *due_at)
 {
     LOCK(&slot->service->slots->lock);
-    const struct e2b_metrics_sample *last = latest(slot->meter);
+    const struct usage_history_sample *last = latest(slot->meter);
     int64_t now = clock_wall_ms();
     bool due = !last || last->time + age_ms <= now;
 
@@ -31,10 +32,10 @@ static struct sandbox *hold_if_due(struct sandbox_slot *slot, int64_t age_ms, in
     return due ? sandbox_ref(slot->sandbox) : NULL;
 }
 
-static void add(struct sandbox_slot *slot, struct e2b_metrics_sample sample)
+static void add(struct sandbox_slot *slot, struct usage_history_sample sample)
 {
     LOCK(&slot->service->slots->lock);
-    const struct e2b_metrics_sample *last = latest(slot->meter);
+    const struct usage_history_sample *last = latest(slot->meter);
 
     if (last && sample.time <= last->time)
         return;
@@ -42,15 +43,15 @@ static void add(struct sandbox_slot *slot, struct e2b_metrics_sample sample)
         sample.cores_in_use = (double)(sample.usage.cpu_us - last->usage.cpu_us) / 1000 /
                               (double)(sample.time - last->time);
     if (!slot->meter)
-        slot->meter = NEW(struct e2b_metrics);
-    slot->meter->samples[slot->meter->taken++ % E2B_METRICS_SAMPLES] = sample;
+        slot->meter = NEW(struct usage_history);
+    slot->meter->samples[slot->meter->taken++ % USAGE_HISTORY_SAMPLES] = sample;
 }
 
 static int64_t measure(struct sandbox_slot *slot, int64_t age_ms)
 {
     int64_t due_at;
     AUTO(sandbox_unref) struct sandbox *sandbox = hold_if_due(slot, age_ms, &due_at);
-    struct e2b_metrics_sample sample = {.time = clock_wall_ms()};
+    struct usage_history_sample sample = {.time = clock_wall_ms()};
     struct error gone;
 
     if (sandbox && sandbox->ops->usage(sandbox, true, &sample.usage, &gone) == 0)
@@ -58,24 +59,24 @@ static int64_t measure(struct sandbox_slot *slot, int64_t age_ms)
     return due_at;
 }
 
-int e2b_metrics_round(struct service *service, int64_t *due_at, struct error *err)
+int usage_history_round(struct service *service, int64_t *due_at, struct error *err)
 {
     AUTO(slot_unref_all) struct sandbox_slot **all = slot_ref_all(service);
 
     (void)err;
     for (struct sandbox_slot **at = all; *at; at++) {
-        int64_t next = measure(*at, E2B_METRICS_INTERVAL_MS);
+        int64_t next = measure(*at, USAGE_HISTORY_INTERVAL_MS);
 
         *due_at = next < *due_at ? next : *due_at;
     }
     return 0;
 }
 
-struct e2b_metrics_sample *e2b_metrics_read(struct service *service, int64_t conversation,
-                                            size_t *count)
+struct usage_history_sample *usage_history_read(struct service *service, int64_t conversation,
+                                                size_t *count)
 {
     AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
-    struct e2b_metrics_sample *samples = mem_zero(E2B_METRICS_SAMPLES, sizeof(*samples));
+    struct usage_history_sample *samples = mem_zero(USAGE_HISTORY_SAMPLES, sizeof(*samples));
 
     *count = 0;
     if (!slot)
@@ -85,7 +86,8 @@ struct e2b_metrics_sample *e2b_metrics_read(struct service *service, int64_t con
     LOCK(&service->slots->lock);
     size_t taken = slot->meter ? slot->meter->taken : 0;
 
-    for (size_t i = taken > E2B_METRICS_SAMPLES ? taken - E2B_METRICS_SAMPLES : 0; i < taken; i++)
-        samples[(*count)++] = slot->meter->samples[i % E2B_METRICS_SAMPLES];
+    for (size_t i = taken > USAGE_HISTORY_SAMPLES ? taken - USAGE_HISTORY_SAMPLES : 0; i < taken;
+         i++)
+        samples[(*count)++] = slot->meter->samples[i % USAGE_HISTORY_SAMPLES];
     return samples;
 }

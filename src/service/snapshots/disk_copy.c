@@ -82,7 +82,7 @@ static int copy_within(struct disk_copy *state, int64_t bytes, struct error *err
 
     promise(slot, state->kind == DISK_COPY_BACKUP ? 0 : bytes);
     if (state->kind != DISK_COPY_BACKUP)
-        result = capacity_store_copy(slot->service, slot->workspace, state->copy.disk, err);
+        result = make_room_for_copy(slot->service, slot->workspace, state->copy.disk, err);
     if (result == 0)
         result = driver->ops->copy_disk(driver, &state->copy, err);
     promise(slot, 0);
@@ -157,7 +157,7 @@ int disk_copy_prepare(struct disk_copy *state, struct error *err)
     return slot_blame_deletion(state->slot, err);
 }
 
-int disk_copy_copy(struct disk_copy *state, struct error *err)
+int disk_copy_finish(struct disk_copy *state, struct error *err)
 {
     state->copy.manner = SANDBOX_COPY_STILL;
     for (int attempt = 0; attempt < ATTEMPTS && !state->is_copied; attempt++) {
@@ -218,8 +218,7 @@ int disk_copy_keep(struct db *tx, struct disk_copy *state, struct error *err)
         *state->copy.id = '\0';
     if (db_commit(tx, DB_DURABLE, err) < 0)
         return -1;
-    scheduler_expect(state->slot->service,
-                     0); /* it has a deadline, and what it replaced is garbage */
+    wakeup_all(state->slot->service, 0); /* it has a deadline, and what it replaced is garbage */
     return 0;
 }
 

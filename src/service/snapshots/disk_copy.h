@@ -32,7 +32,7 @@ struct disk_copy {
  */
 int disk_copy_prepare(struct disk_copy *state, struct error *err);
 /* With the slot's lock held, until the state is recorded: does whatever is left to do. */
-int disk_copy_copy(struct disk_copy *state, struct error *err);
+int disk_copy_finish(struct disk_copy *state, struct error *err);
 /* Makes it a conversation's own, as a stopped sandbox with the settings of the slot's. */
 int disk_copy_adopt(struct db *tx, const struct disk_copy *state, int64_t conversation,
                     const json_t *notices, struct error *err);

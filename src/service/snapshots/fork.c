@@ -80,7 +80,7 @@ int snapshot_branch(struct service *service, const struct caller *caller,
     SLOT_LOCK(parent);
     AUTO_TX struct db *tx = NULL;
 
-    if (disk_copy_copy(&state, err) < 0 || !(tx = db_begin(service->db, err)) ||
+    if (disk_copy_finish(&state, err) < 0 || !(tx = db_begin(service->db, err)) ||
         conversation_reuse_id(tx, caller, id, err) < 0 ||
         copy_rows(tx, parent, id, conversation_origin(caller), &serial, err) < 0 ||
         disk_copy_adopt(tx, &state, serial, NULL, err) < 0 ||

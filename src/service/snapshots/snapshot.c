@@ -93,7 +93,7 @@ static int finish(struct disk_copy *state, int64_t replaced, const char *name, c
     SLOT_LOCK(state->slot);
     AUTO_TX struct db *tx = NULL;
 
-    if (disk_copy_copy(state, err) < 0 || !(tx = db_begin(state->slot->service->db, err)) ||
+    if (disk_copy_finish(state, err) < 0 || !(tx = db_begin(state->slot->service->db, err)) ||
         db_exec(tx, err, "DELETE FROM snapshots WHERE serial = ?", replaced) < 0 ||
         insert(tx, state, name, turn, shown, err) < 0)
         return -1;
@@ -199,7 +199,7 @@ json_t *snapshot_list(struct db *db, int64_t conversation, const struct page *pa
 }
 
 /* Not while it is being copied. A copy that was made ahead would keep its files. */
-static int delete_rows(struct sandbox_slot *slot, const char *id, struct garbage_own *own,
+static int delete_rows(struct sandbox_slot *slot, const char *id, struct garbage_batch *own,
                        struct error *err)
 {
     LOCK(&slot->copy_lock);
@@ -220,11 +220,11 @@ int snapshot_delete(struct service *service, const json_t *conversation, const c
                     struct error *err)
 {
     AUTO(slot_unref) struct sandbox_slot *slot = hold(service, conversation);
-    AUTO_GARBAGE struct garbage_own own = {0};
+    AUTO_GARBAGE struct garbage_batch own = {0};
 
     if (delete_rows(slot, id, &own, err) < 0)
         return -1;
-    garbage_collect_own(&own, err);
+    garbage_collect_batch(&own, err);
     return 0;
 }
 
@@ -239,7 +239,7 @@ static int roll_back(struct sandbox_slot *slot, const char *id, struct error *er
     notice_add(notices, "rolled_back",
                "The sandbox was rolled back to a snapshot. Files and packages are as they were "
                "then, but for newer attachments; programs that were running have ended.");
-    if (slot_refuse_during_run(slot, err) < 0 || disk_copy_copy(&state, err) < 0 ||
+    if (slot_refuse_during_run(slot, err) < 0 || disk_copy_finish(&state, err) < 0 ||
         output_delivery_before_loss(slot, err) < 0 || !(tx = db_begin(slot->service->db, err)) ||
         disk_copy_adopt(tx, &state, slot->conversation, notices, err) < 0)
         return -1;

@@ -155,7 +155,7 @@ int garbage_collect_one(struct service *service, const char *id, struct error *e
     return make_deletions_durable(service->db, err) < 0 ? -1 : collect_row(service, row, err);
 }
 
-struct db *garbage_begin(struct service *service, struct garbage_own *own, struct error *err)
+struct db *garbage_begin(struct service *service, struct garbage_batch *own, struct error *err)
 {
     AUTO_TX struct db *tx = db_begin(service->db, err);
 
@@ -163,7 +163,7 @@ struct db *garbage_begin(struct service *service, struct garbage_own *own, struc
     return tx && find_last(tx, &own->after, err) >= 0 ? TAKE(tx) : NULL;
 }
 
-int garbage_commit(struct db *tx, struct garbage_own *own, struct error *err)
+int garbage_commit(struct db *tx, struct garbage_batch *own, struct error *err)
 {
     own->conversations = db_rows(tx, err,
                                  "DELETE FROM garbage WHERE serial > ? AND kind = 'conversation'"
@@ -174,7 +174,7 @@ int garbage_commit(struct db *tx, struct garbage_own *own, struct error *err)
     return db_commit(tx, DB_DURABLE, err);
 }
 
-int garbage_collect_own(const struct garbage_own *own, struct error *err)
+int garbage_collect_batch(const struct garbage_batch *own, struct error *err)
 {
     const json_t *row;
     size_t i;
@@ -184,11 +184,11 @@ int garbage_collect_own(const struct garbage_own *own, struct error *err)
     if (collect_between(own->service, own->after, own->last, err) == 0)
         return 0;
     log_warn("remove what was deleted, which is tried again: %s", err->detail);
-    scheduler_expect(own->service, 0);
+    wakeup_all(own->service, 0);
     return -1;
 }
 
-void garbage_release(struct garbage_own *own)
+void garbage_release(struct garbage_batch *own)
 {
     json_decref(TAKE(own->conversations));
 }

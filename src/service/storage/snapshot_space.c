@@ -70,7 +70,7 @@ int snapshot_space_evict(struct service *service, const char *workspace, const c
                          struct error *err)
 {
     AUTO_JSON json_t *row = NULL, *facts = NULL;
-    AUTO_GARBAGE struct garbage_own own = {0};
+    AUTO_GARBAGE struct garbage_batch own = {0};
     AUTO_TX struct db *tx = NULL;
     int found = choose(service->db, workspace, kept, &row, err);
 
@@ -84,5 +84,5 @@ int snapshot_space_evict(struct service *service, const char *workspace, const c
          audit_eviction(tx, "snapshot.evict", row, facts, err) < 0) ||
         garbage_commit(tx, &own, err) < 0)
         return -1;
-    return garbage_collect_own(&own, err) < 0 ? -1 : 1;
+    return garbage_collect_batch(&own, err) < 0 ? -1 : 1;
 }

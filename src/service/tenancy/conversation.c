@@ -148,7 +148,7 @@ static int create(struct db *tx, const struct caller *caller, const char *id, js
                 clock_wall_ms(), caller->workspace) < 0 ||
         conversation_load(tx, caller->workspace, id, row, err) < 0)
         return -1;
-    return *row ? 0 : workspace_not_found(caller->workspace, err);
+    return *row ? 0 : caller_workspace_not_found(caller->workspace, err);
 }
 
 static int load_deleted(struct db *db, const struct caller *caller, const char *id, json_t **row,

@@ -124,7 +124,7 @@ int key_confirm(struct db *db, const struct caller *caller, struct error *err)
         return -1;
     if (check_valid(key, err) < 0 || session_confirm(db, caller, err) < 0)
         return -1;
-    return user_confirm(db, caller, err);
+    return caller_confirm_user(db, caller, err);
 }
 
 static int load_key(const struct resource_call *call, json_t **row, struct error *err)

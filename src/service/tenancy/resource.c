@@ -229,7 +229,7 @@ json_t *resource_edit(const struct resource *kind, struct resource_call call, bo
 
 int resource_delete(const struct resource *kind, struct resource_call call, struct error *err)
 {
-    AUTO_GARBAGE struct garbage_own own = {0};
+    AUTO_GARBAGE struct garbage_batch own = {0};
     AUTO_TX struct db *tx = garbage_begin(call.service, &own, err);
     AUTO_JSON json_t *row = NULL;
 
@@ -242,6 +242,6 @@ int resource_delete(const struct resource *kind, struct resource_call call, stru
     call.db = call.service->db;
     if (kind->removed && kind->removed(&call, err) < 0)
         log_warn("after deleting a %s: %s", kind->name, err->detail);
-    garbage_collect_own(&own, err);
+    garbage_collect_batch(&own, err);
     return 0;
 }

@@ -24,7 +24,7 @@ static int load_facts(struct db *db, const char *workspace,
         workspace, question->agent.id, question->agent.serial, question->pinned.id,
         question->pinned.serial, question->requested.id, question->requested.serial);
 
-    return found == 0 ? workspace_not_found(workspace, err) : found;
+    return found == 0 ? caller_workspace_not_found(workspace, err) : found;
 }
 
 static struct run_rules_named name_config(const char *id, const json_t *row, const char *serial)

@@ -49,7 +49,7 @@ const struct field workspace_feature_fields[] = {
     FIELD_END_AS("Features"),
 };
 
-int workspace_not_found(const char *id, struct error *err)
+int caller_workspace_not_found(const char *id, struct error *err)
 {
     return error_set(err, ERROR_NOT_FOUND, "workspace_not_found", "there is no workspace \"%s\"",
                      id);
@@ -60,7 +60,7 @@ int workspace_require(struct db *db, const char *id, struct error *err)
     int64_t one;
     int found = db_int(db, &one, err, "SELECT 1 FROM workspaces WHERE id = ?", id);
 
-    return found == 0 ? workspace_not_found(id, err) : found;
+    return found == 0 ? caller_workspace_not_found(id, err) : found;
 }
 
 void workspace_read_switches(const json_t *row, const char *channel, struct run_rules_facts *facts)

@@ -11,4 +11,4 @@
 int user_remove(struct service *service, const struct caller *caller, const char *user,
                 bool with_conversations, struct error *err);
 /* Fails if the caller's user has been removed since the call began. */
-int user_confirm(struct db *db, const struct caller *caller, struct error *err);
+int caller_confirm_user(struct db *db, const struct caller *caller, struct error *err);

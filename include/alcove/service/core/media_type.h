@@ -2,4 +2,4 @@
 #pragma once
 
 /* By the name's ending, in any letter case; application/octet-stream if it is not known. */
-const char *media_type_type_of(const char *name);
+const char *media_type_of(const char *name);

@@ -76,6 +76,6 @@ int e2b_sandbox_end(struct service *service, const struct caller *caller, const 
                     struct error *err);
 
 /* With the slot's lock held, before a new sandbox runs anything: applies its rental, if any. */
-int e2b_sandbox_reconcile(struct sandbox_slot *slot, struct error *err);
+int e2b_terms_reconcile(struct sandbox_slot *slot, struct error *err);
 /* For the scheduler: deals with those whose time is over, and gives the time of the next. */
 int e2b_sandbox_expire(struct service *service, int64_t *due_at, struct error *err);

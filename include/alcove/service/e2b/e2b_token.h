@@ -8,7 +8,7 @@
 #include "alcove/service/core/service.h"
 
 #define E2B_TOKEN_DIGEST_SIZE 65
-#define E2B_TOKEN_TOKEN_SIZE (ID_LENGTH + E2B_TOKEN_DIGEST_SIZE)
+#define E2B_TOKEN_SIZE (ID_LENGTH + E2B_TOKEN_DIGEST_SIZE)
 #define E2B_TOKEN_MAX_PER_SANDBOX 64
 
 enum e2b_token_kind {
@@ -19,8 +19,8 @@ enum e2b_token_kind {
 /* The same caller always gets the same one. */
 int e2b_token_issue(struct service *service, const struct caller *caller, const json_t *rental,
                     char id[ID_SIZE], struct error *err);
-void e2b_token_token(const struct service *service, const char *id, enum e2b_token_kind kind,
-                     char token[E2B_TOKEN_TOKEN_SIZE]);
+void e2b_token_format(const struct service *service, const char *id, enum e2b_token_kind kind,
+                      char token[E2B_TOKEN_SIZE]);
 
 /* Gives the caller. If the rental is gone, that is the error, whatever the token. */
 int e2b_token_check(struct service *service, const char *rental, enum e2b_token_kind kind,
@@ -31,8 +31,8 @@ int e2b_token_refuse(struct error *err);
 /* On what terms a visitor was let in to a port. */
 struct e2b_token_entry {
     int64_t conversation;
-    int64_t generation;               /* of its addresses */
-    char token[E2B_TOKEN_TOKEN_SIZE]; /* empty if none was needed */
+    int64_t generation;         /* of its addresses */
+    char token[E2B_TOKEN_SIZE]; /* empty if none was needed */
 };
 
 /*

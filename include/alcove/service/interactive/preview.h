@@ -15,20 +15,22 @@ struct preview_name {
     char label[ID_SIZE];
 };
 
-extern const struct field preview_fields[];
+extern const struct field preview_address_fields[];
 
 /* DOMAIN, with the port at which people reach the daemon if that must be given. Caller frees it. */
-char *preview_authority(const struct service *service);
+char *preview_address_authority(const struct service *service);
 /* "http" or "https", as people reach the daemon. */
 const char *preview_scheme(const struct service *service);
 
-/* A list of preview_fields, without waking the sandbox. Empty while they would be refused. */
-json_t *preview_list(struct service *service, int64_t conversation, struct error *err);
+/* A list of preview_address_fields, without waking the sandbox. Empty while they would be refused.
+ */
+json_t *preview_address_list(struct service *service, int64_t conversation, struct error *err);
 /* Sets a run's `ports` to what listens now. */
-void preview_note_ports(struct run *run);
+void preview_address_note_ports(struct run *run);
 
 /* Whether a Host header has the form of a preview's. */
-bool preview_parse(const struct service *service, const char *authority, struct preview_name *name);
+bool preview_address_parse(const struct service *service, const char *authority,
+                           struct preview_name *name);
 /* The conversation whose port has this name, whether or not it may be reached; 0 for none. */
 int64_t preview_find_conversation(struct service *service, const struct preview_name *name,
                                   struct error *err);

@@ -27,12 +27,11 @@ int conversation_note_non_owner(struct db *db, int64_t conversation, struct erro
 int secret_inject_check(struct db *db, const struct secret_inject_params *order,
                         const json_t *conversation, const char *config, struct error *err);
 /* The secrets that a caller's text may quote, sealed. `config` is NULL if none was chosen. */
-json_t *secret_inject_load_quotable(struct db *db, const struct caller *caller,
-                                    const json_t *conversation, const char *config,
-                                    struct error *err);
+json_t *secret_set_load_quotable(struct db *db, const struct caller *caller,
+                                 const json_t *conversation, const char *config, struct error *err);
 /* NULL if there are none. Making and using it can be slow, so hold no transaction. */
-struct mask *secret_inject_mask_quotable(struct service *service, const struct caller *caller,
-                                         const json_t *conversation, const json_t *quotable);
+struct mask *secret_set_mask_quotable(struct service *service, const struct caller *caller,
+                                      const json_t *conversation, const json_t *quotable);
 
 /*
  * Before each start of a person's code: gives the variables to add to its environment. With

@@ -21,9 +21,9 @@ bool activity_is_computing(struct service *service, int64_t conversation, const 
  * Until the lease is released, the sandbox of a background run that goes on is in use. If it was
  * paused for being idle, it is woken. For any other run, the lease stays empty.
  */
-void activity_watch(struct run *run, struct lease *lease);
+void lease_watch_run(struct run *run, struct lease *lease);
 
 /* With the slot's lock held: tells the next run that programs have ended. */
-int activity_tell_ended(struct sandbox_slot *slot, struct error *err);
+int lifecycle_note_programs_ended(struct sandbox_slot *slot, struct error *err);
 /* The same before a sandbox is stopped, if it has any. */
 void activity_before_stop(struct sandbox_slot *slot);

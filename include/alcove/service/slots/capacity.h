@@ -30,21 +30,20 @@ int capacity_measure(struct service *service, const char *workspace,
  * `row` is its row in `sandboxes`, if it has one. A sandbox that has files starts even where more
  * is stored than is allowed, so that it can be cleaned up.
  */
-int capacity_admit(struct sandbox_slot *slot, const json_t *row, struct error *err);
+int make_room_for_sandbox(struct sandbox_slot *slot, const json_t *row, struct error *err);
 /* With the slot's lock held: but no code runs in it while that is far more. */
-int capacity_allow_run(struct sandbox_slot *slot, struct error *err);
-/* After capacity_admit(), if the sandbox did not start. */
+int make_room_for_run(struct sandbox_slot *slot, struct error *err);
+/* After make_room_for_sandbox(), if the sandbox did not start. */
 void capacity_withdraw(struct sandbox_slot *slot);
 /* Makes room for this many more bytes, or fails with 503. */
-int capacity_store(struct service *service, const char *workspace, int64_t bytes,
-                   struct error *err);
+int make_room(struct service *service, const char *workspace, int64_t bytes, struct error *err);
 /* The same for a new blob, which in an object store needs no room on the volume. */
-int capacity_store_blob(struct service *service, const char *workspace, int64_t bytes,
-                        struct error *err);
+int make_room_for_blob(struct service *service, const char *workspace, int64_t bytes,
+                       struct error *err);
 /* The same for a copy of `disk`, whose bytes count already. No conversation's own disk goes for it.
  */
-int capacity_store_copy(struct service *service, const char *workspace, const char *disk,
-                        struct error *err);
+int make_room_for_copy(struct service *service, const char *workspace, const char *disk,
+                       struct error *err);
 bool capacity_has_room(struct service *service, const char *workspace, int64_t bytes);
 /* Makes no room: fails with 503 if a saved workspace that grows by this much exceeds the share. */
 int capacity_check_share(struct service *service, const char *workspace, int64_t bytes,
@@ -56,6 +55,6 @@ int capacity_check_share(struct service *service, const char *workspace, int64_t
  */
 int capacity_keep_reserve(struct service *service, int64_t bytes, struct error *err);
 /* Before any use of a sandbox: the same for no bytes, after trying to make room. */
-int capacity_check_volume(struct service *service, struct error *err);
+int make_room_on_volume(struct service *service, struct error *err);
 /* Whether the state volume has room, beyond its reserve, for all that memory could hold. */
 bool capacity_is_ample(struct service *service);

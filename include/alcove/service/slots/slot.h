@@ -56,15 +56,15 @@ struct sandbox_slot {
     int64_t used_at;
     int64_t called_at; /* the same, but for programs that compute */
     struct slot_load load;
-    int64_t retry_at;          /* after a change of state that failed */
-    int64_t kept_until;        /* a rental is not put to rest for being idle before this */
-    struct e2b_metrics *meter; /* of a rental, or NULL */
-    atomic_uint *tended;       /* while the scheduler is at it, the count that its task is in */
-    bool set_aside;            /* a task is doing a lane's work on it */
-    bool counted;              /* against the capacity: it is live, or being started */
-    int64_t copied_ahead_for;  /* the `used_at` that snapshot_copy_ahead() has dealt with */
-    uint64_t copying_bytes;    /* of a snapshot or fork that is being made of it */
-    uint64_t download_bytes;   /* of the copies that searched_copy.h keeps of its files */
+    int64_t retry_at;            /* after a change of state that failed */
+    int64_t kept_until;          /* a rental is not put to rest for being idle before this */
+    struct usage_history *meter; /* of a rental, or NULL */
+    atomic_uint *tended;         /* while the scheduler is at it, the count that its task is in */
+    bool set_aside;              /* a task is doing a lane's work on it */
+    bool counted;                /* against the capacity: it is live, or being started */
+    int64_t copied_ahead_for;    /* the `used_at` that snapshot_copy_ahead() has dealt with */
+    uint64_t copying_bytes;      /* of a snapshot or fork that is being made of it */
+    uint64_t download_bytes;     /* of the copies that searched_copy.h keeps of its files */
 
     /* The monitor's, under the registry's lock too. */
     bool watched;

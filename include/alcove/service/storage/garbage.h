@@ -9,7 +9,7 @@ int garbage_collect(struct service *service, struct error *err);
 int garbage_collect_one(struct service *service, const char *id, struct error *err);
 
 /* What one transaction let go of, so that a deletion waits for its own things alone. */
-struct garbage_own {
+struct garbage_batch {
     struct service *service;
     int64_t after, last;   /* serials in the table */
     json_t *conversations; /* the serials of those that were deleted */
@@ -18,14 +18,14 @@ struct garbage_own {
 #define AUTO_GARBAGE __attribute__((cleanup(garbage_release)))
 
 /* In place of db_begin(), and of a durable db_commit(). */
-struct db *garbage_begin(struct service *service, struct garbage_own *own, struct error *err);
-int garbage_commit(struct db *tx, struct garbage_own *own, struct error *err);
+struct db *garbage_begin(struct service *service, struct garbage_batch *own, struct error *err);
+int garbage_commit(struct db *tx, struct garbage_batch *own, struct error *err);
 /*
  * Ends its sandboxes and removes its files. What can't be removed now is logged and left to the
  * scheduler, so the failure matters only to a caller that needs the space.
  */
-int garbage_collect_own(const struct garbage_own *own, struct error *err);
-void garbage_release(struct garbage_own *own);
+int garbage_collect_batch(const struct garbage_batch *own, struct error *err);
+void garbage_release(struct garbage_batch *own);
 
 /* Those that an earlier daemon made and never recorded. Safe while serving. */
 int garbage_sweep(struct service *service, struct error *err);

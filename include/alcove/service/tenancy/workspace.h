@@ -16,10 +16,10 @@ extern const struct field workspace_feature_fields[], workspace_capacity_fields[
 /* Sets the switches in `facts` from the stored documents `company`, `workspace` and `features`. */
 void workspace_read_switches(const json_t *row, const char *channel, struct run_rules_facts *facts);
 
-/* Fails with `workspace_not_found` unless it exists. */
+/* Fails with `caller_workspace_not_found` unless it exists. */
 int workspace_require(struct db *db, const char *id, struct error *err);
 /* That same failure. Gives -1. */
-int workspace_not_found(const char *id, struct error *err);
+int caller_workspace_not_found(const char *id, struct error *err);
 
 /* Open the sealed fields of the company's and of a workspace's stored `document`, in place. */
 int workspace_unseal_company(const struct service *service, json_t *document, struct error *err);

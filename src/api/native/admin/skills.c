@@ -190,7 +190,7 @@ static int get_file(struct request *request, struct error *err)
     AUTO_JSON json_t *skill = load_skill(request, err);
     AUTO_FREE char *path = skill_text_compose(request_param(request, "path"));
     AUTO_FREE struct download *download = NEW(struct download);
-    struct reply_download about = {media_type_type_of(path), text_last_part(path), 0};
+    struct reply_download about = {media_type_of(path), text_last_part(path), 0};
 
     if (!skill || !(download->archive =
                         skill_store_open_file(request->service, skill, path, &about.length, err)))

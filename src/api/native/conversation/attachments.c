@@ -91,8 +91,8 @@ static int get_attachment(struct request *request, struct error *err)
     if (!row)
         return -1;
     return conversations_reply_blob(
-        request, attachment_open(request->service, doc_int(row, "serial"), name, err), name,
-        media_type_type_of(name), err);
+        request, attachment_blob_open(request->service, doc_int(row, "serial"), name, err), name,
+        media_type_of(name), err);
 }
 
 static int delete_attachment(struct request *request, struct error *err)

@@ -3,7 +3,7 @@
 
 static const struct field list_fields[] = {
     FIELD("items", LIST, "All of them, oldest first.",
-          .item = FIELD_ITEM(OBJECT, .fields = run_context_context_fields)),
+          .item = FIELD_ITEM(OBJECT, .fields = run_context_list_fields)),
     FIELD("next_cursor", STRING, "Always null.", .flags = FIELD_NULLABLE),
     FIELD_END,
 };
@@ -16,7 +16,7 @@ static int list_contexts(struct request *request, struct error *err)
         return -1;
     return reply_json(request, 200,
                       json_pack("{s:o, s:n}", "items",
-                                run_context_list_contexts(request->service, doc_int(row, "serial")),
+                                run_context_list(request->service, doc_int(row, "serial")),
                                 "next_cursor"));
 }
 
@@ -24,8 +24,8 @@ static int end_context(struct request *request, bool restart, struct error *err)
 {
     AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
 
-    if (!row || run_context_end_context(request->service, doc_int(row, "serial"),
-                                        request_param(request, "context"), restart, err) < 0)
+    if (!row || run_context_end(request->service, doc_int(row, "serial"),
+                                request_param(request, "context"), restart, err) < 0)
         return -1;
     return reply_empty(request);
 }

@@ -44,7 +44,7 @@ static int get_file(struct request *request, struct error *err)
         return is_file < 0 ? -1 : reply_page(request, workdir_file_list(file, &request->page, err));
     if (workdir_file_check_download(file, err) < 0)
         return -1;
-    download = (struct reply_download){media_type_type_of(file->path), text_last_part(file->path),
+    download = (struct reply_download){media_type_of(file->path), text_last_part(file->path),
                                        (int64_t)file->size};
     return reply_stream(request, download,
                         (struct reply_source){TAKE(file), read_file, release_file});

@@ -39,8 +39,8 @@ static int download(struct request *request, struct error *err)
     struct blob *blob = link_open(request->service, request_param(request, "token"), &row, err);
     const char *path = doc_text(row, "path");
 
-    return blob ? conversations_reply_blob(request, blob, text_last_part(path),
-                                           media_type_type_of(path), err)
+    return blob ? conversations_reply_blob(request, blob, text_last_part(path), media_type_of(path),
+                                           err)
                 : -1;
 }
 

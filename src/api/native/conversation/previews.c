@@ -3,7 +3,7 @@
 
 static const struct field list_fields[] = {
     FIELD("items", LIST, "The lowest 64; none while the conversation is protected or code is off.",
-          .item = FIELD_ITEM(OBJECT, .fields = preview_fields)),
+          .item = FIELD_ITEM(OBJECT, .fields = preview_address_fields)),
     FIELD("next_cursor", STRING, "Always null.", .flags = FIELD_NULLABLE),
     FIELD_END,
 };
@@ -11,7 +11,8 @@ static const struct field list_fields[] = {
 static int list_ports(struct request *request, struct error *err)
 {
     AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
-    json_t *items = row ? preview_list(request->service, doc_int(row, "serial"), err) : NULL;
+    json_t *items =
+        row ? preview_address_list(request->service, doc_int(row, "serial"), err) : NULL;
 
     if (!items)
         return -1;

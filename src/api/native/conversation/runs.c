@@ -34,7 +34,7 @@ static const struct field summary_fields[] = {
     FIELD("artifacts", LIST, "What it made or changed in /workspace/outputs.",
           .item = FIELD_ITEM(OBJECT, .fields = artifact_fields)),
     FIELD("ports", LIST, "Previews of what listens in the sandbox, or did when it ended.",
-          .item = FIELD_ITEM(OBJECT, .fields = preview_fields)),
+          .item = FIELD_ITEM(OBJECT, .fields = preview_address_fields)),
     FIELD("notices", LIST, "What the model could not otherwise know.",
           .item = FIELD_ITEM(OBJECT, .fields = notice_fields)),
     FIELD("approval", OBJECT, "Only if it was held for the user's decision.",
@@ -132,9 +132,9 @@ static int reply_run(struct request *request, struct run *run, const json_t *lim
                             : (struct stream){run_events_start(run, limits), NULL};
         return reply_events(request, (struct reply_events){stream, next_event, release_stream});
     }
-    activity_watch(run, &lease);
+    lease_watch_run(run, &lease);
     if (run_await(run, RUN_AWAITING_APPROVAL, 0) == RUN_RUNNING)
-        preview_note_ports(run);
+        preview_address_note_ports(run);
     shown = run_show(run, limits, read_back);
     waits = text_equal(doc_text(shown, "status"), run_statuses[RUN_AWAITING_APPROVAL]);
     return reply_json(request, waits && !read_back ? 202 : 200, shown);
@@ -183,7 +183,7 @@ void runs_await_end(const struct request *request, struct run *run, int64_t wait
     int64_t deadline = clock_mono_ms() + wait_ms;
     AUTO_LEASE struct lease lease;
 
-    activity_watch(run, &lease);
+    lease_watch_run(run, &lease);
     for (int64_t now; (now = clock_mono_ms()) < deadline && !request_abandoned(request);) {
         int64_t until = deadline - now < CLIENT_CHECK_MS ? deadline : now + CLIENT_CHECK_MS;
 
