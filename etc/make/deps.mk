@@ -15,8 +15,10 @@ TEMPLATE_FLAGS ?= $(if $(ALCOVE_TEMPLATE_DIR),--template-dir '$(ALCOVE_TEMPLATE_
 prepare = $(DEPS) build pages run $(1) && $(MAKE) $(SUBMAKE_FLAGS) all && \
 	$(MAKE) --no-print-directory template
 
-# $(call test_files,runs network/faces): those files of tests/e2e.
-test_files = $(foreach name,$(1),tests/e2e/$(subst ./,,$(dir $(name)))test_$(notdir $(name)).py)
+# $(call marked,smoke): pytest's arguments for the end-to-end tests with that marker. Naming their
+# files saves loading every other, which takes minutes in the virtual machine.
+files_marked = $(sort $(shell grep -rlw --include='test_*.py' 'mark\.$(1)' tests/e2e))
+marked = -m '$(1) and not desktop and not uv' $(call files_marked,$(1))
 
 # Servers' programs that the tests run. Every build folder shares them.
 UNPACKED := build/unpacked/usr/sbin/nginx

@@ -34,7 +34,7 @@ $(FUZZ_BUILD)/objects/%.o: %.c
 
 -include $(shell find $(FUZZ_BUILD)/objects -name '*.d' 2>/dev/null)
 
-# For tests/e2e/test_bad_input.py.
+# For tests/e2e/api/test_bad_input.py.
 test-e2e: $(BUILD)/dialect-routes
-$(BUILD)/dialect-routes: $(BUILD)/obj/tests/e2e/support/dialect_routes.o $(BUILD)/libalcove.a
+$(BUILD)/dialect-routes: $(BUILD)/obj/tests/e2e/support/programs/dialect_routes.o $(BUILD)/libalcove.a
 	$(LINK) -pie $(SANITIZERS) -o $@ $^ $(LIBS)

@@ -1,4 +1,4 @@
-# TESTS gives pytest other arguments, such as TESTS='tests/e2e/test_runs.py -k timeout'.
+# TESTS gives pytest other arguments, such as TESTS='tests/e2e/runs/test_runs.py -k timeout'.
 
 # The state of a daemon must be on a disk, and from Debian 13 /tmp is in memory.
 PYTEST := env TMPDIR=/var/tmp $(PYTHON) -m pytest
@@ -14,10 +14,8 @@ test:
 	@$(MAKE) --no-print-directory test-e2e
 
 # The main paths, in about a minute.
-SMOKE_TESTS := http tour runs conversations attachments isolation limits warm_runs terminal \
-	previews skill_runs snapshots network/egress_policy network/bound_secrets
 test-smoke:
-	@$(MAKE) --no-print-directory test TESTS='$(call test_files,$(SMOKE_TESTS))'
+	@$(MAKE) --no-print-directory test TESTS="$(call marked,smoke)"
 
 test-e2e: $(BUILD)/alcove $(CLIENT_MODULES) $(UNPACKED)
 	$(WITH_ALCOVE) $(PYTEST) -n $(WORKERS) $(or $(TESTS),tests/e2e)
@@ -32,10 +30,10 @@ test-desktop:
 test-crashes: export ALCOVE_TEST_KILLS ?= 200
 test-crashes:
 	+@$(call prepare,test)
-	$(WITH_ALCOVE) $(PYTEST) -n 2 tests/e2e/test_crashes.py
+	$(WITH_ALCOVE) $(PYTEST) -n 2 tests/e2e/stress/test_crashes.py
 
 export UBSAN_OPTIONS ?= print_stacktrace=1
 
 test-e2e: $(BUILD)/run-disk-tool
-$(BUILD)/run-disk-tool: $(BUILD)/obj/tests/e2e/support/run_disk_tool.o $(BUILD)/libalcove.a
+$(BUILD)/run-disk-tool: $(BUILD)/obj/tests/e2e/support/programs/run_disk_tool.o $(BUILD)/libalcove.a
 	$(LINK) -pie $(SANITIZERS) -o $@ $^ $(LIBS)

@@ -4,4 +4,4 @@
 test-uv:
 	@etc/scripts/from-conda uv 0.12.21 '$(abspath build/uv)'
 	+@$(call prepare,test)
-	$(WITH_ALCOVE) $(PYTEST) -m uv $(or $(TESTS),tests/e2e/network/test_package_index.py)
+	$(WITH_ALCOVE) $(PYTEST) -m uv $(or $(TESTS),$(call files_marked,uv))

@@ -10,9 +10,6 @@ VM_BUILD = $(if $(OTHER_DEBIAN),build/debian-$(DEBIAN),$(BUILD))
 FOR_VM = ALCOVE_BIN='$(abspath $(VM_BUILD)/alcove)' ALCOVE_VM_DEBIAN=$(DEBIAN) \
 	ALCOVE_DEB='$(abspath $(VM_BUILD))/alcove_$(VERSION)_amd64.deb' $(AS_ROOT)
 
-# Naming them saves loading every other file, which takes minutes there.
-VM_TEST_FILES = $(sort $(shell grep -rl --include='test_*.py' 'mark\.vm' tests/e2e))
-
 # The machine's own release builds the binary and the package for it.
 vm-build:
 	+@$(call prepare,vm)
@@ -21,7 +18,7 @@ vm-build:
 test-vm: test-vm-sandboxes
 	@$(if $(TESTS),,$(MAKE) --no-print-directory test-vm-system)
 
-test-vm-sandboxes: export VM_LINE = tests/vm/guest/run-tests -n 2 $(or $(TESTS),-m vm $(VM_TEST_FILES))
+test-vm-sandboxes: export VM_LINE = tests/vm/guest/run-tests -n 2 $(or $(TESTS),$(call marked,vm))
 test-vm-sandboxes: vm-build
 	@$(FOR_VM) tests/vm/run "$$VM_LINE"
 

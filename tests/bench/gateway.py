@@ -14,8 +14,8 @@ from statistics import median
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
 from support import Daemon  # noqa: E402
-from support.egress import Sandbox  # noqa: E402
-from support.internet import Internet  # noqa: E402
+from support.net.egress import Sandbox  # noqa: E402
+from support.net.internet import Internet  # noqa: E402
 
 PORT = 8000
 ROUNDS = 9

@@ -17,10 +17,10 @@ from client import BenchError
 from measure import printed, run_program, wait_for_full_pool, wait_for_quiet
 from peers import finish, installed, spawn, start
 from report import verdict
-from rig import Rig
 from scenarios import CONVERSATIONS, PANDAS, PRINT, TRUE, command, new_conversation, python
 from support import host
-from support.noise import Noise
+from support.load.noisy_neighbours import Noise
+from testbed import Rig
 
 CLIENTS = 2 * len(os.sched_getaffinity(0))
 SPARES_GONE_S = 65  # a sandbox drops its spares a minute after its last run

@@ -7,8 +7,8 @@ from statistics import median
 
 from measure import run_program
 from peers import installed, spawn
-from rig import Rig
 from scenarios import CONVERSATIONS, TRUE, command
+from testbed import Rig
 
 ROUNDS = 3
 FILL = "head -c 200M /dev/urandom >0; for n in 1 2 3 4 5 6 7 8 9; do cp --reflink=never 0 $n; done"

@@ -5,6 +5,7 @@ Under pytest-xdist each worker has a shared daemon of its own.
 
 import contextlib
 import functools
+import json
 import shutil
 
 import pytest
@@ -12,7 +13,11 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support import Conversation, Daemon, wait_for  # noqa: E402
+from support.net.internet import Internet  # noqa: E402
 from support.probe import Probe  # noqa: E402
+from support.skills.mirrors import Mirrors, make_template  # noqa: E402
+
+WARM = pytest.param("warm", marks=pytest.mark.local_only("Python starts cold on a node"))
 
 
 @contextlib.contextmanager
@@ -34,10 +39,12 @@ def shared_daemon(tmp_path_factory):
 
 
 @pytest.fixture
-def daemon(shared_daemon):
+def daemon(request):
     """The shared daemon. A test that changes anything company-wide uses `new_daemon`."""
-    yield shared_daemon
-    shared_daemon.check_alive()
+    name = "connected_daemon" if "internet" in request.fixturenames else "shared_daemon"
+    shared = request.getfixturevalue(name)
+    yield shared
+    shared.check_alive()
 
 
 @pytest.fixture
@@ -82,7 +89,7 @@ def conversation(new_conversation):
     return new_conversation()
 
 
-@pytest.fixture(params=["warm", "cold"])
+@pytest.fixture(params=[WARM, "cold"])
 def python(request, conversation):
     """`conversation.python`, once forked from the warm interpreter and once started afresh."""
     warm = request.param == "warm"
@@ -93,7 +100,70 @@ def python(request, conversation):
     return run
 
 
-@pytest.fixture(params=["cold", "warm"])
+@pytest.fixture(params=["cold", WARM])
 def probe(request):
     """Each way in which a run is confined; see support/probe.py."""
     return Probe(warm=request.param == "warm")
+
+
+@pytest.fixture(scope="session")
+def shared_internet(tmp_path_factory):
+    with contextlib.closing(Internet(tmp_path_factory.mktemp("internet"))) as made:
+        yield made
+
+
+@contextlib.contextmanager
+def _daemon_on(internet, directory, config="", **gateway):
+    settings = "".join(f"{name} = {json.dumps(value)}\n" for name, value in gateway.items())
+    with _daemon_in(directory, f"{config}[gateway]\n{settings}") as made:
+        made.wrapper = internet.wrapper
+        with internet.at_server():
+            made.start()
+        yield made
+
+
+@pytest.fixture(scope="session")
+def connected_daemon(shared_internet, tmp_path_factory):
+    directory = tmp_path_factory.mktemp("connected")
+    with _daemon_on(shared_internet, directory, ca_file=str(shared_internet.ca_file)) as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def mirrors(shared_internet):
+    return Mirrors(shared_internet)
+
+
+@pytest.fixture(scope="session")
+def mirrored_daemon(shared_internet, mirrors, tmp_path_factory):
+    """Its `standard` is a slim one that installs from `mirrors`."""
+    directory = tmp_path_factory.mktemp("mirrored")
+    config = f"template_dir = {json.dumps(str(directory / 'cache'))}\n"
+    try:
+        make_template(directory / "cache")
+        ca_file = str(shared_internet.ca_file)
+        with _daemon_on(shared_internet, directory, config, ca_file=ca_file) as made:
+            yield made
+    finally:
+        shutil.rmtree(directory / "cache", ignore_errors=True)
+
+
+@pytest.fixture
+def internet(shared_internet):
+    """
+    Puts the test on the daemon's machine of support/net/internet.py, and makes `daemon` the one
+    there. Whatever the test tries, nothing may reach denied.test, and nobody may look it up.
+    """
+    shared_internet.log.clear()
+    with shared_internet.at_server():
+        yield shared_internet
+    shared_internet.assert_nothing_denied_arrived()
+
+
+@pytest.fixture
+def daemon_with(internet, tmp_path_factory):
+    """daemon_with(proxy=...) gives a daemon for this test alone, with these [gateway] options."""
+    with contextlib.ExitStack() as stack:
+        yield lambda **gateway: stack.enter_context(
+            _daemon_on(internet, tmp_path_factory.mktemp("daemon"), **gateway)
+        )

@@ -1,4 +1,4 @@
-"""A daemon and a node, on the machines of support/nodes.py."""
+"""A daemon and a node, on the machines of support/net/nodes.py."""
 
 import contextlib
 
@@ -6,10 +6,10 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from middleman import Middleman  # noqa: E402
+from fault_proxy import Middleman  # noqa: E402
 from support import Daemon  # noqa: E402
-from support.installs import Config  # noqa: E402
-from support.nodes import Farm, Node, running  # noqa: E402
+from support.net.nodes import Farm, Node, running  # noqa: E402
+from support.skills.installs import Config  # noqa: E402
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -3,39 +3,24 @@ A pytest plug-in that runs end-to-end tests unchanged with their sandboxes on a 
 system default, and each configuration that a test makes, becomes one of the type e2b. What such a
 configuration leaves to its template becomes a configuration on the node.
 
-shared_tests.txt says which tests apply.
+It keeps the tests that are marked `on_node`, less those marked `local_only`.
 """
 
 import contextlib
-import fnmatch
 import functools
 import json
-import pathlib
 import re
 import uuid
 
 import pytest
 
-_LINES = [
-    line.split("#")[0].strip()
-    for line in pathlib.Path(__file__).with_name("shared_tests.txt").read_text().splitlines()
-]
-FILES = [line for line in _LINES if line.endswith(".py")]
-LEFT_OUT = [line[1:].strip() for line in _LINES if line.startswith("-")]
-
-
-def pytest_ignore_collect(collection_path):
-    if collection_path.name.startswith("test_") and collection_path.name not in FILES:
-        return True
-    return None
-
 
 def pytest_collection_modifyitems(config, items):
-    def is_left_out(item):
-        return any(fnmatch.fnmatchcase(item.name, pattern) for pattern in LEFT_OUT)
+    def applies(item):
+        return item.get_closest_marker("on_node") and not item.get_closest_marker("local_only")
 
-    config.hook.pytest_deselected(items=[item for item in items if is_left_out(item)])
-    items[:] = [item for item in items if not is_left_out(item)]
+    config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
+    items[:] = filter(applies, items)
 
 
 def _moved(node, settings):
@@ -49,7 +34,7 @@ def _moved(node, settings):
 def node(tmp_path_factory):
     # A plug-in is loaded before these can be found.
     from support import Client, Daemon
-    from support.nodes import Farm, Node, running
+    from support.net.nodes import Farm, Node, running
 
     request, spawn = Client.request, Daemon.spawn
 

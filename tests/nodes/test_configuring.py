@@ -3,11 +3,11 @@
 import json
 
 import pytest
-from middleman import answer_with, edit_reply
+from fault_proxy import answer_with, edit_reply
 from support import Conversation, Daemon, notices, run_alcove, wait_for
-from support.egress import rule
-from support.installs import Config, said, says
-from support.nodes import Node
+from support.net.egress import rule
+from support.net.nodes import Node
+from support.skills.installs import Config, said, says
 
 
 def steps(report):

@@ -1,12 +1,12 @@
-"""Skills that are built on a node, from the package servers of support/mirrors.py."""
+"""Skills that are built on a node, from the package servers of support/skills/mirrors.py."""
 
 import json
 import shutil
 
 import pytest
 from support import notices, output, wait_for
-from support.mirrors import PIP, Mirrors, make_template, needs_apt
-from support.nodes import Node
+from support.net.nodes import Node
+from support.skills.mirrors import PIP, Mirrors, make_template, needs_apt
 
 
 @pytest.fixture

@@ -9,11 +9,11 @@ import shutil
 import zlib
 
 import pytest
-from middleman import answer_with, lose_the_reply, stall
+from fault_proxy import answer_with, lose_the_reply, stall
 from support import Conversation, Daemon, notices, wait_for
-from support.installs import Config, said, says
-from support.previews import serve_site
-from support.states import await_state, count, resident
+from support.clients.previews import serve_site
+from support.sandbox_state import await_state, count, resident
+from support.skills.installs import Config, said, says
 
 BRIEF = {"timeout_s": 4}
 ONCE = "echo ran >>log; sync; echo started; "

@@ -1,11 +1,11 @@
 """The network policy is passed on to the node, whose gateway enforces it."""
 
 import pytest
-from middleman import answer_with, stall
+from fault_proxy import answer_with, stall
 from support import wait_for
-from support.egress import EchoClient
-from support.internet import ALLOWED, DENIED, PRIVATE
-from support.states import state as state_of
+from support.net.egress import EchoClient
+from support.net.internet import ALLOWED, DENIED, PRIVATE
+from support.sandbox_state import state as state_of
 
 
 def reaches(conversation, host):

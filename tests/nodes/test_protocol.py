@@ -7,8 +7,8 @@ import re
 import urllib.parse
 
 from support import wait_for
-from support.clients import run_client
-from support.installs import said, says
+from support.clients.npm import run_client
+from support.skills.installs import said, says
 
 
 def described(passage):

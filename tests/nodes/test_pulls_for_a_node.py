@@ -1,7 +1,7 @@
 """The daemon pulls for a model itself, under the policy of the configuration on the node."""
 
-from support.nodes import NODE
-from support.tools import call, refusal
+from support.clients.tools import call, refusal
+from support.net.nodes import NODE
 
 
 def test_a_pull_obeys_the_policy_and_the_file_reaches_the_node(node, remote):

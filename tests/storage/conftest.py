@@ -1,6 +1,6 @@
 """
-Each test runs on the daemon's machine of support/internet.py, which has no route out. The store is
-on that network's other machine. A test that needs only a daemon with a bucket takes `daemon`.
+Each test runs on the daemon's machine of support/net/internet.py, which has no route out. The store
+is on that network's other machine. A test that needs only a daemon with a bucket takes `daemon`.
 """
 
 import contextlib
@@ -12,7 +12,7 @@ pytest.register_assert_rewrite("support", "objectstore")
 
 from objectstore import QUICK, SECRET_KEY, Bucket, Relay, Seaweed  # noqa: E402
 from support import Daemon  # noqa: E402
-from support.internet import ALLOWED, Internet  # noqa: E402
+from support.net.internet import ALLOWED, Internet  # noqa: E402
 
 
 @pytest.fixture(scope="session")

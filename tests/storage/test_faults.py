@@ -7,8 +7,8 @@ import time
 
 import pytest
 from objectstore import PIECE, QUICK, SECRET_KEY, attach, has, local_files, persistent
-from support import Conversation, notices, output, states, wait_for
-from support.states import await_state, state
+from support import Conversation, notices, output, sandbox_state, wait_for
+from support.sandbox_state import await_state, state
 
 
 def when_back(call):
@@ -210,9 +210,9 @@ def test_requests_that_hang_hold_up_nothing_else(new_daemon, relay, bucket):
 
         assert output(other.run("echo served")) == "served\n"
         await_state(other, "stopped")
-        disks = states.disks(daemon)
+        disks = sandbox_state.disks(daemon)
         other.delete()
-        wait_for(lambda: states.disks(daemon) < disks, "its disk to go")
+        wait_for(lambda: sandbox_state.disks(daemon) < disks, "its disk to go")
         assert not any(call.done() for call in waiting)
         daemon.stop()
 

@@ -5,10 +5,10 @@ import types
 
 from objectstore import local_files
 from support import notices
-from support.installs import Config
-from support.internet import PRIVATE
-from support.nodes import Node, running
-from support.states import await_state
+from support.net.internet import PRIVATE
+from support.net.nodes import Node, running
+from support.sandbox_state import await_state
+from support.skills.installs import Config
 
 
 def test_a_conversation_goes_on_with_its_files_after_its_node_is_lost(

@@ -11,8 +11,8 @@ import uuid
 
 import pytest
 from support import BINARY, Conversation, Daemon, output
-from support.mirrors import wheel_of
 from support.probe import await_warm
+from support.skills.mirrors import wheel_of
 
 RECIPE = """
 from_debian trixie

@@ -1,6 +1,6 @@
 """
 The pages in Debian's Chromium. The browser and the daemon are on the machine of
-support/internet.py, which has no way to the real internet.
+support/net/internet.py, which has no way to the real internet.
 """
 
 import contextlib
@@ -10,7 +10,7 @@ import shutil
 import pytest
 from browser import CHAT_PORT, Page, open_chromium
 from support import Daemon
-from support.internet import Internet
+from support.net.internet import Internet
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -9,8 +9,8 @@ import pytest
 from browser import CHAT_PORT, HOSTILE
 from selenium.webdriver.common.keys import Keys
 from support import Conversation, quote
-from support.installs import Config, says
-from support.people import digest, sees
+from support.skills.installs import Config, says
+from support.users import digest, sees
 
 SVG = '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9" onload="alert(1)"/>'
 KEEP_SOCKETS = """

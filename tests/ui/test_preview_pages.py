@@ -5,10 +5,10 @@ import json
 import pytest
 from browser import open_chromium
 from support import Daemon, wait_for
-from support.egress import Sandbox
-from support.internet import ALLOWED, DENIED
-from support.nodes import running
-from support.previews import await_preview, serve_site, serve_vite
+from support.clients.previews import await_preview, serve_site, serve_vite
+from support.net.egress import Sandbox
+from support.net.internet import ALLOWED, DENIED
+from support.net.nodes import running
 
 LIBRARY = "library.neighbour.test"
 

@@ -3,10 +3,10 @@
 import pytest
 from browser import HOSTILE
 from support import Conversation
-from support.bundles import skill_md, zip_of
-from support.endpoint import DONE, Endpoint, runs
-from support.installs import Config, said, says
-from support.people import digest, sees
+from support.skills.bundles import skill_md, zip_of
+from support.skills.installs import Config, said, says
+from support.skills.scripted_model import DONE, Endpoint, runs
+from support.users import digest, sees
 
 
 @pytest.fixture

@@ -1,15 +1,15 @@
-"""Each test runs on the daemon's machine of support/internet.py, which has no route out."""
+"""Each test runs on the daemon's machine of support/net/internet.py, which has no route out."""
 
 import contextlib
 import sys
 
 import pytest
 
-pytest.register_assert_rewrite("support", "kinds", "server", "test_guides", "test_chat_example")
+pytest.register_assert_rewrite("support", "kinds", "server", "guides")
 
 from release import COMMITS, Release  # noqa: E402
 from support import ROOT  # noqa: E402
-from support import internet as small_internet  # noqa: E402
+from support.net import internet as small_internet  # noqa: E402
 
 sys.path.append(str(ROOT / "tests/storage"))
 

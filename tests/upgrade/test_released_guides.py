@@ -4,11 +4,11 @@ import contextlib
 import re
 
 import pytest
-import test_chat_example
+from guides import test_chat_example
+from guides.test_guides import examples_in, run_examples
 from support import Conversation, Daemon
-from support.bundles import add_skill, skill_md
-from support.nodes import running
-from test_guides import examples_in, run_examples
+from support.net.nodes import running
+from support.skills.bundles import add_skill, skill_md
 
 # Each guide that calls the API, and what its examples print.
 PRINTED = {

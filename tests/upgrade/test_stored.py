@@ -12,7 +12,7 @@ from release import COMMITS
 from replies import differences, read, read_everything
 from server import Server
 from support import BINARY
-from support.internet import ALLOWED
+from support.net.internet import ALLOWED
 
 # Tables, and columns, that the release leaves with no value here.
 UNFILLED = {

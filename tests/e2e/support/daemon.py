@@ -16,6 +16,7 @@ from .contract import Contract
 from .waiting import PATIENCE_S, wait_for
 
 ROOT = pathlib.Path(__file__).resolve().parents[3]
+PROGRAMS = ROOT / "tests/e2e/support/programs"
 BINARY = pathlib.Path(os.environ.get("ALCOVE_BIN") or ROOT / "build" / "alcove").resolve()
 STOP_TIMEOUT_S = 2 * PATIENCE_S
 

@@ -4,8 +4,8 @@ import hashlib
 import os
 
 from support import Client, Conversation, notices, output, run_alcove
-from support.bundles import skill_md, zip_of
-from support.states import await_state
+from support.sandbox_state import await_state
+from support.skills.bundles import skill_md, zip_of
 
 # The top of a configuration file.
 QUICK = "pool_size = 0\nlimits.attachment_mb = 1024\n"

@@ -4,7 +4,7 @@ import datetime
 import urllib.parse
 
 from support import Conversation, wait_for
-from support.previews import await_preview
+from support.clients.previews import await_preview
 
 from . import stored_since
 

@@ -6,7 +6,7 @@ import random
 import urllib.parse
 
 from support import Conversation, notices, output, quote, wait_for
-from support.previews import await_preview
+from support.clients.previews import await_preview
 
 from . import stored_since
 

@@ -4,7 +4,7 @@ import pathlib
 import re
 
 from support import Conversation, notices, output
-from support.states import await_state
+from support.sandbox_state import await_state
 
 from . import stored_since
 

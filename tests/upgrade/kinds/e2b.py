@@ -6,7 +6,7 @@ import json
 
 from replies import differences
 from support import Conversation, quote
-from support.previews import Preview, await_preview
+from support.clients.previews import Preview, await_preview
 
 from . import stored_since
 

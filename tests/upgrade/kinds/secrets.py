@@ -1,7 +1,7 @@
 """Secrets, accounts, and all else that is encrypted at rest."""
 
 from support import Conversation, output, wait_for
-from support.people import digest, sees
+from support.users import digest, sees
 
 from . import stored_since
 from .skills import add, install

@@ -2,7 +2,7 @@
 
 from replies import differences
 from support import Conversation
-from support.egress import reasons
+from support.net.egress import reasons
 
 from . import stored_since
 

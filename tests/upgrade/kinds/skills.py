@@ -1,8 +1,8 @@
 """The catalogue, installed skills, and installer models."""
 
 from support import Conversation, notices, output
-from support.bundles import Link, add_skill, skill_md
-from support.endpoint import DONE, Endpoint, runs
+from support.skills.bundles import Link, add_skill, skill_md
+from support.skills.scripted_model import DONE, Endpoint, runs
 
 from . import stored_since
 

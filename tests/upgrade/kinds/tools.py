@@ -1,7 +1,7 @@
 """What a model's tools depend on."""
 
 from support import Conversation
-from support.tools import call, names, refusal
+from support.clients.tools import call, names, refusal
 
 from . import stored_since
 

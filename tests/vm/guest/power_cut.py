@@ -13,7 +13,7 @@ import time
 import uuid
 
 sys.path.append(str(pathlib.Path(__file__).resolve().parents[2] / "e2e"))
-from support import Conversation, Daemon, notices, output, states, wait_for  # noqa: E402
+from support import Conversation, Daemon, notices, output, sandbox_state, wait_for  # noqa: E402
 
 FOLDER = pathlib.Path("/var/tmp/power-cut")
 
@@ -86,7 +86,7 @@ class Stopped(Paused):
 
 class Saved(Paused):
     def rest(self):
-        states.await_state(self.chat, "none")
+        sandbox_state.await_state(self.chat, "none")
 
 
 class Snapshot(Kind):

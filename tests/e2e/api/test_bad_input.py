@@ -1,0 +1,398 @@
+"""
+Every route gets every fault that its description allows for, one at a time, in a call that is
+otherwise valid. That call is sent last, and must succeed. A new route needs nothing here, unless it
+names a new kind of thing (support/bad_input/resources.py) or takes more than its schema requires
+(`VALID`).
+"""
+
+import contextlib
+import functools
+import http.client
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+from support import BINARY, Daemon, run_alcove
+from support.bad_input import faults, raw_http
+from support.bad_input.faults import Fault
+from support.bad_input.raw_http import Call, Prober
+from support.bad_input.resources import VALUE, Things
+
+W = "/v1/workspaces/{workspace}"
+C = W + "/conversations/{conversation}"
+MCP, TOOL = "POST /mcp", "POST C/tools/{tool}"
+RAW = "application/octet-stream"
+TEXT = {"type": "string", "maxLength": 4096}
+HANDSHAKE = {
+    "Connection": "Upgrade",
+    "Upgrade": "websocket",
+    "Sec-WebSocket-Version": "13",
+    "Sec-WebSocket-Key": "A" * 22 + "==",
+}
+
+
+def operations_of(document):
+    return {
+        f"{method.upper()} {path.replace(C, 'C').replace(W, 'W')}": (path, operation)
+        for path, operations in document["paths"].items()
+        for method, operation in operations.items()
+    }
+
+
+NATIVE = json.loads(run_alcove("openapi", check=True).stdout)
+FOREIGN = json.loads(subprocess.check_output([BINARY.with_name("dialect-routes")]))
+
+
+class Rented(Things):
+    """What E2B's routes name."""
+
+    def __init__(self, prober):
+        super().__init__(prober.daemon)
+        self.prober = prober
+
+    @property
+    def credentials(self):
+        return {"X-API-Key": self.home.key, "Alcove-Workspace": self.workspace}
+
+    @property
+    def tokens(self):
+        return {"E2b-Sandbox-Id": self.sandbox, "X-Access-Token": self.rental["envdAccessToken"]}
+
+    def post(self, path, body, headers):
+        reply = self.prober.send(Call("POST", path, {}, {}, headers).carrying(faults.encode(body)))
+        assert reply.status < 300, reply
+        return reply
+
+    @functools.cached_property
+    def rental(self):
+        return self.post("/sandboxes", {"templateID": self.config}, self.credentials)
+
+    @property
+    def sandbox(self):
+        return self.rental["sandboxID"]
+
+    @property
+    def alias(self):
+        return self.config
+
+    @property
+    def snapshot(self):
+        return self.post(f"/sandboxes/{self.sandbox}/snapshots", {}, self.credentials)["snapshotID"]
+
+    @property
+    def context(self):
+        return self.post("/contexts", {"language": "javascript"}, self.tokens)["id"]
+
+    @property
+    def watcher(self):
+        return self.post("/filesystem.Filesystem/CreateWatcher", {}, self.tokens).json
+
+    def folder(self):
+        self.post("/filesystem.Filesystem/MakeDir", {"path": "a"}, self.tokens)
+        return "a"
+
+    def process(self, **more):
+        headers = self.tokens | {"Content-Type": raw_http.CONNECT_STREAM}
+        wish = {"process": {"cmd": "cat"}, "stdin": True} | more
+        return {"process": self.post("/process.Process/Start", wish, headers)["event"]["start"]}
+
+
+PTY = {"pty": {"size": {"cols": 80, "rows": 24}}}
+
+# What a valid call has beyond the least that its schema takes: `body`, `path`, `query`, `header`.
+VALID = {
+    "POST /v1/session": lambda t: {"body": {"key": t.home.key}, "header": {"Alcove-Page": "1"}},
+    "DELETE /v1/session": lambda t: {"header": {"Alcove-Page": "1"}},
+    "POST W/sign-in-links": lambda t: {"body": {"user": t.user}},
+    "PUT W/installer-models/{installer_model}": lambda t: {
+        "body": {"endpoint": "https://model.test/v1"}
+    },
+    "POST W/skills": lambda t: {"body": {"name": "s", "description": "a", "instructions": "a"}},
+    "POST W/skills/{skill}/installations": lambda t: {"body": {"configs": [t.config]}},
+    "DELETE W/skills/{skill}": lambda t: {"path": {"skill": t.spare_skill}},
+    "POST W/runs": lambda t: {"body": {"command": "true"}},
+    "POST C/runs": lambda t: {"body": {"command": "true"}},
+    "POST C/runs/{run}/approval": lambda t: {
+        "path": {"run": t.held_run},
+        "header": {"Alcove-User": t.user},
+    },
+    "POST C/attachments": lambda t: {"body": {"url": f"{t.daemon.url}/healthz"}},
+    "POST C/links": lambda t: {"body": {"path": t.path}},
+    "POST C/snapshots": lambda t: {"body": {"name": t.run}},
+    "POST C/fork": lambda t: {"body": {"conversation": t.run}},
+    "GET /v1/terminals/{ticket}": lambda t: {"header": HANDSHAKE},
+    "GET /v1/desktops/{ticket}": lambda t: {"header": HANDSHAKE},
+    "PUT W/configs/{config}/skills/{skill}/secrets/{secret}": lambda t: {"body": VALUE},
+    "PUT C/accounts/{account}": lambda t: {"body": VALUE | {"hosts": ["git.test"]}},
+    "POST /sandboxes/{sandbox}/timeout": lambda t: {"body": {"timeout": 60}},
+    "POST /process.Process/Start": lambda t: {"body": {"process": {"cmd": "true"}}},
+    "POST /process.Process/Connect": lambda t: {"body": t.process()},
+    "POST /process.Process/StreamInput": lambda t: {"body": {"start": t.process()}},
+    "POST /process.Process/SendInput": lambda t: {"body": t.process() | {"input": {"stdin": ""}}},
+    "POST /process.Process/CloseStdin": lambda t: {"body": t.process()},
+    "POST /process.Process/Update": lambda t: {"body": t.process(**PTY) | PTY},
+    "POST /process.Process/SendSignal": lambda t: {"body": t.process()},
+    "POST /filesystem.Filesystem/MakeDir": lambda t: {"body": {"path": "b"}},
+    "POST /filesystem.Filesystem/Move": lambda t: {
+        "body": {"source": t.folder(), "destination": "b"}
+    },
+    "POST /filesystem.Filesystem/Remove": lambda t: {"body": {"path": t.folder()}},
+    "POST /filesystem.Filesystem/GetWatcherEvents": lambda t: {"body": t.watcher},
+    "POST /filesystem.Filesystem/RemoveWatcher": lambda t: {"body": t.watcher},
+    "GET /files": lambda t: {"query": {"path": "/etc/passwd"}},
+    "POST /files": lambda t: {"query": {"path": "b"}},
+    "POST /execute": lambda t: {"body": {"code": "1", "language": "javascript"}},
+}
+ARGUMENTS = {
+    "run_python": lambda t: {"code": "1"},
+    "run_node": lambda t: {"code": "1"},
+    "run_shell": lambda t: {"command": "true"},
+    "run_skill_script": lambda t: {"skill": t.skill, "script": "say"},
+    "load_skill": lambda t: {"name": t.skill},
+    "edit_file": lambda t: {"old_text": "text"},
+    "view_image": lambda t: {"path": t.picture},
+    "pull_link": lambda t: {"url": f"{t.daemon.url}/healthz"},
+}
+# A valid call of these gets past validation, but then needs another host or template.
+UNSERVED = {
+    "POST C/attachments": "is not allowed",
+    "pull_link": "is not allowed",
+    "POST C/desktop": "alcove template build",
+    "GET C/desktop/screenshot": "alcove template build",
+    "GET /v1/desktops/{ticket}": "ticket",
+}
+# These are no faults: standard input is any text, or any JSON.
+HARMLESS = re.compile(r"stdin: NUL|input: a wrong type.*")
+# Routes with a code of their own for a missing header, and for a body that is no JSON object.
+OWN_CODES = {"POST /v1/session": {"cross_site_request"}, "POST W/skills": {"invalid_archive"}}
+
+
+@pytest.fixture(scope="module")
+def prober(tmp_path_factory):
+    """Its daemon is its own, since valid calls change the company's settings."""
+    daemon = Daemon(tmp_path_factory.mktemp("probed"))
+    try:
+        with contextlib.closing(Prober(daemon.start())) as made:
+            yield made
+    finally:
+        daemon.stop()
+        shutil.rmtree(daemon.state_dir, ignore_errors=True)
+
+
+@pytest.fixture(scope="module")
+def lasting(prober):
+    """Things for the calls that change nothing."""
+    return Things(prober.daemon)
+
+
+@pytest.fixture
+def things(prober):
+    with contextlib.closing(Things(prober.daemon)) as made:
+        yield made
+
+
+@pytest.fixture
+def rented(prober):
+    with contextlib.closing(Rented(prober)) as made:
+        yield made
+
+
+class Trial:
+    """Gathers all that is wrong with the refusals of one valid call's variations."""
+
+    def __init__(self, prober, read, document=None, codes=()):
+        self.prober, self.read, self.document, self.codes = prober, read, document, codes
+        self.complaints = []
+
+    def refuses(self, call, fault):
+        if fault.codes == faults.MALFORMED and raw_http.library_is_strict():
+            # It hangs up on a NUL in the first line.
+            with contextlib.suppress(http.client.RemoteDisconnected):
+                assert self.prober.send(call).status == 400
+            return
+        reply = self.prober.send(call)
+        # A faulty head or path is refused before it has a route, and so a dialect.
+        early = fault.codes == faults.MALFORMED or fault.field in call.path
+        try:
+            assert reply.status < 500
+            is_native = early and reply.media_type == "application/problem+json"
+            self._judge(raw_http.native(reply) if is_native else self.read(reply), fault)
+        except (AssertionError, KeyError, ValueError):
+            self.complaints.append(
+                f"{fault.field}: {fault.what}: {reply.status} {reply.body[:250]}"
+            )
+
+    def _judge(self, refusal, fault):
+        assert refusal and refusal.detail
+        assert refusal.code in {None, *fault.codes, *self.codes}
+        if refusal.code == "invalid_field" or fault.codes == faults.INVALID:
+            assert fault.field in refusal.detail
+        if refusal.code == "invalid_field":
+            assert refusal.field in (None, fault.field)
+
+    def vary_parameters(self, call, parameters):
+        for parameter in (faults.resolve(self.document, given) for given in parameters):
+            place, name = parameter["in"], parameter["name"]
+            valid = getattr(call, place).get(name, "a").encode()
+            encoded = place != "header" or "percent-encoded" in parameter["description"]
+            for fault in faults.in_text(self.document, parameter["schema"], valid, encoded):
+                self.refuses(call.having(place, name, fault.value), fault._replace(field=name))
+            if parameter.get("required") and place != "path":
+                self.refuses(call.having(place, name, None), Fault("missing", None, field=name))
+        self.refuses(call.having("query", "surplus", "1"), Fault("unknown", 1, field="surplus"))
+
+    def vary_body(self, call, schema, given, wrap=lambda value: value):
+        """Gives the call with its valid body. `wrap` puts a value in its place in the body."""
+        valid = faults.example(self.document, schema) | given
+        for fault in faults.in_json(self.document, schema, valid):
+            if not HARMLESS.fullmatch(f"{fault.field}: {fault.what}"):
+                self.refuses(call.carrying(faults.encode(wrap(fault.value))), fault)
+        return call.carrying(faults.encode(wrap(valid)))
+
+    def conclude(self, call, unserved=None):
+        reply = self.prober.send(call)
+        self.prober.daemon.check_alive()
+        if self.complaints:
+            pytest.fail("\n".join(self.complaints), pytrace=False)
+        refusal = self.read(reply)
+        assert reply.status < 500 and (
+            unserved in refusal.detail if unserved else not refusal
+        ), reply
+
+
+def probe(trial, things, route, header, more_parameters=()):
+    template, operation = operations_of(trial.document)[route]
+    valid = VALID.get(route, lambda _: {})(things)
+    given = valid.get("path", {})
+    path = {n: given.get(n) or getattr(things, n) for n in re.findall(r"\{(\w+)\}", template)}
+    header = {"Content-Type": "application/json"} | header | valid.get("header", {})
+    call = Call(route.split()[0], template, path, valid.get("query", {}), header)
+    content = operation.get("requestBody", {}).get("content", {})
+    if "application/json" in content:
+        call = trial.vary_body(call, content["application/json"]["schema"], valid.get("body", {}))
+    elif not content:
+        trial.vary_body(call, {"type": "object", "properties": {}}, {})
+    trial.vary_parameters(call, [*operation["parameters"], *more_parameters])
+    # E2B's streams and uploads are judged as their bytes arrive.
+    if trial.document is NATIVE or RAW not in content:
+        huge = call.having("header", "Content-Length", str(1 << 50)).carrying(b"")
+        trial.refuses(huge, Fault("a huge body", None, {"too_large"}))
+    trial.conclude(call, UNSERVED.get(route))
+
+
+def bearer(prober):
+    return {"Authorization": f"Bearer {prober.daemon.admin.key}"}
+
+
+def id_header(name):
+    schema = {"type": "string", "maxLength": 256}
+    return {"name": name, "in": "header", "description": "percent-encoded", "schema": schema}
+
+
+def test_the_document_is_the_one_that_is_served(prober):
+    assert prober.daemon.admin.get("/openapi.json").json == NATIVE
+    assert VALID.keys() <= (operations_of(NATIVE) | operations_of(FOREIGN)).keys()
+
+
+@pytest.mark.parametrize("route", operations_of(NATIVE))
+def test_a_route_refuses_each_fault_by_name(prober, lasting, things, route):
+    read = raw_http.tool if route == TOOL else raw_http.native
+    trial = Trial(prober, read, NATIVE, OWN_CODES.get(route, ()))
+    probe(trial, lasting if route.startswith("GET") else things, route, bearer(prober))
+
+
+@pytest.mark.parametrize("route", [r for r in operations_of(FOREIGN) if r != MCP])
+def test_a_route_of_e2b_does_so_in_its_dialect(prober, rented, route):
+    template, operation = operations_of(FOREIGN)[route]
+    if "not supported" in operation.get("summary", ""):
+        call = Call(route.split()[0], template, {"rest": "a"}, {"a": "%00"}, {}, b"[\xff")
+        assert raw_http.e2b(prober.send(call)).code == "not_supported"
+        return
+    by_key, is_connect = "x-roles" in operation, re.match(r"/\w+\.\w+/", template)
+    header = rented.credentials if by_key else rented.tokens
+    if is_connect and RAW in operation.get("requestBody", {}).get("content", {}):
+        header["Content-Type"] = raw_http.CONNECT_STREAM
+    trial = Trial(prober, raw_http.connect if is_connect else raw_http.e2b, FOREIGN)
+    named = id_header("Alcove-Workspace" if by_key else "E2b-Sandbox-Id")
+    probe(trial, rented, route, header, [named])
+
+
+def test_input_for_a_process_is_strict_base64(prober, rented):
+    trial, process = Trial(prober, raw_http.connect), rented.process()
+
+    def sending(text):
+        call = Call("POST", "/process.Process/SendInput", {}, {}, rented.tokens)
+        return call.carrying(faults.encode(process | {"input": {"stdin": text}}))
+
+    for text in ("YWJ==A==", "YWI", "YW I"):
+        trial.refuses(sending(text), Fault(text, text, field="base64"))
+    trial.conclude(sending("YWI="))
+
+
+def open_object(*required, **members):
+    """MCP allows members that it doesn't know."""
+    return {"type": "object", "properties": members, "required": required, "x-open": True}
+
+
+def mcp_call(prober, things):
+    named = {"Alcove-Workspace": things.workspace, "Alcove-Conversation": things.conversation}
+    return Call("POST", "/mcp", {}, {}, bearer(prober) | named)
+
+
+def message(method, params):
+    return {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+
+
+def test_mcp_refuses_a_faulty_message(prober, things):
+    trial = Trial(prober, raw_http.mcp, FOREIGN, {"invalid_request"})
+    call = mcp_call(prober, things)
+    headers = [id_header("Alcove-Workspace"), id_header("Alcove-Conversation")]
+    version = {"type": "string", "enum": ["2.0"]}
+    envelope = open_object("jsonrpc", "method", jsonrpc=version, method=TEXT, params=open_object())
+    call = trial.vary_body(call, envelope, message("tools/list", {}))
+    for wrong in (None, 1.5, True, [], {}):
+        faulty = call.carrying(faults.encode(message("ping", {}) | {"id": wrong}))
+        trial.refuses(faulty, Fault("a wrong type", wrong, field="id"))
+    trial.vary_parameters(call, operations_of(FOREIGN)[MCP][1]["parameters"] + headers)
+    trial.conclude(call)
+
+
+def test_mcp_refuses_faulty_parameters(prober, things):
+    uri = {"type": "string", "maxLength": 16384}
+    for method, schema, valid in [
+        ("initialize", open_object(protocolVersion=TEXT), {}),
+        ("resources/list", open_object(cursor=TEXT), {}),
+        ("resources/read", open_object("uri", uri=uri), {"uri": f"a/{things.artifact}"}),
+        (
+            "tools/call",
+            open_object("name", name=TEXT, arguments=open_object()),
+            {"name": things.tool},
+        ),
+    ]:
+        trial = Trial(prober, raw_http.mcp, codes={"invalid_request"})
+        wrap = functools.partial(message, method)
+        trial.conclude(trial.vary_body(mcp_call(prober, things), schema, valid, wrap))
+
+
+@pytest.mark.parametrize("by_mcp", [False, True], ids=["route", "mcp"])
+def test_every_tool_refuses_faulty_arguments(prober, things, by_mcp):
+    assert things.skill
+    tools = things.chat.get("tools", query={"format": "anthropic"})["items"]
+    assert ARGUMENTS.keys() <= {tool["name"] for tool in tools}
+    for name, schema in ((tool["name"], tool["input_schema"]) for tool in tools):
+        things.chat.put("files/a", data=b"text")
+        valid = ARGUMENTS.get(name, lambda _: {})(things)
+        trial = Trial(prober, raw_http.mcp if by_mcp else raw_http.tool)
+        call = Call("POST", f"{things.chat.base}/tools/{name}", {}, {}, bearer(prober))
+
+        def wrap(arguments, name=name):
+            return (
+                message("tools/call", {"name": name, "arguments": arguments})
+                if by_mcp
+                else arguments
+            )
+
+        call = trial.vary_body(mcp_call(prober, things) if by_mcp else call, schema, valid, wrap)
+        trial.conclude(call, UNSERVED.get(name))

@@ -1,0 +1,1 @@
+"""What api/test_bad_input.py makes its calls from."""

@@ -1,0 +1,1 @@
+"""Work that keeps a daemon busy."""

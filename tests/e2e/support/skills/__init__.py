@@ -1,0 +1,1 @@
+"""Making and installing skills, and the servers that an install talks to."""
