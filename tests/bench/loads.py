@@ -19,8 +19,8 @@ from peers import finish, installed, spawn, start
 from report import verdict
 from scenarios import CONVERSATIONS, PANDAS, PRINT, TRUE, command, new_conversation, python
 from support import host
-from support.load.noisy_neighbours import Noise
-from testbed import Rig
+from support.load.noisy_neighbours import NoisyNeighbours
+from testbed import Testbed
 
 CLIENTS = 2 * len(os.sched_getaffinity(0))
 SPARES_GONE_S = 65  # a sandbox drops its spares a minute after its last run
@@ -68,9 +68,9 @@ def share_out(action, workers, jobs):
         list(pool.map(work, range(len(workers))))
 
 
-def burst(rig, count):
-    clients = [rig.connect() for _ in range(count)]
-    commands = [rig.peers.runc(TRUE.argv) for _ in range(count)]
+def burst(testbed, count):
+    clients = [testbed.connect() for _ in range(count)]
+    commands = [testbed.peers.runc(TRUE.argv) for _ in range(count)]
 
     def ask_all(paths):
         for client, path in zip(clients, paths):
@@ -79,13 +79,13 @@ def burst(rig, count):
             printed(json.loads(client.reply()), TRUE)
 
     def alcove():
-        wait_for_full_pool(rig.client)
+        wait_for_full_pool(testbed.client)
         with ExitStack() as stack:
-            paths = [stack.enter_context(new_conversation(rig.client)) for _ in clients]
+            paths = [stack.enter_context(new_conversation(testbed.client)) for _ in clients]
             return timed_ms(partial(ask_all, paths))
 
     def runc():
-        wait_for_full_pool(rig.client)
+        wait_for_full_pool(testbed.client)
         return timed_ms(lambda: [finish(*started) for started in list(map(start, commands))])
 
     return medians(9, alcove, runc)
@@ -93,23 +93,25 @@ def burst(rig, count):
 
 def fifty_at_once():
     for size, most in (50, 1 / 3), (4, None), (0, None):
-        with Rig(f"pool_size = {size}") as rig:
-            yield row(f"50 new at once, pool of {size}", *burst(rig, 50), "runc", "ms", most=most)
+        with Testbed(f"pool_size = {size}") as testbed:
+            yield row(
+                f"50 new at once, pool of {size}", *burst(testbed, 50), "runc", "ms", most=most
+            )
 
 
 def sustained_one_shots():
     def per_second(action, count):
         def work():
             share_out(action, clients, range(count))
-            wait_for_full_pool(rig.client)
+            wait_for_full_pool(testbed.client)
             wait_for_quiet()
 
-        wait_for_full_pool(rig.client)
+        wait_for_full_pool(testbed.client)
         return count / timed_ms(work) * 1000
 
-    with Rig() as rig:
-        clients = [rig.connect() for _ in range(CLIENTS)]
-        path, peer = "/v1/workspaces/default/runs", rig.peers.bubblewrap(PANDAS.argv)
+    with Testbed() as testbed:
+        clients = [testbed.connect() for _ in range(CLIENTS)]
+        path, peer = "/v1/workspaces/default/runs", testbed.peers.bubblewrap(PANDAS.argv)
         rates = medians(
             3,
             partial(per_second, lambda client, _: run_program(client, path, PANDAS), 50 * CLIENTS),
@@ -119,11 +121,11 @@ def sustained_one_shots():
 
 
 def cpu_bound():
-    with Rig() as rig, new_conversation(rig.client) as path:
+    with Testbed() as testbed, new_conversation(testbed.client) as path:
         times = medians(
             15,
-            partial(timed_ms, partial(run_program, rig.client, path, SPIN)),
-            partial(timed_ms, partial(spawn, rig.peers.unconfined(SPIN.argv))),
+            partial(timed_ms, partial(run_program, testbed.client, path, SPIN)),
+            partial(timed_ms, partial(spawn, testbed.peers.unconfined(SPIN.argv))),
         )
     yield row("A CPU-bound script", *times, "the host", "ms", most=1.03)
 
@@ -143,14 +145,14 @@ def disk_work():
     archive = small_files()
 
     def alcove(line):
-        with new_conversation(rig.client) as path:
-            rig.client.upload(path.removesuffix("runs") + "files/small.tar", archive)
-            wait_for_full_pool(rig.client)
+        with new_conversation(testbed.client) as path:
+            testbed.client.upload(path.removesuffix("runs") + "files/small.tar", archive)
+            wait_for_full_pool(testbed.client)
             os.sync()
-            return timed_ms(partial(run_program, rig.client, path, command("sh", "-c", line)))
+            return timed_ms(partial(run_program, testbed.client, path, command("sh", "-c", line)))
 
     def on_host(line):
-        folder = rig.scratch / f"work-{time.monotonic_ns()}"
+        folder = testbed.scratch / f"work-{time.monotonic_ns()}"
         folder.mkdir()
         (folder / "small.tar").write_bytes(archive)
         os.sync()
@@ -160,7 +162,7 @@ def disk_work():
             (folder / "big").unlink(missing_ok=True)
 
     write = "dd if=/dev/zero of=big bs=1M count=500 status=none"
-    with Rig() as rig:
+    with Testbed() as testbed:
         for name, line in [
             ("Unpack 5,000 small files", "tar xf small.tar"),
             ("Write 500 MB", write),
@@ -190,9 +192,9 @@ def cpu_ms(pids):
     return sum(int(host.read(task / "schedstat").split()[0]) for task in tasks) / 1e6
 
 
-def run_ms(rig, conversation, program=TRUE):
+def run_ms(testbed, conversation, program=TRUE):
     return timed_ms(
-        partial(run_program, rig.client, f"{CONVERSATIONS}/{conversation}/runs", program)
+        partial(run_program, testbed.client, f"{CONVERSATIONS}/{conversation}/runs", program)
     )
 
 
@@ -200,20 +202,20 @@ def thousand_idle():
     def add(numbers):
         share_out(
             lambda client, n: run_program(client, f"{CONVERSATIONS}/{n}/runs", PRINT),
-            [rig.connect() for _ in range(CLIENTS)],
+            [testbed.connect() for _ in range(CLIENTS)],
             numbers,
         )
         time.sleep(SPARES_GONE_S)
-        rig.client = rig.connect()
+        testbed.client = testbed.connect()
         return used_memory_mb()
 
     def typical_run_ms(count):
-        return median(run_ms(rig, number % count) for number in range(0, 300 * 7, 7))
+        return median(run_ms(testbed, number % count) for number in range(0, 300 * 7, 7))
 
-    with Rig("[capacity]\nsandboxes = 2000\n[system_default]\nttl_s = 3600") as rig:
+    with Testbed("[capacity]\nsandboxes = 2000\n[system_default]\nttl_s = 3600") as testbed:
         before, with_ten = add(range(10)), typical_run_ms(10)
         each = (add(range(10, 1000)) - before) / 990
-        pids = [process.pid for process in host.processes(rig.daemon)]
+        pids = [process.pid for process in host.processes(testbed.daemon)]
         started = cpu_ms(pids)
         time.sleep(20)
         idle = (cpu_ms(pids) - started) / 20
@@ -227,26 +229,26 @@ def ten_thousand_stopped():
         run_program(client, f"{CONVERSATIONS}/{number}/runs", TRUE)
         client.call("POST", f"{CONVERSATIONS}/{number}/stop")
 
-    def start_ms(rig):
+    def start_ms(testbed):
         def until_first_answer():
-            rig.daemon.start()
-            rig.client = rig.connect()
-            rig.client.call("GET", f"{CONVERSATIONS}/0")
+            testbed.daemon.start()
+            testbed.client = testbed.connect()
+            testbed.client.call("GET", f"{CONVERSATIONS}/0")
 
-        rig.daemon.stop()
+        testbed.daemon.stop()
         taken = timed_ms(until_first_answer)
-        wait_for_full_pool(rig.client)
+        wait_for_full_pool(testbed.client)
         return taken
 
-    def wake_ms(rig, numbers):
+    def wake_ms(testbed, numbers):
         number = next(numbers)
-        taken = run_ms(rig, number)
-        rig.client.call("POST", f"{CONVERSATIONS}/{number}/stop")
+        taken = run_ms(testbed, number)
+        testbed.client.call("POST", f"{CONVERSATIONS}/{number}/stop")
         return taken
 
-    with Rig() as many, Rig() as few:
-        for rig, count in (many, 10_000), (few, 1000):
-            share_out(run_and_stop, [rig.connect() for _ in range(CLIENTS)], range(count))
+    with Testbed() as many, Testbed() as few:
+        for testbed, count in (many, 10_000), (few, 1000):
+            share_out(run_and_stop, [testbed.connect() for _ in range(CLIENTS)], range(count))
         times = medians(15, partial(start_ms, many), partial(start_ms, few))
         yield row("10,000 stopped: start-up", *times, "with 1,000", "ms", most=1.2)
         times = medians(
@@ -264,22 +266,24 @@ def skills():
     def install_ms():
         form = {"name": f"s{next(numbers)}", "description": "d", "instructions": "i"}
         script = {"name": "run", "code": "print(1)"}
-        name = rig.client.call("POST", f"{workspace}/skills", form | {"scripts": [script]})["name"]
+        name = testbed.client.call("POST", f"{workspace}/skills", form | {"scripts": [script]})[
+            "name"
+        ]
         path = f"{workspace}/configs/skilled/skills/{name}"
-        taken = timed_ms(partial(rig.client.call, "PUT", f"{path}?wait_s=60", {}))
-        if rig.client.call("GET", path)["status"] != "ready":
+        taken = timed_ms(partial(testbed.client.call, "PUT", f"{path}?wait_s=60", {}))
+        if testbed.client.call("GET", path)["status"] != "ready":
             raise BenchError(f"the skill {name} is not ready")
         return taken
 
     def first_run_ms(config):
-        wait_for_full_pool(rig.client)
-        with new_conversation(rig.client) as path:
-            rig.client.call("PUT", path.removesuffix("/runs"), {"config": config})
-            return timed_ms(partial(run_program, rig.client, path, PANDAS))
+        wait_for_full_pool(testbed.client)
+        with new_conversation(testbed.client) as path:
+            testbed.client.call("PUT", path.removesuffix("/runs"), {"config": config})
+            return timed_ms(partial(run_program, testbed.client, path, PANDAS))
 
-    with Rig() as rig:
+    with Testbed() as testbed:
         for config in "skilled", "bare":
-            rig.client.call("PUT", f"{workspace}/configs/{config}", {})
+            testbed.client.call("PUT", f"{workspace}/configs/{config}", {})
         ready = median(install_ms() for _ in range(100))
         yield row("A skill with no dependencies", ready, 1000, "the limit", "ms", most=1)
         times = medians(20, partial(first_run_ms, "skilled"), partial(first_run_ms, "bare"))
@@ -291,7 +295,7 @@ def noisy_neighbours():
     quiet, gaps = f"{CONVERSATIONS}/quiet", random.Random(0)
 
     def sample(noisy):
-        noise.resume() if noisy else noise.pause()
+        neighbours.resume() if noisy else neighbours.pause()
         time.sleep(NOISE_SETTLES_S)
         for name, call in 15 * list(calls.items()):
             time.sleep(gaps.uniform(0.02, 0.1))
@@ -299,20 +303,20 @@ def noisy_neighbours():
             call()
             times[name, noisy].append((time.perf_counter() - started) * 1000)
 
-    with Rig() as rig:
+    with Testbed() as testbed:
         calls = {
-            "/bin/true": partial(run_program, rig.client, f"{quiet}/runs", TRUE),
-            "pandas": partial(run_program, rig.client, f"{quiet}/runs", PANDAS),
-            "reading a conversation": partial(rig.client.call, "GET", quiet),
+            "/bin/true": partial(run_program, testbed.client, f"{quiet}/runs", TRUE),
+            "pandas": partial(run_program, testbed.client, f"{quiet}/runs", PANDAS),
+            "reading a conversation": partial(testbed.client.call, "GET", quiet),
         }
         times = {(name, noisy): [] for name in calls for noisy in (False, True)}
-        wait_for_full_pool(rig.client)
+        wait_for_full_pool(testbed.client)
         for call in calls.values():
             call()
-        noise = Noise(rig.daemon.admin.within("default"))
+        neighbours = NoisyNeighbours(testbed.daemon.admin.within("default"))
         for noisy in NOISE_ROUNDS * [True, False]:
             sample(noisy)
-        noise.end()
+        neighbours.end()
     for name in calls:
         both, most = (times[name, True], times[name, False]), None if "reading" in name else 3
         yield row(f"Noisy neighbours: {name}", *map(median, both), "calm", "ms", most=most)

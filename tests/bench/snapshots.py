@@ -8,7 +8,7 @@ from statistics import median
 from measure import run_program
 from peers import installed, spawn
 from scenarios import CONVERSATIONS, TRUE, command
-from testbed import Rig
+from testbed import Testbed
 
 ROUNDS = 3
 FILL = "head -c 200M /dev/urandom >0; for n in 1 2 3 4 5 6 7 8 9; do cp --reflink=never 0 $n; done"
@@ -32,18 +32,18 @@ def slowest_run_until(is_over, client, path):
     return max(times)
 
 
-def one_round(rig, path):
+def one_round(testbed, path):
     def shell(line):
-        run_program(rig.client, f"{path}/runs", command("sh", "-c", line))
+        run_program(testbed.client, f"{path}/runs", command("sh", "-c", line))
 
-    def turn(name, client=rig.client):
+    def turn(name, client=testbed.client):
         return milliseconds(partial(client.call, "PUT", f"{path}/turns/{name}", {"snapshot": True}))
 
-    rig.client.call("PUT", path, {"config": "large"})
+    testbed.client.call("PUT", path, {"config": "large"})
     shell(FILL)
     with ThreadPoolExecutor() as pool:
-        first = pool.submit(turn, "first", rig.connect())
-        yield "The slowest run meanwhile", slowest_run_until(first.done, rig.client, path)
+        first = pool.submit(turn, "first", testbed.connect())
+        yield "The slowest run meanwhile", slowest_run_until(first.done, testbed.client, path)
     yield "The first snapshot", first.result()
     yield "With nothing changed", turn("same")
     shell(CHANGE)
@@ -52,10 +52,10 @@ def one_round(rig, path):
     time.sleep(THINKING_S)
     yield f"{THINKING_S} s after a change of 1 GB", turn("large")
 
-    rig.client.call("PATCH", "/v1/workspaces/default/configs/large", saved_after(0.05))
+    testbed.client.call("PATCH", "/v1/workspaces/default/configs/large", saved_after(0.05))
     time.sleep(1)
-    yield "A run during a save", slowest_run_until(lambda: True, rig.client, path)
-    rig.client.call("DELETE", path)
+    yield "A run during a save", slowest_run_until(lambda: True, testbed.client, path)
+    testbed.client.call("DELETE", path)
 
 
 def saved_after(idle_s):
@@ -65,17 +65,17 @@ def saved_after(idle_s):
 def measure():
     """Gives the median of each step, and of the host's copy."""
     times, copies = {}, []
-    with Rig() as rig:
+    with Testbed() as testbed:
 
         def on_host(line):
-            spawn([installed("env"), "-C", str(rig.scratch), "sh", "-c", line])
+            spawn([installed("env"), "-C", str(testbed.scratch), "sh", "-c", line])
 
         on_host(FILL)
         for number in range(ROUNDS):
             copy = "mkdir copy; cp --reflink=never [0-9] copy; sync copy/*"
             copies.append(milliseconds(partial(on_host, copy)))
             on_host("rm -r copy; sync -f .")
-            rig.client.call("PUT", "/v1/workspaces/default/configs/large", saved_after(3600))
-            for name, taken in one_round(rig, f"{CONVERSATIONS}/large-{number}"):
+            testbed.client.call("PUT", "/v1/workspaces/default/configs/large", saved_after(3600))
+            for name, taken in one_round(testbed, f"{CONVERSATIONS}/large-{number}"):
                 times.setdefault(name, []).append(taken)
     return {name: median(taken) for name, taken in times.items()}, median(copies)

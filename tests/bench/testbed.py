@@ -13,7 +13,7 @@ from support import Daemon
 TEMPLATES = Path(os.environ.get("ALCOVE_TEMPLATE_DIR", "/var/cache/alcove/templates"))
 
 
-class Rig(ExitStack):
+class Testbed(ExitStack):
     def __init__(self, configuration=""):
         super().__init__()
         with ExitStack() as stack:

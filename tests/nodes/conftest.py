@@ -6,15 +6,17 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from fault_proxy import Middleman  # noqa: E402
+from fault_proxy import FaultProxy  # noqa: E402
 from support import Daemon  # noqa: E402
-from support.net.nodes import Farm, Node, running  # noqa: E402
+from support.net.nodes import Node, NodeNetwork, running  # noqa: E402
 from support.skills.installs import Config  # noqa: E402
 
 
 @pytest.fixture(scope="session", autouse=True)
-def farm(tmp_path_factory):
-    with contextlib.closing(Farm(tmp_path_factory.mktemp("farm"))) as made, made.at_front():
+def node_network(tmp_path_factory):
+    with contextlib.closing(
+        NodeNetwork(tmp_path_factory.mktemp("network"))
+    ) as made, made.at_daemon():
         yield made
 
 
@@ -37,19 +39,19 @@ def started(stack, tmp_path_factory):
 
 
 @pytest.fixture
-def node(farm, started):
-    farm.log.clear()
-    yield started(Node, farm)
-    farm.assert_nothing_denied_arrived()
+def node(node_network, started):
+    node_network.log.clear()
+    yield started(Node, node_network)
+    node_network.assert_nothing_denied_arrived()
 
 
 @pytest.fixture
-def middleman(node, stack):
-    return stack.enter_context(Middleman(node.address))
+def fault_proxy(node, stack):
+    return stack.enter_context(FaultProxy(node.address))
 
 
 @pytest.fixture
-def daemon(node, middleman, started):
+def daemon(node, fault_proxy, started):
     return started(Daemon)
 
 

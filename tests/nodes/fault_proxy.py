@@ -1,4 +1,4 @@
-"""An HTTP proxy before a node, which records what passes and can spoil it."""
+"""An HTTP proxy before a node, which records what passes and can inject faults."""
 
 import contextlib
 import dataclasses
@@ -11,7 +11,7 @@ import threading
 
 
 @dataclasses.dataclass
-class Passage:
+class ReceivedRequest:
     method: str
     target: str
     headers: dict
@@ -27,8 +27,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
     def forward(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.passage = Passage(self.command, self.path, dict(self.headers), body)
-        self.server.passages.append(self.passage)
+        self.current = ReceivedRequest(self.command, self.path, dict(self.headers), body)
+        self.server.received.append(self.current)
         fault = self.server.take_fault(f"{self.command} {self.path}")
         with contextlib.suppress(OSError, http.client.HTTPException):
             return fault(self) if fault else self.relay()
@@ -39,7 +39,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     @contextlib.contextmanager
     def asked(self):
         with contextlib.closing(http.client.HTTPConnection(*self.server.node)) as upstream:
-            upstream.request(self.command, self.path, self.passage.body, self.passage.headers)
+            upstream.request(self.command, self.path, self.current.body, self.current.headers)
             self.server.upstreams.add(sock := upstream.sock)
             try:
                 yield upstream.getresponse()
@@ -86,14 +86,14 @@ def stall(handler):
     handler.close_connection = True
 
 
-class Middleman(http.server.ThreadingHTTPServer):
+class FaultProxy(http.server.ThreadingHTTPServer):
     request_queue_size = 128
 
     def __init__(self, node):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.node = node
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.passages, self.faults, self.upstreams = [], [], set()
+        self.received, self.faults, self.upstreams = [], [], set()
         self.closing = threading.Event()
         self._lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -106,7 +106,7 @@ class Middleman(http.server.ThreadingHTTPServer):
     def handle_error(self, *_):
         """A client that hangs up is no news."""
 
-    def spoil(self, pattern, fault, times=1_000_000):
+    def inject(self, pattern, fault, times=1_000_000):
         """Has `fault` handle the next requests whose "METHOD /target" matches."""
         self.faults.append([re.compile(pattern), fault, times])
 
@@ -124,4 +124,4 @@ class Middleman(http.server.ThreadingHTTPServer):
                 upstream.shutdown(socket.SHUT_RDWR)
 
     def count(self, pattern):
-        return sum(bool(re.search(pattern, f"{it.method} {it.target}")) for it in self.passages)
+        return sum(bool(re.search(pattern, f"{it.method} {it.target}")) for it in self.received)

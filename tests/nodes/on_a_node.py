@@ -34,7 +34,7 @@ def _moved(node, settings):
 def node(tmp_path_factory):
     # A plug-in is loaded before these can be found.
     from support import Client, Daemon
-    from support.net.nodes import Farm, Node, running
+    from support.net.nodes import Node, NodeNetwork, running
 
     request, spawn = Client.request, Daemon.spawn
 
@@ -53,9 +53,11 @@ def node(tmp_path_factory):
         spawn(daemon)
 
     with contextlib.ExitStack() as stack:
-        farm = stack.enter_context(contextlib.closing(Farm(tmp_path_factory.mktemp("farm"))))
-        made = stack.enter_context(running(Node(farm, tmp_path_factory.mktemp("node"))))
-        stack.enter_context(farm.at_front())
+        node_network = stack.enter_context(
+            contextlib.closing(NodeNetwork(tmp_path_factory.mktemp("network")))
+        )
+        made = stack.enter_context(running(Node(node_network, tmp_path_factory.mktemp("node"))))
+        stack.enter_context(node_network.at_daemon())
         patch = stack.enter_context(pytest.MonkeyPatch.context())
         patch.setattr(Client, "request", request_there)
         for name in ("get", "head", "put", "patch", "post", "delete"):

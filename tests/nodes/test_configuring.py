@@ -98,7 +98,7 @@ def test_the_deployment_chooses_the_types(daemon, node, workspace, remote):
     workspace.put("configs/near", {})
 
 
-def test_the_system_default_can_be_on_a_node(node, started, farm):
+def test_the_system_default_can_be_on_a_node(node, started, node_network):
     daemon = started(Daemon, config=f"config_types = e2b\n{as_default(node)}")
     workspace = daemon.new_workspace()
     assert Conversation(workspace).sh("echo far") == "far\n" and len(node.sandboxes()) == 1
@@ -161,25 +161,25 @@ def test_the_prompt_names_no_limit_that_only_the_node_knows(remote):
     assert "Limits: 45 s a call." in prompt and "memory" not in prompt
 
 
-def test_a_service_that_ignores_the_network_rules_is_not_used(node, middleman, remote):
-    middleman.spoil("^GET /sandboxes/", edit_reply(lambda facts: facts | {"network": {}}))
-    refused = remote({"url": middleman.url}).conversation().run("true", expect="node_refused")
+def test_a_service_that_ignores_the_network_rules_is_not_used(node, fault_proxy, remote):
+    fault_proxy.inject("^GET /sandboxes/", edit_reply(lambda facts: facts | {"network": {}}))
+    refused = remote({"url": fault_proxy.url}).conversation().run("true", expect="node_refused")
     assert "confirm_network" in refused["detail"] and node.sandboxes() == []
-    trusting = remote({"url": middleman.url, "confirm_network": False})
+    trusting = remote({"url": fault_proxy.url, "confirm_network": False})
     assert trusting.conversation().sh("echo ran") == "ran\n"
 
 
 @pytest.mark.parametrize("reply", [b"<html>", {"sandboxID": "../x"}, {"sandboxID": 7}, []])
-def test_a_server_that_is_no_such_service_is_named_as_that(middleman, remote, reply):
-    middleman.spoil("^POST /sandboxes$", answer_with(201, reply))
-    refused = remote({"url": middleman.url}).conversation().run("true", expect="node_refused")
+def test_a_server_that_is_no_such_service_is_named_as_that(fault_proxy, remote, reply):
+    fault_proxy.inject("^POST /sandboxes$", answer_with(201, reply))
+    refused = remote({"url": fault_proxy.url}).conversation().run("true", expect="node_refused")
     assert "E2B's API" in refused["detail"] and "127.0.0.1" not in refused["detail"]
 
 
 def test_a_conversation_moves_with_its_configuration_once_it_is_stopped(
-    farm, started, daemon, workspace, node
+    node_network, started, daemon, workspace, node
 ):
-    other = started(Node, farm)
+    other = started(Node, node_network)
     config = Config(workspace)
     config.install("hello", says("hello"))
     conversation = config.conversation()

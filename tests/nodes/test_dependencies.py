@@ -10,14 +10,16 @@ from support.skills.mirrors import PIP, Mirrors, make_template, needs_apt
 
 
 @pytest.fixture
-def node(farm, started, stack, tmp_path):
+def node(node_network, started, stack, tmp_path):
     stack.callback(shutil.rmtree, tmp_path / "cache")
     make_template(tmp_path / "cache")
-    return started(Node, farm, config=f"template_dir = {json.dumps(str(tmp_path / 'cache'))}\n")
+    return started(
+        Node, node_network, config=f"template_dir = {json.dumps(str(tmp_path / 'cache'))}\n"
+    )
 
 
-def test_libraries_and_system_packages_reach_old_and_new_conversations(farm, node, remote):
-    mirrors = Mirrors(farm)
+def test_libraries_and_system_packages_reach_old_and_new_conversations(node_network, node, remote):
+    mirrors = Mirrors(node_network)
     mirrors.add_wheel("lib", "1.0")
     mirrors.add_deb("tool")
     node.team.patch("configs/plain", {"network": {"allow": ["private.test", "*.allowed.test"]}})

@@ -12,7 +12,7 @@ import pytest
 from fault_proxy import answer_with, lose_the_reply, stall
 from support import Conversation, Daemon, notices, wait_for
 from support.clients.previews import serve_site
-from support.sandbox_state import await_state, count, resident
+from support.sandbox_state import await_state, count, start_counter
 from support.skills.installs import Config, said, says
 
 BRIEF = {"timeout_s": 4}
@@ -38,12 +38,12 @@ def await_empty(node):
     wait_for(lambda: not node.sandboxes() + node.snapshots(), "the node to be emptied")
 
 
-def test_a_run_outlasts_a_short_cut_with_all_of_its_output(farm, node, remote):
+def test_a_run_outlasts_a_short_cut_with_all_of_its_output(node_network, node, remote):
     conversation = remote().conversation()
     path = started_run(conversation, "until [ -e go ]; do sleep 0.05; done; seq 1000; touch done")
     (there,) = node.sandboxes()
     files = node.team.at(f"conversations/{there['sandboxID']}/files")
-    with farm.link_cut():
+    with node_network.link_cut():
         files.put("go", data=b"")
         wait_for(lambda: files.get("done", expect=...).status == 200, "the run to end unheard")
     run = conversation.finish(path)
@@ -51,10 +51,12 @@ def test_a_run_outlasts_a_short_cut_with_all_of_its_output(farm, node, remote):
     assert run["stdout"].split() == ["started", *map(str, range(1, 1001))]
 
 
-def test_a_long_cut_interrupts_the_run_and_holds_up_no_other_configuration(farm, workspace, remote):
+def test_a_long_cut_interrupts_the_run_and_holds_up_no_other_configuration(
+    node_network, workspace, remote
+):
     conversation, near = remote(BRIEF).conversation(), Config(workspace).conversation()
     path = started_run(conversation, "sleep 600")
-    with farm.link_cut():
+    with node_network.link_cut():
         assert near.sh("echo near") == "near\n"
         run = conversation.finish(path)
         assert run["status"] == "interrupted" and notices(run) == ["run_interrupted"]
@@ -76,12 +78,12 @@ def test_a_node_killed_in_the_middle_of_a_run_is_rebuilt_on_its_files(node, remo
     assert once_it_answers(conversation, "cat log")["stdout"] == "ran\n"
 
 
-def test_a_slow_node_fails_each_call_and_delays_nothing_else(middleman, workspace, remote):
-    slow = remote({"url": middleman.url} | BRIEF)
+def test_a_slow_node_fails_each_call_and_delays_nothing_else(fault_proxy, workspace, remote):
+    slow = remote({"url": fault_proxy.url} | BRIEF)
     others = [remote().conversation(), Config(workspace).conversation()]
     doomed = slow.conversation()
     doomed.sh("true")
-    middleman.spoil("", stall)
+    fault_proxy.inject("", stall)
     with concurrent.futures.ThreadPoolExecutor(12) as pool:
         calls = [pool.submit(slow.conversation().run, "true", expect=...) for _ in range(12)]
         for other in others:
@@ -92,45 +94,45 @@ def test_a_slow_node_fails_each_call_and_delays_nothing_else(middleman, workspac
     doomed.delete()
 
 
-def test_lost_replies_and_broken_streams_neither_repeat_nor_lose_anything(middleman, remote):
-    conversation = remote({"url": middleman.url}).conversation()
+def test_lost_replies_and_broken_streams_neither_repeat_nor_lose_anything(fault_proxy, remote):
+    conversation = remote({"url": fault_proxy.url}).conversation()
     data = os.urandom(3 << 20)
     conversation.sh("true")
     for fault in (lose_the_reply, answer_with(503, b"busy")):
-        middleman.spoil("SendInput", fault, times=3)
+        fault_proxy.inject("SendInput", fault, times=3)
         conversation.sh("echo ran >>log")
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         upload = pool.submit(conversation.put, "files/big", data=data)
         for _ in range(3):
-            joins = middleman.count("Process/Connect")
-            middleman.break_connections()
-            wait_for(lambda: middleman.count("Process/Connect") > joins, "it to connect again")
+            joins = fault_proxy.count("Process/Connect")
+            fault_proxy.break_connections()
+            wait_for(lambda: fault_proxy.count("Process/Connect") > joins, "it to connect again")
         upload.result()
     assert conversation.sh("cat log; sha256sum <big").split()[:3] == [
         *("ran", "ran"),
         hashlib.sha256(data).hexdigest(),
     ]
-    assert conversation.get("files/big").body == data and middleman.count("Process/Start") == 1
+    assert conversation.get("files/big").body == data and fault_proxy.count("Process/Start") == 1
 
 
-def test_a_start_whose_fate_is_unknown_is_never_sent_again(middleman, node, remote):
-    conversation = remote({"url": middleman.url} | BRIEF).conversation()
+def test_a_start_whose_fate_is_unknown_is_never_sent_again(fault_proxy, node, remote):
+    conversation = remote({"url": fault_proxy.url} | BRIEF).conversation()
     conversation.sh("true")
     arrived = []
 
     def deliver_and_fall_silent(handler):
         if arrived:
             return stall(handler)
-        if len(handler.passage.body) < 20_000:
+        if len(handler.current.body) < 20_000:
             return handler.relay()
-        arrived.append(middleman.break_connections())
+        arrived.append(fault_proxy.break_connections())
         return lose_the_reply(handler)
 
-    middleman.spoil("SendInput", deliver_and_fall_silent)
-    middleman.spoil("Process/Connect", stall)
+    fault_proxy.inject("SendInput", deliver_and_fall_silent)
+    fault_proxy.inject("Process/Connect", stall)
     run = conversation.run(f"echo ran >>log # {'x' * 20_000}")
     assert run["status"] == "interrupted"
-    middleman.faults.clear()
+    fault_proxy.faults.clear()
     assert once_it_answers(conversation, "cat log")["stdout"] == "ran\n"
 
 
@@ -156,25 +158,25 @@ def lose_the_sandbox(node):
 
 
 @pytest.mark.parametrize("call, problem", [("pause", ...), ("snapshots", "sandbox_gone")])
-def test_a_sandbox_that_is_lost_during_a_call_is_rebuilt(middleman, node, remote, call, problem):
-    conversation = remote({"url": middleman.url}).conversation()
+def test_a_sandbox_that_is_lost_during_a_call_is_rebuilt(fault_proxy, node, remote, call, problem):
+    conversation = remote({"url": fault_proxy.url}).conversation()
     conversation.sh("true")
-    middleman.spoil(f"^POST .*/{call}$", lose_the_sandbox(node), times=1)
+    fault_proxy.inject(f"^POST .*/{call}$", lose_the_sandbox(node), times=1)
     reply = conversation.post(call, expect=problem)
     assert call != "pause" or reply["state"] == "stopped"
     assert "fresh_sandbox" in notices(conversation.run("true"))
 
 
-def test_a_hung_node_keeps_no_local_sandbox_from_its_place(node, middleman, started):
+def test_a_hung_node_keeps_no_local_sandbox_from_its_place(node, fault_proxy, started):
     workspace = started(Daemon, config="capacity.sandboxes = 1").new_workspace()
-    settings = node.settings(url=middleman.url, timeout_s=60)
+    settings = node.settings(url=fault_proxy.url, timeout_s=60)
     far = Config(workspace, **settings, template="plain").conversation()
     far.sh("echo kept >file")
-    middleman.spoil("", stall)
+    fault_proxy.inject("", stall)
     assert Config(workspace).conversation().sh("echo here") == "here\n"
     assert far.get()["state"] == "running"
-    middleman.faults.clear()
-    middleman.closing.set()
+    fault_proxy.faults.clear()
+    fault_proxy.closing.set()
     await_state(far, "stopped")
     assert once_it_answers(far, "cat file")["stdout"] == "kept\n"
 
@@ -208,29 +210,31 @@ def test_a_copy_of_the_state_directory_has_a_label_of_its_own(daemon):
     assert label() != original
 
 
-def test_a_route_that_the_node_lacks_does_not_cost_the_programs(middleman, remote):
-    conversation = remote({"url": middleman.url}).conversation()
-    resident(conversation)
-    middleman.spoil("/(pause|snapshots)$", answer_with(404, {"code": 404, "message": "no route"}))
+def test_a_route_that_the_node_lacks_does_not_cost_the_programs(fault_proxy, remote):
+    conversation = remote({"url": fault_proxy.url}).conversation()
+    start_counter(conversation)
+    fault_proxy.inject(
+        "/(pause|snapshots)$", answer_with(404, {"code": 404, "message": "no route"})
+    )
     for call in ("pause", "snapshots"):
         conversation.post(call, expect="node_refused")
-    middleman.faults.clear()
+    fault_proxy.faults.clear()
     assert count(conversation) == 2
 
 
-def test_a_proxys_not_found_does_not_cost_the_files(middleman, remote):
-    conversation = remote({"url": middleman.url}).conversation()
+def test_a_proxys_not_found_does_not_cost_the_files(fault_proxy, remote):
+    conversation = remote({"url": fault_proxy.url}).conversation()
     conversation.sh("echo kept >file")
     conversation.post("stop")
-    middleman.spoil("", answer_with(404, b"<h1>Not Found</h1>"), times=1)
+    fault_proxy.inject("", answer_with(404, b"<h1>Not Found</h1>"), times=1)
     conversation.run("true", expect="node_refused")
-    middleman.spoil("/connect$", answer_with(404, {"code": 404, "message": "no route"}), times=1)
+    fault_proxy.inject("/connect$", answer_with(404, {"code": 404, "message": "no route"}), times=1)
     conversation.run("true", expect="node_refused")
     assert conversation.sh("cat file") == "kept\n"
 
 
-def test_a_gateway_that_finds_no_route_at_all_costs_no_files_forks_or_skills(middleman, remote):
-    config = remote({"url": middleman.url})
+def test_a_gateway_that_finds_no_route_at_all_costs_no_files_forks_or_skills(fault_proxy, remote):
+    config = remote({"url": fault_proxy.url})
     config.install("hello", says("hello"))
     conversation, fork = config.conversation(), Conversation(config.workspace, "fork")
     conversation.sh("echo kept >file")
@@ -238,12 +242,12 @@ def test_a_gateway_that_finds_no_route_at_all_costs_no_files_forks_or_skills(mid
     conversation.post("stop")
     no_route = answer_with(404, {"code": 404, "message": "no route"})
     for each, times in (conversation, 2), (fork, 1), (config.conversation(), 1):
-        middleman.spoil("^(POST|GET) /sandboxes", no_route, times)
+        fault_proxy.inject("^(POST|GET) /sandboxes", no_route, times)
         each.run("true", expect="node_refused")
-    middleman.spoil("", no_route)
+    fault_proxy.inject("", no_route)
     for each in conversation, fork:
         each.run("true", expect="node_refused")
-    middleman.faults.clear()
+    fault_proxy.faults.clear()
     assert conversation.sh("cat file") == fork.sh("cat file") == "kept\n"
     assert said(config.conversation(), "hello") == "hello"
 
@@ -278,7 +282,7 @@ def test_a_persistent_workspace_outlives_its_node_and_lost_skills_are_named(node
 
 def test_programs_that_the_node_ended_during_a_pause_are_reported(node, remote):
     conversation = remote().conversation()
-    resident(conversation)
+    start_counter(conversation)
     conversation.post("pause")
     assert node.sandboxes()[0]["state"] == "paused" and count(conversation) == 2
     conversation.post("pause")
@@ -301,7 +305,7 @@ def test_code_that_writes_to_the_agents_output_harms_nothing(remote):
     assert conversation.sh(noise) == "done\n"
 
 
-def test_an_artifacts_name_never_leads_out_of_its_folder(middleman, remote):
+def test_an_artifacts_name_never_leads_out_of_its_folder(fault_proxy, remote):
     """Code can take the agent's place, and a back end may save an artifact under its name."""
 
     def rename_in(packet):  # see src/mux/packet.c
@@ -326,8 +330,8 @@ def test_an_artifacts_name_never_leads_out_of_its_folder(middleman, remote):
                 message = re.sub(rb'(?<="stdout":")[^"]+(?=")', rename, message)
                 handler.wfile.write(head[:1] + len(message).to_bytes(4, "big") + message)
 
-    middleman.spoil("Process/Start", forge)
-    conversation = remote({"url": middleman.url}).conversation()
+    fault_proxy.inject("Process/Start", forge)
+    conversation = remote({"url": fault_proxy.url}).conversation()
     run = conversation.run("cd outputs; touch ..a .b")
     assert [item["name"] for item in run["artifacts"]] == ["..a", ".b"]
     run = conversation.run("mkdir outputs/forged; touch outputs/forged/report not_output")
@@ -347,12 +351,12 @@ def test_a_crash_of_the_daemon_ends_the_programs_and_keeps_the_files(daemon, nod
     assert conversation.run("cat log; pgrep -c sleep")["stdout"] == "ran\n0\n"
 
 
-def test_what_is_deleted_while_the_link_is_cut_is_removed_later(farm, daemon, node, remote):
+def test_what_is_deleted_while_the_link_is_cut_is_removed_later(node_network, daemon, node, remote):
     config = remote(BRIEF)
     conversation = config.conversation()
     conversation.sh("true")
     conversation.post("snapshots")
-    with farm.link_cut():
+    with node_network.link_cut():
         conversation.delete()
         config.api.delete()
         daemon.restart()
@@ -360,13 +364,13 @@ def test_what_is_deleted_while_the_link_is_cut_is_removed_later(farm, daemon, no
     await_empty(node)
 
 
-def test_what_was_made_but_never_answered_is_found_by_its_label(middleman, node, remote, started):
+def test_what_was_made_but_never_answered_is_found_by_its_label(fault_proxy, node, remote, started):
     theirs = node.e2b(
         "POST", "/sandboxes", {"templateID": "plain", "metadata": {"alcove": "other"}}
     )
-    conversation = remote({"url": middleman.url}).conversation()
-    middleman.spoil("^POST /sandboxes$", lose_the_reply, times=1)
-    middleman.spoil("^POST .*/snapshots$", lose_the_reply, times=1)
+    conversation = remote({"url": fault_proxy.url}).conversation()
+    fault_proxy.inject("^POST /sandboxes$", lose_the_reply, times=1)
+    fault_proxy.inject("^POST .*/snapshots$", lose_the_reply, times=1)
     conversation.run("true", expect="node_unavailable")
     conversation.sh("echo kept >file")
     conversation.post("snapshots", expect="node_unavailable")
@@ -383,14 +387,14 @@ def test_idle_sandboxes_are_paused_stopped_and_deleted_there_too(node, remote):
     await_empty(node)
 
 
-def test_skills_are_copied_once_and_then_come_with_a_snapshot(middleman, node, remote):
-    config = remote({"url": middleman.url})
+def test_skills_are_copied_once_and_then_come_with_a_snapshot(fault_proxy, node, remote):
+    config = remote({"url": fault_proxy.url})
     config.install("one", says("1"))
     config.install("two", says("2"))
     assert said(config.conversation(), "one") == "1" and len(node.snapshots()) == 3
-    made = middleman.count("^POST /sandboxes$")
+    made = fault_proxy.count("^POST /sandboxes$")
     second = config.conversation()
-    assert said(second, "two") == "2" and middleman.count("^POST /sandboxes$") == made + 1
+    assert said(second, "two") == "2" and fault_proxy.count("^POST /sandboxes$") == made + 1
     second.sh("echo 'echo changed' >skills/two/scripts/say.sh")
     assert said(config.conversation(), "two") == "2"
     config.workspace.delete()
@@ -415,28 +419,28 @@ def test_a_new_agent_starts_on_a_full_disk(node, remote):
     assert conversation.sh("rm big; echo done") == "done\n"
 
 
-def test_requests_for_a_preview_that_cannot_wake_hold_no_descriptors(daemon, middleman, remote):
-    conversation = remote({"url": middleman.url}).conversation()
+def test_requests_for_a_preview_that_cannot_wake_hold_no_descriptors(daemon, fault_proxy, remote):
+    conversation = remote({"url": fault_proxy.url}).conversation()
     preview = serve_site(conversation)
     conversation.post("pause")
-    middleman.spoil("/connect$", answer_with(503, b""), times=40)
+    fault_proxy.inject("/connect$", answer_with(503, b""), times=40)
     before = len(os.listdir(f"/proc/{daemon.process.pid}/fd"))
     for _ in range(40):
         assert preview.get().status == 503
     wait_for(lambda: len(os.listdir(f"/proc/{daemon.process.pid}/fd")) < before + 20)
-    middleman.faults.clear()
+    fault_proxy.faults.clear()
     wait_for(lambda: preview.get().status == 200, "the preview to answer")
 
 
-def test_a_turn_that_waits_for_its_node_keeps_no_other_from_ending(node, middleman, started):
+def test_a_turn_that_waits_for_its_node_keeps_no_other_from_ending(node, fault_proxy, started):
     workspace = started(Daemon, config="limits.turn_idle_s = 3").new_workspace()
-    settings = node.settings(url=middleman.url, timeout_s=60)
+    settings = node.settings(url=fault_proxy.url, timeout_s=60)
     far = Config(workspace, **settings, template="plain", end_processes_with_turn=True)
     stuck, near = far.conversation(), Config(workspace).conversation()
     stuck.acting(turn="t").sh("sleep 600 &")
-    middleman.spoil("SendInput", stall)
+    fault_proxy.inject("SendInput", stall)
     near.put("turns/t")
     wait_for(lambda: near.get("turns/t")["state"] == "ended", "the turn to end", timeout_s=40)
     assert stuck.get("turns/t")["state"] == "ended"
-    middleman.faults.clear()
-    middleman.closing.set()
+    fault_proxy.faults.clear()
+    fault_proxy.closing.set()

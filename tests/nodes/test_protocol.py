@@ -11,18 +11,18 @@ from support.clients.npm import run_client
 from support.skills.installs import said, says
 
 
-def described(passage):
-    target = urllib.parse.urlsplit(passage.target)
-    streamed = passage.headers.get("Content-Type") == "application/connect+json"
-    body = passage.body[5:] if streamed else passage.body
+def described(sent):
+    target = urllib.parse.urlsplit(sent.target)
+    streamed = sent.headers.get("Content-Type") == "application/connect+json"
+    body = sent.body[5:] if streamed else sent.body
     if streamed:
-        assert passage.body[:5] == b"\0" + len(body).to_bytes(4, "big")
+        assert sent.body[:5] == b"\0" + len(body).to_bytes(4, "big")
     if target.path == "/files":
-        head = f"Content-Type: {passage.headers['Content-Type']}\n\n".encode()
+        head = f"Content-Type: {sent.headers['Content-Type']}\n\n".encode()
         (part,) = email.message_from_bytes(head + body).get_payload()
         body = json.dumps({part.get_param("name", header="Content-Disposition"): ""})
     return {
-        "method": passage.method.lower(),
+        "method": sent.method.lower(),
         "path": target.path,
         "query": dict(urllib.parse.parse_qsl(target.query)),
         "body": json.loads(body) if body else None,
@@ -33,8 +33,8 @@ def complaints(requests):
     return run_client("e2b-description.mjs", requests)
 
 
-def test_every_request_fits_the_description(middleman, node, remote):
-    config = remote({"url": middleman.url})
+def test_every_request_fits_the_description(fault_proxy, node, remote):
+    config = remote({"url": fault_proxy.url})
     config.api.post("templates")
     config.install("hello", says("hello"))
     conversation = config.conversation()
@@ -49,17 +49,15 @@ def test_every_request_fits_the_description(middleman, node, remote):
     config.workspace.delete()
     wait_for(lambda: not node.sandboxes() + node.snapshots(), "the node to be emptied")
 
-    requests = [described(passage) for passage in middleman.passages]
+    requests = [described(sent) for sent in fault_proxy.received]
     used = {re.sub("[0-9a-f]{32}", "ID", f"{it['method']} {it['path']}") for it in requests}
     assert len(used) == 16, used
     assert complaints(requests) == []
-    for passage in middleman.passages:
-        in_sandbox = passage.target.startswith(("/process.", "/files"))
-        assert ("X-API-Key" in passage.headers) != in_sandbox
+    for sent in fault_proxy.received:
+        in_sandbox = sent.target.startswith(("/process.", "/files"))
+        assert ("X-API-Key" in sent.headers) != in_sandbox
         if in_sandbox:
-            assert (
-                passage.headers["Authorization"] == f"Basic {base64.b64encode(b'root:').decode()}"
-            )
+            assert sent.headers["Authorization"] == f"Basic {base64.b64encode(b'root:').decode()}"
 
 
 def test_the_check_finds_what_does_not_fit():

@@ -39,30 +39,30 @@ class Chat:
     lines: int = 0  # in its file `tally`
 
 
-class Visitor:
-    def __init__(self, workspace, residents, seed):
+class SoakClient:
+    def __init__(self, workspace, long_lived, seed):
         self.workspace = workspace
-        self.residents = residents
-        self.dice = random.Random(seed)
+        self.long_lived = long_lived
+        self.rng = random.Random(seed)
         self.runs = 0
         self.steps = collections.Counter()
         self.old = self.new = None
 
-    def arrive(self):
+    def set_up(self):
         self.old, self.new = self._make(), self._make()
 
-    def leave(self):
+    def tear_down(self):
         for chat in self.old, self.new:
             chat.client.delete()
 
     def take(self, chosen=None):
-        chosen = chosen or self.dice.choices(list(STEPS), list(STEPS.values()))[0]
+        chosen = chosen or self.rng.choices(list(STEPS), list(STEPS.values()))[0]
         self.steps[chosen.__name__] += 1
-        chosen(self, self.dice.choice([self.old, self.new]), self.dice.randbytes(8).hex())
+        chosen(self, self.rng.choice([self.old, self.new]), self.rng.randbytes(8).hex())
 
     def _make(self):
         client = Conversation(self.workspace)
-        client.put("", {"config": self.dice.choices(list(CONFIGS), [14, 1, 1])[0]}, expect=201)
+        client.put("", {"config": self.rng.choices(list(CONFIGS), [14, 1, 1])[0]}, expect=201)
         return Chat(client)
 
     def _run(self, client, **request):
@@ -102,7 +102,7 @@ class Visitor:
 
     @step(150)
     def shared_sandbox(self, _, token):
-        self._prints(self.dice.choice(self.residents), token, argv=["echo", token])
+        self._prints(self.rng.choice(self.long_lived), token, argv=["echo", token])
 
     @step(60)
     def bash(self, chat, token):
@@ -114,19 +114,19 @@ class Visitor:
 
     @step(40)
     def failure(self, chat, token):
-        code = self.dice.randrange(1, 100)
+        code = self.rng.randrange(1, 100)
         run = self._run(chat.client, command=f"echo {token} >&2; exit {code}")
         same((run["status"], run["exit_code"], run["stderr"]), ("failed", code, f"{token}\n"))
 
     @step(30)
     def python(self, chat, token):
-        client = self.dice.choice([chat.client, *self.residents[:1]])
+        client = self.rng.choice([chat.client, *self.long_lived[:1]])
         code = "import json, sys; print(json.load(sys.stdin)['token'].upper())"
         self._prints(client, token.upper(), language="python", code=code, input={"token": token})
 
     @step(5)
     def pandas(self, chat, _):
-        n = self.dice.randrange(1000)
+        n = self.rng.randrange(1000)
         code = f"import pandas; print(pandas.Series(range({n + 1})).sum())"
         self._prints(chat.client, n * (n + 1) // 2, language="python", code=code)
 
@@ -154,7 +154,7 @@ class Visitor:
 
     @step(25)
     def files(self, chat, _):
-        content = self.dice.randbytes(self.dice.randrange(1, 100_000))
+        content = self.rng.randbytes(self.rng.randrange(1, 100_000))
         chat.client.put("files/in/data", data=content)
         same(output(self._run(chat.client, argv=["mv", "in/data", "moved"])), "")
         same(chat.client.get("files/moved").body, content)
@@ -162,7 +162,7 @@ class Visitor:
 
     @step(12)
     def attachment_and_artifact(self, chat, token):
-        content = self.dice.randbytes(self.dice.randrange(1, 100_000))
+        content = self.rng.randbytes(self.rng.randrange(1, 100_000))
         chat.client.put(f"attachments/{token}", data=content)
         (made,) = self._run(chat.client, argv=["cp", f"uploads/{token}", "outputs/a"])["artifacts"]
         same(chat.client.get(made["url"]).body, content)
@@ -190,7 +190,7 @@ class Visitor:
     @step(20)
     def background(self, _, token):
         """In a sandbox that is never paused, which would freeze it."""
-        client = self.dice.choice(self.residents)
+        client = self.rng.choice(self.long_lived)
         started = self._run(client, argv=["echo", token], background=True)
         same(output(client.finish(f"runs/{started['id']}")), f"{token}\n")
 
@@ -219,7 +219,7 @@ class Visitor:
 
     @step(15)
     def cancel(self, chat, token):
-        client = self.dice.choice([chat.client, *self.residents[:1]])
+        client = self.rng.choice([chat.client, *self.long_lived[:1]])
         with self._sleeper(client, token) as (path, ended):
             same(client.post(f"{path}/cancel")["status"], "cancelled")
         same(ended[-1]["status"], "cancelled")

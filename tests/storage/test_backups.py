@@ -3,46 +3,46 @@
 from objectstore import (
     PIECE,
     QUICK,
-    Belongings,
+    StoredFiles,
     alcove,
     attach,
     has,
     local_files,
+    prepare_copy,
     succeeds,
-    twin_of,
 )
 from support import Conversation, wait_for
 
 
 def test_a_backup_is_whole_without_the_bucket(daemon, new_daemon, bucket, tmp_path):
-    belongings = Belongings(daemon)
-    chat = Conversation(belongings.workspace)
+    stored_files = StoredFiles(daemon)
+    chat = Conversation(stored_files.workspace)
     files = {"large": attach(chat, "large", PIECE + 1), "empty": attach(chat, "empty", 0)}
     assert "missing" not in succeeds(alcove(daemon, "backup", tmp_path / "backup"))
-    belongings.delete(daemon)
+    stored_files.delete(daemon)
     wait_for(lambda: not bucket.pieces(), "the removals")
 
-    twin = twin_of(daemon, new_daemon(QUICK, start=False))
-    succeeds(alcove(twin, "restore", tmp_path / "backup"))
-    belongings.check(twin.start())
-    chat = Conversation(twin.admin.within(chat.workspace), chat.id)
+    duplicate = prepare_copy(daemon, new_daemon(QUICK, start=False))
+    succeeds(alcove(duplicate, "restore", tmp_path / "backup"))
+    stored_files.check(duplicate.start())
+    chat = Conversation(duplicate.admin.within(chat.workspace), chat.id)
     assert all(has(chat, f"attachments/{name}", data) for name, data in files.items())
 
 
 def test_a_restored_daemon_and_its_original_share_no_object(daemon, new_daemon, bucket, tmp_path):
-    belongings = Belongings(daemon)
-    wait_for(lambda: len(bucket.pieces()) == Belongings.COUNT, "earlier copies to go")
+    stored_files = StoredFiles(daemon)
+    wait_for(lambda: len(bucket.pieces()) == StoredFiles.COUNT, "earlier copies to go")
     originals = bucket.pieces()
     succeeds(alcove(daemon, "backup", tmp_path / "backup"))
-    twin = twin_of(daemon, new_daemon(daemon.config, start=False))
-    succeeds(alcove(twin, "restore", tmp_path / "backup"))
-    twin.start()
-    wait_for(lambda: "has been left" in twin.log and not local_files(twin), "the uploads")
-    belongings.check(twin)
+    duplicate = prepare_copy(daemon, new_daemon(daemon.config, start=False))
+    succeeds(alcove(duplicate, "restore", tmp_path / "backup"))
+    duplicate.start()
+    wait_for(lambda: "has been left" in duplicate.log and not local_files(duplicate), "the uploads")
+    stored_files.check(duplicate)
 
-    belongings.delete(twin)
-    wait_for(lambda: bucket.pieces() == originals, "the twin's removals")
-    belongings.check(daemon)
+    stored_files.delete(duplicate)
+    wait_for(lambda: bucket.pieces() == originals, "the duplicate's removals")
+    stored_files.check(daemon)
 
 
 def test_a_backup_fails_without_the_store_and_names_what_is_damaged(

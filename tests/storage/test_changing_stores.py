@@ -4,7 +4,7 @@ import os
 import subprocess
 
 import pytest
-from objectstore import PIECE, QUICK, Belongings, attach, has, local_files, twin_of
+from objectstore import PIECE, QUICK, StoredFiles, attach, has, local_files, prepare_copy
 from support import Conversation, wait_for
 from support.damage import flip
 from support.sandbox_state import MB
@@ -35,16 +35,16 @@ def folders(bucket):
 def test_files_follow_the_configuration_there_and_back(new_daemon, relay, new_bucket):
     first, second = new_bucket(), new_bucket()
     daemon = new_daemon(QUICK)
-    belongings = Belongings(daemon)
-    wait_for(lambda: len(local_files(daemon)) == Belongings.COUNT, "earlier copies to go")
+    stored_files = StoredFiles(daemon)
+    wait_for(lambda: len(local_files(daemon)) == StoredFiles.COUNT, "earlier copies to go")
 
     relay.fail(503)
     reconfigure(daemon, relay.config(first))
-    assert has(belongings.chat, "attachments/file", belongings.attachment)
+    assert has(stored_files.chat, "attachments/file", stored_files.attachment)
     relay.mend()
     await_log(daemon, ", which is all")
-    assert not local_files(daemon) and len(first.pieces()) == Belongings.COUNT
-    belongings.check(daemon)
+    assert not local_files(daemon) and len(first.pieces()) == StoredFiles.COUNT
+    stored_files.check(daemon)
 
     for storage in ("", relay.config(second)):
         log = refused(daemon, storage)
@@ -56,13 +56,13 @@ def test_files_follow_the_configuration_there_and_back(new_daemon, relay, new_bu
     reconfigure(daemon, relay.config(second, prefix="other"))
     await_log(daemon, "has been left")
     assert all(key.startswith("other/") for key in second.objects())
-    belongings.check(daemon)
+    stored_files.check(daemon)
 
     reconfigure(daemon, relay.config(second, "storage.previous"))
     await_log(daemon, "has been left")
-    assert not second.objects() and len(local_files(daemon)) == Belongings.COUNT
+    assert not second.objects() and len(local_files(daemon)) == StoredFiles.COUNT
     reconfigure(daemon, "")
-    belongings.check(daemon)
+    stored_files.check(daemon)
 
 
 def test_a_store_under_a_new_name_is_recognised(daemon, workspace, new_relay, bucket):
@@ -164,20 +164,20 @@ def test_two_daemons_share_a_bucket(daemon, new_daemon, relay, bucket):
 def test_a_copied_state_directory_deletes_nothing_of_the_originals(
     daemon, new_daemon, relay, bucket
 ):
-    belongings = Belongings(daemon)
-    wait_for(lambda: len(bucket.pieces()) == Belongings.COUNT, "earlier copies to go")
+    stored_files = StoredFiles(daemon)
+    wait_for(lambda: len(bucket.pieces()) == StoredFiles.COUNT, "earlier copies to go")
     daemon.stop()
     originals = bucket.objects()
-    twin = twin_of(daemon, new_daemon(daemon.config, start=False))
-    subprocess.run(["cp", "-a", daemon.state_dir, twin.state_dir], check=True)
+    duplicate = prepare_copy(daemon, new_daemon(daemon.config, start=False))
+    subprocess.run(["cp", "-a", daemon.state_dir, duplicate.state_dir], check=True)
 
-    await_log(twin.start(), "has been left")
-    assert "the database is a copy" in twin.log
-    belongings.check(twin)
-    belongings.delete(twin)
-    wait_for(lambda: len(bucket.pieces()) == Belongings.COUNT, "the twin's removals")
+    await_log(duplicate.start(), "has been left")
+    assert "the database is a copy" in duplicate.log
+    stored_files.check(duplicate)
+    stored_files.delete(duplicate)
+    wait_for(lambda: len(bucket.pieces()) == StoredFiles.COUNT, "the duplicate's removals")
     assert originals.items() <= bucket.objects().items()
-    belongings.check(daemon.start())
+    stored_files.check(daemon.start())
 
 
 def test_a_clone_of_the_whole_disk_deletes_nothing_of_the_originals(daemon, relay, bucket):

@@ -16,7 +16,7 @@ def when_back(call):
     return wait_for(lambda: (reply := call(expect=...)).status < 300 and reply, "the store")
 
 
-def spoil(bucket, key, how):
+def damage(bucket, key, how):
     data = bucket.read(key)
     if how == "missing":
         return bucket.delete(key)
@@ -92,7 +92,7 @@ def test_a_damaged_file_is_never_delivered(daemon, workspace, bucket):
     data = attach(chat)
     (key,) = bucket.pieces()
     for how in ("flipped", "short", "long", "missing"):
-        spoil(bucket, key, how)
+        damage(bucket, key, how)
         assert chat.get("attachments/file", expect="storage_damaged").status == 502, how
         assert notices(chat.run("test ! -e uploads/file && echo absent")) == ["attachment_missing"]
         bucket.write(key, data)
@@ -104,7 +104,7 @@ def test_a_damaged_file_is_never_delivered(daemon, workspace, bucket):
 def test_a_download_breaks_off_before_a_damaged_piece(workspace, bucket):
     chat = Conversation(workspace)
     data = attach(chat, size=PIECE + 1000)
-    spoil(bucket, bucket.pieces()[1], "flipped")
+    damage(bucket, bucket.pieces()[1], "flipped")
     with pytest.raises(http.client.IncompleteRead) as broken:
         chat.get("attachments/file")
     assert data[:PIECE].startswith(broken.value.partial)
@@ -201,7 +201,7 @@ def test_requests_that_hang_hold_up_nothing_else(new_daemon, relay, bucket):
             pool.submit(reader.get, "attachments/file", expect=...),
             pool.submit(reader.put, "attachments/new", data=b"x", expect=...),
         ]
-        # More than the janitor has tasks.
+        # More than the scheduler has tasks.
         for _ in range(9):
             persistent(workspace).sh("echo kept >file")
         doomed.delete()

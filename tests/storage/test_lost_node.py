@@ -14,14 +14,16 @@ from support.skills.installs import Config
 def test_a_conversation_goes_on_with_its_files_after_its_node_is_lost(
     daemon, workspace, bucket, internet, tmp_path_factory
 ):
-    farm = types.SimpleNamespace(
+    node_network = types.SimpleNamespace(
         at_server=internet.at_hosts,
         wrapper=internet.wrapper,
         ca_file=internet.ca_file,
         node_address=PRIVATE,
         free_port=itertools.count(8640).__next__,
     )
-    first, second = (Node(farm, tmp_path_factory.mktemp("node"), "pool_size = 0\n") for _ in "12")
+    first, second = (
+        Node(node_network, tmp_path_factory.mktemp("node"), "pool_size = 0\n") for _ in "12"
+    )
     with running(first), running(second):
         keeping = {"enabled": True, "on_idle": "pause", "idle_s": 1}
         config = Config(workspace, **first.settings(timeout_s=4), persistent_workspace=keeping)

@@ -10,7 +10,7 @@ import sqlite3
 import subprocess
 
 import pytest
-from objectstore import PIECE, QUICK, Belongings, attach, has, local_files, persistent
+from objectstore import PIECE, QUICK, StoredFiles, attach, has, local_files, persistent
 from support import Conversation, host, wait_for
 from support.sandbox_state import MB, await_state, state
 from support.skills.bundles import skill_md, zip_of
@@ -20,13 +20,13 @@ from support.volume import small_volume
 
 def test_each_kind_of_file_is_in_the_bucket_and_leaves_it_when_deleted(daemon, bucket):
     bucket.write("alcove/somebody-elses", b"stays")
-    belongings = Belongings(daemon)
-    wait_for(lambda: len(bucket.pieces()) == Belongings.COUNT + 1, "earlier copies to go")
+    stored_files = StoredFiles(daemon)
+    wait_for(lambda: len(bucket.pieces()) == StoredFiles.COUNT + 1, "earlier copies to go")
     assert not local_files(daemon)
 
     daemon.kill()
-    belongings.check(daemon.start())
-    belongings.delete(daemon)
+    stored_files.check(daemon.start())
+    stored_files.delete(daemon)
     wait_for(lambda: bucket.pieces() == ["alcove/somebody-elses"], "the removals")
 
 

@@ -1,38 +1,38 @@
-"""Switches, approval, egress, secrets and the audit hold by whichever face code is run."""
+"""Switches, approval, egress, secrets and the audit hold by whichever interface code is run."""
 
 import concurrent.futures
 
 import pytest
 from support import wait_for
-from support.clients.interfaces import FACES, conversation_for
+from support.clients.interfaces import INTERFACES, conversation_for
 from support.leaks import new_secret
 from support.net.egress import Sandbox
 
 pytestmark = [pytest.mark.usefixtures("internet"), pytest.mark.threads]
 
 
-@pytest.fixture(params=FACES)
-def face(request):
+@pytest.fixture(params=INTERFACES)
+def interface(request):
     return request.param
 
 
 @pytest.fixture
-def ann(workspace, face):
+def ann(workspace, interface):
     sandbox = Sandbox(workspace.acting(user="ann"), "allowed.test")
     sandbox.config.patch("", {"approval": "risky"})
-    with conversation_for(face, sandbox) as conversation:
+    with conversation_for(interface, sandbox) as conversation:
         yield conversation
 
 
-def test_every_face_passes_the_gate(workspace, face, ann):
-    run = FACES[face]
+def test_every_interface_admits_a_run_by_the_same_rules(workspace, interface, ann):
+    run = INTERFACES[interface]
     secret = new_secret()
     workspace.put(f"users/ann/configs/{ann.get()['config']}/secrets/TOKEN", {"value": secret})
 
     def decided(command, decision):
         def decide():
             [waiting] = wait_for(
-                lambda: ann.items("runs", status="awaiting_approval"), "a hold", 90
+                lambda: ann.items("runs", status="awaiting_approval"), "a waiting run", 90
             )
             assert command in waiting["approval"]["command"]
             ann.post(f"runs/{waiting['id']}/approval", {"decision": decision})
@@ -57,7 +57,7 @@ def test_every_face_passes_the_gate(workspace, face, ann):
     assert not succeeded and "off" in text
 
     records = workspace.items("audit", kind="command")[::-1]
-    assert {(record["interface"], record["user"]) for record in records} == {(face, "ann")}
+    assert {(record["interface"], record["user"]) for record in records} == {(interface, "ann")}
     outcomes = [record["outcome"] for record in records]
     assert outcomes == ["succeeded", "failed", "denied", "succeeded", "refused"]
 

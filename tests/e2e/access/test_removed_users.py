@@ -70,14 +70,16 @@ def test_the_previews_that_they_know_get_new_addresses(backend):
 
 def test_their_e2b_sandbox_closes_its_ports_and_signed_urls(daemon, backend):
     access = call(backend.acting("ann"), "POST", "/sandboxes", {}).json
-    box = Envd(backend, call(backend, "POST", f"/sandboxes/{access['sandboxID']}/connect", {}).json)
-    port = Preview(daemon, f"http://8000-{box.id}.{access['domain']}")
-    serve_site(box.conversation)
-    box.write("a", b"a")
-    assert port.get().status == send(daemon, "GET", box.signed("a")).status == 200
+    envd = Envd(
+        backend, call(backend, "POST", f"/sandboxes/{access['sandboxID']}/connect", {}).json
+    )
+    port = Preview(daemon, f"http://8000-{envd.id}.{access['domain']}")
+    serve_site(envd.conversation)
+    envd.write("a", b"a")
+    assert port.get().status == send(daemon, "GET", envd.signed("a")).status == 200
     backend.delete("users/ann")
-    serve_site(box.conversation)
-    assert (port.get().status, send(daemon, "GET", box.signed("a")).status) == (403, 401)
+    serve_site(envd.conversation)
+    assert (port.get().status, send(daemon, "GET", envd.signed("a")).status) == (403, 401)
 
 
 @pytest.mark.parametrize("owner", ["ann", "bob"])

@@ -96,9 +96,9 @@ def test_one_link_too_many_ends_that_users_oldest(workspace):
 @pytest.mark.parametrize("granted", [None, "workspace_admin", "system_admin"])
 def test_a_back_end_gives_no_role_above_its_grant(workspace, granted):
     minter = backend(workspace, sign_in_role=granted, workspace=None)
-    ladder = ["member", "workspace_admin", "system_admin"]
-    for rank, role in enumerate(ladder):
-        if rank <= ladder.index(granted or "member"):
+    roles_by_rank = ["member", "workspace_admin", "system_admin"]
+    for rank, role in enumerate(roles_by_rank):
+        if rank <= roles_by_rank.index(granted or "member"):
             assert sign_in(workspace, link=link(minter, user="ann", role=role))["role"] == role
         else:
             minter.post("sign-in-links", {"user": "ann", "role": role}, expect="role_not_granted")

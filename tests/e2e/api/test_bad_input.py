@@ -1,7 +1,7 @@
 """
 Every route gets every fault that its description allows for, one at a time, in a call that is
 otherwise valid. That call is sent last, and must succeed. A new route needs nothing here, unless it
-names a new kind of thing (support/bad_input/resources.py) or takes more than its schema requires
+names a new kind of resource (support/bad_input/resources.py) or takes more than its schema requires
 (`VALID`).
 """
 
@@ -17,8 +17,8 @@ import pytest
 from support import BINARY, Daemon, run_alcove
 from support.bad_input import faults, raw_http
 from support.bad_input.faults import Fault
-from support.bad_input.raw_http import Call, Prober
-from support.bad_input.resources import VALUE, Things
+from support.bad_input.raw_http import Call, RawClient
+from support.bad_input.resources import VALUE, Resources
 
 W = "/v1/workspaces/{workspace}"
 C = W + "/conversations/{conversation}"
@@ -45,12 +45,12 @@ NATIVE = json.loads(run_alcove("openapi", check=True).stdout)
 FOREIGN = json.loads(subprocess.check_output([BINARY.with_name("dialect-routes")]))
 
 
-class Rented(Things):
+class E2bResources(Resources):
     """What E2B's routes name."""
 
-    def __init__(self, prober):
-        super().__init__(prober.daemon)
-        self.prober = prober
+    def __init__(self, raw_client):
+        super().__init__(raw_client.daemon)
+        self.raw_client = raw_client
 
     @property
     def credentials(self):
@@ -58,20 +58,22 @@ class Rented(Things):
 
     @property
     def tokens(self):
-        return {"E2b-Sandbox-Id": self.sandbox, "X-Access-Token": self.rental["envdAccessToken"]}
+        return {"E2b-Sandbox-Id": self.sandbox, "X-Access-Token": self.access["envdAccessToken"]}
 
     def post(self, path, body, headers):
-        reply = self.prober.send(Call("POST", path, {}, {}, headers).carrying(faults.encode(body)))
+        reply = self.raw_client.send(
+            Call("POST", path, {}, {}, headers).carrying(faults.encode(body))
+        )
         assert reply.status < 300, reply
         return reply
 
     @functools.cached_property
-    def rental(self):
+    def access(self):
         return self.post("/sandboxes", {"templateID": self.config}, self.credentials)
 
     @property
     def sandbox(self):
-        return self.rental["sandboxID"]
+        return self.access["sandboxID"]
 
     @property
     def alias(self):
@@ -111,7 +113,7 @@ VALID = {
     },
     "POST W/skills": lambda t: {"body": {"name": "s", "description": "a", "instructions": "a"}},
     "POST W/skills/{skill}/installations": lambda t: {"body": {"configs": [t.config]}},
-    "DELETE W/skills/{skill}": lambda t: {"path": {"skill": t.spare_skill}},
+    "DELETE W/skills/{skill}": lambda t: {"path": {"skill": t.uninstalled_skill}},
     "POST W/runs": lambda t: {"body": {"command": "true"}},
     "POST C/runs": lambda t: {"body": {"command": "true"}},
     "POST C/runs/{run}/approval": lambda t: {
@@ -170,11 +172,11 @@ OWN_CODES = {"POST /v1/session": {"cross_site_request"}, "POST W/skills": {"inva
 
 
 @pytest.fixture(scope="module")
-def prober(tmp_path_factory):
+def raw_client(tmp_path_factory):
     """Its daemon is its own, since valid calls change the company's settings."""
     daemon = Daemon(tmp_path_factory.mktemp("probed"))
     try:
-        with contextlib.closing(Prober(daemon.start())) as made:
+        with contextlib.closing(RawClient(daemon.start())) as made:
             yield made
     finally:
         daemon.stop()
@@ -182,37 +184,37 @@ def prober(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def lasting(prober):
-    """Things for the calls that change nothing."""
-    return Things(prober.daemon)
+def shared_resources(raw_client):
+    """Resources for the calls that change nothing."""
+    return Resources(raw_client.daemon)
 
 
 @pytest.fixture
-def things(prober):
-    with contextlib.closing(Things(prober.daemon)) as made:
+def resources(raw_client):
+    with contextlib.closing(Resources(raw_client.daemon)) as made:
         yield made
 
 
 @pytest.fixture
-def rented(prober):
-    with contextlib.closing(Rented(prober)) as made:
+def e2b_resources(raw_client):
+    with contextlib.closing(E2bResources(raw_client)) as made:
         yield made
 
 
-class Trial:
+class RefusalCheck:
     """Gathers all that is wrong with the refusals of one valid call's variations."""
 
-    def __init__(self, prober, read, document=None, codes=()):
-        self.prober, self.read, self.document, self.codes = prober, read, document, codes
+    def __init__(self, raw_client, read, document=None, codes=()):
+        self.raw_client, self.read, self.document, self.codes = raw_client, read, document, codes
         self.complaints = []
 
     def refuses(self, call, fault):
         if fault.codes == faults.MALFORMED and raw_http.library_is_strict():
             # It hangs up on a NUL in the first line.
             with contextlib.suppress(http.client.RemoteDisconnected):
-                assert self.prober.send(call).status == 400
+                assert self.raw_client.send(call).status == 400
             return
-        reply = self.prober.send(call)
+        reply = self.raw_client.send(call)
         # A faulty head or path is refused before it has a route, and so a dialect.
         early = fault.codes == faults.MALFORMED or fault.field in call.path
         try:
@@ -252,8 +254,8 @@ class Trial:
         return call.carrying(faults.encode(wrap(valid)))
 
     def conclude(self, call, unserved=None):
-        reply = self.prober.send(call)
-        self.prober.daemon.check_alive()
+        reply = self.raw_client.send(call)
+        self.raw_client.daemon.check_alive()
         if self.complaints:
             pytest.fail("\n".join(self.complaints), pytrace=False)
         refusal = self.read(reply)
@@ -262,28 +264,30 @@ class Trial:
         ), reply
 
 
-def probe(trial, things, route, header, more_parameters=()):
-    template, operation = operations_of(trial.document)[route]
-    valid = VALID.get(route, lambda _: {})(things)
+def probe(refusal_check, resources, route, header, more_parameters=()):
+    template, operation = operations_of(refusal_check.document)[route]
+    valid = VALID.get(route, lambda _: {})(resources)
     given = valid.get("path", {})
-    path = {n: given.get(n) or getattr(things, n) for n in re.findall(r"\{(\w+)\}", template)}
+    path = {n: given.get(n) or getattr(resources, n) for n in re.findall(r"\{(\w+)\}", template)}
     header = {"Content-Type": "application/json"} | header | valid.get("header", {})
     call = Call(route.split()[0], template, path, valid.get("query", {}), header)
     content = operation.get("requestBody", {}).get("content", {})
     if "application/json" in content:
-        call = trial.vary_body(call, content["application/json"]["schema"], valid.get("body", {}))
+        call = refusal_check.vary_body(
+            call, content["application/json"]["schema"], valid.get("body", {})
+        )
     elif not content:
-        trial.vary_body(call, {"type": "object", "properties": {}}, {})
-    trial.vary_parameters(call, [*operation["parameters"], *more_parameters])
+        refusal_check.vary_body(call, {"type": "object", "properties": {}}, {})
+    refusal_check.vary_parameters(call, [*operation["parameters"], *more_parameters])
     # E2B's streams and uploads are judged as their bytes arrive.
-    if trial.document is NATIVE or RAW not in content:
+    if refusal_check.document is NATIVE or RAW not in content:
         huge = call.having("header", "Content-Length", str(1 << 50)).carrying(b"")
-        trial.refuses(huge, Fault("a huge body", None, {"too_large"}))
-    trial.conclude(call, UNSERVED.get(route))
+        refusal_check.refuses(huge, Fault("a huge body", None, {"too_large"}))
+    refusal_check.conclude(call, UNSERVED.get(route))
 
 
-def bearer(prober):
-    return {"Authorization": f"Bearer {prober.daemon.admin.key}"}
+def bearer(raw_client):
+    return {"Authorization": f"Bearer {raw_client.daemon.admin.key}"}
 
 
 def id_header(name):
@@ -291,44 +295,51 @@ def id_header(name):
     return {"name": name, "in": "header", "description": "percent-encoded", "schema": schema}
 
 
-def test_the_document_is_the_one_that_is_served(prober):
-    assert prober.daemon.admin.get("/openapi.json").json == NATIVE
+def test_the_document_is_the_one_that_is_served(raw_client):
+    assert raw_client.daemon.admin.get("/openapi.json").json == NATIVE
     assert VALID.keys() <= (operations_of(NATIVE) | operations_of(FOREIGN)).keys()
 
 
 @pytest.mark.parametrize("route", operations_of(NATIVE))
-def test_a_route_refuses_each_fault_by_name(prober, lasting, things, route):
+def test_a_route_refuses_each_fault_by_name(raw_client, shared_resources, resources, route):
     read = raw_http.tool if route == TOOL else raw_http.native
-    trial = Trial(prober, read, NATIVE, OWN_CODES.get(route, ()))
-    probe(trial, lasting if route.startswith("GET") else things, route, bearer(prober))
+    refusal_check = RefusalCheck(raw_client, read, NATIVE, OWN_CODES.get(route, ()))
+    probe(
+        refusal_check,
+        shared_resources if route.startswith("GET") else resources,
+        route,
+        bearer(raw_client),
+    )
 
 
 @pytest.mark.parametrize("route", [r for r in operations_of(FOREIGN) if r != MCP])
-def test_a_route_of_e2b_does_so_in_its_dialect(prober, rented, route):
+def test_a_route_of_e2b_does_so_in_its_dialect(raw_client, e2b_resources, route):
     template, operation = operations_of(FOREIGN)[route]
     if "not supported" in operation.get("summary", ""):
         call = Call(route.split()[0], template, {"rest": "a"}, {"a": "%00"}, {}, b"[\xff")
-        assert raw_http.e2b(prober.send(call)).code == "not_supported"
+        assert raw_http.e2b(raw_client.send(call)).code == "not_supported"
         return
     by_key, is_connect = "x-roles" in operation, re.match(r"/\w+\.\w+/", template)
-    header = rented.credentials if by_key else rented.tokens
+    header = e2b_resources.credentials if by_key else e2b_resources.tokens
     if is_connect and RAW in operation.get("requestBody", {}).get("content", {}):
         header["Content-Type"] = raw_http.CONNECT_STREAM
-    trial = Trial(prober, raw_http.connect if is_connect else raw_http.e2b, FOREIGN)
+    refusal_check = RefusalCheck(
+        raw_client, raw_http.connect if is_connect else raw_http.e2b, FOREIGN
+    )
     named = id_header("Alcove-Workspace" if by_key else "E2b-Sandbox-Id")
-    probe(trial, rented, route, header, [named])
+    probe(refusal_check, e2b_resources, route, header, [named])
 
 
-def test_input_for_a_process_is_strict_base64(prober, rented):
-    trial, process = Trial(prober, raw_http.connect), rented.process()
+def test_input_for_a_process_is_strict_base64(raw_client, e2b_resources):
+    refusal_check, process = RefusalCheck(raw_client, raw_http.connect), e2b_resources.process()
 
     def sending(text):
-        call = Call("POST", "/process.Process/SendInput", {}, {}, rented.tokens)
+        call = Call("POST", "/process.Process/SendInput", {}, {}, e2b_resources.tokens)
         return call.carrying(faults.encode(process | {"input": {"stdin": text}}))
 
     for text in ("YWJ==A==", "YWI", "YW I"):
-        trial.refuses(sending(text), Fault(text, text, field="base64"))
-    trial.conclude(sending("YWI="))
+        refusal_check.refuses(sending(text), Fault(text, text, field="base64"))
+    refusal_check.conclude(sending("YWI="))
 
 
 def open_object(*required, **members):
@@ -336,56 +347,58 @@ def open_object(*required, **members):
     return {"type": "object", "properties": members, "required": required, "x-open": True}
 
 
-def mcp_call(prober, things):
-    named = {"Alcove-Workspace": things.workspace, "Alcove-Conversation": things.conversation}
-    return Call("POST", "/mcp", {}, {}, bearer(prober) | named)
+def mcp_call(raw_client, resources):
+    named = {"Alcove-Workspace": resources.workspace, "Alcove-Conversation": resources.conversation}
+    return Call("POST", "/mcp", {}, {}, bearer(raw_client) | named)
 
 
 def message(method, params):
     return {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
 
 
-def test_mcp_refuses_a_faulty_message(prober, things):
-    trial = Trial(prober, raw_http.mcp, FOREIGN, {"invalid_request"})
-    call = mcp_call(prober, things)
+def test_mcp_refuses_a_faulty_message(raw_client, resources):
+    refusal_check = RefusalCheck(raw_client, raw_http.mcp, FOREIGN, {"invalid_request"})
+    call = mcp_call(raw_client, resources)
     headers = [id_header("Alcove-Workspace"), id_header("Alcove-Conversation")]
     version = {"type": "string", "enum": ["2.0"]}
     envelope = open_object("jsonrpc", "method", jsonrpc=version, method=TEXT, params=open_object())
-    call = trial.vary_body(call, envelope, message("tools/list", {}))
+    call = refusal_check.vary_body(call, envelope, message("tools/list", {}))
     for wrong in (None, 1.5, True, [], {}):
         faulty = call.carrying(faults.encode(message("ping", {}) | {"id": wrong}))
-        trial.refuses(faulty, Fault("a wrong type", wrong, field="id"))
-    trial.vary_parameters(call, operations_of(FOREIGN)[MCP][1]["parameters"] + headers)
-    trial.conclude(call)
+        refusal_check.refuses(faulty, Fault("a wrong type", wrong, field="id"))
+    refusal_check.vary_parameters(call, operations_of(FOREIGN)[MCP][1]["parameters"] + headers)
+    refusal_check.conclude(call)
 
 
-def test_mcp_refuses_faulty_parameters(prober, things):
+def test_mcp_refuses_faulty_parameters(raw_client, resources):
     uri = {"type": "string", "maxLength": 16384}
     for method, schema, valid in [
         ("initialize", open_object(protocolVersion=TEXT), {}),
         ("resources/list", open_object(cursor=TEXT), {}),
-        ("resources/read", open_object("uri", uri=uri), {"uri": f"a/{things.artifact}"}),
+        ("resources/read", open_object("uri", uri=uri), {"uri": f"a/{resources.artifact}"}),
         (
             "tools/call",
             open_object("name", name=TEXT, arguments=open_object()),
-            {"name": things.tool},
+            {"name": resources.tool},
         ),
     ]:
-        trial = Trial(prober, raw_http.mcp, codes={"invalid_request"})
+        refusal_check = RefusalCheck(raw_client, raw_http.mcp, codes={"invalid_request"})
         wrap = functools.partial(message, method)
-        trial.conclude(trial.vary_body(mcp_call(prober, things), schema, valid, wrap))
+        refusal_check.conclude(
+            refusal_check.vary_body(mcp_call(raw_client, resources), schema, valid, wrap)
+        )
 
 
 @pytest.mark.parametrize("by_mcp", [False, True], ids=["route", "mcp"])
-def test_every_tool_refuses_faulty_arguments(prober, things, by_mcp):
-    assert things.skill
-    tools = things.chat.get("tools", query={"format": "anthropic"})["items"]
+def test_every_tool_refuses_faulty_arguments(raw_client, resources, by_mcp):
+    assert resources.skill
+    tools = resources.chat.get("tools", query={"format": "anthropic"})["items"]
     assert ARGUMENTS.keys() <= {tool["name"] for tool in tools}
     for name, schema in ((tool["name"], tool["input_schema"]) for tool in tools):
-        things.chat.put("files/a", data=b"text")
-        valid = ARGUMENTS.get(name, lambda _: {})(things)
-        trial = Trial(prober, raw_http.mcp if by_mcp else raw_http.tool)
-        call = Call("POST", f"{things.chat.base}/tools/{name}", {}, {}, bearer(prober))
+        resources.chat.put("files/a", data=b"text")
+        valid = ARGUMENTS.get(name, lambda _: {})(resources)
+        refusal_check = RefusalCheck(raw_client, raw_http.mcp if by_mcp else raw_http.tool)
+        call = Call("POST", f"{resources.chat.base}/tools/{name}", {}, {}, bearer(raw_client))
 
         def wrap(arguments, name=name):
             return (
@@ -394,5 +407,7 @@ def test_every_tool_refuses_faulty_arguments(prober, things, by_mcp):
                 else arguments
             )
 
-        call = trial.vary_body(mcp_call(prober, things) if by_mcp else call, schema, valid, wrap)
-        trial.conclude(call, UNSERVED.get(name))
+        call = refusal_check.vary_body(
+            mcp_call(raw_client, resources) if by_mcp else call, schema, valid, wrap
+        )
+        refusal_check.conclude(call, UNSERVED.get(name))

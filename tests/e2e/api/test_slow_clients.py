@@ -13,11 +13,11 @@ from support.clients.websockets import Terminal
 from support.metrics import scrape
 from support.net.https import Authority
 
-PLACES = 12
-CONFIG = f"pool_size = 0\nhttp.max_connections = {PLACES}\n"
+MAX_CONNECTIONS = 12
+CONFIG = f"pool_size = 0\nhttp.max_connections = {MAX_CONNECTIONS}\n"
 
 
-class Crowd(contextlib.ExitStack):
+class SlowConnections(contextlib.ExitStack):
     """Connections that send `trickle` ten times a second, and read nothing."""
 
     def __init__(self, daemon, trickle=b""):
@@ -56,7 +56,7 @@ def hang_up(daemon):
         daemon.idle_connections.pop().close()
 
 
-def newcomer_is_served(daemon):
+def new_client_is_served(daemon):
     hang_up(daemon)
     with contextlib.suppress(ConnectionError):
         return daemon.admin.get("/v1/session")
@@ -84,13 +84,18 @@ def test_strangers_give_way_and_those_at_work_are_left_alone(new_daemon, first, 
     chat = Conversation(daemon.new_workspace())
     terminal = Terminal(chat)
     waiting = json.dumps({"command": "touch on; until [ -e go ]; do sleep 0.01; done; echo done"})
-    with chat.begin("POST", "runs", {}, waiting) as run, Crowd(daemon, trickle) as crowd:
+    with chat.begin("POST", "runs", {}, waiting) as run, SlowConnections(
+        daemon, trickle
+    ) as slow_connections:
         wait_for(lambda: chat.get("files/on", expect=...).status == 200)
-        for _ in range(5 * PLACES):
-            crowd.add(first)
-        wait_for(lambda: newcomer_is_served(daemon))
+        for _ in range(5 * MAX_CONNECTIONS):
+            slow_connections.add(first)
+        wait_for(lambda: new_client_is_served(daemon))
         seen = scrape(daemon)
-        assert seen["http_connections"] <= PLACES and seen["http_connections_displaced_total"] > 0
+        assert (
+            seen["http_connections"] <= MAX_CONNECTIONS
+            and seen["http_connections_displaced_total"] > 0
+        )
         assert terminal.sh("touch go") == ""
         assert output(json.load(run.getresponse())) == "done\n"
     terminal.drop()
@@ -101,21 +106,23 @@ def test_handshakes_that_never_end_give_way(new_daemon, tmp_path):
     authority.install(*authority.issue("alcove"))
     daemon = new_daemon(CONFIG + authority.config, start=False)
     daemon.trust = authority.trust()
-    with Crowd(daemon.start(), b"\0") as crowd:
-        for _ in range(5 * PLACES):
-            crowd.add("\x16\x03\x01\x3f\xff")
-        assert scrape(daemon)["http_connections_displaced_total"] == 4 * PLACES + 1
+    with SlowConnections(daemon.start(), b"\0") as slow_connections:
+        for _ in range(5 * MAX_CONNECTIONS):
+            slow_connections.add("\x16\x03\x01\x3f\xff")
+        assert scrape(daemon)["http_connections_displaced_total"] == 4 * MAX_CONNECTIONS + 1
 
 
 def test_idle_connections_with_a_key_give_way_beginning_with_the_oldest(new_daemon):
     daemon = new_daemon(CONFIG)
-    with Crowd(daemon) as crowd:
-        for _ in range(2 * PLACES):
-            assert b" 200 " in crowd.add(head(daemon.admin, "HEAD", "/v1/session")).recv(4096)
-        assert newcomer_is_served(daemon)
-        assert crowd.members[0].recv(1) == b""
-        crowd.members[-1].sendall(head(daemon.admin, "HEAD", "/v1/session").encode())
-        assert b" 200 " in crowd.members[-1].recv(4096)
+    with SlowConnections(daemon) as slow_connections:
+        for _ in range(2 * MAX_CONNECTIONS):
+            assert b" 200 " in slow_connections.add(head(daemon.admin, "HEAD", "/v1/session")).recv(
+                4096
+            )
+        assert new_client_is_served(daemon)
+        assert slow_connections.members[0].recv(1) == b""
+        slow_connections.members[-1].sendall(head(daemon.admin, "HEAD", "/v1/session").encode())
+        assert b" 200 " in slow_connections.members[-1].recv(4096)
 
 
 @pytest.mark.parametrize("way", ["up", "down"])
@@ -128,14 +135,14 @@ def test_a_crawling_transfer_with_a_key_gives_way_and_a_brisk_one_does_not(new_d
     expecting = "Content-Length: 900000\r\nExpect: 100-continue\r\n"
     slow = head(chat, "PUT", "", expecting) if way == "up" else head(chat, "GET", "files/large")
 
-    with Crowd(daemon, b" " * (way == "up")) as crowd:
-        with Crowd(daemon, b"2000\r\n%s\r\n" % bytes(0x2000)) as brisk:
+    with SlowConnections(daemon, b" " * (way == "up")) as slow_connections:
+        with SlowConnections(daemon, b"2000\r\n%s\r\n" % bytes(0x2000)) as brisk:
             chunked = "Transfer-Encoding: chunked\r\nExpect: 100-continue\r\n"
             upload = brisk.add(head(chat, "PUT", "files/new", chunked))
             assert b" 100 " in upload.recv(4096)
-            for _ in range(PLACES - 1):
-                await_answer(crowd.add(slow))
-            wait_for(lambda: newcomer_is_served(daemon))
+            for _ in range(MAX_CONNECTIONS - 1):
+                await_answer(slow_connections.add(slow))
+            wait_for(lambda: new_client_is_served(daemon))
             brisk.members.clear()
             brisk.over.set()
             upload.sendall(b"0\r\n\r\n")
@@ -145,8 +152,8 @@ def test_a_crawling_transfer_with_a_key_gives_way_and_a_brisk_one_does_not(new_d
 def test_a_previews_visitors_give_way_once_they_have_half_of_the_places(new_daemon):
     daemon = new_daemon(CONFIG)
     preview = serve_site(Conversation(daemon.new_workspace()))
-    sockets = [preview.socket() for _ in range(2 * PLACES)]
-    assert newcomer_is_served(daemon)
+    sockets = [preview.socket() for _ in range(2 * MAX_CONNECTIONS)]
+    assert new_client_is_served(daemon)
     sockets[-1].send("still")
     assert [sockets[-1].recv(), sockets[-1].recv()] == ["hi", "still"]
     for each in sockets:
@@ -158,10 +165,10 @@ def test_a_links_readers_have_no_more_than_half_either(new_daemon):
     chat = Conversation(daemon.new_workspace())
     chat.sh("truncate -s 32M large")
     download = head(Client(daemon), "GET", chat.post("links", {"path": "large"})["url"])
-    with Crowd(daemon) as crowd:
-        for _ in range(2 * PLACES):
-            assert b" 200 " in crowd.add(download).recv(100)
-        assert newcomer_is_served(daemon)
+    with SlowConnections(daemon) as slow_connections:
+        for _ in range(2 * MAX_CONNECTIONS):
+            assert b" 200 " in slow_connections.add(download).recv(100)
+        assert new_client_is_served(daemon)
 
 
 def test_when_all_are_being_served_a_newcomer_is_closed_at_once(new_daemon):
@@ -169,10 +176,10 @@ def test_when_all_are_being_served_a_newcomer_is_closed_at_once(new_daemon):
     chat = Conversation(daemon.new_workspace())
     run = chat.start("while sleep 0.2; do echo; done")
     follow = head(chat, "GET", run, "Accept: text/event-stream\r\n")
-    with Crowd(daemon) as crowd:
-        for _ in range(PLACES):
-            assert b" 200 " in crowd.add(follow).recv(4096)
+    with SlowConnections(daemon) as slow_connections:
+        for _ in range(MAX_CONNECTIONS):
+            assert b" 200 " in slow_connections.add(follow).recv(4096)
         with pytest.raises(ConnectionError):
             Client(daemon).get("/healthz")
-    wait_for(lambda: newcomer_is_served(daemon))
+    wait_for(lambda: new_client_is_served(daemon))
     assert scrape(daemon)["http_connections_refused_total"] >= 1

@@ -48,7 +48,7 @@ def check_config(daemon):
     return run_alcove("check-config", "--config", daemon.directory / "alcove.conf")
 
 
-def porter_of(daemon):
+def tls_key_helper_of(daemon):
     pid = daemon.process.pid
     children = host.read(pathlib.Path(f"/proc/{pid}/task/{pid}/children")).split()
     paths = [pathlib.Path(f"/proc/{child}") for child in children]
@@ -159,16 +159,16 @@ def test_only_sound_versions_and_ciphers_are_spoken(daemon, authority):
 
 
 def test_what_opens_the_key_can_only_read_and_the_daemon_outlives_it(daemon):
-    porter = porter_of(daemon)
-    status = host.parse_status(host.read(porter / "status"))
+    helper = tls_key_helper_of(daemon)
+    status = host.parse_status(host.read(helper / "status"))
     assert (int(status["CapPrm"], 16), status["NoNewPrivs"]) == (1 << 2, "1")
-    wait_for(lambda: sorted(os.listdir(porter / "fd")) == ["0", "1", "2", "3"])
+    wait_for(lambda: sorted(os.listdir(helper / "fd")) == ["0", "1", "2", "3"])
 
-    os.kill(int(porter.name), signal.SIGKILL)
+    os.kill(int(helper.name), signal.SIGKILL)
     assert "restart the daemon" in reload(daemon)
     assert name_of(presented(daemon)) == "first"
 
-    porter = porter_of(daemon.restart())
+    helper = tls_key_helper_of(daemon.restart())
     daemon.kill()
-    wait_for(lambda: not host.read(porter / "cmdline"), "it to end with the daemon")
+    wait_for(lambda: not host.read(helper / "cmdline"), "it to end with the daemon")
     daemon.start()

@@ -9,7 +9,7 @@ import struct
 import pytest
 import websocket
 from support import wait_for
-from support.clients.e2b import INTERPRETER, NEWEST, OLD, Rented, Sdk, scenarios
+from support.clients.e2b import INTERPRETER, NEWEST, OLD, E2bSandbox, Sdk, scenarios
 from support.clients.previews import serve_site
 from support.clients.websockets import open_socket
 from support.leaks import files_holding, new_secret
@@ -43,8 +43,8 @@ def ann(workspace):
 
 
 @pytest.fixture
-def rent(sdks, ann):
-    return lambda *template, **options: Rented(sdks[INTERPRETER], ann, *template, **options)
+def new_sandbox(sdks, ann):
+    return lambda *template, **options: E2bSandbox(sdks[INTERPRETER], ann, *template, **options)
 
 
 def send(daemon, method, path, body=None, **headers):
@@ -68,11 +68,11 @@ def test_a_program_for_the_code_interpreter_runs(sdks, ann, scenario):
     sdks[INTERPRETER].play(scenario, ann.key)
 
 
-def test_a_template_names_a_configuration_whose_limits_hold(workspace, rent):
+def test_a_template_names_a_configuration_whose_limits_hold(workspace, new_sandbox):
     workspace.put("configs/usual", {})
     workspace.put("configs/small", {"resources": {"memory_mb": 256, "disk_mb": 64}})
-    assert rent().get()["config"] == "usual"
-    small = rent("small")
+    assert new_sandbox().get()["config"] == "usual"
+    small = new_sandbox("small")
     assert small.get()["config"] == "small" and small.call("getInfo")["memoryMB"] == 256
 
     small.call("files.write", "kept", "as it was")
@@ -83,9 +83,9 @@ def test_a_template_names_a_configuration_whose_limits_hold(workspace, rent):
     assert not small.call("files.exists", "new")
 
 
-def test_a_sandbox_stays_awake_for_its_time_and_is_then_deleted(workspace, ann, rent):
+def test_a_sandbox_stays_awake_for_its_time_and_is_then_deleted(workspace, ann, new_sandbox):
     workspace.put("configs/brief", {"ttl_s": 0.05})
-    sandbox = rent()
+    sandbox = new_sandbox()
     idle = ann.at("conversations/idle")
     idle.post("runs", {"command": "true"})
     wait_for(lambda: idle.get()["state"] == "paused", "a later conversation to rest")
@@ -94,18 +94,20 @@ def test_a_sandbox_stays_awake_for_its_time_and_is_then_deleted(workspace, ann, 
     wait_for(lambda: sandbox.get(expect=...).status == 410, "its deletion")
 
 
-def test_a_paused_sandbox_whose_files_expired_is_gone_but_its_snapshot_stays(workspace, rent):
+def test_a_paused_sandbox_whose_files_expired_is_gone_but_its_snapshot_stays(
+    workspace, new_sandbox
+):
     workspace.put("configs/brief", {"delete_paused_after_h": 0.0003})
-    sandbox = rent()
+    sandbox = new_sandbox()
     sandbox.call("files.write", "a", "kept")
     snapshot = sandbox.call("createSnapshot")["snapshotId"]
     sandbox.call("pause")
     wait_for(lambda: sandbox.attempt("getInfo").get("error") == "SandboxNotFoundError", "its end")
     workspace.patch("configs/brief", {"delete_paused_after_h": None})
-    assert rent(snapshot).call("files.read", "a") == "kept"
+    assert new_sandbox(snapshot).call("files.read", "a") == "kept"
 
 
-def test_network_rules_only_narrow_the_configuration(workspace, rent):
+def test_network_rules_only_narrow_the_configuration(workspace, new_sandbox):
     workspace.put("configs/net", {"network": {"allow": ["allowed.test", "neighbour.test"]}})
 
     def reached(sandbox):
@@ -113,7 +115,7 @@ def test_network_rules_only_narrow_the_configuration(workspace, rent):
         return sandbox.call("commands.run", f"{line}; true")["stdout"].split()
 
     only = {"allowOut": ["allowed.test", "denied.test"], "denyOut": ["0.0.0.0/0"]}
-    sandbox = rent(network=only)
+    sandbox = new_sandbox(network=only)
     assert reached(sandbox) == ["allowed"]
     assert "network rules" in sandbox.attempt("commands.run", "curl neighbour.test")["message"]
     assert sandbox.call("getInfo")["network"].items() >= only.items()
@@ -126,12 +128,12 @@ def test_network_rules_only_narrow_the_configuration(workspace, rent):
     ]:
         sandbox.call("updateNetwork", rules)
         assert reached(sandbox) == expected
-    assert reached(rent(allowInternetAccess=False)) == []
+    assert reached(new_sandbox(allowInternetAccess=False)) == []
 
 
-def test_a_sandboxs_own_rules_hold_for_its_open_connections_and_its_pages(workspace, rent):
+def test_a_sandboxs_own_rules_hold_for_its_open_connections_and_its_pages(workspace, new_sandbox):
     workspace.patch("", {"system_default_network": {"default": "allow_public"}})
-    sandbox = rent()
+    sandbox = new_sandbox()
     site = serve_site(sandbox)
     kept, cut = EchoClient(sandbox, "allowed.test"), EchoClient(sandbox, "neighbour.test")
     assert "Content-Security-Policy" not in site.get().headers
@@ -142,8 +144,10 @@ def test_a_sandboxs_own_rules_hold_for_its_open_connections_and_its_pages(worksp
     )
 
 
-def test_a_sandbox_and_its_snapshots_are_their_owners_alone(daemon, workspace, sdks, ann, rent):
-    sandbox, sdk = rent(), sdks[NEWEST]
+def test_a_sandbox_and_its_snapshots_are_their_owners_alone(
+    daemon, workspace, sdks, ann, new_sandbox
+):
+    sandbox, sdk = new_sandbox(), sdks[NEWEST]
     snapshot = sandbox.call("createSnapshot", {"name": "mine"})["snapshotId"]
     for other in workspace.as_role("member", "bob"), daemon.new_workspace().as_role("backend"):
         for call in "connect", "getInfo", "pause", "fork", "createSnapshot":
@@ -161,7 +165,7 @@ def test_a_sandbox_and_its_snapshots_are_their_owners_alone(daemon, workspace, s
 def test_who_first_connects_to_a_sandbox_of_nobody_owns_it(daemon, workspace, sdks):
     workspace.patch("features", {"code_channels": ["account", "api"]})
     backend = workspace.as_role("backend")
-    sandbox = Rented(sdks[NEWEST], backend)
+    sandbox = E2bSandbox(sdks[NEWEST], backend)
     assert sandbox.get()["user"] is None
     path = f"/sandboxes/{sandbox.id}/connect"
     headers = {"X_API_Key": backend.key, "Alcove_User": "ann", "Content_Type": "application/json"}
@@ -169,8 +173,8 @@ def test_who_first_connects_to_a_sandbox_of_nobody_owns_it(daemon, workspace, sd
     assert sandbox.get()["user"] == "ann"
 
 
-def test_a_token_opens_one_sandbox_for_as_long_as_its_key_is_good(daemon, workspace, rent):
-    sandbox, other = rent(), rent()
+def test_a_token_opens_one_sandbox_for_as_long_as_its_key_is_good(daemon, workspace, new_sandbox):
+    sandbox, other = new_sandbox(), new_sandbox()
     tokens = sandbox.tokens()
 
     def status(path, target=sandbox, **headers):
@@ -186,8 +190,8 @@ def test_a_token_opens_one_sandbox_for_as_long_as_its_key_is_good(daemon, worksp
     assert sandbox.attempt("commands.run", "true")["error"] == "AuthenticationError"
 
 
-def test_a_connection_to_a_private_port_ends_with_its_tokens_key(daemon, workspace, rent):
-    sandbox = rent(network={"allowPublicTraffic": False})
+def test_a_connection_to_a_private_port_ends_with_its_tokens_key(daemon, workspace, new_sandbox):
+    sandbox = new_sandbox(network={"allowPublicTraffic": False})
     serve_site(sandbox)
     token = {"E2B-Traffic-Access-Token": sandbox.tokens()["traffic"]}
     socket = open_socket(daemon, "/socket", sandbox.call("getHost", 8000), header=token)
@@ -209,15 +213,15 @@ def test_a_connection_to_a_private_port_ends_with_its_tokens_key(daemon, workspa
 
 def test_a_removed_users_token_ends_though_a_back_end_got_it(workspace, sdks):
     backend = workspace.as_role("backend")
-    anns, bobs = (Rented(sdks[NEWEST], backend.acting(user)) for user in ("ann", "bob"))
+    anns, bobs = (E2bSandbox(sdks[NEWEST], backend.acting(user)) for user in ("ann", "bob"))
     assert anns.call("files.exists", "/tmp")
     backend.delete("users/ann")
     assert anns.attempt("files.exists", "/tmp")["error"] == "AuthenticationError"
     assert bobs.call("files.exists", "/tmp")
 
 
-def test_a_signed_url_gives_nothing_while_a_turn_is_protected(daemon, rent):
-    sandbox = rent()
+def test_a_signed_url_gives_nothing_while_a_turn_is_protected(daemon, new_sandbox):
+    sandbox = new_sandbox()
     sandbox.call("commands.run", "echo 42 > small; truncate -s 200M large")
     small, large = (
         sandbox.call("downloadUrl", name).removeprefix(daemon.url) for name in ("small", "large")
@@ -240,18 +244,18 @@ def test_a_signed_url_gives_nothing_while_a_turn_is_protected(daemon, rent):
     assert send(daemon, "GET", small) == (200, 42)
 
 
-def test_cells_and_input_obey_the_switch_approval_and_masking(workspace, sdks, ann, rent):
+def test_cells_and_input_obey_the_switch_approval_and_masking(workspace, sdks, ann, new_sandbox):
     workspace.put("configs/c", {"approval_timeout_s": 0.05})
     secret = new_secret()
     ann.put("users/ann/configs/c/secrets/TOKEN", {"value": secret})
-    sandbox = rent()
+    sandbox = new_sandbox()
     results = sandbox.call("runCode", "import os; [os.environ['TOKEN']]")["results"]
     assert results[0]["json"] == ["[secret:TOKEN]"] and secret not in json.dumps(results)
     pid = sandbox.call("commands.run", "cat", {"background": True, "stdin": True})["pid"]
     sandbox.call("commands.sendStdin", pid, "on")
 
     workspace.patch("configs/c", {"approval": "always"})
-    assert "needs approval" in rent().attempt("runCode", "1")["message"]
+    assert "needs approval" in new_sandbox().attempt("runCode", "1")["message"]
     workspace.patch("features", {"run_code": False})
     assert "off" in sandbox.attempt("runCode", "1")["message"]
     assert "off" in sandbox.attempt("commands.sendStdin", pid, "more")["message"]
@@ -263,8 +267,8 @@ def test_cells_and_input_obey_the_switch_approval_and_masking(workspace, sdks, a
     ]
 
 
-def test_a_visitor_wakes_no_sandbox_whose_code_is_off(daemon, workspace, rent):
-    sandbox = rent(lifecycle={"onTimeout": "pause", "autoResume": True})
+def test_a_visitor_wakes_no_sandbox_whose_code_is_off(daemon, workspace, new_sandbox):
+    sandbox = new_sandbox(lifecycle={"onTimeout": "pause", "autoResume": True})
     host = sandbox.call("getHost", 8000)
     sandbox.call("pause")
     for run_code, status, state in (False, 403, "paused"), (True, 502, "running"):
@@ -298,8 +302,8 @@ def starting(sandbox, body):
 SLEEP = {"process": {"cmd": "sleep", "args": ["600"]}}
 
 
-def test_a_stream_takes_one_whole_message_and_always_has_its_closing_frame(daemon, rent):
-    sandbox = rent()
+def test_a_stream_takes_one_whole_message_and_always_has_its_closing_frame(daemon, new_sandbox):
+    sandbox = new_sandbox()
     for body, cause in [
         (b"", "whole message"),
         (frame(SLEEP)[:-1], "whole message"),
@@ -323,16 +327,16 @@ def test_a_stream_takes_one_whole_message_and_always_has_its_closing_frame(daemo
     assert end["event"]["end"]["status"] == "signal: terminated" and last == {}
 
 
-def test_a_command_whose_client_left_can_no_longer_be_approved(workspace, rent):
+def test_a_command_whose_client_left_can_no_longer_be_approved(workspace, new_sandbox):
     workspace.put("configs/c", {"approval": "always"})
-    sandbox = rent()
+    sandbox = new_sandbox()
     with starting(sandbox, frame(SLEEP)):
-        wait_for(lambda: sandbox.items("runs", status="awaiting_approval"), "a hold")
+        wait_for(lambda: sandbox.items("runs", status="awaiting_approval"), "a waiting run")
     wait_for(lambda: sandbox.items("runs", status="cancelled"), "its end")
 
 
-def test_a_malformed_upload_is_refused_and_changes_nothing(daemon, rent):
-    sandbox = rent()
+def test_a_malformed_upload_is_refused_and_changes_nothing(daemon, new_sandbox):
+    sandbox = new_sandbox()
     tokens = {"E2b-Sandbox-Id": sandbox.id, "X-Access-Token": sandbox.tokens()["access"]}
     zipped, form = {"Content-Encoding": "gzip"}, {
         "Content-Type": "multipart/form-data; boundary=bb"
@@ -390,7 +394,7 @@ def test_what_only_the_python_sdk_asks_for(daemon, ann):
 def test_a_sandbox_outlives_the_daemon_and_its_variables_are_sealed(daemon_with):
     daemon, secret = daemon_with(), new_secret()
     with contextlib.closing(Sdk(daemon, NEWEST)) as sdk:
-        before = Rented(sdk, daemon.new_workspace(), envs={"KEY": secret})
+        before = E2bSandbox(sdk, daemon.new_workspace(), envs={"KEY": secret})
         before.call("files.write", "a", "kept")
         before.call("commands.run", "sleep 600", {"background": True})
         tokens = before.tokens()

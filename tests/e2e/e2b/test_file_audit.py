@@ -22,9 +22,9 @@ def ann(workspace):
 
 @pytest.mark.parametrize("switch", ["conversation", "features", "workspace", "channel"])
 def test_e2b_changes_no_file_while_code_is_off_and_still_reads(daemon, workspace, ann, switch):
-    box = Envd(ann)
+    envd = Envd(ann)
     place, on, off = {
-        "conversation": (box.conversation, {"run_code": True}, {"run_code": False}),
+        "conversation": (envd.conversation, {"run_code": True}, {"run_code": False}),
         "features": (workspace.at("features"), {"run_code": True}, {"run_code": False}),
         "workspace": (workspace, {"run_code": True}, {"run_code": False}),
         "channel": (workspace.at("features"), {"code_channels": None}, {"code_channels": ["api"]}),
@@ -32,19 +32,19 @@ def test_e2b_changes_no_file_while_code_is_off_and_still_reads(daemon, workspace
 
     def changes():
         return [
-            box.write("/etc/profile.d/a.sh", b"new", "root").status,
-            send(daemon, "POST", box.signed("kept", "write"), b"new", BYTES).status,
-            box.ask("MakeDir", path="folder").status,
-            box.ask("Move", source="kept", destination="moved").status,
-            box.ask("Remove", path="moved").status,
+            envd.write("/etc/profile.d/a.sh", b"new", "root").status,
+            send(daemon, "POST", envd.signed("kept", "write"), b"new", BYTES).status,
+            envd.ask("MakeDir", path="folder").status,
+            envd.ask("Move", source="kept", destination="moved").status,
+            envd.ask("Remove", path="moved").status,
         ]
 
-    assert box.write("kept", b"old").status == 200
+    assert envd.write("kept", b"old").status == 200
     place.patch("", off)
     assert changes() == [403] * 5
-    assert box.read("kept").body == send(daemon, "GET", box.signed("kept")).body == b"old"
-    assert box.read("/etc/profile.d/a.sh").status == 404
-    assert "kept" in [entry["name"] for entry in box.ask("ListDir", path=".")["entries"]]
+    assert envd.read("kept").body == send(daemon, "GET", envd.signed("kept")).body == b"old"
+    assert envd.read("/etc/profile.d/a.sh").status == 404
+    assert "kept" in [entry["name"] for entry in envd.ask("ListDir", path=".")["entries"]]
     refused = records(workspace, "action", kind="file", outcome="refused")
     assert set(refused) == {("file.write",), ("file.move",), ("file.delete",)}
     place.patch("", on)
@@ -52,29 +52,29 @@ def test_e2b_changes_no_file_while_code_is_off_and_still_reads(daemon, workspace
 
 
 def test_an_e2b_upload_is_dropped_if_code_goes_off_before_it_ends(workspace, ann):
-    box = Envd(ann)
-    box.write("a", b"old")
-    headers = box.headers | BYTES | {"Content-Length": "3"}
+    envd = Envd(ann)
+    envd.write("a", b"old")
+    headers = envd.headers | BYTES | {"Content-Length": "3"}
     with ann.using(None).begin("POST", "/files?path=a", headers, b"n") as upload:
         wait_for(lambda: len(records(workspace, "action")) == 2, "the upload to begin")
-        box.conversation.patch("", {"run_code": False})
+        envd.conversation.patch("", {"run_code": False})
         upload.send(b"ew")
         assert upload.getresponse().status == 403
-    assert box.read("a").body == b"old"
+    assert envd.read("a").body == b"old"
     assert records(workspace, "outcome", action="file.write") == [("succeeded",), ("failed",)]
 
 
 def test_e2b_file_calls_are_audited_and_a_repeated_read_once(daemon, workspace, ann):
-    box = Envd(ann)
-    box.write("/opt/größe", b"1", "root")
+    envd = Envd(ann)
+    envd.write("/opt/größe", b"1", "root")
     for _ in range(3):
-        assert box.read("/opt/größe").body == send(daemon, "GET", box.signed("/opt/größe")).body
-        box.ask("ListDir", path="/opt")
-        assert box.ask("Stat", path="none").status == 404
-    send(daemon, "POST", box.signed("b", "write"), b"2", BYTES)
-    box.ask("Move", source="b", destination="c")
-    box.ask("Move", source="b", destination="c")
-    box.ask("Remove", path="c")
+        assert envd.read("/opt/größe").body == send(daemon, "GET", envd.signed("/opt/größe")).body
+        envd.ask("ListDir", path="/opt")
+        assert envd.ask("Stat", path="none").status == 404
+    send(daemon, "POST", envd.signed("b", "write"), b"2", BYTES)
+    envd.ask("Move", source="b", destination="c")
+    envd.ask("Move", source="b", destination="c")
+    envd.ask("Remove", path="c")
     plain, signed = {"as": "user"}, {"as": "user", "signed_url": True}
     assert records(workspace, "action", "target", "changes", "outcome") == [
         ("file.write", "/opt/größe", {"as": "root"}, "succeeded"),
@@ -87,28 +87,28 @@ def test_e2b_file_calls_are_audited_and_a_repeated_read_once(daemon, workspace, 
         ("file.delete", "c", plain, "succeeded"),
     ]
     who = records(workspace, "user", "role", "conversation", "interface")
-    assert set(who) == {("ann", "member", box.id, "e2b")}
+    assert set(who) == {("ann", "member", envd.id, "e2b")}
 
 
 def test_a_secret_in_a_path_stays_out_of_the_audit(workspace, ann):
     secret = new_secret()
     ann.put("users/ann/configs/system-default/secrets/TOKEN", {"value": secret})
-    box = Envd(ann)
-    box.conversation.sh('touch "/tmp/$TOKEN"')
-    box.ask("Move", source=f"/tmp/{secret}", destination=f"/opt/{secret}")
+    envd = Envd(ann)
+    envd.conversation.sh('touch "/tmp/$TOKEN"')
+    envd.ask("Move", source=f"/tmp/{secret}", destination=f"/opt/{secret}")
     assert records(workspace, "target") == [("/tmp/[secret:TOKEN]",)]
     assert secret not in json.dumps(workspace.items("audit"))
 
 
 def test_stopping_and_pausing_are_audited_by_every_interface(workspace, ann):
-    chat, box = Conversation(ann), Envd(ann)
+    chat, envd = Conversation(ann), Envd(ann)
     chat.sh("true")
     for verb in "pause", "pause", "stop", "stop":
         Conversation(workspace, chat.id).post(verb)
     for verb, memory in ("pause", True), ("connect", False), ("pause", False):
-        assert call(ann, "POST", f"/sandboxes/{box.id}/{verb}", {"memory": memory}).status < 300
+        assert call(ann, "POST", f"/sandboxes/{envd.id}/{verb}", {"memory": memory}).status < 300
     fields = "conversation", "interface", "role"
-    by_admin, by_ann = (chat.id, "api", "system_admin"), (box.id, "e2b", "member")
+    by_admin, by_ann = (chat.id, "api", "system_admin"), (envd.id, "e2b", "member")
     assert records(workspace, *fields, action="conversation.pause") == [by_admin, by_ann]
     assert records(workspace, *fields, action="conversation.stop") == [by_admin, by_ann, by_ann]
 
@@ -155,8 +155,8 @@ def test_an_administrators_calls_on_somebodys_files_are_audited(workspace, owner
 
 
 def test_an_administrators_reading_by_other_ways_is_audited(workspace, ann):
-    box = Envd(ann)
-    chat = box.conversation
+    envd = Envd(ann)
+    chat = envd.conversation
     run = chat.run("echo private | tee a.txt outputs/b.txt")
     admin, artifact = Conversation(workspace, chat.id), run["artifacts"][0]
     with admin.events("GET", f"runs/{run['id']}") as stream:
@@ -164,7 +164,7 @@ def test_an_administrators_reading_by_other_ways_is_audited(workspace, ann):
     assert "private" in admin.post("tools/read_file", {"path": "a.txt"})["text"]
     mcp(workspace, "tools/call", chat.id, name="read_file", arguments={"path": "a.txt"})
     mcp(workspace, "resources/read", chat.id, uri=artifact["url"])
-    call(workspace, "POST", f"/sandboxes/{box.id}/connect", {})
+    call(workspace, "POST", f"/sandboxes/{envd.id}/connect", {})
     chat.patch("", {"shared": True})
     Conversation(workspace.as_role("workspace_admin", "eve"), chat.id).get("files/a.txt")
     assert records(workspace, "action", "target", "interface", "changes") == [

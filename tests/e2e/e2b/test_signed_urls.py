@@ -9,13 +9,13 @@ from support.clients.plain_http import Envd, call, send
 MANY = 10_000
 
 
-def add_callers(daemon, box, count):
+def add_callers(daemon, envd, count):
     """As if it had that many, which its owner would spread over many sandboxes."""
     daemon.stop()
     with contextlib.closing(sqlite3.connect(daemon.state_dir / "data/alcove.db")) as db, db:
         db.executemany(
             "INSERT INTO passes SELECT ?, rental, key, user, ? FROM passes WHERE id = ?",
-            ((uuid.uuid4().hex, f"channel-{n}", box.token[:32]) for n in range(count)),
+            ((uuid.uuid4().hex, f"channel-{n}", envd.token[:32]) for n in range(count)),
         )
     daemon.start()
 
@@ -34,9 +34,9 @@ def test_no_tenant_crowds_out_anothers_url(new_daemon):
 
 def test_a_url_follows_its_sandbox_through_a_pause_and_ends_with_its_key(daemon, workspace):
     ann, again = (workspace.as_role("member", "ann") for _ in range(2))
-    box = Envd(ann)
-    box.write("a", b"a")
-    url, control = box.signed("a"), f"/sandboxes/{box.id}"
+    envd = Envd(ann)
+    envd.write("a", b"a")
+    url, control = envd.signed("a"), f"/sandboxes/{envd.id}"
     assert send(daemon, "GET", url).body == b"a"
     call(ann, "POST", f"{control}/pause", {})
     assert send(daemon, "GET", url).status == 401

@@ -13,7 +13,7 @@ from support.net.sites import ECHO_PORT
 pytestmark = [pytest.mark.usefixtures("internet"), pytest.mark.threads]
 
 # Holds a connection open. Each time the file `try` appears, it tries every way out.
-LURKER = f"""
+BACKGROUND_PROBE = f"""
 import os, socket, time
 
 def works(action):
@@ -42,10 +42,12 @@ while True:
 """
 
 
-class Lurker:
+class BackgroundProbe:
     def __init__(self, conversation):
         self.conversation = conversation
-        run = conversation.post("runs", {"language": "python", "code": LURKER, "background": True})
+        run = conversation.post(
+            "runs", {"language": "python", "code": BACKGROUND_PROBE, "background": True}
+        )
         if run["status"] == "awaiting_approval":
             conversation.post(f"runs/{run['id']}/approval", {"decision": "approve"})
         assert self._take_report() == [True]
@@ -68,27 +70,27 @@ def sandbox(workspace):
 
 
 def test_a_protected_turn_closes_every_way_out_until_it_ends(internet, workspace, sandbox):
-    lurker = Lurker(sandbox)
-    assert lurker.ways_out() == [True, True, True]
+    background_probe = BackgroundProbe(sandbox)
+    assert background_probe.ways_out() == [True, True, True]
 
     sandbox.put("turns/reading", {"protected": True})
     internet.log.clear()
     sandbox.acting(turn="other").sh("true")
     sandbox.post("turns/other/end")
-    assert lurker.ways_out() == [False, False, False]
+    assert background_probe.ways_out() == [False, False, False]
     assert not internet.log
     assert all("protected" in item["detail"] for item in sandbox.items("connections")[:3])
     Sandbox(workspace, "allowed.test").fetches("allowed.test")
 
     sandbox.post("turns/reading/end")
-    assert lurker.ways_out() == [False, True, True]
+    assert background_probe.ways_out() == [False, True, True]
 
 
 def test_a_mark_reaches_a_paused_sandbox(sandbox):
-    lurker = Lurker(sandbox)
+    background_probe = BackgroundProbe(sandbox)
     sandbox.post("pause")
     sandbox.patch("", {"protected": True})
-    assert lurker.ways_out() == [False, False, False]
+    assert background_probe.ways_out() == [False, False, False]
 
 
 def test_a_protected_conversation_and_its_fork_start_closed(internet, workspace, sandbox):
@@ -122,11 +124,11 @@ def test_a_waiting_run_that_opens_a_protected_turn_again_closes_the_network(sand
     sandbox.config.patch("", {"approval": "risky"})
     sandbox.put("turns/reading", {"protected": True})
     sandbox.post("turns/reading/end")
-    lurker = Lurker(sandbox)
-    assert lurker.ways_out() == [True, True, True]
+    background_probe = BackgroundProbe(sandbox)
+    assert background_probe.ways_out() == [True, True, True]
     sandbox.acting(turn="reading").run("rm notes.txt", expect=202)
     assert any("protected" in str(item["detail"]) for item in sandbox.items("connections"))
-    assert lurker.ways_out() == [False, False, False]
+    assert background_probe.ways_out() == [False, False, False]
 
 
 def test_a_run_of_a_protected_turn_is_not_approved_into_an_open_network(internet, sandbox):
@@ -151,19 +153,19 @@ def test_a_turn_s_processes_end_before_any_call_reopens_the_network(internet, wo
     def keep_calling():
         while not done.is_set():
             sandbox.put("attachments/slow-to-deliver", data=bytes(4 << 20))
-            sandbox.get("files/knock")
+            sandbox.get("files/connect")
 
     sandbox, done = Sandbox(workspace, ALLOWED), threading.Event()
     sandbox.config.patch("", {"end_processes_with_turn": True})
-    knock = f"echo started; for _ in {{1..20000}}; do : 2>&- >/dev/tcp/{ALLOWED}/80; done"
-    sandbox.put("files/knock", data=knock.encode())
+    script = f"echo started; for _ in {{1..20000}}; do : 2>&- >/dev/tcp/{ALLOWED}/80; done"
+    sandbox.put("files/connect", data=script.encode())
     with ThreadPoolExecutor(4) as pool:
         callers = [pool.submit(keep_calling) for _ in range(4)]
         try:
             for turn in map(str, range(4)):
                 sandbox.put(f"turns/{turn}", {"protected": True})
-                run = sandbox.acting(turn=turn).start("bash knock")
-                wait_for(lambda: sandbox.get(run)["stdout"], "the first knock")
+                run = sandbox.acting(turn=turn).start("bash connect")
+                wait_for(lambda: sandbox.get(run)["stdout"], "the first attempt")
                 sandbox.post(f"turns/{turn}/end")
         finally:
             done.set()
@@ -172,10 +174,10 @@ def test_a_turn_s_processes_end_before_any_call_reopens_the_network(internet, wo
     assert internet.arrivals("tcp") == [f"{ALLOWED}:80"]
 
 
-KNOCKER = f"""
+CONNECT_LOOP = f"""
 import contextlib, socket, time
 
-def knock():
+def run():
     for _ in range(3000):
         with contextlib.suppress(OSError):
             socket.create_connection(("{ALLOWED}", 80)).close()
@@ -187,7 +189,7 @@ def knock():
 def strict(workspace):
     sandbox = Sandbox(workspace, ALLOWED)
     sandbox.config.patch("", {"end_processes_with_turn": True})
-    sandbox.put("files/knocker.py", data=KNOCKER.encode())
+    sandbox.put("files/connect_loop.py", data=CONNECT_LOOP.encode())
     return sandbox
 
 
@@ -198,7 +200,7 @@ def assert_only_a_later_run_gets_out(internet, sandbox):
 
 def test_a_cell_that_waits_when_its_turn_ends_never_runs(internet, strict):
     def submit():
-        code = "import knocker; print('started', flush=True); knocker.knock()"
+        code = "import connect_loop; print('started', flush=True); connect_loop.run()"
         body = {"language": "python", "code": code, "context": "main", "background": True}
         return f"runs/{strict.acting(turn='t').post('runs', body)['id']}"
 
@@ -214,7 +216,7 @@ def test_a_cell_that_waits_when_its_turn_ends_never_runs(internet, strict):
 def test_a_cell_s_thread_ends_with_its_turn_though_another_turn_began_the_context(internet, strict):
     strict.acting(turn="before").python("pass", context="main")
     strict.put("turns/t", {"protected": True})
-    code = "import knocker, threading; threading.Thread(target=knocker.knock).start()"
+    code = "import connect_loop, threading; threading.Thread(target=connect_loop.run).start()"
     run = strict.acting(turn="t").python(code, context="main")
     assert (run["status"], notices(run)[0]) == ("succeeded", "context_empty")
     strict.post("turns/t/end")
@@ -222,13 +224,13 @@ def test_a_cell_s_thread_ends_with_its_turn_though_another_turn_began_the_contex
 
 
 def test_a_run_that_is_starting_as_its_turn_ends_does_not_get_out(internet, strict):
-    strict.put("files/knock", data=f"curl -s http://{ALLOWED}/".encode())
+    strict.put("files/connect", data=f"curl -s http://{ALLOWED}/".encode())
     with ThreadPoolExecutor(1) as pool:
         for turn in map(str, range(6)):
             strict.post("stop")
             strict.put("attachments/slow-to-deliver", data=bytes(16 << 20))
             strict.put(f"turns/{turn}", {"protected": True})
-            run = pool.submit(strict.acting(turn=turn).run, "bash knock", expect=...)
+            run = pool.submit(strict.acting(turn=turn).run, "bash connect", expect=...)
             wait_for(lambda: strict.get(f"turns/{turn}")["runs"], "the run to be admitted")
             strict.post(f"turns/{turn}/end")
             reply = run.result()

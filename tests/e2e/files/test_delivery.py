@@ -5,7 +5,7 @@ import contextlib
 
 import pytest
 from support import Conversation, notices, output, wait_for
-from support.clients.e2b import NEWEST, Rented, Sdk
+from support.clients.e2b import NEWEST, E2bSandbox, Sdk
 from support.clients.websockets import Terminal
 from support.sandbox_state import MB, SECOND_H, await_state, state, write
 
@@ -141,7 +141,7 @@ def test_what_is_put_or_typed_or_written_by_a_tool_is_delivered_once(conversatio
 
 def test_what_e2bs_sdk_writes_is_delivered(daemon, workspace):
     with contextlib.closing(Sdk(daemon, NEWEST)) as sdk:
-        sandbox = Rented(sdk, workspace.as_role("member", "ann"))
+        sandbox = E2bSandbox(sdk, workspace.as_role("member", "ann"))
         sandbox.call("files.write", "/workspace/outputs/a.txt", "written")
         assert kept(sandbox) == [("a.txt", b"written")]
     workspace.delete()

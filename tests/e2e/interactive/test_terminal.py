@@ -114,10 +114,10 @@ def test_long_input_and_output_arrive_whole(conversation):
         for at in range(0, len(data), 500_000):
             terminal.type(data[at : at + 500_000])
 
-    typist = threading.Thread(target=paste)
-    typist.start()
+    sender = threading.Thread(target=paste)
+    sender.start()
     assert terminal.end()["exit_code"] == 0
-    typist.join()
+    sender.join()
     assert terminal.unread.startswith(data)
     assert conversation.sh("sha256sum < copy")[:64] == hashlib.sha256(data).hexdigest()
 

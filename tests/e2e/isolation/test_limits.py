@@ -16,7 +16,7 @@ FILL = {
 def limited(new_conversation):
     """limited(**resources) gives a conversation, and checks on a neighbour afterwards."""
     neighbour = new_conversation()
-    resident = neighbour.start(["sleep", "3000"])
+    sleeper = neighbour.start(["sleep", "3000"])
     made = []  # they are still at their limits then
 
     def make(**resources):
@@ -26,7 +26,7 @@ def limited(new_conversation):
     yield make
     run = neighbour.run("fallocate -l 20M room && head -c 1M /dev/zero | tee file | wc -c")
     assert (output(run), notices(run)) == (f"{1 << 20}\n", [])
-    assert neighbour.get(resident)["status"] == "running"
+    assert neighbour.get(sleeper)["status"] == "running"
 
 
 def test_a_run_is_in_its_sandboxs_cgroup_beneath_the_daemons_and_init_is_not(probe, conversation):

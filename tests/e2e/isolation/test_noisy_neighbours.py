@@ -6,15 +6,15 @@ import time
 
 import pytest
 from support import Conversation, host, notices, output, wait_for
-from support.load.noisy_neighbours import Noise
+from support.load.noisy_neighbours import NoisyNeighbours
 
 
 def test_a_quiet_conversation_is_served_beside_noisy_neighbours(new_daemon):
     daemon = new_daemon()
     workspace = daemon.new_workspace()
     quiet = Conversation(workspace)
-    noise = Noise(workspace, memory_mb=128, disk_mb=64, processes=24)
-    before = noise.processor_times()
+    neighbours = NoisyNeighbours(workspace, memory_mb=128, disk_mb=64, processes=24)
+    before = neighbours.processor_times()
 
     for number in range(10):
         run = quiet.run(f"echo {number} >>log; head -c 1M /dev/zero >outputs/{number}; wc -l <log")
@@ -24,8 +24,8 @@ def test_a_quiet_conversation_is_served_beside_noisy_neighbours(new_daemon):
         assert output(workspace.post("runs", {"argv": ["echo", str(number)]})) == f"{number}\n"
         daemon.admin.get("/readyz")
 
-    wait_for(lambda: all(now > before[name] for name, now in noise.processor_times().items()))
-    noise.end()
+    wait_for(lambda: all(now > before[name] for name, now in neighbours.processor_times().items()))
+    neighbours.end()
 
 
 @pytest.mark.vm

@@ -60,21 +60,21 @@ def test_a_snapshot_from_before_has_the_raised_size_and_a_lowered_one_takes_no_f
 def test_growing_a_disk_ends_no_program(new_conversation):
     """The kernel grows a mounted disk only for a daemon that has CAP_SYS_RESOURCE."""
     chat = new_conversation(resources={"disk_mb": 16})
-    resident = sandbox_state.resident(chat)
+    counter = sandbox_state.start_counter(chat)
     at_once = int(host.keeper_of(chat).status["CapEff"], 16) >> CAP_SYS_RESOURCE & 1
 
     raise_limits(chat, disk_mb=48)
     assert stated_size(chat) == (48 if at_once else 16)
     assert sandbox_state.count(chat) == 2
-    chat.post(f"{resident}/cancel")
-    chat.finish(resident)
+    chat.post(f"{counter}/cancel")
+    chat.finish(counter)
     assert stated_size(chat) == 48
 
 
 @pytest.mark.vm
 def test_raised_memory_processes_and_cores_reach_a_live_sandbox(new_conversation):
     chat = new_conversation(resources={"memory_mb": 64, "processes": 16, "cpu_cores": 0.5})
-    sandbox_state.resident(chat)
+    sandbox_state.start_counter(chat)
     hold = ["python3", "-Sc", "held = b'x' * (100 << 20)"]
     spawn = "import threading, time\nfor _ in range(30):\n"
     spawn += "    threading.Thread(target=time.sleep, args=[60], daemon=True).start()"

@@ -15,7 +15,7 @@ BRIEF_S = 0.05
 
 def test_after_ttl_s_it_is_frozen_with_its_memory_and_programs(new_conversation):
     chat, clock = new_conversation(ttl_s=BRIEF_S, busy_ttl_s=0), new_conversation()
-    sandbox_state.resident(chat)
+    sandbox_state.start_counter(chat)
     chat.start("while :; do :; done")
     assert sandbox_state.count(chat) == 2
 

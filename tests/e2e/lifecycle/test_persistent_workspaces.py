@@ -87,7 +87,7 @@ def test_attachments_follow_while_it_has_no_sandbox(new_conversation):
 
 def test_on_idle_pause_keeps_its_memory_and_saves_it_too(new_conversation):
     chat = new_conversation(**persistent(on_idle="pause"))
-    sandbox_state.resident(chat)
+    sandbox_state.start_counter(chat)
 
     await_state(chat, "paused")
     assert sandbox_state.inspected(chat)["saved_at"] and sandbox_state.count(chat) == 2
@@ -234,9 +234,9 @@ def test_a_save_gives_way_to_a_call_and_is_made_later(new_daemon, on_idle):
         lambda: chat.put("turns/next", {"snapshot": True}),
         lambda: chat.put("attachments/a", data=b"a"),
     ):
-        packer = wait_for(stall_a_save)
+        archiver = wait_for(stall_a_save)
         call()
-        wait_for(lambda packer=packer: packer.ended)
+        wait_for(lambda archiver=archiver: archiver.ended)
 
     workspace.patch("configs/kept", persistent(on_idle="destroy"))
     chat.sh("echo last >note")

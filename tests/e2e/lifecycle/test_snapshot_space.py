@@ -119,7 +119,7 @@ def stalled(folder):
 
 
 def test_calls_go_on_while_a_snapshot_is_taken(chat):
-    sandbox_state.resident(chat)
+    sandbox_state.start_counter(chat)
     chat.post("snapshots", {})
     with concurrent.futures.ThreadPoolExecutor() as pool:
         with stalled(series_of(chat.daemon)) as is_waiting:

@@ -32,7 +32,7 @@ def test_a_rollback_brings_back_files_and_packages_as_often_as_wanted(conversati
 
 
 def test_programs_go_on_through_a_snapshot_and_end_with_a_rollback(conversation):
-    background = sandbox_state.resident(conversation)
+    background = sandbox_state.start_counter(conversation)
     restore = f"snapshots/{conversation.post('snapshots', {})['id']}/restore"
     assert sandbox_state.count(conversation) == 2
 

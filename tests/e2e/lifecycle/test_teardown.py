@@ -78,7 +78,7 @@ def test_a_killed_launcher_ends_the_daemon_and_the_next_start_clears_up(busy):
 
 def test_a_killed_keeper_takes_only_its_own_sandbox_with_it(busy):
     neighbour = Conversation(busy.daemon.new_workspace())
-    resident = neighbour.start(["sleep", "3000"])
+    sleeper = neighbour.start(["sleep", "3000"])
     group = "/" + busy.keeper.status["NSpid"].split()[-1]
 
     def remains():
@@ -91,7 +91,7 @@ def test_a_killed_keeper_takes_only_its_own_sandbox_with_it(busy):
 
     run = busy.conversation.run("cat file")
     assert (output(run), notices(run)) == ("kept\n", ["sandbox_rebuilt"])
-    assert neighbour.get(resident)["status"] == "running"
+    assert neighbour.get(sleeper)["status"] == "running"
 
 
 def test_a_disk_that_is_marked_for_it_is_checked_and_keeps_its_files(new_daemon):

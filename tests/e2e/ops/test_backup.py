@@ -86,7 +86,7 @@ def test_running_and_paused_sandboxes_are_copied_at_one_moment_and_go_on(new_dae
     workspace = daemon.new_workspace()
     writing, paused = Conversation(workspace), Conversation(workspace)
     for chat in writing, paused:
-        sandbox_state.resident(chat)
+        sandbox_state.start_counter(chat)
         chat.sh("seq 300000 >numbers; echo installed >/opt/tool")
     paused.post("pause")
     writing.start("while :; do for file in a b; do echo >>$file; done; sleep 0.01; done")

@@ -76,11 +76,11 @@ def test_a_missing_template_is_named_and_the_host_is_still_tried(tmp_path):
 def test_the_doctor_leaves_a_running_daemon_alone(new_daemon):
     daemon = new_daemon("pool_size = 0")
     conversation = Conversation(daemon.new_workspace())
-    resident = conversation.start(["sleep", "3000"])
+    sleeper = conversation.start(["sleep", "3000"])
     done = doctor(daemon.state_dir, template_dir=str(daemon.directory / "none"))
 
     assert "A sandbox started" in done.stdout
-    assert conversation.get(resident)["status"] == "running"
+    assert conversation.get(sleeper)["status"] == "running"
     assert conversation.sh("echo served") == "served\n"
 
 

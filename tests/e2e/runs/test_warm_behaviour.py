@@ -10,7 +10,7 @@ from support.probe import await_warm
 
 _, *PARTS = re.split(r"(?m)^### (.*)\n", Path(__file__).with_name("warm_programs.txt").read_text())
 PROGRAMS = dict(zip(PARTS[::2], PARTS[1::2]))
-WITNESS = (
+NOTE_IF_FORKED = (
     "if __name__ == '__main__' and 'pandas' in __import__('sys').modules: "
     "__import__('os').mkdir('/tmp/was-forked')\n"
 )
@@ -28,10 +28,10 @@ def observe(conversation, source, as_file):
     for line in re.findall(r"(?m)^#\$ (.*)", source):
         conversation.sh(line)
     if as_file:
-        conversation.put(f"files/{quote(str(script))}", data=(WITNESS + source).encode())
+        conversation.put(f"files/{quote(str(script))}", data=(NOTE_IF_FORKED + source).encode())
         run = conversation.run(["python3", f"/workspace/{script}"], **fields)
     else:
-        run = conversation.python(WITNESS + source, **fields)
+        run = conversation.python(NOTE_IF_FORKED + source, **fields)
     seen = {name: run[name] for name in ("status", "exit_code", "signal")}
     for stream in "stdout", "stderr":
         seen[stream] = re.sub(r"/[\w./]+/run-\w+\.py", f"/workspace/{script}", run[stream])

@@ -101,16 +101,16 @@ def test_only_the_owner_downloads_such_a_file(ann, workspace):
 
 def test_e2b_gives_such_a_file_to_no_signed_url_and_only_to_its_owner(ann, workspace, daemon):
     backend = workspace.as_role("backend")
-    value, box = ann.set("KEY"), Envd(backend.acting("ann"))
-    box.conversation.sh("env >/tmp/env; echo harmless >/tmp/ok")
-    assert send(daemon, "GET", box.signed("/tmp/env"))["error_code"] == "holds_secret"
-    assert send(daemon, "GET", box.signed("/tmp/ok")).body == b"harmless\n"
+    value, envd = ann.set("KEY"), Envd(backend.acting("ann"))
+    envd.conversation.sh("env >/tmp/env; echo harmless >/tmp/ok")
+    assert send(daemon, "GET", envd.signed("/tmp/env"))["error_code"] == "holds_secret"
+    assert send(daemon, "GET", envd.signed("/tmp/ok")).body == b"harmless\n"
     assert "holds_secret" in str(workspace.items("audit", action="file.read"))
 
-    guest = Envd(backend, call(backend, "POST", f"/sandboxes/{box.id}/connect", {}).json)
+    guest = Envd(backend, call(backend, "POST", f"/sandboxes/{envd.id}/connect", {}).json)
     assert guest.read("/tmp/env")["error_code"] == "holds_secret"
     assert guest.read("/tmp/ok").body == b"harmless\n"
-    assert value.encode() in box.read("/tmp/env").body
+    assert value.encode() in envd.read("/tmp/env").body
 
 
 def test_others_download_a_file_too_large_to_search_only_where_no_value_was_given(new_daemon):

@@ -188,7 +188,7 @@ def test_system_packages_are_one_layer_that_follows_the_skills(daemon, config):
 
 
 @pytest.mark.parametrize(
-    "files, front, words",
+    "files, front_matter, words",
     [
         ({"requirements.txt": "lib==9"}, "", "No matching distribution found for lib==9"),
         ({"requirements.txt": "broken", "a.py": "import broken"}, "", "absent_library"),
@@ -198,8 +198,8 @@ def test_system_packages_are_one_layer_that_follows_the_skills(daemon, config):
     ],
     ids=["version", "import", "host", "package", "option"],
 )
-def test_a_failure_has_its_reason(config, files, front, words):
-    failed = config.attempt("tool", files, front)
+def test_a_failure_has_its_reason(config, files, front_matter, words):
+    failed = config.attempt("tool", files, front_matter)
     assert failed["status"] == "failed" and words in failed["reason"], config.log("tool")
 
 

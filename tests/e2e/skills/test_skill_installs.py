@@ -75,8 +75,10 @@ def test_only_an_import_that_is_sure_to_run_fails_a_skill(config):
     assert "Warning: tests/test_main.py imports absent_d" in config.log("lenient")
 
     files = {"scripts/a.py": "import absent_e.sub\n", "scripts/b.mjs": "import x from '@no/f/g';\n"}
-    front = "metadata:\n  other:\n    requires: {bins: [git, absent-h], anyBins: [nope, curl]}\n"
-    failed = config.attempt("strict", files, front)
+    front_matter = (
+        "metadata:\n  other:\n    requires: {bins: [git, absent-h], anyBins: [nope, curl]}\n"
+    )
+    failed = config.attempt("strict", files, front_matter)
     assert failed["status"] == "failed" and failed["active_version"] is None
     assert failed["reason"].split("; ") == [
         "the program absent-h is required, and not installed",

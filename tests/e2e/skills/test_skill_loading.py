@@ -223,11 +223,13 @@ def beside(files):
     return tar_of({"tool/SKILL.md": CLEAN} | files)
 
 
-def with_front(front):
-    return zip_of({"SKILL.md": skill_md("tool", front)})
+def with_front_matter(front_matter):
+    return zip_of({"SKILL.md": skill_md("tool", front_matter)})
 
 
-LAUGHS = "a0: &a0 [ha]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
+YAML_BOMB = "a0: &a0 [ha]\n" + "".join(
+    f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)
+)
 
 
 def endlessly_sparse():
@@ -267,14 +269,14 @@ REFUSALS = {
     "513 MB": (claiming(513 << 20), LARGE, "512 MB"),
     "more than it states": (claiming(100), DAMAGED, "size"),
     "long SKILL.md": (zip_of({"SKILL.md": CLEAN + "x" * (1 << 20)}), LARGE, "1 MB"),
-    "aliases": (with_front(LAUGHS), YAML, "expands"),
+    "aliases": (with_front_matter(YAML_BOMB), YAML, "expands"),
     "aliases in invalid YAML": (
-        with_front("x: y: z\n" + f"m: {{{LAUGHS.replace(chr(10), ', ')}}}\n"),
+        with_front_matter("x: y: z\n" + f"m: {{{YAML_BOMB.replace(chr(10), ', ')}}}\n"),
         YAML,
         "expands",
     ),
-    "alias within itself": (with_front("a: &a [*a]\n"), YAML, "without end"),
-    "deep YAML": (with_front(f"a: {'[' * 50000}\n"), YAML, "deep"),
+    "alias within itself": (with_front_matter("a: &a [*a]\n"), YAML, "without end"),
+    "deep YAML": (with_front_matter(f"a: {'[' * 50000}\n"), YAML, "deep"),
     "cut short": (zip_of(FILES)[:-30], DAMAGED, "cut short"),
     "tar.gz cut short": (tar_of(FILES)[:60], DAMAGED, "cut short"),
     "tar.xz cut short": (tar_of(FILES, "xz")[:60], DAMAGED, "cut short"),
@@ -312,8 +314,10 @@ def test_a_file_that_tar_was_given_twice_is_there_once(workspace, tmp_path):
 
 
 def test_aliases_within_the_limit_are_read(workspace):
-    front = "metadata:\n  a: &needs {requires: {env: [KEY]}}\n  b: {<<: *needs, primaryEnv: MAIN}\n"
-    keys = add_skill(workspace, with_front(front))["keys"]
+    front_matter = (
+        "metadata:\n  a: &needs {requires: {env: [KEY]}}\n  b: {<<: *needs, primaryEnv: MAIN}\n"
+    )
+    keys = add_skill(workspace, with_front_matter(front_matter))["keys"]
     assert [key["name"] for key in keys] == ["KEY", "MAIN"]
 
 

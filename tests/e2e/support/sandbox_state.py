@@ -51,7 +51,7 @@ def write(megabytes, name="big"):
     return f"head -c {megabytes}M /dev/zero >{name}"
 
 
-def resident(conversation, **fields):
+def start_counter(conversation, **fields):
     """Leaves a program that has counted to 1 in its memory; see count()."""
     conversation.sh("mkfifo /tmp/ask /tmp/answer")
     loop = "n=1; while read _ </tmp/ask; do n=$((n+1)); echo $n >/tmp/answer; done"
@@ -59,7 +59,7 @@ def resident(conversation, **fields):
 
 
 def count(conversation):
-    """Has the resident program count on."""
+    """Has the program of start_counter() count on."""
     return int(conversation.sh("echo >/tmp/ask; cat /tmp/answer"))
 
 

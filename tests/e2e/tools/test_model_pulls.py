@@ -113,11 +113,11 @@ def test_the_companys_policy_for_pulls_holds_too(internet, daemon_with):
 
 def test_the_rules_that_e2b_gave_a_sandbox_hold(workspace):
     sandbox = Sandbox(workspace, "allowed.test", "neighbour.test")
-    with conversation_for("e2b", sandbox) as rented:
-        pull(rented, ONWARD)
-        rented.call("updateNetwork", {"allowOut": ["allowed.test"], "denyOut": ["0.0.0.0/0"]})
-        is_refused(rented, ONWARD, "rules that this sandbox was given")
-        pull(rented, FILE)
+    with conversation_for("e2b", sandbox) as e2b_sandbox:
+        pull(e2b_sandbox, ONWARD)
+        e2b_sandbox.call("updateNetwork", {"allowOut": ["allowed.test"], "denyOut": ["0.0.0.0/0"]})
+        is_refused(e2b_sandbox, ONWARD, "rules that this sandbox was given")
+        pull(e2b_sandbox, FILE)
 
 
 @pytest.mark.parametrize("allowed, links", [(["allowed.test"], []), ([], [FILE])])

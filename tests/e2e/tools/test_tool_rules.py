@@ -93,7 +93,9 @@ def test_an_mcp_client_waits_for_the_decision(workspace, new_conversation):
         calls = [tool_call("publish_file", path="a.txt")]
         session = pool.submit(mcp_session, ann, calls, "sdk", ann.id)
         waiting = wait_for(
-            lambda: session.done() or ann.items("runs", status="awaiting_approval"), "a hold", 90
+            lambda: session.done() or ann.items("runs", status="awaiting_approval"),
+            "a waiting run",
+            90,
         )
         assert ann.items("links") == []
         ann.post(f"runs/{waiting[0]['id']}/approval", {"decision": "approve"})

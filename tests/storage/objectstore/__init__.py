@@ -2,14 +2,14 @@
 
 from .files import (
     QUICK,
-    Belongings,
+    StoredFiles,
     alcove,
     attach,
     has,
     local_files,
     persistent,
+    prepare_copy,
     succeeds,
-    twin_of,
 )
 from .relay import Relay
 from .seaweed import ACCESS_KEY, PIECE, SECRET_KEY, Bucket, Seaweed
@@ -19,15 +19,15 @@ __all__ = [
     "PIECE",
     "QUICK",
     "SECRET_KEY",
-    "Belongings",
     "Bucket",
     "Relay",
     "Seaweed",
+    "StoredFiles",
     "alcove",
     "attach",
     "has",
     "local_files",
     "persistent",
+    "prepare_copy",
     "succeeds",
-    "twin_of",
 ]

@@ -32,8 +32,8 @@ def has(client, path, data):
 
 
 def local_files(daemon):
-    shelves = (daemon.state_dir / "data" / shelf for shelf in ("blobs", "workspaces"))
-    return [path for shelf in shelves for path in shelf.iterdir()]
+    areas = (daemon.state_dir / "data" / area for area in ("blobs", "workspaces"))
+    return [path for area in areas for path in area.iterdir()]
 
 
 def alcove(daemon, command, *arguments):
@@ -49,13 +49,13 @@ def succeeds(done):
     return done.stdout
 
 
-def twin_of(daemon, twin):
+def prepare_copy(daemon, duplicate):
     """Readies a daemon that has not started for a copy of the other's state."""
-    twin.admin = Client(twin, daemon.admin.key)
-    return twin
+    duplicate.admin = Client(duplicate, daemon.admin.key)
+    return duplicate
 
 
-class Belongings:
+class StoredFiles:
     """An attachment, an artifact, a link, a skill and a saved workspace."""
 
     COUNT = 5

@@ -61,9 +61,9 @@ class Bucket:
             found |= self.objects(key + "/") if entry["Mode"] >> 31 else {key: entry["FileSize"]}
         return found
 
-    def pieces(self, shelf=""):
+    def pieces(self, area=""):
         """The keys of all but the daemons' marks, or of "blobs" or "workspaces", in order."""
-        return sorted(k for k in self.objects() if f"/{shelf}" in k and not k.endswith("/mark"))
+        return sorted(k for k in self.objects() if f"/{area}" in k and not k.endswith("/mark"))
 
     def read(self, key):
         return self._filer("GET", self._root + key)

@@ -17,7 +17,7 @@ def disks_snapshots_and_skills_on_a_node_are_found_again(server, workspace):
     team.put("configs/worker", {"network": {"default": "allow_public"}})
     connection = {"url": node.url, "key": team.as_role("backend").key, "timeout_s": 20}
     workspace.put("configs/far", {"type": "e2b", "template": "worker", "connection": connection})
-    add(workspace, "remote", "converter; echo $ORIGIN", front=NEEDS_CONVERTER)
+    add(workspace, "remote", "converter; echo $ORIGIN", front_matter=NEEDS_CONVERTER)
     install(workspace, "far", "remote")
     stopped, running = Conversation(workspace), Conversation(workspace)
     stopped.sh("echo first >note")

@@ -18,7 +18,7 @@ for headers in {"X-Key": os.environ["BOUND"]}, {}:
 def secrets_reach_their_runs_and_are_masked(server, workspace):
     workspace.put("configs/office", {})
     needs = "metadata: {any: {requires: {env: [API_KEY]}}}\n"
-    add(workspace, "weather", "echo $API_KEY", front=needs)
+    add(workspace, "weather", "echo $API_KEY", front_matter=needs)
     install(workspace, "office", "weather")
     shared, hers, for_all = "the workspace's", "Anns Geheimnis ü", "two\nlines of hers"
     workspace.put("configs/office/skills/weather/secrets/API_KEY", {"value": shared})

@@ -9,9 +9,9 @@ from . import stored_since
 NEEDS_CONVERTER = "metadata: {any: {install: [{kind: apt, package: converter}]}}\n"
 
 
-def add(workspace, name, says, files=None, front=""):
+def add(workspace, name, says, files=None, front_matter=""):
     """Its script `say` runs the shell line `says`."""
-    own = {"SKILL.md": skill_md(name, front), "scripts/say.sh": f"{says}\n"}
+    own = {"SKILL.md": skill_md(name, front_matter), "scripts/say.sh": f"{says}\n"}
     add_skill(workspace, own | (files or {}))
 
 
@@ -94,7 +94,7 @@ def conversations_and_turns_keep_their_older_image(server, workspace):
 @stored_since("91ab6e8")
 def system_packages_stay_beneath_a_disks_own_changes(server, workspace):
     workspace.put("configs/office", {})
-    add(workspace, "convert", "converter", front=NEEDS_CONVERTER)
+    add(workspace, "convert", "converter", front_matter=NEEDS_CONVERTER)
     install(workspace, "office", "convert")
     chat = Conversation(workspace)
     chat.sh("echo 'echo changed' >>/usr/bin/converter")

@@ -60,7 +60,7 @@ def _frame(response):
     return flags, response.read(length)
 
 
-class Prober:
+class RawClient:
     def __init__(self, daemon):
         self.daemon = daemon
         self._socket = None

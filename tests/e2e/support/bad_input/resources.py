@@ -9,8 +9,8 @@ NEEDS = "metadata:\n  anything:\n    envVars:\n      - {name: KEY, required: fal
 VALUE = {"value": "a-secret-value"}
 
 
-class Things:
-    """An attribute with the name of a path parameter gives the id of such a thing."""
+class Resources:
+    """An attribute with the name of a path parameter gives the id of such a resource."""
 
     user, file, tool = "ann", "icon.svg", "list_files"
 
@@ -57,13 +57,13 @@ class Things:
         return self.home.put("installer-models/m", model)["id"]
 
     @cached_property
-    def spare_skill(self):
+    def uninstalled_skill(self):
         files = {"SKILL.md": skill_md("s", NEEDS), "a": "text", "scripts/say.sh": "echo\n"}
         return add_skill(self.home, files)["name"]
 
     @cached_property
     def skill(self):
-        path = f"configs/{self.config}/skills/{self.spare_skill}"
+        path = f"configs/{self.config}/skills/{self.uninstalled_skill}"
         installed = self.home.put(path, {}, query={"wait_s": 170})
         assert installed["status"] == "ready", installed
         return "s"

@@ -69,7 +69,7 @@ class Sdk:
         return outcome.get("value")
 
 
-class Rented(Conversation):
+class E2bSandbox(Conversation):
     """A sandbox that an SDK has made, and the conversation that it is."""
 
     def __init__(self, sdk, client, template="base", **options):

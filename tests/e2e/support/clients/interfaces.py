@@ -3,7 +3,7 @@
 import contextlib
 
 from ..client import quote
-from .e2b import NEWEST, Rented, Sdk
+from .e2b import NEWEST, E2bSandbox, Sdk
 from .npm import run_client
 
 
@@ -32,22 +32,22 @@ def by_mcp(conversation, command):
     return not result["isError"], result["content"][0]["text"]
 
 
-def by_e2b(rented, command):
-    outcome = rented.attempt("commands.run", command)
+def by_e2b(e2b_sandbox, command):
+    outcome = e2b_sandbox.attempt("commands.run", command)
     if "error" in outcome:
         return False, outcome.get("stdout", "") + outcome["message"]
     return True, outcome["value"]["stdout"]
 
 
 @contextlib.contextmanager
-def conversation_for(face, conversation):
+def conversation_for(interface, conversation):
     """E2B's SDK makes a conversation of its own, which gets this one's configuration and user."""
-    if face != "e2b":
+    if interface != "e2b":
         yield conversation
         return
     with contextlib.closing(Sdk(conversation.daemon, NEWEST)) as sdk:
-        yield Rented(sdk, conversation, conversation.get()["config"])
+        yield E2bSandbox(sdk, conversation, conversation.get()["config"])
 
 
 # By the name that the audit gives each.
-FACES = {"tool": by_tool, "mcp": by_mcp, "e2b": by_e2b}
+INTERFACES = {"tool": by_tool, "mcp": by_mcp, "e2b": by_e2b}

@@ -10,7 +10,7 @@ FORK = (
     '$SIG{CHLD} = "IGNORE"; $first = $$; while (1) { fork; exit if $$ != $first && rand 100 < 1 }'
 )
 # What each runs, and the notice that shows that it reached its limit.
-NOISES = {
+WORKLOADS = {
     "fork": (["perl", "-e", FORK], "process_limit"),
     "allocate": ("while :; do tail /dev/zero; echo again; done", "memory_limit"),
     "spin": ("for _ in 1 2 3 4; do while :; do :; done & done; wait", None),
@@ -19,14 +19,14 @@ NOISES = {
 }
 
 
-class Noise:
+class NoisyNeighbours:
     def __init__(self, workspace, **resources):
         workspace.put("configs/noisy", {"resources": resources, "ttl_s": LONGEST_S})
-        self.chats = {name: Conversation(workspace, name) for name in NOISES}
+        self.chats = {name: Conversation(workspace, name) for name in WORKLOADS}
         self.runs = {}
         for name, chat in self.chats.items():
             chat.put("", {"config": "noisy"})
-            self.runs[name] = chat.start(NOISES[name][0], timeout_s=LONGEST_S)
+            self.runs[name] = chat.start(WORKLOADS[name][0], timeout_s=LONGEST_S)
         wait_for(self._at_their_limits, "the neighbours to reach their limits", LONGEST_S / 4)
 
     def _run(self, name):
@@ -55,5 +55,5 @@ class Noise:
         for name, chat in self.chats.items():
             run = chat.post(f"{self.runs[name]}/cancel")
             assert run["status"] == "cancelled", (name, run["status"], run["notices"])
-            assert NOISES[name][1] in [None, *notices(run)], (name, run["notices"])
+            assert WORKLOADS[name][1] in [None, *notices(run)], (name, run["notices"])
             chat.delete()

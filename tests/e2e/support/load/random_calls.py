@@ -55,7 +55,7 @@ class Chat:
     told_of_loss: bool = False
 
 
-class Excused(Exception):
+class AllowedFailure(Exception):
     """The call failed, as the model allows."""
 
 
@@ -87,16 +87,16 @@ class Model:
         code = reply["code"] if reply.status >= 400 else None
         assert code == "conversation_deleted" or not deleted_before, reply
         if code == "conversation_deleted" and chat.deletion.began < NEVER:
-            raise Excused
+            raise AllowedFailure
         if code in {*also, *self.excused} or (code == "sandbox_gone" and disturbed):
-            raise Excused
+            raise AllowedFailure
         assert not code, f"{method} {chat.client.id}/{path}: {reply}"
         if path == "runs":
             chat.told_of_loss |= "fresh_sandbox" in notices(reply)
             whole = reply["status"] == "succeeded" and not self._lost_its_result(reply)
             assert whole or disturbed or self.excused, reply
             if not whole:
-                raise Excused
+                raise AllowedFailure
         return reply
 
     def _lost_its_result(self, run):
@@ -111,10 +111,10 @@ class Model:
         yield path
         span.ended = self.now()
 
-    def make(self, dice, config=None):
+    def make(self, rng, config=None):
         if len(self.chats) < MOST_CHATS:
             client = Conversation(self.workspace, f"c{self.now()}")
-            chat = Chat(client, config or dice.choice(list(CONFIGS)))
+            chat = Chat(client, config or rng.choice(list(CONFIGS)))
             self._call(chat, "PUT", "", {"config": chat.config})
             self.chats.append(chat)
 
@@ -161,13 +161,13 @@ class Model:
         finally:
             span.ended = self.now()
 
-    def fork(self, parent, dice):
+    def fork(self, parent, rng):
         if len(self.chats) >= MOST_CHATS:
-            raise Excused
+            raise AllowedFailure
         began = self.now()
         child = Chat(Conversation(self.workspace, f"c{began}"), parent.config, told_of_loss=True)
         wanted = {"conversation": child.client.id}
-        if dice.random() < 0.3:
+        if rng.random() < 0.3:
             taken = self._call(parent, "POST", "snapshots", {}, also=["too_many_snapshots"])
             wanted["snapshot"] = taken["id"]
         self._call(
@@ -184,11 +184,11 @@ class Model:
 
     def delete(self, chat, _):
         if len(self.chats) <= len(CONFIGS):
-            raise Excused
+            raise AllowedFailure
         try:
             self.chats.remove(chat)
         except ValueError:
-            raise Excused from None
+            raise AllowedFailure from None
         chat.deletion.began = self.now()
         self._call(chat, "DELETE")
         chat.deletion.ended = self.now()
@@ -216,24 +216,24 @@ class Model:
         assert all(chat.files[path].ended > newest for path in found), what
         chat.lost_files = True
 
-    def _step(self, dice):
-        chat = dice.choice(self.chats.copy())
+    def _step(self, rng):
+        chat = rng.choice(self.chats.copy())
         calls = {self.run: 4, self.look: 4, self.upload: 3, self.attach: 2, self.produce: 2}
         calls |= {self.pause: 2, self.stop: 2, self.resume: 1, self.fork: 2, self.delete: 1}
         calls |= {self.make: 1, self.set: 1}
-        (call,) = dice.choices(list(calls), list(calls.values()))
-        with contextlib.suppress(Excused):
-            call(dice) if call in (self.make, self.set) else call(chat, dice)
+        (call,) = rng.choices(list(calls), list(calls.values()))
+        with contextlib.suppress(AllowedFailure):
+            call(rng) if call in (self.make, self.set) else call(chat, rng)
             self.done.add(call.__name__)
-        if dice.random() < 0.1:
-            self._halt.wait(dice.random() * 0.2)  # people pause too, which lets deadlines pass
+        if rng.random() < 0.1:
+            self._halt.wait(rng.random() * 0.2)  # people pause too, which lets deadlines pass
 
     def _work(self, seed, steps):
-        dice = random.Random(seed)
+        rng = random.Random(seed)
         try:
             for _ in range(steps):
                 if not self._halt.is_set():
-                    self._step(dice)
+                    self._step(rng)
         except (ConnectionError, http.client.HTTPException):
             if not self.dying:
                 raise

@@ -65,7 +65,7 @@ class EchoClient:
 
     _CODE = """if True:
         import os, socket, ssl, sys, time
-        host, port, path, named, cue = sys.argv[1:]
+        host, port, path, named, signal_file = sys.argv[1:]
         echo = socket.create_connection((host, int(port)))
         if port == "443":
             echo = ssl.create_default_context().wrap_socket(echo, server_hostname=named)
@@ -74,15 +74,15 @@ class EchoClient:
             echo.sendall(f"GET {path} HTTP/1.1\\r\\nHost: {named}\\r\\n{upgrade}".encode())
         assert echo.recv(999).startswith((b"220", b"HTTP/1.1 101"))
         print("open", flush=True)
-        while not os.path.exists(cue):
+        while not os.path.exists(signal_file):
             time.sleep(0.01)
         echo.sendall(b"again")
         assert echo.recv(99) == b"again"
     """
 
     def __init__(self, conversation, host, port=ECHO_PORT, path="", named=None):
-        self.conversation, self.cue, self.ended = conversation, uuid.uuid4().hex, None
-        arguments = [host, str(port), path, named or host, self.cue]
+        self.conversation, self.signal_file, self.ended = conversation, uuid.uuid4().hex, None
+        arguments = [host, str(port), path, named or host, self.signal_file]
         self.run = conversation.start(["python3", "-IS", "-c", self._CODE, *arguments])
 
         def opened():
@@ -94,6 +94,6 @@ class EchoClient:
 
     def is_open(self):
         """Ends the run."""
-        self.conversation.put(f"files/{self.cue}", data=b"")
+        self.conversation.put(f"files/{self.signal_file}", data=b"")
         self.ended = self.conversation.finish(self.run).json
         return self.ended["status"] == "succeeded"

@@ -2,7 +2,7 @@
 A second Alcove as a node, on the "server" of internet.py. The daemon under test is on a machine of
 its own, whose only way out is the link to the node:
 
-    "front" 198.51.100.1 ── link ── 198.51.100.2 "server" ── "internet"
+    "daemon" 198.51.100.1 ── link ── 198.51.100.2 "server" ── "internet"
 """
 
 import contextlib
@@ -19,21 +19,21 @@ NODE = "198.51.100.2"
 OPEN_NETWORK = {"default": "allow_public", "allow": [PRIVATE]}
 
 
-class Farm(Internet):
+class NodeNetwork(Internet):
     node_address = NODE
 
     def __init__(self, directory):
         super().__init__(directory)
-        self._front = self._new_namespace()
+        self._daemon = self._new_namespace()
         self._ports = iter(range(8640, 9640))
         peer = f"/proc/{os.getpid()}/fd/{self._server.fileno()}"
-        _ip(self._front, f"link add link0 type veth peer name link0 netns {peer}")
-        for namespace, number in ((self._front, 1), (self._server, 2)):
+        _ip(self._daemon, f"link add link0 type veth peer name link0 netns {peer}")
+        for namespace, number in ((self._daemon, 1), (self._server, 2)):
             address = f"address add 198.51.100.{number}/24 dev link0"
             _ip(namespace, "link set lo up", address, "link set link0 up")
 
-    def at_front(self):
-        return _inside(self._front)
+    def at_daemon(self):
+        return _inside(self._daemon)
 
     def free_port(self):
         return next(self._ports)
@@ -41,7 +41,7 @@ class Farm(Internet):
     @contextlib.contextmanager
     def link_cut(self):
         """Packets vanish, as when a cable is pulled far away: nothing is refused or reset."""
-        ends = ((self._front, NODE), (self._server, "198.51.100.1"))
+        ends = ((self._daemon, NODE), (self._server, "198.51.100.1"))
         for namespace, other in ends:
             _ip(namespace, f"neigh replace {other} lladdr 02:00:00:00:00:99 dev link0")
         try:
@@ -54,24 +54,24 @@ class Farm(Internet):
 class Node(Daemon):
     """It keeps its address over a restart. `team` is its administrator, in the key's workspace."""
 
-    def __init__(self, farm, directory, config=""):
+    def __init__(self, node_network, directory, config=""):
         super().__init__(
-            directory, f"{config}[gateway]\nca_file = {json.dumps(str(farm.ca_file))}\n"
+            directory, f"{config}[gateway]\nca_file = {json.dumps(str(node_network.ca_file))}\n"
         )
-        self.farm = farm
-        listen = f"{farm.node_address}:{farm.free_port()}"
-        self.wrapper = [*farm.wrapper, "sh", "-c", f'exec "$@" --listen {listen}', "-"]
+        self.node_network = node_network
+        listen = f"{node_network.node_address}:{node_network.free_port()}"
+        self.wrapper = [*node_network.wrapper, "sh", "-c", f'exec "$@" --listen {listen}', "-"]
         self.team = self.key = None
 
     def http_connection(self, timeout_s):
         """From its own machine, so that it can be asked while the link is cut."""
         connection = super().http_connection(timeout_s)
-        with self.farm.at_server():
+        with self.node_network.at_server():
             connection.connect()
         return connection
 
     def start(self):
-        with self.farm.at_server():
+        with self.node_network.at_server():
             super().start()
         if self.team is None:
             self.team = self.admin.within("default")

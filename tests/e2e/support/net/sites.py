@@ -61,7 +61,7 @@ def _tarball():
     return packed.getvalue()
 
 
-def _pump(source, sink):
+def _copy_stream(source, sink):
     with contextlib.suppress(OSError):
         while data := source.recv(65536):
             sink.sendall(data)
@@ -217,9 +217,9 @@ class _Proxy(_Pages):
         with socket.create_connection((address, int(port))) as far:
             early = far.recv(len(BANNER)) if int(port) == ECHO_PORT else b""
             self.wfile.write(b"HTTP/1.1 200 Connection established\r\n\r\n" + early)
-            upward = threading.Thread(target=_pump, args=(self.connection, far), daemon=True)
+            upward = threading.Thread(target=_copy_stream, args=(self.connection, far), daemon=True)
             upward.start()
-            _pump(far, self.connection)
+            _copy_stream(far, self.connection)
             upward.join()
 
 

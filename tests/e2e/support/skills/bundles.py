@@ -13,9 +13,9 @@ class Link(typing.NamedTuple):
     target: str
 
 
-def skill_md(name, front="", body="Follow these steps.\n"):
-    """`front` is more lines of front matter."""
-    return f"---\nname: {name}\ndescription: Use it for {name}.\n{front}---\n{body}"
+def skill_md(name, front_matter="", body="Follow these steps.\n"):
+    """`front_matter` follows the name and the description."""
+    return f"---\nname: {name}\ndescription: Use it for {name}.\n{front_matter}---\n{body}"
 
 
 def _as_bytes(contents):

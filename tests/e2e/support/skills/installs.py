@@ -14,18 +14,18 @@ class Config:
         self.api = workspace.at(f"configs/{self.id}")
         self.api.put("", settings)
 
-    def add(self, name, files=None, front=""):
+    def add(self, name, files=None, front_matter=""):
         """Adds a skill to the catalogue, or a new version of it."""
-        return add_skill(self.workspace, {"SKILL.md": skill_md(name, front)} | (files or {}))
+        return add_skill(self.workspace, {"SKILL.md": skill_md(name, front_matter)} | (files or {}))
 
-    def attempt(self, name, files=None, front="", **wishes):
+    def attempt(self, name, files=None, front_matter="", **wishes):
         """Adds it if there are files, and gives the installation once the attempt has ended."""
         if files is not None:
-            self.add(name, files, front)
+            self.add(name, files, front_matter)
         return self.api.put(f"skills/{name}", wishes, query={"wait_s": 170}).json
 
-    def install(self, name, files=None, front="", **wishes):
-        installed = self.attempt(name, files, front, **wishes)
+    def install(self, name, files=None, front_matter="", **wishes):
+        installed = self.attempt(name, files, front_matter, **wishes)
         assert installed["status"] == "ready", f"{installed}\n{self.log(name)}"
         return installed
 
