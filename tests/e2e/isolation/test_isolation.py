@@ -8,7 +8,8 @@ import uuid
 
 import pytest
 from support import Conversation, host, wait_for
-from support.probe import PATIENCE_S, cold
+from support.probe import cold
+from support.waiting import PATIENCE_S
 
 pytestmark = [pytest.mark.vm, pytest.mark.smoke]
 

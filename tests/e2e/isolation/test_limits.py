@@ -2,7 +2,7 @@
 
 import pytest
 from support import host, notices, output
-from support.probe import SLOWNESS
+from support.waiting import SLOWNESS
 
 pytestmark = [pytest.mark.vm, pytest.mark.smoke]
 

@@ -2,7 +2,7 @@
 
 import pytest
 from support import Conversation, host, notices, output, wait_for
-from support.probe import PATIENCE_S
+from support.waiting import PATIENCE_S
 
 pytestmark = [pytest.mark.vm, pytest.mark.threads]
 

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 from support import Conversation, host, notices, output, wait_for
-from support.probe import PATIENCE_S
+from support.waiting import PATIENCE_S
 
 pytestmark = pytest.mark.vm
 

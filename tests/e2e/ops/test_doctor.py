@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from support import BINARY, Conversation, host, wait_for
-from support.probe import PATIENCE_S
+from support.waiting import PATIENCE_S
 
 
 def after(mounts):

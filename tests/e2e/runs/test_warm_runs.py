@@ -7,7 +7,8 @@ import sys
 import pytest
 from support import Conversation, host, wait_for
 from support.daemon import ROOT
-from support.probe import PATIENCE_S, await_warm, warm
+from support.probe import await_warm, warm
+from support.waiting import PATIENCE_S
 
 pytestmark = pytest.mark.smoke
 

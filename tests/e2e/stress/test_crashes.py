@@ -8,8 +8,8 @@ import time
 
 from support import host, sandbox_state, wait_for
 from support.load import random_calls
-from support.probe import PATIENCE_S
 from support.volume import small_volume
+from support.waiting import PATIENCE_S
 
 KILLS = int(os.environ.get("ALCOVE_TEST_KILLS", "3"))
 OUT_OF_SPACE = {"no_space", "no_capacity", "workspace_unavailable"}

@@ -4,9 +4,7 @@ import json
 import textwrap
 
 from .conversation import output
-from .waiting import PATIENCE_S, SLOWNESS, wait_for
-
-__all__ = ["PATIENCE_S", "SLOWNESS", "Probe", "await_warm", "cold", "warm"]
+from .waiting import PATIENCE_S, wait_for
 
 _PRELUDE = '''
 import errno, json, os, sys

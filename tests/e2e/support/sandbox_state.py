@@ -3,8 +3,7 @@
 import contextlib
 import datetime
 
-from .probe import PATIENCE_S
-from .waiting import wait_for
+from .waiting import PATIENCE_S, wait_for
 
 MB = 1 << 20
 SECOND_H = 1 / 3600

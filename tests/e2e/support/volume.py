@@ -7,8 +7,7 @@ import pathlib
 import struct
 import subprocess
 
-from .probe import PATIENCE_S
-from .waiting import wait_for
+from .waiting import PATIENCE_S, wait_for
 
 EXT4_IOC_SHUTDOWN = 0x8004587D
 NO_LOG_FLUSH = 2

@@ -9,7 +9,7 @@ import pathlib
 import subprocess
 
 from ..daemon import ROOT
-from ..probe import PATIENCE_S
+from ..waiting import PATIENCE_S
 
 TEMPLATES = pathlib.Path(os.environ.get("ALCOVE_TEMPLATE_DIR", "/var/cache/alcove/templates"))
 
