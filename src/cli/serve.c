@@ -26,6 +26,7 @@
 #include "alcove/service/daemon/folders.h"
 #include "alcove/service/daemon/options.h"
 #include "alcove/service/daemon/privdrop.h"
+#include "alcove/service/daemon/service.h"
 #include "alcove/service/tenancy/key.h"
 #include "alcove/store/crypto/keyring.h"
 #include "cli/cli.h"

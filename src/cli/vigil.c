@@ -6,6 +6,7 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
+#include "alcove/service/daemon/service.h"
 #include "alcove/service/runs/run.h"
 
 #define LOOK_EVERY_MS 20

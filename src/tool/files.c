@@ -7,11 +7,8 @@
 #include "alcove/base/text.h"
 #include "alcove/mask/mask.h"
 #include "alcove/service/core/audit.h"
-#include "alcove/service/files/link.h"
 #include "alcove/service/files/workdir_file.h"
 #include "alcove/service/lifecycle/output_delivery.h"
-#include "alcove/service/network/url_download.h"
-#include "alcove/service/outputs/artifact.h"
 #include "alcove/tool/tool.h"
 #include "tool/result_text.h"
 #include "tool/secrets.h"
@@ -304,7 +301,7 @@ static int change_alone(change_fn *change, struct toolbox *box, const json_t *ar
     if (!file)
         return -1;
 
-    LOCK(&file->lease.slot->editing);
+    LOCK(slot_edit_lock(file->lease.slot));
 
     return change(box, file, arguments, result, err);
 }

@@ -7,6 +7,7 @@
 #include "alcove/service/files/workdir_file.h"
 #include "alcove/service/lifecycle/protect.h"
 #include "alcove/service/network/url_download.h"
+#include "alcove/service/tenancy/conversation.h"
 #include "alcove/tool/tool.h"
 #include "tool/result_text.h"
 

@@ -8,6 +8,7 @@
 #include "alcove/service/catalog/skill_available.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/execution/run_admit.h"
+#include "alcove/service/execution/run_show.h"
 #include "alcove/service/lifecycle/protect.h"
 #include "alcove/service/slots/slot.h"
 #include "alcove/service/tenancy/conversation.h"

@@ -14,6 +14,7 @@
 #include "alcove/service/admin/audit_read.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/daemon/options.h"
+#include "alcove/service/daemon/service.h"
 #include "alcove/service/tenancy/key.h"
 #include "alcove/service/tenancy/run_permission.h"
 

@@ -12,7 +12,7 @@
 #define RESTED_AT 1300000
 #define HOUR_MS 3600000
 
-static struct expiry persistent(const char *on_idle, bool desktop_used)
+static struct sandbox_row_expiry persistent(const char *on_idle, bool desktop_used)
 {
     AUTO_JSON json_t *config = json_pack("{s:i, s:{s:b, s:s, s:i, s:i}}", "delete_paused_after_h",
                                          1, "persistent_workspace", "enabled", true, "on_idle",

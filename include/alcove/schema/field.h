@@ -13,6 +13,8 @@
  */
 #pragma once
 
+#include <stddef.h>
+
 #include "alcove/schema/doc.h"
 
 #define FIELD_ID_MAX 256
@@ -52,6 +54,19 @@ enum field_flag {
     FIELD_SEALED = 1 << 10,   /* encrypted at rest, as vault.h says; implies FIELD_PRIVATE */
 };
 
+/* Where field_bind() puts a field's value. */
+struct field_member {
+    enum {
+        FIELD_UNBOUND,
+        FIELD_AS_TEXT,
+        FIELD_AS_BOOL,
+        FIELD_AS_INT, /* of a NUMBER of seconds or a TIME, the milliseconds */
+        FIELD_AS_NUMBER,
+        FIELD_AS_JSON,
+    } type;
+    size_t offset;
+};
+
 struct field {
     const char *name;
     enum field_type type;
@@ -62,6 +77,7 @@ struct field {
     const char *const *choices;
     const struct field *fields;
     const struct field *item;
+    struct field_member member;
     /*
      * Runs last, on a value that is otherwise valid, and may replace it with its normal form. It
      * fails with error_field(err, "", "must be ..."), or names a member in place of ""; the
@@ -78,6 +94,12 @@ struct field {
 #define FIELD_CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
 /* Stands for all the fields of another table, with any `.flags` added to theirs. */
 #define FIELD_INCLUDE(table, ...) {.type = FIELD_TYPE_INCLUDE, .fields = (table), __VA_ARGS__}
+/* Binds a field to a member of a structure. One of another C type does not compile. */
+#define FIELD_IN(record, name) .member = {_Generic(((struct record *)0)->name, \
+    const char *: FIELD_AS_TEXT, bool: FIELD_AS_BOOL, int64_t: FIELD_AS_INT,   \
+    double: FIELD_AS_NUMBER, json_t *: FIELD_AS_JSON), offsetof(struct record, name)}
+/* A column that no API shows, and the member of the same name. */
+#define FIELD_COLUMN(record, name, kind, ...) FIELD(#name, kind, "", FIELD_IN(record, name), __VA_ARGS__)
 #define FIELD_END {.type = FIELD_TYPE_END}
 /* Ends a table that has a name in the OpenAPI document. */
 #define FIELD_END_AS(title) {.name = (title), .type = FIELD_TYPE_END}
@@ -130,3 +152,10 @@ json_t *field_from_text(const struct field *field, const char *text);
 
 /* Up to FIELD_ID_MAX bytes of printable text, but not "." or "..". */
 int field_check_id(const char *name, const char *text, size_t length, struct error *err);
+
+/*
+ * Sets the members of `record` that the table names, nested tables included. They point into `doc`.
+ * It fails if one of those fields has another type, is missing and not FIELD_OPTIONAL, or is null
+ * and not FIELD_NULLABLE.
+ */
+int field_bind(const struct field *table, const json_t *doc, void *record, struct error *err);

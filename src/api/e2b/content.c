@@ -6,6 +6,7 @@
 #include "alcove/http/handler/upload.h"
 #include "alcove/service/e2b/e2b_sandbox.h"
 #include "alcove/service/e2b/guest_fs.h"
+#include "alcove/service/lifecycle/make_room.h"
 #include "alcove/service/slots/capacity.h"
 #include "api/e2b/dialect.h"
 #include "api/e2b/e2b.h"

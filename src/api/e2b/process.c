@@ -7,6 +7,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/e2b/e2b_sandbox.h"
+#include "alcove/service/execution/run_show.h"
 #include "alcove/service/runs/console.h"
 #include "alcove/service/slots/activity.h"
 #include "api/e2b/connect.h"

@@ -55,7 +55,7 @@ static bool allows_authority(const struct browser_policy *policy, const char *te
 
 static bool allows(const struct browser_policy *policy, const char *url)
 {
-    bool is_secure = text_equal(preview_scheme(policy->service), "https");
+    bool is_secure = text_equal(policy->service->scheme, "https");
 
     url += strspn(url, " ");
     for (const char *at = url; *at; at++)

@@ -9,7 +9,6 @@
 #include "alcove/egress/egress_http.h"
 #include "alcove/net/host.h"
 #include "alcove/service/e2b/e2b_token.h"
-#include "alcove/service/interactive/preview.h"
 #include "alcove/service/tenancy/key.h"
 #include "http/handler/exchange.h"
 #include "http/preview/browser_headers.h"
@@ -70,7 +69,7 @@ void proxy_head_find_origins(const struct request *request, uint16_t port,
     AUTO_FREE char *host = request_copy_header(request, "Host");
     bool is_local = host_is_localhost(doc_text(request->service->options, "previews.domain"));
 
-    origins->outer = mem_printf("%s://%s", preview_scheme(request->service), host ? host : "");
+    origins->outer = mem_printf("%s://%s", request->service->scheme, host ? host : "");
     origins->inner =
         is_local ? mem_strdup(origins->outer) : mem_printf("http://localhost:%u", port);
     origins->port = port;

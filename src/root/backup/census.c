@@ -8,6 +8,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/sandbox/driver.h"
 #include "alcove/service/daemon/privdrop.h"
+#include "alcove/service/daemon/service.h"
 #include "alcove/service/storage/garbage.h"
 #include "alcove/store/db/sql.h"
 

@@ -5,7 +5,7 @@
 #include "alcove/service/install/installation.h"
 #include "alcove/service/tenancy/config.h"
 #include "alcove/service/tenancy/workspace.h"
-#include "service/daemon/scheduler.h"
+#include "service/core/wakeup.h"
 #include "service/lifecycle/reconfigure.h"
 
 const struct field config_admin_fields[] = {

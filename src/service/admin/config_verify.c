@@ -4,6 +4,7 @@
 #include "alcove/base/text.h"
 #include "alcove/net/url.h"
 #include "alcove/service/execution/run_admit.h"
+#include "alcove/service/execution/run_show.h"
 #include "alcove/service/lifecycle/lease.h"
 #include "service/lifecycle/lifecycle.h"
 

@@ -3,7 +3,7 @@
 #include "alcove/gateway/inspect/ca.h"
 #include "alcove/service/admin/secret.h"
 #include "alcove/service/core/audit.h"
-#include "service/daemon/scheduler.h"
+#include "service/core/wakeup.h"
 
 #define AUTHORITY_OWNER VAULT_OWNER("gateway_authority")
 

@@ -4,29 +4,13 @@
 #include "alcove/base/text.h"
 #include "alcove/service/admin/secret.h"
 #include "alcove/service/core/audit.h"
-#include "alcove/service/core/notice.h"
 #include "alcove/service/interactive/terminal.h"
+#include "alcove/service/lifecycle/conversation_admin.h"
 #include "alcove/service/lifecycle/secret_inject.h"
 #include "alcove/service/runs/run.h"
 #include "alcove/service/slots/slot.h"
 #include "alcove/service/storage/garbage.h"
-#include "alcove/service/tenancy/conversation.h"
 #include "service/lifecycle/lifecycle.h"
-
-int caller_confirm_user(struct db *db, const struct caller *caller, struct error *err)
-{
-    int removed =
-        !*caller->user
-            ? 0
-            : db_int(db, &(int64_t){0}, err,
-                     "SELECT 1 FROM removals WHERE workspace = ? AND user = ? AND serial > ?",
-                     caller->workspace, caller->user, caller->removals);
-
-    if (removed > 0)
-        return error_set(err, ERROR_FORBIDDEN, "user_removed",
-                         "the user has been removed since this call began");
-    return removed;
-}
 
 /*
  * What was given out for the user ?2 of the workspace ?1, and so outlasts their own keys. In their
@@ -106,16 +90,15 @@ static void end_programs(struct sandbox_slot *slot, const struct caller *caller,
                          const json_t *conversation)
 {
     SLOT_LOCK(slot);
-    AUTO_JSON json_t *notices = json_array();
 
-    if (!slot->sandbox ||
+    if (!slot_sandbox(slot) ||
         !(text_equal(doc_text(conversation, "user"), user) || secret_inject_has_run(slot, user)))
         return;
-    notice_add(notices, "user_removed",
-               "The sandbox was stopped, since one of its users was removed. Its files are kept; "
-               "programs that were running in it have ended.");
-    audit_rest(slot->service->db, caller, doc_text(conversation, "id"), "api", true);
-    lifecycle_stop_because(slot, notices);
+    audit_rest(slot_service(slot)->db, caller, doc_text(conversation, "id"), "api", true);
+    lifecycle_stop_because(
+        slot, "user_removed",
+        "The sandbox was stopped, since one of its users was removed. Its files are kept; "
+        "programs that were running in it have ended.");
 }
 
 static void stop_sandboxes(struct service *service, const struct caller *caller, const char *user,
@@ -149,7 +132,8 @@ int user_remove(struct service *service, const struct caller *caller, const char
         garbage_commit(tx, &own, err) < 0)
         return -1;
     cancel_runs(service, caller->workspace, user, conversations);
-    if (with_conversations && slot_drop_deleted(service, caller->workspace, err) < 0)
+    if (with_conversations &&
+        lifecycle_end_deleted(service, caller->workspace, own.conversations, err) < 0)
         log_warn("cancel a removed user's runs: %s", err->detail);
     stop_sandboxes(service, caller, user, conversations);
     if (secret_inject_apply_all(service, caller->workspace, NULL, user, err) < 0)

@@ -1,10 +1,9 @@
 #include "alcove/service/catalog/skill.h"
 
 #include "alcove/base/mem.h"
-#include "alcove/service/install/installation.h"
 #include "alcove/skill/metadata/keys.h"
 #include "alcove/skill/metadata/script.h"
-#include "service/daemon/scheduler.h"
+#include "service/core/wakeup.h"
 
 #define SELECT_VERSION                                                                         \
     "SELECT v.serial, skill, name, document, version, hash, blob, size, file_count, source,"   \
@@ -156,9 +155,27 @@ static int save_skill(const struct resource_call *call, const json_t *row, const
                    doc_int(row, "skill"));
 }
 
+static int refuse_if_installed(const struct resource_call *call, int64_t skill, struct error *err)
+{
+    AUTO_JSON json_t *row = NULL;
+
+    if (db_row(call->db, &row, err,
+               "SELECT count(*) AS count, json_group_array(id) AS ids FROM"
+               " (SELECT c.id FROM installations n JOIN configs c ON c.serial = n.config"
+               " WHERE n.skill = ? ORDER BY c.id)",
+               skill) < 0)
+        return -1;
+    if (doc_int(row, "count") == 0)
+        return 0;
+    json_object_set_new(call->problem, "configs", json_loads(doc_text(row, "ids"), 0, NULL));
+    return error_set(err, ERROR_CONFLICT, "skill_in_use",
+                     "the skill is installed; uninstall it from these configurations first: %s",
+                     doc_text(row, "ids"));
+}
+
 static int remove_skill(const struct resource_call *call, const json_t *row, struct error *err)
 {
-    if (installation_refuse_removal(call, doc_int(row, "skill"), err) < 0)
+    if (refuse_if_installed(call, doc_int(row, "skill"), err) < 0)
         return -1;
     return db_exec(call->db, err, "DELETE FROM skills WHERE serial = ?", doc_int(row, "skill"));
 }

@@ -8,7 +8,7 @@
 #include "alcove/service/tenancy/conversation.h"
 #include "alcove/skill/metadata/keys.h"
 #include "alcove/skill/metadata/skill_text.h"
-#include "service/lifecycle/rollout.h"
+#include "service/catalog/skill_set_choice.h"
 
 const struct field skill_available_fields[] = {
     FIELD("name", ID, "Its name in runs and in mentions."),
@@ -57,8 +57,8 @@ int skill_available_view(struct service *service, const struct caller *caller,
     if (agent && !permit.agent_serial)
         return error_set(err, ERROR_NOT_FOUND, "agent_not_found", "there is no agent \"%s\"",
                          agent);
-    return rollout_choose(service, service->db, conversation, turn, permit.config, &view->serial,
-                          err);
+    return skill_set_choice_make(service, service->db, conversation, turn, permit.config,
+                                 &view->serial, err);
 }
 
 static json_t *load(struct db *db, const json_t *row, struct error *err)

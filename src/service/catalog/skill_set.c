@@ -2,11 +2,6 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/text.h"
-#include "alcove/service/runs/run.h"
-#include "alcove/service/slots/slot.h"
-
-#define COLLECT_AGAIN_MS 60000
-#define OUTDATED "(SELECT serial FROM images WHERE current_of IS NULL)"
 
 int skill_set_current(struct db *db, int64_t config, int64_t *serial, struct error *err)
 {
@@ -127,55 +122,4 @@ int skill_set_publish(struct db *tx, const struct skill_set_change *change, stru
                doc_text(base, "template"), doc_text(base, "base")) < 0)
         return -1;
     return add_skills(tx, change, old, image, err);
-}
-
-/* Those that sandboxes have mounted, and those that runs were admitted to. */
-static json_t *list_held(struct service *service)
-{
-    json_t *held = run_list_images(service);
-    LOCK(&service->slots->lock);
-
-    SLOT_EACH (slot, service->slots)
-        json_array_append_new(held, json_integer(doc_int(slot->image, "serial")));
-    return held;
-}
-
-/* Those that would move at their next turn anyway, and have nothing mounted until then. */
-static int release_resting(struct db *tx, struct error *err)
-{
-    return db_exec(tx, err,
-                   "UPDATE conversations AS c SET skill_image = NULL"
-                   " WHERE skill_image > 0 AND skill_image IN " OUTDATED
-                   " AND NOT EXISTS (SELECT 1 FROM configs WHERE serial = c.config_serial"
-                   "  AND document ->> 'skill_rollout' = 'new_conversations')"
-                   " AND NOT EXISTS (SELECT 1 FROM turns WHERE conversation = c.serial AND open)"
-                   " AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE conversation = c.serial"
-                   "  AND state IN ('running', 'paused'))");
-}
-
-int skill_set_collect(struct service *service, int64_t *due_at, struct error *err)
-{
-    AUTO_JSON json_t *held = NULL;
-    AUTO_TX struct db *tx = NULL;
-    int64_t one;
-    int any = db_int(service->db, &one, err, "SELECT 1 FROM " OUTDATED " LIMIT 1");
-
-    *due_at = any ? clock_wall_ms() + COLLECT_AGAIN_MS : CLOCK_NEVER;
-    if (any <= 0)
-        return any;
-    /* As the writer, since that is how a run is admitted to an image. */
-    if (!(tx = db_begin(service->db, err)))
-        return -1;
-    held = list_held(service);
-    if (release_resting(tx, err) < 0 ||
-        db_exec(tx, err,
-                "DELETE FROM images AS i WHERE current_of IS NULL"
-                " AND serial NOT IN (SELECT value FROM json_each(?))"
-                " AND NOT EXISTS (SELECT 1 FROM conversations"
-                "  WHERE skill_image > 0 AND skill_image = i.serial)"
-                " AND NOT EXISTS (SELECT 1 FROM turns"
-                "  WHERE skill_image > 0 AND skill_image = i.serial)",
-                held) < 0)
-        return -1;
-    return db_commit(tx, DB_FAST, err);
 }

@@ -1,10 +1,7 @@
-/* A thread that deletes the audit's records as they pass their age. */
+/* Deleting the audit's records as they pass their age. */
 #pragma once
 
-#include "alcove/store/db/db.h"
+#include <stdint.h>
 
-struct audit_retention;
-
-/* With 0 days, nothing is deleted. */
-struct audit_retention *audit_retention_start(struct db *db, double days, struct error *err);
-void audit_retention_stop(struct audit_retention *retention);
+/* A worker_round_fn, whose data is the service. */
+int64_t audit_retention_round(void *data);

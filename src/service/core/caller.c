@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "alcove/base/text.h"
-#include "alcove/service/tenancy/workspace.h"
+#include "alcove/store/db/db.h"
 
 #define CHANNEL_RULE "must be 1 to 64 letters, digits, \"_\", \"-\" or \".\""
 
@@ -83,4 +83,25 @@ int caller_act_as(struct caller *caller, const char *user, const char *channel, 
         return error_set(err, ERROR_FORBIDDEN, "forbidden",
                          "a person's key is on the channel `account`; leave Alcove-Channel out");
     return 0;
+}
+
+int caller_workspace_not_found(const char *id, struct error *err)
+{
+    return error_set(err, ERROR_NOT_FOUND, "workspace_not_found", "there is no workspace \"%s\"",
+                     id);
+}
+
+int caller_confirm_user(struct db *db, const struct caller *caller, struct error *err)
+{
+    int removed =
+        !*caller->user
+            ? 0
+            : db_int(db, &(int64_t){0}, err,
+                     "SELECT 1 FROM removals WHERE workspace = ? AND user = ? AND serial > ?",
+                     caller->workspace, caller->user, caller->removals);
+
+    if (removed > 0)
+        return error_set(err, ERROR_FORBIDDEN, "user_removed",
+                         "the user has been removed since this call began");
+    return removed;
 }

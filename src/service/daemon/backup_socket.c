@@ -68,15 +68,15 @@ static int find_user(struct service *service, const char *disk, json_t **row, st
 /* It counts against no workspace's share, and nothing is deleted to make room for it. */
 static int claim_room(struct sandbox_slot *slot, const char *disk, struct error *err)
 {
-    struct service *service = slot->service;
+    struct service *service = slot_service(slot);
     struct capacity_scope scopes[CAPACITY_SCOPES];
     uint64_t bytes;
     SLOT_LOCK(slot);
 
     monitor_trim(slot);
     bytes = service->driver->ops->disk_bytes(service->driver, disk);
-    if (slot->sandbox && slot->disk_bytes > bytes)
-        bytes = slot->disk_bytes;
+    if (slot_sandbox(slot) && slot_disk_bytes(slot) > bytes)
+        bytes = slot_disk_bytes(slot);
     service->lending_bytes = service->lent_bytes = (int64_t)bytes;
     if (capacity_measure(service, NULL, scopes, err) < 0)
         return -1;
@@ -90,7 +90,7 @@ static int claim_room(struct sandbox_slot *slot, const char *disk, struct error 
 static int copy_for(struct sandbox_slot *slot, const char *disk, char copy[ID_SIZE],
                     struct error *err)
 {
-    LOCK(&slot->copy_lock);
+    LOCK(slot_copy_lock(slot));
     AUTO_DISK_COPY struct disk_copy state = {.slot = slot, .kind = DISK_COPY_BACKUP};
 
     if (claim_room(slot, disk, err) < 0 || disk_copy_prepare(&state, err) < 0)

@@ -1,4 +1,4 @@
-#include "alcove/service/core/service.h"
+#include "alcove/service/daemon/service.h"
 
 #include <fcntl.h>
 
@@ -12,6 +12,7 @@
 #include "alcove/sandbox/remote/remote.h"
 #include "alcove/service/admin/master_key.h"
 #include "alcove/service/core/audit.h"
+#include "alcove/service/daemon/options.h"
 #include "alcove/service/daemon/storage.h"
 #include "alcove/service/e2b/e2b_signature.h"
 #include "alcove/service/e2b/watcher.h"
@@ -21,12 +22,15 @@
 #include "alcove/service/interactive/terminal.h"
 #include "alcove/service/network/egress_log.h"
 #include "alcove/service/slots/capacity.h"
+#include "alcove/service/snapshots/snapshot.h"
 #include "alcove/service/tenancy/key.h"
 #include "alcove/service/tenancy/workspace.h"
 #include "service/core/audit_retention.h"
 #include "service/core/task.h"
 #include "service/daemon/scheduler.h"
+#include "service/lifecycle/expiry.h"
 #include "service/lifecycle/lifecycle.h"
+#include "service/lifecycle/reclaim.h"
 #include "service/slots/monitor.h"
 
 /* One transaction, which the settings' row marks as done: a crash leaves all of it or none. */
@@ -60,14 +64,17 @@ struct service *service_open(json_t *options, int data_dir, const char *first_ke
     service->options = json_incref(options);
     service->data_dir = data_dir;
     service->stake = -1;
+    service->scheme = options_scheme(options);
+    service->audit_retention = WORKER_INIT(0);
+    for (size_t i = 0; i < SERVICE_SCHEDULERS; i++)
+        service->schedulers[i] = (struct scheduler){WORKER_INIT(0), service};
     pthread_mutex_init(&service->pulls_lock, NULL);
     service->db = db_open(err);
     if (!service->db || bootstrap(service->db, first_key, err) < 0 ||
         audit_recover(service->db, err) < 0)
         return NULL;
-    service->retention =
-        audit_retention_start(service->db, doc_number(options, "audit.retention_days"), err);
-    if (!service->retention)
+    if (worker_start(&service->audit_retention, "a thread", audit_retention_round, service, err) <
+        0)
         return NULL;
     return TAKE(service);
 }
@@ -123,6 +130,15 @@ static int add_remote_driver(struct service *service, struct error *err)
     return 0;
 }
 
+static const struct slot_actions slot_actions = {
+    .pause = lifecycle_pause,
+    .stop = lifecycle_stop,
+    .expire = expiry_apply,
+    .free_disk_space = reclaim_disk_space,
+    .free_memory = reclaim_memory,
+    .copy_ahead = snapshot_copy_ahead,
+};
+
 int service_start(struct service *service, struct driver *driver, int workspace_dir,
                   struct error *err)
 {
@@ -130,7 +146,7 @@ int service_start(struct service *service, struct driver *driver, int workspace_
     service->tasks = task_new_set();
     if (storage_open(service, workspace_dir, err) < 0 || add_remote_driver(service, err) < 0)
         return -1;
-    service->slots = slot_new_registry();
+    service->slots = slot_new_registry(&slot_actions);
     service->runs = run_new_registry();
     service->terminals = terminal_new_registry();
     service->tickets = ticket_new_registry();
@@ -144,21 +160,6 @@ int service_start(struct service *service, struct driver *driver, int workspace_
         lifecycle_recover(service, err) < 0)
         return -1;
     return monitor_start(service, err) < 0 ? -1 : scheduler_start(service, err);
-}
-
-static int refuse(struct error *err)
-{
-    return error_set(err, ERROR_UNAVAILABLE, "stopping", "the daemon is stopping; try again");
-}
-
-int service_check_serving(const struct service *service, struct error *err)
-{
-    return service->stopping ? refuse(err) : 0;
-}
-
-int service_check_admitting(const struct service *service, struct error *err)
-{
-    return service->stopping || service->draining ? refuse(err) : 0;
 }
 
 int service_check_health(const struct service *service, struct error *err)
@@ -215,15 +216,14 @@ void service_close(struct service *service)
     release_store(service->blobs);
     release_store(service->workspaces);
     scope_close(&service->stake);
-    free(service->scheduler);
-    free(service->monitor);
+
     free(service->slots);
     free(service->runs);
     free(service->terminals);
     ticket_free_registry(service->tickets);
     e2b_signature_free_registry(service->signers);
     free(service->attempts);
-    audit_retention_stop(service->retention);
+    worker_stop(&service->audit_retention);
     vault_close(service->vault);
     db_close(service->db);
     json_decref(service->options);

@@ -5,10 +5,13 @@
 #include "alcove/base/text.h"
 #include "alcove/egress/egress_override.h"
 #include "alcove/service/core/audit.h"
+#include "alcove/service/lifecycle/conversation_admin.h"
 #include "alcove/service/lifecycle/slot_control.h"
 #include "alcove/service/tenancy/conversation.h"
-#include "service/daemon/scheduler.h"
+#include "service/core/wakeup.h"
+#include "service/lifecycle/e2b_terms.h"
 #include "service/lifecycle/lifecycle.h"
+#include "service/slots/due_work.h"
 
 #define INTERFACE "e2b"
 
@@ -91,88 +94,41 @@ json_t *e2b_sandbox_list(struct db *db, const struct caller *caller,
                    filter->after, filter->most, conversation_named_owner(caller));
 }
 
-static struct sandbox_slot *hold(struct service *service, const json_t *rental)
+static struct sandbox_slot *ref_slot(struct service *service, const json_t *rental)
 {
     return slot_ref(service, doc_text(rental, "workspace"), doc_int(rental, "serial"));
-}
-
-static void keep_until(struct sandbox_slot *slot, int64_t time)
-{
-    LOCK(&slot->service->slots->lock);
-
-    slot->kept_until = time;
-    idle_schedule(slot);
-}
-
-static int narrow(struct sandbox_slot *slot, const json_t *narrowing, struct error *err)
-{
-    struct sandbox *sandbox = slot->sandbox;
-
-    if (!sandbox || (!slot->narrowed && !egress_override_has_effect(narrowing)))
-        return 0;
-    if (!sandbox->ops->narrow_network)
-        return error_field(err, "network", "this kind of sandbox takes no network rules");
-    slot->narrowed = true;
-    return sandbox->ops->narrow_network(sandbox, narrowing, err);
-}
-
-static int follow(struct sandbox_slot *slot, bool with_network, struct error *err)
-{
-    AUTO_JSON json_t *row = NULL;
-    int found = db_row(slot->service->db, &row, err,
-                       "SELECT iif(paused, 0, ends_at) AS until, narrowing FROM rentals"
-                       " WHERE conversation = ?",
-                       slot->conversation);
-
-    if (found <= 0)
-        return found;
-    keep_until(slot, doc_int(row, "until"));
-    scheduler_expect_rentals(slot->service);
-    return with_network ? narrow(slot, doc_get(row, "narrowing"), err) : 0;
-}
-
-int e2b_terms_reconcile(struct sandbox_slot *slot, struct error *err)
-{
-    struct error stopping;
-
-    if (!slot->conversation || follow(slot, true, err) == 0)
-        return 0;
-    /* Where the rules can't be applied, nothing may run. */
-    if (lifecycle_stop(slot, &stopping) < 0)
-        log_warn("stop a sandbox: %s", stopping.detail);
-    return -1;
 }
 
 int e2b_sandbox_set_timeout(struct service *service, const json_t *rental, int64_t timeout_ms,
                             struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = hold(service, rental);
+    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, rental);
     SLOT_LOCK(slot);
     int64_t now = clock_wall_ms();
     int changed = db_exec(service->db, err,
                           "UPDATE rentals SET ends_at = ? WHERE conversation = ? AND NOT paused"
                           " AND ends_at > ?",
-                          now + timeout_ms, slot->conversation, now);
+                          now + timeout_ms, slot_conversation(slot), now);
 
     if (changed == 0)
         return e2b_sandbox_not_found(doc_text(rental, "id"), err);
-    return changed < 0 ? -1 : follow(slot, false, err);
+    return changed < 0 ? -1 : e2b_terms_apply(slot, false, err);
 }
 
 /* Gives 0 if it is paused already, or does not end by `due_by`. */
 static int pause_if_due(struct service *service, const struct caller *caller, const json_t *rental,
                         bool keep_memory, int64_t due_by, struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = hold(service, rental);
+    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, rental);
     SLOT_LOCK(slot);
     int changed = db_exec(service->db, err,
                           "UPDATE rentals SET paused = TRUE, ends_at = min(ends_at, ?)"
                           " WHERE conversation = ? AND NOT paused AND ends_at <= ?",
-                          clock_wall_ms(), slot->conversation, due_by);
+                          clock_wall_ms(), slot_conversation(slot), due_by);
 
     if (changed <= 0)
         return changed;
-    keep_until(slot, 0);
+    slot_keep_until(slot, 0);
     return slot_control_rest(slot, caller, doc_text(rental, "id"), INTERFACE,
                              keep_memory ? SLOT_CONTROL_PAUSE : SLOT_CONTROL_STOP, err) < 0
                ? -1
@@ -194,21 +150,21 @@ static int reopen(struct sandbox_slot *slot, const json_t *rental, int64_t timeo
 {
     SLOT_LOCK(slot);
     int64_t now = clock_wall_ms();
-    int changed = db_exec(slot->service->db, err,
+    int changed = db_exec(slot_service(slot)->db, err,
                           "UPDATE rentals SET paused = FALSE, ends_at = max(ends_at, ?)"
                           " WHERE conversation = ?"
                           " AND (paused OR on_timeout <> 'end' OR ends_at > ?)",
-                          now + timeout_ms, slot->conversation, now);
+                          now + timeout_ms, slot_conversation(slot), now);
 
     if (changed == 0)
         return e2b_sandbox_not_found(doc_text(rental, "id"), err);
-    return changed < 0 || lifecycle_resume(slot, err) < 0 ? -1 : follow(slot, false, err);
+    return changed < 0 || lifecycle_resume(slot, err) < 0 ? -1 : e2b_terms_apply(slot, false, err);
 }
 
 static int end_processes(struct service *service, const struct caller *caller, const json_t *rental,
                          struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = hold(service, rental);
+    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, rental);
     SLOT_LOCK(slot);
 
     return slot_control_rest(slot, caller, doc_text(rental, "id"), INTERFACE, SLOT_CONTROL_STOP,
@@ -257,7 +213,7 @@ static int store_narrowing(struct service *service, const struct caller *caller,
 int e2b_sandbox_narrow(struct service *service, const struct caller *caller, const json_t *rental,
                        const json_t *narrowing, struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = hold(service, rental);
+    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, rental);
     SLOT_LOCK(slot);
 
     if (store_narrowing(service, caller, rental, narrowing, err) < 0)
@@ -272,7 +228,7 @@ int e2b_sandbox_end(struct service *service, const struct caller *caller, const 
         .service = service, .db = service->db, .caller = caller, .id = doc_text(rental, "id")};
     int result = resource_delete(&conversation_resource, call, err);
 
-    scheduler_expect_rentals(service);
+    wakeup_one(service, SERVICE_E2B, 0);
     return result;
 }
 

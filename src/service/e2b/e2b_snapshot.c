@@ -1,6 +1,7 @@
 #include "alcove/service/e2b/e2b_snapshot.h"
 
 #include "alcove/base/clock.h"
+#include "alcove/service/lifecycle/conversation_admin.h"
 #include "alcove/service/snapshots/snapshot.h"
 #include "alcove/service/tenancy/conversation.h"
 
@@ -30,11 +31,7 @@ static int set(void *data, struct db *tx, struct error *err)
                 " disk_bytes + archive_bytes, delivered, ? FROM sandboxes WHERE conversation = ?",
                 casting->id, casting->name, clock_wall_ms(), serial) < 0)
         return -1;
-    return db_exec(tx, err,
-                   "UPDATE sandboxes SET state = 'none', disk = NULL, archive = NULL,"
-                   " disk_bytes = 0, archive_bytes = 0, expires_at = NULL, save_at = NULL"
-                   " WHERE conversation = ?",
-                   serial);
+    return sandbox_row_drop_files(tx, serial, err);
 }
 
 int e2b_snapshot_take(struct service *service, const struct caller *caller, const json_t *rental,

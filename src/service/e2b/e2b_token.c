@@ -7,7 +7,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/e2b/e2b_sandbox.h"
-#include "alcove/service/interactive/desktop.h"
+#include "alcove/service/network/port_connection.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "alcove/service/tenancy/key.h"
 
@@ -118,7 +118,7 @@ int e2b_token_reach_port(struct service *service, const char *label, uint16_t po
     struct caller caller = {0};
     bool is_open;
 
-    if (!rental || port == DESKTOP_PORT)
+    if (!rental || port == PORT_CONNECTION_DESKTOP)
         return rental || err->kind == ERROR_NOT_FOUND ? 0 : -1;
     /* Those who shared it once, or have been removed, still know its id. */
     is_open = doc_bool(rental, "public") && !doc_int(rental, "times_unshared");

@@ -9,8 +9,8 @@
 #include "alcove/base/text.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/e2b/e2b_sandbox.h"
-#include "alcove/service/lifecycle/secret_inject.h"
 #include "service/files/searched_copy.h"
+#include "alcove/service/tenancy/conversation.h"
 #include "service/slots/durable.h"
 
 #define LINE_MAX_BYTES (256U << 10)
@@ -143,7 +143,7 @@ static int check_switches(struct guest_fs *filer, const struct guest_fs_call *ca
 
 static int check_may_leave(const struct guest_fs *filer, struct error *err)
 {
-    if (filer->for_anyone && filer->lease.slot->network_closed)
+    if (filer->for_anyone && slot_is_network_closed(filer->lease.slot))
         return error_set(err, ERROR_FORBIDDEN, "protected",
                          "signed URLs are closed while a protected turn or conversation holds "
                          "documents that may not leave");
@@ -164,7 +164,7 @@ static int try_start(struct guest_fs *filer, const struct guest_fs_call *call, s
         check_may_leave(filer, err) < 0 ||
         (deed_of(call)->changes && !filer->record && record(filer, call, NULL, err) < 0) ||
         (conversation_is_non_owner(call->caller, call->conversation) &&
-         conversation_note_non_owner(call->service->db, lease->slot->conversation, err) < 0))
+         conversation_note_non_owner(call->service->db, slot_conversation(lease->slot), err) < 0))
         return -1;
     return lease->sandbox->ops->spawn(lease->sandbox, &program, &filer->process, err);
 }

@@ -4,6 +4,7 @@
 #include "alcove/service/core/audit.h"
 #include "alcove/service/execution/approval.h"
 #include "alcove/service/execution/operation.h"
+#include "alcove/service/execution/run_show.h"
 #include "alcove/service/execution/run_store.h"
 #include "alcove/service/lifecycle/protect.h"
 #include "alcove/service/tenancy/conversation.h"

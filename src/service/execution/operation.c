@@ -3,7 +3,6 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/service/core/audit.h"
-#include "alcove/service/lifecycle/protect.h"
 
 static void keep_output(struct run *run, const struct buf *text)
 {
@@ -36,36 +35,4 @@ int operation_run(struct run_job *job, struct error *err)
         log_error("audit the failure of the run %s: %s", run->id, unrecorded.detail);
     run_job_end_unstarted(job, status == 0 ? RUN_SUCCEEDED : fail(run, err));
     return status;
-}
-
-static int deny(struct service *service, const char *id, struct error *err)
-{
-    AUTO(run_unref) struct run *run = run_find(service, id);
-
-    if (!run)
-        return 0;
-    run_notice(run, "protected",
-               "It no longer waits, since documents that may not leave were read. Nothing of it "
-               "ran.");
-    run_stop(run, RUN_DENIED);
-    return audit_explain(service->db, run->audit, "protected", err);
-}
-
-int operation_deny_waiting(struct service *service, int64_t conversation, struct error *err)
-{
-    int protected = conversation_is_protected(service->db, conversation, err);
-    AUTO_JSON json_t *rows = NULL;
-    const json_t *row;
-    size_t i;
-
-    if (protected <= 0)
-        return protected;
-    rows = db_rows(service->db, err,
-                   "SELECT id FROM runs JOIN traces ON run = serial WHERE conversation = ?"
-                   " AND status = 'awaiting_approval' AND request ->> 'tool' IS NOT NULL",
-                   conversation);
-    json_array_foreach (rows, i, row)
-        if (deny(service, doc_text(row, "id"), err) < 0)
-            return -1;
-    return rows ? 0 : -1;
 }

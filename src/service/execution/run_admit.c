@@ -16,9 +16,10 @@
 #include "alcove/service/runs/console.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "service/core/task.h"
-#include "service/daemon/scheduler.h"
+#include "service/core/wakeup.h"
 #include "service/execution/approval_wait.h"
 #include "service/execution/run_skill.h"
+#include "service/secrets/secret_set.h"
 
 /* What shows to be needed only in a transaction, and is too slow to be done in one. */
 enum chore {

@@ -174,17 +174,10 @@ int run_context_wait(struct run_job *job, struct sandbox_exit *exit, struct erro
     return take_report(job->run, &outcome->report, exit, err);
 }
 
-static struct sandbox *hold_live(struct sandbox_slot *slot)
-{
-    LOCK(&slot->service->slots->lock);
-
-    return slot->sandbox ? sandbox_ref(slot->sandbox) : NULL;
-}
-
 json_t *run_context_list(struct service *service, int64_t conversation)
 {
     AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
-    AUTO(sandbox_unref) struct sandbox *sandbox = slot ? hold_live(slot) : NULL;
+    AUTO(sandbox_unref) struct sandbox *sandbox = slot ? slot_ref_sandbox(slot) : NULL;
 
     return sandbox ? context_list(sandbox) : json_array();
 }

@@ -14,7 +14,6 @@
 #include "alcove/service/execution/run_events.h"
 #include "alcove/service/execution/run_store.h"
 #include "alcove/service/runs/console.h"
-#include "alcove/service/slots/activity.h"
 #include "service/lifecycle/lifecycle.h"
 
 /* How long killed processes may take to go before the whole sandbox is stopped. */
@@ -122,14 +121,10 @@ static int64_t thread_time_us(void)
 /* Charges all that the thread has done since the last time, the waiting for output included. */
 static void pace(struct pump *pump)
 {
-    _Atomic int64_t *paid_at = &pump->job->lease.slot->output_paid_at;
-    const int64_t used = thread_time_us(), cost = pump->used_us ? used - pump->used_us : 0;
-    const int64_t now = clock_mono_ms() * 1000;
-    int64_t before = *paid_at, after;
 
-    do
-        after = (before > now ? before : now) + cost * OUTPUT_SHARE;
-    while (!atomic_compare_exchange_weak(paid_at, &before, after));
+    const int64_t used = thread_time_us(), cost = pump->used_us ? used - pump->used_us : 0;
+    const int64_t after = slot_charge_output(pump->job->lease.slot, cost * OUTPUT_SHARE);
+
     pump->used_us = used;
     pump->read_at = (after - (int64_t)OUTPUT_BURST_US * OUTPUT_SHARE) / 1000;
 }
@@ -178,7 +173,7 @@ static void change_state(const struct lease *lease,
     struct error err;
     SLOT_LOCK(lease->slot);
 
-    if (lease->slot->sandbox == lease->sandbox && change(lease->slot, &err) < 0)
+    if (slot_sandbox(lease->slot) == lease->sandbox && change(lease->slot, &err) < 0)
         log_warn("change the state of a run's sandbox: %s", err.detail);
 }
 
@@ -351,10 +346,13 @@ enum run_status run_io_loop(struct run_job *job, struct sandbox_exit *exit)
     pump->stopped_as = RUN_RUNNING;
     pump->deadline = job->timeout_ms ? job->started_at + job->timeout_ms : CLOCK_NEVER;
     feed(pump);
-    run_set_has_process(job->run, true);
+    job->run->has_process = true;
+    /* A background run's sandbox may have been paused before its thread began. */
+    if (slot_is_conversation_paused(job->run->service, job->run->conversation))
+        run_notice_pause(job->run);
     while (step(pump))
         continue;
-    run_set_has_process(job->run, false);
+    job->run->has_process = false;
     if (job->run->console)
         console_detach(job->run->console);
     if (!job->cell && !pump->on_terminal && pump->stopped_as == RUN_RUNNING)

@@ -11,15 +11,13 @@
 #include "alcove/service/execution/run_context.h"
 #include "alcove/service/execution/run_store.h"
 #include "alcove/service/execution/turn.h"
-#include "alcove/service/interactive/preview.h"
 #include "alcove/service/lifecycle/output_delivery.h"
 #include "alcove/service/lifecycle/protect.h"
 #include "alcove/service/lifecycle/secret_inject.h"
+#include "alcove/service/network/preview_address.h"
 #include "alcove/service/outputs/artifact.h"
 #include "alcove/service/runs/console.h"
-#include "alcove/service/slots/capacity.h"
 #include "service/execution/run_io.h"
-#include "service/lifecycle/lifecycle.h"
 #include "service/slots/durable.h"
 
 #define START_ATTEMPTS 3
@@ -158,7 +156,7 @@ static void pass_notices_on(struct run_job *job)
 
     slot_lock(slot);
     notices = slot_take_notices(slot);
-    pthread_mutex_unlock(&slot->lock);
+    slot_unlock(slot);
     json_array_foreach (notices, i, notice)
         run_notice(job->run, doc_text(notice, "code"), "%s", doc_text(notice, "detail"));
 }

@@ -8,7 +8,7 @@
 #include "alcove/service/catalog/skill_store.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "alcove/skill/metadata/skill_text.h"
-#include "service/lifecycle/rollout.h"
+#include "service/catalog/skill_set_choice.h"
 
 #define NAMED_IN_REFUSAL 600 /* bytes */
 
@@ -69,12 +69,12 @@ int run_skill_admit(struct run_job *job, struct db *tx, struct error *err)
     struct run *run = job->run;
     struct skill_set_view view;
 
-    if (rollout_choose(run->service, tx, job->conversation, run->turn, job->config, &run->image,
-                       err) < 0)
+    if (skill_set_choice_make(run->service, tx, job->conversation, run->turn, job->config,
+                              &run->image, err) < 0)
         return -1;
     view = view_of(job, job->conversation);
     if (job->conversation && doc_int(job->config, "serial") &&
-        rollout_record(tx, job->conversation, run->turn, run->image, err) < 0)
+        skill_set_choice_record(tx, job->conversation, run->turn, run->image, err) < 0)
         return -1;
     if (!job->conversation && run->image && give_one_shot_its_image(job, tx, &view, err) < 0)
         return -1;

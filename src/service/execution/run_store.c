@@ -6,6 +6,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/text.h"
 #include "alcove/service/core/notice.h"
+#include "alcove/service/execution/run_show.h"
 #include "alcove/service/slots/slot.h"
 
 #define KEY_LIFE_MS (INT64_C(3600000) * RUN_STORE_KEY_HOURS)
@@ -208,7 +209,7 @@ json_t *run_store_list(struct service *service, int64_t conversation, const char
         bool is_running = text_equal(doc_text(row, "status"), run_statuses[RUN_RUNNING]);
 
         any_running |= is_running;
-        if (is_running && slot_is_paused(service, conversation))
+        if (is_running && slot_is_conversation_paused(service, conversation))
             json_object_set_new(row, "paused", json_true());
         json_object_update(row, doc_get(row, "record"));
         json_object_del(row, "record");

@@ -9,8 +9,9 @@
 #include "alcove/service/runs/run.h"
 #include "alcove/service/snapshots/snapshot.h"
 #include "alcove/service/tenancy/conversation.h"
-#include "service/daemon/scheduler.h"
+#include "service/core/wakeup.h"
 #include "service/lifecycle/lifecycle.h"
+#include "service/slots/due_work.h"
 
 #define MOST_LINKS 1000
 
@@ -74,13 +75,6 @@ int turn_enter(struct service *service, struct db *tx, int64_t conversation, con
     if (found > 0)
         *serial = doc_int(row, "serial");
     return found;
-}
-
-int turn_has_link(struct db *db, int64_t serial, const char *url, struct error *err)
-{
-    return db_int(db, &(int64_t){0}, err,
-                  "SELECT 1 FROM turns, json_each(links) WHERE serial = ? AND value = ?", serial,
-                  url);
 }
 
 int turn_charge(struct service *service, struct db *tx, int64_t conversation, const char *id,
@@ -180,14 +174,14 @@ json_t *turn_put(struct service *service, const struct caller *caller, const jso
 
 static int end_processes(struct sandbox_slot *slot, int64_t turn, struct error *err)
 {
-    if (!slot->sandbox || !doc_bool(slot->config, "end_processes_with_turn"))
+    if (!slot_sandbox(slot) || !doc_bool(slot_config(slot), "end_processes_with_turn"))
         return 0;
     /* There a process can hide from all but the service's own stop. */
-    if (slot->sandbox->is_distant && slot->network_closed &&
-        conversation_is_protected(slot->service->db, slot->conversation, err) <= 0)
+    if (slot_sandbox(slot)->is_distant && slot_is_network_closed(slot) &&
+        conversation_is_protected(slot_service(slot)->db, slot_conversation(slot), err) <= 0)
         return lifecycle_stop(slot, err);
-    context_end_tagged_cells(slot->sandbox, (uint64_t)turn);
-    if (slot->sandbox->ops->kill_tagged(slot->sandbox, (uint64_t)turn, err) < 0)
+    context_end_tagged_cells(slot_sandbox(slot), (uint64_t)turn);
+    if (slot_sandbox(slot)->ops->kill_tagged(slot_sandbox(slot), (uint64_t)turn, err) < 0)
         return -1;
     return lifecycle_resume(slot, err);
 }
@@ -202,7 +196,7 @@ static void wind_up(struct sandbox_slot *slot, int64_t turn)
 
     if (end_processes(slot, turn, &err) < 0) {
         log_warn("end a turn's processes: %s", err.detail);
-        if (slot->network_closed && lifecycle_stop(slot, &err) < 0)
+        if (slot_is_network_closed(slot) && lifecycle_stop(slot, &err) < 0)
             log_warn("stop a sandbox after a protected turn: %s", err.detail);
     }
     if (protect_reconcile(slot, &err) < 0)

@@ -8,12 +8,11 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/service/admin/user.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/files/workdir_file.h"
-#include "alcove/service/lifecycle/protect.h"
-#include "alcove/service/slots/capacity.h"
-#include "service/daemon/scheduler.h"
+#include "alcove/service/lifecycle/make_room.h"
+#include "alcove/service/tenancy/conversation.h"
+#include "service/core/wakeup.h"
 
 #define KEY_FILE "link.key"
 #define SIGNATURE_BYTES 16
@@ -104,7 +103,7 @@ static int check_allowed(struct db *db, int64_t conversation, struct error *err)
 static int copy_out(struct workdir_file *file, struct blob *blob, struct error *err)
 {
     const struct sandbox_slot *slot = file->lease.slot;
-    double most_mb = doc_number(slot->service->options, "limits.link_mb");
+    double most_mb = doc_number(slot_service(slot)->options, "limits.link_mb");
     int is_file = workdir_file_open(file, err);
 
     if (is_file <= 0)
@@ -114,7 +113,7 @@ static int copy_out(struct workdir_file *file, struct blob *blob, struct error *
     if ((double)file->size > most_mb * (1 << 20))
         return error_set(err, ERROR_TOO_LARGE, "too_large",
                          "a published file may have at most %g MB (limits.link_mb)", most_mb);
-    if (make_room_for_blob(slot->service, slot->workspace, (int64_t)file->size, err) < 0)
+    if (make_room_for_blob(slot_service(slot), slot_workspace(slot), (int64_t)file->size, err) < 0)
         return -1;
     return workdir_file_copy_out(file->file, file->size, blob, err);
 }

@@ -16,16 +16,14 @@ static int write_piece(void *data, const void *bytes, size_t length, struct erro
 
 static void charge(struct searched_copy *copy, uint64_t bytes)
 {
-    LOCK(&copy->slot->service->slots->lock);
-
-    copy->slot->download_bytes += bytes - copy->charged;
+    slot_add_download_bytes(copy->slot, (int64_t)(bytes - copy->charged));
     copy->charged = bytes;
 }
 
 int searched_copy_check(const struct lease *lease, struct secret_search_file file,
                         struct searched_copy **copy, struct error *err)
 {
-    struct service *service = lease->slot->service;
+    struct service *service = slot_service(lease->slot);
     AUTO(mask_unref) struct mask *mask = sandbox_mask(lease->sandbox);
     AUTO(searched_copy_free) struct searched_copy *made = NULL;
     double most_mb = doc_number(service->options, "limits.link_mb");
@@ -41,7 +39,7 @@ int searched_copy_check(const struct lease *lease, struct secret_search_file fil
     *made = (struct searched_copy){.fd = -1, .slot = slot_ref_again(lease->slot)};
     /* First, so that calls at the same time see each other. Nothing is deleted for a download. */
     charge(made, file.size);
-    if (!capacity_has_room(service, lease->slot->workspace, (int64_t)file.size))
+    if (!capacity_has_room(service, slot_workspace(lease->slot), (int64_t)file.size))
         return error_set(err, ERROR_UNAVAILABLE, "no_capacity",
                          "there is no room for the copy in which the file is searched for secrets; "
                          "try again when other downloads have ended");

@@ -8,9 +8,9 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/service/lifecycle/secret_inject.h"
-#include "alcove/service/slots/capacity.h"
 #include "service/files/searched_copy.h"
+#include "alcove/service/lifecycle/make_room.h"
+#include "alcove/service/tenancy/conversation.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/slots/durable.h"
 #include "service/slots/monitor.h"
@@ -93,7 +93,7 @@ static int renew(struct lease *lease, int attempt, struct error *err)
     struct lease fresh;
 
     if (attempt == ATTEMPTS || !text_equal(err->code, SANDBOX_GONE) ||
-        lifecycle_last_config(slot->service, slot->conversation, &config, err) <= 0 ||
+        lifecycle_last_config(slot_service(slot), slot_conversation(slot), &config, err) <= 0 ||
         lease_again(slot, config, LEASE_FILES, &fresh, err) < 0)
         return -1;
     lease_release(lease);
@@ -117,16 +117,9 @@ int workdir_file_open(struct workdir_file *file, struct error *err)
     return file->file != NULL;
 }
 
-static ssize_t read_piece(void *context, void *bytes, size_t size, struct error *err)
-{
-    struct sandbox_file *file = context;
-
-    return file->sandbox->ops->file_read(file, bytes, size, err);
-}
-
 int workdir_file_check_download(struct workdir_file *file, struct error *err)
 {
-    struct secret_search_file source = {file->file, read_piece, file->size};
+    struct secret_search_file source = secret_search_sandbox_file(file->file, file->size);
 
     if (!file->by_owner && searched_copy_check(&file->lease, source, &file->copy, err) < 0)
         return -1;
@@ -138,7 +131,7 @@ int workdir_file_check_download(struct workdir_file *file, struct error *err)
 ssize_t workdir_file_read(struct workdir_file *file, void *bytes, size_t size, struct error *err)
 {
     return file->copy ? searched_copy_read(file->copy, bytes, size, err)
-                      : read_piece(file->file, bytes, size, err);
+                      : file->file->sandbox->ops->file_read(file->file, bytes, size, err);
 }
 
 static json_t *describe(const char *path, mode_t mode, uint64_t size, int64_t modified_ms)
@@ -212,8 +205,8 @@ static int create(struct workdir_file *file, int64_t length, struct error *err)
                          "the sandbox's disk has only %.1f MB free; delete files or raise "
                          "resources.disk_mb",
                          (double)usage.disk_free_bytes / (1 << 20));
-    if (make_room(file->lease.slot->service, file->lease.slot->workspace, length > 0 ? length : 0,
-                  err) < 0)
+    if (make_room(slot_service(file->lease.slot), slot_workspace(file->lease.slot),
+                  length > 0 ? length : 0, err) < 0)
         return -1;
     file->file = sandbox->ops->file_create(sandbox, err);
     return file->file ? 0 : -1;
@@ -224,7 +217,7 @@ int workdir_file_create(struct workdir_file *file, int64_t length, struct error 
     const struct sandbox_slot *slot = file->lease.slot;
 
     if (file->by_non_owner &&
-        conversation_note_non_owner(slot->service->db, slot->conversation, err) < 0)
+        conversation_note_non_owner(slot_service(slot)->db, slot_conversation(slot), err) < 0)
         return -1;
     for (int attempt = 1; create(file, length, err) < 0; attempt++)
         if (renew(&file->lease, attempt, err) < 0)
@@ -263,13 +256,6 @@ int workdir_file_remove(struct workdir_file *file, bool recursive, struct error 
     return 0;
 }
 
-int secret_search_sandbox_file(struct sandbox_file *file, uint64_t size, const struct mask *mask,
-                               secret_search_take_fn *take, void *data, struct error *err)
-{
-    return secret_search_copy((struct secret_search_file){file, read_piece, size}, mask, take, data,
-                              err);
-}
-
 static int write_blob(void *data, const void *bytes, size_t length, struct error *err)
 {
     struct blob *blob = data;
@@ -282,7 +268,7 @@ int workdir_file_copy_out(struct sandbox_file *file, uint64_t size, struct blob 
 {
     AUTO(mask_unref) struct mask *mask = sandbox_mask(file->sandbox);
 
-    if (secret_search_sandbox_file(file, size, mask, write_blob, blob, err) < 0)
+    if (secret_search_copy(secret_search_sandbox_file(file, size), mask, write_blob, blob, err) < 0)
         return -1;
     return blob->ops->finish(blob, err);
 }

@@ -9,8 +9,8 @@
 #include "alcove/net/url.h"
 #include "alcove/service/execution/run_admit.h"
 #include "alcove/service/execution/run_events.h"
-#include "alcove/service/slots/capacity.h"
-#include "alcove/service/tenancy/config.h"
+#include "alcove/service/lifecycle/make_room.h"
+#include "service/catalog/build_config.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/lifecycle/workdir_archive.h"
 
@@ -24,11 +24,6 @@ EMBED(step_check, "src/guest/install/check.py");
 #define STOP_CHECK_MS 100
 #define NOT_FOUND_STATUS 127
 
-/* All of the configuration's variables that a build gets, and then only without a login. */
-static const char *const mirror_variables[] = {"PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL",
-                                               "PIP_TRUSTED_HOST", "NPM_CONFIG_REGISTRY",
-                                               "npm_config_registry"};
-
 static const struct field result_fields[] = {
     FIELD("error", STRING, "Why the step failed."),
     FIELD("has_dependencies", BOOL, "Whether the skill declares any."),
@@ -38,94 +33,6 @@ static const struct field result_fields[] = {
           .item = FIELD_ITEM(STRING, .min = 2, .max = 200, .flags = FIELD_PRINTABLE)),
     FIELD_END,
 };
-
-static json_t *make_environment(const json_t *config)
-{
-    json_t *environment = json_object();
-
-    for (size_t i = 0; i < COUNT_OF(mirror_variables); i++) {
-        const char *value = doc_text(doc_get(config, "env"), mirror_variables[i]);
-
-        if (value && !strpbrk(value, "@?"))
-            doc_set_text(environment, mirror_variables[i], value);
-    }
-    return environment;
-}
-
-static void allow_mirror(json_t *allowed, const char *link)
-{
-    AUTO(url_release) struct url *url = &(struct url){0};
-    char label[HOST_LABEL_SIZE];
-
-    if (!url_parse(link, url) || host_is_localhost(url->host.text))
-        return;
-    host_label(&url->host, url->port, label);
-    if (!doc_contains(allowed, label))
-        json_array_append_new(allowed, json_string(label));
-}
-
-/* The rules still decide what passes, but add no headers, since those hold credentials. */
-static void drop_headers(json_t *rules)
-{
-    for (size_t i = json_array_size(rules); i-- > 0;) {
-        json_object_del(json_array_get(rules, i), "headers");
-        if (!doc_get(json_array_get(rules, i), "action"))
-            json_array_remove(rules, i);
-    }
-}
-
-static json_t *make_network(const json_t *config, const json_t *mirrors)
-{
-    json_t *network = json_deep_copy(doc_get(config, "network"));
-
-    if (!mirrors || text_equal(doc_text(network, "default"), "none")) {
-        doc_set_text(network, "default", mirrors ? "deny" : "none");
-        json_object_set_new(network, "allow", json_array());
-        json_object_set_new(network, "http_rules", json_array());
-    }
-    json_object_set_new(network, "for_build",
-                        json_true()); /* a driver may widen mirrors to any port */
-    json_object_set_new(network, "mirrors", json_deep_copy(mirrors));
-    drop_headers(doc_get(network, "http_rules"));
-    for (size_t i = 0; i < json_array_size(mirrors); i++)
-        allow_mirror(doc_get(network, "allow"), json_string_value(json_array_get(mirrors, i)));
-    return network;
-}
-
-json_t *build_sandbox_reconcile_config(const json_t *of_build, const json_t *config)
-{
-    json_t *followed = json_copy((json_t *)of_build);
-
-    json_object_set_new(followed, "network",
-                        make_network(config, doc_get(of_build, "network.mirrors")));
-    return followed;
-}
-
-/* A configuration may be cut down to what its runs need, and a build needs more. */
-static json_t *make_resources(const json_t *config)
-{
-    AUTO_JSON json_t *defaults = field_show(config_setting_fields, NULL, FIELD_VIEW_INTERNAL);
-    json_t *resources = json_deep_copy(doc_get(config, "resources")), *least;
-    const char *name;
-
-    json_object_foreach (doc_get(defaults, "resources"), name, least)
-        if (doc_number(resources, name) < json_number_value(least))
-            json_object_set(resources, name, least);
-    return resources;
-}
-
-static json_t *make_config(const struct build_sandbox_params *order)
-{
-    json_t *config = json_deep_copy(order->config);
-
-    json_object_set_new(config, "env", make_environment(order->config));
-    json_object_set_new(config, "network", make_network(order->config, order->mirrors));
-    json_object_set_new(config, "resources", make_resources(order->config));
-    json_object_set_new(config, "timeout_s", json_integer(BUILD_SANDBOX_TIMEOUT_S));
-    json_object_set_new(config, "end_processes_with_turn", json_false());
-    json_object_set(config, "image", order->image);
-    return config;
-}
 
 static int put_file(struct sandbox *sandbox, const char *path, const void *bytes, size_t length,
                     struct error *err)
@@ -153,7 +60,7 @@ static int unpack(struct build_sandbox *shop, const json_t *skill, struct error 
 int build_sandbox_open(struct install_job *attempt, const struct build_sandbox_params *order,
                        struct build_sandbox *shop, struct error *err)
 {
-    AUTO_JSON json_t *config = make_config(order);
+    AUTO_JSON json_t *config = build_config_make(order->config, order->mirrors, order->image);
 
     *shop = (struct build_sandbox){.attempt = attempt};
     if (install_job_check(attempt, err) < 0 ||
@@ -312,7 +219,7 @@ json_t *build_sandbox_step(struct build_sandbox *shop, const char *step, json_t 
 {
     AUTO_JSON json_t *given =
         json_pack("{s:[s, s, s, s*], s:O?, s:i}", "argv", "python3", "/workspace/" STEPS "/main.py",
-                  step, shop->folder, "input", input, "timeout_s", BUILD_SANDBOX_TIMEOUT_S);
+                  step, shop->folder, "input", input, "timeout_s", BUILD_CONFIG_TIMEOUT_S);
     AUTO_JSON json_t *shown = NULL, *result = NULL;
 
     if (!input)
@@ -340,7 +247,7 @@ int build_sandbox_save(struct build_sandbox *shop, struct sandbox_layer *layer, 
     slot_lock(shop->lease.slot);
     result = sandbox->ops->save_layer(sandbox, shop->folder ? text_last_part(shop->folder) : NULL,
                                       layer, err);
-    pthread_mutex_unlock(&shop->lease.slot->lock);
+    slot_unlock(shop->lease.slot);
     build_sandbox_close(shop);
     return result < 0 ? error_wrap(err, "save what was built") : 0;
 }

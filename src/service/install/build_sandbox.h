@@ -7,7 +7,6 @@
 #include "alcove/service/install/install_job.h"
 #include "alcove/service/lifecycle/lease.h"
 
-#define BUILD_SANDBOX_TIMEOUT_S 1800 /* of any one command */
 #define BUILD_SANDBOX_FAILED "install_failed"
 #define BUILD_SANDBOX_NO_PYTHON "no_python"
 
@@ -38,6 +37,3 @@ json_t *build_sandbox_shell(struct build_sandbox *shop, const char *command, dou
                             struct error *err);
 /* Ends the sandbox, having made a layer of the skill, or if there is none, of its packages. */
 int build_sandbox_save(struct build_sandbox *shop, struct sandbox_layer *layer, struct error *err);
-
-/* A build sandbox's configuration, with the network that it gets once `config` has changed. */
-json_t *build_sandbox_reconcile_config(const json_t *of_build, const json_t *config);

@@ -9,7 +9,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "service/core/task.h"
-#include "service/daemon/scheduler.h"
+#include "service/core/wakeup.h"
 
 #define MOST_IN_STAGE 4
 #define QUEUE_CHECK_MS 500

@@ -9,7 +9,7 @@
 #include "alcove/service/core/audit.h"
 #include "alcove/service/lifecycle/secret_inject.h"
 #include "alcove/service/tenancy/installer.h"
-#include "service/daemon/scheduler.h"
+#include "service/core/wakeup.h"
 #include "service/install/build.h"
 
 #define MAX_CONFIGS_AT_ONCE 100
@@ -375,21 +375,4 @@ int installation_watch(const struct resource_call *call, struct install_job **at
         return -1;
     *log = stored ? json_incref(doc_get(stored, "text")) : json_string("");
     return 0;
-}
-
-int installation_refuse_removal(const struct resource_call *call, int64_t skill, struct error *err)
-{
-    AUTO_JSON json_t *row = NULL;
-
-    if (db_row(call->db, &row, err,
-               "SELECT count(*) AS count, json_group_array(id) AS ids FROM"
-               " (SELECT c.id" JOINED " WHERE n.skill = ? ORDER BY c.id)",
-               skill) < 0)
-        return -1;
-    if (doc_int(row, "count") == 0)
-        return 0;
-    json_object_set_new(call->problem, "configs", json_loads(doc_text(row, "ids"), 0, NULL));
-    return error_set(err, ERROR_CONFLICT, "skill_in_use",
-                     "the skill is installed; uninstall it from these configurations first: %s",
-                     doc_text(row, "ids"));
 }

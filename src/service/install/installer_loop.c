@@ -8,6 +8,7 @@
 #include "alcove/base/text.h"
 #include "alcove/service/tenancy/installer.h"
 #include "alcove/skill/metadata/skill_text.h"
+#include "service/catalog/build_config.h"
 #include "service/install/installer_prompt.h"
 #include "service/install/llm_client.h"
 
@@ -120,7 +121,7 @@ static char *run_command(struct consultation *talk, const json_t *arguments, str
     double wished_s = doc_number(arguments, "timeout_s");
     double left_s = (double)(talk->deadline_ms - clock_mono_ms()) / 1000;
     double most_s =
-        fmin(wished_s > 0 ? wished_s : INSTALLER_PROMPT_COMMAND_S, BUILD_SANDBOX_TIMEOUT_S);
+        fmin(wished_s > 0 ? wished_s : INSTALLER_PROMPT_COMMAND_S, BUILD_CONFIG_TIMEOUT_S);
     AUTO_JSON json_t *run = NULL;
 
     if (!command || !*command || strlen(command) > MAX_COMMAND_BYTES ||

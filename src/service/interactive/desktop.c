@@ -5,6 +5,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/text.h"
 #include "alcove/service/execution/run_admit.h"
+#include "alcove/service/execution/run_show.h"
 #include "alcove/service/runs/console.h"
 
 #define KIND "desktop"
@@ -94,7 +95,8 @@ int desktop_connect(struct service *service, const char *token, struct ticket *t
                     struct port_connection *visit, struct error *err)
 {
     if (ticket_redeem(service, KIND, token, ticket, err) < 0 ||
-        port_connection_begin(service, ticket->conversation, DESKTOP_PORT, visit, err) < 0)
+        port_connection_begin(service, ticket->conversation, PORT_CONNECTION_DESKTOP, visit, err) <
+            0)
         return -1;
     port_connection_linger(visit);
     return 0;

@@ -7,6 +7,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/execution/run_admit.h"
+#include "alcove/service/execution/run_show.h"
 #include "alcove/service/slots/activity.h"
 #include "alcove/service/slots/slot.h"
 #include "alcove/service/tenancy/conversation.h"

@@ -1,10 +1,10 @@
-/* A conversation as a resource: reading, listing, PUT, PATCH and DELETE. */
+#include "alcove/service/lifecycle/conversation_admin.h"
 #include "alcove/base/clock.h"
 #include "alcove/base/text.h"
 #include "alcove/service/lifecycle/protect.h"
 #include "alcove/service/lifecycle/secret_inject.h"
-#include "alcove/service/slots/slot.h"
 #include "alcove/service/tenancy/conversation.h"
+#include "service/lifecycle/lifecycle.h"
 
 #define RESTRICTION (FIELD_STICKY | FIELD_NULLABLE)
 
@@ -168,7 +168,7 @@ static int remove_one(const struct resource_call *call, const json_t *row, struc
 
 int conversation_free_deleted(const struct resource_call *call, struct error *err)
 {
-    return slot_drop_deleted(call->service, call->caller->workspace, err);
+    return lifecycle_end_deleted(call->service, call->caller->workspace, call->deleted, err);
 }
 
 int conversation_delete_users(struct db *tx, const char *workspace, const char *user,

@@ -3,15 +3,9 @@
 
 #include "alcove/service/slots/slot.h"
 
-/* Times since the epoch, or 0 for never. */
-struct expiry {
-    int64_t free_at;
-    int64_t save_at; /* of a persistent workspace whose disk stays longer, once it is stopped */
-};
-
 /* `rested_at` is when it stopped running. A pure function. */
-struct expiry expiry_of(const json_t *config, bool desktop_used, int64_t used_at,
-                        int64_t rested_at);
+struct sandbox_row_expiry expiry_of(const json_t *config, bool desktop_used, int64_t used_at,
+                                    int64_t rested_at);
 
 /* These need the slot's lock held. */
 
@@ -22,6 +16,3 @@ int expiry_apply(struct sandbox_slot *slot, struct error *err);
  * `whose` is for audit_eviction().
  */
 int expiry_evict(struct sandbox_slot *slot, const json_t *whose, struct error *err);
-
-/* After a failure: what is due waits, the longer the more time has passed since the last use. */
-int expiry_put_off(const struct sandbox_slot *slot, struct error *err);

@@ -1,38 +1,27 @@
 #include "alcove/service/lifecycle/lease.h"
 
 #include "alcove/base/clock.h"
+#include "alcove/base/log.h"
+#include "alcove/service/lifecycle/make_room.h"
 #include "alcove/service/lifecycle/secret_inject.h"
-#include "alcove/service/slots/capacity.h"
 #include "alcove/service/tenancy/conversation.h"
-#include "service/daemon/scheduler.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/lifecycle/reconfigure.h"
-#include "service/slots/monitor.h"
 
 void lease_change(struct lease *lease, enum lease_kind kind)
 {
-    struct sandbox_slot *slot = lease->slot;
-    LOCK(&slot->service->slots->lock);
-
-    if (kind == lease->kind)
-        return;
-    slot->busy += (kind != LEASE_IDLE) - (lease->kind != LEASE_IDLE);
-    slot->foreground += (kind == LEASE_RUN) - (lease->kind == LEASE_RUN);
-    slot_note_call(slot);
+    if (kind != lease->kind)
+        slot_count_use(lease->slot, (kind != LEASE_IDLE) - (lease->kind != LEASE_IDLE),
+                       (kind == LEASE_RUN) - (lease->kind == LEASE_RUN));
     lease->kind = kind;
-    monitor_watch(slot);
-    if (slot->busy == 0) {
-        idle_schedule(slot);
-        pthread_cond_broadcast(&slot->service->slots->freed);
-    }
 }
 
 /* The configuration may have changed since the caller read it, also if the wake fails halfway. */
-static int wake_computer(struct sandbox_slot *slot, json_t *config, struct error *err)
+static int wake_slot(struct sandbox_slot *slot, json_t *config, int64_t asked_at, struct error *err)
 {
-    int result = lifecycle_wake(slot, config, err);
+    int result = lifecycle_wake(slot, config, asked_at, err);
 
-    return slot->config == config && reconfigure_reconcile(slot, err) < 0 ? -1 : result;
+    return slot_config(slot) == config && reconfigure_reconcile(slot, err) < 0 ? -1 : result;
 }
 
 static int wake(struct lease *lease, json_t *config, struct error *err)
@@ -41,14 +30,14 @@ static int wake(struct lease *lease, json_t *config, struct error *err)
     int64_t asked_at = clock_mono_ms();
     SLOT_LOCK(slot);
 
-    slot->asked_at = asked_at;
-    if (make_room_on_volume(slot->service, err) < 0 || wake_computer(slot, config, err) < 0 ||
-        (lease->kind == LEASE_FILES && slot->conversation &&
+    if (make_room_on_volume(slot_service(slot), err) < 0 ||
+        wake_slot(slot, config, asked_at, err) < 0 ||
+        (lease->kind == LEASE_FILES && slot_conversation(slot) &&
          secret_inject_reconcile(slot, err) < 0) ||
         (lease->kind == LEASE_RUN && make_room_for_run(slot, err) < 0))
         return -1;
-    lease->sandbox = sandbox_ref(slot->sandbox);
-    lease->config = json_incref(slot->config);
+    lease->sandbox = sandbox_ref(slot_sandbox(slot));
+    lease->config = json_incref(slot_config(slot));
     return 0;
 }
 
@@ -116,4 +105,27 @@ void lease_release(struct lease *lease)
     json_decref(lease->config);
     slot_unref(slot);
     *lease = (struct lease){0};
+}
+
+/* After a failure the run is still shown, as paused. */
+static void resume_if_idle(struct sandbox_slot *slot)
+{
+    SLOT_LOCK(slot);
+    struct error err;
+
+    if (slot_was_paused_when_idle(slot, false) &&
+        (make_room_on_volume(slot_service(slot), &err) < 0 || lifecycle_resume(slot, &err) < 0))
+        log_warn("wake the sandbox of a run that is watched: %s", err.detail);
+}
+
+void lease_watch_run(struct run *run, struct lease *lease)
+{
+    *lease = (struct lease){0};
+    if (!doc_bool(run->body, "background") || run_await(run, RUN_RUNNING, 0) > RUN_RUNNING)
+        return;
+    lease->slot = slot_ref(run->service, run->caller.workspace, run->conversation);
+    lease_change(lease, LEASE_FILES);
+    /* The scheduler may have decided on a pause just before the lease was taken. */
+    if (slot_was_paused_when_idle(lease->slot, true))
+        resume_if_idle(lease->slot);
 }

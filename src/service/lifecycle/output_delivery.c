@@ -6,28 +6,51 @@
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/service/lifecycle/protect.h"
+#include "alcove/service/lifecycle/make_room.h"
 #include "alcove/service/outputs/artifact.h"
+#include "alcove/service/slots/capacity.h"
+#include "alcove/service/tenancy/conversation.h"
 #include "service/core/task.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/lifecycle/slot_start.h"
+#include "service/outputs/output_file.h"
 #include "service/outputs/output_scan.h"
 
 #define LISTING_WAIT_MS 5000
 #define MOST_LOOKS (OUTPUT_SCAN_MAX_SEEN / ARTIFACT_MAX_AT_ONCE + 1)
 
-static struct output_scan of_lease(const struct lease *lease, enum output_scan_occasion occasion,
-                                   const struct caller *caller)
+/* Making room stops other sandboxes, so a sandbox that is itself being stopped makes none. */
+static int find_room(const struct output_file_reader *reader, int64_t bytes, struct error *err)
 {
-    return (struct output_scan){
-        .slot = lease->slot, .sandbox = lease->sandbox, .occasion = occasion, .turn = caller->turn};
+    const struct output_scan *scan = reader->collection;
+
+    if (scan->occasion < OUTPUT_SCAN_LISTING)
+        return (reader->nearby ? make_room : make_room_for_blob)(scan->service, scan->workspace,
+                                                                 bytes, err);
+    if (capacity_keep_reserve(scan->service, bytes, err) < 0)
+        return -1;
+    return capacity_check_share(scan->service, scan->workspace,
+                                (int64_t)reader->taken_bytes + bytes - scan->spare_bytes, err);
+}
+
+static struct output_scan new_scan(struct sandbox_slot *slot, struct sandbox *sandbox,
+                                   enum output_scan_occasion occasion, const char *turn)
+{
+    return (struct output_scan){.service = slot_service(slot),
+                                .workspace = slot_workspace(slot),
+                                .conversation = slot_conversation(slot),
+                                .used_at = slot_last_use(slot),
+                                .find_room = find_room,
+                                .sandbox = sandbox,
+                                .occasion = occasion,
+                                .turn = turn};
 }
 
 static int collect_for_run(const struct lease *lease, enum output_scan_occasion occasion,
                            struct output_writer *author, json_t **items, struct error *err)
 {
     AUTO_OUTPUT_SCAN struct output_scan collection =
-        of_lease(lease, occasion, &author->run->caller);
+        new_scan(lease->slot, lease->sandbox, occasion, author->run->caller.turn);
     const json_t *notice;
     size_t i;
     int result;
@@ -74,7 +97,8 @@ void output_delivery_cancel_run(const struct lease *lease, struct output_writer 
 json_t *output_delivery_of_file(const struct lease *lease, const struct caller *caller,
                                 const char *path, struct error *err)
 {
-    AUTO_OUTPUT_SCAN struct output_scan collection = of_lease(lease, OUTPUT_SCAN_TOOL, caller);
+    AUTO_OUTPUT_SCAN struct output_scan collection =
+        new_scan(lease->slot, lease->sandbox, OUTPUT_SCAN_TOOL, caller->turn);
 
     if (!text_starts(path, ARTIFACT_FOLDER "/"))
         return json_array();
@@ -88,12 +112,13 @@ json_t *output_delivery_of_file(const struct lease *lease, const struct caller *
 }
 
 /* With no run to tell, its notices are for the next. Gives whether nothing is left. */
-static int collect(struct output_scan collection, unsigned most_looks, struct error *err)
+static int collect(struct sandbox_slot *slot, struct output_scan collection, unsigned most_looks,
+                   struct error *err)
 {
     for (unsigned looks = 1;; looks++) {
         AUTO_OUTPUT_SCAN struct output_scan look = collection;
 
-        if (output_scan_run(&look, err) < 0 || slot_add_notices(look.slot, look.notices, err) < 0)
+        if (output_scan_run(&look, err) < 0 || slot_add_notices(slot, look.notices, err) < 0)
             return -1;
         if (look.is_complete)
             return 1;
@@ -110,10 +135,9 @@ static int collect(struct output_scan collection, unsigned most_looks, struct er
 static bool collect_live(struct sandbox_slot *slot, enum output_scan_occasion occasion,
                          const char *turn)
 {
-    struct output_scan collection = {
-        .slot = slot, .sandbox = slot->sandbox, .occasion = occasion, .turn = turn};
+    struct output_scan collection = new_scan(slot, slot_sandbox(slot), occasion, turn);
     struct error err;
-    int complete = collect(collection, 1, &err);
+    int complete = collect(slot, collection, 1, &err);
 
     if (complete < 0 && !text_equal(err.code, SANDBOX_GONE) && err.kind != ERROR_GONE)
         log_warn("deliver a sandbox's outputs: %s", err.detail);
@@ -123,32 +147,34 @@ static bool collect_live(struct sandbox_slot *slot, enum output_scan_occasion oc
 /* A paused sandbox on another host answers nothing. */
 static bool is_within_reach(const struct sandbox_slot *slot)
 {
-    struct sandbox *sandbox = slot->sandbox;
+    struct sandbox *sandbox = slot_sandbox(slot);
 
-    return sandbox && slot->conversation && !(slot->paused && sandbox->is_distant) &&
+    return sandbox && slot_conversation(slot) && !(slot_is_paused(slot) && sandbox->is_distant) &&
            sandbox->ops->alive(sandbox);
 }
 
 static int note_delivered(const struct sandbox_slot *slot, bool is_delivered, struct error *err)
 {
-    return db_exec(slot->service->db, err,
-                   "UPDATE sandboxes SET outputs_delivered_in = ? WHERE conversation = ?",
-                   is_delivered ? slot->service->boot : NULL, slot->conversation);
+    return sandbox_row_set_outputs_delivered(slot_service(slot)->db, slot_conversation(slot),
+                                             is_delivered ? slot_service(slot)->boot : NULL, err);
 }
 
 /* Gives 0 unless there is a disk that may have something undelivered. */
-static int load_undelivered(const struct sandbox_slot *slot, json_t **row, struct error *err)
+static int load_undelivered(const struct sandbox_slot *slot, struct sandbox_row *row,
+                            struct error *err)
 {
-    return db_row(slot->service->db, row, err,
-                  "SELECT * FROM sandboxes WHERE conversation = ? AND disk IS NOT NULL"
-                  " AND (state = 'running' OR outputs_delivered_in IS NOT ?)",
-                  slot->conversation, slot->service->boot);
+    struct service *service = slot_service(slot);
+
+    if (sandbox_row_load(service->db, slot_conversation(slot), row, err) < 0)
+        return -1;
+    return row->disk && (text_equal(row->state, "running") ||
+                         !text_equal(row->outputs_delivered_in, service->boot));
 }
 
 /* Gives whether no file can change any more. One on another host can't be read while frozen. */
-static bool hold_still(struct sandbox_slot *slot)
+static bool freeze(struct sandbox_slot *slot)
 {
-    struct sandbox *sandbox = slot->sandbox;
+    struct sandbox *sandbox = slot_sandbox(slot);
     bool is_idle = !slot_is_busy(slot);
     struct sandbox_usage usage;
     struct error unknown;
@@ -156,15 +182,15 @@ static bool hold_still(struct sandbox_slot *slot)
     if (sandbox->is_distant)
         return is_idle && sandbox->ops->usage(sandbox, false, &usage, &unknown) == 0 &&
                !usage.processes;
-    return (slot->paused || sandbox->ops->pause(sandbox, &unknown) == 0) && is_idle;
+    return (slot_is_paused(slot) || sandbox->ops->pause(sandbox, &unknown) == 0) && is_idle;
 }
 
 static void come_to_rest(struct sandbox_slot *slot, enum output_scan_occasion occasion, bool looks)
 {
-    bool is_still = looks && hold_still(slot);
+    bool is_still = looks && freeze(slot);
     struct error err;
 
-    if (!looks && slot->paused) /* what was noted at the pause holds */
+    if (!looks && slot_is_paused(slot)) /* what was noted at the pause holds */
         return;
     if (note_delivered(slot, looks && collect_live(slot, occasion, NULL) && is_still, &err) < 0)
         log_warn("deliver a sandbox's outputs: %s", err.detail);
@@ -179,58 +205,58 @@ void output_delivery_before_pause(struct sandbox_slot *slot)
  */
 void output_delivery_before_stop(struct sandbox_slot *slot)
 {
-    bool is_urgent =
-        slot->sandbox->is_distant &&
-        conversation_is_protected(slot->service->db, slot->conversation, &(struct error){0}) != 0;
+    bool is_urgent = slot_sandbox(slot)->is_distant &&
+                     conversation_is_protected(slot_service(slot)->db, slot_conversation(slot),
+                                               &(struct error){0}) != 0;
 
     come_to_rest(slot, OUTPUT_SCAN_LAST, !is_urgent && is_within_reach(slot));
 }
 
-static int collect_aside(struct output_scan collection, const json_t *row, unsigned most_looks,
-                         struct error *err)
+static int collect_offline(struct sandbox_slot *slot, struct output_scan collection,
+                           const struct sandbox_row *row, unsigned most_looks, struct error *err)
 {
-    struct sandbox_slot *slot = collection.slot;
     AUTO(sandbox_unref) struct sandbox *sandbox = NULL;
     AUTO_JSON json_t *config = NULL;
     struct error closing;
-    int result = lifecycle_last_config(slot->service, slot->conversation, &config, err);
+    int result = lifecycle_last_config(slot_service(slot), slot_conversation(slot), &config, err);
 
     if (result > 0)
         result = slot_start_offline(slot, config, row, &sandbox, err);
     if (result <= 0)
         return result;
     collection.sandbox = sandbox;
-    result = collect(collection, most_looks, err);
+    result = collect(slot, collection, most_looks, err);
     if (sandbox->ops->close(sandbox, true, &closing) < 0)
         log_warn("end a sandbox: %s", closing.detail);
     return result > 0 ? note_delivered(slot, true, err) : result;
 }
 
-static int collect_everything(struct sandbox_slot *slot, const json_t *row, struct error *err)
+static int collect_everything(struct sandbox_slot *slot, const struct sandbox_row *row,
+                              struct error *err)
 {
-    struct output_scan collection = {.slot = slot,
-                                     .sandbox = slot->sandbox,
-                                     .occasion = OUTPUT_SCAN_LAST,
-                                     .spare_bytes = doc_int(row, "disk_bytes")};
-    int complete = is_within_reach(slot) ? collect(collection, MOST_LOOKS, err) : 0;
+    struct output_scan collection = new_scan(slot, slot_sandbox(slot), OUTPUT_SCAN_LAST, NULL);
+    int complete;
+
+    collection.spare_bytes = row->disk_bytes;
+    complete = is_within_reach(slot) ? collect(slot, collection, MOST_LOOKS, err) : 0;
 
     if (complete != 0)
         return complete;
     /* Programs can keep a file from being read, and end with their sandbox. */
     if (lifecycle_stop(slot, err) < 0)
         return -1;
-    return collect_aside(collection, row, MOST_LOOKS, err);
+    return collect_offline(slot, collection, row, MOST_LOOKS, err);
 }
 
 /* A disk that can't be mended will never give its files, and must not be kept for ever. */
 int output_delivery_before_loss(struct sandbox_slot *slot, struct error *err)
 {
-    AUTO_JSON json_t *row = NULL;
+    AUTO_SANDBOX_ROW struct sandbox_row row = {0};
     int found = load_undelivered(slot, &row, err);
 
     if (found <= 0)
         return found;
-    if (collect_everything(slot, row, err) >= 0)
+    if (collect_everything(slot, &row, err) >= 0)
         return 0;
     if (!text_equal(err->code, "disk_damaged"))
         return error_wrap(err, "deliver the files in /workspace/" ARTIFACT_FOLDER " first");
@@ -241,18 +267,18 @@ int output_delivery_before_loss(struct sandbox_slot *slot, struct error *err)
 /* A sandbox that has stopped with files left, as when the daemon was killed, is opened aside. */
 static void collect_for_turn(struct sandbox_slot *slot, const char *turn)
 {
-    struct output_scan aside = {.slot = slot, .occasion = OUTPUT_SCAN_LAST, .turn = turn};
-    AUTO_JSON json_t *row = NULL;
+
+    AUTO_SANDBOX_ROW struct sandbox_row row = {0};
     struct error err;
     int result = 0;
     SLOT_LOCK(slot);
 
     if (is_within_reach(slot))
         collect_live(slot, OUTPUT_SCAN_TURN_END, turn);
-    else if (slot->sandbox && !slot->sandbox->ops->alive(slot->sandbox))
+    else if (slot_sandbox(slot) && !slot_sandbox(slot)->ops->alive(slot_sandbox(slot)))
         result = lifecycle_stop(slot, &err);
-    if (result == 0 && !slot->sandbox && (result = load_undelivered(slot, &row, &err)) > 0)
-        result = collect_aside(aside, row, 1, &err);
+    if (result == 0 && !slot_sandbox(slot) && (result = load_undelivered(slot, &row, &err)) > 0)
+        result = collect_offline(slot, new_scan(slot, NULL, OUTPUT_SCAN_LAST, turn), &row, 1, &err);
     if (result < 0)
         log_warn("deliver a sandbox's outputs: %s", err.detail);
 }
@@ -279,17 +305,17 @@ struct listing_look {
     struct sandbox *sandbox;
 };
 
-/* NULL unless it is running, and no task is looking for a listing already. */
-static struct sandbox *begin_listing_look(struct sandbox_slot *slot)
-{
-    struct sandbox *sandbox;
-    LOCK(&slot->service->slots->lock);
+/* For `is_being_listed` of every sandbox. */
+static pthread_mutex_t listing_lock = PTHREAD_MUTEX_INITIALIZER;
 
-    sandbox = slot->sandbox;
-    if (!sandbox || slot->paused || sandbox->outputs.is_being_listed)
-        return NULL;
+/* False if a task is looking for a listing already. */
+static bool begin_listing_look(struct sandbox *sandbox)
+{
+    LOCK(&listing_lock);
+    bool was = sandbox->outputs.is_being_listed;
+
     sandbox->outputs.is_being_listed = true;
-    return sandbox_ref(sandbox);
+    return !was;
 }
 
 static void look_for_listing(void *argument)
@@ -297,14 +323,13 @@ static void look_for_listing(void *argument)
     AUTO_FREE struct listing_look *look = argument;
     AUTO(slot_unref) struct sandbox_slot *slot = look->slot;
     AUTO(sandbox_unref) struct sandbox *sandbox = look->sandbox;
-    struct slot_registry *all = slot->service->slots;
 
     slot_lock(slot);
     if (is_within_reach(slot))
         collect_live(slot, OUTPUT_SCAN_LISTING, NULL);
-    pthread_mutex_unlock(&slot->lock);
+    slot_unlock(slot);
 
-    LOCK(&all->lock);
+    LOCK(&listing_lock);
 
     sandbox->outputs.is_being_listed = false;
     pthread_cond_broadcast(&sandbox->outputs.listed);
@@ -314,20 +339,21 @@ static void look_for_listing(void *argument)
 void output_delivery_before_listing(struct service *service, int64_t conversation)
 {
     AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
-    AUTO(sandbox_unref) struct sandbox *sandbox = slot ? begin_listing_look(slot) : NULL;
+    AUTO(sandbox_unref) struct sandbox *sandbox = slot ? slot_ref_sandbox(slot) : NULL;
     int64_t deadline = clock_mono_ms() + LISTING_WAIT_MS;
     struct listing_look *look;
 
-    if (!sandbox)
+    if (!sandbox || slot_is_conversation_paused(service, conversation) ||
+        !begin_listing_look(sandbox))
         return;
     look = NEW(struct listing_look);
     *look = (struct listing_look){slot_ref_again(slot), sandbox_ref(sandbox)};
     if (task_start(service->tasks, look_for_listing, look, &(struct error){0}) < 0)
         look_for_listing(look);
 
-    LOCK(&service->slots->lock);
+    LOCK(&listing_lock);
 
     while (sandbox->outputs.is_being_listed &&
-           clock_wait(&sandbox->outputs.listed, &service->slots->lock, deadline))
+           clock_wait(&sandbox->outputs.listed, &listing_lock, deadline))
         continue;
 }

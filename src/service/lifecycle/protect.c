@@ -1,22 +1,9 @@
 #include "alcove/service/lifecycle/protect.h"
 
-#include "alcove/service/execution/operation.h"
+#include "alcove/service/core/audit.h"
+#include "alcove/service/runs/run.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "service/lifecycle/lifecycle.h"
-
-int conversation_is_protected(struct db *db, int64_t conversation, struct error *err)
-{
-    int64_t protected = 0;
-    int found = db_int(db, &protected, err,
-                       "SELECT protected OR EXISTS (SELECT 1 FROM turns INDEXED BY open_turns"
-                       " WHERE conversation = ?1 AND open AND protected)"
-                       " FROM conversations WHERE serial = ?1",
-                       conversation);
-
-    if (found <= 0)
-        return found < 0 ? -1 : conversation_gone(err);
-    return protected != 0;
-}
 
 int protect_check_turn(struct db *db, int64_t turn, struct error *err)
 {
@@ -32,22 +19,22 @@ int protect_check_turn(struct db *db, int64_t turn, struct error *err)
 
 int protect_reconcile(struct sandbox_slot *slot, struct error *err)
 {
-    struct sandbox *sandbox = slot->sandbox;
+    struct sandbox *sandbox = slot_sandbox(slot);
     struct error closing;
     int protected;
 
-    if (!sandbox || !slot->conversation)
+    if (!sandbox || !slot_conversation(slot))
         return 0;
-    protected = conversation_is_protected(slot->service->db, slot->conversation, err);
+    protected = conversation_is_protected(slot_service(slot)->db, slot_conversation(slot), err);
     /* Where the marks can't be read, it closes. */
-    if ((protected != 0) == slot->network_closed)
+    if ((protected != 0) == slot_is_network_closed(slot))
         return protected < 0 ? -1 : 0;
     if (sandbox->ops->set_network_closed(sandbox, protected != 0, &closing) < 0) {
         lifecycle_stop(slot, err);
         *err = closing;
         return -1;
     }
-    slot->network_closed = protected != 0;
+    slot_set_network_closed(slot, protected != 0);
     return protected < 0 ? -1 : 0;
 }
 
@@ -61,12 +48,45 @@ static int apply_to_sandbox(struct service *service, int64_t conversation, struc
     SLOT_LOCK(slot);
 
     /* A sandbox that could not follow has been stopped, and starts again only if it can. */
-    return protect_reconcile(slot, err) < 0 && slot->sandbox ? -1 : 0;
+    return protect_reconcile(slot, err) < 0 && slot_sandbox(slot) ? -1 : 0;
+}
+
+static int deny(struct service *service, const char *id, struct error *err)
+{
+    AUTO(run_unref) struct run *run = run_find(service, id);
+
+    if (!run)
+        return 0;
+    run_notice(run, "protected",
+               "It no longer waits, since documents that may not leave were read. Nothing of it "
+               "ran.");
+    run_stop(run, RUN_DENIED);
+    return audit_explain(service->db, run->audit, "protected", err);
+}
+
+/* Tools' calls that wait for approval. */
+static int deny_waiting(struct service *service, int64_t conversation, struct error *err)
+{
+    int protected = conversation_is_protected(service->db, conversation, err);
+    AUTO_JSON json_t *rows = NULL;
+    const json_t *row;
+    size_t i;
+
+    if (protected <= 0)
+        return protected;
+    rows = db_rows(service->db, err,
+                   "SELECT id FROM runs JOIN traces ON run = serial WHERE conversation = ?"
+                   " AND status = 'awaiting_approval' AND request ->> 'tool' IS NOT NULL",
+                   conversation);
+    json_array_foreach (rows, i, row)
+        if (deny(service, doc_text(row, "id"), err) < 0)
+            return -1;
+    return rows ? 0 : -1;
 }
 
 int protect_apply(struct service *service, int64_t conversation, struct error *err)
 {
     if (apply_to_sandbox(service, conversation, err) < 0)
         return -1;
-    return operation_deny_waiting(service, conversation, err);
+    return deny_waiting(service, conversation, err);
 }

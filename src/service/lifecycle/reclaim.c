@@ -1,15 +1,15 @@
-/* The caller may hold another slot's lock, so an idle one is never waited for. */
+
 #include "service/lifecycle/reclaim.h"
 
 #include "alcove/base/log.h"
-#include "alcove/service/core/notice.h"
+#include "alcove/service/lifecycle/make_room.h"
 #include "alcove/service/slots/capacity.h"
 #include "alcove/service/storage/garbage.h"
+#include "alcove/service/tenancy/config.h"
 #include "alcove/service/tenancy/run_rules.h"
 #include "service/core/task.h"
 #include "service/lifecycle/expiry.h"
 #include "service/lifecycle/lifecycle.h"
-#include "service/lifecycle/workdir_archive.h"
 #include "service/slots/monitor.h"
 #include "service/storage/snapshot_space.h"
 
@@ -21,63 +21,6 @@
     " AND NOT settings ->> '$.persistent_workspace.enabled'"
 #define CANDIDATES 32
 
-/* With the registry's lock held. On success the slot is held and locked. */
-static bool seize(struct sandbox_slot *slot)
-{
-    if (slot->busy || pthread_mutex_trylock(&slot->lock) != 0)
-        return false;
-    slot->holders++;
-    return true;
-}
-
-static void let_go(struct sandbox_slot *slot)
-{
-    pthread_mutex_unlock(&slot->lock);
-    slot_unref(slot);
-}
-
-/* Those on another host come last, since stopping one can take long. */
-static bool is_older(const struct sandbox_slot *one, const struct sandbox_slot *other)
-{
-    if (one->sandbox->is_distant != other->sandbox->is_distant)
-        return other->sandbox->is_distant;
-    return one->used_at != other->used_at ? one->used_at < other->used_at : one < other;
-}
-
-static bool can_give(const struct sandbox_slot *slot, enum reclaim_want want)
-{
-    if (want == RECLAIM_BYTES)
-        return slot->slack_bytes >= MONITOR_NOTABLE_SLACK;
-    return want == RECLAIM_PLACE ? slot->counted : !slot->sandbox->is_distant;
-}
-
-static struct sandbox_slot *seize_longest_idle(struct slot_registry *all, const char *workspace,
-                                               enum reclaim_want want)
-{
-    const struct sandbox_slot *passed_over = NULL;
-    LOCK(&all->lock);
-
-    for (;;) {
-        struct sandbox_slot *oldest = NULL;
-
-        SLOT_EACH (slot, all)
-            if (slot->sandbox && !slot->busy && slot_is_in(slot, workspace) &&
-                can_give(slot, want) && (!passed_over || is_older(passed_over, slot)) &&
-                (!oldest || is_older(slot, oldest)))
-                oldest = slot;
-        if (!oldest || seize(oldest))
-            return oldest;
-        passed_over = oldest;
-    }
-}
-
-static void count(struct sandbox_slot *slot)
-{
-    LOCK(&slot->service->slots->lock);
-
-    slot->counted = slot->sandbox != NULL;
-}
-
 static void stop_unless_wanted(void *argument)
 {
     AUTO(slot_unref) struct sandbox_slot *slot = argument;
@@ -86,34 +29,33 @@ static void stop_unless_wanted(void *argument)
 
     if (!slot_is_busy(slot) && lifecycle_stop(slot, &err) < 0)
         log_warn("stop an idle sandbox: %s", err.detail);
-    count(slot);
+    capacity_recount(slot);
 }
 
-/* Its host may hang for minutes, so it gives up its place at once. Takes over the seized slot.
- */
+/* Its host may hang for minutes, so it gives up its place at once. */
 static int stop_later(struct sandbox_slot *slot, struct error *err)
 {
-    if (task_start(slot->service->tasks, stop_unless_wanted, slot, err) < 0) {
-        let_go(slot);
+    if (task_start(slot_service(slot)->tasks, stop_unless_wanted, slot_ref_again(slot), err) < 0) {
+        slot_unref(slot);
         return -1;
     }
     capacity_withdraw(slot);
-    pthread_mutex_unlock(&slot->lock);
-    return 1;
+    return 0;
 }
 
-int reclaim_sandbox(struct service *service, const char *workspace, enum reclaim_want want,
+int reclaim_sandbox(struct service *service, const char *workspace, enum slot_choice_want want,
                     struct error *err)
 {
-    struct sandbox_slot *slot = seize_longest_idle(service->slots, workspace, want);
+    AUTO(slot_unref)
+    struct sandbox_slot *slot = slot_choice_lock_longest_idle(service, workspace, want);
     int result;
 
     if (!slot)
         return 0;
-    if (slot->sandbox->is_distant && want == RECLAIM_PLACE)
-        return stop_later(slot, err);
-    result = lifecycle_stop(slot, err);
-    let_go(slot);
+    result = slot_sandbox(slot)->is_distant && want == SLOT_CHOICE_PLACE
+                 ? stop_later(slot, err)
+                 : lifecycle_stop(slot, err);
+    slot_unlock(slot);
     return result < 0 ? -1 : 1;
 }
 
@@ -121,14 +63,14 @@ int reclaim_sandbox(struct service *service, const char *workspace, enum reclaim
 static int delete_if_unchanged(struct sandbox_slot *slot, const json_t *row, struct error *err)
 {
     int64_t one;
-    int unchanged = db_int(slot->service->db, &one, err,
+    int unchanged = db_int(slot_service(slot)->db, &one, err,
                            "SELECT 1" EXPENDABLE " AND conversation = ?2 AND used_at = ?3",
-                           slot->workspace, slot->conversation, doc_int(row, "used"));
+                           slot_workspace(slot), slot_conversation(slot), doc_int(row, "used"));
 
     if (unchanged <= 0)
         return unchanged;
     log_info("disk space is short: deleting the idle sandbox of \"%s\" in \"%s\"",
-             doc_text(row, "conversation"), slot->workspace);
+             doc_text(row, "conversation"), slot_workspace(slot));
     return expiry_evict(slot, row, err);
 }
 
@@ -138,16 +80,13 @@ static int delete_if_idle(struct service *service, const json_t *row, struct err
     AUTO(slot_unref)
     struct sandbox_slot *slot =
         slot_ref(service, doc_text(row, "workspace"), doc_int(row, "serial"));
-    bool seized;
+
     int result;
 
-    pthread_mutex_lock(&service->slots->lock);
-    seized = seize(slot);
-    pthread_mutex_unlock(&service->slots->lock);
-    if (!seized)
+    if (!slot_choice_lock_if_idle(slot))
         return 0;
     result = delete_if_unchanged(slot, row, err);
-    let_go(slot);
+    slot_unlock(slot);
     /* Such as one whose outputs can't be delivered now. The next may do. */
     if (result < 0) {
         log_warn("delete an idle sandbox: %s", err->detail);
@@ -179,8 +118,8 @@ int reclaim_bytes(struct service *service, const char *workspace, int64_t wanted
                   const char *copied, struct error *err)
 {
     bool disks_may_go =
-        !copied && !workdir_archive_is_on(doc_get(service->options, "system_default"));
-    int freed = reclaim_sandbox(service, workspace, RECLAIM_BYTES, err);
+        !copied && !config_is_persistent(doc_get(service->options, "system_default"));
+    int freed = reclaim_sandbox(service, workspace, SLOT_CHOICE_BYTES, err);
     int64_t in_snapshots = 0, in_disks = 0;
 
     if (freed != 0 || service->lent_bytes)
@@ -195,47 +134,68 @@ int reclaim_bytes(struct service *service, const char *workspace, int64_t wanted
     return freed == 0 && disks_may_go ? delete_disk(service, workspace, err) : freed;
 }
 
-static struct sandbox_slot *hold_largest(struct slot_registry *all, const char *workspace,
-                                         int64_t limit)
+/* It is frozen while room is made, which can take longer than filling the reserve would. */
+void reclaim_disk_space(struct sandbox_slot *slot)
 {
-    struct sandbox_slot *largest = NULL;
-    LOCK(&all->lock);
+    SLOT_LOCK(slot);
+    struct sandbox *sandbox = slot_sandbox(slot);
+    struct error err;
+    bool frozen;
 
-    SLOT_EACH (slot, all) {
-        if (!slot->busy || !slot_is_in(slot, workspace))
-            continue;
-        limit -= slot_memory_bytes(slot);
-        if (!largest || slot_memory_bytes(slot) > slot_memory_bytes(largest))
-            largest = slot;
-    }
-    if (limit >= 0 || !largest)
-        return NULL;
-    largest->holders++;
-    return largest;
+    if (!sandbox)
+        return;
+    frozen = !slot_is_paused(slot) && sandbox->ops->pause(sandbox, &err) == 0;
+    monitor_trim(slot);
+    monitor_accept(slot);
+    if (make_room(slot_service(slot), slot_workspace(slot), 0, &err) == 0 &&
+        (!frozen || sandbox->ops->resume(sandbox, &err) >= 0))
+        return;
+    log_warn("stopping a sandbox in \"%s\" that is writing: %s", slot_workspace(slot), err.detail);
+    lifecycle_stop_because(
+        slot, "storage_full",
+        "The sandbox was stopped while it was writing, since %s. Its files are kept; "
+        "delete some before writing more.",
+        err.detail);
 }
 
-int reclaim_largest(struct service *service, const char *workspace, int64_t limit)
+static void stop_largest(struct service *service, const char *workspace, int64_t limit)
 {
     AUTO(slot_unref)
-    struct sandbox_slot *largest = hold_largest(service->slots, workspace, limit);
-    AUTO_JSON json_t *notices = json_array();
+    struct sandbox_slot *largest = slot_choice_ref_largest(service, workspace, limit);
 
     if (!largest)
-        return 0;
+        return;
 
     SLOT_LOCK(largest);
     /* That may have taken long, or another thread have stopped it first. */
     AUTO(slot_unref)
-    struct sandbox_slot *still = hold_largest(service->slots, workspace, limit);
+    struct sandbox_slot *still = slot_choice_ref_largest(service, workspace, limit);
 
     if (still != largest)
-        return 0;
-    log_warn("memory is short: stopping the largest sandbox, in \"%s\"", largest->workspace);
-    notice_add(notices, "memory_full",
-               "The sandbox was stopped, since %s ran out of memory (capacity.memory_mb) and it "
-               "had the most. Its files are kept; work on less data at a time, or try later.",
-               workspace ? "its workspace" : "the host");
-    if (largest->sandbox)
-        lifecycle_stop_because(largest, notices);
-    return 1;
+        return;
+    log_warn("memory is short: stopping the largest sandbox, in \"%s\"", slot_workspace(largest));
+    if (slot_sandbox(largest))
+        lifecycle_stop_because(
+            largest, "memory_full",
+            "The sandbox was stopped, since %s ran out of memory (capacity.memory_mb) and it "
+            "had the most. Its files are kept; work on less data at a time, or try later.",
+            workspace ? "its workspace" : "the host");
+}
+
+void reclaim_memory(struct sandbox_slot *slot)
+{
+    struct service *service = slot_service(slot);
+    struct capacity_scope scopes[CAPACITY_SCOPES];
+    const struct capacity_scope *excess = NULL;
+    struct error err;
+    int freed = 1;
+
+    if (atomic_exchange(&service->is_evicting, true))
+        return;
+    while (freed > 0 && capacity_measure(service, slot_workspace(slot), scopes, &err) == 0 &&
+           (excess = capacity_find_memory_excess(scopes)))
+        freed = reclaim_sandbox(service, excess->workspace, SLOT_CHOICE_MEMORY, &err);
+    service->is_evicting = false;
+    if (freed == 0)
+        stop_largest(service, excess->workspace, excess->memory_bytes.limit);
 }

@@ -2,15 +2,10 @@
 #pragma once
 
 #include "alcove/service/slots/slot.h"
-
-enum reclaim_want {
-    RECLAIM_PLACE, /* among the live sandboxes */
-    RECLAIM_MEMORY,
-    RECLAIM_BYTES
-};
+#include "service/slots/slot_choice.h"
 
 /* Stops the sandbox that has been idle longest, of those that have some of it to give. */
-int reclaim_sandbox(struct service *service, const char *workspace, enum reclaim_want want,
+int reclaim_sandbox(struct service *service, const char *workspace, enum slot_choice_want want,
                     struct error *err);
 /*
  * Stops an idle sandbox whose disk has space to give back. Or else deletes a turn's snapshot; or
@@ -21,8 +16,9 @@ int reclaim_sandbox(struct service *service, const char *workspace, enum reclaim
  */
 int reclaim_bytes(struct service *service, const char *workspace, int64_t wanted_bytes,
                   const char *copied, struct error *err);
-/*
- * With no slot's lock held: if the sandboxes that are in use have more memory than `limit` by
- * themselves, stops the largest.
- */
-int reclaim_largest(struct service *service, const char *workspace, int64_t limit);
+/* For the monitor, with no lock held, when it has found a shortage at this slot. */
+
+/* Makes room for what its sandbox has written, or else stops it. */
+void reclaim_disk_space(struct sandbox_slot *slot);
+/* Stops idle sandboxes; and the largest, if those in use have too much by themselves. */
+void reclaim_memory(struct sandbox_slot *slot);

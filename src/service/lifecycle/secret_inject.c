@@ -13,9 +13,7 @@
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/service/admin/secret_account.h"
-#include "alcove/service/admin/user.h"
-#include "alcove/service/core/notice.h"
+#include "alcove/service/secrets/account_fields.h"
 #include "alcove/service/secrets/secret_required.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "service/lifecycle/lifecycle.h"
@@ -40,29 +38,6 @@ static void view_release(struct view *view)
 }
 
 #define AUTO_VIEW __attribute__((cleanup(view_release)))
-
-bool conversation_is_private(const json_t *conversation)
-{
-    return !doc_bool(conversation, "shared") && !doc_bool(conversation, "had_guest");
-}
-
-bool conversation_is_owner(const struct caller *caller, const json_t *conversation)
-{
-    return text_equal(*caller->user ? caller->user : NULL, doc_text(conversation, "user"));
-}
-
-bool conversation_is_non_owner(const struct caller *caller, const json_t *conversation)
-{
-    return conversation && !text_equal(caller->user, doc_text(conversation, "user")) &&
-           (*caller->user || conversation_is_personal(caller));
-}
-
-int conversation_note_non_owner(struct db *db, int64_t conversation, struct error *err)
-{
-    return db_exec(db, err,
-                   "UPDATE conversations SET had_guest = TRUE WHERE serial = ? AND NOT had_guest",
-                   conversation);
-}
 
 static int refuse_if_missing(const struct secret_inject_params *order, const json_t *conversation,
                              const json_t *chosen, struct error *err)
@@ -91,18 +66,12 @@ static int refuse_if_missing(const struct secret_inject_params *order, const jso
                            "values, which an administrator can set");
 }
 
-static struct secret_scope scope_for(const struct caller *caller, const json_t *conversation,
-                                     const char *config, const char *user)
-{
-    return (struct secret_scope){caller->workspace, config, user, doc_int(conversation, "serial")};
-}
-
 int secret_inject_check(struct db *db, const struct secret_inject_params *order,
                         const json_t *conversation, const char *config, struct error *err)
 {
-    struct secret_scope scope =
-        scope_for(order->caller, NULL, config,
-                  conversation_is_private(conversation) ? order->caller->user : "");
+    struct secret_scope scope = {order->caller->workspace, config,
+                                 conversation_is_private(conversation) ? order->caller->user : "",
+                                 0};
     AUTO_JSON json_t *stock = NULL, *chosen = NULL;
 
     if (!order->skill)
@@ -111,26 +80,6 @@ int secret_inject_check(struct db *db, const struct secret_inject_params *order,
         return -1;
     chosen = secret_set_choose(stock, doc_text(order->skill, "name"));
     return refuse_if_missing(order, conversation, chosen, err);
-}
-
-json_t *secret_set_load_quotable(struct db *db, const struct caller *caller,
-                                 const json_t *conversation, const char *config, struct error *err)
-{
-    const char *owner =
-        conversation_is_private(conversation) ? doc_text(conversation, "user") : NULL;
-    struct secret_scope scope =
-        scope_for(caller, conversation, config, owner ? owner : caller->user);
-
-    return secret_set_load(db, &scope, err);
-}
-
-struct mask *secret_set_mask_quotable(struct service *service, const struct caller *caller,
-                                      const json_t *conversation, const json_t *quotable)
-{
-    struct secret_scope scope = scope_for(caller, conversation, NULL, "");
-    AUTO_JSON json_t *opened = secret_set_open(service->vault, &scope, quotable);
-
-    return secret_set_mask(opened, true);
 }
 
 static json_t *note_of(struct sandbox *sandbox)
@@ -144,9 +93,9 @@ static json_t *note_of(struct sandbox *sandbox)
 static int load_conversation(struct view *view, struct error *err)
 {
     const struct sandbox_slot *slot = view->slot;
-    int found = db_row(slot->service->db, &view->conversation, err,
+    int found = db_row(slot_service(slot)->db, &view->conversation, err,
                        "SELECT serial, user, shared, had_guest FROM conversations WHERE serial = ?",
-                       slot->conversation);
+                       slot_conversation(slot));
     const char *owner = doc_text(view->conversation, "user");
 
     if (found <= 0)
@@ -158,14 +107,14 @@ static int load_conversation(struct view *view, struct error *err)
 static int look(struct sandbox_slot *slot, struct view *view, struct error *err)
 {
     view_release(view);
-    *view = (struct view){.slot = slot, .note = note_of(slot->sandbox)};
-    if (slot->conversation && load_conversation(view, err) < 0)
+    *view = (struct view){.slot = slot, .note = note_of(slot_sandbox(slot))};
+    if (slot_conversation(slot) && load_conversation(view, err) < 0)
         return -1;
     view->scope = (struct secret_scope){
-        slot->workspace, doc_text(slot->config, "id"),
+        slot_workspace(slot), doc_text(slot_config(slot), "id"),
         conversation_is_private(view->conversation) ? doc_text(view->note, "user") : "",
-        slot->conversation};
-    view->stock = secret_set_load(slot->service->db, &view->scope, err);
+        slot_conversation(slot)};
+    view->stock = secret_set_load(slot_service(slot)->db, &view->scope, err);
     if (!view->stock)
         return -1;
     return json_array_extend(view->stock, doc_get(view->note, "given"));
@@ -187,7 +136,7 @@ static json_t *as_credential(const json_t *item)
 {
     AUTO_JSON json_t *account =
         secret_set_is(item, "account")
-            ? field_show(secret_set_account_fields, doc_get(item, "document"), FIELD_VIEW_PUBLIC)
+            ? field_show(account_fields, doc_get(item, "document"), FIELD_VIEW_PUBLIC)
             : NULL;
 
     return json_pack("{s:O, s:O, s:O, s:O, s:O*, s:O*}", "name", doc_get(item, "name"),
@@ -199,9 +148,9 @@ static json_t *as_credential(const json_t *item)
 
 static int hand_over(const struct view *view, struct error *err)
 {
-    struct sandbox *sandbox = view->slot->sandbox;
+    struct sandbox *sandbox = slot_sandbox(view->slot);
     AUTO_JSON json_t *opened =
-        secret_set_open(view->slot->service->vault, &view->scope, view->stock);
+        secret_set_open(slot_service(view->slot)->vault, &view->scope, view->stock);
     AUTO(mask_unref)
     struct mask *mask = secret_set_mask(opened, !conversation_is_private(view->conversation));
     AUTO_JSON json_t *credentials = json_array();
@@ -237,14 +186,15 @@ static int follow(const struct view *view, struct error *err)
 {
     const json_t *before = doc_get(view->note, "stock");
     const char *exposure = find_exposure(view);
-    AUTO_JSON json_t *notices = json_array(), *now = NULL;
+    AUTO_JSON json_t *now = NULL;
 
     if (exposure) {
-        notice_add(notices, "secrets_withdrawn",
-                   "The sandbox was stopped, since it held personal secrets and %s. Its files are "
-                   "kept; programs that were running in it have ended.",
-                   exposure);
-        lifecycle_stop_because(view->slot, notices);
+        lifecycle_stop_because(
+            view->slot, "secrets_withdrawn",
+            "The sandbox was stopped, since it held personal secrets and %s. Its files are "
+            "kept; programs that were running in it have ended.",
+            exposure);
+
         return sandbox_gone(err);
     }
     if (!before && json_array_size(view->stock) == 0)
@@ -276,7 +226,7 @@ static json_t *index_given(const json_t *stock)
 /* Copied within the database, so that neither a removal nor a new master key is undone. */
 static int store_copies(const struct sandbox_slot *slot, const json_t *versions, struct error *err)
 {
-    AUTO_TX struct db *tx = db_begin(slot->service->db, err);
+    AUTO_TX struct db *tx = db_begin(slot_service(slot)->db, err);
 
     if (!tx ||
         db_exec(tx, err,
@@ -285,13 +235,13 @@ static int store_copies(const struct sandbox_slot *slot, const json_t *versions,
                 " SELECT c.serial, s.config, s.user, skill, name, version, document"
                 " FROM conversations c, secrets s"
                 " WHERE c.serial = ? AND version IN (SELECT value FROM json_each(?))",
-                slot->conversation, versions) < 0 ||
+                slot_conversation(slot), versions) < 0 ||
         db_exec(tx, err,
                 "DELETE FROM given_secrets WHERE serial IN (SELECT serial FROM given_secrets g"
                 " WHERE conversation = ?"
                 " AND NOT EXISTS (SELECT 1 FROM secrets WHERE version = g.version)"
                 " ORDER BY serial DESC LIMIT -1 OFFSET ?)",
-                slot->conversation, OUTDATED_COPIES) < 0)
+                slot_conversation(slot), OUTDATED_COPIES) < 0)
         return -1;
     return db_commit(tx, DB_FAST, err);
 }
@@ -356,7 +306,7 @@ static int add_variable(const struct view *view, const json_t *value, json_t *va
     AUTO_JSON json_t *item = json_deep_copy(value);
     const char *name = doc_text(item, "name");
 
-    secret_set_unseal(view->slot->service->vault, &view->scope, item);
+    secret_set_unseal(slot_service(view->slot)->vault, &view->scope, item);
     if (!doc_text(item, "document.value"))
         return error_set(err, ERROR_INTERNAL, "secret_unreadable",
                          "the stored value of %s is damaged; set it again", name);
@@ -393,18 +343,18 @@ static int enter(const struct lease *lease, const struct caller *caller, struct 
 {
     struct sandbox_slot *slot = lease->slot;
 
-    if (slot->sandbox != lease->sandbox)
+    if (slot_sandbox(slot) != lease->sandbox)
         return sandbox_gone(err);
-    if (caller_confirm_user(slot->service->db, caller, err) < 0)
+    if (caller_confirm_user(slot_service(slot)->db, caller, err) < 0)
         return -1;
     json_object_set(doc_get(note_of(lease->sandbox), "runners"), caller->user, json_true());
-    if (!slot->conversation)
+    if (!slot_conversation(slot))
         doc_set_text(note_of(lease->sandbox), "user", caller->user);
     if (look(slot, view, err) < 0)
         return -1;
     if (conversation_is_non_owner(caller, view->conversation) &&
         !doc_bool(view->conversation, "had_guest") &&
-        (conversation_note_non_owner(slot->service->db, slot->conversation, err) < 0 ||
+        (conversation_note_non_owner(slot_service(slot)->db, slot_conversation(slot), err) < 0 ||
          look(slot, view, err) < 0))
         return -1;
     return find_exposure(view) ? follow(view, err) : 0;
@@ -433,14 +383,15 @@ int secret_inject_reconcile(struct sandbox_slot *slot, struct error *err)
 
 bool secret_inject_has_run(const struct sandbox_slot *slot, const char *user)
 {
-    return slot->sandbox && json_object_get(doc_get(slot->sandbox->granted, "runners"), user);
+    return slot_sandbox(slot) &&
+           json_object_get(doc_get(slot_sandbox(slot)->granted, "runners"), user);
 }
 
 static bool is_concerned(const struct sandbox_slot *slot, const char *config, const char *user)
 {
-    const json_t *note = slot->sandbox ? slot->sandbox->granted : NULL;
+    const json_t *note = slot_sandbox(slot) ? slot_sandbox(slot)->granted : NULL;
 
-    return note && (!config || text_equal(doc_text(slot->config, "id"), config)) &&
+    return note && (!config || text_equal(doc_text(slot_config(slot), "id"), config)) &&
            (!user || !*user || text_equal(doc_text(note, "user"), user));
 }
 
@@ -451,7 +402,7 @@ static int apply(struct sandbox_slot *slot, const char *config, const char *user
     struct error stopping;
 
     if (!is_concerned(slot, config, user) || secret_inject_reconcile(slot, err) == 0 ||
-        !slot->sandbox)
+        !slot_sandbox(slot))
         return 0;
     if (err->kind == ERROR_GONE) /* whoever deleted it is about to end it */
         return 0;
@@ -467,24 +418,16 @@ int secret_inject_apply(struct service *service, int64_t conversation, struct er
     return slot ? apply(slot, NULL, NULL, err) : 0;
 }
 
-/* Without its lock, which a slow node may keep held. */
-static bool is_unconcerned(struct sandbox_slot *slot, const char *config)
-{
-    LOCK(&slot->service->slots->lock);
-
-    return !slot->sandbox || (config && !text_equal(doc_text(slot->config, "id"), config));
-}
-
 int secret_inject_apply_all(struct service *service, const char *workspace, const char *config,
                             const char *user, struct error *err)
 {
-    AUTO(slot_unref_all) struct sandbox_slot **all = slot_ref_all(service);
+    AUTO(slot_unref_all)
+    struct sandbox_slot **all = slot_ref_all(service, workspace, config ? config : "");
     struct error failure;
     int status = 0;
 
     for (struct sandbox_slot **at = all; *at; at++) {
-        if (text_equal((*at)->workspace, workspace) && !is_unconcerned(*at, config) &&
-            apply(*at, config, user, &failure) < 0) {
+        if (apply(*at, config, user, &failure) < 0) {
             *err = failure;
             status = -1;
         }

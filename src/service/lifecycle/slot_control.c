@@ -10,8 +10,8 @@ int slot_control_rest(struct sandbox_slot *slot, const struct caller *caller,
 {
     bool is_stop = action == SLOT_CONTROL_STOP;
 
-    if (slot->sandbox && (is_stop || !slot->paused))
-        audit_rest(slot->service->db, caller, conversation, interface, is_stop);
+    if (slot_sandbox(slot) && (is_stop || !slot_is_paused(slot)))
+        audit_rest(slot_service(slot)->db, caller, conversation, interface, is_stop);
     if (!is_stop)
         slot_note_pause(slot, false);
     return (is_stop ? lifecycle_stop : lifecycle_pause)(slot, err);

@@ -4,11 +4,9 @@
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
 #include "alcove/service/core/notice.h"
-#include "alcove/service/lifecycle/protect.h"
 #include "alcove/service/slots/capacity.h"
 #include "alcove/service/tenancy/conversation.h"
-#include "service/daemon/scheduler.h"
-#include "service/lifecycle/lifecycle.h"
+#include "service/core/wakeup.h"
 #include "service/lifecycle/rollout.h"
 #include "service/lifecycle/workdir_archive.h"
 #include "service/slots/durable.h"
@@ -16,39 +14,42 @@
 
 struct start {
     struct sandbox_slot *slot;
-    const json_t *config, *row;
+    const json_t *config;
+    const struct sandbox_row *row;
     struct sandbox *sandbox;
     bool same_disk, restored;
-    char fingerprint[WORKDIR_ARCHIVE_FINGERPRINT_SIZE];
+    char fingerprint[SHA256_HEX_SIZE];
 };
 
 /* An archive may have a folder of that name, which must be there before the skills make room. */
 static const json_t *skills_from_the_start(const struct start *start)
 {
-    return doc_text(start->row, "archive") ? NULL : doc_get(start->slot->image, "skills");
+    return start->row->archive ? NULL : doc_get(slot_skill_set(start->slot), "skills");
 }
 
 static int open_sandbox(struct start *start, struct error *err)
 {
     struct sandbox_slot *slot = start->slot;
-    struct driver *driver = slot->service->driver;
+    struct driver *driver = slot_service(slot)->driver;
     bool is_default = text_equal(doc_text(start->config, "id"), CONFIG_SYSTEM_DEFAULT);
     int protected =
-        start->row ? conversation_is_protected(slot->service->db, slot->conversation, err) : 0;
-    struct sandbox_params order = {.config = start->config,
-                                   .disk = doc_text(start->row, "disk"),
-                                   .image = doc_text(start->row, "image"),
-                                   .packages = skill_set_packages(slot->image, start->config),
-                                   .skills = skills_from_the_start(start),
-                                   .single_run = !slot->conversation,
-                                   .conversation = slot->conversation,
-                                   .network_setting =
-                                       is_default ? "system_default_network" : "network",
-                                   .network_closed = protected > 0};
+        slot_conversation(slot)
+            ? conversation_is_protected(slot_service(slot)->db, slot_conversation(slot), err)
+            : 0;
+    struct sandbox_params order = {
+        .config = start->config,
+        .disk = start->row->disk,
+        .image = start->row->image,
+        .packages = skill_set_packages(slot_skill_set(slot), start->config),
+        .skills = skills_from_the_start(start),
+        .single_run = !slot_conversation(slot),
+        .conversation = slot_conversation(slot),
+        .network_setting = is_default ? "system_default_network" : "network",
+        .network_closed = protected > 0};
 
     if (protected < 0)
         return -1;
-    slot->network_closed = order.network_closed;
+    slot_set_network_closed(slot, order.network_closed);
     start->sandbox = driver->ops->open(driver, &order, err);
     if (!start->sandbox && text_equal(err->code, "disk_lost")) {
         log_error("%s; its conversation gets a new one", err->detail);
@@ -61,14 +62,14 @@ static int open_sandbox(struct start *start, struct error *err)
 
 static int restore(struct start *start, struct error *err)
 {
-    start->restored = !start->same_disk && doc_text(start->row, "archive");
+    start->restored = !start->same_disk && start->row->archive;
     if (!start->restored)
         return 0;
-    return workdir_archive_restore(start->slot->service, start->sandbox, start->row,
+    return workdir_archive_restore(slot_service(start->slot), start->sandbox, start->row->archive,
                                    start->fingerprint, err);
 }
 
-static int record(const struct start *start, struct error *err)
+static int record(const struct start *start, int64_t delivered, struct error *err)
 {
     const struct sandbox_slot *slot = start->slot;
     AUTO_JSON json_t *settings = json_copy((json_t *)start->config);
@@ -78,16 +79,14 @@ static int record(const struct start *start, struct error *err)
     json_object_del(settings, "env");
     json_object_del(settings, "connection");
     json_object_set_new(settings, "network", json_pack("{s:s}", "default", "none"));
-    changed = db_exec(
-        slot->service->db, err,
-        "INSERT INTO sandboxes (conversation, state, disk, image, boot, used_at, settings)"
-        " SELECT serial, 'running', ?2, ?3, ?4, ?6, ?7 FROM conversations WHERE serial = ?1"
-        " ON CONFLICT DO UPDATE SET state = 'running', disk = ?2, image = ?3, boot = ?4,"
-        " delivered = ?5, used_at = ?6, expires_at = NULL, save_at = NULL, settings = ?7,"
-        " flushed = iif(disk IS ?2, flushed, iif(?8 IS NULL, NULL, ?5)),"
-        " archive_fingerprint = iif(disk IS ?2, archive_fingerprint, ?8)",
-        slot->conversation, start->sandbox->disk, start->sandbox->image, slot->service->boot,
-        slot->delivered, clock_wall_ms(), settings, db_nonempty(start->fingerprint));
+    changed = sandbox_row_start(slot_service(slot)->db,
+                                &(struct sandbox_row){.conversation = slot_conversation(slot),
+                                                      .disk = start->sandbox->disk,
+                                                      .image = start->sandbox->image,
+                                                      .boot = slot_service(slot)->boot,
+                                                      .delivered = delivered,
+                                                      .settings = settings},
+                                start->fingerprint, err);
     return changed == 0 ? conversation_gone(err) : changed;
 }
 
@@ -102,17 +101,17 @@ static void describe_new_image(const struct sandbox *sandbox, json_t *notices)
 
 static void describe_losses(const struct start *start, json_t *notices)
 {
-    if (start->restored && doc_text(start->row, "disk"))
+    if (start->restored && start->row->disk)
         notice_add(notices, "workspace_restored",
                    "The last sandbox was lost. This is a new one with /workspace as it was last "
                    "saved, at %s. Later changes, programs that were running, and packages "
                    "installed outside /workspace are gone.",
-                   doc_text(start->row, "archived_at"));
+                   start->row->archived_at);
     else if (start->restored)
         notice_add(notices, "workspace_restored",
                    "This is a new sandbox with /workspace as it was. Programs that were running, "
                    "and packages installed outside /workspace, are gone.");
-    else if (!start->same_disk && doc_text(start->row, "image"))
+    else if (!start->same_disk && start->row->image)
         notice_add(notices, "fresh_sandbox",
                    "This is a fresh sandbox: the last one was deleted. The attachments are in "
                    "/workspace/uploads again; other files and installed packages are gone.");
@@ -121,24 +120,18 @@ static void describe_losses(const struct start *start, json_t *notices)
 
 static int take_over(struct start *start, struct error *err)
 {
-    struct sandbox_slot *slot = start->slot;
-    const json_t *row = start->row;
+    const struct sandbox_row *row = start->row;
+    int64_t delivered;
 
     if (restore(start, err) < 0)
         return -1;
-    slot->delivered = start->same_disk  ? doc_int(row, "delivered")
-                      : start->restored ? doc_int(row, "archive_delivered")
-                                        : 0;
-    pthread_mutex_lock(&slot->service->slots->lock);
-    slot->disk_bytes = (uint64_t)doc_int(row, "disk_bytes");
-    pthread_mutex_unlock(&slot->service->slots->lock);
-    slot->has_notices = doc_get(row, "notices") != NULL;
-    slot->attachments_changed = row != NULL;
-    return row ? record(start, err) : 0;
+    delivered = start->same_disk ? row->delivered : start->restored ? row->archive_delivered : 0;
+    slot_begin(start->slot, row, delivered);
+    return slot_conversation(start->slot) ? record(start, delivered, err) : 0;
 }
 
-int slot_start(struct sandbox_slot *slot, json_t *config, const json_t *row, json_t *notices,
-               struct error *err)
+int slot_start(struct sandbox_slot *slot, json_t *config, const struct sandbox_row *row,
+               json_t *notices, struct error *err)
 {
     struct start start = {.slot = slot, .config = config, .row = row};
     struct error closing;
@@ -146,15 +139,15 @@ int slot_start(struct sandbox_slot *slot, json_t *config, const json_t *row, jso
     if (open_sandbox(&start, err) < 0)
         return -1;
     if (take_over(&start, err) < 0) {
-        bool is_old = text_equal(start.sandbox->disk, doc_text(row, "disk"));
+        bool is_old = text_equal(start.sandbox->disk, row->disk);
 
         if (start.sandbox->ops->close(start.sandbox, is_old, &closing) < 0)
             log_warn("end a sandbox: %s", closing.detail);
         sandbox_unref(start.sandbox);
         return -1;
     }
-    if (row && doc_text(row, "disk") && !text_equal(start.sandbox->disk, doc_text(row, "disk")))
-        wakeup_all(slot->service, 0); /* the old disk is garbage now */
+    if (row->disk && !text_equal(start.sandbox->disk, row->disk))
+        wakeup_all(slot_service(slot), 0); /* the old disk is garbage now */
     describe_losses(&start, notices);
     slot_set(slot, start.sandbox, config, false);
     durable_note_change(slot);
@@ -163,24 +156,24 @@ int slot_start(struct sandbox_slot *slot, json_t *config, const json_t *row, jso
     return 0;
 }
 
-int slot_start_offline(struct sandbox_slot *slot, const json_t *config, const json_t *row,
-                       struct sandbox **sandbox, struct error *err)
+int slot_start_offline(struct sandbox_slot *slot, const json_t *config,
+                       const struct sandbox_row *row, struct sandbox **sandbox, struct error *err)
 {
     AUTO_JSON json_t *notices = json_array();
     AUTO_JSON json_t *image = rollout_wanted(slot, config, err);
-    struct driver *driver = slot->service->driver;
+    struct driver *driver = slot_service(slot)->driver;
     struct sandbox_params order = {.config = config,
-                                   .disk = doc_text(row, "disk"),
-                                   .image = doc_text(row, "image"),
+                                   .disk = row->disk,
+                                   .image = row->image,
                                    .packages = skill_set_packages(image, config),
-                                   .conversation = slot->conversation,
+                                   .conversation = slot_conversation(slot),
                                    .files_only = true,
                                    .network_setting = "network",
                                    .network_closed = true};
 
     /* A disk may need repair, and that must not run out of space. */
-    if (!image || service_check_serving(slot->service, err) < 0 ||
-        capacity_keep_reserve(slot->service, 0, err) < 0)
+    if (!image || service_check_serving(slot_service(slot), err) < 0 ||
+        capacity_keep_reserve(slot_service(slot), 0, err) < 0)
         return -1;
     *sandbox = driver->ops->open(driver, &order, err);
     if (!*sandbox && !text_equal(err->code, "disk_lost"))

@@ -4,14 +4,14 @@
 #include "alcove/service/slots/slot.h"
 
 /*
- * For lifecycle.c, with the slot's lock held. `row` is the conversation's in `sandboxes`: all
- * null before its first sandbox, and NULL for a one-shot. What was lost is added to `notices`.
+ * For lifecycle.c, with the slot's lock held. `row` is all zero for a one-shot. What was lost is
+ * added to `notices`.
  */
-int slot_start(struct sandbox_slot *slot, json_t *config, const json_t *row, json_t *notices,
-               struct error *err);
+int slot_start(struct sandbox_slot *slot, json_t *config, const struct sandbox_row *row,
+               json_t *notices, struct error *err);
 /*
  * Gives 1 and a sandbox on a stopped one's disk, for the daemon's own use, or 0 if that disk is
  * lost. It has no network, and neither the row nor the slot knows of it. The caller closes it.
  */
-int slot_start_offline(struct sandbox_slot *slot, const json_t *config, const json_t *row,
-                       struct sandbox **sandbox, struct error *err);
+int slot_start_offline(struct sandbox_slot *slot, const json_t *config,
+                       const struct sandbox_row *row, struct sandbox **sandbox, struct error *err);

@@ -6,6 +6,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
+#include "alcove/base/worker.h"
 
 #define KEPT_PER_CONVERSATION 5000
 #define MAX_WAITING 50000
@@ -34,15 +35,13 @@ struct entry {
 
 struct egress_log {
     struct db *db;
-    pthread_t thread;
+    struct worker worker;
     pthread_mutex_t storing; /* keeps the batches in order */
 
     pthread_mutex_t lock; /* for the rest; the gateway waits for it, so it is held only briefly */
-    pthread_cond_t changed;
     STAILQ_HEAD(, entry) waiting;
     size_t count;
     size_t dropped;
-    bool stopping;
 };
 
 void egress_log_add(void *data, const struct gateway_record *record)
@@ -64,7 +63,7 @@ void egress_log_add(void *data, const struct gateway_record *record)
     entry->detail = failure ? mem_strdup(failure->detail) : NULL;
     STAILQ_INSERT_TAIL(&traffic->waiting, entry, link);
     if (traffic->count++ == 0)
-        pthread_cond_signal(&traffic->changed);
+        worker_wake_at(&traffic->worker, clock_mono_ms() + BATCH_MS);
 }
 
 static struct entry *take_waiting(struct egress_log *traffic, size_t *dropped)
@@ -135,26 +134,10 @@ static void store_waiting(struct egress_log *traffic)
     }
 }
 
-/* False once the daemon is stopping. */
-static bool await_batch(struct egress_log *traffic)
+static int64_t store_batch(void *log)
 {
-    LOCK(&traffic->lock);
-    int64_t deadline_ms;
-
-    while (!traffic->count && !traffic->stopping)
-        clock_wait(&traffic->changed, &traffic->lock, CLOCK_NEVER);
-    deadline_ms = clock_mono_ms() + BATCH_MS;
-    while (!traffic->stopping && clock_wait(&traffic->changed, &traffic->lock, deadline_ms))
-        continue;
-    return !traffic->stopping;
-}
-
-static void *keep_storing(void *traffic)
-{
-    while (await_batch(traffic))
-        store_waiting(traffic);
-    store_waiting(traffic);
-    return NULL;
+    store_waiting(log);
+    return CLOCK_NEVER;
 }
 
 struct egress_log *egress_log_start(struct db *db, struct error *err)
@@ -164,13 +147,10 @@ struct egress_log *egress_log_start(struct db *db, struct error *err)
     *traffic = (struct egress_log){.db = db,
                                    .storing = PTHREAD_MUTEX_INITIALIZER,
                                    .lock = PTHREAD_MUTEX_INITIALIZER,
-                                   .changed = PTHREAD_COND_INITIALIZER};
+                                   .worker = WORKER_INIT(CLOCK_NEVER)};
     STAILQ_INIT(&traffic->waiting);
-    errno = pthread_create(&traffic->thread, NULL, keep_storing, traffic);
-    if (errno) {
-        error_fill_errno(err, "start the connection log");
+    if (worker_start(&traffic->worker, "the connection log", store_batch, traffic, err) < 0)
         return NULL;
-    }
     return TAKE(traffic);
 }
 
@@ -178,11 +158,8 @@ void egress_log_stop(struct egress_log *traffic)
 {
     if (!traffic)
         return;
-    pthread_mutex_lock(&traffic->lock);
-    traffic->stopping = true;
-    pthread_cond_signal(&traffic->changed);
-    pthread_mutex_unlock(&traffic->lock);
-    pthread_join(traffic->thread, NULL);
+    worker_stop(&traffic->worker);
+    store_waiting(traffic);
     free(traffic);
 }
 

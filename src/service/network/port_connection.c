@@ -2,7 +2,7 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/text.h"
-#include "alcove/service/slots/capacity.h"
+#include "alcove/service/lifecycle/make_room.h"
 #include "service/lifecycle/lifecycle.h"
 
 static int not_running(struct error *err)
@@ -11,45 +11,26 @@ static int not_running(struct error *err)
                      "the sandbox has stopped, and its programs with it; start the server again");
 }
 
-static struct sandbox *hold_sandbox(struct sandbox_slot *slot)
-{
-    LOCK(&slot->service->slots->lock);
-
-    return slot->sandbox ? sandbox_ref(slot->sandbox) : NULL;
-}
-
-static int count(struct sandbox_slot *slot, struct error *err)
-{
-    LOCK(&slot->service->slots->lock);
-
-    if (slot->visits >= PORT_CONNECTION_MAX_PER_SANDBOX)
-        return error_set(err, ERROR_BUSY, "too_many_connections",
-                         "the sandbox has %d connections from outside; close some",
-                         PORT_CONNECTION_MAX_PER_SANDBOX);
-    slot->visits++;
-    return 0;
-}
-
 static int wake(const struct lease *lease, struct error *err)
 {
     struct sandbox_slot *slot = lease->slot;
     SLOT_LOCK(slot);
-    AUTO_JSON json_t *config = json_incref(slot->config);
+    AUTO_JSON json_t *config = json_incref(slot_config(slot));
 
-    if (slot->sandbox != lease->sandbox || !lease->sandbox->ops->alive(lease->sandbox))
+    if (slot_sandbox(slot) != lease->sandbox || !lease->sandbox->ops->alive(lease->sandbox))
         return not_running(err);
-    if (!slot->paused)
+    if (!slot_is_paused(slot))
         return 0;
-    slot->asked_at = clock_mono_ms();
-    if (make_room_on_volume(slot->service, err) < 0)
+
+    if (make_room_on_volume(slot_service(slot), err) < 0)
         return -1;
-    return lifecycle_wake(slot, config, err);
+    return lifecycle_wake(slot, config, clock_mono_ms(), err);
 }
 
 /* The kernel takes a connection for a frozen process too. */
 static int reach(struct port_connection *visit, uint16_t port, struct error *err)
 {
-    struct sandbox *sandbox = visit->lease.sandbox = hold_sandbox(visit->lease.slot);
+    struct sandbox *sandbox = visit->lease.sandbox = slot_ref_sandbox(visit->lease.slot);
 
     if (!sandbox)
         return not_running(err);
@@ -67,8 +48,10 @@ int port_connection_begin(struct service *service, int64_t conversation, uint16_
 
     if (!slot)
         return not_running(err);
-    if (count(slot, err) < 0)
-        return -1;
+    if (!slot_add_port_connection(slot, PORT_CONNECTION_MAX_PER_SANDBOX))
+        return error_set(err, ERROR_BUSY, "too_many_connections",
+                         "the sandbox has %d connections from outside; close some",
+                         PORT_CONNECTION_MAX_PER_SANDBOX);
     *visit = (struct port_connection){.lease.slot = TAKE(slot), .socket = -1};
     if (reach(visit, port, err) == 0)
         return 0;
@@ -98,16 +81,14 @@ void port_connection_end(struct port_connection *visit)
     if (!slot)
         return;
     scope_close(&visit->socket);
-    pthread_mutex_lock(&slot->service->slots->lock);
-    slot->visits--;
-    pthread_mutex_unlock(&slot->service->slots->lock);
+    slot_drop_port_connection(slot);
     lease_release(&visit->lease);
 }
 
 json_t *port_connection_list_ports(struct service *service, int64_t conversation, struct error *err)
 {
     AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
-    AUTO(sandbox_unref) struct sandbox *sandbox = slot ? hold_sandbox(slot) : NULL;
+    AUTO(sandbox_unref) struct sandbox *sandbox = slot ? slot_ref_sandbox(slot) : NULL;
     json_t *ports = sandbox ? sandbox->ops->ports(sandbox, err) : json_array();
 
     return !ports && text_equal(err->code, SANDBOX_GONE) ? json_array() : ports;

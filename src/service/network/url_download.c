@@ -10,13 +10,12 @@
 #include "alcove/egress/egress_override.h"
 #include "alcove/gateway/fetch/fetch_check.h"
 #include "alcove/net/url.h"
-#include "alcove/service/execution/turn.h"
 #include "alcove/service/files/attachment.h"
-#include "alcove/service/lifecycle/protect.h"
-#include "alcove/service/lifecycle/secret_inject.h"
 #include "alcove/service/slots/capacity.h"
 #include "alcove/service/tenancy/config.h"
+#include "alcove/service/tenancy/conversation.h"
 #include "alcove/service/tenancy/workspace.h"
+#include "service/secrets/secret_set.h"
 
 #define SETTING "pull_network"
 #define TIMEOUT_MS 120000
@@ -31,6 +30,13 @@ const struct field url_download_fields[] = {
     FIELD("name", ID, "The attachment's name; by default the one that the server or link gives."),
     FIELD_END_AS("Pull"),
 };
+
+static int is_link_of_turn(struct db *db, int64_t serial, const char *url, struct error *err)
+{
+    return db_int(db, &(int64_t){0}, err,
+                  "SELECT 1 FROM turns, json_each(links) WHERE serial = ? AND value = ?", serial,
+                  url);
+}
 
 /* A URL can carry data out as well as any request. */
 static int check_unprotected(struct db *db, int64_t conversation, struct error *err)
@@ -129,7 +135,7 @@ static int load_own_policy(const struct url_download_by_model *order, struct db 
     const struct run *run = order->run;
     AUTO_FREE char *url = trim(doc_text(order->input, "url"));
     struct reference which = {doc_text(order->config, "id"), doc_int(order->config, "serial")};
-    int listed = turn_has_link(db, run->turn, url, err);
+    int listed = is_link_of_turn(db, run->turn, url, err);
     AUTO_JSON json_t *config = NULL, *rental = NULL;
 
     if (listed != 0)

@@ -3,7 +3,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/mask/secret_encodings.h"
 #include "alcove/service/core/audit.h"
-#include "service/daemon/scheduler.h"
+#include "service/core/wakeup.h"
 #include "service/outputs/output_history.h"
 
 /* Of the artifact `a`. Two paths can show as one name, and the oldest rows have no path. */

@@ -2,17 +2,17 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/base64.h"
 #include "alcove/mask/secret_encodings.h"
-#include "alcove/service/files/workdir_file.h"
 #include "alcove/service/outputs/artifact.h"
-#include "alcove/service/slots/capacity.h"
+#include "alcove/service/secrets/secret_search.h"
 #include "alcove/store/s3/s3.h"
 
 #define MB (1 << 20)
 #define ONE_SHOT_FILES_MB 64 /* all of them together, unless one artifact may be larger */
 
 struct copy {
-    EVP_MD_CTX *digest;
+    struct sha256 hash;
     struct blob *blob; /* these two may be NULL */
     struct buf *bytes;
     uint64_t size;
@@ -20,7 +20,7 @@ struct copy {
 
 static uint64_t most_bytes(const struct output_file_reader *reader)
 {
-    const struct service *service = reader->collection->slot->service;
+    const struct service *service = reader->collection->service;
 
     return (uint64_t)(doc_number(service->options, "limits.artifact_mb") * MB);
 }
@@ -53,7 +53,7 @@ static int take_piece(void *data, const void *bytes, size_t length, struct error
 {
     struct copy *copy = data;
 
-    EVP_DigestUpdate(copy->digest, bytes, length);
+    sha256_add(&copy->hash, bytes, length);
     copy->size += length;
     if (copy->bytes)
         buf_append(copy->bytes, bytes, length);
@@ -63,12 +63,13 @@ static int take_piece(void *data, const void *bytes, size_t length, struct error
 static int read_out(struct sandbox_file *file, const struct mask *mask, struct copy copy,
                     struct output_history_version *version, struct error *err)
 {
-    AUTO(EVP_MD_CTX_free) EVP_MD_CTX *digest = copy.digest = output_history_begin_digest();
-
-    if (secret_search_sandbox_file(file, version->size, mask, take_piece, &copy, err) < 0)
+    copy.hash = sha256_begin();
+    if (secret_search_copy(secret_search_sandbox_file(file, version->size), mask, take_piece, &copy,
+                           err) < 0)
         return -1;
     version->size = copy.size;
-    return output_history_end_digest(digest, version->digest, err);
+    sha256_end_hex(&copy.hash, version->digest);
+    return 0;
 }
 
 int output_file_hash(const struct output_file_reader *reader, const char *name,
@@ -79,29 +80,14 @@ int output_file_hash(const struct output_file_reader *reader, const char *name,
     return file ? read_out(file, NULL, (struct copy){0}, version, err) : -1;
 }
 
-/* Making room stops other sandboxes, so a sandbox that is itself being stopped makes none. */
-static int find_room(const struct output_file_reader *reader, int64_t bytes, struct error *err)
-{
-    const struct output_scan *collection = reader->collection;
-    struct service *service = collection->slot->service;
-    const char *workspace = collection->slot->workspace;
-
-    if (collection->occasion < OUTPUT_SCAN_LISTING)
-        return (reader->nearby ? make_room : make_room_for_blob)(service, workspace, bytes, err);
-    if (capacity_keep_reserve(service, bytes, err) < 0)
-        return -1;
-    return capacity_check_share(
-        service, workspace, (int64_t)reader->taken_bytes + bytes - collection->spare_bytes, err);
-}
-
 static struct blob *try_to_store(struct output_file_reader *reader, const char *name,
                                  struct output_history_version *version, struct error *err)
 {
-    struct blob_store *store = reader->collection->slot->service->blobs;
+    struct blob_store *store = reader->collection->service->blobs;
     AUTO(sandbox_file_close) struct sandbox_file *file = open_file(reader, name, version, err);
     AUTO(blob_close) struct blob *blob = NULL;
 
-    if (!file || find_room(reader, (int64_t)version->size, err) < 0 ||
+    if (!file || reader->collection->find_room(reader, (int64_t)version->size, err) < 0 ||
         !(blob = (reader->nearby ? store->ops->create_nearby : store->ops->create)(store, err)) ||
         read_out(file, reader->mask, (struct copy){.blob = blob}, version, err) < 0 ||
         blob->ops->finish(blob, err) < 0)
@@ -139,7 +125,7 @@ json_t *output_file_encode(struct output_file_reader *reader, const char *name,
     if (read_out(file, reader->mask, (struct copy){.bytes = &bytes}, version, err) < 0)
         return NULL;
     reader->taken_bytes += version->size;
-    secret_encodings_base64(buf_text(&bytes), bytes.length, &encoded);
+    base64_append(&encoded, buf_text(&bytes), bytes.length);
     buf_release(&bytes);
     return json_stringn_nocheck(buf_text(&encoded), encoded.length);
 }

@@ -14,33 +14,11 @@ struct output_history_version output_history_version_of(const struct sandbox_ent
 {
     struct output_history_version version = {.name = mask_doc(mask, doc_string(entry->name)),
                                              .size = entry->size};
-    unsigned char hash[SHA256_DIGEST_LENGTH];
 
-    SHA256((const unsigned char *)entry->name, strlen(entry->name), hash);
-    id_hex(hash, sizeof(hash), version.path);
+    sha256_hex(entry->name, strlen(entry->name), version.path, sizeof(version.path));
     snprintf(version.stamp, sizeof(version.stamp), "%" PRIx64 " %" PRIx64 " %" PRIx64 " %" PRIx64,
              entry->inode, entry->size, (uint64_t)entry->modified_ns, (uint64_t)entry->changed_ns);
     return version;
-}
-
-EVP_MD_CTX *output_history_begin_digest(void)
-{
-    AUTO(EVP_MD_CTX_free) EVP_MD_CTX *context = EVP_MD_CTX_new();
-
-    if (!context || !EVP_DigestInit_ex(context, EVP_sha256(), NULL))
-        abort(); /* only for lack of memory; see base/mem.h */
-    return TAKE(context);
-}
-
-int output_history_end_digest(EVP_MD_CTX *context, char digest[OUTPUT_HISTORY_HASH_SIZE],
-                              struct error *err)
-{
-    unsigned char hash[SHA256_DIGEST_LENGTH];
-
-    if (!EVP_DigestFinal_ex(context, hash, NULL))
-        return error_internal(err, "OpenSSL could not hash");
-    id_hex(hash, sizeof(hash), digest);
-    return 0;
 }
 
 json_t *output_history_load(struct db *db, int64_t conversation,
@@ -52,23 +30,26 @@ json_t *output_history_load(struct db *db, int64_t conversation,
                    conversation, version->path, json_string_value(version->name));
 }
 
-static int hash_blob(struct blob_store *store, const char *id,
-                     char digest[OUTPUT_HISTORY_HASH_SIZE], struct error *err)
+static int hash_blob(struct blob_store *store, const char *id, char digest[SHA256_HEX_SIZE],
+                     struct error *err)
 {
     AUTO(blob_close) struct blob *blob = store->ops->open(store, id, err);
-    AUTO(EVP_MD_CTX_free) EVP_MD_CTX *context = output_history_begin_digest();
+    struct sha256 hash = sha256_begin();
     char chunk[65536];
     ssize_t got = -1;
 
     while (blob && (got = blob->ops->read(blob, chunk, sizeof(chunk), err)) > 0)
-        EVP_DigestUpdate(context, chunk, (size_t)got);
-    return got < 0 ? -1 : output_history_end_digest(context, digest, err);
+        sha256_add(&hash, chunk, (size_t)got);
+    if (got < 0)
+        return -1;
+    sha256_end_hex(&hash, digest);
+    return 0;
 }
 
 /* An artifact that is lost or damaged equals no file, so that the file is delivered again. */
 static int fill_digest(struct service *service, json_t *row, struct error *err)
 {
-    char digest[OUTPUT_HISTORY_HASH_SIZE] = "";
+    char digest[SHA256_HEX_SIZE] = "";
 
     if (hash_blob(service->blobs, doc_text(row, "blob"), digest, err) < 0) {
         if (text_equal(err->code, S3_UNAVAILABLE))
@@ -144,9 +125,7 @@ int output_history_release_blob(struct service *service, int64_t conversation, c
 
 int output_history_inherit(struct db *tx, int64_t source, int64_t conversation, struct error *err)
 {
-    if (db_exec(tx, err, "UPDATE sandboxes SET outputs_delivered_in = NULL WHERE conversation = ?",
-                conversation) < 0)
-        return -1;
+
     if (source == conversation)
         return db_exec(tx, err, "UPDATE deliveries SET current = TRUE WHERE conversation = ?",
                        conversation);

@@ -7,29 +7,22 @@
 
 #include <openssl/evp.h>
 
+#include "alcove/crypto/sha256.h"
 #include "alcove/service/core/service.h"
 
-#define OUTPUT_HISTORY_HASH_SIZE 65
 #define OUTPUT_HISTORY_STAMP_SIZE 72
 
-DEFINE_AUTO(EVP_MD_CTX *, EVP_MD_CTX_free);
-
 struct output_history_version {
-    char path[OUTPUT_HISTORY_HASH_SIZE];
+    char path[SHA256_HEX_SIZE];
     json_t *name; /* as an artifact shows it, which is how the oldest rows name a path */
     uint64_t size;
     char stamp[OUTPUT_HISTORY_STAMP_SIZE];
-    char
-        digest[OUTPUT_HISTORY_HASH_SIZE]; /* empty until it is read, and if it can be no artifact */
+    char digest[SHA256_HEX_SIZE]; /* empty until it is read, and if it can be no artifact */
 };
 
 /* The caller releases `name`. */
 struct output_history_version output_history_version_of(const struct sandbox_entry *entry,
                                                         const struct mask *mask);
-
-EVP_MD_CTX *output_history_begin_digest(void);
-int output_history_end_digest(EVP_MD_CTX *context, char digest[OUTPUT_HISTORY_HASH_SIZE],
-                              struct error *err);
 
 /* The current versions of its path, newest first, with `size`, `stamp` and `digest`. */
 json_t *output_history_load(struct db *db, int64_t conversation,

@@ -14,10 +14,10 @@
 #include "alcove/base/text.h"
 #include "alcove/service/core/media_type.h"
 #include "alcove/service/core/notice.h"
-#include "alcove/service/lifecycle/secret_inject.h"
 #include "alcove/service/outputs/artifact.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "service/outputs/output_file.h"
+#include "service/secrets/secret_set.h"
 
 #define IN_FOLDER "/workspace/" ARTIFACT_FOLDER
 #define QUIET_MS 5000
@@ -175,7 +175,7 @@ static int load_mask(struct look *look, struct error *err)
     if ((look->reader.mask = sandbox_mask(look->collection->sandbox)) ||
         look->collection->occasion < OUTPUT_SCAN_LISTING)
         return 0;
-    TEXT_COPY(nobody.workspace, look->collection->slot->workspace);
+    TEXT_COPY(nobody.workspace, look->collection->workspace);
     secrets = secret_set_load_quotable(look->service->db, &nobody, look->row,
                                        doc_text(look->row, "config"), err);
     if (!secrets)
@@ -254,8 +254,7 @@ static bool is_still_changing(const struct look *look, const struct sandbox_entr
     int64_t changed_at = entry->changed_ns / 1000000;
 
     return look->collection->occasion == OUTPUT_SCAN_LISTING &&
-           changed_at > slot_last_use(look->collection->slot) &&
-           changed_at > clock_wall_ms() - QUIET_MS;
+           changed_at > look->collection->used_at && changed_at > clock_wall_ms() - QUIET_MS;
 }
 
 /* Gives KNOWN or SAME if it is one of these versions, and LEFT if it is not. */
@@ -513,9 +512,9 @@ int output_scan_run(struct output_scan *collection, struct error *err)
     struct sandbox_outputs *memory = &collection->sandbox->outputs;
     struct output_writer *author = collection->author;
     __attribute__((cleanup(look_release))) struct look look = {.collection = collection,
-                                                               .service = collection->slot->service,
+                                                               .service = collection->service,
                                                                .conversation =
-                                                                   collection->slot->conversation,
+                                                                   collection->conversation,
                                                                .memory = memory,
                                                                .began = clock_mono_ms()};
     int result = list(collection->sandbox, SANDBOX_LIST_OUTPUTS, &look.listing, err);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "alcove/service/outputs/output_writer.h"
-#include "alcove/service/slots/slot.h"
 
 #define OUTPUT_SCAN_MAX_SEEN 20000 /* files and folders */
 
@@ -18,8 +17,14 @@ enum output_scan_occasion {
     OUTPUT_SCAN_LAST      /* all, and open files too: their writers are about to end */
 };
 
+struct output_file_reader;
+
 struct output_scan {
-    struct sandbox_slot *slot;
+    struct service *service;
+    const char *workspace;
+    int64_t conversation;
+    int64_t used_at; /* the last use of its sandbox, since the epoch */
+    int (*find_room)(const struct output_file_reader *reader, int64_t bytes, struct error *err);
     struct sandbox *sandbox;
     enum output_scan_occasion occasion;
     struct output_writer

@@ -7,7 +7,7 @@
 #include "alcove/base/text.h"
 #include "alcove/service/core/notice.h"
 #include "alcove/service/runs/console.h"
-#include "alcove/service/slots/slot.h"
+#include <stdarg.h>
 
 struct runs {
     pthread_mutex_t lock;
@@ -343,29 +343,12 @@ void run_notice_all(struct service *service, int64_t conversation, const json_t 
             run_notice(run, doc_text(notice, "code"), "%s", doc_text(notice, "detail"));
 }
 
-static bool has_process(struct run *run)
+void run_notice_pause(struct run *run)
 {
-    LOCK(&run->lock);
-
-    return run->has_process;
-}
-
-static void notice_pause(struct run *run)
-{
-    if (has_process(run))
+    if (run->has_process)
         run_notice(run, "run_paused",
                    "The sandbox was paused, on request or for being idle (ttl_s, busy_ttl_s). "
                    "That freezes this run until the sandbox is used again.");
-}
-
-void run_set_has_process(struct run *run, bool has_process)
-{
-    pthread_mutex_lock(&run->lock);
-    run->has_process = has_process;
-    pthread_mutex_unlock(&run->lock);
-    /* A background run's sandbox may have been paused before its thread began. */
-    if (has_process && slot_is_paused(run->service, run->conversation))
-        notice_pause(run);
 }
 
 void run_notice_pause_all(struct service *service, int64_t conversation)
@@ -374,62 +357,7 @@ void run_notice_pause_all(struct service *service, int64_t conversation)
 
     for (struct run *run = service->runs->first; run; run = run->next)
         if (run->conversation == conversation)
-            notice_pause(run);
-}
-
-static bool is_paused(struct run *run)
-{
-    return run_await(run, RUN_RUNNING, 0) == RUN_RUNNING &&
-           slot_is_paused(run->service, run->conversation);
-}
-
-/* This and the next are called with the run's lock held. */
-static json_t *show_status(const struct run *run, bool paused)
-{
-    return json_pack("{s:s, s:s, s:o*}", "id", run->id, "status", run_statuses[run->status],
-                     "paused", paused && run->status == RUN_RUNNING ? json_true() : NULL);
-}
-
-static json_t *add_approval(const struct run *run, json_t *shown)
-{
-    json_t *approval = json_copy(doc_get(run->record, "approval"));
-
-    if (approval) {
-        json_object_update(approval, run->undecided);
-        json_object_set_new(shown, "approval", approval);
-    }
-    return shown;
-}
-
-json_t *run_show_start(struct run *run)
-{
-    bool paused = is_paused(run);
-    LOCK(&run->lock);
-
-    return add_approval(run, show_status(run, paused));
-}
-
-json_t *run_show(struct run *run, const json_t *limits, bool with_request)
-{
-    static const char *const most[RUN_STREAMS] = {"max_stdout_chars", "max_stderr_chars"};
-    static const char *const flags[RUN_STREAMS] = {"stdout_truncated", "stderr_truncated"};
-    bool paused = is_paused(run);
-    LOCK(&run->lock);
-    json_t *shown = show_status(run, paused);
-
-    for (size_t i = 0; i < RUN_STREAMS; i++) {
-        bool truncated;
-
-        json_object_set_new(
-            shown, run_streams[i],
-            capture_cut(&run->output[i], (size_t)doc_int(limits, most[i]), &truncated));
-        json_object_set_new(shown, flags[i], json_boolean(truncated || run->lacks_end));
-    }
-    json_object_update(shown, run->record);
-    json_object_update(shown, run->cell);
-    if (with_request)
-        json_object_set(shown, "request", run->request);
-    return add_approval(run, shown);
+            run_notice_pause(run);
 }
 
 static void announce(struct run *run, enum run_status status)

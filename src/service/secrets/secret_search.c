@@ -311,3 +311,15 @@ int secret_search_copy(struct secret_search_file file, const struct mask *mask,
 
     return search_stream(&search, NULL, NULL);
 }
+
+static ssize_t read_sandbox_file(void *context, void *bytes, size_t size, struct error *err)
+{
+    struct sandbox_file *file = context;
+
+    return file->sandbox->ops->file_read(file, bytes, size, err);
+}
+
+struct secret_search_file secret_search_sandbox_file(struct sandbox_file *file, uint64_t size)
+{
+    return (struct secret_search_file){file, read_sandbox_file, size};
+}

@@ -3,6 +3,7 @@
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/service/tenancy/conversation.h"
 
 static const struct field sealed_fields[] = {
     FIELD("value", STRING, "The secret itself.", .flags = FIELD_SEALED),
@@ -132,4 +133,24 @@ struct mask *secret_set_mask(const json_t *opened, bool with_others)
                          !(with_others && secret_set_is_personal(item)));
     }
     return mask;
+}
+
+json_t *secret_set_load_quotable(struct db *db, const struct caller *caller,
+                                 const json_t *conversation, const char *config, struct error *err)
+{
+    const char *owner =
+        conversation_is_private(conversation) ? doc_text(conversation, "user") : NULL;
+    struct secret_scope scope = {caller->workspace, config, owner ? owner : caller->user,
+                                 doc_int(conversation, "serial")};
+
+    return secret_set_load(db, &scope, err);
+}
+
+struct mask *secret_set_mask_quotable(struct service *service, const struct caller *caller,
+                                      const json_t *conversation, const json_t *quotable)
+{
+    struct secret_scope scope = {caller->workspace, NULL, "", doc_int(conversation, "serial")};
+    AUTO_JSON json_t *opened = secret_set_open(service->vault, &scope, quotable);
+
+    return secret_set_mask(opened, true);
 }

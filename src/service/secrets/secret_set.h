@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "alcove/service/core/caller.h"
 #include "alcove/service/core/service.h"
 
 struct secret_scope {
@@ -38,3 +39,10 @@ struct mask *secret_set_mask(const json_t *opened, bool with_others);
 json_t *secret_set_seal(struct vault *vault, struct db *tx, const struct secret_scope *scope,
                         const json_t *item, const json_t *document, struct error *err);
 void secret_set_unseal(struct vault *vault, const struct secret_scope *scope, json_t *item);
+
+/* The secrets that a caller's text may quote, sealed. `config` is NULL if none was chosen. */
+json_t *secret_set_load_quotable(struct db *db, const struct caller *caller,
+                                 const json_t *conversation, const char *config, struct error *err);
+/* NULL if there are none. Making and using it can be slow, so hold no transaction. */
+struct mask *secret_set_mask_quotable(struct service *service, const struct caller *caller,
+                                      const json_t *conversation, const json_t *quotable);

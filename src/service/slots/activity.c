@@ -1,13 +1,11 @@
 #include "alcove/service/slots/activity.h"
+#include "service/slots/slot_private.h"
 
 #include <math.h>
 #include <sys/param.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
-#include "alcove/service/core/notice.h"
-#include "alcove/service/slots/capacity.h"
-#include "service/lifecycle/lifecycle.h"
 
 /* Of one core, or of the sandbox's limit if that is less. A server that only polls stays below. */
 #define BUSY_SHARE 0.01
@@ -81,55 +79,4 @@ void activity_measure(struct sandbox_slot *slot, int64_t rest_ms)
 
     sandbox->ops->activity(sandbox, &seen, &gone);
     judge(slot, &seen, asked_at, rest_ms);
-}
-
-/* The scheduler may have decided on a pause just before the lease was taken. */
-static bool may_need_waking(struct sandbox_slot *slot)
-{
-    LOCK(&slot->service->slots->lock);
-
-    return slot->paused_when_idle || slot->tended;
-}
-
-/* After a failure the run is still shown, as paused. */
-static void wake(struct sandbox_slot *slot)
-{
-    SLOT_LOCK(slot);
-    struct error err;
-
-    if (slot->paused_when_idle &&
-        (make_room_on_volume(slot->service, &err) < 0 || lifecycle_resume(slot, &err) < 0))
-        log_warn("wake the sandbox of a run that is watched: %s", err.detail);
-}
-
-void lease_watch_run(struct run *run, struct lease *lease)
-{
-    *lease = (struct lease){0};
-    if (!doc_bool(run->body, "background") || run_await(run, RUN_RUNNING, 0) > RUN_RUNNING)
-        return;
-    lease->slot = slot_ref(run->service, run->caller.workspace, run->conversation);
-    lease_change(lease, LEASE_FILES);
-    if (may_need_waking(lease->slot))
-        wake(lease->slot);
-}
-
-int lifecycle_note_programs_ended(struct sandbox_slot *slot, struct error *err)
-{
-    AUTO_JSON json_t *notices = json_array();
-
-    notice_add(notices, "programs_ended",
-               "The sandbox was stopped, and the programs that were running in it have ended. "
-               "Start again those that are still needed.");
-    return slot_add_notices(slot, notices, err);
-}
-
-void activity_before_stop(struct sandbox_slot *slot)
-{
-    struct sandbox *sandbox = slot->sandbox;
-    struct sandbox_activity seen;
-    struct error err;
-
-    if ((sandbox->ops->activity(sandbox, &seen, &err) < 0 || seen.has_programs) &&
-        lifecycle_note_programs_ended(slot, &err) < 0)
-        log_warn("leave a notice: %s", err.detail);
 }

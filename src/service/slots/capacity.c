@@ -1,26 +1,22 @@
 #include "alcove/service/slots/capacity.h"
+#include "service/slots/slot_private.h"
 
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "alcove/base/clock.h"
-#include "service/lifecycle/reclaim.h"
+#include <sys/param.h>
 
 #define MB(count) ((int64_t)(count)*1024 * 1024)
 /* What a sandbox must find free to start. */
 #define STARTING_MEMORY MB(16)
-#define STARTING_DISK MB(1)
+
 #define QUEUE_POLL_MS 100
 
 /* The first that is set. */
 static int64_t either(int64_t a, int64_t b)
 {
     return a ? a : b;
-}
-
-static int64_t smaller(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
 }
 
 /* Bytes that the database does not count yet, and those that the volume does not. */
@@ -107,8 +103,8 @@ static int measure_host(struct service *service, struct capacity_scope *scope,
     room -= reserve_bytes(service) + add_live(service, scope) + service->lending_bytes;
     scope->sandboxes.limit = either(doc_int(limits, "sandboxes"), 2000);
     scope->memory_bytes.limit = either(MB(doc_int(limits, "memory_mb")), host_memory() / 5 * 4);
-    scope->disk_bytes.limit = smaller(either(MB(doc_int(limits, "disk_mb")), INT64_MAX),
-                                      scope->disk_bytes.used + room + volume->arriving);
+    scope->disk_bytes.limit = MIN(either(MB(doc_int(limits, "disk_mb")), INT64_MAX),
+                                  scope->disk_bytes.used + room + volume->arriving);
     scope->volume_room = room;
     volume->size =
         scope->disk_bytes.used + room + service->lent_bytes - in_object_store(service, row);
@@ -127,8 +123,8 @@ static int64_t usual_disk_share(const struct service *service, const struct volu
 {
     int64_t set = MB(doc_int(service->options, "capacity.disk_mb"));
 
-    return smaller(either(set * 3 / 4, INT64_MAX),
-                   volume->size * 3 / 4 + in_object_store(service, row) + volume->arriving);
+    return MIN(either(set * 3 / 4, INT64_MAX),
+               volume->size * 3 / 4 + in_object_store(service, row) + volume->arriving);
 }
 
 static int narrow(struct service *service, const char *workspace, struct capacity_scope *scope,
@@ -208,38 +204,21 @@ static int refuse_bytes(const struct capacity_scope scopes[CAPACITY_SCOPES],
     return refuse(tight, "disk space", "disk_mb", err);
 }
 
-/* `arriving` of the bytes go to the object store. `copied` is as for reclaim_bytes(). */
-static int make_room(struct service *service, const char *workspace, int64_t bytes,
-                     int64_t arriving, const char *copied, struct error *err)
+int capacity_find_shortage(struct service *service, const char *workspace, int64_t bytes,
+                           int64_t arriving, struct capacity_shortage *shortage, struct error *err)
 {
     struct capacity_scope scopes[CAPACITY_SCOPES];
+    const struct capacity_scope *tight;
 
-    for (int freed = 1; freed > 0;) {
-        const struct capacity_scope *tight;
-
-        if (measure(service, workspace, arriving, scopes, err) < 0)
-            return -1;
-        tight = find_tight(scopes, bytes);
-        if (!tight)
-            return 0;
-        freed =
-            reclaim_bytes(service, tight->workspace,
-                          tight->disk_bytes.used + bytes - tight->disk_bytes.limit, copied, err);
-        if (freed == 0)
-            refuse_bytes(scopes, tight, bytes - arriving, err);
-    }
-    return -1;
-}
-
-int make_room(struct service *service, const char *workspace, int64_t bytes, struct error *err)
-{
-    return make_room(service, workspace, bytes, 0, NULL, err);
-}
-
-int make_room_for_copy(struct service *service, const char *workspace, const char *disk,
-                       struct error *err)
-{
-    return make_room(service, workspace, 0, 0, disk, err);
+    if (measure(service, workspace, arriving, scopes, err) < 0)
+        return -1;
+    tight = find_tight(scopes, bytes);
+    if (!tight)
+        return 0;
+    shortage->workspace = tight->workspace;
+    shortage->bytes = tight->disk_bytes.used + bytes - tight->disk_bytes.limit;
+    refuse_bytes(scopes, tight, bytes - arriving, &shortage->refusal);
+    return 1;
 }
 
 bool capacity_has_room(struct service *service, const char *workspace, int64_t bytes)
@@ -248,12 +227,6 @@ bool capacity_has_room(struct service *service, const char *workspace, int64_t b
 
     return measure(service, workspace, 0, scopes, &(struct error){0}) == 0 &&
            !find_tight(scopes, bytes);
-}
-
-int make_room_for_blob(struct service *service, const char *workspace, int64_t bytes,
-                       struct error *err)
-{
-    return make_room(service, workspace, bytes, service->blobs->is_remote ? bytes : 0, NULL, err);
 }
 
 int capacity_check_share(struct service *service, const char *workspace, int64_t bytes,
@@ -271,13 +244,6 @@ int capacity_check_share(struct service *service, const char *workspace, int64_t
     return 0;
 }
 
-int make_room_on_volume(struct service *service, struct error *err)
-{
-    if (capacity_keep_reserve(service, 0, err) == 0)
-        return 0;
-    return make_room(service, NULL, 0, err) < 0 ? -1 : capacity_keep_reserve(service, 0, err);
-}
-
 /* Each run can write a little before the monitor stops it, and that must not add up. */
 static const struct capacity_scope *find_overdrawn(const struct capacity_scope *scopes)
 {
@@ -287,13 +253,16 @@ static const struct capacity_scope *find_overdrawn(const struct capacity_scope *
     return NULL;
 }
 
-int make_room_for_run(struct sandbox_slot *slot, struct error *err)
+bool capacity_was_overdrawn(const struct sandbox_slot *slot)
+{
+    return slot->overdrawn;
+}
+
+int capacity_check_overdrawn(struct sandbox_slot *slot, struct error *err)
 {
     struct capacity_scope scopes[CAPACITY_SCOPES];
     const struct capacity_scope *overdrawn;
 
-    if (!slot->overdrawn || make_room(slot->service, slot->workspace, 0, err) == 0)
-        return 0;
     if (capacity_measure(slot->service, slot->workspace, scopes, err) < 0)
         return -1;
     overdrawn = find_overdrawn(scopes);
@@ -304,13 +273,13 @@ int make_room_for_run(struct sandbox_slot *slot, struct error *err)
     return error_wrap(err, "no code runs until files, snapshots or conversations are deleted");
 }
 
-/* Counts it in, or else gives the scope that is full, and why in `err`. */
-static const struct capacity_scope *try_admit(struct sandbox_slot *slot,
-                                              struct capacity_scope scopes[CAPACITY_SCOPES],
-                                              struct error *err)
+const struct capacity_scope *capacity_admit(struct sandbox_slot *slot,
+                                            struct capacity_scope scopes[CAPACITY_SCOPES],
+                                            struct error *err)
 {
     LOCK(&slot->service->slots->lock);
 
+    slot->overdrawn = find_overdrawn(scopes) != NULL;
     for (struct capacity_scope *scope = scopes; scope < scopes + CAPACITY_SCOPES; scope++) {
         bool crowded;
 
@@ -325,50 +294,15 @@ static const struct capacity_scope *try_admit(struct sandbox_slot *slot,
     return NULL;
 }
 
-/* False once the deadline has passed. */
-static bool await_room(struct slot_registry *all, int64_t deadline)
+bool capacity_await_room(struct service *service, int64_t deadline)
 {
+    struct slot_registry *all = service->slots;
     int64_t now = clock_mono_ms();
     LOCK(&all->lock);
 
     if (now < deadline)
-        clock_wait(&all->freed, &all->lock, smaller(deadline, now + QUEUE_POLL_MS));
+        clock_wait(&all->freed, &all->lock, MIN(deadline, now + QUEUE_POLL_MS));
     return now < deadline;
-}
-
-static int find_disk_room(const struct sandbox_slot *slot, const json_t *row, struct error *err)
-{
-    int64_t bytes = STARTING_DISK + doc_int(row, "archive_bytes");
-
-    if (doc_text(row, "disk") || make_room(slot->service, slot->workspace, bytes, err) == 0)
-        return 0;
-    return doc_text(row, "archive") ? capacity_keep_reserve(slot->service, bytes, err) : -1;
-}
-
-int make_room_for_sandbox(struct sandbox_slot *slot, const json_t *row, struct error *err)
-{
-    struct service *service = slot->service;
-    int64_t deadline = slot->asked_at + doc_duration_ms(service->options, "capacity.queue_s");
-    struct capacity_scope scopes[CAPACITY_SCOPES];
-
-    while (find_disk_room(slot, row, err) < 0)
-        if (!await_room(service->slots, deadline) || service_check_serving(service, err) < 0)
-            return -1;
-    if (capacity_measure(service, slot->workspace, scopes, err) < 0)
-        return -1;
-    slot->overdrawn = find_overdrawn(scopes) != NULL;
-    for (const struct capacity_scope *full; (full = try_admit(slot, scopes, err));) {
-        enum reclaim_want want =
-            full->sandboxes.used >= full->sandboxes.limit ? RECLAIM_PLACE : RECLAIM_MEMORY;
-        struct error failure;
-
-        if (reclaim_sandbox(service, full->workspace, want, &failure) <= 0 &&
-            !await_room(service->slots, deadline))
-            return -1;
-        if (service_check_serving(service, err) < 0)
-            return -1;
-    }
-    return 0;
 }
 
 void capacity_withdraw(struct sandbox_slot *slot)
@@ -379,9 +313,24 @@ void capacity_withdraw(struct sandbox_slot *slot)
     pthread_cond_broadcast(&slot->service->slots->freed);
 }
 
+void capacity_recount(struct sandbox_slot *slot)
+{
+    LOCK(&slot->service->slots->lock);
+
+    slot->counted = slot->sandbox != NULL;
+}
+
 bool capacity_is_ample(struct service *service)
 {
     struct error unknown;
 
     return free_bytes(service, &unknown) - reserve_bytes(service) > host_memory();
+}
+
+const struct capacity_scope *capacity_find_memory_excess(const struct capacity_scope *scopes)
+{
+    for (const struct capacity_scope *scope = scopes; scope < scopes + CAPACITY_SCOPES; scope++)
+        if (scope->memory_bytes.used > scope->memory_bytes.limit)
+            return scope;
+    return NULL;
 }

@@ -1,4 +1,5 @@
 #include "service/slots/durable.h"
+#include "service/slots/slot_private.h"
 
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
@@ -44,9 +45,7 @@ static int save(struct sandbox_slot *slot, struct sandbox *sandbox, bool must_sy
     if ((sandbox->ops->keep_disk && sandbox->ops->keep_disk(sandbox, err) < 0) ||
         !(tx = db_begin(slot->service->db, err)) ||
         (syncs &&
-         db_exec(tx, err,
-                 "UPDATE sandboxes SET flushed = max(ifnull(flushed, 0), ?) WHERE disk = ?",
-                 doc_int(row, "delivered"), sandbox->disk) < 0) ||
+         sandbox_row_raise_flushed(tx, sandbox->disk, doc_int(row, "delivered"), err) < 0) ||
         db_commit(tx, DB_DURABLE, err) < 0)
         return -1;
     slot->durable.saved = changes;

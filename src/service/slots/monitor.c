@@ -1,14 +1,11 @@
 #include "service/slots/monitor.h"
+#include "service/slots/slot_private.h"
 
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
-#include "alcove/service/core/notice.h"
 #include "alcove/service/slots/capacity.h"
-#include "alcove/service/snapshots/snapshot.h"
 #include "service/core/task.h"
-#include "service/lifecycle/lifecycle.h"
-#include "service/lifecycle/reclaim.h"
 #include "service/slots/durable.h"
 
 /* It looks again before the fastest writer could use up the room that is left. */
@@ -16,29 +13,18 @@
 #define SHORTEST_PAUSE_MS 10
 #define LONGEST_PAUSE_MS 1000
 #define NOTABLE_BYTES (1 << 20)
-
-struct monitor {
-    pthread_t thread;
-    pthread_mutex_t evicting; /* so that two tasks don't each make room for the same shortage */
-
-    /* Under the registry's lock. */
-    pthread_cond_t changed;
-    int64_t due_at; /* monotonic */
-    bool ending;
-};
+#define AHEAD_FROM_BYTES (128U << 20) /* a smaller disk is soon copied anyway */
+#define AHEAD_AFTER_MS 2000           /* of idle time */
 
 void monitor_watch(struct sandbox_slot *slot)
 {
-    struct monitor *monitor = slot->service->monitor;
+
     int64_t soon = clock_mono_ms() + SHORTEST_PAUSE_MS;
 
     if (!slot->watched && slot->measure_at < soon)
         slot->measure_at = soon;
     slot->watched = true;
-    if (slot->measure_at < monitor->due_at) {
-        monitor->due_at = slot->measure_at;
-        pthread_cond_signal(&monitor->changed);
-    }
+    worker_wake_at(&slot->service->slots->monitor, slot->measure_at);
 }
 
 void monitor_look_soon(struct sandbox_slot *slot)
@@ -55,9 +41,8 @@ static void record_size(const struct sandbox_slot *slot, uint64_t bytes)
 {
     struct error err;
 
-    if (slot->conversation && db_exec(slot->service->db, &err,
-                                      "UPDATE sandboxes SET disk_bytes = ? WHERE conversation = ?",
-                                      (int64_t)bytes, slot->conversation) < 0)
+    if (slot->conversation &&
+        sandbox_row_set_disk_bytes(slot->service->db, slot->conversation, bytes, &err) < 0)
         log_warn("record a disk's size: %s", err.detail);
 }
 
@@ -109,12 +94,12 @@ void monitor_measure(struct sandbox_slot *slot)
 {
     struct sandbox *sandbox;
 
-    if (pthread_mutex_trylock(&slot->lock) != 0)
+    if (!slot_try_lock(slot))
         return;
     sandbox = slot->sandbox;
     if (!sandbox || !sandbox->ops->is_flushing || !sandbox->ops->is_flushing(sandbox))
         measure(slot);
-    pthread_mutex_unlock(&slot->lock);
+    slot_unlock(slot);
 }
 
 void monitor_trim(struct sandbox_slot *slot)
@@ -144,98 +129,42 @@ void monitor_accept(struct sandbox_slot *slot)
     take_growth(slot);
 }
 
-static void stop_writer(struct sandbox_slot *slot, const struct error *why)
-{
-    AUTO_JSON json_t *notices = json_array();
-
-    log_warn("stopping a sandbox in \"%s\" that is writing: %s", slot->workspace, why->detail);
-    notice_add(notices, "storage_full",
-               "The sandbox was stopped while it was writing, since %s. Its files are kept; "
-               "delete some before writing more.",
-               why->detail);
-    lifecycle_stop_because(slot, notices);
-}
-
-/* It is frozen while room is made, which can take longer than filling the reserve would. */
-static void relieve_disk(struct sandbox_slot *slot)
-{
-    SLOT_LOCK(slot);
-    struct sandbox *sandbox = slot->sandbox;
-    struct error err;
-    bool frozen;
-
-    if (!sandbox)
-        return;
-    frozen = !slot->paused && sandbox->ops->pause(sandbox, &err) == 0;
-    monitor_trim(slot);
-    take_growth(slot);
-    if (make_room(slot->service, slot->workspace, 0, &err) < 0 ||
-        (frozen && sandbox->ops->resume(sandbox, &err) < 0))
-        stop_writer(slot, &err);
-}
-
-static const struct capacity_scope *find_crowded(const struct capacity_scope *scopes)
-{
-    for (const struct capacity_scope *scope = scopes; scope < scopes + CAPACITY_SCOPES; scope++)
-        if (scope->memory_bytes.used > scope->memory_bytes.limit)
-            return scope;
-    return NULL;
-}
-
-static void relieve_memory(const struct sandbox_slot *slot)
-{
-    struct service *service = slot->service;
-    struct capacity_scope scopes[CAPACITY_SCOPES];
-    const struct capacity_scope *crowded = NULL;
-    struct error err;
-    int freed = 1;
-
-    if (pthread_mutex_trylock(&service->monitor->evicting) != 0)
-        return;
-    while (freed > 0 && capacity_measure(service, slot->workspace, scopes, &err) == 0 &&
-           (crowded = find_crowded(scopes)))
-        freed = reclaim_sandbox(service, crowded->workspace, RECLAIM_MEMORY, &err);
-    pthread_mutex_unlock(&service->monitor->evicting);
-    if (freed == 0)
-        reclaim_largest(service, crowded->workspace, crowded->memory_bytes.limit);
-}
-
-struct relief {
+struct shortage {
     struct sandbox_slot *slot;
     bool disk, memory;
 };
 
-static void relieve(void *argument)
+static void end_shortage(void *argument)
 {
-    AUTO_FREE struct relief *relief = argument;
-    AUTO(slot_unref) struct sandbox_slot *slot = relief->slot;
+    AUTO_FREE struct shortage *shortage = argument;
+    AUTO(slot_unref) struct sandbox_slot *slot = shortage->slot;
 
-    if (relief->disk)
-        relieve_disk(slot);
-    if (relief->memory)
-        relieve_memory(slot);
+    if (shortage->disk)
+        slot->service->slots->actions->free_disk_space(slot);
+    if (shortage->memory)
+        slot->service->slots->actions->free_memory(slot);
 
     LOCK(&slot->service->slots->lock);
 
-    slot->relieving = false;
+    slot->is_evicting = false;
     slot->measure_at = clock_mono_ms() + SHORTEST_PAUSE_MS;
     monitor_watch(slot);
 }
 
 /* In a task, since the other sandboxes must be watched meanwhile. */
-static void start_relief(struct relief wanted)
+static void start_eviction(struct shortage wanted)
 {
     struct service *service = wanted.slot->service;
-    struct relief *relief = NEW(struct relief);
+    struct shortage *shortage = NEW(struct shortage);
     struct error err;
 
-    *relief = wanted;
+    *shortage = wanted;
     pthread_mutex_lock(&service->slots->lock);
-    wanted.slot->relieving = true;
-    wanted.slot->holders++;
+    wanted.slot->is_evicting = true;
+    wanted.slot->refs++;
     pthread_mutex_unlock(&service->slots->lock);
-    if (task_start(service->tasks, relieve, relief, &err) < 0)
-        relieve(relief);
+    if (task_start(service->tasks, end_shortage, shortage, &err) < 0)
+        end_shortage(shortage);
 }
 
 /* What the workspace may still store. */
@@ -249,17 +178,46 @@ static int64_t room_of(const struct capacity_scope *scopes)
     return room;
 }
 
+/* With the registry's lock held. */
+static bool wants_copy_ahead(const struct sandbox_slot *slot)
+{
+    return slot->sandbox && slot->conversation && !slot->busy &&
+           slot->disk_bytes >= AHEAD_FROM_BYTES && slot->copied_ahead_for != slot->used_at;
+}
+
+static void copy_ahead(void *argument)
+{
+    AUTO(slot_unref) struct sandbox_slot *slot = argument;
+
+    slot->service->slots->actions->copy_ahead(slot);
+}
+
+/* A large disk is copied while it is idle, so that the next turn's snapshot has little to add. */
+static void copy_ahead_if_due(struct sandbox_slot *slot)
+{
+    LOCK(&slot->service->slots->lock);
+
+    if (!wants_copy_ahead(slot))
+        return;
+    monitor_watch(slot);
+    if (clock_wall_ms() < slot->used_at + AHEAD_AFTER_MS)
+        return;
+    slot->copied_ahead_for = slot->used_at;
+    if (task_start(slot->service->tasks, copy_ahead, slot, &(struct error){0}) == 0)
+        slot->refs++;
+}
+
 static void check(struct sandbox_slot *slot)
 {
     struct capacity_scope scopes[CAPACITY_SCOPES];
-    struct relief relief = {.slot = slot};
+    struct shortage shortage = {.slot = slot};
     int64_t pause_ms = LONGEST_PAUSE_MS;
     struct error err;
 
     monitor_measure(slot);
     if (capacity_measure(slot->service, slot->workspace, scopes, &err) == 0) {
-        relief.disk = take_growth(slot) && room_of(scopes) < 0;
-        relief.memory = find_crowded(scopes) != NULL;
+        shortage.disk = take_growth(slot) && room_of(scopes) < 0;
+        shortage.memory = capacity_find_memory_excess(scopes) != NULL;
         if (room_of(scopes) / FASTEST_BYTES_PER_MS < pause_ms)
             pause_ms = room_of(scopes) / FASTEST_BYTES_PER_MS;
     }
@@ -270,16 +228,16 @@ static void check(struct sandbox_slot *slot)
         monitor_watch(slot);
     pthread_mutex_unlock(&slot->service->slots->lock);
     durable_flush_later(slot);
-    snapshot_copy_ahead(slot);
-    if (relief.disk || relief.memory)
-        start_relief(relief);
+    copy_ahead_if_due(slot);
+    if (shortage.disk || shortage.memory)
+        start_eviction(shortage);
 }
 
 static bool is_due(struct sandbox_slot *slot)
 {
     LOCK(&slot->service->slots->lock);
 
-    if (!slot->watched || slot->relieving)
+    if (!slot->watched || slot->is_evicting)
         return false;
     if (slot->measure_at <= clock_mono_ms())
         return true;
@@ -287,57 +245,24 @@ static bool is_due(struct sandbox_slot *slot)
     return false;
 }
 
-static void do_round(struct service *service)
+static int64_t do_round(void *service)
 {
-    AUTO(slot_unref_all) struct sandbox_slot **all = slot_ref_all(service);
+    AUTO(slot_unref_all) struct sandbox_slot **all = slot_ref_all(service, NULL, NULL);
 
     for (struct sandbox_slot **at = all; *at; at++)
         if (is_due(*at))
             check(*at);
-}
-
-/* False at the daemon's end. */
-static bool await_round(struct service *service)
-{
-    struct monitor *monitor = service->monitor;
-    int64_t earliest = clock_mono_ms() + SHORTEST_PAUSE_MS;
-    LOCK(&service->slots->lock);
-
-    while (!monitor->ending && clock_wait(&monitor->changed, &service->slots->lock,
-                                          monitor->due_at < earliest ? earliest : monitor->due_at))
-        continue;
-    monitor->due_at = CLOCK_NEVER;
-    return !monitor->ending;
-}
-
-static void *keep_watch(void *service)
-{
-    while (await_round(service))
-        do_round(service);
-    return NULL;
+    clock_sleep_ms(SHORTEST_PAUSE_MS);
+    return CLOCK_NEVER;
 }
 
 int monitor_start(struct service *service, struct error *err)
 {
-    service->monitor = NEW(struct monitor);
-    *service->monitor = (struct monitor){.evicting = PTHREAD_MUTEX_INITIALIZER,
-                                         .changed = PTHREAD_COND_INITIALIZER,
-                                         .due_at = CLOCK_NEVER};
-    errno = pthread_create(&service->monitor->thread, NULL, keep_watch, service);
-    if (!errno)
-        return 0;
-    error_fill_errno(err, "start the monitor");
-    free(TAKE(service->monitor));
-    return -1;
+    return worker_start(&service->slots->monitor, "the monitor", do_round, service, err);
 }
 
 void monitor_stop(struct service *service)
 {
-    if (!service->monitor)
-        return;
-    pthread_mutex_lock(&service->slots->lock);
-    service->monitor->ending = true;
-    pthread_cond_signal(&service->monitor->changed);
-    pthread_mutex_unlock(&service->slots->lock);
-    pthread_join(service->monitor->thread, NULL);
+    if (service->slots)
+        worker_stop(&service->slots->monitor);
 }

@@ -1,4 +1,5 @@
 #include "alcove/service/slots/slot_list.h"
+#include "service/slots/slot_private.h"
 
 #include "alcove/service/slots/capacity.h"
 #include "service/slots/monitor.h"

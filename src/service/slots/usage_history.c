@@ -1,4 +1,5 @@
 #include "alcove/service/slots/usage_history.h"
+#include "service/slots/slot_private.h"
 
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
@@ -11,17 +12,18 @@ struct usage_history {
     struct usage_history_sample samples[USAGE_HISTORY_SAMPLES];
 };
 
-static const struct usage_history_sample *latest(const struct usage_history *meter)
+static const struct usage_history_sample *latest(const struct usage_history *history)
 {
-    return meter && meter->taken ? &meter->samples[(meter->taken - 1) % USAGE_HISTORY_SAMPLES]
-                                 : NULL;
+    return history && history->taken
+               ? &history->samples[(history->taken - 1) % USAGE_HISTORY_SAMPLES]
+               : NULL;
 }
 
 /* Gives the sandbox if it is due, and the time when it next will be. */
-static struct sandbox *hold_if_due(struct sandbox_slot *slot, int64_t age_ms, int64_t *due_at)
+static struct sandbox *ref_if_due(struct sandbox_slot *slot, int64_t age_ms, int64_t *due_at)
 {
     LOCK(&slot->service->slots->lock);
-    const struct usage_history_sample *last = latest(slot->meter);
+    const struct usage_history_sample *last = latest(slot->history);
     int64_t now = clock_wall_ms();
     bool due = !last || last->time + age_ms <= now;
 
@@ -35,22 +37,22 @@ static struct sandbox *hold_if_due(struct sandbox_slot *slot, int64_t age_ms, in
 static void add(struct sandbox_slot *slot, struct usage_history_sample sample)
 {
     LOCK(&slot->service->slots->lock);
-    const struct usage_history_sample *last = latest(slot->meter);
+    const struct usage_history_sample *last = latest(slot->history);
 
     if (last && sample.time <= last->time)
         return;
     if (last && sample.usage.cpu_us > last->usage.cpu_us)
         sample.cores_in_use = (double)(sample.usage.cpu_us - last->usage.cpu_us) / 1000 /
                               (double)(sample.time - last->time);
-    if (!slot->meter)
-        slot->meter = NEW(struct usage_history);
-    slot->meter->samples[slot->meter->taken++ % USAGE_HISTORY_SAMPLES] = sample;
+    if (!slot->history)
+        slot->history = NEW(struct usage_history);
+    slot->history->samples[slot->history->taken++ % USAGE_HISTORY_SAMPLES] = sample;
 }
 
 static int64_t measure(struct sandbox_slot *slot, int64_t age_ms)
 {
     int64_t due_at;
-    AUTO(sandbox_unref) struct sandbox *sandbox = hold_if_due(slot, age_ms, &due_at);
+    AUTO(sandbox_unref) struct sandbox *sandbox = ref_if_due(slot, age_ms, &due_at);
     struct usage_history_sample sample = {.time = clock_wall_ms()};
     struct error gone;
 
@@ -61,7 +63,7 @@ static int64_t measure(struct sandbox_slot *slot, int64_t age_ms)
 
 int usage_history_round(struct service *service, int64_t *due_at, struct error *err)
 {
-    AUTO(slot_unref_all) struct sandbox_slot **all = slot_ref_all(service);
+    AUTO(slot_unref_all) struct sandbox_slot **all = slot_ref_all(service, NULL, "");
 
     (void)err;
     for (struct sandbox_slot **at = all; *at; at++) {
@@ -84,10 +86,10 @@ struct usage_history_sample *usage_history_read(struct service *service, int64_t
     measure(slot, FRESH_MS);
 
     LOCK(&service->slots->lock);
-    size_t taken = slot->meter ? slot->meter->taken : 0;
+    size_t taken = slot->history ? slot->history->taken : 0;
 
     for (size_t i = taken > USAGE_HISTORY_SAMPLES ? taken - USAGE_HISTORY_SAMPLES : 0; i < taken;
          i++)
-        samples[(*count)++] = slot->meter->samples[i % USAGE_HISTORY_SAMPLES];
+        samples[(*count)++] = slot->history->samples[i % USAGE_HISTORY_SAMPLES];
     return samples;
 }

@@ -3,8 +3,9 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
+#include "alcove/service/lifecycle/make_room.h"
 #include "alcove/service/slots/capacity.h"
-#include "service/daemon/scheduler.h"
+#include "service/core/wakeup.h"
 #include "service/lifecycle/expiry.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/outputs/output_history.h"
@@ -22,14 +23,14 @@ int disk_copy_snapshot_not_found(const char *id, struct error *err)
 
 static int load(const struct disk_copy *state, json_t **doc, struct error *err)
 {
-    struct db *db = state->slot->service->db;
+    struct db *db = slot_service(state->slot)->db;
     int found;
 
     if (state->snapshot) {
         found = db_row(db, doc, err,
                        "SELECT disk, image, archive, ifnull(whole_size, size) AS size, delivered"
                        " FROM snapshots WHERE conversation = ? AND id = ?",
-                       state->slot->conversation, state->snapshot);
+                       slot_conversation(state->slot), state->snapshot);
         return found == 0 ? disk_copy_snapshot_not_found(state->snapshot, err) : found;
     }
     found =
@@ -40,7 +41,7 @@ static int load(const struct disk_copy *state, json_t **doc, struct error *err)
                " FROM sandboxes WHERE conversation = ?1 AND disk IS NOT NULL UNION ALL"
                " SELECT NULL, NULL, archive, archive_bytes, archive_delivered, NULL"
                " FROM sandboxes WHERE conversation = ?1 AND disk IS NULL AND archive IS NOT NULL",
-               state->slot->conversation);
+               slot_conversation(state->slot));
     if (found == 0)
         *doc = json_object();
     return found;
@@ -51,7 +52,8 @@ static int find_source(struct disk_copy *state, struct error *err)
 {
     struct sandbox_slot *slot = state->slot;
 
-    if (slot->sandbox && !slot->sandbox->ops->alive(slot->sandbox) && lifecycle_stop(slot, err) < 0)
+    if (slot_sandbox(slot) && !slot_sandbox(slot)->ops->alive(slot_sandbox(slot)) &&
+        lifecycle_stop(slot, err) < 0)
         return -1;
     monitor_trim(slot);
     json_decref(TAKE(state->doc));
@@ -66,32 +68,26 @@ static int find_source(struct disk_copy *state, struct error *err)
     return 0;
 }
 
-static void promise(struct sandbox_slot *slot, int64_t bytes)
-{
-    LOCK(&slot->service->slots->lock);
-
-    slot->copying_bytes = (uint64_t)bytes;
-}
-
 /* Its bytes count from the start, so that copies made at the same time don't get the same room. */
 static int copy_within(struct disk_copy *state, int64_t bytes, struct error *err)
 {
     struct sandbox_slot *slot = state->slot;
-    struct driver *driver = slot->service->driver;
+    struct driver *driver = slot_service(slot)->driver;
     int result = 0;
 
-    promise(slot, state->kind == DISK_COPY_BACKUP ? 0 : bytes);
+    slot_set_copy_bytes(slot, state->kind == DISK_COPY_BACKUP ? 0 : bytes);
     if (state->kind != DISK_COPY_BACKUP)
-        result = make_room_for_copy(slot->service, slot->workspace, state->copy.disk, err);
+        result =
+            make_room_for_copy(slot_service(slot), slot_workspace(slot), state->copy.disk, err);
     if (result == 0)
         result = driver->ops->copy_disk(driver, &state->copy, err);
-    promise(slot, 0);
+    slot_set_copy_bytes(slot, 0);
     return result;
 }
 
 static bool has_room(const struct disk_copy *state, int64_t bytes)
 {
-    return capacity_has_room(state->slot->service, state->slot->workspace, bytes);
+    return capacity_has_room(slot_service(state->slot), slot_workspace(state->slot), bytes);
 }
 
 /* Where space is not plentiful, a first pass counts what a snapshot has to add. */
@@ -120,7 +116,7 @@ static int copy_disk(struct disk_copy *state, struct error *err)
 
 static void describe_copy(struct disk_copy *state)
 {
-    struct driver *driver = state->slot->service->driver;
+    struct driver *driver = slot_service(state->slot)->driver;
     const char *id = state->copy.id;
 
     state->is_copied = true;
@@ -177,38 +173,30 @@ int disk_copy_finish(struct disk_copy *state, struct error *err)
 }
 
 int disk_copy_adopt(struct db *tx, const struct disk_copy *state, int64_t conversation,
-                    const json_t *notices, struct error *err)
+                    json_t *notices, struct error *err)
 {
-    const json_t *doc = state->doc;
-    const char *disk = doc_text(doc, "disk");
-    AUTO_JSON json_t *row = NULL;
-    int64_t now = clock_wall_ms();
-    struct expiry expiry = {0};
-    int found = db_row(tx, &row, err, "SELECT settings FROM sandboxes WHERE conversation = ?",
-                       state->slot->conversation);
+    AUTO_SANDBOX_ROW struct sandbox_row source = {0};
+    struct sandbox_row_expiry expiry = {0};
+    struct sandbox_row row = {.conversation = conversation,
+                              .disk = doc_text(state->doc, "disk"),
+                              .image = doc_text(state->doc, "image"),
+                              .archive = doc_text(state->doc, "archive"),
+                              .disk_bytes = doc_int(state->doc, "size"),
+                              .delivered = doc_int(state->doc, "delivered"),
+                              .used_at = clock_wall_ms(),
+                              .notices = notices};
 
-    /* With no row, it has never had a sandbox, so the state is empty. */
-    if (found <= 0)
-        return found;
-    if (disk)
-        expiry = expiry_of(doc_get(row, "settings"), false, now, now);
-    if (output_history_inherit(tx, state->slot->conversation, conversation, err) < 0 ||
-        db_exec(tx, err,
-                "INSERT INTO sandboxes (conversation, state, used_at, settings)"
-                " VALUES (?, 'none', ?, ?) ON CONFLICT DO NOTHING",
-                conversation, now, doc_get(row, "settings")) < 0)
+    if (sandbox_row_load(tx, slot_conversation(state->slot), &source, err) < 0)
         return -1;
-    return db_exec(tx, err,
-                   "UPDATE sandboxes SET state = iif(?1 IS NULL, 'none', 'stopped'), disk = ?1,"
-                   " image = ?2, archive = ?3, disk_bytes = iif(?1 IS NULL, 0, ?4),"
-                   " archive_bytes = iif(?3 IS NULL, 0, ?4), delivered = ?5, flushed = ?5,"
-                   " archive_delivered = ?5, archive_fingerprint = NULL,"
-                   " archived_at = iif(?3 IS NULL, NULL, ?6), used_at = ?6, rested_at = ?6,"
-                   " expires_at = nullif(?7, 0), save_at = nullif(?8, 0), notices = ?9"
-                   " WHERE conversation = ?10",
-                   disk, doc_text(doc, "image"), doc_text(doc, "archive"), doc_int(doc, "size"),
-                   doc_int(doc, "delivered"), now, expiry.free_at, expiry.save_at, notices,
-                   conversation);
+    /* It has never had a sandbox, so the copy is empty. */
+    if (!source.state)
+        return 0;
+    row.settings = source.settings;
+    if (row.disk)
+        expiry = expiry_of(row.settings, false, row.used_at, row.used_at);
+    if (output_history_inherit(tx, source.conversation, conversation, err) < 0)
+        return -1;
+    return sandbox_row_adopt(tx, &row, expiry, err);
 }
 
 int disk_copy_keep(struct db *tx, struct disk_copy *state, struct error *err)
@@ -218,13 +206,14 @@ int disk_copy_keep(struct db *tx, struct disk_copy *state, struct error *err)
         *state->copy.id = '\0';
     if (db_commit(tx, DB_DURABLE, err) < 0)
         return -1;
-    wakeup_all(state->slot->service, 0); /* it has a deadline, and what it replaced is garbage */
+    wakeup_all(slot_service(state->slot),
+               0); /* it has a deadline, and what it replaced is garbage */
     return 0;
 }
 
 void disk_copy_release(struct disk_copy *state)
 {
-    struct driver *driver = state->slot->service->driver;
+    struct driver *driver = slot_service(state->slot)->driver;
     struct error err;
 
     if (*state->copy.id && driver->ops->delete_disk(driver, state->copy.id, &err) < 0)

@@ -35,7 +35,7 @@ int disk_copy_prepare(struct disk_copy *state, struct error *err);
 int disk_copy_finish(struct disk_copy *state, struct error *err);
 /* Makes it a conversation's own, as a stopped sandbox with the settings of the slot's. */
 int disk_copy_adopt(struct db *tx, const struct disk_copy *state, int64_t conversation,
-                    const json_t *notices, struct error *err);
+                    json_t *notices, struct error *err);
 /* Commits the transaction that names it. */
 int disk_copy_keep(struct db *tx, struct disk_copy *state, struct error *err);
 void disk_copy_release(struct disk_copy *state);

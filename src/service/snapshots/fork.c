@@ -40,7 +40,7 @@ static int copy_rows(struct db *tx, const struct sandbox_slot *parent, const cha
 {
     int made;
 
-    if (refuse_if_taken(tx, parent->workspace, id, err) < 0)
+    if (refuse_if_taken(tx, slot_workspace(parent), id, err) < 0)
         return -1;
     made = db_int(
         tx, serial, err,
@@ -50,11 +50,11 @@ static int copy_rows(struct db *tx, const struct sandbox_slot *parent, const cha
         " config, config_serial, config_fixed, skill_image, ?, ? FROM conversations WHERE serial = "
         "?"
         " RETURNING serial",
-        id, origin, clock_wall_ms(), parent->conversation);
+        id, origin, clock_wall_ms(), slot_conversation(parent));
     if (made <= 0)
         return made < 0 ? -1 : conversation_gone(err);
     for (size_t i = 0; i < COUNT_OF(inherited); i++)
-        if (db_exec(tx, err, inherited[i], parent->conversation, *serial) < 0)
+        if (db_exec(tx, err, inherited[i], slot_conversation(parent), *serial) < 0)
             return -1;
     return 0;
 }
@@ -67,7 +67,7 @@ int snapshot_branch(struct service *service, const struct caller *caller,
     AUTO(slot_unref)
     struct sandbox_slot *parent =
         slot_ref(service, caller->workspace, doc_int(conversation, "serial"));
-    LOCK(&parent->copy_lock);
+    LOCK(slot_copy_lock(parent));
     AUTO_JSON json_t *origin =
         json_pack("{s:s, s:s?}", "parent", doc_text(conversation, "id"), "snapshot", snapshot);
     AUTO_DISK_COPY struct disk_copy state = {.slot = parent, .snapshot = snapshot};

@@ -6,14 +6,10 @@
 #include "alcove/service/lifecycle/output_delivery.h"
 #include "alcove/service/storage/garbage.h"
 #include "alcove/service/tenancy/conversation.h"
-#include "service/core/task.h"
 #include "service/lifecycle/lifecycle.h"
-#include "service/slots/monitor.h"
 #include "service/snapshots/disk_copy.h"
 #include "service/storage/snapshot_space.h"
 
-#define AHEAD_FROM_BYTES (128U << 20) /* a smaller disk is soon copied anyway */
-#define AHEAD_AFTER_MS 2000           /* of idle time */
 #define SHOWN "id, name, turn, size, created_at"
 
 const struct field snapshot_fields[] = {
@@ -27,7 +23,7 @@ const struct field snapshot_fields[] = {
     FIELD_END_AS("Snapshot"),
 };
 
-static struct sandbox_slot *hold(struct service *service, const json_t *conversation)
+static struct sandbox_slot *ref_slot(struct service *service, const json_t *conversation)
 {
     return slot_ref(service, doc_text(conversation, "workspace"), doc_int(conversation, "serial"));
 }
@@ -38,10 +34,10 @@ static int find_room(const struct sandbox_slot *slot, bool for_turn, int64_t *ol
 {
     AUTO_JSON json_t *row = NULL;
 
-    if (db_row(slot->service->db, &row, err,
+    if (db_row(slot_service(slot)->db, &row, err,
                "SELECT count(*) AS count, min(serial) FILTER (WHERE turn IS NOT NULL) AS oldest"
                " FROM snapshots WHERE conversation = ? AND NOT ahead",
-               slot->conversation) < 0)
+               slot_conversation(slot)) < 0)
         return -1;
     *oldest = 0;
     if (doc_int(row, "count") < SNAPSHOT_MAX_PER_CONVERSATION)
@@ -66,7 +62,7 @@ static int insert(struct db *tx, const struct disk_copy *state, const char *name
     id_new(id);
     if (db_int(tx, &ahead_bytes, err,
                "DELETE FROM snapshots WHERE conversation = ? AND ahead RETURNING size",
-               slot->conversation) < 0)
+               slot_conversation(slot)) < 0)
         return -1;
     made =
         db_exec(tx, err,
@@ -78,12 +74,12 @@ static int insert(struct db *tx, const struct disk_copy *state, const char *name
                 doc_text(doc, "archive"), doc_int(doc, "size") + ahead_bytes,
                 doc_get(doc, "whole_size") ? doc_int(doc, "whole_size") : -1,
                 state->kind == DISK_COPY_AHEAD, doc_int(doc, "delivered"), clock_wall_ms(),
-                slot->conversation);
+                slot_conversation(slot));
     if (made <= 0)
         return made < 0 ? -1 : conversation_gone(err);
-    if (snapshot_space_recount(slot->service, tx, doc_text(doc, "disk"), err) < 0)
+    if (snapshot_space_recount(slot_service(slot), tx, doc_text(doc, "disk"), err) < 0)
         return -1;
-    *shown = snapshot_get(tx, slot->conversation, id, err);
+    *shown = snapshot_get(tx, slot_conversation(slot), id, err);
     return *shown ? 0 : -1;
 }
 
@@ -93,7 +89,7 @@ static int finish(struct disk_copy *state, int64_t replaced, const char *name, c
     SLOT_LOCK(state->slot);
     AUTO_TX struct db *tx = NULL;
 
-    if (disk_copy_finish(state, err) < 0 || !(tx = db_begin(state->slot->service->db, err)) ||
+    if (disk_copy_finish(state, err) < 0 || !(tx = db_begin(slot_service(state->slot)->db, err)) ||
         db_exec(tx, err, "DELETE FROM snapshots WHERE serial = ?", replaced) < 0 ||
         insert(tx, state, name, turn, shown, err) < 0)
         return -1;
@@ -103,12 +99,12 @@ static int finish(struct disk_copy *state, int64_t replaced, const char *name, c
 static int take(struct sandbox_slot *slot, const char *name, const char *turn, json_t **shown,
                 struct error *err)
 {
-    LOCK(&slot->copy_lock);
+    LOCK(slot_copy_lock(slot));
     AUTO_DISK_COPY struct disk_copy state = {.slot = slot, .kind = DISK_COPY_SNAPSHOT};
     int64_t oldest;
-    int taken_before = db_row(slot->service->db, shown, err,
+    int taken_before = db_row(slot_service(slot)->db, shown, err,
                               "SELECT " SHOWN " FROM snapshots WHERE conversation = ? AND turn = ?",
-                              slot->conversation, turn);
+                              slot_conversation(slot), turn);
 
     if (taken_before != 0)
         return taken_before;
@@ -119,15 +115,15 @@ static int take(struct sandbox_slot *slot, const char *name, const char *turn, j
 
 static int copy_ahead(struct sandbox_slot *slot, struct error *err)
 {
-    struct db *db = slot->service->db;
-    LOCK(&slot->copy_lock);
+    struct db *db = slot_service(slot)->db;
+    LOCK(slot_copy_lock(slot));
     AUTO_DISK_COPY struct disk_copy state = {.slot = slot, .kind = DISK_COPY_AHEAD};
     AUTO_JSON json_t *shown = NULL;
     AUTO_TX struct db *tx = NULL;
     int64_t one;
     int wanted =
         db_int(db, &one, err, "SELECT 1 FROM snapshots WHERE conversation = ? AND turn IS NOT NULL",
-               slot->conversation);
+               slot_conversation(slot));
 
     if (wanted <= 0 || disk_copy_prepare(&state, err) < 0)
         return wanted ? -1 : 0;
@@ -140,40 +136,18 @@ static int copy_ahead(struct sandbox_slot *slot, struct error *err)
     return insert(tx, &state, NULL, NULL, &shown, err) < 0 ? -1 : disk_copy_keep(tx, &state, err);
 }
 
-static void copy_ahead_in_background(void *argument)
+void snapshot_copy_ahead(struct sandbox_slot *slot)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = argument;
     struct error err;
 
     if (copy_ahead(slot, &err) < 0 && err.kind != ERROR_GONE)
         log_warn("prepare a turn's snapshot: %s", err.detail);
 }
 
-/* With the registry's lock held. */
-static bool wants_copy_ahead(const struct sandbox_slot *slot)
-{
-    return slot->sandbox && slot->conversation && !slot->busy &&
-           slot->disk_bytes >= AHEAD_FROM_BYTES && slot->copied_ahead_for != slot->used_at;
-}
-
-void snapshot_copy_ahead(struct sandbox_slot *slot)
-{
-    LOCK(&slot->service->slots->lock);
-
-    if (!wants_copy_ahead(slot))
-        return;
-    monitor_watch(slot);
-    if (clock_wall_ms() < slot->used_at + AHEAD_AFTER_MS)
-        return;
-    slot->copied_ahead_for = slot->used_at;
-    if (task_start(slot->service->tasks, copy_ahead_in_background, slot, &(struct error){0}) == 0)
-        slot->holders++;
-}
-
 json_t *snapshot_take(struct service *service, const json_t *conversation, const char *name,
                       const char *turn, struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = hold(service, conversation);
+    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, conversation);
     AUTO_JSON json_t *shown = NULL;
 
     return take(slot, name, turn, &shown, err) < 0 ? NULL : TAKE(shown);
@@ -202,14 +176,14 @@ json_t *snapshot_list(struct db *db, int64_t conversation, const struct page *pa
 static int delete_rows(struct sandbox_slot *slot, const char *id, struct garbage_batch *own,
                        struct error *err)
 {
-    LOCK(&slot->copy_lock);
-    AUTO_TX struct db *tx = garbage_begin(slot->service, own, err);
+    LOCK(slot_copy_lock(slot));
+    AUTO_TX struct db *tx = garbage_begin(slot_service(slot), own, err);
     int deleted =
         !tx ? -1
             : db_exec(tx, err,
                       "DELETE FROM snapshots WHERE conversation = ?1 AND (id = ?2 OR ahead)"
                       " AND EXISTS (SELECT 1 FROM snapshots WHERE conversation = ?1 AND id = ?2)",
-                      slot->conversation, id);
+                      slot_conversation(slot), id);
 
     if (deleted == 0)
         return disk_copy_snapshot_not_found(id, err);
@@ -219,7 +193,7 @@ static int delete_rows(struct sandbox_slot *slot, const char *id, struct garbage
 int snapshot_delete(struct service *service, const json_t *conversation, const char *id,
                     struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = hold(service, conversation);
+    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, conversation);
     AUTO_GARBAGE struct garbage_batch own = {0};
 
     if (delete_rows(slot, id, &own, err) < 0)
@@ -240,8 +214,9 @@ static int roll_back(struct sandbox_slot *slot, const char *id, struct error *er
                "The sandbox was rolled back to a snapshot. Files and packages are as they were "
                "then, but for newer attachments; programs that were running have ended.");
     if (slot_refuse_during_run(slot, err) < 0 || disk_copy_finish(&state, err) < 0 ||
-        output_delivery_before_loss(slot, err) < 0 || !(tx = db_begin(slot->service->db, err)) ||
-        disk_copy_adopt(tx, &state, slot->conversation, notices, err) < 0)
+        output_delivery_before_loss(slot, err) < 0 ||
+        !(tx = db_begin(slot_service(slot)->db, err)) ||
+        disk_copy_adopt(tx, &state, slot_conversation(slot), notices, err) < 0)
         return -1;
     result = disk_copy_keep(tx, &state, err);
     /* After a failure the row may name either disk, and the one that it doesn't is swept up. */
@@ -252,8 +227,8 @@ static int roll_back(struct sandbox_slot *slot, const char *id, struct error *er
 int snapshot_restore(struct service *service, const json_t *conversation, const char *id,
                      struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = hold(service, conversation);
-    LOCK(&slot->copy_lock);
+    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, conversation);
+    LOCK(slot_copy_lock(slot));
 
     return roll_back(slot, id, err);
 }

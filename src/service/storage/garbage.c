@@ -2,7 +2,7 @@
 
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
-#include "service/daemon/scheduler.h"
+#include "service/core/wakeup.h"
 #include "service/storage/snapshot_space.h"
 
 static int remove_blob(struct service *service, const char *id, struct error *err)
@@ -176,11 +176,6 @@ int garbage_commit(struct db *tx, struct garbage_batch *own, struct error *err)
 
 int garbage_collect_batch(const struct garbage_batch *own, struct error *err)
 {
-    const json_t *row;
-    size_t i;
-
-    json_array_foreach (own->conversations, i, row)
-        slot_end_deleted(own->service, doc_int(row, "serial"));
     if (collect_between(own->service, own->after, own->last, err) == 0)
         return 0;
     log_warn("remove what was deleted, which is tried again: %s", err->detail);

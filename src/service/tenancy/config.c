@@ -10,6 +10,7 @@
 #include "alcove/sandbox/remote/remote.h"
 #include "alcove/service/tenancy/toolset.h"
 #include "alcove/service/tenancy/workspace.h"
+#include <stdio.h>
 
 #define DAY_S 86400
 #define YEAR_S (366 * DAY_S)
@@ -211,4 +212,21 @@ int config_load(const struct service *service, struct db *db, const char *worksp
         return -1;
     *config = make_effective(doc_get(row, "document"), which.id, doc_int(row, "serial"));
     return 1;
+}
+
+bool config_is_persistent(const json_t *config)
+{
+    return doc_bool(config, "persistent_workspace.enabled");
+}
+
+bool config_frees_when_idle(const json_t *config)
+{
+    return config_is_persistent(config) &&
+           text_equal(doc_text(config, "persistent_workspace.on_idle"), "destroy");
+}
+
+int64_t config_idle_ms(const json_t *config, bool desktop_used)
+{
+    return doc_duration_ms(config, desktop_used ? "persistent_workspace.desktop_idle_s"
+                                                : "persistent_workspace.idle_s");
 }

@@ -2,7 +2,6 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/text.h"
-#include "alcove/service/tenancy/workspace.h"
 
 int conversation_load(struct db *db, const char *workspace, const char *id, json_t **row,
                       struct error *err)
@@ -287,4 +286,41 @@ int conversation_fix_config(struct db *tx, const json_t *row, const struct run_p
                    " WHERE serial = ?",
                    doc_text(permit->config, "id"), doc_int(permit->config, "serial"),
                    doc_int(row, "serial"));
+}
+
+bool conversation_is_private(const json_t *conversation)
+{
+    return !doc_bool(conversation, "shared") && !doc_bool(conversation, "had_guest");
+}
+
+bool conversation_is_owner(const struct caller *caller, const json_t *conversation)
+{
+    return text_equal(*caller->user ? caller->user : NULL, doc_text(conversation, "user"));
+}
+
+bool conversation_is_non_owner(const struct caller *caller, const json_t *conversation)
+{
+    return conversation && !text_equal(caller->user, doc_text(conversation, "user")) &&
+           (*caller->user || conversation_is_personal(caller));
+}
+
+int conversation_note_non_owner(struct db *db, int64_t conversation, struct error *err)
+{
+    return db_exec(db, err,
+                   "UPDATE conversations SET had_guest = TRUE WHERE serial = ? AND NOT had_guest",
+                   conversation);
+}
+
+int conversation_is_protected(struct db *db, int64_t conversation, struct error *err)
+{
+    int64_t protected = 0;
+    int found = db_int(db, &protected, err,
+                       "SELECT protected OR EXISTS (SELECT 1 FROM turns INDEXED BY open_turns"
+                       " WHERE conversation = ?1 AND open AND protected)"
+                       " FROM conversations WHERE serial = ?1",
+                       conversation);
+
+    if (found <= 0)
+        return found < 0 ? -1 : conversation_gone(err);
+    return protected != 0;
 }

@@ -5,7 +5,6 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/text.h"
-#include "alcove/service/admin/user.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/tenancy/session.h"
 #include "alcove/service/tenancy/workspace.h"

@@ -240,6 +240,7 @@ int resource_delete(const struct resource *kind, struct resource_call call, stru
         garbage_commit(tx, &own, err) < 0)
         return -1;
     call.db = call.service->db;
+    call.deleted = own.conversations;
     if (kind->removed && kind->removed(&call, err) < 0)
         log_warn("after deleting a %s: %s", kind->name, err->detail);
     garbage_collect_batch(&own, err);

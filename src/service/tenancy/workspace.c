@@ -49,12 +49,6 @@ const struct field workspace_feature_fields[] = {
     FIELD_END_AS("Features"),
 };
 
-int caller_workspace_not_found(const char *id, struct error *err)
-{
-    return error_set(err, ERROR_NOT_FOUND, "workspace_not_found", "there is no workspace \"%s\"",
-                     id);
-}
-
 int workspace_require(struct db *db, const char *id, struct error *err)
 {
     int64_t one;

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "alcove/store/db/db.h"
+#include <stddef.h>
 
 enum audit_export_format {
     AUDIT_EXPORT_JSONL,

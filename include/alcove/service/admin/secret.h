@@ -7,8 +7,6 @@
 #include "alcove/service/tenancy/resource.h"
 
 #define SECRET_MAX_BYTES 32768
-#define SECRET_MAX_BOUND_BYTES 8192 /* it has to fit in a request's head */
-#define SECRET_MAX_HOSTS 32
 /* Of one person's values on one configuration, and likewise of the workspace's. */
 #define SECRET_MAX_COUNT 500
 #define SECRET_MAX_TOTAL_BYTES (256 << 10)

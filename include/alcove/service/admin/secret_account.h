@@ -8,5 +8,4 @@
 
 #define SECRET_ACCOUNT_MAX_COUNT 32 /* in a conversation */
 
-extern const struct field secret_set_account_fields[];
 extern const struct resource secret_account_resource;

@@ -10,5 +10,3 @@
  */
 int user_remove(struct service *service, const struct caller *caller, const char *user,
                 bool with_conversations, struct error *err);
-/* Fails if the caller's user has been removed since the call began. */
-int caller_confirm_user(struct db *db, const struct caller *caller, struct error *err);

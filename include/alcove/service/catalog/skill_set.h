@@ -42,5 +42,3 @@ struct skill_set_change {
 };
 
 int skill_set_publish(struct db *tx, const struct skill_set_change *change, struct error *err);
-/* Deletes the outdated images that nothing uses, and says when to try the others again. */
-int skill_set_collect(struct service *service, int64_t *due_at, struct error *err);

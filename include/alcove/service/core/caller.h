@@ -3,6 +3,7 @@
 
 #include "alcove/base/id.h"
 #include "alcove/schema/field.h"
+#include "alcove/store/db/db.h"
 
 #define CALLER_CHANNEL_MAX 64
 
@@ -53,3 +54,8 @@ int caller_act_as(struct caller *caller, const char *user, const char *channel, 
 
 /* A field's `check` for the name of a channel, which it puts in lower case. */
 int caller_check_channel(json_t **value, struct error *err);
+
+/* Gives -1. */
+int caller_workspace_not_found(const char *id, struct error *err);
+/* Fails if the caller's user has been removed since the call began. */
+int caller_confirm_user(struct db *db, const struct caller *caller, struct error *err);

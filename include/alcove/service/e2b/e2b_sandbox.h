@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "alcove/service/core/caller.h"
 #include "alcove/service/lifecycle/lease.h"
 
 #define E2B_SANDBOX_MAX_TIMEOUT_S 86400
@@ -75,7 +76,5 @@ int e2b_sandbox_narrow(struct service *service, const struct caller *caller, con
 int e2b_sandbox_end(struct service *service, const struct caller *caller, const json_t *rental,
                     struct error *err);
 
-/* With the slot's lock held, before a new sandbox runs anything: applies its rental, if any. */
-int e2b_terms_reconcile(struct sandbox_slot *slot, struct error *err);
 /* For the scheduler: deals with those whose time is over, and gives the time of the next. */
 int e2b_sandbox_expire(struct service *service, int64_t *due_at, struct error *err);

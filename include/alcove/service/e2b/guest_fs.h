@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "alcove/service/core/caller.h"
 #include "alcove/service/lifecycle/lease.h"
 
 #define GUEST_FS_MAX_LISTED 50000

@@ -21,5 +21,3 @@ struct operation {
 
 /* Performs it, and ends its run. A failure is also the run's last notice. */
 int operation_run(struct run_job *job, struct error *err);
-/* If the conversation is protected, denies those that wait for approval. */
-int operation_deny_waiting(struct service *service, int64_t conversation, struct error *err);

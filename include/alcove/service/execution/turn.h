@@ -17,8 +17,6 @@ int turn_charge(struct service *service, struct db *tx, int64_t conversation, co
 /* The same, but nothing is counted. */
 int turn_enter(struct service *service, struct db *tx, int64_t conversation, const char *id,
                int64_t *serial, struct error *err);
-/* Whether the turn's `links` have exactly this one. */
-int turn_has_link(struct db *db, int64_t serial, const char *url, struct error *err);
 /* Gives the run back to the budget, since nothing of it ran. */
 int turn_refund(struct db *db, int64_t serial, struct error *err);
 int turn_touch(struct db *db, int64_t serial, struct error *err);

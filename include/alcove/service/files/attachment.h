@@ -30,13 +30,5 @@ DEFINE_AUTO(struct attachment_draft *, attachment_draft_free);
 
 int attachment_delete(struct service *service, int64_t conversation, const char *name,
                       struct error *err);
-struct blob *attachment_blob_open(struct service *service, int64_t conversation, const char *name,
-                                  struct error *err);
 json_t *attachment_list(struct db *db, int64_t conversation, const struct page *page,
                         struct error *err);
-
-/*
- * Brings /workspace/uploads up to date, with the slot's lock held. What doesn't fit is added
- * to `notices`, and tried again at the next call.
- */
-int attachment_sync(struct sandbox_slot *slot, json_t *notices, struct error *err);

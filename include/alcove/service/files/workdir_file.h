@@ -2,6 +2,7 @@
 #pragma once
 
 #include "alcove/schema/page.h"
+#include "alcove/service/core/caller.h"
 #include "alcove/service/lifecycle/lease.h"
 #include "alcove/service/secrets/secret_search.h"
 
@@ -45,9 +46,6 @@ json_t *workdir_file_commit(struct workdir_file *file, struct error *err);
 
 int workdir_file_remove(struct workdir_file *file, bool recursive, struct error *err);
 
-/* secret_search_copy() of an open file. */
-int secret_search_sandbox_file(struct sandbox_file *file, uint64_t size, const struct mask *mask,
-                               secret_search_take_fn *take, void *data, struct error *err);
-/* The same into a new blob, durably, with its sandbox's mask. */
+/* secret_search_copy() of an open file into a new blob, durably, with its sandbox's mask. */
 int workdir_file_copy_out(struct sandbox_file *file, uint64_t size, struct blob *blob,
                           struct error *err);

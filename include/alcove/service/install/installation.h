@@ -24,8 +24,6 @@ int installation_stop(const struct resource_call *call, struct error *err);
 int installation_watch(const struct resource_call *call, struct install_job **attempt, json_t **log,
                        struct error *err);
 
-/* In the transaction that would remove the skill with this serial from the catalogue. */
-int installation_refuse_removal(const struct resource_call *call, int64_t skill, struct error *err);
 /* After a configuration was saved: builds again what was begun on another config_base(). */
 int installation_redo(const struct resource_call *call, int64_t config, const char *template,
                       struct error *err);

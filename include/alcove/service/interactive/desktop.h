@@ -1,6 +1,6 @@
 /*
  * A sandbox's screen. A template has one if it has the program alcove-desktop, which is run through
- * the gate as a person's own shell is, and leaves a VNC server on DESKTOP_PORT.
+ * the gate as a person's own shell is, and leaves a VNC server on PORT_CONNECTION_DESKTOP.
  */
 #pragma once
 
@@ -8,7 +8,6 @@
 #include "alcove/service/interactive/ticket.h"
 #include "alcove/service/network/port_connection.h"
 
-#define DESKTOP_PORT 5900 /* which is never a preview */
 #define DESKTOP_MAX_SCREENSHOT (32U << 20)
 
 /* Starts it unless it is up, and gives ticket_fields. */

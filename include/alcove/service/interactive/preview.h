@@ -1,36 +1,12 @@
-/*
- * Previews: each port of each conversation has the host name PORT-LABEL.DOMAIN, and whoever knows
- * that may connect. The label is the conversation and the port, encrypted with a key outside the
- * database. So nothing is stored, and one address tells nothing about another.
- */
+/* Connections through the addresses of preview_address.h, and those of E2B sandboxes. */
 #pragma once
 
 #include "alcove/egress/egress.h"
 #include "alcove/service/e2b/e2b_token.h"
 #include "alcove/service/network/port_connection.h"
+#include "alcove/service/network/preview_address.h"
 #include "alcove/service/runs/run.h"
 
-struct preview_name {
-    uint16_t port;
-    char label[ID_SIZE];
-};
-
-extern const struct field preview_address_fields[];
-
-/* DOMAIN, with the port at which people reach the daemon if that must be given. Caller frees it. */
-char *preview_address_authority(const struct service *service);
-/* "http" or "https", as people reach the daemon. */
-const char *preview_scheme(const struct service *service);
-
-/* A list of preview_address_fields, without waking the sandbox. Empty while they would be refused.
- */
-json_t *preview_address_list(struct service *service, int64_t conversation, struct error *err);
-/* Sets a run's `ports` to what listens now. */
-void preview_address_note_ports(struct run *run);
-
-/* Whether a Host header has the form of a preview's. */
-bool preview_address_parse(const struct service *service, const char *authority,
-                           struct preview_name *name);
 /* The conversation whose port has this name, whether or not it may be reached; 0 for none. */
 int64_t preview_find_conversation(struct service *service, const struct preview_name *name,
                                   struct error *err);

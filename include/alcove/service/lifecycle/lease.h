@@ -8,6 +8,8 @@
  */
 #pragma once
 
+#include "alcove/service/core/caller.h"
+#include "alcove/service/runs/run.h"
 #include "alcove/service/slots/slot.h"
 
 enum lease_kind {
@@ -39,3 +41,9 @@ int lease_files(struct service *service, const struct caller *caller, const json
                 struct lease *lease, struct error *err);
 void lease_change(struct lease *lease, enum lease_kind kind);
 void lease_release(struct lease *lease);
+
+/*
+ * Until the lease is released, the sandbox of a background run that goes on is in use. If it was
+ * paused for being idle, it is woken. For any other run, the lease stays empty.
+ */
+void lease_watch_run(struct run *run, struct lease *lease);

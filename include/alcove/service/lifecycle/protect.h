@@ -3,8 +3,6 @@
 
 #include "alcove/service/slots/slot.h"
 
-/* Gives 1 if it is protected now, else 0. */
-int conversation_is_protected(struct db *db, int64_t conversation, struct error *err);
 /* A run of a protected turn may hold its documents, and so can't start once that turn is over. */
 int protect_check_turn(struct db *db, int64_t turn, struct error *err);
 /* With the slot's lock held: closes or reopens a live sandbox's network to match the marks. */

@@ -13,25 +13,9 @@ struct secret_inject_params {
     json_t *problem;           /* gets `skill` and `keys` with `secret_required`; may be NULL */
 };
 
-/* Whether nobody but its owner can have a hand in it. A one-shot, with NULL, is private. */
-bool conversation_is_private(const json_t *conversation);
-/* Whether the caller is its owner or acts for them; if it has none, whether they name nobody. */
-bool conversation_is_owner(const struct caller *caller, const json_t *conversation);
-/* Any person but the owner. Note one before they put a file there; secret_inject_variables() does
- * it for code.
- */
-bool conversation_is_non_owner(const struct caller *caller, const json_t *conversation);
-int conversation_note_non_owner(struct db *db, int64_t conversation, struct error *err);
-
 /* At admission: refuses if the skill lacks a key. `conversation` is a row, or NULL. */
 int secret_inject_check(struct db *db, const struct secret_inject_params *order,
                         const json_t *conversation, const char *config, struct error *err);
-/* The secrets that a caller's text may quote, sealed. `config` is NULL if none was chosen. */
-json_t *secret_set_load_quotable(struct db *db, const struct caller *caller,
-                                 const json_t *conversation, const char *config, struct error *err);
-/* NULL if there are none. Making and using it can be slow, so hold no transaction. */
-struct mask *secret_set_mask_quotable(struct service *service, const struct caller *caller,
-                                      const json_t *conversation, const json_t *quotable);
 
 /*
  * Before each start of a person's code: gives the variables to add to its environment. With

@@ -1,6 +1,7 @@
 /* Pausing, resuming and stopping a conversation's sandbox on request. */
 #pragma once
 
+#include "alcove/service/core/caller.h"
 #include "alcove/service/slots/slot.h"
 
 enum slot_control_action {

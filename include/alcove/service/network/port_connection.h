@@ -4,6 +4,7 @@
 #include "alcove/service/lifecycle/lease.h"
 
 #define PORT_CONNECTION_MAX_PER_SANDBOX 256
+#define PORT_CONNECTION_DESKTOP 5900 /* which is never a preview */
 
 struct port_connection {
     struct lease lease;

@@ -54,6 +54,7 @@ struct run {
     struct console *console; /* NULL unless it is interactive */
 
     atomic_uint holders;
+    atomic_bool has_process;
     struct run *next; /* under the registry's lock */
 
     pthread_mutex_t lock;
@@ -67,7 +68,6 @@ struct run {
     struct mask *mask;       /* for its notices, and all else that quotes it or the sandbox */
     struct capture output[RUN_STREAMS];
     bool lacks_end; /* of its output, which was not stored */
-    bool has_process;
     struct run_starter starter;
 };
 
@@ -127,11 +127,6 @@ PRINTF(3, 4) void run_notice(struct run *run, const char *code, const char *form
 /* Gives a notice to each run of the conversation. */
 void run_notice_all(struct service *service, int64_t conversation, const json_t *notice);
 
-/* For its supervisor. While it has a process, a pause gives it a notice. */
-void run_set_has_process(struct run *run, bool has_process);
+/* These leave out a run that has no process. */
+void run_notice_pause(struct run *run);
 void run_notice_pause_all(struct service *service, int64_t conversation);
-
-/* The run as the API shows it. `limits` has max_stdout_chars and max_stderr_chars. */
-json_t *run_show(struct run *run, const json_t *limits, bool with_request);
-/* Its id, its status, `paused` and any approval. */
-json_t *run_show_start(struct run *run);

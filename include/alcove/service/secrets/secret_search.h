@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "alcove/mask/mask.h"
+#include "alcove/sandbox/driver.h"
 
 struct secret_search_file {
     void *context;
@@ -22,3 +23,5 @@ struct secret_search_file {
 typedef int secret_search_take_fn(void *data, const void *bytes, size_t length, struct error *err);
 int secret_search_copy(struct secret_search_file file, const struct mask *mask,
                        secret_search_take_fn *take, void *data, struct error *err);
+
+struct secret_search_file secret_search_sandbox_file(struct sandbox_file *file, uint64_t size);

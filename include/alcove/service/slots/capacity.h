@@ -25,25 +25,6 @@ enum {
 int capacity_measure(struct service *service, const char *workspace,
                      struct capacity_scope scopes[CAPACITY_SCOPES], struct error *err);
 
-/*
- * With the slot's lock held: counts it as live, after making room or waiting a little for some.
- * `row` is its row in `sandboxes`, if it has one. A sandbox that has files starts even where more
- * is stored than is allowed, so that it can be cleaned up.
- */
-int make_room_for_sandbox(struct sandbox_slot *slot, const json_t *row, struct error *err);
-/* With the slot's lock held: but no code runs in it while that is far more. */
-int make_room_for_run(struct sandbox_slot *slot, struct error *err);
-/* After make_room_for_sandbox(), if the sandbox did not start. */
-void capacity_withdraw(struct sandbox_slot *slot);
-/* Makes room for this many more bytes, or fails with 503. */
-int make_room(struct service *service, const char *workspace, int64_t bytes, struct error *err);
-/* The same for a new blob, which in an object store needs no room on the volume. */
-int make_room_for_blob(struct service *service, const char *workspace, int64_t bytes,
-                       struct error *err);
-/* The same for a copy of `disk`, whose bytes count already. No conversation's own disk goes for it.
- */
-int make_room_for_copy(struct service *service, const char *workspace, const char *disk,
-                       struct error *err);
 bool capacity_has_room(struct service *service, const char *workspace, int64_t bytes);
 /* Makes no room: fails with 503 if a saved workspace that grows by this much exceeds the share. */
 int capacity_check_share(struct service *service, const char *workspace, int64_t bytes,
@@ -54,7 +35,32 @@ int capacity_check_share(struct service *service, const char *workspace, int64_t
  * fails with 503 if this many more bytes would leave less than half of the reserve.
  */
 int capacity_keep_reserve(struct service *service, int64_t bytes, struct error *err);
-/* Before any use of a sandbox: the same for no bytes, after trying to make room. */
-int make_room_on_volume(struct service *service, struct error *err);
 /* Whether the state volume has room, beyond its reserve, for all that memory could hold. */
 bool capacity_is_ample(struct service *service);
+
+struct capacity_shortage {
+    const char *workspace; /* or NULL, if it is the host's */
+    int64_t bytes;
+    struct error refusal;
+};
+
+/* Gives 1 if this many more bytes don't fit. `arriving` of them go to the object store. */
+int capacity_find_shortage(struct service *service, const char *workspace, int64_t bytes,
+                           int64_t arriving, struct capacity_shortage *shortage, struct error *err);
+/* The scope that uses more memory than it may, or NULL. */
+const struct capacity_scope *capacity_find_memory_excess(const struct capacity_scope *scopes);
+/* Waits a moment for a sandbox to go or become idle. False once the deadline has passed. */
+bool capacity_await_room(struct service *service, int64_t deadline);
+
+/* The rest need the slot's lock held. */
+
+/* Counts it as live, or else gives the scope that is full, and why in `err`. */
+const struct capacity_scope *capacity_admit(struct sandbox_slot *slot,
+                                            struct capacity_scope scopes[CAPACITY_SCOPES],
+                                            struct error *err);
+/* Takes that back; and counts it again if it is live after all. */
+void capacity_withdraw(struct sandbox_slot *slot);
+void capacity_recount(struct sandbox_slot *slot);
+/* Whether far more was stored than is allowed when it started; and fails if that is still so. */
+bool capacity_was_overdrawn(const struct sandbox_slot *slot);
+int capacity_check_overdrawn(struct sandbox_slot *slot, struct error *err);

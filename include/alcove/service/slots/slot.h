@@ -1,150 +1,139 @@
 /*
- * A slot is a conversation's place in memory: it exists while the conversation has a live
- * sandbox, or while a call is using it. A one-shot has one of its own, with the conversation 0.
+ * A slot is a conversation's place in memory: it exists while the conversation has a live sandbox,
+ * or while a call is using it. A one-shot has one of its own, with the conversation 0.
  *
- * Locks are taken in this order: a slot's `copy_lock`, its own, the database's writer, the
- * registry's. Only the first two are held across anything slow.
+ * Its lock is held through every change of its sandbox's state. Only this folder looks inside.
  */
 #pragma once
 
-#include "alcove/service/core/caller.h"
+#include "alcove/sandbox/driver.h"
 #include "alcove/service/core/service.h"
+#include "alcove/service/storage/sandbox_row.h"
 
-#define SLOT_BUCKETS 1024
+struct sandbox_slot;
 
-/* What activity.c has found since the last call. */
-struct slot_load {
-    int64_t since; /* when `cpu_us` was measured, or 0 */
-    uint64_t cpu_us;
-    bool is_idle;
+/* What the layers above do when idle.c and monitor.c find it due. */
+struct slot_actions {
+    /* With the slot's lock held. */
+    int (*pause)(struct sandbox_slot *, struct error *);
+    int (*stop)(struct sandbox_slot *, struct error *);
+    int (*expire)(struct sandbox_slot *, struct error *);
+    /* Without it, in a task. */
+    void (*free_disk_space)(struct sandbox_slot *);
+    void (*free_memory)(struct sandbox_slot *);
+    void (*copy_ahead)(struct sandbox_slot *);
 };
 
-struct sandbox_slot {
-    struct service *service;
-    int64_t conversation;
-    char workspace[FIELD_ID_SIZE];
-    pthread_mutex_t editing; /* while a tool reads a file and writes it back; before all others */
+/* slot.c: references and locks. */
 
-    /* Held while its files are copied; see disk_copy.h. */
-    pthread_mutex_t copy_lock;
-
-    /* Held through every change of state. It is waited for only by SLOT_LOCK(). */
-    pthread_mutex_t lock;
-    atomic_uint waiting; /* the calls that wait for it */
-    int64_t delivered;   /* the version of the attachments that the sandbox has */
-    int64_t asked_at;    /* when the call that holds the lock began to wait for it; monotonic */
-    bool overdrawn;      /* when the sandbox started, far more was stored than is allowed */
-    bool narrowed;       /* a sandbox of it has been given rules of its own */
-    bool outgrown;       /* its disk could not grow while it was mounted */
-    bool has_notices;    /* its row holds some for the next run */
-
-    /* Changed with both locks held, so either is enough to read them. */
-    struct sandbox *sandbox; /* NULL unless it is live */
-    json_t *config;          /* that sandbox's; see reconfigure.h */
-    json_t *image;           /* as in skill_set.h; set before that sandbox starts */
-    bool paused;
-    bool paused_when_idle; /* and not on request, so watching a run wakes it */
-    bool desktop_used;     /* in that sandbox */
-    uint64_t disk_bytes;   /* as its row has them */
-
-    /* Under the registry's lock. */
-    struct sandbox_slot *next;
-    unsigned holders;
-    unsigned busy;       /* calls that keep it from being idle */
-    unsigned foreground; /* those of them that are runs */
-    unsigned visits;     /* see port_connection.h */
-    int64_t used_at;
-    int64_t called_at; /* the same, but for programs that compute */
-    struct slot_load load;
-    int64_t retry_at;            /* after a change of state that failed */
-    int64_t kept_until;          /* a rental is not put to rest for being idle before this */
-    struct usage_history *meter; /* of a rental, or NULL */
-    atomic_uint *tended;         /* while the scheduler is at it, the count that its task is in */
-    bool set_aside;              /* a task is doing a lane's work on it */
-    bool counted;                /* against the capacity: it is live, or being started */
-    int64_t copied_ahead_for;    /* the `used_at` that snapshot_copy_ahead() has dealt with */
-    uint64_t copying_bytes;      /* of a snapshot or fork that is being made of it */
-    uint64_t download_bytes;     /* of the copies that searched_copy.h keeps of its files */
-
-    /* The monitor's, under the registry's lock too. */
-    bool watched;
-    bool relieving;             /* a task is dealing with a shortage that was found here */
-    bool grew;                  /* its disk has, since the limits were last checked */
-    int64_t measure_at;         /* monotonic */
-    struct sandbox_usage usage; /* when last measured */
-    uint64_t unwritten_bytes;   /* what its disk will take on the host beyond what it does */
-    uint64_t slack_bytes;       /* what its disk takes on the host beyond its files */
-
-    struct {
-        atomic_uint changes, saved;
-        atomic_bool is_saving;
-    } durable;                      /* see durable.h */
-    _Atomic int64_t output_paid_at; /* see run_io.c; monotonic, in microseconds */
-    atomic_bool attachments_changed;
-    atomic_bool network_closed; /* changed under its own lock; it closes previews too */
-};
-
-struct slot_registry {
-    pthread_mutex_t lock;
-    pthread_cond_t freed; /* a sandbox has become idle, or has gone */
-    struct sandbox_slot *buckets[SLOT_BUCKETS];
-};
-
-/* With the registry's lock held. */
-#define SLOT_EACH(slot, all)                                 \
-    for (size_t bucket = 0; bucket < SLOT_BUCKETS; bucket++) \
-        for (struct sandbox_slot *slot = (all)->buckets[bucket]; slot; slot = slot->next)
-
-struct slot_registry *slot_new_registry(void);
-
+struct slot_registry *slot_new_registry(const struct slot_actions *actions);
 struct sandbox_slot *slot_ref(struct service *service, const char *workspace, int64_t conversation);
 struct sandbox_slot *slot_ref_again(struct sandbox_slot *slot);
-/* NULL unless it is in memory. */
+/* A reference, or NULL unless it is in memory. */
 struct sandbox_slot *slot_find(struct service *service, int64_t conversation);
 void slot_unref(struct sandbox_slot *slot);
 DEFINE_AUTO(struct sandbox_slot *, slot_unref);
 
-/* Like LOCK() on its lock, but work that can be done later sees the wait, and gives way. */
-#define SLOT_LOCK(slot) \
-    __attribute__((cleanup(scope_unlock), unused)) pthread_mutex_t *slot_locked = slot_lock(slot)
-pthread_mutex_t *slot_lock(struct sandbox_slot *slot);
-
-/* Its live sandbox, held, or NULL. */
-struct sandbox *slot_ref_sandbox(struct sandbox_slot *slot);
-
-/* Every slot in memory, held. The array ends with NULL. */
-struct sandbox_slot **slot_ref_all(struct service *service);
+/*
+ * With a `config`, those whose sandbox is live on the configuration of that id; with "", on any.
+ * A NULL workspace or `config` stands for all. The array ends with NULL.
+ */
+struct sandbox_slot **slot_ref_all(struct service *service, const char *workspace,
+                                   const char *config);
 void slot_unref_all(struct sandbox_slot **all);
 DEFINE_AUTO(struct sandbox_slot **, slot_unref_all);
 
+/* These never change. */
+struct service *slot_service(const struct sandbox_slot *slot);
+const char *slot_workspace(const struct sandbox_slot *slot);
+int64_t slot_conversation(const struct sandbox_slot *slot);
+
+/* Gives the slot. Work that can be done later sees the wait in slot_waiters(), and gives way. */
+struct sandbox_slot *slot_lock(struct sandbox_slot *slot);
+bool slot_try_lock(struct sandbox_slot *slot);
+void slot_unlock(struct sandbox_slot *slot);
+DEFINE_AUTO(struct sandbox_slot *, slot_unlock);
+#define SLOT_LOCK(slot) \
+    AUTO(slot_unlock) __attribute__((unused)) struct sandbox_slot *slot_locked = slot_lock(slot)
+const atomic_uint *slot_waiters(const struct sandbox_slot *slot);
+/* Held while its files are copied; see disk_copy.h. */
+pthread_mutex_t *slot_copy_lock(struct sandbox_slot *slot);
+/* Held while a tool reads a file and writes it back. */
+pthread_mutex_t *slot_edit_lock(struct sandbox_slot *slot);
+
+/* slot_state.c: its sandbox. These need the slot's lock held. */
+
+/* Both are NULL unless it is live. */
+struct sandbox *slot_sandbox(const struct sandbox_slot *slot);
+json_t *slot_config(const struct sandbox_slot *slot);
+bool slot_is_paused(const struct sandbox_slot *slot);
+bool slot_used_desktop(const struct sandbox_slot *slot);
+/* Before a new sandbox is set. `delivered` is the version of the attachments that it has. */
+void slot_begin(struct sandbox_slot *slot, const struct sandbox_row *row, int64_t delivered);
+/* Takes over the sandbox, and releases the old. */
+void slot_set(struct sandbox_slot *slot, struct sandbox *sandbox, json_t *config, bool paused);
+/* As in skill_set.h; set before the sandbox starts. */
+json_t *slot_skill_set(const struct sandbox_slot *slot);
+void slot_set_skill_set(struct sandbox_slot *slot, json_t *skill_set);
+/* As its row has them. */
+uint64_t slot_disk_bytes(const struct sandbox_slot *slot);
+void slot_set_disk_bytes(struct sandbox_slot *slot, uint64_t bytes);
+void slot_set_network_closed(struct sandbox_slot *slot, bool closed);
+/* Gives a live sandbox rules of its own, as in egress_override.h. */
+int slot_override_network(struct sandbox_slot *slot, const json_t *rules, struct error *err);
+/* Gives a live sandbox the resources of this configuration. */
+int slot_set_resources(struct sandbox_slot *slot, const json_t *config, struct error *err);
+/* Whether its disk can grow only by a new start, which would now end nothing. */
+bool slot_should_restart(struct sandbox_slot *slot);
+/* Fails if the conversation has gone. */
+int slot_load_row(const struct sandbox_slot *slot, struct sandbox_row *row, struct error *err);
+/* Adds to what the next run will be told. */
+int slot_add_notices(struct sandbox_slot *slot, const json_t *notices, struct error *err);
+int slot_add_notice(struct sandbox_slot *slot, const char *code, const char *detail,
+                    struct error *err);
+/* Gives what the next run must be told, once: an array, or NULL for nothing. */
+json_t *slot_take_notices(struct sandbox_slot *slot);
+
+/* The rest need no lock. */
+
+/* Its live sandbox, or NULL. */
+struct sandbox *slot_ref_sandbox(struct sandbox_slot *slot);
+/* Previews are closed with it. */
+bool slot_is_network_closed(const struct sandbox_slot *slot);
 /* The configuration of the conversation's live sandbox, or NULL. The caller releases it. */
 json_t *slot_live_config(struct service *service, int64_t conversation);
-/* Restarts the idle time of a conversation's sandbox, in whatever state, and does not wake it. */
-void slot_touch(struct service *service, int64_t conversation);
-/* With the registry's lock held: a call is using it now. */
-void slot_note_call(struct sandbox_slot *slot);
-/* With the slot's lock held: notes why it is paused, if it is. */
-void slot_note_pause(struct sandbox_slot *slot, bool when_idle);
-/* From now until its sandbox ends, `desktop_idle_s` stands for `idle_s`. */
-void slot_note_desktop(struct sandbox_slot *slot);
-int64_t slot_last_use(struct sandbox_slot *slot);
-bool slot_is_paused(struct service *service, int64_t conversation);
-bool slot_is_busy(struct sandbox_slot *slot);
-/* With the registry's lock held: whether it is in this workspace. Each is in NULL. */
-bool slot_is_in(const struct sandbox_slot *slot, const char *workspace);
-/* With the registry's lock held: what it uses, less what the kernel can drop. */
-int64_t slot_memory_bytes(const struct sandbox_slot *slot);
-/* Fails with 409 while a foreground run goes on. */
-int slot_refuse_during_run(struct sandbox_slot *slot, struct error *err);
+bool slot_is_conversation_paused(struct service *service, int64_t conversation);
+/* Appends the serial of each skill set that a slot uses. */
+void slot_list_skill_sets(struct service *service, json_t *serials);
 /*
  * After a failure. A deletion takes the disk away without the slot's lock, and is then the real
  * cause. Gives -1.
  */
 int slot_blame_deletion(const struct sandbox_slot *slot, struct error *err);
-/* For lifecycle.c, with the slot's lock held. Takes over the sandbox, and releases the old. */
-void slot_set(struct sandbox_slot *slot, struct sandbox *sandbox, json_t *config, bool paused);
 
-/* After conversations of the workspace were deleted: cancels their runs. */
-int slot_drop_deleted(struct service *service, const char *workspace, struct error *err);
-/* Then, for each of them: ends its sandbox. */
-void slot_end_deleted(struct service *service, int64_t conversation);
+/* slot_use.c: what calls do with it. */
+
+/* Changes the number of calls that keep it from being idle, and of the runs among them. */
+void slot_count_use(struct sandbox_slot *slot, int calls, int runs);
+bool slot_is_busy(struct sandbox_slot *slot);
+/* Fails with 409 while a foreground run goes on. */
+int slot_refuse_during_run(struct sandbox_slot *slot, struct error *err);
+int64_t slot_last_use(struct sandbox_slot *slot);
+/* Restarts the idle time of a conversation's sandbox, in whatever state, and does not wake it. */
+void slot_touch(struct service *service, int64_t conversation);
+/* It is not put to rest for being idle before this time since the epoch. */
+void slot_keep_until(struct sandbox_slot *slot, int64_t time);
+/* From now until its sandbox ends, `desktop_idle_s` stands for `idle_s`. */
+void slot_note_desktop(struct sandbox_slot *slot);
+/* With the slot's lock held: notes why it is paused, if it is. */
+void slot_note_pause(struct sandbox_slot *slot, bool when_idle);
+/* Whether it was paused for being idle, or with `or_soon` may be about to be. */
+bool slot_was_paused_when_idle(struct sandbox_slot *slot, bool or_soon);
+/* False if it has the most already. */
+bool slot_add_port_connection(struct sandbox_slot *slot, unsigned most);
+void slot_drop_port_connection(struct sandbox_slot *slot);
+/* What counts against the capacity for a copy of its disk, and for copies of its files. */
+void slot_set_copy_bytes(struct sandbox_slot *slot, int64_t bytes);
+void slot_add_download_bytes(struct sandbox_slot *slot, int64_t bytes);
+/* Adds to the time that its runs' output has cost. Gives when that is paid off; monotonic. */
+int64_t slot_charge_output(struct sandbox_slot *slot, int64_t cost_us);

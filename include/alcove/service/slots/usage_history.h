@@ -1,4 +1,4 @@
-/* The recent use of rented sandboxes, kept in memory for as long as each is live. */
+/* The recent use of E2B sandboxes, kept in memory for as long as each is live. */
 #pragma once
 
 #include "alcove/service/slots/slot.h"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "alcove/schema/page.h"
+#include "alcove/service/core/caller.h"
 #include "alcove/service/slots/slot.h"
 
 #define SNAPSHOT_MAX_PER_CONVERSATION 100

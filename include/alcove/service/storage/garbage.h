@@ -21,8 +21,9 @@ struct garbage_batch {
 struct db *garbage_begin(struct service *service, struct garbage_batch *own, struct error *err);
 int garbage_commit(struct db *tx, struct garbage_batch *own, struct error *err);
 /*
- * Ends its sandboxes and removes its files. What can't be removed now is logged and left to the
- * scheduler, so the failure matters only to a caller that needs the space.
+ * Removes its files, once the sandboxes of its conversations have ended. What can't be removed now
+ * is logged and left to the scheduler, so the failure matters only to a caller that needs the
+ * space.
  */
 int garbage_collect_batch(const struct garbage_batch *own, struct error *err);
 void garbage_release(struct garbage_batch *own);

@@ -41,3 +41,9 @@ int config_check_default_network(const struct service *service, const json_t *ne
  */
 int config_load(const struct service *service, struct db *db, const char *workspace,
                 struct reference which, json_t **config, struct error *err);
+
+bool config_is_persistent(const json_t *config);
+/* Whether it is, with `on_idle: destroy`. */
+bool config_frees_when_idle(const json_t *config);
+/* The idle time after which `on_idle` is due. */
+int64_t config_idle_ms(const json_t *config, bool desktop_used);

@@ -59,13 +59,14 @@ struct run_permission_question conversation_question(const json_t *row);
 int conversation_fix_config(struct db *tx, const json_t *row, const struct run_permission *permit,
                             struct error *err);
 
-/* conversation_admin.c: reading, editing and deleting them. The listing takes `user` and `state`.
+/* Whether nobody but its owner can have a hand in it. A one-shot, with NULL, is private. */
+bool conversation_is_private(const json_t *conversation);
+/* Whether the caller is its owner or acts for them; if it has none, whether they name nobody. */
+bool conversation_is_owner(const struct caller *caller, const json_t *conversation);
+/* Any person but the owner. Note one before they put a file there; secret_inject_variables() does
+ * it for code.
  */
-extern const struct field conversation_fields[];
-extern const struct resource conversation_resource;
-
-/* Deletes the rows. After the commit, slot_drop_deleted() frees what they stood for. */
-int conversation_delete_users(struct db *tx, const char *workspace, const char *user,
-                              struct error *err);
-/* The same, as a resource's `removed`. */
-int conversation_free_deleted(const struct resource_call *call, struct error *err);
+bool conversation_is_non_owner(const struct caller *caller, const json_t *conversation);
+int conversation_note_non_owner(struct db *db, int64_t conversation, struct error *err);
+/* Gives 1 if it or an open turn of it is protected now, else 0. */
+int conversation_is_protected(struct db *db, int64_t conversation, struct error *err);

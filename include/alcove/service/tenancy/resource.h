@@ -26,7 +26,8 @@ struct resource_call {
     enum field_mode mode;
     json_t *input;
     const char *if_match, *if_none_match;
-    json_t *problem; /* an object, for the members that a refusal adds to its problem */
+    const json_t *deleted; /* for `removed`: the conversations of a garbage_batch */
+    json_t *problem;       /* an object, for the members that a refusal adds to its problem */
 };
 
 struct resource {

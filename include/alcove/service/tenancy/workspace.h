@@ -18,8 +18,6 @@ void workspace_read_switches(const json_t *row, const char *channel, struct run_
 
 /* Fails with `caller_workspace_not_found` unless it exists. */
 int workspace_require(struct db *db, const char *id, struct error *err);
-/* That same failure. Gives -1. */
-int caller_workspace_not_found(const char *id, struct error *err);
 
 /* Open the sealed fields of the company's and of a workspace's stored `document`, in place. */
 int workspace_unseal_company(const struct service *service, json_t *document, struct error *err);

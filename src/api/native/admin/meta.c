@@ -1,5 +1,6 @@
 /* The routes that describe the daemon itself. */
 #include "alcove/api/native/native.h"
+#include "alcove/service/daemon/service.h"
 
 static const struct field health_fields[] = {
     FIELD("status", ENUM, "Always `ok`.", .choices = FIELD_CHOICES("ok")),

@@ -1,5 +1,6 @@
 #include "alcove/service/admin/secret.h"
 #include "alcove/service/admin/secret_account.h"
+#include "alcove/service/secrets/account_fields.h"
 #include "alcove/service/secrets/secret_required.h"
 #include "api/native/resources.h"
 
@@ -79,11 +80,11 @@ const struct route secrets_routes[] = {
     VALUE_ROUTES(OF_USER_SKILL, "UserSkillSecret", "a person's value for a skill", ROLE_ANY),
 
     {"GET", NATIVE_C "/accounts", "listAccounts", "List a conversation's accounts",
-     .roles = ROLE_ANY, RESOURCES_LIST(secret_account_resource, secret_set_account_fields)},
+     .roles = ROLE_ANY, RESOURCES_LIST(secret_account_resource, account_fields)},
     {"GET", ACCOUNT, "getAccount", "Read an account", .roles = ROLE_ANY,
-     RESOURCES_GET(secret_account_resource, secret_set_account_fields)},
+     RESOURCES_GET(secret_account_resource, account_fields)},
     {"PUT", ACCOUNT, "putAccount", "Attach a credential to a conversation", .roles = ROLE_BACKEND,
-     .statuses = {200, 201}, RESOURCES_EDIT(secret_account_resource, secret_set_account_fields)},
+     .statuses = {200, 201}, RESOURCES_EDIT(secret_account_resource, account_fields)},
     {"DELETE", ACCOUNT, "deleteAccount", "Detach an account", .roles = ROLE_ANY,
      RESOURCES_DELETE(secret_account_resource)},
     {0},

@@ -8,6 +8,7 @@
 #include "alcove/base/text.h"
 #include "alcove/service/catalog/skill_store.h"
 #include "alcove/service/core/media_type.h"
+#include "alcove/service/install/skill_add.h"
 #include "alcove/service/slots/capacity.h"
 #include "alcove/skill/metadata/skill_text.h"
 #include "api/native/resources.h"

@@ -8,6 +8,7 @@
 #include "alcove/service/lifecycle/secret_inject.h"
 #include "alcove/service/network/url_download.h"
 #include "alcove/service/outputs/artifact.h"
+#include "alcove/service/storage/attachment_blob.h"
 #include "api/native/conversation/conversations.h"
 
 static const struct field upload_headers[] = {

@@ -1,6 +1,7 @@
 #include "api/native/conversation/conversations.h"
 
 #include "alcove/service/execution/turn.h"
+#include "alcove/service/lifecycle/conversation_admin.h"
 #include "alcove/service/lifecycle/output_delivery.h"
 #include "alcove/service/outputs/artifact.h"
 #include "api/native/resources.h"

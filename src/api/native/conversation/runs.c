@@ -8,6 +8,7 @@
 #include "alcove/service/execution/run_admit.h"
 #include "alcove/service/execution/run_context.h"
 #include "alcove/service/execution/run_events.h"
+#include "alcove/service/execution/run_show.h"
 #include "alcove/service/execution/run_store.h"
 #include "alcove/service/interactive/preview.h"
 #include "alcove/service/outputs/artifact.h"

@@ -1,4 +1,5 @@
 /* Sandboxes themselves: their state, and what system administrators see of them. */
+#include "alcove/service/lifecycle/conversation_admin.h"
 #include "alcove/service/lifecycle/slot_control.h"
 #include "alcove/service/slots/slot_list.h"
 #include "api/native/conversation/conversations.h"

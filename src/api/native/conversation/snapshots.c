@@ -1,3 +1,4 @@
+#include "alcove/service/lifecycle/conversation_admin.h"
 #include "alcove/service/snapshots/snapshot.h"
 #include "api/native/conversation/conversations.h"
 

@@ -1,0 +1,58 @@
+
+#include "alcove/service/execution/run_show.h"
+#include "alcove/service/slots/slot.h"
+
+static bool is_paused(struct run *run)
+{
+    return run_await(run, RUN_RUNNING, 0) == RUN_RUNNING &&
+           slot_is_conversation_paused(run->service, run->conversation);
+}
+
+/* This and the next are called with the run's lock held. */
+static json_t *show_status(const struct run *run, bool paused)
+{
+    return json_pack("{s:s, s:s, s:o*}", "id", run->id, "status", run_statuses[run->status],
+                     "paused", paused && run->status == RUN_RUNNING ? json_true() : NULL);
+}
+
+static json_t *add_approval(const struct run *run, json_t *shown)
+{
+    json_t *approval = json_copy(doc_get(run->record, "approval"));
+
+    if (approval) {
+        json_object_update(approval, run->undecided);
+        json_object_set_new(shown, "approval", approval);
+    }
+    return shown;
+}
+
+json_t *run_show_start(struct run *run)
+{
+    bool paused = is_paused(run);
+    LOCK(&run->lock);
+
+    return add_approval(run, show_status(run, paused));
+}
+
+json_t *run_show(struct run *run, const json_t *limits, bool with_request)
+{
+    static const char *const most[RUN_STREAMS] = {"max_stdout_chars", "max_stderr_chars"};
+    static const char *const flags[RUN_STREAMS] = {"stdout_truncated", "stderr_truncated"};
+    bool paused = is_paused(run);
+    LOCK(&run->lock);
+    json_t *shown = show_status(run, paused);
+
+    for (size_t i = 0; i < RUN_STREAMS; i++) {
+        bool truncated;
+
+        json_object_set_new(
+            shown, run_streams[i],
+            capture_cut(&run->output[i], (size_t)doc_int(limits, most[i]), &truncated));
+        json_object_set_new(shown, flags[i], json_boolean(truncated || run->lacks_end));
+    }
+    json_object_update(shown, run->record);
+    json_object_update(shown, run->cell);
+    if (with_request)
+        json_object_set(shown, "request", run->request);
+    return add_approval(run, shown);
+}

@@ -1,0 +1,262 @@
+/*
+ * A round only finds what is due. Each change of state runs in a task of its own, which decides
+ * again with the slot's lock held, so that a slow one holds up no other.
+ */
+#include "service/slots/idle.h"
+#include "alcove/base/log.h"
+#include "alcove/service/slots/activity.h"
+#include "alcove/service/tenancy/config.h"
+#include "service/core/task.h"
+#include "service/core/wakeup.h"
+#include "service/slots/slot_private.h"
+
+#define MOST_TASKS 8
+#define MOST_DISTANT_TASKS 64 /* beside those: they only wait, for another host */
+#define DRAIN_POLL_MS 10
+
+enum step {
+    NOTHING,
+    MEASURE,
+    PAUSE,
+    STOP
+};
+
+/* The idle time after which each step is due, or 0. The rest is its disk's deadline. */
+static void read_delays(const struct sandbox_slot *slot, int64_t after_ms[STOP + 1])
+{
+    const json_t *config = slot->config;
+    int64_t idle_ms = config_idle_ms(config, slot->desktop_used);
+    enum step when_idle = config_frees_when_idle(config) ? STOP : PAUSE;
+
+    after_ms[PAUSE] = doc_duration_ms(config, "ttl_s");
+    after_ms[STOP] = doc_duration_ms(config, "idle_reclaim_s");
+    if (config_is_persistent(config) && idle_ms < after_ms[when_idle])
+        after_ms[when_idle] = idle_ms;
+    if (slot->paused)
+        after_ms[PAUSE] = 0;
+}
+
+/* The idle time after which a running sandbox is paused or stopped, whichever comes first. */
+static int64_t first_delay(const struct sandbox_slot *slot)
+{
+    int64_t after_ms[STOP + 1] = {0};
+
+    read_delays(slot, after_ms);
+    return after_ms[PAUSE] < after_ms[STOP] ? after_ms[PAUSE] : after_ms[STOP];
+}
+
+/* With the registry's lock held: the furthest step that is due, or else the next, and its time. */
+static enum step next_step(const struct sandbox_slot *slot, int64_t *due_at)
+{
+    int64_t after_ms[STOP + 1] = {0}, now = clock_wall_ms(), measure_at;
+    enum step next = NOTHING;
+
+    *due_at = CLOCK_NEVER;
+    if (!slot->sandbox || slot->busy)
+        return NOTHING;
+    /* A one-shot's sandbox goes here, so that its reply need not wait for that. */
+    if (!slot->conversation || slot->service->stopping) {
+        *due_at = 0;
+        return STOP;
+    }
+    read_delays(slot, after_ms);
+    for (enum step step = PAUSE; step <= STOP; step++) {
+        int64_t at = slot->used_at + after_ms[step];
+
+        if (after_ms[step] && (at <= *due_at || at <= now)) {
+            *due_at = at;
+            next = step;
+        }
+    }
+    if ((measure_at = activity_due_at(slot, first_delay(slot)))) {
+        *due_at = measure_at;
+        next = MEASURE;
+    }
+    if (*due_at < slot->retry_at)
+        *due_at = slot->retry_at;
+    if (*due_at < slot->kept_until)
+        *due_at = slot->kept_until;
+    return next;
+}
+
+void idle_schedule(const struct sandbox_slot *slot)
+{
+    int64_t due_at;
+
+    if (next_step(slot, &due_at) != NOTHING)
+        wakeup_one(slot->service, SERVICE_SANDBOXES, due_at);
+}
+
+static enum step due_step(struct sandbox_slot *slot)
+{
+    LOCK(&slot->service->slots->lock);
+    int64_t due_at;
+    enum step step = next_step(slot, &due_at);
+
+    return due_at <= clock_wall_ms() ? step : NOTHING;
+}
+
+/* A pause that could not be made durable has frozen the sandbox all the same. */
+static int pause_idle(struct sandbox_slot *slot, struct error *err)
+{
+    int result = slot->service->slots->actions->pause(slot, err);
+
+    slot_note_pause(slot, true);
+    return result;
+}
+
+static int do_due_step(struct sandbox_slot *slot, struct error *err)
+{
+    const struct slot_actions *actions = slot->service->slots->actions;
+    SLOT_LOCK(slot);
+    enum step step = due_step(slot);
+
+    if (step == MEASURE) {
+        activity_measure(slot, first_delay(slot));
+        return 0;
+    }
+    if ((step == PAUSE && pause_idle(slot, err) < 0) ||
+        (step == STOP && actions->stop(slot, err) < 0))
+        return -1;
+    if (!slot->conversation || slot_is_busy(slot) || slot->service->stopping)
+        return 0;
+    return actions->expire(slot, err);
+}
+
+static void postpone(struct sandbox_slot *slot)
+{
+    struct error err;
+
+    /* If this fails too, the pause keeps the scheduler from spinning. */
+    if (sandbox_row_postpone_expiry(slot->service->db, slot->conversation, &err) < 0)
+        clock_sleep_ms(WAKEUP_RETRY_MS);
+    pthread_mutex_lock(&slot->service->slots->lock);
+    slot->retry_at = clock_wall_ms() + WAKEUP_RETRY_MS;
+    pthread_mutex_unlock(&slot->service->slots->lock);
+}
+
+static void release_reserved(struct sandbox_slot *slot)
+{
+    struct service *service = slot->service;
+    atomic_uint *tasks;
+
+    pthread_mutex_lock(&service->slots->lock);
+    tasks = slot->idle_task;
+    slot->idle_task = NULL;
+    pthread_mutex_unlock(&service->slots->lock);
+    slot_unref(slot);
+    --*tasks;
+}
+
+static void run_task(void *argument)
+{
+    struct sandbox_slot *slot = argument;
+    struct service *service = slot->service;
+    struct error err;
+
+    if (do_due_step(slot, &err) < 0) {
+        log_warn("look after an idle sandbox: %s", err.detail);
+        postpone(slot);
+    }
+    release_reserved(slot);
+    wakeup_one(service, SERVICE_SANDBOXES, 0);
+}
+
+/* With the registry's lock held. A task that ends makes the scheduler look again. */
+static bool reserve(struct sandbox_slot *slot, const char *disk)
+{
+    bool is_distant = disk && text_starts(disk, SANDBOX_REMOTE_PREFIX);
+    unsigned most = is_distant ? MOST_DISTANT_TASKS : MOST_TASKS;
+    atomic_uint *tasks = &slot->service->slots->idle_tasks[is_distant];
+
+    /* A save that waits for an object store is not counted. */
+    if (slot->idle_task || *tasks >= most + slot->service->workspaces->saves)
+        return false;
+    slot->idle_task = tasks;
+    ++*slot->idle_task;
+    slot->refs++;
+    return true;
+}
+
+static void start_task(struct sandbox_slot *slot)
+{
+    struct error err;
+
+    if (task_start(slot->service->tasks, run_task, slot, &err) < 0)
+        run_task(slot);
+}
+
+/* Gives the number of live sandboxes. */
+static unsigned find_idle(struct service *service, int64_t *due_at)
+{
+    struct slot_registry *all = service->slots;
+    struct sandbox_slot *due[MOST_TASKS + MOST_DISTANT_TASKS];
+    int64_t now = clock_wall_ms(), next;
+    unsigned count = 0, live = 0;
+
+    *due_at = CLOCK_NEVER;
+    pthread_mutex_lock(&all->lock);
+    SLOT_EACH (slot, all) {
+        live += slot->sandbox || slot->busy;
+        next_step(slot, &next);
+        if (next > now && next < *due_at)
+            *due_at = next;
+        else if (next <= now && count < COUNT_OF(due) && reserve(slot, slot->sandbox->disk))
+            due[count++] = slot;
+    }
+    pthread_mutex_unlock(&all->lock);
+    while (count)
+        start_task(due[--count]);
+    return live;
+}
+
+static void start_expiry(struct service *service, const json_t *row)
+{
+    AUTO(slot_unref)
+    struct sandbox_slot *slot =
+        slot_ref(service, doc_text(row, "workspace"), doc_int(row, "conversation"));
+    bool reserved;
+
+    pthread_mutex_lock(&service->slots->lock);
+    reserved = !slot->busy && reserve(slot, doc_text(row, "disk"));
+    /* A call is waking it, or is about to fail to. */
+    if (slot->busy)
+        wakeup_one(service, SERVICE_SANDBOXES, clock_wall_ms() + WAKEUP_RETRY_MS);
+    pthread_mutex_unlock(&service->slots->lock);
+    if (reserved)
+        start_task(slot);
+}
+
+int idle_expiry_round(struct service *service, int64_t *due_at, struct error *err)
+{
+    AUTO_JSON json_t *rows =
+        db_rows(service->db, err,
+                "SELECT conversation, workspace, disk, due_at AS due"
+                " FROM sandboxes JOIN conversations ON serial = conversation"
+                " WHERE due_at IS NOT NULL ORDER BY due_at LIMIT ?",
+                2 * MOST_TASKS + service->slots->idle_tasks[true] + service->workspaces->saves);
+    const json_t *row;
+    size_t i;
+
+    json_array_foreach (rows, i, row) {
+        if (doc_int(row, "due") > clock_wall_ms()) {
+            *due_at = doc_int(row, "due");
+            break;
+        }
+        start_expiry(service, row);
+    }
+    return rows ? 0 : -1;
+}
+
+int idle_round(struct service *service, int64_t *due_at, struct error *err)
+{
+    (void)err;
+    find_idle(service, due_at);
+    return 0;
+}
+
+void idle_drain(struct service *service)
+{
+    while (find_idle(service, &(int64_t){0}) > 0)
+        clock_sleep_ms(DRAIN_POLL_MS);
+}
