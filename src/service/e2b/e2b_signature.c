@@ -1,14 +1,12 @@
-/* For SHA256_CTX, which is copied for each token. Copying an EVP_MD_CTX allocates. */
-#define OPENSSL_API_COMPAT 10101
-
 #include "alcove/service/e2b/e2b_signature.h"
 
-#include <openssl/crypto.h>
 #include <string.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/sha256.h"
+#include "alcove/crypto/token.h"
 #include "alcove/service/e2b/e2b_token.h"
 
 /* Until then, the tokens of passes that have gone are tried in vain. */
@@ -72,21 +70,21 @@ static int search(struct service *service, const struct e2b_signature *signature
 {
     struct e2b_signers *signers = service->signers;
     const size_t after = strlen(signature->after);
-    unsigned char digest[SHA256_DIGEST_LENGTH];
-    SHA256_CTX begun;
+    unsigned char digest[SHA256_BYTES];
+    struct sha256 begun = sha256_begin();
     LOCK(&signers->lock);
 
     if (read_new(service, signers, err) < 0)
         return -1;
-    SHA256_Init(&begun);
-    SHA256_Update(&begun, signature->before, strlen(signature->before));
-    for (size_t i = signers->count; i-- > 0 && !*found->token;) {
-        SHA256_CTX hash = begun;
 
-        SHA256_Update(&hash, signers->all[i].token, E2B_TOKEN_SIZE - 1);
-        SHA256_Update(&hash, signature->after, after);
-        SHA256_Final(digest, &hash);
-        if (CRYPTO_memcmp(digest, signature->digest, sizeof(digest)) == 0)
+    sha256_add(&begun, signature->before, strlen(signature->before));
+    for (size_t i = signers->count; i-- > 0 && !*found->token;) {
+        struct sha256 hash = begun;
+
+        sha256_add(&hash, signers->all[i].token, E2B_TOKEN_SIZE - 1);
+        sha256_add(&hash, signature->after, after);
+        sha256_end(&hash, digest);
+        if (token_equal(digest, signature->digest, sizeof(digest)))
             *found = signers->all[i];
     }
     return 0;

@@ -1,11 +1,10 @@
 #include "alcove/service/e2b/e2b_token.h"
 
-#include <openssl/crypto.h>
-#include <openssl/hmac.h>
 #include <string.h>
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/token.h"
 #include "alcove/service/e2b/e2b_sandbox.h"
 #include "alcove/service/network/port_connection.h"
 #include "alcove/service/tenancy/conversation.h"
@@ -14,13 +13,7 @@
 void e2b_token_digest(const struct service *service, const char *purpose, const char *text,
                       char digest[E2B_TOKEN_DIGEST_SIZE])
 {
-    AUTO_FREE char *message = mem_printf("pass %s\n%s", purpose, text);
-    unsigned char bytes[EVP_MAX_MD_SIZE];
-
-    if (!HMAC(EVP_sha256(), service->link_key, sizeof(service->link_key),
-              (const unsigned char *)message, strlen(message), bytes, NULL))
-        id_random(bytes, sizeof(bytes)); /* equal to nothing */
-    id_hex(bytes, E2B_TOKEN_DIGEST_SIZE / 2, digest);
+    token_sign(service->link_key, digest, E2B_TOKEN_DIGEST_SIZE, "pass %s\n%s", purpose, text);
 }
 
 void e2b_token_format(const struct service *service, const char *id, enum e2b_token_kind kind,
@@ -106,7 +99,7 @@ int e2b_token_check(struct service *service, const char *rental, enum e2b_token_
         return e2b_token_refuse(err);
     memcpy(id, token, ID_LENGTH);
     e2b_token_format(service, id, kind, expected);
-    if (CRYPTO_memcmp(token, expected, E2B_TOKEN_SIZE) != 0)
+    if (!token_equal(token, expected, E2B_TOKEN_SIZE))
         return e2b_token_refuse(err);
     return admit(service->db, id, row, caller, err);
 }

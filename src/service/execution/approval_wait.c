@@ -7,11 +7,8 @@
 #include "alcove/service/execution/run_show.h"
 #include "alcove/service/execution/run_store.h"
 #include "alcove/service/lifecycle/protect.h"
-#include "alcove/service/tenancy/conversation.h"
-#include "alcove/service/tenancy/key.h"
-#include "alcove/service/tenancy/toolset.h"
 #include "service/core/task.h"
-#include "service/execution/run_skill.h"
+#include "service/execution/run_checks.h"
 
 /* The audit has the decision before the command can start. */
 static int record_decision(struct run *run, enum run_status status, struct error *err)
@@ -25,33 +22,6 @@ static int record_decision(struct run *run, enum run_status status, struct error
         run_store_update(tx, run, status, err) < 0)
         return -1;
     return db_commit(tx, DB_FAST, err);
-}
-
-/* The switches, the turn and the sender's access may have changed while the person was thinking. */
-static int check_again(struct run_job *job, struct error *err)
-{
-    const struct run *run = job->run;
-    struct db *db = run->service->db;
-    AUTO_JSON json_t *row = conversation_enter(db, &run->caller, doc_text(job->conversation, "id"),
-                                               CONVERSATION_READ, err);
-    AUTO_RUN_PERMISSION struct run_permission permit = {0};
-    struct run_permission_question question;
-
-    if (!row || key_confirm(db, &run->caller, err) < 0)
-        return -1;
-    if (doc_int(row, "serial") != run->conversation)
-        return conversation_gone(err);
-    question = conversation_question(row);
-    if (run_permission_ask(run->service, db, &run->caller, &question, &permit, err) < 0 ||
-        run_permission_enforce(&permit, err) < 0 || protect_check_turn(db, run->turn, err) < 0 ||
-        toolset_check(permit.config, job->plan.tool, err) < 0 ||
-        run_skill_confirm(job, row, err) < 0)
-        return -1;
-    json_decref(job->config);
-    job->config = json_incref(permit.config);
-    if (job->plan.operation && job->plan.operation->check(job, db, err) < 0)
-        return -1;
-    return approval_screen(db, run->conversation, &job->risks, err);
 }
 
 static void explain_denial(struct run *run)
@@ -80,7 +50,7 @@ static enum run_status refuse(struct run *run, const struct error *cause)
 
 static int start(struct run_job *job, struct error *err)
 {
-    if (check_again(job, err) < 0)
+    if (run_checks_repeat(job, err) < 0)
         return -1;
     return job->plan.operation ? 0 : run_job_start(job, err);
 }

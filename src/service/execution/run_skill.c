@@ -24,13 +24,13 @@ void run_skill_set_folder(struct run_plan *plan, const char *folder)
     plan->program.searched_first = plan->searched_first;
 }
 
-static struct skill_set_view view_of(const struct run_job *job, const json_t *conversation)
+static struct skill_set_view view_of(const struct run_job *job)
 {
     const struct run *run = job->run;
     struct reference agent = {.id = doc_text(run->body, "agent")};
 
-    if (conversation)
-        agent = conversation_question(conversation).agent;
+    if (job->conversation)
+        agent = conversation_question(job->conversation).agent;
     return (struct skill_set_view){run->caller.workspace, run->image, agent};
 }
 
@@ -72,7 +72,7 @@ int run_skill_admit(struct run_job *job, struct db *tx, struct error *err)
     if (skill_set_choice_make(run->service, tx, job->conversation, run->turn, job->config,
                               &run->image, err) < 0)
         return -1;
-    view = view_of(job, job->conversation);
+    view = view_of(job);
     if (job->conversation && doc_int(job->config, "serial") &&
         skill_set_choice_record(tx, job->conversation, run->turn, run->image, err) < 0)
         return -1;
@@ -81,9 +81,9 @@ int run_skill_admit(struct run_job *job, struct db *tx, struct error *err)
     return doc_get(run->body, "skill") ? find_skill(job, tx, &view, err) : 0;
 }
 
-int run_skill_confirm(const struct run_job *job, const json_t *conversation, struct error *err)
+int run_skill_confirm(const struct run_job *job, struct error *err)
 {
-    struct skill_set_view view = view_of(job, conversation);
+    struct skill_set_view view = view_of(job);
     AUTO_JSON json_t *skill = job->skill ? skill_available_find(job->run->service->db, &view,
                                                                 doc_text(job->skill, "name"), err)
                                          : NULL;

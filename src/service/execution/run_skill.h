@@ -9,7 +9,7 @@
  */
 int run_skill_admit(struct run_job *job, struct db *tx, struct error *err);
 /* For a run that has waited: its skill may have been taken away meanwhile. */
-int run_skill_confirm(const struct run_job *job, const json_t *conversation, struct error *err);
+int run_skill_confirm(const struct run_job *job, struct error *err);
 
 /* Whether the run is of a script, and the plan is not yet of the version that job->skill has. */
 bool run_skill_lacks_script(const struct run_job *job);

@@ -1,10 +1,10 @@
 #include "alcove/service/execution/run_store.h"
 
-#include <openssl/sha.h>
 #include <string.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/sha256.h"
 #include "alcove/service/core/notice.h"
 #include "alcove/service/execution/run_show.h"
 #include "alcove/service/slots/slot.h"
@@ -12,13 +12,11 @@
 #define KEY_LIFE_MS (INT64_C(3600000) * RUN_STORE_KEY_HOURS)
 #define OUTPUT_LOST "output_lost"
 
-static void hash(const json_t *doc, char hex[65])
+static void hash(const json_t *doc, char hex[SHA256_HEX_SIZE])
 {
     AUTO_FREE char *text = json_dumps(doc, JSON_COMPACT | JSON_SORT_KEYS);
-    unsigned char digest[SHA256_DIGEST_LENGTH];
 
-    SHA256((const unsigned char *)text, strlen(text), digest);
-    id_hex(digest, sizeof(digest), hex);
+    sha256_hex(text, strlen(text), hex, SHA256_HEX_SIZE);
 }
 
 void run_store_make_key(const struct run_request *order, struct run_store_key *key)

@@ -1,13 +1,12 @@
 #include "alcove/service/files/link.h"
 
-#include <openssl/crypto.h>
-#include <openssl/hmac.h>
 #include <string.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/token.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/files/workdir_file.h"
 #include "alcove/service/lifecycle/make_room.h"
@@ -55,13 +54,8 @@ int link_load_key(struct service *service, struct error *err)
 
 static void make_token(const struct service *service, const char *id, char token[TOKEN_SIZE])
 {
-    unsigned char signature[EVP_MAX_MD_SIZE];
-
-    if (!HMAC(EVP_sha256(), service->link_key, sizeof(service->link_key), (const unsigned char *)id,
-              ID_LENGTH, signature, NULL))
-        id_random(signature, SIGNATURE_BYTES); /* a token that opens nothing */
     memcpy(token, id, ID_LENGTH);
-    id_hex(signature, SIGNATURE_BYTES, token + ID_LENGTH);
+    token_sign(service->link_key, token + ID_LENGTH, TOKEN_SIZE - ID_LENGTH, "%.*s", ID_LENGTH, id);
 }
 
 static json_t *add_url(const struct service *service, json_t *row)
@@ -208,7 +202,7 @@ static int find(struct service *service, const char *token, json_t **row, struct
 
     if (strlen(token) == TOKEN_SIZE - 1) {
         make_token(service, token, expected);
-        if (CRYPTO_memcmp(token, expected, TOKEN_SIZE) == 0)
+        if (token_equal(token, expected, TOKEN_SIZE))
             found =
                 db_row(service->db, row, err,
                        "SELECT conversation, path, blob FROM links WHERE id = ? AND expires_at > ?",

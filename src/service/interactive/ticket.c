@@ -1,10 +1,9 @@
 #include "alcove/service/interactive/ticket.h"
 
-#include <openssl/crypto.h>
-
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/token.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/execution/approval.h"
 #include "alcove/service/slots/slot.h"
@@ -128,7 +127,7 @@ static bool take(struct tickets *tickets, const char *kind, const char *token,
 
     sweep(tickets, 0);
     for (struct issued **link = &tickets->first; *link; link = &(*link)->next) {
-        if (CRYPTO_memcmp((*link)->token, token, ID_LENGTH) == 0 &&
+        if (token_equal((*link)->token, token, ID_LENGTH) &&
             text_equal((*link)->ticket.kind, kind)) {
             *ticket = (*link)->ticket;
             drop(link);

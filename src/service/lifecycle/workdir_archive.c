@@ -1,6 +1,5 @@
 #include "service/lifecycle/workdir_archive.h"
 
-#include <openssl/evp.h>
 #include <poll.h>
 
 #include "alcove/base/buf.h"

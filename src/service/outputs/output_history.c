@@ -1,7 +1,6 @@
 #include "service/outputs/output_history.h"
 
 #include <inttypes.h>
-#include <openssl/sha.h>
 #include <stdio.h>
 #include <string.h>
 

@@ -1,15 +1,14 @@
 #include "alcove/service/tenancy/key.h"
 
-#include <openssl/sha.h>
 #include <string.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/sha256.h"
+#include "alcove/crypto/token.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/tenancy/session.h"
 #include "alcove/service/tenancy/workspace.h"
-
-#define HASH_SIZE (2 * SHA256_DIGEST_LENGTH + 1)
 
 const char *const key_person_roles[] = {"member", "workspace_admin", "system_admin", NULL};
 
@@ -40,17 +39,13 @@ const struct field key_created_fields[] = {
  * A key is 256 random bits, so a fast hash is enough, and the time of looking the hash up tells
  * nothing. The prefix is left out, so that one key can have several spellings.
  */
-static bool hash_secret(const char *secret, char hash[HASH_SIZE])
+static bool hash_secret(const char *secret, char hash[SHA256_HEX_SIZE])
 {
     const char *prefix = text_starts(secret, KEY_E2B_PREFIX) ? KEY_E2B_PREFIX : KEY_PREFIX;
-    unsigned char digest[SHA256_DIGEST_LENGTH];
 
     if (!text_starts(secret, prefix) || strlen(secret + strlen(prefix)) != 2 * KEY_RANDOM_BYTES)
         return false;
-    secret += strlen(prefix);
-    if (!SHA256((const unsigned char *)secret, strlen(secret), digest))
-        return false;
-    id_hex(digest, sizeof(digest), hash);
+    token_hash(secret + strlen(prefix), hash);
     return true;
 }
 
@@ -67,7 +62,7 @@ void key_generate(char secret[KEY_SIZE])
 int key_insert(struct db *tx, const char *secret, const json_t *doc, char id[ID_SIZE],
                struct error *err)
 {
-    char hash[HASH_SIZE];
+    char hash[SHA256_HEX_SIZE];
 
     if (!hash_secret(secret, hash))
         return error_internal(err, "the administrator's key is not one that Alcove made");
@@ -96,7 +91,7 @@ static int check_valid(const json_t *key, struct error *err)
 int key_authenticate(struct db *db, const char *secret, struct caller *caller, struct error *err)
 {
     AUTO_JSON json_t *key = NULL;
-    char hash[HASH_SIZE];
+    char hash[SHA256_HEX_SIZE];
 
     if (hash_secret(secret, hash) &&
         db_row(db, &key, err,

@@ -1,22 +1,20 @@
 #include "alcove/service/tenancy/resource.h"
 
-#include <openssl/sha.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/sha256.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/storage/garbage.h"
 
 static void hash(const json_t *shown, char hex[ID_SIZE])
 {
     AUTO_FREE char *text = doc_dump(shown);
-    unsigned char digest[SHA256_DIGEST_LENGTH] = {0};
 
-    SHA256((const unsigned char *)text, strlen(text), digest);
-    id_hex(digest, ID_LENGTH / 2, hex);
+    sha256_hex(text, strlen(text), hex, ID_SIZE);
 }
 
 void resource_tag(const json_t *shown, char tag[RESOURCE_TAG_SIZE])

@@ -1,14 +1,14 @@
 #include "alcove/service/tenancy/session.h"
 
-#include <openssl/sha.h>
 #include <string.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/sha256.h"
+#include "alcove/crypto/token.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/tenancy/key.h"
 
-#define HASH_SIZE (2 * SHA256_DIGEST_LENGTH + 1)
 #define LIFE_MS ((int64_t)SESSION_LIFE_S * 1000)
 #define CALLER_COLUMNS                                                             \
     "id, key, role, ifnull(workspace, '') AS workspace, ifnull(user, '') AS user," \
@@ -26,16 +26,7 @@ const struct field session_link_fields[] = {
     FIELD_END_AS("SignInLinkRequest"),
 };
 
-static void hash_secret(const char *secret, char hash[HASH_SIZE])
-{
-    unsigned char digest[SHA256_DIGEST_LENGTH];
-
-    if (!SHA256((const unsigned char *)secret, strlen(secret), digest))
-        id_random(digest, sizeof(digest)); /* a hash that matches nothing */
-    id_hex(digest, sizeof(digest), hash);
-}
-
-static void new_secret(char secret[SESSION_SECRET_SIZE], char hash[HASH_SIZE])
+static void new_secret(char secret[SESSION_SECRET_SIZE], char hash[SHA256_HEX_SIZE])
 {
     unsigned char bytes[SESSION_RANDOM_BYTES];
 
@@ -43,7 +34,7 @@ static void new_secret(char secret[SESSION_SECRET_SIZE], char hash[HASH_SIZE])
     text_copy(secret, SESSION_SECRET_SIZE, SESSION_PREFIX);
     id_hex(bytes, sizeof(bytes), secret + strlen(SESSION_PREFIX));
     explicit_bzero(bytes, sizeof(bytes));
-    hash_secret(secret, hash);
+    token_hash(secret, hash);
 }
 
 static void read_caller(const json_t *row, struct caller *caller)
@@ -73,7 +64,7 @@ static int make_room(struct db *tx, const struct caller *person, struct error *e
 static int insert(struct db *tx, struct caller *person, bool begun, int64_t life_ms,
                   char secret[SESSION_SECRET_SIZE], struct error *err)
 {
-    char hash[HASH_SIZE];
+    char hash[SHA256_HEX_SIZE];
 
     new_secret(secret, hash);
     id_new(person->session);
@@ -182,11 +173,11 @@ int session_begin_by_link(struct db *db, const char *link, char secret[SESSION_S
 {
     AUTO_TX struct db *tx = NULL;
     AUTO_JSON json_t *row = NULL;
-    char link_hash[HASH_SIZE], hash[HASH_SIZE];
+    char link_hash[SHA256_HEX_SIZE], hash[SHA256_HEX_SIZE];
     int64_t one;
     int found;
 
-    hash_secret(link, link_hash);
+    token_hash(link, link_hash);
     /* A stranger's guess must not take the writer. */
     found = db_int(db, &one, err, "SELECT 1 FROM sessions WHERE hash = ?", link_hash);
     if (found <= 0)
@@ -215,9 +206,9 @@ int session_authenticate(struct db *db, const char *secret, struct caller *calle
                          struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
-    char hash[HASH_SIZE];
+    char hash[SHA256_HEX_SIZE];
 
-    hash_secret(secret, hash);
+    token_hash(secret, hash);
     if (db_row(db, &row, err, "SELECT " CALLER_COLUMNS " FROM sessions WHERE hash = ? AND begun",
                hash) < 0)
         return -1;
