@@ -47,8 +47,7 @@ static int add_attachments(const struct toolbox *box, struct buf *text, struct e
 {
     struct page page = {.fetch = MOST_NAMED + 1};
     AUTO_JSON json_t *rows =
-        box->row ? attachment_list(box->service->db, doc_int(box->row, "serial"), &page, err)
-                 : json_array();
+        box->row ? attachment_list(box->service->db, box->row->serial, &page, err) : json_array();
     size_t count = json_array_size(rows);
 
     buf_puts(text, "The user's files are in /workspace/uploads");
@@ -157,7 +156,7 @@ static int add_computer(const struct toolbox *box, struct buf *text, struct erro
     add_limits(box, text);
     add_network(box, text);
     /* An untouched one has no accounts, and may not be the caller's to read yet. */
-    if (!box->row || box->protected || doc_bool(box->row, "untouched"))
+    if (!box->row || box->protected || box->row->untouched)
         return 0;
     return add_accounts(box, text, err);
 }

@@ -7,9 +7,9 @@
 #include "alcove/mask/secret_encodings.h"
 #include "alcove/service/catalog/skill_available.h"
 #include "alcove/service/core/audit.h"
+#include "alcove/service/execution/operation.h"
 #include "alcove/service/execution/run_admit.h"
 #include "alcove/service/execution/run_show.h"
-#include "alcove/service/lifecycle/protect.h"
 #include "alcove/service/slots/slot.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "alcove/service/tenancy/toolset.h"
@@ -33,7 +33,7 @@ static int load_conversation(struct toolbox *box, struct error *err)
         return found;
     if (conversation_check_access(box->caller, box->row, CONVERSATION_USE, err) < 0)
         return -1;
-    found = conversation_is_protected(db, doc_int(box->row, "serial"), err);
+    found = conversation_is_protected(db, box->row->serial, err);
     box->protected = found != 0;
     return found;
 }
@@ -66,7 +66,7 @@ int tool_open(struct toolbox *box, struct error *err)
         load_chosen(box, question, err) < 0)
         return -1;
     if (box->permit.config && box->row)
-        box->config = slot_live_config(box->service, doc_int(box->row, "serial"));
+        box->config = slot_live_config(box->service, box->row->serial);
     if (!box->config)
         box->config = json_incref(box->permit.config);
     if (skill_available_view(box->service, box->caller, box->row, NULL, &box->view, err) < 0)
@@ -77,8 +77,8 @@ int tool_open(struct toolbox *box, struct error *err)
 
 void tool_close(struct toolbox *box)
 {
-    json_decref(TAKE(box->row));
-    json_decref(TAKE(box->entered));
+    conversation_free(TAKE(box->row));
+    conversation_free(TAKE(box->entered));
     json_decref(TAKE(box->config));
     json_decref(TAKE(box->chosen));
     json_decref(TAKE(box->skills));
@@ -178,7 +178,7 @@ static int check_not_left_out(const struct toolbox *box, struct error *err)
     struct audit_command command = {.caller = box->caller,
                                     .conversation = box->conversation,
                                     .turn = box->caller->turn,
-                                    .agent = doc_text(box->row, "agent"),
+                                    .agent = box->row ? box->row->agent.id : NULL,
                                     .config = doc_text(box->chosen, "id"),
                                     .interface = box->interface,
                                     .command = box->called};

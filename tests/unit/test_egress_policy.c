@@ -1,9 +1,9 @@
 /* Decisions only: nothing here opens a socket. */
+#include "egress_support.h"
 
 #include "alcove/base/buf.h"
 #include "alcove/base/text.h"
 #include "alcove/egress/egress_http.h"
-#include <string.h>
 
 #define ROUNDS 20000
 

@@ -1,13 +1,12 @@
 /* The parts of the gateway that read a sandbox's bytes, without sockets. */
+#include "egress_support.h"
 
-#include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/gateway/fetch/fetch_name.h"
 #include "gateway/dns/dns.h"
 #include "gateway/dns/fake_ip.h"
 #include "gateway/inspect/protocol_filter.h"
 #include "gateway/inspect/tls_sni.h"
-#include <string.h>
 
 #define POLICY                                                      \
     "{'allow': ['a.test', 'b.test', 'ruled.test'], 'http_rules': [" \

@@ -1,9 +1,8 @@
 /* Whichever library parses HTTP, these must hold. */
+#include "egress_support.h"
 
-#include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/gateway/inspect/http1_parser.h"
-#include <string.h>
 
 #define CHUNKED "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 

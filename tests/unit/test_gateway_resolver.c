@@ -1,13 +1,11 @@
 /* How the resolver shares its threads, with a getaddrinfo() that asks nobody. */
+#include "egress_support.h"
 
 #include <netdb.h>
 #include <semaphore.h>
 #include <time.h>
 
-#include "alcove/base/mem.h"
 #include "alcove/gateway/dns/resolver.h"
-#include <stdlib.h>
-#include <string.h>
 
 #define SHARE 4
 #define SLOW_OWNERS 16

@@ -2,6 +2,7 @@
  * A sandbox's uplink on real sockets. The gateway and its server live in one private network
  * namespace, and this thread moves on into another, where it plays the sandbox.
  */
+#include "egress_support.h"
 
 #include <fcntl.h>
 #include <net/if.h>
@@ -13,11 +14,9 @@
 #include <sys/ioctl.h>
 
 #include "alcove/base/fs.h"
-#include "alcove/base/mem.h"
 #include "gateway/dns/dns.h"
 #include "gateway/proxy/state.h"
 #include "root/launcher/network.h"
-#include <string.h>
 
 #define SERVER "192.0.2.1"
 #define PORT 7

@@ -13,7 +13,6 @@
 #include "root/launcher/disk.h"
 #include "root/launcher/ext4.h"
 #include "root/launcher/series.h"
-#include <string.h>
 
 #define BLOCKS 256
 #define BYTES ((size_t)BLOCKS * EXT4_BLOCK)

@@ -6,7 +6,9 @@
 
 #include "alcove/base/buf.h"
 #include "alcove/service/catalog/skill_set.h"
+#include "alcove/service/execution/operation.h"
 #include "alcove/service/runs/run.h"
+#include "alcove/service/tenancy/conversation.h"
 #include "alcove/service/tenancy/run_permission.h"
 
 #define TOOL_IMAGE_MAX (5U << 20)
@@ -21,14 +23,14 @@ struct toolbox {
     const char *idempotency_key;
     bool detached; /* tool_call() does not wait for a run's end */
 
-    json_t *row; /* NULL while the conversation has not been made */
+    struct conversation *row; /* NULL while the conversation has not been made */
     struct run_permission permit;
     json_t *config; /* the one in force; NULL where no code runs */
     struct skill_set_view view;
-    json_t *skills;     /* as from skill_available_list() */
-    json_t *entered;    /* the row, after tool_enter() */
-    json_t *chosen;     /* the stored configuration, also while code is off */
-    const char *called; /* the tool's name, during tool_call() */
+    json_t *skills;               /* as from skill_available_list() */
+    struct conversation *entered; /* the same, after tool_enter() */
+    json_t *chosen;               /* the stored configuration, also while code is off */
+    const char *called;           /* the tool's name, during tool_call() */
     bool protected;
 };
 

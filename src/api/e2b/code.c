@@ -58,12 +58,13 @@ static json_t *default_context(const struct language *language)
                      DIALECT_HOME);
 }
 
-static json_t *find_context(struct db *db, const json_t *rental, const char *id, struct error *err)
+static json_t *find_context(struct db *db, const struct e2b_sandbox *rental, const char *id,
+                            struct error *err)
 {
     for (size_t i = 0; i < DEFAULT_CONTEXTS; i++)
         if (text_equal(id, languages[i].name))
             return default_context(&languages[i]);
-    return e2b_context_find(db, doc_int(rental, "serial"), id, err);
+    return e2b_context_find(db, rental->conversation.serial, id, err);
 }
 
 struct execution {
@@ -189,7 +190,8 @@ static int next_line(void *context, int64_t deadline_ms, json_t **message, struc
     return 1;
 }
 
-static json_t *make_input(struct request *request, const json_t *rental, struct error *err)
+static json_t *make_input(struct request *request, const struct e2b_sandbox *rental,
+                          struct error *err)
 {
     const json_t *body = request->body;
     const char *id = doc_text(body, "context_id");
@@ -210,7 +212,7 @@ static json_t *make_input(struct request *request, const json_t *rental, struct 
 
 static int execute(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = dialect_enter(request, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = dialect_enter(request, err);
     AUTO_JSON json_t *input = rental ? make_input(request, rental, err) : NULL;
     struct run_request extras = {.followed = true, .notebook = true};
     struct run *run = input ? launch_run(request, rental, input, extras, err) : NULL;
@@ -229,23 +231,23 @@ static int execute(struct request *request, struct error *err)
 static int create_context(struct request *request, struct error *err)
 {
     const struct language *language = find_language(doc_text(request->body, "language"), err);
-    AUTO_JSON json_t *rental = language ? dialect_enter(request, err) : NULL;
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = language ? dialect_enter(request, err) : NULL;
     AUTO_FREE char *cwd = rental ? launch_find_folder(request, rental, DIALECT_USER,
                                                       doc_text(request->body, "cwd"), err)
                                  : NULL;
 
     if (!cwd)
         return -1;
-    return reply_json(
-        request, 200,
-        e2b_context_add(request->service->db, doc_int(rental, "serial"), language->name, cwd, err));
+    return reply_json(request, 200,
+                      e2b_context_add(request->service->db, rental->conversation.serial,
+                                      language->name, cwd, err));
 }
 
 static int list_contexts(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = dialect_enter(request, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = dialect_enter(request, err);
     json_t *contexts =
-        rental ? e2b_context_list(request->service->db, doc_int(rental, "serial"), err) : NULL;
+        rental ? e2b_context_list(request->service->db, rental->conversation.serial, err) : NULL;
 
     for (size_t i = 0; contexts && i < DEFAULT_CONTEXTS; i++)
         json_array_insert_new(contexts, i, default_context(&languages[i]));
@@ -256,11 +258,11 @@ static int end_context(struct request *request, struct error *err)
 {
     const char *id = request_param(request, "context");
     bool for_good = text_equal(request->route->method, "DELETE");
-    AUTO_JSON json_t *rental = dialect_enter(request, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = dialect_enter(request, err);
     AUTO_JSON json_t *context = rental ? find_context(request->service->db, rental, id, err) : NULL;
 
     if (!context || (for_good ? e2b_context_remove : e2b_context_clear)(
-                        request->service, doc_int(rental, "serial"), id, err) < 0)
+                        request->service, rental->conversation.serial, id, err) < 0)
         return -1;
     return reply_json(request, 200, json_object());
 }

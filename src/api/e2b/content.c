@@ -7,7 +7,6 @@
 #include "alcove/service/e2b/e2b_sandbox.h"
 #include "alcove/service/e2b/guest_fs.h"
 #include "alcove/service/lifecycle/make_room.h"
-#include "alcove/service/slots/capacity.h"
 #include "api/e2b/dialect.h"
 #include "api/e2b/e2b.h"
 
@@ -22,14 +21,14 @@ static const struct field query_fields[] = {
     FIELD_END,
 };
 
-static struct guest_fs_call make_call(struct request *request, const json_t *rental,
+static struct guest_fs_call make_call(struct request *request, const struct e2b_sandbox *rental,
                                       const char *action)
 {
     const char *user = doc_text(request->query, "username");
 
     return (struct guest_fs_call){.service = request->service,
                                   .caller = &request->caller,
-                                  .conversation = rental,
+                                  .conversation = rental ? &rental->conversation : NULL,
                                   .action = action,
                                   .user = user ? user : DIALECT_USER,
                                   .path = doc_text(request->query, "path"),
@@ -48,7 +47,8 @@ static void close_file(void *filer)
 
 static int download(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = dialect_enter(request, err), *entry = NULL;
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = dialect_enter(request, err);
+    AUTO_JSON json_t *entry = NULL;
     struct guest_fs_call call = make_call(request, rental, "read");
     AUTO(guest_fs_free) struct guest_fs *filer = NULL;
 
@@ -64,7 +64,7 @@ static int download(struct request *request, struct error *err)
 
 struct delivery {
     struct request *request;
-    json_t *rental;
+    struct e2b_sandbox *rental;
     char *metadata;
     struct guest_fs *filer; /* of the file that is open */
     json_t *written;
@@ -81,7 +81,7 @@ static int commit(struct delivery *delivery, struct error *err)
         return 0;
     if (request_confirm_key(request, err) < 0 ||
         e2b_sandbox_check_permit(request->service, &request->caller,
-                                 doc_text(delivery->rental, "id"), err) < 0 ||
+                                 delivery->rental->conversation.id, err) < 0 ||
         !(entry = guest_fs_commit(filer, err)))
         return -1;
     path = doc_text(entry, "path");
@@ -123,7 +123,7 @@ static void free_delivery(void *context)
     struct delivery *delivery = context;
 
     guest_fs_free(delivery->filer);
-    json_decref(delivery->rental);
+    e2b_sandbox_free(delivery->rental);
     json_decref(delivery->written);
     free(delivery->metadata);
     free(delivery);
@@ -131,7 +131,7 @@ static void free_delivery(void *context)
 
 static int begin_upload(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = dialect_enter(request, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = dialect_enter(request, err);
     AUTO_JSON json_t *metadata = request_headers_after(request, "X-Metadata-");
     AUTO_FREE char *text = doc_dump(metadata);
     int64_t length = request_length(request);
@@ -161,11 +161,11 @@ static int finish_upload(struct request *request, struct error *err)
 static int check_health(struct request *request, struct error *err)
 {
     const char *id = request_param(request, "sandbox");
-    AUTO_JSON json_t *rental = e2b_sandbox_load(request->service->db, id, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = e2b_sandbox_load(request->service->db, id, err);
 
     if (!rental)
         return -1;
-    return doc_bool(rental, "paused") ? e2b_sandbox_not_found(id, err) : reply_empty(request);
+    return rental->paused ? e2b_sandbox_not_found(id, err) : reply_empty(request);
 }
 
 const struct route e2b_content_routes[] = {

@@ -173,9 +173,9 @@ const struct route_dialect dialect_signed = {.problem = sandbox_problem,
                                              .admit = admit_by_signature};
 const struct route_dialect dialect_traffic = {.problem = sandbox_problem, .admit = admit_by_either};
 
-json_t *dialect_enter(struct request *request, struct error *err)
+struct e2b_sandbox *dialect_enter(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental =
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental =
         e2b_sandbox_load(request->service->db, request_param(request, "sandbox"), err);
 
     if (!rental || e2b_sandbox_use(request->service, &request->caller, rental, err) < 0)
@@ -185,7 +185,7 @@ json_t *dialect_enter(struct request *request, struct error *err)
 
 int dialect_confirm(const struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental =
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental =
         e2b_sandbox_load(request->service->db, request_param(request, "sandbox"), err);
 
     if (!rental || request_confirm_key(request, err) < 0)
@@ -226,22 +226,22 @@ const struct field dialect_page_fields[] = {
     FIELD_END,
 };
 
-int dialect_reply_page(struct request *request, json_t *rows, json_t *(*show)(const json_t *row))
+int dialect_reply_page(struct request *request, json_t *rows,
+                       json_t *(*show)(json_t *row, struct error *), struct error *err)
 {
     size_t limit = (size_t)doc_int(request->query, "limit");
-    AUTO_JSON json_t *all = rows;
-    json_t *shown;
+    AUTO_JSON json_t *all = rows, *shown = json_array();
 
     if (!all)
         return -1;
-    shown = json_array();
     for (size_t i = 0; i < limit && i < json_array_size(all); i++)
-        json_array_append_new(shown, show(json_array_get(all, i)));
+        if (json_array_append_new(shown, show(json_array_get(all, i), err)) < 0)
+            return -1;
     if (json_array_size(all) > limit) {
         AUTO_FREE char *token =
             mem_printf("%" PRId64, doc_int(json_array_get(all, limit - 1), "serial"));
 
         reply_header(request, "X-Next-Token", token);
     }
-    return reply_json(request, 200, shown);
+    return reply_json(request, 200, TAKE(shown));
 }

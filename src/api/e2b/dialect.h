@@ -2,6 +2,7 @@
 #pragma once
 
 #include "alcove/http/handler/reply.h"
+#include "alcove/service/e2b/e2b_sandbox.h"
 
 #define DIALECT_NOT_SUPPORTED "not_supported"
 #define DIALECT_USER "user" /* of the sandbox, where a call names none */
@@ -17,7 +18,7 @@ extern const struct route_dialect dialect_signed;
 extern const struct route_dialect dialect_traffic;
 
 /* The rental that a token is for, ready for work. */
-json_t *dialect_enter(struct request *request, struct error *err);
+struct e2b_sandbox *dialect_enter(struct request *request, struct error *err);
 /* For a call that lasts: fails once its key is revoked, its rental is gone or the daemon stops. */
 int dialect_confirm(const struct request *request, struct error *err);
 /* The user of the sandbox that a call names. The caller frees it. */
@@ -30,4 +31,5 @@ int dialect_check_unsupported(json_t **value, struct error *err);
 /* The query of a listing: `limit` and `nextToken`. */
 extern const struct field dialect_page_fields[];
 /* Shows each of the rows, of which one more than `limit` was asked for. Takes them over. */
-int dialect_reply_page(struct request *request, json_t *rows, json_t *(*show)(const json_t *row));
+int dialect_reply_page(struct request *request, json_t *rows,
+                       json_t *(*show)(json_t *row, struct error *), struct error *err);

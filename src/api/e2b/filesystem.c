@@ -102,13 +102,13 @@ static json_t *show_all(const char *name, const json_t *items, json_t *(*show)(c
 /* A filer's call, with what it points to. */
 struct errand {
     struct guest_fs_call call;
-    json_t *rental;
+    struct e2b_sandbox *rental;
     char *user;
 };
 
 static void release_errand(struct errand *errand)
 {
-    json_decref(errand->rental);
+    e2b_sandbox_free(errand->rental);
     free(errand->user);
 }
 
@@ -122,9 +122,14 @@ static int prepare(struct request *request, const char *action, const char *argu
     if (!(errand->rental = dialect_enter(request, err)) ||
         !(errand->user = dialect_user(request, err)))
         return -1;
-    errand->call =
-        (struct guest_fs_call){request->service, &request->caller, errand->rental, action,
-                               errand->user,     path ? path : "", argument,       false};
+    errand->call = (struct guest_fs_call){request->service,
+                                          &request->caller,
+                                          &errand->rental->conversation,
+                                          action,
+                                          errand->user,
+                                          path ? path : "",
+                                          argument,
+                                          false};
     return 0;
 }
 
@@ -249,8 +254,8 @@ static int create_watcher(struct request *request, struct error *err)
 
 static int poll_watcher(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = dialect_enter(request, err);
-    AUTO_JSON json_t *changes = rental ? watcher_poll(request->service, doc_int(rental, "serial"),
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = dialect_enter(request, err);
+    AUTO_JSON json_t *changes = rental ? watcher_poll(request->service, rental->conversation.serial,
                                                       doc_text(request->body, "watcherId"), err)
                                        : NULL;
 
@@ -259,9 +264,9 @@ static int poll_watcher(struct request *request, struct error *err)
 
 static int remove_watcher(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = dialect_enter(request, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = dialect_enter(request, err);
 
-    if (!rental || watcher_end(request->service, doc_int(rental, "serial"),
+    if (!rental || watcher_end(request->service, rental->conversation.serial,
                                doc_text(request->body, "watcherId"), err) < 0)
         return -1;
     return reply_json(request, 200, json_object());

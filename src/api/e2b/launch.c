@@ -11,7 +11,7 @@
 
 #define NOTICES_MAX (64U << 10)
 
-static json_t *make_body(struct service *service, const json_t *rental, json_t *input,
+static json_t *make_body(struct service *service, const struct e2b_sandbox *rental, json_t *input,
                          struct error *err)
 {
     AUTO_JSON json_t *env = e2b_sandbox_env(service, rental, err), *valid = NULL;
@@ -44,25 +44,25 @@ static int await_approval(const struct request *request, struct run *run, struct
     return 0;
 }
 
-struct run *launch_run(struct request *request, const json_t *rental, json_t *input,
+struct run *launch_run(struct request *request, const struct e2b_sandbox *rental, json_t *input,
                        struct run_request extras, struct error *err)
 {
     AUTO_JSON json_t *body = make_body(request->service, rental, input, err);
     AUTO(run_unref) struct run *run = NULL;
 
     extras.caller = &request->caller;
-    extras.conversation = doc_text(rental, "id");
+    extras.conversation = rental->conversation.id;
     extras.interface = "e2b";
     extras.body = body;
     run = body ? run_admit(request->service, &extras, err) : NULL;
     return run && await_approval(request, run, err) == 0 ? TAKE(run) : NULL;
 }
 
-static char *find_home(struct request *request, const json_t *rental, const char *user,
+static char *find_home(struct request *request, const struct e2b_sandbox *rental, const char *user,
                        struct error *err)
 {
     struct guest_fs_call call = {
-        request->service, &request->caller, rental, "stat", user, "~", NULL, false};
+        request->service, &request->caller, &rental->conversation, "stat", user, "~", NULL, false};
     AUTO_JSON json_t *entries = NULL;
 
     if (text_equal(user, DIALECT_USER) || text_equal(user, "root"))
@@ -74,8 +74,8 @@ static char *find_home(struct request *request, const json_t *rental, const char
                                                : "/");
 }
 
-char *launch_find_folder(struct request *request, const json_t *rental, const char *user,
-                         const char *folder, struct error *err)
+char *launch_find_folder(struct request *request, const struct e2b_sandbox *rental,
+                         const char *user, const char *folder, struct error *err)
 {
     AUTO_FREE char *home = find_home(request, rental, user, err);
 

@@ -9,7 +9,6 @@
 #include "alcove/service/e2b/e2b_sandbox.h"
 #include "alcove/service/execution/run_show.h"
 #include "alcove/service/runs/console.h"
-#include "alcove/service/slots/activity.h"
 #include "api/e2b/connect.h"
 #include "api/e2b/dialect.h"
 #include "api/e2b/e2b.h"
@@ -188,8 +187,8 @@ static struct sandbox_window read_window(const json_t *body)
                                    (uint16_t)doc_int(body, "pty.size.rows")};
 }
 
-static json_t *make_input(struct request *request, const json_t *rental, const char *user,
-                          struct error *err)
+static json_t *make_input(struct request *request, const struct e2b_sandbox *rental,
+                          const char *user, struct error *err)
 {
     const json_t *process = doc_get(request->body, "process");
     AUTO_FREE char *cwd = launch_find_folder(request, rental, user, doc_text(process, "cwd"), err);
@@ -218,7 +217,8 @@ static int start(struct request *request, struct error *err)
     struct console *console = console_new(
         (struct console_shape){read_window(request->body), doc_bool(request->body, "stdin")});
     AUTO(free_listener) struct listener *listener = NEW(struct listener);
-    AUTO_JSON json_t *rental = dialect_enter(request, err), *input = NULL;
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = dialect_enter(request, err);
+    AUTO_JSON json_t *input = NULL;
     AUTO_FREE char *user = rental ? dialect_user(request, err) : NULL;
     pid_t pid;
 
@@ -254,12 +254,12 @@ static pid_t pid_of(const struct run *run)
     return console_await_start(run->console, 0);
 }
 
-static struct run *find_in(struct service *service, const json_t *rental, int64_t pid,
+static struct run *find_in(struct service *service, const struct e2b_sandbox *rental, int64_t pid,
                            struct error *err)
 {
     AUTO_PROCESSES struct processes all = {0};
 
-    all.count = run_ref_interactive(service, doc_int(rental, "serial"), all.runs);
+    all.count = run_ref_interactive(service, rental->conversation.serial, all.runs);
     for (size_t i = 0; i < all.count; i++)
         if (pid > 0 && pid_of(all.runs[i]) == pid)
             return run_ref(all.runs[i]);
@@ -271,7 +271,7 @@ static struct run *find_in(struct service *service, const json_t *rental, int64_
 /* The one that the request's body selects. */
 static struct run *find(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = dialect_enter(request, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = dialect_enter(request, err);
 
     return rental ? find_in(request->service, rental, doc_int(request->body, "process.pid"), err)
                   : NULL;
@@ -280,7 +280,7 @@ static struct run *find(struct request *request, struct error *err)
 static int reconnect(struct request *request, struct error *err)
 {
     AUTO(free_listener) struct listener *listener = NEW(struct listener);
-    AUTO_JSON json_t *rental = dialect_enter(request, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = dialect_enter(request, err);
     int64_t pid = doc_int(request->body, "process.pid");
 
     if (!rental || !(listener->run = find_in(request->service, rental, pid, err)))
@@ -302,14 +302,14 @@ static json_t *describe(struct run *run)
 
 static int list(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = dialect_enter(request, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = dialect_enter(request, err);
     AUTO_PROCESSES struct processes all = {0};
     json_t *shown;
 
     if (!rental)
         return -1;
     shown = json_array();
-    all.count = run_ref_interactive(request->service, doc_int(rental, "serial"), all.runs);
+    all.count = run_ref_interactive(request->service, rental->conversation.serial, all.runs);
     for (size_t i = 0; i < all.count; i++)
         if (pid_of(all.runs[i]) > 0)
             json_array_insert_new(shown, 0, describe(all.runs[i]));

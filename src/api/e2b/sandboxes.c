@@ -118,7 +118,7 @@ static const struct field metrics_fields[] = {
     FIELD_END,
 };
 
-static json_t *find(const struct request *request, struct error *err)
+static struct e2b_sandbox *find(const struct request *request, struct error *err)
 {
     return e2b_sandbox_find(request->service->db, &request->caller,
                             request_param(request, "sandbox"), err);
@@ -159,45 +159,45 @@ static int create(struct request *request, struct error *err)
                                       .narrowing = narrowing,
                                       .idempotency_key = request_header(request, "Idempotency-Key"),
                                       .request = body};
-    AUTO_JSON json_t *rental = e2b_create_sandbox(request->service, &request->caller, &order, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental =
+        e2b_create_sandbox(request->service, &request->caller, &order, err);
 
     return reply_json(request, 201, show_access(request, rental, err));
 }
 
 /* Or the first user's first file call would be a guest's. */
-static int claim(struct request *request, const json_t *rental, struct error *err)
+static int claim(struct request *request, const struct e2b_sandbox *rental, struct error *err)
 {
-    AUTO_JSON json_t *row = NULL;
+    AUTO_CONVERSATION struct conversation *row = NULL;
 
-    if (doc_text(rental, "user") || !*request->caller.user)
+    if (rental->conversation.user || !*request->caller.user)
         return 0;
-    row = conversation_open(request->service, &request->caller, doc_text(rental, "id"),
+    row = conversation_open(request->service, &request->caller, rental->conversation.id,
                             CONVERSATION_USE, err);
     return row ? 0 : -1;
 }
 
 static int connect_to(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = find(request, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = find(request, err);
 
     if (!rental || claim(request, rental, err) < 0 ||
         e2b_sandbox_resume(request->service, &request->caller, rental, timeout_ms(request),
                            doc_bool(request->body, "memory"), err) < 0)
         return -1;
-    return reply_json(request, doc_bool(rental, "paused") ? 201 : 200,
-                      show_access(request, rental, err));
+    return reply_json(request, rental->paused ? 201 : 200, show_access(request, rental, err));
 }
 
 static int get(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = find(request, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = find(request, err);
 
     return rental ? reply_json(request, 200, show_detail(request, rental)) : -1;
 }
 
 static int kill_one(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = find(request, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = find(request, err);
 
     if (!rental || e2b_sandbox_end(request->service, &request->caller, rental, err) < 0)
         return -1;
@@ -206,7 +206,7 @@ static int kill_one(struct request *request, struct error *err)
 
 static int set_timeout(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = find(request, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = find(request, err);
 
     if (!rental || e2b_sandbox_set_timeout(request->service, rental, timeout_ms(request), err) < 0)
         return -1;
@@ -215,7 +215,7 @@ static int set_timeout(struct request *request, struct error *err)
 
 static int pause_one(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = find(request, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = find(request, err);
 
     if (!rental || e2b_sandbox_pause(request->service, &request->caller, rental,
                                      doc_bool(request->body, "memory"), err) < 0)
@@ -225,7 +225,7 @@ static int pause_one(struct request *request, struct error *err)
 
 static int update_network(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = find(request, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = find(request, err);
     AUTO_JSON json_t *narrowing = read_narrowing(request->body, request->body);
 
     if (!rental ||
@@ -283,20 +283,20 @@ static int list(struct request *request, struct error *err)
         return -1;
     return dialect_reply_page(
         request, e2b_sandbox_list(request->service->db, &request->caller, &filter, err),
-        show_listed);
+        show_listed, err);
 }
 
 static int get_metrics(struct request *request, struct error *err)
 {
     int64_t start = doc_int(request->query, "start"), end = doc_int(request->query, "end");
-    AUTO_JSON json_t *rental = find(request, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = find(request, err);
     AUTO_FREE struct usage_history_sample *samples = NULL;
     json_t *shown;
     size_t count;
 
     if (!rental)
         return -1;
-    samples = usage_history_read(request->service, doc_int(rental, "serial"), &count);
+    samples = usage_history_read(request->service, rental->conversation.serial, &count);
     shown = json_array();
     for (size_t i = 0; i < count; i++)
         if (samples[i].time / 1000 >= start && (!end || samples[i].time / 1000 <= end))
@@ -304,10 +304,10 @@ static int get_metrics(struct request *request, struct error *err)
     return reply_json(request, 200, shown);
 }
 
-static json_t *fork_once(struct request *request, const json_t *parent)
+static json_t *fork_once(struct request *request, const struct e2b_sandbox *parent)
 {
     struct error err;
-    AUTO_JSON json_t *rental =
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental =
         e2b_create_fork(request->service, &request->caller, parent, timeout_ms(request), &err);
     json_t *shown = show_access(request, rental, &err);
 
@@ -319,7 +319,7 @@ static json_t *fork_once(struct request *request, const json_t *parent)
 
 static int fork_some(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *parent = find(request, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *parent = find(request, err);
     json_t *outcomes = parent ? json_array() : NULL;
 
     for (int64_t i = 0; parent && i < doc_int(request->body, "count"); i++)

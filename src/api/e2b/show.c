@@ -4,36 +4,43 @@
 
 #include "alcove/base/text.h"
 #include "alcove/service/e2b/e2b_token.h"
-#include "alcove/service/interactive/preview.h"
+#include "alcove/service/network/preview_address.h"
 
 /* The SDKs choose their features by this version of E2B's own agent. */
 #define ENVD_VERSION "0.6.4"
 #define CLIENT_ID "alcove"
 
-static json_t *show_identity(const json_t *rental)
+static json_t *show_identity(const struct e2b_sandbox *rental)
 {
-    return json_pack("{s:O, s:O, s:O, s:s, s:s}", "sandboxID", doc_get(rental, "id"), "templateID",
-                     doc_get(rental, "template"), "alias", doc_get(rental, "template"), "clientID",
+    return json_pack("{s:s, s:s, s:s, s:s, s:s}", "sandboxID", rental->conversation.id,
+                     "templateID", rental->template, "alias", rental->template, "clientID",
                      CLIENT_ID, "envdVersion", ENVD_VERSION);
 }
 
-static json_int_t resource(const json_t *rental, const char *name)
+static json_int_t whole(double amount)
 {
-    return (json_int_t)ceil(doc_number(doc_get(rental, "settings.resources"), name));
+    return (json_int_t)ceil(amount);
 }
 
-json_t *show_listed(const json_t *rental)
+static json_t *show_summary(const struct e2b_sandbox *rental)
 {
     json_t *shown = show_identity(rental);
 
-    json_object_update_new(
-        shown, json_pack("{s:O, s:O, s:s, s:I, s:I, s:I, s:O, s:[]}", "startedAt",
-                         doc_get(rental, "created_at"), "endAt", doc_get(rental, "ends_at"),
-                         "state", doc_bool(rental, "paused") ? "paused" : "running", "cpuCount",
-                         resource(rental, "cpu_cores"), "memoryMB", resource(rental, "memory_mb"),
-                         "diskSizeMB", resource(rental, "disk_mb"), "metadata",
-                         doc_get(rental, "metadata"), "volumeMounts"));
+    json_object_update_new(shown,
+                           json_pack("{s:s, s:s, s:s, s:I, s:I, s:I, s:O, s:[]}", "startedAt",
+                                     rental->conversation.created_at, "endAt", rental->ends_at,
+                                     "state", rental->paused ? "paused" : "running", "cpuCount",
+                                     whole(rental->cpu_cores), "memoryMB", whole(rental->memory_mb),
+                                     "diskSizeMB", whole(rental->disk_mb), "metadata",
+                                     rental->metadata, "volumeMounts"));
     return shown;
+}
+
+json_t *show_listed(json_t *row, struct error *err)
+{
+    struct e2b_sandbox e2b;
+
+    return e2b_sandbox_bind(row, &e2b, err) < 0 ? NULL : show_summary(&e2b);
 }
 
 static json_t *show_domain(const struct request *request)
@@ -43,23 +50,23 @@ static json_t *show_domain(const struct request *request)
     return json_string(authority);
 }
 
-json_t *show_detail(const struct request *request, const json_t *rental)
+json_t *show_detail(const struct request *request, const struct e2b_sandbox *rental)
 {
-    bool ends = text_equal(doc_text(rental, "on_timeout"), "end");
-    json_t *shown = show_listed(rental);
+    bool ends = text_equal(rental->on_timeout, "end");
+    json_t *shown = show_summary(rental);
 
-    json_object_update_new(shown, json_pack("{s:o, s:b, s:{s:O*, s:O*, s:b}, s:{s:s, s:b}}",
-                                            "domain", show_domain(request), "allowInternetAccess",
-                                            !doc_bool(rental, "narrowing.closed"), "network",
-                                            "allowOut", doc_get(rental, "narrowing.allow"),
-                                            "denyOut", doc_get(rental, "narrowing.deny"),
-                                            "allowPublicTraffic", doc_bool(rental, "public"),
-                                            "lifecycle", "onTimeout", ends ? "kill" : "pause",
-                                            "autoResume", doc_bool(rental, "auto_resume")));
+    json_object_update_new(shown,
+                           json_pack("{s:o, s:b, s:{s:O*, s:O*, s:b}, s:{s:s, s:b}}", "domain",
+                                     show_domain(request), "allowInternetAccess",
+                                     !doc_bool(rental->network, "closed"), "network", "allowOut",
+                                     doc_get(rental->network, "allow"), "denyOut",
+                                     doc_get(rental->network, "deny"), "allowPublicTraffic",
+                                     rental->public, "lifecycle", "onTimeout",
+                                     ends ? "kill" : "pause", "autoResume", rental->auto_resume));
     return shown;
 }
 
-json_t *show_access(struct request *request, const json_t *rental, struct error *err)
+json_t *show_access(struct request *request, const struct e2b_sandbox *rental, struct error *err)
 {
     char pass[ID_SIZE], access[E2B_TOKEN_SIZE], traffic[E2B_TOKEN_SIZE];
     json_t *shown;
@@ -75,19 +82,18 @@ json_t *show_access(struct request *request, const json_t *rental, struct error 
     return shown;
 }
 
-json_t *show_sample(const json_t *rental, const struct usage_history_sample *sample)
+json_t *show_sample(const struct e2b_sandbox *rental, const struct usage_history_sample *sample)
 {
     const struct sandbox_usage *usage = &sample->usage;
-    double cores = fmax(doc_number(rental, "settings.resources.cpu_cores"), 0.001);
+    double cores = fmax(rental->cpu_cores, 0.001);
 
     return json_pack(
         "{s:o, s:I, s:I, s:f, s:I, s:I, s:I, s:I, s:I}", "timestamp", doc_time(sample->time),
-        "timestampUnix", (json_int_t)sample->time / 1000, "cpuCount", resource(rental, "cpu_cores"),
+        "timestampUnix", (json_int_t)sample->time / 1000, "cpuCount", whole(rental->cpu_cores),
         "cpuUsedPct", fmin(round(sample->cores_in_use / cores * 10000) / 100, 100), "memUsed",
         (json_int_t)(usage->memory_bytes - usage->cached_bytes), "memCache",
-        (json_int_t)usage->cached_bytes, "memTotal", resource(rental, "memory_mb") << 20,
-        "diskUsed", (json_int_t)usage->disk_used_bytes, "diskTotal",
-        resource(rental, "disk_mb") << 20);
+        (json_int_t)usage->cached_bytes, "memTotal", whole(rental->memory_mb) << 20, "diskUsed",
+        (json_int_t)usage->disk_used_bytes, "diskTotal", whole(rental->disk_mb) << 20);
 }
 
 /* Not everyone may see a configuration's limits, and none is built, so the rest is left out. */

@@ -22,16 +22,17 @@ static json_t *describe(const char *id, const char *name)
     return json_pack("{s:s, s:[s*]}", "snapshotID", id, "names", name);
 }
 
-static json_t *show(const json_t *mould)
+static json_t *show(json_t *mould, struct error *err)
 {
+    (void)err;
     return describe(doc_text(mould, "id"), doc_text(mould, "name"));
 }
 
 static int create(struct request *request, struct error *err)
 {
     const char *name = doc_text(request->body, "name");
-    AUTO_JSON json_t *rental = e2b_sandbox_find(request->service->db, &request->caller,
-                                                request_param(request, "sandbox"), err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = e2b_sandbox_find(
+        request->service->db, &request->caller, request_param(request, "sandbox"), err);
     char id[ID_SIZE];
 
     if (rental && doc_bool(request->body, "memory"))
@@ -51,7 +52,7 @@ static int list(struct request *request, struct error *err)
         e2b_snapshot_list(request->service->db, &request->caller, doc_text(query, "sandboxID"),
                           doc_text(query, "name"), doc_int(query, "nextToken"),
                           (int)doc_int(query, "limit") + 1, err),
-        show);
+        show, err);
 }
 
 static int delete_one(struct request *request, struct error *err)

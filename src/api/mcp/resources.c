@@ -131,7 +131,7 @@ json_t *mcp_read_resource(struct mcp_call *call, struct error *err)
     AUTO_JSON json_t *row = NULL;
 
     if (mcp_open(call, err) < 0 ||
-        load(call, doc_int(call->box.row, "serial"), text_last_part(uri), &bytes, &row, err) < 0)
+        load(call, conversation_serial(call->box.row), text_last_part(uri), &bytes, &row, err) < 0)
         return NULL;
     secret_encodings_base64(buf_text(&bytes), bytes.length, &encoded);
     return json_pack("{s:[{s:s, s:O, s:s}]}", "contents", "uri", uri, "mimeType",

@@ -36,7 +36,7 @@ static bool has_ended(const struct mcp_call *call, int64_t deadline)
 static int confirm_reader(const struct mcp_call *call, struct error *err)
 {
     const struct toolbox *box = &call->box;
-    AUTO_JSON json_t *row = NULL;
+    AUTO_CONVERSATION struct conversation *row = NULL;
 
     if (request_confirm_key(call->request, err) < 0)
         return -1;

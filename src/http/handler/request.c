@@ -108,7 +108,7 @@ int request_confirm_download(const struct request *request, uint64_t position, s
                              struct error *err)
 {
     const char *conversation = request_param(request, "conversation");
-    AUTO_JSON json_t *row = NULL;
+    AUTO_CONVERSATION struct conversation *row = NULL;
 
     if (position / CONFIRM_BYTES == (position + size) / CONFIRM_BYTES)
         return 0;

@@ -133,7 +133,7 @@ static int handle_with_record(struct request *request, const struct call *call, 
 int admin_audit_handle(struct request *request, struct error *err)
 {
     const struct caller *caller = &request->caller;
-    AUTO_JSON json_t *row = NULL;
+    AUTO_CONVERSATION struct conversation *row = NULL;
     struct call call = {0};
 
     if (caller->role & (ROLE_SYSTEM_ADMIN | ROLE_WORKSPACE_ADMIN) && describe(request, &call) &&

@@ -8,10 +8,10 @@
 #include "alcove/egress/credential.h"
 #include "alcove/egress/egress_fields.h"
 #include "alcove/mask/variable_name.h"
-#include "alcove/service/lifecycle/secret_inject.h"
 #include "alcove/service/secrets/account_fields.h"
 #include "alcove/service/secrets/secret_required.h"
 #include "alcove/service/tenancy/conversation.h"
+#include "service/lifecycle/secret_inject.h"
 #include "service/secrets/secret_set.h"
 
 #define SHOWN "config, nullif(user, '') AS user, nullif(skill, '') AS skill, name, updated_at"

@@ -8,29 +8,30 @@
 #include "alcove/egress/egress_fields.h"
 #include "alcove/mask/variable_name.h"
 #include "alcove/service/admin/secret.h"
-#include "alcove/service/lifecycle/secret_inject.h"
 #include "alcove/service/secrets/account_fields.h"
 #include "alcove/service/tenancy/conversation.h"
+#include "service/lifecycle/secret_inject.h"
 #include "service/secrets/secret_set.h"
 
-static json_t *enter(const struct resource_call *call, enum conversation_access access,
-                     struct error *err)
+static struct conversation *enter(const struct resource_call *call, enum conversation_access access,
+                                  struct error *err)
 {
     return conversation_enter(call->db, call->caller, doc_text(call->params, "conversation"),
                               access, err);
 }
 
-static struct secret_scope scope_of(const json_t *conversation)
+static struct secret_scope scope_of(const struct conversation *conversation)
 {
-    return (struct secret_scope){.workspace = doc_text(conversation, "workspace"),
-                                 .conversation = doc_int(conversation, "serial")};
+    return (struct secret_scope){.workspace = conversation ? conversation->workspace : NULL,
+                                 .conversation = conversation_serial(conversation)};
 }
 
 /* A PUT may be the conversation's first use. */
 static int load(const struct resource_call *call, json_t **row, struct error *err)
 {
     bool puts = call->mode == FIELD_PUT && call->input;
-    AUTO_JSON json_t *conversation = enter(call, puts ? CONVERSATION_USE : CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *conversation =
+        enter(call, puts ? CONVERSATION_USE : CONVERSATION_READ, err);
     struct secret_scope scope = scope_of(conversation);
     int found = !conversation
                     ? -1
@@ -52,21 +53,21 @@ static int load(const struct resource_call *call, json_t **row, struct error *er
 
 static json_t *list(const struct resource_call *call, struct error *err)
 {
-    AUTO_JSON json_t *conversation = enter(call, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *conversation = enter(call, CONVERSATION_READ, err);
 
     if (!conversation)
         return NULL;
     return db_rows(call->db, err,
                    "SELECT name AS id, name AS cursor FROM accounts"
                    " WHERE conversation = ? AND name > ? ORDER BY name LIMIT ?",
-                   doc_int(conversation, "serial"), call->page->after, call->page->fetch);
+                   conversation->serial, call->page->after, call->page->fetch);
 }
 
 /* An edit that brings no value leaves it whose it was, so that it can't be opened to others. */
 static const char *choose_user(const struct resource_call *call, const json_t *row,
-                               const json_t *conversation, struct error *err)
+                               const struct conversation *conversation, struct error *err)
 {
-    const char *owner = doc_text(conversation, "user");
+    const char *owner = conversation->user;
 
     if (row && !doc_get(call->input, "value"))
         return doc_text(row, "user") ? doc_text(row, "user") : "";
@@ -97,16 +98,14 @@ static int check_room(struct db *tx, int64_t conversation, struct error *err)
 static int save(const struct resource_call *call, const json_t *row, const json_t *document,
                 struct error *err)
 {
-    AUTO_JSON json_t *conversation = enter(call, CONVERSATION_MANAGE, err);
+    AUTO_CONVERSATION struct conversation *conversation = enter(call, CONVERSATION_MANAGE, err);
     AUTO_JSON json_t *placeholder = credential_new_placeholder(), *item = NULL, *sealed = NULL;
     const char *user = conversation ? choose_user(call, row, conversation, err) : NULL;
     struct secret_scope scope = scope_of(conversation);
 
     if (!user || secret_check_binding(doc_get(row, "document"), call->input, document, err) < 0 ||
-        config_check_binding(call->service, call->db, scope.workspace,
-                             (struct reference){doc_text(conversation, "config"),
-                                                doc_int(conversation, "config_serial")},
-                             err) < 0)
+        config_check_binding(call->service, call->db, scope.workspace, conversation->config, err) <
+            0)
         return -1;
     item = json_pack("{s:s, s:s, s:s}", "kind", "account", "user", user, "name", call->id);
     sealed = secret_set_seal(call->service->vault, call->db, &scope, item, document, err);
@@ -130,7 +129,7 @@ static int saved(const struct resource_call *call, const json_t *row, struct err
 
 static int remove_one(const struct resource_call *call, const json_t *row, struct error *err)
 {
-    AUTO_JSON json_t *conversation = enter(call, CONVERSATION_MANAGE, err);
+    AUTO_CONVERSATION struct conversation *conversation = enter(call, CONVERSATION_MANAGE, err);
 
     if (!conversation)
         return -1;
@@ -141,12 +140,11 @@ static int remove_one(const struct resource_call *call, const json_t *row, struc
 /* Not through enter(): the account must stop working even if the caller has lost access since. */
 static int removed(const struct resource_call *call, struct error *err)
 {
-    AUTO_JSON json_t *conversation = NULL;
+    AUTO_CONVERSATION struct conversation *conversation = NULL;
     int found = conversation_load(call->db, call->caller->workspace,
                                   doc_text(call->params, "conversation"), &conversation, err);
 
-    return found <= 0 ? found
-                      : secret_inject_apply(call->service, doc_int(conversation, "serial"), err);
+    return found <= 0 ? found : secret_inject_apply(call->service, conversation->serial, err);
 }
 
 static char *name_target(const struct resource_call *call)

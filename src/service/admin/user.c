@@ -6,11 +6,11 @@
 #include "alcove/service/core/audit.h"
 #include "alcove/service/interactive/terminal.h"
 #include "alcove/service/lifecycle/conversation_admin.h"
-#include "alcove/service/lifecycle/secret_inject.h"
 #include "alcove/service/runs/run.h"
 #include "alcove/service/slots/slot.h"
 #include "alcove/service/storage/garbage.h"
 #include "service/lifecycle/lifecycle.h"
+#include "service/lifecycle/secret_inject.h"
 
 /*
  * What was given out for the user ?2 of the workspace ?1, and so outlasts their own keys. In their

@@ -30,18 +30,18 @@ const struct field skill_available_whole_fields[] = {
 };
 
 /* The turn that a run would be charged to now, if that is open. */
-static int find_turn(struct db *db, const struct caller *caller, const json_t *conversation,
-                     int64_t *turn, struct error *err)
+static int find_turn(struct db *db, const struct caller *caller,
+                     const struct conversation *conversation, int64_t *turn, struct error *err)
 {
     return db_int(db, turn, err,
                   "SELECT serial FROM turns INDEXED BY open_turns WHERE conversation = ?1 AND open"
                   " AND ?2 IN ('', id) ORDER BY used_at DESC, serial DESC LIMIT 1",
-                  doc_int(conversation, "serial"), caller->turn);
+                  conversation_serial(conversation), caller->turn);
 }
 
 int skill_available_view(struct service *service, const struct caller *caller,
-                         const json_t *conversation, const char *agent, struct skill_set_view *view,
-                         struct error *err)
+                         const struct conversation *conversation, const char *agent,
+                         struct skill_set_view *view, struct error *err)
 {
     struct run_permission_question question = {.agent.id = agent};
     AUTO_RUN_PERMISSION struct run_permission permit = {0};

@@ -23,10 +23,11 @@ static int must_stay(struct service *service, struct db *db, int64_t conversatio
                   conversation, turn, images[0], images[1]);
 }
 
-int skill_set_choice_make(struct service *service, struct db *db, const json_t *conversation,
-                          int64_t turn, const json_t *config, int64_t *image, struct error *err)
+int skill_set_choice_make(struct service *service, struct db *db,
+                          const struct conversation *conversation, int64_t turn,
+                          const json_t *config, int64_t *image, struct error *err)
 {
-    int64_t serial = doc_int(conversation, "serial"), present;
+    int64_t serial = conversation_serial(conversation), present;
     AUTO_JSON json_t *row = NULL;
     int stays;
 
@@ -54,13 +55,13 @@ int skill_set_choice_make(struct service *service, struct db *db, const json_t *
     return stays;
 }
 
-int skill_set_choice_record(struct db *tx, const json_t *conversation, int64_t turn, int64_t image,
-                            struct error *err)
+int skill_set_choice_record(struct db *tx, const struct conversation *conversation, int64_t turn,
+                            int64_t image, struct error *err)
 {
     int moved = db_exec(tx, err,
                         "UPDATE conversations SET skill_image = ?1"
                         " WHERE serial = ?2 AND skill_image IS NOT ?1",
-                        image, doc_int(conversation, "serial"));
+                        image, conversation_serial(conversation));
 
     if (moved < 0 || !turn)
         return moved;

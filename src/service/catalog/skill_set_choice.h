@@ -3,13 +3,15 @@
 
 #include "alcove/base/error.h"
 #include "alcove/service/core/service.h"
+#include "alcove/service/tenancy/conversation.h"
 
 /*
  * The image for a run in this turn, which may be 0. `conversation` is its row, or NULL for a
  * one-shot.
  */
-int skill_set_choice_make(struct service *service, struct db *db, const json_t *conversation,
-                          int64_t turn, const json_t *config, int64_t *image, struct error *err);
+int skill_set_choice_make(struct service *service, struct db *db,
+                          const struct conversation *conversation, int64_t turn,
+                          const json_t *config, int64_t *image, struct error *err);
 /* In the transaction that admits that run. */
-int skill_set_choice_record(struct db *tx, const json_t *conversation, int64_t turn, int64_t image,
-                            struct error *err);
+int skill_set_choice_record(struct db *tx, const struct conversation *conversation, int64_t turn,
+                            int64_t image, struct error *err);

@@ -59,7 +59,7 @@ static int check_new(struct making *making, struct db *db, struct error *err)
     return error_set(err, ERROR_CONFLICT, REPEATED, "it was made already");
 }
 
-static int choose_config(const struct making *making, struct db *tx, const json_t *row,
+static int choose_config(const struct making *making, struct db *tx, const struct conversation *row,
                          struct error *err)
 {
     struct run_permission_question question = conversation_question(row);
@@ -79,7 +79,8 @@ static int insert(void *data, struct db *tx, struct error *err)
 {
     struct making *making = data;
     const struct e2b_create_params *order = making->order;
-    AUTO_JSON json_t *plain = json_pack("{s:O}", "env", order->env), *sealed = NULL, *row = NULL;
+    AUTO_JSON json_t *plain = json_pack("{s:O}", "env", order->env), *sealed = NULL;
+    AUTO_CONVERSATION struct conversation *row = NULL;
     AUTO_JSON json_t *terms =
         json_pack("{s:s, s:O}", "template", order->template, "network", order->narrowing);
 
@@ -92,10 +93,10 @@ static int insert(void *data, struct db *tx, struct error *err)
                 "INSERT INTO rentals (conversation, id, template, ends_at, timeout_ms, on_timeout,"
                 " auto_resume, public, metadata, narrowing, idempotency_key, request_hash,"
                 " document) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                doc_int(row, "serial"), making->id, order->template,
-                clock_wall_ms() + START_GRACE_MS, order->timeout_ms, order->on_timeout,
-                order->auto_resume, order->public, order->metadata, order->narrowing,
-                db_nonempty(making->key), db_nonempty(making->request), sealed) < 0)
+                row->serial, making->id, order->template, clock_wall_ms() + START_GRACE_MS,
+                order->timeout_ms, order->on_timeout, order->auto_resume, order->public,
+                order->metadata, order->narrowing, db_nonempty(making->key),
+                db_nonempty(making->request), sealed) < 0)
         return -1;
     return audit_change(tx, making->caller, "conversation.rent", making->id, terms, err);
 }
@@ -107,8 +108,8 @@ static int insert_alone(struct making *making, struct error *err)
     return !tx || insert(making, tx, err) < 0 ? -1 : db_commit(tx, DB_FAST, err);
 }
 
-static int insert_copy(struct making *making, const json_t *source, const char *snapshot,
-                       struct error *err)
+static int insert_copy(struct making *making, const struct conversation *source,
+                       const char *snapshot, struct error *err)
 {
     struct snapshot_branch branch = {making->id, snapshot, insert, making};
 
@@ -119,7 +120,8 @@ static int insert_by_template(struct making *making, struct error *err)
 {
     struct service *service = making->service;
     const char *template = making->order->template;
-    AUTO_JSON json_t *config = NULL, *mould = NULL;
+    AUTO_JSON json_t *config = NULL;
+    AUTO_CONVERSATION struct conversation *mould = NULL;
     int result;
 
     if (!making->order->by_default &&
@@ -133,20 +135,20 @@ static int insert_by_template(struct making *making, struct error *err)
         return result;
     }
     mould = e2b_snapshot_find(service->db, making->caller, template, err);
-    return mould ? insert_copy(making, mould, doc_text(mould, "id"), err) : -1;
+    return mould ? insert_copy(making, mould, mould->id, err) : -1;
 }
 
-static json_t *start(const struct making *making, struct error *err)
+static struct e2b_sandbox *start(const struct making *making, struct error *err)
 {
     struct service *service = making->service;
-    AUTO_JSON json_t *rental = e2b_sandbox_load(service->db, making->id, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = e2b_sandbox_load(service->db, making->id, err);
     AUTO_LEASE struct lease lease = {0};
     struct error undoing;
-    json_t *started;
+    struct e2b_sandbox *started;
 
     if (!rental)
         return NULL;
-    if (lease_files(service, making->caller, rental, &lease, err) == 0 &&
+    if (lease_files(service, making->caller, &rental->conversation, &lease, err) == 0 &&
         e2b_sandbox_set_timeout(service, rental, making->order->timeout_ms, err) == 0 &&
         (started = e2b_sandbox_load(service->db, making->id, err)))
         return started;
@@ -156,8 +158,8 @@ static json_t *start(const struct making *making, struct error *err)
     return NULL;
 }
 
-json_t *e2b_create_sandbox(struct service *service, const struct caller *caller,
-                           const struct e2b_create_params *order, struct error *err)
+struct e2b_sandbox *e2b_create_sandbox(struct service *service, const struct caller *caller,
+                                       const struct e2b_create_params *order, struct error *err)
 {
     struct making making = {.service = service, .caller = caller, .order = order};
 
@@ -170,29 +172,32 @@ json_t *e2b_create_sandbox(struct service *service, const struct caller *caller,
                                            : NULL;
 }
 
-json_t *e2b_create_fork(struct service *service, const struct caller *caller, const json_t *parent,
-                        int64_t timeout_ms, struct error *err)
+struct e2b_sandbox *e2b_create_fork(struct service *service, const struct caller *caller,
+                                    const struct e2b_sandbox *parent, int64_t timeout_ms,
+                                    struct error *err)
 {
     AUTO_JSON json_t *env = e2b_sandbox_env(service, parent, err);
-    struct e2b_create_params order = {.template = doc_text(parent, "template"),
+    struct e2b_create_params order = {.template = parent->template,
                                       .timeout_ms = timeout_ms,
-                                      .on_timeout = doc_text(parent, "on_timeout"),
-                                      .auto_resume = doc_bool(parent, "auto_resume"),
-                                      .public = doc_bool(parent, "public"),
-                                      .metadata = doc_get(parent, "metadata"),
+                                      .on_timeout = parent->on_timeout,
+                                      .auto_resume = parent->auto_resume,
+                                      .public = parent->public,
+                                      .metadata = parent->metadata,
                                       .env = env,
-                                      .narrowing = doc_get(parent, "narrowing")};
+                                      .narrowing = parent->network};
     struct making making = {.service = service, .caller = caller, .order = &order};
 
     id_new(making.id);
-    return !env || insert_copy(&making, parent, NULL, err) < 0 ? NULL : start(&making, err);
+    return !env || insert_copy(&making, &parent->conversation, NULL, err) < 0 ? NULL
+                                                                              : start(&making, err);
 }
 
-json_t *e2b_sandbox_env(struct service *service, const json_t *rental, struct error *err)
+json_t *e2b_sandbox_env(struct service *service, const struct e2b_sandbox *rental,
+                        struct error *err)
 {
-    AUTO_JSON json_t *document = json_deep_copy(doc_get(rental, "document"));
+    AUTO_JSON json_t *document = json_deep_copy(rental->document);
 
-    if (vault_unseal(service->vault, document_fields, OWNER(doc_text(rental, "id")), document,
+    if (vault_unseal(service->vault, document_fields, OWNER(rental->conversation.id), document,
                      err) < 0)
         return NULL;
     return doc_get(document, "env") ? json_incref(doc_get(document, "env")) : json_object();

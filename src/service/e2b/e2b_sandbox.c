@@ -2,6 +2,7 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
+#include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/egress/egress_override.h"
 #include "alcove/service/core/audit.h"
@@ -18,7 +19,10 @@
 /* ?1 is the time. */
 #define CURRENT                                                                               \
     "SELECT c.*, r.template, r.paused, r.ends_at, r.timeout_ms, r.on_timeout, r.auto_resume," \
-    " r.public, r.metadata, r.narrowing, r.document, s.settings"                              \
+    " r.public, r.metadata, r.narrowing, r.document,"                                         \
+    " s.settings ->> '$.resources.cpu_cores' AS cpu_cores,"                                   \
+    " s.settings ->> '$.resources.memory_mb' AS memory_mb,"                                   \
+    " s.settings ->> '$.resources.disk_mb' AS disk_mb"                                        \
     " FROM rentals r JOIN conversations c ON c.serial = r.conversation"                       \
     " LEFT JOIN sandboxes s ON s.conversation = c.serial"                                     \
     " WHERE (r.paused OR r.on_timeout <> 'end' OR r.ends_at > ?1)"
@@ -30,28 +34,63 @@
             "  EXCEPT SELECT key, value FROM json_each(r.metadata))"                          \
             " AND (?11 IS NULL OR c.origin <> 'person' OR c.user = ?11)"
 
+#define COLUMN(name, kind, ...) FIELD_COLUMN(e2b_sandbox, name, kind, __VA_ARGS__)
+
+static const struct field columns[] = {
+    COLUMN(template, ID),
+    COLUMN(ends_at, TIME),
+    COLUMN(on_timeout, STRING),
+    COLUMN(timeout_ms, INT),
+    COLUMN(paused, BOOL),
+    COLUMN(auto_resume, BOOL),
+    COLUMN(public, BOOL),
+    COLUMN(metadata, MAP),
+    FIELD("narrowing", MAP, "", FIELD_IN(e2b_sandbox, network)),
+    COLUMN(document, MAP),
+    COLUMN(cpu_cores, NUMBER, .flags = FIELD_NULLABLE),
+    COLUMN(memory_mb, NUMBER, .flags = FIELD_NULLABLE),
+    COLUMN(disk_mb, NUMBER, .flags = FIELD_NULLABLE),
+    FIELD_END,
+};
+
+int e2b_sandbox_bind(json_t *row, struct e2b_sandbox *e2b, struct error *err)
+{
+    *e2b = (struct e2b_sandbox){0};
+    return conversation_bind(row, &e2b->conversation, err) < 0 ? -1
+                                                               : field_bind(columns, row, e2b, err);
+}
+
+void e2b_sandbox_free(struct e2b_sandbox *e2b)
+{
+    if (e2b)
+        json_decref(e2b->conversation.row);
+    free(e2b);
+}
+
 int e2b_sandbox_not_found(const char *id, struct error *err)
 {
     return error_set(err, ERROR_NOT_FOUND, E2B_SANDBOX_NOT_FOUND,
                      "The sandbox %.100s was not found", id);
 }
 
-json_t *e2b_sandbox_load(struct db *db, const char *id, struct error *err)
+struct e2b_sandbox *e2b_sandbox_load(struct db *db, const char *id, struct error *err)
 {
+    AUTO_E2B_SANDBOX struct e2b_sandbox *e2b = NEW(struct e2b_sandbox);
     json_t *row = NULL;
 
     if (db_row(db, &row, err, CURRENT " AND r.id = ?2", clock_wall_ms(), id) == 0)
         e2b_sandbox_not_found(id, err);
-    return row;
+    return row && e2b_sandbox_bind(row, e2b, err) == 0 ? TAKE(e2b) : NULL;
 }
 
-json_t *e2b_sandbox_find(struct db *db, const struct caller *caller, const char *id,
-                         struct error *err)
+struct e2b_sandbox *e2b_sandbox_find(struct db *db, const struct caller *caller, const char *id,
+                                     struct error *err)
 {
-    AUTO_JSON json_t *row = e2b_sandbox_load(db, id, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *row = e2b_sandbox_load(db, id, err);
 
-    if (row && (!text_equal(doc_text(row, "workspace"), caller->workspace) ||
-                conversation_check_access(caller, row, CONVERSATION_MANAGE, err) < 0)) {
+    if (row &&
+        (!text_equal(row->conversation.workspace, caller->workspace) ||
+         conversation_check_access(caller, &row->conversation, CONVERSATION_MANAGE, err) < 0)) {
         e2b_sandbox_not_found(id, err);
         return NULL;
     }
@@ -69,14 +108,12 @@ int e2b_sandbox_check_current(struct db *db, int64_t conversation, struct error 
 int e2b_sandbox_check_permit(struct service *service, const struct caller *caller, const char *id,
                              struct error *err)
 {
-    AUTO_JSON json_t *row = e2b_sandbox_load(service->db, id, err);
-    struct run_permission_question question = conversation_question(row);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *e2b = e2b_sandbox_load(service->db, id, err);
     AUTO_RUN_PERMISSION struct run_permission permit = {0};
 
-    question.any_channel = !*caller->channel;
-    if (!row || run_permission_ask(service, service->db, caller, &question, &permit, err) < 0)
-        return -1;
-    return run_permission_enforce(&permit, err);
+    return e2b ? conversation_check_permission(service, service->db, caller, &e2b->conversation,
+                                               !*caller->channel, &permit, err)
+               : -1;
 }
 
 json_t *e2b_sandbox_list(struct db *db, const struct caller *caller,
@@ -94,13 +131,13 @@ json_t *e2b_sandbox_list(struct db *db, const struct caller *caller,
                    filter->after, filter->most, conversation_named_owner(caller));
 }
 
-static struct sandbox_slot *ref_slot(struct service *service, const json_t *rental)
+static struct sandbox_slot *ref_slot(struct service *service, const struct e2b_sandbox *rental)
 {
-    return slot_ref(service, doc_text(rental, "workspace"), doc_int(rental, "serial"));
+    return slot_ref(service, rental->conversation.workspace, rental->conversation.serial);
 }
 
-int e2b_sandbox_set_timeout(struct service *service, const json_t *rental, int64_t timeout_ms,
-                            struct error *err)
+int e2b_sandbox_set_timeout(struct service *service, const struct e2b_sandbox *rental,
+                            int64_t timeout_ms, struct error *err)
 {
     AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, rental);
     SLOT_LOCK(slot);
@@ -111,13 +148,14 @@ int e2b_sandbox_set_timeout(struct service *service, const json_t *rental, int64
                           now + timeout_ms, slot_conversation(slot), now);
 
     if (changed == 0)
-        return e2b_sandbox_not_found(doc_text(rental, "id"), err);
+        return e2b_sandbox_not_found(rental->conversation.id, err);
     return changed < 0 ? -1 : e2b_terms_apply(slot, false, err);
 }
 
 /* Gives 0 if it is paused already, or does not end by `due_by`. */
-static int pause_if_due(struct service *service, const struct caller *caller, const json_t *rental,
-                        bool keep_memory, int64_t due_by, struct error *err)
+static int pause_if_due(struct service *service, const struct caller *caller,
+                        const struct e2b_sandbox *rental, bool keep_memory, int64_t due_by,
+                        struct error *err)
 {
     AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, rental);
     SLOT_LOCK(slot);
@@ -129,14 +167,14 @@ static int pause_if_due(struct service *service, const struct caller *caller, co
     if (changed <= 0)
         return changed;
     slot_keep_until(slot, 0);
-    return slot_control_rest(slot, caller, doc_text(rental, "id"), INTERFACE,
+    return slot_control_rest(slot, caller, rental->conversation.id, INTERFACE,
                              keep_memory ? SLOT_CONTROL_PAUSE : SLOT_CONTROL_STOP, err) < 0
                ? -1
                : 1;
 }
 
-int e2b_sandbox_pause(struct service *service, const struct caller *caller, const json_t *rental,
-                      bool keep_memory, struct error *err)
+int e2b_sandbox_pause(struct service *service, const struct caller *caller,
+                      const struct e2b_sandbox *rental, bool keep_memory, struct error *err)
 {
     int paused = pause_if_due(service, caller, rental, keep_memory, CLOCK_NEVER, err);
 
@@ -145,7 +183,7 @@ int e2b_sandbox_pause(struct service *service, const struct caller *caller, cons
     return paused < 0 ? -1 : 0;
 }
 
-static int reopen(struct sandbox_slot *slot, const json_t *rental, int64_t timeout_ms,
+static int reopen(struct sandbox_slot *slot, const struct e2b_sandbox *rental, int64_t timeout_ms,
                   struct error *err)
 {
     SLOT_LOCK(slot);
@@ -157,61 +195,62 @@ static int reopen(struct sandbox_slot *slot, const json_t *rental, int64_t timeo
                           now + timeout_ms, slot_conversation(slot), now);
 
     if (changed == 0)
-        return e2b_sandbox_not_found(doc_text(rental, "id"), err);
+        return e2b_sandbox_not_found(rental->conversation.id, err);
     return changed < 0 || lifecycle_resume(slot, err) < 0 ? -1 : e2b_terms_apply(slot, false, err);
 }
 
-static int end_processes(struct service *service, const struct caller *caller, const json_t *rental,
-                         struct error *err)
+static int end_processes(struct service *service, const struct caller *caller,
+                         const struct e2b_sandbox *rental, struct error *err)
 {
     AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, rental);
     SLOT_LOCK(slot);
 
-    return slot_control_rest(slot, caller, doc_text(rental, "id"), INTERFACE, SLOT_CONTROL_STOP,
+    return slot_control_rest(slot, caller, rental->conversation.id, INTERFACE, SLOT_CONTROL_STOP,
                              err);
 }
 
 /* The sandbox first: one that can't start stays paused, and so isn't deleted at its deadline. */
-int e2b_sandbox_resume(struct service *service, const struct caller *caller, const json_t *rental,
-                       int64_t timeout_ms, bool keep_memory, struct error *err)
+int e2b_sandbox_resume(struct service *service, const struct caller *caller,
+                       const struct e2b_sandbox *rental, int64_t timeout_ms, bool keep_memory,
+                       struct error *err)
 {
     AUTO_LEASE struct lease lease = {0};
 
-    if ((!keep_memory && doc_bool(rental, "paused") &&
-         end_processes(service, caller, rental, err) < 0) ||
-        lease_files(service, caller, rental, &lease, err) < 0)
+    if ((!keep_memory && rental->paused && end_processes(service, caller, rental, err) < 0) ||
+        lease_files(service, caller, &rental->conversation, &lease, err) < 0)
         return -1;
     return reopen(lease.slot, rental, timeout_ms, err);
 }
 
-int e2b_sandbox_use(struct service *service, const struct caller *caller, const json_t *rental,
-                    struct error *err)
+int e2b_sandbox_use(struct service *service, const struct caller *caller,
+                    const struct e2b_sandbox *rental, struct error *err)
 {
-    if (!doc_bool(rental, "paused"))
+    if (!rental->paused)
         return 0;
-    if (doc_bool(rental, "auto_resume"))
-        return e2b_sandbox_resume(service, caller, rental, doc_int(rental, "timeout_ms"), true,
-                                  err);
+    if (rental->auto_resume)
+        return e2b_sandbox_resume(service, caller, rental, rental->timeout_ms, true, err);
     return error_set(err, ERROR_NOT_FOUND, E2B_SANDBOX_NOT_FOUND,
                      "The sandbox %s was not found running: it is paused, so connect to it first",
-                     doc_text(rental, "id"));
+                     rental->conversation.id);
 }
 
 static int store_narrowing(struct service *service, const struct caller *caller,
-                           const json_t *rental, const json_t *narrowing, struct error *err)
+                           const struct e2b_sandbox *rental, const json_t *narrowing,
+                           struct error *err)
 {
     AUTO_TX struct db *tx = db_begin(service->db, err);
 
     if (!tx ||
         db_exec(tx, err, "UPDATE rentals SET narrowing = ? WHERE conversation = ?", narrowing,
-                doc_int(rental, "serial")) < 0 ||
-        audit_change(tx, caller, "conversation.narrow", doc_text(rental, "id"), narrowing, err) < 0)
+                rental->conversation.serial) < 0 ||
+        audit_change(tx, caller, "conversation.narrow", rental->conversation.id, narrowing, err) <
+            0)
         return -1;
     return db_commit(tx, DB_DURABLE, err);
 }
 
-int e2b_sandbox_narrow(struct service *service, const struct caller *caller, const json_t *rental,
-                       const json_t *narrowing, struct error *err)
+int e2b_sandbox_narrow(struct service *service, const struct caller *caller,
+                       const struct e2b_sandbox *rental, const json_t *narrowing, struct error *err)
 {
     AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, rental);
     SLOT_LOCK(slot);
@@ -221,11 +260,11 @@ int e2b_sandbox_narrow(struct service *service, const struct caller *caller, con
     return e2b_terms_reconcile(slot, err);
 }
 
-int e2b_sandbox_end(struct service *service, const struct caller *caller, const json_t *rental,
-                    struct error *err)
+int e2b_sandbox_end(struct service *service, const struct caller *caller,
+                    const struct e2b_sandbox *rental, struct error *err)
 {
     struct resource_call call = {
-        .service = service, .db = service->db, .caller = caller, .id = doc_text(rental, "id")};
+        .service = service, .db = service->db, .caller = caller, .id = rental->conversation.id};
     int result = resource_delete(&conversation_resource, call, err);
 
     wakeup_one(service, SERVICE_E2B, 0);
@@ -236,19 +275,22 @@ static int time_out(struct service *service, const json_t *row, struct error *er
 {
     const char *action = doc_text(row, "on_timeout");
     struct caller daemon = {.role = ROLE_SYSTEM_ADMIN};
+    struct e2b_sandbox due = {.conversation = {.serial = doc_int(row, "conversation"),
+                                               .workspace = doc_text(row, "workspace"),
+                                               .id = doc_text(row, "id")}};
 
-    TEXT_COPY(daemon.workspace, doc_text(row, "workspace"));
+    TEXT_COPY(daemon.workspace, due.conversation.workspace);
     if (!text_equal(action, "end"))
-        return pause_if_due(service, &daemon, row, text_equal(action, "pause"), clock_wall_ms(),
+        return pause_if_due(service, &daemon, &due, text_equal(action, "pause"), clock_wall_ms(),
                             err);
-    return e2b_sandbox_end(service, &daemon, row, err) < 0 && err->kind >= ERROR_INTERNAL ? -1 : 0;
+    return e2b_sandbox_end(service, &daemon, &due, err) < 0 && err->kind >= ERROR_INTERNAL ? -1 : 0;
 }
 
 int e2b_sandbox_expire(struct service *service, int64_t *due_at, struct error *err)
 {
     AUTO_JSON json_t *rows =
         db_rows(service->db, err,
-                "SELECT c.serial, r.conversation, c.id, c.workspace, r.on_timeout, r.ends_at AS due"
+                "SELECT r.conversation, c.id, c.workspace, r.on_timeout, r.ends_at AS due"
                 " FROM rentals r JOIN conversations c ON c.serial = r.conversation"
                 " WHERE NOT paused ORDER BY ends_at LIMIT ?",
                 due_work_batch(service));

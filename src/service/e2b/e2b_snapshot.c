@@ -10,7 +10,7 @@
     " WHERE c.workspace = ?1"
 
 struct casting {
-    const json_t *rental;
+    const struct e2b_sandbox *rental;
     const char *id, *name;
 };
 
@@ -23,8 +23,8 @@ static int set(void *data, struct db *tx, struct error *err)
     if (db_int(tx, &serial, err,
                "INSERT INTO moulds SELECT serial, ?, ? FROM conversations"
                " WHERE workspace = ? AND id = ? RETURNING conversation",
-               casting->name, doc_text(casting->rental, "id"),
-               doc_text(casting->rental, "workspace"), casting->id) < 0 ||
+               casting->name, casting->rental->conversation.id,
+               casting->rental->conversation.workspace, casting->id) < 0 ||
         db_exec(tx, err,
                 "INSERT INTO snapshots (id, conversation, name, disk, image, archive, size,"
                 " delivered, created_at) SELECT ?, conversation, ?, disk, image, archive,"
@@ -34,20 +34,22 @@ static int set(void *data, struct db *tx, struct error *err)
     return sandbox_row_drop_files(tx, serial, err);
 }
 
-int e2b_snapshot_take(struct service *service, const struct caller *caller, const json_t *rental,
-                      const char *name, char id[ID_SIZE], struct error *err)
+int e2b_snapshot_take(struct service *service, const struct caller *caller,
+                      const struct e2b_sandbox *rental, const char *name, char id[ID_SIZE],
+                      struct error *err)
 {
     struct casting casting = {rental, id, name};
 
     id_new(id);
-    return snapshot_branch(service, caller, rental,
+    return snapshot_branch(service, caller, &rental->conversation,
                            &(struct snapshot_branch){id, NULL, set, &casting}, err);
 }
 
-json_t *e2b_snapshot_find(struct db *db, const struct caller *caller, const char *id,
-                          struct error *err)
+struct conversation *e2b_snapshot_find(struct db *db, const struct caller *caller, const char *id,
+                                       struct error *err)
 {
-    AUTO_JSON json_t *row = NULL;
+    AUTO_CONVERSATION struct conversation *snapshot = NULL;
+    json_t *row = NULL;
     int found = db_row(db, &row, err, ROWS " AND c.id = ?2", caller->workspace, id);
 
     if (found == 0)
@@ -55,8 +57,9 @@ json_t *e2b_snapshot_find(struct db *db, const struct caller *caller, const char
                        ROWS " AND m.name = ?2 AND (c.user = ?3 OR c.user IS NULL)"
                             " ORDER BY c.user IS NULL, c.serial DESC LIMIT 1",
                        caller->workspace, id, caller->user);
-    if (found > 0 && conversation_check_access(caller, row, CONVERSATION_MANAGE, err) == 0)
-        return TAKE(row);
+    found = conversation_from_row(found, row, &snapshot, err);
+    if (found > 0 && conversation_check_access(caller, snapshot, CONVERSATION_MANAGE, err) == 0)
+        return TAKE(snapshot);
     if (found >= 0)
         error_fill(err, ERROR_NOT_FOUND, "template_not_found",
                    "the template \"%s\" was not found: it must be a configuration or a snapshot",
@@ -81,9 +84,9 @@ json_t *e2b_snapshot_list(struct db *db, const struct caller *caller, const char
 int e2b_snapshot_delete(struct service *service, const struct caller *caller, const char *id,
                         struct error *err)
 {
-    AUTO_JSON json_t *row = e2b_snapshot_find(service->db, caller, id, err);
+    AUTO_CONVERSATION struct conversation *row = e2b_snapshot_find(service->db, caller, id, err);
     struct resource_call call = {
-        .service = service, .db = service->db, .caller = caller, .id = doc_text(row, "id")};
+        .service = service, .db = service->db, .caller = caller, .id = row ? row->id : NULL};
 
     return row ? resource_delete(&conversation_resource, call, err) : -1;
 }

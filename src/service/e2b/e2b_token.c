@@ -24,10 +24,10 @@ void e2b_token_format(const struct service *service, const char *id, enum e2b_to
                      token + ID_LENGTH);
 }
 
-int e2b_token_issue(struct service *service, const struct caller *caller, const json_t *rental,
-                    char id[ID_SIZE], struct error *err)
+int e2b_token_issue(struct service *service, const struct caller *caller,
+                    const struct e2b_sandbox *rental, char id[ID_SIZE], struct error *err)
 {
-    int64_t serial = doc_int(rental, "serial");
+    int64_t serial = rental->conversation.serial;
     AUTO_TX struct db *tx = db_begin(service->db, err);
     AUTO_JSON json_t *row = NULL;
     int found;
@@ -60,28 +60,28 @@ int e2b_token_refuse(struct error *err)
                      "the token or signature is not this sandbox's, or its key was revoked");
 }
 
-static int admit(struct db *db, const char *id, const json_t *rental, struct caller *caller,
-                 struct error *err)
+static int admit(struct db *db, const char *id, const struct e2b_sandbox *rental,
+                 struct caller *caller, struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
     struct caller holder = {0};
     int found = db_row(db, &row, err,
                        "SELECT p.key, p.user, p.channel, k.role, " CALLER_REMOVALS " FROM passes p"
                        " JOIN keys k ON k.id = p.key WHERE p.id = ? AND p.rental = ?",
-                       id, doc_int(rental, "serial"));
+                       id, rental->conversation.serial);
 
     if (found <= 0)
         return found < 0 ? -1 : e2b_token_refuse(err);
     holder.role = caller_role_named(doc_text(row, "role"));
     holder.removals = doc_int(row, "removals");
     TEXT_COPY(holder.key, doc_text(row, "key"));
-    TEXT_COPY(holder.workspace, doc_text(rental, "workspace"));
+    TEXT_COPY(holder.workspace, rental->conversation.workspace);
     TEXT_COPY(holder.user, doc_text(row, "user"));
     TEXT_COPY(holder.channel, doc_text(row, "channel"));
     /* Whoever was given a pass had been let in. */
-    TEXT_COPY(holder.owner, doc_text(rental, "user") ? doc_text(rental, "user") : "");
+    TEXT_COPY(holder.owner, rental->conversation.user ? rental->conversation.user : "");
     if (key_confirm(db, &holder, err) < 0 ||
-        conversation_check_access(&holder, rental, CONVERSATION_MANAGE, err) < 0)
+        conversation_check_access(&holder, &rental->conversation, CONVERSATION_MANAGE, err) < 0)
         return -1;
     *caller = holder;
     return 0;
@@ -90,7 +90,7 @@ static int admit(struct db *db, const char *id, const json_t *rental, struct cal
 int e2b_token_check(struct service *service, const char *rental, enum e2b_token_kind kind,
                     const char *token, struct caller *caller, struct error *err)
 {
-    AUTO_JSON json_t *row = e2b_sandbox_load(service->db, rental, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *row = e2b_sandbox_load(service->db, rental, err);
     char id[ID_SIZE] = "", expected[E2B_TOKEN_SIZE];
 
     if (!row)
@@ -107,25 +107,25 @@ int e2b_token_check(struct service *service, const char *rental, enum e2b_token_
 int e2b_token_reach_port(struct service *service, const char *label, uint16_t port,
                          const char *token, struct e2b_token_entry *entry, struct error *err)
 {
-    AUTO_JSON json_t *rental = e2b_sandbox_load(service->db, label, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = e2b_sandbox_load(service->db, label, err);
     struct caller caller = {0};
     bool is_open;
 
     if (!rental || port == PORT_CONNECTION_DESKTOP)
         return rental || err->kind == ERROR_NOT_FOUND ? 0 : -1;
     /* Those who shared it once, or have been removed, still know its id. */
-    is_open = doc_bool(rental, "public") && !doc_int(rental, "times_unshared");
+    is_open = rental->public && !rental->conversation.times_unshared;
     if (!is_open && e2b_token_check(service, label, E2B_TOKEN_TRAFFIC, token, &caller, err) < 0)
         return err->kind == ERROR_UNAUTHENTICATED
                    ? error_set(err, ERROR_FORBIDDEN, "invalid_token",
                                "send this sandbox's token in the header E2B-Traffic-Access-Token")
                    : -1;
     /* A stranger's request must not thaw what may no longer run. */
-    TEXT_COPY(caller.workspace, doc_text(rental, "workspace"));
-    if (doc_bool(rental, "paused") && e2b_sandbox_check_permit(service, &caller, label, err) < 0)
+    TEXT_COPY(caller.workspace, rental->conversation.workspace);
+    if (rental->paused && e2b_sandbox_check_permit(service, &caller, label, err) < 0)
         return -1;
-    *entry =
-        (struct e2b_token_entry){doc_int(rental, "serial"), doc_int(rental, "times_unshared"), ""};
+    *entry = (struct e2b_token_entry){rental->conversation.serial,
+                                      rental->conversation.times_unshared, ""};
     TEXT_COPY(entry->token, is_open ? "" : token);
     return e2b_sandbox_use(service, &caller, rental, err) < 0 ? -1 : 1;
 }

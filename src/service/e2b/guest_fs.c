@@ -9,7 +9,7 @@
 #include "alcove/base/text.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/e2b/e2b_sandbox.h"
-#include "service/files/searched_copy.h"
+#include "alcove/service/files/searched_copy.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "service/slots/durable.h"
 
@@ -111,7 +111,7 @@ static int record(struct guest_fs *filer, const struct guest_fs_call *call, cons
                         !refusal && text_equal(call->action, "move") ? call->argument : NULL,
                         "signed_url", call->for_anyone ? json_true() : NULL));
     struct audit_file file = {.caller = call->caller,
-                              .conversation = doc_text(call->conversation, "id"),
+                              .conversation = call->conversation->id,
                               .interface = "e2b",
                               .action = deed->audited_as,
                               .target = path,
@@ -133,8 +133,7 @@ static int check_switches(struct guest_fs *filer, const struct guest_fs_call *ca
                           struct error *err)
 {
     if (!deed_of(call)->changes ||
-        e2b_sandbox_check_permit(call->service, call->caller, doc_text(call->conversation, "id"),
-                                 err) == 0)
+        e2b_sandbox_check_permit(call->service, call->caller, call->conversation->id, err) == 0)
         return 0;
     if (err->kind == ERROR_FORBIDDEN)
         record(filer, call, err->code, &(struct error){0});

@@ -92,9 +92,8 @@ int watcher_start(const struct guest_fs_call *call, bool entries, char id[ID_SIZ
     guest_fs_rest(filer);
     watcher_sweep(call->service);
     watcher = NEW(struct watcher);
-    *watcher = (struct watcher){.conversation = doc_int(call->conversation, "serial"),
-                                .entries = entries,
-                                .filer = TAKE(filer)};
+    *watcher = (struct watcher){
+        .conversation = call->conversation->serial, .entries = entries, .filer = TAKE(filer)};
     id_new(id);
     TEXT_COPY(watcher->id, id);
     if (enlist(call->service->watchers, watcher, err) == 0)

@@ -6,7 +6,6 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/execution/operation.h"
-#include "alcove/service/lifecycle/protect.h"
 #include "alcove/service/runs/console.h"
 #include "alcove/service/tenancy/conversation.h"
 
@@ -115,15 +114,15 @@ void approval_classify(const struct run *run, const struct run_plan *plan,
 }
 
 /* With no owner, any back end. */
-static bool speaks_for_owner(const struct caller *caller, const json_t *conversation)
+static bool speaks_for_owner(const struct caller *caller, const struct conversation *conversation)
 {
-    const char *owner = doc_text(conversation, "user");
+    const char *owner = conversation->user;
 
     return owner ? text_equal(owner, caller->user) : !conversation_is_personal(caller);
 }
 
 int approval_check_shell(const json_t *config, const struct caller *caller,
-                         const json_t *conversation, struct error *err)
+                         const struct conversation *conversation, struct error *err)
 {
     if (text_equal(doc_text(config, "approval"), "never") || speaks_for_owner(caller, conversation))
         return 0;
@@ -243,7 +242,7 @@ enum run_status approval_await(struct run *run)
 
 /* Its owner; in a shared one also the person whose run it is. With no owner, any back end. */
 static int check_decider(const struct run *run, const struct caller *caller,
-                         const json_t *conversation, struct error *err)
+                         const struct conversation *conversation, struct error *err)
 {
     if (speaks_for_owner(caller, conversation))
         return 0;
@@ -267,8 +266,8 @@ static int take_decision(struct run *run, const char *decision, const char *by, 
     return 0;
 }
 
-int approval_decide(struct run *run, const struct caller *caller, const json_t *conversation,
-                    bool approve, struct error *err)
+int approval_decide(struct run *run, const struct caller *caller,
+                    const struct conversation *conversation, bool approve, struct error *err)
 {
     AUTO_FREE char *by =
         *caller->user ? mem_strdup(caller->user) : mem_printf("key:%s", caller->key);

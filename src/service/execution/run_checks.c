@@ -9,12 +9,12 @@
 #include "alcove/service/execution/run_store.h"
 #include "alcove/service/execution/turn.h"
 #include "alcove/service/lifecycle/protect.h"
-#include "alcove/service/lifecycle/secret_inject.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "alcove/service/tenancy/key.h"
 #include "alcove/service/tenancy/toolset.h"
 #include "service/core/wakeup.h"
 #include "service/execution/run_skill.h"
+#include "service/lifecycle/secret_inject.h"
 #include "service/secrets/secret_set.h"
 #include <string.h>
 
@@ -59,13 +59,15 @@ static void admission_release(struct admission *admission)
 static struct audit_command describe(const struct admission *admission, const char *run)
 {
     const struct run_request *order = admission->order;
-    const json_t *named = order->conversation ? admission->job->conversation : order->body;
+    const struct conversation *conversation = admission->job->conversation;
 
     return (struct audit_command){.caller = order->caller,
                                   .conversation = order->conversation,
                                   .turn = order->caller->turn,
                                   .run = run,
-                                  .agent = doc_text(named, "agent"),
+                                  .agent = conversation          ? conversation->agent.id
+                                           : order->conversation ? NULL
+                                                                 : doc_text(order->body, "agent"),
                                   .config = doc_text(admission->permit.config, "id"),
                                   .interface = order->interface,
                                   .command = admission->command};
@@ -82,7 +84,7 @@ static int enter_conversation(struct admission *admission, struct db *tx, struct
         conversation_enter(tx, order->caller, order->conversation,
                            admission->is_approved ? CONVERSATION_READ : CONVERSATION_USE, err);
     if (job->conversation && !admission->is_approved)
-        job->run->conversation = doc_int(job->conversation, "serial");
+        job->run->conversation = job->conversation->serial;
     return job->conversation ? 0 : -1;
 }
 
@@ -92,8 +94,7 @@ static int check_sender(struct admission *admission, struct db *db, struct error
 
     if (key_confirm(db, &job->run->caller, err) < 0)
         return -1;
-    return doc_int(job->conversation, "serial") == job->run->conversation ? 0
-                                                                          : conversation_gone(err);
+    return job->conversation->serial == job->run->conversation ? 0 : conversation_gone(err);
 }
 
 static int join_same_key(struct admission *admission, struct db *tx, struct error *err)
@@ -348,7 +349,7 @@ static int admit(struct admission *admission, struct error *err)
         if (do_slow_step(admission, err) < 0)
             break;
         admission->slow_step = NO_SLOW_STEP;
-        json_decref(TAKE(job->conversation));
+        conversation_free(TAKE(job->conversation));
         json_decref(TAKE(job->config));
         json_decref(TAKE(admission->rules));
         run_permission_release(&admission->permit);
@@ -396,16 +397,16 @@ int run_checks_admit(struct run_job *job, const struct run_request *order,
 int run_checks_repeat(struct run_job *job, struct error *err)
 {
     const struct run *run = job->run;
-    AUTO_JSON json_t *before = TAKE(job->conversation);
+    AUTO_CONVERSATION struct conversation *before = TAKE(job->conversation);
     struct run_request order = {
-        .caller = &run->caller, .conversation = doc_text(before, "id"), .body = run->body};
+        .caller = &run->caller, .conversation = before->id, .body = run->body};
     AUTO_ADMISSION struct admission admission = {
         .service = run->service, .order = &order, .job = job, .is_approved = true};
 
     if (run_all(&admission, run->service->db, err) >= 0)
         return 0;
     /* Its end is recorded in the conversation that it was sent to. */
-    json_decref(job->conversation);
+    conversation_free(job->conversation);
     job->conversation = TAKE(before);
     return -1;
 }

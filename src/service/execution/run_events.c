@@ -6,7 +6,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/service/execution/run_show.h"
 #include "alcove/service/lifecycle/lease.h"
-#include "alcove/service/slots/activity.h"
+#include "service/slots/activity.h"
 
 /* Texts of up to CAPTURE_CHUNK each: more than can be on its way when a program ends. */
 #define MOST_SPILLED 128

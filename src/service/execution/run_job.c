@@ -13,11 +13,11 @@
 #include "alcove/service/execution/turn.h"
 #include "alcove/service/lifecycle/output_delivery.h"
 #include "alcove/service/lifecycle/protect.h"
-#include "alcove/service/lifecycle/secret_inject.h"
 #include "alcove/service/network/preview_address.h"
 #include "alcove/service/outputs/artifact.h"
 #include "alcove/service/runs/console.h"
 #include "service/execution/run_io.h"
+#include "service/lifecycle/secret_inject.h"
 #include "service/slots/durable.h"
 
 #define START_ATTEMPTS 3
@@ -35,7 +35,7 @@ void run_job_free(struct run_job *job)
     json_decref(job->config);
     json_decref(job->skill);
     free(job->sandbox_user);
-    json_decref(job->conversation);
+    conversation_free(job->conversation);
     run_unregister(job->run);
     run_unref(job->run);
     free(job);

@@ -137,10 +137,11 @@ json_t *turn_get(struct db *db, int64_t conversation, const char *id, struct err
     return row;
 }
 
-json_t *turn_put(struct service *service, const struct caller *caller, const json_t *of,
-                 const char *id, const json_t *input, bool *created, struct error *err)
+json_t *turn_put(struct service *service, const struct caller *caller,
+                 const struct conversation *of, const char *id, const json_t *input, bool *created,
+                 struct error *err)
 {
-    int64_t conversation = doc_int(of, "serial");
+    int64_t conversation = of->serial;
     AUTO_JSON json_t *old = NULL, *row = NULL;
     AUTO_TX struct db *tx = db_begin(service->db, err);
     const json_t *links = doc_get(input, "links");
@@ -204,18 +205,18 @@ static void wind_up(struct sandbox_slot *slot, int64_t turn)
 }
 
 /* Ending it opens the network, so in a shared conversation a guest lifts only their own mark. */
-static int check_ender(const struct caller *caller, const json_t *of, const json_t *turn,
-                       struct error *err)
+static int check_ender(const struct caller *caller, const struct conversation *of,
+                       const json_t *turn, struct error *err)
 {
     if (!doc_bool(turn, "protected") || text_equal(doc_text(turn, "protected_by"), caller->user))
         return 0;
     return conversation_check_access(caller, of, CONVERSATION_MANAGE, err);
 }
 
-json_t *turn_end(struct service *service, const struct caller *caller, const json_t *of,
-                 const char *id, struct error *err)
+json_t *turn_end(struct service *service, const struct caller *caller,
+                 const struct conversation *of, const char *id, struct error *err)
 {
-    int64_t conversation = doc_int(of, "serial");
+    int64_t conversation = of->serial;
     AUTO(slot_unref)
     struct sandbox_slot *slot = slot_ref(service, caller->workspace, conversation);
     SLOT_LOCK(slot);

@@ -112,14 +112,14 @@ static int copy_out(struct workdir_file *file, struct blob *blob, struct error *
     return workdir_file_copy_out(file->file, file->size, blob, err);
 }
 
-static int record(struct service *service, const struct caller *caller, const json_t *conversation,
-                  const char *path, int64_t expires_at, struct blob **blob, json_t **row,
-                  struct error *err)
+static int record(struct service *service, const struct caller *caller,
+                  const struct conversation *conversation, const char *path, int64_t expires_at,
+                  struct blob **blob, json_t **row, struct error *err)
 {
     AUTO_JSON json_t *facts =
-        json_pack("{s:s, s:s}", "conversation", doc_text(conversation, "id"), "path", path);
+        json_pack("{s:s, s:s}", "conversation", conversation->id, "path", path);
     AUTO_TX struct db *tx = db_begin(service->db, err);
-    int64_t serial = doc_int(conversation, "serial");
+    int64_t serial = conversation->serial;
     char id[ID_SIZE];
 
     id_new(id);
@@ -139,14 +139,15 @@ static int record(struct service *service, const struct caller *caller, const js
 }
 
 json_t *link_publish(struct service *service, const struct caller *caller,
-                     const json_t *conversation, const json_t *request, struct error *err)
+                     const struct conversation *conversation, const json_t *request,
+                     struct error *err)
 {
     AUTO_FREE char *path = workdir_file_resolve_path(doc_text(request, "path"), err);
     AUTO(workdir_file_free) struct workdir_file *file = NULL;
     AUTO(blob_close) struct blob *blob = NULL;
     AUTO_JSON json_t *row = NULL;
 
-    if (!path || check_allowed(service->db, doc_int(conversation, "serial"), err) < 0 ||
+    if (!path || check_allowed(service->db, conversation->serial, err) < 0 ||
         !(file = workdir_file_new(service, caller, conversation, path, err)) ||
         !(blob = service->blobs->ops->create(service->blobs, err)) ||
         copy_out(file, blob, err) < 0 ||
@@ -178,13 +179,13 @@ static int not_found(struct error *err)
                      "there is no such link; it may have expired or been revoked");
 }
 
-int link_revoke(struct service *service, const struct caller *caller, const json_t *conversation,
-                const char *id, struct error *err)
+int link_revoke(struct service *service, const struct caller *caller,
+                const struct conversation *conversation, const char *id, struct error *err)
 {
     AUTO_TX struct db *tx = db_begin(service->db, err);
     int deleted = !tx ? -1
                       : db_exec(tx, err, "DELETE FROM links WHERE conversation = ? AND id = ?",
-                                doc_int(conversation, "serial"), id);
+                                conversation->serial, id);
 
     if (deleted == 0)
         return not_found(err);

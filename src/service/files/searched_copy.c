@@ -1,4 +1,4 @@
-#include "service/files/searched_copy.h"
+#include "alcove/service/files/searched_copy.h"
 
 #include <fcntl.h>
 

@@ -8,7 +8,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "service/files/searched_copy.h"
+#include "alcove/service/files/searched_copy.h"
 #include "alcove/service/lifecycle/make_room.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "service/lifecycle/lifecycle.h"
@@ -63,7 +63,7 @@ char *workdir_file_resolve_path(const char *path, struct error *err)
 }
 
 struct workdir_file *workdir_file_new(struct service *service, const struct caller *caller,
-                                      const json_t *conversation, const char *path,
+                                      const struct conversation *conversation, const char *path,
                                       struct error *err)
 {
     AUTO(workdir_file_free) struct workdir_file *file = NEW(struct workdir_file);

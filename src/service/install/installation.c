@@ -7,10 +7,10 @@
 #include "alcove/base/text.h"
 #include "alcove/service/catalog/skill.h"
 #include "alcove/service/core/audit.h"
-#include "alcove/service/lifecycle/secret_inject.h"
 #include "alcove/service/tenancy/installer.h"
 #include "service/core/wakeup.h"
 #include "service/install/build.h"
+#include "service/lifecycle/secret_inject.h"
 
 #define MAX_CONFIGS_AT_ONCE 100
 #define GUIDANCE_MAX 16384

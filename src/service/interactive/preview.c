@@ -15,11 +15,11 @@
 int64_t preview_find_conversation(struct service *service, const struct preview_name *name,
                                   struct error *err)
 {
-    AUTO_JSON json_t *rental = e2b_sandbox_load(service->db, name->label, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = e2b_sandbox_load(service->db, name->label, err);
     int64_t conversation, generation;
 
     if (rental)
-        return doc_int(rental, "serial");
+        return rental->conversation.serial;
     if (err->kind == ERROR_NOT_FOUND &&
         preview_address_resolve(service, name, &conversation, &generation, err) == 0)
         return conversation;

@@ -8,10 +8,10 @@
 #include "alcove/base/text.h"
 #include "alcove/service/execution/run_admit.h"
 #include "alcove/service/execution/run_show.h"
-#include "alcove/service/slots/activity.h"
 #include "alcove/service/slots/slot.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "service/core/task.h"
+#include "service/slots/activity.h"
 
 #define KIND "terminal"
 #define SHELL "command -v bash >/dev/null && exec bash; exec sh"
@@ -276,9 +276,9 @@ static void resize(struct terminal *terminal, const json_t *given)
 static struct terminal *rejoin(struct service *service, const struct caller *caller,
                                const char *conversation, const json_t *request, struct error *err)
 {
-    AUTO_JSON json_t *row =
+    AUTO_CONVERSATION struct conversation *row =
         conversation_open(service, caller, conversation, CONVERSATION_READ, err);
-    struct ticket ticket = ticket_for(KIND, caller, doc_int(row, "serial"), conversation);
+    struct ticket ticket = ticket_for(KIND, caller, conversation_serial(row), conversation);
     struct terminal *terminal;
 
     if (!row || ticket_confirm(service, &ticket, err) < 0)

@@ -63,20 +63,18 @@ struct ticket ticket_for(const char *kind, const struct caller *caller, int64_t 
 int ticket_confirm(struct service *service, const struct ticket *ticket, struct error *err)
 {
     const struct caller *caller = &ticket->caller;
-    AUTO_JSON json_t *live = slot_live_config(service, ticket->conversation), *row = NULL;
+    AUTO_JSON json_t *live = slot_live_config(service, ticket->conversation);
+    AUTO_CONVERSATION struct conversation *row = NULL;
     AUTO_RUN_PERMISSION struct run_permission permit = {0};
-    struct run_permission_question question;
 
     if (key_confirm(service->db, caller, err) < 0)
         return -1;
     row = conversation_enter(service->db, caller, ticket->conversation_id, CONVERSATION_READ, err);
     if (!row)
         return -1;
-    if (doc_int(row, "serial") != ticket->conversation)
+    if (row->serial != ticket->conversation)
         return conversation_gone(err);
-    question = conversation_question(row);
-    if (run_permission_ask(service, service->db, caller, &question, &permit, err) < 0 ||
-        run_permission_enforce(&permit, err) < 0)
+    if (conversation_check_permission(service, service->db, caller, row, false, &permit, err) < 0)
         return -1;
     return approval_check_shell(live ? live : permit.config, caller, row, err);
 }

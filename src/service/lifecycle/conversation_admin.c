@@ -2,33 +2,13 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/text.h"
 #include "alcove/service/lifecycle/protect.h"
-#include "alcove/service/lifecycle/secret_inject.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "service/lifecycle/lifecycle.h"
-
-#define RESTRICTION (FIELD_STICKY | FIELD_NULLABLE)
-
-const struct field conversation_fields[] = {
-    FIELD("id", ID, "The conversation's id.", .flags = FIELD_READ_ONLY),
-    FIELD("user", ID, "Its owner: the first user who was named.", .flags = RESTRICTION),
-    FIELD("shared", BOOL, "Whether the workspace's other users may use it.", .fallback = "false"),
-    FIELD("agent", ID, "The agent that answers in it.", .flags = RESTRICTION),
-    FIELD("config", ID, "The configuration asked for; from its first sandbox on, the one in use.",
-          .flags = RESTRICTION),
-    FIELD("run_code", BOOL, "Its own switch.", .fallback = "true", .flags = FIELD_STICKY),
-    FIELD("protected", BOOL, "Nothing may leave it by the network. This can't be undone.",
-          .fallback = "false", .flags = FIELD_STICKY),
-    FIELD("state", ENUM, "Of its sandbox.", .flags = FIELD_READ_ONLY,
-          .choices = FIELD_CHOICES("none", "running", "paused", "stopped")),
-    FIELD("expires_at", TIME, "When its sandbox's disk goes, unless it is used before.",
-          .flags = FIELD_READ_ONLY | FIELD_NULLABLE),
-    FIELD("created_at", TIME, "When it was made.", .flags = FIELD_READ_ONLY),
-    FIELD_END_AS("Conversation"),
-};
+#include "service/lifecycle/secret_inject.h"
 
 static int load(const struct resource_call *call, json_t **row, struct error *err)
 {
-    AUTO_JSON json_t *found = NULL;
+    AUTO_CONVERSATION struct conversation *found = NULL;
     json_t *document;
 
     if (conversation_load(call->db, call->caller->workspace, call->id, &found, err) < 0 ||
@@ -37,11 +17,11 @@ static int load(const struct resource_call *call, json_t **row, struct error *er
     if (!found)
         return 0;
     document = json_object();
-    FIELD_EACH (at, conversation_fields)
-        if (!(at.field.flags & FIELD_READ_ONLY) && doc_get(found, at.field.name))
-            json_object_set(document, at.field.name, doc_get(found, at.field.name));
-    json_object_set_new(found, "document", document);
-    *row = TAKE(found);
+    FIELD_EACH (at, conversation_setting_fields)
+        if (doc_get(found->row, at.field.name))
+            json_object_set(document, at.field.name, doc_get(found->row, at.field.name));
+    *row = json_incref(found->row);
+    json_object_set_new(*row, "document", document);
     return 1;
 }
 
@@ -73,50 +53,49 @@ static int refuse_change(const char *code, const char *field, const char *why, s
     return -1;
 }
 
-static int check_changes(const struct resource_call *call, const json_t *row, const json_t *wanted,
-                         struct error *err)
+static int check_changes(const struct resource_call *call, const struct conversation *old,
+                         const struct conversation *wanted, struct error *err)
 {
-    const char *owner = doc_text(row, "user"), *user = doc_text(wanted, "user");
+    const char *owner = old->user, *user = wanted->user;
 
     if (user && *call->caller->user && !text_equal(user, call->caller->user))
         return error_field(err, "user", "user must be the one on whose behalf this call is made");
     if (owner && !text_equal(owner, user))
         return refuse_change("owner_fixed", "user", "the conversation has an owner already", err);
-    if (doc_bool(row, "config_fixed") &&
-        !text_equal(doc_text(row, "config"), doc_text(wanted, "config")))
+    if (old->config_fixed && !text_equal(old->config.id, wanted->config.id))
         return refuse_change("config_fixed", "config",
                              "a conversation keeps the configuration that it started with", err);
-    if (doc_bool(row, "protected") && !doc_bool(wanted, "protected"))
+    if (old->protected && !wanted->protected)
         return refuse_change("protected_for_good", "protected",
                              "a protected conversation stays so, since its files do", err);
     return 0;
 }
 
 /* A reference lapses with what it named. Naming the agent again picks up a new one of its id. */
-static int find_serial(const struct resource_call *call, const json_t *row, const json_t *wanted,
-                       const char *field, int64_t *serial, struct error *err)
+static int find_serial(const struct resource_call *call, const char *field, struct reference old,
+                       struct reference *wanted, struct error *err)
 {
     bool is_agent = text_equal(field, "agent");
-    const char *id = doc_text(wanted, field);
     bool named_again = is_agent && doc_get(call->input, field);
     int found;
 
-    *serial = doc_int(row, is_agent ? "agent_serial" : "config_serial");
-    if (text_equal(id, doc_text(row, field)) && !named_again)
+    wanted->serial = old.serial;
+    if (text_equal(wanted->id, old.id) && !named_again)
         return 0;
-    *serial = 0;
-    if (!id || (!is_agent && text_equal(id, CONFIG_SYSTEM_DEFAULT)))
+    wanted->serial = 0;
+    if (!wanted->id || (!is_agent && text_equal(wanted->id, CONFIG_SYSTEM_DEFAULT)))
         return 0;
-    found = db_int(call->db, serial, err,
+    found = db_int(call->db, &wanted->serial, err,
                    is_agent ? "SELECT serial FROM agents WHERE workspace = ? AND id = ?"
                             : "SELECT serial FROM configs WHERE workspace = ? AND id = ?",
-                   call->caller->workspace, id);
-    return found == 0 ? error_field(err, field, "the workspace has no %s \"%s\"", field, id)
+                   call->caller->workspace, wanted->id);
+    return found == 0 ? error_field(err, field, "the workspace has no %s \"%s\"", field, wanted->id)
                       : found;
 }
 
 /* Gives the row to be edited: a new one if there is none, claimed if it had no owner. */
-static json_t *take_over(const struct resource_call *call, const json_t *row, struct error *err)
+static struct conversation *take_over(const struct resource_call *call,
+                                      const struct conversation *row, struct error *err)
 {
     if (row && conversation_check_access(call->caller, row, CONVERSATION_MANAGE, err) < 0)
         return NULL;
@@ -125,30 +104,32 @@ static json_t *take_over(const struct resource_call *call, const json_t *row, st
     return conversation_enter(call->db, call->caller, call->id, CONVERSATION_USE, err);
 }
 
-static int save(const struct resource_call *call, const json_t *old, const json_t *document,
+static int save(const struct resource_call *call, const json_t *row, const json_t *document,
                 struct error *err)
 {
-    AUTO_JSON json_t *wanted = field_show(conversation_fields, document, FIELD_VIEW_INTERNAL);
-    AUTO_JSON json_t *row = NULL;
-    int64_t agent, config;
+    AUTO_JSON json_t *settings =
+        field_show(conversation_setting_fields, document, FIELD_VIEW_INTERNAL);
+    AUTO_CONVERSATION struct conversation *now = NULL;
+    struct conversation old = {0}, wanted = {0};
 
-    if (!(row = take_over(call, old, err)) || check_changes(call, old, wanted, err) < 0 ||
-        find_serial(call, row, wanted, "agent", &agent, err) < 0 ||
-        find_serial(call, row, wanted, "config", &config, err) < 0 ||
+    if ((row && conversation_bind(row, &old, err) < 0) ||
+        field_bind(conversation_setting_fields, settings, &wanted, err) < 0 ||
+        !(now = take_over(call, row ? &old : NULL, err)) ||
+        check_changes(call, &old, &wanted, err) < 0 ||
+        find_serial(call, "agent", now->agent, &wanted.agent, err) < 0 ||
+        find_serial(call, "config", now->config, &wanted.config, err) < 0 ||
         (doc_bool(call->input, "shared") &&
-         conversation_note_shared(call->db, call->caller, row, err) < 0))
+         conversation_note_shared(call->db, call->caller, now, err) < 0))
         return -1;
     return db_exec(call->db, err,
                    "UPDATE conversations SET user = ifnull(?, user), shared = ?, run_code = ?,"
                    " protected = ?, agent = ?, agent_serial = ?, config = ?, config_serial = ?"
                    " WHERE serial = ?",
-                   doc_text(wanted, "user"), doc_bool(wanted, "shared"),
-                   doc_bool(wanted, "run_code"), doc_bool(wanted, "protected"),
-                   doc_text(wanted, "agent"), agent, doc_text(wanted, "config"), config,
-                   doc_int(row, "serial"));
+                   wanted.user, wanted.shared, wanted.run_code, wanted.protected, wanted.agent.id,
+                   wanted.agent.serial, wanted.config.id, wanted.config.serial, now->serial);
 }
 
-static int follow_marks(const struct resource_call *call, const json_t *row, struct error *err)
+static int apply_marks(const struct resource_call *call, const json_t *row, struct error *err)
 {
     int protected = protect_apply(call->service, doc_int(row, "serial"), err);
 
@@ -157,13 +138,14 @@ static int follow_marks(const struct resource_call *call, const json_t *row, str
 
 static int remove_one(const struct resource_call *call, const json_t *row, struct error *err)
 {
-    if (conversation_check_access(call->caller, row, CONVERSATION_MANAGE, err) < 0 ||
+    struct conversation old;
+
+    if (conversation_bind(row, &old, err) < 0 ||
+        conversation_check_access(call->caller, &old, CONVERSATION_MANAGE, err) < 0 ||
         db_exec(call->db, err, "INSERT INTO deleted_conversations VALUES (?, ?, ?, ?)",
-                call->caller->workspace, call->id, doc_text(row, "user"),
-                doc_bool(row, "shared")) < 0)
+                call->caller->workspace, call->id, old.user, old.shared) < 0)
         return -1;
-    return db_exec(call->db, err, "DELETE FROM conversations WHERE serial = ?",
-                   doc_int(row, "serial"));
+    return db_exec(call->db, err, "DELETE FROM conversations WHERE serial = ?", old.serial);
 }
 
 int conversation_free_deleted(const struct resource_call *call, struct error *err)
@@ -190,7 +172,7 @@ const struct resource conversation_resource = {
     .load = load,
     .list = list,
     .save = save,
-    .saved = follow_marks,
+    .saved = apply_marks,
     .remove = remove_one,
     .removed = conversation_free_deleted,
 };

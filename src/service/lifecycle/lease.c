@@ -3,10 +3,10 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/service/lifecycle/make_room.h"
-#include "alcove/service/lifecycle/secret_inject.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/lifecycle/reconfigure.h"
+#include "service/lifecycle/secret_inject.h"
 
 void lease_change(struct lease *lease, enum lease_kind kind)
 {
@@ -67,31 +67,29 @@ static json_t *choose_config(struct service *service, const struct caller *calle
                              struct error *err)
 {
     AUTO_TX struct db *tx = db_begin(service->db, err);
-    AUTO_JSON json_t *row = tx ? conversation_enter(tx, caller, id, CONVERSATION_READ, err) : NULL;
-    struct run_permission_question question = conversation_question(row);
+    AUTO_CONVERSATION struct conversation *row =
+        tx ? conversation_enter(tx, caller, id, CONVERSATION_READ, err) : NULL;
+
     AUTO_RUN_PERMISSION struct run_permission permit = {0};
 
-    question.any_channel = true;
-    if (!row || run_permission_ask(service, tx, caller, &question, &permit, err) < 0 ||
-        run_permission_enforce(&permit, err) < 0 ||
+    if (!row || conversation_check_permission(service, tx, caller, row, true, &permit, err) < 0 ||
         conversation_fix_config(tx, row, &permit, err) < 0 || db_commit(tx, DB_FAST, err) < 0)
         return NULL;
     return TAKE(permit.config);
 }
 
-int lease_files(struct service *service, const struct caller *caller, const json_t *conversation,
-                struct lease *lease, struct error *err)
+int lease_files(struct service *service, const struct caller *caller,
+                const struct conversation *conversation, struct lease *lease, struct error *err)
 {
-    int64_t serial = doc_int(conversation, "serial");
+    int64_t serial = conversation->serial;
     AUTO_JSON json_t *config = NULL;
 
     /* Not the live sandbox's, which may be outdated and may stop before the lease is taken. */
     if (lifecycle_last_config(service, serial, &config, err) < 0)
         return -1;
-    if (!config && !(config = choose_config(service, caller, doc_text(conversation, "id"), err)))
+    if (!config && !(config = choose_config(service, caller, conversation->id, err)))
         return -1;
-    return lease_take(service, doc_text(conversation, "workspace"), serial, config, LEASE_FILES,
-                      lease, err);
+    return lease_take(service, conversation->workspace, serial, config, LEASE_FILES, lease, err);
 }
 
 void lease_release(struct lease *lease)

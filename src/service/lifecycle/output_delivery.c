@@ -283,12 +283,12 @@ static void collect_for_turn(struct sandbox_slot *slot, const char *turn)
         log_warn("deliver a sandbox's outputs: %s", err.detail);
 }
 
-json_t *output_delivery_at_turn_end(struct service *service, const json_t *conversation,
-                                    const char *turn, struct error *err)
+json_t *output_delivery_at_turn_end(struct service *service,
+                                    const struct conversation *conversation, const char *turn,
+                                    struct error *err)
 {
     AUTO(slot_unref)
-    struct sandbox_slot *slot =
-        slot_ref(service, doc_text(conversation, "workspace"), doc_int(conversation, "serial"));
+    struct sandbox_slot *slot = slot_ref(service, conversation->workspace, conversation->serial);
     AUTO_JSON json_t *items = json_array();
     AUTO_TX struct db *tx = NULL;
 

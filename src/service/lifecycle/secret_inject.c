@@ -8,7 +8,7 @@
  *     given           of a one-shot, which has no rows in given_secrets
  *     stock           as last acted on, with all else that the outcome depends on
  */
-#include "alcove/service/lifecycle/secret_inject.h"
+#include "service/lifecycle/secret_inject.h"
 
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
@@ -26,21 +26,22 @@
 struct view {
     struct sandbox_slot *slot;
     json_t *note;
-    json_t *conversation;
+    struct conversation *conversation;
     struct secret_scope scope;
     json_t *stock;
 };
 
 static void view_release(struct view *view)
 {
-    json_decref(TAKE(view->conversation));
+    conversation_free(TAKE(view->conversation));
     json_decref(TAKE(view->stock));
 }
 
 #define AUTO_VIEW __attribute__((cleanup(view_release)))
 
-static int refuse_if_missing(const struct secret_inject_params *order, const json_t *conversation,
-                             const json_t *chosen, struct error *err)
+static int refuse_if_missing(const struct secret_inject_params *order,
+                             const struct conversation *conversation, const json_t *chosen,
+                             struct error *err)
 {
     AUTO_JSON json_t *missing = secret_required_missing(order->skill, chosen, order->environment);
     AUTO_BUF struct buf names = BUF_INIT(sizeof(err->detail) / 2);
@@ -67,7 +68,8 @@ static int refuse_if_missing(const struct secret_inject_params *order, const jso
 }
 
 int secret_inject_check(struct db *db, const struct secret_inject_params *order,
-                        const json_t *conversation, const char *config, struct error *err)
+                        const struct conversation *conversation, const char *config,
+                        struct error *err)
 {
     struct secret_scope scope = {order->caller->workspace, config,
                                  conversation_is_private(conversation) ? order->caller->user : "",
@@ -93,14 +95,12 @@ static json_t *note_of(struct sandbox *sandbox)
 static int load_conversation(struct view *view, struct error *err)
 {
     const struct sandbox_slot *slot = view->slot;
-    int found = db_row(slot_service(slot)->db, &view->conversation, err,
-                       "SELECT serial, user, shared, had_guest FROM conversations WHERE serial = ?",
-                       slot_conversation(slot));
-    const char *owner = doc_text(view->conversation, "user");
+    int found = conversation_load_serial(slot_service(slot)->db, slot_conversation(slot),
+                                         &view->conversation, err);
 
     if (found <= 0)
         return found < 0 ? -1 : conversation_gone(err);
-    doc_set_text(view->note, "user", owner ? owner : "");
+    doc_set_text(view->note, "user", view->conversation->user ? view->conversation->user : "");
     return 0;
 }
 
@@ -353,7 +353,7 @@ static int enter(const struct lease *lease, const struct caller *caller, struct 
     if (look(slot, view, err) < 0)
         return -1;
     if (conversation_is_non_owner(caller, view->conversation) &&
-        !doc_bool(view->conversation, "had_guest") &&
+        !view->conversation->had_non_owner &&
         (conversation_note_non_owner(slot_service(slot)->db, slot_conversation(slot), err) < 0 ||
          look(slot, view, err) < 0))
         return -1;

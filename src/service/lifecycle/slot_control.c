@@ -28,7 +28,7 @@ static int rest(struct sandbox_slot *slot, const struct caller *caller, const ch
 }
 
 int slot_control_apply(struct service *service, const struct caller *caller,
-                       const json_t *conversation, enum slot_control_action action,
+                       const struct conversation *conversation, enum slot_control_action action,
                        struct error *err)
 {
     AUTO(slot_unref) struct sandbox_slot *slot = NULL;
@@ -36,6 +36,6 @@ int slot_control_apply(struct service *service, const struct caller *caller,
 
     if (action == SLOT_CONTROL_RESUME)
         return lease_files(service, caller, conversation, &lease, err);
-    slot = slot_find(service, doc_int(conversation, "serial"));
-    return slot ? rest(slot, caller, doc_text(conversation, "id"), action, err) : 0;
+    slot = slot_find(service, conversation->serial);
+    return slot ? rest(slot, caller, conversation->id, action, err) : 0;
 }

@@ -75,23 +75,19 @@ int preview_address_not_found(struct error *err)
 int64_t preview_address_admit(struct service *service, int64_t conversation, struct error *err)
 {
     AUTO_RUN_PERMISSION struct run_permission permit = {0};
-    AUTO_JSON json_t *row = NULL;
-    struct run_permission_question question;
+    AUTO_CONVERSATION struct conversation *row = NULL;
     struct caller nobody = {0};
-    int protected, found = db_row(service->db, &row, err,
-                                  "SELECT * FROM conversations WHERE serial = ?", conversation);
+    int protected, found = conversation_load_serial(service->db, conversation, &row, err);
 
     if (found <= 0)
         return found < 0 ? -1 : preview_address_not_found(err);
     if ((protected = conversation_is_protected(service->db, conversation, err)) != 0)
         return protected < 0 ? -1 : preview_address_refuse_protected(err);
-    question = conversation_question(row);
-    question.any_channel = true;
-    TEXT_COPY(nobody.workspace, doc_text(row, "workspace"));
-    if (run_permission_ask(service, service->db, &nobody, &question, &permit, err) < 0 ||
-        run_permission_enforce(&permit, err) < 0)
+
+    TEXT_COPY(nobody.workspace, row->workspace);
+    if (conversation_check_permission(service, service->db, &nobody, row, true, &permit, err) < 0)
         return -1;
-    return doc_int(row, "times_unshared");
+    return row->times_unshared;
 }
 
 static json_t *describe(const struct service *service, const struct label *label)

@@ -141,8 +141,7 @@ static int load_own_policy(const struct url_download_by_model *order, struct db 
     if (listed != 0)
         return listed;
     /* One that was deleted meanwhile reads as a policy that allows nothing. */
-    if (config_load(run->service, db, doc_text(order->conversation, "workspace"), which, &config,
-                    err) < 0)
+    if (config_load(run->service, db, order->conversation->workspace, which, &config, err) < 0)
         return -1;
     *policy = egress_fields_read(
         doc_get(config, "network"),
@@ -245,15 +244,16 @@ static int copy(int file, struct attachment_draft *draft, struct error *err)
 }
 
 /* `pull` needs only its service, and `by_model` if it is a model's. */
-static json_t *attach(struct url_download pull, const struct caller *caller, const json_t *of,
-                      const json_t *input, bool must_be_new, bool *created, struct error *err)
+static json_t *attach(struct url_download pull, const struct caller *caller,
+                      const struct conversation *of, const json_t *input, bool must_be_new,
+                      bool *created, struct error *err)
 {
     struct service *service = pull.service;
     AUTO(attachment_draft_free) struct attachment_draft *draft = NULL;
     AUTO_JSON json_t *quotable =
-        secret_set_load_quotable(service->db, caller, of, doc_text(of, "config"), err);
+        secret_set_load_quotable(service->db, caller, of, of->config.id, err);
     AUTO(mask_unref) struct mask *mask = NULL;
-    int64_t conversation = doc_int(of, "serial");
+    int64_t conversation = of->serial;
     const char *name = doc_text(input, "name");
     double most_mb = doc_number(service->options, "limits.attachment_mb");
     struct fetch_result result = {0};
@@ -279,8 +279,8 @@ static json_t *attach(struct url_download pull, const struct caller *caller, con
 }
 
 json_t *url_download_attachment(struct service *service, const struct caller *caller,
-                                const json_t *of, const json_t *input, bool must_be_new,
-                                bool *created, struct error *err)
+                                const struct conversation *of, const json_t *input,
+                                bool must_be_new, bool *created, struct error *err)
 {
     return attach((struct url_download){.service = service}, caller, of, input, must_be_new,
                   created, err);

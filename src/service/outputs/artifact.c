@@ -30,19 +30,19 @@ const struct field artifact_fields[] = {
     FIELD_END_AS("Artifact"),
 };
 
-static json_t *url_of(const json_t *conversation, const char *id)
+static json_t *url_of(const struct conversation *conversation, const char *id)
 {
     AUTO_BUF struct buf url = BUF_INIT(4096);
 
     buf_puts(&url, "/v1/workspaces/");
-    secret_encodings_percent(doc_text(conversation, "workspace"), "", &url);
+    secret_encodings_percent(conversation->workspace, "", &url);
     buf_puts(&url, "/conversations/");
-    secret_encodings_percent(doc_text(conversation, "id"), "", &url);
+    secret_encodings_percent(conversation->id, "", &url);
     buf_printf(&url, "/artifacts/%s", id);
     return json_string(buf_text(&url));
 }
 
-json_t *artifact_new(const json_t *conversation, json_t *name, const char *media_type,
+json_t *artifact_new(const struct conversation *conversation, json_t *name, const char *media_type,
                      uint64_t size, const char *run, const char *turn)
 {
     char id[ID_SIZE];
@@ -66,7 +66,7 @@ int artifact_insert(struct db *tx, int64_t conversation, const json_t *item, con
 }
 
 /* Passes NULL on. */
-static json_t *show(const json_t *conversation, json_t *rows)
+static json_t *show(const struct conversation *conversation, json_t *rows)
 {
     json_t *row;
     size_t i;
@@ -78,10 +78,11 @@ static json_t *show(const json_t *conversation, json_t *rows)
     return rows;
 }
 
-int artifact_report(struct db *tx, const json_t *conversation, enum artifact_audience audience,
-                    const char *run, json_t *items, struct error *err)
+int artifact_report(struct db *tx, const struct conversation *conversation,
+                    enum artifact_audience audience, const char *run, json_t *items,
+                    struct error *err)
 {
-    int64_t serial = doc_int(conversation, "serial");
+    int64_t serial = conversation->serial;
     AUTO_JSON json_t *rows = show(
         conversation,
         db_rows(tx, err,
@@ -118,17 +119,17 @@ int artifact_note_listed(struct db *db, int64_t conversation, const json_t *rows
 #undef UNREPORTED
 }
 
-json_t *artifact_list(struct db *db, const json_t *conversation, const json_t *filter,
+json_t *artifact_list(struct db *db, const struct conversation *conversation, const json_t *filter,
                       const struct page *page, struct error *err)
 {
-    return show(conversation, db_rows(db, err,
-                                      "SELECT " SHOWN ", serial AS cursor FROM artifacts a"
-                                      " WHERE conversation = ?1 AND serial > ?2"
-                                      " AND (?3 IS NULL OR run = ?3) AND (?4 IS NULL OR turn = ?4)"
-                                      " AND NOT (?5 AND superseded) ORDER BY serial LIMIT ?6",
-                                      doc_int(conversation, "serial"), page->after_number,
-                                      doc_text(filter, "run"), doc_text(filter, "turn"),
-                                      doc_bool(filter, "latest"), page->fetch));
+    return show(conversation,
+                db_rows(db, err,
+                        "SELECT " SHOWN ", serial AS cursor FROM artifacts a"
+                        " WHERE conversation = ?1 AND serial > ?2"
+                        " AND (?3 IS NULL OR run = ?3) AND (?4 IS NULL OR turn = ?4)"
+                        " AND NOT (?5 AND superseded) ORDER BY serial LIMIT ?6",
+                        conversation->serial, page->after_number, doc_text(filter, "run"),
+                        doc_text(filter, "turn"), doc_bool(filter, "latest"), page->fetch));
 }
 
 static int not_found(const char *id, struct error *err)
@@ -157,9 +158,9 @@ struct blob *artifact_open(struct service *service, int64_t conversation, const 
 }
 
 int artifact_delete(struct service *service, const struct caller *caller,
-                    const json_t *conversation, const char *id, struct error *err)
+                    const struct conversation *conversation, const char *id, struct error *err)
 {
-    int64_t serial = doc_int(conversation, "serial");
+    int64_t serial = conversation->serial;
     AUTO_JSON json_t *row = NULL, *facts = NULL;
     AUTO_TX struct db *tx = NULL;
     int deleted;
@@ -172,7 +173,7 @@ int artifact_delete(struct service *service, const struct caller *caller,
         db_exec(tx, err, "DELETE FROM artifacts WHERE conversation = ? AND id = ?", serial, id);
     if (deleted <= 0)
         return deleted < 0 ? -1 : not_found(id, err);
-    facts = json_pack("{s:O, s:O, s:O}", "conversation", doc_get(conversation, "id"), "name",
+    facts = json_pack("{s:s, s:O, s:O}", "conversation", conversation->id, "name",
                       doc_get(row, "name"), "size", doc_get(row, "size"));
     if (audit_change(tx, caller, "artifact.delete", id, facts, err) < 0 ||
         db_commit(tx, DB_DURABLE, err) < 0)

@@ -54,8 +54,8 @@ struct look {
     size_t unchanged, copied, excess;
     uint64_t compared_bytes;
     int64_t began;
-    bool has_absent; /* a file has gone, or may have */
-    json_t *row;     /* of the conversation */
+    bool has_absent;          /* a file has gone, or may have */
+    struct conversation *row; /* with `turn`; NULL for a one-shot */
     struct output_file_reader reader;
 };
 
@@ -69,7 +69,7 @@ static void look_release(struct look *look)
     }
     free(look->candidates);
     sandbox_listing_release(&look->listing);
-    json_decref(look->row);
+    conversation_free(look->row);
     mask_unref(look->reader.mask);
 }
 
@@ -177,7 +177,7 @@ static int load_mask(struct look *look, struct error *err)
         return 0;
     TEXT_COPY(nobody.workspace, look->collection->workspace);
     secrets = secret_set_load_quotable(look->service->db, &nobody, look->row,
-                                       doc_text(look->row, "config"), err);
+                                       look->row ? look->row->config.id : NULL, err);
     if (!secrets)
         return -1;
     look->reader.mask = secret_set_mask_quotable(look->service, &nobody, look->row, secrets);
@@ -186,15 +186,18 @@ static int load_mask(struct look *look, struct error *err)
 
 static int prepare(struct look *look, struct error *err)
 {
-    int found = !look->conversation
-                    ? 1
-                    : db_row(look->service->db, &look->row, err,
-                             "SELECT serial, workspace, id, user, shared, had_guest, config,"
-                             " (SELECT id FROM turns INDEXED BY open_turns WHERE conversation = ?1"
-                             " AND open ORDER BY used_at DESC, serial DESC LIMIT 1) AS turn"
-                             " FROM conversations WHERE serial = ?1",
-                             look->conversation);
+    json_t *row = NULL;
+    int found =
+        !look->conversation
+            ? 1
+            : db_row(look->service->db, &row, err,
+                     "SELECT *, (SELECT id FROM turns INDEXED BY open_turns WHERE conversation = ?1"
+                     " AND open ORDER BY used_at DESC, serial DESC LIMIT 1) AS turn"
+                     " FROM conversations WHERE serial = ?1",
+                     look->conversation);
 
+    if (row)
+        found = conversation_from_row(found, row, &look->row, err);
     if (found <= 0)
         return found < 0 ? -1 : conversation_gone(err);
     look->reader.collection = look->collection;
@@ -207,7 +210,7 @@ static const char *turn_of(const struct look *look, const struct run *run)
     const char *turn = run ? run->caller.turn : look->collection->turn;
 
     if (!turn)
-        return doc_text(look->row, "turn");
+        return look->row ? doc_text(look->row->row, "turn") : NULL;
     return *turn ? turn : NULL;
 }
 

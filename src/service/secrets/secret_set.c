@@ -136,20 +136,22 @@ struct mask *secret_set_mask(const json_t *opened, bool with_others)
 }
 
 json_t *secret_set_load_quotable(struct db *db, const struct caller *caller,
-                                 const json_t *conversation, const char *config, struct error *err)
+                                 const struct conversation *conversation, const char *config,
+                                 struct error *err)
 {
     const char *owner =
-        conversation_is_private(conversation) ? doc_text(conversation, "user") : NULL;
+        conversation && conversation_is_private(conversation) ? conversation->user : NULL;
     struct secret_scope scope = {caller->workspace, config, owner ? owner : caller->user,
-                                 doc_int(conversation, "serial")};
+                                 conversation_serial(conversation)};
 
     return secret_set_load(db, &scope, err);
 }
 
 struct mask *secret_set_mask_quotable(struct service *service, const struct caller *caller,
-                                      const json_t *conversation, const json_t *quotable)
+                                      const struct conversation *conversation,
+                                      const json_t *quotable)
 {
-    struct secret_scope scope = {caller->workspace, NULL, "", doc_int(conversation, "serial")};
+    struct secret_scope scope = {caller->workspace, NULL, "", conversation_serial(conversation)};
     AUTO_JSON json_t *opened = secret_set_open(service->vault, &scope, quotable);
 
     return secret_set_mask(opened, true);

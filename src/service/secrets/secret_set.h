@@ -10,6 +10,7 @@
 
 #include "alcove/service/core/caller.h"
 #include "alcove/service/core/service.h"
+#include "alcove/service/tenancy/conversation.h"
 
 struct secret_scope {
     const char *workspace;
@@ -42,7 +43,9 @@ void secret_set_unseal(struct vault *vault, const struct secret_scope *scope, js
 
 /* The secrets that a caller's text may quote, sealed. `config` is NULL if none was chosen. */
 json_t *secret_set_load_quotable(struct db *db, const struct caller *caller,
-                                 const json_t *conversation, const char *config, struct error *err);
+                                 const struct conversation *conversation, const char *config,
+                                 struct error *err);
 /* NULL if there are none. Making and using it can be slow, so hold no transaction. */
 struct mask *secret_set_mask_quotable(struct service *service, const struct caller *caller,
-                                      const json_t *conversation, const json_t *quotable);
+                                      const struct conversation *conversation,
+                                      const json_t *quotable);

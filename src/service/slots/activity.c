@@ -1,4 +1,4 @@
-#include "alcove/service/slots/activity.h"
+#include "service/slots/activity.h"
 #include "service/slots/slot_private.h"
 
 #include <math.h>

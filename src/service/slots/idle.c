@@ -4,10 +4,10 @@
  */
 #include "service/slots/idle.h"
 #include "alcove/base/log.h"
-#include "alcove/service/slots/activity.h"
 #include "alcove/service/tenancy/config.h"
 #include "service/core/task.h"
 #include "service/core/wakeup.h"
+#include "service/slots/activity.h"
 #include "service/slots/slot_private.h"
 
 #define MOST_TASKS 8

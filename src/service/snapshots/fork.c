@@ -26,7 +26,7 @@ static const char *const inherited[] = {
 
 static int refuse_if_taken(struct db *db, const char *workspace, const char *id, struct error *err)
 {
-    AUTO_JSON json_t *row = NULL;
+    AUTO_CONVERSATION struct conversation *row = NULL;
     int found = conversation_load(db, workspace, id, &row, err);
 
     if (found > 0)
@@ -60,16 +60,15 @@ static int copy_rows(struct db *tx, const struct sandbox_slot *parent, const cha
 }
 
 int snapshot_branch(struct service *service, const struct caller *caller,
-                    const json_t *conversation, const struct snapshot_branch *branch,
+                    const struct conversation *conversation, const struct snapshot_branch *branch,
                     struct error *err)
 {
     const char *id = branch->id, *snapshot = branch->snapshot;
     AUTO(slot_unref)
-    struct sandbox_slot *parent =
-        slot_ref(service, caller->workspace, doc_int(conversation, "serial"));
+    struct sandbox_slot *parent = slot_ref(service, caller->workspace, conversation->serial);
     LOCK(slot_copy_lock(parent));
     AUTO_JSON json_t *origin =
-        json_pack("{s:s, s:s?}", "parent", doc_text(conversation, "id"), "snapshot", snapshot);
+        json_pack("{s:s, s:s?}", "parent", conversation->id, "snapshot", snapshot);
     AUTO_DISK_COPY struct disk_copy state = {.slot = parent, .snapshot = snapshot};
     int64_t serial;
 
@@ -90,8 +89,9 @@ int snapshot_branch(struct service *service, const struct caller *caller,
     return disk_copy_keep(tx, &state, err);
 }
 
-int snapshot_fork(struct service *service, const struct caller *caller, const json_t *conversation,
-                  const char *id, const char *snapshot, struct error *err)
+int snapshot_fork(struct service *service, const struct caller *caller,
+                  const struct conversation *conversation, const char *id, const char *snapshot,
+                  struct error *err)
 {
     return snapshot_branch(service, caller, conversation,
                            &(struct snapshot_branch){.id = id, .snapshot = snapshot}, err);

@@ -23,9 +23,10 @@ const struct field snapshot_fields[] = {
     FIELD_END_AS("Snapshot"),
 };
 
-static struct sandbox_slot *ref_slot(struct service *service, const json_t *conversation)
+static struct sandbox_slot *ref_slot(struct service *service,
+                                     const struct conversation *conversation)
 {
-    return slot_ref(service, doc_text(conversation, "workspace"), doc_int(conversation, "serial"));
+    return slot_ref(service, conversation->workspace, conversation->serial);
 }
 
 /* Gives the serial of the one that must go to make room, or 0. */
@@ -144,8 +145,8 @@ void snapshot_copy_ahead(struct sandbox_slot *slot)
         log_warn("prepare a turn's snapshot: %s", err.detail);
 }
 
-json_t *snapshot_take(struct service *service, const json_t *conversation, const char *name,
-                      const char *turn, struct error *err)
+json_t *snapshot_take(struct service *service, const struct conversation *conversation,
+                      const char *name, const char *turn, struct error *err)
 {
     AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, conversation);
     AUTO_JSON json_t *shown = NULL;
@@ -190,8 +191,8 @@ static int delete_rows(struct sandbox_slot *slot, const char *id, struct garbage
     return deleted < 0 ? -1 : garbage_commit(tx, own, err);
 }
 
-int snapshot_delete(struct service *service, const json_t *conversation, const char *id,
-                    struct error *err)
+int snapshot_delete(struct service *service, const struct conversation *conversation,
+                    const char *id, struct error *err)
 {
     AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, conversation);
     AUTO_GARBAGE struct garbage_batch own = {0};
@@ -224,8 +225,8 @@ static int roll_back(struct sandbox_slot *slot, const char *id, struct error *er
     return result;
 }
 
-int snapshot_restore(struct service *service, const json_t *conversation, const char *id,
-                     struct error *err)
+int snapshot_restore(struct service *service, const struct conversation *conversation,
+                     const char *id, struct error *err)
 {
     AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, conversation);
     LOCK(slot_copy_lock(slot));

@@ -1,16 +1,98 @@
 #include "alcove/service/tenancy/conversation.h"
 
 #include "alcove/base/clock.h"
+#include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 
-int conversation_load(struct db *db, const char *workspace, const char *id, json_t **row,
-                      struct error *err)
+#define IN(member) FIELD_IN(conversation, member)
+#define RESTRICTION (FIELD_STICKY | FIELD_NULLABLE)
+
+const struct field conversation_setting_fields[] = {
+    FIELD("user", ID, "Its owner: the first user who was named.", IN(user), .flags = RESTRICTION),
+    FIELD("shared", BOOL, "Whether the workspace's other users may use it.", IN(shared),
+          .fallback = "false"),
+    FIELD("agent", ID, "The agent that answers in it.", IN(agent.id), .flags = RESTRICTION),
+    FIELD("config", ID, "The configuration asked for; from its first sandbox on, the one in use.",
+          IN(config.id), .flags = RESTRICTION),
+    FIELD("run_code", BOOL, "Its own switch.", IN(run_code), .fallback = "true",
+          .flags = FIELD_STICKY),
+    FIELD("protected", BOOL, "Nothing may leave it by the network. This can't be undone.",
+          IN(protected), .fallback = "false", .flags = FIELD_STICKY),
+    FIELD_END,
+};
+
+const struct field conversation_fields[] = {
+    FIELD("id", ID, "The conversation's id.", IN(id), .flags = FIELD_READ_ONLY),
+    FIELD_INCLUDE(conversation_setting_fields),
+    FIELD("state", ENUM, "Of its sandbox.", .flags = FIELD_READ_ONLY,
+          .choices = FIELD_CHOICES("none", "running", "paused", "stopped")),
+    FIELD("expires_at", TIME, "When its sandbox's disk goes, unless it is used before.",
+          .flags = FIELD_READ_ONLY | FIELD_NULLABLE),
+    FIELD("created_at", TIME, "When it was made.", IN(created_at), .flags = FIELD_READ_ONLY),
+    FIELD_END_AS("Conversation"),
+};
+
+static const struct field columns[] = {
+    FIELD_INCLUDE(conversation_fields),
+    FIELD_COLUMN(conversation, serial, INT),
+    FIELD_COLUMN(conversation, workspace, ID),
+    FIELD_COLUMN(conversation, origin, STRING),
+    FIELD_COLUMN(conversation, untouched, BOOL),
+    FIELD_COLUMN(conversation, times_unshared, INT),
+    FIELD_COLUMN(conversation, config_fixed, BOOL),
+    FIELD("had_guest", BOOL, "", IN(had_non_owner)),
+    FIELD("agent_serial", INT, "", IN(agent.serial)),
+    FIELD("config_serial", INT, "", IN(config.serial)),
+    FIELD_END,
+};
+
+int conversation_bind(const json_t *row, struct conversation *conversation, struct error *err)
 {
-    return db_row(db, row, err,
-                  "SELECT c.*, ifnull(s.state, 'none') AS state, s.expires_at"
-                  " FROM conversations c LEFT JOIN sandboxes s ON s.conversation = c.serial"
-                  " WHERE c.workspace = ? AND c.id = ?",
-                  workspace, id);
+    *conversation = (struct conversation){.row = (json_t *)row};
+    return field_bind(columns, row, conversation, err);
+}
+
+int conversation_from_row(int found, json_t *row, struct conversation **conversation,
+                          struct error *err)
+{
+    if (found <= 0)
+        return found;
+
+    AUTO_CONVERSATION struct conversation *made = NEW(struct conversation);
+
+    if (conversation_bind(row, made, err) < 0)
+        return -1;
+    *conversation = TAKE(made);
+    return 1;
+}
+
+void conversation_free(struct conversation *conversation)
+{
+    if (conversation)
+        json_decref(conversation->row);
+    free(conversation);
+}
+
+int conversation_load(struct db *db, const char *workspace, const char *id,
+                      struct conversation **conversation, struct error *err)
+{
+    json_t *row = NULL;
+    int found = db_row(db, &row, err,
+                       "SELECT c.*, ifnull(s.state, 'none') AS state, s.expires_at"
+                       " FROM conversations c LEFT JOIN sandboxes s ON s.conversation = c.serial"
+                       " WHERE c.workspace = ? AND c.id = ?",
+                       workspace, id);
+
+    return conversation_from_row(found, row, conversation, err);
+}
+
+int conversation_load_serial(struct db *db, int64_t serial, struct conversation **conversation,
+                             struct error *err)
+{
+    json_t *row = NULL;
+    int found = db_row(db, &row, err, "SELECT * FROM conversations WHERE serial = ?", serial);
+
+    return conversation_from_row(found, row, conversation, err);
 }
 
 int conversation_gone(struct error *err)
@@ -50,62 +132,63 @@ const char *conversation_named_owner(const struct caller *caller)
     return *caller->user ? caller->user : caller->owner;
 }
 
-bool conversation_is_others(const struct caller *caller, const json_t *row)
+bool conversation_is_others(const struct caller *caller, const struct conversation *conversation)
 {
-    const char *owner = doc_text(row, "user");
+    const char *owner = conversation->user;
 
     if (!owner)
-        return caller->role != ROLE_SYSTEM_ADMIN || !text_equal(doc_text(row, "origin"), "admin") ||
-               doc_bool(row, "shared") || doc_int(row, "times_unshared");
+        return caller->role != ROLE_SYSTEM_ADMIN || !text_equal(conversation->origin, "admin") ||
+               conversation->shared || conversation->times_unshared;
     return caller->user_named || !text_equal(owner, caller->user);
 }
 
-static bool is_another_persons(const struct caller *caller, const json_t *row)
+static bool is_another_persons(const struct caller *caller, const struct conversation *conversation)
 {
-    return text_equal(doc_text(row, "origin"), "person") &&
-           !text_equal(doc_text(row, "user"), caller->user);
+    return text_equal(conversation->origin, "person") &&
+           !text_equal(conversation->user, caller->user);
 }
 
 /* That person may have taken the id to see what a back end sends there for somebody else. */
-static int check_asked(const struct caller *caller, const json_t *row, struct error *err)
+static int check_asked(const struct caller *caller, const struct conversation *conversation,
+                       struct error *err)
 {
-    if (!is_backend(caller) || !is_another_persons(caller, row) ||
-        text_equal(doc_text(row, "user"), caller->owner))
+    if (!is_backend(caller) || !is_another_persons(caller, conversation) ||
+        text_equal(conversation->user, caller->owner))
         return 0;
     return error_set(err, ERROR_FORBIDDEN, "not_owner",
                      "another person made this conversation with a key or sign-in of their own; "
                      "use another id, or name its owner in Alcove-Owner to enter it on purpose");
 }
 
-int conversation_note_shared(struct db *tx, const struct caller *caller, const json_t *row,
-                             struct error *err)
+int conversation_note_shared(struct db *tx, const struct caller *caller,
+                             const struct conversation *conversation, struct error *err)
 {
     if (!is_backend(caller))
         return 0;
     return db_exec(tx, err,
                    "UPDATE conversations SET origin = 'backend'"
                    " WHERE serial = ? AND origin = 'person'",
-                   doc_int(row, "serial"));
+                   conversation->serial);
 }
 
 /* What a back end filled, shared or switched off for nobody is not for a person's key to take. */
-static bool may_claim(const struct caller *caller, const json_t *row)
+static bool may_claim(const struct caller *caller, const struct conversation *conversation)
 {
-    if (!*caller->user || doc_text(row, "user"))
+    if (!*caller->user || conversation->user)
         return false;
     return !conversation_is_personal(caller) ||
-           (doc_bool(row, "untouched") && !doc_bool(row, "config_fixed") &&
-            !doc_bool(row, "shared") && doc_bool(row, "run_code"));
+           (conversation->untouched && !conversation->config_fixed && !conversation->shared &&
+            conversation->run_code);
 }
 
-static int check_owner(const struct caller *caller, const json_t *row,
+static int check_owner(const struct caller *caller, const struct conversation *conversation,
                        enum conversation_access access, struct error *err)
 {
-    const char *owner = doc_text(row, "user");
-    bool shared = doc_bool(row, "shared"), personal = conversation_is_personal(caller);
+    const char *owner = conversation->user;
+    bool shared = conversation->shared, personal = conversation_is_personal(caller);
 
     if (personal && !*caller->user)
-        return not_found(doc_text(row, "id"), err);
+        return not_found(conversation->id, err);
     if (text_equal(owner, caller->user) || (shared && access != CONVERSATION_MANAGE))
         return 0;
     if (!personal && (!owner || !*caller->user))
@@ -114,17 +197,17 @@ static int check_owner(const struct caller *caller, const json_t *row,
         return error_set(err, ERROR_FORBIDDEN, "not_owner", "the conversation is %s",
                          shared ? "shared, but only its owner may do this"
                                 : "another user's, and is not shared");
-    if (access == CONVERSATION_USE && may_claim(caller, row))
+    if (access == CONVERSATION_USE && may_claim(caller, conversation))
         return 0;
-    return not_found(doc_text(row, "id"), err);
+    return not_found(conversation->id, err);
 }
 
-int conversation_check_access(const struct caller *caller, const json_t *row,
+int conversation_check_access(const struct caller *caller, const struct conversation *conversation,
                               enum conversation_access access, struct error *err)
 {
-    if (check_owner(caller, row, access, err) < 0)
+    if (check_owner(caller, conversation, access, err) < 0)
         return -1;
-    return access == CONVERSATION_SEE ? 0 : check_asked(caller, row, err);
+    return access == CONVERSATION_SEE ? 0 : check_asked(caller, conversation, err);
 }
 
 int conversation_check_person(const struct caller *caller, struct error *err)
@@ -136,8 +219,8 @@ int conversation_check_person(const struct caller *caller, struct error *err)
     return 0;
 }
 
-static int create(struct db *tx, const struct caller *caller, const char *id, json_t **row,
-                  struct error *err)
+static int create(struct db *tx, const struct caller *caller, const char *id,
+                  struct conversation **conversation, struct error *err)
 {
     if (conversation_check_person(caller, err) < 0 ||
         db_exec(tx, err,
@@ -145,9 +228,9 @@ static int create(struct db *tx, const struct caller *caller, const char *id, js
                 " SELECT id, ?, ?, ?, ?, ? FROM workspaces WHERE id = ?",
                 id, db_nonempty(caller->user), conversation_origin(caller), !*caller->user,
                 clock_wall_ms(), caller->workspace) < 0 ||
-        conversation_load(tx, caller->workspace, id, row, err) < 0)
+        conversation_load(tx, caller->workspace, id, conversation, err) < 0)
         return -1;
-    return *row ? 0 : caller_workspace_not_found(caller->workspace, err);
+    return *conversation ? 0 : caller_workspace_not_found(caller->workspace, err);
 }
 
 static int load_deleted(struct db *db, const struct caller *caller, const char *id, json_t **row,
@@ -162,11 +245,11 @@ static int load_deleted(struct db *db, const struct caller *caller, const char *
 static int check_not_taken(struct db *db, const struct caller *caller, const char *id,
                            struct error *err)
 {
-    AUTO_JSON json_t *row = NULL;
+    AUTO_CONVERSATION struct conversation *conversation = NULL;
 
-    if (conversation_load(db, caller->workspace, id, &row, err) < 0)
+    if (conversation_load(db, caller->workspace, id, &conversation, err) < 0)
         return -1;
-    if (is_another_persons(caller, row))
+    if (conversation && is_another_persons(caller, conversation))
         return error_set(err, ERROR_FORBIDDEN, "not_owner",
                          "another person has taken the id \"%s\"; name another conversation", id);
     return 0;
@@ -187,6 +270,15 @@ int conversation_reuse_id(struct db *tx, const struct caller *caller, const char
                    caller->workspace, id);
 }
 
+static int check_deleted_was_visible(const struct caller *caller, const char *id, const json_t *row,
+                                     struct error *err)
+{
+    struct conversation was = {
+        .id = id, .user = doc_text(row, "user"), .shared = doc_bool(row, "shared")};
+
+    return conversation_check_access(caller, &was, CONVERSATION_READ, err);
+}
+
 int conversation_check_not_deleted(struct db *db, const struct caller *caller, const char *id,
                                    struct error *err)
 {
@@ -195,28 +287,29 @@ int conversation_check_not_deleted(struct db *db, const struct caller *caller, c
 
     if (deleted <= 0)
         return deleted;
-    if (conversation_is_personal(caller) &&
-        conversation_check_access(caller, row, CONVERSATION_READ, err) < 0)
+    if (conversation_is_personal(caller) && check_deleted_was_visible(caller, id, row, err) < 0)
         return -1;
     return conversation_gone(err);
 }
 
 static int enter_missing(struct db *db, const struct caller *caller, const char *id,
-                         enum conversation_access access, json_t **row, struct error *err)
+                         enum conversation_access access, struct conversation **conversation,
+                         struct error *err)
 {
     if (conversation_check_not_deleted(db, caller, id, err) < 0)
         return -1;
-    return access == CONVERSATION_USE ? create(db, caller, id, row, err) : not_found(id, err);
+    return access == CONVERSATION_USE ? create(db, caller, id, conversation, err)
+                                      : not_found(id, err);
 }
 
 /* They may learn its previews' addresses, and start programs there: see user.c. */
-static int note_non_owner(struct db *db, const struct caller *caller, const json_t *row,
-                          struct error *err)
+static int note_non_owner(struct db *db, const struct caller *caller,
+                          const struct conversation *conversation, struct error *err)
 {
-    int64_t serial = doc_int(row, "serial");
+    int64_t serial = conversation->serial;
     int found;
 
-    if (!*caller->user || text_equal(doc_text(row, "user"), caller->user))
+    if (!*caller->user || text_equal(conversation->user, caller->user))
         return 0;
     found =
         db_int(db, &(int64_t){0}, err, "SELECT 1 FROM guests WHERE conversation = ? AND user = ?",
@@ -229,78 +322,92 @@ static int note_non_owner(struct db *db, const struct caller *caller, const json
                    caller->user, serial);
 }
 
-json_t *conversation_enter(struct db *db, const struct caller *caller, const char *id,
-                           enum conversation_access access, struct error *err)
+struct conversation *conversation_enter(struct db *db, const struct caller *caller, const char *id,
+                                        enum conversation_access access, struct error *err)
 {
-    AUTO_JSON json_t *row = NULL;
-    int found = conversation_load(db, caller->workspace, id, &row, err);
+    AUTO_CONVERSATION struct conversation *conversation = NULL;
+    int found = conversation_load(db, caller->workspace, id, &conversation, err);
 
     if (found == 0)
-        return enter_missing(db, caller, id, access, &row, err) < 0 ? NULL : TAKE(row);
-    if (found < 0 || conversation_check_access(caller, row, access, err) < 0)
+        return enter_missing(db, caller, id, access, &conversation, err) < 0 ? NULL
+                                                                             : TAKE(conversation);
+    if (found < 0 || conversation_check_access(caller, conversation, access, err) < 0)
         return NULL;
-    if (access == CONVERSATION_USE && may_claim(caller, row)) {
+    if (access == CONVERSATION_USE && may_claim(caller, conversation)) {
         if (db_exec(db, err, "UPDATE conversations SET user = ?, origin = ? WHERE serial = ?",
-                    caller->user, conversation_origin(caller), doc_int(row, "serial")) < 0)
+                    caller->user, conversation_origin(caller), conversation->serial) < 0)
             return NULL;
-        doc_set_text(row, "user", caller->user);
+        doc_set_text(conversation->row, "user", caller->user);
+        conversation->user = doc_text(conversation->row, "user");
     }
-    return note_non_owner(db, caller, row, err) < 0 ? NULL : TAKE(row);
+    return note_non_owner(db, caller, conversation, err) < 0 ? NULL : TAKE(conversation);
 }
 
-json_t *conversation_open(struct service *service, const struct caller *caller, const char *id,
-                          enum conversation_access access, struct error *err)
+struct conversation *conversation_open(struct service *service, const struct caller *caller,
+                                       const char *id, enum conversation_access access,
+                                       struct error *err)
 {
     AUTO_TX struct db *tx = NULL;
-    AUTO_JSON json_t *row = NULL;
+    AUTO_CONVERSATION struct conversation *conversation = NULL;
 
     if (access != CONVERSATION_USE)
         return conversation_enter(service->db, caller, id, access, err);
     tx = db_begin(service->db, err);
-    row = tx ? conversation_enter(tx, caller, id, access, err) : NULL;
-    if (doc_bool(row, "untouched") &&
+    conversation = tx ? conversation_enter(tx, caller, id, access, err) : NULL;
+    if (conversation && conversation->untouched &&
         db_exec(tx, err, "UPDATE conversations SET untouched = FALSE WHERE serial = ?",
-                doc_int(row, "serial")) < 0)
+                conversation->serial) < 0)
         return NULL;
-    return row && db_commit(tx, DB_FAST, err) == 0 ? TAKE(row) : NULL;
+    return conversation && db_commit(tx, DB_FAST, err) == 0 ? TAKE(conversation) : NULL;
 }
 
-struct run_permission_question conversation_question(const json_t *row)
+struct run_permission_question conversation_question(const struct conversation *conversation)
 {
-    struct reference config = {doc_text(row, "config"), doc_int(row, "config_serial")};
-    struct run_permission_question question = {
-        .agent = {doc_text(row, "agent"), doc_int(row, "agent_serial")},
-        .conversation_off = !doc_bool(row, "run_code")};
+    struct run_permission_question question = {.agent = conversation->agent,
+                                               .conversation_off = !conversation->run_code};
 
-    *(doc_bool(row, "config_fixed") ? &question.pinned : &question.requested) = config;
+    *(conversation->config_fixed ? &question.pinned : &question.requested) = conversation->config;
     return question;
 }
 
-int conversation_fix_config(struct db *tx, const json_t *row, const struct run_permission *permit,
-                            struct error *err)
+int conversation_check_permission(const struct service *service, struct db *db,
+                                  const struct caller *caller,
+                                  const struct conversation *conversation, bool any_channel,
+                                  struct run_permission *permit, struct error *err)
 {
-    if (doc_bool(row, "config_fixed"))
+    struct run_permission_question question = conversation_question(conversation);
+
+    question.any_channel = any_channel;
+    if (run_permission_ask(service, db, caller, &question, permit, err) < 0)
+        return -1;
+    return run_permission_enforce(permit, err);
+}
+
+int conversation_fix_config(struct db *tx, const struct conversation *conversation,
+                            const struct run_permission *permit, struct error *err)
+{
+    if (conversation->config_fixed)
         return 0;
     return db_exec(tx, err,
                    "UPDATE conversations SET config = ?, config_serial = ?, config_fixed = TRUE"
                    " WHERE serial = ?",
                    doc_text(permit->config, "id"), doc_int(permit->config, "serial"),
-                   doc_int(row, "serial"));
+                   conversation->serial);
 }
 
-bool conversation_is_private(const json_t *conversation)
+bool conversation_is_private(const struct conversation *conversation)
 {
-    return !doc_bool(conversation, "shared") && !doc_bool(conversation, "had_guest");
+    return !conversation || (!conversation->shared && !conversation->had_non_owner);
 }
 
-bool conversation_is_owner(const struct caller *caller, const json_t *conversation)
+bool conversation_is_owner(const struct caller *caller, const struct conversation *conversation)
 {
-    return text_equal(*caller->user ? caller->user : NULL, doc_text(conversation, "user"));
+    return text_equal(*caller->user ? caller->user : NULL, conversation->user);
 }
 
-bool conversation_is_non_owner(const struct caller *caller, const json_t *conversation)
+bool conversation_is_non_owner(const struct caller *caller, const struct conversation *conversation)
 {
-    return conversation && !text_equal(caller->user, doc_text(conversation, "user")) &&
+    return conversation && !text_equal(caller->user, conversation->user) &&
            (*caller->user || conversation_is_personal(caller));
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "alcove/service/catalog/skill_set.h"
+#include "alcove/service/tenancy/conversation.h"
 #include "alcove/service/tenancy/resource.h"
 
 extern const struct field skill_available_fields[], skill_available_whole_fields[];
@@ -11,8 +12,8 @@ extern const struct field skill_available_fields[], skill_available_whole_fields
  * a one-shot of the agent, which may be NULL too. The view points into the arguments.
  */
 int skill_available_view(struct service *service, const struct caller *caller,
-                         const json_t *conversation, const char *agent, struct skill_set_view *view,
-                         struct error *err);
+                         const struct conversation *conversation, const char *agent,
+                         struct skill_set_view *view, struct error *err);
 /* The rows of a page of skill_available_fields, or with no page all. `search` may be NULL. */
 json_t *skill_available_list(struct db *db, const struct skill_set_view *view, const char *search,
                              const struct page *page, struct error *err);

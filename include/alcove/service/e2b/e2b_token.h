@@ -6,6 +6,7 @@
 
 #include "alcove/service/core/caller.h"
 #include "alcove/service/core/service.h"
+#include "alcove/service/e2b/e2b_sandbox.h"
 
 #define E2B_TOKEN_DIGEST_SIZE 65
 #define E2B_TOKEN_SIZE (ID_LENGTH + E2B_TOKEN_DIGEST_SIZE)
@@ -17,8 +18,8 @@ enum e2b_token_kind {
 };
 
 /* The same caller always gets the same one. */
-int e2b_token_issue(struct service *service, const struct caller *caller, const json_t *rental,
-                    char id[ID_SIZE], struct error *err);
+int e2b_token_issue(struct service *service, const struct caller *caller,
+                    const struct e2b_sandbox *rental, char id[ID_SIZE], struct error *err);
 void e2b_token_format(const struct service *service, const char *id, enum e2b_token_kind kind,
                       char token[E2B_TOKEN_SIZE]);
 

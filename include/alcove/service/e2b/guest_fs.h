@@ -7,6 +7,7 @@
 
 #include "alcove/service/core/caller.h"
 #include "alcove/service/lifecycle/lease.h"
+#include "alcove/service/tenancy/conversation.h"
 
 #define GUEST_FS_MAX_LISTED 50000
 #define GUEST_FS_PATH_MAX 4000
@@ -15,7 +16,7 @@
 struct guest_fs_call {
     struct service *service;
     const struct caller *caller;
-    const json_t *conversation;
+    const struct conversation *conversation;
     const char *action, *user, *path, *argument;
     bool for_anyone; /* by a signed URL, which gives and takes nothing while protected */
 };

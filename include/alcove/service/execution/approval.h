@@ -3,6 +3,7 @@
 
 #include "alcove/risk/risk.h"
 #include "alcove/service/runs/run.h"
+#include "alcove/service/tenancy/conversation.h"
 
 extern const struct field approval_fields[], approval_decision_fields[];
 
@@ -12,7 +13,7 @@ void approval_classify(const struct run *run, const struct run_plan *plan,
 /* Where commands need approval, a shell that asks for none is only for the one who would give it.
  */
 int approval_check_shell(const json_t *config, const struct caller *caller,
-                         const json_t *conversation, struct error *err);
+                         const struct conversation *conversation, struct error *err);
 /* Fails with `command_refused` for what no decision can allow. `conversation` may be 0. */
 int approval_screen(struct db *db, int64_t conversation, const struct risk_report *report,
                     struct error *err);
@@ -28,5 +29,5 @@ void approval_ask(struct run *run, const json_t *config, const json_t *card);
 /* Waits for the decision. Gives RUN_RUNNING if it was approved, or else how the run ends. */
 enum run_status approval_await(struct run *run);
 /* Returns once the run has started or ended. `conversation` is its row. */
-int approval_decide(struct run *run, const struct caller *caller, const json_t *conversation,
-                    bool approve, struct error *err);
+int approval_decide(struct run *run, const struct caller *caller,
+                    const struct conversation *conversation, bool approve, struct error *err);

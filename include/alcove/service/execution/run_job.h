@@ -5,13 +5,14 @@
 #include "alcove/service/lifecycle/lease.h"
 #include "alcove/service/outputs/output_writer.h"
 #include "alcove/service/runs/run.h"
+#include "alcove/service/tenancy/conversation.h"
 
 struct run_job {
     struct run *run;
-    json_t *config;                 /* for a sandbox that has to be started */
-    json_t *conversation;           /* its row; NULL for a one-shot */
-    struct sandbox_slot *throwaway; /* where a trial runs; NULL for any other run */
-    json_t *skill;                  /* as in skill.h; NULL unless it is a skill's run */
+    json_t *config;                    /* for a sandbox that has to be started */
+    struct conversation *conversation; /* NULL for a one-shot */
+    struct sandbox_slot *throwaway;    /* where a trial runs; NULL for any other run */
+    json_t *skill;                     /* as in skill.h; NULL unless it is a skill's run */
     struct run_plan plan;
     struct risk_report risks;
     int64_t timeout_ms;

@@ -4,6 +4,7 @@
 #include "alcove/schema/field.h"
 #include "alcove/service/core/caller.h"
 #include "alcove/service/core/service.h"
+#include "alcove/service/tenancy/conversation.h"
 
 extern const struct field turn_fields[];
 
@@ -23,10 +24,11 @@ int turn_touch(struct db *db, int64_t serial, struct error *err);
 
 /* These give the turn as the API shows it, or NULL. Marks and budgets can only be tightened. */
 json_t *turn_get(struct db *db, int64_t conversation, const char *id, struct error *err);
-json_t *turn_put(struct service *service, const struct caller *caller, const json_t *of,
-                 const char *id, const json_t *input, bool *created, struct error *err);
-json_t *turn_end(struct service *service, const struct caller *caller, const json_t *of,
-                 const char *id, struct error *err);
+json_t *turn_put(struct service *service, const struct caller *caller,
+                 const struct conversation *of, const char *id, const json_t *input, bool *created,
+                 struct error *err);
+json_t *turn_end(struct service *service, const struct caller *caller,
+                 const struct conversation *of, const char *id, struct error *err);
 
 /* Ends those that have been idle too long, and gives the time of the next in *due_at. */
 int turn_end_idle(struct service *service, int64_t *due_at, struct error *err);

@@ -7,6 +7,7 @@
 #include "alcove/schema/page.h"
 #include "alcove/service/core/caller.h"
 #include "alcove/service/core/service.h"
+#include "alcove/service/tenancy/conversation.h"
 
 #define LINK_MAX_PER_CONVERSATION 1000
 
@@ -17,11 +18,12 @@ int link_load_key(struct service *service, struct error *err);
 
 /* Copies the file as it is now. `request` is of link_request_fields. */
 json_t *link_publish(struct service *service, const struct caller *caller,
-                     const json_t *conversation, const json_t *request, struct error *err);
+                     const struct conversation *conversation, const json_t *request,
+                     struct error *err);
 json_t *link_list(struct service *service, int64_t conversation, const struct page *page,
                   struct error *err);
-int link_revoke(struct service *service, const struct caller *caller, const json_t *conversation,
-                const char *id, struct error *err);
+int link_revoke(struct service *service, const struct caller *caller,
+                const struct conversation *conversation, const char *id, struct error *err);
 /* Gives the bytes, and in *row the `path`. What is forged, expired or revoked is not found. */
 struct blob *link_open(struct service *service, const char *token, json_t **row, struct error *err);
 /* Fails if it would no longer open, as while its conversation is protected. */

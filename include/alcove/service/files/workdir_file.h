@@ -3,8 +3,10 @@
 
 #include "alcove/schema/page.h"
 #include "alcove/service/core/caller.h"
+#include "alcove/service/files/searched_copy.h"
 #include "alcove/service/lifecycle/lease.h"
 #include "alcove/service/secrets/secret_search.h"
+#include "alcove/service/tenancy/conversation.h"
 
 #define WORKDIR_FILE_MAX_LISTED 100000 /* entries of one folder */
 
@@ -26,7 +28,7 @@ char *workdir_file_resolve_path(const char *path, struct error *err);
 
 /* Wakes the sandbox. `path` is clean. */
 struct workdir_file *workdir_file_new(struct service *service, const struct caller *caller,
-                                      const json_t *conversation, const char *path,
+                                      const struct conversation *conversation, const char *path,
                                       struct error *err);
 void workdir_file_free(struct workdir_file *file);
 DEFINE_AUTO(struct workdir_file *, workdir_file_free);

@@ -5,7 +5,6 @@
 #include "alcove/schema/field.h"
 #include "alcove/service/tenancy/resource.h"
 
-extern const struct field conversation_fields[];
 /* The listing takes `user` and `state`. */
 extern const struct resource conversation_resource;
 

@@ -11,6 +11,7 @@
 #include "alcove/service/core/caller.h"
 #include "alcove/service/runs/run.h"
 #include "alcove/service/slots/slot.h"
+#include "alcove/service/tenancy/conversation.h"
 
 enum lease_kind {
     LEASE_IDLE, /* only keeps hold of the sandbox, as a background run does */
@@ -37,8 +38,8 @@ int lease_again(struct sandbox_slot *slot, json_t *config, enum lease_kind kind,
  * For anything but a run. A conversation's files stay within reach while code is off, but it gets
  * its first sandbox only where it may run code.
  */
-int lease_files(struct service *service, const struct caller *caller, const json_t *conversation,
-                struct lease *lease, struct error *err);
+int lease_files(struct service *service, const struct caller *caller,
+                const struct conversation *conversation, struct lease *lease, struct error *err);
 void lease_change(struct lease *lease, enum lease_kind kind);
 void lease_release(struct lease *lease);
 

@@ -25,8 +25,9 @@ json_t *output_delivery_of_file(const struct lease *lease, const struct caller *
 /* Looks into a sandbox that is running, wakes none, and waits only some seconds. */
 void output_delivery_before_listing(struct service *service, int64_t conversation);
 /* Gives the artifacts that no reply has had yet. */
-json_t *output_delivery_at_turn_end(struct service *service, const json_t *conversation,
-                                    const char *turn, struct error *err);
+json_t *output_delivery_at_turn_end(struct service *service,
+                                    const struct conversation *conversation, const char *turn,
+                                    struct error *err);
 
 /* The rest need the slot's lock held. */
 

@@ -3,6 +3,7 @@
 
 #include "alcove/service/core/caller.h"
 #include "alcove/service/slots/slot.h"
+#include "alcove/service/tenancy/conversation.h"
 
 enum slot_control_action {
     SLOT_CONTROL_PAUSE,
@@ -12,7 +13,7 @@ enum slot_control_action {
 
 /* A pause is refused during a foreground run; a stop interrupts it. */
 int slot_control_apply(struct service *service, const struct caller *caller,
-                       const json_t *conversation, enum slot_control_action action,
+                       const struct conversation *conversation, enum slot_control_action action,
                        struct error *err);
 /* With the slot's lock held: pauses or stops it, and audits that if it changes anything. */
 int slot_control_rest(struct sandbox_slot *slot, const struct caller *caller,

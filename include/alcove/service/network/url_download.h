@@ -4,6 +4,7 @@
 #include "alcove/gateway/fetch/fetch.h"
 #include "alcove/schema/field.h"
 #include "alcove/service/runs/run.h"
+#include "alcove/service/tenancy/conversation.h"
 
 extern const struct field url_download_fields[];
 /* An item of a turn's `links`. */
@@ -25,8 +26,8 @@ int url_download(struct url_download *pull, const char *link, struct fetch_resul
 /* `of` is a conversation, and `input` of url_download_fields. Gives the attachment as
  * attachment_commit() does. */
 json_t *url_download_attachment(struct service *service, const struct caller *caller,
-                                const json_t *of, const json_t *input, bool must_be_new,
-                                bool *created, struct error *err);
+                                const struct conversation *of, const json_t *input,
+                                bool must_be_new, bool *created, struct error *err);
 
 /* The host that a link leads to, or NULL. The caller frees it. */
 char *url_download_host(const char *link);
@@ -37,7 +38,8 @@ char *url_download_host(const char *link);
  */
 struct url_download_by_model {
     struct run *run;
-    const json_t *conversation, *config;
+    const struct conversation *conversation;
+    const json_t *config;
     const json_t *input; /* of url_download_fields */
 };
 

@@ -5,7 +5,6 @@
 #include "alcove/service/core/media_type.h"
 #include "alcove/service/files/attachment.h"
 #include "alcove/service/lifecycle/output_delivery.h"
-#include "alcove/service/lifecycle/secret_inject.h"
 #include "alcove/service/network/url_download.h"
 #include "alcove/service/outputs/artifact.h"
 #include "alcove/service/storage/attachment_blob.h"
@@ -46,8 +45,9 @@ static int read_guard(struct request *request, struct error *err)
 static int begin_upload(struct request *request, struct error *err)
 {
     int guard = read_guard(request, err);
-    AUTO_JSON json_t *row = guard < 0 ? NULL : conversations_open(request, CONVERSATION_USE, err);
-    int64_t serial = doc_int(row, "serial");
+    AUTO_CONVERSATION struct conversation *row =
+        guard < 0 ? NULL : conversations_open(request, CONVERSATION_USE, err);
+    int64_t serial = conversation_serial(row);
     struct attachment_draft *draft =
         row ? attachment_begin(request->service, serial, request_param(request, "name"),
                                request_length(request), guard, err)
@@ -75,7 +75,8 @@ static int put_attachment(struct request *request, struct error *err)
 static int pull_link(struct request *request, struct error *err)
 {
     int guard = read_guard(request, err);
-    AUTO_JSON json_t *row = guard < 0 ? NULL : conversations_open(request, CONVERSATION_USE, err);
+    AUTO_CONVERSATION struct conversation *row =
+        guard < 0 ? NULL : conversations_open(request, CONVERSATION_USE, err);
     bool created = false;
     json_t *shown = row ? url_download_attachment(request->service, &request->caller, row,
                                                   request->body, guard, &created, err)
@@ -86,57 +87,64 @@ static int pull_link(struct request *request, struct error *err)
 
 static int get_attachment(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
     const char *name = request_param(request, "name");
 
     if (!row)
         return -1;
-    return conversations_reply_blob(
-        request, attachment_blob_open(request->service, doc_int(row, "serial"), name, err), name,
-        media_type_of(name), err);
+    return conversations_reply_blob(request,
+                                    attachment_blob_open(request->service, row->serial, name, err),
+                                    name, media_type_of(name), err);
 }
 
 static int delete_attachment(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
 
-    if (!row || attachment_delete(request->service, doc_int(row, "serial"),
-                                  request_param(request, "name"), err) < 0)
+    if (!row ||
+        attachment_delete(request->service, row->serial, request_param(request, "name"), err) < 0)
         return -1;
     return reply_empty(request);
 }
 
 static int list_attachments(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
 
     if (!row)
         return -1;
-    return reply_page(request, attachment_list(request->service->db, doc_int(row, "serial"),
-                                               &request->page, err));
+    return reply_page(request,
+                      attachment_list(request->service->db, row->serial, &request->page, err));
 }
 
 static int list_artifacts(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err), *rows = NULL;
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
+    AUTO_JSON json_t *rows = NULL;
     struct service *service = request->service;
     struct error unnoted; /* a later reply then has them again */
 
     if (!row)
         return -1;
     if (!request->page.after_number)
-        output_delivery_before_listing(service, doc_int(row, "serial"));
+        output_delivery_before_listing(service, row->serial);
     if (!(rows = artifact_list(service->db, row, request->query, &request->page, err)))
         return -1;
     rows = page_finish(&request->page, rows);
-    artifact_note_listed(service->db, doc_int(row, "serial"), doc_get(rows, "items"), &unnoted);
+    artifact_note_listed(service->db, row->serial, doc_get(rows, "items"), &unnoted);
     return reply_json(request, 200, TAKE(rows));
 }
 
 static int get_artifact(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err), *artifact = NULL;
-    struct blob *blob = row ? artifact_open(request->service, doc_int(row, "serial"),
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
+    AUTO_JSON json_t *artifact = NULL;
+    struct blob *blob = row ? artifact_open(request->service, row->serial,
                                             request_param(request, "artifact"), &artifact, err)
                             : NULL;
 
@@ -148,7 +156,8 @@ static int get_artifact(struct request *request, struct error *err)
 
 static int delete_artifact(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
 
     if (!row || artifact_delete(request->service, &request->caller, row,
                                 request_param(request, "artifact"), err) < 0)

@@ -12,7 +12,8 @@ static const struct field search_fields[] = {
 static int answer(struct request *request, struct error *err)
 {
     const char *agent = request_param(request, "agent"), *name = request_param(request, "skill");
-    AUTO_JSON json_t *row = agent ? NULL : conversations_open(request, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *row =
+        agent ? NULL : conversations_open(request, CONVERSATION_READ, err);
     struct db *db = request->service->db;
     struct skill_set_view view;
 

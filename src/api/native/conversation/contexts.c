@@ -10,22 +10,23 @@ static const struct field list_fields[] = {
 
 static int list_contexts(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
 
     if (!row)
         return -1;
     return reply_json(request, 200,
                       json_pack("{s:o, s:n}", "items",
-                                run_context_list(request->service, doc_int(row, "serial")),
-                                "next_cursor"));
+                                run_context_list(request->service, row->serial), "next_cursor"));
 }
 
 static int end_context(struct request *request, bool restart, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
 
-    if (!row || run_context_end(request->service, doc_int(row, "serial"),
-                                request_param(request, "context"), restart, err) < 0)
+    if (!row || run_context_end(request->service, row->serial, request_param(request, "context"),
+                                restart, err) < 0)
         return -1;
     return reply_empty(request);
 }

@@ -20,8 +20,8 @@ static const struct field ended_turn_fields[] = {
     FIELD_END_AS("EndedTurn"),
 };
 
-json_t *conversations_open(const struct request *request, enum conversation_access access,
-                           struct error *err)
+struct conversation *conversations_open(const struct request *request,
+                                        enum conversation_access access, struct error *err)
 {
     return conversation_open(request->service, &request->caller,
                              request_param(request, "conversation"), access, err);
@@ -29,7 +29,8 @@ json_t *conversations_open(const struct request *request, enum conversation_acce
 
 int conversations_confirm(const struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
 
     return row ? 0 : -1;
 }
@@ -78,7 +79,8 @@ int conversations_reply_blob(struct request *request, struct blob *blob, const c
 static int if_present(struct request *request, int (*handler)(struct request *, struct error *),
                       struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
 
     return row ? handler(request, err) : -1;
 }
@@ -100,18 +102,19 @@ static int delete_conversation(struct request *request, struct error *err)
 
 static int get_turn(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
 
     if (!row)
         return -1;
-    return reply_json(request, 200,
-                      turn_get(request->service->db, doc_int(row, "serial"),
-                               request_param(request, "turn"), err));
+    return reply_json(
+        request, 200,
+        turn_get(request->service->db, row->serial, request_param(request, "turn"), err));
 }
 
 static int put_turn(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_USE, err);
+    AUTO_CONVERSATION struct conversation *row = conversations_open(request, CONVERSATION_USE, err);
     bool created = false;
     json_t *turn = row ? turn_put(request->service, &request->caller, row,
                                   request_param(request, "turn"), request->body, &created, err)
@@ -122,7 +125,7 @@ static int put_turn(struct request *request, struct error *err)
 
 static int end_turn(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_USE, err);
+    AUTO_CONVERSATION struct conversation *row = conversations_open(request, CONVERSATION_USE, err);
     const char *id = request_param(request, "turn");
     AUTO_JSON json_t *turn =
         row ? turn_end(request->service, &request->caller, row, id, err) : NULL;

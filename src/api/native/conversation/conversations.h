@@ -6,8 +6,8 @@
 #include "alcove/service/tenancy/conversation.h"
 
 /* The row of the conversation in the request's path, if the caller may have this access. */
-json_t *conversations_open(const struct request *request, enum conversation_access access,
-                           struct error *err);
+struct conversation *conversations_open(const struct request *request,
+                                        enum conversation_access access, struct error *err);
 /* For after an upload or a wait: fails if the conversation is no longer shared with the caller. */
 int conversations_confirm(const struct request *request, struct error *err);
 /* Answers with the conversation as it is now. */

@@ -46,7 +46,7 @@ static int imagine_caller(const struct request *request, struct caller *caller, 
 
 /* A conversation that is yet to be made leaves the question as it is. */
 static int read_conversation(const struct request *request, const struct caller *caller,
-                             json_t **row, struct error *err)
+                             struct conversation **row, struct error *err)
 {
     const char *id = doc_text(request->query, "conversation");
     struct db *db = request->service->db;
@@ -67,7 +67,7 @@ static int get_dry_run(struct request *request, struct error *err)
     struct run_permission_question question = {.agent.id = doc_text(request->query, "agent"),
                                                .requested.id = doc_text(request->query, "config")};
     AUTO_RUN_PERMISSION struct run_permission permit = {0};
-    AUTO_JSON json_t *row = NULL;
+    AUTO_CONVERSATION struct conversation *row = NULL;
     struct caller caller;
 
     if (imagine_caller(request, &caller, err) < 0 ||

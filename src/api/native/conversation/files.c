@@ -14,7 +14,8 @@ static struct workdir_file *open_path(const struct request *request,
 {
     const char *given = request_param(request, "path");
     AUTO_FREE char *path = workdir_file_clean_path(given ? given : "", err);
-    AUTO_JSON json_t *row = path ? conversations_open(request, access, err) : NULL;
+    AUTO_CONVERSATION struct conversation *row =
+        path ? conversations_open(request, access, err) : NULL;
 
     return row ? workdir_file_new(request->service, &request->caller, row, path, err) : NULL;
 }

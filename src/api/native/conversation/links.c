@@ -5,7 +5,8 @@
 
 static int publish(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
 
     if (!row)
         return -1;
@@ -15,17 +16,18 @@ static int publish(struct request *request, struct error *err)
 
 static int list_links(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
 
     if (!row)
         return -1;
-    return reply_page(request,
-                      link_list(request->service, doc_int(row, "serial"), &request->page, err));
+    return reply_page(request, link_list(request->service, row->serial, &request->page, err));
 }
 
 static int revoke_link(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
 
     if (!row || link_revoke(request->service, &request->caller, row, request_param(request, "link"),
                             err) < 0)

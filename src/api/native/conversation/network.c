@@ -4,12 +4,13 @@
 
 static int list_connections(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
 
     if (!row)
         return -1;
-    return reply_page(request, egress_log_list(request->service->traffic, doc_int(row, "serial"),
-                                               &request->page, err));
+    return reply_page(request,
+                      egress_log_list(request->service->traffic, row->serial, &request->page, err));
 }
 
 const struct route network_routes[] = {

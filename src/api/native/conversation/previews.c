@@ -1,4 +1,4 @@
-#include "alcove/service/interactive/preview.h"
+#include "alcove/service/network/preview_address.h"
 #include "api/native/conversation/conversations.h"
 
 static const struct field list_fields[] = {
@@ -10,9 +10,9 @@ static const struct field list_fields[] = {
 
 static int list_ports(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
-    json_t *items =
-        row ? preview_address_list(request->service, doc_int(row, "serial"), err) : NULL;
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
+    json_t *items = row ? preview_address_list(request->service, row->serial, err) : NULL;
 
     if (!items)
         return -1;

@@ -10,9 +10,8 @@
 #include "alcove/service/execution/run_events.h"
 #include "alcove/service/execution/run_show.h"
 #include "alcove/service/execution/run_store.h"
-#include "alcove/service/interactive/preview.h"
+#include "alcove/service/network/preview_address.h"
 #include "alcove/service/outputs/artifact.h"
-#include "alcove/service/slots/activity.h"
 #include "api/native/conversation/conversations.h"
 #include "api/native/conversation/runs.h"
 #include "api/native/resources.h"
@@ -165,16 +164,17 @@ static int post_run(struct request *request, struct error *err)
     return run ? reply_run(request, run, request->body, false) : resources_fail(request, problem);
 }
 
-static struct run *open_run_of(const struct request *request, const json_t *conversation,
-                               struct error *err)
+static struct run *open_run_of(const struct request *request,
+                               const struct conversation *conversation, struct error *err)
 {
-    return run_store_open(request->service, doc_int(conversation, "serial"),
-                          request_param(request, "run"), err);
+    return run_store_open(request->service, conversation->serial, request_param(request, "run"),
+                          err);
 }
 
 static struct run *open_run(const struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
 
     return row ? open_run_of(request, row, err) : NULL;
 }
@@ -220,7 +220,8 @@ static int cancel_run(struct request *request, struct error *err)
 
 static int decide_run(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
     AUTO(run_unref) struct run *run = row ? open_run_of(request, row, err) : NULL;
     bool approve = text_equal(doc_text(request->body, "decision"), "approve");
 
@@ -234,12 +235,13 @@ static int decide_run(struct request *request, struct error *err)
 
 static int list_runs(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
 
     if (!row)
         return -1;
     return reply_page(request,
-                      run_store_list(request->service, doc_int(row, "serial"),
+                      run_store_list(request->service, row->serial,
                                      doc_text(request->query, "status"), &request->page, err));
 }
 

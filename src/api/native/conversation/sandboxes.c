@@ -1,5 +1,4 @@
 /* Sandboxes themselves: their state, and what system administrators see of them. */
-#include "alcove/service/lifecycle/conversation_admin.h"
 #include "alcove/service/lifecycle/slot_control.h"
 #include "alcove/service/slots/slot_list.h"
 #include "api/native/conversation/conversations.h"
@@ -50,11 +49,12 @@ static int list_sandboxes(struct request *request, struct error *err)
 
 static int change_state(struct request *request, enum slot_control_action action, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
 
     if (!row || slot_control_apply(request->service, &request->caller, row, action, err) < 0)
         return -1;
-    return conversations_reply(request, doc_text(row, "id"), 200, err);
+    return conversations_reply(request, row->id, 200, err);
 }
 
 static int pause_sandbox(struct request *request, struct error *err)

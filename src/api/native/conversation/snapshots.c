@@ -1,4 +1,3 @@
-#include "alcove/service/lifecycle/conversation_admin.h"
 #include "alcove/service/snapshots/snapshot.h"
 #include "api/native/conversation/conversations.h"
 
@@ -10,7 +9,8 @@ static const struct field fork_fields[] = {
 
 static int take_snapshot(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
 
     if (!row)
         return -1;
@@ -21,28 +21,31 @@ static int take_snapshot(struct request *request, struct error *err)
 
 static int list_snapshots(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
 
     if (!row)
         return -1;
-    return reply_page(
-        request, snapshot_list(request->service->db, doc_int(row, "serial"), &request->page, err));
+    return reply_page(request,
+                      snapshot_list(request->service->db, row->serial, &request->page, err));
 }
 
 static int get_snapshot(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
 
     if (!row)
         return -1;
-    return reply_json(request, 200,
-                      snapshot_get(request->service->db, doc_int(row, "serial"),
-                                   request_param(request, "snapshot"), err));
+    return reply_json(
+        request, 200,
+        snapshot_get(request->service->db, row->serial, request_param(request, "snapshot"), err));
 }
 
 static int delete_snapshot(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_MANAGE, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_MANAGE, err);
 
     if (!row || snapshot_delete(request->service, row, request_param(request, "snapshot"), err) < 0)
         return -1;
@@ -51,17 +54,19 @@ static int delete_snapshot(struct request *request, struct error *err)
 
 static int restore_snapshot(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_MANAGE, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_MANAGE, err);
 
     if (!row ||
         snapshot_restore(request->service, row, request_param(request, "snapshot"), err) < 0)
         return -1;
-    return conversations_reply(request, doc_text(row, "id"), 200, err);
+    return conversations_reply(request, row->id, 200, err);
 }
 
 static int fork_conversation(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_MANAGE, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_MANAGE, err);
     const char *id = doc_text(request->body, "conversation");
 
     if (!row || snapshot_fork(request->service, &request->caller, row, id,

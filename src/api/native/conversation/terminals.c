@@ -18,20 +18,22 @@ static int open_terminal(struct request *request, struct error *err)
 
 static int list_terminals(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
     json_t *items;
 
     if (!row)
         return -1;
-    items = terminal_list(request->service, &request->caller, doc_int(row, "serial"));
+    items = terminal_list(request->service, &request->caller, row->serial);
     return reply_json(request, 200, json_pack("{s:o, s:n}", "items", items, "next_cursor"));
 }
 
 static int close_terminal(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *row =
+        conversations_open(request, CONVERSATION_READ, err);
 
-    if (!row || terminal_close(request->service, &request->caller, doc_int(row, "serial"),
+    if (!row || terminal_close(request->service, &request->caller, row->serial,
                                request_param(request, "terminal"), err) < 0)
         return -1;
     return reply_empty(request);

@@ -15,7 +15,8 @@ struct secret_inject_params {
 
 /* At admission: refuses if the skill lacks a key. `conversation` is a row, or NULL. */
 int secret_inject_check(struct db *db, const struct secret_inject_params *order,
-                        const json_t *conversation, const char *config, struct error *err);
+                        const struct conversation *conversation, const char *config,
+                        struct error *err);
 
 /*
  * Before each start of a person's code: gives the variables to add to its environment. With
