@@ -63,7 +63,7 @@ struct wire_launcher_request {
     uint64_t room_bytes;
 };
 
-/* The ids of snapshots that share blocks are alike from here on. See root/launcher/series.h. */
+/* The ids of snapshots that share blocks are alike from here on. See root/disk/series.h. */
 #define WIRE_SERIES_AT 16
 
 static inline void wire_series_of(const char id[ID_SIZE], char series[ID_SIZE])
@@ -80,7 +80,7 @@ static inline bool wire_is_series(const char *id)
 enum wire_sandbox_fds {
     WIRE_FD_CONTROL,
     WIRE_FD_INIT,     /* a pidfd */
-    WIRE_FD_LISTENER, /* these two are those of root/launcher/network.h */
+    WIRE_FD_LISTENER, /* these two are those of root/isolation/network.h */
     WIRE_FD_RESOLVER,
     WIRE_SANDBOX_FDS
 };
@@ -90,7 +90,7 @@ enum wire_sandbox_fds {
 enum wire_keeper_op {
     /*
      * Gives `usage`, with `cached_bytes` only if `thorough`. The monitor asks for that, and a call
-     * asks without. Both steer the sandbox's weight: see root/launcher/weight.h.
+     * asks without. Both steer the sandbox's weight: see root/isolation/cpu_weight.h.
      */
     WIRE_USAGE,
     WIRE_FREEZE,

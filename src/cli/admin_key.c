@@ -1,10 +1,10 @@
 /* `alcove admin-key`: the way back in when every administrator's key is lost. */
 #include <stdio.h>
 
-#include "alcove/service/daemon/privdrop.h"
+#include "alcove/root/privilege/privdrop.h"
 #include "alcove/service/tenancy/key.h"
-#include "cli/cli.h"
-#include "cli/flags.h"
+#include "alcove/cli/cli.h"
+#include "alcove/root/command/config_file.h"
 
 static const char usage[] =
     "Usage: alcove admin-key [--config FILE] [--state-dir DIR]\n\n"

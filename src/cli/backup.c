@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "cli/cli.h"
-#include "cli/flags.h"
+#include "alcove/cli/cli.h"
+#include "alcove/root/command/config_file.h"
 
 static const char backup_usage[] =
     "Usage: alcove backup FOLDER [--config FILE] [--state-dir DIR]\n\n"

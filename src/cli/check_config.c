@@ -2,9 +2,9 @@
 #include <stdio.h>
 
 #include "alcove/service/daemon/options.h"
-#include "cli/cli.h"
-#include "cli/flags.h"
-#include "cli/porter.h"
+#include "alcove/cli/cli.h"
+#include "alcove/root/command/config_file.h"
+#include "alcove/root/launcher/tls_files.h"
 
 static const char usage[] =
     "Usage: alcove check-config [--config FILE]\n\n"

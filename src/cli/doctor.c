@@ -11,11 +11,11 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/sandbox/local/local.h"
-#include "alcove/service/daemon/folders.h"
+#include "alcove/root/state/folders.h"
 #include "alcove/service/daemon/storage.h"
-#include "cli/cli.h"
-#include "cli/findings.h"
-#include "cli/flags.h"
+#include "alcove/cli/cli.h"
+#include "cli/doctor_report.h"
+#include "alcove/root/command/config_file.h"
 
 #define SCRATCH "doctor"
 #define RUN_WAIT_MS 120000

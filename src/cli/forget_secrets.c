@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "alcove/service/admin/master_key.h"
-#include "alcove/service/daemon/privdrop.h"
-#include "cli/cli.h"
-#include "cli/flags.h"
+#include "alcove/root/privilege/privdrop.h"
+#include "alcove/cli/cli.h"
+#include "alcove/root/command/config_file.h"
 
 static const char usage[] =
     "Usage: alcove forget-secrets [--config FILE] [--state-dir DIR] --yes\n\n"

@@ -8,7 +8,7 @@
 #include "alcove/base/version.h"
 #include "alcove/root/backup/backup.h"
 #include "alcove/schema/doc.h"
-#include "cli/cli.h"
+#include "alcove/cli/cli.h"
 
 static const struct command {
     const char *name;

@@ -2,7 +2,7 @@
 
 #include "alcove/api/native/native.h"
 #include "alcove/base/text.h"
-#include "cli/cli.h"
+#include "alcove/cli/cli.h"
 
 int cli_openapi(int argc, char **argv, struct error *err)
 {

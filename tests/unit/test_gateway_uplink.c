@@ -16,7 +16,7 @@
 #include "alcove/base/fs.h"
 #include "gateway/dns/dns.h"
 #include "gateway/proxy/state.h"
-#include "root/launcher/network.h"
+#include "root/isolation/network.h"
 
 #define SERVER "192.0.2.1"
 #define PORT 7

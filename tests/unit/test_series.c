@@ -10,9 +10,9 @@
 
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
-#include "root/launcher/disk.h"
-#include "root/launcher/ext4.h"
-#include "root/launcher/series.h"
+#include "root/disk/disk.h"
+#include "root/disk/ext4.h"
+#include "root/disk/series.h"
 
 #define BLOCKS 256
 #define BYTES ((size_t)BLOCKS * EXT4_BLOCK)

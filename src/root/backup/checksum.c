@@ -11,7 +11,7 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/id.h"
 #include "alcove/base/mem.h"
-#include "root/backup/place.h"
+#include "root/backup/dirs.h"
 
 #define BLOCK 4096
 #define CHUNK ((size_t)64 * BLOCK)

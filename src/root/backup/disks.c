@@ -12,7 +12,7 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/service/daemon/backup_socket.h"
-#include "root/launcher/series.h"
+#include "root/disk/series.h"
 
 /* For a disk that the daemon can't lend: it is starting or stopping, or is copying a snapshot. */
 #define PATIENCE_MS ((int64_t)10 * 60 * 1000)

@@ -1,13 +1,13 @@
 /* Copying a disk as it is at one moment, whatever the daemon is doing with it. */
 #pragma once
 
-#include "root/backup/place.h"
+#include "root/backup/dirs.h"
 
 /* A missing one leaves err->errnum ENOENT. */
 int disks_copy(const struct place_set *state, const struct place_set *backup, const char *id,
                struct error *err);
 
-/* Whether the id is that of a snapshot in a series (root/launcher/series.h) that either place has.
+/* Whether the id is that of a snapshot in a series (root/disk/series.h) that either place has.
  */
 bool disks_is_in_series(const struct place_set *state, const struct place_set *backup,
                         const char *id);

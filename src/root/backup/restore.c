@@ -10,12 +10,12 @@
 #include "alcove/base/trusted.h"
 #include "alcove/root/backup/backup.h"
 #include "alcove/service/daemon/archive_dir_lock.h"
-#include "alcove/service/daemon/folders.h"
-#include "alcove/service/daemon/privdrop.h"
+#include "alcove/root/state/folders.h"
+#include "alcove/root/privilege/privdrop.h"
 #include "alcove/store/crypto/keyring.h"
 #include "alcove/store/db/db.h"
 #include "root/backup/checksum.h"
-#include "root/backup/place.h"
+#include "root/backup/dirs.h"
 
 #define MANIFEST_MAX ((size_t)1 << 30)
 #define DRAFT DB_FILE ".new"

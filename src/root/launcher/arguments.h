@@ -1,7 +1,7 @@
 /* What the launcher's program is started with. */
 #pragma once
 
-#include "root/launcher/cgroup.h"
+#include "root/isolation/cgroup.h"
 
 #define LAUNCHER_SOCKET_FD 3
 #define LAUNCHER_DISKS_FD 4

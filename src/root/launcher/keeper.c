@@ -18,15 +18,15 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
-#include "root/launcher/disk.h"
-#include "root/launcher/enter.h"
-#include "root/launcher/ids.h"
+#include "root/disk/disk.h"
+#include "root/isolation/enter.h"
+#include "root/isolation/userns.h"
 #include "root/launcher/layer.h"
-#include "root/launcher/mounted.h"
-#include "root/launcher/mounts.h"
-#include "root/launcher/network.h"
+#include "root/isolation/disk_mount.h"
+#include "root/isolation/mounts.h"
+#include "root/isolation/network.h"
 #include "root/launcher/request.h"
-#include "root/launcher/weight.h"
+#include "root/isolation/cpu_weight.h"
 
 #define INIT_WAIT_MS 60000
 #define SYNC_EVERY_MS 10000

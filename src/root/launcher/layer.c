@@ -7,9 +7,9 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "root/launcher/mounts.h"
-#include "root/launcher/pin.h"
-#include "root/launcher/tree.h"
+#include "root/isolation/mounts.h"
+#include "root/launcher/template_ref.h"
+#include "root/disk/tree_copy.h"
 
 #define STORE HOST_RUN_DIR "/layers"
 #define SKILLS HOST_RUN_DIR "/skills"

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "root/launcher/host.h"
+#include "root/isolation/launcher_job.h"
 
 /* Once, in the launcher's own mount namespace, from which its workers inherit the store. */
 int layer_open_store(struct host *host, struct error *err);

@@ -18,9 +18,9 @@
 #include "alcove/base/embed.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
-#include "root/launcher/enter.h"
-#include "root/launcher/ids.h"
-#include "root/launcher/mounts.h"
+#include "root/isolation/enter.h"
+#include "root/isolation/userns.h"
+#include "root/isolation/mounts.h"
 
 EMBED(warm_program, "src/guest/warm.py");
 EMBED(warm_fit, "src/guest/warm_fit.py");

@@ -1,7 +1,7 @@
 /* The launcher's worker for an image's warm Python (src/guest/warm.py). */
 #pragma once
 
-#include "root/launcher/host.h"
+#include "root/isolation/launcher_job.h"
 
 /* Returns only on failure. */
 int warm_run(const struct job *job, struct error *err);

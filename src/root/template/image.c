@@ -1,4 +1,4 @@
-#include "alcove/root/template/image.h"
+#include "root/template/image.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -9,8 +9,8 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/root/template/recipe.h"
-#include "root/template/child.h"
+#include "root/template/recipe.h"
+#include "root/template/pidns_child.h"
 #include "root/template/rootfs.h"
 
 #define MAX_ENV_SIZE (32 * 1024)

@@ -1,4 +1,4 @@
-#include "alcove/root/template/manifest.h"
+#include "root/template/manifest.h"
 
 #include <jansson.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "alcove/root/template/recipe.h"
+#include "root/template/recipe.h"
 
 #include <ctype.h>
 #include <fcntl.h>

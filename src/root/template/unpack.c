@@ -1,12 +1,12 @@
-#include "alcove/root/template/unpack.h"
+#include "root/template/unpack.h"
 
 #include <archive.h>
 #include <archive_entry.h>
 #include <string.h>
 
 #include "alcove/base/scope.h"
-#include "root/template/child.h"
-#include "root/template/confine.h"
+#include "root/template/pidns_child.h"
+#include "root/template/unpack_confine.h"
 
 #define BLOCK_SIZE (256 * 1024)
 #define TAR_RECORD_SIZE 512

@@ -5,7 +5,7 @@
 #include "alcove/gateway/rules/denials.h"
 #include "alcove/mask/mask.h"
 
-/* What root/launcher/network.h made. */
+/* What root/isolation/network.h made. */
 struct sandbox_egress_sockets {
     int listener;
     int resolver;

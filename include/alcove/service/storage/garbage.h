@@ -30,6 +30,6 @@ void garbage_release(struct garbage_batch *own);
 /* Those that an earlier daemon made and never recorded. Safe while serving. */
 int garbage_sweep(struct service *service, struct error *err);
 
-/* A query for all that is not garbage: its `shelf` (root/backup/place.h), `id`, and whether it
+/* A query for all that is not garbage: its `shelf` (root/backup/dirs.h), `id`, and whether it
  * `changes`. */
 extern const char garbage_named_files[];

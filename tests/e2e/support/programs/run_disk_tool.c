@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "root/launcher/disk_tool.h"
+#include "root/disk/disk_tool.h"
 
 int main(int argc, char **argv)
 {

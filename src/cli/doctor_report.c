@@ -1,0 +1,132 @@
+#include "cli/doctor_report.h"
+
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/statvfs.h>
+
+#include "alcove/base/fs.h"
+#include "alcove/base/mem.h"
+#include "cli/doctor_versions.h"
+
+#define ENOUGH_INOTIFY 1024
+
+/* By what the launcher was doing when it failed. The first match is given. */
+static const struct {
+    const char *step, *remedy;
+} remedies[] = {
+    {"user namespace",
+     "Allow user namespaces: set the sysctl user.max_user_namespaces above 0, and "
+     "in a container allow nested ones."},
+    {"take the id", "Alcove uses the user and group ids from 1879048192 up, so it can't run inside "
+                    "a user namespace that lacks them, as in a rootless container."},
+    {"namespace", "The daemon needs root's full privileges. In a container, start it with "
+                  "--privileged."},
+    {"network rules", "Load the modules with `modprobe -a nf_tables nft_tproxy`."},
+    {"loop", "Load the loop module with `modprobe loop`. In a container, bind the host's /dev."},
+    {"system overlay", "Load the overlay module with `modprobe overlay`."},
+    {"system ext4", "Load the ext4 module with `modprobe ext4`."},
+    {"id-mapped", "Move the template cache (template_dir) to such a file system."},
+    {"cgroup", "Alcove makes its cgroups beneath its own, which must be writable."},
+    {"mount proc", "Something hides parts of /proc, as ProtectKernelTunables= and containers do."},
+};
+
+void findings_add(struct findings *findings, enum findings_kind kind, const char *format, ...)
+{
+    static const char *const labels[] = {
+        [FINDINGS_GOOD] = "ok", [FINDINGS_ADVICE] = "advice", [FINDINGS_LACKING] = "MISSING"};
+    char line[2048];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(line, sizeof(line), format, arguments);
+    va_end(arguments);
+    buf_printf(&findings->text, "%-8s %s\n", labels[kind], line);
+    findings->lacking |= kind == FINDINGS_LACKING;
+}
+
+void findings_explain_launch(struct findings *findings, const struct error *failure)
+{
+    const char *remedy = "";
+
+    for (size_t i = 0; i < COUNT_OF(remedies) && !*remedy; i++)
+        if (strstr(failure->detail, remedies[i].step))
+            remedy = remedies[i].remedy;
+    findings_add(findings, FINDINGS_LACKING, "A sandbox could not be built: %s. %s",
+                 failure->detail, remedy);
+}
+
+/* -1 if the kernel has no such setting. */
+static long read_setting(const char *name)
+{
+    AUTO_FREE char *path = mem_printf("/proc/sys/%s", name);
+    AUTO_BUF struct buf value = BUF_INIT(64);
+    struct error absent;
+
+    return fs_read_file(AT_FDCWD, path, &value, &absent) < 0 ? -1
+                                                             : strtol(buf_text(&value), NULL, 10);
+}
+
+static void check_kernel(struct findings *findings)
+{
+    if (read_setting("user/max_user_namespaces") <= 0)
+        findings_add(findings, FINDINGS_LACKING,
+                     "User namespaces are turned off. Turn them on with "
+                     "`sysctl user.max_user_namespaces=65536`.");
+    if (read_setting("vm/memfd_noexec") == 2)
+        findings_add(findings, FINDINGS_LACKING,
+                     "Programs may not run from memory here, as the launcher and init do. Allow "
+                     "that with `sysctl vm.memfd_noexec=1`.");
+    if (read_setting("fs/inotify/max_user_instances") < ENOUGH_INOTIFY)
+        findings_add(findings, FINDINGS_ADVICE,
+                     "All sandboxes share %ld file watchers. For many that watch files, raise that "
+                     "with `sysctl fs.inotify.max_user_instances=8192`.",
+                     read_setting("fs/inotify/max_user_instances"));
+}
+
+static void check_dumps(struct findings *findings)
+{
+    if (read_setting("fs/suid_dumpable") == 1)
+        findings_add(findings, FINDINGS_ADVICE,
+                     "Processes that give root up can be traced here, which weakens a sandbox "
+                     "while it is built. Turn that off with `sysctl fs.suid_dumpable=0`.");
+}
+
+static void check_tools(struct findings *findings)
+{
+    if (access("/sbin/mke2fs", X_OK) < 0 || access("/sbin/e2fsck", X_OK) < 0 ||
+        access("/sbin/resize2fs", X_OK) < 0 || access("/sbin/tune2fs", X_OK) < 0)
+        findings_add(findings, FINDINGS_LACKING,
+                     "Its programs make, check and grow the sandboxes' disks. Install them with "
+                     "`apt-get install e2fsprogs`.");
+    if (access("/dev/loop-control", F_OK) < 0)
+        findings_add(findings, FINDINGS_LACKING,
+                     "There are no loop devices for the sandboxes' disks. Run `modprobe loop`.");
+}
+
+static void check_space(struct findings *findings, const json_t *options)
+{
+    const char *path = doc_text(options, "state_dir");
+    int64_t reserve_mb = doc_int(options, "capacity.reserve_mb");
+    struct statvfs volume;
+
+    if (statvfs(path, &volume) == 0 &&
+        (int64_t)(volume.f_bavail * volume.f_frsize >> 20) < reserve_mb)
+        findings_add(findings, FINDINGS_LACKING,
+                     "%s has less free space than the %ld MB that are kept in reserve "
+                     "(capacity.reserve_mb). Free some, or choose another state_dir.",
+                     path, (long)reserve_mb);
+}
+
+void findings_survey_host(struct findings *findings, const json_t *options)
+{
+    if (geteuid() != 0)
+        findings_add(findings, FINDINGS_LACKING,
+                     "Only root can build sandboxes. Run this, and the daemon, with sudo.");
+    versions_check(findings);
+    check_kernel(findings);
+    check_dumps(findings);
+    check_tools(findings);
+    check_space(findings, options);
+}

@@ -1,0 +1,6 @@
+/* Holds the kernel, and the libraries that are loaded, against etc/least-versions. */
+#pragma once
+
+#include "cli/doctor_report.h"
+
+void versions_check(struct findings *findings);

@@ -1,0 +1,21 @@
+/* What the daemon's first thread does while the others serve. */
+#pragma once
+
+#include "alcove/http/server/server.h"
+#include "alcove/root/command/sd_notify.h"
+#include "alcove/root/launcher/tls_files.h"
+
+struct vigil {
+    struct service *service;
+    struct server *server;
+    const struct manager *manager;
+    struct porter *porter;
+    int signals;  /* a signalfd: SIGHUP reloads the certificate, and the others stop the daemon */
+    int launcher; /* its socket */
+};
+
+/*
+ * Feeds the watchdog until it is told to stop, and then lets runs end for the grace period. Fails
+ * as soon as the launcher has died.
+ */
+int vigil_keep(const struct vigil *vigil, struct error *err);

@@ -1,6 +1,0 @@
-/* Holds the kernel, and the libraries that are loaded, against etc/least-versions. */
-#pragma once
-
-#include "cli/findings.h"
-
-void versions_check(struct findings *findings);

@@ -1,0 +1,183 @@
+#include "root/backup/dirs.h"
+
+#include <fcntl.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+
+#include "alcove/base/fs.h"
+#include "alcove/root/state/folders.h"
+#include "root/disk/series.h"
+#include "root/disk/tree_copy.h"
+
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+
+const char *const place_names[PLACE_TOP] = {
+    [PLACE_BLOBS] = "blobs",   [PLACE_WORKSPACES] = "workspaces",
+    [PLACE_LAYERS] = "layers", [PLACE_DISKS] = "disks",
+    [PLACE_DATA] = "data",     [PLACE_KEYS] = "keys",
+};
+
+static int open_in(struct place_set *place, enum place_folder folder, enum place_folder parent,
+                   bool make, struct error *err)
+{
+    const char *name = place_names[folder];
+
+    place->dir[folder] = make ? fs_make_dir(place->dir[parent], name, 0700, err)
+                              : fs_open_dir(place->dir[parent], name, err);
+    return place->dir[folder];
+}
+
+int place_open_state(struct place_set *state, const json_t *options, bool make, struct error *err)
+{
+    const enum folders_use use = make ? FOLDERS_RESTORE : FOLDERS_READ;
+    int *dir = state->dir;
+
+    if ((dir[PLACE_DATA] = folders_open(options, FOLDERS_DATA, dir[PLACE_TOP], use, err)) < 0 ||
+        open_in(state, PLACE_LAYERS, PLACE_TOP, make, err) < 0 ||
+        open_in(state, PLACE_DISKS, PLACE_TOP, make, err) < 0 ||
+        open_in(state, PLACE_BLOBS, PLACE_DATA, make, err) < 0)
+        return -1;
+    dir[PLACE_WORKSPACES] = folders_open(options, FOLDERS_WORKSPACES, dir[PLACE_DATA], use, err);
+    if (dir[PLACE_WORKSPACES] < 0)
+        return -1;
+    dir[PLACE_KEYS] = folders_open(options, FOLDERS_KEYS, dir[PLACE_TOP], use, err);
+    return dir[PLACE_KEYS] < 0 ? -1 : 0;
+}
+
+int place_open_backup(struct place_set *backup, bool make, struct error *err)
+{
+    for (enum place_folder folder = 0; folder < PLACE_TOP; folder++)
+        if (open_in(backup, folder, PLACE_TOP, make, err) < 0)
+            return -1;
+    return 0;
+}
+
+void place_close(struct place_set *place)
+{
+    for (size_t i = 0; i < PLACE_FOLDERS; i++)
+        scope_close(&place->dir[i]);
+}
+
+int place_open_file(int dir, const char *name, struct error *err)
+{
+    AUTO_FD int file = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    struct stat facts, folder;
+
+    if (file < 0 || fstat(file, &facts) < 0 || fstat(dir, &folder) < 0)
+        return error_errno(err, "open %s", name);
+    /* Or the serving user could have root copy a file for it that it may not read. */
+    if (folder.st_uid != 0 && facts.st_uid != folder.st_uid && facts.st_nlink > 1)
+        return error_internal(err, "%s is a link to another user's file", name);
+    return S_ISREG(facts.st_mode) ? TAKE_FD(file)
+                                  : error_internal(err, "%s is no plain file", name);
+}
+
+/*
+ * Not copy_file_range(), which can't cross to another file system. Sets errno. A series' blocks may
+ * lose their unused end meanwhile.
+ */
+static bool copy_sparse(int from, int to, off_t size)
+{
+    off_t at = 0;
+
+    if (ioctl(to, FICLONE, from) == 0)
+        return true;
+    while ((at = lseek(from, at, SEEK_DATA)) >= 0) {
+        off_t end = lseek(from, at, SEEK_HOLE);
+        ssize_t moved = 1;
+
+        if (end < 0)
+            break;
+        if (lseek(to, at, SEEK_SET) < 0)
+            return false;
+        while (at < end && moved > 0)
+            moved = sendfile(to, from, &at, (size_t)(end - at));
+        if (moved < 0)
+            return false;
+    }
+    return errno == ENXIO && ftruncate(to, size) == 0;
+}
+
+int place_copy_file(int file, int to_dir, const char *name, struct error *err)
+{
+    AUTO_FD int copy = -1;
+    struct stat facts;
+
+    if (fs_remove_tree(to_dir, name, err) < 0)
+        return -1;
+    copy = openat(to_dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    /* The sticky bit marks a disk that needs repair. */
+    if (copy < 0 || fstat(file, &facts) < 0 || !copy_sparse(file, copy, facts.st_size) ||
+        fchmod(copy, 0600 | (facts.st_mode & S_ISVTX)) < 0)
+        return error_errno(err, "copy %s", name);
+    return 0;
+}
+
+/* Owners, modes and the overlay's marks stay as they are. */
+static int copy_layer(int from, int to, const char *id, struct error *err)
+{
+    const struct tree_rules rules = {.overlay = true, .most_bytes = UINT64_MAX};
+    AUTO(closedir) DIR *parts = fs_list(from, id, err);
+    AUTO_FD int copy = -1;
+
+    if (!parts || fs_remove_tree(to, id, err) < 0 || (copy = fs_make_dir(to, id, 0700, err)) < 0)
+        return -1;
+    for (const struct dirent *part; (part = fs_next(parts));) {
+        uint64_t bytes = 0;
+
+        if (tree_copy(dirfd(parts), part->d_name, copy, part->d_name, &rules, &bytes, err) < 0)
+            return error_wrap(err, "the layer %s", id);
+    }
+    return 0;
+}
+
+static int copy_named(int from, int to, const char *name, struct error *err)
+{
+    AUTO_FD int file = place_open_file(from, name, err);
+
+    return file < 0 ? -1 : place_copy_file(file, to, name, err);
+}
+
+/* A snapshot that is there both before and after the blocks are copied has all of its own. */
+static int copy_series(int from, int to, const char *name, struct error *err)
+{
+    AUTO(closedir) DIR *maps = fs_list(from, name, err), *copies = NULL;
+
+    if (!maps || fs_remove_tree(to, name, err) < 0)
+        return -1;
+    if (mkdirat(to, name, 0755) < 0 || fchmodat(to, name, 0755, 0) < 0)
+        return error_errno(err, "make %s", name);
+    if (!(copies = fs_list(to, name, err)))
+        return -1;
+    for (const struct dirent *map; (map = fs_next(maps));)
+        if (id_valid(map->d_name) && copy_named(dirfd(maps), dirfd(copies), map->d_name, err) < 0 &&
+            err->errnum != ENOENT)
+            return -1;
+    if (copy_named(dirfd(maps), dirfd(copies), SERIES_BLOCKS, err) < 0)
+        return -1;
+    rewinddir(copies);
+    for (const struct dirent *map; (map = fs_next(copies));)
+        if (faccessat(dirfd(maps), map->d_name, F_OK, 0) < 0 &&
+            fs_remove_tree(dirfd(copies), map->d_name, err) < 0)
+            return -1;
+    return 0;
+}
+
+int place_copy(const struct place_set *from, const struct place_set *to, enum place_folder folder,
+               const char *name, struct error *err)
+{
+    if (folder == PLACE_LAYERS)
+        return copy_layer(from->dir[folder], to->dir[folder], name, err);
+    if (folder == PLACE_DISKS && wire_is_series(name))
+        return copy_series(from->dir[folder], to->dir[folder], name, err);
+    return copy_named(from->dir[folder], to->dir[folder], name, err);
+}
+
+int place_sync(const struct place_set *place, struct error *err)
+{
+    for (size_t i = 0; i < PLACE_FOLDERS; i++)
+        if (syncfs(place->dir[i]) < 0)
+            return error_errno(err, "save the copies");
+    return 0;
+}

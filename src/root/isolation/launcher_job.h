@@ -1,0 +1,27 @@
+/* What the launcher prepares once, and each of its workers inherits. */
+#pragma once
+
+#include "alcove/wire.h"
+#include "root/isolation/cgroup.h"
+
+/* Shared by all daemons of a host: the id ranges' lock file, and empty folders to mount on. */
+#define HOST_RUN_DIR "/run/alcove"
+
+struct host {
+    struct cgroup_tree cgroups;
+    int disks;
+    int layers;
+    int templates;
+    int ranges; /* the lock file */
+    int filter; /* the compiled seccomp filter, sealed */
+    int init;   /* the init program, sealed */
+};
+
+/* One request, in the worker that serves it. */
+struct job {
+    const struct host *host;
+    struct wire_launcher_request request;
+    int channel;
+    int image;  /* the image's folder, if the request names one */
+    int family; /* that image's user namespace, the parent of its sandboxes' own */
+};
