@@ -47,7 +47,7 @@ $(BUILD)/libalcove.a: $(OBJECTS)
 	$(AR) qcs $@ $^
 
 # The root side. The binary embeds it.
-LAUNCHER_SOURCES := $(filter-out %/launcher.c,$(call sources,src/root/launcher src/base))
+LAUNCHER_SOURCES := $(filter-out %/launcher.c %/tls_files.c,$(call sources,src/root/disk src/root/isolation src/root/launcher src/base))
 
 $(BUILD)/alcove-launcher: $(LAUNCHER_SOURCES:%.c=$(BUILD)/obj/%.o)
 	$(LINK) -pie $(SANITIZERS) -o $@ $^ $(LIBS)

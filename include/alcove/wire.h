@@ -39,7 +39,7 @@ struct wire_limits {
 enum wire_launcher_op {
     WIRE_LAUNCH,       /* image, packages, disk, new_disk, limits; gives `launched` and its fds */
     WIRE_WARM,         /* image, limits.cpu_milli; the channel becomes the warm socket */
-    WIRE_COPY_DISK,    /* disk or snapshot, stamp, to the disk target, which pins image */
+    WIRE_COPY_DISK,    /* disk or snapshot, stamp, to the disk target, which refers to image */
     WIRE_SNAPSHOT,     /* disk, stamp, room_bytes, to the snapshot target, likewise */
     WIRE_DELETE_DISK,  /* disk or snapshot */
     WIRE_DELETE_LAYER, /* target */

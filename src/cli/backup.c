@@ -38,7 +38,7 @@ static int run(int argc, char **argv, const char *usage,
 
 int cli_backup(int argc, char **argv, struct error *err)
 {
-    return run(argc, argv, backup_usage, backup_take, err);
+    return run(argc, argv, backup_usage, backup_create, err);
 }
 
 int cli_restore(int argc, char **argv, struct error *err)

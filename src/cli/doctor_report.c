@@ -32,29 +32,31 @@ static const struct {
     {"mount proc", "Something hides parts of /proc, as ProtectKernelTunables= and containers do."},
 };
 
-void findings_add(struct findings *findings, enum findings_kind kind, const char *format, ...)
+void doctor_report_add(struct doctor_report *report, enum doctor_report_kind kind,
+                       const char *format, ...)
 {
-    static const char *const labels[] = {
-        [FINDINGS_GOOD] = "ok", [FINDINGS_ADVICE] = "advice", [FINDINGS_LACKING] = "MISSING"};
+    static const char *const labels[] = {[DOCTOR_REPORT_OK] = "ok",
+                                         [DOCTOR_REPORT_ADVICE] = "advice",
+                                         [DOCTOR_REPORT_MISSING] = "MISSING"};
     char line[2048];
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(line, sizeof(line), format, arguments);
     va_end(arguments);
-    buf_printf(&findings->text, "%-8s %s\n", labels[kind], line);
-    findings->lacking |= kind == FINDINGS_LACKING;
+    buf_printf(&report->text, "%-8s %s\n", labels[kind], line);
+    report->has_missing |= kind == DOCTOR_REPORT_MISSING;
 }
 
-void findings_explain_launch(struct findings *findings, const struct error *failure)
+void doctor_report_explain_launch(struct doctor_report *report, const struct error *failure)
 {
     const char *remedy = "";
 
     for (size_t i = 0; i < COUNT_OF(remedies) && !*remedy; i++)
         if (strstr(failure->detail, remedies[i].step))
             remedy = remedies[i].remedy;
-    findings_add(findings, FINDINGS_LACKING, "A sandbox could not be built: %s. %s",
-                 failure->detail, remedy);
+    doctor_report_add(report, DOCTOR_REPORT_MISSING, "A sandbox could not be built: %s. %s",
+                      failure->detail, remedy);
 }
 
 /* -1 if the kernel has no such setting. */
@@ -68,44 +70,48 @@ static long read_setting(const char *name)
                                                              : strtol(buf_text(&value), NULL, 10);
 }
 
-static void check_kernel(struct findings *findings)
+static void check_kernel(struct doctor_report *report)
 {
     if (read_setting("user/max_user_namespaces") <= 0)
-        findings_add(findings, FINDINGS_LACKING,
-                     "User namespaces are turned off. Turn them on with "
-                     "`sysctl user.max_user_namespaces=65536`.");
+        doctor_report_add(report, DOCTOR_REPORT_MISSING,
+                          "User namespaces are turned off. Turn them on with "
+                          "`sysctl user.max_user_namespaces=65536`.");
     if (read_setting("vm/memfd_noexec") == 2)
-        findings_add(findings, FINDINGS_LACKING,
-                     "Programs may not run from memory here, as the launcher and init do. Allow "
-                     "that with `sysctl vm.memfd_noexec=1`.");
+        doctor_report_add(
+            report, DOCTOR_REPORT_MISSING,
+            "Programs may not run from memory here, as the launcher and init do. Allow "
+            "that with `sysctl vm.memfd_noexec=1`.");
     if (read_setting("fs/inotify/max_user_instances") < ENOUGH_INOTIFY)
-        findings_add(findings, FINDINGS_ADVICE,
-                     "All sandboxes share %ld file watchers. For many that watch files, raise that "
-                     "with `sysctl fs.inotify.max_user_instances=8192`.",
-                     read_setting("fs/inotify/max_user_instances"));
+        doctor_report_add(
+            report, DOCTOR_REPORT_ADVICE,
+            "All sandboxes share %ld file watchers. For many that watch files, raise that "
+            "with `sysctl fs.inotify.max_user_instances=8192`.",
+            read_setting("fs/inotify/max_user_instances"));
 }
 
-static void check_dumps(struct findings *findings)
+static void check_dumps(struct doctor_report *report)
 {
     if (read_setting("fs/suid_dumpable") == 1)
-        findings_add(findings, FINDINGS_ADVICE,
-                     "Processes that give root up can be traced here, which weakens a sandbox "
-                     "while it is built. Turn that off with `sysctl fs.suid_dumpable=0`.");
+        doctor_report_add(report, DOCTOR_REPORT_ADVICE,
+                          "Processes that give root up can be traced here, which weakens a sandbox "
+                          "while it is built. Turn that off with `sysctl fs.suid_dumpable=0`.");
 }
 
-static void check_tools(struct findings *findings)
+static void check_tools(struct doctor_report *report)
 {
     if (access("/sbin/mke2fs", X_OK) < 0 || access("/sbin/e2fsck", X_OK) < 0 ||
         access("/sbin/resize2fs", X_OK) < 0 || access("/sbin/tune2fs", X_OK) < 0)
-        findings_add(findings, FINDINGS_LACKING,
-                     "Its programs make, check and grow the sandboxes' disks. Install them with "
-                     "`apt-get install e2fsprogs`.");
+        doctor_report_add(
+            report, DOCTOR_REPORT_MISSING,
+            "Its programs make, check and grow the sandboxes' disks. Install them with "
+            "`apt-get install e2fsprogs`.");
     if (access("/dev/loop-control", F_OK) < 0)
-        findings_add(findings, FINDINGS_LACKING,
-                     "There are no loop devices for the sandboxes' disks. Run `modprobe loop`.");
+        doctor_report_add(
+            report, DOCTOR_REPORT_MISSING,
+            "There are no loop devices for the sandboxes' disks. Run `modprobe loop`.");
 }
 
-static void check_space(struct findings *findings, const json_t *options)
+static void check_space(struct doctor_report *report, const json_t *options)
 {
     const char *path = doc_text(options, "state_dir");
     int64_t reserve_mb = doc_int(options, "capacity.reserve_mb");
@@ -113,20 +119,20 @@ static void check_space(struct findings *findings, const json_t *options)
 
     if (statvfs(path, &volume) == 0 &&
         (int64_t)(volume.f_bavail * volume.f_frsize >> 20) < reserve_mb)
-        findings_add(findings, FINDINGS_LACKING,
-                     "%s has less free space than the %ld MB that are kept in reserve "
-                     "(capacity.reserve_mb). Free some, or choose another state_dir.",
-                     path, (long)reserve_mb);
+        doctor_report_add(report, DOCTOR_REPORT_MISSING,
+                          "%s has less free space than the %ld MB that are kept in reserve "
+                          "(capacity.reserve_mb). Free some, or choose another state_dir.",
+                          path, (long)reserve_mb);
 }
 
-void findings_survey_host(struct findings *findings, const json_t *options)
+void doctor_report_check_host(struct doctor_report *report, const json_t *options)
 {
     if (geteuid() != 0)
-        findings_add(findings, FINDINGS_LACKING,
-                     "Only root can build sandboxes. Run this, and the daemon, with sudo.");
-    versions_check(findings);
-    check_kernel(findings);
-    check_dumps(findings);
-    check_tools(findings);
-    check_space(findings, options);
+        doctor_report_add(report, DOCTOR_REPORT_MISSING,
+                          "Only root can build sandboxes. Run this, and the daemon, with sudo.");
+    doctor_versions_check(report);
+    check_kernel(report);
+    check_dumps(report);
+    check_tools(report);
+    check_space(report, options);
 }

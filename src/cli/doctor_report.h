@@ -4,23 +4,24 @@
 #include "alcove/base/buf.h"
 #include "alcove/schema/doc.h"
 
-enum findings_kind {
-    FINDINGS_GOOD,
-    FINDINGS_ADVICE,
-    FINDINGS_LACKING
+enum doctor_report_kind {
+    DOCTOR_REPORT_OK,
+    DOCTOR_REPORT_ADVICE,
+    DOCTOR_REPORT_MISSING
 };
 
-struct findings {
+struct doctor_report {
     struct buf text;
-    bool lacking;
+    bool has_missing;
 };
 
-#define FINDINGS_INIT ((struct findings){.text = BUF_INIT(1 << 20)})
+#define DOCTOR_REPORT_INIT ((struct doctor_report){.text = BUF_INIT(1 << 20)})
 
 PRINTF(3, 4)
-void findings_add(struct findings *findings, enum findings_kind kind, const char *format, ...);
+void doctor_report_add(struct doctor_report *report, enum doctor_report_kind kind,
+                       const char *format, ...);
 
 /* All that can be told without building a sandbox. */
-void findings_survey_host(struct findings *findings, const json_t *options);
+void doctor_report_check_host(struct doctor_report *report, const json_t *options);
 /* Reports a launch that failed, with the likely remedy. */
-void findings_explain_launch(struct findings *findings, const struct error *failure);
+void doctor_report_explain_launch(struct doctor_report *report, const struct error *failure);

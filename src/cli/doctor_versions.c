@@ -16,7 +16,8 @@
 
 EMBED(least_versions, "etc/least-versions");
 
-static void check(struct findings *findings, const char *name, const char *version, bool *all_good)
+static void check(struct doctor_report *report, const char *name, const char *version,
+                  bool *all_good)
 {
     AUTO_FREE char *table = mem_strndup(least_versions, EMBED_SIZE(least_versions));
     AUTO_FREE char *key = mem_printf("\n%s ", name);
@@ -26,11 +27,11 @@ static void check(struct findings *findings, const char *name, const char *versi
     if (strverscmp(version, least) >= 0)
         return;
     *all_good = false;
-    findings_add(findings, FINDINGS_LACKING, "%s %s is too old. Install %s or later.", name,
-                 version, least);
+    doctor_report_add(report, DOCTOR_REPORT_MISSING, "%s %s is too old. Install %s or later.", name,
+                      version, least);
 }
 
-void versions_check(struct findings *findings)
+void doctor_versions_check(struct doctor_report *report)
 {
     const struct scmp_version *filter = seccomp_version();
     const int archive = archive_version_number();
@@ -42,17 +43,17 @@ void versions_check(struct findings *findings)
     bool all_good = true;
 
     uname(&system);
-    check(findings, "linux", system.release, &all_good);
-    check(findings, "glibc", gnu_get_libc_version(), &all_good);
-    check(findings, "gnutls", gnutls_check_version(NULL), &all_good);
-    check(findings, "jansson", jansson_version_str(), &all_good);
-    check(findings, "libarchive", archive_text, &all_good);
-    check(findings, "libcurl", curl_version_info(CURLVERSION_NOW)->version, &all_good);
-    check(findings, "libmicrohttpd", MHD_get_version(), &all_good);
-    check(findings, "libseccomp", filter_text, &all_good);
-    check(findings, "openssl", OpenSSL_version(OPENSSL_VERSION_STRING), &all_good);
-    check(findings, "sqlite3", sqlite3_libversion(), &all_good);
+    check(report, "linux", system.release, &all_good);
+    check(report, "glibc", gnu_get_libc_version(), &all_good);
+    check(report, "gnutls", gnutls_check_version(NULL), &all_good);
+    check(report, "jansson", jansson_version_str(), &all_good);
+    check(report, "libarchive", archive_text, &all_good);
+    check(report, "libcurl", curl_version_info(CURLVERSION_NOW)->version, &all_good);
+    check(report, "libmicrohttpd", MHD_get_version(), &all_good);
+    check(report, "libseccomp", filter_text, &all_good);
+    check(report, "openssl", OpenSSL_version(OPENSSL_VERSION_STRING), &all_good);
+    check(report, "sqlite3", sqlite3_libversion(), &all_good);
     if (all_good)
-        findings_add(findings, FINDINGS_GOOD, "Linux %s and the libraries are recent enough.",
-                     system.release);
+        doctor_report_add(report, DOCTOR_REPORT_OK, "Linux %s and the libraries are recent enough.",
+                          system.release);
 }

@@ -3,4 +3,4 @@
 
 #include "cli/doctor_report.h"
 
-void versions_check(struct findings *findings);
+void doctor_versions_check(struct doctor_report *report);

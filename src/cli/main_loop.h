@@ -5,10 +5,10 @@
 #include "alcove/root/command/sd_notify.h"
 #include "alcove/root/launcher/tls_files.h"
 
-struct vigil {
+struct main_loop {
     struct service *service;
     struct server *server;
-    const struct manager *manager;
+    const struct sd_notify *notify;
     struct porter *porter;
     int signals;  /* a signalfd: SIGHUP reloads the certificate, and the others stop the daemon */
     int launcher; /* its socket */
@@ -18,4 +18,4 @@ struct vigil {
  * Feeds the watchdog until it is told to stop, and then lets runs end for the grace period. Fails
  * as soon as the launcher has died.
  */
-int vigil_keep(const struct vigil *vigil, struct error *err);
+int main_loop_run(const struct main_loop *loop, struct error *err);

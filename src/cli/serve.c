@@ -21,16 +21,16 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
-#include "alcove/sandbox/local/local.h"
-#include "alcove/service/daemon/backup_socket.h"
-#include "alcove/root/state/folders.h"
-#include "alcove/service/daemon/options.h"
-#include "alcove/root/privilege/privdrop.h"
-#include "alcove/service/tenancy/key.h"
-#include "alcove/store/crypto/keyring.h"
 #include "alcove/cli/cli.h"
 #include "alcove/root/command/config_file.h"
+#include "alcove/root/privilege/privdrop.h"
 #include "alcove/root/privilege/server_seccomp.h"
+#include "alcove/root/state/folders.h"
+#include "alcove/sandbox/local/local.h"
+#include "alcove/service/daemon/backup_socket.h"
+#include "alcove/service/daemon/options.h"
+#include "alcove/service/tenancy/key.h"
+#include "alcove/store/crypto/keyring.h"
 #include "cli/main_loop.h"
 
 #define KEY_FILE "admin.key"
@@ -49,7 +49,7 @@ struct daemon {
     json_t *options;
     int state_dir, lock, data_dir, workspace_dir, key_dir, listener, backup_listener, signals;
     struct launcher launcher;
-    struct manager manager;
+    struct sd_notify notify;
     struct porter porter;
     struct tls_identity *identity; /* the first certificate, until the server has it */
     char address[SERVER_ADDRESS_SIZE];
@@ -116,12 +116,12 @@ static int make_workspace_dir(struct daemon *daemon, struct error *err)
 static int adopt_key_file(int dir, struct error *err)
 {
     AUTO_FD int file = openat(dir, KEYRING_FILE, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    struct stat facts;
+    struct stat info;
 
     if (file < 0)
         return errno == ENOENT ? 0 : error_errno(err, "open " KEYRING_FILE);
-    if (fstat(file, &facts) < 0 || !S_ISREG(facts.st_mode) ||
-        (facts.st_nlink > 1 && facts.st_uid != PRIVDROP_ID))
+    if (fstat(file, &info) < 0 || !S_ISREG(info.st_mode) ||
+        (info.st_nlink > 1 && info.st_uid != PRIVDROP_ID))
         return error_set(err, ERROR_CONFLICT, "master_key_wrong",
                          KEYRING_FILE " must be a plain file with no other name");
     if (fchown(file, PRIVDROP_ID, PRIVDROP_ID) < 0 || fchmod(file, 0600) < 0)
@@ -219,7 +219,7 @@ static int catch_signals(struct daemon *daemon, struct error *err)
     sigaddset(&caught, SIGTERM);
     sigaddset(&caught, SIGINT);
     /* Otherwise it means that the terminal has closed. */
-    if (options_use_tls(daemon->options) || daemon->manager.socket >= 0)
+    if (options_use_tls(daemon->options) || daemon->notify.socket >= 0)
         sigaddset(&caught, SIGHUP);
     sigprocmask(SIG_BLOCK, &caught, NULL);
     daemon->signals = signalfd(-1, &caught, SFD_CLOEXEC);
@@ -228,7 +228,7 @@ static int catch_signals(struct daemon *daemon, struct error *err)
 
 static int find_manager(struct daemon *daemon, struct error *err)
 {
-    return manager_connect(&daemon->manager, err);
+    return sd_notify_connect(&daemon->notify, err);
 }
 
 static int start_porter(struct daemon *daemon, struct error *err)
@@ -239,7 +239,7 @@ static int start_porter(struct daemon *daemon, struct error *err)
 static int give_up_root(struct daemon *daemon, struct error *err)
 {
     scope_close(&daemon->state_dir);
-    return privdrop_enter(daemon->data_dir, err) < 0 ? -1 : lockdown_enter(err);
+    return privdrop_enter(daemon->data_dir, err) < 0 ? -1 : server_seccomp_load(err);
 }
 
 /* A clock that is wrong after a boot must not keep the daemon from starting. */
@@ -305,9 +305,10 @@ static int start_server(struct daemon *daemon, struct error *err)
 
 static int await_stop(struct daemon *daemon, struct error *err)
 {
-    return vigil_keep(&(struct vigil){daemon->service, daemon->server, &daemon->manager,
-                                      &daemon->porter, daemon->signals, daemon->launcher.socket},
-                      err);
+    return main_loop_run(&(struct main_loop){daemon->service, daemon->server, &daemon->notify,
+                                             &daemon->porter, daemon->signals,
+                                             daemon->launcher.socket},
+                         err);
 }
 
 static int (*const steps[])(struct daemon *, struct error *) = {
@@ -351,7 +352,7 @@ static void release(struct daemon *daemon)
     free(daemon->key_path);
     free(daemon->ca_pem);
     json_decref(daemon->options);
-    scope_close(&daemon->manager.socket);
+    scope_close(&daemon->notify.socket);
     scope_close(&daemon->signals);
     scope_close(&daemon->listener);
     scope_close(&daemon->backup_listener);
@@ -368,7 +369,7 @@ int cli_serve(int argc, char **argv, struct error *err)
                                                               .workspace_dir = -1,
                                                               .key_dir = -1,
                                                               .launcher = LAUNCHER_NONE,
-                                                              .manager.socket = -1,
+                                                              .notify.socket = -1,
                                                               .porter.socket = -1,
                                                               .listener = -1,
                                                               .backup_listener = -1,

@@ -104,19 +104,19 @@ static _Noreturn void become_fetcher(const json_t *options, int data_dir, int so
     struct message message = {0};
     bool ready = prepare(&fetcher, options, data_dir, &message.error) == 0;
     char id[ID_SIZE] = "";
-    struct error unheard;
+    struct error ignored;
 
-    while (read_fully(socket, id, ID_LENGTH, &unheard) == 0) {
+    while (read_fully(socket, id, ID_LENGTH, &ignored) == 0) {
         int found = ready ? send_stored(&fetcher, id, &message.error) : -1;
 
         message.kind = found < 0 ? FAILED : found ? WHOLE : ABSENT;
-        if (fs_write_all(socket, &message, sizeof(message), &unheard) < 0)
+        if (fs_write_all(socket, &message, sizeof(message), &ignored) < 0)
             break;
     }
     _exit(0);
 }
 
-static int start(struct retrieve_child *child, int data_dir, struct error *err)
+static int start(struct blob_copy *child, int data_dir, struct error *err)
 {
     AUTO_FD int ours = -1, theirs = -1;
     int ends[2];
@@ -138,7 +138,7 @@ static int start(struct retrieve_child *child, int data_dir, struct error *err)
     return 0;
 }
 
-void retrieve_end(struct retrieve_child *child)
+void blob_copy_stop(struct blob_copy *child)
 {
     if (!child->pid)
         return;
@@ -167,7 +167,7 @@ static int receive(int socket, int file, struct error *err)
     return -1;
 }
 
-static int fetch(const struct retrieve_child *child, int dir, const char *id, struct error *err)
+static int fetch(const struct blob_copy *child, int dir, const char *id, struct error *err)
 {
     AUTO_FD int file = openat(dir, id, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
 
@@ -177,49 +177,48 @@ static int fetch(const struct retrieve_child *child, int dir, const char *id, st
 }
 
 /* Gives 0 if it is missing or damaged. It is the copy that is checked, since that is what stays. */
-static int copy_local(const struct place_set *state, const struct place_set *backup,
-                      enum place_folder shelf, const json_t *row, struct error *err)
+static int copy_local(const struct dirs *state, const struct dirs *backup, enum dirs_folder folder,
+                      const json_t *row, struct error *err)
 {
     const char *id = doc_text(row, "id");
     AUTO_FD int copy = -1;
 
-    if (place_copy(state, backup, shelf, id, err) < 0)
+    if (dirs_copy(state, backup, folder, id, err) < 0)
         return err->errnum == ENOENT ? 0 : -1;
-    if (shelf == PLACE_LAYERS)
+    if (folder == DIRS_LAYERS)
         return 1;
-    if ((copy = place_open_file(backup->dir[shelf], id, err)) < 0)
+    if ((copy = dirs_open_file(backup->dir[folder], id, err)) < 0)
         return -1;
     if (blob_checksums_check_file(row, copy, err) == 0)
         return 1;
     return text_equal(err->code, BLOB_DAMAGED) ? 0 : -1;
 }
 
-static int copy_or_fetch(struct retrieve_child *child, const struct place_set *state,
-                         const struct place_set *backup, enum place_folder shelf, const json_t *row,
+static int copy_or_fetch(struct blob_copy *child, const struct dirs *state,
+                         const struct dirs *backup, enum dirs_folder folder, const json_t *row,
                          struct error *err)
 {
     const char *id = doc_text(row, "id");
-    int found = copy_local(state, backup, shelf, row, err);
+    int found = copy_local(state, backup, folder, row, err);
 
-    if (found != 0 || shelf == PLACE_LAYERS)
+    if (found != 0 || folder == DIRS_LAYERS)
         return found;
-    if (!child->pid && start(child, state->dir[PLACE_DATA], err) < 0)
+    if (!child->pid && start(child, state->dir[DIRS_DATA], err) < 0)
         return -1;
-    found = fetch(child, backup->dir[shelf], id, err);
+    found = fetch(child, backup->dir[folder], id, err);
     if (found != 0)
         return found < 0 ? error_wrap(err, "fetch the stored file %s", id) : 1;
-    return fs_remove_tree(backup->dir[shelf], id, err) < 0 ? -1 : 0;
+    return fs_remove_tree(backup->dir[folder], id, err) < 0 ? -1 : 0;
 }
 
-int retrieve_item(struct retrieve_child *child, const struct place_set *state,
-                  const struct place_set *backup, enum place_folder shelf, const json_t *row,
-                  struct error *err)
+int blob_copy_item(struct blob_copy *child, const struct dirs *state, const struct dirs *backup,
+                   enum dirs_folder folder, const json_t *row, struct error *err)
 {
-    int found = copy_or_fetch(child, state, backup, shelf, row, err);
+    int found = copy_or_fetch(child, state, backup, folder, row, err);
 
     /* The daemon may have moved it meanwhile, into its folder or to another bucket. */
     if (found == 0)
-        found = copy_or_fetch(child, state, backup, shelf, row, err);
+        found = copy_or_fetch(child, state, backup, folder, row, err);
     if (found != 0)
         return found < 0 ? -1 : 0;
     errno = ENOENT;

@@ -8,17 +8,16 @@
 
 #include "root/backup/dirs.h"
 
-struct retrieve_child {
+struct blob_copy {
     const json_t *options; /* the rest starts as zeros */
     pid_t pid;
     int socket;
 };
 
 /*
- * As place_copy(), for a row of census_take(). A blob or a workspace is checked, and fetched if its
- * folder has no whole copy. One that is lost or damaged is logged, and counts as missing.
+ * As dirs_copy(), for a row of db_reader_run(). A blob or a workspace is checked, and fetched if
+ * its folder has no whole copy. One that is lost or damaged is logged, and counts as missing.
  */
-int retrieve_item(struct retrieve_child *child, const struct place_set *state,
-                  const struct place_set *backup, enum place_folder shelf, const json_t *row,
-                  struct error *err);
-void retrieve_end(struct retrieve_child *child);
+int blob_copy_item(struct blob_copy *child, const struct dirs *state, const struct dirs *backup,
+                   enum dirs_folder folder, const json_t *row, struct error *err);
+void blob_copy_stop(struct blob_copy *child);

@@ -82,7 +82,7 @@ static void add_blocks(struct sum *sum, off_t position, size_t length)
 
 static int add_file(struct sum *sum, int dir, const char *name, off_t size, struct error *err)
 {
-    AUTO_FD int file = place_open_file(dir, name, err);
+    AUTO_FD int file = dirs_open_file(dir, name, err);
     off_t at = 0;
 
     if (file < 0)

@@ -25,86 +25,86 @@
 #include "alcove/store/crypto/keyring.h"
 #include "alcove/store/db/db.h"
 #include "alcove/wire.h"
-#include "root/backup/db_reader.h"
-#include "root/backup/checksum.h"
-#include "root/backup/disks.h"
-#include "root/backup/dirs.h"
 #include "root/backup/blob_copy.h"
+#include "root/backup/checksum.h"
+#include "root/backup/db_reader.h"
+#include "root/backup/dirs.h"
+#include "root/backup/disks.h"
 
 #define MAX_ROUNDS 20
 
-struct taking {
-    struct place_set state, backup;
+struct create_state {
+    struct dirs state, backup;
     json_t *copied;    /* from id to checksum, or to null if it was missing */
     json_t *delivered; /* from a disk's id to what its row had before it was copied */
     json_t *rows;      /* of the copy of the database */
     size_t missing;    /* of those */
     struct keyring keys;
-    struct retrieve_child retriever;
+    struct blob_copy blob_copy;
 };
 
-static void release(struct taking *taking)
+static void release(struct create_state *create)
 {
-    retrieve_end(&taking->retriever);
-    place_close(&taking->state);
-    place_close(&taking->backup);
-    json_decref(taking->copied);
-    json_decref(taking->delivered);
-    json_decref(taking->rows);
-    keyring_wipe(&taking->keys);
+    blob_copy_stop(&create->blob_copy);
+    dirs_close(&create->state);
+    dirs_close(&create->backup);
+    json_decref(create->copied);
+    json_decref(create->delivered);
+    json_decref(create->rows);
+    keyring_wipe(&create->keys);
 }
 
 /* The row comes from a process that is trusted less. */
-static int find_shelf(const json_t *row, struct error *err)
+static int find_folder(const json_t *row, struct error *err)
 {
     const char *id = doc_text(row, "id");
 
-    for (int shelf = 0; id && id_valid(id) && shelf < PLACE_SHELVES; shelf++)
-        if (text_equal(doc_text(row, "shelf"), place_names[shelf]))
-            return shelf;
+    for (int folder = 0; id && id_valid(id) && folder < DIRS_ITEM_FOLDERS; folder++)
+        if (text_equal(doc_text(row, "shelf"), dirs_names[folder]))
+            return folder;
     return error_internal(err, "the database names a file by something that is no id");
 }
 
 /* Notes under its name the checksum of what the backup has there. */
-static int note_checksum(const struct taking *taking, enum place_folder folder, const char *name,
-                         json_t *checksums, struct error *err)
+static int note_checksum(const struct create_state *create, enum dirs_folder folder,
+                         const char *name, json_t *checksums, struct error *err)
 {
     char checksum[CHECKSUM_SIZE];
 
-    if (checksum_item(taking->backup.dir[folder], name, checksum, err) < 0)
+    if (checksum_item(create->backup.dir[folder], name, checksum, err) < 0)
         return -1;
     json_object_set_new(checksums, name, json_string(checksum));
     return 0;
 }
 
 /* Gives 0 if it is missing. */
-static int copy_item(struct taking *taking, enum place_folder shelf, const json_t *row,
+static int copy_item(struct create_state *create, enum dirs_folder folder, const json_t *row,
                      struct error *err)
 {
     const char *id = doc_text(row, "id");
-    int result = shelf == PLACE_DISKS ? disks_copy(&taking->state, &taking->backup, id, err)
-                                      : retrieve_item(&taking->retriever, &taking->state,
-                                                      &taking->backup, shelf, row, err);
+    int result = folder == DIRS_DISKS ? disks_copy(&create->state, &create->backup, id, err)
+                                      : blob_copy_item(&create->blob_copy, &create->state,
+                                                       &create->backup, folder, row, err);
 
     if (result == 0)
-        return note_checksum(taking, shelf, id, taking->copied, err) < 0 ? -1 : 1;
-    json_object_set_new(taking->copied, id, json_null());
+        return note_checksum(create, folder, id, create->copied, err) < 0 ? -1 : 1;
+    json_object_set_new(create->copied, id, json_null());
     return err->errnum == ENOENT ? 0 : -1;
 }
 
-static bool is_in_series(const struct taking *taking, const json_t *row)
+static bool is_in_series(const struct create_state *create, const json_t *row)
 {
-    return text_equal(doc_text(row, "shelf"), place_names[PLACE_DISKS]) &&
-           disks_is_in_series(&taking->state, &taking->backup, doc_text(row, "id"));
+    return text_equal(doc_text(row, "shelf"), dirs_names[DIRS_DISKS]) &&
+           disks_is_in_series(&create->state, &create->backup, doc_text(row, "id"));
 }
 
-static bool lacks_snapshot(const struct taking *taking, const char *id)
+static bool lacks_snapshot(const struct create_state *create, const char *id)
 {
-    return !json_object_get(taking->copied, id) && !disks_has_snapshot(&taking->backup, id);
+    return !json_object_get(create->copied, id) && !disks_has_snapshot(&create->backup, id);
 }
 
 /* A series is copied whole, and so can lose snapshots that it had. Gives how many are missing. */
-static int copy_new_series(struct taking *taking, const json_t *rows, struct error *err)
+static int copy_new_series(struct create_state *create, const json_t *rows, struct error *err)
 {
     char series[ID_SIZE];
     const json_t *row;
@@ -114,146 +114,146 @@ static int copy_new_series(struct taking *taking, const json_t *rows, struct err
     json_array_foreach (rows, i, row) {
         const char *id = doc_text(row, "id");
 
-        if (!is_in_series(taking, row) || !lacks_snapshot(taking, id) ||
-            !disks_has_snapshot(&taking->state, id))
+        if (!is_in_series(create, row) || !lacks_snapshot(create, id) ||
+            !disks_has_snapshot(&create->state, id))
             continue;
         wire_series_of(id, series);
-        if (place_copy(&taking->state, &taking->backup, PLACE_DISKS, series, err) < 0 &&
+        if (dirs_copy(&create->state, &create->backup, DIRS_DISKS, series, err) < 0 &&
             (err->errnum != ENOENT ||
-             fs_remove_tree(taking->backup.dir[PLACE_DISKS], series, err) < 0))
+             fs_remove_tree(create->backup.dir[DIRS_DISKS], series, err) < 0))
             return -1;
     }
     json_array_foreach (rows, i, row) {
         const char *id = doc_text(row, "id");
 
-        if (text_equal(doc_text(row, "shelf"), place_names[PLACE_DISKS]) &&
-            lacks_snapshot(taking, id))
-            missing += json_object_set_new(taking->copied, id, json_null()) == 0;
+        if (text_equal(doc_text(row, "shelf"), dirs_names[DIRS_DISKS]) &&
+            lacks_snapshot(create, id))
+            missing += json_object_set_new(create->copied, id, json_null()) == 0;
     }
     return missing;
 }
 
 /* Gives how many of those that were new may not be whole: a layer may be halfway deleted. */
-static int copy_new(struct taking *taking, const json_t *rows, struct error *err)
+static int copy_new(struct create_state *create, const json_t *rows, struct error *err)
 {
     const json_t *row;
-    int doubtful = 0, missing;
+    int uncertain = 0, missing;
     size_t i;
 
     json_array_foreach (rows, i, row) {
         const char *id = doc_text(row, "id");
-        int shelf = find_shelf(row, err), found;
+        int folder = find_folder(row, err), found;
 
-        if (shelf < 0)
+        if (folder < 0)
             return -1;
-        if (is_in_series(taking, row))
+        if (is_in_series(create, row))
             continue;
-        if (json_object_get(taking->copied, id) &&
-            doc_int(taking->delivered, id) == doc_int(row, "delivered"))
+        if (json_object_get(create->copied, id) &&
+            doc_int(create->delivered, id) == doc_int(row, "delivered"))
             continue;
-        found = copy_item(taking, shelf, row, err);
+        found = copy_item(create, folder, row, err);
         if (found < 0)
             return -1;
-        json_object_set(taking->delivered, id, doc_get(row, "delivered"));
-        doubtful += !found || shelf == PLACE_LAYERS;
+        json_object_set(create->delivered, id, doc_get(row, "delivered"));
+        uncertain += !found || folder == DIRS_LAYERS;
     }
-    missing = copy_new_series(taking, rows, err);
-    return missing < 0 ? -1 : doubtful + missing;
+    missing = copy_new_series(create, rows, err);
+    return missing < 0 ? -1 : uncertain + missing;
 }
 
 /* Gives 0 if the copy of the database, the files and the master key belong together. */
-static int take_round(struct taking *taking, struct error *err)
+static int copy_round(struct create_state *create, struct error *err)
 {
-    const int data = taking->state.dir[PLACE_DATA], key_dir = taking->state.dir[PLACE_KEYS];
-    AUTO_JSON json_t *early = census_take(data, -1, err);
+    const int data = create->state.dir[DIRS_DATA], key_dir = create->state.dir[DIRS_KEYS];
+    AUTO_JSON json_t *early = db_reader_run(data, -1, err);
     AUTO_KEYRING struct keyring later = {0};
-    int doubtful;
+    int uncertain;
 
-    json_decref(TAKE(taking->rows));
-    keyring_wipe(&taking->keys);
-    if (!early || copy_new(taking, early, err) < 0 ||
-        keyring_read(key_dir, &taking->keys, err) < 0 ||
-        !(taking->rows = census_take(data, taking->backup.dir[PLACE_DATA], err)) ||
+    json_decref(TAKE(create->rows));
+    keyring_wipe(&create->keys);
+    if (!early || copy_new(create, early, err) < 0 ||
+        keyring_read(key_dir, &create->keys, err) < 0 ||
+        !(create->rows = db_reader_run(data, create->backup.dir[DIRS_DATA], err)) ||
         keyring_read(key_dir, &later, err) < 0 ||
-        (doubtful = copy_new(taking, taking->rows, err)) < 0)
+        (uncertain = copy_new(create, create->rows, err)) < 0)
         return -1;
     for (size_t i = 0; i < later.count; i++)
-        doubtful += !keyring_find(&taking->keys, later.keys[i].id);
-    return doubtful;
+        uncertain += !keyring_find(&create->keys, later.keys[i].id);
+    return uncertain;
 }
 
-static int take_rounds(struct taking *taking, struct error *err)
+static int copy_rounds(struct create_state *create, struct error *err)
 {
     for (int round = 0; round < MAX_ROUNDS; round++) {
-        int doubtful = take_round(taking, err);
+        int uncertain = copy_round(create, err);
 
-        if (doubtful <= 0)
-            return doubtful;
+        if (uncertain <= 0)
+            return uncertain;
     }
     return error_set(err, ERROR_UNAVAILABLE, "too_busy",
                      "files came and went too fast in each of %d tries; try at a quieter time",
                      MAX_ROUNDS);
 }
 
-static json_t *list_items(struct taking *taking)
+static json_t *list_items(struct create_state *create)
 {
     json_t *items = json_object();
     const json_t *row;
     size_t i;
 
-    for (int folder = 0; folder < PLACE_TOP; folder++)
-        json_object_set_new(items, place_names[folder], json_object());
-    json_array_foreach (taking->rows, i, row) {
-        const char *id = doc_text(row, "id"), *shelf = doc_text(row, "shelf");
-        json_t *checksum = json_object_get(taking->copied, id);
+    for (int folder = 0; folder < DIRS_TOP; folder++)
+        json_object_set_new(items, dirs_names[folder], json_object());
+    json_array_foreach (create->rows, i, row) {
+        const char *id = doc_text(row, "id"), *folder = doc_text(row, "shelf");
+        json_t *checksum = json_object_get(create->copied, id);
 
-        taking->missing += json_is_null(checksum);
+        create->missing += json_is_null(checksum);
         if (json_is_null(checksum))
-            printf("Already missing from the daemon's %s: %s\n", shelf, id);
+            printf("Already missing from the daemon's %s: %s\n", folder, id);
         else if (checksum)
-            json_object_set(json_object_get(items, shelf), id, checksum);
+            json_object_set(json_object_get(items, folder), id, checksum);
     }
     return items;
 }
 
 /* Each is one item, with only the snapshots that the rows name. */
-static int list_series(const struct taking *taking, json_t *checksums, struct error *err)
+static int list_series(const struct create_state *create, json_t *checksums, struct error *err)
 {
     AUTO_JSON json_t *named = json_object();
     char series[ID_SIZE];
     const json_t *row;
     size_t i;
 
-    json_array_foreach (taking->rows, i, row)
+    json_array_foreach (create->rows, i, row)
         json_object_set_new(named, doc_text(row, "id"), json_true());
-    json_array_foreach (taking->rows, i, row) {
+    json_array_foreach (create->rows, i, row) {
         wire_series_of(doc_text(row, "id"), series);
         if (!json_object_get(checksums, series) &&
-            disks_has_snapshot(&taking->backup, doc_text(row, "id")) &&
-            (disks_prune_series(&taking->backup, series, named, err) < 0 ||
-             note_checksum(taking, PLACE_DISKS, series, checksums, err) < 0))
+            disks_has_snapshot(&create->backup, doc_text(row, "id")) &&
+            (disks_prune_series(&create->backup, series, named, err) < 0 ||
+             note_checksum(create, DIRS_DISKS, series, checksums, err) < 0))
             return -1;
     }
     return 0;
 }
 
 /* What was copied and then deleted from the daemon is not kept here either. */
-static int drop_unlisted(const struct place_set *backup, const json_t *items, struct error *err)
+static int drop_unlisted(const struct dirs *backup, const json_t *items, struct error *err)
 {
-    for (int shelf = 0; shelf < PLACE_SHELVES; shelf++) {
-        AUTO(closedir) DIR *listing = fs_list(backup->dir[shelf], ".", err);
+    for (int folder = 0; folder < DIRS_ITEM_FOLDERS; folder++) {
+        AUTO(closedir) DIR *listing = fs_list(backup->dir[folder], ".", err);
 
         if (!listing)
             return -1;
         for (const struct dirent *entry; (entry = fs_next(listing));)
-            if (!json_object_get(doc_get(items, place_names[shelf]), entry->d_name) &&
-                fs_remove_tree(backup->dir[shelf], entry->d_name, err) < 0)
+            if (!json_object_get(doc_get(items, dirs_names[folder]), entry->d_name) &&
+                fs_remove_tree(backup->dir[folder], entry->d_name, err) < 0)
                 return -1;
     }
     return 0;
 }
 
-static int write_manifest(const struct place_set *backup, json_t *items, struct error *err)
+static int write_manifest(const struct dirs *backup, json_t *items, struct error *err)
 {
     AUTO_JSON json_t *manifest =
         json_pack("{s:i, s:s, s:o, s:O}", "format", BACKUP_FORMAT, "version", ALCOVE_VERSION,
@@ -261,16 +261,16 @@ static int write_manifest(const struct place_set *backup, json_t *items, struct 
     AUTO_FREE char *text = NULL;
     char checksum[CHECKSUM_SIZE];
 
-    if (checksum_doc(manifest, checksum, err) < 0 || place_sync(backup, err) < 0)
+    if (checksum_doc(manifest, checksum, err) < 0 || dirs_sync(backup, err) < 0)
         return -1;
     doc_set_text(manifest, "checksum", checksum);
     text = json_dumps(manifest, JSON_INDENT(1));
     if (!text)
         return error_internal(err, "write the manifest");
-    return fs_replace(backup->dir[PLACE_TOP], BACKUP_MANIFEST, 0600, text, strlen(text), err);
+    return fs_replace(backup->dir[DIRS_TOP], BACKUP_MANIFEST, 0600, text, strlen(text), err);
 }
 
-static int save_key(struct taking *taking, const json_t *options, json_t *checksums,
+static int save_key(struct create_state *create, const json_t *options, json_t *checksums,
                     struct error *err)
 {
     const char *apart = doc_text(options, "master_key_dir");
@@ -279,49 +279,49 @@ static int save_key(struct taking *taking, const json_t *options, json_t *checks
         printf("The master key is left out. Save %s/" KEYRING_FILE " separately.\n", apart);
         return 0;
     }
-    if (keyring_write(taking->backup.dir[PLACE_KEYS], &taking->keys, err) < 0)
+    if (keyring_write(create->backup.dir[DIRS_KEYS], &create->keys, err) < 0)
         return -1;
-    return note_checksum(taking, PLACE_KEYS, KEYRING_FILE, checksums, err);
+    return note_checksum(create, DIRS_KEYS, KEYRING_FILE, checksums, err);
 }
 
 /* Without the key, the addresses of published links would change. */
-static int finish_data(struct taking *taking, json_t *checksums, struct error *err)
+static int finish_data(struct create_state *create, json_t *checksums, struct error *err)
 {
-    if (note_checksum(taking, PLACE_DATA, DB_FILE, checksums, err) < 0)
+    if (note_checksum(create, DIRS_DATA, DB_FILE, checksums, err) < 0)
         return -1;
-    if (place_copy(&taking->state, &taking->backup, PLACE_DATA, BACKUP_LINK_KEY, err) < 0)
+    if (dirs_copy(&create->state, &create->backup, DIRS_DATA, BACKUP_LINK_KEY, err) < 0)
         return err->errnum == ENOENT ? 0 : -1;
-    return note_checksum(taking, PLACE_DATA, BACKUP_LINK_KEY, checksums, err);
+    return note_checksum(create, DIRS_DATA, BACKUP_LINK_KEY, checksums, err);
 }
 
-static int fill(struct taking *taking, const json_t *options, struct error *err)
+static int fill(struct create_state *create, const json_t *options, struct error *err)
 {
     AUTO_JSON json_t *items = NULL;
 
-    if (place_open_backup(&taking->backup, true, err) < 0 || take_rounds(taking, err) < 0)
+    if (dirs_open_backup(&create->backup, true, err) < 0 || copy_rounds(create, err) < 0)
         return -1;
-    items = list_items(taking);
-    if (list_series(taking, doc_get(items, place_names[PLACE_DISKS]), err) < 0 ||
-        drop_unlisted(&taking->backup, items, err) < 0 ||
-        save_key(taking, options, doc_get(items, place_names[PLACE_KEYS]), err) < 0 ||
-        finish_data(taking, doc_get(items, place_names[PLACE_DATA]), err) < 0)
+    items = list_items(create);
+    if (list_series(create, doc_get(items, dirs_names[DIRS_DISKS]), err) < 0 ||
+        drop_unlisted(&create->backup, items, err) < 0 ||
+        save_key(create, options, doc_get(items, dirs_names[DIRS_KEYS]), err) < 0 ||
+        finish_data(create, doc_get(items, dirs_names[DIRS_DATA]), err) < 0)
         return -1;
-    return write_manifest(&taking->backup, items, err);
+    return write_manifest(&create->backup, items, err);
 }
 
-static int open_state(struct place_set *state, const json_t *options, struct error *err)
+static int open_state(struct dirs *state, const json_t *options, struct error *err)
 {
     const char *path = doc_text(options, "state_dir");
 
-    state->dir[PLACE_TOP] = folders_open_state(path, false, err);
-    if (state->dir[PLACE_TOP] < 0 && err->errnum != ENOENT)
+    state->dir[DIRS_TOP] = folders_open_state(path, false, err);
+    if (state->dir[DIRS_TOP] < 0 && err->errnum != ENOENT)
         return -1;
-    if (faccessat(state->dir[PLACE_TOP], "data/" DB_FILE, F_OK, 0) < 0)
+    if (faccessat(state->dir[DIRS_TOP], "data/" DB_FILE, F_OK, 0) < 0)
         return error_set(err, ERROR_NOT_FOUND, "no_database",
                          "there is no database in %s; name the daemon's state directory with "
                          "--state-dir or --config",
                          path);
-    return place_open_state(state, options, false, err);
+    return dirs_open_state(state, options, false, err);
 }
 
 static int make_folder(const char *path, struct error *err)
@@ -352,26 +352,26 @@ static void remove_unfinished(int top, const char *path)
         fs_remove_tree(parent, basename(name), &ignored);
 }
 
-int backup_take(const json_t *options, const char *path, struct error *err)
+int backup_create(const json_t *options, const char *path, struct error *err)
 {
-    __attribute__((cleanup(release))) struct taking taking = {.state = PLACE_NONE,
-                                                              .backup = PLACE_NONE,
-                                                              .retriever.options = options,
-                                                              .copied = json_object(),
-                                                              .delivered = json_object()};
-    int *top = &taking.backup.dir[PLACE_TOP];
+    __attribute__((cleanup(release))) struct create_state create = {.state = DIRS_NONE,
+                                                                    .backup = DIRS_NONE,
+                                                                    .blob_copy.options = options,
+                                                                    .copied = json_object(),
+                                                                    .delivered = json_object()};
+    int *top = &create.backup.dir[DIRS_TOP];
 
-    if (open_state(&taking.state, options, err) < 0 || (*top = make_folder(path, err)) < 0)
+    if (open_state(&create.state, options, err) < 0 || (*top = make_folder(path, err)) < 0)
         return -1;
-    if (fill(&taking, options, err) < 0) {
+    if (fill(&create, options, err) < 0) {
         remove_unfinished(*top, path);
         return -1;
     }
     printf("The backup is in %s.\n", path);
-    if (taking.missing)
+    if (create.missing)
         return error_set(err, ERROR_GONE, BACKUP_INCOMPLETE,
                          "it can be restored, but lacks %zu of the files that the database names, "
                          "since they are lost or damaged; keep the older backups",
-                         taking.missing);
+                         create.missing);
     return 0;
 }

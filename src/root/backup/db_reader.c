@@ -6,8 +6,8 @@
 
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
-#include "alcove/sandbox/driver.h"
 #include "alcove/root/privilege/privdrop.h"
+#include "alcove/sandbox/driver.h"
 #include "alcove/service/storage/garbage.h"
 #include "alcove/store/db/sql.h"
 
@@ -95,11 +95,11 @@ static int read_database(int data_dir, int copy_dir, int report, struct error *e
 /* What it leaves in `report` is the rows, or after a failure what went wrong. */
 static _Noreturn void become_reader(int data_dir, int copy_dir, int report)
 {
-    struct error err = {0}, unheard;
+    struct error err = {0}, ignored;
 
     if (read_database(data_dir, copy_dir, report, &err) == 0)
         _exit(0);
-    fs_write_all(report, err.detail, strlen(err.detail), &unheard);
+    fs_write_all(report, err.detail, strlen(err.detail), &ignored);
     _exit(1);
 }
 
@@ -127,7 +127,7 @@ static int lend(int copy_dir, struct error *err)
     return 0;
 }
 
-json_t *census_take(int data_dir, int copy_dir, struct error *err)
+json_t *db_reader_run(int data_dir, int copy_dir, struct error *err)
 {
     AUTO_BUF struct buf said = BUF_INIT(REPORT_MAX);
     json_t *rows;

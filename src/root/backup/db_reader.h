@@ -10,4 +10,4 @@
  * (store/blob/blob_checksums.h). Unless `copy_dir` is -1, it leaves a copy of the database there,
  * as it was at that same moment.
  */
-json_t *census_take(int data_dir, int copy_dir, struct error *err);
+json_t *db_reader_run(int data_dir, int copy_dir, struct error *err);

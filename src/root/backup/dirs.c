@@ -12,65 +12,64 @@
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 
-const char *const place_names[PLACE_TOP] = {
-    [PLACE_BLOBS] = "blobs",   [PLACE_WORKSPACES] = "workspaces",
-    [PLACE_LAYERS] = "layers", [PLACE_DISKS] = "disks",
-    [PLACE_DATA] = "data",     [PLACE_KEYS] = "keys",
+const char *const dirs_names[DIRS_TOP] = {
+    [DIRS_BLOBS] = "blobs",   [DIRS_WORKSPACES] = "workspaces",
+    [DIRS_LAYERS] = "layers", [DIRS_DISKS] = "disks",
+    [DIRS_DATA] = "data",     [DIRS_KEYS] = "keys",
 };
 
-static int open_in(struct place_set *place, enum place_folder folder, enum place_folder parent,
-                   bool make, struct error *err)
+static int open_in(struct dirs *dirs, enum dirs_folder folder, enum dirs_folder parent, bool make,
+                   struct error *err)
 {
-    const char *name = place_names[folder];
+    const char *name = dirs_names[folder];
 
-    place->dir[folder] = make ? fs_make_dir(place->dir[parent], name, 0700, err)
-                              : fs_open_dir(place->dir[parent], name, err);
-    return place->dir[folder];
+    dirs->dir[folder] = make ? fs_make_dir(dirs->dir[parent], name, 0700, err)
+                             : fs_open_dir(dirs->dir[parent], name, err);
+    return dirs->dir[folder];
 }
 
-int place_open_state(struct place_set *state, const json_t *options, bool make, struct error *err)
+int dirs_open_state(struct dirs *state, const json_t *options, bool make, struct error *err)
 {
     const enum folders_use use = make ? FOLDERS_RESTORE : FOLDERS_READ;
     int *dir = state->dir;
 
-    if ((dir[PLACE_DATA] = folders_open(options, FOLDERS_DATA, dir[PLACE_TOP], use, err)) < 0 ||
-        open_in(state, PLACE_LAYERS, PLACE_TOP, make, err) < 0 ||
-        open_in(state, PLACE_DISKS, PLACE_TOP, make, err) < 0 ||
-        open_in(state, PLACE_BLOBS, PLACE_DATA, make, err) < 0)
+    if ((dir[DIRS_DATA] = folders_open(options, FOLDERS_DATA, dir[DIRS_TOP], use, err)) < 0 ||
+        open_in(state, DIRS_LAYERS, DIRS_TOP, make, err) < 0 ||
+        open_in(state, DIRS_DISKS, DIRS_TOP, make, err) < 0 ||
+        open_in(state, DIRS_BLOBS, DIRS_DATA, make, err) < 0)
         return -1;
-    dir[PLACE_WORKSPACES] = folders_open(options, FOLDERS_WORKSPACES, dir[PLACE_DATA], use, err);
-    if (dir[PLACE_WORKSPACES] < 0)
+    dir[DIRS_WORKSPACES] = folders_open(options, FOLDERS_WORKSPACES, dir[DIRS_DATA], use, err);
+    if (dir[DIRS_WORKSPACES] < 0)
         return -1;
-    dir[PLACE_KEYS] = folders_open(options, FOLDERS_KEYS, dir[PLACE_TOP], use, err);
-    return dir[PLACE_KEYS] < 0 ? -1 : 0;
+    dir[DIRS_KEYS] = folders_open(options, FOLDERS_KEYS, dir[DIRS_TOP], use, err);
+    return dir[DIRS_KEYS] < 0 ? -1 : 0;
 }
 
-int place_open_backup(struct place_set *backup, bool make, struct error *err)
+int dirs_open_backup(struct dirs *backup, bool make, struct error *err)
 {
-    for (enum place_folder folder = 0; folder < PLACE_TOP; folder++)
-        if (open_in(backup, folder, PLACE_TOP, make, err) < 0)
+    for (enum dirs_folder folder = 0; folder < DIRS_TOP; folder++)
+        if (open_in(backup, folder, DIRS_TOP, make, err) < 0)
             return -1;
     return 0;
 }
 
-void place_close(struct place_set *place)
+void dirs_close(struct dirs *dirs)
 {
-    for (size_t i = 0; i < PLACE_FOLDERS; i++)
-        scope_close(&place->dir[i]);
+    for (size_t i = 0; i < DIRS_COUNT; i++)
+        scope_close(&dirs->dir[i]);
 }
 
-int place_open_file(int dir, const char *name, struct error *err)
+int dirs_open_file(int dir, const char *name, struct error *err)
 {
     AUTO_FD int file = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    struct stat facts, folder;
+    struct stat info, folder;
 
-    if (file < 0 || fstat(file, &facts) < 0 || fstat(dir, &folder) < 0)
+    if (file < 0 || fstat(file, &info) < 0 || fstat(dir, &folder) < 0)
         return error_errno(err, "open %s", name);
     /* Or the serving user could have root copy a file for it that it may not read. */
-    if (folder.st_uid != 0 && facts.st_uid != folder.st_uid && facts.st_nlink > 1)
+    if (folder.st_uid != 0 && info.st_uid != folder.st_uid && info.st_nlink > 1)
         return error_internal(err, "%s is a link to another user's file", name);
-    return S_ISREG(facts.st_mode) ? TAKE_FD(file)
-                                  : error_internal(err, "%s is no plain file", name);
+    return S_ISREG(info.st_mode) ? TAKE_FD(file) : error_internal(err, "%s is no plain file", name);
 }
 
 /*
@@ -99,17 +98,17 @@ static bool copy_sparse(int from, int to, off_t size)
     return errno == ENXIO && ftruncate(to, size) == 0;
 }
 
-int place_copy_file(int file, int to_dir, const char *name, struct error *err)
+int dirs_copy_file(int file, int to_dir, const char *name, struct error *err)
 {
     AUTO_FD int copy = -1;
-    struct stat facts;
+    struct stat info;
 
     if (fs_remove_tree(to_dir, name, err) < 0)
         return -1;
     copy = openat(to_dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     /* The sticky bit marks a disk that needs repair. */
-    if (copy < 0 || fstat(file, &facts) < 0 || !copy_sparse(file, copy, facts.st_size) ||
-        fchmod(copy, 0600 | (facts.st_mode & S_ISVTX)) < 0)
+    if (copy < 0 || fstat(file, &info) < 0 || !copy_sparse(file, copy, info.st_size) ||
+        fchmod(copy, 0600 | (info.st_mode & S_ISVTX)) < 0)
         return error_errno(err, "copy %s", name);
     return 0;
 }
@@ -117,7 +116,7 @@ int place_copy_file(int file, int to_dir, const char *name, struct error *err)
 /* Owners, modes and the overlay's marks stay as they are. */
 static int copy_layer(int from, int to, const char *id, struct error *err)
 {
-    const struct tree_rules rules = {.overlay = true, .most_bytes = UINT64_MAX};
+    const struct tree_copy_rules rules = {.overlay = true, .most_bytes = UINT64_MAX};
     AUTO(closedir) DIR *parts = fs_list(from, id, err);
     AUTO_FD int copy = -1;
 
@@ -134,9 +133,9 @@ static int copy_layer(int from, int to, const char *id, struct error *err)
 
 static int copy_named(int from, int to, const char *name, struct error *err)
 {
-    AUTO_FD int file = place_open_file(from, name, err);
+    AUTO_FD int file = dirs_open_file(from, name, err);
 
-    return file < 0 ? -1 : place_copy_file(file, to, name, err);
+    return file < 0 ? -1 : dirs_copy_file(file, to, name, err);
 }
 
 /* A snapshot that is there both before and after the blocks are copied has all of its own. */
@@ -164,20 +163,20 @@ static int copy_series(int from, int to, const char *name, struct error *err)
     return 0;
 }
 
-int place_copy(const struct place_set *from, const struct place_set *to, enum place_folder folder,
-               const char *name, struct error *err)
+int dirs_copy(const struct dirs *from, const struct dirs *to, enum dirs_folder folder,
+              const char *name, struct error *err)
 {
-    if (folder == PLACE_LAYERS)
+    if (folder == DIRS_LAYERS)
         return copy_layer(from->dir[folder], to->dir[folder], name, err);
-    if (folder == PLACE_DISKS && wire_is_series(name))
+    if (folder == DIRS_DISKS && wire_is_series(name))
         return copy_series(from->dir[folder], to->dir[folder], name, err);
     return copy_named(from->dir[folder], to->dir[folder], name, err);
 }
 
-int place_sync(const struct place_set *place, struct error *err)
+int dirs_sync(const struct dirs *dirs, struct error *err)
 {
-    for (size_t i = 0; i < PLACE_FOLDERS; i++)
-        if (syncfs(place->dir[i]) < 0)
+    for (size_t i = 0; i < DIRS_COUNT; i++)
+        if (syncfs(dirs->dir[i]) < 0)
             return error_errno(err, "save the copies");
     return 0;
 }

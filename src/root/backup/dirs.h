@@ -3,42 +3,42 @@
 
 #include "alcove/schema/doc.h"
 
-enum place_folder {
-    /* The shelves, whose items are named by ids. */
-    PLACE_BLOBS,
-    PLACE_WORKSPACES,
-    PLACE_LAYERS,
-    PLACE_DISKS,
-    PLACE_SHELVES,
+enum dirs_folder {
+    /* Those whose items are named by ids. */
+    DIRS_BLOBS,
+    DIRS_WORKSPACES,
+    DIRS_LAYERS,
+    DIRS_DISKS,
+    DIRS_ITEM_FOLDERS,
 
-    PLACE_DATA = PLACE_SHELVES,
-    PLACE_KEYS,
-    PLACE_TOP,
-    PLACE_FOLDERS
+    DIRS_DATA = DIRS_ITEM_FOLDERS,
+    DIRS_KEYS,
+    DIRS_TOP,
+    DIRS_COUNT
 };
 
-extern const char *const place_names[PLACE_TOP];
+extern const char *const dirs_names[DIRS_TOP];
 
-struct place_set {
-    int dir[PLACE_FOLDERS];
+struct dirs {
+    int dir[DIRS_COUNT];
 };
 
-#define PLACE_NONE ((struct place_set){{-1, -1, -1, -1, -1, -1, -1}})
-#define AUTO_PLACE __attribute__((cleanup(place_close)))
+#define DIRS_NONE ((struct dirs){{-1, -1, -1, -1, -1, -1, -1}})
+#define AUTO_DIRS __attribute__((cleanup(dirs_close)))
 
-/* With dir[PLACE_TOP] open, these open the rest. `make` makes those that are missing. */
-int place_open_state(struct place_set *state, const json_t *options, bool make, struct error *err);
-int place_open_backup(struct place_set *backup, bool make, struct error *err);
-void place_close(struct place_set *place);
+/* With dir[DIRS_TOP] open, these open the rest. `make` makes those that are missing. */
+int dirs_open_state(struct dirs *state, const json_t *options, bool make, struct error *err);
+int dirs_open_backup(struct dirs *backup, bool make, struct error *err);
+void dirs_close(struct dirs *dirs);
 
 /*
  * Copies a layer, a series of snapshots or a file, in place of any earlier copy. A missing one
- * leaves err->errnum ENOENT. The copy is durable after place_sync().
+ * leaves err->errnum ENOENT. The copy is durable after dirs_sync().
  */
-int place_copy(const struct place_set *from, const struct place_set *to, enum place_folder folder,
-               const char *name, struct error *err);
+int dirs_copy(const struct dirs *from, const struct dirs *to, enum dirs_folder folder,
+              const char *name, struct error *err);
 /* The same for a file that is open already. */
-int place_copy_file(int file, int to_dir, const char *name, struct error *err);
+int dirs_copy_file(int file, int to_dir, const char *name, struct error *err);
 /* Opens a plain file, and follows no link. */
-int place_open_file(int dir, const char *name, struct error *err);
-int place_sync(const struct place_set *place, struct error *err);
+int dirs_open_file(int dir, const char *name, struct error *err);
+int dirs_sync(const struct dirs *dirs, struct error *err);

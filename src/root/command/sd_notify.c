@@ -9,23 +9,23 @@
 #include "alcove/base/log.h"
 #include "alcove/base/scope.h"
 
-#define BEATS_PER_PERIOD 4
+#define PINGS_PER_PERIOD 4
 
-static int64_t read_beat_ms(void)
+static int64_t read_watchdog_ms(void)
 {
     const char *period_us = getenv("WATCHDOG_USEC"), *watched = getenv("WATCHDOG_PID");
     int64_t period_ms = period_us ? strtoll(period_us, NULL, 10) / 1000 : 0;
 
     if (period_ms <= 0 || (watched && strtol(watched, NULL, 10) != getpid()))
         return 0;
-    return period_ms / BEATS_PER_PERIOD + 1;
+    return period_ms / PINGS_PER_PERIOD + 1;
 }
 
-int manager_connect(struct manager *manager, struct error *err)
+int sd_notify_connect(struct sd_notify *notify, struct error *err)
 {
     const char *path = getenv("NOTIFY_SOCKET");
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    const struct timeval patience = {.tv_sec = 5};
+    const struct timeval timeout = {.tv_sec = 5};
     size_t length = path ? strlen(path) : 0;
     AUTO_FD int fd = -1;
 
@@ -37,16 +37,16 @@ int manager_connect(struct manager *manager, struct error *err)
     if (*path == '@')
         address.sun_path[0] = '\0';
     fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0 ||
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) < 0 ||
         connect(fd, (struct sockaddr *)&address,
                 (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length)) < 0)
         return error_errno(err, "reach the service manager at NOTIFY_SOCKET, %s", path);
-    *manager = (struct manager){TAKE_FD(fd), read_beat_ms()};
+    *notify = (struct sd_notify){TAKE_FD(fd), read_watchdog_ms()};
     return 0;
 }
 
-void manager_tell(const struct manager *manager, const char *state)
+void sd_notify_send(const struct sd_notify *notify, const char *state)
 {
-    if (manager->socket >= 0 && send(manager->socket, state, strlen(state), MSG_NOSIGNAL) < 0)
+    if (notify->socket >= 0 && send(notify->socket, state, strlen(state), MSG_NOSIGNAL) < 0)
         log_warn("tell the service manager %s: %s", state, strerror(errno));
 }

@@ -25,7 +25,7 @@ static void close_window(struct window *window)
 #define AUTO_WINDOW __attribute__((cleanup(close_window)))
 
 /* Mapped, since reading would take three times as long as comparing does. */
-static int open_window(struct blocks_place place, off_t length, struct window *window,
+static int open_window(struct blocks_position place, off_t length, struct window *window,
                        struct error *err)
 {
     off_t lead = place.at % sysconf(_SC_PAGESIZE);
@@ -53,7 +53,7 @@ int blocks_each(int file, blocks_range_fn *visit, void *data, struct error *err)
     return errno == ENXIO ? 0 : error_errno(err, "read a disk");
 }
 
-static int compare_piece(struct blocks_place one, struct blocks_place other, off_t length,
+static int compare_piece(struct blocks_position one, struct blocks_position other, off_t length,
                          blocks_range_fn *visit, void *data, struct error *err)
 {
     AUTO_WINDOW struct window first = {0}, second = {0};
@@ -75,7 +75,7 @@ static int compare_piece(struct blocks_place one, struct blocks_place other, off
     return visit(data, one.at + since, length - since, were_equal, err);
 }
 
-int blocks_compare(struct blocks_place one, struct blocks_place other, off_t length,
+int blocks_compare(struct blocks_position one, struct blocks_position other, off_t length,
                    blocks_range_fn *visit, void *data, struct error *err)
 {
     for (; length > 0; length -= PIECE_BYTES, one.at += PIECE_BYTES, other.at += PIECE_BYTES)
@@ -85,7 +85,8 @@ int blocks_compare(struct blocks_place one, struct blocks_place other, off_t len
     return 0;
 }
 
-int blocks_copy(struct blocks_place from, struct blocks_place to, off_t length, struct error *err)
+int blocks_copy(struct blocks_position from, struct blocks_position to, off_t length,
+                struct error *err)
 {
     for (ssize_t moved; length > 0; length -= moved) {
         errno = EIO; /* if the source is cut short */

@@ -6,7 +6,7 @@
 
 #include "alcove/base/error.h"
 
-struct blocks_place {
+struct blocks_position {
     int file;
     off_t at;
 };
@@ -17,7 +17,8 @@ typedef int blocks_range_fn(void *data, off_t at, off_t length, bool equal, stru
 /* Visits what is not a hole, as unequal. */
 int blocks_each(int file, blocks_range_fn *visit, void *data, struct error *err);
 /* Visits all of `length`, by its places in `one`. Both files must be that long, and stay so. */
-int blocks_compare(struct blocks_place one, struct blocks_place other, off_t length,
+int blocks_compare(struct blocks_position one, struct blocks_position other, off_t length,
                    blocks_range_fn *visit, void *data, struct error *err);
 /* Shares the blocks where the file system can. Writing them out is begun, not waited for. */
-int blocks_copy(struct blocks_place from, struct blocks_place to, off_t length, struct error *err);
+int blocks_copy(struct blocks_position from, struct blocks_position to, off_t length,
+                struct error *err);

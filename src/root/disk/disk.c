@@ -17,7 +17,7 @@
 
 #define LOCK_WAIT_MS 30000
 /* In the file's mode, since the mounted disk rewrites its blocks. */
-#define DISTRUSTED S_ISVTX
+#define NEEDS_CHECK S_ISVTX
 #define BLANK_PREFIX "blank-"
 #define DRAFT_SUFFIX ".new"
 #define MOST_BLANKS 16
@@ -39,12 +39,12 @@ static int open_locked(int disks, const char *name, int flags, struct error *err
                      "the sandbox's disk is still in use; try again");
 }
 
-void disk_distrust(int disk)
+void disk_set_needs_check(int disk)
 {
-    fchmod(disk, 0600 | DISTRUSTED);
+    fchmod(disk, 0600 | NEEDS_CHECK);
 }
 
-int disk_trust(int disk, struct error *err)
+int disk_clear_needs_check(int disk, struct error *err)
 {
     return fsync(disk) < 0 || fchmod(disk, 0600) < 0 ? error_errno(err, "save a disk") : 0;
 }
@@ -55,11 +55,11 @@ bool disk_has_stamp(int disk, int64_t stamp)
     return fs_modified_ns(disk, "") == stamp;
 }
 
-bool disk_is_distrusted(int disk)
+bool disk_needs_check(int disk)
 {
     struct stat file;
 
-    return fstat(disk, &file) < 0 || (file.st_mode & DISTRUSTED);
+    return fstat(disk, &file) < 0 || (file.st_mode & NEEDS_CHECK);
 }
 
 struct copy {
@@ -74,8 +74,8 @@ static int write_if_unequal(void *data, off_t at, off_t length, bool equal, stru
 
     if (equal)
         return 0;
-    return blocks_copy((struct blocks_place){copy->from, at}, (struct blocks_place){copy->to, at},
-                       length, err);
+    return blocks_copy((struct blocks_position){copy->from, at},
+                       (struct blocks_position){copy->to, at}, length, err);
 }
 
 static int clear_up_to(struct copy *copy, off_t end, struct error *err)
@@ -96,8 +96,9 @@ static int copy_range(void *data, off_t at, off_t length, bool equal, struct err
     copy->done = at + length;
     if (!copy->is_update)
         return write_if_unequal(copy, at, length, equal, err);
-    return blocks_compare((struct blocks_place){copy->from, at},
-                          (struct blocks_place){copy->to, at}, length, write_if_unequal, copy, err);
+    return blocks_compare((struct blocks_position){copy->from, at},
+                          (struct blocks_position){copy->to, at}, length, write_if_unequal, copy,
+                          err);
 }
 
 int disk_copy(int from, int to, struct error *err)
@@ -196,20 +197,20 @@ static int check_room(int disk, struct error *err)
  * Without a journal, nothing tells whether all that was written arrived. A journal that can't be
  * replayed is given up only if a lack of room is not the cause.
  */
-static int repair(int disk, struct ext4_facts *facts, struct error *err)
+static int repair(int disk, struct ext4_info *info, struct error *err)
 {
-    bool thorough = disk_is_distrusted(disk) || !facts->has_journal;
+    bool thorough = disk_needs_check(disk) || !info->has_journal;
     int replayed = 1;
 
-    if (facts->is_clean && !thorough)
+    if (info->is_clean && !thorough)
         return 0;
-    if (facts->has_journal &&
+    if (info->has_journal &&
         ((replayed = ext4_replay(disk, err)) < 0 || (!replayed && check_room(disk, err) < 0)))
         return -1;
-    disk_distrust(disk); /* in case the repair is cut short */
-    if (ext4_check(disk, thorough || !replayed, err) < 0 || disk_trust(disk, err) < 0)
+    disk_set_needs_check(disk); /* in case the repair is cut short */
+    if (ext4_check(disk, thorough || !replayed, err) < 0 || disk_clear_needs_check(disk, err) < 0)
         return -1;
-    return ext4_read(disk, facts, err);
+    return ext4_read(disk, info, err);
 }
 
 /* On a copy, which takes the disk's place once it is whole and durable. Gives that. */
@@ -233,20 +234,20 @@ static int extend(int disks, const char *id, int disk, uint32_t size_mb, struct 
 int disk_open(int disks, const char *id, uint32_t size_mb, struct error *err)
 {
     AUTO_FD int disk = open_locked(disks, id, 0, err), extended = -1;
-    struct ext4_facts facts;
+    struct ext4_info info;
 
     if (disk < 0 && err->errnum == ENOENT)
         return error_set(err, ERROR_INTERNAL, "disk_lost", "the disk %s is missing", id);
-    if (disk < 0 || ext4_read(disk, &facts, err) < 0 || repair(disk, &facts, err) < 0)
+    if (disk < 0 || ext4_read(disk, &info, err) < 0 || repair(disk, &info, err) < 0)
         return -1;
-    if (facts.has_journal && !ext4_is_smaller(&facts, size_mb))
+    if (info.has_journal && !ext4_is_smaller(&info, size_mb))
         return TAKE_FD(disk);
     extended = extend(disks, id, disk, size_mb, err);
     if (extended >= 0)
         return fsync(disks) < 0 ? error_errno(err, "save the disk's name") : TAKE_FD(extended);
     /* Its files stay within reach, so that room can be made. */
     log_warn("the disk %s gets its %s at a later start: %s", id,
-             facts.has_journal ? "new size" : "journal", err->detail);
+             info.has_journal ? "new size" : "journal", err->detail);
     return TAKE_FD(disk);
 }
 

@@ -20,10 +20,10 @@ int disk_delete(int disks, const char *id, struct error *err);
 void disk_remove_leftovers(int disks);
 
 /* Has the next disk_open() check all of it. This needs no space. */
-void disk_distrust(int disk);
+void disk_set_needs_check(int disk);
 /* Makes it durable, and then takes that mark off. */
-int disk_trust(int disk, struct error *err);
-bool disk_is_distrusted(int disk);
+int disk_clear_needs_check(int disk, struct error *err);
+bool disk_needs_check(int disk);
 /* If this holds, any later write gives it another stamp (wire.h). */
 bool disk_has_stamp(int disk, int64_t stamp);
 

@@ -21,7 +21,7 @@
 static _Noreturn void become_tool(int disk, const char *const *argv)
 {
     static char *const environment[] = {"LC_ALL=C", NULL};
-    const uid_t id = IDS_DISK_TOOL;
+    const uid_t id = USERNS_DISK_TOOL;
     int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
 
     if (dup2(disk, 0) == 0 && dup2(null, 1) == 1 && dup2(null, 2) == 2 &&
@@ -49,7 +49,7 @@ int disk_tool_run(int disk, const char *const *argv, int64_t limit_ms, struct er
 
     if (access(argv[0], X_OK) < 0)
         return error_errno(err, "%s is needed: install e2fsprogs", argv[0]);
-    if (fchown(disk, IDS_DISK_TOOL, 0) < 0)
+    if (fchown(disk, USERNS_DISK_TOOL, 0) < 0)
         return error_errno(err, "lend a disk to %s", argv[0]);
     pid = (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, NULL, NULL, NULL, NULL);
     if (pid == 0)

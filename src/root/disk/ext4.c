@@ -23,8 +23,8 @@
 #define COMPAT_HAS_JOURNAL 4
 #define INCOMPAT_RECOVER 4
 
-#define E2FSCK_MENDED 3  /* the highest exit status that leaves a sound file system */
-#define E2FSCK_GAVE_UP 7 /* and the highest with which it ran to its end */
+#define E2FSCK_REPAIRED 3 /* the highest exit status that leaves a sound file system */
+#define E2FSCK_GAVE_UP 7  /* and the highest with which it ran to its end */
 
 /* Its beginning, as the kernel's documentation has it. */
 struct superblock {
@@ -34,7 +34,7 @@ struct superblock {
     uint32_t compat, incompat;
 };
 
-int ext4_read(int disk, struct ext4_facts *facts, struct error *err)
+int ext4_read(int disk, struct ext4_info *info, struct error *err)
 {
     struct superblock super = {0};
 
@@ -43,11 +43,11 @@ int ext4_read(int disk, struct ext4_facts *facts, struct error *err)
     if (le16toh(super.magic) != MAGIC)
         return error_set(err, ERROR_INTERNAL, "disk_damaged",
                          "the sandbox's disk holds no file system");
-    *facts = (struct ext4_facts){.blocks = le32toh(super.blocks),
-                                 .free_blocks = le32toh(super.free_blocks),
-                                 .has_journal = le32toh(super.compat) & COMPAT_HAS_JOURNAL,
-                                 .is_clean = le16toh(super.state) == STATE_CLEAN &&
-                                             !(le32toh(super.incompat) & INCOMPAT_RECOVER)};
+    *info = (struct ext4_info){.blocks = le32toh(super.blocks),
+                               .free_blocks = le32toh(super.free_blocks),
+                               .has_journal = le32toh(super.compat) & COMPAT_HAS_JOURNAL,
+                               .is_clean = le16toh(super.state) == STATE_CLEAN &&
+                                           !(le32toh(super.incompat) & INCOMPAT_RECOVER)};
     return 0;
 }
 
@@ -61,18 +61,18 @@ uint64_t ext4_blocks_for(uint32_t size_mb)
     return (uint64_t)(size_mb + journal_mb(size_mb)) * BLOCKS_PER_MB;
 }
 
-bool ext4_is_smaller(const struct ext4_facts *facts, uint32_t size_mb)
+bool ext4_is_smaller(const struct ext4_info *info, uint32_t size_mb)
 {
-    uint64_t left_off = facts->blocks % GROUP_BLOCKS ? 0 : LEAST_GROUP_BLOCKS;
+    uint64_t left_off = info->blocks % GROUP_BLOCKS ? 0 : LEAST_GROUP_BLOCKS;
 
-    return facts->blocks + left_off < ext4_blocks_for(size_mb);
+    return info->blocks + left_off < ext4_blocks_for(size_mb);
 }
 
-uint32_t ext4_size_mb(const struct ext4_facts *facts)
+uint32_t ext4_size_mb(const struct ext4_info *info)
 {
-    uint32_t whole_mb = (uint32_t)(facts->blocks / BLOCKS_PER_MB);
+    uint32_t whole_mb = (uint32_t)(info->blocks / BLOCKS_PER_MB);
 
-    return facts->has_journal ? whole_mb - journal_mb(whole_mb - journal_mb(0)) : whole_mb;
+    return info->has_journal ? whole_mb - journal_mb(whole_mb - journal_mb(0)) : whole_mb;
 }
 
 static int run(int disk, const char *const *argv, struct error *err)
@@ -112,13 +112,13 @@ int ext4_format(int disk, uint32_t size_mb, struct error *err)
     const char *const argv[] = {"/sbin/mke2fs", "-qF",          "-b4096", "-I256", "-i8192",
                                 "-m0",          "-O",           features, journal, "-E",
                                 layout,         DISK_TOOL_FILE, NULL};
-    struct ext4_facts facts;
+    struct ext4_info info;
 
     if (ftruncate(disk, 0) < 0 || ftruncate(disk, (off_t)ext4_blocks_for(size_mb) * EXT4_BLOCK) < 0)
         return error_errno(err, "make a disk of %u MB", size_mb);
-    if (run(disk, argv, err) < 0 || ext4_read(disk, &facts, err) < 0)
+    if (run(disk, argv, err) < 0 || ext4_read(disk, &info, err) < 0)
         return -1;
-    drop_backup_superblocks(disk, facts.blocks);
+    drop_backup_superblocks(disk, info.blocks);
     return 0;
 }
 
@@ -127,7 +127,7 @@ int ext4_replay(int disk, struct error *err)
     const char *const argv[] = {"/sbin/e2fsck", "-p", "-Ejournal_only", DISK_TOOL_FILE, NULL};
     int status = disk_tool_run(disk, argv, TOOL_LIMIT_MS, err);
 
-    return status < 0 ? -1 : status <= E2FSCK_MENDED;
+    return status < 0 ? -1 : status <= E2FSCK_REPAIRED;
 }
 
 int ext4_check(int disk, bool thorough, struct error *err)
@@ -135,7 +135,7 @@ int ext4_check(int disk, bool thorough, struct error *err)
     const char *const argv[] = {"/sbin/e2fsck", thorough ? "-fy" : "-y", DISK_TOOL_FILE, NULL};
     int status = disk_tool_run(disk, argv, TOOL_LIMIT_MS, err);
 
-    if (status <= E2FSCK_MENDED)
+    if (status <= E2FSCK_REPAIRED)
         return status < 0 ? -1 : 0;
     if (status <= E2FSCK_GAVE_UP)
         return error_set(err, ERROR_INTERNAL, "disk_damaged",
@@ -149,24 +149,24 @@ int ext4_check(int disk, bool thorough, struct error *err)
 int ext4_extend(int disk, uint32_t size_mb, struct error *err)
 {
     AUTO_FREE char *blocks = NULL, *journal = NULL;
-    struct ext4_facts facts;
+    struct ext4_info info;
     uint64_t least;
 
-    if (ext4_read(disk, &facts, err) < 0)
+    if (ext4_read(disk, &info, err) < 0)
         return -1;
     /* The journal takes none of the space that files had. */
-    if (size_mb < ext4_size_mb(&facts))
-        size_mb = ext4_size_mb(&facts);
+    if (size_mb < ext4_size_mb(&info))
+        size_mb = ext4_size_mb(&info);
     /* tune2fs gives a journal at most half of what is free. */
-    least = facts.blocks - facts.free_blocks + LEAST_GROUP_BLOCKS +
+    least = info.blocks - info.free_blocks + LEAST_GROUP_BLOCKS +
             2 * (uint64_t)journal_mb(size_mb) * BLOCKS_PER_MB;
-    if (facts.has_journal || least < ext4_blocks_for(size_mb))
+    if (info.has_journal || least < ext4_blocks_for(size_mb))
         least = ext4_blocks_for(size_mb);
     blocks = mem_printf("%" PRIu64, least);
     journal = mem_printf("-Jsize=%u", journal_mb(size_mb));
     if (run(disk, (const char *[]){"/sbin/resize2fs", "-f", DISK_TOOL_FILE, blocks, NULL}, err) < 0)
         return -1;
-    if (facts.has_journal)
+    if (info.has_journal)
         return 0;
     return run(disk, (const char *[]){"/sbin/tune2fs", journal, DISK_TOOL_FILE, NULL}, err);
 }

@@ -119,7 +119,7 @@ static int free_unused(int disks, const struct series *series, struct error *err
     return ftruncate(series->blocks, series->length) < 0 ? error_errno(err, "free blocks") : 0;
 }
 
-struct adding {
+struct new_snapshot {
     struct series *series;
     int source;
     struct series_map base, map; /* the newest snapshot, if there is one, and the new one */
@@ -127,45 +127,45 @@ struct adding {
     uint64_t new_bytes, room_bytes;
 };
 
-static void release_adding(struct adding *adding)
+static void release_snapshot(struct new_snapshot *snapshot)
 {
-    series_map_close(&adding->base);
-    series_map_close(&adding->map);
+    series_map_close(&snapshot->base);
+    series_map_close(&snapshot->map);
 }
 
 /* Past the room, it goes on only to count. */
-static int store(struct adding *adding, off_t at, off_t length, struct error *err)
+static int store(struct new_snapshot *snapshot, off_t at, off_t length, struct error *err)
 {
-    const struct series *series = adding->series;
+    const struct series *series = snapshot->series;
 
-    adding->new_bytes += (uint64_t)length;
-    for (off_t fits; length && adding->new_bytes <= adding->room_bytes; length -= fits) {
-        while (is_used(series, adding->free_at))
-            adding->free_at += EXT4_BLOCK;
-        for (fits = 0; fits < length && !is_used(series, adding->free_at + fits);)
+    snapshot->new_bytes += (uint64_t)length;
+    for (off_t fits; length && snapshot->new_bytes <= snapshot->room_bytes; length -= fits) {
+        while (is_used(series, snapshot->free_at))
+            snapshot->free_at += EXT4_BLOCK;
+        for (fits = 0; fits < length && !is_used(series, snapshot->free_at + fits);)
             fits += EXT4_BLOCK;
-        if (blocks_copy((struct blocks_place){adding->source, at},
-                        (struct blocks_place){series->blocks, adding->free_at}, fits, err) < 0)
+        if (blocks_copy((struct blocks_position){snapshot->source, at},
+                        (struct blocks_position){series->blocks, snapshot->free_at}, fits, err) < 0)
             return -1;
-        series_map_add(&adding->map, (struct series_part){at, adding->free_at, fits});
-        adding->free_at += fits;
+        series_map_add(&snapshot->map, (struct series_part){at, snapshot->free_at, fits});
+        snapshot->free_at += fits;
         at += fits;
     }
     return 0;
 }
 
-static off_t stored_in_base(const struct adding *adding, off_t at)
+static off_t stored_in_base(const struct new_snapshot *snapshot, off_t at)
 {
-    return adding->base.part.stored + (at - adding->base.part.at);
+    return snapshot->base.part.stored + (at - snapshot->base.part.at);
 }
 
 static int share_or_store(void *data, off_t at, off_t length, bool equal, struct error *err)
 {
-    struct adding *adding = data;
+    struct new_snapshot *snapshot = data;
 
     if (!equal)
-        return store(adding, at, length, err);
-    series_map_add(&adding->map, (struct series_part){at, stored_in_base(adding, at), length});
+        return store(snapshot, at, length, err);
+    series_map_add(&snapshot->map, (struct series_part){at, stored_in_base(snapshot, at), length});
     return 0;
 }
 
@@ -177,26 +177,26 @@ static off_t smaller(off_t a, off_t b)
 /* Takes the range in steps, each of which lies within a part of the base or between two. */
 static int add_range(void *data, off_t at, off_t length, bool unused, struct error *err)
 {
-    struct adding *adding = data;
-    const struct series_part *part = &adding->base.part;
+    struct new_snapshot *snapshot = data;
+    const struct series_part *part = &snapshot->base.part;
 
     (void)unused;
     for (off_t step; length; at += step, length -= step) {
-        int result = adding->base.file ? 1 : 0;
+        int result = snapshot->base.file ? 1 : 0;
 
         while (result > 0 && part->at + part->length <= at)
-            result = series_map_next(&adding->base, err);
+            result = series_map_next(&snapshot->base, err);
         if (result < 0)
             return -1;
         if (result == 0 || part->at > at) {
             step = result ? smaller(length, part->at - at) : length;
-            result = store(adding, at, step, err);
+            result = store(snapshot, at, step, err);
         } else {
             step = smaller(length, part->at + part->length - at);
             result = blocks_compare(
-                (struct blocks_place){adding->source, at},
-                (struct blocks_place){adding->series->blocks, stored_in_base(adding, at)}, step,
-                share_or_store, adding, err);
+                (struct blocks_position){snapshot->source, at},
+                (struct blocks_position){snapshot->series->blocks, stored_in_base(snapshot, at)},
+                step, share_or_store, snapshot, err);
         }
         if (result < 0)
             return -1;
@@ -204,70 +204,72 @@ static int add_range(void *data, off_t at, off_t length, bool unused, struct err
     return 0;
 }
 
-static int add_parts(struct adding *adding, struct error *err)
+static int add_parts(struct new_snapshot *snapshot, struct error *err)
 {
-    const struct series_head *base = &adding->base.head, *head = &adding->map.head;
+    const struct series_head *base = &snapshot->base.head, *head = &snapshot->map.head;
     int more;
 
     if (!base->stamp || base->stamp != head->stamp ||
         memcmp(base->disk, head->disk, ID_LENGTH) != 0)
-        return blocks_each(adding->source, add_range, adding, err);
-    while ((more = series_map_next(&adding->base, err)) > 0)
-        series_map_add(&adding->map, adding->base.part);
+        return blocks_each(snapshot->source, add_range, snapshot, err);
+    while ((more = series_map_next(&snapshot->base, err)) > 0)
+        series_map_add(&snapshot->map, snapshot->base.part);
     return more;
 }
 
 /* The blocks are durable before the map has its name. */
-static int finish(int disks, struct adding *adding, const char *id, struct error *err)
+static int finish(int disks, struct new_snapshot *snapshot, const char *id, struct error *err)
 {
-    const int folder = adding->series->folder;
+    const int folder = snapshot->series->folder;
 
-    if (series_map_finish(&adding->map, err) < 0)
+    if (series_map_finish(&snapshot->map, err) < 0)
         return -1;
-    if ((adding->new_bytes && fdatasync(adding->series->blocks) < 0) ||
+    if ((snapshot->new_bytes && fdatasync(snapshot->series->blocks) < 0) ||
         renameat2(folder, DRAFT, folder, id, RENAME_NOREPLACE) < 0 || fsync(folder) < 0 ||
-        (!adding->series->maps && fsync(disks) < 0))
+        (!snapshot->series->maps && fsync(disks) < 0))
         return error_errno(err, "save the snapshot");
     return 0;
 }
 
-static int add(int disks, struct adding *adding, const struct wire_launcher_request *request,
-               struct error *err)
+static int add(int disks, struct new_snapshot *snapshot,
+               const struct wire_launcher_request *request, struct error *err)
 {
-    const struct series *series = adding->series;
+    const struct series *series = snapshot->series;
     struct series_head head = {
         .number = series->newest_number + 1,
-        .stamp = disk_has_stamp(adding->source, request->stamp) ? request->stamp : 0,
-        .size = lseek(adding->source, 0, SEEK_END),
-        .distrusted = disk_is_distrusted(adding->source)};
+        .stamp = disk_has_stamp(snapshot->source, request->stamp) ? request->stamp : 0,
+        .size = lseek(snapshot->source, 0, SEEK_END),
+        .needs_check = disk_needs_check(snapshot->source)};
 
     memcpy(head.disk, request->disk, ID_LENGTH);
-    if ((*series->newest &&
-         series_map_open(series->folder, series->newest, series->length, &adding->base, err) < 0) ||
-        series_map_create(series->folder, DRAFT, &head, &adding->map, err) < 0 ||
-        add_parts(adding, err) < 0)
+    if ((*series->newest && series_map_open(series->folder, series->newest, series->length,
+                                            &snapshot->base, err) < 0) ||
+        series_map_create(series->folder, DRAFT, &head, &snapshot->map, err) < 0 ||
+        add_parts(snapshot, err) < 0)
         return -1;
-    if (!disk_has_stamp(adding->source, request->stamp))
-        adding->map.head.stamp = 0;
-    return adding->new_bytes > adding->room_bytes ? 0 : finish(disks, adding, request->target, err);
+    if (!disk_has_stamp(snapshot->source, request->stamp))
+        snapshot->map.head.stamp = 0;
+    return snapshot->new_bytes > snapshot->room_bytes
+               ? 0
+               : finish(disks, snapshot, request->target, err);
 }
 
 int series_add(int disks, int source, const struct wire_launcher_request *request,
                uint64_t *new_bytes, struct error *err)
 {
     AUTO_SERIES struct series series = NO_SERIES;
-    __attribute__((cleanup(release_adding))) struct adding adding = {
+    __attribute__((cleanup(release_snapshot))) struct new_snapshot snapshot = {
         .series = &series, .source = source, .room_bytes = request->room_bytes};
     int result;
 
     if (open_series(disks, request->target, LOCK_EX, true, &series, err) < 0 ||
         read_maps(&series, err) < 0)
         return -1;
-    result = add(disks, &adding, request, err);
+    result = add(disks, &snapshot, request, err);
     if (faccessat(series.folder, request->target, F_OK, 0) < 0 && errno == ENOENT)
         free_unused(disks, &series, &(struct error){0});
-    *new_bytes = adding.new_bytes;
-    return result < 0 ? -1 : adding.map.head.stamp == 0;
+    *new_bytes = snapshot.new_bytes;
+    return result < 0 ? -1 : snapshot.map.head.stamp == 0;
 }
 
 int series_restore(int disks, const char *id, int to, struct error *err)
@@ -282,10 +284,10 @@ int series_restore(int disks, const char *id, int to, struct error *err)
     if (ftruncate(to, 0) < 0 || ftruncate(to, map.head.size) < 0)
         return error_errno(err, "make a disk");
     while ((more = series_map_next(&map, err)) > 0)
-        if (blocks_copy((struct blocks_place){series.blocks, map.part.stored},
-                        (struct blocks_place){to, map.part.at}, map.part.length, err) < 0)
+        if (blocks_copy((struct blocks_position){series.blocks, map.part.stored},
+                        (struct blocks_position){to, map.part.at}, map.part.length, err) < 0)
             return -1;
-    return more < 0 ? -1 : !map.head.distrusted && map.head.stamp;
+    return more < 0 ? -1 : !map.head.needs_check && map.head.stamp;
 }
 
 int series_delete(int disks, const char *id, struct error *err)

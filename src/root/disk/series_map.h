@@ -18,7 +18,7 @@ struct series_head {
     uint64_t number; /* rises with each snapshot of the series */
     uint64_t parts;
     int64_t size;
-    uint64_t distrusted;
+    uint64_t needs_check;
     int64_t stamp; /* of the disk, as in wire.h; 0 if that changed while it was read */
     char disk[ID_LENGTH];
 };

@@ -22,18 +22,18 @@
 static const char *const overlay_marks[] = {"trusted.overlay.opaque", "trusted.overlay.redirect"};
 
 struct copy {
-    const struct tree_rules *rules;
+    const struct tree_copy_rules *rules;
     uint64_t bytes;
     size_t made;
     int unsynced[MAX_SYNCED_SINGLY];
 };
 
-struct place {
+struct entry_name {
     int dir;
     const char *name;
 };
 
-static int copy_entry(struct copy *copy, struct place from, struct place to, int depth,
+static int copy_entry(struct copy *copy, struct entry_name from, struct entry_name to, int depth,
                       struct error *err);
 
 /* Takes the descriptor. */
@@ -48,7 +48,7 @@ static void sync_later(struct copy *copy, int fd)
     copy->made++;
 }
 
-static int copy_file(struct copy *copy, struct place from, struct place to, off_t size,
+static int copy_file(struct copy *copy, struct entry_name from, struct entry_name to, off_t size,
                      struct error *err)
 {
     AUTO_FD int in = openat(from.dir, from.name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -77,7 +77,7 @@ static int copy_marks(int in, int out, struct error *err)
     return 0;
 }
 
-static int copy_folder(struct copy *copy, struct place from, struct place to, int depth,
+static int copy_folder(struct copy *copy, struct entry_name from, struct entry_name to, int depth,
                        struct error *err)
 {
     AUTO(closedir) DIR *in = fs_list(from.dir, from.name, err);
@@ -86,8 +86,8 @@ static int copy_folder(struct copy *copy, struct place from, struct place to, in
     if (out < 0 || (copy->rules->overlay && copy_marks(dirfd(in), out, err) < 0))
         return -1;
     for (struct dirent *entry; errno = 0, (entry = fs_next(in));)
-        if (copy_entry(copy, (struct place){dirfd(in), entry->d_name},
-                       (struct place){out, entry->d_name}, depth + 1, err) < 0)
+        if (copy_entry(copy, (struct entry_name){dirfd(in), entry->d_name},
+                       (struct entry_name){out, entry->d_name}, depth + 1, err) < 0)
             return -1;
     if (errno)
         return error_errno(err, "list %s", from.name);
@@ -95,7 +95,7 @@ static int copy_folder(struct copy *copy, struct place from, struct place to, in
     return 0;
 }
 
-static int copy_link(struct place from, struct place to, struct error *err)
+static int copy_link(struct entry_name from, struct entry_name to, struct error *err)
 {
     char target[PATH_MAX + 1] = "";
 
@@ -105,19 +105,19 @@ static int copy_link(struct place from, struct place to, struct error *err)
     return 0;
 }
 
-static int make_whiteout(struct place to, struct error *err)
+static int make_whiteout(struct entry_name to, struct error *err)
 {
     return mknodat(to.dir, to.name, S_IFCHR, 0) < 0 ? error_errno(err, "hide %s", to.name) : 0;
 }
 
-static uid_t stored_id(const struct tree_rules *rules, uid_t id)
+static uid_t stored_id(const struct tree_copy_rules *rules, uid_t id)
 {
     return rules->overlay && id - rules->root_id < WIRE_RANGE_SIZE ? id - rules->root_id : 0;
 }
 
 /* Of what was made here just now. The times matter to Python's byte code. */
-static int copy_status(const struct tree_rules *rules, const struct stat *found, struct place to,
-                       struct error *err)
+static int copy_status(const struct tree_copy_rules *rules, const struct stat *found,
+                       struct entry_name to, struct error *err)
 {
     mode_t plain = S_ISDIR(found->st_mode) || found->st_mode & 0111 ? 0755 : 0644;
     const struct timespec times[] = {found->st_mtim, found->st_mtim};
@@ -131,7 +131,7 @@ static int copy_status(const struct tree_rules *rules, const struct stat *found,
     return 0;
 }
 
-static int charge(struct copy *copy, const struct stat *found, int depth, struct error *err)
+static int count_entry(struct copy *copy, const struct stat *found, int depth, struct error *err)
 {
     copy->bytes += ENTRY_BYTES + (S_ISREG(found->st_mode) ? (uint64_t)found->st_size : 0);
     if (copy->bytes > copy->rules->most_bytes)
@@ -143,7 +143,7 @@ static int charge(struct copy *copy, const struct stat *found, int depth, struct
     return 0;
 }
 
-static int copy_entry(struct copy *copy, struct place from, struct place to, int depth,
+static int copy_entry(struct copy *copy, struct entry_name from, struct entry_name to, int depth,
                       struct error *err)
 {
     struct stat found;
@@ -151,7 +151,7 @@ static int copy_entry(struct copy *copy, struct place from, struct place to, int
 
     if (fstatat(from.dir, from.name, &found, AT_SYMLINK_NOFOLLOW) < 0)
         return error_errno(err, "examine %s", from.name);
-    if (charge(copy, &found, depth, err) < 0)
+    if (count_entry(copy, &found, depth, err) < 0)
         return -1;
     if (S_ISDIR(found.st_mode) || depth == 0)
         result = copy_folder(copy, from, to, depth, err);
@@ -167,11 +167,11 @@ static int copy_entry(struct copy *copy, struct place from, struct place to, int
 }
 
 int tree_copy(int from, const char *name, int to, const char *new_name,
-              const struct tree_rules *rules, uint64_t *bytes, struct error *err)
+              const struct tree_copy_rules *rules, uint64_t *bytes, struct error *err)
 {
     struct copy copy = {.rules = rules};
-    int result =
-        copy_entry(&copy, (struct place){from, name}, (struct place){to, new_name}, 0, err);
+    int result = copy_entry(&copy, (struct entry_name){from, name},
+                            (struct entry_name){to, new_name}, 0, err);
     bool singly = copy.made <= MAX_SYNCED_SINGLY;
 
     for (size_t i = 0; i < copy.made && i < MAX_SYNCED_SINGLY; i++) {

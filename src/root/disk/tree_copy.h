@@ -7,7 +7,7 @@
 
 #include "alcove/base/error.h"
 
-struct tree_rules {
+struct tree_copy_rules {
     /*
      * An overlay's upper folder keeps its owners, modes, whiteouts and marks. Anything else becomes
      * root's, readable by all, and never set-id.
@@ -19,4 +19,4 @@ struct tree_rules {
 
 /* Copies the folder `name` of `from` durably, as `new_name` in `to`, and gives its size. */
 int tree_copy(int from, const char *name, int to, const char *new_name,
-              const struct tree_rules *rules, uint64_t *bytes, struct error *err);
+              const struct tree_copy_rules *rules, uint64_t *bytes, struct error *err);

@@ -207,12 +207,12 @@ int cgroup_thaw(const struct cgroup *group, struct error *err)
 }
 
 /* No lower, since its processes may hold locks of the kernel that others are waiting for. */
-int cgroup_give_way(const struct cgroup *group, bool gives_way, struct error *err)
+int cgroup_lower_weight(const struct cgroup *group, bool lowered, struct error *err)
 {
     const unsigned usual = group->tree->unified ? 100 : 1024;
 
     return fs_set(group->dir[CGROUP_CPU], group->tree->unified ? "cpu.weight" : "cpu.shares", err,
-                  "%u", gives_way ? usual / 8 : usual);
+                  "%u", lowered ? usual / 8 : usual);
 }
 
 int cgroup_usage(const struct cgroup *group, bool thorough, struct wire_usage *usage,

@@ -41,7 +41,7 @@ struct cgroup {
 
 /* In the daemon, before the launcher is forked. `state_dir` gives the tree its name. */
 int cgroup_tree_find(struct cgroup_tree *tree, int state_dir, struct error *err);
-void cgroup_tree_forget(struct cgroup_tree *tree);
+void cgroup_tree_release(struct cgroup_tree *tree);
 /* In the launcher. First thaws and removes what a crash left behind. */
 int cgroup_tree_create(struct cgroup_tree *tree, struct error *err);
 int cgroup_tree_remove(const struct cgroup_tree *tree, struct error *err);
@@ -61,7 +61,7 @@ int cgroup_delegate(const struct cgroup *group, uid_t owner, struct msg_fds *fds
 int cgroup_freeze(const struct cgroup *group, struct error *err);
 int cgroup_thaw(const struct cgroup *group, struct error *err);
 /* Sets its weight against other sandboxes to an eighth, or back. */
-int cgroup_give_way(const struct cgroup *group, bool gives_way, struct error *err);
+int cgroup_lower_weight(const struct cgroup *group, bool lowered, struct error *err);
 /* Unless `thorough`, only how often the limits were hit. */
 int cgroup_usage(const struct cgroup *group, bool thorough, struct wire_usage *usage,
                  struct error *err);

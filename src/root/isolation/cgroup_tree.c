@@ -14,7 +14,7 @@
 
 #define MOUNT_POINT "/sys/fs/cgroup"
 #define CONTROLLERS "+cpu +memory +pids"
-#define SCOPE_MARK "ALCOVE_IN_SCOPE"
+#define SCOPE_VARIABLE "ALCOVE_IN_SCOPE"
 #define PRUNE_WAIT_MS 30000
 #define LIST_MAX (4 << 20)
 
@@ -40,7 +40,7 @@ static char *listed_path(const char *listing, const char *controller)
     return NULL;
 }
 
-static bool holds_caller(const char *path, bool *alone)
+static bool contains_caller(const char *path, bool *alone)
 {
     AUTO_FREE char *file = mem_printf("%s/cgroup.procs", path);
     AUTO_FREE char *own_line = mem_printf("\n%d\n", getpid());
@@ -59,12 +59,12 @@ static char *find_own(const char *listing, const char *controller, bool *alone)
     AUTO_FREE char *listed = listed_path(listing, controller);
     AUTO_FREE char *path = mem_printf(MOUNT_POINT "/%s%s", controller, listed ? listed : "");
 
-    if (listed && holds_caller(path, alone))
+    if (listed && contains_caller(path, alone))
         return TAKE(path);
     /* A container may have its own group mounted as the top. */
     free(path);
     path = mem_printf(MOUNT_POINT "/%s", controller);
-    return listed && holds_caller(path, alone) ? TAKE(path) : NULL;
+    return listed && contains_caller(path, alone) ? TAKE(path) : NULL;
 }
 
 static int run_again_in_scope(struct error *err)
@@ -77,7 +77,7 @@ static int run_again_in_scope(struct error *err)
     AUTO_FREE const char **argv = NULL;
     size_t count = COUNT_OF(runner);
 
-    if (getenv(SCOPE_MARK) || access("/run/systemd/system", F_OK) < 0 || !program)
+    if (getenv(SCOPE_VARIABLE) || access("/run/systemd/system", F_OK) < 0 || !program)
         return error_internal(err, "Alcove needs a cgroup of its own, and shares this one with "
                                    "other processes. Start it as a systemd service with "
                                    "Delegate=yes, or as the only process of its container");
@@ -89,7 +89,7 @@ static int run_again_in_scope(struct error *err)
     for (size_t at = strlen(buf_text(&line)) + 1; at < line.length;
          at += strlen(line.data + at) + 1)
         argv[count++] = line.data + at;
-    if (setenv(SCOPE_MARK, "1", 1) == 0)
+    if (setenv(SCOPE_VARIABLE, "1", 1) == 0)
         execvp(argv[0], (char *const *)argv);
     return error_errno(err, "get a cgroup of its own from systemd-run");
 }
@@ -144,7 +144,7 @@ int cgroup_tree_find(struct cgroup_tree *tree, int state_dir, struct error *err)
     return tree->unified ? claim_unified(tree->own[0], alone, err) : 0;
 }
 
-void cgroup_tree_forget(struct cgroup_tree *tree)
+void cgroup_tree_release(struct cgroup_tree *tree)
 {
     for (int i = 0; i < CGROUP_CONTROLLERS; i++)
         free(TAKE(tree->own[i]));

@@ -24,7 +24,7 @@
 #define EXT4_IOC_CHECKPOINT _IOW('f', 43, uint32_t)
 #define EXT4_IOC_CHECKPOINT_FLAG_DISCARD 1
 
-static int set_option(const struct mounted *mounted, const char *option)
+static int set_option(const struct disk_mount *mounted, const char *option)
 {
     AUTO_FD int context = fspick(mounted->top, "", FSPICK_EMPTY_PATH | FSPICK_CLOEXEC);
 
@@ -40,29 +40,30 @@ static bool has_failed(int fd)
 }
 
 /* The device tells of the host's own failure only the program whose flush came first. */
-static bool lost_a_write(const struct mounted *mounted)
+static bool lost_a_write(const struct disk_mount *mounted)
 {
     return has_failed(mounted->device) || has_failed(mounted->errors);
 }
 
-int mounted_open(struct mounted *mounted, uint32_t size_mb, int user_namespace, struct error *err)
+int disk_mount_open(struct disk_mount *mounted, uint32_t size_mb, int user_namespace,
+                    struct error *err)
 {
     char path[LOOP_PATH_SIZE], source[LOOP_PATH_SIZE + 8];
     const char *const options[] = {source, "errors=remount-ro", "noinit_itable",
                                    "?no_prefetch_block_bitmaps", NULL};
     AUTO_FREE char *again = mem_printf("/proc/self/fd/%d", mounted->disk);
-    struct ext4_facts facts;
+    struct ext4_info info;
     AUTO_FD int mount = -1;
 
     if ((mounted->errors = open(again, O_RDONLY | O_CLOEXEC)) < 0)
         return error_errno(err, "watch the sandbox's disk");
-    if (ext4_read(mounted->disk, &facts, err) < 0 ||
+    if (ext4_read(mounted->disk, &info, err) < 0 ||
         (mounted->device = loop_attach(mounted->disk, path, err)) < 0)
         return -1;
-    mounted->size_mb = ext4_size_mb(&facts);
-    if (mounted->size_mb < size_mb && !ext4_is_smaller(&facts, size_mb))
+    mounted->size_mb = ext4_size_mb(&info);
+    if (mounted->size_mb < size_mb && !ext4_is_smaller(&info, size_mb))
         mounted->size_mb = size_mb;
-    mounted->has_journal = facts.has_journal;
+    mounted->has_journal = info.has_journal;
     has_failed(mounted->device); /* forgets those of the device's last user */
     snprintf(source, sizeof(source), "source=%s", path);
     mount = mounts_new("ext4", options, MOUNTS_DISK_ATTRIBUTES | MOUNT_ATTR_NOSYMFOLLOW, err);
@@ -77,16 +78,16 @@ int mounted_open(struct mounted *mounted, uint32_t size_mb, int user_namespace, 
  * kernel reports that once, though the block may be any caller's, so callers take turns. For
  * metadata, syncfs() does not report it at all if something else has synced first.
  */
-int mounted_sync(const struct mounted *mounted, struct error *err)
+int disk_mount_sync(const struct disk_mount *mounted, struct error *err)
 {
-    if (mounted->is_abandoned)
+    if (mounted->is_expendable)
         return 0;
     if (fcntl(mounted->disk, F_SETLKW, &(struct flock){.l_type = F_WRLCK}) < 0)
         return error_errno(err, "lock the sandbox's disk");
     if (syncfs(mounted->top) < 0 || lost_a_write(mounted))
-        disk_distrust(mounted->disk);
+        disk_set_needs_check(mounted->disk);
     fcntl(mounted->disk, F_SETLK, &(struct flock){.l_type = F_UNLCK});
-    if (disk_is_distrusted(mounted->disk))
+    if (disk_needs_check(mounted->disk))
         return error_set(err, ERROR_NO_SPACE, "no_space",
                          "the sandbox's files could not be written to its disk; is the state "
                          "volume full?");
@@ -94,29 +95,29 @@ int mounted_sync(const struct mounted *mounted, struct error *err)
 }
 
 /* Syncing any folder commits the journal. */
-int mounted_sync_names(const struct mounted *mounted, struct error *err)
+int disk_mount_sync_names(const struct disk_mount *mounted, struct error *err)
 {
-    if (mounted->has_journal && fsync(mounted->top) == 0 && !disk_is_distrusted(mounted->disk))
+    if (mounted->has_journal && fsync(mounted->top) == 0 && !disk_needs_check(mounted->disk))
         return 0;
-    return mounted_sync(mounted, err);
+    return disk_mount_sync(mounted, err);
 }
 
-int mounted_settle(struct mounted *mounted, struct error *err)
+int disk_mount_sync_and_trim(struct disk_mount *mounted, struct error *err)
 {
-    if (mounted_sync(mounted, err) < 0)
+    if (disk_mount_sync(mounted, err) < 0)
         return -1;
-    if (mounted->settled == fs_modified_ns(mounted->disk, ""))
+    if (mounted->trimmed_stamp == fs_modified_ns(mounted->disk, ""))
         return 0;
     /* These fail where there is no journal, or the host has no holes, which costs only space. */
     ioctl(mounted->top, EXT4_IOC_CHECKPOINT, &(uint32_t){EXT4_IOC_CHECKPOINT_FLAG_DISCARD});
     ioctl(mounted->top, FITRIM, &(struct fstrim_range){.len = UINT64_MAX});
-    mounted->settled = fs_modified_ns(mounted->disk, "");
-    clock_await_tick(mounted->settled);
+    mounted->trimmed_stamp = fs_modified_ns(mounted->disk, "");
+    clock_await_tick(mounted->trimmed_stamp);
     return 0;
 }
 
 /* With `noinit_itable`, the kernel would fill the new tables of inodes with zeros at once. */
-void mounted_grow(struct mounted *mounted, uint32_t size_mb)
+void disk_mount_grow(struct disk_mount *mounted, uint32_t size_mb)
 {
     uint64_t blocks = ext4_blocks_for(size_mb);
     struct stat file;
@@ -131,13 +132,13 @@ void mounted_grow(struct mounted *mounted, uint32_t size_mb)
     set_option(mounted, "noinit_itable");
 }
 
-void mounted_abandon(struct mounted *mounted)
+void disk_mount_set_expendable(struct disk_mount *mounted)
 {
-    mounted->is_abandoned = true;
-    disk_distrust(mounted->disk);
+    mounted->is_expendable = true;
+    disk_set_needs_check(mounted->disk);
 }
 
-bool mounted_is_large(const struct mounted *mounted)
+bool disk_mount_is_large(const struct disk_mount *mounted)
 {
     struct statvfs found;
 
@@ -145,23 +146,25 @@ bool mounted_is_large(const struct mounted *mounted)
            (found.f_blocks - found.f_bfree) * found.f_frsize > LARGE_BYTES;
 }
 
-void mounted_stop_flushing(const struct mounted *mounted)
+void disk_mount_stop_flushing(const struct disk_mount *mounted)
 {
     set_option(mounted, "nobarrier");
 }
 
-/* Unmounting a settled disk changes none of its files, so its stamp stays. */
-void mounted_close(struct mounted *mounted)
+/* Unmounting a trimmed disk changes none of its files, so its stamp stays. */
+void disk_mount_close(struct disk_mount *mounted)
 {
     const struct timespec times[] = {
-        {.tv_nsec = UTIME_OMIT}, {mounted->settled / 1000000000, mounted->settled % 1000000000}};
-    bool is_settled = mounted->top >= 0 && mounted->settled == fs_modified_ns(mounted->disk, "");
+        {.tv_nsec = UTIME_OMIT},
+        {mounted->trimmed_stamp / 1000000000, mounted->trimmed_stamp % 1000000000}};
+    bool is_trimmed =
+        mounted->top >= 0 && mounted->trimmed_stamp == fs_modified_ns(mounted->disk, "");
 
     scope_close(&mounted->top);
     mounts_release();
     if (mounted->device >= 0 && lost_a_write(mounted))
-        disk_distrust(mounted->disk);
-    else if (is_settled)
+        disk_set_needs_check(mounted->disk);
+    else if (is_trimmed)
         futimens(mounted->disk, times);
     scope_close(&mounted->device);
     scope_close(&mounted->errors);

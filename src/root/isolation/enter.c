@@ -14,9 +14,9 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
-#include "root/isolation/userns.h"
 #include "root/isolation/mounts.h"
 #include "root/isolation/network.h"
+#include "root/isolation/userns.h"
 
 #define HOST_NAME "alcove"
 #define PLAIN (MS_NOSUID | MS_NODEV | MS_NOEXEC)
@@ -46,7 +46,7 @@ static int attach_parts(const struct msg_fds *parts, struct error *err)
 {
     if (parts->count != MOUNTS_PARTS)
         return error_internal(err, "the mounts are incomplete");
-    if (move_mount(parts->fd[MOUNTS_ROOT], "", AT_FDCWD, HOST_RUN_DIR "/root",
+    if (move_mount(parts->fd[MOUNTS_ROOT], "", AT_FDCWD, LAUNCHER_RUN_DIR "/root",
                    MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
         fchdir(parts->fd[MOUNTS_ROOT]) < 0)
         return error_errno(err, "attach the root");
@@ -109,7 +109,7 @@ int enter_root(const struct msg_fds *parts, uint32_t shm_mb, struct error *err)
     return 0;
 }
 
-int enter_shed_descriptors(const struct msg_fds *keep, struct error *err)
+int enter_close_descriptors(const struct msg_fds *keep, struct error *err)
 {
     const int past_kept = FIRST_KEPT_FD + (int)keep->count;
     AUTO_FDS struct msg_fds moved = {0};
@@ -156,10 +156,10 @@ static int make_network(const struct enter_plan *plan, struct error *err)
 static int run_init(const struct enter_plan *plan, struct error *err)
 {
     static char *const argv[] = {"alcove-init", NULL}, *const environment[] = {NULL};
-    int program = fcntl(plan->job->host->init, F_DUPFD_CLOEXEC, FIRST_KEPT_FD + 1);
+    int program = fcntl(plan->job->shared->init, F_DUPFD_CLOEXEC, FIRST_KEPT_FD + 1);
 
-    if (ids_bound_capabilities(IDS_RUN_CAPABILITIES | IDS_CAP(SYS_ADMIN), err) < 0 ||
-        enter_shed_descriptors(MSG_FDS(plan->control), err) < 0)
+    if (userns_bound_capabilities(USERNS_RUN_CAPABILITIES | USERNS_CAP(SYS_ADMIN), err) < 0 ||
+        enter_close_descriptors(MSG_FDS(plan->control), err) < 0)
         return -1;
     fexecve(program, argv, environment);
     return error_errno(err, "start init");
@@ -172,7 +172,7 @@ static int enter(const struct enter_plan *plan, struct error *err)
 
     if (make_namespaces(err) < 0 || make_network(plan, err) < 0 ||
         msg_receive(plan->control, &go, sizeof(go), &parts, CLOCK_NEVER, err) < 0 ||
-        ids_become_root(err) < 0 ||
+        userns_become_root(err) < 0 ||
         enter_root(&parts, plan->job->request.limits.memory_mb / 2, err) < 0)
         return -1;
     msg_close_fds(&parts);
@@ -183,11 +183,11 @@ void enter_sandbox(void *argument)
 {
     const struct enter_plan *plan = argument;
     struct wire_reply reply = {.outcome = WIRE_FAILED};
-    struct error unheard;
+    struct error ignored;
 
     close(plan->keeper_end);
     close(plan->job->channel);
     enter(plan, &reply.error);
-    msg_send(plan->control, &reply, sizeof(reply), NULL, CLOCK_NEVER, &unheard);
+    msg_send(plan->control, &reply, sizeof(reply), NULL, CLOCK_NEVER, &ignored);
     _exit(1);
 }

@@ -5,9 +5,9 @@
 #include "root/isolation/cgroup.h"
 
 /* Shared by all daemons of a host: the id ranges' lock file, and empty folders to mount on. */
-#define HOST_RUN_DIR "/run/alcove"
+#define LAUNCHER_RUN_DIR "/run/alcove"
 
-struct host {
+struct launcher_shared {
     struct cgroup_tree cgroups;
     int disks;
     int layers;
@@ -18,10 +18,10 @@ struct host {
 };
 
 /* One request, in the worker that serves it. */
-struct job {
-    const struct host *host;
+struct launcher_job {
+    const struct launcher_shared *shared;
     struct wire_launcher_request request;
     int channel;
-    int image;  /* the image's folder, if the request names one */
-    int family; /* that image's user namespace, the parent of its sandboxes' own */
+    int image;         /* the image's folder, if the request names one */
+    int parent_userns; /* that image's user namespace, the parent of its sandboxes' own */
 };

@@ -1,5 +1,5 @@
 /*
- * In the worker's own mount namespace, under HOST_RUN_DIR:
+ * In the worker's own mount namespace, under LAUNCHER_RUN_DIR:
  *
  *   lower/     the image, read-only
  *   packages/  a layer over it, if there is one
@@ -7,7 +7,7 @@
  *   system/    memory: dev/, sys/ and scripts/
  *
  * Sandboxed code shapes only what is inside workspace/ and upper/, which is never opened by path.
- * A disk that was damaged and mended may hold anything anywhere, so no link on it is followed.
+ * A disk that was damaged and repaired may hold anything anywhere, so no link on it is followed.
  */
 #include "root/isolation/mounts.h"
 
@@ -103,7 +103,7 @@ int mounts_map_ids(int mounted, int user_namespace, struct error *err)
     return 0;
 }
 
-int mounts_image(const struct job *job, int user_namespace, int *hold, struct error *err)
+int mounts_image(const struct launcher_job *job, int user_namespace, int *lock, struct error *err)
 {
     AUTO_FREE char *listed = mem_printf("images/%s", job->request.image);
     AUTO_FD int private = fs_open_dir(job->image, "private", err);
@@ -113,14 +113,14 @@ int mounts_image(const struct job *job, int user_namespace, int *hold, struct er
         return -1;
     /* An image is moved away before it is removed, perhaps between the opening and the lock. */
     if (flock(private, LOCK_SH | LOCK_NB) < 0 ||
-        faccessat(job->host->templates, listed, F_OK, 0) < 0)
+        faccessat(job->shared->templates, listed, F_OK, 0) < 0)
         return error_errno(err, "the template is being removed");
     lower = open_tree(private, "rootfs", CLONE | AT_SYMLINK_NOFOLLOW);
     if (lower < 0 || set_attributes(lower, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV, 0) < 0)
         return error_errno(err, "mount the template");
     if (mounts_map_ids(lower, user_namespace, err) < 0)
         return error_wrap(err, "the template cache must be on ext4, XFS or Btrfs");
-    *hold = TAKE_FD(private);
+    *lock = TAKE_FD(private);
     return TAKE_FD(lower);
 }
 
@@ -181,12 +181,12 @@ static int drop_other_layers(const char *base_id, bool *dropped, struct error *e
  * Mounting an overlay takes a few inodes and blocks, even on a disk that code has filled. Empty
  * folders hold them at all other times. One that finds no room now is made at a later start.
  */
-static void hold_reserve(bool held)
+static void set_reserved(bool reserved)
 {
     for (int i = 0; i < RESERVE_FOLDERS; i++) {
         AUTO_FREE char *path = mem_printf("storage/reserve-%d", i);
 
-        if (held)
+        if (reserved)
             mkdir(path, 0700);
         else
             rmdir(path);
@@ -204,13 +204,13 @@ static int make_overlay(const struct mounts_plan *plan, bool *dropped, struct er
                                    "index=off", "metacopy=off", NULL};
     int overlay;
 
-    hold_reserve(false);
+    set_reserved(false);
     if (make_folder("storage/workspace", err) < 0 || make_folder("storage/layers", err) < 0 ||
         drop_other_layers(plan->base_id, dropped, err) < 0 || make_folder(layer, err) < 0 ||
         make_folder(strchr(upper, '=') + 1, err) < 0 || make_folder(strchr(work, '=') + 1, err) < 0)
         return -1;
     overlay = mounts_new("overlay", options, MOUNTS_DISK_ATTRIBUTES, err);
-    hold_reserve(true);
+    set_reserved(true);
     return overlay;
 }
 
@@ -299,16 +299,16 @@ int mounts_build(const struct mounts_plan *plan, struct mounts *mounts, struct e
     struct error restoring;
     int result;
 
-    if (unshare(CLONE_NEWNS) < 0 || chdir(HOST_RUN_DIR) < 0)
+    if (unshare(CLONE_NEWNS) < 0 || chdir(LAUNCHER_RUN_DIR) < 0)
         return error_errno(err, "make a mount namespace");
     /* An overlay writes as whoever mounted it, and that id must exist on an id-mapped disk. */
-    if (ids_act_as(plan->root_id, err) < 0)
+    if (userns_set_fs_id(plan->root_id, err) < 0)
         return -1;
     result = build(plan, mounts, err);
-    return ids_act_as(0, result < 0 ? &restoring : err) < 0 ? -1 : result;
+    return userns_set_fs_id(0, result < 0 ? &restoring : err) < 0 ? -1 : result;
 }
 
 void mounts_release(void)
 {
-    umount2(HOST_RUN_DIR "/storage", MNT_DETACH);
+    umount2(LAUNCHER_RUN_DIR "/storage", MNT_DETACH);
 }

@@ -172,7 +172,7 @@ static int add_splicing(scmp_filter_ctx filter)
 }
 
 /* Plain TCP and UDP: naming any other protocol would make the kernel load its module. */
-static int add_internet(scmp_filter_ctx filter, unsigned family)
+static int add_internet(scmp_filter_ctx filter, unsigned parent_userns)
 {
     static const unsigned kinds[][2] = {
         {SOCK_STREAM, 0}, {SOCK_STREAM, IPPROTO_TCP}, {SOCK_DGRAM, 0}, {SOCK_DGRAM, IPPROTO_UDP}};
@@ -180,7 +180,7 @@ static int add_internet(scmp_filter_ctx filter, unsigned family)
 
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         failed |= seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 3,
-                                   SCMP_A0(SCMP_CMP_EQ, family, 0),
+                                   SCMP_A0(SCMP_CMP_EQ, parent_userns, 0),
                                    SCMP_A1(SCMP_CMP_MASKED_EQ, SOCKET_TYPE_MASK, kinds[i][0]),
                                    SCMP_A2(SCMP_CMP_EQ, kinds[i][1], 0));
     return failed;
@@ -221,7 +221,7 @@ static int export(int file)
     return failed;
 }
 
-int filter_compile(struct error *err)
+int sandbox_seccomp_compile(struct error *err)
 {
     AUTO_BUF struct buf program = BUF_INIT(BPF_MAXINSNS * sizeof(struct sock_filter));
     AUTO_FD int draft = memfd_create("filter", MFD_CLOEXEC);

@@ -4,4 +4,4 @@
 #include "alcove/base/error.h"
 
 /* Gives a sealed file that holds the program, an array of struct sock_filter. */
-int filter_compile(struct error *err);
+int sandbox_seccomp_compile(struct error *err);

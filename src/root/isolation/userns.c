@@ -38,11 +38,11 @@ static const struct limit process_limits[] = {
     {RLIMIT_NICE, 0},
 };
 
-/* Set in a family, where each sandbox counts as one user. */
+/* Set in a parent namespace, where each sandbox counts as one user. */
 static const struct {
     const char *name;
     unsigned value;
-} family_quotas[] = {
+} parent_quotas[] = {
     {"/proc/sys/user/max_inotify_instances", 16},
     {"/proc/sys/user/max_inotify_watches", 32768},
 };
@@ -68,12 +68,12 @@ static int lower_limits(const struct limit *limits, size_t count, struct error *
     return 0;
 }
 
-int ids_make_expendable(struct error *err)
+int userns_raise_oom_score(struct error *err)
 {
     return fs_set(AT_FDCWD, "/proc/self/oom_score_adj", err, "%d", OOM_SCORE);
 }
 
-int ids_claim_range(int lock_file, uid_t *first, struct error *err)
+int userns_claim_range(int lock_file, uid_t *first, struct error *err)
 {
     uint32_t start;
 
@@ -99,7 +99,7 @@ int ids_claim_range(int lock_file, uid_t *first, struct error *err)
  * processes that are not dumpable. They must not be: that is what keeps a warm interpreter out of
  * them.
  */
-static int take_owner(uid_t id, struct error *err)
+static int become_owner(uid_t id, struct error *err)
 {
     if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0 || setgroups(0, NULL) < 0 ||
         setresgid(id, id, id) < 0 || setresuid(id, id, id) < 0)
@@ -118,14 +118,14 @@ static int write_maps(pid_t pid, const char *map, struct error *err)
     return 0;
 }
 
-static int make_family(struct error *err)
+static int make_parent(struct error *err)
 {
-    if (take_owner(IDS_WARM, err) < 0)
+    if (become_owner(USERNS_WARM, err) < 0)
         return -1;
     if (unshare(CLONE_NEWUSER) < 0)
         return error_errno(err, "make a user namespace");
-    for (size_t i = 0; i < COUNT_OF(family_quotas); i++)
-        if (fs_set(AT_FDCWD, family_quotas[i].name, err, "%u", family_quotas[i].value) < 0)
+    for (size_t i = 0; i < COUNT_OF(parent_quotas); i++)
+        if (fs_set(AT_FDCWD, parent_quotas[i].name, err, "%u", parent_quotas[i].value) < 0)
             return -1;
     return 0;
 }
@@ -166,50 +166,50 @@ static pid_t await_report(int socket, struct error *err)
     return report.result;
 }
 
-static int adopt_family(pid_t pid, struct error *err)
+static int map_and_open_parent(pid_t pid, struct error *err)
 {
     AUTO_FREE char *path = mem_printf("/proc/%d/ns/user", pid);
     AUTO_FREE char *map =
-        mem_printf("0 %u 1\n%u %u %u\n", IDS_WARM, WIRE_RANGE_SIZE,
+        mem_printf("0 %u 1\n%u %u %u\n", USERNS_WARM, WIRE_RANGE_SIZE,
                    WIRE_SERVER_ID + WIRE_RANGE_SIZE, WIRE_RANGES * WIRE_RANGE_SIZE);
-    int family;
+    int parent_userns;
 
     if (write_maps(pid, map, err) < 0)
         return -1;
-    family = open(path, O_RDONLY | O_CLOEXEC);
-    return family < 0 ? error_errno(err, "open a user namespace") : family;
+    parent_userns = open(path, O_RDONLY | O_CLOEXEC);
+    return parent_userns < 0 ? error_errno(err, "open a user namespace") : parent_userns;
 }
 
-int ids_new_family(struct error *err)
+int userns_new_parent(struct error *err)
 {
     struct child_report report = {0};
-    int socket = -1, family;
+    int socket = -1, parent_userns;
     pid_t pid = fork_reporter(&socket, err);
 
     if (pid < 0)
         return -1;
     if (pid == 0) {
-        report.result = make_family(&report.error);
+        report.result = make_parent(&report.error);
         report_and_exit(socket, &report);
     }
-    family = await_report(socket, err) < 0 ? -1 : adopt_family(pid, err);
+    parent_userns = await_report(socket, err) < 0 ? -1 : map_and_open_parent(pid, err);
     close(socket);
     waitpid(pid, NULL, 0);
-    return family;
+    return parent_userns;
 }
 
 /* Runs in a short-lived child, because a process can't leave a user namespace again. */
-static pid_t clone_from_family(int family, uid_t first, struct error *err)
+static pid_t clone_in_parent(int parent_userns, uid_t first, struct error *err)
 {
     const unsigned long flags = CLONE_NEWUSER | CLONE_NEWPID | CLONE_PARENT | SIGCHLD;
     AUTO_FREE char *map = mem_printf("0 %u %u\n", first - WIRE_SERVER_ID, WIRE_RANGE_SIZE);
     pid_t pid;
 
-    if (ids_make_expendable(err) < 0 ||
+    if (userns_raise_oom_score(err) < 0 ||
         lower_limits(sandbox_shares, COUNT_OF(sandbox_shares), err) < 0 ||
-        take_owner(first, err) < 0)
+        become_owner(first, err) < 0)
         return -1;
-    if (setns(family, CLONE_NEWUSER) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
+    if (setns(parent_userns, CLONE_NEWUSER) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
         return error_errno(err, "join the image's user namespace");
     pid = (pid_t)syscall(SYS_clone, flags, NULL, NULL, NULL, NULL);
     if (pid < 0)
@@ -217,7 +217,8 @@ static pid_t clone_from_family(int family, uid_t first, struct error *err)
     return pid > 0 && write_maps(pid, map, err) < 0 ? -1 : pid;
 }
 
-pid_t ids_spawn(int family, uid_t first, void (*enter)(void *), void *argument, struct error *err)
+pid_t userns_spawn(int parent_userns, uid_t first, void (*enter)(void *), void *argument,
+                   struct error *err)
 {
     struct child_report report = {0};
     int socket = -1;
@@ -226,7 +227,7 @@ pid_t ids_spawn(int family, uid_t first, void (*enter)(void *), void *argument, 
     if (pid < 0)
         return -1;
     if (pid == 0) {
-        report.result = clone_from_family(family, first, &report.error);
+        report.result = clone_in_parent(parent_userns, first, &report.error);
         if (report.result == 0) {
             close(socket);
             enter(argument);
@@ -239,7 +240,7 @@ pid_t ids_spawn(int family, uid_t first, void (*enter)(void *), void *argument, 
     return spawned;
 }
 
-int ids_become_root(struct error *err)
+int userns_become_root(struct error *err)
 {
     if (lower_limits(sandbox_shares, COUNT_OF(sandbox_shares), err) < 0 ||
         lower_limits(process_limits, COUNT_OF(process_limits), err) < 0)
@@ -253,7 +254,7 @@ int ids_become_root(struct error *err)
     return 0;
 }
 
-int ids_bound_capabilities(uint64_t keep, struct error *err)
+int userns_bound_capabilities(uint64_t keep, struct error *err)
 {
     for (unsigned cap = 0; prctl(PR_CAPBSET_READ, cap) >= 0; cap++)
         if (!(cap < 64 && keep >> cap & 1) && prctl(PR_CAPBSET_DROP, cap) < 0)
@@ -261,7 +262,7 @@ int ids_bound_capabilities(uint64_t keep, struct error *err)
     return 0;
 }
 
-int ids_act_as(uid_t id, struct error *err)
+int userns_set_fs_id(uid_t id, struct error *err)
 {
     if (prctl(PR_SET_SECUREBITS, id ? SECBIT_NO_SETUID_FIXUP : 0) < 0)
         return error_errno(err, "keep capabilities");

@@ -4,6 +4,6 @@
 #include "root/isolation/launcher_job.h"
 
 /* These two answer with `copied`, and take no lock on the disk that they read. */
-int copies_make_disk(const struct job *job, struct error *err);
-int copies_make_snapshot(const struct job *job, struct error *err);
-int copies_delete(const struct job *job, struct error *err);
+int disk_ops_make_disk(const struct launcher_job *job, struct error *err);
+int disk_ops_make_snapshot(const struct launcher_job *job, struct error *err);
+int disk_ops_delete(const struct launcher_job *job, struct error *err);

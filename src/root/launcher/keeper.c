@@ -19,30 +19,30 @@
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "root/disk/disk.h"
-#include "root/isolation/enter.h"
-#include "root/isolation/userns.h"
-#include "root/launcher/layer.h"
+#include "root/isolation/cpu_weight.h"
 #include "root/isolation/disk_mount.h"
+#include "root/isolation/enter.h"
 #include "root/isolation/mounts.h"
 #include "root/isolation/network.h"
+#include "root/isolation/userns.h"
+#include "root/launcher/layer.h"
 #include "root/launcher/request.h"
-#include "root/isolation/cpu_weight.h"
 
 #define INIT_WAIT_MS 60000
 #define SYNC_EVERY_MS 10000
 
 struct keeper {
-    const struct job *job;
+    const struct launcher_job *job;
     uid_t root_id;
     pid_t init;
     int init_fd;
     int user_namespace;
     int control;
-    int image_hold;
-    struct mounted storage;
+    int image_lock;
+    struct disk_mount storage;
     struct network_sockets network;
     struct cgroup group;
-    struct weight weight;
+    struct cpu_weight weight;
     int64_t sync_at;        /* monotonic, or CLOCK_NEVER */
     uint64_t synced_cpu_us; /* what its processes had used when that was last done */
     bool frozen;
@@ -54,12 +54,13 @@ static int spawn_init(struct keeper *keeper, struct error *err)
     struct enter_plan plan = {.job = keeper->job};
     AUTO_FD int theirs = -1;
 
-    if (ids_claim_range(keeper->job->host->ranges, &keeper->root_id, err) < 0 ||
+    if (userns_claim_range(keeper->job->shared->ranges, &keeper->root_id, err) < 0 ||
         msg_pair(&keeper->control, &theirs, err) < 0)
         return -1;
     plan.control = theirs;
     plan.keeper_end = keeper->control;
-    keeper->init = ids_spawn(keeper->job->family, keeper->root_id, enter_sandbox, &plan, err);
+    keeper->init =
+        userns_spawn(keeper->job->parent_userns, keeper->root_id, enter_sandbox, &plan, err);
     if (keeper->init < 0)
         return -1;
     keeper->init_fd = pidfd_open(keeper->init, 0);
@@ -72,13 +73,13 @@ static int open_disk(struct keeper *keeper, struct error *err)
     const struct wire_launcher_request *request = &keeper->job->request;
 
     keeper->storage.disk = (request->new_disk ? disk_create : disk_open)(
-        keeper->job->host->disks, request->disk, request->limits.disk_mb, err);
+        keeper->job->shared->disks, request->disk, request->limits.disk_mb, err);
     return keeper->storage.disk;
 }
 
 static int make_mounts(struct keeper *keeper, struct mounts *mounts, struct error *err)
 {
-    const struct job *job = keeper->job;
+    const struct launcher_job *job = keeper->job;
     AUTO_FREE char *path = mem_printf("/proc/%d/ns/user", keeper->init);
     const char *layer = *job->request.packages ? job->request.packages : NULL;
     AUTO_FD int lower = -1, packages = -1, storage = -1;
@@ -86,10 +87,10 @@ static int make_mounts(struct keeper *keeper, struct mounts *mounts, struct erro
     keeper->user_namespace = open(path, O_RDONLY | O_CLOEXEC);
     if (keeper->user_namespace < 0)
         return error_errno(err, "open the sandbox's user namespace");
-    if ((lower = mounts_image(job, keeper->user_namespace, &keeper->image_hold, err)) < 0 ||
+    if ((lower = mounts_image(job, keeper->user_namespace, &keeper->image_lock, err)) < 0 ||
         (layer && (packages = layer_mount_packages(layer, keeper->user_namespace, err)) < 0) ||
-        (storage = mounted_open(&keeper->storage, job->request.limits.disk_mb,
-                                keeper->user_namespace, err)) < 0)
+        (storage = disk_mount_open(&keeper->storage, job->request.limits.disk_mb,
+                                   keeper->user_namespace, err)) < 0)
         return -1;
     return mounts_build(&(struct mounts_plan){layer ? layer : job->request.image, lower, packages,
                                               storage, keeper->root_id,
@@ -114,7 +115,7 @@ static int receive_report(struct keeper *keeper, struct msg_fds *fds, int64_t de
 static int start_init(struct keeper *keeper, const struct msg_fds *parts,
                       const struct msg_fds *setup_fds, struct error *err)
 {
-    struct wire_setup setup = {keeper->job->host->cgroups.unified, IDS_RUN_CAPABILITIES};
+    struct wire_setup setup = {keeper->job->shared->cgroups.unified, USERNS_RUN_CAPABILITIES};
     int64_t deadline = clock_mono_ms() + INIT_WAIT_MS;
     struct wire_reply reply = {0};
     struct msg_fds sockets = {0};
@@ -129,13 +130,13 @@ static int start_init(struct keeper *keeper, const struct msg_fds *parts,
 
 static int launch(struct keeper *keeper, struct error *err)
 {
-    const struct job *job = keeper->job;
-    AUTO_FDS struct msg_fds setup = {WIRE_FD_GROUPS, {dup(job->host->filter), -1}};
+    const struct launcher_job *job = keeper->job;
+    AUTO_FDS struct msg_fds setup = {WIRE_FD_GROUPS, {dup(job->shared->filter), -1}};
     struct mounts mounts = {.scripts_writable = -1};
     int result;
 
     if (spawn_init(keeper, err) < 0 || open_disk(keeper, err) < 0 ||
-        cgroup_create(&keeper->group, &job->host->cgroups, getpid(), &job->request.limits, err) <
+        cgroup_create(&keeper->group, &job->shared->cgroups, getpid(), &job->request.limits, err) <
             0 ||
         cgroup_delegate(&keeper->group, keeper->root_id, &setup, err) < 0)
         return -1;
@@ -159,7 +160,7 @@ static void end_processes(struct keeper *keeper)
     /* On v1 nothing dies while it is frozen. Removing the group thaws the runs' own groups. */
     if (keeper->frozen && cgroup_thaw(&keeper->group, &err) < 0)
         log_error("keeper: %s", err.detail);
-    if (cgroup_remove(&keeper->job->host->cgroups, getpid(), &err) < 0)
+    if (cgroup_remove(&keeper->job->shared->cgroups, getpid(), &err) < 0)
         log_error("keeper: %s", err.detail);
     /* Init is reaped only after every process of its namespace. */
     waitpid(keeper->init, NULL, 0);
@@ -167,7 +168,7 @@ static void end_processes(struct keeper *keeper)
 }
 
 /* For slow work, so that requests are served meanwhile. The launcher reaps it. */
-static pid_t fork_aside(const struct keeper *keeper)
+static pid_t fork_sibling(const struct keeper *keeper)
 {
     pid_t pid = (pid_t)syscall(SYS_clone, CLONE_PARENT | SIGCHLD, NULL, NULL, NULL, NULL);
 
@@ -178,12 +179,12 @@ static pid_t fork_aside(const struct keeper *keeper)
 
 static int start_sync(const struct keeper *keeper, bool thorough, int channel, struct error *err)
 {
-    pid_t pid = fork_aside(keeper);
+    pid_t pid = fork_sibling(keeper);
     struct wire_reply reply = {0};
 
     if (pid != 0)
         return pid < 0 ? error_errno(err, "start to sync the sandbox's disk") : 0;
-    if ((thorough ? mounted_sync : mounted_sync_names)(&keeper->storage, &reply.error) < 0)
+    if ((thorough ? disk_mount_sync : disk_mount_sync_names)(&keeper->storage, &reply.error) < 0)
         reply.outcome = WIRE_FAILED;
     if (channel >= 0)
         msg_send(channel, &reply, sizeof(reply), NULL, 0, err);
@@ -200,28 +201,28 @@ static void sync_if_used(struct keeper *keeper)
 
     cgroup_usage(&keeper->group, true, &usage, &err);
     if (usage.cpu_us != keeper->synced_cpu_us && start_sync(keeper, true, -1, &err) < 0 &&
-        mounted_sync(&keeper->storage, &err) < 0)
+        disk_mount_sync(&keeper->storage, &err) < 0)
         log_error("keeper: %s", err.detail);
     keeper->synced_cpu_us = usage.cpu_us;
     keeper->sync_at =
         usage.processes && !keeper->frozen ? clock_mono_ms() + SYNC_EVERY_MS : CLOCK_NEVER;
 }
 
-static int settle(struct keeper *keeper, struct error *err)
+static int sync_and_trim(struct keeper *keeper, struct error *err)
 {
-    if (mounted_settle(&keeper->storage, err) < 0)
+    if (disk_mount_sync_and_trim(&keeper->storage, err) < 0)
         return -1;
-    return fsync(keeper->job->host->disks) < 0 ? error_errno(err, "save the disk's name") : 0;
+    return fsync(keeper->job->shared->disks) < 0 ? error_errno(err, "save the disk's name") : 0;
 }
 
-struct call {
+struct keeper_call {
     struct keeper *keeper;
     struct wire_keeper_request request;
     struct wire_reply reply;
     struct msg_fds given, returned;
 };
 
-static int on_usage(struct call *call, struct error *err)
+static int on_usage(struct keeper_call *call, struct error *err)
 {
     struct keeper *keeper = call->keeper;
     struct wire_usage *usage = &call->reply.usage;
@@ -237,16 +238,16 @@ static int on_usage(struct call *call, struct error *err)
     if (cgroup_usage(&keeper->group, call->request.thorough, usage, err) < 0)
         return -1;
     if (!call->request.thorough)
-        return weight_restore(&keeper->weight, &keeper->group, err);
+        return cpu_weight_restore(&keeper->weight, &keeper->group, err);
     /* Nothing more is going to be written, so there is no use in waiting. */
-    if (!usage->processes && !keeper->storage.is_abandoned)
+    if (!usage->processes && !keeper->storage.is_expendable)
         keeper->sync_at = 0;
     if (cgroup_cached(&keeper->group, &usage->cached_bytes, err) < 0)
         return -1;
-    return weight_follow(&keeper->weight, &keeper->group, usage->cpu_us, err);
+    return cpu_weight_update(&keeper->weight, &keeper->group, usage->cpu_us, err);
 }
 
-static int on_freeze(struct call *call, struct error *err)
+static int on_freeze(struct keeper_call *call, struct error *err)
 {
     if (cgroup_freeze(&call->keeper->group, err) < 0)
         return -1;
@@ -254,7 +255,7 @@ static int on_freeze(struct call *call, struct error *err)
     return 0;
 }
 
-static int on_thaw(struct call *call, struct error *err)
+static int on_thaw(struct keeper_call *call, struct error *err)
 {
     if (cgroup_thaw(&call->keeper->group, err) < 0)
         return -1;
@@ -262,7 +263,7 @@ static int on_thaw(struct call *call, struct error *err)
     return 0;
 }
 
-static int on_mount_skills(struct call *call, struct error *err)
+static int on_mount_skills(struct keeper_call *call, struct error *err)
 {
     const struct keeper *keeper = call->keeper;
     int mounted;
@@ -276,35 +277,35 @@ static int on_mount_skills(struct call *call, struct error *err)
     return mounted;
 }
 
-static int on_sync(struct call *call, struct error *err)
+static int on_sync(struct keeper_call *call, struct error *err)
 {
     if (call->given.count != 1 || !request_is_channel(call->given.fd[0]))
         return error_internal(err, "the keeper was given no channel");
     return start_sync(call->keeper, call->request.thorough, call->given.fd[0], err);
 }
 
-static int on_expendable(struct call *call, struct error *err)
+static int on_expendable(struct keeper_call *call, struct error *err)
 {
     (void)err;
-    mounted_abandon(&call->keeper->storage);
+    disk_mount_set_expendable(&call->keeper->storage);
     call->keeper->sync_at = CLOCK_NEVER;
-    if (fork_aside(call->keeper) == 0) {
-        mounted_stop_flushing(&call->keeper->storage);
+    if (fork_sibling(call->keeper) == 0) {
+        disk_mount_stop_flushing(&call->keeper->storage);
         _exit(0);
     }
     return 0;
 }
 
-static int on_set_limits(struct call *call, struct error *err)
+static int on_set_limits(struct keeper_call *call, struct error *err)
 {
     if (!request_limits_valid(&call->request.limits))
         return error_internal(err, "the keeper was given limits out of range");
-    mounted_grow(&call->keeper->storage, call->request.limits.disk_mb);
+    disk_mount_grow(&call->keeper->storage, call->request.limits.disk_mb);
     return cgroup_limit(&call->keeper->group, &call->request.limits, err);
 }
 
 /* The file system is never frozen: a crash would leave it so, and its loop device with it. */
-static int on_flush(struct call *call, struct error *err)
+static int on_flush(struct keeper_call *call, struct error *err)
 {
     struct keeper *keeper = call->keeper;
     bool freezes = call->request.thorough && !keeper->frozen;
@@ -313,36 +314,36 @@ static int on_flush(struct call *call, struct error *err)
 
     if (freezes && on_freeze(call, err) < 0)
         return -1;
-    result = settle(keeper, err);
-    call->reply.stamp = keeper->storage.settled;
+    result = sync_and_trim(keeper, err);
+    call->reply.stamp = keeper->storage.trimmed_stamp;
     return freezes && on_thaw(call, result < 0 ? &thawing : err) < 0 ? -1 : result;
 }
 
-static int on_stop(struct call *call, struct error *err)
+static int on_stop(struct keeper_call *call, struct error *err)
 {
     int result;
 
     end_processes(call->keeper);
-    result = settle(call->keeper, err);
-    mounted_close(&call->keeper->storage);
+    result = sync_and_trim(call->keeper, err);
+    disk_mount_close(&call->keeper->storage);
     return result;
 }
 
-static int on_discard(struct call *call, struct error *err)
+static int on_discard(struct keeper_call *call, struct error *err)
 {
-    const struct job *job = call->keeper->job;
+    const struct launcher_job *job = call->keeper->job;
     int result = 0;
 
-    if (unlinkat(job->host->disks, job->request.disk, 0) < 0 && errno != ENOENT)
+    if (unlinkat(job->shared->disks, job->request.disk, 0) < 0 && errno != ENOENT)
         result = error_errno(err, "delete the sandbox's disk");
-    else if (!call->keeper->storage.is_abandoned && mounted_is_large(&call->keeper->storage))
-        mounted_stop_flushing(&call->keeper->storage);
+    else if (!call->keeper->storage.is_expendable && disk_mount_is_large(&call->keeper->storage))
+        disk_mount_stop_flushing(&call->keeper->storage);
     end_processes(call->keeper);
-    mounted_close(&call->keeper->storage);
+    disk_mount_close(&call->keeper->storage);
     return result;
 }
 
-static int on_save_layer(struct call *call, struct error *err)
+static int on_save_layer(struct keeper_call *call, struct error *err)
 {
     struct keeper *keeper = call->keeper;
     struct error discarding;
@@ -356,7 +357,7 @@ static int on_save_layer(struct call *call, struct error *err)
     return result;
 }
 
-static int (*const handlers[WIRE_KEEPER_OPS])(struct call *call, struct error *err) = {
+static int (*const handlers[WIRE_KEEPER_OPS])(struct keeper_call *call, struct error *err) = {
     [WIRE_USAGE] = on_usage,
     [WIRE_FREEZE] = on_freeze,
     [WIRE_THAW] = on_thaw,
@@ -374,7 +375,7 @@ static int (*const handlers[WIRE_KEEPER_OPS])(struct call *call, struct error *e
 static bool serve_one(struct keeper *keeper)
 {
     int channel = keeper->job->channel;
-    struct call call = {.keeper = keeper};
+    struct keeper_call call = {.keeper = keeper};
     struct error err;
     int sent = 0;
 
@@ -386,7 +387,7 @@ static bool serve_one(struct keeper *keeper)
     if (call.request.op >= WIRE_KEEPER_OPS)
         return false;
     /* A request comes before any process starts or is thawed. */
-    if (keeper->sync_at == CLOCK_NEVER && !keeper->storage.is_abandoned)
+    if (keeper->sync_at == CLOCK_NEVER && !keeper->storage.is_expendable)
         keeper->sync_at = clock_mono_ms() + SYNC_EVERY_MS;
     if (handlers[call.request.op](&call, &call.reply.error) < 0)
         call.reply.outcome = WIRE_FAILED;
@@ -401,7 +402,7 @@ static bool serve_one(struct keeper *keeper)
     return sent == 0 && keeper->init > 0;
 }
 
-static int hand_over(struct keeper *keeper, struct error *err)
+static int send_launched(struct keeper *keeper, struct error *err)
 {
     struct wire_reply reply = {.launched.layers_dropped = keeper->layers_dropped};
     AUTO_FD int control = TAKE_FD(keeper->control);
@@ -411,27 +412,27 @@ static int hand_over(struct keeper *keeper, struct error *err)
                     MSG_FDS(control, keeper->init_fd, listener, resolver), CLOCK_NEVER, err);
 }
 
-int keeper_run(const struct job *job, struct error *err)
+int keeper_run(const struct launcher_job *job, struct error *err)
 {
     struct keeper keeper = {.job = job,
                             .init_fd = -1,
                             .user_namespace = -1,
                             .control = -1,
-                            .image_hold = -1,
-                            .storage = MOUNTED_NONE,
+                            .image_lock = -1,
+                            .storage = DISK_MOUNT_NONE,
                             .sync_at = CLOCK_NEVER};
     struct error unsaved;
     int result;
 
     prctl(PR_SET_NAME, "alcove-keeper");
-    result = launch(&keeper, err) < 0 ? -1 : hand_over(&keeper, err);
+    result = launch(&keeper, err) < 0 ? -1 : send_launched(&keeper, err);
     while (result == 0 && serve_one(&keeper))
         continue;
     end_processes(&keeper);
-    if (keeper.storage.top >= 0 && mounted_sync(&keeper.storage, &unsaved) < 0)
+    if (keeper.storage.top >= 0 && disk_mount_sync(&keeper.storage, &unsaved) < 0)
         log_error("keeper: %s", unsaved.detail);
     if (result < 0 && job->request.new_disk && keeper.storage.disk >= 0)
-        unlinkat(job->host->disks, job->request.disk, 0);
-    mounted_close(&keeper.storage);
+        unlinkat(job->shared->disks, job->request.disk, 0);
+    disk_mount_close(&keeper.storage);
     return result;
 }

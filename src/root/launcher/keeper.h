@@ -4,4 +4,4 @@
 #include "root/isolation/launcher_job.h"
 
 /* Returns when the sandbox is gone. A failure has not been reported on the channel yet. */
-int keeper_run(const struct job *job, struct error *err);
+int keeper_run(const struct launcher_job *job, struct error *err);

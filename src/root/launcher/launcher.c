@@ -122,7 +122,7 @@ int launcher_start(int state_dir, const char *template_dir, struct launcher *lau
 
     *launcher = LAUNCHER_NONE;
     result = start(state_dir, template_dir, &tree, launcher, err);
-    cgroup_tree_forget(&tree);
+    cgroup_tree_release(&tree);
     if (result < 0)
         launcher_stop(launcher);
     return result;

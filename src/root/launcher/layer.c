@@ -7,24 +7,24 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "root/disk/tree_copy.h"
 #include "root/isolation/mounts.h"
 #include "root/launcher/template_ref.h"
-#include "root/disk/tree_copy.h"
 
-#define STORE HOST_RUN_DIR "/layers"
-#define SKILLS HOST_RUN_DIR "/skills"
+#define STORE LAUNCHER_RUN_DIR "/layers"
+#define SKILLS LAUNCHER_RUN_DIR "/skills"
 #define INERT (MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID)
 
-int layer_open_store(struct host *host, struct error *err)
+int layer_open_store(struct launcher_shared *shared, struct error *err)
 {
-    AUTO_FREE char *by_descriptor = mem_printf("/proc/self/fd/%d/../layers", host->disks);
+    AUTO_FREE char *by_descriptor = mem_printf("/proc/self/fd/%d/../layers", shared->disks);
     AUTO_FREE char *path = realpath(by_descriptor, NULL);
 
     if (!path || mount(path, STORE, NULL, MS_BIND, NULL) < 0 ||
         mount(NULL, STORE, NULL, MS_PRIVATE, NULL) < 0)
         return error_errno(err, "mount the folder of layers");
-    host->layers = fs_open_dir(AT_FDCWD, path, err);
-    return host->layers < 0 ? -1 : 0;
+    shared->layers = fs_open_dir(AT_FDCWD, path, err);
+    return shared->layers < 0 ? -1 : 0;
 }
 
 static bool is_one_name(const char name[WIRE_NAME_SIZE])
@@ -33,7 +33,7 @@ static bool is_one_name(const char name[WIRE_NAME_SIZE])
            !strchr(name, '/');
 }
 
-static int save_skill(int storage, const char *name, int layer, const struct tree_rules *rules,
+static int save_skill(int storage, const char *name, int layer, const struct tree_copy_rules *rules,
                       uint64_t *bytes, struct error *err)
 {
     AUTO_FD int workspace = fs_open_dir(storage, "workspace", err);
@@ -43,8 +43,8 @@ static int save_skill(int storage, const char *name, int layer, const struct tre
 }
 
 /* The path to the upper folder is the launcher's own, and missing if the sandbox had packages. */
-static int save_packages(const struct job *job, int storage, int layer,
-                         const struct tree_rules *rules, uint64_t *bytes, struct error *err)
+static int save_packages(const struct launcher_job *job, int storage, int layer,
+                         const struct tree_copy_rules *rules, uint64_t *bytes, struct error *err)
 {
     AUTO_FREE char *path = mem_printf("layers/%s", job->request.image);
     AUTO_FD int overlay = fs_open_dir(storage, path, err);
@@ -52,41 +52,42 @@ static int save_packages(const struct job *job, int storage, int layer,
     return overlay < 0 ? -1 : tree_copy(overlay, "upper", layer, "packages", rules, bytes, err);
 }
 
-static int fill(const struct job *job, const struct wire_keeper_request *request, int storage,
-                uid_t root_id, uint64_t *bytes, struct error *err)
+static int fill(const struct launcher_job *job, const struct wire_keeper_request *request,
+                int storage, uid_t root_id, uint64_t *bytes, struct error *err)
 {
-    const struct host *host = job->host;
-    struct tree_rules rules = {!*request->skill, root_id,
-                               (uint64_t)job->request.limits.disk_mb << 20};
-    AUTO_FD int layer = fs_open_dir(host->layers, request->target, err);
+    const struct launcher_shared *shared = job->shared;
+    struct tree_copy_rules rules = {!*request->skill, root_id,
+                                    (uint64_t)job->request.limits.disk_mb << 20};
+    AUTO_FD int layer = fs_open_dir(shared->layers, request->target, err);
 
     if (layer < 0 ||
         (rules.overlay ? save_packages(job, storage, layer, &rules, bytes, err)
                        : save_skill(storage, request->skill, layer, &rules, bytes, err)) < 0)
         return -1;
-    if (fsync(host->layers) < 0)
+    if (fsync(shared->layers) < 0)
         return error_errno(err, "save a layer");
-    return rules.overlay ? pin_add(host, job->request.image, host->layers, request->target, err)
-                         : 0;
+    return rules.overlay
+               ? template_ref_add(shared, job->request.image, shared->layers, request->target, err)
+               : 0;
 }
 
-int layer_save(const struct job *job, const struct wire_keeper_request *request, int storage,
-               uid_t root_id, uint64_t *bytes, struct error *err)
+int layer_save(const struct launcher_job *job, const struct wire_keeper_request *request,
+               int storage, uid_t root_id, uint64_t *bytes, struct error *err)
 {
     if (!id_valid(request->target) || (*request->skill && !is_one_name(request->skill)))
         return error_internal(err, "the keeper was given a malformed name");
-    if (mkdirat(job->host->layers, request->target, 0700) < 0)
+    if (mkdirat(job->shared->layers, request->target, 0700) < 0)
         return error_errno(err, "make a layer");
     if (fill(job, request, storage, root_id, bytes, err) == 0)
         return 0;
-    layer_delete(job->host, request->target, &(struct error){0}); /* or else a later sweep does */
+    layer_delete(job->shared, request->target, &(struct error){0}); /* or else a later sweep does */
     return -1;
 }
 
-int layer_delete(const struct host *host, const char *id, struct error *err)
+int layer_delete(const struct launcher_shared *shared, const char *id, struct error *err)
 {
-    pin_remove(host, id);
-    return fs_remove_tree(host->layers, id, err);
+    template_ref_remove(shared, id);
+    return fs_remove_tree(shared->layers, id, err);
 }
 
 static int mount_part(const char *id, const char *part, uint64_t attributes, struct error *err)

@@ -25,11 +25,11 @@
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "root/launcher/arguments.h"
-#include "root/launcher/disk_ops.h"
 #include "root/disk/disk.h"
 #include "root/isolation/sandbox_seccomp.h"
 #include "root/isolation/userns.h"
+#include "root/launcher/arguments.h"
+#include "root/launcher/disk_ops.h"
 #include "root/launcher/keeper.h"
 #include "root/launcher/layer.h"
 #include "root/launcher/request.h"
@@ -40,69 +40,73 @@ EMBED(init_program, BUILD_DIR "/alcove-init");
 #define PREDECESSOR_WAIT_MS 60000
 #define REPLY_WAIT_MS 1000
 
-struct family {
+struct parent_userns {
     char image[ID_SIZE];
     int user_namespace;
 };
 
 struct state {
-    struct host host;
+    struct launcher_shared shared;
     int signals;
-    int turn; /* locked while this launcher or one of its workers may touch a disk */
-    struct family *families;
-    size_t family_count;
+    int disks_lock; /* locked while this launcher or one of its workers may touch a disk */
+    struct parent_userns *parents;
+    size_t parent_count;
 };
 
-static int delete_layer(const struct job *job, struct error *err)
+static int delete_layer(const struct launcher_job *job, struct error *err)
 {
-    return layer_delete(job->host, job->request.target, err);
+    return layer_delete(job->shared, job->request.target, err);
 }
 
-static int (*const operations[WIRE_LAUNCHER_OPS])(const struct job *job, struct error *err) = {
-    [WIRE_LAUNCH] = keeper_run,          [WIRE_WARM] = warm_run,
-    [WIRE_COPY_DISK] = copies_make_disk, [WIRE_SNAPSHOT] = copies_make_snapshot,
-    [WIRE_DELETE_DISK] = copies_delete,  [WIRE_DELETE_LAYER] = delete_layer,
+static int (*const operations[WIRE_LAUNCHER_OPS])(const struct launcher_job *job,
+                                                  struct error *err) = {
+    [WIRE_LAUNCH] = keeper_run,
+    [WIRE_WARM] = warm_run,
+    [WIRE_COPY_DISK] = disk_ops_make_disk,
+    [WIRE_SNAPSHOT] = disk_ops_make_snapshot,
+    [WIRE_DELETE_DISK] = disk_ops_delete,
+    [WIRE_DELETE_LAYER] = delete_layer,
 };
 
 /* Those whose image has been removed, and so can start no more sandboxes. */
-static void forget_families(struct state *state)
+static void close_unused_parents(struct state *state)
 {
-    for (size_t i = state->family_count; i-- > 0;) {
-        AUTO_FREE char *path = mem_printf("images/%s", state->families[i].image);
+    for (size_t i = state->parent_count; i-- > 0;) {
+        AUTO_FREE char *path = mem_printf("images/%s", state->parents[i].image);
 
-        if (faccessat(state->host.templates, path, F_OK, 0) < 0 && errno == ENOENT) {
-            close(state->families[i].user_namespace);
-            state->families[i] = state->families[--state->family_count];
+        if (faccessat(state->shared.templates, path, F_OK, 0) < 0 && errno == ENOENT) {
+            close(state->parents[i].user_namespace);
+            state->parents[i] = state->parents[--state->parent_count];
         }
     }
 }
 
-static int find_family(struct state *state, const char *image, struct error *err)
+static int find_parent_userns(struct state *state, const char *image, struct error *err)
 {
-    struct family family;
+    struct parent_userns parent;
 
-    for (size_t i = 0; i < state->family_count; i++)
-        if (text_equal(state->families[i].image, image))
-            return state->families[i].user_namespace;
-    forget_families(state);
-    TEXT_COPY(family.image, image);
-    family.user_namespace = ids_new_family(err);
-    if (family.user_namespace < 0)
+    for (size_t i = 0; i < state->parent_count; i++)
+        if (text_equal(state->parents[i].image, image))
+            return state->parents[i].user_namespace;
+    close_unused_parents(state);
+    TEXT_COPY(parent.image, image);
+    parent.user_namespace = userns_new_parent(err);
+    if (parent.user_namespace < 0)
         return -1;
-    state->families = mem_resize(state->families, state->family_count + 1, sizeof(family));
-    state->families[state->family_count++] = family;
-    return family.user_namespace;
+    state->parents = mem_resize(state->parents, state->parent_count + 1, sizeof(parent));
+    state->parents[state->parent_count++] = parent;
+    return parent.user_namespace;
 }
 
 static void reply(int channel, int result, const struct error *err)
 {
     struct wire_reply message = {.outcome = result < 0 ? WIRE_FAILED : WIRE_DONE};
-    struct error unheard;
+    struct error ignored;
 
     if (result < 0)
         message.error = *err;
     /* If the server has stopped listening, there is nobody to tell. */
-    msg_send(channel, &message, sizeof(message), NULL, clock_mono_ms() + REPLY_WAIT_MS, &unheard);
+    msg_send(channel, &message, sizeof(message), NULL, clock_mono_ms() + REPLY_WAIT_MS, &ignored);
 }
 
 /* Gives 0 in the worker. */
@@ -117,7 +121,7 @@ static pid_t fork_worker(const struct state *state)
     return pid;
 }
 
-static int start_job(struct state *state, struct job *job, struct error *err)
+static int start_job(struct state *state, struct launcher_job *job, struct error *err)
 {
     AUTO_FD int image = -1;
     pid_t pid;
@@ -127,8 +131,9 @@ static int start_job(struct state *state, struct job *job, struct error *err)
     if (request_starts_image(&job->request)) {
         AUTO_FREE char *path = mem_printf("images/%s", job->request.image);
 
-        job->image = image = fs_open_dir(state->host.templates, path, err);
-        if (image < 0 || (job->family = find_family(state, job->request.image, err)) < 0)
+        job->image = image = fs_open_dir(state->shared.templates, path, err);
+        if (image < 0 ||
+            (job->parent_userns = find_parent_userns(state, job->request.image, err)) < 0)
             return -1;
     }
     pid = fork_worker(state);
@@ -140,9 +145,9 @@ static int start_job(struct state *state, struct job *job, struct error *err)
 }
 
 /* False once the server is gone. */
-static bool take_request(struct state *state)
+static bool serve_request(struct state *state)
 {
-    struct job job = {.host = &state->host, .image = -1, .family = -1};
+    struct launcher_job job = {.shared = &state->shared, .image = -1, .parent_userns = -1};
     AUTO_FDS struct msg_fds fds = {0};
     struct error err;
 
@@ -164,7 +169,7 @@ static bool reap(const struct state *state, int flags)
     pid_t pid = waitpid(-1, &status, flags);
 
     if (pid > 0 && WIFSIGNALED(status) && fork_worker(state) == 0) {
-        if (cgroup_remove(&state->host.cgroups, pid, &err) < 0)
+        if (cgroup_remove(&state->shared.cgroups, pid, &err) < 0)
             log_error("launcher: %s", err.detail);
         _exit(0);
     }
@@ -181,7 +186,7 @@ static void serve(struct state *state)
         if (watched[1].revents && read(state->signals, &ended, sizeof(ended)) > 0)
             while (reap(state, WNOHANG))
                 continue;
-        if (watched[0].revents && !take_request(state))
+        if (watched[0].revents && !serve_request(state))
             break;
     }
     /* Each worker sees its own channel close, and cleans up after itself. */
@@ -190,14 +195,14 @@ static void serve(struct state *state)
 }
 
 /* After a crash of the server, the launcher that it had may still be taking sandboxes down. */
-static int take_turn(struct state *state, struct error *err)
+static int lock_disks(struct state *state, struct error *err)
 {
     int64_t deadline = clock_mono_ms() + PREDECESSOR_WAIT_MS;
 
-    state->turn = fs_open_dir(state->host.disks, ".", err);
-    if (state->turn < 0)
+    state->disks_lock = fs_open_dir(state->shared.disks, ".", err);
+    if (state->disks_lock < 0)
         return -1;
-    while (flock(state->turn, LOCK_EX | LOCK_NB) < 0) {
+    while (flock(state->disks_lock, LOCK_EX | LOCK_NB) < 0) {
         if (errno != EWOULDBLOCK || clock_mono_ms() > deadline)
             return error_errno(err, "wait for the sandboxes of an earlier daemon to end");
         clock_sleep_ms(5);
@@ -205,19 +210,19 @@ static int take_turn(struct state *state, struct error *err)
     return 0;
 }
 
-static int open_run_dir(struct host *host, struct error *err)
+static int open_run_dir(struct launcher_shared *shared, struct error *err)
 {
     static const char *const mount_points[] = {"lower", "packages", "storage", "system",
                                                "root",  "layers",   "skills"};
-    AUTO_FD int dir = fs_make_dir(AT_FDCWD, HOST_RUN_DIR, 0755, err);
+    AUTO_FD int dir = fs_make_dir(AT_FDCWD, LAUNCHER_RUN_DIR, 0755, err);
 
     if (dir < 0)
         return -1;
     for (size_t i = 0; i < COUNT_OF(mount_points); i++)
         if (mkdirat(dir, mount_points[i], 0755) < 0 && errno != EEXIST)
-            return error_errno(err, "make " HOST_RUN_DIR "/%s", mount_points[i]);
-    host->ranges = openat(dir, "ranges", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    return host->ranges < 0 ? error_errno(err, "open " HOST_RUN_DIR "/ranges") : 0;
+            return error_errno(err, "make " LAUNCHER_RUN_DIR "/%s", mount_points[i]);
+    shared->ranges = openat(dir, "ranges", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    return shared->ranges < 0 ? error_errno(err, "open " LAUNCHER_RUN_DIR "/ranges") : 0;
 }
 
 /* All sandboxes together count against these, so that they should not be the tighter limit. */
@@ -234,7 +239,7 @@ static void raise_shared_limits(void)
  * An ignored signal would stay ignored all the way into sandboxed code. A service manager sends
  * SIGTERM to every process at once, and the workers must outlive the server to save the disks.
  */
-static int take_signals(void)
+static int reset_signals(void)
 {
     sigset_t children, blocked;
 
@@ -252,33 +257,34 @@ static int take_signals(void)
 
 static int prepare(struct state *state, const char *template_dir, struct error *err)
 {
-    struct host *host = &state->host;
+    struct launcher_shared *shared = &state->shared;
 
     umask(022); /* sandboxed code inherits it */
     if (setsid() < 0 || prctl(PR_SET_NAME, "alcove-launcher") < 0 ||
-        prctl(PR_SET_DUMPABLE, 0) < 0 || (state->signals = take_signals()) < 0)
+        prctl(PR_SET_DUMPABLE, 0) < 0 || (state->signals = reset_signals()) < 0)
         return error_errno(err, "set the launcher up");
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
         mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
         return error_errno(err, "make a mount namespace");
     raise_shared_limits();
-    if ((host->templates = fs_make_path(template_dir, 0755, err)) < 0 ||
-        fs_check_owner(host->templates, template_dir, err) < 0 ||
-        (host->init = fs_sealed("init", init_program, EMBED_SIZE(init_program), err)) < 0 ||
-        (host->filter = filter_compile(err)) < 0)
+    if ((shared->templates = fs_make_path(template_dir, 0755, err)) < 0 ||
+        fs_check_owner(shared->templates, template_dir, err) < 0 ||
+        (shared->init = fs_sealed("init", init_program, EMBED_SIZE(init_program), err)) < 0 ||
+        (shared->filter = sandbox_seccomp_compile(err)) < 0)
         return -1;
     if (chdir("/") < 0)
         return error_errno(err, "leave the working directory");
-    if (open_run_dir(host, err) < 0 || layer_open_store(host, err) < 0 || take_turn(state, err) < 0)
+    if (open_run_dir(shared, err) < 0 || layer_open_store(shared, err) < 0 ||
+        lock_disks(state, err) < 0)
         return -1;
-    disk_remove_leftovers(host->disks);
-    return cgroup_tree_create(&host->cgroups, err);
+    disk_remove_leftovers(shared->disks);
+    return cgroup_tree_create(&shared->cgroups, err);
 }
 
 int main(int argc, char **argv)
 {
-    struct state state = {.host.disks = LAUNCHER_DISKS_FD};
-    struct cgroup_tree *tree = &state.host.cgroups;
+    struct state state = {.shared.disks = LAUNCHER_DISKS_FD};
+    struct cgroup_tree *tree = &state.shared.cgroups;
     struct error err;
     int result;
 

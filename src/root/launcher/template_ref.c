@@ -3,12 +3,13 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 
-int pin_add(const struct host *host, const char *image, int dir, const char *id, struct error *err)
+int template_ref_add(const struct launcher_shared *shared, const char *image, int dir,
+                     const char *id, struct error *err)
 {
     AUTO_FREE char *folder = mem_printf("images/%s/private/pins", image);
     AUTO_FREE char *by_descriptor = mem_printf("/proc/self/fd/%d/%s", dir, id);
     AUTO_FREE char *target = realpath(by_descriptor, NULL);
-    AUTO_FD int pins = fs_make_dir(host->templates, folder, 0700, err);
+    AUTO_FD int pins = fs_make_dir(shared->templates, folder, 0700, err);
 
     if (pins < 0)
         return err->errnum == ENOENT || err->errnum == EROFS ? 0 : -1;
@@ -17,10 +18,10 @@ int pin_add(const struct host *host, const char *image, int dir, const char *id,
     return 0;
 }
 
-void pin_remove(const struct host *host, const char *id)
+void template_ref_remove(const struct launcher_shared *shared, const char *id)
 {
     struct error no_images;
-    AUTO(closedir) DIR *images = fs_list(host->templates, "images", &no_images);
+    AUTO(closedir) DIR *images = fs_list(shared->templates, "images", &no_images);
 
     for (struct dirent *image; images && (image = fs_next(images));) {
         AUTO_FREE char *pin = mem_printf("%s/private/pins/%s", image->d_name, id);

@@ -7,6 +7,7 @@
 
 #include "root/isolation/launcher_job.h"
 
-/* The holder is `id` in `dir`. An image that is gone already is no error. */
-int pin_add(const struct host *host, const char *image, int dir, const char *id, struct error *err);
-void pin_remove(const struct host *host, const char *id);
+/* What refers to it is `id` in `dir`. An image that is gone already is no error. */
+int template_ref_add(const struct launcher_shared *shared, const char *image, int dir,
+                     const char *id, struct error *err);
+void template_ref_remove(const struct launcher_shared *shared, const char *id);

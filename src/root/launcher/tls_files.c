@@ -12,8 +12,8 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/msg.h"
-#include "alcove/service/daemon/options.h"
 #include "alcove/root/privilege/privdrop.h"
+#include "alcove/service/daemon/options.h"
 
 #define SOCKET_FD 3
 #define ANSWER_MS 10000
@@ -32,11 +32,11 @@ static int open_files(const json_t *options, struct msg_fds *files, struct error
     for (size_t i = 0; i < COUNT_OF(file_options); i++) {
         const char *path = doc_text(options, file_options[i]);
         AUTO_FD int file = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-        struct stat facts;
+        struct stat info;
 
-        if (file < 0 || fstat(file, &facts) < 0)
+        if (file < 0 || fstat(file, &info) < 0)
             return error_errno(err, "open %s, %s", file_options[i], path);
-        if (!S_ISREG(facts.st_mode))
+        if (!S_ISREG(info.st_mode))
             return error_field(err, file_options[i], "%s, %s, is not a plain file", file_options[i],
                                path);
         files->fd[files->count++] = TAKE_FD(file);
@@ -73,11 +73,11 @@ static _Noreturn void become_porter(int socket, const json_t *options)
 static bool passes_servers_folder(const char *path)
 {
     AUTO_FREE char *folder = mem_strdup(path);
-    struct stat facts;
+    struct stat info;
 
     for (char *slash; (slash = strrchr(folder, '/'));) {
         *slash = '\0';
-        if (stat(folder, &facts) == 0 && facts.st_uid == PRIVDROP_ID)
+        if (stat(folder, &info) == 0 && info.st_uid == PRIVDROP_ID)
             return true;
     }
     return false;

@@ -1,7 +1,7 @@
 /*
  * The warm interpreter runs only the template's code. It sees the template (with changes kept in
  * memory, and read-only once its modules are loaded), no network and nothing of the host. As id 0
- * of the image's family namespace it may enter that image's sandboxes, and no others.
+ * of the image's parent namespace it may enter that image's sandboxes, and no others.
  */
 #include "root/launcher/warm.h"
 
@@ -19,8 +19,8 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "root/isolation/enter.h"
-#include "root/isolation/userns.h"
 #include "root/isolation/mounts.h"
+#include "root/isolation/userns.h"
 
 EMBED(warm_program, "src/guest/warm.py");
 EMBED(warm_fit, "src/guest/warm_fit.py");
@@ -55,8 +55,8 @@ static int add_file(struct lines *lines, int image, const char *name, struct err
 }
 
 /* The image's `warm` file names the interpreter, and then the modules, which warm.py reads. */
-static int make_command(const struct job *job, const struct buf *listed, struct lines *argv,
-                        struct lines *environment, struct error *err)
+static int make_command(const struct launcher_job *job, const struct buf *listed,
+                        struct lines *argv, struct lines *environment, struct error *err)
 {
     static const char *const thread_variables[] = {WIRE_THREAD_VARIABLES};
     static char *const variables[] = {WIRE_VARIABLES};
@@ -65,7 +65,7 @@ static int make_command(const struct job *job, const struct buf *listed, struct 
         return -1;
     add_line(argv, mem_strndup(buf_text(listed), strcspn(buf_text(listed), "\n")));
     add_line(argv, WIRE_SCRIPTS "/warm.py");
-    add_line(argv, mem_printf("%" PRIu64, IDS_RUN_CAPABILITIES));
+    add_line(argv, mem_printf("%" PRIu64, USERNS_RUN_CAPABILITIES));
     for (size_t i = 0; i < COUNT_OF(variables); i++)
         add_line(environment, variables[i]);
     for (size_t i = 0; i < COUNT_OF(thread_variables); i++)
@@ -83,17 +83,17 @@ static int place_scripts(int folder, const struct buf *listed, struct error *err
     return fs_create(folder, "warm.py", 0444, warm_program, EMBED_SIZE(warm_program), err);
 }
 
-static int make_root(const struct job *job, const struct buf *listed, int *image_hold,
+static int make_root(const struct launcher_job *job, const struct buf *listed, int *image_lock,
                      struct error *err)
 {
     static const char *const memory[] = {"size=64m", "mode=755", NULL};
     struct mounts_plan plan = {.base_id = job->request.image,
                                .packages = -1,
-                               .root_id = IDS_WARM,
+                               .root_id = USERNS_WARM,
                                .cpus = wire_cpu_count(&job->request.limits)};
     struct mounts mounts = {0};
 
-    if ((plan.lower = mounts_image(job, job->family, image_hold, err)) < 0 ||
+    if ((plan.lower = mounts_image(job, job->parent_userns, image_lock, err)) < 0 ||
         (plan.storage = mounts_new("tmpfs", memory, MOUNTS_DISK_ATTRIBUTES, err)) < 0 ||
         mounts_build(&plan, &mounts, err) < 0 ||
         place_scripts(mounts.scripts_writable, listed, err) < 0)
@@ -109,23 +109,23 @@ static int make_root(const struct job *job, const struct buf *listed, int *image
     return 0;
 }
 
-static int become_interpreter(const struct job *job, struct error *err)
+static int become_interpreter(const struct launcher_job *job, struct error *err)
 {
     struct lines argv = {0}, environment = {0};
     AUTO_BUF struct buf listed = BUF_INIT(LIST_MAX);
-    int image_hold = -1;
+    int image_lock = -1;
     sigset_t none;
 
     if (fs_read_file(job->image, "warm", &listed, err) < 0 ||
-        make_command(job, &listed, &argv, &environment, err) < 0 || ids_make_expendable(err) < 0 ||
-        make_root(job, &listed, &image_hold, err) < 0)
+        make_command(job, &listed, &argv, &environment, err) < 0 ||
+        userns_raise_oom_score(err) < 0 || make_root(job, &listed, &image_lock, err) < 0)
         return -1;
-    if (setns(job->family, CLONE_NEWUSER) < 0 ||
+    if (setns(job->parent_userns, CLONE_NEWUSER) < 0 ||
         unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0)
         return error_errno(err, "make the warm interpreter's namespaces");
-    if (ids_become_root(err) < 0 ||
-        ids_bound_capabilities(IDS_CAP(SYS_ADMIN) | IDS_CAP(SYS_PTRACE), err) < 0 ||
-        enter_shed_descriptors(MSG_FDS(job->channel, job->host->filter), err) < 0)
+    if (userns_become_root(err) < 0 ||
+        userns_bound_capabilities(USERNS_CAP(SYS_ADMIN) | USERNS_CAP(SYS_PTRACE), err) < 0 ||
+        enter_close_descriptors(MSG_FDS(job->channel, job->shared->filter), err) < 0)
         return -1;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
@@ -134,7 +134,7 @@ static int become_interpreter(const struct job *job, struct error *err)
 }
 
 /* The worker stays behind: an interpreter that is loading or stuck would not end by itself. */
-int warm_run(const struct job *job, struct error *err)
+int warm_run(const struct launcher_job *job, struct error *err)
 {
     pid_t pid = _Fork();
     /* With no events asked for, only a hang-up shows. */

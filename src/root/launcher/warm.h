@@ -4,4 +4,4 @@
 #include "root/isolation/launcher_job.h"
 
 /* Returns only on failure. */
-int warm_run(const struct job *job, struct error *err);
+int warm_run(const struct launcher_job *job, struct error *err);

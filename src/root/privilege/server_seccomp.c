@@ -148,7 +148,7 @@ static int allow_all(scmp_filter_ctx filter, struct error *err)
     return allow(filter, &(struct rule){"tgkill", {IS(0, (scmp_datum_t)getpid())}}, err);
 }
 
-int lockdown_enter(struct error *err)
+int server_seccomp_load(struct error *err)
 {
     const uint32_t refusal = SCMP_ACT_ERRNO(ENOSYS), binary_tree = 2;
     AUTO(seccomp_release) scmp_filter_ctx filter = seccomp_init(refusal);

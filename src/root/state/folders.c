@@ -8,32 +8,32 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/base/trusted.h"
-#include "alcove/service/daemon/archive_dir_lock.h"
 #include "alcove/root/privilege/privdrop.h"
+#include "alcove/service/daemon/archive_dir_lock.h"
 #include "alcove/store/crypto/keyring.h"
 
 /* Those with these names are root's while a restore has not finished. */
-static bool is_data(const char *name, bool is_vouched_for)
+static bool is_data(const char *name, bool is_servers_file)
 {
-    return is_vouched_for || text_starts(name, DB_FILE) || text_equal(name, "link.key") ||
+    return is_servers_file || text_starts(name, DB_FILE) || text_equal(name, "link.key") ||
            text_equal(name, "blobs") || text_equal(name, "workspaces");
 }
 
 /* Other programs name their files by 32 digits too, and the daemon would sweep those up. */
-static bool is_workspace(const char *name, bool is_vouched_for)
+static bool is_workspace(const char *name, bool is_servers_file)
 {
-    return is_vouched_for && (id_valid(name) || text_equal(name, ARCHIVE_DIR_LOCK_MARK));
+    return is_servers_file && (id_valid(name) || text_equal(name, ARCHIVE_DIR_LOCK_MARK));
 }
 
-static bool is_key(const char *name, bool is_vouched_for)
+static bool is_key(const char *name, bool is_servers_file)
 {
-    (void)is_vouched_for;
+    (void)is_servers_file;
     return text_starts(name, KEYRING_FILE);
 }
 
 static const struct folder {
     const char *name, *in_state, *setting, *purpose;
-    bool (*belongs)(const char *name, bool is_vouched_for);
+    bool (*belongs)(const char *name, bool is_servers_file);
 } folders[] = {
     [FOLDERS_DATA] = {"data", "data", NULL, "state_dir", is_data},
     [FOLDERS_WORKSPACES] = {"workspaces", "data/workspaces", "workspace_dir", "workspace_dir",
@@ -76,9 +76,9 @@ int folders_open_templates(const json_t *options, bool make, struct error *err)
 
 static bool is_servers(int dir, const char *name)
 {
-    struct stat facts;
+    struct stat info;
 
-    return fstatat(dir, name, &facts, AT_SYMLINK_NOFOLLOW) == 0 && facts.st_uid == PRIVDROP_ID;
+    return fstatat(dir, name, &info, AT_SYMLINK_NOFOLLOW) == 0 && info.st_uid == PRIVDROP_ID;
 }
 
 static int check_contents(int dir, enum folders_kind kind, enum folders_use use, const char *path,

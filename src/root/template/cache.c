@@ -171,7 +171,8 @@ int cache_list(const struct cache *cache, struct cache_entry **entries, size_t *
     return 0;
 }
 
-int cache_hold(const struct cache *cache, const char *name, char id[ID_SIZE], struct error *err)
+int cache_ref_image(const struct cache *cache, const char *name, char id[ID_SIZE],
+                    struct error *err)
 {
     AUTO_FD int lock = lock_cache(cache, err);
 

@@ -9,8 +9,8 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "root/template/recipe.h"
 #include "root/template/pidns_child.h"
+#include "root/template/recipe.h"
 #include "root/template/rootfs.h"
 
 #define MAX_ENV_SIZE (32 * 1024)
@@ -70,7 +70,7 @@ static int complete(const struct cache_stage *stage, const struct filler *filler
         return -1;
     if (syncfs(stage->image) < 0)
         return error_errno(err, "write the image to disk");
-    if (child_check_interrupts(err) < 0)
+    if (pidns_child_check_interrupts(err) < 0)
         return -1;
     return cache_publish(stage, manifest->name, err);
 }
@@ -82,10 +82,10 @@ static int make(const struct cache *cache, const struct filler *filler, struct m
     sigset_t signals;
     int result;
 
-    child_defer_interrupts(&signals);
+    pidns_child_defer_interrupts(&signals);
     result = cache_stage(cache, &stage, err) < 0 ? -1 : complete(&stage, filler, manifest, err);
     cache_discard(&stage);
-    child_allow_interrupts(&signals);
+    pidns_child_allow_interrupts(&signals);
     return result;
 }
 
@@ -129,7 +129,7 @@ static int run_recipe(const struct cache_stage *stage, const void *context, stru
         return error_errno(err, "open /dev/null");
     if (recipe_install(build->recipe, stage->folder, err) < 0)
         return -1;
-    if (child_run(nothing, AT_FDCWD, exec_builder, argv, err) < 0)
+    if (pidns_child_run(nothing, AT_FDCWD, exec_builder, argv, err) < 0)
         return explain_failure(stage, err);
     return 0;
 }
@@ -159,7 +159,8 @@ static int build_anew(const struct cache *cache, const struct recipe *recipe,
 {
     char parent_id[ID_SIZE] = "";
     struct build build = {recipe, parent_id};
-    AUTO_FD int parent = *recipe->parent ? cache_hold(cache, recipe->parent, parent_id, err) : -1;
+    AUTO_FD int parent =
+        *recipe->parent ? cache_ref_image(cache, recipe->parent, parent_id, err) : -1;
 
     if (*recipe->parent && parent < 0)
         return error_wrap(err, "the recipe extends %s, which must be made first", recipe->parent);

@@ -28,14 +28,14 @@ static sigset_t interrupts(void)
     return set;
 }
 
-void child_defer_interrupts(sigset_t *previous)
+void pidns_child_defer_interrupts(sigset_t *previous)
 {
     sigset_t set = interrupts();
 
     sigprocmask(SIG_BLOCK, &set, previous);
 }
 
-void child_allow_interrupts(const sigset_t *previous)
+void pidns_child_allow_interrupts(const sigset_t *previous)
 {
     sigprocmask(SIG_SETMASK, previous, NULL);
 }
@@ -54,7 +54,7 @@ static int watch(int process, int timeout_ms, struct error *err)
     return 0;
 }
 
-int child_check_interrupts(struct error *err)
+int pidns_child_check_interrupts(struct error *err)
 {
     return watch(-1, 0, err);
 }
@@ -75,10 +75,10 @@ static int prepare(int input, int folder, int *report, struct error *err)
         unshare(CLONE_NEWNS | CLONE_NEWUTS | CLONE_NEWIPC) < 0 ||
         mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return error_errno(err, "make a private mount namespace");
-    if (*report != CHILD_REPORT_FD && dup3(*report, CHILD_REPORT_FD, O_CLOEXEC) < 0)
+    if (*report != PIDNS_CHILD_REPORT_FD && dup3(*report, PIDNS_CHILD_REPORT_FD, O_CLOEXEC) < 0)
         return error_errno(err, "move a descriptor");
-    *report = CHILD_REPORT_FD;
-    if (close_range(CHILD_REPORT_FD + 1, ~0U, 0) < 0)
+    *report = PIDNS_CHILD_REPORT_FD;
+    if (close_range(PIDNS_CHILD_REPORT_FD + 1, ~0U, 0) < 0)
         return error_errno(err, "close descriptors");
     return 0;
 }
@@ -114,8 +114,8 @@ static int supervise(pid_t child, int report, struct error *err)
     return status == 0 ? 0 : read_report(report, status, err);
 }
 
-int child_run(int input, int folder, int (*work)(void *context, struct error *err), void *context,
-              struct error *err)
+int pidns_child_run(int input, int folder, int (*work)(void *context, struct error *err),
+                    void *context, struct error *err)
 {
     AUTO_FD int ours = -1;
     AUTO_FD int theirs = -1;

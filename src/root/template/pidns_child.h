@@ -6,21 +6,21 @@
 
 #include "alcove/base/error.h"
 
-/* The child's only descriptor above 2 that child_run() needs to stay open. */
-#define CHILD_REPORT_FD 3
+/* The child's only descriptor above 2 that pidns_child_run() needs to stay open. */
+#define PIDNS_CHILD_REPORT_FD 3
 
 /*
- * Holds back SIGINT, SIGTERM and SIGHUP, so that the caller can clean up first. One that came
- * meanwhile takes effect in child_allow_interrupts().
+ * Blocks SIGINT, SIGTERM and SIGHUP, so that the caller can clean up first. One that came
+ * meanwhile takes effect in pidns_child_allow_interrupts().
  */
-void child_defer_interrupts(sigset_t *previous);
-void child_allow_interrupts(const sigset_t *previous);
+void pidns_child_defer_interrupts(sigset_t *previous);
+void pidns_child_allow_interrupts(const sigset_t *previous);
 /* Fails if one of them is waiting. */
-int child_check_interrupts(struct error *err);
+int pidns_child_check_interrupts(struct error *err);
 
 /*
  * Runs `work`, which may exec, with private mounts, `input` as its standard input and `folder`
  * (or AT_FDCWD) as its directory. An interrupt kills it. On return all its processes are gone.
  */
-int child_run(int input, int folder, int (*work)(void *context, struct error *err), void *context,
-              struct error *err);
+int pidns_child_run(int input, int folder, int (*work)(void *context, struct error *err),
+                    void *context, struct error *err);

@@ -99,7 +99,7 @@ static int load_file(struct recipe *recipe, const char *path, struct error *err)
     return 0;
 }
 
-/* The parent is held and hashed before bash runs, so that one step is read here too. */
+/* The parent is locked and hashed before bash runs, so that one step is read here too. */
 static int find_parent(struct recipe *recipe, struct error *err)
 {
     AUTO_FREE char *copy = mem_strdup(buf_text(&recipe->text));

@@ -19,7 +19,7 @@
 
 DEFINE_AUTO(struct archive *, archive_free);
 
-struct job {
+struct unpack_job {
     struct unpack_limits limits;
     struct archive *in;
     struct archive *out;
@@ -34,7 +34,7 @@ static const char *reason(struct archive *archive)
     return text ? text : "no more is known";
 }
 
-static int read_failed(const struct job *job, struct error *err)
+static int read_failed(const struct unpack_job *job, struct error *err)
 {
     if (job->entries == 0 && !strcasestr(reason(job->in), "truncated"))
         return bad_archive(err, "this is no tar archive, plain or in gzip, zstd or xz (%s)",
@@ -42,7 +42,7 @@ static int read_failed(const struct job *job, struct error *err)
     return bad_archive(err, "the archive is truncated or damaged (%s)", reason(job->in));
 }
 
-static int write_failed(const struct job *job, const char *path, struct error *err)
+static int write_failed(const struct unpack_job *job, const char *path, struct error *err)
 {
     errno = archive_errno(job->out);
     if (errno == ENOSPC || errno == EDQUOT)
@@ -50,7 +50,7 @@ static int write_failed(const struct job *job, const char *path, struct error *e
     return bad_archive(err, "the entry %.300s is refused (%s)", path, reason(job->out));
 }
 
-static int count(struct job *job, struct archive_entry *entry, struct error *err)
+static int count(struct unpack_job *job, struct archive_entry *entry, struct error *err)
 {
     int64_t size = archive_entry_size(entry);
 
@@ -71,7 +71,7 @@ static bool is_wanted(struct archive_entry *entry)
     return type != AE_IFCHR && type != AE_IFBLK && type != AE_IFIFO && type != AE_IFSOCK;
 }
 
-static int copy_data(const struct job *job, const char *path, struct error *err)
+static int copy_data(const struct unpack_job *job, const char *path, struct error *err)
 {
     const void *block;
     la_int64_t offset;
@@ -84,7 +84,7 @@ static int copy_data(const struct job *job, const char *path, struct error *err)
     return status == ARCHIVE_EOF ? 0 : read_failed(job, err);
 }
 
-static int extract(struct job *job, struct archive_entry *entry, struct error *err)
+static int extract(struct unpack_job *job, struct archive_entry *entry, struct error *err)
 {
     const char *path = archive_entry_pathname(entry);
 
@@ -102,14 +102,14 @@ static int extract(struct job *job, struct archive_entry *entry, struct error *e
 }
 
 /* libarchive takes input that stops between two entries for a whole archive. */
-static int check_end(const struct job *job, struct error *err)
+static int check_end(const struct unpack_job *job, struct error *err)
 {
     if (archive_filter_bytes(job->in, 0) - archive_read_header_position(job->in) < TAR_RECORD_SIZE)
         return bad_archive(err, "the archive is truncated: its end marker is missing");
     return 0;
 }
 
-static int extract_all(struct job *job, struct error *err)
+static int extract_all(struct unpack_job *job, struct error *err)
 {
     struct archive_entry *entry;
     int status;
@@ -132,7 +132,7 @@ static int work(void *context, struct error *err)
 {
     AUTO(archive_free) struct archive *in = archive_read_new();
     AUTO(archive_free) struct archive *out = archive_write_disk_new();
-    struct job *job = context;
+    struct unpack_job *job = context;
 
     /* A filter that would need a helper program gives a warning here. */
     if (!in || !out || archive_read_support_format_tar(in) != ARCHIVE_OK ||
@@ -143,12 +143,12 @@ static int work(void *context, struct error *err)
         return error_internal(err, "this libarchive lacks tar, gzip, zstd or xz");
     job->in = in;
     job->out = out;
-    return confine_self(err) < 0 ? -1 : extract_all(job, err);
+    return unpack_confine(err) < 0 ? -1 : extract_all(job, err);
 }
 
 int unpack_archive(int archive, int folder, const struct unpack_limits *limits, struct error *err)
 {
-    struct job job = {.limits = *limits};
+    struct unpack_job job = {.limits = *limits};
 
-    return child_run(archive, folder, work, &job, err);
+    return pidns_child_run(archive, folder, work, &job, err);
 }

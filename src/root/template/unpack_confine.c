@@ -85,7 +85,7 @@ static int load_filter(struct error *err)
     return result < 0 ? error_errno(err, "load the system call filter") : 0;
 }
 
-int confine_self(struct error *err)
+int unpack_confine(struct error *err)
 {
     if (unshare(CLONE_NEWNET) < 0)
         return error_errno(err, "leave the network");

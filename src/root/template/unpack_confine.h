@@ -4,7 +4,8 @@
 #include "alcove/base/error.h"
 
 /*
- * For work under child_run(). Leaves the process with its directory as its root, no network, no
- * descriptor but its input and its report, and the capabilities and system calls that make files.
+ * For work under pidns_child_run(). Leaves the process with its directory as its root, no network,
+ * no descriptor but its input and its report, and the capabilities and system calls that make
+ * files.
  */
-int confine_self(struct error *err);
+int unpack_confine(struct error *err);

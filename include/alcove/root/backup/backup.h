@@ -16,5 +16,5 @@
 #define BACKUP_FORMAT 3
 
 /* Both need root and one thread, and print what an administrator should know of the result. */
-int backup_take(const json_t *options, const char *path, struct error *err);
+int backup_create(const json_t *options, const char *path, struct error *err);
 int backup_restore(const json_t *options, const char *path, struct error *err);

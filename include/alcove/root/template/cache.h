@@ -54,7 +54,8 @@ int cache_find(const struct cache *cache, const char *name, char id[ID_SIZE], st
 int cache_list(const struct cache *cache, struct cache_entry **entries, size_t *count,
                struct error *err);
 /* Finds the image, which then stays until the descriptor that this gives is closed. */
-int cache_hold(const struct cache *cache, const char *name, char id[ID_SIZE], struct error *err);
+int cache_ref_image(const struct cache *cache, const char *name, char id[ID_SIZE],
+                    struct error *err);
 /* Waits for any other build of this name. Gives a descriptor that keeps the next one waiting. */
 int cache_lock_name(const struct cache *cache, const char *name, struct error *err);
 
@@ -64,7 +65,7 @@ int cache_stage(const struct cache *cache, struct cache_stage *stage, struct err
 int cache_publish(const struct cache_stage *stage, const char *name, struct error *err);
 void cache_discard(struct cache_stage *stage);
 
-/* ERROR_CONFLICT while the image is held. */
+/* ERROR_CONFLICT while the image is in use. */
 int cache_remove(const struct cache *cache, const char *name, struct error *err);
-/* Deletes what interrupted commands left, and images with no name and no holder. Only warns. */
+/* Deletes what interrupted commands left, and images with no name and no user. Only warns. */
 void cache_collect(const struct cache *cache);
