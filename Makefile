@@ -43,14 +43,19 @@ $(BUILD)/versions-checked: etc/least-versions
 	@mkdir -p $(@D) && touch $@
 
 $(BUILD)/libalcove.a: $(OBJECTS)
+$(BUILD)/libalcove.a $(BUILD)/liblauncher.a:
 	@rm -f $@
 	$(AR) qcs $@ $^
 
-# The root side. The binary embeds it.
-LAUNCHER_SOURCES := $(filter-out %/launcher.c %/tls_files.c,$(call sources,src/root/disk src/root/isolation src/root/launcher src/base))
+# The program that stays root, which the binary embeds. It can link no other code and no other library.
+LAUNCHER_SOURCES := $(filter-out %/launcher.c %/main.c, \
+	$(call sources,src/base $(addprefix src/root/,privilege disk isolation launcher)))
+LAUNCHER_LIBS = $(shell pkg-config --libs libseccomp libcap libmnl libnftnl)
 
-$(BUILD)/alcove-launcher: $(LAUNCHER_SOURCES:%.c=$(BUILD)/obj/%.o)
-	$(LINK) -pie $(SANITIZERS) -o $@ $^ $(LIBS)
+$(BUILD)/alcove-launcher: $(BUILD)/obj/src/root/launcher/main.o $(BUILD)/liblauncher.a
+	$(LINK) -pie $(SANITIZERS) -o $@ $^ $(LAUNCHER_LIBS)
+
+$(BUILD)/liblauncher.a: $(LAUNCHER_SOURCES:%.c=$(BUILD)/obj/%.o)
 
 # The programs for the inside of a sandbox are static, to run on any template. The binary embeds them.
 GUEST_SOURCES := $(wildcard src/guest/*.c) $(call sources,src/base)

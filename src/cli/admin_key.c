@@ -1,10 +1,10 @@
 /* `alcove admin-key`: the way back in when every administrator's key is lost. */
 #include <stdio.h>
 
-#include "alcove/root/privilege/privdrop.h"
-#include "alcove/service/tenancy/key.h"
 #include "alcove/cli/cli.h"
 #include "alcove/root/command/config_file.h"
+#include "alcove/root/state/folders.h"
+#include "alcove/service/tenancy/key.h"
 
 static const char usage[] =
     "Usage: alcove admin-key [--config FILE] [--state-dir DIR]\n\n"
@@ -21,7 +21,7 @@ int cli_admin_key(int argc, char **argv, struct error *err)
 
     if (proceed <= 0)
         return proceed;
-    if (privdrop_enter_state(doc_text(options, "state_dir"), NULL, err) < 0)
+    if (folders_enter_database(doc_text(options, "state_dir"), NULL, err) < 0)
         return -1;
     db = db_open(err);
     key = db ? key_create(db, &(struct caller){0}, wanted, err) : NULL;

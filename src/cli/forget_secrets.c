@@ -2,10 +2,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "alcove/service/admin/master_key.h"
-#include "alcove/root/privilege/privdrop.h"
 #include "alcove/cli/cli.h"
 #include "alcove/root/command/config_file.h"
+#include "alcove/root/state/folders.h"
+#include "alcove/service/admin/master_key.h"
 
 static const char usage[] =
     "Usage: alcove forget-secrets [--config FILE] [--state-dir DIR] --yes\n\n"
@@ -38,7 +38,7 @@ int cli_forget_secrets(int argc, char **argv, struct error *err)
     if (!consented)
         return error_set(err, ERROR_INVALID, CLI_USAGE,
                          "this deletes every secret for good; add --yes if you mean it");
-    if (privdrop_enter_state(doc_text(options, "state_dir"), &lock, err) < 0)
+    if (folders_enter_database(doc_text(options, "state_dir"), &lock, err) < 0)
         return -1;
     db = db_open(err);
     if (!db || master_key_forget(db, err) < 0)

@@ -121,11 +121,11 @@ static int adopt_key_file(int dir, struct error *err)
     if (file < 0)
         return errno == ENOENT ? 0 : error_errno(err, "open " KEYRING_FILE);
     if (fstat(file, &info) < 0 || !S_ISREG(info.st_mode) ||
-        (info.st_nlink > 1 && info.st_uid != PRIVDROP_ID))
+        (info.st_nlink > 1 && info.st_uid != WIRE_SERVER_ID))
         return error_set(err, ERROR_CONFLICT, "master_key_wrong",
                          KEYRING_FILE " must be a plain file with no other name");
-    if (fchown(file, PRIVDROP_ID, PRIVDROP_ID) < 0 || fchmod(file, 0600) < 0)
-        return error_errno(err, "give " KEYRING_FILE " to the user id %d", PRIVDROP_ID);
+    if (fchown(file, WIRE_SERVER_ID, WIRE_SERVER_ID) < 0 || fchmod(file, 0600) < 0)
+        return error_errno(err, "give " KEYRING_FILE " to the user id %u", WIRE_SERVER_ID);
     return 0;
 }
 

@@ -12,6 +12,7 @@
 #include "alcove/base/id.h"
 #include "alcove/base/mem.h"
 #include "root/backup/dirs.h"
+#include "root/disk/tree_copy.h"
 
 #define BLOCK 4096
 #define CHUNK ((size_t)64 * BLOCK)
@@ -105,13 +106,11 @@ static int add_file(struct sum *sum, int dir, const char *name, off_t size, stru
 
 static int add_marks(struct sum *sum, int folder, struct error *err)
 {
-    static const char *const marks[] = {"trusted.overlay.opaque", "trusted.overlay.redirect"};
-
-    for (size_t i = 0; i < COUNT_OF(marks); i++) {
-        ssize_t length = fgetxattr(folder, marks[i], sum->chunk, PATH_MAX);
+    for (size_t i = 0; i < COUNT_OF(tree_copy_overlay_marks); i++) {
+        ssize_t length = fgetxattr(folder, tree_copy_overlay_marks[i], sum->chunk, PATH_MAX);
 
         if (length < 0 && errno != ENODATA && errno != ENOTSUP)
-            return error_errno(err, "read %s", marks[i]);
+            return error_errno(err, "read %s", tree_copy_overlay_marks[i]);
         add_text(sum, sum->chunk, length < 0 ? 0 : (size_t)length);
     }
     return 0;

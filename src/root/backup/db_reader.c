@@ -122,7 +122,7 @@ static int lend(int copy_dir, struct error *err)
 {
     if (fs_remove_tree(copy_dir, DB_FILE, err) < 0)
         return -1;
-    if (fchown(copy_dir, PRIVDROP_ID, PRIVDROP_ID) < 0)
+    if (fchown(copy_dir, WIRE_SERVER_ID, WIRE_SERVER_ID) < 0)
         return error_errno(err, "the backup needs a file system that keeps owners");
     return 0;
 }

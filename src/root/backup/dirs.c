@@ -1,16 +1,13 @@
 #include "root/backup/dirs.h"
 
 #include <fcntl.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "alcove/base/fs.h"
 #include "alcove/root/state/folders.h"
+#include "root/disk/blocks.h"
 #include "root/disk/series.h"
 #include "root/disk/tree_copy.h"
-
-#include <linux/fs.h>
-#include <sys/ioctl.h>
 
 const char *const dirs_names[DIRS_TOP] = {
     [DIRS_BLOBS] = "blobs",   [DIRS_WORKSPACES] = "workspaces",
@@ -72,32 +69,6 @@ int dirs_open_file(int dir, const char *name, struct error *err)
     return S_ISREG(info.st_mode) ? TAKE_FD(file) : error_internal(err, "%s is no plain file", name);
 }
 
-/*
- * Not copy_file_range(), which can't cross to another file system. Sets errno. A series' blocks may
- * lose their unused end meanwhile.
- */
-static bool copy_sparse(int from, int to, off_t size)
-{
-    off_t at = 0;
-
-    if (ioctl(to, FICLONE, from) == 0)
-        return true;
-    while ((at = lseek(from, at, SEEK_DATA)) >= 0) {
-        off_t end = lseek(from, at, SEEK_HOLE);
-        ssize_t moved = 1;
-
-        if (end < 0)
-            break;
-        if (lseek(to, at, SEEK_SET) < 0)
-            return false;
-        while (at < end && moved > 0)
-            moved = sendfile(to, from, &at, (size_t)(end - at));
-        if (moved < 0)
-            return false;
-    }
-    return errno == ENXIO && ftruncate(to, size) == 0;
-}
-
 int dirs_copy_file(int file, int to_dir, const char *name, struct error *err)
 {
     AUTO_FD int copy = -1;
@@ -107,7 +78,7 @@ int dirs_copy_file(int file, int to_dir, const char *name, struct error *err)
         return -1;
     copy = openat(to_dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     /* The sticky bit marks a disk that needs repair. */
-    if (copy < 0 || fstat(file, &info) < 0 || !copy_sparse(file, copy, info.st_size) ||
+    if (copy < 0 || fstat(file, &info) < 0 || blocks_copy_file(file, copy, info.st_size) < 0 ||
         fchmod(copy, 0600 | (info.st_mode & S_ISVTX)) < 0)
         return error_errno(err, "copy %s", name);
     return 0;

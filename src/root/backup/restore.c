@@ -92,8 +92,8 @@ static int claim_state(struct dirs *state, const json_t *options, struct error *
 
 static int give_to_server(int dir, const char *name, struct error *err)
 {
-    if (fchownat(dir, name, PRIVDROP_ID, PRIVDROP_ID, AT_SYMLINK_NOFOLLOW) < 0)
-        return error_errno(err, "give %s to the user id %d", name, PRIVDROP_ID);
+    if (fchownat(dir, name, WIRE_SERVER_ID, WIRE_SERVER_ID, AT_SYMLINK_NOFOLLOW) < 0)
+        return error_errno(err, "give %s to the user id %u", name, WIRE_SERVER_ID);
     return 0;
 }
 

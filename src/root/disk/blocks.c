@@ -2,8 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/fs.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include "root/disk/ext4.h"
@@ -98,4 +101,28 @@ int blocks_copy(struct blocks_position from, struct blocks_position to, off_t le
             sync_file_range(to.file, to.at - moved, moved, SYNC_FILE_RANGE_WRITE);
     }
     return 0;
+}
+
+/* Not copy_file_range(), which can't cross to another file system. */
+static int send_range(void *data, off_t at, off_t length, bool equal, struct error *err)
+{
+    const int *files = data;
+    ssize_t moved = lseek(files[1], at, SEEK_SET) < 0 ? -1 : 1;
+
+    (void)equal;
+    for (const off_t end = at + length; at < end && moved > 0;)
+        moved = sendfile(files[1], files[0], &at, (size_t)(end - at));
+    return moved < 0 ? error_errno(err, "copy a file") : 0;
+}
+
+int blocks_copy_file(int from, int to, off_t size)
+{
+    struct error err;
+
+    if (ioctl(to, FICLONE, from) == 0)
+        return 0;
+    if (blocks_each(from, send_range, (int[]){from, to}, &err) == 0)
+        return ftruncate(to, size);
+    errno = err.errnum;
+    return -1;
 }

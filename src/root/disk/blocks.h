@@ -22,3 +22,5 @@ int blocks_compare(struct blocks_position one, struct blocks_position other, off
 /* Shares the blocks where the file system can. Writing them out is begun, not waited for. */
 int blocks_copy(struct blocks_position from, struct blocks_position to, off_t length,
                 struct error *err);
+/* Copies any file, which may shrink meanwhile, to an empty one on any volume. Sets errno. */
+int blocks_copy_file(int from, int to, off_t size);

@@ -1,7 +1,6 @@
 #include "root/disk/disk_tool.h"
 
 #include <fcntl.h>
-#include <grp.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -13,7 +12,7 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/scope.h"
-#include "root/isolation/userns.h"
+#include "alcove/root/privilege/privdrop.h"
 
 /* Other disks' tools have the same id, and nothing of this one may outlive it. */
 #define NAMESPACES (CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC)
@@ -21,14 +20,12 @@
 static _Noreturn void become_tool(int disk, const char *const *argv)
 {
     static char *const environment[] = {"LC_ALL=C", NULL};
-    const uid_t id = USERNS_DISK_TOOL;
     int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
 
     if (dup2(disk, 0) == 0 && dup2(null, 1) == 1 && dup2(null, 2) == 2 &&
         close_range(3, ~0U, 0) == 0 && mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) == 0 &&
         mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) == 0 &&
-        setgroups(0, NULL) == 0 && setresgid(id, id, id) == 0 && setresuid(id, id, id) == 0 &&
-        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0)
+        privdrop_set_ids(PRIVDROP_DISK_TOOL_ID) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0)
         execve(argv[0], (char *const *)argv, environment);
     _exit(127);
 }
@@ -49,7 +46,7 @@ int disk_tool_run(int disk, const char *const *argv, int64_t limit_ms, struct er
 
     if (access(argv[0], X_OK) < 0)
         return error_errno(err, "%s is needed: install e2fsprogs", argv[0]);
-    if (fchown(disk, USERNS_DISK_TOOL, 0) < 0)
+    if (fchown(disk, PRIVDROP_DISK_TOOL_ID, 0) < 0)
         return error_errno(err, "lend a disk to %s", argv[0]);
     pid = (pid_t)syscall(SYS_clone, NAMESPACES | SIGCHLD, NULL, NULL, NULL, NULL);
     if (pid == 0)

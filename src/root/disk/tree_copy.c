@@ -6,20 +6,20 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
 #include "alcove/base/fs.h"
 #include "alcove/wire.h"
+#include "root/disk/blocks.h"
 
 #define MAX_DEPTH 64
 #define ENTRY_BYTES 4096 /* what any entry counts for, so that their number is bounded too */
 /* A small tree is synced entry by entry, so that it need not wait for all else on the volume. */
 #define MAX_SYNCED_SINGLY 128
 
-/* Only overlayfs itself can have set these. No other attribute is copied. */
-static const char *const overlay_marks[] = {"trusted.overlay.opaque", "trusted.overlay.redirect"};
+const char *const tree_copy_overlay_marks[2] = {"trusted.overlay.opaque",
+                                                "trusted.overlay.redirect"};
 
 struct copy {
     const struct tree_copy_rules *rules;
@@ -53,11 +53,8 @@ static int copy_file(struct copy *copy, struct entry_name from, struct entry_nam
 {
     AUTO_FD int in = openat(from.dir, from.name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     AUTO_FD int out = openat(to.dir, to.name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    ssize_t moved = in < 0 || out < 0 ? -1 : 1;
 
-    for (off_t at = 0; at < size && moved > 0;)
-        moved = sendfile(out, in, &at, (size_t)(size - at));
-    if (moved < 0)
+    if (in < 0 || out < 0 || blocks_copy_file(in, out, size) < 0)
         return error_errno(err, "copy %s", from.name);
     sync_later(copy, TAKE_FD(out));
     return 0;
@@ -67,12 +64,12 @@ static int copy_marks(int in, int out, struct error *err)
 {
     char value[PATH_MAX];
 
-    for (size_t i = 0; i < COUNT_OF(overlay_marks); i++) {
-        ssize_t length = fgetxattr(in, overlay_marks[i], value, sizeof(value));
+    for (size_t i = 0; i < COUNT_OF(tree_copy_overlay_marks); i++) {
+        ssize_t length = fgetxattr(in, tree_copy_overlay_marks[i], value, sizeof(value));
 
         if (length < 0 ? errno != ENODATA
-                       : fsetxattr(out, overlay_marks[i], value, (size_t)length, 0) < 0)
-            return error_errno(err, "copy %s", overlay_marks[i]);
+                       : fsetxattr(out, tree_copy_overlay_marks[i], value, (size_t)length, 0) < 0)
+            return error_errno(err, "copy %s", tree_copy_overlay_marks[i]);
     }
     return 0;
 }

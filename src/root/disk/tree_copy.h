@@ -7,6 +7,9 @@
 
 #include "alcove/base/error.h"
 
+/* Only overlayfs itself can have set these. No other attribute is copied. */
+extern const char *const tree_copy_overlay_marks[2];
+
 struct tree_copy_rules {
     /*
      * An overlay's upper folder keeps its owners, modes, whiteouts and marks. Anything else becomes

@@ -158,7 +158,7 @@ static int run_init(const struct enter_plan *plan, struct error *err)
     static char *const argv[] = {"alcove-init", NULL}, *const environment[] = {NULL};
     int program = fcntl(plan->job->shared->init, F_DUPFD_CLOEXEC, FIRST_KEPT_FD + 1);
 
-    if (userns_bound_capabilities(USERNS_RUN_CAPABILITIES | USERNS_CAP(SYS_ADMIN), err) < 0 ||
+    if (privdrop_bound_capabilities(USERNS_RUN_CAPABILITIES | USERNS_CAP(SYS_ADMIN), err) < 0 ||
         enter_close_descriptors(MSG_FDS(plan->control), err) < 0)
         return -1;
     fexecve(program, argv, environment);

@@ -10,21 +10,15 @@
 #include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <sched.h>
-#include <seccomp.h>
 #include <stddef.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/personality.h>
 #include <sys/syscall.h>
 
 #include "alcove/base/fs.h"
-#include "alcove/base/mem.h"
+#include "root/privilege/syscall_filter.h"
 
-#define REFUSE SCMP_ACT_ERRNO(EPERM)
-#define SOCKET_TYPE_MASK 0xf
-
-/* A name that this architecture or this libseccomp does not know is passed over. */
 static const char *const allowed[] = {
     /* Descriptors; splice and sendfile have rules below */
     "read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 lseek close "
@@ -97,9 +91,50 @@ static const char *const refused[] = {
 /* sync() would flush every disk of the host. The keeper syncs this one's within seconds. */
 static const char *const ignored[] = {"sync"};
 
-static const unsigned long namespace_flags[] = {CLONE_NEWUSER,  CLONE_NEWNS,  CLONE_NEWPID,
-                                                CLONE_NEWNET,   CLONE_NEWIPC, CLONE_NEWUTS,
-                                                CLONE_NEWCGROUP};
+/* clang-format off */
+#define IS(argument, value) {argument, SCMP_CMP_EQ, value, 0}
+#define IS_NOT(argument, value) {argument, SCMP_CMP_NE, value, 0}
+#define HAS_FLAG(flag) {0, SCMP_CMP_MASKED_EQ, flag, flag}
+#define TYPE_IS(value) {1, SCMP_CMP_MASKED_EQ, 0xf, value}
+/* clang-format on */
+
+static const struct syscall_filter_rule narrowed[] = {
+    {"clone", {{0, SCMP_CMP_MASKED_EQ, SYSCALL_FILTER_NAMESPACES, 0}}},
+    {"personality", {IS(0, PER_LINUX)}},
+    {"personality", {IS(0, ADDR_NO_RANDOMIZE)}},
+    {"personality", {IS(0, 0xffffffff)}},
+    {"sendfile", {IS_NOT(2, 0)}},
+    {"socketpair", {IS(0, AF_UNIX)}},
+    {"socket", {IS(0, AF_UNIX)}},
+    {"socket", {IS(0, AF_NETLINK), IS(2, NETLINK_ROUTE)}},
+    /* Plain TCP and UDP: naming any other protocol would make the kernel load its module. */
+    {"socket", {IS(0, AF_INET), TYPE_IS(SOCK_STREAM), IS(2, 0)}},
+    {"socket", {IS(0, AF_INET), TYPE_IS(SOCK_STREAM), IS(2, IPPROTO_TCP)}},
+    {"socket", {IS(0, AF_INET), TYPE_IS(SOCK_DGRAM), IS(2, 0)}},
+    {"socket", {IS(0, AF_INET), TYPE_IS(SOCK_DGRAM), IS(2, IPPROTO_UDP)}},
+    {"socket", {IS(0, AF_INET6), TYPE_IS(SOCK_STREAM), IS(2, 0)}},
+    {"socket", {IS(0, AF_INET6), TYPE_IS(SOCK_STREAM), IS(2, IPPROTO_TCP)}},
+    {"socket", {IS(0, AF_INET6), TYPE_IS(SOCK_DGRAM), IS(2, 0)}},
+    {"socket", {IS(0, AF_INET6), TYPE_IS(SOCK_DGRAM), IS(2, IPPROTO_UDP)}},
+};
+
+static const struct syscall_filter_rule new_namespaces[] = {
+    {"clone", {HAS_FLAG(CLONE_NEWUSER)}},   {"clone", {HAS_FLAG(CLONE_NEWNS)}},
+    {"clone", {HAS_FLAG(CLONE_NEWPID)}},    {"clone", {HAS_FLAG(CLONE_NEWNET)}},
+    {"clone", {HAS_FLAG(CLONE_NEWIPC)}},    {"clone", {HAS_FLAG(CLONE_NEWUTS)}},
+    {"clone", {HAS_FLAG(CLONE_NEWCGROUP)}},
+};
+
+/*
+ * These hold a pipe's lock while they wait for a socket or a terminal. The server has the other end
+ * of a run's pipes, and would wait for that lock with no timeout, past even SIGKILL. With an offset
+ * the source must be a file. On EINVAL, programs fall back to read() and write().
+ */
+static const struct syscall_filter_rule splicing[] = {{.name = "splice"}, {"sendfile", {IS(2, 0)}}};
+
+/* sudo and useradd go on without an audit socket only if the refusal is EPROTONOSUPPORT. */
+static const struct syscall_filter_rule other_netlink = {
+    "socket", {IS(0, AF_NETLINK), IS_NOT(2, NETLINK_ROUTE)}};
 
 /*
  * Put before libseccomp's program, whose rules can't say "all requests but these". Two push input
@@ -117,108 +152,18 @@ static const struct sock_filter terminal_guard[] = {
 };
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "terminal_guard reads the wrong half");
 
-/* Each of these gives 0, or libseccomp's negative errno, and they are combined with `|`. */
-
-static int add_names(scmp_filter_ctx filter, uint32_t action, const char *const *groups,
-                     size_t count)
+static int export(int file, struct error *err)
 {
-    int failed = 0;
+    struct syscall_filter filter = syscall_filter_new();
 
-    for (size_t i = 0; i < count; i++) {
-        AUTO_FREE char *names = mem_strdup(groups[i]);
-
-        for (char *rest = names, *name; (name = strsep(&rest, " "));) {
-            int number = seccomp_syscall_resolve_name(name);
-
-            if (number >= 0)
-                failed |= seccomp_rule_add(filter, action, number, 0);
-        }
-    }
-    return failed;
-}
-
-static int add_processes(scmp_filter_ctx filter)
-{
-    static const unsigned long personalities[] = {PER_LINUX, ADDR_NO_RANDOMIZE, 0xffffffff};
-    unsigned long any = 0;
-    int failed = 0;
-
-    for (size_t i = 0; i < COUNT_OF(namespace_flags); i++) {
-        any |= namespace_flags[i];
-        failed |=
-            seccomp_rule_add(filter, REFUSE, SCMP_SYS(clone), 1,
-                             SCMP_A0(SCMP_CMP_MASKED_EQ, namespace_flags[i], namespace_flags[i]));
-    }
-    for (size_t i = 0; i < COUNT_OF(personalities); i++)
-        failed |= seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(personality), 1,
-                                   SCMP_A0(SCMP_CMP_EQ, personalities[i], 0));
-    return failed | seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), 1,
-                                     SCMP_A0(SCMP_CMP_MASKED_EQ, any, 0));
-}
-
-/*
- * These hold a pipe's lock while they wait for a socket or a terminal. The server has the other end
- * of a run's pipes, and would wait for that lock with no timeout, past even SIGKILL. With an offset
- * the source must be a file. On EINVAL, programs fall back to read() and write().
- */
-static int add_splicing(scmp_filter_ctx filter)
-{
-    const uint32_t unsuitable = SCMP_ACT_ERRNO(EINVAL);
-
-    return seccomp_rule_add(filter, unsuitable, SCMP_SYS(splice), 0) |
-           seccomp_rule_add(filter, unsuitable, SCMP_SYS(sendfile), 1, SCMP_A2(SCMP_CMP_EQ, 0, 0)) |
-           seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(sendfile), 1,
-                            SCMP_A2(SCMP_CMP_NE, 0, 0));
-}
-
-/* Plain TCP and UDP: naming any other protocol would make the kernel load its module. */
-static int add_internet(scmp_filter_ctx filter, unsigned parent_userns)
-{
-    static const unsigned kinds[][2] = {
-        {SOCK_STREAM, 0}, {SOCK_STREAM, IPPROTO_TCP}, {SOCK_DGRAM, 0}, {SOCK_DGRAM, IPPROTO_UDP}};
-    int failed = 0;
-
-    for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        failed |= seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 3,
-                                   SCMP_A0(SCMP_CMP_EQ, parent_userns, 0),
-                                   SCMP_A1(SCMP_CMP_MASKED_EQ, SOCKET_TYPE_MASK, kinds[i][0]),
-                                   SCMP_A2(SCMP_CMP_EQ, kinds[i][1], 0));
-    return failed;
-}
-
-static int add_sockets(scmp_filter_ctx filter)
-{
-    const struct scmp_arg_cmp local = SCMP_A0(SCMP_CMP_EQ, AF_UNIX, 0);
-    const struct scmp_arg_cmp netlink = SCMP_A0(SCMP_CMP_EQ, AF_NETLINK, 0);
-
-    /* sudo and useradd go on without an audit socket only if the refusal is this one. */
-    return add_internet(filter, AF_INET) | add_internet(filter, AF_INET6) |
-           seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 1, local) |
-           seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socketpair), 1, local) |
-           seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 2, netlink,
-                            SCMP_A2(SCMP_CMP_EQ, NETLINK_ROUTE, 0)) |
-           seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPROTONOSUPPORT), SCMP_SYS(socket), 2, netlink,
-                            SCMP_A2(SCMP_CMP_NE, NETLINK_ROUTE, 0));
-}
-
-static int export(int file)
-{
-    const uint32_t unknown = SCMP_ACT_ERRNO(ENOSYS), binary_tree = 2;
-    scmp_filter_ctx filter = seccomp_init(unknown);
-    int failed;
-
-    if (!filter)
-        return -1;
-    failed = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, unknown) |
-             seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, binary_tree) |
-             add_names(filter, SCMP_ACT_ALLOW, allowed, COUNT_OF(allowed)) |
-             add_names(filter, REFUSE, refused, COUNT_OF(refused)) |
-             add_names(filter, SCMP_ACT_ERRNO(0), ignored, COUNT_OF(ignored)) |
-             add_processes(filter) | add_splicing(filter) | add_sockets(filter);
-    if (!failed)
-        failed = seccomp_export_bpf(filter, file);
-    seccomp_release(filter);
-    return failed;
+    syscall_filter_add_names(&filter, SCMP_ACT_ALLOW, allowed, COUNT_OF(allowed));
+    syscall_filter_add_names(&filter, SCMP_ACT_ERRNO(EPERM), refused, COUNT_OF(refused));
+    syscall_filter_add_names(&filter, SCMP_ACT_ERRNO(0), ignored, COUNT_OF(ignored));
+    syscall_filter_add(&filter, SCMP_ACT_ERRNO(EPERM), new_namespaces, COUNT_OF(new_namespaces));
+    syscall_filter_add(&filter, SCMP_ACT_ERRNO(EINVAL), splicing, COUNT_OF(splicing));
+    syscall_filter_add(&filter, SCMP_ACT_ALLOW, narrowed, COUNT_OF(narrowed));
+    syscall_filter_add(&filter, SCMP_ACT_ERRNO(EPROTONOSUPPORT), &other_netlink, 1);
+    return syscall_filter_export(&filter, file, err);
 }
 
 int sandbox_seccomp_compile(struct error *err)
@@ -226,7 +171,7 @@ int sandbox_seccomp_compile(struct error *err)
     AUTO_BUF struct buf program = BUF_INIT(BPF_MAXINSNS * sizeof(struct sock_filter));
     AUTO_FD int draft = memfd_create("filter", MFD_CLOEXEC);
 
-    if (draft < 0 || export(draft) != 0 || lseek(draft, 0, SEEK_SET) < 0)
+    if (draft < 0 || export(draft, err) < 0 || lseek(draft, 0, SEEK_SET) < 0)
         return error_internal(err, "libseccomp could not compile the filter");
     buf_append(&program, terminal_guard, sizeof(terminal_guard));
     if (buf_read_fd(&program, draft, err) < 0)

@@ -1,7 +1,6 @@
 #include "root/isolation/userns.h"
 
 #include <fcntl.h>
-#include <grp.h>
 #include <linux/securebits.h>
 #include <sched.h>
 #include <signal.h>
@@ -101,8 +100,7 @@ int userns_claim_range(int lock_file, uid_t *first, struct error *err)
  */
 static int become_owner(uid_t id, struct error *err)
 {
-    if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0 || setgroups(0, NULL) < 0 ||
-        setresgid(id, id, id) < 0 || setresuid(id, id, id) < 0)
+    if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0 || privdrop_set_ids(id) < 0)
         return error_errno(err, "take the id %u, which the host must leave to Alcove", id);
     setfsuid(0);
     return prctl(PR_SET_DUMPABLE, 0) < 0 ? error_errno(err, "become undumpable") : 0;
@@ -120,7 +118,7 @@ static int write_maps(pid_t pid, const char *map, struct error *err)
 
 static int make_parent(struct error *err)
 {
-    if (become_owner(USERNS_WARM, err) < 0)
+    if (become_owner(PRIVDROP_WARM_ID, err) < 0)
         return -1;
     if (unshare(CLONE_NEWUSER) < 0)
         return error_errno(err, "make a user namespace");
@@ -170,7 +168,7 @@ static int map_and_open_parent(pid_t pid, struct error *err)
 {
     AUTO_FREE char *path = mem_printf("/proc/%d/ns/user", pid);
     AUTO_FREE char *map =
-        mem_printf("0 %u 1\n%u %u %u\n", USERNS_WARM, WIRE_RANGE_SIZE,
+        mem_printf("0 %u 1\n%u %u %u\n", PRIVDROP_WARM_ID, WIRE_RANGE_SIZE,
                    WIRE_SERVER_ID + WIRE_RANGE_SIZE, WIRE_RANGES * WIRE_RANGE_SIZE);
     int parent_userns;
 
@@ -248,17 +246,8 @@ int userns_become_root(struct error *err)
     /* A session shares a priority, which code can lower through /proc/1/autogroup. */
     if (setsid() < 0)
         return error_errno(err, "leave the launcher's session");
-    if (setgroups(0, NULL) < 0 || setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0 ||
-        prctl(PR_SET_DUMPABLE, 0) < 0)
+    if (privdrop_set_ids(0) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
         return error_errno(err, "become root of the namespace");
-    return 0;
-}
-
-int userns_bound_capabilities(uint64_t keep, struct error *err)
-{
-    for (unsigned cap = 0; prctl(PR_CAPBSET_READ, cap) >= 0; cap++)
-        if (!(cap < 64 && keep >> cap & 1) && prctl(PR_CAPBSET_DROP, cap) < 0)
-            return error_errno(err, "drop a capability");
     return 0;
 }
 

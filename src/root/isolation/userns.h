@@ -12,10 +12,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "alcove/wire.h"
-
-#define USERNS_WARM (WIRE_SERVER_ID + 1)
-#define USERNS_DISK_TOOL (WIRE_SERVER_ID + 2)
+#include "alcove/root/privilege/privdrop.h"
 
 #define USERNS_CAP(name) (UINT64_C(1) << CAP_##name)
 
@@ -46,7 +43,5 @@ int userns_raise_oom_score(struct error *err);
 /* Becomes id 0 of the current user namespace, in a new session, with a sandbox's resource limits.
  */
 int userns_become_root(struct error *err);
-/* After the next exec, id 0 has these capabilities and can never get others. */
-int userns_bound_capabilities(uint64_t keep, struct error *err);
 /* Files made from now on belong to `id`. Capabilities stay. */
 int userns_set_fs_id(uid_t id, struct error *err);

@@ -77,7 +77,7 @@ static bool passes_servers_folder(const char *path)
 
     for (char *slash; (slash = strrchr(folder, '/'));) {
         *slash = '\0';
-        if (stat(folder, &info) == 0 && info.st_uid == PRIVDROP_ID)
+        if (stat(folder, &info) == 0 && info.st_uid == WIRE_SERVER_ID)
             return true;
     }
     return false;

@@ -89,7 +89,7 @@ static int make_root(const struct launcher_job *job, const struct buf *listed, i
     static const char *const memory[] = {"size=64m", "mode=755", NULL};
     struct mounts_plan plan = {.base_id = job->request.image,
                                .packages = -1,
-                               .root_id = USERNS_WARM,
+                               .root_id = PRIVDROP_WARM_ID,
                                .cpus = wire_cpu_count(&job->request.limits)};
     struct mounts mounts = {0};
 
@@ -124,7 +124,7 @@ static int become_interpreter(const struct launcher_job *job, struct error *err)
         unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0)
         return error_errno(err, "make the warm interpreter's namespaces");
     if (userns_become_root(err) < 0 ||
-        userns_bound_capabilities(USERNS_CAP(SYS_ADMIN) | USERNS_CAP(SYS_PTRACE), err) < 0 ||
+        privdrop_bound_capabilities(USERNS_CAP(SYS_ADMIN) | USERNS_CAP(SYS_PTRACE), err) < 0 ||
         enter_close_descriptors(MSG_FDS(job->channel, job->shared->filter), err) < 0)
         return -1;
     sigemptyset(&none);

@@ -10,13 +10,11 @@
 #include <linux/netlink.h>
 #include <netinet/in.h>
 #include <sched.h>
-#include <seccomp.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 
-#include "alcove/base/mem.h"
 #include "alcove/base/scope.h"
+#include "root/privilege/syscall_filter.h"
 
 /* Each has the spellings of both x86-64 and arm64; those of the other are passed over. */
 static const char *const allowed[] = {
@@ -36,9 +34,6 @@ static const char *const allowed[] = {
     /* Waiting */
     "poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait futex nanosleep "
     "clock_nanosleep sched_yield restart_syscall",
-    /* Sockets that exist. The resolver asks for both kinds of address with one sendmmsg. */
-    "accept accept4 bind connect shutdown getsockname getpeername getsockopt setsockopt sendto "
-    "sendmsg sendmmsg recvfrom recvmsg recvmmsg",
     /* malloc, threads' stacks, SQLite's shared index, and loading those modules */
     "brk mmap munmap mremap mprotect madvise",
     /* A thread's beginning and end */
@@ -58,6 +53,11 @@ static const char *const allowed[] = {
 #endif
 };
 
+/* The resolver asks for both kinds of address with one sendmmsg. */
+static const char *const on_sockets[] = {
+    "accept accept4 bind connect shutdown getsockname getpeername getsockopt setsockopt sendto "
+    "sendmsg sendmmsg recvfrom recvmsg recvmmsg"};
+
 /* The kernel reads only the low half of these arguments. */
 #define IS(argument, value)                             \
     {                                                   \
@@ -67,16 +67,10 @@ static const char *const allowed[] = {
     {                                     \
         1, SCMP_CMP_MASKED_EQ, 0xf, value \
     }
-#define NEW_NAMESPACES                                                                         \
-    (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | \
-     CLONE_NEWCGROUP)
 
-static const struct rule {
-    const char *name;
-    struct scmp_arg_cmp only_if[3];
-} narrowed[] = {
+static const struct syscall_filter_rule narrowed[] = {
     /* Threads */
-    {"clone", {{0, SCMP_CMP_MASKED_EQ, CLONE_THREAD | NEW_NAMESPACES, CLONE_THREAD}}},
+    {"clone", {{0, SCMP_CMP_MASKED_EQ, CLONE_THREAD | SYSCALL_FILTER_NAMESPACES, CLONE_THREAD}}},
     {"prctl", {IS(0, PR_SET_NAME)}},
     {"prctl", {IS(0, PR_GET_NAME)}},
     /* Reading a limit */
@@ -100,6 +94,9 @@ static const struct rule {
     {"ioctl", {IS(1, TCGETS)}},
     {"ioctl", {IS(1, FICLONE)}},
     {"ioctl", {IS(1, SIOCGIFINDEX)}},
+};
+
+static const struct syscall_filter_rule new_sockets[] = {
     /* Between threads, and to the daemons behind NSS: nscd, sssd and systemd-resolved */
     {"socketpair", {IS(0, AF_UNIX)}},
     {"socket", {IS(0, AF_UNIX)}},
@@ -116,51 +113,23 @@ static const struct rule {
     {"socket", {IS(0, AF_INET6), TYPE_IS(SOCK_DGRAM), IS(2, IPPROTO_UDP)}},
 };
 
-DEFINE_AUTO(scmp_filter_ctx, seccomp_release);
-
-static int allow(scmp_filter_ctx filter, const struct rule *rule, struct error *err)
+static struct syscall_filter allow_files_and_threads(void)
 {
-    int number = seccomp_syscall_resolve_name(rule->name);
-    unsigned count = 0;
-
-    while (count < COUNT_OF(rule->only_if) && rule->only_if[count].op)
-        count++;
-    if (number == __NR_SCMP_ERROR ||
-        (number >= 0 &&
-         seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, number, count, rule->only_if) < 0))
-        return error_internal(err, "libseccomp has no rule for the call %s", rule->name);
-    return 0;
-}
-
-static int allow_all(scmp_filter_ctx filter, struct error *err)
-{
-    for (size_t i = 0; i < COUNT_OF(narrowed); i++)
-        if (allow(filter, &narrowed[i], err) < 0)
-            return -1;
-    for (size_t i = 0; i < COUNT_OF(allowed); i++) {
-        AUTO_FREE char *names = mem_strdup(allowed[i]);
-
-        for (char *rest = names, *name; (name = strsep(&rest, " "));)
-            if (allow(filter, &(struct rule){.name = name}, err) < 0)
-                return -1;
-    }
     /* For abort(). Every daemon on the host has the same user id. */
-    return allow(filter, &(struct rule){"tgkill", {IS(0, (scmp_datum_t)getpid())}}, err);
+    const struct syscall_filter_rule own_signals = {"tgkill", {IS(0, (scmp_datum_t)getpid())}};
+    struct syscall_filter filter = syscall_filter_new();
+
+    syscall_filter_add_names(&filter, SCMP_ACT_ALLOW, allowed, COUNT_OF(allowed));
+    syscall_filter_add(&filter, SCMP_ACT_ALLOW, narrowed, COUNT_OF(narrowed));
+    syscall_filter_add(&filter, SCMP_ACT_ALLOW, &own_signals, 1);
+    return filter;
 }
 
 int server_seccomp_load(struct error *err)
 {
-    const uint32_t refusal = SCMP_ACT_ERRNO(ENOSYS), binary_tree = 2;
-    AUTO(seccomp_release) scmp_filter_ctx filter = seccomp_init(refusal);
+    struct syscall_filter filter = allow_files_and_threads();
 
-    if (!filter || seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, refusal) < 0 ||
-        seccomp_attr_set(filter, SCMP_FLTATR_CTL_NNP, 1) < 0 ||
-        seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1) < 0 ||
-        seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1) < 0 ||
-        seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, binary_tree) < 0)
-        return error_internal(err, "libseccomp could not begin the server's filter");
-    if (allow_all(filter, err) < 0)
-        return -1;
-    errno = -seccomp_load(filter);
-    return errno ? error_errno(err, "load the server's seccomp filter") : 0;
+    syscall_filter_add_names(&filter, SCMP_ACT_ALLOW, on_sockets, COUNT_OF(on_sockets));
+    syscall_filter_add(&filter, SCMP_ACT_ALLOW, new_sockets, COUNT_OF(new_sockets));
+    return syscall_filter_load(&filter, err);
 }

@@ -1,6 +1,7 @@
 #include "alcove/root/state/folders.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "alcove/base/fs.h"
@@ -66,7 +67,7 @@ static int open_roots(const char *path, mode_t mode, uid_t also, const char *set
 
 int folders_open_state(const char *path, bool make, struct error *err)
 {
-    return open_roots(path, make ? 0700 : 0, PRIVDROP_ID, "state_dir", err);
+    return open_roots(path, make ? 0700 : 0, WIRE_SERVER_ID, "state_dir", err);
 }
 
 int folders_open_templates(const json_t *options, bool make, struct error *err)
@@ -78,7 +79,7 @@ static bool is_servers(int dir, const char *name)
 {
     struct stat info;
 
-    return fstatat(dir, name, &info, AT_SYMLINK_NOFOLLOW) == 0 && info.st_uid == PRIVDROP_ID;
+    return fstatat(dir, name, &info, AT_SYMLINK_NOFOLLOW) == 0 && info.st_uid == WIRE_SERVER_ID;
 }
 
 static int check_contents(int dir, enum folders_kind kind, enum folders_use use, const char *path,
@@ -119,7 +120,7 @@ int folders_open(const json_t *options, enum folders_kind kind, int parent, enum
     AUTO_FD int dir = -1;
 
     if (configured(options, kind))
-        dir = trusted_open(path, mode, PRIVDROP_ID, err);
+        dir = trusted_open(path, mode, WIRE_SERVER_ID, err);
     else if (mode)
         dir = fs_make_dir(parent, folders[kind].name, mode, err);
     else
@@ -128,8 +129,8 @@ int folders_open(const json_t *options, enum folders_kind kind, int parent, enum
         return error_wrap(err, "%s",
                           configured(options, kind) ? folders[kind].setting : "state_dir");
     if (use == FOLDERS_SERVE &&
-        (fchown(dir, PRIVDROP_ID, PRIVDROP_ID) < 0 || fchmod(dir, 0700) < 0))
-        return error_errno(err, "give %s to the user id %d", path, PRIVDROP_ID);
+        (fchown(dir, WIRE_SERVER_ID, WIRE_SERVER_ID) < 0 || fchmod(dir, 0700) < 0))
+        return error_errno(err, "give %s to the user id %u", path, WIRE_SERVER_ID);
     return TAKE_FD(dir);
 }
 
@@ -159,4 +160,28 @@ int folders_check(const json_t *options, struct error *err)
         return -1;
     templates = folders_open_templates(options, false, err);
     return passes(templates, err) ? 0 : -1;
+}
+
+int folders_enter_database(const char *path, int *lock, struct error *err)
+{
+    AUTO_FD int state_dir = -1, data_dir = -1;
+
+    if (geteuid() != 0)
+        return error_set(err, ERROR_FORBIDDEN, "not_root", "only root may do this");
+    state_dir = folders_open_state(path, false, err);
+    if (state_dir < 0 && err->errnum != ENOENT)
+        return -1;
+    if (state_dir >= 0)
+        data_dir = fs_open_dir(state_dir, "data", err);
+    if (data_dir < 0 || faccessat(data_dir, DB_FILE, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+        return error_set(err, ERROR_NOT_FOUND, "no_database",
+                         "there is no database in %s; name the daemon's state directory with "
+                         "--state-dir or --config",
+                         path);
+    if (lock) {
+        *lock = openat(state_dir, "lock", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+        if (*lock < 0 || flock(*lock, LOCK_EX | LOCK_NB) < 0)
+            return error_errno(err, "stop the daemon first: lock %s", path);
+    }
+    return privdrop_enter(data_dir, err);
 }

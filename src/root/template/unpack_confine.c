@@ -2,39 +2,31 @@
 
 #include <fcntl.h>
 #include <sched.h>
-#include <seccomp.h>
-#include <sys/capability.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "alcove/base/scope.h"
+#include "alcove/root/privilege/privdrop.h"
+#include "root/privilege/syscall_filter.h"
 
 /* To give files their owners and set-id bits, and then still write in and to them. */
 #define CAPABILITIES "cap_chown,cap_dac_override,cap_fowner,cap_fsetid=ep"
 /* Far above any compressor's presets; an archive's header can ask for 4 GiB. */
 #define MAX_MEMORY (2048UL * 1024 * 1024)
 
-/* clang-format off */
-static const int allowed_calls[] = {
+static const char *const allowed[] = {
     /* Reading and writing */
-    SCMP_SYS(read), SCMP_SYS(write), SCMP_SYS(lseek), SCMP_SYS(ftruncate), SCMP_SYS(open),
-    SCMP_SYS(openat), SCMP_SYS(close), SCMP_SYS(fcntl),
+    "read write lseek ftruncate open openat close fcntl",
     /* Making and replacing entries. mknod is left out. */
-    SCMP_SYS(mkdir), SCMP_SYS(mkdirat), SCMP_SYS(link), SCMP_SYS(linkat), SCMP_SYS(symlink),
-    SCMP_SYS(symlinkat), SCMP_SYS(unlink), SCMP_SYS(unlinkat), SCMP_SYS(rmdir), SCMP_SYS(chdir),
-    SCMP_SYS(fchdir),
+    "mkdir mkdirat link linkat symlink symlinkat unlink unlinkat rmdir chdir fchdir",
     /* Their attributes. Extended ones are left out. */
-    SCMP_SYS(stat), SCMP_SYS(lstat), SCMP_SYS(fstat), SCMP_SYS(newfstatat), SCMP_SYS(chmod),
-    SCMP_SYS(fchmod), SCMP_SYS(fchmodat), SCMP_SYS(chown), SCMP_SYS(lchown), SCMP_SYS(fchown),
-    SCMP_SYS(fchownat), SCMP_SYS(utimensat), SCMP_SYS(umask),
+    "stat lstat fstat newfstatat chmod fchmod fchmodat chown lchown fchown fchownat utimensat "
+    "umask",
     /* The C library */
-    SCMP_SYS(brk), SCMP_SYS(mmap), SCMP_SYS(mremap), SCMP_SYS(munmap), SCMP_SYS(madvise),
-    SCMP_SYS(futex), SCMP_SYS(geteuid), SCMP_SYS(clock_gettime), SCMP_SYS(sigaltstack),
-    SCMP_SYS(exit_group),
+    "brk mmap mremap munmap madvise futex geteuid clock_gettime sigaltstack exit_group",
 };
-/* clang-format on */
 
 static int enter_directory(struct error *err)
 {
@@ -61,28 +53,12 @@ static int limit_memory(struct error *err)
     return setrlimit(RLIMIT_DATA, &limit) < 0 ? error_errno(err, "limit memory") : 0;
 }
 
-/* The bounding set matters only to exec, which the filter refuses. */
-static int drop_capabilities(struct error *err)
-{
-    cap_t kept = cap_from_text(CAPABILITIES);
-    int result = !kept || cap_set_proc(kept) < 0 ? error_errno(err, "drop capabilities") : 0;
-
-    cap_free(kept);
-    return result;
-}
-
 static int load_filter(struct error *err)
 {
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
-    int result = filter ? 0 : -ENOMEM;
+    struct syscall_filter filter = syscall_filter_new();
 
-    for (size_t i = 0; result == 0 && i < COUNT_OF(allowed_calls); i++)
-        result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed_calls[i], 0);
-    if (result == 0)
-        result = seccomp_load(filter);
-    seccomp_release(filter);
-    errno = -result;
-    return result < 0 ? error_errno(err, "load the system call filter") : 0;
+    syscall_filter_add_names(&filter, SCMP_ACT_ALLOW, allowed, COUNT_OF(allowed));
+    return syscall_filter_load(&filter, err);
 }
 
 int unpack_confine(struct error *err)
@@ -91,7 +67,9 @@ int unpack_confine(struct error *err)
         return error_errno(err, "leave the network");
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || close_range(STDOUT_FILENO, STDERR_FILENO, 0) < 0)
         return error_errno(err, "shed core dumps and the terminal");
-    if (enter_directory(err) < 0 || limit_memory(err) < 0 || drop_capabilities(err) < 0)
+    /* The bounding set matters only to exec, which the filter refuses. */
+    if (enter_directory(err) < 0 || limit_memory(err) < 0 ||
+        privdrop_set_capabilities(CAPABILITIES, err) < 0)
         return -1;
     return load_filter(err);
 }

@@ -1,18 +1,23 @@
-/* The unprivileged identity of the serving process. */
+/* Giving up ids and capabilities. There must be only one thread. */
 #pragma once
 
-#include "alcove/base/error.h"
+#include <sys/types.h>
 
-/* Its user and group id. No account needs to exist; sandboxes get the ranges above it. */
-#define PRIVDROP_ID 0x70000000
+#include "alcove/wire.h"
+
+/* Ids beside the server's, each for one purpose. No account needs to exist. */
+#define PRIVDROP_WARM_ID (WIRE_SERVER_ID + 1)
+#define PRIVDROP_DISK_TOOL_ID (WIRE_SERVER_ID + 2)
+
+/* Takes `id` as every user and group id, with no other group. Sets errno. */
+int privdrop_set_ids(uid_t id);
+/* Keeps only these, in the words of cap_from_text(3). */
+int privdrop_set_capabilities(const char *kept, struct error *err);
+/* After the next exec, id 0 has these capabilities and can never get others. */
+int privdrop_bound_capabilities(uint64_t kept, struct error *err);
 
 /*
  * Changes to `data_dir` and gives up root for good: no groups, no capabilities, no way to gain any,
  * and no core dumps or tracing. There must be only one thread.
  */
 int privdrop_enter(int data_dir, struct error *err);
-/*
- * The same for a command that works on a state directory's database, which is the serving user's
- * to write, so that root's privileges never get to read it. With `lock`, no daemon may be using it.
- */
-int privdrop_enter_state(const char *path, int *lock, struct error *err);
