@@ -35,7 +35,7 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/te
 
 all: $(BUILD)/alcove
 
-$(BUILD)/alcove: $(BUILD)/obj/src/cli/main.o $(BUILD)/libalcove.a
+$(BUILD)/alcove: $(BUILD)/obj/src/root/command/main.o $(BUILD)/libalcove.a
 	$(LINK) -pie $(SANITIZERS) -o $@ $^ $(LIBS)
 
 $(BUILD)/versions-checked: etc/least-versions

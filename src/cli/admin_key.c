@@ -2,9 +2,9 @@
 #include <stdio.h>
 
 #include "alcove/cli/cli.h"
-#include "alcove/root/command/config_file.h"
-#include "alcove/root/state/folders.h"
 #include "alcove/service/tenancy/key.h"
+#include "root/state/config_file.h"
+#include "root/state/folders.h"
 
 static const char usage[] =
     "Usage: alcove admin-key [--config FILE] [--state-dir DIR]\n\n"

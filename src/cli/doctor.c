@@ -11,11 +11,11 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/cli/cli.h"
-#include "alcove/root/command/config_file.h"
-#include "alcove/root/state/folders.h"
+#include "alcove/root/doctor/doctor_report.h"
 #include "alcove/sandbox/local/local.h"
 #include "alcove/service/daemon/storage.h"
-#include "cli/doctor_report.h"
+#include "root/state/config_file.h"
+#include "root/state/folders.h"
 
 #define SCRATCH "doctor"
 #define RUN_WAIT_MS 120000

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "alcove/cli/cli.h"
-#include "alcove/root/command/config_file.h"
-#include "alcove/root/state/folders.h"
 #include "alcove/service/admin/master_key.h"
+#include "root/state/config_file.h"
+#include "root/state/folders.h"
 
 static const char usage[] =
     "Usage: alcove forget-secrets [--config FILE] [--state-dir DIR] --yes\n\n"

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "alcove/http/server/server.h"
-#include "alcove/root/command/sd_notify.h"
-#include "alcove/root/launcher/tls_files.h"
+#include "root/command/sd_notify.h"
+#include "root/launcher/tls_files.h"
 
 struct main_loop {
     struct service *service;

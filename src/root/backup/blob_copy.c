@@ -7,11 +7,11 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/root/privilege/privdrop.h"
 #include "alcove/service/daemon/storage.h"
 #include "alcove/store/blob/blob_checksums.h"
 #include "alcove/store/blob/blob_object.h"
 #include "alcove/store/db/sql.h"
+#include "root/privilege/privdrop.h"
 
 /* The child answers an id with any number of pieces, and then one of the other three. */
 struct message {

@@ -20,16 +20,16 @@
 #include "alcove/base/text.h"
 #include "alcove/base/trusted.h"
 #include "alcove/base/version.h"
-#include "alcove/root/backup/backup.h"
-#include "alcove/root/state/folders.h"
 #include "alcove/store/crypto/keyring.h"
 #include "alcove/store/db/db.h"
 #include "alcove/wire.h"
+#include "root/backup/backup.h"
 #include "root/backup/blob_copy.h"
 #include "root/backup/checksum.h"
 #include "root/backup/db_reader.h"
 #include "root/backup/dirs.h"
 #include "root/backup/disks.h"
+#include "root/state/folders.h"
 
 #define MAX_ROUNDS 20
 

@@ -6,10 +6,10 @@
 
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
-#include "alcove/root/privilege/privdrop.h"
 #include "alcove/sandbox/driver.h"
 #include "alcove/service/storage/garbage.h"
 #include "alcove/store/db/sql.h"
+#include "root/privilege/privdrop.h"
 
 /* These are replaced too often for a backup to catch up with, and are worth nothing to it. */
 #define COPIED_AHEAD " FROM snapshots WHERE ahead"

@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 
 #include "alcove/base/fs.h"
-#include "alcove/root/state/folders.h"
 #include "root/disk/blocks.h"
 #include "root/disk/series.h"
 #include "root/disk/tree_copy.h"
+#include "root/state/folders.h"
 
 const char *const dirs_names[DIRS_TOP] = {
     [DIRS_BLOBS] = "blobs",   [DIRS_WORKSPACES] = "workspaces",

@@ -8,14 +8,14 @@
 #include "alcove/base/id.h"
 #include "alcove/base/text.h"
 #include "alcove/base/trusted.h"
-#include "alcove/root/backup/backup.h"
-#include "alcove/root/privilege/privdrop.h"
-#include "alcove/root/state/folders.h"
 #include "alcove/service/daemon/archive_dir_lock.h"
 #include "alcove/store/crypto/keyring.h"
 #include "alcove/store/db/db.h"
+#include "root/backup/backup.h"
 #include "root/backup/checksum.h"
 #include "root/backup/dirs.h"
+#include "root/privilege/privdrop.h"
+#include "root/state/folders.h"
 
 #define MANIFEST_MAX ((size_t)1 << 30)
 #define DRAFT DB_FILE ".new"

@@ -1,4 +1,4 @@
-#include "alcove/root/command/sd_notify.h"
+#include "root/command/sd_notify.h"
 
 #include <stddef.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "alcove/root/launcher/tls_files.h"
+#include "root/launcher/tls_files.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -12,8 +12,8 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/msg.h"
-#include "alcove/root/privilege/privdrop.h"
 #include "alcove/service/daemon/options.h"
+#include "root/privilege/privdrop.h"
 
 #define SOCKET_FD 3
 #define ANSWER_MS 10000

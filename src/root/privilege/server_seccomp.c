@@ -3,7 +3,7 @@
  * process, and makes no namespace. The refusal is ENOSYS, on which libraries fall back from calls
  * newer than this list, and glibc from clone3, whose flags a filter can't see.
  */
-#include "alcove/root/privilege/server_seccomp.h"
+#include "root/privilege/server_seccomp.h"
 
 #include <fcntl.h>
 #include <linux/fs.h>

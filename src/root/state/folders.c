@@ -1,4 +1,4 @@
-#include "alcove/root/state/folders.h"
+#include "root/state/folders.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -9,9 +9,9 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/base/trusted.h"
-#include "alcove/root/privilege/privdrop.h"
 #include "alcove/service/daemon/archive_dir_lock.h"
 #include "alcove/store/crypto/keyring.h"
+#include "root/privilege/privdrop.h"
 
 /* Those with these names are root's while a restore has not finished. */
 static bool is_data(const char *name, bool is_servers_file)

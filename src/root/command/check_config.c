@@ -1,10 +1,10 @@
 /* `alcove check-config`: finds a mistake before a restart does. */
 #include <stdio.h>
 
-#include "alcove/service/daemon/options.h"
 #include "alcove/cli/cli.h"
-#include "alcove/root/command/config_file.h"
-#include "alcove/root/launcher/tls_files.h"
+#include "alcove/service/daemon/options.h"
+#include "root/launcher/tls_files.h"
+#include "root/state/config_file.h"
 
 static const char usage[] =
     "Usage: alcove check-config [--config FILE]\n\n"

@@ -6,9 +6,9 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/base/version.h"
-#include "alcove/root/backup/backup.h"
-#include "alcove/schema/doc.h"
 #include "alcove/cli/cli.h"
+#include "alcove/schema/doc.h"
+#include "root/backup/backup.h"
 
 static const struct command {
     const char *name;

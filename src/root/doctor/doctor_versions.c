@@ -1,4 +1,4 @@
-#include "cli/doctor_versions.h"
+#include "root/doctor/doctor_versions.h"
 
 #include <archive.h>
 #include <curl/curl.h>

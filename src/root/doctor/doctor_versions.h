@@ -1,6 +1,6 @@
 /* Holds the kernel, and the libraries that are loaded, against etc/least-versions. */
 #pragma once
 
-#include "cli/doctor_report.h"
+#include "alcove/root/doctor/doctor_report.h"
 
 void doctor_versions_check(struct doctor_report *report);

@@ -1,10 +1,10 @@
-#include "alcove/root/command/config_file.h"
+#include "root/state/config_file.h"
 
 #include <getopt.h>
 #include <stdio.h>
 
-#include "alcove/service/daemon/options.h"
 #include "alcove/cli/cli.h"
+#include "alcove/service/daemon/options.h"
 
 static const struct option flags[] = {
     {"config", required_argument, NULL, 'c'},

@@ -1,4 +1,4 @@
-#include "cli/doctor_report.h"
+#include "alcove/root/doctor/doctor_report.h"
 
 #include <fcntl.h>
 #include <stdarg.h>
@@ -8,7 +8,7 @@
 
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
-#include "cli/doctor_versions.h"
+#include "root/doctor/doctor_versions.h"
 
 #define ENOUGH_INOTIFY 1024
 

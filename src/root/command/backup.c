@@ -1,10 +1,10 @@
 /* `alcove backup` and `alcove restore`. */
-#include "alcove/root/backup/backup.h"
+#include "root/backup/backup.h"
 
 #include <string.h>
 
 #include "alcove/cli/cli.h"
-#include "alcove/root/command/config_file.h"
+#include "root/state/config_file.h"
 
 static const char backup_usage[] =
     "Usage: alcove backup FOLDER [--config FILE] [--state-dir DIR]\n\n"
