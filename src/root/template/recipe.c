@@ -20,11 +20,11 @@
 EMBED(recipe_standard, "etc/templates/standard.recipe");
 EMBED(recipe_documents, "etc/templates/documents.recipe");
 EMBED(recipe_desktop, "etc/templates/desktop.recipe");
-EMBED(builder_main, "etc/templates/builder/main.sh");
-EMBED(builder_host, "etc/templates/builder/host.sh");
-EMBED(builder_steps, "etc/templates/builder/steps.sh");
-EMBED(builder_preload, "etc/templates/builder/preload.py");
-EMBED(builder_fonts, "etc/templates/builder/alcove_fonts.py");
+EMBED(builder_main, "src/root/template/builder/main.sh");
+EMBED(builder_host, "src/root/template/builder/host.sh");
+EMBED(builder_steps, "src/root/template/builder/steps.sh");
+EMBED(builder_preload, "src/root/template/builder/preload.py");
+EMBED(builder_fonts, "src/root/template/builder/alcove_fonts.py");
 
 struct file {
     const char *name;

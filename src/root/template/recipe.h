@@ -1,4 +1,4 @@
-/* Recipes, and the builder's scripts that run them. All of etc/templates/ is in the binary. */
+/* Recipes (etc/templates/) and the scripts that run them (builder/), which the binary embeds. */
 #pragma once
 
 #include <stdbool.h>
