@@ -6,6 +6,7 @@
  *   server ──that channel─────▶ keeper     one request at a time; closing it ends the sandbox
  *   server ──control socket───▶ init       a request carries its own channel for the reply
  *   server ──warm socket──────▶ warm Python
+ *   backup ──backup.sock──────▶ server     the id of a disk that is in use
  */
 #pragma once
 
@@ -43,6 +44,7 @@ enum wire_launcher_op {
     WIRE_SNAPSHOT,     /* disk, stamp, room_bytes, to the snapshot target, likewise */
     WIRE_DELETE_DISK,  /* disk or snapshot */
     WIRE_DELETE_LAYER, /* target */
+    WIRE_OPEN_TLS,     /* gives the certificate and its key, from paths fixed at the start */
     WIRE_LAUNCHER_OPS
 };
 
@@ -83,6 +85,20 @@ enum wire_sandbox_fds {
     WIRE_FD_LISTENER, /* these two are those of root/isolation/network.h */
     WIRE_FD_RESOLVER,
     WIRE_SANDBOX_FDS
+};
+
+enum wire_tls_fds {
+    WIRE_FD_CERTIFICATE,
+    WIRE_FD_KEY,
+    WIRE_TLS_FDS
+};
+
+/* ---- To `alcove backup`. The copy lasts until it hangs up. ---- */
+
+struct wire_backup_reply {
+    int32_t result; /* 0 if no conversation has that disk, or if a later try may succeed */
+    char copy[ID_SIZE];
+    struct error error;
 };
 
 /* ---- To a keeper. ---- */

@@ -2,16 +2,28 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
+#include "alcove/service/daemon/options.h"
 #include "alcove/service/runs/run.h"
+#include "cli/certificate.h"
 
 #define POLL_EVERY_MS 20
 #define INTERRUPTION_MS 10000
 /* For replies that are on their way. A stream or a WebSocket may never end by itself. */
 #define LAST_REPLIES_MS 2000
+
+static void notify(const struct main_loop *loop, const char *state)
+{
+    const int socket = loop->params->notify_socket;
+
+    if (socket >= 0 && send(socket, state, strlen(state), MSG_NOSIGNAL) < 0)
+        log_warn("tell the service manager %s: %s", state, strerror(errno));
+}
 
 static void reload(const struct main_loop *loop)
 {
@@ -19,11 +31,11 @@ static void reload(const struct main_loop *loop)
     char until[CLOCK_TEXT_SIZE];
     struct error err;
 
-    if (loop->porter->socket < 0) {
+    if (!options_use_tls(loop->params->options)) {
         log_info("there is no certificate to reload, and settings change only at a restart");
         return;
     }
-    identity = porter_fetch(loop->porter, &err);
+    identity = certificate_fetch(&loop->params->launcher, &err);
     if (!identity || tls_check_dates(identity, &err) < 0) {
         log_error("the old certificate stays in use: %s", err.detail);
         return;
@@ -36,7 +48,8 @@ static void reload(const struct main_loop *loop)
 /* Gives 1 for a signal to stop, and 0 at the deadline or after a reload. */
 static int await_signal(const struct main_loop *loop, int64_t deadline_ms, struct error *err)
 {
-    struct pollfd watched[] = {{.fd = loop->signals, .events = POLLIN}, {.fd = loop->launcher}};
+    struct pollfd watched[] = {{.fd = loop->params->signals, .events = POLLIN},
+                               {.fd = loop->params->launcher.socket}};
     struct signalfd_siginfo taken;
 
     if (TEMP_FAILURE_RETRY(poll(watched, COUNT_OF(watched), clock_timeout(deadline_ms))) < 0)
@@ -44,7 +57,7 @@ static int await_signal(const struct main_loop *loop, int64_t deadline_ms, struc
     if (watched[1].revents)
         return error_internal(err, "the launcher has died, and every sandbox with it; their files "
                                    "are kept for the next start");
-    if (!watched[0].revents || read(loop->signals, &taken, sizeof(taken)) <= 0)
+    if (!watched[0].revents || read(loop->params->signals, &taken, sizeof(taken)) <= 0)
         return 0;
     if (taken.ssi_signo != SIGHUP)
         return 1;
@@ -61,12 +74,12 @@ static void ping_watchdog(const struct main_loop *loop)
     if (service_check_health(loop->service, &err) < 0)
         log_error("the watchdog is not fed: %s", err.detail);
     else
-        sd_notify_send(loop->notify, "WATCHDOG=1");
+        notify(loop, "WATCHDOG=1");
 }
 
 static int serve(const struct main_loop *loop, struct error *err)
 {
-    const int64_t watchdog_ms = loop->notify->watchdog_ms;
+    const int64_t watchdog_ms = loop->params->watchdog_ms;
     int signalled;
 
     while (!(signalled = await_signal(
@@ -115,9 +128,9 @@ static int drain(const struct main_loop *loop, struct error *err)
 
 int main_loop_run(const struct main_loop *loop, struct error *err)
 {
-    sd_notify_send(loop->notify, "READY=1");
+    notify(loop, "READY=1");
     if (serve(loop, err) < 0)
         return -1;
-    sd_notify_send(loop->notify, "STOPPING=1");
+    notify(loop, "STOPPING=1");
     return drain(loop, err) < 0 ? -1 : 0;
 }

@@ -1,17 +1,13 @@
 /* What the daemon's first thread does while the others serve. */
 #pragma once
 
+#include "alcove/cli/cli.h"
 #include "alcove/http/server/server.h"
-#include "root/command/sd_notify.h"
-#include "root/launcher/tls_files.h"
 
 struct main_loop {
     struct service *service;
     struct server *server;
-    const struct sd_notify *notify;
-    struct porter *porter;
-    int signals;  /* a signalfd: SIGHUP reloads the certificate, and the others stop the daemon */
-    int launcher; /* its socket */
+    const struct cli_serve_params *params;
 };
 
 /*

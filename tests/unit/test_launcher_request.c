@@ -29,14 +29,16 @@ static bool passes(const struct wire_launcher_request *request)
     return request_check(request, &err) == 0;
 }
 
-static void only_the_listed_operations_pass_and_each_needs_an_id(void **state)
+static void only_the_listed_operations_pass_and_all_but_tls_need_an_id(void **state)
 {
     (void)state;
     for (uint32_t op = 0; op <= WIRE_LAUNCHER_OPS; op++) {
         struct wire_launcher_request request = sound(op);
 
         assert_int_equal(passes(&request), op < WIRE_LAUNCHER_OPS);
-        assert_false(passes(&(struct wire_launcher_request){.op = op, .limits = request.limits}));
+        assert_int_equal(
+            passes(&(struct wire_launcher_request){.op = op, .limits = request.limits}),
+            op == WIRE_OPEN_TLS);
     }
 }
 
@@ -117,7 +119,7 @@ static void a_channel_is_one_end_of_a_pair(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(only_the_listed_operations_pass_and_each_needs_an_id),
+        cmocka_unit_test(only_the_listed_operations_pass_and_all_but_tls_need_an_id),
         cmocka_unit_test(no_id_of_any_operation_can_be_a_path),
         cmocka_unit_test(a_series_of_snapshots_can_only_be_deleted),
         cmocka_unit_test(no_limit_can_be_zero_or_endless),

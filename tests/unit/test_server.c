@@ -16,6 +16,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/http/handler/reply.h"
 #include "alcove/http/server/server.h"
+#include "alcove/net/listen.h"
 
 #define IDLE_TIMEOUT_MS 1000
 #define SINK_LIMIT 10
@@ -110,9 +111,9 @@ static const struct route routes[] = {
 static int start(void **state)
 {
     static const struct route *const tables[] = {routes, NULL};
-    char bound[SERVER_ADDRESS_SIZE];
+    char bound[LISTEN_ADDRESS_SIZE];
     struct error err;
-    int listener = server_listen("127.0.0.1:0", bound, &err);
+    int listener = listen_open("127.0.0.1:0", bound, &err);
 
     (void)state;
     if (listener < 0 || getsockname(listener, &address, &(socklen_t){sizeof(address)}) < 0)

@@ -1,7 +1,6 @@
 #include "alcove/http/server/server.h"
 
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -9,7 +8,6 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/http/server/throttle.h"
-#include "alcove/net/listen.h"
 #include "http/server/access_log.h"
 #include "http/server/head_check.h"
 #include "http/server/mhd_response.h"
@@ -37,38 +35,6 @@ struct server {
     struct conn_limit *seats;
     struct throttle *throttle;
 };
-
-static int describe(int listener, char bound[SERVER_ADDRESS_SIZE], struct error *err)
-{
-    struct sockaddr_storage address = {0};
-    socklen_t size = sizeof(address);
-    char host[INET6_ADDRSTRLEN], port[8];
-
-    if (getsockname(listener, (struct sockaddr *)&address, &size) < 0 ||
-        getnameinfo((struct sockaddr *)&address, size, host, sizeof(host), port, sizeof(port),
-                    NI_NUMERICHOST | NI_NUMERICSERV) != 0)
-        return error_errno(err, "read the listening address");
-    snprintf(bound, SERVER_ADDRESS_SIZE, address.ss_family == AF_INET6 ? "[%s]:%s" : "%s:%s", host,
-             port);
-    return 0;
-}
-
-int server_listen(const char *address, char bound[SERVER_ADDRESS_SIZE], struct error *err)
-{
-    AUTO(freeaddrinfo) struct addrinfo *found = listen_parse(address);
-    AUTO_FD int fd = -1;
-    const int on = 1;
-
-    if (!found)
-        return error_field(err, "listen", "cannot listen on \"%s\": give " LISTEN_FORM, address);
-    fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    /* Connections inherit TCP_NODELAY. */
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
-        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0 ||
-        bind(fd, found->ai_addr, found->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0)
-        return error_errno(err, "listen on %s", address);
-    return describe(fd, bound, err) < 0 ? -1 : TAKE_FD(fd);
-}
 
 static int64_t discard_limit(const struct exchange *exchange)
 {

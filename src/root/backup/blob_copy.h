@@ -1,16 +1,15 @@
 /*
  * Bringing into a backup the blobs that are in an object store. Root neither reads the database nor
- * speaks to the store: a child without privileges does, which is started when it is first needed.
+ * speaks to the store: a confined child does, which is started when it is first needed.
  */
 #pragma once
 
-#include <sys/types.h>
-
 #include "root/backup/dirs.h"
+#include "root/privilege/confined_child.h"
 
 struct blob_copy {
     const json_t *options; /* the rest starts as zeros */
-    pid_t pid;
+    struct confined_child child;
     int socket;
 };
 
@@ -18,6 +17,6 @@ struct blob_copy {
  * As dirs_copy(), for a row of db_reader_run(). A blob or a workspace is checked, and fetched if
  * its folder has no whole copy. One that is lost or damaged is logged, and counts as missing.
  */
-int blob_copy_item(struct blob_copy *child, const struct dirs *state, const struct dirs *backup,
+int blob_copy_item(struct blob_copy *fetcher, const struct dirs *state, const struct dirs *backup,
                    enum dirs_folder folder, const json_t *row, struct error *err);
-void blob_copy_stop(struct blob_copy *child);
+void blob_copy_stop(struct blob_copy *fetcher);

@@ -3,14 +3,13 @@
 #include <endian.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <openssl/evp.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
 #include "alcove/base/fs.h"
-#include "alcove/base/id.h"
 #include "alcove/base/mem.h"
+#include "alcove/crypto/sha256.h"
 #include "root/backup/dirs.h"
 #include "root/disk/tree_copy.h"
 
@@ -20,51 +19,19 @@
 #define MAX_DEPTH 128
 
 struct sum {
-    EVP_MD_CTX *digest;
-    bool failed;
+    struct sha256 hash;
     char *chunk;
 };
 
-static void release(struct sum *sum)
-{
-    EVP_MD_CTX_free(sum->digest);
-    free(sum->chunk);
-}
-
-#define AUTO_SUM __attribute__((cleanup(release)))
-
-static struct sum begin(void)
-{
-    EVP_MD_CTX *digest = EVP_MD_CTX_new();
-
-    return (struct sum){digest, !digest || !EVP_DigestInit_ex(digest, EVP_sha256(), NULL),
-                        mem_resize(NULL, 1, CHUNK)};
-}
-
-static void add(struct sum *sum, const void *bytes, size_t length)
-{
-    sum->failed = sum->failed || !EVP_DigestUpdate(sum->digest, bytes, length);
-}
-
 static void add_number(struct sum *sum, uint64_t number)
 {
-    add(sum, &(uint64_t){htole64(number)}, sizeof(number));
+    sha256_add(&sum->hash, &(uint64_t){htole64(number)}, sizeof(number));
 }
 
 static void add_text(struct sum *sum, const char *text, size_t length)
 {
     add_number(sum, length);
-    add(sum, text, length);
-}
-
-static int finish(struct sum *sum, char checksum[CHECKSUM_SIZE], struct error *err)
-{
-    unsigned char bytes[CHECKSUM_SIZE / 2];
-
-    if (sum->failed || !EVP_DigestFinal_ex(sum->digest, bytes, NULL))
-        return error_internal(err, "OpenSSL could not make a checksum");
-    id_hex(bytes, sizeof(bytes), checksum);
-    return 0;
+    sha256_add(&sum->hash, text, length);
 }
 
 static void add_blocks(struct sum *sum, off_t position, size_t length)
@@ -76,7 +43,7 @@ static void add_blocks(struct sum *sum, off_t position, size_t length)
 
         if (memcmp(sum->chunk + at, zeros, size) != 0) {
             add_number(sum, (uint64_t)position + at);
-            add(sum, sum->chunk + at, size);
+            sha256_add(&sum->hash, sum->chunk + at, size);
         }
     }
 }
@@ -180,18 +147,21 @@ static int add_entry(struct sum *sum, int dir, const char *name, int depth, stru
 
 int checksum_item(int dir, const char *name, char checksum[CHECKSUM_SIZE], struct error *err)
 {
-    AUTO_SUM struct sum sum = begin();
+    AUTO_FREE char *chunk = mem_resize(NULL, 1, CHUNK);
+    struct sum sum = {sha256_begin(), chunk};
 
-    return add_entry(&sum, dir, name, 0, err) < 0 ? -1 : finish(&sum, checksum, err);
+    if (add_entry(&sum, dir, name, 0, err) < 0)
+        return -1;
+    sha256_end_hex(&sum.hash, checksum);
+    return 0;
 }
 
 int checksum_doc(const json_t *doc, char checksum[CHECKSUM_SIZE], struct error *err)
 {
     AUTO_FREE char *text = json_dumps(doc, JSON_COMPACT | JSON_SORT_KEYS);
-    AUTO_SUM struct sum sum = begin();
 
     if (!text)
         return error_internal(err, "make a document's checksum");
-    add(&sum, text, strlen(text));
-    return finish(&sum, checksum, err);
+    sha256_hex(text, strlen(text), checksum, CHECKSUM_SIZE);
+    return 0;
 }

@@ -311,17 +311,8 @@ static int fill(struct create_state *create, const json_t *options, struct error
 
 static int open_state(struct dirs *state, const json_t *options, struct error *err)
 {
-    const char *path = doc_text(options, "state_dir");
-
-    state->dir[DIRS_TOP] = folders_open_state(path, false, err);
-    if (state->dir[DIRS_TOP] < 0 && err->errnum != ENOENT)
-        return -1;
-    if (faccessat(state->dir[DIRS_TOP], "data/" DB_FILE, F_OK, 0) < 0)
-        return error_set(err, ERROR_NOT_FOUND, "no_database",
-                         "there is no database in %s; name the daemon's state directory with "
-                         "--state-dir or --config",
-                         path);
-    return dirs_open_state(state, options, false, err);
+    state->dir[DIRS_TOP] = folders_open_used_state(doc_text(options, "state_dir"), err);
+    return state->dir[DIRS_TOP] < 0 ? -1 : dirs_open_state(state, options, false, err);
 }
 
 static int make_folder(const char *path, struct error *err)

@@ -1,5 +1,4 @@
-/* Asking the database which files it names. Root never reads it: a child without privileges does.
- */
+/* Asking the database which files it names. Root never reads it: a confined child does. */
 #pragma once
 
 #include "alcove/schema/doc.h"

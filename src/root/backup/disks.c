@@ -11,7 +11,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
-#include "alcove/service/daemon/backup_socket.h"
+#include "root/backup/daemon_socket.h"
 #include "root/disk/series.h"
 
 /* For a disk that the daemon can't copy: it is starting or stopping, or is copying a snapshot. */
@@ -51,7 +51,7 @@ static int copy_in_use(const struct dirs *state, int to, const char *id, struct 
 {
     AUTO_FD int channel = -1, source = -1;
     char copy[ID_SIZE];
-    int made = backup_socket_ask(state->dir[DIRS_TOP], id, copy, &channel, err);
+    int made = daemon_socket_ask(state->dir[DIRS_TOP], id, copy, &channel, err);
 
     /* A deletion takes the disk away from under the daemon too. */
     if (made < 0 && faccessat(state->dir[DIRS_DISKS], id, F_OK, 0) < 0)

@@ -7,8 +7,7 @@
 int disks_copy(const struct dirs *state, const struct dirs *backup, const char *id,
                struct error *err);
 
-/* Whether the id is that of a snapshot in a series (root/disk/series.h) that either end has.
- */
+/* Whether the id is that of a snapshot in a series (root/disk/series.h) that either end has. */
 bool disks_is_in_series(const struct dirs *state, const struct dirs *backup, const char *id);
 bool disks_has_snapshot(const struct dirs *dirs, const char *id);
 /* Deletes the snapshots of the backup's series that are no keys of `kept`. */

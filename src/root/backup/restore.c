@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
 
 #include "alcove/base/fs.h"
 #include "alcove/base/id.h"
@@ -11,10 +10,10 @@
 #include "alcove/service/daemon/archive_dir_lock.h"
 #include "alcove/store/crypto/keyring.h"
 #include "alcove/store/db/db.h"
+#include "alcove/wire.h"
 #include "root/backup/backup.h"
 #include "root/backup/checksum.h"
 #include "root/backup/dirs.h"
-#include "root/privilege/privdrop.h"
 #include "root/state/folders.h"
 
 #define MANIFEST_MAX ((size_t)1 << 30)
@@ -79,10 +78,10 @@ static int claim_state(struct dirs *state, const json_t *options, struct error *
 
     if (top < 0)
         return -1;
-    lock = openat(top, "lock", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) < 0)
-        return error_errno(err, "stop the daemon first: lock %s", path);
-    if (faccessat(top, "data/" DB_FILE, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+    lock = folders_lock_state(top, path, err);
+    if (lock < 0)
+        return error_wrap(err, "stop the daemon first");
+    if (folders_has_database(top))
         return error_set(err, ERROR_CONFLICT, "state_not_empty",
                          "%s has a database already; move the folder away, or choose another "
                          "--state-dir",
@@ -97,8 +96,7 @@ static int give_to_server(int dir, const char *name, struct error *err)
     return 0;
 }
 
-/* A key that is there may be the only way to another database's secrets, so it is never replaced.
- */
+/* A key that is there is never replaced: it may be the only way to another database's secrets. */
 static int restore_key(const struct dirs *backup, const struct dirs *state, const json_t *manifest,
                        struct error *err)
 {

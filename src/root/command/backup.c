@@ -3,7 +3,8 @@
 
 #include <string.h>
 
-#include "alcove/cli/cli.h"
+#include "root/command/command.h"
+#include "root/privilege/privdrop.h"
 #include "root/state/config_file.h"
 
 static const char backup_usage[] =
@@ -23,25 +24,25 @@ static int run(int argc, char **argv, const char *usage,
 {
     AUTO_JSON json_t *options = NULL;
     char *folder = NULL;
-    int proceed = flags_read_with_operand(argc, argv, usage, &options, &folder, err);
+    int proceed = config_file_read(argc, argv, usage, &options, &folder, err);
 
     if (proceed <= 0)
         return proceed;
     if (!folder)
         return error_set(err, ERROR_INVALID, CLI_USAGE, "name the backup's folder; see --help");
-    if (geteuid() != 0)
-        return error_set(err, ERROR_FORBIDDEN, "not_root", "only root may do this");
+    if (privdrop_check_root(err) < 0)
+        return -1;
     for (size_t length = strlen(folder); length > 1 && folder[length - 1] == '/'; length--)
         folder[length - 1] = '\0';
     return work(options, folder, err);
 }
 
-int cli_backup(int argc, char **argv, struct error *err)
+int command_backup(int argc, char **argv, struct error *err)
 {
     return run(argc, argv, backup_usage, backup_create, err);
 }
 
-int cli_restore(int argc, char **argv, struct error *err)
+int command_restore(int argc, char **argv, struct error *err)
 {
     return run(argc, argv, restore_usage, backup_restore, err);
 }

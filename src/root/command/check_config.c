@@ -1,9 +1,10 @@
 /* `alcove check-config`: finds a mistake before a restart does. */
 #include <stdio.h>
 
-#include "alcove/cli/cli.h"
 #include "alcove/service/daemon/options.h"
+#include "root/command/command.h"
 #include "root/launcher/tls_files.h"
+#include "root/privilege/privdrop.h"
 #include "root/state/config_file.h"
 
 static const char usage[] =
@@ -14,15 +15,18 @@ static const char usage[] =
 
 static int check_tls(const json_t *options, struct error *err)
 {
-    AUTO(tls_release) struct tls_identity *identity = porter_fetch_unaided(options, err);
+    const char *paths[] = {doc_text(options, "tls.certificate"), doc_text(options, "tls.key")};
+    AUTO_FDS struct msg_fds files = {0};
 
-    return identity ? tls_check_dates(identity, err) : -1;
+    if (tls_files_open(paths, &files, err) < 0 || (geteuid() == 0 && privdrop_enter(-1, err) < 0))
+        return -1;
+    return cli_check_certificate(&files, err);
 }
 
-int cli_check_config(int argc, char **argv, struct error *err)
+int command_check_config(int argc, char **argv, struct error *err)
 {
     AUTO_JSON json_t *options = NULL;
-    int proceed = flags_read(argc, argv, usage, &options, err);
+    int proceed = config_file_read(argc, argv, usage, &options, NULL, err);
     const char *ca_file = doc_text(options, "gateway.ca_file");
 
     if (proceed <= 0)

@@ -6,24 +6,38 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/base/version.h"
-#include "alcove/cli/cli.h"
 #include "alcove/schema/doc.h"
 #include "root/backup/backup.h"
+#include "root/command/command.h"
+#include "root/privilege/privdrop.h"
+
+/* For a command that only prints, and so goes on where the serving user's id can't be had. */
+static void give_up_root(void)
+{
+    if (geteuid() == 0)
+        privdrop_enter(-1, &(struct error){0});
+}
+
+static int print_openapi(int argc, char **argv, struct error *err)
+{
+    give_up_root();
+    return cli_openapi(argc, argv, err);
+}
 
 static const struct command {
     const char *name;
     int (*run)(int argc, char **argv, struct error *err);
     const char *summary;
 } commands[] = {
-    {"serve", cli_serve, "Run the daemon"},
-    {"check-config", cli_check_config, "Look for mistakes in the configuration file"},
-    {"doctor", cli_doctor, "Say what this host lacks, by launching a real sandbox"},
-    {"backup", cli_backup, "Copy the state into a new folder, even while it serves"},
-    {"restore", cli_restore, "Fill an empty state directory from a backup"},
-    {"admin-key", cli_admin_key, "Make a new system administrator's key"},
-    {"forget-secrets", cli_forget_secrets, "Delete every secret, if the master key is lost"},
-    {"openapi", cli_openapi, "Print the OpenAPI document"},
-    {"template", cli_template, "Build, import, list and remove templates"},
+    {"serve", command_serve, "Run the daemon"},
+    {"check-config", command_check_config, "Look for mistakes in the configuration file"},
+    {"doctor", command_doctor, "Say what this host lacks, by launching a real sandbox"},
+    {"backup", command_backup, "Copy the state into a new folder, even while it serves"},
+    {"restore", command_restore, "Fill an empty state directory from a backup"},
+    {"admin-key", command_admin_key, "Make a new system administrator's key"},
+    {"forget-secrets", command_forget_secrets, "Delete every secret, if the master key is lost"},
+    {"openapi", print_openapi, "Print the OpenAPI document"},
+    {"template", command_template, "Build, import, list and remove templates"},
     {0},
 };
 

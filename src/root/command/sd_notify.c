@@ -6,7 +6,6 @@
 #include <sys/time.h>
 #include <sys/un.h>
 
-#include "alcove/base/log.h"
 #include "alcove/base/scope.h"
 
 #define PINGS_PER_PERIOD 4
@@ -21,7 +20,7 @@ static int64_t read_watchdog_ms(void)
     return period_ms / PINGS_PER_PERIOD + 1;
 }
 
-int sd_notify_connect(struct sd_notify *notify, struct error *err)
+int sd_notify_connect(int *notify_socket, int64_t *watchdog_ms, struct error *err)
 {
     const char *path = getenv("NOTIFY_SOCKET");
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -41,12 +40,7 @@ int sd_notify_connect(struct sd_notify *notify, struct error *err)
         connect(fd, (struct sockaddr *)&address,
                 (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length)) < 0)
         return error_errno(err, "reach the service manager at NOTIFY_SOCKET, %s", path);
-    *notify = (struct sd_notify){TAKE_FD(fd), read_watchdog_ms()};
+    *notify_socket = TAKE_FD(fd);
+    *watchdog_ms = read_watchdog_ms();
     return 0;
-}
-
-void sd_notify_send(const struct sd_notify *notify, const char *state)
-{
-    if (notify->socket >= 0 && send(notify->socket, state, strlen(state), MSG_NOSIGNAL) < 0)
-        log_warn("tell the service manager %s: %s", state, strerror(errno));
 }

@@ -6,11 +6,11 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/scope.h"
 #include "alcove/base/text.h"
-#include "root/template/image.h"
-#include "root/template/recipe.h"
 #include "alcove/schema/doc.h"
 #include "alcove/service/daemon/options.h"
-#include "alcove/cli/cli.h"
+#include "root/command/command.h"
+#include "root/template/image.h"
+#include "root/template/recipe.h"
 
 #define MAX_LIMIT 1000000000
 
@@ -223,7 +223,7 @@ static int run(const struct subcommand *subcommand, int operand_count,
     return subcommand->run(&cache, arguments, err);
 }
 
-int cli_template(int argc, char **argv, struct error *err)
+int command_template(int argc, char **argv, struct error *err)
 {
     AUTO_FREE const char **env = mem_zero((size_t)argc, sizeof(*env));
     struct arguments arguments = {

@@ -8,9 +8,11 @@
 
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
+#include "alcove/base/text.h"
 #include "root/doctor/doctor_versions.h"
 
 #define ENOUGH_INOTIFY 1024
+#define MISSING_LABEL "MISSING"
 
 /* By what the launcher was doing when it failed. The first match is given. */
 static const struct {
@@ -37,7 +39,7 @@ void doctor_report_add(struct doctor_report *report, enum doctor_report_kind kin
 {
     static const char *const labels[] = {[DOCTOR_REPORT_OK] = "ok",
                                          [DOCTOR_REPORT_ADVICE] = "advice",
-                                         [DOCTOR_REPORT_MISSING] = "MISSING"};
+                                         [DOCTOR_REPORT_MISSING] = MISSING_LABEL};
     char line[2048];
     va_list arguments;
 
@@ -46,6 +48,12 @@ void doctor_report_add(struct doctor_report *report, enum doctor_report_kind kin
     va_end(arguments);
     buf_printf(&report->text, "%-8s %s\n", labels[kind], line);
     report->has_missing |= kind == DOCTOR_REPORT_MISSING;
+}
+
+void doctor_report_add_lines(struct doctor_report *report, const char *lines)
+{
+    buf_puts(&report->text, lines);
+    report->has_missing |= text_starts(lines, MISSING_LABEL) || strstr(lines, "\n" MISSING_LABEL);
 }
 
 void doctor_report_explain_launch(struct doctor_report *report, const struct error *failure)

@@ -1,4 +1,4 @@
-/* Holds the kernel, and the libraries that are loaded, against etc/least-versions. */
+/* Compares the kernel, and the libraries that are loaded, with etc/least-versions. */
 #pragma once
 
 #include "alcove/root/doctor/doctor_report.h"

@@ -12,9 +12,10 @@ struct launcher_shared {
     int disks;
     int layers;
     int templates;
-    int ranges; /* the lock file */
-    int filter; /* the compiled seccomp filter, sealed */
-    int init;   /* the init program, sealed */
+    int ranges;                          /* the lock file */
+    int filter;                          /* the compiled seccomp filter, sealed */
+    int init;                            /* the init program, sealed */
+    const char *tls_paths[WIRE_TLS_FDS]; /* empty without TLS */
 };
 
 /* One request, in the worker that serves it. */

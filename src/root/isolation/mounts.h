@@ -34,7 +34,7 @@ struct mounts {
     bool layers_dropped;
 };
 
-/* Gives the image's files, read-only. The image can't be removed while *hold stays open. */
+/* Gives the image's files, read-only. The image can't be removed while *lock stays open. */
 int mounts_image(const struct launcher_job *job, int user_namespace, int *lock, struct error *err);
 /* Makes stored id 0 appear as id 0 of the namespace. */
 int mounts_map_ids(int mount, int user_namespace, struct error *err);

@@ -27,12 +27,17 @@ EMBED(launcher_program, BUILD_DIR "/alcove-launcher");
 
 /* It keeps the socket and the disks, and no other descriptor of the server's. */
 static _Noreturn void become_launcher(const struct launcher *launcher, int socket,
-                                      const char *template_dir, const struct cgroup_tree *tree)
+                                      const struct launcher_params *params,
+                                      const struct cgroup_tree *tree)
 {
     const char *argv[LAUNCHER_ARGUMENTS + 1] = {
-        "alcove-launcher", [LAUNCHER_TEMPLATE_DIR] = template_dir,
+        "alcove-launcher",
+        [LAUNCHER_TEMPLATE_DIR] = params->template_dir,
+        [LAUNCHER_TLS_CERTIFICATE] = params->tls_certificate ? params->tls_certificate : "",
+        [LAUNCHER_TLS_KEY] = params->tls_key ? params->tls_key : "",
         [LAUNCHER_LOG_FORMAT] = log_uses_json() ? "json" : "text",
-        [LAUNCHER_CGROUP_VERSION] = launcher->cgroups, [LAUNCHER_CGROUP_NAME] = tree->name};
+        [LAUNCHER_CGROUP_VERSION] = launcher->cgroups,
+        [LAUNCHER_CGROUP_NAME] = tree->name};
     int moved_socket = fcntl(socket, F_DUPFD, LAUNCHER_DISKS_FD + 1), program;
     int moved_disks = fcntl(launcher->disks, F_DUPFD, LAUNCHER_DISKS_FD + 1);
     struct error err;
@@ -72,13 +77,13 @@ static int make_store(int state_dir, const char *name, struct error *err)
     return TAKE_FD(dir);
 }
 
-static int open_dirs(int state_dir, const char *template_dir, struct launcher *launcher,
+static int open_dirs(const struct launcher_params *params, struct launcher *launcher,
                      struct error *err)
 {
-    if ((launcher->disks = make_store(state_dir, "disks", err)) < 0 ||
-        (launcher->layers = make_store(state_dir, "layers", err)) < 0)
+    if ((launcher->disks = make_store(params->state_dir, "disks", err)) < 0 ||
+        (launcher->layers = make_store(params->state_dir, "layers", err)) < 0)
         return -1;
-    launcher->templates = fs_make_path(template_dir, 0755, err);
+    launcher->templates = fs_make_path(params->template_dir, 0755, err);
     return launcher->templates < 0 ? -1 : 0;
 }
 
@@ -91,7 +96,7 @@ static int leave_keyring(struct error *err)
     return 0;
 }
 
-static int start(int state_dir, const char *template_dir, struct cgroup_tree *tree,
+static int start(const struct launcher_params *params, struct cgroup_tree *tree,
                  struct launcher *launcher, struct error *err)
 {
     AUTO_FD int theirs = -1;
@@ -100,13 +105,13 @@ static int start(int state_dir, const char *template_dir, struct cgroup_tree *tr
     if (geteuid() != 0)
         return error_set(err, ERROR_FORBIDDEN, "not_root",
                          "sandboxes can only be built by root: run this with sudo");
-    if (cgroup_tree_find(tree, state_dir, err) < 0 ||
-        open_dirs(state_dir, template_dir, launcher, err) < 0 || leave_keyring(err) < 0 ||
+    if (cgroup_tree_find(tree, params->state_dir, err) < 0 ||
+        open_dirs(params, launcher, err) < 0 || leave_keyring(err) < 0 ||
         msg_pair(&launcher->socket, &theirs, err) < 0 || (launcher->pid = fork_as_pid_1(err)) < 0)
         return -1;
     launcher->cgroups = tree->unified ? "v2" : "v1";
     if (launcher->pid == 0)
-        become_launcher(launcher, theirs, template_dir, tree);
+        become_launcher(launcher, theirs, params, tree);
     scope_close(&theirs);
     if (msg_receive(launcher->socket, &ready, sizeof(ready), NULL, CLOCK_NEVER, err) < 0)
         return error_wrap(err, "start the launcher");
@@ -114,14 +119,14 @@ static int start(int state_dir, const char *template_dir, struct cgroup_tree *tr
     return ready.outcome == WIRE_DONE ? 0 : -1;
 }
 
-int launcher_start(int state_dir, const char *template_dir, struct launcher *launcher,
+int launcher_start(const struct launcher_params *params, struct launcher *launcher,
                    struct error *err)
 {
     struct cgroup_tree tree = {0};
     int result;
 
     *launcher = LAUNCHER_NONE;
-    result = start(state_dir, template_dir, &tree, launcher, err);
+    result = start(params, &tree, launcher, err);
     cgroup_tree_release(&tree);
     if (result < 0)
         launcher_stop(launcher);

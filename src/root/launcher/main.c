@@ -33,6 +33,7 @@
 #include "root/launcher/keeper.h"
 #include "root/launcher/layer.h"
 #include "root/launcher/request.h"
+#include "root/launcher/tls_files.h"
 #include "root/launcher/warm.h"
 
 EMBED(init_program, BUILD_DIR "/alcove-init");
@@ -66,6 +67,7 @@ static int (*const operations[WIRE_LAUNCHER_OPS])(const struct launcher_job *job
     [WIRE_SNAPSHOT] = disk_ops_make_snapshot,
     [WIRE_DELETE_DISK] = disk_ops_delete,
     [WIRE_DELETE_LAYER] = delete_layer,
+    [WIRE_OPEN_TLS] = tls_files_send,
 };
 
 /* Those whose image has been removed, and so can start no more sandboxes. */
@@ -295,6 +297,7 @@ int main(int argc, char **argv)
     log_use_json(text_equal(argv[LAUNCHER_LOG_FORMAT], "json"));
     tree->unified = text_equal(argv[LAUNCHER_CGROUP_VERSION], "v2");
     memcpy(tree->own, argv + LAUNCHER_OWN_CGROUPS, sizeof(tree->own));
+    memcpy(state.shared.tls_paths, argv + LAUNCHER_TLS_CERTIFICATE, sizeof(state.shared.tls_paths));
     result = prepare(&state, argv[LAUNCHER_TEMPLATE_DIR], &err);
     reply(LAUNCHER_SOCKET_FD, result, &err);
     if (result < 0)

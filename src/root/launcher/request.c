@@ -12,6 +12,7 @@ static const struct needs {
     [WIRE_SNAPSHOT] = {.image = true, .disk = true, .target = true},
     [WIRE_DELETE_DISK] = {.disk = true},
     [WIRE_DELETE_LAYER] = {.target = true},
+    [WIRE_OPEN_TLS] = {0},
 };
 
 bool request_limits_valid(const struct wire_limits *limits)

@@ -46,11 +46,10 @@ static int leave_terminal(struct error *err)
 
 int privdrop_enter(int data_dir, struct error *err)
 {
-
     umask(077);
     if (leave_terminal(err) < 0)
         return -1;
-    if (fchdir(data_dir) < 0)
+    if ((data_dir < 0 ? chdir("/") : fchdir(data_dir)) < 0)
         return error_errno(err, "enter the data directory");
     if (privdrop_bound_capabilities(0, err) < 0)
         return -1;
@@ -60,4 +59,10 @@ int privdrop_enter(int data_dir, struct error *err)
         prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
         return error_errno(err, "drop the capabilities");
     return 0;
+}
+
+int privdrop_check_root(struct error *err)
+{
+    return geteuid() == 0 ? 0
+                          : error_set(err, ERROR_FORBIDDEN, "not_root", "only root may do this");
 }

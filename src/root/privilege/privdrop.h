@@ -17,7 +17,9 @@ int privdrop_set_capabilities(const char *kept, struct error *err);
 int privdrop_bound_capabilities(uint64_t kept, struct error *err);
 
 /*
- * Changes to `data_dir` and gives up root for good: no groups, no capabilities, no way to gain any,
- * and no core dumps or tracing. There must be only one thread.
+ * Changes to `data_dir`, or with -1 to "/", and becomes the serving user for good: no groups, no
+ * capabilities, no way to gain any, and no core dumps or tracing.
  */
 int privdrop_enter(int data_dir, struct error *err);
+/* Fails, saying so, unless the caller is root. */
+int privdrop_check_root(struct error *err);

@@ -133,3 +133,11 @@ int server_seccomp_load(struct error *err)
     syscall_filter_add(&filter, SCMP_ACT_ALLOW, new_sockets, COUNT_OF(new_sockets));
     return syscall_filter_load(&filter, err);
 }
+
+int server_seccomp_load_offline(struct error *err)
+{
+    struct syscall_filter filter = allow_files_and_threads();
+
+    syscall_filter_add(&filter, SCMP_ACT_ALLOW, &(struct syscall_filter_rule){.name = "fchdir"}, 1);
+    return syscall_filter_load(&filter, err);
+}

@@ -1,10 +1,14 @@
 #include "root/state/config_file.h"
 
+#include <fcntl.h>
 #include <getopt.h>
 #include <stdio.h>
 
+#include "alcove/base/buf.h"
 #include "alcove/cli/cli.h"
 #include "alcove/service/daemon/options.h"
+
+#define CA_FILE_MAX (4U << 20)
 
 static const struct option flags[] = {
     {"config", required_argument, NULL, 'c'},
@@ -14,8 +18,8 @@ static const struct option flags[] = {
     {0},
 };
 
-int flags_read_with_operand(int argc, char **argv, const char *usage, json_t **options,
-                            char **operand, struct error *err)
+int config_file_read(int argc, char **argv, const char *usage, json_t **options, char **operand,
+                     struct error *err)
 {
     AUTO_JSON json_t *overrides = json_object();
     const char *path = NULL;
@@ -50,7 +54,25 @@ int flags_read_with_operand(int argc, char **argv, const char *usage, json_t **o
     return 1;
 }
 
-int flags_read(int argc, char **argv, const char *usage, json_t **options, struct error *err)
+int config_file_read_ca(const json_t *options, char **pem, struct error *err)
 {
-    return flags_read_with_operand(argc, argv, usage, options, NULL, err);
+    const char *path = doc_text(options, "gateway.ca_file");
+    AUTO_FD int file = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    AUTO_BUF struct buf text = BUF_INIT(CA_FILE_MAX);
+
+    if (!path)
+        return 0;
+    if (file < 0)
+        return error_errno(err, "open gateway.ca_file, %s", path);
+    if (buf_read_fd(&text, file, err) < 0)
+        return error_wrap(err, "gateway.ca_file, %s", path);
+    *pem = buf_take(&text);
+    return 0;
+}
+
+int config_file_read_store_ca(const json_t *options, char **pem, struct error *err)
+{
+    bool has_store = doc_text(options, "storage.url") || doc_text(options, "storage.previous.url");
+
+    return has_store ? config_file_read_ca(options, pem, err) : 0;
 }

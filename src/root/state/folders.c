@@ -11,7 +11,7 @@
 #include "alcove/base/trusted.h"
 #include "alcove/service/daemon/archive_dir_lock.h"
 #include "alcove/store/crypto/keyring.h"
-#include "root/privilege/privdrop.h"
+#include "alcove/wire.h"
 
 /* Those with these names are root's while a restore has not finished. */
 static bool is_data(const char *name, bool is_servers_file)
@@ -55,8 +55,8 @@ char *folders_path(const json_t *options, enum folders_kind kind)
                 : mem_printf("%s/%s", doc_text(options, "state_dir"), folders[kind].in_state);
 }
 
-static int open_roots(const char *path, mode_t mode, uid_t also, const char *setting,
-                      struct error *err)
+static int open_root_owned(const char *path, mode_t mode, uid_t also, const char *setting,
+                           struct error *err)
 {
     AUTO_FD int dir = trusted_open(path, mode, also, err);
 
@@ -67,12 +67,13 @@ static int open_roots(const char *path, mode_t mode, uid_t also, const char *set
 
 int folders_open_state(const char *path, bool make, struct error *err)
 {
-    return open_roots(path, make ? 0700 : 0, WIRE_SERVER_ID, "state_dir", err);
+    return open_root_owned(path, make ? 0700 : 0, WIRE_SERVER_ID, "state_dir", err);
 }
 
 int folders_open_templates(const json_t *options, bool make, struct error *err)
 {
-    return open_roots(doc_text(options, "template_dir"), make ? 0755 : 0, 0, "template_dir", err);
+    return open_root_owned(doc_text(options, "template_dir"), make ? 0755 : 0, 0, "template_dir",
+                           err);
 }
 
 static bool is_servers(int dir, const char *name)
@@ -162,26 +163,30 @@ int folders_check(const json_t *options, struct error *err)
     return passes(templates, err) ? 0 : -1;
 }
 
-int folders_enter_database(const char *path, int *lock, struct error *err)
+int folders_open_used_state(const char *path, struct error *err)
 {
-    AUTO_FD int state_dir = -1, data_dir = -1;
+    AUTO_FD int dir = folders_open_state(path, false, err);
 
-    if (geteuid() != 0)
-        return error_set(err, ERROR_FORBIDDEN, "not_root", "only root may do this");
-    state_dir = folders_open_state(path, false, err);
-    if (state_dir < 0 && err->errnum != ENOENT)
+    if (dir < 0 && err->errnum != ENOENT)
         return -1;
-    if (state_dir >= 0)
-        data_dir = fs_open_dir(state_dir, "data", err);
-    if (data_dir < 0 || faccessat(data_dir, DB_FILE, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+    if (!folders_has_database(dir))
         return error_set(err, ERROR_NOT_FOUND, "no_database",
                          "there is no database in %s; name the daemon's state directory with "
                          "--state-dir or --config",
                          path);
-    if (lock) {
-        *lock = openat(state_dir, "lock", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-        if (*lock < 0 || flock(*lock, LOCK_EX | LOCK_NB) < 0)
-            return error_errno(err, "stop the daemon first: lock %s", path);
-    }
-    return privdrop_enter(data_dir, err);
+    return TAKE_FD(dir);
+}
+
+bool folders_has_database(int state_dir)
+{
+    return faccessat(state_dir, "data/" DB_FILE, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+int folders_lock_state(int state_dir, const char *path, struct error *err)
+{
+    AUTO_FD int lock = openat(state_dir, "lock", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+
+    if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) < 0)
+        return error_errno(err, "lock %s", path);
+    return TAKE_FD(lock);
 }

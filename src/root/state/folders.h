@@ -30,9 +30,9 @@ char *folders_path(const json_t *options, enum folders_kind kind);
 
 /* Fails where the daemon would, and changes nothing. */
 int folders_check(const json_t *options, struct error *err);
-/*
- * privdrop_enter() for a command that works on a state directory's database, which is the serving
- * user's to write, so that root's privileges never get to read it. With `lock`, no daemon may be
- * using it.
- */
-int folders_enter_database(const char *path, int *lock, struct error *err);
+
+/* folders_open_state() for a command that needs a database there. */
+int folders_open_used_state(const char *path, struct error *err);
+bool folders_has_database(int state_dir);
+/* Gives a descriptor that keeps daemons out. If one is there, err->errnum is EWOULDBLOCK. */
+int folders_lock_state(int state_dir, const char *path, struct error *err);

@@ -246,14 +246,14 @@ static bool is_named(const char *id, const struct cache_entry *entries, size_t c
 }
 
 /* By a snapshot of any daemon: a link in private/pins/ to a disk that is still there. */
-static bool is_pinned(const struct cache *cache, const char *id)
+static bool has_refs(const struct cache *cache, const char *id)
 {
     AUTO_FREE char *folder = mem_printf("%s/private/pins", id);
-    struct error no_pins;
-    AUTO(closedir) DIR *pins = fs_list(cache->images, folder, &no_pins);
+    struct error no_refs;
+    AUTO(closedir) DIR *refs = fs_list(cache->images, folder, &no_refs);
 
-    for (struct dirent *pin; pins && (pin = fs_next(pins));)
-        if (faccessat(dirfd(pins), pin->d_name, F_OK, 0) == 0)
+    for (struct dirent *ref; refs && (ref = fs_next(refs));)
+        if (faccessat(dirfd(refs), ref->d_name, F_OK, 0) == 0)
             return true;
     return false;
 }
@@ -271,7 +271,7 @@ static int retire_unnamed(const struct cache *cache, struct error *err)
         AUTO_FD int lock = -1;
 
         if (!id_valid(image->d_name) || is_named(image->d_name, entries, count) ||
-            is_pinned(cache, image->d_name))
+            has_refs(cache, image->d_name))
             continue;
         lock = lock_image(cache, image->d_name, LOCK_EX | LOCK_NB, err);
         if (lock < 0 && err->errnum == EWOULDBLOCK)
@@ -283,7 +283,7 @@ static int retire_unnamed(const struct cache *cache, struct error *err)
 }
 
 /* Under the cache's lock, since a new folder is unlocked for a moment after it is made. */
-static int claim(const struct cache *cache, const char *id, struct error *err)
+static int lock_abandoned(const struct cache *cache, const char *id, struct error *err)
 {
     AUTO_FD int lock = lock_cache(cache, err);
 
@@ -302,7 +302,7 @@ static int sweep(const struct cache *cache, struct error *err)
         if (!id_valid(folder->d_name))
             continue;
         TEXT_COPY(abandoned.id, folder->d_name);
-        abandoned.folder = claim(cache, abandoned.id, err);
+        abandoned.folder = lock_abandoned(cache, abandoned.id, err);
         if (abandoned.folder < 0 && err->errnum != EWOULDBLOCK && err->errnum != ENOENT)
             return -1;
         cache_discard(&abandoned);

@@ -1,11 +1,8 @@
 #include "alcove/service/daemon/backup_socket.h"
 
 #include <poll.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/un.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
@@ -14,13 +11,11 @@
 #include "alcove/base/text.h"
 #include "alcove/service/slots/capacity.h"
 #include "alcove/service/slots/slot.h"
+#include "alcove/wire.h"
 #include "service/slots/monitor.h"
 #include "service/snapshots/disk_copy.h"
 
-#define SOCKET_NAME "backup.sock"
-#define BACKLOG 16
 #define BORROWER_WAIT_MS 10000
-#define COPY_WAIT_MS ((int64_t)60 * 60 * 1000)
 #define RETRY_MS 100
 
 struct backup_socket {
@@ -28,34 +23,6 @@ struct backup_socket {
     int listener;
     pthread_t thread;
 };
-
-struct reply {
-    int32_t result; /* as from backup_socket_ask() */
-    char copy[ID_SIZE];
-    struct error error;
-};
-
-/* By descriptor, since the state directory's path may be too long for an address. */
-static struct sockaddr_un address_in(int state_dir)
-{
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-
-    snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/" SOCKET_NAME,
-             state_dir);
-    return address;
-}
-
-int backup_socket_listen(int state_dir, struct error *err)
-{
-    AUTO_FD int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    struct sockaddr_un address = address_in(state_dir);
-
-    unlinkat(state_dir, SOCKET_NAME, 0);
-    if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-        fchmodat(state_dir, SOCKET_NAME, 0600, 0) < 0 || listen(listener, BACKLOG) < 0)
-        return error_errno(err, "make " SOCKET_NAME " in the state directory");
-    return TAKE_FD(listener);
-}
 
 static int find_user(struct service *service, const char *disk, json_t **row, struct error *err)
 {
@@ -127,7 +94,7 @@ static void lend(const struct backup_socket *loans, int channel)
 {
     struct service *service = loans->service;
     struct pollfd hang_ups[] = {{.fd = channel}, {.fd = loans->listener}};
-    struct reply reply = {0};
+    struct wire_backup_reply reply = {0};
     char disk[ID_SIZE];
     struct error err;
 
@@ -183,32 +150,4 @@ void backup_socket_stop(struct backup_socket *loans)
     pthread_join(loans->thread, NULL);
     close(loans->listener);
     free(loans);
-}
-
-int backup_socket_ask(int state_dir, const char *disk, char copy[ID_SIZE], int *channel,
-                      struct error *err)
-{
-    const int64_t deadline = clock_mono_ms() + COPY_WAIT_MS;
-    struct sockaddr_un address = address_in(state_dir);
-    char request[ID_SIZE] = "";
-    struct reply reply;
-
-    TEXT_COPY(request, disk);
-    *channel = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    if (*channel < 0 || connect(*channel, (struct sockaddr *)&address, sizeof(address)) < 0)
-        return errno == ENOENT || errno == ECONNREFUSED ? 0 : error_errno(err, "reach the daemon");
-    if (msg_send(*channel, request, sizeof(request), NULL, deadline, err) < 0 ||
-        msg_receive(*channel, &reply, sizeof(reply), NULL, deadline, err) < 0)
-        return err->errnum == EPIPE ? 0 : error_wrap(err, "ask the daemon");
-    /* The daemon is trusted less than root is. */
-    if (reply.result < 0) {
-        *err = reply.error;
-        error_sanitize(err);
-        err->errnum = 0;
-        return -1;
-    }
-    if (reply.result > 0 && !id_valid(reply.copy))
-        return error_internal(err, "the daemon named a copy by something that is no id");
-    memcpy(copy, reply.copy, ID_SIZE);
-    return reply.result > 0;
 }

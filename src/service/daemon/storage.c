@@ -1,6 +1,5 @@
 #include "alcove/service/daemon/storage.h"
 
-#include <fcntl.h>
 #include <string.h>
 
 #include "alcove/base/fs.h"
@@ -12,7 +11,6 @@
 #include "alcove/store/blob/blob_folder.h"
 #include "service/core/task.h"
 
-#define CA_FILE_MAX (4U << 20)
 #define IN_PREFIX "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-/"
 
 static const char *const sections[] = {
@@ -67,23 +65,6 @@ void storage_make_buckets(const json_t *options, const char *ca_pem,
         buckets[i] = s3_new(doc_get(options, sections[i]), ca_pem);
 }
 
-int storage_read_authorities(const json_t *options, char **ca_pem, struct error *err)
-{
-    bool has_store = doc_text(options, "storage.url") || doc_text(options, "storage.previous.url");
-    const char *path = has_store ? doc_text(options, "gateway.ca_file") : NULL;
-    AUTO_FD int file = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    AUTO_BUF struct buf text = BUF_INIT(CA_FILE_MAX);
-
-    if (!path)
-        return 0;
-    if (file < 0)
-        return error_errno(err, "open gateway.ca_file, %s", path);
-    if (buf_read_fd(&text, file, err) < 0)
-        return error_wrap(err, "gateway.ca_file, %s", path);
-    *ca_pem = buf_take(&text);
-    return 0;
-}
-
 static int try_bucket(struct s3 *bucket, const char *prefix, struct error *err)
 {
     AUTO_FREE char *key = NULL;
@@ -108,13 +89,11 @@ static int try_bucket(struct s3 *bucket, const char *prefix, struct error *err)
     return found ? error_internal(err, "it still has what was deleted") : 0;
 }
 
-int storage_try(const json_t *options, struct error *err)
+int storage_try(const json_t *options, const char *ca_pem, struct error *err)
 {
-    AUTO_FREE char *ca_pem = NULL;
     int count = 0;
 
-    if (storage_check_options(options, err) < 0 ||
-        storage_read_authorities(options, &ca_pem, err) < 0)
+    if (storage_check_options(options, err) < 0)
         return -1;
     for (size_t i = 0; i < BLOB_ROUTER_BUCKETS; i++) {
         AUTO(s3_free) struct s3 *bucket = s3_new(doc_get(options, sections[i]), ca_pem);

@@ -1,8 +1,6 @@
 """The daemon's own TLS: its certificate, and reloading that. See also test_https_traffic.py."""
 
 import contextlib
-import os
-import pathlib
 import signal
 import socket
 import ssl
@@ -46,14 +44,6 @@ def reload(daemon):
 
 def check_config(daemon):
     return run_alcove("check-config", "--config", daemon.directory / "alcove.conf")
-
-
-def tls_key_helper_of(daemon):
-    pid = daemon.process.pid
-    children = host.read(pathlib.Path(f"/proc/{pid}/task/{pid}/children")).split()
-    paths = [pathlib.Path(f"/proc/{child}") for child in children]
-    (found,) = (path for path in paths if host.read(path / "comm").strip() == "alcove-porter")
-    return found
 
 
 @pytest.mark.vm
@@ -158,17 +148,20 @@ def test_only_sound_versions_and_ciphers_are_spoken(daemon, authority):
             assert not plain.recv(100).startswith(b"HTTP")
 
 
-def test_what_opens_the_key_can_only_read_and_the_daemon_outlives_it(daemon):
-    helper = tls_key_helper_of(daemon)
-    status = host.parse_status(host.read(helper / "status"))
-    assert (int(status["CapPrm"], 16), status["NoNewPrivs"]) == (1 << 2, "1")
-    wait_for(lambda: sorted(os.listdir(helper / "fd")) == ["0", "1", "2", "3"])
+def test_the_launcher_opens_the_key_and_the_daemon_outlives_its_silence(daemon, authority):
+    (launcher,) = (x for x in host.processes(daemon) if x.status["PPid"] == str(daemon.process.pid))
+    assert launcher.name == "alcove-launcher"
+    authority.install(*authority.issue("second"))
+    authority.key.chmod(0)
 
-    os.kill(int(helper.name), signal.SIGKILL)
-    assert "restart the daemon" in reload(daemon)
-    assert name_of(presented(daemon)) == "first"
+    launcher.send(signal.SIGSTOP)
+    try:
+        assert "restart the daemon" in reload(daemon)
+        assert name_of(presented(daemon)) == "first"
+    finally:
+        launcher.send(signal.SIGCONT)
+    assert "reloaded" in reload(daemon) and name_of(presented(daemon)) == "second"
 
-    helper = tls_key_helper_of(daemon.restart())
     daemon.kill()
-    wait_for(lambda: not host.read(helper / "cmdline"), "it to end with the daemon")
+    wait_for(lambda: launcher.ended, "it to end with the daemon")
     daemon.start()

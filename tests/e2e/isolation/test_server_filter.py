@@ -1,4 +1,4 @@
-"""The serving process's seccomp filter, src/cli/lockdown.c. Every other test runs under it."""
+"""The server's filter, src/root/privilege/server_seccomp.c. Every other test runs under it."""
 
 import fcntl
 import json

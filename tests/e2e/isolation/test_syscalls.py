@@ -1,4 +1,4 @@
-"""The seccomp filter, src/launcher/filter.c."""
+"""The seccomp filter, src/root/isolation/sandbox_seccomp.c."""
 
 import ctypes
 import platform

@@ -5,12 +5,7 @@
 #include "alcove/http/handler/tls.h"
 #include "alcove/service/core/service.h"
 
-#define SERVER_ADDRESS_SIZE 64
-
 struct server;
-
-/* Listens on "ADDR:PORT" or "[ADDR]:PORT". Gives the socket, and its address with the real port. */
-int server_listen(const char *address, char bound[SERVER_ADDRESS_SIZE], struct error *err);
 
 /* Takes over the socket. `tables` ends with NULL. SIGPIPE must be ignored or blocked. */
 struct server *server_start(struct service *service, const struct route *const *tables,

@@ -20,6 +20,8 @@ struct doctor_report {
 PRINTF(3, 4)
 void doctor_report_add(struct doctor_report *report, enum doctor_report_kind kind,
                        const char *format, ...);
+/* Adds the text of another report. */
+void doctor_report_add_lines(struct doctor_report *report, const char *lines);
 
 /* All that can be told without building a sandbox. */
 void doctor_report_check_host(struct doctor_report *report, const json_t *options);

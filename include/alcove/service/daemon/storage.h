@@ -11,10 +11,8 @@ int storage_check_options(const json_t *options, struct error *err);
 /* The buckets that they name, for the caller to free. */
 void storage_make_buckets(const json_t *options, const char *ca_pem,
                           struct s3 *buckets[BLOB_ROUTER_BUCKETS]);
-/* For a command that is not the daemon: reads gateway.ca_file, if that and a store are named. */
-int storage_read_authorities(const json_t *options, char **ca_pem, struct error *err);
 /* Writes, reads and deletes a small object in each bucket. Gives how many there are. */
-int storage_try(const json_t *options, struct error *err);
+int storage_try(const json_t *options, const char *ca_pem, struct error *err);
 
 /*
  * Sets the service's `blobs` and `workspaces`, and takes `workspace_dir`. `service->ca_pem` is
