@@ -6,6 +6,7 @@
  *   server ──that channel─────▶ keeper     one request at a time; closing it ends the sandbox
  *   server ──control socket───▶ init       a request carries its own channel for the reply
  *   server ──warm socket──────▶ warm Python
+ *   backup ──backup.sock──────▶ server     the id of a disk that is in use
  */
 #pragma once
 
@@ -39,10 +40,11 @@ struct wire_limits {
 enum wire_launcher_op {
     WIRE_LAUNCH,       /* image, packages, disk, new_disk, limits; gives `launched` and its fds */
     WIRE_WARM,         /* image, limits.cpu_milli; the channel becomes the warm socket */
-    WIRE_COPY_DISK,    /* disk or snapshot, stamp, to the disk target, which pins image */
+    WIRE_COPY_DISK,    /* disk or snapshot, stamp, to the disk target, which refers to image */
     WIRE_SNAPSHOT,     /* disk, stamp, room_bytes, to the snapshot target, likewise */
     WIRE_DELETE_DISK,  /* disk or snapshot */
     WIRE_DELETE_LAYER, /* target */
+    WIRE_OPEN_TLS,     /* gives the certificate and its key, from paths fixed at the start */
     WIRE_LAUNCHER_OPS
 };
 
@@ -63,7 +65,7 @@ struct wire_launcher_request {
     uint64_t room_bytes;
 };
 
-/* The ids of snapshots that share blocks are alike from here on. See root/launcher/series.h. */
+/* The ids of snapshots that share blocks are alike from here on. See root/disk/series.h. */
 #define WIRE_SERIES_AT 16
 
 static inline void wire_series_of(const char id[ID_SIZE], char series[ID_SIZE])
@@ -80,9 +82,23 @@ static inline bool wire_is_series(const char *id)
 enum wire_sandbox_fds {
     WIRE_FD_CONTROL,
     WIRE_FD_INIT,     /* a pidfd */
-    WIRE_FD_LISTENER, /* these two are those of root/launcher/network.h */
+    WIRE_FD_LISTENER, /* these two are those of root/isolation/network.h */
     WIRE_FD_RESOLVER,
     WIRE_SANDBOX_FDS
+};
+
+enum wire_tls_fds {
+    WIRE_FD_CERTIFICATE,
+    WIRE_FD_KEY,
+    WIRE_TLS_FDS
+};
+
+/* ---- To `alcove backup`. The copy lasts until it hangs up. ---- */
+
+struct wire_backup_reply {
+    int32_t result; /* 0 if no conversation has that disk, or if a later try may succeed */
+    char copy[ID_SIZE];
+    struct error error;
 };
 
 /* ---- To a keeper. ---- */
@@ -90,7 +106,7 @@ enum wire_sandbox_fds {
 enum wire_keeper_op {
     /*
      * Gives `usage`, with `cached_bytes` only if `thorough`. The monitor asks for that, and a call
-     * asks without. Both steer the sandbox's weight: see root/launcher/weight.h.
+     * asks without. Both steer the sandbox's weight: see root/isolation/cpu_weight.h.
      */
     WIRE_USAGE,
     WIRE_FREEZE,

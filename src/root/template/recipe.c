@@ -1,4 +1,4 @@
-#include "alcove/root/template/recipe.h"
+#include "root/template/recipe.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -20,11 +20,11 @@
 EMBED(recipe_standard, "etc/templates/standard.recipe");
 EMBED(recipe_documents, "etc/templates/documents.recipe");
 EMBED(recipe_desktop, "etc/templates/desktop.recipe");
-EMBED(builder_main, "etc/templates/builder/main.sh");
-EMBED(builder_host, "etc/templates/builder/host.sh");
-EMBED(builder_steps, "etc/templates/builder/steps.sh");
-EMBED(builder_preload, "etc/templates/builder/preload.py");
-EMBED(builder_fonts, "etc/templates/builder/alcove_fonts.py");
+EMBED(builder_main, "src/root/template/builder/main.sh");
+EMBED(builder_host, "src/root/template/builder/host.sh");
+EMBED(builder_steps, "src/root/template/builder/steps.sh");
+EMBED(builder_preload, "src/root/template/builder/preload.py");
+EMBED(builder_fonts, "src/root/template/builder/alcove_fonts.py");
 
 struct file {
     const char *name;
@@ -99,7 +99,7 @@ static int load_file(struct recipe *recipe, const char *path, struct error *err)
     return 0;
 }
 
-/* The parent is held and hashed before bash runs, so that one step is read here too. */
+/* The parent is locked and hashed before bash runs, so that one step is read here too. */
 static int find_parent(struct recipe *recipe, struct error *err)
 {
     AUTO_FREE char *copy = mem_strdup(buf_text(&recipe->text));
