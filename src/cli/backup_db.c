@@ -5,6 +5,7 @@
 #include "alcove/sandbox/driver.h"
 #include "alcove/service/daemon/service.h"
 #include "alcove/service/storage/garbage.h"
+#include "alcove/service/storage/sandbox_row.h"
 #include "alcove/store/db/sql.h"
 
 /* These are replaced too often for a backup to catch up with, and are worth nothing to it. */
@@ -20,11 +21,7 @@ static int mark_flushed(struct sql *copy, struct error *err)
 
     if (service_read_boot(boot, err) < 0)
         return -1;
-    return sql_run(copy,
-                   DB_QUERY("UPDATE sandboxes SET flushed = delivered"
-                            " WHERE boot = ? AND disk NOT GLOB '" SANDBOX_REMOTE_PREFIX "*'",
-                            boot),
-                   &(struct sql_result){0}, err);
+    return sql_run(copy, DB_QUERY(sandbox_row_mark_flushed, boot), &(struct sql_result){0}, err);
 }
 
 /* A connection names its files by the current directory, so this one ends before that changes. */

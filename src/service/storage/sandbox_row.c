@@ -1,6 +1,7 @@
 
 #include "alcove/service/storage/sandbox_row.h"
 #include "alcove/base/clock.h"
+#include "alcove/sandbox/driver.h"
 #include "alcove/schema/field.h"
 #include "alcove/store/db/db.h"
 
@@ -245,3 +246,7 @@ int sandbox_row_distrust_archive(struct db *db, int64_t conversation, struct err
                    "UPDATE sandboxes SET archive_fingerprint = NULL WHERE conversation = ?",
                    conversation);
 }
+
+const char sandbox_row_mark_flushed[] =
+    "UPDATE sandboxes SET flushed = delivered"
+    " WHERE boot = ? AND disk NOT GLOB '" SANDBOX_REMOTE_PREFIX "*'";

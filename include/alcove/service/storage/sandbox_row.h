@@ -94,3 +94,6 @@ int sandbox_row_confirm_archive(struct db *db, int64_t conversation, const char 
                                 struct error *err);
 /* So that the next save makes a new one. */
 int sandbox_row_distrust_archive(struct db *db, int64_t conversation, struct error *err);
+
+/* For a backup's copy of the database, whose local disks of the boot ?1 are copied whole. */
+extern const char sandbox_row_mark_flushed[];
