@@ -16,6 +16,8 @@ int cli_template(int argc, char **argv, struct error *err);
 
 int cli_openapi(int argc, char **argv, struct error *err);
 
+int cli_config_schema(int argc, char **argv, struct error *err);
+
 int cli_admin_key(int argc, char **argv, struct error *err);
 
 int cli_forget_secrets(int argc, char **argv, struct error *err);

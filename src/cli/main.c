@@ -23,6 +23,7 @@ static const struct command {
     {"admin-key", cli_admin_key, "Make a new system administrator's key"},
     {"forget-secrets", cli_forget_secrets, "Delete every secret, if the master key is lost"},
     {"openapi", cli_openapi, "Print the OpenAPI document"},
+    {"config-schema", cli_config_schema, "Print the schema of the configuration file"},
     {"template", cli_template, "Build, import, list and remove templates"},
     {0},
 };

@@ -166,25 +166,32 @@ const struct field egress_fields_entry = {
     .type = FIELD_TYPE_STRING, .min = 1, .max = MAX_ENTRY_BYTES, .check = check_entry};
 
 static const struct field header_fields[] = {
-    FIELD("name", STRING, "The header's name.", .min = 1, .max = 128, .check = check_header_name,
-          .flags = FIELD_REQUIRED),
-    FIELD("value", STRING, "Its value. Omit it to keep the one stored for the same host.", .min = 1,
-          .max = 8192, .flags = FIELD_WRITE_ONLY | FIELD_SEALED | FIELD_PRINTABLE),
+    FIELD("name", STRING, "The header's name.", .label = "Header", .hint = "", .min = 1, .max = 128,
+          .check = check_header_name, .flags = FIELD_REQUIRED),
+    FIELD("value", STRING, "Its value. Omit it to keep the one stored for the same host.",
+          .label = "Value", .hint = "", .min = 1, .max = 8192,
+          .flags = FIELD_WRITE_ONLY | FIELD_SEALED | FIELD_PRINTABLE),
     FIELD_END_AS("AddedHeader"),
 };
 
 static const struct field rule_fields[] = {
-    FIELD("host", STRING, "As in `allow`, which must let the host through too.", .min = 1,
-          .max = MAX_ENTRY_BYTES, .check = check_entry, .flags = FIELD_REQUIRED),
+    FIELD("host", STRING, "As in `allow`, which must let the host through too.", .label = "Host",
+          .hint = "", .placeholder = "api.example.com", .min = 1, .max = MAX_ENTRY_BYTES,
+          .check = check_entry, .flags = FIELD_REQUIRED),
     FIELD("action", ENUM,
           "The first matching rule with an action decides. A host that has an `allow` rule refuses "
           "what no rule matches.",
+          .label = "Action", .hint = "", .placeholder = "Only add headers",
+          .choice_labels = FIELD_CHOICES("Allow", "Deny"),
           .choices = FIELD_CHOICES("allow", "deny"), .flags = FIELD_OPTIONAL),
-    FIELD("methods", LIST, "The methods it matches; by default, all.", .min = 1, .max = 32,
+    FIELD("methods", LIST, "The methods it matches; by default, all.", .label = "Methods",
+          .hint = "", .placeholder = "All", .min = 1, .max = 32,
           .item = FIELD_ITEM(STRING, .max = 32, .check = check_method), .flags = FIELD_OPTIONAL),
     FIELD("path", STRING, "The path it matches, where `*` is any characters; by default, all.",
-          .min = 1, .max = 1024, .check = check_path, .flags = FIELD_OPTIONAL),
-    FIELD("headers", LIST, "Headers that the gateway sets on matching requests.", .max = 16,
+          .label = "Path", .hint = "", .placeholder = "All, or /v1/*", .min = 1, .max = 1024,
+          .check = check_path, .flags = FIELD_OPTIONAL),
+    FIELD("headers", LIST, "Headers that the gateway sets on matching requests.",
+          .label = "Headers to add", .hint = "", .max = 16,
           .item = FIELD_ITEM(OBJECT, .fields = header_fields, .check = check_header),
           .find_old = find_old_header, .flags = FIELD_OPTIONAL),
     FIELD_END_AS("HttpRule"),
@@ -195,20 +202,30 @@ static const struct field rule_fields[] = {
     FIELD("default", ENUM,                                                                  \
           "What is reachable besides `allow`: nothing (`deny`) or every public address "    \
           "(`allow_public`). With `none` there is no network at all.",                      \
+          .label = "Reach", .hint = "Private and metadata addresses are not public.",       \
+          .choice_labels = FIELD_CHOICES("Only the allowed hosts",                          \
+              "Every public address, and the allowed hosts", "No network at all"),          \
           .choices = FIELD_CHOICES("deny", "allow_public", "none"), .fallback = (value))
 #define ALLOW_FIELD(value)                                                                  \
     FIELD("allow", LIST, "Names, wildcards, addresses and ranges that are reachable.",      \
+          .label = "Allowed hosts",                                                         \
+          .hint = "One a line: a name, `*.example.com`, an address or a range.",            \
           .item = &egress_fields_entry, .fallback = (value))
 /* clang-format on */
 
 static const struct field common_fields[] = {
     FIELD("deny", LIST, "Addresses and ranges that are never reachable.",
+          .label = "Denied addresses",
+          .hint = "Addresses and ranges that are never reached, whatever is allowed.",
           .item = FIELD_ITEM(STRING, .min = 1, .max = MAX_ENTRY_BYTES, .check = check_denied_entry),
           .fallback = "[]"),
     FIELD("wildcards_reach_private", BOOL, "Let a wildcard's names lead to private addresses.",
-          .fallback = "false"),
-    FIELD("http_rules", LIST, "Rules by host, method and path.", .max = 200,
-          .item = FIELD_ITEM(OBJECT, .fields = rule_fields, .check = check_rule),
+          .label = "Wildcards may reach private addresses",
+          .hint = "Turn it on for a wildcard over the company's own hosts.", .fallback = "false"),
+    FIELD("http_rules", LIST, "Rules by host, method and path.", .label = "HTTP rules",
+          .hint = "They narrow an allowed host by method and path, or add headers that code never "
+                  "sees. The first match decides.",
+          .max = 200, .item = FIELD_ITEM(OBJECT, .fields = rule_fields, .check = check_rule),
           .find_old = find_old_rule, .fallback = "[]", .flags = FIELD_PRIVATE),
     FIELD_END,
 };

@@ -52,6 +52,14 @@ enum field_flag {
     FIELD_SEALED = 1 << 10,   /* encrypted at rest, as vault.h says; implies FIELD_PRIVATE */
 };
 
+/* A heading in a form and in the reference. */
+struct field_group {
+    int order; /* lowest first */
+    const char *title;
+    const char *page; /* the tab or the page that shows it, if not the document's only form */
+    const char *hint; /* "{workspace}" stands for the workspace's name */
+};
+
 struct field {
     const char *name;
     enum field_type type;
@@ -70,6 +78,15 @@ struct field {
     int (*check)(json_t **value, struct error *err);
     /* Of a LIST: the old item, if any, whose write-only members a given one keeps. */
     const json_t *(*find_old)(const json_t *old_list, const json_t *item);
+
+    /* Of a setting, for the pages' forms and for `make reference`; see docs/development.md. */
+    const char *label; /* without the unit, which a form takes from the name's suffix */
+    const char *const *choice_labels; /* one for each of `choices`, or for true and false */
+    const char *hint;                 /* what a form says in place of `help`; "" for nothing */
+    const char *placeholder;          /* what a form says while it has no value */
+    const char *example;              /* as the configuration file writes it */
+    const struct field_group *group;  /* the members of an OBJECT share its group */
+    int order; /* within its group, lowest first; the table's order is that of replies */
 };
 
 /* clang-format off */

@@ -78,6 +78,24 @@ static json_t *or_null(json_t *schema)
     return schema;
 }
 
+static json_t *with_labels(json_t *schema, const struct field *field)
+{
+    const struct field_group *group = field->group;
+
+    json_object_update_new(schema, json_pack("{s:s*, s:s*, s:s*, s:s*}", "title", field->label,
+                                             "x-hint", field->hint, "x-placeholder",
+                                             field->placeholder, "x-example", field->example));
+    if (field->choice_labels)
+        set(schema, "x-choice-labels", strings(field->choice_labels));
+    if (group)
+        set(schema, "x-group",
+            json_pack("{s:i, s:s, s:s*, s:s*}", "order", group->order, "title", group->title,
+                      "page", group->page, "hint", group->hint));
+    if (field->order)
+        set(schema, "x-order", json_integer(field->order));
+    return schema;
+}
+
 static json_t *table_schema(json_t *schemas, const struct field *table, enum use use);
 
 static json_t *value_schema(json_t *schemas, const struct field *field, enum use use)
@@ -134,7 +152,7 @@ static json_t *member_schema(json_t *schemas, const struct field *field, enum us
         set(schema, "writeOnly", json_true());
     if (field->flags & FIELD_READ_ONLY)
         set(schema, "readOnly", json_true());
-    return use == INPUT ? with_default(schema, field) : schema;
+    return use == INPUT ? with_labels(with_default(schema, field), field) : schema;
 }
 
 static json_t *object_schema(json_t *schemas, const struct field *table, enum use use)
@@ -308,6 +326,14 @@ static json_t *components(json_t *schemas)
     return json_pack("{s:{s:{s:s, s:s}}, s:o, s:{s:o}, s:o}", "securitySchemes", "key", "type",
                      "http", "scheme", "bearer", "parameters", headers, "responses", "Problem",
                      problem, "schemas", schemas);
+}
+
+json_t *openapi_schema(const struct field *table)
+{
+    json_t *schemas = json_object(), *schema = object_schema(schemas, table, INPUT);
+
+    set(schema, "components", json_pack("{s:o}", "schemas", schemas));
+    return schema;
 }
 
 json_t *openapi_document(const struct route *const *tables, const char *version)

@@ -53,19 +53,21 @@ static int check_key(json_t **value, struct error *err)
 
 const struct field remote_connection_fields[] = {
     FIELD("url", STRING, "The service's API, such as https://api.e2b.app, or another Alcove.",
-          .min = 1, .max = URL_BYTES, .check = check_url, .flags = FIELD_REQUIRED),
-    FIELD("key", STRING, "Its API key. Give it again with a new address.", .max = 1024,
-          .check = check_key, .flags = FIELD_WRITE_ONLY | FIELD_SEALED),
+          .label = "Address", .min = 1, .max = URL_BYTES, .check = check_url,
+          .flags = FIELD_REQUIRED),
+    FIELD("key", STRING, "Its API key. Give it again with a new address.", .label = "API key",
+          .max = 1024, .check = check_key, .flags = FIELD_WRITE_ONLY | FIELD_SEALED),
     FIELD("sandbox_url", STRING,
           "One address for all of its sandboxes, if they don't have host names of their own. "
           "Another Alcove needs none.",
-          .min = 1, .max = URL_BYTES, .check = check_url, .flags = FIELD_OPTIONAL),
+          .label = "Address of its sandboxes", .min = 1, .max = URL_BYTES, .check = check_url,
+          .flags = FIELD_OPTIONAL),
     /* No call of the steward's may keep it from renewing a lease in time. */
-    FIELD("timeout_s", NUMBER, "How long the service may stay silent.", .min = 1, .max = 60,
-          .fallback = "30"),
+    FIELD("timeout_s", NUMBER, "How long the service may stay silent.", .label = "Give up after",
+          .min = 1, .max = 60, .fallback = "30"),
     FIELD("confirm_network", BOOL,
           "Use no sandbox unless the service reports the network rules that it was given.",
-          .fallback = "true"),
+          .label = "Check its network rules", .fallback = "true"),
     FIELD_END_AS("NodeConnection"),
 };
 

@@ -10,8 +10,9 @@
 
 const struct field config_admin_fields[] = {
     FIELD("id", ID, "The configuration's id.", .flags = FIELD_READ_ONLY),
-    FIELD("name", STRING, "What people see when they choose one; by default, its id.", .min = 1,
-          .max = 256, .flags = FIELD_PRINTABLE),
+    FIELD("name", STRING, "What people see when they choose one; by default, its id.",
+          .label = "Name", .group = &config_location_group, .min = 1, .max = 256,
+          .flags = FIELD_PRINTABLE),
     FIELD_INCLUDE(config_setting_fields, .flags = FIELD_ADMIN_ONLY),
     FIELD("read_only", BOOL, "True of the system default, which the daemon's own file sets.",
           .flags = FIELD_READ_ONLY | FIELD_ADMIN_ONLY, .fallback = "false"),

@@ -35,12 +35,15 @@ static int check_prefix(json_t **value, struct error *err)
 
 const struct field storage_fields[] = {
     FIELD_INCLUDE(s3_fields),
-    FIELD("prefix", STRING, "The daemon's folder in the bucket is made below this.",
+    FIELD("prefix", STRING, "The daemon makes a folder of its own below this.", .label = "Prefix",
           .fallback = "\"alcove/\"", .check = check_prefix),
-    FIELD("buffer_mb", INT, "Memory for the files that are on their way.", .min = 16, .max = 65536,
-          .fallback = "512"),
-    FIELD("previous", OBJECT, "A bucket that the files are to be moved out of.",
-          .fields = s3_fields),
+    FIELD("buffer_mb", INT,
+          "Memory for the files that are on their way, each of which takes up to 8 MB.",
+          .label = "Buffer", .min = 16, .max = 65536, .fallback = "512"),
+    FIELD("previous", OBJECT,
+          "To leave a bucket, for another or for the local folders, name it here until the log "
+          "says that it has been left.",
+          .label = "Previous bucket", .fields = s3_fields),
     FIELD_END,
 };
 

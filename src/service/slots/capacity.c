@@ -105,7 +105,7 @@ static int measure_host(struct service *service, struct capacity_scope *scope,
         return -1;
     scope->disk_bytes.used = doc_int(row, "stored_bytes");
     room -= reserve_bytes(service) + add_live(service, scope) + service->lending_bytes;
-    scope->sandboxes.limit = either(doc_int(limits, "sandboxes"), 2000);
+    scope->sandboxes.limit = doc_int(limits, "sandboxes");
     scope->memory_bytes.limit = either(MB(doc_int(limits, "memory_mb")), host_memory() / 5 * 4);
     scope->disk_bytes.limit = smaller(either(MB(doc_int(limits, "disk_mb")), INT64_MAX),
                                       scope->disk_bytes.used + room + volume->arriving);

@@ -24,16 +24,20 @@ static int check_skills(json_t **value, struct error *err)
                                FIELD_DEFAULT_MAX_ITEMS);
 }
 
+static const struct field_group group = {1, .title = "Agent"};
+
 const struct field agent_fields[] = {
     FIELD("id", ID, "The agent's id.", .flags = FIELD_READ_ONLY),
-    FIELD("name", STRING, "What people call it.", .max = 256,
+    FIELD("name", STRING, "What people call it.", .label = "Name", .group = &group, .max = 256,
           .flags = FIELD_NULLABLE | FIELD_PRINTABLE),
     FIELD("config", ID,
           "The configuration that it runs code on. With null it uses the system default, unless "
           "the deployment has turned that off.",
-          .flags = FIELD_NULLABLE),
-    FIELD("skills", ANY, "`\"all\"`, `\"none\"` or a list of names.", .check = check_skills,
-          .fallback = "\"all\""),
+          .label = "Configuration", .group = &group,
+          .hint = "Its sandboxes are made of this, and have the skills that are installed on it.",
+          .placeholder = "None chosen", .flags = FIELD_NULLABLE),
+    FIELD("skills", ANY, "`\"all\"`, `\"none\"` or a list of names.", .label = "Skills",
+          .group = &group, .hint = "", .check = check_skills, .fallback = "\"all\""),
     FIELD("config_deleted", BOOL,
           "Its configuration was deleted, so it runs no code until `config` is set again.",
           .flags = FIELD_READ_ONLY),

@@ -36,21 +36,26 @@ static int check_endpoint(json_t **value, struct error *err)
     return 0;
 }
 
+static const struct field_group group = {1, .title = "Installer model"};
+
 static const struct field setting_fields[] = {
     FIELD("endpoint", STRING,
-          "The base URL of an OpenAI-compatible API, with or without /chat/completions.", .min = 1,
-          .check = check_endpoint, .flags = FIELD_REQUIRED),
-    FIELD("model", STRING, "The model's name there. It must be able to call tools.", .min = 1,
-          .max = 256, .flags = FIELD_REQUIRED | FIELD_PRINTABLE),
-    FIELD("key", STRING, "Sent as a bearer token. Null for none.", .max = 8192, .check = trim,
-          .flags = FIELD_WRITE_ONLY | FIELD_SEALED),
+          "The base URL of an OpenAI-compatible API, with or without /chat/completions.",
+          .label = "Endpoint", .group = &group, .min = 1, .check = check_endpoint,
+          .flags = FIELD_REQUIRED),
+    FIELD("model", STRING, "The model's name there. It must be able to call tools.",
+          .label = "Model", .group = &group, .min = 1, .max = 256,
+          .flags = FIELD_REQUIRED | FIELD_PRINTABLE),
+    FIELD("key", STRING, "Sent as a bearer token. Null for none.", .label = "Key", .group = &group,
+          .max = 8192, .check = trim, .flags = FIELD_WRITE_ONLY | FIELD_SEALED),
     FIELD("has_key", BOOL, "Whether a key is stored.", .flags = FIELD_READ_ONLY),
-    FIELD("max_steps", INT, "The most answers that one installation asks for.", .min = 1,
-          .max = 200, .fallback = "40"),
-    FIELD("answer_timeout_s", NUMBER, "The time limit of one request.", .min = 0.001, .max = 1800,
+    FIELD("max_steps", INT, "The most answers that one installation asks for.",
+          .label = "Most steps", .group = &group, .min = 1, .max = 200, .fallback = "40"),
+    FIELD("answer_timeout_s", NUMBER, "The time limit of one request.",
+          .label = "Time limit of an answer", .group = &group, .min = 0.001, .max = 1800,
           .fallback = "300"),
-    FIELD("timeout_s", NUMBER, "The time limit of all its steps in one installation.", .min = 0.001,
-          .max = 7200, .fallback = "1800"),
+    FIELD("timeout_s", NUMBER, "The time limit of all its steps in one installation.",
+          .label = "Time limit", .group = &group, .min = 0.001, .max = 7200, .fallback = "1800"),
     FIELD("created_at", TIME, "When it was made.", .flags = FIELD_READ_ONLY),
     FIELD_END,
 };

@@ -2,46 +2,81 @@
 
 #include "alcove/egress/egress_fields.h"
 
+/* clang-format off */
+static const struct field_group
+    workspace_group = {1, .title = "Workspace"},
+    code_group = {2, .title = "Running code"},
+    channels_group = {3, .title = "Channels"},
+    company_network_group = {4, "The system default, in the company", .page = "Network",
+                             .hint = "What its sandboxes reach in every workspace."},
+    own_network_group = {5, "The system default, in this workspace", .page = "Network",
+                         .hint = "It takes the place of the company's in {workspace}."},
+    pull_group = {6, "Links that the server downloads", .page = "Network",
+                  .hint = "Where skills and attachments may be fetched from."};
+/* clang-format on */
+
 const struct field workspace_company_fields[] = {
-    FIELD("run_code", BOOL, "The company's switch for running code.", .fallback = "true"),
+    FIELD("run_code", BOOL, "The company's switch for running code.",
+          .label = "Run code in the company", .group = &code_group,
+          .hint = "For every workspace that follows the company. Turning it off refuses new runs "
+                  "at once, and ends none.",
+          .fallback = "true"),
     FIELD("system_default_network", OBJECT,
           "The system default's network policy; null follows the daemon's configuration file.",
+          .label = "Network policy", .group = &company_network_group,
+          .placeholder = "Otherwise the server's configuration file decides.",
           .fields = egress_fields_sandbox, .flags = FIELD_NULLABLE),
     FIELD("pull_network", OBJECT, "Where the daemon may pull links from.",
-          .fields = egress_fields_pull),
+          .label = "Network policy", .group = &pull_group, .fields = egress_fields_pull),
     FIELD_END_AS("Settings"),
 };
 
 const struct field workspace_capacity_fields[] = {
-    FIELD("sandboxes", INT, "Running or paused at one time.", .min = 1, .max = 4000,
-          .flags = FIELD_NULLABLE),
-    FIELD("memory_mb", INT, "Memory that they use together.", .min = 16,
+    FIELD("sandboxes", INT, "Running or paused at one time.", .label = "Sandboxes at one time",
+          .hint = "", .placeholder = "No limit of its own", .example = "200", .min = 1,
+          .max = WORKSPACE_MAX_SANDBOXES, .flags = FIELD_NULLABLE),
+    FIELD("memory_mb", INT, "Memory that they use together.", .label = "Memory", .hint = "",
+          .placeholder = "No limit of its own", .example = "8192", .min = 16,
           .max = WORKSPACE_MAX_CAPACITY_MB, .flags = FIELD_NULLABLE),
     FIELD("disk_mb", INT, "Disks, snapshots, attachments, artifacts and saved workspaces.",
+          .label = "Storage", .hint = "", .placeholder = "No limit of its own", .example = "50000",
           .min = 1, .max = WORKSPACE_MAX_CAPACITY_MB, .flags = FIELD_NULLABLE),
     FIELD_END_AS("WorkspaceCapacity"),
 };
 
 const struct field workspace_fields[] = {
     FIELD("id", ID, "The workspace's id.", .flags = FIELD_READ_ONLY),
-    FIELD("name", STRING, "What people call it.", .max = 256,
-          .flags = FIELD_NULLABLE | FIELD_PRINTABLE),
+    FIELD("name", STRING, "What people call it.", .label = "Name", .group = &workspace_group,
+          .hint = "What people see.", .max = 256, .flags = FIELD_NULLABLE | FIELD_PRINTABLE),
     FIELD("run_code", BOOL, "Overrides the company's switch; null follows it.",
-          .flags = FIELD_NULLABLE | FIELD_ADMIN_ONLY),
+          .label = "Running code", .group = &code_group,
+          .choice_labels = FIELD_CHOICES("Always on", "Always off"),
+          .placeholder = "Follow the company", .flags = FIELD_NULLABLE | FIELD_ADMIN_ONLY),
     FIELD("system_default_network", OBJECT,
           "The system default's network policy in this workspace; null follows the company.",
-          .fields = egress_fields_sandbox, .flags = FIELD_NULLABLE | FIELD_ADMIN_ONLY),
+          .label = "Network policy", .group = &own_network_group,
+          .placeholder = "Otherwise it follows the company.", .fields = egress_fields_sandbox,
+          .flags = FIELD_NULLABLE | FIELD_ADMIN_ONLY),
     FIELD("capacity", OBJECT,
           "Its share of the host; null follows the daemon's configuration file.",
-          .fields = workspace_capacity_fields, .flags = FIELD_ADMIN_ONLY),
+          .label = "Capacity", .group = &workspace_group, .fields = workspace_capacity_fields,
+          .flags = FIELD_ADMIN_ONLY),
     FIELD("created_at", TIME, "When it was made.", .flags = FIELD_READ_ONLY),
     FIELD_END_AS("Workspace"),
 };
 
 const struct field workspace_feature_fields[] = {
-    FIELD("run_code", BOOL, "The workspace's own switch for running code.", .fallback = "true"),
-    FIELD("code_channels", LIST, "The channels that may run code.", .max = 64,
-          .item = FIELD_ITEM(STRING, .check = caller_check_channel), .fallback = "[\"account\"]"),
+    FIELD("run_code", BOOL, "The workspace's own switch for running code.", .label = "Run code",
+          .group = &code_group,
+          .hint = "Agents run code and skills in a sandbox, to analyse files and to make charts "
+                  "and documents. While it is off, existing files stay readable.",
+          .fallback = "true"),
+    FIELD("code_channels", LIST, "The channels that may run code.",
+          .label = "Channels that may run code", .group = &channels_group,
+          .hint = "One a line. `account` is people who are signed in; a chat product may also name "
+                  "`api`, `widget`, `teams` or its own.",
+          .max = 64, .item = FIELD_ITEM(STRING, .check = caller_check_channel),
+          .fallback = "[\"account\"]"),
     FIELD("effective", BOOL, "Whether code is on, by this switch and those above it.",
           .flags = FIELD_READ_ONLY),
     FIELD("locked", BOOL, "Whether the system administrators have turned code off here.",

@@ -4,3 +4,5 @@
 #include "alcove/http/handler/route.h"
 
 json_t *openapi_document(const struct route *const *tables, const char *version);
+/* The JSON Schema of a table's input, with the components that it refers to. */
+json_t *openapi_schema(const struct field *table);

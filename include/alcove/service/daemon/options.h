@@ -1,6 +1,6 @@
 /*
- * The daemon's configuration file. To add a key, add a line to the table in options.c and describe
- * it in etc/alcove.conf; read it with doc_int(service->options, "audit.retention_days").
+ * The daemon's configuration file. To add a key, add a line to the table in options.c and run
+ * `make reference`; read it with doc_int(service->options, "audit.retention_days").
  */
 #pragma once
 

@@ -20,6 +20,8 @@ struct reference {
 
 /* What can be set, but for the name. */
 extern const struct field config_setting_fields[];
+/* The first group of the form, which has the name too. */
+extern const struct field_group config_location_group;
 
 /* A field's `check` for a map of environment variables. */
 int config_check_env(json_t **value, struct error *err);

@@ -5,6 +5,7 @@
 #include "alcove/service/tenancy/run_rules.h"
 
 #define WORKSPACE_DEFAULT "default"
+#define WORKSPACE_MAX_SANDBOXES 4000
 #define WORKSPACE_MAX_CAPACITY_MB (1 << 30)
 #define WORKSPACE_COMPANY_OWNER VAULT_OWNER("settings")
 #define WORKSPACE_OWNER(id) VAULT_OWNER("workspaces", id)
