@@ -25,7 +25,7 @@ def test_health_needs_no_key(daemon):
 def test_the_committed_openapi_document_is_the_one_served(daemon):
     committed = json.loads((ROOT / "schema" / "openapi.json").read_text())
     served = daemon.admin.using(None).get("/openapi.json").json
-    assert served == committed, "run: build/alcove openapi > schema/openapi.json"
+    assert served == committed, "run: make reference"
 
 
 def test_every_thread_of_the_serving_process_is_unprivileged(daemon):
