@@ -44,6 +44,18 @@ export function useLoad<T>(key: string, load: () => Promise<T>, everyMs = 0): Lo
     return state.key === key ? { ...state, reload } : { reload };
 }
 
+/* Has data once both have. */
+export function both<A, B>(a: Loading<A>, b: Loading<B>): Loading<[A, B]> {
+    return {
+        data: a.data === undefined || b.data === undefined ? undefined : [a.data, b.data],
+        problem: a.problem ?? b.problem,
+        reload() {
+            a.reload();
+            b.reload();
+        },
+    };
+}
+
 export function useGet<T>(url: string, everyMs = 0): Loading<T> {
     return useLoad(url, () => get<T>(url), everyMs);
 }

@@ -1,20 +1,44 @@
-/* The OpenAPI document, from which forms take each field's type, default and explanation. */
+/* The OpenAPI document, from which forms take all that the daemon's tables say of a setting. */
 import { get } from "./api";
 import { useLoad, type Loading } from "./hooks";
+
+export interface Group {
+    order: number;
+    title: string;
+    page?: string;
+    hint?: string;
+}
 
 export interface Schema {
     $ref?: string;
     anyOf?: Schema[];
     type?: string | string[];
     enum?: string[];
-    description?: string;
+    minimum?: number;
+    maximum?: number;
     default?: unknown;
     writeOnly?: boolean;
+    items?: Schema;
     properties?: Record<string, Schema>;
+    title?: string;
+    description?: string;
+    "x-hint"?: string;
+    "x-placeholder"?: string;
+    "x-choice-labels"?: string[];
+    "x-group"?: Group;
+    "x-order"?: number;
 }
 
 type Schemas = Record<string, Schema>;
 let known: Schemas | undefined;
+let request: Promise<Schemas> | undefined;
+
+async function fetchSchemas(): Promise<Schemas> {
+    request ??= get<{ components: { schemas: Schemas } }>("/openapi.json")
+        .then(({ components }) => (known = components.schemas))
+        .finally(() => (request = undefined));
+    return request;
+}
 
 /* Follows references, and drops the `null` that only stands for the default. */
 function resolve(schemas: Schemas, schema: Schema): Schema {
@@ -25,26 +49,64 @@ function resolve(schemas: Schemas, schema: Schema): Schema {
     return {
         ...own,
         type: Array.isArray(own.type) ? own.type[0] : own.type,
+        items: own.items && resolve(schemas, own.items),
         properties:
             own.properties &&
             Object.fromEntries(members.map(([name, member]) => [name, resolve(schemas, member)])),
     };
 }
 
+/* Only the first call waits for the document. */
 export function useSchema(name: string): Loading<Schema> {
-    return useLoad(name, async () => {
-        known ??= (await get<{ components: { schemas: Schemas } }>("/openapi.json")).components
-            .schemas;
-        return resolve(known, { $ref: name });
-    });
+    const loading = useLoad(name, async () =>
+        resolve(known ?? (await fetchSchemas()), { $ref: name }),
+    );
+    return { ...loading, data: loading.data ?? (known && resolve(known, { $ref: name })) };
+}
+
+export function memberOf(schema: Schema, name: string): Schema {
+    return schema.properties?.[name] ?? {};
+}
+
+/* Its members, in the order of a form. */
+export function membersOf(schema: Schema): [name: string, member: Schema][] {
+    return Object.entries(schema.properties ?? {}).sort(
+        ([, a], [, b]) =>
+            (a["x-group"]?.order ?? 0) - (b["x-group"]?.order ?? 0) ||
+            (a["x-order"] ?? 0) - (b["x-order"] ?? 0),
+    );
+}
+
+export function withOnly(schema: Schema, keep: (name: string, member: Schema) => boolean): Schema {
+    const members = membersOf(schema).filter(([name, member]) => keep(name, member));
+    return { ...schema, properties: Object.fromEntries(members) };
+}
+
+/* Each group in order, with a schema of the members that are in it. */
+export function groupsOf(schema: Schema): (Group & { schema: Schema })[] {
+    const groups = membersOf(schema).flatMap(([, member]) => member["x-group"] ?? []);
+    return [...new Map(groups.map((it) => [it.order, it])).values()].map((group) => ({
+        ...group,
+        schema: withOnly(schema, (_, member) => member["x-group"]?.order === group.order),
+    }));
+}
+
+export function choiceLabel(schema: Schema, choice: string): string {
+    return schema["x-choice-labels"]?.[schema.enum?.indexOf(choice) ?? -1] ?? choice;
 }
 
 export function defaultsOf(schema: Schema): Record<string, unknown> {
-    const members = Object.entries(schema.properties ?? {});
     return Object.fromEntries(
-        members.map(([name, member]) => [
+        membersOf(schema).map(([name, member]) => [
             name,
             member.properties ? defaultsOf(member) : member.default,
         ]),
+    );
+}
+
+/* What a form for these settings edits of a document. */
+export function valuesOf(schema: Schema, doc?: object): Record<string, unknown> {
+    return Object.fromEntries(
+        Object.entries(doc ?? {}).filter(([name]) => schema.properties?.[name]),
     );
 }

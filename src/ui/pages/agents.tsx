@@ -2,11 +2,13 @@ import type { VNode } from "preact";
 import { call, ONLY_IF_NEW, path } from "../lib/api";
 import { useAll } from "../lib/hooks";
 import { usePlace } from "../lib/place";
+import { useSchema, valuesOf, type Schema } from "../lib/schema";
 import type { Api } from "../lib/types";
 import { FormDialog, Opener, Remove } from "../parts/dialog";
 import { ChecksField, SelectField, TextField, type Choice } from "../parts/fields";
 import { required, taken, useForm } from "../parts/form";
 import { Badge, Card, Empty, Loaded, Named, Notice, PageFrame, Table } from "../parts/layout";
+import { choicesOf, SchemaFields, type Controls } from "../parts/schema-fields";
 
 type Agent = Api["Agent"];
 
@@ -32,24 +34,51 @@ function SkillChoice({ config, chosen }: { config: string; chosen: string[] }): 
     );
 }
 
+/* "some" stands for a list of names. */
+const SKILL_CHOICES: Choice[] = [
+    ["all", "All that are installed"],
+    ["some", "Only some"],
+    ["none", "None"],
+];
+
 interface EditProps {
     agent?: Agent;
+    schema: Schema;
     configs: Api["Config"][];
     onSaved: () => void;
     onClose: () => void;
 }
 
-function Edit({ agent, configs, onSaved, onClose }: EditProps): VNode {
+function Edit({ agent, schema, configs, onSaved, onClose }: EditProps): VNode {
     const { base } = usePlace();
     const listed = Array.isArray(agent?.skills) ? (agent.skills as string[]) : undefined;
     const form = useForm({
+        ...valuesOf(schema, agent),
         agent: agent?.id,
-        name: agent?.name,
         config: agent?.config_deleted ? null : agent?.config,
         skills: listed ? "some" : (agent?.skills ?? "all"),
         chosen: listed ?? [],
     });
     const own = configs.filter(({ id }) => id !== "system-default" || id === agent?.config);
+    const controls: Controls = {
+        config: (field, member) => (
+            <SelectField
+                {...field}
+                choices={[...choicesOf(member), ...own.map((it): Choice => [it.id, it.name])]}
+            />
+        ),
+        skills: (field) => (
+            <>
+                <SelectField {...field} choices={SKILL_CHOICES} />
+                {form.values.skills === "some" && (
+                    <SkillChoice
+                        config={form.values.config ?? "system-default"}
+                        chosen={listed ?? []}
+                    />
+                )}
+            </>
+        ),
+    };
 
     async function save({ agent: id, chosen, ...body }: typeof form.values): Promise<void> {
         const url = base + path`/agents/${required("agent", id)}`;
@@ -71,28 +100,7 @@ function Edit({ agent, configs, onSaved, onClose }: EditProps): VNode {
                 disabled={!!agent}
                 help="As your chat product names it."
             />
-            <TextField name="name" label="Name" help="What people call it." />
-            <SelectField
-                name="config"
-                label="Configuration"
-                help="Its sandboxes are made of this, and have the skills that are installed on it."
-                choices={[["", "None chosen"], ...own.map((it): Choice => [it.id, it.name])]}
-            />
-            <SelectField
-                name="skills"
-                label="Skills"
-                choices={[
-                    ["all", "All that are installed"],
-                    ["some", "Only some"],
-                    ["none", "None"],
-                ]}
-            />
-            {form.values.skills === "some" && (
-                <SkillChoice
-                    config={form.values.config ?? "system-default"}
-                    chosen={listed ?? []}
-                />
-            )}
+            <SchemaFields schema={schema} controls={controls} />
         </FormDialog>
     );
 }
@@ -106,8 +114,19 @@ export function AgentsPage(): VNode {
     const { base } = usePlace();
     const agents = useAll<Agent>(`${base}/agents`);
     const configs = useAll<Api["Config"]>(`${base}/configs`).data ?? [];
+    const schema = useSchema("AgentInput");
     const edit = (agent?: Agent) => (close: () => void) => (
-        <Edit agent={agent} configs={configs} onSaved={agents.reload} onClose={close} />
+        <Loaded of={schema}>
+            {(it) => (
+                <Edit
+                    agent={agent}
+                    schema={it}
+                    configs={configs}
+                    onSaved={agents.reload}
+                    onClose={close}
+                />
+            )}
+        </Loaded>
     );
     const row = (agent: Agent): (VNode | string)[] => [
         <Named name={agent.name ?? agent.id} note={agent.id} />,

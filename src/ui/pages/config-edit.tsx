@@ -14,55 +14,28 @@ import {
 } from "../lib/api";
 import { useGet, useLoad } from "../lib/hooks";
 import { usePlace } from "../lib/place";
-import { defaultsOf, useSchema, type Schema } from "../lib/schema";
+import { defaultsOf, groupsOf, memberOf, useSchema, withOnly, type Schema } from "../lib/schema";
 import type { Api, Config, Page } from "../lib/types";
 import { Button, Tabs, type Tab } from "../parts/controls";
-import { RowsField, SelectField, TextField, withCode, type Choice } from "../parts/fields";
+import { RowsField, SelectField, TextField, withCode, type FieldProps } from "../parts/fields";
 import { Form, required, taken, useField, useForm } from "../parts/form";
 import { Card, Loaded, Notice, PageFrame } from "../parts/layout";
 import { NetworkFields } from "../parts/network-fields";
-import { CHOICE_LABELS, SchemaFields } from "../parts/schema-fields";
+import { choicesOf, SchemaFields, type Controls } from "../parts/schema-fields";
 import { toast } from "../parts/toast";
 import { Verification } from "./verification";
 
-type Step = "connection" | "template" | "runtime" | "check";
+const CHECK = "Check";
 
-const STEPS: Tab<Step>[] = [
-    { id: "connection", label: "Connection" },
-    { id: "template", label: "Template" },
-    { id: "runtime", label: "Runtime" },
-    { id: "check", label: "Check" },
-];
-const CONNECTION = ["config", "name", "type", "connection", "network"];
-const TEMPLATE = ["template", "env"];
-const RUNTIME = {
-    "Size of a sandbox": ["resources"],
-    Runs: [
-        "timeout_s",
-        "skill_timeout_s",
-        "max_runs_per_turn",
-        "skill_rollout",
-        "end_processes_with_turn",
-    ],
-    Tools: ["disabled_tools"],
-    Approval: ["approval", "approval_timeout_s"],
-    "Idle sandboxes": [
-        "ttl_s",
-        "busy_ttl_s",
-        "idle_reclaim_s",
-        "delete_paused_after_h",
-        "terminal_idle_s",
-    ],
-    "Persistent workspace": ["persistent_workspace"],
-};
+/* The pages that the settings' groups name, and then the check. */
+function stepsOf(schema: Schema): Tab<string>[] {
+    const pages = new Set(groupsOf(schema).flatMap(({ page }) => page ?? []));
+    return [...pages, CHECK].map((id) => ({ id, label: id }));
+}
 
-function stepOf(field: string): Step {
+function stepOf(schema: Schema, field: string): string | undefined {
     const [top = ""] = field.split(/[.[]/);
-    return CONNECTION.includes(top)
-        ? "connection"
-        : TEMPLATE.includes(top)
-          ? "template"
-          : "runtime";
+    return memberOf(schema, top === "config" ? "name" : top)["x-group"]?.page;
 }
 
 const USUAL_TEMPLATE: Record<string, string> = { local: "standard", e2b: "base" };
@@ -72,46 +45,18 @@ function useIsLocal(): boolean {
 }
 
 /* Only the types that are offered, and the one that it has. A template belongs to its type. */
-function TypeField({ schema }: { schema: Schema }): VNode {
+function TypeField({ schema, ...field }: FieldProps & { schema: Schema }): VNode {
     const offered = useGet<Api["Status"]>("/v1/status").data?.config_types;
     const type = useField("type").value as string;
     const template = useField("template");
-    const choices = (schema.properties?.type?.enum ?? [])
-        .filter((it) => it === type || (offered?.includes(it) ?? true))
-        .map((it): Choice => [it, CHOICE_LABELS[it] ?? it]);
     return (
         <SelectField
-            name="type"
-            label="Type"
-            help={schema.properties?.type?.description}
-            choices={choices}
+            {...field}
+            choices={choicesOf(schema).filter(
+                ([it]) => it === type || (offered?.includes(it) ?? true),
+            )}
             onChange={(chosen) => template.set(USUAL_TEMPLATE[chosen])}
         />
-    );
-}
-
-function ConnectionStep({ schema, isNew }: { schema: Schema; isNew: boolean }): VNode {
-    const remote = !useIsLocal();
-    const hidden = useField("read_only").value;
-    return (
-        <>
-            <Card title="Where it runs">
-                <div class="columns">
-                    <TextField
-                        name="config"
-                        label="Id"
-                        disabled={!isNew}
-                        help="How agents and the API name it. It can't be changed."
-                    />
-                    <SchemaFields schema={schema} names={["name"]} />
-                    <TypeField schema={schema} />
-                    {remote && !hidden && <SchemaFields schema={schema} names={["connection"]} />}
-                </div>
-            </Card>
-            <Card title="Network" about="What code in its sandboxes may connect to.">
-                <NetworkFields at="network" />
-            </Card>
-        </>
     );
 }
 
@@ -157,59 +102,76 @@ function TemplateChoices(): VNode {
     );
 }
 
-function TemplateStep(): VNode {
-    const local = useIsLocal();
+function TemplateField(field: FieldProps): VNode {
+    const help = useIsLocal() ? field.help : "The service's template also sets a sandbox's size.";
     return (
         <>
-            <Card title="Template" about="The system and the libraries that a sandbox starts with.">
-                <TemplateChoices />
-                <TextField
-                    name="template"
-                    label="Template name"
-                    mono
-                    help={
-                        local
-                            ? "`alcove template build` on the server adds one to those above."
-                            : "The service's template also sets a sandbox's size."
-                    }
-                />
-            </Card>
-            <Card>
-                <RowsField
-                    name="env"
-                    label="Environment variables"
-                    noun="variable"
-                    blank={{}}
-                    help="For every run. Any code can print them, so keep keys in secrets."
-                >
-                    {(at) => (
-                        <>
-                            <TextField name={`${at}.name`} label="Variable" mono />
-                            <TextField name={`${at}.value`} label="Value" mono rows={1} />
-                        </>
-                    )}
-                </RowsField>
-            </Card>
+            <TemplateChoices />
+            <TextField {...field} mono help={help} />
         </>
     );
 }
 
-function RuntimeStep({ schema }: { schema: Schema }): VNode {
-    const placed = [...CONNECTION, ...TEMPLATE, ...Object.values(RUNTIME).flat()];
-    const others = Object.keys(schema.properties ?? {}).filter((it) => !placed.includes(it));
-    const local = useIsLocal();
-    const groups = Object.entries({ ...RUNTIME, Other: others }).filter(
-        ([, names]) => names.length && (local || !names.includes("resources")),
-    );
+/* The id comes before the name. */
+function NameFields(field: FieldProps): VNode {
     return (
         <>
-            {groups.map(([title, names]) => (
-                <Card key={title} title={title}>
-                    <div class="columns">
-                        <SchemaFields schema={schema} names={names} />
-                    </div>
-                </Card>
-            ))}
+            <TextField
+                name="config"
+                label="Id"
+                disabled={!!useField("id").value}
+                help="How agents and the API name it. It can't be changed."
+            />
+            <TextField {...field} />
+        </>
+    );
+}
+
+const WIDE_CONTROLS: Controls = {
+    network: ({ name }, schema) => <NetworkFields at={name} schema={schema} />,
+    template: (field) => <TemplateField {...field} />,
+    env: (field) => (
+        <RowsField {...field} noun="variable" blank={{}}>
+            {(at) => (
+                <>
+                    <TextField name={`${at}.name`} label="Variable" mono />
+                    <TextField name={`${at}.value`} label="Value" mono rows={1} />
+                </>
+            )}
+        </RowsField>
+    ),
+};
+
+const CONTROLS: Controls = {
+    name: (field) => <NameFields {...field} />,
+    type: (field, schema) => <TypeField {...field} schema={schema} />,
+};
+
+function GroupFields({ schema }: { schema: Schema }): VNode {
+    return Object.keys(WIDE_CONTROLS).some((name) => schema.properties?.[name]) ? (
+        <SchemaFields schema={schema} controls={WIDE_CONTROLS} />
+    ) : (
+        <div class="columns">
+            <SchemaFields schema={schema} controls={CONTROLS} />
+        </div>
+    );
+}
+
+function StepCards({ schema, step }: { schema: Schema; step: string }): VNode {
+    const local = useIsLocal();
+    const fixed = useField("read_only").value;
+    const hidden = { connection: local || fixed, resources: !local } as Record<string, unknown>;
+    const groups = groupsOf(withOnly(schema, (name) => !hidden[name]));
+    return (
+        <>
+            {groups
+                .filter(({ page }) => page === step)
+                .map(({ title, hint, schema: own }) => (
+                    /* The variables' legend is their heading. */
+                    <Card key={title} title={own.properties?.env ? undefined : title} about={hint}>
+                        <GroupFields schema={own} />
+                    </Card>
+                ))}
         </>
     );
 }
@@ -261,9 +223,10 @@ function Flow({ schema, known, checking, onSaved }: FlowProps): VNode {
         config: known?.doc.id,
         env,
     });
-    const [step, setStep] = useState<Step>(checking ? "check" : "connection");
+    const steps = stepsOf(schema);
+    const [step, setStep] = useState(checking ? CHECK : (steps[0]?.id ?? CHECK));
     const [saved] = useState(form.values);
-    const next = STEPS[STEPS.findIndex(({ id }) => id === step) + 1];
+    const next = steps[steps.findIndex(({ id }) => id === step) + 1];
     const fixed = known?.doc.read_only;
 
     async function save(values: Values): Promise<void> {
@@ -276,7 +239,7 @@ function Flow({ schema, known, checking, onSaved }: FlowProps): VNode {
             onSaved(id);
         } catch (error) {
             const problem = forForm(error, values.env);
-            if (problem.field) setStep(stepOf(problem.field));
+            setStep((last) => stepOf(schema, problem.field) ?? last);
             throw problem;
         }
     }
@@ -295,19 +258,17 @@ function Flow({ schema, known, checking, onSaved }: FlowProps): VNode {
                     <a href={link("network")}>its network</a> is changed here.
                 </Notice>
             )}
-            <Tabs label="Steps" look="steps" tabs={STEPS} chosen={step} onChoose={setStep} />
-            {(step === "check" && check) || (
+            <Tabs label="Steps" look="steps" tabs={steps} chosen={step} onChoose={setStep} />
+            {(step === CHECK && check) || (
                 <Form state={form} onSubmit={save}>
                     <fieldset class="stack" disabled={fixed}>
-                        {step === "connection" && <ConnectionStep schema={schema} isNew={!known} />}
-                        {step === "template" && <TemplateStep />}
-                        {step === "runtime" && <RuntimeStep schema={schema} />}
-                        {step === "check" && (
+                        <StepCards schema={schema} step={step} />
+                        {step === CHECK && (
                             <Notice>Save it first. It is checked as it is stored.</Notice>
                         )}
                     </fieldset>
                     <div class="actions end bar">
-                        {next && next.id !== "check" && (
+                        {next && next.id !== CHECK && (
                             <Button onClick={advance}>Next: {next.label}</Button>
                         )}
                         {!fixed && (

@@ -1,14 +1,14 @@
 import type { VNode } from "preact";
 import { call, path } from "../lib/api";
 import { bytes, count, duration, sentence } from "../lib/format";
-import { useAll, useGet } from "../lib/hooks";
+import { both, useAll, useGet } from "../lib/hooks";
 import { usePlace } from "../lib/place";
+import { choiceLabel, memberOf, useSchema, type Schema } from "../lib/schema";
 import type { Api, Config } from "../lib/types";
 import { Button } from "../parts/controls";
 import { Confirm, Dialog, Opener, Remove } from "../parts/dialog";
 import { Badge, Empty, Facts, Loaded, Notice, PageFrame, Status, Table } from "../parts/layout";
 import { describeNetwork } from "../parts/network-fields";
-import { CHOICE_LABELS } from "../parts/schema-fields";
 import { ConfigEditor } from "./config-edit";
 
 export function StopSandbox(props: { url: string; name: string; onDone: () => void }): VNode {
@@ -69,7 +69,13 @@ function Instances({ url }: { url: string }): VNode {
     );
 }
 
-function ConfigCard({ config, onChange }: { config: Config; onChange: () => void }): VNode {
+interface CardProps {
+    config: Config;
+    schema: Schema;
+    onChange: () => void;
+}
+
+function ConfigCard({ config, schema, onChange }: CardProps): VNode {
     const { base, go } = usePlace();
     const { id, name, resources, read_only } = config;
     const url = base + path`/configs/${id}`;
@@ -107,7 +113,7 @@ function ConfigCard({ config, onChange }: { config: Config; onChange: () => void
                         : { Service: config.connection?.url ?? "Set on the server" }),
                     Network: describeNetwork(config.network),
                     "Time limit": duration(config.timeout_s * 1000),
-                    "Asks first": CHOICE_LABELS[config.approval],
+                    "Asks first": choiceLabel(memberOf(schema, "approval"), config.approval),
                 }}
             />
             {config.warnings.map((warning) => (
@@ -129,14 +135,20 @@ function ConfigCard({ config, onChange }: { config: Config; onChange: () => void
 function List(): VNode {
     const { base, go } = usePlace();
     const configs = useAll<Config>(`${base}/configs`);
-    const group = (all: Config[], type: string): VNode => (
+    const described = useSchema("ConfigInput");
+    const group = (schema: Schema, all: Config[], type: string): VNode => (
         <section key={type} class="stack">
-            <h2>{CHOICE_LABELS[type] ?? type}</h2>
+            <h2>{choiceLabel(memberOf(schema, "type"), type)}</h2>
             <div class="grid">
                 {all
                     .filter((it) => it.type === type)
                     .map((it) => (
-                        <ConfigCard key={it.id} config={it} onChange={configs.reload} />
+                        <ConfigCard
+                            key={it.id}
+                            config={it}
+                            schema={schema}
+                            onChange={configs.reload}
+                        />
                     ))}
             </div>
         </section>
@@ -151,10 +163,12 @@ function List(): VNode {
                 </Button>
             }
         >
-            <Loaded of={configs}>
-                {(all) =>
+            <Loaded of={both(configs, described)}>
+                {([all, schema]) =>
                     all.length ? (
-                        [...new Set(all.map((it) => it.type))].map((type) => group(all, type))
+                        [...new Set(all.map((it) => it.type))].map((type) =>
+                            group(schema, all, type),
+                        )
                     ) : (
                         <Empty
                             icon="box"

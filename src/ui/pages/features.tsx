@@ -1,27 +1,29 @@
 import type { VNode } from "preact";
 import { call } from "../lib/api";
-import { useGet } from "../lib/hooks";
+import { both, useGet } from "../lib/hooks";
 import { usePlace } from "../lib/place";
+import { memberOf, useSchema, valuesOf, withOnly, type Schema } from "../lib/schema";
 import type { Api } from "../lib/types";
 import { Button, Switch } from "../parts/controls";
-import { ListField } from "../parts/fields";
 import { Form, useForm } from "../parts/form";
 import { Card, Loaded, Notice, PageFrame } from "../parts/layout";
+import { SchemaFields, textsOf } from "../parts/schema-fields";
 import { toast } from "../parts/toast";
 
-function Channels({ url, features }: { url: string; features: Api["Features"] }): VNode {
-    const form = useForm({ code_channels: features.code_channels });
+interface Props {
+    url: string;
+    features: Api["Features"];
+    schema: Schema;
+}
+
+function Channels({ url, features, schema }: Props): VNode {
+    const form = useForm(valuesOf(schema, features));
     const save = (values: object): Promise<void> =>
         call("PATCH", url, values).then(() => toast("The channels are saved."));
     return (
         <Form state={form} onSubmit={save}>
             <fieldset class="stack" disabled={features.locked}>
-                <ListField
-                    name="code_channels"
-                    label="Channels that may run code"
-                    rows={4}
-                    help="One a line. `account` is people who are signed in; a chat product may also name `api`, `widget`, `teams` or its own."
-                />
+                <SchemaFields schema={schema} />
                 <div class="actions">
                     <Button busy={form.busy}>Save channels</Button>
                 </div>
@@ -34,10 +36,11 @@ export function FeaturesPage(): VNode {
     const { base, me, link } = usePlace();
     const url = `${base}/features`;
     const features = useGet<Api["Features"]>(url);
+    const described = useSchema("FeaturesInput");
     return (
         <PageFrame title="Features" about="What the agents of this workspace may do.">
-            <Loaded of={features}>
-                {(it) => (
+            <Loaded of={both(features, described)}>
+                {([it, schema]) => (
                     <>
                         {it.locked && (
                             <Notice tone="warn">
@@ -51,8 +54,7 @@ export function FeaturesPage(): VNode {
                         )}
                         <Card>
                             <Switch
-                                label="Run code"
-                                help="Agents run code and skills in a sandbox, to analyse files and to make charts and documents. While it is off, existing files stay readable."
+                                {...textsOf(memberOf(schema, "run_code"))}
                                 on={it.effective}
                                 disabled={it.locked}
                                 onChange={(run_code) =>
@@ -61,7 +63,11 @@ export function FeaturesPage(): VNode {
                             />
                         </Card>
                         <Card>
-                            <Channels url={url} features={it} />
+                            <Channels
+                                url={url}
+                                features={it}
+                                schema={withOnly(schema, (name) => name !== "run_code")}
+                            />
                         </Card>
                     </>
                 )}

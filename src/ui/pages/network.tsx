@@ -1,7 +1,8 @@
 import type { VNode } from "preact";
 import { call, get } from "../lib/api";
-import { useLoad } from "../lib/hooks";
+import { both, useLoad } from "../lib/hooks";
 import { usePlace } from "../lib/place";
+import { membersOf, useSchema, type Schema } from "../lib/schema";
 import type { Api, Config } from "../lib/types";
 import { Button, Switch } from "../parts/controls";
 import { Form, useForm } from "../parts/form";
@@ -20,16 +21,19 @@ const CLOSED: Policy = {
 };
 
 interface Props {
-    title: string;
-    about: string;
     url: string;
     field: string;
+    schema: Schema;
     stored: Policy | null;
-    /* Where it may be unset: what then holds, and a policy to begin with. */
-    otherwise?: { help: string; start: Policy };
+    /* A policy to begin with, where none is set. */
+    start: Policy;
 }
 
-function PolicyCard({ title, about, url, field, stored, otherwise }: Props): VNode {
+function PolicyCard({ url, field, schema, stored, start }: Props): VNode {
+    const { workspace } = usePlace();
+    const { title, hint } = schema["x-group"] ?? {};
+    const about = hint?.replace("{workspace}", () => workspace.name ?? workspace.id);
+    const otherwise = schema["x-placeholder"];
     const form = useForm({ [field]: stored });
     const own = !!form.values[field];
     const save = (values: object): Promise<void> =>
@@ -40,12 +44,12 @@ function PolicyCard({ title, about, url, field, stored, otherwise }: Props): VNo
                 {otherwise && (
                     <Switch
                         label="Set a policy here"
-                        help={otherwise.help}
+                        help={otherwise}
                         on={own}
-                        onChange={(on) => form.set(field, on ? (stored ?? otherwise.start) : null)}
+                        onChange={(on) => form.set(field, on ? (stored ?? start) : null)}
                     />
                 )}
-                {own && <NetworkFields at={field} />}
+                {own && <NetworkFields at={field} schema={schema} />}
                 <div class="actions">
                     <Button busy={form.busy}>Save</Button>
                 </div>
@@ -54,8 +58,23 @@ function PolicyCard({ title, about, url, field, stored, otherwise }: Props): VNo
     );
 }
 
+/* The policies that a document has on this page. */
+function policiesOf(url: string, schema: Schema, doc: object): Omit<Props, "start">[] {
+    return membersOf(schema)
+        .filter(([, member]) => member["x-group"]?.page === "Network")
+        .map(([field, member]) => ({
+            url,
+            field,
+            schema: member,
+            stored: (doc as Record<string, Policy | undefined>)[field] ?? null,
+        }));
+}
+
+const orderOf = ({ schema }: { schema: Schema }): number => schema["x-group"]?.order ?? 0;
+
 export function NetworkPage(): VNode {
-    const { base, workspace } = usePlace();
+    const { base } = usePlace();
+    const schemas = both(useSchema("SettingsInput"), useSchema("WorkspaceInput"));
     const loading = useLoad(base, () =>
         Promise.all([
             get<Api["Settings"]>("/v1/settings"),
@@ -73,37 +92,15 @@ export function NetworkPage(): VNode {
             title="Network"
             about="What the system default and the server may reach. Other configurations have their own policies."
         >
-            <Loaded of={loading}>
-                {([company, here, start]) => (
-                    <>
-                        <PolicyCard
-                            title="The system default, in the company"
-                            about="What its sandboxes reach in every workspace."
-                            url="/v1/settings"
-                            field="system_default_network"
-                            stored={company.system_default_network}
-                            otherwise={{
-                                help: "Otherwise the server's configuration file decides.",
-                                start,
-                            }}
-                        />
-                        <PolicyCard
-                            title="The system default, in this workspace"
-                            about={`It takes the place of the company's in ${workspace.name ?? workspace.id}.`}
-                            url={base}
-                            field="system_default_network"
-                            stored={here.system_default_network ?? null}
-                            otherwise={{ help: "Otherwise it follows the company.", start }}
-                        />
-                        <PolicyCard
-                            title="Links that the server downloads"
-                            about="Where skills and attachments may be fetched from."
-                            url="/v1/settings"
-                            field="pull_network"
-                            stored={company.pull_network}
-                        />
-                    </>
-                )}
+            <Loaded of={both(loading, schemas)}>
+                {([[company, here, start], [companySchema, hereSchema]]) =>
+                    [
+                        ...policiesOf("/v1/settings", companySchema, company),
+                        ...policiesOf(base, hereSchema, here),
+                    ]
+                        .sort((a, b) => orderOf(a) - orderOf(b))
+                        .map((it) => <PolicyCard key={orderOf(it)} {...it} start={start} />)
+                }
             </Loaded>
         </PageFrame>
     );

@@ -1,20 +1,43 @@
 import type { VNode } from "preact";
 import { call, ONLY_IF_NEW, path } from "../lib/api";
-import { useGet } from "../lib/hooks";
+import { both, useGet } from "../lib/hooks";
 import { linkTo, usePlace } from "../lib/place";
+import { memberOf, membersOf, useSchema, valuesOf, withOnly, type Schema } from "../lib/schema";
 import type { Api } from "../lib/types";
 import { Switch } from "../parts/controls";
 import { FormDialog, Opener, Remove } from "../parts/dialog";
-import { NumberField, TextField } from "../parts/fields";
+import { TextField } from "../parts/fields";
 import { required, taken, useForm } from "../parts/form";
 import { Badge, Card, Empty, Loaded, Named, PageFrame, Table } from "../parts/layout";
+import { SchemaFields, textsOf, type Controls } from "../parts/schema-fields";
 import { toastFailure } from "../parts/toast";
 
 type Workspace = Api["Workspace"];
 
+const CONTROLS: Controls = {
+    capacity: ({ name }, schema) => (
+        <>
+            <SchemaFields at={name} schema={withOnly(schema, (it) => it === "sandboxes")} />
+            <div class="columns">
+                <SchemaFields at={name} schema={withOnly(schema, (it) => it !== "sandboxes")} />
+            </div>
+        </>
+    ),
+};
+
+/* The switch is in the table, and a setting whose group names a page is on that page. */
+function forDialog(schema: Schema): Schema {
+    return withOnly(schema, (name, member) => name !== "run_code" && !member["x-group"]?.page);
+}
+
+/* With `known`, the schema must have been loaded before. */
 function Edit(props: { known?: Workspace; onSaved: () => void; onClose: () => void }): VNode {
     const { known } = props;
-    const form = useForm({ workspace: known?.id, name: known?.name, capacity: known?.capacity });
+    const schema = useSchema("WorkspaceInput");
+    const form = useForm({
+        workspace: known?.id,
+        ...valuesOf(forDialog(schema.data ?? {}), known),
+    });
 
     async function save({ workspace, ...body }: typeof form.values): Promise<void> {
         const url = path`/v1/workspaces/${required("workspace", workspace)}`;
@@ -22,7 +45,6 @@ function Edit(props: { known?: Workspace; onSaved: () => void; onClose: () => vo
         else await call("PUT", url, body, ONLY_IF_NEW).catch(taken("workspace"));
         props.onSaved();
     }
-    const none = "No limit of its own";
     return (
         <FormDialog
             title={known ? "Edit workspace" : "Add a workspace"}
@@ -32,21 +54,9 @@ function Edit(props: { known?: Workspace; onSaved: () => void; onClose: () => vo
             onClose={props.onClose}
         >
             <TextField name="workspace" label="Id" disabled={!!known} help="As the API names it." />
-            <TextField name="name" label="Name" help="What people see." />
-            <NumberField
-                name="capacity.sandboxes"
-                label="Sandboxes at one time"
-                placeholder={none}
-            />
-            <div class="columns">
-                <NumberField
-                    name="capacity.memory_mb"
-                    label="Memory"
-                    unit="MB"
-                    placeholder={none}
-                />
-                <NumberField name="capacity.disk_mb" label="Storage" unit="MB" placeholder={none} />
-            </div>
+            <Loaded of={schema}>
+                {(it) => <SchemaFields schema={forDialog(it)} controls={CONTROLS} />}
+            </Loaded>
         </FormDialog>
     );
 }
@@ -76,7 +86,8 @@ export function FirstWorkspace({ onMade }: { onMade: () => void }): VNode {
     );
 }
 
-function Override({ workspace }: { workspace: Workspace }): VNode {
+function Override({ workspace, schema }: { workspace: Workspace; schema: Schema }): VNode {
+    const [on, off] = schema["x-choice-labels"] ?? [];
     const { reloadWorkspaces } = usePlace();
     function change(choice: string): void {
         const body = { run_code: JSON.parse(choice) as unknown };
@@ -89,9 +100,9 @@ function Override({ workspace }: { workspace: Workspace }): VNode {
             value={String(workspace.run_code)}
             onChange={(event) => change(event.currentTarget.value)}
         >
-            <option value="null">Follow the company</option>
-            <option value="true">Always on</option>
-            <option value="false">Always off</option>
+            <option value="null">{schema["x-placeholder"]}</option>
+            <option value="true">{on}</option>
+            <option value="false">{off}</option>
         </select>
     );
 }
@@ -99,6 +110,8 @@ function Override({ workspace }: { workspace: Workspace }): VNode {
 export function WorkspacesPage(): VNode {
     const { workspaces, workspace: current, reloadWorkspaces: reload } = usePlace();
     const settings = useGet<Api["Settings"]>("/v1/settings");
+    const companySchema = useSchema("SettingsInput");
+    const override = memberOf(useSchema("WorkspaceInput").data ?? {}, "run_code");
 
     async function remove(id: string): Promise<void> {
         await call("DELETE", path`/v1/workspaces/${id}`);
@@ -108,7 +121,7 @@ export function WorkspacesPage(): VNode {
     }
     const row = (it: Workspace): VNode[] => [
         <Named name={it.name ?? it.id} note={it.id} />,
-        <Override workspace={it} />,
+        <Override workspace={it} schema={override} />,
         (it.run_code ?? settings.data?.run_code) ? (
             <Badge tone="good">Allowed</Badge>
         ) : (
@@ -133,24 +146,28 @@ export function WorkspacesPage(): VNode {
             about="Each has its own configurations, agents and conversations."
             actions={<Add onMade={reload} />}
         >
-            <Loaded of={settings}>
-                {({ run_code }) => (
+            <Loaded of={both(settings, companySchema)}>
+                {([company, schema]) => (
                     <>
                         <Card>
-                            <Switch
-                                label="Run code in the company"
-                                help="For every workspace that follows the company. Turning it off refuses new runs at once, and ends none."
-                                on={run_code}
-                                onChange={(on) =>
-                                    call("PATCH", "/v1/settings", { run_code: on }).then(
-                                        settings.reload,
-                                    )
-                                }
-                            />
+                            {membersOf(schema)
+                                .filter(([, member]) => member.type === "boolean")
+                                .map(([name, member]) => (
+                                    <Switch
+                                        key={name}
+                                        {...textsOf(member)}
+                                        on={!!company[name as keyof typeof company]}
+                                        onChange={(on) =>
+                                            call("PATCH", "/v1/settings", { [name]: on }).then(
+                                                settings.reload,
+                                            )
+                                        }
+                                    />
+                                ))}
                         </Card>
                         <Card>
                             <Table
-                                columns={["Workspace", "Running code", "Now", ""]}
+                                columns={["Workspace", override.title ?? "", "Now", ""]}
                                 rows={workspaces}
                                 id={(it) => it.id}
                             >

@@ -68,6 +68,7 @@ interface TypedProps extends FieldProps {
     rows?: number;
     mono?: boolean;
     unit?: string;
+    tooltip?: string;
 }
 
 interface Codec {
@@ -84,6 +85,7 @@ function Typed(props: TypedProps & Codec): VNode {
         value: show(parse(typed)) === show(value) ? typed : show(value),
         class: props.mono ? "mono" : undefined,
         placeholder: props.placeholder,
+        title: props.tooltip,
         /* Browsers ignore "off" here, and would fill the saved sign-in key into any secret. */
         autocomplete: props.autocomplete ?? (props.type === "password" ? "new-password" : "off"),
         autocapitalize: "off" as const,

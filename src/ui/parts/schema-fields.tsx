@@ -1,86 +1,89 @@
 /* Fields made from the OpenAPI document, so that a new setting needs no change here. */
-import type { VNode } from "preact";
-import { words } from "../lib/format";
-import type { Schema } from "../lib/schema";
-import { ListField, NumberField, SelectField, SwitchField, TextField, type Choice } from "./fields";
-
-/* Where a field's own name, less its unit, would not do. */
-const LABELS: Record<string, string> = {
-    timeout_s: "Time limit",
-    skill_timeout_s: "Time limit of a skill",
-    max_runs_per_turn: "Runs in a turn",
-    ttl_s: "Pause when idle for",
-    busy_ttl_s: "Let programs compute unattended for",
-    idle_reclaim_s: "Stop when idle for",
-    delete_paused_after_h: "Delete the disk after",
-    terminal_idle_s: "Close a terminal after",
-    end_processes_with_turn: "End processes with their turn",
-    approval: "Ask before running",
-    approval_timeout_s: "Wait for approval for",
-    skill_rollout: "Changed skills reach",
-    answer_timeout_s: "Time limit of an answer",
-    max_steps: "Most steps",
-    "connection.url": "Address",
-    "connection.key": "API key",
-    "connection.sandbox_url": "Address of its sandboxes",
-    "connection.timeout_s": "Give up after",
-    "connection.confirm_network": "Check its network rules",
-    "resources.cpu_cores": "Processor",
-    "persistent_workspace.enabled": "Keep /workspace",
-    "persistent_workspace.on_idle": "When idle",
-    "persistent_workspace.idle_s": "Idle after",
-    "persistent_workspace.desktop_idle_s": "With a desktop, idle after",
-};
-
-export const CHOICE_LABELS: Record<string, string> = {
-    local: "On this server",
-    e2b: "E2B-compatible service",
-    never: "Never",
-    risky: "Risky commands",
-    always: "Every command",
-    next_turn: "The next turn",
-    new_conversations: "New conversations only",
-    destroy: "Free the sandbox",
-    pause: "Pause the sandbox",
-};
+import { Fragment, type VNode } from "preact";
+import { choiceLabel, membersOf, type Schema } from "../lib/schema";
+import {
+    ListField,
+    NumberField,
+    RowsField,
+    SelectField,
+    SwitchField,
+    TextField,
+    type Choice,
+    type FieldProps,
+} from "./fields";
 
 const UNITS: Record<string, string> = { s: "seconds", h: "hours", mb: "MB", cores: "cores" };
 
-export function SchemaField({ name, schema }: { name: string; schema: Schema }): VNode {
-    const last = name.slice(name.lastIndexOf(".") + 1);
-    const unit = UNITS[last.slice(last.lastIndexOf("_") + 1)];
-    const label = LABELS[name] ?? words(unit ? last.slice(0, last.lastIndexOf("_")) : last);
-    const shared = { name, label, help: schema.description };
-
-    if (schema.properties) return <SchemaFields schema={schema} under={`${name}.`} />;
-    if (schema.enum) {
-        const choices = schema.enum.map((it): Choice => [it, CHOICE_LABELS[it] ?? words(it)]);
-        return <SelectField {...shared} choices={choices} />;
-    }
-    if (schema.type === "boolean") return <SwitchField {...shared} />;
-    if (schema.type === "array") return <ListField {...shared} rows={3} />;
-    if (schema.type === "number" || schema.type === "integer")
-        return <NumberField {...shared} unit={unit} placeholder={JSON.stringify(schema.default)} />;
-    if (schema.writeOnly)
-        return <TextField {...shared} type="password" keeps placeholder="Unchanged" />;
-    return <TextField {...shared} />;
+export function textsOf(schema: Schema): Omit<FieldProps, "name"> {
+    return {
+        label: schema.title ?? "",
+        help: schema["x-hint"] ?? schema.description,
+        placeholder: schema["x-placeholder"],
+    };
 }
+
+/* The placeholder names the choice of none. */
+export function choicesOf(schema: Schema): Choice[] {
+    const none = schema["x-placeholder"];
+    const choices = (schema.enum ?? []).map((it): Choice => [it, choiceLabel(schema, it)]);
+    return none ? [["", none], ...choices] : choices;
+}
+
+function SchemaNumber({ schema, ...field }: FieldProps & { schema: Schema }): VNode {
+    return (
+        <NumberField
+            {...field}
+            unit={UNITS[field.name.slice(field.name.lastIndexOf("_") + 1)]}
+            placeholder={field.placeholder ?? JSON.stringify(schema.default)}
+            tooltip={`From ${schema.minimum ?? 0} to ${schema.maximum ?? Infinity}`}
+        />
+    );
+}
+
+export function SchemaField({ name, schema }: { name: string; schema: Schema }): VNode {
+    const field = { name, ...textsOf(schema) };
+    const { items } = schema;
+
+    if (schema.properties) return <SchemaFields schema={schema} at={name} />;
+    if (schema.enum) return <SelectField {...field} choices={choicesOf(schema)} />;
+    if (schema.type === "boolean") return <SwitchField {...field} />;
+    if (items?.properties)
+        return (
+            <RowsField {...field} noun="item" blank={{}}>
+                {(at) => <SchemaFields schema={items} at={at} />}
+            </RowsField>
+        );
+    if (items) return <ListField {...field} rows={items.enum ? 3 : 4} />;
+    if (schema.type === "number" || schema.type === "integer")
+        return <SchemaNumber {...field} schema={schema} />;
+    if (schema.writeOnly)
+        return <TextField {...field} type="password" keeps placeholder="Unchanged" />;
+    return <TextField {...field} />;
+}
+
+/* By name, the members that need more than their type's usual control. */
+export type Controls = Record<string, (field: FieldProps, schema: Schema) => VNode>;
 
 interface Props {
     schema: Schema;
-    /* All of its fields by default. */
-    names?: string[];
-    under?: string;
+    /* The object's path in the form, unless it is the whole document. */
+    at?: string;
+    controls?: Controls;
 }
 
-export function SchemaFields({ schema, names, under = "" }: Props): VNode {
-    const all = schema.properties ?? {};
+export function SchemaFields({ schema, at, controls }: Props): VNode {
     return (
         <>
-            {(names ?? Object.keys(all)).map(
-                (name) =>
-                    all[name] && <SchemaField key={name} name={under + name} schema={all[name]} />,
-            )}
+            {membersOf(schema).map(([key, member]) => {
+                const name = at ? `${at}.${key}` : key;
+                return (
+                    <Fragment key={key}>
+                        {controls?.[key]?.({ name, ...textsOf(member) }, member) ?? (
+                            <SchemaField name={name} schema={member} />
+                        )}
+                    </Fragment>
+                );
+            })}
         </>
     );
 }
