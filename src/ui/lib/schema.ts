@@ -95,9 +95,10 @@ export function choiceLabel(schema: Schema, choice: string): string {
     return schema["x-choice-labels"]?.[schema.enum?.indexOf(choice) ?? -1] ?? choice;
 }
 
+/* In the table's order, which decides the mistake that the API reports first. */
 export function defaultsOf(schema: Schema): Record<string, unknown> {
     return Object.fromEntries(
-        membersOf(schema).map(([name, member]) => [
+        Object.entries(schema.properties ?? {}).map(([name, member]) => [
             name,
             member.properties ? defaultsOf(member) : member.default,
         ]),
@@ -105,8 +106,9 @@ export function defaultsOf(schema: Schema): Record<string, unknown> {
 }
 
 /* What a form for these settings edits of a document. */
-export function valuesOf(schema: Schema, doc?: object): Record<string, unknown> {
-    return Object.fromEntries(
-        Object.entries(doc ?? {}).filter(([name]) => schema.properties?.[name]),
-    );
+export function valuesOf(
+    schema: Schema,
+    doc: Record<string, unknown> = {},
+): Record<string, unknown> {
+    return Object.fromEntries(membersOf(schema).map(([name]) => [name, doc[name]]));
 }
