@@ -62,7 +62,7 @@ double field_max(const struct field *field)
 }
 
 /* An error's path grows on the way out: each container puts its member's name in front. */
-static int blame(const char *name, struct error *err)
+static int prefix_field(const char *name, struct error *err)
 {
     AUTO_FREE char *path = mem_printf("%s%s%s", name, *err->field ? "." : "", err->field);
 
@@ -168,7 +168,7 @@ static int take_list(const struct field *field, const json_t *old, json_t *input
 
         if (take(field->item, FIELD_PUT, old_item, given, &item, err) < 0) {
             snprintf(place, sizeof(place), "%zu", i);
-            return blame(place, err);
+            return prefix_field(place, err);
         }
         json_array_append(*list, item);
     }
@@ -188,7 +188,7 @@ static int take_member(const struct field *field, enum field_mode mode, const js
         return 0;
     }
     if (take(field, mode, json_object_get(old, name), input, &value, err) < 0)
-        return blame(name, err);
+        return prefix_field(name, err);
     return json_object_set(object, name, value);
 }
 

@@ -1,15 +1,15 @@
 import { render, type VNode } from "preact";
 import { useErrorBoundary } from "preact/hooks";
 import { asProblem, embedded } from "./lib/api";
-import { Entrance } from "./pages/sign-in";
+import { SessionPage } from "./pages/sign-in";
 import { Embedded } from "./panel/embedded";
-import { Failure } from "./parts/layout";
-import { applyTheme } from "./parts/theme";
-import { Toasts } from "./parts/toast";
+import { Failure } from "./components/layout";
+import { applyTheme } from "./components/theme";
+import { Toasts } from "./components/toast";
 import "./styles/base.css";
 import "./styles/controls.css";
 import "./styles/layout.css";
-import "./styles/shell.css";
+import "./styles/app-layout.css";
 import "./styles/panel.css";
 import "./styles/charts.css";
 
@@ -18,7 +18,7 @@ function App(): VNode {
     if (fault) return <Failure problem={asProblem(fault)} retry={() => location.reload()} />;
     return (
         <>
-            {embedded ? <Embedded /> : <Entrance />}
+            {embedded ? <Embedded /> : <SessionPage />}
             <Toasts />
         </>
     );

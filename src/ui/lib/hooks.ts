@@ -70,12 +70,12 @@ export interface Listing<T> extends Loading<Page<T>> {
 
 /* A list that may be long: `more` adds `step` items. */
 export function useSome<T>(url: string, step: number, everyMs = 0): Listing<T> {
-    const [wish, setWish] = useState({ url, most: step });
-    const most = wish.url === url ? wish.most : step;
+    const [requested, setRequested] = useState({ url, most: step });
+    const most = requested.url === url ? requested.most : step;
     const loading = useLoad(url, () => getSome<T>(url, most), everyMs);
 
     function more(): void {
-        setWish({ url, most: most + step });
+        setRequested({ url, most: most + step });
         loading.reload();
     }
     return { ...loading, more };

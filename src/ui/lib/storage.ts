@@ -1,7 +1,7 @@
 /* Web storage, which a browser may deny, above all to a frame. The pages work without it. */
 type Kind = "localStorage" | "sessionStorage";
 
-export function recall(kind: Kind, name: string): string | undefined {
+export function readStored(kind: Kind, name: string): string | undefined {
     try {
         return window[kind].getItem(`alcove.${name}`) ?? undefined;
     } catch {
@@ -9,7 +9,7 @@ export function recall(kind: Kind, name: string): string | undefined {
     }
 }
 
-export function remember(kind: Kind, name: string, value: string): void {
+export function writeStored(kind: Kind, name: string, value: string): void {
     try {
         window[kind].setItem(`alcove.${name}`, value);
     } catch {

@@ -1,19 +1,19 @@
 import type { VNode } from "preact";
 import { call, ONLY_IF_NEW, path } from "../lib/api";
 import { useAll } from "../lib/hooks";
-import { usePlace } from "../lib/place";
+import { useRoute } from "../lib/route";
 import { useSchema, valuesOf, type Schema } from "../lib/schema";
 import type { Api } from "../lib/types";
-import { FormDialog, Opener, Remove } from "../parts/dialog";
-import { ChecksField, SelectField, TextField, type Choice } from "../parts/fields";
-import { required, taken, useForm } from "../parts/form";
-import { Badge, Card, Empty, Loaded, Named, Notice, PageFrame, Table } from "../parts/layout";
-import { choicesOf, SchemaFields, type Controls } from "../parts/schema-fields";
+import { FormDialog, DialogButton, Remove } from "../components/dialog";
+import { ChecksField, SelectField, TextField, type Choice } from "../components/fields";
+import { required, taken, useForm } from "../components/form";
+import { Badge, Card, Empty, Loaded, Named, Notice, PageFrame, Table } from "../components/layout";
+import { choicesOf, SchemaFields, type Controls } from "../components/schema-fields";
 
 type Agent = Api["Agent"];
 
 function SkillChoice({ config, chosen }: { config: string; chosen: string[] }): VNode {
-    const { base } = usePlace();
+    const { base } = useRoute();
     const installed = useAll<Api["Installation"]>(base + path`/configs/${config}/skills`);
 
     function choices(all: Api["Installation"][]): Choice[] {
@@ -50,7 +50,7 @@ interface EditProps {
 }
 
 function Edit({ agent, schema, configs, onSaved, onClose }: EditProps): VNode {
-    const { base } = usePlace();
+    const { base } = useRoute();
     const listed = Array.isArray(agent?.skills) ? (agent.skills as string[]) : undefined;
     const form = useForm({
         ...valuesOf(schema, agent),
@@ -111,7 +111,7 @@ function skillsOf({ skills }: Agent): string {
 }
 
 export function AgentsPage(): VNode {
-    const { base } = usePlace();
+    const { base } = useRoute();
     const agents = useAll<Agent>(`${base}/agents`);
     const configs = useAll<Api["Config"]>(`${base}/configs`).data ?? [];
     const schema = useSchema("AgentInput");
@@ -137,9 +137,9 @@ export function AgentsPage(): VNode {
         ),
         skillsOf(agent),
         <>
-            <Opener label={`Edit ${agent.id}`} dialog={edit(agent)}>
+            <DialogButton label={`Edit ${agent.id}`} dialog={edit(agent)}>
                 Edit
-            </Opener>
+            </DialogButton>
             <Remove
                 action="Delete"
                 what={agent.id}
@@ -163,9 +163,9 @@ export function AgentsPage(): VNode {
             title="Agents"
             about="Where each assistant runs code, and which skills it has."
             actions={
-                <Opener kind="primary" icon="plus" dialog={edit()}>
+                <DialogButton kind="primary" icon="plus" dialog={edit()}>
                     Add an agent
-                </Opener>
+                </DialogButton>
             }
         >
             <Card>

@@ -4,13 +4,23 @@ import { withQuery } from "../lib/api";
 import { dayStart, duration, moment, reveal, ROLE_NAMES, words } from "../lib/format";
 import { useSome } from "../lib/hooks";
 import type { Api } from "../lib/types";
-import { Button } from "../parts/controls";
-import { Dialog, Opener } from "../parts/dialog";
-import { SelectField, TextField, type Choice } from "../parts/fields";
-import { download } from "../parts/file";
-import { Form, useForm } from "../parts/form";
-import { Card, Empty, Facts, Loaded, More, Named, PageFrame, Status, Table } from "../parts/layout";
-import { TextBox } from "../parts/text";
+import { Button } from "../components/controls";
+import { Dialog, DialogButton } from "../components/dialog";
+import { SelectField, TextField, type Choice } from "../components/fields";
+import { download } from "../components/file";
+import { Form, useForm } from "../components/form";
+import {
+    Card,
+    Empty,
+    Facts,
+    Loaded,
+    More,
+    Named,
+    PageFrame,
+    Status,
+    Table,
+} from "../components/layout";
+import { TextBox } from "../components/text";
 import { useScope } from "./inspector";
 
 type Filter = Record<string, string | null>;
@@ -109,7 +119,7 @@ function row(it: AuditRecord): (VNode | string)[] {
         <Named name={it.user ?? role} note={it.workspace} />,
         <Named name={<code class="clamp">{what}</code>} note={it.conversation ?? it.target} />,
         <Status of={it.outcome} />,
-        <Opener
+        <DialogButton
             kind="quiet"
             icon="info"
             label={`Details of record ${it.id}`}

@@ -13,16 +13,16 @@ import {
     send,
 } from "../lib/api";
 import { useGet, useLoad } from "../lib/hooks";
-import { usePlace } from "../lib/place";
+import { useRoute } from "../lib/route";
 import { defaultsOf, groupsOf, memberOf, useSchema, withOnly, type Schema } from "../lib/schema";
 import type { Api, Config, Page } from "../lib/types";
-import { Button, Tabs, type Tab } from "../parts/controls";
-import { RowsField, SelectField, TextField, withCode, type FieldProps } from "../parts/fields";
-import { Form, required, taken, useField, useForm } from "../parts/form";
-import { Card, Loaded, Notice, PageFrame } from "../parts/layout";
-import { NetworkFields } from "../parts/network-fields";
-import { choicesOf, SchemaFields, type Controls } from "../parts/schema-fields";
-import { toast } from "../parts/toast";
+import { Button, Tabs, type Tab } from "../components/controls";
+import { RowsField, SelectField, TextField, withCode, type FieldProps } from "../components/fields";
+import { Form, required, taken, useField, useForm } from "../components/form";
+import { Card, Loaded, Notice, PageFrame } from "../components/layout";
+import { NetworkFields } from "../components/network-fields";
+import { choicesOf, SchemaFields, type Controls } from "../components/schema-fields";
+import { toast } from "../components/toast";
 import { Verification } from "./verification";
 
 const CHECK = "Check";
@@ -69,7 +69,7 @@ function summarise(about: string, all: Api["Template"][]): string {
 }
 
 function TemplateChoices(): VNode {
-    const { base } = usePlace();
+    const { base } = useRoute();
     const local = useIsLocal();
     const id = (useField("id").value as string | undefined) ?? "new";
     const connection = useField("connection").value;
@@ -207,15 +207,15 @@ function forForm(error: unknown, env: Variable[]): Problem {
     return row < 0 ? problem : new Problem(problem.code, problem.message, `env.${row}.name`);
 }
 
-interface FlowProps {
+interface StepsProps {
     schema: Schema;
     known?: Awaited<ReturnType<typeof getForEdit<Config>>>;
     checking: boolean;
     onSaved: (id: string) => void;
 }
 
-function Flow({ schema, known, checking, onSaved }: FlowProps): VNode {
-    const { base, link } = usePlace();
+function Steps({ schema, known, checking, onSaved }: StepsProps): VNode {
+    const { base, link } = useRoute();
     const env = Object.entries(known?.doc.env ?? {}).map(([name, value]) => ({ name, value }));
     const form = useForm<Values>({
         ...defaultsOf(schema),
@@ -284,7 +284,7 @@ function Flow({ schema, known, checking, onSaved }: FlowProps): VNode {
 }
 
 export function ConfigEditor({ id, checking }: { id?: string; checking: boolean }): VNode {
-    const { base, link, go } = usePlace();
+    const { base, link, go } = useRoute();
     const schema = useSchema("ConfigInput");
     const [saves, setSaves] = useState(0);
     const stored = useLoad(String(saves), async () => ({
@@ -302,7 +302,12 @@ export function ConfigEditor({ id, checking }: { id?: string; checking: boolean 
                 {(it) => (
                     <Loaded of={stored}>
                         {({ known }) => (
-                            <Flow schema={it} known={known} checking={checking} onSaved={onSaved} />
+                            <Steps
+                                schema={it}
+                                known={known}
+                                checking={checking}
+                                onSaved={onSaved}
+                            />
                         )}
                     </Loaded>
                 )}

@@ -2,13 +2,22 @@ import type { VNode } from "preact";
 import { call, path } from "../lib/api";
 import { bytes, count, duration, sentence } from "../lib/format";
 import { both, useAll, useGet } from "../lib/hooks";
-import { usePlace } from "../lib/place";
+import { useRoute } from "../lib/route";
 import { choiceLabel, memberOf, useSchema, type Schema } from "../lib/schema";
 import type { Api, Config } from "../lib/types";
-import { Button } from "../parts/controls";
-import { Confirm, Dialog, Opener, Remove } from "../parts/dialog";
-import { Badge, Empty, Facts, Loaded, Notice, PageFrame, Status, Table } from "../parts/layout";
-import { describeNetwork } from "../parts/network-fields";
+import { Button } from "../components/controls";
+import { Confirm, Dialog, DialogButton, Remove } from "../components/dialog";
+import {
+    Badge,
+    Empty,
+    Facts,
+    Loaded,
+    Notice,
+    PageFrame,
+    Status,
+    Table,
+} from "../components/layout";
+import { describeNetwork } from "../components/network-fields";
 import { ConfigEditor } from "./config-edit";
 
 export function StopSandbox(props: { url: string; name: string; onDone: () => void }): VNode {
@@ -23,14 +32,14 @@ export function StopSandbox(props: { url: string; name: string; onDone: () => vo
         </Confirm>
     );
     return (
-        <Opener label={`Stop ${props.name}`} dialog={confirm}>
+        <DialogButton label={`Stop ${props.name}`} dialog={confirm}>
             Stop
-        </Opener>
+        </DialogButton>
     );
 }
 
 function Instances({ url }: { url: string }): VNode {
-    const { base, link } = usePlace();
+    const { base, link } = useRoute();
     const instances = useGet<Api["Instances"]>(`${url}/instances?limit=1000`);
     const empty = (
         <Empty icon="box" title="No instances" about="No conversation holds a sandbox of it." />
@@ -76,7 +85,7 @@ interface CardProps {
 }
 
 function ConfigCard({ config, schema, onChange }: CardProps): VNode {
-    const { base, go } = usePlace();
+    const { base, go } = useRoute();
     const { id, name, resources, read_only } = config;
     const url = base + path`/configs/${id}`;
     const size = `${count(resources.cpu_cores, "core")}, ${bytes(resources.memory_mb * 2 ** 20)}`;
@@ -126,14 +135,14 @@ function ConfigCard({ config, schema, onChange }: CardProps): VNode {
                     {read_only ? "View" : "Edit"}
                 </Button>
                 <Button onClick={() => go("configs", "check", id)}>Check</Button>
-                <Opener dialog={instances}>Instances</Opener>
+                <DialogButton dialog={instances}>Instances</DialogButton>
             </div>
         </section>
     );
 }
 
 function List(): VNode {
-    const { base, go } = usePlace();
+    const { base, go } = useRoute();
     const configs = useAll<Config>(`${base}/configs`);
     const described = useSchema("ConfigInput");
     const group = (schema: Schema, all: Config[], type: string): VNode => (

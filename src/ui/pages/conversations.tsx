@@ -2,13 +2,13 @@ import type { VNode } from "preact";
 import { call, ONLY_IF_NEW, path, withQuery } from "../lib/api";
 import { moment, sentence } from "../lib/format";
 import { useAll, useGet, useSome } from "../lib/hooks";
-import { usePlace } from "../lib/place";
+import { useRoute } from "../lib/route";
 import type { Api } from "../lib/types";
 import { Panel } from "../panel/panel";
-import { FormDialog, Opener, Remove } from "../parts/dialog";
-import { SelectField, TextField, type Choice } from "../parts/fields";
-import { required, taken, useForm } from "../parts/form";
-import { Card, Empty, Loaded, More, Notice, PageFrame, Status, Table } from "../parts/layout";
+import { FormDialog, DialogButton, Remove } from "../components/dialog";
+import { SelectField, TextField, type Choice } from "../components/fields";
+import { required, taken, useForm } from "../components/form";
+import { Card, Empty, Loaded, More, Notice, PageFrame, Status, Table } from "../components/layout";
 
 function randomId(): string {
     const bytes = crypto.getRandomValues(new Uint8Array(6));
@@ -16,7 +16,7 @@ function randomId(): string {
 }
 
 function NewConversation({ onClose }: { onClose: () => void }): VNode {
-    const { base, go } = usePlace();
+    const { base, go } = useRoute();
     const configs = useAll<Api["Config"]>(`${base}/configs`).data ?? [];
     const form = useForm({ conversation: randomId(), config: null });
 
@@ -45,7 +45,7 @@ function NewConversation({ onClose }: { onClose: () => void }): VNode {
 }
 
 function List(): VNode {
-    const { base, link } = usePlace();
+    const { base, link } = useRoute();
     const list = useSome<Api["Conversation"]>(`${base}/conversations`, 50);
     const empty = (
         <Empty
@@ -59,13 +59,13 @@ function List(): VNode {
             title="Conversations"
             about="Each has a sandbox of its own."
             actions={
-                <Opener
+                <DialogButton
                     kind="primary"
                     icon="plus"
                     dialog={(close) => <NewConversation onClose={close} />}
                 >
                     New conversation
-                </Opener>
+                </DialogButton>
             }
         >
             <Card>
@@ -104,7 +104,7 @@ function List(): VNode {
 }
 
 function One({ id }: { id: string }): VNode {
-    const { base, link } = usePlace();
+    const { base, link } = useRoute();
     const url = base + path`/conversations/${id}`;
     const state = useGet<Api["Conversation"]>(url, 1000).data?.state ?? "none";
     const verdict = useGet<Api["DryRun"]>(withQuery(`${base}/dry-run`, { conversation: id })).data;
@@ -137,7 +137,7 @@ export function NoUser({ title }: { title: string }): VNode {
 }
 
 export function ConversationsPage({ args: [id] }: { args: string[] }): VNode {
-    const { me } = usePlace();
+    const { me } = useRoute();
     if (!me.user && me.role !== "system_admin") return <NoUser title="Conversations" />;
     return id ? <One id={id} /> : <List />;
 }

@@ -1,14 +1,14 @@
 import type { VNode } from "preact";
 import { call } from "../lib/api";
 import { both, useGet } from "../lib/hooks";
-import { usePlace } from "../lib/place";
+import { useRoute } from "../lib/route";
 import { memberOf, useSchema, valuesOf, withOnly, type Schema } from "../lib/schema";
 import type { Api } from "../lib/types";
-import { Button, Switch } from "../parts/controls";
-import { Form, useForm } from "../parts/form";
-import { Card, Loaded, Notice, PageFrame } from "../parts/layout";
-import { SchemaFields, textsOf } from "../parts/schema-fields";
-import { toast } from "../parts/toast";
+import { Button, Switch } from "../components/controls";
+import { Form, useForm } from "../components/form";
+import { Card, Loaded, Notice, PageFrame } from "../components/layout";
+import { SchemaFields, textsOf } from "../components/schema-fields";
+import { toast } from "../components/toast";
 
 interface Props {
     url: string;
@@ -33,7 +33,7 @@ function Channels({ url, features, schema }: Props): VNode {
 }
 
 export function FeaturesPage(): VNode {
-    const { base, me, link } = usePlace();
+    const { base, me, link } = useRoute();
     const url = `${base}/features`;
     const features = useGet<Api["Features"]>(url);
     const described = useSchema("FeaturesInput");

@@ -3,11 +3,11 @@ import { useEffect, useState } from "preact/hooks";
 import { getAll, path, withQuery } from "../lib/api";
 import { bytes, count, duration } from "../lib/format";
 import { useGet, useLoad, useSome } from "../lib/hooks";
-import { linkTo, usePlace } from "../lib/place";
+import { linkTo, useRoute } from "../lib/route";
 import type { Api } from "../lib/types";
-import { Columns, Gauge, Ranking, type Bar } from "../parts/charts";
-import { Tabs } from "../parts/controls";
-import { Card, Empty, Loaded, More, Named, PageFrame, Status, Table } from "../parts/layout";
+import { Columns, Gauge, Ranking, type Bar } from "../components/charts";
+import { Tabs } from "../components/controls";
+import { Card, Empty, Loaded, More, Named, PageFrame, Status, Table } from "../components/layout";
 import { StopSandbox } from "./configs";
 
 const EVERY_MS = 2000;
@@ -161,7 +161,7 @@ function Sandboxes({ workspace }: Scope): VNode {
 
 /* A choice between the company and the workspace that is picked, and its id if that is chosen. */
 export function useScope(): [VNode, string | null] {
-    const { workspace } = usePlace();
+    const { workspace } = useRoute();
     const [scope, setScope] = useState("company");
     const tabs = [
         { id: "company", label: "Company" },

@@ -4,15 +4,15 @@ import { useEffect, useState } from "preact/hooks";
 import { call, events, path } from "../lib/api";
 import { bytes, plain, sentence } from "../lib/format";
 import { useAll } from "../lib/hooks";
-import { usePlace } from "../lib/place";
+import { useRoute } from "../lib/route";
 import type { Api } from "../lib/types";
-import { Button, Switch } from "../parts/controls";
-import { FormDialog, Opener, Remove } from "../parts/dialog";
-import { SelectField, TextField, type Choice } from "../parts/fields";
-import { useForm } from "../parts/form";
-import { Badge, Card, Loaded, Notice, Status } from "../parts/layout";
-import { AddSecret, SecretTable } from "../parts/secret";
-import { append, TextBox } from "../parts/text";
+import { Button, Switch } from "../components/controls";
+import { FormDialog, DialogButton, Remove } from "../components/dialog";
+import { SelectField, TextField, type Choice } from "../components/fields";
+import { useForm } from "../components/form";
+import { Badge, Card, Loaded, Notice, Status } from "../components/layout";
+import { AddSecret, SecretTable } from "../components/secret";
+import { append, TextBox } from "../components/text";
 
 interface Shared {
     url: string;
@@ -24,7 +24,7 @@ function InstallDialog(
     props: Shared & { action: string; version: number; onClose: () => void },
 ): VNode {
     const { url, installed, action, version } = props;
-    const models = useAll<Api["InstallerModel"]>(`${usePlace().base}/installer-models`).data;
+    const models = useAll<Api["InstallerModel"]>(`${useRoute().base}/installer-models`).data;
     const form = useForm({
         installer_model: installed?.installer_model,
         guidance: installed?.guidance,
@@ -114,7 +114,7 @@ function SharedValues({ url }: { url: string }): VNode {
 function Actions(props: Shared & { skill: Api["Skill"] }): VNode {
     const { url, installed, skill, onChange } = props;
     const offer = (action: string, version: number, kind?: "primary"): VNode => (
-        <Opener
+        <DialogButton
             key={action}
             kind={kind}
             dialog={(close) => (
@@ -122,7 +122,7 @@ function Actions(props: Shared & { skill: Api["Skill"] }): VNode {
             )}
         >
             {action}
-        </Opener>
+        </DialogButton>
     );
     if (!installed) return offer("Install", skill.version, "primary");
     if (installed.status === "installing")
@@ -146,17 +146,21 @@ function Actions(props: Shared & { skill: Api["Skill"] }): VNode {
 function Details(props: Shared & { installed: Api["Installation"] }): VNode {
     const { url, installed, onChange } = props;
     const { status, reason, started_at, active_version } = installed;
-    const [wish, setWish] = useState<boolean>();
-    const logShown = wish ?? status !== "ready";
+    const [requested, setRequested] = useState<boolean>();
+    const logShown = requested ?? status !== "ready";
     useEffect(() => {
-        if (status === "installing") setWish(true);
+        if (status === "installing") setRequested(true);
     }, [status]);
     return (
         <>
             {reason && <Notice tone="bad">{sentence(reason)}</Notice>}
             {installed.files_lost && <Notice tone="bad">Its files are lost. Reinstall it.</Notice>}
             <div>
-                <button class="link" aria-expanded={logShown} onClick={() => setWish(!logShown)}>
+                <button
+                    class="link"
+                    aria-expanded={logShown}
+                    onClick={() => setRequested(!logShown)}
+                >
                     {logShown ? "Hide the log" : "Show the log"}
                 </button>
             </div>
@@ -182,7 +186,7 @@ export function Installation(
     props: Omit<Shared, "url"> & { skill: Api["Skill"]; config: Api["Config"] },
 ): VNode {
     const { skill, config, installed } = props;
-    const url = usePlace().base + path`/configs/${config.id}/skills/${skill.name}`;
+    const url = useRoute().base + path`/configs/${config.id}/skills/${skill.name}`;
     const serving = installed?.active_version;
     return (
         <Card

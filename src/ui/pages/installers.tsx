@@ -1,14 +1,14 @@
 import type { VNode } from "preact";
 import { call, ONLY_IF_NEW, path } from "../lib/api";
 import { useAll } from "../lib/hooks";
-import { usePlace } from "../lib/place";
+import { useRoute } from "../lib/route";
 import { useSchema } from "../lib/schema";
 import type { Api } from "../lib/types";
-import { FormDialog, Opener, Remove } from "../parts/dialog";
-import { TextField } from "../parts/fields";
-import { required, taken, useForm } from "../parts/form";
-import { Badge, Card, Empty, Loaded, Named, PageFrame, Table } from "../parts/layout";
-import { SchemaFields } from "../parts/schema-fields";
+import { FormDialog, DialogButton, Remove } from "../components/dialog";
+import { TextField } from "../components/fields";
+import { required, taken, useForm } from "../components/form";
+import { Badge, Card, Empty, Loaded, Named, PageFrame, Table } from "../components/layout";
+import { SchemaFields } from "../components/schema-fields";
 
 type Model = Api["InstallerModel"];
 
@@ -50,7 +50,7 @@ function Edit(props: {
 }
 
 export function InstallersPage(): VNode {
-    const url = `${usePlace().base}/installer-models`;
+    const url = `${useRoute().base}/installer-models`;
     const models = useAll<Model>(url);
     const edit = (known?: Model) => (close: () => void) => (
         <Edit url={url} known={known} onSaved={models.reload} onClose={close} />
@@ -60,9 +60,9 @@ export function InstallersPage(): VNode {
         it.endpoint,
         it.has_key ? <Badge tone="good">Set</Badge> : <Badge>Not set</Badge>,
         <>
-            <Opener label={`Edit ${it.id}`} dialog={edit(it)}>
+            <DialogButton label={`Edit ${it.id}`} dialog={edit(it)}>
                 Edit
-            </Opener>
+            </DialogButton>
             <Remove
                 action="Delete"
                 what={it.id}
@@ -84,9 +84,9 @@ export function InstallersPage(): VNode {
             title="Installer models"
             about="A model can read a skill's instructions, and install what they ask for."
             actions={
-                <Opener kind="primary" icon="plus" dialog={edit()}>
+                <DialogButton kind="primary" icon="plus" dialog={edit()}>
                     Add a model
-                </Opener>
+                </DialogButton>
             }
         >
             <Card>

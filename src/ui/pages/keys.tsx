@@ -3,13 +3,13 @@ import { useState } from "preact/hooks";
 import { call, path } from "../lib/api";
 import { dayStart, moment, ROLE_NAMES } from "../lib/format";
 import { useSome } from "../lib/hooks";
-import { usePlace } from "../lib/place";
+import { useRoute } from "../lib/route";
 import type { Api, Role } from "../lib/types";
-import { Button } from "../parts/controls";
-import { Dialog, FormDialog, Opener, Remove } from "../parts/dialog";
-import { SelectField, TextField, type Choice } from "../parts/fields";
-import { useForm } from "../parts/form";
-import { Badge, Card, Loaded, More, Named, Notice, PageFrame, Table } from "../parts/layout";
+import { Button } from "../components/controls";
+import { Dialog, FormDialog, DialogButton, Remove } from "../components/dialog";
+import { SelectField, TextField, type Choice } from "../components/fields";
+import { useForm } from "../components/form";
+import { Badge, Card, Loaded, More, Named, Notice, PageFrame, Table } from "../components/layout";
 
 const ROLE_HELP: Record<Role, string> = {
     member: "One person's own conversations and secrets.",
@@ -19,7 +19,7 @@ const ROLE_HELP: Record<Role, string> = {
 };
 
 function NewKey(props: { onMade: (secret: string) => void; onClose: () => void }): VNode {
-    const { workspace, workspaces } = usePlace();
+    const { workspace, workspaces } = useRoute();
     const form = useForm<Api["KeyInput"]>({ role: "member", workspace: workspace.id });
     const { role } = form.values;
     const roles = Object.entries(ROLE_NAMES);
@@ -77,7 +77,7 @@ function NewKey(props: { onMade: (secret: string) => void; onClose: () => void }
     );
 }
 
-function Reveal({ secret, onClose }: { secret: string; onClose: () => void }): VNode {
+function NewKeyDialog({ secret, onClose }: { secret: string; onClose: () => void }): VNode {
     const [copied, setCopied] = useState(false);
     const copy = (): Promise<void> =>
         navigator.clipboard.writeText(secret).then(() => setCopied(true));
@@ -131,13 +131,13 @@ export function KeysPage(): VNode {
             title="Keys"
             about="For chat products, and for people who sign in here."
             actions={
-                <Opener
+                <DialogButton
                     kind="primary"
                     icon="plus"
                     dialog={(close) => <NewKey onMade={made} onClose={close} />}
                 >
                     Make a key
-                </Opener>
+                </DialogButton>
             }
         >
             <Card>
@@ -154,7 +154,7 @@ export function KeysPage(): VNode {
                 </Loaded>
                 <More of={keys} />
             </Card>
-            {secret && <Reveal secret={secret} onClose={() => setSecret(undefined)} />}
+            {secret && <NewKeyDialog secret={secret} onClose={() => setSecret(undefined)} />}
         </PageFrame>
     );
 }

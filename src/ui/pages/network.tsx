@@ -1,14 +1,14 @@
 import type { VNode } from "preact";
 import { call, get } from "../lib/api";
 import { both, useLoad } from "../lib/hooks";
-import { usePlace } from "../lib/place";
+import { useRoute } from "../lib/route";
 import { membersOf, useSchema, type Schema } from "../lib/schema";
 import type { Api, Config } from "../lib/types";
-import { Button, Switch } from "../parts/controls";
-import { Form, useForm } from "../parts/form";
-import { Card, Loaded, PageFrame } from "../parts/layout";
-import { NetworkFields } from "../parts/network-fields";
-import { toast } from "../parts/toast";
+import { Button, Switch } from "../components/controls";
+import { Form, useForm } from "../components/form";
+import { Card, Loaded, PageFrame } from "../components/layout";
+import { NetworkFields } from "../components/network-fields";
+import { toast } from "../components/toast";
 
 type Policy = Api["NetworkPolicy"];
 
@@ -30,7 +30,7 @@ interface Props {
 }
 
 function PolicyCard({ url, field, schema, stored, start }: Props): VNode {
-    const { workspace } = usePlace();
+    const { workspace } = useRoute();
     const { title, hint } = schema["x-group"] ?? {};
     const about = hint?.replace("{workspace}", () => workspace.name ?? workspace.id);
     const otherwise = schema["x-placeholder"];
@@ -73,7 +73,7 @@ function policiesOf(url: string, schema: Schema, doc: object): Omit<Props, "star
 const orderOf = ({ schema }: { schema: Schema }): number => schema["x-group"]?.order ?? 0;
 
 export function NetworkPage(): VNode {
-    const { base } = usePlace();
+    const { base } = useRoute();
     const schemas = both(useSchema("SettingsInput"), useSchema("WorkspaceInput"));
     const loading = useLoad(base, () =>
         Promise.all([

@@ -2,10 +2,10 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { getAll, path } from "../lib/api";
 import { useAll, useLoad } from "../lib/hooks";
-import { usePlace } from "../lib/place";
+import { useRoute } from "../lib/route";
 import type { Api } from "../lib/types";
-import { Badge, Card, Empty, Loaded, PageFrame } from "../parts/layout";
-import { AddSecret, SecretTable } from "../parts/secret";
+import { Badge, Card, Empty, Loaded, PageFrame } from "../components/layout";
+import { AddSecret, SecretTable } from "../components/secret";
 import { NoUser } from "./conversations";
 
 function asKey({ name, hosts }: Api["Secret"]): Api["SkillKeyStatus"] {
@@ -60,7 +60,7 @@ function OnConfig({ url }: { url: string }): VNode {
 }
 
 export function SecretsPage(): VNode {
-    const { me, base } = usePlace();
+    const { me, base } = useRoute();
     const configs = useAll<Api["Config"]>(`${base}/configs`);
     const [chosen, setChosen] = useState<string>();
     const usual = configs.data?.find(({ id }) => id !== "system-default") ?? configs.data?.[0];

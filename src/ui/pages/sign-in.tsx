@@ -1,14 +1,14 @@
 import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { asProblem, call, get, hasCode, Problem, session } from "../lib/api";
-import { readAddress, useAddress } from "../lib/place";
+import { readAddress, useAddress } from "../lib/route";
 import type { Api } from "../lib/types";
-import { Button } from "../parts/controls";
-import { TextField } from "../parts/fields";
-import { Form, required, useForm } from "../parts/form";
-import { Failure, Waiting } from "../parts/layout";
-import { toastFailure } from "../parts/toast";
-import { Shell } from "./shell";
+import { Button } from "../components/controls";
+import { TextField } from "../components/fields";
+import { Form, required, useForm } from "../components/form";
+import { Failure, Waiting } from "../components/layout";
+import { toastFailure } from "../components/toast";
+import { AppLayout } from "./app-layout";
 
 type Me = Api["Session"];
 
@@ -27,7 +27,7 @@ function SignIn(props: { problem?: Problem; onDone: (me: Me) => void }): VNode {
         props.onDone(me);
     }
     return (
-        <main class="entrance">
+        <main class="centred-page">
             <div class="card">
                 <img src="/ui/icon.svg" alt="" width="44" height="44" />
                 <div>
@@ -56,13 +56,13 @@ function SignIn(props: { problem?: Problem; onDone: (me: Me) => void }): VNode {
     );
 }
 
-interface Standing {
+interface SessionState {
     me?: Me;
     problem?: Problem;
 }
 
 /* Uses the link in the address, if there is one, and takes it out of the history. */
-async function enter(): Promise<Standing> {
+async function startSession(): Promise<SessionState> {
     const { parts, query } = readAddress();
     let problem: Problem | undefined;
 
@@ -85,20 +85,20 @@ async function enter(): Promise<Standing> {
     }
 }
 
-export function Entrance(): VNode {
-    const [standing, setStanding] = useState<Standing>();
+export function SessionPage(): VNode {
+    const [state, setState] = useState<SessionState>();
     const byLink = useAddress().parts[0] === "sign-in";
-    const waiting = !standing;
+    const waiting = !state;
 
     useEffect(() => {
         session.onEnded = () =>
-            setStanding({ problem: new Problem("session_ended", "Your sign-in has ended.") });
+            setState({ problem: new Problem("session_ended", "Your sign-in has ended.") });
     }, []);
     useEffect(() => {
-        if (waiting) void enter().then(setStanding);
+        if (waiting) void startSession().then(setState);
     }, [waiting]);
     useEffect(() => {
-        if (byLink) setStanding(undefined);
+        if (byLink) setState(undefined);
     }, [byLink]);
 
     async function signOut(): Promise<void> {
@@ -106,10 +106,10 @@ export function Entrance(): VNode {
             if (asProblem(error).members.status !== 401) throw error;
         });
         location.hash = "/";
-        setStanding({});
+        setState({});
     }
 
-    if (!standing) return <Waiting />;
-    if (standing.me) return <Shell me={standing.me} onSignOut={signOut} />;
-    return <SignIn problem={standing.problem} onDone={(me) => setStanding({ me })} />;
+    if (!state) return <Waiting />;
+    if (state.me) return <AppLayout me={state.me} onSignOut={signOut} />;
+    return <SignIn problem={state.problem} onDone={(me) => setState({ me })} />;
 }

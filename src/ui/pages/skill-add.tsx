@@ -1,10 +1,10 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { asProblem, call, ONLY_IF_NEW, Problem, withQuery } from "../lib/api";
-import { usePlace } from "../lib/place";
+import { useRoute } from "../lib/route";
 import type { Api } from "../lib/types";
-import { Tabs } from "../parts/controls";
-import { FormDialog } from "../parts/dialog";
+import { Tabs } from "../components/controls";
+import { FormDialog } from "../components/dialog";
 import {
     FileField,
     ListField,
@@ -12,11 +12,11 @@ import {
     SelectField,
     SwitchField,
     TextField,
-} from "../parts/fields";
-import { required, useForm } from "../parts/form";
-import { toast } from "../parts/toast";
+} from "../components/fields";
+import { required, useForm } from "../components/form";
+import { toast } from "../components/toast";
 
-type Way = "link" | "zip" | "form";
+type SourceKind = "link" | "zip" | "form";
 type Offer = { name: string; path: string };
 
 type Values = Api["SkillSourceInput"] & {
@@ -85,7 +85,7 @@ function FormFields(): VNode {
     );
 }
 
-function bodyOf(way: Way, values: Values): unknown {
+function bodyOf(way: SourceKind, values: Values): unknown {
     const { archive, url, skill, requirements, ...described } = values;
     if (way === "link") return { url: required("url", url?.trim()), skill };
     if (way === "zip" && !archive) throw new Problem("invalid_field", "choose a file", "archive");
@@ -101,8 +101,8 @@ interface Props {
 }
 
 export function AddSkill({ replaces, onAdded, onClose }: Props): VNode {
-    const { base } = usePlace();
-    const [way, setWay] = useState<Way>("link");
+    const { base } = useRoute();
+    const [way, setWay] = useState<SourceKind>("link");
     const [choice, setChoice] = useState<{ source: unknown; offers: Offer[] }>();
     const form = useForm<Values>({});
     const source = { link: form.values.url, zip: form.values.archive, form: "" }[way];

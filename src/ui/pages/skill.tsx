@@ -3,17 +3,17 @@ import { useState } from "preact/hooks";
 import { call, filePath, path } from "../lib/api";
 import { bytes, count, fileName, moment, sentence } from "../lib/format";
 import { useAll, useGet, useSome } from "../lib/hooks";
-import { usePlace } from "../lib/place";
+import { useRoute } from "../lib/route";
 import type { Api } from "../lib/types";
-import { Tabs } from "../parts/controls";
-import { Opener, Remove } from "../parts/dialog";
-import { Download, FileLink } from "../parts/file";
-import { Card, Empty, Loaded, More, Named, Notice, PageFrame, Table } from "../parts/layout";
+import { Tabs } from "../components/controls";
+import { DialogButton, Remove } from "../components/dialog";
+import { Download, FileLink } from "../components/file";
+import { Card, Empty, Loaded, More, Named, Notice, PageFrame, Table } from "../components/layout";
 import { Installation } from "./installation";
 import { AddSkill } from "./skill-add";
 
 function Installations({ skill }: { skill: Api["Skill"] }): VNode {
-    const { base, me, link } = usePlace();
+    const { base, me, link } = useRoute();
     const configs = useAll<Api["Config"]>(`${base}/configs`);
     const installed = useAll<Api["Installation"]>(
         base + path`/skills/${skill.name}/installations`,
@@ -96,7 +96,7 @@ function Versions({ url }: { url: string }): VNode {
 }
 
 export function SkillPage({ name }: { name: string }): VNode {
-    const { base, link, go } = usePlace();
+    const { base, link, go } = useRoute();
     const url = base + path`/skills/${name}`;
     const skill = useGet<Api["Skill"]>(url);
     const [tab, setTab] = useState("installations");
@@ -107,12 +107,12 @@ export function SkillPage({ name }: { name: string }): VNode {
     }
     const actions = skill.data && (
         <>
-            <Opener
+            <DialogButton
                 icon="upload"
                 dialog={(close) => <AddSkill replaces onAdded={added} onClose={close} />}
             >
                 New version
-            </Opener>
+            </DialogButton>
             <Remove
                 action="Remove"
                 what={name}

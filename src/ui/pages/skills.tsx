@@ -2,10 +2,10 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { getAll, path } from "../lib/api";
 import { useLoad } from "../lib/hooks";
-import { usePlace } from "../lib/place";
+import { useRoute } from "../lib/route";
 import type { Api } from "../lib/types";
-import { Opener } from "../parts/dialog";
-import { Badge, Card, Empty, Loaded, PageFrame } from "../parts/layout";
+import { DialogButton } from "../components/dialog";
+import { Badge, Card, Empty, Loaded, PageFrame } from "../components/layout";
 import { SkillPage } from "./skill";
 import { AddSkill } from "./skill-add";
 
@@ -25,7 +25,7 @@ async function loadCatalogue(base: string): Promise<Catalogue> {
     return { skills, installed: (await Promise.all(lists)).flat() };
 }
 
-function Standing({ of }: { of: Api["Installation"][] }): VNode {
+function InstallStatus({ of }: { of: Api["Installation"][] }): VNode {
     if (of.length === 0) return <Badge>Not installed</Badge>;
     if (of.some((it) => it.status === "installing")) return <Badge tone="busy">Installing</Badge>;
     if (of.some((it) => it.status === "failed")) return <Badge tone="bad">Failed</Badge>;
@@ -35,7 +35,7 @@ function Standing({ of }: { of: Api["Installation"][] }): VNode {
 }
 
 function Cards({ skills, installed }: Catalogue): VNode {
-    const { link } = usePlace();
+    const { link } = useRoute();
     const [search, setSearch] = useState("");
     const found = skills.filter((it) =>
         `${it.name} ${it.title} ${it.description}`.toLowerCase().includes(search.toLowerCase()),
@@ -67,7 +67,7 @@ function Cards({ skills, installed }: Catalogue): VNode {
                         </h2>
                         <p class="muted clamp">{description}</p>
                         <div class="actions foot">
-                            <Standing of={installed.filter((it) => it.name === name)} />
+                            <InstallStatus of={installed.filter((it) => it.name === name)} />
                             <span class="help">Version {version}</span>
                         </div>
                     </section>
@@ -78,7 +78,7 @@ function Cards({ skills, installed }: Catalogue): VNode {
 }
 
 function List(): VNode {
-    const { base, go } = usePlace();
+    const { base, go } = useRoute();
     const catalogue = useLoad(base, () => loadCatalogue(base));
     const add = (close: () => void): VNode => (
         <AddSkill onAdded={(skill) => go("skills", skill.name)} onClose={close} />
@@ -88,9 +88,9 @@ function List(): VNode {
             title="Skills"
             about="Instructions and scripts that agents use for a task."
             actions={
-                <Opener kind="primary" icon="plus" dialog={add}>
+                <DialogButton kind="primary" icon="plus" dialog={add}>
                     Add a skill
-                </Opener>
+                </DialogButton>
             }
         >
             <Loaded of={catalogue}>{(it) => <Cards {...it} />}</Loaded>

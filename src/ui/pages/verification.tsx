@@ -3,10 +3,10 @@ import { useState } from "preact/hooks";
 import { call } from "../lib/api";
 import { duration, sentence } from "../lib/format";
 import type { Api } from "../lib/types";
-import { Button } from "../parts/controls";
-import { TextField } from "../parts/fields";
-import { Form, useForm } from "../parts/form";
-import { Card, Named, Notice, Status, Table } from "../parts/layout";
+import { Button } from "../components/controls";
+import { TextField } from "../components/fields";
+import { Form, useForm } from "../components/form";
+import { Card, Named, Notice, Status, Table } from "../components/layout";
 
 const STEP_NAMES: Record<string, string> = {
     driver: "Reach the driver",

@@ -1,16 +1,16 @@
 import type { VNode } from "preact";
 import { call, ONLY_IF_NEW, path } from "../lib/api";
 import { both, useGet } from "../lib/hooks";
-import { linkTo, usePlace } from "../lib/place";
+import { linkTo, useRoute } from "../lib/route";
 import { memberOf, membersOf, useSchema, valuesOf, withOnly, type Schema } from "../lib/schema";
 import type { Api } from "../lib/types";
-import { Switch } from "../parts/controls";
-import { FormDialog, Opener, Remove } from "../parts/dialog";
-import { TextField } from "../parts/fields";
-import { required, taken, useForm } from "../parts/form";
-import { Badge, Card, Empty, Loaded, Named, PageFrame, Table } from "../parts/layout";
-import { SchemaFields, textsOf, type Controls } from "../parts/schema-fields";
-import { toastFailure } from "../parts/toast";
+import { Switch } from "../components/controls";
+import { FormDialog, DialogButton, Remove } from "../components/dialog";
+import { TextField } from "../components/fields";
+import { required, taken, useForm } from "../components/form";
+import { Badge, Card, Empty, Loaded, Named, PageFrame, Table } from "../components/layout";
+import { SchemaFields, textsOf, type Controls } from "../components/schema-fields";
+import { toastFailure } from "../components/toast";
 
 type Workspace = Api["Workspace"];
 
@@ -63,19 +63,19 @@ function Edit(props: { known?: Workspace; onSaved: () => void; onClose: () => vo
 
 function Add({ onMade }: { onMade: () => void }): VNode {
     return (
-        <Opener
+        <DialogButton
             kind="primary"
             icon="plus"
             dialog={(close) => <Edit onSaved={onMade} onClose={close} />}
         >
             Add a workspace
-        </Opener>
+        </DialogButton>
     );
 }
 
 export function FirstWorkspace({ onMade }: { onMade: () => void }): VNode {
     return (
-        <main class="entrance">
+        <main class="centred-page">
             <Empty
                 icon="grid"
                 title="There is no workspace"
@@ -88,7 +88,7 @@ export function FirstWorkspace({ onMade }: { onMade: () => void }): VNode {
 
 function Override({ workspace, schema }: { workspace: Workspace; schema: Schema }): VNode {
     const [on, off] = schema["x-choice-labels"] ?? [];
-    const { reloadWorkspaces } = usePlace();
+    const { reloadWorkspaces } = useRoute();
     function change(choice: string): void {
         const body = { run_code: JSON.parse(choice) as unknown };
         const url = path`/v1/workspaces/${workspace.id}`;
@@ -108,7 +108,7 @@ function Override({ workspace, schema }: { workspace: Workspace; schema: Schema 
 }
 
 export function WorkspacesPage(): VNode {
-    const { workspaces, workspace: current, reloadWorkspaces: reload } = usePlace();
+    const { workspaces, workspace: current, reloadWorkspaces: reload } = useRoute();
     const settings = useGet<Api["Settings"]>("/v1/settings");
     const companySchema = useSchema("SettingsInput");
     const override = memberOf(useSchema("WorkspaceInput").data ?? {}, "run_code");
@@ -128,12 +128,12 @@ export function WorkspacesPage(): VNode {
             <Badge>Off</Badge>
         ),
         <>
-            <Opener
+            <DialogButton
                 label={`Edit ${it.id}`}
                 dialog={(close) => <Edit known={it} onSaved={reload} onClose={close} />}
             >
                 Edit
-            </Opener>
+            </DialogButton>
             <Remove action="Delete" what={it.id} onConfirm={() => remove(it.id)}>
                 Its conversations, files, configurations, skills and keys are deleted for good. Only
                 its audit stays.

@@ -4,10 +4,10 @@ import { call } from "../lib/api";
 import { clock, reveal } from "../lib/format";
 import { useNow } from "../lib/hooks";
 import type { Api } from "../lib/types";
-import { Button } from "../parts/controls";
-import { Icon } from "../parts/icons";
-import { Facts } from "../parts/layout";
-import { TextBox } from "../parts/text";
+import { Button } from "../components/controls";
+import { Icon } from "../components/icons";
+import { Facts } from "../components/layout";
+import { TextBox } from "../components/text";
 
 interface Props {
     url: string;

@@ -2,9 +2,9 @@ import type RFB from "@novnc/novnc";
 import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { asProblem, call, Problem, socketUrl } from "../lib/api";
-import { Button } from "../parts/controls";
-import { download } from "../parts/file";
-import { Badge, Card, Empty, Failure } from "../parts/layout";
+import { Button } from "../components/controls";
+import { download } from "../components/file";
+import { Badge, Card, Empty, Failure } from "../components/layout";
 import type { PaneProps } from "./panel";
 
 /* Not a literal, or the bundler would take it in. */

@@ -3,24 +3,24 @@ import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { call, get, path, session } from "../lib/api";
 import { useLoad } from "../lib/hooks";
-import { useAddress } from "../lib/place";
-import { recall, remember } from "../lib/storage";
+import { useAddress } from "../lib/route";
+import { readStored, writeStored } from "../lib/storage";
 import type { Api } from "../lib/types";
-import { Empty, Loaded } from "../parts/layout";
+import { Empty, Loaded } from "../components/layout";
 import { Panel } from "./panel";
 
 /* A link works once, so its token is kept for when the frame is loaded again. */
-async function enter(link: string): Promise<Api["Session"]> {
-    session.token = recall("sessionStorage", link);
+async function signIn(link: string): Promise<Api["Session"]> {
+    session.token = readStored("sessionStorage", link);
     if (session.token) return get("/v1/session");
     const me = await call<Api["Session"]>("POST", "/v1/session", { link });
     session.token = me.token;
-    if (me.token) remember("sessionStorage", link, me.token);
+    if (me.token) writeStored("sessionStorage", link, me.token);
     return me;
 }
 
 function Linked({ link }: { link: string }): VNode {
-    const me = useLoad(link, () => enter(link));
+    const me = useLoad(link, () => signIn(link));
     const [ended, setEnded] = useState(false);
     useEffect(() => {
         session.onEnded = () => setEnded(true);

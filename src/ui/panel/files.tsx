@@ -4,11 +4,11 @@ import { asProblem, call, filePath, hasCode, ONLY_IF_NEW, path } from "../lib/ap
 import { bytes, fileName, moment, sentence } from "../lib/format";
 import type { Listing } from "../lib/hooks";
 import type { Api } from "../lib/types";
-import { Button, Tabs } from "../parts/controls";
-import { Confirm, Remove } from "../parts/dialog";
-import { Download, FileLink, type RemoteFile } from "../parts/file";
-import { Icon } from "../parts/icons";
-import { Empty, Loaded, More, Notice, Table, Waiting } from "../parts/layout";
+import { Button, Tabs } from "../components/controls";
+import { Confirm, Remove } from "../components/dialog";
+import { Download, FileLink, type RemoteFile } from "../components/file";
+import { Icon } from "../components/icons";
+import { Empty, Loaded, More, Notice, Table, Waiting } from "../components/layout";
 import { useListing } from "./listing";
 import type { PaneProps } from "./panel";
 

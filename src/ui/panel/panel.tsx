@@ -1,7 +1,7 @@
 /* A conversation's computer. `url` is the conversation's path in the API. */
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { Tabs, type Tab } from "../parts/controls";
+import { Tabs, type Tab } from "../components/controls";
 import { Desktop } from "./desktop";
 import { Files } from "./files";
 import { Previews } from "./previews";

@@ -2,17 +2,17 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { useGet } from "../lib/hooks";
 import type { Api, Page } from "../lib/types";
-import { Button, Tabs } from "../parts/controls";
-import { Icon } from "../parts/icons";
-import { Card, Empty, Loaded } from "../parts/layout";
-import { emptyIfUnmade } from "./listing";
+import { Button, Tabs } from "../components/controls";
+import { Icon } from "../components/icons";
+import { Card, Empty, Loaded } from "../components/layout";
+import { emptyIfNotFound } from "./listing";
 import type { PaneProps } from "./panel";
 
 /* A preview has an origin of its own. It may keep that, but may not steer this page. */
 const ALLOWED = "allow-scripts allow-same-origin allow-forms allow-modals allow-downloads";
 
 export function Previews({ url, shown }: PaneProps): VNode {
-    const ports = emptyIfUnmade(useGet<Page<Api["Port"]>>(`${url}/ports`, shown ? 2000 : 0));
+    const ports = emptyIfNotFound(useGet<Page<Api["Port"]>>(`${url}/ports`, shown ? 2000 : 0));
     const [chosen, setChosen] = useState<string>();
     const [round, setRound] = useState(0);
 

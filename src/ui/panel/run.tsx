@@ -5,15 +5,15 @@ import { call, events, get } from "../lib/api";
 import { bytes, clock, duration, plain, recently, reveal, sentence, words } from "../lib/format";
 import { useLoad, useNow } from "../lib/hooks";
 import type { Api } from "../lib/types";
-import { Button } from "../parts/controls";
-import { Download, FileLink, imageType, Picture } from "../parts/file";
-import { Icon } from "../parts/icons";
-import { Failure, Notice, Status } from "../parts/layout";
-import { append, TextBox } from "../parts/text";
+import { Button } from "../components/controls";
+import { Download, FileLink, imageType, Picture } from "../components/file";
+import { Icon } from "../components/icons";
+import { Failure, Notice, Status } from "../components/layout";
+import { append, TextBox } from "../components/text";
 import { ApprovalCard } from "./approval";
 
-const KEPT = "max_stdout_chars=100000&max_stderr_chars=20000";
-const MOST_PICTURES = 12;
+const OUTPUT_LIMITS = "max_stdout_chars=100000&max_stderr_chars=20000";
+const MAX_PICTURES = 12;
 
 interface Output {
     stdout: string;
@@ -59,7 +59,7 @@ function Artifacts({ of }: { of: Api["Artifact"][] }): VNode {
         <>
             {files
                 .filter(imageType)
-                .slice(0, MOST_PICTURES)
+                .slice(0, MAX_PICTURES)
                 .map((file) => (
                     <Picture key={file.url} file={file} />
                 ))}
@@ -128,7 +128,7 @@ export function RunCard({ url, summary, followed, onChange }: Props): VNode {
     const running = status === "running";
     const live = useLiveOutput(url, followed, onChange);
     const polled = running && !(followed && live);
-    const trace = useLoad(url, () => get<Api["Run"]>(`${url}?${KEPT}`), polled ? 2000 : 0);
+    const trace = useLoad(url, () => get<Api["Run"]>(`${url}?${OUTPUT_LIMITS}`), polled ? 2000 : 0);
     const { data: run, reload } = trace;
     const stale = !!run && run.status !== status;
     const output = (!polled && run?.status === "running" && live) || run;

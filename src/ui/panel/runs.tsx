@@ -3,13 +3,13 @@ import { useState } from "preact/hooks";
 import { asProblem, events, type Problem } from "../lib/api";
 import type { Listing } from "../lib/hooks";
 import type { Api } from "../lib/types";
-import { Button, Tabs } from "../parts/controls";
-import { Empty, Failure, Loaded, More } from "../parts/layout";
+import { Button, Tabs } from "../components/controls";
+import { Empty, Failure, Loaded, More } from "../components/layout";
 import { useListing } from "./listing";
 import { RunCard } from "./run";
 
 /* A browser has six connections to a host, and a followed run holds one. The others are polled. */
-const MOST_FOLLOWED = 2;
+const MAX_FOLLOWED = 2;
 
 const LANGUAGES = [
     { id: "python", label: "Python" },
@@ -122,7 +122,7 @@ export function Runs({ url, runs }: { url: string; runs: Listing<Api["RunSummary
             key={it.id}
             url={`${url}/runs/${it.id}`}
             summary={it}
-            followed={going.slice(0, MOST_FOLLOWED).includes(it)}
+            followed={going.slice(0, MAX_FOLLOWED).includes(it)}
             onChange={runs.reload}
         />
     );

@@ -2,13 +2,13 @@ import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { get, hasCode } from "../lib/api";
 import type { Page } from "../lib/types";
-import { Button } from "../parts/controls";
-import { Badge, Card, Empty, Failure } from "../parts/layout";
+import { Button } from "../components/controls";
+import { Badge, Card, Empty, Failure } from "../components/layout";
 import type { ScreenWindow } from "../screen";
 import type { PaneProps } from "./panel";
-import { ShellLink, type LinkState } from "./shell-link";
+import { TerminalSocket, type LinkState } from "./terminal-socket";
 
-const ENDINGS: Record<string, string> = {
+const CLOSE_REASONS: Record<string, string> = {
     idle: "The terminal was idle, and has closed.",
     stopped: "The sandbox has stopped.",
 };
@@ -24,7 +24,7 @@ async function findShell(url: string): Promise<string | undefined> {
 
 function Screen(props: { url: string; id?: string; again: () => Promise<void> }): VNode {
     const [state, setState] = useState<LinkState>({ is: "connecting" });
-    const link = useRef<ShellLink>();
+    const link = useRef<TerminalSocket>();
     const bar = useRef<HTMLDivElement>(null);
     useEffect(() => () => link.current?.leave(), []);
 
@@ -40,7 +40,7 @@ function Screen(props: { url: string; id?: string; again: () => Promise<void> })
         if (!screen) return;
         screen.attachCustomKeyEventHandler(passKey);
         screen.focus();
-        link.current = new ShellLink(props.url, props.id, screen, setState);
+        link.current = new TerminalSocket(props.url, props.id, screen, setState);
     }
     return (
         <>
@@ -49,7 +49,8 @@ function Screen(props: { url: string; id?: string; again: () => Promise<void> })
                     {state.is === "connecting" && <Badge tone="busy">Connecting</Badge>}
                     {state.is === "open" && <Badge tone="good">Connected</Badge>}
                     {state.is === "open" && <kbd>Shift + Esc leaves it</kbd>}
-                    {state.is === "ended" && (ENDINGS[state.reason] ?? "The shell has ended.")}
+                    {state.is === "ended" &&
+                        (CLOSE_REASONS[state.reason] ?? "The shell has ended.")}
                 </div>
                 {state.is === "open" || state.is === "connecting" ? (
                     <Button onClick={() => link.current?.end()}>Close the terminal</Button>

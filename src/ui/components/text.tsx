@@ -34,10 +34,10 @@ export function TextBox({ label, text, kind = "output", follow }: Props): VNode 
     );
 }
 
-const MOST_CHARACTERS = 200_000;
+const MAX_CHARACTERS = 200_000;
 
 /* Adds to live text, and lets its start go before it slows the page. */
 export function append(text: string, more: string): string {
     const whole = text + more;
-    return whole.length > MOST_CHARACTERS ? `…${whole.slice(-MOST_CHARACTERS)}` : whole;
+    return whole.length > MAX_CHARACTERS ? `…${whole.slice(-MAX_CHARACTERS)}` : whole;
 }

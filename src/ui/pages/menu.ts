@@ -1,7 +1,7 @@
 /* Every page, and who sees it. The API enforces the same; this only spares people refusals. */
 import type { VNode } from "preact";
 import type { Role } from "../lib/types";
-import type { IconName } from "../parts/icons";
+import type { IconName } from "../components/icons";
 import { AgentsPage } from "./agents";
 import { AuditPage } from "./audit";
 import { ConfigsPage } from "./configs";
@@ -27,7 +27,7 @@ export interface Section {
     title: string;
     roles: Role[];
     /* Whom the others ask. */
-    keeper?: string;
+    whomToAsk?: string;
     entries: Entry[];
 }
 
@@ -43,7 +43,7 @@ export const SECTIONS: Section[] = [
     {
         title: "Workspace",
         roles: ["workspace_admin", "system_admin"],
-        keeper: "a workspace administrator",
+        whomToAsk: "a workspace administrator",
         entries: [
             { id: "features", title: "Features", icon: "switch", Page: FeaturesPage },
             { id: "agents", title: "Agents", icon: "agent", Page: AgentsPage },
@@ -53,7 +53,7 @@ export const SECTIONS: Section[] = [
     {
         title: "System",
         roles: ["system_admin"],
-        keeper: "a system administrator",
+        whomToAsk: "a system administrator",
         entries: [
             { id: "workspaces", title: "Workspaces", icon: "grid", Page: WorkspacesPage },
             { id: "configs", title: "Configurations", icon: "box", Page: ConfigsPage },

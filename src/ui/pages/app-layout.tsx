@@ -4,13 +4,13 @@ import { useEffect, useRef, useState } from "preact/hooks";
 import { path } from "../lib/api";
 import { ROLE_NAMES } from "../lib/format";
 import { useAll } from "../lib/hooks";
-import { linkTo, PlaceContext, useAddress, type Place } from "../lib/place";
+import { linkTo, RouteContext, useAddress, type Route } from "../lib/route";
 import type { Api } from "../lib/types";
-import { Button } from "../parts/controls";
-import { Icon } from "../parts/icons";
-import { Empty, Loaded, Named, PageFrame } from "../parts/layout";
-import { ThemeButton } from "../parts/theme";
-import { SECTIONS } from "./contents";
+import { Button } from "../components/controls";
+import { Icon } from "../components/icons";
+import { Empty, Loaded, Named, PageFrame } from "../components/layout";
+import { ThemeButton } from "../components/theme";
+import { SECTIONS } from "./menu";
 import { FirstWorkspace } from "./workspaces";
 
 interface Props {
@@ -115,13 +115,15 @@ function Content({ me, page, args }: { me: Api["Session"]; page: string; args: s
             <Empty
                 icon="lock"
                 title="This page is for administrators"
-                about={`To see or change something here, ask ${section.keeper ?? ""}.`}
+                about={`To see or change something here, ask ${section.whomToAsk ?? ""}.`}
             />
         </PageFrame>
     );
 }
 
-function Inside(props: Props & { workspaces: Api["Workspace"][]; reload: () => void }): VNode {
+function WorkspaceLayout(
+    props: Props & { workspaces: Api["Workspace"][]; reload: () => void },
+): VNode {
     const { me, workspaces } = props;
     const home = me.role === "workspace_admin" && !me.user ? "skills" : "conversations";
     const [, named, page = home, ...args] = useAddress().parts;
@@ -137,7 +139,7 @@ function Inside(props: Props & { workspaces: Api["Workspace"][]; reload: () => v
     }, [where]);
 
     if (!workspace) return <FirstWorkspace onMade={props.reload} />;
-    const place: Place = {
+    const route: Route = {
         me,
         workspace,
         workspaces,
@@ -147,7 +149,7 @@ function Inside(props: Props & { workspaces: Api["Workspace"][]; reload: () => v
         reloadWorkspaces: props.reload,
     };
     return (
-        <PlaceContext.Provider value={place}>
+        <RouteContext.Provider value={route}>
             <div class="shell">
                 <button class="button skip" onClick={() => main.current?.focus()}>
                     Skip to the page
@@ -161,15 +163,15 @@ function Inside(props: Props & { workspaces: Api["Workspace"][]; reload: () => v
                     )}
                 </main>
             </div>
-        </PlaceContext.Provider>
+        </RouteContext.Provider>
     );
 }
 
-export function Shell(props: Props): VNode {
+export function AppLayout(props: Props): VNode {
     const workspaces = useAll<Api["Workspace"]>("/v1/workspaces");
     return (
         <Loaded of={workspaces}>
-            {(all) => <Inside {...props} workspaces={all} reload={workspaces.reload} />}
+            {(all) => <WorkspaceLayout {...props} workspaces={all} reload={workspaces.reload} />}
         </Loaded>
     );
 }

@@ -23,12 +23,12 @@ const IMAGE_TYPES = new Map([
     ["webp", "image/webp"],
     ["svg", "image/svg+xml"],
 ]);
-const MOST_IMAGE_BYTES = 20 << 20;
-const MOST_TEXT_BYTES = 256 << 10;
+const MAX_IMAGE_BYTES = 20 << 20;
+const MAX_TEXT_BYTES = 256 << 10;
 
 export function imageType({ name, size }: RemoteFile): string | undefined {
     const suffix = name.slice(name.lastIndexOf(".") + 1).toLowerCase();
-    return size <= MOST_IMAGE_BYTES ? IMAGE_TYPES.get(suffix) : undefined;
+    return size <= MAX_IMAGE_BYTES ? IMAGE_TYPES.get(suffix) : undefined;
 }
 
 /* A data: URL has no origin, so an SVG that is opened in a tab of its own gets nothing of ours. */
@@ -51,7 +51,7 @@ export function Picture({ file }: { file: RemoteFile }): VNode {
 
 async function loadStart(url: string): Promise<Uint8Array> {
     const reader = (await send("GET", url)).body?.getReader();
-    const start = new Uint8Array(MOST_TEXT_BYTES);
+    const start = new Uint8Array(MAX_TEXT_BYTES);
     let length = 0;
     while (length < start.length) {
         const piece = (await reader?.read())?.value?.subarray(0, start.length - length);
@@ -85,8 +85,8 @@ function Contents({ file }: { file: RemoteFile }): VNode {
                 ) : (
                     <>
                         <TextBox label="Contents" kind="whole" text={shown} />
-                        {file.size > MOST_TEXT_BYTES && (
-                            <Notice>This is the first {bytes(MOST_TEXT_BYTES)}.</Notice>
+                        {file.size > MAX_TEXT_BYTES && (
+                            <Notice>This is the first {bytes(MAX_TEXT_BYTES)}.</Notice>
                         )}
                     </>
                 )

@@ -84,7 +84,7 @@ export function Confirm(props: Question & { onClose: () => void }): VNode {
 }
 
 /* A button that opens a dialog. */
-export function Opener(
+export function DialogButton(
     props: Omit<Parameters<typeof Button>[0], "onClick"> & {
         dialog: (close: () => void) => ComponentChildren;
     },
@@ -102,7 +102,7 @@ export function Opener(
 export function Remove(props: Omit<Question, "title"> & { what: string }): VNode {
     const label = `${props.action} ${props.what}`;
     return (
-        <Opener
+        <DialogButton
             kind="quiet"
             icon="trash"
             label={label}

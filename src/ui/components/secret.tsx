@@ -2,7 +2,7 @@
 import type { VNode } from "preact";
 import { call, path } from "../lib/api";
 import type { Api } from "../lib/types";
-import { FormDialog, Opener, Remove } from "./dialog";
+import { FormDialog, DialogButton, Remove } from "./dialog";
 import { ListField, TextField } from "./fields";
 import { required, useForm } from "./form";
 import { Badge, Named, Table } from "./layout";
@@ -55,9 +55,9 @@ function SecretDialog(props: Owner & { known?: Key; onClose: () => void }): VNod
 
 export function AddSecret(props: Owner): VNode {
     return (
-        <Opener icon="plus" dialog={(close) => <SecretDialog {...props} onClose={close} />}>
+        <DialogButton icon="plus" dialog={(close) => <SecretDialog {...props} onClose={close} />}>
             Add a value
-        </Opener>
+        </DialogButton>
     );
 }
 
@@ -95,12 +95,12 @@ export function SecretTable({ keys, own, empty, ...owner }: TableProps): VNode {
                 <Named name={<code>{key.name}</code>} note={note(key)} />,
                 state(key),
                 <>
-                    <Opener
+                    <DialogButton
                         label={`${key.source === own ? "Replace" : "Set"} ${key.name}`}
                         dialog={(close) => <SecretDialog {...owner} known={key} onClose={close} />}
                     >
                         {key.source === own ? "Replace" : "Set"}
-                    </Opener>
+                    </DialogButton>
                     {key.source === own && (
                         <Remove
                             action="Remove"

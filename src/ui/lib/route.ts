@@ -18,8 +18,8 @@ function decode(part: string): string {
 }
 
 export function readAddress(): Address {
-    const [route = "", query] = location.hash.slice(1).split("?");
-    return { parts: route.split("/").slice(1).map(decode), query: new URLSearchParams(query) };
+    const [fragment = "", query] = location.hash.slice(1).split("?");
+    return { parts: fragment.split("/").slice(1).map(decode), query: new URLSearchParams(query) };
 }
 
 export function useAddress(): Address {
@@ -36,7 +36,7 @@ export function linkTo(workspace: string, ...parts: string[]): string {
     return "#/" + ["w", workspace, ...parts].map(encodeURIComponent).join("/");
 }
 
-export interface Place {
+export interface Route {
     me: Api["Session"];
     workspace: Api["Workspace"];
     workspaces: Api["Workspace"][];
@@ -47,10 +47,10 @@ export interface Place {
     reloadWorkspaces: () => void;
 }
 
-export const PlaceContext = createContext<Place | null>(null);
+export const RouteContext = createContext<Route | null>(null);
 
-export function usePlace(): Place {
-    const place = useContext(PlaceContext);
-    if (!place) throw new Error("This part needs a workspace.");
-    return place;
+export function useRoute(): Route {
+    const route = useContext(RouteContext);
+    if (!route) throw new Error("This part needs a workspace.");
+    return route;
 }

@@ -19,13 +19,13 @@ export function withCode(text: string): ComponentChildren {
     return text.split("`").map((part, index) => (index % 2 ? <code>{part}</code> : part));
 }
 
-function complaint({ message, field }: Problem): string {
+function errorText({ message, field }: Problem): string {
     if (!message.startsWith(`${field} `)) return sentence(message);
     const line = /[[.](\d+)\]?$/.exec(field)?.[1];
     return sentence((line ? `Entry ${Number(line) + 1}` : "This") + message.slice(field.length));
 }
 
-interface Wiring {
+interface ControlProps {
     id: string;
     name: string;
     disabled?: boolean;
@@ -33,7 +33,7 @@ interface Wiring {
     "aria-describedby": string;
 }
 
-function Frame(props: FieldProps & { control: (wiring: Wiring) => VNode }): VNode {
+function Frame(props: FieldProps & { control: (attributes: ControlProps) => VNode }): VNode {
     const { name, disabled } = props;
     const { problem } = useField(name);
     const id = useId();
@@ -49,8 +49,8 @@ function Frame(props: FieldProps & { control: (wiring: Wiring) => VNode }): VNod
                 "aria-describedby": described,
             })}
             {problem && (
-                <p class="complaint" id={`${id}-error`} role="alert">
-                    {complaint(problem)}
+                <p class="field-error" id={`${id}-error`} role="alert">
+                    {errorText(problem)}
                 </p>
             )}
             {props.help && (
@@ -62,7 +62,7 @@ function Frame(props: FieldProps & { control: (wiring: Wiring) => VNode }): VNod
     );
 }
 
-interface TypedProps extends FieldProps {
+interface TextInputProps extends FieldProps {
     type?: "password" | "date";
     autocomplete?: "current-password";
     rows?: number;
@@ -77,7 +77,7 @@ interface Codec {
 }
 
 /* Keeps what was typed, such as "1." or an empty line, for as long as it means the value. */
-function Typed(props: TypedProps & Codec): VNode {
+function TextInput(props: TextInputProps & Codec): VNode {
     const { parse, show, rows, unit } = props;
     const { value, set } = useField(props.name);
     const [typed, setTyped] = useState("");
@@ -96,12 +96,12 @@ function Typed(props: TypedProps & Codec): VNode {
             set(parse(text));
         },
     };
-    const control = (wiring: Wiring): VNode =>
+    const control = (attributes: ControlProps): VNode =>
         rows ? (
-            <textarea {...wiring} {...shared} rows={rows} />
+            <textarea {...attributes} {...shared} rows={rows} />
         ) : (
             <div class="with-unit">
-                <input {...wiring} {...shared} type={props.type ?? "text"} />
+                <input {...attributes} {...shared} type={props.type ?? "text"} />
                 {unit && <span class="muted">{unit}</span>}
             </div>
         );
@@ -113,9 +113,9 @@ function showScalar(value: unknown): string {
 }
 
 /* Empty is null, or with `keeps`, left out, so that a write-only field keeps its value. */
-export function TextField(props: TypedProps & { keeps?: boolean }): VNode {
+export function TextField(props: TextInputProps & { keeps?: boolean }): VNode {
     const empty = props.keeps ? undefined : null;
-    return <Typed {...props} parse={(text) => text || empty} show={showScalar} />;
+    return <TextInput {...props} parse={(text) => text || empty} show={showScalar} />;
 }
 
 /* What is no number is sent as it is, for the API to say what it wants. */
@@ -123,19 +123,19 @@ function parseNumber(text: string): unknown {
     return text.trim() ? (Number.isFinite(Number(text)) ? Number(text) : text) : null;
 }
 
-export function NumberField(props: TypedProps): VNode {
-    return <Typed {...props} parse={parseNumber} show={showScalar} />;
+export function NumberField(props: TextInputProps): VNode {
+    return <TextInput {...props} parse={parseNumber} show={showScalar} />;
 }
 
 /* One item a line, or without `rows`, separated by commas; there, none is null. */
-export function ListField(props: TypedProps): VNode {
+export function ListField(props: TextInputProps): VNode {
     function parse(text: string): string[] | null {
         const items = text.split(/[\s,]+/).filter(Boolean);
         return items.length || props.rows ? items : null;
     }
     const show = (value: unknown): string =>
         Array.isArray(value) ? value.join(props.rows ? "\n" : ", ") : "";
-    return <Typed {...props} mono parse={parse} show={show} />;
+    return <TextInput {...props} mono parse={parse} show={show} />;
 }
 
 export type Choice = [value: string, label: string];
@@ -145,9 +145,9 @@ export function SelectField(
     props: FieldProps & { choices: Choice[]; onChange?: (choice: string) => void },
 ): VNode {
     const { value, set } = useField(props.name);
-    const control = (wiring: Wiring): VNode => (
+    const control = (attributes: ControlProps): VNode => (
         <select
-            {...wiring}
+            {...attributes}
             value={showScalar(value)}
             onChange={(event) => {
                 set(event.currentTarget.value || null);
@@ -166,8 +166,12 @@ export function SelectField(
 
 export function FileField(props: FieldProps): VNode {
     const { set } = useField(props.name);
-    const control = (wiring: Wiring): VNode => (
-        <input {...wiring} type="file" onChange={(event) => set(event.currentTarget.files?.[0])} />
+    const control = (attributes: ControlProps): VNode => (
+        <input
+            {...attributes}
+            type="file"
+            onChange={(event) => set(event.currentTarget.files?.[0])}
+        />
     );
     return <Frame {...props} control={control} />;
 }

@@ -3,21 +3,21 @@ import type { Terminal } from "@xterm/xterm";
 import { asProblem, call, hasCode, Problem, socketUrl } from "../lib/api";
 import type { Api } from "../lib/types";
 
-const MOST_RETRIES = 6;
+const MAX_RETRIES = 6;
 
 export type LinkState =
     | { is: "connecting" | "open" }
     | { is: "ended"; reason: string }
     | { is: "failed"; problem: Problem };
 
-interface Farewell {
+interface CloseMessage {
     type: string;
     reason?: string;
     code?: string;
     detail?: string;
 }
 
-export class ShellLink {
+export class TerminalSocket {
     private socket?: WebSocket;
     private retries = 0;
     private over = false;
@@ -64,7 +64,7 @@ export class ShellLink {
 
     private retry(): void {
         if (this.over) return;
-        if (this.retries === MOST_RETRIES)
+        if (this.retries === MAX_RETRIES)
             return this.finish({
                 is: "failed",
                 problem: new Problem("unreachable", "The connection to the terminal was lost."),
@@ -99,13 +99,13 @@ export class ShellLink {
             this.report({ is: "open" });
         };
         socket.onmessage = ({ data }: MessageEvent<string | ArrayBuffer>) => {
-            if (typeof data === "string") this.hear(JSON.parse(data) as Farewell);
+            if (typeof data === "string") this.hear(JSON.parse(data) as CloseMessage);
             else this.screen.write(new Uint8Array(data));
         };
         socket.onclose = () => this.retry();
     }
 
-    private hear({ type, reason = "", code = "", detail = "" }: Farewell): void {
+    private hear({ type, reason = "", code = "", detail = "" }: CloseMessage): void {
         if (type === "exit") this.finish({ is: "ended", reason });
         if (type === "error") this.finish({ is: "failed", problem: new Problem(code, detail) });
     }

@@ -1,12 +1,12 @@
 import type { VNode } from "preact";
 import { embedded } from "../lib/api";
-import { readAddress } from "../lib/place";
-import { recall, remember } from "../lib/storage";
+import { readAddress } from "../lib/route";
+import { readStored, writeStored } from "../lib/storage";
 import { Button } from "./controls";
 
 const system = matchMedia("(prefers-color-scheme: dark)");
 /* An embedded panel is told its theme by the page around it. */
-let chosen = embedded ? readAddress().query.get("theme") : recall("localStorage", "theme");
+let chosen = embedded ? readAddress().query.get("theme") : readStored("localStorage", "theme");
 
 function isDark(): boolean {
     return chosen ? chosen === "dark" : system.matches;
@@ -20,7 +20,7 @@ system.addEventListener("change", applyTheme);
 /* Going back to what the system has means following it again. */
 function flip(): void {
     chosen = isDark() !== system.matches ? "" : isDark() ? "light" : "dark";
-    remember("localStorage", "theme", chosen);
+    writeStored("localStorage", "theme", chosen);
     applyTheme();
 }
 
