@@ -48,5 +48,6 @@ int cli_check_certificate(const struct msg_fds *files, struct error *err);
 int cli_admin_key(struct error *err);
 int cli_forget_secrets(struct error *err);
 
-/* A whole command, which needs no root at all. It gets its own name as argv[0]. */
+/* Whole commands, which need no root at all. Each gets its own name as argv[0]. */
 int cli_openapi(int argc, char **argv, struct error *err);
+int cli_config_schema(int argc, char **argv, struct error *err);

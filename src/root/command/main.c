@@ -24,6 +24,12 @@ static int print_openapi(int argc, char **argv, struct error *err)
     return cli_openapi(argc, argv, err);
 }
 
+static int print_config_schema(int argc, char **argv, struct error *err)
+{
+    give_up_root();
+    return cli_config_schema(argc, argv, err);
+}
+
 static const struct command {
     const char *name;
     int (*run)(int argc, char **argv, struct error *err);
@@ -37,6 +43,7 @@ static const struct command {
     {"admin-key", command_admin_key, "Make a new system administrator's key"},
     {"forget-secrets", command_forget_secrets, "Delete every secret, if the master key is lost"},
     {"openapi", print_openapi, "Print the OpenAPI document"},
+    {"config-schema", print_config_schema, "Print the schema of the configuration file"},
     {"template", command_template, "Build, import, list and remove templates"},
     {0},
 };

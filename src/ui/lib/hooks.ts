@@ -44,6 +44,18 @@ export function useLoad<T>(key: string, load: () => Promise<T>, everyMs = 0): Lo
     return state.key === key ? { ...state, reload } : { reload };
 }
 
+/* Has data once both have. */
+export function both<A, B>(a: Loading<A>, b: Loading<B>): Loading<[A, B]> {
+    return {
+        data: a.data === undefined || b.data === undefined ? undefined : [a.data, b.data],
+        problem: a.problem ?? b.problem,
+        reload() {
+            a.reload();
+            b.reload();
+        },
+    };
+}
+
 export function useGet<T>(url: string, everyMs = 0): Loading<T> {
     return useLoad(url, () => get<T>(url), everyMs);
 }
@@ -58,12 +70,12 @@ export interface Listing<T> extends Loading<Page<T>> {
 
 /* A list that may be long: `more` adds `step` items. */
 export function useSome<T>(url: string, step: number, everyMs = 0): Listing<T> {
-    const [wish, setWish] = useState({ url, most: step });
-    const most = wish.url === url ? wish.most : step;
+    const [requested, setRequested] = useState({ url, most: step });
+    const most = requested.url === url ? requested.most : step;
     const loading = useLoad(url, () => getSome<T>(url, most), everyMs);
 
     function more(): void {
-        setWish({ url, most: most + step });
+        setRequested({ url, most: most + step });
         loading.reload();
     }
     return { ...loading, more };

@@ -1,17 +1,19 @@
 import type { VNode } from "preact";
 import { call, ONLY_IF_NEW, path } from "../lib/api";
 import { useAll } from "../lib/hooks";
-import { usePlace } from "../lib/place";
+import { useRoute } from "../lib/route";
+import { useSchema, valuesOf, type Schema } from "../lib/schema";
 import type { Api } from "../lib/types";
-import { FormDialog, Opener, Remove } from "../parts/dialog";
-import { ChecksField, SelectField, TextField, type Choice } from "../parts/fields";
-import { required, taken, useForm } from "../parts/form";
-import { Badge, Card, Empty, Loaded, Named, Notice, PageFrame, Table } from "../parts/layout";
+import { FormDialog, DialogButton, Remove } from "../components/dialog";
+import { ChecksField, SelectField, TextField, type Choice } from "../components/fields";
+import { required, taken, useForm } from "../components/form";
+import { Badge, Card, Empty, Loaded, Named, Notice, PageFrame, Table } from "../components/layout";
+import { choicesOf, SchemaFields, type Controls } from "../components/schema-fields";
 
 type Agent = Api["Agent"];
 
 function SkillChoice({ config, chosen }: { config: string; chosen: string[] }): VNode {
-    const { base } = usePlace();
+    const { base } = useRoute();
     const installed = useAll<Api["Installation"]>(base + path`/configs/${config}/skills`);
 
     function choices(all: Api["Installation"][]): Choice[] {
@@ -32,24 +34,51 @@ function SkillChoice({ config, chosen }: { config: string; chosen: string[] }): 
     );
 }
 
+/* "some" stands for a list of names. */
+const SKILL_CHOICES: Choice[] = [
+    ["all", "All that are installed"],
+    ["some", "Only some"],
+    ["none", "None"],
+];
+
 interface EditProps {
     agent?: Agent;
+    schema: Schema;
     configs: Api["Config"][];
     onSaved: () => void;
     onClose: () => void;
 }
 
-function Edit({ agent, configs, onSaved, onClose }: EditProps): VNode {
-    const { base } = usePlace();
+function Edit({ agent, schema, configs, onSaved, onClose }: EditProps): VNode {
+    const { base } = useRoute();
     const listed = Array.isArray(agent?.skills) ? (agent.skills as string[]) : undefined;
     const form = useForm({
+        ...valuesOf(schema, agent),
         agent: agent?.id,
-        name: agent?.name,
         config: agent?.config_deleted ? null : agent?.config,
         skills: listed ? "some" : (agent?.skills ?? "all"),
         chosen: listed ?? [],
     });
     const own = configs.filter(({ id }) => id !== "system-default" || id === agent?.config);
+    const controls: Controls = {
+        config: (field, member) => (
+            <SelectField
+                {...field}
+                choices={[...choicesOf(member), ...own.map((it): Choice => [it.id, it.name])]}
+            />
+        ),
+        skills: (field) => (
+            <>
+                <SelectField {...field} choices={SKILL_CHOICES} />
+                {form.values.skills === "some" && (
+                    <SkillChoice
+                        config={form.values.config ?? "system-default"}
+                        chosen={listed ?? []}
+                    />
+                )}
+            </>
+        ),
+    };
 
     async function save({ agent: id, chosen, ...body }: typeof form.values): Promise<void> {
         const url = base + path`/agents/${required("agent", id)}`;
@@ -71,28 +100,7 @@ function Edit({ agent, configs, onSaved, onClose }: EditProps): VNode {
                 disabled={!!agent}
                 help="As your chat product names it."
             />
-            <TextField name="name" label="Name" help="What people call it." />
-            <SelectField
-                name="config"
-                label="Configuration"
-                help="Its sandboxes are made of this, and have the skills that are installed on it."
-                choices={[["", "None chosen"], ...own.map((it): Choice => [it.id, it.name])]}
-            />
-            <SelectField
-                name="skills"
-                label="Skills"
-                choices={[
-                    ["all", "All that are installed"],
-                    ["some", "Only some"],
-                    ["none", "None"],
-                ]}
-            />
-            {form.values.skills === "some" && (
-                <SkillChoice
-                    config={form.values.config ?? "system-default"}
-                    chosen={listed ?? []}
-                />
-            )}
+            <SchemaFields schema={schema} controls={controls} />
         </FormDialog>
     );
 }
@@ -103,11 +111,22 @@ function skillsOf({ skills }: Agent): string {
 }
 
 export function AgentsPage(): VNode {
-    const { base } = usePlace();
+    const { base } = useRoute();
     const agents = useAll<Agent>(`${base}/agents`);
     const configs = useAll<Api["Config"]>(`${base}/configs`).data ?? [];
+    const schema = useSchema("AgentInput");
     const edit = (agent?: Agent) => (close: () => void) => (
-        <Edit agent={agent} configs={configs} onSaved={agents.reload} onClose={close} />
+        <Loaded of={schema}>
+            {(it) => (
+                <Edit
+                    agent={agent}
+                    schema={it}
+                    configs={configs}
+                    onSaved={agents.reload}
+                    onClose={close}
+                />
+            )}
+        </Loaded>
     );
     const row = (agent: Agent): (VNode | string)[] => [
         <Named name={agent.name ?? agent.id} note={agent.id} />,
@@ -118,9 +137,9 @@ export function AgentsPage(): VNode {
         ),
         skillsOf(agent),
         <>
-            <Opener label={`Edit ${agent.id}`} dialog={edit(agent)}>
+            <DialogButton label={`Edit ${agent.id}`} dialog={edit(agent)}>
                 Edit
-            </Opener>
+            </DialogButton>
             <Remove
                 action="Delete"
                 what={agent.id}
@@ -144,9 +163,9 @@ export function AgentsPage(): VNode {
             title="Agents"
             about="Where each assistant runs code, and which skills it has."
             actions={
-                <Opener kind="primary" icon="plus" dialog={edit()}>
+                <DialogButton kind="primary" icon="plus" dialog={edit()}>
                     Add an agent
-                </Opener>
+                </DialogButton>
             }
         >
             <Card>

@@ -1,14 +1,23 @@
 import type { VNode } from "preact";
 import { call, path } from "../lib/api";
 import { bytes, count, duration, sentence } from "../lib/format";
-import { useAll, useGet } from "../lib/hooks";
-import { usePlace } from "../lib/place";
+import { both, useAll, useGet } from "../lib/hooks";
+import { useRoute } from "../lib/route";
+import { choiceLabel, memberOf, useSchema, type Schema } from "../lib/schema";
 import type { Api, Config } from "../lib/types";
-import { Button } from "../parts/controls";
-import { Confirm, Dialog, Opener, Remove } from "../parts/dialog";
-import { Badge, Empty, Facts, Loaded, Notice, PageFrame, Status, Table } from "../parts/layout";
-import { describeNetwork } from "../parts/network-fields";
-import { CHOICE_LABELS } from "../parts/schema-fields";
+import { Button } from "../components/controls";
+import { Confirm, Dialog, DialogButton, Remove } from "../components/dialog";
+import {
+    Badge,
+    Empty,
+    Facts,
+    Loaded,
+    Notice,
+    PageFrame,
+    Status,
+    Table,
+} from "../components/layout";
+import { describeNetwork } from "../components/network-fields";
 import { ConfigEditor } from "./config-edit";
 
 export function StopSandbox(props: { url: string; name: string; onDone: () => void }): VNode {
@@ -23,14 +32,14 @@ export function StopSandbox(props: { url: string; name: string; onDone: () => vo
         </Confirm>
     );
     return (
-        <Opener label={`Stop ${props.name}`} dialog={confirm}>
+        <DialogButton label={`Stop ${props.name}`} dialog={confirm}>
             Stop
-        </Opener>
+        </DialogButton>
     );
 }
 
 function Instances({ url }: { url: string }): VNode {
-    const { base, link } = usePlace();
+    const { base, link } = useRoute();
     const instances = useGet<Api["Instances"]>(`${url}/instances?limit=1000`);
     const empty = (
         <Empty icon="box" title="No instances" about="No conversation holds a sandbox of it." />
@@ -69,8 +78,14 @@ function Instances({ url }: { url: string }): VNode {
     );
 }
 
-function ConfigCard({ config, onChange }: { config: Config; onChange: () => void }): VNode {
-    const { base, go } = usePlace();
+interface CardProps {
+    config: Config;
+    schema: Schema;
+    onChange: () => void;
+}
+
+function ConfigCard({ config, schema, onChange }: CardProps): VNode {
+    const { base, go } = useRoute();
     const { id, name, resources, read_only } = config;
     const url = base + path`/configs/${id}`;
     const size = `${count(resources.cpu_cores, "core")}, ${bytes(resources.memory_mb * 2 ** 20)}`;
@@ -107,7 +122,7 @@ function ConfigCard({ config, onChange }: { config: Config; onChange: () => void
                         : { Service: config.connection?.url ?? "Set on the server" }),
                     Network: describeNetwork(config.network),
                     "Time limit": duration(config.timeout_s * 1000),
-                    "Asks first": CHOICE_LABELS[config.approval],
+                    "Asks first": choiceLabel(memberOf(schema, "approval"), config.approval),
                 }}
             />
             {config.warnings.map((warning) => (
@@ -120,23 +135,29 @@ function ConfigCard({ config, onChange }: { config: Config; onChange: () => void
                     {read_only ? "View" : "Edit"}
                 </Button>
                 <Button onClick={() => go("configs", "check", id)}>Check</Button>
-                <Opener dialog={instances}>Instances</Opener>
+                <DialogButton dialog={instances}>Instances</DialogButton>
             </div>
         </section>
     );
 }
 
 function List(): VNode {
-    const { base, go } = usePlace();
+    const { base, go } = useRoute();
     const configs = useAll<Config>(`${base}/configs`);
-    const group = (all: Config[], type: string): VNode => (
+    const described = useSchema("ConfigInput");
+    const group = (schema: Schema, all: Config[], type: string): VNode => (
         <section key={type} class="stack">
-            <h2>{CHOICE_LABELS[type] ?? type}</h2>
+            <h2>{choiceLabel(memberOf(schema, "type"), type)}</h2>
             <div class="grid">
                 {all
                     .filter((it) => it.type === type)
                     .map((it) => (
-                        <ConfigCard key={it.id} config={it} onChange={configs.reload} />
+                        <ConfigCard
+                            key={it.id}
+                            config={it}
+                            schema={schema}
+                            onChange={configs.reload}
+                        />
                     ))}
             </div>
         </section>
@@ -151,10 +172,12 @@ function List(): VNode {
                 </Button>
             }
         >
-            <Loaded of={configs}>
-                {(all) =>
+            <Loaded of={both(configs, described)}>
+                {([all, schema]) =>
                     all.length ? (
-                        [...new Set(all.map((it) => it.type))].map((type) => group(all, type))
+                        [...new Set(all.map((it) => it.type))].map((type) =>
+                            group(schema, all, type),
+                        )
                     ) : (
                         <Empty
                             icon="box"
