@@ -1,4 +1,4 @@
-# The pages, which src/api/native/admin/pages.c embeds, and their tests in a browser.
+# The pages, which src/api/native/web/pages.c embeds, and their tests in a browser.
 UI_MODULES := src/ui/node_modules
 UI_SOURCES := $(sort $(shell find src/ui -name node_modules -prune -o -type f -print))
 UI_BUNDLES := $(addprefix $(BUILD)/ui/,app.js app.css screen.js screen.css vnc.js)

@@ -15,7 +15,7 @@
 
 #include "alcove/base/fs.h"
 #include "gateway/dns/dns.h"
-#include "gateway/proxy/state.h"
+#include "gateway/proxy/gateway_state.h"
 #include "root/launcher/network.h"
 
 #define SERVER "192.0.2.1"

@@ -9,7 +9,7 @@
 #include "alcove/base/text.h"
 #include "alcove/gateway/fetch/fetch_check.h"
 #include "alcove/gateway/inspect/ca.h"
-#include "gateway/proxy/state.h"
+#include "gateway/proxy/gateway_state.h"
 
 #define MAX_REDIRECTS 10
 #define TICK_MS 50

@@ -1,7 +1,7 @@
 #include "alcove/gateway/fetch/fetch_check.h"
 
 #include "alcove/base/clock.h"
-#include "gateway/proxy/state.h"
+#include "gateway/proxy/gateway_state.h"
 
 int fetch_check_request(const struct egress *policy, const struct url *url, bool is_post,
                         struct egress_added *added, struct error *err)

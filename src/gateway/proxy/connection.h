@@ -1,7 +1,7 @@
 /* The life of one connection from a sandbox to a host that it may ask for. */
 #pragma once
 
-#include "gateway/proxy/state.h"
+#include "gateway/proxy/gateway_state.h"
 
 /* Takes the descriptor. */
 void connection_start(struct sandbox_egress *uplink, int fd, const struct host *host,

@@ -1,7 +1,7 @@
 /* A sandbox's DNS server. It answers from the policy alone, and never asks anyone. */
 #pragma once
 
-#include "gateway/proxy/state.h"
+#include "gateway/proxy/gateway_state.h"
 
 /* Answers some of the waiting datagrams. True if there may be more. */
 bool dns_server_answer_datagrams(struct sandbox_egress *uplink);

@@ -6,8 +6,8 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/gateway/inspect/ca.h"
+#include "gateway/proxy/gateway_state.h"
 #include "gateway/proxy/relay.h"
-#include "gateway/proxy/state.h"
 
 #define MAX_CONNECTIONS 16384
 

@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-#include "risk/risk_scan.h"
+#include "risk/scan/risk_scan.h"
 
 /* Any other punctuation has its own character as its kind. */
 enum {

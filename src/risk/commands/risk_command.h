@@ -1,7 +1,7 @@
 /* One command whose words are known, judged by the row that its program has in risk_catalog.c. */
 #pragma once
 
-#include "risk/risk_scan.h"
+#include "risk/scan/risk_scan.h"
 
 struct risk_command {
     struct risk_scan *scan;

@@ -1,7 +1,7 @@
 /* Bash, parsed into a tree that keeps only what bears on risk, and walked. */
 #pragma once
 
-#include "risk/risk_scan.h"
+#include "risk/scan/risk_scan.h"
 
 enum shell_part_kind {
     SHELL_TEXT,

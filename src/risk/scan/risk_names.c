@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "alcove/base/text.h"
-#include "risk/risk_scan.h"
+#include "risk/scan/risk_scan.h"
 
 struct binding {
     const char *name;

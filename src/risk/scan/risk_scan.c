@@ -1,5 +1,5 @@
 /* The classifier's memory and its limits. */
-#include "risk/risk_scan.h"
+#include "risk/scan/risk_scan.h"
 
 #include <stdlib.h>
 #include <string.h>

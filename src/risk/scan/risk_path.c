@@ -5,7 +5,7 @@
 
 #include "alcove/base/scope.h"
 #include "alcove/base/text.h"
-#include "risk/risk_scan.h"
+#include "risk/scan/risk_scan.h"
 
 static const char *const scratch[] = {"/tmp", "/var/tmp", "/dev/shm"};
 static const char streams[] = "/dev/null /dev/zero /dev/full /dev/stdout /dev/stderr /dev/tty";

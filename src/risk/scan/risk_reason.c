@@ -4,7 +4,7 @@
 #include "alcove/base/buf.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "risk/risk_scan.h"
+#include "risk/scan/risk_scan.h"
 
 enum {
     KINDS = 6,
