@@ -125,7 +125,7 @@ static void run_command(const struct call *call)
         risk_path_enter(scan, cwd->text);
     for (const struct risk_item *item = env ? env->items : NULL; item; item = item->next)
         if (item->key)
-            risk_set_variable(scan, item->key, item->value.text);
+            risk_variable_set(scan, item->key, item->value.text);
     if (is_true(option(call, "shell")) ||
         (call->function->use == USE_SHELL && !call->subject.items))
         risk_program(scan, RISK_FORM_SHELL, risk_scan_line(scan, words), (struct risk_words){0},

@@ -36,13 +36,13 @@ void risk_builtin_declare(struct risk_command *c)
         const char *word = c->operands.items[i];
 
         if (scan->locals && text_equal(c->name, "local")) {
-            const char *name = risk_scan_copy(scan, word, shell_word_name_length(word));
+            const char *name = risk_scan_copy(scan, word, risk_variable_name_length(word));
             const char *outer = risk_names_text(&scan->variables, name);
 
             risk_scan_push(scan, scan->locals, name);
             risk_scan_push(scan, scan->locals, outer ? outer : ANY_TEXT);
         }
-        risk_assign(scan, word);
+        risk_variable_assign(scan, word);
     }
     c->output = c->operands.count ? "" : ANY_TEXT;
 }
@@ -58,7 +58,7 @@ void risk_builtin_read(struct risk_command *c)
     for (size_t i = 0; i < c->operands.count; i++) {
         const char *word = c->operands.items[i];
 
-        risk_set_variable(c->scan, risk_scan_copy(c->scan, word, shell_word_name_length(word)),
+        risk_variable_set(c->scan, risk_scan_copy(c->scan, word, risk_variable_name_length(word)),
                           value);
     }
     c->output = "";
@@ -67,7 +67,7 @@ void risk_builtin_read(struct risk_command *c)
 void risk_builtin_set(struct risk_command *c)
 {
     if (c->operands.count && c->operands.items[0][0] != '+')
-        risk_set_arguments(c->scan, c->operands);
+        risk_variable_set_arguments(c->scan, c->operands);
     c->output = c->args.count ? "" : ANY_TEXT;
 }
 
@@ -79,7 +79,7 @@ void risk_builtin_shift(struct risk_command *c)
     if (c->args.count || text_equal(risk_names_text(variables, "@"), ANY_TEXT))
         risk_names_set(c->scan, variables, "@", ANY_TEXT, args);
     else
-        risk_set_arguments(c->scan, risk_scan_rest(*args, 1));
+        risk_variable_set_arguments(c->scan, risk_scan_rest(*args, 1));
     c->output = "";
 }
 
@@ -151,7 +151,7 @@ void risk_builtin_printf(struct risk_command *c)
     else if (!strpbrk(format, "/\n") && !strstr(format, "%s"))
         c->output = ANY_NAME;
     if (variable)
-        risk_set_variable(c->scan, variable, c->output);
+        risk_variable_set(c->scan, variable, c->output);
 }
 
 void risk_builtin_cat(struct risk_command *c)

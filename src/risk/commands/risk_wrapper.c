@@ -41,7 +41,7 @@ void risk_wrapper_env(struct risk_command *c)
 
     if (folder)
         risk_path_enter(c->scan, folder);
-    while (first < c->operands.count && risk_assign(c->scan, c->operands.items[first]))
+    while (first < c->operands.count && risk_variable_assign(c->scan, c->operands.items[first]))
         first++;
     if (line && *line)
         risk_program(c->scan, RISK_FORM_SHELL,

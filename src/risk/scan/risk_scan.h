@@ -5,7 +5,8 @@
 #pragma once
 
 #include "alcove/base/error.h"
-#include "alcove/risk/risk.h"
+#include "alcove/mask/mask.h"
+#include "alcove/risk/scan/risk_reason.h"
 
 #define ANY_TEXT "\xff"
 #define ANY_NAME "\xfe"   /* some name within a folder */
@@ -29,7 +30,17 @@ struct risk_names {
     struct risk_change *trail;
 };
 
+struct risk_scan;
+
+/* Shell, commands and code can each run the others. Calls to a higher folder go through here. */
+struct risk_walkers {
+    void (*shell)(struct risk_scan *scan, const char *code, const char *input);
+    const char *(*command)(struct risk_scan *scan, struct risk_words words, const char *input);
+    void (*code)(struct risk_scan *scan, enum risk_form form, const char *code, const char *input);
+};
+
 struct risk_scan {
+    const struct risk_walkers *walkers;
     struct risk_report *report;
     const struct mask *mask;
     char unmasked[RISK_MOST_REASONS][RISK_REASON_SIZE]; /* the reasons, to find repeats cheaply */
@@ -111,13 +122,16 @@ bool risk_path_is_loopback(const char *address);
 /* A URL of another machine. */
 bool risk_path_is_remote(const char *text);
 
-/* risk.c */
-
-/* Classifies a program as a child process. `input` is NULL when there is none. */
+/* risk_program.c: classifies a program as a child process. `input` is NULL when there is none. */
 void risk_program(struct risk_scan *scan, enum risk_form form, const char *code,
                   struct risk_words args, const char *input);
+
+/* risk_variable.c */
+
 /* Sets a variable, and reports one that makes programs load other code. */
-void risk_set_variable(struct risk_scan *scan, const char *name, const char *value);
+void risk_variable_set(struct risk_scan *scan, const char *name, const char *value);
 /* The same for NAME=value. False if the word is not of that form. */
-bool risk_assign(struct risk_scan *scan, const char *word);
-void risk_set_arguments(struct risk_scan *scan, struct risk_words args);
+bool risk_variable_assign(struct risk_scan *scan, const char *word);
+void risk_variable_set_arguments(struct risk_scan *scan, struct risk_words args);
+/* Of the name that the text begins with; 0 if there is none. */
+size_t risk_variable_name_length(const char *text);

@@ -88,7 +88,6 @@ struct shell_word *shell_word_parse(struct shell_parser *parser);
 /* From just after "((" to just after "))". */
 struct shell_word *shell_word_arithmetic(struct shell_parser *parser);
 struct shell_word *shell_word_document(struct shell_parser *parser, const char *text, bool expands);
-size_t shell_word_name_length(const char *text);
 
 /* shell_expand.c */
 void shell_expand_fields(struct risk_scan *scan, const struct shell_word *word,
@@ -99,5 +98,3 @@ const char *shell_expand_text(struct risk_scan *scan, const struct shell_word *w
 /* shell_walk.c: `input` is stdin, or NULL for none. The result is stdout, as far as it is known. */
 void shell_walk(struct risk_scan *scan, const char *code, const char *input);
 const char *shell_walk_subshell(struct risk_scan *scan, struct shell_node *node, const char *input);
-/* NULL if the first word names no function. */
-const char *shell_walk_function(struct risk_scan *scan, struct risk_words words, const char *input);

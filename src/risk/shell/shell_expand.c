@@ -102,8 +102,8 @@ static const char *modify(struct risk_scan *scan, const char *name, const char *
         if (!value && !sign[1 + strspn(sign + 1, "/*.")])
             return ANY_TEXT;
         value = value && *value ? value : sign + 1;
-        if (*sign == '=' && shell_word_name_length(name))
-            risk_set_variable(scan, name, value);
+        if (*sign == '=' && risk_variable_name_length(name))
+            risk_variable_set(scan, name, value);
         return value;
     }
     if (text_equal(how, "##*/") || text_equal(name, "#"))
@@ -118,7 +118,7 @@ static const char *look_up_warily(struct risk_scan *scan, const char *name)
 
     if (!scan->wary || !value || strnlen(value, 8) == 8 || value[strspn(value, "/*" EVERY_FILE)])
         return value;
-    if (!shell_word_name_length(name))
+    if (!risk_variable_name_length(name))
         name = "@";
     else if (text_equal(name, "PWD"))
         name = ".";

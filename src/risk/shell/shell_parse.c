@@ -253,12 +253,12 @@ static struct shell_node *parse_for(struct shell_parser *p)
 
     if (accept(p, "((")) {
         skip_blanks(p);
-        node->name = risk_scan_copy(p->scan, p->at, shell_word_name_length(p->at));
+        node->name = risk_scan_copy(p->scan, p->at, risk_variable_name_length(p->at));
         node->words = shell_word_document(p, "$(())", true);
         if (!p->failed)
             node->words->parts->inner = shell_word_arithmetic(p);
     } else {
-        length = shell_word_name_length(p->at);
+        length = risk_variable_name_length(p->at);
         node->name = risk_scan_copy(p->scan, p->at, length);
         p->at += length;
         shell_parse_skip_lines(p);

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "alcove/base/text.h"
-#include "risk/commands/risk_command.h"
 #include "risk/shell/shell.h"
 
 enum {
@@ -41,6 +40,36 @@ static void redirect(struct risk_scan *scan, const struct shell_redirect *r, str
     }
 }
 
+/* NULL if the first word names no function. */
+static const char *walk_function(struct risk_scan *scan, struct risk_words words, const char *input)
+{
+    struct risk_names *variables = &scan->variables;
+    struct shell_node *function =
+        risk_names_data(variables, risk_scan_join(scan, words.items[0], "()", ""));
+    struct risk_words locals = {0}, *outer = scan->locals;
+    const char *text, *output;
+    void *args;
+
+    if (!function)
+        return NULL;
+    if (function->called) {
+        risk_reason_add(scan, RISK_UNKNOWN, "is a function that calls itself", NULL);
+        return ANY_TEXT;
+    }
+    text = risk_names_text(variables, "@");
+    args = risk_names_data(variables, "@");
+    risk_variable_set_arguments(scan, risk_scan_rest(words, 1));
+    function->called = true;
+    scan->locals = &locals;
+    output = walk(scan, function->children, input);
+    scan->locals = outer;
+    function->called = false;
+    for (size_t i = locals.count; i > 0; i -= 2)
+        risk_names_set(scan, variables, locals.items[i - 2], locals.items[i - 1], NULL);
+    risk_names_set(scan, variables, "@", text, args);
+    return output;
+}
+
 static const char *walk_simple(struct risk_scan *scan, const struct shell_node *node,
                                const char *input)
 {
@@ -62,12 +91,12 @@ static const char *walk_simple(struct risk_scan *scan, const struct shell_node *
     scan->wary -= shell_parse_is_test(node);
     mark = scan->variables.trail;
     for (word = node->words; word != command && risk_scan_spend(scan, 0); word = word->next)
-        risk_assign(scan, shell_expand_text(scan, word));
+        risk_variable_assign(scan, shell_expand_text(scan, word));
     if (!words.count)
         return node->redirects ? ANY_TEXT : "";
-    output = shell_walk_function(scan, words, input);
+    output = walk_function(scan, words, input);
     if (!output)
-        output = risk_command_run(scan, words, input);
+        output = scan->walkers->command(scan, words, input);
     /* Assignments before a command end with it, but what the command itself set does not. */
     if (command != node->words)
         risk_names_blur(scan, &scan->variables, mark);
@@ -115,7 +144,7 @@ static void walk_for(struct risk_scan *scan, const struct shell_node *node, cons
         if (strpbrk(item, "*" EVERY_FILE) && !is_unconditional(node->children))
             item = risk_scan_join(scan, risk_scan_copy(scan, item, strcspn(item, "*" EVERY_FILE)),
                                   ANY_NAME, "");
-        risk_set_variable(scan, node->name, item);
+        risk_variable_set(scan, node->name, item);
         walk(scan, node->children, input);
         if (last)
             break;
@@ -188,35 +217,6 @@ const char *shell_walk_subshell(struct risk_scan *scan, struct shell_node *node,
     const char *output = walk(scan, node, input);
 
     risk_names_undo(&scan->variables, mark);
-    return output;
-}
-
-const char *shell_walk_function(struct risk_scan *scan, struct risk_words words, const char *input)
-{
-    struct risk_names *variables = &scan->variables;
-    struct shell_node *function =
-        risk_names_data(variables, risk_scan_join(scan, words.items[0], "()", ""));
-    struct risk_words locals = {0}, *outer = scan->locals;
-    const char *text, *output;
-    void *args;
-
-    if (!function)
-        return NULL;
-    if (function->called) {
-        risk_reason_add(scan, RISK_UNKNOWN, "is a function that calls itself", NULL);
-        return ANY_TEXT;
-    }
-    text = risk_names_text(variables, "@");
-    args = risk_names_data(variables, "@");
-    risk_set_arguments(scan, risk_scan_rest(words, 1));
-    function->called = true;
-    scan->locals = &locals;
-    output = walk(scan, function->children, input);
-    scan->locals = outer;
-    function->called = false;
-    for (size_t i = locals.count; i > 0; i -= 2)
-        risk_names_set(scan, variables, locals.items[i - 2], locals.items[i - 1], NULL);
-    risk_names_set(scan, variables, "@", text, args);
     return output;
 }
 

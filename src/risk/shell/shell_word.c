@@ -16,15 +16,6 @@ struct builder {
 
 static void read_parts(struct builder *b, const char *ends, bool quoted);
 
-size_t shell_word_name_length(const char *text)
-{
-    size_t length = 0;
-
-    while (text[length] == '_' || isalnum((unsigned char)text[length]))
-        length++;
-    return isdigit((unsigned char)text[0]) ? 0 : length;
-}
-
 static struct builder begin(struct shell_parser *parser)
 {
     return (struct builder){parser, SCAN_NEW(parser->scan, struct shell_word), NULL};
@@ -115,7 +106,7 @@ static void read_escaped(struct builder *b)
 
 static size_t parameter_length(const char *at)
 {
-    return *at && strchr("0123456789@*#?$!-", *at) ? 1 : shell_word_name_length(at);
+    return *at && strchr("0123456789@*#?$!-", *at) ? 1 : risk_variable_name_length(at);
 }
 
 static void read_variable(struct builder *b, bool quoted)
@@ -257,7 +248,7 @@ static bool read_parentheses(struct builder *b)
 
 static bool assigns(const char *at)
 {
-    size_t length = shell_word_name_length(at);
+    size_t length = risk_variable_name_length(at);
 
     if (!length)
         return false;
