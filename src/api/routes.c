@@ -5,9 +5,22 @@
 #include "api/e2b/e2b.h"
 #include "api/mcp/mcp.h"
 
+static int get_openapi(struct request *request, struct error *err)
+{
+    (void)err;
+    return reply_json(request, 200, native_openapi());
+}
+
+static const struct route openapi_routes[] = {
+    {"GET", "/openapi.json", "getOpenApi", "This document", .open = true,
+     .media = FIELD_CHOICES("application/json"), .handler = get_openapi},
+    {0},
+};
+
 /* clang-format off */
 const struct route *const api_routes[] = {
-    meta_routes,
+    health_routes,
+    openapi_routes,
     metrics_routes,
     keys_routes,
     sessions_routes,

@@ -4,7 +4,6 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/gateway/inspect/http_head.h"
 
 #define MAX_MENTIONS 16
 
@@ -34,7 +33,8 @@ void history_note_request(struct history *history, const struct egress_request *
     if (!history)
         return;
     buf_release(&history->texts);
-    history->texts = (struct buf){.limit = 2 * (size_t)HTTP_HEAD_MAX_SIZE, .secret = true};
+    history->texts =
+        (struct buf){.limit = strlen(request->method) + 1 + strlen(request->path), .secret = true};
     buf_append(&history->texts, request->method, strlen(request->method) + 1);
     buf_puts(&history->texts, request->path);
     history->request = *request;

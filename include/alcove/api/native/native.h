@@ -8,7 +8,7 @@
 
 json_t *native_openapi(void);
 
-extern const struct route meta_routes[];
+extern const struct route health_routes[];
 extern const struct route metrics_routes[];
 extern const struct route keys_routes[];
 extern const struct route sessions_routes[];

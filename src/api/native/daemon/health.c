@@ -1,4 +1,4 @@
-/* The routes that describe the daemon itself. */
+/* For load balancers and supervisors. */
 #include "alcove/api/native/native.h"
 
 static const struct field health_fields[] = {
@@ -20,18 +20,10 @@ static int get_readiness(struct request *request, struct error *err)
     return reply_json(request, 200, json_pack("{s:s}", "status", "ok"));
 }
 
-static int get_openapi(struct request *request, struct error *err)
-{
-    (void)err;
-    return reply_json(request, 200, native_openapi());
-}
-
-const struct route meta_routes[] = {
+const struct route health_routes[] = {
     {"GET", "/healthz", "getHealth", "Whether the daemon answers and can read its database",
      .open = true, .reply = health_fields, .handler = get_health},
     {"GET", "/readyz", "getReadiness", "Whether the daemon can take a run", .open = true,
      .reply = health_fields, .handler = get_readiness},
-    {"GET", "/openapi.json", "getOpenApi", "This document", .open = true,
-     .media = FIELD_CHOICES("application/json"), .handler = get_openapi},
     {0},
 };
