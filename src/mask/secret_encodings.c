@@ -1,40 +1,19 @@
 #include "alcove/mask/secret_encodings.h"
 
 #include <ctype.h>
-#include <openssl/evp.h>
 #include <string.h>
 #include <unistr.h>
 
 #include "alcove/base/id.h"
 #include "alcove/base/mem.h"
 #include "alcove/schema/doc.h"
+#include "crypto/base64.h"
 
 #define BLANKS " \t\r\n"
-#define BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 /* Shorter ones would turn up by chance. */
 #define SHORTEST_ENCODED 8
 #define SHORTEST_LINE 16
 #define MOST_LINES 64
-
-void secret_encodings_base64(const char *bytes, size_t length, struct buf *out)
-{
-    AUTO_FREE unsigned char *digits = mem_zero(length / 3 + 2, 4);
-    size_t count = (size_t)EVP_EncodeBlock(digits, (const unsigned char *)bytes, (int)length);
-
-    buf_append(out, digits, count);
-    explicit_bzero(digits, count);
-}
-
-bool secret_encodings_from_base64(const char *text, struct buf *out)
-{
-    size_t digits = strspn(text, BASE64_DIGITS), padded = (digits + 3) / 4 * 4;
-    AUTO_FREE char *whole = mem_printf("%.*s===", (int)digits, text);
-    AUTO_FREE unsigned char *bytes = mem_zero(padded + 1, 1);
-
-    return !text[digits + strspn(text + digits, "=")] && digits % 4 != 1 &&
-           EVP_DecodeBlock(bytes, (const unsigned char *)whole, (int)padded) >= 0 &&
-           buf_append(out, bytes, digits * 3 / 4) == 0;
-}
 
 void secret_encodings_percent(const char *text, const char *kept, struct buf *out)
 {
@@ -93,7 +72,7 @@ static void offer_base64(struct speller *speller, const char *value, size_t shif
 
     buf_append(&shifted, "  ", shift);
     buf_puts(&shifted, value);
-    secret_encodings_base64(shifted.data, shifted.length, &speller->text);
+    base64_append(&speller->text, shifted.data, shifted.length);
     offer(speller, speller->text.data + first, end - first, SHORTEST_ENCODED);
     buf_consume(&speller->text, speller->text.length);
 }

@@ -5,6 +5,7 @@
 #include "alcove/mask/secret_encodings.h"
 #include "alcove/sandbox/kernel_protocol.h"
 #include "alcove/service/runs/capture.h"
+#include "crypto/base64.h"
 #include "fuzz.h"
 #include "tool/textfile.h"
 
@@ -86,8 +87,8 @@ static void check_base64(struct input input)
 {
     AUTO_BUF struct buf digits = FUZZ_BUF, back = FUZZ_BUF;
 
-    secret_encodings_base64(input.bytes, input.length, &digits);
-    REQUIRE(secret_encodings_from_base64(buf_text(&digits), &back) && back.length == input.length);
+    base64_append(&digits, input.bytes, input.length);
+    REQUIRE(base64_decode(buf_text(&digits), &back) && back.length == input.length);
     REQUIRE(memcmp(buf_text(&back), input.bytes, input.length) == 0);
 }
 

@@ -3,9 +3,6 @@
 
 #include "alcove/base/buf.h"
 
-void secret_encodings_base64(const char *bytes, size_t length, struct buf *out);
-/* False if it is not base64. The padding may be missing. */
-bool secret_encodings_from_base64(const char *text, struct buf *out);
 /* Escapes all but letters, digits, "-._~" and the characters in `kept`. */
 void secret_encodings_percent(const char *text, const char *kept, struct buf *out);
 

@@ -1,14 +1,13 @@
 #include "api/e2b/connect.h"
 
 #include <arpa/inet.h>
-#include <openssl/evp.h>
 #include <string.h>
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/mask/secret_encodings.h"
 #include "api/e2b/dialect.h"
 #include "api/e2b/stream.h"
+#include "crypto/base64.h"
 
 #define HEAD_BYTES 5
 #define LONGEST_TIMEOUT_MS (INT64_C(30) * 86400 * 1000)
@@ -128,14 +127,14 @@ int connect_timeout(const struct request *request, int64_t *timeout_ms, struct e
 
 json_t *connect_encode(const void *bytes, size_t length)
 {
-    AUTO_FREE unsigned char *text = mem_resize(NULL, length / 3 + 2, 4);
+    AUTO_FREE char *text = base64_encode(bytes, length);
 
-    return json_stringn_nocheck((char *)text, (size_t)EVP_EncodeBlock(text, bytes, (int)length));
+    return json_string_nocheck(text);
 }
 
 int connect_decode(const char *text, struct buf *bytes, struct error *err)
 {
-    if (strlen(text) % 4 || !secret_encodings_from_base64(text, bytes))
+    if (strlen(text) % 4 || !base64_decode(text, bytes))
         return error_field(err, "input", "bytes must be in base64, with its padding");
     return 0;
 }

@@ -7,11 +7,11 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/mask/secret_encodings.h"
 #include "alcove/service/e2b/e2b_sandbox.h"
 #include "alcove/service/e2b/e2b_signature.h"
 #include "alcove/service/e2b/e2b_token.h"
 #include "api/e2b/connect.h"
+#include "crypto/base64.h"
 
 #define NOT_IMPLEMENTED 501
 #define SIGNATURE_PREFIX "v1_"
@@ -128,7 +128,7 @@ static bool read_digest(const char *text, struct e2b_signature *signature)
     AUTO_BUF struct buf digest = BUF_INIT(sizeof(signature->digest));
 
     if (!text_starts(text, SIGNATURE_PREFIX) ||
-        !secret_encodings_from_base64(text + strlen(SIGNATURE_PREFIX), &digest) ||
+        !base64_decode(text + strlen(SIGNATURE_PREFIX), &digest) ||
         digest.length != sizeof(signature->digest))
         return false;
     memcpy(signature->digest, digest.data, digest.length);

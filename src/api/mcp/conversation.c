@@ -1,27 +1,13 @@
 /* Which conversation an MCP call belongs to. */
-#include <openssl/hmac.h>
 #include <string.h>
 
 #include "alcove/base/mem.h"
 #include "alcove/http/handler/origin.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "api/mcp/mcp.h"
+#include "crypto/token.h"
 
-#define NAME_BYTES 16
-
-/* Signed, so that nobody else can work it out, and make that conversation first. */
-static int derive_name(const struct request *request, char *name, struct error *err)
-{
-    const struct service *service = request->service;
-    AUTO_FREE char *whose = mem_printf("mcp %s %s", request->caller.key, request->caller.user);
-    unsigned char signature[EVP_MAX_MD_SIZE];
-
-    if (!HMAC(EVP_sha256(), service->link_key, sizeof(service->link_key),
-              (const unsigned char *)whose, strlen(whose), signature, NULL))
-        return error_internal(err, "sign a conversation's name");
-    id_hex(signature, NAME_BYTES, stpcpy(name, "mcp-"));
-    return 0;
-}
+#define NAME_DIGITS 32
 
 /* Its client has no way to PUT it, so after a deletion it begins again by itself. */
 static int use_own(struct mcp_call *call, struct error *err)
@@ -29,8 +15,10 @@ static int use_own(struct mcp_call *call, struct error *err)
     const struct request *request = call->request;
     AUTO_TX struct db *tx = NULL;
 
-    if (derive_name(request, call->conversation, err) < 0 ||
-        !(tx = db_begin(request->service->db, err)) ||
+    /* Signed, so that nobody else can work the name out, and make that conversation first. */
+    token_sign(request->service->link_key, stpcpy(call->conversation, "mcp-"), NAME_DIGITS + 1,
+               "mcp %s %s", request->caller.key, request->caller.user);
+    if (!(tx = db_begin(request->service->db, err)) ||
         conversation_reuse_id(tx, &request->caller, call->conversation, err) < 0)
         return -1;
     return db_commit(tx, DB_FAST, err);

@@ -6,6 +6,7 @@
 #include "alcove/mask/secret_encodings.h"
 #include "alcove/service/outputs/artifact.h"
 #include "api/mcp/mcp.h"
+#include "crypto/base64.h"
 
 #define RESOURCE_MAX (32U << 20)
 #define MOST_IMAGES 8 /* in one result; further ones are links */
@@ -51,7 +52,7 @@ static bool add_as_image(struct mcp_call *call, const json_t *artifact)
         doc_int(artifact, "size") > TOOL_IMAGE_MAX)
         return false;
     if (included
-            ? !secret_encodings_from_base64(included, &bytes)
+            ? !base64_decode(included, &bytes)
             : load(call, run->conversation, doc_text(artifact, "id"), &bytes, &row, &unread) < 0)
         return false;
     return tool_add_image(&call->result, buf_text(&bytes), bytes.length);
@@ -126,14 +127,14 @@ json_t *mcp_list_resources(struct mcp_call *call, struct error *err)
 json_t *mcp_read_resource(struct mcp_call *call, struct error *err)
 {
     const char *uri = doc_text(call->params, "uri");
-    AUTO_BUF struct buf bytes = BUF_INIT(RESOURCE_MAX),
-                        encoded = BUF_INIT(2 * (size_t)RESOURCE_MAX);
+    AUTO_BUF struct buf bytes = BUF_INIT(RESOURCE_MAX);
+    AUTO_FREE char *encoded = NULL;
     AUTO_JSON json_t *row = NULL;
 
     if (mcp_open(call, err) < 0 ||
         load(call, doc_int(call->box.row, "serial"), text_last_part(uri), &bytes, &row, err) < 0)
         return NULL;
-    secret_encodings_base64(buf_text(&bytes), bytes.length, &encoded);
+    encoded = base64_encode(buf_text(&bytes), bytes.length);
     return json_pack("{s:[{s:s, s:O, s:s}]}", "contents", "uri", uri, "mimeType",
-                     doc_get(row, "media_type"), "blob", buf_text(&encoded));
+                     doc_get(row, "media_type"), "blob", encoded);
 }

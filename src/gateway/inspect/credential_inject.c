@@ -5,6 +5,7 @@
 
 #include "alcove/base/text.h"
 #include "alcove/mask/secret_encodings.h"
+#include "crypto/base64.h"
 
 #define BASIC "Basic "
 #define SECRET_BUF ((struct buf){.limit = HTTP_HEAD_MAX_SIZE, .secret = true})
@@ -67,7 +68,7 @@ static bool replace(struct swap *swap, const char *bytes, size_t length, bool in
 static void put_basic(struct swap *swap, const struct buf *login)
 {
     buf_puts(&swap->headers, BASIC);
-    secret_encodings_base64(buf_text(login), login->length, &swap->headers);
+    base64_append(&swap->headers, buf_text(login), login->length);
 }
 
 static bool replace_in_basic(struct swap *swap, const char *value)
@@ -77,7 +78,7 @@ static bool replace_in_basic(struct swap *swap, const char *value)
     if (strncasecmp(value, BASIC, strlen(BASIC)) != 0)
         return false;
     value += strlen(BASIC);
-    if (!secret_encodings_from_base64(value + strspn(value, " "), &given) ||
+    if (!base64_decode(value + strspn(value, " "), &given) ||
         !replace(swap, buf_text(&given), given.length, false, &login))
         return false;
     put_basic(swap, &login);

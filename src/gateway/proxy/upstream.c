@@ -2,7 +2,6 @@
 
 #include <libmnl/libmnl.h>
 #include <linux/rtnetlink.h>
-#include <openssl/evp.h>
 #include <stdalign.h>
 #include <string.h>
 
@@ -10,6 +9,7 @@
 #include "alcove/base/text.h"
 #include "alcove/egress/egress_fields.h"
 #include "alcove/net/url.h"
+#include "crypto/base64.h"
 
 struct upstream {
     uint16_t daemon_port;
@@ -107,9 +107,8 @@ static void read_login(const struct url *url, struct upstream_proxy *proxy)
     AUTO_FREE char *user = url_part(url, CURLUPART_USER, CURLU_URLDECODE);
     AUTO_FREE char *password = url_part(url, CURLUPART_PASSWORD, CURLU_URLDECODE);
     AUTO_FREE char *pair = mem_printf("%s:%s", user ? user : "", password ? password : "");
-    AUTO_FREE char *encoded = mem_zero(strlen(pair) / 3 + 2, 4);
+    AUTO_FREE char *encoded = base64_encode(pair, strlen(pair));
 
-    EVP_EncodeBlock((unsigned char *)encoded, (unsigned char *)pair, (int)strlen(pair));
     proxy->headers =
         user ? mem_printf("Proxy-Authorization: Basic %s\r\n", encoded) : mem_strdup("");
     encoded[strcspn(encoded, "=")] = '\0'; /* which one page escapes and another does not */

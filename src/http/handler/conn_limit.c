@@ -9,6 +9,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/scope.h"
+#include "base/worker.h"
 
 /* Time enough for a handshake and the headers. */
 #define STRANGER_GRACE_MS 2000
@@ -45,9 +46,7 @@ struct conn_limit {
     unsigned count, most;
     struct metrics *metrics;
     int64_t idle_timeout_ms;
-    pthread_t timer;
-    pthread_cond_t stopping;
-    bool is_stopping;
+    struct worker timer;
 };
 
 /* Of one kind: how many there are, and the one that has been so for longest. */
@@ -123,8 +122,10 @@ static void note_traffic(struct conn_limit_entry *seat, int64_t now)
 }
 
 /* Gives the time before which no other client can have been silent for too long. */
-static int64_t drop_silent(struct conn_limit *seats)
+static int64_t drop_silent(void *context)
 {
+    struct conn_limit *seats = context;
+    LOCK(&seats->lock);
     const int64_t now = clock_mono_ms(), timeout = seats->idle_timeout_ms;
     int64_t earliest = now;
 
@@ -142,16 +143,6 @@ static int64_t drop_silent(struct conn_limit *seats)
     return MAX(earliest + timeout, now + LEAST_ROUND_MS);
 }
 
-static void *run_timer(void *context)
-{
-    struct conn_limit *seats = context;
-    LOCK(&seats->lock);
-
-    while (!seats->is_stopping)
-        clock_wait(&seats->stopping, &seats->lock, drop_silent(seats));
-    return NULL;
-}
-
 struct conn_limit *seats_new(unsigned most, unsigned idle_timeout_s, struct metrics *metrics,
                              struct error *err)
 {
@@ -161,23 +152,17 @@ struct conn_limit *seats_new(unsigned most, unsigned idle_timeout_s, struct metr
                                  .most = most,
                                  .metrics = metrics,
                                  .idle_timeout_ms = idle_timeout_s * INT64_C(1000),
-                                 .stopping = PTHREAD_COND_INITIALIZER};
-    errno = pthread_create(&seats->timer, NULL, run_timer, seats);
-    if (!errno)
-        return TAKE(seats);
-    error_fill_errno(err, "start the timer for silent clients");
-    return NULL;
+                                 .timer = WORKER_INIT(0)};
+    if (worker_start(&seats->timer, "the timer for silent clients", drop_silent, seats, err) < 0)
+        return NULL;
+    return TAKE(seats);
 }
 
 void seats_free(struct conn_limit *seats)
 {
     if (!seats)
         return;
-    pthread_mutex_lock(&seats->lock);
-    seats->is_stopping = true;
-    pthread_cond_signal(&seats->stopping);
-    pthread_mutex_unlock(&seats->lock);
-    pthread_join(seats->timer, NULL);
+    worker_stop(&seats->timer);
     free(seats);
 }
 

@@ -1,6 +1,5 @@
 #include "alcove/http/handler/websocket.h"
 
-#include <openssl/evp.h>
 #include <openssl/sha.h>
 #include <poll.h>
 #include <string.h>
@@ -12,6 +11,7 @@
 #include "alcove/base/text.h"
 #include "alcove/http/handler/origin.h"
 #include "alcove/http/handler/reply.h"
+#include "crypto/base64.h"
 #include "http/handler/exchange.h"
 #include "http/handler/upgrade.h"
 
@@ -64,12 +64,12 @@ static bool accept_client(const struct request *request, const struct upgrade *c
 {
     AUTO_FREE char *key =
         mem_printf("%.*s" KEY_SUFFIX, KEY_LENGTH, request_header(request, "Sec-WebSocket-Key"));
-    unsigned char digest[SHA_DIGEST_LENGTH], proof[2 * SHA_DIGEST_LENGTH];
-    AUTO_FREE char *line = NULL;
+    unsigned char digest[SHA_DIGEST_LENGTH];
+    AUTO_FREE char *proof = NULL, *line = NULL;
 
     if (!SHA1((const unsigned char *)key, strlen(key), digest))
         return false;
-    EVP_EncodeBlock(proof, digest, sizeof(digest));
+    proof = base64_encode(digest, sizeof(digest));
     line = mem_printf("Sec-WebSocket-Accept: %s\r\n", proof);
     return upgrade_accept(client, line);
 }

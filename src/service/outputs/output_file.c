@@ -2,11 +2,11 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/mask/secret_encodings.h"
 #include "alcove/service/files/workdir_file.h"
 #include "alcove/service/outputs/artifact.h"
 #include "alcove/service/slots/capacity.h"
 #include "alcove/store/s3/s3.h"
+#include "crypto/base64.h"
 
 #define MB (1 << 20)
 #define ONE_SHOT_FILES_MB 64 /* all of them together, unless one artifact may be larger */
@@ -139,7 +139,7 @@ json_t *output_file_encode(struct output_file_reader *reader, const char *name,
     if (read_out(file, reader->mask, (struct copy){.bytes = &bytes}, version, err) < 0)
         return NULL;
     reader->taken_bytes += version->size;
-    secret_encodings_base64(buf_text(&bytes), bytes.length, &encoded);
+    base64_append(&encoded, buf_text(&bytes), bytes.length);
     buf_release(&bytes);
     return json_stringn_nocheck(buf_text(&encoded), encoded.length);
 }

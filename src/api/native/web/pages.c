@@ -1,5 +1,4 @@
 /* The web pages. They are built from src/ui/, and hold no data: that comes from the API. */
-#include <openssl/sha.h>
 #include <string.h>
 
 #include "alcove/api/native/native.h"
@@ -7,6 +6,7 @@
 #include "alcove/base/embed.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "crypto/sha256.h"
 
 EMBED(pages_index, "src/ui/index.html");
 EMBED(pages_screen, "src/ui/screen.html");
@@ -74,13 +74,11 @@ static void add_policy(struct request *request, const struct file *file)
 static bool is_cached(struct request *request, const struct file *file)
 {
     const char *known = request_header(request, "If-None-Match");
-    unsigned char digest[SHA256_DIGEST_LENGTH];
+
     AUTO_FREE char *tag = NULL;
     char hex[ID_SIZE];
 
-    if (!SHA256((const unsigned char *)file->bytes, (size_t)(file->end - file->bytes), digest))
-        return false;
-    id_hex(digest, ID_LENGTH / 2, hex);
+    sha256_hex(file->bytes, (size_t)(file->end - file->bytes), hex, sizeof(hex));
     tag = mem_printf("\"%s\"", hex);
     reply_header(request, "ETag", tag);
     reply_header(request, "Cache-Control", "no-cache");
