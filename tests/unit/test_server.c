@@ -15,6 +15,7 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/http/handler/reply.h"
+#include "alcove/http/handler/reply_stream.h"
 #include "alcove/http/server/server.h"
 
 #define IDLE_TIMEOUT_MS 1000
@@ -58,23 +59,37 @@ static int end_upload(struct request *request, struct error *err)
                                    request_param(request, "path")));
 }
 
+static ssize_t read_page(void *sent, void *bytes, size_t size, struct error *err)
+{
+    const char *rest = &"<html>"[*(size_t *)sent];
+    size_t length = strnlen(rest, size);
+
+    (void)err;
+    memcpy(bytes, rest, length);
+    *(size_t *)sent += length;
+    return (ssize_t)length;
+}
+
 static int download(struct request *request, struct error *err)
 {
     struct reply_download file = {"text/html", request_param(request, "name"),
                                   strtol(request_param(request, "length"), NULL, 10)};
 
-    return reply_fd(request, file, fs_sealed("test", "<html>", 6, err));
+    (void)err;
+    return reply_download(request, file, (struct reply_source){NEW(size_t), read_page, free});
 }
 
-static int next_event(void *context, const char **name, json_t **data, struct error *err)
+static int next_event(void *context, int64_t deadline_ms, struct reply_stream_message *message,
+                      struct error *err)
 {
+    (void)deadline_ms;
     switch ((*(int *)context)++) {
     case 0:
         return 1;
     case 1:
         clock_sleep_ms(IDLE_TIMEOUT_MS + 200);
-        *name = "stdout";
-        *data = json_string("a\nb");
+        message->name = "stdout";
+        message->data = json_string("a\nb");
         return 1;
     default:
         return error_set(err, ERROR_GONE, "gone", "it was deleted");
@@ -85,7 +100,9 @@ static int slow_events(struct request *request, struct error *err)
 {
     (void)err;
     clock_sleep_ms(IDLE_TIMEOUT_MS + 200);
-    return reply_events(request, (struct reply_events){NEW(int), next_event, release});
+    return reply_stream_start(request,
+                              (struct reply_stream_params){&reply_stream_events, NEW(int),
+                                                           .next = next_event, .release = release});
 }
 
 static int wait_until_abandoned(struct request *request, struct error *err)

@@ -12,7 +12,6 @@
 #include "api/e2b/dialect.h"
 #include "api/e2b/e2b.h"
 #include "api/e2b/launch.h"
-#include "api/e2b/stream.h"
 
 /* The first has a default context of its own name, and so has the second. */
 static const struct language {
@@ -161,18 +160,19 @@ static json_t *list_last_lines(const struct run *run, const json_t *shown)
     return lines;
 }
 
-static int next_line(void *context, int64_t deadline_ms, json_t **message, struct error *err)
+static int next_line(void *context, int64_t deadline_ms, struct reply_stream_message *message,
+                     struct error *err)
 {
     struct execution *execution = context;
     AUTO_JSON json_t *data = NULL;
     const char *name = NULL;
 
     if (json_array_size(execution->results)) {
-        *message = show_result(json_array_get(execution->results, 0));
+        message->data = show_result(json_array_get(execution->results, 0));
         return json_array_remove(execution->results, 0) == 0;
     }
     if (execution->last_lines) {
-        *message = json_incref(json_array_get(execution->last_lines, 0));
+        message->data = json_incref(json_array_get(execution->last_lines, 0));
         return json_array_remove(execution->last_lines, 0) == 0;
     }
     run_events_next(execution->follower, deadline_ms, &name, &data);
@@ -183,11 +183,33 @@ static int next_line(void *context, int64_t deadline_ms, json_t **message, struc
         execution->results = json_copy(doc_get(data, "results"));
         execution->last_lines = list_last_lines(execution->run, data);
     } else if (doc_get(data, "text")) {
-        *message = json_pack("{s:s, s:O, s:I}", "type", name, "text", doc_get(data, "text"),
-                             "timestamp", (json_int_t)clock_wall_ms() * 1000000);
+        message->data = json_pack("{s:s, s:O, s:I}", "type", name, "text", doc_get(data, "text"),
+                                  "timestamp", (json_int_t)clock_wall_ms() * 1000000);
     }
     return 1;
 }
+
+static void write_line(struct buf *out, struct reply_stream_message message)
+{
+    AUTO_FREE char *text = dialect_print(message.data);
+
+    buf_puts(out, text);
+    buf_puts(out, "\n");
+}
+
+static void write_end(struct buf *out, const struct error *err)
+{
+    AUTO_JSON json_t *line = NULL;
+
+    if (!err)
+        return;
+    line = json_pack("{s:s, s:s, s:o, s:s}", "type", "error", "name", "SandboxError", "value",
+                     doc_string(err->detail), "traceback", "");
+    write_line(out, (struct reply_stream_message){.data = line});
+}
+
+static const struct reply_stream_format json_lines = {"application/x-ndjson", .polls = true,
+                                                      .write = write_line, .end = write_end};
 
 static json_t *make_input(struct request *request, const json_t *rental, struct error *err)
 {
@@ -221,9 +243,10 @@ static int execute(struct request *request, struct error *err)
     execution = NEW(struct execution);
     *execution = (struct execution){.run = run, .follower = run_events_start(run, NULL)};
     /* The SDK's limit on the cell's time begins with the first line. */
-    return stream_reply(request, STREAM_LINES, json_pack("{s:s}", "type", "keepalive"),
-                        json_pack("{s:s}", "type", "keepalive"),
-                        (struct stream_source){execution, next_line, free_execution});
+    return dialect_reply_stream(request, (struct reply_stream_params){
+                                             &json_lines, execution, next_line, free_execution,
+                                             .first = json_pack("{s:s}", "type", "keepalive"),
+                                             .keepalive = json_pack("{s:s}", "type", "keepalive")});
 }
 
 static int create_context(struct request *request, struct error *err)

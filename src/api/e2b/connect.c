@@ -6,10 +6,11 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "api/e2b/dialect.h"
-#include "api/e2b/stream.h"
 #include "crypto/base64.h"
 
+#define MEDIA_TYPE "application/connect+json"
 #define HEAD_BYTES 5
+#define END_FLAG 2
 #define LONGEST_TIMEOUT_MS (INT64_C(30) * 86400 * 1000)
 
 struct intake {
@@ -85,15 +86,46 @@ int connect_begin(struct request *request, const struct connect_method *method, 
     const char *type = request_header(request, "Content-Type");
     struct intake *intake;
 
-    if (!type || !text_starts(type, "application/connect+json"))
+    if (!type || !text_starts(type, MEDIA_TYPE))
         return error_set(err, ERROR_INVALID, DIALECT_NOT_SUPPORTED,
-                         "Alcove supports only the type application/connect+json here");
+                         "Alcove supports only the type " MEDIA_TYPE " here");
     intake = NEW(struct intake);
     *intake = (struct intake){.request = request,
                               .method = method,
                               .bytes = {.limit = 2 * (size_t)CONNECT_MESSAGE_MAX, .secret = true}};
     request_receive(request, (struct request_sink){intake, receive, release});
     return 0;
+}
+
+static void write_frame(struct buf *out, char flags, const json_t *message)
+{
+    AUTO_FREE char *text = dialect_print(message);
+    uint32_t length = htonl((uint32_t)strlen(text));
+
+    buf_append(out, &flags, 1);
+    buf_append(out, &length, sizeof(length));
+    buf_puts(out, text);
+}
+
+static void write_message(struct buf *out, struct reply_stream_message message)
+{
+    write_frame(out, 0, message.data);
+}
+
+static void write_end(struct buf *out, const struct error *err)
+{
+    AUTO_JSON json_t *last = json_pack("{s:o*}", "error", err ? dialect_connect_error(err) : NULL);
+
+    write_frame(out, END_FLAG, last);
+}
+
+const struct reply_stream_format connect_frames = {MEDIA_TYPE, .polls = true,
+                                                   .write = write_message, .end = write_end};
+
+int connect_reply_once(struct request *request, json_t *message, const struct error *err)
+{
+    reply_disposition(request, NULL);
+    return reply_stream_once(request, &connect_frames, message, err);
 }
 
 static int answer(struct intake *intake, struct error *err)
@@ -109,7 +141,7 @@ static int answer(struct intake *intake, struct error *err)
 
 int connect_answer(struct request *request, struct error *err)
 {
-    return answer(request_received(request), err) < 0 ? stream_reply_once(request, NULL, err) : 0;
+    return answer(request_received(request), err) < 0 ? connect_reply_once(request, NULL, err) : 0;
 }
 
 int connect_timeout(const struct request *request, int64_t *timeout_ms, struct error *err)

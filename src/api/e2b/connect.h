@@ -6,8 +6,8 @@
 
 #include "alcove/base/buf.h"
 #include "alcove/http/handler/reply.h"
+#include "alcove/http/handler/reply_stream.h"
 
-#define CONNECT_END_FLAG 2
 #define CONNECT_MESSAGE_MAX (16U << 20)
 #define CONNECT_DEADLINE "deadline_exceeded"
 
@@ -25,6 +25,10 @@ struct connect_method {
 
 int connect_begin(struct request *request, const struct connect_method *method, struct error *err);
 int connect_answer(struct request *request, struct error *err);
+
+extern const struct reply_stream_format connect_frames;
+/* A stream that ends at once, with this one message, or else with the error. Gives 0. */
+int connect_reply_once(struct request *request, json_t *message, const struct error *err);
 
 /* The call's time limit; 0 for none. */
 int connect_timeout(const struct request *request, int64_t *timeout_ms, struct error *err);

@@ -55,10 +55,10 @@ static int download(struct request *request, struct error *err)
         return error_field(err, "path", "path is required");
     if (!rental || !(filer = guest_fs_open(&call, &entry, err)))
         return -1;
-    return reply_stream(request,
-                        (struct reply_download){.name = text_last_part(doc_text(entry, "path")),
-                                                .length = doc_int(entry, "size")},
-                        (struct reply_source){TAKE(filer), read_file, close_file});
+    return reply_download(request,
+                          (struct reply_download){.name = text_last_part(doc_text(entry, "path")),
+                                                  .length = doc_int(entry, "size")},
+                          (struct reply_source){TAKE(filer), read_file, close_file});
 }
 
 struct delivery {

@@ -183,7 +183,7 @@ json_t *dialect_enter(struct request *request, struct error *err)
     return TAKE(rental);
 }
 
-int dialect_confirm(const struct request *request, struct error *err)
+static int confirm(const struct request *request, struct error *err)
 {
     AUTO_JSON json_t *rental =
         e2b_sandbox_load(request->service->db, request_param(request, "sandbox"), err);
@@ -191,6 +191,18 @@ int dialect_confirm(const struct request *request, struct error *err)
     if (!rental || request_confirm_key(request, err) < 0)
         return -1;
     return service_check_serving(request->service, err);
+}
+
+int dialect_reply_stream(struct request *request, struct reply_stream_params params)
+{
+    params.confirm = confirm;
+    reply_disposition(request, NULL);
+    return reply_stream_start(request, params);
+}
+
+char *dialect_print(const json_t *message)
+{
+    return json_dumps(message, JSON_COMPACT | JSON_ENSURE_ASCII);
 }
 
 char *dialect_user(const struct request *request, struct error *err)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "alcove/http/handler/reply.h"
+#include "alcove/http/handler/reply_stream.h"
 
 #define DIALECT_NOT_SUPPORTED "not_supported"
 #define DIALECT_USER "user" /* of the sandbox, where a call names none */
@@ -18,8 +19,11 @@ extern const struct route_dialect dialect_traffic;
 
 /* The rental that a token is for, ready for work. */
 json_t *dialect_enter(struct request *request, struct error *err);
-/* For a call that lasts: fails once its key is revoked, its rental is gone or the daemon stops. */
-int dialect_confirm(const struct request *request, struct error *err);
+/* Streams until the key is revoked, the sandbox is gone or the daemon stops. Gives 0. */
+int dialect_reply_stream(struct request *request, struct reply_stream_params params);
+/* A stream's message. In ASCII, since Python's SDK also splits lines at U+2028. The caller frees
+ * it. */
+char *dialect_print(const json_t *message);
 /* The user of the sandbox that a call names. The caller frees it. */
 char *dialect_user(const struct request *request, struct error *err);
 

@@ -9,7 +9,6 @@
 #include "api/e2b/connect.h"
 #include "api/e2b/dialect.h"
 #include "api/e2b/e2b.h"
-#include "api/e2b/stream.h"
 
 #define PATH_FIELD(name)                                                              \
     FIELD(name, STRING, "Absolute, or in the user's home.", .max = GUEST_FS_PATH_MAX, \
@@ -189,7 +188,8 @@ struct watch {
     bool entries;
 };
 
-static int next_change(void *context, int64_t deadline_ms, json_t **message, struct error *err)
+static int next_change(void *context, int64_t deadline_ms, struct reply_stream_message *message,
+                       struct error *err)
 {
     const struct watch *watch = context;
     AUTO_JSON json_t *change = NULL;
@@ -199,7 +199,7 @@ static int next_change(void *context, int64_t deadline_ms, json_t **message, str
         return status;
     if (!watch->entries)
         json_object_del(change, "entry");
-    *message = json_pack("{s:o}", "filesystem", show_change(change));
+    message->data = json_pack("{s:o}", "filesystem", show_change(change));
     return 1;
 }
 
@@ -224,9 +224,10 @@ static int watch_folder(struct request *request, struct error *err)
     guest_fs_rest(filer);
     watch = NEW(struct watch);
     *watch = (struct watch){TAKE(filer), doc_bool(request->body, "includeEntry")};
-    return stream_reply(request, STREAM_CONNECT, json_pack("{s:{}}", "start"),
-                        json_pack("{s:{}}", "keepalive"),
-                        (struct stream_source){watch, next_change, free_watch});
+    return dialect_reply_stream(
+        request, (struct reply_stream_params){&connect_frames, watch, next_change, free_watch,
+                                              .first = json_pack("{s:{}}", "start"),
+                                              .keepalive = json_pack("{s:{}}", "keepalive")});
 }
 
 static int begin_watch(struct request *request, struct error *err)

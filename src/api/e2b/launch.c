@@ -7,7 +7,6 @@
 #include "alcove/service/e2b/guest_fs.h"
 #include "alcove/service/execution/run_admit.h"
 #include "api/e2b/dialect.h"
-#include "api/e2b/stream.h"
 
 #define NOTICES_MAX (64U << 10)
 
@@ -30,8 +29,8 @@ static int await_approval(const struct request *request, struct run *run, struct
 {
     enum run_status status;
 
-    while ((status = run_await(run, RUN_AWAITING_APPROVAL, clock_mono_ms() + STREAM_TICK_MS)) ==
-           RUN_AWAITING_APPROVAL) {
+    while ((status = run_await(run, RUN_AWAITING_APPROVAL,
+                               clock_mono_ms() + REPLY_STREAM_POLL_MS)) == RUN_AWAITING_APPROVAL) {
         /* Nobody could learn its pid any more, or read its output. */
         if (request_abandoned(request)) {
             run_stop(run, RUN_CANCELLED);

@@ -13,7 +13,6 @@
 #include "api/e2b/dialect.h"
 #include "api/e2b/e2b.h"
 #include "api/e2b/launch.h"
-#include "api/e2b/stream.h"
 
 #define PIECE_BYTES (48U << 10)
 #define INPUT_PIECE_BYTES (1U << 20)
@@ -135,7 +134,8 @@ static json_t *describe_end(const json_t *run, uint64_t missed)
                      "error", code || missed ? launch_add_notices(trouble, run) : NULL);
 }
 
-static int tell_end(struct listener *listener, json_t **message, struct error *err)
+static int tell_end(struct listener *listener, struct reply_stream_message *message,
+                    struct error *err)
 {
     AUTO_JSON json_t *run = run_show(listener->run, NULL, false), *rental = NULL;
     const char *status = doc_text(run, "status");
@@ -147,11 +147,12 @@ static int tell_end(struct listener *listener, json_t **message, struct error *e
         e2b_sandbox_check_current(listener->run->service->db, serial, err) < 0)
         return -1;
     listener->finished = true;
-    *message = event("end", describe_end(run, console_missed(listener->reader)));
+    message->data = event("end", describe_end(run, console_missed(listener->reader)));
     return 1;
 }
 
-static int next_event(void *context, int64_t deadline_ms, json_t **message, struct error *err)
+static int next_event(void *context, int64_t deadline_ms, struct reply_stream_message *message,
+                      struct error *err)
 {
     struct listener *listener = context;
     char bytes[PIECE_BYTES];
@@ -164,11 +165,12 @@ static int next_event(void *context, int64_t deadline_ms, json_t **message, stru
     if (got < 0)
         return tell_end(listener, message, err);
     if (got > 0)
-        *message = event("data", json_pack("{s:o}",
-                                           console_shape(listener->run->console).terminal.columns
-                                               ? "pty"
-                                               : run_streams[stream],
-                                           connect_encode(bytes, (size_t)got)));
+        message->data =
+            event("data", json_pack("{s:o}",
+                                    console_shape(listener->run->console).terminal.columns
+                                        ? "pty"
+                                        : run_streams[stream],
+                                    connect_encode(bytes, (size_t)got)));
     return 1;
 }
 
@@ -176,9 +178,11 @@ static int next_event(void *context, int64_t deadline_ms, json_t **message, stru
 static int reply_with_events(struct request *request, pid_t pid, struct listener *listener)
 {
     lease_watch_run(listener->run, &listener->lease);
-    return stream_reply(request, STREAM_CONNECT, event("start", json_pack("{s:i}", "pid", pid)),
-                        event("keepalive", json_object()),
-                        (struct stream_source){listener, next_event, free_listener});
+    return dialect_reply_stream(
+        request,
+        (struct reply_stream_params){&connect_frames, listener, next_event, free_listener,
+                                     .first = event("start", json_pack("{s:i}", "pid", pid)),
+                                     .keepalive = event("keepalive", json_object())});
 }
 
 static struct sandbox_window read_window(const json_t *body)
@@ -363,7 +367,7 @@ static int take_streamed_input(struct request *request, const json_t *message, s
 
 static int end_streamed_input(struct request *request, struct error *err)
 {
-    return stream_reply_once(request, json_object(), err);
+    return connect_reply_once(request, json_object(), err);
 }
 
 static int close_input(struct request *request, struct error *err)

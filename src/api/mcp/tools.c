@@ -2,6 +2,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/http/handler/reply_stream.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "api/mcp/mcp.h"
 
@@ -65,7 +66,7 @@ json_t *mcp_call_tool(struct mcp_call *call, struct error *err)
     const char *name = doc_text(call->params, "name");
     json_t *given = doc_get(call->params, "arguments");
     AUTO_JSON json_t *arguments = given ? json_incref(given) : json_object();
-    bool streams = request_accepts(call->request, "text/event-stream");
+    bool streams = request_accepts(call->request, REPLY_STREAM_EVENTS_TYPE);
 
     if (mcp_open(call, err) < 0)
         return NULL;
@@ -94,21 +95,22 @@ static json_t *report_progress(struct stream *stream)
                      stream->reports, "message", waits ? "Waiting for approval" : "Running");
 }
 
-static int next_message(void *context, const char **name, json_t **data, struct error *err)
+static int next_message(void *context, int64_t deadline_ms, struct reply_stream_message *message,
+                        struct error *err)
 {
     struct stream *stream = context;
     struct mcp_call *call = stream->call;
     json_t *result;
 
-    (void)name;
+    (void)deadline_ms; /* progress is due sooner */
     if (stream->ended)
         return 0;
     if (!stream->reports || !has_ended(call, clock_mono_ms() + PROGRESS_EVERY_MS)) {
-        *data = report_progress(stream);
+        message->data = report_progress(stream);
         return 1;
     }
     result = conclude(call, err);
-    *data = result ? mcp_answer(call, result) : mcp_refuse(call->id, err);
+    message->data = result ? mcp_answer(call, result) : mcp_refuse(call->id, err);
     stream->ended = true;
     return 1;
 }
@@ -126,5 +128,7 @@ int mcp_stream_tool(struct mcp_call *call)
     struct stream *stream = NEW(struct stream);
 
     stream->call = call;
-    return reply_events(call->request, (struct reply_events){stream, next_message, release_stream});
+    return reply_stream_start(call->request, (struct reply_stream_params){
+                                                 &reply_stream_events, stream, .next = next_message,
+                                                 .release = release_stream});
 }

@@ -3,9 +3,9 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/mask/secret_encodings.h"
 #include "http/handler/exchange.h"
 
 #define NAME_MAX_BYTES 1024
@@ -74,7 +74,7 @@ void reply_problem_member(struct request *request, const char *name, json_t *val
 }
 
 /* RFC 6266: the name in ASCII for old clients, and then whole, as RFC 8187 writes it. */
-static void add_disposition(struct request *request, const char *name)
+void reply_disposition(struct request *request, const char *name)
 {
     AUTO_BUF struct buf value = BUF_INIT(5 * (size_t)NAME_MAX_BYTES);
     char whole[NAME_MAX_BYTES];
@@ -88,18 +88,13 @@ static void add_disposition(struct request *request, const char *name)
                 buf_append(&value,
                            isprint((unsigned char)*at) && !strchr("\"\\/%;", *at) ? at : "_", 1);
         buf_puts(&value, "\"; filename*=UTF-8''");
-        for (const char *at = whole; *at; at++) {
-            if (isalnum((unsigned char)*at) || strchr("-._~", *at))
-                buf_append(&value, at, 1);
-            else
-                buf_printf(&value, "%%%02X", (unsigned char)*at);
-        }
+        secret_encodings_percent(whole, "", &value);
     }
     reply_header(request, "Content-Disposition", buf_text(&value));
 }
 
-static int set_source(struct request *request, const char *media_type, int64_t length,
-                      struct reply_source source)
+int reply_source(struct request *request, const char *media_type, int64_t length,
+                 struct reply_source source)
 {
     reply_header(request, "Content-Type", media_type ? media_type : "application/octet-stream");
     request->exchange->status = MHD_HTTP_OK;
@@ -108,136 +103,40 @@ static int set_source(struct request *request, const char *media_type, int64_t l
     return 0;
 }
 
-int reply_stream(struct request *request, struct reply_download download,
-                 struct reply_source source)
+int reply_download(struct request *request, struct reply_download download,
+                   struct reply_source source)
 {
-    add_disposition(request, download.name);
-    return set_source(request, download.media_type, download.length, source);
+    reply_disposition(request, download.name);
+    return reply_source(request, download.media_type, download.length, source);
 }
 
-static ssize_t read_fd(void *fd, void *bytes, size_t size, struct error *err)
+struct memory_source {
+    const char *next;
+    void *owned;
+};
+
+static ssize_t read_memory(void *context, void *bytes, size_t size, struct error *err)
 {
-    ssize_t got = TEMP_FAILURE_RETRY(read(*(int *)fd, bytes, size));
-
-    return got < 0 ? error_errno(err, "read a file") : got;
-}
-
-static void release_fd(void *fd)
-{
-    scope_close(fd);
-    free(fd);
-}
-
-int reply_fd(struct request *request, struct reply_download download, int fd)
-{
-    int *held = NEW(int);
-
-    *held = fd;
-    return reply_stream(request, download, (struct reply_source){held, read_fd, release_fd});
-}
-
-static ssize_t read_embedded(void *context, void *bytes, size_t size, struct error *err)
-{
-    const char **next = context;
+    struct memory_source *source = context;
 
     (void)err;
-    memcpy(bytes, *next, size); /* the server asks for no more than the length */
-    *next += size;
+    memcpy(bytes, source->next, size); /* the server asks for no more than the length */
+    source->next += size;
     return (ssize_t)size;
 }
 
-int reply_embedded(struct request *request, const char *media_type, const char *bytes, size_t size)
+static void release_memory(void *context)
 {
-    const char **next = NEW(const char *);
-
-    *next = bytes;
-    return set_source(request, media_type, (int64_t)size,
-                      (struct reply_source){next, read_embedded, free});
-}
-
-struct owned_text {
-    const char *next; /* first, for read_embedded() */
-    char *text;
-};
-
-static void release_text(void *context)
-{
-    free(((struct owned_text *)context)->text);
+    free(((struct memory_source *)context)->owned);
     free(context);
 }
 
-int reply_text(struct request *request, const char *media_type, char *text)
+int reply_bytes(struct request *request, const char *media_type, const char *bytes, size_t size,
+                void *owned)
 {
-    struct owned_text *owned = NEW(struct owned_text);
+    struct memory_source *source = NEW(struct memory_source);
 
-    owned->next = owned->text = text;
-    return set_source(request, media_type, (int64_t)strlen(text),
-                      (struct reply_source){owned, read_embedded, release_text});
-}
-
-struct event_stream {
-    struct reply_events events;
-    char *text; /* of the event that is being sent */
-    size_t length, sent;
-    bool ended;
-};
-
-static void pull_event(struct event_stream *stream)
-{
-    AUTO_JSON json_t *data = NULL;
-    AUTO_FREE char *line = NULL;
-    struct error err = {0};
-    const char *name = "message";
-    int status = stream->events.next(stream->events.context, &name, &data, &err);
-
-    stream->ended = status <= 0;
-    if (status == 0)
-        return;
-    if (status < 0) {
-        if (err.kind == ERROR_INTERNAL)
-            log_error("an event stream failed: %s", err.detail);
-        json_decref(data);
-        data = reply_problem(&err);
-        name = "error";
-    }
-    line = data ? doc_print(data) : NULL;
-    free(stream->text);
-    stream->text = line ? mem_printf("event: %s\ndata: %s\n\n", name, line) : mem_strdup(":\n\n");
-    stream->length = strlen(stream->text);
-    stream->sent = 0;
-}
-
-static ssize_t read_events(void *context, void *bytes, size_t size, struct error *err)
-{
-    struct event_stream *stream = context;
-
-    (void)err;
-    if (stream->sent == stream->length && !stream->ended)
-        pull_event(stream);
-    if (size > stream->length - stream->sent)
-        size = stream->length - stream->sent;
-    if (size > 0)
-        memcpy(bytes, stream->text + stream->sent, size);
-    stream->sent += size;
-    return (ssize_t)size;
-}
-
-static void release_events(void *context)
-{
-    struct event_stream *stream = context;
-
-    if (stream->events.release)
-        stream->events.release(stream->events.context);
-    free(stream->text);
-    free(stream);
-}
-
-int reply_events(struct request *request, struct reply_events events)
-{
-    struct event_stream *stream = NEW(struct event_stream);
-
-    stream->events = events;
-    reply_header(request, "X-Accel-Buffering", "no"); /* or nginx holds the events back */
-    return set_source(request, "text/event-stream", REPLY_UNKNOWN_LENGTH,
-                      (struct reply_source){stream, read_events, release_events});
+    *source = (struct memory_source){bytes, owned};
+    return reply_source(request, media_type, (int64_t)size,
+                        (struct reply_source){source, read_memory, release_memory});
 }

@@ -39,31 +39,18 @@ struct reply_source {
     void (*release)(void *context);
 };
 
-int reply_stream(struct request *request, struct reply_download download,
+int reply_download(struct request *request, struct reply_download download,
+                   struct reply_source source);
+/*
+ * A browser may show these two, so what a sandbox has made needs reply_disposition() as well.
+ * `owned` is freed once the bytes are sent, and may be NULL.
+ */
+int reply_source(struct request *request, const char *media_type, int64_t length,
                  struct reply_source source);
-/* Reads from the descriptor's position. If it ends before `length`, the connection is broken. */
-int reply_fd(struct request *request, struct reply_download download, int fd);
-
-/* A file of the binary's own, which a browser may show. Never for what a sandbox has made. */
-int reply_embedded(struct request *request, const char *media_type, const char *bytes, size_t size);
-
-/* Text of the daemon's own making. */
-int reply_text(struct request *request, const char *media_type, char *text);
-
-/* Server-sent events. */
-struct reply_events {
-    void *context;
-    /*
-     * May block. Gives 1 with the event's name and its data (which is taken over), 0 at the end, or
-     * -1, which ends the stream with an `error` event that holds the problem. Giving 1 with no data
-     * sends a comment: do that every 15 s or so, to keep proxies waiting and to notice a client
-     * that has left.
-     */
-    int (*next)(void *context, const char **name, json_t **data, struct error *err);
-    void (*release)(void *context);
-};
-
-int reply_events(struct request *request, struct reply_events events);
+int reply_bytes(struct request *request, const char *media_type, const char *bytes, size_t size,
+                void *owned);
+/* Has a browser save the reply. The name may be NULL. */
+void reply_disposition(struct request *request, const char *name);
 
 /* An RFC 9457 problem, and its description. */
 json_t *reply_problem(const struct error *err);

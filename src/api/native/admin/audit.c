@@ -60,8 +60,8 @@ static int export_records(struct request *request, struct error *err)
                                       .length = REPLY_UNKNOWN_LENGTH};
 
     (void)err;
-    return reply_stream(request, download,
-                        (struct reply_source){export, read_export, close_export});
+    return reply_download(request, download,
+                          (struct reply_source){export, read_export, close_export});
 }
 
 const struct route audit_routes[] = {

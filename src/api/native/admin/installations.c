@@ -3,11 +3,10 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/http/handler/reply_stream.h"
 #include "alcove/service/install/installation.h"
 #include "api/native/resources.h"
 
-#define EVENTS "text/event-stream"
-#define KEEP_ALIVE_MS 15000
 #define CLIENT_CHECK_MS 1000
 #define STOP_WAIT_MS 60000
 
@@ -127,18 +126,20 @@ struct stream {
     bool finished;
 };
 
-static int give_result(struct stream *stream, const char **name, json_t **data, struct error *err)
+static int give_result(struct stream *stream, struct reply_stream_message *message,
+                       struct error *err)
 {
     AUTO_FREE char *id = id_of(stream->request);
     struct resource_call call = make_call(stream->request, id);
 
     stream->finished = true;
-    *name = "result";
-    *data = resource_get(&installation_resource, &call, err);
-    return *data ? 1 : -1;
+    message->name = "result";
+    message->data = resource_get(&installation_resource, &call, err);
+    return message->data ? 1 : -1;
 }
 
-static int next_event(void *context, const char **name, json_t **data, struct error *err)
+static int next_event(void *context, int64_t deadline_ms, struct reply_stream_message *message,
+                      struct error *err)
 {
     struct stream *stream = context;
     AUTO_JSON json_t *text = TAKE(stream->text);
@@ -147,14 +148,11 @@ static int next_event(void *context, const char **name, json_t **data, struct er
     if (stream->finished)
         return 0;
     if (stream->attempt)
-        more = install_job_follow(stream->attempt, &stream->position,
-                                  clock_mono_ms() + KEEP_ALIVE_MS, &text);
-    if (request_confirm_key(stream->request, err) < 0)
-        return -1;
+        more = install_job_follow(stream->attempt, &stream->position, deadline_ms, &text);
     if (!more)
-        return give_result(stream, name, data, err);
-    *name = "log";
-    *data = text ? json_pack("{s:O}", "text", text) : NULL;
+        return give_result(stream, message, err);
+    message->name = "log";
+    message->data = text ? json_pack("{s:O}", "text", text) : NULL;
     return 1;
 }
 
@@ -177,13 +175,15 @@ static int get_log(struct request *request, struct error *err)
 
     if (installation_watch(&call, &attempt, &text, err) < 0)
         return -1;
-    if (!request_accepts(request, EVENTS))
+    if (!request_accepts(request, REPLY_STREAM_EVENTS_TYPE))
         return reply_json(
             request, 200,
             json_pack("{s:o}", "text", attempt ? install_job_read_log(attempt) : text));
     stream = NEW(struct stream);
     *stream = (struct stream){.request = request, .attempt = TAKE(attempt), .text = text};
-    return reply_events(request, (struct reply_events){stream, next_event, release_stream});
+    return reply_stream_start(
+        request, (struct reply_stream_params){&reply_stream_events, stream, next_event,
+                                              release_stream, .confirm = request_confirm_key});
 }
 
 #define ON_CONFIG NATIVE_W "/configs/{config}/skills"
@@ -214,7 +214,7 @@ const struct route installations_routes[] = {
     {"POST", ONE "/stop", "stopInstalling", "Stop an install", .roles = ROLE_WORKSPACE_ADMIN,
      .reply = installation_fields, .handler = stop_installing},
     {"GET", ONE "/log", "getInstallLog", "Read or follow an install's log",
-     .roles = ROLE_WORKSPACE_ADMIN, .reply = log_fields, .media = FIELD_CHOICES(EVENTS),
-     .handler = get_log},
+     .roles = ROLE_WORKSPACE_ADMIN, .reply = log_fields,
+     .media = FIELD_CHOICES(REPLY_STREAM_EVENTS_TYPE), .handler = get_log},
     {0},
 };

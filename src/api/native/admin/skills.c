@@ -196,8 +196,8 @@ static int get_file(struct request *request, struct error *err)
                         skill_store_open_file(request->service, skill, path, &about.length, err)))
         return -1;
     download->left = about.length;
-    return reply_stream(request, about,
-                        (struct reply_source){TAKE(download), read_download, release_download});
+    return reply_download(request, about,
+                          (struct reply_source){TAKE(download), read_download, release_download});
 }
 
 #define SKILL NATIVE_W "/skills/{skill}"

@@ -68,8 +68,8 @@ int conversations_reply_blob(struct request *request, struct blob *blob, const c
     if (!blob || range_choose(request, blob->id, blob->size, &range, err) < 0 ||
         (range.start && blob->ops->seek(blob, range.start, err) < 0))
         return -1;
-    reply_stream(request, (struct reply_download){media_type, name, (int64_t)range.length},
-                 (struct reply_source){TAKE(held), read_blob, release_blob});
+    reply_download(request, (struct reply_download){media_type, name, (int64_t)range.length},
+                   (struct reply_source){TAKE(held), read_blob, release_blob});
     return reply_status(request, range.status);
 }
 

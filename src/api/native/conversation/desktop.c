@@ -13,11 +13,6 @@ struct viewer {
     struct port_connection *visit;
 };
 
-struct picture {
-    struct buf png;
-    size_t sent;
-};
-
 static int open_desktop(struct request *request, struct error *err)
 {
     return reply_json(request, 200,
@@ -25,40 +20,17 @@ static int open_desktop(struct request *request, struct error *err)
                                    request_param(request, "conversation"), err));
 }
 
-static ssize_t read_picture(void *context, void *bytes, size_t size, struct error *err)
-{
-    struct picture *picture = context;
-
-    (void)err;
-    if (size > picture->png.length - picture->sent)
-        size = picture->png.length - picture->sent;
-    memcpy(bytes, picture->png.data + picture->sent, size);
-    picture->sent += size;
-    return (ssize_t)size;
-}
-
-static void release_picture(void *context)
-{
-    struct picture *picture = context;
-
-    buf_release(&picture->png);
-    free(picture);
-}
-
 static int take_screenshot(struct request *request, struct error *err)
 {
-    struct picture *picture = NEW(struct picture);
+    struct buf png = BUF_INIT(DESKTOP_MAX_SCREENSHOT);
 
-    picture->png = BUF_INIT(DESKTOP_MAX_SCREENSHOT);
     if (desktop_screenshot(request->service, &request->caller,
-                           request_param(request, "conversation"), &picture->png, err) < 0) {
-        release_picture(picture);
+                           request_param(request, "conversation"), &png, err) < 0) {
+        buf_release(&png);
         return -1;
     }
-    return reply_stream(
-        request,
-        (struct reply_download){"image/png", "screenshot.png", (int64_t)picture->png.length},
-        (struct reply_source){picture, read_picture, release_picture});
+    reply_disposition(request, "screenshot.png");
+    return reply_bytes(request, "image/png", png.data, png.length, png.data);
 }
 
 static ssize_t read_screen(void *context, void *bytes, size_t size)

@@ -46,8 +46,8 @@ static int get_file(struct request *request, struct error *err)
         return -1;
     download = (struct reply_download){media_type_of(file->path), text_last_part(file->path),
                                        (int64_t)file->size};
-    return reply_stream(request, download,
-                        (struct reply_source){TAKE(file), read_file, release_file});
+    return reply_download(request, download,
+                          (struct reply_source){TAKE(file), read_file, release_file});
 }
 
 static int begin_put(struct request *request, struct error *err)

@@ -3,6 +3,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/http/handler/reply_stream.h"
 #include "alcove/service/core/notice.h"
 #include "alcove/service/execution/approval.h"
 #include "alcove/service/execution/run_admit.h"
@@ -16,8 +17,6 @@
 #include "api/native/conversation/runs.h"
 #include "api/native/resources.h"
 
-#define EVENTS "text/event-stream"
-#define KEEP_ALIVE_MS 15000
 #define CANCEL_WAIT_MS 60000
 #define CLIENT_CHECK_MS 1000
 
@@ -97,25 +96,28 @@ int runs_confirm_reader(const struct request *request, struct error *err)
     return err->kind == ERROR_NOT_FOUND && !conversation_is_personal(&request->caller) ? 0 : -1;
 }
 
-struct stream {
-    struct run_follower *follower;
-    const struct request *reader; /* NULL for the client that started the run */
-};
-
-static int next_event(void *context, const char **name, json_t **data, struct error *err)
+static int next_event(void *follower, int64_t deadline_ms, struct reply_stream_message *message,
+                      struct error *err)
 {
-    const struct stream *stream = context;
-    int more = run_events_next(stream->follower, clock_mono_ms() + KEEP_ALIVE_MS, name, data);
-
-    return more > 0 && stream->reader && runs_confirm_reader(stream->reader, err) < 0 ? -1 : more;
+    (void)err;
+    return run_events_next(follower, deadline_ms, &message->name, &message->data);
 }
 
-static void release_stream(void *context)
+static void release_follower(void *follower)
 {
-    struct stream *stream = context;
+    run_events_end(follower);
+}
 
-    run_events_end(stream->follower);
-    free(stream);
+/* The client that started the run hears it to its end. */
+static int reply_with_events(struct request *request, struct run *run, const json_t *limits,
+                             bool read_back)
+{
+    struct reply_stream_params params = {
+        &reply_stream_events,
+        read_back ? run_events_join(run, limits) : run_events_start(run, limits), next_event,
+        release_follower, .confirm = read_back ? runs_confirm_reader : NULL};
+
+    return reply_stream_start(request, params);
 }
 
 /* `limits` has max_stdout_chars and max_stderr_chars. */
@@ -125,13 +127,8 @@ static int reply_run(struct request *request, struct run *run, const json_t *lim
     json_t *shown;
     bool waits;
 
-    if (request_accepts(request, EVENTS)) {
-        struct stream *stream = NEW(struct stream);
-
-        *stream = read_back ? (struct stream){run_events_join(run, limits), request}
-                            : (struct stream){run_events_start(run, limits), NULL};
-        return reply_events(request, (struct reply_events){stream, next_event, release_stream});
-    }
+    if (request_accepts(request, REPLY_STREAM_EVENTS_TYPE))
+        return reply_with_events(request, run, limits, read_back);
     lease_watch_run(run, &lease);
     if (run_await(run, RUN_AWAITING_APPROVAL, 0) == RUN_RUNNING)
         preview_address_note_ports(run);
@@ -155,7 +152,7 @@ static int post_run(struct request *request, struct error *err)
                                 .idempotency_key = key,
                                 .body = request->body,
                                 .problem = problem,
-                                .followed = request_accepts(request, EVENTS)};
+                                .followed = request_accepts(request, REPLY_STREAM_EVENTS_TYPE)};
     AUTO(run_unref) struct run *run = NULL;
 
     if (runs_check_key(key, err) < 0)
@@ -243,10 +240,10 @@ static int list_runs(struct request *request, struct error *err)
 }
 
 #define RUN NATIVE_C "/runs/{run}"
-#define POST_RUN(table)                                                                \
-    .roles = ROLE_ANY, .body = (table), .body_limit = RUN_REQUEST_BODY_LIMIT,          \
-    .headers = runs_key_headers, .reply = runs_fields, .media = FIELD_CHOICES(EVENTS), \
-    .handler = post_run
+#define POST_RUN(table)                                                       \
+    .roles = ROLE_ANY, .body = (table), .body_limit = RUN_REQUEST_BODY_LIMIT, \
+    .headers = runs_key_headers, .reply = runs_fields,                        \
+    .media = FIELD_CHOICES(REPLY_STREAM_EVENTS_TYPE), .handler = post_run
 
 const struct route runs_routes[] = {
     {"POST", NATIVE_W "/runs", "runOnce", "Run code in a sandbox that is then thrown away",
@@ -256,8 +253,8 @@ const struct route runs_routes[] = {
     {"GET", NATIVE_C "/runs", "listRuns", "List the runs, newest first", .roles = ROLE_ANY,
      .query = filter_fields, .reply = summary_fields, .paged = true, .handler = list_runs},
     {"GET", RUN, "getRun", "Read a run's trace, wait for its end, or follow its output",
-     .roles = ROLE_ANY, .query = read_fields, .reply = runs_fields, .media = FIELD_CHOICES(EVENTS),
-     .handler = get_run},
+     .roles = ROLE_ANY, .query = read_fields, .reply = runs_fields,
+     .media = FIELD_CHOICES(REPLY_STREAM_EVENTS_TYPE), .handler = get_run},
     {"POST", RUN "/cancel", "cancelRun", "End a run and all that it started", .roles = ROLE_ANY,
      .reply = runs_fields, .handler = cancel_run},
     {"POST", RUN "/approval", "decideRun", "Approve or deny a run that waits", .roles = ROLE_ANY,

@@ -5,6 +5,8 @@
 #include "alcove/service/runs/run.h"
 #include "alcove/service/slots/slot_list.h"
 
+#include <string.h>
+
 #define PAGE_MAX (64 << 10)
 
 _Static_assert(METRICS_RUN_STATUSES == RUN_DENIED + 1, "each status of a run has a counter");
@@ -111,6 +113,7 @@ static int add_gauges(struct buf *page, struct service *service, struct error *e
 static int get_metrics(struct request *request, struct error *err)
 {
     AUTO_BUF struct buf page = BUF_INIT(PAGE_MAX);
+    char *text;
 
     declare(&page, "build_info", "gauge", "The version.");
     buf_puts(&page, "alcove_build_info{version=\"" ALCOVE_VERSION "\"} 1\n");
@@ -119,7 +122,9 @@ static int get_metrics(struct request *request, struct error *err)
     add_runs(&page, request->service);
     if (add_gauges(&page, request->service, err) < 0)
         return -1;
-    return reply_text(request, "text/plain; version=0.0.4; charset=utf-8", buf_take(&page));
+    text = buf_take(&page);
+    return reply_bytes(request, "text/plain; version=0.0.4; charset=utf-8", text, strlen(text),
+                       text);
 }
 
 const struct route metrics_routes[] = {

@@ -94,8 +94,8 @@ static int get_file(struct request *request, struct error *err)
             add_policy(request, file);
         else if (is_cached(request, file))
             return reply_status(request, 304);
-        return reply_embedded(request, file->media_type, file->bytes,
-                              (size_t)(file->end - file->bytes));
+        return reply_bytes(request, file->media_type, file->bytes,
+                           (size_t)(file->end - file->bytes), NULL);
     }
     return error_set(err, ERROR_NOT_FOUND, "route_not_found", "the pages begin at /ui/");
 }
