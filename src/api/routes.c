@@ -8,7 +8,7 @@
 static int get_openapi(struct request *request, struct error *err)
 {
     (void)err;
-    return reply_json(request, 200, native_openapi());
+    return reply_json(request, 200, api_openapi());
 }
 
 static const struct route openapi_routes[] = {
@@ -32,7 +32,7 @@ const struct route *const api_routes[] = {
     installers_routes,
     skills_routes,
     installations_routes,
-    usable_routes,
+    available_skills_routes,
     dry_run_routes,
     audit_routes,
     conversations_routes,
@@ -62,7 +62,7 @@ const struct route *const api_routes[] = {
 };
 /* clang-format on */
 
-json_t *native_openapi(void)
+json_t *api_openapi(void)
 {
     return openapi_document(api_routes, "1");
 }

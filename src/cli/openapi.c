@@ -6,7 +6,7 @@
 
 int cli_openapi(int argc, char **argv, struct error *err)
 {
-    AUTO_JSON json_t *document = native_openapi();
+    AUTO_JSON json_t *document = api_openapi();
 
     if (argc == 2 && text_equal(argv[1], "--help"))
         return puts("Usage: alcove openapi\n\nPrints the API's OpenAPI document.");

@@ -65,7 +65,8 @@ static bool is_singled_out(const struct egress *policy, const struct egress_targ
     return false;
 }
 
-/* Nor is a wide IPv6 range a sign that they meant the private IPv4 addresses that tunnels lead to.
+/*
+ * Nor is a wide IPv6 range a sign that they meant the private IPv4 addresses that tunnels lead to.
  */
 static bool is_allowed_address(const struct egress *policy, const struct egress_target *target)
 {
@@ -167,7 +168,7 @@ int egress_check_host(const struct egress *policy, const struct host *host, uint
         return refuse_unlisted(policy, host, port, err);
     if (egress_index_check_port(policy, host, port, err) < 0)
         return -1;
-    return egress_override_check(policy->narrowing, host, NULL, port, err);
+    return egress_override_check(policy->override, host, NULL, port, err);
 }
 
 int egress_check_target(const struct egress *policy, const struct host *host,
@@ -183,7 +184,7 @@ int egress_check_target(const struct egress *policy, const struct host *host,
     if (check_address(policy, host, reach, target, err) < 0 ||
         egress_index_check_port(policy, host, target->port, err) < 0)
         return -1;
-    return egress_override_check(policy->narrowing, host, &target->address, target->port, err);
+    return egress_override_check(policy->override, host, &target->address, target->port, err);
 }
 
 static void release_rule(struct egress_rule *rule)
@@ -209,7 +210,7 @@ void egress_free(struct egress *policy)
         release_rule(&policy->rules[i]);
     egress_entry_release_all(&policy->allow);
     egress_entry_release_all(&policy->deny);
-    egress_override_free(policy->narrowing);
+    egress_override_free(policy->override);
     free(policy->rules);
     free(policy->field);
     free(policy);

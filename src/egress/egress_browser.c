@@ -9,7 +9,7 @@
 bool egress_browser_is_open(const struct egress *policy)
 {
     return policy->fallback == EGRESS_ALLOW_PUBLIC &&
-           !(policy->narrowing && policy->narrowing->closed);
+           !(policy->override && policy->override->closed);
 }
 
 /* A wildcard becomes a name that only wildcards match, and a range its first address. */
@@ -66,7 +66,7 @@ static bool covers(const struct egress_entries *list, const struct egress_entry 
 
 static bool is_allowed(const struct egress *policy, const struct egress_entry *entry)
 {
-    const struct egress_override *own = policy->narrowing;
+    const struct egress_override *own = policy->override;
     struct host host = host_of(entry);
 
     return can_be_named(entry) && !has_limited_requests(policy, entry) &&
@@ -92,7 +92,7 @@ struct egress_entries egress_browser_entries(const struct egress *policy)
         .items = mem_zero(EGRESS_BROWSER_MAX_ENTRIES, sizeof(*entries.items))};
 
     add_allowed(policy, &policy->allow, &entries);
-    if (policy->narrowing)
-        add_allowed(policy, &policy->narrowing->allow, &entries);
+    if (policy->override)
+        add_allowed(policy, &policy->override->allow, &entries);
     return entries;
 }

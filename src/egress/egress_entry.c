@@ -7,7 +7,7 @@
 #include "alcove/base/scope.h"
 #include "alcove/base/text.h"
 
-#define MAX_SPELLING 512
+#define MAX_TEXT 512
 #define V4_PREFIX_BITS (ADDRESS_V4_OFFSET * 8)
 
 /* Pointers into a copy of the entry; NULL for a part that is absent. */
@@ -142,7 +142,7 @@ int egress_entry_parse(const char *text, struct egress_entry *entry, struct erro
 {
     AUTO(egress_entry_release) struct egress_entry *parsed = &(struct egress_entry){0};
     AUTO_FREE char *copy = mem_strdup(text);
-    AUTO_FREE char *spelling = NULL;
+    AUTO_FREE char *normalised = NULL;
     struct parts parts = split(trim(copy));
     const char *objection;
 
@@ -157,8 +157,8 @@ int egress_entry_parse(const char *text, struct egress_entry *entry, struct erro
             "(example.com:443, [2001:db8::1]:443)");
     objection = find_objection(&parts, parsed);
     if (objection) {
-        spelling = egress_entry_format(parsed);
-        return error_field(err, "", "%s: write \"%s\"", objection, spelling);
+        normalised = egress_entry_format(parsed);
+        return error_field(err, "", "%s: write \"%s\"", objection, normalised);
     }
     *entry = *TAKE(parsed);
     return 0;
@@ -166,7 +166,7 @@ int egress_entry_parse(const char *text, struct egress_entry *entry, struct erro
 
 char *egress_entry_format(const struct egress_entry *entry)
 {
-    struct buf text = BUF_INIT(MAX_SPELLING);
+    struct buf text = BUF_INIT(MAX_TEXT);
     char address[ADDRESS_TEXT_SIZE];
     bool is_v4 = address_is_v4(&entry->range.base);
     bool bracketed = entry->kind == EGRESS_RANGE && !is_v4 && entry->port;

@@ -69,18 +69,18 @@ static bool parameter_hides_slash(const char *path)
 }
 
 /* Drops case, empty segments, ";parameters", and the final dots and spaces that Windows ignores. */
-static char *read_widely(const char *path, bool *climbs)
+static char *read_widely(const char *path, bool *traverses)
 {
     AUTO_FREE char *text = mem_strndup(path, strcspn(path, "?"));
     char *wide = mem_zero(strlen(text) + sizeof("//"), 1);
     char *to = wide;
 
-    *climbs = false;
+    *traverses = false;
     for (int i = 0; i < WIDE_DECODINGS; i++) {
-        *climbs |= parameter_hides_slash(text);
+        *traverses |= parameter_hides_slash(text);
         decode(text, "");
     }
-    *climbs |= strstr(text, "%00") != NULL;
+    *traverses |= strstr(text, "%00") != NULL;
     *to++ = '/';
     for (char *rest = text, *segment; (segment = strsep(&rest, "/\\"));) {
         size_t whole = strcspn(segment, ";");
@@ -89,7 +89,7 @@ static char *read_widely(const char *path, bool *climbs)
         while (length && (segment[length - 1] == '.' || (unsigned char)segment[length - 1] <= ' '))
             length--;
         if (!length && memchr(segment, '.', whole))
-            *climbs = true;
+            *traverses = true;
         for (size_t i = 0; i < length; i++)
             *to++ = (char)tolower((unsigned char)segment[i]);
         if (length)
@@ -125,13 +125,13 @@ static bool path_matches(const struct egress_rule *rule, const struct readings *
 {
     AUTO_FREE char *narrow = read_narrowly(rule->path);
     AUTO_FREE char *wide = NULL;
-    bool climbs;
+    bool traverses;
 
     if (glob(narrow, path->narrow))
         return true;
     if (rule->action != EGRESS_ACTION_DENY)
         return false;
-    wide = read_widely(rule->path, &climbs);
+    wide = read_widely(rule->path, &traverses);
     if (text_ends(wide, "*/")) /* so that a rule for all below a folder covers the folder too */
         wide[strlen(wide) - 1] = '\0';
     return glob(wide, path->wide);
@@ -168,8 +168,8 @@ struct findings {
     struct egress_added added;
 };
 
-static void consult(const struct egress_rule *rule, const struct egress_request *request,
-                    const struct readings *path, struct findings *found)
+static void apply_rule(const struct egress_rule *rule, const struct egress_request *request,
+                       const struct readings *path, struct findings *found)
 {
     found->has_allow_rule |= rule->action == EGRESS_ACTION_ALLOW;
     found->has_path_rule |= rule->path != NULL;
@@ -193,8 +193,8 @@ static int quotable_length(const char *path)
 }
 
 /* A rule for every method was written to narrow a host, so it does not widen this one. */
-static int judge_for_index(const struct egress *policy, const struct egress_request *request,
-                           const struct egress_rule *decider, const char *what, struct error *err)
+static int decide_for_index(const struct egress *policy, const struct egress_request *request,
+                            const struct egress_rule *decider, const char *what, struct error *err)
 {
     bool reads = text_equal(request->method, "GET") || text_equal(request->method, "HEAD");
 
@@ -209,15 +209,15 @@ static int judge_for_index(const struct egress *policy, const struct egress_requ
     return 0;
 }
 
-static int judge(const struct egress *policy, const struct egress_request *request,
-                 const struct findings *found, bool climbs, struct error *err)
+static int decide(const struct egress *policy, const struct egress_request *request,
+                  const struct findings *found, bool traverses, struct error *err)
 {
     char label[HOST_LABEL_SIZE];
     AUTO_FREE char *what =
         mem_printf("%.20s %s%.*s", request->method, host_label(request->host, 0, label),
                    quotable_length(request->path), request->path);
 
-    if (climbs && found->has_path_rule)
+    if (traverses && found->has_path_rule)
         return egress_refuse(err,
                              "%s is not allowed: send the path without \".\" and \"..\", and with "
                              "no disguised slash after a \";\".",
@@ -231,7 +231,7 @@ static int judge(const struct egress *policy, const struct egress_request *reque
                              "%s.http_rules.",
                              what, policy->field);
     if (egress_http_only_downloads(policy, request->host, request->port) &&
-        judge_for_index(policy, request, found->decider, what, err) < 0)
+        decide_for_index(policy, request, found->decider, what, err) < 0)
         return -1;
     if (found->added.count && strcasecmp(request->method, "TRACE") == 0)
         return egress_refuse(err, "%s is not allowed, since it would echo added headers.", what);
@@ -246,17 +246,17 @@ static int judge(const struct egress *policy, const struct egress_request *reque
 int egress_http_check(const struct egress *policy, const struct egress_request *request,
                       struct egress_added *added, struct error *err)
 {
-    bool climbs;
+    bool traverses;
     __attribute__((cleanup(release_readings))) struct readings path = {
         .narrow = read_narrowly(request->path),
-        .wide = read_widely(request->path, &climbs),
+        .wide = read_widely(request->path, &traverses),
     };
     struct findings found = {0};
 
     for (size_t i = 0; i < policy->rule_count; i++)
         if (egress_entry_matches(&policy->rules[i].host, request->host, request->port))
-            consult(&policy->rules[i], request, &path, &found);
-    if (judge(policy, request, &found, climbs, err) < 0)
+            apply_rule(&policy->rules[i], request, &path, &found);
+    if (decide(policy, request, &found, traverses, err) < 0)
         return -1;
     *added = found.added;
     return 0;
@@ -267,7 +267,7 @@ bool egress_http_only_downloads(const struct egress *policy, const struct host *
     return port == EGRESS_INDEX_PORT && egress_index_is_limited(policy, host);
 }
 
-bool egress_http_governs(const struct egress *policy, const struct host *host, uint16_t port)
+bool egress_http_inspects(const struct egress *policy, const struct host *host, uint16_t port)
 {
     for (size_t i = 0; i < policy->rule_count; i++)
         if (egress_entry_matches(&policy->rules[i].host, host, port))
@@ -277,10 +277,11 @@ bool egress_http_governs(const struct egress *policy, const struct host *host, u
 
 bool egress_http_valid_path(const char *path)
 {
-    bool climbs;
+    bool traverses;
 
-    free(read_widely(path, &climbs));
-    return path[0] == '/' && !climbs && !strpbrk(path, "?#") && text_printable(path, strlen(path));
+    free(read_widely(path, &traverses));
+    return path[0] == '/' && !traverses && !strpbrk(path, "?#") &&
+           text_printable(path, strlen(path));
 }
 
 bool egress_http_is_token(const char *text, size_t length)

@@ -8,7 +8,7 @@ static const struct egress_entries *deciding_list(const struct egress *policy)
 {
     if (policy->fallback != EGRESS_ALLOW_PUBLIC)
         return &policy->allow;
-    return policy->narrowing && policy->narrowing->closed ? &policy->narrowing->allow : NULL;
+    return policy->override && policy->override->closed ? &policy->override->allow : NULL;
 }
 
 bool egress_index_is_limited(const struct egress *policy, const struct host *host)

@@ -7,21 +7,22 @@
 #include "alcove/mask/secret_encodings.h"
 
 #define NO_LIMIT (SIZE_MAX / 4) /* the text grows by a bounded factor */
-#define SIEVE_BITS 18
-#define SIEVE_PATTERNS 16
-#define SIEVE_LENGTH 512
+#define BLOOM_BITS 18
+#define BLOOM_PATTERNS 16
+#define BLOOM_LENGTH 512
 
-_Static_assert(MASK_SHORTEST == sizeof(uint32_t), "the sieve reads that many bytes of a pattern");
+_Static_assert(MASK_SHORTEST == sizeof(uint32_t),
+               "the Bloom filter reads that many bytes of a pattern");
 
 struct pattern {
     char *bytes, *label;
     size_t length;
     bool known;
-    struct mask *lender; /* held; NULL if the texts are its own mask's */
+    struct mask *owner; /* referenced; NULL if the texts are its own mask's */
 };
 
 struct mask {
-    atomic_uint holders;
+    atomic_uint refs;
     struct pattern *patterns;
     size_t count, longest;
     bool given;
@@ -38,7 +39,7 @@ struct mask *mask_new(void)
 {
     struct mask *mask = NEW(struct mask);
 
-    mask->holders = 1;
+    mask->refs = 1;
     return mask;
 }
 
@@ -76,7 +77,7 @@ void mask_include(struct mask *mask, struct mask *other)
     for (size_t i = 0; i < other->count; i++) {
         struct pattern pattern = other->patterns[i];
 
-        pattern.lender = mask_ref(other);
+        pattern.owner = mask_ref(other);
         append(mask, pattern);
     }
 }
@@ -94,17 +95,17 @@ bool mask_is_given(const struct mask *mask)
 struct mask *mask_ref(struct mask *mask)
 {
     if (mask)
-        atomic_fetch_add(&mask->holders, 1);
+        atomic_fetch_add(&mask->refs, 1);
     return mask;
 }
 
 void mask_unref(struct mask *mask)
 {
-    if (!mask || atomic_fetch_sub(&mask->holders, 1) > 1)
+    if (!mask || atomic_fetch_sub(&mask->refs, 1) > 1)
         return;
     for (size_t i = 0; i < mask->count; i++) {
-        if (mask->patterns[i].lender) {
-            mask_unref(mask->patterns[i].lender);
+        if (mask->patterns[i].owner) {
+            mask_unref(mask->patterns[i].owner);
             continue;
         }
         explicit_bzero(mask->patterns[i].bytes, mask->patterns[i].length);
@@ -115,36 +116,37 @@ void mask_unref(struct mask *mask)
     free(mask);
 }
 
-static uint32_t sieve_bit(const char *bytes)
+static uint32_t bloom_bit(const char *bytes)
 {
     uint32_t four;
 
     memcpy(&four, bytes, sizeof(four));
-    return four * 2654435761U >> (32 - SIEVE_BITS);
+    return four * 2654435761U >> (32 - BLOOM_BITS);
 }
 
-/* A bit for each four bytes that occur in the text. NULL where searching costs less. */
-static unsigned char *make_sieve(const struct mask *mask, const struct buf *text)
+/* A Bloom filter, with a bit for each four bytes that occur in the text. NULL where searching costs
+ * less. */
+static unsigned char *make_bloom(const struct mask *mask, const struct buf *text)
 {
-    unsigned char *sieve;
+    unsigned char *bloom;
 
-    if (!mask || mask->count < SIEVE_PATTERNS || text->length < SIEVE_LENGTH)
+    if (!mask || mask->count < BLOOM_PATTERNS || text->length < BLOOM_LENGTH)
         return NULL;
-    sieve = mem_zero(1U << SIEVE_BITS >> 3, 1);
+    bloom = mem_zero(1U << BLOOM_BITS >> 3, 1);
     for (size_t at = 0; at + MASK_SHORTEST <= text->length; at++) {
-        uint32_t bit = sieve_bit(text->data + at);
+        uint32_t bit = bloom_bit(text->data + at);
 
-        sieve[bit >> 3] |= 1U << (bit & 7);
+        bloom[bit >> 3] |= 1U << (bit & 7);
     }
-    return sieve;
+    return bloom;
 }
 
-static bool may_occur(const unsigned char *sieve, const struct pattern *pattern)
+static bool may_occur(const unsigned char *bloom, const struct pattern *pattern)
 {
-    for (size_t at = 0; sieve && at + MASK_SHORTEST <= pattern->length; at += MASK_SHORTEST) {
-        uint32_t bit = sieve_bit(pattern->bytes + at);
+    for (size_t at = 0; bloom && at + MASK_SHORTEST <= pattern->length; at += MASK_SHORTEST) {
+        uint32_t bit = bloom_bit(pattern->bytes + at);
 
-        if (!(sieve[bit >> 3] >> (bit & 7) & 1))
+        if (!(bloom[bit >> 3] >> (bit & 7) & 1))
             return false;
     }
     return true;
@@ -154,13 +156,13 @@ static bool may_occur(const unsigned char *sieve, const struct pattern *pattern)
 static uint32_t *find_all(const struct mask *mask, const struct buf *text)
 {
     const char *start = buf_text(text), *end = start + text->length;
-    AUTO_FREE unsigned char *sieve = make_sieve(mask, text);
+    AUTO_FREE unsigned char *bloom = make_bloom(mask, text);
     uint32_t *found = NULL;
 
     for (uint32_t i = 0; mask && i < mask->count; i++) {
         const struct pattern *pattern = &mask->patterns[i];
 
-        if (!may_occur(sieve, pattern))
+        if (!may_occur(bloom, pattern))
             continue;
         for (const char *at = start;
              (at = memmem(at, (size_t)(end - at), pattern->bytes, pattern->length));
@@ -176,31 +178,31 @@ static uint32_t *find_all(const struct mask *mask, const struct buf *text)
     return found;
 }
 
-/* Writes the first `settled` held bytes. Values that overlap share one label. */
-static void release(const struct mask *mask, struct mask_stream *stream, size_t settled, bool blot,
-                    struct buf *out)
+/* Writes the first `settled` pending bytes. Values that overlap share one label. */
+static void release(const struct mask *mask, struct mask_stream *stream, size_t settled,
+                    bool overwrite, struct buf *out)
 {
-    AUTO_FREE uint32_t *found = find_all(mask, &stream->held);
+    AUTO_FREE uint32_t *found = find_all(mask, &stream->pending);
     size_t covered = stream->covered;
 
     for (size_t at = 0, next; at < settled; at = next) {
         const struct pattern *pattern = found && found[at] ? &mask->patterns[found[at] - 1] : NULL;
 
-        if (pattern && at >= covered && !blot)
+        if (pattern && at >= covered && !overwrite)
             buf_puts(out, pattern->label);
         if (pattern && at + pattern->length > covered)
             covered = at + pattern->length;
         next = at + 1;
         if (at < covered) {
-            buf_append(out, "*", blot);
+            buf_append(out, "*", overwrite);
             continue;
         }
         while (next < settled && !(found && found[next]))
             next = found ? next + 1 : settled;
-        buf_append(out, stream->held.data + at, next - at);
+        buf_append(out, stream->pending.data + at, next - at);
     }
     stream->covered = covered > settled ? covered - settled : 0;
-    buf_consume(&stream->held, settled);
+    buf_consume(&stream->pending, settled);
 }
 
 /* Where the longest end of the text begins that more bytes could make into a known value. */
@@ -224,21 +226,21 @@ static size_t find_unfinished(const struct mask *mask, const struct buf *text)
 void mask_pass(const struct mask *mask, struct mask_stream *stream, const char *bytes,
                size_t length, bool last, struct buf *out)
 {
-    buf_append(&stream->held, bytes, length);
-    release(mask, stream, last ? stream->held.length : find_unfinished(mask, &stream->held), false,
-            out);
+    buf_append(&stream->pending, bytes, length);
+    release(mask, stream, last ? stream->pending.length : find_unfinished(mask, &stream->pending),
+            false, out);
 }
 
-void mask_blot(const struct mask *mask, struct mask_stream *stream, const char *bytes,
-               size_t length, bool last, struct buf *out)
+void mask_overwrite(const struct mask *mask, struct mask_stream *stream, const char *bytes,
+                    size_t length, bool last, struct buf *out)
 {
-    const struct buf *held = &stream->held;
+    const struct buf *pending = &stream->pending;
     size_t settled;
 
-    buf_append(&stream->held, bytes, length);
-    settled = held->length;
-    while (!last && mask && settled && held->length - settled + 1 < mask->longest &&
-           (unsigned char)held->data[settled - 1] >= ' ')
+    buf_append(&stream->pending, bytes, length);
+    settled = pending->length;
+    while (!last && mask && settled && pending->length - settled + 1 < mask->longest &&
+           (unsigned char)pending->data[settled - 1] >= ' ')
         settled--;
     release(mask, stream, settled, true, out);
 }
@@ -246,18 +248,18 @@ void mask_blot(const struct mask *mask, struct mask_stream *stream, const char *
 const char *mask_search(const struct mask *mask, struct mask_stream *stream, const char *bytes,
                         size_t length)
 {
-    struct buf *held = &stream->held;
+    struct buf *pending = &stream->pending;
     AUTO_FREE uint32_t *found = NULL;
 
     if (!mask || !mask->count)
         return NULL;
-    buf_append(held, bytes, length);
-    found = find_all(mask, held);
-    for (size_t at = 0; found && at < held->length; at++)
+    buf_append(pending, bytes, length);
+    found = find_all(mask, pending);
+    for (size_t at = 0; found && at < pending->length; at++)
         if (found[at])
             return mask->patterns[found[at] - 1].label;
-    if (held->length >= mask->longest)
-        buf_consume(held, held->length - mask->longest + 1);
+    if (pending->length >= mask->longest)
+        buf_consume(pending, pending->length - mask->longest + 1);
     return NULL;
 }
 
@@ -266,7 +268,7 @@ static void pass_whole(const struct mask *mask, const char *bytes, size_t length
     struct mask_stream stream = MASK_STREAM;
 
     mask_pass(mask, &stream, bytes, length, true, out);
-    buf_release(&stream.held);
+    buf_release(&stream.pending);
 }
 
 char *mask_text(const struct mask *mask, const char *text)

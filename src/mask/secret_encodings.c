@@ -25,22 +25,22 @@ void secret_encodings_percent(const char *text, const char *kept, struct buf *ou
     }
 }
 
-struct speller {
+struct encoder {
     secret_encodings_fn *each;
     void *data;
     struct buf text;
 };
 
-static void offer(struct speller *speller, const char *bytes, size_t length, size_t shortest)
+static void emit(struct encoder *encoder, const char *bytes, size_t length, size_t shortest)
 {
     if (length >= shortest)
-        speller->each(speller->data, bytes, length);
+        encoder->each(encoder->data, bytes, length);
 }
 
-static void offer_text(struct speller *speller)
+static void emit_text(struct encoder *encoder)
 {
-    offer(speller, speller->text.data, speller->text.length, SHORTEST_ENCODED);
-    buf_consume(&speller->text, speller->text.length);
+    emit(encoder, encoder->text.data, encoder->text.length, SHORTEST_ENCODED);
+    buf_consume(&encoder->text, encoder->text.length);
 }
 
 static const char *trim(const char *text, size_t *length)
@@ -53,31 +53,31 @@ static const char *trim(const char *text, size_t *length)
 }
 
 /* A private key is often printed with other line ends, or indented. */
-static void offer_lines(struct speller *speller, const char *value)
+static void emit_lines(struct encoder *encoder, const char *value)
 {
     for (size_t count = 0; *value && count < MOST_LINES; count++) {
         size_t whole = strcspn(value, "\r\n"), length = whole;
         const char *line = trim(value, &length);
 
-        offer(speller, line, length, SHORTEST_LINE);
+        emit(encoder, line, length, SHORTEST_LINE);
         value += whole + strspn(value + whole, "\r\n");
     }
 }
 
 /* Of the digits, those that depend on the value alone, and not on what comes before or after. */
-static void offer_base64(struct speller *speller, const char *value, size_t shift)
+static void emit_base64(struct encoder *encoder, const char *value, size_t shift)
 {
-    AUTO_BUF struct buf shifted = {.limit = speller->text.limit, .secret = true};
+    AUTO_BUF struct buf shifted = {.limit = encoder->text.limit, .secret = true};
     size_t first = (shift * 8 + 5) / 6, end = (shift + strlen(value)) * 8 / 6;
 
     buf_append(&shifted, "  ", shift);
     buf_puts(&shifted, value);
-    base64_append(&speller->text, shifted.data, shifted.length);
-    offer(speller, speller->text.data + first, end - first, SHORTEST_ENCODED);
-    buf_consume(&speller->text, speller->text.length);
+    base64_append(&encoder->text, shifted.data, shifted.length);
+    emit(encoder, encoder->text.data + first, end - first, SHORTEST_ENCODED);
+    buf_consume(&encoder->text, encoder->text.length);
 }
 
-static void offer_json(struct speller *speller, const char *value, size_t flags)
+static void emit_json(struct encoder *encoder, const char *value, size_t flags)
 {
     AUTO_JSON json_t *string = doc_string(value);
     AUTO_FREE char *quoted = json_dumps(string, JSON_ENCODE_ANY | flags);
@@ -86,11 +86,11 @@ static void offer_json(struct speller *speller, const char *value, size_t flags)
     for (char *at = quoted; (at = strchr(at, '\\')); at += 2)
         for (size_t digit = 2; at[1] == 'u' && digit < 6; digit++)
             at[digit] = (char)tolower((unsigned char)at[digit]);
-    offer(speller, quoted + 1, strlen(quoted) - 2, SHORTEST_ENCODED);
+    emit(encoder, quoted + 1, strlen(quoted) - 2, SHORTEST_ENCODED);
 }
 
 /* For ASCII that is the value itself. A reader drops the zeros of what it searches. */
-static void offer_utf16_without_zeros(struct speller *speller, const char *value, bool big_endian)
+static void emit_utf16_without_zeros(struct encoder *encoder, const char *value, bool big_endian)
 {
     size_t count = 0;
     AUTO_FREE uint16_t *units = u8_to_u16((const uint8_t *)value, strlen(value), NULL, &count);
@@ -98,53 +98,53 @@ static void offer_utf16_without_zeros(struct speller *speller, const char *value
     for (size_t at = 0; units && at < 2 * count; at++) {
         unsigned char byte = units[at / 2] >> (at % 2 != big_endian ? 8 : 0);
 
-        buf_append(&speller->text, &byte, byte != 0);
+        buf_append(&encoder->text, &byte, byte != 0);
     }
-    offer_text(speller);
+    emit_text(encoder);
     if (units)
         explicit_bzero(units, count * sizeof(*units));
 }
 
-static void offer_encodings(struct speller *speller, const char *value)
+static void emit_encodings(struct encoder *encoder, const char *value)
 {
     static const char *const unescaped[] = {"", "/", ":@"};
     static const size_t json_styles[] = {0, JSON_ENSURE_ASCII,
                                          JSON_ENSURE_ASCII | JSON_ESCAPE_SLASH};
 
     for (const char *at = value; *at; at++) /* as in a host's name */
-        buf_append(&speller->text, &(char){(char)tolower((unsigned char)*at)}, 1);
-    offer_text(speller);
+        buf_append(&encoder->text, &(char){(char)tolower((unsigned char)*at)}, 1);
+    emit_text(encoder);
     for (const char *at = value; *at; at++) {
         char digits[3];
 
         id_hex(at, 1, digits);
-        buf_puts(&speller->text, digits);
+        buf_puts(&encoder->text, digits);
     }
-    offer_text(speller);
+    emit_text(encoder);
     for (size_t shift = 0; shift < 3; shift++)
-        offer_base64(speller, value, shift);
+        emit_base64(encoder, value, shift);
     for (size_t i = 0; i < COUNT_OF(unescaped); i++) {
-        secret_encodings_percent(value, unescaped[i], &speller->text);
-        offer_text(speller);
+        secret_encodings_percent(value, unescaped[i], &encoder->text);
+        emit_text(encoder);
     }
     for (size_t i = 0; i < COUNT_OF(json_styles); i++)
-        offer_json(speller, value, json_styles[i]);
-    offer_utf16_without_zeros(speller, value, false);
-    offer_utf16_without_zeros(speller, value, true);
+        emit_json(encoder, value, json_styles[i]);
+    emit_utf16_without_zeros(encoder, value, false);
+    emit_utf16_without_zeros(encoder, value, true);
 }
 
 void secret_encodings_each(const char *value, secret_encodings_fn *each, void *data)
 {
     size_t length = strlen(value);
-    struct speller speller = {each, data, {.limit = 3 * length + 8, .secret = true}};
+    struct encoder encoder = {each, data, {.limit = 3 * length + 8, .secret = true}};
     const char *start = trim(value, &length);
     AUTO_FREE char *trimmed = mem_strndup(start, length);
 
     if (!length)
         return;
-    offer(&speller, trimmed, length, 1);
-    offer_lines(&speller, trimmed);
-    offer_encodings(&speller, trimmed);
-    buf_release(&speller.text);
+    emit(&encoder, trimmed, length, 1);
+    emit_lines(&encoder, trimmed);
+    emit_encodings(&encoder, trimmed);
+    buf_release(&encoder.text);
     explicit_bzero(trimmed, length);
 }

@@ -7,11 +7,11 @@
 #include "alcove/base/scope.h"
 
 /*
- * Patterns are narrow where services share a prefix with a runtime: NODE_OPTIONS steers, and
+ * Patterns are narrow where services share a prefix with a runtime: NODE_OPTIONS is reserved, and
  * NODE_AUTH_TOKEN is a key.
  */
 /* clang-format off */
-static const char *const steering[] = {
+static const char *const reserved[] = {
     /* Who and where a process is. */
     "PATH", "HOME", "USER", "LOGNAME", "SHELL", "PWD", "OLDPWD", "TMP", "TEMP", "TMPDIR", "XDG_*",
     "LANG", "LANGUAGE", "LC_*", "TERM", "TERMINFO*", "DISPLAY", "ALCOVE_*", "_",
@@ -46,14 +46,13 @@ bool variable_name_well_formed(const char *name)
 {
     size_t length = strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_");
 
-    return length && length <= VARIABLE_NAME_NAME_MAX && !name[length] &&
-           !isdigit((unsigned char)*name);
+    return length && length <= VARIABLE_NAME_MAX && !name[length] && !isdigit((unsigned char)*name);
 }
 
-bool variable_name_steers(const char *name)
+bool variable_name_is_reserved(const char *name)
 {
-    for (size_t i = 0; i < COUNT_OF(steering); i++)
-        if (fnmatch(steering[i], name, FNM_CASEFOLD) == 0)
+    for (size_t i = 0; i < COUNT_OF(reserved); i++)
+        if (fnmatch(reserved[i], name, FNM_CASEFOLD) == 0)
             return true;
     return false;
 }
@@ -64,8 +63,8 @@ int variable_name_check_key(const char *field, const char *name, struct error *e
         return error_field(err, field,
                            "must be a variable's name: up to %d letters, digits and \"_\", and no "
                            "digit first",
-                           VARIABLE_NAME_NAME_MAX);
-    if (variable_name_steers(name))
+                           VARIABLE_NAME_MAX);
+    if (variable_name_is_reserved(name))
         return error_field(err, field, "can't be %s, which steers how programs run", name);
     return 0;
 }

@@ -36,7 +36,7 @@ static bool read_parts(struct url *url)
 }
 
 /* libcurl is given only a valid URL, so what people and servers leave raw is encoded first. */
-bool url_follow(struct url *url, const char *link)
+bool url_resolve(struct url *url, const char *link)
 {
     AUTO_BUF struct buf encoded = BUF_INIT(3 * (size_t)URL_MAX_LENGTH);
 
@@ -52,7 +52,7 @@ bool url_follow(struct url *url, const char *link)
 bool url_parse(const char *text, struct url *url)
 {
     url->handle = curl_url();
-    return url_follow(url, text) && read_parts(url);
+    return url_resolve(url, text) && read_parts(url);
 }
 
 void url_release(struct url *url)

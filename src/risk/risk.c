@@ -17,8 +17,8 @@ enum {
 
 static const struct risk_walkers walkers = {shell_walk, risk_command_run, risk_code_walk};
 
-/* Takes a text in, which adds to the budget. Bytes that could pass for placeholders are mended. */
-static const char *admit(struct risk_scan *scan, const char *text)
+/* Adds to the budget for a text. Bytes that could pass for placeholders are replaced. */
+static const char *add_input(struct risk_scan *scan, const char *text)
 {
     size_t length = strnlen(text, RISK_MOST_BYTES + 1);
     char *copy;
@@ -35,15 +35,15 @@ static const char *admit(struct risk_scan *scan, const char *text)
     return copy;
 }
 
-static void admit_list(struct risk_scan *scan, const char *const *list, struct risk_words *words)
+static void add_inputs(struct risk_scan *scan, const char *const *list, struct risk_words *words)
 {
     for (; list && *list && risk_scan_spend(scan, 0); list++) {
-        risk_scan_push(scan, words, admit(scan, *list));
+        risk_scan_push(scan, words, add_input(scan, *list));
         risk_path_notice(scan, *list);
     }
 }
 
-static void set_scene(struct risk_scan *scan, const struct risk_run *run)
+static void set_environment(struct risk_scan *scan, const struct risk_run *run)
 {
     struct risk_words env = {0};
 
@@ -54,8 +54,8 @@ static void set_scene(struct risk_scan *scan, const struct risk_run *run)
     risk_names_set(scan, &scan->variables, "$", ANY_NAME, NULL);
     risk_variable_set_arguments(scan, (struct risk_words){0});
     if (run->cwd)
-        risk_path_enter(scan, admit(scan, run->cwd));
-    admit_list(scan, run->env, &env);
+        risk_path_enter(scan, add_input(scan, run->cwd));
+    add_inputs(scan, run->env, &env);
     for (size_t i = 0; i < env.count; i++) {
         scan->piece = (struct risk_span){env.items[i], strcspn(env.items[i], "=")};
         risk_variable_assign(scan, env.items[i]);
@@ -67,13 +67,13 @@ void risk_classify(const struct risk_run *run, struct risk_report *report)
 {
     struct risk_scan scan = {
         .walkers = &walkers, .report = report, .mask = run->mask, .budget = BASE_BUDGET};
-    const char *input = run->input ? admit(&scan, run->input) : NULL;
+    const char *input = run->input ? add_input(&scan, run->input) : NULL;
     struct risk_words words = {0};
 
     *report = (struct risk_report){0};
-    set_scene(&scan, run);
-    admit_list(&scan, run->form == RISK_FORM_ARGV ? run->argv : NULL, &words);
-    admit_list(&scan, run->args, &words);
+    set_environment(&scan, run);
+    add_inputs(&scan, run->form == RISK_FORM_ARGV ? run->argv : NULL, &words);
+    add_inputs(&scan, run->args, &words);
     if (run->form == RISK_FORM_ARGV) {
         scan.piece.start = risk_scan_line(&scan, words);
         scan.piece.length = strlen(scan.piece.start);
@@ -81,7 +81,7 @@ void risk_classify(const struct risk_run *run, struct risk_report *report)
     } else if (run->code && strnlen(run->code, RISK_MOST_BYTES + 1) > RISK_MOST_BYTES) {
         scan.budget = 0;
     } else {
-        risk_program(&scan, run->form, admit(&scan, run->code ? run->code : ""), words, input);
+        risk_program(&scan, run->form, add_input(&scan, run->code ? run->code : ""), words, input);
     }
     if (!risk_scan_spend(&scan, 0)) {
         scan.piece = (struct risk_span){0};

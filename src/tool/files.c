@@ -365,7 +365,7 @@ static int refuse_secret(const struct workdir_file *file, const struct buf *imag
     struct mask_stream stream = MASK_STREAM;
     const char *secret = mask_search(mask, &stream, buf_text(image), image->length);
 
-    buf_release(&stream.held);
+    buf_release(&stream.pending);
     if (secret)
         return error_set(err, ERROR_CONFLICT, "holds_secret", "the file holds the value of %s",
                          secret);

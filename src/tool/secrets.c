@@ -10,10 +10,10 @@
 void secrets_mask_bytes(const struct mask *mask, struct buf *bytes, bool is_cut)
 {
     struct mask_stream stream = MASK_STREAM;
-    struct buf masked = BUF_INIT(stream.held.limit);
+    struct buf masked = BUF_INIT(stream.pending.limit);
 
     mask_pass(mask, &stream, buf_text(bytes), bytes->length, !is_cut, &masked);
-    buf_release(&stream.held);
+    buf_release(&stream.pending);
     buf_release(bytes);
     *bytes = masked;
 }

@@ -42,7 +42,7 @@ static struct destination destination_for(uint8_t choice)
     REQUIRE(host_parse(name, strlen(name), &host));
     destination_init(&to, policy, &host, choice & 4 ? 443 : 80);
     destination_bind(&to, &credentials);
-    to.encrypted = to.governed && choice & 4;
+    to.encrypted = to.inspected && choice & 4;
     to.proxy_headers = (choice & 12) == 8 ? "" : NULL;
     return to;
 }
@@ -128,28 +128,28 @@ static bool take_request(struct input *sent, const struct destination *to)
 }
 
 /* False once the connection is refused. */
-static bool pass(struct protocol_filter *screen, struct buf *sent)
+static bool pass(struct protocol_filter *filter, struct buf *sent)
 {
     struct error err;
     int status;
 
-    while ((status = protocol_filter_pass(screen, sent, &err)) > 0)
+    while ((status = protocol_filter_pass(filter, sent, &err)) > 0)
         continue;
     if (status < 0)
         fuzz_require_sound(&err);
     return status == 0;
 }
 
-static void answer(struct protocol_filter *screen, struct input bytes, size_t most,
+static void answer(struct protocol_filter *filter, struct input bytes, size_t most,
                    struct buf *shown)
 {
     while (bytes.length) {
         struct input piece = fuzz_piece(&bytes, most);
 
-        if (protocol_filter_edits(screen))
-            protocol_filter_edit(screen, piece.bytes, piece.length, false, shown);
+        if (protocol_filter_edits(filter))
+            protocol_filter_edit(filter, piece.bytes, piece.length, false, shown);
         else
-            protocol_filter_download(screen, piece.bytes, piece.length);
+            protocol_filter_download(filter, piece.bytes, piece.length);
     }
 }
 
@@ -161,24 +161,24 @@ static void check_gateway(struct input input)
     struct input client = fuzz_until(&input, '\xff');
     bool knows = memmem(client.bytes, client.length, "bound", strlen("bound"));
     AUTO_BUF struct buf sent = BUF_INIT(PROTOCOL_FILTER_MAX_OUTPUT), shown = FUZZ_BUF;
-    struct protocol_filter *screen = protocol_filter_new(&to);
+    struct protocol_filter *filter = protocol_filter_new(&to);
 
-    while (pass(screen, &sent) &&
-           (protocol_filter_is_waiting(screen) ? input.length : client.length)) {
+    while (pass(filter, &sent) &&
+           (protocol_filter_is_waiting(filter) ? input.length : client.length)) {
         struct input piece;
 
-        if (protocol_filter_is_waiting(screen)) {
-            answer(screen, fuzz_until(&input, '\xff'), most, &shown);
+        if (protocol_filter_is_waiting(filter)) {
+            answer(filter, fuzz_until(&input, '\xff'), most, &shown);
             continue;
         }
         piece = fuzz_piece(&client, most);
-        protocol_filter_add(screen, piece.bytes, piece.length);
+        protocol_filter_add(filter, piece.bytes, piece.length);
     }
-    protocol_filter_free(screen);
+    protocol_filter_free(filter);
     if (!to.encrypted && !knows)
         REQUIRE(!memmem(buf_text(&sent), sent.length, SECRET, strlen(SECRET)));
     for (struct input rest = {sent.data, sent.length};
-         to.governed && rest.length && take_request(&rest, &to);)
+         to.inspected && rest.length && take_request(&rest, &to);)
         continue;
 }
 
@@ -189,7 +189,7 @@ static void check_echo(struct input input)
     struct destination to = destination_for(6);
     size_t most = (size_t)fuzz_byte(&input) + 1, chunk = fuzz_byte(&input);
     AUTO_BUF struct buf sent = FUZZ_BUF, response = FUZZ_BUF, shown = FUZZ_BUF, body = FUZZ_BUF;
-    struct protocol_filter *screen = protocol_filter_new(&to);
+    struct protocol_filter *filter = protocol_filter_new(&to);
     AUTO_JSON json_t *headers = NULL;
     struct input rest = input;
 
@@ -205,10 +205,10 @@ static void check_echo(struct input input)
         buf_append(&response, piece.bytes, piece.length);
         buf_puts(&response, chunk ? "\r\n" : "");
     }
-    protocol_filter_add(screen, request, strlen(request));
-    REQUIRE(pass(screen, &sent));
-    answer(screen, (struct input){response.data, response.length}, most, &shown);
-    protocol_filter_free(screen);
+    protocol_filter_add(filter, request, strlen(request));
+    REQUIRE(pass(filter, &sent));
+    answer(filter, (struct input){response.data, response.length}, most, &shown);
+    protocol_filter_free(filter);
     rest = (struct input){shown.data, shown.length};
     free(take_line(&rest));
     take_body(&rest, headers = take_headers(&rest), &body);
@@ -273,8 +273,8 @@ static void check_preview_answer(struct input input)
 
         buf_append(&given, text, strlen(text) + 1);
     }
-    if (proxy_head_screen_answer(&(struct http_head){.status = 302, .headers = given}, &origins,
-                                 &policy, &out, &err) < 0)
+    if (proxy_head_filter_response(&(struct http_head){.status = 302, .headers = given}, &origins,
+                                   &policy, &out, &err) < 0)
         return;
     for (const char *name = out.data, *value; name < out.data + out.length;
          name = strchr(value, '\0') + 1) {
@@ -290,7 +290,7 @@ static void check_preview_answer(struct input input)
 
 static void find_client(struct request *request, void *address)
 {
-    *(struct address *)address = client_addr_address(request);
+    *(struct address *)address = client_addr_of(request);
 }
 
 /* What a client claims, before the proxies that are trusted have added to it, changes nothing. */

@@ -54,7 +54,7 @@ static void mask_in_pieces(const struct mask *mask, __typeof__(mask_pass) pass, 
         pass(mask, &stream, some.bytes, some.length, false, out);
     }
     pass(mask, &stream, "", 0, true, out);
-    buf_release(&stream.held);
+    buf_release(&stream.pending);
 }
 
 /* A value, another, and text in which 0x01 stands for the first. */
@@ -78,7 +78,7 @@ static void check_mask(struct input input)
         buf_puts(&text, value);
     }
     mask_in_pieces(mask, mask_pass, (struct input){text.data, text.length}, piece, &masked);
-    mask_in_pieces(mask, mask_blot, (struct input){text.data, text.length}, piece, &blotted);
+    mask_in_pieces(mask, mask_overwrite, (struct input){text.data, text.length}, piece, &blotted);
     REQUIRE(blotted.length == text.length);
     REQUIRE(strlen(value) < MASK_SHORTEST || (!holds(&masked, value) && !holds(&blotted, value)));
 }

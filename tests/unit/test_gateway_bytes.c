@@ -20,7 +20,7 @@
 struct wire {
     struct egress *policy;
     struct destination to;
-    struct protocol_filter *screen;
+    struct protocol_filter *filter;
     struct buf out; /* all that reached the server */
     bool refused;
     struct error err;
@@ -33,14 +33,14 @@ static struct wire *wire_to(const char *name)
 
     wire->policy = policy_of(POLICY);
     destination_init(&wire->to, wire->policy, &host, 80);
-    wire->screen = protocol_filter_new(&wire->to);
+    wire->filter = protocol_filter_new(&wire->to);
     wire->out = BUF_INIT(PROTOCOL_FILTER_MAX_OUTPUT);
     return wire;
 }
 
 static void wire_free(struct wire *wire)
 {
-    protocol_filter_free(wire->screen);
+    protocol_filter_free(wire->filter);
     egress_free(wire->policy);
     buf_release(&wire->out);
     free(wire);
@@ -53,14 +53,14 @@ static void pass(struct wire *wire)
     int status = !wire->refused;
 
     while (status > 0)
-        status = protocol_filter_pass(wire->screen, &wire->out, &wire->err);
+        status = protocol_filter_pass(wire->filter, &wire->out, &wire->err);
     wire->refused |= status < 0;
 }
 
 static void send_in_pieces(struct wire *wire, const char *bytes, size_t length, size_t piece)
 {
     for (size_t at = 0; at < length && !wire->refused; at += piece) {
-        protocol_filter_add(wire->screen, bytes + at, length - at < piece ? length - at : piece);
+        protocol_filter_add(wire->filter, bytes + at, length - at < piece ? length - at : piece);
         pass(wire);
     }
 }
@@ -73,8 +73,8 @@ static void client_says(struct wire *wire, const char *text)
 static void server_sends(struct wire *wire, const char *bytes, size_t length)
 {
     for (size_t at = 0; at < length; at++)
-        protocol_filter_download(wire->screen,
-                                 protocol_filter_unseen(wire->screen) ? NULL : bytes + at, 1);
+        protocol_filter_download(wire->filter,
+                                 protocol_filter_unseen(wire->filter) ? NULL : bytes + at, 1);
     pass(wire);
 }
 
@@ -170,7 +170,7 @@ static void every_request_waits_for_the_response_before_it_and_is_checked(void *
         server_says(wire, responses[i]);
         assert_passed(wire, GET("a.test") GET("b.test"));
         server_says(wire, responses[i]);
-        assert_true(wire->refused && protocol_filter_can_answer(wire->screen));
+        assert_true(wire->refused && protocol_filter_can_answer(wire->filter));
         assert_mentions(wire->err.detail, "\"c.test:80\"");
     }
 }
@@ -186,7 +186,7 @@ static void a_connection_leaves_http_only_when_the_server_agrees(void **state)
     assert_passed(agreed, UPGRADE("websocket"));
     server_says(agreed, "HTTP/1.1 101 Switching Protocols\r\n\r\n");
     assert_passed(agreed, UPGRADE("websocket") "\x81\x01x");
-    assert_true(protocol_filter_is_done(agreed->screen));
+    assert_true(protocol_filter_is_done(agreed->filter));
 
     client_says(declined, UPGRADE("websocket") GET("c.test"));
     server_says(declined, OK);
@@ -273,7 +273,7 @@ static void a_record_that_servers_skip_does_not_end_the_checks(void **state)
         AUTO_WIRE wire = wire_to("a.test");
 
         send_in_pieces(wire, records[i], sizeof(records[i]) - 1, PROTOCOL_FILTER_MAX_INPUT);
-        assert_false(wire->out.length || protocol_filter_is_done(wire->screen));
+        assert_false(wire->out.length || protocol_filter_is_done(wire->filter));
     }
 }
 
@@ -301,8 +301,8 @@ static void the_proxy_is_not_asked_to_echo_its_password(void **state)
 
     (void)state;
     wire->to.proxy_headers = "Proxy-Authorization: Basic eA==\r\n";
-    protocol_filter_free(wire->screen);
-    wire->screen = protocol_filter_new(&wire->to);
+    protocol_filter_free(wire->filter);
+    wire->filter = protocol_filter_new(&wire->to);
     client_says(wire, GET("a.test"));
     assert_mentions(buf_text(&wire->out), wire->to.proxy_headers);
     server_says(wire, OK);
@@ -393,7 +393,7 @@ static void a_second_hello_is_checked_too(void **state)
         assert_false(hello_passes(wire, NAMES(honest ? "a.test" : "c.test"), 99, 99));
         server_sends(wire, retry, sizeof(retry) - 1);
         assert_int_equal(wire->refused, !honest);
-        assert_int_equal(protocol_filter_is_done(wire->screen), honest);
+        assert_int_equal(protocol_filter_is_done(wire->filter), honest);
     }
 }
 

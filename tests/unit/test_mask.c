@@ -35,7 +35,7 @@ static void pass_in_pieces(pass_fn *pass, const struct mask *mask, const struct 
         pass(mask, &stream, text->data + at, length, false, out);
     }
     pass(mask, &stream, "", 0, true, out);
-    buf_release(&stream.held);
+    buf_release(&stream.pending);
 }
 
 /* Short pieces are searched directly, and long ones through the sieve. */
@@ -65,7 +65,7 @@ static void a_stream_is_masked_alike_wherever_it_is_split(void **state)
         AUTO_BUF struct buf labels = BUF_INIT(ROOM), stars = BUF_INIT(ROOM);
 
         pass_in_pieces(mask_pass, mask, &text, longest_pieces[i], &labels);
-        pass_in_pieces(mask_blot, mask, &text, longest_pieces[i], &stars);
+        pass_in_pieces(mask_overwrite, mask, &text, longest_pieces[i], &stars);
         assert_string_equal(buf_text(&labels), buf_text(&masked));
         assert_string_equal(buf_text(&stars), buf_text(&blotted));
     }
@@ -98,7 +98,7 @@ static void what_is_held_back_tells_nothing_of_a_value_that_the_writer_lacks(voi
     assert_string_equal(buf_text(&out), "hidden-val");
     mask_pass(mask, &stream, " hidden-value given-", strlen(" hidden-value given-"), false, &out);
     assert_string_equal(buf_text(&out), "hidden-val [secret:HIDDEN] ");
-    buf_release(&stream.held);
+    buf_release(&stream.pending);
 }
 
 int main(void)

@@ -170,7 +170,7 @@ static void only_names_that_steer_are_refused(void **state)
 
     (void)state;
     for (size_t i = 0; i < COUNT_OF(steering); i++)
-        assert_true(variable_name_steers(steering[i]));
+        assert_true(variable_name_is_reserved(steering[i]));
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         assert_int_equal(variable_name_check_key("", keys[i], &(struct error){0}), 0);
 }

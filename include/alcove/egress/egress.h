@@ -34,7 +34,7 @@ struct egress_rule {
     size_t header_count;
 };
 
-/* Only `narrowing` changes once it is made, and only on the thread that decides by it. */
+/* Only `override` changes once it is made, and only on the thread that decides by it. */
 struct egress {
     char *field; /* what the administrator knows it as, such as "network" */
     enum egress_default fallback;
@@ -43,7 +43,7 @@ struct egress {
     struct egress_entries deny;
     struct egress_rule *rules;
     size_t rule_count;
-    struct egress_override *narrowing; /* or NULL */
+    struct egress_override *override; /* or NULL */
 };
 
 /* Where a connection would really go. */

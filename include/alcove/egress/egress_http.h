@@ -25,7 +25,7 @@ struct egress_added {
 bool egress_http_only_downloads(const struct egress *policy, const struct host *host,
                                 uint16_t port);
 /* Whether that holds or any rule names the host, so that each of its requests must be read. */
-bool egress_http_governs(const struct egress *policy, const struct host *host, uint16_t port);
+bool egress_http_inspects(const struct egress *policy, const struct host *host, uint16_t port);
 
 /*
  * The first matching rule that has an action decides. With no such rule the request is refused if

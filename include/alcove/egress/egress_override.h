@@ -15,12 +15,12 @@ struct egress_override {
 
 bool egress_override_has_effect(const json_t *rules);
 struct egress_override *egress_override_read(const json_t *rules, struct error *err);
-void egress_override_free(struct egress_override *narrowing);
+void egress_override_free(struct egress_override *override);
 DEFINE_AUTO(struct egress_override *, egress_override_free);
 
 /*
- * Refuses with EGRESS_DENIED. `narrowing` may be NULL, and so may `address`, before the lookup.
+ * Refuses with EGRESS_DENIED. `override` may be NULL, and so may `address`, before the lookup.
  * Where all is denied, a name must be allowed as a name, so that no other is looked up.
  */
-int egress_override_check(const struct egress_override *narrowing, const struct host *host,
+int egress_override_check(const struct egress_override *override, const struct host *host,
                           const struct address *address, uint16_t port, struct error *err);

@@ -18,7 +18,7 @@ struct url {
 /* `url` starts as zeros, and needs releasing even after a failure. */
 bool url_parse(const char *text, struct url *url);
 /* Makes `handle`, and nothing else, that of a link, which may be relative to it. */
-bool url_follow(struct url *url, const char *link);
+bool url_resolve(struct url *url, const char *link);
 /* NULL where the URL lacks the part. The caller frees it. */
 char *url_part(const struct url *url, CURLUPart part, unsigned flags);
 void url_release(struct url *url);

@@ -57,12 +57,12 @@ static json_t *default_context(const struct language *language)
                      DIALECT_HOME);
 }
 
-static json_t *find_context(struct db *db, const json_t *rental, const char *id, struct error *err)
+static json_t *find_context(struct db *db, const json_t *sandbox, const char *id, struct error *err)
 {
     for (size_t i = 0; i < DEFAULT_CONTEXTS; i++)
         if (text_equal(id, languages[i].name))
             return default_context(&languages[i]);
-    return e2b_context_find(db, doc_int(rental, "serial"), id, err);
+    return e2b_context_find(db, doc_int(sandbox, "serial"), id, err);
 }
 
 struct execution {
@@ -211,11 +211,11 @@ static void write_end(struct buf *out, const struct error *err)
 static const struct reply_stream_format json_lines = {"application/x-ndjson", .polls = true,
                                                       .write = write_line, .end = write_end};
 
-static json_t *make_input(struct request *request, const json_t *rental, struct error *err)
+static json_t *make_input(struct request *request, const json_t *sandbox, struct error *err)
 {
     const json_t *body = request->body;
     const char *id = doc_text(body, "context_id");
-    AUTO_JSON json_t *context = id ? find_context(request->service->db, rental, id, err) : NULL;
+    AUTO_JSON json_t *context = id ? find_context(request->service->db, sandbox, id, err) : NULL;
     const struct language *language = NULL;
 
     if ((id && !context) ||
@@ -232,10 +232,10 @@ static json_t *make_input(struct request *request, const json_t *rental, struct 
 
 static int execute(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = dialect_enter(request, err);
-    AUTO_JSON json_t *input = rental ? make_input(request, rental, err) : NULL;
+    AUTO_JSON json_t *sandbox = dialect_enter(request, err);
+    AUTO_JSON json_t *input = sandbox ? make_input(request, sandbox, err) : NULL;
     struct run_request extras = {.followed = true, .notebook = true};
-    struct run *run = input ? launch_run(request, rental, input, extras, err) : NULL;
+    struct run *run = input ? launch_run(request, sandbox, input, extras, err) : NULL;
     struct execution *execution;
 
     if (!run)
@@ -252,23 +252,23 @@ static int execute(struct request *request, struct error *err)
 static int create_context(struct request *request, struct error *err)
 {
     const struct language *language = find_language(doc_text(request->body, "language"), err);
-    AUTO_JSON json_t *rental = language ? dialect_enter(request, err) : NULL;
-    AUTO_FREE char *cwd = rental ? launch_find_folder(request, rental, DIALECT_USER,
-                                                      doc_text(request->body, "cwd"), err)
-                                 : NULL;
+    AUTO_JSON json_t *sandbox = language ? dialect_enter(request, err) : NULL;
+    AUTO_FREE char *cwd = sandbox ? launch_find_folder(request, sandbox, DIALECT_USER,
+                                                       doc_text(request->body, "cwd"), err)
+                                  : NULL;
 
     if (!cwd)
         return -1;
-    return reply_json(
-        request, 200,
-        e2b_context_add(request->service->db, doc_int(rental, "serial"), language->name, cwd, err));
+    return reply_json(request, 200,
+                      e2b_context_add(request->service->db, doc_int(sandbox, "serial"),
+                                      language->name, cwd, err));
 }
 
 static int list_contexts(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = dialect_enter(request, err);
+    AUTO_JSON json_t *sandbox = dialect_enter(request, err);
     json_t *contexts =
-        rental ? e2b_context_list(request->service->db, doc_int(rental, "serial"), err) : NULL;
+        sandbox ? e2b_context_list(request->service->db, doc_int(sandbox, "serial"), err) : NULL;
 
     for (size_t i = 0; contexts && i < DEFAULT_CONTEXTS; i++)
         json_array_insert_new(contexts, i, default_context(&languages[i]));
@@ -278,12 +278,13 @@ static int list_contexts(struct request *request, struct error *err)
 static int end_context(struct request *request, struct error *err)
 {
     const char *id = request_param(request, "context");
-    bool for_good = text_equal(request->route->method, "DELETE");
-    AUTO_JSON json_t *rental = dialect_enter(request, err);
-    AUTO_JSON json_t *context = rental ? find_context(request->service->db, rental, id, err) : NULL;
+    bool removes = text_equal(request->route->method, "DELETE");
+    AUTO_JSON json_t *sandbox = dialect_enter(request, err);
+    AUTO_JSON json_t *context =
+        sandbox ? find_context(request->service->db, sandbox, id, err) : NULL;
 
-    if (!context || (for_good ? e2b_context_remove : e2b_context_clear)(
-                        request->service, doc_int(rental, "serial"), id, err) < 0)
+    if (!context || (removes ? e2b_context_remove : e2b_context_clear)(
+                        request->service, doc_int(sandbox, "serial"), id, err) < 0)
         return -1;
     return reply_json(request, 200, json_object());
 }

@@ -13,7 +13,7 @@
 #define END_FLAG 2
 #define LONGEST_TIMEOUT_MS (INT64_C(30) * 86400 * 1000)
 
-struct intake {
+struct frame_reader {
     struct request *request;
     const struct connect_method *method;
     struct buf bytes;
@@ -21,9 +21,10 @@ struct intake {
     struct error error;
 };
 
-static int take_message(struct intake *intake, const char *text, size_t length, struct error *err)
+static int take_message(struct frame_reader *reader, const char *text, size_t length,
+                        struct error *err)
 {
-    const struct connect_method *method = intake->method;
+    const struct connect_method *method = reader->method;
     AUTO_JSON json_t *parsed = doc_parse(text, length, err);
     AUTO_JSON json_t *message =
         parsed ? field_apply(method->fields, FIELD_PUT, NULL, parsed, err) : NULL;
@@ -31,16 +32,16 @@ static int take_message(struct intake *intake, const char *text, size_t length, 
     if (!message)
         return -1;
     if (method->each)
-        return method->each(intake->request, message, err);
-    if (intake->request->body)
+        return method->each(reader->request, message, err);
+    if (reader->request->body)
         return error_field(err, "", "this call takes one message");
-    intake->request->body = TAKE(message);
+    reader->request->body = TAKE(message);
     return 0;
 }
 
-static int take_frames(struct intake *intake, struct error *err)
+static int take_frames(struct frame_reader *reader, struct error *err)
 {
-    struct buf *bytes = &intake->bytes;
+    struct buf *bytes = &reader->bytes;
     size_t at = 0;
 
     for (uint32_t length; bytes->length - at >= HEAD_BYTES; at += HEAD_BYTES + length) {
@@ -53,7 +54,7 @@ static int take_frames(struct intake *intake, struct error *err)
                              "a message must have at most %u bytes", CONNECT_MESSAGE_MAX);
         if (bytes->length - at - HEAD_BYTES < length)
             break;
-        if (take_message(intake, bytes->data + at + HEAD_BYTES, length, err) < 0)
+        if (take_message(reader, bytes->data + at + HEAD_BYTES, length, err) < 0)
             return -1;
     }
     if (at)
@@ -63,37 +64,38 @@ static int take_frames(struct intake *intake, struct error *err)
 
 static int receive(void *context, const void *bytes, size_t length, struct error *err)
 {
-    struct intake *intake = context;
+    struct frame_reader *reader = context;
 
     (void)err;
-    if (intake->failed)
+    if (reader->failed)
         return 0;
-    buf_append(&intake->bytes, bytes, length);
-    intake->failed = take_frames(intake, &intake->error) < 0;
+    buf_append(&reader->bytes, bytes, length);
+    reader->failed = take_frames(reader, &reader->error) < 0;
     return 0;
 }
 
 static void release(void *context)
 {
-    struct intake *intake = context;
+    struct frame_reader *reader = context;
 
-    buf_release(&intake->bytes);
-    free(intake);
+    buf_release(&reader->bytes);
+    free(reader);
 }
 
 int connect_begin(struct request *request, const struct connect_method *method, struct error *err)
 {
     const char *type = request_header(request, "Content-Type");
-    struct intake *intake;
+    struct frame_reader *reader;
 
     if (!type || !text_starts(type, MEDIA_TYPE))
         return error_set(err, ERROR_INVALID, DIALECT_NOT_SUPPORTED,
                          "Alcove supports only the type " MEDIA_TYPE " here");
-    intake = NEW(struct intake);
-    *intake = (struct intake){.request = request,
+    reader = NEW(struct frame_reader);
+    *reader =
+        (struct frame_reader){.request = request,
                               .method = method,
                               .bytes = {.limit = 2 * (size_t)CONNECT_MESSAGE_MAX, .secret = true}};
-    request_receive(request, (struct request_sink){intake, receive, release});
+    request_receive(request, (struct request_sink){reader, receive, release});
     return 0;
 }
 
@@ -128,15 +130,15 @@ int connect_reply_once(struct request *request, json_t *message, const struct er
     return reply_stream_once(request, &connect_frames, message, err);
 }
 
-static int answer(struct intake *intake, struct error *err)
+static int answer(struct frame_reader *reader, struct error *err)
 {
-    if (intake->failed) {
-        *err = intake->error;
+    if (reader->failed) {
+        *err = reader->error;
         return -1;
     }
-    if (intake->bytes.length || (!intake->method->each && !intake->request->body))
+    if (reader->bytes.length || (!reader->method->each && !reader->request->body))
         return error_field(err, "", "the body must end with a whole message");
-    return intake->method->answer(intake->request, err);
+    return reader->method->answer(reader->request, err);
 }
 
 int connect_answer(struct request *request, struct error *err)

@@ -21,150 +21,150 @@ static const struct field query_fields[] = {
     FIELD_END,
 };
 
-static struct guest_fs_call make_call(struct request *request, const json_t *rental,
+static struct guest_fs_call make_call(struct request *request, const json_t *sandbox,
                                       const char *action)
 {
     const char *user = doc_text(request->query, "username");
 
     return (struct guest_fs_call){.service = request->service,
                                   .caller = &request->caller,
-                                  .conversation = rental,
+                                  .conversation = sandbox,
                                   .action = action,
                                   .user = user ? user : DIALECT_USER,
                                   .path = doc_text(request->query, "path"),
                                   .for_anyone = doc_get(request->query, "signature") != NULL};
 }
 
-static ssize_t read_file(void *filer, void *bytes, size_t size, struct error *err)
+static ssize_t read_file(void *fs, void *bytes, size_t size, struct error *err)
 {
-    return guest_fs_read(filer, bytes, size, err);
+    return guest_fs_read(fs, bytes, size, err);
 }
 
-static void close_file(void *filer)
+static void close_file(void *fs)
 {
-    guest_fs_free(filer);
+    guest_fs_free(fs);
 }
 
 static int download(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = dialect_enter(request, err), *entry = NULL;
-    struct guest_fs_call call = make_call(request, rental, "read");
-    AUTO(guest_fs_free) struct guest_fs *filer = NULL;
+    AUTO_JSON json_t *sandbox = dialect_enter(request, err), *entry = NULL;
+    struct guest_fs_call call = make_call(request, sandbox, "read");
+    AUTO(guest_fs_free) struct guest_fs *fs = NULL;
 
-    if (rental && !call.path)
+    if (sandbox && !call.path)
         return error_field(err, "path", "path is required");
-    if (!rental || !(filer = guest_fs_open(&call, &entry, err)))
+    if (!sandbox || !(fs = guest_fs_open(&call, &entry, err)))
         return -1;
     return reply_download(request,
                           (struct reply_download){.name = text_last_part(doc_text(entry, "path")),
                                                   .length = doc_int(entry, "size")},
-                          (struct reply_source){TAKE(filer), read_file, close_file});
+                          (struct reply_source){TAKE(fs), read_file, close_file});
 }
 
-struct delivery {
+struct upload {
     struct request *request;
-    json_t *rental;
+    json_t *sandbox;
     char *metadata;
-    struct guest_fs *filer; /* of the file that is open */
+    struct guest_fs *fs; /* of the file that is open */
     json_t *written;
 };
 
-static int commit(struct delivery *delivery, struct error *err)
+static int commit(struct upload *upload, struct error *err)
 {
-    AUTO(guest_fs_free) struct guest_fs *filer = TAKE(delivery->filer);
-    const struct request *request = delivery->request;
+    AUTO(guest_fs_free) struct guest_fs *fs = TAKE(upload->fs);
+    const struct request *request = upload->request;
     AUTO_JSON json_t *entry = NULL;
     const char *path;
 
-    if (!filer)
+    if (!fs)
         return 0;
     if (request_confirm_key(request, err) < 0 ||
         e2b_sandbox_check_permit(request->service, &request->caller,
-                                 doc_text(delivery->rental, "id"), err) < 0 ||
-        !(entry = guest_fs_commit(filer, err)))
+                                 doc_text(upload->sandbox, "id"), err) < 0 ||
+        !(entry = guest_fs_commit(fs, err)))
         return -1;
     path = doc_text(entry, "path");
     return json_array_append_new(
-        delivery->written, json_pack("{s:s, s:s, s:s, s:O*}", "name", text_last_part(path), "type",
-                                     "file", "path", path, "metadata", doc_get(entry, "metadata")));
+        upload->written, json_pack("{s:s, s:s, s:s, s:O*}", "name", text_last_part(path), "type",
+                                   "file", "path", path, "metadata", doc_get(entry, "metadata")));
 }
 
 /* A path in the query stands, whatever a form says: that is all that a signature covers. */
 static int open_file(void *context, const char *name, struct error *err)
 {
-    struct delivery *delivery = context;
-    struct guest_fs_call call = make_call(delivery->request, delivery->rental, "write");
+    struct upload *upload = context;
+    struct guest_fs_call call = make_call(upload->request, upload->sandbox, "write");
 
-    if (commit(delivery, err) < 0)
+    if (commit(upload, err) < 0)
         return -1;
-    if (call.path && *call.path && json_array_size(delivery->written))
+    if (call.path && *call.path && json_array_size(upload->written))
         return error_field(err, "path", "send one file with `path`, or several without it");
-    if (json_array_size(delivery->written) == MOST_FILES)
+    if (json_array_size(upload->written) == MOST_FILES)
         return error_field(err, "file", "a form may have %d files", MOST_FILES);
     if (!call.path || !*call.path)
         call.path = name;
     if (!call.path || !*call.path)
         return error_field(err, "path", "path is required");
-    call.argument = delivery->metadata;
-    delivery->filer = guest_fs_start(&call, err);
-    return delivery->filer ? 0 : -1;
+    call.argument = upload->metadata;
+    upload->fs = guest_fs_start(&call, err);
+    return upload->fs ? 0 : -1;
 }
 
 static int write_file(void *context, const void *bytes, size_t length, struct error *err)
 {
-    const struct delivery *delivery = context;
+    const struct upload *upload = context;
 
-    return guest_fs_write(delivery->filer, bytes, length, err);
+    return guest_fs_write(upload->fs, bytes, length, err);
 }
 
-static void free_delivery(void *context)
+static void free_upload(void *context)
 {
-    struct delivery *delivery = context;
+    struct upload *upload = context;
 
-    guest_fs_free(delivery->filer);
-    json_decref(delivery->rental);
-    json_decref(delivery->written);
-    free(delivery->metadata);
-    free(delivery);
+    guest_fs_free(upload->fs);
+    json_decref(upload->sandbox);
+    json_decref(upload->written);
+    free(upload->metadata);
+    free(upload);
 }
 
 static int begin_upload(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = dialect_enter(request, err);
+    AUTO_JSON json_t *sandbox = dialect_enter(request, err);
     AUTO_JSON json_t *metadata = request_headers_after(request, "X-Metadata-");
     AUTO_FREE char *text = doc_dump(metadata);
     int64_t length = request_length(request);
-    struct delivery *delivery;
+    struct upload *upload;
 
-    if (!rental ||
+    if (!sandbox ||
         make_room(request->service, request->caller.workspace, length > 0 ? length : 0, err) < 0)
         return -1;
     if (strlen(text) > METADATA_MAX)
         return error_field(err, "metadata", "metadata must have at most %d bytes", METADATA_MAX);
-    delivery = NEW(struct delivery);
-    *delivery = (struct delivery){request, TAKE(rental), TAKE(text), NULL, json_array()};
-    return upload_begin(
-        request, (struct upload_target){delivery, open_file, write_file, free_delivery}, err);
+    upload = NEW(struct upload);
+    *upload = (struct upload){request, TAKE(sandbox), TAKE(text), NULL, json_array()};
+    return upload_begin(request, (struct upload_target){upload, open_file, write_file, free_upload},
+                        err);
 }
 
 static int finish_upload(struct request *request, struct error *err)
 {
-    struct delivery *delivery = upload_finish(request, err);
+    struct upload *upload = upload_finish(request, err);
 
-    if (!delivery || commit(delivery, err) < 0)
+    if (!upload || commit(upload, err) < 0)
         return -1;
-    return reply_json(request, 200, json_incref(delivery->written));
+    return reply_json(request, 200, json_incref(upload->written));
 }
 
 /* Asking does not wake a paused one. */
 static int check_health(struct request *request, struct error *err)
 {
     const char *id = request_param(request, "sandbox");
-    AUTO_JSON json_t *rental = e2b_sandbox_load(request->service->db, id, err);
+    AUTO_JSON json_t *sandbox = e2b_sandbox_load(request->service->db, id, err);
 
-    if (!rental)
+    if (!sandbox)
         return -1;
-    return doc_bool(rental, "paused") ? e2b_sandbox_not_found(id, err) : reply_empty(request);
+    return doc_bool(sandbox, "paused") ? e2b_sandbox_not_found(id, err) : reply_empty(request);
 }
 
 const struct route e2b_content_routes[] = {

@@ -175,20 +175,20 @@ const struct route_dialect dialect_traffic = {.problem = sandbox_problem, .admit
 
 json_t *dialect_enter(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental =
+    AUTO_JSON json_t *sandbox =
         e2b_sandbox_load(request->service->db, request_param(request, "sandbox"), err);
 
-    if (!rental || e2b_sandbox_use(request->service, &request->caller, rental, err) < 0)
+    if (!sandbox || e2b_sandbox_use(request->service, &request->caller, sandbox, err) < 0)
         return NULL;
-    return TAKE(rental);
+    return TAKE(sandbox);
 }
 
 static int confirm(const struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental =
+    AUTO_JSON json_t *sandbox =
         e2b_sandbox_load(request->service->db, request_param(request, "sandbox"), err);
 
-    if (!rental || request_confirm_key(request, err) < 0)
+    if (!sandbox || request_confirm_key(request, err) < 0)
         return -1;
     return service_check_serving(request->service, err);
 }

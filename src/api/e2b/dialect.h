@@ -17,7 +17,7 @@ extern const struct route_dialect dialect_signed;
 /* By either token. */
 extern const struct route_dialect dialect_traffic;
 
-/* The rental that a token is for, ready for work. */
+/* The sandbox that a token is for, ready for work. */
 json_t *dialect_enter(struct request *request, struct error *err);
 /* Streams until the key is revoked, the sandbox is gone or the daemon stops. Gives 0. */
 int dialect_reply_stream(struct request *request, struct reply_stream_params params);

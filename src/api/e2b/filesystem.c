@@ -44,7 +44,7 @@ static const char *type_name(const char *type)
     return text_equal(type, "folder") ? "FILE_TYPE_DIRECTORY" : "FILE_TYPE_FILE";
 }
 
-static json_t *spell_permissions(const json_t *entry)
+static json_t *format_permissions(const json_t *entry)
 {
     char text[] = "-rwxrwxrwx";
 
@@ -69,7 +69,7 @@ static json_t *show_entry(const json_t *entry)
                      text_equal(path, "/") ? path : text_last_part(path), "type",
                      type_name(doc_text(entry, "type")), "path", path, "size",
                      json_sprintf("%" PRId64, doc_int(entry, "size")), "mode",
-                     (json_int_t)doc_int(entry, "mode"), "permissions", spell_permissions(entry),
+                     (json_int_t)doc_int(entry, "mode"), "permissions", format_permissions(entry),
                      "owner", doc_get(entry, "owner"), "group", doc_get(entry, "group"),
                      "modifiedTime", doc_time(doc_int(entry, "modified_ms")), "symlinkTarget",
                      target, "isSymlink", target ? json_true() : NULL, "metadata",
@@ -98,48 +98,54 @@ static json_t *show_all(const char *name, const json_t *items, json_t *(*show)(c
     return shown ? json_pack("{s:o}", name, shown) : NULL;
 }
 
-/* A filer's call, with what it points to. */
-struct errand {
+/* A guest_fs call, with what it points to. */
+struct fs_request {
     struct guest_fs_call call;
-    json_t *rental;
+    json_t *sandbox;
     char *user;
 };
 
-static void release_errand(struct errand *errand)
+static void release_fs_request(struct fs_request *fs_request)
 {
-    json_decref(errand->rental);
-    free(errand->user);
+    json_decref(fs_request->sandbox);
+    free(fs_request->user);
 }
 
-#define AUTO_ERRAND __attribute__((cleanup(release_errand)))
+#define AUTO_FS_REQUEST __attribute__((cleanup(release_fs_request)))
 
 static int prepare(struct request *request, const char *action, const char *argument,
-                   struct errand *errand, struct error *err)
+                   struct fs_request *fs_request, struct error *err)
 {
     const char *path = doc_text(request->body, text_equal(action, "move") ? "source" : "path");
 
-    if (!(errand->rental = dialect_enter(request, err)) ||
-        !(errand->user = dialect_user(request, err)))
+    if (!(fs_request->sandbox = dialect_enter(request, err)) ||
+        !(fs_request->user = dialect_user(request, err)))
         return -1;
-    errand->call =
-        (struct guest_fs_call){request->service, &request->caller, errand->rental, action,
-                               errand->user,     path ? path : "", argument,       false};
+    fs_request->call = (struct guest_fs_call){request->service,
+                                              &request->caller,
+                                              fs_request->sandbox,
+                                              action,
+                                              fs_request->user,
+                                              path ? path : "",
+                                              argument,
+                                              false};
     return 0;
 }
 
-static json_t *ask(struct request *request, const char *action, const char *argument,
-                   struct error *err)
+static json_t *call_fs(struct request *request, const char *action, const char *argument,
+                       struct error *err)
 {
-    AUTO_ERRAND struct errand errand = {0};
+    AUTO_FS_REQUEST struct fs_request fs_request = {0};
 
-    return prepare(request, action, argument, &errand, err) < 0 ? NULL
-                                                                : guest_fs_ask(&errand.call, err);
+    return prepare(request, action, argument, &fs_request, err) < 0
+               ? NULL
+               : guest_fs_ask(&fs_request.call, err);
 }
 
 static int reply_with_entry(struct request *request, const char *action, const char *argument,
                             struct error *err)
 {
-    AUTO_JSON json_t *entries = ask(request, action, argument, err);
+    AUTO_JSON json_t *entries = call_fs(request, action, argument, err);
 
     if (!entries)
         return -1;
@@ -172,19 +178,19 @@ static int remove_path(struct request *request, struct error *err)
 static int list(struct request *request, struct error *err)
 {
     AUTO_FREE char *depth = mem_printf("%" PRId64, doc_int(request->body, "depth"));
-    AUTO_JSON json_t *entries = ask(request, "list", depth, err);
+    AUTO_JSON json_t *entries = call_fs(request, "list", depth, err);
 
     return reply_json(request, 200, show_all("entries", entries, show_entry));
 }
 
-static int prepare_watch(struct request *request, struct errand *errand, struct error *err)
+static int prepare_watch(struct request *request, struct fs_request *fs_request, struct error *err)
 {
     return prepare(request, "watch", doc_bool(request->body, "recursive") ? "recursive" : NULL,
-                   errand, err);
+                   fs_request, err);
 }
 
 struct watch {
-    struct guest_fs *filer;
+    struct guest_fs *fs;
     bool entries;
 };
 
@@ -193,7 +199,7 @@ static int next_change(void *context, int64_t deadline_ms, struct reply_stream_m
 {
     const struct watch *watch = context;
     AUTO_JSON json_t *change = NULL;
-    int status = guest_fs_change(watch->filer, deadline_ms, &change, err);
+    int status = guest_fs_change(watch->fs, deadline_ms, &change, err);
 
     if (!change)
         return status;
@@ -207,23 +213,23 @@ static void free_watch(void *context)
 {
     struct watch *watch = context;
 
-    guest_fs_free(watch->filer);
+    guest_fs_free(watch->fs);
     free(watch);
 }
 
 static int watch_folder(struct request *request, struct error *err)
 {
-    AUTO_ERRAND struct errand errand = {0};
-    AUTO(guest_fs_free) struct guest_fs *filer = NULL;
+    AUTO_FS_REQUEST struct fs_request fs_request = {0};
+    AUTO(guest_fs_free) struct guest_fs *fs = NULL;
     AUTO_JSON json_t *folder = NULL;
     struct watch *watch;
 
-    if (prepare_watch(request, &errand, err) < 0 ||
-        !(filer = guest_fs_open(&errand.call, &folder, err)))
+    if (prepare_watch(request, &fs_request, err) < 0 ||
+        !(fs = guest_fs_open(&fs_request.call, &folder, err)))
         return -1;
-    guest_fs_rest(filer);
+    guest_fs_rest(fs);
     watch = NEW(struct watch);
-    *watch = (struct watch){TAKE(filer), doc_bool(request->body, "includeEntry")};
+    *watch = (struct watch){TAKE(fs), doc_bool(request->body, "includeEntry")};
     return dialect_reply_stream(
         request, (struct reply_stream_params){&connect_frames, watch, next_change, free_watch,
                                               .first = json_pack("{s:{}}", "start"),
@@ -239,31 +245,31 @@ static int begin_watch(struct request *request, struct error *err)
 
 static int create_watcher(struct request *request, struct error *err)
 {
-    AUTO_ERRAND struct errand errand = {0};
+    AUTO_FS_REQUEST struct fs_request fs_request = {0};
     char id[ID_SIZE];
 
-    if (prepare_watch(request, &errand, err) < 0 ||
-        watcher_start(&errand.call, doc_bool(request->body, "includeEntry"), id, err) < 0)
+    if (prepare_watch(request, &fs_request, err) < 0 ||
+        watcher_start(&fs_request.call, doc_bool(request->body, "includeEntry"), id, err) < 0)
         return -1;
     return reply_json(request, 200, json_pack("{s:s}", "watcherId", id));
 }
 
 static int poll_watcher(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = dialect_enter(request, err);
-    AUTO_JSON json_t *changes = rental ? watcher_poll(request->service, doc_int(rental, "serial"),
-                                                      doc_text(request->body, "watcherId"), err)
-                                       : NULL;
+    AUTO_JSON json_t *sandbox = dialect_enter(request, err);
+    AUTO_JSON json_t *changes = sandbox ? watcher_poll(request->service, doc_int(sandbox, "serial"),
+                                                       doc_text(request->body, "watcherId"), err)
+                                        : NULL;
 
     return reply_json(request, 200, show_all("events", changes, show_change));
 }
 
 static int remove_watcher(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = dialect_enter(request, err);
+    AUTO_JSON json_t *sandbox = dialect_enter(request, err);
 
-    if (!rental || watcher_end(request->service, doc_int(rental, "serial"),
-                               doc_text(request->body, "watcherId"), err) < 0)
+    if (!sandbox || watcher_end(request->service, doc_int(sandbox, "serial"),
+                                doc_text(request->body, "watcherId"), err) < 0)
         return -1;
     return reply_json(request, 200, json_object());
 }

@@ -10,10 +10,10 @@
 
 #define NOTICES_MAX (64U << 10)
 
-static json_t *make_body(struct service *service, const json_t *rental, json_t *input,
+static json_t *make_body(struct service *service, const json_t *sandbox, json_t *input,
                          struct error *err)
 {
-    AUTO_JSON json_t *env = e2b_sandbox_env(service, rental, err), *valid = NULL;
+    AUTO_JSON json_t *env = e2b_sandbox_env(service, sandbox, err), *valid = NULL;
 
     if (!env)
         return NULL;
@@ -43,25 +43,25 @@ static int await_approval(const struct request *request, struct run *run, struct
     return 0;
 }
 
-struct run *launch_run(struct request *request, const json_t *rental, json_t *input,
+struct run *launch_run(struct request *request, const json_t *sandbox, json_t *input,
                        struct run_request extras, struct error *err)
 {
-    AUTO_JSON json_t *body = make_body(request->service, rental, input, err);
+    AUTO_JSON json_t *body = make_body(request->service, sandbox, input, err);
     AUTO(run_unref) struct run *run = NULL;
 
     extras.caller = &request->caller;
-    extras.conversation = doc_text(rental, "id");
+    extras.conversation = doc_text(sandbox, "id");
     extras.interface = "e2b";
     extras.body = body;
     run = body ? run_admit(request->service, &extras, err) : NULL;
     return run && await_approval(request, run, err) == 0 ? TAKE(run) : NULL;
 }
 
-static char *find_home(struct request *request, const json_t *rental, const char *user,
+static char *find_home(struct request *request, const json_t *sandbox, const char *user,
                        struct error *err)
 {
     struct guest_fs_call call = {
-        request->service, &request->caller, rental, "stat", user, "~", NULL, false};
+        request->service, &request->caller, sandbox, "stat", user, "~", NULL, false};
     AUTO_JSON json_t *entries = NULL;
 
     if (text_equal(user, DIALECT_USER) || text_equal(user, "root"))
@@ -73,10 +73,10 @@ static char *find_home(struct request *request, const json_t *rental, const char
                                                : "/");
 }
 
-char *launch_find_folder(struct request *request, const json_t *rental, const char *user,
+char *launch_find_folder(struct request *request, const json_t *sandbox, const char *user,
                          const char *folder, struct error *err)
 {
-    AUTO_FREE char *home = find_home(request, rental, user, err);
+    AUTO_FREE char *home = find_home(request, sandbox, user, err);
 
     if (!home || !folder || !*folder || text_equal(folder, "~"))
         return TAKE(home);

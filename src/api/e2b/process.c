@@ -16,8 +16,8 @@
 
 #define PIECE_BYTES (48U << 10)
 #define INPUT_PIECE_BYTES (1U << 20)
-#define PATIENCE_MS 60000
-#define ANY_TEXT .max = CONNECT_MESSAGE_MAX /* the gate has the real limits */
+#define WAIT_MS 60000
+#define ANY_TEXT .max = CONNECT_MESSAGE_MAX /* admission has the real limits */
 
 static const struct field size_fields[] = {
     FIELD("cols", INT, "Columns.", .min = 1, .max = UINT16_MAX, .flags = FIELD_REQUIRED),
@@ -124,20 +124,20 @@ static json_t *describe_end(const json_t *run, uint64_t missed)
     AUTO_FREE char *status = exited ? mem_printf("exit status %d", code)
                              : name ? mem_printf("signal: %c%s", *name | ' ', name + 1)
                                     : mem_printf("signal: %d", number);
-    AUTO_FREE char *trouble =
+    AUTO_FREE char *detail =
         missed ? mem_printf("%s\n%" PRIu64 " bytes of output were left out: they came before this "
                             "client connected, or while it was not reading.",
                             status, missed)
                : mem_strdup(status);
 
     return json_pack("{s:i, s:b, s:s, s:o*}", "exitCode", code, "exited", exited, "status", status,
-                     "error", code || missed ? launch_add_notices(trouble, run) : NULL);
+                     "error", code || missed ? launch_add_notices(detail, run) : NULL);
 }
 
-static int tell_end(struct listener *listener, struct reply_stream_message *message,
-                    struct error *err)
+static int give_end_event(struct listener *listener, struct reply_stream_message *message,
+                          struct error *err)
 {
-    AUTO_JSON json_t *run = run_show(listener->run, NULL, false), *rental = NULL;
+    AUTO_JSON json_t *run = run_show(listener->run, NULL, false), *sandbox = NULL;
     const char *status = doc_text(run, "status");
     int64_t serial = listener->run->conversation;
 
@@ -163,7 +163,7 @@ static int next_event(void *context, int64_t deadline_ms, struct reply_stream_me
         return 0;
     got = console_read(listener->reader, &stream, bytes, sizeof(bytes), deadline_ms);
     if (got < 0)
-        return tell_end(listener, message, err);
+        return give_end_event(listener, message, err);
     if (got > 0)
         message->data =
             event("data", json_pack("{s:o}",
@@ -191,11 +191,11 @@ static struct sandbox_window read_window(const json_t *body)
                                    (uint16_t)doc_int(body, "pty.size.rows")};
 }
 
-static json_t *make_input(struct request *request, const json_t *rental, const char *user,
+static json_t *make_input(struct request *request, const json_t *sandbox, const char *user,
                           struct error *err)
 {
     const json_t *process = doc_get(request->body, "process");
-    AUTO_FREE char *cwd = launch_find_folder(request, rental, user, doc_text(process, "cwd"), err);
+    AUTO_FREE char *cwd = launch_find_folder(request, sandbox, user, doc_text(process, "cwd"), err);
     int64_t timeout_ms;
     json_t *argv;
 
@@ -221,18 +221,18 @@ static int start(struct request *request, struct error *err)
     struct console *console = console_new(
         (struct console_shape){read_window(request->body), doc_bool(request->body, "stdin")});
     AUTO(free_listener) struct listener *listener = NEW(struct listener);
-    AUTO_JSON json_t *rental = dialect_enter(request, err), *input = NULL;
-    AUTO_FREE char *user = rental ? dialect_user(request, err) : NULL;
+    AUTO_JSON json_t *sandbox = dialect_enter(request, err), *input = NULL;
+    AUTO_FREE char *user = sandbox ? dialect_user(request, err) : NULL;
     pid_t pid;
 
-    if (!user || !(input = make_input(request, rental, user, err)))
+    if (!user || !(input = make_input(request, sandbox, user, err)))
         return -1;
     listener->reader = console_open_reader(console, true);
-    listener->run = launch_run(request, rental, input,
+    listener->run = launch_run(request, sandbox, input,
                                (struct run_request){.console = console, .sandbox_user = user}, err);
     if (!listener->run)
         return -1;
-    pid = console_await_start(console, clock_mono_ms() + PATIENCE_MS);
+    pid = console_await_start(console, clock_mono_ms() + WAIT_MS);
     if (pid <= 0)
         return explain_no_start(listener->run, err);
     return reply_with_events(request, pid, TAKE(listener));
@@ -257,12 +257,12 @@ static pid_t pid_of(const struct run *run)
     return console_await_start(run->console, 0);
 }
 
-static struct run *find_in(struct service *service, const json_t *rental, int64_t pid,
+static struct run *find_in(struct service *service, const json_t *sandbox, int64_t pid,
                            struct error *err)
 {
     AUTO_PROCESSES struct processes all = {0};
 
-    all.count = run_ref_interactive(service, doc_int(rental, "serial"), all.runs);
+    all.count = run_ref_interactive(service, doc_int(sandbox, "serial"), all.runs);
     for (size_t i = 0; i < all.count; i++)
         if (pid > 0 && pid_of(all.runs[i]) == pid)
             return run_ref(all.runs[i]);
@@ -274,19 +274,19 @@ static struct run *find_in(struct service *service, const json_t *rental, int64_
 /* The one that the request's body selects. */
 static struct run *find(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = dialect_enter(request, err);
+    AUTO_JSON json_t *sandbox = dialect_enter(request, err);
 
-    return rental ? find_in(request->service, rental, doc_int(request->body, "process.pid"), err)
-                  : NULL;
+    return sandbox ? find_in(request->service, sandbox, doc_int(request->body, "process.pid"), err)
+                   : NULL;
 }
 
 static int reconnect(struct request *request, struct error *err)
 {
     AUTO(free_listener) struct listener *listener = NEW(struct listener);
-    AUTO_JSON json_t *rental = dialect_enter(request, err);
+    AUTO_JSON json_t *sandbox = dialect_enter(request, err);
     int64_t pid = doc_int(request->body, "process.pid");
 
-    if (!rental || !(listener->run = find_in(request->service, rental, pid, err)))
+    if (!sandbox || !(listener->run = find_in(request->service, sandbox, pid, err)))
         return -1;
     listener->reader = console_open_reader(listener->run->console, false);
     return reply_with_events(request, (pid_t)pid, TAKE(listener));
@@ -305,14 +305,14 @@ static json_t *describe(struct run *run)
 
 static int list(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = dialect_enter(request, err);
+    AUTO_JSON json_t *sandbox = dialect_enter(request, err);
     AUTO_PROCESSES struct processes all = {0};
     json_t *shown;
 
-    if (!rental)
+    if (!sandbox)
         return -1;
     shown = json_array();
-    all.count = run_ref_interactive(request->service, doc_int(rental, "serial"), all.runs);
+    all.count = run_ref_interactive(request->service, doc_int(sandbox, "serial"), all.runs);
     for (size_t i = 0; i < all.count; i++)
         if (pid_of(all.runs[i]) > 0)
             json_array_insert_new(shown, 0, describe(all.runs[i]));
@@ -324,7 +324,7 @@ static int write_input(struct request *request, const json_t *input, struct erro
     const char *text = doc_text(input, doc_get(input, "pty") ? "pty" : "stdin");
     AUTO_BUF struct buf bytes = {.limit = CONNECT_MESSAGE_MAX, .secret = true};
     AUTO(run_unref) struct run *run = find(request, err);
-    int64_t deadline = clock_mono_ms() + PATIENCE_MS;
+    int64_t deadline = clock_mono_ms() + WAIT_MS;
 
     /* What is typed into a shell is code too. */
     if (!run ||
@@ -402,7 +402,7 @@ static int send_signal(struct request *request, struct error *err)
         console_signal(run->console, SIGTERM);
     } else {
         run_stop(run, RUN_CANCELLED);
-        run_await(run, RUN_RUNNING, clock_mono_ms() + PATIENCE_MS);
+        run_await(run, RUN_RUNNING, clock_mono_ms() + WAIT_MS);
     }
     return reply_json(request, 200, json_object());
 }

@@ -129,7 +129,7 @@ static int64_t timeout_ms(const struct request *request)
     return doc_duration_ms(request->body, "timeout");
 }
 
-static json_t *read_narrowing(const json_t *body, const json_t *lists)
+static json_t *read_override(const json_t *body, const json_t *lists)
 {
     return json_pack("{s:b, s:O*, s:O*}", "closed", !doc_bool(body, "allow_internet_access"),
                      "allow", doc_get(lists, "allowOut"), "deny", doc_get(lists, "denyOut"));
@@ -146,90 +146,92 @@ static int create(struct request *request, struct error *err)
 {
     const json_t *body = request->body;
     const char *template = doc_text(body, "templateID");
-    AUTO_JSON json_t *narrowing = read_narrowing(body, doc_get(body, "network"));
-    struct e2b_create_params order = {.template = template,
-                                      .by_default = text_equal(template, "base") ||
-                                                    text_equal(template, "code-interpreter-v1"),
-                                      .timeout_ms = timeout_ms(request),
-                                      .on_timeout = read_on_timeout(body),
-                                      .auto_resume = doc_bool(body, "autoResume.enabled"),
-                                      .public = doc_bool(body, "network.allowPublicTraffic"),
-                                      .metadata = doc_get(body, "metadata"),
-                                      .env = doc_get(body, "envVars"),
-                                      .narrowing = narrowing,
-                                      .idempotency_key = request_header(request, "Idempotency-Key"),
-                                      .request = body};
-    AUTO_JSON json_t *rental = e2b_create_sandbox(request->service, &request->caller, &order, err);
+    AUTO_JSON json_t *override = read_override(body, doc_get(body, "network"));
+    struct e2b_create_params params = {
+        .template = template,
+        .by_default = text_equal(template, "base") || text_equal(template, "code-interpreter-v1"),
+        .timeout_ms = timeout_ms(request),
+        .on_timeout = read_on_timeout(body),
+        .auto_resume = doc_bool(body, "autoResume.enabled"),
+        .public = doc_bool(body, "network.allowPublicTraffic"),
+        .metadata = doc_get(body, "metadata"),
+        .env = doc_get(body, "envVars"),
+        .narrowing = override,
+        .idempotency_key = request_header(request, "Idempotency-Key"),
+        .request = body};
+    AUTO_JSON json_t *sandbox =
+        e2b_create_sandbox(request->service, &request->caller, &params, err);
 
-    return reply_json(request, 201, show_access(request, rental, err));
+    return reply_json(request, 201, show_access(request, sandbox, err));
 }
 
-/* Or the first user's first file call would be a guest's. */
-static int claim(struct request *request, const json_t *rental, struct error *err)
+/* Or the first user's first file call would be a non-owner's. */
+static int set_owner(struct request *request, const json_t *sandbox, struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
 
-    if (doc_text(rental, "user") || !*request->caller.user)
+    if (doc_text(sandbox, "user") || !*request->caller.user)
         return 0;
-    row = conversation_open(request->service, &request->caller, doc_text(rental, "id"),
+    row = conversation_open(request->service, &request->caller, doc_text(sandbox, "id"),
                             CONVERSATION_USE, err);
     return row ? 0 : -1;
 }
 
 static int connect_to(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = find(request, err);
+    AUTO_JSON json_t *sandbox = find(request, err);
 
-    if (!rental || claim(request, rental, err) < 0 ||
-        e2b_sandbox_resume(request->service, &request->caller, rental, timeout_ms(request),
+    if (!sandbox || set_owner(request, sandbox, err) < 0 ||
+        e2b_sandbox_resume(request->service, &request->caller, sandbox, timeout_ms(request),
                            doc_bool(request->body, "memory"), err) < 0)
         return -1;
-    return reply_json(request, doc_bool(rental, "paused") ? 201 : 200,
-                      show_access(request, rental, err));
+    return reply_json(request, doc_bool(sandbox, "paused") ? 201 : 200,
+                      show_access(request, sandbox, err));
 }
 
 static int get(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = find(request, err);
+    AUTO_JSON json_t *sandbox = find(request, err);
 
-    return rental ? reply_json(request, 200, show_detail(request, rental)) : -1;
+    return sandbox ? reply_json(request, 200, show_detail(request, sandbox)) : -1;
 }
 
 static int kill_one(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = find(request, err);
+    AUTO_JSON json_t *sandbox = find(request, err);
 
-    if (!rental || e2b_sandbox_end(request->service, &request->caller, rental, err) < 0)
+    if (!sandbox || e2b_sandbox_end(request->service, &request->caller, sandbox, err) < 0)
         return -1;
     return reply_empty(request);
 }
 
 static int set_timeout(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = find(request, err);
+    AUTO_JSON json_t *sandbox = find(request, err);
 
-    if (!rental || e2b_sandbox_set_timeout(request->service, rental, timeout_ms(request), err) < 0)
+    if (!sandbox ||
+        e2b_sandbox_set_timeout(request->service, sandbox, timeout_ms(request), err) < 0)
         return -1;
     return reply_empty(request);
 }
 
 static int pause_one(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = find(request, err);
+    AUTO_JSON json_t *sandbox = find(request, err);
 
-    if (!rental || e2b_sandbox_pause(request->service, &request->caller, rental,
-                                     doc_bool(request->body, "memory"), err) < 0)
+    if (!sandbox || e2b_sandbox_pause(request->service, &request->caller, sandbox,
+                                      doc_bool(request->body, "memory"), err) < 0)
         return -1;
     return reply_empty(request);
 }
 
 static int update_network(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *rental = find(request, err);
-    AUTO_JSON json_t *narrowing = read_narrowing(request->body, request->body);
+    AUTO_JSON json_t *sandbox = find(request, err);
+    AUTO_JSON json_t *override = read_override(request->body, request->body);
 
-    if (!rental ||
-        e2b_sandbox_narrow(request->service, &request->caller, rental, narrowing, err) < 0)
+    if (!sandbox ||
+        e2b_sandbox_narrow(request->service, &request->caller, sandbox, override, err) < 0)
         return -1;
     return reply_empty(request);
 }
@@ -289,27 +291,27 @@ static int list(struct request *request, struct error *err)
 static int get_metrics(struct request *request, struct error *err)
 {
     int64_t start = doc_int(request->query, "start"), end = doc_int(request->query, "end");
-    AUTO_JSON json_t *rental = find(request, err);
+    AUTO_JSON json_t *sandbox = find(request, err);
     AUTO_FREE struct usage_history_sample *samples = NULL;
     json_t *shown;
     size_t count;
 
-    if (!rental)
+    if (!sandbox)
         return -1;
-    samples = usage_history_read(request->service, doc_int(rental, "serial"), &count);
+    samples = usage_history_read(request->service, doc_int(sandbox, "serial"), &count);
     shown = json_array();
     for (size_t i = 0; i < count; i++)
         if (samples[i].time / 1000 >= start && (!end || samples[i].time / 1000 <= end))
-            json_array_append_new(shown, show_sample(rental, &samples[i]));
+            json_array_append_new(shown, show_sample(sandbox, &samples[i]));
     return reply_json(request, 200, shown);
 }
 
 static json_t *fork_once(struct request *request, const json_t *parent)
 {
     struct error err;
-    AUTO_JSON json_t *rental =
+    AUTO_JSON json_t *sandbox =
         e2b_create_fork(request->service, &request->caller, parent, timeout_ms(request), &err);
-    json_t *shown = show_access(request, rental, &err);
+    json_t *shown = show_access(request, sandbox, &err);
 
     if (shown)
         return json_pack("{s:o}", "sandbox", shown);

@@ -6,33 +6,33 @@
 #include "alcove/service/e2b/e2b_token.h"
 #include "alcove/service/interactive/preview.h"
 
-/* The SDKs choose their features by this version of E2B's own agent. */
+/* The SDKs choose their features by this version of envd, E2B's daemon in a sandbox. */
 #define ENVD_VERSION "0.6.4"
 #define CLIENT_ID "alcove"
 
-static json_t *show_identity(const json_t *rental)
+static json_t *show_identity(const json_t *sandbox)
 {
-    return json_pack("{s:O, s:O, s:O, s:s, s:s}", "sandboxID", doc_get(rental, "id"), "templateID",
-                     doc_get(rental, "template"), "alias", doc_get(rental, "template"), "clientID",
-                     CLIENT_ID, "envdVersion", ENVD_VERSION);
+    return json_pack("{s:O, s:O, s:O, s:s, s:s}", "sandboxID", doc_get(sandbox, "id"), "templateID",
+                     doc_get(sandbox, "template"), "alias", doc_get(sandbox, "template"),
+                     "clientID", CLIENT_ID, "envdVersion", ENVD_VERSION);
 }
 
-static json_int_t resource(const json_t *rental, const char *name)
+static json_int_t resource(const json_t *sandbox, const char *name)
 {
-    return (json_int_t)ceil(doc_number(doc_get(rental, "settings.resources"), name));
+    return (json_int_t)ceil(doc_number(doc_get(sandbox, "settings.resources"), name));
 }
 
-json_t *show_listed(const json_t *rental)
+json_t *show_listed(const json_t *sandbox)
 {
-    json_t *shown = show_identity(rental);
+    json_t *shown = show_identity(sandbox);
 
     json_object_update_new(
         shown, json_pack("{s:O, s:O, s:s, s:I, s:I, s:I, s:O, s:[]}", "startedAt",
-                         doc_get(rental, "created_at"), "endAt", doc_get(rental, "ends_at"),
-                         "state", doc_bool(rental, "paused") ? "paused" : "running", "cpuCount",
-                         resource(rental, "cpu_cores"), "memoryMB", resource(rental, "memory_mb"),
-                         "diskSizeMB", resource(rental, "disk_mb"), "metadata",
-                         doc_get(rental, "metadata"), "volumeMounts"));
+                         doc_get(sandbox, "created_at"), "endAt", doc_get(sandbox, "ends_at"),
+                         "state", doc_bool(sandbox, "paused") ? "paused" : "running", "cpuCount",
+                         resource(sandbox, "cpu_cores"), "memoryMB", resource(sandbox, "memory_mb"),
+                         "diskSizeMB", resource(sandbox, "disk_mb"), "metadata",
+                         doc_get(sandbox, "metadata"), "volumeMounts"));
     return shown;
 }
 
@@ -43,51 +43,52 @@ static json_t *show_domain(const struct request *request)
     return json_string(authority);
 }
 
-json_t *show_detail(const struct request *request, const json_t *rental)
+json_t *show_detail(const struct request *request, const json_t *sandbox)
 {
-    bool ends = text_equal(doc_text(rental, "on_timeout"), "end");
-    json_t *shown = show_listed(rental);
+    bool ends = text_equal(doc_text(sandbox, "on_timeout"), "end");
+    json_t *shown = show_listed(sandbox);
 
     json_object_update_new(shown, json_pack("{s:o, s:b, s:{s:O*, s:O*, s:b}, s:{s:s, s:b}}",
                                             "domain", show_domain(request), "allowInternetAccess",
-                                            !doc_bool(rental, "narrowing.closed"), "network",
-                                            "allowOut", doc_get(rental, "narrowing.allow"),
-                                            "denyOut", doc_get(rental, "narrowing.deny"),
-                                            "allowPublicTraffic", doc_bool(rental, "public"),
+                                            !doc_bool(sandbox, "narrowing.closed"), "network",
+                                            "allowOut", doc_get(sandbox, "narrowing.allow"),
+                                            "denyOut", doc_get(sandbox, "narrowing.deny"),
+                                            "allowPublicTraffic", doc_bool(sandbox, "public"),
                                             "lifecycle", "onTimeout", ends ? "kill" : "pause",
-                                            "autoResume", doc_bool(rental, "auto_resume")));
+                                            "autoResume", doc_bool(sandbox, "auto_resume")));
     return shown;
 }
 
-json_t *show_access(struct request *request, const json_t *rental, struct error *err)
+json_t *show_access(struct request *request, const json_t *sandbox, struct error *err)
 {
-    char pass[ID_SIZE], access[E2B_TOKEN_SIZE], traffic[E2B_TOKEN_SIZE];
+    char token_id[ID_SIZE], access[E2B_TOKEN_SIZE], traffic[E2B_TOKEN_SIZE];
     json_t *shown;
 
-    if (!rental || e2b_token_issue(request->service, &request->caller, rental, pass, err) < 0)
+    if (!sandbox || e2b_token_issue(request->service, &request->caller, sandbox, token_id, err) < 0)
         return NULL;
-    e2b_token_format(request->service, pass, E2B_TOKEN_ACCESS, access);
-    e2b_token_format(request->service, pass, E2B_TOKEN_TRAFFIC, traffic);
-    shown = show_identity(rental);
+    e2b_token_format(request->service, token_id, E2B_TOKEN_ACCESS, access);
+    e2b_token_format(request->service, token_id, E2B_TOKEN_TRAFFIC, traffic);
+    shown = show_identity(sandbox);
     json_object_update_new(shown,
                            json_pack("{s:o, s:s, s:s}", "domain", show_domain(request),
                                      "envdAccessToken", access, "trafficAccessToken", traffic));
     return shown;
 }
 
-json_t *show_sample(const json_t *rental, const struct usage_history_sample *sample)
+json_t *show_sample(const json_t *sandbox, const struct usage_history_sample *sample)
 {
     const struct sandbox_usage *usage = &sample->usage;
-    double cores = fmax(doc_number(rental, "settings.resources.cpu_cores"), 0.001);
+    double cores = fmax(doc_number(sandbox, "settings.resources.cpu_cores"), 0.001);
 
-    return json_pack(
-        "{s:o, s:I, s:I, s:f, s:I, s:I, s:I, s:I, s:I}", "timestamp", doc_time(sample->time),
-        "timestampUnix", (json_int_t)sample->time / 1000, "cpuCount", resource(rental, "cpu_cores"),
-        "cpuUsedPct", fmin(round(sample->cores_in_use / cores * 10000) / 100, 100), "memUsed",
-        (json_int_t)(usage->memory_bytes - usage->cached_bytes), "memCache",
-        (json_int_t)usage->cached_bytes, "memTotal", resource(rental, "memory_mb") << 20,
-        "diskUsed", (json_int_t)usage->disk_used_bytes, "diskTotal",
-        resource(rental, "disk_mb") << 20);
+    return json_pack("{s:o, s:I, s:I, s:f, s:I, s:I, s:I, s:I, s:I}", "timestamp",
+                     doc_time(sample->time), "timestampUnix", (json_int_t)sample->time / 1000,
+                     "cpuCount", resource(sandbox, "cpu_cores"), "cpuUsedPct",
+                     fmin(round(sample->cores_in_use / cores * 10000) / 100, 100), "memUsed",
+                     (json_int_t)(usage->memory_bytes - usage->cached_bytes), "memCache",
+                     (json_int_t)usage->cached_bytes, "memTotal",
+                     resource(sandbox, "memory_mb") << 20, "diskUsed",
+                     (json_int_t)usage->disk_used_bytes, "diskTotal",
+                     resource(sandbox, "disk_mb") << 20);
 }
 
 /* Not everyone may see a configuration's limits, and none is built, so the rest is left out. */

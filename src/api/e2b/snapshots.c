@@ -1,4 +1,4 @@
-/* E2B's snapshots, which are moulds. */
+/* E2B's snapshots, from which new sandboxes can be made. */
 #include "alcove/service/e2b/e2b_sandbox.h"
 #include "alcove/service/e2b/e2b_snapshot.h"
 #include "api/e2b/dialect.h"
@@ -22,22 +22,23 @@ static json_t *describe(const char *id, const char *name)
     return json_pack("{s:s, s:[s*]}", "snapshotID", id, "names", name);
 }
 
-static json_t *show(const json_t *mould)
+static json_t *show(const json_t *snapshot)
 {
-    return describe(doc_text(mould, "id"), doc_text(mould, "name"));
+    return describe(doc_text(snapshot, "id"), doc_text(snapshot, "name"));
 }
 
 static int create(struct request *request, struct error *err)
 {
     const char *name = doc_text(request->body, "name");
-    AUTO_JSON json_t *rental = e2b_sandbox_find(request->service->db, &request->caller,
-                                                request_param(request, "sandbox"), err);
+    AUTO_JSON json_t *sandbox = e2b_sandbox_find(request->service->db, &request->caller,
+                                                 request_param(request, "sandbox"), err);
     char id[ID_SIZE];
 
-    if (rental && doc_bool(request->body, "memory"))
+    if (sandbox && doc_bool(request->body, "memory"))
         return error_set(err, ERROR_INVALID, DIALECT_NOT_SUPPORTED,
                          "a snapshot of memory is not supported by Alcove; leave the mode out");
-    if (!rental || e2b_snapshot_take(request->service, &request->caller, rental, name, id, err) < 0)
+    if (!sandbox ||
+        e2b_snapshot_take(request->service, &request->caller, sandbox, name, id, err) < 0)
         return -1;
     return reply_json(request, 201, describe(id, name));
 }

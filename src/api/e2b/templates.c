@@ -39,18 +39,18 @@ static int list(struct request *request, struct error *err)
 static int find(struct request *request, struct error *err)
 {
     const char *name = request_param(request, "alias");
-    AUTO_JSON json_t *config = NULL, *mould = NULL;
+    AUTO_JSON json_t *config = NULL, *snapshot = NULL;
     int found = text_equal(name, "base") || text_equal(name, "code-interpreter-v1")
                     ? 1
                     : config_load(request->service, request->service->db, request->caller.workspace,
                                   (struct reference){name, 0}, &config, err);
 
-    if (found < 0 ||
-        (!found && !(mould = e2b_snapshot_find(request->service->db, &request->caller, name, err))))
+    if (found < 0 || (!found && !(snapshot = e2b_snapshot_find(request->service->db,
+                                                               &request->caller, name, err))))
         return -1;
     return reply_json(request, 200,
-                      json_pack("{s:s, s:b}", "templateID", mould ? doc_text(mould, "id") : name,
-                                "public", false));
+                      json_pack("{s:s, s:b}", "templateID",
+                                snapshot ? doc_text(snapshot, "id") : name, "public", false));
 }
 
 #define CONTROL .roles = ROLE_ANY, .dialect = &dialect_control

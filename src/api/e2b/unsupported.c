@@ -14,7 +14,8 @@ static int refuse(struct request *request, struct error *err)
 }
 
 /* In place of any other error too, such as that of an unknown query. */
-static json_t *word_refusal(const struct request *request, const struct error *err, int *status)
+static json_t *unsupported_problem(const struct request *request, const struct error *err,
+                                   int *status)
 {
     struct error refusal;
 
@@ -23,7 +24,7 @@ static json_t *word_refusal(const struct request *request, const struct error *e
     return dialect_control.problem(request, &refusal, status);
 }
 
-static const struct route_dialect dialect = {.problem = word_refusal, .admit = refuse};
+static const struct route_dialect dialect = {.problem = unsupported_problem, .admit = refuse};
 
 #define TEMPLATES                                                                           \
     "Building and tagging templates is not supported by Alcove: name a configuration or a " \

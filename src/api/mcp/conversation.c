@@ -24,7 +24,7 @@ static int use_own(struct mcp_call *call, struct error *err)
     return db_commit(tx, DB_FAST, err);
 }
 
-int mcp_open(struct mcp_call *call, struct error *err)
+int mcp_conversation_open(struct mcp_call *call, struct error *err)
 {
     const struct caller *caller = &call->request->caller;
     bool anonymous = caller->role == ROLE_BACKEND && !*caller->user;
@@ -33,10 +33,11 @@ int mcp_open(struct mcp_call *call, struct error *err)
         (!*call->conversation && !anonymous && use_own(call, err) < 0))
         return -1;
     call->api_url = origin_of_api(call->request);
-    call->box = (struct toolbox){.service = call->request->service,
-                                 .caller = caller,
-                                 .conversation = *call->conversation ? call->conversation : NULL,
-                                 .interface = "mcp",
-                                 .api_url = call->api_url};
-    return tool_open(&call->box, err);
+    call->toolbox =
+        (struct toolbox){.service = call->request->service,
+                         .caller = caller,
+                         .conversation = *call->conversation ? call->conversation : NULL,
+                         .interface = "mcp",
+                         .api_url = call->api_url};
+    return tool_open(&call->toolbox, err);
 }

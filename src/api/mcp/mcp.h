@@ -16,26 +16,26 @@ struct mcp_call {
     const char *revision;
     char conversation[FIELD_ID_SIZE];
     char *api_url;
-    struct toolbox box;
+    struct toolbox toolbox;
     struct tool_result result;
 };
 
 /* rpc.c. These two give a JSON-RPC response. `result` is taken over. */
-json_t *mcp_answer(const struct mcp_call *call, json_t *result);
-json_t *mcp_refuse(const json_t *id, const struct error *err);
+json_t *mcp_rpc_result(const struct mcp_call *call, json_t *result);
+json_t *mcp_rpc_error(const json_t *id, const struct error *err);
 void mcp_call_free(struct mcp_call *call);
 DEFINE_AUTO(struct mcp_call *, mcp_call_free);
 
-/* conversation.c: finds the call's conversation, and opens `box`. */
-int mcp_open(struct mcp_call *call, struct error *err);
+/* conversation.c: finds the call's conversation, and opens `toolbox`. */
+int mcp_conversation_open(struct mcp_call *call, struct error *err);
 
 /* The methods give their result. */
-json_t *mcp_list_tools(struct mcp_call *call, struct error *err);
-/* With a run that has not ended, it gives JSON's null: answer with mcp_stream_tool() then. */
-json_t *mcp_call_tool(struct mcp_call *call, struct error *err);
-int mcp_stream_tool(struct mcp_call *call);
-json_t *mcp_list_resources(struct mcp_call *call, struct error *err);
-json_t *mcp_read_resource(struct mcp_call *call, struct error *err);
+json_t *mcp_tools_list(struct mcp_call *call, struct error *err);
+/* With a run that has not ended, it gives JSON's null: answer with mcp_tools_stream() then. */
+json_t *mcp_tools_call(struct mcp_call *call, struct error *err);
+int mcp_tools_stream(struct mcp_call *call);
+json_t *mcp_resources_list(struct mcp_call *call, struct error *err);
+json_t *mcp_resources_read(struct mcp_call *call, struct error *err);
 
 /* resources.c: adds a block of content for each of the result's images and artifacts. */
-void mcp_add_files(struct mcp_call *call, json_t *content);
+void mcp_resources_add_files(struct mcp_call *call, json_t *content);

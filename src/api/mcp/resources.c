@@ -17,7 +17,7 @@ static int load(struct mcp_call *call, int64_t conversation, const char *id, str
                 json_t **row, struct error *err)
 {
     AUTO(blob_close)
-    struct blob *blob = artifact_open(call->box.service, conversation, id, row, err);
+    struct blob *blob = artifact_open(call->toolbox.service, conversation, id, row, err);
     char chunk[16384];
     ssize_t got;
 
@@ -86,7 +86,7 @@ static void add_as_link(const struct mcp_call *call, const json_t *artifact, jso
     json_decref(link);
 }
 
-void mcp_add_files(struct mcp_call *call, json_t *content)
+void mcp_resources_add_files(struct mcp_call *call, json_t *content)
 {
     const json_t *item;
     size_t i;
@@ -100,7 +100,7 @@ void mcp_add_files(struct mcp_call *call, json_t *content)
                                                  doc_get(item, "data")));
 }
 
-json_t *mcp_list_resources(struct mcp_call *call, struct error *err)
+json_t *mcp_resources_list(struct mcp_call *call, struct error *err)
 {
     AUTO_JSON json_t *query =
         json_pack("{s:i, s:s*}", "limit", PAGE, "cursor", doc_text(call->params, "cursor"));
@@ -109,10 +109,11 @@ json_t *mcp_list_resources(struct mcp_call *call, struct error *err)
     struct page page;
     size_t i;
 
-    if (mcp_open(call, err) < 0 || page_read(query, &page, err) < 0)
+    if (mcp_conversation_open(call, err) < 0 || page_read(query, &page, err) < 0)
         return NULL;
-    rows = call->box.row ? artifact_list(call->box.service->db, call->box.row, NULL, &page, err)
-                         : json_array();
+    rows = call->toolbox.row
+               ? artifact_list(call->toolbox.service->db, call->toolbox.row, NULL, &page, err)
+               : json_array();
     if (!rows)
         return NULL;
     listed = page_finish(&page, rows);
@@ -124,15 +125,15 @@ json_t *mcp_list_resources(struct mcp_call *call, struct error *err)
 }
 
 /* Only the artifact's id counts, and only in the call's own conversation. */
-json_t *mcp_read_resource(struct mcp_call *call, struct error *err)
+json_t *mcp_resources_read(struct mcp_call *call, struct error *err)
 {
     const char *uri = doc_text(call->params, "uri");
     AUTO_BUF struct buf bytes = BUF_INIT(RESOURCE_MAX);
     AUTO_FREE char *encoded = NULL;
     AUTO_JSON json_t *row = NULL;
 
-    if (mcp_open(call, err) < 0 ||
-        load(call, doc_int(call->box.row, "serial"), text_last_part(uri), &bytes, &row, err) < 0)
+    if (mcp_conversation_open(call, err) < 0 || load(call, doc_int(call->toolbox.row, "serial"),
+                                                     text_last_part(uri), &bytes, &row, err) < 0)
         return NULL;
     encoded = base64_encode(buf_text(&bytes), bytes.length);
     return json_pack("{s:[{s:s, s:O, s:s}]}", "contents", "uri", uri, "mimeType",

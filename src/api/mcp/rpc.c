@@ -51,7 +51,7 @@ static json_t *server_info(void)
     return json_pack("{s:s, s:s}", "name", "alcove", "version", ALCOVE_VERSION);
 }
 
-json_t *mcp_answer(const struct mcp_call *call, json_t *result)
+json_t *mcp_rpc_result(const struct mcp_call *call, json_t *result)
 {
     if (is_stateless(call))
         json_object_update_new(result, json_pack("{s:s, s:{s:o}}", "resultType", "complete",
@@ -59,7 +59,7 @@ json_t *mcp_answer(const struct mcp_call *call, json_t *result)
     return json_pack("{s:s, s:O, s:o}", "jsonrpc", "2.0", "id", call->id, "result", result);
 }
 
-json_t *mcp_refuse(const json_t *id, const struct error *err)
+json_t *mcp_rpc_error(const json_t *id, const struct error *err)
 {
     int number = -32000;
 
@@ -75,7 +75,7 @@ void mcp_call_free(struct mcp_call *call)
     if (!call)
         return;
     tool_result_release(&call->result);
-    tool_close(&call->box);
+    tool_close(&call->toolbox);
     free(call->api_url);
     free(call);
 }
@@ -89,7 +89,7 @@ static json_t *id_of(const json_t *message)
 
 static json_t *problem(const struct request *request, const struct error *err, int *status)
 {
-    json_t *refusal = mcp_refuse(id_of(request->input), err);
+    json_t *refusal = mcp_rpc_error(id_of(request->input), err);
 
     *status = (int)err->kind;
     if (text_equal(err->code, "unsupported_revision"))
@@ -100,9 +100,10 @@ static json_t *problem(const struct request *request, const struct error *err, i
     return refusal;
 }
 
-static json_t *introduce(struct mcp_call *call, struct error *err)
+static json_t *describe_server(struct mcp_call *call, struct error *err)
 {
-    AUTO_FREE char *prompt = mcp_open(call, err) < 0 ? NULL : prompt_write(&call->box, err);
+    AUTO_FREE char *prompt =
+        mcp_conversation_open(call, err) < 0 ? NULL : prompt_write(&call->toolbox, err);
 
     return prompt ? json_pack("{s:{s:{}, s:{}}, s:o}", "capabilities", "tools", "resources",
                               "instructions", doc_string(prompt))
@@ -112,7 +113,7 @@ static json_t *introduce(struct mcp_call *call, struct error *err)
 static json_t *initialize(struct mcp_call *call, struct error *err)
 {
     const char *agreed = find_revision(doc_text(call->params, "protocolVersion"));
-    json_t *result = introduce(call, err);
+    json_t *result = describe_server(call, err);
 
     if (!agreed || text_equal(agreed, STATELESS))
         agreed = revisions[1];
@@ -123,7 +124,7 @@ static json_t *initialize(struct mcp_call *call, struct error *err)
 
 static json_t *discover(struct mcp_call *call, struct error *err)
 {
-    json_t *result = introduce(call, err);
+    json_t *result = describe_server(call, err);
 
     json_object_set_new(result, "supportedVersions", list_revisions());
     return result;
@@ -188,11 +189,12 @@ static const struct method {
     {"initialize", initialize, .when = WITH_HANDSHAKE, .fields = initialize_fields},
     {"ping", ping, .when = WITH_HANDSHAKE},
     {"server/discover", discover, WITHOUT_HANDSHAKE, .cacheable = true},
-    {"tools/list", mcp_list_tools, .cacheable = true},
-    {"tools/call", mcp_call_tool, .named = "name", .fields = call_fields},
-    {"resources/list", mcp_list_resources, .cacheable = true, .fields = list_fields},
+    {"tools/list", mcp_tools_list, .cacheable = true},
+    {"tools/call", mcp_tools_call, .named = "name", .fields = call_fields},
+    {"resources/list", mcp_resources_list, .cacheable = true, .fields = list_fields},
     {"resources/templates/list", list_no_templates, .cacheable = true},
-    {"resources/read", mcp_read_resource, .cacheable = true, .named = "uri", .fields = read_fields},
+    {"resources/read", mcp_resources_read, .cacheable = true, .named = "uri",
+     .fields = read_fields},
 };
 
 static const struct method *find_method(const struct mcp_call *call, const char *name)
@@ -270,7 +272,8 @@ static json_t *serve(struct mcp_call *call, const struct method *method, struct 
     return result;
 }
 
-/* A method's failure is a reply of 200, since to older clients a 404 says that a session is lost.
+/*
+ * A method's failure is a reply of 200, since to older clients a 404 says that a session is lost.
  */
 static int post_message(struct request *request, struct error *err)
 {
@@ -287,14 +290,15 @@ static int post_message(struct request *request, struct error *err)
     method = find_method(call, name);
     if (!method) {
         error_fill(err, ERROR_NOT_FOUND, "method_not_found", "there is no method %.100s", name);
-        return is_stateless(call) ? -1 : reply_json(request, 200, mcp_refuse(call->id, err));
+        return is_stateless(call) ? -1 : reply_json(request, 200, mcp_rpc_error(call->id, err));
     }
     result = serve(call, method, err);
     if (json_is_null(result))
-        return mcp_stream_tool(TAKE(call));
+        return mcp_tools_stream(TAKE(call));
     if (!result && (err->kind == ERROR_BUSY || err->kind >= ERROR_INTERNAL))
         return -1;
-    return reply_json(request, 200, result ? mcp_answer(call, result) : mcp_refuse(call->id, err));
+    return reply_json(request, 200,
+                      result ? mcp_rpc_result(call, result) : mcp_rpc_error(call->id, err));
 }
 
 static const struct route_dialect dialect = {.problem = problem};

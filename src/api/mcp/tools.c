@@ -14,9 +14,9 @@ struct stream {
     bool ended;
 };
 
-json_t *mcp_list_tools(struct mcp_call *call, struct error *err)
+json_t *mcp_tools_list(struct mcp_call *call, struct error *err)
 {
-    json_t *tools = mcp_open(call, err) < 0 ? NULL : tool_list(&call->box), *tool;
+    json_t *tools = mcp_conversation_open(call, err) < 0 ? NULL : tool_list(&call->toolbox), *tool;
     size_t i;
 
     json_array_foreach (tools, i, tool)
@@ -36,18 +36,19 @@ static bool has_ended(const struct mcp_call *call, int64_t deadline)
 /* A wait for approval may outlast the caller's key, or their share in the conversation. */
 static int confirm_reader(const struct mcp_call *call, struct error *err)
 {
-    const struct toolbox *box = &call->box;
+    const struct toolbox *toolbox = &call->toolbox;
     AUTO_JSON json_t *row = NULL;
 
     if (request_confirm_key(call->request, err) < 0)
         return -1;
-    if (!box->conversation || !call->result.run)
+    if (!toolbox->conversation || !call->result.run)
         return 0;
-    row = conversation_open(box->service, box->caller, box->conversation, CONVERSATION_READ, err);
+    row = conversation_open(toolbox->service, toolbox->caller, toolbox->conversation,
+                            CONVERSATION_READ, err);
     return row ? 0 : -1;
 }
 
-static json_t *conclude(struct mcp_call *call, struct error *err)
+static json_t *finish_call(struct mcp_call *call, struct error *err)
 {
     struct tool_result *result = &call->result;
     json_t *content;
@@ -57,28 +58,28 @@ static json_t *conclude(struct mcp_call *call, struct error *err)
     tool_conclude(result);
     content =
         json_pack("[{s:s, s:o}]", "type", "text", "text", doc_string(buf_text(&result->text)));
-    mcp_add_files(call, content);
+    mcp_resources_add_files(call, content);
     return json_pack("{s:o, s:b}", "content", content, "isError", result->is_error);
 }
 
-json_t *mcp_call_tool(struct mcp_call *call, struct error *err)
+json_t *mcp_tools_call(struct mcp_call *call, struct error *err)
 {
     const char *name = doc_text(call->params, "name");
     json_t *given = doc_get(call->params, "arguments");
     AUTO_JSON json_t *arguments = given ? json_incref(given) : json_object();
     bool streams = request_accepts(call->request, REPLY_STREAM_EVENTS_TYPE);
 
-    if (mcp_open(call, err) < 0)
+    if (mcp_conversation_open(call, err) < 0)
         return NULL;
-    call->box.detached = streams;
-    if (tool_call(&call->box, name, arguments, &call->result, err) < 0)
+    call->toolbox.detached = streams;
+    if (tool_call(&call->toolbox, name, arguments, &call->result, err) < 0)
         return NULL;
     if (streams && !has_ended(call, 0))
         return json_null();
     while (!has_ended(call, clock_mono_ms() + PROGRESS_EVERY_MS))
         if (request_abandoned(call->request))
             break;
-    return conclude(call, err);
+    return finish_call(call, err);
 }
 
 /* It keeps a client's timer from running out. NULL, for a mere comment, if it asked for none. */
@@ -109,8 +110,8 @@ static int next_message(void *context, int64_t deadline_ms, struct reply_stream_
         message->data = report_progress(stream);
         return 1;
     }
-    result = conclude(call, err);
-    message->data = result ? mcp_answer(call, result) : mcp_refuse(call->id, err);
+    result = finish_call(call, err);
+    message->data = result ? mcp_rpc_result(call, result) : mcp_rpc_error(call->id, err);
     stream->ended = true;
     return 1;
 }
@@ -123,7 +124,7 @@ static void release_stream(void *context)
     free(stream);
 }
 
-int mcp_stream_tool(struct mcp_call *call)
+int mcp_tools_stream(struct mcp_call *call)
 {
     struct stream *stream = NEW(struct stream);
 

@@ -1,4 +1,4 @@
-/* The little of DNS that the stub speaks: one question in, at most one IPv4 address out. */
+/* The little of DNS that dns_server.c speaks: one question in, at most one IPv4 address out. */
 #pragma once
 
 #include "alcove/net/host.h"

@@ -14,7 +14,7 @@ static struct address address_of(uint64_t serial)
 
 struct address fake_ip_assign(struct fake_ips *names, const char *name)
 {
-    char **slot;
+    char **entry;
 
     /* A name in the older half is issued anew, lest it be forgotten just after it was answered. */
     for (uint64_t age = 1; age <= names->issued && age <= FAKE_IP_MAX / 2; age++)
@@ -24,9 +24,9 @@ struct address fake_ip_assign(struct fake_ips *names, const char *name)
         names->ring = mem_resize(names->ring, names->issued + 1, sizeof(*names->ring));
         names->ring[names->issued] = NULL;
     }
-    slot = &names->ring[names->issued % FAKE_IP_MAX];
-    free(*slot);
-    *slot = mem_strdup(name);
+    entry = &names->ring[names->issued % FAKE_IP_MAX];
+    free(*entry);
+    *entry = mem_strdup(name);
     return address_of(names->issued++);
 }
 

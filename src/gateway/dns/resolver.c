@@ -94,19 +94,19 @@ static struct resolver_lookup *await_lookup(struct resolver *resolver)
     int64_t deadline_ms = clock_mono_ms() + IDLE_MS;
     struct resolver_lookup *lookup;
 
-    for (bool patient = true; resolver->reactor;) {
+    for (bool may_wait = true; resolver->reactor;) {
         TAILQ_FOREACH(lookup, &resolver->waiting, link)
         if (count_running(resolver, lookup->owner) < MAX_PER_OWNER)
             return lookup;
-        if (!patient)
+        if (!may_wait)
             break;
-        patient = clock_wait(&resolver->work, &resolver->mutex, deadline_ms);
+        may_wait = clock_wait(&resolver->work, &resolver->mutex, deadline_ms);
     }
     return NULL;
 }
 
 /* Holds the mutex except while it waits for the answer. */
-static void carry_out(struct resolver *resolver, struct resolver_lookup *lookup)
+static void run_lookup(struct resolver *resolver, struct resolver_lookup *lookup)
 {
     lookup->waiting = false;
     TAILQ_REMOVE(&resolver->waiting, lookup, link);
@@ -142,7 +142,7 @@ static void *work(void *data)
     pthread_setname_np(pthread_self(), "resolver");
     pthread_mutex_lock(&resolver->mutex);
     while ((lookup = await_lookup(resolver)))
-        carry_out(resolver, lookup);
+        run_lookup(resolver, lookup);
     resolver->threads--;
     unlock_and_free_if_unused(resolver);
     return NULL;

@@ -19,7 +19,7 @@
 /* One request: the first, or one that a redirect asked for. */
 struct hop {
     struct gateway *gateway;
-    const struct fetch_params *order;
+    const struct fetch_params *params;
     int64_t deadline_ms;
     int64_t next_check_ms, next_renewal_ms;
     struct url url;
@@ -55,29 +55,30 @@ static void release_hop(struct hop *hop)
 
 static int check_peer(const struct hop *hop, struct error *err)
 {
-    if (upstream_check(hop->gateway->outside, &hop->to, &hop->peer, err) < 0)
+    if (upstream_check(hop->gateway->upstream, &hop->to, &hop->peer, err) < 0)
         return -1;
-    return hop->second.policy ? upstream_check(hop->gateway->outside, &hop->second, &hop->peer, err)
-                              : 0;
+    return hop->second.policy
+               ? upstream_check(hop->gateway->upstream, &hop->second, &hop->peer, err)
+               : 0;
 }
 
 static int renew_policies(struct hop *hop, struct error *err)
 {
-    const struct fetch_params *order = hop->order;
+    const struct fetch_params *params = hop->params;
 
     hop->next_renewal_ms = clock_mono_ms() + RENEW_MS;
-    if (order->renew && order->renew(order->data, err) < 0)
+    if (params->renew && params->renew(params->data, err) < 0)
         return -1;
-    destination_init(&hop->to, order->policy, &hop->url.host, hop->url.port);
+    destination_init(&hop->to, params->policy, &hop->url.host, hop->url.port);
     hop->second.policy = NULL;
-    if (order->second_policy)
-        destination_init(&hop->second, order->second_policy, &hop->url.host, hop->url.port);
+    if (params->second_policy)
+        destination_init(&hop->second, params->second_policy, &hop->url.host, hop->url.port);
     return 0;
 }
 
 static int check_still_allowed(struct hop *hop, struct error *err)
 {
-    bool is_post = hop->order->json != NULL;
+    bool is_post = hop->params->json != NULL;
     struct egress_added unused;
 
     if (renew_policies(hop, err) < 0 ||
@@ -92,17 +93,17 @@ static int check_still_wanted(struct hop *hop, struct error *err)
 {
     int64_t now_ms = clock_mono_ms();
 
-    if (hop->order->check && now_ms >= hop->next_check_ms) {
+    if (hop->params->check && now_ms >= hop->next_check_ms) {
         hop->next_check_ms = now_ms + TICK_MS;
-        if (hop->order->check(hop->order->data, err) < 0)
+        if (hop->params->check(hop->params->data, err) < 0)
             return -1;
     }
-    if (hop->order->renew && now_ms >= hop->next_renewal_ms && check_still_allowed(hop, err) < 0)
+    if (hop->params->renew && now_ms >= hop->next_renewal_ms && check_still_allowed(hop, err) < 0)
         return -1;
     if (now_ms >= hop->deadline_ms)
         return destination_fail(err, "The %s %s took longer than %g s.",
-                                hop->order->json ? "request to" : "download from", hop->to.label,
-                                (double)hop->order->timeout_ms / 1000);
+                                hop->params->json ? "request to" : "download from", hop->to.label,
+                                (double)hop->params->timeout_ms / 1000);
     return 0;
 }
 
@@ -157,9 +158,9 @@ static int resolve(struct hop *hop, struct error *err)
         return destination_fail(err, "The address of %s is unknown: %s.", hop->to.host.text,
                                 hop->answer.failure);
     if (hop->second.policy &&
-        upstream_sift(hop->gateway->outside, &hop->second, &hop->answer, err) < 0)
+        upstream_filter(hop->gateway->upstream, &hop->second, &hop->answer, err) < 0)
         return -1;
-    return upstream_sift(hop->gateway->outside, &hop->to, &hop->answer, err);
+    return upstream_filter(hop->gateway->upstream, &hop->to, &hop->answer, err);
 }
 
 /* libcurl is given the addresses that were checked, and looks up nothing itself. */
@@ -211,18 +212,18 @@ static size_t write_body(const char *bytes, size_t unit, size_t count, void *dat
     size_t length = unit * count;
     curl_off_t declared = -1;
 
-    if (status_of(hop) / 100 != 2 && !hop->order->json)
+    if (status_of(hop) / 100 != 2 && !hop->params->json)
         return 0;
     curl_easy_getinfo(hop->curl, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &declared);
     hop->size += length;
-    if (hop->size > hop->order->max_bytes ||
-        (declared > 0 && (uint64_t)declared > hop->order->max_bytes)) {
+    if (hop->size > hop->params->max_bytes ||
+        (declared > 0 && (uint64_t)declared > hop->params->max_bytes)) {
         error_fill(hop->err, ERROR_TOO_LARGE, "too_large",
                    "The file at %s is larger than the limit of %" PRIu64 " bytes.",
-                   hop->to.host.text, hop->order->max_bytes);
+                   hop->to.host.text, hop->params->max_bytes);
         hop->failed = true;
     } else {
-        hop->failed = fs_write_all(hop->order->fd, bytes, length, hop->err) < 0;
+        hop->failed = fs_write_all(hop->params->fd, bytes, length, hop->err) < 0;
     }
     return hop->failed ? 0 : length;
 }
@@ -243,11 +244,11 @@ static void set_proxy(struct hop *hop, bool tunnelled)
 
 static void set_post(struct hop *hop)
 {
-    const char *bearer = hop->order->bearer;
+    const char *bearer = hop->params->bearer;
 
     hop->headers = curl_slist_append(hop->headers, "Content-Type: application/json");
     hop->headers = curl_slist_append(hop->headers, "Expect:");
-    curl_easy_setopt(hop->curl, CURLOPT_POSTFIELDS, hop->order->json);
+    curl_easy_setopt(hop->curl, CURLOPT_POSTFIELDS, hop->params->json);
     if (bearer && *bearer) {
         curl_easy_setopt(hop->curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
         curl_easy_setopt(hop->curl, CURLOPT_XOAUTH2_BEARER, bearer);
@@ -256,7 +257,7 @@ static void set_post(struct hop *hop)
 
 static void set_options(struct hop *hop)
 {
-    const char *roots = ca_roots(hop->gateway->authority);
+    const char *roots = ca_roots(hop->gateway->ca);
     struct curl_blob trusted = {(void *)roots, strlen(roots), CURL_BLOB_NOCOPY};
     CURL *curl = hop->curl;
 
@@ -288,7 +289,7 @@ static int apply_policy(struct hop *hop, const struct egress *policy, struct err
 {
     struct egress_added added;
 
-    if (fetch_check_request(policy, &hop->url, hop->order->json != NULL, &added, err) < 0)
+    if (fetch_check_request(policy, &hop->url, hop->params->json != NULL, &added, err) < 0)
         return -1;
     for (size_t i = 0; i < added.count; i++) {
         AUTO_FREE char *line = mem_printf("%s: %s", added.items[i]->name, added.items[i]->value);
@@ -304,7 +305,7 @@ static int prepare(struct hop *hop, struct error *err)
     const struct destination *to = &hop->to;
     bool proxy_resolves;
 
-    hop->proxy = upstream_proxy_for(hop->gateway->outside, &to->host, to->port);
+    hop->proxy = upstream_proxy_for(hop->gateway->upstream, &to->host, to->port);
     proxy_resolves = hop->proxy && hop->proxy->resolves && !to->host.is_address;
     if (check_still_wanted(hop, err) < 0 || apply_policy(hop, to->policy, err) < 0 ||
         (hop->second.policy && apply_policy(hop, hop->second.policy, err) < 0) ||
@@ -313,7 +314,7 @@ static int prepare(struct hop *hop, struct error *err)
     hop->curl = curl_easy_init();
     if (!hop->curl)
         return error_internal(err, "libcurl could not start a download");
-    if (hop->order->json)
+    if (hop->params->json)
         set_post(hop);
     set_options(hop);
     if (!proxy_resolves && !to->host.is_address)
@@ -386,11 +387,11 @@ static int request(struct hop *hop, struct fetch_result *result, char **next, st
     result->status = (int)status;
     if (outcome < 0)
         return -1;
-    if (hop->order->json)
+    if (hop->params->json)
         return take_answer(hop, (CURLcode)outcome, result, err);
     curl_easy_header(hop->curl, "Location", 0, CURLH_HEADER, -1, &location);
     if (status / 100 == 3 && location) {
-        if (!url_follow(&hop->url, location->value) ||
+        if (!url_resolve(&hop->url, location->value) ||
             !(*next = url_part(&hop->url, CURLUPART_URL, 0)))
             return destination_fail(err, "%s redirected to something that is no http or https URL.",
                                     hop->to.host.text);
@@ -408,7 +409,7 @@ static int request(struct hop *hop, struct fetch_result *result, char **next, st
 static int request_and_log(struct hop *hop, struct fetch_result *result, char **next,
                            struct error *err)
 {
-    struct gateway_record record = {.owner = hop->order->owner,
+    struct gateway_record record = {.owner = hop->params->owner,
                                     .host = hop->to.host.text,
                                     .port = hop->to.port,
                                     .address = hop->address,
@@ -426,21 +427,21 @@ static int request_and_log(struct hop *hop, struct fetch_result *result, char **
     record.bytes_sent = (uint64_t)(sent > body ? sent : sent + body);
     record.bytes_received = hop->size;
     record.failure = status < 0 ? err : NULL;
-    gateway_log(hop->gateway, hop->order->mask, record);
+    gateway_log(hop->gateway, hop->params->mask, record);
     return status;
 }
 
-int fetch_download(struct gateway *gateway, const struct fetch_params *order,
+int fetch_download(struct gateway *gateway, const struct fetch_params *params,
                    struct fetch_result *result, struct error *err)
 {
-    int64_t deadline_ms = clock_mono_ms() + order->timeout_ms;
-    AUTO_FREE char *next = mem_strdup(order->url);
+    int64_t deadline_ms = clock_mono_ms() + params->timeout_ms;
+    AUTO_FREE char *next = mem_strdup(params->url);
 
     for (int redirects = 0; next; redirects++) {
         AUTO_FREE char *text = TAKE(next);
         __attribute__((cleanup(release_hop))) struct hop hop = {
             .gateway = gateway,
-            .order = order,
+            .params = params,
             .deadline_ms = deadline_ms,
             .mutex = PTHREAD_MUTEX_INITIALIZER,
             .answered = PTHREAD_COND_INITIALIZER,

@@ -19,19 +19,19 @@ int fetch_check_request(const struct egress *policy, const struct url *url, bool
     return egress_http_check(policy, &request, added, err);
 }
 
-int fetch_vet(struct gateway *gateway, const struct fetch_params *order, struct error *err)
+int fetch_check_url(struct gateway *gateway, const struct fetch_params *params, struct error *err)
 {
     AUTO(url_release) struct url *url = &(struct url){0};
     struct egress_added unused;
 
-    if (!url_parse(order->url, url))
+    if (!url_parse(params->url, url))
         return error_field(err, "url", "url must be a whole http or https URL");
-    if (fetch_check_request(order->policy, url, false, &unused, err) == 0 &&
-        (!order->second_policy ||
-         fetch_check_request(order->second_policy, url, false, &unused, err) == 0))
+    if (fetch_check_request(params->policy, url, false, &unused, err) == 0 &&
+        (!params->second_policy ||
+         fetch_check_request(params->second_policy, url, false, &unused, err) == 0))
         return 0;
-    gateway_log(gateway, order->mask,
-                (struct gateway_record){.owner = order->owner,
+    gateway_log(gateway, params->mask,
+                (struct gateway_record){.owner = params->owner,
                                         .host = url->host.text,
                                         .port = url->port,
                                         .address = "",

@@ -114,18 +114,17 @@ int ca_generate(struct buf *text, struct error *err)
     return 0;
 }
 
-static int read_own(struct ca *authority, const char *own_pem, struct error *err)
+static int read_own(struct ca *ca, const char *own_pem, struct error *err)
 {
-    AUTO_BUF struct buf passing = {.limit = CA_PEM_MAX, .secret = true};
+    AUTO_BUF struct buf generated = {.limit = CA_PEM_MAX, .secret = true};
     AUTO(BIO_free) BIO *pem = NULL;
 
-    if (!own_pem && ca_generate(&passing, err) < 0)
+    if (!own_pem && ca_generate(&generated, err) < 0)
         return -1;
-    pem = BIO_new_mem_buf(own_pem ? own_pem : buf_text(&passing), -1);
-    authority->key = PEM_read_bio_PrivateKey(pem, NULL, NULL, "");
-    authority->certificate = PEM_read_bio_X509(pem, NULL, NULL, "");
-    if (!authority->key || !authority->certificate ||
-        !X509_check_private_key(authority->certificate, authority->key))
+    pem = BIO_new_mem_buf(own_pem ? own_pem : buf_text(&generated), -1);
+    ca->key = PEM_read_bio_PrivateKey(pem, NULL, NULL, "");
+    ca->certificate = PEM_read_bio_X509(pem, NULL, NULL, "");
+    if (!ca->key || !ca->certificate || !X509_check_private_key(ca->certificate, ca->key))
         return fail(err, "read the gateway's certificate authority");
     return 0;
 }
@@ -172,7 +171,7 @@ static int append_machine_roots(struct buf *text, struct error *err)
     return 0;
 }
 
-static int gather_trust(struct ca *authority, const char *extra_pem, struct error *err)
+static int gather_trust(struct ca *ca, const char *extra_pem, struct error *err)
 {
     AUTO_BUF struct buf additions = BUF_INIT(MAX_PEM);
     AUTO_BUF struct buf roots = BUF_INIT(MAX_PEM);
@@ -180,15 +179,15 @@ static int gather_trust(struct ca *authority, const char *extra_pem, struct erro
     if ((extra_pem && append_extra(&additions, extra_pem, err) < 0) ||
         append_machine_roots(&roots, err) < 0)
         return -1;
-    authority->roots = mem_printf("%s\n%s", buf_text(&roots), buf_text(&additions));
-    authority->has_extra = extra_pem != NULL;
-    append_pem(&additions, authority->certificate);
+    ca->roots = mem_printf("%s\n%s", buf_text(&roots), buf_text(&additions));
+    ca->has_extra = extra_pem != NULL;
+    append_pem(&additions, ca->certificate);
     buf_append(&additions, "", 1);
     buf_printf(&additions, "%s\n%c", buf_text(&roots), '\0');
     if (additions.overflow)
         return error_internal(err, "the CA certificates take more than %d bytes", MAX_PEM);
-    authority->trust_file = fs_sealed("certificates", additions.data, additions.length, err);
-    return authority->trust_file < 0 ? -1 : 0;
+    ca->trust_file = fs_sealed("certificates", additions.data, additions.length, err);
+    return ca->trust_file < 0 ? -1 : 0;
 }
 
 /* No protocol is negotiated on either side, which leaves both at HTTP/1.1. */
@@ -210,52 +209,52 @@ static SSL_CTX *make_context(const SSL_METHOD *method)
 
 struct ca *ca_open(const char *own_pem, const char *extra_pem, struct error *err)
 {
-    AUTO(ca_free) struct ca *authority = NEW(struct ca);
+    AUTO(ca_free) struct ca *ca = NEW(struct ca);
 
-    authority->trust_file = -1;
-    if (read_own(authority, own_pem, err) < 0 || gather_trust(authority, extra_pem, err) < 0)
+    ca->trust_file = -1;
+    if (read_own(ca, own_pem, err) < 0 || gather_trust(ca, extra_pem, err) < 0)
         return NULL;
-    authority->leaf_key = EVP_EC_gen("P-256");
-    authority->accepting = make_context(TLS_server_method());
-    authority->connecting = make_context(TLS_client_method());
-    if (!authority->leaf_key || !authority->accepting || !authority->connecting) {
+    ca->leaf_key = EVP_EC_gen("P-256");
+    ca->accepting = make_context(TLS_server_method());
+    ca->connecting = make_context(TLS_client_method());
+    if (!ca->leaf_key || !ca->accepting || !ca->connecting) {
         fail(err, "set up TLS");
         return NULL;
     }
-    SSL_CTX_set_verify(authority->connecting, SSL_VERIFY_PEER, NULL);
-    return TAKE(authority);
+    SSL_CTX_set_verify(ca->connecting, SSL_VERIFY_PEER, NULL);
+    return TAKE(ca);
 }
 
-void ca_free(struct ca *authority)
+void ca_free(struct ca *ca)
 {
-    if (!authority)
+    if (!ca)
         return;
-    SSL_CTX_free(authority->accepting);
-    SSL_CTX_free(authority->connecting);
-    EVP_PKEY_free(authority->leaf_key);
-    EVP_PKEY_free(authority->key);
-    X509_free(authority->certificate);
-    free(authority->roots);
-    scope_close(&authority->trust_file);
-    free(authority);
+    SSL_CTX_free(ca->accepting);
+    SSL_CTX_free(ca->connecting);
+    EVP_PKEY_free(ca->leaf_key);
+    EVP_PKEY_free(ca->key);
+    X509_free(ca->certificate);
+    free(ca->roots);
+    scope_close(&ca->trust_file);
+    free(ca);
 }
 
-const char *ca_roots(const struct ca *authority)
+const char *ca_roots(const struct ca *ca)
 {
-    return authority->roots;
+    return ca->roots;
 }
 
-bool ca_has_extra(const struct ca *authority)
+bool ca_has_extra(const struct ca *ca)
 {
-    return authority->has_extra;
+    return ca->has_extra;
 }
 
-int ca_trust_file(const struct ca *authority)
+int ca_trust_file(const struct ca *ca)
 {
-    return authority->trust_file;
+    return ca->trust_file;
 }
 
-SSL *ca_accept(struct ca *authority, const struct host *host, int fd, struct error *err)
+SSL *ca_accept(struct ca *ca, const struct host *host, int fd, struct error *err)
 {
     AUTO_FREE char *name = mem_printf("%s:%s", host->is_address ? "IP" : "DNS", host->text);
     const struct extension extensions[] = {
@@ -267,11 +266,11 @@ SSL *ca_accept(struct ca *authority, const struct host *host, int fd, struct err
         {0},
     };
     AUTO(X509_free)
-    X509 *leaf = make_certificate("Alcove gateway", authority->leaf_key, LEAF_DAYS, extensions,
-                                  authority->certificate, authority->key);
-    AUTO(SSL_free) SSL *tls = SSL_new(authority->accepting);
+    X509 *leaf = make_certificate("Alcove gateway", ca->leaf_key, LEAF_DAYS, extensions,
+                                  ca->certificate, ca->key);
+    AUTO(SSL_free) SSL *tls = SSL_new(ca->accepting);
 
-    if (!leaf || !tls || !SSL_use_cert_and_key(tls, leaf, authority->leaf_key, NULL, 1) ||
+    if (!leaf || !tls || !SSL_use_cert_and_key(tls, leaf, ca->leaf_key, NULL, 1) ||
         !SSL_set_fd(tls, fd)) {
         fail(err, "make a certificate");
         return NULL;
@@ -281,24 +280,24 @@ SSL *ca_accept(struct ca *authority, const struct host *host, int fd, struct err
 }
 
 /* Put off until needed, since it would be most of the daemon's start-up time. */
-static void load_roots(struct ca *authority)
+static void load_roots(struct ca *ca)
 {
-    AUTO(BIO_free) BIO *pem = BIO_new_mem_buf(authority->roots, -1);
+    AUTO(BIO_free) BIO *pem = BIO_new_mem_buf(ca->roots, -1);
     X509 *root;
 
     while ((root = PEM_read_bio_X509_AUX(pem, NULL, NULL, ""))) {
-        X509_STORE_add_cert(SSL_CTX_get_cert_store(authority->connecting), root);
+        X509_STORE_add_cert(SSL_CTX_get_cert_store(ca->connecting), root);
         X509_free(root);
     }
-    authority->roots_loaded = true;
+    ca->roots_loaded = true;
 }
 
-SSL *ca_connect(struct ca *authority, const struct host *host, int fd, struct error *err)
+SSL *ca_connect(struct ca *ca, const struct host *host, int fd, struct error *err)
 {
-    AUTO(SSL_free) SSL *tls = SSL_new(authority->connecting);
+    AUTO(SSL_free) SSL *tls = SSL_new(ca->connecting);
 
-    if (!authority->roots_loaded)
-        load_roots(authority);
+    if (!ca->roots_loaded)
+        load_roots(ca);
     /* SSL_set1_host takes an address too. */
     if (!tls || !SSL_set1_host(tls, host->text) || !SSL_set_fd(tls, fd) ||
         (!host->is_address && !SSL_set_tlsext_host_name(tls, host->text))) {

@@ -64,9 +64,9 @@ int http_head_refuse_malformed(const struct destination *to, const char *fault, 
         remedy = "";
     else if (destination_has_credentials(to))
         remedy = " The secret's owner can bind it to one port.";
-    if (to->governed)
+    if (to->inspected)
         return egress_refuse(err, "%s %s, so only well-formed HTTP/1 may reach it (%s).%s",
-                             to->label, to->governed_because, fault, remedy);
+                             to->label, to->inspected_because, fault, remedy);
     return egress_refuse(err,
                          "The gateway could not tell which host an HTTP request to %s was for "
                          "(%s). Use https, or well-formed HTTP/1.",
@@ -132,7 +132,7 @@ static int check_hosts(const struct http_head *head, const struct destination *t
     if (http_head_find(head, "host", &host) && check_authority(to, host, strlen(host), 0, err) < 0)
         return -1;
     if (text_equal(head->method, "CONNECT")) {
-        if (to->governed || to->proxy_headers)
+        if (to->inspected || to->proxy_headers)
             return http_head_refuse_malformed(to, "CONNECT would hide what follows", err);
         return check_authority(to, target, strlen(target), to->port, err);
     }
@@ -157,7 +157,7 @@ static bool may_upgrade(const struct http_head *head, const struct destination *
         return false;
     if (strcasecmp(protocol, "websocket") == 0)
         return true;
-    return !to->governed && !strcasestr(protocol, "h2") && !strcasestr(protocol, "tls") &&
+    return !to->inspected && !strcasestr(protocol, "h2") && !strcasestr(protocol, "tls") &&
            !strcasestr(protocol, "http");
 }
 
@@ -186,7 +186,7 @@ static bool is_dropped(const char *name, const struct destination *to, const str
     for (size_t i = 0; i < edits->added.count; i++)
         if (same_header(name, edits->added.items[i]->name))
             return true;
-    for (size_t i = 0; to->governed && i < COUNT_OF(overrides); i++)
+    for (size_t i = 0; to->inspected && i < COUNT_OF(overrides); i++)
         if (same_header(name, overrides[i]))
             return true;
     return (edits->drop_upgrade && same_header(name, "upgrade")) ||
@@ -225,8 +225,8 @@ static int check_hops(const struct http_head *head, const struct destination *to
 }
 
 /* Any member can choose a secret's value, so the rules must hold for the path that is sent. */
-static int check_swapped(const struct destination *to, const struct egress_request *sent,
-                         struct egress_added *added, struct error *err)
+static int check_injected(const struct destination *to, const struct egress_request *sent,
+                          struct egress_added *added, struct error *err)
 {
     struct error quotes_the_value;
 
@@ -249,9 +249,9 @@ static void write_head(const struct http_head *head, const struct destination *t
         buf_printf(out, "http://%s%s", host_label(&to->host, 0, label),
                    edits->path[0] == '/' ? edits->path : "");
     else
-        buf_puts(out, to->governed ? edits->path : buf_text(&head->target));
+        buf_puts(out, to->inspected ? edits->path : buf_text(&head->target));
     buf_printf(out, " HTTP/1.%u\r\n", head->minor_version);
-    if (to->governed && !http_head_find(head, "host", &host))
+    if (to->inspected && !http_head_find(head, "host", &host))
         buf_printf(out, "Host: %s\r\n", to->label);
     for (struct http_head_header header = {0}; http_head_next(head, &header);)
         if (!is_dropped(header.name, to, edits))
@@ -266,7 +266,7 @@ int http_head_forward(struct http_head *head, const struct destination *to, stru
                       struct error *err)
 {
     const char *fault = find_fault(head);
-    AUTO_BUF struct buf swapped_path = {.limit = HTTP_HEAD_MAX_SIZE, .secret = true};
+    AUTO_BUF struct buf injected_path = {.limit = HTTP_HEAD_MAX_SIZE, .secret = true};
     struct edits edits = {.close = has_unexpected_body(head),
                           .drop_upgrade = !may_upgrade(head, to)};
     struct egress_request asked = {.host = &to->host,
@@ -281,18 +281,18 @@ int http_head_forward(struct http_head *head, const struct destination *to, stru
     if (check_hosts(head, to, &edits.path, err) < 0)
         return -1;
     asked.path = edits.path;
-    if (to->governed && egress_http_check(to->policy, &asked, &edits.added, err) < 0)
+    if (to->inspected && egress_http_check(to->policy, &asked, &edits.added, err) < 0)
         return -1;
     if (destination_has_credentials(to)) {
-        if (credential_inject_request(head, to, edits.path, &swapped_path, err) < 0)
+        if (credential_inject_request(head, to, edits.path, &injected_path, err) < 0)
             return -1;
-        asked.path = edits.path = buf_text(&swapped_path);
-        if (check_swapped(to, &asked, &edits.added, err) < 0)
+        asked.path = edits.path = buf_text(&injected_path);
+        if (check_injected(to, &asked, &edits.added, err) < 0)
             return -1;
     }
     if (check_hops(head, to, &edits, err) < 0)
         return -1;
-    if (to->governed)
+    if (to->inspected)
         history_note_request(to->history, &asked);
     head->wants_upgrade = !edits.drop_upgrade;
     write_head(head, to, &edits, out);

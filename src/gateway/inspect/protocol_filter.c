@@ -16,7 +16,7 @@
 #include "gateway/inspect/http_session.h"
 #include "gateway/inspect/tls_sni.h"
 
-#define MAX_HELD (2 * TLS_SNI_MAX_SIZE) /* leaves room for the records' headers */
+#define MAX_PENDING (2 * TLS_SNI_MAX_SIZE) /* leaves room for the records' headers */
 #define HTTP_MARK "HTTP/"
 #define BINARY_HEADER 8 /* the first bytes, in which a binary protocol shows itself */
 #define BLANKS " \t\r\v\f"
@@ -37,13 +37,13 @@ enum state {
 struct protocol_filter {
     const struct destination *to;
     enum state state;
-    struct buf held;
-    struct buf early; /* the start of `held`, which went out while the state was UNDECIDED */
-    size_t gathered;  /* the bytes of `held` whose records are in `hello` */
+    struct buf pending;
+    struct buf early; /* the start of `pending`, which went out while the state was UNDECIDED */
+    size_t gathered;  /* the bytes of `pending` whose records are in `hello` */
     struct buf hello;
     uint8_t reply[TLS_SNI_REPLY_SIZE];
     size_t reply_length;
-    struct http_session *dialogue;
+    struct http_session *session;
 };
 
 static enum state recognise_tls(const uint8_t *bytes, size_t length)
@@ -120,102 +120,103 @@ static enum state recognise_http(const char *line, size_t length, size_t known)
     return may_be_request(line) ? HTTP : OPEN;
 }
 
-static void release(struct protocol_filter *screen, size_t length, struct buf *out)
+static void release(struct protocol_filter *filter, size_t length, struct buf *out)
 {
-    buf_append(out, screen->held.data, length);
-    buf_consume(&screen->held, length);
+    buf_append(out, filter->pending.data, length);
+    buf_consume(&filter->pending, length);
 }
 
-static int pass_undecided(struct protocol_filter *screen, struct buf *out)
+static int pass_undecided(struct protocol_filter *filter, struct buf *out)
 {
-    const char *bytes = screen->held.data;
-    size_t length = screen->held.length;
-    size_t known = screen->early.length;
+    const char *bytes = filter->pending.data;
+    size_t length = filter->pending.length;
+    size_t known = filter->early.length;
     size_t blanks = strspn(bytes, BLANKS "\n");
 
     if (blanks) { /* servers skip these before a request */
-        release(screen, blanks, out);
+        release(filter, blanks, out);
         return 1;
     }
     if (length == known)
         return 0;
     /* From change_cipher_spec to application_data. */
     if (bytes[0] >= TLS_SNI_RECORD_HANDSHAKE - 2 && bytes[0] <= TLS_SNI_RECORD_HANDSHAKE + 1)
-        screen->state = recognise_tls((const uint8_t *)bytes, length);
+        filter->state = recognise_tls((const uint8_t *)bytes, length);
     else
-        screen->state = recognise_http(bytes, length, known);
-    if (screen->state == HTTP)
-        screen->dialogue = http_session_new(screen->to);
-    if (screen->state == UNDECIDED) {
+        filter->state = recognise_http(bytes, length, known);
+    if (filter->state == HTTP)
+        filter->session = http_session_new(filter->to);
+    if (filter->state == UNDECIDED) {
         buf_append(out, bytes + known, length - known);
-        buf_append(&screen->early, bytes + known, length - known);
+        buf_append(&filter->early, bytes + known, length - known);
     }
     return 1;
 }
 
-static int refuse_hello(const struct protocol_filter *screen, struct error *err)
+static int refuse_hello(const struct protocol_filter *filter, struct error *err)
 {
     return egress_refuse(err,
                          "The gateway could not tell which host a TLS handshake with %s was "
                          "for, because its ClientHello was malformed or too long.",
-                         screen->to->label);
+                         filter->to->label);
 }
 
-static int pass_hello(struct protocol_filter *screen, struct buf *out, struct error *err)
+static int pass_hello(struct protocol_filter *filter, struct buf *out, struct error *err)
 {
-    const uint8_t *record = (const uint8_t *)screen->held.data + screen->gathered;
-    size_t size = tls_sni_record_size(record, screen->held.length - screen->gathered);
+    const uint8_t *record = (const uint8_t *)filter->pending.data + filter->gathered;
+    size_t size = tls_sni_record_size(record, filter->pending.length - filter->gathered);
     enum tls_sni_status status;
     struct host name;
 
     if (!size)
-        return screen->held.length > MAX_HELD ? refuse_hello(screen, err) : 0;
-    if (screen->state == HELLO_AGAIN && !screen->gathered &&
+        return filter->pending.length > MAX_PENDING ? refuse_hello(filter, err) : 0;
+    if (filter->state == HELLO_AGAIN && !filter->gathered &&
         record[0] != TLS_SNI_RECORD_HANDSHAKE) {
-        release(screen, size, out);
+        release(filter, size, out);
         return 1;
     }
-    screen->gathered += size;
-    status = tls_sni_add_record(&screen->hello, record, size, &name);
+    filter->gathered += size;
+    status = tls_sni_add_record(&filter->hello, record, size, &name);
     if (status == TLS_SNI_INCOMPLETE)
         return 1;
     if (status == TLS_SNI_MALFORMED)
-        return refuse_hello(screen, err);
+        return refuse_hello(filter, err);
     if (status == TLS_SNI_NAMED &&
-        destination_check_mention(screen->to, &name, screen->to->port, err) < 0)
+        destination_check_mention(filter->to, &name, filter->to->port, err) < 0)
         return -1;
-    release(screen, screen->gathered, out);
-    buf_release(&screen->hello);
-    screen->gathered = 0;
-    screen->state = screen->state == HELLO ? HELLO_SENT : OPEN;
+    release(filter, filter->gathered, out);
+    buf_release(&filter->hello);
+    filter->gathered = 0;
+    filter->state = filter->state == HELLO ? HELLO_SENT : OPEN;
     return 1;
 }
 
-static int pass_http(struct protocol_filter *screen, struct buf *out, struct error *err)
+static int pass_http(struct protocol_filter *filter, struct buf *out, struct error *err)
 {
     ssize_t used;
 
-    if (http_session_turn(screen->dialogue) == HTTP_SESSION_SERVER)
+    if (http_session_turn(filter->session) == HTTP_SESSION_SERVER)
         return 0;
-    used = http_session_upload(screen->dialogue, screen->held.data, screen->held.length, out, err);
+    used = http_session_upload(filter->session, filter->pending.data, filter->pending.length, out,
+                               err);
     if (used < 0)
         return -1;
-    buf_consume(&screen->held, (size_t)used);
+    buf_consume(&filter->pending, (size_t)used);
     return 1;
 }
 
-static int pass_known(struct protocol_filter *screen, struct buf *out, struct error *err)
+static int pass_known(struct protocol_filter *filter, struct buf *out, struct error *err)
 {
-    switch (screen->state) {
+    switch (filter->state) {
     case HELLO:
     case HELLO_AGAIN:
-        return pass_hello(screen, out, err);
+        return pass_hello(filter, out, err);
     case HTTP:
-        return pass_http(screen, out, err);
+        return pass_http(filter, out, err);
     case NEARLY_HTTP:
-        return http_head_refuse_malformed(screen->to, "it is not HTTP/1.0 or 1.1", err);
+        return http_head_refuse_malformed(filter->to, "it is not HTTP/1.0 or 1.1", err);
     case OPEN:
-        release(screen, screen->held.length, out);
+        release(filter, filter->pending.length, out);
         return 1;
     default:
         return 0;
@@ -223,122 +224,123 @@ static int pass_known(struct protocol_filter *screen, struct buf *out, struct er
 }
 
 /* The first checked output must begin with the early bytes, which the server already has. */
-static int pass_after_early(struct protocol_filter *screen, struct buf *out, struct error *err)
+static int pass_after_early(struct protocol_filter *filter, struct buf *out, struct error *err)
 {
     AUTO_BUF struct buf first = BUF_INIT(PROTOCOL_FILTER_MAX_OUTPUT);
-    size_t sent = screen->early.length;
-    int status = pass_known(screen, &first, err);
+    size_t sent = filter->early.length;
+    int status = pass_known(filter, &first, err);
 
     if (status < 0 || !first.length)
         return status;
-    if (first.length < sent || memcmp(first.data, screen->early.data, sent) != 0)
-        return http_head_refuse_malformed(screen->to, "its first line is oddly spaced", err);
+    if (first.length < sent || memcmp(first.data, filter->early.data, sent) != 0)
+        return http_head_refuse_malformed(filter->to, "its first line is oddly spaced", err);
     buf_append(out, first.data + sent, first.length - sent);
-    buf_release(&screen->early);
+    buf_release(&filter->early);
     return status;
 }
 
 /* A server that says yes to everything has agreed to CONNECT too, and still speaks HTTP. */
-static void leave_http(struct protocol_filter *screen)
+static void leave_http(struct protocol_filter *filter)
 {
-    screen->state = http_session_asked_connect(screen->dialogue) ? UNDECIDED : OPEN;
-    http_session_free(TAKE(screen->dialogue));
+    filter->state = http_session_asked_connect(filter->session) ? UNDECIDED : OPEN;
+    http_session_free(TAKE(filter->session));
 }
 
-int protocol_filter_pass(struct protocol_filter *screen, struct buf *out, struct error *err)
+int protocol_filter_pass(struct protocol_filter *filter, struct buf *out, struct error *err)
 {
-    if (screen->state == HTTP && http_session_turn(screen->dialogue) == HTTP_SESSION_TUNNEL)
-        leave_http(screen);
-    if (!screen->held.length) {
-        buf_release(&screen->held);
+    if (filter->state == HTTP && http_session_turn(filter->session) == HTTP_SESSION_TUNNEL)
+        leave_http(filter);
+    if (!filter->pending.length) {
+        buf_release(&filter->pending);
         return 0;
     }
-    if (screen->state == UNDECIDED)
-        return pass_undecided(screen, out);
-    return screen->early.length ? pass_after_early(screen, out, err) : pass_known(screen, out, err);
+    if (filter->state == UNDECIDED)
+        return pass_undecided(filter, out);
+    return filter->early.length ? pass_after_early(filter, out, err) : pass_known(filter, out, err);
 }
 
-void protocol_filter_add(struct protocol_filter *screen, const char *bytes, size_t length)
+void protocol_filter_add(struct protocol_filter *filter, const char *bytes, size_t length)
 {
-    buf_append(&screen->held, bytes, length);
+    buf_append(&filter->pending, bytes, length);
 }
 
-bool protocol_filter_is_waiting(const struct protocol_filter *screen)
+bool protocol_filter_is_waiting(const struct protocol_filter *filter)
 {
-    return screen->held.length &&
-           (screen->state == HELLO_SENT ||
-            (screen->state == HTTP && http_session_turn(screen->dialogue) == HTTP_SESSION_SERVER));
+    return filter->pending.length &&
+           (filter->state == HELLO_SENT ||
+            (filter->state == HTTP && http_session_turn(filter->session) == HTTP_SESSION_SERVER));
 }
 
-bool protocol_filter_is_done(const struct protocol_filter *screen)
+bool protocol_filter_is_done(const struct protocol_filter *filter)
 {
-    return screen->state == OPEN && !screen->held.length;
+    return filter->state == OPEN && !filter->pending.length;
 }
 
-size_t protocol_filter_unseen(const struct protocol_filter *screen)
+size_t protocol_filter_unseen(const struct protocol_filter *filter)
 {
-    if (screen->state == HTTP)
-        return http_session_unseen(screen->dialogue);
-    return screen->state == HELLO_SENT ? 0 : SIZE_MAX;
+    if (filter->state == HTTP)
+        return http_session_unseen(filter->session);
+    return filter->state == HELLO_SENT ? 0 : SIZE_MAX;
 }
 
-static void read_reply(struct protocol_filter *screen, const char *bytes, size_t length)
+static void read_reply(struct protocol_filter *filter, const char *bytes, size_t length)
 {
-    size_t room = sizeof(screen->reply) - screen->reply_length;
+    size_t room = sizeof(filter->reply) - filter->reply_length;
     size_t taken = length < room ? length : room;
 
-    memcpy(screen->reply + screen->reply_length, bytes, taken);
-    screen->reply_length += taken;
-    if (screen->reply[0] != TLS_SNI_RECORD_HANDSHAKE)
-        screen->state = OPEN;
+    memcpy(filter->reply + filter->reply_length, bytes, taken);
+    filter->reply_length += taken;
+    if (filter->reply[0] != TLS_SNI_RECORD_HANDSHAKE)
+        filter->state = OPEN;
     else if (taken == room)
-        screen->state = tls_sni_is_retry_request(screen->reply) ? HELLO_AGAIN : OPEN;
+        filter->state = tls_sni_is_retry_request(filter->reply) ? HELLO_AGAIN : OPEN;
 }
 
-void protocol_filter_download(struct protocol_filter *screen, const char *bytes, size_t length)
+void protocol_filter_download(struct protocol_filter *filter, const char *bytes, size_t length)
 {
-    if (screen->state == HTTP)
-        http_session_download(screen->dialogue, bytes, length);
-    else if (screen->state == HELLO_SENT)
-        read_reply(screen, bytes, length);
+    if (filter->state == HTTP)
+        http_session_download(filter->session, bytes, length);
+    else if (filter->state == HELLO_SENT)
+        read_reply(filter, bytes, length);
 }
 
-bool protocol_filter_edits(const struct protocol_filter *screen)
+bool protocol_filter_edits(const struct protocol_filter *filter)
 {
-    return screen->state == HTTP && http_session_edits(screen->dialogue);
+    return filter->state == HTTP && http_session_edits(filter->session);
 }
 
-bool protocol_filter_edit(struct protocol_filter *screen, const char *bytes, size_t length,
+bool protocol_filter_edit(struct protocol_filter *filter, const char *bytes, size_t length,
                           bool last, struct buf *out)
 {
-    return http_session_edit(screen->dialogue, bytes, length, last, out);
+    return http_session_edit(filter->session, bytes, length, last, out);
 }
 
-bool protocol_filter_can_answer(const struct protocol_filter *screen)
+bool protocol_filter_can_answer(const struct protocol_filter *filter)
 {
-    return screen->state == HTTP && http_session_can_answer(screen->dialogue);
+    return filter->state == HTTP && http_session_can_answer(filter->session);
 }
 
 struct protocol_filter *protocol_filter_new(const struct destination *to)
 {
-    struct protocol_filter *screen = NEW(struct protocol_filter);
+    struct protocol_filter *filter = NEW(struct protocol_filter);
 
-    screen->to = to;
-    screen->held = screen->early = screen->hello = BUF_INIT(MAX_HELD + PROTOCOL_FILTER_MAX_INPUT);
-    if (to->governed || to->proxy_headers) {
-        screen->state = HTTP;
-        screen->dialogue = http_session_new(to);
+    filter->to = to;
+    filter->pending = filter->early = filter->hello =
+        BUF_INIT(MAX_PENDING + PROTOCOL_FILTER_MAX_INPUT);
+    if (to->inspected || to->proxy_headers) {
+        filter->state = HTTP;
+        filter->session = http_session_new(to);
     }
-    return screen;
+    return filter;
 }
 
-void protocol_filter_free(struct protocol_filter *screen)
+void protocol_filter_free(struct protocol_filter *filter)
 {
-    if (!screen)
+    if (!filter)
         return;
-    http_session_free(screen->dialogue);
-    buf_release(&screen->held);
-    buf_release(&screen->early);
-    buf_release(&screen->hello);
-    free(screen);
+    http_session_free(filter->session);
+    buf_release(&filter->pending);
+    buf_release(&filter->early);
+    buf_release(&filter->hello);
+    free(filter);
 }

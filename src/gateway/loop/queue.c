@@ -5,41 +5,41 @@
 static void run_first(void *data)
 {
     struct queue *queue = data;
-    struct queue_job *job = TAILQ_FIRST(&queue->jobs);
+    struct queue_item *item = TAILQ_FIRST(&queue->items);
 
-    queue_remove(job);
-    if (!TAILQ_EMPTY(&queue->jobs))
+    queue_remove(item);
+    if (!TAILQ_EMPTY(&queue->items))
         reactor_arm(queue->reactor, &queue->turn, 0);
-    job->run(job->data);
+    item->run(item->data);
 }
 
 void queue_init(struct queue *queue, struct reactor *reactor)
 {
     *queue = (struct queue){.reactor = reactor, .turn = {.fire = run_first, .data = queue}};
-    TAILQ_INIT(&queue->jobs);
+    TAILQ_INIT(&queue->items);
 }
 
 void queue_add(void *data)
 {
-    struct queue_job *job = data;
-    struct queue *queue = job->queue;
+    struct queue_item *item = data;
+    struct queue *queue = item->queue;
 
-    if (job->queued)
+    if (item->queued)
         return;
-    job->queued = true;
-    TAILQ_INSERT_TAIL(&queue->jobs, job, link);
+    item->queued = true;
+    TAILQ_INSERT_TAIL(&queue->items, item, link);
     if (!queue->turn.armed)
         reactor_arm(queue->reactor, &queue->turn, 0);
 }
 
-void queue_remove(struct queue_job *job)
+void queue_remove(struct queue_item *item)
 {
-    struct queue *queue = job->queue;
+    struct queue *queue = item->queue;
 
-    if (!job->queued)
+    if (!item->queued)
         return;
-    job->queued = false;
-    TAILQ_REMOVE(&queue->jobs, job, link);
-    if (TAILQ_EMPTY(&queue->jobs))
+    item->queued = false;
+    TAILQ_REMOVE(&queue->items, item, link);
+    if (TAILQ_EMPTY(&queue->items))
         reactor_disarm(queue->reactor, &queue->turn);
 }

@@ -1,8 +1,8 @@
 /*
- * Most hosts:           DIALING, RELAYING. The server is called at once, since it may speak first.
- * A governed host:      GREETING, [ACCEPTING_TLS,] FIRST_REQUEST, DIALING, [CONNECTING_TLS,]
- *                       RELAYING. The server hears nothing until a request has passed.
- * A refusal that an HTTP client can be told leads from any of these to APOLOGISING.
+ * Most hosts:        DIALING, RELAYING. The server is called at once, since it may speak first.
+ * An inspected host: DETECTING_TLS, [ACCEPTING_TLS,] FIRST_REQUEST, DIALING, [CONNECTING_TLS,]
+ *                    RELAYING. The server gets nothing until a request has passed.
+ * A refusal that an HTTP client can be told leads from any of these to SENDING_ERROR.
  */
 #include "gateway/proxy/connection.h"
 
@@ -20,19 +20,19 @@
 #include "gateway/rules/history.h"
 
 #define STEPS_PER_TURN 8
-#define PATIENCE_MS 30000 /* for a first request, and for a handshake */
-#define APOLOGY_MS 2000
+#define SETUP_MS 30000 /* for a first request, and for a handshake */
+#define SEND_ERROR_MS 2000
 #define SERVER_IDLE_S 120
 #define HTTP_PORT 80
 
 enum phase {
-    GREETING,
+    DETECTING_TLS,
     ACCEPTING_TLS,
     FIRST_REQUEST,
     DIALING,
     CONNECTING_TLS,
     RELAYING,
-    APOLOGISING,
+    SENDING_ERROR,
 };
 
 /* What a step gives. */
@@ -44,7 +44,7 @@ enum {
 };
 
 struct connection {
-    struct sandbox_egress *uplink;
+    struct sandbox_egress *sandbox;
     struct gateway *gateway;
     struct destination to;
     struct history history;
@@ -52,7 +52,7 @@ struct connection {
     struct relay relay;
     struct dial *dial;
     struct reactor_timer deadline;
-    struct queue_job job;
+    struct queue_item item;
     char address[ADDRESS_TEXT_SIZE];
     int64_t started_ms;
     bool reported;
@@ -68,15 +68,15 @@ static void report(struct connection *connection, const struct error *failure)
         return;
     connection->reported = true;
     if (failure)
-        denials_add(&connection->uplink->denials, failure->code, failure->detail);
-    uplink_log(connection->uplink,
-               &(struct gateway_record){.host = connection->to.host.text,
-                                        .port = connection->to.port,
-                                        .address = connection->address,
-                                        .duration_ms = duration_ms,
-                                        .bytes_sent = connection->relay.server.sent,
-                                        .bytes_received = connection->relay.server.received,
-                                        .failure = failure});
+        denials_add(&connection->sandbox->denials, failure->code, failure->detail);
+    sandbox_egress_log(connection->sandbox,
+                       &(struct gateway_record){.host = connection->to.host.text,
+                                                .port = connection->to.port,
+                                                .address = connection->address,
+                                                .duration_ms = duration_ms,
+                                                .bytes_sent = connection->relay.server.sent,
+                                                .bytes_received = connection->relay.server.received,
+                                                .failure = failure});
 }
 
 static void end(struct connection *connection, bool reset)
@@ -87,12 +87,12 @@ static void end(struct connection *connection, bool reset)
     dial_cancel(connection->dial);
     stream_close(&connection->relay.server, reactor, reset);
     stream_close(&connection->relay.client, reactor, reset);
-    protocol_filter_free(connection->relay.screen);
+    protocol_filter_free(connection->relay.filter);
     history_release(&connection->history);
     reactor_disarm(reactor, &connection->deadline);
-    queue_remove(&connection->job);
+    queue_remove(&connection->item);
     LIST_REMOVE(connection, link);
-    uplink_count(connection->uplink, -1);
+    sandbox_egress_count(connection->sandbox, -1);
     free(connection);
 }
 
@@ -112,7 +112,7 @@ static void fail(struct connection *connection, const struct error *why)
     struct relay *relay = &connection->relay;
 
     report(connection, why);
-    if (!relay->screen || !protocol_filter_can_answer(relay->screen)) {
+    if (!relay->filter || !protocol_filter_can_answer(relay->filter)) {
         end(connection, true);
         return;
     }
@@ -122,16 +122,16 @@ static void fail(struct connection *connection, const struct error *why)
                "Connection: close\r\n\r\n%s\n",
                why->kind == ERROR_FORBIDDEN ? "403 Forbidden" : "502 Bad Gateway",
                strlen(why->detail) + 1, why->detail);
-    enter(connection, APOLOGISING, APOLOGY_MS);
-    queue_add(&connection->job);
+    enter(connection, SENDING_ERROR, SEND_ERROR_MS);
+    queue_add(&connection->item);
 }
 
 /* Reads on for a while, since a client that is still sending would miss the answer otherwise. */
-static int apologise(struct connection *connection)
+static int send_error(struct connection *connection)
 {
     struct stream *client = &connection->relay.client;
-    struct relay_room *room = connection->gateway->room;
-    size_t ignored = stream_read(client, room->bytes, sizeof(room->bytes));
+    struct relay_buffer *buffer = connection->gateway->buffer;
+    size_t ignored = stream_read(client, buffer->bytes, sizeof(buffer->bytes));
 
     if (stream_flush(client))
         stream_shut(client);
@@ -149,8 +149,8 @@ static int take_server(struct connection *connection, int fd, struct error *err)
     stream_keep_alive(server, SERVER_IDLE_S); /* the client's own end at the gateway */
     if (!connection->to.encrypted)
         return enter(connection, RELAYING, 0);
-    server->tls = ca_connect(connection->gateway->authority, &connection->to.host, fd, err);
-    return server->tls ? enter(connection, CONNECTING_TLS, PATIENCE_MS) : FAILED;
+    server->tls = ca_connect(connection->gateway->ca, &connection->to.host, fd, err);
+    return server->tls ? enter(connection, CONNECTING_TLS, SETUP_MS) : FAILED;
 }
 
 static void on_dialed(void *data, int fd, const struct error *failure)
@@ -168,8 +168,8 @@ static int begin_dialing(struct connection *connection)
 {
     connection->dial = dial_start(&(struct dial_params){.reactor = connection->gateway->reactor,
                                                         .resolver = connection->gateway->resolver,
-                                                        .outside = connection->gateway->outside,
-                                                        .owner = connection->uplink,
+                                                        .upstream = connection->gateway->upstream,
+                                                        .owner = connection->sandbox,
                                                         .to = &connection->to,
                                                         .address = connection->address,
                                                         .done = on_dialed,
@@ -179,11 +179,11 @@ static int begin_dialing(struct connection *connection)
 
 static int await_first_request(struct connection *connection)
 {
-    connection->relay.screen = protocol_filter_new(&connection->to);
-    return enter(connection, FIRST_REQUEST, PATIENCE_MS);
+    connection->relay.filter = protocol_filter_new(&connection->to);
+    return enter(connection, FIRST_REQUEST, SETUP_MS);
 }
 
-static int greet(struct connection *connection, struct error *err)
+static int detect_tls(struct connection *connection, struct error *err)
 {
     struct stream *client = &connection->relay.client;
     char first;
@@ -194,9 +194,8 @@ static int greet(struct connection *connection, struct error *err)
         return await_first_request(connection);
     connection->to.encrypted = true;
     connection->to.proxy_headers = NULL;
-    client->tls =
-        ca_accept(connection->gateway->authority, &connection->to.host, client->watch.fd, err);
-    return client->tls ? enter(connection, ACCEPTING_TLS, PATIENCE_MS) : FAILED;
+    client->tls = ca_accept(connection->gateway->ca, &connection->to.host, client->watch.fd, err);
+    return client->tls ? enter(connection, ACCEPTING_TLS, SETUP_MS) : FAILED;
 }
 
 /* The client's server name goes no further: the real server is given the checked host's. */
@@ -216,14 +215,14 @@ static int accept_tls(struct connection *connection, struct error *err)
                                 "%s %s, so the gateway answers its TLS, and the "
                                 "client gave up (%s). It must trust the certificates in "
                                 "$SSL_CERT_FILE.",
-                                to->label, to->governed_because, ca_failure(client->tls));
+                                to->label, to->inspected_because, ca_failure(client->tls));
     return status ? await_first_request(connection) : WAITING;
 }
 
 static int read_first_request(struct connection *connection, struct error *err)
 {
     struct relay *relay = &connection->relay;
-    int status = relay_upload(relay, connection->gateway->room, err);
+    int status = relay_upload(relay, connection->gateway->buffer, err);
 
     if (status != FAILED && relay->server.unsent.length)
         return begin_dialing(connection);
@@ -247,8 +246,8 @@ static int connect_tls(struct connection *connection, struct error *err)
 static int relay_both_ways(struct connection *connection, struct error *err)
 {
     struct relay *relay = &connection->relay;
-    int up = relay_upload(relay, connection->gateway->room, err);
-    int down = up == FAILED ? WAITING : relay_download(relay, connection->gateway->room);
+    int up = relay_upload(relay, connection->gateway->buffer, err);
+    int down = up == FAILED ? WAITING : relay_download(relay, connection->gateway->buffer);
 
     if (up == FAILED)
         return FAILED;
@@ -264,8 +263,8 @@ static int relay_both_ways(struct connection *connection, struct error *err)
 static int step(struct connection *connection, struct error *err)
 {
     switch (connection->phase) {
-    case GREETING:
-        return greet(connection, err);
+    case DETECTING_TLS:
+        return detect_tls(connection, err);
     case ACCEPTING_TLS:
         return accept_tls(connection, err);
     case FIRST_REQUEST:
@@ -277,7 +276,7 @@ static int step(struct connection *connection, struct error *err)
     case RELAYING:
         return relay_both_ways(connection, err);
     default:
-        return apologise(connection);
+        return send_error(connection);
     }
 }
 
@@ -294,7 +293,7 @@ static void advance(void *data)
     else if (status == OVER)
         end(connection, connection->relay.client.broken || connection->relay.server.broken);
     else if (status == FURTHER)
-        queue_add(&connection->job);
+        queue_add(&connection->item);
 }
 
 static void on_deadline(void *data)
@@ -309,17 +308,17 @@ static void on_deadline(void *data)
         fail(connection, &err);
         return;
     }
-    if (connection->phase == GREETING) {
+    if (connection->phase == DETECTING_TLS) {
         http_head_refuse_malformed(to, "the client sent nothing", &err);
         report(connection, &err);
     }
-    end(connection, connection->phase == GREETING);
+    end(connection, connection->phase == DETECTING_TLS);
 }
 
 /* Proxies commonly refuse CONNECT to port 80, and expect the requests themselves. */
 static void note_proxy(const struct gateway *gateway, struct destination *to)
 {
-    const struct upstream_proxy *proxy = upstream_proxy_for(gateway->outside, &to->host, to->port);
+    const struct upstream_proxy *proxy = upstream_proxy_for(gateway->upstream, &to->host, to->port);
 
     if (!proxy || to->port != HTTP_PORT || !(proxy->resolves || to->host.is_address))
         return;
@@ -327,44 +326,45 @@ static void note_proxy(const struct gateway *gateway, struct destination *to)
     to->proxy_login = proxy->login;
 }
 
-void connection_start(struct sandbox_egress *uplink, int fd, const struct host *host, uint16_t port)
+void connection_start(struct sandbox_egress *sandbox, int fd, const struct host *host,
+                      uint16_t port)
 {
     struct connection *connection = NEW(struct connection);
     struct destination *to = &connection->to;
     struct error err;
 
-    connection->uplink = uplink;
-    connection->gateway = uplink->gateway;
-    connection->relay.client = stream_new(queue_add, &connection->job);
-    connection->relay.server = stream_new(queue_add, &connection->job);
+    connection->sandbox = sandbox;
+    connection->gateway = sandbox->gateway;
+    connection->relay.client = stream_new(queue_add, &connection->item);
+    connection->relay.server = stream_new(queue_add, &connection->item);
     connection->deadline = (struct reactor_timer){.fire = on_deadline, .data = connection};
-    connection->job =
-        (struct queue_job){.queue = &uplink->queue, .run = advance, .data = connection};
+    connection->item =
+        (struct queue_item){.queue = &sandbox->queue, .run = advance, .data = connection};
     connection->started_ms = clock_mono_ms();
-    destination_init(to, uplink->policy, host, port);
+    destination_init(to, sandbox->policy, host, port);
     to->history = &connection->history;
-    destination_bind(to, &uplink->credentials);
-    note_proxy(uplink->gateway, to);
-    LIST_INSERT_HEAD(&uplink->connections, connection, link);
-    uplink_count(uplink, 1);
+    destination_bind(to, &sandbox->credentials);
+    note_proxy(sandbox->gateway, to);
+    LIST_INSERT_HEAD(&sandbox->connections, connection, link);
+    sandbox_egress_count(sandbox, 1);
 
-    if (stream_open(&connection->relay.client, uplink->gateway->reactor, fd, &err) < 0) {
+    if (stream_open(&connection->relay.client, sandbox->gateway->reactor, fd, &err) < 0) {
         fail(connection, &err);
-    } else if (to->governed) {
-        enter(connection, GREETING, PATIENCE_MS);
+    } else if (to->inspected) {
+        enter(connection, DETECTING_TLS, SETUP_MS);
     } else {
-        connection->relay.screen = destination_is_screened(to) ? protocol_filter_new(to) : NULL;
+        connection->relay.filter = destination_is_filtered(to) ? protocol_filter_new(to) : NULL;
         begin_dialing(connection);
     }
 }
 
-void connection_cut_all(struct sandbox_egress *uplink)
+void connection_reset_all(struct sandbox_egress *sandbox)
 {
     struct connection *connection;
     struct error why;
 
-    while ((connection = LIST_FIRST(&uplink->connections))) {
-        if (uplink_check(uplink, &connection->to.host, connection->to.port, &why) < 0)
+    while ((connection = LIST_FIRST(&sandbox->connections))) {
+        if (sandbox_egress_check(sandbox, &connection->to.host, connection->to.port, &why) < 0)
             report(connection, &why);
         end(connection, true);
     }
@@ -375,23 +375,23 @@ static int check_again(const struct connection *connection, struct error *err)
     const struct destination *to = &connection->to;
     struct address address;
 
-    if (uplink_check(connection->uplink, &to->host, to->port, err) < 0)
+    if (sandbox_egress_check(connection->sandbox, &to->host, to->port, err) < 0)
         return -1;
     if (address_parse(connection->address, strlen(connection->address), &address) &&
-        upstream_check(connection->gateway->outside, to, &address, err) < 0)
+        upstream_check(connection->gateway->upstream, to, &address, err) < 0)
         return -1;
-    if (!to->governed && egress_http_governs(to->policy, &to->host, to->port))
+    if (!to->inspected && egress_http_inspects(to->policy, &to->host, to->port))
         return egress_refuse(err, "Its requests must be checked, which takes a new connection.");
     return history_check(to, err);
 }
 
-void connection_cut_refused(struct sandbox_egress *uplink)
+void connection_reset_refused(struct sandbox_egress *sandbox)
 {
-    for (struct connection *at = LIST_FIRST(&uplink->connections), *next; at; at = next) {
+    for (struct connection *at = LIST_FIRST(&sandbox->connections), *next; at; at = next) {
         struct error cause, why;
 
         next = LIST_NEXT(at, link);
-        at->to.policy = uplink->policy;
+        at->to.policy = sandbox->policy;
         if (at->phase == DIALING) { /* the addresses that it has yet to try passed the old policy */
             dial_cancel(at->dial);
             *at->address = '\0';
@@ -407,14 +407,14 @@ void connection_cut_refused(struct sandbox_egress *uplink)
     }
 }
 
-void connection_cut_withdrawn(struct sandbox_egress *uplink, const struct credentials *old)
+void connection_reset_withdrawn(struct sandbox_egress *sandbox, const struct credentials *old)
 {
-    for (struct connection *at = LIST_FIRST(&uplink->connections), *next; at; at = next) {
+    for (struct connection *at = LIST_FIRST(&sandbox->connections), *next; at; at = next) {
         struct error why;
 
         next = LIST_NEXT(at, link);
-        if (!at->to.governed ||
-            !credential_any_withdrawn(old, &uplink->credentials, &at->to.host, at->to.port))
+        if (!at->to.inspected ||
+            !credential_any_withdrawn(old, &sandbox->credentials, &at->to.host, at->to.port))
             continue;
         error_fill(&why, ERROR_UPSTREAM, GATEWAY_FAILED,
                    "A connection to %s was closed, since a secret or account for it was changed or "

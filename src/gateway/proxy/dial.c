@@ -13,11 +13,11 @@
 #define MAX_PROXY_REPLY 8192
 
 struct dial {
-    struct dial_params order;
+    struct dial_params params;
     const struct upstream_proxy *proxy;
-    struct host far_end;             /* what the proxy is asked for */
-    struct resolver_answer far_ends; /* its checked addresses */
-    size_t far_ends_tried;
+    struct host target;             /* what the proxy is asked for */
+    struct resolver_answer targets; /* its checked addresses */
+    size_t targets_tried;
     struct resolver_lookup *lookup;
     struct resolver_answer candidates; /* the addresses not yet tried */
     struct address current;
@@ -27,26 +27,26 @@ struct dial {
 };
 
 static void try_next(struct dial *dial, int last_errno);
-static void try_next_far_end(struct dial *dial);
+static void try_next_target(struct dial *dial);
 
 void dial_cancel(struct dial *dial)
 {
     if (!dial)
         return;
     if (dial->lookup)
-        resolver_cancel(dial->order.resolver, dial->lookup);
-    reactor_close(dial->order.reactor, &dial->watch);
-    reactor_disarm(dial->order.reactor, &dial->timer);
+        resolver_cancel(dial->params.resolver, dial->lookup);
+    reactor_close(dial->params.reactor, &dial->watch);
+    reactor_disarm(dial->params.reactor, &dial->timer);
     free(dial);
 }
 
 static void finish(struct dial *dial, const struct error *failure)
 {
-    struct dial_params order = dial->order;
-    int fd = failure ? -1 : reactor_unwatch(order.reactor, &dial->watch);
+    struct dial_params params = dial->params;
+    int fd = failure ? -1 : reactor_unwatch(params.reactor, &dial->watch);
 
     dial_cancel(dial);
-    order.done(order.data, fd, failure);
+    params.done(params.data, fd, failure);
 }
 
 static void fail(struct dial *dial, const char *what, const char *why)
@@ -54,7 +54,7 @@ static void fail(struct dial *dial, const char *what, const char *why)
     struct error err;
 
     error_fill(&err, ERROR_UPSTREAM, GATEWAY_FAILED, "%s is allowed, but %s: %s.",
-               dial->order.to->label, what, why);
+               dial->params.to->label, what, why);
     finish(dial, &err);
 }
 
@@ -74,8 +74,8 @@ static void read_proxy_reply(struct dial *dial)
         return;
     if (!end || sscanf(reply, "HTTP/1.%*1[01] %3[0-9]", status) != 1)
         fail(dial, "the upstream proxy failed", "it gave no HTTP answer");
-    else if (status[0] == '5' && dial->far_ends_tried < dial->far_ends.count)
-        try_next_far_end(dial);
+    else if (status[0] == '5' && dial->targets_tried < dial->targets.count)
+        try_next_target(dial);
     else if (status[0] != '2')
         fail(dial, "the upstream proxy refused it with the status", status);
     else if (recv(dial->watch.fd, reply, (size_t)(end + 4 - reply), 0) != end + 4 - reply)
@@ -88,11 +88,11 @@ static void ask_proxy(struct dial *dial)
 {
     char label[HOST_LABEL_SIZE];
     AUTO_FREE char *request = mem_printf("CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n",
-                                         host_label(&dial->far_end, dial->order.to->port, label),
+                                         host_label(&dial->target, dial->params.to->port, label),
                                          label, dial->proxy->headers);
 
     dial->asked_proxy = true;
-    reactor_arm(dial->order.reactor, &dial->timer, LAST_ATTEMPT_MS);
+    reactor_arm(dial->params.reactor, &dial->timer, LAST_ATTEMPT_MS);
     if (send(dial->watch.fd, request, strlen(request), MSG_NOSIGNAL) != (ssize_t)strlen(request))
         fail(dial, "the upstream proxy failed", "it took no request");
 }
@@ -110,7 +110,7 @@ static void on_ready(void *data)
         getsockopt(dial->watch.fd, SOL_SOCKET, SO_ERROR, &errnum, &(socklen_t){sizeof(errnum)});
     if (errnum)
         try_next(dial, errnum);
-    else if (dial->proxy && !dial->order.to->proxy_headers)
+    else if (dial->proxy && !dial->params.to->proxy_headers)
         ask_proxy(dial);
     else
         finish(dial, NULL);
@@ -138,16 +138,16 @@ static int begin_connecting(struct dial *dial)
 {
     struct sockaddr_storage address;
     socklen_t size = address_to_socket(
-        &dial->current, dial->proxy ? dial->proxy->port : dial->order.to->port, &address);
+        &dial->current, dial->proxy ? dial->proxy->port : dial->params.to->port, &address);
     int fd = socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     struct error err;
 
     dial->watch.fd = fd;
     if (!dial->proxy)
-        address_format(&dial->current, dial->order.address);
+        address_format(&dial->current, dial->params.address);
     if (fd < 0 || (connect(fd, (struct sockaddr *)&address, size) < 0 && errno != EINPROGRESS))
         return errno;
-    return reactor_watch(dial->order.reactor, &dial->watch, EPOLLIN | EPOLLOUT, &err) < 0
+    return reactor_watch(dial->params.reactor, &dial->watch, EPOLLIN | EPOLLOUT, &err) < 0
                ? err.errnum
                : 0;
 }
@@ -155,11 +155,11 @@ static int begin_connecting(struct dial *dial)
 static void try_next(struct dial *dial, int last_errno)
 {
     while (dial->candidates.count) {
-        reactor_close(dial->order.reactor, &dial->watch);
+        reactor_close(dial->params.reactor, &dial->watch);
         take_candidate(dial, last_errno != 0);
         last_errno = begin_connecting(dial);
         if (!last_errno) {
-            reactor_arm(dial->order.reactor, &dial->timer,
+            reactor_arm(dial->params.reactor, &dial->timer,
                         dial->candidates.count ? ATTEMPT_MS : LAST_ATTEMPT_MS);
             return;
         }
@@ -182,10 +182,10 @@ static void on_timeout(void *data)
 
 static void look_up(struct dial *dial, const struct host *host, bool searched, resolver_fn *done)
 {
-    struct resolver_question question = {dial->order.owner, host, searched};
+    struct resolver_question question = {dial->params.owner, host, searched};
 
-    dial->lookup = resolver_start(dial->order.resolver, &question, done, dial);
-    reactor_arm(dial->order.reactor, &dial->timer, LOOKUP_MS);
+    dial->lookup = resolver_start(dial->params.resolver, &question, done, dial);
+    reactor_arm(dial->params.reactor, &dial->timer, LOOKUP_MS);
 }
 
 /* The proxy is the operator's own choice, so no policy applies to its address. */
@@ -201,19 +201,19 @@ static void on_proxy_resolved(void *data, const struct resolver_answer *answer)
         fail(dial, "the upstream proxy's address is unknown", answer->failure);
 }
 
-static void try_next_far_end(struct dial *dial)
+static void try_next_target(struct dial *dial)
 {
-    reactor_close(dial->order.reactor, &dial->watch);
+    reactor_close(dial->params.reactor, &dial->watch);
     dial->asked_proxy = false;
-    dial->far_end = host_from_address(&dial->far_ends.addresses[dial->far_ends_tried++]);
-    address_format(&dial->far_end.address, dial->order.address);
+    dial->target = host_from_address(&dial->targets.addresses[dial->targets_tried++]);
+    address_format(&dial->target.address, dial->params.address);
     look_up(dial, &dial->proxy->host, true, on_proxy_resolved);
 }
 
 static void on_resolved(void *data, const struct resolver_answer *answer)
 {
     struct dial *dial = data;
-    const struct destination *to = dial->order.to;
+    const struct destination *to = dial->params.to;
     struct error refusal;
 
     dial->lookup = NULL;
@@ -223,11 +223,11 @@ static void on_resolved(void *data, const struct resolver_answer *answer)
              dial->proxy ? "its address is unknown, and gateway.proxy_resolves is off"
                          : "its address is unknown",
              answer->failure);
-    } else if (upstream_sift(dial->order.outside, to, &dial->candidates, &refusal) < 0) {
+    } else if (upstream_filter(dial->params.upstream, to, &dial->candidates, &refusal) < 0) {
         finish(dial, &refusal);
     } else if (dial->proxy) {
-        dial->far_ends = dial->candidates;
-        try_next_far_end(dial);
+        dial->targets = dial->candidates;
+        try_next_target(dial);
     } else {
         try_next(dial, 0);
     }
@@ -236,7 +236,7 @@ static void on_resolved(void *data, const struct resolver_answer *answer)
 static void begin(void *data)
 {
     struct dial *dial = data;
-    const struct host *host = &dial->order.to->host;
+    const struct host *host = &dial->params.to->host;
 
     dial->timer.fire = on_timeout;
     if (host->is_address)
@@ -244,18 +244,18 @@ static void begin(void *data)
     else if (dial->proxy && dial->proxy->resolves)
         look_up(dial, &dial->proxy->host, true, on_proxy_resolved);
     else
-        look_up(dial, host, destination_is_listed_by_name(dial->order.to), on_resolved);
+        look_up(dial, host, destination_is_listed_by_name(dial->params.to), on_resolved);
 }
 
-struct dial *dial_start(const struct dial_params *order)
+struct dial *dial_start(const struct dial_params *params)
 {
     struct dial *dial = NEW(struct dial);
 
-    dial->order = *order;
-    dial->proxy = upstream_proxy_for(order->outside, &order->to->host, order->to->port);
-    dial->far_end = order->to->host;
+    dial->params = *params;
+    dial->proxy = upstream_proxy_for(params->upstream, &params->to->host, params->to->port);
+    dial->target = params->to->host;
     dial->watch = (struct reactor_watch){.fd = -1, .ready = on_ready, .data = dial};
     dial->timer = (struct reactor_timer){.fire = begin, .data = dial};
-    reactor_arm(order->reactor, &dial->timer, 0);
+    reactor_arm(params->reactor, &dial->timer, 0);
     return dial;
 }

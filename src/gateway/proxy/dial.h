@@ -11,7 +11,7 @@ typedef void dial_fn(void *data, int fd, const struct error *failure);
 struct dial_params {
     struct reactor *reactor;
     struct resolver *resolver;
-    const struct upstream *outside;
+    const struct upstream *upstream;
     const void *owner; /* whose share of the resolver it uses */
     const struct destination *to;
     char *address; /* ADDRESS_TEXT_SIZE bytes, set to each address as it is tried */
@@ -19,5 +19,5 @@ struct dial_params {
     void *data;
 };
 
-struct dial *dial_start(const struct dial_params *order);
+struct dial *dial_start(const struct dial_params *params);
 void dial_cancel(struct dial *dial);

@@ -11,21 +11,21 @@
 #define CLIENT_MS 10000
 #define PREFIX 2 /* over TCP, each message's length comes first */
 
-struct stub_client {
-    struct sandbox_egress *uplink;
+struct dns_client {
+    struct sandbox_egress *sandbox;
     struct stream stream;
     struct reactor_timer expiry;
-    struct queue_job job;
+    struct queue_item item;
     uint8_t query[PREFIX + MAX_QUERY];
     size_t length;
-    LIST_ENTRY(stub_client) link;
+    LIST_ENTRY(dns_client) link;
 };
 
 /*
  * Every allowed name gets an IPv4 address and nothing else, even one that has only IPv6 outside:
  * the gateway makes the real connection.
  */
-static size_t answer(struct sandbox_egress *uplink, const uint8_t *message, size_t length,
+static size_t answer(struct sandbox_egress *sandbox, const uint8_t *message, size_t length,
                      uint8_t reply[DNS_MAX_MESSAGE])
 {
     struct address address = address_from_v4(INADDR_LOOPBACK);
@@ -40,47 +40,47 @@ static size_t answer(struct sandbox_egress *uplink, const uint8_t *message, size
         return dns_reply(&query, DNS_OK, query.type == DNS_TYPE_A ? &address : NULL, reply);
     if (host_is_below(query.host.text, "arpa") && !host_is_below(query.host.text, "home.arpa"))
         return dns_reply(&query, DNS_NO_SUCH_NAME, NULL, reply); /* a reverse lookup */
-    if (uplink_check(uplink, &query.host, 0, &why) < 0) {
+    if (sandbox_egress_check(sandbox, &query.host, 0, &why) < 0) {
         if (query.type != DNS_TYPE_AAAA) /* which comes paired with one for A */
-            uplink_refuse(uplink, &query.host, 0, &why);
+            sandbox_egress_refuse(sandbox, &query.host, 0, &why);
         else
-            denials_add(&uplink->denials, why.code, why.detail);
+            denials_add(&sandbox->denials, why.code, why.detail);
         return dns_reply(&query, DNS_NO_SUCH_NAME, NULL, reply);
     }
     if (query.type != DNS_TYPE_A)
         return dns_reply(&query, DNS_OK, NULL, reply);
-    address = fake_ip_assign(&uplink->names, query.host.text);
+    address = fake_ip_assign(&sandbox->names, query.host.text);
     return dns_reply(&query, DNS_OK, &address, reply);
 }
 
-bool dns_server_answer_datagrams(struct sandbox_egress *uplink)
+bool dns_server_answer_datagrams(struct sandbox_egress *sandbox)
 {
     for (int i = 0; i < QUERIES_PER_TURN; i++) {
         uint8_t query[MAX_QUERY];
         uint8_t reply[DNS_MAX_MESSAGE];
         struct sockaddr_in from;
         socklen_t size = sizeof(from);
-        ssize_t got = recvfrom(uplink->resolver.fd, query, sizeof(query), 0, &from, &size);
+        ssize_t got = recvfrom(sandbox->resolver.fd, query, sizeof(query), 0, &from, &size);
         size_t length;
 
         if (got < 0)
             return false;
-        length = answer(uplink, query, (size_t)got, reply);
+        length = answer(sandbox, query, (size_t)got, reply);
         if (length)
-            sendto(uplink->resolver.fd, reply, length, 0, &from, size);
+            sendto(sandbox->resolver.fd, reply, length, 0, &from, size);
     }
     return true;
 }
 
-static void end_client(struct stub_client *client, bool reset)
+static void end_client(struct dns_client *client, bool reset)
 {
-    struct reactor *reactor = client->uplink->gateway->reactor;
+    struct reactor *reactor = client->sandbox->gateway->reactor;
 
     stream_close(&client->stream, reactor, reset);
     reactor_disarm(reactor, &client->expiry);
-    queue_remove(&client->job);
+    queue_remove(&client->item);
     LIST_REMOVE(client, link);
-    uplink_count(client->uplink, -1);
+    sandbox_egress_count(client->sandbox, -1);
     free(client);
 }
 
@@ -90,7 +90,7 @@ static void on_expiry(void *data)
 }
 
 /* Gives 1 if it got further, 0 if it must wait, and -1 when the client is finished. */
-static int step(struct stub_client *client)
+static int step(struct dns_client *client)
 {
     size_t declared = (size_t)(client->query[0] << 8 | client->query[1]);
     size_t wanted = PREFIX + (client->length < PREFIX ? 0 : declared);
@@ -107,7 +107,7 @@ static int step(struct stub_client *client)
         client->length += length;
         return client->stream.ended ? -1 : length > 0;
     }
-    length = answer(client->uplink, client->query + PREFIX, declared, reply + PREFIX);
+    length = answer(client->sandbox, client->query + PREFIX, declared, reply + PREFIX);
     if (!length)
         return -1;
     reply[0] = (uint8_t)(length >> 8);
@@ -119,7 +119,7 @@ static int step(struct stub_client *client)
 
 static void on_ready(void *data)
 {
-    struct stub_client *client = data;
+    struct dns_client *client = data;
     int status = 1;
 
     for (int i = 0; i < QUERIES_PER_TURN && status > 0; i++)
@@ -127,27 +127,27 @@ static void on_ready(void *data)
     if (status < 0)
         end_client(client, false);
     else if (status > 0)
-        queue_add(&client->job);
+        queue_add(&client->item);
 }
 
-void dns_server_serve(struct sandbox_egress *uplink, int fd)
+void dns_server_serve(struct sandbox_egress *sandbox, int fd)
 {
-    struct stub_client *client = NEW(struct stub_client);
+    struct dns_client *client = NEW(struct dns_client);
     struct error err;
 
-    client->uplink = uplink;
-    client->stream = stream_new(queue_add, &client->job);
+    client->sandbox = sandbox;
+    client->stream = stream_new(queue_add, &client->item);
     client->expiry = (struct reactor_timer){.fire = on_expiry, .data = client};
-    client->job = (struct queue_job){.queue = &uplink->queue, .run = on_ready, .data = client};
-    LIST_INSERT_HEAD(&uplink->stub_clients, client, link);
-    uplink_count(uplink, 1);
-    reactor_arm(uplink->gateway->reactor, &client->expiry, CLIENT_MS);
-    if (stream_open(&client->stream, uplink->gateway->reactor, fd, &err) < 0)
+    client->item = (struct queue_item){.queue = &sandbox->queue, .run = on_ready, .data = client};
+    LIST_INSERT_HEAD(&sandbox->dns_clients, client, link);
+    sandbox_egress_count(sandbox, 1);
+    reactor_arm(sandbox->gateway->reactor, &client->expiry, CLIENT_MS);
+    if (stream_open(&client->stream, sandbox->gateway->reactor, fd, &err) < 0)
         end_client(client, true);
 }
 
-void dns_server_cut_all(struct sandbox_egress *uplink)
+void dns_server_reset_all(struct sandbox_egress *sandbox)
 {
-    while (!LIST_EMPTY(&uplink->stub_clients))
-        end_client(LIST_FIRST(&uplink->stub_clients), true);
+    while (!LIST_EMPTY(&sandbox->dns_clients))
+        end_client(LIST_FIRST(&sandbox->dns_clients), true);
 }

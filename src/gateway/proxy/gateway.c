@@ -28,9 +28,9 @@ struct gateway *gateway_start(const struct gateway_options *options, struct erro
     gateway->log = options->log;
     gateway->log_data = options->log_data;
     gateway->max_connections = count_affordable_connections();
-    if (!(gateway->outside = upstream_new(&options->outside, err)) ||
-        !(gateway->authority = ca_open(options->authority_pem, options->extra_ca_pem, err)) ||
-        !(gateway->room = relay_room_new(err)) || !(gateway->reactor = reactor_new(err))) {
+    if (!(gateway->upstream = upstream_new(&options->upstream, err)) ||
+        !(gateway->ca = ca_open(options->ca_pem, options->extra_ca_pem, err)) ||
+        !(gateway->buffer = relay_buffer_new(err)) || !(gateway->reactor = reactor_new(err))) {
         gateway_stop(gateway);
         return NULL;
     }
@@ -44,9 +44,9 @@ void gateway_stop(struct gateway *gateway)
         return;
     resolver_free(gateway->resolver);
     reactor_free(gateway->reactor);
-    relay_room_free(gateway->room);
-    ca_free(gateway->authority);
-    upstream_free(gateway->outside);
+    relay_buffer_free(gateway->buffer);
+    ca_free(gateway->ca);
+    upstream_free(gateway->upstream);
     curl_global_cleanup();
     free(gateway);
 }
@@ -68,7 +68,7 @@ void gateway_log(const struct gateway *gateway, const struct mask *mask,
         gateway->log(gateway->log_data, &record);
 }
 
-const struct ca *gateway_authority(const struct gateway *gateway)
+const struct ca *gateway_ca(const struct gateway *gateway)
 {
-    return gateway->authority;
+    return gateway->ca;
 }

@@ -11,9 +11,9 @@
 struct gateway {
     struct reactor *reactor;
     struct resolver *resolver;
-    struct upstream *outside;
-    struct ca *authority;
-    struct relay_room *room;
+    struct upstream *upstream;
+    struct ca *ca;
+    struct relay_buffer *buffer;
     void (*log)(void *data, const struct gateway_record *record);
     void *log_data;
     size_t connection_count;
@@ -38,7 +38,7 @@ struct sandbox_egress {
     struct reactor_watch resolver;
     struct reactor_timer accept_again;
     struct reactor_timer answer_again;
-    struct queue queue;    /* of its connections and stub clients */
+    struct queue queue;    /* of its connections and DNS clients */
     atomic_bool accepting; /* read by other threads */
 
     struct fake_ips names;
@@ -46,7 +46,7 @@ struct sandbox_egress {
     struct sandbox_egress_rate connection_rate;
     struct sandbox_egress_rate refusal_rate;
     LIST_HEAD(, connection) connections;
-    LIST_HEAD(, stub_client) stub_clients;
+    LIST_HEAD(, dns_client) dns_clients;
     size_t connection_count; /* of both lists */
 };
 
@@ -55,11 +55,11 @@ void gateway_log(const struct gateway *gateway, const struct mask *mask,
                  struct gateway_record record);
 
 /* For the reactor's thread: may the sandbox ask for this host now? */
-int uplink_check(const struct sandbox_egress *uplink, const struct host *host, uint16_t port,
-                 struct error *err);
+int sandbox_egress_check(const struct sandbox_egress *sandbox, const struct host *host,
+                         uint16_t port, struct error *err);
 /* Reports what was refused before it became a connection. */
-void uplink_refuse(struct sandbox_egress *uplink, const struct host *host, uint16_t port,
-                   const struct error *why);
-void uplink_log(const struct sandbox_egress *uplink, struct gateway_record *record);
+void sandbox_egress_refuse(struct sandbox_egress *sandbox, const struct host *host, uint16_t port,
+                           const struct error *why);
+void sandbox_egress_log(const struct sandbox_egress *sandbox, struct gateway_record *record);
 /* Counts a connection in, with 1, or out, with -1. */
-void uplink_count(struct sandbox_egress *uplink, int change);
+void sandbox_egress_count(struct sandbox_egress *sandbox, int change);

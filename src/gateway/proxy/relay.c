@@ -7,33 +7,33 @@
 
 #define HALF_CLOSED_IDLE_S 2
 
-struct relay_room *relay_room_new(struct error *err)
+struct relay_buffer *relay_buffer_new(struct error *err)
 {
-    AUTO_FREE struct relay_room *room = NEW(struct relay_room);
+    AUTO_FREE struct relay_buffer *buffer = NEW(struct relay_buffer);
 
-    if (pipe2(room->pipe, O_CLOEXEC | O_NONBLOCK) < 0) {
+    if (pipe2(buffer->pipe, O_CLOEXEC | O_NONBLOCK) < 0) {
         error_fill_errno(err, "make the gateway's pipe");
         return NULL;
     }
-    fcntl(room->pipe[0], F_SETPIPE_SZ, RELAY_CHUNK); /* a smaller one is only slower */
-    return TAKE(room);
+    fcntl(buffer->pipe[0], F_SETPIPE_SZ, RELAY_CHUNK); /* a smaller one is only slower */
+    return TAKE(buffer);
 }
 
-void relay_room_free(struct relay_room *room)
+void relay_buffer_free(struct relay_buffer *buffer)
 {
-    if (!room)
+    if (!buffer)
         return;
-    close(room->pipe[0]);
-    close(room->pipe[1]);
-    free(room);
+    close(buffer->pipe[0]);
+    close(buffer->pipe[1]);
+    free(buffer);
 }
 
-static int pass_screened(struct relay *relay, struct error *err)
+static int pass_filtered(struct relay *relay, struct error *err)
 {
-    int status = protocol_filter_pass(relay->screen, &relay->server.unsent, err);
+    int status = protocol_filter_pass(relay->filter, &relay->server.unsent, err);
 
-    if (status >= 0 && protocol_filter_is_done(relay->screen))
-        protocol_filter_free(TAKE(relay->screen));
+    if (status >= 0 && protocol_filter_is_done(relay->filter))
+        protocol_filter_free(TAKE(relay->filter));
     return status;
 }
 
@@ -44,7 +44,7 @@ static void pass_end(struct relay *relay)
     stream_keep_alive(&relay->client, HALF_CLOSED_IDLE_S);
 }
 
-int relay_upload(struct relay *relay, struct relay_room *room, struct error *err)
+int relay_upload(struct relay *relay, struct relay_buffer *buffer, struct error *err)
 {
     bool connected = relay->server.watch.fd >= 0;
     size_t length;
@@ -53,53 +53,53 @@ int relay_upload(struct relay *relay, struct relay_room *room, struct error *err
     if (relay->server.shut ||
         (connected ? !stream_flush(&relay->server) : relay->server.unsent.length))
         return 0;
-    if (relay->screen && (status = pass_screened(relay, err)) != 0)
+    if (relay->filter && (status = pass_filtered(relay, err)) != 0)
         return status;
-    if (relay->screen && protocol_filter_is_waiting(relay->screen))
+    if (relay->filter && protocol_filter_is_waiting(relay->filter))
         return 0;
-    length = stream_read(&relay->client, room->bytes,
-                         relay->screen ? PROTOCOL_FILTER_MAX_INPUT : sizeof(room->bytes));
-    if (length && relay->screen)
-        protocol_filter_add(relay->screen, room->bytes, length);
+    length = stream_read(&relay->client, buffer->bytes,
+                         relay->filter ? PROTOCOL_FILTER_MAX_INPUT : sizeof(buffer->bytes));
+    if (length && relay->filter)
+        protocol_filter_add(relay->filter, buffer->bytes, length);
     else if (length)
-        stream_send(&relay->server, room->bytes, length);
+        stream_send(&relay->server, buffer->bytes, length);
     else if (connected && relay->client.ended && !relay->client.broken)
         pass_end(relay);
     return length > 0;
 }
 
 /* Moves bytes without copying them. What the client cannot take yet is copied out of the pipe. */
-static size_t splice_down(struct relay *relay, struct relay_room *room, size_t most)
+static size_t splice_down(struct relay *relay, struct relay_buffer *buffer, size_t most)
 {
     struct stream *client = &relay->client;
     ssize_t got =
-        splice(relay->server.watch.fd, NULL, room->pipe[1], NULL, most, SPLICE_F_NONBLOCK);
+        splice(relay->server.watch.fd, NULL, buffer->pipe[1], NULL, most, SPLICE_F_NONBLOCK);
     size_t length, left;
 
     /* splice() stops for good at urgent data, as if it were the end. recv() steps over it. */
     if (got == 0 || (got < 0 && errno == EAGAIN)) {
-        length = stream_read(&relay->server, room->bytes, most);
-        stream_send(client, room->bytes, length);
+        length = stream_read(&relay->server, buffer->bytes, most);
+        stream_send(client, buffer->bytes, length);
         return length;
     }
     left = length = stream_note_read(&relay->server, got);
     if (length)
-        left -= stream_note_write(
-            client, splice(room->pipe[0], NULL, client->watch.fd, NULL, length, SPLICE_F_NONBLOCK));
+        left -= stream_note_write(client, splice(buffer->pipe[0], NULL, client->watch.fd, NULL,
+                                                 length, SPLICE_F_NONBLOCK));
     /* Bytes left in the pipe would go to another sandbox. A pipe never reads short. */
-    if (left && read(room->pipe[0], room->bytes, left) != (ssize_t)left)
+    if (left && read(buffer->pipe[0], buffer->bytes, left) != (ssize_t)left)
         abort();
     if (left)
-        stream_send(client, room->bytes, left);
+        stream_send(client, buffer->bytes, left);
     return length;
 }
 
-static int download_edited(struct relay *relay, struct relay_room *room)
+static int download_edited(struct relay *relay, struct relay_buffer *buffer)
 {
     struct stream *server = &relay->server;
-    size_t length = stream_read(server, room->bytes, PROTOCOL_FILTER_MAX_INPUT);
+    size_t length = stream_read(server, buffer->bytes, PROTOCOL_FILTER_MAX_INPUT);
 
-    if (!protocol_filter_edit(relay->screen, room->bytes, length, server->ended,
+    if (!protocol_filter_edit(relay->filter, buffer->bytes, length, server->ended,
                               &relay->client.unsent) ||
         relay->client.unsent.overflow)
         relay->client.broken = true;
@@ -108,24 +108,24 @@ static int download_edited(struct relay *relay, struct relay_room *room)
     return length > 0;
 }
 
-int relay_download(struct relay *relay, struct relay_room *room)
+int relay_download(struct relay *relay, struct relay_buffer *buffer)
 {
-    size_t unseen = relay->screen ? protocol_filter_unseen(relay->screen) : SIZE_MAX;
+    size_t unseen = relay->filter ? protocol_filter_unseen(relay->filter) : SIZE_MAX;
     bool spliced = unseen && !relay->server.tls && !relay->client.tls;
     size_t length;
 
     if (relay->client.shut || !stream_flush(&relay->client))
         return 0;
-    if (relay->screen && protocol_filter_edits(relay->screen))
-        return download_edited(relay, room);
+    if (relay->filter && protocol_filter_edits(relay->filter))
+        return download_edited(relay, buffer);
     if (relay->server.ended)
         length = 0;
     else if (spliced)
-        length = splice_down(relay, room, unseen < RELAY_CHUNK ? unseen : RELAY_CHUNK);
-    else if ((length = stream_read(&relay->server, room->bytes, PROTOCOL_FILTER_MAX_INPUT)))
-        stream_send(&relay->client, room->bytes, length);
-    if (length && relay->screen)
-        protocol_filter_download(relay->screen, spliced ? NULL : room->bytes, length);
+        length = splice_down(relay, buffer, unseen < RELAY_CHUNK ? unseen : RELAY_CHUNK);
+    else if ((length = stream_read(&relay->server, buffer->bytes, PROTOCOL_FILTER_MAX_INPUT)))
+        stream_send(&relay->client, buffer->bytes, length);
+    if (length && relay->filter)
+        protocol_filter_download(relay->filter, spliced ? NULL : buffer->bytes, length);
     if (relay->server.ended && !relay->server.broken)
         stream_shut(&relay->client);
     return length > 0;
@@ -135,12 +135,12 @@ bool relay_is_over(const struct relay *relay)
 {
     const struct stream *client = &relay->client;
     const struct stream *server = &relay->server;
-    bool stranded = relay->screen && protocol_filter_is_waiting(relay->screen);
+    bool is_stuck = relay->filter && protocol_filter_is_waiting(relay->filter);
 
     if (client->broken)
         return true;
     /* What a server said before it went away still reaches the client. */
-    if (server->ended && !client->unsent.length && (server->broken || stranded))
+    if (server->ended && !client->unsent.length && (server->broken || is_stuck))
         return true;
     return client->shut && server->shut;
 }

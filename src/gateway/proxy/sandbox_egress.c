@@ -32,54 +32,56 @@ static bool take_token(struct sandbox_egress_rate *rate, int64_t burst, int64_t 
     return true;
 }
 
-int uplink_check(const struct sandbox_egress *uplink, const struct host *host, uint16_t port,
-                 struct error *err)
+int sandbox_egress_check(const struct sandbox_egress *sandbox, const struct host *host,
+                         uint16_t port, struct error *err)
 {
     char label[HOST_LABEL_SIZE];
 
-    if (uplink->closed)
+    if (sandbox->closed)
         return egress_refuse(err,
                              "%s is not allowed: the network is closed while a protected turn or "
                              "conversation holds documents that may not leave.",
                              host_label(host, port, label));
-    return egress_check_host(uplink->policy, host, port, err);
+    return egress_check_host(sandbox->policy, host, port, err);
 }
 
-void uplink_log(const struct sandbox_egress *uplink, struct gateway_record *record)
+void sandbox_egress_log(const struct sandbox_egress *sandbox, struct gateway_record *record)
 {
-    record->owner = uplink->owner;
+    record->owner = sandbox->owner;
     record->started_ms = clock_wall_ms() - record->duration_ms;
-    gateway_log(uplink->gateway, uplink->mask, *record);
+    gateway_log(sandbox->gateway, sandbox->mask, *record);
 }
 
-void uplink_refuse(struct sandbox_egress *uplink, const struct host *host, uint16_t port,
-                   const struct error *why)
+void sandbox_egress_refuse(struct sandbox_egress *sandbox, const struct host *host, uint16_t port,
+                           const struct error *why)
 {
-    denials_add(&uplink->denials, why->code, why->detail);
-    if (take_token(&uplink->refusal_rate, REFUSAL_BURST, REFUSAL_INTERVAL_MS))
-        uplink_log(uplink, &(struct gateway_record){
+    denials_add(&sandbox->denials, why->code, why->detail);
+    if (take_token(&sandbox->refusal_rate, REFUSAL_BURST, REFUSAL_INTERVAL_MS))
+        sandbox_egress_log(sandbox,
+                           &(struct gateway_record){
                                .host = host->text, .port = port, .address = "", .failure = why});
 }
 
-void uplink_count(struct sandbox_egress *uplink, int change)
+void sandbox_egress_count(struct sandbox_egress *sandbox, int change)
 {
-    uplink->connection_count += (size_t)change;
-    uplink->gateway->connection_count += (size_t)change;
+    sandbox->connection_count += (size_t)change;
+    sandbox->gateway->connection_count += (size_t)change;
 }
 
-static int check_limits(struct sandbox_egress *uplink, struct error *err)
+static int check_limits(struct sandbox_egress *sandbox, struct error *err)
 {
-    const struct gateway *gateway = uplink->gateway;
-    size_t room = uplink->connection_count < ASSURED_CONNECTIONS ? gateway->max_connections
-                                                                 : gateway->max_connections / 4 * 3;
+    const struct gateway *gateway = sandbox->gateway;
+    size_t room = sandbox->connection_count < ASSURED_CONNECTIONS
+                      ? gateway->max_connections
+                      : gateway->max_connections / 4 * 3;
 
-    if (uplink->connection_count >= MAX_CONNECTIONS)
+    if (sandbox->connection_count >= MAX_CONNECTIONS)
         return egress_refuse(err, "A connection was refused: a sandbox may have %d open at once.",
                              MAX_CONNECTIONS);
     if (gateway->connection_count >= room)
         return destination_fail(err, "A connection failed: the server has too many open. Try "
                                      "again, with fewer at once.");
-    if (!take_token(&uplink->connection_rate, CONNECTION_BURST, CONNECTION_INTERVAL_MS))
+    if (!take_token(&sandbox->connection_rate, CONNECTION_BURST, CONNECTION_INTERVAL_MS))
         return egress_refuse(err,
                              "A connection was refused: after a burst of %d, a sandbox may open %d "
                              "a second. Reuse connections.",
@@ -88,7 +90,7 @@ static int check_limits(struct sandbox_egress *uplink, struct error *err)
 }
 
 /* The socket's own address is the one that the sandbox called. */
-static void admit(struct sandbox_egress *uplink, int accepted)
+static void admit(struct sandbox_egress *sandbox, int accepted)
 {
     AUTO_FD int fd = accepted;
     struct sockaddr_storage called;
@@ -96,38 +98,39 @@ static void admit(struct sandbox_egress *uplink, int accepted)
     struct host host;
     struct error why;
     uint16_t port;
-    bool for_stub;
+    bool is_dns;
 
     if (getsockname(fd, (struct sockaddr *)&called, &(socklen_t){sizeof(called)}) < 0 ||
         !address_from_socket((struct sockaddr *)&called, &address, &port))
         return;
-    host = fake_ip_find(&uplink->names, &address);
-    for_stub = port == DNS_PORT && address_classify(&address) == ADDRESS_LOOPBACK;
-    if ((!for_stub && uplink_check(uplink, &host, port, &why) < 0) ||
-        check_limits(uplink, &why) < 0) {
-        uplink_refuse(uplink, &host, port, &why);
+    host = fake_ip_find(&sandbox->names, &address);
+    is_dns = port == DNS_PORT && address_classify(&address) == ADDRESS_LOOPBACK;
+    if ((!is_dns && sandbox_egress_check(sandbox, &host, port, &why) < 0) ||
+        check_limits(sandbox, &why) < 0) {
+        sandbox_egress_refuse(sandbox, &host, port, &why);
         setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
                    sizeof(struct linger));
-    } else if (for_stub) {
-        dns_server_serve(uplink, TAKE_FD(fd));
+    } else if (is_dns) {
+        dns_server_serve(sandbox, TAKE_FD(fd));
     } else {
-        connection_start(uplink, TAKE_FD(fd), &host, port);
+        connection_start(sandbox, TAKE_FD(fd), &host, port);
     }
 }
 
-static void accept_some(struct sandbox_egress *uplink, int most)
+static void accept_some(struct sandbox_egress *sandbox, int most)
 {
     int fd = 0;
 
-    uplink->accepting = true;
+    sandbox->accepting = true;
     while (most-- &&
-           (fd = accept4(uplink->listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0)
-        admit(uplink, fd);
+           (fd = accept4(sandbox->listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0)
+        admit(sandbox, fd);
     if (fd >= 0 || errno != EAGAIN)
-        reactor_arm(uplink->gateway->reactor, &uplink->accept_again, fd >= 0 ? 0 : ACCEPT_RETRY_MS);
-    else if (uplink->reopening)
-        uplink->closed = uplink->reopening = false;
-    uplink->accepting = false;
+        reactor_arm(sandbox->gateway->reactor, &sandbox->accept_again,
+                    fd >= 0 ? 0 : ACCEPT_RETRY_MS);
+    else if (sandbox->reopening)
+        sandbox->closed = sandbox->reopening = false;
+    sandbox->accepting = false;
 }
 
 static void on_listener(void *data)
@@ -142,37 +145,37 @@ static void accept_backlog(void *data)
 
 static void on_resolver(void *data)
 {
-    struct sandbox_egress *uplink = data;
+    struct sandbox_egress *sandbox = data;
 
-    if (dns_server_answer_datagrams(uplink))
-        reactor_arm(uplink->gateway->reactor, &uplink->answer_again, 0);
+    if (dns_server_answer_datagrams(sandbox))
+        reactor_arm(sandbox->gateway->reactor, &sandbox->answer_again, 0);
 }
 
 static void shut_down(void *data)
 {
-    struct sandbox_egress *uplink = data;
-    struct reactor *reactor = uplink->gateway->reactor;
+    struct sandbox_egress *sandbox = data;
+    struct reactor *reactor = sandbox->gateway->reactor;
 
-    connection_cut_all(uplink);
-    dns_server_cut_all(uplink);
-    resolver_disown(uplink->gateway->resolver, uplink);
-    reactor_close(reactor, &uplink->listener);
-    reactor_close(reactor, &uplink->resolver);
-    reactor_disarm(reactor, &uplink->accept_again);
-    reactor_disarm(reactor, &uplink->answer_again);
+    connection_reset_all(sandbox);
+    dns_server_reset_all(sandbox);
+    resolver_disown(sandbox->gateway->resolver, sandbox);
+    reactor_close(reactor, &sandbox->listener);
+    reactor_close(reactor, &sandbox->resolver);
+    reactor_disarm(reactor, &sandbox->accept_again);
+    reactor_disarm(reactor, &sandbox->answer_again);
 }
 
-void sandbox_egress_detach(struct sandbox_egress *uplink)
+void sandbox_egress_detach(struct sandbox_egress *sandbox)
 {
-    if (!uplink)
+    if (!sandbox)
         return;
-    reactor_call(uplink->gateway->reactor, shut_down, uplink);
-    fake_ip_release(&uplink->names);
-    denials_release(&uplink->denials);
-    egress_free(uplink->policy);
-    credential_release_all(&uplink->credentials);
-    mask_unref(uplink->mask);
-    free(uplink);
+    reactor_call(sandbox->gateway->reactor, shut_down, sandbox);
+    fake_ip_release(&sandbox->names);
+    denials_release(&sandbox->denials);
+    egress_free(sandbox->policy);
+    credential_release_all(&sandbox->credentials);
+    mask_unref(sandbox->mask);
+    free(sandbox);
 }
 
 struct sandbox_egress *sandbox_egress_attach(struct gateway *gateway,
@@ -180,133 +183,133 @@ struct sandbox_egress *sandbox_egress_attach(struct gateway *gateway,
                                              struct egress *policy, int64_t owner, bool closed,
                                              struct error *err)
 {
-    struct sandbox_egress *uplink = NEW(struct sandbox_egress);
+    struct sandbox_egress *sandbox = NEW(struct sandbox_egress);
 
-    uplink->gateway = gateway;
-    uplink->policy = policy;
-    uplink->owner = owner;
-    uplink->closed = closed;
-    uplink->listener = (struct reactor_watch){sockets.listener, on_listener, uplink, false};
-    uplink->resolver = (struct reactor_watch){sockets.resolver, on_resolver, uplink, false};
-    uplink->accept_again = (struct reactor_timer){.fire = on_listener, .data = uplink};
-    uplink->answer_again = (struct reactor_timer){.fire = on_resolver, .data = uplink};
-    uplink->denials = DENIALS_INIT;
-    queue_init(&uplink->queue, gateway->reactor);
-    if (reactor_watch(gateway->reactor, &uplink->listener, EPOLLIN, err) < 0 ||
-        reactor_watch(gateway->reactor, &uplink->resolver, EPOLLIN, err) < 0) {
-        sandbox_egress_detach(uplink);
+    sandbox->gateway = gateway;
+    sandbox->policy = policy;
+    sandbox->owner = owner;
+    sandbox->closed = closed;
+    sandbox->listener = (struct reactor_watch){sockets.listener, on_listener, sandbox, false};
+    sandbox->resolver = (struct reactor_watch){sockets.resolver, on_resolver, sandbox, false};
+    sandbox->accept_again = (struct reactor_timer){.fire = on_listener, .data = sandbox};
+    sandbox->answer_again = (struct reactor_timer){.fire = on_resolver, .data = sandbox};
+    sandbox->denials = DENIALS_INIT;
+    queue_init(&sandbox->queue, gateway->reactor);
+    if (reactor_watch(gateway->reactor, &sandbox->listener, EPOLLIN, err) < 0 ||
+        reactor_watch(gateway->reactor, &sandbox->resolver, EPOLLIN, err) < 0) {
+        sandbox_egress_detach(sandbox);
         return NULL;
     }
-    return uplink;
+    return sandbox;
 }
 
-static void close_up(void *data)
+static void close_network(void *data)
 {
-    struct sandbox_egress *uplink = data;
+    struct sandbox_egress *sandbox = data;
 
-    uplink->closed = true;
-    uplink->reopening = false;
-    connection_cut_all(uplink);
+    sandbox->closed = true;
+    sandbox->reopening = false;
+    connection_reset_all(sandbox);
 }
 
-static void open_up(void *data)
+static void open_network(void *data)
 {
-    struct sandbox_egress *uplink = data;
+    struct sandbox_egress *sandbox = data;
 
-    uplink->reopening = true;
-    accept_backlog(uplink);
+    sandbox->reopening = true;
+    accept_backlog(sandbox);
 }
 
-void sandbox_egress_set_closed(struct sandbox_egress *uplink, bool closed)
+void sandbox_egress_set_closed(struct sandbox_egress *sandbox, bool closed)
 {
-    reactor_call(uplink->gateway->reactor, closed ? close_up : open_up, uplink);
+    reactor_call(sandbox->gateway->reactor, closed ? close_network : open_network, sandbox);
 }
 
 struct new_rules {
-    struct sandbox_egress *uplink;
-    struct egress_override *narrowing;
+    struct sandbox_egress *sandbox;
+    struct egress_override *override;
     struct egress *policy;
 };
 
-static void narrow(void *data)
+static void replace_override(void *data)
 {
     const struct new_rules *rules = data;
-    struct sandbox_egress *uplink = rules->uplink;
+    struct sandbox_egress *sandbox = rules->sandbox;
 
-    accept_backlog(uplink); /* what was sent under the old rules is judged by them too */
-    egress_override_free(uplink->policy->narrowing);
-    uplink->policy->narrowing = rules->narrowing;
-    connection_cut_refused(uplink);
+    accept_backlog(sandbox); /* what was sent under the old rules is judged by them too */
+    egress_override_free(sandbox->policy->override);
+    sandbox->policy->override = rules->override;
+    connection_reset_refused(sandbox);
 }
 
-void sandbox_egress_narrow(struct sandbox_egress *uplink, struct egress_override *narrowing)
+void sandbox_egress_set_override(struct sandbox_egress *sandbox, struct egress_override *override)
 {
-    reactor_call(uplink->gateway->reactor, narrow,
-                 &(struct new_rules){uplink, .narrowing = narrowing});
+    reactor_call(sandbox->gateway->reactor, replace_override,
+                 &(struct new_rules){sandbox, .override = override});
 }
 
 static void replace_policy(void *data)
 {
     const struct new_rules *rules = data;
-    struct sandbox_egress *uplink = rules->uplink;
-    AUTO(egress_free) struct egress *old = uplink->policy;
+    struct sandbox_egress *sandbox = rules->sandbox;
+    AUTO(egress_free) struct egress *old = sandbox->policy;
 
-    accept_backlog(uplink);
-    rules->policy->narrowing = TAKE(old->narrowing);
-    uplink->policy = rules->policy;
-    connection_cut_refused(uplink);
+    accept_backlog(sandbox);
+    rules->policy->override = TAKE(old->override);
+    sandbox->policy = rules->policy;
+    connection_reset_refused(sandbox);
 }
 
-void sandbox_egress_set_policy(struct sandbox_egress *uplink, struct egress *policy)
+void sandbox_egress_set_policy(struct sandbox_egress *sandbox, struct egress *policy)
 {
-    reactor_call(uplink->gateway->reactor, replace_policy,
-                 &(struct new_rules){uplink, .policy = policy});
+    reactor_call(sandbox->gateway->reactor, replace_policy,
+                 &(struct new_rules){sandbox, .policy = policy});
 }
 
-struct handover {
-    struct sandbox_egress *uplink;
+struct secrets {
+    struct sandbox_egress *sandbox;
     struct credentials credentials;
     struct mask *mask;
 };
 
 /* Leaves the old ones in their place. */
-static void hand_over(void *data)
+static void swap_secrets(void *data)
 {
-    struct handover *handover = data, new = *handover;
-    struct sandbox_egress *uplink = handover->uplink;
+    struct secrets *secrets = data, new = *secrets;
+    struct sandbox_egress *sandbox = secrets->sandbox;
 
-    *handover = (struct handover){uplink, uplink->credentials, uplink->mask};
-    uplink->credentials = new.credentials;
-    uplink->mask = new.mask;
-    connection_cut_withdrawn(uplink, &handover->credentials);
+    *secrets = (struct secrets){sandbox, sandbox->credentials, sandbox->mask};
+    sandbox->credentials = new.credentials;
+    sandbox->mask = new.mask;
+    connection_reset_withdrawn(sandbox, &secrets->credentials);
 }
 
-int sandbox_egress_set_secrets(struct sandbox_egress *uplink, const json_t *credentials,
+int sandbox_egress_set_secrets(struct sandbox_egress *sandbox, const json_t *credentials,
                                struct mask *mask, struct error *err)
 {
-    struct handover handover = {.uplink = uplink, .mask = mask_ref(mask)};
-    int status = credential_read_all(credentials, &handover.credentials, err);
+    struct secrets secrets = {.sandbox = sandbox, .mask = mask_ref(mask)};
+    int status = credential_read_all(credentials, &secrets.credentials, err);
 
     if (status < 0)
-        credential_release_all(&handover.credentials);
-    reactor_call(uplink->gateway->reactor, hand_over, &handover);
-    credential_release_all(&handover.credentials);
-    mask_unref(handover.mask);
+        credential_release_all(&secrets.credentials);
+    reactor_call(sandbox->gateway->reactor, swap_secrets, &secrets);
+    credential_release_all(&secrets.credentials);
+    mask_unref(secrets.mask);
     return status;
 }
 
-uint64_t sandbox_egress_cursor(struct sandbox_egress *uplink)
+uint64_t sandbox_egress_cursor(struct sandbox_egress *sandbox)
 {
-    return denials_cursor(&uplink->denials);
+    return denials_cursor(&sandbox->denials);
 }
 
-void sandbox_egress_read_denials(struct sandbox_egress *uplink, uint64_t cursor, denials_fn *each,
+void sandbox_egress_read_denials(struct sandbox_egress *sandbox, uint64_t cursor, denials_fn *each,
                                  void *data)
 {
-    struct pollfd waiting = {.fd = uplink->listener.fd, .events = POLLIN};
+    struct pollfd waiting = {.fd = sandbox->listener.fd, .events = POLLIN};
 
     /* A program can connect, send and exit before the gateway has looked at its connection. */
-    if (poll(&waiting, 1, 0) > 0 || uplink->accepting)
-        reactor_call(uplink->gateway->reactor, accept_backlog, uplink);
-    denials_read(&uplink->denials, cursor, each, data);
+    if (poll(&waiting, 1, 0) > 0 || sandbox->accepting)
+        reactor_call(sandbox->gateway->reactor, accept_backlog, sandbox);
+    denials_read(&sandbox->denials, cursor, each, data);
 }

@@ -55,12 +55,12 @@ static int is_own(const struct address *address, struct error *err)
     return error_errno(err, "ask the kernel for a route");
 }
 
-int upstream_check(const struct upstream *outside, const struct destination *to,
+int upstream_check(const struct upstream *upstream, const struct destination *to,
                    const struct address *address, struct error *err)
 {
     struct address final = address_final(address);
     struct egress_target target = {
-        .address = *address, .port = to->port, .daemon_port = to->port == outside->daemon_port};
+        .address = *address, .port = to->port, .daemon_port = to->port == upstream->daemon_port};
     int own = is_own(address, err);
 
     if (own == 0 && !address_equal(&final, address))
@@ -71,17 +71,17 @@ int upstream_check(const struct upstream *outside, const struct destination *to,
     return egress_check_target(to->policy, &to->host, &target, err);
 }
 
-int upstream_sift(const struct upstream *outside, const struct destination *to,
-                  struct resolver_answer *answer, struct error *err)
+int upstream_filter(const struct upstream *upstream, const struct destination *to,
+                    struct resolver_answer *answer, struct error *err)
 {
-    bool proxied = upstream_proxy_for(outside, &to->host, to->port) != NULL;
+    bool proxied = upstream_proxy_for(upstream, &to->host, to->port) != NULL;
     struct address *kept = answer->addresses;
     size_t count = 0;
 
     for (size_t i = 0; i < answer->count; i++) {
         struct address address = answer->addresses[i];
 
-        if (upstream_check(outside, to, &address, err) < 0)
+        if (upstream_check(upstream, to, &address, err) < 0)
             continue;
         kept[count] = address;
         if (proxied && address_is_v4(&address) && !address_is_v4(&kept[0])) {
@@ -94,12 +94,12 @@ int upstream_sift(const struct upstream *outside, const struct destination *to,
     return count ? 0 : -1;
 }
 
-const struct upstream_proxy *upstream_proxy_for(const struct upstream *outside,
+const struct upstream_proxy *upstream_proxy_for(const struct upstream *upstream,
                                                 const struct host *host, uint16_t port)
 {
-    if (!outside->has_proxy || egress_entry_any_matches(&outside->bypass, host, port))
+    if (!upstream->has_proxy || egress_entry_any_matches(&upstream->bypass, host, port))
         return NULL;
-    return &outside->proxy;
+    return &upstream->proxy;
 }
 
 static void read_login(const struct url *url, struct upstream_proxy *proxy)
@@ -132,25 +132,25 @@ static int parse_proxy(const char *text, struct upstream_proxy *proxy, struct er
 
 struct upstream *upstream_new(const struct upstream_options *options, struct error *err)
 {
-    struct upstream *outside = NEW(struct upstream);
+    struct upstream *upstream = NEW(struct upstream);
 
-    outside->daemon_port = options->daemon_port;
-    outside->has_proxy = options->proxy && *options->proxy;
-    outside->proxy.resolves = options->proxy_resolves;
-    if ((outside->has_proxy && parse_proxy(options->proxy, &outside->proxy, err) < 0) ||
-        egress_fields_read_entries(options->proxy_bypass, &outside->bypass, err) < 0) {
-        upstream_free(outside);
+    upstream->daemon_port = options->daemon_port;
+    upstream->has_proxy = options->proxy && *options->proxy;
+    upstream->proxy.resolves = options->proxy_resolves;
+    if ((upstream->has_proxy && parse_proxy(options->proxy, &upstream->proxy, err) < 0) ||
+        egress_fields_read_entries(options->proxy_bypass, &upstream->bypass, err) < 0) {
+        upstream_free(upstream);
         return NULL;
     }
-    return outside;
+    return upstream;
 }
 
-void upstream_free(struct upstream *outside)
+void upstream_free(struct upstream *upstream)
 {
-    if (!outside)
+    if (!upstream)
         return;
-    egress_entry_release_all(&outside->bypass);
-    free(outside->proxy.headers);
-    mask_unref(outside->proxy.login);
-    free(outside);
+    egress_entry_release_all(&upstream->bypass);
+    free(upstream->proxy.headers);
+    mask_unref(upstream->proxy.login);
+    free(upstream);
 }

@@ -6,12 +6,12 @@
 #include "alcove/egress/egress_http.h"
 #include "gateway/rules/history.h"
 
-static void explain_governing(struct destination *to)
+static void explain_inspection(struct destination *to)
 {
     if (egress_http_only_downloads(to->policy, &to->host, to->port))
-        TEXT_COPY(to->governed_because, "is allowed for downloads only");
+        TEXT_COPY(to->inspected_because, "is allowed for downloads only");
     else
-        snprintf(to->governed_because, sizeof(to->governed_because), "is in %s.http_rules",
+        snprintf(to->inspected_because, sizeof(to->inspected_because), "is in %s.http_rules",
                  to->policy->field);
 }
 
@@ -21,9 +21,9 @@ void destination_init(struct destination *to, const struct egress *policy, const
     *to = (struct destination){.policy = policy,
                                .host = *host,
                                .port = port,
-                               .governed = egress_http_governs(policy, host, port)};
+                               .inspected = egress_http_inspects(policy, host, port)};
     host_label(host, port, to->label);
-    explain_governing(to);
+    explain_inspection(to);
 }
 
 void destination_bind(struct destination *to, const struct credentials *credentials)
@@ -31,18 +31,18 @@ void destination_bind(struct destination *to, const struct credentials *credenti
     to->credentials = credentials;
     if (!credential_any_bound(credentials, &to->host, to->port))
         return;
-    to->governed = true;
-    TEXT_COPY(to->governed_because, "has a secret bound to it");
+    to->inspected = true;
+    TEXT_COPY(to->inspected_because, "has a secret bound to it");
 }
 
 bool destination_has_credentials(const struct destination *to)
 {
-    return to->governed && to->credentials &&
+    return to->inspected && to->credentials &&
            credential_any_bound(to->credentials, &to->host, to->port);
 }
 
 /* An allowed address is allowed whatever it serves, unless that is a host with rules. */
-bool destination_is_screened(const struct destination *to)
+bool destination_is_filtered(const struct destination *to)
 {
     return !to->host.is_address || to->policy->rule_count || to->proxy_headers;
 }
@@ -68,12 +68,12 @@ int destination_check_mention(const struct destination *to, const struct host *h
     if (!to->host.is_address && egress_check_host(to->policy, host, port, err) < 0)
         return error_wrap(err, "A connection to %s named another host", to->label);
     destination_init(&named, to->policy, host, port);
-    if (to->governed || named.governed)
+    if (to->inspected || named.inspected)
         return egress_refuse(err,
                              "A connection to %s named %s. A host that %s must be reached "
                              "by its own name, on a connection of its own.",
                              to->label, named.label,
-                             (to->governed ? to : &named)->governed_because);
+                             (to->inspected ? to : &named)->inspected_because);
     history_note_mention(to->history, host, port);
     return 0;
 }

@@ -44,7 +44,7 @@ static bool parse_hop(const char *text, struct address *address)
            address_parse(text, strcspn(text, ":"), address);
 }
 
-struct address client_addr_address(const struct request *request)
+struct address client_addr_of(const struct request *request)
 {
     struct MHD_Connection *connection = request->exchange->connection;
     AUTO_BUF struct buf chain = BUF_INIT(CHAIN_MAX);

@@ -12,7 +12,7 @@
 #include "base/worker.h"
 
 /* Time enough for a handshake and the headers. */
-#define STRANGER_GRACE_MS 2000
+#define ANONYMOUS_GRACE_MS 2000
 /* A body earns time by its bytes, and can be this far ahead or behind. */
 #define BYTES_PER_MS 16
 #define MOST_CREDIT_MS 5000
@@ -20,21 +20,22 @@
 #define LEAST_ROUND_MS 100
 
 enum kind {
-    STRANGER, /* has shown no credential, and is waited for */
-    IDLE,     /* between requests, after one with a credential */
-    LAGGING,  /* within such a request, and too slow with its body or its reply */
-    VISITOR,  /* of a preview or a link, and none of those */
+    ANONYMOUS,  /* has shown no credential, and is waited for */
+    IDLE,       /* between requests, after one with a credential */
+    LAGGING,    /* within such a request, and too slow with its body or its reply */
+    SHARED_URL, /* of a preview or a link, and none of those */
     SERVED,
     KINDS
 };
 
 struct conn_limit_entry {
-    struct conn_limit *seats;
+    struct conn_limit *limit;
     LIST_ENTRY(conn_limit_entry) link;
     int socket;
-    bool is_lost, is_working, is_in_request;
-    enum conn_limit_proof proof;
-    int64_t rested_at; /* since the connection began, or the last request with a credential ended */
+    bool is_dropped, is_working, is_in_request;
+    enum conn_limit_auth auth;
+    int64_t
+        idle_since; /* since the connection began, or the last request with a credential ended */
     int64_t quiet_since; /* when the client's turn began, or bytes were last seen to move */
     int64_t due_at;      /* when the client will have used up its time */
     int64_t credit_ms;   /* what was left of that when the daemon's turn began */
@@ -42,7 +43,7 @@ struct conn_limit_entry {
 
 struct conn_limit {
     pthread_mutex_t lock;
-    LIST_HEAD(, conn_limit_entry) taken; /* without those that are lost, and still closing */
+    LIST_HEAD(, conn_limit_entry) entries; /* without those that were dropped, and still closing */
     unsigned count, most;
     struct metrics *metrics;
     int64_t idle_timeout_ms;
@@ -50,188 +51,189 @@ struct conn_limit {
 };
 
 /* Of one kind: how many there are, and the one that has been so for longest. */
-struct census {
+struct kind_stats {
     unsigned count;
     struct conn_limit_entry *first;
     int64_t since;
 };
 
-static enum kind kind_of(const struct conn_limit_entry *seat, int64_t now)
+static enum kind kind_of(const struct conn_limit_entry *entry, int64_t now)
 {
-    if (!seat->is_working && seat->proof == CONN_LIMIT_NO_PROOF)
-        return STRANGER;
-    if (!seat->is_in_request)
+    if (!entry->is_working && entry->auth == CONN_LIMIT_NO_AUTH)
+        return ANONYMOUS;
+    if (!entry->is_in_request)
         return IDLE;
-    if (!seat->is_working && seat->due_at <= now)
+    if (!entry->is_working && entry->due_at <= now)
         return LAGGING;
-    return seat->proof == CONN_LIMIT_SHARED_URL ? VISITOR : SERVED;
+    return entry->auth == CONN_LIMIT_SHARED_URL ? SHARED_URL : SERVED;
 }
 
-/* A few strangers who have only just come are probably good clients, and so they go last. */
-static struct conn_limit_entry *choose(const struct conn_limit *seats)
+/* A few new anonymous connections are probably good clients, and so they go last. */
+static struct conn_limit_entry *choose_victim(const struct conn_limit *limit)
 {
     const int64_t now = clock_mono_ms();
-    struct census all[KINDS] = {0};
-    const struct census *strangers = &all[STRANGER];
+    struct kind_stats all[KINDS] = {0};
+    const struct kind_stats *anonymous = &all[ANONYMOUS];
 
-    for (struct conn_limit_entry *seat = LIST_FIRST(&seats->taken); seat;
-         seat = LIST_NEXT(seat, link)) {
-        enum kind kind = kind_of(seat, now);
-        int64_t since = kind == LAGGING ? seat->due_at : seat->rested_at;
+    for (struct conn_limit_entry *entry = LIST_FIRST(&limit->entries); entry;
+         entry = LIST_NEXT(entry, link)) {
+        enum kind kind = kind_of(entry, now);
+        int64_t since = kind == LAGGING ? entry->due_at : entry->idle_since;
 
         if (!all[kind].count++ || since <= all[kind].since)
-            all[kind] = (struct census){all[kind].count, seat, since};
+            all[kind] = (struct kind_stats){all[kind].count, entry, since};
     }
-    if (strangers->count > seats->most / 4 ||
-        (strangers->count && strangers->since + STRANGER_GRACE_MS <= now))
-        return strangers->first;
+    if (anonymous->count > limit->most / 4 ||
+        (anonymous->count && anonymous->since + ANONYMOUS_GRACE_MS <= now))
+        return anonymous->first;
     if (all[IDLE].count)
         return all[IDLE].first;
     if (all[LAGGING].count)
         return all[LAGGING].first;
-    return all[VISITOR].count > seats->most / 2 ? all[VISITOR].first : strangers->first;
+    return all[SHARED_URL].count > limit->most / 2 ? all[SHARED_URL].first : anonymous->first;
 }
 
-static void vacate(struct conn_limit_entry *seat)
+static void unlink_entry(struct conn_limit_entry *entry)
 {
-    LIST_REMOVE(seat, link);
-    seat->is_lost = true;
-    seat->seats->metrics->connections = --seat->seats->count;
+    LIST_REMOVE(entry, link);
+    entry->is_dropped = true;
+    entry->limit->metrics->connections = --entry->limit->count;
 }
 
-static void drop(struct conn_limit_entry *seat)
+static void drop(struct conn_limit_entry *entry)
 {
     /* Or the kernel would go on holding a reply that nobody reads. */
-    if (seat->is_in_request)
-        setsockopt(seat->socket, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+    if (entry->is_in_request)
+        setsockopt(entry->socket, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
                    sizeof(struct linger));
-    shutdown(seat->socket, SHUT_RDWR);
-    vacate(seat);
+    shutdown(entry->socket, SHUT_RDWR);
+    unlink_entry(entry);
 }
 
 /* The HTTP library reads heads and writes replies unseen, so the kernel is asked. */
-static void note_traffic(struct conn_limit_entry *seat, int64_t now)
+static void note_traffic(struct conn_limit_entry *entry, int64_t now)
 {
     struct tcp_info info;
     int64_t moved_at;
 
-    if (getsockopt(seat->socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)}) < 0)
+    if (getsockopt(entry->socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)}) < 0)
         return;
     moved_at = now - MIN(info.tcpi_last_data_recv, info.tcpi_last_data_sent);
-    seat->quiet_since = MAX(seat->quiet_since, moved_at);
+    entry->quiet_since = MAX(entry->quiet_since, moved_at);
 }
 
 /* Gives the time before which no other client can have been silent for too long. */
 static int64_t drop_silent(void *context)
 {
-    struct conn_limit *seats = context;
-    LOCK(&seats->lock);
-    const int64_t now = clock_mono_ms(), timeout = seats->idle_timeout_ms;
+    struct conn_limit *limit = context;
+    LOCK(&limit->lock);
+    const int64_t now = clock_mono_ms(), timeout = limit->idle_timeout_ms;
     int64_t earliest = now;
 
-    for (struct conn_limit_entry *seat = LIST_FIRST(&seats->taken), *next; seat; seat = next) {
-        next = LIST_NEXT(seat, link);
-        if (seat->is_working)
+    for (struct conn_limit_entry *entry = LIST_FIRST(&limit->entries), *next; entry; entry = next) {
+        next = LIST_NEXT(entry, link);
+        if (entry->is_working)
             continue;
-        if (seat->quiet_since + timeout <= now)
-            note_traffic(seat, now);
-        if (seat->quiet_since + timeout <= now)
-            drop(seat);
+        if (entry->quiet_since + timeout <= now)
+            note_traffic(entry, now);
+        if (entry->quiet_since + timeout <= now)
+            drop(entry);
         else
-            earliest = MIN(earliest, seat->quiet_since);
+            earliest = MIN(earliest, entry->quiet_since);
     }
     return MAX(earliest + timeout, now + LEAST_ROUND_MS);
 }
 
-struct conn_limit *seats_new(unsigned most, unsigned idle_timeout_s, struct metrics *metrics,
-                             struct error *err)
+struct conn_limit *conn_limit_new(unsigned most, unsigned idle_timeout_s, struct metrics *metrics,
+                                  struct error *err)
 {
-    AUTO_FREE struct conn_limit *seats = NEW(struct conn_limit);
+    AUTO_FREE struct conn_limit *limit = NEW(struct conn_limit);
 
-    *seats = (struct conn_limit){.lock = PTHREAD_MUTEX_INITIALIZER,
+    *limit = (struct conn_limit){.lock = PTHREAD_MUTEX_INITIALIZER,
                                  .most = most,
                                  .metrics = metrics,
                                  .idle_timeout_ms = idle_timeout_s * INT64_C(1000),
                                  .timer = WORKER_INIT(0)};
-    if (worker_start(&seats->timer, "the timer for silent clients", drop_silent, seats, err) < 0)
+    if (worker_start(&limit->timer, "the timer for silent clients", drop_silent, limit, err) < 0)
         return NULL;
-    return TAKE(seats);
+    return TAKE(limit);
 }
 
-void seats_free(struct conn_limit *seats)
+void conn_limit_free(struct conn_limit *limit)
 {
-    if (!seats)
+    if (!limit)
         return;
-    worker_stop(&seats->timer);
-    free(seats);
+    worker_stop(&limit->timer);
+    free(limit);
 }
 
-bool seats_make_room(struct conn_limit *seats)
+bool conn_limit_make_room(struct conn_limit *limit)
 {
-    struct conn_limit_entry *loser;
-    LOCK(&seats->lock);
+    struct conn_limit_entry *victim;
+    LOCK(&limit->lock);
 
-    if (seats->count < seats->most)
+    if (limit->count < limit->most)
         return true;
-    loser = choose(seats);
-    if (!loser) {
-        seats->metrics->connections_refused++;
+    victim = choose_victim(limit);
+    if (!victim) {
+        limit->metrics->connections_refused++;
         return false;
     }
-    drop(loser);
-    seats->metrics->connections_displaced++;
+    drop(victim);
+    limit->metrics->connections_displaced++;
     return true;
 }
 
-struct conn_limit_entry *conn_limit_take(struct conn_limit *seats, int socket)
+struct conn_limit_entry *conn_limit_add(struct conn_limit *limit, int socket)
 {
-    struct conn_limit_entry *seat = NEW(struct conn_limit_entry);
-    LOCK(&seats->lock);
+    struct conn_limit_entry *entry = NEW(struct conn_limit_entry);
+    LOCK(&limit->lock);
 
-    *seat =
-        (struct conn_limit_entry){.seats = seats, .socket = socket, .rested_at = clock_mono_ms()};
-    seat->quiet_since = seat->rested_at;
-    LIST_INSERT_HEAD(&seats->taken, seat, link);
-    seats->metrics->connections = ++seats->count;
-    return seat;
+    *entry =
+        (struct conn_limit_entry){.limit = limit, .socket = socket, .idle_since = clock_mono_ms()};
+    entry->quiet_since = entry->idle_since;
+    LIST_INSERT_HEAD(&limit->entries, entry, link);
+    limit->metrics->connections = ++limit->count;
+    return entry;
 }
 
-void conn_limit_leave(struct conn_limit_entry *seat)
+void conn_limit_remove(struct conn_limit_entry *entry)
 {
-    LOCK(&seat->seats->lock);
+    LOCK(&entry->limit->lock);
 
-    if (!seat->is_lost)
-        vacate(seat);
-    free(seat);
+    if (!entry->is_dropped)
+        unlink_entry(entry);
+    free(entry);
 }
 
-bool conn_limit_work(struct conn_limit_entry *seat)
+bool conn_limit_begin_work(struct conn_limit_entry *entry)
 {
-    LOCK(&seat->seats->lock);
+    LOCK(&entry->limit->lock);
 
-    seat->credit_ms = seat->is_in_request ? seat->due_at - clock_mono_ms() : MOST_CREDIT_MS;
-    seat->is_working = seat->is_in_request = true;
-    return !seat->is_lost;
+    entry->credit_ms = entry->is_in_request ? entry->due_at - clock_mono_ms() : MOST_CREDIT_MS;
+    entry->is_working = entry->is_in_request = true;
+    return !entry->is_dropped;
 }
 
-void conn_limit_wait(struct conn_limit_entry *seat, enum conn_limit_proof proof, size_t moved)
+void conn_limit_await_client(struct conn_limit_entry *entry, enum conn_limit_auth auth,
+                             size_t moved)
 {
     int64_t credit_ms;
-    LOCK(&seat->seats->lock);
+    LOCK(&entry->limit->lock);
 
-    credit_ms = seat->credit_ms < -MOST_CREDIT_MS ? -MOST_CREDIT_MS : seat->credit_ms;
+    credit_ms = entry->credit_ms < -MOST_CREDIT_MS ? -MOST_CREDIT_MS : entry->credit_ms;
     credit_ms += (int64_t)(moved / BYTES_PER_MS);
-    seat->quiet_since = clock_mono_ms();
-    seat->due_at = seat->quiet_since + MIN(credit_ms, MOST_CREDIT_MS);
-    seat->is_working = false;
-    seat->proof = proof;
+    entry->quiet_since = clock_mono_ms();
+    entry->due_at = entry->quiet_since + MIN(credit_ms, MOST_CREDIT_MS);
+    entry->is_working = false;
+    entry->auth = auth;
 }
 
-void conn_limit_rest(struct conn_limit_entry *seat)
+void conn_limit_end_request(struct conn_limit_entry *entry)
 {
-    LOCK(&seat->seats->lock);
+    LOCK(&entry->limit->lock);
 
-    if (seat->proof != CONN_LIMIT_NO_PROOF)
-        seat->rested_at = clock_mono_ms();
-    seat->is_working = seat->is_in_request = false;
+    if (entry->auth != CONN_LIMIT_NO_AUTH)
+        entry->idle_since = clock_mono_ms();
+    entry->is_working = entry->is_in_request = false;
 }

@@ -1,5 +1,5 @@
 /*
- * The server's places for connections. When all are taken, a newcomer gets that of a client for
+ * The limit on the server's connections. At the limit, a new one displaces that of a client for
  * which the daemon is only waiting, so that slow and idle clients can't keep others out.
  *
  * Silent clients are dropped here too. libmicrohttpd's own time-out would count the daemon's time
@@ -17,25 +17,26 @@ struct conn_limit;
 struct conn_limit_entry;
 
 /* What a connection's latest request has shown. */
-enum conn_limit_proof {
-    CONN_LIMIT_NO_PROOF,
+enum conn_limit_auth {
+    CONN_LIMIT_NO_AUTH,
     CONN_LIMIT_SHARED_URL, /* a preview's or a link's, which anybody may have been given */
     CONN_LIMIT_KEY,        /* or what stands for one */
 };
 
-struct conn_limit *seats_new(unsigned most, unsigned idle_timeout_s, struct metrics *metrics,
-                             struct error *err);
-void seats_free(struct conn_limit *seats);
+struct conn_limit *conn_limit_new(unsigned most, unsigned idle_timeout_s, struct metrics *metrics,
+                                  struct error *err);
+void conn_limit_free(struct conn_limit *limit);
 
-/* Before a newcomer is taken in. It may shut another's socket down. False if there is no room. */
-bool seats_make_room(struct conn_limit *seats);
-/* The socket must stay open until conn_limit_leave(). */
-struct conn_limit_entry *conn_limit_take(struct conn_limit *seats, int socket);
-void conn_limit_leave(struct conn_limit_entry *seat);
+/* Before a connection is added. It may shut another's socket down. False if there is no room. */
+bool conn_limit_make_room(struct conn_limit *limit);
+/* The socket must stay open until conn_limit_remove(). */
+struct conn_limit_entry *conn_limit_add(struct conn_limit *limit, int socket);
+void conn_limit_remove(struct conn_limit_entry *entry);
 
-/* The daemon's turn begins. False if the place has been given away, and nothing may be done. */
-bool conn_limit_work(struct conn_limit_entry *seat);
+/* The daemon's turn begins. False if the connection was dropped, and nothing may be done. */
+bool conn_limit_begin_work(struct conn_limit_entry *entry);
 /* The client's turn begins, after `moved` bytes of a body. */
-void conn_limit_wait(struct conn_limit_entry *seat, enum conn_limit_proof proof, size_t moved);
+void conn_limit_await_client(struct conn_limit_entry *entry, enum conn_limit_auth auth,
+                             size_t moved);
 /* The request has ended. */
-void conn_limit_rest(struct conn_limit_entry *seat);
+void conn_limit_end_request(struct conn_limit_entry *entry);

@@ -10,7 +10,7 @@
 struct exchange {
     struct request request;
     struct MHD_Connection *connection;
-    struct conn_limit_entry *seat;
+    struct conn_limit_entry *conn_entry;
     struct throttle *throttle;
     unsigned idle_timeout_s;
     int64_t began_ms;   /* monotonic */

@@ -26,7 +26,7 @@ static const char *cookie_name(const struct request *request)
     return is_secure(request) ? "__Host-alcove_session" : "alcove_session";
 }
 
-void session_cookie_set_cookie(struct request *request, const char *secret)
+void session_cookie_set(struct request *request, const char *secret)
 {
     AUTO_FREE char *cookie = mem_printf(
         "%s=%s; Path=/; Max-Age=%d; HttpOnly; SameSite=Strict%s", cookie_name(request),

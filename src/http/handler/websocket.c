@@ -65,12 +65,12 @@ static bool accept_client(const struct request *request, const struct upgrade *c
     AUTO_FREE char *key =
         mem_printf("%.*s" KEY_SUFFIX, KEY_LENGTH, request_header(request, "Sec-WebSocket-Key"));
     unsigned char digest[SHA_DIGEST_LENGTH];
-    AUTO_FREE char *proof = NULL, *line = NULL;
+    AUTO_FREE char *accept_key = NULL, *line = NULL;
 
     if (!SHA1((const unsigned char *)key, strlen(key), digest))
         return false;
-    proof = base64_encode(digest, sizeof(digest));
-    line = mem_printf("Sec-WebSocket-Accept: %s\r\n", proof);
+    accept_key = base64_encode(digest, sizeof(digest));
+    line = mem_printf("Sec-WebSocket-Accept: %s\r\n", accept_key);
     return upgrade_accept(client, line);
 }
 
@@ -101,7 +101,7 @@ static void fail(struct websocket *self, struct error *err)
     json_t *last = NULL;
 
     error_sanitize(err);
-    if (self->peer->obey)
+    if (self->peer->on_text)
         last =
             json_pack("{s:s, s:s, s:s}", "type", "error", "code", err->code, "detail", err->detail);
     begin_closing(self, last,
@@ -143,17 +143,17 @@ static ssize_t send_bytes(wslay_event_context_ptr frames, const uint8_t *bytes, 
     return note_result(frames, upgrade_send(&self->client, bytes, length, flags & WSLAY_MSG_MORE));
 }
 
-static int obey(const struct websocket_peer *peer, const char *text, size_t length,
-                struct error *err)
+static int on_text(const struct websocket_peer *peer, const char *text, size_t length,
+                   struct error *err)
 {
     AUTO_JSON json_t *message = NULL;
 
-    if (!peer->obey || length == 0 || length > ROUTE_OPEN_BODY_LIMIT)
+    if (!peer->on_text || length == 0 || length > ROUTE_OPEN_BODY_LIMIT)
         return error_set(err, ERROR_INVALID, "invalid_message", "send input as binary messages");
     message = doc_parse(text, length, err);
     if (!message)
         return error_wrap(err, "input goes in binary messages, and a text message is JSON");
-    return peer->obey(peer->context, message, err);
+    return peer->on_text(peer->context, message, err);
 }
 
 static void take_message(wslay_event_context_ptr frames,
@@ -168,7 +168,7 @@ static void take_message(wslay_event_context_ptr frames,
     if (message->opcode == WSLAY_BINARY_FRAME && message->msg_length)
         buf_append(&self->input, message->msg, message->msg_length);
     else if (message->opcode == WSLAY_TEXT_FRAME &&
-             obey(self->peer, (const char *)message->msg, message->msg_length, &err) < 0)
+             on_text(self->peer, (const char *)message->msg, message->msg_length, &err) < 0)
         fail(self, &err);
 }
 
@@ -210,7 +210,7 @@ static void pass_output(struct websocket *self)
     if (got > 0)
         queue(self, WSLAY_BINARY_FRAME, self->chunk, (size_t)got);
     else if (got < 0)
-        begin_closing(self, peer->farewell ? peer->farewell(peer->context) : NULL,
+        begin_closing(self, peer->last_text ? peer->last_text(peer->context) : NULL,
                       WSLAY_CODE_NORMAL_CLOSURE, "");
 }
 

@@ -17,7 +17,8 @@ static bool is_below_domain(const struct service *service, const char *authority
            host_is_below(host.text, doc_text(service->options, "previews.domain"));
 }
 
-/* The host and port of the page that sent it, or NULL. A page can hide these, but not forge them.
+/*
+ * The host and port of the page that sent it, or NULL. A page can hide these, but not forge them.
  */
 static char *find_sender(const struct request *request)
 {

@@ -114,41 +114,41 @@ static void blank_reports(char *policies)
 }
 
 /* A browser joins headers of one name, so a second Refresh could change the first one's host. */
-static bool is_left_out(const struct browser_policy *policy, const struct http_head *answer,
+static bool is_left_out(const struct browser_policy *policy, const struct http_head *response,
                         const char *name, const char *value)
 {
     for (size_t i = 0; i < COUNT_OF(left_out); i++)
         if (begins_with(name, left_out[i]))
             return true;
     if (strcasecmp(name, "Refresh") == 0)
-        return http_head_find(answer, name, &(const char *){NULL}) > 1 ||
+        return http_head_find(response, name, &(const char *){NULL}) > 1 ||
                !allows_refresh(policy, value);
     return strcasecmp(name, "Link") == 0 && !allows_links(policy, value);
 }
 
 /*
- * These hold answers with headers of their own, which nothing has screened. A browser that can't
+ * These wrap responses with headers of their own, which nothing has filtered. A browser that can't
  * verify a signed exchange is redirected to the URL in its body.
  */
-static bool packs_answers(const char *type)
+static bool wraps_responses(const char *type)
 {
     return strcasestr(type, "application/signed-exchange") ||
            strcasestr(type, "application/webbundle");
 }
 
-int browser_headers_header(const struct browser_policy *policy, const struct http_head *answer,
+int browser_headers_filter(const struct browser_policy *policy, const struct http_head *response,
                            const char *name, char **value, struct error *err)
 {
     if (policy->is_open)
         return 0;
-    if (answer->status / 100 == 3 && strcasecmp(name, "Location") == 0 && !allows(policy, *value))
+    if (response->status / 100 == 3 && strcasecmp(name, "Location") == 0 && !allows(policy, *value))
         return egress_refuse(err,
                              "The server in the sandbox redirects to a host that its pages may "
                              "not reach. An administrator can add that host to network.allow.");
-    if (strcasecmp(name, "Content-Type") == 0 && packs_answers(*value))
+    if (strcasecmp(name, "Content-Type") == 0 && wraps_responses(*value))
         return egress_refuse(err, "A preview may serve a signed exchange or a web bundle only if "
                                   "network.default is \"allow_public\".");
-    if (is_left_out(policy, answer, name, *value))
+    if (is_left_out(policy, response, name, *value))
         free(TAKE(*value));
     else if (strcasecmp(name, "Content-Security-Policy") == 0)
         blank_reports(*value);

@@ -8,5 +8,5 @@
  * May replace the value, or free it and set it to NULL if the header is to be left out. Refuses a
  * redirect that the policy does not allow.
  */
-int browser_headers_header(const struct browser_policy *policy, const struct http_head *answer,
+int browser_headers_filter(const struct browser_policy *policy, const struct http_head *response,
                            const char *name, char **value, struct error *err);

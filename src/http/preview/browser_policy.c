@@ -126,7 +126,7 @@ static void write_headers(const struct request *request, struct browser_policy *
     add_hosts(&policy->hosts, &sources);
     json_object_set_new(policy->headers, "Content-Security-Policy",
                         write_security_policy(&sources));
-    /* The sandbox's own redirects are screened on their way. */
+    /* The sandbox's own redirects are checked on their way. */
     json_object_set_new(
         policy->headers, "Connection-Allowlist",
         json_sprintf("(response-origin%s); redirects=allow", buf_text(&sources.patterns)));

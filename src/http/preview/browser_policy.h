@@ -15,7 +15,7 @@ struct browser_policy {
     json_t *headers;             /* by name */
 };
 
-/* For the answer to a request. Refuses a request whose answer would escape the policy. */
+/* For the response to a request. Refuses a request whose response would escape the policy. */
 int browser_policy_load(const struct request *request, int64_t conversation,
                         struct browser_policy *policy, struct error *err);
 void browser_policy_release(struct browser_policy *policy);

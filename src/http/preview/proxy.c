@@ -22,17 +22,17 @@ struct proxy {
     struct preview preview;
     struct proxy_origins origins;
     bool upgrade, chunked;
-    bool is_deaf; /* the server takes no more of the request, and may have answered it */
-    struct proxy_response answer;
-    size_t passed; /* of the answer's `body` */
+    bool stopped_reading; /* the server takes no more of the request, and may have answered it */
+    struct proxy_response response;
+    size_t passed; /* of the response's `body` */
     struct buf headers;
     char piece[PROXY_RESPONSE_MAX_PIECE];
 };
 
-static int pass_answer(struct request *request, struct error *err);
+static int pass_response(struct request *request, struct error *err);
 
 static const struct route preview_route = {"ANY", "a preview", .open = true, .any_body = true,
-                                           .handler = pass_answer};
+                                           .handler = pass_response};
 
 static int await_server(struct proxy *proxy, short events, struct error *err)
 {
@@ -55,7 +55,7 @@ static int await_server(struct proxy *proxy, short events, struct error *err)
 static int send_all(struct proxy *proxy, const char *bytes, size_t length, int flags,
                     struct error *err)
 {
-    while (length > 0 && !proxy->is_deaf) {
+    while (length > 0 && !proxy->stopped_reading) {
         ssize_t sent =
             send(proxy->preview.visit.socket, bytes, length, flags | MSG_DONTWAIT | MSG_NOSIGNAL);
 
@@ -63,7 +63,7 @@ static int send_all(struct proxy *proxy, const char *bytes, size_t length, int f
             bytes += sent;
             length -= (size_t)sent;
         } else if (errno != EAGAIN) {
-            proxy->is_deaf = true;
+            proxy->stopped_reading = true;
         } else if (await_server(proxy, POLLOUT, err) < 0) {
             return -1;
         }
@@ -102,15 +102,15 @@ static int read_piece(struct proxy *proxy, struct error *err)
                          "the server in the sandbox broke the connection off");
     if (preview_confirm(&proxy->preview, err) < 0)
         return -1;
-    return proxy_response_feed(&proxy->answer, proxy->piece, (size_t)got, err);
+    return proxy_response_feed(&proxy->response, proxy->piece, (size_t)got, err);
 }
 
 static ssize_t read_body(void *context, void *bytes, size_t size, struct error *err)
 {
     struct proxy *proxy = context;
-    struct buf *body = &proxy->answer.body;
+    struct buf *body = &proxy->response.body;
 
-    while (proxy->passed == body->length && !proxy->answer.is_complete) {
+    while (proxy->passed == body->length && !proxy->response.is_complete) {
         buf_consume(body, body->length);
         proxy->passed = 0;
         if (read_piece(proxy, err) < 0)
@@ -138,40 +138,40 @@ static int pass_websocket(struct proxy *proxy, struct error *err)
     }
     client = upgrade_begin(proxy->request);
     if (upgrade_accept(&client, buf_text(&lines)))
-        proxy_tunnel_run(&client, &proxy->preview, &proxy->answer.body);
+        proxy_tunnel_run(&client, &proxy->preview, &proxy->response.body);
     port_connection_end(&proxy->preview.visit);
     upgrade_end(&client);
     return 0;
 }
 
-static int screen_answer(struct proxy *proxy, struct error *err)
+static int filter_response(struct proxy *proxy, struct error *err)
 {
     AUTO_BROWSER_POLICY struct browser_policy policy = {0};
 
     if (browser_policy_load(proxy->request, proxy->preview.entry.conversation, &policy, err) < 0)
         return -1;
-    return proxy_head_screen_answer(proxy->answer.head, &proxy->origins, &policy, &proxy->headers,
-                                    err);
+    return proxy_head_filter_response(proxy->response.head, &proxy->origins, &policy,
+                                      &proxy->headers, err);
 }
 
-static int pass_answer(struct request *request, struct error *err)
+static int pass_response(struct request *request, struct error *err)
 {
     struct exchange *exchange = request->exchange;
     struct proxy *proxy = request_received(request);
 
     if (pass_body(proxy, "", 0, err) < 0)
         return -1;
-    while (!proxy->answer.head)
+    while (!proxy->response.head)
         if (read_piece(proxy, err) < 0)
             return -1;
-    if (screen_answer(proxy, err) < 0)
+    if (filter_response(proxy, err) < 0)
         return -1;
-    if (proxy->answer.head->status == MHD_HTTP_SWITCHING_PROTOCOLS)
+    if (proxy->response.head->status == MHD_HTTP_SWITCHING_PROTOCOLS)
         return pass_websocket(proxy, err);
-    exchange->status = proxy->answer.head->status;
-    exchange->length = proxy->answer.head->length;
+    exchange->status = proxy->response.head->status;
+    exchange->length = proxy->response.head->length;
     /* Or a 304 would be announced as chunked, and some clients would wait for the chunks. */
-    if (exchange->length < 0 && !http_head_status_has_body(proxy->answer.head))
+    if (exchange->length < 0 && !http_head_status_has_body(proxy->response.head))
         exchange->length = 0;
     exchange->foreign_headers = &proxy->headers;
     return 0;
@@ -183,7 +183,7 @@ static void release(void *context)
 
     port_connection_end(&proxy->preview.visit);
     proxy_head_release_origins(&proxy->origins);
-    proxy_response_release(&proxy->answer);
+    proxy_response_release(&proxy->response);
     buf_release(&proxy->headers);
     free(proxy);
 }
@@ -199,7 +199,7 @@ int proxy_open(struct request *request, const struct preview_name *name, struct 
     proxy->upgrade = websocket_is_wanted(request);
     proxy->chunked = request_length(request) < 0;
     proxy->headers = BUF_INIT(PROXY_RESPONSE_MAX_HEADERS + BROWSER_POLICY_MAX_HEADERS);
-    proxy_response_init(&proxy->answer, text_equal(exchange->method, "HEAD"));
+    proxy_response_init(&proxy->response, text_equal(exchange->method, "HEAD"));
     proxy_head_find_origins(request, name->port, &proxy->origins);
 
     request->route = &preview_route;
@@ -212,7 +212,7 @@ int proxy_open(struct request *request, const struct preview_name *name, struct 
     return send_all(proxy, head.data, head.length, 0, err);
 }
 
-bool proxy_claims(const struct request *request, struct preview_name *name)
+bool proxy_is_preview(const struct request *request, struct preview_name *name)
 {
     AUTO_FREE char *host = request_copy_header(request, "Host");
 

@@ -10,6 +10,6 @@
 #define PROXY_SILENCE_S 300 /* of the sandbox's server, in an exchange that is not a WebSocket */
 
 /* Whether the request is for a preview's host, be that real or not. */
-bool proxy_claims(const struct request *request, struct preview_name *name);
+bool proxy_is_preview(const struct request *request, struct preview_name *name);
 /* In place of finding a route: sends the head on, and arranges for the body and the reply. */
 int proxy_open(struct request *request, const struct preview_name *name, struct error *err);

@@ -83,7 +83,7 @@ void proxy_head_release_origins(struct proxy_origins *origins)
 }
 
 /* A key in either of its spellings, or a sign-in's secret, which has the same form. */
-static bool holds_key(const char *value)
+static bool contains_key(const char *value)
 {
     static const char *const prefixes[] = {KEY_PREFIX, "e2b_", "session_"};
 
@@ -95,7 +95,7 @@ static bool holds_key(const char *value)
 }
 
 /* Applications use this header for tokens of their own, too. */
-static bool is_pass(const char *name, const char *value)
+static bool is_e2b_token(const char *name, const char *value)
 {
     return strcasecmp(name, "X-Access-Token") == 0 &&
            strspn(value, HEX_DIGITS) == E2B_TOKEN_SIZE - 1;
@@ -105,7 +105,7 @@ static bool is_our_cookie(const char *cookie)
 {
     AUTO_FREE char *name = mem_strndup(cookie, strcspn(cookie, "="));
 
-    return strcasestr(name, "alcove") || holds_key(cookie);
+    return strcasestr(name, "alcove") || contains_key(cookie);
 }
 
 static bool is_domain_attribute(const char *attribute)
@@ -146,7 +146,7 @@ static enum MHD_Result write_header(void *context, enum MHD_ValueKind kind, cons
         if (!*cookies)
             return MHD_YES;
     }
-    if (holds_key(value) || is_pass(name, value))
+    if (contains_key(value) || is_e2b_token(name, value))
         return MHD_YES;
     if (names_origin && (path = after_origin(value, writer->origins->outer)))
         buf_printf(writer->out, "%s: %s%s\r\n", name, writer->origins->inner, path);
@@ -189,7 +189,7 @@ int proxy_head_write_request(const struct request *request, const struct proxy_o
 }
 
 /* A server may name itself by its own address, whatever it was told. */
-static char *mend_location(const char *url, const struct proxy_origins *origins)
+static char *rewrite_location(const char *url, const struct proxy_origins *origins)
 {
     static const char *const own_names[] = {"localhost", "127.0.0.1", "0.0.0.0", "[::1]"};
 
@@ -203,12 +203,12 @@ static char *mend_location(const char *url, const struct proxy_origins *origins)
     return mem_strdup(url);
 }
 
-static char *mend_value(const char *name, const char *value, const struct proxy_origins *origins)
+static char *rewrite_value(const char *name, const char *value, const struct proxy_origins *origins)
 {
     if (strcasecmp(name, "Set-Cookie") == 0)
         return leave_out(value, 1, is_domain_attribute);
     if (strcasecmp(name, "Location") == 0)
-        return mend_location(value, origins);
+        return rewrite_location(value, origins);
     return mem_strdup(value);
 }
 
@@ -230,22 +230,23 @@ static void add_policy(const struct browser_policy *policy, struct buf *out)
         add_header(out, name, json_string_value(value));
 }
 
-int proxy_head_screen_answer(const struct http_head *answer, const struct proxy_origins *origins,
-                             const struct browser_policy *policy, struct buf *out,
-                             struct error *err)
+int proxy_head_filter_response(const struct http_head *response,
+                               const struct proxy_origins *origins,
+                               const struct browser_policy *policy, struct buf *out,
+                               struct error *err)
 {
     /* The origin is the secret, so other sites aren't told it. A later header of the page wins. */
     add_header(out, "Referrer-Policy", "same-origin");
     add_header(out, "X-Robots-Tag", "noindex");
     add_header(out, "X-Accel-Buffering", "no");
     add_policy(policy, out);
-    for (struct http_head_header header = {0}; http_head_next(answer, &header);) {
-        AUTO_FREE char *value = mend_value(header.name, header.value, origins);
+    for (struct http_head_header header = {0}; http_head_next(response, &header);) {
+        AUTO_FREE char *value = rewrite_value(header.name, header.value, origins);
 
         if (!is_well_formed(header.name, header.value) || is_among(header.name, of_one_hop) ||
             is_among(header.name, not_for_the_client))
             continue;
-        if (browser_headers_header(policy, answer, header.name, &value, err) < 0)
+        if (browser_headers_filter(policy, response, header.name, &value, err) < 0)
             return -1;
         if (value)
             add_header(out, header.name, value);

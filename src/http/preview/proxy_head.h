@@ -1,4 +1,4 @@
-/* What changes in the heads of a preview's request and answer on their way. */
+/* What changes in the heads of a preview's request and response on their way. */
 #pragma once
 
 #include "alcove/base/buf.h"
@@ -9,7 +9,7 @@
 
 /*
  * Development servers refuse names that they don't know, other than localhost and those below it.
- * So under any other domain, a server is asked for as localhost:PORT, and its redirects are mended.
+ * So under any other domain, a server is asked for as localhost:PORT, and its redirects rewritten.
  */
 struct proxy_origins {
     char *outer; /* as the browser has it */
@@ -25,10 +25,11 @@ void proxy_head_release_origins(struct proxy_origins *origins);
 int proxy_head_write_request(const struct request *request, const struct proxy_origins *origins,
                              bool upgrade, struct buf *out, struct error *err);
 /*
- * The answer's headers for the client, without those that reach beyond the preview's own origin,
+ * The response's headers for the client, without those that reach beyond the preview's own origin,
  * and with those of the page's policy. In `out` each name and each value ends with a NUL. A
  * redirect that the policy does not allow is refused.
  */
-int proxy_head_screen_answer(const struct http_head *answer, const struct proxy_origins *origins,
-                             const struct browser_policy *policy, struct buf *out,
-                             struct error *err);
+int proxy_head_filter_response(const struct http_head *response,
+                               const struct proxy_origins *origins,
+                               const struct browser_policy *policy, struct buf *out,
+                               struct error *err);

@@ -1,4 +1,4 @@
-/* Reads the HTTP answer of a server in a sandbox, as hostile input, piece by piece. */
+/* Reads the HTTP response of a server in a sandbox, as hostile input, piece by piece. */
 #pragma once
 
 #include "alcove/gateway/inspect/http_head.h"
@@ -17,8 +17,8 @@ struct proxy_response {
     unsigned interim;
 };
 
-void proxy_response_init(struct proxy_response *answer, bool is_for_head);
-/* An empty piece is the connection's end. Interim answers are left out. */
-int proxy_response_feed(struct proxy_response *answer, const char *bytes, size_t length,
+void proxy_response_init(struct proxy_response *response, bool is_for_head);
+/* An empty piece is the connection's end. Interim responses are left out. */
+int proxy_response_feed(struct proxy_response *response, const char *bytes, size_t length,
                         struct error *err);
-void proxy_response_release(struct proxy_response *answer);
+void proxy_response_release(struct proxy_response *response);

@@ -15,7 +15,7 @@ enum {
 
 /* One end, and what was read from it that the other has not taken yet. */
 struct end {
-    struct upgrade line;
+    struct upgrade connection;
     size_t length, sent;
     char bytes[PROXY_RESPONSE_MAX_PIECE];
 };
@@ -28,7 +28,7 @@ static bool is_drained(const struct end *end)
 /* These two are false once the connection is over. */
 static bool fill(struct end *end)
 {
-    ssize_t got = upgrade_receive(&end->line, end->bytes, sizeof(end->bytes));
+    ssize_t got = upgrade_receive(&end->connection, end->bytes, sizeof(end->bytes));
 
     end->length = got > 0 ? (size_t)got : 0;
     end->sent = 0;
@@ -38,7 +38,7 @@ static bool fill(struct end *end)
 static bool drain(struct end *end, const struct end *to)
 {
     ssize_t sent = is_drained(end) ? 0
-                                   : upgrade_send(&to->line, end->bytes + end->sent,
+                                   : upgrade_send(&to->connection, end->bytes + end->sent,
                                                   end->length - end->sent, false);
 
     end->sent += sent > 0 ? (size_t)sent : 0;
@@ -48,7 +48,7 @@ static bool drain(struct end *end, const struct end *to)
 static struct pollfd watch(const struct end *end, const struct end *other)
 {
     return (struct pollfd){
-        end->line.socket,
+        end->connection.socket,
         (short)((is_drained(end) ? POLLIN : 0) | (is_drained(other) ? 0 : POLLOUT)), 0};
 }
 
@@ -61,7 +61,7 @@ static bool step(struct end ends[ENDS], struct preview *preview)
     /* A server that has closed would end the wait at once, while its last bytes are still here. */
     if (!watched[SERVER].events)
         watched[SERVER].fd = -1;
-    upgrade_poll(&ends[CLIENT].line, watched, ENDS, QUIET_TICK_MS);
+    upgrade_poll(&ends[CLIENT].connection, watched, ENDS, QUIET_TICK_MS);
     if (watched[CLIENT].revents & (POLLERR | POLLHUP))
         return false;
     for (size_t i = 0; i < ENDS; i++)
@@ -78,8 +78,8 @@ void proxy_tunnel_run(const struct upgrade *client, struct preview *preview,
 {
     AUTO_FREE struct end *ends = mem_zero(ENDS, sizeof(struct end));
 
-    ends[CLIENT].line = *client;
-    ends[SERVER].line.socket = preview->visit.socket;
+    ends[CLIENT].connection = *client;
+    ends[SERVER].connection.socket = preview->visit.socket;
     ends[SERVER].length = early->length;
     memcpy(ends[SERVER].bytes, buf_text(early), early->length);
     port_connection_linger(&preview->visit);

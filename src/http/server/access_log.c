@@ -28,7 +28,7 @@ static void log_exchange(const struct exchange *exchange, int64_t duration_ms)
 {
     const struct route *route = exchange->request.route;
     const char *unrouted = exchange->is_preview ? "preview" : "none";
-    const struct address client = client_addr_address(&exchange->request);
+    const struct address client = client_addr_of(&exchange->request);
     char address[ADDRESS_TEXT_SIZE];
     const struct log_field fields[] = {
         {"method", .text = route ? route->method : "-"},

@@ -178,9 +178,9 @@ int dispatch_begin(struct exchange *exchange, const struct route *const *tables,
     struct request *request = &exchange->request;
     struct preview_name preview;
 
-    if (head_check_check(exchange, err) < 0 || browser_call_check(request, err) < 0)
+    if (head_check(exchange, err) < 0 || browser_call_check(request, err) < 0)
         return -1;
-    if (proxy_claims(request, &preview))
+    if (proxy_is_preview(request, &preview))
         return proxy_open(request, &preview, err);
     request->params = json_object();
     request->route = route_find(tables, method, path, request->params, exchange->allow, err);
@@ -224,7 +224,7 @@ int dispatch_finish(struct exchange *exchange, struct error *err)
 {
     struct request *request = &exchange->request;
 
-    /* A client can hold its body back for as long as it likes, and so outlast its key. */
+    /* A client can delay its body for as long as it likes, and so outlast its key. */
     if (request_length(request) != 0 && request_confirm_key(request, err) < 0)
         return -1;
     if (read_body(exchange, err) < 0 || admin_audit_handle(request, err) < 0)

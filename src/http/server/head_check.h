@@ -11,4 +11,4 @@
 
 /* Whether the library can be told to refuse those, with MHD_OPTION_STRICT_FOR_CLIENT. */
 bool head_check_library_is_strict(void);
-int head_check_check(const struct exchange *exchange, struct error *err);
+int head_check(const struct exchange *exchange, struct error *err);

@@ -28,7 +28,7 @@ static ssize_t read_source(void *context, uint64_t position, char *bytes, size_t
 
     if (sized && size > (uint64_t)exchange->length - position)
         size = (uint64_t)exchange->length - position;
-    if (!conn_limit_work(exchange->seat) ||
+    if (!conn_limit_begin_work(exchange->conn_entry) ||
         (sized && request_confirm_download(&exchange->request, position, size, &err) < 0))
         return MHD_CONTENT_READER_END_WITH_ERROR;
     got = exchange->source.read(exchange->source.context, bytes, size, &err);
@@ -130,10 +130,10 @@ static void add_own_headers(struct MHD_Response *response)
     add_default_header(response, "Content-Security-Policy", "sandbox; default-src 'none'");
 }
 
-/* Its place can be given away meanwhile. That ends the wait, as do a stop and its leaving. */
-static void hold_refusal(struct exchange *exchange)
+/* The wait ends early if the connection is dropped, the server stops or the client leaves. */
+static void delay_refusal(struct exchange *exchange)
 {
-    int64_t delay_ms = throttle_judge(&exchange->request, &exchange->error);
+    int64_t delay_ms = throttle_count_failure(&exchange->request, &exchange->error);
 
     if (delay_ms == 0)
         return;
@@ -141,7 +141,7 @@ static void hold_refusal(struct exchange *exchange)
     poll(&(struct pollfd){request_socket(&exchange->request), POLLRDHUP, 0}, 1, (int)delay_ms);
 }
 
-enum MHD_Result mhd_response_to(struct exchange *exchange)
+enum MHD_Result mhd_response_queue(struct exchange *exchange)
 {
     struct MHD_Response *response;
     enum MHD_Result queued;
@@ -150,7 +150,7 @@ enum MHD_Result mhd_response_to(struct exchange *exchange)
     if (exchange->status == MHD_HTTP_SWITCHING_PROTOCOLS) /* see upgrade.h */
         return MHD_NO;
     if (exchange->failed)
-        hold_refusal(exchange);
+        delay_refusal(exchange);
     response = exchange->failed ? respond_with_problem(exchange) : respond_with_reply(exchange);
     if (!response)
         return MHD_NO;

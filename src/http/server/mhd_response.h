@@ -3,4 +3,4 @@
 
 #include "http/handler/exchange.h"
 
-enum MHD_Result mhd_response_to(struct exchange *exchange);
+enum MHD_Result mhd_response_queue(struct exchange *exchange);

@@ -17,7 +17,7 @@
 #define STACK_BYTES ((size_t)1 << 20)
 /* Holds a request's line and headers, and then each piece of its body. */
 #define CONNECTION_BYTES ((size_t)64 << 10)
-/* Connections that have lost their places, and whose threads have not ended yet. */
+/* Connections that were dropped, and whose threads have not ended yet. */
 #define MOST_CLOSING 256
 
 /*
@@ -34,7 +34,7 @@ struct server {
     const struct route *const *tables;
     unsigned idle_timeout_s;
     atomic_uint requests;
-    struct conn_limit *seats;
+    struct conn_limit *conn_limit;
     struct throttle *throttle;
 };
 
@@ -88,21 +88,21 @@ static enum MHD_Result admit(void *context, const struct sockaddr *address, sock
     const struct server *server = context;
 
     (void)address, (void)size;
-    return seats_make_room(server->seats) ? MHD_YES : MHD_NO;
+    return conn_limit_make_room(server->conn_limit) ? MHD_YES : MHD_NO;
 }
 
 /* Called before a connection's thread starts, and after its end but before the socket is closed. */
-static void note_connection(void *context, struct MHD_Connection *connection, void **seat,
+static void note_connection(void *context, struct MHD_Connection *connection, void **conn_entry,
                             enum MHD_ConnectionNotificationCode what)
 {
     const struct server *server = context;
 
     if (what == MHD_CONNECTION_NOTIFY_STARTED)
-        *seat = conn_limit_take(
-            server->seats,
+        *conn_entry = conn_limit_add(
+            server->conn_limit,
             MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
-    else if (*seat)
-        conn_limit_leave(TAKE(*seat));
+    else if (*conn_entry)
+        conn_limit_remove(TAKE(*conn_entry));
 }
 
 /* Called with the request's first line, before libmicrohttpd takes the query apart. */
@@ -116,7 +116,7 @@ static void *open_exchange(void *context, const char *target, struct MHD_Connect
     exchange->request.service = server->service;
     exchange->request.exchange = exchange;
     exchange->connection = connection;
-    exchange->seat =
+    exchange->conn_entry =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     exchange->throttle = server->throttle;
     exchange->began_ms = clock_mono_ms();
@@ -146,7 +146,7 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
     size_t given = *length;
 
     (void)connection, (void)version;
-    if (!conn_limit_work(exchange->seat))
+    if (!conn_limit_begin_work(exchange->conn_entry))
         return MHD_NO;
     if (!exchange->method) {
         exchange->method = method;
@@ -154,7 +154,7 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
         exchange->failed =
             dispatch_begin(exchange, server->tables, method, path, &exchange->error) < 0;
         if (exchange->failed && must_refuse_at_once(exchange))
-            return mhd_response_to(exchange);
+            return mhd_response_queue(exchange);
         exchange_await_client(exchange, 0);
         return MHD_YES;
     }
@@ -163,7 +163,7 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
         return receive(exchange, bytes, given);
     if (!exchange->failed)
         exchange->failed = dispatch_finish(exchange, &exchange->error) < 0;
-    return mhd_response_to(exchange);
+    return mhd_response_queue(exchange);
 }
 
 static void close_exchange(void *context, struct MHD_Connection *connection, void **state,
@@ -179,7 +179,7 @@ static void close_exchange(void *context, struct MHD_Connection *connection, voi
     exchange_release_sink(exchange);
     if (exchange->source.release)
         exchange->source.release(exchange->source.context);
-    conn_limit_rest(exchange->seat);
+    conn_limit_end_request(exchange->conn_entry);
     access_log_end(exchange);
     buf_release(&exchange->body);
     json_decref(exchange->request.params);
@@ -215,8 +215,8 @@ struct server *server_start_with_tls(struct service *service, const struct route
     server->service = service;
     server->tables = tables;
     server->idle_timeout_s = (unsigned)doc_int(service->options, "http.idle_timeout_s");
-    server->seats = seats_new(most, server->idle_timeout_s, &service->metrics, err);
-    if (!server->seats)
+    server->conn_limit = conn_limit_new(most, server->idle_timeout_s, &service->metrics, err);
+    if (!server->conn_limit)
         return NULL;
     if (identity)
         server_present(server, identity);
@@ -268,7 +268,7 @@ void server_stop(struct server *server)
         return;
     if (server->daemon)
         MHD_stop_daemon(server->daemon);
-    seats_free(server->seats);
+    conn_limit_free(server->conn_limit);
     throttle_free(server->throttle);
     tls_present(NULL);
     free(server);

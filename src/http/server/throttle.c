@@ -25,10 +25,10 @@ static const char *const wrong_credentials[] = {
 /* Each count here is kept as the time at which it will have leaked away. */
 struct throttle {
     pthread_mutex_t lock;
-    struct suspect {
+    struct source {
         struct address network;
         int64_t clear_at;
-    } suspects[MOST_ADDRESSES];
+    } sources[MOST_ADDRESSES];
     int64_t log_clear_at, audit_clear_at;
     int64_t unaudited;
 };
@@ -57,35 +57,35 @@ static int64_t add_one(int64_t *clear_at, int64_t leak_ms, int64_t most)
     return count;
 }
 
-/* A new one takes the place of the least guilty, so that many addresses can't clear one's name. */
-static struct suspect *find_suspect(struct throttle *throttle, const struct address *address)
+/* A new one replaces that with the fewest failures, so that a flood can't reset a high count. */
+static struct source *find_source(struct throttle *throttle, const struct address *address)
 {
     struct address network =
         address_is_v4(address) ? *address : address_mask(address, NETWORK_BITS);
-    struct suspect *least = throttle->suspects;
+    struct source *least = throttle->sources;
 
-    for (struct suspect *at = least; at < throttle->suspects + MOST_ADDRESSES; at++) {
+    for (struct source *at = least; at < throttle->sources + MOST_ADDRESSES; at++) {
         if (address_equal(&at->network, &network))
             return at;
         if (at->clear_at < least->clear_at)
             least = at;
     }
-    *least = (struct suspect){.network = network};
+    *least = (struct source){.network = network};
     return least;
 }
 
 /* Gives how many failures the address has beyond those that are free. */
 static int64_t count_failure(struct throttle *throttle, const struct address *address,
-                             int64_t spared, bool *is_news)
+                             int64_t free_failures, bool *should_log)
 {
     int64_t excess;
     LOCK(&throttle->lock);
 
-    excess =
-        add_one(&find_suspect(throttle, address)->clear_at, FORGET_ONE_MS, spared + MOST_STEPS) -
-        spared;
-    *is_news = excess == 1 && add_one(&throttle->log_clear_at, REPORT_EVERY_MS, REPORTS_AT_ONCE) <=
-                                  REPORTS_AT_ONCE;
+    excess = add_one(&find_source(throttle, address)->clear_at, FORGET_ONE_MS,
+                     free_failures + MOST_STEPS) -
+             free_failures;
+    *should_log = excess == 1 && add_one(&throttle->log_clear_at, REPORT_EVERY_MS,
+                                         REPORTS_AT_ONCE) <= REPORTS_AT_ONCE;
     return excess;
 }
 
@@ -100,27 +100,27 @@ static bool is_wrong_credential(const struct request *request, const struct erro
     return false;
 }
 
-int64_t throttle_judge(const struct request *request, const struct error *failure)
+int64_t throttle_count_failure(const struct request *request, const struct error *failure)
 {
     char text[ADDRESS_TEXT_SIZE];
     struct address address;
     int64_t excess;
-    bool is_news;
+    bool should_log;
 
     if (!is_wrong_credential(request, failure))
         return 0;
     request->service->metrics.wrong_credentials++;
-    address = client_addr_address(request);
+    address = client_addr_of(request);
     excess = count_failure(request->exchange->throttle, &address,
-                           doc_int(request->service->options, "http.free_failures"), &is_news);
-    if (is_news)
+                           doc_int(request->service->options, "http.free_failures"), &should_log);
+    if (should_log)
         log_warn("%s keeps sending wrong credentials, and its refusals are now slowed",
                  address_format(&address, text));
     return excess <= 0 ? 0 : STEP_MS * (excess < MOST_STEPS ? excess : MOST_STEPS);
 }
 
 /* Gives how many were left out since the last record, or -1 if this one is too. */
-static int64_t claim_record(struct throttle *throttle)
+static int64_t reserve_record(struct throttle *throttle)
 {
     int64_t unaudited;
     LOCK(&throttle->lock);
@@ -135,8 +135,8 @@ static int64_t claim_record(struct throttle *throttle)
 void throttle_audit_sign_in(const struct request *request, const char *by,
                             const struct error *failure)
 {
-    int64_t unaudited = claim_record(request->exchange->throttle);
-    struct address address = client_addr_address(request);
+    int64_t unaudited = reserve_record(request->exchange->throttle);
+    struct address address = client_addr_of(request);
     AUTO_JSON json_t *facts = NULL;
     char text[ADDRESS_TEXT_SIZE];
     struct error err;

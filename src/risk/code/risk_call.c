@@ -75,7 +75,7 @@ static void fetch(const struct call *call)
     if (!host)
         host = call->subject.items ? &call->subject.items->value : &call->subject;
     if (risk_path_is_loopback(host->text))
-        call->code->stays_at_home = true;
+        call->code->stays_local = true;
     else
         risk_reason_add(call->code->scan, RISK_NETWORK, "uses the network", NULL);
 }
@@ -115,7 +115,7 @@ static struct risk_words command_words(const struct call *call)
 static void run_command(const struct call *call)
 {
     struct risk_scan *scan = call->code->scan;
-    const struct risk_change *mark = scan->variables.trail;
+    const struct risk_change *mark = scan->variables.changes;
     const struct risk_value *cwd = option(call, "cwd"), *env = option(call, "env");
     const struct risk_value *input = option(call, "input stdin");
     const char *text = input ? input->text : call->code->input;
@@ -152,7 +152,7 @@ static bool act(const struct call *call)
         fetch(call);
         break;
     case USE_SERVE:
-        code->stays_at_home = true;
+        code->stays_local = true;
         break;
     case USE_READ:
         read_from(code, subject);

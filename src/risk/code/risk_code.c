@@ -60,7 +60,7 @@ void risk_code_bind(struct risk_code *code, const char *name, struct risk_value 
 
     if (value.items && risk_prepass_grows(code, name))
         value.items = concatenate(code, value.items, NULL);
-    else if (stand_in || length == MOST_KEPT_BYTES || risk_prepass_loose(code, name))
+    else if (stand_in || length == MOST_KEPT_BYTES || risk_prepass_untracked(code, name))
         value = (struct risk_value){ANY_TEXT, value.symbol, NULL};
     risk_scan_spend(code->scan, length);
     keep(code, name, value);
@@ -72,7 +72,7 @@ static struct risk_value look_up(struct risk_code *code, const char *name)
 
     if (bound)
         return risk_scan_spend(code->scan, strlen(bound->text)) ? *bound : RISK_VALUE_UNKNOWN;
-    if (risk_prepass_loose(code, name))
+    if (risk_prepass_untracked(code, name))
         return RISK_VALUE_UNKNOWN;
     for (size_t i = 0; i < code->starred.count; i++) {
         const char *symbol = risk_scan_join(code->scan, code->starred.items[i], ".", name);
@@ -317,13 +317,13 @@ static struct risk_value read_item(struct risk_code *code)
     return parts == 1 ? value : RISK_VALUE_UNKNOWN;
 }
 
-static void settle(struct risk_code *code, const struct risk_doubt *doubt, unsigned kinds,
-                   const char *why)
+static void report_deferred(struct risk_code *code, const struct risk_deferred *deferred,
+                            unsigned kinds, const char *why)
 {
-    if (!doubt->piece.start)
+    if (!deferred->piece.start)
         return;
-    code->scan->piece = doubt->piece;
-    risk_reason_add(code->scan, kinds, why, doubt->subject);
+    code->scan->piece = deferred->piece;
+    risk_reason_add(code->scan, kinds, why, deferred->subject);
 }
 
 void risk_code_walk(struct risk_scan *scan, enum risk_form form, const char *source,
@@ -337,7 +337,7 @@ void risk_code_walk(struct risk_scan *scan, enum risk_form form, const char *sou
      */
     scan->computed_write = &code.computed_write.piece;
     risk_token_read(&code);
-    risk_prepass_survey(&code);
+    risk_prepass_run(&code);
     for (code.at = code.tokens; code.at->kind != TOKEN_END && risk_scan_spend(scan, 1);) {
         if (is_closer(code.at->kind) || is_separator(code.at->kind))
             code.at++;
@@ -346,14 +346,14 @@ void risk_code_walk(struct risk_scan *scan, enum risk_form form, const char *sou
     }
     scan->computed_write = outer;
     if (scan->names_outside)
-        settle(&code, &code.computed_write, RISK_UNKNOWN,
-               "writes to a computed path, and the run names one beyond /workspace");
+        report_deferred(&code, &code.computed_write, RISK_UNKNOWN,
+                        "writes to a computed path, and the run names one beyond /workspace");
     if (code.names_remote)
-        settle(&code, &code.computed_read, RISK_UNKNOWN,
-               "reads from a computed place, and the code names a URL");
-    if (!code.stays_at_home && !(scan->report->kinds & RISK_NETWORK))
-        settle(&code, &code.network_import, RISK_NETWORK, "imports the network module");
+        report_deferred(&code, &code.computed_read, RISK_UNKNOWN,
+                        "reads from a computed place, and the code names a URL");
+    if (!code.stays_local && !(scan->report->kinds & RISK_NETWORK))
+        report_deferred(&code, &code.network_import, RISK_NETWORK, "imports the network module");
     risk_names_release(&code.names);
-    risk_names_release(&code.habits);
+    risk_names_release(&code.name_usage);
     free(code.tokens);
 }

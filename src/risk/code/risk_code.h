@@ -44,7 +44,7 @@ struct risk_item {
 };
 
 /* A risk that is reported at the end, if the rest of the code bears it out. */
-struct risk_doubt {
+struct risk_deferred {
     struct risk_span piece;
     const char *subject;
 };
@@ -57,13 +57,13 @@ struct risk_code {
     struct risk_token *tokens; /* the last is TOKEN_END */
     size_t count, capacity;
     const struct risk_token *at;
-    struct risk_names names;   /* data is a struct risk_value */
-    struct risk_names habits;  /* see risk_prepass.c */
-    struct risk_words starred; /* modules of `from m import *` */
-    struct risk_doubt computed_write, computed_read, network_import;
+    struct risk_names names;      /* data is a struct risk_value */
+    struct risk_names name_usage; /* see risk_prepass.c */
+    struct risk_words starred;    /* modules of `from m import *` */
+    struct risk_deferred computed_write, computed_read, network_import;
     bool has_conditions;
-    bool names_remote;  /* some literal is another machine's URL */
-    bool stays_at_home; /* a network module was seen to be used within the sandbox */
+    bool names_remote; /* some literal is another machine's URL */
+    bool stays_local;  /* a network module was seen to be used within the sandbox */
 };
 
 /* risk_token.c: an f-string or a template becomes ("text" + (expression) + "text"). */
@@ -71,9 +71,9 @@ void risk_token_read(struct risk_code *code);
 bool risk_token_is(const struct risk_token *token, const char *names);
 
 /* risk_prepass.c: how each name gets its values. */
-void risk_prepass_survey(struct risk_code *code);
-/* Whether something that the walker doesn't follow may give the name a value. */
-bool risk_prepass_loose(const struct risk_code *code, const char *name);
+void risk_prepass_run(struct risk_code *code);
+/* Whether something that the walker doesn't track may give the name a value. */
+bool risk_prepass_untracked(const struct risk_code *code, const char *name);
 bool risk_prepass_grows(const struct risk_code *code, const char *name);
 bool risk_prepass_reassigned(const struct risk_code *code, const char *name);
 
@@ -127,7 +127,7 @@ enum risk_use {
     USE_VARIABLE,
     USE_FORMAT,
     USE_SPLIT,
-    USE_GLUE,
+    USE_JOIN_WORDS,
 };
 
 enum {

@@ -40,7 +40,7 @@ struct risk_value risk_import_module(struct risk_code *code, const char *name)
     if (!module && (code->python || !text_ends(name, ".json")))
         risk_reason_add(code->scan, RISK_UNKNOWN, "imports a module that is not known:", name);
     else if (module && module->kinds == RISK_NETWORK)
-        code->network_import = (struct risk_doubt){code->scan->piece, name};
+        code->network_import = (struct risk_deferred){code->scan->piece, name};
     else if (module && module->kinds)
         risk_reason_add(code->scan, module->kinds, module->why, NULL);
     return named(name);

@@ -143,7 +143,7 @@ static const struct risk_function python_functions[] = {
     {"shlex", "quote", .use = USE_SAME},
     {RISK_STRING, "format", USE_FORMAT, SELF},
     {RISK_STRING, "split", USE_SPLIT, SELF},
-    {RISK_STRING, "join", USE_GLUE, SELF},
+    {RISK_STRING, "join", USE_JOIN_WORDS, SELF},
     {RISK_STRING, "strip encode", USE_SAME, SELF},
 
     {"*", "unlink rmdir", USE_DELETE, SELF},

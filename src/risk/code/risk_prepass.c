@@ -1,6 +1,6 @@
 /*
  * The walker reads code once from top to bottom and knows no scopes, so it may trust a name's
- * value only if plain assignments alone set it. This survey finds the names that are also set in
+ * value only if plain assignments alone set it. This pass finds the names that are also set in
  * other ways: parameters, loop variables, unpacking, += and lists that grow.
  */
 #include "alcove/base/text.h"
@@ -10,44 +10,44 @@ enum {
     MOST_PATTERN_TOKENS = 64
 };
 
-static const char once[] = "once", often[] = "often", grows[] = "grows", loose[] = "loose";
+static const char once[] = "once", often[] = "often", grows[] = "grows", untracked[] = "loose";
 
-bool risk_prepass_loose(const struct risk_code *code, const char *name)
+bool risk_prepass_untracked(const struct risk_code *code, const char *name)
 {
-    return risk_names_text(&code->habits, name) == loose || risk_prepass_grows(code, name);
+    return risk_names_text(&code->name_usage, name) == untracked || risk_prepass_grows(code, name);
 }
 
 bool risk_prepass_grows(const struct risk_code *code, const char *name)
 {
-    return risk_names_text(&code->habits, name) == grows;
+    return risk_names_text(&code->name_usage, name) == grows;
 }
 
 bool risk_prepass_reassigned(const struct risk_code *code, const char *name)
 {
-    return risk_names_text(&code->habits, name) == often;
+    return risk_names_text(&code->name_usage, name) == often;
 }
 
-static void note(struct risk_code *code, const struct risk_token *token, const char *habit)
+static void note(struct risk_code *code, const struct risk_token *token, const char *usage)
 {
     const char *old;
 
     if (token->kind != TOKEN_NAME || token[-1].kind == '.')
         return;
-    old = risk_names_text(&code->habits, token->text);
-    if (old && habit == once)
-        habit = old == grows ? grows : often;
-    if (old != loose && old != habit)
-        risk_names_set(code->scan, &code->habits, token->text, habit, NULL);
+    old = risk_names_text(&code->name_usage, token->text);
+    if (old && usage == once)
+        usage = old == grows ? grows : often;
+    if (old != untracked && old != usage)
+        risk_names_set(code->scan, &code->name_usage, token->text, usage, NULL);
 }
 
-/* Loosens the names from here to the end of a `for`, `lambda` or `global` pattern. */
-static void loosen_ahead(struct risk_code *code, const struct risk_token *at)
+/* Marks the names up to the end of a `for`, `lambda` or `global` pattern as untracked. */
+static void untrack_ahead(struct risk_code *code, const struct risk_token *at)
 {
     for (int i = 0; i < MOST_PATTERN_TOKENS; i++, at++) {
         if (at->kind == TOKEN_END || at->kind == '\n' || at->kind == ':' || at->kind == '=' ||
             risk_token_is(at, "in of"))
             return;
-        note(code, at, loose);
+        note(code, at, untracked);
     }
 }
 
@@ -78,7 +78,7 @@ static bool binds(const struct risk_code *code, const struct risk_token *open,
     return close[1].kind == TOKEN_ARROW || !risk_token_is(open - 1, "if while switch for");
 }
 
-static void survey_brackets(struct risk_code *code, const struct risk_token *close)
+static void scan_brackets(struct risk_code *code, const struct risk_token *close)
 {
     const struct risk_token *open;
     int next = close[1].kind;
@@ -91,16 +91,16 @@ static void survey_brackets(struct risk_code *code, const struct risk_token *clo
     for (const struct risk_token *at = open + 1; at < close; at++)
         if (at[-1].kind != '=' && (at[-1].kind != ':' || !code->python) && at[1].kind != '.' &&
             at[1].kind != '(')
-            note(code, at, loose);
+            note(code, at, untracked);
 }
 
-static void survey_name(struct risk_code *code, const struct risk_token *at, bool in_brackets)
+static void scan_name(struct risk_code *code, const struct risk_token *at, bool in_brackets)
 {
     bool statement = !code->python || !in_brackets;
 
     code->has_conditions |= text_equal(at->text, "if");
     if (risk_token_is(at, "for lambda global nonlocal"))
-        loosen_ahead(code, at + 1);
+        untrack_ahead(code, at + 1);
     else if (at[1].kind == TOKEN_UPDATE ||
              (at[1].kind == '.' && risk_token_is(at + 2, "append extend push")))
         note(code, at, grows);
@@ -108,24 +108,24 @@ static void survey_name(struct risk_code *code, const struct risk_token *at, boo
              (at[1].kind == '.' && risk_token_is(at + 2, "insert unshift")) ||
              (code->python && statement && (at[1].kind == ',' || at[-1].kind == ',') &&
               (at[1].kind == '=' || at[-1].kind == '\n')))
-        note(code, at, loose);
+        note(code, at, untracked);
     else if (statement && at[1].kind == '=')
         note(code, at, once);
 }
 
-void risk_prepass_survey(struct risk_code *code)
+void risk_prepass_run(struct risk_code *code)
 {
     size_t brackets = 0;
 
     for (const struct risk_token *at = code->tokens; at->kind && risk_scan_spend(code->scan, 1);
          at++) {
         if (at->kind == TOKEN_NAME) {
-            survey_name(code, at, brackets > 0);
+            scan_name(code, at, brackets > 0);
         } else if (at->kind == '(' || at->kind == '[' || at->kind == '{') {
             brackets++;
         } else if (at->kind == ')' || at->kind == ']' || at->kind == '}') {
             brackets -= brackets > 0;
-            survey_brackets(code, at);
+            scan_brackets(code, at);
         }
     }
 }

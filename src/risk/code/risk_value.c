@@ -104,8 +104,8 @@ struct risk_value risk_value_format(struct risk_scan *scan, const char *format, 
 }
 
 /* " ".join(list) */
-static struct risk_value glue(struct risk_scan *scan, const char *between,
-                              const struct risk_value *list)
+static struct risk_value join_words(struct risk_scan *scan, const char *between,
+                                    const struct risk_value *list)
 {
     struct risk_words words = {0};
 
@@ -183,8 +183,8 @@ struct risk_value risk_value_make(struct risk_code *code, const struct risk_func
         return !args || function->at == 0 || text_equal(args->value.text, " ")
                    ? (struct risk_value){subject.text, NULL, NULL}
                    : RISK_VALUE_UNKNOWN;
-    case USE_GLUE:
-        return glue(code->scan, subject.text, risk_value_at(args, 0));
+    case USE_JOIN_WORDS:
+        return join_words(code->scan, subject.text, risk_value_at(args, 0));
     default:
         return (struct risk_value){make_text(code, function, subject.text, args),
                                    function->gives_path ? RISK_PATH : RISK_STRING, NULL};

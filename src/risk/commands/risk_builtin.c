@@ -89,7 +89,7 @@ static void evaluate(struct risk_command *c, const char *code)
     if (text_equal(code, ANY_TEXT)) {
         risk_reason_add(c->scan, RISK_UNKNOWN, "runs code that can't be read beforehand", NULL);
         risk_path_enter(c->scan, ANY_TEXT);
-        c->scan->wary++;
+        c->scan->uncertain++;
     } else if (risk_scan_spend(c->scan, strlen(code))) {
         shell_walk(c->scan, code, c->input);
     }
@@ -114,14 +114,14 @@ void risk_builtin_source(struct risk_command *c)
 /* The handler runs later, in whatever folder the script has reached by then. */
 void risk_builtin_trap(struct risk_command *c)
 {
-    const struct risk_change *mark = c->scan->variables.trail;
+    const struct risk_change *mark = c->scan->variables.changes;
 
     if (c->operands.count < 2 || text_equal(c->operands.items[0], "-"))
         return;
     risk_path_enter(c->scan, ANY_TEXT);
-    c->scan->wary++;
+    c->scan->uncertain++;
     evaluate(c, c->operands.items[0]);
-    c->scan->wary--;
+    c->scan->uncertain--;
     risk_names_undo(&c->scan->variables, mark);
 }
 

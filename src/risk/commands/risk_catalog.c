@@ -118,7 +118,7 @@ static const struct risk_tool tools[] = {
     {"easy_install", RISKS(FETCHES, "downloads and installs packages")},
     {"ensurepip", RISKS(RISK_INSTALL, "installs pip")},
 
-    /* Known, but not followed. */
+    /* Known, but not analysed. */
     {"make cmake ninja mvn gradle pytest tox jest jupyter streamlit uvicorn gunicorn flask",
      RISKS(RISK_UNKNOWN, "runs a project's own code, which can't be read beforehand")},
     {"perl ruby php lua R Rscript java julia deno gnuplot parallel",

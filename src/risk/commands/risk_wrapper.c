@@ -34,7 +34,7 @@ void risk_wrapper_second(struct risk_command *c)
 /* env and sudo, which can set the folder and variables first. */
 void risk_wrapper_env(struct risk_command *c)
 {
-    const struct risk_change *mark = c->scan->variables.trail;
+    const struct risk_change *mark = c->scan->variables.changes;
     const char *folder = risk_command_option(c, "-C -D --chdir");
     const char *line = risk_command_option(c, "-S --split-string");
     size_t first = text_equal(risk_command_operand(c, 0), "-");

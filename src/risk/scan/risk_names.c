@@ -10,7 +10,7 @@ struct binding {
     const char *name;
     const char *text;
     void *data;
-    const char *before; /* for risk_names_blur() */
+    const char *before; /* for risk_names_widen() */
 };
 
 struct risk_change {
@@ -58,17 +58,17 @@ void risk_names_set(struct risk_scan *scan, struct risk_names *names, const char
         if (!tsearch(binding, &names->tree, compare))
             abort(); /* out of memory, as in mem.h */
     }
-    *change = (struct risk_change){binding, binding->text, binding->data, names->trail};
-    names->trail = change;
+    *change = (struct risk_change){binding, binding->text, binding->data, names->changes};
+    names->changes = change;
     binding->text = text;
     binding->data = data;
 }
 
 void risk_names_undo(struct risk_names *names, const struct risk_change *mark)
 {
-    for (; names->trail != mark; names->trail = names->trail->earlier) {
-        names->trail->binding->text = names->trail->text;
-        names->trail->binding->data = names->trail->data;
+    for (; names->changes != mark; names->changes = names->changes->earlier) {
+        names->changes->binding->text = names->changes->text;
+        names->changes->binding->data = names->changes->data;
     }
 }
 
@@ -85,12 +85,12 @@ static const char *either(struct risk_scan *scan, const struct binding *binding)
     return sibling;
 }
 
-void risk_names_blur(struct risk_scan *scan, struct risk_names *names,
-                     const struct risk_change *mark)
+void risk_names_widen(struct risk_scan *scan, struct risk_names *names,
+                      const struct risk_change *mark)
 {
-    for (struct risk_change *change = names->trail; change != mark; change = change->earlier)
+    for (struct risk_change *change = names->changes; change != mark; change = change->earlier)
         change->binding->before = change->text;
-    for (struct risk_change *change = names->trail; change != mark; change = change->earlier) {
+    for (struct risk_change *change = names->changes; change != mark; change = change->earlier) {
         struct binding *binding = change->binding;
 
         if (!risk_scan_spend(scan, 1 + (binding->text ? strlen(binding->text) : 0)))
@@ -100,13 +100,13 @@ void risk_names_blur(struct risk_scan *scan, struct risk_names *names,
     }
 }
 
-static void leave_to_the_scan(void *binding)
+static void free_nothing(void *binding)
 {
     (void)binding;
 }
 
 void risk_names_release(struct risk_names *names)
 {
-    tdestroy(names->tree, leave_to_the_scan);
+    tdestroy(names->tree, free_nothing);
     *names = (struct risk_names){0};
 }

@@ -21,7 +21,7 @@ static const char *clean(struct risk_scan *scan, const char *code)
 void risk_program(struct risk_scan *scan, enum risk_form form, const char *code,
                   struct risk_words args, const char *input)
 {
-    const struct risk_change *mark = scan->variables.trail;
+    const struct risk_change *mark = scan->variables.changes;
     struct risk_span piece = scan->piece;
 
     if (!risk_scan_enter(scan))

@@ -10,7 +10,7 @@ enum {
     KINDS = 6,
     QUOTE_BYTES = 80,
     READ_BYTES = 4 * QUOTE_BYTES,
-    MASKED_BYTES = READ_BYTES + (96 << 10), /* and the longest spelling of a secret */
+    MASKED_BYTES = READ_BYTES + (96 << 10), /* and the longest encoding of a secret */
 };
 
 #define ELLIPSIS "\xe2\x80\xa6"

@@ -24,10 +24,10 @@ struct risk_words {
     size_t capacity;
 };
 
-/* Names with values, and a trail of changes by which a scope is left. */
+/* Names with values, and a log of changes by which a scope is left. */
 struct risk_names {
     void *tree;
-    struct risk_change *trail;
+    struct risk_change *changes;
 };
 
 struct risk_scan;
@@ -56,7 +56,7 @@ struct risk_scan {
      * Above 0 in a test, in a trap, and after code that was not read. There a variable that holds
      * "" or "/" may be guarded or replaced, so it turns unknown and can't prove an erasure.
      */
-    unsigned wary;
+    unsigned uncertain;
     struct risk_block *blocks;
     size_t spent, budget;
     unsigned depth;
@@ -92,11 +92,12 @@ const char *risk_names_text(const struct risk_names *names, const char *name);
 void *risk_names_data(const struct risk_names *names, const char *name);
 void risk_names_set(struct risk_scan *scan, struct risk_names *names, const char *name,
                     const char *text, void *data);
-/* Takes back every change since `mark`, an earlier value of the trail. */
+/* Takes back every change since `mark`, an earlier value of `changes`. */
 void risk_names_undo(struct risk_names *names, const struct risk_change *mark);
-/* After code that may not have run: each text that changed since `mark` becomes vague. */
-void risk_names_blur(struct risk_scan *scan, struct risk_names *names,
-                     const struct risk_change *mark);
+/* After code that may not have run: each text that changed since `mark` is widened to cover both
+ * cases. */
+void risk_names_widen(struct risk_scan *scan, struct risk_names *names,
+                      const struct risk_change *mark);
 void risk_names_release(struct risk_names *names);
 
 /* risk_path.c: paths and addresses are judged by their spelling. */

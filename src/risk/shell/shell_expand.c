@@ -98,7 +98,7 @@ static const char *modify(struct risk_scan *scan, const char *name, const char *
     if (!*how || *sign == '?' || text_equal(how, "[@]") || text_equal(how, "[*]"))
         return value && (*value || *sign != '?') ? value : ANY_TEXT;
     if (*sign == '-' || *sign == '=') {
-        /* The image may set a variable unseen, so a default never proves an erasure. */
+        /* The template may set a variable unseen, so a default never proves an erasure. */
         if (!value && !sign[1 + strspn(sign + 1, "/*.")])
             return ANY_TEXT;
         value = value && *value ? value : sign + 1;
@@ -112,11 +112,12 @@ static const char *modify(struct risk_scan *scan, const char *name, const char *
     return value && strchr("%/^,", how[0]) ? risk_path_sibling(scan, value) : ANY_TEXT;
 }
 
-static const char *look_up_warily(struct risk_scan *scan, const char *name)
+static const char *look_up_guarded(struct risk_scan *scan, const char *name)
 {
     const char *value = look_up(scan, name);
 
-    if (!scan->wary || !value || strnlen(value, 8) == 8 || value[strspn(value, "/*" EVERY_FILE)])
+    if (!scan->uncertain || !value || strnlen(value, 8) == 8 ||
+        value[strspn(value, "/*" EVERY_FILE)])
         return value;
     if (!risk_variable_name_length(name))
         name = "@";
@@ -130,7 +131,7 @@ static void expand_variable(struct expansion *e, const struct shell_part *part)
 {
     const char *name = risk_scan_copy(e->scan, part->text.start, part->text.length);
     const char *how = part->inner ? shell_expand_text(e->scan, part->inner) : "";
-    const char *value = modify(e->scan, name, look_up_warily(e->scan, name), how);
+    const char *value = modify(e->scan, name, look_up_guarded(e->scan, name), how);
     const struct risk_words *args = risk_names_data(&e->scan->variables, "@");
 
     if (!e->fields || name[0] != '@' || *how || text_equal(value, ANY_TEXT)) {

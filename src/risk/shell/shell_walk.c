@@ -1,4 +1,4 @@
-/* Follows a shell program in the order in which it would run. */
+/* Walks a shell program in the order in which it would run. */
 #include <string.h>
 
 #include "alcove/base/text.h"
@@ -6,7 +6,7 @@
 
 enum {
     MOST_ROUNDS = 32,        /* of a loop; the remaining items share one */
-    MOST_APPENDED_TO = 4096, /* bytes of a file that is still followed through >> */
+    MOST_APPENDED_TO = 4096, /* bytes of a file that is still tracked through >> */
 };
 
 struct streams {
@@ -80,7 +80,7 @@ static const char *walk_simple(struct risk_scan *scan, const struct shell_node *
 
     while (command && command->assigns)
         command = command->next;
-    scan->wary += shell_parse_is_test(node);
+    scan->uncertain += shell_parse_is_test(node);
     for (word = command; word && risk_scan_spend(scan, 0); word = word->next) {
         if (word->assigns && words.count &&
             risk_scan_listed("export local declare readonly typeset", words.items[0]))
@@ -88,8 +88,8 @@ static const char *walk_simple(struct risk_scan *scan, const struct shell_node *
         else
             shell_expand_fields(scan, word, &words);
     }
-    scan->wary -= shell_parse_is_test(node);
-    mark = scan->variables.trail;
+    scan->uncertain -= shell_parse_is_test(node);
+    mark = scan->variables.changes;
     for (word = node->words; word != command && risk_scan_spend(scan, 0); word = word->next)
         risk_variable_assign(scan, shell_expand_text(scan, word));
     if (!words.count)
@@ -99,7 +99,7 @@ static const char *walk_simple(struct risk_scan *scan, const struct shell_node *
         output = scan->walkers->command(scan, words, input);
     /* Assignments before a command end with it, but what the command itself set does not. */
     if (command != node->words)
-        risk_names_blur(scan, &scan->variables, mark);
+        risk_names_widen(scan, &scan->variables, mark);
     return output;
 }
 
@@ -108,10 +108,10 @@ static const char *walk_children(struct risk_scan *scan, const struct shell_node
 {
     const char *output = "";
 
-    scan->wary++;
+    scan->uncertain++;
     for (const struct shell_word *word = node->words; word; word = word->next)
         shell_expand_text(scan, word);
-    scan->wary--;
+    scan->uncertain--;
     for (struct shell_node *child = node->children; child && risk_scan_spend(scan, 0);
          child = child->next) {
         const char *more = walk(scan, child, input);
@@ -153,7 +153,7 @@ static void walk_for(struct risk_scan *scan, const struct shell_node *node, cons
 
 static const char *walk_kind(struct risk_scan *scan, struct shell_node *node, const char *input)
 {
-    const struct risk_change *mark = scan->variables.trail;
+    const struct risk_change *mark = scan->variables.changes;
     const char *output = "";
 
     switch (node->kind) {
@@ -171,7 +171,7 @@ static const char *walk_kind(struct risk_scan *scan, struct shell_node *node, co
         break;
     case SHELL_BRANCH:
         output = *walk_children(scan, node, input) ? ANY_TEXT : "";
-        risk_names_blur(scan, &scan->variables, mark);
+        risk_names_widen(scan, &scan->variables, mark);
         break;
     case SHELL_FOR:
         walk_for(scan, node, input);
@@ -213,7 +213,7 @@ static const char *walk(struct risk_scan *scan, struct shell_node *node, const c
 
 const char *shell_walk_subshell(struct risk_scan *scan, struct shell_node *node, const char *input)
 {
-    const struct risk_change *mark = scan->variables.trail;
+    const struct risk_change *mark = scan->variables.changes;
     const char *output = walk(scan, node, input);
 
     risk_names_undo(&scan->variables, mark);

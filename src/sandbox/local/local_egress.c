@@ -16,7 +16,7 @@ static const char *const bundle_variables[] = {"SSL_CERT_FILE", "REQUESTS_CA_BUN
 static int send_certificates(struct local_sandbox *instance, enum wire_guest_op op,
                              struct error *err)
 {
-    int file = ca_trust_file(gateway_authority(instance->local->gateway));
+    int file = ca_trust_file(gateway_ca(instance->local->gateway));
 
     return local_sandbox_ask_init(instance, &(struct wire_guest_request){.op = op}, file, err);
 }
@@ -53,7 +53,7 @@ void local_egress_add_trust(struct local_sandbox *instance)
     if (atomic_exchange(&instance->trusts_gateway, true))
         return;
     name_bundle(instance);
-    if (ca_has_extra(gateway_authority(instance->local->gateway)))
+    if (ca_has_extra(gateway_ca(instance->local->gateway)))
         trust_fully(instance);
     else
         scope_close(&(int){send_certificates(instance, WIRE_TRUST, &(struct error){0})});
@@ -115,7 +115,7 @@ int local_egress_narrow(struct sandbox *sandbox, const json_t *rules, struct err
 
     if (!narrowing)
         return -1;
-    sandbox_egress_narrow(local_sandbox_of(sandbox)->uplink, narrowing);
+    sandbox_egress_set_override(local_sandbox_of(sandbox)->uplink, narrowing);
     return 0;
 }
 

@@ -83,11 +83,11 @@ int service_start_gateway(struct service *service, const char *ca_pem, uint16_t 
 {
     const json_t *given = doc_get(service->options, "gateway");
     AUTO_JSON json_t *authority = master_key_load_authority(service, err);
-    struct gateway_options options = {.authority_pem = json_string_value(authority),
+    struct gateway_options options = {.ca_pem = json_string_value(authority),
                                       .extra_ca_pem = ca_pem,
-                                      .outside = {api_port, doc_text(given, "proxy"),
-                                                  doc_get(given, "proxy_bypass"),
-                                                  doc_bool(given, "proxy_resolves")},
+                                      .upstream = {api_port, doc_text(given, "proxy"),
+                                                   doc_get(given, "proxy_bypass"),
+                                                   doc_bool(given, "proxy_resolves")},
                                       .log = egress_log_add};
 
     if (!authority)
@@ -112,7 +112,7 @@ int service_read_boot(char boot[SERVICE_BOOT_SIZE], struct error *err)
 static int add_remote_driver(struct service *service, struct error *err)
 {
     struct remote_options options = {service->db, service->vault, service->data_dir,
-                                     ca_roots(gateway_authority(service->gateway)),
+                                     ca_roots(gateway_ca(service->gateway)),
                                      doc_get(service->options, "gateway")};
     struct driver *remote = remote_start(&options, err);
 

@@ -88,7 +88,7 @@ static void keep(struct pump *pump, size_t stream, size_t length, bool last)
     AUTO(mask_unref) struct mask *mask = sandbox_mask(pump->job->lease.sandbox);
     AUTO_BUF struct buf masked = BUF_INIT(SIZE_MAX / 4);
 
-    if (!mask && pump->masking[stream].held.length == 0) {
+    if (!mask && pump->masking[stream].pending.length == 0) {
         if (length)
             keep_piece(pump, stream, pump->chunk, length);
         return;
@@ -146,7 +146,7 @@ static void read_rest(struct pump *pump, size_t stream)
     for (size_t left = (size_t)waiting, got = 1; left && got; left -= got)
         got = read_output(pump, stream, left);
     keep(pump, stream, 0, true);
-    buf_release(&pump->masking[stream].held);
+    buf_release(&pump->masking[stream].pending);
     pthread_mutex_lock(&pump->run->lock);
     capture_end(&pump->run->output[stream]);
     pthread_mutex_unlock(&pump->run->lock);
@@ -227,7 +227,7 @@ static void attend_alarm(struct pump *pump)
 /* Fewer bytes than the shortest secret, which a person may have typed and waits to see. */
 static bool holds_echo(const struct pump *pump)
 {
-    size_t held = pump->masking[0].held.length;
+    size_t held = pump->masking[0].pending.length;
 
     return pump->on_terminal && held > 0 && held < MASK_SHORTEST;
 }

@@ -208,7 +208,7 @@ struct egress *preview_load_policy(struct service *service, int64_t conversation
     if (!policy || db_row(service->db, &rental, err,
                           "SELECT narrowing FROM rentals WHERE conversation = ?", conversation) < 0)
         return NULL;
-    if (rental && !(policy->narrowing = egress_override_read(doc_get(rental, "narrowing"), err)))
+    if (rental && !(policy->override = egress_override_read(doc_get(rental, "narrowing"), err)))
         return NULL;
     return TAKE(policy);
 }

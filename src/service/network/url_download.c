@@ -144,8 +144,8 @@ static int load_own_policy(const struct url_download_by_model *order, struct db 
     if (!*policy || db_row(db, &rental, err, "SELECT narrowing FROM rentals WHERE conversation = ?",
                            run->conversation) < 0)
         return -1;
-    (*policy)->narrowing = egress_override_read(doc_get(rental, "narrowing"), err);
-    return (*policy)->narrowing ? 0 : -1;
+    (*policy)->override = egress_override_read(doc_get(rental, "narrowing"), err);
+    return (*policy)->override ? 0 : -1;
 }
 
 static int load_policies(struct download *download, struct db *db, struct error *err)
@@ -291,7 +291,7 @@ int url_download_check_for_model(const struct url_download_by_model *order, stru
 
     if (check_unprotected(db, run->conversation, err) < 0 || load_policies(&download, db, err) < 0)
         return -1;
-    if (fetch_vet(run->service->gateway, &download.order, err) == 0)
+    if (fetch_check_url(run->service->gateway, &download.order, err) == 0)
         return 0;
     return download.own && err->kind == ERROR_FORBIDDEN
                ? error_wrap(err, "This is not exactly a link that the user gave in this turn")

@@ -59,8 +59,8 @@ struct stream {
 static void release_stream(struct stream *stream)
 {
     archive_read_free(stream->archive);
-    buf_release(&stream->as_is.held);
-    buf_release(&stream->without_zeros.held);
+    buf_release(&stream->as_is.pending);
+    buf_release(&stream->without_zeros.pending);
     buf_release(&stream->head);
 }
 
@@ -97,7 +97,7 @@ static int look_at(struct stream *stream, const char *bytes, size_t length)
     const char *secret = mask_search(stream->search->mask, &stream->as_is, bytes, length);
 
     if (!secret && mask_is_given(stream->search->mask) &&
-        (stream->without_zeros.held.length || memchr(bytes, 0, length)))
+        (stream->without_zeros.pending.length || memchr(bytes, 0, length)))
         secret = find_without_zeros(stream, bytes, length);
     return secret ? refuse(stream, secret) : 0;
 }
@@ -291,7 +291,7 @@ static int search_stream(struct search *search, struct stream *outer, const char
         .depth = outer ? outer->depth + 1 : 0,
         .as_is = MASK_STREAM,
         .without_zeros = MASK_STREAM,
-        .head = MASK_STREAM.held};
+        .head = MASK_STREAM.pending};
     const void *bytes;
     ssize_t got;
 

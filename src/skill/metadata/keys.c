@@ -17,8 +17,8 @@ static int check_name(json_t **value, struct error *err)
 }
 
 const struct field keys_fields[] = {
-    FIELD("name", STRING, "The variable's name.", .max = VARIABLE_NAME_NAME_MAX,
-          .check = check_name, .flags = FIELD_REQUIRED),
+    FIELD("name", STRING, "The variable's name.", .max = VARIABLE_NAME_MAX, .check = check_name,
+          .flags = FIELD_REQUIRED),
     FIELD("required", BOOL, "Whether a run stops when it has no value.", .fallback = "true"),
     FIELD("description", STRING, "What it is, for the person who is asked for it.",
           .max = 4 * DESCRIPTION_CHARS, .fallback = "\"\""),
@@ -142,7 +142,7 @@ json_t *keys_declared(const json_t *front, json_t *warnings)
 void keys_suggest(json_t *suggested, const char *name, const char *path)
 {
     if (json_array_size(suggested) < KEYS_MAX && variable_name_well_formed(name) &&
-        !find(suggested, name) && !variable_name_steers(name))
+        !find(suggested, name) && !variable_name_is_reserved(name))
         json_object_set_new(find_or_add(suggested, name, "suggested"), "description",
                             json_sprintf("Used in %s.", path));
 }

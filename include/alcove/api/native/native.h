@@ -6,7 +6,7 @@
 #define NATIVE_W "/v1/workspaces/{workspace}"
 #define NATIVE_C NATIVE_W "/conversations/{conversation}"
 
-json_t *native_openapi(void);
+json_t *api_openapi(void);
 
 extern const struct route health_routes[];
 extern const struct route metrics_routes[];
@@ -20,7 +20,7 @@ extern const struct route agents_routes[];
 extern const struct route installers_routes[];
 extern const struct route skills_routes[];
 extern const struct route installations_routes[];
-extern const struct route usable_routes[];
+extern const struct route available_skills_routes[];
 extern const struct route dry_run_routes[];
 extern const struct route audit_routes[];
 extern const struct route conversations_routes[];

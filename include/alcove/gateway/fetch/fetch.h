@@ -1,4 +1,4 @@
-/* Downloads by the daemon itself, held to a network policy at each redirect. */
+/* Downloads by the daemon itself, checked against a network policy at each redirect. */
 #pragma once
 
 #include "alcove/gateway/fetch/fetch_name.h"
@@ -20,8 +20,8 @@ struct fetch_params {
     /* Cancels by failing. Called before each request and 20 times a second; may be NULL. */
     int (*check)(void *data, struct error *err);
     /*
-     * Puts the policies that are in force into this order, and may free those that it had. Called
-     * before each request and 4 times a second; may be NULL.
+     * Puts the policies that are in force into these parameters, and may free those that it had.
+     * Called before each request and 4 times a second; may be NULL.
      */
     int (*renew)(void *data, struct error *err);
     void *data;
@@ -39,5 +39,5 @@ struct fetch_result {
  * GATEWAY_FAILED and "too_large". No error quotes more of a URL than its host and
  * path.
  */
-int fetch_download(struct gateway *gateway, const struct fetch_params *order,
+int fetch_download(struct gateway *gateway, const struct fetch_params *params,
                    struct fetch_result *result, struct error *err);

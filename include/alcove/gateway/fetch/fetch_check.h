@@ -9,6 +9,7 @@
 int fetch_check_request(const struct egress *policy, const struct url *url, bool is_post,
                         struct egress_added *added, struct error *err);
 
-/* Fails, and logs it, as fetch_download() would for the URL's own host and path. It never blocks.
+/*
+ * Fails, and logs it, as fetch_download() would for the URL's own host and path. It never blocks.
  */
-int fetch_vet(struct gateway *gateway, const struct fetch_params *order, struct error *err);
+int fetch_check_url(struct gateway *gateway, const struct fetch_params *params, struct error *err);

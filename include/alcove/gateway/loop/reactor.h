@@ -41,7 +41,8 @@ void reactor_free(struct reactor *reactor);
 /* `events` are epoll's. */
 int reactor_watch(struct reactor *reactor, struct reactor_watch *watch, uint32_t events,
                   struct error *err);
-/* No call follows either, so the watch may be freed at once. The first gives back the descriptor.
+/*
+ * No call follows either, so the watch may be freed at once. The first gives back the descriptor.
  */
 int reactor_unwatch(struct reactor *reactor, struct reactor_watch *watch);
 void reactor_close(struct reactor *reactor, struct reactor_watch *watch);

@@ -20,16 +20,16 @@ struct gateway_record {
 };
 
 struct gateway_options {
-    const char *authority_pem; /* see ca_open */
-    const char *extra_ca_pem;  /* or NULL */
-    struct upstream_options outside;
+    const char *ca_pem;       /* see ca_open */
+    const char *extra_ca_pem; /* or NULL */
+    struct upstream_options upstream;
     /* Called on the gateway's thread, so it must not block, and on that of a fetch. */
     void (*log)(void *data, const struct gateway_record *record);
     void *log_data;
 };
 
 struct gateway *gateway_start(const struct gateway_options *options, struct error *err);
-/* Every uplink has been detached, and no fetch is running. */
+/* Every sandbox has been detached, and no fetch is running. */
 void gateway_stop(struct gateway *gateway);
 
-const struct ca *gateway_authority(const struct gateway *gateway);
+const struct ca *gateway_ca(const struct gateway *gateway);

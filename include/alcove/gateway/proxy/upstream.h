@@ -23,14 +23,14 @@ struct upstream_proxy {
 
 /* Never changes once it is made, so any thread may use it. */
 struct upstream *upstream_new(const struct upstream_options *options, struct error *err);
-void upstream_free(struct upstream *outside);
+void upstream_free(struct upstream *upstream);
 
 /* The whole decision on one address of a host. */
-int upstream_check(const struct upstream *outside, const struct destination *to,
+int upstream_check(const struct upstream *upstream, const struct destination *to,
                    const struct address *address, struct error *err);
 /* Keeps the addresses that pass, IPv4 first if they are for a proxy. Refuses if none does. */
-int upstream_sift(const struct upstream *outside, const struct destination *to,
-                  struct resolver_answer *answer, struct error *err);
+int upstream_filter(const struct upstream *upstream, const struct destination *to,
+                    struct resolver_answer *answer, struct error *err);
 /* NULL where the connection is direct. */
-const struct upstream_proxy *upstream_proxy_for(const struct upstream *outside,
+const struct upstream_proxy *upstream_proxy_for(const struct upstream *upstream,
                                                 const struct host *host, uint16_t port);

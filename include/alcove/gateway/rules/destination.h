@@ -15,9 +15,9 @@ struct destination {
     char label[HOST_LABEL_SIZE];
     /* The sandbox's, which may change while the connection is open; or NULL. */
     const struct credentials *credentials;
-    bool governed; /* it had HTTP rules or credentials, so only HTTP that is read may pass */
-    char governed_because[64]; /* reads on from its name */
-    bool encrypted;            /* the gateway has opened its TLS */
+    bool inspected; /* it had HTTP rules or credentials, so only HTTP that is read may pass */
+    char inspected_because[64]; /* reads on from its name */
+    bool encrypted;             /* the gateway has opened its TLS */
     /* Set where a proxy takes the requests themselves: the header lines it needs, if any. */
     const char *proxy_headers;
     struct mask *proxy_login; /* what is secret in those, or NULL */
@@ -28,10 +28,10 @@ void destination_init(struct destination *to, const struct egress *policy, const
                       uint16_t port);
 /* Before the connection's first byte. */
 void destination_bind(struct destination *to, const struct credentials *credentials);
-/* Whether any are put into its requests now. One that was not governed at first stays unread. */
+/* Whether any are put into its requests now. One that was not inspected at first stays unread. */
 bool destination_has_credentials(const struct destination *to);
 /* Whether the first bytes of the connection need reading at all. */
-bool destination_is_screened(const struct destination *to);
+bool destination_is_filtered(const struct destination *to);
 /* Whether an administrator wrote this very name, so that the program did not choose it. */
 bool destination_is_listed_by_name(const struct destination *to);
 /* May a TLS server name, a Host header or a request's URL on this connection name this host? */

@@ -50,7 +50,8 @@ struct reply_stream_params {
 
 /* Both end a handler, and give 0. */
 int reply_stream_start(struct request *request, struct reply_stream_params params);
-/* A stream that ends at once: with this one message, which is taken over, or else with the error.
+/*
+ * A stream that ends at once: with this one message, which is taken over, or else with the error.
  */
 int reply_stream_once(struct request *request, const struct reply_stream_format *format,
                       json_t *message, const struct error *err);

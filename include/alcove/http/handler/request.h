@@ -1,4 +1,5 @@
-/* A request as its handler sees it: authorised and validated. It lives until the reply has ended.
+/*
+ * A request as its handler sees it: authorised and validated. It lives until the reply has ended.
  */
 #pragma once
 

@@ -7,7 +7,7 @@
 #include "alcove/service/core/caller.h"
 
 #define ROUTE_DEFAULT_BODY_LIMIT (1 << 20)
-/* Parsed JSON can take 80 times its bytes, which a stranger must not be able to ask for. */
+/* Parsed JSON can take 80 times its bytes, which a client with no key must not be able to use. */
 #define ROUTE_OPEN_BODY_LIMIT (4 << 10)
 
 struct request;
@@ -76,6 +76,7 @@ const struct route *route_find(const struct route *const *tables, const char *me
                                const char *path, json_t *params, char allow[ROUTE_ALLOW_SIZE],
                                struct error *err);
 
-/* Percent-decodes strictly, into UTF-8 without NUL. `name` is for the error. The caller frees it.
+/*
+ * Percent-decodes strictly, into UTF-8 without NUL. `name` is for the error. The caller frees it.
  */
 char *route_decode(const char *name, const char *text, size_t length, struct error *err);

@@ -16,4 +16,4 @@ int session_cookie_check_same_origin(const struct request *request, struct error
 int session_cookie_authenticate(struct request *request, const char *bearer, struct error *err);
 
 /* NULL removes it. */
-void session_cookie_set_cookie(struct request *request, const char *secret);
+void session_cookie_set(struct request *request, const char *secret);

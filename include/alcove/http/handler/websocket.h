@@ -16,9 +16,9 @@ struct websocket_peer {
     /* From binary messages. Gives how many it took; the rest are offered again. */
     ssize_t (*write)(void *context, const void *bytes, size_t length, struct error *err);
     /* A text message, parsed as JSON. If this is NULL, there are none in either direction. */
-    int (*obey)(void *context, json_t *message, struct error *err);
-    /* With obey(): the last text message, once read() has ended. */
-    json_t *(*farewell)(void *context);
+    int (*on_text)(void *context, json_t *message, struct error *err);
+    /* With on_text(): the last text message, once read() has ended. */
+    json_t *(*last_text)(void *context);
     /* Whether the client may go on. Nothing passes more than a second after the last time. */
     int (*confirm)(void *context, struct error *err);
 };

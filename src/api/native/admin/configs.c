@@ -52,7 +52,7 @@ static json_t *load(const struct request *request, struct error *err)
     return config;
 }
 
-static int try_out(struct request *request, bool fully, struct error *err)
+static int run_verification(struct request *request, bool fully, struct error *err)
 {
     AUTO_JSON json_t *config = load(request, err);
 
@@ -65,12 +65,12 @@ static int try_out(struct request *request, bool fully, struct error *err)
 
 static int test_config(struct request *request, struct error *err)
 {
-    return try_out(request, false, err);
+    return run_verification(request, false, err);
 }
 
 static int verify_fully(struct request *request, struct error *err)
 {
-    return try_out(request, true, err);
+    return run_verification(request, true, err);
 }
 
 static int abandon(struct request *request, struct error *err)

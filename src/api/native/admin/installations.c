@@ -55,16 +55,17 @@ static int reply_after(struct request *request, int status, int64_t wait_ms, str
 {
     AUTO_FREE char *id = id_of(request);
     struct resource_call call = make_call(request, id);
-    AUTO(install_job_unref) struct install_job *attempt = NULL;
+    AUTO(install_job_unref) struct install_job *install_job = NULL;
     int64_t deadline = clock_mono_ms() + wait_ms;
 
-    if (wait_ms && installation_watch(&call, &attempt, NULL, err) < 0)
+    if (wait_ms && installation_watch(&call, &install_job, NULL, err) < 0)
         return -1;
-    for (int64_t now; attempt && (now = clock_mono_ms()) < deadline && !request_abandoned(request);)
-        if (install_job_await(attempt,
+    for (int64_t now;
+         install_job && (now = clock_mono_ms()) < deadline && !request_abandoned(request);)
+        if (install_job_await(install_job,
                               deadline - now < CLIENT_CHECK_MS ? deadline : now + CLIENT_CHECK_MS))
             break;
-    if (attempt && request_confirm_key(request, err) < 0)
+    if (install_job && request_confirm_key(request, err) < 0)
         return -1;
     return resources_reply(request, status, resource_get(&installation_resource, &call, err));
 }
@@ -120,7 +121,7 @@ static int uninstall(struct request *request, struct error *err)
 
 struct stream {
     struct request *request;
-    struct install_job *attempt; /* or else the log is all in `text` */
+    struct install_job *install_job; /* or else the log is all in `text` */
     json_t *text;
     uint64_t position;
     bool finished;
@@ -147,8 +148,8 @@ static int next_event(void *context, int64_t deadline_ms, struct reply_stream_me
 
     if (stream->finished)
         return 0;
-    if (stream->attempt)
-        more = install_job_follow(stream->attempt, &stream->position, deadline_ms, &text);
+    if (stream->install_job)
+        more = install_job_follow(stream->install_job, &stream->position, deadline_ms, &text);
     if (!more)
         return give_result(stream, message, err);
     message->name = "log";
@@ -160,7 +161,7 @@ static void release_stream(void *context)
 {
     struct stream *stream = context;
 
-    install_job_unref(stream->attempt);
+    install_job_unref(stream->install_job);
     json_decref(stream->text);
     free(stream);
 }
@@ -169,18 +170,18 @@ static int get_log(struct request *request, struct error *err)
 {
     AUTO_FREE char *id = id_of(request);
     struct resource_call call = make_call(request, id);
-    AUTO(install_job_unref) struct install_job *attempt = NULL;
+    AUTO(install_job_unref) struct install_job *install_job = NULL;
     struct stream *stream;
     json_t *text = NULL;
 
-    if (installation_watch(&call, &attempt, &text, err) < 0)
+    if (installation_watch(&call, &install_job, &text, err) < 0)
         return -1;
     if (!request_accepts(request, REPLY_STREAM_EVENTS_TYPE))
         return reply_json(
             request, 200,
-            json_pack("{s:o}", "text", attempt ? install_job_read_log(attempt) : text));
+            json_pack("{s:o}", "text", install_job ? install_job_read_log(install_job) : text));
     stream = NEW(struct stream);
-    *stream = (struct stream){.request = request, .attempt = TAKE(attempt), .text = text};
+    *stream = (struct stream){.request = request, .install_job = TAKE(install_job), .text = text};
     return reply_stream_start(
         request, (struct reply_stream_params){&reply_stream_events, stream, next_event,
                                               release_stream, .confirm = request_confirm_key});

@@ -30,7 +30,7 @@ static int answer(struct request *request, struct error *err)
     .roles = ROLE_ANY, .query = search_fields, .reply = skill_available_fields, .paged = true
 #define READ .roles = ROLE_ANY, .reply = skill_available_whole_fields
 
-const struct route usable_routes[] = {
+const struct route available_skills_routes[] = {
     {"GET", NATIVE_C "/skills", "listConversationSkills", "List the skills that it can use", LIST,
      .handler = answer},
     {"GET", NATIVE_C "/skills/{skill}", "readConversationSkill",

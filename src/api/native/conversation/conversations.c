@@ -62,14 +62,14 @@ static void release_blob(void *blob)
 int conversations_reply_blob(struct request *request, struct blob *blob, const char *name,
                              const char *media_type, struct error *err)
 {
-    AUTO(blob_close) struct blob *held = blob;
+    AUTO(blob_close) struct blob *owned = blob;
     struct range range;
 
     if (!blob || range_choose(request, blob->id, blob->size, &range, err) < 0 ||
         (range.start && blob->ops->seek(blob, range.start, err) < 0))
         return -1;
     reply_download(request, (struct reply_download){media_type, name, (int64_t)range.length},
-                   (struct reply_source){TAKE(held), read_blob, release_blob});
+                   (struct reply_source){TAKE(owned), read_blob, release_blob});
     return reply_status(request, range.status);
 }
 

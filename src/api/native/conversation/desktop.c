@@ -10,7 +10,7 @@
 struct viewer {
     struct service *service;
     struct ticket ticket;
-    struct port_connection *visit;
+    struct port_connection *connection;
 };
 
 static int open_desktop(struct request *request, struct error *err)
@@ -36,7 +36,7 @@ static int take_screenshot(struct request *request, struct error *err)
 static ssize_t read_screen(void *context, void *bytes, size_t size)
 {
     const struct viewer *viewer = context;
-    ssize_t got = recv(viewer->visit->socket, bytes, size, MSG_DONTWAIT);
+    ssize_t got = recv(viewer->connection->socket, bytes, size, MSG_DONTWAIT);
 
     if (got < 0 && errno == EAGAIN)
         return 0;
@@ -46,11 +46,11 @@ static ssize_t read_screen(void *context, void *bytes, size_t size)
 static ssize_t write_input(void *context, const void *bytes, size_t length, struct error *err)
 {
     const struct viewer *viewer = context;
-    ssize_t sent = send(viewer->visit->socket, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL);
+    ssize_t sent = send(viewer->connection->socket, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL);
 
     if (sent < 0 && errno != EAGAIN)
         return error_set(err, ERROR_UPSTREAM, SANDBOX_PORT_CLOSED, "the desktop has ended");
-    if (port_connection_note_input(viewer->visit, err) < 0)
+    if (port_connection_note_input(viewer->connection, err) < 0)
         return -1;
     return sent < 0 ? 0 : sent;
 }
@@ -64,15 +64,16 @@ static int confirm(void *context, struct error *err)
 
 static int connect_desktop(struct request *request, struct error *err)
 {
-    AUTO_PORT_CONNECTION struct port_connection visit = {0};
-    struct viewer viewer = {.service = request->service, .visit = &visit};
+    AUTO_PORT_CONNECTION struct port_connection connection = {0};
+    struct viewer viewer = {.service = request->service, .connection = &connection};
 
     if (websocket_check(request, err) < 0 ||
-        desktop_connect(request->service, request_param(request, "ticket"), &viewer.ticket, &visit,
-                        err) < 0)
+        desktop_connect(request->service, request_param(request, "ticket"), &viewer.ticket,
+                        &connection, err) < 0)
         return -1;
-    return websocket_serve(request, &(struct websocket_peer){&viewer, visit.socket, read_screen,
-                                                             write_input, .confirm = confirm});
+    return websocket_serve(request,
+                           &(struct websocket_peer){&viewer, connection.socket, read_screen,
+                                                    write_input, .confirm = confirm});
 }
 
 const struct route desktop_routes[] = {

@@ -1,4 +1,4 @@
-/* The gate's own question, asked without running anything. */
+/* The permission check of a run's admission, made without running anything. */
 #include "alcove/api/native/native.h"
 #include "alcove/base/text.h"
 #include "alcove/service/tenancy/conversation.h"
@@ -26,7 +26,7 @@ static const struct field answer_fields[] = {
 };
 
 /* The caller that the question is about. */
-static int imagine_caller(const struct request *request, struct caller *caller, struct error *err)
+static int read_subject(const struct request *request, struct caller *caller, struct error *err)
 {
     const char *user = doc_text(request->query, "user");
     const char *channel = doc_text(request->query, "channel");
@@ -66,24 +66,24 @@ static int get_dry_run(struct request *request, struct error *err)
 {
     struct run_permission_question question = {.agent.id = doc_text(request->query, "agent"),
                                                .requested.id = doc_text(request->query, "config")};
-    AUTO_RUN_PERMISSION struct run_permission permit = {0};
+    AUTO_RUN_PERMISSION struct run_permission permission = {0};
     AUTO_JSON json_t *row = NULL;
     struct caller caller;
 
-    if (imagine_caller(request, &caller, err) < 0 ||
+    if (read_subject(request, &caller, err) < 0 ||
         read_conversation(request, &caller, &row, err) < 0)
         return -1;
     if (row)
         question = conversation_question(row);
-    if (run_permission_ask(request->service, request->service->db, &caller, &question, &permit,
+    if (run_permission_ask(request->service, request->service->db, &caller, &question, &permission,
                            err) < 0)
         return -1;
-    return reply_json(request, 200,
-                      json_pack("{s:b, s:s?, s:s, s:s?, s:s?, s:s?, s:s?}", "allowed",
-                                permit.config != NULL, "user", *caller.user ? caller.user : NULL,
-                                "channel", caller.channel, "config", doc_text(permit.config, "id"),
-                                "code", permit.code, "reason", permit.reason, "changed_by",
-                                permit.changed_by));
+    return reply_json(
+        request, 200,
+        json_pack("{s:b, s:s?, s:s, s:s?, s:s?, s:s?, s:s?}", "allowed", permission.config != NULL,
+                  "user", *caller.user ? caller.user : NULL, "channel", caller.channel, "config",
+                  doc_text(permission.config, "id"), "code", permission.code, "reason",
+                  permission.reason, "changed_by", permission.changed_by));
 }
 
 const struct route dry_run_routes[] = {

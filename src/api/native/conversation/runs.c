@@ -85,7 +85,7 @@ static const struct field filter_fields[] = {
     FIELD_END,
 };
 
-/* Those who could read a conversation when it was deleted still hear how its run ended. */
+/* Those who could read a conversation when it was deleted still learn how its run ended. */
 int runs_confirm_reader(const struct request *request, struct error *err)
 {
     if (request_confirm_key(request, err) < 0)
@@ -108,7 +108,7 @@ static void release_follower(void *follower)
     run_events_end(follower);
 }
 
-/* The client that started the run hears it to its end. */
+/* The client that started the run reads it to its end. */
 static int reply_with_events(struct request *request, struct run *run, const json_t *limits,
                              bool read_back)
 {
@@ -146,18 +146,18 @@ static int post_run(struct request *request, struct error *err)
 {
     const char *key = request_header(request, "Idempotency-Key");
     AUTO_JSON json_t *problem = json_object();
-    struct run_request order = {.caller = &request->caller,
-                                .conversation = request_param(request, "conversation"),
-                                .interface = "api",
-                                .idempotency_key = key,
-                                .body = request->body,
-                                .problem = problem,
-                                .followed = request_accepts(request, REPLY_STREAM_EVENTS_TYPE)};
+    struct run_request params = {.caller = &request->caller,
+                                 .conversation = request_param(request, "conversation"),
+                                 .interface = "api",
+                                 .idempotency_key = key,
+                                 .body = request->body,
+                                 .problem = problem,
+                                 .followed = request_accepts(request, REPLY_STREAM_EVENTS_TYPE)};
     AUTO(run_unref) struct run *run = NULL;
 
     if (runs_check_key(key, err) < 0)
         return -1;
-    run = run_admit(request->service, &order, err);
+    run = run_admit(request->service, &params, err);
     return run ? reply_run(request, run, request->body, false) : resources_fail(request, problem);
 }
 

@@ -48,12 +48,12 @@ static ssize_t write_line(void *line, const void *bytes, size_t length, struct e
     return (ssize_t)terminal_write(line, bytes, length);
 }
 
-static int obey(void *line, json_t *message, struct error *err)
+static int on_text(void *line, json_t *message, struct error *err)
 {
     return terminal_apply_message(line, message, err);
 }
 
-static json_t *tell_end(void *line)
+static json_t *end_message(void *line)
 {
     return terminal_end_message(line);
 }
@@ -73,8 +73,8 @@ static int connect_terminal(struct request *request, struct error *err)
         terminal_connect(request->service, request_param(request, "ticket"), &line, err) < 0)
         return -1;
     return websocket_serve(request, &(struct websocket_peer){&line, console_reader_fd(line.reader),
-                                                             read_line, write_line, obey, tell_end,
-                                                             confirm});
+                                                             read_line, write_line, on_text,
+                                                             end_message, confirm});
 }
 
 const struct route terminals_routes[] = {

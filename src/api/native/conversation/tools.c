@@ -64,9 +64,9 @@ static json_t *define(const json_t *tool, const char *format)
 
 static int list_tools(struct request *request, struct error *err)
 {
-    AUTO_TOOLBOX struct toolbox box = toolbox_of(request);
-    AUTO_FREE char *prompt = tool_open(&box, err) < 0 ? NULL : prompt_write(&box, err);
-    AUTO_JSON json_t *tools = prompt ? tool_list(&box) : NULL;
+    AUTO_TOOLBOX struct toolbox toolbox = toolbox_of(request);
+    AUTO_FREE char *prompt = tool_open(&toolbox, err) < 0 ? NULL : prompt_write(&toolbox, err);
+    AUTO_JSON json_t *tools = prompt ? tool_list(&toolbox) : NULL;
     json_t *tool;
     size_t i;
 
@@ -82,14 +82,14 @@ static int list_tools(struct request *request, struct error *err)
 static int call_tool(struct request *request, struct error *err)
 {
     AUTO_FREE char *api_url = origin_of_api(request);
-    AUTO_TOOLBOX struct toolbox box = toolbox_of(request);
+    AUTO_TOOLBOX struct toolbox toolbox = toolbox_of(request);
     AUTO_TOOL_RESULT struct tool_result result = {0};
     int64_t wait_ms = doc_duration_ms(request->query, "wait_s");
     bool waits;
 
-    box.api_url = api_url;
-    if (runs_check_key(box.idempotency_key, err) < 0 || tool_open(&box, err) < 0 ||
-        tool_call(&box, request_param(request, "tool"), request->input, &result, err) < 0)
+    toolbox.api_url = api_url;
+    if (runs_check_key(toolbox.idempotency_key, err) < 0 || tool_open(&toolbox, err) < 0 ||
+        tool_call(&toolbox, request_param(request, "tool"), request->input, &result, err) < 0)
         return -1;
     if (result.run && wait_ms) {
         runs_await_end(request, result.run, wait_ms);

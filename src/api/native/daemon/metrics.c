@@ -1,4 +1,5 @@
-/* Prometheus's text format. No label has a name that a user chose, so the series are few and fixed.
+/*
+ * Prometheus's text format. No label has a name that a user chose, so the series are few and fixed.
  */
 #include "alcove/api/native/native.h"
 #include "alcove/base/version.h"

@@ -89,7 +89,7 @@ static int sign_in(struct request *request, struct error *err)
     if (*caller.only_conversation)
         doc_set_text(shown, "token", secret);
     else
-        session_cookie_set_cookie(request, secret);
+        session_cookie_set(request, secret);
     explicit_bzero(secret, sizeof(secret));
     return reply_json(request, 201, shown);
 }
@@ -105,7 +105,7 @@ static int sign_out(struct request *request, struct error *err)
     if (session_end(request->service->db, &request->caller, err) < 0)
         return -1;
     if (!*request->caller.only_conversation)
-        session_cookie_set_cookie(request, NULL);
+        session_cookie_set(request, NULL);
     return reply_empty(request);
 }
 

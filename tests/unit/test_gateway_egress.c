@@ -1,5 +1,5 @@
 /*
- * A sandbox's uplink on real sockets. The gateway and its server live in one private network
+ * A sandbox's egress on real sockets. The gateway and its server live in one private network
  * namespace, and this thread moves on into another, where it plays the sandbox.
  */
 #include "egress_support.h"
@@ -26,7 +26,7 @@
 struct world {
     int server;
     struct gateway *gateway;
-    struct sandbox_egress *uplink;
+    struct sandbox_egress *sandbox;
     int ended[2]; /* a pipe, with the owner of each connection that the gateway logs */
 };
 
@@ -72,7 +72,7 @@ static struct sandbox_egress *enter_sandbox(const struct world *world, int64_t o
                                             bool without_ipv6)
 {
     struct network_sockets sockets;
-    struct sandbox_egress *uplink;
+    struct sandbox_egress *sandbox;
     struct error err;
 
     assert_int_equal(unshare(CLONE_NEWNET), 0);
@@ -81,11 +81,11 @@ static struct sandbox_egress *enter_sandbox(const struct world *world, int64_t o
                          0);
     assert_int_equal(network_set_up(&sockets, &err), 0);
     close(sockets.control);
-    uplink = sandbox_egress_attach(
+    sandbox = sandbox_egress_attach(
         world->gateway, (struct sandbox_egress_sockets){sockets.listener, sockets.resolver},
         policy_of("{'allow': ['a.test', '" SERVER "']}"), owner, false, &err);
-    assert_non_null(uplink);
-    return uplink;
+    assert_non_null(sandbox);
+    return sandbox;
 }
 
 static int set_up(void **state)
@@ -100,7 +100,7 @@ static int set_up(void **state)
     assert_int_equal(pipe2(world->ended, O_CLOEXEC), 0);
     world->gateway = gateway_start(&options, &err);
     assert_non_null(world->gateway);
-    world->uplink = enter_sandbox(world, 0, without_ipv6);
+    world->sandbox = enter_sandbox(world, 0, without_ipv6);
     return 0;
 }
 
@@ -108,7 +108,7 @@ static int tear_down(void **state)
 {
     AUTO_FREE struct world *world = *state;
 
-    sandbox_egress_detach(world->uplink);
+    sandbox_egress_detach(world->sandbox);
     gateway_stop(world->gateway);
     close(world->server);
     close(world->ended[0]);
@@ -164,21 +164,21 @@ static void closing_cuts_open_connections_and_lookups_until_it_is_undone(void **
     const struct world *world = *state;
     AUTO_FD int client = socket_for(SERVER, PORT, SOCK_STREAM, connect);
     AUTO_FD int accepted = accept_from(world, client, 'a');
-    uint64_t cursor = sandbox_egress_cursor(world->uplink);
+    uint64_t cursor = sandbox_egress_cursor(world->sandbox);
     int denials = 0;
     char byte;
 
     assert_int_equal(look_up(), DNS_OK);
-    sandbox_egress_set_closed(world->uplink, true);
+    sandbox_egress_set_closed(world->sandbox, true);
     send(client, "b", 1, MSG_NOSIGNAL);
     assert_int_equal(receive(accepted, &byte, 1), -1);
     assert_int_equal(errno, ECONNRESET);
     assert_true(receive(client, &byte, 1) <= 0);
     assert_int_equal(look_up(), DNS_NO_SUCH_NAME);
-    sandbox_egress_read_denials(world->uplink, cursor, count_protected, &denials);
+    sandbox_egress_read_denials(world->sandbox, cursor, count_protected, &denials);
     assert_int_equal(denials, 2);
 
-    sandbox_egress_set_closed(world->uplink, false);
+    sandbox_egress_set_closed(world->sandbox, false);
     assert_int_equal(look_up(), DNS_OK);
 }
 
@@ -189,10 +189,10 @@ static void what_was_sent_while_closed_does_not_leave_afterwards(void **state)
     for (int round = 0; round < 50; round++) {
         AUTO_FD int early = -1, late = -1;
 
-        sandbox_egress_set_closed(world->uplink, true);
+        sandbox_egress_set_closed(world->sandbox, true);
         early = socket_for(SERVER, PORT, SOCK_STREAM, connect);
         send(early, "x", 1, MSG_NOSIGNAL);
-        sandbox_egress_set_closed(world->uplink, false);
+        sandbox_egress_set_closed(world->sandbox, false);
         late = socket_for(SERVER, PORT, SOCK_STREAM, connect);
         close(accept_from(world, late, 'y'));
         assert_false(is_ready(world->server, 0));
