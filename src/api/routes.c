@@ -1,9 +1,9 @@
 #include "alcove/api/routes.h"
 
-#include "alcove/api/native/native.h"
 #include "alcove/http/server/openapi.h"
 #include "api/e2b/e2b.h"
 #include "api/mcp/mcp.h"
+#include "api/native/native.h"
 
 static int get_openapi(struct request *request, struct error *err)
 {

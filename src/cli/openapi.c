@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "alcove/api/native/native.h"
+#include "alcove/api/routes.h"
 #include "alcove/base/text.h"
 #include "cli/cli.h"
 

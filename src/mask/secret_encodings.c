@@ -6,8 +6,8 @@
 
 #include "alcove/base/id.h"
 #include "alcove/base/mem.h"
+#include "alcove/crypto/base64.h"
 #include "alcove/schema/doc.h"
-#include "crypto/base64.h"
 
 #define BLANKS " \t\r\n"
 /* Shorter ones would turn up by chance. */

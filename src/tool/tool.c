@@ -4,6 +4,7 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/base64.h"
 #include "alcove/service/catalog/skill_available.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/execution/run_admit.h"
@@ -11,7 +12,6 @@
 #include "alcove/service/slots/slot.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "alcove/service/tenancy/toolset.h"
-#include "crypto/base64.h"
 #include "tool/result_text.h"
 
 #define TEXT_MAX (8U << 20)

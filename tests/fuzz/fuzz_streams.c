@@ -1,11 +1,11 @@
 /* What comes out of a sandbox, in pieces of any size: output, secrets in it, frames, text files. */
 #include <unistr.h>
 
+#include "alcove/crypto/base64.h"
 #include "alcove/mask/mask.h"
 #include "alcove/mask/secret_encodings.h"
 #include "alcove/sandbox/kernel_protocol.h"
 #include "alcove/service/runs/capture.h"
-#include "crypto/base64.h"
 #include "fuzz.h"
 #include "tool/textfile.h"
 

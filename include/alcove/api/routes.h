@@ -5,3 +5,6 @@
 
 /* Ends with NULL. */
 extern const struct route *const api_routes[];
+
+/* The OpenAPI document of those. */
+json_t *api_openapi(void);

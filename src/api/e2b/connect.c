@@ -5,8 +5,8 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/base64.h"
 #include "api/e2b/dialect.h"
-#include "crypto/base64.h"
 
 #define MEDIA_TYPE "application/connect+json"
 #define HEAD_BYTES 5

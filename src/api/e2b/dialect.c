@@ -7,11 +7,11 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/base64.h"
 #include "alcove/service/e2b/e2b_sandbox.h"
 #include "alcove/service/e2b/e2b_signature.h"
 #include "alcove/service/e2b/e2b_token.h"
 #include "api/e2b/connect.h"
-#include "crypto/base64.h"
 
 #define NOT_IMPLEMENTED 501
 #define SIGNATURE_PREFIX "v1_"

@@ -2,10 +2,10 @@
 #include <string.h>
 
 #include "alcove/base/mem.h"
+#include "alcove/crypto/token.h"
 #include "alcove/http/handler/origin.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "api/mcp/mcp.h"
-#include "crypto/token.h"
 
 #define NAME_DIGITS 32
 

@@ -3,10 +3,10 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/base64.h"
 #include "alcove/mask/secret_encodings.h"
 #include "alcove/service/outputs/artifact.h"
 #include "api/mcp/mcp.h"
-#include "crypto/base64.h"
 
 #define RESOURCE_MAX (32U << 20)
 #define MOST_IMAGES 8 /* in one result; further ones are links */

@@ -1,8 +1,8 @@
 /* The handlers that serve any `.resource` of service/tenancy/resource.h. */
 #pragma once
 
-#include "alcove/api/native/native.h"
 #include "alcove/service/tenancy/resource.h"
+#include "api/native/native.h"
 
 /* If-Match and If-None-Match, for a route's `headers`. */
 extern const struct field resources_headers[];

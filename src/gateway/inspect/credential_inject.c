@@ -4,8 +4,8 @@
 #include <strings.h>
 
 #include "alcove/base/text.h"
+#include "alcove/crypto/base64.h"
 #include "alcove/mask/secret_encodings.h"
-#include "crypto/base64.h"
 
 #define BASIC "Basic "
 #define SECRET_BUF ((struct buf){.limit = HTTP_HEAD_MAX_SIZE, .secret = true})

@@ -7,9 +7,9 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/base64.h"
 #include "alcove/egress/egress_fields.h"
 #include "alcove/net/url.h"
-#include "crypto/base64.h"
 
 struct upstream {
     uint16_t daemon_port;

@@ -9,7 +9,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/scope.h"
-#include "base/worker.h"
+#include "alcove/base/worker.h"
 
 /* Time enough for a handshake and the headers. */
 #define ANONYMOUS_GRACE_MS 2000

@@ -41,11 +41,4 @@ void exchange_await_client(const struct exchange *exchange, size_t moved);
 void exchange_release_sink(struct exchange *exchange);
 
 /* The code of an error after which the connection can no longer be trusted. */
-#define DISPATCH_MALFORMED "malformed_request"
-
-/* dispatch.c: the steps of a request, from its headers, through its body, to its handler. */
-int dispatch_begin(struct exchange *exchange, const struct route *const *tables, const char *method,
-                   const char *path, struct error *err);
-int dispatch_receive(struct exchange *exchange, const char *bytes, size_t length,
-                     struct error *err);
-int dispatch_finish(struct exchange *exchange, struct error *err);
+#define EXCHANGE_MALFORMED "malformed_request"

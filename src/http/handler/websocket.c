@@ -9,9 +9,9 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/base64.h"
 #include "alcove/http/handler/origin.h"
 #include "alcove/http/handler/reply.h"
-#include "crypto/base64.h"
 #include "http/handler/exchange.h"
 #include "http/handler/upgrade.h"
 

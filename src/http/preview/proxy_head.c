@@ -170,7 +170,7 @@ int proxy_head_write_request(const struct request *request, const struct proxy_o
     const char *host = strstr(origins->inner, "://");
 
     if (!is_path(exchange->target) || !is_well_formed(exchange->method, origins->inner))
-        return error_set(err, ERROR_INVALID, DISPATCH_MALFORMED,
+        return error_set(err, ERROR_INVALID, EXCHANGE_MALFORMED,
                          "a preview takes a method and a percent-encoded path");
     buf_printf(out, "%s %s HTTP/1.1\r\nHost: %s\r\nX-Forwarded-Proto: %.*s\r\n", exchange->method,
                exchange->target, host + strlen("://"), (int)(host - origins->inner),

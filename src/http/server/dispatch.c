@@ -1,4 +1,5 @@
-/* Everything between a request's arrival and its handler. */
+#include "http/server/dispatch.h"
+
 #include <string.h>
 #include <strings.h>
 
@@ -7,7 +8,6 @@
 #include "alcove/http/handler/session_cookie.h"
 #include "alcove/service/tenancy/key.h"
 #include "alcove/service/tenancy/workspace.h"
-#include "http/handler/exchange.h"
 #include "http/preview/browser_call.h"
 #include "http/preview/proxy.h"
 #include "http/server/admin_audit.h"

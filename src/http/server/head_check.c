@@ -75,18 +75,18 @@ int head_check(const struct exchange *exchange, struct error *err)
 
     MHD_get_connection_values(exchange->connection, MHD_HEADER_KIND, count_header, &stats);
     if (has_lost_bytes(exchange, &stats))
-        return error_set(err, ERROR_INVALID, DISPATCH_MALFORMED,
+        return error_set(err, ERROR_INVALID, EXCHANGE_MALFORMED,
                          "the request's line or headers have a NUL, a header on several lines, "
                          "more than one blank before a value, or a misspelt Alcove- header");
     if (stats.has_bad_header)
-        return error_set(err, ERROR_INVALID, DISPATCH_MALFORMED,
+        return error_set(err, ERROR_INVALID, EXCHANGE_MALFORMED,
                          "a header's name has a blank or another character that HTTP forbids, or "
                          "its value has a carriage return");
     if (stats.repeated)
-        return error_set(err, ERROR_INVALID, DISPATCH_MALFORMED, "send the header %s only once",
+        return error_set(err, ERROR_INVALID, EXCHANGE_MALFORMED, "send the header %s only once",
                          stats.repeated);
     if (transfer && (request_header(request, "Content-Length") || strcasecmp(transfer, "chunked")))
-        return error_set(err, ERROR_INVALID, DISPATCH_MALFORMED,
+        return error_set(err, ERROR_INVALID, EXCHANGE_MALFORMED,
                          "send either Content-Length or `Transfer-Encoding: chunked`");
     return 0;
 }

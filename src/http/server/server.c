@@ -11,6 +11,7 @@
 #include "alcove/http/server/throttle.h"
 #include "alcove/net/listen.h"
 #include "http/server/access_log.h"
+#include "http/server/dispatch.h"
 #include "http/server/head_check.h"
 #include "http/server/mhd_response.h"
 
@@ -78,7 +79,7 @@ static int64_t discard_limit(const struct exchange *exchange)
 /* A reply before the body makes libmicrohttpd close the connection after it. */
 static bool must_refuse_at_once(const struct exchange *exchange)
 {
-    return text_equal(exchange->error.code, DISPATCH_MALFORMED) ||
+    return text_equal(exchange->error.code, EXCHANGE_MALFORMED) ||
            request_header(&exchange->request, "Expect") ||
            request_length(&exchange->request) > discard_limit(exchange);
 }

@@ -2,11 +2,11 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/base64.h"
 #include "alcove/service/files/workdir_file.h"
 #include "alcove/service/outputs/artifact.h"
 #include "alcove/service/slots/capacity.h"
 #include "alcove/store/s3/s3.h"
-#include "crypto/base64.h"
 
 #define MB (1 << 20)
 #define ONE_SHOT_FILES_MB 64 /* all of them together, unless one artifact may be larger */

@@ -1,8 +1,8 @@
 /* The audit shows what everyone's commands were, so it is for system administrators alone. */
-#include "alcove/api/native/native.h"
 #include "alcove/base/text.h"
 #include "alcove/service/admin/audit_export.h"
 #include "alcove/service/admin/audit_read.h"
+#include "api/native/native.h"
 
 #define JSONL_TYPE "application/x-ndjson"
 #define CSV_TYPE "text/csv"

@@ -1,10 +1,10 @@
 /* Skills on configurations. */
-#include "alcove/api/native/native.h"
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/http/handler/reply_stream.h"
 #include "alcove/service/install/installation.h"
+#include "api/native/native.h"
 #include "api/native/resources.h"
 
 #define CLIENT_CHECK_MS 1000

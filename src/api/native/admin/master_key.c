@@ -1,5 +1,5 @@
 #include "alcove/service/admin/master_key.h"
-#include "alcove/api/native/native.h"
+#include "api/native/native.h"
 
 static int describe(struct request *request, struct error *err)
 {

@@ -1,9 +1,9 @@
 /* What the routes beneath a conversation share. */
 #pragma once
 
-#include "alcove/api/native/native.h"
 #include "alcove/http/handler/range.h"
 #include "alcove/service/tenancy/conversation.h"
+#include "api/native/native.h"
 
 /* The row of the conversation in the request's path, if the caller may have this access. */
 json_t *conversations_open(const struct request *request, enum conversation_access access,

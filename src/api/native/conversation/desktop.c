@@ -3,9 +3,9 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "alcove/api/native/native.h"
 #include "alcove/base/mem.h"
 #include "alcove/http/handler/websocket.h"
+#include "api/native/native.h"
 
 struct viewer {
     struct service *service;

@@ -1,7 +1,7 @@
 /* The permission check of a run's admission, made without running anything. */
-#include "alcove/api/native/native.h"
 #include "alcove/base/text.h"
 #include "alcove/service/tenancy/conversation.h"
+#include "api/native/native.h"
 
 static const struct field question_fields[] = {
     FIELD("user", ID, "Who would ask; by default, as for any other call."),

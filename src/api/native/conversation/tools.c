@@ -1,9 +1,9 @@
-#include "alcove/api/native/native.h"
 #include "alcove/base/text.h"
 #include "alcove/http/handler/origin.h"
 #include "alcove/service/outputs/artifact.h"
 #include "alcove/tool/prompt.h"
 #include "api/native/conversation/runs.h"
+#include "api/native/native.h"
 
 static const struct field format_fields[] = {
     FIELD("format", ENUM, "Whose shape the definitions have; `openai` is Chat Completions'.",

@@ -1,5 +1,5 @@
 /* For load balancers and supervisors. */
-#include "alcove/api/native/native.h"
+#include "api/native/native.h"
 
 static const struct field health_fields[] = {
     FIELD("status", ENUM, "Always `ok`.", .choices = FIELD_CHOICES("ok")),

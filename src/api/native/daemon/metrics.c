@@ -1,10 +1,10 @@
 /*
  * Prometheus's text format. No label has a name that a user chose, so the series are few and fixed.
  */
-#include "alcove/api/native/native.h"
 #include "alcove/base/version.h"
 #include "alcove/service/runs/run.h"
 #include "alcove/service/slots/slot_list.h"
+#include "api/native/native.h"
 
 #include <string.h>
 

@@ -1,12 +1,12 @@
 /* The web pages. They are built from src/ui/, and hold no data: that comes from the API. */
 #include <string.h>
 
-#include "alcove/api/native/native.h"
 #include "alcove/base/buf.h"
 #include "alcove/base/embed.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "crypto/sha256.h"
+#include "alcove/crypto/sha256.h"
+#include "api/native/native.h"
 
 EMBED(pages_index, "src/ui/index.html");
 EMBED(pages_screen, "src/ui/screen.html");

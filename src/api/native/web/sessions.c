@@ -1,12 +1,12 @@
 #include <string.h>
 
-#include "alcove/api/native/native.h"
 #include "alcove/base/clock.h"
 #include "alcove/base/text.h"
 #include "alcove/http/handler/origin.h"
 #include "alcove/http/handler/session_cookie.h"
 #include "alcove/http/server/throttle.h"
 #include "alcove/service/tenancy/session.h"
+#include "api/native/native.h"
 
 static const struct field link_fields[] = {
     FIELD("url", STRING, "It works once. Its secret is in the fragment, which no proxy logs."),

@@ -6,8 +6,6 @@
 #define NATIVE_W "/v1/workspaces/{workspace}"
 #define NATIVE_C NATIVE_W "/conversations/{conversation}"
 
-json_t *api_openapi(void);
-
 extern const struct route health_routes[];
 extern const struct route metrics_routes[];
 extern const struct route keys_routes[];
