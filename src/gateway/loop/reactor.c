@@ -8,12 +8,13 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/scope.h"
+#include "alcove/base/worker.h"
 
 TAILQ_HEAD(timers, reactor_timer);
 
 struct reactor {
     int epoll;
-    pthread_t thread;
+    struct worker thread;
     bool stopping;
     struct epoll_event events[64];
     int event_count;
@@ -144,7 +145,8 @@ static void dispatch(struct reactor *reactor)
     reactor->event_count = 0;
 }
 
-static void *serve(void *data)
+/* The worker's only round: it sleeps in epoll_wait(). */
+static int64_t serve(void *data)
 {
     struct reactor *reactor = data;
     sigset_t all;
@@ -157,7 +159,7 @@ static void *serve(void *data)
         dispatch(reactor);
         fire_timers(reactor);
     }
-    return NULL;
+    return CLOCK_NEVER;
 }
 
 void reactor_post(struct reactor *reactor, struct reactor_task *task)
@@ -211,12 +213,14 @@ struct reactor *reactor_new(struct error *err)
     pthread_mutex_init(&reactor->mutex, NULL);
     STAILQ_INIT(&reactor->tasks);
     TAILQ_INIT(&reactor->timers);
+    reactor->thread = WORKER_INIT(0);
     if (reactor->epoll < 0 || reactor->wake.fd < 0 ||
-        reactor_watch(reactor, &reactor->wake, EPOLLIN, err) < 0 ||
-        (errno = pthread_create(&reactor->thread, NULL, serve, reactor)) != 0) {
+        reactor_watch(reactor, &reactor->wake, EPOLLIN, err) < 0) {
         error_fill_errno(err, "start the gateway's thread");
         return NULL;
     }
+    if (worker_start(&reactor->thread, "the gateway's thread", serve, reactor, err) < 0)
+        return NULL;
     return TAKE(reactor);
 }
 
@@ -230,6 +234,6 @@ void reactor_free(struct reactor *reactor)
     if (!reactor)
         return;
     reactor_call(reactor, stop, reactor);
-    pthread_join(reactor->thread, NULL);
+    worker_stop(&reactor->thread);
     release(reactor);
 }

@@ -1,6 +1,5 @@
 #include "alcove/http/handler/websocket.h"
 
-#include <openssl/sha.h>
 #include <poll.h>
 #include <string.h>
 #include <strings.h>
@@ -9,7 +8,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/crypto/base64.h"
+#include "alcove/crypto/sha1.h"
 #include "alcove/http/handler/origin.h"
 #include "alcove/http/handler/reply.h"
 #include "http/handler/exchange.h"
@@ -64,14 +63,10 @@ static bool accept_client(const struct request *request, const struct upgrade *c
 {
     AUTO_FREE char *key =
         mem_printf("%.*s" KEY_SUFFIX, KEY_LENGTH, request_header(request, "Sec-WebSocket-Key"));
-    unsigned char digest[SHA_DIGEST_LENGTH];
-    AUTO_FREE char *accept_key = NULL, *line = NULL;
+    AUTO_FREE char *digest = sha1_base64(key);
+    AUTO_FREE char *line = digest ? mem_printf("Sec-WebSocket-Accept: %s\r\n", digest) : NULL;
 
-    if (!SHA1((const unsigned char *)key, strlen(key), digest))
-        return false;
-    accept_key = base64_encode(digest, sizeof(digest));
-    line = mem_printf("Sec-WebSocket-Accept: %s\r\n", accept_key);
-    return upgrade_accept(client, line);
+    return line && upgrade_accept(client, line);
 }
 
 static void queue(struct websocket *self, uint8_t opcode, const void *bytes, size_t length)
