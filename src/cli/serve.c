@@ -295,8 +295,8 @@ static int start_server(struct daemon *daemon, struct error *err)
 {
     AUTO(tls_release) struct tls_identity *identity = TAKE(daemon->identity);
 
-    daemon->server = server_start_with_tls(daemon->service, api_routes, TAKE_FD(daemon->listener),
-                                           identity, err);
+    daemon->server =
+        server_start(daemon->service, api_routes, TAKE_FD(daemon->listener), identity, err);
     if (!daemon->server)
         return -1;
     log_info("listening on %s://%s", identity ? "https" : "http", daemon->address);

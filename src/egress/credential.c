@@ -5,7 +5,6 @@
 #include "alcove/base/mem.h"
 #include "alcove/egress/egress_fields.h"
 
-#define HTTPS_PORT 443
 #define SHORTEST_MASKED 8
 
 json_t *credential_new_placeholder(void)

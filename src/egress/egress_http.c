@@ -177,7 +177,8 @@ static void apply_rule(const struct egress_rule *rule, const struct egress_reque
         return;
     if (!found->decider && rule->action != EGRESS_ACTION_NONE)
         found->decider = rule;
-    found->headers_need_tls |= rule->header_count && (!rule->host.port || rule->host.port == 443);
+    found->headers_need_tls |=
+        rule->header_count && (!rule->host.port || rule->host.port == HTTPS_PORT);
     add_headers(rule, &found->added);
 }
 

@@ -139,7 +139,7 @@ static int start(void **state)
     service.options =
         json_pack("{s:{s:s}, s:{s:i, s:i}}", "previews", "domain", "localhost", "http",
                   "max_connections", 8, "idle_timeout_s", IDLE_TIMEOUT_MS / 1000);
-    server = server_start(&service, tables, listener, &err);
+    server = server_start(&service, tables, listener, NULL, &err);
     return server ? 0 : -1;
 }
 

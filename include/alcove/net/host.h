@@ -3,6 +3,8 @@
 
 #include "alcove/net/address.h"
 
+#define HTTP_PORT 80
+#define HTTPS_PORT 443
 #define HOST_NAME_SIZE 254
 #define HOST_LABEL_SIZE (HOST_NAME_SIZE + sizeof("[]:65535"))
 

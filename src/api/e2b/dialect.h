@@ -10,6 +10,7 @@
 
 /* By a key. */
 extern const struct route_dialect dialect_control;
+#define DIALECT_CONTROL .roles = ROLE_ANY, .dialect = &dialect_control
 /* By the access token; the second has Connect's errors. */
 extern const struct route_dialect dialect_sandbox, dialect_connect;
 /* By that, or by a signature in the query, of a read with GET and of a write otherwise. */

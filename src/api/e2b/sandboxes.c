@@ -329,22 +329,21 @@ static int fork_some(struct request *request, struct error *err)
     return reply_json(request, 201, outcomes);
 }
 
-#define CONTROL .roles = ROLE_ANY, .dialect = &dialect_control
 #define ONE "/sandboxes/{sandbox}"
 
 const struct route e2b_sandbox_routes[] = {
-    {"POST", "/sandboxes", CONTROL, .body = create_fields, .handler = create},
-    {"POST", "/v2/sandboxes", CONTROL, .body = create_fields, .handler = create},
-    {"GET", "/sandboxes", CONTROL, .query = list_fields, .handler = list},
-    {"GET", "/v2/sandboxes", CONTROL, .query = list_fields, .handler = list},
-    {"POST", ONE "/connect", CONTROL, .body = connect_fields, .handler = connect_to},
-    {"POST", "/v2" ONE "/connect", CONTROL, .body = connect_fields, .handler = connect_to},
-    {"GET", ONE, CONTROL, .handler = get},
-    {"DELETE", ONE, CONTROL, .handler = kill_one},
-    {"POST", ONE "/timeout", CONTROL, .body = timeout_fields, .handler = set_timeout},
-    {"POST", ONE "/pause", CONTROL, .body = pause_fields, .handler = pause_one},
-    {"PUT", ONE "/network", CONTROL, .body = update_fields, .handler = update_network},
-    {"GET", ONE "/metrics", CONTROL, .query = metrics_fields, .handler = get_metrics},
-    {"POST", ONE "/fork", CONTROL, .body = fork_fields, .handler = fork_some},
+    {"POST", "/sandboxes", DIALECT_CONTROL, .body = create_fields, .handler = create},
+    {"POST", "/v2/sandboxes", DIALECT_CONTROL, .body = create_fields, .handler = create},
+    {"GET", "/sandboxes", DIALECT_CONTROL, .query = list_fields, .handler = list},
+    {"GET", "/v2/sandboxes", DIALECT_CONTROL, .query = list_fields, .handler = list},
+    {"POST", ONE "/connect", DIALECT_CONTROL, .body = connect_fields, .handler = connect_to},
+    {"POST", "/v2" ONE "/connect", DIALECT_CONTROL, .body = connect_fields, .handler = connect_to},
+    {"GET", ONE, DIALECT_CONTROL, .handler = get},
+    {"DELETE", ONE, DIALECT_CONTROL, .handler = kill_one},
+    {"POST", ONE "/timeout", DIALECT_CONTROL, .body = timeout_fields, .handler = set_timeout},
+    {"POST", ONE "/pause", DIALECT_CONTROL, .body = pause_fields, .handler = pause_one},
+    {"PUT", ONE "/network", DIALECT_CONTROL, .body = update_fields, .handler = update_network},
+    {"GET", ONE "/metrics", DIALECT_CONTROL, .query = metrics_fields, .handler = get_metrics},
+    {"POST", ONE "/fork", DIALECT_CONTROL, .body = fork_fields, .handler = fork_some},
     {0},
 };

@@ -63,11 +63,10 @@ static int delete_one(struct request *request, struct error *err)
     return reply_empty(request);
 }
 
-#define CONTROL .roles = ROLE_ANY, .dialect = &dialect_control
-
 const struct route e2b_snapshot_routes[] = {
-    {"POST", "/sandboxes/{sandbox}/snapshots", CONTROL, .body = create_fields, .handler = create},
-    {"GET", "/snapshots", CONTROL, .query = list_fields, .handler = list},
-    {"DELETE", "/templates/{snapshot}", CONTROL, .handler = delete_one},
+    {"POST", "/sandboxes/{sandbox}/snapshots", DIALECT_CONTROL, .body = create_fields,
+     .handler = create},
+    {"GET", "/snapshots", DIALECT_CONTROL, .query = list_fields, .handler = list},
+    {"DELETE", "/templates/{snapshot}", DIALECT_CONTROL, .handler = delete_one},
     {0},
 };

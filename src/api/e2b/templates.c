@@ -53,10 +53,8 @@ static int find(struct request *request, struct error *err)
                                 snapshot ? doc_text(snapshot, "id") : name, "public", false));
 }
 
-#define CONTROL .roles = ROLE_ANY, .dialect = &dialect_control
-
 const struct route e2b_template_routes[] = {
-    {"GET", "/templates", CONTROL, .query = list_fields, .handler = list},
-    {"GET", "/templates/aliases/{alias}", CONTROL, .handler = find},
+    {"GET", "/templates", DIALECT_CONTROL, .query = list_fields, .handler = list},
+    {"GET", "/templates/aliases/{alias}", DIALECT_CONTROL, .handler = find},
     {0},
 };

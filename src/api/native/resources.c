@@ -8,13 +8,13 @@ const struct field resources_headers[] = {
     FIELD_END,
 };
 
-static struct resource_call make_call(struct request *request, json_t *problem)
+struct resource_call resources_call(struct request *request, const char *id)
 {
     return (struct resource_call){
         .service = request->service,
         .db = request->service->db,
         .caller = &request->caller,
-        .id = request_param(request, request->route->resource->name),
+        .id = id,
         .params = request->params,
         .query = request->query,
         .page = &request->page,
@@ -22,8 +22,25 @@ static struct resource_call make_call(struct request *request, json_t *problem)
         .input = request->input,
         .if_match = request_header(request, "If-Match"),
         .if_none_match = request_header(request, "If-None-Match"),
-        .problem = problem,
     };
+}
+
+static struct resource_call make_call(struct request *request, json_t *problem)
+{
+    struct resource_call call =
+        resources_call(request, request_param(request, request->route->resource->name));
+
+    call.problem = problem;
+    return call;
+}
+
+int resources_must_be_new(const struct request *request, struct error *err)
+{
+    const char *condition = request_header(request, "If-None-Match");
+
+    if (condition && *condition != '*')
+        return error_field(err, "If-None-Match", "If-None-Match must be `*` here");
+    return condition != NULL;
 }
 
 int resources_reply(struct request *request, int status, json_t *shown)

@@ -7,6 +7,9 @@
 /* If-Match and If-None-Match, for a route's `headers`. */
 extern const struct field resources_headers[];
 
+struct resource_call resources_call(struct request *request, const char *id);
+/* For an upload: gives 1 with `If-None-Match: *`, 0 without the header, and -1 otherwise. */
+int resources_must_be_new(const struct request *request, struct error *err);
 /* Answers with a resource and its ETag, and takes it over. Gives -1 for NULL. */
 int resources_reply(struct request *request, int status, json_t *shown);
 

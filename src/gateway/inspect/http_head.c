@@ -9,7 +9,6 @@
 #include "gateway/inspect/credential_inject.h"
 #include "gateway/rules/history.h"
 
-#define HTTP_PORT 80
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 /* By these, many servers let a request be for another method, path or host than it says. */
@@ -142,7 +141,7 @@ static int check_hosts(const struct http_head *head, const struct destination *t
         !(*path = strchr(scheme_end + 3, '/')))
         return http_head_refuse_malformed(to, "its URL has no path", err);
     return check_authority(to, scheme_end + 3, (size_t)(*path - scheme_end - 3),
-                           strncasecmp(target, "https:", 6) == 0 ? 443 : HTTP_PORT, err);
+                           strncasecmp(target, "https:", 6) == 0 ? HTTPS_PORT : HTTP_PORT, err);
 }
 
 /*

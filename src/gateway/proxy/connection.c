@@ -23,7 +23,6 @@
 #define SETUP_MS 30000 /* for a first request, and for a handshake */
 #define SEND_ERROR_MS 2000
 #define SERVER_IDLE_S 120
-#define HTTP_PORT 80
 
 enum phase {
     DETECTING_TLS,

@@ -20,11 +20,6 @@ struct gateway {
     size_t max_connections;
 };
 
-/* A token bucket, kept as the time at which it will be full again. */
-struct sandbox_egress_rate {
-    int64_t full_at_ms;
-};
-
 struct sandbox_egress {
     struct gateway *gateway;
     struct egress *policy;
@@ -42,9 +37,8 @@ struct sandbox_egress {
     atomic_bool accepting; /* read by other threads */
 
     struct fake_ips names;
-    struct denials denials; /* has its own lock */
-    struct sandbox_egress_rate connection_rate;
-    struct sandbox_egress_rate refusal_rate;
+    struct denials denials;                /* has its own lock */
+    int64_t connection_rate, refusal_rate; /* see rate_limit.h */
     LIST_HEAD(, connection) connections;
     LIST_HEAD(, dns_client) dns_clients;
     size_t connection_count; /* of both lists */

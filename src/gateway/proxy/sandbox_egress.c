@@ -6,6 +6,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/egress/egress_override.h"
+#include "alcove/net/rate_limit.h"
 #include "gateway/proxy/connection.h"
 #include "gateway/proxy/dns_server.h"
 
@@ -20,17 +21,6 @@
 #define CONNECTION_INTERVAL_MS 5
 #define REFUSAL_BURST 200 /* these two limit the log, not the notices */
 #define REFUSAL_INTERVAL_MS 100
-
-static bool take_token(struct sandbox_egress_rate *rate, int64_t burst, int64_t interval_ms)
-{
-    int64_t now_ms = clock_mono_ms();
-    int64_t full_at_ms = (rate->full_at_ms > now_ms ? rate->full_at_ms : now_ms) + interval_ms;
-
-    if (full_at_ms - now_ms > burst * interval_ms)
-        return false;
-    rate->full_at_ms = full_at_ms;
-    return true;
-}
 
 int sandbox_egress_check(const struct sandbox_egress *sandbox, const struct host *host,
                          uint16_t port, struct error *err)
@@ -56,7 +46,7 @@ void sandbox_egress_refuse(struct sandbox_egress *sandbox, const struct host *ho
                            const struct error *why)
 {
     denials_add(&sandbox->denials, why->code, why->detail);
-    if (take_token(&sandbox->refusal_rate, REFUSAL_BURST, REFUSAL_INTERVAL_MS))
+    if (rate_limit_add(&sandbox->refusal_rate, REFUSAL_INTERVAL_MS, REFUSAL_BURST) <= REFUSAL_BURST)
         sandbox_egress_log(sandbox,
                            &(struct gateway_record){
                                .host = host->text, .port = port, .address = "", .failure = why});
@@ -81,7 +71,8 @@ static int check_limits(struct sandbox_egress *sandbox, struct error *err)
     if (gateway->connection_count >= room)
         return destination_fail(err, "A connection failed: the server has too many open. Try "
                                      "again, with fewer at once.");
-    if (!take_token(&sandbox->connection_rate, CONNECTION_BURST, CONNECTION_INTERVAL_MS))
+    if (rate_limit_add(&sandbox->connection_rate, CONNECTION_INTERVAL_MS, CONNECTION_BURST) >
+        CONNECTION_BURST)
         return egress_refuse(err,
                              "A connection was refused: after a burst of %d, a sandbox may open %d "
                              "a second. Reuse connections.",

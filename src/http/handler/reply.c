@@ -45,6 +45,11 @@ int reply_page(struct request *request, json_t *rows)
     return rows ? reply_json(request, MHD_HTTP_OK, page_finish(&request->page, rows)) : -1;
 }
 
+int reply_list(struct request *request, json_t *items)
+{
+    return reply_json(request, MHD_HTTP_OK, json_pack("{s:o, s:n}", "items", items, "next_cursor"));
+}
+
 int reply_status(struct request *request, int status)
 {
     request->exchange->status = status;

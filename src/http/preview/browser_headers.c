@@ -9,8 +9,6 @@
 #include "alcove/service/interactive/preview.h"
 
 #define BLANKS " \t"
-#define HTTP_PORT 80
-#define HTTPS_PORT 443
 
 /* Each begins the names of headers that have the browser report or fetch elsewhere, or would spoil
  * those of the policy. */

@@ -201,8 +201,8 @@ static size_t keep_escapes(void *context, struct MHD_Connection *connection, cha
     return strlen(text);
 }
 
-struct server *server_start_with_tls(struct service *service, const struct route *const *tables,
-                                     int listener, struct tls_identity *identity, struct error *err)
+struct server *server_start(struct service *service, const struct route *const *tables,
+                            int listener, struct tls_identity *identity, struct error *err)
 {
     const unsigned most = (unsigned)doc_int(service->options, "http.max_connections");
     struct MHD_OptionItem tls_options[] = {
@@ -244,12 +244,6 @@ struct server *server_start_with_tls(struct service *service, const struct route
         return NULL;
     }
     return TAKE(server);
-}
-
-struct server *server_start(struct service *service, const struct route *const *tables,
-                            int listener, struct error *err)
-{
-    return server_start_with_tls(service, tables, listener, NULL, err);
 }
 
 void server_present(struct server *server, struct tls_identity *identity)

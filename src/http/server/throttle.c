@@ -4,6 +4,7 @@
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/net/rate_limit.h"
 #include "alcove/service/core/audit.h"
 #include "http/handler/client_addr.h"
 #include "http/handler/exchange.h"
@@ -22,7 +23,7 @@ static const char *const wrong_credentials[] = {
     "invalid_token", "link_not_found", "ticket_not_found", "preview_not_found",
 };
 
-/* Each count here is kept as the time at which it will have leaked away. */
+/* Each `clear_at` is a bucket of rate_limit.h. */
 struct throttle {
     pthread_mutex_t lock;
     struct source {
@@ -44,17 +45,6 @@ struct throttle *throttle_new(void)
 void throttle_free(struct throttle *throttle)
 {
     free(throttle);
-}
-
-/* Adds one, unless there are `most` already. Gives the count as if it had. */
-static int64_t add_one(int64_t *clear_at, int64_t leak_ms, int64_t most)
-{
-    int64_t now = clock_mono_ms(), ahead_ms = (*clear_at > now ? *clear_at - now : 0) + leak_ms;
-    int64_t count = (ahead_ms + leak_ms - 1) / leak_ms;
-
-    if (count <= most)
-        *clear_at = now + ahead_ms;
-    return count;
 }
 
 /* A new one replaces that with the fewest failures, so that a flood can't reset a high count. */
@@ -81,11 +71,11 @@ static int64_t count_failure(struct throttle *throttle, const struct address *ad
     int64_t excess;
     LOCK(&throttle->lock);
 
-    excess = add_one(&find_source(throttle, address)->clear_at, FORGET_ONE_MS,
-                     free_failures + MOST_STEPS) -
+    excess = rate_limit_add(&find_source(throttle, address)->clear_at, FORGET_ONE_MS,
+                            free_failures + MOST_STEPS) -
              free_failures;
-    *should_log = excess == 1 && add_one(&throttle->log_clear_at, REPORT_EVERY_MS,
-                                         REPORTS_AT_ONCE) <= REPORTS_AT_ONCE;
+    *should_log = excess == 1 && rate_limit_add(&throttle->log_clear_at, REPORT_EVERY_MS,
+                                                REPORTS_AT_ONCE) <= REPORTS_AT_ONCE;
     return excess;
 }
 
@@ -126,7 +116,8 @@ static int64_t reserve_record(struct throttle *throttle)
     LOCK(&throttle->lock);
 
     unaudited = throttle->unaudited++;
-    if (add_one(&throttle->audit_clear_at, REPORT_EVERY_MS, REPORTS_AT_ONCE) > REPORTS_AT_ONCE)
+    if (rate_limit_add(&throttle->audit_clear_at, REPORT_EVERY_MS, REPORTS_AT_ONCE) >
+        REPORTS_AT_ONCE)
         return -1;
     throttle->unaudited = 0;
     return unaudited;

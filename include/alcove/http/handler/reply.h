@@ -8,10 +8,12 @@
 
 #include "alcove/http/handler/request.h"
 
-/* These two give -1 for NULL, so the result of a call that has filled `err` can be passed on. */
+/* These three give -1 for NULL, so the result of a call that has filled `err` can be passed on. */
 int reply_json(struct request *request, int status, json_t *doc);
 /* The rows of a `paged` route; see schema/page.h. */
 int reply_page(struct request *request, json_t *rows);
+/* A whole list, in the shape of a last page. */
+int reply_list(struct request *request, json_t *items);
 /* With no body. */
 int reply_status(struct request *request, int status);
 /* 204. */

@@ -12,13 +12,12 @@ struct server;
 /* Listens on "ADDR:PORT" or "[ADDR]:PORT". Gives the socket, and its address with the real port. */
 int server_listen(const char *address, char bound[SERVER_ADDRESS_SIZE], struct error *err);
 
-/* Takes over the socket. `tables` ends with NULL. SIGPIPE must be ignored or blocked. */
+/*
+ * Takes over the socket. `tables` ends with NULL. SIGPIPE must be ignored or blocked. It speaks TLS
+ * unless `identity` is NULL; that stays the caller's.
+ */
 struct server *server_start(struct service *service, const struct route *const *tables,
-                            int listener, struct error *err);
-/* The same over TLS, unless `identity` is NULL. That stays the caller's. */
-struct server *server_start_with_tls(struct service *service, const struct route *const *tables,
-                                     int listener, struct tls_identity *identity,
-                                     struct error *err);
+                            int listener, struct tls_identity *identity, struct error *err);
 /* For a server with TLS: new connections get this certificate. */
 void server_present(struct server *server, struct tls_identity *identity);
 /* Those whose replies have not ended. */

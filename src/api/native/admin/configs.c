@@ -98,17 +98,11 @@ static int list_instances(struct request *request, struct error *err)
                                              config, is_fallback, &page, err));
 }
 
-static int reply_templates(struct request *request, json_t *items)
-{
-    return items ? reply_json(request, 200, json_pack("{s:o, s:n}", "items", items, "next_cursor"))
-                 : -1;
-}
-
 static int list_own_templates(struct request *request, struct error *err)
 {
     struct driver *driver = request->service->driver;
 
-    return reply_templates(request, driver->ops->templates(driver, NULL, err));
+    return reply_list(request, driver->ops->templates(driver, NULL, err));
 }
 
 static int list_templates(struct request *request, struct error *err)
@@ -119,7 +113,7 @@ static int list_templates(struct request *request, struct error *err)
                                  .id = request_param(request, "config"),
                                  .input = request->input};
 
-    return reply_templates(request, config_admin_templates(&call, err));
+    return reply_list(request, config_admin_templates(&call, err));
 }
 
 #define CONFIG NATIVE_W "/configs/{config}"

@@ -34,20 +34,13 @@ static char *id_of(const struct request *request)
     return installation_id(request_param(request, "config"), request_param(request, "skill"));
 }
 
+/* A list is filtered by the path. */
 static struct resource_call make_call(struct request *request, const char *id)
 {
-    return (struct resource_call){
-        .service = request->service,
-        .db = request->service->db,
-        .caller = &request->caller,
-        .id = id,
-        .query = request->params,
-        .page = &request->page,
-        .mode = text_equal(request->route->method, "PATCH") ? FIELD_PATCH : FIELD_PUT,
-        .input = request->input,
-        .if_match = request_header(request, "If-Match"),
-        .if_none_match = request_header(request, "If-None-Match"),
-    };
+    struct resource_call call = resources_call(request, id);
+
+    call.query = request->params;
+    return call;
 }
 
 /* In slices, so that a client who has left doesn't keep its thread. */

@@ -58,7 +58,6 @@ static void release_upload(void *context)
 static int begin_upload(struct request *request, struct error *err)
 {
     const char *type = request_header(request, "Content-Type");
-    const char *guard = request_header(request, "If-None-Match");
     struct upload *upload;
     int fd;
 
@@ -66,9 +65,7 @@ static int begin_upload(struct request *request, struct error *err)
         return error_field(
             err, "Content-Type",
             "send the zip itself as the body, as curl does with --data-binary @FILE");
-    if (guard && *guard != '*')
-        return error_field(err, "If-None-Match", "If-None-Match must be `*` here");
-    if (check_size(request_length(request), err) < 0)
+    if (resources_must_be_new(request, err) < 0 || check_size(request_length(request), err) < 0)
         return -1;
     if ((fd = openat(request->service->data_dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)) < 0)
         return error_errno(err, "make a file for the upload");

@@ -9,6 +9,7 @@
 #include "alcove/service/network/url_download.h"
 #include "alcove/service/outputs/artifact.h"
 #include "api/native/conversation/conversations.h"
+#include "api/native/resources.h"
 
 static const struct field upload_headers[] = {
     FIELD("If-None-Match", STRING, "With `*`, go on only if there is none of this name."),
@@ -32,24 +33,15 @@ static void release_upload(void *draft)
     attachment_draft_free(draft);
 }
 
-/* Gives whether the name must be new. */
-static int read_guard(struct request *request, struct error *err)
-{
-    const char *guard = request_header(request, "If-None-Match");
-
-    if (guard && *guard != '*')
-        return error_field(err, "If-None-Match", "If-None-Match must be `*` here");
-    return guard != NULL;
-}
-
 static int begin_upload(struct request *request, struct error *err)
 {
-    int guard = read_guard(request, err);
-    AUTO_JSON json_t *row = guard < 0 ? NULL : conversations_open(request, CONVERSATION_USE, err);
+    int must_be_new = resources_must_be_new(request, err);
+    AUTO_JSON json_t *row =
+        must_be_new < 0 ? NULL : conversations_open(request, CONVERSATION_USE, err);
     int64_t serial = doc_int(row, "serial");
     struct attachment_draft *draft =
         row ? attachment_begin(request->service, serial, request_param(request, "name"),
-                               request_length(request), guard, err)
+                               request_length(request), must_be_new, err)
             : NULL;
 
     if (!draft)
@@ -73,11 +65,12 @@ static int put_attachment(struct request *request, struct error *err)
 
 static int pull_link(struct request *request, struct error *err)
 {
-    int guard = read_guard(request, err);
-    AUTO_JSON json_t *row = guard < 0 ? NULL : conversations_open(request, CONVERSATION_USE, err);
+    int must_be_new = resources_must_be_new(request, err);
+    AUTO_JSON json_t *row =
+        must_be_new < 0 ? NULL : conversations_open(request, CONVERSATION_USE, err);
     bool created = false;
     json_t *shown = row ? url_download_attachment(request->service, &request->caller, row,
-                                                  request->body, guard, &created, err)
+                                                  request->body, must_be_new, &created, err)
                         : NULL;
 
     return reply_json(request, created ? 201 : 200, shown);

@@ -14,10 +14,7 @@ static int list_contexts(struct request *request, struct error *err)
 
     if (!row)
         return -1;
-    return reply_json(request, 200,
-                      json_pack("{s:o, s:n}", "items",
-                                run_context_list(request->service, doc_int(row, "serial")),
-                                "next_cursor"));
+    return reply_list(request, run_context_list(request->service, doc_int(row, "serial")));
 }
 
 static int end_context(struct request *request, bool restart, struct error *err)

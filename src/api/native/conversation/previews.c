@@ -11,12 +11,10 @@ static const struct field list_fields[] = {
 static int list_ports(struct request *request, struct error *err)
 {
     AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
-    json_t *items =
-        row ? preview_address_list(request->service, doc_int(row, "serial"), err) : NULL;
 
-    if (!items)
+    if (!row)
         return -1;
-    return reply_json(request, 200, json_pack("{s:o, s:n}", "items", items, "next_cursor"));
+    return reply_list(request, preview_address_list(request->service, doc_int(row, "serial"), err));
 }
 
 const struct route previews_routes[] = {

@@ -19,12 +19,11 @@ static int open_terminal(struct request *request, struct error *err)
 static int list_terminals(struct request *request, struct error *err)
 {
     AUTO_JSON json_t *row = conversations_open(request, CONVERSATION_READ, err);
-    json_t *items;
 
     if (!row)
         return -1;
-    items = terminal_list(request->service, &request->caller, doc_int(row, "serial"));
-    return reply_json(request, 200, json_pack("{s:o, s:n}", "items", items, "next_cursor"));
+    return reply_list(request,
+                      terminal_list(request->service, &request->caller, doc_int(row, "serial")));
 }
 
 static int close_terminal(struct request *request, struct error *err)
