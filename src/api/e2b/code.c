@@ -1,5 +1,4 @@
 /* The code interpreter: /execute and /contexts. */
-#include <string.h>
 #include <strings.h>
 
 #include "alcove/base/clock.h"

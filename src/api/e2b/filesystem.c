@@ -2,7 +2,6 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/e2b/watcher.h"

@@ -1,7 +1,6 @@
 /* Which conversation an MCP call belongs to. */
 #include <string.h>
 
-#include "alcove/base/mem.h"
 #include "alcove/crypto/token.h"
 #include "alcove/http/handler/origin.h"
 #include "alcove/service/tenancy/conversation.h"

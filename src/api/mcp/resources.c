@@ -1,7 +1,6 @@
 /* Artifacts as MCP's images, links and resources. */
 #include <string.h>
 
-#include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/crypto/base64.h"
 #include "alcove/mask/secret_encodings.h"

@@ -1,5 +1,4 @@
 /* JSON-RPC, and what each revision asks of a request. */
-#include <string.h>
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"

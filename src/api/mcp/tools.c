@@ -1,7 +1,6 @@
 /* tools/list and tools/call. */
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
-#include "alcove/base/text.h"
 #include "alcove/http/handler/reply_stream.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "api/mcp/mcp.h"

@@ -1,7 +1,8 @@
 #include "gateway/dns/fake_ip.h"
 
+#include <stdlib.h>
+
 #include "alcove/base/mem.h"
-#include "alcove/base/scope.h"
 #include "alcove/base/text.h"
 
 #define FIRST_ADDRESS 0xc6120001U /* 198.18.0.1 */

@@ -6,7 +6,6 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
-#include "alcove/base/text.h"
 #include "alcove/gateway/fetch/fetch_check.h"
 #include "alcove/gateway/inspect/ca.h"
 #include "gateway/proxy/gateway_state.h"

@@ -1,7 +1,5 @@
 #include "gateway/inspect/http_session.h"
 
-#include <string.h>
-
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/gateway/inspect/http1_parser.h"

@@ -11,7 +11,6 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
-#include "alcove/base/text.h"
 #include "alcove/gateway/inspect/ca.h"
 #include "alcove/gateway/inspect/http_head.h"
 #include "gateway/inspect/tls_sni.h"

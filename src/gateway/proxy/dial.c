@@ -5,7 +5,6 @@
 #include <sys/epoll.h>
 
 #include "alcove/base/mem.h"
-#include "alcove/base/text.h"
 
 #define LOOKUP_MS 30000
 #define ATTEMPT_MS 3000 /* while there are other addresses to try */

@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "alcove/base/mem.h"
-#include "alcove/base/text.h"
 #include "alcove/crypto/base64.h"
 #include "alcove/egress/egress_fields.h"
 #include "alcove/net/url.h"

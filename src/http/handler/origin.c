@@ -4,7 +4,6 @@
 #include <strings.h>
 
 #include "alcove/base/mem.h"
-#include "alcove/base/text.h"
 #include "alcove/service/daemon/options.h"
 
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.:[]"

@@ -10,7 +10,6 @@
 #include "alcove/base/text.h"
 #include "alcove/crypto/sha1.h"
 #include "alcove/http/handler/origin.h"
-#include "alcove/http/handler/reply.h"
 #include "http/handler/exchange.h"
 #include "http/handler/upgrade.h"
 

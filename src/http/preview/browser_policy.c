@@ -8,10 +8,8 @@
 #include "http/preview/browser_policy.h"
 
 #include <string.h>
-#include <strings.h>
 
 #include "alcove/base/mem.h"
-#include "alcove/base/text.h"
 #include "alcove/egress/egress_browser.h"
 #include "alcove/service/interactive/preview.h"
 

@@ -3,7 +3,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/egress/egress_http.h"
 

@@ -1,6 +1,5 @@
 #include "alcove/http/server/throttle.h"
 
-#include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"

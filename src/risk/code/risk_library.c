@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "alcove/base/scope.h"
-#include "alcove/base/text.h"
 #include "risk/code/risk_code.h"
 
 /* The first row of each table of modules: any call into these uses the network. */

@@ -1,7 +1,6 @@
 /* Skills on configurations. */
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
-#include "alcove/base/text.h"
 #include "alcove/http/handler/reply_stream.h"
 #include "alcove/service/install/installation.h"
 #include "api/native/native.h"

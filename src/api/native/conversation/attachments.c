@@ -1,5 +1,4 @@
 /* The files that are kept outside the sandbox: attachments, and artifacts. */
-#include <string.h>
 
 #include "alcove/base/text.h"
 #include "alcove/service/core/media_type.h"

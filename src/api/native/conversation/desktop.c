@@ -1,9 +1,7 @@
 #include "alcove/service/interactive/desktop.h"
 
-#include <string.h>
 #include <sys/socket.h>
 
-#include "alcove/base/mem.h"
 #include "alcove/http/handler/websocket.h"
 #include "api/native/native.h"
 
