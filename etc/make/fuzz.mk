@@ -23,6 +23,7 @@ $(FUZZ_BUILD)/fuzz_%: $(FUZZ_BUILD)/objects/tests/fuzz/fuzz_%.o $(FUZZ_BUILD)/pa
 		$(LIBS) -lresolv $(FUZZ_WRAP)
 $(FUZZ_BUILD)/fuzz_wire: FUZZ_WRAP := -Wl,--wrap=msg_send
 $(FUZZ_BUILD)/fuzz_heads: FUZZ_WRAP := -Wl,--wrap=preview_find_conversation
+$(FUZZ_BUILD)/fuzz_bodies: FUZZ_WRAP := -Wl,--wrap=reply_stream_once
 
 $(FUZZ_BUILD)/parsers.a: $(FUZZ_SOURCES:%.c=$(FUZZ_BUILD)/objects/%.o) etc/make/fuzz.mk
 	@rm -f $@

@@ -22,6 +22,7 @@ static enum MHD_Result take(void *context, struct MHD_Connection *connection, co
     if (exchange.sink.release)
         exchange.sink.release(exchange.sink.context);
     json_decref(exchange.request.body);
+    json_decref(exchange.headers);
     return MHD_NO;
 }
 

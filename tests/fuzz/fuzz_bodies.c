@@ -4,7 +4,6 @@
 
 #include "alcove/http/handler/upload.h"
 #include "api/e2b/connect.h"
-#include "api/e2b/stream.h"
 #include "exchange.h"
 #include "fuzz.h"
 
@@ -149,12 +148,15 @@ static int end_call(struct request *request, struct error *err)
     return request->body ? take_message(request, request->body, err) : 0;
 }
 
-/* In place of the reply, which is where a streaming call's error goes. */
-int stream_reply_once(struct request *request, json_t *message, const struct error *err)
+/* The linker puts this in place of the reply, which is where a streaming call's error goes. */
+__typeof__(reply_stream_once) __wrap_reply_stream_once;
+
+int __wrap_reply_stream_once(struct request *request, const struct reply_stream_format *format,
+                             json_t *message, const struct error *err)
 {
     struct delivery *delivery = request->exchange->source.context;
 
-    REQUIRE(!message);
+    REQUIRE(format == &connect_frames && !message);
     fuzz_require_refusal(err);
     delivery->failed = true;
     return 0;
