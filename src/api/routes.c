@@ -1,13 +1,26 @@
 #include "alcove/api/routes.h"
 
-#include "alcove/api/native/native.h"
 #include "alcove/http/server/openapi.h"
 #include "api/e2b/e2b.h"
 #include "api/mcp/mcp.h"
+#include "api/native/native.h"
+
+static int get_openapi(struct request *request, struct error *err)
+{
+    (void)err;
+    return reply_json(request, 200, api_openapi());
+}
+
+static const struct route openapi_routes[] = {
+    {"GET", "/openapi.json", "getOpenApi", "This document", .open = true,
+     .media = FIELD_CHOICES("application/json"), .handler = get_openapi},
+    {0},
+};
 
 /* clang-format off */
 const struct route *const api_routes[] = {
-    meta_routes,
+    health_routes,
+    openapi_routes,
     metrics_routes,
     keys_routes,
     sessions_routes,
@@ -19,7 +32,7 @@ const struct route *const api_routes[] = {
     installers_routes,
     skills_routes,
     installations_routes,
-    usable_routes,
+    available_skills_routes,
     dry_run_routes,
     audit_routes,
     conversations_routes,
@@ -49,7 +62,7 @@ const struct route *const api_routes[] = {
 };
 /* clang-format on */
 
-json_t *native_openapi(void)
+json_t *api_openapi(void)
 {
     return openapi_document(api_routes, "1");
 }

@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "alcove/api/native/native.h"
+#include "alcove/api/routes.h"
 #include "alcove/base/text.h"
 #include "alcove/cli/cli.h"
 #include "alcove/http/server/openapi.h"
@@ -22,7 +22,7 @@ static int print(int argc, char **argv, json_t *given, const char *what, struct 
 
 int cli_openapi(int argc, char **argv, struct error *err)
 {
-    return print(argc, argv, native_openapi(), "the API's OpenAPI document", err);
+    return print(argc, argv, api_openapi(), "the API's OpenAPI document", err);
 }
 
 int cli_config_schema(int argc, char **argv, struct error *err)

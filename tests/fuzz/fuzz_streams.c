@@ -1,6 +1,7 @@
 /* What comes out of a sandbox, in pieces of any size: output, secrets in it, frames, text files. */
 #include <unistr.h>
 
+#include "alcove/crypto/base64.h"
 #include "alcove/mask/mask.h"
 #include "alcove/mask/secret_encodings.h"
 #include "alcove/sandbox/kernel_protocol.h"
@@ -53,7 +54,7 @@ static void mask_in_pieces(const struct mask *mask, __typeof__(mask_pass) pass, 
         pass(mask, &stream, some.bytes, some.length, false, out);
     }
     pass(mask, &stream, "", 0, true, out);
-    buf_release(&stream.held);
+    buf_release(&stream.pending);
 }
 
 /* A value, another, and text in which 0x01 stands for the first. */
@@ -77,7 +78,7 @@ static void check_mask(struct input input)
         buf_puts(&text, value);
     }
     mask_in_pieces(mask, mask_pass, (struct input){text.data, text.length}, piece, &masked);
-    mask_in_pieces(mask, mask_blot, (struct input){text.data, text.length}, piece, &blotted);
+    mask_in_pieces(mask, mask_overwrite, (struct input){text.data, text.length}, piece, &blotted);
     REQUIRE(blotted.length == text.length);
     REQUIRE(strlen(value) < MASK_SHORTEST || (!holds(&masked, value) && !holds(&blotted, value)));
 }
@@ -86,8 +87,8 @@ static void check_base64(struct input input)
 {
     AUTO_BUF struct buf digits = FUZZ_BUF, back = FUZZ_BUF;
 
-    secret_encodings_base64(input.bytes, input.length, &digits);
-    REQUIRE(secret_encodings_from_base64(buf_text(&digits), &back) && back.length == input.length);
+    base64_append(&digits, input.bytes, input.length);
+    REQUIRE(base64_decode(buf_text(&digits), &back) && back.length == input.length);
     REQUIRE(memcmp(buf_text(&back), input.bytes, input.length) == 0);
 }
 

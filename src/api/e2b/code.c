@@ -1,5 +1,4 @@
 /* The code interpreter: /execute and /contexts. */
-#include <string.h>
 #include <strings.h>
 
 #include "alcove/base/clock.h"
@@ -12,7 +11,6 @@
 #include "api/e2b/dialect.h"
 #include "api/e2b/e2b.h"
 #include "api/e2b/launch.h"
-#include "api/e2b/stream.h"
 
 /* The first has a default context of its own name, and so has the second. */
 static const struct language {
@@ -58,13 +56,13 @@ static json_t *default_context(const struct language *language)
                      DIALECT_HOME);
 }
 
-static json_t *find_context(struct db *db, const struct e2b_sandbox *rental, const char *id,
+static json_t *find_context(struct db *db, const struct e2b_sandbox *sandbox, const char *id,
                             struct error *err)
 {
     for (size_t i = 0; i < DEFAULT_CONTEXTS; i++)
         if (text_equal(id, languages[i].name))
             return default_context(&languages[i]);
-    return e2b_context_find(db, rental->conversation.serial, id, err);
+    return e2b_context_find(db, sandbox->conversation.serial, id, err);
 }
 
 struct execution {
@@ -162,18 +160,19 @@ static json_t *list_last_lines(const struct run *run, const json_t *shown)
     return lines;
 }
 
-static int next_line(void *context, int64_t deadline_ms, json_t **message, struct error *err)
+static int next_line(void *context, int64_t deadline_ms, struct reply_stream_message *message,
+                     struct error *err)
 {
     struct execution *execution = context;
     AUTO_JSON json_t *data = NULL;
     const char *name = NULL;
 
     if (json_array_size(execution->results)) {
-        *message = show_result(json_array_get(execution->results, 0));
+        message->data = show_result(json_array_get(execution->results, 0));
         return json_array_remove(execution->results, 0) == 0;
     }
     if (execution->last_lines) {
-        *message = json_incref(json_array_get(execution->last_lines, 0));
+        message->data = json_incref(json_array_get(execution->last_lines, 0));
         return json_array_remove(execution->last_lines, 0) == 0;
     }
     run_events_next(execution->follower, deadline_ms, &name, &data);
@@ -184,18 +183,40 @@ static int next_line(void *context, int64_t deadline_ms, json_t **message, struc
         execution->results = json_copy(doc_get(data, "results"));
         execution->last_lines = list_last_lines(execution->run, data);
     } else if (doc_get(data, "text")) {
-        *message = json_pack("{s:s, s:O, s:I}", "type", name, "text", doc_get(data, "text"),
-                             "timestamp", (json_int_t)clock_wall_ms() * 1000000);
+        message->data = json_pack("{s:s, s:O, s:I}", "type", name, "text", doc_get(data, "text"),
+                                  "timestamp", (json_int_t)clock_wall_ms() * 1000000);
     }
     return 1;
 }
 
-static json_t *make_input(struct request *request, const struct e2b_sandbox *rental,
+static void write_line(struct buf *out, struct reply_stream_message message)
+{
+    AUTO_FREE char *text = dialect_print(message.data);
+
+    buf_puts(out, text);
+    buf_puts(out, "\n");
+}
+
+static void write_end(struct buf *out, const struct error *err)
+{
+    AUTO_JSON json_t *line = NULL;
+
+    if (!err)
+        return;
+    line = json_pack("{s:s, s:s, s:o, s:s}", "type", "error", "name", "SandboxError", "value",
+                     doc_string(err->detail), "traceback", "");
+    write_line(out, (struct reply_stream_message){.data = line});
+}
+
+static const struct reply_stream_format json_lines = {"application/x-ndjson", .polls = true,
+                                                      .write = write_line, .end = write_end};
+
+static json_t *make_input(struct request *request, const struct e2b_sandbox *sandbox,
                           struct error *err)
 {
     const json_t *body = request->body;
     const char *id = doc_text(body, "context_id");
-    AUTO_JSON json_t *context = id ? find_context(request->service->db, rental, id, err) : NULL;
+    AUTO_JSON json_t *context = id ? find_context(request->service->db, sandbox, id, err) : NULL;
     const struct language *language = NULL;
 
     if ((id && !context) ||
@@ -212,10 +233,10 @@ static json_t *make_input(struct request *request, const struct e2b_sandbox *ren
 
 static int execute(struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = dialect_enter(request, err);
-    AUTO_JSON json_t *input = rental ? make_input(request, rental, err) : NULL;
+    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = dialect_enter(request, err);
+    AUTO_JSON json_t *input = sandbox ? make_input(request, sandbox, err) : NULL;
     struct run_request extras = {.followed = true, .notebook = true};
-    struct run *run = input ? launch_run(request, rental, input, extras, err) : NULL;
+    struct run *run = input ? launch_run(request, sandbox, input, extras, err) : NULL;
     struct execution *execution;
 
     if (!run)
@@ -223,31 +244,32 @@ static int execute(struct request *request, struct error *err)
     execution = NEW(struct execution);
     *execution = (struct execution){.run = run, .follower = run_events_start(run, NULL)};
     /* The SDK's limit on the cell's time begins with the first line. */
-    return stream_reply(request, STREAM_LINES, json_pack("{s:s}", "type", "keepalive"),
-                        json_pack("{s:s}", "type", "keepalive"),
-                        (struct stream_source){execution, next_line, free_execution});
+    return dialect_reply_stream(request, (struct reply_stream_params){
+                                             &json_lines, execution, next_line, free_execution,
+                                             .first = json_pack("{s:s}", "type", "keepalive"),
+                                             .keepalive = json_pack("{s:s}", "type", "keepalive")});
 }
 
 static int create_context(struct request *request, struct error *err)
 {
     const struct language *language = find_language(doc_text(request->body, "language"), err);
-    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = language ? dialect_enter(request, err) : NULL;
-    AUTO_FREE char *cwd = rental ? launch_find_folder(request, rental, DIALECT_USER,
-                                                      doc_text(request->body, "cwd"), err)
-                                 : NULL;
+    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = language ? dialect_enter(request, err) : NULL;
+    AUTO_FREE char *cwd = sandbox ? launch_find_folder(request, sandbox, DIALECT_USER,
+                                                       doc_text(request->body, "cwd"), err)
+                                  : NULL;
 
     if (!cwd)
         return -1;
     return reply_json(request, 200,
-                      e2b_context_add(request->service->db, rental->conversation.serial,
+                      e2b_context_add(request->service->db, sandbox->conversation.serial,
                                       language->name, cwd, err));
 }
 
 static int list_contexts(struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = dialect_enter(request, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = dialect_enter(request, err);
     json_t *contexts =
-        rental ? e2b_context_list(request->service->db, rental->conversation.serial, err) : NULL;
+        sandbox ? e2b_context_list(request->service->db, sandbox->conversation.serial, err) : NULL;
 
     for (size_t i = 0; contexts && i < DEFAULT_CONTEXTS; i++)
         json_array_insert_new(contexts, i, default_context(&languages[i]));
@@ -257,12 +279,13 @@ static int list_contexts(struct request *request, struct error *err)
 static int end_context(struct request *request, struct error *err)
 {
     const char *id = request_param(request, "context");
-    bool for_good = text_equal(request->route->method, "DELETE");
-    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = dialect_enter(request, err);
-    AUTO_JSON json_t *context = rental ? find_context(request->service->db, rental, id, err) : NULL;
+    bool removes = text_equal(request->route->method, "DELETE");
+    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = dialect_enter(request, err);
+    AUTO_JSON json_t *context =
+        sandbox ? find_context(request->service->db, sandbox, id, err) : NULL;
 
-    if (!context || (for_good ? e2b_context_remove : e2b_context_clear)(
-                        request->service, rental->conversation.serial, id, err) < 0)
+    if (!context || (removes ? e2b_context_remove : e2b_context_clear)(
+                        request->service, sandbox->conversation.serial, id, err) < 0)
         return -1;
     return reply_json(request, 200, json_object());
 }

@@ -1,19 +1,19 @@
 #include "api/e2b/connect.h"
 
 #include <arpa/inet.h>
-#include <openssl/evp.h>
 #include <string.h>
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/mask/secret_encodings.h"
+#include "alcove/crypto/base64.h"
 #include "api/e2b/dialect.h"
-#include "api/e2b/stream.h"
 
+#define MEDIA_TYPE "application/connect+json"
 #define HEAD_BYTES 5
+#define END_FLAG 2
 #define LONGEST_TIMEOUT_MS (INT64_C(30) * 86400 * 1000)
 
-struct intake {
+struct frame_reader {
     struct request *request;
     const struct connect_method *method;
     struct buf bytes;
@@ -21,9 +21,10 @@ struct intake {
     struct error error;
 };
 
-static int take_message(struct intake *intake, const char *text, size_t length, struct error *err)
+static int take_message(struct frame_reader *reader, const char *text, size_t length,
+                        struct error *err)
 {
-    const struct connect_method *method = intake->method;
+    const struct connect_method *method = reader->method;
     AUTO_JSON json_t *parsed = doc_parse(text, length, err);
     AUTO_JSON json_t *message =
         parsed ? field_apply(method->fields, FIELD_PUT, NULL, parsed, err) : NULL;
@@ -31,16 +32,16 @@ static int take_message(struct intake *intake, const char *text, size_t length, 
     if (!message)
         return -1;
     if (method->each)
-        return method->each(intake->request, message, err);
-    if (intake->request->body)
+        return method->each(reader->request, message, err);
+    if (reader->request->body)
         return error_field(err, "", "this call takes one message");
-    intake->request->body = TAKE(message);
+    reader->request->body = TAKE(message);
     return 0;
 }
 
-static int take_frames(struct intake *intake, struct error *err)
+static int take_frames(struct frame_reader *reader, struct error *err)
 {
-    struct buf *bytes = &intake->bytes;
+    struct buf *bytes = &reader->bytes;
     size_t at = 0;
 
     for (uint32_t length; bytes->length - at >= HEAD_BYTES; at += HEAD_BYTES + length) {
@@ -53,7 +54,7 @@ static int take_frames(struct intake *intake, struct error *err)
                              "a message must have at most %u bytes", CONNECT_MESSAGE_MAX);
         if (bytes->length - at - HEAD_BYTES < length)
             break;
-        if (take_message(intake, bytes->data + at + HEAD_BYTES, length, err) < 0)
+        if (take_message(reader, bytes->data + at + HEAD_BYTES, length, err) < 0)
             return -1;
     }
     if (at)
@@ -63,54 +64,86 @@ static int take_frames(struct intake *intake, struct error *err)
 
 static int receive(void *context, const void *bytes, size_t length, struct error *err)
 {
-    struct intake *intake = context;
+    struct frame_reader *reader = context;
 
     (void)err;
-    if (intake->failed)
+    if (reader->failed)
         return 0;
-    buf_append(&intake->bytes, bytes, length);
-    intake->failed = take_frames(intake, &intake->error) < 0;
+    buf_append(&reader->bytes, bytes, length);
+    reader->failed = take_frames(reader, &reader->error) < 0;
     return 0;
 }
 
 static void release(void *context)
 {
-    struct intake *intake = context;
+    struct frame_reader *reader = context;
 
-    buf_release(&intake->bytes);
-    free(intake);
+    buf_release(&reader->bytes);
+    free(reader);
 }
 
 int connect_begin(struct request *request, const struct connect_method *method, struct error *err)
 {
     const char *type = request_header(request, "Content-Type");
-    struct intake *intake;
+    struct frame_reader *reader;
 
-    if (!type || !text_starts(type, "application/connect+json"))
+    if (!type || !text_starts(type, MEDIA_TYPE))
         return error_set(err, ERROR_INVALID, DIALECT_NOT_SUPPORTED,
-                         "Alcove supports only the type application/connect+json here");
-    intake = NEW(struct intake);
-    *intake = (struct intake){.request = request,
+                         "Alcove supports only the type " MEDIA_TYPE " here");
+    reader = NEW(struct frame_reader);
+    *reader =
+        (struct frame_reader){.request = request,
                               .method = method,
                               .bytes = {.limit = 2 * (size_t)CONNECT_MESSAGE_MAX, .secret = true}};
-    request_receive(request, (struct request_sink){intake, receive, release});
+    request_receive(request, (struct request_sink){reader, receive, release});
     return 0;
 }
 
-static int answer(struct intake *intake, struct error *err)
+static void write_frame(struct buf *out, char flags, const json_t *message)
 {
-    if (intake->failed) {
-        *err = intake->error;
+    AUTO_FREE char *text = dialect_print(message);
+    uint32_t length = htonl((uint32_t)strlen(text));
+
+    buf_append(out, &flags, 1);
+    buf_append(out, &length, sizeof(length));
+    buf_puts(out, text);
+}
+
+static void write_message(struct buf *out, struct reply_stream_message message)
+{
+    write_frame(out, 0, message.data);
+}
+
+static void write_end(struct buf *out, const struct error *err)
+{
+    AUTO_JSON json_t *last = json_pack("{s:o*}", "error", err ? dialect_connect_error(err) : NULL);
+
+    write_frame(out, END_FLAG, last);
+}
+
+const struct reply_stream_format connect_frames = {MEDIA_TYPE, .polls = true,
+                                                   .write = write_message, .end = write_end};
+
+int connect_reply_once(struct request *request, json_t *message, const struct error *err)
+{
+    reply_disposition(request, NULL);
+    return reply_stream_once(request, &connect_frames, message, err);
+}
+
+static int answer(struct frame_reader *reader, struct error *err)
+{
+    if (reader->failed) {
+        *err = reader->error;
         return -1;
     }
-    if (intake->bytes.length || (!intake->method->each && !intake->request->body))
+    if (reader->bytes.length || (!reader->method->each && !reader->request->body))
         return error_field(err, "", "the body must end with a whole message");
-    return intake->method->answer(intake->request, err);
+    return reader->method->answer(reader->request, err);
 }
 
 int connect_answer(struct request *request, struct error *err)
 {
-    return answer(request_received(request), err) < 0 ? stream_reply_once(request, NULL, err) : 0;
+    return answer(request_received(request), err) < 0 ? connect_reply_once(request, NULL, err) : 0;
 }
 
 int connect_timeout(const struct request *request, int64_t *timeout_ms, struct error *err)
@@ -128,14 +161,14 @@ int connect_timeout(const struct request *request, int64_t *timeout_ms, struct e
 
 json_t *connect_encode(const void *bytes, size_t length)
 {
-    AUTO_FREE unsigned char *text = mem_resize(NULL, length / 3 + 2, 4);
+    AUTO_FREE char *text = base64_encode(bytes, length);
 
-    return json_stringn_nocheck((char *)text, (size_t)EVP_EncodeBlock(text, bytes, (int)length));
+    return json_string_nocheck(text);
 }
 
 int connect_decode(const char *text, struct buf *bytes, struct error *err)
 {
-    if (strlen(text) % 4 || !secret_encodings_from_base64(text, bytes))
+    if (strlen(text) % 4 || !base64_decode(text, bytes))
         return error_field(err, "input", "bytes must be in base64, with its padding");
     return 0;
 }

@@ -7,7 +7,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/mask/secret_encodings.h"
+#include "alcove/crypto/base64.h"
 #include "alcove/service/e2b/e2b_sandbox.h"
 #include "alcove/service/e2b/e2b_signature.h"
 #include "alcove/service/e2b/e2b_token.h"
@@ -128,7 +128,7 @@ static bool read_digest(const char *text, struct e2b_signature *signature)
     AUTO_BUF struct buf digest = BUF_INIT(sizeof(signature->digest));
 
     if (!text_starts(text, SIGNATURE_PREFIX) ||
-        !secret_encodings_from_base64(text + strlen(SIGNATURE_PREFIX), &digest) ||
+        !base64_decode(text + strlen(SIGNATURE_PREFIX), &digest) ||
         digest.length != sizeof(signature->digest))
         return false;
     memcpy(signature->digest, digest.data, digest.length);
@@ -175,22 +175,34 @@ const struct route_dialect dialect_traffic = {.problem = sandbox_problem, .admit
 
 struct e2b_sandbox *dialect_enter(struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *rental =
+    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox =
         e2b_sandbox_load(request->service->db, request_param(request, "sandbox"), err);
 
-    if (!rental || e2b_sandbox_use(request->service, &request->caller, rental, err) < 0)
+    if (!sandbox || e2b_sandbox_use(request->service, &request->caller, sandbox, err) < 0)
         return NULL;
-    return TAKE(rental);
+    return TAKE(sandbox);
 }
 
-int dialect_confirm(const struct request *request, struct error *err)
+static int confirm(const struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *rental =
+    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox =
         e2b_sandbox_load(request->service->db, request_param(request, "sandbox"), err);
 
-    if (!rental || request_confirm_key(request, err) < 0)
+    if (!sandbox || request_confirm_key(request, err) < 0)
         return -1;
     return service_check_serving(request->service, err);
+}
+
+int dialect_reply_stream(struct request *request, struct reply_stream_params params)
+{
+    params.confirm = confirm;
+    reply_disposition(request, NULL);
+    return reply_stream_start(request, params);
+}
+
+char *dialect_print(const json_t *message)
+{
+    return json_dumps(message, JSON_COMPACT | JSON_ENSURE_ASCII);
 }
 
 char *dialect_user(const struct request *request, struct error *err)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "alcove/http/handler/reply.h"
+#include "alcove/http/handler/reply_stream.h"
 #include "alcove/service/e2b/e2b_sandbox.h"
 
 #define DIALECT_NOT_SUPPORTED "not_supported"
@@ -10,6 +11,7 @@
 
 /* By a key. */
 extern const struct route_dialect dialect_control;
+#define DIALECT_CONTROL .roles = ROLE_ANY, .dialect = &dialect_control
 /* By the access token; the second has Connect's errors. */
 extern const struct route_dialect dialect_sandbox, dialect_connect;
 /* By that, or by a signature in the query, of a read with GET and of a write otherwise. */
@@ -17,10 +19,13 @@ extern const struct route_dialect dialect_signed;
 /* By either token. */
 extern const struct route_dialect dialect_traffic;
 
-/* The rental that a token is for, ready for work. */
+/* The sandbox that a token is for, ready for work. */
 struct e2b_sandbox *dialect_enter(struct request *request, struct error *err);
-/* For a call that lasts: fails once its key is revoked, its rental is gone or the daemon stops. */
-int dialect_confirm(const struct request *request, struct error *err);
+/* Streams until the key is revoked, the sandbox is gone or the daemon stops. Gives 0. */
+int dialect_reply_stream(struct request *request, struct reply_stream_params params);
+/* A stream's message. In ASCII, since Python's SDK also splits lines at U+2028. The caller frees
+ * it. */
+char *dialect_print(const json_t *message);
 /* The user of the sandbox that a call names. The caller frees it. */
 char *dialect_user(const struct request *request, struct error *err);
 

@@ -7,14 +7,13 @@
 #include "alcove/service/e2b/guest_fs.h"
 #include "alcove/service/execution/run_admit.h"
 #include "api/e2b/dialect.h"
-#include "api/e2b/stream.h"
 
 #define NOTICES_MAX (64U << 10)
 
-static json_t *make_body(struct service *service, const struct e2b_sandbox *rental, json_t *input,
+static json_t *make_body(struct service *service, const struct e2b_sandbox *sandbox, json_t *input,
                          struct error *err)
 {
-    AUTO_JSON json_t *env = e2b_sandbox_env(service, rental, err), *valid = NULL;
+    AUTO_JSON json_t *env = e2b_sandbox_env(service, sandbox, err), *valid = NULL;
 
     if (!env)
         return NULL;
@@ -30,8 +29,8 @@ static int await_approval(const struct request *request, struct run *run, struct
 {
     enum run_status status;
 
-    while ((status = run_await(run, RUN_AWAITING_APPROVAL, clock_mono_ms() + STREAM_TICK_MS)) ==
-           RUN_AWAITING_APPROVAL) {
+    while ((status = run_await(run, RUN_AWAITING_APPROVAL,
+                               clock_mono_ms() + REPLY_STREAM_POLL_MS)) == RUN_AWAITING_APPROVAL) {
         /* Nobody could learn its pid any more, or read its output. */
         if (request_abandoned(request)) {
             run_stop(run, RUN_CANCELLED);
@@ -44,25 +43,25 @@ static int await_approval(const struct request *request, struct run *run, struct
     return 0;
 }
 
-struct run *launch_run(struct request *request, const struct e2b_sandbox *rental, json_t *input,
+struct run *launch_run(struct request *request, const struct e2b_sandbox *sandbox, json_t *input,
                        struct run_request extras, struct error *err)
 {
-    AUTO_JSON json_t *body = make_body(request->service, rental, input, err);
+    AUTO_JSON json_t *body = make_body(request->service, sandbox, input, err);
     AUTO(run_unref) struct run *run = NULL;
 
     extras.caller = &request->caller;
-    extras.conversation = rental->conversation.id;
+    extras.conversation = sandbox->conversation.id;
     extras.interface = "e2b";
     extras.body = body;
     run = body ? run_admit(request->service, &extras, err) : NULL;
     return run && await_approval(request, run, err) == 0 ? TAKE(run) : NULL;
 }
 
-static char *find_home(struct request *request, const struct e2b_sandbox *rental, const char *user,
+static char *find_home(struct request *request, const struct e2b_sandbox *sandbox, const char *user,
                        struct error *err)
 {
     struct guest_fs_call call = {
-        request->service, &request->caller, &rental->conversation, "stat", user, "~", NULL, false};
+        request->service, &request->caller, &sandbox->conversation, "stat", user, "~", NULL, false};
     AUTO_JSON json_t *entries = NULL;
 
     if (text_equal(user, DIALECT_USER) || text_equal(user, "root"))
@@ -74,10 +73,10 @@ static char *find_home(struct request *request, const struct e2b_sandbox *rental
                                                : "/");
 }
 
-char *launch_find_folder(struct request *request, const struct e2b_sandbox *rental,
+char *launch_find_folder(struct request *request, const struct e2b_sandbox *sandbox,
                          const char *user, const char *folder, struct error *err)
 {
-    AUTO_FREE char *home = find_home(request, rental, user, err);
+    AUTO_FREE char *home = find_home(request, sandbox, user, err);
 
     if (!home || !folder || !*folder || text_equal(folder, "~"))
         return TAKE(home);

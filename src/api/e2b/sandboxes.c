@@ -129,7 +129,7 @@ static int64_t timeout_ms(const struct request *request)
     return doc_duration_ms(request->body, "timeout");
 }
 
-static json_t *read_narrowing(const json_t *body, const json_t *lists)
+static json_t *read_override(const json_t *body, const json_t *lists)
 {
     return json_pack("{s:b, s:O*, s:O*}", "closed", !doc_bool(body, "allow_internet_access"),
                      "allow", doc_get(lists, "allowOut"), "deny", doc_get(lists, "denyOut"));
@@ -146,90 +146,91 @@ static int create(struct request *request, struct error *err)
 {
     const json_t *body = request->body;
     const char *template = doc_text(body, "templateID");
-    AUTO_JSON json_t *narrowing = read_narrowing(body, doc_get(body, "network"));
-    struct e2b_create_params order = {.template = template,
-                                      .by_default = text_equal(template, "base") ||
-                                                    text_equal(template, "code-interpreter-v1"),
-                                      .timeout_ms = timeout_ms(request),
-                                      .on_timeout = read_on_timeout(body),
-                                      .auto_resume = doc_bool(body, "autoResume.enabled"),
-                                      .public = doc_bool(body, "network.allowPublicTraffic"),
-                                      .metadata = doc_get(body, "metadata"),
-                                      .env = doc_get(body, "envVars"),
-                                      .narrowing = narrowing,
-                                      .idempotency_key = request_header(request, "Idempotency-Key"),
-                                      .request = body};
-    AUTO_E2B_SANDBOX struct e2b_sandbox *rental =
-        e2b_create_sandbox(request->service, &request->caller, &order, err);
+    AUTO_JSON json_t *override = read_override(body, doc_get(body, "network"));
+    struct e2b_create_params params = {
+        .template = template,
+        .by_default = text_equal(template, "base") || text_equal(template, "code-interpreter-v1"),
+        .timeout_ms = timeout_ms(request),
+        .on_timeout = read_on_timeout(body),
+        .auto_resume = doc_bool(body, "autoResume.enabled"),
+        .public = doc_bool(body, "network.allowPublicTraffic"),
+        .metadata = doc_get(body, "metadata"),
+        .env = doc_get(body, "envVars"),
+        .narrowing = override,
+        .idempotency_key = request_header(request, "Idempotency-Key"),
+        .request = body};
+    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox =
+        e2b_create_sandbox(request->service, &request->caller, &params, err);
 
-    return reply_json(request, 201, show_access(request, rental, err));
+    return reply_json(request, 201, show_access(request, sandbox, err));
 }
 
-/* Or the first user's first file call would be a guest's. */
-static int claim(struct request *request, const struct e2b_sandbox *rental, struct error *err)
+/* Or the first user's first file call would be a non-owner's. */
+static int set_owner(struct request *request, const struct e2b_sandbox *sandbox, struct error *err)
 {
     AUTO_CONVERSATION struct conversation *row = NULL;
 
-    if (rental->conversation.user || !*request->caller.user)
+    if (sandbox->conversation.user || !*request->caller.user)
         return 0;
-    row = conversation_open(request->service, &request->caller, rental->conversation.id,
+    row = conversation_open(request->service, &request->caller, sandbox->conversation.id,
                             CONVERSATION_USE, err);
     return row ? 0 : -1;
 }
 
 static int connect_to(struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = find(request, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = find(request, err);
 
-    if (!rental || claim(request, rental, err) < 0 ||
-        e2b_sandbox_resume(request->service, &request->caller, rental, timeout_ms(request),
+    if (!sandbox || set_owner(request, sandbox, err) < 0 ||
+        e2b_sandbox_resume(request->service, &request->caller, sandbox, timeout_ms(request),
                            doc_bool(request->body, "memory"), err) < 0)
         return -1;
-    return reply_json(request, rental->paused ? 201 : 200, show_access(request, rental, err));
+    return reply_json(request, sandbox->paused ? 201 : 200, show_access(request, sandbox, err));
 }
 
 static int get(struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = find(request, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = find(request, err);
 
-    return rental ? reply_json(request, 200, show_detail(request, rental)) : -1;
+    return sandbox ? reply_json(request, 200, show_detail(request, sandbox)) : -1;
 }
 
 static int kill_one(struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = find(request, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = find(request, err);
 
-    if (!rental || e2b_sandbox_end(request->service, &request->caller, rental, err) < 0)
+    if (!sandbox || e2b_sandbox_end(request->service, &request->caller, sandbox, err) < 0)
         return -1;
     return reply_empty(request);
 }
 
 static int set_timeout(struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = find(request, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = find(request, err);
 
-    if (!rental || e2b_sandbox_set_timeout(request->service, rental, timeout_ms(request), err) < 0)
+    if (!sandbox ||
+        e2b_sandbox_set_timeout(request->service, sandbox, timeout_ms(request), err) < 0)
         return -1;
     return reply_empty(request);
 }
 
 static int pause_one(struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = find(request, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = find(request, err);
 
-    if (!rental || e2b_sandbox_pause(request->service, &request->caller, rental,
-                                     doc_bool(request->body, "memory"), err) < 0)
+    if (!sandbox || e2b_sandbox_pause(request->service, &request->caller, sandbox,
+                                      doc_bool(request->body, "memory"), err) < 0)
         return -1;
     return reply_empty(request);
 }
 
 static int update_network(struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = find(request, err);
-    AUTO_JSON json_t *narrowing = read_narrowing(request->body, request->body);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = find(request, err);
+    AUTO_JSON json_t *override = read_override(request->body, request->body);
 
-    if (!rental ||
-        e2b_sandbox_narrow(request->service, &request->caller, rental, narrowing, err) < 0)
+    if (!sandbox ||
+        e2b_sandbox_narrow(request->service, &request->caller, sandbox, override, err) < 0)
         return -1;
     return reply_empty(request);
 }
@@ -289,27 +290,27 @@ static int list(struct request *request, struct error *err)
 static int get_metrics(struct request *request, struct error *err)
 {
     int64_t start = doc_int(request->query, "start"), end = doc_int(request->query, "end");
-    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = find(request, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = find(request, err);
     AUTO_FREE struct usage_history_sample *samples = NULL;
     json_t *shown;
     size_t count;
 
-    if (!rental)
+    if (!sandbox)
         return -1;
-    samples = usage_history_read(request->service, rental->conversation.serial, &count);
+    samples = usage_history_read(request->service, sandbox->conversation.serial, &count);
     shown = json_array();
     for (size_t i = 0; i < count; i++)
         if (samples[i].time / 1000 >= start && (!end || samples[i].time / 1000 <= end))
-            json_array_append_new(shown, show_sample(rental, &samples[i]));
+            json_array_append_new(shown, show_sample(sandbox, &samples[i]));
     return reply_json(request, 200, shown);
 }
 
 static json_t *fork_once(struct request *request, const struct e2b_sandbox *parent)
 {
     struct error err;
-    AUTO_E2B_SANDBOX struct e2b_sandbox *rental =
+    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox =
         e2b_create_fork(request->service, &request->caller, parent, timeout_ms(request), &err);
-    json_t *shown = show_access(request, rental, &err);
+    json_t *shown = show_access(request, sandbox, &err);
 
     if (shown)
         return json_pack("{s:o}", "sandbox", shown);
@@ -327,22 +328,21 @@ static int fork_some(struct request *request, struct error *err)
     return reply_json(request, 201, outcomes);
 }
 
-#define CONTROL .roles = ROLE_ANY, .dialect = &dialect_control
 #define ONE "/sandboxes/{sandbox}"
 
 const struct route e2b_sandbox_routes[] = {
-    {"POST", "/sandboxes", CONTROL, .body = create_fields, .handler = create},
-    {"POST", "/v2/sandboxes", CONTROL, .body = create_fields, .handler = create},
-    {"GET", "/sandboxes", CONTROL, .query = list_fields, .handler = list},
-    {"GET", "/v2/sandboxes", CONTROL, .query = list_fields, .handler = list},
-    {"POST", ONE "/connect", CONTROL, .body = connect_fields, .handler = connect_to},
-    {"POST", "/v2" ONE "/connect", CONTROL, .body = connect_fields, .handler = connect_to},
-    {"GET", ONE, CONTROL, .handler = get},
-    {"DELETE", ONE, CONTROL, .handler = kill_one},
-    {"POST", ONE "/timeout", CONTROL, .body = timeout_fields, .handler = set_timeout},
-    {"POST", ONE "/pause", CONTROL, .body = pause_fields, .handler = pause_one},
-    {"PUT", ONE "/network", CONTROL, .body = update_fields, .handler = update_network},
-    {"GET", ONE "/metrics", CONTROL, .query = metrics_fields, .handler = get_metrics},
-    {"POST", ONE "/fork", CONTROL, .body = fork_fields, .handler = fork_some},
+    {"POST", "/sandboxes", DIALECT_CONTROL, .body = create_fields, .handler = create},
+    {"POST", "/v2/sandboxes", DIALECT_CONTROL, .body = create_fields, .handler = create},
+    {"GET", "/sandboxes", DIALECT_CONTROL, .query = list_fields, .handler = list},
+    {"GET", "/v2/sandboxes", DIALECT_CONTROL, .query = list_fields, .handler = list},
+    {"POST", ONE "/connect", DIALECT_CONTROL, .body = connect_fields, .handler = connect_to},
+    {"POST", "/v2" ONE "/connect", DIALECT_CONTROL, .body = connect_fields, .handler = connect_to},
+    {"GET", ONE, DIALECT_CONTROL, .handler = get},
+    {"DELETE", ONE, DIALECT_CONTROL, .handler = kill_one},
+    {"POST", ONE "/timeout", DIALECT_CONTROL, .body = timeout_fields, .handler = set_timeout},
+    {"POST", ONE "/pause", DIALECT_CONTROL, .body = pause_fields, .handler = pause_one},
+    {"PUT", ONE "/network", DIALECT_CONTROL, .body = update_fields, .handler = update_network},
+    {"GET", ONE "/metrics", DIALECT_CONTROL, .query = metrics_fields, .handler = get_metrics},
+    {"POST", ONE "/fork", DIALECT_CONTROL, .body = fork_fields, .handler = fork_some},
     {0},
 };

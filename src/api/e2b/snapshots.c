@@ -1,4 +1,4 @@
-/* E2B's snapshots, which are moulds. */
+/* E2B's snapshots, from which new sandboxes can be made. */
 #include "alcove/service/e2b/e2b_sandbox.h"
 #include "alcove/service/e2b/e2b_snapshot.h"
 #include "api/e2b/dialect.h"
@@ -22,23 +22,24 @@ static json_t *describe(const char *id, const char *name)
     return json_pack("{s:s, s:[s*]}", "snapshotID", id, "names", name);
 }
 
-static json_t *show(json_t *mould, struct error *err)
+static json_t *show(json_t *snapshot, struct error *err)
 {
     (void)err;
-    return describe(doc_text(mould, "id"), doc_text(mould, "name"));
+    return describe(doc_text(snapshot, "id"), doc_text(snapshot, "name"));
 }
 
 static int create(struct request *request, struct error *err)
 {
     const char *name = doc_text(request->body, "name");
-    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = e2b_sandbox_find(
+    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = e2b_sandbox_find(
         request->service->db, &request->caller, request_param(request, "sandbox"), err);
     char id[ID_SIZE];
 
-    if (rental && doc_bool(request->body, "memory"))
+    if (sandbox && doc_bool(request->body, "memory"))
         return error_set(err, ERROR_INVALID, DIALECT_NOT_SUPPORTED,
                          "a snapshot of memory is not supported by Alcove; leave the mode out");
-    if (!rental || e2b_snapshot_take(request->service, &request->caller, rental, name, id, err) < 0)
+    if (!sandbox ||
+        e2b_snapshot_take(request->service, &request->caller, sandbox, name, id, err) < 0)
         return -1;
     return reply_json(request, 201, describe(id, name));
 }
@@ -63,11 +64,10 @@ static int delete_one(struct request *request, struct error *err)
     return reply_empty(request);
 }
 
-#define CONTROL .roles = ROLE_ANY, .dialect = &dialect_control
-
 const struct route e2b_snapshot_routes[] = {
-    {"POST", "/sandboxes/{sandbox}/snapshots", CONTROL, .body = create_fields, .handler = create},
-    {"GET", "/snapshots", CONTROL, .query = list_fields, .handler = list},
-    {"DELETE", "/templates/{snapshot}", CONTROL, .handler = delete_one},
+    {"POST", "/sandboxes/{sandbox}/snapshots", DIALECT_CONTROL, .body = create_fields,
+     .handler = create},
+    {"GET", "/snapshots", DIALECT_CONTROL, .query = list_fields, .handler = list},
+    {"DELETE", "/templates/{snapshot}", DIALECT_CONTROL, .handler = delete_one},
     {0},
 };

@@ -40,24 +40,22 @@ static int find(struct request *request, struct error *err)
 {
     const char *name = request_param(request, "alias");
     AUTO_JSON json_t *config = NULL;
-    AUTO_CONVERSATION struct conversation *mould = NULL;
+    AUTO_CONVERSATION struct conversation *snapshot = NULL;
     int found = text_equal(name, "base") || text_equal(name, "code-interpreter-v1")
                     ? 1
                     : config_load(request->service, request->service->db, request->caller.workspace,
                                   (struct reference){name, 0}, &config, err);
 
-    if (found < 0 ||
-        (!found && !(mould = e2b_snapshot_find(request->service->db, &request->caller, name, err))))
+    if (found < 0 || (!found && !(snapshot = e2b_snapshot_find(request->service->db,
+                                                               &request->caller, name, err))))
         return -1;
     return reply_json(
         request, 200,
-        json_pack("{s:s, s:b}", "templateID", mould ? mould->id : name, "public", false));
+        json_pack("{s:s, s:b}", "templateID", snapshot ? snapshot->id : name, "public", false));
 }
 
-#define CONTROL .roles = ROLE_ANY, .dialect = &dialect_control
-
 const struct route e2b_template_routes[] = {
-    {"GET", "/templates", CONTROL, .query = list_fields, .handler = list},
-    {"GET", "/templates/aliases/{alias}", CONTROL, .handler = find},
+    {"GET", "/templates", DIALECT_CONTROL, .query = list_fields, .handler = list},
+    {"GET", "/templates/aliases/{alias}", DIALECT_CONTROL, .handler = find},
     {0},
 };

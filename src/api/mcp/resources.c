@@ -1,8 +1,8 @@
 /* Artifacts as MCP's images, links and resources. */
 #include <string.h>
 
-#include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/base64.h"
 #include "alcove/mask/secret_encodings.h"
 #include "alcove/service/outputs/artifact.h"
 #include "api/mcp/mcp.h"
@@ -16,7 +16,7 @@ static int load(struct mcp_call *call, int64_t conversation, const char *id, str
                 json_t **row, struct error *err)
 {
     AUTO(blob_close)
-    struct blob *blob = artifact_open(call->box.service, conversation, id, row, err);
+    struct blob *blob = artifact_open(call->toolbox.service, conversation, id, row, err);
     char chunk[16384];
     ssize_t got;
 
@@ -51,7 +51,7 @@ static bool add_as_image(struct mcp_call *call, const json_t *artifact)
         doc_int(artifact, "size") > TOOL_IMAGE_MAX)
         return false;
     if (included
-            ? !secret_encodings_from_base64(included, &bytes)
+            ? !base64_decode(included, &bytes)
             : load(call, run->conversation, doc_text(artifact, "id"), &bytes, &row, &unread) < 0)
         return false;
     return tool_add_image(&call->result, buf_text(&bytes), bytes.length);
@@ -85,7 +85,7 @@ static void add_as_link(const struct mcp_call *call, const json_t *artifact, jso
     json_decref(link);
 }
 
-void mcp_add_files(struct mcp_call *call, json_t *content)
+void mcp_resources_add_files(struct mcp_call *call, json_t *content)
 {
     const json_t *item;
     size_t i;
@@ -99,7 +99,7 @@ void mcp_add_files(struct mcp_call *call, json_t *content)
                                                  doc_get(item, "data")));
 }
 
-json_t *mcp_list_resources(struct mcp_call *call, struct error *err)
+json_t *mcp_resources_list(struct mcp_call *call, struct error *err)
 {
     AUTO_JSON json_t *query =
         json_pack("{s:i, s:s*}", "limit", PAGE, "cursor", doc_text(call->params, "cursor"));
@@ -108,10 +108,11 @@ json_t *mcp_list_resources(struct mcp_call *call, struct error *err)
     struct page page;
     size_t i;
 
-    if (mcp_open(call, err) < 0 || page_read(query, &page, err) < 0)
+    if (mcp_conversation_open(call, err) < 0 || page_read(query, &page, err) < 0)
         return NULL;
-    rows = call->box.row ? artifact_list(call->box.service->db, call->box.row, NULL, &page, err)
-                         : json_array();
+    rows = call->toolbox.row
+               ? artifact_list(call->toolbox.service->db, call->toolbox.row, NULL, &page, err)
+               : json_array();
     if (!rows)
         return NULL;
     listed = page_finish(&page, rows);
@@ -123,17 +124,17 @@ json_t *mcp_list_resources(struct mcp_call *call, struct error *err)
 }
 
 /* Only the artifact's id counts, and only in the call's own conversation. */
-json_t *mcp_read_resource(struct mcp_call *call, struct error *err)
+json_t *mcp_resources_read(struct mcp_call *call, struct error *err)
 {
     const char *uri = doc_text(call->params, "uri");
-    AUTO_BUF struct buf bytes = BUF_INIT(RESOURCE_MAX),
-                        encoded = BUF_INIT(2 * (size_t)RESOURCE_MAX);
+    AUTO_BUF struct buf bytes = BUF_INIT(RESOURCE_MAX);
+    AUTO_FREE char *encoded = NULL;
     AUTO_JSON json_t *row = NULL;
 
-    if (mcp_open(call, err) < 0 ||
-        load(call, conversation_serial(call->box.row), text_last_part(uri), &bytes, &row, err) < 0)
+    if (mcp_conversation_open(call, err) < 0 || load(call, conversation_serial(call->toolbox.row),
+                                                     text_last_part(uri), &bytes, &row, err) < 0)
         return NULL;
-    secret_encodings_base64(buf_text(&bytes), bytes.length, &encoded);
+    encoded = base64_encode(buf_text(&bytes), bytes.length);
     return json_pack("{s:[{s:s, s:O, s:s}]}", "contents", "uri", uri, "mimeType",
-                     doc_get(row, "media_type"), "blob", buf_text(&encoded));
+                     doc_get(row, "media_type"), "blob", encoded);
 }

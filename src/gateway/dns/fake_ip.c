@@ -1,7 +1,8 @@
 #include "gateway/dns/fake_ip.h"
 
+#include <stdlib.h>
+
 #include "alcove/base/mem.h"
-#include "alcove/base/scope.h"
 #include "alcove/base/text.h"
 
 #define FIRST_ADDRESS 0xc6120001U /* 198.18.0.1 */
@@ -14,7 +15,7 @@ static struct address address_of(uint64_t serial)
 
 struct address fake_ip_assign(struct fake_ips *names, const char *name)
 {
-    char **slot;
+    char **entry;
 
     /* A name in the older half is issued anew, lest it be forgotten just after it was answered. */
     for (uint64_t age = 1; age <= names->issued && age <= FAKE_IP_MAX / 2; age++)
@@ -24,9 +25,9 @@ struct address fake_ip_assign(struct fake_ips *names, const char *name)
         names->ring = mem_resize(names->ring, names->issued + 1, sizeof(*names->ring));
         names->ring[names->issued] = NULL;
     }
-    slot = &names->ring[names->issued % FAKE_IP_MAX];
-    free(*slot);
-    *slot = mem_strdup(name);
+    entry = &names->ring[names->issued % FAKE_IP_MAX];
+    free(*entry);
+    *entry = mem_strdup(name);
     return address_of(names->issued++);
 }
 

@@ -34,14 +34,14 @@ void risk_wrapper_second(struct risk_command *c)
 /* env and sudo, which can set the folder and variables first. */
 void risk_wrapper_env(struct risk_command *c)
 {
-    const struct risk_change *mark = c->scan->variables.trail;
+    const struct risk_change *mark = c->scan->variables.changes;
     const char *folder = risk_command_option(c, "-C -D --chdir");
     const char *line = risk_command_option(c, "-S --split-string");
     size_t first = text_equal(risk_command_operand(c, 0), "-");
 
     if (folder)
         risk_path_enter(c->scan, folder);
-    while (first < c->operands.count && risk_assign(c->scan, c->operands.items[first]))
+    while (first < c->operands.count && risk_variable_assign(c->scan, c->operands.items[first]))
         first++;
     if (line && *line)
         risk_program(c->scan, RISK_FORM_SHELL,

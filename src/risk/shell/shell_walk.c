@@ -1,13 +1,12 @@
-/* Follows a shell program in the order in which it would run. */
+/* Walks a shell program in the order in which it would run. */
 #include <string.h>
 
 #include "alcove/base/text.h"
-#include "risk/commands/risk_command.h"
 #include "risk/shell/shell.h"
 
 enum {
     MOST_ROUNDS = 32,        /* of a loop; the remaining items share one */
-    MOST_APPENDED_TO = 4096, /* bytes of a file that is still followed through >> */
+    MOST_APPENDED_TO = 4096, /* bytes of a file that is still tracked through >> */
 };
 
 struct streams {
@@ -41,6 +40,36 @@ static void redirect(struct risk_scan *scan, const struct shell_redirect *r, str
     }
 }
 
+/* NULL if the first word names no function. */
+static const char *walk_function(struct risk_scan *scan, struct risk_words words, const char *input)
+{
+    struct risk_names *variables = &scan->variables;
+    struct shell_node *function =
+        risk_names_data(variables, risk_scan_join(scan, words.items[0], "()", ""));
+    struct risk_words locals = {0}, *outer = scan->locals;
+    const char *text, *output;
+    void *args;
+
+    if (!function)
+        return NULL;
+    if (function->called) {
+        risk_reason_add(scan, RISK_UNKNOWN, "is a function that calls itself", NULL);
+        return ANY_TEXT;
+    }
+    text = risk_names_text(variables, "@");
+    args = risk_names_data(variables, "@");
+    risk_variable_set_arguments(scan, risk_scan_rest(words, 1));
+    function->called = true;
+    scan->locals = &locals;
+    output = walk(scan, function->children, input);
+    scan->locals = outer;
+    function->called = false;
+    for (size_t i = locals.count; i > 0; i -= 2)
+        risk_names_set(scan, variables, locals.items[i - 2], locals.items[i - 1], NULL);
+    risk_names_set(scan, variables, "@", text, args);
+    return output;
+}
+
 static const char *walk_simple(struct risk_scan *scan, const struct shell_node *node,
                                const char *input)
 {
@@ -51,7 +80,7 @@ static const char *walk_simple(struct risk_scan *scan, const struct shell_node *
 
     while (command && command->assigns)
         command = command->next;
-    scan->wary += shell_parse_is_test(node);
+    scan->uncertain += shell_parse_is_test(node);
     for (word = command; word && risk_scan_spend(scan, 0); word = word->next) {
         if (word->assigns && words.count &&
             risk_scan_listed("export local declare readonly typeset", words.items[0]))
@@ -59,18 +88,18 @@ static const char *walk_simple(struct risk_scan *scan, const struct shell_node *
         else
             shell_expand_fields(scan, word, &words);
     }
-    scan->wary -= shell_parse_is_test(node);
-    mark = scan->variables.trail;
+    scan->uncertain -= shell_parse_is_test(node);
+    mark = scan->variables.changes;
     for (word = node->words; word != command && risk_scan_spend(scan, 0); word = word->next)
-        risk_assign(scan, shell_expand_text(scan, word));
+        risk_variable_assign(scan, shell_expand_text(scan, word));
     if (!words.count)
         return node->redirects ? ANY_TEXT : "";
-    output = shell_walk_function(scan, words, input);
+    output = walk_function(scan, words, input);
     if (!output)
-        output = risk_command_run(scan, words, input);
+        output = scan->walkers->command(scan, words, input);
     /* Assignments before a command end with it, but what the command itself set does not. */
     if (command != node->words)
-        risk_names_blur(scan, &scan->variables, mark);
+        risk_names_widen(scan, &scan->variables, mark);
     return output;
 }
 
@@ -79,10 +108,10 @@ static const char *walk_children(struct risk_scan *scan, const struct shell_node
 {
     const char *output = "";
 
-    scan->wary++;
+    scan->uncertain++;
     for (const struct shell_word *word = node->words; word; word = word->next)
         shell_expand_text(scan, word);
-    scan->wary--;
+    scan->uncertain--;
     for (struct shell_node *child = node->children; child && risk_scan_spend(scan, 0);
          child = child->next) {
         const char *more = walk(scan, child, input);
@@ -115,7 +144,7 @@ static void walk_for(struct risk_scan *scan, const struct shell_node *node, cons
         if (strpbrk(item, "*" EVERY_FILE) && !is_unconditional(node->children))
             item = risk_scan_join(scan, risk_scan_copy(scan, item, strcspn(item, "*" EVERY_FILE)),
                                   ANY_NAME, "");
-        risk_set_variable(scan, node->name, item);
+        risk_variable_set(scan, node->name, item);
         walk(scan, node->children, input);
         if (last)
             break;
@@ -124,7 +153,7 @@ static void walk_for(struct risk_scan *scan, const struct shell_node *node, cons
 
 static const char *walk_kind(struct risk_scan *scan, struct shell_node *node, const char *input)
 {
-    const struct risk_change *mark = scan->variables.trail;
+    const struct risk_change *mark = scan->variables.changes;
     const char *output = "";
 
     switch (node->kind) {
@@ -142,7 +171,7 @@ static const char *walk_kind(struct risk_scan *scan, struct shell_node *node, co
         break;
     case SHELL_BRANCH:
         output = *walk_children(scan, node, input) ? ANY_TEXT : "";
-        risk_names_blur(scan, &scan->variables, mark);
+        risk_names_widen(scan, &scan->variables, mark);
         break;
     case SHELL_FOR:
         walk_for(scan, node, input);
@@ -184,39 +213,10 @@ static const char *walk(struct risk_scan *scan, struct shell_node *node, const c
 
 const char *shell_walk_subshell(struct risk_scan *scan, struct shell_node *node, const char *input)
 {
-    const struct risk_change *mark = scan->variables.trail;
+    const struct risk_change *mark = scan->variables.changes;
     const char *output = walk(scan, node, input);
 
     risk_names_undo(&scan->variables, mark);
-    return output;
-}
-
-const char *shell_walk_function(struct risk_scan *scan, struct risk_words words, const char *input)
-{
-    struct risk_names *variables = &scan->variables;
-    struct shell_node *function =
-        risk_names_data(variables, risk_scan_join(scan, words.items[0], "()", ""));
-    struct risk_words locals = {0}, *outer = scan->locals;
-    const char *text, *output;
-    void *args;
-
-    if (!function)
-        return NULL;
-    if (function->called) {
-        risk_reason_add(scan, RISK_UNKNOWN, "is a function that calls itself", NULL);
-        return ANY_TEXT;
-    }
-    text = risk_names_text(variables, "@");
-    args = risk_names_data(variables, "@");
-    risk_set_arguments(scan, risk_scan_rest(words, 1));
-    function->called = true;
-    scan->locals = &locals;
-    output = walk(scan, function->children, input);
-    scan->locals = outer;
-    function->called = false;
-    for (size_t i = locals.count; i > 0; i -= 2)
-        risk_names_set(scan, variables, locals.items[i - 2], locals.items[i - 1], NULL);
-    risk_names_set(scan, variables, "@", text, args);
     return output;
 }
 

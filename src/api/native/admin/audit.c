@@ -1,8 +1,8 @@
 /* The audit shows what everyone's commands were, so it is for system administrators alone. */
-#include "alcove/api/native/native.h"
 #include "alcove/base/text.h"
 #include "alcove/service/admin/audit_export.h"
 #include "alcove/service/admin/audit_read.h"
+#include "api/native/native.h"
 
 #define JSONL_TYPE "application/x-ndjson"
 #define CSV_TYPE "text/csv"
@@ -60,8 +60,8 @@ static int export_records(struct request *request, struct error *err)
                                       .length = REPLY_UNKNOWN_LENGTH};
 
     (void)err;
-    return reply_stream(request, download,
-                        (struct reply_source){export, read_export, close_export});
+    return reply_download(request, download,
+                          (struct reply_source){export, read_export, close_export});
 }
 
 const struct route audit_routes[] = {

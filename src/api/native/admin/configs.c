@@ -52,7 +52,7 @@ static json_t *load(const struct request *request, struct error *err)
     return config;
 }
 
-static int try_out(struct request *request, bool fully, struct error *err)
+static int run_verification(struct request *request, bool fully, struct error *err)
 {
     AUTO_JSON json_t *config = load(request, err);
 
@@ -65,12 +65,12 @@ static int try_out(struct request *request, bool fully, struct error *err)
 
 static int test_config(struct request *request, struct error *err)
 {
-    return try_out(request, false, err);
+    return run_verification(request, false, err);
 }
 
 static int verify_fully(struct request *request, struct error *err)
 {
-    return try_out(request, true, err);
+    return run_verification(request, true, err);
 }
 
 static int abandon(struct request *request, struct error *err)
@@ -98,17 +98,11 @@ static int list_instances(struct request *request, struct error *err)
                                              config, is_fallback, &page, err));
 }
 
-static int reply_templates(struct request *request, json_t *items)
-{
-    return items ? reply_json(request, 200, json_pack("{s:o, s:n}", "items", items, "next_cursor"))
-                 : -1;
-}
-
 static int list_own_templates(struct request *request, struct error *err)
 {
     struct driver *driver = request->service->driver;
 
-    return reply_templates(request, driver->ops->templates(driver, NULL, err));
+    return reply_list(request, driver->ops->templates(driver, NULL, err));
 }
 
 static int list_templates(struct request *request, struct error *err)
@@ -119,7 +113,7 @@ static int list_templates(struct request *request, struct error *err)
                                  .id = request_param(request, "config"),
                                  .input = request->input};
 
-    return reply_templates(request, config_admin_templates(&call, err));
+    return reply_list(request, config_admin_templates(&call, err));
 }
 
 #define CONFIG NATIVE_W "/configs/{config}"

@@ -1,13 +1,11 @@
 /* Skills on configurations. */
-#include "alcove/api/native/native.h"
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
-#include "alcove/base/text.h"
+#include "alcove/http/handler/reply_stream.h"
 #include "alcove/service/install/installation.h"
+#include "api/native/native.h"
 #include "api/native/resources.h"
 
-#define EVENTS "text/event-stream"
-#define KEEP_ALIVE_MS 15000
 #define CLIENT_CHECK_MS 1000
 #define STOP_WAIT_MS 60000
 
@@ -35,20 +33,13 @@ static char *id_of(const struct request *request)
     return installation_id(request_param(request, "config"), request_param(request, "skill"));
 }
 
+/* A list is filtered by the path. */
 static struct resource_call make_call(struct request *request, const char *id)
 {
-    return (struct resource_call){
-        .service = request->service,
-        .db = request->service->db,
-        .caller = &request->caller,
-        .id = id,
-        .query = request->params,
-        .page = &request->page,
-        .mode = text_equal(request->route->method, "PATCH") ? FIELD_PATCH : FIELD_PUT,
-        .input = request->input,
-        .if_match = request_header(request, "If-Match"),
-        .if_none_match = request_header(request, "If-None-Match"),
-    };
+    struct resource_call call = resources_call(request, id);
+
+    call.query = request->params;
+    return call;
 }
 
 /* In slices, so that a client who has left doesn't keep its thread. */
@@ -56,16 +47,17 @@ static int reply_after(struct request *request, int status, int64_t wait_ms, str
 {
     AUTO_FREE char *id = id_of(request);
     struct resource_call call = make_call(request, id);
-    AUTO(install_job_unref) struct install_job *attempt = NULL;
+    AUTO(install_job_unref) struct install_job *install_job = NULL;
     int64_t deadline = clock_mono_ms() + wait_ms;
 
-    if (wait_ms && installation_watch(&call, &attempt, NULL, err) < 0)
+    if (wait_ms && installation_watch(&call, &install_job, NULL, err) < 0)
         return -1;
-    for (int64_t now; attempt && (now = clock_mono_ms()) < deadline && !request_abandoned(request);)
-        if (install_job_await(attempt,
+    for (int64_t now;
+         install_job && (now = clock_mono_ms()) < deadline && !request_abandoned(request);)
+        if (install_job_await(install_job,
                               deadline - now < CLIENT_CHECK_MS ? deadline : now + CLIENT_CHECK_MS))
             break;
-    if (attempt && request_confirm_key(request, err) < 0)
+    if (install_job && request_confirm_key(request, err) < 0)
         return -1;
     return resources_reply(request, status, resource_get(&installation_resource, &call, err));
 }
@@ -121,24 +113,26 @@ static int uninstall(struct request *request, struct error *err)
 
 struct stream {
     struct request *request;
-    struct install_job *attempt; /* or else the log is all in `text` */
+    struct install_job *install_job; /* or else the log is all in `text` */
     json_t *text;
     uint64_t position;
     bool finished;
 };
 
-static int give_result(struct stream *stream, const char **name, json_t **data, struct error *err)
+static int give_result(struct stream *stream, struct reply_stream_message *message,
+                       struct error *err)
 {
     AUTO_FREE char *id = id_of(stream->request);
     struct resource_call call = make_call(stream->request, id);
 
     stream->finished = true;
-    *name = "result";
-    *data = resource_get(&installation_resource, &call, err);
-    return *data ? 1 : -1;
+    message->name = "result";
+    message->data = resource_get(&installation_resource, &call, err);
+    return message->data ? 1 : -1;
 }
 
-static int next_event(void *context, const char **name, json_t **data, struct error *err)
+static int next_event(void *context, int64_t deadline_ms, struct reply_stream_message *message,
+                      struct error *err)
 {
     struct stream *stream = context;
     AUTO_JSON json_t *text = TAKE(stream->text);
@@ -146,15 +140,12 @@ static int next_event(void *context, const char **name, json_t **data, struct er
 
     if (stream->finished)
         return 0;
-    if (stream->attempt)
-        more = install_job_follow(stream->attempt, &stream->position,
-                                  clock_mono_ms() + KEEP_ALIVE_MS, &text);
-    if (request_confirm_key(stream->request, err) < 0)
-        return -1;
+    if (stream->install_job)
+        more = install_job_follow(stream->install_job, &stream->position, deadline_ms, &text);
     if (!more)
-        return give_result(stream, name, data, err);
-    *name = "log";
-    *data = text ? json_pack("{s:O}", "text", text) : NULL;
+        return give_result(stream, message, err);
+    message->name = "log";
+    message->data = text ? json_pack("{s:O}", "text", text) : NULL;
     return 1;
 }
 
@@ -162,7 +153,7 @@ static void release_stream(void *context)
 {
     struct stream *stream = context;
 
-    install_job_unref(stream->attempt);
+    install_job_unref(stream->install_job);
     json_decref(stream->text);
     free(stream);
 }
@@ -171,19 +162,21 @@ static int get_log(struct request *request, struct error *err)
 {
     AUTO_FREE char *id = id_of(request);
     struct resource_call call = make_call(request, id);
-    AUTO(install_job_unref) struct install_job *attempt = NULL;
+    AUTO(install_job_unref) struct install_job *install_job = NULL;
     struct stream *stream;
     json_t *text = NULL;
 
-    if (installation_watch(&call, &attempt, &text, err) < 0)
+    if (installation_watch(&call, &install_job, &text, err) < 0)
         return -1;
-    if (!request_accepts(request, EVENTS))
+    if (!request_accepts(request, REPLY_STREAM_EVENTS_TYPE))
         return reply_json(
             request, 200,
-            json_pack("{s:o}", "text", attempt ? install_job_read_log(attempt) : text));
+            json_pack("{s:o}", "text", install_job ? install_job_read_log(install_job) : text));
     stream = NEW(struct stream);
-    *stream = (struct stream){.request = request, .attempt = TAKE(attempt), .text = text};
-    return reply_events(request, (struct reply_events){stream, next_event, release_stream});
+    *stream = (struct stream){.request = request, .install_job = TAKE(install_job), .text = text};
+    return reply_stream_start(
+        request, (struct reply_stream_params){&reply_stream_events, stream, next_event,
+                                              release_stream, .confirm = request_confirm_key});
 }
 
 #define ON_CONFIG NATIVE_W "/configs/{config}/skills"
@@ -214,7 +207,7 @@ const struct route installations_routes[] = {
     {"POST", ONE "/stop", "stopInstalling", "Stop an install", .roles = ROLE_WORKSPACE_ADMIN,
      .reply = installation_fields, .handler = stop_installing},
     {"GET", ONE "/log", "getInstallLog", "Read or follow an install's log",
-     .roles = ROLE_WORKSPACE_ADMIN, .reply = log_fields, .media = FIELD_CHOICES(EVENTS),
-     .handler = get_log},
+     .roles = ROLE_WORKSPACE_ADMIN, .reply = log_fields,
+     .media = FIELD_CHOICES(REPLY_STREAM_EVENTS_TYPE), .handler = get_log},
     {0},
 };

@@ -1,5 +1,4 @@
 /* The files that are kept outside the sandbox: attachments, and artifacts. */
-#include <string.h>
 
 #include "alcove/base/text.h"
 #include "alcove/service/core/media_type.h"
@@ -9,6 +8,7 @@
 #include "alcove/service/outputs/artifact.h"
 #include "alcove/service/storage/attachment_blob.h"
 #include "api/native/conversation/conversations.h"
+#include "api/native/resources.h"
 
 static const struct field upload_headers[] = {
     FIELD("If-None-Match", STRING, "With `*`, go on only if there is none of this name."),
@@ -32,25 +32,15 @@ static void release_upload(void *draft)
     attachment_draft_free(draft);
 }
 
-/* Gives whether the name must be new. */
-static int read_guard(struct request *request, struct error *err)
-{
-    const char *guard = request_header(request, "If-None-Match");
-
-    if (guard && *guard != '*')
-        return error_field(err, "If-None-Match", "If-None-Match must be `*` here");
-    return guard != NULL;
-}
-
 static int begin_upload(struct request *request, struct error *err)
 {
-    int guard = read_guard(request, err);
+    int must_be_new = resources_must_be_new(request, err);
     AUTO_CONVERSATION struct conversation *row =
-        guard < 0 ? NULL : conversations_open(request, CONVERSATION_USE, err);
+        must_be_new < 0 ? NULL : conversations_open(request, CONVERSATION_USE, err);
     int64_t serial = conversation_serial(row);
     struct attachment_draft *draft =
         row ? attachment_begin(request->service, serial, request_param(request, "name"),
-                               request_length(request), guard, err)
+                               request_length(request), must_be_new, err)
             : NULL;
 
     if (!draft)
@@ -74,12 +64,12 @@ static int put_attachment(struct request *request, struct error *err)
 
 static int pull_link(struct request *request, struct error *err)
 {
-    int guard = read_guard(request, err);
+    int must_be_new = resources_must_be_new(request, err);
     AUTO_CONVERSATION struct conversation *row =
-        guard < 0 ? NULL : conversations_open(request, CONVERSATION_USE, err);
+        must_be_new < 0 ? NULL : conversations_open(request, CONVERSATION_USE, err);
     bool created = false;
     json_t *shown = row ? url_download_attachment(request->service, &request->caller, row,
-                                                  request->body, guard, &created, err)
+                                                  request->body, must_be_new, &created, err)
                         : NULL;
 
     return reply_json(request, created ? 201 : 200, shown);

@@ -1,21 +1,14 @@
 #include "alcove/service/interactive/desktop.h"
 
-#include <string.h>
 #include <sys/socket.h>
 
-#include "alcove/api/native/native.h"
-#include "alcove/base/mem.h"
 #include "alcove/http/handler/websocket.h"
+#include "api/native/native.h"
 
 struct viewer {
     struct service *service;
     struct ticket ticket;
-    struct port_connection *visit;
-};
-
-struct picture {
-    struct buf png;
-    size_t sent;
+    struct port_connection *connection;
 };
 
 static int open_desktop(struct request *request, struct error *err)
@@ -25,46 +18,23 @@ static int open_desktop(struct request *request, struct error *err)
                                    request_param(request, "conversation"), err));
 }
 
-static ssize_t read_picture(void *context, void *bytes, size_t size, struct error *err)
-{
-    struct picture *picture = context;
-
-    (void)err;
-    if (size > picture->png.length - picture->sent)
-        size = picture->png.length - picture->sent;
-    memcpy(bytes, picture->png.data + picture->sent, size);
-    picture->sent += size;
-    return (ssize_t)size;
-}
-
-static void release_picture(void *context)
-{
-    struct picture *picture = context;
-
-    buf_release(&picture->png);
-    free(picture);
-}
-
 static int take_screenshot(struct request *request, struct error *err)
 {
-    struct picture *picture = NEW(struct picture);
+    struct buf png = BUF_INIT(DESKTOP_MAX_SCREENSHOT);
 
-    picture->png = BUF_INIT(DESKTOP_MAX_SCREENSHOT);
     if (desktop_screenshot(request->service, &request->caller,
-                           request_param(request, "conversation"), &picture->png, err) < 0) {
-        release_picture(picture);
+                           request_param(request, "conversation"), &png, err) < 0) {
+        buf_release(&png);
         return -1;
     }
-    return reply_stream(
-        request,
-        (struct reply_download){"image/png", "screenshot.png", (int64_t)picture->png.length},
-        (struct reply_source){picture, read_picture, release_picture});
+    reply_disposition(request, "screenshot.png");
+    return reply_bytes(request, "image/png", png.data, png.length, png.data);
 }
 
 static ssize_t read_screen(void *context, void *bytes, size_t size)
 {
     const struct viewer *viewer = context;
-    ssize_t got = recv(viewer->visit->socket, bytes, size, MSG_DONTWAIT);
+    ssize_t got = recv(viewer->connection->socket, bytes, size, MSG_DONTWAIT);
 
     if (got < 0 && errno == EAGAIN)
         return 0;
@@ -74,11 +44,11 @@ static ssize_t read_screen(void *context, void *bytes, size_t size)
 static ssize_t write_input(void *context, const void *bytes, size_t length, struct error *err)
 {
     const struct viewer *viewer = context;
-    ssize_t sent = send(viewer->visit->socket, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL);
+    ssize_t sent = send(viewer->connection->socket, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL);
 
     if (sent < 0 && errno != EAGAIN)
         return error_set(err, ERROR_UPSTREAM, SANDBOX_PORT_CLOSED, "the desktop has ended");
-    if (port_connection_note_input(viewer->visit, err) < 0)
+    if (port_connection_note_input(viewer->connection, err) < 0)
         return -1;
     return sent < 0 ? 0 : sent;
 }
@@ -92,15 +62,16 @@ static int confirm(void *context, struct error *err)
 
 static int connect_desktop(struct request *request, struct error *err)
 {
-    AUTO_PORT_CONNECTION struct port_connection visit = {0};
-    struct viewer viewer = {.service = request->service, .visit = &visit};
+    AUTO_PORT_CONNECTION struct port_connection connection = {0};
+    struct viewer viewer = {.service = request->service, .connection = &connection};
 
     if (websocket_check(request, err) < 0 ||
-        desktop_connect(request->service, request_param(request, "ticket"), &viewer.ticket, &visit,
-                        err) < 0)
+        desktop_connect(request->service, request_param(request, "ticket"), &viewer.ticket,
+                        &connection, err) < 0)
         return -1;
-    return websocket_serve(request, &(struct websocket_peer){&viewer, visit.socket, read_screen,
-                                                             write_input, .confirm = confirm});
+    return websocket_serve(request,
+                           &(struct websocket_peer){&viewer, connection.socket, read_screen,
+                                                    write_input, .confirm = confirm});
 }
 
 const struct route desktop_routes[] = {

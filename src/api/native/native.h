@@ -6,9 +6,7 @@
 #define NATIVE_W "/v1/workspaces/{workspace}"
 #define NATIVE_C NATIVE_W "/conversations/{conversation}"
 
-json_t *native_openapi(void);
-
-extern const struct route meta_routes[];
+extern const struct route health_routes[];
 extern const struct route metrics_routes[];
 extern const struct route keys_routes[];
 extern const struct route sessions_routes[];
@@ -20,7 +18,7 @@ extern const struct route agents_routes[];
 extern const struct route installers_routes[];
 extern const struct route skills_routes[];
 extern const struct route installations_routes[];
-extern const struct route usable_routes[];
+extern const struct route available_skills_routes[];
 extern const struct route dry_run_routes[];
 extern const struct route audit_routes[];
 extern const struct route conversations_routes[];

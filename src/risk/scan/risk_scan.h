@@ -5,7 +5,8 @@
 #pragma once
 
 #include "alcove/base/error.h"
-#include "alcove/risk/risk.h"
+#include "alcove/mask/mask.h"
+#include "alcove/risk/scan/risk_reason.h"
 
 #define ANY_TEXT "\xff"
 #define ANY_NAME "\xfe"   /* some name within a folder */
@@ -23,13 +24,23 @@ struct risk_words {
     size_t capacity;
 };
 
-/* Names with values, and a trail of changes by which a scope is left. */
+/* Names with values, and a log of changes by which a scope is left. */
 struct risk_names {
     void *tree;
-    struct risk_change *trail;
+    struct risk_change *changes;
+};
+
+struct risk_scan;
+
+/* Shell, commands and code can each run the others. Calls to a higher folder go through here. */
+struct risk_walkers {
+    void (*shell)(struct risk_scan *scan, const char *code, const char *input);
+    const char *(*command)(struct risk_scan *scan, struct risk_words words, const char *input);
+    void (*code)(struct risk_scan *scan, enum risk_form form, const char *code, const char *input);
 };
 
 struct risk_scan {
+    const struct risk_walkers *walkers;
     struct risk_report *report;
     const struct mask *mask;
     char unmasked[RISK_MOST_REASONS][RISK_REASON_SIZE]; /* the reasons, to find repeats cheaply */
@@ -45,7 +56,7 @@ struct risk_scan {
      * Above 0 in a test, in a trap, and after code that was not read. There a variable that holds
      * "" or "/" may be guarded or replaced, so it turns unknown and can't prove an erasure.
      */
-    unsigned wary;
+    unsigned uncertain;
     struct risk_block *blocks;
     size_t spent, budget;
     unsigned depth;
@@ -81,11 +92,12 @@ const char *risk_names_text(const struct risk_names *names, const char *name);
 void *risk_names_data(const struct risk_names *names, const char *name);
 void risk_names_set(struct risk_scan *scan, struct risk_names *names, const char *name,
                     const char *text, void *data);
-/* Takes back every change since `mark`, an earlier value of the trail. */
+/* Takes back every change since `mark`, an earlier value of `changes`. */
 void risk_names_undo(struct risk_names *names, const struct risk_change *mark);
-/* After code that may not have run: each text that changed since `mark` becomes vague. */
-void risk_names_blur(struct risk_scan *scan, struct risk_names *names,
-                     const struct risk_change *mark);
+/* After code that may not have run: each text that changed since `mark` is widened to cover both
+ * cases. */
+void risk_names_widen(struct risk_scan *scan, struct risk_names *names,
+                      const struct risk_change *mark);
 void risk_names_release(struct risk_names *names);
 
 /* risk_path.c: paths and addresses are judged by their spelling. */
@@ -111,13 +123,16 @@ bool risk_path_is_loopback(const char *address);
 /* A URL of another machine. */
 bool risk_path_is_remote(const char *text);
 
-/* risk.c */
-
-/* Classifies a program as a child process. `input` is NULL when there is none. */
+/* risk_program.c: classifies a program as a child process. `input` is NULL when there is none. */
 void risk_program(struct risk_scan *scan, enum risk_form form, const char *code,
                   struct risk_words args, const char *input);
+
+/* risk_variable.c */
+
 /* Sets a variable, and reports one that makes programs load other code. */
-void risk_set_variable(struct risk_scan *scan, const char *name, const char *value);
+void risk_variable_set(struct risk_scan *scan, const char *name, const char *value);
 /* The same for NAME=value. False if the word is not of that form. */
-bool risk_assign(struct risk_scan *scan, const char *word);
-void risk_set_arguments(struct risk_scan *scan, struct risk_words args);
+bool risk_variable_assign(struct risk_scan *scan, const char *word);
+void risk_variable_set_arguments(struct risk_scan *scan, struct risk_words args);
+/* Of the name that the text begins with; 0 if there is none. */
+size_t risk_variable_name_length(const char *text);
