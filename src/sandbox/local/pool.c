@@ -7,6 +7,7 @@
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/base/worker.h"
 #include "sandbox/local/interpreters.h"
 #include "sandbox/local/local_spawn.h"
 
@@ -34,10 +35,8 @@ struct shelf {
 struct pool {
     struct local *local;
     unsigned size;
-    pthread_t thread;
+    struct worker worker;
     pthread_mutex_t lock;
-    pthread_cond_t changed;
-    bool stopping;
     struct shelf shelves[SHELVES];
     struct item *unwanted;
 };
@@ -205,25 +204,17 @@ static void discard_unwanted(struct pool *pool)
     }
 }
 
-static void *keep_filled(void *argument)
+static int64_t keep_filled(void *argument)
 {
     struct pool *pool = argument;
+    int64_t due = CLOCK_NEVER;
     LOCK(&pool->lock);
 
-    while (!pool->stopping) {
-        int64_t due = pool->unwanted ? 0 : CLOCK_NEVER;
-
-        discard_unwanted(pool);
-        for (struct shelf *shelf = pool->shelves; shelf < pool->shelves + SHELVES; shelf++)
-            if (shelf->in_use)
-                due = earlier(due, tend(pool, shelf));
-        if (due > clock_mono_ms())
-            clock_wait(&pool->changed, &pool->lock, due);
-    }
-    for (struct shelf *shelf = pool->shelves; shelf < pool->shelves + SHELVES; shelf++)
-        clear(pool, shelf);
     discard_unwanted(pool);
-    return NULL;
+    for (struct shelf *shelf = pool->shelves; shelf < pool->shelves + SHELVES; shelf++)
+        if (shelf->in_use)
+            due = earlier(due, tend(pool, shelf));
+    return pool->unwanted ? 0 : due;
 }
 
 struct pool *pool_start(struct local *local, unsigned size, struct error *err)
@@ -232,13 +223,10 @@ struct pool *pool_start(struct local *local, unsigned size, struct error *err)
 
     *pool = (struct pool){.local = local,
                           .size = size,
-                          .lock = PTHREAD_MUTEX_INITIALIZER,
-                          .changed = PTHREAD_COND_INITIALIZER};
-    errno = pthread_create(&pool->thread, NULL, keep_filled, pool);
-    if (errno) {
-        error_fill_errno(err, "start the pool's thread");
+                          .worker = WORKER_INIT(CLOCK_NEVER),
+                          .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (worker_start(&pool->worker, "the pool's thread", keep_filled, pool, err) < 0)
         return NULL;
-    }
     return TAKE(pool);
 }
 
@@ -246,11 +234,12 @@ void pool_stop(struct pool *pool)
 {
     if (!pool)
         return;
+    worker_stop(&pool->worker);
     pthread_mutex_lock(&pool->lock);
-    pool->stopping = true;
-    pthread_cond_signal(&pool->changed);
+    for (struct shelf *shelf = pool->shelves; shelf < pool->shelves + SHELVES; shelf++)
+        clear(pool, shelf);
+    discard_unwanted(pool);
     pthread_mutex_unlock(&pool->lock);
-    pthread_join(pool->thread, NULL);
     free(pool);
 }
 
@@ -259,7 +248,7 @@ void pool_prefer(struct pool *pool, const struct shape *shape)
     LOCK(&pool->lock);
 
     claim(pool, shape)->preferred = true;
-    pthread_cond_signal(&pool->changed);
+    worker_wake_at(&pool->worker, 0);
 }
 
 struct local_sandbox *pool_take(struct pool *pool, const struct shape *shape)
@@ -269,7 +258,7 @@ struct local_sandbox *pool_take(struct pool *pool, const struct shape *shape)
 
     shelf->used_at = clock_mono_ms();
     shelf->wanted += shelf->wanted < pool->size;
-    pthread_cond_signal(&pool->changed);
+    worker_wake_at(&pool->worker, 0);
     for (struct item *item;
          (item = pop(&shelf->items, true)) || (item = pop(&shelf->items, false));) {
         struct local_sandbox *instance = item->instance;
@@ -290,7 +279,7 @@ void pool_forget(struct pool *pool, const char *packages)
     for (struct shelf *shelf = pool->shelves; shelf < pool->shelves + SHELVES; shelf++)
         if (shelf->in_use && text_equal(shelf->shape.packages, packages))
             clear(pool, shelf);
-    pthread_cond_signal(&pool->changed);
+    worker_wake_at(&pool->worker, 0);
 }
 
 json_t *pool_status(struct pool *pool)

@@ -4,8 +4,11 @@
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/base/worker.h"
 #include "sandbox/node/control_api.h"
 #include "sandbox/remote/node_store.h"
+
+#include <sys/param.h>
 
 #define RENEW_EVERY_MS (CONTROL_API_LEASE_S * 1000 / 3)
 #define SEARCH_EVERY_MS (10 * 60 * 1000)
@@ -14,29 +17,26 @@
 
 /* Under its node's lock. */
 struct node_maintenance {
-    pthread_t thread;
-    pthread_cond_t changed;
+    struct worker worker;
     json_t *leases; /* an object, by the sandboxes' names */
     int64_t renew_at, remove_at, search_at;
-    bool ending;
+    int64_t retry_ms[2]; /* of the last two, and the thread's own */
 };
 
 static void bring_forward(struct node_maintenance *steward, int64_t *due_at, int64_t at)
 {
-    if (at < *due_at) {
-        *due_at = at;
-        pthread_cond_signal(&steward->changed);
-    }
+    *due_at = MIN(*due_at, at);
+    worker_wake_at(&steward->worker, at);
 }
 
-/* Gives whether it has come, and if so moves it on. */
-static bool take_due(struct node *node, int64_t *due_at, int64_t next)
+/* Gives whether it has come, and if so clears it. */
+static bool take_due(struct node *node, int64_t *due_at)
 {
     LOCK(&node->lock);
 
-    if (node->steward->ending || *due_at > clock_mono_ms())
+    if (worker_is_stopping(&node->steward->worker) || *due_at > clock_mono_ms())
         return false;
-    *due_at = next;
+    *due_at = CLOCK_NEVER;
     return true;
 }
 
@@ -47,7 +47,7 @@ static void renew_if_due(struct node *node)
     const json_t *unused;
     const char *name;
 
-    if (!take_due(node, &node->steward->renew_at, CLOCK_NEVER))
+    if (!take_due(node, &node->steward->renew_at))
         return;
     pthread_mutex_lock(&node->lock);
     leases = json_copy(node->steward->leases);
@@ -169,30 +169,13 @@ static int search_and_retire(struct node *node, struct error *err)
     return searched;
 }
 
-/* False at the driver's end. */
-static bool await_work(struct node *node)
-{
-    struct node_maintenance *steward = node->steward;
-    LOCK(&node->lock);
-
-    while (!steward->ending) {
-        int64_t due_at =
-            steward->renew_at < steward->remove_at ? steward->renew_at : steward->remove_at;
-
-        if (!clock_wait(&steward->changed, &node->lock,
-                        due_at < steward->search_at ? due_at : steward->search_at))
-            break;
-    }
-    return !steward->ending;
-}
-
 /* Tries a task that fails again, ever less often. */
 static void do_if_due(struct node *node, int (*task)(struct node *, struct error *),
                       int64_t *due_at, int64_t *retry_ms)
 {
     struct error err;
 
-    if (!take_due(node, due_at, CLOCK_NEVER))
+    if (!take_due(node, due_at))
         return;
     if (task(node, &err) == 0) {
         *retry_ms = 0;
@@ -201,23 +184,24 @@ static void do_if_due(struct node *node, int (*task)(struct node *, struct error
 
     LOCK(&node->lock);
 
-    if (!*retry_ms && !node->steward->ending)
+    if (!*retry_ms && !worker_is_stopping(&node->steward->worker))
         log_warn("tidy up on %s: %s", node_url(node), err.detail);
     *retry_ms += *retry_ms < SEARCH_EVERY_MS ? *retry_ms / 4 + FIRST_RETRY_MS : 0;
     bring_forward(node->steward, due_at, clock_mono_ms() + *retry_ms);
 }
 
-static void *keep_house(void *data)
+static int64_t run_round(void *data)
 {
     struct node *node = data;
-    int64_t retry_ms[2] = {0};
+    struct node_maintenance *steward = node->steward;
 
-    while (await_work(node)) {
-        renew_if_due(node);
-        do_if_due(node, remove_doomed, &node->steward->remove_at, &retry_ms[0]);
-        do_if_due(node, search_and_retire, &node->steward->search_at, &retry_ms[1]);
-    }
-    return NULL;
+    renew_if_due(node);
+    do_if_due(node, remove_doomed, &steward->remove_at, &steward->retry_ms[0]);
+    do_if_due(node, search_and_retire, &steward->search_at, &steward->retry_ms[1]);
+
+    LOCK(&node->lock);
+
+    return MIN(steward->renew_at, MIN(steward->remove_at, steward->search_at));
 }
 
 /* With the node's lock held. */
@@ -226,13 +210,11 @@ static int start(struct node *node, struct error *err)
     if (node->steward)
         return 0;
     node->steward = NEW(struct node_maintenance);
-    *node->steward = (struct node_maintenance){.changed = PTHREAD_COND_INITIALIZER,
+    *node->steward = (struct node_maintenance){.worker = WORKER_INIT(CLOCK_NEVER),
                                                .renew_at = CLOCK_NEVER,
                                                .remove_at = CLOCK_NEVER,
                                                .search_at = CLOCK_NEVER};
-    errno = pthread_create(&node->steward->thread, NULL, keep_house, node);
-    if (errno) {
-        error_fill_errno(err, "start a thread");
+    if (worker_start(&node->steward->worker, "a thread", run_round, node, err) < 0) {
         free(TAKE(node->steward));
         return -1;
     }
@@ -274,15 +256,14 @@ void node_maintenance_let_go(struct node *node, const char *sandbox)
 
 void node_maintenance_stop(struct node *node)
 {
+    struct node_maintenance *steward;
+
     pthread_mutex_lock(&node->lock);
-    if (node->steward) {
-        node->steward->ending = true;
-        pthread_cond_signal(&node->steward->changed);
-    }
+    steward = node->steward;
     pthread_mutex_unlock(&node->lock);
-    if (!node->steward)
+    if (!steward)
         return;
-    pthread_join(node->steward->thread, NULL);
-    json_decref(node->steward->leases);
+    worker_stop(&steward->worker);
+    json_decref(steward->leases);
     free(TAKE(node->steward));
 }

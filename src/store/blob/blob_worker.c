@@ -1,11 +1,13 @@
 #include "store/blob/blob_worker.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/base/worker.h"
 #include "alcove/store/blob/blob_folder.h"
 #include "alcove/store/blob/blob_object.h"
 #include "store/blob/bucket_owner.h"
@@ -25,13 +27,11 @@ enum duty {
 
 struct blob_worker {
     struct blob_router *depot;
-    pthread_t thread;
-    bool started;
+    struct worker thread;
     int64_t started_at;
     int64_t retry_ms[DUTIES]; /* 0 after a success */
 
-    pthread_mutex_t lock; /* for what follows */
-    pthread_cond_t changed;
+    pthread_mutex_t lock;   /* for what follows */
     int64_t due_at[DUTIES]; /* monotonic */
     char moving[ID_SIZE];
     bool moving_removed;
@@ -51,10 +51,9 @@ static void expect(struct blob_worker *courier, enum duty duty, int64_t after_ms
     int64_t due_at = clock_mono_ms() + (after_ms > 0 ? after_ms : 0);
     LOCK(&courier->lock);
 
-    if (due_at < courier->due_at[duty]) {
+    if (due_at < courier->due_at[duty])
         courier->due_at[duty] = due_at;
-        pthread_cond_signal(&courier->changed);
-    }
+    worker_wake_at(&courier->thread, due_at);
 }
 
 void blob_worker_expect_removals(struct blob_worker *courier)
@@ -400,27 +399,20 @@ static void move_all(struct blob_worker *courier)
         expect(courier, MOVE, STUBBORN_RETRY_MS);
 }
 
-static bool sleep_until_due(struct blob_worker *courier)
+static int64_t run_round(void *argument)
 {
-    const int64_t *due_at = courier->due_at;
+    struct blob_worker *courier = argument;
+
+    if (*courier->depot->stopping)
+        return CLOCK_NEVER;
+    if (take_if_due(courier, TEND))
+        tend(courier);
+    if (take_if_due(courier, MOVE))
+        move_all(courier);
+
     LOCK(&courier->lock);
 
-    while (!*courier->depot->stopping &&
-           clock_wait(&courier->changed, &courier->lock,
-                      due_at[TEND] < due_at[MOVE] ? due_at[TEND] : due_at[MOVE]))
-        continue;
-    return !*courier->depot->stopping;
-}
-
-static void *work(void *courier)
-{
-    while (sleep_until_due(courier)) {
-        if (take_if_due(courier, TEND))
-            tend(courier);
-        if (take_if_due(courier, MOVE))
-            move_all(courier);
-    }
-    return NULL;
+    return MIN(courier->due_at[TEND], courier->due_at[MOVE]);
 }
 
 int blob_worker_start(struct blob_router *depot, struct error *err)
@@ -430,22 +422,13 @@ int blob_worker_start(struct blob_router *depot, struct error *err)
     *courier = (struct blob_worker){.depot = depot,
                                     .started_at = clock_wall_ms(),
                                     .lock = PTHREAD_MUTEX_INITIALIZER,
-                                    .changed = PTHREAD_COND_INITIALIZER};
-    errno = pthread_create(&courier->thread, NULL, work, courier);
-    if (errno)
-        return error_errno(err, "start a thread");
-    courier->started = true;
-    return 0;
+                                    .thread = WORKER_INIT(0)};
+    return worker_start(&courier->thread, "a thread", run_round, courier, err);
 }
 
 void blob_worker_stop(struct blob_worker *courier)
 {
-    if (!courier)
-        return;
-    pthread_mutex_lock(&courier->lock);
-    pthread_cond_signal(&courier->changed);
-    pthread_mutex_unlock(&courier->lock);
-    if (courier->started)
-        pthread_join(courier->thread, NULL);
+    if (courier)
+        worker_stop(&courier->thread);
     free(courier);
 }

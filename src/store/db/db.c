@@ -1,6 +1,7 @@
 #include "alcove/store/db/db.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -8,6 +9,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
+#include "alcove/base/worker.h"
 #include "alcove/store/db/sql.h"
 #include "store/db/migrations.h"
 
@@ -28,13 +30,13 @@ struct pool {
     int log_pages; /* after the last commit; guarded by `writing` */
 
     pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t reader_returned, checkpoint_due, checkpoints_done;
+    pthread_cond_t reader_returned, checkpoints_done;
     struct sql *idle_readers;
     int readers;
     struct sql *checkpointer;
-    pthread_t thread;
-    int64_t rest_at; /* monotonic, or CLOCK_NEVER */
-    bool thread_started, checkpoint_wanted, log_full, closing;
+    struct worker worker;
+    _Atomic int64_t rest_at; /* monotonic, or CLOCK_NEVER */
+    bool checkpoint_wanted, log_full;
 };
 
 struct db {
@@ -57,9 +59,8 @@ static int note_commit(void *context, sqlite3 *handle, const char *name, int pag
         pool->checkpoint_wanted = true;
         pool->log_full = pages >= LOG_FULL;
     }
-    if (pool->checkpoint_wanted || pool->rest_at == CLOCK_NEVER)
-        pthread_cond_signal(&pool->checkpoint_due);
     pool->rest_at = clock_mono_ms() + REST_AFTER_MS;
+    worker_wake_at(&pool->worker, pool->checkpoint_wanted ? 0 : pool->rest_at);
     pool->log_pages = pages;
     return SQLITE_OK;
 }
@@ -108,31 +109,34 @@ static void rest(struct pool *pool)
     mem_give_back();
 }
 
-typedef void chore_fn(struct pool *pool);
-
-/* NULL when the database is closing. */
-static chore_fn *await_chore(struct pool *pool)
+/* When none is wanted, the writers that wait for room go on. */
+static bool take_checkpoint_request(struct pool *pool)
 {
     LOCK(&pool->lock);
+    bool wanted = pool->checkpoint_wanted;
 
-    while (!pool->checkpoint_wanted && !pool->closing) {
+    pool->checkpoint_wanted = false;
+    if (!wanted) {
         pool->log_full = false;
         pthread_cond_broadcast(&pool->checkpoints_done);
-        if (clock_mono_ms() >= pool->rest_at) {
-            pool->rest_at = CLOCK_NEVER;
-            return rest;
-        }
-        clock_wait(&pool->checkpoint_due, &pool->lock, pool->rest_at);
     }
-    pool->checkpoint_wanted = false;
-    return pool->closing ? NULL : checkpoint;
+    return wanted;
 }
 
-static void *do_chores(void *pool)
+static int64_t maintain(void *argument)
 {
-    for (chore_fn *chore; (chore = await_chore(pool));)
-        chore(pool);
-    return NULL;
+    struct pool *pool = argument;
+    int64_t due_at = pool->rest_at;
+
+    if (take_checkpoint_request(pool)) {
+        checkpoint(pool);
+        return 0;
+    }
+    if (due_at > clock_mono_ms())
+        return due_at;
+    if (atomic_compare_exchange_strong(&pool->rest_at, &due_at, CLOCK_NEVER))
+        rest(pool);
+    return pool->rest_at;
 }
 
 static int start_checkpoints(struct pool *pool, struct error *err)
@@ -143,11 +147,7 @@ static int start_checkpoints(struct pool *pool, struct error *err)
         return -1;
     sqlite3_busy_timeout(pool->checkpointer->handle, RESTART_WAIT_MS);
     sqlite3_wal_hook(pool->writer->handle, note_commit, pool);
-    errno = pthread_create(&pool->thread, NULL, do_chores, pool);
-    if (errno)
-        return error_errno(err, "start a thread");
-    pool->thread_started = true;
-    return 0;
+    return worker_start(&pool->worker, "a thread", maintain, pool, err);
 }
 
 static int open_writer(struct pool *pool, struct error *err)
@@ -178,7 +178,7 @@ struct db *db_open(struct error *err)
         .writing = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .reader_returned = PTHREAD_COND_INITIALIZER,
-        .checkpoint_due = PTHREAD_COND_INITIALIZER,
+        .worker = WORKER_INIT(CLOCK_NEVER),
         .checkpoints_done = PTHREAD_COND_INITIALIZER,
         .log_fd = -1,
         .rest_at = CLOCK_NEVER,
@@ -194,13 +194,7 @@ void db_close(struct db *db)
 
     if (!pool)
         return;
-    if (pool->thread_started) {
-        pthread_mutex_lock(&pool->lock);
-        pool->closing = true;
-        pthread_cond_signal(&pool->checkpoint_due);
-        pthread_mutex_unlock(&pool->lock);
-        pthread_join(pool->thread, NULL);
-    }
+    worker_stop(&pool->worker);
     for (struct sql *reader = pool->idle_readers, *next; reader; reader = next) {
         next = reader->next_idle;
         sql_close(reader);

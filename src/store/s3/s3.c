@@ -8,6 +8,7 @@
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/base/worker.h"
 #include "alcove/store/blob/blob.h"
 #include "store/s3/s3_request.h"
 
@@ -22,12 +23,11 @@ struct s3 {
     json_t *options;
     char *address;
     struct s3_endpoint endpoint;
-    pthread_t watcher;
+    struct worker prober;
     bool watched;
 
     pthread_mutex_t lock; /* for what follows */
-    pthread_cond_t changed;
-    bool doubted, down, ending;
+    bool down;
     struct s3_reply failure; /* why it is down */
     CURL *idle[MOST_IDLE];   /* with their connections */
     size_t idle_count;
@@ -56,7 +56,7 @@ struct s3 *s3_new(const json_t *options, const char *ca_pem)
                      .ca_pem = ca_pem,
                      .timeout_ms = doc_duration_ms(options, "timeout_s")},
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .changed = PTHREAD_COND_INITIALIZER};
+        .prober = WORKER_INIT(CLOCK_NEVER)};
     return s3;
 }
 
@@ -64,12 +64,7 @@ void s3_free(struct s3 *s3)
 {
     if (!s3)
         return;
-    pthread_mutex_lock(&s3->lock);
-    s3->ending = true;
-    pthread_cond_signal(&s3->changed);
-    pthread_mutex_unlock(&s3->lock);
-    if (s3->watched)
-        pthread_join(s3->watcher, NULL);
+    worker_stop(&s3->prober);
     while (s3->idle_count)
         curl_easy_cleanup(s3->idle[--s3->idle_count]);
     free(s3->endpoint.base);
@@ -146,42 +141,29 @@ static void doubt(struct s3 *s3, const struct s3_reply *reply)
 {
     LOCK(&s3->lock);
 
-    s3->doubted = true;
     if (s3->watched && reply->outcome == S3_SILENT)
         set_down(s3, true, reply);
-    pthread_cond_signal(&s3->changed);
+    worker_wake_at(&s3->prober, 0);
 }
 
-static void *watch(void *argument)
+static int64_t probe(void *argument)
 {
     struct s3 *s3 = argument;
     struct s3_reply reply;
+
+    try_once(s3, &(struct s3_request){.method = "GET", .key = PROBE_KEY}, &reply);
+
     LOCK(&s3->lock);
 
-    while (!s3->ending) {
-        if (!s3->doubted && !s3->down) {
-            pthread_cond_wait(&s3->changed, &s3->lock);
-            continue;
-        }
-        s3->doubted = false;
-        pthread_mutex_unlock(&s3->lock);
-        try_once(s3, &(struct s3_request){.method = "GET", .key = PROBE_KEY}, &reply);
-        pthread_mutex_lock(&s3->lock);
-        set_down(s3, !reply.status || reply.outcome == S3_FAILED, &reply);
-        if (s3->down && !s3->ending)
-            clock_wait(&s3->changed, &s3->lock, clock_mono_ms() + PROBE_EVERY_MS);
-    }
-    return NULL;
+    set_down(s3, !reply.status || reply.outcome == S3_FAILED, &reply);
+    return s3->down ? clock_mono_ms() + PROBE_EVERY_MS : CLOCK_NEVER;
 }
 
 int s3_watch(struct s3 *s3, const atomic_bool *stopping, struct error *err)
 {
     s3->endpoint.stopping = stopping;
-    errno = pthread_create(&s3->watcher, NULL, watch, s3);
-    if (errno)
-        return error_errno(err, "start a thread");
     s3->watched = true;
-    return 0;
+    return worker_start(&s3->prober, "a thread", probe, s3, err);
 }
 
 static int unavailable(const struct s3_reply *reply, struct error *err)
