@@ -4,7 +4,7 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/mask/secret_encodings.h"
+#include "alcove/crypto/base64.h"
 #include "alcove/service/catalog/skill_available.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/execution/run_admit.h"
@@ -347,12 +347,12 @@ static const char *image_type(const char *bytes, size_t length)
 bool tool_add_image(struct tool_result *result, const char *bytes, size_t length)
 {
     const char *media_type = length <= TOOL_IMAGE_MAX ? image_type(bytes, length) : NULL;
-    AUTO_BUF struct buf encoded = BUF_INIT(2 * (size_t)TOOL_IMAGE_MAX);
+    AUTO_FREE char *encoded = NULL;
 
     if (!media_type)
         return false;
-    secret_encodings_base64(bytes, length, &encoded);
-    json_array_append_new(result->images, json_pack("{s:s, s:s}", "media_type", media_type, "data",
-                                                    buf_text(&encoded)));
+    encoded = base64_encode(bytes, length);
+    json_array_append_new(result->images,
+                          json_pack("{s:s, s:s}", "media_type", media_type, "data", encoded));
     return true;
 }

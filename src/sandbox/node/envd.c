@@ -1,11 +1,11 @@
 #include "sandbox/node/envd.h"
 
 #include <arpa/inet.h>
-#include <openssl/evp.h>
 #include <string.h>
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/base64.h"
 
 #define HEAD_BYTES 5
 #define END_FLAG 2
@@ -28,15 +28,13 @@ static void complain(struct envd_listener *listener, const char *bytes, size_t l
 
 static bool take_output(struct envd_listener *listener, const char *text, bool is_complaint)
 {
-    size_t length = strlen(text), padding = text_ends(text, "=") + text_ends(text, "==");
-    AUTO_FREE char *bytes = mem_zero(length / 4 + 1, 3);
-    int got = EVP_DecodeBlock((unsigned char *)bytes, (const unsigned char *)text, (int)length);
+    AUTO_BUF struct buf bytes = BUF_INIT(FRAME_MAX);
 
-    if (got <= (int)padding)
+    if (!base64_decode(text, &bytes) || !bytes.length)
         return true; /* the packets find what is missing */
     if (!is_complaint)
-        return listener->output(listener->data, bytes, (size_t)got - padding);
-    complain(listener, bytes, (size_t)got - padding);
+        return listener->output(listener->data, bytes.data, bytes.length);
+    complain(listener, bytes.data, bytes.length);
     return true;
 }
 
@@ -190,12 +188,11 @@ int envd_listen(const struct envd *envd, const char *line, int pid, struct envd_
 
 int envd_send(const struct envd *envd, int pid, const void *bytes, size_t length, struct error *err)
 {
-    AUTO_FREE unsigned char *encoded = mem_resize(NULL, length / 3 + 2, 4);
+    AUTO_FREE char *encoded = base64_encode(bytes, length);
     AUTO_REPLY struct node_reply reply = {0};
     AUTO_FREE char *body = NULL;
     struct node_request request = {.timeout_ms = envd->node->patience_ms / 2};
 
-    EVP_EncodeBlock(encoded, bytes, (int)length);
     request.body = body =
         mem_printf("{\"process\":{\"pid\":%d},\"input\":{\"stdin\":\"%s\"}}", pid, encoded);
     request.length = strlen(body);

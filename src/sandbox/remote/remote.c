@@ -1,7 +1,6 @@
 #include "alcove/sandbox/remote/remote.h"
 
 #include <fcntl.h>
-#include <openssl/sha.h>
 #include <string.h>
 #include <sys/eventfd.h>
 
@@ -10,6 +9,7 @@
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/sha256.h"
 #include "sandbox/guest_programs.h"
 #include "sandbox/node/node_egress.h"
 #include "sandbox/remote/node_maintenance.h"
@@ -389,7 +389,6 @@ static int read_label(struct remote *remote, struct error *err)
 struct driver *remote_start(const struct remote_options *options, struct error *err)
 {
     struct remote *remote = NEW(struct remote);
-    unsigned char digest[SHA256_DIGEST_LENGTH] = {0};
     struct guest_programs_file agent = guest_programs_agent();
 
     *remote = (struct remote){.driver.ops = &ops,
@@ -397,8 +396,7 @@ struct driver *remote_start(const struct remote_options *options, struct error *
                               .ending = eventfd(0, EFD_CLOEXEC),
                               .lock = PTHREAD_MUTEX_INITIALIZER};
     id_new(remote->era);
-    SHA256((const unsigned char *)agent.bytes, agent.length, digest);
-    id_hex(digest, ID_LENGTH / 2, remote->agent);
+    sha256_hex(agent.bytes, agent.length, remote->agent, ID_SIZE);
     if (remote->ending < 0)
         error_fill_errno(err, "make a descriptor");
     else if (read_label(remote, err) == 0 && node_store_load_nodes(remote, err) == 0)

@@ -1,11 +1,11 @@
 #include "sandbox/remote/remote_layers.h"
 
-#include <openssl/sha.h>
 #include <string.h>
 
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/sha256.h"
 #include "sandbox/copy_between.h"
 #include "sandbox/node/node_egress.h"
 #include "sandbox/remote/remote_files.h"
@@ -15,10 +15,8 @@
 void remote_layers_name_image(const struct node *node, const json_t *config, char image[ID_SIZE])
 {
     AUTO_FREE char *both = mem_printf("%s %s", node_url(node), doc_text(config, "template"));
-    unsigned char digest[SHA256_DIGEST_LENGTH] = {0};
 
-    SHA256((const unsigned char *)both, strlen(both), digest);
-    id_hex(digest, ID_LENGTH / 2, image);
+    sha256_hex(both, strlen(both), image, ID_SIZE);
 }
 
 /* One that was built for another service, or for this host, counts as lost. */

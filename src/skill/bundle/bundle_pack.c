@@ -1,9 +1,9 @@
 #include <archive.h>
 #include <archive_entry.h>
-#include <openssl/evp.h>
 #include <string.h>
 
 #include "alcove/base/mem.h"
+#include "alcove/crypto/sha256.h"
 #include "alcove/skill/archive/path.h"
 #include "alcove/skill/bundle/bundle.h"
 
@@ -13,13 +13,12 @@
 
 DEFINE_AUTO(struct archive *, archive_write_free);
 DEFINE_AUTO(struct archive_entry *, archive_entry_free);
-DEFINE_AUTO(EVP_MD_CTX *, EVP_MD_CTX_free);
 
 struct packing {
     const struct source *source;
     struct archive *archive;
     struct blob *blob;
-    EVP_MD_CTX *digest;
+    struct sha256 hash;
     bool failed; /* `err` is filled */
     struct error *err;
 };
@@ -29,7 +28,7 @@ static la_ssize_t write_blob(struct archive *archive, void *data, const void *by
     struct packing *packing = data;
 
     (void)archive;
-    EVP_DigestUpdate(packing->digest, bytes, length);
+    sha256_add(&packing->hash, bytes, length);
     if (packing->failed ||
         packing->blob->ops->write(packing->blob, bytes, length, packing->err) < 0)
         packing->failed = true;
@@ -109,18 +108,16 @@ static int write_all(struct packing *packing, struct bundle *bundle)
 
 int bundle_pack(struct bundle *bundle, struct blob *blob, struct error *err)
 {
-    AUTO(EVP_MD_CTX_free) EVP_MD_CTX *digest = EVP_MD_CTX_new();
-    struct packing packing = {.source = bundle->source, .blob = blob, .digest = digest, .err = err};
+    struct packing packing = {
+        .source = bundle->source, .blob = blob, .hash = sha256_begin(), .err = err};
     AUTO(archive_write_free) struct archive *archive = packing.archive = archive_write_new();
-    unsigned char sum[EVP_MAX_MD_SIZE] = {0};
 
-    if (!archive || !digest || !EVP_DigestInit_ex(digest, EVP_sha256(), NULL))
+    if (!archive)
         return error_internal(err, "prepare to pack a skill");
     if (write_all(&packing, bundle) < 0) {
         packing.failed = true; /* or freeing the archive would pad the unfinished file */
         return -1;
     }
-    EVP_DigestFinal_ex(digest, sum, NULL);
-    id_hex(sum, BUNDLE_HASH_SIZE / 2, bundle->hash);
+    sha256_end_hex(&packing.hash, bundle->hash);
     return 0;
 }

@@ -1,13 +1,12 @@
 #include "skill/metadata/skillmd.h"
 
-#include <openssl/sha.h>
 #include <string.h>
 #include <strings.h>
 
 #include "alcove/base/buf.h"
-#include "alcove/base/id.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/sha256.h"
 #include "alcove/skill/metadata/keys.h"
 #include "alcove/skill/metadata/skill_text.h"
 #include "alcove/skill/metadata/warning.h"
@@ -108,13 +107,11 @@ static char *first_paragraph(const char *body)
 char *skillmd_name(const char *words)
 {
     AUTO_FREE char *name = skill_text_to_name(words);
-    unsigned char digest[SHA256_DIGEST_LENGTH] = {0};
     char digits[9];
 
     if (*name)
         return TAKE(name);
-    SHA256((const unsigned char *)words, strlen(words), digest);
-    id_hex(digest, sizeof(digits) / 2, digits);
+    sha256_hex(words, strlen(words), digits, sizeof(digits));
     return mem_printf("skill-%s", digits);
 }
 

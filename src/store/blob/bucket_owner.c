@@ -8,6 +8,7 @@
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/sha256.h"
 #include "alcove/store/blob/blob_object.h"
 
 /* A mark is a term in decimal, a token, and the sum of those two. */
@@ -140,7 +141,7 @@ static int is_ours(struct s3 *bucket, const json_t *claim, struct error *err)
         return 1;
     if (found < 0 && !text_equal(err->code, BLOB_DAMAGED))
         return -1;
-    s3_sum(mark, SUMMED_LENGTH, sum);
+    sha256_hex(mark, SUMMED_LENGTH, sum, S3_SUM_SIZE);
     if (found < 0 || !text_equal(sum, mark + SUMMED_LENGTH))
         return error_set(err, ERROR_UPSTREAM, BLOB_DAMAGED,
                          "%s is damaged; if this goes on, delete it", key);
@@ -174,7 +175,7 @@ int bucket_owner_renew(struct blob_router *depot, struct s3 *bucket, const json_
         return ours;
     id_new(token);
     snprintf(mark, sizeof(mark), "%0*" PRId64 "%s", TERM_LENGTH, doc_int(claim, "term") + 1, token);
-    s3_sum(mark, SUMMED_LENGTH, mark + SUMMED_LENGTH);
+    sha256_hex(mark, SUMMED_LENGTH, mark + SUMMED_LENGTH, S3_SUM_SIZE);
     if (begin_term(depot->db, claim, token, err) < 0 ||
         s3_put(bucket, key, mark, MARK_LENGTH, sum, err) < 0)
         return -1;

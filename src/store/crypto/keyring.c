@@ -1,12 +1,12 @@
 #include "alcove/store/crypto/keyring.h"
 
 #include <openssl/crypto.h>
-#include <openssl/hmac.h>
 #include <string.h>
 
 #include "alcove/base/fs.h"
 #include "alcove/base/id.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/token.h"
 
 #define FILE_MAX 4096
 #define DIGITS (2 * (size_t)KEYRING_KEY_BYTES)
@@ -21,10 +21,9 @@ void keyring_wipe(struct keyring *ring)
 static void derive_id(struct master_key *key)
 {
     static const unsigned char label[] = "Alcove master key id";
-    unsigned char digest[EVP_MAX_MD_SIZE];
+    unsigned char digest[SHA256_BYTES];
 
-    if (!HMAC(EVP_sha256(), key->bytes, sizeof(key->bytes), label, sizeof(label), digest, NULL))
-        abort(); /* out of memory */
+    token_mac(key->bytes, label, sizeof(label), digest);
     id_hex(digest, KEYRING_ID_SIZE / 2, key->id);
 }
 

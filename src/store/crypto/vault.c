@@ -1,11 +1,11 @@
 #include "alcove/store/crypto/vault.h"
 
-#include <openssl/sha.h>
 #include <string.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/sha256.h"
 #include "store/crypto/seal.h"
 
 struct vault {
@@ -138,7 +138,7 @@ static struct seal_place place_of(const struct pass *pass, const char *path)
     for (const char *const *name = pass->owner; *name; name++)
         json_array_append_new(names, doc_string(*name));
     text = doc_dump(names);
-    SHA256((const unsigned char *)text, strlen(text), place.hash);
+    sha256_digest(text, strlen(text), place.hash);
     return place;
 }
 

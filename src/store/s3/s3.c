@@ -1,6 +1,5 @@
 #include "alcove/store/s3/s3.h"
 
-#include <openssl/sha.h>
 #include <string.h>
 
 #include "alcove/base/clock.h"
@@ -9,6 +8,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/base/worker.h"
+#include "alcove/crypto/sha256.h"
 #include "alcove/store/blob/blob.h"
 #include "store/s3/s3_request.h"
 
@@ -78,15 +78,6 @@ void s3_free(struct s3 *s3)
 const char *s3_address(const struct s3 *s3)
 {
     return s3->address;
-}
-
-void s3_sum(const void *bytes, size_t length, char sum[S3_SUM_SIZE])
-{
-    unsigned char digest[SHA256_DIGEST_LENGTH];
-
-    if (!SHA256(bytes, length, digest))
-        abort(); /* only for want of memory, as in mem.h */
-    id_hex(digest, sizeof(digest), sum);
 }
 
 static CURL *take_idle(struct s3 *s3)
@@ -231,7 +222,7 @@ static int perform(struct s3 *s3, const struct s3_request *request, struct error
 int s3_put(struct s3 *s3, const char *key, const void *bytes, size_t length, char sum[S3_SUM_SIZE],
            struct error *err)
 {
-    s3_sum(bytes, length, sum);
+    sha256_hex(bytes, length, sum, S3_SUM_SIZE);
     return perform(s3, &(struct s3_request){"PUT", key, bytes, NULL, length, sum}, err);
 }
 

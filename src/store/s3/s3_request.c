@@ -15,6 +15,8 @@
 #include "alcove/base/id.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/base64.h"
+#include "alcove/crypto/sha256.h"
 
 #define SLOWEST_BYTES_PER_MS 64
 #define STOPPING_TIMEOUT_MS 1000
@@ -98,12 +100,12 @@ static struct curl_slist *add_header(struct curl_slist *headers, const char *nam
 static struct curl_slist *make_headers(struct transfer *transfer)
 {
     const struct s3_request *request = transfer->request;
-    unsigned char encoded[2 * MD5_DIGEST_LENGTH];
+    AUTO_FREE char *encoded = NULL;
     char of_nothing[S3_SUM_SIZE];
     struct curl_slist *headers;
 
     if (!request->sent) {
-        s3_sum("", 0, of_nothing);
+        sha256_hex("", 0, of_nothing, S3_SUM_SIZE);
         return add_header(NULL, "x-amz-content-sha256", of_nothing);
     }
     headers = add_header(NULL, "x-amz-content-sha256", request->sum);
@@ -111,8 +113,8 @@ static struct curl_slist *make_headers(struct transfer *transfer)
     /* Where OpenSSL forbids MD5, no ETag will match, and each object is read back. */
     if (!EVP_Digest(request->sent, request->length, transfer->md5, NULL, EVP_md5(), NULL))
         return headers;
-    EVP_EncodeBlock(encoded, transfer->md5, MD5_DIGEST_LENGTH);
-    return add_header(headers, "Content-MD5", (const char *)encoded);
+    encoded = base64_encode(transfer->md5, MD5_DIGEST_LENGTH);
+    return add_header(headers, "Content-MD5", encoded);
 }
 
 static void set_connection(CURL *curl, const struct s3_endpoint *endpoint)
@@ -176,7 +178,7 @@ static enum s3_outcome judge_success(const struct transfer *transfer)
         return S3_GARBLED;
     if (!request->sum)
         return S3_DONE;
-    s3_sum(request->received, request->length, digest);
+    sha256_hex(request->received, request->length, digest, S3_SUM_SIZE);
     return memcmp(digest, request->sum, S3_SUM_LENGTH) == 0 ? S3_DONE : S3_GARBLED;
 }
 

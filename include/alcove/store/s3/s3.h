@@ -38,8 +38,6 @@ int s3_watch(struct s3 *s3, const atomic_bool *stopping, struct error *err);
 /* Fails while it is known to be down. */
 int s3_check_up(struct s3 *s3, struct error *err);
 
-void s3_sum(const void *bytes, size_t length, char sum[S3_SUM_SIZE]);
-
 /* A key has only letters, digits and "/._-". Returns once the store has shown that it has them. */
 int s3_put(struct s3 *s3, const char *key, const void *bytes, size_t length, char sum[S3_SUM_SIZE],
            struct error *err);
