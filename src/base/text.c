@@ -139,6 +139,24 @@ bool text_copy(char *to, size_t size, const char *from)
     return fits;
 }
 
+size_t text_bom_length(const char *text)
+{
+    return text_starts(text, TEXT_BOM) ? strlen(TEXT_BOM) : 0;
+}
+
+size_t text_to_unix(char *text, unsigned line_ends)
+{
+    size_t length = 0;
+
+    for (const char *from = text + text_bom_length(text); *from; from++)
+        if (*from != '\r' || !(line_ends & (from[1] == '\n' ? TEXT_CRLF : TEXT_CR)))
+            text[length++] = *from;
+        else if (from[1] != '\n')
+            text[length++] = '\n';
+    text[length] = '\0';
+    return length;
+}
+
 bool text_equal(const char *a, const char *b)
 {
     return a && b ? strcmp(a, b) == 0 : a == b;

@@ -5,10 +5,10 @@
 #include "tool/encoding.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <string.h>
 
 #include "alcove/base/mem.h"
+#include "alcove/base/text.h"
 
 #define SEPARATORS "-_ "
 
@@ -26,7 +26,7 @@ static const struct encoding encodings[] = {
     {"utf-32le", "UTF-32LE", "", NO_MARK},
     {"utf-32be", "UTF-32BE", "", NO_MARK},
     /* The mark of UTF-32 begins with that of UTF-16, so it comes first. */
-    {"utf-8-sig", "UTF-8", "utf-8-bom", MARK("\xef\xbb\xbf")},
+    {"utf-8-sig", "UTF-8", "utf-8-bom", MARK(TEXT_BOM)},
     {"utf-32", "UTF-32LE", "", MARK("\xff\xfe\0\0")},
     {"utf-32be", "UTF-32BE", "", MARK("\0\0\xfe\xff")},
     {"utf-16", "UTF-16LE", "", MARK("\xff\xfe")},
@@ -105,39 +105,3 @@ const struct field encoding_fields[] = {
           .max = 64, .check = check_name),
     FIELD_END,
 };
-
-int encoding_open(struct encoding_converter *converter, const char *to, const char *from,
-                  struct error *err)
-{
-    converter->handle = iconv_open(to, from);
-    converter->is_open = (intptr_t)converter->handle != -1;
-    return converter->is_open ? 0 : error_errno(err, "convert %s to %s", from, to);
-}
-
-void encoding_close(struct encoding_converter *converter)
-{
-    if (converter->is_open)
-        iconv_close(converter->handle);
-    converter->is_open = false;
-}
-
-/* Gives whether there is more to do. With `in` NULL it writes what was held back for an accent. */
-static bool convert_some(iconv_t handle, char **in, size_t *length, struct buf *out)
-{
-    char chunk[16384], *end = chunk;
-    size_t room = sizeof(chunk);
-    bool is_full = iconv(handle, in, length, &end, &room) == (size_t)-1 && errno == E2BIG;
-
-    return buf_append(out, chunk, (size_t)(end - chunk)) == 0 && is_full;
-}
-
-size_t encoding_convert(struct encoding_converter *converter, const char *bytes, size_t length,
-                        struct buf *out)
-{
-    char *in = (char *)bytes;
-
-    while (convert_some(converter->handle, &in, &length, out))
-        continue;
-    convert_some(converter->handle, NULL, NULL, out);
-    return (size_t)(in - bytes);
-}

@@ -1,9 +1,6 @@
 /* The character encodings that the tools read and write. None has a state between characters. */
 #pragma once
 
-#include <iconv.h>
-
-#include "alcove/base/buf.h"
 #include "alcove/schema/field.h"
 
 struct encoding {
@@ -21,17 +18,3 @@ extern const struct field encoding_fields[];
 const struct encoding *encoding_named(const char *name);
 /* The one whose byte order mark the bytes begin with, or NULL. */
 const struct encoding *encoding_marked(const char *bytes, size_t length);
-
-/* Converts one way between an encoding and UTF-8. It starts as zeros. */
-struct encoding_converter {
-    iconv_t handle;
-    bool is_open;
-};
-
-int encoding_open(struct encoding_converter *converter, const char *to, const char *from,
-                  struct error *err);
-void encoding_close(struct encoding_converter *converter);
-#define AUTO_CONVERTER __attribute__((cleanup(encoding_close)))
-/* Appends to `out` up to the first character that can't be converted. Gives the bytes taken. */
-size_t encoding_convert(struct encoding_converter *converter, const char *bytes, size_t length,
-                        struct buf *out);

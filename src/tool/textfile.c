@@ -4,9 +4,9 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/charset/charset.h"
 
 #define LONGEST_CHARACTER 4
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 void textfile_release(struct textfile *file)
 {
@@ -38,16 +38,15 @@ static int refuse_bytes(const struct textfile *file, struct error *err)
 int textfile_decode(struct textfile *file, struct error *err)
 {
     const struct encoding *marked = encoding_marked(file->bytes, file->length);
-    AUTO_CONVERTER struct encoding_converter decoder = {0};
     AUTO_BUF struct buf plain = BUF_INIT(LINES_MAX_BYTES);
-    size_t left;
+    ssize_t left;
 
     file->encoding = marked ? marked : encoding_named(file->named);
     file->mark_length = marked ? marked->mark_length : 0;
-    left = file->length - file->mark_length;
-    if (encoding_open(&decoder, "UTF-8", file->encoding->charset, err) < 0)
+    left = charset_decode(file->encoding->charset, CHARSET_STRICT, file->bytes + file->mark_length,
+                          file->length - file->mark_length, &plain, err);
+    if (left < 0)
         return -1;
-    left -= encoding_convert(&decoder, file->bytes + file->mark_length, left, &plain);
     if (plain.overflow)
         return too_large(err);
     if (strlen(buf_text(&plain)) != plain.length ||
@@ -66,7 +65,7 @@ int textfile_decode(struct textfile *file, struct error *err)
 /* A file on its way to its bytes. */
 struct draft {
     const struct encoding *encoding;
-    struct encoding_converter encoder;
+    struct charset_converter encoder;
     struct buf text; /* what they must read back as */
     struct buf *bytes;
     size_t mark_length;
@@ -74,7 +73,7 @@ struct draft {
 
 static void draft_release(struct draft *draft)
 {
-    encoding_close(&draft->encoder);
+    charset_close(&draft->encoder);
     buf_release(&draft->text);
 }
 
@@ -84,7 +83,7 @@ static int draft_begin(struct draft *draft, struct error *err)
 {
     draft->text = BUF_INIT(LINES_MAX_BYTES);
     buf_append(draft->bytes, draft->encoding->mark, draft->mark_length);
-    return encoding_open(&draft->encoder, draft->encoding->charset, "UTF-8", err);
+    return charset_open(&draft->encoder, draft->encoding->charset, "UTF-8", err);
 }
 
 /* Names the character that `text` begins with. */
@@ -104,7 +103,7 @@ static int draft_encode(struct draft *draft, size_t start, struct buf *out, stru
 {
     const char *text = buf_text(&draft->text) + start;
     size_t length = draft->text.length - start;
-    size_t taken = encoding_convert(&draft->encoder, text, length, out);
+    size_t taken = charset_convert(&draft->encoder, text, length, out);
 
     if (draft->text.overflow || out->overflow)
         return too_large(err);
@@ -114,19 +113,19 @@ static int draft_encode(struct draft *draft, size_t start, struct buf *out, stru
 /* iconv writes some characters as others, such as a yen sign as a backslash in Shift-JIS. */
 static int draft_verify(struct draft *draft, struct error *err)
 {
-    AUTO_CONVERTER struct encoding_converter decoder = {0};
     AUTO_BUF struct buf read = BUF_INIT(LINES_MAX_BYTES);
     const char *wanted = buf_text(&draft->text);
-    size_t length, same = 0;
+    size_t same = 0;
+    ssize_t left;
 
     if (draft->text.overflow || draft->bytes->overflow)
         return too_large(err);
-    if (encoding_open(&decoder, "UTF-8", draft->encoding->charset, err) < 0)
+    left = charset_decode(draft->encoding->charset, CHARSET_STRICT,
+                          buf_text(draft->bytes) + draft->mark_length,
+                          draft->bytes->length - draft->mark_length, &read, err);
+    if (left < 0)
         return -1;
-    length = draft->bytes->length - draft->mark_length;
-    length -=
-        encoding_convert(&decoder, buf_text(draft->bytes) + draft->mark_length, length, &read);
-    if (!length && read.length == draft->text.length && text_equal(buf_text(&read), wanted))
+    if (!left && read.length == draft->text.length && text_equal(buf_text(&read), wanted))
         return 0;
     while (same + 1 < draft->text.length && same < read.length && read.data[same] == wanted[same])
         same++;
@@ -241,8 +240,8 @@ int textfile_rewrite(const struct textfile *file, const char *content, struct bu
         draft.encoding = file->encoding;
         draft.mark_length = file->mark_length;
     }
-    if (draft.mark_length && text_starts(content, BYTE_ORDER_MARK))
-        content += strlen(BYTE_ORDER_MARK);
+    if (draft.mark_length)
+        content += text_bom_length(content);
     if (draft_begin(&draft, err) < 0)
         return -1;
     if (strchr(content, '\r')) {

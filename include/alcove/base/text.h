@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #define TEXT_REPLACEMENT "\xef\xbf\xbd"
+#define TEXT_BOM "\xef\xbb\xbf"
 
 /*
  * Decodes the first character. Gives its length, or 0 if the bytes so far are a valid beginning,
@@ -29,6 +30,18 @@ size_t text_tail(const char *text, size_t length, size_t characters);
 /* Copies what fits, never half a character, and ends it. False if it was cut. */
 bool text_copy(char *to, size_t size, const char *from);
 #define TEXT_COPY(array, from) text_copy(array, sizeof(array), from)
+
+/* The length of the byte order mark that it begins with, or 0. */
+size_t text_bom_length(const char *text);
+
+enum text_line_end {
+    TEXT_CRLF = 1 << 0,
+    TEXT_CR = 1 << 1 /* with no LF after it */
+};
+
+/* In place: drops a byte order mark, and turns these kinds of line end into LF. Gives the length.
+ */
+size_t text_to_unix(char *text, unsigned line_ends);
 
 /* NULL equals only NULL. */
 bool text_equal(const char *a, const char *b);

@@ -6,7 +6,6 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/skill/metadata/keys.h"
-#include "alcove/skill/metadata/skill_text.h"
 
 /* The first of each language is its usual one. */
 static const struct script_kind kinds[] = {
@@ -43,7 +42,7 @@ static const struct script_kind *by_first_line(const char *text)
 const struct script_kind *script_kind_of(const char *path, const char *text)
 {
     const char *extension = strrchr(text_last_part(path), '.');
-    const char *line = text + (text_starts(text, SKILL_TEXT_BOM) ? strlen(SKILL_TEXT_BOM) : 0);
+    const char *line = text + text_bom_length(text);
     bool announced = text_starts(line, "#!") && line[2 + strspn(line + 2, " ")] == '/';
     const struct script_kind *kind = announced ? by_first_line(line) : NULL;
 
@@ -63,18 +62,12 @@ const struct script_kind *script_kind_for(const char *language)
 
 bool script_mend(struct buf *text)
 {
-    const char *from = buf_text(text);
     size_t was = text->length;
 
     /* One that carries binary data after its commands must stay as it is. */
-    if (!was || strlen(from) != was)
+    if (!was || strlen(text->data) != was)
         return false;
-    if (text_starts(from, SKILL_TEXT_BOM))
-        from += strlen(SKILL_TEXT_BOM);
-    for (text->length = 0; *from; from++)
-        if (from[0] != '\r' || from[1] != '\n')
-            text->data[text->length++] = *from;
-    text->data[text->length] = '\0';
+    text->length = text_to_unix(text->data, TEXT_CRLF);
     return text->length != was;
 }
 

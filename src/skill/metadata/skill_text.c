@@ -3,16 +3,16 @@
 #include <ctype.h>
 #include <string.h>
 #include <unicase.h>
-#include <uniconv.h>
 #include <unictype.h>
 #include <uninorm.h>
 
 #include "alcove/base/buf.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/charset/charset.h"
 #include "alcove/skill/metadata/warning.h"
 
-/* Takes over what libunistring gave, which has no NUL at its end, and drops those within. */
+/* Takes over bytes that need have no NUL at their end, and drops those within. */
 static char *adopt(uint8_t *made, size_t length)
 {
     char *text = mem_zero(length + 1, 1), *to = text;
@@ -26,11 +26,10 @@ static char *adopt(uint8_t *made, size_t length)
 
 char *skill_text_convert(const char *charset, const char *bytes, size_t length)
 {
-    size_t size = 0;
-    uint8_t *made =
-        u8_conv_from_encoding(charset, iconveh_question_mark, bytes, length, NULL, NULL, &size);
+    struct buf text = BUF_INIT(3 * length);
 
-    return adopt(made, size);
+    charset_decode(charset, CHARSET_LENIENT, bytes, length, &text, &(struct error){0});
+    return adopt((uint8_t *)text.data, text.length);
 }
 
 char *skill_text_compose(const char *text)
@@ -74,20 +73,14 @@ static char *to_utf8(const char *bytes, size_t length, json_t *warnings)
 
 char *skill_text_decode(const char *bytes, size_t length, json_t *warnings)
 {
-    char *text = to_utf8(bytes, length, warnings), *to = text;
-    const char *from = text;
+    AUTO_FREE char *marked = to_utf8(bytes, length, warnings);
+    char *text = marked;
 
-    while (text_starts(from, SKILL_TEXT_BOM))
-        from += strlen(SKILL_TEXT_BOM);
-    if (strchr(from, '\r'))
+    while (text_bom_length(text))
+        text += text_bom_length(text);
+    if (strchr(text, '\r'))
         warning_add(warnings, "line_endings", "The CRLF line endings of SKILL.md became LF.");
-    for (; *from; from++)
-        if (*from != '\r')
-            *to++ = *from;
-        else if (from[1] != '\n')
-            *to++ = '\n';
-    *to = '\0';
-    return text;
+    return mem_strndup(text, text_to_unix(text, TEXT_CRLF | TEXT_CR));
 }
 
 char *skill_text_trim(const char *text, size_t length)

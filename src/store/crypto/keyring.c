@@ -11,7 +11,6 @@
 #define FILE_MAX 4096
 #define DIGITS (2 * (size_t)KEYRING_KEY_BYTES)
 #define BLANKS " \t\r\n"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 void keyring_wipe(struct keyring *ring)
 {
@@ -31,7 +30,7 @@ static bool parse(char *text, struct keyring *ring)
 {
     char *rest = NULL;
 
-    text += text_starts(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    text += text_bom_length(text);
     for (char *word = strtok_r(text, BLANKS, &rest); word; word = strtok_r(NULL, BLANKS, &rest)) {
         struct master_key *key = &ring->keys[ring->count];
 
