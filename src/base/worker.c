@@ -1,4 +1,4 @@
-#include "base/worker.h"
+#include "alcove/base/worker.h"
 
 #include "alcove/base/scope.h"
 

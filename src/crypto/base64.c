@@ -1,4 +1,4 @@
-#include "crypto/base64.h"
+#include "alcove/crypto/base64.h"
 
 #include <openssl/evp.h>
 #include <string.h>

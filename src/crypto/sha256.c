@@ -1,7 +1,7 @@
 /* For SHA256_CTX. An EVP_MD_CTX allocates when it is made and when it is copied. */
 #define OPENSSL_SUPPRESS_DEPRECATED
 
-#include "crypto/sha256.h"
+#include "alcove/crypto/sha256.h"
 
 #include "alcove/base/id.h"
 

@@ -1,4 +1,4 @@
-#include "crypto/token.h"
+#include "alcove/crypto/token.h"
 
 #include <openssl/crypto.h>
 #include <openssl/hmac.h>

@@ -8,8 +8,8 @@
 
 #include "alcove/base/id.h"
 #include "alcove/base/scope.h"
-#include "crypto/base64.h"
-#include "crypto/token.h"
+#include "alcove/crypto/base64.h"
+#include "alcove/crypto/token.h"
 
 #define OF_ABC "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
 #define ID "00112233445566778899aabbccddeeff"

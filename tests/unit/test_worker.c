@@ -6,7 +6,7 @@
 #include <cmocka.h>
 #include <semaphore.h>
 
-#include "base/worker.h"
+#include "alcove/base/worker.h"
 
 struct counter {
     struct worker worker;

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "alcove/base/error.h"
-#include "crypto/sha256.h"
+#include "alcove/crypto/sha256.h"
 
 #define TOKEN_KEY_BYTES 32
 
