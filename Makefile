@@ -53,7 +53,7 @@ $(BUILD)/alcove-launcher: $(LAUNCHER_SOURCES:%.c=$(BUILD)/obj/%.o)
 	$(LINK) -pie $(SANITIZERS) -o $@ $^ $(LIBS)
 
 # The programs for the inside of a sandbox are static, to run on any template. The binary embeds them.
-GUEST_SOURCES := $(wildcard src/guest/*.c) $(call sources,src/base)
+GUEST_SOURCES := $(wildcard src/guest/*.c) $(call sources,src/guest/init src/base)
 
 $(BUILD)/alcove-init: $(GUEST_SOURCES:%.c=$(BUILD)/guest/%.o)
 	$(LINK) -static-pie -s -Wl,--gc-sections -o $@ $^
@@ -64,8 +64,7 @@ $(BUILD)/alcove-archive: $(patsubst %.c,$(BUILD)/guest/%.o,$(call sources,src/gu
 $(BUILD)/alcove-filer: $(patsubst %.c,$(BUILD)/guest/%.o,$(call sources,src/guest/fs_helper src/base))
 	$(LINK) -static-pie -s -Wl,--gc-sections -o $@ $^ -ljansson
 
-AGENT_SOURCES := $(call sources,src/guest/node_agent src/mux src/base) \
-	$(addprefix src/guest/,files.c listing.c login.c program.c skills.c writers.c)
+AGENT_SOURCES := $(wildcard src/guest/*.c) $(call sources,src/guest/node_agent src/mux src/base)
 
 $(BUILD)/alcove-agent: $(AGENT_SOURCES:%.c=$(BUILD)/guest/%.o)
 	$(LINK) -static-pie -s -Wl,--gc-sections -o $@ $^ -lz

@@ -21,8 +21,8 @@ void ca_free(struct ca *authority);
 const char *ca_roots(const struct ca *authority);
 bool ca_has_extra(const struct ca *authority);
 /*
- * A sealed file for guest/trust.h. What a sandbox must trust besides its usual roots is the extra
- * ones and the gateway's own.
+ * A sealed file for guest/init/trust.h. What a sandbox must trust besides its usual roots is the
+ * extra ones and the gateway's own.
  */
 int ca_trust_file(const struct ca *authority);
 

@@ -1,4 +1,4 @@
-#include "guest/group.h"
+#include "guest/init/group.h"
 
 #include <fcntl.h>
 #include <linux/sched.h>

@@ -1,4 +1,4 @@
-#include "alcove/sandbox/driver_router.h"
+#include "alcove/sandbox/router/driver_router.h"
 
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"

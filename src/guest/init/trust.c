@@ -1,5 +1,5 @@
 /* The disk may have been used before, so any of these paths may be whatever code has made of it. */
-#include "guest/trust.h"
+#include "guest/init/trust.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>

@@ -13,9 +13,9 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
 #include "guest/files.h"
-#include "guest/process.h"
+#include "guest/init/process.h"
+#include "guest/init/trust.h"
 #include "guest/skills.h"
-#include "guest/trust.h"
 
 #define CONTROL_FD 3
 #define FILTER_MAX 32768

@@ -3,7 +3,7 @@
  * usually since before the request. A plain spare is a fork of init. A warm one is a fork of the
  * warm interpreter, which has entered the sandbox. From there on, the two are alike.
  */
-#include "guest/process.h"
+#include "guest/init/process.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -16,7 +16,7 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "guest/group.h"
+#include "guest/init/group.h"
 #include "guest/login.h"
 #include "guest/program.h"
 
