@@ -6,7 +6,8 @@
 
 #include <curl/curl.h>
 
-#include "alcove/sandbox/remote/remote.h"
+#include "alcove/sandbox/driver.h"
+#include "alcove/sandbox/node/node_settings.h"
 
 #define NODE_UNAVAILABLE "node_unavailable"
 #define NODE_REFUSED "node_refused"

@@ -1,10 +1,10 @@
-/* What a configuration of this type may say. */
+#include "alcove/sandbox/node/node_settings.h"
+
 #include <string.h>
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/net/url.h"
-#include "alcove/sandbox/remote/remote.h"
 #include "sandbox/node/node_egress.h"
 
 #define URL_BYTES 2000

@@ -9,7 +9,6 @@
 #include "alcove/base/text.h"
 #include "alcove/base/worker.h"
 #include "alcove/crypto/sha256.h"
-#include "alcove/store/blob/blob.h"
 #include "store/s3/s3_request.h"
 
 #define MOST_TRIES 4
@@ -213,7 +212,7 @@ static int perform(struct s3 *s3, const struct s3_request *request, struct error
         pause_about(pause_ms);
     }
     if (reply.outcome == S3_GARBLED)
-        return error_set(err, ERROR_UPSTREAM, BLOB_DAMAGED,
+        return error_set(err, ERROR_UPSTREAM, S3_DAMAGED,
                          "the object store gives other bytes than it was given");
     doubt(s3, &reply);
     return unavailable(&reply, err);

@@ -15,8 +15,9 @@
 #include "alcove/base/error.h"
 #include "alcove/base/id.h"
 #include "alcove/base/scope.h"
+#include "alcove/store/s3/s3.h"
 
-#define BLOB_DAMAGED "storage_damaged" /* or missing */
+#define BLOB_DAMAGED S3_DAMAGED /* or missing; of a folder too */
 
 struct blob_store {
     const struct blob_ops *ops;

@@ -14,6 +14,7 @@
 
 /* The codes of its errors: 503 for what may pass, and 502 for bytes that are not as written. */
 #define S3_UNAVAILABLE "storage_unavailable"
+#define S3_DAMAGED "storage_damaged"
 
 struct s3;
 
