@@ -3,7 +3,7 @@
  * host. They go through mux/mux.h, over the agent's standard input and output. The server uploads
  * its own build of the agent, so structures are sent as they are. It reads the replies as hostile.
  *
- * A request is an node_agent_request and a body. It is answered under the same id by a wire_reply
+ * A request is a node_agent_request and a body. It is answered under the same id by a wire_reply
  * and a body, unless that id is 0. Its streams have the ids that follow its own.
  */
 #pragma once
@@ -51,7 +51,7 @@ enum node_agent_op {
     NODE_AGENT_WRITE, /* target, the bytes */
     NODE_AGENT_CLOSE, /* target */
 
-    NODE_AGENT_TOOL,   /* `number` is an node_agent_tool, and the body its executable */
+    NODE_AGENT_TOOL,   /* `number` is a node_agent_tool, and the body its executable */
     NODE_AGENT_START,  /* process, tool as `number`, a wire_program; WIRE_STARTED, then WIRE_EXITED
                         */
     NODE_AGENT_TELL,   /* target, process: WIRE_KILL or WIRE_SIGNAL */

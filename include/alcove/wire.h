@@ -269,7 +269,7 @@ struct wire_reply {
         struct {
             int32_t status; /* as from wait() */
             uint32_t killed;
-            uint32_t left_children; /* only from an agent's shepherd */
+            uint32_t left_children; /* only from an agent's subreaper */
             uint32_t drops;         /* how often output of ended runs has been thrown away */
             uint64_t peak_memory_bytes;
         } exited;

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/random.h>
 
-#define ERA_LENGTH 8
+#define PREFIX_LENGTH 8
 
 static const char digits[] = "0123456789abcdef";
 
@@ -42,15 +42,15 @@ void id_new(char id[ID_SIZE])
     id_hex(bytes, sizeof(bytes), id);
 }
 
-void id_new_in(const char era[ID_SIZE], char id[ID_SIZE])
+void id_new_in(const char prefix[ID_SIZE], char id[ID_SIZE])
 {
     id_new(id);
-    memcpy(id, era, ERA_LENGTH);
+    memcpy(id, prefix, PREFIX_LENGTH);
 }
 
-bool id_is_in(const char era[ID_SIZE], const char *id)
+bool id_is_in(const char prefix[ID_SIZE], const char *id)
 {
-    return strncmp(era, id, ERA_LENGTH) == 0;
+    return strncmp(prefix, id, PREFIX_LENGTH) == 0;
 }
 
 bool id_valid(const char *id)

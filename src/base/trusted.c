@@ -48,28 +48,28 @@ static bool is_administrator(uid_t user)
 }
 
 /* Many systems give each user a group of their own, and let it write to all that they make. */
-static bool others_can_write(const struct stat *facts)
+static bool others_can_write(const struct stat *info)
 {
-    bool own_group = facts->st_gid && facts->st_gid == sudo_id("SUDO_GID") &&
-                     facts->st_gid == sudo_id("SUDO_UID");
+    bool own_group =
+        info->st_gid && info->st_gid == sudo_id("SUDO_GID") && info->st_gid == sudo_id("SUDO_UID");
 
-    return facts->st_mode & (own_group ? S_IWOTH : S_IWOTH | S_IWGRP);
+    return info->st_mode & (own_group ? S_IWOTH : S_IWOTH | S_IWGRP);
 }
 
 /* In a sticky folder, such as /tmp, others can't replace what is not theirs. */
 static int check_parent(const struct walk *walk, uid_t also, struct error *err)
 {
     const char *path = *walk->passed ? walk->passed : "/";
-    struct stat facts;
+    struct stat info;
 
-    if (fstat(walk->at, &facts) < 0)
+    if (fstat(walk->at, &info) < 0)
         return error_errno(err, "inspect %s", path);
-    if (!is_administrator(facts.st_uid) && facts.st_uid != also)
+    if (!is_administrator(info.st_uid) && info.st_uid != also)
         return unsafe(err,
                       "%s belongs to the user id %u, who could replace what is in it; give it "
                       "to root, or choose another place",
-                      path, facts.st_uid);
-    if (others_can_write(&facts) && !(facts.st_mode & S_ISVTX))
+                      path, info.st_uid);
+    if (others_can_write(&info) && !(info.st_mode & S_ISVTX))
         return unsafe(err,
                       "others can write to %s, and so replace what is in it; `chmod go-w` it, "
                       "or choose another place",
@@ -85,7 +85,8 @@ static int restart(struct walk *walk, struct error *err)
     return walk->at < 0 ? error_errno(err, "open /") : 0;
 }
 
-static int follow(struct walk *walk, int link, uid_t owner, const char *path, struct error *err)
+static int follow_link(struct walk *walk, int link, uid_t owner, const char *path,
+                       struct error *err)
 {
     char target[PATH_MAX + 1] = "";
 
@@ -101,7 +102,7 @@ static int follow(struct walk *walk, int link, uid_t owner, const char *path, st
 }
 
 /* A link such as /proc/PID/root leads to a folder that its text need not name. */
-static bool is_kernels(int link)
+static bool is_magic_link(int link)
 {
     struct statfs system;
 
@@ -117,7 +118,7 @@ static int step(struct walk *walk, mode_t mode, struct error *err)
     AUTO_FREE char *path = mem_printf("%s/%s", walk->passed, name);
     bool is_given = strlen(rest) < walk->given, is_last = !rest[strspn(rest, "/")];
     AUTO_FD int next = -1;
-    struct stat facts;
+    struct stat info;
 
     if (is_given)
         walk->given = strlen(rest);
@@ -125,15 +126,15 @@ static int step(struct walk *walk, mode_t mode, struct error *err)
         mkdirat(walk->at, name, is_last ? mode : 0755) < 0 && errno != EEXIST)
         return error_errno(err, "make %s", path);
     next = openat(walk->at, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (next >= 0 && is_kernels(next)) {
+    if (next >= 0 && is_magic_link(next)) {
         scope_close(&next);
         next = openat(walk->at, name, O_PATH | O_CLOEXEC);
     }
-    if (next < 0 || fstat(next, &facts) < 0)
+    if (next < 0 || fstat(next, &info) < 0)
         return error_errno(err, "open %s", path);
     replace(&walk->ahead, mem_strdup(rest));
-    if (S_ISLNK(facts.st_mode))
-        return follow(walk, next, facts.st_uid, path, err);
+    if (S_ISLNK(info.st_mode))
+        return follow_link(walk, next, info.st_uid, path, err);
     scope_close(&walk->at);
     walk->at = TAKE_FD(next);
     replace(&walk->passed, TAKE(path));
@@ -161,11 +162,11 @@ int trusted_open(const char *path, mode_t mode, uid_t also, struct error *err)
 
 int trusted_check_folder(int dir, const char *path, struct error *err)
 {
-    struct stat facts;
+    struct stat info;
 
-    if (fstat(dir, &facts) < 0)
+    if (fstat(dir, &info) < 0)
         return error_errno(err, "inspect %s", path);
-    if (!is_administrator(facts.st_uid) || others_can_write(&facts))
+    if (!is_administrator(info.st_uid) || others_can_write(&info))
         return unsafe(err,
                       "%s must belong to root and be writable by root alone; check what is in "
                       "it, and then `chown root` and `chmod go-w` it",

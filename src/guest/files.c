@@ -65,7 +65,7 @@ int files_resolve(const struct guest *guest, int dir, const char *path, unsigned
     if (fd < 0)
         return -1;
     mount = mount_of(fd);
-    if (mount == 0 || mount != mount_of(guest->workspace)) {
+    if (mount == 0 || mount != mount_of(guest->workdir)) {
         errno = EXDEV;
         return -1;
     }
@@ -80,8 +80,8 @@ static const char *within_skills(const struct guest *guest, const char *path)
 
     if (!text_equal(path, WIRE_SKILLS) && !text_starts(path, WIRE_SKILLS "/"))
         return NULL;
-    folder = openat(guest->workspace, WIRE_SKILLS, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (folder < 0 || (mount_of(folder) == mount_of(guest->workspace) && !guest->skills_are_copies))
+    folder = openat(guest->workdir, WIRE_SKILLS, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (folder < 0 || (mount_of(folder) == mount_of(guest->workdir) && !guest->skills_are_copies))
         return NULL;
     return *rest ? rest + 1 : ".";
 }
@@ -95,8 +95,8 @@ static int resolve_to_read(const struct guest *guest, const char *path, unsigned
     AUTO_FD int skills = -1;
 
     if (!rest)
-        return files_resolve(guest, guest->workspace, path, flags);
-    skills = openat(guest->workspace, WIRE_SKILLS, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        return files_resolve(guest, guest->workdir, path, flags);
+    skills = openat(guest->workdir, WIRE_SKILLS, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     return skills < 0 ? -1 : (int)syscall(SYS_openat2, skills, rest, &how, sizeof(how));
 }
 
@@ -110,7 +110,7 @@ static int resolve_parent(const struct files_call *call, bool make, const char *
         errno = EROFS;
         return -1;
     }
-    dir = files_resolve(call->guest, call->guest->workspace, "", O_DIRECTORY);
+    dir = files_resolve(call->guest, call->guest->workdir, "", O_DIRECTORY);
     for (const char *slash; dir >= 0 && (slash = strchr(at, '/')); at = slash + 1) {
         AUTO_FREE char *part = mem_strndup(at, (size_t)(slash - at));
         AUTO_FD int parent = dir;
@@ -161,7 +161,7 @@ int files_open(const struct files_call *call, struct error *err)
 
 int files_create(const struct files_call *call, struct error *err)
 {
-    AUTO_FD int file = openat(call->guest->workspace, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0644);
+    AUTO_FD int file = openat(call->guest->workdir, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0644);
 
     if (file < 0)
         return explain("", err);

@@ -23,7 +23,7 @@ int files_list(const struct files_call *call, struct error *err);
 
 /*
  * Opens nothing yet, since opening a FIFO or a file of /proc has effects. Links are followed as
- * code would see them, but the end must be on the workspace's own mount.
+ * code would see them, but the end must be on the workdir's own mount.
  */
 int files_resolve(const struct guest *guest, int dir, const char *path, unsigned flags);
 struct wire_entry files_entry_of(const struct stat *found);

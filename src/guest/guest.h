@@ -13,8 +13,8 @@ struct guest {
     int scripts;
     int groups;
     struct msg_fds joins;
-    int workspace;
-    bool skills_are_copies; /* in a folder of the workspace, where init would mount them */
+    int workdir;
+    bool skills_are_copies; /* in a folder of the workdir, where init would mount them */
 };
 
 /* Never waits. A server that has stopped listening has closed the channel, which shows there. */

@@ -138,7 +138,7 @@ static int confine(const struct guest *guest)
     return sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-static _Noreturn void give_up(const char *what, int status)
+static _Noreturn void exit_with_error(const char *what, int status)
 {
     dprintf(STDERR_FILENO, "alcove: %s: %s\n", what, strerror(errno));
     _exit(status);
@@ -150,17 +150,17 @@ static _Noreturn void execute(const struct program *program,
     struct error err;
 
     if (request->columns && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0)
-        give_up("cannot take the terminal", PROGRAM_NOT_STARTED);
+        exit_with_error("cannot take the terminal", PROGRAM_NOT_STARTED);
     environ = program->environment; /* execvp() takes PATH from here */
     if (*request->user && login_become(request->user, request->columns, &err) < 0) {
         dprintf(STDERR_FILENO, "alcove: %s\n", err.detail);
         _exit(PROGRAM_NOT_STARTED);
     }
     if (chdir(program->cwd) < 0)
-        give_up(program->cwd, PROGRAM_NOT_STARTED);
+        exit_with_error(program->cwd, PROGRAM_NOT_STARTED);
     if (by_descriptor) {
         fexecve(EXECUTABLE_FD, program->argv, environ);
-        give_up(program->argv[0], NOT_EXECUTABLE);
+        exit_with_error(program->argv[0], NOT_EXECUTABLE);
     }
     execvp(program->argv[0], program->argv);
     /* An imported template may have only the plain shell. */
@@ -168,7 +168,7 @@ static _Noreturn void execute(const struct program *program,
         program->argv[0] = "sh"; /* busybox goes by this name */
         execvp("sh", program->argv);
     }
-    give_up(program->argv[0], errno == ENOENT ? NOT_FOUND : NOT_EXECUTABLE);
+    exit_with_error(program->argv[0], errno == ENOENT ? NOT_FOUND : NOT_EXECUTABLE);
 }
 
 _Noreturn void program_execute(const struct program *program,
@@ -198,6 +198,6 @@ _Noreturn void program_await(const struct guest *guest, int socket)
         _exit(PROGRAM_NOT_STARTED);
     errno = failure;
     if (failure)
-        give_up("cannot confine the run", PROGRAM_NOT_STARTED);
+        exit_with_error("cannot confine the run", PROGRAM_NOT_STARTED);
     execute(&program, &request, fds.count > WIRE_FD_EXECUTABLE);
 }

@@ -15,28 +15,27 @@ static bool is_empty_folder(int dir, const char *name)
     return listing && !fs_next(listing);
 }
 
-int skills_make_room(int workspace, struct error *err)
+int skills_make_room(int workdir, struct error *err)
 {
     char id[ID_SIZE], aside[32];
 
-    if (is_empty_folder(workspace, WIRE_SKILLS))
+    if (is_empty_folder(workdir, WIRE_SKILLS))
         return 0;
     id_new(id);
     snprintf(aside, sizeof(aside), WIRE_SKILLS "-own-%.6s", id);
-    if (renameat2(workspace, WIRE_SKILLS, workspace, aside, RENAME_NOREPLACE) < 0 &&
-        errno != ENOENT)
+    if (renameat2(workdir, WIRE_SKILLS, workdir, aside, RENAME_NOREPLACE) < 0 && errno != ENOENT)
         return error_errno(err, "move /workspace/" WIRE_SKILLS " aside");
     return 0;
 }
 
 int skills_attach(const struct files_call *call, struct error *err)
 {
-    int workspace = call->guest->workspace;
+    int workdir = call->guest->workdir;
     AUTO_FD int place = -1;
 
     umount2("/workspace/" WIRE_SKILLS, MNT_DETACH | UMOUNT_NOFOLLOW); /* fails the first time */
-    if (skills_make_room(workspace, err) < 0 ||
-        (place = fs_make_dir(workspace, WIRE_SKILLS, 0755, err)) < 0)
+    if (skills_make_room(workdir, err) < 0 ||
+        (place = fs_make_dir(workdir, WIRE_SKILLS, 0755, err)) < 0)
         return -1;
     if (move_mount(call->file, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) <
         0)

@@ -6,4 +6,4 @@
 /* Takes the place of the last one. Programs that have files of that open keep them. */
 int skills_attach(const struct files_call *call, struct error *err);
 /* Moves aside what the conversation has under the name of their folder. */
-int skills_make_room(int workspace, struct error *err);
+int skills_make_room(int workdir, struct error *err);

@@ -50,7 +50,7 @@ static size_t unsent(const struct packets *packets)
 
 bool packet_is_due(const struct packets *packets)
 {
-    return unsent(packets) || packets->owes_answer || packets->asks_again;
+    return unsent(packets) || packets->owes_ack || packets->asks_again;
 }
 
 void packet_make(struct packets *packets, struct buf *wire)
@@ -65,7 +65,7 @@ void packet_make(struct packets *packets, struct buf *wire)
     append_escaped(wire, payload, length);
     buf_append(wire, &(char){MARK}, 1);
     packets->sent += length;
-    packets->owes_answer = packets->asks_again = false;
+    packets->owes_ack = packets->asks_again = false;
 }
 
 static void note_receipt(struct packets *packets, const struct head *head)

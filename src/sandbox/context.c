@@ -20,7 +20,7 @@ struct context {
     bool ending;
     struct context_cell *current, *waiting;
     pthread_t thread;
-    struct kernel_process kernel; /* the thread's own, but for its alarm and its language */
+    struct kernel_process kernel; /* the thread's own, but for its `wake_fd` and its language */
 };
 
 struct context_cell {
@@ -44,14 +44,14 @@ static void finish(struct context_cell *cell)
 }
 
 /* With the lock held. */
-static void wish(struct context *context, struct context_cell *cell,
-                 enum kernel_process_action what)
+static void request_action(struct context *context, struct context_cell *cell,
+                           enum kernel_process_action wanted)
 {
     struct context_cell **link = &context->waiting;
 
     if (cell == context->current) {
-        cell->work.wish = what > cell->work.wish ? what : cell->work.wish;
-        eventfd_write(context->kernel.alarm, 1);
+        cell->work.action = wanted > cell->work.action ? wanted : cell->work.action;
+        eventfd_write(context->kernel.wake_fd, 1);
         return;
     }
     while (*link != cell)
@@ -94,22 +94,22 @@ static struct context *create(struct sandbox *sandbox, const char *name,
                               enum sandbox_language language, struct error *err)
 {
     AUTO_FREE struct context *context = NEW(struct context);
-    AUTO_FD int alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    AUTO_FD int wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     pthread_attr_t attributes;
     int failed;
 
     *context =
-        (struct context){.created_at = clock_wall_ms(), .kernel = {sandbox, language, alarm}};
+        (struct context){.created_at = clock_wall_ms(), .kernel = {sandbox, language, wake_fd}};
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    failed = alarm < 0 || pthread_create(&context->thread, &attributes, serve, context);
+    failed = wake_fd < 0 || pthread_create(&context->thread, &attributes, serve, context);
     pthread_attr_destroy(&attributes);
     if (failed) {
         error_fill(err, ERROR_UNAVAILABLE, "no_capacity", "the daemon can start no thread");
         return NULL;
     }
     context->name = mem_strdup(name);
-    context->kernel.alarm = TAKE_FD(alarm);
+    context->kernel.wake_fd = TAKE_FD(wake_fd);
     return TAKE(context);
 }
 
@@ -123,29 +123,30 @@ static struct context **find(struct sandbox *sandbox, const char *name, size_t *
     return link;
 }
 
-static int enqueue(struct context_cell *cell, const struct context_params *order, struct error *err)
+static int enqueue(struct context_cell *cell, const struct context_params *params,
+                   struct error *err)
 {
-    enum sandbox_language language = order->program->language;
+    enum sandbox_language language = params->program->language;
     LOCK(&cell->sandbox->contexts_lock);
     size_t count;
-    struct context **link = find(cell->sandbox, order->name, &count);
+    struct context **link = find(cell->sandbox, params->name, &count);
     struct context_cell **last;
 
     if (count == CONTEXT_MAX_PER_SANDBOX)
         return error_set(err, ERROR_CONFLICT, "too_many_contexts",
                          "a conversation may have %d contexts; delete one",
                          CONTEXT_MAX_PER_SANDBOX);
-    if (!*link && !(*link = create(cell->sandbox, order->name, language, err)))
+    if (!*link && !(*link = create(cell->sandbox, params->name, language, err)))
         return -1;
     if ((*link)->kernel.language != language)
         return error_field(err, "language", "the context \"%s\" runs %s; name another for %s",
-                           order->name, language_name((*link)->kernel.language),
+                           params->name, language_name((*link)->kernel.language),
                            language_name(language));
     cell->context = *link;
     for (last = &cell->context->waiting; *last;)
         last = &(*last)->next;
     *last = cell;
-    eventfd_write(cell->context->kernel.alarm, 1);
+    eventfd_write(cell->context->kernel.wake_fd, 1);
     return 0;
 }
 
@@ -154,15 +155,15 @@ static int append_json(const char *bytes, size_t length, void *buf)
     return buf_append(buf, bytes, length);
 }
 
-static int write_request(struct kernel_process_cell *work, const struct context_params *order,
+static int write_request(struct kernel_process_cell *work, const struct context_params *params,
                          struct error *err)
 {
-    const struct sandbox_program *program = order->program;
+    const struct sandbox_program *program = params->program;
     AUTO_JSON json_t *request =
         json_pack("{s:s, s:s, s:O, s:O, s:s, s:s%, s:I, s:b}", "marker", work->marker, "code",
                   program->code, "args", program->arguments, "env", program->environment, "cwd",
-                  program->cwd, "input", order->input ? order->input : "", order->input_length,
-                  "most_chars", order->most_chars, "notebook", order->notebook);
+                  program->cwd, "input", params->input ? params->input : "", params->input_length,
+                  "most_chars", params->most_chars, "notebook", params->notebook);
 
     if (json_dump_callback(request, append_json, &work->request, JSON_COMPACT | JSON_ENSURE_ASCII) <
             0 ||
@@ -188,7 +189,7 @@ static int open_descriptors(struct context_cell *cell, struct sandbox_process *p
     return cell->ended < 0 ? error_errno(err, "make an event descriptor") : 0;
 }
 
-struct context_cell *context_submit(struct sandbox *sandbox, const struct context_params *order,
+struct context_cell *context_submit(struct sandbox *sandbox, const struct context_params *params,
                                     struct sandbox_process *process, struct error *err)
 {
     struct context_cell *cell = NEW(struct context_cell);
@@ -198,26 +199,26 @@ struct context_cell *context_submit(struct sandbox *sandbox, const struct contex
         .sandbox = sandbox,
         .ended = -1,
         .work = {.request = {.limit = REQUEST_MAX, .secret = true},
-                 .environment = json_incref((json_t *)order->environment),
-                 .tag = order->program->tag,
-                 .needs_own_tag = order->needs_own_tag,
+                 .environment = json_incref((json_t *)params->environment),
+                 .tag = params->program->tag,
+                 .needs_own_tag = params->needs_own_tag,
                  .output = {-1, -1},
                  .outcome = {.exit.code = -1, .report = BUF_INIT(KERNEL_PROCESS_REPORT_MAX)}}};
     kernel_protocol_new_marker(cell->work.marker);
-    if (write_request(&cell->work, order, err) == 0 && open_descriptors(cell, process, err) == 0 &&
-        enqueue(cell, order, err) == 0)
+    if (write_request(&cell->work, params, err) == 0 && open_descriptors(cell, process, err) == 0 &&
+        enqueue(cell, params, err) == 0)
         return cell;
     context_forget(cell, process);
     return NULL;
 }
 
 /* Gives whether it has yet to end. */
-static bool ask(struct context_cell *cell, enum kernel_process_action what)
+static bool ask(struct context_cell *cell, enum kernel_process_action wanted)
 {
     LOCK(&cell->sandbox->contexts_lock);
 
-    if (cell->context && what != KERNEL_PROCESS_GO_ON)
-        wish(cell->context, cell, what);
+    if (cell->context && wanted != KERNEL_PROCESS_GO_ON)
+        request_action(cell->context, cell, wanted);
     return cell->context != NULL;
 }
 
@@ -230,7 +231,7 @@ bool context_is_ending(struct context_cell *cell)
 {
     LOCK(&cell->sandbox->contexts_lock);
 
-    return cell->work.wish != KERNEL_PROCESS_GO_ON;
+    return cell->work.action != KERNEL_PROCESS_GO_ON;
 }
 
 const struct kernel_process_outcome *context_await(struct context_cell *cell)
@@ -285,10 +286,10 @@ static struct context *take_out(struct sandbox *sandbox, const char *name, bool 
     *link = fresh ? fresh : context->next;
     context->ending = true;
     while (context->waiting)
-        wish(context, context->waiting, KERNEL_PROCESS_END);
+        request_action(context, context->waiting, KERNEL_PROCESS_END);
     if (context->current)
-        wish(context, context->current, KERNEL_PROCESS_END);
-    eventfd_write(context->kernel.alarm, 1);
+        request_action(context, context->current, KERNEL_PROCESS_END);
+    eventfd_write(context->kernel.wake_fd, 1);
     return context;
 }
 
@@ -299,7 +300,7 @@ bool context_end(struct sandbox *sandbox, const char *name, bool restart)
     if (!context)
         return false;
     pthread_join(context->thread, NULL);
-    close(context->kernel.alarm);
+    close(context->kernel.wake_fd);
     free(context->name);
     free(context);
     return true;
@@ -313,10 +314,10 @@ void context_end_tagged_cells(struct sandbox *sandbox, uint64_t tag)
         for (struct context_cell *cell = context->waiting, *next; cell; cell = next) {
             next = cell->next;
             if (cell->work.tag == tag)
-                wish(context, cell, KERNEL_PROCESS_END);
+                request_action(context, cell, KERNEL_PROCESS_END);
         }
         if (context->current && context->current->work.tag == tag)
-            wish(context, context->current, KERNEL_PROCESS_END);
+            request_action(context, context->current, KERNEL_PROCESS_END);
     }
 }
 

@@ -3,20 +3,20 @@
 #include "alcove/base/embed.h"
 
 EMBED(archive_program, BUILD_DIR "/alcove-archive");
-EMBED(filer_program, BUILD_DIR "/alcove-filer");
-EMBED(agent_program, BUILD_DIR "/alcove-agent");
+EMBED(fs_helper_program, BUILD_DIR "/alcove-filer");
+EMBED(node_agent_program, BUILD_DIR "/alcove-agent");
 
 struct guest_programs_file guest_programs_archive(void)
 {
     return (struct guest_programs_file){archive_program, EMBED_SIZE(archive_program)};
 }
 
-struct guest_programs_file guest_programs_filer(void)
+struct guest_programs_file guest_programs_fs_helper(void)
 {
-    return (struct guest_programs_file){filer_program, EMBED_SIZE(filer_program)};
+    return (struct guest_programs_file){fs_helper_program, EMBED_SIZE(fs_helper_program)};
 }
 
-struct guest_programs_file guest_programs_agent(void)
+struct guest_programs_file guest_programs_node_agent(void)
 {
-    return (struct guest_programs_file){agent_program, EMBED_SIZE(agent_program)};
+    return (struct guest_programs_file){node_agent_program, EMBED_SIZE(node_agent_program)};
 }

@@ -9,5 +9,5 @@ struct guest_programs_file {
 };
 
 struct guest_programs_file guest_programs_archive(void);
-struct guest_programs_file guest_programs_filer(void);
-struct guest_programs_file guest_programs_agent(void);
+struct guest_programs_file guest_programs_fs_helper(void);
+struct guest_programs_file guest_programs_node_agent(void);

@@ -11,8 +11,8 @@
 #define INTERRUPT_EVERY_MS 500
 #define INTERRUPT_TRIES 10
 /* What a run's reader never sees is paced here, or a flood of it would take a core. */
-#define IDLE_REST_MS 5
-#define BUSY_REST_MS 1
+#define IDLE_SLEEP_MS 5
+#define BUSY_SLEEP_MS 1
 #define FREE_UNSEEN_READS 1024
 
 EMBED(python_kernel, "src/guest/context/kernel.py");
@@ -22,7 +22,7 @@ enum {
     OUTPUT,
     ENDED = 2,
     INPUT,
-    ALARM,
+    WAKE,
     WATCHED
 };
 
@@ -75,7 +75,7 @@ static void watch(const struct kernel_process *kernel, const bool closed[2], str
             (struct pollfd){kernel->live && !closed[i] ? kernel->process.output[i] : -1, POLLIN, 0};
     watched[ENDED] = (struct pollfd){kernel->live ? kernel->process.ended : -1, POLLIN, 0};
     watched[INPUT] = (struct pollfd){-1, POLLOUT, 0};
-    watched[ALARM] = (struct pollfd){kernel->alarm, POLLIN, 0};
+    watched[WAKE] = (struct pollfd){kernel->wake_fd, POLLIN, 0};
 }
 
 static size_t read_some(int fd, char *chunk, bool *closed)
@@ -91,7 +91,7 @@ void kernel_process_idle(struct kernel_process *kernel)
     bool closed[2] = {false, false};
     struct pollfd watched[WATCHED];
     char chunk[CHUNK];
-    eventfd_t rung;
+    eventfd_t wakeups;
 
     do {
         watch(kernel, closed, watched);
@@ -102,8 +102,8 @@ void kernel_process_idle(struct kernel_process *kernel)
         if (watched[ENDED].revents)
             kernel_process_stop(kernel);
         else
-            poll(&watched[ALARM], 1, IDLE_REST_MS);
-    } while (eventfd_read(kernel->alarm, &rung) < 0);
+            poll(&watched[WAKE], 1, IDLE_SLEEP_MS);
+    } while (eventfd_read(kernel->wake_fd, &wakeups) < 0);
 }
 
 /* Gives whether there was anything. */
@@ -116,11 +116,11 @@ static bool pass_output(struct exchange *exchange, size_t stream)
         read_some(exchange->kernel->process.output[stream], chunk, &exchange->closed[stream]);
     struct error reader_gone;
 
-    exchange->kernel->dropped_output |=
-        kernel_protocol_sift(&exchange->frames[stream], chunk, got, &output, &cell->outcome.report);
+    exchange->kernel->dropped_output |= kernel_protocol_split(&exchange->frames[stream], chunk, got,
+                                                              &output, &cell->outcome.report);
     fs_write_all(cell->output[stream], output.data, output.length, &reader_gone);
     if (got && !output.length && ++exchange->unseen_reads > FREE_UNSEEN_READS)
-        clock_sleep_ms(BUSY_REST_MS);
+        clock_sleep_ms(BUSY_SLEEP_MS);
     return got > 0;
 }
 
@@ -137,18 +137,18 @@ static void send_request(struct exchange *exchange)
 }
 
 /* Again and again, since code may catch an interruption. At last it costs the variables. */
-static void obey(struct exchange *exchange)
+static void apply_action(struct exchange *exchange)
 {
     struct kernel_process *kernel = exchange->kernel;
-    enum kernel_process_action wish = exchange->cell->wish;
+    enum kernel_process_action action = exchange->cell->action;
     bool sent = exchange->sent == exchange->cell->request.length;
 
-    if (wish == KERNEL_PROCESS_GO_ON || exchange->killed ||
-        (wish == KERNEL_PROCESS_INTERRUPT && exchange->tries &&
+    if (action == KERNEL_PROCESS_GO_ON || exchange->killed ||
+        (action == KERNEL_PROCESS_INTERRUPT && exchange->tries &&
          clock_mono_ms() < exchange->next_try))
         return;
     exchange->next_try = clock_mono_ms() + INTERRUPT_EVERY_MS;
-    if (wish == KERNEL_PROCESS_END || exchange->tries++ == INTERRUPT_TRIES ||
+    if (action == KERNEL_PROCESS_END || exchange->tries++ == INTERRUPT_TRIES ||
         (sent && write(kernel->process.input, "\n", 1) < 0)) {
         kernel->sandbox->ops->kill(kernel->sandbox, &kernel->process);
         exchange->killed = true;
@@ -156,7 +156,7 @@ static void obey(struct exchange *exchange)
     }
 }
 
-static void bury(struct exchange *exchange)
+static void collect_exit(struct exchange *exchange)
 {
     struct kernel_process *kernel = exchange->kernel;
     struct kernel_process_outcome *outcome = &exchange->cell->outcome;
@@ -174,22 +174,22 @@ static void bury(struct exchange *exchange)
 static void step(struct exchange *exchange)
 {
     struct pollfd watched[WATCHED];
-    eventfd_t rung;
+    eventfd_t wakeups;
 
-    obey(exchange);
+    apply_action(exchange);
     watch(exchange->kernel, exchange->closed, watched);
     if (!exchange->killed && exchange->sent < exchange->cell->request.length)
         watched[INPUT].fd = exchange->kernel->process.input;
     poll(watched, WATCHED, clock_timeout(exchange->next_try));
-    if (watched[ALARM].revents)
-        eventfd_read(exchange->kernel->alarm, &rung);
+    if (watched[WAKE].revents)
+        eventfd_read(exchange->kernel->wake_fd, &wakeups);
     if (watched[INPUT].revents)
         send_request(exchange);
     for (size_t stream = 0; stream < 2; stream++)
         if (watched[OUTPUT + stream].revents)
             pass_output(exchange, stream);
     if (watched[ENDED].revents)
-        bury(exchange);
+        collect_exit(exchange);
 }
 
 bool kernel_process_suits(const struct kernel_process *kernel,

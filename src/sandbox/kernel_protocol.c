@@ -21,8 +21,8 @@ void kernel_protocol_new_marker(char marker[KERNEL_PROTOCOL_MARKER_LENGTH + 1])
 
 static bool continues_head(const struct kernel_protocol *frames, char byte)
 {
-    if (frames->held < KERNEL_PROTOCOL_MARKER_LENGTH)
-        return byte == frames->marker[frames->held];
+    if (frames->head_length < KERNEL_PROTOCOL_MARKER_LENGTH)
+        return byte == frames->marker[frames->head_length];
     return isxdigit((unsigned char)byte);
 }
 
@@ -33,12 +33,12 @@ static void open_frame(struct kernel_protocol *frames)
     memcpy(digits, frames->head + KERNEL_PROTOCOL_MARKER_LENGTH, sizeof(digits) - 1);
     frames->left = strtoul(digits, NULL, 16);
     frames->ended = frames->left == 0;
-    frames->held = 0;
+    frames->head_length = 0;
 }
 
 /* Gives how many bytes it took, which may be none after a false start. */
-static size_t sift_some(struct kernel_protocol *frames, const char *bytes, size_t length,
-                        struct buf *output, struct buf *report)
+static size_t split_some(struct kernel_protocol *frames, const char *bytes, size_t length,
+                         struct buf *output, struct buf *report)
 {
     const char *next;
 
@@ -49,25 +49,25 @@ static size_t sift_some(struct kernel_protocol *frames, const char *bytes, size_
         return length;
     }
     if (continues_head(frames, *bytes)) {
-        frames->head[frames->held++] = *bytes;
-        if (frames->held == KERNEL_PROTOCOL_HEAD_LENGTH)
+        frames->head[frames->head_length++] = *bytes;
+        if (frames->head_length == KERNEL_PROTOCOL_HEAD_LENGTH)
             open_frame(frames);
         return 1;
     }
-    buf_append(output, frames->head, frames->held);
-    frames->held = 0;
+    buf_append(output, frames->head, frames->head_length);
+    frames->head_length = 0;
     next = memchr(bytes, FIRST, length);
     length = next ? (size_t)(next - bytes) : length;
     buf_append(output, bytes, length);
     return length;
 }
 
-bool kernel_protocol_sift(struct kernel_protocol *frames, const char *bytes, size_t length,
-                          struct buf *output, struct buf *report)
+bool kernel_protocol_split(struct kernel_protocol *frames, const char *bytes, size_t length,
+                           struct buf *output, struct buf *report)
 {
     size_t at = 0;
 
     while (at < length && !frames->ended)
-        at += sift_some(frames, bytes + at, length - at, output, report);
+        at += split_some(frames, bytes + at, length - at, output, report);
     return at < length;
 }

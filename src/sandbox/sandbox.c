@@ -6,13 +6,13 @@
 
 struct sandbox *sandbox_ref(struct sandbox *sandbox)
 {
-    atomic_fetch_add(&sandbox->holders, 1);
+    atomic_fetch_add(&sandbox->refs, 1);
     return sandbox;
 }
 
 void sandbox_unref(struct sandbox *sandbox)
 {
-    if (!sandbox || atomic_fetch_sub(&sandbox->holders, 1) > 1)
+    if (!sandbox || atomic_fetch_sub(&sandbox->refs, 1) > 1)
         return;
     context_end_all(sandbox);
     json_decref(sandbox->granted);

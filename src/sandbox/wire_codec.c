@@ -161,14 +161,14 @@ struct sandbox_exit wire_codec_exit(const struct wire_reply *reply)
                                  .peak_memory_bytes = reply->exited.peak_memory_bytes & INT64_MAX};
 }
 
-struct sandbox_entry wire_codec_entry(const struct wire_entry *told)
+struct sandbox_entry wire_codec_entry(const struct wire_entry *reported)
 {
-    return (struct sandbox_entry){.mode = told->mode,
-                                  .is_being_written = told->is_being_written != 0,
-                                  .size = told->size & INT64_MAX,
-                                  .inode = told->inode,
-                                  .modified_ns = told->modified_ns,
-                                  .changed_ns = told->changed_ns};
+    return (struct sandbox_entry){.mode = reported->mode,
+                                  .is_being_written = reported->is_being_written != 0,
+                                  .size = reported->size & INT64_MAX,
+                                  .inode = reported->inode,
+                                  .modified_ns = reported->modified_ns,
+                                  .changed_ns = reported->changed_ns};
 }
 
 /* On another host code can forge a listing, and a back end may save an artifact under its name. */
@@ -182,22 +182,22 @@ static bool stays_inside(const char *name)
 static int parse_listing(const struct buf *bytes, size_t most, struct sandbox_listing *listing,
                          struct error *err)
 {
-    struct wire_entry told;
-    size_t at = 0, room = bytes->length / sizeof(told);
+    struct wire_entry reported;
+    size_t at = 0, room = bytes->length / sizeof(reported);
 
     listing->entries = mem_zero(room < most ? room : most, sizeof(*listing->entries));
-    while (bytes->length - at >= sizeof(told) && listing->count < most) {
+    while (bytes->length - at >= sizeof(reported) && listing->count < most) {
         struct sandbox_entry *entry = &listing->entries[listing->count];
 
-        memcpy(&told, bytes->data + at, sizeof(told));
-        if (told.name_length > bytes->length - at - sizeof(told))
+        memcpy(&reported, bytes->data + at, sizeof(reported));
+        if (reported.name_length > bytes->length - at - sizeof(reported))
             break;
-        *entry = wire_codec_entry(&told);
-        entry->name = mem_strndup(bytes->data + at + sizeof(told), told.name_length);
+        *entry = wire_codec_entry(&reported);
+        entry->name = mem_strndup(bytes->data + at + sizeof(reported), reported.name_length);
         listing->count++;
         if (!stays_inside(entry->name))
             break;
-        at += sizeof(told) + told.name_length;
+        at += sizeof(reported) + reported.name_length;
     }
     return at == bytes->length ? 0 : error_internal(err, "the sandbox's listing is malformed");
 }

@@ -1,4 +1,5 @@
-/* Between the driver interface and the structures of wire.h, which init and the agent both speak.
+/* Between the driver interface and the structures of wire.h, which init and the node agent both
+ * speak.
  */
 #pragma once
 
@@ -18,6 +19,6 @@ int wire_codec_start(const struct sandbox_program *program, struct wire_process_
 
 /* These read what a sandbox has said. */
 struct sandbox_exit wire_codec_exit(const struct wire_reply *reply);
-struct sandbox_entry wire_codec_entry(const struct wire_entry *told);
+struct sandbox_entry wire_codec_entry(const struct wire_entry *reported);
 int wire_codec_listing(const struct buf *bytes, size_t most, bool truncated,
                        struct sandbox_listing *listing, struct error *err);

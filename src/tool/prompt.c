@@ -144,7 +144,7 @@ static int add_accounts(const struct toolbox *box, struct buf *text, struct erro
     return accounts ? 0 : -1;
 }
 
-static int add_computer(const struct toolbox *box, struct buf *text, struct error *err)
+static int add_sandbox(const struct toolbox *box, struct buf *text, struct error *err)
 {
     add_folders(box, text);
     if (box->conversation && add_attachments(box, text, err) < 0)
@@ -186,7 +186,7 @@ char *prompt_write(const struct toolbox *box, struct error *err)
 {
     AUTO_BUF struct buf text = BUF_INIT(PROMPT_MAX);
 
-    if (box->config && add_computer(box, &text, err) < 0)
+    if (box->config && add_sandbox(box, &text, err) < 0)
         return NULL;
     if (!runs_code(box))
         buf_puts(&text, "You can't run code here.\n");

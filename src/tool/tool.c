@@ -141,7 +141,7 @@ json_t *tool_list(const struct toolbox *box)
     return list;
 }
 
-/* One that is not on offer is found too: its refusal says why, and the gate's is audited. */
+/* One that is not on offer is found too: its refusal says why, and run_admit()'s is audited. */
 static const struct tool *find(const struct toolbox *box, const char *name, struct error *err)
 {
     AUTO_BUF struct buf offered = BUF_INIT(500);
@@ -199,7 +199,7 @@ static int call(struct toolbox *box, const struct tool *tool, json_t *arguments,
     return whole ? tool->call(box, whole, result, err) : -1;
 }
 
-static void tell_problem(struct tool_result *result, const char *code, const char *detail)
+static void set_problem(struct tool_result *result, const char *code, const char *detail)
 {
     if (!result->problem)
         result->problem = json_object();
@@ -228,7 +228,7 @@ int tool_call(struct toolbox *box, const char *name, json_t *arguments, struct t
     }
     if (!is_for_the_model(err))
         return -1;
-    tell_problem(result, err->code, err->detail);
+    set_problem(result, err->code, err->detail);
     return 0;
 }
 
@@ -255,7 +255,7 @@ void tool_conclude(struct tool_result *result)
     result->is_error = result_text_of_run(result->shown_run, &result->text) == RESULT_TEXT_FAILED;
     json_array_extend(result->artifacts, doc_get(result->shown_run, "artifacts"));
     if ((failure = failure_of(result)))
-        tell_problem(result, doc_text(failure, "code"), doc_text(failure, "detail"));
+        set_problem(result, doc_text(failure, "code"), doc_text(failure, "detail"));
 }
 
 void tool_result_release(struct tool_result *result)
@@ -286,21 +286,21 @@ static json_t *cap_timeout(const struct toolbox *box, json_t *request)
     return request;
 }
 
-static int pass_gate(struct toolbox *box, json_t *body, const struct operation *operation,
-                     struct tool_result *result, struct error *err)
+static int admit(struct toolbox *box, json_t *body, const struct operation *operation,
+                 struct tool_result *result, struct error *err)
 {
-    struct run_request order = {.caller = box->caller,
-                                .conversation = box->conversation,
-                                .interface = box->interface,
-                                .idempotency_key = box->idempotency_key,
-                                .body = body,
-                                .detached = box->detached,
-                                .problem = result->problem,
-                                .tool = box->called,
-                                .operation = operation,
-                                .api_url = box->api_url};
+    struct run_request request = {.caller = box->caller,
+                                  .conversation = box->conversation,
+                                  .interface = box->interface,
+                                  .idempotency_key = box->idempotency_key,
+                                  .body = body,
+                                  .detached = box->detached,
+                                  .problem = result->problem,
+                                  .tool = box->called,
+                                  .operation = operation,
+                                  .api_url = box->api_url};
 
-    result->run = run_admit(box->service, &order, err);
+    result->run = run_admit(box->service, &request, err);
     return result->run ? 0 : -1;
 }
 
@@ -312,7 +312,7 @@ int tool_run(struct toolbox *box, json_t *request, struct tool_result *result, s
     AUTO_JSON json_t *valid = field_apply(table, FIELD_PUT, NULL, given, err);
     AUTO_JSON json_t *body = valid ? field_show(table, valid, FIELD_VIEW_INTERNAL) : NULL;
 
-    return body ? pass_gate(box, body, NULL, result, err) : -1;
+    return body ? admit(box, body, NULL, result, err) : -1;
 }
 
 int tool_operate(struct toolbox *box, const struct operation *operation, const json_t *arguments,
@@ -322,10 +322,10 @@ int tool_operate(struct toolbox *box, const struct operation *operation, const j
                                        arguments, "max_stdout_chars", RUN_REQUEST_MAX_CHARS,
                                        "max_stderr_chars", RUN_REQUEST_MAX_CHARS);
 
-    /* The gate would take a new conversation back after a refusal, which its log is to have. */
+    /* run_admit() would take a new conversation back after a refusal, which its log is to have. */
     if (box->permit.config && !box->row && tool_enter(box, err) < 0)
         return -1;
-    return pass_gate(box, body, operation, result, err);
+    return admit(box, body, operation, result, err);
 }
 
 static const char *image_type(const char *bytes, size_t length)

@@ -68,39 +68,39 @@ static void check_file(struct input input)
     REQUIRE(*inside == '/' && is_clean(inside + 1));
 }
 
-static void require_resolved(const struct archive_index *toc, const char *link)
+static void require_resolved(const struct archive_index *index, const char *link)
 {
     struct error err;
-    AUTO_FREE char *end = archive_index_resolve(toc, link, &err);
+    AUTO_FREE char *end = archive_index_resolve(index, link, &err);
 
     if (!end) {
         fuzz_require_refusal(&err);
         return;
     }
     REQUIRE(is_clean(end));
-    for (size_t i = 0; i < toc->count; i++)
-        REQUIRE(!toc->entries[i].target || !path_beneath(toc->entries[i].path, end));
+    for (size_t i = 0; i < index->count; i++)
+        REQUIRE(!index->entries[i].target || !path_beneath(index->entries[i].path, end));
     free(path_between(link, end));
 }
 
 /* Lines are paths and their links' targets in turn. A link ends inside, and at no other link. */
 static void check_archive(struct input input)
 {
-    struct archive_index toc = {0};
+    struct archive_index index = {0};
     struct error err;
 
     while (input.length) {
         AUTO_FREE char *given = fuzz_line(&input), *target = fuzz_line(&input);
         AUTO_FREE char *path = path_clean(given, &err);
-        struct archive_index_entry entry = {path, *target ? target : NULL, .order = toc.count};
+        struct archive_index_entry entry = {path, *target ? target : NULL, .ordinal = index.count};
 
         if (path && *path)
-            REQUIRE(archive_index_add(&toc, entry, &err) == 0);
+            REQUIRE(archive_index_add(&index, entry, &err) == 0);
     }
-    if (archive_index_finish(&toc, NULL, &err) == 0)
-        for (size_t i = 0; i < toc.count && i < 16; i++)
-            require_resolved(&toc, toc.entries[i].path);
-    archive_index_release(&toc);
+    if (archive_index_finish(&index, NULL, &err) == 0)
+        for (size_t i = 0; i < index.count && i < 16; i++)
+            require_resolved(&index, index.entries[i].path);
+    archive_index_release(&index);
 }
 
 static bool is_allowed(const char *action, const char *pattern, const char *path)

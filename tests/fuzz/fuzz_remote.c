@@ -32,8 +32,8 @@ static bool listen_to(struct input events, size_t most, struct buf *heard)
 
         goes_on = envd_take(&listener, piece.bytes, piece.length);
     }
-    REQUIRE(listener.complaint.length <= ENVD_COMPLAINT_MAX);
-    buf_append(heard, buf_text(&listener.complaint), listener.complaint.length);
+    REQUIRE(listener.errors.length <= ENVD_ERRORS_MAX);
+    buf_append(heard, buf_text(&listener.errors), listener.errors.length);
     envd_listener_release(&listener);
     return goes_on;
 }

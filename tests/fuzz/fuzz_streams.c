@@ -98,7 +98,7 @@ static bool sift(struct input bytes, size_t piece, struct buf *output, struct bu
     while (bytes.length) {
         struct input some = fuzz_piece(&bytes, piece);
 
-        kernel_protocol_sift(&frames, some.bytes, some.length, output, report);
+        kernel_protocol_split(&frames, some.bytes, some.length, output, report);
     }
     return frames.ended;
 }

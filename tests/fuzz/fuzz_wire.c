@@ -173,7 +173,7 @@ static int try_process(struct sandbox *sandbox, struct error *err)
 /* Nor is any socket of its own one on which the kernel answers. */
 static int try_ports(struct sandbox *sandbox, struct error *err)
 {
-    REQUIRE(!local_ports_ports(sandbox, err));
+    REQUIRE(!local_ports_list(sandbox, err));
     return -1;
 }
 

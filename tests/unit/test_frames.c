@@ -21,8 +21,8 @@ static void expect_however_split(const char *stream, const char *output, const c
         struct kernel_protocol frames = {.marker = MARKER};
 
         for (size_t at = 0; at < length; at += step)
-            kernel_protocol_sift(&frames, stream + at, step < length - at ? step : length - at,
-                                 &got_output, &got_report);
+            kernel_protocol_split(&frames, stream + at, step < length - at ? step : length - at,
+                                  &got_output, &got_report);
         assert_string_equal(buf_text(&got_output), output);
         assert_string_equal(buf_text(&got_report), report);
         assert_int_equal(frames.ended, ended);

@@ -15,7 +15,7 @@ static void only_the_kernel_is_believed_about_ports(void **state)
     struct local_sandbox instance = {
         .diagnostics = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG)};
     struct error err;
-    AUTO_JSON json_t *ports = local_ports_ports(&instance.sandbox, &err);
+    AUTO_JSON json_t *ports = local_ports_list(&instance.sandbox, &err);
     AUTO_FD int forger = -1;
 
     (void)state;
@@ -23,7 +23,7 @@ static void only_the_kernel_is_believed_about_ports(void **state)
     scope_close(&instance.diagnostics);
     assert_int_equal(msg_pair(&instance.diagnostics, &forger, &err), 0);
     assert_int_equal(send(forger, &forged, sizeof(forged), 0), sizeof(forged));
-    assert_null(local_ports_ports(&instance.sandbox, &err));
+    assert_null(local_ports_list(&instance.sandbox, &err));
     assert_int_equal(err.errnum, EBADMSG);
 }
 

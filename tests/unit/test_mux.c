@@ -84,7 +84,7 @@ static void exchange(struct pair *pair, bool spoils)
     packet_start_over(&pair->near.packets);
     carry(&pair->near, &pair->far, spoils);
     mux_move(&pair->far);
-    pair->far.packets.owes_answer = true;
+    pair->far.packets.owes_ack = true;
     carry(&pair->far, &pair->near, spoils);
 }
 

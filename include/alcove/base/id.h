@@ -12,11 +12,11 @@ void id_new(char id[ID_SIZE]);
 bool id_valid(const char *id);
 
 /*
- * An id that begins as `era` does. A process names the files that it makes after an era of its own,
+ * An id that begins as `prefix` does. A process gives the files that it makes a prefix of its own,
  * so that a sweep for leftovers of a crash can tell them from those that are being made.
  */
-void id_new_in(const char era[ID_SIZE], char id[ID_SIZE]);
-bool id_is_in(const char era[ID_SIZE], const char *id);
+void id_new_in(const char prefix[ID_SIZE], char id[ID_SIZE]);
+bool id_is_in(const char prefix[ID_SIZE], const char *id);
 
 void id_random(void *bytes, size_t length);
 /* Writes 2 * length digits and a NUL. */

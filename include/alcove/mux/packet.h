@@ -16,7 +16,7 @@ struct packets {
     uint64_t acknowledged; /* the position of its first byte */
     uint64_t sent;
     uint64_t received;
-    bool owes_answer; /* a packet is due even if there is nothing to send */
+    bool owes_ack; /* a packet is due even if there is nothing to send */
     bool asks_again;
     uint64_t asked_at; /* one more than `received` was when a gap was last seen */
 

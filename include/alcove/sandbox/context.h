@@ -22,7 +22,7 @@ struct context_params {
 struct context_cell;
 
 /* Queues a cell. `process` stands for it as for a spawned one, but has no input. */
-struct context_cell *context_submit(struct sandbox *sandbox, const struct context_params *order,
+struct context_cell *context_submit(struct sandbox *sandbox, const struct context_params *params,
                                     struct sandbox_process *process, struct error *err);
 /* Asks for the cell's end; `ended` tells when that is done. */
 void context_interrupt(struct context_cell *cell);

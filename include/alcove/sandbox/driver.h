@@ -50,7 +50,7 @@ enum sandbox_listing_kind {
     SANDBOX_LIST_TREE,
     /*
      * A tree's entries but for its folders, and for what is in dot folders, node_modules and
-     * __pycache__. A link to a file of the workspace has that file's facts.
+     * __pycache__. A link to a file of the workdir has that file's facts.
      */
     SANDBOX_LIST_OUTPUTS,
     /* The same with `is_being_written`. Any later change to another file changes its times. */
@@ -60,7 +60,7 @@ enum sandbox_listing_kind {
 /* The notes of service/outputs/output_scan.c and output_delivery.c. A driver sets them to
  * SANDBOX_OUTPUTS. */
 struct sandbox_outputs {
-    pthread_mutex_t lock;        /* taken after the computer's, and held while files are copied */
+    pthread_mutex_t lock;        /* taken after the slot's, and held while files are copied */
     struct sandbox_listing seen; /* each file as it was when it was last dealt with */
     bool is_seen;
     struct output_writer *authors;
@@ -75,16 +75,16 @@ struct sandbox_outputs {
 
 struct sandbox {
     const struct driver_ops *ops;
-    atomic_uint holders;
-    char disk[ID_SIZE]; /* another than the order's, if the files had to move */
+    atomic_uint refs;
+    char disk[ID_SIZE]; /* not the one that was asked for, if the files had to move */
     char image[ID_SIZE];
     bool packages_lost;         /* the disk had been used with another image */
     bool is_distant;            /* its operations wait for another host */
     json_t *resources;          /* its limits, if they are not the configuration's */
     char skills_shown[ID_SIZE]; /* the caller's own note */
     pthread_mutex_t contexts_lock;
-    struct context *contexts; /* those of context.h; a driver only sets the lock up */
-    json_t *granted; /* service/lifecycle/secret_inject.c's note, under the computer's lock */
+    struct context *contexts;  /* those of context.h; a driver only sets the lock up */
+    json_t *granted;           /* service/lifecycle/secret_inject.c's note, under the slot's lock */
     pthread_mutex_t mask_lock; /* likewise set up by the driver */
     struct mask *mask;
     struct sandbox_outputs outputs;
@@ -158,7 +158,7 @@ enum sandbox_language {
     SANDBOX_BASH,
     SANDBOX_PYTHON,
     SANDBOX_NODE,
-    /* The driver's own programs, for persistent workspaces. They work on the working folder. */
+    /* The driver's own programs, for persistent workdirs. They work on the working folder. */
     SANDBOX_PACK,     /* writes a tar archive of it to standard output */
     SANDBOX_UNPACK,   /* reads one from standard input */
     SANDBOX_DESCRIBE, /* writes something that differs after any change to it */
@@ -219,7 +219,8 @@ struct driver_ops {
     int (*vet)(struct driver *, const json_t *config, bool binds_secrets, struct error *);
     /* Whether sandboxes of this configuration could be made, without making one. */
     int (*check)(struct driver *, const json_t *config, struct error *);
-    /* Gives 0 if the order's disk must first move to a new sandbox. Optional; for driver_router.h.
+    /* Gives 0 if the requested disk must first move to a new sandbox. Optional; for
+     * driver_router.h.
      */
     int (*suits)(struct driver *, const struct sandbox_params *, struct error *);
     struct sandbox *(*open)(struct driver *, const struct sandbox_params *, struct error *);
@@ -292,7 +293,7 @@ struct driver_ops {
     /* Makes a new disk's name durable, so that a power cut can't take all that was synced.
      * Optional. */
     int (*keep_disk)(struct sandbox *, struct error *);
-    /* Follows the configuration's `resources`. Memory and disk only grow. Optional. */
+    /* Applies the configuration's `resources`. Memory and disk only grow. Optional. */
     int (*set_resources)(struct sandbox *, const json_t *config, struct error *);
     /*
      * The disk's figures and how often the limits were hit; or if `thorough`, all that it takes of
@@ -356,7 +357,7 @@ struct driver_ops {
 };
 
 struct sandbox *sandbox_ref(struct sandbox *sandbox);
-/* The last holder frees it. If it was not closed, it ends then, and its disk stays. */
+/* The last reference frees it. If it was not closed, it ends then, and its disk stays. */
 void sandbox_unref(struct sandbox *sandbox);
 DEFINE_AUTO(struct sandbox *, sandbox_unref);
 

@@ -7,9 +7,9 @@
 #define KERNEL_PROCESS_REPORT_MAX (16U << 20)
 
 struct kernel_process {
-    struct sandbox *sandbox; /* not held */
+    struct sandbox *sandbox; /* not referenced */
     enum sandbox_language language;
-    int alarm; /* an eventfd: a cell has come, or is asked to stop */
+    int wake_fd; /* an eventfd: a cell has come, or is asked to stop */
     bool live;
     bool dropped_output; /* since the last cell's end */
     uint64_t tag;
@@ -39,15 +39,15 @@ struct kernel_process_cell {
     uint64_t tag;
     bool needs_own_tag;
     int output[2];
-    _Atomic enum kernel_process_action wish;
+    _Atomic enum kernel_process_action action;
     struct kernel_process_outcome outcome;
 };
 
 /* Whether it is live, and may run the cell. */
 bool kernel_process_suits(const struct kernel_process *kernel,
                           const struct kernel_process_cell *cell);
-/* Returns when the cell has ended, in bounded time once that is wished. */
+/* Returns when the cell has ended, in bounded time once that is asked for. */
 void kernel_process_run(struct kernel_process *kernel, struct kernel_process_cell *cell);
-/* Waits for the alarm, and drops what is printed meanwhile. */
+/* Waits for `wake_fd`, and drops what is printed meanwhile. */
 void kernel_process_idle(struct kernel_process *kernel);
 void kernel_process_stop(struct kernel_process *kernel);

@@ -18,12 +18,12 @@
 struct kernel_protocol {
     const char *marker;
     char head[KERNEL_PROTOCOL_HEAD_LENGTH]; /* what may be the start of a frame */
-    size_t held;
+    size_t head_length;
     size_t left; /* of the frame that is being read */
     bool ended;
 };
 
 void kernel_protocol_new_marker(char marker[KERNEL_PROTOCOL_MARKER_LENGTH + 1]);
 /* Appends to `output` and `report`. What follows the stream's end is dropped, and gives true. */
-bool kernel_protocol_sift(struct kernel_protocol *frames, const char *bytes, size_t length,
-                          struct buf *output, struct buf *report);
+bool kernel_protocol_split(struct kernel_protocol *frames, const char *bytes, size_t length,
+                           struct buf *output, struct buf *report);

@@ -86,7 +86,7 @@ void tool_result_release(struct tool_result *result);
 
 /* Makes the conversation if it is new, and fails where code is off. */
 int tool_enter(struct toolbox *box, struct error *err);
-/* Passes a request, which it takes over, to the gate. */
+/* Passes a request, which it takes over, to run_admit(). */
 int tool_run(struct toolbox *box, json_t *request, struct tool_result *result, struct error *err);
 /* The same for what the daemon does itself; see operation.h. */
 int tool_operate(struct toolbox *box, const struct operation *operation, const json_t *arguments,

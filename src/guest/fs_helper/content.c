@@ -21,15 +21,15 @@ bool content_is_stored(int fd)
            system.f_type != SYSFS_MAGIC;
 }
 
-static int open_file(const char *path, int flags, struct stat *facts)
+static int open_file(const char *path, int flags, struct stat *info)
 {
     int fd = open(path, flags | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, DEFFILEMODE);
 
-    if (fd < 0 || fstat(fd, facts) < 0)
+    if (fd < 0 || fstat(fd, info) < 0)
         report_failure("opened", path);
-    if (S_ISDIR(facts->st_mode))
+    if (S_ISDIR(info->st_mode))
         report_refusal(EISDIR, path, "is a directory");
-    if (!S_ISREG(facts->st_mode) || !content_is_stored(fd))
+    if (!S_ISREG(info->st_mode) || !content_is_stored(fd))
         report_refusal(EINVAL, path, "is not an ordinary file; use a command for it");
     return fd;
 }
@@ -47,13 +47,13 @@ int content_copy(int from, int to)
 
 void content_read(const struct fs_helper_task *task)
 {
-    struct stat facts;
-    AUTO_FD int fd = open_file(task->path, O_RDONLY, &facts);
+    struct stat info;
+    AUTO_FD int fd = open_file(task->path, O_RDONLY, &info);
     json_t *entry = report_describe(task->path);
 
     if (!entry)
         report_failure("found", task->path);
-    json_object_set_new(entry, "size", json_integer(facts.st_size)); /* not that of a link */
+    json_object_set_new(entry, "size", json_integer(info.st_size)); /* not that of a link */
     report_line(entry);
     if (fflush(stdout) != 0 || content_copy(fd, STDOUT_FILENO) < 0)
         exit(1);
@@ -121,10 +121,10 @@ void content_write(const struct fs_helper_task *task)
 {
     bool is_new = lstat(task->path, &(struct stat){0}) < 0;
     AUTO_FD int fd = -1;
-    struct stat facts;
+    struct stat info;
 
     tree_make_parents(task, task->path);
-    fd = open_file(task->path, O_WRONLY | O_CREAT, &facts);
+    fd = open_file(task->path, O_WRONLY | O_CREAT, &info);
     if ((is_new ? receive(fd) : overwrite(fd)) < 0) {
         int cause = errno;
 

@@ -75,13 +75,13 @@ static int copy_metadata(const char *from, const char *to)
 
 static int copy_tree(const char *from, const char *to)
 {
-    struct stat facts;
+    struct stat info;
 
-    if (lstat(from, &facts) < 0 || copy_content(from, to, facts.st_mode) < 0 ||
-        copy_metadata(from, to) < 0 || lchown(to, facts.st_uid, facts.st_gid) < 0 ||
-        (!S_ISLNK(facts.st_mode) && chmod(to, facts.st_mode & ALLPERMS) < 0))
+    if (lstat(from, &info) < 0 || copy_content(from, to, info.st_mode) < 0 ||
+        copy_metadata(from, to) < 0 || lchown(to, info.st_uid, info.st_gid) < 0 ||
+        (!S_ISLNK(info.st_mode) && chmod(to, info.st_mode & ALLPERMS) < 0))
         return -1;
-    return utimensat(AT_FDCWD, to, (struct timespec[]){facts.st_atim, facts.st_mtim},
+    return utimensat(AT_FDCWD, to, (struct timespec[]){info.st_atim, info.st_mtim},
                      AT_SYMLINK_NOFOLLOW);
 }
 

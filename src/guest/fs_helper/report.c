@@ -64,17 +64,17 @@ static json_t *name_group(gid_t gid)
 }
 
 /* Most of a listing has the same two. */
-static void add_owners(json_t *entry, const struct stat *facts)
+static void add_owners(json_t *entry, const struct stat *info)
 {
     static json_t *owner, *group;
     static struct stat last;
 
-    if (!owner || last.st_uid != facts->st_uid || last.st_gid != facts->st_gid) {
+    if (!owner || last.st_uid != info->st_uid || last.st_gid != info->st_gid) {
         json_decref(owner);
         json_decref(group);
-        owner = name_user(facts->st_uid);
-        group = name_group(facts->st_gid);
-        last = *facts;
+        owner = name_user(info->st_uid);
+        group = name_group(info->st_gid);
+        last = *info;
     }
     json_object_set(entry, "owner", owner);
     json_object_set(entry, "group", group);
@@ -108,27 +108,26 @@ static json_t *find_target(const char *link)
 
 static const char *type_of(const char *path)
 {
-    struct stat facts;
+    struct stat info;
 
-    if (stat(path, &facts) < 0)
+    if (stat(path, &info) < 0)
         return "link";
-    return S_ISDIR(facts.st_mode) ? "folder" : "file";
+    return S_ISDIR(info.st_mode) ? "folder" : "file";
 }
 
 json_t *report_describe(const char *path)
 {
-    struct stat facts;
+    struct stat info;
     json_t *entry;
 
-    if (lstat(path, &facts) < 0)
+    if (lstat(path, &info) < 0)
         return NULL;
-    entry = json_pack("{s:o, s:s, s:I, s:i, s:I, s:o, s:o*}", "path", report_text(path), "type",
-                      type_of(path), "size", (json_int_t)facts.st_size, "mode",
-                      (int)(facts.st_mode & ACCESSPERMS), "modified_ms",
-                      (json_int_t)facts.st_mtim.tv_sec * 1000 + facts.st_mtim.tv_nsec / 1000000,
-                      "metadata", read_metadata(path), "target",
-                      S_ISLNK(facts.st_mode) ? find_target(path) : NULL);
-    add_owners(entry, &facts);
+    entry = json_pack(
+        "{s:o, s:s, s:I, s:i, s:I, s:o, s:o*}", "path", report_text(path), "type", type_of(path),
+        "size", (json_int_t)info.st_size, "mode", (int)(info.st_mode & ACCESSPERMS), "modified_ms",
+        (json_int_t)info.st_mtim.tv_sec * 1000 + info.st_mtim.tv_nsec / 1000000, "metadata",
+        read_metadata(path), "target", S_ISLNK(info.st_mode) ? find_target(path) : NULL);
+    add_owners(entry, &info);
     return entry;
 }
 

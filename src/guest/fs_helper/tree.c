@@ -54,11 +54,11 @@ void tree_make_parents(const struct fs_helper_task *task, const char *path)
 
 void tree_require_folder(const char *path)
 {
-    struct stat facts;
+    struct stat info;
 
-    if (stat(path, &facts) < 0)
+    if (stat(path, &info) < 0)
         report_failure("found", path);
-    if (!S_ISDIR(facts.st_mode))
+    if (!S_ISDIR(info.st_mode))
         report_refusal(ENOTDIR, path, "is not a folder");
 }
 

@@ -78,7 +78,7 @@ static const char *change_of(uint32_t mask)
     return mask & IN_MODIFY ? "write" : "chmod";
 }
 
-static void attend(struct watch *watch, const struct inotify_event *event)
+static void handle_event(struct watch *watch, const struct inotify_event *event)
 {
     AUTO_FREE char *name = NULL;
 
@@ -109,7 +109,7 @@ void watch_folder(const struct fs_helper_task *task)
         for (const char *at = events; at < events + got;) {
             const struct inotify_event *event = (const void *)at;
 
-            attend(&watch, event);
+            handle_event(&watch, event);
             at += sizeof(*event) + event->len;
         }
     }

@@ -70,8 +70,8 @@ static int take_setup(struct guest *guest, struct error *err)
     guest->groups = fds.fd[WIRE_FD_GROUPS];
     for (size_t i = WIRE_FD_JOINS; i < fds.count; i++)
         guest->joins.fd[guest->joins.count++] = fds.fd[i];
-    guest->workspace = fs_open_dir(AT_FDCWD, "/workspace", err);
-    return guest->workspace < 0 ? -1 : read_filter(filter, &guest->filter, err);
+    guest->workdir = fs_open_dir(AT_FDCWD, "/workspace", err);
+    return guest->workdir < 0 ? -1 : read_filter(filter, &guest->filter, err);
 }
 
 /* Gives the descriptor that tells of ended children. */
@@ -148,7 +148,7 @@ static void serve(const struct guest *guest, int signals)
             return;
         if (watched[SIGNALS].revents && read(signals, &ended, sizeof(ended)) > 0)
             process_reap(&table);
-        process_attend(&table, watched + PROCESSES, count);
+        process_advance(&table, watched + PROCESSES, count);
     } while (!watched[CONTROL].revents || take_request(&table));
 }
 

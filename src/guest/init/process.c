@@ -81,7 +81,7 @@ static void end_preparing(struct process *process, pid_t spare)
     guest_reply(process->channel, &(struct wire_reply){WIRE_READY, .warm = spare > 0}, NULL);
 }
 
-static void invite_spare(const struct guest *guest, struct process *process)
+static void request_spare(const struct guest *guest, struct process *process)
 {
     AUTO_FDS struct msg_fds joins = {0};
     struct error err;
@@ -93,7 +93,7 @@ static void invite_spare(const struct guest *guest, struct process *process)
         end_preparing(process, 0);
 }
 
-static void welcome_spare(struct process *process)
+static void accept_spare(struct process *process)
 {
     struct error err;
     int32_t pid;
@@ -151,7 +151,7 @@ void process_open(struct process_table *table, int channel, int spare)
                                 .exit.outcome = WIRE_EXITED};
     table->first = process;
     if (spare >= 0)
-        invite_spare(table->guest, process);
+        request_spare(table->guest, process);
     else
         fork_spare(table->guest, process, &err); /* or else start() tries again, and reports */
 }
@@ -169,7 +169,7 @@ static int place_script(const struct guest *guest, struct process *process,
 }
 
 /* Code may have signalled it. One that is killed can still be sent to, for some milliseconds. */
-static bool is_well(pid_t spare)
+static bool is_usable(pid_t spare)
 {
     AUTO_BUF struct buf status = BUF_INIT(STATUS_MAX);
     AUTO_FREE char *path = mem_printf("/proc/%d/status", spare);
@@ -186,7 +186,7 @@ static int hand_to_spare(const struct guest *guest, struct process *process,
 {
     AUTO_FD int spare = TAKE_FD(process->spare), fresh = -1;
 
-    if (spare >= 0 && is_well(process->pid) &&
+    if (spare >= 0 && is_usable(process->pid) &&
         msg_send(spare, request, sizeof(*request), fds, 0, err) == 0)
         return 0;
     if (process->pid > 0)
@@ -206,8 +206,8 @@ static int start(const struct guest *guest, struct process *process,
     if (process->state != IDLE || fds->count < WIRE_START_FDS)
         return error_internal(err, "init was asked to start a process out of turn");
     /* Code may have removed them. On a full disk the run must start all the same. */
-    mkdirat(guest->workspace, "uploads", 0755);
-    mkdirat(guest->workspace, "outputs", 0755);
+    mkdirat(guest->workdir, "uploads", 0755);
+    mkdirat(guest->workdir, "outputs", 0755);
     if (program_read(fds->fd[WIRE_FD_PROGRAM], &program, err) < 0 ||
         place_script(guest, process, &program, err) < 0 ||
         (request->columns && (master = login_open_terminal(request, fds, err)) < 0))
@@ -229,7 +229,7 @@ static void add_drains(struct process_table *table, struct msg_fds *pipes)
         table->drains[table->drain_count++] = pipes->fd[--pipes->count];
 }
 
-static void attend_drain(struct process_table *table, int pipe)
+static void read_drain(struct process_table *table, int pipe)
 {
     /* Standard output is /dev/null. */
     ssize_t moved = splice(pipe, NULL, STDOUT_FILENO, NULL, 1 << 20, SPLICE_F_NONBLOCK);
@@ -246,7 +246,7 @@ static void attend_drain(struct process_table *table, int pipe)
         }
 }
 
-static void attend_channel(struct process_table *table, struct process *process)
+static void read_channel(struct process_table *table, struct process *process)
 {
     struct wire_process_request request;
     AUTO_FDS struct msg_fds fds = {0};
@@ -388,27 +388,27 @@ static void advance(const struct process_table *table, struct process *process, 
         remove_group(guest, process);
 }
 
-static void attend(struct process_table *table, int fd)
+static void handle_event(struct process_table *table, int fd)
 {
     struct process *process = table->first;
 
     while (process && watched_fd(process) != fd)
         process = process->next;
     if (!process)
-        attend_drain(table, fd);
+        read_drain(table, fd);
     else if (process->state == PREPARING)
-        welcome_spare(process);
+        accept_spare(process);
     else
-        attend_channel(table, process);
+        read_channel(table, process);
 }
 
-void process_attend(struct process_table *table, const struct pollfd *watched, size_t count)
+void process_advance(struct process_table *table, const struct pollfd *watched, size_t count)
 {
     bool sweeping = clock_mono_ms() >= table->sweep_at, idle;
 
     for (size_t i = 0; i < count; i++)
         if (watched[i].revents)
-            attend(table, watched[i].fd);
+            handle_event(table, watched[i].fd);
     if (sweeping)
         table->sweep_at = CLOCK_NEVER;
     idle = clock_mono_ms() >= table->spares_until;

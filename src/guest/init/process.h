@@ -30,4 +30,4 @@ void process_reap(struct process_table *table);
 
 /* One turn of the event loop: what to wait for and until when, then what came of it. */
 size_t process_watch(const struct process_table *table, struct pollfd *watched, int64_t *deadline);
-void process_attend(struct process_table *table, const struct pollfd *watched, size_t count);
+void process_advance(struct process_table *table, const struct pollfd *watched, size_t count);

@@ -1,4 +1,4 @@
-/* The agent's side of each run: its pipes or terminal, its script, and its shepherd. */
+/* The agent's side of each run: its pipes or terminal, its script, and its subreaper. */
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
@@ -18,14 +18,14 @@ EMBED(python_starter, "src/guest/run.py");
 EMBED(node_starter, "src/guest/run.cjs");
 
 #define KILL_WAIT_MS 5000
-#define MOST_JOBS (NODE_AGENT_MOST_WATCHED / 3) /* with those whose children live on */
+#define MOST_RUNS (NODE_AGENT_MOST_WATCHED / 3) /* with those whose children live on */
 #define VMSTAT_MAX 65536
 
-struct job {
-    struct job *next;
+struct agent_run {
+    struct agent_run *next;
     uint32_t id;
     uint64_t tag;
-    int shepherd;  /* -1 once nothing of the run is left */
+    int subreaper; /* -1 once nothing of the run is left */
     int terminal;  /* its master, or -1 */
     int drains[2]; /* the output pipes, so that children which outlive it can go on printing */
     bool exited, left_children, forgotten;
@@ -35,41 +35,41 @@ struct job {
 
 static uint64_t count_memory_kills(void)
 {
-    AUTO_BUF struct buf facts = BUF_INIT(VMSTAT_MAX);
+    AUTO_BUF struct buf text = BUF_INIT(VMSTAT_MAX);
     const char *line;
 
-    fs_read_file(AT_FDCWD, "/proc/vmstat", &facts, &(struct error){0});
-    line = strstr(buf_text(&facts), "\noom_kill ");
+    fs_read_file(AT_FDCWD, "/proc/vmstat", &text, &(struct error){0});
+    line = strstr(buf_text(&text), "\noom_kill ");
     return line ? strtoull(strchr(line, ' '), NULL, 10) : 0;
 }
 
-static void free_job(struct job *job)
+static void free_run(struct agent_run *run)
 {
-    if (!job)
+    if (!run)
         return;
-    scope_close(&job->shepherd);
-    scope_close(&job->terminal);
-    scope_close(&job->drains[0]);
-    scope_close(&job->drains[1]);
-    free(job);
+    scope_close(&run->subreaper);
+    scope_close(&run->terminal);
+    scope_close(&run->drains[0]);
+    scope_close(&run->drains[1]);
+    free(run);
 }
 
-DEFINE_AUTO(struct job *, free_job);
+DEFINE_AUTO(struct agent_run *, free_run);
 
 static int admit(const struct node_agent *agent, struct error *err)
 {
     size_t all = 0, going = 0;
 
-    for (const struct job *job = agent->jobs; job; job = job->next, all++)
-        going += !job->forgotten;
-    if (going >= WIRE_MAX_PROCESSES || all >= MOST_JOBS)
+    for (const struct agent_run *run = agent->runs; run; run = run->next, all++)
+        going += !run->forgotten;
+    if (going >= WIRE_MAX_PROCESSES || all >= MOST_RUNS)
         return error_set(err, ERROR_BUSY, "too_many_runs", "the sandbox has %zu runs going", all);
     return 0;
 }
 
 /* Code may have removed the starters, or filled the place. What needs none must start all the same.
  */
-static int place_script(struct job *job, const struct program *program, struct error *err)
+static int place_script(struct agent_run *run, const struct program *program, struct error *err)
 {
     AUTO_FD int folder = fs_make_path(NODE_AGENT_SCRIPTS, 0755, err);
     struct error there_already;
@@ -81,15 +81,15 @@ static int place_script(struct job *job, const struct program *program, struct e
     if (folder < 0 || fs_create(folder, program->script_name, 0444, program->script,
                                 program->script_length, err) < 0)
         return -1;
-    TEXT_COPY(job->script, program->script_name);
+    TEXT_COPY(run->script, program->script_name);
     return 0;
 }
 
-static void remove_script(struct job *job)
+static void remove_script(struct agent_run *run)
 {
-    AUTO_FREE char *path = mem_printf(NODE_AGENT_SCRIPTS "/%s", job->script);
+    AUTO_FREE char *path = mem_printf(NODE_AGENT_SCRIPTS "/%s", run->script);
 
-    if (*job->script)
+    if (*run->script)
         unlink(path);
 }
 
@@ -110,26 +110,26 @@ static int make_pipes(struct msg_fds *ours, struct msg_fds *theirs, struct error
 }
 
 /* `ours` gets the ends for the input, the output and the errors. */
-static int connect_job(struct job *job, const struct wire_process_request *request,
+static int connect_run(struct agent_run *run, const struct wire_process_request *request,
                        struct msg_fds *ours, struct msg_fds *theirs, struct error *err)
 {
     if (make_pipes(ours, theirs, err) < 0)
         return -1;
     if (!request->columns) {
-        job->drains[0] = fcntl(ours->fd[1], F_DUPFD_CLOEXEC, 0);
-        job->drains[1] = fcntl(ours->fd[2], F_DUPFD_CLOEXEC, 0);
+        run->drains[0] = fcntl(ours->fd[1], F_DUPFD_CLOEXEC, 0);
+        run->drains[1] = fcntl(ours->fd[2], F_DUPFD_CLOEXEC, 0);
         return 0;
     }
-    if ((job->terminal = login_open_terminal(request, theirs, err)) < 0)
+    if ((run->terminal = login_open_terminal(request, theirs, err)) < 0)
         return -1;
-    if (fcntl(job->terminal, F_SETFL, O_NONBLOCK) < 0 ||
-        dup3(job->terminal, ours->fd[0], O_CLOEXEC) < 0 ||
-        dup3(job->terminal, ours->fd[1], O_CLOEXEC) < 0)
+    if (fcntl(run->terminal, F_SETFL, O_NONBLOCK) < 0 ||
+        dup3(run->terminal, ours->fd[0], O_CLOEXEC) < 0 ||
+        dup3(run->terminal, ours->fd[1], O_CLOEXEC) < 0)
         return error_errno(err, "set a terminal up");
     return 0;
 }
 
-static int launch(struct job *job, const struct node_agent_call *call, struct msg_fds *ours,
+static int launch(struct agent_run *run, const struct node_agent_call *call, struct msg_fds *ours,
                   struct error *err)
 {
     AUTO_FDS struct msg_fds theirs = {1, {fs_sealed("program", call->body, call->length, err)}};
@@ -141,172 +141,173 @@ static int launch(struct job *job, const struct node_agent_call *call, struct ms
 
     request.user[sizeof(request.user) - 1] = '\0';
     if (theirs.fd[0] < 0 || program_read(theirs.fd[0], &program, err) < 0 ||
-        connect_job(job, &request, ours, &theirs, err) < 0 ||
-        msg_pair(&job->shepherd, &socket, err) < 0 || place_script(job, &program, err) < 0)
+        connect_run(run, &request, ours, &theirs, err) < 0 ||
+        msg_pair(&run->subreaper, &socket, err) < 0 || place_script(run, &program, err) < 0)
         return -1;
     if (tool >= 0 && (theirs.fd[theirs.count++] = fcntl(tool, F_DUPFD_CLOEXEC, 0)) < 0)
         return error_errno(err, "pass the driver's program");
     pid = fork();
     if (pid == 0)
-        subreaper_run(&program, &request, &theirs, socket, call->agent->lock, job->drains);
+        subreaper_run(&program, &request, &theirs, socket, call->agent->lock, run->drains);
     if (pid > 0)
         return 0;
-    remove_script(job);
+    remove_script(run);
     return error_set(err, ERROR_BUSY, "too_many_processes",
                      "the sandbox can start no more processes; stop it to end them all");
 }
 
-int job_start(const struct node_agent_call *call, struct error *err)
+int agent_runs_start(const struct node_agent_call *call, struct error *err)
 {
-    AUTO(free_job) struct job *job = NEW(struct job);
+    AUTO(free_run) struct agent_run *run = NEW(struct agent_run);
     AUTO_FDS struct msg_fds ours = {0};
     struct node_agent *agent = call->agent;
 
-    *job = (struct job){.next = agent->jobs,
-                        .id = call->id,
-                        .tag = call->request.process.tag,
-                        .shepherd = -1,
-                        .terminal = -1,
-                        .drains = {-1, -1},
-                        .memory_kills = count_memory_kills()};
-    mkdirat(agent->guest.workspace, "uploads", 0755);
-    mkdirat(agent->guest.workspace, "outputs", 0755);
-    if (admit(agent, err) < 0 || launch(job, call, &ours, err) < 0)
+    *run = (struct agent_run){.next = agent->runs,
+                              .id = call->id,
+                              .tag = call->request.process.tag,
+                              .subreaper = -1,
+                              .terminal = -1,
+                              .drains = {-1, -1},
+                              .memory_kills = count_memory_kills()};
+    mkdirat(agent->guest.workdir, "uploads", 0755);
+    mkdirat(agent->guest.workdir, "outputs", 0755);
+    if (admit(agent, err) < 0 || launch(run, call, &ours, err) < 0)
         return -1;
     mux_add_sink(&agent->mux, call->id + NODE_AGENT_INPUT, ours.fd[0]);
     mux_add_source(&agent->mux, call->id + NODE_AGENT_OUTPUT, ours.fd[1]);
     mux_add_source(&agent->mux, call->id + NODE_AGENT_ERRORS, ours.fd[2]);
     ours.count = 0;
-    agent->jobs = TAKE(job);
+    agent->runs = TAKE(run);
     return 0;
 }
 
-static struct job *find(const struct node_agent_call *call)
+static struct agent_run *find(const struct node_agent_call *call)
 {
-    struct job *job = call->agent->jobs;
+    struct agent_run *run = call->agent->runs;
 
-    while (job && job->id != call->request.target)
-        job = job->next;
-    return job;
+    while (run && run->id != call->request.target)
+        run = run->next;
+    return run;
 }
 
-static void order(const struct job *job, const struct wire_process_request *request)
+static void send_request(const struct agent_run *run, const struct wire_process_request *request)
 {
-    if (job && job->shepherd >= 0)
-        msg_send(job->shepherd, request, sizeof(*request), NULL, 0, &(struct error){0});
+    if (run && run->subreaper >= 0)
+        msg_send(run->subreaper, request, sizeof(*request), NULL, 0, &(struct error){0});
 }
 
-int job_tell(const struct node_agent_call *call, struct error *err)
+int agent_runs_tell(const struct node_agent_call *call, struct error *err)
 {
     (void)err;
-    order(find(call), &call->request.process);
+    send_request(find(call), &call->request.process);
     return node_agent_done(call, NULL, 0);
 }
 
-int job_resize(const struct node_agent_call *call, struct error *err)
+int agent_runs_resize(const struct node_agent_call *call, struct error *err)
 {
     const struct wire_process_request *size = &call->request.process;
-    const struct job *job = find(call);
+    const struct agent_run *run = find(call);
 
     (void)err;
-    if (job && job->terminal >= 0)
-        ioctl(job->terminal, TIOCSWINSZ,
+    if (run && run->terminal >= 0)
+        ioctl(run->terminal, TIOCSWINSZ,
               &(struct winsize){.ws_row = size->rows, .ws_col = size->columns});
     return node_agent_done(call, NULL, 0);
 }
 
-int job_forget(const struct node_agent_call *call, struct error *err)
+int agent_runs_forget(const struct node_agent_call *call, struct error *err)
 {
-    struct job *job = find(call);
+    struct agent_run *run = find(call);
 
     (void)err;
-    if (job && !job->exited)
-        order(job, &(struct wire_process_request){.op = WIRE_KILL});
-    if (job) {
-        job->forgotten = true;
-        scope_close(&job->terminal);
+    if (run && !run->exited)
+        send_request(run, &(struct wire_process_request){.op = WIRE_KILL});
+    if (run) {
+        run->forgotten = true;
+        scope_close(&run->terminal);
     }
     return node_agent_done(call, NULL, 0);
 }
 
-bool job_any_alive(const struct node_agent *agent)
+bool agent_runs_any_alive(const struct node_agent *agent)
 {
-    for (const struct job *job = agent->jobs; job; job = job->next)
-        if (job->shepherd >= 0 && (!job->exited || job->left_children))
+    for (const struct agent_run *run = agent->runs; run; run = run->next)
+        if (run->subreaper >= 0 && (!run->exited || run->left_children))
             return true;
     return false;
 }
 
-static bool is_meant(const struct node_agent_call *call, const struct job *job)
+static bool is_meant(const struct node_agent_call *call, const struct agent_run *run)
 {
-    return job->shepherd >= 0 &&
-           (call->request.op == NODE_AGENT_KILL_ALL || job->tag == call->request.process.tag);
+    return run->subreaper >= 0 &&
+           (call->request.op == NODE_AGENT_KILL_ALL || run->tag == call->request.process.tag);
 }
 
-int job_kill(const struct node_agent_call *call, struct error *err)
+int agent_runs_kill(const struct node_agent_call *call, struct error *err)
 {
     int64_t deadline = clock_mono_ms() + KILL_WAIT_MS;
 
-    for (struct job *job = call->agent->jobs; job; job = job->next) {
-        if (is_meant(call, job))
-            order(job, &(struct wire_process_request){.op = WIRE_KILL});
-        job->exited |= call->request.op == NODE_AGENT_KILL_ALL;
+    for (struct agent_run *run = call->agent->runs; run; run = run->next) {
+        if (is_meant(call, run))
+            send_request(run, &(struct wire_process_request){.op = WIRE_KILL});
+        run->exited |= call->request.op == NODE_AGENT_KILL_ALL;
     }
     /* With no events asked for, only a hang-up shows. */
-    for (const struct job *job = call->agent->jobs; job; job = job->next)
-        if (is_meant(call, job) &&
-            poll(&(struct pollfd){.fd = job->shepherd}, 1, clock_timeout(deadline)) <= 0)
+    for (const struct agent_run *run = call->agent->runs; run; run = run->next)
+        if (is_meant(call, run) &&
+            poll(&(struct pollfd){.fd = run->subreaper}, 1, clock_timeout(deadline)) <= 0)
             return error_internal(err, "the sandbox's processes would not end");
     return node_agent_done(call, NULL, 0);
 }
 
 /* The count may be the whole host's, so it is believed only of a run that died as such a one does.
  */
-static bool ran_out_of_memory(const struct job *job, const struct wire_reply *exit)
+static bool ran_out_of_memory(const struct agent_run *run, const struct wire_reply *exit)
 {
     int status = exit->exited.status;
     int number = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - 128;
 
-    return number == SIGKILL && !exit->exited.killed && count_memory_kills() > job->memory_kills;
+    return number == SIGKILL && !exit->exited.killed && count_memory_kills() > run->memory_kills;
 }
 
-static void tell_end(struct node_agent *agent, struct job *job, struct wire_reply *reply)
+static void report_exit(struct node_agent *agent, struct agent_run *run, struct wire_reply *reply)
 {
     if (reply->outcome == WIRE_EXITED)
         reply->exited.drops = agent->drops;
-    job->exited = true;
-    job->left_children = reply->outcome == WIRE_EXITED && reply->exited.left_children;
-    agent->memory_kills += reply->outcome == WIRE_EXITED && ran_out_of_memory(job, reply);
-    remove_script(job);
-    mux_close(&agent->mux, job->id + NODE_AGENT_INPUT);
-    mux_finish(&agent->mux, job->id + NODE_AGENT_OUTPUT);
-    mux_finish(&agent->mux, job->id + NODE_AGENT_ERRORS);
-    node_agent_reply(agent, job->id, reply, NULL, 0);
+    run->exited = true;
+    run->left_children = reply->outcome == WIRE_EXITED && reply->exited.left_children;
+    agent->memory_kills += reply->outcome == WIRE_EXITED && ran_out_of_memory(run, reply);
+    remove_script(run);
+    mux_close(&agent->mux, run->id + NODE_AGENT_INPUT);
+    mux_finish(&agent->mux, run->id + NODE_AGENT_OUTPUT);
+    mux_finish(&agent->mux, run->id + NODE_AGENT_ERRORS);
+    node_agent_reply(agent, run->id, reply, NULL, 0);
 }
 
-static void hear_shepherd(struct node_agent *agent, struct job *job)
+static void read_subreaper(struct node_agent *agent, struct agent_run *run)
 {
     struct wire_reply reply;
     struct error err;
 
-    while (job->shepherd >= 0 && poll(&(struct pollfd){job->shepherd, POLLIN, 0}, 1, 0) > 0) {
-        if (msg_receive(job->shepherd, &reply, sizeof(reply), NULL, 0, &err) < 0) {
-            /* It ended with an order unread. What it said before that is still to come. */
+    while (run->subreaper >= 0 && poll(&(struct pollfd){run->subreaper, POLLIN, 0}, 1, 0) > 0) {
+        if (msg_receive(run->subreaper, &reply, sizeof(reply), NULL, 0, &err) < 0) {
+            /* It ended with a request unread. What it said before that is still to come. */
             if (err.errnum == ECONNRESET)
                 continue;
-            scope_close(&job->shepherd);
+            scope_close(&run->subreaper);
             reply = (struct wire_reply){WIRE_EXITED, .exited.status = SIGKILL};
         }
         if (reply.outcome == WIRE_STARTED)
-            node_agent_reply(agent, job->id, &reply, NULL, 0);
-        else if (!job->exited)
-            tell_end(agent, job, &reply);
+            node_agent_reply(agent, run->id, &reply, NULL, 0);
+        else if (!run->exited)
+            report_exit(agent, run, &reply);
     }
 }
 
-static bool needs_draining(const struct node_agent *agent, const struct job *job, uint32_t stream)
+static bool needs_draining(const struct node_agent *agent, const struct agent_run *run,
+                           uint32_t stream)
 {
-    return job->drains[stream] >= 0 && !mux_has(&agent->mux, job->id + NODE_AGENT_OUTPUT + stream);
+    return run->drains[stream] >= 0 && !mux_has(&agent->mux, run->id + NODE_AGENT_OUTPUT + stream);
 }
 
 /* Gives whether there was something to throw away. */
@@ -320,31 +321,31 @@ static bool drain(int *pipe)
     return got > 0;
 }
 
-size_t job_watch(const struct node_agent *agent, struct pollfd *watched)
+size_t agent_runs_watch(const struct node_agent *agent, struct pollfd *watched)
 {
     size_t count = 0;
 
-    for (const struct job *job = agent->jobs; job; job = job->next) {
-        watched[count++] = (struct pollfd){job->shepherd, POLLIN, 0};
+    for (const struct agent_run *run = agent->runs; run; run = run->next) {
+        watched[count++] = (struct pollfd){run->subreaper, POLLIN, 0};
         for (uint32_t i = 0; i < 2; i++)
-            if (needs_draining(agent, job, i))
-                watched[count++] = (struct pollfd){job->drains[i], POLLIN, 0};
+            if (needs_draining(agent, run, i))
+                watched[count++] = (struct pollfd){run->drains[i], POLLIN, 0};
     }
     return count;
 }
 
-void job_attend(struct node_agent *agent)
+void agent_runs_advance(struct node_agent *agent)
 {
-    for (struct job **link = &agent->jobs, *job; (job = *link);) {
-        hear_shepherd(agent, job);
+    for (struct agent_run **link = &agent->runs, *run; (run = *link);) {
+        read_subreaper(agent, run);
         for (uint32_t i = 0; i < 2; i++)
-            if (needs_draining(agent, job, i))
-                agent->drops += drain(&job->drains[i]) && job->left_children;
-        if (job->forgotten && job->shepherd < 0) {
-            *link = job->next;
-            free_job(job);
+            if (needs_draining(agent, run, i))
+                agent->drops += drain(&run->drains[i]) && run->left_children;
+        if (run->forgotten && run->subreaper < 0) {
+            *link = run->next;
+            free_run(run);
         } else {
-            link = &job->next;
+            link = &run->next;
         }
     }
 }

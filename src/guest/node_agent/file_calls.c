@@ -11,8 +11,8 @@
 #include "guest/files.h"
 #include "guest/node_agent/node_agent.h"
 
-struct errand {
-    struct errand *next;
+struct pending_call {
+    struct pending_call *next;
     uint32_t id;
     int socket;
     bool reads; /* the file that it gives */
@@ -78,7 +78,8 @@ static int begin(const struct node_agent_call *call, int *ours, struct error *er
     size_t count = 0;
     int theirs;
 
-    for (const struct errand *errand = call->agent->errands; errand; errand = errand->next)
+    for (const struct pending_call *pending = call->agent->pending_calls; pending;
+         pending = pending->next)
         count++;
     if (count >= NODE_AGENT_MOST_WATCHED)
         return error_set(err, ERROR_BUSY, "too_many_calls", "the sandbox is busy with other files");
@@ -87,10 +88,10 @@ static int begin(const struct node_agent_call *call, int *ours, struct error *er
 
 static int await(const struct node_agent_call *call, int socket, bool reads)
 {
-    struct errand *errand = NEW(struct errand);
+    struct pending_call *pending = NEW(struct pending_call);
 
-    *errand = (struct errand){call->agent->errands, call->id, socket, reads};
-    call->agent->errands = errand;
+    *pending = (struct pending_call){call->agent->pending_calls, call->id, socket, reads};
+    call->agent->pending_calls = pending;
     return 0;
 }
 
@@ -123,7 +124,7 @@ int file_calls_sync(const struct node_agent_call *call, struct error *err)
         return -1;
     /* At the limit on processes, the agent does it itself. */
     if (child <= 0) {
-        if (syncfs(call->agent->guest.workspace) < 0 && error_errno(err, "write the disk") < 0)
+        if (syncfs(call->agent->guest.workdir) < 0 && error_errno(err, "write the disk") < 0)
             guest_refuse(theirs, err);
         else
             guest_reply(theirs, &(struct wire_reply){0}, NULL);
@@ -154,23 +155,23 @@ int file_calls_close(const struct node_agent_call *call, struct error *err)
     return node_agent_done(call, NULL, 0);
 }
 
-static int pass_on(struct node_agent *agent, const struct errand *errand, struct error *err)
+static int pass_on(struct node_agent *agent, const struct pending_call *pending, struct error *err)
 {
     AUTO_FDS struct msg_fds fds = {0};
     struct wire_reply reply;
 
-    if (msg_receive(errand->socket, &reply, sizeof(reply), &fds, 0, err) < 0)
+    if (msg_receive(pending->socket, &reply, sizeof(reply), &fds, 0, err) < 0)
         return error_wrap(err, "the call on a file was cut short");
     if (fds.count) {
         struct handle *handle = NEW(struct handle);
 
-        *handle = (struct handle){agent->handles, errand->id, fds.fd[--fds.count]};
+        *handle = (struct handle){agent->handles, pending->id, fds.fd[--fds.count]};
         agent->handles = handle;
         lseek(handle->fd, 0, SEEK_SET);
-        if (errand->reads)
-            return reply_with_bytes(agent, errand->id, &reply, errand->id, err);
+        if (pending->reads)
+            return reply_with_bytes(agent, pending->id, &reply, pending->id, err);
     }
-    node_agent_reply(agent, errand->id, &reply, NULL, 0);
+    node_agent_reply(agent, pending->id, &reply, NULL, 0);
     return 0;
 }
 
@@ -178,26 +179,27 @@ size_t file_calls_watch(const struct node_agent *agent, struct pollfd *watched)
 {
     size_t count = 0;
 
-    for (const struct errand *errand = agent->errands; errand; errand = errand->next)
-        watched[count++] = (struct pollfd){errand->socket, POLLIN, 0};
+    for (const struct pending_call *pending = agent->pending_calls; pending;
+         pending = pending->next)
+        watched[count++] = (struct pollfd){pending->socket, POLLIN, 0};
     return count;
 }
 
 void file_calls_advance(struct node_agent *agent)
 {
-    for (struct errand **link = &agent->errands, *errand; (errand = *link);) {
+    for (struct pending_call **link = &agent->pending_calls, *pending; (pending = *link);) {
         struct wire_reply refusal = {.outcome = WIRE_FAILED};
 
-        if (poll(&(struct pollfd){errand->socket, POLLIN, 0}, 1, 0) <= 0) {
-            link = &errand->next;
+        if (poll(&(struct pollfd){pending->socket, POLLIN, 0}, 1, 0) <= 0) {
+            link = &pending->next;
             continue;
         }
-        if (pass_on(agent, errand, &refusal.error) < 0) {
-            close_handle(agent, errand->id);
-            node_agent_reply(agent, errand->id, &refusal, NULL, 0);
+        if (pass_on(agent, pending, &refusal.error) < 0) {
+            close_handle(agent, pending->id);
+            node_agent_reply(agent, pending->id, &refusal, NULL, 0);
         }
-        *link = errand->next;
-        close(errand->socket);
-        free(errand);
+        *link = pending->next;
+        close(pending->socket);
+        free(pending);
     }
 }

@@ -17,23 +17,23 @@
 static uint64_t read_ticks(int proc, const char *pid)
 {
     AUTO_FREE char *path = mem_printf("%s/stat", pid);
-    AUTO_BUF struct buf facts = BUF_INIT(STAT_MAX);
+    AUTO_BUF struct buf text = BUF_INIT(STAT_MAX);
     int first = strtol(pid, NULL, 10) == getpid() ? CHILDREN_TIME_FIELD : OWN_TIME_FIELD;
     uint64_t ticks = 0;
     const char *at;
 
-    fs_read_file(proc, path, &facts, &(struct error){0});
-    at = strrchr(buf_text(&facts), ')');
+    fs_read_file(proc, path, &text, &(struct error){0});
+    at = strrchr(buf_text(&text), ')');
     for (int field = NAME_FIELD + 1; at && field <= LAST_TIME_FIELD; field++)
         if ((at = strchr(at + 1, ' ')) && field >= first)
             ticks += strtoull(at, NULL, 10);
     return ticks;
 }
 
-int local_load_measure(const struct node_agent_call *call, struct error *err)
+int load_measure(const struct node_agent_call *call, struct error *err)
 {
     AUTO(closedir) DIR *proc = fs_list(AT_FDCWD, "/proc", err);
-    struct wire_reply reply = {.usage.processes = job_any_alive(call->agent)};
+    struct wire_reply reply = {.usage.processes = agent_runs_any_alive(call->agent)};
     uint64_t ticks = 0;
 
     if (!proc)

@@ -36,7 +36,7 @@ int node_agent_done(const struct node_agent_call *call, const void *body, size_t
     return 0;
 }
 
-static int greet(const struct node_agent_call *call, struct error *err)
+static int hello(const struct node_agent_call *call, struct error *err)
 {
     AUTO_BUF struct buf all = BUF_INIT(NODE_AGENT_CHUNK);
 
@@ -54,11 +54,11 @@ static int measure(const struct node_agent_call *call, struct error *err)
     struct wire_reply reply = {0};
     struct statvfs disk;
 
-    if (fstatvfs(call->agent->guest.workspace, &disk) < 0)
+    if (fstatvfs(call->agent->guest.workdir, &disk) < 0)
         return error_errno(err, "measure the disk");
     reply.usage =
         (struct wire_usage){.memory_kills = call->agent->memory_kills,
-                            .processes = job_any_alive(call->agent),
+                            .processes = agent_runs_any_alive(call->agent),
                             .disk_free_bytes = disk.f_bavail * disk.f_frsize,
                             .disk_free_files = disk.f_files ? disk.f_favail : UINT32_MAX,
                             .disk_used_bytes = (disk.f_blocks - disk.f_bfree) * disk.f_frsize};
@@ -76,21 +76,21 @@ static int keep_tool(const struct node_agent_call *call, struct error *err)
 }
 
 static int (*const handlers[NODE_AGENT_OPS])(const struct node_agent_call *, struct error *) = {
-    [NODE_AGENT_HELLO] = greet,
+    [NODE_AGENT_HELLO] = hello,
     [NODE_AGENT_USAGE] = measure,
-    [NODE_AGENT_LOAD] = local_load_measure,
+    [NODE_AGENT_LOAD] = load_measure,
     [NODE_AGENT_SYNC] = file_calls_sync,
     [NODE_AGENT_FILE] = file_calls_start,
     [NODE_AGENT_READ] = file_calls_read,
     [NODE_AGENT_WRITE] = file_calls_write,
     [NODE_AGENT_CLOSE] = file_calls_close,
     [NODE_AGENT_TOOL] = keep_tool,
-    [NODE_AGENT_START] = job_start,
-    [NODE_AGENT_TELL] = job_tell,
-    [NODE_AGENT_RESIZE] = job_resize,
-    [NODE_AGENT_FORGET] = job_forget,
-    [NODE_AGENT_KILL_TAGGED] = job_kill,
-    [NODE_AGENT_KILL_ALL] = job_kill,
+    [NODE_AGENT_START] = agent_runs_start,
+    [NODE_AGENT_TELL] = agent_runs_tell,
+    [NODE_AGENT_RESIZE] = agent_runs_resize,
+    [NODE_AGENT_FORGET] = agent_runs_forget,
+    [NODE_AGENT_KILL_TAGGED] = agent_runs_kill,
+    [NODE_AGENT_KILL_ALL] = agent_runs_kill,
     [NODE_AGENT_PORTS] = ports_list,
     [NODE_AGENT_CONNECT] = ports_connect,
     [NODE_AGENT_KEEP_SKILLS] = skill_copies_keep,
@@ -116,7 +116,7 @@ static void dispatch(void *agent, uint32_t id, const char *bytes, size_t length)
 
 /*
  * An earlier agent may be there, from before a crash, a cut link or a snapshot. It alone holds the
- * record lock, which gives its pid. Its shepherds share the other, until they have killed their
+ * record lock, which gives its pid. Its subreapers share the other, until they have killed their
  * runs.
  */
 static int take_over(struct node_agent *agent, struct error *err)
@@ -161,10 +161,10 @@ static int set_up(struct node_agent *agent, struct error *err)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) < 0)
         return error_errno(err, "set the agent up");
     if (take_over(agent, err) < 0 ||
-        (agent->guest.workspace = fs_make_path("/workspace", 0755, err)) < 0)
+        (agent->guest.workdir = fs_make_path("/workspace", 0755, err)) < 0)
         return -1;
-    mkdirat(agent->guest.workspace, "uploads", 0755);
-    mkdirat(agent->guest.workspace, "outputs", 0755);
+    mkdirat(agent->guest.workdir, "uploads", 0755);
+    mkdirat(agent->guest.workdir, "outputs", 0755);
     agent->guest.skills_are_copies = access(NODE_AGENT_SKILL_NOTES, F_OK) == 0;
     ports_note_foreign(agent);
     return 0;
@@ -181,7 +181,7 @@ static bool take_input(struct node_agent *agent)
     if (got <= 0)
         return got < 0 && errno == EAGAIN;
     packets = mux_receive(&agent->mux, chunk, (size_t)got, &broken);
-    agent->mux.packets.owes_answer |= packets > 0;
+    agent->mux.packets.owes_ack |= packets > 0;
     return packets >= 0;
 }
 
@@ -210,7 +210,7 @@ static void await_work(const struct node_agent *agent, bool has_output)
     mux_watch(&agent->mux, watched);
     watched[count++] = (struct pollfd){STDIN_FILENO, POLLIN, 0};
     watched[count++] = (struct pollfd){has_output ? STDOUT_FILENO : -1, POLLOUT, 0};
-    count += job_watch(agent, watched + count);
+    count += agent_runs_watch(agent, watched + count);
     count += file_calls_watch(agent, watched + count);
     poll(watched, count, -1);
 }
@@ -221,7 +221,7 @@ static void serve(struct node_agent *agent)
 
     while (take_input(agent)) {
         file_calls_advance(agent);
-        job_attend(agent);
+        agent_runs_advance(agent);
         mux_move(&agent->mux);
         while (waitpid(-1, NULL, WNOHANG) > 0)
             continue;

@@ -5,15 +5,15 @@
 #include "alcove/node_agent.h"
 #include "guest/program.h"
 
-#define NODE_AGENT_MOST_WATCHED 4096 /* descriptors of jobs and errands */
+#define NODE_AGENT_MOST_WATCHED 4096 /* descriptors of runs and calls on files */
 
 struct node_agent {
     struct mux mux;
     struct guest guest;
     int lock;
     int tools[NODE_AGENT_TOOLS];
-    struct job *jobs;
-    struct errand *errands;
+    struct agent_run *runs;
+    struct pending_call *pending_calls;
     struct handle *handles;
     uint64_t memory_kills;
     uint32_t drops;
@@ -36,8 +36,8 @@ int node_agent_done(const struct node_agent_call *call, const void *body, size_t
 /* The watch functions give how many entries they filled. The others never wait. */
 size_t file_calls_watch(const struct node_agent *agent, struct pollfd *watched);
 void file_calls_advance(struct node_agent *agent);
-size_t job_watch(const struct node_agent *agent, struct pollfd *watched);
-void job_attend(struct node_agent *agent);
+size_t agent_runs_watch(const struct node_agent *agent, struct pollfd *watched);
+void agent_runs_advance(struct node_agent *agent);
 
 int file_calls_start(const struct node_agent_call *call, struct error *err);
 int file_calls_sync(const struct node_agent_call *call, struct error *err);
@@ -46,14 +46,14 @@ int file_calls_write(const struct node_agent_call *call, struct error *err);
 int file_calls_close(const struct node_agent_call *call, struct error *err);
 
 /* Whether a process of any run is left. */
-bool job_any_alive(const struct node_agent *agent);
-int job_start(const struct node_agent_call *call, struct error *err);
-int job_tell(const struct node_agent_call *call, struct error *err);
-int job_resize(const struct node_agent_call *call, struct error *err);
-int job_forget(const struct node_agent_call *call, struct error *err);
-int job_kill(const struct node_agent_call *call, struct error *err);
+bool agent_runs_any_alive(const struct node_agent *agent);
+int agent_runs_start(const struct node_agent_call *call, struct error *err);
+int agent_runs_tell(const struct node_agent_call *call, struct error *err);
+int agent_runs_resize(const struct node_agent_call *call, struct error *err);
+int agent_runs_forget(const struct node_agent_call *call, struct error *err);
+int agent_runs_kill(const struct node_agent_call *call, struct error *err);
 
-int local_load_measure(const struct node_agent_call *call, struct error *err);
+int load_measure(const struct node_agent_call *call, struct error *err);
 
 void ports_note_foreign(struct node_agent *agent);
 int ports_list(const struct node_agent_call *call, struct error *err);

@@ -57,11 +57,11 @@ int skill_copies_keep(const struct node_agent_call *call, struct error *err)
     struct guest *guest = &call->agent->guest;
     AUTO_FD int notes = -1, folder = -1;
 
-    if ((!guest->skills_are_copies && skills_make_room(guest->workspace, err) < 0) ||
+    if ((!guest->skills_are_copies && skills_make_room(guest->workdir, err) < 0) ||
         (notes = fs_make_path(NODE_AGENT_SKILL_NOTES, 0755, err)) < 0)
         return -1;
     guest->skills_are_copies = true;
-    if ((folder = fs_make_dir(guest->workspace, WIRE_SKILLS, 0755, err)) < 0 ||
+    if ((folder = fs_make_dir(guest->workdir, WIRE_SKILLS, 0755, err)) < 0 ||
         remove_others(call, notes, folder, err) < 0)
         return -1;
     for (size_t i = 0; i < count_skills(call); i++) {

@@ -24,7 +24,7 @@ enum {
     KEPT
 };
 
-struct herd {
+struct run_state {
     pid_t first; /* 0 once it has ended */
     bool killing, told, has_pipes;
     struct wire_reply exit;
@@ -59,13 +59,13 @@ static bool keep_only(int socket, int lock, const int output[2])
 static void kill_if_child(int proc, const char *name)
 {
     AUTO_FREE char *path = mem_printf("%s/stat", name);
-    AUTO_BUF struct buf facts = BUF_INIT(STAT_MAX);
+    AUTO_BUF struct buf text = BUF_INIT(STAT_MAX);
     const size_t state = sizeof(") S");
     char *at;
     pid_t group;
 
-    if (fs_read_file(proc, path, &facts, &(struct error){0}) < 0 ||
-        !(at = strrchr(buf_text(&facts), ')')) || strlen(at) < state ||
+    if (fs_read_file(proc, path, &text, &(struct error){0}) < 0 ||
+        !(at = strrchr(buf_text(&text), ')')) || strlen(at) < state ||
         strtol(at + state, &at, 10) != getpid())
         return;
     group = (pid_t)strtol(at, NULL, 10);
@@ -85,7 +85,7 @@ static void kill_children(void)
 }
 
 /* Gives whether any process is left. */
-static bool reap(struct herd *run)
+static bool reap(struct run_state *run)
 {
     struct rusage usage;
     int status;
@@ -101,20 +101,21 @@ static bool reap(struct herd *run)
     return pid == 0;
 }
 
-static void take_order(struct herd *run)
+static void take_request(struct run_state *run)
 {
-    struct wire_process_request order;
+    struct wire_process_request request;
     struct error gone;
 
-    if (msg_receive(SOCKET, &order, sizeof(order), NULL, 0, &gone) < 0 || order.op == WIRE_KILL) {
+    if (msg_receive(SOCKET, &request, sizeof(request), NULL, 0, &gone) < 0 ||
+        request.op == WIRE_KILL) {
         run->exit.exited.killed = run->first != 0;
         run->killing = true;
     } else if (run->first) {
-        kill(run->first, order.signal);
+        kill(run->first, request.signal);
     }
 }
 
-static void tend(struct herd *run, int children)
+static void supervise(struct run_state *run, int children)
 {
     for (bool any = true; any;) {
         struct pollfd watched[] = {{children, POLLIN, 0}, {run->killing ? -1 : SOCKET, POLLIN, 0}};
@@ -125,7 +126,7 @@ static void tend(struct herd *run, int children)
             continue;
         any = reap(run);
         if (watched[1].revents)
-            take_order(run);
+            take_request(run);
         if (run->killing && any)
             kill_children();
         /* A run that is being killed has ended only when nothing of it is left. */
@@ -143,7 +144,7 @@ _Noreturn void subreaper_run(const struct program *program,
                              const struct wire_process_request *request, const struct msg_fds *fds,
                              int socket, int lock, const int output[2])
 {
-    struct herd run = {.has_pipes = output[0] >= 0, .exit.outcome = WIRE_EXITED};
+    struct run_state run = {.has_pipes = output[0] >= 0, .exit.outcome = WIRE_EXITED};
     struct error err;
     sigset_t child;
 
@@ -160,6 +161,6 @@ _Noreturn void subreaper_run(const struct program *program,
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
     run.killing = !keep_only(socket, lock, output);
-    tend(&run, signalfd(-1, &child, SFD_NONBLOCK));
+    supervise(&run, signalfd(-1, &child, SFD_NONBLOCK));
     _exit(0);
 }

@@ -53,14 +53,14 @@ void interpreters_free(struct interpreters *all)
     free(all);
 }
 
-static struct interpreter *find(struct interpreters *all, const struct shape *shape)
+static struct interpreter *find(struct interpreters *all, const struct spec *spec)
 {
-    unsigned cpus = wire_cpu_count(&shape->limits);
+    unsigned cpus = wire_cpu_count(&spec->limits);
     struct interpreter *found = NULL, *oldest = all->slots;
     int64_t now = clock_mono_ms();
 
     for (struct interpreter *slot = all->slots; slot < all->slots + MOST; slot++) {
-        if (slot->cpus == cpus && text_equal(slot->image, shape->image))
+        if (slot->cpus == cpus && text_equal(slot->image, spec->image))
             found = slot;
         else if (now - slot->used_at > RENEW_MS)
             empty(slot);
@@ -70,19 +70,19 @@ static struct interpreter *find(struct interpreters *all, const struct shape *sh
     if (!found) {
         found = oldest;
         empty(found);
-        TEXT_COPY(found->image, shape->image);
+        TEXT_COPY(found->image, spec->image);
         found->cpus = cpus;
     }
     found->used_at = now;
     return found;
 }
 
-static void start(const struct local *local, struct interpreter *slot, const struct shape *shape)
+static void start(const struct local *local, struct interpreter *slot, const struct spec *spec)
 {
-    struct wire_launcher_request request = {.op = WIRE_WARM, .limits = shape->limits};
+    struct wire_launcher_request request = {.op = WIRE_WARM, .limits = spec->limits};
     struct error err;
 
-    TEXT_COPY(request.image, shape->image);
+    TEXT_COPY(request.image, spec->image);
     slot->start_at = clock_mono_ms() + RETRY_MS;
     slot->starting = local_sandbox_ask_launcher(local, &request, &err);
     if (slot->starting < 0)
@@ -90,7 +90,7 @@ static void start(const struct local *local, struct interpreter *slot, const str
 }
 
 /* It sends one byte when it is ready. Anything longer is the reason why it never will be. */
-static void see_whether_started(struct interpreter *slot, const struct shape *shape)
+static void see_whether_started(struct interpreter *slot, const struct spec *spec)
 {
     struct wire_reply reply = {0};
     ssize_t got = recv(slot->starting, &reply, sizeof(reply), MSG_DONTWAIT);
@@ -106,7 +106,7 @@ static void see_whether_started(struct interpreter *slot, const struct shape *sh
     scope_close(&slot->starting);
     ((char *)&reply)[sizeof(reply) - 1] = '\0';
     error_sanitize(&reply.error);
-    log_warn("Python runs on the template \"%s\" start cold: %s", shape->template,
+    log_warn("Python runs on the template \"%s\" start cold: %s", spec->template,
              got == sizeof(reply) ? reply.error.detail
              : got > 0            ? (const char *)&reply
                                   : "its warm interpreter ended");
@@ -119,28 +119,29 @@ static bool has_died(const struct interpreter *slot)
     return recv(slot->serving, &byte, 1, MSG_DONTWAIT) >= 0 || errno != EAGAIN;
 }
 
-enum interpreters_state interpreters_check(struct interpreters *all, const struct shape *shape)
+enum interpreters_state interpreters_check(struct interpreters *all, const struct spec *spec)
 {
     LOCK(&all->lock);
-    struct interpreter *slot = find(all, shape);
+    struct interpreter *slot = find(all, spec);
 
     if (slot->serving >= 0 && has_died(slot)) {
         scope_close(&slot->serving);
         slot->start_at = 0;
     }
     if (slot->starting < 0 && clock_mono_ms() >= slot->start_at)
-        start(all->local, slot, shape);
+        start(all->local, slot, spec);
     if (slot->starting >= 0)
-        see_whether_started(slot, shape);
+        see_whether_started(slot, spec);
     if (slot->serving >= 0)
         return INTERPRETERS_READY;
     return slot->starting >= 0 ? INTERPRETERS_STARTING : INTERPRETERS_FAILED;
 }
 
-void interpreters_invite(struct interpreters *all, const struct shape *shape, int init, int socket)
+void interpreters_request_spare(struct interpreters *all, const struct spec *spec, int init,
+                                int socket)
 {
     LOCK(&all->lock);
     struct error busy; /* the socket then closes unanswered, and the run starts cold */
 
-    msg_send(find(all, shape)->serving, "", 1, MSG_FDS(init, socket), 0, &busy);
+    msg_send(find(all, spec)->serving, "", 1, MSG_FDS(init, socket), 0, &busy);
 }

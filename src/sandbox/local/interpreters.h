@@ -12,7 +12,8 @@ enum interpreters_state {
 struct interpreters *interpreters_new(struct local *local);
 void interpreters_free(struct interpreters *all);
 
-/* Starts or renews the shape's interpreter as needed. Never waits. */
-enum interpreters_state interpreters_check(struct interpreters *all, const struct shape *shape);
+/* Starts or renews the spec's interpreter as needed. Never waits. */
+enum interpreters_state interpreters_check(struct interpreters *all, const struct spec *spec);
 /* Asks it for a spare in the sandbox of `init`. The spare reports on `socket`, or closes it. */
-void interpreters_invite(struct interpreters *all, const struct shape *shape, int init, int socket);
+void interpreters_request_spare(struct interpreters *all, const struct spec *spec, int init,
+                                int socket);

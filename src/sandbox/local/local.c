@@ -46,9 +46,9 @@ static bool image_exists(const struct local *local, const char *image)
     return path && faccessat(local->launcher->templates, path, F_OK, 0) == 0;
 }
 
-static int find_image(const struct local *local, struct shape *shape, struct error *err)
+static int find_image(const struct local *local, struct spec *spec, struct error *err)
 {
-    AUTO_FREE char *link = mem_printf("names/%s", shape->template);
+    AUTO_FREE char *link = mem_printf("names/%s", spec->template);
     char target[128] = "";
     const char *image;
 
@@ -57,48 +57,48 @@ static int find_image(const struct local *local, struct shape *shape, struct err
         return error_set(err, ERROR_UNAVAILABLE, "template_missing",
                          "the template \"%s\" is not on this host; an administrator can add it "
                          "with `alcove template build %s` or `alcove template import`",
-                         shape->template, shape->template);
-    TEXT_COPY(shape->image, image + 1);
+                         spec->template, spec->template);
+    TEXT_COPY(spec->image, image + 1);
     return 0;
 }
 
-static int read_shape(const struct local *local, const json_t *config, const char *image,
-                      struct shape *shape, struct error *err)
+static int read_spec(const struct local *local, const json_t *config, const char *image,
+                     struct spec *spec, struct error *err)
 {
-    *shape = (struct shape){.limits = local_sandbox_limits_of(config)};
-    TEXT_COPY(shape->template, doc_text(config, "template"));
+    *spec = (struct spec){.limits = local_sandbox_limits_of(config)};
+    TEXT_COPY(spec->template, doc_text(config, "template"));
     /* A disk may be opened under a configuration that has since become another type. */
     if (!image_exists(local, image) && !text_equal(doc_text(config, "type"), LOCAL_TYPE))
-        TEXT_COPY(shape->template, "standard");
+        TEXT_COPY(spec->template, "standard");
     if (!image_exists(local, image))
-        return find_image(local, shape, err);
-    TEXT_COPY(shape->image, image);
+        return find_image(local, spec, err);
+    TEXT_COPY(spec->image, image);
     return 0;
 }
 
 static int check(struct driver *driver, const json_t *config, struct error *err)
 {
     char absent[ID_SIZE];
-    struct shape shape;
+    struct spec spec;
 
     /* The least that a worker of the launcher can be asked to do. */
-    id_new_in(local_of(driver)->era, absent);
+    id_new_in(local_of(driver)->id_prefix, absent);
     if (local_disks_delete(driver, absent, err) < 0)
         return -1;
-    return read_shape(local_of(driver), config, NULL, &shape, err);
+    return read_spec(local_of(driver), config, NULL, &spec, err);
 }
 
-static int choose_shape(struct local *local, const struct sandbox_params *order,
-                        struct shape *shape, struct error *err)
+static int choose_spec(struct local *local, const struct sandbox_params *params, struct spec *spec,
+                       struct error *err)
 {
-    const struct sandbox_packages *packages = &order->packages;
+    const struct sandbox_packages *packages = &params->packages;
 
     if (!local_layers_has(&local->driver, packages->layer) || !image_exists(local, packages->image))
-        return read_shape(local, order->config, order->disk ? order->image : NULL, shape, err);
-    if (read_shape(local, order->config, packages->image, shape, err) < 0)
+        return read_spec(local, params->config, params->disk ? params->image : NULL, spec, err);
+    if (read_spec(local, params->config, packages->image, spec, err) < 0)
         return -1;
-    if (text_equal(shape->image, packages->image))
-        TEXT_COPY(shape->packages, packages->layer);
+    if (text_equal(spec->image, packages->image))
+        TEXT_COPY(spec->packages, packages->layer);
     return 0;
 }
 
@@ -142,25 +142,25 @@ static json_t *templates(struct driver *driver, const json_t *unused, struct err
     return list;
 }
 
-static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_params *order,
+static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_params *params,
                                     struct error *err)
 {
     struct local *local = local_of(driver);
     struct local_sandbox *instance;
-    struct shape shape;
+    struct spec spec;
 
-    if (choose_shape(local, order, &shape, err) < 0)
+    if (choose_spec(local, params, &spec, err) < 0)
         return NULL;
-    instance = order->disk ? NULL : pool_take(local->pool, &shape);
+    instance = params->disk ? NULL : pool_take(local->pool, &spec);
     if (!instance)
-        instance = local_sandbox_launch(local, &shape, order->disk, err);
+        instance = local_sandbox_launch(local, &spec, params->disk, err);
     if (!instance)
         return NULL;
-    instance->single_run = order->single_run;
-    if (order->single_run)
+    instance->single_run = params->single_run;
+    if (params->single_run)
         local_sandbox_make_expendable(instance);
-    if (local_egress_connect(instance, order, err) < 0) {
-        local_sandbox_close(&instance->sandbox, order->disk != NULL, &(struct error){0});
+    if (local_egress_connect(instance, params, err) < 0) {
+        local_sandbox_close(&instance->sandbox, params->disk != NULL, &(struct error){0});
         local_sandbox_free(&instance->sandbox);
         return NULL;
     }
@@ -182,7 +182,7 @@ static void shut_down(struct driver *driver)
     pool_stop(local->pool);
     interpreters_free(local->interpreters);
     scope_close(&local->archive_program);
-    scope_close(&local->filer_program);
+    scope_close(&local->fs_helper_program);
     free(local);
 }
 
@@ -215,7 +215,7 @@ static const struct driver_ops ops = {
     .sync_names = local_sandbox_sync_names,
     .keep_disk = local_disks_keep,
     .set_resources = local_sandbox_set_resources,
-    .is_flushing = local_sandbox_is_settling,
+    .is_flushing = local_sandbox_is_flushing,
     .usage = local_sandbox_usage,
     .activity = local_load_measure,
     .set_network_closed = local_egress_set_closed,
@@ -231,7 +231,7 @@ static const struct driver_ops ops = {
     .wait = local_spawn_wait,
     .forget = local_spawn_forget,
     .kill_tagged = local_spawn_kill_tagged,
-    .ports = local_ports_ports,
+    .ports = local_ports_list,
     .connect = local_ports_connect,
     .file_open = local_files_open,
     .file_read = local_files_read,
@@ -248,18 +248,18 @@ struct driver *local_start(const struct launcher *launcher, struct gateway *gate
 {
     struct local *local = NEW(struct local);
     struct error missing;
-    struct shape shape;
+    struct spec spec;
 
     local->driver.ops = &ops;
     local->launcher = launcher;
     local->gateway = gateway;
-    id_new(local->era);
+    id_new(local->id_prefix);
     local->interpreters = interpreters_new(local);
     local->archive_program =
         fs_sealed("archive", guest_programs_archive().bytes, guest_programs_archive().length, err);
-    local->filer_program =
-        fs_sealed("filer", guest_programs_filer().bytes, guest_programs_filer().length, err);
-    if (local->archive_program >= 0 && local->filer_program >= 0)
+    local->fs_helper_program = fs_sealed("filer", guest_programs_fs_helper().bytes,
+                                         guest_programs_fs_helper().length, err);
+    if (local->archive_program >= 0 && local->fs_helper_program >= 0)
         local->pool = pool_start(local, pool_size, err);
     if (!local->pool) {
         shut_down(&local->driver);
@@ -267,9 +267,9 @@ struct driver *local_start(const struct launcher *launcher, struct gateway *gate
     }
     if (!text_equal(doc_text(usual, "type"), LOCAL_TYPE))
         return &local->driver;
-    if (read_shape(local, usual, NULL, &shape, &missing) < 0)
+    if (read_spec(local, usual, NULL, &spec, &missing) < 0)
         log_warn("%s", missing.detail);
     else
-        pool_prefer(local->pool, &shape);
+        pool_prefer(local->pool, &spec);
     return &local->driver;
 }

@@ -23,8 +23,8 @@ static int take_stamp(const struct local *local, const struct sandbox_copy *copy
                       struct error *err)
 {
     if (copy->live)
-        return local_sandbox_settle(local_sandbox_of(copy->live),
-                                    copy->manner != SANDBOX_COPY_AHEAD, stamp, err);
+        return local_sandbox_flush_and_stamp(local_sandbox_of(copy->live),
+                                             copy->manner != SANDBOX_COPY_AHEAD, stamp, err);
     *stamp = fs_modified_ns(local->launcher->disks, copy->disk);
     return 0;
 }
@@ -36,7 +36,7 @@ static void name_target(const struct local *local, const struct sandbox_copy *co
 {
     const char *sibling = *copy->id ? copy->id : copy->sibling;
 
-    id_new_in(local->era, target);
+    id_new_in(local->id_prefix, target);
     if (!copy->is_snapshot && *copy->id)
         memcpy(target, copy->id, ID_SIZE);
     else if (copy->is_snapshot && sibling && id_valid(sibling))
@@ -135,7 +135,7 @@ static int list_old(const struct local *local, const char *folder, json_t *ids, 
         if (is_top && wire_is_series(entry->d_name)) {
             if (list_old(local, entry->d_name, ids, err) < 0)
                 return -1;
-        } else if (!id_is_in(local->era, entry->d_name)) {
+        } else if (!id_is_in(local->id_prefix, entry->d_name)) {
             json_array_append_new(ids, json_string(entry->d_name));
         }
     }

@@ -59,32 +59,32 @@ void local_egress_add_trust(struct local_sandbox *instance)
         scope_close(&(int){send_certificates(instance, WIRE_TRUST, &(struct error){0})});
 }
 
-int local_egress_connect(struct local_sandbox *instance, const struct sandbox_params *order,
+int local_egress_connect(struct local_sandbox *instance, const struct sandbox_params *params,
                          struct error *err)
 {
     struct gateway *gateway = instance->local->gateway;
     struct egress *policy =
-        egress_fields_read(doc_get(order->config, "network"), order->network_setting, err);
+        egress_fields_read(doc_get(params->config, "network"), params->network_setting, err);
     struct sandbox_egress_sockets sockets;
 
     if (!policy)
         return -1;
-    if (!order->files_only) {
+    if (!params->files_only) {
         local_egress_add_trust(instance);
         if (policy->rule_count)
             trust_fully(instance);
     }
-    TEXT_COPY(instance->network_setting, order->network_setting);
+    TEXT_COPY(instance->network_setting, params->network_setting);
     sockets =
         (struct sandbox_egress_sockets){TAKE_FD(instance->listener), TAKE_FD(instance->resolver)};
-    instance->uplink = sandbox_egress_attach(gateway, sockets, policy, order->conversation,
-                                             order->network_closed, err);
-    return instance->uplink ? 0 : -1;
+    instance->egress = sandbox_egress_attach(gateway, sockets, policy, params->conversation,
+                                             params->network_closed, err);
+    return instance->egress ? 0 : -1;
 }
 
 void local_egress_release(struct local_sandbox *instance)
 {
-    sandbox_egress_detach(TAKE(instance->uplink));
+    sandbox_egress_detach(TAKE(instance->egress));
     scope_close(&instance->listener);
     scope_close(&instance->resolver);
 }
@@ -92,7 +92,7 @@ void local_egress_release(struct local_sandbox *instance)
 int local_egress_set_closed(struct sandbox *sandbox, bool closed, struct error *err)
 {
     (void)err;
-    sandbox_egress_set_closed(local_sandbox_of(sandbox)->uplink, closed);
+    sandbox_egress_set_closed(local_sandbox_of(sandbox)->egress, closed);
     return 0;
 }
 
@@ -103,7 +103,7 @@ int local_egress_set_network(struct sandbox *sandbox, const json_t *network, str
 
     if (!policy)
         return -1;
-    sandbox_egress_set_policy(instance->uplink, policy);
+    sandbox_egress_set_policy(instance->egress, policy);
     if (json_array_size(doc_get(network, "http_rules")))
         trust_fully(instance);
     return 0;
@@ -111,11 +111,11 @@ int local_egress_set_network(struct sandbox *sandbox, const json_t *network, str
 
 int local_egress_narrow(struct sandbox *sandbox, const json_t *rules, struct error *err)
 {
-    struct egress_override *narrowing = egress_override_read(rules, err);
+    struct egress_override *override = egress_override_read(rules, err);
 
-    if (!narrowing)
+    if (!override)
         return -1;
-    sandbox_egress_narrow(local_sandbox_of(sandbox)->uplink, narrowing);
+    sandbox_egress_narrow(local_sandbox_of(sandbox)->egress, override);
     return 0;
 }
 
@@ -124,7 +124,7 @@ int local_egress_set_secrets(struct sandbox *sandbox, const json_t *credentials,
 {
     struct local_sandbox *instance = local_sandbox_of(sandbox);
 
-    if (sandbox_egress_set_secrets(instance->uplink, credentials, mask, err) < 0)
+    if (sandbox_egress_set_secrets(instance->egress, credentials, mask, err) < 0)
         return -1;
     if (json_array_size(credentials))
         trust_fully(instance);
@@ -133,11 +133,11 @@ int local_egress_set_secrets(struct sandbox *sandbox, const json_t *credentials,
 
 uint64_t local_egress_cursor(struct sandbox *sandbox)
 {
-    return sandbox_egress_cursor(local_sandbox_of(sandbox)->uplink);
+    return sandbox_egress_cursor(local_sandbox_of(sandbox)->egress);
 }
 
 void local_egress_notices(struct sandbox *sandbox, uint64_t cursor, sandbox_notice_fn *each,
                           void *data)
 {
-    sandbox_egress_read_denials(local_sandbox_of(sandbox)->uplink, cursor, each, data);
+    sandbox_egress_read_denials(local_sandbox_of(sandbox)->egress, cursor, each, data);
 }

@@ -8,8 +8,8 @@
  * runs, since a program reads its certificates once, and a host may get rules at any time.
  */
 void local_egress_add_trust(struct local_sandbox *instance);
-/* Gives the sockets to the gateway, under the order's policy. No code has run yet. */
-int local_egress_connect(struct local_sandbox *instance, const struct sandbox_params *order,
+/* Gives the sockets to the gateway, under the requested policy. No code has run yet. */
+int local_egress_connect(struct local_sandbox *instance, const struct sandbox_params *params,
                          struct error *err);
 void local_egress_release(struct local_sandbox *instance);
 

@@ -51,12 +51,12 @@ struct answer {
     struct msg_fds fds;
 };
 
-static void proxy_response_release(struct answer *answer)
+static void release_answer(struct answer *answer)
 {
     msg_close_fds(&answer->fds);
 }
 
-#define AUTO_ANSWER __attribute__((cleanup(proxy_response_release)))
+#define AUTO_ANSWER __attribute__((cleanup(release_answer)))
 
 static int call(struct sandbox *sandbox, struct wire_guest_request *request, const char *path,
                 int extra, struct answer *answer, struct error *err)

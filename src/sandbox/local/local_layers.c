@@ -16,7 +16,7 @@ int local_layers_save(struct sandbox *sandbox, const char *skill, struct sandbox
     struct wire_keeper_request request = {.op = WIRE_SAVE_LAYER};
     struct wire_reply reply;
 
-    id_new_in(instance->local->era, request.target);
+    id_new_in(instance->local->id_prefix, request.target);
     TEXT_COPY(request.skill, skill ? skill : "");
     instance->dead = true;
     if (local_sandbox_call_keeper(instance, &request, NULL, &reply, NULL, err) < 0)
@@ -88,7 +88,7 @@ json_t *local_layers_list_old(struct driver *driver, struct error *err)
     json_t *ids = folder ? json_array() : NULL;
 
     for (struct dirent *entry; folder && (entry = fs_next(folder));)
-        if (id_valid(entry->d_name) && !id_is_in(local->era, entry->d_name))
+        if (id_valid(entry->d_name) && !id_is_in(local->id_prefix, entry->d_name))
             json_array_append_new(ids, json_string(entry->d_name));
     return ids;
 }

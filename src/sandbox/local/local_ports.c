@@ -132,7 +132,7 @@ static int take_survey(struct local_sandbox *instance, struct survey *survey, st
     return error_errno(err, "list the sandbox's ports, which needs the kernel module tcp_diag");
 }
 
-json_t *local_ports_ports(struct sandbox *sandbox, struct error *err)
+json_t *local_ports_list(struct sandbox *sandbox, struct error *err)
 {
     struct survey survey = {0};
     json_t *ports;

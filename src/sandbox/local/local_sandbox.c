@@ -91,7 +91,7 @@ static int read_image(struct local_sandbox *instance, struct error *err)
 {
     static const char *const variables[] = {WIRE_VARIABLES};
     static const char *const thread_variables[] = {WIRE_THREAD_VARIABLES};
-    AUTO_FREE char *path = mem_printf("images/%s", instance->shape.image);
+    AUTO_FREE char *path = mem_printf("images/%s", instance->spec.image);
     AUTO_FD int image = fs_open_dir(instance->local->launcher->templates, path, err);
     AUTO_BUF struct buf lines = BUF_INIT(ENVIRONMENT_MAX);
 
@@ -103,7 +103,7 @@ static int read_image(struct local_sandbox *instance, struct error *err)
         wire_codec_set_variable(instance->environment, variables[i]);
     for (size_t i = 0; i < COUNT_OF(thread_variables); i++)
         json_object_set_new(instance->environment, thread_variables[i],
-                            json_sprintf("%u", wire_cpu_count(&instance->shape.limits)));
+                            json_sprintf("%u", wire_cpu_count(&instance->spec.limits)));
     instance->can_be_warm = faccessat(image, "warm", F_OK, 0) == 0;
     return 0;
 }
@@ -111,12 +111,12 @@ static int read_image(struct local_sandbox *instance, struct error *err)
 static int launch(struct local_sandbox *instance, bool new_disk, struct error *err)
 {
     struct wire_launcher_request request = {
-        .op = WIRE_LAUNCH, .new_disk = new_disk, .limits = instance->shape.limits};
+        .op = WIRE_LAUNCH, .new_disk = new_disk, .limits = instance->spec.limits};
     AUTO_FDS struct msg_fds fds = {0};
     struct wire_reply reply;
 
-    TEXT_COPY(request.image, instance->shape.image);
-    TEXT_COPY(request.packages, instance->shape.packages);
+    TEXT_COPY(request.image, instance->spec.image);
+    TEXT_COPY(request.packages, instance->spec.packages);
     TEXT_COPY(request.disk, instance->sandbox.disk);
     instance->keeper = local_sandbox_ask_launcher(instance->local, &request, err);
     if (instance->keeper < 0 || local_sandbox_receive(instance->keeper, &reply, &fds,
@@ -132,19 +132,19 @@ static int launch(struct local_sandbox *instance, bool new_disk, struct error *e
     return 0;
 }
 
-struct local_sandbox *local_sandbox_launch(struct local *local, const struct shape *shape,
+struct local_sandbox *local_sandbox_launch(struct local *local, const struct spec *spec,
                                            const char *disk, struct error *err)
 {
     struct local_sandbox *instance = NEW(struct local_sandbox);
 
     *instance =
         (struct local_sandbox){.sandbox = {.ops = local->driver.ops,
-                                           .holders = 1,
+                                           .refs = 1,
                                            .contexts_lock = PTHREAD_MUTEX_INITIALIZER,
                                            .mask_lock = PTHREAD_MUTEX_INITIALIZER,
                                            .outputs = SANDBOX_OUTPUTS},
                                .local = local,
-                               .shape = *shape,
+                               .spec = *spec,
                                .environment = json_object(),
                                .control = -1,
                                .init = -1,
@@ -157,11 +157,11 @@ struct local_sandbox *local_sandbox_launch(struct local *local, const struct sha
                                .lock = PTHREAD_MUTEX_INITIALIZER,
                                .spares = {-1, -1},
                                .disk_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP};
-    TEXT_COPY(instance->sandbox.image, shape->image);
+    TEXT_COPY(instance->sandbox.image, spec->image);
     if (disk)
         TEXT_COPY(instance->sandbox.disk, disk);
     else
-        id_new_in(local->era, instance->sandbox.disk);
+        id_new_in(local->id_prefix, instance->sandbox.disk);
     if (read_image(instance, err) < 0 || launch(instance, !disk, err) < 0) {
         local_sandbox_free(&instance->sandbox);
         return NULL;
@@ -179,9 +179,9 @@ int local_sandbox_call_keeper(struct local_sandbox *instance,
         clock_mono_ms() + (request->op >= WIRE_SET_LIMITS ? DISK_WAIT_MS : LOCAL_SANDBOX_WAIT_MS);
 
     /* A keeper signs off with a message that would be taken for an answer. */
-    if (instance->keeper_dismissed)
+    if (instance->keeper_stopped)
         return sandbox_gone(err);
-    instance->keeper_dismissed = request->op >= WIRE_STOP;
+    instance->keeper_stopped = request->op >= WIRE_STOP;
     if (msg_send(instance->keeper, request, sizeof(*request), given, deadline, err) == 0 &&
         local_sandbox_receive(instance->keeper, reply, returned, deadline, err) == 0)
         return 0;
@@ -294,8 +294,8 @@ int local_sandbox_sync_names(struct sandbox *sandbox, struct error *err)
 }
 
 /* The keeper serves nothing else while it flushes, so most is written before. */
-int local_sandbox_settle(struct local_sandbox *instance, bool frozen, int64_t *stamp,
-                         struct error *err)
+int local_sandbox_flush_and_stamp(struct local_sandbox *instance, bool frozen, int64_t *stamp,
+                                  struct error *err)
 {
     const struct wire_keeper_request request = {.op = WIRE_FLUSH, .thorough = frozen};
     struct wire_reply reply = {0};
@@ -303,9 +303,9 @@ int local_sandbox_settle(struct local_sandbox *instance, bool frozen, int64_t *s
 
     if (local_sandbox_sync(&instance->sandbox, err) < 0)
         return -1;
-    instance->settling++;
+    instance->flushing++;
     result = local_sandbox_call_keeper(instance, &request, NULL, &reply, NULL, err);
-    instance->settling--;
+    instance->flushing--;
     if (result < 0)
         return fail_to_write(instance, err);
     *stamp = reply.stamp;
@@ -314,7 +314,7 @@ int local_sandbox_settle(struct local_sandbox *instance, bool frozen, int64_t *s
 
 int local_sandbox_flush(struct sandbox *sandbox, struct error *err)
 {
-    return local_sandbox_settle(local_sandbox_of(sandbox), false, &(int64_t){0}, err);
+    return local_sandbox_flush_and_stamp(local_sandbox_of(sandbox), false, &(int64_t){0}, err);
 }
 
 void local_sandbox_make_expendable(struct local_sandbox *instance)
@@ -344,9 +344,9 @@ int local_sandbox_set_resources(struct sandbox *sandbox, const json_t *config, s
     return local_sandbox_call_keeper(local_sandbox_of(sandbox), &request, NULL, &reply, NULL, err);
 }
 
-bool local_sandbox_is_settling(struct sandbox *sandbox)
+bool local_sandbox_is_flushing(struct sandbox *sandbox)
 {
-    return local_sandbox_of(sandbox)->settling > 0;
+    return local_sandbox_of(sandbox)->flushing > 0;
 }
 
 int local_sandbox_usage(struct sandbox *sandbox, bool thorough, struct sandbox_usage *usage,
@@ -354,23 +354,23 @@ int local_sandbox_usage(struct sandbox *sandbox, bool thorough, struct sandbox_u
 {
     struct wire_reply reply = {0};
     struct wire_keeper_request request = {.op = WIRE_USAGE, .thorough = thorough};
-    const struct wire_usage *told = &reply.usage;
+    const struct wire_usage *reported = &reply.usage;
 
     if (local_sandbox_call_keeper(local_sandbox_of(sandbox), &request, NULL, &reply, NULL, err) < 0)
         return -1;
-    *usage = (struct sandbox_usage){.cpu_us = told->cpu_us,
-                                    .throttled_us = told->throttled_us,
-                                    .memory_bytes = told->memory_bytes,
-                                    .cached_bytes = told->cached_bytes < told->memory_bytes
-                                                        ? told->cached_bytes
-                                                        : told->memory_bytes,
-                                    .memory_kills = told->memory_kills,
-                                    .processes = told->processes,
-                                    .refused_forks = told->refused_forks,
-                                    .disk_free_bytes = told->disk_free_bytes,
-                                    .disk_free_files = told->disk_free_files,
-                                    .disk_used_bytes = told->disk_used_bytes,
-                                    .memory_mb = told->limits.memory_mb,
-                                    .disk_mb = told->limits.disk_mb};
+    *usage = (struct sandbox_usage){.cpu_us = reported->cpu_us,
+                                    .throttled_us = reported->throttled_us,
+                                    .memory_bytes = reported->memory_bytes,
+                                    .cached_bytes = reported->cached_bytes < reported->memory_bytes
+                                                        ? reported->cached_bytes
+                                                        : reported->memory_bytes,
+                                    .memory_kills = reported->memory_kills,
+                                    .processes = reported->processes,
+                                    .refused_forks = reported->refused_forks,
+                                    .disk_free_bytes = reported->disk_free_bytes,
+                                    .disk_free_files = reported->disk_free_files,
+                                    .disk_used_bytes = reported->disk_used_bytes,
+                                    .memory_mb = reported->limits.memory_mb,
+                                    .disk_mb = reported->limits.disk_mb};
     return 0;
 }

@@ -12,14 +12,14 @@ struct local {
     struct driver driver;
     const struct launcher *launcher;
     struct gateway *gateway;
-    char era[ID_SIZE];
-    int archive_program, filer_program; /* sealed */
+    char id_prefix[ID_SIZE];
+    int archive_program, fs_helper_program; /* sealed */
     struct pool *pool;
     struct interpreters *interpreters;
 };
 
-/* Sandboxes of one shape are interchangeable until they are used. */
-struct shape {
+/* Sandboxes of one spec are interchangeable until they are used. */
+struct spec {
     char template[64];
     char image[ID_SIZE];
     char packages[ID_SIZE];
@@ -29,23 +29,23 @@ struct shape {
 struct local_sandbox {
     struct sandbox sandbox;
     struct local *local;
-    struct shape shape;
+    struct spec spec;
     bool can_be_warm;
     bool single_run;
     int control;
     int init;               /* a pidfd */
-    int listener, resolver; /* until the uplink takes them */
-    struct sandbox_egress *uplink;
-    char network_setting[32]; /* the order's */
+    int listener, resolver; /* until the gateway takes them */
+    struct sandbox_egress *egress;
+    char network_setting[32]; /* as in sandbox_params */
     atomic_bool trusts_gateway, trusts_fully;
     atomic_bool dead;
     atomic_bool paused;
 
     pthread_mutex_t keeper_lock; /* it takes one request at a time */
     int keeper;
-    bool keeper_dismissed;
+    bool keeper_stopped;
     atomic_bool stop_failed;
-    atomic_uint settling;
+    atomic_uint flushing;
 
     pthread_mutex_t diagnostics_lock;
     int diagnostics; /* a netlink socket of its network, or -1 until one is needed */
@@ -91,7 +91,7 @@ int local_sandbox_ask_init(struct local_sandbox *instance, const struct wire_gue
 int local_sandbox_failed(struct local_sandbox *instance, struct error *err);
 
 /* `disk` is NULL for a new one. */
-struct local_sandbox *local_sandbox_launch(struct local *local, const struct shape *shape,
+struct local_sandbox *local_sandbox_launch(struct local *local, const struct spec *spec,
                                            const char *disk, struct error *err);
 
 struct wire_limits local_sandbox_limits_of(const json_t *config);
@@ -99,8 +99,8 @@ struct wire_limits local_sandbox_limits_of(const json_t *config);
 void local_sandbox_make_expendable(struct local_sandbox *instance);
 /* Flushes, with `frozen` at one moment for all its programs, and gives the disk's stamp (wire.h).
  */
-int local_sandbox_settle(struct local_sandbox *instance, bool frozen, int64_t *stamp,
-                         struct error *err);
+int local_sandbox_flush_and_stamp(struct local_sandbox *instance, bool frozen, int64_t *stamp,
+                                  struct error *err);
 
 /* Operations of driver_ops. */
 int local_sandbox_close(struct sandbox *sandbox, bool keep_disk, struct error *err);
@@ -112,6 +112,6 @@ int local_sandbox_sync(struct sandbox *sandbox, struct error *err);
 int local_sandbox_sync_names(struct sandbox *sandbox, struct error *err);
 int local_sandbox_flush(struct sandbox *sandbox, struct error *err);
 int local_sandbox_set_resources(struct sandbox *sandbox, const json_t *config, struct error *err);
-bool local_sandbox_is_settling(struct sandbox *sandbox);
+bool local_sandbox_is_flushing(struct sandbox *sandbox);
 int local_sandbox_usage(struct sandbox *sandbox, bool thorough, struct sandbox_usage *usage,
                         struct error *err);

@@ -33,12 +33,12 @@ static int open_channel(struct local_sandbox *instance, bool warm, struct error 
     AUTO_FD int for_init = -1, for_spare = -1;
     int channel;
 
-    if (warm && interpreters_check(interpreters, &instance->shape) == INTERPRETERS_READY &&
+    if (warm && interpreters_check(interpreters, &instance->spec) == INTERPRETERS_READY &&
         msg_pair(&for_init, &for_spare, err) < 0)
         return -1;
     channel = local_sandbox_ask_init(instance, &request, for_init, err);
     if (channel >= 0 && for_spare >= 0)
-        interpreters_invite(interpreters, &instance->shape, instance->init, for_spare);
+        interpreters_request_spare(interpreters, &instance->spec, instance->init, for_spare);
     return channel;
 }
 
@@ -66,12 +66,12 @@ void local_spawn_drop_spares(struct local_sandbox *instance)
 
 static bool interpreter_ready(struct local_sandbox *instance)
 {
-    return instance->can_be_warm && interpreters_check(instance->local->interpreters,
-                                                       &instance->shape) == INTERPRETERS_READY;
+    return instance->can_be_warm &&
+           interpreters_check(instance->local->interpreters, &instance->spec) == INTERPRETERS_READY;
 }
 
 /* It stands in for no run yet, so a failure here only makes the next one ask for itself. */
-static int order_spare(struct local_sandbox *instance, bool warm)
+static int request_spare(struct local_sandbox *instance, bool warm)
 {
     struct error err;
 
@@ -80,13 +80,13 @@ static int order_spare(struct local_sandbox *instance, bool warm)
 
 void local_spawn_prepare(struct local_sandbox *instance)
 {
-    AUTO_FD int warm = order_spare(instance, true);
+    AUTO_FD int warm = request_spare(instance, true);
     int64_t deadline = clock_mono_ms() + LOCAL_SANDBOX_WAIT_MS;
     struct wire_reply reply;
     struct error err;
 
     local_egress_add_trust(instance);
-    replace_spare(instance, false, order_spare(instance, false));
+    replace_spare(instance, false, request_spare(instance, false));
     if (warm >= 0 && local_sandbox_receive(warm, &reply, NULL, deadline, &err) == 0 && reply.warm)
         replace_spare(instance, true, TAKE_FD(warm));
 }
@@ -115,7 +115,7 @@ static int make_pipe(bool to_sandbox, int *ours, struct msg_fds *theirs, struct 
 }
 
 /* If init has gone meanwhile, the program may have run, and `ended` shows the rest. */
-static int take_announcement(struct sandbox_process *process, int64_t deadline, struct error *err)
+static int receive_pid(struct sandbox_process *process, int64_t deadline, struct error *err)
 {
     AUTO_FDS struct msg_fds master = {0};
     struct wire_reply reply;
@@ -137,7 +137,7 @@ static int own_program(const struct local_sandbox *instance, const struct sandbo
 {
     const struct local *local = instance->local;
 
-    return program->language == SANDBOX_FILER ? local->filer_program : local->archive_program;
+    return program->language == SANDBOX_FILER ? local->fs_helper_program : local->archive_program;
 }
 
 static int start(struct local_sandbox *instance, const struct sandbox_program *program,
@@ -177,7 +177,7 @@ static int start(struct local_sandbox *instance, const struct sandbox_program *p
         if (result < 0 || reply.outcome == WIRE_STARTING)
             break;
     }
-    return request.announce ? take_announcement(process, deadline, err) : 0;
+    return request.announce ? receive_pid(process, deadline, err) : 0;
 }
 
 static void close_all(struct sandbox_process *process)
@@ -261,7 +261,7 @@ void local_spawn_forget(struct sandbox *sandbox, struct sandbox_process *process
         tell(process, WIRE_DRAIN, 0, &open);
     close_all(process);
     if (process->uses_spare && !instance->single_run)
-        replace_spare(instance, process->warm, order_spare(instance, process->warm));
+        replace_spare(instance, process->warm, request_spare(instance, process->warm));
 }
 
 int local_spawn_kill_tagged(struct sandbox *sandbox, uint64_t tag, struct error *err)

@@ -1,4 +1,4 @@
-/* One thread keeps the shelves filled. It holds the lock only between launches. */
+/* One thread keeps the groups filled. It holds the lock only between launches. */
 #include "sandbox/local/pool.h"
 
 #include <string.h>
@@ -11,7 +11,7 @@
 #include "sandbox/local/interpreters.h"
 #include "sandbox/local/local_spawn.h"
 
-#define SHELVES 8
+#define GROUPS 8
 #define UNUSED_MS (30 * 60 * 1000)
 #define RETRY_MS 5000
 #define INTERPRETER_POLL_MS 20
@@ -22,8 +22,8 @@ struct item {
     bool finished; /* it has its spares, or is not going to get them */
 };
 
-struct shelf {
-    struct shape shape;
+struct group {
+    struct spec spec;
     bool in_use;
     bool preferred;
     unsigned wanted; /* grows with demand, up to the pool's size */
@@ -37,7 +37,7 @@ struct pool {
     unsigned size;
     struct worker worker;
     pthread_mutex_t lock;
-    struct shelf shelves[SHELVES];
+    struct group groups[GROUPS];
     struct item *unwanted;
 };
 
@@ -60,54 +60,54 @@ static struct item *pop(struct item **list, bool finished)
     return item;
 }
 
-static unsigned count(const struct shelf *shelf, bool finished)
+static unsigned count(const struct group *group, bool finished)
 {
     unsigned total = 0;
 
-    for (const struct item *item = shelf->items; item; item = item->next)
+    for (const struct item *item = group->items; item; item = item->next)
         total += item->finished == finished;
     return total;
 }
 
-static void clear(struct pool *pool, struct shelf *shelf)
+static void clear(struct pool *pool, struct group *group)
 {
-    for (struct item *item; (item = shelf->items);) {
-        shelf->items = item->next;
+    for (struct item *item; (item = group->items);) {
+        group->items = item->next;
         push(&pool->unwanted, item);
     }
-    *shelf = (struct shelf){0};
+    *group = (struct group){0};
 }
 
-static bool holds(const struct shelf *shelf, const struct shape *shape)
+static bool matches(const struct group *group, const struct spec *spec)
 {
-    return shelf->in_use && text_equal(shelf->shape.template, shape->template) &&
-           text_equal(shelf->shape.packages, shape->packages) &&
-           memcmp(&shelf->shape.limits, &shape->limits, sizeof(shape->limits)) == 0;
+    return group->in_use && text_equal(group->spec.template, spec->template) &&
+           text_equal(group->spec.packages, spec->packages) &&
+           memcmp(&group->spec.limits, &spec->limits, sizeof(spec->limits)) == 0;
 }
 
-static struct shelf *find(struct pool *pool, const struct shape *shape)
+static struct group *find(struct pool *pool, const struct spec *spec)
 {
-    for (struct shelf *shelf = pool->shelves; shelf < pool->shelves + SHELVES; shelf++)
-        if (holds(shelf, shape))
-            return shelf;
+    for (struct group *group = pool->groups; group < pool->groups + GROUPS; group++)
+        if (matches(group, spec))
+            return group;
     return NULL;
 }
 
-/* A template that was built again empties its shelf. */
-static struct shelf *claim(struct pool *pool, const struct shape *shape)
+/* A template that was built again empties its group. */
+static struct group *claim(struct pool *pool, const struct spec *spec)
 {
-    struct shelf *shelf = find(pool, shape);
-    bool preferred = shelf && shelf->preferred;
+    struct group *group = find(pool, spec);
+    bool preferred = group && group->preferred;
 
-    if (shelf && text_equal(shelf->shape.image, shape->image))
-        return shelf;
-    for (struct shelf *other = pool->shelves; other < pool->shelves + SHELVES; other++)
-        if (!shelf || (!holds(shelf, shape) && !other->preferred &&
-                       (shelf->preferred || other->used_at < shelf->used_at)))
-            shelf = other;
-    clear(pool, shelf);
-    *shelf = (struct shelf){.shape = *shape, .in_use = true, .preferred = preferred};
-    return shelf;
+    if (group && text_equal(group->spec.image, spec->image))
+        return group;
+    for (struct group *other = pool->groups; other < pool->groups + GROUPS; other++)
+        if (!group || (!matches(group, spec) && !other->preferred &&
+                       (group->preferred || other->used_at < group->used_at)))
+            group = other;
+    clear(pool, group);
+    *group = (struct group){.spec = *spec, .in_use = true, .preferred = preferred};
+    return group;
 }
 
 static void discard(struct item *item)
@@ -120,50 +120,50 @@ static void discard(struct item *item)
     free(item);
 }
 
-/* The shelf may have been given to another shape while the lock was not held. */
-static void shelve(struct pool *pool, struct item *item)
+/* The group may have been given to another spec while the lock was not held. */
+static void put_back(struct pool *pool, struct item *item)
 {
-    struct shelf *shelf = find(pool, &item->instance->shape);
-    bool wanted = shelf && text_equal(shelf->shape.image, item->instance->shape.image);
+    struct group *group = find(pool, &item->instance->spec);
+    bool wanted = group && text_equal(group->spec.image, item->instance->spec.image);
 
-    push(wanted ? &shelf->items : &pool->unwanted, item);
+    push(wanted ? &group->items : &pool->unwanted, item);
 }
 
-static void add_one(struct pool *pool, struct shelf *shelf)
+static void add_one(struct pool *pool, struct group *group)
 {
-    struct shape shape = shelf->shape;
+    struct spec spec = group->spec;
     struct local_sandbox *instance;
     struct item *item;
     struct error err;
 
     pthread_mutex_unlock(&pool->lock);
-    instance = local_sandbox_launch(pool->local, &shape, NULL, &err);
+    instance = local_sandbox_launch(pool->local, &spec, NULL, &err);
     pthread_mutex_lock(&pool->lock);
     if (!instance) {
         log_warn("pool: %s", err.detail);
-        shelf->retry_at = clock_mono_ms() + RETRY_MS;
+        group->retry_at = clock_mono_ms() + RETRY_MS;
         return;
     }
     item = NEW(struct item);
     *item = (struct item){.instance = instance};
-    shelve(pool, item);
+    put_back(pool, item);
 }
 
-static void finish_one(struct pool *pool, struct shelf *shelf)
+static void finish_one(struct pool *pool, struct group *group)
 {
-    struct item *item = pop(&shelf->items, false);
+    struct item *item = pop(&group->items, false);
 
     pthread_mutex_unlock(&pool->lock);
     local_spawn_prepare(item->instance);
     pthread_mutex_lock(&pool->lock);
     item->finished = true;
-    shelve(pool, item);
+    put_back(pool, item);
 }
 
-static bool awaits_interpreter(struct pool *pool, const struct shelf *shelf)
+static bool awaits_interpreter(struct pool *pool, const struct group *group)
 {
-    return shelf->items->instance->can_be_warm &&
-           interpreters_check(pool->local->interpreters, &shelf->shape) == INTERPRETERS_STARTING;
+    return group->items->instance->can_be_warm &&
+           interpreters_check(pool->local->interpreters, &group->spec) == INTERPRETERS_STARTING;
 }
 
 static int64_t earlier(int64_t a, int64_t b)
@@ -171,25 +171,25 @@ static int64_t earlier(int64_t a, int64_t b)
     return a < b ? a : b;
 }
 
-/* Takes one step, and gives when the shelf next needs one. */
-static int64_t tend(struct pool *pool, struct shelf *shelf)
+/* Takes one step, and gives when the group next needs one. */
+static int64_t maintain(struct pool *pool, struct group *group)
 {
     int64_t now = clock_mono_ms(),
-            due = shelf->preferred ? CLOCK_NEVER : shelf->used_at + UNUSED_MS;
-    unsigned unfinished = count(shelf, false);
+            due = group->preferred ? CLOCK_NEVER : group->used_at + UNUSED_MS;
+    unsigned unfinished = count(group, false);
 
     if (now >= due) {
-        clear(pool, shelf);
+        clear(pool, group);
         return now;
     }
-    if (unfinished && !awaits_interpreter(pool, shelf)) {
-        finish_one(pool, shelf);
+    if (unfinished && !awaits_interpreter(pool, group)) {
+        finish_one(pool, group);
         return now;
     }
-    if (unfinished + count(shelf, true) < (shelf->preferred ? pool->size : shelf->wanted)) {
-        if (now >= shelf->retry_at)
-            add_one(pool, shelf);
-        due = earlier(due, shelf->retry_at);
+    if (unfinished + count(group, true) < (group->preferred ? pool->size : group->wanted)) {
+        if (now >= group->retry_at)
+            add_one(pool, group);
+        due = earlier(due, group->retry_at);
     }
     return unfinished ? earlier(due, now + INTERPRETER_POLL_MS) : due;
 }
@@ -211,9 +211,9 @@ static int64_t keep_filled(void *argument)
     LOCK(&pool->lock);
 
     discard_unwanted(pool);
-    for (struct shelf *shelf = pool->shelves; shelf < pool->shelves + SHELVES; shelf++)
-        if (shelf->in_use)
-            due = earlier(due, tend(pool, shelf));
+    for (struct group *group = pool->groups; group < pool->groups + GROUPS; group++)
+        if (group->in_use)
+            due = earlier(due, maintain(pool, group));
     return pool->unwanted ? 0 : due;
 }
 
@@ -236,31 +236,31 @@ void pool_stop(struct pool *pool)
         return;
     worker_stop(&pool->worker);
     pthread_mutex_lock(&pool->lock);
-    for (struct shelf *shelf = pool->shelves; shelf < pool->shelves + SHELVES; shelf++)
-        clear(pool, shelf);
+    for (struct group *group = pool->groups; group < pool->groups + GROUPS; group++)
+        clear(pool, group);
     discard_unwanted(pool);
     pthread_mutex_unlock(&pool->lock);
     free(pool);
 }
 
-void pool_prefer(struct pool *pool, const struct shape *shape)
+void pool_prefer(struct pool *pool, const struct spec *spec)
 {
     LOCK(&pool->lock);
 
-    claim(pool, shape)->preferred = true;
+    claim(pool, spec)->preferred = true;
     worker_wake_at(&pool->worker, 0);
 }
 
-struct local_sandbox *pool_take(struct pool *pool, const struct shape *shape)
+struct local_sandbox *pool_take(struct pool *pool, const struct spec *spec)
 {
     LOCK(&pool->lock);
-    struct shelf *shelf = claim(pool, shape);
+    struct group *group = claim(pool, spec);
 
-    shelf->used_at = clock_mono_ms();
-    shelf->wanted += shelf->wanted < pool->size;
+    group->used_at = clock_mono_ms();
+    group->wanted += group->wanted < pool->size;
     worker_wake_at(&pool->worker, 0);
     for (struct item *item;
-         (item = pop(&shelf->items, true)) || (item = pop(&shelf->items, false));) {
+         (item = pop(&group->items, true)) || (item = pop(&group->items, false));) {
         struct local_sandbox *instance = item->instance;
 
         if (local_sandbox_alive(&instance->sandbox)) {
@@ -276,9 +276,9 @@ void pool_forget(struct pool *pool, const char *packages)
 {
     LOCK(&pool->lock);
 
-    for (struct shelf *shelf = pool->shelves; shelf < pool->shelves + SHELVES; shelf++)
-        if (shelf->in_use && text_equal(shelf->shape.packages, packages))
-            clear(pool, shelf);
+    for (struct group *group = pool->groups; group < pool->groups + GROUPS; group++)
+        if (group->in_use && text_equal(group->spec.packages, packages))
+            clear(pool, group);
     worker_wake_at(&pool->worker, 0);
 }
 
@@ -287,8 +287,8 @@ json_t *pool_status(struct pool *pool)
     LOCK(&pool->lock);
     unsigned ready = 0, other = 0;
 
-    for (struct shelf *shelf = pool->shelves; shelf < pool->shelves + SHELVES; shelf++)
-        *(shelf->preferred ? &ready : &other) += count(shelf, true);
+    for (struct group *group = pool->groups; group < pool->groups + GROUPS; group++)
+        *(group->preferred ? &ready : &other) += count(group, true);
     return json_pack("{s:i, s:i, s:i}", "size", pool->size, "ready", ready, "ready_for_others",
                      other);
 }

@@ -6,10 +6,10 @@
 struct pool *pool_start(struct local *local, unsigned size, struct error *err);
 void pool_stop(struct pool *pool);
 
-/* Keeps this shape ready however long it goes unused. */
-void pool_prefer(struct pool *pool, const struct shape *shape);
-/* NULL if none is ready. Either way the shape is kept ready from now on. */
-struct local_sandbox *pool_take(struct pool *pool, const struct shape *shape);
+/* Keeps this spec ready however long it goes unused. */
+void pool_prefer(struct pool *pool, const struct spec *spec);
+/* NULL if none is ready. Either way the spec is kept ready from now on. */
+struct local_sandbox *pool_take(struct pool *pool, const struct spec *spec);
 /* Ends those that lie on this layer. */
 void pool_forget(struct pool *pool, const char *packages);
 json_t *pool_status(struct pool *pool);

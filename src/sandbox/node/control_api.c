@@ -8,7 +8,7 @@
 #include "alcove/net/url.h"
 
 #define ENVD_PORT 49983
-#define SLOW 4 /* times the usual patience, for what copies a machine's memory or disk */
+#define SLOW_FACTOR 4 /* times the usual timeout, for what copies a machine's memory or disk */
 #define RENEWAL_MS 10000
 #define MOST_PAGES 1000
 #define MOST_LISTED 100000
@@ -16,13 +16,13 @@
 #define ALL_SNAPSHOTS "/snapshots?limit=100"
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
 
-enum manner {
-    USUAL,
-    SLOWLY,
-    ANYWAY,   /* even if the service is taken to be down */
-    URGENTLY, /* that, and slowly */
+enum mode {
+    NORMAL,
+    SLOW,
+    EVEN_IF_DOWN,      /* even if the service is taken to be down */
+    SLOW_EVEN_IF_DOWN, /* that, and slowly */
     /* Briefly, and apart from the others, since one stuck sandbox must not cost the rest theirs. */
-    FOR_A_LEASE
+    LEASE_RENEWAL
 };
 
 struct call {
@@ -30,7 +30,7 @@ struct call {
     const char *method;
     const char *before, *name, *after; /* the path */
     const json_t *body;
-    enum manner manner;
+    enum mode mode;
 };
 
 static char *escape(const char *text)
@@ -56,12 +56,13 @@ static int send_call(struct node *node, const struct call *call, struct node_rep
                                    .headers = headers,
                                    .body = body,
                                    .length = body ? strlen(body) : 0,
-                                   .timeout_ms = node->patience_ms,
-                                   .insists = call->manner == ANYWAY || call->manner == URGENTLY};
+                                   .timeout_ms = node->timeout_ms,
+                                   .even_if_down = call->mode == EVEN_IF_DOWN ||
+                                                   call->mode == SLOW_EVEN_IF_DOWN};
 
-    if (call->manner == SLOWLY || call->manner == URGENTLY)
-        request.timeout_ms *= SLOW;
-    if (call->manner != FOR_A_LEASE)
+    if (call->mode == SLOW || call->mode == SLOW_EVEN_IF_DOWN)
+        request.timeout_ms *= SLOW_FACTOR;
+    if (call->mode != LEASE_RENEWAL)
         return node_ask(node, &request, reply, err);
     if (request.timeout_ms > RENEWAL_MS)
         request.timeout_ms = RENEWAL_MS;
@@ -71,14 +72,14 @@ static int send_call(struct node *node, const struct call *call, struct node_rep
 /* A proxy's or a wrong server's 404 must not pass for the loss of somebody's files. */
 static bool says_not_found(const struct node_reply *reply)
 {
-    AUTO_JSON json_t *said =
+    AUTO_JSON json_t *answer =
         doc_parse(buf_text(&reply->body), reply->body.length, &(struct error){0});
 
-    return reply->status == 404 && doc_text(said, "message") && doc_get(said, "code");
+    return reply->status == 404 && doc_text(answer, "message") && doc_get(answer, "code");
 }
 
-static int judge(struct node *node, const struct call *call, const struct node_reply *reply,
-                 struct error *err)
+static int check_status(struct node *node, const struct call *call, const struct node_reply *reply,
+                        struct error *err)
 {
     if (reply->status / 100 == 2)
         return 0;
@@ -99,14 +100,14 @@ static int malformed(const char *doing, struct error *err)
 static json_t *read_reply(struct node *node, const struct call *call,
                           const struct node_reply *reply, struct error *err)
 {
-    json_t *said;
+    json_t *answer;
 
-    if (judge(node, call, reply, err) < 0)
+    if (check_status(node, call, reply, err) < 0)
         return NULL;
-    said = doc_parse(buf_text(&reply->body), reply->body.length, err);
-    if (!said)
+    answer = doc_parse(buf_text(&reply->body), reply->body.length, err);
+    if (!answer)
         malformed(call->doing, err);
-    return said;
+    return answer;
 }
 
 static json_t *fetch(struct node *node, const struct call *call, struct error *err)
@@ -116,11 +117,11 @@ static json_t *fetch(struct node *node, const struct call *call, struct error *e
     return send_call(node, call, &reply, err) < 0 ? NULL : read_reply(node, call, &reply, err);
 }
 
-static int tell(struct node *node, const struct call *call, struct error *err)
+static int call_without_result(struct node *node, const struct call *call, struct error *err)
 {
     AUTO_REPLY struct node_reply reply = {0};
 
-    return send_call(node, call, &reply, err) < 0 ? -1 : judge(node, call, &reply, err);
+    return send_call(node, call, &reply, err) < 0 ? -1 : check_status(node, call, &reply, err);
 }
 
 /* Only files are wanted, but a service that can't leave the memory out may keep it. */
@@ -141,31 +142,31 @@ static bool is_name(const char *text, const char *characters)
 }
 
 /* Another Alcove takes everything at one address. Elsewhere each sandbox has a host name. */
-static char *locate(const struct node *node, const json_t *said)
+static char *locate(const struct node *node, const json_t *answer)
 {
     AUTO(url_release) struct url *api = &(struct url){0};
-    const char *domain = doc_text(said, "domain");
+    const char *domain = doc_text(answer, "domain");
 
     if (doc_text(node->connection, "sandbox_url"))
         return mem_strdup(doc_text(node->connection, "sandbox_url"));
-    if (text_equal(doc_text(said, "clientID"), "alcove"))
+    if (text_equal(doc_text(answer, "clientID"), "alcove"))
         return mem_strdup(node_url(node));
     if ((!domain || !*domain) && url_parse(node_url(node), api))
         domain = api->host.text + (text_starts(api->host.text, "api.") ? strlen("api.") : 0);
     if (!is_name(domain, NAME_CHARACTERS ".:"))
         return NULL;
-    return mem_printf("https://%d-%s.%s", ENVD_PORT, doc_text(said, "sandboxID"), domain);
+    return mem_printf("https://%d-%s.%s", ENVD_PORT, doc_text(answer, "sandboxID"), domain);
 }
 
 static int read_access(struct node *node, const struct call *call,
                        struct control_api_access *access, struct error *err)
 {
-    AUTO_JSON json_t *said = fetch(node, call, err);
-    const char *name = doc_text(said, "sandboxID"), *token = doc_text(said, "envdAccessToken");
-    AUTO_FREE char *url = is_name(name, NAME_CHARACTERS) ? locate(node, said) : NULL;
+    AUTO_JSON json_t *answer = fetch(node, call, err);
+    const char *name = doc_text(answer, "sandboxID"), *token = doc_text(answer, "envdAccessToken");
+    AUTO_FREE char *url = is_name(name, NAME_CHARACTERS) ? locate(node, answer) : NULL;
     struct control_api_access read = {0};
 
-    if (!said)
+    if (!answer)
         return -1;
     if (!url || !TEXT_COPY(read.name, name) || !TEXT_COPY(read.url, url) ||
         (token && (!text_printable(token, strlen(token)) || !TEXT_COPY(read.token, token))))
@@ -174,16 +175,16 @@ static int read_access(struct node *node, const struct call *call,
     return 0;
 }
 
-int control_api_create(struct node *node, const struct control_api_params *order,
+int control_api_create(struct node *node, const struct control_api_params *params,
                        struct control_api_access *access, struct error *err)
 {
     AUTO_JSON json_t *body =
-        json_pack("{s:s, s:i, s:b, s:b, s:{s:s, s:s}, s:o}", "templateID", order->template,
-                  "timeout", CONTROL_API_LEASE_S, "autoPause", order->kept, "secure", true,
-                  "metadata", CONTROL_API_OWNER, node->remote->label, CONTROL_API_ITEM, order->item,
-                  "network", json_deep_copy(order->network));
+        json_pack("{s:s, s:i, s:b, s:b, s:{s:s, s:s}, s:o}", "templateID", params->template,
+                  "timeout", CONTROL_API_LEASE_S, "autoPause", params->kept, "secure", true,
+                  "metadata", CONTROL_API_OWNER, node->remote->label, CONTROL_API_ITEM,
+                  params->item, "network", json_deep_copy(params->network));
 
-    /* Previews go through the agent, so nobody needs the service's own way to its ports. */
+    /* Previews go through the node agent, so nobody needs the service's own way to its ports. */
     json_object_set_new(doc_get(body, "network"), "allowPublicTraffic", json_false());
     return read_access(node, &(struct call){"start a sandbox", "POST", "/sandboxes", .body = body},
                        access, err);
@@ -193,7 +194,8 @@ int control_api_connect(struct node *node, const char *name, struct control_api_
                         struct error *err)
 {
     AUTO_JSON json_t *body = json_pack("{s:i}", "timeout", CONTROL_API_LEASE_S);
-    struct call call = {"resume the sandbox", "POST", "/sandboxes/", name, "/connect", body, USUAL};
+    struct call call = {"resume the sandbox", "POST", "/sandboxes/", name,
+                        "/connect",           body,   NORMAL};
 
     return read_access(node, &call, access, err);
 }
@@ -207,9 +209,9 @@ int control_api_renew(struct node *node, const char *name, struct error *err)
 {
     AUTO_JSON json_t *body = json_pack("{s:i}", "timeout", CONTROL_API_LEASE_S);
     struct call call = {"keep the sandbox", "POST", "/sandboxes/", name,
-                        "/timeout",         body,   FOR_A_LEASE};
+                        "/timeout",         body,   LEASE_RENEWAL};
 
-    return tell(node, &call, err);
+    return call_without_result(node, &call, err);
 }
 
 int control_api_pause(struct node *node, const char *name, enum control_api_pausing how,
@@ -222,22 +224,23 @@ int control_api_pause(struct node *node, const char *name, enum control_api_paus
                         name,
                         "/pause",
                         body,
-                        how == CONTROL_API_STOP_URGENTLY ? URGENTLY : SLOWLY};
+                        how == CONTROL_API_STOP_URGENTLY ? SLOW_EVEN_IF_DOWN : SLOW};
     AUTO_REPLY struct node_reply reply = {0};
 
     if ((how == CONTROL_API_KEEP_MEMORY ? send_call(node, &call, &reply, err)
                                         : send_without_memory(node, call, body, &reply, err)) < 0)
         return -1;
-    return reply.status == 409 ? 0 : judge(node, &call, &reply, err); /* it is paused already */
+    return reply.status == 409 ? 0
+                               : check_status(node, &call, &reply, err); /* it is paused already */
 }
 
 int control_api_set_network(struct node *node, const char *name, const json_t *network,
                             struct error *err)
 {
     struct call call = {
-        "change the sandbox's network", "PUT", "/sandboxes/", name, "/network", network, USUAL};
+        "change the sandbox's network", "PUT", "/sandboxes/", name, "/network", network, NORMAL};
 
-    return tell(node, &call, err);
+    return call_without_result(node, &call, err);
 }
 
 static char *snapshot_prefix(const struct node *node)
@@ -248,17 +251,17 @@ static char *snapshot_prefix(const struct node *node)
 int control_api_snapshot(struct node *node, const char *name, const char *item,
                          char made[CONTROL_API_NAME_SIZE], struct error *err)
 {
-    struct call call = {"take a snapshot", "POST", "/sandboxes/", name, "/snapshots", NULL, SLOWLY};
+    struct call call = {"take a snapshot", "POST", "/sandboxes/", name, "/snapshots", NULL, SLOW};
     AUTO_FREE char *prefix = snapshot_prefix(node);
-    AUTO_JSON json_t *body = json_pack("{s:s+}", "name", prefix, item), *said = NULL;
+    AUTO_JSON json_t *body = json_pack("{s:s+}", "name", prefix, item), *answer = NULL;
     AUTO_REPLY struct node_reply reply = {0};
 
     if (send_without_memory(node, call, body, &reply, err) < 0 ||
-        !(said = read_reply(node, &call, &reply, err)))
+        !(answer = read_reply(node, &call, &reply, err)))
         return -1;
-    if (!is_name(doc_text(said, "snapshotID"), NAME_CHARACTERS "./:"))
+    if (!is_name(doc_text(answer, "snapshotID"), NAME_CHARACTERS "./:"))
         return malformed(call.doing, err);
-    text_copy(made, CONTROL_API_NAME_SIZE, doc_text(said, "snapshotID"));
+    text_copy(made, CONTROL_API_NAME_SIZE, doc_text(answer, "snapshotID"));
     return 0;
 }
 
@@ -267,7 +270,10 @@ int control_api_delete(struct node *node, const char *name, bool is_snapshot, st
     struct call call = {is_snapshot ? "delete a snapshot" : "delete a sandbox", "DELETE",
                         is_snapshot ? "/templates/" : "/sandboxes/", .name = name};
 
-    return tell(node, &call, err) < 0 && !text_equal(err->code, CONTROL_API_NOT_FOUND) ? -1 : 0;
+    return call_without_result(node, &call, err) < 0 &&
+                   !text_equal(err->code, CONTROL_API_NOT_FOUND)
+               ? -1
+               : 0;
 }
 
 /* Keeps no more of what the service said than a name and an id. */
@@ -385,7 +391,7 @@ bool control_api_is_lost(struct node *node, const char *name, bool is_snapshot, 
 
 bool control_api_answers(struct node *node)
 {
-    struct call call = {"list what it holds", "GET", ALL_SANDBOXES, .manner = ANYWAY};
+    struct call call = {"list what it holds", "GET", ALL_SANDBOXES, .mode = EVEN_IF_DOWN};
     AUTO_JSON json_t *listed = fetch(node, &call, &(struct error){0});
 
     return json_is_array(listed);

@@ -32,7 +32,7 @@ enum control_api_pausing {
     CONTROL_API_STOP_URGENTLY /* it is tried even if the service seems to be down */
 };
 
-int control_api_create(struct node *node, const struct control_api_params *order,
+int control_api_create(struct node *node, const struct control_api_params *params,
                        struct control_api_access *access, struct error *err);
 /* Resumes it if need be. */
 int control_api_connect(struct node *node, const char *name, struct control_api_access *access,

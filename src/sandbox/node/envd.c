@@ -15,26 +15,26 @@
 void envd_listener_release(struct envd_listener *listener)
 {
     buf_release(&listener->frames);
-    buf_release(&listener->complaint);
+    buf_release(&listener->errors);
 }
 
-static void complain(struct envd_listener *listener, const char *bytes, size_t length)
+static void add_error_text(struct envd_listener *listener, const char *bytes, size_t length)
 {
-    size_t room = ENVD_COMPLAINT_MAX - listener->complaint.length;
+    size_t room = ENVD_ERRORS_MAX - listener->errors.length;
 
-    listener->complaint.limit = ENVD_COMPLAINT_MAX;
-    buf_append(&listener->complaint, bytes, length < room ? length : room);
+    listener->errors.limit = ENVD_ERRORS_MAX;
+    buf_append(&listener->errors, bytes, length < room ? length : room);
 }
 
-static bool take_output(struct envd_listener *listener, const char *text, bool is_complaint)
+static bool take_output(struct envd_listener *listener, const char *text, bool is_stderr)
 {
     AUTO_BUF struct buf bytes = BUF_INIT(FRAME_MAX);
 
     if (!base64_decode(text, &bytes) || !bytes.length)
         return true; /* the packets find what is missing */
-    if (!is_complaint)
+    if (!is_stderr)
         return listener->output(listener->data, bytes.data, bytes.length);
-    complain(listener, bytes.data, bytes.length);
+    add_error_text(listener, bytes.data, bytes.length);
     return true;
 }
 
@@ -52,20 +52,20 @@ static bool is_final(const char *code)
 static bool take_frame(struct envd_listener *listener, bool is_last, const char *text,
                        size_t length)
 {
-    AUTO_JSON json_t *said = doc_parse(text, length, &(struct error){0});
-    const char *output = doc_text(said, "event.data.stdout");
-    const char *errors = doc_text(said, "event.data.stderr");
-    const char *why = doc_text(said, is_last ? "error.message" : "event.end.status");
-    int64_t pid = doc_int(said, "event.start.pid");
+    AUTO_JSON json_t *answer = doc_parse(text, length, &(struct error){0});
+    const char *output = doc_text(answer, "event.data.stdout");
+    const char *stderr_text = doc_text(answer, "event.data.stderr");
+    const char *why = doc_text(answer, is_last ? "error.message" : "event.end.status");
+    int64_t pid = doc_int(answer, "event.start.pid");
 
     if (pid > 0 && pid <= INT32_MAX)
         listener->started(listener->data, (int)pid);
-    if (output || errors)
-        return take_output(listener, output ? output : errors, !output);
-    if (why && !listener->complaint.length)
-        complain(listener, why, strlen(why));
-    listener->over = doc_get(said, "event.end") || is_final(doc_text(said, "error.code"));
-    return !listener->over && !is_last;
+    if (output || stderr_text)
+        return take_output(listener, output ? output : stderr_text, !output);
+    if (why && !listener->errors.length)
+        add_error_text(listener, why, strlen(why));
+    listener->ended = doc_get(answer, "event.end") || is_final(doc_text(answer, "error.code"));
+    return !listener->ended && !is_last;
 }
 
 bool envd_take(struct envd_listener *listener, const char *bytes, size_t length)
@@ -139,7 +139,7 @@ int envd_upload(const struct envd *envd, const char *path, const void *bytes, si
     struct node_request request = {.body = bytes,
                                    .length = length,
                                    .file_name = text_last_part(path),
-                                   .timeout_ms = envd->node->patience_ms};
+                                   .timeout_ms = envd->node->timeout_ms};
 
     if (exchange(envd, query, NULL, request, &reply, err) < 0)
         return -1;
@@ -179,11 +179,11 @@ int envd_listen(const struct envd *envd, const char *line, int pid, struct envd_
         return -1;
     if (reply.status != 200)
         return refuse(envd, "reach the sandbox", &reply, err);
-    return error_set(err, ERROR_UNAVAILABLE, listener->over ? SANDBOX_GONE : NODE_UNAVAILABLE,
+    return error_set(err, ERROR_UNAVAILABLE, listener->ended ? SANDBOX_GONE : NODE_UNAVAILABLE,
                      "%s (%s)",
-                     listener->over ? "Alcove's agent in the sandbox has ended"
-                                    : "the service broke off the connection to the sandbox",
-                     buf_text(&listener->complaint));
+                     listener->ended ? "Alcove's agent in the sandbox has ended"
+                                     : "the service broke off the connection to the sandbox",
+                     buf_text(&listener->errors));
 }
 
 int envd_send(const struct envd *envd, int pid, const void *bytes, size_t length, struct error *err)
@@ -191,7 +191,7 @@ int envd_send(const struct envd *envd, int pid, const void *bytes, size_t length
     AUTO_FREE char *encoded = base64_encode(bytes, length);
     AUTO_REPLY struct node_reply reply = {0};
     AUTO_FREE char *body = NULL;
-    struct node_request request = {.timeout_ms = envd->node->patience_ms / 2};
+    struct node_request request = {.timeout_ms = envd->node->timeout_ms / 2};
 
     request.body = body =
         mem_printf("{\"process\":{\"pid\":%d},\"input\":{\"stdin\":\"%s\"}}", pid, encoded);

@@ -1,9 +1,10 @@
-/* The calls to E2B's daemon in a sandbox, which are needed only to start and reach the agent. */
+/* The calls to E2B's daemon in a sandbox, which are needed only to start and reach the node agent.
+ */
 #pragma once
 
 #include "sandbox/node/control_api.h"
 
-#define ENVD_COMPLAINT_MAX 512
+#define ENVD_ERRORS_MAX 512
 
 struct envd {
     struct node *node;
@@ -18,8 +19,8 @@ struct envd_listener {
     void *data;
 
     struct buf frames;
-    struct buf complaint; /* its standard error, or the stream's error */
-    bool over;            /* the command is, or can't be followed again */
+    struct buf errors; /* its standard error, or the stream's error */
+    bool ended;        /* the command is, or can't be followed again */
 };
 
 void envd_listener_release(struct envd_listener *listener);

@@ -33,7 +33,7 @@ struct node *node_new(struct remote *remote, const char *id, const json_t *conne
     node->remote = remote;
     TEXT_COPY(node->id, id);
     node->connection = field_show(remote_connection_fields, connection, FIELD_VIEW_INTERNAL);
-    node->patience_ms = doc_duration_ms(node->connection, "timeout_s");
+    node->timeout_ms = doc_duration_ms(node->connection, "timeout_s");
     pthread_mutex_init(&node->lock, NULL);
     return node;
 }
@@ -93,10 +93,10 @@ static size_t take_bytes(const char *bytes, size_t unit, size_t count, void *dat
 static int limit_silence(void *data, curl_socket_t socket, curlsocktype purpose)
 {
     const struct transfer *transfer = data;
-    unsigned patience_ms = (unsigned)transfer->node->patience_ms;
+    unsigned timeout_ms = (unsigned)transfer->node->timeout_ms;
 
     (void)purpose;
-    setsockopt(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &patience_ms, sizeof(patience_ms));
+    setsockopt(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout_ms, sizeof(timeout_ms));
     return CURL_SOCKOPT_OK;
 }
 
@@ -139,7 +139,7 @@ static void set_options(struct transfer *transfer)
     const struct remote_options *options = &transfer->node->remote->options;
     struct curl_blob trusted = {(void *)options->trusted_pem, strlen(options->trusted_pem),
                                 CURL_BLOB_NOCOPY};
-    long patience_ms = (long)transfer->node->patience_ms, probe_s = patience_ms / 3000 + 1;
+    long timeout_ms = (long)transfer->node->timeout_ms, probe_s = timeout_ms / 3000 + 1;
     CURL *curl = transfer->curl;
 
     transfer->headers = curl_slist_append(NULL, "Expect:");
@@ -157,7 +157,7 @@ static void set_options(struct transfer *transfer)
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "Alcove");
     curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB, &trusted);
     curl_easy_setopt(curl, CURLOPT_CAPATH, NULL); /* or it would trust its own folder too */
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, patience_ms);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, timeout_ms);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)request->timeout_ms);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPIDLE, probe_s);
@@ -244,7 +244,7 @@ static int admit(struct node *node, struct error *err)
 int node_ask(struct node *node, const struct node_request *request, struct node_reply *reply,
              struct error *err)
 {
-    int probes = request->insists ? 0 : admit(node, err), result;
+    int probes = request->even_if_down ? 0 : admit(node, err), result;
 
     if (probes < 0)
         return -1;
@@ -266,8 +266,8 @@ int node_ask(struct node *node, const struct node_request *request, struct node_
 int node_explain(const struct node *node, const char *doing, const struct node_reply *reply,
                  struct error *err)
 {
-    AUTO_JSON json_t *said = doc_parse(buf_text(&reply->body), reply->body.length, err);
-    const char *message = doc_text(said, "message"), *key = doc_text(node->connection, "key");
+    AUTO_JSON json_t *answer = doc_parse(buf_text(&reply->body), reply->body.length, err);
+    const char *message = doc_text(answer, "message"), *key = doc_text(node->connection, "key");
     bool passing = reply->status == 429 || reply->status >= 500;
 
     if (reply->status == 401 || (message && key && *key && strstr(message, key)))

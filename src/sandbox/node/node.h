@@ -17,10 +17,10 @@
 struct remote {
     struct driver driver;
     struct remote_options options;
-    char era[ID_SIZE];
-    char label[ID_SIZE]; /* on all that this state directory has made */
-    char agent[ID_SIZE]; /* a digest of the program */
-    int ending;          /* readable once the driver is shut down */
+    char id_prefix[ID_SIZE];
+    char label[ID_SIZE];             /* on all that this state directory has made */
+    char node_agent_digest[ID_SIZE]; /* a digest of the program */
+    int ending;                      /* readable once the driver is shut down */
     pthread_mutex_t lock;
     struct node *nodes;
 };
@@ -30,7 +30,7 @@ struct node {
     struct remote *remote;
     char id[ID_SIZE];
     json_t *connection;
-    int64_t patience_ms;
+    int64_t timeout_ms;
     atomic_bool rejected; /* its key was, when it was last used */
 
     pthread_mutex_t lock; /* for what follows */
@@ -39,7 +39,7 @@ struct node {
     bool down, probing;
     int64_t probe_at;
     struct error outage;
-    struct node_maintenance *steward;
+    struct node_maintenance *maintenance;
     char checked[ID_SIZE]; /* the image that was last found on it, and when */
     int64_t checked_at;
 };
@@ -55,7 +55,7 @@ struct node_request {
     const char *file_name; /* with it, the body is that file in a form */
     int64_t timeout_ms;    /* 0 for none, while the other host answers at all */
     const int *cancel;     /* a descriptor that ends it by becoming readable, or NULL */
-    bool insists;          /* node_ask() sends it even if the service seems to be down */
+    bool even_if_down;     /* node_ask() sends it even if the service seems to be down */
     node_take_fn *take;
     void *data;
 };

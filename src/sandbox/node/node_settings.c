@@ -60,7 +60,7 @@ const struct field remote_connection_fields[] = {
           "One address for all of its sandboxes, if they don't have host names of their own. "
           "Another Alcove needs none.",
           .min = 1, .max = URL_BYTES, .check = check_url, .flags = FIELD_OPTIONAL),
-    /* No call of the steward's may keep it from renewing a lease in time. */
+    /* No call of the maintenance thread's may keep it from renewing a lease in time. */
     FIELD("timeout_s", NUMBER, "How long the service may stay silent.", .min = 1, .max = 60,
           .fallback = "30"),
     FIELD("confirm_network", BOOL,
@@ -69,7 +69,7 @@ const struct field remote_connection_fields[] = {
     FIELD_END_AS("NodeConnection"),
 };
 
-int remote_check_settings(const json_t *config, const struct field *table, struct error *err)
+int node_settings_check(const json_t *config, const struct field *table, struct error *err)
 {
     AUTO_JSON json_t *defaults = field_show(table, NULL, FIELD_VIEW_INTERNAL), *rules = NULL;
     const json_t *usual;

@@ -23,10 +23,10 @@ struct node_maintenance {
     int64_t retry_ms[2]; /* of the last two, and the thread's own */
 };
 
-static void bring_forward(struct node_maintenance *steward, int64_t *due_at, int64_t at)
+static void bring_forward(struct node_maintenance *maintenance, int64_t *due_at, int64_t at)
 {
     *due_at = MIN(*due_at, at);
-    worker_wake_at(&steward->worker, at);
+    worker_wake_at(&maintenance->worker, at);
 }
 
 /* Gives whether it has come, and if so clears it. */
@@ -34,7 +34,7 @@ static bool take_due(struct node *node, int64_t *due_at)
 {
     LOCK(&node->lock);
 
-    if (worker_is_stopping(&node->steward->worker) || *due_at > clock_mono_ms())
+    if (worker_is_stopping(&node->maintenance->worker) || *due_at > clock_mono_ms())
         return false;
     *due_at = CLOCK_NEVER;
     return true;
@@ -47,12 +47,12 @@ static void renew_if_due(struct node *node)
     const json_t *unused;
     const char *name;
 
-    if (!take_due(node, &node->steward->renew_at))
+    if (!take_due(node, &node->maintenance->renew_at))
         return;
     pthread_mutex_lock(&node->lock);
-    leases = json_copy(node->steward->leases);
+    leases = json_copy(node->maintenance->leases);
     if (json_object_size(leases))
-        node->steward->renew_at = clock_mono_ms() + RENEW_EVERY_MS;
+        node->maintenance->renew_at = clock_mono_ms() + RENEW_EVERY_MS;
     pthread_mutex_unlock(&node->lock);
     json_object_foreach (leases, name, unused)
         control_api_renew(node, name, &(struct error){0});
@@ -65,11 +65,11 @@ static int adopt(struct node *node, const json_t *rows, struct error *err)
     size_t i;
 
     json_array_foreach (rows, i, row) {
-        struct node *holder = node_store_node_of(node->remote, row);
+        struct node *owner = node_store_node_of(node->remote, row);
 
-        if (holder == node || !text_equal(node_url(holder), node_url(node)))
+        if (owner == node || !text_equal(node_url(owner), node_url(node)))
             continue;
-        if (control_api_rejects_key(holder) && node_store_move(node, doc_text(row, "id"), err) < 0)
+        if (control_api_rejects_key(owner) && node_store_move(node, doc_text(row, "id"), err) < 0)
             return -1;
     }
     return 0;
@@ -163,7 +163,7 @@ static int search_and_retire(struct node *node, struct error *err)
     if (retired > 0)
         return 0;
     if (node_maintenance_wake(node, NODE_MAINTENANCE_LATER, &failure) < 0 ||
-        node_store_doom_old_starts(node, &failure) < 0 ||
+        node_store_expire_starts(node, &failure) < 0 ||
         node_maintenance_wake(node, NODE_MAINTENANCE_REMOVE, &failure) < 0)
         log_warn("look after %s: %s", node_url(node), failure.detail);
     return searched;
@@ -184,41 +184,41 @@ static void do_if_due(struct node *node, int (*task)(struct node *, struct error
 
     LOCK(&node->lock);
 
-    if (!*retry_ms && !worker_is_stopping(&node->steward->worker))
+    if (!*retry_ms && !worker_is_stopping(&node->maintenance->worker))
         log_warn("tidy up on %s: %s", node_url(node), err.detail);
     *retry_ms += *retry_ms < SEARCH_EVERY_MS ? *retry_ms / 4 + FIRST_RETRY_MS : 0;
-    bring_forward(node->steward, due_at, clock_mono_ms() + *retry_ms);
+    bring_forward(node->maintenance, due_at, clock_mono_ms() + *retry_ms);
 }
 
 static int64_t run_round(void *data)
 {
     struct node *node = data;
-    struct node_maintenance *steward = node->steward;
+    struct node_maintenance *maintenance = node->maintenance;
 
     renew_if_due(node);
-    do_if_due(node, remove_doomed, &steward->remove_at, &steward->retry_ms[0]);
-    do_if_due(node, search_and_retire, &steward->search_at, &steward->retry_ms[1]);
+    do_if_due(node, remove_doomed, &maintenance->remove_at, &maintenance->retry_ms[0]);
+    do_if_due(node, search_and_retire, &maintenance->search_at, &maintenance->retry_ms[1]);
 
     LOCK(&node->lock);
 
-    return MIN(steward->renew_at, MIN(steward->remove_at, steward->search_at));
+    return MIN(maintenance->renew_at, MIN(maintenance->remove_at, maintenance->search_at));
 }
 
 /* With the node's lock held. */
 static int start(struct node *node, struct error *err)
 {
-    if (node->steward)
+    if (node->maintenance)
         return 0;
-    node->steward = NEW(struct node_maintenance);
-    *node->steward = (struct node_maintenance){.worker = WORKER_INIT(CLOCK_NEVER),
-                                               .renew_at = CLOCK_NEVER,
-                                               .remove_at = CLOCK_NEVER,
-                                               .search_at = CLOCK_NEVER};
-    if (worker_start(&node->steward->worker, "a thread", run_round, node, err) < 0) {
-        free(TAKE(node->steward));
+    node->maintenance = NEW(struct node_maintenance);
+    *node->maintenance = (struct node_maintenance){.worker = WORKER_INIT(CLOCK_NEVER),
+                                                   .renew_at = CLOCK_NEVER,
+                                                   .remove_at = CLOCK_NEVER,
+                                                   .search_at = CLOCK_NEVER};
+    if (worker_start(&node->maintenance->worker, "a thread", run_round, node, err) < 0) {
+        free(TAKE(node->maintenance));
         return -1;
     }
-    node->steward->leases = json_object();
+    node->maintenance->leases = json_object();
     return 0;
 }
 
@@ -229,41 +229,42 @@ int node_maintenance_wake(struct node *node, enum node_maintenance_task task, st
 
     if (start(node, err) < 0)
         return -1;
-    bring_forward(node->steward, &node->steward->search_at,
+    bring_forward(node->maintenance, &node->maintenance->search_at,
                   task == NODE_MAINTENANCE_SEARCH ? now : now + SEARCH_EVERY_MS);
     if (task != NODE_MAINTENANCE_LATER)
-        bring_forward(node->steward, &node->steward->remove_at, now);
+        bring_forward(node->maintenance, &node->maintenance->remove_at, now);
     return 0;
 }
 
-int node_maintenance_keep(struct node *node, const char *sandbox, struct error *err)
+int node_maintenance_keep_lease(struct node *node, const char *sandbox, struct error *err)
 {
     LOCK(&node->lock);
 
     if (start(node, err) < 0)
         return -1;
-    bring_forward(node->steward, &node->steward->renew_at, clock_mono_ms() + RENEW_EVERY_MS);
-    return json_object_set(node->steward->leases, sandbox, json_true());
+    bring_forward(node->maintenance, &node->maintenance->renew_at,
+                  clock_mono_ms() + RENEW_EVERY_MS);
+    return json_object_set(node->maintenance->leases, sandbox, json_true());
 }
 
-void node_maintenance_let_go(struct node *node, const char *sandbox)
+void node_maintenance_end_lease(struct node *node, const char *sandbox)
 {
     LOCK(&node->lock);
 
-    if (node->steward)
-        json_object_del(node->steward->leases, sandbox);
+    if (node->maintenance)
+        json_object_del(node->maintenance->leases, sandbox);
 }
 
 void node_maintenance_stop(struct node *node)
 {
-    struct node_maintenance *steward;
+    struct node_maintenance *maintenance;
 
     pthread_mutex_lock(&node->lock);
-    steward = node->steward;
+    maintenance = node->maintenance;
     pthread_mutex_unlock(&node->lock);
-    if (!steward)
+    if (!maintenance)
         return;
-    worker_stop(&steward->worker);
-    json_decref(steward->leases);
-    free(TAKE(node->steward));
+    worker_stop(&maintenance->worker);
+    json_decref(maintenance->leases);
+    free(TAKE(node->maintenance));
 }

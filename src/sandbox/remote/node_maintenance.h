@@ -15,6 +15,6 @@ enum node_maintenance_task {
 
 /* Starts it if need be. */
 int node_maintenance_wake(struct node *node, enum node_maintenance_task task, struct error *err);
-int node_maintenance_keep(struct node *node, const char *sandbox, struct error *err);
-void node_maintenance_let_go(struct node *node, const char *sandbox);
+int node_maintenance_keep_lease(struct node *node, const char *sandbox, struct error *err);
+void node_maintenance_end_lease(struct node *node, const char *sandbox);
 void node_maintenance_stop(struct node *node);

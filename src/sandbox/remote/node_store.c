@@ -67,7 +67,7 @@ static void make_id(const struct remote *remote, char id[ID_SIZE])
 {
     char plain[ID_SIZE];
 
-    id_new_in(remote->era, plain);
+    id_new_in(remote->id_prefix, plain);
     snprintf(id, ID_SIZE, SANDBOX_REMOTE_PREFIX "%.*s",
              (int)(ID_LENGTH - strlen(SANDBOX_REMOTE_PREFIX)), plain);
 }
@@ -81,8 +81,8 @@ static int store_node(struct db *tx, const struct node *node, struct error *err)
                   : -1;
 }
 
-int node_store_enrol(struct node *node, const struct node_store_entry *entry, char id[ID_SIZE],
-                     struct error *err)
+int node_store_add(struct node *node, const struct node_store_entry *entry, char id[ID_SIZE],
+                   struct error *err)
 {
     AUTO_TX struct db *tx = db_begin(node->remote->options.db, err);
     int is_new = tx ? store_node(tx, node, err) : -1;
@@ -160,12 +160,12 @@ json_t *node_store_list_old(struct remote *remote, const char *role, struct erro
     size_t i;
 
     json_array_foreach (rows, i, row)
-        if (!id_is_in(remote->era, doc_text(row, "id") + strlen(SANDBOX_REMOTE_PREFIX)))
+        if (!id_is_in(remote->id_prefix, doc_text(row, "id") + strlen(SANDBOX_REMOTE_PREFIX)))
             json_array_append(ids, doc_get(row, "id"));
     return ids;
 }
 
-int node_store_doom(struct remote *remote, const char *id, struct error *err)
+int node_store_schedule_removal(struct remote *remote, const char *id, struct error *err)
 {
     AUTO_JSON json_t *rows =
         db_rows(remote->options.db, err,
@@ -183,16 +183,16 @@ int node_store_doom(struct remote *remote, const char *id, struct error *err)
     return rows ? 0 : -1;
 }
 
-void node_store_give_up(struct remote *remote, const char *id)
+void node_store_discard(struct remote *remote, const char *id)
 {
     struct error err;
 
-    if (node_store_doom(remote, id, &err) < 0)
+    if (node_store_schedule_removal(remote, id, &err) < 0)
         log_warn("note that %s must be removed from its node: %s", id, err.detail);
 }
 
 /* An hour late, for a sandbox that is starting from one. */
-int node_store_doom_old_starts(struct node *node, struct error *err)
+int node_store_expire_starts(struct node *node, struct error *err)
 {
     int64_t now = clock_wall_ms();
 

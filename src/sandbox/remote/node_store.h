@@ -13,15 +13,15 @@ struct node_store_entry {
     const char *image, *packages, *recipe;
 };
 
-/* Makes a node for each row, and has its steward look for what was left there. */
+/* Makes a node for each row, and has its maintenance thread look for what was left there. */
 int node_store_load_nodes(struct remote *remote, struct error *err);
 /* Nodes last as long as the driver. */
 struct node *node_store_node_for(struct remote *remote, const json_t *connection);
 struct node *node_store_node_of(struct remote *remote, const json_t *row);
 
 /* Before the thing is asked for, so that a sweep leaves it alone and a crash can't hide it. */
-int node_store_enrol(struct node *node, const struct node_store_entry *entry, char id[ID_SIZE],
-                     struct error *err);
+int node_store_add(struct node *node, const struct node_store_entry *entry, char id[ID_SIZE],
+                   struct error *err);
 int node_store_name(struct remote *remote, const char *id, const char *name,
                     enum db_durability durability, struct error *err);
 /* Another id for a snapshot, which stays until the last of them is doomed. */
@@ -37,10 +37,10 @@ int node_store_find_start(struct remote *remote, const char *recipe, json_t **ro
 /* The ids in a role from before this start of the daemon. */
 json_t *node_store_list_old(struct remote *remote, const char *role, struct error *err);
 
-/* Leaves its removal to the steward. A layer takes its starts with it. */
-int node_store_doom(struct remote *remote, const char *id, struct error *err);
+/* Leaves its removal to the maintenance thread. A layer takes its starts with it. */
+int node_store_schedule_removal(struct remote *remote, const char *id, struct error *err);
 /* For a caller that has failed already. */
-void node_store_give_up(struct remote *remote, const char *id);
-int node_store_doom_old_starts(struct node *node, struct error *err);
+void node_store_discard(struct remote *remote, const char *id);
+int node_store_expire_starts(struct node *node, struct error *err);
 /* Once the service has deleted it. */
 int node_store_forget(struct remote *remote, const char *id, struct error *err);

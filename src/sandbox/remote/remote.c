@@ -18,10 +18,11 @@
 #include "sandbox/remote/remote_processes.h"
 #include "sandbox/remote/stranded_disks.h"
 
-/* A file and not a row, so that a restored backup never takes the original's sandboxes for litter.
+/* A file and not a row, so that a restored backup never takes the original's sandboxes for
+ * leftovers.
  */
 #define LABEL_FILE "node-label"
-#define CHECK_HOLDS_MS 1000 /* since anyone may ask /readyz */
+#define CHECK_CACHE_MS 1000 /* since anyone may ask /readyz */
 
 static struct remote *remote_of(struct driver *driver)
 {
@@ -64,7 +65,7 @@ static int check(struct driver *driver, const json_t *config, struct error *err)
     remote_layers_name_image(node, config, image);
     pthread_mutex_lock(&node->lock);
     is_known = text_equal(node->checked, image) && !node->down &&
-               clock_mono_ms() < node->checked_at + CHECK_HOLDS_MS;
+               clock_mono_ms() < node->checked_at + CHECK_CACHE_MS;
     pthread_mutex_unlock(&node->lock);
     if (is_known)
         return 0;
@@ -123,33 +124,33 @@ static json_t *find_disk(struct remote *remote, const char *disk, struct error *
 /* A new key for the same service may be another team's, which can't see what the old one made. */
 static int can_reach(struct node *node, const json_t *row, struct error *err)
 {
-    struct node *holder = node_store_node_of(node->remote, row);
+    struct node *owner = node_store_node_of(node->remote, row);
     int sees;
 
-    if (holder == node || !text_equal(node_url(holder), node_url(node)))
-        return holder == node;
+    if (owner == node || !text_equal(node_url(owner), node_url(node)))
+        return owner == node;
     sees = control_api_has(node, doc_text(row, "name"), doc_bool(row, "is_snapshot"), err);
     if (sees <= 0)
         return sees;
     return node_store_move(node, doc_text(row, "id"), err) < 0 ? -1 : 1;
 }
 
-static int suits(struct driver *driver, const struct sandbox_params *order, struct error *err)
+static int suits(struct driver *driver, const struct sandbox_params *params, struct error *err)
 {
     struct remote *remote = remote_of(driver);
-    struct node *node = node_for(remote, order->config);
-    AUTO_JSON json_t *row = node ? find_disk(remote, order->disk, err) : NULL, *packages = NULL;
+    struct node *node = node_for(remote, params->config);
+    AUTO_JSON json_t *row = node ? find_disk(remote, params->disk, err) : NULL, *packages = NULL;
     int reached = row ? can_reach(node, row, err) : -1;
 
     if (!node)
         return 1;
-    if (reached <= 0 || remote_layers_find_packages(node, order, &packages, err) < 0)
+    if (reached <= 0 || remote_layers_find_packages(node, params, &packages, err) < 0)
         return reached == 0 ? 0 : -1;
     return text_equal(doc_text(row, "packages"), doc_text(packages, "id"));
 }
 
 static struct remote_sandbox *create_from_snapshot(struct node *node, const json_t *row,
-                                                   const struct sandbox_params *order,
+                                                   const struct sandbox_params *params,
                                                    json_t *rules, struct error *err)
 {
     AUTO_JSON json_t *closed = node_egress_closed();
@@ -158,80 +159,81 @@ static struct remote_sandbox *create_from_snapshot(struct node *node, const json
                                            doc_text(row, "image"),
                                            doc_text(row, "packages"),
                                            rules ? rules : closed,
-                                           !order->files_only};
-    struct remote_sandbox *box = remote_sandbox_create(&wanted, err);
+                                           !params->files_only};
+    struct remote_sandbox *instance = remote_sandbox_create(&wanted, err);
 
-    if (!box)
+    if (!instance)
         return NULL;
-    box->temporary = order->files_only;
+    instance->temporary = params->files_only;
     if (!rules)
-        json_decref(TAKE(box->rules));
-    return box;
+        json_decref(TAKE(instance->rules));
+    return instance;
 }
 
-static struct remote_sandbox *reopen(struct remote *remote, const struct sandbox_params *order,
+static struct remote_sandbox *reopen(struct remote *remote, const struct sandbox_params *params,
                                      json_t *rules, struct error *err)
 {
-    AUTO_JSON json_t *row = find_disk(remote, order->disk, err);
+    AUTO_JSON json_t *row = find_disk(remote, params->disk, err);
     struct node *node = row ? node_store_node_of(remote, row) : NULL;
-    struct remote_sandbox *box;
+    struct remote_sandbox *instance;
 
     if (!row)
         return NULL;
-    box = doc_bool(row, "is_snapshot") ? create_from_snapshot(node, row, order, rules, err)
-                                       : remote_sandbox_reopen(node, row, rules, err);
-    if (!box && control_api_is_lost(node, doc_text(row, "name"), doc_bool(row, "is_snapshot"), err))
+    instance = doc_bool(row, "is_snapshot") ? create_from_snapshot(node, row, params, rules, err)
+                                            : remote_sandbox_reopen(node, row, rules, err);
+    if (!instance &&
+        control_api_is_lost(node, doc_text(row, "name"), doc_bool(row, "is_snapshot"), err))
         lost(err);
-    return box;
+    return instance;
 }
 
-static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_params *order,
+static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_params *params,
                                     struct error *err)
 {
     struct remote *remote = remote_of(driver);
-    struct node *node = node_for(remote, order->config);
+    struct node *node = node_for(remote, params->config);
     AUTO_JSON json_t *rules = NULL;
-    struct remote_sandbox *box;
+    struct remote_sandbox *instance;
 
-    if (!order->files_only &&
-        !(rules = node_egress_translate(doc_get(order->config, "network"), err)))
+    if (!params->files_only &&
+        !(rules = node_egress_translate(doc_get(params->config, "network"), err)))
         return NULL;
-    if (!order->disk && !node) {
+    if (!params->disk && !node) {
         error_fill(err, ERROR_FORBIDDEN, "no_sandbox", "the configuration was deleted");
         return NULL;
     }
     /* A disk may come with programs, which must not see the network open for a moment. */
-    box = order->disk ? reopen(remote, order, order->network_closed ? NULL : rules, err)
-                      : remote_layers_create(node, order, rules, err);
-    if (!box)
+    instance = params->disk ? reopen(remote, params, params->network_closed ? NULL : rules, err)
+                            : remote_layers_create(node, params, rules, err);
+    if (!instance)
         return NULL;
-    if (!box->rules)
-        box->rules = json_incref(rules);
+    if (!instance->rules)
+        instance->rules = json_incref(rules);
     /* A new one is closed only now, or a service that can't change it would keep it so for good. */
-    if (rules && order->network_closed &&
-        remote_sandbox_set_network_closed(&box->sandbox, true, err) < 0) {
-        remote_sandbox_discard(box, text_equal(box->sandbox.disk, order->disk));
+    if (rules && params->network_closed &&
+        remote_sandbox_set_network_closed(&instance->sandbox, true, err) < 0) {
+        remote_sandbox_discard(instance, text_equal(instance->sandbox.disk, params->disk));
         return NULL;
     }
-    return &box->sandbox;
+    return &instance->sandbox;
 }
 
-static int copy_resting(struct remote *remote, const char *disk, char copy[ID_SIZE],
+static int copy_stopped(struct remote *remote, const char *disk, char copy[ID_SIZE],
                         struct error *err)
 {
     AUTO_JSON json_t *row = find_disk(remote, disk, err);
     struct node *node;
-    struct remote_sandbox *box;
+    struct remote_sandbox *instance;
     int result;
 
     if (!row || doc_bool(row, "is_snapshot"))
         return row ? node_store_share(remote, disk, copy, err) : -1;
     node = node_store_node_of(remote, row);
-    box = remote_sandbox_reopen(node, row, NULL, err);
-    if (!box)
+    instance = remote_sandbox_reopen(node, row, NULL, err);
+    if (!instance)
         return control_api_is_lost(node, doc_text(row, "name"), false, err) ? lost(err) : -1;
-    result = remote_sandbox_snapshot(&box->sandbox, copy, err);
-    remote_sandbox_discard(box, true);
+    result = remote_sandbox_snapshot(&instance->sandbox, copy, err);
+    remote_sandbox_discard(instance, true);
     return result;
 }
 
@@ -241,12 +243,12 @@ static int copy_disk(struct driver *driver, struct sandbox_copy *copy, struct er
         return 0;
     if (copy->live)
         return remote_sandbox_snapshot(copy->live, copy->id, err) < 0 ? -1 : 1;
-    return copy_resting(remote_of(driver), copy->disk, copy->id, err) < 0 ? -1 : 1;
+    return copy_stopped(remote_of(driver), copy->disk, copy->id, err) < 0 ? -1 : 1;
 }
 
 static int delete_item(struct driver *driver, const char *id, struct error *err)
 {
-    return node_store_doom(remote_of(driver), id, err);
+    return node_store_schedule_removal(remote_of(driver), id, err);
 }
 
 static bool has_disk(struct driver *driver, const char *disk)
@@ -329,7 +331,7 @@ static const struct driver_ops ops = {
     .has_layer = has_layer,
     .delete_layer = delete_item,
     .old_layers = old_layers,
-    .save_layer = remote_layers_save_layer,
+    .save_layer = remote_layers_save,
     .show_skills = remote_layers_show_skills,
     .close = remote_sandbox_close,
     .free = remote_sandbox_free,
@@ -389,14 +391,14 @@ static int read_label(struct remote *remote, struct error *err)
 struct driver *remote_start(const struct remote_options *options, struct error *err)
 {
     struct remote *remote = NEW(struct remote);
-    struct guest_programs_file agent = guest_programs_agent();
+    struct guest_programs_file node_agent = guest_programs_node_agent();
 
     *remote = (struct remote){.driver.ops = &ops,
                               .options = *options,
                               .ending = eventfd(0, EFD_CLOEXEC),
                               .lock = PTHREAD_MUTEX_INITIALIZER};
-    id_new(remote->era);
-    sha256_hex(agent.bytes, agent.length, remote->agent, ID_SIZE);
+    id_new(remote->id_prefix);
+    sha256_hex(node_agent.bytes, node_agent.length, remote->node_agent_digest, ID_SIZE);
     if (remote->ending < 0)
         error_fill_errno(err, "make a descriptor");
     else if (read_label(remote, err) == 0 && node_store_load_nodes(remote, err) == 0)

@@ -6,7 +6,7 @@
 #include "alcove/base/mem.h"
 #include "sandbox/wire_codec.h"
 
-struct parcel {
+struct transfer {
     struct sandbox_file file;
     uint32_t id;
     bool is_open; /* at the agent */
@@ -14,9 +14,9 @@ struct parcel {
     size_t taken;
 };
 
-static struct agent_link *tether_of(struct sandbox *sandbox)
+static struct agent_link *link_of(struct sandbox *sandbox)
 {
-    return remote_sandbox_of(sandbox)->tether;
+    return remote_sandbox_of(sandbox)->link;
 }
 
 static int ask(struct sandbox *sandbox, struct agent_link_call *call, enum wire_guest_op op,
@@ -28,37 +28,38 @@ static int ask(struct sandbox *sandbox, struct agent_link_call *call, enum wire_
     call->length = strlen(path);
     if (call->length >= WIRE_PATH_SIZE)
         return error_field(err, "path", "the path must have less than %d bytes", WIRE_PATH_SIZE);
-    return agent_link_ask(tether_of(sandbox), call, err);
+    return agent_link_ask(link_of(sandbox), call, err);
 }
 
-static void take_piece(struct parcel *parcel, struct agent_link_call *call)
+static void take_piece(struct transfer *transfer, struct agent_link_call *call)
 {
-    buf_release(&parcel->piece);
-    parcel->piece = call->answer;
+    buf_release(&transfer->piece);
+    transfer->piece = call->answer;
     call->answer = (struct buf){0};
-    parcel->taken = 0;
-    parcel->is_open = parcel->piece.length == NODE_AGENT_CHUNK;
+    transfer->taken = 0;
+    transfer->is_open = transfer->piece.length == NODE_AGENT_CHUNK;
 }
 
-static struct parcel *adopt(struct sandbox *sandbox, struct agent_link_call *call)
+static struct transfer *adopt(struct sandbox *sandbox, struct agent_link_call *call)
 {
-    struct parcel *parcel = NEW(struct parcel);
+    struct transfer *transfer = NEW(struct transfer);
 
-    *parcel = (struct parcel){.file.sandbox = sandbox_ref(sandbox), .id = call->id};
-    take_piece(parcel, call);
-    return parcel;
+    *transfer = (struct transfer){.file.sandbox = sandbox_ref(sandbox), .id = call->id};
+    take_piece(transfer, call);
+    return transfer;
 }
 
 void remote_files_close(struct sandbox_file *file)
 {
-    struct parcel *parcel = (struct parcel *)file;
+    struct transfer *transfer = (struct transfer *)file;
 
-    if (parcel->is_open)
-        agent_link_tell(tether_of(file->sandbox),
-                        (struct node_agent_request){.op = NODE_AGENT_CLOSE, .target = parcel->id});
-    buf_release(&parcel->piece);
+    if (transfer->is_open)
+        agent_link_tell(
+            link_of(file->sandbox),
+            (struct node_agent_request){.op = NODE_AGENT_CLOSE, .target = transfer->id});
+    buf_release(&transfer->piece);
     sandbox_unref(file->sandbox);
-    free(parcel);
+    free(transfer);
 }
 
 int remote_files_open(struct sandbox *sandbox, const char *path, struct sandbox_entry *entry,
@@ -76,57 +77,57 @@ int remote_files_open(struct sandbox *sandbox, const char *path, struct sandbox_
 
 ssize_t remote_files_read(struct sandbox_file *file, void *bytes, size_t size, struct error *err)
 {
-    struct parcel *parcel = (struct parcel *)file;
+    struct transfer *transfer = (struct transfer *)file;
     AUTO_CALL struct agent_link_call call =
-        AGENT_LINK_CALL(.request = {.op = NODE_AGENT_READ, .target = parcel->id});
+        AGENT_LINK_CALL(.request = {.op = NODE_AGENT_READ, .target = transfer->id});
 
-    if (parcel->taken == parcel->piece.length && parcel->is_open) {
-        if (agent_link_ask(tether_of(file->sandbox), &call, err) < 0)
+    if (transfer->taken == transfer->piece.length && transfer->is_open) {
+        if (agent_link_ask(link_of(file->sandbox), &call, err) < 0)
             return -1;
-        take_piece(parcel, &call);
+        take_piece(transfer, &call);
     }
-    if (size > parcel->piece.length - parcel->taken)
-        size = parcel->piece.length - parcel->taken;
-    memcpy(bytes, buf_text(&parcel->piece) + parcel->taken, size);
-    parcel->taken += size;
+    if (size > transfer->piece.length - transfer->taken)
+        size = transfer->piece.length - transfer->taken;
+    memcpy(bytes, buf_text(&transfer->piece) + transfer->taken, size);
+    transfer->taken += size;
     return (ssize_t)size;
 }
 
 struct sandbox_file *remote_files_create(struct sandbox *sandbox, struct error *err)
 {
     AUTO_CALL struct agent_link_call call = AGENT_LINK_CALL();
-    struct parcel *parcel;
+    struct transfer *transfer;
 
     if (ask(sandbox, &call, WIRE_FILE_CREATE, "", err) < 0)
         return NULL;
-    parcel = adopt(sandbox, &call);
-    buf_consume(&parcel->piece, parcel->piece.length);
-    parcel->is_open = true;
-    return &parcel->file;
+    transfer = adopt(sandbox, &call);
+    buf_consume(&transfer->piece, transfer->piece.length);
+    transfer->is_open = true;
+    return &transfer->file;
 }
 
-static int send_piece(struct parcel *parcel, struct error *err)
+static int send_piece(struct transfer *transfer, struct error *err)
 {
     AUTO_CALL struct agent_link_call call =
-        AGENT_LINK_CALL(.request = {.op = NODE_AGENT_WRITE, .target = parcel->id},
-                        .body = parcel->piece.data, .length = parcel->piece.length);
+        AGENT_LINK_CALL(.request = {.op = NODE_AGENT_WRITE, .target = transfer->id},
+                        .body = transfer->piece.data, .length = transfer->piece.length);
 
-    if (call.length && agent_link_ask(tether_of(parcel->file.sandbox), &call, err) < 0)
+    if (call.length && agent_link_ask(link_of(transfer->file.sandbox), &call, err) < 0)
         return -1;
-    buf_consume(&parcel->piece, parcel->piece.length);
+    buf_consume(&transfer->piece, transfer->piece.length);
     return 0;
 }
 
 int remote_files_write(struct sandbox_file *file, const void *bytes, size_t length,
                        struct error *err)
 {
-    struct parcel *parcel = (struct parcel *)file;
+    struct transfer *transfer = (struct transfer *)file;
 
     for (size_t at = 0, part; at < length; at += part) {
-        part = NODE_AGENT_CHUNK - parcel->piece.length;
+        part = NODE_AGENT_CHUNK - transfer->piece.length;
         part = part < length - at ? part : length - at;
-        buf_append(&parcel->piece, (const char *)bytes + at, part);
-        if (parcel->piece.length == NODE_AGENT_CHUNK && send_piece(parcel, err) < 0)
+        buf_append(&transfer->piece, (const char *)bytes + at, part);
+        if (transfer->piece.length == NODE_AGENT_CHUNK && send_piece(transfer, err) < 0)
             return -1;
     }
     return 0;
@@ -134,11 +135,11 @@ int remote_files_write(struct sandbox_file *file, const void *bytes, size_t leng
 
 int remote_files_commit(struct sandbox_file *file, const char *path, struct error *err)
 {
-    struct parcel *parcel = (struct parcel *)file;
-    AUTO_CALL struct agent_link_call call = AGENT_LINK_CALL(.request.target = parcel->id);
+    struct transfer *transfer = (struct transfer *)file;
+    AUTO_CALL struct agent_link_call call = AGENT_LINK_CALL(.request.target = transfer->id);
 
-    return send_piece(parcel, err) < 0 ? -1
-                                       : ask(file->sandbox, &call, WIRE_FILE_COMMIT, path, err);
+    return send_piece(transfer, err) < 0 ? -1
+                                         : ask(file->sandbox, &call, WIRE_FILE_COMMIT, path, err);
 }
 
 int remote_files_remove(struct sandbox *sandbox, const char *path, bool recursive,

@@ -1,4 +1,4 @@
-/* The driver's operations on a box's files, which travel in pieces of NODE_AGENT_CHUNK. */
+/* The driver's operations on a sandbox's files, which travel in pieces of NODE_AGENT_CHUNK. */
 #pragma once
 
 #include "sandbox/remote/remote_sandbox.h"

@@ -30,59 +30,60 @@ static int find_layer(struct node *node, const char *id, json_t **row, struct er
     return 0;
 }
 
-int remote_layers_find_packages(struct node *node, const struct sandbox_params *order, json_t **row,
-                                struct error *err)
+int remote_layers_find_packages(struct node *node, const struct sandbox_params *params,
+                                json_t **row, struct error *err)
 {
     char image[ID_SIZE];
 
-    remote_layers_name_image(node, order->config, image);
-    if (!text_equal(image, order->packages.image))
+    remote_layers_name_image(node, params->config, image);
+    if (!text_equal(image, params->packages.image))
         return 0;
-    return find_layer(node, order->packages.layer, row, err);
+    return find_layer(node, params->packages.layer, row, err);
 }
 
-/* Gives 0, and no box, if the service no longer has that snapshot. */
-static int create_from(const json_t *row, struct remote_sandbox_params order,
-                       struct remote_sandbox **box, struct error *err)
+/* Gives 0, and no sandbox, if the service no longer has that snapshot. */
+static int create_from(const json_t *row, struct remote_sandbox_params params,
+                       struct remote_sandbox **instance, struct error *err)
 {
-    order.template = doc_text(row, "name");
-    *box = remote_sandbox_create(&order, err);
-    if (*box || !control_api_is_lost(order.node, order.template, true, err))
-        return *box ? 1 : -1;
-    log_warn("%s has lost the snapshot %s", node_url(order.node), order.template);
-    return node_store_doom(order.node->remote, doc_text(row, "id"), err);
+    params.template = doc_text(row, "name");
+    *instance = remote_sandbox_create(&params, err);
+    if (*instance || !control_api_is_lost(params.node, params.template, true, err))
+        return *instance ? 1 : -1;
+    log_warn("%s has lost the snapshot %s", node_url(params.node), params.template);
+    return node_store_schedule_removal(params.node->remote, doc_text(row, "id"), err);
 }
 
 /* Gives 0 if the layer is lost. */
-static int copy_skill(struct remote_sandbox *box, const struct wire_skill *skill, struct error *err)
+static int copy_skill(struct remote_sandbox *instance, const struct wire_skill *skill,
+                      struct error *err)
 {
     AUTO_CALL struct agent_link_call note =
         AGENT_LINK_CALL(.request.op = NODE_AGENT_NOTE_SKILL, .body = skill,
                         .length = sizeof(*skill));
     AUTO_FREE char *folder = mem_printf(SANDBOX_SKILLS "/%s", skill->name);
     AUTO_JSON json_t *row = NULL, *closed = node_egress_closed();
-    int result = find_layer(box->node, skill->layer, &row, err);
-    struct remote_sandbox *donor = NULL;
+    int result = find_layer(instance->node, skill->layer, &row, err);
+    struct remote_sandbox *source = NULL;
 
     if (result > 0)
-        result = create_from(row, (struct remote_sandbox_params){box->node, .rules = closed},
-                             &donor, err);
+        result = create_from(row, (struct remote_sandbox_params){instance->node, .rules = closed},
+                             &source, err);
     if (result <= 0)
         return result;
-    result = copy_between_folder(&donor->sandbox, &box->sandbox, folder, err);
-    remote_sandbox_discard(donor, false);
-    return result < 0 || agent_link_ask(box->tether, &note, err) < 0 ? -1 : 1;
+    result = copy_between_folder(&source->sandbox, &instance->sandbox, folder, err);
+    remote_sandbox_discard(source, false);
+    return result < 0 || agent_link_ask(instance->link, &note, err) < 0 ? -1 : 1;
 }
 
 /* `missing` gets a byte for each of them. */
-static int keep_only(struct remote_sandbox *box, const struct wire_skill *skills, size_t count,
+static int keep_only(struct remote_sandbox *instance, const struct wire_skill *skills, size_t count,
                      struct buf *missing, struct error *err)
 {
     AUTO_CALL struct agent_link_call call =
         AGENT_LINK_CALL(.request.op = NODE_AGENT_KEEP_SKILLS, .body = skills,
                         .length = count * sizeof(*skills));
 
-    if (agent_link_ask(box->tether, &call, err) < 0)
+    if (agent_link_ask(instance->link, &call, err) < 0)
         return -1;
     if (call.answer.length != count)
         return error_internal(err, "the sandbox's list of skills is malformed");
@@ -93,7 +94,7 @@ int remote_layers_show_skills(struct sandbox *sandbox, const json_t *skills, str
 {
     AUTO_FREE struct wire_skill *list = mem_zero(json_object_size(skills) + 1, sizeof(*list));
     AUTO_BUF struct buf missing = BUF_INIT(SIZE_MAX / 4);
-    struct remote_sandbox *box = remote_sandbox_of(sandbox);
+    struct remote_sandbox *instance = remote_sandbox_of(sandbox);
     size_t count = 0, kept = 0;
     const json_t *layer;
     const char *name;
@@ -103,30 +104,30 @@ int remote_layers_show_skills(struct sandbox *sandbox, const json_t *skills, str
         TEXT_COPY(list[count].layer, json_string_value(layer));
         count++;
     }
-    if (keep_only(box, list, count, &missing, err) < 0)
+    if (keep_only(instance, list, count, &missing, err) < 0)
         return -1;
     for (size_t i = 0; i < count; i++) {
-        int there = buf_text(&missing)[i] ? copy_skill(box, &list[i], err) : 1;
+        int there = buf_text(&missing)[i] ? copy_skill(instance, &list[i], err) : 1;
 
         if (there < 0)
             return error_wrap(err, "copy the skill \"%s\" in", list[i].name);
         if (there)
             list[kept++] = list[i];
     }
-    if (kept < count && keep_only(box, list, kept, &missing, err) < 0)
+    if (kept < count && keep_only(instance, list, kept, &missing, err) < 0)
         return -1;
     return (int)(count - kept);
 }
 
 /* Only for speed: after a failure, the caller's own show_skills() tries again and reports. */
-static void make_start(struct remote_sandbox *box, const json_t *skills, const char *recipe)
+static void make_start(struct remote_sandbox *instance, const json_t *skills, const char *recipe)
 {
     struct node_store_entry entry = {.role = NODE_STORE_START, .recipe = recipe};
     char id[ID_SIZE];
     struct error err;
-    int lost = remote_layers_show_skills(&box->sandbox, skills, &err);
+    int lost = remote_layers_show_skills(&instance->sandbox, skills, &err);
 
-    if (lost < 0 || (lost == 0 && remote_sandbox_take_snapshot(box, entry, id, &err) < 0))
+    if (lost < 0 || (lost == 0 && remote_sandbox_take_snapshot(instance, entry, id, &err) < 0))
         log_warn("keep a sandbox with its skills in place: %s", err.detail);
 }
 
@@ -142,45 +143,45 @@ static char *write_recipe(const struct node *node, const struct remote_sandbox_p
 static struct remote_sandbox *create_bare(const json_t *packages,
                                           struct remote_sandbox_params *wanted, struct error *err)
 {
-    struct remote_sandbox *box = NULL;
+    struct remote_sandbox *instance = NULL;
 
-    if (packages && create_from(packages, *wanted, &box, err) != 0)
-        return box;
+    if (packages && create_from(packages, *wanted, &instance, err) != 0)
+        return instance;
     wanted->packages = NULL;
-    box = remote_sandbox_create(wanted, err);
-    if (!box && text_equal(err->code, CONTROL_API_NOT_FOUND))
+    instance = remote_sandbox_create(wanted, err);
+    if (!instance && text_equal(err->code, CONTROL_API_NOT_FOUND))
         error_fill(err, ERROR_UNAVAILABLE, "template_missing",
                    "the service has no template \"%s\"; a system administrator can choose another",
                    wanted->template);
-    return box;
+    return instance;
 }
 
-struct remote_sandbox *remote_layers_create(struct node *node, const struct sandbox_params *order,
+struct remote_sandbox *remote_layers_create(struct node *node, const struct sandbox_params *params,
                                             json_t *rules, struct error *err)
 {
     char image[ID_SIZE];
     struct remote_sandbox_params wanted = {
-        node, doc_text(order->config, "template"), image, NULL, rules, order->conversation != 0};
+        node, doc_text(params->config, "template"), image, NULL, rules, params->conversation != 0};
     AUTO_JSON json_t *packages = NULL, *start = NULL;
     AUTO_FREE char *recipe = NULL;
-    struct remote_sandbox *box = NULL;
+    struct remote_sandbox *instance = NULL;
 
-    remote_layers_name_image(node, order->config, image);
-    if (remote_layers_find_packages(node, order, &packages, err) < 0)
+    remote_layers_name_image(node, params->config, image);
+    if (remote_layers_find_packages(node, params, &packages, err) < 0)
         return NULL;
     wanted.packages = doc_text(packages, "id");
-    if (json_object_size(order->skills) && !doc_bool(order->config, "network.for_build"))
-        recipe = write_recipe(node, &wanted, order->skills);
+    if (json_object_size(params->skills) && !doc_bool(params->config, "network.for_build"))
+        recipe = write_recipe(node, &wanted, params->skills);
     if ((recipe && node_store_find_start(node->remote, recipe, &start, err) < 0) ||
-        (start && create_from(start, wanted, &box, err) != 0))
-        return box;
-    box = create_bare(packages, &wanted, err);
-    if (box && recipe && (wanted.packages || !packages))
-        make_start(box, order->skills, recipe);
-    return box;
+        (start && create_from(start, wanted, &instance, err) != 0))
+        return instance;
+    instance = create_bare(packages, &wanted, err);
+    if (instance && recipe && (wanted.packages || !packages))
+        make_start(instance, params->skills, recipe);
+    return instance;
 }
 
-static int empty_workspace(struct sandbox *sandbox, struct error *err)
+static int empty_workdir(struct sandbox *sandbox, struct error *err)
 {
     AUTO_LISTING struct sandbox_listing left = {0};
 
@@ -192,16 +193,16 @@ static int empty_workspace(struct sandbox *sandbox, struct error *err)
     return 0;
 }
 
-int remote_layers_save_layer(struct sandbox *sandbox, const char *skill,
-                             struct sandbox_layer *layer, struct error *err)
+int remote_layers_save(struct sandbox *sandbox, const char *skill, struct sandbox_layer *layer,
+                       struct error *err)
 {
-    struct remote_sandbox *box = remote_sandbox_of(sandbox);
+    struct remote_sandbox *instance = remote_sandbox_of(sandbox);
 
-    if (remote_sandbox_params(box, (struct node_agent_request){.op = NODE_AGENT_KILL_ALL}, err) <
+    if (remote_sandbox_ask(instance, (struct node_agent_request){.op = NODE_AGENT_KILL_ALL}, err) <
             0 ||
-        (!skill && empty_workspace(sandbox, err) < 0))
+        (!skill && empty_workdir(sandbox, err) < 0))
         return -1;
     layer->bytes = 0; /* of this host */
-    return remote_sandbox_take_snapshot(box, (struct node_store_entry){.role = NODE_STORE_LAYER},
-                                        layer->id, err);
+    return remote_sandbox_take_snapshot(
+        instance, (struct node_store_entry){.role = NODE_STORE_LAYER}, layer->id, err);
 }

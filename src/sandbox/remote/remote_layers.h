@@ -10,13 +10,13 @@
 
 /* The id by which the driver knows a template on a node. */
 void remote_layers_name_image(const struct node *node, const json_t *config, char image[ID_SIZE]);
-/* Gives 1 and its row, if the order's packages are on that node for that template. */
-int remote_layers_find_packages(struct node *node, const struct sandbox_params *order, json_t **row,
-                                struct error *err);
-/* A new sandbox with the order's packages, and perhaps its skills. */
-struct remote_sandbox *remote_layers_create(struct node *node, const struct sandbox_params *order,
+/* Gives 1 and its row, if the requested packages are on that node for that template. */
+int remote_layers_find_packages(struct node *node, const struct sandbox_params *params,
+                                json_t **row, struct error *err);
+/* A new sandbox with the requested packages, and perhaps its skills. */
+struct remote_sandbox *remote_layers_create(struct node *node, const struct sandbox_params *params,
                                             json_t *rules, struct error *err);
 
-int remote_layers_save_layer(struct sandbox *sandbox, const char *skill,
-                             struct sandbox_layer *layer, struct error *err);
+int remote_layers_save(struct sandbox *sandbox, const char *skill, struct sandbox_layer *layer,
+                       struct error *err);
 int remote_layers_show_skills(struct sandbox *sandbox, const json_t *skills, struct error *err);

@@ -13,19 +13,20 @@ static enum node_agent_tool tool_for(const struct sandbox_program *program)
     return program->language == SANDBOX_FILER ? NODE_AGENT_FS_HELPER : NODE_AGENT_ARCHIVE;
 }
 
-static int bring_tool(struct remote_sandbox *box, enum node_agent_tool tool, struct error *err)
+static int upload_tool(struct remote_sandbox *instance, enum node_agent_tool tool,
+                       struct error *err)
 {
     struct guest_programs_file file =
-        tool == NODE_AGENT_FS_HELPER ? guest_programs_filer() : guest_programs_archive();
+        tool == NODE_AGENT_FS_HELPER ? guest_programs_fs_helper() : guest_programs_archive();
     AUTO_CALL struct agent_link_call call =
         AGENT_LINK_CALL(.request = {NODE_AGENT_TOOL, .number = tool}, .body = file.bytes,
                         .length = file.length);
 
-    if (tool == NODE_AGENT_NO_TOOL || box->has_tool[tool])
+    if (tool == NODE_AGENT_NO_TOOL || instance->has_tool[tool])
         return 0;
-    if (agent_link_ask(box->tether, &call, err) < 0)
+    if (agent_link_ask(instance->link, &call, err) < 0)
         return -1;
-    box->has_tool[tool] = true;
+    instance->has_tool[tool] = true;
     return 0;
 }
 
@@ -48,20 +49,20 @@ static int make_pipes(struct sandbox_process *process, struct agent_link_call *c
     return process->ended < 0 ? error_errno(err, "make a descriptor") : 0;
 }
 
-static int start(struct remote_sandbox *box, const struct sandbox_program *program,
+static int start(struct remote_sandbox *instance, const struct sandbox_program *program,
                  struct sandbox_process *process, struct error *err)
 {
     AUTO_BUF struct buf bytes = {.limit = WIRE_PROGRAM_MAX, .secret = true};
     AUTO_CALL struct agent_link_call call =
         AGENT_LINK_CALL(.request = {NODE_AGENT_START, .number = tool_for(program)});
 
-    if (wire_codec_program(program, box->environment, NODE_AGENT_SCRIPTS, &bytes, err) < 0 ||
+    if (wire_codec_program(program, instance->environment, NODE_AGENT_SCRIPTS, &bytes, err) < 0 ||
         wire_codec_start(program, &call.request.process, err) < 0 ||
-        bring_tool(box, tool_for(program), err) < 0 || make_pipes(process, &call, err) < 0)
+        upload_tool(instance, tool_for(program), err) < 0 || make_pipes(process, &call, err) < 0)
         return -1;
     call.body = bytes.data;
     call.length = bytes.length;
-    if (agent_link_start(box->tether, &call, process->ended, err) < 0)
+    if (agent_link_start(instance->link, &call, process->ended, err) < 0)
         return -1;
     process->pid = call.reply.outcome == WIRE_STARTED ? call.reply.pid : 0;
     return 0;
@@ -80,10 +81,10 @@ int remote_processes_spawn(struct sandbox *sandbox, const struct sandbox_program
 static void tell(struct sandbox *sandbox, const struct sandbox_process *process,
                  enum node_agent_op op, struct wire_process_request details)
 {
-    struct agent_link *tether = remote_sandbox_of(sandbox)->tether;
+    struct agent_link *link = remote_sandbox_of(sandbox)->link;
 
-    agent_link_tell(tether, (struct node_agent_request){op, agent_link_find(tether, process->ended),
-                                                        .process = details});
+    agent_link_tell(link, (struct node_agent_request){op, agent_link_find(link, process->ended),
+                                                      .process = details});
 }
 
 void remote_processes_kill(struct sandbox *sandbox, struct sandbox_process *process)
@@ -109,7 +110,7 @@ int remote_processes_wait(struct sandbox *sandbox, struct sandbox_process *proce
 {
     struct wire_reply reply;
 
-    if (agent_link_exit(remote_sandbox_of(sandbox)->tether, process->ended, &reply, err) < 0)
+    if (agent_link_exit(remote_sandbox_of(sandbox)->link, process->ended, &reply, err) < 0)
         return -1;
     *exit = wire_codec_exit(&reply);
     return 0;
@@ -117,7 +118,7 @@ int remote_processes_wait(struct sandbox *sandbox, struct sandbox_process *proce
 
 void remote_processes_forget(struct sandbox *sandbox, struct sandbox_process *process)
 {
-    agent_link_forget(remote_sandbox_of(sandbox)->tether, process->ended);
+    agent_link_forget(remote_sandbox_of(sandbox)->link, process->ended);
     scope_close(&process->input);
     scope_close(&process->output[0]);
     scope_close(&process->output[1]);
@@ -125,24 +126,24 @@ void remote_processes_forget(struct sandbox *sandbox, struct sandbox_process *pr
 }
 
 /* Gives false unless it is paused. */
-static bool recall_activity(struct remote_sandbox *box, struct sandbox_activity *activity)
+static bool cached_activity(struct remote_sandbox *instance, struct sandbox_activity *activity)
 {
-    LOCK(&box->memo_lock);
+    LOCK(&instance->cache_lock);
 
-    if (box->paused)
-        *activity = (struct sandbox_activity){.has_programs = box->usage.processes != 0};
-    return box->paused;
+    if (instance->paused)
+        *activity = (struct sandbox_activity){.has_programs = instance->usage.processes != 0};
+    return instance->paused;
 }
 
 int remote_processes_activity(struct sandbox *sandbox, struct sandbox_activity *activity,
                               struct error *err)
 {
     AUTO_CALL struct agent_link_call call = AGENT_LINK_CALL(.request.op = NODE_AGENT_LOAD);
-    struct remote_sandbox *box = remote_sandbox_of(sandbox);
+    struct remote_sandbox *instance = remote_sandbox_of(sandbox);
 
-    if (recall_activity(box, activity))
+    if (cached_activity(instance, activity))
         return 0;
-    if (agent_link_ask(box->tether, &call, err) < 0)
+    if (agent_link_ask(instance->link, &call, err) < 0)
         return -1;
     *activity = (struct sandbox_activity){call.reply.usage.cpu_us, call.reply.usage.processes != 0};
     return 0;

@@ -1,4 +1,4 @@
-/* The driver's operations on a box's processes. */
+/* The driver's operations on a sandbox's processes. */
 #pragma once
 
 #include "sandbox/remote/remote_sandbox.h"

@@ -14,136 +14,139 @@
 #define UNSTATED_DISK_MB 65536
 #define LARGEST_DISK_MB (1 << 24)
 
-static struct remote_sandbox *new_box(struct node *node, const char *image, const char *packages,
-                                      json_t *rules)
+static struct remote_sandbox *new_instance(struct node *node, const char *image,
+                                           const char *packages, json_t *rules)
 {
-    struct remote_sandbox *box = NEW(struct remote_sandbox);
+    struct remote_sandbox *instance = NEW(struct remote_sandbox);
 
-    *box = (struct remote_sandbox){.sandbox = {.ops = node->remote->driver.ops,
-                                               .holders = 1,
-                                               .is_distant = true,
-                                               .contexts_lock = PTHREAD_MUTEX_INITIALIZER,
-                                               .mask_lock = PTHREAD_MUTEX_INITIALIZER,
-                                               .outputs = SANDBOX_OUTPUTS},
-                                   .node = node,
-                                   .rules = json_incref(rules),
-                                   .lock = PTHREAD_MUTEX_INITIALIZER,
-                                   .memo_lock = PTHREAD_MUTEX_INITIALIZER};
-    TEXT_COPY(box->sandbox.image, image ? image : "");
-    TEXT_COPY(box->packages, packages ? packages : "");
-    return box;
+    *instance = (struct remote_sandbox){.sandbox = {.ops = node->remote->driver.ops,
+                                                    .refs = 1,
+                                                    .is_distant = true,
+                                                    .contexts_lock = PTHREAD_MUTEX_INITIALIZER,
+                                                    .mask_lock = PTHREAD_MUTEX_INITIALIZER,
+                                                    .outputs = SANDBOX_OUTPUTS},
+                                        .node = node,
+                                        .rules = json_incref(rules),
+                                        .lock = PTHREAD_MUTEX_INITIALIZER,
+                                        .cache_lock = PTHREAD_MUTEX_INITIALIZER};
+    TEXT_COPY(instance->sandbox.image, image ? image : "");
+    TEXT_COPY(instance->packages, packages ? packages : "");
+    return instance;
 }
 
 void remote_sandbox_free(struct sandbox *sandbox)
 {
-    struct remote_sandbox *box = remote_sandbox_of(sandbox);
+    struct remote_sandbox *instance = remote_sandbox_of(sandbox);
 
-    if (!box->closed)
-        node_maintenance_let_go(box->node, box->access.name);
-    agent_link_free(box->tether);
-    json_decref(box->environment);
-    json_decref(box->rules);
-    json_decref(box->ports);
-    free(box);
+    if (!instance->closed)
+        node_maintenance_end_lease(instance->node, instance->access.name);
+    agent_link_free(instance->link);
+    json_decref(instance->environment);
+    json_decref(instance->rules);
+    json_decref(instance->ports);
+    free(instance);
 }
 
-void remote_sandbox_discard(struct remote_sandbox *box, bool keep_disk)
+void remote_sandbox_discard(struct remote_sandbox *instance, bool keep_disk)
 {
     struct error err;
 
-    if (remote_sandbox_close(&box->sandbox, keep_disk, &err) < 0)
+    if (remote_sandbox_close(&instance->sandbox, keep_disk, &err) < 0)
         log_warn("end a sandbox: %s", err.detail);
-    sandbox_unref(&box->sandbox);
+    sandbox_unref(&instance->sandbox);
 }
 
-struct remote_sandbox *remote_sandbox_create(const struct remote_sandbox_params *order,
+struct remote_sandbox *remote_sandbox_create(const struct remote_sandbox_params *params,
                                              struct error *err)
 {
-    struct remote_sandbox *box = new_box(order->node, order->image, order->packages, order->rules);
-    struct node_store_entry entry = {NODE_STORE_DISK, false, order->image, box->packages, NULL};
-    struct control_api_params wanted = {order->template, box->sandbox.disk, order->rules,
-                                        order->kept};
-    struct node *node = order->node;
+    struct remote_sandbox *instance =
+        new_instance(params->node, params->image, params->packages, params->rules);
+    struct node_store_entry entry = {NODE_STORE_DISK, false, params->image, instance->packages,
+                                     NULL};
+    struct control_api_params wanted = {params->template, instance->sandbox.disk, params->rules,
+                                        params->kept};
+    struct node *node = params->node;
 
-    if (node_store_enrol(node, &entry, box->sandbox.disk, err) < 0 ||
-        control_api_create(node, &wanted, &box->access, err) < 0) {
-        remote_sandbox_discard(box, false);
+    if (node_store_add(node, &entry, instance->sandbox.disk, err) < 0 ||
+        control_api_create(node, &wanted, &instance->access, err) < 0) {
+        remote_sandbox_discard(instance, false);
         return NULL;
     }
-    if (node_store_name(node->remote, box->sandbox.disk, box->access.name, DB_FAST, err) == 0 &&
-        node_maintenance_keep(node, box->access.name, err) == 0 &&
-        bootstrap_set_network(box, order->rules, true, err) == 0 &&
-        bootstrap_start_agent(box, false, err) == 0)
-        return box;
+    if (node_store_name(node->remote, instance->sandbox.disk, instance->access.name, DB_FAST,
+                        err) == 0 &&
+        node_maintenance_keep_lease(node, instance->access.name, err) == 0 &&
+        bootstrap_set_network(instance, params->rules, true, err) == 0 &&
+        bootstrap_start_agent(instance, false, err) == 0)
+        return instance;
     if (text_equal(err->code, CONTROL_API_NOT_FOUND))
         TEXT_COPY(err->code, NODE_UNAVAILABLE);
-    remote_sandbox_discard(box, false);
+    remote_sandbox_discard(instance, false);
     return NULL;
 }
 
 /* Its last stop may have failed or never come, and no program from before may get the new rules. */
-static int end_old_programs(struct remote_sandbox *box, struct error *err)
+static int end_old_programs(struct remote_sandbox *instance, struct error *err)
 {
-    if (control_api_pause(box->node, box->access.name, CONTROL_API_STOP, err) < 0)
+    if (control_api_pause(instance->node, instance->access.name, CONTROL_API_STOP, err) < 0)
         return -1;
-    return control_api_connect(box->node, box->access.name, &box->access, err);
+    return control_api_connect(instance->node, instance->access.name, &instance->access, err);
 }
 
 struct remote_sandbox *remote_sandbox_reopen(struct node *node, const json_t *row, json_t *rules,
                                              struct error *err)
 {
-    struct remote_sandbox *box =
-        new_box(node, doc_text(row, "image"), doc_text(row, "packages"), rules);
+    struct remote_sandbox *instance =
+        new_instance(node, doc_text(row, "image"), doc_text(row, "packages"), rules);
     int kept;
 
-    TEXT_COPY(box->sandbox.disk, doc_text(row, "id"));
-    if (control_api_connect(node, doc_text(row, "name"), &box->access, err) < 0) {
-        sandbox_unref(&box->sandbox);
+    TEXT_COPY(instance->sandbox.disk, doc_text(row, "id"));
+    if (control_api_connect(node, doc_text(row, "name"), &instance->access, err) < 0) {
+        sandbox_unref(&instance->sandbox);
         return NULL;
     }
-    if (node_maintenance_keep(node, box->access.name, err) == 0 &&
-        (kept = bootstrap_keep_or_close(box, rules, err)) >= 0 &&
-        (kept || !rules || end_old_programs(box, err) == 0) &&
-        bootstrap_start_agent(box, true, err) == 0 &&
-        (kept || !rules || bootstrap_set_network(box, rules, false, err) == 0))
-        return box;
+    if (node_maintenance_keep_lease(node, instance->access.name, err) == 0 &&
+        (kept = bootstrap_keep_or_close(instance, rules, err)) >= 0 &&
+        (kept || !rules || end_old_programs(instance, err) == 0) &&
+        bootstrap_start_agent(instance, true, err) == 0 &&
+        (kept || !rules || bootstrap_set_network(instance, rules, false, err) == 0))
+        return instance;
     if (text_equal(err->code, CONTROL_API_NOT_FOUND)) /* of a route, then, and not of the sandbox */
         TEXT_COPY(err->code, NODE_REFUSED);
-    remote_sandbox_discard(box, true);
+    remote_sandbox_discard(instance, true);
     return NULL;
 }
 
-int remote_sandbox_params(struct remote_sandbox *box, struct node_agent_request request,
-                          struct error *err)
+int remote_sandbox_ask(struct remote_sandbox *instance, struct node_agent_request request,
+                       struct error *err)
 {
     AUTO_CALL struct agent_link_call call = AGENT_LINK_CALL(.request = request);
 
-    return agent_link_ask(box->tether, &call, err);
+    return agent_link_ask(instance->link, &call, err);
 }
 
 bool remote_sandbox_alive(struct sandbox *sandbox)
 {
-    return agent_link_check(remote_sandbox_of(sandbox)->tether, &(struct error){0}) == 0;
+    return agent_link_check(remote_sandbox_of(sandbox)->link, &(struct error){0}) == 0;
 }
 
-static bool is_paused(struct remote_sandbox *box)
+static bool is_paused(struct remote_sandbox *instance)
 {
-    LOCK(&box->memo_lock);
+    LOCK(&instance->cache_lock);
 
-    return box->paused;
+    return instance->paused;
 }
 
-static void set_paused(struct remote_sandbox *box, bool paused)
+static void set_paused(struct remote_sandbox *instance, bool paused)
 {
-    LOCK(&box->memo_lock);
+    LOCK(&instance->cache_lock);
 
-    box->paused = paused;
+    instance->paused = paused;
 }
 
 /* What the agent says bounds what the daemon will store for it, so the service's word caps that. */
-static uint64_t within_disk(const struct remote_sandbox *box, uint64_t bytes)
+static uint64_t within_disk(const struct remote_sandbox *instance, uint64_t bytes)
 {
-    double stated = doc_number(box->sandbox.resources, "disk_mb");
+    double stated = doc_number(instance->sandbox.resources, "disk_mb");
     uint64_t most = (uint64_t)(stated >= 1 && stated <= LARGEST_DISK_MB ? stated : UNSTATED_DISK_MB)
                     << 20;
 
@@ -154,23 +157,24 @@ int remote_sandbox_usage(struct sandbox *sandbox, bool thorough, struct sandbox_
                          struct error *err)
 {
     AUTO_CALL struct agent_link_call call = AGENT_LINK_CALL(.request.op = NODE_AGENT_USAGE);
-    const struct wire_usage *told = &call.reply.usage;
-    struct remote_sandbox *box = remote_sandbox_of(sandbox);
-    bool asks = !thorough && !is_paused(box);
+    const struct wire_usage *reported = &call.reply.usage;
+    struct remote_sandbox *instance = remote_sandbox_of(sandbox);
+    bool asks = !thorough && !is_paused(instance);
 
-    if ((asks ? agent_link_ask(box->tether, &call, err) : agent_link_check(box->tether, err)) < 0)
+    if ((asks ? agent_link_ask(instance->link, &call, err)
+              : agent_link_check(instance->link, err)) < 0)
         return -1;
 
-    LOCK(&box->memo_lock);
+    LOCK(&instance->cache_lock);
 
     if (asks)
-        box->usage =
-            (struct sandbox_usage){.memory_kills = told->memory_kills,
-                                   .processes = told->processes,
-                                   .disk_free_bytes = within_disk(box, told->disk_free_bytes),
-                                   .disk_free_files = told->disk_free_files,
-                                   .disk_used_bytes = within_disk(box, told->disk_used_bytes)};
-    *usage = thorough ? (struct sandbox_usage){0} : box->usage;
+        instance->usage = (struct sandbox_usage){
+            .memory_kills = reported->memory_kills,
+            .processes = reported->processes,
+            .disk_free_bytes = within_disk(instance, reported->disk_free_bytes),
+            .disk_free_files = reported->disk_free_files,
+            .disk_used_bytes = within_disk(instance, reported->disk_used_bytes)};
+    *usage = thorough ? (struct sandbox_usage){0} : instance->usage;
     return 0;
 }
 
@@ -190,27 +194,27 @@ static json_t *read_ports(const struct buf *answer)
 json_t *remote_sandbox_ports(struct sandbox *sandbox, struct error *err)
 {
     AUTO_CALL struct agent_link_call call = AGENT_LINK_CALL(.request.op = NODE_AGENT_PORTS);
-    struct remote_sandbox *box = remote_sandbox_of(sandbox);
-    bool asks = !is_paused(box);
+    struct remote_sandbox *instance = remote_sandbox_of(sandbox);
+    bool asks = !is_paused(instance);
 
-    if (asks && agent_link_ask(box->tether, &call, err) < 0)
+    if (asks && agent_link_ask(instance->link, &call, err) < 0)
         return NULL;
 
-    LOCK(&box->memo_lock);
+    LOCK(&instance->cache_lock);
 
     if (asks) {
-        json_decref(box->ports);
-        box->ports = read_ports(&call.answer);
+        json_decref(instance->ports);
+        instance->ports = read_ports(&call.answer);
     }
-    return json_deep_copy(box->ports);
+    return json_deep_copy(instance->ports);
 }
 
-static bool listened_on(struct remote_sandbox *box, uint16_t port)
+static bool listened_on(struct remote_sandbox *instance, uint16_t port)
 {
-    LOCK(&box->memo_lock);
+    LOCK(&instance->cache_lock);
 
-    for (size_t i = 0; i < json_array_size(box->ports); i++)
-        if (json_integer_value(json_array_get(box->ports, i)) == port)
+    for (size_t i = 0; i < json_array_size(instance->ports); i++)
+        if (json_integer_value(json_array_get(instance->ports, i)) == port)
             return true;
     return false;
 }
@@ -218,14 +222,14 @@ static bool listened_on(struct remote_sandbox *box, uint16_t port)
 /* A paused one gets the request when it is resumed. */
 int remote_sandbox_connect(struct sandbox *sandbox, uint16_t port, struct error *err)
 {
-    struct remote_sandbox *box = remote_sandbox_of(sandbox);
+    struct remote_sandbox *instance = remote_sandbox_of(sandbox);
     AUTO_CALL struct agent_link_call call =
         AGENT_LINK_CALL(.request = {NODE_AGENT_CONNECT, .number = port},
-                        .unanswered = is_paused(box));
+                        .unanswered = is_paused(instance));
     AUTO_FD int ours = -1;
     int ends[2];
 
-    if (call.unanswered && !listened_on(box, port))
+    if (call.unanswered && !listened_on(instance, port))
         return error_set(err, ERROR_UPSTREAM, SANDBOX_PORT_CLOSED,
                          "nothing listens on port %u in the sandbox; start the server again", port);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
@@ -234,13 +238,13 @@ int remote_sandbox_connect(struct sandbox *sandbox, uint16_t port, struct error 
     call.streams[NODE_AGENT_INPUT] = ends[1];
     if ((call.streams[NODE_AGENT_OUTPUT] = fcntl(ends[1], F_DUPFD_CLOEXEC, 0)) < 0)
         return error_errno(err, "make a socket");
-    return agent_link_ask(box->tether, &call, err) < 0 ? -1 : TAKE_FD(ours);
+    return agent_link_ask(instance->link, &call, err) < 0 ? -1 : TAKE_FD(ours);
 }
 
-/* The functions from here on that take a box are called with its lock held. */
+/* The functions from here on that take a sandbox are called with its lock held. */
 
 /* After a failed call about the sandbox. "Not found" may be said of a route, too. Gives -1. */
-static int notice_loss(struct remote_sandbox *box, struct error *err)
+static int notice_loss(struct remote_sandbox *instance, struct error *err)
 {
     AUTO_JSON json_t *facts = NULL;
     struct error again;
@@ -248,51 +252,53 @@ static int notice_loss(struct remote_sandbox *box, struct error *err)
     if (!text_equal(err->code, CONTROL_API_NOT_FOUND))
         return -1;
     TEXT_COPY(err->code, NODE_REFUSED);
-    facts = control_api_describe(box->node, box->access.name, &again);
+    facts = control_api_describe(instance->node, instance->access.name, &again);
     if (facts || !text_equal(again.code, CONTROL_API_NOT_FOUND))
         return -1;
-    agent_link_cut(box->tether);
+    agent_link_cut(instance->link);
     return sandbox_gone(err);
 }
 
-static int freeze(struct remote_sandbox *box, struct error *err)
+static int freeze(struct remote_sandbox *instance, struct error *err)
 {
     AUTO_JSON json_t *ports = NULL;
     struct sandbox_usage usage;
     struct error also;
 
-    if (is_paused(box))
+    if (is_paused(instance))
         return 0;
-    ports = remote_sandbox_ports(&box->sandbox, err);
-    if (!ports || remote_sandbox_flush(&box->sandbox, err) < 0 ||
-        remote_sandbox_usage(&box->sandbox, false, &usage, err) < 0)
+    ports = remote_sandbox_ports(&instance->sandbox, err);
+    if (!ports || remote_sandbox_flush(&instance->sandbox, err) < 0 ||
+        remote_sandbox_usage(&instance->sandbox, false, &usage, err) < 0)
         return -1;
-    set_paused(box, true);
-    agent_link_detach(box->tether);
-    if (control_api_pause(box->node, box->access.name, CONTROL_API_KEEP_MEMORY, err) == 0) {
-        node_maintenance_let_go(box->node, box->access.name);
+    set_paused(instance, true);
+    agent_link_detach(instance->link);
+    if (control_api_pause(instance->node, instance->access.name, CONTROL_API_KEEP_MEMORY, err) ==
+        0) {
+        node_maintenance_end_lease(instance->node, instance->access.name);
         return 0;
     }
-    set_paused(box, false);
-    if (agent_link_attach(box->tether, &box->access, &also) < 0)
-        agent_link_cut(box->tether);
-    return notice_loss(box, err);
+    set_paused(instance, false);
+    if (agent_link_attach(instance->link, &instance->access, &also) < 0)
+        agent_link_cut(instance->link);
+    return notice_loss(instance, err);
 }
 
 /* It asks something, so that programs which the service has not kept are missed at once. */
-static int thaw(struct remote_sandbox *box, struct error *err)
+static int thaw(struct remote_sandbox *instance, struct error *err)
 {
-    if (agent_link_check(box->tether, err) < 0)
+    if (agent_link_check(instance->link, err) < 0)
         return -1;
-    if (!is_paused(box))
+    if (!is_paused(instance))
         return 0;
-    if (control_api_connect(box->node, box->access.name, &box->access, err) < 0)
-        return notice_loss(box, err);
-    set_paused(box, false);
-    if (node_maintenance_keep(box->node, box->access.name, err) == 0 &&
-        agent_link_attach(box->tether, &box->access, err) == 0)
-        return remote_sandbox_params(box, (struct node_agent_request){.op = NODE_AGENT_USAGE}, err);
-    agent_link_cut(box->tether);
+    if (control_api_connect(instance->node, instance->access.name, &instance->access, err) < 0)
+        return notice_loss(instance, err);
+    set_paused(instance, false);
+    if (node_maintenance_keep_lease(instance->node, instance->access.name, err) == 0 &&
+        agent_link_attach(instance->link, &instance->access, err) == 0)
+        return remote_sandbox_ask(instance, (struct node_agent_request){.op = NODE_AGENT_USAGE},
+                                  err);
+    agent_link_cut(instance->link);
     return -1;
 }
 
@@ -312,79 +318,82 @@ int remote_sandbox_resume(struct sandbox *sandbox, struct error *err)
 
 int remote_sandbox_flush(struct sandbox *sandbox, struct error *err)
 {
-    struct remote_sandbox *box = remote_sandbox_of(sandbox);
+    struct remote_sandbox *instance = remote_sandbox_of(sandbox);
 
-    return is_paused(box) ? 0
-                          : remote_sandbox_params(
-                                box, (struct node_agent_request){.op = NODE_AGENT_SYNC}, err);
+    return is_paused(instance)
+               ? 0
+               : remote_sandbox_ask(instance, (struct node_agent_request){.op = NODE_AGENT_SYNC},
+                                    err);
 }
 
 /* After a paused one was thawed for something. If it can't be paused again, it must not run on. */
-static int freeze_again(struct remote_sandbox *box, bool was_paused, int result, struct error *err)
+static int freeze_again(struct remote_sandbox *instance, bool was_paused, int result,
+                        struct error *err)
 {
     struct error failure;
 
-    if (!was_paused || freeze(box, &failure) == 0)
+    if (!was_paused || freeze(instance, &failure) == 0)
         return result;
-    agent_link_cut(box->tether);
+    agent_link_cut(instance->link);
     if (result == 0)
         *err = failure;
     return -1;
 }
 
-static bool had_processes(struct remote_sandbox *box)
+static bool had_processes(struct remote_sandbox *instance)
 {
-    LOCK(&box->memo_lock);
+    LOCK(&instance->cache_lock);
 
-    return box->usage.processes != 0;
+    return instance->usage.processes != 0;
 }
 
 int remote_sandbox_kill_tagged(struct sandbox *sandbox, uint64_t tag, struct error *err)
 {
-    struct remote_sandbox *box = remote_sandbox_of(sandbox);
+    struct remote_sandbox *instance = remote_sandbox_of(sandbox);
     struct node_agent_request request = {NODE_AGENT_KILL_TAGGED, .process.tag = tag};
-    LOCK(&box->lock);
-    bool was_paused = is_paused(box);
+    LOCK(&instance->lock);
+    bool was_paused = is_paused(instance);
 
-    if (was_paused && !had_processes(box))
+    if (was_paused && !had_processes(instance))
         return 0;
-    if (thaw(box, err) < 0)
+    if (thaw(instance, err) < 0)
         return -1;
-    return freeze_again(box, was_paused, remote_sandbox_params(box, request, err), err);
+    return freeze_again(instance, was_paused, remote_sandbox_ask(instance, request, err), err);
 }
 
-/* The service may stop the machine meanwhile, for longer than the tether would bear. */
-static int copy(struct remote_sandbox *box, const char *id, struct error *err)
+/* The service may stop the machine meanwhile, for longer than the link would bear. */
+static int copy(struct remote_sandbox *instance, const char *id, struct error *err)
 {
     char name[CONTROL_API_NAME_SIZE];
     struct error also;
     int result;
 
-    if (remote_sandbox_flush(&box->sandbox, err) < 0)
+    if (remote_sandbox_flush(&instance->sandbox, err) < 0)
         return -1;
-    agent_link_detach(box->tether);
-    result = control_api_snapshot(box->node, box->access.name, id, name, err);
-    if (agent_link_attach(box->tether, &box->access, &also) < 0)
-        agent_link_cut(box->tether);
+    agent_link_detach(instance->link);
+    result = control_api_snapshot(instance->node, instance->access.name, id, name, err);
+    if (agent_link_attach(instance->link, &instance->access, &also) < 0)
+        agent_link_cut(instance->link);
     if (result < 0)
-        return notice_loss(box, err);
-    return node_store_name(box->node->remote, id, name, DB_DURABLE, err);
+        return notice_loss(instance, err);
+    return node_store_name(instance->node->remote, id, name, DB_DURABLE, err);
 }
 
-int remote_sandbox_take_snapshot(struct remote_sandbox *box, struct node_store_entry entry,
+int remote_sandbox_take_snapshot(struct remote_sandbox *instance, struct node_store_entry entry,
                                  char id[ID_SIZE], struct error *err)
 {
-    LOCK(&box->lock);
-    bool was_paused = is_paused(box);
+    LOCK(&instance->lock);
+    bool was_paused = is_paused(instance);
     char made[ID_SIZE];
 
     entry.is_snapshot = true;
-    entry.image = box->sandbox.image;
-    entry.packages = box->packages;
-    if (node_store_enrol(box->node, &entry, made, err) < 0)
+    entry.image = instance->sandbox.image;
+    entry.packages = instance->packages;
+    if (node_store_add(instance->node, &entry, made, err) < 0)
         return -1;
-    if (thaw(box, err) < 0 || freeze_again(box, was_paused, copy(box, made, err), err) < 0) {
-        node_store_give_up(box->node->remote, made);
+    if (thaw(instance, err) < 0 ||
+        freeze_again(instance, was_paused, copy(instance, made, err), err) < 0) {
+        node_store_discard(instance->node->remote, made);
         return -1;
     }
     memcpy(id, made, ID_SIZE);
@@ -398,34 +407,35 @@ int remote_sandbox_snapshot(struct sandbox *sandbox, char copy[ID_SIZE], struct 
 }
 
 /* A service need not cut open connections when its rules change, but none outlasts a pause. */
-static int give_rules(struct remote_sandbox *box, const json_t *rules, bool cuts, struct error *err)
+static int give_rules(struct remote_sandbox *instance, const json_t *rules, bool cuts,
+                      struct error *err)
 {
-    if (bootstrap_set_network(box, rules, false, err) < 0)
-        return notice_loss(box, err);
-    return cuts && (freeze(box, err) < 0 || thaw(box, err) < 0) ? -1 : 0;
+    if (bootstrap_set_network(instance, rules, false, err) < 0)
+        return notice_loss(instance, err);
+    return cuts && (freeze(instance, err) < 0 || thaw(instance, err) < 0) ? -1 : 0;
 }
 
-static int change_network(struct remote_sandbox *box, const json_t *rules, bool cuts,
+static int change_network(struct remote_sandbox *instance, const json_t *rules, bool cuts,
                           struct error *err)
 {
-    bool was_paused = is_paused(box);
+    bool was_paused = is_paused(instance);
 
-    if (thaw(box, err) == 0 &&
-        freeze_again(box, was_paused, give_rules(box, rules, cuts, err), err) == 0)
+    if (thaw(instance, err) == 0 &&
+        freeze_again(instance, was_paused, give_rules(instance, rules, cuts, err), err) == 0)
         return 0;
-    box->must_stop |= cuts;
+    instance->must_stop |= cuts;
     return -1;
 }
 
 int remote_sandbox_set_network_closed(struct sandbox *sandbox, bool closed, struct error *err)
 {
-    struct remote_sandbox *box = remote_sandbox_of(sandbox);
-    LOCK(&box->lock);
-    AUTO_JSON json_t *rules = closed ? node_egress_closed() : json_incref(box->rules);
+    struct remote_sandbox *instance = remote_sandbox_of(sandbox);
+    LOCK(&instance->lock);
+    AUTO_JSON json_t *rules = closed ? node_egress_closed() : json_incref(instance->rules);
     struct error cause;
 
-    if (change_network(box, rules, closed, err) == 0) {
-        box->network_closed = closed;
+    if (change_network(instance, rules, closed, err) == 0) {
+        instance->network_closed = closed;
         return 0;
     }
     if (!closed || err->kind == ERROR_UNAVAILABLE)
@@ -439,67 +449,70 @@ int remote_sandbox_set_network_closed(struct sandbox *sandbox, bool closed, stru
 
 int remote_sandbox_set_network(struct sandbox *sandbox, const json_t *network, struct error *err)
 {
-    struct remote_sandbox *box = remote_sandbox_of(sandbox);
-    LOCK(&box->lock);
+    struct remote_sandbox *instance = remote_sandbox_of(sandbox);
+    LOCK(&instance->lock);
     AUTO_JSON json_t *rules = node_egress_translate(network, err);
 
     if (!rules) {
-        box->must_stop = true;
+        instance->must_stop = true;
         return -1;
     }
-    if (!box->network_closed && !json_equal(rules, box->rules) &&
-        change_network(box, rules, !node_egress_only_add(rules, box->rules), err) < 0)
+    if (!instance->network_closed && !json_equal(rules, instance->rules) &&
+        change_network(instance, rules, !node_egress_only_add(rules, instance->rules), err) < 0)
         return -1;
-    json_decref(box->rules);
-    box->rules = TAKE(rules);
+    json_decref(instance->rules);
+    instance->rules = TAKE(rules);
     return 0;
 }
 
-static void cut_loose(struct remote_sandbox *box)
+static void disconnect(struct remote_sandbox *instance)
 {
-    if (box->tether) {
-        agent_link_cut(box->tether);
-        agent_link_detach(box->tether);
+    if (instance->link) {
+        agent_link_cut(instance->link);
+        agent_link_detach(instance->link);
     }
-    node_maintenance_let_go(box->node, box->access.name);
+    node_maintenance_end_lease(instance->node, instance->access.name);
 }
 
-static int destroy(struct remote_sandbox *box, struct error *err)
+static int destroy(struct remote_sandbox *instance, struct error *err)
 {
-    struct remote *remote = box->node->remote;
+    struct remote *remote = instance->node->remote;
 
-    cut_loose(box);
-    if (*box->access.name && control_api_delete(box->node, box->access.name, false, err) == 0)
-        return node_store_forget(remote, box->sandbox.disk, err);
-    node_store_give_up(remote, box->sandbox.disk);
-    return *box->access.name ? -1 : 0;
+    disconnect(instance);
+    if (*instance->access.name &&
+        control_api_delete(instance->node, instance->access.name, false, err) == 0)
+        return node_store_forget(remote, instance->sandbox.disk, err);
+    node_store_discard(remote, instance->sandbox.disk);
+    return *instance->access.name ? -1 : 0;
 }
 
 /*
  * The agent ends the programs that it knows of, and the service those that hid from it. For that a
  * paused one is always resumed, whatever the agent last counted.
  */
-static int stop(struct remote_sandbox *box, struct error *err)
+static int stop(struct remote_sandbox *instance, struct error *err)
 {
-    if (box->tether && thaw(box, err) == 0 &&
-        remote_sandbox_params(box, (struct node_agent_request){.op = NODE_AGENT_KILL_ALL}, err) ==
+    if (instance->link && thaw(instance, err) == 0 &&
+        remote_sandbox_ask(instance, (struct node_agent_request){.op = NODE_AGENT_KILL_ALL}, err) ==
             0)
-        remote_sandbox_flush(&box->sandbox,
+        remote_sandbox_flush(&instance->sandbox,
                              err); /* so does the pause, on any service that keeps files */
-    cut_loose(box);
-    if (is_paused(box) && control_api_connect(box->node, box->access.name, &box->access, err) < 0)
+    disconnect(instance);
+    if (is_paused(instance) &&
+        control_api_connect(instance->node, instance->access.name, &instance->access, err) < 0)
         return -1;
-    return control_api_pause(box->node, box->access.name,
-                             box->must_stop ? CONTROL_API_STOP_URGENTLY : CONTROL_API_STOP, err);
+    return control_api_pause(instance->node, instance->access.name,
+                             instance->must_stop ? CONTROL_API_STOP_URGENTLY : CONTROL_API_STOP,
+                             err);
 }
 
 int remote_sandbox_close(struct sandbox *sandbox, bool keep_disk, struct error *err)
 {
-    struct remote_sandbox *box = remote_sandbox_of(sandbox);
-    LOCK(&box->lock);
+    struct remote_sandbox *instance = remote_sandbox_of(sandbox);
+    LOCK(&instance->lock);
 
-    if (box->closed)
+    if (instance->closed)
         return 0;
-    box->closed = true;
-    return keep_disk && !box->temporary ? stop(box, err) : destroy(box, err);
+    instance->closed = true;
+    return keep_disk && !instance->temporary ? stop(instance, err) : destroy(instance, err);
 }

@@ -7,7 +7,7 @@
 struct remote_sandbox {
     struct sandbox sandbox;
     struct node *node;
-    struct agent_link *tether;
+    struct agent_link *link;
     json_t *environment; /* the template's */
     json_t *rules;       /* its network, while that is not closed */
     char packages[ID_SIZE];
@@ -21,7 +21,7 @@ struct remote_sandbox {
     bool must_stop; /* its network could not be closed or changed */
 
     /* While it is paused, these answer in the agent's place. They change only while it is not. */
-    pthread_mutex_t memo_lock;
+    pthread_mutex_t cache_lock;
     bool paused;
     struct sandbox_usage usage;
     json_t *ports;
@@ -41,19 +41,19 @@ struct remote_sandbox_params {
 };
 
 /* A new sandbox, with a new disk. Fails with CONTROL_API_NOT_FOUND if the template is not there. */
-struct remote_sandbox *remote_sandbox_create(const struct remote_sandbox_params *order,
+struct remote_sandbox *remote_sandbox_create(const struct remote_sandbox_params *params,
                                              struct error *err);
-/* The sandbox of a ledger's row, with whatever ran in it ended. With NULL `rules` its network is
- * closed, if the service can do that. */
+/* The sandbox of a row of `remote_items`, with whatever ran in it ended. With NULL `rules` its
+ * network is closed, if the service can do that. */
 struct remote_sandbox *remote_sandbox_reopen(struct node *node, const json_t *row, json_t *rules,
                                              struct error *err);
 /* Closes and releases one that nobody has been given. */
-void remote_sandbox_discard(struct remote_sandbox *box, bool keep_disk);
-int remote_sandbox_take_snapshot(struct remote_sandbox *box, struct node_store_entry entry,
+void remote_sandbox_discard(struct remote_sandbox *instance, bool keep_disk);
+int remote_sandbox_take_snapshot(struct remote_sandbox *instance, struct node_store_entry entry,
                                  char id[ID_SIZE], struct error *err);
 /* A request that has no body, and whose answer has none. */
-int remote_sandbox_params(struct remote_sandbox *box, struct node_agent_request request,
-                          struct error *err);
+int remote_sandbox_ask(struct remote_sandbox *instance, struct node_agent_request request,
+                       struct error *err);
 
 int remote_sandbox_close(struct sandbox *sandbox, bool keep_disk, struct error *err);
 void remote_sandbox_free(struct sandbox *sandbox);

@@ -61,13 +61,13 @@ static int check(struct driver *driver, const json_t *config, struct error *err)
     return check_usable(driver, config, err) < 0 ? -1 : chosen->ops->check(chosen, config, err);
 }
 
-static int suits(struct driver *driver, const struct sandbox_params *order, struct error *err)
+static int suits(struct driver *driver, const struct sandbox_params *params, struct error *err)
 {
-    struct driver *owner = by_id(driver, order->disk);
+    struct driver *owner = by_id(driver, params->disk);
 
-    if (owner != by_type(driver, order->config))
+    if (owner != by_type(driver, params->config))
         return 0;
-    return owner->ops->suits ? owner->ops->suits(owner, order, err) : 1;
+    return owner->ops->suits ? owner->ops->suits(owner, params, err) : 1;
 }
 
 static void end(struct sandbox *sandbox, bool keep_disk)
@@ -79,11 +79,11 @@ static void end(struct sandbox *sandbox, bool keep_disk)
 }
 
 /* A node that has been left keeps the only copy, so no failure of it but a loss counts as one. */
-static struct sandbox *open_old(struct driver *driver, const struct sandbox_params *order,
+static struct sandbox *open_old(struct driver *driver, const struct sandbox_params *params,
                                 struct error *err)
 {
-    struct driver *owner = by_id(driver, order->disk);
-    struct sandbox_params leaving = *order;
+    struct driver *owner = by_id(driver, params->disk);
+    struct sandbox_params leaving = *params;
     struct sandbox *old;
 
     leaving.files_only = leaving.network_closed = true;
@@ -96,11 +96,11 @@ static struct sandbox *open_old(struct driver *driver, const struct sandbox_para
     return old;
 }
 
-static struct sandbox *copy_to_new(struct driver *driver, const struct sandbox_params *order,
+static struct sandbox *copy_to_new(struct driver *driver, const struct sandbox_params *params,
                                    struct sandbox *old, struct error *err)
 {
-    struct driver *chosen = by_type(driver, order->config);
-    struct sandbox_params arriving = *order;
+    struct driver *chosen = by_type(driver, params->config);
+    struct sandbox_params arriving = *params;
     AUTO(sandbox_unref) struct sandbox *fresh = NULL;
 
     arriving.disk = arriving.image = NULL;
@@ -118,28 +118,28 @@ static struct sandbox *copy_to_new(struct driver *driver, const struct sandbox_p
 }
 
 /* The old disk stays, until the caller has recorded the new one. */
-static struct sandbox *move(struct driver *driver, const struct sandbox_params *order,
+static struct sandbox *move(struct driver *driver, const struct sandbox_params *params,
                             struct error *err)
 {
-    AUTO(sandbox_unref) struct sandbox *old = open_old(driver, order, err);
-    struct sandbox *fresh = old ? copy_to_new(driver, order, old, err) : NULL;
+    AUTO(sandbox_unref) struct sandbox *old = open_old(driver, params, err);
+    struct sandbox *fresh = old ? copy_to_new(driver, params, old, err) : NULL;
 
     if (old)
         end(old, true);
     return fresh;
 }
 
-static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_params *order,
+static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_params *params,
                                     struct error *err)
 {
     struct driver *chosen =
-        order->disk ? by_id(driver, order->disk) : by_type(driver, order->config);
+        params->disk ? by_id(driver, params->disk) : by_type(driver, params->config);
     int fits = 1;
 
-    if (!order->files_only && (check_usable(driver, order->config, err) < 0 ||
-                               (order->disk && (fits = suits(driver, order, err)) < 0)))
+    if (!params->files_only && (check_usable(driver, params->config, err) < 0 ||
+                                (params->disk && (fits = suits(driver, params, err)) < 0)))
         return NULL;
-    return fits ? chosen->ops->open(chosen, order, err) : move(driver, order, err);
+    return fits ? chosen->ops->open(chosen, params, err) : move(driver, params, err);
 }
 
 static bool applies_resources(struct driver *driver, const json_t *config)

@@ -141,18 +141,18 @@ static int open_depot(struct service *service, struct error *err)
 
     depot->db = service->db;
     depot->prefix = doc_text(options, "storage.prefix");
-    depot->straggler_ms = 2 * doc_duration_ms(options, "storage.timeout_s");
+    depot->late_put_ms = 2 * doc_duration_ms(options, "storage.timeout_s");
     depot->stopping = &service->stopping;
     depot->spare_bytes = doc_int(options, "storage.buffer_mb") << 20;
     storage_make_buckets(options, service->ca_pem, depot->buckets);
-    depot->shelves[BLOB_ROUTER_BLOBS] = (struct blob_router_kind){
+    depot->kinds[BLOB_ROUTER_BLOBS] = (struct blob_router_kind){
         .folder = service->blobs, .check_room = keep_reserve, .context = service};
-    depot->shelves[BLOB_ROUTER_WORKSPACES] = (struct blob_router_kind){
+    depot->kinds[BLOB_ROUTER_WORKDIRS] = (struct blob_router_kind){
         .folder = service->workspaces,
         .check_room = doc_text(options, "workspace_dir") ? NULL : keep_reserve,
         .context = service};
-    service->blobs = &depot->shelves[BLOB_ROUTER_BLOBS].store;
-    service->workspaces = &depot->shelves[BLOB_ROUTER_WORKSPACES].store;
+    service->blobs = &depot->kinds[BLOB_ROUTER_BLOBS].store;
+    service->workspaces = &depot->kinds[BLOB_ROUTER_WORKDIRS].store;
     return blob_router_start(depot, err);
 }
 

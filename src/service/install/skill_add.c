@@ -70,7 +70,7 @@ static json_t *add_form(struct skill_addition *addition, struct source *source, 
     json_object_foreach (files, path, text)
         if (source_add(source, path, json_string_value(text), json_string_length(text), err) < 0)
             return NULL;
-    if (archive_index_finish(&source->toc, source->warnings, err) < 0)
+    if (archive_index_finish(&source->index, source->warnings, err) < 0)
         return NULL;
     return add_chosen(addition, source, &(struct skill_select_params){0}, "form", err);
 }

@@ -113,7 +113,7 @@ int config_check_settings(json_t **document, struct error *err)
     if (is_remote && !doc_get(*document, "template"))
         doc_set_text(*document, "template", REMOTE_TEMPLATE);
     settings = field_show(config_setting_fields, *document, FIELD_VIEW_INTERNAL);
-    return is_remote ? remote_check_settings(settings, config_setting_fields, err)
+    return is_remote ? node_settings_check(settings, config_setting_fields, err)
                      : local_check_settings(settings, err);
 }
 

@@ -10,22 +10,23 @@
 
 #define MAX_HOPS 16
 
-int archive_index_add(struct archive_index *toc, struct archive_index_entry entry,
+int archive_index_add(struct archive_index *index, struct archive_index_entry entry,
                       struct error *err)
 {
-    toc->name_bytes += strlen(entry.path) + (entry.target ? strlen(entry.target) : 0);
-    if (toc->count == ARCHIVE_INDEX_MAX_ENTRIES || toc->name_bytes > ARCHIVE_INDEX_MAX_NAME_BYTES)
+    index->name_bytes += strlen(entry.path) + (entry.target ? strlen(entry.target) : 0);
+    if (index->count == ARCHIVE_INDEX_MAX_ENTRIES ||
+        index->name_bytes > ARCHIVE_INDEX_MAX_NAME_BYTES)
         return error_set(err, ERROR_TOO_LARGE, "too_large",
                          "the archive has more than %d files, or more than %u MB of names; zip the "
                          "skill's folder alone",
                          ARCHIVE_INDEX_MAX_ENTRIES, ARCHIVE_INDEX_MAX_NAME_BYTES >> 20);
-    if (toc->count == toc->capacity) {
-        toc->capacity = 2 * toc->capacity + 16;
-        toc->entries = mem_resize(toc->entries, toc->capacity, sizeof(entry));
+    if (index->count == index->capacity) {
+        index->capacity = 2 * index->capacity + 16;
+        index->entries = mem_resize(index->entries, index->capacity, sizeof(entry));
     }
     entry.path = mem_strdup(entry.path);
     entry.target = mem_strdup(entry.target);
-    toc->entries[toc->count++] = entry;
+    index->entries[index->count++] = entry;
     return 0;
 }
 
@@ -35,12 +36,12 @@ static void release_entry(struct archive_index_entry *entry)
     free(entry->target);
 }
 
-void archive_index_release(struct archive_index *toc)
+void archive_index_release(struct archive_index *index)
 {
-    for (size_t i = 0; i < toc->count; i++)
-        release_entry(&toc->entries[i]);
-    free(toc->entries);
-    *toc = (struct archive_index){0};
+    for (size_t i = 0; i < index->count; i++)
+        release_entry(&index->entries[i]);
+    free(index->entries);
+    *index = (struct archive_index){0};
 }
 
 static int compare(const void *one, const void *other)
@@ -48,63 +49,63 @@ static int compare(const void *one, const void *other)
     const struct archive_index_entry *a = one, *b = other;
     int by_path = strcmp(a->path, b->path);
 
-    return by_path ? by_path : (a->order > b->order) - (a->order < b->order);
+    return by_path ? by_path : (a->ordinal > b->ordinal) - (a->ordinal < b->ordinal);
 }
 
 /* The first entry that does not sort before `path`. */
-static struct archive_index_entry *seek(const struct archive_index *toc, const char *path)
+static struct archive_index_entry *seek(const struct archive_index *index, const char *path)
 {
-    size_t low = 0, high = toc->count;
+    size_t low = 0, high = index->count;
 
     while (low < high) {
         size_t middle = low + (high - low) / 2;
 
-        if (strcmp(toc->entries[middle].path, path) < 0)
+        if (strcmp(index->entries[middle].path, path) < 0)
             low = middle + 1;
         else
             high = middle;
     }
-    return toc->entries + low;
+    return index->entries + low;
 }
 
-struct archive_index_entry *archive_index_find(const struct archive_index *toc, const char *path)
+struct archive_index_entry *archive_index_find(const struct archive_index *index, const char *path)
 {
-    struct archive_index_entry *entry = seek(toc, path);
+    struct archive_index_entry *entry = seek(index, path);
 
-    return entry < toc->entries + toc->count && text_equal(entry->path, path) ? entry : NULL;
+    return entry < index->entries + index->count && text_equal(entry->path, path) ? entry : NULL;
 }
 
-struct archive_index_range archive_index_beneath(const struct archive_index *toc,
+struct archive_index_range archive_index_beneath(const struct archive_index *index,
                                                  const char *folder)
 {
     AUTO_FREE char *first = mem_printf("%s/", folder), *end = mem_printf("%s%c", folder, '/' + 1);
 
     if (!*folder)
-        return (struct archive_index_range){toc->entries, toc->entries + toc->count};
-    return (struct archive_index_range){seek(toc, first), seek(toc, end)};
+        return (struct archive_index_range){index->entries, index->entries + index->count};
+    return (struct archive_index_range){seek(index, first), seek(index, end)};
 }
 
-int archive_index_finish(struct archive_index *toc, json_t *warnings, struct error *err)
+int archive_index_finish(struct archive_index *index, json_t *warnings, struct error *err)
 {
     size_t kept = 0;
 
-    if (!toc->count)
+    if (!index->count)
         return error_set(err, ERROR_INVALID, "no_skill",
                          "the archive is empty: it has no SKILL.md");
-    qsort(toc->entries, toc->count, sizeof(*toc->entries), compare);
-    for (struct archive_index_entry *entry = toc->entries; entry < toc->entries + toc->count;
+    qsort(index->entries, index->count, sizeof(*index->entries), compare);
+    for (struct archive_index_entry *entry = index->entries; entry < index->entries + index->count;
          entry++) {
-        if (kept && text_equal(toc->entries[kept - 1].path, entry->path)) {
+        if (kept && text_equal(index->entries[kept - 1].path, entry->path)) {
             warning_add(warnings, "duplicate_file",
                         "The archive has %.300s twice. The later one was kept.", entry->path);
-            release_entry(&toc->entries[--kept]);
+            release_entry(&index->entries[--kept]);
         }
-        toc->entries[kept++] = *entry;
+        index->entries[kept++] = *entry;
     }
-    toc->count = kept;
-    for (const struct archive_index_entry *entry = toc->entries; entry < toc->entries + kept;
+    index->count = kept;
+    for (const struct archive_index_entry *entry = index->entries; entry < index->entries + kept;
          entry++) {
-        struct archive_index_range inside = archive_index_beneath(toc, entry->path);
+        struct archive_index_range inside = archive_index_beneath(index, entry->path);
 
         if (inside.first < inside.end)
             return path_refuse(err, "\"%.300s\" is a %s, but \"%.300s\" takes it for a folder",
@@ -122,7 +123,7 @@ static void go_up(struct buf *done)
 }
 
 /* Takes the parts of `way` one by one, as the kernel would. False if it leaves the archive. */
-static bool walk(const struct archive_index *toc, const char *way, struct buf *done, int *hops)
+static bool walk(const struct archive_index *index, const char *way, struct buf *done, int *hops)
 {
     AUTO_FREE char *copy = mem_strdup(way);
 
@@ -141,22 +142,22 @@ static bool walk(const struct archive_index *toc, const char *way, struct buf *d
         }
         if (buf_printf(done, "%s%s", done->length ? "/" : "", part) < 0)
             return false;
-        entry = archive_index_find(toc, done->data);
+        entry = archive_index_find(index, done->data);
         if (!entry || !entry->target)
             continue;
         go_up(done);
-        if (++*hops > MAX_HOPS || !walk(toc, entry->target, done, hops))
+        if (++*hops > MAX_HOPS || !walk(index, entry->target, done, hops))
             return false;
     }
     return true;
 }
 
-char *archive_index_resolve(const struct archive_index *toc, const char *path, struct error *err)
+char *archive_index_resolve(const struct archive_index *index, const char *path, struct error *err)
 {
     AUTO_BUF struct buf done = BUF_INIT(PATH_MAX_BYTES);
     int hops = 0;
 
-    if (walk(toc, path, &done, &hops))
+    if (walk(index, path, &done, &hops))
         return buf_take(&done);
     (void)path_refuse(err, "the link \"%.300s\" %s", path,
                       hops > MAX_HOPS ? "goes round in a circle" : "leaves the bundle");

@@ -38,7 +38,7 @@ static int clean(const char *given, struct buf *path, struct error *err)
                                given, PATH_MAX_BYTES, NAME_MAX);
         part += length;
     }
-    if (!text_printable(buf_text(path), path->length) && !path_is_litter(buf_text(path)))
+    if (!text_printable(buf_text(path), path->length) && !path_is_junk(buf_text(path)))
         return path_refuse(err, "the path \"%.300s\" has a control character", given);
     return 0;
 }
@@ -61,13 +61,13 @@ static bool has_part(const char *path, const char *const *patterns)
     return false;
 }
 
-bool path_is_litter(const char *path)
+bool path_is_junk(const char *path)
 {
-    static const char *const litter[] = {
+    static const char *const junk[] = {
         "__MACOSX",    ".DS_Store",         "._*",  "Icon\r",      "Thumbs.db",
         "desktop.ini", "*:Zone.Identifier", ".git", "__pycache__", NULL};
 
-    return has_part(path, litter);
+    return has_part(path, junk);
 }
 
 bool path_is_vendored(const char *path)

@@ -75,7 +75,7 @@ void source_free(struct source *source)
 {
     if (!source)
         return;
-    archive_index_release(&source->toc);
+    archive_index_release(&source->index);
     json_decref(source->warnings);
     scope_close(&source->archive);
     scope_close(&source->spool);
@@ -254,7 +254,7 @@ static int list_entry(struct pass *pass, struct error *err)
     struct archive_index_entry entry = {.path = path,
                                         .executable = archive_entry_perm(pass->header) & 0100,
                                         .size = archive_entry_size(pass->header),
-                                        .order = pass->headers,
+                                        .ordinal = pass->headers,
                                         .position = -1};
     int found;
 
@@ -263,12 +263,12 @@ static int list_entry(struct pass *pass, struct error *err)
     if (!path)
         return -1;
     if (!*path || archive_entry_filetype(pass->header) == AE_IFDIR || text_ends(name, "/") ||
-        text_ends(name, "\\") || path_is_litter(path))
+        text_ends(name, "\\") || path_is_junk(path))
         return 0;
     if (archive_entry_is_encrypted(pass->header))
         return damaged(err, "the archive needs a password; zip the skill without one");
     found = read_target(pass, &entry, &target, err);
-    return found <= 0 ? found : archive_index_add(&pass->source->toc, entry, err);
+    return found <= 0 ? found : archive_index_add(&pass->source->index, entry, err);
 }
 
 static int list_archive(struct source *source, int fd, const char *charset, struct error *err)
@@ -306,7 +306,7 @@ int source_open(struct source *source, int fd, const char *charset, struct error
     if ((source_is_archive(fd) ? list_archive(source, fd, charset, err)
                                : take_lone_file(source, fd, err)) < 0)
         return -1;
-    return archive_index_finish(&source->toc, source->warnings, err);
+    return archive_index_finish(&source->index, source->warnings, err);
 }
 
 int64_t source_store(struct source *source, const char *bytes, size_t length, struct error *err)
@@ -322,10 +322,10 @@ int source_add(struct source *source, const char *path, const char *bytes, size_
 {
     struct archive_index_entry entry = {.path = (char *)path,
                                         .size = (int64_t)length,
-                                        .order = source->toc.count,
+                                        .ordinal = source->index.count,
                                         .position = source_store(source, bytes, length, err)};
 
-    return entry.position < 0 ? -1 : archive_index_add(&source->toc, entry, err);
+    return entry.position < 0 ? -1 : archive_index_add(&source->index, entry, err);
 }
 
 static bool is_oddly_zipped(const struct pass *pass)
@@ -358,24 +358,24 @@ static int load_entry(struct pass *pass, struct archive_index_entry *entry, stru
     return 0;
 }
 
-static int by_order(const void *one, const void *other)
+static int by_ordinal(const void *one, const void *other)
 {
     const struct archive_index_entry *const *a = one, *const *b = other;
 
-    return ((*a)->order > (*b)->order) - ((*a)->order < (*b)->order);
+    return ((*a)->ordinal > (*b)->ordinal) - ((*a)->ordinal < (*b)->ordinal);
 }
 
 int source_load(struct source *source, struct error *err)
 {
     const size_t each = sizeof(struct archive_index_entry *);
-    AUTO_FREE struct archive_index_entry **queue = mem_zero(source->toc.count + 1, each);
+    AUTO_FREE struct archive_index_entry **queue = mem_zero(source->index.count + 1, each);
     AUTO(end_pass) struct pass *pass = NEW(struct pass);
     size_t count = 0;
 
-    for (size_t i = 0; i < source->toc.count; i++)
-        if (source->toc.entries[i].wanted && source->toc.entries[i].position < 0)
-            queue[count++] = &source->toc.entries[i];
-    qsort(queue, count, each, by_order);
+    for (size_t i = 0; i < source->index.count; i++)
+        if (source->index.entries[i].wanted && source->index.entries[i].position < 0)
+            queue[count++] = &source->index.entries[i];
+    qsort(queue, count, each, by_ordinal);
     if (count && begin_pass(pass, source, err) < 0)
         return -1;
     for (size_t next = 0; next < count;) {
@@ -383,7 +383,7 @@ int source_load(struct source *source, struct error *err)
 
         if (more <= 0)
             return more < 0 ? -1 : read_failed(pass, err);
-        if (pass->headers == queue[next]->order && load_entry(pass, queue[next++], err) < 0)
+        if (pass->headers == queue[next]->ordinal && load_entry(pass, queue[next++], err) < 0)
             return -1;
     }
     return 0;

@@ -28,7 +28,7 @@ void submodules_want(struct source *source, const char *folder)
 
         above = path_folder(inner);
         path = path_join(above, LIST_NAME);
-        entry = archive_index_find(&source->toc, path);
+        entry = archive_index_find(&source->index, path);
         if (is_list(entry)) {
             entry->wanted = true;
             return;
@@ -41,7 +41,7 @@ static void warn_if_absent(struct source *source, const char *folder, const char
 {
     AUTO_FREE char *path = path_join(repository, submodule);
     const char *inside = path_beneath(folder, path);
-    struct archive_index_range files = archive_index_beneath(&source->toc, path);
+    struct archive_index_range files = archive_index_beneath(&source->index, path);
 
     if (inside && files.first == files.end)
         warning_add(source->warnings, "left_out",
@@ -68,7 +68,7 @@ static int read_list(struct source *source, const char *folder,
 
 int submodules_warn(struct source *source, const char *folder, struct error *err)
 {
-    struct archive_index_range all = archive_index_beneath(&source->toc, "");
+    struct archive_index_range all = archive_index_beneath(&source->index, "");
 
     for (const struct archive_index_entry *entry = all.first; entry < all.end; entry++)
         if (entry->wanted && is_list(entry) && read_list(source, folder, entry, err) < 0)

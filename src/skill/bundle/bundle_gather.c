@@ -10,7 +10,7 @@
 
 struct gathering {
     struct bundle *bundle;
-    const struct archive_index *toc;
+    const struct archive_index *index;
     const struct skill_choice *choice;
     json_t *warnings;
     size_t visited; /* also those that are left out, which links could repeat without end */
@@ -59,14 +59,14 @@ static int add_folder(struct gathering *all, const char *folder, const char *as,
 static int add_link(struct gathering *all, const char *path, struct archive_index_entry *link,
                     int depth, struct error *err)
 {
-    AUTO_FREE char *real = archive_index_resolve(all->toc, link->path, err);
+    AUTO_FREE char *real = archive_index_resolve(all->index, link->path, err);
     const char *inside = real ? path_beneath(all->choice->folder, real) : NULL;
-    struct archive_index_entry *file = real ? archive_index_find(all->toc, real) : NULL;
+    struct archive_index_entry *file = real ? archive_index_find(all->index, real) : NULL;
     struct archive_index_range range;
 
     if (!real)
         return -1;
-    range = archive_index_beneath(all->toc, real);
+    range = archive_index_beneath(all->index, real);
     if (link == all->choice->manifest)
         return file ? add(all, path, file, NULL, err)
                     : path_refuse(err, "the link \"%.300s\" leads to no file", link->path);
@@ -97,13 +97,13 @@ static struct archive_index_entry *skip_environment(const struct gathering *all,
         AUTO_FREE char *inner = mem_strndup(entry->path, (size_t)(slash - entry->path));
         AUTO_FREE char *marker = path_join(inner, "pyvenv.cfg");
 
-        if (!archive_index_find(all->toc, marker))
+        if (!archive_index_find(all->index, marker))
             continue;
         warning_add(
             all->warnings, "left_out",
             "The virtual environment %.300s works only where it was made, and was left out.",
             path_beneath(folder, inner));
-        return archive_index_beneath(all->toc, inner).end;
+        return archive_index_beneath(all->index, inner).end;
     }
     return NULL;
 }
@@ -111,7 +111,7 @@ static struct archive_index_entry *skip_environment(const struct gathering *all,
 static int add_folder(struct gathering *all, const char *folder, const char *as, int depth,
                       struct error *err)
 {
-    struct archive_index_range range = archive_index_beneath(all->toc, folder);
+    struct archive_index_range range = archive_index_beneath(all->index, folder);
 
     for (struct archive_index_entry *entry = range.first, *next; entry < range.end; entry = next) {
         AUTO_FREE char *path = path_join(
@@ -140,7 +140,7 @@ static int gather(struct gathering *all, struct error *err)
 {
     const char *spelt = text_last_part(all->choice->manifest->path);
     AUTO_FREE char *proper = path_join(all->choice->folder, PATH_MANIFEST);
-    struct archive_index_range in_the_way = archive_index_beneath(all->toc, proper);
+    struct archive_index_range in_the_way = archive_index_beneath(all->index, proper);
 
     if (in_the_way.first < in_the_way.end)
         return path_refuse(err, "\"%.300s\" is a folder", proper);
@@ -156,7 +156,7 @@ struct bundle *bundle_gather(struct source *source, const struct skill_choice *c
                              struct error *err)
 {
     AUTO(bundle_free) struct bundle *bundle = NEW(struct bundle);
-    struct gathering all = {bundle, &source->toc, choice, source->warnings, 0};
+    struct gathering all = {bundle, &source->index, choice, source->warnings, 0};
 
     bundle->source = source;
     bundle->folder = mem_strdup(choice->folder);

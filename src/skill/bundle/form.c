@@ -117,9 +117,9 @@ static json_t *add_scripts(json_t *files, const json_t *scripts, struct error *e
     size_t i;
 
     json_array_foreach (scripts, i, script) {
-        AUTO_FREE char *wished = script_path(script, err);
+        AUTO_FREE char *wanted = script_path(script, err);
         const char *path =
-            wished ? add_file(files, "scripts", wished, doc_get(script, "code"), err) : NULL;
+            wanted ? add_file(files, "scripts", wanted, doc_get(script, "code"), err) : NULL;
 
         if (!path)
             return NULL;

@@ -16,7 +16,7 @@
 
 struct search {
     struct source *source;
-    const struct skill_select_params *wish;
+    const struct skill_select_params *params;
     char *top;
     json_t *found; /* by folder, the path of its SKILL.md */
 };
@@ -58,7 +58,7 @@ static const char *shown_path(const struct search *search, const char *folder)
 
 static const char *folder_name(const struct search *search, const char *folder)
 {
-    const char *label = search->wish->top ? search->wish->top : search->wish->label;
+    const char *label = search->params->top ? search->params->top : search->params->label;
 
     return !text_equal(folder, search->top) ? text_last_part(folder) : label ? label : "";
 }
@@ -66,15 +66,15 @@ static const char *folder_name(const struct search *search, const char *folder)
 /* SKILL.md wins over its other spellings, none of which could be given its name. */
 static int find_all(struct search *search, struct error *err)
 {
-    const struct archive_index *toc = &search->source->toc;
-    const char *within = search->wish->folder ? search->wish->folder : "";
+    const struct archive_index *index = &search->source->index;
+    const char *within = search->params->folder ? search->params->folder : "";
     AUTO_FREE char *path = path_join(search->top, within),
-                   *real = archive_index_resolve(toc, path, err);
+                   *real = archive_index_resolve(index, path, err);
     struct archive_index_range range;
 
     if (!real)
         return -1;
-    range = archive_index_beneath(toc, real);
+    range = archive_index_beneath(index, real);
     for (const struct archive_index_entry *entry = range.first; entry < range.end; entry++) {
         AUTO_FREE char *folder = path_is_manifest(entry->path) ? path_folder(entry->path) : NULL;
 
@@ -88,7 +88,7 @@ static int find_all(struct search *search, struct error *err)
     if (*within)
         return no_skill(err, "there is no SKILL.md in the folder \"%.300s\"", within);
     return no_skill(err, "there is no SKILL.md among the %zu files, of which one is \"%.300s\"",
-                    toc->count, toc->entries->path);
+                    index->count, index->entries->path);
 }
 
 static bool is_nested(const struct search *search, const char *folder)
@@ -105,18 +105,19 @@ static bool is_nested(const struct search *search, const char *folder)
     return false;
 }
 
-/* The folder that the wish names by its path. Without a wish, the only one that is in no other. */
+/* The folder that `params` names by its path. Without a `skill` in it, the only one that is in no
+ * other. */
 static const char *find_evident(const struct search *search)
 {
-    AUTO_FREE char *wished =
-        search->wish->skill ? path_clean(search->wish->skill, &(struct error){0}) : NULL;
+    AUTO_FREE char *wanted =
+        search->params->skill ? path_clean(search->params->skill, &(struct error){0}) : NULL;
     const char *folder, *evident = NULL;
     size_t count = 0;
     json_t *path;
 
     json_object_foreach (search->found, folder, path) {
-        if (search->wish->skill ? text_equal(wished, path_beneath(search->top, folder))
-                                : !is_nested(search, folder)) {
+        if (search->params->skill ? text_equal(wanted, path_beneath(search->top, folder))
+                                  : !is_nested(search, folder)) {
             evident = folder;
             count++;
         }
@@ -127,9 +128,10 @@ static const char *find_evident(const struct search *search)
 /* The file behind a SKILL.md, if it can be read at all. */
 static struct archive_index_entry *file_at(const struct search *search, const json_t *path)
 {
-    const struct archive_index *toc = &search->source->toc;
-    AUTO_FREE char *real = archive_index_resolve(toc, json_string_value(path), &(struct error){0});
-    struct archive_index_entry *file = real ? archive_index_find(toc, real) : NULL;
+    const struct archive_index *index = &search->source->index;
+    AUTO_FREE char *real =
+        archive_index_resolve(index, json_string_value(path), &(struct error){0});
+    struct archive_index_entry *file = real ? archive_index_find(index, real) : NULL;
 
     return file && !file->special && file->size <= SKILLMD_MAX_BYTES ? file : NULL;
 }
@@ -181,12 +183,12 @@ enum fit {
 
 static enum fit fit_of(const struct search *search, const char *folder, const json_t *offer)
 {
-    AUTO_FREE char *wished = skillmd_name(search->wish->skill);
+    AUTO_FREE char *wanted = skillmd_name(search->params->skill);
     AUTO_FREE char *folders = skillmd_name(folder_name(search, folder));
     const char *path = doc_text(offer, "path");
 
-    if (!text_equal(wished, doc_text(offer, "name")))
-        return text_equal(wished, folders) ? FIT_FOLDER : FIT_NONE;
+    if (!text_equal(wanted, doc_text(offer, "name")))
+        return text_equal(wanted, folders) ? FIT_FOLDER : FIT_NONE;
     return (path[0] == '.' && path[1]) || strstr(path, "/.") ? FIT_NAME_HIDDEN : FIT_NAME;
 }
 
@@ -199,7 +201,7 @@ static const char *find_by_name(const struct search *search, json_t *offers, str
 
     json_object_foreach (search->found, folder, path) {
         AUTO_JSON json_t *offer = make_offer(search, folder, path);
-        enum fit fit = search->wish->skill ? fit_of(search, folder, offer) : FIT_NONE;
+        enum fit fit = search->params->skill ? fit_of(search, folder, offer) : FIT_NONE;
 
         if (fit > best) {
             json_array_clear(offers);
@@ -213,11 +215,11 @@ static const char *find_by_name(const struct search *search, json_t *offers, str
         json_array_clear(offers);
         return chosen;
     }
-    if (search->wish->skill && !chosen)
+    if (search->params->skill && !chosen)
         error_fill(err, ERROR_CONFLICT, "skill_choice_required",
                    "the source has no skill \"%.300s\"; send it again with the name or path of one "
                    "of `choices` as `skill`",
-                   search->wish->skill);
+                   search->params->skill);
     else
         error_fill(err, ERROR_CONFLICT, "skill_choice_required",
                    "the source has %zu skills%s; send it again with the name or path of one of "
@@ -239,14 +241,14 @@ static void mention_nested(const struct search *search, const char *chosen)
                         shown_path(search, folder));
 }
 
-int skill_select_make(struct source *source, const struct skill_select_params *wish,
+int skill_select_make(struct source *source, const struct skill_select_params *params,
                       struct skill_choice *choice, json_t *offers, struct error *err)
 {
-    const char *first = source->toc.entries->path, *folder;
+    const char *first = source->index.entries->path, *folder;
     __attribute__((cleanup(release_search))) struct search search = {
         .source = source,
-        .wish = wish,
-        .top = mem_strndup(first, wish->top && strchr(first, '/') ? strcspn(first, "/") : 0),
+        .params = params,
+        .top = mem_strndup(first, params->top && strchr(first, '/') ? strcspn(first, "/") : 0),
         .found = json_object()};
 
     if (find_all(&search, err) < 0)
@@ -257,7 +259,7 @@ int skill_select_make(struct source *source, const struct skill_select_params *w
     mention_nested(&search, folder);
     choice->folder = mem_strdup(folder);
     choice->folder_name = mem_strdup(folder_name(&search, folder));
-    choice->manifest =
-        archive_index_find(&source->toc, json_string_value(json_object_get(search.found, folder)));
+    choice->manifest = archive_index_find(&source->index,
+                                          json_string_value(json_object_get(search.found, folder)));
     return 0;
 }

@@ -20,7 +20,7 @@ struct folder {
     struct blob_store store;
     struct db *db;
     int dir;
-    char era[ID_SIZE];
+    char id_prefix[ID_SIZE];
 };
 
 struct writer {
@@ -106,12 +106,11 @@ static void close_writer(struct blob *blob, bool keep)
 {
     struct writer *writer = (struct writer *)blob;
     struct blob_store *store = &writer->folder->store;
-    struct error left_to_the_sweep;
+    struct error ignored;
 
     close(writer->fd);
     if (!keep)
-        (writer->has_row ? remove_blob : blob_folder_remove_file)(store, blob->id,
-                                                                  &left_to_the_sweep);
+        (writer->has_row ? remove_blob : blob_folder_remove_file)(store, blob->id, &ignored);
     blob_checksums_release(&writer->sums);
     free(writer);
 }
@@ -124,7 +123,7 @@ static struct blob *create_blob(struct blob_store *store, struct error *err)
     struct folder *folder = (struct folder *)store;
 
     *writer = (struct writer){.blob.ops = &ops, .folder = folder, .sums = BLOB_CHECKSUMS_INIT};
-    id_new_in(folder->era, writer->blob.id);
+    id_new_in(folder->id_prefix, writer->blob.id);
     writer->fd =
         openat(folder->dir, writer->blob.id, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (writer->fd < 0) {
@@ -279,7 +278,7 @@ static int each_old(struct blob_store *store, int (*visit)(void *, const char *,
     if (!listing)
         return -1;
     for (struct dirent *entry; (entry = fs_next(listing));)
-        if (id_valid(entry->d_name) && !id_is_in(folder->era, entry->d_name) &&
+        if (id_valid(entry->d_name) && !id_is_in(folder->id_prefix, entry->d_name) &&
             visit(context, entry->d_name, err) < 0)
             return -1;
     return 0;
@@ -302,6 +301,6 @@ struct blob_store *blob_folder_open(int dir, struct db *db)
     struct folder *folder = NEW(struct folder);
 
     *folder = (struct folder){.store.ops = &ops, .db = db, .dir = dir};
-    id_new(folder->era);
+    id_new(folder->id_prefix);
     return &folder->store;
 }

@@ -22,7 +22,7 @@ const char blob_object_by_id[] = "SELECT key, size, sums, address FROM objects"
 
 /* Memory for one piece. */
 struct buffer {
-    struct blob_router_kind *shelf;
+    struct blob_router_kind *kind;
     char *bytes;
     size_t size;
 };
@@ -30,7 +30,7 @@ struct buffer {
 struct object_reader {
     struct blob blob;
     struct buffer buffer;
-    struct object_reader *next, **link; /* in the depot's list */
+    struct object_reader *next, **link; /* in the router's list */
     struct s3 *bucket;
     json_t *row;
     uint64_t position, loaded; /* the piece in the buffer, or NONE */
@@ -44,7 +44,7 @@ struct writer {
     char key[S3_KEY_SIZE];
     struct buf sums;
     struct blob_checksums in_folder; /* for when it is restored from a backup into one */
-    bool in_doubt;                   /* a PUT failed */
+    bool put_failed;                 /* a PUT failed */
 };
 
 static size_t smaller(uint64_t a, uint64_t b)
@@ -52,19 +52,20 @@ static size_t smaller(uint64_t a, uint64_t b)
     return (size_t)(a < b ? a : b);
 }
 
-/* Workspaces are not counted: there is one for a sandbox, and slow downloads must not stop them. */
+/* Workdir archives are not counted: there is one for a sandbox, and slow downloads must not stop
+ * them. */
 static int64_t counted(const struct buffer *buffer, size_t size)
 {
-    return buffer->shelf == &buffer->shelf->depot->shelves[BLOB_ROUTER_BLOBS] ? (int64_t)size : 0;
+    return buffer->kind == &buffer->kind->router->kinds[BLOB_ROUTER_BLOBS] ? (int64_t)size : 0;
 }
 
 static int resize(struct buffer *buffer, size_t size, struct error *err)
 {
-    struct blob_router *depot = buffer->shelf->depot;
+    struct blob_router *router = buffer->kind->router;
     int64_t more = counted(buffer, size) - counted(buffer, buffer->size);
 
-    if (atomic_fetch_sub(&depot->spare_bytes, more) < more && more > 0) {
-        depot->spare_bytes += more;
+    if (atomic_fetch_sub(&router->spare_bytes, more) < more && more > 0) {
+        router->spare_bytes += more;
         return error_set(err, ERROR_UNAVAILABLE, S3_UNAVAILABLE,
                          "too many files are on their way to or from the object store "
                          "(storage.buffer_mb); try again later");
@@ -76,7 +77,7 @@ static int resize(struct buffer *buffer, size_t size, struct error *err)
 
 static void release_buffer(struct buffer *buffer)
 {
-    buffer->shelf->depot->spare_bytes += counted(buffer, buffer->size);
+    buffer->kind->router->spare_bytes += counted(buffer, buffer->size);
     free(TAKE(buffer->bytes));
     buffer->size = 0;
 }
@@ -142,50 +143,50 @@ static ssize_t read_object(struct blob *blob, void *bytes, size_t size, struct e
 static void close_reader(struct blob *blob, bool keep)
 {
     struct object_reader *reader = (struct object_reader *)blob;
-    struct blob_router *depot = reader->buffer.shelf->depot;
+    struct blob_router *router = reader->buffer.kind->router;
 
     (void)keep;
-    pthread_mutex_lock(&depot->lock);
+    pthread_mutex_lock(&router->lock);
     *reader->link = reader->next;
     if (reader->next)
         reader->next->link = reader->link;
-    pthread_mutex_unlock(&depot->lock);
+    pthread_mutex_unlock(&router->lock);
     release_buffer(&reader->buffer);
     json_decref(reader->row);
     free(reader);
 }
 
-/* Listed before it looks its row up, so the courier can't miss one that found the object. */
-static struct object_reader *new_reader(struct blob_router_kind *shelf, const char *id)
+/* Listed before it looks its row up, so the worker can't miss one that found the object. */
+static struct object_reader *new_reader(struct blob_router_kind *kind, const char *id)
 {
     static const struct blob_ops ops = {.read = read_object, .seek = seek, .close = close_reader};
     struct object_reader *reader = NEW(struct object_reader);
-    struct blob_router *depot = shelf->depot;
-    LOCK(&depot->lock);
+    struct blob_router *router = kind->router;
+    LOCK(&router->lock);
 
     *reader = (struct object_reader){.blob.ops = &ops,
-                                     .buffer.shelf = shelf,
-                                     .next = depot->readers,
-                                     .link = &depot->readers,
+                                     .buffer.kind = kind,
+                                     .next = router->readers,
+                                     .link = &router->readers,
                                      .loaded = NONE};
     TEXT_COPY(reader->blob.id, id);
     if (reader->next)
         reader->next->link = &reader->next;
-    return depot->readers = reader;
+    return router->readers = reader;
 }
 
-int blob_object_open(struct blob_router_kind *shelf, const char *id, struct blob **blob,
+int blob_object_open(struct blob_router_kind *kind, const char *id, struct blob **blob,
                      struct error *err)
 {
-    struct object_reader *reader = new_reader(shelf, id);
+    struct object_reader *reader = new_reader(kind, id);
     AUTO(blob_close) struct blob *opened = &reader->blob;
-    int found = db_row(shelf->depot->db, &reader->row, err, blob_object_by_id, id);
+    int found = db_row(kind->router->db, &reader->row, err, blob_object_by_id, id);
 
     if (found <= 0)
         return found;
     opened->size = (uint64_t)doc_int(reader->row, "size");
     reader->bucket =
-        blob_router_find_bucket(shelf->depot->buckets, doc_text(reader->row, "address"), err);
+        blob_router_find_bucket(kind->router->buckets, doc_text(reader->row, "address"), err);
     if (!reader->bucket ||
         resize(&reader->buffer, smaller(opened->size, BLOB_OBJECT_PIECE_BYTES), err) < 0 ||
         seek(opened, 0, err) < 0)
@@ -197,7 +198,7 @@ int blob_object_open(struct blob_router_kind *shelf, const char *id, struct blob
 /* No key is ever written twice, so a DELETE that arrives late can't take a later copy. */
 static int insert_row(struct db *tx, struct writer *writer, int64_t *serial, struct error *err)
 {
-    const char *shelf = writer->buffer.shelf->name;
+    const char *kind = writer->buffer.kind->name;
     AUTO_JSON json_t *row = NULL;
     char nonce[ID_SIZE];
     int made;
@@ -207,7 +208,7 @@ static int insert_row(struct db *tx, struct writer *writer, int64_t *serial, str
                   "INSERT INTO objects (claim, shelf, id, key, pieces)"
                   " SELECT serial, ?1, ?2, format('%s/%s/%s-%.8s', folder, ?1, ?2, ?3), 0"
                   " FROM claims WHERE current RETURNING serial, key",
-                  shelf, writer->blob.id, nonce);
+                  kind, writer->blob.id, nonce);
     if (made <= 0)
         return made < 0 ? -1 : error_internal(err, "no folder in the bucket is claimed");
     *serial = doc_int(row, "serial");
@@ -216,9 +217,9 @@ static int insert_row(struct db *tx, struct writer *writer, int64_t *serial, str
 }
 
 /* Durably, so that not even a power cut leaves a piece that nothing knows of. */
-static int announce_piece(struct writer *writer, uint64_t number, struct error *err)
+static int record_piece(struct writer *writer, uint64_t number, struct error *err)
 {
-    AUTO_TX struct db *tx = db_begin(writer->buffer.shelf->depot->db, err);
+    AUTO_TX struct db *tx = db_begin(writer->buffer.kind->router->db, err);
     int64_t serial = writer->serial;
 
     if (!tx || (!serial && insert_row(tx, writer, &serial, err) < 0) ||
@@ -232,19 +233,19 @@ static int announce_piece(struct writer *writer, uint64_t number, struct error *
 
 static int send_piece(struct writer *writer, struct error *err)
 {
-    struct s3 *bucket = writer->buffer.shelf->depot->buckets[BLOB_ROUTER_CURRENT];
+    struct s3 *bucket = writer->buffer.kind->router->buckets[BLOB_ROUTER_CURRENT];
     uint64_t number = writer->sums.length / S3_SUM_LENGTH;
     AUTO_FREE char *key = NULL;
     char sum[S3_SUM_SIZE];
 
     if (number == MOST_PIECES)
         return error_set(err, ERROR_TOO_LARGE, "too_large", "a stored file may have at most 8 TB");
-    if (s3_check_up(bucket, err) < 0 || announce_piece(writer, number, err) < 0)
+    if (s3_check_up(bucket, err) < 0 || record_piece(writer, number, err) < 0)
         return -1;
     key = key_of_piece(writer->key, number);
     if (s3_put(bucket, key, writer->filled ? writer->buffer.bytes : "", writer->filled, sum, err) <
         0) {
-        writer->in_doubt = true;
+        writer->put_failed = true;
         return -1;
     }
     buf_puts(&writer->sums, sum);
@@ -286,7 +287,7 @@ static int finish_object(struct blob *blob, struct error *err)
     if (send_piece(writer, err) < 0)
         return -1;
     release_buffer(&writer->buffer);
-    tx = db_begin(writer->buffer.shelf->depot->db, err);
+    tx = db_begin(writer->buffer.kind->router->db, err);
     if (!tx || mark_unwanted(tx, blob->id, err) < 0 ||
         blob_checksums_save(&writer->in_folder, tx, blob->id, err) < 0 ||
         db_exec(tx, err, "UPDATE objects SET state = 'stored', size = ?, sums = ? WHERE serial = ?",
@@ -299,14 +300,14 @@ static int finish_object(struct blob *blob, struct error *err)
 static void close_writer(struct blob *blob, bool keep)
 {
     struct writer *writer = (struct writer *)blob;
-    struct blob_router *depot = writer->buffer.shelf->depot;
-    struct error left_to_the_next_start;
+    struct blob_router *router = writer->buffer.kind->router;
+    struct error ignored;
 
     if (!keep && writer->serial) {
-        db_exec(depot->db, &left_to_the_next_start,
+        db_exec(router->db, &ignored,
                 "UPDATE objects SET state = 'unwanted', due_at = ? WHERE serial = ?",
-                writer->in_doubt ? clock_wall_ms() + depot->straggler_ms : 0, writer->serial);
-        blob_worker_expect_removals(depot->courier);
+                writer->put_failed ? clock_wall_ms() + router->late_put_ms : 0, writer->serial);
+        blob_worker_schedule_removals(router->worker);
     }
     release_buffer(&writer->buffer);
     buf_release(&writer->sums);
@@ -314,62 +315,62 @@ static void close_writer(struct blob *blob, bool keep)
     free(writer);
 }
 
-struct blob *blob_object_create(struct blob_router_kind *shelf, const char *id, struct error *err)
+struct blob *blob_object_create(struct blob_router_kind *kind, const char *id, struct error *err)
 {
     static const struct blob_ops ops = {
         .write = write_object, .finish = finish_object, .close = close_writer};
     struct writer *writer;
 
-    if (s3_check_up(shelf->depot->buckets[BLOB_ROUTER_CURRENT], err) < 0)
+    if (s3_check_up(kind->router->buckets[BLOB_ROUTER_CURRENT], err) < 0)
         return NULL;
     writer = NEW(struct writer);
     *writer = (struct writer){.blob.ops = &ops,
-                              .buffer.shelf = shelf,
+                              .buffer.kind = kind,
                               .sums = BUF_INIT((size_t)MOST_PIECES * S3_SUM_LENGTH),
                               .in_folder = BLOB_CHECKSUMS_INIT};
     TEXT_COPY(writer->blob.id, id);
     return &writer->blob;
 }
 
-int blob_object_give_up(struct blob_router *depot, const char *id, struct error *err)
+int blob_object_discard(struct blob_router *router, const char *id, struct error *err)
 {
-    int changed = mark_unwanted(depot->db, id, err);
+    int changed = mark_unwanted(router->db, id, err);
 
     if (changed > 0)
-        blob_worker_expect_removals(depot->courier);
+        blob_worker_schedule_removals(router->worker);
     return changed;
 }
 
-int blob_object_recover(struct blob_router *depot, struct error *err)
+int blob_object_recover(struct blob_router *router, struct error *err)
 {
-    return db_exec(depot->db, err,
+    return db_exec(router->db, err,
                    "UPDATE objects SET state = 'unwanted', due_at = ?"
                    " WHERE claim IN (SELECT serial FROM claims) AND state = 'writing'",
-                   clock_wall_ms() + depot->straggler_ms);
+                   clock_wall_ms() + router->late_put_ms);
 }
 
-static bool is_being_read(struct blob_router *depot, const char *id)
+static bool is_being_read(struct blob_router *router, const char *id)
 {
-    LOCK(&depot->lock);
+    LOCK(&router->lock);
 
-    for (const struct object_reader *reader = depot->readers; reader; reader = reader->next)
+    for (const struct object_reader *reader = router->readers; reader; reader = reader->next)
         if (text_equal(reader->blob.id, id))
             return true;
     return false;
 }
 
-int blob_object_remove(struct blob_router *depot, struct s3 *bucket, const json_t *row,
+int blob_object_remove(struct blob_router *router, struct s3 *bucket, const json_t *row,
                        struct error *err)
 {
-    if (is_being_read(depot, doc_text(row, "id")))
+    if (is_being_read(router, doc_text(row, "id")))
         return 0;
     for (int64_t number = 0; number < doc_int(row, "pieces"); number++) {
         AUTO_FREE char *key = key_of_piece(doc_text(row, "key"), (uint64_t)number);
 
-        if (*depot->stopping)
+        if (*router->stopping)
             return 0;
         if (s3_delete(bucket, key, err) < 0)
             return -1;
     }
-    return db_exec(depot->db, err, "DELETE FROM objects WHERE serial = ?", doc_int(row, "serial"));
+    return db_exec(router->db, err, "DELETE FROM objects WHERE serial = ?", doc_int(row, "serial"));
 }

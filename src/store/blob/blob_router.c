@@ -22,91 +22,92 @@ struct s3 *blob_router_find_bucket(struct s3 *const buckets[BLOB_ROUTER_BUCKETS]
 
 static struct blob *create_blob(struct blob_store *store, struct error *err)
 {
-    struct blob_router_kind *shelf = (struct blob_router_kind *)store;
+    struct blob_router_kind *kind = (struct blob_router_kind *)store;
     char id[ID_SIZE];
 
     if (!store->is_remote)
-        return shelf->folder->ops->create(shelf->folder, err);
-    id_new_in(shelf->depot->era, id);
-    return blob_object_create(shelf, id, err);
+        return kind->folder->ops->create(kind->folder, err);
+    id_new_in(kind->router->id_prefix, id);
+    return blob_object_create(kind, id, err);
 }
 
-/* A file in the folder. Once it is whole it gets an id of another era, and the courier sees it. */
-struct parcel {
+/* A file in the folder. Once it is whole it gets an id of another prefix, and the worker sees it.
+ */
+struct staged {
     struct blob blob;
-    struct blob_router_kind *shelf;
+    struct blob_router_kind *kind;
     struct blob *file;
 };
 
-static int write_parcel(struct blob *blob, const void *bytes, size_t length, struct error *err)
+static int write_staged(struct blob *blob, const void *bytes, size_t length, struct error *err)
 {
-    struct blob *file = ((struct parcel *)blob)->file;
+    struct blob *file = ((struct staged *)blob)->file;
 
     blob->size += length;
     return file->ops->write(file, bytes, length, err);
 }
 
-static int finish_parcel(struct blob *blob, struct error *err)
+static int finish_staged(struct blob *blob, struct error *err)
 {
-    return blob_folder_finish_as(((struct parcel *)blob)->file, blob->id, err);
+    return blob_folder_finish_as(((struct staged *)blob)->file, blob->id, err);
 }
 
-static void close_parcel(struct blob *blob, bool keep)
+static void close_staged(struct blob *blob, bool keep)
 {
-    AUTO_FREE struct parcel *parcel = (struct parcel *)blob;
-    struct blob_store *store = &parcel->shelf->store;
-    struct error left_to_the_sweep;
+    AUTO_FREE struct staged *staged = (struct staged *)blob;
+    struct blob_store *store = &staged->kind->store;
+    struct error ignored;
 
-    parcel->file->ops->close(parcel->file, keep);
+    staged->file->ops->close(staged->file, keep);
     if (keep)
-        blob_worker_expect_moves(parcel->shelf->depot->courier);
+        blob_worker_schedule_moves(staged->kind->router->worker);
     else
-        store->ops->remove(store, blob->id, &left_to_the_sweep);
+        store->ops->remove(store, blob->id, &ignored);
 }
 
-static struct blob *create_parcel(struct blob_store *store, struct error *err)
+static struct blob *create_staged(struct blob_store *store, struct error *err)
 {
     static const struct blob_ops ops = {
-        .write = write_parcel, .finish = finish_parcel, .close = close_parcel};
-    struct blob_router_kind *shelf = (struct blob_router_kind *)store;
-    struct blob *file = shelf->folder->ops->create(shelf->folder, err);
-    struct parcel *parcel;
+        .write = write_staged, .finish = finish_staged, .close = close_staged};
+    struct blob_router_kind *kind = (struct blob_router_kind *)store;
+    struct blob *file = kind->folder->ops->create(kind->folder, err);
+    struct staged *staged;
 
     if (!file || !store->is_remote)
         return file;
-    parcel = NEW(struct parcel);
-    *parcel = (struct parcel){.blob.ops = &ops, .shelf = shelf, .file = file};
-    id_new_in(shelf->depot->era, parcel->blob.id);
-    return &parcel->blob;
+    staged = NEW(struct staged);
+    *staged = (struct staged){.blob.ops = &ops, .kind = kind, .file = file};
+    id_new_in(kind->router->id_prefix, staged->blob.id);
+    return &staged->blob;
 }
 
 /* One that is being moved, either way, is in its new place before it leaves the old. */
 static struct blob *open_blob(struct blob_store *store, const char *id, struct error *err)
 {
-    struct blob_router_kind *shelf = (struct blob_router_kind *)store;
-    struct blob *blob = shelf->folder->ops->open(shelf->folder, id, err);
+    struct blob_router_kind *kind = (struct blob_router_kind *)store;
+    struct blob *blob = kind->folder->ops->open(kind->folder, id, err);
 
-    if (blob || err->errnum != ENOENT || blob_object_open(shelf, id, &blob, err) != 0)
+    if (blob || err->errnum != ENOENT || blob_object_open(kind, id, &blob, err) != 0)
         return blob;
-    return shelf->folder->ops->open(shelf->folder, id, err);
+    return kind->folder->ops->open(kind->folder, id, err);
 }
 
 static int remove_blob(struct blob_store *store, const char *id, struct error *err)
 {
-    struct blob_router_kind *shelf = (struct blob_router_kind *)store;
+    struct blob_router_kind *kind = (struct blob_router_kind *)store;
     int result;
 
     /* Before and after, so that no move can slip between the two steps unwarned. */
-    blob_worker_note_removal(shelf->depot->courier, id);
-    result = shelf->folder->ops->remove(shelf->folder, id, err) < 0
+    blob_worker_note_removal(kind->router->worker, id);
+    result = kind->folder->ops->remove(kind->folder, id, err) < 0
                  ? -1
-                 : blob_object_give_up(shelf->depot, id, err);
-    blob_worker_note_removal(shelf->depot->courier, id);
+                 : blob_object_discard(kind->router, id, err);
+    blob_worker_note_removal(kind->router->worker, id);
     return result;
 }
 
 struct visitor {
-    const struct blob_router *depot;
+    const struct blob_router *router;
     int (*visit)(void *, const char *id, struct error *);
     void *context;
 };
@@ -115,24 +116,24 @@ static int visit_if_old(void *context, const char *id, struct error *err)
 {
     const struct visitor *visitor = context;
 
-    return id_is_in(visitor->depot->era, id) ? 0 : visitor->visit(visitor->context, id, err);
+    return id_is_in(visitor->router->id_prefix, id) ? 0 : visitor->visit(visitor->context, id, err);
 }
 
 static int each_old(struct blob_store *store, int (*visit)(void *, const char *, struct error *),
                     void *context, struct error *err)
 {
-    struct blob_router_kind *shelf = (struct blob_router_kind *)store;
-    struct visitor visitor = {shelf->depot, visit, context};
+    struct blob_router_kind *kind = (struct blob_router_kind *)store;
+    struct visitor visitor = {kind->router, visit, context};
     int64_t after = 0;
 
-    if (shelf->folder->ops->each_old(shelf->folder, visit_if_old, &visitor, err) < 0)
+    if (kind->folder->ops->each_old(kind->folder, visit_if_old, &visitor, err) < 0)
         return -1;
     for (;;) {
         AUTO_JSON json_t *rows =
-            db_rows(shelf->depot->db, err,
+            db_rows(kind->router->db, err,
                     "SELECT serial, id FROM objects NOT INDEXED"
                     " WHERE serial > ? AND shelf = ? AND state = 'stored' ORDER BY serial LIMIT ?",
-                    after, shelf->name, PAGE);
+                    after, kind->name, PAGE);
         const json_t *row;
         size_t i;
 
@@ -148,42 +149,42 @@ static int each_old(struct blob_store *store, int (*visit)(void *, const char *,
 
 static void release(struct blob_store *store)
 {
-    struct blob_router *depot = ((struct blob_router_kind *)store)->depot;
+    struct blob_router *router = ((struct blob_router_kind *)store)->router;
 
-    if (--depot->shelves_in_use)
+    if (--router->kinds_in_use)
         return;
-    blob_worker_stop(depot->courier);
+    blob_worker_stop(router->worker);
     for (size_t i = 0; i < BLOB_ROUTER_KINDS; i++)
-        depot->shelves[i].folder->ops->release(depot->shelves[i].folder);
+        router->kinds[i].folder->ops->release(router->kinds[i].folder);
     for (size_t i = 0; i < BLOB_ROUTER_BUCKETS; i++)
-        s3_free(depot->buckets[i]);
-    free(depot);
+        s3_free(router->buckets[i]);
+    free(router);
 }
 
-int blob_router_start(struct blob_router *depot, struct error *err)
+int blob_router_start(struct blob_router *router, struct error *err)
 {
     static const struct blob_ops ops = {.create = create_blob,
-                                        .create_nearby = create_parcel,
+                                        .create_nearby = create_staged,
                                         .open = open_blob,
                                         .remove = remove_blob,
                                         .each_old = each_old,
                                         .release = release};
     static const char *const names[] = {
-        [BLOB_ROUTER_BLOBS] = "blobs", [BLOB_ROUTER_WORKSPACES] = "workspaces"};
+        [BLOB_ROUTER_BLOBS] = "blobs", [BLOB_ROUTER_WORKDIRS] = "workspaces"};
 
-    id_new(depot->era);
-    pthread_mutex_init(&depot->lock, NULL);
-    depot->shelves_in_use = BLOB_ROUTER_KINDS;
+    id_new(router->id_prefix);
+    pthread_mutex_init(&router->lock, NULL);
+    router->kinds_in_use = BLOB_ROUTER_KINDS;
     for (size_t i = 0; i < BLOB_ROUTER_KINDS; i++) {
-        depot->shelves[i].store.ops = &ops;
-        depot->shelves[i].store.is_remote = depot->buckets[BLOB_ROUTER_CURRENT] != NULL;
-        depot->shelves[i].depot = depot;
-        depot->shelves[i].name = names[i];
+        router->kinds[i].store.ops = &ops;
+        router->kinds[i].store.is_remote = router->buckets[BLOB_ROUTER_CURRENT] != NULL;
+        router->kinds[i].router = router;
+        router->kinds[i].name = names[i];
     }
-    if (blob_object_recover(depot, err) < 0 || bucket_owner_settle(depot, err) < 0)
+    if (blob_object_recover(router, err) < 0 || bucket_owner_reconcile(router, err) < 0)
         return -1;
     for (size_t i = 0; i < BLOB_ROUTER_BUCKETS; i++)
-        if (depot->buckets[i] && s3_watch(depot->buckets[i], depot->stopping, err) < 0)
+        if (router->buckets[i] && s3_watch(router->buckets[i], router->stopping, err) < 0)
             return -1;
-    return blob_worker_start(depot, err);
+    return blob_worker_start(router, err);
 }

@@ -7,12 +7,12 @@
 
 #include "alcove/store/blob/blob_router.h"
 
-/* Sets the depot's `courier`. */
-int blob_worker_start(struct blob_router *depot, struct error *err);
-/* After the depot's `*stopping` is set. */
-void blob_worker_stop(struct blob_worker *courier);
+/* Sets the router's `worker`. */
+int blob_worker_start(struct blob_router *router, struct error *err);
+/* After the router's `*stopping` is set. */
+void blob_worker_stop(struct blob_worker *worker);
 
-void blob_worker_expect_removals(struct blob_worker *courier);
-void blob_worker_expect_moves(struct blob_worker *courier);
+void blob_worker_schedule_removals(struct blob_worker *worker);
+void blob_worker_schedule_moves(struct blob_worker *worker);
 /* If it is moving this blob just now, it removes the new copy afterwards. */
-void blob_worker_note_removal(struct blob_worker *courier, const char *id);
+void blob_worker_note_removal(struct blob_worker *worker, const char *id);

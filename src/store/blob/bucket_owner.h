@@ -12,11 +12,11 @@
 #define BUCKET_OWNER_RENEW_MS 60000
 
 /* At start-up. Fails if files of this daemon are in a bucket that is not configured. */
-int bucket_owner_settle(struct blob_router *depot, struct error *err);
+int bucket_owner_reconcile(struct blob_router *router, struct error *err);
 /* These take a row of `claims`. Gives 0 if it has turned out to be another's, and is disowned. */
-int bucket_owner_renew(struct blob_router *depot, struct s3 *bucket, const json_t *claim,
+int bucket_owner_renew(struct blob_router *router, struct s3 *bucket, const json_t *claim,
                        struct error *err);
 /* Forgets one that is not current, if it has no objects left. `bucket` is NULL unless it is ours.
  */
-int bucket_owner_end_if_empty(struct blob_router *depot, struct s3 *bucket, const json_t *claim,
+int bucket_owner_end_if_empty(struct blob_router *router, struct s3 *bucket, const json_t *claim,
                               struct error *err);

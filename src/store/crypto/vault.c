@@ -13,31 +13,31 @@ struct vault {
     pthread_mutex_t rotating;
     pthread_mutex_t lock; /* guards the rest */
     /* Keys are only added: a reader may hold a row from before a rotation. */
-    struct held_key *keys;
+    struct loaded_key *keys;
 };
 
-struct held_key {
+struct loaded_key {
     struct master_key key;
-    struct held_key *next;
+    struct loaded_key *next;
 };
 
-static const struct master_key *hold_key(struct vault *vault, const struct master_key *key)
+static const struct master_key *add_key(struct vault *vault, const struct master_key *key)
 {
-    struct held_key *held = NEW(struct held_key);
+    struct loaded_key *loaded = NEW(struct loaded_key);
     LOCK(&vault->lock);
 
-    *held = (struct held_key){*key, vault->keys};
-    vault->keys = held;
-    return &held->key;
+    *loaded = (struct loaded_key){*key, vault->keys};
+    vault->keys = loaded;
+    return &loaded->key;
 }
 
 static const struct master_key *find_key(struct vault *vault, const char *id)
 {
     LOCK(&vault->lock);
 
-    for (const struct held_key *held = vault->keys; held; held = held->next)
-        if (text_equal(held->key.id, id))
-            return &held->key;
+    for (const struct loaded_key *loaded = vault->keys; loaded; loaded = loaded->next)
+        if (text_equal(loaded->key.id, id))
+            return &loaded->key;
     return NULL;
 }
 
@@ -108,64 +108,64 @@ struct vault *vault_open(struct db *db, int dir, const char *path, struct error 
     vault = NEW(struct vault);
     *vault = (struct vault){dir, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, NULL};
     for (size_t i = 0; i < ring.count; i++)
-        hold_key(vault, &ring.keys[i]);
+        add_key(vault, &ring.keys[i]);
     return vault;
 }
 
 void vault_close(struct vault *vault)
 {
-    for (struct held_key *held = vault ? vault->keys : NULL, *next; held; held = next) {
-        next = held->next;
-        explicit_bzero(held, sizeof(*held));
-        free(held);
+    for (struct loaded_key *loaded = vault ? vault->keys : NULL, *next; loaded; loaded = next) {
+        next = loaded->next;
+        explicit_bzero(loaded, sizeof(*loaded));
+        free(loaded);
     }
     free(vault);
 }
 
 /* One walk over a document. */
-struct pass {
+struct walk {
     struct vault *vault;
     const struct master_key *key; /* to seal with; NULL to unseal */
     const char *const *owner;
 };
 
-static struct seal_place place_of(const struct pass *pass, const char *path)
+static struct seal_place place_of(const struct walk *walk, const char *path)
 {
     AUTO_JSON json_t *names = json_pack("[o]", doc_string(path));
     AUTO_FREE char *text = NULL;
     struct seal_place place;
 
-    for (const char *const *name = pass->owner; *name; name++)
+    for (const char *const *name = walk->owner; *name; name++)
         json_array_append_new(names, doc_string(*name));
     text = doc_dump(names);
     sha256_digest(text, strlen(text), place.hash);
     return place;
 }
 
-static json_t *convert(const struct pass *pass, const char *path, const json_t *value,
+static json_t *convert(const struct walk *walk, const char *path, const json_t *value,
                        struct error *err)
 {
-    struct seal_place expected = place_of(pass, path), found;
+    struct seal_place expected = place_of(walk, path), found;
     const struct master_key *key;
     AUTO_JSON json_t *opened = NULL;
 
-    if (pass->key)
-        return seal_close(pass->key, &expected, value);
-    key = find_key(pass->vault, seal_key_id(value));
+    if (walk->key)
+        return seal_close(walk->key, &expected, value);
+    key = find_key(walk->vault, seal_key_id(value));
     opened = key ? seal_open(key, value, &found) : NULL;
     if (opened && memcmp(&found, &expected, sizeof(found)) == 0)
         return TAKE(opened);
     error_fill(err, ERROR_INTERNAL, "secret_unreadable",
                "the encrypted %s of a row of %s is damaged, or belongs to another row; restore the "
                "database from a backup",
-               path + 1, pass->owner[0]);
+               path + 1, walk->owner[0]);
     return NULL;
 }
 
-static int visit(const struct pass *pass, const struct field *field, const char *path,
+static int visit(const struct walk *walk, const struct field *field, const char *path,
                  json_t *value, struct error *err);
 
-static int visit_items(const struct pass *pass, const struct field *item, const char *path,
+static int visit_items(const struct walk *walk, const struct field *item, const char *path,
                        json_t *list, struct error *err)
 {
     for (size_t i = 0; i < json_array_size(list); i++) {
@@ -173,21 +173,21 @@ static int visit_items(const struct pass *pass, const struct field *item, const 
         json_t *value = json_array_get(list, i);
 
         if ((item->flags & FIELD_SEALED
-                 ? json_array_set_new(list, i, convert(pass, inner, value, err))
-                 : visit(pass, item, inner, value, err)) < 0)
+                 ? json_array_set_new(list, i, convert(walk, inner, value, err))
+                 : visit(walk, item, inner, value, err)) < 0)
             return -1;
     }
     return 0;
 }
 
-static int visit(const struct pass *pass, const struct field *field, const char *path,
+static int visit(const struct walk *walk, const struct field *field, const char *path,
                  json_t *value, struct error *err)
 {
     const char *name;
     json_t *member;
 
     if (field->type == FIELD_TYPE_LIST)
-        return visit_items(pass, field->item, path, value, err);
+        return visit_items(walk, field->item, path, value, err);
     json_object_foreach (value, name, member) {
         AUTO_FREE char *inner = mem_printf("%s.%s", path, name);
         struct field own = field->type == FIELD_TYPE_MAP ? *field->item : (struct field){0};
@@ -196,8 +196,8 @@ static int visit(const struct pass *pass, const struct field *field, const char 
             field_find(field->fields, name, &own);
         if (own.type != FIELD_TYPE_END &&
             (own.flags & FIELD_SEALED
-                 ? json_object_set_new(value, name, convert(pass, inner, member, err))
-                 : visit(pass, &own, inner, member, err)) < 0)
+                 ? json_object_set_new(value, name, convert(walk, inner, member, err))
+                 : visit(walk, &own, inner, member, err)) < 0)
             return -1;
     }
     return 0;
@@ -206,10 +206,10 @@ static int visit(const struct pass *pass, const struct field *field, const char 
 json_t *vault_seal(struct vault *vault, struct db *tx, const struct field *table,
                    const char *const *owner, const json_t *document, struct error *err)
 {
-    struct pass pass = {vault, current_key(vault, tx, err), owner};
+    struct walk walk = {vault, current_key(vault, tx, err), owner};
     AUTO_JSON json_t *copy = json_deep_copy(document);
 
-    if (!pass.key || visit(&pass, FIELD_ITEM(OBJECT, .fields = table), "", copy, err) < 0)
+    if (!walk.key || visit(&walk, FIELD_ITEM(OBJECT, .fields = table), "", copy, err) < 0)
         return NULL;
     return TAKE(copy);
 }
@@ -217,40 +217,40 @@ json_t *vault_seal(struct vault *vault, struct db *tx, const struct field *table
 int vault_unseal(struct vault *vault, const struct field *table, const char *const *owner,
                  json_t *document, struct error *err)
 {
-    return visit(&(struct pass){vault, NULL, owner}, FIELD_ITEM(OBJECT, .fields = table), "",
+    return visit(&(struct walk){vault, NULL, owner}, FIELD_ITEM(OBJECT, .fields = table), "",
                  document, err);
 }
 
 /* What doesn't open stays as it is: one damaged value must not keep the others on the old key. */
-static json_t *reseal(const struct pass *pass, json_t *sealed)
+static json_t *reseal(const struct walk *walk, json_t *sealed)
 {
-    const struct master_key *old = find_key(pass->vault, seal_key_id(sealed));
+    const struct master_key *old = find_key(walk->vault, seal_key_id(sealed));
     struct seal_place place;
     AUTO_JSON json_t *value = old ? seal_open(old, sealed, &place) : NULL;
 
-    return value ? seal_close(pass->key, &place, value) : json_incref(sealed);
+    return value ? seal_close(walk->key, &place, value) : json_incref(sealed);
 }
 
-/* A copy with each sealed value resealed, or, with no `pass`, left out. */
-static json_t *rewrite(void *pass, json_t *value)
+/* A copy with each sealed value resealed, or, with no `walk`, left out. */
+static json_t *rewrite(void *walk, json_t *value)
 {
     const char *name;
     json_t *member, *copy;
     size_t i;
 
     if (seal_key_id(value))
-        return pass ? reseal(pass, value) : NULL;
+        return walk ? reseal(walk, value) : NULL;
     if (!json_is_object(value) && !json_is_array(value))
         return json_incref(value);
     copy = json_is_array(value) ? json_array() : json_object();
     json_array_foreach (value, i, member)
-        json_array_append_new(copy, rewrite(pass, member));
+        json_array_append_new(copy, rewrite(walk, member));
     json_object_foreach (value, name, member)
-        json_object_set_new(copy, name, rewrite(pass, member));
+        json_object_set_new(copy, name, rewrite(walk, member));
     return copy;
 }
 
-static int rewrite_all(struct db *tx, struct pass *pass, struct error *err)
+static int rewrite_all(struct db *tx, struct walk *walk, struct error *err)
 {
     AUTO_JSON json_t *tables =
         db_rows(tx, err,
@@ -264,19 +264,19 @@ static int rewrite_all(struct db *tx, struct pass *pass, struct error *err)
                                             " WHERE instr(document, '\"sealed_by\"')",
                                             doc_text(table, "name"));
 
-        if (db_rewrite(tx, update, rewrite, pass, err) < 0)
+        if (db_rewrite(tx, update, rewrite, walk, err) < 0)
             return -1;
     }
     return tables ? 0 : -1;
 }
 
-static int move_to_key(struct pass *pass, struct db *db, vault_record_fn *record, void *data,
+static int move_to_key(struct walk *walk, struct db *db, vault_record_fn *record, void *data,
                        struct error *err)
 {
     AUTO_TX struct db *tx = db_begin(db, err);
 
-    if (!tx || rewrite_all(tx, pass, err) < 0 || name_key(tx, pass->key, err) < 0 ||
-        record(data, tx, pass->key->id, err) < 0)
+    if (!tx || rewrite_all(tx, walk, err) < 0 || name_key(tx, walk->key, err) < 0 ||
+        record(data, tx, walk->key->id, err) < 0)
         return -1;
     return db_commit(tx, DB_DURABLE, err);
 }
@@ -285,7 +285,7 @@ int vault_rotate(struct vault *vault, struct db *db, vault_record_fn *record, vo
                  struct error *err)
 {
     AUTO_KEYRING struct keyring ring = {.count = 1};
-    struct pass pass = {.vault = vault};
+    struct walk walk = {.vault = vault};
     const struct master_key *old;
     LOCK(&vault->rotating);
 
@@ -294,10 +294,10 @@ int vault_rotate(struct vault *vault, struct db *db, vault_record_fn *record, vo
     if (!old)
         return -1;
     ring.keys[0] = *old;
-    pass.key = hold_key(vault, keyring_generate(&ring));
-    if (keyring_write(vault->dir, &ring, err) < 0 || move_to_key(&pass, db, record, data, err) < 0)
+    walk.key = add_key(vault, keyring_generate(&ring));
+    if (keyring_write(vault->dir, &ring, err) < 0 || move_to_key(&walk, db, record, data, err) < 0)
         return -1;
-    ring.keys[0] = *pass.key;
+    ring.keys[0] = *walk.key;
     ring.count = 1;
     /* The old key may have leaked, so what it opens must not linger in the database's log. */
     return db_flush(db, err) < 0 ? -1 : keyring_write(vault->dir, &ring, err);

@@ -20,8 +20,8 @@
 #define LOG_FULL 16384        /* writers have outrun the disk, and wait for it */
 #define RESTART_WAIT_MS 100
 /* This long after the last write, the memory that a busy time took is given back. */
-#define REST_AFTER_MS 5000
-#define READERS_AT_REST 2
+#define IDLE_AFTER_MS 5000
+#define READERS_WHEN_IDLE 2
 
 struct pool {
     pthread_mutex_t writing;
@@ -35,7 +35,7 @@ struct pool {
     int readers;
     struct sql *checkpointer;
     struct worker worker;
-    _Atomic int64_t rest_at; /* monotonic, or CLOCK_NEVER */
+    _Atomic int64_t idle_at; /* monotonic, or CLOCK_NEVER */
     bool checkpoint_wanted, log_full;
 };
 
@@ -59,8 +59,8 @@ static int note_commit(void *context, sqlite3 *handle, const char *name, int pag
         pool->checkpoint_wanted = true;
         pool->log_full = pages >= LOG_FULL;
     }
-    pool->rest_at = clock_mono_ms() + REST_AFTER_MS;
-    worker_wake_at(&pool->worker, pool->checkpoint_wanted ? 0 : pool->rest_at);
+    pool->idle_at = clock_mono_ms() + IDLE_AFTER_MS;
+    worker_wake_at(&pool->worker, pool->checkpoint_wanted ? 0 : pool->idle_at);
     pool->log_pages = pages;
     return SQLITE_OK;
 }
@@ -85,7 +85,7 @@ static void checkpoint(struct pool *pool)
 static struct sql *take_surplus_reader(struct pool *pool)
 {
     LOCK(&pool->lock);
-    struct sql *reader = pool->readers > READERS_AT_REST ? pool->idle_readers : NULL;
+    struct sql *reader = pool->readers > READERS_WHEN_IDLE ? pool->idle_readers : NULL;
 
     if (reader) {
         pool->idle_readers = reader->next_idle;
@@ -95,7 +95,7 @@ static struct sql *take_surplus_reader(struct pool *pool)
     return reader;
 }
 
-static void rest(struct pool *pool)
+static void release_memory(struct pool *pool)
 {
     for (struct sql *reader; (reader = take_surplus_reader(pool));)
         sql_close(reader);
@@ -126,7 +126,7 @@ static bool take_checkpoint_request(struct pool *pool)
 static int64_t maintain(void *argument)
 {
     struct pool *pool = argument;
-    int64_t due_at = pool->rest_at;
+    int64_t due_at = pool->idle_at;
 
     if (take_checkpoint_request(pool)) {
         checkpoint(pool);
@@ -134,9 +134,9 @@ static int64_t maintain(void *argument)
     }
     if (due_at > clock_mono_ms())
         return due_at;
-    if (atomic_compare_exchange_strong(&pool->rest_at, &due_at, CLOCK_NEVER))
-        rest(pool);
-    return pool->rest_at;
+    if (atomic_compare_exchange_strong(&pool->idle_at, &due_at, CLOCK_NEVER))
+        release_memory(pool);
+    return pool->idle_at;
 }
 
 static int start_checkpoints(struct pool *pool, struct error *err)
@@ -160,7 +160,7 @@ static int open_writer(struct pool *pool, struct error *err)
     if (!pool->writer ||
         sql_script(pool->writer, "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 67108864",
                    err) < 0 ||
-        migrations_migrate(pool->writer, err) < 0)
+        migrations_apply(pool->writer, err) < 0)
         return -1;
     /* The file stays the same for as long as the writer is open, and SQLite holds no lock on it. */
     pool->log_fd = open(DB_FILE "-wal", O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
@@ -181,7 +181,7 @@ struct db *db_open(struct error *err)
         .worker = WORKER_INIT(CLOCK_NEVER),
         .checkpoints_done = PTHREAD_COND_INITIALIZER,
         .log_fd = -1,
-        .rest_at = CLOCK_NEVER,
+        .idle_at = CLOCK_NEVER,
     };
     if (open_writer(db->pool, err) < 0 || start_checkpoints(db->pool, err) < 0)
         return NULL;
@@ -346,14 +346,14 @@ int db_flush(struct db *db, struct error *err)
 /* Not by the device's number, which a reboot can change. */
 int db_identify(char instance[DB_INSTANCE_SIZE], struct error *err)
 {
-    struct statx facts;
+    struct statx info;
 
-    if (statx(AT_FDCWD, DB_FILE, 0, STATX_INO | STATX_BTIME, &facts) < 0)
+    if (statx(AT_FDCWD, DB_FILE, 0, STATX_INO | STATX_BTIME, &info) < 0)
         return error_errno(err, "examine " DB_FILE);
-    if (!(facts.stx_mask & STATX_BTIME))
-        facts.stx_btime = (struct statx_timestamp){0};
-    snprintf(instance, DB_INSTANCE_SIZE, "%llu %lld.%u", facts.stx_ino, facts.stx_btime.tv_sec,
-             facts.stx_btime.tv_nsec);
+    if (!(info.stx_mask & STATX_BTIME))
+        info.stx_btime = (struct statx_timestamp){0};
+    snprintf(instance, DB_INSTANCE_SIZE, "%llu %lld.%u", info.stx_ino, info.stx_btime.tv_sec,
+             info.stx_btime.tv_nsec);
     return 0;
 }
 

@@ -28,7 +28,7 @@ static const char *const migrations[] = {
     schema_0013, schema_0014, schema_0015, schema_0016, schema_0017,
 };
 
-int migrations_migrate(struct sql *sql, struct error *err)
+int migrations_apply(struct sql *sql, struct error *err)
 {
     const int64_t latest = COUNT_OF(migrations);
     AUTO_FREE char *finish = mem_printf("PRAGMA user_version = %d; COMMIT", (int)latest);

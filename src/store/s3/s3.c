@@ -12,7 +12,7 @@
 #include "store/s3/s3_request.h"
 
 #define MOST_TRIES 4
-#define MOST_SILENCES 2
+#define MOST_TIMEOUTS 2
 #define FIRST_PAUSE_MS 100 /* and three times as long after each try */
 #define PROBE_EVERY_MS 1000
 #define PROBE_KEY "alcove-probe" /* any answer will do, also that there is none */
@@ -127,11 +127,11 @@ static void set_down(struct s3 *s3, bool down, const struct s3_reply *reply)
 }
 
 /* One object that fails must not shut the others out, so a quick failure only prompts a probe. */
-static void doubt(struct s3 *s3, const struct s3_reply *reply)
+static void note_failure(struct s3 *s3, const struct s3_reply *reply)
 {
     LOCK(&s3->lock);
 
-    if (s3->watched && reply->outcome == S3_SILENT)
+    if (s3->watched && reply->outcome == S3_TIMED_OUT)
         set_down(s3, true, reply);
     worker_wake_at(&s3->prober, 0);
 }
@@ -178,17 +178,17 @@ static void read_back(struct s3 *s3, const struct s3_request *put, struct s3_rep
     AUTO_FREE void *copy = mem_resize(NULL, put->length + 1, 1);
 
     try_once(s3, &(struct s3_request){"GET", put->key, NULL, copy, put->length, put->sum}, reply);
-    if (reply->outcome == S3_MISSING || reply->outcome == S3_GARBLED)
+    if (reply->outcome == S3_MISSING || reply->outcome == S3_CORRUPT)
         *reply = (struct s3_reply){.outcome = S3_FAILED, .reason = "it did not keep what was sent"};
 }
 
 /* Between half of it and all, so that those who failed together don't return together. */
-static void pause_about(int64_t pause_ms)
+static void sleep_with_jitter(int64_t pause_ms)
 {
-    unsigned char chance;
+    unsigned char jitter;
 
-    id_random(&chance, 1);
-    clock_sleep_ms(pause_ms / 2 + pause_ms * chance / 512);
+    id_random(&jitter, 1);
+    clock_sleep_ms(pause_ms / 2 + pause_ms * jitter / 512);
 }
 
 /* Gives 0 if the object is missing. */
@@ -197,7 +197,7 @@ static int perform(struct s3 *s3, const struct s3_request *request, struct error
     int64_t pause_ms = FIRST_PAUSE_MS;
     struct s3_reply reply;
 
-    for (int tries = 1, silences = 0;; tries++, pause_ms *= 3) {
+    for (int tries = 1, timeouts = 0;; tries++, pause_ms *= 3) {
         if (s3_check_up(s3, err) < 0)
             return -1;
         try_once(s3, request, &reply);
@@ -205,16 +205,16 @@ static int perform(struct s3 *s3, const struct s3_request *request, struct error
             read_back(s3, request, &reply);
         if (reply.outcome == S3_DONE || reply.outcome == S3_MISSING)
             return reply.outcome == S3_DONE;
-        silences += reply.outcome == S3_SILENT;
-        if (reply.outcome == S3_REFUSED || tries == MOST_TRIES || silences == MOST_SILENCES ||
+        timeouts += reply.outcome == S3_TIMED_OUT;
+        if (reply.outcome == S3_REFUSED || tries == MOST_TRIES || timeouts == MOST_TIMEOUTS ||
             is_stopping(s3))
             break;
-        pause_about(pause_ms);
+        sleep_with_jitter(pause_ms);
     }
-    if (reply.outcome == S3_GARBLED)
+    if (reply.outcome == S3_CORRUPT)
         return error_set(err, ERROR_UPSTREAM, S3_DAMAGED,
                          "the object store gives other bytes than it was given");
-    doubt(s3, &reply);
+    note_failure(s3, &reply);
     return unavailable(&reply, err);
 }
 

@@ -32,8 +32,8 @@ struct transfer {
     unsigned char md5[MD5_DIGEST_LENGTH];
     size_t received;
     bool too_long;
-    char said[2048]; /* the start of any other body than an object's */
-    size_t said_length;
+    char body[2048]; /* the start of any other body than an object's */
+    size_t body_length;
     curl_off_t moved;
     int64_t moved_at;
 };
@@ -50,7 +50,7 @@ static size_t take_body(const char *bytes, size_t unit, size_t count, void *data
 {
     struct transfer *transfer = data;
     const struct s3_request *request = transfer->request;
-    size_t length = unit * count, room = sizeof(transfer->said) - 1 - transfer->said_length;
+    size_t length = unit * count, room = sizeof(transfer->body) - 1 - transfer->body_length;
 
     if (request->received && status_of(transfer->curl) == 200) {
         transfer->too_long = length > request->length - transfer->received;
@@ -63,8 +63,8 @@ static size_t take_body(const char *bytes, size_t unit, size_t count, void *data
     transfer->too_long = length > room;
     if (transfer->too_long)
         length = room;
-    memcpy(transfer->said + transfer->said_length, bytes, length);
-    transfer->said_length += length;
+    memcpy(transfer->body + transfer->body_length, bytes, length);
+    transfer->body_length += length;
     return length;
 }
 
@@ -161,7 +161,7 @@ static void set_transfer(struct transfer *transfer)
     }
 }
 
-static enum s3_outcome judge_success(const struct transfer *transfer)
+static enum s3_outcome classify_success(const struct transfer *transfer)
 {
     const struct s3_request *request = transfer->request;
     char digest[S3_SUM_SIZE];
@@ -175,17 +175,17 @@ static enum s3_outcome judge_success(const struct transfer *transfer)
     if (!request->received)
         return S3_DONE;
     if (transfer->too_long || transfer->received != request->length)
-        return S3_GARBLED;
+        return S3_CORRUPT;
     if (!request->sum)
         return S3_DONE;
     sha256_hex(request->received, request->length, digest, S3_SUM_SIZE);
-    return memcmp(digest, request->sum, S3_SUM_LENGTH) == 0 ? S3_DONE : S3_GARBLED;
+    return memcmp(digest, request->sum, S3_SUM_LENGTH) == 0 ? S3_DONE : S3_CORRUPT;
 }
 
 /* Of what the store says only the code is used, since the rest can quote the request. */
-static enum s3_outcome judge_refusal(const struct transfer *transfer, struct s3_reply *reply)
+static enum s3_outcome classify_refusal(const struct transfer *transfer, struct s3_reply *reply)
 {
-    const char *tag = strstr(transfer->said, "<Code>"), *code = tag ? tag + strlen("<Code>") : "";
+    const char *tag = strstr(transfer->body, "<Code>"), *code = tag ? tag + strlen("<Code>") : "";
     size_t length = strspn(code, LETTERS);
     long status = reply->status;
 
@@ -200,13 +200,13 @@ static enum s3_outcome judge_refusal(const struct transfer *transfer, struct s3_
                : S3_REFUSED;
 }
 
-static enum s3_outcome judge(const struct transfer *transfer, CURLcode result,
-                             struct s3_reply *reply)
+static enum s3_outcome classify(const struct transfer *transfer, CURLcode result,
+                                struct s3_reply *reply)
 {
     if (result == CURLE_OPERATION_TIMEDOUT || result == CURLE_ABORTED_BY_CALLBACK) {
         TEXT_COPY(reply->reason, "it did not answer in time");
         *reply->detail = '\0';
-        return S3_SILENT;
+        return S3_TIMED_OUT;
     }
     if (result != CURLE_OK && !transfer->too_long) {
         TEXT_COPY(reply->reason, curl_easy_strerror(result));
@@ -214,7 +214,8 @@ static enum s3_outcome judge(const struct transfer *transfer, CURLcode result,
     }
     *reply->detail = '\0';
     reply->status = status_of(transfer->curl);
-    return reply->status / 100 == 2 ? judge_success(transfer) : judge_refusal(transfer, reply);
+    return reply->status / 100 == 2 ? classify_success(transfer)
+                                    : classify_refusal(transfer, reply);
 }
 
 void s3_request_try(CURL *curl, const struct s3_endpoint *endpoint,
@@ -231,6 +232,6 @@ void s3_request_try(CURL *curl, const struct s3_endpoint *endpoint,
     curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reply->detail);
-    reply->outcome = judge(&transfer, curl_easy_perform(curl), reply);
+    reply->outcome = classify(&transfer, curl_easy_perform(curl), reply);
     curl_easy_reset(curl);
 }

@@ -25,10 +25,10 @@ enum s3_outcome {
     S3_DONE,
     S3_UNCONFIRMED, /* a PUT was accepted, but its ETag doesn't show what the store has */
     S3_MISSING,
-    S3_GARBLED, /* a GET gave other bytes than expected */
+    S3_CORRUPT, /* a GET gave other bytes than expected */
     S3_REFUSED, /* another try would fare no better */
     S3_FAILED,
-    S3_SILENT,
+    S3_TIMED_OUT,
 };
 
 struct s3_reply {

@@ -10,7 +10,7 @@
 extern const struct field remote_connection_fields[];
 /* Refuses a configuration of this type that asks for what no service can do. `table` is its fields.
  */
-int remote_check_settings(const json_t *config, const struct field *table, struct error *err);
+int node_settings_check(const json_t *config, const struct field *table, struct error *err);
 
 /* All of these must outlive the driver. */
 struct remote_options {

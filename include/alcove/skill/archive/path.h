@@ -15,7 +15,7 @@ char *path_clean(const char *given, struct error *err);
 /* Whether it begins with a separator or a drive. */
 bool path_is_absolute(const char *given);
 /* What computers add to a folder of their own accord, such as __MACOSX and .git. */
-bool path_is_litter(const char *path);
+bool path_is_junk(const char *path);
 /* Whether it lies in a folder of other people's packages. */
 bool path_is_vendored(const char *path);
 /* SKILL.md, in any letter case and any folder. */

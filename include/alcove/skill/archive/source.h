@@ -12,7 +12,7 @@
 #define SOURCE_MAX_UNPACKED (2048LL << 20)
 
 struct source {
-    struct archive_index toc;
+    struct archive_index index;
     json_t *warnings;
     int archive; /* -1 where there is none */
     char *charset;

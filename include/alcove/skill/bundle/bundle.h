@@ -27,7 +27,7 @@ struct bundle {
     char hash[BUNDLE_HASH_SIZE];
 };
 
-/* The steps, in their order. The first holds the limits and the links, and unpacks nothing. */
+/* The steps, in their order. The first checks the limits and the links, and unpacks nothing. */
 struct bundle *bundle_gather(struct source *source, const struct skill_choice *choice,
                              struct error *err);
 /* Gives what skillmd_read() does, with `scripts` and `suggested_keys`. Mends and marks scripts. */

@@ -20,10 +20,10 @@ struct skill_choice {
 };
 
 /*
- * `choice` starts as zeros. Where the wish fits several skills or none, it fails, and adds each
+ * `choice` starts as zeros. Where `params` fits several skills or none, it fails, and adds each
  * skill's name, path and description to the array `offers`.
  */
-int skill_select_make(struct source *source, const struct skill_select_params *wish,
+int skill_select_make(struct source *source, const struct skill_select_params *params,
                       struct skill_choice *choice, json_t *offers, struct error *err);
 void skill_select_release(struct skill_choice *choice);
 

@@ -1,5 +1,5 @@
 /*
- * Immutable files under ids that the store chooses: attachments, artifacts and saved workspaces.
+ * Immutable files under ids that the store chooses: attachments, artifacts and workdir archives.
  * They are written and read as streams, in a directory (blob_folder.h) or in an object store
  * (blob_router.h). So any call can be slow, and none but blob_keep() may be made in a transaction.
  *
@@ -22,7 +22,7 @@
 struct blob_store {
     const struct blob_ops *ops;
     bool is_remote;    /* what `create` makes takes no room on this host */
-    atomic_uint saves; /* of workspaces, that wait for a remote one; see workdir_archive.h */
+    atomic_uint saves; /* of workdirs, that wait for a remote one; see workdir_archive.h */
 };
 
 struct blob {

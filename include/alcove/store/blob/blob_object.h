@@ -15,18 +15,18 @@
 extern const char blob_object_by_id[];
 
 /* Finishing it makes it the blob of that id, in place of any other object. */
-struct blob *blob_object_create(struct blob_router_kind *shelf, const char *id, struct error *err);
+struct blob *blob_object_create(struct blob_router_kind *kind, const char *id, struct error *err);
 /* Gives 0 if it is no object. The first piece is fetched now, so most failures show here. */
-int blob_object_open(struct blob_router_kind *shelf, const char *id, struct blob **blob,
+int blob_object_open(struct blob_router_kind *kind, const char *id, struct blob **blob,
                      struct error *err);
-/* Leaves it to the courier to remove. */
-int blob_object_give_up(struct blob_router *depot, const char *id, struct error *err);
+/* Leaves it to the worker to remove. */
+int blob_object_discard(struct blob_router *router, const char *id, struct error *err);
 /* The same for those that an earlier daemon was still writing. */
-int blob_object_recover(struct blob_router *depot, struct error *err);
+int blob_object_recover(struct blob_router *router, struct error *err);
 
 /* Fetches and checks a piece of a row's object, and gives its length. */
 ssize_t blob_object_fetch(struct s3 *bucket, const json_t *row, uint64_t number, void *bytes,
                           struct error *err);
 /* Removes an unwanted one's pieces, and then its row. Gives 0 while it is still being read. */
-int blob_object_remove(struct blob_router *depot, struct s3 *bucket, const json_t *row,
+int blob_object_remove(struct blob_router *router, struct s3 *bucket, const json_t *row,
                        struct error *err);

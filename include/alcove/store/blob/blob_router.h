@@ -1,7 +1,7 @@
 /*
  * The blob stores of a daemon that has an object store, or has had one. A blob is a file in its
- * shelf's folder, or else an object (blob_object.h) in a folder of a bucket (bucket_owner.h). The
- * courier (blob_worker.h) brings each to where new ones go, and is the only one to delete from a
+ * kind's folder, or else an object (blob_object.h) in a folder of a bucket (bucket_owner.h). The
+ * worker (blob_worker.h) brings each to where new ones go, and is the only one to delete from a
  * bucket.
  *
  * The database is the only list of objects. No bucket is ever listed, so what another daemon put
@@ -15,7 +15,7 @@
 
 enum {
     BLOB_ROUTER_BLOBS,
-    BLOB_ROUTER_WORKSPACES,
+    BLOB_ROUTER_WORKDIRS,
     BLOB_ROUTER_KINDS
 };
 
@@ -27,7 +27,7 @@ enum {
 
 struct blob_router_kind {
     struct blob_store store;
-    struct blob_router *depot;
+    struct blob_router *router;
     const char *name;
     struct blob_store *folder;
     /* If set, it is asked before that many bytes are brought back into the folder. */
@@ -39,25 +39,25 @@ struct blob_router {
     struct db *db;
     struct s3 *buckets[BLOB_ROUTER_BUCKETS]; /* each may be NULL */
     const char *prefix;                      /* empty, or ending in "/" */
-    int64_t straggler_ms; /* a PUT that was given up may still arrive, and no DELETE goes before */
+    int64_t late_put_ms; /* a PUT that was given up may still arrive, and no DELETE goes before */
     const atomic_bool *stopping;
-    struct blob_router_kind shelves[BLOB_ROUTER_KINDS];
+    struct blob_router_kind kinds[BLOB_ROUTER_KINDS];
     _Atomic int64_t spare_bytes; /* of memory, for the pieces of transfers */
 
     /* Set by blob_router_start(). */
-    char era[ID_SIZE];
-    struct blob_worker *courier;
-    unsigned shelves_in_use;
+    char id_prefix[ID_SIZE];
+    struct blob_worker *worker;
+    unsigned kinds_in_use;
     pthread_mutex_t lock; /* for the readers */
     struct object_reader *readers;
 };
 
 /*
- * Takes over a depot from NEW() with its buckets and folders, and makes each shelf's `store` ready.
+ * Takes over a router from NEW() with its buckets and folders, and makes each kind's `store` ready.
  * Releasing them all, with `*stopping` set, releases it; that is so after a failure too. Unless the
  * configuration has changed, it makes no request.
  */
-int blob_router_start(struct blob_router *depot, struct error *err);
+int blob_router_start(struct blob_router *router, struct error *err);
 
 /* Fails with 503 if no bucket with this address is configured. */
 struct s3 *blob_router_find_bucket(struct s3 *const buckets[BLOB_ROUTER_BUCKETS],
