@@ -194,7 +194,7 @@ struct context_cell *context_submit(struct sandbox *sandbox, const struct contex
 {
     struct context_cell *cell = NEW(struct context_cell);
 
-    *process = (struct sandbox_process){.input = -1, .output = {-1, -1}, .ended = -1};
+    *process = SANDBOX_PROCESS_INIT;
     *cell = (struct context_cell){
         .sandbox = sandbox,
         .ended = -1,

@@ -37,6 +37,14 @@ void sandbox_set_mask(struct sandbox *sandbox, struct mask *mask)
     sandbox->mask = mask_ref(mask);
 }
 
+void sandbox_process_close(struct sandbox_process *process)
+{
+    scope_close(&process->input);
+    scope_close(&process->output[0]);
+    scope_close(&process->output[1]);
+    scope_close(&process->ended);
+}
+
 void sandbox_file_close(struct sandbox_file *file)
 {
     if (file)

@@ -197,6 +197,9 @@ struct sandbox_process {
     bool uses_spare, warm; /* the driver's own notes */
 };
 
+#define SANDBOX_PROCESS_INIT \
+    ((struct sandbox_process){.input = -1, .output = {-1, -1}, .ended = -1})
+
 struct sandbox_exit {
     int code; /* -1 if a signal ended it */
     int signal;
@@ -224,9 +227,11 @@ struct driver_ops {
      */
     int (*suits)(struct driver *, const struct sandbox_params *, struct error *);
     struct sandbox *(*open)(struct driver *, const struct sandbox_params *, struct error *);
-    /* What its template says is installed, for the model; or NULL. The caller frees it. */
+    /* What its template says is installed, for the model; or NULL. The caller frees it. Optional.
+     */
     char *(*about)(struct driver *, const json_t *config);
-    /* Whether its `resources` are what a sandbox gets. Otherwise only a sandbox can tell. */
+    /* Whether its `resources` are what a sandbox gets. Otherwise only a sandbox can tell. Only the
+     * router has it. */
     bool (*applies_resources)(struct driver *, const json_t *config);
     /* Those that such a configuration could name, each with `name` and `about`. */
     json_t *(*templates)(struct driver *, const json_t *config, struct error *);
@@ -242,7 +247,8 @@ struct driver_ops {
     /* One that no sandbox is using. */
     int (*delete_disk)(struct driver *, const char *disk, struct error *);
     bool (*has_disk)(struct driver *, const char *disk);
-    /* The space that it takes on this host, or 0; for a snapshot, together with its siblings. */
+    /* The space that it takes on this host, or 0; for a snapshot, together with its siblings.
+     * Optional. */
     uint64_t (*disk_bytes)(struct driver *, const char *disk);
     /* The ids of the disks that were there before the driver started. */
     json_t *(*old_disks)(struct driver *, struct error *);
@@ -367,6 +373,9 @@ DEFINE_AUTO(struct sandbox *, sandbox_unref);
  */
 struct mask *sandbox_mask(struct sandbox *sandbox);
 void sandbox_set_mask(struct sandbox *sandbox, struct mask *mask);
+
+/* For a driver's forget(). */
+void sandbox_process_close(struct sandbox_process *process);
 
 void sandbox_file_close(struct sandbox_file *file);
 DEFINE_AUTO(struct sandbox_file *, sandbox_file_close);

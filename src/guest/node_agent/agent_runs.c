@@ -10,6 +10,7 @@
 #include "alcove/base/embed.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
+#include "alcove/base/pipes.h"
 #include "alcove/base/text.h"
 #include "guest/login.h"
 #include "guest/node_agent/node_agent.h"
@@ -93,28 +94,15 @@ static void remove_script(struct agent_run *run)
         unlink(path);
 }
 
-/* A run must be able to open its end again as /dev/stdout, whichever user it is. */
-static int make_pipes(struct msg_fds *ours, struct msg_fds *theirs, struct error *err)
-{
-    for (int i = WIRE_FD_STDIN; i <= WIRE_FD_STDERR; i++) {
-        int ends[2];
-
-        if (pipe2(ends, O_CLOEXEC) < 0)
-            return error_errno(err, "make a pipe");
-        ours->fd[ours->count++] = ends[i == WIRE_FD_STDIN];
-        theirs->fd[theirs->count++] = ends[i != WIRE_FD_STDIN];
-        if (fchmod(ends[0], 0666) < 0 || fcntl(ends[i == WIRE_FD_STDIN], F_SETFL, O_NONBLOCK) < 0)
-            return error_errno(err, "set a pipe up");
-    }
-    return 0;
-}
-
 /* `ours` gets the ends for the input, the output and the errors. */
 static int connect_run(struct agent_run *run, const struct wire_process_request *request,
                        struct msg_fds *ours, struct msg_fds *theirs, struct error *err)
 {
-    if (make_pipes(ours, theirs, err) < 0)
-        return -1;
+    for (int i = WIRE_FD_STDIN; i <= WIRE_FD_STDERR; i++) {
+        ours->fd[ours->count] = -1;
+        if (pipes_add(i == WIRE_FD_STDIN, &ours->fd[ours->count++], theirs, err) < 0)
+            return -1;
+    }
     if (!request->columns) {
         run->drains[0] = fcntl(ours->fd[1], F_DUPFD_CLOEXEC, 0);
         run->drains[1] = fcntl(ours->fd[2], F_DUPFD_CLOEXEC, 0);

@@ -15,7 +15,6 @@
 #include "sandbox/local/local_egress.h"
 #include "sandbox/local/local_files.h"
 #include "sandbox/local/local_layers.h"
-#include "sandbox/local/local_load.h"
 #include "sandbox/local/local_ports.h"
 #include "sandbox/local/local_spawn.h"
 #include "sandbox/local/pool.h"
@@ -102,13 +101,6 @@ static int choose_spec(struct local *local, const struct sandbox_params *params,
     return 0;
 }
 
-static bool applies_resources(struct driver *driver, const json_t *config)
-{
-    (void)driver;
-    (void)config;
-    return true;
-}
-
 static char *about(struct driver *driver, const json_t *config)
 {
     AUTO_FREE char *path = mem_printf("names/%s/about", doc_text(config, "template"));
@@ -189,7 +181,6 @@ static void shut_down(struct driver *driver)
 static const struct driver_ops ops = {
     .check = check,
     .about = about,
-    .applies_resources = applies_resources,
     .templates = templates,
     .open = open_sandbox,
     .status = status,
@@ -217,7 +208,7 @@ static const struct driver_ops ops = {
     .set_resources = local_sandbox_set_resources,
     .is_flushing = local_sandbox_is_flushing,
     .usage = local_sandbox_usage,
-    .activity = local_load_measure,
+    .activity = local_sandbox_activity,
     .set_network_closed = local_egress_set_closed,
     .set_network = local_egress_set_network,
     .narrow_network = local_egress_narrow,

@@ -7,7 +7,6 @@
 #include <sys/statvfs.h>
 #include <sys/vfs.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
@@ -62,19 +61,12 @@ static int call(struct sandbox *sandbox, struct wire_guest_request *request, con
                 int extra, struct answer *answer, struct error *err)
 {
     struct local_sandbox *instance = local_sandbox_of(sandbox);
-    AUTO_FD int channel = -1;
 
     if (instance->dead)
         return sandbox_gone(err);
     if (!TEXT_COPY(request->path, path))
         return error_field(err, "path", "the path must have less than %d bytes", WIRE_PATH_SIZE);
-    channel = local_sandbox_ask_init(instance, request, extra, err);
-    if (channel < 0)
-        return -1;
-    if (local_sandbox_receive(channel, &answer->reply, &answer->fds,
-                              clock_mono_ms() + LOCAL_SANDBOX_WAIT_MS, err) < 0)
-        return local_sandbox_failed(instance, err);
-    return 0;
+    return local_sandbox_call_init(instance, request, extra, &answer->reply, &answer->fds, err);
 }
 
 /* Init is not believed: anything but a plain file of this kind could block, or have effects. */

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/text.h"
 #include "sandbox/local/pool.h"
@@ -49,7 +48,7 @@ int local_layers_show_skills(struct sandbox *sandbox, const json_t *skills, stru
     static const struct wire_keeper_request make = {.op = WIRE_MOUNT_SKILLS};
     static const struct wire_guest_request attach = {.op = WIRE_ATTACH_SKILLS};
     struct local_sandbox *instance = local_sandbox_of(sandbox);
-    AUTO_FD int list = encode(skills, err), channel = -1;
+    AUTO_FD int list = encode(skills, err);
     AUTO_FDS struct msg_fds mount = {0};
     struct wire_reply made, attached;
 
@@ -58,12 +57,8 @@ int local_layers_show_skills(struct sandbox *sandbox, const json_t *skills, stru
         return -1;
     if (mount.count != 1)
         return error_internal(err, "the keeper gave no mount");
-    channel = local_sandbox_ask_init(instance, &attach, mount.fd[0], err);
-    if (channel < 0)
+    if (local_sandbox_call_init(instance, &attach, mount.fd[0], &attached, NULL, err) < 0)
         return -1;
-    if (local_sandbox_receive(channel, &attached, NULL, clock_mono_ms() + LOCAL_SANDBOX_WAIT_MS,
-                              err) < 0)
-        return local_sandbox_failed(instance, err);
     return (int)made.lost_skills;
 }
 

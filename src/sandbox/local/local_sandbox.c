@@ -73,6 +73,20 @@ int local_sandbox_receive(int channel, struct wire_reply *reply, struct msg_fds 
     return -1;
 }
 
+int local_sandbox_call_init(struct local_sandbox *instance,
+                            const struct wire_guest_request *request, int extra,
+                            struct wire_reply *reply, struct msg_fds *returned, struct error *err)
+{
+    AUTO_FD int channel = local_sandbox_ask_init(instance, request, extra, err);
+
+    if (channel < 0)
+        return -1;
+    if (local_sandbox_receive(channel, reply, returned, clock_mono_ms() + LOCAL_SANDBOX_WAIT_MS,
+                              err) < 0)
+        return local_sandbox_failed(instance, err);
+    return 0;
+}
+
 int local_sandbox_failed(struct local_sandbox *instance, struct error *err)
 {
     if (err->errnum == ETIMEDOUT || err->errnum == EBADMSG) {
@@ -372,5 +386,20 @@ int local_sandbox_usage(struct sandbox *sandbox, bool thorough, struct sandbox_u
                                     .disk_used_bytes = reported->disk_used_bytes,
                                     .memory_mb = reported->limits.memory_mb,
                                     .disk_mb = reported->limits.disk_mb};
+    return 0;
+}
+
+/* The cgroup counts spares as processes, so init is asked. It answers while they are frozen too. */
+int local_sandbox_activity(struct sandbox *sandbox, struct sandbox_activity *activity,
+                           struct error *err)
+{
+    static const struct wire_guest_request request = {.op = WIRE_COUNT_PROGRAMS};
+    struct sandbox_usage usage;
+    struct wire_reply reply;
+
+    if (local_sandbox_call_init(local_sandbox_of(sandbox), &request, -1, &reply, NULL, err) < 0 ||
+        local_sandbox_usage(sandbox, true, &usage, err) < 0)
+        return -1;
+    *activity = (struct sandbox_activity){usage.cpu_us, reply.usage.processes > 0};
     return 0;
 }

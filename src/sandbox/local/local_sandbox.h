@@ -87,6 +87,10 @@ int local_sandbox_receive(int channel, struct wire_reply *reply, struct msg_fds 
 /* Sends a request to init, with `extra` unless that is -1, and gives its channel. */
 int local_sandbox_ask_init(struct local_sandbox *instance, const struct wire_guest_request *request,
                            int extra, struct error *err);
+/* The same, and waits for the reply. `returned` may be NULL. */
+int local_sandbox_call_init(struct local_sandbox *instance,
+                            const struct wire_guest_request *request, int extra,
+                            struct wire_reply *reply, struct msg_fds *returned, struct error *err);
 /* Turns the failure of a channel into SANDBOX_GONE, and leaves others as they are. Gives -1. */
 int local_sandbox_failed(struct local_sandbox *instance, struct error *err);
 
@@ -115,3 +119,5 @@ int local_sandbox_set_resources(struct sandbox *sandbox, const json_t *config, s
 bool local_sandbox_is_flushing(struct sandbox *sandbox);
 int local_sandbox_usage(struct sandbox *sandbox, bool thorough, struct sandbox_usage *usage,
                         struct error *err);
+int local_sandbox_activity(struct sandbox *sandbox, struct sandbox_activity *activity,
+                           struct error *err);

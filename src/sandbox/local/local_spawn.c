@@ -7,6 +7,7 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
+#include "alcove/base/pipes.h"
 #include "sandbox/local/interpreters.h"
 #include "sandbox/local/local_egress.h"
 #include "sandbox/wire_codec.h"
@@ -100,20 +101,6 @@ static int take_spare(struct local_sandbox *instance, bool warm)
     return channel >= 0 && poll(&closed, 1, 0) == 0 ? TAKE_FD(channel) : -1;
 }
 
-/* The sandbox's end must be open to all, or code could not open it again as /dev/stdout. */
-static int make_pipe(bool to_sandbox, int *ours, struct msg_fds *theirs, struct error *err)
-{
-    int ends[2];
-
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return error_errno(err, "make a pipe");
-    *ours = ends[to_sandbox];
-    theirs->fd[theirs->count++] = ends[!to_sandbox];
-    if (fchmod(*ours, 0666) < 0 || fcntl(*ours, F_SETFL, O_NONBLOCK) < 0)
-        return error_errno(err, "set a pipe up");
-    return 0;
-}
-
 /* If init has gone meanwhile, the program may have run, and `ended` shows the rest. */
 static int receive_pid(struct sandbox_process *process, int64_t deadline, struct error *err)
 {
@@ -151,9 +138,9 @@ static int start(struct local_sandbox *instance, const struct sandbox_program *p
     struct wire_reply reply;
 
     if (fds.fd[WIRE_FD_PROGRAM] < 0 || wire_codec_start(program, &request, err) < 0 ||
-        make_pipe(true, &process->input, &fds, err) < 0 ||
-        make_pipe(false, &process->output[0], &fds, err) < 0 ||
-        make_pipe(false, &process->output[1], &fds, err) < 0)
+        pipes_add(true, &process->input, &fds, err) < 0 ||
+        pipes_add(false, &process->output[0], &fds, err) < 0 ||
+        pipes_add(false, &process->output[1], &fds, err) < 0)
         return -1;
     if (program->language >= SANDBOX_PACK &&
         (fds.fd[fds.count++] = fcntl(own_program(instance, program), F_DUPFD_CLOEXEC, 0)) < 0)
@@ -180,21 +167,13 @@ static int start(struct local_sandbox *instance, const struct sandbox_program *p
     return request.announce ? receive_pid(process, deadline, err) : 0;
 }
 
-static void close_all(struct sandbox_process *process)
-{
-    scope_close(&process->input);
-    scope_close(&process->output[0]);
-    scope_close(&process->output[1]);
-    scope_close(&process->ended);
-}
-
 int local_spawn_start(struct sandbox *sandbox, const struct sandbox_program *program,
                       struct sandbox_process *process, struct error *err)
 {
-    *process = (struct sandbox_process){.input = -1, .output = {-1, -1}, .ended = -1};
+    *process = SANDBOX_PROCESS_INIT;
     if (start(local_sandbox_of(sandbox), program, process, err) == 0)
         return 0;
-    close_all(process);
+    sandbox_process_close(process);
     return -1;
 }
 
@@ -259,7 +238,7 @@ void local_spawn_forget(struct sandbox *sandbox, struct sandbox_process *process
     }
     if (open.count && process->uses_spare)
         tell(process, WIRE_DRAIN, 0, &open);
-    close_all(process);
+    sandbox_process_close(process);
     if (process->uses_spare && !instance->single_run)
         replace_spare(instance, process->warm, request_spare(instance, process->warm));
 }
@@ -267,13 +246,7 @@ void local_spawn_forget(struct sandbox *sandbox, struct sandbox_process *process
 int local_spawn_kill_tagged(struct sandbox *sandbox, uint64_t tag, struct error *err)
 {
     struct wire_guest_request request = {.op = WIRE_KILL_TAGGED, .tag = tag};
-    AUTO_FD int channel = local_sandbox_ask_init(local_sandbox_of(sandbox), &request, -1, err);
     struct wire_reply reply;
 
-    if (channel < 0)
-        return -1;
-    if (local_sandbox_receive(channel, &reply, NULL, clock_mono_ms() + LOCAL_SANDBOX_WAIT_MS, err) <
-        0)
-        return local_sandbox_failed(local_sandbox_of(sandbox), err);
-    return 0;
+    return local_sandbox_call_init(local_sandbox_of(sandbox), &request, -1, &reply, NULL, err);
 }

@@ -79,20 +79,6 @@ static int check(struct driver *driver, const json_t *config, struct error *err)
     return 0;
 }
 
-static bool applies_resources(struct driver *driver, const json_t *config)
-{
-    (void)driver;
-    (void)config;
-    return false;
-}
-
-static char *about(struct driver *driver, const json_t *config)
-{
-    (void)driver;
-    (void)config;
-    return NULL;
-}
-
 /* The connection may never be saved, so it is not remembered. */
 static json_t *templates(struct driver *driver, const json_t *config, struct error *err)
 {
@@ -264,13 +250,6 @@ static bool has_layer(struct driver *driver, const char *layer)
     return node_store_find(remote_of(driver), layer, &row, &(struct error){0}) != 0;
 }
 
-static uint64_t disk_bytes(struct driver *driver, const char *disk)
-{
-    (void)driver;
-    (void)disk;
-    return 0;
-}
-
 static json_t *old_disks(struct driver *driver, struct error *err)
 {
     return node_store_list_old(remote_of(driver), NODE_STORE_DISK, err);
@@ -318,14 +297,11 @@ static const struct driver_ops ops = {
     .check = check,
     .suits = suits,
     .open = open_sandbox,
-    .about = about,
-    .applies_resources = applies_resources,
     .templates = templates,
     .shut_down = shut_down,
     .copy_disk = copy_disk,
     .delete_disk = delete_item,
     .has_disk = has_disk,
-    .disk_bytes = disk_bytes,
     .old_disks = old_disks,
     .find_stranded = find_stranded,
     .has_layer = has_layer,

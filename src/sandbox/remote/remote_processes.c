@@ -71,7 +71,7 @@ static int start(struct remote_sandbox *instance, const struct sandbox_program *
 int remote_processes_spawn(struct sandbox *sandbox, const struct sandbox_program *program,
                            struct sandbox_process *process, struct error *err)
 {
-    *process = (struct sandbox_process){.input = -1, .output = {-1, -1}, .ended = -1};
+    *process = SANDBOX_PROCESS_INIT;
     if (start(remote_sandbox_of(sandbox), program, process, err) == 0)
         return 0;
     remote_processes_forget(sandbox, process);
@@ -119,10 +119,7 @@ int remote_processes_wait(struct sandbox *sandbox, struct sandbox_process *proce
 void remote_processes_forget(struct sandbox *sandbox, struct sandbox_process *process)
 {
     agent_link_forget(remote_sandbox_of(sandbox)->link, process->ended);
-    scope_close(&process->input);
-    scope_close(&process->output[0]);
-    scope_close(&process->output[1]);
-    scope_close(&process->ended);
+    sandbox_process_close(process);
 }
 
 /* Gives false unless it is paused. */

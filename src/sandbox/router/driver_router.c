@@ -144,16 +144,14 @@ static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_
 
 static bool applies_resources(struct driver *driver, const json_t *config)
 {
-    struct driver *chosen = by_type(driver, config);
-
-    return chosen->ops->applies_resources(chosen, config);
+    return by_type(driver, config) == ((const struct router *)driver)->local;
 }
 
 static char *about(struct driver *driver, const json_t *config)
 {
     struct driver *chosen = by_type(driver, config);
 
-    return chosen->ops->about(chosen, config);
+    return chosen->ops->about ? chosen->ops->about(chosen, config) : NULL;
 }
 
 static json_t *templates(struct driver *driver, const json_t *config, struct error *err)
@@ -208,7 +206,7 @@ static uint64_t disk_bytes(struct driver *driver, const char *disk)
 {
     struct driver *owner = by_id(driver, disk);
 
-    return owner->ops->disk_bytes(owner, disk);
+    return owner->ops->disk_bytes ? owner->ops->disk_bytes(owner, disk) : 0;
 }
 
 static bool has_layer(struct driver *driver, const char *layer)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
@@ -38,11 +39,6 @@ struct reader {
     uint64_t position, loaded; /* the piece in the buffer, or NONE */
     char *piece;
 };
-
-static size_t smaller(uint64_t a, uint64_t b)
-{
-    return (size_t)(a < b ? a : b);
-}
 
 int blob_folder_remove_file(struct blob_store *store, const char *id, struct error *err)
 {
@@ -158,7 +154,7 @@ static ssize_t read_blob(struct blob *blob, void *bytes, size_t size, struct err
         return 0;
     if (seek_blob(blob, reader->position, err) < 0)
         return -1;
-    length = smaller(size, smaller(blob->size - reader->position, BLOB_CHECKSUMS_PIECE_BYTES - at));
+    length = MIN(size, MIN(blob->size - reader->position, BLOB_CHECKSUMS_PIECE_BYTES - at));
     memcpy(bytes, reader->piece + at, length);
     reader->position += length;
     return (ssize_t)length;
@@ -199,7 +195,7 @@ static int start_reading(const struct folder *folder, struct reader *reader, str
     if (size < 0)
         return -1;
     reader->blob.size = (uint64_t)size;
-    reader->piece = mem_resize(NULL, smaller(reader->blob.size, BLOB_CHECKSUMS_PIECE_BYTES) + 1, 1);
+    reader->piece = mem_resize(NULL, MIN(reader->blob.size, BLOB_CHECKSUMS_PIECE_BYTES) + 1, 1);
     for (uint64_t number = FIRST_PIECES; number-- > 0;)
         if (seek_blob(&reader->blob, number * BLOB_CHECKSUMS_PIECE_BYTES, err) < 0)
             return -1;
@@ -234,7 +230,7 @@ static int add_checksums(struct folder *folder, const char *id, const atomic_boo
         if (seek_blob(blob, sums.size, err) < 0)
             return -1;
         blob_checksums_add(&sums, reader->piece,
-                           smaller(blob->size - sums.size, BLOB_CHECKSUMS_PIECE_BYTES));
+                           MIN(blob->size - sums.size, BLOB_CHECKSUMS_PIECE_BYTES));
     }
     return db_exec(folder->db, err,
                    "UPDATE checksums SET size = ?, sums = ? WHERE id = ? AND sums IS NULL",

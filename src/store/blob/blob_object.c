@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "alcove/base/buf.h"
 #include "alcove/base/clock.h"
@@ -47,11 +48,6 @@ struct writer {
     bool put_failed;                 /* a PUT failed */
 };
 
-static size_t smaller(uint64_t a, uint64_t b)
-{
-    return (size_t)(a < b ? a : b);
-}
-
 /* Workdir archives are not counted: there is one for a sandbox, and slow downloads must not stop
  * them. */
 static int64_t counted(const struct buffer *buffer, size_t size)
@@ -92,8 +88,8 @@ ssize_t blob_object_fetch(struct s3 *bucket, const json_t *row, uint64_t number,
 {
     AUTO_FREE char *key = key_of_piece(doc_text(row, "key"), number);
     const json_t *sums = doc_get(row, "sums");
-    size_t length = smaller((uint64_t)doc_int(row, "size") - number * BLOB_OBJECT_PIECE_BYTES,
-                            BLOB_OBJECT_PIECE_BYTES);
+    size_t length = MIN((uint64_t)doc_int(row, "size") - number * BLOB_OBJECT_PIECE_BYTES,
+                        BLOB_OBJECT_PIECE_BYTES);
     int found;
 
     if (number >= json_string_length(sums) / S3_SUM_LENGTH)
@@ -134,7 +130,7 @@ static ssize_t read_object(struct blob *blob, void *bytes, size_t size, struct e
         return 0;
     if (seek(blob, reader->position, err) < 0)
         return -1;
-    length = smaller(size, smaller(blob->size - reader->position, BLOB_OBJECT_PIECE_BYTES - at));
+    length = MIN(size, MIN(blob->size - reader->position, BLOB_OBJECT_PIECE_BYTES - at));
     memcpy(bytes, reader->buffer.bytes + at, length);
     reader->position += length;
     return (ssize_t)length;
@@ -188,7 +184,7 @@ int blob_object_open(struct blob_router_kind *kind, const char *id, struct blob 
     reader->bucket =
         blob_router_find_bucket(kind->router->buckets, doc_text(reader->row, "address"), err);
     if (!reader->bucket ||
-        resize(&reader->buffer, smaller(opened->size, BLOB_OBJECT_PIECE_BYTES), err) < 0 ||
+        resize(&reader->buffer, MIN(opened->size, BLOB_OBJECT_PIECE_BYTES), err) < 0 ||
         seek(opened, 0, err) < 0)
         return -1;
     *blob = TAKE(opened);
@@ -264,7 +260,7 @@ static int write_object(struct blob *blob, const void *bytes, size_t length, str
         if (writer->filled == buffer->size &&
             resize(buffer, buffer->size ? 2 * buffer->size : SMALLEST_BUFFER, err) < 0)
             return -1;
-        taken = smaller(length - done, buffer->size - writer->filled);
+        taken = MIN(length - done, buffer->size - writer->filled);
         memcpy(buffer->bytes + writer->filled, (const char *)bytes + done, taken);
         writer->filled += taken;
         blob->size += taken;

@@ -5,8 +5,6 @@
  */
 #include "store/s3/s3_request.h"
 
-#include <openssl/evp.h>
-#include <openssl/md5.h>
 #include <openssl/x509.h>
 #include <stdio.h>
 #include <string.h>
@@ -16,6 +14,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/crypto/base64.h"
+#include "alcove/crypto/md5.h"
 #include "alcove/crypto/sha256.h"
 
 #define SLOWEST_BYTES_PER_MS 64
@@ -29,7 +28,7 @@ struct transfer {
     CURL *curl;
     const struct s3_endpoint *endpoint;
     const struct s3_request *request;
-    unsigned char md5[MD5_DIGEST_LENGTH];
+    unsigned char md5[MD5_BYTES];
     size_t received;
     bool too_long;
     char body[2048]; /* the start of any other body than an object's */
@@ -111,9 +110,9 @@ static struct curl_slist *make_headers(struct transfer *transfer)
     headers = add_header(NULL, "x-amz-content-sha256", request->sum);
     headers = add_header(headers, "Content-Type", "application/octet-stream");
     /* Where OpenSSL forbids MD5, no ETag will match, and each object is read back. */
-    if (!EVP_Digest(request->sent, request->length, transfer->md5, NULL, EVP_md5(), NULL))
+    if (!md5_digest(request->sent, request->length, transfer->md5))
         return headers;
-    encoded = base64_encode(transfer->md5, MD5_DIGEST_LENGTH);
+    encoded = base64_encode(transfer->md5, MD5_BYTES);
     return add_header(headers, "Content-MD5", encoded);
 }
 
@@ -168,7 +167,7 @@ static enum s3_outcome classify_success(const struct transfer *transfer)
     struct curl_header *etag = NULL;
 
     if (request->sent) {
-        id_hex(transfer->md5, MD5_DIGEST_LENGTH, digest);
+        id_hex(transfer->md5, MD5_BYTES, digest);
         curl_easy_header(transfer->curl, "ETag", 0, CURLH_HEADER, -1, &etag);
         return etag && strcasestr(etag->value, digest) ? S3_DONE : S3_UNCONFIRMED;
     }
