@@ -22,8 +22,8 @@ struct parts {
 static char *trim(char *text)
 {
     /* With the no-break space, zero-width space and byte order mark that copying brings along. */
-    static const char *const blanks[] = {" ",        "\t",           "\r",          "\n",
-                                         "\xc2\xa0", "\xe2\x80\x8b", "\xef\xbb\xbf"};
+    static const char *const blanks[] = {" ",        "\t",           "\r",    "\n",
+                                         "\xc2\xa0", "\xe2\x80\x8b", TEXT_BOM};
 
     for (size_t before = 0; before != strlen(text);) {
         before = strlen(text);

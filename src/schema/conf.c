@@ -118,7 +118,7 @@ json_t *conf_parse(const struct field *table, const char *bytes, size_t length, 
     AUTO_FREE char *text = mem_strndup(bytes, length);
     AUTO_JSON json_t *seen = json_object();
     struct parser parser = {.table = table, .section = "", .seen = seen};
-    char *rest = text_starts(text, "\xef\xbb\xbf") ? text + 3 : text;
+    char *rest = text + text_bom_length(text);
 
     if (strlen(text) != length) {
         error_fill(err, ERROR_INVALID, "invalid_syntax",

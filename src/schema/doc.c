@@ -165,7 +165,7 @@ static const char *describe(const json_error_t *why)
 
 json_t *doc_parse(const char *bytes, size_t length, struct error *err)
 {
-    size_t mark = length >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    size_t mark = length >= 3 && memcmp(bytes, TEXT_BOM, 3) == 0 ? 3 : 0;
     json_error_t why;
     json_t *doc;
 

@@ -13,7 +13,6 @@
 #define MAX_SIZE (1024 * 1024)
 #define SUFFIX ".recipe"
 #define PARENT_STEP "from_template"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 #define bad_recipe(err, ...) error_set(err, ERROR_INVALID, "invalid_recipe", __VA_ARGS__)
 
@@ -69,13 +68,9 @@ static bool has_suffix(const char *path)
 /* bash would take a byte order mark and carriage returns for parts of words. */
 static void append_plain(struct buf *plain, const char *text)
 {
-    bool cr_lines = !strchr(text, '\n');
+    AUTO_FREE char *copy = mem_strdup(text);
 
-    if (text_starts(text, BYTE_ORDER_MARK))
-        text += strlen(BYTE_ORDER_MARK);
-    for (; *text; text++)
-        if (!text_starts(text, "\r\n"))
-            buf_append(plain, cr_lines && *text == '\r' ? "\n" : text, 1);
+    buf_append(plain, copy, text_to_unix(copy, strchr(text, '\n') ? TEXT_CRLF : TEXT_CR));
 }
 
 static int load_file(struct recipe *recipe, const char *path, struct error *err)

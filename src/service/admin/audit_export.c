@@ -87,7 +87,7 @@ struct audit_export *audit_export_open(struct db *db, json_t *filter,
                                     .page = {.before_number = INT64_MAX, .fetch = BATCH},
                                     .line = BUF_INIT(RECORD_MAX_BYTES)};
     if (format == AUDIT_EXPORT_CSV) {
-        buf_puts(&export->line, "\xef\xbb\xbf"); /* without which Excel assumes a code page */
+        buf_puts(&export->line, TEXT_BOM); /* without which Excel assumes a code page */
         add_csv_row(&export->line, NULL);
     }
     return export;

@@ -11,7 +11,6 @@
 #define CODE_MAX (1 << 20)
 #define ARGUMENT_MAX 131071 /* the kernel's own limit */
 #define ONE_SHOT_TIMEOUT_MS 30000
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 #define ARGUMENT FIELD_ITEM(STRING, .max = ARGUMENT_MAX)
 
@@ -122,15 +121,10 @@ static bool has_cr_lines(const char *code)
 /* The interpreters of the other languages see to this themselves. */
 static char *plain_shell_code(const char *code)
 {
-    char *plain = mem_strdup(code + (text_starts(code, BYTE_ORDER_MARK) ? 3 : 0)), *to = plain;
-    bool crlf = has_crlf_lines(plain), cr = has_cr_lines(plain);
+    char *plain = mem_strdup(code);
 
-    for (const char *at = plain; *at; at++)
-        if (cr && *at == '\r')
-            *to++ = '\n';
-        else if (!crlf || at[0] != '\r' || at[1] != '\n')
-            *to++ = *at;
-    *to = '\0';
+    text_to_unix(plain, (has_crlf_lines(code + text_bom_length(code)) ? TEXT_CRLF : 0) |
+                            (has_cr_lines(code) ? TEXT_CR : 0));
     return plain;
 }
 

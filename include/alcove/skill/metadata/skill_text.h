@@ -3,7 +3,6 @@
 
 #include "alcove/schema/doc.h"
 
-#define SKILL_TEXT_BOM "\xef\xbb\xbf"
 #define SKILL_TEXT_NAME_CHARS 64
 #define SKILL_TEXT_NAME_BYTES 200
 

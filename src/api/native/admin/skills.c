@@ -85,7 +85,7 @@ static bool is_json(const struct upload *upload)
 
     if (pread(upload->fd, head, sizeof(head) - 1, 0) < 0 || source_is_archive(upload->fd))
         return false;
-    start += text_starts(start, SKILL_TEXT_BOM) ? strlen(SKILL_TEXT_BOM) : 0;
+    start += text_bom_length(start);
     return !upload->size || start[strspn(start, " \t\r\n")] == '{';
 }
 
