@@ -69,8 +69,6 @@ AGENT_SOURCES := $(wildcard src/guest/*.c) $(call sources,src/guest/node_agent s
 $(BUILD)/alcove-agent: $(AGENT_SOURCES:%.c=$(BUILD)/guest/%.o)
 	$(LINK) -static-pie -s -Wl,--gc-sections -o $@ $^ -lz
 
-$(BUILD)/guest/src/guest/node_agent/agent_runs.o: src/guest/run.py src/guest/run.cjs
-
 $(BUILD)/guest/%.o: %.c | $(BUILD)/versions-checked
 	@mkdir -p $(@D)
 	$(COMPILE) $(FORTIFY) -ffunction-sections -fdata-sections \
@@ -78,6 +76,8 @@ $(BUILD)/guest/%.o: %.c | $(BUILD)/versions-checked
 
 # The files that a source names in EMBED(name, "path") are prerequisites of its object.
 embedded = $(shell sed -n 's|BUILD_DIR "|"$(BUILD)|; s|^EMBED([a-z0-9_]*, "\(.*\)");|\1|p' $(1))
+
+$(BUILD)/guest/src/base/language.o: $(call embedded,src/base/language.c)
 
 .SECONDEXPANSION:
 $(BUILD)/obj/%.o: %.c $$(call embedded,$$*.c) | $(BUILD)/versions-checked

@@ -3,10 +3,11 @@ FUZZ ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_SECONDS ?= 15
 FUZZ_BUILD := build/fuzz
 
-# The linker drops the functions that no target reaches, with what they call. None embeds a file.
+# The linker drops the functions that no target reaches, with what they call.
+# None embeds a program.
 FUZZ_SOURCES := $(shell grep -L '^EMBED' $(filter-out src/cli/% src/root/%,$(SOURCES))) \
 	src/guest/fs_helper/tree.c src/guest/program.c src/root/launcher/request.c \
-	$(filter-out tests/fuzz/fuzz_%,$(wildcard tests/fuzz/*.c))
+	src/base/language.c $(filter-out tests/fuzz/fuzz_%,$(wildcard tests/fuzz/*.c))
 FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all \
 	-ffunction-sections -fdata-sections -fsanitize-address-globals-dead-stripping
 

@@ -106,11 +106,13 @@ static int check_template(struct visit *visit, struct error *err)
 }
 
 /* For output that fits in a pipe. Standard output and error both go into `output`. */
-static int run(struct sandbox *sandbox, enum sandbox_language language, const char *code,
+static int run(struct sandbox *sandbox, enum language_id language, const char *code,
                struct buf *output, struct error *err)
 {
-    struct sandbox_program program = {
-        .language = language, .code = code, .code_length = strlen(code), .cwd = "/workspace"};
+    struct sandbox_program program = {.language = &languages[language],
+                                      .code = code,
+                                      .code_length = strlen(code),
+                                      .cwd = "/workspace"};
     struct sandbox_process process;
     struct sandbox_exit exit;
     struct error drained;
@@ -135,7 +137,7 @@ static void check_run(struct visit *visit, struct sandbox *sandbox)
     AUTO_BUF struct buf output = BUF_INIT(65536);
     struct error err;
 
-    if (run(sandbox, SANDBOX_BASH, script, &output, &err) < 0)
+    if (run(sandbox, LANGUAGE_BASH, script, &output, &err) < 0)
         findings_add(&visit->findings, FINDINGS_LACKING, "A command failed in it: %s", err.detail);
     else if (!strstr(buf_text(&output), "Seccomp:\t2") || !strstr(buf_text(&output), " 65536\n"))
         findings_add(&visit->findings, FINDINGS_LACKING,
@@ -158,7 +160,7 @@ static void check_network(struct visit *visit, struct sandbox *sandbox)
     bool refused = false;
     struct error ignored; /* the reset may come before or after the connection is made */
 
-    run(sandbox, SANDBOX_BASH, ": < /dev/tcp/192.0.2.1/9", &output, &ignored);
+    run(sandbox, LANGUAGE_BASH, ": < /dev/tcp/192.0.2.1/9", &output, &ignored);
     sandbox->ops->network_notices(sandbox, 0, note_refusal, &refused);
     if (refused)
         findings_add(&visit->findings, FINDINGS_GOOD, "Its connections reach the gateway.");
@@ -184,7 +186,7 @@ static void check_warm(struct visit *visit, struct sandbox *sandbox)
         if (doc_int(status, "pool.ready") > 0)
             break;
     }
-    if (run(sandbox, SANDBOX_PYTHON, script, &output, &err) < 0)
+    if (run(sandbox, LANGUAGE_PYTHON, script, &output, &err) < 0)
         findings_add(&visit->findings, FINDINGS_LACKING, "Python failed in it: %s", err.detail);
     else if (text_starts(buf_text(&output), "True"))
         findings_add(&visit->findings, FINDINGS_GOOD, "Python ran from the warm interpreter.");

@@ -31,11 +31,6 @@ struct context_cell {
     struct kernel_process_cell work;
 };
 
-static const char *language_name(enum sandbox_language language)
-{
-    return language == SANDBOX_PYTHON ? "python" : "node";
-}
-
 /* With the lock held. */
 static void finish(struct context_cell *cell)
 {
@@ -91,7 +86,7 @@ static void *serve(void *argument)
 }
 
 static struct context *create(struct sandbox *sandbox, const char *name,
-                              enum sandbox_language language, struct error *err)
+                              const struct language *language, struct error *err)
 {
     AUTO_FREE struct context *context = NEW(struct context);
     AUTO_FD int wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -126,7 +121,7 @@ static struct context **find(struct sandbox *sandbox, const char *name, size_t *
 static int enqueue(struct context_cell *cell, const struct context_params *params,
                    struct error *err)
 {
-    enum sandbox_language language = params->program->language;
+    const struct language *language = params->program->language;
     LOCK(&cell->sandbox->contexts_lock);
     size_t count;
     struct context **link = find(cell->sandbox, params->name, &count);
@@ -140,8 +135,7 @@ static int enqueue(struct context_cell *cell, const struct context_params *param
         return -1;
     if ((*link)->kernel.language != language)
         return error_field(err, "language", "the context \"%s\" runs %s; name another for %s",
-                           params->name, language_name((*link)->kernel.language),
-                           language_name(language));
+                           params->name, (*link)->kernel.language->name, language->name);
     cell->context = *link;
     for (last = &cell->context->waiting; *last;)
         last = &(*last)->next;
@@ -264,9 +258,9 @@ json_t *context_list(struct sandbox *sandbox)
 
     for (const struct context *at = sandbox->contexts; at; at = at->next)
         json_array_append_new(list, json_pack("{s:s, s:s, s:b, s:I, s:o}", "name", at->name,
-                                              "language", language_name(at->kernel.language),
-                                              "busy", at->current || at->waiting, "cells",
-                                              at->cells, "created_at", doc_time(at->created_at)));
+                                              "language", at->kernel.language->name, "busy",
+                                              at->current || at->waiting, "cells", at->cells,
+                                              "created_at", doc_time(at->created_at)));
     return list;
 }
 

@@ -24,10 +24,10 @@ static void side_release(struct side *side)
 
 #define AUTO_SIDE __attribute__((cleanup(side_release)))
 
-static int start(struct side *side, struct sandbox *sandbox, enum sandbox_language mode,
+static int start(struct side *side, struct sandbox *sandbox, enum sandbox_helper helper,
                  const char *folder, struct error *err)
 {
-    struct sandbox_program program = {.language = mode, .cwd = folder};
+    struct sandbox_program program = {.helper = helper, .cwd = folder};
 
     if (sandbox->ops->spawn(sandbox, &program, &side->process, err) < 0)
         return -1;

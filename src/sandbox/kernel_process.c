@@ -1,10 +1,10 @@
 #include "alcove/sandbox/kernel_process.h"
 
 #include <poll.h>
+#include <string.h>
 #include <sys/eventfd.h>
 
 #include "alcove/base/clock.h"
-#include "alcove/base/embed.h"
 #include "alcove/base/fs.h"
 
 #define CHUNK (32U << 10)
@@ -14,9 +14,6 @@
 #define IDLE_SLEEP_MS 5
 #define BUSY_SLEEP_MS 1
 #define FREE_UNSEEN_READS 1024
-
-EMBED(python_kernel, "src/guest/context/kernel.py");
-EMBED(node_kernel, "src/guest/context/kernel.cjs");
 
 enum {
     OUTPUT,
@@ -40,17 +37,20 @@ struct exchange {
 static int start(struct kernel_process *kernel, const struct kernel_process_cell *cell,
                  struct error *err)
 {
-    /* Node's check would abort it when a timer's callback is interrupted. */
-    AUTO_JSON json_t *node =
-        json_pack("[s, s, s, s]", "node", "--no-force-async-hooks-checks", "-e", node_kernel);
+    const struct language *language = kernel->language;
+    AUTO_JSON json_t *command = json_pack("[s]", language->interpreter);
     struct sandbox_program program = {
-        .arguments = node, .environment = cell->environment, .cwd = "/workspace", .tag = cell->tag};
+        .environment = cell->environment, .cwd = "/workspace", .tag = cell->tag};
 
-    if (kernel->language == SANDBOX_PYTHON) {
-        program.language = SANDBOX_PYTHON;
-        program.code = python_kernel;
-        program.code_length = EMBED_SIZE(python_kernel);
-        program.arguments = NULL;
+    for (const char *const *option = language->kernel_options; *option; option++)
+        json_array_append_new(command, json_string(*option));
+    if (*language->kernel_options) {
+        json_array_append_new(command, json_string(language->kernel));
+        program.arguments = command;
+    } else {
+        program.language = language;
+        program.code = language->kernel;
+        program.code_length = strlen(language->kernel);
     }
     if (kernel->sandbox->ops->spawn(kernel->sandbox, &program, &kernel->process, err) < 0)
         return -1;

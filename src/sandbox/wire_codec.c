@@ -11,21 +11,13 @@ _Static_assert((int)WIRE_LIST_TREE == SANDBOX_LIST_TREE &&
                    (int)WIRE_LIST_WRITERS == SANDBOX_LIST_WRITERS,
                "the drivers send a listing's kind as it is");
 
-/* How each language's script is started. warm.py counts on Python's two words. */
 static const struct {
-    const char *extension;
-    const char *command;
-    const char *starter; /* in the folder of scripts */
-    const char *mode;
-} languages[] = {
-    [SANDBOX_ARGV] = {0},
-    [SANDBOX_BASH] = {"sh", "bash", NULL, NULL},
-    [SANDBOX_PYTHON] = {"py", "python3", "run.py", NULL},
-    [SANDBOX_NODE] = {"js", "node", "run.cjs", NULL},
-    [SANDBOX_PACK] = {NULL, "alcove-archive", NULL, "pack"},
-    [SANDBOX_UNPACK] = {NULL, "alcove-archive", NULL, "unpack"},
-    [SANDBOX_DESCRIBE] = {NULL, "alcove-archive", NULL, "describe"},
-    [SANDBOX_FILER] = {NULL, "alcove-filer", NULL, NULL},
+    const char *command, *mode;
+} helpers[] = {
+    [SANDBOX_PACK] = {"alcove-archive", "pack"},
+    [SANDBOX_UNPACK] = {"alcove-archive", "unpack"},
+    [SANDBOX_DESCRIBE] = {"alcove-archive", "describe"},
+    [SANDBOX_FS_HELPER] = {"alcove-filer", NULL},
 };
 
 void wire_codec_set_variable(json_t *environment, const char *line)
@@ -54,10 +46,13 @@ static uint32_t add_word(struct buf *bytes, const char *folder, const char *word
 static uint32_t add_arguments(struct buf *bytes, const struct sandbox_program *program,
                               const char *scripts, const char *script)
 {
-    uint32_t count = add_word(bytes, NULL, languages[program->language].command);
+    const struct language *language = program->language;
+    uint32_t count =
+        add_word(bytes, NULL, language ? language->interpreter : helpers[program->helper].command);
 
-    count += add_word(bytes, scripts, languages[program->language].starter);
-    count += add_word(bytes, NULL, languages[program->language].mode);
+    if (language && !(program->file && language->files_skip_starter))
+        count += add_word(bytes, scripts, language->starter.file);
+    count += add_word(bytes, NULL, helpers[program->helper].mode);
     count += add_word(bytes, NULL, program->file);
     count += add_word(bytes, scripts, *script ? script : NULL);
     for (size_t i = 0; i < json_array_size(program->arguments); i++)
@@ -112,14 +107,13 @@ int wire_codec_program(const struct sandbox_program *program, const json_t *envi
                        const char *scripts, struct buf *bytes, struct error *err)
 {
     struct wire_program header = {.script_length = (uint32_t)program->code_length};
-    const char *extension = languages[program->language].extension;
     AUTO_JSON json_t *own = own_variables(environment, program);
     AUTO_JSON json_t *replaced = replaced_variables(own, program);
     char id[ID_SIZE], script[32] = "";
 
     id_new(id);
-    if (extension && !program->file)
-        snprintf(script, sizeof(script), "run-%.8s.%s", id, extension);
+    if (program->language && !program->file)
+        snprintf(script, sizeof(script), "run-%.8s%s", id, program->language->scripts[0].suffix);
     buf_append(bytes, &header, sizeof(header));
     add_string(bytes, program->cwd);
     add_string(bytes, script);

@@ -1,4 +1,6 @@
 /* The tools that run code. */
+#include "alcove/base/language.h"
+#include "alcove/base/text.h"
 #include "alcove/tool/tool.h"
 
 #define CODE_MAX (1 << 20)
@@ -22,46 +24,20 @@ static const struct field shell_fields[] = {
     FIELD_END,
 };
 
-static json_t *request_of(const json_t *arguments, const char *language)
+/* The shell's tool takes a `command`, which needs no `language`. */
+static int run_code(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+                    struct error *err)
 {
     json_t *request = json_deep_copy(arguments);
 
-    if (language)
-        doc_set_text(request, "language", language);
-    return request;
+    for (size_t i = 0; i < LANGUAGE_COUNT; i++)
+        if (doc_get(request, "code") && text_equal(languages[i].tool, box->called))
+            doc_set_text(request, "language", languages[i].name);
+    return tool_run(box, request, result, err);
 }
 
-static int run_python(struct toolbox *box, const json_t *arguments, struct tool_result *result,
-                      struct error *err)
-{
-    return tool_run(box, request_of(arguments, "python"), result, err);
-}
+#define TOOL(id, name, reader, tool, description, ...)                                             \
+    {tool, description, LANGUAGE_##id == LANGUAGE_BASH ? shell_fields : program_fields, TOOL_CODE, \
+     .call = run_code},
 
-static int run_node(struct toolbox *box, const json_t *arguments, struct tool_result *result,
-                    struct error *err)
-{
-    return tool_run(box, request_of(arguments, "node"), result, err);
-}
-
-static int run_shell(struct toolbox *box, const json_t *arguments, struct tool_result *result,
-                     struct error *err)
-{
-    return tool_run(box, request_of(arguments, NULL), result, err);
-}
-
-const struct tool code_tools[] = {
-    {"run_python",
-     "Run a Python program in /workspace, and get what it prints. Each call is a new process, so "
-     "variables don't last. Files that it saves in /workspace/outputs are given to the user.",
-     program_fields, TOOL_CODE, .call = run_python},
-    {"run_node",
-     "Run a JavaScript program with Node in /workspace, and get what it prints. It may use "
-     "require, import and top-level await. Files that it saves in /workspace/outputs are given to "
-     "the user.",
-     program_fields, TOOL_CODE, .call = run_node},
-    {"run_shell",
-     "Run a bash command as root in /workspace, and get what it prints. It gets no input. To leave "
-     "a program running, end the line with `>log 2>&1 &`.",
-     shell_fields, TOOL_CODE, .call = run_shell},
-    {0},
-};
+const struct tool code_tools[] = {LANGUAGES(TOOL){0}};

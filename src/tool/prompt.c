@@ -25,8 +25,10 @@ static void add_words(const json_t *words, struct buf *text)
 
 static bool runs_code(const struct toolbox *box)
 {
-    return tool_is_offered(box, "run_python") || tool_is_offered(box, "run_node") ||
-           tool_is_offered(box, "run_shell") || tool_is_offered(box, "run_skill_script");
+    for (const struct tool *tool = code_tools; tool->name; tool++)
+        if (tool_is_offered(box, tool->name))
+            return true;
+    return tool_is_offered(box, "run_skill_script");
 }
 
 static void add_folders(const struct toolbox *box, struct buf *text)

@@ -54,7 +54,8 @@ static void check_manifest(struct input input)
     require_keys(doc_get(manifest, "keys"));
     REQUIRE(doc_text(manifest, "description") &&
             text_ends(text, doc_text(manifest, "instructions")));
-    script = script_describe("a.py", script_kind_for("python"), doc_get(manifest, "front_matter"));
+    script =
+        script_describe("a.py", &languages[LANGUAGE_PYTHON], doc_get(manifest, "front_matter"));
     require_storable(manifest);
     require_storable(warnings);
     require_storable(script);

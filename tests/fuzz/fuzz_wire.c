@@ -155,7 +155,8 @@ static int try_file(struct sandbox *sandbox, struct error *err)
 
 static int try_process(struct sandbox *sandbox, struct error *err)
 {
-    struct sandbox_program program = {SANDBOX_BASH, "", .cwd = "/", .wants_pid = script.length % 2};
+    struct sandbox_program program = {&languages[LANGUAGE_BASH], "", .cwd = "/",
+                                      .wants_pid = script.length % 2};
     struct sandbox_process process;
     struct sandbox_exit exit;
     int result;

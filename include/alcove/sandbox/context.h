@@ -10,8 +10,9 @@
 
 struct context_params {
     const char *name;
-    const json_t *environment;             /* for a kernel that has to be started */
-    const struct sandbox_program *program; /* Python or Node; its variables hold for this cell */
+    const json_t *environment; /* for a kernel that has to be started */
+    const struct sandbox_program
+        *program; /* its language has a kernel; its variables hold for this cell */
     const char *input;
     size_t input_length;
     int64_t most_chars; /* of each text in the report */

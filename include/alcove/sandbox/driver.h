@@ -13,6 +13,7 @@
 #include <sys/types.h>
 
 #include "alcove/base/id.h"
+#include "alcove/base/language.h"
 #include "alcove/mask/mask.h"
 
 #define SANDBOX_GONE "sandbox_gone"
@@ -153,17 +154,14 @@ struct sandbox_activity {
     bool has_programs; /* that a run or a context has started, and that have not ended */
 };
 
-enum sandbox_language {
-    SANDBOX_ARGV, /* no code: the arguments are the whole command */
-    SANDBOX_BASH,
-    SANDBOX_PYTHON,
-    SANDBOX_NODE,
-    /* The driver's own programs, for persistent workdirs. They work on the working folder. */
+/* The driver's own programs. */
+enum sandbox_helper {
+    SANDBOX_NO_HELPER,
+    /* For persistent workdirs. They work on the working folder. */
     SANDBOX_PACK,     /* writes a tar archive of it to standard output */
     SANDBOX_UNPACK,   /* reads one from standard input */
     SANDBOX_DESCRIBE, /* writes something that differs after any change to it */
-    /* Likewise the driver's own, with the arguments of guest/fs_helper/fs_helper.h. */
-    SANDBOX_FILER
+    SANDBOX_FS_HELPER /* takes the arguments of guest/fs_helper/fs_helper.h */
 };
 
 struct sandbox_window {
@@ -171,10 +169,11 @@ struct sandbox_window {
 };
 
 struct sandbox_program {
-    enum sandbox_language language;
+    const struct language *language; /* with no helper either, `arguments` is the command */
     const char *code;
     size_t code_length;
-    const char *file; /* in place of code, but not Node's: a script's path in the sandbox */
+    const char *file; /* in place of code: a script's path in the sandbox */
+    enum sandbox_helper helper;
     const json_t *arguments;
     const json_t *environment;    /* over the image's own */
     const json_t *searched_first; /* folders to put before those of a variable such as PATH */

@@ -8,7 +8,7 @@
 
 struct kernel_process {
     struct sandbox *sandbox; /* not referenced */
-    enum sandbox_language language;
+    const struct language *language;
     int wake_fd; /* an eventfd: a cell has come, or is asked to stop */
     bool live;
     bool dropped_output; /* since the last cell's end */

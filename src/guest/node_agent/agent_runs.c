@@ -7,16 +7,13 @@
 #include <sys/wait.h>
 
 #include "alcove/base/clock.h"
-#include "alcove/base/embed.h"
 #include "alcove/base/fs.h"
+#include "alcove/base/language.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/pipes.h"
 #include "alcove/base/text.h"
 #include "guest/login.h"
 #include "guest/node_agent/node_agent.h"
-
-EMBED(python_starter, "src/guest/run.py");
-EMBED(node_starter, "src/guest/run.cjs");
 
 #define KILL_WAIT_MS 5000
 #define MOST_RUNS (NODE_AGENT_MOST_WATCHED / 3) /* with those whose children live on */
@@ -73,10 +70,8 @@ static int admit(const struct node_agent *agent, struct error *err)
 static int place_script(struct agent_run *run, const struct program *program, struct error *err)
 {
     AUTO_FD int folder = fs_make_path(NODE_AGENT_SCRIPTS, 0755, err);
-    struct error there_already;
 
-    fs_create(folder, "run.py", 0444, python_starter, EMBED_SIZE(python_starter), &there_already);
-    fs_create(folder, "run.cjs", 0444, node_starter, EMBED_SIZE(node_starter), &there_already);
+    language_place_starters(folder, &(struct error){0});
     if (!*program->script_name)
         return 0;
     if (folder < 0 || fs_create(folder, program->script_name, 0444, program->script,

@@ -22,15 +22,12 @@
 #include <sys/sysmacros.h>
 
 #include "alcove/base/clock.h"
-#include "alcove/base/embed.h"
 #include "alcove/base/fs.h"
+#include "alcove/base/language.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "root/launcher/host.h"
 #include "root/launcher/ids.h"
-
-EMBED(python_runner, "src/guest/run.py");
-EMBED(node_runner, "src/guest/run.cjs");
 
 #define CLONE (OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC)
 #define RESERVE_FOLDERS 6
@@ -152,12 +149,12 @@ static int fill_system(unsigned cpus, struct error *err)
             return error_errno(err, "make %s", links[i].path);
     /* The C library counts CPUs here, and through it os.cpu_count() and multiprocessing. */
     if (fs_create(AT_FDCWD, "system/sys/devices/system/cpu/online", 0444, online, strlen(online),
-                  err) < 0 ||
-        fs_create(AT_FDCWD, "system/scripts/run.py", 0444, python_runner, EMBED_SIZE(python_runner),
                   err) < 0)
         return -1;
-    return fs_create(AT_FDCWD, "system/scripts/run.cjs", 0444, node_runner, EMBED_SIZE(node_runner),
-                     err);
+
+    AUTO_FD int scripts = fs_open_dir(AT_FDCWD, "system/scripts", err);
+
+    return scripts < 0 ? -1 : language_place_starters(scripts, err);
 }
 
 /* An overlay's upper folder makes sense only over the layers that it was written on. */

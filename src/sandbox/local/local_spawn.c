@@ -124,7 +124,7 @@ static int own_program(const struct local_sandbox *instance, const struct sandbo
 {
     const struct local *local = instance->local;
 
-    return program->language == SANDBOX_FILER ? local->fs_helper_program : local->archive_program;
+    return program->helper == SANDBOX_FS_HELPER ? local->fs_helper_program : local->archive_program;
 }
 
 static int start(struct local_sandbox *instance, const struct sandbox_program *program,
@@ -132,8 +132,8 @@ static int start(struct local_sandbox *instance, const struct sandbox_program *p
 {
     struct wire_process_request request;
     AUTO_FDS struct msg_fds fds = {1, {encode(instance, program, err)}};
-    bool warm = program->language == SANDBOX_PYTHON && instance->can_be_warm && !program->user &&
-                !program->wants_pid && !program->terminal.columns;
+    bool warm = program->language && program->language->has_warm_process && instance->can_be_warm &&
+                !program->user && !program->wants_pid && !program->terminal.columns;
     int64_t deadline = clock_mono_ms() + LOCAL_SANDBOX_WAIT_MS;
     struct wire_reply reply;
 
@@ -142,12 +142,12 @@ static int start(struct local_sandbox *instance, const struct sandbox_program *p
         pipes_add(false, &process->output[0], &fds, err) < 0 ||
         pipes_add(false, &process->output[1], &fds, err) < 0)
         return -1;
-    if (program->language >= SANDBOX_PACK &&
+    if (program->helper &&
         (fds.fd[fds.count++] = fcntl(own_program(instance, program), F_DUPFD_CLOEXEC, 0)) < 0)
         return error_errno(err, "pass the driver's program");
     /* Init may let a spare go at this very moment. A run is then tried again; an archive is not. */
     process->warm = warm;
-    process->uses_spare = program->language < SANDBOX_PACK;
+    process->uses_spare = !program->helper;
     process->ended = process->uses_spare ? take_spare(instance, warm) : -1;
     if (process->ended < 0 && (process->ended = open_channel(instance, warm, err)) < 0)
         return -1;

@@ -8,9 +8,9 @@
 
 static enum node_agent_tool tool_for(const struct sandbox_program *program)
 {
-    if (program->language < SANDBOX_PACK)
+    if (!program->helper)
         return NODE_AGENT_NO_TOOL;
-    return program->language == SANDBOX_FILER ? NODE_AGENT_FS_HELPER : NODE_AGENT_ARCHIVE;
+    return program->helper == SANDBOX_FS_HELPER ? NODE_AGENT_FS_HELPER : NODE_AGENT_ARCHIVE;
 }
 
 static int upload_tool(struct remote_sandbox *instance, enum node_agent_tool tool,

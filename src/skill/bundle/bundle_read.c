@@ -39,7 +39,7 @@ static json_t *read_manifest(struct bundle *bundle, const char *folder_name, str
 }
 
 static int read_script(struct bundle *bundle, struct bundle_file *file,
-                       const struct script_kind *kind, json_t *suggested, struct error *err)
+                       const struct language *language, json_t *suggested, struct error *err)
 {
     AUTO_BUF struct buf text = BUF_INIT(MAX_SCRIPT_BYTES);
 
@@ -52,7 +52,7 @@ static int read_script(struct bundle *bundle, struct bundle_file *file,
         if (replace(bundle, file, buf_text(&text), err) < 0)
             return -1;
     }
-    if (text_equal(kind->language, "bash"))
+    if (language == &languages[LANGUAGE_BASH])
         scan_shell(buf_text(&text), file->path, suggested);
     scan_code(buf_text(&text), file->path, suggested);
     return 0;
@@ -64,7 +64,7 @@ static int read_file(struct bundle *bundle, struct bundle_file *file, json_t *ma
 {
     AUTO_BUF struct buf head = BUF_INIT(HEAD_BYTES);
     json_t *scripts = doc_get(manifest, "scripts");
-    const struct script_kind *kind;
+    struct script_kind kind;
 
     if (source_read(bundle->source, file->spooled, file->size, &head, err) < 0)
         return -1;
@@ -72,18 +72,18 @@ static int read_file(struct bundle *bundle, struct bundle_file *file, json_t *ma
         warning_add(bundle->source->warnings, "left_out",
                     "%.300s is only a pointer to a file in Git LFS.", file->path);
     kind = script_kind_of(file->path, buf_text(&head));
-    file->executable = kind || text_starts(buf_text(&head), "\177ELF") ||
+    file->executable = kind.suffix || text_starts(buf_text(&head), "\177ELF") ||
                        (file->origin->executable && strchr(file->path, '/') &&
                         !strchr(text_last_part(file->path), '.'));
-    if (!kind || path_is_vendored(file->path))
+    if (!kind.suffix || path_is_vendored(file->path))
         return 0;
     if (json_array_size(scripts) < MAX_LISTED_SCRIPTS &&
         !text_equal(text_last_part(file->path), "__init__.py"))
-        json_array_append_new(scripts,
-                              script_describe(file->path, kind, doc_get(manifest, "front_matter")));
+        json_array_append_new(
+            scripts, script_describe(file->path, kind.language, doc_get(manifest, "front_matter")));
     if (file->size > MAX_SCRIPT_BYTES)
         return 0;
-    return read_script(bundle, file, kind, doc_get(manifest, "suggested_keys"), err);
+    return read_script(bundle, file, kind.language, doc_get(manifest, "suggested_keys"), err);
 }
 
 json_t *bundle_read(struct bundle *bundle, const char *folder_name, struct error *err)

@@ -27,7 +27,7 @@ static const struct field script_fields[] = {
     FIELD("name", STRING, "Its name, in any words. `Hash text` becomes scripts/hash-text.py.",
           .min = 1, .max = 200, .flags = FIELD_REQUIRED | FIELD_PRINTABLE),
     FIELD("language", ENUM, "By default what its name or first line says, or else `python`.",
-          .choices = FIELD_CHOICES("python", "node", "bash")),
+          .choices = language_names),
     FIELD("code", STRING, "Its source.", .min = 1, .max = TEXT_BYTES, .flags = FIELD_REQUIRED),
     FIELD("description", STRING, "What it does.", .fallback = "\"\""),
     FIELD("arguments", LIST, "What it takes.", .max = 64,
@@ -72,23 +72,24 @@ static void put_quoted(struct buf *out, const char *key, const char *text)
 /* A name that is a script's file name already stays as it is. */
 static char *script_path(const json_t *script, struct error *err)
 {
-    const char *name = doc_text(script, "name"), *language = doc_text(script, "language");
-    const struct script_kind *named = script_kind_of(name, "");
-    const struct script_kind *kind = script_kind_of(name, doc_text(script, "code"));
+    const char *name = doc_text(script, "name");
+    const struct language *language = language_named(doc_text(script, "language"));
+    struct script_kind named = script_kind_of(name, "");
+    const char *suffix = script_kind_of(name, doc_text(script, "code")).suffix;
     AUTO_FREE char *plain = NULL;
 
-    if (named && language && !text_equal(named->language, language)) {
+    if (named.suffix && language && named.language != language) {
         error_fill_field(err, "scripts", "the script \"%s\" is not named like one in %s", name,
-                         language);
+                         language->name);
         return NULL;
     }
-    if (named)
+    if (named.suffix)
         return mem_printf("%s%s", text_starts(name, "scripts/") ? "" : "scripts/", name);
-    if (language || !kind)
-        kind = script_kind_for(language ? language : "python");
+    if (language || !suffix)
+        suffix = (language ? language : &languages[LANGUAGE_PYTHON])->scripts[0].suffix;
     plain = name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_")] ? skillmd_name(name)
                                                                         : mem_strdup(name);
-    return mem_printf("scripts/%s%s", plain, kind->extension);
+    return mem_printf("scripts/%s%s", plain, suffix);
 }
 
 /* Gives the clean path, which `files` owns. */

@@ -7,13 +7,9 @@
 #include "alcove/base/text.h"
 #include "alcove/skill/metadata/keys.h"
 
-/* The first of each language is its usual one. */
-static const struct script_kind kinds[] = {
-    {".py", "python", "python"}, {".js", "node", "node"}, {".mjs", "node", "node"},
-    {".cjs", "node", "node"},    {".sh", "bash", "bash"}, {".bash", "sh", "bash"},
-    {".ts", "deno", NULL},       {".rb", "ruby", NULL},   {".pl", "perl", NULL},
-};
-static const struct script_kind other = {"", "", NULL};
+/* Those that are known for scripts, though runs have no language for them. */
+static const struct language_script others[] = {
+    {".ts", "deno"}, {".rb", "ruby"}, {".pl", "perl"}, {0}};
 
 const struct field script_argument_fields[] = {
     FIELD("name", STRING, "Its name.", .min = 1, .max = 256,
@@ -25,39 +21,43 @@ const struct field script_argument_fields[] = {
     FIELD_END_AS("ScriptArgument"),
 };
 
+/* One of the two is NULL. */
+static struct script_kind find(const char *suffix, const char *program)
+{
+    for (size_t i = 0; i <= LANGUAGE_COUNT; i++) {
+        const struct language *language = i < LANGUAGE_COUNT ? &languages[i] : NULL;
+
+        for (const struct language_script *at = language ? language->scripts : others; at->suffix;
+             at++)
+            if (suffix ? strcasecmp(suffix, at->suffix) == 0 : text_equal(program, at->program))
+                return (struct script_kind){at->suffix, language};
+    }
+    return (struct script_kind){0};
+}
+
 /* In `#!/usr/bin/env -S python3.11 -u`, the words are env, -S, python and -u. */
-static const struct script_kind *by_first_line(const char *text)
+static struct script_kind by_first_line(const char *text)
 {
     AUTO_FREE char *line = mem_strndup(text, strcspn(text, "\r\n"));
+    struct script_kind kind = {0};
 
-    for (char *rest = line, *word; (word = strsep(&rest, "/ \t!"));) {
+    for (char *rest = line, *word; !kind.suffix && (word = strsep(&rest, "/ \t!"));) {
         word[strcspn(word, "0123456789")] = '\0';
-        for (const struct script_kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++)
-            if (text_equal(word, kind->program))
-                return kind;
+        kind = find(NULL, word);
     }
-    return NULL;
+    return kind;
 }
 
-const struct script_kind *script_kind_of(const char *path, const char *text)
+struct script_kind script_kind_of(const char *path, const char *text)
 {
-    const char *extension = strrchr(text_last_part(path), '.');
+    const char *suffix = strrchr(text_last_part(path), '.');
     const char *line = text + text_bom_length(text);
     bool announced = text_starts(line, "#!") && line[2 + strspn(line + 2, " ")] == '/';
-    const struct script_kind *kind = announced ? by_first_line(line) : NULL;
+    struct script_kind kind = announced ? by_first_line(line) : (struct script_kind){0};
 
-    for (size_t i = 0; !kind && extension && i < COUNT_OF(kinds); i++)
-        if (strcasecmp(extension, kinds[i].extension) == 0)
-            kind = &kinds[i];
-    return !kind && announced ? &other : kind;
-}
-
-const struct script_kind *script_kind_for(const char *language)
-{
-    for (const struct script_kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++)
-        if (text_equal(kind->language, language))
-            return kind;
-    return &other;
+    if (!kind.suffix && suffix)
+        kind = find(suffix, NULL);
+    return !kind.suffix && announced ? (struct script_kind){"", NULL} : kind;
 }
 
 bool script_mend(struct buf *text)
@@ -91,11 +91,12 @@ static json_t *read_arguments(const json_t *stated)
     return arguments;
 }
 
-json_t *script_describe(const char *path, const struct script_kind *kind, const json_t *front)
+json_t *script_describe(const char *path, const struct language *language, const json_t *front)
 {
     const json_t *stated = json_object_get(doc_get(front, "metadata.alcove.scripts"), path);
 
-    return json_pack("{s:s, s:s?, s:s?, s:o}", "path", path, "language", kind->language,
-                     "description", doc_text(stated, "description"), "arguments",
+    return json_pack("{s:s, s:s?, s:s?, s:o}", "path", path, "language",
+                     language ? language->name : NULL, "description",
+                     doc_text(stated, "description"), "arguments",
                      read_arguments(doc_get(stated, "arguments")));
 }
