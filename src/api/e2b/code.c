@@ -14,16 +14,6 @@
 #include "api/e2b/launch.h"
 #include "api/e2b/stream.h"
 
-/* The first has a default context of its own name, and so has the second. */
-static const struct language {
-    const char *name, *alias, *native;
-} languages[] = {
-    {"python", "py", "python"},
-    {"javascript", "js", "node"},
-    {"bash", "sh", "bash"},
-};
-
-#define DEFAULT_CONTEXTS 2
 #define LANGUAGE_FIELD FIELD("language", STRING, "Python by default.", .max = 64)
 
 static const struct field execute_fields[] = {
@@ -43,25 +33,33 @@ static const struct field context_fields[] = {
 
 static const struct language *find_language(const char *name, struct error *err)
 {
-    for (const struct language *at = languages; at < languages + COUNT_OF(languages); at++)
-        if (!name || strcasecmp(name, at->name) == 0 || strcasecmp(name, at->alias) == 0)
+    const char *names[LANGUAGE_COUNT + 1] = {0};
+    AUTO_FREE char *choices = NULL;
+
+    if (!name)
+        return &languages[LANGUAGE_PYTHON];
+    for (const struct language *at = languages; at < languages + LANGUAGE_COUNT; at++) {
+        if (strcasecmp(name, at->e2b_name) == 0 || strcasecmp(name, at->e2b_alias) == 0)
             return at;
+        names[at->id] = at->e2b_name;
+    }
+    choices = language_join_names(names);
     error_fill(err, ERROR_INVALID, DIALECT_NOT_SUPPORTED,
-               "the language \"%s\" is not supported by Alcove; use python, javascript or bash",
-               name);
+               "the language \"%s\" is not supported by Alcove; use %s", name, choices);
     return NULL;
 }
 
+/* Each language with contexts has one of its own name. Those languages come first in the table. */
 static json_t *default_context(const struct language *language)
 {
-    return json_pack("{s:s, s:s, s:s}", "id", language->name, "language", language->name, "cwd",
-                     DIALECT_HOME);
+    return json_pack("{s:s, s:s, s:s}", "id", language->e2b_name, "language", language->e2b_name,
+                     "cwd", DIALECT_HOME);
 }
 
 static json_t *find_context(struct db *db, const json_t *rental, const char *id, struct error *err)
 {
-    for (size_t i = 0; i < DEFAULT_CONTEXTS; i++)
-        if (text_equal(id, languages[i].name))
+    for (size_t i = 0; language_context_names[i]; i++)
+        if (text_equal(id, languages[i].e2b_name))
             return default_context(&languages[i]);
     return e2b_context_find(db, doc_int(rental, "serial"), id, err);
 }
@@ -201,9 +199,9 @@ static json_t *make_input(struct request *request, const json_t *rental, struct 
         return NULL;
     if (!context)
         context = default_context(language);
-    return json_pack("{s:s, s:O, s:O*, s:O, s:O*, s:i}", "language", language->native, "code",
+    return json_pack("{s:s, s:O, s:O*, s:O, s:O*, s:i}", "language", language->name, "code",
                      doc_get(body, "code"), "context",
-                     text_equal(language->native, "bash") ? NULL : doc_get(context, "id"), "cwd",
+                     language->kernel ? doc_get(context, "id") : NULL, "cwd",
                      doc_get(context, "cwd"), "env", doc_get(body, "env_vars"), "max_stdout_chars",
                      RUN_REQUEST_MAX_CHARS);
 }
@@ -236,9 +234,9 @@ static int create_context(struct request *request, struct error *err)
 
     if (!cwd)
         return -1;
-    return reply_json(
-        request, 200,
-        e2b_context_add(request->service->db, doc_int(rental, "serial"), language->name, cwd, err));
+    return reply_json(request, 200,
+                      e2b_context_add(request->service->db, doc_int(rental, "serial"),
+                                      language->e2b_name, cwd, err));
 }
 
 static int list_contexts(struct request *request, struct error *err)
@@ -247,7 +245,7 @@ static int list_contexts(struct request *request, struct error *err)
     json_t *contexts =
         rental ? e2b_context_list(request->service->db, doc_int(rental, "serial"), err) : NULL;
 
-    for (size_t i = 0; contexts && i < DEFAULT_CONTEXTS; i++)
+    for (size_t i = 0; contexts && language_context_names[i]; i++)
         json_array_insert_new(contexts, i, default_context(&languages[i]));
     return reply_json(request, 200, contexts);
 }

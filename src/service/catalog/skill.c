@@ -1,5 +1,6 @@
 #include "alcove/service/catalog/skill.h"
 
+#include "alcove/base/language.h"
 #include "alcove/base/mem.h"
 #include "alcove/service/install/installation.h"
 #include "alcove/skill/metadata/keys.h"
@@ -14,7 +15,7 @@
 const struct field skill_script_fields[] = {
     FIELD("path", STRING, "From the skill's folder."),
     FIELD("language", ENUM, "Null for one that only its first line knows how to run.",
-          .choices = FIELD_CHOICES("python", "node", "bash"), .flags = FIELD_NULLABLE),
+          .choices = language_names, .flags = FIELD_NULLABLE),
     FIELD("description", STRING, "What it does.", .flags = FIELD_NULLABLE),
     FIELD("arguments", LIST, "What it takes.",
           .item = FIELD_ITEM(OBJECT, .fields = script_argument_fields), .fallback = "[]"),

@@ -155,7 +155,7 @@ static int try_start(struct guest_fs *filer, const struct guest_fs_call *call, s
     AUTO_JSON json_t *arguments =
         json_pack("[s, s, s, s*]", call->action, call->user, call->path, call->argument);
     struct sandbox_program program = {
-        .language = SANDBOX_FILER, .arguments = arguments, .cwd = "/"};
+        .helper = SANDBOX_FS_HELPER, .arguments = arguments, .cwd = "/"};
     struct lease *lease = &filer->lease;
 
     if (!arguments)

@@ -73,14 +73,14 @@ static void classify_operation(const struct run *run, const struct operation *op
     TEXT_COPY(report->reasons[0].text, masked);
 }
 
+#define RISK_READER(id, name, reader, ...) RISK_FORM_##reader,
+
 static void classify_code(const struct run *run, const struct run_plan *plan,
                           struct risk_report *report)
 {
     const json_t *body = run->body;
-    static const enum risk_form forms[] = {[SANDBOX_ARGV] = RISK_FORM_ARGV,
-                                           [SANDBOX_BASH] = RISK_FORM_SHELL,
-                                           [SANDBOX_PYTHON] = RISK_FORM_PYTHON,
-                                           [SANDBOX_NODE] = RISK_FORM_NODE};
+    static const enum risk_form forms[] = {LANGUAGES(RISK_READER)};
+    const struct language *language = plan->program.language;
     AUTO_JSON json_t *assignments = json_array();
     AUTO_FREE const char **argv = strings_of(doc_get(body, "argv"));
     const char *script[] = {plan->script, NULL};
@@ -92,7 +92,7 @@ static void classify_code(const struct run *run, const struct run_plan *plan,
     json_object_foreach (doc_get(body, "env"), name, value)
         json_array_append_new(assignments, json_sprintf("%s=%s", name, json_string_value(value)));
     env = strings_of(assignments);
-    risk_classify(&(struct risk_run){.form = forms[plan->code_language],
+    risk_classify(&(struct risk_run){.form = language ? forms[language->id] : RISK_FORM_ARGV,
                                      .code = plan->code,
                                      .argv = plan->script ? script : argv,
                                      .args = args,

@@ -49,7 +49,7 @@ static const struct field report_fields[] = {
 
 const struct field run_context_list_fields[] = {
     FIELD("name", ID, "As its runs name it."),
-    FIELD("language", ENUM, "That of its first run.", .choices = FIELD_CHOICES("python", "node")),
+    FIELD("language", ENUM, "That of its first run.", .choices = language_context_names),
     FIELD("busy", BOOL, "Whether a cell runs or waits."),
     FIELD("cells", INT, "How many it has run since it was last empty."),
     FIELD("created_at", TIME, "When it was made or restarted."),

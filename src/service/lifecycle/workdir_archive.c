@@ -140,10 +140,10 @@ static int pump(struct flow *flow, struct error *err)
     }
 }
 
-static int run(struct flow *flow, enum sandbox_language mode, struct error *err)
+static int run(struct flow *flow, enum sandbox_helper mode, struct error *err)
 {
     struct sandbox *sandbox = flow->sandbox;
-    struct sandbox_program program = {.language = mode,
+    struct sandbox_program program = {.helper = mode,
                                       .cwd = flow->folder ? flow->folder : "/workspace"};
     struct sandbox_exit exit;
     int result;

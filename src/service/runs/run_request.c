@@ -17,7 +17,7 @@
 /* clang-format off */
 static const struct field common_fields[] = {
     FIELD("language", ENUM, "The language of `code`.",
-          .choices = FIELD_CHOICES("python", "node", "bash")),
+          .choices = language_names),
     FIELD("code", STRING, "A program.", .max = CODE_MAX),
     FIELD("command", STRING, "A shell line.", .max = CODE_MAX),
     FIELD("argv", LIST, "A program's name and its arguments, with no shell.", .min = 1,
@@ -61,6 +61,14 @@ const struct field run_request_one_shot_fields[] = {
     FIELD_END_AS("OneShotRequest"),
 };
 
+static int refuse_language(const char *field, const char *why, const char *const *names,
+                           struct error *err)
+{
+    AUTO_FREE char *choices = language_join_names(names);
+
+    return error_field(err, field, "%s %s", why, choices);
+}
+
 static int check_form(const json_t *body, struct error *err)
 {
     const char *code = doc_text(body, "code"), *language = doc_text(body, "language");
@@ -78,13 +86,14 @@ static int check_form(const json_t *body, struct error *err)
         return error_field(err, "context",
                            "a context can't have a skill's keys and dependencies, which would stay "
                            "for later cells; leave `context` out");
-    if (code && !language)
-        return error_field(err, "language",
-                           "language is required with `code`: python, node or bash");
+    if (code && !language_named(language))
+        return refuse_language("language", "language is required with `code`:", language_names,
+                               err);
     if (language && !code)
         return error_field(err, "language", "language goes only with `code`");
-    if (doc_get(body, "context") && (!code || text_equal(language, "bash")))
-        return error_field(err, "context", "a context runs only `code` in python or node");
+    if (doc_get(body, "context") && (!code || !language_named(language)->kernel))
+        return refuse_language("context", "a context runs only `code` in", language_context_names,
+                               err);
     if (argv && !json_string_length(json_array_get(argv, 0)))
         return error_field(err, "argv", "argv must begin with a program's name");
     if (json_object_get(body, "input") && doc_get(body, "stdin"))
@@ -128,19 +137,11 @@ static char *plain_shell_code(const char *code)
     return plain;
 }
 
-static enum sandbox_language language_named(const char *language)
+/* NULL for `argv`. A script's is known only once the skill is. */
+static const struct language *language_of(const json_t *body)
 {
-    if (text_equal(language, "python"))
-        return SANDBOX_PYTHON;
-    return text_equal(language, "node") ? SANDBOX_NODE : SANDBOX_BASH;
-}
-
-/* A script's is known only once the skill is. */
-static enum sandbox_language language_of(const json_t *body)
-{
-    if (doc_get(body, "argv") || doc_get(body, "script"))
-        return SANDBOX_ARGV;
-    return language_named(doc_text(body, "language"));
+    return doc_get(body, "command") ? &languages[LANGUAGE_BASH]
+                                    : language_named(doc_text(body, "language"));
 }
 
 static const char *code_of(const json_t *body)
@@ -175,7 +176,7 @@ static void plan_input(const json_t *body, struct run_plan *plan)
 
 int run_request_plan(const json_t *body, struct run_plan *plan, struct error *err)
 {
-    enum sandbox_language language = language_of(body);
+    const struct language *language = language_of(body);
     const char *cwd = doc_text(body, "cwd"), *code = code_of(body);
 
     if (doc_get(body, "tool")) { /* an operation, which has no program */
@@ -184,13 +185,12 @@ int run_request_plan(const json_t *body, struct run_plan *plan, struct error *er
     }
     if (check_form(body, err) < 0)
         return -1;
-    plan->code = language == SANDBOX_BASH ? plain_shell_code(code) : mem_strdup(code);
+    plan->code = language == &languages[LANGUAGE_BASH] ? plain_shell_code(code) : mem_strdup(code);
     plan->cwd = mem_printf("%s%s", *cwd == '/' ? "" : "/workspace/", cwd);
     plan->arguments = json_array();
     json_array_extend(plan->arguments, doc_get(body, "argv"));
     json_array_extend(plan->arguments, doc_get(body, "args"));
     plan_input(body, plan);
-    plan->code_language = language;
     plan->program = (struct sandbox_program){.language = language,
                                              .code = plan->code,
                                              .code_length = plan->code ? strlen(plan->code) : 0,
@@ -202,22 +202,16 @@ int run_request_plan(const json_t *body, struct run_plan *plan, struct error *er
 void run_request_plan_script(const json_t *body, const char *language, char *path, char *code,
                              struct run_plan *plan)
 {
-    enum sandbox_language of_code = language ? language_named(language) : SANDBOX_ARGV;
-    bool by_argv = of_code == SANDBOX_ARGV || of_code == SANDBOX_NODE;
-
     free(plan->script);
     free(plan->code);
     plan->script = path;
     plan->code = code;
-    plan->code_language = of_code;
+    plan->program.language = language_named(language);
+    plan->program.file = plan->program.language ? path : NULL;
     json_array_clear(plan->arguments);
-    if (of_code == SANDBOX_NODE)
-        json_array_append_new(plan->arguments, json_string("node"));
-    if (by_argv)
+    if (!plan->program.language) /* its first line says how it is run */
         json_array_append_new(plan->arguments, json_string(path));
     json_array_extend(plan->arguments, doc_get(body, "args"));
-    plan->program.language = by_argv ? SANDBOX_ARGV : of_code;
-    plan->program.file = by_argv ? NULL : path;
 }
 
 void run_request_release_plan(struct run_plan *plan)

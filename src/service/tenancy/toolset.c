@@ -1,9 +1,12 @@
 #include "alcove/service/tenancy/toolset.h"
 
+#include "alcove/base/language.h"
+
+/* clang-format off */
 const char *const toolset_names[] = {
-    "run_python", "run_node",         "run_shell",  "read_file", "write_file",
-    "edit_file",  "list_files",       "view_image", "pull_link", "publish_file",
-    "load_skill", "run_skill_script", "calculate",  NULL};
+    LANGUAGES(LANGUAGE_ROW_TOOL) "read_file", "write_file", "edit_file", "list_files", "view_image",
+    "pull_link", "publish_file", "load_skill", "run_skill_script", "calculate", NULL};
+/* clang-format on */
 
 int toolset_check(const json_t *config, const char *tool, struct error *err)
 {

@@ -42,7 +42,6 @@ struct run_plan {
     json_t *arguments;
     char *code, *cwd, *input;
     size_t input_length;
-    enum sandbox_language code_language; /* what `code` is to be read as */
     /* Of a run that names a skill; see run_skill.h. */
     char *skill_folder, *script;
     json_t *searched_first;
