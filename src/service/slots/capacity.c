@@ -209,7 +209,7 @@ static int refuse_bytes(const struct capacity_scope scopes[CAPACITY_SCOPES],
 }
 
 /* `arriving` of the bytes go to the object store. `copied` is as for reclaim_bytes(). */
-static int make_room(struct service *service, const char *workspace, int64_t bytes,
+static int find_room(struct service *service, const char *workspace, int64_t bytes,
                      int64_t arriving, const char *copied, struct error *err)
 {
     struct capacity_scope scopes[CAPACITY_SCOPES];
@@ -233,13 +233,13 @@ static int make_room(struct service *service, const char *workspace, int64_t byt
 
 int make_room(struct service *service, const char *workspace, int64_t bytes, struct error *err)
 {
-    return make_room(service, workspace, bytes, 0, NULL, err);
+    return find_room(service, workspace, bytes, 0, NULL, err);
 }
 
 int make_room_for_copy(struct service *service, const char *workspace, const char *disk,
                        struct error *err)
 {
-    return make_room(service, workspace, 0, 0, disk, err);
+    return find_room(service, workspace, 0, 0, disk, err);
 }
 
 bool capacity_has_room(struct service *service, const char *workspace, int64_t bytes)
@@ -253,7 +253,7 @@ bool capacity_has_room(struct service *service, const char *workspace, int64_t b
 int make_room_for_blob(struct service *service, const char *workspace, int64_t bytes,
                        struct error *err)
 {
-    return make_room(service, workspace, bytes, service->blobs->is_remote ? bytes : 0, NULL, err);
+    return find_room(service, workspace, bytes, service->blobs->is_remote ? bytes : 0, NULL, err);
 }
 
 int capacity_check_share(struct service *service, const char *workspace, int64_t bytes,
