@@ -1,8 +1,20 @@
 /* What all drivers share. */
 #include <string.h>
 
+#include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/sandbox/context.h"
+
+struct sandbox sandbox_make(const struct driver_ops *ops, bool is_distant)
+{
+    return (struct sandbox){
+        .ops = ops,
+        .refs = 1,
+        .is_distant = is_distant,
+        .contexts_lock = PTHREAD_MUTEX_INITIALIZER,
+        .mask_lock = PTHREAD_MUTEX_INITIALIZER,
+        .outputs = {.lock = PTHREAD_MUTEX_INITIALIZER, .listed = PTHREAD_COND_INITIALIZER}};
+}
 
 struct sandbox *sandbox_ref(struct sandbox *sandbox)
 {
@@ -20,6 +32,15 @@ void sandbox_unref(struct sandbox *sandbox)
     mask_unref(sandbox->mask);
     sandbox_listing_release(&sandbox->outputs.seen);
     sandbox->ops->free(sandbox);
+}
+
+void sandbox_discard(struct sandbox *sandbox, bool keep_disk)
+{
+    struct error err;
+
+    if (sandbox->ops->close(sandbox, keep_disk, &err) < 0)
+        log_warn("end a sandbox: %s", err.detail);
+    sandbox_unref(sandbox);
 }
 
 struct mask *sandbox_mask(struct sandbox *sandbox)

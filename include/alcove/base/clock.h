@@ -1,5 +1,4 @@
-/* Times are milliseconds: since the epoch where they are stored, monotonic where they are waited.
- */
+/* Times are milliseconds: since the epoch when stored, monotonic when waited for. */
 #pragma once
 
 #include <pthread.h>
@@ -13,8 +12,7 @@ int64_t clock_wall_ms(void);
 int64_t clock_mono_ms(void);
 void clock_sleep_ms(int64_t duration_ms);
 
-/* File times advance in ticks. Waits until a file changed then would get a later time if changed.
- */
+/* File times advance in ticks. Waits until a file changed then would get a later time. */
 void clock_await_tick(int64_t changed_ns);
 
 /* The time left until a monotonic deadline, as poll() wants it. */

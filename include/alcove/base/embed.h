@@ -1,5 +1,4 @@
-/* Files built into the binary. The Makefile finds each use, so that editing the file rebuilds it.
- */
+/* Files built into the binary. The Makefile finds each use, and rebuilds after an edit. */
 #pragma once
 
 #include <stddef.h>

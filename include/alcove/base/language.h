@@ -55,8 +55,7 @@ struct language {
     const char *e2b_name, *e2b_alias;
     struct language_script scripts[4]; /* the usual kind first; ends with {0} */
 
-    /* A run is `interpreter [starter] script arguments...`. warm.py counts on Python's two words.
-     */
+    /* A run is `interpreter [starter] script args...`. warm.py counts on Python's two words. */
     const char *interpreter;
     struct {
         const char *file, *source;

@@ -39,8 +39,7 @@ enum text_line_end {
     TEXT_CR = 1 << 1 /* with no LF after it */
 };
 
-/* In place: drops a byte order mark, and turns these kinds of line end into LF. Gives the length.
- */
+/* In place: drops a byte order mark, and turns these line ends into LF. Gives the length. */
 size_t text_to_unix(char *text, unsigned line_ends);
 
 /* NULL equals only NULL. */

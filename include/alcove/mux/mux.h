@@ -33,8 +33,7 @@ void mux_send(struct mux *mux, uint32_t id, const void *head, size_t head_length
 /* Gives the number of whole packets, or fails if the peer has broken the rules. */
 int mux_receive(struct mux *mux, const void *wire, size_t length, struct error *err);
 
-/* These take the descriptor, which must not block. Bytes for a sink that is not there are dropped.
- */
+/* These take the descriptor, which must not block. Bytes for a missing sink are dropped. */
 void mux_add_source(struct mux *mux, uint32_t id, int fd);
 void mux_add_sink(struct mux *mux, uint32_t id, int fd);
 bool mux_has(const struct mux *mux, uint32_t id);

@@ -30,8 +30,7 @@ struct packets {
 bool packet_is_due(const struct packets *packets);
 /* Appends the next packet to `wire`. */
 void packet_make(struct packets *packets, struct buf *wire);
-/* Appends what is new to `inbox`, and gives the number of whole packets. Damaged ones are dropped.
- */
+/* Appends what is new to `inbox`, and counts the whole packets. Damaged ones are dropped. */
 size_t packet_take(struct packets *packets, const void *wire, size_t length, struct buf *inbox);
 /* Both ends send again whatever was not acknowledged. */
 void packet_start_over(struct packets *packets);

@@ -10,9 +10,8 @@
 
 struct context_params {
     const char *name;
-    const json_t *environment; /* for a kernel that has to be started */
-    const struct sandbox_program
-        *program; /* its language has a kernel; its variables hold for this cell */
+    const json_t *environment;             /* for a kernel that has to be started */
+    const struct sandbox_program *program; /* its variables are for this cell alone */
     const char *input;
     size_t input_length;
     int64_t most_chars; /* of each text in the report */
@@ -22,7 +21,8 @@ struct context_params {
 
 struct context_cell;
 
-/* Queues a cell. `process` stands for it as for a spawned one, but has no input. */
+/* Queues a cell, whose language has a kernel. `process` stands for it as for a spawned one, but has
+ * no input. */
 struct context_cell *context_submit(struct sandbox *sandbox, const struct context_params *params,
                                     struct sandbox_process *process, struct error *err);
 /* Asks for the cell's end; `ended` tells when that is done. */

@@ -58,8 +58,7 @@ enum sandbox_listing_kind {
     SANDBOX_LIST_WRITERS
 };
 
-/* The notes of service/outputs/output_scan.c and output_delivery.c. A driver sets them to
- * SANDBOX_OUTPUTS. */
+/* The notes of service/outputs/output_scan.c and output_delivery.c. */
 struct sandbox_outputs {
     pthread_mutex_t lock;        /* taken after the slot's, and held while files are copied */
     struct sandbox_listing seen; /* each file as it was when it was last dealt with */
@@ -68,11 +67,6 @@ struct sandbox_outputs {
     bool is_being_listed; /* under the lock of the computers' registry */
     pthread_cond_t listed;
 };
-
-#define SANDBOX_OUTPUTS                                                       \
-    {                                                                         \
-        .lock = PTHREAD_MUTEX_INITIALIZER, .listed = PTHREAD_COND_INITIALIZER \
-    }
 
 struct sandbox {
     const struct driver_ops *ops;
@@ -84,9 +78,9 @@ struct sandbox {
     json_t *resources;          /* its limits, if they are not the configuration's */
     char skills_shown[ID_SIZE]; /* the caller's own note */
     pthread_mutex_t contexts_lock;
-    struct context *contexts;  /* those of context.h; a driver only sets the lock up */
-    json_t *granted;           /* service/lifecycle/secret_inject.c's note, under the slot's lock */
-    pthread_mutex_t mask_lock; /* likewise set up by the driver */
+    struct context *contexts; /* those of context.h */
+    json_t *granted;          /* service/lifecycle/secret_inject.c's note, under the slot's lock */
+    pthread_mutex_t mask_lock;
     struct mask *mask;
     struct sandbox_outputs outputs;
     atomic_uint drops_told; /* the caller's own note of a sandbox_exit's `drops` */
@@ -226,8 +220,7 @@ struct driver_ops {
      */
     int (*suits)(struct driver *, const struct sandbox_params *, struct error *);
     struct sandbox *(*open)(struct driver *, const struct sandbox_params *, struct error *);
-    /* What its template says is installed, for the model; or NULL. The caller frees it. Optional.
-     */
+    /* What its template says is installed, or NULL. The caller frees it. Optional. */
     char *(*about)(struct driver *, const json_t *config);
     /* Whether its `resources` are what a sandbox gets. Otherwise only a sandbox can tell. Only the
      * router has it. */
@@ -361,10 +354,14 @@ struct driver_ops {
                 struct sandbox_listing *, struct error *);
 };
 
+/* For a driver: the common part of a new one, with one reference. */
+struct sandbox sandbox_make(const struct driver_ops *ops, bool is_distant);
 struct sandbox *sandbox_ref(struct sandbox *sandbox);
 /* The last reference frees it. If it was not closed, it ends then, and its disk stays. */
 void sandbox_unref(struct sandbox *sandbox);
 DEFINE_AUTO(struct sandbox *, sandbox_unref);
+/* Closes and releases one that nobody has been given. */
+void sandbox_discard(struct sandbox *sandbox, bool keep_disk);
 
 /*
  * What must be covered in any text that comes out of it, or NULL. It changes as secrets do, so a

@@ -65,8 +65,7 @@ static int admit(const struct node_agent *agent, struct error *err)
     return 0;
 }
 
-/* Code may have removed the starters, or filled the place. What needs none must start all the same.
- */
+/* Code may have removed the starters, or filled the place. What needs none must still start. */
 static int place_script(struct agent_run *run, const struct program *program, struct error *err)
 {
     AUTO_FD int folder = fs_make_path(NODE_AGENT_SCRIPTS, 0755, err);
@@ -243,8 +242,7 @@ int agent_runs_kill(const struct node_agent_call *call, struct error *err)
     return node_agent_done(call, NULL, 0);
 }
 
-/* The count may be the whole host's, so it is believed only of a run that died as such a one does.
- */
+/* The count may be the whole host's, so it is believed only of a run that died of SIGKILL. */
 static bool ran_out_of_memory(const struct agent_run *run, const struct wire_reply *exit)
 {
     int status = exit->exited.status;

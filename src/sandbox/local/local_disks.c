@@ -29,8 +29,7 @@ static int take_stamp(const struct local *local, const struct sandbox_copy *copy
     return 0;
 }
 
-/* A disk's earlier try is brought up to date. A snapshot's is the base of another, and then goes.
- */
+/* A disk's earlier try is brought up to date. A snapshot's is the next one's base, then goes. */
 static void name_target(const struct local *local, const struct sandbox_copy *copy,
                         char target[ID_SIZE])
 {

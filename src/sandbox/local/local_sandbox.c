@@ -152,11 +152,7 @@ struct local_sandbox *local_sandbox_launch(struct local *local, const struct spe
     struct local_sandbox *instance = NEW(struct local_sandbox);
 
     *instance =
-        (struct local_sandbox){.sandbox = {.ops = local->driver.ops,
-                                           .refs = 1,
-                                           .contexts_lock = PTHREAD_MUTEX_INITIALIZER,
-                                           .mask_lock = PTHREAD_MUTEX_INITIALIZER,
-                                           .outputs = SANDBOX_OUTPUTS},
+        (struct local_sandbox){.sandbox = sandbox_make(local->driver.ops, false),
                                .local = local,
                                .spec = *spec,
                                .environment = json_object(),

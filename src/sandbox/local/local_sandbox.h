@@ -101,8 +101,7 @@ struct local_sandbox *local_sandbox_launch(struct local *local, const struct spe
 struct wire_limits local_sandbox_limits_of(const json_t *config);
 /* Its disk is not going to be kept. */
 void local_sandbox_make_expendable(struct local_sandbox *instance);
-/* Flushes, with `frozen` at one moment for all its programs, and gives the disk's stamp (wire.h).
- */
+/* Flushes, if `frozen` with its programs stopped, and gives the disk's stamp (wire.h). */
 int local_sandbox_flush_and_stamp(struct local_sandbox *instance, bool frozen, int64_t *stamp,
                                   struct error *err);
 

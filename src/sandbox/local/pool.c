@@ -2,6 +2,7 @@
 #include "sandbox/local/pool.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
@@ -110,16 +111,6 @@ static struct group *claim(struct pool *pool, const struct spec *spec)
     return group;
 }
 
-static void discard(struct item *item)
-{
-    struct error err;
-
-    if (local_sandbox_close(&item->instance->sandbox, false, &err) < 0)
-        log_warn("pool: %s", err.detail);
-    sandbox_unref(&item->instance->sandbox);
-    free(item);
-}
-
 /* The group may have been given to another spec while the lock was not held. */
 static void put_back(struct pool *pool, struct item *item)
 {
@@ -166,11 +157,6 @@ static bool awaits_interpreter(struct pool *pool, const struct group *group)
            interpreters_check(pool->local->interpreters, &group->spec) == INTERPRETERS_STARTING;
 }
 
-static int64_t earlier(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 /* Takes one step, and gives when the group next needs one. */
 static int64_t maintain(struct pool *pool, struct group *group)
 {
@@ -189,9 +175,9 @@ static int64_t maintain(struct pool *pool, struct group *group)
     if (unfinished + count(group, true) < (group->preferred ? pool->size : group->wanted)) {
         if (now >= group->retry_at)
             add_one(pool, group);
-        due = earlier(due, group->retry_at);
+        due = MIN(due, group->retry_at);
     }
-    return unfinished ? earlier(due, now + INTERPRETER_POLL_MS) : due;
+    return unfinished ? MIN(due, now + INTERPRETER_POLL_MS) : due;
 }
 
 static void discard_unwanted(struct pool *pool)
@@ -199,7 +185,8 @@ static void discard_unwanted(struct pool *pool)
     for (struct item *item; (item = pool->unwanted);) {
         pool->unwanted = item->next;
         pthread_mutex_unlock(&pool->lock);
-        discard(item);
+        sandbox_discard(&item->instance->sandbox, false);
+        free(item);
         pthread_mutex_lock(&pool->lock);
     }
 }
@@ -211,9 +198,11 @@ static int64_t keep_filled(void *argument)
     LOCK(&pool->lock);
 
     discard_unwanted(pool);
-    for (struct group *group = pool->groups; group < pool->groups + GROUPS; group++)
-        if (group->in_use)
-            due = earlier(due, maintain(pool, group));
+    for (struct group *group = pool->groups; group < pool->groups + GROUPS; group++) {
+        int64_t next = group->in_use ? maintain(pool, group) : CLOCK_NEVER;
+
+        due = MIN(due, next);
+    }
     return pool->unwanted ? 0 : due;
 }
 

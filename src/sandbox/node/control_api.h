@@ -56,8 +56,7 @@ json_t *control_api_list_own(struct node *node, bool snapshots, void (*between)(
 json_t *control_api_list_names(struct node *node, bool snapshots, struct error *err);
 /* Gives 0 only if a list that the service gives lacks it, since "not found" may mean a route. */
 int control_api_has(struct node *node, const char *name, bool is_snapshot, struct error *err);
-/* After a call about it has failed with `err`, whose code is then no longer CONTROL_API_NOT_FOUND.
- */
+/* After a call about it has failed with `err`, whose code it changes from CONTROL_API_NOT_FOUND. */
 bool control_api_is_lost(struct node *node, const char *name, bool is_snapshot, struct error *err);
 /* Whether it accepts the key. It asks even a service that is taken to be down. */
 bool control_api_answers(struct node *node);

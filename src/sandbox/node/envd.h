@@ -1,5 +1,4 @@
-/* The calls to E2B's daemon in a sandbox, which are needed only to start and reach the node agent.
- */
+/* The calls to E2B's daemon in a sandbox, needed only to start and reach the node agent. */
 #pragma once
 
 #include "sandbox/node/control_api.h"

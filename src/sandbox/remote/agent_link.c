@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
@@ -203,9 +204,7 @@ static int64_t check_timeouts(struct agent_link *link, bool *expected)
     }
     if (!*expected)
         return CLOCK_NEVER;
-    return link->progress_at + timeout / PINGS < link->received_at + timeout
-               ? link->progress_at + timeout / PINGS
-               : link->received_at + timeout;
+    return MIN(link->progress_at + timeout / PINGS, link->received_at + timeout);
 }
 
 /* Lets go of the lock meanwhile, as does the next. */

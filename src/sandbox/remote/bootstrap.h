@@ -15,6 +15,5 @@ int bootstrap_set_network(struct remote_sandbox *instance, const json_t *rules, 
  */
 int bootstrap_keep_or_close(struct remote_sandbox *instance, const json_t *rules,
                             struct error *err);
-/* Gives the sandbox its link and its environment. The agent is uploaded unless it `may_be_there`.
- */
+/* Gives the sandbox its link and environment. The agent is uploaded unless it `may_be_there`. */
 int bootstrap_start_agent(struct remote_sandbox *instance, bool may_be_there, struct error *err);

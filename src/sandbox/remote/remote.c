@@ -198,11 +198,13 @@ static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_
     /* A new one is closed only now, or a service that can't change it would keep it so for good. */
     if (rules && params->network_closed &&
         remote_sandbox_set_network_closed(&instance->sandbox, true, err) < 0) {
-        remote_sandbox_discard(instance, text_equal(instance->sandbox.disk, params->disk));
+        sandbox_discard(&instance->sandbox, text_equal(instance->sandbox.disk, params->disk));
         return NULL;
     }
     return &instance->sandbox;
 }
+
+static const struct node_store_entry as_disk = {.role = NODE_STORE_DISK};
 
 static int copy_stopped(struct remote *remote, const char *disk, char copy[ID_SIZE],
                         struct error *err)
@@ -218,8 +220,8 @@ static int copy_stopped(struct remote *remote, const char *disk, char copy[ID_SI
     instance = remote_sandbox_reopen(node, row, NULL, err);
     if (!instance)
         return control_api_is_lost(node, doc_text(row, "name"), false, err) ? lost(err) : -1;
-    result = remote_sandbox_snapshot(&instance->sandbox, copy, err);
-    remote_sandbox_discard(instance, true);
+    result = remote_sandbox_snapshot(instance, as_disk, copy, err);
+    sandbox_discard(&instance->sandbox, true);
     return result;
 }
 
@@ -228,7 +230,9 @@ static int copy_disk(struct driver *driver, struct sandbox_copy *copy, struct er
     if (copy->manner != SANDBOX_COPY_STILL)
         return 0;
     if (copy->live)
-        return remote_sandbox_snapshot(copy->live, copy->id, err) < 0 ? -1 : 1;
+        return remote_sandbox_snapshot(remote_sandbox_of(copy->live), as_disk, copy->id, err) < 0
+                   ? -1
+                   : 1;
     return copy_stopped(remote_of(driver), copy->disk, copy->id, err) < 0 ? -1 : 1;
 }
 

@@ -71,7 +71,7 @@ static int copy_skill(struct remote_sandbox *instance, const struct wire_skill *
     if (result <= 0)
         return result;
     result = copy_between_folder(&source->sandbox, &instance->sandbox, folder, err);
-    remote_sandbox_discard(source, false);
+    sandbox_discard(&source->sandbox, false);
     return result < 0 || agent_link_ask(instance->link, &note, err) < 0 ? -1 : 1;
 }
 
@@ -127,7 +127,7 @@ static void make_start(struct remote_sandbox *instance, const json_t *skills, co
     struct error err;
     int lost = remote_layers_show_skills(&instance->sandbox, skills, &err);
 
-    if (lost < 0 || (lost == 0 && remote_sandbox_take_snapshot(instance, entry, id, &err) < 0))
+    if (lost < 0 || (lost == 0 && remote_sandbox_snapshot(instance, entry, id, &err) < 0))
         log_warn("keep a sandbox with its skills in place: %s", err.detail);
 }
 
@@ -203,6 +203,6 @@ int remote_layers_save(struct sandbox *sandbox, const char *skill, struct sandbo
         (!skill && empty_workdir(sandbox, err) < 0))
         return -1;
     layer->bytes = 0; /* of this host */
-    return remote_sandbox_take_snapshot(
-        instance, (struct node_store_entry){.role = NODE_STORE_LAYER}, layer->id, err);
+    return remote_sandbox_snapshot(instance, (struct node_store_entry){.role = NODE_STORE_LAYER},
+                                   layer->id, err);
 }

@@ -4,7 +4,6 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "sandbox/node/node_egress.h"
@@ -19,12 +18,7 @@ static struct remote_sandbox *new_instance(struct node *node, const char *image,
 {
     struct remote_sandbox *instance = NEW(struct remote_sandbox);
 
-    *instance = (struct remote_sandbox){.sandbox = {.ops = node->remote->driver.ops,
-                                                    .refs = 1,
-                                                    .is_distant = true,
-                                                    .contexts_lock = PTHREAD_MUTEX_INITIALIZER,
-                                                    .mask_lock = PTHREAD_MUTEX_INITIALIZER,
-                                                    .outputs = SANDBOX_OUTPUTS},
+    *instance = (struct remote_sandbox){.sandbox = sandbox_make(node->remote->driver.ops, true),
                                         .node = node,
                                         .rules = json_incref(rules),
                                         .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -47,15 +41,6 @@ void remote_sandbox_free(struct sandbox *sandbox)
     free(instance);
 }
 
-void remote_sandbox_discard(struct remote_sandbox *instance, bool keep_disk)
-{
-    struct error err;
-
-    if (remote_sandbox_close(&instance->sandbox, keep_disk, &err) < 0)
-        log_warn("end a sandbox: %s", err.detail);
-    sandbox_unref(&instance->sandbox);
-}
-
 struct remote_sandbox *remote_sandbox_create(const struct remote_sandbox_params *params,
                                              struct error *err)
 {
@@ -69,7 +54,7 @@ struct remote_sandbox *remote_sandbox_create(const struct remote_sandbox_params 
 
     if (node_store_add(node, &entry, instance->sandbox.disk, err) < 0 ||
         control_api_create(node, &wanted, &instance->access, err) < 0) {
-        remote_sandbox_discard(instance, false);
+        sandbox_discard(&instance->sandbox, false);
         return NULL;
     }
     if (node_store_name(node->remote, instance->sandbox.disk, instance->access.name, DB_FAST,
@@ -80,7 +65,7 @@ struct remote_sandbox *remote_sandbox_create(const struct remote_sandbox_params 
         return instance;
     if (text_equal(err->code, CONTROL_API_NOT_FOUND))
         TEXT_COPY(err->code, NODE_UNAVAILABLE);
-    remote_sandbox_discard(instance, false);
+    sandbox_discard(&instance->sandbox, false);
     return NULL;
 }
 
@@ -112,7 +97,7 @@ struct remote_sandbox *remote_sandbox_reopen(struct node *node, const json_t *ro
         return instance;
     if (text_equal(err->code, CONTROL_API_NOT_FOUND)) /* of a route, then, and not of the sandbox */
         TEXT_COPY(err->code, NODE_REFUSED);
-    remote_sandbox_discard(instance, true);
+    sandbox_discard(&instance->sandbox, true);
     return NULL;
 }
 
@@ -379,8 +364,8 @@ static int copy(struct remote_sandbox *instance, const char *id, struct error *e
     return node_store_name(instance->node->remote, id, name, DB_DURABLE, err);
 }
 
-int remote_sandbox_take_snapshot(struct remote_sandbox *instance, struct node_store_entry entry,
-                                 char id[ID_SIZE], struct error *err)
+int remote_sandbox_snapshot(struct remote_sandbox *instance, struct node_store_entry entry,
+                            char id[ID_SIZE], struct error *err)
 {
     LOCK(&instance->lock);
     bool was_paused = is_paused(instance);
@@ -398,12 +383,6 @@ int remote_sandbox_take_snapshot(struct remote_sandbox *instance, struct node_st
     }
     memcpy(id, made, ID_SIZE);
     return 0;
-}
-
-int remote_sandbox_snapshot(struct sandbox *sandbox, char copy[ID_SIZE], struct error *err)
-{
-    return remote_sandbox_take_snapshot(
-        remote_sandbox_of(sandbox), (struct node_store_entry){.role = NODE_STORE_DISK}, copy, err);
 }
 
 /* A service need not cut open connections when its rules change, but none outlasts a pause. */

@@ -47,10 +47,8 @@ struct remote_sandbox *remote_sandbox_create(const struct remote_sandbox_params 
  * network is closed, if the service can do that. */
 struct remote_sandbox *remote_sandbox_reopen(struct node *node, const json_t *row, json_t *rules,
                                              struct error *err);
-/* Closes and releases one that nobody has been given. */
-void remote_sandbox_discard(struct remote_sandbox *instance, bool keep_disk);
-int remote_sandbox_take_snapshot(struct remote_sandbox *instance, struct node_store_entry entry,
-                                 char id[ID_SIZE], struct error *err);
+int remote_sandbox_snapshot(struct remote_sandbox *instance, struct node_store_entry entry,
+                            char id[ID_SIZE], struct error *err);
 /* A request that has no body, and whose answer has none. */
 int remote_sandbox_ask(struct remote_sandbox *instance, struct node_agent_request request,
                        struct error *err);
@@ -61,7 +59,6 @@ bool remote_sandbox_alive(struct sandbox *sandbox);
 int remote_sandbox_pause(struct sandbox *sandbox, struct error *err);
 int remote_sandbox_resume(struct sandbox *sandbox, struct error *err);
 int remote_sandbox_flush(struct sandbox *sandbox, struct error *err);
-int remote_sandbox_snapshot(struct sandbox *sandbox, char copy[ID_SIZE], struct error *err);
 int remote_sandbox_usage(struct sandbox *sandbox, bool thorough, struct sandbox_usage *usage,
                          struct error *err);
 int remote_sandbox_set_network_closed(struct sandbox *sandbox, bool closed, struct error *err);

@@ -1,6 +1,5 @@
 #include "alcove/sandbox/router/driver_router.h"
 
-#include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "sandbox/copy_between.h"
@@ -70,14 +69,6 @@ static int suits(struct driver *driver, const struct sandbox_params *params, str
     return owner->ops->suits ? owner->ops->suits(owner, params, err) : 1;
 }
 
-static void end(struct sandbox *sandbox, bool keep_disk)
-{
-    struct error err;
-
-    if (sandbox->ops->close(sandbox, keep_disk, &err) < 0)
-        log_warn("end a sandbox: %s", err.detail);
-}
-
 /* A node that has been left keeps the only copy, so no failure of it but a loss counts as one. */
 static struct sandbox *open_old(struct driver *driver, const struct sandbox_params *params,
                                 struct error *err)
@@ -101,7 +92,7 @@ static struct sandbox *copy_to_new(struct driver *driver, const struct sandbox_p
 {
     struct driver *chosen = by_type(driver, params->config);
     struct sandbox_params arriving = *params;
-    AUTO(sandbox_unref) struct sandbox *fresh = NULL;
+    struct sandbox *fresh;
 
     arriving.disk = arriving.image = NULL;
     arriving.skills = NULL;
@@ -110,9 +101,9 @@ static struct sandbox *copy_to_new(struct driver *driver, const struct sandbox_p
     if (copy_between_folder(old, fresh, "/workspace", err) == 0 &&
         fresh->ops->flush(fresh, err) == 0) {
         fresh->packages_lost = true;
-        return TAKE(fresh);
+        return fresh;
     }
-    end(fresh, false);
+    sandbox_discard(fresh, false);
     error_prefix(err, "move the files to a new sandbox");
     return NULL;
 }
@@ -121,11 +112,11 @@ static struct sandbox *copy_to_new(struct driver *driver, const struct sandbox_p
 static struct sandbox *move(struct driver *driver, const struct sandbox_params *params,
                             struct error *err)
 {
-    AUTO(sandbox_unref) struct sandbox *old = open_old(driver, params, err);
+    struct sandbox *old = open_old(driver, params, err);
     struct sandbox *fresh = old ? copy_to_new(driver, params, old, err) : NULL;
 
     if (old)
-        end(old, true);
+        sandbox_discard(old, true);
     return fresh;
 }
 

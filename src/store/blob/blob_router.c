@@ -31,8 +31,7 @@ static struct blob *create_blob(struct blob_store *store, struct error *err)
     return blob_object_create(kind, id, err);
 }
 
-/* A file in the folder. Once it is whole it gets an id of another prefix, and the worker sees it.
- */
+/* A file in the folder. Once whole, it gets an id with another prefix, and the worker sees it. */
 struct staged {
     struct blob blob;
     struct blob_router_kind *kind;

@@ -16,7 +16,6 @@ int bucket_owner_reconcile(struct blob_router *router, struct error *err);
 /* These take a row of `claims`. Gives 0 if it has turned out to be another's, and is disowned. */
 int bucket_owner_renew(struct blob_router *router, struct s3 *bucket, const json_t *claim,
                        struct error *err);
-/* Forgets one that is not current, if it has no objects left. `bucket` is NULL unless it is ours.
- */
+/* Forgets one that is not current, if it has no objects. `bucket` is NULL unless it is ours. */
 int bucket_owner_end_if_empty(struct blob_router *router, struct s3 *bucket, const json_t *claim,
                               struct error *err);

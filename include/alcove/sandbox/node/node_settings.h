@@ -8,8 +8,7 @@
 
 /* A configuration's `connection`. */
 extern const struct field remote_connection_fields[];
-/* Refuses a configuration of this type that asks for what no service can do. `table` is its fields.
- */
+/* Refuses a configuration that asks for what no service can do. `table` is its fields. */
 int node_settings_check(const json_t *config, const struct field *table, struct error *err);
 
 /* All of these must outlive the driver. */

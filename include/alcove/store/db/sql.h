@@ -1,5 +1,4 @@
-/* One SQLite connection with its prepared statements, for one thread at a time. db.h shares them.
- */
+/* One SQLite connection and its statements, for one thread at a time. db.h shares them. */
 #pragma once
 
 #include <sqlite3.h>
