@@ -58,7 +58,7 @@ $(BUILD)/alcove-launcher: $(BUILD)/obj/src/root/launcher/main.o $(BUILD)/liblaun
 $(BUILD)/liblauncher.a: $(LAUNCHER_SOURCES:%.c=$(BUILD)/obj/%.o)
 
 # The programs for the inside of a sandbox are static, to run on any template. The binary embeds them.
-GUEST_SOURCES := $(wildcard src/guest/*.c) $(call sources,src/base)
+GUEST_SOURCES := $(wildcard src/guest/*.c) $(call sources,src/guest/init src/base)
 
 $(BUILD)/alcove-init: $(GUEST_SOURCES:%.c=$(BUILD)/guest/%.o)
 	$(LINK) -static-pie -s -Wl,--gc-sections -o $@ $^
@@ -69,13 +69,10 @@ $(BUILD)/alcove-archive: $(patsubst %.c,$(BUILD)/guest/%.o,$(call sources,src/gu
 $(BUILD)/alcove-filer: $(patsubst %.c,$(BUILD)/guest/%.o,$(call sources,src/guest/fs_helper src/base))
 	$(LINK) -static-pie -s -Wl,--gc-sections -o $@ $^ -ljansson
 
-AGENT_SOURCES := $(call sources,src/guest/node_agent src/mux src/base) \
-	$(addprefix src/guest/,files.c listing.c login.c program.c skills.c writers.c)
+AGENT_SOURCES := $(wildcard src/guest/*.c) $(call sources,src/guest/node_agent src/mux src/base)
 
 $(BUILD)/alcove-agent: $(AGENT_SOURCES:%.c=$(BUILD)/guest/%.o)
 	$(LINK) -static-pie -s -Wl,--gc-sections -o $@ $^ -lz
-
-$(BUILD)/guest/src/guest/node_agent/agent_runs.o: src/guest/run.py src/guest/run.cjs
 
 $(BUILD)/guest/%.o: %.c | $(BUILD)/versions-checked
 	@mkdir -p $(@D)
@@ -84,6 +81,8 @@ $(BUILD)/guest/%.o: %.c | $(BUILD)/versions-checked
 
 # The files that a source names in EMBED(name, "path") are prerequisites of its object.
 embedded = $(shell sed -n 's|BUILD_DIR "|"$(BUILD)|; s|^EMBED([a-z0-9_]*, "\(.*\)");|\1|p' $(1))
+
+$(BUILD)/guest/src/base/language.o: $(call embedded,src/base/language.c)
 
 .SECONDEXPANSION:
 $(BUILD)/obj/%.o: %.c $$(call embedded,$$*.c) | $(BUILD)/versions-checked

@@ -23,11 +23,13 @@ struct doctor {
 };
 
 /* For output that fits in a pipe. Standard output and error both go into `output`. */
-static int run(struct sandbox *sandbox, enum sandbox_language language, const char *code,
+static int run(struct sandbox *sandbox, enum language_id language, const char *code,
                struct buf *output, struct error *err)
 {
-    struct sandbox_program program = {
-        .language = language, .code = code, .code_length = strlen(code), .cwd = "/workspace"};
+    struct sandbox_program program = {.language = &languages[language],
+                                      .code = code,
+                                      .code_length = strlen(code),
+                                      .cwd = "/workspace"};
     struct sandbox_process process;
     struct sandbox_exit exit;
     struct error drained;
@@ -52,7 +54,7 @@ static void check_run(struct doctor *doctor, struct sandbox *sandbox)
     AUTO_BUF struct buf output = BUF_INIT(65536);
     struct error err;
 
-    if (run(sandbox, SANDBOX_BASH, script, &output, &err) < 0)
+    if (run(sandbox, LANGUAGE_BASH, script, &output, &err) < 0)
         doctor_report_add(&doctor->report, DOCTOR_REPORT_MISSING, "A command failed in it: %s",
                           err.detail);
     else if (!strstr(buf_text(&output), "Seccomp:\t2") || !strstr(buf_text(&output), " 65536\n"))
@@ -78,7 +80,7 @@ static void check_network(struct doctor *doctor, struct sandbox *sandbox)
     bool refused = false;
     struct error ignored; /* the reset may come before or after the connection is made */
 
-    run(sandbox, SANDBOX_BASH, ": < /dev/tcp/192.0.2.1/9", &output, &ignored);
+    run(sandbox, LANGUAGE_BASH, ": < /dev/tcp/192.0.2.1/9", &output, &ignored);
     sandbox->ops->network_notices(sandbox, 0, note_refusal, &refused);
     if (refused)
         doctor_report_add(&doctor->report, DOCTOR_REPORT_OK, "Its connections reach the gateway.");
@@ -104,7 +106,7 @@ static void check_warm(struct doctor *doctor, struct sandbox *sandbox)
         if (doc_int(status, "pool.ready") > 0)
             break;
     }
-    if (run(sandbox, SANDBOX_PYTHON, script, &output, &err) < 0)
+    if (run(sandbox, LANGUAGE_PYTHON, script, &output, &err) < 0)
         doctor_report_add(&doctor->report, DOCTOR_REPORT_MISSING, "Python failed in it: %s",
                           err.detail);
     else if (text_starts(buf_text(&output), "True"))

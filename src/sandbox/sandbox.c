@@ -1,18 +1,30 @@
 /* What all drivers share. */
 #include <string.h>
 
+#include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/sandbox/context.h"
 
+struct sandbox sandbox_make(const struct driver_ops *ops, bool is_distant)
+{
+    return (struct sandbox){
+        .ops = ops,
+        .refs = 1,
+        .is_distant = is_distant,
+        .contexts_lock = PTHREAD_MUTEX_INITIALIZER,
+        .mask_lock = PTHREAD_MUTEX_INITIALIZER,
+        .outputs = {.lock = PTHREAD_MUTEX_INITIALIZER, .listed = PTHREAD_COND_INITIALIZER}};
+}
+
 struct sandbox *sandbox_ref(struct sandbox *sandbox)
 {
-    atomic_fetch_add(&sandbox->holders, 1);
+    atomic_fetch_add(&sandbox->refs, 1);
     return sandbox;
 }
 
 void sandbox_unref(struct sandbox *sandbox)
 {
-    if (!sandbox || atomic_fetch_sub(&sandbox->holders, 1) > 1)
+    if (!sandbox || atomic_fetch_sub(&sandbox->refs, 1) > 1)
         return;
     context_end_all(sandbox);
     json_decref(sandbox->granted);
@@ -20,6 +32,15 @@ void sandbox_unref(struct sandbox *sandbox)
     mask_unref(sandbox->mask);
     sandbox_listing_release(&sandbox->outputs.seen);
     sandbox->ops->free(sandbox);
+}
+
+void sandbox_discard(struct sandbox *sandbox, bool keep_disk)
+{
+    struct error err;
+
+    if (sandbox->ops->close(sandbox, keep_disk, &err) < 0)
+        log_warn("end a sandbox: %s", err.detail);
+    sandbox_unref(sandbox);
 }
 
 struct mask *sandbox_mask(struct sandbox *sandbox)
@@ -35,6 +56,14 @@ void sandbox_set_mask(struct sandbox *sandbox, struct mask *mask)
     AUTO(mask_unref) struct mask *old = sandbox->mask;
 
     sandbox->mask = mask_ref(mask);
+}
+
+void sandbox_process_close(struct sandbox_process *process)
+{
+    scope_close(&process->input);
+    scope_close(&process->output[0]);
+    scope_close(&process->output[1]);
+    scope_close(&process->ended);
 }
 
 void sandbox_file_close(struct sandbox_file *file)

@@ -25,8 +25,10 @@ static void add_words(const json_t *words, struct buf *text)
 
 static bool runs_code(const struct toolbox *box)
 {
-    return tool_is_offered(box, "run_python") || tool_is_offered(box, "run_node") ||
-           tool_is_offered(box, "run_shell") || tool_is_offered(box, "run_skill_script");
+    for (const struct tool *tool = code_tools; tool->name; tool++)
+        if (tool_is_offered(box, tool->name))
+            return true;
+    return tool_is_offered(box, "run_skill_script");
 }
 
 static void add_folders(const struct toolbox *box, struct buf *text)
@@ -143,7 +145,7 @@ static int add_accounts(const struct toolbox *box, struct buf *text, struct erro
     return accounts ? 0 : -1;
 }
 
-static int add_computer(const struct toolbox *box, struct buf *text, struct error *err)
+static int add_sandbox(const struct toolbox *box, struct buf *text, struct error *err)
 {
     add_folders(box, text);
     if (box->conversation && add_attachments(box, text, err) < 0)
@@ -185,7 +187,7 @@ char *prompt_write(const struct toolbox *box, struct error *err)
 {
     AUTO_BUF struct buf text = BUF_INIT(PROMPT_MAX);
 
-    if (box->config && add_computer(box, &text, err) < 0)
+    if (box->config && add_sandbox(box, &text, err) < 0)
         return NULL;
     if (!runs_code(box))
         buf_puts(&text, "You can't run code here.\n");

@@ -155,7 +155,8 @@ static int try_file(struct sandbox *sandbox, struct error *err)
 
 static int try_process(struct sandbox *sandbox, struct error *err)
 {
-    struct sandbox_program program = {SANDBOX_BASH, "", .cwd = "/", .wants_pid = script.length % 2};
+    struct sandbox_program program = {&languages[LANGUAGE_BASH], "", .cwd = "/",
+                                      .wants_pid = script.length % 2};
     struct sandbox_process process;
     struct sandbox_exit exit;
     int result;
@@ -173,7 +174,7 @@ static int try_process(struct sandbox *sandbox, struct error *err)
 /* Nor is any socket of its own one on which the kernel answers. */
 static int try_ports(struct sandbox *sandbox, struct error *err)
 {
-    REQUIRE(!local_ports_ports(sandbox, err));
+    REQUIRE(!local_ports_list(sandbox, err));
     return -1;
 }
 

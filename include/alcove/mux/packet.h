@@ -16,7 +16,7 @@ struct packets {
     uint64_t acknowledged; /* the position of its first byte */
     uint64_t sent;
     uint64_t received;
-    bool owes_answer; /* a packet is due even if there is nothing to send */
+    bool owes_ack; /* a packet is due even if there is nothing to send */
     bool asks_again;
     uint64_t asked_at; /* one more than `received` was when a gap was last seen */
 
@@ -30,8 +30,7 @@ struct packets {
 bool packet_is_due(const struct packets *packets);
 /* Appends the next packet to `wire`. */
 void packet_make(struct packets *packets, struct buf *wire);
-/* Appends what is new to `inbox`, and gives the number of whole packets. Damaged ones are dropped.
- */
+/* Appends what is new to `inbox`, and counts the whole packets. Damaged ones are dropped. */
 size_t packet_take(struct packets *packets, const void *wire, size_t length, struct buf *inbox);
 /* Both ends send again whatever was not acknowledged. */
 void packet_start_over(struct packets *packets);

@@ -13,6 +13,7 @@
 #include <sys/types.h>
 
 #include "alcove/base/id.h"
+#include "alcove/base/language.h"
 #include "alcove/mask/mask.h"
 
 #define SANDBOX_GONE "sandbox_gone"
@@ -50,17 +51,16 @@ enum sandbox_listing_kind {
     SANDBOX_LIST_TREE,
     /*
      * A tree's entries but for its folders, and for what is in dot folders, node_modules and
-     * __pycache__. A link to a file of the workspace has that file's facts.
+     * __pycache__. A link to a file of the workdir has that file's facts.
      */
     SANDBOX_LIST_OUTPUTS,
     /* The same with `is_being_written`. Any later change to another file changes its times. */
     SANDBOX_LIST_WRITERS
 };
 
-/* The notes of service/outputs/output_scan.c and output_delivery.c. A driver sets them to
- * SANDBOX_OUTPUTS. */
+/* The notes of service/outputs/output_scan.c and output_delivery.c. */
 struct sandbox_outputs {
-    pthread_mutex_t lock;        /* taken after the computer's, and held while files are copied */
+    pthread_mutex_t lock;        /* taken after the slot's, and held while files are copied */
     struct sandbox_listing seen; /* each file as it was when it was last dealt with */
     bool is_seen;
     struct output_writer *authors;
@@ -68,24 +68,19 @@ struct sandbox_outputs {
     pthread_cond_t listed;
 };
 
-#define SANDBOX_OUTPUTS                                                       \
-    {                                                                         \
-        .lock = PTHREAD_MUTEX_INITIALIZER, .listed = PTHREAD_COND_INITIALIZER \
-    }
-
 struct sandbox {
     const struct driver_ops *ops;
-    atomic_uint holders;
-    char disk[ID_SIZE]; /* another than the order's, if the files had to move */
+    atomic_uint refs;
+    char disk[ID_SIZE]; /* not the one that was asked for, if the files had to move */
     char image[ID_SIZE];
     bool packages_lost;         /* the disk had been used with another image */
     bool is_distant;            /* its operations wait for another host */
     json_t *resources;          /* its limits, if they are not the configuration's */
     char skills_shown[ID_SIZE]; /* the caller's own note */
     pthread_mutex_t contexts_lock;
-    struct context *contexts; /* those of context.h; a driver only sets the lock up */
-    json_t *granted; /* service/lifecycle/secret_inject.c's note, under the computer's lock */
-    pthread_mutex_t mask_lock; /* likewise set up by the driver */
+    struct context *contexts; /* those of context.h */
+    json_t *granted;          /* service/lifecycle/secret_inject.c's note, under the slot's lock */
+    pthread_mutex_t mask_lock;
     struct mask *mask;
     struct sandbox_outputs outputs;
     atomic_uint drops_told; /* the caller's own note of a sandbox_exit's `drops` */
@@ -153,17 +148,14 @@ struct sandbox_activity {
     bool has_programs; /* that a run or a context has started, and that have not ended */
 };
 
-enum sandbox_language {
-    SANDBOX_ARGV, /* no code: the arguments are the whole command */
-    SANDBOX_BASH,
-    SANDBOX_PYTHON,
-    SANDBOX_NODE,
-    /* The driver's own programs, for persistent workspaces. They work on the working folder. */
+/* The driver's own programs. */
+enum sandbox_helper {
+    SANDBOX_NO_HELPER,
+    /* For persistent workdirs. They work on the working folder. */
     SANDBOX_PACK,     /* writes a tar archive of it to standard output */
     SANDBOX_UNPACK,   /* reads one from standard input */
     SANDBOX_DESCRIBE, /* writes something that differs after any change to it */
-    /* Likewise the driver's own, with the arguments of guest/fs_helper/fs_helper.h. */
-    SANDBOX_FILER
+    SANDBOX_FS_HELPER /* takes the arguments of guest/fs_helper/fs_helper.h */
 };
 
 struct sandbox_window {
@@ -171,10 +163,11 @@ struct sandbox_window {
 };
 
 struct sandbox_program {
-    enum sandbox_language language;
+    const struct language *language; /* with no helper either, `arguments` is the command */
     const char *code;
     size_t code_length;
-    const char *file; /* in place of code, but not Node's: a script's path in the sandbox */
+    const char *file; /* in place of code: a script's path in the sandbox */
+    enum sandbox_helper helper;
     const json_t *arguments;
     const json_t *environment;    /* over the image's own */
     const json_t *searched_first; /* folders to put before those of a variable such as PATH */
@@ -196,6 +189,9 @@ struct sandbox_process {
     pid_t pid;             /* inside the sandbox; only with `wants_pid` or a terminal */
     bool uses_spare, warm; /* the driver's own notes */
 };
+
+#define SANDBOX_PROCESS_INIT \
+    ((struct sandbox_process){.input = -1, .output = {-1, -1}, .ended = -1})
 
 struct sandbox_exit {
     int code; /* -1 if a signal ended it */
@@ -219,13 +215,15 @@ struct driver_ops {
     int (*vet)(struct driver *, const json_t *config, bool binds_secrets, struct error *);
     /* Whether sandboxes of this configuration could be made, without making one. */
     int (*check)(struct driver *, const json_t *config, struct error *);
-    /* Gives 0 if the order's disk must first move to a new sandbox. Optional; for driver_router.h.
+    /* Gives 0 if the requested disk must first move to a new sandbox. Optional; for
+     * driver_router.h.
      */
     int (*suits)(struct driver *, const struct sandbox_params *, struct error *);
     struct sandbox *(*open)(struct driver *, const struct sandbox_params *, struct error *);
-    /* What its template says is installed, for the model; or NULL. The caller frees it. */
+    /* What its template says is installed, or NULL. The caller frees it. Optional. */
     char *(*about)(struct driver *, const json_t *config);
-    /* Whether its `resources` are what a sandbox gets. Otherwise only a sandbox can tell. */
+    /* Whether its `resources` are what a sandbox gets. Otherwise only a sandbox can tell. Only the
+     * router has it. */
     bool (*applies_resources)(struct driver *, const json_t *config);
     /* Those that such a configuration could name, each with `name` and `about`. */
     json_t *(*templates)(struct driver *, const json_t *config, struct error *);
@@ -241,7 +239,8 @@ struct driver_ops {
     /* One that no sandbox is using. */
     int (*delete_disk)(struct driver *, const char *disk, struct error *);
     bool (*has_disk)(struct driver *, const char *disk);
-    /* The space that it takes on this host, or 0; for a snapshot, together with its siblings. */
+    /* The space that it takes on this host, or 0; for a snapshot, together with its siblings.
+     * Optional. */
     uint64_t (*disk_bytes)(struct driver *, const char *disk);
     /* The ids of the disks that were there before the driver started. */
     json_t *(*old_disks)(struct driver *, struct error *);
@@ -292,7 +291,7 @@ struct driver_ops {
     /* Makes a new disk's name durable, so that a power cut can't take all that was synced.
      * Optional. */
     int (*keep_disk)(struct sandbox *, struct error *);
-    /* Follows the configuration's `resources`. Memory and disk only grow. Optional. */
+    /* Applies the configuration's `resources`. Memory and disk only grow. Optional. */
     int (*set_resources)(struct sandbox *, const json_t *config, struct error *);
     /*
      * The disk's figures and how often the limits were hit; or if `thorough`, all that it takes of
@@ -355,10 +354,14 @@ struct driver_ops {
                 struct sandbox_listing *, struct error *);
 };
 
+/* For a driver: the common part of a new one, with one reference. */
+struct sandbox sandbox_make(const struct driver_ops *ops, bool is_distant);
 struct sandbox *sandbox_ref(struct sandbox *sandbox);
-/* The last holder frees it. If it was not closed, it ends then, and its disk stays. */
+/* The last reference frees it. If it was not closed, it ends then, and its disk stays. */
 void sandbox_unref(struct sandbox *sandbox);
 DEFINE_AUTO(struct sandbox *, sandbox_unref);
+/* Closes and releases one that nobody has been given. */
+void sandbox_discard(struct sandbox *sandbox, bool keep_disk);
 
 /*
  * What must be covered in any text that comes out of it, or NULL. It changes as secrets do, so a
@@ -366,6 +369,9 @@ DEFINE_AUTO(struct sandbox *, sandbox_unref);
  */
 struct mask *sandbox_mask(struct sandbox *sandbox);
 void sandbox_set_mask(struct sandbox *sandbox, struct mask *mask);
+
+/* For a driver's forget(). */
+void sandbox_process_close(struct sandbox_process *process);
 
 void sandbox_file_close(struct sandbox_file *file);
 DEFINE_AUTO(struct sandbox_file *, sandbox_file_close);

@@ -7,6 +7,7 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
+#include "alcove/base/pipes.h"
 #include "sandbox/local/interpreters.h"
 #include "sandbox/local/local_egress.h"
 #include "sandbox/wire_codec.h"
@@ -33,12 +34,12 @@ static int open_channel(struct local_sandbox *instance, bool warm, struct error 
     AUTO_FD int for_init = -1, for_spare = -1;
     int channel;
 
-    if (warm && interpreters_check(interpreters, &instance->shape) == INTERPRETERS_READY &&
+    if (warm && interpreters_check(interpreters, &instance->spec) == INTERPRETERS_READY &&
         msg_pair(&for_init, &for_spare, err) < 0)
         return -1;
     channel = local_sandbox_ask_init(instance, &request, for_init, err);
     if (channel >= 0 && for_spare >= 0)
-        interpreters_invite(interpreters, &instance->shape, instance->init, for_spare);
+        interpreters_request_spare(interpreters, &instance->spec, instance->init, for_spare);
     return channel;
 }
 
@@ -66,12 +67,12 @@ void local_spawn_drop_spares(struct local_sandbox *instance)
 
 static bool interpreter_ready(struct local_sandbox *instance)
 {
-    return instance->can_be_warm && interpreters_check(instance->local->interpreters,
-                                                       &instance->shape) == INTERPRETERS_READY;
+    return instance->can_be_warm &&
+           interpreters_check(instance->local->interpreters, &instance->spec) == INTERPRETERS_READY;
 }
 
 /* It stands in for no run yet, so a failure here only makes the next one ask for itself. */
-static int order_spare(struct local_sandbox *instance, bool warm)
+static int request_spare(struct local_sandbox *instance, bool warm)
 {
     struct error err;
 
@@ -80,13 +81,13 @@ static int order_spare(struct local_sandbox *instance, bool warm)
 
 void local_spawn_prepare(struct local_sandbox *instance)
 {
-    AUTO_FD int warm = order_spare(instance, true);
+    AUTO_FD int warm = request_spare(instance, true);
     int64_t deadline = clock_mono_ms() + LOCAL_SANDBOX_WAIT_MS;
     struct wire_reply reply;
     struct error err;
 
     local_egress_add_trust(instance);
-    replace_spare(instance, false, order_spare(instance, false));
+    replace_spare(instance, false, request_spare(instance, false));
     if (warm >= 0 && local_sandbox_receive(warm, &reply, NULL, deadline, &err) == 0 && reply.warm)
         replace_spare(instance, true, TAKE_FD(warm));
 }
@@ -100,22 +101,8 @@ static int take_spare(struct local_sandbox *instance, bool warm)
     return channel >= 0 && poll(&closed, 1, 0) == 0 ? TAKE_FD(channel) : -1;
 }
 
-/* The sandbox's end must be open to all, or code could not open it again as /dev/stdout. */
-static int make_pipe(bool to_sandbox, int *ours, struct msg_fds *theirs, struct error *err)
-{
-    int ends[2];
-
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return error_errno(err, "make a pipe");
-    *ours = ends[to_sandbox];
-    theirs->fd[theirs->count++] = ends[!to_sandbox];
-    if (fchmod(*ours, 0666) < 0 || fcntl(*ours, F_SETFL, O_NONBLOCK) < 0)
-        return error_errno(err, "set a pipe up");
-    return 0;
-}
-
 /* If init has gone meanwhile, the program may have run, and `ended` shows the rest. */
-static int take_announcement(struct sandbox_process *process, int64_t deadline, struct error *err)
+static int receive_pid(struct sandbox_process *process, int64_t deadline, struct error *err)
 {
     AUTO_FDS struct msg_fds master = {0};
     struct wire_reply reply;
@@ -137,7 +124,7 @@ static int own_program(const struct local_sandbox *instance, const struct sandbo
 {
     const struct local *local = instance->local;
 
-    return program->language == SANDBOX_FILER ? local->filer_program : local->archive_program;
+    return program->helper == SANDBOX_FS_HELPER ? local->fs_helper_program : local->archive_program;
 }
 
 static int start(struct local_sandbox *instance, const struct sandbox_program *program,
@@ -145,22 +132,22 @@ static int start(struct local_sandbox *instance, const struct sandbox_program *p
 {
     struct wire_process_request request;
     AUTO_FDS struct msg_fds fds = {1, {encode(instance, program, err)}};
-    bool warm = program->language == SANDBOX_PYTHON && instance->can_be_warm && !program->user &&
-                !program->wants_pid && !program->terminal.columns;
+    bool warm = program->language && program->language->has_warm_process && instance->can_be_warm &&
+                !program->user && !program->wants_pid && !program->terminal.columns;
     int64_t deadline = clock_mono_ms() + LOCAL_SANDBOX_WAIT_MS;
     struct wire_reply reply;
 
     if (fds.fd[WIRE_FD_PROGRAM] < 0 || wire_codec_start(program, &request, err) < 0 ||
-        make_pipe(true, &process->input, &fds, err) < 0 ||
-        make_pipe(false, &process->output[0], &fds, err) < 0 ||
-        make_pipe(false, &process->output[1], &fds, err) < 0)
+        pipes_add(true, &process->input, &fds, err) < 0 ||
+        pipes_add(false, &process->output[0], &fds, err) < 0 ||
+        pipes_add(false, &process->output[1], &fds, err) < 0)
         return -1;
-    if (program->language >= SANDBOX_PACK &&
+    if (program->helper &&
         (fds.fd[fds.count++] = fcntl(own_program(instance, program), F_DUPFD_CLOEXEC, 0)) < 0)
         return error_errno(err, "pass the driver's program");
     /* Init may let a spare go at this very moment. A run is then tried again; an archive is not. */
     process->warm = warm;
-    process->uses_spare = program->language < SANDBOX_PACK;
+    process->uses_spare = !program->helper;
     process->ended = process->uses_spare ? take_spare(instance, warm) : -1;
     if (process->ended < 0 && (process->ended = open_channel(instance, warm, err)) < 0)
         return -1;
@@ -177,24 +164,16 @@ static int start(struct local_sandbox *instance, const struct sandbox_program *p
         if (result < 0 || reply.outcome == WIRE_STARTING)
             break;
     }
-    return request.announce ? take_announcement(process, deadline, err) : 0;
-}
-
-static void close_all(struct sandbox_process *process)
-{
-    scope_close(&process->input);
-    scope_close(&process->output[0]);
-    scope_close(&process->output[1]);
-    scope_close(&process->ended);
+    return request.announce ? receive_pid(process, deadline, err) : 0;
 }
 
 int local_spawn_start(struct sandbox *sandbox, const struct sandbox_program *program,
                       struct sandbox_process *process, struct error *err)
 {
-    *process = (struct sandbox_process){.input = -1, .output = {-1, -1}, .ended = -1};
+    *process = SANDBOX_PROCESS_INIT;
     if (start(local_sandbox_of(sandbox), program, process, err) == 0)
         return 0;
-    close_all(process);
+    sandbox_process_close(process);
     return -1;
 }
 
@@ -259,21 +238,15 @@ void local_spawn_forget(struct sandbox *sandbox, struct sandbox_process *process
     }
     if (open.count && process->uses_spare)
         tell(process, WIRE_DRAIN, 0, &open);
-    close_all(process);
+    sandbox_process_close(process);
     if (process->uses_spare && !instance->single_run)
-        replace_spare(instance, process->warm, order_spare(instance, process->warm));
+        replace_spare(instance, process->warm, request_spare(instance, process->warm));
 }
 
 int local_spawn_kill_tagged(struct sandbox *sandbox, uint64_t tag, struct error *err)
 {
     struct wire_guest_request request = {.op = WIRE_KILL_TAGGED, .tag = tag};
-    AUTO_FD int channel = local_sandbox_ask_init(local_sandbox_of(sandbox), &request, -1, err);
     struct wire_reply reply;
 
-    if (channel < 0)
-        return -1;
-    if (local_sandbox_receive(channel, &reply, NULL, clock_mono_ms() + LOCAL_SANDBOX_WAIT_MS, err) <
-        0)
-        return local_sandbox_failed(local_sandbox_of(sandbox), err);
-    return 0;
+    return local_sandbox_call_init(local_sandbox_of(sandbox), &request, -1, &reply, NULL, err);
 }

@@ -1,10 +1,10 @@
-/* What a configuration of this type may say. */
+#include "alcove/sandbox/node/node_settings.h"
+
 #include <string.h>
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/net/url.h"
-#include "alcove/sandbox/remote/remote.h"
 #include "sandbox/node/node_egress.h"
 
 #define URL_BYTES 2000
@@ -62,7 +62,7 @@ const struct field remote_connection_fields[] = {
           "Another Alcove needs none.",
           .label = "Address of its sandboxes", .min = 1, .max = URL_BYTES, .check = check_url,
           .flags = FIELD_OPTIONAL),
-    /* No call of the steward's may keep it from renewing a lease in time. */
+    /* No call of the maintenance thread's may keep it from renewing a lease in time. */
     FIELD("timeout_s", NUMBER, "How long the service may stay silent.", .label = "Give up after",
           .min = 1, .max = 60, .fallback = "30"),
     FIELD("confirm_network", BOOL,
@@ -71,7 +71,7 @@ const struct field remote_connection_fields[] = {
     FIELD_END_AS("NodeConnection"),
 };
 
-int remote_check_settings(const json_t *config, const struct field *table, struct error *err)
+int node_settings_check(const json_t *config, const struct field *table, struct error *err)
 {
     AUTO_JSON json_t *defaults = field_show(table, NULL, FIELD_VIEW_INTERNAL), *rules = NULL;
     const json_t *usual;

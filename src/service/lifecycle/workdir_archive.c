@@ -124,10 +124,10 @@ static int move_bytes(struct transfer *transfer, struct error *err)
     }
 }
 
-static int run(struct transfer *transfer, enum sandbox_language mode, struct error *err)
+static int run(struct transfer *transfer, enum sandbox_helper mode, struct error *err)
 {
     struct sandbox *sandbox = transfer->sandbox;
-    struct sandbox_program program = {.language = mode,
+    struct sandbox_program program = {.helper = mode,
                                       .cwd = transfer->folder ? transfer->folder : "/workspace"};
     struct sandbox_exit exit;
     int result;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
@@ -20,7 +21,7 @@ struct folder {
     struct blob_store store;
     struct db *db;
     int dir;
-    char era[ID_SIZE];
+    char id_prefix[ID_SIZE];
 };
 
 struct writer {
@@ -38,11 +39,6 @@ struct reader {
     uint64_t position, loaded; /* the piece in the buffer, or NONE */
     char *piece;
 };
-
-static size_t smaller(uint64_t a, uint64_t b)
-{
-    return (size_t)(a < b ? a : b);
-}
 
 int blob_folder_remove_file(struct blob_store *store, const char *id, struct error *err)
 {
@@ -106,12 +102,11 @@ static void close_writer(struct blob *blob, bool keep)
 {
     struct writer *writer = (struct writer *)blob;
     struct blob_store *store = &writer->folder->store;
-    struct error left_to_the_sweep;
+    struct error ignored;
 
     close(writer->fd);
     if (!keep)
-        (writer->has_row ? remove_blob : blob_folder_remove_file)(store, blob->id,
-                                                                  &left_to_the_sweep);
+        (writer->has_row ? remove_blob : blob_folder_remove_file)(store, blob->id, &ignored);
     blob_checksums_release(&writer->sums);
     free(writer);
 }
@@ -124,7 +119,7 @@ static struct blob *create_blob(struct blob_store *store, struct error *err)
     struct folder *folder = (struct folder *)store;
 
     *writer = (struct writer){.blob.ops = &ops, .folder = folder, .sums = BLOB_CHECKSUMS_INIT};
-    id_new_in(folder->era, writer->blob.id);
+    id_new_in(folder->id_prefix, writer->blob.id);
     writer->fd =
         openat(folder->dir, writer->blob.id, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (writer->fd < 0) {
@@ -159,7 +154,7 @@ static ssize_t read_blob(struct blob *blob, void *bytes, size_t size, struct err
         return 0;
     if (seek_blob(blob, reader->position, err) < 0)
         return -1;
-    length = smaller(size, smaller(blob->size - reader->position, BLOB_CHECKSUMS_PIECE_BYTES - at));
+    length = MIN(size, MIN(blob->size - reader->position, BLOB_CHECKSUMS_PIECE_BYTES - at));
     memcpy(bytes, reader->piece + at, length);
     reader->position += length;
     return (ssize_t)length;
@@ -200,7 +195,7 @@ static int start_reading(const struct folder *folder, struct reader *reader, str
     if (size < 0)
         return -1;
     reader->blob.size = (uint64_t)size;
-    reader->piece = mem_resize(NULL, smaller(reader->blob.size, BLOB_CHECKSUMS_PIECE_BYTES) + 1, 1);
+    reader->piece = mem_resize(NULL, MIN(reader->blob.size, BLOB_CHECKSUMS_PIECE_BYTES) + 1, 1);
     for (uint64_t number = FIRST_PIECES; number-- > 0;)
         if (seek_blob(&reader->blob, number * BLOB_CHECKSUMS_PIECE_BYTES, err) < 0)
             return -1;
@@ -235,7 +230,7 @@ static int add_checksums(struct folder *folder, const char *id, const atomic_boo
         if (seek_blob(blob, sums.size, err) < 0)
             return -1;
         blob_checksums_add(&sums, reader->piece,
-                           smaller(blob->size - sums.size, BLOB_CHECKSUMS_PIECE_BYTES));
+                           MIN(blob->size - sums.size, BLOB_CHECKSUMS_PIECE_BYTES));
     }
     return db_exec(folder->db, err,
                    "UPDATE checksums SET size = ?, sums = ? WHERE id = ? AND sums IS NULL",
@@ -279,7 +274,7 @@ static int each_old(struct blob_store *store, int (*visit)(void *, const char *,
     if (!listing)
         return -1;
     for (struct dirent *entry; (entry = fs_next(listing));)
-        if (id_valid(entry->d_name) && !id_is_in(folder->era, entry->d_name) &&
+        if (id_valid(entry->d_name) && !id_is_in(folder->id_prefix, entry->d_name) &&
             visit(context, entry->d_name, err) < 0)
             return -1;
     return 0;
@@ -302,6 +297,6 @@ struct blob_store *blob_folder_open(int dir, struct db *db)
     struct folder *folder = NEW(struct folder);
 
     *folder = (struct folder){.store.ops = &ops, .db = db, .dir = dir};
-    id_new(folder->era);
+    id_new(folder->id_prefix);
     return &folder->store;
 }

@@ -1,17 +1,16 @@
 #include "alcove/store/crypto/keyring.h"
 
 #include <openssl/crypto.h>
-#include <openssl/hmac.h>
 #include <string.h>
 
 #include "alcove/base/fs.h"
 #include "alcove/base/id.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/token.h"
 
 #define FILE_MAX 4096
 #define DIGITS (2 * (size_t)KEYRING_KEY_BYTES)
 #define BLANKS " \t\r\n"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 void keyring_wipe(struct keyring *ring)
 {
@@ -21,10 +20,9 @@ void keyring_wipe(struct keyring *ring)
 static void derive_id(struct master_key *key)
 {
     static const unsigned char label[] = "Alcove master key id";
-    unsigned char digest[EVP_MAX_MD_SIZE];
+    unsigned char digest[SHA256_BYTES];
 
-    if (!HMAC(EVP_sha256(), key->bytes, sizeof(key->bytes), label, sizeof(label), digest, NULL))
-        abort(); /* out of memory */
+    token_mac(key->bytes, label, sizeof(label), digest);
     id_hex(digest, KEYRING_ID_SIZE / 2, key->id);
 }
 
@@ -32,7 +30,7 @@ static bool parse(char *text, struct keyring *ring)
 {
     char *rest = NULL;
 
-    text += text_starts(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    text += text_bom_length(text);
     for (char *word = strtok_r(text, BLANKS, &rest); word; word = strtok_r(NULL, BLANKS, &rest)) {
         struct master_key *key = &ring->keys[ring->count];
 

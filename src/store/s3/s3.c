@@ -1,6 +1,5 @@
 #include "alcove/store/s3/s3.h"
 
-#include <openssl/sha.h>
 #include <string.h>
 
 #include "alcove/base/clock.h"
@@ -8,11 +7,12 @@
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/store/blob/blob.h"
+#include "alcove/base/worker.h"
+#include "alcove/crypto/sha256.h"
 #include "store/s3/s3_request.h"
 
 #define MOST_TRIES 4
-#define MOST_SILENCES 2
+#define MOST_TIMEOUTS 2
 #define FIRST_PAUSE_MS 100 /* and three times as long after each try */
 #define PROBE_EVERY_MS 1000
 #define PROBE_KEY "alcove-probe" /* any answer will do, also that there is none */
@@ -22,12 +22,11 @@ struct s3 {
     json_t *options;
     char *address;
     struct s3_endpoint endpoint;
-    pthread_t watcher;
+    struct worker prober;
     bool watched;
 
     pthread_mutex_t lock; /* for what follows */
-    pthread_cond_t changed;
-    bool doubted, down, ending;
+    bool down;
     struct s3_reply failure; /* why it is down */
     CURL *idle[MOST_IDLE];   /* with their connections */
     size_t idle_count;
@@ -56,7 +55,7 @@ struct s3 *s3_new(const json_t *options, const char *ca_pem)
                      .ca_pem = ca_pem,
                      .timeout_ms = doc_duration_ms(options, "timeout_s")},
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .changed = PTHREAD_COND_INITIALIZER};
+        .prober = WORKER_INIT(CLOCK_NEVER)};
     return s3;
 }
 
@@ -64,12 +63,7 @@ void s3_free(struct s3 *s3)
 {
     if (!s3)
         return;
-    pthread_mutex_lock(&s3->lock);
-    s3->ending = true;
-    pthread_cond_signal(&s3->changed);
-    pthread_mutex_unlock(&s3->lock);
-    if (s3->watched)
-        pthread_join(s3->watcher, NULL);
+    worker_stop(&s3->prober);
     while (s3->idle_count)
         curl_easy_cleanup(s3->idle[--s3->idle_count]);
     free(s3->endpoint.base);
@@ -83,15 +77,6 @@ void s3_free(struct s3 *s3)
 const char *s3_address(const struct s3 *s3)
 {
     return s3->address;
-}
-
-void s3_sum(const void *bytes, size_t length, char sum[S3_SUM_SIZE])
-{
-    unsigned char digest[SHA256_DIGEST_LENGTH];
-
-    if (!SHA256(bytes, length, digest))
-        abort(); /* only for want of memory, as in mem.h */
-    id_hex(digest, sizeof(digest), sum);
 }
 
 static CURL *take_idle(struct s3 *s3)
@@ -142,46 +127,33 @@ static void set_down(struct s3 *s3, bool down, const struct s3_reply *reply)
 }
 
 /* One object that fails must not shut the others out, so a quick failure only prompts a probe. */
-static void doubt(struct s3 *s3, const struct s3_reply *reply)
+static void note_failure(struct s3 *s3, const struct s3_reply *reply)
 {
     LOCK(&s3->lock);
 
-    s3->doubted = true;
-    if (s3->watched && reply->outcome == S3_SILENT)
+    if (s3->watched && reply->outcome == S3_TIMED_OUT)
         set_down(s3, true, reply);
-    pthread_cond_signal(&s3->changed);
+    worker_wake_at(&s3->prober, 0);
 }
 
-static void *watch(void *argument)
+static int64_t probe(void *argument)
 {
     struct s3 *s3 = argument;
     struct s3_reply reply;
+
+    try_once(s3, &(struct s3_request){.method = "GET", .key = PROBE_KEY}, &reply);
+
     LOCK(&s3->lock);
 
-    while (!s3->ending) {
-        if (!s3->doubted && !s3->down) {
-            pthread_cond_wait(&s3->changed, &s3->lock);
-            continue;
-        }
-        s3->doubted = false;
-        pthread_mutex_unlock(&s3->lock);
-        try_once(s3, &(struct s3_request){.method = "GET", .key = PROBE_KEY}, &reply);
-        pthread_mutex_lock(&s3->lock);
-        set_down(s3, !reply.status || reply.outcome == S3_FAILED, &reply);
-        if (s3->down && !s3->ending)
-            clock_wait(&s3->changed, &s3->lock, clock_mono_ms() + PROBE_EVERY_MS);
-    }
-    return NULL;
+    set_down(s3, !reply.status || reply.outcome == S3_FAILED, &reply);
+    return s3->down ? clock_mono_ms() + PROBE_EVERY_MS : CLOCK_NEVER;
 }
 
 int s3_watch(struct s3 *s3, const atomic_bool *stopping, struct error *err)
 {
     s3->endpoint.stopping = stopping;
-    errno = pthread_create(&s3->watcher, NULL, watch, s3);
-    if (errno)
-        return error_errno(err, "start a thread");
     s3->watched = true;
-    return 0;
+    return worker_start(&s3->prober, "a thread", probe, s3, err);
 }
 
 static int unavailable(const struct s3_reply *reply, struct error *err)
@@ -206,17 +178,17 @@ static void read_back(struct s3 *s3, const struct s3_request *put, struct s3_rep
     AUTO_FREE void *copy = mem_resize(NULL, put->length + 1, 1);
 
     try_once(s3, &(struct s3_request){"GET", put->key, NULL, copy, put->length, put->sum}, reply);
-    if (reply->outcome == S3_MISSING || reply->outcome == S3_GARBLED)
+    if (reply->outcome == S3_MISSING || reply->outcome == S3_CORRUPT)
         *reply = (struct s3_reply){.outcome = S3_FAILED, .reason = "it did not keep what was sent"};
 }
 
 /* Between half of it and all, so that those who failed together don't return together. */
-static void pause_about(int64_t pause_ms)
+static void sleep_with_jitter(int64_t pause_ms)
 {
-    unsigned char chance;
+    unsigned char jitter;
 
-    id_random(&chance, 1);
-    clock_sleep_ms(pause_ms / 2 + pause_ms * chance / 512);
+    id_random(&jitter, 1);
+    clock_sleep_ms(pause_ms / 2 + pause_ms * jitter / 512);
 }
 
 /* Gives 0 if the object is missing. */
@@ -225,7 +197,7 @@ static int perform(struct s3 *s3, const struct s3_request *request, struct error
     int64_t pause_ms = FIRST_PAUSE_MS;
     struct s3_reply reply;
 
-    for (int tries = 1, silences = 0;; tries++, pause_ms *= 3) {
+    for (int tries = 1, timeouts = 0;; tries++, pause_ms *= 3) {
         if (s3_check_up(s3, err) < 0)
             return -1;
         try_once(s3, request, &reply);
@@ -233,23 +205,23 @@ static int perform(struct s3 *s3, const struct s3_request *request, struct error
             read_back(s3, request, &reply);
         if (reply.outcome == S3_DONE || reply.outcome == S3_MISSING)
             return reply.outcome == S3_DONE;
-        silences += reply.outcome == S3_SILENT;
-        if (reply.outcome == S3_REFUSED || tries == MOST_TRIES || silences == MOST_SILENCES ||
+        timeouts += reply.outcome == S3_TIMED_OUT;
+        if (reply.outcome == S3_REFUSED || tries == MOST_TRIES || timeouts == MOST_TIMEOUTS ||
             is_stopping(s3))
             break;
-        pause_about(pause_ms);
+        sleep_with_jitter(pause_ms);
     }
-    if (reply.outcome == S3_GARBLED)
-        return error_set(err, ERROR_UPSTREAM, BLOB_DAMAGED,
+    if (reply.outcome == S3_CORRUPT)
+        return error_set(err, ERROR_UPSTREAM, S3_DAMAGED,
                          "the object store gives other bytes than it was given");
-    doubt(s3, &reply);
+    note_failure(s3, &reply);
     return unavailable(&reply, err);
 }
 
 int s3_put(struct s3 *s3, const char *key, const void *bytes, size_t length, char sum[S3_SUM_SIZE],
            struct error *err)
 {
-    s3_sum(bytes, length, sum);
+    sha256_hex(bytes, length, sum, S3_SUM_SIZE);
     return perform(s3, &(struct s3_request){"PUT", key, bytes, NULL, length, sum}, err);
 }
 
