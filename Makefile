@@ -38,6 +38,12 @@ all: $(BUILD)/alcove
 $(BUILD)/alcove: $(BUILD)/obj/src/root/command/main.o $(BUILD)/libalcove.a
 	$(LINK) -pie $(SANITIZERS) -o $@ $^ $(LIBS)
 
+# What the tests run: the same objects, with the checks of base/checks.h switched on.
+CHECKS_ON := $(BUILD)/obj/tests/support/checks_on.o
+
+$(BUILD)/alcove-checked: $(BUILD)/obj/src/root/command/main.o $(CHECKS_ON) $(BUILD)/libalcove.a
+	$(LINK) -pie $(SANITIZERS) -o $@ $^ $(LIBS)
+
 $(BUILD)/versions-checked: etc/least-versions
 	@etc/scripts/check-versions '$(MAKE_VERSION)' $(CC)
 	@mkdir -p $(@D) && touch $@
@@ -89,7 +95,7 @@ $(BUILD)/obj/%.o: %.c $$(call embedded,$$*.c) | $(BUILD)/versions-checked
 	@mkdir -p $(@D)
 	$(COMPILE) $(PACKAGE_CFLAGS) $(or $(SANITIZERS),$(FORTIFY)) -c -o $@ $<
 
-$(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/libalcove.a
+$(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(CHECKS_ON) $(BUILD)/libalcove.a
 	@mkdir -p $(@D)
 	$(LINK) -pie $(SANITIZERS) -o $@ $^ $(LIBS) -lcmocka
 

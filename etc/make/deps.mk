@@ -3,6 +3,7 @@
 DEPS := etc/scripts/deps
 AS_ROOT := etc/scripts/as-root
 WITH_ALCOVE = ALCOVE_BIN='$(abspath $(BUILD)/alcove)' $(AS_ROOT)
+WITH_CHECKED = ALCOVE_BIN='$(abspath $(BUILD)/alcove-checked)' $(AS_ROOT)
 # Debian's own, which sees Debian's Python packages whatever else is on PATH.
 PYTHON := /usr/bin/python3 -B
 # Uses every core, unless the caller chose a number of jobs.
@@ -10,9 +11,9 @@ SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell 
 # Builds the template where the tests will look for it.
 TEMPLATE_FLAGS ?= $(if $(ALCOVE_TEMPLATE_DIR),--template-dir '$(ALCOVE_TEMPLATE_DIR)')
 
-# $(call prepare,GROUPS): a recipe's first step, which leaves those groups of packages, the binary
+# $(call prepare,GROUPS): a recipe's first step, which leaves those groups of packages, the binaries
 # and the `standard` template in place.
-prepare = $(DEPS) build pages run $(1) && $(MAKE) $(SUBMAKE_FLAGS) all && \
+prepare = $(DEPS) build pages run $(1) && $(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/alcove-checked && \
 	$(MAKE) --no-print-directory template
 
 # $(call marked,smoke): pytest's arguments for the end-to-end tests with that marker. Naming their

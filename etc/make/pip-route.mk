@@ -3,5 +3,5 @@
 .PHONY: test-pip-route
 test-pip-route:
 	@$(DEPS) build pages run test
-	@$(MAKE) $(SUBMAKE_FLAGS) all
-	$(WITH_ALCOVE) $(PYTEST) $(or $(TESTS),tests/templates)
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/alcove-checked
+	$(WITH_CHECKED) $(PYTEST) $(or $(TESTS),tests/templates)

@@ -9,4 +9,4 @@ test-storage:
 	@$(INSTALL_SEAWEEDFS)
 	+@$(call prepare,test)
 	ALCOVE_WEED='$(abspath $(or $(ALCOVE_WEED),$(SEAWEEDFS)/bin/weed))' \
-		$(WITH_ALCOVE) $(PYTEST) -n 2 $(or $(TESTS),tests/storage)
+		$(WITH_CHECKED) $(PYTEST) -n 2 $(or $(TESTS),tests/storage)

@@ -17,8 +17,8 @@ test:
 test-smoke:
 	@$(MAKE) --no-print-directory test TESTS="$(call marked,smoke)"
 
-test-e2e: $(BUILD)/alcove $(CLIENT_MODULES) $(UNPACKED)
-	$(WITH_ALCOVE) $(PYTEST) -n $(WORKERS) $(or $(TESTS),tests/e2e)
+test-e2e: $(BUILD)/alcove $(BUILD)/alcove-checked $(CLIENT_MODULES) $(UNPACKED)
+	$(WITH_CHECKED) $(PYTEST) -n $(WORKERS) $(or $(TESTS),tests/e2e)
 
 # These templates take a minute or two to build, and 5 GB.
 test-desktop:
@@ -30,7 +30,7 @@ test-desktop:
 test-crashes: export ALCOVE_TEST_KILLS ?= 200
 test-crashes:
 	+@$(call prepare,test)
-	$(WITH_ALCOVE) $(PYTEST) -n 2 tests/e2e/stress/test_crashes.py
+	$(WITH_CHECKED) $(PYTEST) -n 2 tests/e2e/stress/test_crashes.py
 
 export UBSAN_OPTIONS ?= print_stacktrace=1
 

@@ -17,4 +17,4 @@ $(BUILD)/ui/licences.txt: $(UI_MODULES)/.package-lock.json
 .PHONY: test-ui
 test-ui:
 	+@$(call prepare,test browser)
-	$(WITH_ALCOVE) $(PYTEST) -n 2 $(or $(TESTS),tests/ui)
+	$(WITH_CHECKED) $(PYTEST) -n 2 $(or $(TESTS),tests/ui)

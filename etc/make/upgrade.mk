@@ -7,7 +7,7 @@ UPGRADE_MARKS := not bucket
 test-upgrade:
 	+@$(call prepare,test upgrade)
 	@$(MAKE) $(SUBMAKE_FLAGS) --silent $(RELEASES:%=build/releases/%/build/alcove)
-	$(WITH_ALCOVE) $(PYTEST) -n 2 --dist loadgroup -m '$(UPGRADE_MARKS)' $(or $(TESTS),tests/upgrade)
+	$(WITH_CHECKED) $(PYTEST) -n 2 --dist loadgroup -m '$(UPGRADE_MARKS)' $(or $(TESTS),tests/upgrade)
 
 # With the files in an object store, which is the SeaweedFS of `make test-storage`.
 test-upgrade-storage:

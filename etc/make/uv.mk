@@ -4,4 +4,4 @@
 test-uv:
 	@etc/scripts/from-conda uv 0.12.21 '$(abspath build/uv)'
 	+@$(call prepare,test)
-	$(WITH_ALCOVE) $(PYTEST) -m uv $(or $(TESTS),$(call files_marked,uv))
+	$(WITH_CHECKED) $(PYTEST) -m uv $(or $(TESTS),$(call files_marked,uv))

@@ -50,15 +50,6 @@ int clock_timeout(int64_t deadline_ms)
     return left > INT_MAX ? INT_MAX : (int)left;
 }
 
-bool clock_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t deadline_ms)
-{
-    struct timespec until = to_timespec(deadline_ms);
-
-    if (deadline_ms == CLOCK_NEVER)
-        return pthread_cond_wait(condition, mutex) == 0;
-    return pthread_cond_clockwait(condition, mutex, CLOCK_MONOTONIC, &until) == 0;
-}
-
 char *clock_format(int64_t wall_ms, char text[CLOCK_TEXT_SIZE])
 {
     const int64_t last_ms = 253402300799999; /* the end of the year 9999 */

@@ -8,7 +8,7 @@ static bool sleep_until_due(struct worker *worker)
     LOCK(&worker->lock);
 
     while (!worker->stopping && worker->due_at > clock_mono_ms())
-        clock_wait(&worker->changed, &worker->lock, worker->due_at);
+        lock_wait(&worker->changed, &worker->lock, worker->due_at);
     worker->due_at = CLOCK_NEVER;
     return !worker->stopping;
 }
@@ -55,10 +55,10 @@ void worker_stop(struct worker *worker)
 {
     if (!worker->started)
         return;
-    pthread_mutex_lock(&worker->lock);
+    lock_take(&worker->lock);
     worker->stopping = true;
     pthread_cond_signal(&worker->changed);
-    pthread_mutex_unlock(&worker->lock);
+    lock_release(&worker->lock);
     pthread_join(worker->thread, NULL);
     worker->started = false;
 }

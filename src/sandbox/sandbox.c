@@ -11,9 +11,9 @@ struct sandbox sandbox_make(const struct driver_ops *ops, bool is_distant)
         .ops = ops,
         .refs = 1,
         .is_distant = is_distant,
-        .contexts_lock = PTHREAD_MUTEX_INITIALIZER,
-        .mask_lock = PTHREAD_MUTEX_INITIALIZER,
-        .outputs = {.lock = PTHREAD_MUTEX_INITIALIZER, .listed = PTHREAD_COND_INITIALIZER}};
+        .contexts_lock = LOCK_INIT(LOCK_CONTEXTS),
+        .mask_lock = LOCK_INIT(LOCK_MASK),
+        .outputs = {.lock = LOCK_INIT(LOCK_OUTPUTS), .listed = PTHREAD_COND_INITIALIZER}};
 }
 
 struct sandbox *sandbox_ref(struct sandbox *sandbox)

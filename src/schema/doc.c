@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "alcove/base/buf.h"
+#include "alcove/base/checks.h"
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
@@ -35,24 +36,35 @@ json_t *doc_get(const json_t *doc, const char *path)
     return json_is_null(member) ? NULL : member;
 }
 
+/* A default in place of a wrong type could hide a fault, or fail open. */
+static const json_t *get_as(const json_t *doc, const char *path, json_type type, json_type or_type)
+{
+    const json_t *member = doc_get(doc, path);
+
+    if (CHECKS_ON && member && json_typeof(member) != type && json_typeof(member) != or_type)
+        CHECKS_FAIL("\"%s\" is read as JSON type %d, but is of type %d", path, type,
+                    json_typeof(member));
+    return member;
+}
+
 const char *doc_text(const json_t *doc, const char *path)
 {
-    return json_string_value(doc_get(doc, path));
+    return json_string_value(get_as(doc, path, JSON_STRING, JSON_STRING));
 }
 
 int64_t doc_int(const json_t *doc, const char *path)
 {
-    return json_integer_value(doc_get(doc, path));
+    return json_integer_value(get_as(doc, path, JSON_INTEGER, JSON_INTEGER));
 }
 
 double doc_number(const json_t *doc, const char *path)
 {
-    return json_number_value(doc_get(doc, path));
+    return json_number_value(get_as(doc, path, JSON_INTEGER, JSON_REAL));
 }
 
 bool doc_bool(const json_t *doc, const char *path)
 {
-    const json_t *member = doc_get(doc, path);
+    const json_t *member = get_as(doc, path, JSON_TRUE, JSON_FALSE);
 
     return json_is_true(member);
 }

@@ -1,7 +1,6 @@
 /* Times are milliseconds: since the epoch when stored, monotonic when waited for. */
 #pragma once
 
-#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -17,8 +16,6 @@ void clock_await_tick(int64_t changed_ns);
 
 /* The time left until a monotonic deadline, as poll() wants it. */
 int clock_timeout(int64_t deadline_ms);
-/* Waits once on the condition. False when the monotonic deadline has passed. */
-bool clock_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t deadline_ms);
 
 /* RFC 3339 in UTC, with milliseconds. Returns `text`. */
 char *clock_format(int64_t wall_ms, char text[CLOCK_TEXT_SIZE]);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -24,23 +23,8 @@ static inline void scope_free(void *pointer)
     free(*(void **)pointer);
 }
 
-static inline pthread_mutex_t *scope_lock(pthread_mutex_t *mutex)
-{
-    pthread_mutex_lock(mutex);
-    return mutex;
-}
-
-static inline void scope_unlock(pthread_mutex_t **mutex)
-{
-    pthread_mutex_unlock(*mutex);
-}
-
 #define AUTO_FD __attribute__((cleanup(scope_close)))
 #define AUTO_FREE __attribute__((cleanup(scope_free)))
-
-/* Holds the mutex until the end of the enclosing block. */
-#define LOCK(mutex) \
-    __attribute__((cleanup(scope_unlock), unused)) pthread_mutex_t *scope_held = scope_lock(mutex)
 
 /* After DEFINE_AUTO(struct thing *, thing_free): `AUTO(thing_free) struct thing *t = NULL;` */
 #define DEFINE_AUTO(type, destructor)                                     \

@@ -11,6 +11,7 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/error.h"
+#include "alcove/base/lock.h"
 
 /* Gives when the next round is due: a monotonic time, 0 for at once, or CLOCK_NEVER. */
 typedef int64_t worker_round_fn(void *data);
@@ -22,14 +23,14 @@ struct worker {
     pthread_t thread;
     bool started;
 
-    pthread_mutex_t lock; /* for what follows */
+    struct lock lock; /* for what follows */
     pthread_cond_t changed;
     int64_t due_at;
     bool stopping;
 };
 
 #define WORKER_INIT(first_due_at)                         \
-    ((struct worker){.lock = PTHREAD_MUTEX_INITIALIZER,   \
+    ((struct worker){.lock = LOCK_INIT(LOCK_WORKER),      \
                      .changed = PTHREAD_COND_INITIALIZER, \
                      .due_at = (first_due_at)})
 

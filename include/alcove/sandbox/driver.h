@@ -14,6 +14,7 @@
 
 #include "alcove/base/id.h"
 #include "alcove/base/language.h"
+#include "alcove/base/lock.h"
 #include "alcove/mask/mask.h"
 
 #define SANDBOX_GONE "sandbox_gone"
@@ -60,7 +61,7 @@ enum sandbox_listing_kind {
 
 /* The notes of service/outputs/output_scan.c and output_delivery.c. */
 struct sandbox_outputs {
-    pthread_mutex_t lock;        /* taken after the slot's, and held while files are copied */
+    struct lock lock;            /* taken after the slot's, and held while files are copied */
     struct sandbox_listing seen; /* each file as it was when it was last dealt with */
     bool is_seen;
     struct output_writer *authors;
@@ -77,10 +78,10 @@ struct sandbox {
     bool is_distant;            /* its operations wait for another host */
     json_t *resources;          /* its limits, if they are not the configuration's */
     char skills_shown[ID_SIZE]; /* the caller's own note */
-    pthread_mutex_t contexts_lock;
+    struct lock contexts_lock;
     struct context *contexts; /* those of context.h */
     json_t *granted;          /* service/lifecycle/secret_inject.c's note, under the slot's lock */
-    pthread_mutex_t mask_lock;
+    struct lock mask_lock;
     struct mask *mask;
     struct sandbox_outputs outputs;
     atomic_uint drops_told; /* the caller's own note of a sandbox_exit's `drops` */

@@ -4,6 +4,7 @@
 #include <resolv.h>
 
 #include "alcove/base/clock.h"
+#include "alcove/base/lock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/scope.h"
 
@@ -24,7 +25,7 @@ struct resolver_lookup {
 };
 
 struct resolver {
-    pthread_mutex_t mutex;
+    struct lock mutex;
     pthread_cond_t work;
     struct reactor *reactor; /* NULL once the last thread is to free the resolver */
     TAILQ_HEAD(, resolver_lookup) waiting, running;
@@ -100,7 +101,7 @@ static struct resolver_lookup *await_lookup(struct resolver *resolver)
             return lookup;
         if (!may_wait)
             break;
-        may_wait = clock_wait(&resolver->work, &resolver->mutex, deadline_ms);
+        may_wait = lock_wait(&resolver->work, &resolver->mutex, deadline_ms);
     }
     return NULL;
 }
@@ -113,9 +114,9 @@ static void run_lookup(struct resolver *resolver, struct resolver_lookup *lookup
     TAILQ_INSERT_TAIL(&resolver->running, lookup, link);
     resolver->running_count++;
 
-    pthread_mutex_unlock(&resolver->mutex);
+    lock_release(&resolver->mutex);
     look_up(&lookup->host, lookup->searched, &lookup->answer);
-    pthread_mutex_lock(&resolver->mutex);
+    lock_take(&resolver->mutex);
 
     resolver->running_count--;
     TAILQ_REMOVE(&resolver->running, lookup, link);
@@ -129,7 +130,7 @@ static void unlock_and_free_if_unused(struct resolver *resolver)
 {
     bool unused = !resolver->reactor && !resolver->threads;
 
-    pthread_mutex_unlock(&resolver->mutex);
+    lock_release(&resolver->mutex);
     if (unused)
         free(resolver);
 }
@@ -140,7 +141,7 @@ static void *work(void *data)
     struct resolver_lookup *lookup;
 
     pthread_setname_np(pthread_self(), "resolver");
-    pthread_mutex_lock(&resolver->mutex);
+    lock_take(&resolver->mutex);
     while ((lookup = await_lookup(resolver)))
         run_lookup(resolver, lookup);
     resolver->threads--;
@@ -215,7 +216,7 @@ struct resolver *resolver_new(struct reactor *reactor)
     struct resolver *resolver = NEW(struct resolver);
 
     resolver->reactor = reactor;
-    pthread_mutex_init(&resolver->mutex, NULL);
+    resolver->mutex = (struct lock)LOCK_INIT(LOCK_RESOLVER);
     pthread_cond_init(&resolver->work, NULL);
     TAILQ_INIT(&resolver->waiting);
     TAILQ_INIT(&resolver->running);
@@ -226,7 +227,7 @@ void resolver_free(struct resolver *resolver)
 {
     if (!resolver)
         return;
-    pthread_mutex_lock(&resolver->mutex);
+    lock_take(&resolver->mutex);
     resolver->reactor = NULL;
     pthread_cond_broadcast(&resolver->work);
     unlock_and_free_if_unused(resolver);

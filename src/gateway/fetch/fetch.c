@@ -29,7 +29,7 @@ struct hop {
     struct address peer; /* what is connected to, or what the proxy is asked for */
     bool has_peer;
 
-    pthread_mutex_t mutex; /* guards the next two, which the gateway's thread sets */
+    struct lock mutex; /* guards the next two, which the gateway's thread sets */
     struct resolver_lookup *lookup;
     struct resolver_answer answer;
     pthread_cond_t answered;
@@ -139,7 +139,7 @@ static bool await_answer(struct hop *hop)
     LOCK(&hop->mutex);
 
     if (hop->lookup)
-        clock_wait(&hop->answered, &hop->mutex, clock_mono_ms() + TICK_MS);
+        lock_wait(&hop->answered, &hop->mutex, clock_mono_ms() + TICK_MS);
     return !hop->lookup;
 }
 
@@ -442,7 +442,7 @@ int fetch_download(struct gateway *gateway, const struct fetch_params *params,
             .gateway = gateway,
             .params = params,
             .deadline_ms = deadline_ms,
-            .mutex = PTHREAD_MUTEX_INITIALIZER,
+            .mutex = LOCK_INIT(LOCK_FETCH),
             .answered = PTHREAD_COND_INITIALIZER,
             .err = err,
         };

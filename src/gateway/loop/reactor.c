@@ -21,7 +21,7 @@ struct reactor {
     struct timers timers; /* soonest first */
 
     struct reactor_watch wake;
-    pthread_mutex_t mutex; /* guards `tasks` */
+    struct lock mutex; /* guards `tasks` */
     STAILQ_HEAD(, reactor_task) tasks;
 };
 
@@ -210,7 +210,7 @@ struct reactor *reactor_new(struct error *err)
     reactor->epoll = epoll_create1(EPOLL_CLOEXEC);
     reactor->wake = (struct reactor_watch){
         .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), .ready = run_tasks, .data = reactor};
-    pthread_mutex_init(&reactor->mutex, NULL);
+    reactor->mutex = (struct lock)LOCK_INIT(LOCK_REACTOR);
     STAILQ_INIT(&reactor->tasks);
     TAILQ_INIT(&reactor->timers);
     reactor->thread = WORKER_INIT(0);

@@ -42,7 +42,7 @@ struct conn_limit_entry {
 };
 
 struct conn_limit {
-    pthread_mutex_t lock;
+    struct lock lock;
     LIST_HEAD(, conn_limit_entry) entries; /* without those that were dropped, and still closing */
     unsigned count, most;
     struct metrics *metrics;
@@ -149,7 +149,7 @@ struct conn_limit *conn_limit_new(unsigned most, unsigned idle_timeout_s, struct
 {
     AUTO_FREE struct conn_limit *limit = NEW(struct conn_limit);
 
-    *limit = (struct conn_limit){.lock = PTHREAD_MUTEX_INITIALIZER,
+    *limit = (struct conn_limit){.lock = LOCK_INIT(LOCK_CONN_LIMIT),
                                  .most = most,
                                  .metrics = metrics,
                                  .idle_timeout_ms = idle_timeout_s * INT64_C(1000),

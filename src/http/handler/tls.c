@@ -7,6 +7,7 @@
 
 #include "alcove/base/buf.h"
 #include "alcove/base/clock.h"
+#include "alcove/base/lock.h"
 #include "alcove/base/mem.h"
 
 #define FILE_MAX (1U << 20)
@@ -21,9 +22,9 @@ struct tls_identity {
 
 /* The process has one, because the library's callback for a certificate takes no context. */
 static struct {
-    pthread_mutex_t lock;
+    struct lock lock;
     struct tls_identity *identity;
-} presented = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} presented = {.lock = LOCK_INIT(LOCK_TLS_IDENTITY)};
 
 static size_t count(const char *text, const char *part)
 {

@@ -24,7 +24,7 @@ static const char *const wrong_credentials[] = {
 
 /* Each `clear_at` is a bucket of rate_limit.h. */
 struct throttle {
-    pthread_mutex_t lock;
+    struct lock lock;
     struct source {
         struct address network;
         int64_t clear_at;
@@ -37,7 +37,7 @@ struct throttle *throttle_new(void)
 {
     struct throttle *throttle = NEW(struct throttle);
 
-    pthread_mutex_init(&throttle->lock, NULL);
+    throttle->lock = (struct lock)LOCK_INIT(LOCK_THROTTLE);
     return throttle;
 }
 

@@ -24,7 +24,7 @@ struct interpreter {
 
 struct interpreters {
     struct local *local;
-    pthread_mutex_t lock;
+    struct lock lock;
     struct interpreter slots[MOST];
 };
 
@@ -40,7 +40,7 @@ struct interpreters *interpreters_new(struct local *local)
     struct interpreters *all = NEW(struct interpreters);
 
     all->local = local;
-    pthread_mutex_init(&all->lock, NULL);
+    all->lock = (struct lock)LOCK_INIT(LOCK_INTERPRETERS);
     for (size_t i = 0; i < MOST; i++)
         all->slots[i] = (struct interpreter){.serving = -1, .starting = -1};
     return all;

@@ -84,9 +84,9 @@ int local_disks_duplicate(struct driver *driver, struct sandbox_copy *copy, stru
     pauses = !instance->paused;
     if (pauses && local_sandbox_pause(copy->live, err) < 0)
         return -1;
-    pthread_rwlock_wrlock(&instance->disk_lock);
+    local_sandbox_lock_disk(instance, true);
     result = try_copy(driver, copy, err);
-    pthread_rwlock_unlock(&instance->disk_lock);
+    local_sandbox_unlock_disk(instance);
     return pauses && local_sandbox_resume(copy->live, result < 0 ? &resuming : err) < 0 ? -1
                                                                                         : result;
 }

@@ -18,19 +18,10 @@ struct transfer {
     int fd; /* -1 once it is revoked */
 };
 
-static void unlock(pthread_rwlock_t **lock)
-{
-    pthread_rwlock_unlock(*lock);
-}
-
-static pthread_rwlock_t *lock_shared(struct sandbox *sandbox)
-{
-    pthread_rwlock_rdlock(&local_sandbox_of(sandbox)->disk_lock);
-    return &local_sandbox_of(sandbox)->disk_lock;
-}
-
-#define USE_DISK(sandbox) \
-    __attribute__((cleanup(unlock), unused)) pthread_rwlock_t *disk_held = lock_shared(sandbox)
+#define USE_DISK(sandbox)                                     \
+    AUTO(local_sandbox_unlock_disk)                           \
+    __attribute__((unused)) struct local_sandbox *disk_held = \
+        local_sandbox_lock_disk(local_sandbox_of(sandbox), false)
 
 static struct transfer *transfer_of(struct sandbox_file *file)
 {

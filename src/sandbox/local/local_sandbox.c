@@ -160,11 +160,11 @@ struct local_sandbox *local_sandbox_launch(struct local *local, const struct spe
                                .init = -1,
                                .listener = -1,
                                .resolver = -1,
-                               .keeper_lock = PTHREAD_MUTEX_INITIALIZER,
+                               .keeper_lock = LOCK_INIT(LOCK_KEEPER),
                                .keeper = -1,
-                               .diagnostics_lock = PTHREAD_MUTEX_INITIALIZER,
+                               .diagnostics_lock = LOCK_INIT(LOCK_DIAGNOSTICS),
                                .diagnostics = -1,
-                               .lock = PTHREAD_MUTEX_INITIALIZER,
+                               .lock = LOCK_INIT(LOCK_LOCAL_SANDBOX),
                                .spares = {-1, -1},
                                .disk_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP};
     TEXT_COPY(instance->sandbox.image, spec->image);
@@ -218,9 +218,9 @@ int local_sandbox_close(struct sandbox *sandbox, bool keep_disk, struct error *e
     struct local_sandbox *instance = local_sandbox_of(sandbox);
 
     instance->dead = true;
-    pthread_rwlock_wrlock(&instance->disk_lock);
+    local_sandbox_lock_disk(instance, true);
     local_files_revoke_all(instance);
-    pthread_rwlock_unlock(&instance->disk_lock);
+    local_sandbox_unlock_disk(instance);
     if (tell_keeper(sandbox, keep_disk ? WIRE_STOP : WIRE_DISCARD, err) == 0)
         return 0;
     return keep_disk ? -1 : sandbox->ops->delete_disk(&instance->local->driver, sandbox->disk, err);
@@ -398,4 +398,17 @@ int local_sandbox_activity(struct sandbox *sandbox, struct sandbox_activity *act
         return -1;
     *activity = (struct sandbox_activity){usage.cpu_us, reply.usage.processes > 0};
     return 0;
+}
+
+struct local_sandbox *local_sandbox_lock_disk(struct local_sandbox *instance, bool exclusive)
+{
+    lock_note_take(&instance->disk_lock, LOCK_LOCAL_DISK);
+    (exclusive ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(&instance->disk_lock);
+    return instance;
+}
+
+void local_sandbox_unlock_disk(struct local_sandbox *instance)
+{
+    lock_note_release(&instance->disk_lock);
+    pthread_rwlock_unlock(&instance->disk_lock);
 }

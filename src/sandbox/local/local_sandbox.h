@@ -41,22 +41,21 @@ struct local_sandbox {
     atomic_bool dead;
     atomic_bool paused;
 
-    pthread_mutex_t keeper_lock; /* it takes one request at a time */
+    struct lock keeper_lock; /* it takes one request at a time */
     int keeper;
     bool keeper_stopped;
     atomic_bool stop_failed;
     atomic_uint flushing;
 
-    pthread_mutex_t diagnostics_lock;
+    struct lock diagnostics_lock;
     int diagnostics; /* a netlink socket of its network, or -1 until one is needed */
 
-    pthread_mutex_t lock; /* for the rest, and never held while waiting */
-    int spares[2];        /* the channels of a plain and a warm one, or -1 */
-    json_t *environment;  /* the image's, and what follows from the limits and the gateway */
+    struct lock lock;    /* for the rest, and never held while waiting */
+    int spares[2];       /* the channels of a plain and a warm one, or -1 */
+    json_t *environment; /* the image's, and what follows from the limits and the gateway */
     struct transfer *transfers;
 
-    pthread_rwlock_t
-        disk_lock; /* shared by file access; exclusive for a still copy and for closing */
+    pthread_rwlock_t disk_lock;
 };
 
 static inline struct local *local_of(struct driver *driver)
@@ -120,3 +119,8 @@ int local_sandbox_usage(struct sandbox *sandbox, bool thorough, struct sandbox_u
                         struct error *err);
 int local_sandbox_activity(struct sandbox *sandbox, struct sandbox_activity *activity,
                            struct error *err);
+
+/* It is shared by file access, and exclusive for a still copy and for closing. Gives `instance`. */
+struct local_sandbox *local_sandbox_lock_disk(struct local_sandbox *instance, bool exclusive);
+void local_sandbox_unlock_disk(struct local_sandbox *instance);
+DEFINE_AUTO(struct local_sandbox *, local_sandbox_unlock_disk);

@@ -20,9 +20,9 @@ static int encode(struct local_sandbox *instance, const struct sandbox_program *
     AUTO_BUF struct buf bytes = {.limit = WIRE_PROGRAM_MAX, .secret = true};
     int result;
 
-    pthread_mutex_lock(&instance->lock);
+    lock_take(&instance->lock);
     result = wire_codec_program(program, instance->environment, WIRE_SCRIPTS, &bytes, err);
-    pthread_mutex_unlock(&instance->lock);
+    lock_release(&instance->lock);
     return result < 0 ? -1 : fs_sealed("program", bytes.data, bytes.length, err);
 }
 

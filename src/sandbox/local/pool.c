@@ -37,7 +37,7 @@ struct pool {
     struct local *local;
     unsigned size;
     struct worker worker;
-    pthread_mutex_t lock;
+    struct lock lock;
     struct group groups[GROUPS];
     struct item *unwanted;
 };
@@ -127,9 +127,9 @@ static void add_one(struct pool *pool, struct group *group)
     struct item *item;
     struct error err;
 
-    pthread_mutex_unlock(&pool->lock);
+    lock_release(&pool->lock);
     instance = local_sandbox_launch(pool->local, &spec, NULL, &err);
-    pthread_mutex_lock(&pool->lock);
+    lock_take(&pool->lock);
     if (!instance) {
         log_warn("pool: %s", err.detail);
         group->retry_at = clock_mono_ms() + RETRY_MS;
@@ -144,9 +144,9 @@ static void finish_one(struct pool *pool, struct group *group)
 {
     struct item *item = pop(&group->items, false);
 
-    pthread_mutex_unlock(&pool->lock);
+    lock_release(&pool->lock);
     local_spawn_prepare(item->instance);
-    pthread_mutex_lock(&pool->lock);
+    lock_take(&pool->lock);
     item->finished = true;
     put_back(pool, item);
 }
@@ -184,10 +184,10 @@ static void discard_unwanted(struct pool *pool)
 {
     for (struct item *item; (item = pool->unwanted);) {
         pool->unwanted = item->next;
-        pthread_mutex_unlock(&pool->lock);
+        lock_release(&pool->lock);
         sandbox_discard(&item->instance->sandbox, false);
         free(item);
-        pthread_mutex_lock(&pool->lock);
+        lock_take(&pool->lock);
     }
 }
 
@@ -213,7 +213,7 @@ struct pool *pool_start(struct local *local, unsigned size, struct error *err)
     *pool = (struct pool){.local = local,
                           .size = size,
                           .worker = WORKER_INIT(CLOCK_NEVER),
-                          .lock = PTHREAD_MUTEX_INITIALIZER};
+                          .lock = LOCK_INIT(LOCK_POOL)};
     if (worker_start(&pool->worker, "the pool's thread", keep_filled, pool, err) < 0)
         return NULL;
     return TAKE(pool);
@@ -224,11 +224,11 @@ void pool_stop(struct pool *pool)
     if (!pool)
         return;
     worker_stop(&pool->worker);
-    pthread_mutex_lock(&pool->lock);
+    lock_take(&pool->lock);
     for (struct group *group = pool->groups; group < pool->groups + GROUPS; group++)
         clear(pool, group);
     discard_unwanted(pool);
-    pthread_mutex_unlock(&pool->lock);
+    lock_release(&pool->lock);
     free(pool);
 }
 

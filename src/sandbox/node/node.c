@@ -34,7 +34,7 @@ struct node *node_new(struct remote *remote, const char *id, const json_t *conne
     TEXT_COPY(node->id, id);
     node->connection = field_show(remote_connection_fields, connection, FIELD_VIEW_INTERNAL);
     node->timeout_ms = doc_duration_ms(node->connection, "timeout_s");
-    pthread_mutex_init(&node->lock, NULL);
+    node->lock = (struct lock)LOCK_INIT(LOCK_NODE);
     return node;
 }
 

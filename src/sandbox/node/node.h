@@ -21,7 +21,7 @@ struct remote {
     char label[ID_SIZE];             /* on all that this state directory has made */
     char node_agent_digest[ID_SIZE]; /* a digest of the program */
     int ending;                      /* readable once the driver is shut down */
-    pthread_mutex_t lock;
+    struct lock lock;
     struct node *nodes;
 };
 
@@ -33,7 +33,7 @@ struct node {
     int64_t timeout_ms;
     atomic_bool rejected; /* its key was, when it was last used */
 
-    pthread_mutex_t lock; /* for what follows */
+    struct lock lock; /* for what follows */
     CURLM *idle[NODE_IDLE_CLIENTS];
     size_t idle_count;
     bool down, probing;

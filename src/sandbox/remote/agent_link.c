@@ -8,6 +8,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/mux/mux.h"
+#include <poll.h>
 
 #define BATCH_BYTES (512U << 10)
 #define RETRY_MS 200
@@ -34,7 +35,7 @@ struct agent_link {
     pthread_t threads[2];
     size_t thread_count;
 
-    pthread_mutex_t lock; /* for what follows */
+    struct lock lock; /* for what follows */
     pthread_cond_t changed;
     struct mux mux;
     struct pending *pending;
@@ -216,11 +217,11 @@ static void send_batch(struct agent_link *link)
 
     while (wire.length < BATCH_BYTES && packet_is_due(&link->mux.packets))
         packet_make(&link->mux.packets, &wire);
-    pthread_mutex_unlock(&link->lock);
+    lock_release(&link->lock);
     result = envd_send(&link->envd, pid, wire.data, wire.length, &last_error);
     if (result < 0 && !text_equal(last_error.code, SANDBOX_GONE))
         sleep_unless_cancelled(link, RETRY_MS);
-    pthread_mutex_lock(&link->lock);
+    lock_take(&link->lock);
     if (result < 0) {
         packet_start_over(&link->mux.packets);
         note_error(link, &last_error);
@@ -236,10 +237,10 @@ static void await_work(struct agent_link *link, int64_t deadline)
     mux_watch(&link->mux, watched);
     watched[count++] = (struct pollfd){link->wake, POLLIN, 0};
     watched[count++] = (struct pollfd){link->envd.cancel, POLLIN, 0};
-    pthread_mutex_unlock(&link->lock);
+    lock_release(&link->lock);
     poll(watched, count, clock_timeout(deadline));
     eventfd_read(link->wake, &wakeups);
-    pthread_mutex_lock(&link->lock);
+    lock_take(&link->lock);
 }
 
 static void *keep_sending(void *data)
@@ -269,7 +270,7 @@ struct agent_link *agent_link_new(struct node *node, const char *line)
     *link = (struct agent_link){.envd = {node, .cancel = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)},
                                 .line = mem_strdup(line),
                                 .wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-                                .lock = PTHREAD_MUTEX_INITIALIZER,
+                                .lock = LOCK_INIT(LOCK_AGENT_LINK),
                                 .changed = PTHREAD_COND_INITIALIZER};
     mux_open(&link->mux, NODE_AGENT_REPLY_MAX, take_message, link);
     return link;
@@ -299,10 +300,10 @@ int agent_link_attach(struct agent_link *link, const struct control_api_access *
 
 void agent_link_detach(struct agent_link *link)
 {
-    pthread_mutex_lock(&link->lock);
+    lock_take(&link->lock);
     link->detaching = true;
     eventfd_write(link->envd.cancel, 1);
-    pthread_mutex_unlock(&link->lock);
+    lock_release(&link->lock);
     while (link->thread_count)
         pthread_join(link->threads[--link->thread_count], NULL);
 }
@@ -380,7 +381,7 @@ static bool await_answer(struct agent_link *link, struct agent_link_call *call, 
                                             link->mux.packets.outbox.length};
     link->pending = pending;
     while (pending->call && !link->lost)
-        if (!clock_wait(&link->changed, &link->lock, deadline))
+        if (!lock_wait(&link->changed, &link->lock, deadline))
             break;
     if (pending->call && !link->detaching)
         mark_lost(link, "Alcove's agent in the sandbox has stopped answering");

@@ -49,11 +49,11 @@ static void renew_if_due(struct node *node)
 
     if (!take_due(node, &node->maintenance->renew_at))
         return;
-    pthread_mutex_lock(&node->lock);
+    lock_take(&node->lock);
     leases = json_copy(node->maintenance->leases);
     if (json_object_size(leases))
         node->maintenance->renew_at = clock_mono_ms() + RENEW_EVERY_MS;
-    pthread_mutex_unlock(&node->lock);
+    lock_release(&node->lock);
     json_object_foreach (leases, name, unused)
         control_api_renew(node, name, &(struct error){0});
 }
@@ -259,9 +259,9 @@ void node_maintenance_stop(struct node *node)
 {
     struct node_maintenance *maintenance;
 
-    pthread_mutex_lock(&node->lock);
+    lock_take(&node->lock);
     maintenance = node->maintenance;
-    pthread_mutex_unlock(&node->lock);
+    lock_release(&node->lock);
     if (!maintenance)
         return;
     worker_stop(&maintenance->worker);

@@ -6,6 +6,7 @@
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
 #include "sandbox/remote/node_maintenance.h"
+#include <stdio.h>
 
 #define OWNER(id) VAULT_OWNER("nodes", id)
 #define START_LIFE_MS (INT64_C(24) * 3600 * 1000)

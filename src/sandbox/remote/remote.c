@@ -63,10 +63,10 @@ static int check(struct driver *driver, const json_t *config, struct error *err)
     bool is_known;
 
     remote_layers_name_image(node, config, image);
-    pthread_mutex_lock(&node->lock);
+    lock_take(&node->lock);
     is_known = text_equal(node->checked, image) && !node->down &&
                clock_mono_ms() < node->checked_at + CHECK_CACHE_MS;
-    pthread_mutex_unlock(&node->lock);
+    lock_release(&node->lock);
     if (is_known)
         return 0;
     if (control_api_find_template(node, doc_text(config, "template"), err) < 0)
@@ -376,7 +376,7 @@ struct driver *remote_start(const struct remote_options *options, struct error *
     *remote = (struct remote){.driver.ops = &ops,
                               .options = *options,
                               .ending = eventfd(0, EFD_CLOEXEC),
-                              .lock = PTHREAD_MUTEX_INITIALIZER};
+                              .lock = LOCK_INIT(LOCK_NODES)};
     id_new(remote->id_prefix);
     sha256_hex(node_agent.bytes, node_agent.length, remote->node_agent_digest, ID_SIZE);
     if (remote->ending < 0)

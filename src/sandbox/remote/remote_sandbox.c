@@ -21,8 +21,8 @@ static struct remote_sandbox *new_instance(struct node *node, const char *image,
     *instance = (struct remote_sandbox){.sandbox = sandbox_make(node->remote->driver.ops, true),
                                         .node = node,
                                         .rules = json_incref(rules),
-                                        .lock = PTHREAD_MUTEX_INITIALIZER,
-                                        .cache_lock = PTHREAD_MUTEX_INITIALIZER};
+                                        .lock = LOCK_INIT(LOCK_REMOTE_SANDBOX),
+                                        .cache_lock = LOCK_INIT(LOCK_REMOTE_CACHE)};
     TEXT_COPY(instance->sandbox.image, image ? image : "");
     TEXT_COPY(instance->packages, packages ? packages : "");
     return instance;

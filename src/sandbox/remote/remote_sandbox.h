@@ -14,14 +14,14 @@ struct remote_sandbox {
     bool temporary; /* it is deleted when it is closed, whatever is asked */
     atomic_bool has_tool[NODE_AGENT_TOOLS];
 
-    pthread_mutex_t lock; /* held through each change of state */
+    struct lock lock; /* held through each change of state */
     struct control_api_access access;
     bool closed;
     bool network_closed;
     bool must_stop; /* its network could not be closed or changed */
 
     /* While it is paused, these answer in the agent's place. They change only while it is not. */
-    pthread_mutex_t cache_lock;
+    struct lock cache_lock;
     bool paused;
     struct sandbox_usage usage;
     json_t *ports;

@@ -1,5 +1,7 @@
 #include "service/core/task.h"
 
+#include "alcove/base/clock.h"
+#include "alcove/base/lock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/scope.h"
@@ -8,7 +10,7 @@
 #define STACK_BYTES (1U << 20)
 
 struct tasks {
-    pthread_mutex_t lock;
+    struct lock lock;
     pthread_cond_t ended;
     unsigned running;
 };
@@ -24,7 +26,7 @@ struct tasks *task_new_set(void)
 {
     struct tasks *tasks = NEW(struct tasks);
 
-    *tasks = (struct tasks){.lock = PTHREAD_MUTEX_INITIALIZER, .ended = PTHREAD_COND_INITIALIZER};
+    *tasks = (struct tasks){.lock = LOCK_INIT(LOCK_TASKS), .ended = PTHREAD_COND_INITIALIZER};
     return tasks;
 }
 
@@ -32,10 +34,10 @@ void task_free_set(struct tasks *tasks)
 {
     if (!tasks)
         return;
-    pthread_mutex_lock(&tasks->lock);
+    lock_take(&tasks->lock);
     while (tasks->running)
-        pthread_cond_wait(&tasks->ended, &tasks->lock);
-    pthread_mutex_unlock(&tasks->lock);
+        lock_wait(&tasks->ended, &tasks->lock, CLOCK_NEVER);
+    lock_release(&tasks->lock);
     free(tasks);
 }
 
@@ -46,10 +48,10 @@ static void *run_task(void *argument)
     free(argument);
     log_set_request(task.request);
     task.run(task.argument);
-    pthread_mutex_lock(&task.set->lock);
+    lock_take(&task.set->lock);
     task.set->running--;
     pthread_cond_signal(&task.set->ended);
-    pthread_mutex_unlock(&task.set->lock);
+    lock_release(&task.set->lock);
     return NULL;
 }
 

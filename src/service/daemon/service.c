@@ -68,7 +68,7 @@ struct service *service_open(json_t *options, int data_dir, const char *first_ke
     service->audit_retention = WORKER_INIT(0);
     for (size_t i = 0; i < SERVICE_SCHEDULERS; i++)
         service->schedulers[i] = (struct scheduler){WORKER_INIT(0), service};
-    pthread_mutex_init(&service->pulls_lock, NULL);
+    service->pulls_lock = (struct lock)LOCK_INIT(LOCK_URL_DOWNLOADS);
     service->db = db_open(err);
     if (!service->db || bootstrap(service->db, first_key, err) < 0 ||
         audit_recover(service->db, err) < 0)

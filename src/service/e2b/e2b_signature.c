@@ -17,7 +17,7 @@ struct signer {
 };
 
 struct e2b_signers {
-    pthread_mutex_t lock; /* held through a search, so that strangers get one core at most */
+    struct lock lock; /* held through a search, so that strangers get one core at most */
     struct signer *all;
     size_t count;
     int64_t serial;    /* of the last row that was read */
@@ -28,7 +28,7 @@ struct e2b_signers *e2b_signature_new_registry(void)
 {
     struct e2b_signers *signers = NEW(struct e2b_signers);
 
-    pthread_mutex_init(&signers->lock, NULL);
+    signers->lock = (struct lock)LOCK_INIT(LOCK_E2B_SIGNERS);
     return signers;
 }
 

@@ -13,7 +13,7 @@ struct watcher {
 };
 
 struct watchers {
-    pthread_mutex_t lock;
+    struct lock lock;
     struct watcher *first;
 };
 
@@ -21,7 +21,7 @@ struct watchers *watcher_new_registry(void)
 {
     struct watchers *all = NEW(struct watchers);
 
-    pthread_mutex_init(&all->lock, NULL);
+    all->lock = (struct lock)LOCK_INIT(LOCK_WATCHERS);
     return all;
 }
 
@@ -125,13 +125,13 @@ static void give_back(struct watchers *all, struct watcher *watcher, bool keep)
 {
     struct watcher **link = &all->first;
 
-    pthread_mutex_lock(&all->lock);
+    lock_take(&all->lock);
     watcher->in_use = false;
     while (*link != watcher)
         link = &(*link)->next;
     if (!keep)
         *link = TAKE(watcher->next);
-    pthread_mutex_unlock(&all->lock);
+    lock_release(&all->lock);
     if (!keep)
         free_chain(watcher);
 }

@@ -230,7 +230,7 @@ enum run_status approval_await(struct run *run)
     LOCK(&run->lock);
 
     while (run->decision_due && run->stop_as == RUN_RUNNING &&
-           clock_wait(&run->changed, &run->lock, run->decision_due))
+           lock_wait(&run->changed, &run->lock, run->decision_due))
         continue;
     if (run->decision_due)
         settle(run, run->stop_as == RUN_RUNNING ? "deny" : NULL, NULL);

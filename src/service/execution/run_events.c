@@ -130,7 +130,7 @@ static bool await_output(struct run_follower *follower, int64_t deadline_ms, con
     while (!take_output(follower, name, data)) {
         if (run->status > RUN_RUNNING)
             return false;
-        if (!clock_wait(&run->changed, &run->lock, deadline_ms))
+        if (!lock_wait(&run->changed, &run->lock, deadline_ms))
             break;
     }
     return true;
@@ -158,12 +158,12 @@ void run_events_end(struct run_follower *follower)
 {
     struct run *run = follower->run;
 
-    pthread_mutex_lock(&run->lock);
+    lock_take(&run->lock);
     if (follower->is_starter) {
         run->starter.is_reading = false;
         tell_supervisor(run);
     }
-    pthread_mutex_unlock(&run->lock);
+    lock_release(&run->lock);
     lease_release(&follower->lease);
     run_unref(run);
     json_decref(follower->limits);

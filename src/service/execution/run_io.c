@@ -142,9 +142,9 @@ static void read_rest(struct pump *pump, size_t stream)
         got = read_output(pump, stream, left);
     keep(pump, stream, 0, true);
     buf_release(&pump->masking[stream].pending);
-    pthread_mutex_lock(&pump->run->lock);
+    lock_take(&pump->run->lock);
     capture_end(&pump->run->output[stream]);
-    pthread_mutex_unlock(&pump->run->lock);
+    lock_release(&pump->run->lock);
 }
 
 static void feed(struct pump *pump)

@@ -18,7 +18,7 @@
 #define WANTED " WHERE serial = ? AND attempt = ? AND status = 'installing'"
 
 struct install_jobs {
-    pthread_mutex_t lock;
+    struct lock lock;
     struct install_job *first; /* the oldest */
 };
 
@@ -26,7 +26,7 @@ struct install_jobs *install_job_new_registry(void)
 {
     struct install_jobs *all = NEW(struct install_jobs);
 
-    pthread_mutex_init(&all->lock, NULL);
+    all->lock = (struct lock)LOCK_INIT(LOCK_INSTALL_JOBS);
     return all;
 }
 
@@ -79,10 +79,10 @@ void install_job_unref(struct install_job *attempt)
 
 bool install_job_await(struct install_job *attempt, int64_t deadline_ms)
 {
-    pthread_mutex_t *lock = &attempt->service->attempts->lock;
+    struct lock *lock = &attempt->service->attempts->lock;
     LOCK(lock);
 
-    while (!attempt->ended && clock_wait(&attempt->changed, lock, deadline_ms))
+    while (!attempt->ended && lock_wait(&attempt->changed, lock, deadline_ms))
         continue;
     return attempt->ended;
 }
@@ -90,13 +90,13 @@ bool install_job_await(struct install_job *attempt, int64_t deadline_ms)
 int install_job_follow(struct install_job *attempt, uint64_t *position, int64_t deadline_ms,
                        json_t **text)
 {
-    pthread_mutex_t *lock = &attempt->service->attempts->lock;
+    struct lock *lock = &attempt->service->attempts->lock;
     LOCK(lock);
 
     while (!(*text = capture_follow(&attempt->log, position))) {
         if (attempt->ended)
             return 0;
-        if (!clock_wait(&attempt->changed, lock, deadline_ms))
+        if (!lock_wait(&attempt->changed, lock, deadline_ms))
             break;
     }
     return 1;
@@ -194,12 +194,12 @@ static void leave_stage(struct install_job *attempt)
 static bool try_to_enter(struct install_job *attempt, enum install_job_stage stage,
                          int64_t deadline_ms)
 {
-    pthread_mutex_t *lock = &attempt->service->attempts->lock;
+    struct lock *lock = &attempt->service->attempts->lock;
     LOCK(lock);
 
     leave_stage(attempt);
     while (!has_room(attempt, stage))
-        if (!clock_wait(&attempt->changed, lock, deadline_ms))
+        if (!lock_wait(&attempt->changed, lock, deadline_ms))
             return false;
     attempt->stage = stage;
     return true;
@@ -260,14 +260,14 @@ static void end(struct install_job *attempt, const struct error *failure)
     if (access_log_end(attempt, reason, &err) < 0)
         log_error("record an install: %s", err.detail);
     wakeup_all(attempt->service, 0); /* the image before may be unused now */
-    pthread_mutex_lock(&all->lock);
+    lock_take(&all->lock);
     leave_stage(attempt);
     while (*link != attempt)
         link = &(*link)->next;
     *link = attempt->next;
     attempt->ended = true;
     pthread_cond_broadcast(&attempt->changed);
-    pthread_mutex_unlock(&all->lock);
+    lock_release(&all->lock);
     install_job_unref(attempt);
 }
 
@@ -290,11 +290,11 @@ void install_job_start(const struct install_job *wanted)
     attempt->holders = 1;
     attempt->log = CAPTURE_INIT;
     pthread_cond_init(&attempt->changed, NULL);
-    pthread_mutex_lock(&all->lock);
+    lock_take(&all->lock);
     while (*link)
         link = &(*link)->next;
     *link = attempt;
-    pthread_mutex_unlock(&all->lock);
+    lock_release(&all->lock);
     if (task_start(wanted->service->tasks, work, attempt, &err) < 0)
         end(attempt, &err);
 }

@@ -35,7 +35,7 @@ struct terminal {
 };
 
 struct terminals {
-    pthread_mutex_t lock;
+    struct lock lock;
     struct terminal *first;
 };
 
@@ -74,7 +74,7 @@ struct terminals *terminal_new_registry(void)
 {
     struct terminals *all = NEW(struct terminals);
 
-    pthread_mutex_init(&all->lock, NULL);
+    all->lock = (struct lock)LOCK_INIT(LOCK_TERMINALS);
     return all;
 }
 
@@ -162,10 +162,10 @@ static void hang_up(struct terminal *terminal, const char *reason)
 {
     struct run *run = terminal->run;
 
-    pthread_mutex_lock(&terminal->service->terminals->lock);
+    lock_take(&terminal->service->terminals->lock);
     if (!terminal->ended_by)
         terminal->ended_by = reason;
-    pthread_mutex_unlock(&terminal->service->terminals->lock);
+    lock_release(&terminal->service->terminals->lock);
     console_signal(run->console, SIGHUP);
     run_await(run, RUN_RUNNING, clock_mono_ms() + HANG_UP_GRACE_MS);
     run_stop(run, RUN_CANCELLED);
@@ -395,9 +395,9 @@ void terminal_disconnect(struct terminal_line *line)
     if (!line->terminal)
         return;
     console_close_reader(line->reader);
-    pthread_mutex_lock(&line->service->terminals->lock);
+    lock_take(&line->service->terminals->lock);
     line->terminal->connections--;
-    pthread_mutex_unlock(&line->service->terminals->lock);
+    lock_release(&line->service->terminals->lock);
     release(TAKE(line->terminal));
 }
 

@@ -18,7 +18,7 @@ struct issued {
 };
 
 struct tickets {
-    pthread_mutex_t lock;
+    struct lock lock;
     struct issued *first;
 };
 
@@ -32,7 +32,7 @@ struct tickets *ticket_new_registry(void)
 {
     struct tickets *tickets = NEW(struct tickets);
 
-    pthread_mutex_init(&tickets->lock, NULL);
+    tickets->lock = (struct lock)LOCK_INIT(LOCK_TICKETS);
     return tickets;
 }
 

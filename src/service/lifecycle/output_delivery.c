@@ -306,7 +306,7 @@ struct listing_look {
 };
 
 /* For `is_being_listed` of every sandbox. */
-static pthread_mutex_t listing_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct lock listing_lock = LOCK_INIT(LOCK_OUTPUT_LISTING);
 
 /* False if a task is looking for a listing already. */
 static bool begin_listing_look(struct sandbox *sandbox)
@@ -354,6 +354,6 @@ void output_delivery_before_listing(struct service *service, int64_t conversatio
     LOCK(&listing_lock);
 
     while (sandbox->outputs.is_being_listed &&
-           clock_wait(&sandbox->outputs.listed, &listing_lock, deadline))
+           lock_wait(&sandbox->outputs.listed, &listing_lock, deadline))
         continue;
 }

@@ -36,9 +36,9 @@ struct entry {
 struct egress_log {
     struct db *db;
     struct worker worker;
-    pthread_mutex_t storing; /* keeps the batches in order */
+    struct lock storing; /* keeps the batches in order */
 
-    pthread_mutex_t lock; /* for the rest; the gateway waits for it, so it is held only briefly */
+    struct lock lock; /* for the rest; the gateway waits for it, so it is held only briefly */
     STAILQ_HEAD(, entry) waiting;
     size_t count;
     size_t dropped;
@@ -145,8 +145,8 @@ struct egress_log *egress_log_start(struct db *db, struct error *err)
     AUTO_FREE struct egress_log *traffic = NEW(struct egress_log);
 
     *traffic = (struct egress_log){.db = db,
-                                   .storing = PTHREAD_MUTEX_INITIALIZER,
-                                   .lock = PTHREAD_MUTEX_INITIALIZER,
+                                   .storing = LOCK_INIT(LOCK_EGRESS_LOG_BATCH),
+                                   .lock = LOCK_INIT(LOCK_EGRESS_LOG),
                                    .worker = WORKER_INIT(CLOCK_NEVER)};
     STAILQ_INIT(&traffic->waiting);
     if (worker_start(&traffic->worker, "the connection log", store_batch, traffic, err) < 0)

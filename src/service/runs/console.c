@@ -26,7 +26,7 @@ struct console_reader {
 
 struct console {
     atomic_uint holders;
-    pthread_mutex_t lock;
+    struct lock lock;
     pthread_cond_t changed;
     struct console_shape shape;
     pid_t pid;
@@ -50,7 +50,7 @@ struct console *console_new(struct console_shape shape)
 
     shape.open_input |= shape.terminal.columns > 0;
     *console = (struct console){.holders = 1,
-                                .lock = PTHREAD_MUTEX_INITIALIZER,
+                                .lock = LOCK_INIT(LOCK_CONSOLE),
                                 .changed = PTHREAD_COND_INITIALIZER,
                                 .shape = shape,
                                 .alarm = -1,
@@ -82,7 +82,7 @@ pid_t console_await_start(struct console *console, int64_t deadline_ms)
     LOCK(&console->lock);
 
     while (!console->pid && !console->ended &&
-           clock_wait(&console->changed, &console->lock, deadline_ms))
+           lock_wait(&console->changed, &console->lock, deadline_ms))
         continue;
     return !console->pid && console->ended ? -1 : console->pid;
 }
@@ -122,7 +122,7 @@ int console_write(struct console *console, const void *bytes, size_t length, int
 
     while (!console->ended && !console->input_closed && length <= CONSOLE_MAX_INPUT &&
            console->input.length - console->fed + length > CONSOLE_MAX_INPUT &&
-           clock_wait(&console->changed, &console->lock, deadline_ms))
+           lock_wait(&console->changed, &console->lock, deadline_ms))
         continue;
     if (console->ended || console->input_closed)
         return error_set(err, ERROR_CONFLICT, "input_closed", "the process takes no more input");
@@ -204,12 +204,12 @@ void console_close_reader(struct console_reader *reader)
     struct console *console = reader->console;
     struct console_reader **link = &console->readers;
 
-    pthread_mutex_lock(&console->lock);
+    lock_take(&console->lock);
     while (*link != reader)
         link = &(*link)->next;
     *link = reader->next;
     tell_of_room(console);
-    pthread_mutex_unlock(&console->lock);
+    lock_release(&console->lock);
     scope_close(&reader->ready);
     free(reader);
     console_unref(console);
@@ -270,7 +270,7 @@ ssize_t console_read(struct console_reader *reader, size_t *stream, void *bytes,
         if (length || console->ended)
             return length ? (ssize_t)length : -1;
         eventfd_read(reader->ready, &told);
-    } while (clock_wait(&console->changed, &console->lock, deadline_ms));
+    } while (lock_wait(&console->changed, &console->lock, deadline_ms));
     return 0;
 }
 

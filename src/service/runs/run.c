@@ -10,7 +10,7 @@
 #include <stdarg.h>
 
 struct runs {
-    pthread_mutex_t lock;
+    struct lock lock;
     struct run *first;
 };
 
@@ -33,7 +33,7 @@ struct runs *run_new_registry(void)
 {
     struct runs *runs = NEW(struct runs);
 
-    pthread_mutex_init(&runs->lock, NULL);
+    runs->lock = (struct lock)LOCK_INIT(LOCK_RUNS);
     return runs;
 }
 
@@ -54,7 +54,7 @@ struct run *run_new(struct service *service, const struct caller *caller, json_t
     *run = (struct run){.service = service,
                         .alarm = -1,
                         .holders = 1,
-                        .lock = PTHREAD_MUTEX_INITIALIZER,
+                        .lock = LOCK_INIT(LOCK_RUN),
                         .changed = PTHREAD_COND_INITIALIZER,
                         .status = RUN_RUNNING,
                         .stop_as = RUN_RUNNING,
@@ -275,7 +275,7 @@ enum run_status run_await(struct run *run, enum run_status status, int64_t deadl
 {
     LOCK(&run->lock);
 
-    while (run->status <= status && clock_wait(&run->changed, &run->lock, deadline_ms))
+    while (run->status <= status && lock_wait(&run->changed, &run->lock, deadline_ms))
         continue;
     return run->status;
 }

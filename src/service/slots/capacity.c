@@ -301,7 +301,7 @@ bool capacity_await_room(struct service *service, int64_t deadline)
     LOCK(&all->lock);
 
     if (now < deadline)
-        clock_wait(&all->freed, &all->lock, MIN(deadline, now + QUEUE_POLL_MS));
+        lock_wait(&all->freed, &all->lock, MIN(deadline, now + QUEUE_POLL_MS));
     return now < deadline;
 }
 

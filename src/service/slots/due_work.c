@@ -25,9 +25,9 @@ static void run_task(void *argument)
         log_warn("scheduler: %s", err.detail);
         clock_sleep_ms(WAKEUP_RETRY_MS);
     }
-    pthread_mutex_lock(&service->slots->lock);
+    lock_take(&service->slots->lock);
     slot->has_due_task = false;
-    pthread_mutex_unlock(&service->slots->lock);
+    lock_release(&service->slots->lock);
     service->slots->due_tasks--;
     wakeup_all(service, 0);
 }
@@ -42,11 +42,11 @@ static bool leave_to_task(struct service *service, const json_t *row, due_work_f
 
     if (!slot)
         return false;
-    pthread_mutex_lock(&service->slots->lock);
+    lock_take(&service->slots->lock);
     had_task = slot->has_due_task;
     may_wait = slot->sandbox ? slot->sandbox->is_distant : slot->busy || slot->idle_task;
     slot->has_due_task |= may_wait;
-    pthread_mutex_unlock(&service->slots->lock);
+    lock_release(&service->slots->lock);
     if (had_task || !may_wait)
         return had_task;
     due_task = NEW(struct due_task);

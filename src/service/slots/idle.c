@@ -130,9 +130,9 @@ static void postpone(struct sandbox_slot *slot)
     /* If this fails too, the pause keeps the scheduler from spinning. */
     if (sandbox_row_postpone_expiry(slot->service->db, slot->conversation, &err) < 0)
         clock_sleep_ms(WAKEUP_RETRY_MS);
-    pthread_mutex_lock(&slot->service->slots->lock);
+    lock_take(&slot->service->slots->lock);
     slot->retry_at = clock_wall_ms() + WAKEUP_RETRY_MS;
-    pthread_mutex_unlock(&slot->service->slots->lock);
+    lock_release(&slot->service->slots->lock);
 }
 
 static void release_reserved(struct sandbox_slot *slot)
@@ -140,10 +140,10 @@ static void release_reserved(struct sandbox_slot *slot)
     struct service *service = slot->service;
     atomic_uint *tasks;
 
-    pthread_mutex_lock(&service->slots->lock);
+    lock_take(&service->slots->lock);
     tasks = slot->idle_task;
     slot->idle_task = NULL;
-    pthread_mutex_unlock(&service->slots->lock);
+    lock_release(&service->slots->lock);
     slot_unref(slot);
     --*tasks;
 }
@@ -195,7 +195,7 @@ static unsigned find_idle(struct service *service, int64_t *due_at)
     unsigned count = 0, live = 0;
 
     *due_at = CLOCK_NEVER;
-    pthread_mutex_lock(&all->lock);
+    lock_take(&all->lock);
     SLOT_EACH (slot, all) {
         live += slot->sandbox || slot->busy;
         next_step(slot, &next);
@@ -204,7 +204,7 @@ static unsigned find_idle(struct service *service, int64_t *due_at)
         else if (next <= now && count < COUNT_OF(due) && reserve(slot, slot->sandbox->disk))
             due[count++] = slot;
     }
-    pthread_mutex_unlock(&all->lock);
+    lock_release(&all->lock);
     while (count)
         start_task(due[--count]);
     return live;
@@ -217,12 +217,12 @@ static void start_expiry(struct service *service, const json_t *row)
         slot_ref(service, doc_text(row, "workspace"), doc_int(row, "conversation"));
     bool reserved;
 
-    pthread_mutex_lock(&service->slots->lock);
+    lock_take(&service->slots->lock);
     reserved = !slot->busy && reserve(slot, doc_text(row, "disk"));
     /* A call is waking it, or is about to fail to. */
     if (slot->busy)
         wakeup_one(service, SERVICE_SANDBOXES, clock_wall_ms() + WAKEUP_RETRY_MS);
-    pthread_mutex_unlock(&service->slots->lock);
+    lock_release(&service->slots->lock);
     if (reserved)
         start_task(slot);
 }

@@ -159,10 +159,10 @@ static void start_eviction(struct shortage wanted)
     struct error err;
 
     *shortage = wanted;
-    pthread_mutex_lock(&service->slots->lock);
+    lock_take(&service->slots->lock);
     wanted.slot->is_evicting = true;
     wanted.slot->refs++;
-    pthread_mutex_unlock(&service->slots->lock);
+    lock_release(&service->slots->lock);
     if (task_start(service->tasks, end_shortage, shortage, &err) < 0)
         end_shortage(shortage);
 }
@@ -221,12 +221,12 @@ static void check(struct sandbox_slot *slot)
         if (room_of(scopes) / FASTEST_BYTES_PER_MS < pause_ms)
             pause_ms = room_of(scopes) / FASTEST_BYTES_PER_MS;
     }
-    pthread_mutex_lock(&slot->service->slots->lock);
+    lock_take(&slot->service->slots->lock);
     slot->measure_at =
         clock_mono_ms() + (pause_ms < SHORTEST_PAUSE_MS ? SHORTEST_PAUSE_MS : pause_ms);
     if (slot->watched)
         monitor_watch(slot);
-    pthread_mutex_unlock(&slot->service->slots->lock);
+    lock_release(&slot->service->slots->lock);
     durable_flush_later(slot);
     copy_ahead_if_due(slot);
     if (shortage.disk || shortage.memory)

@@ -10,7 +10,7 @@ struct slot_registry *slot_new_registry(const struct slot_actions *actions)
 {
     struct slot_registry *all = NEW(struct slot_registry);
 
-    pthread_mutex_init(&all->lock, NULL);
+    all->lock = (struct lock)LOCK_INIT(LOCK_SLOTS);
     pthread_cond_init(&all->freed, NULL);
     all->actions = actions;
     all->monitor = WORKER_INIT(CLOCK_NEVER);
@@ -40,9 +40,9 @@ struct sandbox_slot *slot_ref(struct service *service, const char *workspace, in
         slot = NEW(struct sandbox_slot);
         *slot = (struct sandbox_slot){.service = service,
                                       .conversation = conversation,
-                                      .copy_lock = PTHREAD_MUTEX_INITIALIZER,
-                                      .edit_lock = PTHREAD_MUTEX_INITIALIZER,
-                                      .lock = PTHREAD_MUTEX_INITIALIZER,
+                                      .copy_lock = LOCK_INIT(LOCK_DISK_COPY),
+                                      .edit_lock = LOCK_INIT(LOCK_TOOL_EDIT),
+                                      .lock = LOCK_INIT(LOCK_SLOT),
                                       .next = *bucket_of(service, conversation)};
         slot_note_call(slot);
         TEXT_COPY(slot->workspace, workspace);
@@ -106,19 +106,19 @@ int64_t slot_conversation(const struct sandbox_slot *slot)
 struct sandbox_slot *slot_lock(struct sandbox_slot *slot)
 {
     slot->waiting++;
-    pthread_mutex_lock(&slot->lock);
+    lock_take(&slot->lock);
     slot->waiting--;
     return slot;
 }
 
 bool slot_try_lock(struct sandbox_slot *slot)
 {
-    return pthread_mutex_trylock(&slot->lock) == 0;
+    return lock_try(&slot->lock);
 }
 
 void slot_unlock(struct sandbox_slot *slot)
 {
-    pthread_mutex_unlock(&slot->lock);
+    lock_release(&slot->lock);
 }
 
 const atomic_uint *slot_waiters(const struct sandbox_slot *slot)
@@ -126,12 +126,12 @@ const atomic_uint *slot_waiters(const struct sandbox_slot *slot)
     return &slot->waiting;
 }
 
-pthread_mutex_t *slot_copy_lock(struct sandbox_slot *slot)
+struct lock *slot_copy_lock(struct sandbox_slot *slot)
 {
     return &slot->copy_lock;
 }
 
-pthread_mutex_t *slot_edit_lock(struct sandbox_slot *slot)
+struct lock *slot_edit_lock(struct sandbox_slot *slot)
 {
     return &slot->edit_lock;
 }

@@ -19,13 +19,13 @@ struct sandbox_slot {
     struct service *service;
     int64_t conversation;
     char workspace[FIELD_ID_SIZE];
-    pthread_mutex_t edit_lock; /* while a tool reads a file and writes it back; before all others */
+    struct lock edit_lock; /* while a tool reads a file and writes it back; before all others */
 
     /* Held while its files are copied; see disk_copy.h. */
-    pthread_mutex_t copy_lock;
+    struct lock copy_lock;
 
     /* Held through every change of state. It is waited for only by slot_lock(). */
-    pthread_mutex_t lock;
+    struct lock lock;
     atomic_uint waiting; /* the calls that wait for it */
     int64_t delivered;   /* the version of the attachments that the sandbox has */
 
@@ -81,7 +81,7 @@ struct sandbox_slot {
 };
 
 struct slot_registry {
-    pthread_mutex_t lock;
+    struct lock lock;
     pthread_cond_t freed; /* a sandbox has become idle, or has gone */
     struct sandbox_slot *buckets[SLOT_BUCKETS];
 

@@ -142,11 +142,11 @@ static void close_reader(struct blob *blob, bool keep)
     struct blob_router *router = reader->buffer.kind->router;
 
     (void)keep;
-    pthread_mutex_lock(&router->lock);
+    lock_take(&router->lock);
     *reader->link = reader->next;
     if (reader->next)
         reader->next->link = reader->link;
-    pthread_mutex_unlock(&router->lock);
+    lock_release(&router->lock);
     release_buffer(&reader->buffer);
     json_decref(reader->row);
     free(reader);

@@ -172,7 +172,7 @@ int blob_router_start(struct blob_router *router, struct error *err)
         [BLOB_ROUTER_BLOBS] = "blobs", [BLOB_ROUTER_WORKDIRS] = "workspaces"};
 
     id_new(router->id_prefix);
-    pthread_mutex_init(&router->lock, NULL);
+    router->lock = (struct lock)LOCK_INIT(LOCK_BLOB_READERS);
     router->kinds_in_use = BLOB_ROUTER_KINDS;
     for (size_t i = 0; i < BLOB_ROUTER_KINDS; i++) {
         router->kinds[i].store.ops = &ops;

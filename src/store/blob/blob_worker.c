@@ -31,7 +31,7 @@ struct blob_worker {
     int64_t started_at;
     int64_t retry_ms[TASKS]; /* 0 after a success */
 
-    pthread_mutex_t lock;  /* for what follows */
+    struct lock lock;      /* for what follows */
     int64_t due_at[TASKS]; /* monotonic */
     char moving[ID_SIZE];
     bool moving_removed;
@@ -423,7 +423,7 @@ int blob_worker_start(struct blob_router *router, struct error *err)
 
     *worker = (struct blob_worker){.router = router,
                                    .started_at = clock_wall_ms(),
-                                   .lock = PTHREAD_MUTEX_INITIALIZER,
+                                   .lock = LOCK_INIT(LOCK_BLOB_WORKER),
                                    .thread = WORKER_INIT(0)};
     return worker_start(&worker->thread, "a thread", run_round, worker, err);
 }

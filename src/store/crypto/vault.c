@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "alcove/base/clock.h"
+#include "alcove/base/lock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/crypto/sha256.h"
@@ -10,8 +11,8 @@
 
 struct vault {
     int dir;
-    pthread_mutex_t rotating;
-    pthread_mutex_t lock; /* guards the rest */
+    struct lock rotating;
+    struct lock lock; /* guards the rest */
     /* Keys are only added: a reader may hold a row from before a rotation. */
     struct loaded_key *keys;
 };
@@ -106,7 +107,7 @@ struct vault *vault_open(struct db *db, int dir, const char *path, struct error 
         return NULL;
     }
     vault = NEW(struct vault);
-    *vault = (struct vault){dir, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, NULL};
+    *vault = (struct vault){dir, LOCK_INIT(LOCK_KEY_ROTATION), LOCK_INIT(LOCK_VAULT), NULL};
     for (size_t i = 0; i < ring.count; i++)
         add_key(vault, &ring.keys[i]);
     return vault;

@@ -24,12 +24,12 @@
 #define READERS_WHEN_IDLE 2
 
 struct pool {
-    pthread_mutex_t writing;
+    struct lock writing;
     struct sql *writer;
     int log_fd;
     int log_pages; /* after the last commit; guarded by `writing` */
 
-    pthread_mutex_t lock; /* guards the rest */
+    struct lock lock; /* guards the rest */
     pthread_cond_t reader_returned, checkpoints_done;
     struct sql *idle_readers;
     int readers;
@@ -99,13 +99,13 @@ static void release_memory(struct pool *pool)
 {
     for (struct sql *reader; (reader = take_surplus_reader(pool));)
         sql_close(reader);
-    pthread_mutex_lock(&pool->lock);
+    lock_take(&pool->lock);
     for (struct sql *reader = pool->idle_readers; reader; reader = reader->next_idle)
         sqlite3_db_release_memory(reader->handle);
-    pthread_mutex_unlock(&pool->lock);
-    pthread_mutex_lock(&pool->writing);
+    lock_release(&pool->lock);
+    lock_take(&pool->writing);
     sqlite3_db_release_memory(pool->writer->handle);
-    pthread_mutex_unlock(&pool->writing);
+    lock_release(&pool->writing);
     mem_give_back();
 }
 
@@ -175,8 +175,8 @@ struct db *db_open(struct error *err)
 
     db->pool = NEW(struct pool);
     *db->pool = (struct pool){
-        .writing = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .writing = {PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP, LOCK_DB_WRITER},
+        .lock = LOCK_INIT(LOCK_DB_READERS),
         .reader_returned = PTHREAD_COND_INITIALIZER,
         .worker = WORKER_INIT(CLOCK_NEVER),
         .checkpoints_done = PTHREAD_COND_INITIALIZER,
@@ -212,7 +212,7 @@ static struct sql *take_reader(struct pool *pool, struct error *err)
     LOCK(&pool->lock);
 
     while (!pool->idle_readers && pool->readers == MAX_READERS)
-        pthread_cond_wait(&pool->reader_returned, &pool->lock);
+        lock_wait(&pool->reader_returned, &pool->lock, CLOCK_NEVER);
     reader = pool->idle_readers;
     if (reader) {
         pool->idle_readers = reader->next_idle;
@@ -237,13 +237,13 @@ static void await_room(struct pool *pool)
     LOCK(&pool->lock);
 
     while (pool->log_full)
-        pthread_cond_wait(&pool->checkpoints_done, &pool->lock);
+        lock_wait(&pool->checkpoints_done, &pool->lock, CLOCK_NEVER);
 }
 
 static int take_writer(struct pool *pool, struct error *err)
 {
     await_room(pool);
-    if (pthread_mutex_lock(&pool->writing) != 0)
+    if (lock_take(&pool->writing) != 0)
         return error_internal(err, "database: a write beside this thread's own transaction");
     return 0;
 }
@@ -264,7 +264,7 @@ static int run(struct db *db, struct db_query query, struct sql_result *result, 
         if (take_writer(pool, err) < 0)
             return -1;
         status = sql_run(pool->writer, query, result, err);
-        pthread_mutex_unlock(&pool->writing);
+        lock_release(&pool->writing);
         return status;
     }
     reader = take_reader(pool, err);
@@ -297,7 +297,7 @@ static void release_writer(struct db *tx)
     if (!sqlite3_get_autocommit(writer->handle))
         sql_script(writer, "ROLLBACK", &(struct error){0});
     tx->state = ENDED;
-    pthread_mutex_unlock(&tx->pool->writing);
+    lock_release(&tx->pool->writing);
 }
 
 int db_commit(struct db *tx, enum db_durability durability, struct error *err)
@@ -339,7 +339,7 @@ int db_flush(struct db *db, struct error *err)
     emptied = sqlite3_wal_checkpoint_v2(pool->writer->handle, NULL, SQLITE_CHECKPOINT_TRUNCATE,
                                         NULL, NULL) == SQLITE_OK;
     sqlite3_busy_timeout(pool->writer->handle, SQL_BUSY_TIMEOUT_MS);
-    pthread_mutex_unlock(&pool->writing);
+    lock_release(&pool->writing);
     return fdatasync(pool->log_fd) < 0 ? error_errno(err, "save the database") : emptied;
 }
 

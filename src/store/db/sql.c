@@ -1,5 +1,6 @@
 #include "alcove/store/db/sql.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 

@@ -25,7 +25,7 @@ struct s3 {
     struct worker prober;
     bool watched;
 
-    pthread_mutex_t lock; /* for what follows */
+    struct lock lock; /* for what follows */
     bool down;
     struct s3_reply failure; /* why it is down */
     CURL *idle[MOST_IDLE];   /* with their connections */
@@ -54,7 +54,7 @@ struct s3 *s3_new(const json_t *options, const char *ca_pem)
                      .secret_key = doc_text(options, "secret_key"),
                      .ca_pem = ca_pem,
                      .timeout_ms = doc_duration_ms(options, "timeout_s")},
-        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .lock = LOCK_INIT(LOCK_S3),
         .prober = WORKER_INIT(CLOCK_NEVER)};
     return s3;
 }

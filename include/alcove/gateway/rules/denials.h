@@ -1,6 +1,7 @@
 /* The latest distinct refusals and failures of one sandbox. Any thread may use them. */
 #pragma once
 
+#include "alcove/base/lock.h"
 #include <pthread.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -14,14 +15,14 @@ struct denial {
 };
 
 struct denials {
-    pthread_mutex_t mutex;
+    struct lock mutex;
     uint64_t serial;
     uint64_t dropped; /* the serial of the last that was pushed out */
     size_t count;
     struct denial items[DENIALS_MAX]; /* oldest first */
 };
 
-#define DENIALS_INIT ((struct denials){.mutex = PTHREAD_MUTEX_INITIALIZER})
+#define DENIALS_INIT ((struct denials){.mutex = LOCK_INIT(LOCK_DENIALS)})
 
 typedef void denials_fn(void *data, const char *code, const char *detail);
 

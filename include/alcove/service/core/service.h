@@ -55,7 +55,7 @@ struct service {
     struct worker audit_retention;
     struct gateway *gateway;
     struct egress_log *traffic;
-    pthread_mutex_t pulls_lock;
+    struct lock pulls_lock;
     LIST_HEAD(, url_download) pulls; /* links being downloaded */
     atomic_uint additions;           /* skills being added */
     /* The copy of a disk that a backup has borrowed, and the same until it is written. */

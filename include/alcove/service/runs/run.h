@@ -57,7 +57,7 @@ struct run {
     atomic_bool has_process;
     struct run *next; /* under the registry's lock */
 
-    pthread_mutex_t lock;
+    struct lock lock;
     pthread_cond_t changed;
     enum run_status status;
     enum run_status stop_as; /* RUN_RUNNING until it is asked to stop */

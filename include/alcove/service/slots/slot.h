@@ -57,9 +57,9 @@ DEFINE_AUTO(struct sandbox_slot *, slot_unlock);
     AUTO(slot_unlock) __attribute__((unused)) struct sandbox_slot *slot_locked = slot_lock(slot)
 const atomic_uint *slot_waiters(const struct sandbox_slot *slot);
 /* Held while its files are copied; see disk_copy.h. */
-pthread_mutex_t *slot_copy_lock(struct sandbox_slot *slot);
+struct lock *slot_copy_lock(struct sandbox_slot *slot);
 /* Held while a tool reads a file and writes it back. */
-pthread_mutex_t *slot_edit_lock(struct sandbox_slot *slot);
+struct lock *slot_edit_lock(struct sandbox_slot *slot);
 
 /* slot_state.c: its sandbox. These need the slot's lock held. */
 

@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "alcove/base/lock.h"
 #include "alcove/store/blob/blob.h"
 #include "alcove/store/db/db.h"
 #include "alcove/store/s3/s3.h"
@@ -48,7 +49,7 @@ struct blob_router {
     char id_prefix[ID_SIZE];
     struct blob_worker *worker;
     unsigned kinds_in_use;
-    pthread_mutex_t lock; /* for the readers */
+    struct lock lock; /* for the readers */
     struct object_reader *readers;
 };
 

@@ -1,0 +1,3 @@
+#include "alcove/base/checks.h"
+
+const bool checks_on = true;
