@@ -11,6 +11,7 @@
 #include "alcove/root/doctor/doctor_report.h"
 #include "alcove/sandbox/local/local.h"
 #include "alcove/service/daemon/storage.h"
+#include "alcove/service/tenancy/config.h"
 
 #define RUN_WAIT_MS 120000
 #define WARM_WAIT_MS 300000
@@ -18,7 +19,7 @@
 struct doctor {
     const struct cli_doctor_params *params;
     struct doctor_report report;
-    json_t *config; /* the system default */
+    struct config *config; /* the system default, with no network */
     struct driver *driver;
 };
 
@@ -145,11 +146,17 @@ static void check_sandbox(struct doctor *doctor)
 
 static int try_driver(struct doctor *doctor, struct error *err)
 {
-    struct gateway *gateway = gateway_start(&(struct gateway_options){0}, err);
+    AUTO_JSON json_t *settings = json_copy(doc_get(doctor->params->options, "system_default"));
+    AUTO_CONFIG struct config *config = NULL;
+    struct gateway *gateway;
+
+    json_object_set_new(settings, "network", json_pack("{s:s}", "default", "none"));
+    doctor->config = config = config_from_settings(settings, err);
+    gateway = config ? gateway_start(&(struct gateway_options){0}, err) : NULL;
 
     if (!gateway)
         return -1;
-    json_object_set_new(doctor->config, "network", json_pack("{s:s}", "default", "none"));
+
     doctor->driver = local_start(doctor->params->launcher, gateway, doctor->params->has_template,
                                  doctor->config, err);
     if (doctor->driver) {
@@ -177,7 +184,6 @@ int cli_doctor(const void *params, struct error *err)
 {
     struct doctor doctor = {.params = params, .report = DOCTOR_REPORT_INIT};
 
-    doctor.config = doc_get(doctor.params->options, "system_default");
     if (doctor.params->launcher && try_driver(&doctor, err) < 0)
         doctor_report_add(&doctor.report, DOCTOR_REPORT_MISSING, "No sandbox was tried: %s",
                           err->detail);

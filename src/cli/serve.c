@@ -54,11 +54,10 @@ static int start_gateway(struct daemon *daemon, struct error *err)
 
 static int start_sandboxes(struct daemon *daemon, struct error *err)
 {
-    const json_t *system_default = doc_get(daemon->params->options, "system_default");
-    struct driver *driver =
-        local_start(&daemon->params->launcher, daemon->service->gateway,
-                    (unsigned)doc_int(daemon->params->options, "pool_size"),
-                    doc_bool(system_default, "enabled") ? system_default : NULL, err);
+    bool is_on = doc_bool(daemon->params->options, "system_default.enabled");
+    struct driver *driver = local_start(&daemon->params->launcher, daemon->service->gateway,
+                                        (unsigned)doc_int(daemon->params->options, "pool_size"),
+                                        is_on ? daemon->service->system_default : NULL, err);
 
     return driver
                ? service_start(daemon->service, driver, TAKE_FD(daemon->params->workspace_dir), err)

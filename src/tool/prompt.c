@@ -72,7 +72,7 @@ static void add_libraries(const struct toolbox *box, struct buf *text)
 
 static void add_limits(const struct toolbox *box, struct buf *text)
 {
-    const json_t *config = box->config, *approval = doc_get(config, "approval");
+    const struct config *config = box->config;
     struct driver *driver = box->service->driver;
     AUTO_JSON json_t *nothing = json_object();
     struct error never;
@@ -82,15 +82,15 @@ static void add_limits(const struct toolbox *box, struct buf *text)
     buf_printf(text, "Limits: %g s a call", (double)timeout_ms / 1000);
     if (driver->ops->applies_resources(driver, config))
         buf_printf(text, ", %g CPU, %" PRId64 " MB of memory, %" PRId64 " MB of disk",
-                   doc_number(config, "resources.cpu_cores"),
-                   doc_int(config, "resources.memory_mb"), doc_int(config, "resources.disk_mb"));
+                   config->resources.cpu_cores, config->resources.memory_mb,
+                   config->resources.disk_mb);
     if (*box->caller->turn)
         buf_printf(text, ", and at most %" PRId64 " runs of code in one answer",
-                   doc_int(config, "max_runs_per_turn"));
+                   config->max_runs_per_turn);
     buf_puts(text, ". Long output is cut in the middle.\n");
-    if (!text_equal(json_string_value(approval), "never"))
+    if (!text_equal(config->approval, "never"))
         buf_printf(text, "%s %s.\n",
-                   text_equal(json_string_value(approval), "always")
+                   text_equal(config->approval, "always")
                        ? "Every command"
                        : "A command that installs, deletes or uses the network",
                    box->conversation ? "waits for the user's approval" : "is refused");
@@ -98,8 +98,8 @@ static void add_limits(const struct toolbox *box, struct buf *text)
 
 static void add_network(const struct toolbox *box, struct buf *text)
 {
-    const char *usual = doc_text(box->config, "network.default");
-    const json_t *allowed = doc_get(box->config, "network.allow");
+    const char *usual = doc_text(box->config->network, "default");
+    const json_t *allowed = doc_get(box->config->network, "allow");
 
     if (box->protected) {
         buf_puts(text, "The network is closed, because protected documents were read.\n");

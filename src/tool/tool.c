@@ -42,14 +42,13 @@ static int load_conversation(struct toolbox *box, struct error *err)
 static int load_chosen(struct toolbox *box, struct run_permission_question question,
                        struct error *err)
 {
-    AUTO_RUN_PERMISSION struct run_permission permit = {.config = json_incref(box->permit.config)};
+    AUTO_RUN_PERMISSION struct run_permission permit = {.config = config_ref(box->permit.config)};
 
     question.whatever_the_switches = true;
     if (!permit.config && run_permission_ask(box->service, box->service->db, box->caller, &question,
                                              &permit, err) < 0)
         return -1;
-    box->chosen = json_incref(permit.config ? permit.config
-                                            : doc_get(box->service->options, "system_default"));
+    box->chosen = config_ref(permit.config ? permit.config : box->service->system_default);
     return 0;
 }
 
@@ -68,7 +67,7 @@ int tool_open(struct toolbox *box, struct error *err)
     if (box->permit.config && box->row)
         box->config = slot_live_config(box->service, box->row->serial);
     if (!box->config)
-        box->config = json_incref(box->permit.config);
+        box->config = config_ref(box->permit.config);
     if (skill_available_view(box->service, box->caller, box->row, NULL, &box->view, err) < 0)
         return -1;
     box->skills = skill_available_list(box->service->db, &box->view, NULL, NULL, err);
@@ -79,8 +78,8 @@ void tool_close(struct toolbox *box)
 {
     conversation_free(TAKE(box->row));
     conversation_free(TAKE(box->entered));
-    json_decref(TAKE(box->config));
-    json_decref(TAKE(box->chosen));
+    config_unref(TAKE(box->config));
+    config_unref(TAKE(box->chosen));
     json_decref(TAKE(box->skills));
     run_permission_release(&box->permit);
 }
@@ -179,7 +178,7 @@ static int check_not_left_out(const struct toolbox *box, struct error *err)
                                     .conversation = box->conversation,
                                     .turn = box->caller->turn,
                                     .agent = box->row ? box->row->agent.id : NULL,
-                                    .config = doc_text(box->chosen, "id"),
+                                    .config = box->chosen->id,
                                     .interface = box->interface,
                                     .command = box->called};
     struct error unrecorded;
@@ -282,8 +281,8 @@ int tool_enter(struct toolbox *box, struct error *err)
 /* A model that asks for more time than there is gets all there is. */
 static json_t *cap_timeout(const struct toolbox *box, json_t *request)
 {
-    if (box->config && doc_number(request, "timeout_s") > doc_number(box->config, "timeout_s"))
-        json_object_set(request, "timeout_s", doc_get(box->config, "timeout_s"));
+    if (box->config && doc_number(request, "timeout_s") > box->config->timeout_s)
+        json_object_set(request, "timeout_s", doc_get(box->config->doc, "timeout_s"));
     return request;
 }
 

@@ -259,8 +259,7 @@ static void assert_permit(struct run_permission_question question, const char *c
     AUTO_RUN_PERMISSION struct run_permission permit = {0};
 
     assert_ok(run_permission_ask(service, db, &ann, &question, &permit, &err));
-    assert_string_equal(run_permission_enforce(&permit, &err) < 0 ? err.code
-                                                                  : doc_text(permit.config, "id"),
+    assert_string_equal(run_permission_enforce(&permit, &err) < 0 ? err.code : permit.config->id,
                         config_or_code);
 }
 

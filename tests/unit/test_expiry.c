@@ -14,11 +14,10 @@
 
 static struct sandbox_row_expiry persistent(const char *on_idle, bool desktop_used)
 {
-    AUTO_JSON json_t *config = json_pack("{s:i, s:{s:b, s:s, s:i, s:i}}", "delete_paused_after_h",
-                                         1, "persistent_workspace", "enabled", true, "on_idle",
-                                         on_idle, "idle_s", 180, "desktop_idle_s", 900);
+    struct config config = {.delete_paused_after_h = 1,
+                            .persistence = {true, on_idle, 180000, 900000}};
 
-    return expiry_of(config, desktop_used, USED_AT, RESTED_AT);
+    return expiry_of(&config, desktop_used, USED_AT, RESTED_AT);
 }
 
 static void a_desktop_puts_off_freeing_a_persistent_workspace(void **state)

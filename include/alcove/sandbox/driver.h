@@ -16,6 +16,7 @@
 #include "alcove/base/language.h"
 #include "alcove/base/lock.h"
 #include "alcove/mask/mask.h"
+#include "alcove/sandbox/config_values.h"
 
 #define SANDBOX_GONE "sandbox_gone"
 #define SANDBOX_PORT_CLOSED "port_closed"
@@ -65,7 +66,7 @@ struct sandbox_outputs {
     struct sandbox_listing seen; /* each file as it was when it was last dealt with */
     bool is_seen;
     struct output_writer *authors;
-    bool is_being_listed; /* under the lock of the computers' registry */
+    bool is_being_listed; /* under output_delivery.c's own lock */
     pthread_cond_t listed;
 };
 
@@ -99,9 +100,9 @@ struct sandbox_packages {
 };
 
 struct sandbox_params {
-    const json_t *config; /* as from config_load() */
-    const char *disk;     /* NULL for a new one */
-    const char *image;    /* the one that the disk was used with, kept while it exists */
+    const struct config *config;
+    const char *disk;  /* NULL for a new one */
+    const char *image; /* the one that the disk was used with, kept while it exists */
     struct sandbox_packages packages; /* their image comes first; lost ones are left out */
     const json_t *skills;             /* those that show_skills() is about to be given, or NULL */
     bool single_run;
@@ -213,21 +214,21 @@ struct driver_ops {
      * Refuses a configuration that asks for what the driver can't enforce, and with `binds_secrets`
      * one for which set_secrets() would be given credentials. It asks nobody. Optional.
      */
-    int (*vet)(struct driver *, const json_t *config, bool binds_secrets, struct error *);
+    int (*vet)(struct driver *, const struct config *config, bool binds_secrets, struct error *);
     /* Whether sandboxes of this configuration could be made, without making one. */
-    int (*check)(struct driver *, const json_t *config, struct error *);
+    int (*check)(struct driver *, const struct config *config, struct error *);
     /* Gives 0 if the requested disk must first move to a new sandbox. Optional; for
      * driver_router.h.
      */
     int (*suits)(struct driver *, const struct sandbox_params *, struct error *);
     struct sandbox *(*open)(struct driver *, const struct sandbox_params *, struct error *);
     /* What its template says is installed, or NULL. The caller frees it. Optional. */
-    char *(*about)(struct driver *, const json_t *config);
+    char *(*about)(struct driver *, const struct config *config);
     /* Whether its `resources` are what a sandbox gets. Otherwise only a sandbox can tell. Only the
      * router has it. */
-    bool (*applies_resources)(struct driver *, const json_t *config);
+    bool (*applies_resources)(struct driver *, const struct config *config);
     /* Those that such a configuration could name, each with `name` and `about`. */
-    json_t *(*templates)(struct driver *, const json_t *config, struct error *);
+    json_t *(*templates)(struct driver *, const struct config *config, struct error *);
     /* Facts for administrators. */
     json_t *(*status)(struct driver *);
     void (*shut_down)(struct driver *);
@@ -249,7 +250,7 @@ struct driver_ops {
      * Of these objects, those whose `disk` only a node has that the configuration has left, and
      * that does not answer or else `even_if_up`. Not the local driver's.
      */
-    json_t *(*find_stranded)(struct driver *, const json_t *config, const json_t *disks,
+    json_t *(*find_stranded)(struct driver *, const struct config *config, const json_t *disks,
                              bool even_if_up, struct error *);
 
     /* A layer of packages keeps its image in being. Deleting a missing layer is no error. */
@@ -293,7 +294,7 @@ struct driver_ops {
      * Optional. */
     int (*keep_disk)(struct sandbox *, struct error *);
     /* Applies the configuration's `resources`. Memory and disk only grow. Optional. */
-    int (*set_resources)(struct sandbox *, const json_t *config, struct error *);
+    int (*set_resources)(struct sandbox *, const struct config *config, struct error *);
     /*
      * The disk's figures and how often the limits were hit; or if `thorough`, all that it takes of
      * this host, without waiting for any other.

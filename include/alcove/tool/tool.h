@@ -25,11 +25,11 @@ struct toolbox {
 
     struct conversation *row; /* NULL while the conversation has not been made */
     struct run_permission permit;
-    json_t *config; /* the one in force; NULL where no code runs */
+    struct config *config; /* the one in force; NULL where no code runs */
     struct skill_set_view view;
     json_t *skills;               /* as from skill_available_list() */
     struct conversation *entered; /* the same, after tool_enter() */
-    json_t *chosen;               /* the stored configuration, also while code is off */
+    struct config *chosen;        /* the stored configuration, also while code is off */
     const char *called;           /* the tool's name, during tool_call() */
     bool protected;
 };

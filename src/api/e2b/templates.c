@@ -39,7 +39,7 @@ static int list(struct request *request, struct error *err)
 static int find(struct request *request, struct error *err)
 {
     const char *name = request_param(request, "alias");
-    AUTO_JSON json_t *config = NULL;
+    AUTO_CONFIG struct config *config = NULL;
     AUTO_CONVERSATION struct conversation *snapshot = NULL;
     int found = text_equal(name, "base") || text_equal(name, "code-interpreter-v1")
                     ? 1

@@ -61,13 +61,13 @@ static int find_image(const struct local *local, struct spec *spec, struct error
     return 0;
 }
 
-static int read_spec(const struct local *local, const json_t *config, const char *image,
+static int read_spec(const struct local *local, const struct config *config, const char *image,
                      struct spec *spec, struct error *err)
 {
     *spec = (struct spec){.limits = local_sandbox_limits_of(config)};
-    TEXT_COPY(spec->template, doc_text(config, "template"));
+    TEXT_COPY(spec->template, config->template);
     /* A disk may be opened under a configuration that has since become another type. */
-    if (!image_exists(local, image) && !text_equal(doc_text(config, "type"), LOCAL_TYPE))
+    if (!image_exists(local, image) && !text_equal(config->type, LOCAL_TYPE))
         TEXT_COPY(spec->template, "standard");
     if (!image_exists(local, image))
         return find_image(local, spec, err);
@@ -75,7 +75,7 @@ static int read_spec(const struct local *local, const json_t *config, const char
     return 0;
 }
 
-static int check(struct driver *driver, const json_t *config, struct error *err)
+static int check(struct driver *driver, const struct config *config, struct error *err)
 {
     char absent[ID_SIZE];
     struct spec spec;
@@ -101,9 +101,9 @@ static int choose_spec(struct local *local, const struct sandbox_params *params,
     return 0;
 }
 
-static char *about(struct driver *driver, const json_t *config)
+static char *about(struct driver *driver, const struct config *config)
 {
-    AUTO_FREE char *path = mem_printf("names/%s/about", doc_text(config, "template"));
+    AUTO_FREE char *path = mem_printf("names/%s/about", config->template);
     AUTO_BUF struct buf text = BUF_INIT(ABOUT_MAX);
     struct error none;
 
@@ -112,7 +112,7 @@ static char *about(struct driver *driver, const json_t *config)
     return text_mend(buf_text(&text), text.length);
 }
 
-static json_t *templates(struct driver *driver, const json_t *unused, struct error *err)
+static json_t *templates(struct driver *driver, const struct config *unused, struct error *err)
 {
     AUTO_FD int names =
         openat(local_of(driver)->launcher->templates, "names", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -125,8 +125,7 @@ static json_t *templates(struct driver *driver, const json_t *unused, struct err
         return NULL;
     list = json_array();
     for (size_t i = 0; i < count; i++) {
-        AUTO_JSON json_t *config = json_pack("{s:s}", "template", entries[i].name);
-        AUTO_FREE char *text = about(driver, config);
+        AUTO_FREE char *text = about(driver, &(struct config){.template = entries[i].name});
 
         json_array_append_new(list,
                               json_pack("{s:s, s:s?}", "name", entries[i].name, "about", text));
@@ -235,7 +234,7 @@ static const struct driver_ops ops = {
 };
 
 struct driver *local_start(const struct launcher *launcher, struct gateway *gateway,
-                           unsigned pool_size, const json_t *usual, struct error *err)
+                           unsigned pool_size, const struct config *usual, struct error *err)
 {
     struct local *local = NEW(struct local);
     struct error missing;
@@ -256,7 +255,7 @@ struct driver *local_start(const struct launcher *launcher, struct gateway *gate
         shut_down(&local->driver);
         return NULL;
     }
-    if (!text_equal(doc_text(usual, "type"), LOCAL_TYPE))
+    if (!usual || !text_equal(usual->type, LOCAL_TYPE))
         return &local->driver;
     if (read_spec(local, usual, NULL, &spec, &missing) < 0)
         log_warn("%s", missing.detail);

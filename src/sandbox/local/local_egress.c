@@ -64,7 +64,7 @@ int local_egress_connect(struct local_sandbox *instance, const struct sandbox_pa
 {
     struct gateway *gateway = instance->local->gateway;
     struct egress *policy =
-        egress_fields_read(doc_get(params->config, "network"), params->network_setting, err);
+        egress_fields_read(params->config->network, params->network_setting, err);
     struct sandbox_egress_sockets sockets;
 
     if (!policy)

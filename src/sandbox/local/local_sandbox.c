@@ -336,16 +336,16 @@ void local_sandbox_make_expendable(struct local_sandbox *instance)
     msg_send(instance->keeper, &request, sizeof(request), NULL, 0, &gone);
 }
 
-struct wire_limits local_sandbox_limits_of(const json_t *config)
+struct wire_limits local_sandbox_limits_of(const struct config *config)
 {
-    return (struct wire_limits){
-        .cpu_milli = (uint32_t)lround(doc_number(config, "resources.cpu_cores") * 1000),
-        .memory_mb = (uint32_t)doc_int(config, "resources.memory_mb"),
-        .processes = (uint32_t)doc_int(config, "resources.processes"),
-        .disk_mb = (uint32_t)doc_int(config, "resources.disk_mb")};
+    return (struct wire_limits){.cpu_milli = (uint32_t)lround(config->resources.cpu_cores * 1000),
+                                .memory_mb = (uint32_t)config->resources.memory_mb,
+                                .processes = (uint32_t)config->resources.processes,
+                                .disk_mb = (uint32_t)config->resources.disk_mb};
 }
 
-int local_sandbox_set_resources(struct sandbox *sandbox, const json_t *config, struct error *err)
+int local_sandbox_set_resources(struct sandbox *sandbox, const struct config *config,
+                                struct error *err)
 {
     const struct wire_keeper_request request = {.op = WIRE_SET_LIMITS,
                                                 .limits = local_sandbox_limits_of(config)};

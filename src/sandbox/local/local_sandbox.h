@@ -97,7 +97,7 @@ int local_sandbox_failed(struct local_sandbox *instance, struct error *err);
 struct local_sandbox *local_sandbox_launch(struct local *local, const struct spec *spec,
                                            const char *disk, struct error *err);
 
-struct wire_limits local_sandbox_limits_of(const json_t *config);
+struct wire_limits local_sandbox_limits_of(const struct config *config);
 /* Its disk is not going to be kept. */
 void local_sandbox_make_expendable(struct local_sandbox *instance);
 /* Flushes, if `frozen` with its programs stopped, and gives the disk's stamp (wire.h). */
@@ -113,7 +113,8 @@ int local_sandbox_resume(struct sandbox *sandbox, struct error *err);
 int local_sandbox_sync(struct sandbox *sandbox, struct error *err);
 int local_sandbox_sync_names(struct sandbox *sandbox, struct error *err);
 int local_sandbox_flush(struct sandbox *sandbox, struct error *err);
-int local_sandbox_set_resources(struct sandbox *sandbox, const json_t *config, struct error *err);
+int local_sandbox_set_resources(struct sandbox *sandbox, const struct config *config,
+                                struct error *err);
 bool local_sandbox_is_flushing(struct sandbox *sandbox);
 int local_sandbox_usage(struct sandbox *sandbox, bool thorough, struct sandbox_usage *usage,
                         struct error *err);

@@ -30,9 +30,9 @@ static struct remote *remote_of(struct driver *driver)
 }
 
 /* NULL for one of another type, and for what is left of one that was deleted. */
-static struct node *node_for(struct remote *remote, const json_t *config)
+static struct node *node_for(struct remote *remote, const struct config *config)
 {
-    const json_t *connection = doc_get(config, "connection");
+    const json_t *connection = config->connection;
 
     return connection ? node_store_node_for(remote, connection) : NULL;
 }
@@ -45,18 +45,19 @@ static int refuse_binding(struct error *err)
                      "bound to hosts, since that needs Alcove's gateway");
 }
 
-static int vet(struct driver *driver, const json_t *config, bool binds_secrets, struct error *err)
+static int vet(struct driver *driver, const struct config *config, bool binds_secrets,
+               struct error *err)
 {
     AUTO_JSON json_t *rules = NULL;
 
     (void)driver;
     if (binds_secrets)
         return refuse_binding(err);
-    rules = node_egress_translate(doc_get(config, "network"), err);
+    rules = node_egress_translate(config->network, err);
     return rules ? 0 : error_field(err, err->field, "%s %s", err->field, err->detail);
 }
 
-static int check(struct driver *driver, const json_t *config, struct error *err)
+static int check(struct driver *driver, const struct config *config, struct error *err)
 {
     struct node *node = node_for(remote_of(driver), config);
     char image[ID_SIZE];
@@ -69,7 +70,7 @@ static int check(struct driver *driver, const json_t *config, struct error *err)
     lock_release(&node->lock);
     if (is_known)
         return 0;
-    if (control_api_find_template(node, doc_text(config, "template"), err) < 0)
+    if (control_api_find_template(node, config->template, err) < 0)
         return -1;
 
     LOCK(&node->lock);
@@ -80,9 +81,9 @@ static int check(struct driver *driver, const json_t *config, struct error *err)
 }
 
 /* The connection may never be saved, so it is not remembered. */
-static json_t *templates(struct driver *driver, const json_t *config, struct error *err)
+static json_t *templates(struct driver *driver, const struct config *config, struct error *err)
 {
-    const json_t *connection = doc_get(config, "connection");
+    const json_t *connection = config->connection;
     AUTO(node_free)
     struct node *node = connection ? node_new(remote_of(driver), "", connection) : NULL;
 
@@ -181,8 +182,7 @@ static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_
     AUTO_JSON json_t *rules = NULL;
     struct remote_sandbox *instance;
 
-    if (!params->files_only &&
-        !(rules = node_egress_translate(doc_get(params->config, "network"), err)))
+    if (!params->files_only && !(rules = node_egress_translate(params->config->network, err)))
         return NULL;
     if (!params->disk && !node) {
         error_fill(err, ERROR_FORBIDDEN, "no_sandbox", "the configuration was deleted");
@@ -259,8 +259,8 @@ static json_t *old_disks(struct driver *driver, struct error *err)
     return node_store_list_old(remote_of(driver), NODE_STORE_DISK, err);
 }
 
-static json_t *find_stranded(struct driver *driver, const json_t *config, const json_t *disks,
-                             bool even_if_up, struct error *err)
+static json_t *find_stranded(struct driver *driver, const struct config *config,
+                             const json_t *disks, bool even_if_up, struct error *err)
 {
     struct remote *remote = remote_of(driver);
 

@@ -12,9 +12,10 @@
 
 #define MOST_LEFT_BY_A_BUILD 10000
 
-void remote_layers_name_image(const struct node *node, const json_t *config, char image[ID_SIZE])
+void remote_layers_name_image(const struct node *node, const struct config *config,
+                              char image[ID_SIZE])
 {
-    AUTO_FREE char *both = mem_printf("%s %s", node_url(node), doc_text(config, "template"));
+    AUTO_FREE char *both = mem_printf("%s %s", node_url(node), config->template);
 
     sha256_hex(both, strlen(both), image, ID_SIZE);
 }
@@ -160,8 +161,8 @@ struct remote_sandbox *remote_layers_create(struct node *node, const struct sand
                                             json_t *rules, struct error *err)
 {
     char image[ID_SIZE];
-    struct remote_sandbox_params wanted = {
-        node, doc_text(params->config, "template"), image, NULL, rules, params->conversation != 0};
+    struct remote_sandbox_params wanted = {node,  params->config->template, image, NULL,
+                                           rules, params->conversation != 0};
     AUTO_JSON json_t *packages = NULL, *start = NULL;
     AUTO_FREE char *recipe = NULL;
     struct remote_sandbox *instance = NULL;
@@ -170,7 +171,7 @@ struct remote_sandbox *remote_layers_create(struct node *node, const struct sand
     if (remote_layers_find_packages(node, params, &packages, err) < 0)
         return NULL;
     wanted.packages = doc_text(packages, "id");
-    if (json_object_size(params->skills) && !doc_bool(params->config, "network.for_build"))
+    if (json_object_size(params->skills) && !doc_bool(params->config->network, "for_build"))
         recipe = write_recipe(node, &wanted, params->skills);
     if ((recipe && node_store_find_start(node->remote, recipe, &start, err) < 0) ||
         (start && create_from(start, wanted, &instance, err) != 0))

@@ -9,7 +9,8 @@
 #include "sandbox/remote/remote_sandbox.h"
 
 /* The id by which the driver knows a template on a node. */
-void remote_layers_name_image(const struct node *node, const json_t *config, char image[ID_SIZE]);
+void remote_layers_name_image(const struct node *node, const struct config *config,
+                              char image[ID_SIZE]);
 /* Gives 1 and its row, if the requested packages are on that node for that template. */
 int remote_layers_find_packages(struct node *node, const struct sandbox_params *params,
                                 json_t **row, struct error *err);

@@ -11,11 +11,11 @@ struct router {
     const json_t *types;
 };
 
-static struct driver *by_type(struct driver *driver, const json_t *config)
+static struct driver *by_type(struct driver *driver, const struct config *config)
 {
     const struct router *router = (struct router *)driver;
 
-    return text_equal(doc_text(config, "type"), REMOTE_TYPE) ? router->remote : router->local;
+    return config && text_equal(config->type, REMOTE_TYPE) ? router->remote : router->local;
 }
 
 static struct driver *by_id(struct driver *driver, const char *id)
@@ -25,15 +25,17 @@ static struct driver *by_id(struct driver *driver, const char *id)
     return id && text_starts(id, SANDBOX_REMOTE_PREFIX) ? router->remote : router->local;
 }
 
-static int check_offered(const struct driver *driver, const json_t *config, struct error *err)
+static int check_offered(const struct driver *driver, const struct config *config,
+                         struct error *err)
 {
-    if (doc_contains(((const struct router *)driver)->types, doc_text(config, "type")))
+    if (doc_contains(((const struct router *)driver)->types, config->type))
         return 0;
     return error_field(err, "type", "the type \"%s\" is not offered here (config_types)",
-                       doc_text(config, "type"));
+                       config->type);
 }
 
-static int vet(struct driver *driver, const json_t *config, bool binds_secrets, struct error *err)
+static int vet(struct driver *driver, const struct config *config, bool binds_secrets,
+               struct error *err)
 {
     struct driver *chosen = by_type(driver, config);
 
@@ -43,7 +45,7 @@ static int vet(struct driver *driver, const json_t *config, bool binds_secrets, 
 }
 
 /* What was fine when it was saved is no fault of the request that meets it now. */
-static int check_usable(struct driver *driver, const json_t *config, struct error *err)
+static int check_usable(struct driver *driver, const struct config *config, struct error *err)
 {
     struct error cause;
 
@@ -53,7 +55,7 @@ static int check_usable(struct driver *driver, const json_t *config, struct erro
                      "a system administrator must change the configuration: %s", cause.detail);
 }
 
-static int check(struct driver *driver, const json_t *config, struct error *err)
+static int check(struct driver *driver, const struct config *config, struct error *err)
 {
     struct driver *chosen = by_type(driver, config);
 
@@ -133,19 +135,19 @@ static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_
     return fits ? chosen->ops->open(chosen, params, err) : move(driver, params, err);
 }
 
-static bool applies_resources(struct driver *driver, const json_t *config)
+static bool applies_resources(struct driver *driver, const struct config *config)
 {
     return by_type(driver, config) == ((const struct router *)driver)->local;
 }
 
-static char *about(struct driver *driver, const json_t *config)
+static char *about(struct driver *driver, const struct config *config)
 {
     struct driver *chosen = by_type(driver, config);
 
     return chosen->ops->about ? chosen->ops->about(chosen, config) : NULL;
 }
 
-static json_t *templates(struct driver *driver, const json_t *config, struct error *err)
+static json_t *templates(struct driver *driver, const struct config *config, struct error *err)
 {
     struct driver *chosen = by_type(driver, config);
 
@@ -230,8 +232,8 @@ static json_t *old_disks(struct driver *driver, struct error *err)
                 router->remote->ops->old_disks(router->remote, err));
 }
 
-static json_t *find_stranded(struct driver *driver, const json_t *config, const json_t *disks,
-                             bool even_if_up, struct error *err)
+static json_t *find_stranded(struct driver *driver, const struct config *config,
+                             const json_t *disks, bool even_if_up, struct error *err)
 {
     struct driver *remote = ((const struct router *)driver)->remote;
 

@@ -63,7 +63,7 @@ static int load_stored(const struct resource_call *call, json_t **row, struct er
 static int load_config(const struct resource_call *call, json_t **row, struct error *err)
 {
     const char *workspace = call->caller->workspace;
-    json_t *effective = NULL;
+    AUTO_CONFIG struct config *effective = NULL;
     int found;
 
     if (!is_system_default(call))
@@ -71,7 +71,7 @@ static int load_config(const struct resource_call *call, json_t **row, struct er
     found = config_load(call->service, call->db, workspace, (struct reference){.id = call->id},
                         &effective, err);
     if (found > 0)
-        *row = json_pack("{s:o, s:b}", "document", effective, "read_only", true);
+        *row = json_pack("{s:O, s:b}", "document", effective->doc, "read_only", true);
     return found;
 }
 
@@ -140,15 +140,15 @@ static int refuse_while_in_use(const struct resource_call *call, struct error *e
                      (int)doc_int(row, "count"), doc_text(row, "ids"));
 }
 
-json_t *config_admin_instances(struct db *db, const char *workspace, const json_t *config,
+json_t *config_admin_instances(struct db *db, const char *workspace, const struct config *config,
                                bool is_fallback, const struct page *page, struct error *err)
 {
-    const char *id = doc_text(config, "id");
+    const char *id = config->id;
     AUTO_JSON json_t *agents =
         db_rows(db, err,
                 "SELECT id FROM agents WHERE workspace = ? AND config_serial = ?"
                 " AND ifnull(document ->> 'config', ?) = ? ORDER BY id",
-                workspace, doc_int(config, "serial"), is_fallback ? id : NULL, id);
+                workspace, config->serial, is_fallback ? id : NULL, id);
     json_t *rows =
         !agents ? NULL
                 : db_rows(db, err,
@@ -198,20 +198,21 @@ static int check_connection(const struct resource_call *call, const json_t *old,
 
 static int vet(const struct resource_call *call, const json_t *document, struct error *err)
 {
-    AUTO_JSON json_t *settings = field_show(config_setting_fields, document, FIELD_VIEW_INTERNAL);
+    AUTO_CONFIG struct config *settings = config_from_settings(document, err);
     struct driver *driver = call->service->driver;
     int binds = db_int(call->db, &(int64_t){0}, err,
                        "SELECT 1 FROM secrets WHERE workspace = ? AND config = ?"
                        " AND json_array_length(document, '$.hosts')",
                        call->caller->workspace, call->id);
 
-    return binds < 0 ? -1 : driver->ops->vet(driver, settings, binds, err);
+    return !settings || binds < 0 ? -1 : driver->ops->vet(driver, settings, binds, err);
 }
 
 json_t *config_admin_templates(struct resource_call *call, struct error *err)
 {
     struct driver *driver = call->service->driver;
-    AUTO_JSON json_t *row = NULL, *draft = NULL, *settings = NULL;
+    AUTO_JSON json_t *row = NULL, *draft = NULL;
+    AUTO_CONFIG struct config *settings = NULL;
 
     if (load_config(call, &row, err) < 0 ||
         !(draft = field_apply(config_admin_fields, FIELD_PATCH,
@@ -220,9 +221,8 @@ json_t *config_admin_templates(struct resource_call *call, struct error *err)
         check_connection(call, doc_get(row, "document"), draft, err) < 0)
         return NULL;
     settings =
-        field_show(config_setting_fields,
-                   is_system_default(call) ? doc_get(row, "document") : draft, FIELD_VIEW_INTERNAL);
-    return driver->ops->templates(driver, settings, err);
+        config_from_settings(is_system_default(call) ? doc_get(row, "document") : draft, err);
+    return settings ? driver->ops->templates(driver, settings, err) : NULL;
 }
 
 static int save_config(const struct resource_call *call, const json_t *row, const json_t *given,
@@ -255,15 +255,14 @@ static int save_config(const struct resource_call *call, const json_t *row, cons
                    serial);
 }
 
-static int follow_template(const struct resource_call *call, const json_t *row, struct error *err)
+static int apply_saved(const struct resource_call *call, const json_t *row, struct error *err)
 {
-    AUTO_JSON json_t *settings =
-        field_show(config_setting_fields, doc_get(row, "document"), FIELD_VIEW_ADMIN);
-    AUTO_FREE char *base = config_base(settings);
+    AUTO_CONFIG struct config *settings = config_from_settings(doc_get(row, "document"), err);
+    AUTO_FREE char *base = settings ? config_base(settings) : NULL;
 
     reconfigure_live(call->service, call->caller->workspace, call->id);
     wakeup_all(call->service, 0); /* another `skill_rollout` may let images go */
-    return installation_redo(call, doc_int(row, "serial"), base, err);
+    return base ? installation_redo(call, doc_int(row, "serial"), base, err) : -1;
 }
 
 static int collect_images(const struct resource_call *call, struct error *err)
@@ -289,7 +288,7 @@ const struct resource config_admin_resource = {
     .list = list_configs,
     .present = present_config,
     .save = save_config,
-    .saved = follow_template,
+    .saved = apply_saved,
     .remove = remove_config,
     .removed = collect_images,
 };

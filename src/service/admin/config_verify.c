@@ -44,7 +44,7 @@ const struct field config_verify_fields[] = {
 struct trial {
     struct service *service;
     const struct caller *caller;
-    json_t *config;
+    struct config *config;
     const char *url; /* or NULL */
     struct lease lease;
 };
@@ -169,7 +169,7 @@ static const struct step {
     {"network", try_network, false}, {"delete", delete, true},
 };
 
-json_t *config_verify(struct service *service, const struct caller *caller, json_t *config,
+json_t *config_verify(struct service *service, const struct caller *caller, struct config *config,
                       bool fully, const char *url)
 {
     struct trial trial = {.service = service, .caller = caller, .config = config, .url = url};

@@ -16,14 +16,14 @@ const struct field node_abandon_fields[] = {
     FIELD_END_AS("Abandoned"),
 };
 
-static json_t *list_disks(struct db *db, const char *workspace, const json_t *config,
+static json_t *list_disks(struct db *db, const char *workspace, const struct config *config,
                           const char *conversation, struct error *err)
 {
     int known = !conversation ? 1
                               : db_int(db, &(int64_t){0}, err,
                                        "SELECT 1 FROM conversations"
                                        " WHERE workspace = ? AND id = ? AND config = ?",
-                                       workspace, conversation, doc_text(config, "id"));
+                                       workspace, conversation, config->id);
 
     if (known == 0)
         error_fill_field(err, "conversation", "the configuration has no conversation \"%s\"",
@@ -36,7 +36,7 @@ static json_t *list_disks(struct db *db, const char *workspace, const json_t *co
                    " ON conversation = serial WHERE workspace = ?1 AND config = ?2"
                    " AND config_serial IN (0, ?3) AND id = ifnull(?4, id) AND disk IS NOT NULL"
                    " ORDER BY id",
-                   workspace, doc_text(config, "id"), doc_int(config, "serial"), conversation);
+                   workspace, config->id, config->serial, conversation);
 }
 
 static json_t *describe(const json_t *stranded)
@@ -54,19 +54,19 @@ static json_t *describe(const json_t *stranded)
     return json_pack("{s:o}", "conversations", ids);
 }
 
-static int record(struct db *db, const struct caller *caller, const json_t *config,
+static int record(struct db *db, const struct caller *caller, const struct config *config,
                   const json_t *lost, struct error *err)
 {
     AUTO_TX struct db *tx = db_begin(db, err);
 
-    if (!tx || audit_change(tx, caller, "config.abandon", doc_text(config, "id"), lost, err) < 0)
+    if (!tx || audit_change(tx, caller, "config.abandon", config->id, lost, err) < 0)
         return -1;
     return db_commit(tx, DB_DURABLE, err);
 }
 
 /* The rows keep naming the disks, so each counts as lost where it is next wanted. */
-json_t *node_abandon(struct service *service, const struct caller *caller, const json_t *config,
-                     const char *conversation, struct error *err)
+json_t *node_abandon(struct service *service, const struct caller *caller,
+                     const struct config *config, const char *conversation, struct error *err)
 {
     struct driver *driver = service->driver;
     AUTO_JSON json_t *disks = list_disks(service->db, caller->workspace, config, conversation, err);

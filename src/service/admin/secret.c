@@ -71,7 +71,8 @@ int secret_check_user(const struct caller *caller, const char *user, struct erro
 
 static int check_slot(const struct resource_call *call, const struct slot *at, struct error *err)
 {
-    AUTO_JSON json_t *config = NULL, *skill = NULL;
+    AUTO_CONFIG struct config *config = NULL;
+    AUTO_JSON json_t *skill = NULL;
 
     if ((*at->user && secret_check_user(call->caller, at->user, err) < 0) ||
         !(config = secret_required_config(call->service, call->db, at->workspace, at->config, err)))

@@ -14,12 +14,12 @@ static const char *const mirror_variables[] = {"PIP_INDEX_URL", "PIP_EXTRA_INDEX
                                                "PIP_TRUSTED_HOST", "NPM_CONFIG_REGISTRY",
                                                "npm_config_registry"};
 
-static json_t *make_environment(const json_t *config)
+static json_t *make_environment(const struct config *config)
 {
     json_t *environment = json_object();
 
     for (size_t i = 0; i < COUNT_OF(mirror_variables); i++) {
-        const char *value = doc_text(doc_get(config, "env"), mirror_variables[i]);
+        const char *value = doc_text(config->env, mirror_variables[i]);
 
         if (value && !strpbrk(value, "@?"))
             doc_set_text(environment, mirror_variables[i], value);
@@ -49,9 +49,9 @@ static void drop_headers(json_t *rules)
     }
 }
 
-static json_t *make_network(const json_t *config, const json_t *mirrors)
+static json_t *make_network(const struct config *config, const json_t *mirrors)
 {
-    json_t *network = json_deep_copy(doc_get(config, "network"));
+    json_t *network = json_deep_copy(config->network);
 
     if (!mirrors || text_equal(doc_text(network, "default"), "none")) {
         doc_set_text(network, "default", mirrors ? "deny" : "none");
@@ -67,20 +67,18 @@ static json_t *make_network(const json_t *config, const json_t *mirrors)
     return network;
 }
 
-json_t *build_config_reconcile(const json_t *of_build, const json_t *config)
+struct config *build_config_reconcile(const struct config *of_build, const struct config *config,
+                                      struct error *err)
 {
-    json_t *changed = json_copy((json_t *)of_build);
-
-    json_object_set_new(changed, "network",
-                        make_network(config, doc_get(of_build, "network.mirrors")));
-    return changed;
+    return config_with(of_build, "network",
+                       make_network(config, doc_get(of_build->network, "mirrors")), err);
 }
 
 /* A configuration may be cut down to what its runs need, and a build needs more. */
-static json_t *make_resources(const json_t *config)
+static json_t *make_resources(const struct config *config)
 {
     AUTO_JSON json_t *defaults = field_show(config_setting_fields, NULL, FIELD_VIEW_INTERNAL);
-    json_t *resources = json_deep_copy(doc_get(config, "resources")), *least;
+    json_t *resources = json_deep_copy(config->resources.doc), *least;
     const char *name;
 
     json_object_foreach (doc_get(defaults, "resources"), name, least)
@@ -89,9 +87,10 @@ static json_t *make_resources(const json_t *config)
     return resources;
 }
 
-json_t *build_config_make(const json_t *from, const json_t *mirrors, json_t *skill_set)
+struct config *build_config_make(const struct config *from, const json_t *mirrors,
+                                 json_t *skill_set, struct error *err)
 {
-    json_t *config = json_deep_copy(from);
+    json_t *config = json_copy(from->doc);
 
     json_object_set_new(config, "env", make_environment(from));
     json_object_set_new(config, "network", make_network(from, mirrors));
@@ -99,5 +98,5 @@ json_t *build_config_make(const json_t *from, const json_t *mirrors, json_t *ski
     json_object_set_new(config, "timeout_s", json_integer(BUILD_CONFIG_TIMEOUT_S));
     json_object_set_new(config, "end_processes_with_turn", json_false());
     json_object_set(config, "image", skill_set);
-    return config;
+    return config_new(config, err);
 }

@@ -53,7 +53,7 @@ json_t *skill_set_load(struct db *db, const struct skill_set_view *view, struct 
     return image;
 }
 
-struct sandbox_packages skill_set_packages(const json_t *image, const json_t *config)
+struct sandbox_packages skill_set_packages(const json_t *image, const struct config *config)
 {
     AUTO_FREE char *base = config_base(config);
     struct sandbox_packages packages = {0};

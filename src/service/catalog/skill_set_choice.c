@@ -25,16 +25,16 @@ static int must_stay(struct service *service, struct db *db, int64_t conversatio
 
 int skill_set_choice_make(struct service *service, struct db *db,
                           const struct conversation *conversation, int64_t turn,
-                          const json_t *config, int64_t *image, struct error *err)
+                          const struct config *config, int64_t *image, struct error *err)
 {
     int64_t serial = conversation_serial(conversation), present;
     AUTO_JSON json_t *row = NULL;
     int stays;
 
     *image = 0;
-    if (!doc_int(config, "serial"))
+    if (!config || !config->serial)
         return 0;
-    if (skill_set_current(db, doc_int(config, "serial"), image, err) < 0 ||
+    if (skill_set_current(db, config->serial, image, err) < 0 ||
         db_row(db, &row, err,
                "SELECT c.skill_image AS present, t.skill_image AS of_turn FROM conversations c"
                " LEFT JOIN turns t ON t.serial = ? WHERE c.serial = ?",
@@ -45,7 +45,7 @@ int skill_set_choice_make(struct service *service, struct db *db,
     present = doc_int(row, "present");
     if (doc_get(row, "of_turn"))
         *image = doc_int(row, "of_turn");
-    else if (text_equal(doc_text(config, "skill_rollout"), "new_conversations"))
+    else if (text_equal(config->skill_rollout, "new_conversations"))
         *image = present;
     if (*image == present)
         return 0;

@@ -11,7 +11,7 @@
  */
 int skill_set_choice_make(struct service *service, struct db *db,
                           const struct conversation *conversation, int64_t turn,
-                          const json_t *config, int64_t *image, struct error *err);
+                          const struct config *config, int64_t *image, struct error *err);
 /* In the transaction that admits that run. */
 int skill_set_choice_record(struct db *tx, const struct conversation *conversation, int64_t turn,
                             int64_t image, struct error *err);

@@ -69,7 +69,8 @@ struct service *service_open(json_t *options, int data_dir, const char *first_ke
     for (size_t i = 0; i < SERVICE_SCHEDULERS; i++)
         service->schedulers[i] = (struct scheduler){WORKER_INIT(0), service};
     service->pulls_lock = (struct lock)LOCK_INIT(LOCK_URL_DOWNLOADS);
-    service->db = db_open(err);
+    service->system_default = config_from_settings(doc_get(options, "system_default"), err);
+    service->db = service->system_default ? db_open(err) : NULL;
     if (!service->db || bootstrap(service->db, first_key, err) < 0 ||
         audit_recover(service->db, err) < 0)
         return NULL;
@@ -176,13 +177,13 @@ static int not_ready(const char *why, struct error *err)
 
 int service_check_ready(struct service *service, struct error *err)
 {
-    const json_t *usual = doc_get(service->options, "system_default");
 
     if (service_check_admitting(service, err) < 0 || service_check_health(service, err) < 0)
         return -1;
     if (capacity_keep_reserve(service, 0, err) < 0)
         return not_ready("the state volume is full", err);
-    if (doc_bool(usual, "enabled") && service->driver->ops->check(service->driver, usual, err) < 0)
+    if (doc_bool(service->options, "system_default.enabled") &&
+        service->driver->ops->check(service->driver, service->system_default, err) < 0)
         return not_ready("the system default's template or node can't be used", err);
     return 0;
 }
@@ -226,6 +227,7 @@ void service_close(struct service *service)
     worker_stop(&service->audit_retention);
     vault_close(service->vault);
     db_close(service->db);
+    config_unref(service->system_default);
     json_decref(service->options);
     free(service);
 }

@@ -25,7 +25,7 @@ struct making {
     struct service *service;
     const struct caller *caller;
     const struct e2b_create_params *order;
-    json_t *config; /* the one that was named, if any */
+    struct config *config; /* the one that was named, if any */
     char id[ID_SIZE];
     char key[E2B_TOKEN_DIGEST_SIZE],
         request[E2B_TOKEN_DIGEST_SIZE]; /* empty without an idempotency key */
@@ -66,8 +66,7 @@ static int choose_config(const struct making *making, struct db *tx, const struc
     AUTO_RUN_PERMISSION struct run_permission permit = {0};
 
     if (making->config)
-        question.requested =
-            (struct reference){doc_text(making->config, "id"), doc_int(making->config, "serial")};
+        question.requested = (struct reference){making->config->id, making->config->serial};
     if (run_permission_ask(making->service, tx, making->caller, &question, &permit, err) < 0 ||
         run_permission_enforce(&permit, err) < 0)
         return -1;
@@ -120,7 +119,7 @@ static int insert_by_template(struct making *making, struct error *err)
 {
     struct service *service = making->service;
     const char *template = making->order->template;
-    AUTO_JSON json_t *config = NULL;
+    AUTO_CONFIG struct config *config = NULL;
     AUTO_CONVERSATION struct conversation *mould = NULL;
     int result;
 

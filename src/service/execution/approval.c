@@ -121,10 +121,10 @@ static bool speaks_for_owner(const struct caller *caller, const struct conversat
     return owner ? text_equal(owner, caller->user) : !conversation_is_personal(caller);
 }
 
-int approval_check_shell(const json_t *config, const struct caller *caller,
+int approval_check_shell(const struct config *config, const struct caller *caller,
                          const struct conversation *conversation, struct error *err)
 {
-    if (text_equal(doc_text(config, "approval"), "never") || speaks_for_owner(caller, conversation))
+    if (text_equal(config->approval, "never") || speaks_for_owner(caller, conversation))
         return 0;
     return error_set(err, ERROR_FORBIDDEN, "not_owner",
                      "commands need approval here, so only the conversation's user can do this; "
@@ -152,9 +152,9 @@ int approval_screen(struct db *db, int64_t conversation, const struct risk_repor
     return 0;
 }
 
-bool approval_is_needed(const json_t *config, const struct risk_report *report)
+bool approval_is_needed(const struct config *config, const struct risk_report *report)
 {
-    const char *setting = doc_text(config, "approval");
+    const char *setting = config->approval;
 
     return text_equal(setting, "always") || (text_equal(setting, "risky") && report->kinds);
 }
@@ -196,9 +196,9 @@ json_t *approval_make_card(struct run *run, const struct run_plan *plan,
                                    plan->input ? doc_stringn(plan->input, shown) : NULL));
 }
 
-void approval_ask(struct run *run, const json_t *config, const json_t *card)
+void approval_ask(struct run *run, const struct config *config, const json_t *card)
 {
-    int64_t wait_ms = doc_duration_ms(config, "approval_timeout_s");
+    int64_t wait_ms = config->approval_timeout_ms;
     json_t *approval = json_copy(doc_get(card, "kept"));
 
     run->status = RUN_AWAITING_APPROVAL;

@@ -39,7 +39,8 @@ struct admission {
     char *command;
     json_t *card; /* for approval */
     struct run_permission permit;
-    json_t *rules; /* the configuration in force: a live sandbox keeps what it started with */
+    struct config
+        *rules; /* the configuration in force: a live sandbox keeps what it started with */
     struct run_checks_result result;
 };
 
@@ -51,7 +52,7 @@ static void admission_release(struct admission *admission)
     free(admission->command);
     json_decref(admission->card);
     run_permission_release(&admission->permit);
-    json_decref(admission->rules);
+    config_unref(admission->rules);
 }
 
 #define AUTO_ADMISSION __attribute__((cleanup(admission_release)))
@@ -68,7 +69,7 @@ static struct audit_command describe(const struct admission *admission, const ch
                                   .agent = conversation          ? conversation->agent.id
                                            : order->conversation ? NULL
                                                                  : doc_text(order->body, "agent"),
-                                  .config = doc_text(admission->permit.config, "id"),
+                                  .config = config_id(admission->permit.config),
                                   .interface = order->interface,
                                   .command = admission->command};
 }
@@ -113,7 +114,7 @@ static int check_switches(struct admission *admission, struct db *tx, struct err
     if (job->conversation)
         question = conversation_question(job->conversation);
     if (trial) {
-        question.requested.id = doc_text(trial->config, "id");
+        question.requested.id = trial->config->id;
         question.any_channel = true;
         job->throwaway = trial->slot;
     }
@@ -121,11 +122,11 @@ static int check_switches(struct admission *admission, struct db *tx, struct err
                            &admission->permit, err) < 0 ||
         run_permission_enforce(&admission->permit, err) < 0)
         return -1;
-    json_decref(job->config);
-    job->config = json_incref(trial ? trial->config : admission->permit.config);
+    config_unref(job->config);
+    job->config = config_ref(trial ? trial->config : admission->permit.config);
     admission->rules = slot_live_config(admission->service, job->run->conversation);
     if (!admission->rules)
-        admission->rules = json_incref(job->config);
+        admission->rules = config_ref(job->config);
     return job->conversation
                ? conversation_fix_config(tx, job->conversation, &admission->permit, err)
                : 0;
@@ -148,16 +149,16 @@ static int check_keys(struct admission *admission, struct db *tx, struct error *
     const struct run_job *job = admission->job;
     AUTO_JSON json_t *environment = json_object();
 
-    json_object_update(environment, doc_get(admission->rules, "env"));
+    json_object_update(environment, admission->rules->env);
     json_object_update(environment, doc_get(order->body, "env"));
     return secret_inject_check(
         tx, &(struct secret_inject_params){order->caller, job->skill, environment, order->problem},
-        job->conversation, doc_text(job->config, "id"), err);
+        job->conversation, job->config->id, err);
 }
 
 static int load_quotable(struct admission *admission, struct db *db, struct error *err)
 {
-    const char *config = doc_text(admission->permit.config, "id");
+    const char *config = config_id(admission->permit.config);
 
     free(TAKE(admission->command));
     free(admission->masked_for);
@@ -187,7 +188,7 @@ static void mask_request(struct admission *admission)
 static int check_masked(struct admission *admission, struct db *tx, struct error *err)
 {
     if (admission->command &&
-        text_equal(admission->masked_for, doc_text(admission->permit.config, "id")))
+        text_equal(admission->masked_for, config_id(admission->permit.config)))
         return 0;
     if (load_quotable(admission, tx, err) < 0)
         return -1;
@@ -212,7 +213,7 @@ static int check_limits(struct admission *admission, struct db *tx, struct error
     if (!order->conversation || order->own_shell)
         return 0;
     return turn_charge(admission->service, tx, run->conversation, order->caller->turn,
-                       doc_int(admission->rules, "max_runs_per_turn"), &run->turn, err);
+                       admission->rules->max_runs_per_turn, &run->turn, err);
 }
 
 static int check_skill(struct admission *admission, struct db *tx, struct error *err)
@@ -350,8 +351,8 @@ static int admit(struct admission *admission, struct error *err)
             break;
         admission->slow_step = NO_SLOW_STEP;
         conversation_free(TAKE(job->conversation));
-        json_decref(TAKE(job->config));
-        json_decref(TAKE(admission->rules));
+        config_unref(TAKE(job->config));
+        config_unref(TAKE(admission->rules));
         run_permission_release(&admission->permit);
         job->run->turn = 0;
     }

@@ -61,14 +61,13 @@ int run_context_start(struct run_job *job, const struct sandbox_program *program
     const json_t *body = job->run->body;
     AUTO(mask_unref) struct mask *mask = sandbox_mask(job->lease.sandbox);
     struct context_params order = {.name = doc_text(body, "context"),
-                                   .environment = doc_get(job->lease.config, "env"),
+                                   .environment = job->lease.config->env,
                                    .program = program,
                                    .input = job->plan.input,
                                    .input_length = job->plan.input_length,
                                    .most_chars = doc_int(body, "max_stdout_chars"),
                                    .notebook = job->notebook,
-                                   .needs_own_tag =
-                                       doc_bool(job->lease.config, "end_processes_with_turn")};
+                                   .needs_own_tag = job->lease.config->end_processes_with_turn};
 
     order.most_chars += mask ? MASK_MARGIN_CHARS : 0;
     job->cell = context_submit(job->lease.sandbox, &order, &job->process, err);
@@ -186,7 +185,7 @@ int run_context_end(struct service *service, int64_t conversation, const char *n
                     struct error *err)
 {
     AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
-    AUTO_JSON json_t *config = slot_live_config(service, conversation);
+    AUTO_CONFIG struct config *config = slot_live_config(service, conversation);
     AUTO_LEASE struct lease lease = {0};
 
     /* It is woken, since what is frozen can't be killed everywhere. */

@@ -32,7 +32,7 @@ void run_job_free(struct run_job *job)
     output_delivery_cancel_run(&job->lease, &job->author);
     lease_release(&job->lease);
     run_request_release_plan(&job->plan);
-    json_decref(job->config);
+    config_unref(job->config);
     json_decref(job->skill);
     free(job->sandbox_user);
     conversation_free(job->conversation);
@@ -64,7 +64,7 @@ static json_t *gather_variables(struct run_job *job, struct error *err)
     AUTO_JSON json_t *environment = json_object(), *secrets = NULL;
     struct secret_inject_params order = {&run->caller, job->skill, environment, NULL};
 
-    json_object_update(environment, doc_get(job->lease.config, "env"));
+    json_object_update(environment, job->lease.config->env);
     json_object_update(environment, doc_get(run->body, "env"));
     if (!job->throwaway && !(secrets = secret_inject_variables(&job->lease, &order, err)))
         return NULL;
@@ -118,7 +118,7 @@ static int try_start(struct run_job *job, struct error *err)
     if (sandbox->ops->network_cursor)
         job->network_cursor = sandbox->ops->network_cursor(sandbox);
     job->started_at = clock_mono_ms();
-    if (run->turn && doc_bool(job->lease.config, "end_processes_with_turn"))
+    if (run->turn && job->lease.config->end_processes_with_turn)
         return launch_within_turn(job, &program, err);
     return launch(job, &program, err);
 }
@@ -192,7 +192,7 @@ static bool name_limits(const struct run_job *job, int64_t duration_ms)
 {
     struct sandbox *sandbox = job->lease.sandbox;
     const json_t *limits =
-        sandbox->resources ? sandbox->resources : doc_get(job->lease.config, "resources");
+        sandbox->resources ? sandbox->resources : job->lease.config->resources.doc;
     const struct sandbox_usage *before = &job->usage_before;
     struct sandbox_usage now;
     struct run *run = job->run;
@@ -315,8 +315,7 @@ static void end_own_turn(const struct run_job *job)
     struct sandbox *sandbox = job->lease.sandbox;
     struct error gone; /* and then so are the processes */
 
-    if (!job->run->turn && !job->own_shell &&
-        doc_bool(job->lease.config, "end_processes_with_turn"))
+    if (!job->run->turn && !job->own_shell && job->lease.config->end_processes_with_turn)
         sandbox->ops->kill_tagged(sandbox, tag_of(job->run), &gone);
 }
 

@@ -37,14 +37,11 @@ static struct skill_set_view view_of(const struct run_job *job)
 static int give_one_shot_its_image(struct run_job *job, struct db *tx,
                                    const struct skill_set_view *view, struct error *err)
 {
-    json_t *image = skill_set_load(tx, view, err), *shared = job->config;
+    json_t *image = skill_set_load(tx, view, err);
+    AUTO_CONFIG struct config *shared = job->config;
 
-    if (!image)
-        return -1;
-    job->config = json_copy(shared);
-    json_object_set_new(job->config, "image", image);
-    json_decref(shared);
-    return 0;
+    job->config = image ? config_with(shared, "image", image, err) : NULL;
+    return job->config ? 0 : -1;
 }
 
 static int find_skill(struct run_job *job, struct db *tx, const struct skill_set_view *view,
@@ -73,7 +70,7 @@ int run_skill_admit(struct run_job *job, struct db *tx, struct error *err)
                               &run->image, err) < 0)
         return -1;
     view = view_of(job);
-    if (job->conversation && doc_int(job->config, "serial") &&
+    if (job->conversation && job->config->serial &&
         skill_set_choice_record(tx, job->conversation, run->turn, run->image, err) < 0)
         return -1;
     if (!job->conversation && run->image && give_one_shot_its_image(job, tx, &view, err) < 0)

@@ -175,7 +175,7 @@ json_t *turn_put(struct service *service, const struct caller *caller,
 
 static int end_processes(struct sandbox_slot *slot, int64_t turn, struct error *err)
 {
-    if (!slot_sandbox(slot) || !doc_bool(slot_config(slot), "end_processes_with_turn"))
+    if (!slot_sandbox(slot) || !slot_config(slot)->end_processes_with_turn)
         return 0;
     /* There a process can hide from all but the service's own stop. */
     if (slot_sandbox(slot)->is_distant && slot_is_network_closed(slot) &&

@@ -89,7 +89,7 @@ void workdir_file_free(struct workdir_file *file)
 static int renew(struct lease *lease, int attempt, struct error *err)
 {
     struct sandbox_slot *slot = lease->slot;
-    AUTO_JSON json_t *config = NULL;
+    AUTO_CONFIG struct config *config = NULL;
     struct lease fresh;
 
     if (attempt == ATTEMPTS || !text_equal(err->code, SANDBOX_GONE) ||

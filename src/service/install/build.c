@@ -25,7 +25,7 @@ static void build_release(struct build *build)
     json_decref(build->change.base);
     json_decref(build->mirrors);
     json_decref(build->skill);
-    json_decref(build->config);
+    config_unref(build->config);
 }
 #define AUTO_BUILD __attribute__((cleanup(build_release)))
 

@@ -14,7 +14,7 @@
 
 struct build {
     struct install_job *attempt;
-    json_t *config;
+    struct config *config;
     json_t *skill; /* as in skill.h */
     json_t *mirrors;
     struct build_sandbox shop;

@@ -60,10 +60,11 @@ static int unpack(struct build_sandbox *shop, const json_t *skill, struct error 
 int build_sandbox_open(struct install_job *attempt, const struct build_sandbox_params *order,
                        struct build_sandbox *shop, struct error *err)
 {
-    AUTO_JSON json_t *config = build_config_make(order->config, order->mirrors, order->image);
+    AUTO_CONFIG struct config *config =
+        build_config_make(order->config, order->mirrors, order->image, err);
 
     *shop = (struct build_sandbox){.attempt = attempt};
-    if (install_job_check(attempt, err) < 0 ||
+    if (!config || install_job_check(attempt, err) < 0 ||
         lease_take(attempt->service, attempt->caller.workspace, 0, config, LEASE_FILES,
                    &shop->lease, err) < 0)
         return -1;

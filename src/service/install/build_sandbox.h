@@ -18,7 +18,7 @@ struct build_sandbox {
 #define AUTO_BUILD_SANDBOX __attribute__((cleanup(build_sandbox_close)))
 
 struct build_sandbox_params {
-    const json_t *config;
+    const struct config *config;
     /* URLs that it may reach besides what the configuration allows. With NULL it has no network. */
     const json_t *mirrors;
     json_t *image;       /* as in skill_set.h; NULL for the template alone */

@@ -178,7 +178,8 @@ static int check_wishes(const struct resource_call *call, const json_t *document
 static int begin(const struct resource_call *call, const json_t *document, struct error *err)
 {
     AUTO_FREE char *config = config_of(call->id);
-    AUTO_JSON json_t *skill = NULL, *settings = NULL, *kept = json_copy((json_t *)document);
+    AUTO_JSON json_t *skill = NULL, *kept = json_copy((json_t *)document);
+    AUTO_CONFIG struct config *settings = NULL;
     AUTO_FREE char *base = NULL;
     char attempt[ID_SIZE];
     int64_t serial;

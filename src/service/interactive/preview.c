@@ -29,9 +29,10 @@ int64_t preview_find_conversation(struct service *service, const struct preview_
 /* With no sandbox there is no configuration, which reads as a policy that allows nothing. */
 struct egress *preview_load_policy(struct service *service, int64_t conversation, struct error *err)
 {
-    AUTO_JSON json_t *config = slot_live_config(service, conversation), *rental = NULL;
+    AUTO_CONFIG struct config *config = slot_live_config(service, conversation);
+    AUTO_JSON json_t *rental = NULL;
     AUTO(egress_free)
-    struct egress *policy = egress_fields_read(doc_get(config, "network"), "network", err);
+    struct egress *policy = egress_fields_read(config ? config->network : NULL, "network", err);
 
     if (!policy || db_row(service->db, &rental, err,
                           "SELECT narrowing FROM rentals WHERE conversation = ?", conversation) < 0)

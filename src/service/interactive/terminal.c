@@ -173,12 +173,12 @@ static void hang_up(struct terminal *terminal, const char *reason)
 }
 
 /* A job that computes counts as use, for `busy_ttl_s` after the last real one. */
-static int64_t idle_at(const struct terminal *terminal, const json_t *config, int64_t computed_at)
+static int64_t idle_at(const struct terminal *terminal, const struct config *config,
+                       int64_t computed_at)
 {
-    int64_t used_at = terminal->used_at, idle_ms = doc_duration_ms(config, "terminal_idle_s");
+    int64_t used_at = terminal->used_at, idle_ms = config->terminal_idle_ms;
 
-    return MAX(used_at + idle_ms,
-               MIN(computed_at + idle_ms, used_at + doc_duration_ms(config, "busy_ttl_s")));
+    return MAX(used_at + idle_ms, MIN(computed_at + idle_ms, used_at + config->busy_ttl_ms));
 }
 
 /* Gives when to look again. Without a configuration, its sandbox has gone, and it is about to end.
@@ -186,7 +186,7 @@ static int64_t idle_at(const struct terminal *terminal, const json_t *config, in
 static int64_t close_if_idle(struct terminal *terminal, int64_t *computed_at)
 {
     const int64_t conversation = terminal->run->conversation, now = clock_mono_ms();
-    AUTO_JSON json_t *config = slot_live_config(terminal->service, conversation);
+    AUTO_CONFIG struct config *config = slot_live_config(terminal->service, conversation);
 
     if (!config)
         return now + CONFIG_CHECK_MS;

@@ -63,7 +63,7 @@ struct ticket ticket_for(const char *kind, const struct caller *caller, int64_t 
 int ticket_confirm(struct service *service, const struct ticket *ticket, struct error *err)
 {
     const struct caller *caller = &ticket->caller;
-    AUTO_JSON json_t *live = slot_live_config(service, ticket->conversation);
+    AUTO_CONFIG struct config *live = slot_live_config(service, ticket->conversation);
     AUTO_CONVERSATION struct conversation *row = NULL;
     AUTO_RUN_PERMISSION struct run_permission permit = {0};
 

@@ -18,29 +18,30 @@
 /* A conversation's row in `sandboxes`, and its configuration as that is now. */
 struct resting {
     struct sandbox_row row;
-    json_t *config;
+    struct config *config, *started_with;
     const json_t *evicted; /* whose it is, if it goes for room */
 };
 
 static void resting_release(struct resting *resting)
 {
     sandbox_row_release(&resting->row);
-    json_decref(resting->config);
+    config_unref(resting->config);
+    config_unref(resting->started_with);
 }
 
 #define AUTO_RESTING __attribute__((cleanup(resting_release)))
 
-struct sandbox_row_expiry expiry_of(const json_t *config, bool desktop_used, int64_t used_at,
+struct sandbox_row_expiry expiry_of(const struct config *config, bool desktop_used, int64_t used_at,
                                     int64_t rested_at)
 {
     int64_t idle_at = used_at + config_idle_ms(config, desktop_used);
-    double hours = doc_number(config, "delete_paused_after_h");
+    double hours = config->delete_paused_after_h;
 
     if (config_frees_when_idle(config))
         return (struct sandbox_row_expiry){.free_at = idle_at};
     return (struct sandbox_row_expiry){
         .free_at = hours > 0 ? rested_at + (int64_t)ceil(hours * HOUR_MS) : 0,
-        .save_at = config_is_persistent(config) ? idle_at : 0};
+        .save_at = config->persistence.enabled ? idle_at : 0};
 }
 
 static bool has_come(int64_t at)
@@ -56,6 +57,8 @@ static int load(const struct sandbox_slot *slot, bool only_due, struct resting *
         return -1;
     if (!resting->row.disk || (only_due && !has_come(resting->row.due_at)))
         return 0;
+    if (!(resting->started_with = config_from_settings(resting->row.settings, err)))
+        return -1;
     return lifecycle_last_config(slot_service(slot), slot_conversation(slot), &resting->config,
                                  err);
 }
@@ -63,7 +66,7 @@ static int load(const struct sandbox_slot *slot, bool only_due, struct resting *
 /* Whether that was promised when the sandbox started, or has been since. */
 static bool is_persistent(const struct resting *resting)
 {
-    return config_is_persistent(resting->row.settings) || config_is_persistent(resting->config);
+    return resting->started_with->persistence.enabled || resting->config->persistence.enabled;
 }
 
 /*

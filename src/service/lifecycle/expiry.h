@@ -4,7 +4,7 @@
 #include "alcove/service/slots/slot.h"
 
 /* `rested_at` is when it stopped running. A pure function. */
-struct sandbox_row_expiry expiry_of(const json_t *config, bool desktop_used, int64_t used_at,
+struct sandbox_row_expiry expiry_of(const struct config *config, bool desktop_used, int64_t used_at,
                                     int64_t rested_at);
 
 /* These need the slot's lock held. */

@@ -17,14 +17,15 @@ void lease_change(struct lease *lease, enum lease_kind kind)
 }
 
 /* The configuration may have changed since the caller read it, also if the wake fails halfway. */
-static int wake_slot(struct sandbox_slot *slot, json_t *config, int64_t asked_at, struct error *err)
+static int wake_slot(struct sandbox_slot *slot, struct config *config, int64_t asked_at,
+                     struct error *err)
 {
     int result = lifecycle_wake(slot, config, asked_at, err);
 
     return slot_config(slot) == config && reconfigure_reconcile(slot, err) < 0 ? -1 : result;
 }
 
-static int wake(struct lease *lease, json_t *config, struct error *err)
+static int wake(struct lease *lease, struct config *config, struct error *err)
 {
     struct sandbox_slot *slot = lease->slot;
     int64_t asked_at = clock_mono_ms();
@@ -37,11 +38,11 @@ static int wake(struct lease *lease, json_t *config, struct error *err)
         (lease->kind == LEASE_RUN && make_room_for_run(slot, err) < 0))
         return -1;
     lease->sandbox = sandbox_ref(slot_sandbox(slot));
-    lease->config = json_incref(slot_config(slot));
+    lease->config = config_ref(slot_config(slot));
     return 0;
 }
 
-int lease_again(struct sandbox_slot *slot, json_t *config, enum lease_kind kind,
+int lease_again(struct sandbox_slot *slot, struct config *config, enum lease_kind kind,
                 struct lease *lease, struct error *err)
 {
     *lease = (struct lease){.slot = slot_ref_again(slot)};
@@ -53,8 +54,8 @@ int lease_again(struct sandbox_slot *slot, json_t *config, enum lease_kind kind,
     return -1;
 }
 
-int lease_take(struct service *service, const char *workspace, int64_t conversation, json_t *config,
-               enum lease_kind kind, struct lease *lease, struct error *err)
+int lease_take(struct service *service, const char *workspace, int64_t conversation,
+               struct config *config, enum lease_kind kind, struct lease *lease, struct error *err)
 {
     AUTO(slot_unref)
     struct sandbox_slot *slot = slot_ref(service, workspace, conversation);
@@ -63,8 +64,8 @@ int lease_take(struct service *service, const char *workspace, int64_t conversat
 }
 
 /* No code runs, so the channel doesn't matter. */
-static json_t *choose_config(struct service *service, const struct caller *caller, const char *id,
-                             struct error *err)
+static struct config *choose_config(struct service *service, const struct caller *caller,
+                                    const char *id, struct error *err)
 {
     AUTO_TX struct db *tx = db_begin(service->db, err);
     AUTO_CONVERSATION struct conversation *row =
@@ -82,7 +83,7 @@ int lease_files(struct service *service, const struct caller *caller,
                 const struct conversation *conversation, struct lease *lease, struct error *err)
 {
     int64_t serial = conversation->serial;
-    AUTO_JSON json_t *config = NULL;
+    AUTO_CONFIG struct config *config = NULL;
 
     /* Not the live sandbox's, which may be outdated and may stop before the lease is taken. */
     if (lifecycle_last_config(service, serial, &config, err) < 0)
@@ -100,7 +101,7 @@ void lease_release(struct lease *lease)
         return;
     lease_change(lease, LEASE_IDLE);
     sandbox_unref(lease->sandbox);
-    json_decref(lease->config);
+    config_unref(lease->config);
     slot_unref(slot);
     *lease = (struct lease){0};
 }

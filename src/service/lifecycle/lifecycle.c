@@ -23,7 +23,7 @@
     "The sandbox had died and was started again. Its files are kept; programs that were running " \
     "in it have ended."
 
-int lifecycle_last_config(struct service *service, int64_t conversation, json_t **config,
+int lifecycle_last_config(struct service *service, int64_t conversation, struct config **config,
                           struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
@@ -39,11 +39,12 @@ int lifecycle_last_config(struct service *service, int64_t conversation, json_t 
                         (struct reference){doc_text(row, "config"), doc_int(row, "config_serial")},
                         config, err);
     if (found == 0)
-        *config = json_incref(doc_get(row, "settings"));
-    return found < 0 ? -1 : 1;
+        *config = config_from_settings(doc_get(row, "settings"), err);
+    return found < 0 || !*config ? -1 : 1;
 }
 
-static int start(struct sandbox_slot *slot, json_t *config, int64_t asked_at, struct error *err)
+static int start(struct sandbox_slot *slot, struct config *config, int64_t asked_at,
+                 struct error *err)
 {
     AUTO_SANDBOX_ROW struct sandbox_row row = {0};
     AUTO_JSON json_t *notices = json_array();
@@ -76,7 +77,8 @@ static bool has_died(struct sandbox_slot *slot)
     return slot_sandbox(slot) && !slot_sandbox(slot)->ops->alive(slot_sandbox(slot));
 }
 
-int lifecycle_wake(struct sandbox_slot *slot, json_t *config, int64_t asked_at, struct error *err)
+int lifecycle_wake(struct sandbox_slot *slot, struct config *config, int64_t asked_at,
+                   struct error *err)
 {
     AUTO_JSON json_t *notices = json_array();
 
@@ -126,7 +128,7 @@ int lifecycle_pause(struct sandbox_slot *slot, struct error *err)
     if (!sandbox || slot_is_paused(slot))
         return 0;
     /* The disk stays, so a copy that fails now is only made later. */
-    if (config_is_persistent(slot_config(slot)) && workdir_archive_save(slot, sandbox, err) < 0)
+    if (slot_config(slot)->persistence.enabled && workdir_archive_save(slot, sandbox, err) < 0)
         log_warn("%s", err->detail);
     output_delivery_before_pause(slot);
     if (sandbox->ops->pause(sandbox, err) < 0)
@@ -237,9 +239,11 @@ static int recover_one(struct service *service, struct db *tx, int64_t conversat
 {
     AUTO_SANDBOX_ROW struct sandbox_row row = {0};
     AUTO_JSON json_t *notices = json_array();
+    AUTO_CONFIG struct config *config = NULL;
     bool was_running;
 
-    if (sandbox_row_load(tx, conversation, &row, err) < 0)
+    if (sandbox_row_load(tx, conversation, &row, err) < 0 ||
+        !(config = config_from_settings(row.settings, err)))
         return -1;
     was_running = text_equal(row.state, "running");
     json_array_extend(notices, row.notices);
@@ -257,8 +261,7 @@ static int recover_one(struct service *service, struct db *tx, int64_t conversat
     row.disk_bytes = (int64_t)service->driver->ops->disk_bytes(service->driver, row.disk);
     if (sandbox_row_set_notices(tx, conversation, notices, err) < 0)
         return -1;
-    return sandbox_row_rest(tx, &row, expiry_of(row.settings, false, row.used_at, row.rested_at),
-                            err);
+    return sandbox_row_rest(tx, &row, expiry_of(config, false, row.used_at, row.rested_at), err);
 }
 
 int lifecycle_recover(struct service *service, struct error *err)

@@ -13,7 +13,8 @@
  * Makes it run from any state, a dead sandbox included, with its skills and attachments. `asked_at`
  * is when the call began to wait for the lock; monotonic.
  */
-int lifecycle_wake(struct sandbox_slot *slot, json_t *config, int64_t asked_at, struct error *err);
+int lifecycle_wake(struct sandbox_slot *slot, struct config *config, int64_t asked_at,
+                   struct error *err);
 /* These leave a sandbox alone that is already there or beyond. A pause is durable, or fails. */
 int lifecycle_pause(struct sandbox_slot *slot, struct error *err);
 int lifecycle_stop(struct sandbox_slot *slot, struct error *err);
@@ -32,7 +33,7 @@ int lifecycle_resume(struct sandbox_slot *slot, struct error *err);
  * With no lock: gives 1 and the configuration for waking a conversation that has had a sandbox,
  * or 0. If that was deleted, its files stay within reach by what the sandbox last had.
  */
-int lifecycle_last_config(struct service *service, int64_t conversation, json_t **config,
+int lifecycle_last_config(struct service *service, int64_t conversation, struct config **config,
                           struct error *err);
 
 /* With no lock, after conversations were deleted: ends their runs and sandboxes. Each row has

@@ -216,7 +216,7 @@ static int collect_offline(struct sandbox_slot *slot, struct output_scan collect
                            const struct sandbox_row *row, unsigned most_looks, struct error *err)
 {
     AUTO(sandbox_unref) struct sandbox *sandbox = NULL;
-    AUTO_JSON json_t *config = NULL;
+    AUTO_CONFIG struct config *config = NULL;
     struct error closing;
     int result = lifecycle_last_config(slot_service(slot), slot_conversation(slot), &config, err);
 

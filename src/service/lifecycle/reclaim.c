@@ -117,8 +117,7 @@ static int delete_disk(struct service *service, const char *workspace, struct er
 int reclaim_bytes(struct service *service, const char *workspace, int64_t wanted_bytes,
                   const char *copied, struct error *err)
 {
-    bool disks_may_go =
-        !copied && !config_is_persistent(doc_get(service->options, "system_default"));
+    bool disks_may_go = !copied && !service->system_default->persistence.enabled;
     int freed = reclaim_sandbox(service, workspace, SLOT_CHOICE_BYTES, err);
     int64_t in_snapshots = 0, in_disks = 0;
 

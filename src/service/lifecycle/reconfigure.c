@@ -11,68 +11,69 @@
 static const char *const fixed_settings[] = {"type", "connection", "template"};
 
 /* As at a start, the row gets nothing that can hold a secret. */
-static int record_settings(struct sandbox_slot *slot, const json_t *fresh, struct error *err)
+static int record_settings(struct sandbox_slot *slot, const struct config *fresh, struct error *err)
 {
-    AUTO_JSON json_t *settings = json_copy((json_t *)fresh);
+    AUTO_JSON json_t *settings = json_copy(fresh->doc);
 
     json_object_del(settings, "env");
     json_object_del(settings, "connection");
     json_object_del(settings, "network");
     /* Files that were written under the promise to keep them are still saved. */
-    if (config_is_persistent(slot_config(slot)) && !config_is_persistent(fresh))
+    if (slot_config(slot)->persistence.enabled && !fresh->persistence.enabled)
         json_object_del(settings, "persistent_workspace");
     return sandbox_row_patch_settings(slot_service(slot)->db, slot_conversation(slot), settings,
                                       err);
 }
 
-static int set_network(struct sandbox_slot *slot, const json_t *fresh, struct error *err)
+static int set_network(struct sandbox_slot *slot, const struct config *fresh, struct error *err)
 {
-    const json_t *network = doc_get(fresh, "network");
+    const json_t *network = fresh->network;
 
-    if (json_equal(network, doc_get(slot_config(slot), "network")))
+    if (json_equal(network, slot_config(slot)->network))
         return 0;
     return slot_sandbox(slot)->ops->set_network(slot_sandbox(slot), network, err);
 }
 
 /*
- * For what is copied out of a configuration; all else is read from `slot_config(slot)` when needed.
- * Each step has the slot's lock, and finds the old document in `slot_config(slot)`. The sandbox
+ * For what is copied out of a configuration; all else is read from slot_config() when needed.
+ * Each step has the slot's lock, and finds the old one in slot_config(). The sandbox
  * may be paused, or a one-shot's. If a step fails, the sandbox is stopped.
  */
-static int (*const steps[])(struct sandbox_slot *, const json_t *fresh, struct error *) = {
+static int (*const steps[])(struct sandbox_slot *, const struct config *fresh, struct error *) = {
     set_network,
     record_settings,
     slot_set_resources,
 };
 
 /* Gives 0 if there is nothing to change. A build has a configuration that was made for it. */
-static int load_fresh(const struct sandbox_slot *slot, json_t **fresh, struct error *err)
+static int load_fresh(const struct sandbox_slot *slot, struct config **fresh, struct error *err)
 {
-    const json_t *old = slot_config(slot);
-    struct reference which = {doc_text(old, "id"), doc_int(old, "serial")};
-    int found;
+    const struct config *old = slot_config(slot);
+    struct service *service = slot_service(slot);
+    AUTO_CONFIG struct config *loaded = NULL;
+    int found = old ? config_load(service, service->db, slot_workspace(slot),
+                                  (struct reference){old->id, old->serial}, &loaded, err)
+                    : 0;
 
-    if (!slot_sandbox(slot))
-        return 0;
-    found = config_load(slot_service(slot), slot_service(slot)->db, slot_workspace(slot), which,
-                        fresh, err);
     if (found <= 0)
         return found;
-    if (doc_bool(old, "network.for_build")) {
-        AUTO_JSON json_t *loaded = *fresh;
+    if (doc_bool(old->network, "for_build")) {
+        *fresh = build_config_reconcile(old, loaded, err);
+    } else {
+        json_t *doc = json_copy(loaded->doc);
 
-        *fresh = build_config_reconcile(old, loaded);
+        for (size_t i = 0; i < COUNT_OF(fixed_settings); i++) {
+            json_object_del(doc, fixed_settings[i]);
+            json_object_set(doc, fixed_settings[i], json_object_get(old->doc, fixed_settings[i]));
+        }
+        *fresh = config_new(doc, err);
     }
-    for (size_t i = 0; i < COUNT_OF(fixed_settings); i++) {
-        json_object_del(*fresh, fixed_settings[i]);
-        json_object_set(*fresh, fixed_settings[i], json_object_get(old, fixed_settings[i]));
-    }
-    return !json_equal(*fresh, old);
+    return *fresh ? !json_equal((*fresh)->doc, old->doc) : -1;
 }
 
 static int apply(struct sandbox_slot *slot, struct error *err)
 {
-    AUTO_JSON json_t *fresh = NULL;
+    AUTO_CONFIG struct config *fresh = NULL;
     int changed = load_fresh(slot, &fresh, err);
 
     if (changed <= 0)

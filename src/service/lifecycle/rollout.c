@@ -28,14 +28,14 @@ static int load_pinned(struct db *db, int64_t conversation, json_t **row, struct
                   conversation);
 }
 
-json_t *rollout_wanted(struct sandbox_slot *slot, const json_t *config, struct error *err)
+json_t *rollout_wanted(struct sandbox_slot *slot, const struct config *config, struct error *err)
 {
     struct db *db = slot_service(slot)->db;
     AUTO_JSON json_t *row = NULL;
 
-    if (doc_get(config, "image"))
-        return json_incref(doc_get(config, "image"));
-    if (slot_conversation(slot) && doc_int(config, "serial") &&
+    if (config->skill_set)
+        return json_incref(config->skill_set);
+    if (slot_conversation(slot) && config->serial &&
         load_pinned(db, slot_conversation(slot), &row, err) < 0)
         return NULL;
     return skill_set_load(
@@ -57,7 +57,7 @@ static int stop_for_packages(struct sandbox_slot *slot, struct error *err)
         err);
 }
 
-int rollout_reconcile(struct sandbox_slot *slot, const json_t *config, struct error *err)
+int rollout_reconcile(struct sandbox_slot *slot, const struct config *config, struct error *err)
 {
     AUTO_JSON json_t *image = rollout_wanted(slot, config, err);
     AUTO_JSON json_t *old = json_incref(slot_skill_set(slot));

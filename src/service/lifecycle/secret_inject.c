@@ -111,7 +111,7 @@ static int look(struct sandbox_slot *slot, struct view *view, struct error *err)
     if (slot_conversation(slot) && load_conversation(view, err) < 0)
         return -1;
     view->scope = (struct secret_scope){
-        slot_workspace(slot), doc_text(slot_config(slot), "id"),
+        slot_workspace(slot), slot_config(slot)->id,
         conversation_is_private(view->conversation) ? doc_text(view->note, "user") : "",
         slot_conversation(slot)};
     view->stock = secret_set_load(slot_service(slot)->db, &view->scope, err);
@@ -391,7 +391,7 @@ static bool is_concerned(const struct sandbox_slot *slot, const char *config, co
 {
     const json_t *note = slot_sandbox(slot) ? slot_sandbox(slot)->granted : NULL;
 
-    return note && (!config || text_equal(doc_text(slot_config(slot), "id"), config)) &&
+    return note && (!config || text_equal(slot_config(slot)->id, config)) &&
            (!user || !*user || text_equal(doc_text(note, "user"), user));
 }
 

@@ -14,7 +14,7 @@
 
 struct start {
     struct sandbox_slot *slot;
-    const json_t *config;
+    const struct config *config;
     const struct sandbox_row *row;
     struct sandbox *sandbox;
     bool same_disk, restored;
@@ -31,7 +31,7 @@ static int open_sandbox(struct start *start, struct error *err)
 {
     struct sandbox_slot *slot = start->slot;
     struct driver *driver = slot_service(slot)->driver;
-    bool is_default = text_equal(doc_text(start->config, "id"), CONFIG_SYSTEM_DEFAULT);
+    bool is_default = text_equal(start->config->id, CONFIG_SYSTEM_DEFAULT);
     int protected =
         slot_conversation(slot)
             ? conversation_is_protected(slot_service(slot)->db, slot_conversation(slot), err)
@@ -72,7 +72,7 @@ static int restore(struct start *start, struct error *err)
 static int record(const struct start *start, int64_t delivered, struct error *err)
 {
     const struct sandbox_slot *slot = start->slot;
-    AUTO_JSON json_t *settings = json_copy((json_t *)start->config);
+    AUTO_JSON json_t *settings = json_copy(start->config->doc);
     int changed;
 
     /* These can hold secrets. With what is left, files can be reached but nothing else. */
@@ -130,7 +130,7 @@ static int take_over(struct start *start, struct error *err)
     return slot_conversation(start->slot) ? record(start, delivered, err) : 0;
 }
 
-int slot_start(struct sandbox_slot *slot, json_t *config, const struct sandbox_row *row,
+int slot_start(struct sandbox_slot *slot, struct config *config, const struct sandbox_row *row,
                json_t *notices, struct error *err)
 {
     struct start start = {.slot = slot, .config = config, .row = row};
@@ -156,7 +156,7 @@ int slot_start(struct sandbox_slot *slot, json_t *config, const struct sandbox_r
     return 0;
 }
 
-int slot_start_offline(struct sandbox_slot *slot, const json_t *config,
+int slot_start_offline(struct sandbox_slot *slot, const struct config *config,
                        const struct sandbox_row *row, struct sandbox **sandbox, struct error *err)
 {
     AUTO_JSON json_t *notices = json_array();

@@ -15,7 +15,7 @@ static int wake(const struct lease *lease, struct error *err)
 {
     struct sandbox_slot *slot = lease->slot;
     SLOT_LOCK(slot);
-    AUTO_JSON json_t *config = json_incref(slot_config(slot));
+    AUTO_CONFIG struct config *config = config_ref(slot_config(slot));
 
     if (slot_sandbox(slot) != lease->sandbox || !lease->sandbox->ops->alive(lease->sandbox))
         return not_running(err);

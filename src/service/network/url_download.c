@@ -134,9 +134,10 @@ static int load_own_policy(const struct url_download_by_model *order, struct db 
 {
     const struct run *run = order->run;
     AUTO_FREE char *url = trim(doc_text(order->input, "url"));
-    struct reference which = {doc_text(order->config, "id"), doc_int(order->config, "serial")};
+    struct reference which = {order->config->id, order->config->serial};
     int listed = is_link_of_turn(db, run->turn, url, err);
-    AUTO_JSON json_t *config = NULL, *rental = NULL;
+    AUTO_CONFIG struct config *config = NULL;
+    AUTO_JSON json_t *rental = NULL;
 
     if (listed != 0)
         return listed;
@@ -144,7 +145,7 @@ static int load_own_policy(const struct url_download_by_model *order, struct db 
     if (config_load(run->service, db, order->conversation->workspace, which, &config, err) < 0)
         return -1;
     *policy = egress_fields_read(
-        doc_get(config, "network"),
+        config ? config->network : NULL,
         text_equal(which.id, CONFIG_SYSTEM_DEFAULT) ? "system_default_network" : "network", err);
     if (!*policy || db_row(db, &rental, err, "SELECT narrowing FROM rentals WHERE conversation = ?",
                            run->conversation) < 0)

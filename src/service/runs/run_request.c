@@ -1,6 +1,7 @@
 #include "alcove/service/runs/run_request.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 
 #include "alcove/base/buf.h"
@@ -227,20 +228,20 @@ void run_request_release_plan(struct run_plan *plan)
     *plan = (struct run_plan){0};
 }
 
-int run_request_timeout(const json_t *body, const json_t *config, bool one_shot,
+int run_request_timeout(const json_t *body, const struct config *config, bool one_shot,
                         int64_t *timeout_ms, struct error *err)
 {
     int64_t asked = doc_duration_ms(body, "timeout_s");
     bool is_script = doc_get(body, "script");
-    const char *setting = is_script ? "skill_timeout_s" : "timeout_s";
-    int64_t ceiling = doc_duration_ms(config, setting);
+    double most_s = is_script ? config->skill_timeout_s : config->timeout_s;
+    int64_t ceiling = (int64_t)ceil(most_s * 1000);
     bool background = doc_bool(body, "background");
 
     if (asked > ceiling && !background)
         return error_field(err, "timeout_s",
                            "timeout_s must be at most %g, the configuration's limit; run longer "
                            "work with `background`",
-                           doc_number(config, setting));
+                           most_s);
     if (asked || background)
         *timeout_ms = asked;
     else

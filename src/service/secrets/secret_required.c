@@ -30,10 +30,10 @@ const struct field secret_required_skill_fields[] = {
     FIELD_END_AS("SkillKeys"),
 };
 
-json_t *secret_required_config(struct service *service, struct db *db, const char *workspace,
-                               const char *id, struct error *err)
+struct config *secret_required_config(struct service *service, struct db *db, const char *workspace,
+                                      const char *id, struct error *err)
 {
-    json_t *config = NULL;
+    struct config *config = NULL;
 
     if (config_load(service, db, workspace, (struct reference){.id = id}, &config, err) == 0)
         error_fill(err, ERROR_NOT_FOUND, "config_not_found", "there is no config \"%s\"", id);
@@ -41,7 +41,7 @@ json_t *secret_required_config(struct service *service, struct db *db, const cha
 }
 
 /* The version that serves, or until there is one, the one that is being installed. */
-json_t *secret_required_skill(struct db *db, const json_t *config, const char *name,
+json_t *secret_required_skill(struct db *db, const struct config *config, const char *name,
                               struct error *err)
 {
     int64_t version = 0;
@@ -51,12 +51,12 @@ json_t *secret_required_skill(struct db *db, const json_t *config, const char *n
         " WHERE current_of = n.config AND installation = n.serial), (SELECT v.serial"
         " FROM skill_versions v WHERE v.skill = n.skill AND v.version = n.version))" INSTALLED
         " AND name = ?",
-        doc_int(config, "serial"), name);
+        config->serial, name);
 
     if (found == 0)
         error_fill(err, ERROR_NOT_FOUND, "installation_not_found",
                    "the skill \"%s\" is not installed on the configuration \"%s\"", name,
-                   doc_text(config, "id"));
+                   config->id);
     return found > 0 ? skill_load_serial(db, version, err) : NULL;
 }
 
@@ -83,17 +83,17 @@ json_t *secret_required_missing(const json_t *skill, const json_t *chosen,
     return missing;
 }
 
-static const char *source_of(const json_t *item, const json_t *config, const char *name)
+static const char *source_of(const json_t *item, const struct config *config, const char *name)
 {
     if (!item)
-        return has_variable(doc_get(config, "env"), name) ? "config_env" : NULL;
+        return has_variable(config->env, name) ? "config_env" : NULL;
     if (!secret_set_is_personal(item))
         return "workspace";
     return *doc_text(item, "skill") ? "user_skill" : "user_config";
 }
 
 static json_t *describe_key(const char *name, const json_t *declared, const json_t *item,
-                            const json_t *config)
+                            const struct config *config)
 {
     const char *source = source_of(item, config, name);
     json_t *hosts = doc_get(item, "document.hosts");
@@ -105,7 +105,7 @@ static json_t *describe_key(const char *name, const json_t *declared, const json
 }
 
 /* The declared ones in their order, and then those that were only given a value for this skill. */
-static json_t *describe_keys(const json_t *skill, const json_t *stock, const json_t *config)
+static json_t *describe_keys(const json_t *skill, const json_t *stock, const struct config *config)
 {
     const char *skill_name = doc_text(skill, "name");
     AUTO_JSON json_t *chosen = secret_set_choose(stock, skill_name), *declared = json_object();
@@ -125,7 +125,7 @@ static json_t *describe_keys(const json_t *skill, const json_t *stock, const jso
     return keys;
 }
 
-static json_t *describe_skill(struct db *db, const json_t *config, const json_t *stock,
+static json_t *describe_skill(struct db *db, const struct config *config, const json_t *stock,
                               const char *name, struct error *err)
 {
     AUTO_JSON json_t *skill = secret_required_skill(db, config, name, err);
@@ -153,7 +153,7 @@ json_t *secret_required_list_keys(struct service *service,
                                   const struct secret_required_question *question,
                                   const char *skill, const struct page *page, struct error *err)
 {
-    AUTO_JSON json_t *config =
+    AUTO_CONFIG struct config *config =
         secret_required_config(service, service->db, question->workspace, question->config, err);
     AUTO_JSON json_t *stock = config ? load_stock(service->db, question, err) : NULL;
     AUTO_JSON json_t *described =
@@ -173,14 +173,14 @@ json_t *secret_required_list_skills(struct service *service,
                                     const struct secret_required_question *question,
                                     const struct page *page, struct error *err)
 {
-    AUTO_JSON json_t *config =
+    AUTO_CONFIG struct config *config =
         secret_required_config(service, service->db, question->workspace, question->config, err);
     AUTO_JSON json_t *stock = config ? load_stock(service->db, question, err) : NULL;
     AUTO_JSON json_t *rows =
         !stock ? NULL
                : db_rows(service->db, err,
                          "SELECT name AS cursor" INSTALLED " AND name > ? ORDER BY name LIMIT ?",
-                         doc_int(config, "serial"), page->after, page->fetch);
+                         config->serial, page->after, page->fetch);
     json_t *row;
     size_t i;
 

@@ -15,7 +15,7 @@
 /* The latest time for which computing counts as use. */
 static int64_t last_counted(const struct sandbox_slot *slot, int64_t rest_ms)
 {
-    return slot->called_at + doc_duration_ms(slot->config, "busy_ttl_s") - rest_ms;
+    return slot->called_at + slot->config->busy_ttl_ms - rest_ms;
 }
 
 /* The first period is the second half of the idle time, which leaves a server's start out. */
@@ -28,16 +28,17 @@ int64_t activity_due_at(const struct sandbox_slot *slot, int64_t rest_ms)
     return MAX(slot->used_at + rest_ms, slot->load.since + SHORTEST_PERIOD_MS);
 }
 
-static bool has_computed(const json_t *config, const struct slot_load *before, uint64_t cpu_us,
-                         int64_t now)
+static bool has_computed(const struct config *config, const struct slot_load *before,
+                         uint64_t cpu_us, int64_t now)
 {
-    double cores = fmin(doc_number(config, "resources.cpu_cores"), 1);
+    double cores = fmin(config->resources.cpu_cores, 1);
     double period_us = (double)(now - before->since) * 1000;
 
     return (double)cpu_us - (double)before->cpu_us >= period_us * cores * BUSY_SHARE;
 }
 
-bool activity_is_computing(struct service *service, int64_t conversation, const json_t *config)
+bool activity_is_computing(struct service *service, int64_t conversation,
+                           const struct config *config)
 {
     AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
     AUTO(sandbox_unref)

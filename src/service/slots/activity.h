@@ -15,4 +15,5 @@ int64_t activity_due_at(const struct sandbox_slot *slot, int64_t rest_ms);
 void activity_measure(struct sandbox_slot *slot, int64_t rest_ms);
 
 /* With no lock held: whether its programs compute, by watching them for a second. */
-bool activity_is_computing(struct service *service, int64_t conversation, const json_t *config);
+bool activity_is_computing(struct service *service, int64_t conversation,
+                           const struct config *config);

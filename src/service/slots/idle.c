@@ -24,13 +24,13 @@ enum step {
 /* The idle time after which each step is due, or 0. The rest is its disk's deadline. */
 static void read_delays(const struct sandbox_slot *slot, int64_t after_ms[STOP + 1])
 {
-    const json_t *config = slot->config;
+    const struct config *config = slot->config;
     int64_t idle_ms = config_idle_ms(config, slot->desktop_used);
     enum step when_idle = config_frees_when_idle(config) ? STOP : PAUSE;
 
-    after_ms[PAUSE] = doc_duration_ms(config, "ttl_s");
-    after_ms[STOP] = doc_duration_ms(config, "idle_reclaim_s");
-    if (config_is_persistent(config) && idle_ms < after_ms[when_idle])
+    after_ms[PAUSE] = config->ttl_ms;
+    after_ms[STOP] = config->idle_reclaim_ms;
+    if (config->persistence.enabled && idle_ms < after_ms[when_idle])
         after_ms[when_idle] = idle_ms;
     if (slot->paused)
         after_ms[PAUSE] = 0;

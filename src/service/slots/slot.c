@@ -145,7 +145,7 @@ struct sandbox *slot_ref_sandbox(struct sandbox_slot *slot)
 
 static bool is_live_on(const struct sandbox_slot *slot, const char *config)
 {
-    return slot->sandbox && (!*config || text_equal(doc_text(slot->config, "id"), config));
+    return slot->sandbox && (!*config || text_equal(slot->config->id, config));
 }
 
 struct sandbox_slot **slot_ref_all(struct service *service, const char *workspace,

@@ -36,7 +36,7 @@ struct sandbox_slot {
 
     /* Changed with both locks held, so either is enough to read them. */
     struct sandbox *sandbox; /* NULL unless it is live */
-    json_t *config;          /* that sandbox's; see reconfigure.h */
+    struct config *config;   /* that sandbox's; see reconfigure.h */
     json_t *skill_set;       /* as in skill_set.h; set before that sandbox starts */
     bool paused;
     bool paused_when_idle; /* and not on request, so watching a run wakes it */

@@ -11,7 +11,7 @@ struct sandbox *slot_sandbox(const struct sandbox_slot *slot)
     return slot->sandbox;
 }
 
-json_t *slot_config(const struct sandbox_slot *slot)
+struct config *slot_config(const struct sandbox_slot *slot)
 {
     return slot->config;
 }
@@ -35,15 +35,16 @@ void slot_begin(struct sandbox_slot *slot, const struct sandbox_row *row, int64_
     slot_set_disk_bytes(slot, (uint64_t)row->disk_bytes);
 }
 
-static void set(struct sandbox_slot *slot, struct sandbox *sandbox, json_t *config, bool paused)
+static void set(struct sandbox_slot *slot, struct sandbox *sandbox, struct config *config,
+                bool paused)
 {
     AUTO(sandbox_unref)
     struct sandbox *old = slot->sandbox == sandbox ? NULL : slot->sandbox;
-    AUTO_JSON json_t *old_config = slot->config;
+    AUTO_CONFIG struct config *old_config = slot->config;
     LOCK(&slot->service->slots->lock);
 
     slot->sandbox = sandbox;
-    slot->config = json_incref(config);
+    slot->config = config_ref(config);
     slot->paused = paused;
     slot->paused_when_idle &= paused;
     slot->counted = sandbox != NULL;
@@ -60,7 +61,8 @@ static void set(struct sandbox_slot *slot, struct sandbox *sandbox, json_t *conf
     }
 }
 
-void slot_set(struct sandbox_slot *slot, struct sandbox *sandbox, json_t *config, bool paused)
+void slot_set(struct sandbox_slot *slot, struct sandbox *sandbox, struct config *config,
+              bool paused)
 {
     set(slot, sandbox, config, paused);
     if (paused)
@@ -115,18 +117,18 @@ int slot_override_network(struct sandbox_slot *slot, const json_t *rules, struct
     return sandbox->ops->narrow_network(sandbox, rules, err);
 }
 
-int slot_set_resources(struct sandbox_slot *slot, const json_t *config, struct error *err)
+int slot_set_resources(struct sandbox_slot *slot, const struct config *config, struct error *err)
 {
     struct sandbox *sandbox = slot->sandbox;
     struct sandbox_usage usage;
 
     if (!sandbox->ops->set_resources ||
-        json_equal(doc_get(config, "resources"), doc_get(slot->config, "resources")))
+        json_equal(config->resources.doc, slot->config->resources.doc))
         return 0;
     if (sandbox->ops->set_resources(sandbox, config, err) < 0 ||
         sandbox->ops->usage(sandbox, false, &usage, err) < 0)
         return -1;
-    slot->outgrown = usage.disk_mb < doc_int(config, "resources.disk_mb");
+    slot->outgrown = usage.disk_mb < config->resources.disk_mb;
     return 0;
 }
 
@@ -190,12 +192,12 @@ json_t *slot_take_notices(struct sandbox_slot *slot)
     return json_incref(row.notices);
 }
 
-json_t *slot_live_config(struct service *service, int64_t conversation)
+struct config *slot_live_config(struct service *service, int64_t conversation)
 {
     LOCK(&service->slots->lock);
     const struct sandbox_slot *slot = slot_look_up(service, conversation);
 
-    return slot ? json_incref(slot->config) : NULL;
+    return slot ? config_ref(slot->config) : NULL;
 }
 
 bool slot_is_conversation_paused(struct service *service, int64_t conversation)

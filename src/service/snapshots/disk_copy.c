@@ -5,6 +5,7 @@
 #include "alcove/base/text.h"
 #include "alcove/service/lifecycle/make_room.h"
 #include "alcove/service/slots/capacity.h"
+#include "alcove/service/tenancy/config.h"
 #include "service/core/wakeup.h"
 #include "service/lifecycle/expiry.h"
 #include "service/lifecycle/lifecycle.h"
@@ -176,6 +177,7 @@ int disk_copy_adopt(struct db *tx, const struct disk_copy *state, int64_t conver
                     json_t *notices, struct error *err)
 {
     AUTO_SANDBOX_ROW struct sandbox_row source = {0};
+    AUTO_CONFIG struct config *config = NULL;
     struct sandbox_row_expiry expiry = {0};
     struct sandbox_row row = {.conversation = conversation,
                               .disk = doc_text(state->doc, "disk"),
@@ -192,8 +194,10 @@ int disk_copy_adopt(struct db *tx, const struct disk_copy *state, int64_t conver
     if (!source.state)
         return 0;
     row.settings = source.settings;
+    if (!(config = config_from_settings(row.settings, err)))
+        return -1;
     if (row.disk)
-        expiry = expiry_of(row.settings, false, row.used_at, row.used_at);
+        expiry = expiry_of(config, false, row.used_at, row.used_at);
     if (output_history_inherit(tx, source.conversation, conversation, err) < 0)
         return -1;
     return sandbox_row_adopt(tx, &row, expiry, err);

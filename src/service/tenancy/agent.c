@@ -72,7 +72,7 @@ static json_t *list_agents(const struct resource_call *call, struct error *err)
 static int choose_config(const struct resource_call *call, const json_t *row, const char *id,
                          int64_t *serial, struct error *err)
 {
-    AUTO_JSON json_t *config = NULL;
+    AUTO_CONFIG struct config *config = NULL;
 
     *serial = id ? doc_int(row, "config_serial") : 0;
     if (!id || !doc_get(call->input, "config"))
@@ -82,7 +82,7 @@ static int choose_config(const struct resource_call *call, const json_t *row, co
         return -1;
     if (!config)
         return error_field(err, "config", "the workspace has no configuration \"%s\"", id);
-    *serial = doc_int(config, "serial");
+    *serial = config->serial;
     return 0;
 }
 

@@ -391,8 +391,7 @@ int conversation_fix_config(struct db *tx, const struct conversation *conversati
     return db_exec(tx, err,
                    "UPDATE conversations SET config = ?, config_serial = ?, config_fixed = TRUE"
                    " WHERE serial = ?",
-                   doc_text(permit->config, "id"), doc_int(permit->config, "serial"),
-                   conversation->serial);
+                   permit->config->id, permit->config->serial, conversation->serial);
 }
 
 bool conversation_is_private(const struct conversation *conversation)

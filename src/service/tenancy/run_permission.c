@@ -98,5 +98,5 @@ int run_permission_enforce(const struct run_permission *permit, struct error *er
 
 void run_permission_release(struct run_permission *permit)
 {
-    json_decref(TAKE(permit->config));
+    config_unref(TAKE(permit->config));
 }

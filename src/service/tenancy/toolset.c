@@ -8,9 +8,9 @@ const char *const toolset_names[] = {
     "pull_link", "publish_file", "load_skill", "run_skill_script", "calculate", NULL};
 /* clang-format on */
 
-int toolset_check(const json_t *config, const char *tool, struct error *err)
+int toolset_check(const struct config *config, const char *tool, struct error *err)
 {
-    if (!tool || !doc_contains(doc_get(config, "disabled_tools"), tool))
+    if (!tool || !doc_contains(config->disabled_tools, tool))
         return 0;
     return error_set(err, ERROR_FORBIDDEN, "tool_disabled",
                      "an administrator has left the tool \"%s\" out (disabled_tools)", tool);

@@ -15,4 +15,4 @@ int local_check_settings(const json_t *config, struct error *err);
  * use. The launcher and the gateway must outlive the driver.
  */
 struct driver *local_start(const struct launcher *launcher, struct gateway *gateway,
-                           unsigned pool_size, const json_t *usual, struct error *err);
+                           unsigned pool_size, const struct config *usual, struct error *err);

@@ -7,5 +7,5 @@
 extern const struct field node_abandon_request_fields[], node_abandon_fields[];
 
 /* `conversation` may be NULL, for all of them. Gives node_abandon_fields. */
-json_t *node_abandon(struct service *service, const struct caller *caller, const json_t *config,
-                     const char *conversation, struct error *err);
+json_t *node_abandon(struct service *service, const struct caller *caller,
+                     const struct config *config, const char *conversation, struct error *err);

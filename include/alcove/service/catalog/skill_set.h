@@ -25,7 +25,7 @@ json_t *skill_set_load(struct db *db, const struct skill_set_view *view, struct 
 /* Rows of `name`, `layer` and the serial of the `version`, by name. */
 json_t *skill_set_skills(struct db *db, const struct skill_set_view *view, struct error *err);
 /* What a sandbox of this configuration can use of the image, which may be NULL. */
-struct sandbox_packages skill_set_packages(const json_t *image, const json_t *config);
+struct sandbox_packages skill_set_packages(const json_t *image, const struct config *config);
 /* The system packages that its skills need, but for one installation's, together with `more`. */
 json_t *skill_set_package_names(struct db *db, int64_t serial, int64_t but, const json_t *more,
                                 struct error *err);

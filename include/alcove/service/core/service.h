@@ -23,10 +23,11 @@ enum service_scheduler {
 struct service {
     struct db *db;
     struct vault *vault;
-    json_t *options;              /* options.h, with defaults; never changes */
-    int data_dir;                 /* DIR/data, which is also the current directory */
-    int stake;                    /* see archive_dir_lock.h */
-    char boot[SERVICE_BOOT_SIZE]; /* tells this boot of the host from others */
+    json_t *options;               /* options.h, with defaults; never changes */
+    struct config *system_default; /* as `options` has it, also while it is off; with no id */
+    int data_dir;                  /* DIR/data, which is also the current directory */
+    int stake;                     /* see archive_dir_lock.h */
+    char boot[SERVICE_BOOT_SIZE];  /* tells this boot of the host from others */
     unsigned char link_key[32];
     uint16_t api_port;
     const char *scheme;   /* by which people reach it: "http" or "https" */

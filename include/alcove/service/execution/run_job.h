@@ -9,7 +9,7 @@
 
 struct run_job {
     struct run *run;
-    json_t *config;                    /* for a sandbox that has to be started */
+    struct config *config;             /* for a sandbox that has to be started */
     struct conversation *conversation; /* NULL for a one-shot */
     struct sandbox_slot *throwaway;    /* where a trial runs; NULL for any other run */
     json_t *skill;                     /* as in skill.h; NULL unless it is a skill's run */

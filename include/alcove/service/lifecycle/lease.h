@@ -22,17 +22,17 @@ enum lease_kind {
 struct lease {
     struct sandbox_slot *slot;
     struct sandbox *sandbox;
-    json_t *config;
+    struct config *config;
     enum lease_kind kind;
 };
 
 #define AUTO_LEASE __attribute__((cleanup(lease_release)))
 
 /* `config` is for a sandbox that has to be started. With the conversation 0 it is a throwaway. */
-int lease_take(struct service *service, const char *workspace, int64_t conversation, json_t *config,
-               enum lease_kind kind, struct lease *lease, struct error *err);
+int lease_take(struct service *service, const char *workspace, int64_t conversation,
+               struct config *config, enum lease_kind kind, struct lease *lease, struct error *err);
 /* The same for a slot that the caller holds. */
-int lease_again(struct sandbox_slot *slot, json_t *config, enum lease_kind kind,
+int lease_again(struct sandbox_slot *slot, struct config *config, enum lease_kind kind,
                 struct lease *lease, struct error *err);
 /*
  * For anything but a run. A conversation's files stay within reach while code is off, but it gets

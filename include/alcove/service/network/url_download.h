@@ -39,7 +39,7 @@ char *url_download_host(const char *link);
 struct url_download_by_model {
     struct run *run;
     const struct conversation *conversation;
-    const json_t *config;
+    const struct config *config;
     const json_t *input; /* of url_download_fields */
 };
 

@@ -60,7 +60,7 @@ int run_request_plan(const json_t *body, struct run_plan *plan, struct error *er
 void run_request_plan_script(const json_t *body, const char *language, char *path, char *code,
                              struct run_plan *plan);
 /* 0 is no limit. */
-int run_request_timeout(const json_t *body, const json_t *config, bool one_shot,
+int run_request_timeout(const json_t *body, const struct config *config, bool one_shot,
                         int64_t *timeout_ms, struct error *err);
 
 /* The code or command as text. The caller frees it. */

@@ -7,9 +7,9 @@
 extern const struct field secret_required_key_fields[], secret_required_skill_fields[];
 
 /* These fail if there is no such configuration, or the skill is not installed on it. */
-json_t *secret_required_config(struct service *service, struct db *db, const char *workspace,
-                               const char *id, struct error *err);
-json_t *secret_required_skill(struct db *db, const json_t *config, const char *name,
+struct config *secret_required_config(struct service *service, struct db *db, const char *workspace,
+                                      const char *id, struct error *err);
+json_t *secret_required_skill(struct db *db, const struct config *config, const char *name,
                               struct error *err);
 
 /*

@@ -65,13 +65,14 @@ struct lock *slot_edit_lock(struct sandbox_slot *slot);
 
 /* Both are NULL unless it is live. */
 struct sandbox *slot_sandbox(const struct sandbox_slot *slot);
-json_t *slot_config(const struct sandbox_slot *slot);
+struct config *slot_config(const struct sandbox_slot *slot);
 bool slot_is_paused(const struct sandbox_slot *slot);
 bool slot_used_desktop(const struct sandbox_slot *slot);
 /* Before a new sandbox is set. `delivered` is the version of the attachments that it has. */
 void slot_begin(struct sandbox_slot *slot, const struct sandbox_row *row, int64_t delivered);
 /* Takes over the sandbox, and releases the old. */
-void slot_set(struct sandbox_slot *slot, struct sandbox *sandbox, json_t *config, bool paused);
+void slot_set(struct sandbox_slot *slot, struct sandbox *sandbox, struct config *config,
+              bool paused);
 /* As in skill_set.h; set before the sandbox starts. */
 json_t *slot_skill_set(const struct sandbox_slot *slot);
 void slot_set_skill_set(struct sandbox_slot *slot, json_t *skill_set);
@@ -82,7 +83,7 @@ void slot_set_network_closed(struct sandbox_slot *slot, bool closed);
 /* Gives a live sandbox rules of its own, as in egress_override.h. */
 int slot_override_network(struct sandbox_slot *slot, const json_t *rules, struct error *err);
 /* Gives a live sandbox the resources of this configuration. */
-int slot_set_resources(struct sandbox_slot *slot, const json_t *config, struct error *err);
+int slot_set_resources(struct sandbox_slot *slot, const struct config *config, struct error *err);
 /* Whether its disk can grow only by a new start, which would now end nothing. */
 bool slot_should_restart(struct sandbox_slot *slot);
 /* Fails if the conversation has gone. */
@@ -101,7 +102,7 @@ struct sandbox *slot_ref_sandbox(struct sandbox_slot *slot);
 /* Previews are closed with it. */
 bool slot_is_network_closed(const struct sandbox_slot *slot);
 /* The configuration of the conversation's live sandbox, or NULL. The caller releases it. */
-json_t *slot_live_config(struct service *service, int64_t conversation);
+struct config *slot_live_config(struct service *service, int64_t conversation);
 bool slot_is_conversation_paused(struct service *service, int64_t conversation);
 /* Appends the serial of each skill set that a slot uses. */
 void slot_list_skill_sets(struct service *service, json_t *serials);

@@ -28,8 +28,27 @@ int config_check_env(json_t **value, struct error *err);
 
 /* A field's `check` for a whole document of those settings, to which it may add. */
 int config_check_settings(json_t **document, struct error *err);
+/* Takes over a document that has every setting. */
+struct config *config_new(json_t *doc, struct error *err);
+/* From any of the settings, as they are stored or sent. */
+struct config *config_from_settings(const json_t *settings, struct error *err);
+/* A copy in which one member is `value`, which it takes over. */
+struct config *config_with(const struct config *config, const char *name, json_t *value,
+                           struct error *err);
+/* Both take NULL. */
+struct config *config_ref(struct config *config);
+void config_unref(struct config *config);
+DEFINE_AUTO(struct config *, config_unref);
+#define AUTO_CONFIG AUTO(config_unref)
+
+/* NULL for none. */
+static inline const char *config_id(const struct config *config)
+{
+    return config ? config->id : NULL;
+}
+
 /* What skills are built on: the template, and where it is. The caller frees it. */
-char *config_base(const json_t *config);
+char *config_base(const struct config *config);
 /* Fails if that configuration exists, and can't keep secrets bound to hosts. */
 int config_check_binding(const struct service *service, struct db *db, const char *workspace,
                          struct reference which, struct error *err);
@@ -38,14 +57,12 @@ int config_check_default_network(const struct service *service, const json_t *ne
                                  struct error *err);
 
 /*
- * Gives 1 and the effective document (every setting with defaults, secrets included, and `id`,
- * `name` and `serial`), or 0 if there is no such configuration. `db` may be a transaction.
+ * Gives 1 and the configuration, or 0 if there is none. `db` may be a transaction.
  */
 int config_load(const struct service *service, struct db *db, const char *workspace,
-                struct reference which, json_t **config, struct error *err);
+                struct reference which, struct config **config, struct error *err);
 
-bool config_is_persistent(const json_t *config);
-/* Whether it is, with `on_idle: destroy`. */
-bool config_frees_when_idle(const json_t *config);
+/* Whether its workspace is persistent, with `on_idle: destroy`. */
+bool config_frees_when_idle(const struct config *config);
 /* The idle time after which `on_idle` is due. */
-int64_t config_idle_ms(const json_t *config, bool desktop_used);
+int64_t config_idle_ms(const struct config *config, bool desktop_used);

@@ -15,8 +15,8 @@ struct run_permission_question {
 };
 
 struct run_permission {
-    json_t *config;       /* as from config_load(); NULL if refused */
-    int64_t agent_serial; /* of the agent, if it exists */
+    struct config *config; /* as from config_load(); NULL if refused */
+    int64_t agent_serial;  /* of the agent, if it exists */
     /* Of a refusal; constants. */
     const char *code, *reason, *changed_by;
 };

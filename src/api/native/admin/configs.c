@@ -41,10 +41,10 @@ static const struct field draft_fields[] = {
     FIELD_END_AS("ConfigDraft"),
 };
 
-static json_t *load(const struct request *request, struct error *err)
+static struct config *load(const struct request *request, struct error *err)
 {
     struct reference which = {.id = request_param(request, "config")};
-    json_t *config = NULL;
+    struct config *config = NULL;
 
     if (config_load(request->service, request->service->db, request->caller.workspace, which,
                     &config, err) == 0)
@@ -54,7 +54,7 @@ static json_t *load(const struct request *request, struct error *err)
 
 static int run_verification(struct request *request, bool fully, struct error *err)
 {
-    AUTO_JSON json_t *config = load(request, err);
+    AUTO_CONFIG struct config *config = load(request, err);
 
     if (!config)
         return -1;
@@ -75,7 +75,7 @@ static int verify_fully(struct request *request, struct error *err)
 
 static int abandon(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *config = load(request, err);
+    AUTO_CONFIG struct config *config = load(request, err);
 
     if (!config)
         return -1;
@@ -86,8 +86,8 @@ static int abandon(struct request *request, struct error *err)
 
 static int list_instances(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *config = load(request, err);
-    bool is_fallback = doc_int(config, "serial") == 0 &&
+    AUTO_CONFIG struct config *config = load(request, err);
+    bool is_fallback = config && config->serial == 0 &&
                        doc_bool(request->service->options, "system_default.agents_fall_back");
     struct page page;
 

@@ -78,12 +78,12 @@ static int get_dry_run(struct request *request, struct error *err)
     if (run_permission_ask(request->service, request->service->db, &caller, &question, &permission,
                            err) < 0)
         return -1;
-    return reply_json(
-        request, 200,
-        json_pack("{s:b, s:s?, s:s, s:s?, s:s?, s:s?, s:s?}", "allowed", permission.config != NULL,
-                  "user", *caller.user ? caller.user : NULL, "channel", caller.channel, "config",
-                  doc_text(permission.config, "id"), "code", permission.code, "reason",
-                  permission.reason, "changed_by", permission.changed_by));
+    return reply_json(request, 200,
+                      json_pack("{s:b, s:s?, s:s, s:s?, s:s?, s:s?, s:s?}", "allowed",
+                                permission.config != NULL, "user",
+                                *caller.user ? caller.user : NULL, "channel", caller.channel,
+                                "config", config_id(permission.config), "code", permission.code,
+                                "reason", permission.reason, "changed_by", permission.changed_by));
 }
 
 const struct route dry_run_routes[] = {

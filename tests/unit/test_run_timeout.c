@@ -11,11 +11,11 @@
 static int64_t default_timeout_ms(double configured_s, bool one_shot)
 {
     AUTO_JSON json_t *body = json_object();
-    AUTO_JSON json_t *config = json_pack("{s:f}", "timeout_s", configured_s);
+    struct config config = {.timeout_s = configured_s};
     struct error err;
     int64_t timeout_ms;
 
-    assert_int_equal(run_request_timeout(body, config, one_shot, &timeout_ms, &err), 0);
+    assert_int_equal(run_request_timeout(body, &config, one_shot, &timeout_ms, &err), 0);
     return timeout_ms;
 }
 
