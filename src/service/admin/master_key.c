@@ -5,7 +5,7 @@
 #include "alcove/service/core/audit.h"
 #include "service/core/wakeup.h"
 
-#define AUTHORITY_OWNER VAULT_OWNER("gateway_ca")
+#define AUTHORITY_OWNER VAULT_OWNER("gateway_authority")
 
 const struct field master_key_fields[] = {
     FIELD("id", STRING, "Tells this key from others, and reveals nothing of it."),
@@ -35,7 +35,7 @@ int master_key_forget(struct db *db, struct error *err)
 {
     AUTO_TX struct db *tx = db_begin(db, err);
 
-    if (!tx || db_exec(tx, err, "DELETE FROM gateway_ca") < 0 || secret_delete_all(tx, err) < 0 ||
+    if (!tx || db_exec(tx, err, "DELETE FROM gateway_authority") < 0 || secret_delete_all(tx, err) < 0 ||
         vault_forget(tx, err) < 0 ||
         audit_change(tx, &(struct caller){0}, "master_key.forget", NULL, NULL, err) < 0)
         return -1;
@@ -52,7 +52,7 @@ static json_t *create_authority(struct service *service, struct error *err)
         return NULL;
     document = json_pack("{s:s}", "pem", buf_text(&pem));
     sealed = vault_seal(service->vault, tx, authority_fields, AUTHORITY_OWNER, document, err);
-    if (!sealed || db_exec(tx, err, "INSERT INTO gateway_ca VALUES (1, ?)", sealed) < 0 ||
+    if (!sealed || db_exec(tx, err, "INSERT INTO gateway_authority VALUES (1, ?)", sealed) < 0 ||
         db_commit(tx, DB_DURABLE, err) < 0)
         return NULL;
     return json_incref(doc_get(document, "pem"));
@@ -61,7 +61,7 @@ static json_t *create_authority(struct service *service, struct error *err)
 json_t *master_key_load_authority(struct service *service, struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
-    int found = db_row(service->db, &row, err, "SELECT document FROM gateway_ca");
+    int found = db_row(service->db, &row, err, "SELECT document FROM gateway_authority");
 
     if (found == 0)
         return create_authority(service, err);
