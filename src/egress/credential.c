@@ -26,11 +26,8 @@ struct mask *credential_new_mask(const char *value)
 
 int credential_read_all(const json_t *list, struct credentials *set, struct error *err)
 {
-    json_t *doc;
-    size_t i;
-
     *set = (struct credentials){mem_zero(json_array_size(list) + 1, sizeof(*set->items)), 0};
-    json_array_foreach (list, i, doc) {
+    DOC_EACH (doc, list) {
         struct credential *credential = &set->items[set->count++];
 
         credential->doc = json_deep_copy(doc);

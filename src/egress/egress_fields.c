@@ -130,10 +130,9 @@ static bool same_member(const json_t *a, const json_t *b, const char *name)
 /* The first that needs its stored value, or else the first. */
 static const json_t *find_telling_header(const json_t *rule)
 {
-    const json_t *headers = doc_get(rule, "headers"), *header;
-    size_t i;
+    const json_t *headers = doc_get(rule, "headers");
 
-    json_array_foreach (headers, i, header)
+    DOC_EACH (header, headers)
         if (!doc_get(header, "value"))
             return header;
     return json_array_get(headers, 0);

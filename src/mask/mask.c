@@ -285,9 +285,7 @@ json_t *mask_doc(const struct mask *mask, json_t *doc)
 {
     AUTO_JSON json_t *given = doc;
     AUTO_BUF struct buf masked = BUF_INIT(NO_LIMIT);
-    json_t *copy, *member;
-    const char *name;
-    size_t i;
+    json_t *copy;
 
     if (mask && json_is_string(doc)) {
         pass_whole(mask, json_string_value(doc), json_string_length(doc), &masked);
@@ -296,9 +294,9 @@ json_t *mask_doc(const struct mask *mask, json_t *doc)
     if (!mask || (!json_is_array(doc) && !json_is_object(doc)))
         return TAKE(given);
     copy = json_is_array(doc) ? json_array() : json_object();
-    json_array_foreach (doc, i, member)
+    DOC_EACH (member, doc)
         json_array_append_new(copy, mask_doc(mask, json_incref(member)));
-    json_object_foreach (doc, name, member)
+    DOC_EACH_MEMBER (name, member, doc)
         json_object_set_new(copy, name, mask_doc(mask, json_incref(member)));
     return copy;
 }

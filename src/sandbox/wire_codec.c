@@ -63,10 +63,8 @@ static uint32_t add_arguments(struct buf *bytes, const struct sandbox_program *p
 static uint32_t add_variables(struct buf *bytes, const json_t *variables, const json_t *except)
 {
     uint32_t count = 0;
-    const json_t *value;
-    const char *name;
 
-    json_object_foreach ((json_t *)variables, name, value) {
+    DOC_EACH_MEMBER (name, value, (json_t *)variables) {
         if (json_object_get(except, name))
             continue;
         buf_printf(bytes, "%s=%s%c", name, json_string_value(value), '\0');
@@ -79,11 +77,9 @@ static uint32_t add_variables(struct buf *bytes, const json_t *variables, const 
 static json_t *own_variables(const json_t *environment, const struct sandbox_program *program)
 {
     json_t *variables = json_object();
-    const json_t *folders;
-    const char *name;
 
     json_object_update(variables, (json_t *)program->environment);
-    json_object_foreach ((json_t *)program->searched_first, name, folders) {
+    DOC_EACH_MEMBER (name, folders, (json_t *)program->searched_first) {
         const char *rest = doc_text(doc_get(variables, name) ? variables : environment, name);
 
         json_object_set_new(

@@ -229,15 +229,13 @@ static int take_object(const struct field *field, enum field_mode mode, const js
 {
     bool is_map = field->type == FIELD_TYPE_MAP;
     struct field member;
-    const char *name;
-    json_t *given;
 
     if (!json_is_object(input))
         return error_field(err, "", "must be an object");
     *object = json_object();
     if (mode != FIELD_PUT)
         json_object_update(*object, (json_t *)old);
-    json_object_foreach (input, name, given) {
+    DOC_EACH_MEMBER (name, given, input) {
         if (!is_map && !field_find(field->fields, name, &member))
             return refuse_unknown(field->fields, name, err);
         if (take_member(is_map ? field->item : &member, mode, old, name, given, *object, err) < 0)

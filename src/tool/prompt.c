@@ -136,10 +136,8 @@ static int add_accounts(const struct toolbox *box, struct buf *text, struct erro
                                  .params = params,
                                  .page = &(struct page){.fetch = SECRET_ACCOUNT_MAX_COUNT}};
     AUTO_JSON json_t *accounts = resource_list(&secret_account_resource, &call, err);
-    const json_t *account;
-    size_t i;
 
-    json_array_foreach (accounts, i, account)
+    DOC_EACH (account, accounts)
         if (doc_bool(account, "active"))
             add_account(account, text);
     return accounts ? 0 : -1;
@@ -166,13 +164,10 @@ static int add_sandbox(const struct toolbox *box, struct buf *text, struct error
 /* A description is its author's text, and stays on its line. */
 static void add_skills(const struct toolbox *box, struct buf *text)
 {
-    const json_t *skill;
-    size_t i;
-
     if (!tool_is_offered(box, "load_skill"))
         return;
     buf_puts(text, "When one of these skills fits the task, load it first, and follow it:\n");
-    json_array_foreach (box->skills, i, skill) {
+    DOC_EACH (skill, box->skills) {
         const char *description = doc_text(skill, "description");
         AUTO_FREE char *start = mem_strndup(
             description, text_head(description, strlen(description), DESCRIPTION_CHARS));

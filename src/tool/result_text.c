@@ -64,17 +64,15 @@ static enum result_text_end add_ending(const json_t *run, struct buf *text)
 enum result_text_end result_text_of_run(const json_t *run, struct buf *text)
 {
     enum result_text_end end;
-    const json_t *item;
-    size_t i;
 
     add_output("", doc_get(run, "stdout"), text);
     add_output("[stderr]\n", doc_get(run, "stderr"), text);
     end = add_ending(run, text);
     result_text_of_artifacts(doc_get(run, "artifacts"), text);
-    json_array_foreach (doc_get(run, "ports"), i, item)
+    DOC_EACH (item, doc_get(run, "ports"))
         buf_printf(text, "[The user can open port %" PRId64 " at %s]\n", doc_int(item, "port"),
                    doc_text(item, "url"));
-    json_array_foreach (doc_get(run, "notices"), i, item)
+    DOC_EACH (item, doc_get(run, "notices"))
         buf_printf(text, "[%s]\n", doc_text(item, "detail"));
     if (!text->length)
         buf_puts(text, "[It succeeded, and printed nothing.]\n");

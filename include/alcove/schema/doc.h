@@ -14,6 +14,16 @@ DEFINE_AUTO(json_t *, json_decref);
 #define DOC_MAX_DEPTH 128
 #define DOC_MAX_VALUES 1000000
 
+/* Jansson's loops, with variables of their own. `break` and `continue` work as usual. */
+#define DOC_EACH_AT(index, item, array)                                   \
+    for (size_t index = 0, item##_once = 1; item##_once; item##_once = 0) \
+        for (json_t * item; (item = json_array_get(array, index)); index++)
+#define DOC_EACH(item, array) DOC_EACH_AT (item##_index, item, array)
+#define DOC_EACH_MEMBER(key, value, object)                                              \
+    for (json_t * value, *value##_once = json_null(); value##_once; value##_once = NULL) \
+        for (const char *key, *key##_once = ""; key##_once; key##_once = NULL)           \
+            json_object_foreach (object, key, value)
+
 /* Makes jansson abort when memory runs out, as base/mem.h does. Call it before any thread. */
 void doc_init(void);
 

@@ -99,10 +99,8 @@ static json_t *show_result(const json_t *result)
 {
     json_t *shown =
         json_pack("{s:s, s:b}", "type", "result", "is_main_result", doc_bool(result, "main"));
-    const char *name;
-    json_t *form;
 
-    json_object_foreach ((json_t *)result, name, form) {
+    DOC_EACH_MEMBER (name, form, (json_t *)result) {
         struct error left_out;
 
         if (text_equal(name, "json") || text_equal(name, "data"))
@@ -138,10 +136,8 @@ static json_t *show_error(const json_t *run)
 static json_t *show_count(const struct run *run)
 {
     AUTO_JSON json_t *contexts = run_context_list(run->service, run->conversation);
-    const json_t *context;
-    size_t i;
 
-    json_array_foreach (contexts, i, context)
+    DOC_EACH (context, contexts)
         if (text_equal(doc_text(context, "name"), doc_text(run->body, "context")))
             return json_pack("{s:s, s:O}", "type", "number_of_executions", "execution_count",
                              doc_get(context, "cells"));

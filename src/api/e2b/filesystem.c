@@ -89,10 +89,8 @@ static json_t *show_change(const json_t *change)
 static json_t *show_all(const char *name, const json_t *items, json_t *(*show)(const json_t *))
 {
     json_t *shown = items ? json_array() : NULL;
-    const json_t *item;
-    size_t i;
 
-    json_array_foreach (items, i, item)
+    DOC_EACH (item, items)
         json_array_append_new(shown, show(item));
     return shown ? json_pack("{s:o}", name, shown) : NULL;
 }

@@ -88,11 +88,9 @@ char *launch_find_folder(struct request *request, const struct e2b_sandbox *sand
 json_t *launch_add_notices(const char *text, const json_t *run)
 {
     AUTO_BUF struct buf all = BUF_INIT(NOTICES_MAX);
-    const json_t *notice;
-    size_t i;
 
     buf_puts(&all, text);
-    json_array_foreach (doc_get(run, "notices"), i, notice)
+    DOC_EACH (notice, doc_get(run, "notices"))
         buf_printf(&all, "\n%s", doc_text(notice, "detail"));
     return doc_string(buf_text(&all));
 }

@@ -22,14 +22,12 @@ static int list(struct request *request, struct error *err)
                                  .caller = &request->caller,
                                  .page = &page};
     AUTO_JSON json_t *configs = resource_list(&config_admin_resource, &call, err);
-    const json_t *config;
     json_t *shown;
-    size_t i;
 
     if (!configs)
         return -1;
     shown = json_pack("[o]", show_template("base", "The default configuration"));
-    json_array_foreach (configs, i, config)
+    DOC_EACH (config, configs)
         if (doc_text(config, "id") && !text_equal(doc_text(config, "id"), "base"))
             json_array_append_new(shown,
                                   show_template(doc_text(config, "id"), doc_text(config, "name")));

@@ -87,13 +87,10 @@ static void add_as_link(const struct mcp_call *call, const json_t *artifact, jso
 
 void mcp_resources_add_files(struct mcp_call *call, json_t *content)
 {
-    const json_t *item;
-    size_t i;
-
-    json_array_foreach (call->result.artifacts, i, item)
+    DOC_EACH (item, call->result.artifacts)
         if (!add_as_image(call, item))
             add_as_link(call, item, content);
-    json_array_foreach (call->result.images, i, item)
+    DOC_EACH (item, call->result.images)
         json_array_append_new(content, json_pack("{s:s, s:O, s:O}", "type", "image", "mimeType",
                                                  doc_get(item, "media_type"), "data",
                                                  doc_get(item, "data")));
@@ -104,9 +101,8 @@ json_t *mcp_resources_list(struct mcp_call *call, struct error *err)
     AUTO_JSON json_t *query =
         json_pack("{s:i, s:s*}", "limit", PAGE, "cursor", doc_text(call->params, "cursor"));
     AUTO_JSON json_t *listed = NULL;
-    json_t *rows, *row;
+    json_t *rows;
     struct page page;
-    size_t i;
 
     if (mcp_conversation_open(call, err) < 0 || page_read(query, &page, err) < 0)
         return NULL;
@@ -117,7 +113,7 @@ json_t *mcp_resources_list(struct mcp_call *call, struct error *err)
         return NULL;
     listed = page_finish(&page, rows);
     rows = json_array();
-    json_array_foreach (doc_get(listed, "items"), i, row)
+    DOC_EACH (row, doc_get(listed, "items"))
         json_array_append_new(rows, describe(call, row));
     return json_pack("{s:o, s:s*}", "resources", rows, "nextCursor",
                      doc_text(listed, "next_cursor"));

@@ -15,10 +15,9 @@ struct stream {
 
 json_t *mcp_tools_list(struct mcp_call *call, struct error *err)
 {
-    json_t *tools = mcp_conversation_open(call, err) < 0 ? NULL : tool_list(&call->toolbox), *tool;
-    size_t i;
+    json_t *tools = mcp_conversation_open(call, err) < 0 ? NULL : tool_list(&call->toolbox);
 
-    json_array_foreach (tools, i, tool)
+    DOC_EACH_AT (i, tool, tools)
         json_array_set_new(tools, i,
                            json_pack("{s:O, s:O, s:O, s:{s:O}}", "name", doc_get(tool, "name"),
                                      "description", doc_get(tool, "description"), "inputSchema",

@@ -56,10 +56,7 @@ int resources_reply(struct request *request, int status, json_t *shown)
 
 int resources_fail(struct request *request, json_t *problem)
 {
-    const char *name;
-    json_t *value;
-
-    json_object_foreach (problem, name, value)
+    DOC_EACH_MEMBER (name, value, problem)
         reply_problem_member(request, name, json_incref(value));
     return -1;
 }

@@ -14,10 +14,8 @@
 static bool is_trusted(const struct request *request, const struct address *address)
 {
     struct address_range range;
-    const json_t *proxy;
-    size_t i;
 
-    json_array_foreach (doc_get(request->service->options, "http.trusted_proxies"), i, proxy)
+    DOC_EACH (proxy, doc_get(request->service->options, "http.trusted_proxies"))
         if (listen_parse_range(json_string_value(proxy), &range) &&
             address_in_range(address, &range))
             return true;

@@ -26,13 +26,12 @@ static bool needs_no_dns(const char *host)
 
 static bool is_allowed(const struct request *request, const char *origin)
 {
-    const json_t *options = request->service->options, *url;
+    const json_t *options = request->service->options;
     const char *host = request_header(request, "Host"), *authority = strstr(origin, "://");
-    size_t i;
 
     if (host && authority && needs_no_dns(host) && strcasecmp(authority + 3, host) == 0)
         return true;
-    json_array_foreach (doc_get(options, "http.origins"), i, url)
+    DOC_EACH (url, doc_get(options, "http.origins"))
         if (is_origin_of(origin, json_string_value(url)))
             return true;
     return is_origin_of(origin, doc_text(options, "public_url"));

@@ -70,10 +70,7 @@ static void add_previews(const struct request *request, uint16_t *port, struct s
 
 static void add_libraries(const json_t *hosts, struct sources *sources)
 {
-    const json_t *host;
-    size_t i;
-
-    json_array_foreach (hosts, i, host) {
+    DOC_EACH (host, hosts) {
         buf_printf(&sources->libraries, " https://%s", json_string_value(host));
         buf_printf(&sources->patterns, " \"https://%s\"", json_string_value(host));
     }

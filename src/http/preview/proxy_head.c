@@ -222,10 +222,7 @@ static void add_header(struct buf *out, const char *name, const char *value)
 
 static void add_policy(const struct browser_policy *policy, struct buf *out)
 {
-    const json_t *value;
-    const char *name;
-
-    json_object_foreach (policy->headers, name, value)
+    DOC_EACH_MEMBER (name, value, policy->headers)
         add_header(out, name, json_string_value(value));
 }
 

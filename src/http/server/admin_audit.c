@@ -92,8 +92,6 @@ static bool describe_mcp(const struct request *request, struct call *call)
 static bool describe(const struct request *request, struct call *call)
 {
     const struct route *route = request->route;
-    const char *name;
-    json_t *value;
 
     if (text_equal(route->pattern, "/mcp"))
         return describe_mcp(request, call);
@@ -101,7 +99,7 @@ static bool describe(const struct request *request, struct call *call)
         return false;
     call->file.interface = route->dialect ? "e2b" : request_param(request, "tool") ? "tool" : "api";
     call->path = request_param(request, "tool") ? short_text(request->input, "path") : NULL;
-    json_object_foreach (request->params, name, value) {
+    DOC_EACH_MEMBER (name, value, request->params) {
         if (text_equal(name, "conversation") || text_equal(name, "sandbox"))
             TEXT_COPY(call->conversation, json_string_value(value));
         else if (!text_equal(name, "workspace"))

@@ -88,8 +88,6 @@ static struct MHD_Response *respond_with_problem(struct exchange *exchange)
 static struct MHD_Response *respond_with_reply(struct exchange *exchange)
 {
     struct MHD_Response *response;
-    const char *name;
-    json_t *value;
 
     if (exchange->doc)
         response = respond_with_json(exchange->doc, "application/json");
@@ -101,7 +99,7 @@ static struct MHD_Response *respond_with_reply(struct exchange *exchange)
         response = MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT);
     if (!response)
         return NULL;
-    json_object_foreach (exchange->headers, name, value)
+    DOC_EACH_MEMBER (name, value, exchange->headers)
         MHD_add_response_header(response, name, json_string_value(value));
     return response;
 }

@@ -107,11 +107,9 @@ static bool lacks_snapshot(const struct create_state *create, const char *id)
 static int copy_new_series(struct create_state *create, const json_t *rows, struct error *err)
 {
     char series[ID_SIZE];
-    const json_t *row;
     int missing = 0;
-    size_t i;
 
-    json_array_foreach (rows, i, row) {
+    DOC_EACH (row, rows) {
         const char *id = doc_text(row, "id");
 
         if (!is_in_series(create, row) || !lacks_snapshot(create, id) ||
@@ -123,7 +121,7 @@ static int copy_new_series(struct create_state *create, const json_t *rows, stru
              fs_remove_tree(create->backup.dir[DIRS_DISKS], series, err) < 0))
             return -1;
     }
-    json_array_foreach (rows, i, row) {
+    DOC_EACH (row, rows) {
         const char *id = doc_text(row, "id");
 
         if (text_equal(doc_text(row, "shelf"), dirs_names[DIRS_DISKS]) &&
@@ -136,11 +134,9 @@ static int copy_new_series(struct create_state *create, const json_t *rows, stru
 /* Gives how many of those that were new may not be whole: a layer may be halfway deleted. */
 static int copy_new(struct create_state *create, const json_t *rows, struct error *err)
 {
-    const json_t *row;
     int uncertain = 0, missing;
-    size_t i;
 
-    json_array_foreach (rows, i, row) {
+    DOC_EACH (row, rows) {
         const char *id = doc_text(row, "id");
         int folder = find_folder(row, err), found;
 
@@ -198,12 +194,10 @@ static int copy_rounds(struct create_state *create, struct error *err)
 static json_t *list_items(struct create_state *create)
 {
     json_t *items = json_object();
-    const json_t *row;
-    size_t i;
 
     for (int folder = 0; folder < DIRS_TOP; folder++)
         json_object_set_new(items, dirs_names[folder], json_object());
-    json_array_foreach (create->rows, i, row) {
+    DOC_EACH (row, create->rows) {
         const char *id = doc_text(row, "id"), *folder = doc_text(row, "shelf");
         json_t *checksum = json_object_get(create->copied, id);
 
@@ -221,12 +215,10 @@ static int list_series(const struct create_state *create, json_t *checksums, str
 {
     AUTO_JSON json_t *named = json_object();
     char series[ID_SIZE];
-    const json_t *row;
-    size_t i;
 
-    json_array_foreach (create->rows, i, row)
+    DOC_EACH (row, create->rows)
         json_object_set_new(named, doc_text(row, "id"), json_true());
-    json_array_foreach (create->rows, i, row) {
+    DOC_EACH (row, create->rows) {
         wire_series_of(doc_text(row, "id"), series);
         if (!json_object_get(checksums, series) &&
             disks_has_snapshot(&create->backup, doc_text(row, "id")) &&

@@ -28,10 +28,8 @@ int local_layers_save(struct sandbox *sandbox, const char *skill, struct sandbox
 static int encode(const json_t *skills, struct error *err)
 {
     AUTO_BUF struct buf bytes = BUF_INIT(WIRE_MAX_SKILLS * sizeof(struct wire_skill));
-    const json_t *layer;
-    const char *name;
 
-    json_object_foreach ((json_t *)skills, name, layer) {
+    DOC_EACH_MEMBER (name, layer, (json_t *)skills) {
         struct wire_skill skill = {0};
 
         TEXT_COPY(skill.name, name);

@@ -358,10 +358,8 @@ json_t *control_api_list_names(struct node *node, bool snapshots, struct error *
     AUTO_JSON json_t *listed =
         list_pages(node, snapshots ? ALL_SNAPSHOTS : ALL_SANDBOXES, name_of, NULL, err);
     json_t *names = listed ? json_object() : NULL;
-    const json_t *name;
-    size_t i;
 
-    json_array_foreach (listed, i, name)
+    DOC_EACH (name, listed)
         json_object_set(names, json_string_value(name), json_true());
     if (!listed && text_equal(err->code, CONTROL_API_NOT_FOUND)) /* said of the route */
         TEXT_COPY(err->code, NODE_REFUSED);
@@ -421,10 +419,8 @@ json_t *control_api_templates(struct node *node, struct error *err)
 {
     AUTO_JSON json_t *listed = list_templates(node, err);
     json_t *templates = listed ? json_array() : NULL;
-    const json_t *template;
-    size_t i;
 
-    json_array_foreach (listed, i, template)
+    DOC_EACH (template, listed)
         if (template_name(template))
             json_array_append_new(templates,
                                   json_pack("{s:s, s:s?}", "name", template_name(template), "about",
@@ -445,10 +441,8 @@ int control_api_find_template(struct node *node, const char *template, struct er
     struct call call = {"find the template", "GET", "/templates/aliases/", .name = template};
     AUTO_JSON json_t *listed = list_templates(node, err);
     AUTO_REPLY struct node_reply reply = {0};
-    const json_t *one;
-    size_t i;
 
-    json_array_foreach (listed, i, one)
+    DOC_EACH (one, listed)
         if (text_equal(doc_text(one, "templateID"), template) ||
             doc_contains(doc_get(one, "names"), template) ||
             doc_contains(doc_get(one, "aliases"), template))

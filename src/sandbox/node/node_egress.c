@@ -21,10 +21,7 @@ json_t *node_egress_closed(void)
 static int add_entries(const json_t *network, const char *list, bool with_names, json_t *to,
                        struct error *err)
 {
-    const json_t *text;
-    size_t i;
-
-    json_array_foreach (doc_get(network, list), i, text) {
+    DOC_EACH_AT (i, text, doc_get(network, list)) {
         AUTO(egress_entry_release) struct egress_entry *entry = &(struct egress_entry){0};
         AUTO_FREE char *spelling = NULL;
 

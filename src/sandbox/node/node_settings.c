@@ -74,12 +74,10 @@ const struct field remote_connection_fields[] = {
 int node_settings_check(const json_t *config, const struct field *table, struct error *err)
 {
     AUTO_JSON json_t *defaults = field_show(table, NULL, FIELD_VIEW_INTERNAL), *rules = NULL;
-    const json_t *usual;
-    const char *name;
 
     if (!doc_get(config, "connection"))
         return error_field(err, "connection", "is required for the type " REMOTE_TYPE);
-    json_object_foreach (doc_get(defaults, "resources"), name, usual) {
+    DOC_EACH_MEMBER (name, usual, doc_get(defaults, "resources")) {
         AUTO_FREE char *path = mem_printf("resources.%s", name);
 
         if (doc_number(config, path) != json_number_value(usual))

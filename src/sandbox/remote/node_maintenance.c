@@ -44,8 +44,6 @@ static bool take_due(struct node *node, int64_t *due_at)
 static void renew_if_due(struct node *node)
 {
     AUTO_JSON json_t *leases = NULL;
-    const json_t *unused;
-    const char *name;
 
     if (!take_due(node, &node->maintenance->renew_at))
         return;
@@ -54,17 +52,14 @@ static void renew_if_due(struct node *node)
     if (json_object_size(leases))
         node->maintenance->renew_at = clock_mono_ms() + RENEW_EVERY_MS;
     lock_release(&node->lock);
-    json_object_foreach (leases, name, unused)
+    DOC_EACH_MEMBER (name, unused, leases)
         control_api_renew(node, name, &(struct error){0});
 }
 
 /* After a change of key, what the old one made can be reached only with the new. */
 static int adopt(struct node *node, const json_t *rows, struct error *err)
 {
-    const json_t *row;
-    size_t i;
-
-    json_array_foreach (rows, i, row) {
+    DOC_EACH (row, rows) {
         struct node *owner = node_store_node_of(node->remote, row);
 
         if (owner == node || !text_equal(node_url(owner), node_url(node)))
@@ -79,10 +74,8 @@ static int adopt(struct node *node, const json_t *rows, struct error *err)
 static int search_among(struct node *node, bool snapshots, struct error *err)
 {
     AUTO_JSON json_t *found = control_api_list_own(node, snapshots, renew_if_due, err);
-    const json_t *one;
-    size_t i;
 
-    json_array_foreach (found, i, one) {
+    DOC_EACH (one, found) {
         AUTO_JSON json_t *rows = db_rows(node->remote->options.db, err,
                                          "SELECT id, node FROM remote_items WHERE name = ?"
                                          " OR (id = ? AND name IS NULL AND doomed_at IS NULL)",
@@ -137,10 +130,8 @@ static int remove_doomed(struct node *node, struct error *err)
                       node->id);
     int result = rows ? 0 : -1;
     bool searched = false;
-    const json_t *row;
-    size_t i;
 
-    json_array_foreach (rows, i, row) {
+    DOC_EACH (row, rows) {
         renew_if_due(node);
         if (remove_one(node, row, &searched, err) < 0)
             result = -1;

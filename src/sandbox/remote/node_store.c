@@ -22,10 +22,8 @@ static struct node *add_node(struct remote *remote, struct node *node)
 int node_store_load_nodes(struct remote *remote, struct error *err)
 {
     AUTO_JSON json_t *rows = db_rows(remote->options.db, err, "SELECT * FROM nodes");
-    const json_t *row;
-    size_t i;
 
-    json_array_foreach (rows, i, row) {
+    DOC_EACH (row, rows) {
         const char *id = doc_text(row, "id");
         LOCK(&remote->lock);
 
@@ -157,10 +155,8 @@ json_t *node_store_list_old(struct remote *remote, const char *role, struct erro
         db_rows(remote->options.db, err,
                 "SELECT id FROM remote_items WHERE role = ? AND doomed_at IS NULL", role);
     json_t *ids = rows ? json_array() : NULL;
-    const json_t *row;
-    size_t i;
 
-    json_array_foreach (rows, i, row)
+    DOC_EACH (row, rows)
         if (!id_is_in(remote->id_prefix, doc_text(row, "id") + strlen(SANDBOX_REMOTE_PREFIX)))
             json_array_append(ids, doc_get(row, "id"));
     return ids;
@@ -174,10 +170,8 @@ int node_store_schedule_removal(struct remote *remote, const char *id, struct er
                 " (SELECT id FROM remote_items WHERE recipe IS NOT NULL AND instr(recipe, ?2))"
                 " RETURNING node",
                 clock_wall_ms(), id);
-    const json_t *row;
-    size_t i;
 
-    json_array_foreach (rows, i, row)
+    DOC_EACH (row, rows)
         if (node_maintenance_wake(node_store_node_of(remote, row), NODE_MAINTENANCE_REMOVE, err) <
             0)
             return -1;

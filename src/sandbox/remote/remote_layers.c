@@ -97,10 +97,8 @@ int remote_layers_show_skills(struct sandbox *sandbox, const json_t *skills, str
     AUTO_BUF struct buf missing = BUF_INIT(SIZE_MAX / 4);
     struct remote_sandbox *instance = remote_sandbox_of(sandbox);
     size_t count = 0, kept = 0;
-    const json_t *layer;
-    const char *name;
 
-    json_object_foreach ((json_t *)skills, name, layer) {
+    DOC_EACH_MEMBER (name, layer, (json_t *)skills) {
         TEXT_COPY(list[count].name, name);
         TEXT_COPY(list[count].layer, json_string_value(layer));
         count++;

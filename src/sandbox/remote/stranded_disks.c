@@ -49,10 +49,8 @@ json_t *stranded_disks_find(struct remote *remote, struct node *present, const j
     __attribute__((cleanup(release))) struct search search = {
         present, even_if_up, json_object(), {0}};
     AUTO_JSON json_t *stranded = json_array();
-    json_t *disk;
-    size_t i;
 
-    json_array_foreach (disks, i, disk) {
+    DOC_EACH (disk, disks) {
         AUTO_JSON json_t *row = NULL;
         int found = node_store_find(remote, doc_text(disk, "disk"), &row, err);
 

@@ -156,10 +156,8 @@ json_t *config_admin_instances(struct db *db, const char *workspace, const struc
                           " AND state <> 'none' AND id > ? ORDER BY id LIMIT ?",
                           workspace, id, page->after, page->fetch);
     json_t *instances = rows ? page_finish(page, rows) : NULL, *names = json_array();
-    const json_t *agent;
-    size_t i;
 
-    json_array_foreach (agents, i, agent)
+    DOC_EACH (agent, agents)
         json_array_append(names, doc_get(agent, "id"));
     json_object_set_new(instances, "agents", names);
     return instances;

@@ -101,10 +101,7 @@ static const char *try_script(struct trial *trial, struct error *err)
 /* The detail of the run's first notice about the network, or NULL. */
 static const char *find_refusal(const json_t *result)
 {
-    const json_t *notice;
-    size_t i;
-
-    json_array_foreach (doc_get(result, "notices"), i, notice)
+    DOC_EACH (notice, doc_get(result, "notices"))
         if (text_starts(doc_text(notice, "code"), "egress_"))
             return doc_text(notice, "detail");
     return NULL;

@@ -43,10 +43,8 @@ static json_t *describe(const json_t *stranded)
 {
     json_t *ids = json_array();
     const char *last = NULL;
-    const json_t *row;
-    size_t i;
 
-    json_array_foreach (stranded, i, row) {
+    DOC_EACH (row, stranded) {
         if (!text_equal(doc_text(row, "id"), last))
             json_array_append(ids, doc_get(row, "id"));
         last = doc_text(row, "id");
@@ -73,12 +71,10 @@ json_t *node_abandon(struct service *service, const struct caller *caller,
     AUTO_JSON json_t *stranded =
         disks ? driver->ops->find_stranded(driver, config, disks, conversation != NULL, err) : NULL;
     AUTO_JSON json_t *lost = describe(stranded);
-    const json_t *row;
-    size_t i;
 
     if (!stranded || record(service->db, caller, config, lost, err) < 0)
         return NULL;
-    json_array_foreach (stranded, i, row)
+    DOC_EACH (row, stranded)
         if (driver->ops->delete_disk(driver, doc_text(row, "disk"), err) < 0)
             return NULL;
     return TAKE(lost);

@@ -123,10 +123,8 @@ json_t *secret_list_users(struct db *db, const struct caller *caller, const char
                                  " WHERE workspace = ? AND secrets.user = ? AND rowid > ?"
                                  " ORDER BY rowid LIMIT ?",
                                  caller->workspace, user, page->after_number, page->fetch);
-    json_t *row;
-    size_t i;
 
-    json_array_foreach (rows, i, row) {
+    DOC_EACH (row, rows) {
         json_t *hosts = doc_get(row, "document.hosts");
 
         json_object_set_new(row, "hosts", hosts ? json_incref(hosts) : json_array());

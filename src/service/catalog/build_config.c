@@ -78,10 +78,9 @@ struct config *build_config_reconcile(const struct config *of_build, const struc
 static json_t *make_resources(const struct config *config)
 {
     AUTO_JSON json_t *defaults = field_show(config_setting_fields, NULL, FIELD_VIEW_INTERNAL);
-    json_t *resources = json_deep_copy(config->resources.doc), *least;
-    const char *name;
+    json_t *resources = json_deep_copy(config->resources.doc);
 
-    json_object_foreach (doc_get(defaults, "resources"), name, least)
+    DOC_EACH_MEMBER (name, least, doc_get(defaults, "resources"))
         if (doc_number(resources, name) < json_number_value(least))
             json_object_set(resources, name, least);
     return resources;

@@ -92,10 +92,8 @@ static json_t *find_by_title(struct db *db, const struct skill_set_view *view, c
                              struct error *err)
 {
     AUTO_JSON json_t *all = skill_available_list(db, view, NULL, NULL, err);
-    const json_t *row;
-    size_t i;
 
-    json_array_foreach (all, i, row) {
+    DOC_EACH (row, all) {
         AUTO_FREE char *title = skill_text_to_name(doc_text(row, "title"));
 
         if (*plain && text_equal(title, plain))

@@ -43,10 +43,8 @@ json_t *skill_set_load(struct db *db, const struct skill_set_view *view, struct 
 {
     AUTO_JSON json_t *rows = skill_set_skills(db, view, err), *layers = json_object();
     json_t *image = rows ? skill_set_load_base(db, view->serial, err) : NULL;
-    const json_t *row;
-    size_t i;
 
-    json_array_foreach (rows, i, row)
+    DOC_EACH (row, rows)
         json_object_set(layers, doc_text(row, "name"), doc_get(row, "layer"));
     if (image && view->serial)
         json_object_set(image, "skills", layers);
@@ -74,10 +72,8 @@ json_t *skill_set_package_names(struct db *db, int64_t serial, int64_t but, cons
                                      " UNION SELECT value FROM json_each(?) ORDER BY 1",
                                      serial, but, more);
     json_t *names = rows ? json_array() : NULL;
-    const json_t *row;
-    size_t i;
 
-    json_array_foreach (rows, i, row)
+    DOC_EACH (row, rows)
         json_array_append(names, doc_get(row, "value"));
     return names;
 }

@@ -22,10 +22,7 @@ static json_t *make(const char *code, const char *detail)
 /* With no detail, any of that code. */
 static bool has(const json_t *notices, const char *code, const char *detail)
 {
-    const json_t *notice;
-    size_t i;
-
-    json_array_foreach (notices, i, notice)
+    DOC_EACH (notice, notices)
         if (text_equal(doc_text(notice, "code"), code) &&
             (!detail || text_equal(doc_text(notice, "detail"), detail)))
             return true;

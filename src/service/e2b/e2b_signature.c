@@ -42,8 +42,6 @@ void e2b_signature_free_registry(struct e2b_signers *signers)
 static int read_new(struct service *service, struct e2b_signers *signers, struct error *err)
 {
     AUTO_JSON json_t *rows = NULL;
-    const json_t *row;
-    size_t i;
 
     if (clock_mono_ms() >= signers->reload_at) {
         signers->count = 0;
@@ -56,7 +54,7 @@ static int read_new(struct service *service, struct e2b_signers *signers, struct
     if (json_array_size(rows))
         signers->all =
             mem_resize(signers->all, signers->count + json_array_size(rows), sizeof(struct signer));
-    json_array_foreach (rows, i, row) {
+    DOC_EACH (row, rows) {
         e2b_token_format(service, doc_text(row, "pass"), E2B_TOKEN_ACCESS,
                          signers->all[signers->count++].token);
         signers->serial = doc_int(row, "serial");

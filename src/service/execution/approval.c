@@ -84,11 +84,9 @@ static void classify_code(const struct run *run, const struct run_plan *plan,
     AUTO_FREE const char **argv = strings_of(doc_get(body, "argv"));
     const char *script[] = {plan->script, NULL};
     AUTO_FREE const char **args = strings_of(doc_get(body, "args")), **env = NULL;
-    const char *name;
-    json_t *value;
 
     /* Not the configuration's variables: a reason may quote a value, and those are private. */
-    json_object_foreach (doc_get(body, "env"), name, value)
+    DOC_EACH_MEMBER (name, value, doc_get(body, "env"))
         json_array_append_new(assignments, json_sprintf("%s=%s", name, json_string_value(value)));
     env = strings_of(assignments);
     risk_classify(&(struct risk_run){.form = language ? forms[language->id] : RISK_FORM_ARGV,

@@ -110,10 +110,8 @@ static json_t *shorten(json_t *string, size_t most)
 static void mask_texts(struct run *run, json_t *texts, bool all_short)
 {
     size_t most = (size_t)doc_int(run->body, "max_stdout_chars");
-    const char *name;
-    json_t *text;
 
-    json_object_foreach (texts, name, text) {
+    DOC_EACH_MEMBER (name, text, texts) {
         json_t *masked;
 
         if (!json_is_string(text) || text_equal(name, "png") || text_equal(name, "jpeg"))
@@ -130,8 +128,6 @@ static int take_report(struct run *run, const struct buf *text, struct sandbox_e
     AUTO_JSON json_t *parsed = doc_parse(buf_text(text), text->length, err);
     AUTO_JSON json_t *report =
         parsed ? field_apply(report_fields, FIELD_PUT, NULL, parsed, err) : NULL;
-    json_t *result;
-    size_t i;
 
     if (!report)
         return error_wrap(err, "the context's answer makes no sense");
@@ -139,7 +135,7 @@ static int take_report(struct run *run, const struct buf *text, struct sandbox_e
     exit->peak_memory_bytes = (uint64_t)doc_int(report, "peak_memory_bytes");
     json_object_del(report, "value");
     mask_texts(run, doc_get(report, "error"), true);
-    json_array_foreach (doc_get(report, "results"), i, result) {
+    DOC_EACH (result, doc_get(report, "results")) {
         mask_texts(run, result, false);
         if (doc_bool(result, "main"))
             json_object_set(report, "value", doc_get(result, "text"));

@@ -151,13 +151,11 @@ static void pass_notices_on(struct run_job *job)
 {
     struct sandbox_slot *slot = job->lease.slot;
     AUTO_JSON json_t *notices = NULL;
-    const json_t *notice;
-    size_t i;
 
     slot_lock(slot);
     notices = slot_take_notices(slot);
     slot_unlock(slot);
-    json_array_foreach (notices, i, notice)
+    DOC_EACH (notice, notices)
         run_notice(job->run, doc_text(notice, "code"), "%s", doc_text(notice, "detail"));
 }
 

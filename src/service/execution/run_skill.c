@@ -110,10 +110,8 @@ static const json_t *refuse_script(const json_t *skill, const char *asked, bool 
                                    struct error *err)
 {
     AUTO_BUF struct buf paths = BUF_INIT(NAMED_IN_REFUSAL);
-    const json_t *script;
-    size_t i;
 
-    json_array_foreach (doc_get(skill, "scripts"), i, script)
+    DOC_EACH_AT (i, script, doc_get(skill, "scripts"))
         buf_printf(&paths, "%s%s", i ? ", " : "", doc_text(script, "path"));
     error_fill(err, ERROR_NOT_FOUND, "script_not_found",
                "the skill \"%s\" has %s \"%.200s\"; its scripts are: %s%s", doc_text(skill, "name"),
@@ -130,11 +128,10 @@ static const json_t *find_script(const json_t *skill, const char *given, struct 
     const char *asked = whole + (text_starts(whole, folder) ? strlen(folder)
                                  : text_starts(whole, "./") ? 2
                                                             : 0);
-    const json_t *script, *found = NULL;
+    const json_t *found = NULL;
     int best = 0, ties = 0;
-    size_t i;
 
-    json_array_foreach (doc_get(skill, "scripts"), i, script) {
+    DOC_EACH (script, doc_get(skill, "scripts")) {
         int score = likeness(doc_text(script, "path"), asked, plain);
 
         ties = score > best ? 0 : ties + (score && score == best);

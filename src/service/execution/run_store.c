@@ -47,10 +47,7 @@ static enum run_status status_named(const char *name)
 
 static bool has_notice(const json_t *record, const char *code)
 {
-    const json_t *notice;
-    size_t i;
-
-    json_array_foreach (doc_get(record, "notices"), i, notice)
+    DOC_EACH (notice, doc_get(record, "notices"))
         if (text_equal(doc_text(notice, "code"), code))
             return true;
     return false;
@@ -200,10 +197,8 @@ json_t *run_store_list(struct service *service, int64_t conversation, const char
                            " ORDER BY serial DESC LIMIT ?",
                            conversation, page->before_number, status, page->fetch);
     bool any_running = false;
-    json_t *row;
-    size_t i;
 
-    json_array_foreach (rows, i, row) {
+    DOC_EACH (row, rows) {
         bool is_running = text_equal(doc_text(row, "status"), run_statuses[RUN_RUNNING]);
 
         any_running |= is_running;
@@ -226,10 +221,8 @@ int run_store_recover(struct db *db, struct error *err)
                                           "SELECT serial, status, record FROM runs"
                                           " WHERE status IN ('running', 'awaiting_approval')")
                                 : NULL;
-    const json_t *row;
-    size_t i;
 
-    json_array_foreach (rows, i, row) {
+    DOC_EACH (row, rows) {
         note_lost_output(row);
         if (db_exec(tx, err, "UPDATE runs SET status = 'interrupted', record = ? WHERE serial = ?",
                     doc_get(row, "record"), doc_int(row, "serial")) < 0)

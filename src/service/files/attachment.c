@@ -173,10 +173,8 @@ json_t *attachment_list(struct db *db, int64_t conversation, const struct page *
                            " WHERE conversation = ? AND name > ? AND blob IS NOT NULL"
                            " ORDER BY name LIMIT ?",
                            conversation, page->after, page->fetch);
-    json_t *row;
-    size_t i;
 
-    json_array_foreach (rows, i, row)
+    DOC_EACH (row, rows)
         complete(row);
     return rows;
 }

@@ -165,10 +165,8 @@ json_t *link_list(struct service *service, int64_t conversation, const struct pa
                            " WHERE conversation = ? AND serial > ? AND expires_at > ?"
                            " ORDER BY serial LIMIT ?",
                            conversation, page->after_number, clock_wall_ms(), page->fetch);
-    json_t *row;
-    size_t i;
 
-    json_array_foreach (rows, i, row)
+    DOC_EACH (row, rows)
         add_url(service, row);
     return rows;
 }

@@ -133,10 +133,8 @@ static int install(struct build *build, struct error *err)
 static int note_packages(struct build *build, const json_t *before, struct error *err)
 {
     AUTO_JSON json_t *after = build_sandbox_step(&build->shop, "chosen", NULL, err);
-    const json_t *name;
-    size_t i;
 
-    json_array_foreach (doc_get(after, "packages"), i, name)
+    DOC_EACH (name, doc_get(after, "packages"))
         if (!doc_contains(doc_get(before, "packages"), json_string_value(name)))
             json_array_append(build->change.skill_packages, (json_t *)name);
     if (json_array_size(build->change.skill_packages) > MAX_PACKAGES)

@@ -88,10 +88,7 @@ void build_sandbox_close(struct build_sandbox *shop)
 
 static void log_notices(struct install_job *attempt, const json_t *shown)
 {
-    const json_t *notice;
-    size_t i;
-
-    json_array_foreach (doc_get(shown, "notices"), i, notice)
+    DOC_EACH (notice, doc_get(shown, "notices"))
         if (!text_equal(doc_text(notice, "code"), "cpu_limit"))
             install_job_log(attempt, "%s", doc_text(notice, "detail"));
 }
@@ -196,11 +193,9 @@ static bool may_be_a_cause(const char *code)
 
 static void explain(const char *step, const json_t *shown, const char *complaint, struct error *err)
 {
-    const json_t *notice;
     const char *hint = "";
-    size_t i;
 
-    json_array_foreach (doc_get(shown, "notices"), i, notice)
+    DOC_EACH (notice, doc_get(shown, "notices"))
         if (!*hint && may_be_a_cause(doc_text(notice, "code")))
             hint = doc_text(notice, "detail");
     if (complaint)

@@ -297,12 +297,9 @@ json_t *installation_put_many(const struct resource_call *call, struct error *er
 {
     AUTO_JSON json_t *input = json_copy(call->input), *configs = json_object();
     AUTO_JSON json_t *items = json_array();
-    const char *config;
     int64_t serial;
-    json_t *value;
-    size_t i;
 
-    json_array_foreach (doc_get(call->input, "configs"), i, value) {
+    DOC_EACH (value, doc_get(call->input, "configs")) {
         if (check_target(call, json_string_value(value), &serial, err) < 0)
             return NULL;
         json_object_set(configs, json_string_value(value), value);
@@ -310,7 +307,7 @@ json_t *installation_put_many(const struct resource_call *call, struct error *er
     if (install_job_check_room(call->service, json_object_size(configs), err) < 0)
         return NULL;
     json_object_del(input, "configs");
-    json_object_foreach (configs, config, value)
+    DOC_EACH_MEMBER (config, value, configs)
         if (json_array_append_new(items, put(call, config, call->id, input, err)) < 0)
             return NULL;
     return json_pack("{s:O, s:n}", "items", items, "next_cursor");
@@ -326,10 +323,8 @@ int installation_redo(const struct resource_call *call, int64_t config, const ch
         " WHERE current_of = n.config AND installation = n.serial AND status = 'failed'),"
         " n.version) AS version" JOINED " WHERE n.config = ? AND n.template <> ?",
         config, template);
-    json_t *row;
-    size_t i;
 
-    json_array_foreach (rows, i, row) {
+    DOC_EACH (row, rows) {
         AUTO_JSON json_t *shown = NULL;
 
         json_object_set(doc_get(row, "document"), "version", doc_get(row, "version"));

@@ -161,10 +161,7 @@ static char *use_tool(struct consultation *talk, const json_t *call, struct erro
 /* Every call needs an answer, or the endpoint refuses the next request. */
 static int use_tools(struct consultation *talk, const json_t *calls, struct error *err)
 {
-    const json_t *call;
-    size_t i;
-
-    json_array_foreach (calls, i, call) {
+    DOC_EACH_AT (i, call, calls) {
         AUTO_FREE char *told =
             i < MAX_CALLS ? use_tool(talk, call, err)
                           : mem_printf("Not run: one answer may have %d calls.", MAX_CALLS);

@@ -78,11 +78,9 @@ static int put_files(struct buf *out, const struct build *build, struct error *e
 {
     AUTO_JSON json_t *files = skill_store_list_files(build->attempt->service->db, build->skill,
                                                      &(struct page){.fetch = LISTED_FILES}, err);
-    const json_t *file;
-    size_t i;
 
     buf_printf(out, "\n<files count=\"%lld\">\n", (long long)doc_int(build->skill, "file_count"));
-    json_array_foreach (files, i, file)
+    DOC_EACH (file, files)
         buf_printf(out, "%s\n", doc_text(file, "path"));
     buf_puts(out, "</files>\n");
     return files ? 0 : -1;
@@ -126,14 +124,12 @@ static void put_output(struct buf *out, const json_t *run, const char *stream)
 char *installer_prompt_report(const json_t *run)
 {
     AUTO_BUF struct buf report = BUF_INIT(MAX_MESSAGE_BYTES);
-    const json_t *notice;
-    size_t i;
 
     if (doc_get(run, "exit_code"))
         buf_printf(&report, "Exit code %d.\n", (int)doc_int(run, "exit_code"));
     else
         buf_printf(&report, "It ended as %s.\n", doc_text(run, "status"));
-    json_array_foreach (doc_get(run, "notices"), i, notice)
+    DOC_EACH (notice, doc_get(run, "notices"))
         buf_printf(&report, "%s\n", doc_text(notice, "detail"));
     put_output(&report, run, "stdout");
     put_output(&report, run, "stderr");

@@ -138,17 +138,16 @@ static void mend_call(json_t *call)
 static json_t *read_message(const json_t *body)
 {
     json_t *message = doc_get(json_array_get(doc_get(body, "choices"), 0), "message");
-    json_t *calls = doc_get(message, "tool_calls"), *one;
+    json_t *calls = doc_get(message, "tool_calls");
     AUTO_BUF struct buf parts = BUF_INIT(MAX_ANSWER_BYTES);
-    size_t i;
 
-    json_array_foreach (doc_get(message, "content"), i, one)
+    DOC_EACH (one, doc_get(message, "content"))
         buf_puts(&parts, doc_text(one, "text") ? doc_text(one, "text") : "");
     if (json_is_array(doc_get(message, "content")))
         doc_set_text(message, "content", buf_text(&parts));
     while (json_array_size(calls) > MAX_KEPT_CALLS)
         json_array_remove(calls, json_array_size(calls) - 1);
-    json_array_foreach (calls, i, one) {
+    DOC_EACH (one, calls) {
         if (!json_is_object(one))
             return NULL;
         mend_call(one);

@@ -63,12 +63,10 @@ static json_t *add_form(struct skill_addition *addition, struct source *source, 
                         struct error *err)
 {
     AUTO_JSON json_t *files = form_write(form, err);
-    const char *path;
-    json_t *text;
 
     if (!files)
         return NULL;
-    json_object_foreach (files, path, text)
+    DOC_EACH_MEMBER (path, text, files)
         if (source_add(source, path, json_string_value(text), json_string_length(text), err) < 0)
             return NULL;
     if (archive_index_finish(&source->index, source->warnings, err) < 0)

@@ -214,13 +214,11 @@ void lifecycle_end(struct sandbox_slot *slot, bool keep_disk)
 int lifecycle_end_deleted(struct service *service, const char *workspace, const json_t *rows,
                           struct error *err)
 {
-    const json_t *row;
-    size_t i;
     int result;
 
     wakeup_for_scrub(service);
     result = run_stop_deleted(service, workspace, err);
-    json_array_foreach (rows, i, row) {
+    DOC_EACH (row, rows) {
         AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, doc_int(row, "serial"));
 
         if (!slot)
@@ -271,12 +269,10 @@ int lifecycle_recover(struct service *service, struct error *err)
         tx ? db_rows(tx, err,
                      "SELECT conversation FROM sandboxes WHERE state IN ('running', 'paused')")
            : NULL;
-    const json_t *row;
-    size_t i;
 
     if (!rows)
         return -1;
-    json_array_foreach (rows, i, row)
+    DOC_EACH (row, rows)
         if (recover_one(service, tx, doc_int(row, "conversation"), err) < 0)
             return -1;
     /* If the host has been down, attachments that were not flushed are copied in again. */

@@ -51,13 +51,11 @@ static int collect_for_run(const struct lease *lease, enum output_scan_occasion 
 {
     AUTO_OUTPUT_SCAN struct output_scan collection =
         new_scan(lease->slot, lease->sandbox, occasion, author->run->caller.turn);
-    const json_t *notice;
-    size_t i;
     int result;
 
     collection.author = author;
     result = output_scan_run(&collection, err);
-    json_array_foreach (collection.notices, i, notice)
+    DOC_EACH (notice, collection.notices)
         run_notice(author->run, doc_text(notice, "code"), "%s", doc_text(notice, "detail"));
     *items = TAKE(collection.items);
     return result;

@@ -69,8 +69,6 @@ static int deny_waiting(struct service *service, int64_t conversation, struct er
 {
     int protected = conversation_is_protected(service->db, conversation, err);
     AUTO_JSON json_t *rows = NULL;
-    const json_t *row;
-    size_t i;
 
     if (protected <= 0)
         return protected;
@@ -78,7 +76,7 @@ static int deny_waiting(struct service *service, int64_t conversation, struct er
                    "SELECT id FROM runs JOIN traces ON run = serial WHERE conversation = ?"
                    " AND status = 'awaiting_approval' AND request ->> 'tool' IS NOT NULL",
                    conversation);
-    json_array_foreach (rows, i, row)
+    DOC_EACH (row, rows)
         if (deny(service, doc_text(row, "id"), err) < 0)
             return -1;
     return rows ? 0 : -1;

@@ -102,10 +102,8 @@ static int delete_disk(struct service *service, const char *workspace, struct er
         "SELECT serial, workspace, user, id AS conversation, disk, used_at AS used" EXPENDABLE
         " ORDER BY used_at LIMIT ?2",
         workspace, CANDIDATES);
-    const json_t *row;
-    size_t i;
 
-    json_array_foreach (rows, i, row) {
+    DOC_EACH (row, rows) {
         int deleted = delete_if_idle(service, row, err);
 
         if (deleted != 0)

@@ -45,12 +45,10 @@ static int refuse_if_missing(const struct secret_inject_params *order,
 {
     AUTO_JSON json_t *missing = secret_required_missing(order->skill, chosen, order->environment);
     AUTO_BUF struct buf names = BUF_INIT(sizeof(err->detail) / 2);
-    const json_t *key;
-    size_t i;
 
     if (json_array_size(missing) == 0)
         return 0;
-    json_array_foreach (missing, i, key) {
+    DOC_EACH_AT (i, key, missing) {
         const char *description = doc_text(key, "description");
 
         buf_printf(&names, "%s%s", i ? ", " : "", doc_text(key, "name"));
@@ -154,10 +152,8 @@ static int hand_over(const struct view *view, struct error *err)
     AUTO(mask_unref)
     struct mask *mask = secret_set_mask(opened, !conversation_is_private(view->conversation));
     AUTO_JSON json_t *credentials = json_array();
-    const json_t *item;
-    size_t i;
 
-    json_array_foreach (opened, i, item)
+    DOC_EACH (item, opened)
         if (doc_text(item, "document.value") &&
             (is_usable_account(view, item) || is_usable_binding(view, item)))
             json_array_append_new(credentials, as_credential(item));
@@ -168,14 +164,11 @@ static int hand_over(const struct view *view, struct error *err)
 /* Why the processes that were given a person's values must end, if they must. */
 static const char *find_exposure(const struct view *view)
 {
-    const json_t *item;
-    size_t i;
-
     if (!doc_bool(view->note, "personal"))
         return NULL;
     if (!conversation_is_private(view->conversation))
         return "the conversation was shared";
-    json_array_foreach (view->stock, i, item)
+    DOC_EACH (item, view->stock)
         if (secret_set_is(item, "given") && secret_set_is_personal(item) &&
             !doc_int(item, "user_removed"))
             return NULL;
@@ -214,10 +207,8 @@ static int follow(const struct view *view, struct error *err)
 static json_t *index_given(const json_t *stock)
 {
     json_t *versions = json_object();
-    const json_t *item;
-    size_t i;
 
-    json_array_foreach (stock, i, item)
+    DOC_EACH (item, stock)
         if (secret_set_is(item, "given"))
             json_object_set(versions, doc_text(item, "version"), json_true());
     return versions;
@@ -250,10 +241,8 @@ static int store_copies(const struct sandbox_slot *slot, const json_t *versions,
 static int record(const struct view *view, json_t *chosen, struct error *err)
 {
     AUTO_JSON json_t *versions = json_array(), *given = index_given(view->stock);
-    const char *name;
-    json_t *item;
 
-    json_object_foreach (chosen, name, item) {
+    DOC_EACH_MEMBER (name, item, chosen) {
         if (secret_set_is_bound(item) || json_object_get(given, doc_text(item, "version")))
             continue;
         json_array_append(versions, doc_get(item, "version"));
@@ -271,10 +260,8 @@ static int record(const struct view *view, json_t *chosen, struct error *err)
 static json_t *choose(const struct view *view, const struct secret_inject_params *order)
 {
     AUTO_JSON json_t *own = json_array();
-    json_t *item;
-    size_t i;
 
-    json_array_foreach (view->stock, i, item)
+    DOC_EACH (item, view->stock)
         if (!secret_set_is_personal(item) ||
             text_equal(doc_text(item, "user"), order->caller->user))
             json_array_append(own, item);
@@ -323,15 +310,12 @@ static int add_variable(const struct view *view, const json_t *value, json_t *va
 static json_t *list_variables(const struct view *view, json_t *chosen, struct error *err)
 {
     AUTO_JSON json_t *variables = json_object();
-    const char *name;
-    json_t *item;
-    size_t i;
 
-    json_array_foreach (view->stock, i, item)
+    DOC_EACH (item, view->stock)
         if (is_usable_account(view, item) && doc_text(item, "document.variable"))
             json_object_set(variables, doc_text(item, "document.variable"),
                             doc_get(item, "placeholder"));
-    json_object_foreach (chosen, name, item)
+    DOC_EACH_MEMBER (name, item, chosen)
         if (add_variable(view, item, variables, err) < 0)
             return NULL;
     return TAKE(variables);

@@ -108,14 +108,12 @@ json_t *preview_address_list(struct service *service, int64_t conversation, stru
     AUTO_JSON json_t *ports = port_connection_list_ports(service, conversation, err);
     int64_t generation =
         json_array_size(ports) ? preview_address_admit(service, conversation, err) : 0;
-    const json_t *port;
     json_t *items;
-    size_t i;
 
     if (!ports || generation < 0)
         return ports && err->kind == ERROR_FORBIDDEN ? json_array() : NULL;
     items = json_array();
-    json_array_foreach (ports, i, port) {
+    DOC_EACH (port, ports) {
         struct label label = {conversation, (uint32_t)generation,
                               (uint32_t)json_integer_value(port)};
 

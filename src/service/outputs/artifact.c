@@ -68,10 +68,7 @@ int artifact_insert(struct db *tx, int64_t conversation, const json_t *item, con
 /* Passes NULL on. */
 static json_t *show(const struct conversation *conversation, json_t *rows)
 {
-    json_t *row;
-    size_t i;
-
-    json_array_foreach (rows, i, row) {
+    DOC_EACH (row, rows) {
         json_object_set_new(row, "url", url_of(conversation, doc_text(row, "id")));
         json_object_set_new(row, "superseded", json_boolean(doc_int(row, "superseded")));
     }
@@ -92,10 +89,8 @@ int artifact_report(struct db *tx, const struct conversation *conversation,
                 " ORDER BY serial LIMIT ?5",
                 serial, audience == ARTIFACT_OF_ANY, run, audience == ARTIFACT_OF_NO_OTHER,
                 ARTIFACT_MAX_AT_ONCE));
-    json_t *row;
-    size_t i;
 
-    json_array_foreach (rows, i, row) {
+    DOC_EACH_AT (i, row, rows) {
         if (db_exec(tx, err,
                     "UPDATE artifacts SET reported = TRUE WHERE conversation = ? AND id = ?",
                     serial, doc_text(row, "id")) < 0)

@@ -64,10 +64,7 @@ static int fill_digest(struct service *service, json_t *row, struct error *err)
 int output_history_has_digest(struct service *service, json_t *rows,
                               const struct output_history_version *version, struct error *err)
 {
-    json_t *row;
-    size_t i;
-
-    json_array_foreach (rows, i, row) {
+    DOC_EACH (row, rows) {
         if ((uint64_t)doc_int(row, "size") != version->size)
             continue;
         if (doc_text(row, "blob") && fill_digest(service, row, err) < 0)

@@ -266,11 +266,9 @@ static int recognise(struct look *look, struct candidate *candidate, json_t *ver
 {
     struct output_history_version *version = &candidate->version;
     bool same_size = false;
-    const json_t *row;
-    size_t i;
     int same;
 
-    json_array_foreach (versions, i, row) {
+    DOC_EACH (row, versions) {
         same_size |= (uint64_t)doc_int(row, "size") == version->size;
         if (text_equal(doc_text(row, "stamp"), version->stamp)) {
             TEXT_COPY(version->digest, doc_text(row, "digest"));

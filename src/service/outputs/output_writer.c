@@ -28,16 +28,14 @@ static size_t next_word(const char **at)
 
 static void add_words(json_t *words, json_t *doc)
 {
-    const char *at = json_string_value(doc), *name;
-    json_t *member;
-    size_t i;
+    const char *at = json_string_value(doc);
 
     for (size_t length; at && json_object_size(words) < MOST_WORDS && (length = next_word(&at));
          at += length)
         json_object_setn_nocheck(words, at, length, json_true());
-    json_array_foreach (doc, i, member)
+    DOC_EACH (member, doc)
         add_words(words, member);
-    json_object_foreach (doc, name, member)
+    DOC_EACH_MEMBER (name, member, doc)
         add_words(words, member);
 }
 

@@ -259,10 +259,8 @@ int run_stop_deleted(struct service *service, const char *workspace, struct erro
                      " NOT EXISTS (SELECT 1 FROM workspaces WHERE workspaces.id = ?2))",
                      going, workspace)
            : NULL;
-    const json_t *orphan;
-    size_t i;
 
-    json_array_foreach (orphans, i, orphan) {
+    DOC_EACH (orphan, orphans) {
         AUTO(run_unref) struct run *run = run_find(service, doc_text(orphan, "id"));
 
         if (run)

@@ -268,8 +268,6 @@ char *run_request_command(const json_t *body)
 {
     static const char *const lists[] = {"argv", "args"};
     struct buf line = BUF_INIT(5 * (size_t)RUN_REQUEST_BODY_LIMIT);
-    const json_t *word;
-    size_t i;
 
     if (code_of(body))
         return mem_strdup(code_of(body));
@@ -285,7 +283,7 @@ char *run_request_command(const json_t *body)
         add_word(&line, script);
     }
     for (size_t list = 0; list < COUNT_OF(lists); list++)
-        json_array_foreach (doc_get(body, lists[list]), i, word)
+        DOC_EACH (word, doc_get(body, lists[list]))
             add_word(&line, json_string_value(word));
     return buf_take(&line);
 }
@@ -294,13 +292,12 @@ json_t *run_request_trace(const json_t *body)
 {
     static const char *const kept[] = {"language",  "code",  "command", "argv", "args",     "cwd",
                                        "timeout_s", "skill", "script",  "tool", "arguments"};
-    json_t *trace = json_object(), *names = json_array(), *value;
-    const char *name;
+    json_t *trace = json_object(), *names = json_array();
 
     for (size_t i = 0; i < COUNT_OF(kept); i++)
         if (doc_get(body, kept[i]))
             json_object_set(trace, kept[i], doc_get(body, kept[i]));
-    json_object_foreach (doc_get(body, "env"), name, value)
+    DOC_EACH_MEMBER (name, value, doc_get(body, "env"))
         json_array_append_new(names, json_string(name));
     json_object_set_new(trace, "env_names", names);
     return trace;

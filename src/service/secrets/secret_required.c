@@ -69,10 +69,8 @@ json_t *secret_required_missing(const json_t *skill, const json_t *chosen,
                                 const json_t *environment)
 {
     json_t *missing = json_array();
-    const json_t *key;
-    size_t i;
 
-    json_array_foreach (doc_get(skill, "keys"), i, key) {
+    DOC_EACH (key, doc_get(skill, "keys")) {
         const char *name = doc_text(key, "name");
 
         if (doc_bool(key, "required") && !json_object_get(chosen, name) &&
@@ -109,17 +107,15 @@ static json_t *describe_keys(const json_t *skill, const json_t *stock, const str
 {
     const char *skill_name = doc_text(skill, "name");
     AUTO_JSON json_t *chosen = secret_set_choose(stock, skill_name), *declared = json_object();
-    json_t *keys = json_array(), *entry;
-    const char *name;
-    size_t i;
+    json_t *keys = json_array();
 
-    json_array_foreach (doc_get(skill, "keys"), i, entry)
+    DOC_EACH (entry, doc_get(skill, "keys"))
         json_object_set(declared, doc_text(entry, "name"), entry);
-    json_array_foreach (stock, i, entry)
+    DOC_EACH (entry, stock)
         if (text_equal(doc_text(entry, "skill"), skill_name) &&
             !json_object_get(declared, doc_text(entry, "name")))
             json_object_set_new(declared, doc_text(entry, "name"), json_null());
-    json_object_foreach (declared, name, entry)
+    DOC_EACH_MEMBER (name, entry, declared)
         json_array_append_new(keys, describe_key(name, json_is_null(entry) ? NULL : entry,
                                                  json_object_get(chosen, name), config));
     return keys;
@@ -129,14 +125,13 @@ static json_t *describe_skill(struct db *db, const struct config *config, const 
                               const char *name, struct error *err)
 {
     AUTO_JSON json_t *skill = secret_required_skill(db, config, name, err);
-    json_t *keys, *missing, *key;
-    size_t i;
+    json_t *keys, *missing;
 
     if (!skill)
         return NULL;
     keys = describe_keys(skill, stock, config);
     missing = json_array();
-    json_array_foreach (keys, i, key)
+    DOC_EACH (key, keys)
         if (doc_bool(key, "required") && !doc_bool(key, "set"))
             json_array_append(missing, doc_get(key, "name"));
     return json_pack("{s:s, s:o, s:o}", "name", name, "keys", keys, "missing", missing);
@@ -158,10 +153,9 @@ json_t *secret_required_list_keys(struct service *service,
     AUTO_JSON json_t *stock = config ? load_stock(service->db, question, err) : NULL;
     AUTO_JSON json_t *described =
         stock ? describe_skill(service->db, config, stock, skill, err) : NULL;
-    json_t *rows = described ? json_array() : NULL, *key;
-    size_t i;
+    json_t *rows = described ? json_array() : NULL;
 
-    json_array_foreach (doc_get(described, "keys"), i, key) {
+    DOC_EACH_AT (i, key, doc_get(described, "keys")) {
         json_object_set_new(key, "cursor", json_integer((json_int_t)i + 1));
         if ((int64_t)i >= page->after_number && json_array_size(rows) < (size_t)page->fetch)
             json_array_append(rows, key);
@@ -181,10 +175,8 @@ json_t *secret_required_list_skills(struct service *service,
                : db_rows(service->db, err,
                          "SELECT name AS cursor" INSTALLED " AND name > ? ORDER BY name LIMIT ?",
                          config->serial, page->after, page->fetch);
-    json_t *row;
-    size_t i;
 
-    json_array_foreach (rows, i, row) {
+    DOC_EACH (row, rows) {
         AUTO_JSON json_t *described =
             describe_skill(service->db, config, stock, doc_text(row, "cursor"), err);
 

@@ -78,14 +78,12 @@ void secret_set_unseal(struct vault *vault, const struct secret_scope *scope, js
 json_t *secret_set_open(struct vault *vault, const struct secret_scope *scope, const json_t *stock)
 {
     AUTO_JSON json_t *versions = json_object();
-    json_t *opened = json_array(), *item;
-    const char *version;
-    size_t i;
+    json_t *opened = json_array();
 
-    json_array_foreach (stock, i, item)
+    DOC_EACH (item, stock)
         if (secret_set_is(item, "given") || !json_object_get(versions, doc_text(item, "version")))
             json_object_set(versions, doc_text(item, "version"), item);
-    json_object_foreach (versions, version, item) {
+    DOC_EACH_MEMBER (version, item, versions) {
         json_t *copy = json_deep_copy(item);
 
         secret_set_unseal(vault, scope, copy);
@@ -104,10 +102,9 @@ static int rank(const json_t *item)
 
 json_t *secret_set_choose(const json_t *stock, const char *skill)
 {
-    json_t *chosen = json_object(), *item;
-    size_t i;
+    json_t *chosen = json_object();
 
-    json_array_foreach (stock, i, item) {
+    DOC_EACH (item, stock) {
         const char *name = doc_text(item, "name"), *its_skill = doc_text(item, "skill");
         const json_t *rival = json_object_get(chosen, name);
 
@@ -121,10 +118,8 @@ json_t *secret_set_choose(const json_t *stock, const char *skill)
 struct mask *secret_set_mask(const json_t *opened, bool with_others)
 {
     struct mask *mask = json_array_size(opened) ? mask_new() : NULL;
-    const json_t *item;
-    size_t i;
 
-    json_array_foreach (opened, i, item) {
+    DOC_EACH (item, opened) {
         if (secret_set_is(item, "given"))
             mask_set_given(mask);
         if (doc_text(item, "document.value"))

@@ -62,10 +62,9 @@ static int deliver_all(struct sandbox_slot *slot, json_t *notices, struct error 
                                      "SELECT name, version FROM attachments"
                                      " WHERE conversation = ? AND version > ? ORDER BY version",
                                      slot->conversation, slot->delivered);
-    const json_t *row;
-    size_t i, failures = 0;
+    size_t failures = 0;
 
-    json_array_foreach (rows, i, row) {
+    DOC_EACH_AT (i, row, rows) {
         if (failures == MOST_FAILURES) {
             notice_add(notices, "attachment_missing", "%zu more attachments are missing too.",
                        json_array_size(rows) - i);

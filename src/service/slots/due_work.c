@@ -65,13 +65,11 @@ unsigned due_work_batch(const struct service *service)
 int due_work_run(struct service *service, const json_t *rows, due_work_fn *work, int64_t *due_at,
                  struct error *err)
 {
-    const json_t *row;
     int result = 0;
-    size_t i;
 
     /* Beyond a batch that is all left to tasks there may be more. */
     *due_at = json_array_size(rows) < BATCH ? CLOCK_NEVER : clock_wall_ms() + WAKEUP_RETRY_MS;
-    json_array_foreach (rows, i, row) {
+    DOC_EACH (row, rows) {
         if (doc_int(row, "due") > clock_wall_ms()) {
             *due_at = *due_at ? doc_int(row, "due") : 0;
             break;

@@ -235,10 +235,8 @@ int idle_expiry_round(struct service *service, int64_t *due_at, struct error *er
                 " FROM sandboxes JOIN conversations ON serial = conversation"
                 " WHERE due_at IS NOT NULL ORDER BY due_at LIMIT ?",
                 2 * MOST_TASKS + service->slots->idle_tasks[true] + service->workspaces->saves);
-    const json_t *row;
-    size_t i;
 
-    json_array_foreach (rows, i, row) {
+    DOC_EACH (row, rows) {
         if (doc_int(row, "due") > clock_wall_ms()) {
             *due_at = doc_int(row, "due");
             break;

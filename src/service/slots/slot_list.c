@@ -79,10 +79,8 @@ json_t *slot_list_sandboxes(struct service *service, const json_t *filter, const
         " AND (?2 IS NULL OR workspace = ?2) AND (?3 IS NULL OR state = ?3)"
         " ORDER BY serial LIMIT ?4",
         page->after_number, doc_text(filter, "workspace"), doc_text(filter, "state"), page->fetch);
-    json_t *row;
-    size_t i;
 
-    json_array_foreach (rows, i, row)
+    DOC_EACH (row, rows)
         add_live(service, row);
     return rows;
 }

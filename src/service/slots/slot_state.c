@@ -157,15 +157,13 @@ int slot_add_notices(struct sandbox_slot *slot, const json_t *notices, struct er
 {
     AUTO_SANDBOX_ROW struct sandbox_row row = {0};
     AUTO_JSON json_t *all = json_array();
-    const json_t *notice;
-    size_t i;
 
     if (json_array_size(notices) == 0 || !slot->conversation)
         return 0;
     if (slot_load_row(slot, &row, err) < 0)
         return -1;
     json_array_extend(all, row.notices);
-    json_array_foreach (notices, i, notice)
+    DOC_EACH (notice, notices)
         notice_add(all, doc_text(notice, "code"), "%s", doc_text(notice, "detail"));
     slot->has_notices = true;
     return sandbox_row_set_notices(slot->service->db, slot->conversation, all, err);

@@ -114,12 +114,10 @@ static int collect_between(struct service *service, int64_t after, int64_t last,
             service->db, err,
             "SELECT * FROM garbage WHERE serial > ? AND serial <= ? ORDER BY serial LIMIT 256",
             after, last);
-        const json_t *row;
-        size_t i;
 
         if (!json_array_size(rows))
             return rows ? result : -1;
-        json_array_foreach (rows, i, row) {
+        DOC_EACH (row, rows) {
             after = doc_int(row, "serial");
             if (collect_row(service, row, &failure) < 0) {
                 *err = failure;
@@ -200,10 +198,8 @@ static int sweep_one(void *context, const char *id, struct error *err)
 static int sweep_listed(struct service *service, int kind, json_t *listed, struct error *err)
 {
     AUTO_JSON json_t *ids = listed;
-    const json_t *id;
-    size_t i;
 
-    json_array_foreach (ids, i, id)
+    DOC_EACH (id, ids)
         if (sweep_one(&(struct finder){service, &kinds[kind]}, json_string_value(id), err) < 0)
             return -1;
     return ids ? 0 : -1;

@@ -22,11 +22,10 @@ int snapshot_space_recount(struct service *service, struct db *tx, const char *d
                                      "SELECT serial, size FROM snapshots WHERE disk IS NOT NULL"
                                      " AND substr(disk, 17) = substr(?, 17) ORDER BY serial",
                                      disk);
-    size_t count = json_array_size(rows), i;
+    size_t count = json_array_size(rows);
     int64_t left = count ? (int64_t)service->driver->ops->disk_bytes(service->driver, disk) : 0;
-    const json_t *row;
 
-    json_array_foreach (rows, i, row)
+    DOC_EACH (row, rows)
         left -= doc_int(row, "size");
     while (left && count) {
         const json_t *changed = json_array_get(rows, left > 0 ? 0 : --count);

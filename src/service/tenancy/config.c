@@ -19,11 +19,9 @@
 int config_check_env(json_t **value, struct error *err)
 {
     const char *allowed = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
-    const char *name;
     size_t total = 0;
-    json_t *text;
 
-    json_object_foreach (*value, name, text) {
+    DOC_EACH_MEMBER (name, text, *value) {
         if (!*name || name[strspn(name, allowed)] || isdigit((unsigned char)*name))
             return error_field(err, name,
                                "is not a variable's name: use letters, digits and \"_\", and no "

@@ -114,10 +114,8 @@ static const char *add_file(json_t *files, const char *field, const char *given,
 static json_t *add_scripts(json_t *files, const json_t *scripts, struct error *err)
 {
     AUTO_JSON json_t *described = json_object();
-    const json_t *script;
-    size_t i;
 
-    json_array_foreach (scripts, i, script) {
+    DOC_EACH (script, scripts) {
         AUTO_FREE char *wanted = script_path(script, err);
         const char *path =
             wanted ? add_file(files, "scripts", wanted, doc_get(script, "code"), err) : NULL;
@@ -134,17 +132,13 @@ static json_t *add_scripts(json_t *files, const json_t *scripts, struct error *e
 /* The model reads the instructions, so that is where it learns of the scripts. */
 static void put_scripts(struct buf *out, json_t *described)
 {
-    const json_t *script, *argument;
-    const char *path;
-    size_t i;
-
     if (json_object_size(described))
         buf_puts(out, "\n## Scripts\n");
-    json_object_foreach (described, path, script) {
+    DOC_EACH_MEMBER (path, script, described) {
         const char *about = doc_text(script, "description");
 
         buf_printf(out, "\n### `%s`\n\n%s%s", path, about, *about ? "\n\n" : "");
-        json_array_foreach (doc_get(script, "arguments"), i, argument) {
+        DOC_EACH (argument, doc_get(script, "arguments")) {
             AUTO_FREE char *line = skill_text_line(doc_text(argument, "description"), TEXT_BYTES);
 
             buf_printf(out, "- `%s` (%s, %s)%s%s\n", doc_text(argument, "name"),
@@ -160,10 +154,8 @@ static void put_metadata(struct buf *out, const json_t *form, const char *title,
 {
     AUTO_JSON json_t *install = json_array(), *own = NULL;
     AUTO_FREE char *text = NULL;
-    json_t *package;
-    size_t i;
 
-    json_array_foreach (doc_get(form, "packages"), i, package)
+    DOC_EACH (package, doc_get(form, "packages"))
         json_array_append_new(install, json_pack("{s:s, s:O}", "kind", "apt", "package", package));
     own = json_pack("{s:s, s:O, s:O*, s:O}", "title", title, "scripts", described, "envVars",
                     doc_get(form, "keys"), "install", install);
@@ -212,12 +204,10 @@ json_t *form_write(const json_t *form, struct error *err)
 {
     AUTO_JSON json_t *files = json_object();
     AUTO_JSON json_t *described = add_scripts(files, doc_get(form, "scripts"), err);
-    const char *path;
-    json_t *text;
 
     if (!described)
         return NULL;
-    json_object_foreach (doc_get(form, "files"), path, text)
+    DOC_EACH_MEMBER (path, text, doc_get(form, "files"))
         if (!add_file(files, "files", path, text, err))
             return NULL;
     return add_manifest(files, form, described, err) < 0 ? NULL : TAKE(files);

@@ -111,11 +111,10 @@ static const char *find_evident(const struct search *search)
 {
     AUTO_FREE char *wanted =
         search->params->skill ? path_clean(search->params->skill, &(struct error){0}) : NULL;
-    const char *folder, *evident = NULL;
+    const char *evident = NULL;
     size_t count = 0;
-    json_t *path;
 
-    json_object_foreach (search->found, folder, path) {
+    DOC_EACH_MEMBER (folder, path, search->found) {
         if (search->params->skill ? text_equal(wanted, path_beneath(search->top, folder))
                                   : !is_nested(search, folder)) {
             evident = folder;
@@ -139,10 +138,8 @@ static struct archive_index_entry *file_at(const struct search *search, const js
 static int load_all(struct search *search, struct error *err)
 {
     int64_t bytes = 0;
-    const char *folder;
-    json_t *path;
 
-    json_object_foreach (search->found, folder, path) {
+    DOC_EACH_MEMBER (folder, path, search->found) {
         struct archive_index_entry *file = file_at(search, path);
 
         if (file) {
@@ -195,11 +192,10 @@ static enum fit fit_of(const struct search *search, const char *folder, const js
 /* Leaves in `offers` those that fit best, or all of them if none does. */
 static const char *find_by_name(const struct search *search, json_t *offers, struct error *err)
 {
-    const char *folder, *chosen = NULL;
+    const char *chosen = NULL;
     enum fit best = FIT_NONE;
-    json_t *path;
 
-    json_object_foreach (search->found, folder, path) {
+    DOC_EACH_MEMBER (folder, path, search->found) {
         AUTO_JSON json_t *offer = make_offer(search, folder, path);
         enum fit fit = search->params->skill ? fit_of(search, folder, offer) : FIT_NONE;
 
@@ -230,10 +226,7 @@ static const char *find_by_name(const struct search *search, json_t *offers, str
 
 static void mention_nested(const struct search *search, const char *chosen)
 {
-    const char *folder;
-    json_t *path;
-
-    json_object_foreach (search->found, folder, path)
+    DOC_EACH_MEMBER (folder, path, search->found)
         if (!text_equal(folder, chosen) && path_beneath(chosen, folder))
             warning_add(search->source->warnings, "nested_skill",
                         "It has another skill within it. To add that one, give \"%.400s\" as "

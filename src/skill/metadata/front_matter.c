@@ -211,8 +211,7 @@ static int open_up(struct reading *reading, json_t *holder, const char *key, jso
 static int read_metadata(struct reading *reading, json_t *front, json_t *warnings)
 {
     bool nested = false;
-    json_t *metadata, *value;
-    const char *key;
+    json_t *metadata;
 
     if (open_up(reading, front, "metadata", warnings) < 0)
         return -1;
@@ -220,7 +219,7 @@ static int read_metadata(struct reading *reading, json_t *front, json_t *warning
     metadata = json_object();
     json_object_update(metadata, json_object_get(front, "metadata"));
     json_object_set_new(front, "metadata", metadata);
-    json_object_foreach (metadata, key, value) {
+    DOC_EACH_MEMBER (key, value, metadata) {
         nested |= json_is_object(value) || json_is_array(value);
         if (open_up(reading, metadata, key, warnings) < 0)
             return -1;

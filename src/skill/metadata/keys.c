@@ -29,10 +29,7 @@ const struct field keys_fields[] = {
 
 static json_t *find(const json_t *keys, const char *name)
 {
-    json_t *key;
-    size_t i;
-
-    json_array_foreach (keys, i, key)
+    DOC_EACH (key, keys)
         if (text_equal(doc_text(key, "name"), name))
             return key;
     return NULL;
@@ -40,10 +37,7 @@ static json_t *find(const json_t *keys, const char *name)
 
 int keys_check_list(json_t **value, struct error *err)
 {
-    const json_t *key;
-    size_t i;
-
-    json_array_foreach (*value, i, key)
+    DOC_EACH (key, *value)
         if (find(*value, doc_text(key, "name")) != key)
             return error_field(err, "", "has %s twice", doc_text(key, "name"));
     return 0;
@@ -129,10 +123,9 @@ static void declare_in(const json_t *holder, json_t *keys, json_t *warnings)
 
 json_t *keys_declared(const json_t *front, json_t *warnings)
 {
-    json_t *keys = json_array(), *holder;
-    const char *name;
+    json_t *keys = json_array();
 
-    json_object_foreach (doc_get(front, "metadata"), name, holder)
+    DOC_EACH_MEMBER (name, holder, doc_get(front, "metadata"))
         declare_in(holder, keys, warnings);
     declare_in(doc_get(front, "metadata"), keys, warnings);
     declare_in(front, keys, warnings);
@@ -149,10 +142,9 @@ void keys_suggest(json_t *suggested, const char *name, const char *path)
 
 json_t *keys_merge(const json_t *declared, const json_t *administrators)
 {
-    json_t *keys = json_deep_copy(declared), *given;
-    size_t i;
+    json_t *keys = json_deep_copy(declared);
 
-    json_array_foreach (administrators, i, given) {
+    DOC_EACH (given, administrators) {
         json_t *key = find_or_add(keys, doc_text(given, "name"), "administrator");
 
         json_object_set_new(key, "required", json_true());

@@ -124,8 +124,6 @@ void scan_shell(const char *text, const char *path, json_t *suggested)
         "OSTYPE", "SHLVL",   "HOSTNAME", "FUNCNAME", "PIPESTATUS", "COLUMNS", "NF",  "NR",   NULL};
     AUTO_JSON json_t *expanded = json_object(), *set = json_object();
     AUTO_FREE char *copy = mem_strdup(text);
-    const char *name;
-    json_t *unused;
 
     for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
         if (line[strspn(line, BLANKS)] == '#')
@@ -134,7 +132,7 @@ void scan_shell(const char *text, const char *path, json_t *suggested)
         for (char *command; (command = strsep(&line, ";&|"));)
             note_set(command, set);
     }
-    json_object_foreach (expanded, name, unused)
+    DOC_EACH_MEMBER (name, unused, expanded)
         if (!json_object_get(set, name) && !is_among(name, shells_own))
             keys_suggest(suggested, name, path);
 }
@@ -143,11 +141,9 @@ void scan_prose(const char *text, const char *path, json_t *suggested)
 {
     static const char *const endings[] = {"_KEY", "_TOKEN", "_SECRET", "_PASSWORD"};
     AUTO_JSON json_t *expanded = json_object();
-    const char *name;
-    json_t *unused;
 
     note_expanded(text, expanded);
-    json_object_foreach (expanded, name, unused)
+    DOC_EACH_MEMBER (name, unused, expanded)
         for (size_t i = 0; i < COUNT_OF(endings); i++)
             if (text_ends(name, endings[i]))
                 keys_suggest(suggested, name, path);

@@ -73,10 +73,9 @@ bool script_mend(struct buf *text)
 
 static json_t *read_arguments(const json_t *stated)
 {
-    json_t *arguments = json_array(), *one;
-    size_t i;
+    json_t *arguments = json_array();
 
-    json_array_foreach (stated, i, one) {
+    DOC_EACH (one, stated) {
         AUTO_JSON json_t *given =
             json_pack("{s:s?, s:s?, s:s?, s:b}", "name", doc_text(one, "name"), "type",
                       doc_text(one, "type"), "description", doc_text(one, "description"),

@@ -33,15 +33,11 @@ static json_t *member(json_t *front, const char *wanted)
 /* To YAML, `[Beta: a tool]` is a list with a mapping in it. To its author it was text. */
 static void flatten(json_t *value, struct buf *text)
 {
-    const char *key;
-    json_t *item;
-    size_t i;
-
     if (json_is_string(value))
         buf_printf(text, "%s ", json_string_value(value));
-    json_array_foreach (value, i, item)
+    DOC_EACH (item, value)
         flatten(item, text);
-    json_object_foreach (value, key, item) {
+    DOC_EACH_MEMBER (key, item, value) {
         buf_printf(text, "%s: ", key);
         flatten(item, text);
     }
@@ -60,10 +56,8 @@ static void check_keys(json_t *front, json_t *warnings)
     static const char *const known[] = {"name",          "description", "license",
                                         "compatibility", "metadata",    "allowed-tools"};
     AUTO_BUF struct buf unknown = BUF_INIT(400);
-    const char *key;
-    json_t *value;
 
-    json_object_foreach (front, key, value) {
+    DOC_EACH_MEMBER (key, value, front) {
         size_t i = 0;
 
         while (i < COUNT_OF(known) && !text_equal(key, known[i]))

@@ -9,12 +9,11 @@
 
 void warning_add(json_t *warnings, const char *code, const char *format, ...)
 {
-    size_t i, alike = 0;
-    const json_t *warning;
+    size_t alike = 0;
     va_list arguments;
     char detail[640];
 
-    json_array_foreach (warnings, i, warning)
+    DOC_EACH (warning, warnings)
         alike += text_equal(doc_text(warning, "code"), code);
     if (!warnings || alike == MOST_OF_A_KIND)
         return;

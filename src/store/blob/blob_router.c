@@ -133,12 +133,10 @@ static int each_old(struct blob_store *store, int (*visit)(void *, const char *,
                     "SELECT serial, id FROM objects NOT INDEXED"
                     " WHERE serial > ? AND shelf = ? AND state = 'stored' ORDER BY serial LIMIT ?",
                     after, kind->name, PAGE);
-        const json_t *row;
-        size_t i;
 
         if (!json_array_size(rows))
             return rows ? 0 : -1;
-        json_array_foreach (rows, i, row) {
+        DOC_EACH (row, rows) {
             after = doc_int(row, "serial");
             if (visit_if_old(&visitor, doc_text(row, "id"), err) < 0)
                 return -1;

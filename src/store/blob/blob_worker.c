@@ -105,12 +105,9 @@ static int make_durable(struct db *db, struct error *err)
 static int remove_batch(struct blob_router *router, struct s3 *bucket, const json_t *rows,
                         struct error *err)
 {
-    const json_t *row;
-    size_t i;
-
     if (json_array_size(rows) && make_durable(router->db, err) < 0)
         return -1;
-    json_array_foreach (rows, i, row) {
+    DOC_EACH (row, rows) {
         int removed = blob_object_remove(router, bucket, row, err);
         struct error unrecorded;
 
@@ -195,10 +192,8 @@ static void maintain_claims(struct blob_worker *worker)
     struct error err;
     AUTO_JSON json_t *claims = db_rows(worker->router->db, &err, "SELECT * FROM claims");
     bool failed = !claims;
-    const json_t *claim;
-    size_t i;
 
-    json_array_foreach (claims, i, claim) {
+    DOC_EACH (claim, claims) {
         if (maintain_claim(worker, claim, &err) >= 0)
             continue;
         failed = true;
@@ -348,12 +343,10 @@ static int empty_claim(struct move_round *moves, int64_t claim, struct error *er
                     "SELECT serial, id, shelf FROM objects WHERE claim = ? AND state = 'stored'"
                     " AND due_at = 0 AND serial > ? ORDER BY serial LIMIT ?",
                     claim, after, BATCH);
-        const json_t *row;
-        size_t i;
 
         if (!json_array_size(rows))
             return rows ? 0 : -1;
-        json_array_foreach (rows, i, row) {
+        DOC_EACH (row, rows) {
             bool is_blob =
                 text_equal(doc_text(row, "shelf"), router->kinds[BLOB_ROUTER_BLOBS].name);
 

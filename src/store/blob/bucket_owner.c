@@ -64,10 +64,8 @@ static bool has_objects(struct s3 *bucket, const json_t *samples)
 {
     AUTO_FREE char *piece = mem_resize(NULL, BLOB_OBJECT_PIECE_BYTES, 1);
     struct error absent;
-    const json_t *row;
-    size_t i;
 
-    json_array_foreach (samples, i, row)
+    DOC_EACH (row, samples)
         if (blob_object_fetch(bucket, row, 0, piece, &absent) < 0)
             return false;
     return true;
@@ -105,12 +103,10 @@ int bucket_owner_reconcile(struct blob_router *router, struct error *err)
     AUTO_JSON json_t *claims =
         db_rows(router->db, err, "SELECT * FROM claims WHERE owner IS NOT NULL");
     char owner[DB_INSTANCE_SIZE];
-    const json_t *claim;
-    size_t i;
 
     if (!claims || db_identify(owner, err) < 0)
         return -1;
-    json_array_foreach (claims, i, claim) {
+    DOC_EACH (claim, claims) {
         int result = 0;
 
         if (!text_equal(doc_text(claim, "owner"), owner))

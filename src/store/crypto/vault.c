@@ -235,18 +235,16 @@ static json_t *reseal(const struct walk *walk, json_t *sealed)
 /* A copy with each sealed value resealed, or, with no `walk`, left out. */
 static json_t *rewrite(void *walk, json_t *value)
 {
-    const char *name;
-    json_t *member, *copy;
-    size_t i;
+    json_t *copy;
 
     if (seal_key_id(value))
         return walk ? reseal(walk, value) : NULL;
     if (!json_is_object(value) && !json_is_array(value))
         return json_incref(value);
     copy = json_is_array(value) ? json_array() : json_object();
-    json_array_foreach (value, i, member)
+    DOC_EACH (member, value)
         json_array_append_new(copy, rewrite(walk, member));
-    json_object_foreach (value, name, member)
+    DOC_EACH_MEMBER (name, member, value)
         json_object_set_new(copy, name, rewrite(walk, member));
     return copy;
 }
@@ -257,10 +255,8 @@ static int rewrite_all(struct db *tx, struct walk *walk, struct error *err)
         db_rows(tx, err,
                 "SELECT t.name FROM sqlite_schema t, pragma_table_info(t.name) c"
                 " WHERE t.type = 'table' AND c.name = 'document'");
-    const json_t *table;
-    size_t i;
 
-    json_array_foreach (tables, i, table) {
+    DOC_EACH (table, tables) {
         AUTO_FREE char *update = mem_printf("UPDATE \"%s\" SET document = rewrite(document)"
                                             " WHERE instr(document, '\"sealed_by\"')",
                                             doc_text(table, "name"));

@@ -67,12 +67,10 @@ static int list_tools(struct request *request, struct error *err)
     AUTO_TOOLBOX struct toolbox toolbox = toolbox_of(request);
     AUTO_FREE char *prompt = tool_open(&toolbox, err) < 0 ? NULL : prompt_write(&toolbox, err);
     AUTO_JSON json_t *tools = prompt ? tool_list(&toolbox) : NULL;
-    json_t *tool;
-    size_t i;
 
     if (!tools)
         return -1;
-    json_array_foreach (tools, i, tool)
+    DOC_EACH_AT (i, tool, tools)
         json_array_set_new(tools, i, define(tool, doc_text(request->query, "format")));
     return reply_json(
         request, 200,

@@ -53,17 +53,16 @@ static const struct file files[] = {
 
 static void add_policy(struct request *request, const struct file *file)
 {
-    const json_t *options = request->service->options, *origin;
+    const json_t *options = request->service->options;
     const char *previews = doc_text(options, "previews.domain");
     AUTO_BUF struct buf policy = BUF_INIT(POLICY_LIMIT);
-    size_t i;
 
     buf_printf(&policy, "%s; frame-src 'self'", file->policy);
     if (previews)
         buf_printf(&policy, " *.%s:*", previews);
     buf_printf(&policy, "; frame-ancestors %s", file->embeddable ? "'self'" : "'none'");
     if (file->embeddable)
-        json_array_foreach (doc_get(options, "http.origins"), i, origin)
+        DOC_EACH (origin, doc_get(options, "http.origins"))
             buf_printf(&policy, " %s", json_string_value(origin));
     reply_header(request, "Content-Security-Policy", buf_text(&policy));
     reply_header(request, "Referrer-Policy", "no-referrer");
