@@ -1,7 +1,6 @@
 /* Listing the files that the database names, and copying it, for a backup. */
 #include "alcove/base/mem.h"
 #include "alcove/cli/backup_children.h"
-#include "alcove/root/privilege/privdrop.h"
 #include "alcove/sandbox/driver.h"
 #include "alcove/service/daemon/service.h"
 #include "alcove/service/storage/garbage.h"

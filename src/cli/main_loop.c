@@ -4,9 +4,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/service/daemon/options.h"
 #include "alcove/service/daemon/service.h"

@@ -4,7 +4,6 @@
 
 #include "alcove/base/buf.h"
 #include "alcove/base/mem.h"
-#include "alcove/base/scope.h"
 #include "alcove/base/text.h"
 
 #define MAX_TEXT 512

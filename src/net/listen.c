@@ -1,7 +1,6 @@
 #include "alcove/net/listen.h"
 
 #include <netinet/tcp.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 

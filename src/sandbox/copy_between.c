@@ -2,7 +2,6 @@
 
 #include <poll.h>
 
-#include "alcove/base/buf.h"
 #include "alcove/base/clock.h"
 
 #define LONGEST_MS (30 * 60 * 1000)

@@ -1,6 +1,5 @@
 #include "sandbox/wire_codec.h"
 
-#include <string.h>
 #include <sys/wait.h>
 
 #include "alcove/base/mem.h"

@@ -2,16 +2,12 @@
 
 #include <string.h>
 
-#include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/crypto/base64.h"
 #include "alcove/service/catalog/skill_available.h"
 #include "alcove/service/core/audit.h"
-#include "alcove/service/execution/operation.h"
 #include "alcove/service/execution/run_admit.h"
 #include "alcove/service/execution/run_show.h"
-#include "alcove/service/slots/slot.h"
-#include "alcove/service/tenancy/conversation.h"
 #include "alcove/service/tenancy/toolset.h"
 #include "tool/result_text.h"
 

@@ -8,7 +8,6 @@
 #include "alcove/service/e2b/guest_fs.h"
 #include "alcove/service/lifecycle/make_room.h"
 #include "api/e2b/dialect.h"
-#include "api/e2b/e2b.h"
 
 #define MOST_FILES 10000
 #define METADATA_MAX 2048 /* ext4 keeps all of a file's attributes in one block */

@@ -4,11 +4,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/crypto/base64.h"
-#include "alcove/service/e2b/e2b_sandbox.h"
 #include "alcove/service/e2b/e2b_signature.h"
 #include "alcove/service/e2b/e2b_token.h"
 #include "api/e2b/connect.h"

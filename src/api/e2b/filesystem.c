@@ -7,7 +7,6 @@
 #include "alcove/service/e2b/watcher.h"
 #include "api/e2b/connect.h"
 #include "api/e2b/dialect.h"
-#include "api/e2b/e2b.h"
 
 #define PATH_FIELD(name)                                                              \
     FIELD(name, STRING, "Absolute, or in the user's home.", .max = GUEST_FS_PATH_MAX, \

@@ -1,9 +1,7 @@
 #include "api/e2b/launch.h"
 
-#include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/service/e2b/e2b_sandbox.h"
 #include "alcove/service/e2b/guest_fs.h"
 #include "alcove/service/execution/run_admit.h"
 #include "api/e2b/dialect.h"

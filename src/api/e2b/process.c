@@ -11,7 +11,6 @@
 #include "alcove/service/runs/console.h"
 #include "api/e2b/connect.h"
 #include "api/e2b/dialect.h"
-#include "api/e2b/e2b.h"
 #include "api/e2b/launch.h"
 
 #define PIECE_BYTES (48U << 10)

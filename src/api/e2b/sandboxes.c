@@ -8,7 +8,6 @@
 #include "alcove/service/tenancy/config.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "api/e2b/dialect.h"
-#include "api/e2b/e2b.h"
 #include "api/e2b/show.h"
 
 #define METADATA_MAX_BYTES (64 << 10)

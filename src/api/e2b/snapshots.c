@@ -2,7 +2,6 @@
 #include "alcove/service/e2b/e2b_sandbox.h"
 #include "alcove/service/e2b/e2b_snapshot.h"
 #include "api/e2b/dialect.h"
-#include "api/e2b/e2b.h"
 
 static const struct field create_fields[] = {
     FIELD("name", ID, "It can be used in place of the id."),

@@ -1,6 +1,5 @@
 #include "gateway/proxy/relay.h"
 
-#include <errno.h>
 #include <fcntl.h>
 
 #include "alcove/base/mem.h"

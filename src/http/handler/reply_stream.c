@@ -3,7 +3,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/http/handler/reply.h"

@@ -7,7 +7,6 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/egress/egress_http.h"
-#include "alcove/net/host.h"
 #include "alcove/service/e2b/e2b_token.h"
 #include "alcove/service/tenancy/key.h"
 #include "http/handler/exchange.h"

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "alcove/base/clock.h"
-#include "alcove/base/id.h"
 #include "alcove/base/log.h"
 #include "http/handler/client_addr.h"
 

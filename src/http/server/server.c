@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/http/server/throttle.h"

@@ -1,10 +1,8 @@
 /* Walks the tokens of Python or JavaScript, working out what each call is given. */
 #include "risk/code/risk_code.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-#include "alcove/base/buf.h"
 #include "alcove/base/text.h"
 
 enum {

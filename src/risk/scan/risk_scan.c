@@ -1,7 +1,6 @@
 /* The classifier's memory and its limits. */
 #include "risk/scan/risk_scan.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "alcove/base/mem.h"

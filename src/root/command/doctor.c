@@ -9,7 +9,6 @@
 
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
-#include "alcove/base/text.h"
 #include "alcove/root/doctor/doctor_report.h"
 #include "alcove/sandbox/local/local.h"
 #include "root/command/command.h"

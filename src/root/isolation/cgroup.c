@@ -3,9 +3,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stddef.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/mount.h>
 
 #include "alcove/base/clock.h"

@@ -15,7 +15,6 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -26,7 +25,6 @@
 #include "alcove/base/language.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "root/isolation/launcher_job.h"
 #include "root/isolation/userns.h"
 
 #define CLONE (OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC)

@@ -4,7 +4,6 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
-#include "alcove/base/mem.h"
 #include "root/disk/disk.h"
 #include "root/disk/series.h"
 #include "root/launcher/template_ref.h"

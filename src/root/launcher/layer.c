@@ -1,12 +1,10 @@
 #include "root/launcher/layer.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <sys/stat.h>
 
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
-#include "alcove/base/text.h"
 #include "root/disk/tree_copy.h"
 #include "root/isolation/mounts.h"
 #include "root/launcher/template_ref.h"

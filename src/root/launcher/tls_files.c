@@ -1,7 +1,6 @@
 #include "root/launcher/tls_files.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <sys/stat.h>
 
 #include "alcove/base/clock.h"

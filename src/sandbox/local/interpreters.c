@@ -1,7 +1,5 @@
 #include "sandbox/local/interpreters.h"
 
-#include <sys/socket.h>
-
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"

@@ -11,7 +11,6 @@
 #include <linux/inet_diag.h>
 #include <linux/sock_diag.h>
 #include <stdalign.h>
-#include <string.h>
 
 #include "alcove/base/listeners.h"
 

@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <math.h>
 #include <poll.h>
-#include <string.h>
-#include <sys/socket.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"

@@ -1,7 +1,6 @@
 /* One thread keeps the groups filled. It holds the lock only between launches. */
 #include "sandbox/local/pool.h"
 
-#include <string.h>
 #include <sys/param.h>
 
 #include "alcove/base/clock.h"

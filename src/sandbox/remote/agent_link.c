@@ -1,6 +1,5 @@
 #include "sandbox/remote/agent_link.h"
 
-#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
 

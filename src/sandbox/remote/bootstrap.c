@@ -1,7 +1,5 @@
 #include "sandbox/remote/bootstrap.h"
 
-#include <string.h>
-
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "sandbox/guest_programs.h"

@@ -1,6 +1,5 @@
 #include "sandbox/remote/remote_files.h"
 
-#include <string.h>
 #include <sys/stat.h>
 
 #include "alcove/base/mem.h"

@@ -1,7 +1,5 @@
 #include "sandbox/remote/remote_layers.h"
 
-#include <string.h>
-
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"

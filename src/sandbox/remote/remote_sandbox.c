@@ -1,7 +1,6 @@
 #include "sandbox/remote/remote_sandbox.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <sys/socket.h>
 
 #include "alcove/base/mem.h"

@@ -1,6 +1,5 @@
 #include "alcove/service/admin/config_admin.h"
 
-#include "alcove/base/clock.h"
 #include "alcove/base/text.h"
 #include "alcove/service/install/installation.h"
 #include "alcove/service/tenancy/config.h"

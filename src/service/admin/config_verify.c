@@ -1,6 +1,5 @@
 #include "alcove/service/admin/config_verify.h"
 
-#include "alcove/base/clock.h"
 #include "alcove/base/text.h"
 #include "alcove/net/url.h"
 #include "alcove/service/execution/run_admit.h"

@@ -1,7 +1,6 @@
 #include "alcove/service/admin/node_abandon.h"
 
 #include "alcove/base/text.h"
-#include "alcove/sandbox/driver.h"
 #include "alcove/service/core/audit.h"
 
 const struct field node_abandon_request_fields[] = {

@@ -2,11 +2,8 @@
 
 #include <string.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/egress/credential.h"
-#include "alcove/egress/egress_fields.h"
-#include "alcove/mask/variable_name.h"
 #include "alcove/service/admin/secret.h"
 #include "alcove/service/secrets/account_fields.h"
 #include "alcove/service/tenancy/conversation.h"

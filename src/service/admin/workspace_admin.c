@@ -1,9 +1,7 @@
 #include "alcove/service/admin/workspace_admin.h"
 
-#include "alcove/base/clock.h"
 #include "alcove/service/lifecycle/conversation_admin.h"
 #include "alcove/service/tenancy/config.h"
-#include "alcove/service/tenancy/conversation.h"
 #include "alcove/service/tenancy/workspace.h"
 #include "service/lifecycle/reconfigure.h"
 

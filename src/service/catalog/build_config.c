@@ -1,10 +1,8 @@
 
 #include "service/catalog/build_config.h"
-#include "alcove/base/scope.h"
 #include "alcove/base/text.h"
 #include "alcove/net/host.h"
 #include "alcove/net/url.h"
-#include "alcove/schema/doc.h"
 #include "alcove/schema/field.h"
 #include "alcove/service/tenancy/config.h"
 #include <string.h>

@@ -1,6 +1,5 @@
 #include "alcove/service/catalog/skill.h"
 
-#include "alcove/base/language.h"
 #include "alcove/base/mem.h"
 #include "alcove/skill/metadata/keys.h"
 #include "alcove/skill/metadata/script.h"

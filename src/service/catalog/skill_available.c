@@ -2,10 +2,8 @@
 
 #include <string.h>
 
-#include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/catalog/skill.h"
-#include "alcove/service/tenancy/conversation.h"
 #include "alcove/skill/metadata/keys.h"
 #include "alcove/skill/metadata/skill_text.h"
 #include "service/catalog/skill_set_choice.h"

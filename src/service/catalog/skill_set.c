@@ -1,6 +1,5 @@
 #include "alcove/service/catalog/skill_set.h"
 
-#include "alcove/base/clock.h"
 #include "alcove/base/text.h"
 
 int skill_set_current(struct db *db, int64_t config, int64_t *serial, struct error *err)

@@ -1,6 +1,5 @@
 #include "alcove/service/catalog/skill_store.h"
 
-#include "alcove/base/clock.h"
 #include "alcove/base/text.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/tenancy/workspace.h"

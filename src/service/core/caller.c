@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "alcove/base/text.h"
-#include "alcove/store/db/db.h"
 
 #define CHANNEL_RULE "must be 1 to 64 letters, digits, \"_\", \"-\" or \".\""
 

@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "alcove/base/text.h"
-#include <stdarg.h>
 
 #define MORE_CODE "more_notices"
 #define MORE_DETAIL "There were more notices of these kinds, which are left out."

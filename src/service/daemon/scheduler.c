@@ -1,9 +1,6 @@
 #include "service/daemon/scheduler.h"
 
-#include "alcove/base/clock.h"
 #include "alcove/base/log.h"
-#include "alcove/base/mem.h"
-#include "alcove/base/text.h"
 #include "alcove/service/e2b/e2b_sandbox.h"
 #include "alcove/service/e2b/watcher.h"
 #include "alcove/service/execution/run_store.h"

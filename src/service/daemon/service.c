@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"

@@ -1,9 +1,7 @@
 #include "alcove/service/e2b/e2b_snapshot.h"
 
-#include "alcove/base/clock.h"
 #include "alcove/service/lifecycle/conversation_admin.h"
 #include "alcove/service/snapshots/snapshot.h"
-#include "alcove/service/tenancy/conversation.h"
 
 #define ROWS                                                                             \
     "SELECT c.*, m.name FROM moulds m JOIN conversations c ON c.serial = m.conversation" \

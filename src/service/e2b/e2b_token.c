@@ -2,12 +2,9 @@
 
 #include <string.h>
 
-#include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/crypto/token.h"
-#include "alcove/service/e2b/e2b_sandbox.h"
 #include "alcove/service/network/port_connection.h"
-#include "alcove/service/tenancy/conversation.h"
 #include "alcove/service/tenancy/key.h"
 
 void e2b_token_digest(const struct service *service, const char *purpose, const char *text,

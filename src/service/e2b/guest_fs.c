@@ -4,13 +4,11 @@
 #include <poll.h>
 #include <string.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/e2b/e2b_sandbox.h"
 #include "alcove/service/files/searched_copy.h"
-#include "alcove/service/tenancy/conversation.h"
 #include "service/slots/durable.h"
 
 #define LINE_MAX_BYTES (256U << 10)

@@ -2,12 +2,10 @@
 
 #include <string.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/execution/operation.h"
 #include "alcove/service/runs/console.h"
-#include "alcove/service/tenancy/conversation.h"
 
 #define SHOWN_INPUT_BYTES (1U << 20)
 #define START_WAIT_MS 120000

@@ -1,6 +1,5 @@
 #include "alcove/service/execution/operation.h"
 
-#include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/service/core/audit.h"
 

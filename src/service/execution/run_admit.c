@@ -2,10 +2,8 @@
 
 #include <string.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
-#include "alcove/base/text.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/execution/approval.h"
 #include "alcove/service/execution/operation.h"

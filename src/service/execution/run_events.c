@@ -2,11 +2,9 @@
 
 #include <sys/eventfd.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/service/execution/run_show.h"
 #include "alcove/service/lifecycle/lease.h"
-#include "service/slots/activity.h"
 
 /* Texts of up to CAPTURE_CHUNK each: more than can be on its way when a program ends. */
 #define MOST_SPILLED 128

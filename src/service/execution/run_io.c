@@ -6,7 +6,6 @@
 #include <sys/param.h>
 #include <time.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/pipes.h"

@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <string.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
 #include "alcove/sandbox/context.h"

@@ -6,7 +6,6 @@
 #include "alcove/base/text.h"
 #include "alcove/service/catalog/skill_available.h"
 #include "alcove/service/catalog/skill_store.h"
-#include "alcove/service/tenancy/conversation.h"
 #include "alcove/skill/metadata/skill_text.h"
 #include "service/catalog/skill_set_choice.h"
 

@@ -1,6 +1,5 @@
 #include "alcove/service/execution/turn.h"
 
-#include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
 #include "alcove/sandbox/context.h"
@@ -8,7 +7,6 @@
 #include "alcove/service/network/url_download.h"
 #include "alcove/service/runs/run.h"
 #include "alcove/service/snapshots/snapshot.h"
-#include "alcove/service/tenancy/conversation.h"
 #include "service/core/wakeup.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/slots/due_work.h"

@@ -2,15 +2,11 @@
 
 #include <string.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
-#include "alcove/base/mem.h"
-#include "alcove/base/text.h"
 #include "alcove/crypto/token.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/files/workdir_file.h"
 #include "alcove/service/lifecycle/make_room.h"
-#include "alcove/service/tenancy/conversation.h"
 #include "service/core/wakeup.h"
 
 #define KEY_FILE "link.key"

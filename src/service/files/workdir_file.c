@@ -4,13 +4,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "alcove/base/buf.h"
-#include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/service/files/searched_copy.h"
 #include "alcove/service/lifecycle/make_room.h"
-#include "alcove/service/tenancy/conversation.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/slots/durable.h"
 #include "service/slots/monitor.h"

@@ -1,7 +1,6 @@
 #include "service/install/build.h"
 
 #include "alcove/base/log.h"
-#include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/catalog/skill.h"
 #include "service/install/installer_loop.h"

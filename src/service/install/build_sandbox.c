@@ -2,11 +2,9 @@
 
 #include <string.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/embed.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/net/url.h"
 #include "alcove/service/execution/run_admit.h"
 #include "alcove/service/execution/run_events.h"
 #include "alcove/service/lifecycle/make_room.h"

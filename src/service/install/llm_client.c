@@ -3,14 +3,11 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "alcove/base/id.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/egress/egress_fields.h"
 #include "alcove/gateway/fetch/fetch.h"
 #include "alcove/gateway/rules/destination.h"
-#include "alcove/mask/mask.h"
-#include "alcove/net/url.h"
 #include "alcove/skill/metadata/skill_text.h"
 
 #define ROUTE "/chat/completions"

@@ -2,9 +2,7 @@
 
 #include <string.h>
 
-#include "alcove/base/text.h"
 #include "alcove/net/url.h"
-#include "alcove/service/catalog/skill_store.h"
 #include "alcove/service/lifecycle/make_room.h"
 #include "alcove/service/network/url_download.h"
 #include "alcove/service/slots/capacity.h"

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/text.h"
 #include "alcove/service/execution/run_admit.h"
 #include "alcove/service/execution/run_show.h"

@@ -2,13 +2,8 @@
 
 #include <string.h>
 
-#include "alcove/base/clock.h"
-#include "alcove/base/mem.h"
-#include "alcove/base/text.h"
 #include "alcove/egress/egress_fields.h"
 #include "alcove/egress/egress_override.h"
-#include "alcove/net/host.h"
-#include "alcove/service/e2b/e2b_sandbox.h"
 
 #define CONFIRM_MS 1000
 

@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <sys/param.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/execution/run_admit.h"

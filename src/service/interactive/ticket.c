@@ -1,6 +1,5 @@
 #include "alcove/service/interactive/ticket.h"
 
-#include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/crypto/token.h"

@@ -1,5 +1,4 @@
 #include "alcove/service/lifecycle/conversation_admin.h"
-#include "alcove/base/clock.h"
 #include "alcove/base/text.h"
 #include "alcove/service/lifecycle/protect.h"
 #include "alcove/service/tenancy/conversation.h"

@@ -1,8 +1,6 @@
 
 #include "service/lifecycle/e2b_terms.h"
 #include "alcove/base/log.h"
-#include "alcove/schema/doc.h"
-#include "alcove/service/core/service.h"
 #include "service/core/wakeup.h"
 #include "service/lifecycle/lifecycle.h"
 

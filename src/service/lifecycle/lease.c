@@ -1,9 +1,7 @@
 #include "alcove/service/lifecycle/lease.h"
 
-#include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/service/lifecycle/make_room.h"
-#include "alcove/service/tenancy/conversation.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/lifecycle/reconfigure.h"
 #include "service/lifecycle/secret_inject.h"

@@ -1,6 +1,5 @@
 #include "service/lifecycle/lifecycle.h"
 
-#include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
 #include "alcove/service/core/notice.h"

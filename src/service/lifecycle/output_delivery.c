@@ -2,14 +2,12 @@
 
 #include <string.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/lifecycle/make_room.h"
 #include "alcove/service/outputs/artifact.h"
 #include "alcove/service/slots/capacity.h"
-#include "alcove/service/tenancy/conversation.h"
 #include "service/core/task.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/lifecycle/slot_start.h"

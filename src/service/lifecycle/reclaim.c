@@ -5,7 +5,6 @@
 #include "alcove/service/lifecycle/make_room.h"
 #include "alcove/service/slots/capacity.h"
 #include "alcove/service/storage/garbage.h"
-#include "alcove/service/tenancy/config.h"
 #include "alcove/service/tenancy/run_rules.h"
 #include "service/core/task.h"
 #include "service/lifecycle/expiry.h"

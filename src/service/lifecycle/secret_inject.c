@@ -11,11 +11,9 @@
 #include "service/lifecycle/secret_inject.h"
 
 #include "alcove/base/log.h"
-#include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/secrets/account_fields.h"
 #include "alcove/service/secrets/secret_required.h"
-#include "alcove/service/tenancy/conversation.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/secrets/secret_set.h"
 

@@ -2,13 +2,10 @@
 
 #include <poll.h>
 
-#include "alcove/base/buf.h"
-#include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/slots/capacity.h"
-#include "alcove/store/s3/s3.h"
 #include "service/core/wakeup.h"
 
 #define CHUNK_BYTES (256U << 10)

@@ -1,7 +1,6 @@
 #include "alcove/service/network/egress_log.h"
 
 #include <inttypes.h>
-#include <sys/queue.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"

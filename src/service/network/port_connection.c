@@ -1,6 +1,5 @@
 #include "alcove/service/network/port_connection.h"
 
-#include "alcove/base/clock.h"
 #include "alcove/base/text.h"
 #include "alcove/service/lifecycle/make_room.h"
 #include "service/lifecycle/lifecycle.h"

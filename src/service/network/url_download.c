@@ -12,8 +12,6 @@
 #include "alcove/net/url.h"
 #include "alcove/service/files/attachment.h"
 #include "alcove/service/slots/capacity.h"
-#include "alcove/service/tenancy/config.h"
-#include "alcove/service/tenancy/conversation.h"
 #include "alcove/service/tenancy/workspace.h"
 #include "service/secrets/secret_set.h"
 

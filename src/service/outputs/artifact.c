@@ -1,6 +1,5 @@
 #include "alcove/service/outputs/artifact.h"
 
-#include "alcove/base/clock.h"
 #include "alcove/mask/secret_encodings.h"
 #include "alcove/service/core/audit.h"
 #include "service/core/wakeup.h"

@@ -3,10 +3,8 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/crypto/base64.h"
-#include "alcove/mask/secret_encodings.h"
 #include "alcove/service/outputs/artifact.h"
 #include "alcove/service/secrets/secret_search.h"
-#include "alcove/store/s3/s3.h"
 
 #define MB (1 << 20)
 #define ONE_SHOT_FILES_MB 64 /* all of them together, unless one artifact may be larger */

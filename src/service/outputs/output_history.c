@@ -6,7 +6,6 @@
 
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
-#include "alcove/store/s3/s3.h"
 
 struct output_history_version output_history_version_of(const struct sandbox_entry *entry,
                                                         const struct mask *mask)

@@ -9,7 +9,6 @@
 
 #include <string.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/core/media_type.h"

@@ -4,7 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "alcove/base/buf.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/tenancy/config.h"

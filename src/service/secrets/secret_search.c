@@ -10,7 +10,6 @@
 #include <string.h>
 
 #include "alcove/base/mem.h"
-#include "alcove/base/scope.h"
 #include "alcove/base/text.h"
 
 #define CHUNK_BYTES (256U << 10)

@@ -1,9 +1,7 @@
 #include "service/secrets/secret_set.h"
 
 #include "alcove/base/log.h"
-#include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/service/tenancy/conversation.h"
 
 static const struct field sealed_fields[] = {
     FIELD("value", STRING, "The secret itself.", .flags = FIELD_SEALED),

@@ -4,9 +4,6 @@
 #include <math.h>
 #include <sys/param.h>
 
-#include "alcove/base/clock.h"
-#include "alcove/base/log.h"
-
 /* Of one core, or of the sandbox's limit if that is less. A server that only polls stays below. */
 #define BUSY_SHARE 0.01
 /* Over less time, a program that waits for a core could be taken for one that sleeps. */

@@ -2,9 +2,7 @@
 #include "service/slots/slot_private.h"
 
 #include <sys/statvfs.h>
-#include <unistd.h>
 
-#include "alcove/base/clock.h"
 #include <sys/param.h>
 
 #define MB(count) ((int64_t)(count)*1024 * 1024)

@@ -1,7 +1,6 @@
 #include "service/slots/monitor.h"
 #include "service/slots/slot_private.h"
 
-#include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/service/slots/capacity.h"

@@ -1,8 +1,6 @@
 #include "alcove/service/slots/slot.h"
 #include "service/slots/slot_private.h"
 
-#include "alcove/base/clock.h"
-#include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 

@@ -1,7 +1,6 @@
 #include "alcove/service/slots/usage_history.h"
 #include "service/slots/slot_private.h"
 
-#include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 
 #define FRESH_MS 1000

@@ -1,6 +1,5 @@
 #include "service/snapshots/disk_copy.h"
 
-#include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
 #include "alcove/service/lifecycle/make_room.h"

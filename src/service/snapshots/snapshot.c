@@ -1,11 +1,9 @@
 #include "alcove/service/snapshots/snapshot.h"
 
-#include "alcove/base/clock.h"
 #include "alcove/base/log.h"
 #include "alcove/service/core/notice.h"
 #include "alcove/service/lifecycle/output_delivery.h"
 #include "alcove/service/storage/garbage.h"
-#include "alcove/service/tenancy/conversation.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/snapshots/disk_copy.h"
 #include "service/storage/snapshot_space.h"

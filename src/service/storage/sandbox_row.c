@@ -3,7 +3,6 @@
 #include "alcove/base/clock.h"
 #include "alcove/sandbox/driver.h"
 #include "alcove/schema/field.h"
-#include "alcove/store/db/db.h"
 
 #define SHORTEST_RETRY_MS 1000
 #define LONGEST_RETRY_MS 3600000

@@ -1,6 +1,5 @@
 #include "alcove/service/tenancy/conversation.h"
 
-#include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/text.h"
 #include "alcove/net/url.h"
 #include "alcove/service/tenancy/workspace.h"

@@ -3,7 +3,6 @@
 #include <string.h>
 #include <yaml.h>
 
-#include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 
 #define VALUE_WEIGHT 8

@@ -1,6 +1,5 @@
 #include <string.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/text.h"
 #include "alcove/http/handler/reply_stream.h"
 #include "alcove/service/core/notice.h"
