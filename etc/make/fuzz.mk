@@ -13,15 +13,16 @@ FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-
 
 .PHONY: fuzz fuzz-targets
 fuzz:
-	@$(DEPS) build fuzz
+	@$(DEPS) build pages fuzz
 	@$(MAKE) $(SUBMAKE_FLAGS) --silent fuzz-targets
 	@$(PYTHON) tests/fuzz/run --seconds $(FUZZ_SECONDS) $(FUZZ)
 
 fuzz-targets: $(FUZZ:%=$(FUZZ_BUILD)/fuzz_%)
 
-$(FUZZ_BUILD)/fuzz_%: $(FUZZ_BUILD)/objects/tests/fuzz/fuzz_%.o $(FUZZ_BUILD)/parsers.a
-	clang $(FUZZ_FLAGS) -fsanitize=fuzzer -Wl,--gc-sections,-z,start-stop-gc,--as-needed -o $@ $^ \
-		$(LIBS) -lresolv $(FUZZ_WRAP)
+$(FUZZ_BUILD)/fuzz_%: $(FUZZ_BUILD)/objects/tests/fuzz/fuzz_%.o $(FUZZ_BUILD)/parsers.a \
+		$(BUILD)/libalcove.a
+	clang $(FUZZ_FLAGS) -fsanitize=fuzzer -Wl,--gc-sections,-z,start-stop-gc,--as-needed -o $@ \
+		-Wl,--start-group $^ -Wl,--end-group $(LIBS) -lresolv $(FUZZ_WRAP)
 $(FUZZ_BUILD)/fuzz_wire: FUZZ_WRAP := -Wl,--wrap=msg_send
 $(FUZZ_BUILD)/fuzz_heads: FUZZ_WRAP := -Wl,--wrap=preview_find_conversation
 $(FUZZ_BUILD)/fuzz_bodies: FUZZ_WRAP := -Wl,--wrap=reply_stream_once

@@ -52,6 +52,11 @@ const char *doc_text(const json_t *doc, const char *path)
     return json_string_value(get_as(doc, path, JSON_STRING, JSON_STRING));
 }
 
+const char *doc_unchecked_text(const json_t *doc, const char *path)
+{
+    return json_string_value(doc_get(doc, path));
+}
+
 int64_t doc_int(const json_t *doc, const char *path)
 {
     return json_integer_value(get_as(doc, path, JSON_INTEGER, JSON_INTEGER));

@@ -29,13 +29,15 @@ void doc_init(void);
 
 /*
  * These read the member at a dotted path, such as "resources.disk_mb". `doc` may be NULL. What is
- * missing, null or of another type gives NULL, 0 or false.
+ * missing or null gives NULL, 0 or false. So does another type, but test builds abort on that.
  */
 json_t *doc_get(const json_t *doc, const char *path);
 const char *doc_text(const json_t *doc, const char *path);
 int64_t doc_int(const json_t *doc, const char *path);
 double doc_number(const json_t *doc, const char *path);
 bool doc_bool(const json_t *doc, const char *path);
+/* For a document that nothing has validated, in which the member may be of any type. */
+const char *doc_unchecked_text(const json_t *doc, const char *path);
 /* A number of seconds as milliseconds, rounded up. */
 int64_t doc_duration_ms(const json_t *doc, const char *path);
 /* An RFC 3339 time as milliseconds since the epoch. */

@@ -98,8 +98,8 @@ void mcp_resources_add_files(struct mcp_call *call, json_t *content)
 
 json_t *mcp_resources_list(struct mcp_call *call, struct error *err)
 {
-    AUTO_JSON json_t *query =
-        json_pack("{s:i, s:s*}", "limit", PAGE, "cursor", doc_text(call->params, "cursor"));
+    AUTO_JSON json_t *query = json_pack("{s:i, s:s*}", "limit", PAGE, "cursor",
+                                        doc_unchecked_text(call->params, "cursor"));
     AUTO_JSON json_t *listed = NULL;
     json_t *rows;
     struct page page;
@@ -122,7 +122,7 @@ json_t *mcp_resources_list(struct mcp_call *call, struct error *err)
 /* Only the artifact's id counts, and only in the call's own conversation. */
 json_t *mcp_resources_read(struct mcp_call *call, struct error *err)
 {
-    const char *uri = doc_text(call->params, "uri");
+    const char *uri = doc_unchecked_text(call->params, "uri");
     AUTO_BUF struct buf bytes = BUF_INIT(RESOURCE_MAX);
     AUTO_FREE char *encoded = NULL;
     AUTO_JSON json_t *row = NULL;

@@ -111,7 +111,7 @@ static json_t *describe_server(struct mcp_call *call, struct error *err)
 
 static json_t *initialize(struct mcp_call *call, struct error *err)
 {
-    const char *agreed = find_revision(doc_text(call->params, "protocolVersion"));
+    const char *agreed = find_revision(doc_unchecked_text(call->params, "protocolVersion"));
     json_t *result = describe_server(call, err);
 
     if (!agreed || text_equal(agreed, STATELESS))
@@ -234,7 +234,8 @@ static int check_envelope(const struct mcp_call *call, const char *name, struct 
     if (check_header(call, "Mcp-Method", name, err) < 0)
         return -1;
     return method && method->named
-               ? check_header(call, "Mcp-Name", doc_text(call->params, method->named), err)
+               ? check_header(call, "Mcp-Name", doc_unchecked_text(call->params, method->named),
+                              err)
                : 0;
 }
 
@@ -256,7 +257,7 @@ static int read_message(struct mcp_call *call, const json_t *message, struct err
     if (!call->revision)
         return error_set(err, ERROR_INVALID, "unsupported_revision",
                          "this revision of MCP is not spoken here; the newest is " STATELESS);
-    return call->id ? check_envelope(call, doc_text(message, "method"), err) : 0;
+    return call->id ? check_envelope(call, doc_unchecked_text(message, "method"), err) : 0;
 }
 
 static json_t *serve(struct mcp_call *call, const struct method *method, struct error *err)
@@ -277,7 +278,7 @@ static json_t *serve(struct mcp_call *call, const struct method *method, struct 
 static int post_message(struct request *request, struct error *err)
 {
     AUTO(mcp_call_free) struct mcp_call *call = NEW(struct mcp_call);
-    const char *name = doc_text(request->input, "method");
+    const char *name = doc_unchecked_text(request->input, "method");
     const struct method *method;
     json_t *result;
 

@@ -62,7 +62,7 @@ static json_t *finish_call(struct mcp_call *call, struct error *err)
 
 json_t *mcp_tools_call(struct mcp_call *call, struct error *err)
 {
-    const char *name = doc_text(call->params, "name");
+    const char *name = doc_unchecked_text(call->params, "name");
     json_t *given = doc_get(call->params, "arguments");
     AUTO_JSON json_t *arguments = given ? json_incref(given) : json_object();
     bool streams = request_accepts(call->request, REPLY_STREAM_EVENTS_TYPE);

@@ -71,7 +71,7 @@ static bool match(const struct rule *rule, const char *method, const char *patte
 /* What is longer names nothing. */
 static const char *short_text(const json_t *doc, const char *path)
 {
-    const char *text = doc_text(doc, path);
+    const char *text = doc_unchecked_text(doc, path);
 
     return text && strlen(text) <= PATH_MAX ? text : NULL;
 }
@@ -86,7 +86,8 @@ static bool describe_mcp(const struct request *request, struct call *call)
     call->file.interface = "mcp";
     call->file.target = uri ? text_last_part(uri) : short_text(params, "name");
     call->path = short_text(params, "arguments.path");
-    return *call->conversation && match(mcp_rules, doc_text(request->input, "method"), "", call);
+    return *call->conversation &&
+           match(mcp_rules, doc_unchecked_text(request->input, "method"), "", call);
 }
 
 static bool describe(const struct request *request, struct call *call)

@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "alcove/root/privilege/privdrop.h"
 #include "root/command/command.h"
+#include "root/privilege/privdrop.h"
 #include "root/state/config_file.h"
 
 static const char backup_usage[] =

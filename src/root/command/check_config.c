@@ -1,10 +1,10 @@
 /* `alcove check-config`: finds a mistake before a restart does. */
 #include <stdio.h>
 
-#include "alcove/root/privilege/privdrop.h"
 #include "alcove/service/daemon/options.h"
 #include "root/command/command.h"
 #include "root/launcher/tls_files.h"
+#include "root/privilege/privdrop.h"
 #include "root/state/config_file.h"
 
 static const char usage[] =

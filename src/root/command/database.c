@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "alcove/base/fs.h"
-#include "alcove/root/privilege/privdrop.h"
 #include "root/command/command.h"
+#include "root/privilege/privdrop.h"
 #include "root/state/config_file.h"
 #include "root/state/folders.h"
 

@@ -6,10 +6,10 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/base/version.h"
-#include "alcove/root/privilege/privdrop.h"
 #include "alcove/schema/doc.h"
 #include "root/backup/backup.h"
 #include "root/command/command.h"
+#include "root/privilege/privdrop.h"
 
 /* For a command that only prints, and so goes on where the serving user's id can't be had. */
 static void give_up_root(void)

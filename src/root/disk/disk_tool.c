@@ -12,7 +12,7 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/scope.h"
-#include "alcove/root/privilege/privdrop.h"
+#include "root/privilege/privdrop.h"
 
 /* Other disks' tools have the same id, and nothing of this one may outlive it. */
 #define NAMESPACES (CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC)

@@ -12,7 +12,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "alcove/root/privilege/privdrop.h"
+#include "root/privilege/privdrop.h"
 
 #define USERNS_CAP(name) (UINT64_C(1) << CAP_##name)
 

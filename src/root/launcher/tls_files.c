@@ -6,7 +6,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/scope.h"
-#include "alcove/root/privilege/privdrop.h"
+#include "root/privilege/privdrop.h"
 
 #define OPEN_WAIT_S 10
 

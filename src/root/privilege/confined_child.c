@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 
 #include "alcove/base/scope.h"
-#include "alcove/root/privilege/privdrop.h"
+#include "root/privilege/privdrop.h"
 #include "root/privilege/server_seccomp.h"
 
 #define LOG_MAX ((size_t)64 << 20)

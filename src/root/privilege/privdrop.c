@@ -1,4 +1,4 @@
-#include "alcove/root/privilege/privdrop.h"
+#include "root/privilege/privdrop.h"
 
 #include <fcntl.h>
 #include <grp.h>

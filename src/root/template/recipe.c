@@ -2,13 +2,13 @@
 
 #include <ctype.h>
 #include <fcntl.h>
-#include <openssl/sha.h>
 #include <string.h>
 
 #include "alcove/base/embed.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/crypto/sha256.h"
 
 #define MAX_SIZE (1024 * 1024)
 #define SUFFIX ".recipe"
@@ -132,14 +132,13 @@ int recipe_hash(const struct recipe *recipe, const char *parent_id, char hash[MA
                 struct error *err)
 {
     AUTO_BUF struct buf all = BUF_INIT(2 * MAX_SIZE);
-    unsigned char digest[SHA256_DIGEST_LENGTH];
 
     buf_printf(&all, "%s\n%s", parent_id, buf_text(&recipe->text));
     for (size_t i = 0; i < COUNT_OF(builder_files); i++)
         buf_puts(&all, builder_files[i].text);
-    if (all.overflow || !SHA256((const unsigned char *)all.data, all.length, digest))
+    if (all.overflow)
         return error_internal(err, "the recipe can't be hashed");
-    id_hex(digest, sizeof(digest), hash);
+    sha256_hex(all.data, all.length, hash, MANIFEST_HASH_SIZE);
     return 0;
 }
 

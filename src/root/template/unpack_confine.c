@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 
 #include "alcove/base/scope.h"
-#include "alcove/root/privilege/privdrop.h"
+#include "root/privilege/privdrop.h"
 #include "root/privilege/syscall_filter.h"
 
 /* To give files their owners and set-id bits, and then still write in and to them. */
