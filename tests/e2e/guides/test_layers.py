@@ -1,5 +1,6 @@
 """etc/scripts/check-layers, on small trees of its own."""
 
+import re
 import subprocess
 
 import pytest
@@ -65,3 +66,13 @@ def test_a_tree_at_the_limits_passes(tmp_path):
 )
 def test_each_fault_is_named(tmp_path, files, finding):
     assert finding in findings(tmp_path, files)
+
+
+@pytest.mark.parametrize("page", ["architecture.md", "development.md"])
+def test_the_sources_that_a_page_names_exist(page):
+    tops = "|".join(folder.name for folder in (ROOT / "src").iterdir())
+    text = (ROOT / "docs" / page).read_text()
+    named = re.findall(rf"`((?:src/|include/alcove/)?(?:{tops})/[\w/.]*)`", text)
+    assert named
+    places = ROOT, ROOT / "src", ROOT / "include/alcove"
+    assert [name for name in named if not any((at / name).exists() for at in places)] == []
