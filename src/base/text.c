@@ -180,3 +180,15 @@ const char *text_last_part(const char *path)
 
     return slash ? slash + 1 : path;
 }
+
+void text_hide_controls(char *bytes, size_t length)
+{
+    for (size_t i = 0; i < length; i++) {
+        unsigned char byte = bytes[i];
+
+        if (byte == 0xc2 && i + 1 < length && (bytes[i + 1] & 0xe0) == 0x80)
+            memset(bytes + i, '?', 2);
+        else if ((byte < ' ' && byte != '\t' && byte != '\n') || byte == 0x7f)
+            bytes[i] = '?';
+    }
+}

@@ -1,8 +1,9 @@
 """Root never speaks to the store."""
 
 import os
+import shutil
 
-from objectstore import QUICK, attach
+from objectstore import QUICK, alcove, attach, succeeds
 from support import Conversation, wait_for
 from support.confinement import check_confined, child_of, running_command
 
@@ -37,3 +38,17 @@ def test_a_backup_fetches_under_a_filter_with_none_of_roots_files(
         wait_for(lambda: stalled.hits, "the backup to fetch")
         check_confined(child_of(backup), f"{daemon.state_dir}/data/alcove.db")
         relay.mend()
+
+
+def test_a_backup_names_a_missing_ca_file_and_calls_no_stored_file_lost(
+    new_daemon, relay, bucket, tmp_path
+):
+    ca_file = shutil.copy("/etc/ssl/certs/ca-certificates.crt", tmp_path)
+    daemon = new_daemon(f"{QUICK}gateway.ca_file = {ca_file}\n{relay.config(bucket)}")
+    attach(Conversation(daemon.new_workspace()))
+    succeeds(alcove(daemon, "backup", tmp_path / "whole"))
+
+    os.remove(ca_file)
+    failed = alcove(daemon, "backup", tmp_path / "backup")
+    assert failed.returncode == 1 and "ca-certificates.crt" in failed.stderr
+    assert not (tmp_path / "backup").exists()

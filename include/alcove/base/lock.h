@@ -8,18 +8,24 @@
 
 enum lock_rank {
     LOCK_UNSET,
-    LOCK_TOOL_EDIT, /* a tool reads a file and writes it back */
-    LOCK_DISK_COPY, /* a conversation's files are copied */
-    LOCK_SLOT,      /* a sandbox changes its state */
-    LOCK_OUTPUTS,   /* a sandbox's outputs are scanned */
-    LOCK_E2B_SIGNERS,
-    LOCK_KEY_ROTATION,
+
+    /* One conversation's, held across slow work. */
+    LOCK_TOOL_EDIT,
+    LOCK_DISK_COPY,
+    LOCK_SLOT,
+    LOCK_OUTPUTS,
     LOCK_CONTEXTS,
     LOCK_REMOTE_SANDBOX,
     LOCK_LOCAL_DISK,
     LOCK_KEEPER,
+
+    /* Held across work in the database. */
+    LOCK_E2B_SIGNERS,
+    LOCK_KEY_ROTATION,
     LOCK_EGRESS_LOG_BATCH,
     LOCK_DB_WRITER,
+
+    /* The service's registries, and what is in them. Denials are reported to a run. */
     LOCK_TERMINALS,
     LOCK_WATCHERS,
     LOCK_TICKETS,
@@ -27,9 +33,12 @@ enum lock_rank {
     LOCK_URL_DOWNLOADS,
     LOCK_OUTPUT_LISTING,
     LOCK_SLOTS,
+    LOCK_DENIALS,
     LOCK_RUNS,
     LOCK_RUN,
     LOCK_CONSOLE,
+
+    /* The drivers'. */
     LOCK_POOL,
     LOCK_INTERPRETERS,
     LOCK_LOCAL_SANDBOX,
@@ -39,19 +48,24 @@ enum lock_rank {
     LOCK_REMOTE_CACHE,
     LOCK_AGENT_LINK,
     LOCK_MASK,
+
+    /* The stores'. */
     LOCK_BLOB_READERS,
     LOCK_BLOB_WORKER,
     LOCK_S3,
     LOCK_VAULT,
     LOCK_DB_READERS,
+
+    /* The gateway's and the HTTP server's. */
     LOCK_FETCH,
     LOCK_RESOLVER,
     LOCK_REACTOR,
-    LOCK_DENIALS,
     LOCK_EGRESS_LOG,
     LOCK_CONN_LIMIT,
     LOCK_THROTTLE,
     LOCK_TLS_IDENTITY,
+
+    /* These may be taken under any other. */
     LOCK_TASKS,
     LOCK_WORKER,
 };

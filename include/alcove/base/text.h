@@ -48,3 +48,6 @@ bool text_starts(const char *text, const char *prefix);
 bool text_ends(const char *text, const char *suffix);
 /* What follows the last "/", or all of it. */
 const char *text_last_part(const char *path);
+
+/* For a terminal: makes "?" of each control character but tab and line feed. */
+void text_hide_controls(char *bytes, size_t length);

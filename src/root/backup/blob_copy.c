@@ -131,8 +131,9 @@ static int copy_or_fetch(struct blob_copy *fetcher, const struct dirs *state,
 
     if (found != 0 || folder == DIRS_LAYERS)
         return found;
+    /* Its errno must not be taken for that of the stored file. */
     if (!fetcher->child.pid && start(fetcher, state->dir[DIRS_DATA], err) < 0)
-        return -1;
+        return error_set(err, ERROR_UNAVAILABLE, S3_UNAVAILABLE, "%s", err->detail);
     found = fetch(fetcher, backup->dir[folder], id, err);
     if (found != 0)
         return found < 0 ? error_wrap(err, "fetch the stored file %s", id) : 1;

@@ -18,8 +18,9 @@ static int check_tls(const json_t *options, struct error *err)
     const char *paths[] = {doc_text(options, "tls.certificate"), doc_text(options, "tls.key")};
     AUTO_FDS struct msg_fds files = {0};
 
-    if (tls_files_open(paths, &files, err) < 0 || (geteuid() == 0 && privdrop_enter(-1, err) < 0))
+    if (tls_files_open(paths, &files, err) < 0)
         return -1;
+    privdrop_try();
     return cli_check_certificate(&files, err);
 }
 

@@ -10,23 +10,17 @@
 #include "root/backup/backup.h"
 #include "root/command/command.h"
 #include "root/privilege/privdrop.h"
-
-/* For a command that only prints, and so goes on where the serving user's id can't be had. */
-static void give_up_root(void)
-{
-    if (geteuid() == 0)
-        privdrop_enter(-1, &(struct error){0});
-}
+#include <string.h>
 
 static int print_openapi(int argc, char **argv, struct error *err)
 {
-    give_up_root();
+    privdrop_try();
     return cli_openapi(argc, argv, err);
 }
 
 static int print_config_schema(int argc, char **argv, struct error *err)
 {
-    give_up_root();
+    privdrop_try();
     return cli_config_schema(argc, argv, err);
 }
 
@@ -63,6 +57,7 @@ static int run(const struct command *command, int argc, char **argv)
 
     if (command->run(argc, argv, &err) >= 0)
         return 0;
+    text_hide_controls(err.detail, strlen(err.detail)); /* it may quote the server, or a child */
     fprintf(stderr, "alcove %s: %s\n", command->name, err.detail);
     if (text_equal(err.code, BACKUP_INCOMPLETE))
         return 3;

@@ -156,6 +156,7 @@ static int export(int file, struct error *err)
 {
     struct syscall_filter filter = syscall_filter_new();
 
+    filter.may_be_newer = true;
     syscall_filter_add_names(&filter, SCMP_ACT_ALLOW, allowed, COUNT_OF(allowed));
     syscall_filter_add_names(&filter, SCMP_ACT_ERRNO(EPERM), refused, COUNT_OF(refused));
     syscall_filter_add_names(&filter, SCMP_ACT_ERRNO(0), ignored, COUNT_OF(ignored));

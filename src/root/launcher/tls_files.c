@@ -1,12 +1,14 @@
 #include "root/launcher/tls_files.h"
 
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/scope.h"
 #include "root/privilege/privdrop.h"
+#include <string.h>
 
 #define OPEN_WAIT_S 10
 
@@ -63,6 +65,9 @@ int tls_files_send(const struct launcher_job *job, struct error *err)
     AUTO_FDS struct msg_fds files = {0};
 
     alarm(OPEN_WAIT_S); /* a file system that hangs must not keep the launcher from ending */
+    if (privdrop_close_others(&(struct msg_fds){1, {job->channel}}) < 0 ||
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return error_errno(err, "confine the process that opens the TLS files");
     if (privdrop_set_capabilities("cap_dac_read_search=ep", err) < 0 ||
         tls_files_open(job->shared->tls_paths, &files, err) < 0)
         return -1;

@@ -9,26 +9,11 @@
 #include <sys/wait.h>
 
 #include "alcove/base/scope.h"
+#include "alcove/base/text.h"
 #include "root/privilege/privdrop.h"
 #include "root/privilege/server_seccomp.h"
 
 #define LOG_MAX ((size_t)64 << 20)
-
-static int close_others(const struct msg_fds *kept)
-{
-    unsigned next;
-
-    for (unsigned first = STDERR_FILENO + 1;; first = next + 1) {
-        next = ~0U;
-        for (size_t i = 0; i < kept->count; i++)
-            if ((unsigned)kept->fd[i] >= first && (unsigned)kept->fd[i] < next)
-                next = (unsigned)kept->fd[i];
-        if (next == ~0U)
-            return close_range(first, next, 0);
-        if (next > first && close_range(first, next - 1, 0) < 0)
-            return -1;
-    }
-}
 
 static int confine(const struct confined_child_params *params, int output, int log, pid_t parent,
                    struct error *err)
@@ -41,7 +26,7 @@ static int confine(const struct confined_child_params *params, int output, int l
     if (geteuid() == 0 && privdrop_enter(params->dir, err) < 0)
         return -1;
     /* The change of ids would clear this signal. */
-    if (close_others(&params->kept) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
+    if (privdrop_close_others(&params->kept) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
         getppid() != parent)
         return error_errno(err, "set a child process up");
     return params->has_network ? server_seccomp_load(err) : server_seccomp_load_offline(err);
@@ -77,9 +62,7 @@ static int read_text(int file, struct buf *text, struct error *err)
         return error_errno(err, "read what a child process wrote");
     if (buf_read_fd(text, file, err) < 0)
         return -1;
-    for (size_t i = 0; i < text->length; i++)
-        if ((unsigned char)text->data[i] < ' ' && !strchr("\t\n", text->data[i]))
-            text->data[i] = '?';
+    text_hide_controls(text->data, text->length);
     return 0;
 }
 

@@ -66,3 +66,25 @@ int privdrop_check_root(struct error *err)
     return geteuid() == 0 ? 0
                           : error_set(err, ERROR_FORBIDDEN, "not_root", "only root may do this");
 }
+
+int privdrop_close_others(const struct msg_fds *kept)
+{
+    unsigned next;
+
+    for (unsigned first = STDERR_FILENO + 1;; first = next + 1) {
+        next = ~0U;
+        for (size_t i = 0; i < kept->count; i++)
+            if ((unsigned)kept->fd[i] >= first && (unsigned)kept->fd[i] < next)
+                next = (unsigned)kept->fd[i];
+        if (next == ~0U)
+            return close_range(first, next, 0);
+        if (next > first && close_range(first, next - 1, 0) < 0)
+            return -1;
+    }
+}
+
+void privdrop_try(void)
+{
+    if (geteuid() == 0)
+        privdrop_enter(-1, &(struct error){0});
+}

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "alcove/base/msg.h"
 #include "alcove/wire.h"
 
 /* Ids beside the server's, each for one purpose. No account needs to exist. */
@@ -23,3 +24,8 @@ int privdrop_bound_capabilities(uint64_t kept, struct error *err);
 int privdrop_enter(int data_dir, struct error *err);
 /* Fails, saying so, unless the caller is root. */
 int privdrop_check_root(struct error *err);
+
+/* For a command that only reads what root gave it, and so goes on where the id can't be had. */
+void privdrop_try(void);
+/* Closes all but these and the standard descriptors. Sets errno. */
+int privdrop_close_others(const struct msg_fds *kept);

@@ -11,11 +11,12 @@ struct syscall_filter syscall_filter_new(void)
     scmp_filter_ctx context = seccomp_init(unknown);
 
     return (struct syscall_filter){
-        context, !context || seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, unknown) < 0 ||
-                     seccomp_attr_set(context, SCMP_FLTATR_CTL_NNP, 1) < 0 ||
-                     seccomp_attr_set(context, SCMP_FLTATR_CTL_TSYNC, 1) < 0 ||
-                     seccomp_attr_set(context, SCMP_FLTATR_API_SYSRAWRC, 1) < 0 ||
-                     seccomp_attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, binary_tree) < 0};
+        .context = context,
+        .failed = !context || seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, unknown) < 0 ||
+                  seccomp_attr_set(context, SCMP_FLTATR_CTL_NNP, 1) < 0 ||
+                  seccomp_attr_set(context, SCMP_FLTATR_CTL_TSYNC, 1) < 0 ||
+                  seccomp_attr_set(context, SCMP_FLTATR_API_SYSRAWRC, 1) < 0 ||
+                  seccomp_attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, binary_tree) < 0};
 }
 
 void syscall_filter_add(struct syscall_filter *filter, uint32_t action,
@@ -27,6 +28,8 @@ void syscall_filter_add(struct syscall_filter *filter, uint32_t action,
 
         while (conditions < COUNT_OF(rule->only_if) && rule->only_if[conditions].op)
             conditions++;
+        if (number == __NR_SCMP_ERROR && !filter->may_be_newer)
+            filter->failed = true;
         if (number >= 0 &&
             seccomp_rule_add_array(filter->context, action, number, conditions, rule->only_if) < 0)
             filter->failed = true;

@@ -9,6 +9,8 @@
 #include <stdbool.h>
 
 #include "alcove/base/error.h"
+#include <stddef.h>
+#include <stdint.h>
 
 /* The flags of clone() that make a namespace. */
 #define SYSCALL_FILTER_NAMESPACES                                                              \
@@ -17,7 +19,8 @@
 
 struct syscall_filter {
     scmp_filter_ctx context;
-    bool failed; /* stays set, and is reported by the last step */
+    bool failed;       /* stays set, and is reported by the last step */
+    bool may_be_newer; /* it may name calls that this libseccomp does not know */
 };
 
 struct syscall_filter_rule {
@@ -26,7 +29,7 @@ struct syscall_filter_rule {
 };
 
 struct syscall_filter syscall_filter_new(void);
-/* A name that this architecture or this libseccomp does not know is passed over. */
+/* A call that this architecture lacks is passed over. */
 void syscall_filter_add(struct syscall_filter *filter, uint32_t action,
                         const struct syscall_filter_rule *rules, size_t count);
 /* The same for whole calls. Each group has names with spaces between them. */

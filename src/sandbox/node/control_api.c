@@ -155,14 +155,16 @@ static char *locate(const struct node *node, const json_t *answer)
         domain = api->host.text + (text_starts(api->host.text, "api.") ? strlen("api.") : 0);
     if (!is_name(domain, NAME_CHARACTERS ".:"))
         return NULL;
-    return mem_printf("https://%d-%s.%s", ENVD_PORT, doc_text(answer, "sandboxID"), domain);
+    return mem_printf("https://%d-%s.%s", ENVD_PORT, doc_unchecked_text(answer, "sandboxID"),
+                      domain);
 }
 
 static int read_access(struct node *node, const struct call *call,
                        struct control_api_access *access, struct error *err)
 {
     AUTO_JSON json_t *answer = fetch(node, call, err);
-    const char *name = doc_text(answer, "sandboxID"), *token = doc_text(answer, "envdAccessToken");
+    const char *name = doc_unchecked_text(answer, "sandboxID"),
+               *token = doc_text(answer, "envdAccessToken");
     AUTO_FREE char *url = is_name(name, NAME_CHARACTERS) ? locate(node, answer) : NULL;
     struct control_api_access read = {0};
 
@@ -297,8 +299,8 @@ static json_t *own_item(const struct node *node, const json_t *listed)
     if (item && is_name(doc_text(listed, "snapshotID"), NAME_CHARACTERS "./:"))
         return list_item(doc_text(listed, "snapshotID"), item);
     if (text_equal(doc_text(listed, "metadata." CONTROL_API_OWNER), node->remote->label) &&
-        is_name(doc_text(listed, "sandboxID"), NAME_CHARACTERS))
-        return list_item(doc_text(listed, "sandboxID"),
+        is_name(doc_unchecked_text(listed, "sandboxID"), NAME_CHARACTERS))
+        return list_item(doc_unchecked_text(listed, "sandboxID"),
                          doc_text(listed, "metadata." CONTROL_API_ITEM));
     return NULL;
 }
@@ -306,7 +308,7 @@ static json_t *own_item(const struct node *node, const json_t *listed)
 static json_t *name_of(const struct node *node, const json_t *listed)
 {
     const char *snapshot = doc_text(listed, "snapshotID");
-    const char *name = snapshot ? snapshot : doc_text(listed, "sandboxID");
+    const char *name = snapshot ? snapshot : doc_unchecked_text(listed, "sandboxID");
 
     (void)node;
     return is_name(name, NAME_CHARACTERS "./:") ? json_string(name) : NULL;

@@ -132,12 +132,15 @@ int user_remove(struct service *service, const struct caller *caller, const char
         garbage_commit(tx, &own, err) < 0)
         return -1;
     cancel_runs(service, caller->workspace, user, conversations);
-    if (with_conversations &&
-        lifecycle_end_deleted(service, caller->workspace, own.conversations, err) < 0)
+    if (with_conversations && run_stop_deleted(service, caller->workspace, err) < 0)
         log_warn("cancel a removed user's runs: %s", err->detail);
     stop_sandboxes(service, caller, user, conversations);
     if (secret_inject_apply_all(service, caller->workspace, NULL, user, err) < 0)
         log_warn("take back a removed user's secrets: %s", err->detail);
+    /* Last, since a slow sandbox must not put off the loss of their access to other ones. */
+    if (with_conversations &&
+        lifecycle_end_deleted(service, caller->workspace, own.conversations, err) < 0)
+        log_warn("end a removed user's sandboxes: %s", err->detail);
     garbage_collect_batch(&own, err);
     return 0;
 }

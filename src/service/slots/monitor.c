@@ -246,11 +246,12 @@ static bool is_due(struct sandbox_slot *slot)
 
 static int64_t do_round(void *service)
 {
-    AUTO(slot_unref_all) struct sandbox_slot **all = slot_ref_all(service, NULL, NULL);
+    struct sandbox_slot **all = slot_ref_all(service, NULL, NULL);
 
     for (struct sandbox_slot **at = all; *at; at++)
         if (is_due(*at))
             check(*at);
+    slot_unref_all(all);
     clock_sleep_ms(SHORTEST_PAUSE_MS);
     return CLOCK_NEVER;
 }
