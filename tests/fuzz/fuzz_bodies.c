@@ -164,13 +164,15 @@ int __wrap_reply_stream_once(struct request *request, const struct reply_stream_
 
 static void call(struct request *request, void *data)
 {
-    static const struct connect_method one = {message_fields, NULL, end_call},
-                                       many = {message_fields, take_message, end_call};
+    static const struct connect_method one = {NULL, end_call}, many = {take_message, end_call};
+    static const struct route routes[] = {{.body = message_fields, .connect = &one},
+                                          {.body = message_fields, .connect = &many}};
     struct delivery *delivery = data;
     struct error err;
 
     request->exchange->source.context = delivery;
-    REQUIRE(connect_begin(request, delivery->piece % 2 ? &many : &one, &err) == 0);
+    request->route = &routes[delivery->piece % 2];
+    REQUIRE(connect_begin(request, &err) == 0);
     REQUIRE(feed(request, delivery, &err) == 0 && connect_answer(request, &err) == 0);
 }
 

@@ -114,7 +114,7 @@ static int wait_until_abandoned(struct request *request, struct error *err)
     poll(&(struct pollfd){.fd = request_socket(request), .events = POLLRDHUP}, 1, 30000);
     if (request_abandoned(request))
         sem_post(&released);
-    return reply_empty(request);
+    return reply_status(request, 204);
 }
 
 static const struct route routes[] = {

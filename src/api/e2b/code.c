@@ -54,13 +54,12 @@ static json_t *default_context(const struct language *language)
                      "cwd", DIALECT_HOME);
 }
 
-static json_t *find_context(struct db *db, const struct e2b_sandbox *sandbox, const char *id,
-                            struct error *err)
+static json_t *find_context(const struct request *request, const char *id, struct error *err)
 {
     for (size_t i = 0; language_context_names[i]; i++)
         if (text_equal(id, languages[i].e2b_name))
             return default_context(&languages[i]);
-    return e2b_context_find(db, sandbox->conversation.serial, id, err);
+    return e2b_context_find(request->service->db, request->sandbox->conversation.serial, id, err);
 }
 
 struct execution {
@@ -205,12 +204,11 @@ static void write_end(struct buf *out, const struct error *err)
 static const struct reply_stream_format json_lines = {"application/x-ndjson", .polls = true,
                                                       .write = write_line, .end = write_end};
 
-static json_t *make_input(struct request *request, const struct e2b_sandbox *sandbox,
-                          struct error *err)
+static json_t *make_input(struct request *request, struct error *err)
 {
     const json_t *body = request->body;
     const char *id = doc_text(body, "context_id");
-    AUTO_JSON json_t *context = id ? find_context(request->service->db, sandbox, id, err) : NULL;
+    AUTO_JSON json_t *context = id ? find_context(request, id, err) : NULL;
     const struct language *language = NULL;
 
     if ((id && !context) ||
@@ -227,10 +225,9 @@ static json_t *make_input(struct request *request, const struct e2b_sandbox *san
 
 static int execute(struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = dialect_enter(request, err);
-    AUTO_JSON json_t *input = sandbox ? make_input(request, sandbox, err) : NULL;
+    AUTO_JSON json_t *input = make_input(request, err);
     struct run_request extras = {.followed = true, .notebook = true};
-    struct run *run = input ? launch_run(request, sandbox, input, extras, err) : NULL;
+    struct run *run = input ? launch_run(request, input, extras, err) : NULL;
     struct execution *execution;
 
     if (!run)
@@ -247,23 +244,20 @@ static int execute(struct request *request, struct error *err)
 static int create_context(struct request *request, struct error *err)
 {
     const struct language *language = find_language(doc_text(request->body, "language"), err);
-    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = language ? dialect_enter(request, err) : NULL;
-    AUTO_FREE char *cwd = sandbox ? launch_find_folder(request, sandbox, DIALECT_USER,
-                                                       doc_text(request->body, "cwd"), err)
-                                  : NULL;
+    AUTO_FREE char *cwd = NULL;
 
-    if (!cwd)
+    if (!language || request_open_target(request, ROUTE_TOKEN_SANDBOX, err) < 0 ||
+        !(cwd = launch_find_folder(request, DIALECT_USER, doc_text(request->body, "cwd"), err)))
         return -1;
     return reply_json(request, 200,
-                      e2b_context_add(request->service->db, sandbox->conversation.serial,
+                      e2b_context_add(request->service->db, request->sandbox->conversation.serial,
                                       language->e2b_name, cwd, err));
 }
 
 static int list_contexts(struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = dialect_enter(request, err);
     json_t *contexts =
-        sandbox ? e2b_context_list(request->service->db, sandbox->conversation.serial, err) : NULL;
+        e2b_context_list(request->service->db, request->sandbox->conversation.serial, err);
 
     for (size_t i = 0; contexts && language_context_names[i]; i++)
         json_array_insert_new(contexts, i, default_context(&languages[i]));
@@ -274,23 +268,21 @@ static int end_context(struct request *request, struct error *err)
 {
     const char *id = request_param(request, "context");
     bool removes = text_equal(request->route->method, "DELETE");
-    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = dialect_enter(request, err);
-    AUTO_JSON json_t *context =
-        sandbox ? find_context(request->service->db, sandbox, id, err) : NULL;
+    AUTO_JSON json_t *context = find_context(request, id, err);
 
     if (!context || (removes ? e2b_context_remove : e2b_context_clear)(
-                        request->service, sandbox->conversation.serial, id, err) < 0)
+                        request->service, request->sandbox->conversation.serial, id, err) < 0)
         return -1;
     return reply_json(request, 200, json_object());
 }
 
 const struct route e2b_code_routes[] = {
-    {"POST", "/execute", .dialect = &dialect_sandbox, .body = execute_fields,
+    {"POST", "/execute", DIALECT_IN_SANDBOX(sandbox), .body = execute_fields,
      .body_limit = RUN_REQUEST_BODY_LIMIT, .handler = execute},
     {"POST", "/contexts", .dialect = &dialect_traffic, .body = context_fields,
      .handler = create_context},
-    {"GET", "/contexts", .dialect = &dialect_traffic, .handler = list_contexts},
-    {"DELETE", "/contexts/{context}", .dialect = &dialect_traffic, .handler = end_context},
-    {"POST", "/contexts/{context}/restart", .dialect = &dialect_traffic, .handler = end_context},
+    {"GET", "/contexts", DIALECT_IN_SANDBOX(traffic), .handler = list_contexts},
+    {"DELETE", "/contexts/{context}", DIALECT_IN_SANDBOX(traffic), .handler = end_context},
+    {"POST", "/contexts/{context}/restart", DIALECT_IN_SANDBOX(traffic), .handler = end_context},
     {0},
 };

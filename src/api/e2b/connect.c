@@ -15,7 +15,6 @@
 
 struct frame_reader {
     struct request *request;
-    const struct connect_method *method;
     struct buf bytes;
     bool failed; /* the rest is dropped, and the error goes into a frame */
     struct error error;
@@ -24,15 +23,15 @@ struct frame_reader {
 static int take_message(struct frame_reader *reader, const char *text, size_t length,
                         struct error *err)
 {
-    const struct connect_method *method = reader->method;
+    const struct route *route = reader->request->route;
     AUTO_JSON json_t *parsed = doc_parse(text, length, err);
     AUTO_JSON json_t *message =
-        parsed ? field_apply(method->fields, FIELD_PUT, NULL, parsed, err) : NULL;
+        parsed ? field_apply(route->body, FIELD_PUT, NULL, parsed, err) : NULL;
 
     if (!message)
         return -1;
-    if (method->each)
-        return method->each(reader->request, message, err);
+    if (route->connect->each)
+        return route->connect->each(reader->request, message, err);
     if (reader->request->body)
         return error_field(err, "", "this call takes one message");
     reader->request->body = TAKE(message);
@@ -82,7 +81,7 @@ static void release(void *context)
     free(reader);
 }
 
-int connect_begin(struct request *request, const struct connect_method *method, struct error *err)
+int connect_begin(struct request *request, struct error *err)
 {
     const char *type = request_header(request, "Content-Type");
     struct frame_reader *reader;
@@ -91,10 +90,8 @@ int connect_begin(struct request *request, const struct connect_method *method, 
         return error_set(err, ERROR_INVALID, DIALECT_NOT_SUPPORTED,
                          "Alcove supports only the type " MEDIA_TYPE " here");
     reader = NEW(struct frame_reader);
-    *reader =
-        (struct frame_reader){.request = request,
-                              .method = method,
-                              .bytes = {.limit = 2 * (size_t)CONNECT_MESSAGE_MAX, .secret = true}};
+    reader->request = request;
+    reader->bytes = (struct buf){.limit = 2 * (size_t)CONNECT_MESSAGE_MAX, .secret = true};
     request_receive(request, (struct request_sink){reader, receive, release});
     return 0;
 }
@@ -132,13 +129,16 @@ int connect_reply_once(struct request *request, json_t *message, const struct er
 
 static int answer(struct frame_reader *reader, struct error *err)
 {
+    struct request *request = reader->request;
+    const struct connect_method *method = request->route->connect;
+
     if (reader->failed) {
         *err = reader->error;
         return -1;
     }
-    if (reader->bytes.length || (!reader->method->each && !reader->request->body))
+    if (reader->bytes.length || (!method->each && !request->body))
         return error_field(err, "", "the body must end with a whole message");
-    return reader->method->answer(reader->request, err);
+    return method->answer(request, err);
 }
 
 int connect_answer(struct request *request, struct error *err)

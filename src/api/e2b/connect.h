@@ -11,19 +11,19 @@
 #define CONNECT_MESSAGE_MAX (16U << 20)
 #define CONNECT_DEADLINE "deadline_exceeded"
 
-/* What a streaming route does with each message, valid by `fields`, and then at their end. */
+/* What a streaming route does with each message, valid by its `body`, and then at their end. */
 struct connect_method {
-    const struct field *fields;
     /* NULL if it takes only one, which becomes the request's body. */
     int (*each)(struct request *request, const json_t *message, struct error *err);
     int (*answer)(struct request *request, struct error *err);
 };
 
-/* The members of such a route. `opener` calls connect_begin(); `message` only describes it. */
-#define CONNECT_STREAMING(opener, message) \
-    .any_body = true, .body = (message), .begin = (opener), .handler = connect_answer
+/* The members of such a route. It has no target, since that error too belongs in a frame. */
+#define CONNECT_STREAMING(message, each, answer)                                              \
+    .dialect = &dialect_connect, .any_body = true, .body = (message), .begin = connect_begin, \
+    .handler = connect_answer, .connect = (&(const struct connect_method){each, answer})
 
-int connect_begin(struct request *request, const struct connect_method *method, struct error *err);
+int connect_begin(struct request *request, struct error *err);
 int connect_answer(struct request *request, struct error *err);
 
 extern const struct reply_stream_format connect_frames;

@@ -20,18 +20,14 @@ static const struct field query_fields[] = {
     FIELD_END,
 };
 
-static struct guest_fs_call make_call(struct request *request, const struct e2b_sandbox *sandbox,
-                                      const char *action)
+static struct guest_fs_call make_call(struct request *request, const char *action)
 {
     const char *user = doc_text(request->query, "username");
+    struct guest_fs_call call = dialect_fs_call(request, action, user ? user : DIALECT_USER,
+                                                doc_text(request->query, "path"));
 
-    return (struct guest_fs_call){.service = request->service,
-                                  .caller = &request->caller,
-                                  .conversation = sandbox ? &sandbox->conversation : NULL,
-                                  .action = action,
-                                  .user = user ? user : DIALECT_USER,
-                                  .path = doc_text(request->query, "path"),
-                                  .for_anyone = doc_get(request->query, "signature") != NULL};
+    call.for_anyone = doc_get(request->query, "signature") != NULL;
+    return call;
 }
 
 static ssize_t read_file(void *fs, void *bytes, size_t size, struct error *err)
@@ -46,14 +42,13 @@ static void close_file(void *fs)
 
 static int download(struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = dialect_enter(request, err);
     AUTO_JSON json_t *entry = NULL;
-    struct guest_fs_call call = make_call(request, sandbox, "read");
+    struct guest_fs_call call = make_call(request, "read");
     AUTO(guest_fs_free) struct guest_fs *fs = NULL;
 
-    if (sandbox && !call.path)
+    if (!call.path)
         return error_field(err, "path", "path is required");
-    if (!sandbox || !(fs = guest_fs_open(&call, &entry, err)))
+    if (!(fs = guest_fs_open(&call, &entry, err)))
         return -1;
     return reply_download(request,
                           (struct reply_download){.name = text_last_part(doc_text(entry, "path")),
@@ -63,7 +58,6 @@ static int download(struct request *request, struct error *err)
 
 struct upload {
     struct request *request;
-    struct e2b_sandbox *sandbox;
     char *metadata;
     struct guest_fs *fs; /* of the file that is open */
     json_t *written;
@@ -80,7 +74,7 @@ static int commit(struct upload *upload, struct error *err)
         return 0;
     if (request_confirm_key(request, err) < 0 ||
         e2b_sandbox_check_permit(request->service, &request->caller,
-                                 upload->sandbox->conversation.id, err) < 0 ||
+                                 request->sandbox->conversation.id, err) < 0 ||
         !(entry = guest_fs_commit(fs, err)))
         return -1;
     path = doc_text(entry, "path");
@@ -93,7 +87,7 @@ static int commit(struct upload *upload, struct error *err)
 static int open_file(void *context, const char *name, struct error *err)
 {
     struct upload *upload = context;
-    struct guest_fs_call call = make_call(upload->request, upload->sandbox, "write");
+    struct guest_fs_call call = make_call(upload->request, "write");
 
     if (commit(upload, err) < 0)
         return -1;
@@ -122,7 +116,6 @@ static void free_upload(void *context)
     struct upload *upload = context;
 
     guest_fs_free(upload->fs);
-    e2b_sandbox_free(upload->sandbox);
     json_decref(upload->written);
     free(upload->metadata);
     free(upload);
@@ -130,19 +123,18 @@ static void free_upload(void *context)
 
 static int begin_upload(struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = dialect_enter(request, err);
     AUTO_JSON json_t *metadata = request_headers_after(request, "X-Metadata-");
     AUTO_FREE char *text = doc_dump(metadata);
     int64_t length = request_length(request);
     struct upload *upload;
 
-    if (!sandbox ||
+    if (request_open_target(request, ROUTE_TOKEN_SANDBOX, err) < 0 ||
         make_room(request->service, request->caller.workspace, length > 0 ? length : 0, err) < 0)
         return -1;
     if (strlen(text) > METADATA_MAX)
         return error_field(err, "metadata", "metadata must have at most %d bytes", METADATA_MAX);
     upload = NEW(struct upload);
-    *upload = (struct upload){request, TAKE(sandbox), TAKE(text), NULL, json_array()};
+    *upload = (struct upload){request, TAKE(text), NULL, json_array()};
     return upload_begin(request, (struct upload_target){upload, open_file, write_file, free_upload},
                         err);
 }
@@ -164,11 +156,11 @@ static int check_health(struct request *request, struct error *err)
 
     if (!sandbox)
         return -1;
-    return sandbox->paused ? e2b_sandbox_not_found(id, err) : reply_empty(request);
+    return sandbox->paused ? e2b_sandbox_not_found(id, err) : reply_status(request, 204);
 }
 
 const struct route e2b_content_routes[] = {
-    {"GET", "/files", .dialect = &dialect_signed, .query = query_fields, .handler = download},
+    {"GET", "/files", DIALECT_IN_SANDBOX(signed), .query = query_fields, .handler = download},
     {"POST", "/files", .dialect = &dialect_signed, .query = query_fields, .any_coding = true,
      .begin = begin_upload, .handler = finish_upload},
     {"GET", "/health", .dialect = &dialect_sandbox, .handler = check_health},

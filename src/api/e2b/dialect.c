@@ -171,14 +171,12 @@ const struct route_dialect dialect_signed = {.problem = sandbox_problem,
                                              .admit = admit_by_signature};
 const struct route_dialect dialect_traffic = {.problem = sandbox_problem, .admit = admit_by_either};
 
-struct e2b_sandbox *dialect_enter(struct request *request, struct error *err)
+struct guest_fs_call dialect_fs_call(struct request *request, const char *action, const char *user,
+                                     const char *path)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox =
-        e2b_sandbox_load(request->service->db, request_param(request, "sandbox"), err);
-
-    if (!sandbox || e2b_sandbox_use(request->service, &request->caller, sandbox, err) < 0)
-        return NULL;
-    return TAKE(sandbox);
+    return (struct guest_fs_call){
+        request->service, &request->caller, &request->sandbox->conversation,
+        .action = action, .user = user,     .path = path};
 }
 
 static int confirm(const struct request *request, struct error *err)
@@ -203,7 +201,7 @@ char *dialect_print(const json_t *message)
     return json_dumps(message, JSON_COMPACT | JSON_ENSURE_ASCII);
 }
 
-char *dialect_user(const struct request *request, struct error *err)
+const char *dialect_user(const struct request *request, struct error *err)
 {
     const char *header = request_header(request, "Authorization");
     AUTO_BUF struct buf name = BUF_INIT(4 * USER_MAX);
@@ -211,7 +209,7 @@ char *dialect_user(const struct request *request, struct error *err)
     size_t length;
 
     if (!header || strncasecmp(header, "Basic ", scheme) != 0)
-        return mem_strdup(DIALECT_USER);
+        return DIALECT_USER;
     if (connect_decode(header + scheme, &name, err) < 0 ||
         (length = strcspn(buf_text(&name), ":")) == 0 || length > USER_MAX ||
         !text_printable(name.data, length)) {
@@ -219,7 +217,8 @@ char *dialect_user(const struct request *request, struct error *err)
                    "a user's name has 1 to %d bytes of printable text", USER_MAX);
         return NULL;
     }
-    return mem_strndup(name.data, length);
+    json_object_set_new(request->params, "user", doc_stringn(name.data, length));
+    return request_param(request, "user");
 }
 
 int dialect_check_unsupported(json_t **value, struct error *err)

@@ -4,6 +4,7 @@
 #include "alcove/http/handler/reply.h"
 #include "alcove/http/handler/reply_stream.h"
 #include "alcove/service/e2b/e2b_sandbox.h"
+#include "alcove/service/e2b/guest_fs.h"
 
 #define DIALECT_NOT_SUPPORTED "not_supported"
 #define DIALECT_USER "user" /* of the sandbox, where a call names none */
@@ -12,22 +13,26 @@
 /* By a key. */
 extern const struct route_dialect dialect_control;
 #define DIALECT_CONTROL .roles = ROLE_ANY, .dialect = &dialect_control
+#define DIALECT_OWNER DIALECT_CONTROL, .target = ROUTE_OWN_SANDBOX
 /* By the access token; the second has Connect's errors. */
 extern const struct route_dialect dialect_sandbox, dialect_connect;
 /* By that, or by a signature in the query, of a read with GET and of a write otherwise. */
 extern const struct route_dialect dialect_signed;
 /* By either token. */
 extern const struct route_dialect dialect_traffic;
+/* One of those four, for work in the sandbox. */
+#define DIALECT_IN_SANDBOX(name) .dialect = &dialect_##name, .target = ROUTE_TOKEN_SANDBOX
 
-/* The sandbox that a token is for, ready for work. */
-struct e2b_sandbox *dialect_enter(struct request *request, struct error *err);
+/* A call about a file in the request's sandbox. */
+struct guest_fs_call dialect_fs_call(struct request *request, const char *action, const char *user,
+                                     const char *path);
 /* Streams until the key is revoked, the sandbox is gone or the daemon stops. Gives 0. */
 int dialect_reply_stream(struct request *request, struct reply_stream_params params);
 /* A stream's message. In ASCII, since Python's SDK also splits lines at U+2028. The caller frees
  * it. */
 char *dialect_print(const json_t *message);
-/* The user of the sandbox that a call names. The caller frees it. */
-char *dialect_user(const struct request *request, struct error *err);
+/* The user of the sandbox that a call names. It lasts as long as the request. */
+const char *dialect_user(const struct request *request, struct error *err);
 
 json_t *dialect_connect_error(const struct error *err);
 /* A field's `check` that accepts only an empty value. */

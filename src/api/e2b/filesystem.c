@@ -94,48 +94,24 @@ static json_t *show_all(const char *name, const json_t *items, json_t *(*show)(c
     return shown ? json_pack("{s:o}", name, shown) : NULL;
 }
 
-/* A guest_fs call, with what it points to. */
-struct fs_request {
-    struct guest_fs_call call;
-    struct e2b_sandbox *sandbox;
-    char *user;
-};
-
-static void release_fs_request(struct fs_request *fs_request)
-{
-    e2b_sandbox_free(fs_request->sandbox);
-    free(fs_request->user);
-}
-
-#define AUTO_FS_REQUEST __attribute__((cleanup(release_fs_request)))
-
-static int prepare(struct request *request, const char *action, const char *argument,
-                   struct fs_request *fs_request, struct error *err)
+/* Its `user` is NULL after a failure. */
+static struct guest_fs_call make_call(struct request *request, const char *action,
+                                      const char *argument, struct error *err)
 {
     const char *path = doc_text(request->body, text_equal(action, "move") ? "source" : "path");
+    const char *user = dialect_user(request, err);
+    struct guest_fs_call call = dialect_fs_call(request, action, user, path ? path : "");
 
-    if (!(fs_request->sandbox = dialect_enter(request, err)) ||
-        !(fs_request->user = dialect_user(request, err)))
-        return -1;
-    fs_request->call = (struct guest_fs_call){request->service,
-                                              &request->caller,
-                                              &fs_request->sandbox->conversation,
-                                              action,
-                                              fs_request->user,
-                                              path ? path : "",
-                                              argument,
-                                              false};
-    return 0;
+    call.argument = argument;
+    return call;
 }
 
 static json_t *call_fs(struct request *request, const char *action, const char *argument,
                        struct error *err)
 {
-    AUTO_FS_REQUEST struct fs_request fs_request = {0};
+    struct guest_fs_call call = make_call(request, action, argument, err);
 
-    return prepare(request, action, argument, &fs_request, err) < 0
-               ? NULL
-               : guest_fs_ask(&fs_request.call, err);
+    return call.user ? guest_fs_ask(&call, err) : NULL;
 }
 
 static int reply_with_entry(struct request *request, const char *action, const char *argument,
@@ -168,6 +144,8 @@ static int remove_path(struct request *request, struct error *err)
 {
     if (!*doc_text(request->body, "path"))
         return error_field(err, "path", "path must not be empty");
+    if (request_open_target(request, ROUTE_TOKEN_SANDBOX, err) < 0)
+        return -1;
     return reply_with_entry(request, "remove", NULL, err);
 }
 
@@ -179,10 +157,10 @@ static int list(struct request *request, struct error *err)
     return reply_json(request, 200, show_all("entries", entries, show_entry));
 }
 
-static int prepare_watch(struct request *request, struct fs_request *fs_request, struct error *err)
+static struct guest_fs_call make_watch_call(struct request *request, struct error *err)
 {
-    return prepare(request, "watch", doc_bool(request->body, "recursive") ? "recursive" : NULL,
-                   fs_request, err);
+    return make_call(request, "watch", doc_bool(request->body, "recursive") ? "recursive" : NULL,
+                     err);
 }
 
 struct watch {
@@ -215,71 +193,63 @@ static void free_watch(void *context)
 
 static int watch_folder(struct request *request, struct error *err)
 {
-    AUTO_FS_REQUEST struct fs_request fs_request = {0};
-    AUTO(guest_fs_free) struct guest_fs *fs = NULL;
     AUTO_JSON json_t *folder = NULL;
+    struct guest_fs_call call;
+    struct guest_fs *fs;
     struct watch *watch;
 
-    if (prepare_watch(request, &fs_request, err) < 0 ||
-        !(fs = guest_fs_open(&fs_request.call, &folder, err)))
+    if (request_open_target(request, ROUTE_TOKEN_SANDBOX, err) < 0)
+        return -1;
+    call = make_watch_call(request, err);
+    if (!call.user || !(fs = guest_fs_open(&call, &folder, err)))
         return -1;
     guest_fs_rest(fs);
     watch = NEW(struct watch);
-    *watch = (struct watch){TAKE(fs), doc_bool(request->body, "includeEntry")};
+    *watch = (struct watch){fs, doc_bool(request->body, "includeEntry")};
     return dialect_reply_stream(
         request, (struct reply_stream_params){&connect_frames, watch, next_change, free_watch,
                                               .first = json_pack("{s:{}}", "start"),
                                               .keepalive = json_pack("{s:{}}", "keepalive")});
 }
 
-static int begin_watch(struct request *request, struct error *err)
-{
-    static const struct connect_method method = {watch_fields, NULL, watch_folder};
-
-    return connect_begin(request, &method, err);
-}
-
 static int create_watcher(struct request *request, struct error *err)
 {
-    AUTO_FS_REQUEST struct fs_request fs_request = {0};
+    struct guest_fs_call call = make_watch_call(request, err);
     char id[ID_SIZE];
 
-    if (prepare_watch(request, &fs_request, err) < 0 ||
-        watcher_start(&fs_request.call, doc_bool(request->body, "includeEntry"), id, err) < 0)
+    if (!call.user || watcher_start(&call, doc_bool(request->body, "includeEntry"), id, err) < 0)
         return -1;
     return reply_json(request, 200, json_pack("{s:s}", "watcherId", id));
 }
 
 static int poll_watcher(struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = dialect_enter(request, err);
-    AUTO_JSON json_t *changes = sandbox
-                                    ? watcher_poll(request->service, sandbox->conversation.serial,
-                                                   doc_text(request->body, "watcherId"), err)
-                                    : NULL;
+    AUTO_JSON json_t *changes =
+        watcher_poll(request->service, request->sandbox->conversation.serial,
+                     doc_text(request->body, "watcherId"), err);
 
     return reply_json(request, 200, show_all("events", changes, show_change));
 }
 
 static int remove_watcher(struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = dialect_enter(request, err);
-
-    if (!sandbox || watcher_end(request->service, sandbox->conversation.serial,
-                                doc_text(request->body, "watcherId"), err) < 0)
+    if (watcher_end(request->service, request->sandbox->conversation.serial,
+                    doc_text(request->body, "watcherId"), err) < 0)
         return -1;
     return reply_json(request, 200, json_object());
 }
 
-#define METHOD(name) "POST", "/filesystem.Filesystem/" name, .dialect = &dialect_connect
+#define SERVICE "/filesystem.Filesystem/"
+#define METHOD(name) "POST", SERVICE name, DIALECT_IN_SANDBOX(connect)
 
 const struct route e2b_filesystem_routes[] = {
     {METHOD("Stat"), .body = path_fields, .handler = stat_path},
     {METHOD("MakeDir"), .body = path_fields, .handler = make_folder},
     {METHOD("Move"), .body = move_fields, .handler = move},
-    {METHOD("Remove"), .body = path_fields, .handler = remove_path},
+    {"POST", SERVICE "Remove", .dialect = &dialect_connect, .body = path_fields,
+     .handler = remove_path},
     {METHOD("ListDir"), .body = list_fields, .handler = list},
-    {METHOD("WatchDir"), CONNECT_STREAMING(begin_watch, watch_fields)},
+    {"POST", SERVICE "WatchDir", CONNECT_STREAMING(watch_fields, NULL, watch_folder)},
     {METHOD("CreateWatcher"), .body = watch_fields, .handler = create_watcher},
     {METHOD("GetWatcherEvents"), .body = watcher_fields, .handler = poll_watcher},
     {METHOD("RemoveWatcher"), .body = watcher_fields, .handler = remove_watcher},

@@ -41,25 +41,23 @@ static int await_approval(const struct request *request, struct run *run, struct
     return 0;
 }
 
-struct run *launch_run(struct request *request, const struct e2b_sandbox *sandbox, json_t *input,
-                       struct run_request extras, struct error *err)
+struct run *launch_run(struct request *request, json_t *input, struct run_request extras,
+                       struct error *err)
 {
-    AUTO_JSON json_t *body = make_body(request->service, sandbox, input, err);
+    AUTO_JSON json_t *body = make_body(request->service, request->sandbox, input, err);
     AUTO(run_unref) struct run *run = NULL;
 
     extras.caller = &request->caller;
-    extras.conversation = sandbox->conversation.id;
+    extras.conversation = request->sandbox->conversation.id;
     extras.interface = "e2b";
     extras.body = body;
     run = body ? run_admit(request->service, &extras, err) : NULL;
     return run && await_approval(request, run, err) == 0 ? TAKE(run) : NULL;
 }
 
-static char *find_home(struct request *request, const struct e2b_sandbox *sandbox, const char *user,
-                       struct error *err)
+static char *find_home(struct request *request, const char *user, struct error *err)
 {
-    struct guest_fs_call call = {
-        request->service, &request->caller, &sandbox->conversation, "stat", user, "~", NULL, false};
+    struct guest_fs_call call = dialect_fs_call(request, "stat", user, "~");
     AUTO_JSON json_t *entries = NULL;
 
     if (text_equal(user, DIALECT_USER) || text_equal(user, "root"))
@@ -71,10 +69,10 @@ static char *find_home(struct request *request, const struct e2b_sandbox *sandbo
                                                : "/");
 }
 
-char *launch_find_folder(struct request *request, const struct e2b_sandbox *sandbox,
-                         const char *user, const char *folder, struct error *err)
+char *launch_find_folder(struct request *request, const char *user, const char *folder,
+                         struct error *err)
 {
-    AUTO_FREE char *home = find_home(request, sandbox, user, err);
+    AUTO_FREE char *home = find_home(request, user, err);
 
     if (!home || !folder || !*folder || text_equal(folder, "~"))
         return TAKE(home);

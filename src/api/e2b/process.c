@@ -190,11 +190,10 @@ static struct sandbox_window read_window(const json_t *body)
                                    (uint16_t)doc_int(body, "pty.size.rows")};
 }
 
-static json_t *make_input(struct request *request, const struct e2b_sandbox *sandbox,
-                          const char *user, struct error *err)
+static json_t *make_input(struct request *request, const char *user, struct error *err)
 {
     const json_t *process = doc_get(request->body, "process");
-    AUTO_FREE char *cwd = launch_find_folder(request, sandbox, user, doc_text(process, "cwd"), err);
+    AUTO_FREE char *cwd = launch_find_folder(request, user, doc_text(process, "cwd"), err);
     int64_t timeout_ms;
     json_t *argv;
 
@@ -220,15 +219,15 @@ static int start(struct request *request, struct error *err)
     struct console *console = console_new(
         (struct console_shape){read_window(request->body), doc_bool(request->body, "stdin")});
     AUTO(free_listener) struct listener *listener = NEW(struct listener);
-    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = dialect_enter(request, err);
     AUTO_JSON json_t *input = NULL;
-    AUTO_FREE char *user = sandbox ? dialect_user(request, err) : NULL;
+    const char *user;
     pid_t pid;
 
-    if (!user || !(input = make_input(request, sandbox, user, err)))
+    if (request_open_target(request, ROUTE_TOKEN_SANDBOX, err) < 0 ||
+        !(user = dialect_user(request, err)) || !(input = make_input(request, user, err)))
         return -1;
     listener->reader = console_open_reader(console, true);
-    listener->run = launch_run(request, sandbox, input,
+    listener->run = launch_run(request, input,
                                (struct run_request){.console = console, .sandbox_user = user}, err);
     if (!listener->run)
         return -1;
@@ -257,12 +256,14 @@ static pid_t pid_of(const struct run *run)
     return console_await_start(run->console, 0);
 }
 
-static struct run *find_in(struct service *service, const struct e2b_sandbox *sandbox, int64_t pid,
-                           struct error *err)
+/* The one that the request's body selects. */
+static struct run *find(const struct request *request, struct error *err)
 {
+    int64_t pid = doc_int(request->body, "process.pid");
     AUTO_PROCESSES struct processes all = {0};
 
-    all.count = run_ref_interactive(service, sandbox->conversation.serial, all.runs);
+    all.count =
+        run_ref_interactive(request->service, request->sandbox->conversation.serial, all.runs);
     for (size_t i = 0; i < all.count; i++)
         if (pid > 0 && pid_of(all.runs[i]) == pid)
             return run_ref(all.runs[i]);
@@ -271,25 +272,16 @@ static struct run *find_in(struct service *service, const struct e2b_sandbox *sa
     return NULL;
 }
 
-/* The one that the request's body selects. */
-static struct run *find(struct request *request, struct error *err)
-{
-    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = dialect_enter(request, err);
-
-    return sandbox ? find_in(request->service, sandbox, doc_int(request->body, "process.pid"), err)
-                   : NULL;
-}
-
 static int reconnect(struct request *request, struct error *err)
 {
     AUTO(free_listener) struct listener *listener = NEW(struct listener);
-    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = dialect_enter(request, err);
-    int64_t pid = doc_int(request->body, "process.pid");
+    pid_t pid = (pid_t)doc_int(request->body, "process.pid");
 
-    if (!sandbox || !(listener->run = find_in(request->service, sandbox, pid, err)))
+    if (request_open_target(request, ROUTE_TOKEN_SANDBOX, err) < 0 ||
+        !(listener->run = find(request, err)))
         return -1;
     listener->reader = console_open_reader(listener->run->console, false);
-    return reply_with_events(request, (pid_t)pid, TAKE(listener));
+    return reply_with_events(request, pid, TAKE(listener));
 }
 
 static json_t *describe(struct run *run)
@@ -305,14 +297,12 @@ static json_t *describe(struct run *run)
 
 static int list(struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = dialect_enter(request, err);
     AUTO_PROCESSES struct processes all = {0};
-    json_t *shown;
+    json_t *shown = json_array();
 
-    if (!sandbox)
-        return -1;
-    shown = json_array();
-    all.count = run_ref_interactive(request->service, sandbox->conversation.serial, all.runs);
+    (void)err;
+    all.count =
+        run_ref_interactive(request->service, request->sandbox->conversation.serial, all.runs);
     for (size_t i = 0; i < all.count; i++)
         if (pid_of(all.runs[i]) > 0)
             json_array_insert_new(shown, 0, describe(all.runs[i]));
@@ -355,10 +345,12 @@ static int take_streamed_input(struct request *request, const json_t *message, s
 
     if (request_confirm_key(request, err) < 0)
         return -1;
+    if (!doc_get(message, "data") && !doc_get(message, "start"))
+        return 0;
+    if (request_open_target(request, ROUTE_TOKEN_SANDBOX, err) < 0)
+        return -1;
     if (doc_get(message, "data"))
         return write_input(request, doc_get(message, "data.input"), err);
-    if (!doc_get(message, "start"))
-        return 0;
     json_decref(request->body);
     request->body = json_incref(doc_get(message, "start"));
     run = find(request, err);
@@ -407,34 +399,14 @@ static int send_signal(struct request *request, struct error *err)
     return reply_json(request, 200, json_object());
 }
 
-static int begin_start(struct request *request, struct error *err)
-{
-    static const struct connect_method method = {start_fields, NULL, start};
-
-    return connect_begin(request, &method, err);
-}
-
-static int begin_reconnect(struct request *request, struct error *err)
-{
-    static const struct connect_method method = {selection_fields, NULL, reconnect};
-
-    return connect_begin(request, &method, err);
-}
-
-static int begin_streamed_input(struct request *request, struct error *err)
-{
-    static const struct connect_method method = {streamed_input_fields, take_streamed_input,
-                                                 end_streamed_input};
-
-    return connect_begin(request, &method, err);
-}
-
-#define METHOD(name) "POST", "/process.Process/" name, .dialect = &dialect_connect
+#define SERVICE "/process.Process/"
+#define METHOD(name) "POST", SERVICE name, DIALECT_IN_SANDBOX(connect)
 
 const struct route e2b_process_routes[] = {
-    {METHOD("Start"), CONNECT_STREAMING(begin_start, start_fields)},
-    {METHOD("Connect"), CONNECT_STREAMING(begin_reconnect, selection_fields)},
-    {METHOD("StreamInput"), CONNECT_STREAMING(begin_streamed_input, streamed_input_fields)},
+    {"POST", SERVICE "Start", CONNECT_STREAMING(start_fields, NULL, start)},
+    {"POST", SERVICE "Connect", CONNECT_STREAMING(selection_fields, NULL, reconnect)},
+    {"POST", SERVICE "StreamInput",
+     CONNECT_STREAMING(streamed_input_fields, take_streamed_input, end_streamed_input)},
     {METHOD("List"), .handler = list},
     {METHOD("SendInput"), .body = input_fields, .body_limit = CONNECT_MESSAGE_MAX,
      .handler = send_input},

@@ -117,12 +117,6 @@ static const struct field metrics_fields[] = {
     FIELD_END,
 };
 
-static struct e2b_sandbox *find(const struct request *request, struct error *err)
-{
-    return e2b_sandbox_find(request->service->db, &request->caller,
-                            request_param(request, "sandbox"), err);
-}
-
 static int64_t timeout_ms(const struct request *request)
 {
     return doc_duration_ms(request->body, "timeout");
@@ -167,20 +161,20 @@ static int create(struct request *request, struct error *err)
 /* Or the first user's first file call would be a non-owner's. */
 static int set_owner(struct request *request, const struct e2b_sandbox *sandbox, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row = NULL;
+    AUTO_CONVERSATION struct conversation *claimed = NULL;
 
     if (sandbox->conversation.user || !*request->caller.user)
         return 0;
-    row = conversation_open(request->service, &request->caller, sandbox->conversation.id,
-                            CONVERSATION_USE, err);
-    return row ? 0 : -1;
+    claimed = conversation_open(request->service, &request->caller, sandbox->conversation.id,
+                                CONVERSATION_USE, err);
+    return claimed ? 0 : -1;
 }
 
 static int connect_to(struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = find(request, err);
+    const struct e2b_sandbox *sandbox = request->sandbox;
 
-    if (!sandbox || set_owner(request, sandbox, err) < 0 ||
+    if (set_owner(request, sandbox, err) < 0 ||
         e2b_sandbox_resume(request->service, &request->caller, sandbox, timeout_ms(request),
                            doc_bool(request->body, "memory"), err) < 0)
         return -1;
@@ -189,49 +183,31 @@ static int connect_to(struct request *request, struct error *err)
 
 static int get(struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = find(request, err);
-
-    return sandbox ? reply_json(request, 200, show_detail(request, sandbox)) : -1;
+    (void)err;
+    return reply_json(request, 200, show_detail(request, request->sandbox));
 }
 
 static int kill_one(struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = find(request, err);
-
-    if (!sandbox || e2b_sandbox_end(request->service, &request->caller, sandbox, err) < 0)
-        return -1;
-    return reply_empty(request);
+    return e2b_sandbox_end(request->service, &request->caller, request->sandbox, err);
 }
 
 static int set_timeout(struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = find(request, err);
-
-    if (!sandbox ||
-        e2b_sandbox_set_timeout(request->service, sandbox, timeout_ms(request), err) < 0)
-        return -1;
-    return reply_empty(request);
+    return e2b_sandbox_set_timeout(request->service, request->sandbox, timeout_ms(request), err);
 }
 
 static int pause_one(struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = find(request, err);
-
-    if (!sandbox || e2b_sandbox_pause(request->service, &request->caller, sandbox,
-                                      doc_bool(request->body, "memory"), err) < 0)
-        return -1;
-    return reply_empty(request);
+    return e2b_sandbox_pause(request->service, &request->caller, request->sandbox,
+                             doc_bool(request->body, "memory"), err);
 }
 
 static int update_network(struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = find(request, err);
     AUTO_JSON json_t *override = read_override(request->body, request->body);
 
-    if (!sandbox ||
-        e2b_sandbox_narrow(request->service, &request->caller, sandbox, override, err) < 0)
-        return -1;
-    return reply_empty(request);
+    return e2b_sandbox_narrow(request->service, &request->caller, request->sandbox, override, err);
 }
 
 /* The SDKs encode each name and value once more than a query needs. */
@@ -289,26 +265,23 @@ static int list(struct request *request, struct error *err)
 static int get_metrics(struct request *request, struct error *err)
 {
     int64_t start = doc_int(request->query, "start"), end = doc_int(request->query, "end");
-    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = find(request, err);
-    AUTO_FREE struct usage_history_sample *samples = NULL;
-    json_t *shown;
+    json_t *shown = json_array();
     size_t count;
+    AUTO_FREE struct usage_history_sample *samples =
+        usage_history_read(request->service, request->sandbox->conversation.serial, &count);
 
-    if (!sandbox)
-        return -1;
-    samples = usage_history_read(request->service, sandbox->conversation.serial, &count);
-    shown = json_array();
+    (void)err;
     for (size_t i = 0; i < count; i++)
         if (samples[i].time / 1000 >= start && (!end || samples[i].time / 1000 <= end))
-            json_array_append_new(shown, show_sample(sandbox, &samples[i]));
+            json_array_append_new(shown, show_sample(request->sandbox, &samples[i]));
     return reply_json(request, 200, shown);
 }
 
-static json_t *fork_once(struct request *request, const struct e2b_sandbox *parent)
+static json_t *fork_once(struct request *request)
 {
     struct error err;
-    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox =
-        e2b_create_fork(request->service, &request->caller, parent, timeout_ms(request), &err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = e2b_create_fork(
+        request->service, &request->caller, request->sandbox, timeout_ms(request), &err);
     json_t *shown = show_access(request, sandbox, &err);
 
     if (shown)
@@ -319,11 +292,11 @@ static json_t *fork_once(struct request *request, const struct e2b_sandbox *pare
 
 static int fork_some(struct request *request, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *parent = find(request, err);
-    json_t *outcomes = parent ? json_array() : NULL;
+    json_t *outcomes = json_array();
 
-    for (int64_t i = 0; parent && i < doc_int(request->body, "count"); i++)
-        json_array_append_new(outcomes, fork_once(request, parent));
+    (void)err;
+    for (int64_t i = 0; i < doc_int(request->body, "count"); i++)
+        json_array_append_new(outcomes, fork_once(request));
     return reply_json(request, 201, outcomes);
 }
 
@@ -334,14 +307,17 @@ const struct route e2b_sandbox_routes[] = {
     {"POST", "/v2/sandboxes", DIALECT_CONTROL, .body = create_fields, .handler = create},
     {"GET", "/sandboxes", DIALECT_CONTROL, .query = list_fields, .handler = list},
     {"GET", "/v2/sandboxes", DIALECT_CONTROL, .query = list_fields, .handler = list},
-    {"POST", ONE "/connect", DIALECT_CONTROL, .body = connect_fields, .handler = connect_to},
-    {"POST", "/v2" ONE "/connect", DIALECT_CONTROL, .body = connect_fields, .handler = connect_to},
-    {"GET", ONE, DIALECT_CONTROL, .handler = get},
-    {"DELETE", ONE, DIALECT_CONTROL, .handler = kill_one},
-    {"POST", ONE "/timeout", DIALECT_CONTROL, .body = timeout_fields, .handler = set_timeout},
-    {"POST", ONE "/pause", DIALECT_CONTROL, .body = pause_fields, .handler = pause_one},
-    {"PUT", ONE "/network", DIALECT_CONTROL, .body = update_fields, .handler = update_network},
-    {"GET", ONE "/metrics", DIALECT_CONTROL, .query = metrics_fields, .handler = get_metrics},
-    {"POST", ONE "/fork", DIALECT_CONTROL, .body = fork_fields, .handler = fork_some},
+    {"POST", ONE "/connect", DIALECT_OWNER, .body = connect_fields, .handler = connect_to},
+    {"POST", "/v2" ONE "/connect", DIALECT_OWNER, .body = connect_fields, .handler = connect_to},
+    {"GET", ONE, DIALECT_OWNER, .handler = get},
+    {"DELETE", ONE, DIALECT_OWNER, .statuses = {204}, .handler = kill_one},
+    {"POST", ONE "/timeout", DIALECT_OWNER, .body = timeout_fields, .statuses = {204},
+     .handler = set_timeout},
+    {"POST", ONE "/pause", DIALECT_OWNER, .body = pause_fields, .statuses = {204},
+     .handler = pause_one},
+    {"PUT", ONE "/network", DIALECT_OWNER, .body = update_fields, .statuses = {204},
+     .handler = update_network},
+    {"GET", ONE "/metrics", DIALECT_OWNER, .query = metrics_fields, .handler = get_metrics},
+    {"POST", ONE "/fork", DIALECT_OWNER, .body = fork_fields, .handler = fork_some},
     {0},
 };

@@ -30,15 +30,12 @@ static json_t *show(json_t *snapshot, struct error *err)
 static int create(struct request *request, struct error *err)
 {
     const char *name = doc_text(request->body, "name");
-    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = e2b_sandbox_find(
-        request->service->db, &request->caller, request_param(request, "sandbox"), err);
     char id[ID_SIZE];
 
-    if (sandbox && doc_bool(request->body, "memory"))
+    if (doc_bool(request->body, "memory"))
         return error_set(err, ERROR_INVALID, DIALECT_NOT_SUPPORTED,
                          "a snapshot of memory is not supported by Alcove; leave the mode out");
-    if (!sandbox ||
-        e2b_snapshot_take(request->service, &request->caller, sandbox, name, id, err) < 0)
+    if (e2b_snapshot_take(request->service, &request->caller, request->sandbox, name, id, err) < 0)
         return -1;
     return reply_json(request, 201, describe(id, name));
 }
@@ -57,16 +54,14 @@ static int list(struct request *request, struct error *err)
 
 static int delete_one(struct request *request, struct error *err)
 {
-    if (e2b_snapshot_delete(request->service, &request->caller, request_param(request, "snapshot"),
-                            err) < 0)
-        return -1;
-    return reply_empty(request);
+    return e2b_snapshot_delete(request->service, &request->caller,
+                               request_param(request, "snapshot"), err);
 }
 
 const struct route e2b_snapshot_routes[] = {
-    {"POST", "/sandboxes/{sandbox}/snapshots", DIALECT_CONTROL, .body = create_fields,
+    {"POST", "/sandboxes/{sandbox}/snapshots", DIALECT_OWNER, .body = create_fields,
      .handler = create},
     {"GET", "/snapshots", DIALECT_CONTROL, .query = list_fields, .handler = list},
-    {"DELETE", "/templates/{snapshot}", DIALECT_CONTROL, .handler = delete_one},
+    {"DELETE", "/templates/{snapshot}", DIALECT_CONTROL, .statuses = {204}, .handler = delete_one},
     {0},
 };

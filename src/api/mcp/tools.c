@@ -2,7 +2,6 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/http/handler/reply_stream.h"
-#include "alcove/service/tenancy/conversation.h"
 #include "api/mcp/mcp.h"
 
 #define PROGRESS_EVERY_MS 5000
@@ -34,16 +33,11 @@ static bool has_ended(const struct mcp_call *call, int64_t deadline)
 /* A wait for approval may outlast the caller's key, or their share in the conversation. */
 static int confirm_reader(const struct mcp_call *call, struct error *err)
 {
-    const struct toolbox *toolbox = &call->toolbox;
-    AUTO_CONVERSATION struct conversation *row = NULL;
-
     if (request_confirm_key(call->request, err) < 0)
         return -1;
-    if (!toolbox->conversation || !call->result.run)
+    if (!call->toolbox.conversation || !call->result.run)
         return 0;
-    row = conversation_open(toolbox->service, toolbox->caller, toolbox->conversation,
-                            CONVERSATION_READ, err);
-    return row ? 0 : -1;
+    return request_confirm_reader(call->request, call->toolbox.conversation, err);
 }
 
 static json_t *finish_call(struct mcp_call *call, struct error *err)

@@ -5,6 +5,10 @@
 
 #define NATIVE_W "/v1/workspaces/{workspace}"
 #define NATIVE_C NATIVE_W "/conversations/{conversation}"
+/* The members of a route whose target is that conversation. */
+#define NATIVE_C_READ .roles = ROLE_ANY, .target = ROUTE_READ_CONVERSATION
+#define NATIVE_C_USE .roles = ROLE_ANY, .target = ROUTE_USE_CONVERSATION
+#define NATIVE_C_MANAGE .roles = ROLE_ANY, .target = ROUTE_MANAGE_CONVERSATION
 
 extern const struct route health_routes[];
 extern const struct route metrics_routes[];

@@ -92,5 +92,5 @@ int resources_delete(struct request *request, struct error *err)
 
     if (resource_delete(request->route->resource, make_call(request, problem), err) < 0)
         return resources_fail(request, problem);
-    return reply_empty(request);
+    return 0;
 }

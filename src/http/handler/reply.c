@@ -56,11 +56,6 @@ int reply_status(struct request *request, int status)
     return 0;
 }
 
-int reply_empty(struct request *request)
-{
-    return reply_status(request, MHD_HTTP_NO_CONTENT);
-}
-
 static void put(json_t **object, const char *name, json_t *value)
 {
     if (!*object)

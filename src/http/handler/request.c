@@ -7,11 +7,60 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/service/tenancy/conversation.h"
+#include "alcove/service/e2b/e2b_sandbox.h"
 #include "alcove/service/tenancy/key.h"
 #include "http/handler/exchange.h"
 
 #define CONFIRM_BYTES (1U << 20)
+
+static int open_conversation(struct request *request, enum conversation_access access,
+                             struct error *err)
+{
+    conversation_free(request->conversation);
+    request->conversation = conversation_open(request->service, &request->caller,
+                                              request_param(request, "conversation"), access, err);
+    return request->conversation ? 0 : -1;
+}
+
+int request_open_target(struct request *request, enum route_target target, struct error *err)
+{
+    const char *id = request_param(request, "sandbox");
+    struct service *service = request->service;
+
+    e2b_sandbox_free(TAKE(request->sandbox));
+    switch (target) {
+    case ROUTE_READ_CONVERSATION:
+        return open_conversation(request, CONVERSATION_READ, err);
+    case ROUTE_USE_CONVERSATION:
+        return open_conversation(request, CONVERSATION_USE, err);
+    case ROUTE_MANAGE_CONVERSATION:
+        return open_conversation(request, CONVERSATION_MANAGE, err);
+    case ROUTE_OWN_SANDBOX:
+        request->sandbox = e2b_sandbox_find(service->db, &request->caller, id, err);
+        return request->sandbox ? 0 : -1;
+    default:
+        request->sandbox = e2b_sandbox_load(service->db, id, err);
+        return request->sandbox ? e2b_sandbox_use(service, &request->caller, request->sandbox, err)
+                                : -1;
+    }
+}
+
+int request_handle(struct request *request, struct error *err)
+{
+    if (request->route->target && request_open_target(request, request->route->target, err) < 0)
+        return -1;
+    return request->route->handler(request, err);
+}
+
+void request_release(struct request *request)
+{
+    conversation_free(request->conversation);
+    e2b_sandbox_free(request->sandbox);
+    json_decref(request->params);
+    json_decref(request->query);
+    json_decref(request->body);
+    json_decref(request->input);
+}
 
 const char *request_param(const struct request *request, const char *name)
 {
@@ -104,11 +153,19 @@ int request_confirm_key(const struct request *request, struct error *err)
     return request->route->open ? 0 : key_confirm(request->service->db, &request->caller, err);
 }
 
+int request_confirm_reader(const struct request *request, const char *conversation,
+                           struct error *err)
+{
+    AUTO_CONVERSATION struct conversation *found = conversation_enter(
+        request->service->db, &request->caller, conversation, CONVERSATION_READ, err);
+
+    return found ? 0 : -1;
+}
+
 int request_confirm_download(const struct request *request, uint64_t position, size_t size,
                              struct error *err)
 {
     const char *conversation = request_param(request, "conversation");
-    AUTO_CONVERSATION struct conversation *row = NULL;
 
     if (position / CONFIRM_BYTES == (position + size) / CONFIRM_BYTES)
         return 0;
@@ -116,12 +173,10 @@ int request_confirm_download(const struct request *request, uint64_t position, s
         return request->route->confirm(request, err);
     if (request_confirm_key(request, err) < 0)
         return -1;
-    if (!conversation)
+    if (!conversation || request_confirm_reader(request, conversation, err) == 0)
         return 0;
-    row = conversation_enter(request->service->db, &request->caller, conversation,
-                             CONVERSATION_READ, err);
     /* Whoever deletes a conversation may still be fetching the last of its files. */
-    return row || err->kind == ERROR_GONE ? 0 : -1;
+    return err->kind == ERROR_GONE ? 0 : -1;
 }
 
 int request_socket(const struct request *request)

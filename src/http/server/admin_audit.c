@@ -121,7 +121,7 @@ static int handle_with_record(struct request *request, const struct call *call, 
     file.record = &record;
     if (!file.only_reads && audit_file(db, &file, err) < 0)
         return -1;
-    if (request->route->handler(request, err) < 0) {
+    if (request_handle(request, err) < 0) {
         audit_fail(db, record, err->code);
         return -1;
     }
@@ -131,14 +131,14 @@ static int handle_with_record(struct request *request, const struct call *call, 
 int admin_audit_handle(struct request *request, struct error *err)
 {
     const struct caller *caller = &request->caller;
-    AUTO_CONVERSATION struct conversation *row = NULL;
+    AUTO_CONVERSATION struct conversation *conversation = NULL;
     struct call call = {0};
 
     if (caller->role & (ROLE_SYSTEM_ADMIN | ROLE_WORKSPACE_ADMIN) && describe(request, &call) &&
-        conversation_load(request->service->db, caller->workspace, call.conversation, &row, err) <
-            0)
+        conversation_load(request->service->db, caller->workspace, call.conversation, &conversation,
+                          err) < 0)
         return -1;
-    if (row && conversation_is_others(caller, row))
+    if (conversation && conversation_is_others(caller, conversation))
         return handle_with_record(request, &call, err);
-    return request->route->handler(request, err);
+    return request_handle(request, err);
 }

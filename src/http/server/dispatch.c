@@ -229,5 +229,7 @@ int dispatch_finish(struct exchange *exchange, struct error *err)
         return -1;
     if (read_body(exchange, err) < 0 || admin_audit_handle(request, err) < 0)
         return -1;
+    if (request->route->statuses[0] == MHD_HTTP_NO_CONTENT)
+        exchange->status = MHD_HTTP_NO_CONTENT;
     return exchange->status ? 0 : error_internal(err, "the handler gave no reply");
 }

@@ -148,10 +148,7 @@ static void close_exchange(void *context, struct MHD_Connection *connection, voi
     conn_limit_end_request(exchange->conn_entry);
     access_log_end(exchange);
     buf_release(&exchange->body);
-    json_decref(exchange->request.params);
-    json_decref(exchange->request.query);
-    json_decref(exchange->request.body);
-    json_decref(exchange->request.input);
+    request_release(&exchange->request);
     json_decref(exchange->problem_members);
     json_decref(exchange->headers);
     json_decref(exchange->doc);

@@ -16,8 +16,6 @@ int reply_page(struct request *request, json_t *rows);
 int reply_list(struct request *request, json_t *items);
 /* With no body. */
 int reply_status(struct request *request, int status);
-/* 204. */
-int reply_empty(struct request *request);
 
 /* Adds a header to a successful reply. */
 void reply_header(struct request *request, const char *name, const char *value);

@@ -16,8 +16,16 @@ struct request {
     json_t *body;   /* with defaults */
     json_t *input;  /* the body as it was sent, for field_apply() and to see what was omitted */
     struct page page;
-    struct exchange *exchange; /* the server's side of it */
+    struct conversation *conversation; /* the route's target, if it is one */
+    struct e2b_sandbox *sandbox;       /* likewise */
+    struct exchange *exchange;         /* the server's side of it */
 };
+
+/* Sets `conversation` or `sandbox`, in place of any earlier one. */
+int request_open_target(struct request *request, enum route_target target, struct error *err);
+/* Opens the route's target, and runs its handler. */
+int request_handle(struct request *request, struct error *err);
+void request_release(struct request *request);
 
 const char *request_param(const struct request *request, const char *name);
 /* NULL if it was not sent. */
@@ -36,6 +44,9 @@ int64_t request_length(const struct request *request);
 
 /* For after a wait: fails if the key has ended, or its user was removed, since the headers came. */
 int request_confirm_key(const struct request *request, struct error *err);
+/* Likewise: fails unless the caller may still read this conversation. */
+int request_confirm_reader(const struct request *request, const char *conversation,
+                           struct error *err);
 /* Before `size` more bytes of a download: once in each MB, fails if its reader has lost access. */
 int request_confirm_download(const struct request *request, uint64_t position, size_t size,
                              struct error *err);

@@ -11,7 +11,19 @@
 #define ROUTE_OPEN_BODY_LIMIT (4 << 10)
 
 struct request;
-struct resource;
+
+/*
+ * What a route acts on. It is opened once the body has come and is valid, just before the handler.
+ * A handler that must first refuse something else declares none, and calls request_open_target().
+ */
+enum route_target {
+    ROUTE_NO_TARGET,
+    ROUTE_READ_CONVERSATION, /* the {conversation}; these three as enum conversation_access says */
+    ROUTE_USE_CONVERSATION,
+    ROUTE_MANAGE_CONVERSATION,
+    ROUTE_OWN_SANDBOX,   /* E2B's {sandbox}, if it is the caller's */
+    ROUTE_TOKEN_SANDBOX, /* the one that a token is for, ready for work */
+};
 
 /*
  * What the routes of another protocol have in common. Their workspace is the one that the header
@@ -43,6 +55,7 @@ struct route {
     bool any_body;      /* the handler checks `input` itself */
     bool any_coding;    /* `begin` sees to Content-Encoding itself */
     bool paged;         /* takes `limit` and `cursor`, and gives a list of `reply` */
+    enum route_target target;
 
     const struct field *query;
     const struct field *body;    /* JSON; an empty body is {} */
@@ -59,12 +72,14 @@ struct route {
      * `body` beside it only describes the JSON that the handler also takes.
      */
     int (*begin)(struct request *request, struct error *err);
-    /* Fails, or calls one function of reply.h. */
+    /* Fails, or calls one function of reply.h; if the first status is 204, it need not. */
     int (*handler)(struct request *request, struct error *err);
     /* Whether a download may go on, for a route that has no key to go by. */
     int (*confirm)(const struct request *request, struct error *err);
-    const struct resource *resource;     /* for a handler that serves several kinds */
-    const struct route_dialect *dialect; /* NULL for Alcove's own */
+    const struct resource *resource;      /* for a handler that serves several kinds */
+    int variant;                          /* for one that serves several actions */
+    const struct connect_method *connect; /* see api/e2b/connect.h */
+    const struct route_dialect *dialect;  /* NULL for Alcove's own */
 };
 
 /*

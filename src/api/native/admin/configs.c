@@ -52,25 +52,16 @@ static struct config *load(const struct request *request, struct error *err)
     return config;
 }
 
-static int run_verification(struct request *request, bool fully, struct error *err)
+static int run_verification(struct request *request, struct error *err)
 {
     AUTO_CONFIG struct config *config = load(request, err);
+    bool fully = request->route->variant;
 
     if (!config)
         return -1;
     return reply_json(request, 200,
                       config_verify(request->service, &request->caller, config, fully,
                                     doc_text(request->body, "url")));
-}
-
-static int test_config(struct request *request, struct error *err)
-{
-    return run_verification(request, false, err);
-}
-
-static int verify_fully(struct request *request, struct error *err)
-{
-    return run_verification(request, true, err);
 }
 
 static int abandon(struct request *request, struct error *err)
@@ -137,10 +128,11 @@ const struct route configs_routes[] = {
      "List the templates that it could name; it need not be saved yet", .body = draft_fields,
      .is_draft = true, .reply = templates_fields, .handler = list_templates},
     {"POST", CONFIG "/test", "testConfig", "See whether its driver answers",
-     .reply = config_verify_fields, .handler = test_config},
+     .reply = config_verify_fields, .handler = run_verification},
     {"POST", CONFIG "/verify", "verifyConfig",
      "Make a throwaway sandbox, run a script, check outbound access, and delete it",
-     .body = config_verify_request_fields, .reply = config_verify_fields, .handler = verify_fully},
+     .body = config_verify_request_fields, .reply = config_verify_fields, .variant = true,
+     .handler = run_verification},
     {"POST", CONFIG "/abandon", "abandonOldNodes",
      "Give up the files on nodes that it has left and that don't answer",
      .body = node_abandon_request_fields, .reply = node_abandon_fields, .handler = abandon},

@@ -106,9 +106,7 @@ static int uninstall(struct request *request, struct error *err)
 {
     AUTO_FREE char *id = id_of(request);
 
-    if (resource_delete(&installation_resource, make_call(request, id), err) < 0)
-        return -1;
-    return reply_empty(request);
+    return resource_delete(&installation_resource, make_call(request, id), err);
 }
 
 struct stream {

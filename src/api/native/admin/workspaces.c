@@ -10,10 +10,8 @@ static const struct field removal_fields[] = {
 
 static int remove_user(struct request *request, struct error *err)
 {
-    if (user_remove(request->service, &request->caller, request_param(request, "user"),
-                    doc_bool(request->query, "conversations"), err) < 0)
-        return -1;
-    return reply_empty(request);
+    return user_remove(request->service, &request->caller, request_param(request, "user"),
+                       doc_bool(request->query, "conversations"), err);
 }
 
 const struct route workspaces_routes[] = {

@@ -35,108 +35,87 @@ static void release_upload(void *draft)
 static int begin_upload(struct request *request, struct error *err)
 {
     int must_be_new = resources_must_be_new(request, err);
-    AUTO_CONVERSATION struct conversation *row =
-        must_be_new < 0 ? NULL : conversations_open(request, CONVERSATION_USE, err);
-    int64_t serial = conversation_serial(row);
-    struct attachment_draft *draft =
-        row ? attachment_begin(request->service, serial, request_param(request, "name"),
-                               request_length(request), must_be_new, err)
-            : NULL;
+    struct attachment_draft *draft;
+    int64_t serial;
 
+    if (must_be_new < 0 || request_open_target(request, ROUTE_USE_CONVERSATION, err) < 0)
+        return -1;
+    serial = request->conversation->serial;
+    draft = attachment_begin(request->service, serial, request_param(request, "name"),
+                             request_length(request), must_be_new, err);
     if (!draft)
         return -1;
     request_receive(request, (struct request_sink){draft, write_upload, release_upload});
-    if (conversation_is_non_owner(&request->caller, row))
-        return conversation_note_non_owner(request->service->db, serial, err) < 0 ? -1 : 0;
+    if (conversation_is_non_owner(&request->caller, request->conversation))
+        return conversation_note_non_owner(request->service->db, serial, err);
     return 0;
 }
 
+/* The route's target confirms that the caller still has access after the upload. */
 static int put_attachment(struct request *request, struct error *err)
 {
     bool created = false;
-    json_t *shown;
+    json_t *shown = attachment_commit(request_received(request), &created, err);
 
-    if (conversations_confirm(request, err) < 0)
-        return -1;
-    shown = attachment_commit(request_received(request), &created, err);
     return reply_json(request, created ? 201 : 200, shown);
 }
 
 static int pull_link(struct request *request, struct error *err)
 {
     int must_be_new = resources_must_be_new(request, err);
-    AUTO_CONVERSATION struct conversation *row =
-        must_be_new < 0 ? NULL : conversations_open(request, CONVERSATION_USE, err);
     bool created = false;
-    json_t *shown = row ? url_download_attachment(request->service, &request->caller, row,
-                                                  request->body, must_be_new, &created, err)
-                        : NULL;
+    json_t *shown;
 
+    if (must_be_new < 0 || request_open_target(request, ROUTE_USE_CONVERSATION, err) < 0)
+        return -1;
+    shown = url_download_attachment(request->service, &request->caller, request->conversation,
+                                    request->body, must_be_new, &created, err);
     return reply_json(request, created ? 201 : 200, shown);
 }
 
 static int get_attachment(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_READ, err);
     const char *name = request_param(request, "name");
+    struct blob *blob =
+        attachment_blob_open(request->service, request->conversation->serial, name, err);
 
-    if (!row)
-        return -1;
-    return conversations_reply_blob(request,
-                                    attachment_blob_open(request->service, row->serial, name, err),
-                                    name, media_type_of(name), err);
+    return conversations_reply_blob(request, blob, name, media_type_of(name), err);
 }
 
 static int delete_attachment(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_READ, err);
-
-    if (!row ||
-        attachment_delete(request->service, row->serial, request_param(request, "name"), err) < 0)
-        return -1;
-    return reply_empty(request);
+    return attachment_delete(request->service, request->conversation->serial,
+                             request_param(request, "name"), err);
 }
 
 static int list_attachments(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_READ, err);
-
-    if (!row)
-        return -1;
-    return reply_page(request,
-                      attachment_list(request->service->db, row->serial, &request->page, err));
+    return reply_page(request, attachment_list(request->service->db, request->conversation->serial,
+                                               &request->page, err));
 }
 
 static int list_artifacts(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_READ, err);
-    AUTO_JSON json_t *rows = NULL;
     struct service *service = request->service;
+    int64_t serial = request->conversation->serial;
+    json_t *rows;
     struct error unnoted; /* a later reply then has them again */
 
-    if (!row)
-        return -1;
     if (!request->page.after_number)
-        output_delivery_before_listing(service, row->serial);
-    if (!(rows = artifact_list(service->db, row, request->query, &request->page, err)))
+        output_delivery_before_listing(service, serial);
+    if (!(rows = artifact_list(service->db, request->conversation, request->query, &request->page,
+                               err)))
         return -1;
     rows = page_finish(&request->page, rows);
-    artifact_note_listed(service->db, row->serial, doc_get(rows, "items"), &unnoted);
-    return reply_json(request, 200, TAKE(rows));
+    artifact_note_listed(service->db, serial, doc_get(rows, "items"), &unnoted);
+    return reply_json(request, 200, rows);
 }
 
 static int get_artifact(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_READ, err);
     AUTO_JSON json_t *artifact = NULL;
-    struct blob *blob = row ? artifact_open(request->service, row->serial,
-                                            request_param(request, "artifact"), &artifact, err)
-                            : NULL;
+    struct blob *blob = artifact_open(request->service, request->conversation->serial,
+                                      request_param(request, "artifact"), &artifact, err);
 
     if (!blob)
         return -1;
@@ -146,38 +125,33 @@ static int get_artifact(struct request *request, struct error *err)
 
 static int delete_artifact(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_READ, err);
-
-    if (!row || artifact_delete(request->service, &request->caller, row,
-                                request_param(request, "artifact"), err) < 0)
-        return -1;
-    return reply_empty(request);
+    return artifact_delete(request->service, &request->caller, request->conversation,
+                           request_param(request, "artifact"), err);
 }
 
 #define ATTACHMENT NATIVE_C "/attachments/{name}"
 
 const struct route attachments_routes[] = {
-    {"GET", NATIVE_C "/attachments", "listAttachments", "List the attachments", .roles = ROLE_ANY,
+    {"GET", NATIVE_C "/attachments", "listAttachments", "List the attachments", NATIVE_C_READ,
      .reply = attachment_fields, .paged = true, .handler = list_attachments},
     {"POST", NATIVE_C "/attachments", "pullAttachment", "Download a link as an attachment",
      .roles = ROLE_ANY, .statuses = {200, 201}, .headers = upload_headers,
      .body = url_download_fields, .reply = attachment_fields, .handler = pull_link},
     {"PUT", ATTACHMENT, "putAttachment", "Upload a file, which code finds in /workspace/uploads",
-     .roles = ROLE_ANY, .statuses = {200, 201}, .headers = upload_headers,
-     .reply = attachment_fields, .begin = begin_upload, .handler = put_attachment},
-    {"GET", ATTACHMENT, "getAttachment", "Download an attachment", .roles = ROLE_ANY,
+     NATIVE_C_READ, .statuses = {200, 201}, .headers = upload_headers, .reply = attachment_fields,
+     .begin = begin_upload, .handler = put_attachment},
+    {"GET", ATTACHMENT, "getAttachment", "Download an attachment", NATIVE_C_READ,
      CONVERSATIONS_BLOB, .handler = get_attachment},
     {"DELETE", ATTACHMENT, "deleteAttachment", "Delete an attachment, from the sandbox too",
-     .roles = ROLE_ANY, .statuses = {204}, .handler = delete_attachment},
+     NATIVE_C_READ, .statuses = {204}, .handler = delete_attachment},
 
     {"GET", NATIVE_C "/artifacts", "listArtifacts", "List the artifacts, oldest first",
-     .roles = ROLE_ANY, .query = artifact_filter_fields, .reply = artifact_fields, .paged = true,
+     NATIVE_C_READ, .query = artifact_filter_fields, .reply = artifact_fields, .paged = true,
      .handler = list_artifacts},
-    {"GET", NATIVE_C "/artifacts/{artifact}", "getArtifact", "Download an artifact",
-     .roles = ROLE_ANY, CONVERSATIONS_BLOB, .handler = get_artifact},
+    {"GET", NATIVE_C "/artifacts/{artifact}", "getArtifact", "Download an artifact", NATIVE_C_READ,
+     CONVERSATIONS_BLOB, .handler = get_artifact},
     {"DELETE", NATIVE_C "/artifacts/{artifact}", "deleteArtifact",
-     "Delete an artifact, but not its file in the sandbox", .roles = ROLE_ANY, .statuses = {204},
+     "Delete an artifact, but not its file in the sandbox", NATIVE_C_READ, .statuses = {204},
      .handler = delete_artifact},
     {0},
 };

@@ -12,13 +12,11 @@ static const struct field search_fields[] = {
 static int answer(struct request *request, struct error *err)
 {
     const char *agent = request_param(request, "agent"), *name = request_param(request, "skill");
-    AUTO_CONVERSATION struct conversation *row =
-        agent ? NULL : conversations_open(request, CONVERSATION_READ, err);
     struct db *db = request->service->db;
     struct skill_set_view view;
 
-    if ((!agent && !row) ||
-        skill_available_view(request->service, &request->caller, row, agent, &view, err) < 0)
+    if (skill_available_view(request->service, &request->caller, request->conversation, agent,
+                             &view, err) < 0)
         return -1;
     if (name)
         return reply_json(request, 200, skill_available_read(db, &view, name, err));
@@ -27,18 +25,17 @@ static int answer(struct request *request, struct error *err)
 }
 
 #define OF_AGENT NATIVE_W "/agents/{agent}/skills"
-#define LIST \
-    .roles = ROLE_ANY, .query = search_fields, .reply = skill_available_fields, .paged = true
-#define READ .roles = ROLE_ANY, .reply = skill_available_whole_fields
+#define LIST .query = search_fields, .reply = skill_available_fields, .paged = true
 
 const struct route available_skills_routes[] = {
-    {"GET", NATIVE_C "/skills", "listConversationSkills", "List the skills that it can use", LIST,
-     .handler = answer},
+    {"GET", NATIVE_C "/skills", "listConversationSkills", "List the skills that it can use",
+     NATIVE_C_READ, LIST, .handler = answer},
     {"GET", NATIVE_C "/skills/{skill}", "readConversationSkill",
-     "Look one of them up, and read its instructions", READ, .handler = answer},
-    {"GET", OF_AGENT, "listAgentSkills", "List the skills that an agent can use", LIST,
-     .handler = answer},
+     "Look one of them up, and read its instructions", NATIVE_C_READ,
+     .reply = skill_available_whole_fields, .handler = answer},
+    {"GET", OF_AGENT, "listAgentSkills", "List the skills that an agent can use", .roles = ROLE_ANY,
+     LIST, .handler = answer},
     {"GET", OF_AGENT "/{skill}", "readAgentSkill", "Look one of them up, and read its instructions",
-     READ, .handler = answer},
+     .roles = ROLE_ANY, .reply = skill_available_whole_fields, .handler = answer},
     {0},
 };

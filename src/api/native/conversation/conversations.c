@@ -20,21 +20,6 @@ static const struct field ended_turn_fields[] = {
     FIELD_END_AS("EndedTurn"),
 };
 
-struct conversation *conversations_open(const struct request *request,
-                                        enum conversation_access access, struct error *err)
-{
-    return conversation_open(request->service, &request->caller,
-                             request_param(request, "conversation"), access, err);
-}
-
-int conversations_confirm(const struct request *request, struct error *err)
-{
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_READ, err);
-
-    return row ? 0 : -1;
-}
-
 int conversations_reply(struct request *request, const char *id, int status, struct error *err)
 {
     struct resource_call call = {.service = request->service,
@@ -75,91 +60,58 @@ int conversations_reply_blob(struct request *request, struct blob *blob, const c
     return reply_status(request, range.status);
 }
 
-/* All but PUT tell a deleted conversation from one that never was. */
-static int if_present(struct request *request, int (*handler)(struct request *, struct error *),
-                      struct error *err)
-{
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_READ, err);
-
-    return row ? handler(request, err) : -1;
-}
-
-static int get_conversation(struct request *request, struct error *err)
-{
-    return if_present(request, resources_get, err);
-}
-
-static int patch_conversation(struct request *request, struct error *err)
-{
-    return if_present(request, resources_edit, err);
-}
-
-static int delete_conversation(struct request *request, struct error *err)
-{
-    return if_present(request, resources_delete, err);
-}
-
 static int get_turn(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_READ, err);
-
-    if (!row)
-        return -1;
-    return reply_json(
-        request, 200,
-        turn_get(request->service->db, row->serial, request_param(request, "turn"), err));
+    return reply_json(request, 200,
+                      turn_get(request->service->db, request->conversation->serial,
+                               request_param(request, "turn"), err));
 }
 
 static int put_turn(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row = conversations_open(request, CONVERSATION_USE, err);
     bool created = false;
-    json_t *turn = row ? turn_put(request->service, &request->caller, row,
-                                  request_param(request, "turn"), request->body, &created, err)
-                       : NULL;
+    json_t *turn = turn_put(request->service, &request->caller, request->conversation,
+                            request_param(request, "turn"), request->body, &created, err);
 
     return reply_json(request, created ? 201 : 200, turn);
 }
 
 static int end_turn(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row = conversations_open(request, CONVERSATION_USE, err);
+    struct service *service = request->service;
     const char *id = request_param(request, "turn");
-    AUTO_JSON json_t *turn =
-        row ? turn_end(request->service, &request->caller, row, id, err) : NULL;
-    json_t *artifacts = turn ? output_delivery_at_turn_end(request->service, row, id, err) : NULL;
+    AUTO_JSON json_t *turn = turn_end(service, &request->caller, request->conversation, id, err);
+    json_t *artifacts;
 
-    if (!artifacts)
+    if (!turn ||
+        !(artifacts = output_delivery_at_turn_end(service, request->conversation, id, err)))
         return -1;
     json_object_set_new(turn, "artifacts", artifacts);
     return reply_json(request, 200, TAKE(turn));
 }
 
-#define CONVERSATION .roles = ROLE_ANY, .resource = &conversation_resource
 #define TURN NATIVE_C "/turns/{turn}"
 
 const struct route conversations_routes[] = {
     {"GET", NATIVE_W "/conversations", "listConversations",
      "List the conversations; on a user's behalf, only that user's", .roles = ROLE_ANY,
      .query = filter_fields, RESOURCES_LIST(conversation_resource, conversation_fields)},
-    {"GET", NATIVE_C, "getConversation", "Read a conversation", CONVERSATION,
-     .reply = conversation_fields, .handler = get_conversation},
+    /* With the target, all but PUT tell a deleted conversation from one that never was. */
+    {"GET", NATIVE_C, "getConversation", "Read a conversation", NATIVE_C_READ,
+     RESOURCES_GET(conversation_resource, conversation_fields)},
     {"PUT", NATIVE_C, "putConversation",
      "Make or replace a conversation; restrictions that are left out stay", .roles = ROLE_ANY,
      .statuses = {200, 201}, RESOURCES_EDIT(conversation_resource, conversation_fields)},
-    {"PATCH", NATIVE_C, "patchConversation", "Change a conversation", CONVERSATION,
-     .body = conversation_fields, .reply = conversation_fields, .headers = resources_headers,
-     .handler = patch_conversation},
+    {"PATCH", NATIVE_C, "patchConversation", "Change a conversation", NATIVE_C_READ,
+     RESOURCES_EDIT(conversation_resource, conversation_fields)},
     {"DELETE", NATIVE_C, "deleteConversation", "Cancel its runs and delete all its data",
-     CONVERSATION, .statuses = {204}, .headers = resources_headers, .handler = delete_conversation},
+     NATIVE_C_READ, RESOURCES_DELETE(conversation_resource)},
 
-    {"GET", TURN, "getTurn", "Read a turn", .roles = ROLE_ANY, .reply = turn_fields,
+    {"GET", TURN, "getTurn", "Read a turn", NATIVE_C_READ, .reply = turn_fields,
      .handler = get_turn},
-    {"PUT", TURN, "putTurn", "Begin a turn, or tighten its restrictions", .roles = ROLE_ANY,
+    {"PUT", TURN, "putTurn", "Begin a turn, or tighten its restrictions", NATIVE_C_USE,
      .statuses = {200, 201}, .body = turn_fields, .reply = turn_fields, .handler = put_turn},
-    {"POST", TURN "/end", "endTurn", "End a turn", .roles = ROLE_ANY, .reply = ended_turn_fields,
+    {"POST", TURN "/end", "endTurn", "End a turn", NATIVE_C_USE, .reply = ended_turn_fields,
      .handler = end_turn},
     {0},
 };

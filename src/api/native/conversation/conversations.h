@@ -5,11 +5,6 @@
 #include "alcove/service/tenancy/conversation.h"
 #include "api/native/native.h"
 
-/* The row of the conversation in the request's path, if the caller may have this access. */
-struct conversation *conversations_open(const struct request *request,
-                                        enum conversation_access access, struct error *err);
-/* For after an upload or a wait: fails if the conversation is no longer shared with the caller. */
-int conversations_confirm(const struct request *request, struct error *err);
 /* Answers with the conversation as it is now. */
 int conversations_reply(struct request *request, const char *id, int status, struct error *err);
 /* Answers with a blob's bytes, or the range that is asked for, and takes it over. -1 for NULL. */

@@ -46,20 +46,20 @@ static int read_subject(const struct request *request, struct caller *caller, st
 
 /* A conversation that is yet to be made leaves the question as it is. */
 static int read_conversation(const struct request *request, const struct caller *caller,
-                             struct conversation **row, struct error *err)
+                             struct conversation **conversation, struct error *err)
 {
     const char *id = doc_text(request->query, "conversation");
     struct db *db = request->service->db;
 
     if (!id)
         return 0;
-    if (conversation_load(db, caller->workspace, id, row, err) < 0)
+    if (conversation_load(db, caller->workspace, id, conversation, err) < 0)
         return -1;
-    if (!*row)
+    if (!*conversation)
         return conversation_check_not_deleted(db, &request->caller, id, err);
-    if (conversation_check_access(&request->caller, *row, CONVERSATION_USE, err) < 0)
+    if (conversation_check_access(&request->caller, *conversation, CONVERSATION_USE, err) < 0)
         return -1;
-    return conversation_check_access(caller, *row, CONVERSATION_USE, err);
+    return conversation_check_access(caller, *conversation, CONVERSATION_USE, err);
 }
 
 static int get_dry_run(struct request *request, struct error *err)
@@ -67,14 +67,14 @@ static int get_dry_run(struct request *request, struct error *err)
     struct run_permission_question question = {.agent.id = doc_text(request->query, "agent"),
                                                .requested.id = doc_text(request->query, "config")};
     AUTO_RUN_PERMISSION struct run_permission permission = {0};
-    AUTO_CONVERSATION struct conversation *row = NULL;
+    AUTO_CONVERSATION struct conversation *conversation = NULL;
     struct caller caller;
 
     if (read_subject(request, &caller, err) < 0 ||
-        read_conversation(request, &caller, &row, err) < 0)
+        read_conversation(request, &caller, &conversation, err) < 0)
         return -1;
-    if (row)
-        question = conversation_question(row);
+    if (conversation)
+        question = conversation_question(conversation);
     if (run_permission_ask(request->service, request->service->db, &caller, &question, &permission,
                            err) < 0)
         return -1;

@@ -9,15 +9,15 @@ static const struct field delete_fields[] = {
     FIELD_END,
 };
 
-static struct workdir_file *open_path(const struct request *request,
-                                      enum conversation_access access, struct error *err)
+static struct workdir_file *open_path(struct request *request, struct error *err)
 {
-    const char *given = request_param(request, "path");
-    AUTO_FREE char *path = workdir_file_clean_path(given ? given : "", err);
-    AUTO_CONVERSATION struct conversation *row =
-        path ? conversations_open(request, access, err) : NULL;
+    bool creates = text_equal(request->route->method, "PUT");
+    AUTO_FREE char *path = workdir_file_clean_path(request_param(request, "path"), err);
 
-    return row ? workdir_file_new(request->service, &request->caller, row, path, err) : NULL;
+    if (!path || request_open_target(
+                     request, creates ? ROUTE_USE_CONVERSATION : ROUTE_READ_CONVERSATION, err) < 0)
+        return NULL;
+    return workdir_file_new(request->service, &request->caller, request->conversation, path, err);
 }
 
 static ssize_t read_file(void *file, void *bytes, size_t size, struct error *err)
@@ -37,7 +37,8 @@ static void release_file(void *file)
 
 static int get_file(struct request *request, struct error *err)
 {
-    AUTO(workdir_file_free) struct workdir_file *file = open_path(request, CONVERSATION_READ, err);
+    AUTO(workdir_file_free)
+    struct workdir_file *file = open_path(request, err);
     struct reply_download download;
     int is_file = file ? workdir_file_open(file, err) : -1;
 
@@ -53,7 +54,8 @@ static int get_file(struct request *request, struct error *err)
 
 static int begin_put(struct request *request, struct error *err)
 {
-    AUTO(workdir_file_free) struct workdir_file *file = open_path(request, CONVERSATION_USE, err);
+    AUTO(workdir_file_free)
+    struct workdir_file *file = open_path(request, err);
 
     if (!file || workdir_file_create(file, request_length(request), err) < 0)
         return -1;
@@ -61,20 +63,18 @@ static int begin_put(struct request *request, struct error *err)
     return 0;
 }
 
+/* The route's target confirms that the caller still has access after the upload. */
 static int put_file(struct request *request, struct error *err)
 {
-    if (conversations_confirm(request, err) < 0)
-        return -1;
     return reply_json(request, 200, workdir_file_commit(request_received(request), err));
 }
 
 static int delete_file(struct request *request, struct error *err)
 {
-    AUTO(workdir_file_free) struct workdir_file *file = open_path(request, CONVERSATION_READ, err);
+    AUTO(workdir_file_free)
+    struct workdir_file *file = open_path(request, err);
 
-    if (!file || workdir_file_remove(file, doc_bool(request->query, "recursive"), err) < 0)
-        return -1;
-    return reply_empty(request);
+    return file ? workdir_file_remove(file, doc_bool(request->query, "recursive"), err) : -1;
 }
 
 #define FILE_PATH NATIVE_C "/files/{path...}"
@@ -83,7 +83,7 @@ const struct route files_routes[] = {
     {"GET", FILE_PATH, "getFile", "Download a file under /workspace, or list a folder",
      .roles = ROLE_ANY, .reply = workdir_file_fields, .paged = true, .media = FIELD_CHOICES("*/*"),
      .handler = get_file},
-    {"PUT", FILE_PATH, "putFile", "Write a file, and the folders that it needs", .roles = ROLE_ANY,
+    {"PUT", FILE_PATH, "putFile", "Write a file, and the folders that it needs", NATIVE_C_READ,
      .reply = workdir_file_fields, .begin = begin_put, .handler = put_file},
     {"DELETE", FILE_PATH, "deleteFile", "Delete a file or a folder", .roles = ROLE_ANY,
      .query = delete_fields, .statuses = {204}, .handler = delete_file},

@@ -5,41 +5,28 @@
 
 static int publish(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_READ, err);
-
-    if (!row)
-        return -1;
     return reply_json(request, 201,
-                      link_publish(request->service, &request->caller, row, request->body, err));
+                      link_publish(request->service, &request->caller, request->conversation,
+                                   request->body, err));
 }
 
 static int list_links(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_READ, err);
-
-    if (!row)
-        return -1;
-    return reply_page(request, link_list(request->service, row->serial, &request->page, err));
+    return reply_page(
+        request, link_list(request->service, request->conversation->serial, &request->page, err));
 }
 
 static int revoke_link(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_READ, err);
-
-    if (!row || link_revoke(request->service, &request->caller, row, request_param(request, "link"),
-                            err) < 0)
-        return -1;
-    return reply_empty(request);
+    return link_revoke(request->service, &request->caller, request->conversation,
+                       request_param(request, "link"), err);
 }
 
 static int download(struct request *request, struct error *err)
 {
-    AUTO_JSON json_t *row = NULL;
-    struct blob *blob = link_open(request->service, request_param(request, "token"), &row, err);
-    const char *path = doc_text(row, "path");
+    AUTO_JSON json_t *link = NULL;
+    struct blob *blob = link_open(request->service, request_param(request, "token"), &link, err);
+    const char *path = doc_text(link, "path");
 
     return blob ? conversations_reply_blob(request, blob, text_last_part(path), media_type_of(path),
                                            err)
@@ -53,11 +40,11 @@ static int confirm(const struct request *request, struct error *err)
 
 const struct route links_routes[] = {
     {"POST", NATIVE_C "/links", "publishLink", "Publish a copy of a file under a link that expires",
-     .roles = ROLE_ANY, .statuses = {201}, .body = link_request_fields, .reply = link_fields,
+     NATIVE_C_READ, .statuses = {201}, .body = link_request_fields, .reply = link_fields,
      .handler = publish},
-    {"GET", NATIVE_C "/links", "listLinks", "List the links that still work", .roles = ROLE_ANY,
+    {"GET", NATIVE_C "/links", "listLinks", "List the links that still work", NATIVE_C_READ,
      .reply = link_fields, .paged = true, .handler = list_links},
-    {"DELETE", NATIVE_C "/links/{link}", "revokeLink", "Revoke a link", .roles = ROLE_ANY,
+    {"DELETE", NATIVE_C "/links/{link}", "revokeLink", "Revoke a link", NATIVE_C_READ,
      .statuses = {204}, .handler = revoke_link},
     {"GET", "/v1/links/{token}", "getLink", "Download a published file", .open = true,
      .by_token = true, CONVERSATIONS_BLOB, .handler = download, .confirm = confirm},

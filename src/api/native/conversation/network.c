@@ -4,17 +4,12 @@
 
 static int list_connections(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_READ, err);
-
-    if (!row)
-        return -1;
-    return reply_page(request,
-                      egress_log_list(request->service->traffic, row->serial, &request->page, err));
+    return reply_page(request, egress_log_list(request->service->traffic,
+                                               request->conversation->serial, &request->page, err));
 }
 
 const struct route network_routes[] = {
     {"GET", NATIVE_C "/connections", "listConnections", "List the connections, newest first",
-     .roles = ROLE_ANY, .reply = egress_log_fields, .paged = true, .handler = list_connections},
+     NATIVE_C_READ, .reply = egress_log_fields, .paged = true, .handler = list_connections},
     {0},
 };

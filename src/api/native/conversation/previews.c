@@ -10,16 +10,12 @@ static const struct field list_fields[] = {
 
 static int list_ports(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_READ, err);
-
-    if (!row)
-        return -1;
-    return reply_list(request, preview_address_list(request->service, row->serial, err));
+    return reply_list(request,
+                      preview_address_list(request->service, request->conversation->serial, err));
 }
 
 const struct route previews_routes[] = {
     {"GET", NATIVE_C "/ports", "listPorts", "List what listens in the sandbox, with its previews",
-     .roles = ROLE_ANY, .reply = list_fields, .handler = list_ports},
+     NATIVE_C_READ, .reply = list_fields, .handler = list_ports},
     {0},
 };

@@ -88,7 +88,8 @@ int runs_confirm_reader(const struct request *request, struct error *err)
 {
     if (request_confirm_key(request, err) < 0)
         return -1;
-    if (conversations_confirm(request, err) == 0 || err->kind == ERROR_GONE)
+    if (request_confirm_reader(request, request_param(request, "conversation"), err) == 0 ||
+        err->kind == ERROR_GONE)
         return 0;
     /* Only a person's key is told "not found" of what exists; here the whole workspace went. */
     return err->kind == ERROR_NOT_FOUND && !conversation_is_personal(&request->caller) ? 0 : -1;
@@ -159,19 +160,10 @@ static int post_run(struct request *request, struct error *err)
     return run ? reply_run(request, run, request->body, false) : resources_fail(request, problem);
 }
 
-static struct run *open_run_of(const struct request *request,
-                               const struct conversation *conversation, struct error *err)
-{
-    return run_store_open(request->service, conversation->serial, request_param(request, "run"),
-                          err);
-}
-
 static struct run *open_run(const struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_READ, err);
-
-    return row ? open_run_of(request, row, err) : NULL;
+    return run_store_open(request->service, request->conversation->serial,
+                          request_param(request, "run"), err);
 }
 
 void runs_await_end(const struct request *request, struct run *run, int64_t wait_ms)
@@ -215,12 +207,10 @@ static int cancel_run(struct request *request, struct error *err)
 
 static int decide_run(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_READ, err);
-    AUTO(run_unref) struct run *run = row ? open_run_of(request, row, err) : NULL;
+    AUTO(run_unref) struct run *run = open_run(request, err);
     bool approve = text_equal(doc_text(request->body, "decision"), "approve");
 
-    if (!run || approval_decide(run, &request->caller, row, approve, err) < 0)
+    if (!run || approval_decide(run, &request->caller, request->conversation, approve, err) < 0)
         return -1;
     runs_await_end(request, run, doc_duration_ms(request->query, "wait_s"));
     if (runs_confirm_reader(request, err) < 0)
@@ -230,13 +220,8 @@ static int decide_run(struct request *request, struct error *err)
 
 static int list_runs(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_READ, err);
-
-    if (!row)
-        return -1;
     return reply_page(request,
-                      run_store_list(request->service, row->serial,
+                      run_store_list(request->service, request->conversation->serial,
                                      doc_text(request->query, "status"), &request->page, err));
 }
 
@@ -251,14 +236,14 @@ const struct route runs_routes[] = {
      POST_RUN(run_request_one_shot_fields)},
     {"POST", NATIVE_C "/runs", "run", "Run code in the conversation's sandbox",
      POST_RUN(run_request_fields), .statuses = {200, 202}},
-    {"GET", NATIVE_C "/runs", "listRuns", "List the runs, newest first", .roles = ROLE_ANY,
+    {"GET", NATIVE_C "/runs", "listRuns", "List the runs, newest first", NATIVE_C_READ,
      .query = filter_fields, .reply = summary_fields, .paged = true, .handler = list_runs},
     {"GET", RUN, "getRun", "Read a run's trace, wait for its end, or follow its output",
-     .roles = ROLE_ANY, .query = read_fields, .reply = runs_fields,
+     NATIVE_C_READ, .query = read_fields, .reply = runs_fields,
      .media = FIELD_CHOICES(REPLY_STREAM_EVENTS_TYPE), .handler = get_run},
-    {"POST", RUN "/cancel", "cancelRun", "End a run and all that it started", .roles = ROLE_ANY,
+    {"POST", RUN "/cancel", "cancelRun", "End a run and all that it started", NATIVE_C_READ,
      .reply = runs_fields, .handler = cancel_run},
-    {"POST", RUN "/approval", "decideRun", "Approve or deny a run that waits", .roles = ROLE_ANY,
+    {"POST", RUN "/approval", "decideRun", "Approve or deny a run that waits", NATIVE_C_READ,
      .query = runs_wait_fields, .body = approval_decision_fields, .reply = runs_fields,
      .handler = decide_run},
     {0},

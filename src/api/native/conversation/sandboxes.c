@@ -47,29 +47,12 @@ static int list_sandboxes(struct request *request, struct error *err)
                       slot_list_sandboxes(request->service, request->query, &request->page, err));
 }
 
-static int change_state(struct request *request, enum slot_control_action action, struct error *err)
+static int change_state(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_READ, err);
-
-    if (!row || slot_control_apply(request->service, &request->caller, row, action, err) < 0)
+    if (slot_control_apply(request->service, &request->caller, request->conversation,
+                           request->route->variant, err) < 0)
         return -1;
-    return conversations_reply(request, row->id, 200, err);
-}
-
-static int pause_sandbox(struct request *request, struct error *err)
-{
-    return change_state(request, SLOT_CONTROL_PAUSE, err);
-}
-
-static int resume_sandbox(struct request *request, struct error *err)
-{
-    return change_state(request, SLOT_CONTROL_RESUME, err);
-}
-
-static int stop_sandbox(struct request *request, struct error *err)
-{
-    return change_state(request, SLOT_CONTROL_STOP, err);
+    return conversations_reply(request, request->conversation->id, 200, err);
 }
 
 const struct route sandboxes_routes[] = {
@@ -81,10 +64,12 @@ const struct route sandboxes_routes[] = {
     {"GET", NATIVE_W "/capacity", "getCapacity", "What a workspace uses, and its limits",
      .reply = slot_list_capacity_fields, .handler = get_capacity},
     {"POST", NATIVE_C "/pause", "pause", "Freeze the sandbox, with its memory and programs",
-     .roles = ROLE_ANY, .reply = conversation_fields, .handler = pause_sandbox},
-    {"POST", NATIVE_C "/resume", "resume", "Wake the sandbox ahead of the next call",
-     .roles = ROLE_ANY, .reply = conversation_fields, .handler = resume_sandbox},
+     NATIVE_C_READ, .reply = conversation_fields, .variant = SLOT_CONTROL_PAUSE,
+     .handler = change_state},
+    {"POST", NATIVE_C "/resume", "resume", "Wake the sandbox ahead of the next call", NATIVE_C_READ,
+     .reply = conversation_fields, .variant = SLOT_CONTROL_RESUME, .handler = change_state},
     {"POST", NATIVE_C "/stop", "stop", "End the sandbox's programs, and keep its disk",
-     .roles = ROLE_ANY, .reply = conversation_fields, .handler = stop_sandbox},
+     NATIVE_C_READ, .reply = conversation_fields, .variant = SLOT_CONTROL_STOP,
+     .handler = change_state},
     {0},
 };

@@ -9,68 +9,44 @@ static const struct field fork_fields[] = {
 
 static int take_snapshot(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_READ, err);
-
-    if (!row)
-        return -1;
-    return reply_json(
-        request, 201,
-        snapshot_take(request->service, row, doc_text(request->body, "name"), NULL, err));
+    return reply_json(request, 201,
+                      snapshot_take(request->service, request->conversation,
+                                    doc_text(request->body, "name"), NULL, err));
 }
 
 static int list_snapshots(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_READ, err);
-
-    if (!row)
-        return -1;
-    return reply_page(request,
-                      snapshot_list(request->service->db, row->serial, &request->page, err));
+    return reply_page(request, snapshot_list(request->service->db, request->conversation->serial,
+                                             &request->page, err));
 }
 
 static int get_snapshot(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_READ, err);
-
-    if (!row)
-        return -1;
-    return reply_json(
-        request, 200,
-        snapshot_get(request->service->db, row->serial, request_param(request, "snapshot"), err));
+    return reply_json(request, 200,
+                      snapshot_get(request->service->db, request->conversation->serial,
+                                   request_param(request, "snapshot"), err));
 }
 
 static int delete_snapshot(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_MANAGE, err);
-
-    if (!row || snapshot_delete(request->service, row, request_param(request, "snapshot"), err) < 0)
-        return -1;
-    return reply_empty(request);
+    return snapshot_delete(request->service, request->conversation,
+                           request_param(request, "snapshot"), err);
 }
 
 static int restore_snapshot(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_MANAGE, err);
-
-    if (!row ||
-        snapshot_restore(request->service, row, request_param(request, "snapshot"), err) < 0)
+    if (snapshot_restore(request->service, request->conversation,
+                         request_param(request, "snapshot"), err) < 0)
         return -1;
-    return conversations_reply(request, row->id, 200, err);
+    return conversations_reply(request, request->conversation->id, 200, err);
 }
 
 static int fork_conversation(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_MANAGE, err);
     const char *id = doc_text(request->body, "conversation");
 
-    if (!row || snapshot_fork(request->service, &request->caller, row, id,
-                              doc_text(request->body, "snapshot"), err) < 0)
+    if (snapshot_fork(request->service, &request->caller, request->conversation, id,
+                      doc_text(request->body, "snapshot"), err) < 0)
         return -1;
     return conversations_reply(request, id, 201, err);
 }
@@ -79,17 +55,17 @@ static int fork_conversation(struct request *request, struct error *err)
 
 const struct route snapshots_routes[] = {
     {"POST", NATIVE_C "/snapshots", "takeSnapshot", "Copy the files and installed packages",
-     .roles = ROLE_ANY, .statuses = {201}, .body = snapshot_fields, .reply = snapshot_fields,
+     NATIVE_C_READ, .statuses = {201}, .body = snapshot_fields, .reply = snapshot_fields,
      .handler = take_snapshot},
     {"GET", NATIVE_C "/snapshots", "listSnapshots", "List the snapshots, oldest first",
-     .roles = ROLE_ANY, .reply = snapshot_fields, .paged = true, .handler = list_snapshots},
-    {"GET", SNAPSHOT, "getSnapshot", "Describe a snapshot", .roles = ROLE_ANY,
-     .reply = snapshot_fields, .handler = get_snapshot},
-    {"DELETE", SNAPSHOT, "deleteSnapshot", "Delete a snapshot", .roles = ROLE_ANY,
-     .statuses = {204}, .handler = delete_snapshot},
+     NATIVE_C_READ, .reply = snapshot_fields, .paged = true, .handler = list_snapshots},
+    {"GET", SNAPSHOT, "getSnapshot", "Describe a snapshot", NATIVE_C_READ, .reply = snapshot_fields,
+     .handler = get_snapshot},
+    {"DELETE", SNAPSHOT, "deleteSnapshot", "Delete a snapshot", NATIVE_C_MANAGE, .statuses = {204},
+     .handler = delete_snapshot},
     {"POST", SNAPSHOT "/restore", "restoreSnapshot", "Roll back to a snapshot; artifacts stay",
-     .roles = ROLE_ANY, .reply = conversation_fields, .handler = restore_snapshot},
-    {"POST", NATIVE_C "/fork", "fork", "Make a new conversation from this one", .roles = ROLE_ANY,
+     NATIVE_C_MANAGE, .reply = conversation_fields, .handler = restore_snapshot},
+    {"POST", NATIVE_C "/fork", "fork", "Make a new conversation from this one", NATIVE_C_MANAGE,
      .statuses = {201}, .body = fork_fields, .reply = conversation_fields,
      .handler = fork_conversation},
     {0},

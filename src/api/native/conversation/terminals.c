@@ -18,23 +18,14 @@ static int open_terminal(struct request *request, struct error *err)
 
 static int list_terminals(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_READ, err);
-
-    if (!row)
-        return -1;
-    return reply_list(request, terminal_list(request->service, &request->caller, row->serial));
+    return reply_list(
+        request, terminal_list(request->service, &request->caller, request->conversation->serial));
 }
 
 static int close_terminal(struct request *request, struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *row =
-        conversations_open(request, CONVERSATION_READ, err);
-
-    if (!row || terminal_close(request->service, &request->caller, row->serial,
-                               request_param(request, "terminal"), err) < 0)
-        return -1;
-    return reply_empty(request);
+    return terminal_close(request->service, &request->caller, request->conversation->serial,
+                          request_param(request, "terminal"), err);
 }
 
 static ssize_t read_line(void *line, void *bytes, size_t size)
@@ -81,10 +72,10 @@ const struct route terminals_routes[] = {
     {"POST", NATIVE_C "/terminal", "openTerminal",
      "Get a ticket for a new shell, or an earlier one", .roles = ROLE_ANY, .statuses = {201, 200},
      .body = terminal_request_fields, .reply = terminal_ticket_fields, .handler = open_terminal},
-    {"GET", NATIVE_C "/terminal", "listTerminals", "List the caller's terminals", .roles = ROLE_ANY,
+    {"GET", NATIVE_C "/terminal", "listTerminals", "List the caller's terminals", NATIVE_C_READ,
      .reply = list_fields, .handler = list_terminals},
     {"DELETE", NATIVE_C "/terminal/{terminal}", "closeTerminal", "Hang a terminal up",
-     .roles = ROLE_ANY, .statuses = {204}, .handler = close_terminal},
+     NATIVE_C_READ, .statuses = {204}, .handler = close_terminal},
     {"GET", "/v1/terminals/{ticket}", "connectTerminal", "Open a terminal's WebSocket",
      .open = true, .statuses = {101}, .handler = connect_terminal},
     {0},

@@ -106,7 +106,7 @@ static int sign_out(struct request *request, struct error *err)
         return -1;
     if (!*request->caller.only_conversation)
         session_cookie_set(request, NULL);
-    return reply_empty(request);
+    return 0;
 }
 
 const struct route sessions_routes[] = {
