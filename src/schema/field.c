@@ -326,6 +326,14 @@ json_t *field_show(const struct field *table, const json_t *doc, enum field_view
     return shown;
 }
 
+json_t *field_complete(const struct field *table, enum field_mode mode, json_t *input,
+                       struct error *err)
+{
+    AUTO_JSON json_t *valid = field_apply(table, mode, NULL, input, err);
+
+    return valid ? field_show(table, valid, FIELD_VIEW_INTERNAL) : NULL;
+}
+
 static json_t *list_from_text(const struct field *item, const char *text)
 {
     json_t *list = json_array();

@@ -186,15 +186,6 @@ static int check_not_left_out(const struct toolbox *box, struct error *err)
     return -1;
 }
 
-static int call(struct toolbox *box, const struct tool *tool, json_t *arguments,
-                struct tool_result *result, struct error *err)
-{
-    AUTO_JSON json_t *valid = field_apply(tool->fields, FIELD_PUT, NULL, arguments, err);
-    AUTO_JSON json_t *whole = valid ? field_show(tool->fields, valid, FIELD_VIEW_INTERNAL) : NULL;
-
-    return whole ? tool->call(box, whole, result, err) : -1;
-}
-
 static void set_problem(struct tool_result *result, const char *code, const char *detail)
 {
     if (!result->problem)
@@ -210,6 +201,7 @@ int tool_call(struct toolbox *box, const char *name, json_t *arguments, struct t
               struct error *err)
 {
     const struct tool *tool = find(box, name, err);
+    AUTO_JSON json_t *valid = NULL;
 
     *result = (struct tool_result){.text = BUF_INIT(TEXT_MAX),
                                    .problem = json_object(),
@@ -218,7 +210,9 @@ int tool_call(struct toolbox *box, const char *name, json_t *arguments, struct t
     if (!tool)
         return -1;
     box->called = tool->name;
-    if (check_not_left_out(box, err) == 0 && call(box, tool, arguments, result, err) == 0) {
+    if (check_not_left_out(box, err) == 0 &&
+        (valid = field_complete(tool->fields, FIELD_PUT, arguments, err)) &&
+        tool->call(box, valid, result, err) == 0) {
         json_decref(TAKE(result->problem));
         return 0;
     }
@@ -305,8 +299,7 @@ int tool_run(struct toolbox *box, json_t *request, struct tool_result *result, s
     const struct field *table =
         box->conversation ? run_request_fields : run_request_one_shot_fields;
     AUTO_JSON json_t *given = cap_timeout(box, request);
-    AUTO_JSON json_t *valid = field_apply(table, FIELD_PUT, NULL, given, err);
-    AUTO_JSON json_t *body = valid ? field_show(table, valid, FIELD_VIEW_INTERNAL) : NULL;
+    AUTO_JSON json_t *body = field_complete(table, FIELD_PUT, given, err);
 
     return body ? admit(box, body, NULL, result, err) : -1;
 }

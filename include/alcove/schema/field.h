@@ -160,6 +160,9 @@ enum field_view {
 
 /* The table's fields from `doc`, which may be NULL, in the table's order and with defaults. */
 json_t *field_show(const struct field *table, const json_t *doc, enum field_view view);
+/* Both: validates `input`, and gives it with its defaults, or NULL. */
+json_t *field_complete(const struct field *table, enum field_mode mode, json_t *input,
+                       struct error *err);
 
 /*
  * The value that text from a query or a file stands for. A list is JSON, or separated by commas.

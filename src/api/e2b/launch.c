@@ -11,15 +11,14 @@
 static json_t *make_body(struct service *service, const struct e2b_sandbox *sandbox, json_t *input,
                          struct error *err)
 {
-    AUTO_JSON json_t *env = e2b_sandbox_env(service, sandbox, err), *valid = NULL;
+    AUTO_JSON json_t *env = e2b_sandbox_env(service, sandbox, err);
 
     if (!env)
         return NULL;
     json_object_update(env, doc_get(input, "env"));
     json_object_set(input, "env", env);
     json_object_set_new(input, "background", json_true());
-    valid = field_apply(run_request_fields, FIELD_PUT, NULL, input, err);
-    return valid ? field_show(run_request_fields, valid, FIELD_VIEW_INTERNAL) : NULL;
+    return field_complete(run_request_fields, FIELD_PUT, input, err);
 }
 
 /* The SDKs take nothing before the start, so the reply's headers wait too. */

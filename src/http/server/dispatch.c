@@ -106,15 +106,6 @@ static enum MHD_Result visit_argument(void *context, enum MHD_ValueKind kind, co
     return reader->failed ? MHD_NO : MHD_YES;
 }
 
-/* Validates, and adds the defaults. */
-static json_t *complete(const struct field *table, enum field_mode mode, json_t *input,
-                        struct error *err)
-{
-    AUTO_JSON json_t *valid = field_apply(table, mode, NULL, input, err);
-
-    return valid ? field_show(table, valid, FIELD_VIEW_INTERNAL) : NULL;
-}
-
 static int read_query(struct request *request, struct error *err)
 {
     const struct route *route = request->route;
@@ -127,7 +118,7 @@ static int read_query(struct request *request, struct error *err)
                               &reader);
     if (reader.failed)
         return -1;
-    request->query = complete(table, FIELD_PUT, given, err);
+    request->query = field_complete(table, FIELD_PUT, given, err);
     if (!request->query)
         return -1;
     return route->paged ? page_read(request->query, &request->page, err) : 0;
@@ -216,7 +207,7 @@ static int read_body(struct exchange *exchange, struct error *err)
     if ((request->route->resource && request->route->body) || request->route->any_body)
         return 0;
     request->body =
-        complete(request->route->body, patch ? FIELD_DRAFT : FIELD_PUT, request->input, err);
+        field_complete(request->route->body, patch ? FIELD_DRAFT : FIELD_PUT, request->input, err);
     return request->body ? 0 : -1;
 }
 

@@ -90,7 +90,7 @@ static bool is_json(const struct upload *upload)
 static json_t *read_json(const struct upload *upload, struct error *err)
 {
     AUTO_BUF struct buf body = BUF_INIT(MAX_JSON_BYTES);
-    AUTO_JSON json_t *input = NULL, *valid = NULL;
+    AUTO_JSON json_t *input = NULL;
 
     if (upload->size > MAX_JSON_BYTES) {
         error_fill(err, ERROR_TOO_LARGE, "too_large", "a form may have at most %d MB; send a zip",
@@ -99,10 +99,9 @@ static json_t *read_json(const struct upload *upload, struct error *err)
     }
     lseek(upload->fd, 0, SEEK_SET);
     if (buf_read_fd(&body, upload->fd, err) < 0 ||
-        !(input = body.length ? doc_parse(body.data, body.length, err) : json_object()) ||
-        !(valid = field_apply(skill_add_fields, FIELD_PUT, NULL, input, err)))
+        !(input = body.length ? doc_parse(body.data, body.length, err) : json_object()))
         return NULL;
-    return field_show(skill_add_fields, valid, FIELD_VIEW_INTERNAL);
+    return field_complete(skill_add_fields, FIELD_PUT, input, err);
 }
 
 static json_t *add_described(const struct upload *upload, struct skill_addition *addition,
