@@ -146,6 +146,6 @@ const struct tool calculate_tools[] = {
     {"calculate",
      "Work out arithmetic to 15 digits: + - * / ^, % for the remainder, brackets, pi, e, and sqrt, "
      "abs, round, floor, ceil, ln, log10, log2, exp, sin, cos and tan of one argument.",
-     calculate_fields, TOOL_NO_SANDBOX, true, calculate},
+     calculate_fields, TOOL_NO_SANDBOX, true, .call = calculate},
     {0},
 };

@@ -1,6 +1,5 @@
 /* The tools that run code. */
 #include "alcove/base/language.h"
-#include "alcove/base/text.h"
 #include "alcove/tool/tool.h"
 
 #define CODE_MAX (1 << 20)
@@ -24,20 +23,8 @@ static const struct field shell_fields[] = {
     FIELD_END,
 };
 
-/* The shell's tool takes a `command`, which needs no `language`. */
-static int run_code(struct toolbox *box, const json_t *arguments, struct tool_result *result,
-                    struct error *err)
-{
-    json_t *request = json_deep_copy(arguments);
-
-    for (size_t i = 0; i < LANGUAGE_COUNT; i++)
-        if (doc_get(request, "code") && text_equal(languages[i].tool, box->called))
-            doc_set_text(request, "language", languages[i].name);
-    return tool_run(box, request, result, err);
-}
-
 #define TOOL(id, name, reader, tool, description, ...)                                             \
     {tool, description, LANGUAGE_##id == LANGUAGE_BASH ? shell_fields : program_fields, TOOL_CODE, \
-     .call = run_code},
+     .call = tool_run},
 
 const struct tool code_tools[] = {LANGUAGES(TOOL){0}};

@@ -251,11 +251,18 @@ static int refuse_link(const struct workdir_file *file, struct error *err)
     return 0;
 }
 
-static int rewrite(struct toolbox *box, struct workdir_file *file, const json_t *arguments,
-                   struct tool_result *result, struct error *err)
+static int write_file(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+                      struct error *err)
 {
+    AUTO(workdir_file_free) struct workdir_file *file = open_path(box, arguments, err);
     AUTO_BUF struct buf before = BUF_INIT(FILE_MAX), after = BUF_INIT(4 * FILE_MAX);
     AUTO_TEXTFILE struct textfile old = {0};
+
+    if (!file)
+        return -1;
+
+    /* A model sends several calls at once, and none may undo another. */
+    LOCK(slot_edit_lock(file->lease.slot));
 
     if (refuse_link(file, err) < 0 || load_form(file, arguments, &before, &old, err) < 0 ||
         textfile_rewrite(&old, doc_text(arguments, "content"), &after, err) < 0)
@@ -263,15 +270,21 @@ static int rewrite(struct toolbox *box, struct workdir_file *file, const json_t 
     return save(box, file, buf_text(&after), after.length, result, err);
 }
 
-static int replace(struct toolbox *box, struct workdir_file *file, const json_t *arguments,
-                   struct tool_result *result, struct error *err)
+static int edit_file(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+                     struct error *err)
 {
+    AUTO(workdir_file_free) struct workdir_file *file = open_path(box, arguments, err);
     AUTO_BUF struct buf before = BUF_INIT(FILE_MAX), after = BUF_INIT(4 * FILE_MAX);
     AUTO_TEXTFILE struct textfile text = {0};
     AUTO(mask_unref) struct mask *mask = NULL;
     struct textfile_edit edit = {doc_text(arguments, "old_text"), doc_text(arguments, "new_text"),
                                  doc_bool(arguments, "replace_all")};
     int count;
+
+    if (!file)
+        return -1;
+
+    LOCK(slot_edit_lock(file->lease.slot));
 
     if (load(file, &before, err) < 0 || refuse_link(file, err) < 0 ||
         decode(file, &before, arguments, &text, err) < 0)
@@ -287,35 +300,6 @@ static int replace(struct toolbox *box, struct workdir_file *file, const json_t 
         return -1;
     buf_printf(&result->text, "Replaced it in %d place%s. ", count, count == 1 ? "" : "s");
     return save(box, file, buf_text(&after), after.length, result, err);
-}
-
-typedef int change_fn(struct toolbox *box, struct workdir_file *file, const json_t *arguments,
-                      struct tool_result *result, struct error *err);
-
-/* A model sends several calls at once, and none may undo another. */
-static int change_alone(change_fn *change, struct toolbox *box, const json_t *arguments,
-                        struct tool_result *result, struct error *err)
-{
-    AUTO(workdir_file_free) struct workdir_file *file = open_path(box, arguments, err);
-
-    if (!file)
-        return -1;
-
-    LOCK(slot_edit_lock(file->lease.slot));
-
-    return change(box, file, arguments, result, err);
-}
-
-static int write_file(struct toolbox *box, const json_t *arguments, struct tool_result *result,
-                      struct error *err)
-{
-    return change_alone(rewrite, box, arguments, result, err);
-}
-
-static int edit_file(struct toolbox *box, const json_t *arguments, struct tool_result *result,
-                     struct error *err)
-{
-    return change_alone(replace, box, arguments, result, err);
 }
 
 static void add_entry(const struct mask *mask, const struct sandbox_entry *entry, struct buf *text)
@@ -375,9 +359,7 @@ static int view_image(struct toolbox *box, const json_t *arguments, struct tool_
     AUTO(workdir_file_free) struct workdir_file *file = open_path(box, arguments, err);
     AUTO_BUF struct buf bytes = BUF_INIT(TOOL_IMAGE_MAX + 1);
 
-    if (!file || load(file, &bytes, err) < 0)
-        return -1;
-    if (refuse_secret(file, &bytes, err) < 0)
+    if (!file || load(file, &bytes, err) < 0 || refuse_secret(file, &bytes, err) < 0)
         return -1;
     if (!tool_add_image(result, buf_text(&bytes), bytes.length))
         return error_set(err, ERROR_CONFLICT, "not_an_image",
@@ -392,16 +374,16 @@ static int view_image(struct toolbox *box, const json_t *arguments, struct tool_
 
 const struct tool file_tools[] = {
     {"read_file", "Read a text file, or some of its lines.", read_fields, IN_A_SANDBOX, true,
-     read_file},
+     .call = read_file},
     {"write_file",
      "Write a text file, and the folders that it needs. One in /workspace/outputs is given to the "
      "user.",
-     write_fields, IN_A_SANDBOX, false, write_file},
+     write_fields, IN_A_SANDBOX, false, .call = write_file},
     {"edit_file", "Replace a piece of a text file. It must stand there once, or set replace_all.",
-     edit_fields, IN_A_SANDBOX, false, edit_file},
+     edit_fields, IN_A_SANDBOX, false, .call = edit_file},
     {"list_files", "List a folder, with the files' sizes.", list_fields, IN_A_SANDBOX, true,
-     list_files},
+     .call = list_files},
     {"view_image", "Look at a PNG, JPEG, GIF or WebP, such as a chart that you made.", path_fields,
-     IN_A_SANDBOX, true, view_image},
+     IN_A_SANDBOX, true, .call = view_image},
     {0},
 };

@@ -51,14 +51,6 @@ static int perform_pull(const struct run_job *job, struct buf *text, struct erro
     return 0;
 }
 
-static int pull_link(struct toolbox *box, const json_t *arguments, struct tool_result *result,
-                     struct error *err)
-{
-    static const struct operation pull = {check_pull, describe_pull, perform_pull};
-
-    return tool_operate(box, &pull, arguments, result, err);
-}
-
 static int check_publishing(const struct run_job *job, struct db *db, struct error *err)
 {
     AUTO_FREE char *path = workdir_file_resolve_path(doc_text(arguments_of(job), "path"), err);
@@ -100,23 +92,16 @@ static int perform_publishing(const struct run_job *job, struct buf *text, struc
     return 0;
 }
 
-static int publish_file(struct toolbox *box, const json_t *arguments, struct tool_result *result,
-                        struct error *err)
-{
-    static const struct operation publishing = {check_publishing, describe_publishing,
-                                                perform_publishing};
-
-    return tool_operate(box, &publishing, arguments, result, err);
-}
-
 const struct tool link_tools[] = {
     {"pull_link",
      "Download a link into /workspace/uploads: one that the user gave in this turn, exactly as it "
      "was written, or one on a host that the computer can reach.",
-     url_download_fields, NEEDS, false, pull_link},
+     url_download_fields, NEEDS, false, tool_operate,
+     .operation = {check_pull, describe_pull, perform_pull}},
     {"publish_file",
      "Make a link by which anyone can download a file for a while. Use it only when a link is "
      "asked for.",
-     link_request_fields, NEEDS, false, publish_file},
+     link_request_fields, NEEDS, false, tool_operate,
+     .operation = {check_publishing, describe_publishing, perform_publishing}},
     {0},
 };

@@ -1,5 +1,4 @@
-#include "alcove/tool/prompt.h"
-
+/* The text for a system prompt. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -7,6 +6,7 @@
 #include "alcove/base/text.h"
 #include "alcove/service/admin/secret_account.h"
 #include "alcove/service/files/attachment.h"
+#include "alcove/tool/tool.h"
 #include "tool/result_text.h"
 
 #define PROMPT_MAX (1U << 20)

@@ -11,17 +11,16 @@
 /* How each status is told, where its notices don't say it all. */
 static const struct {
     const char *status, *words;
-    enum result_text_end end;
+    bool failed;
 } endings[] = {
-    {"succeeded", NULL, RESULT_TEXT_FINE},
-    {"running", "It is still running.", RESULT_TEXT_FINE},
-    {"awaiting_approval", "It has not run yet: it waits for the user's approval.",
-     RESULT_TEXT_FINE},
-    {"timed_out", "It timed out.", RESULT_TEXT_FAILED},
-    {"out_of_memory", "It ran out of memory.", RESULT_TEXT_FAILED},
-    {"cancelled", "It was cancelled.", RESULT_TEXT_FAILED},
-    {"interrupted", "It was interrupted, and may have done part of its work.", RESULT_TEXT_FAILED},
-    {"denied", "It was not approved, and did not run. Do not try another way.", RESULT_TEXT_FAILED},
+    {"succeeded", NULL, false},
+    {"running", "It is still running.", false},
+    {"awaiting_approval", "It has not run yet: it waits for the user's approval.", false},
+    {"timed_out", "It timed out.", true},
+    {"out_of_memory", "It ran out of memory.", true},
+    {"cancelled", "It was cancelled.", true},
+    {"interrupted", "It was interrupted, and may have done part of its work.", true},
+    {"denied", "It was not approved, and did not run. Do not try another way.", true},
 };
 
 static void end_line(struct buf *text)
@@ -43,14 +42,15 @@ static void add_output(const char *heading, const json_t *output, struct buf *te
     end_line(text);
 }
 
-static enum result_text_end add_ending(const json_t *run, struct buf *text)
+/* Gives whether it has failed. */
+static bool add_ending(const json_t *run, struct buf *text)
 {
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
         if (!text_equal(endings[i].status, doc_text(run, "status")))
             continue;
         if (endings[i].words)
             buf_printf(text, "[%s]\n", endings[i].words);
-        return endings[i].end;
+        return endings[i].failed;
     }
     if (doc_int(run, "signal"))
         buf_printf(text, "[It was ended by signal %" PRId64 ".]\n", doc_int(run, "signal"));
@@ -58,16 +58,16 @@ static enum result_text_end add_ending(const json_t *run, struct buf *text)
         buf_puts(text, "[It failed.]\n");
     else
         buf_printf(text, "[It failed with exit code %" PRId64 ".]\n", doc_int(run, "exit_code"));
-    return RESULT_TEXT_FAILED;
+    return true;
 }
 
-enum result_text_end result_text_of_run(const json_t *run, struct buf *text)
+bool result_text_of_run(const json_t *run, struct buf *text)
 {
-    enum result_text_end end;
+    bool failed;
 
     add_output("", doc_get(run, "stdout"), text);
     add_output("[stderr]\n", doc_get(run, "stderr"), text);
-    end = add_ending(run, text);
+    failed = add_ending(run, text);
     result_text_of_artifacts(doc_get(run, "artifacts"), text);
     DOC_EACH (item, doc_get(run, "ports"))
         buf_printf(text, "[The user can open port %" PRId64 " at %s]\n", doc_int(item, "port"),
@@ -76,7 +76,7 @@ enum result_text_end result_text_of_run(const json_t *run, struct buf *text)
         buf_printf(text, "[%s]\n", doc_text(item, "detail"));
     if (!text->length)
         buf_puts(text, "[It succeeded, and printed nothing.]\n");
-    return end;
+    return failed;
 }
 
 void result_text_of_artifacts(const json_t *artifacts, struct buf *text)

@@ -111,16 +111,10 @@ static int load_skill(struct toolbox *box, const json_t *arguments, struct tool_
     return 0;
 }
 
-static int run_skill_script(struct toolbox *box, const json_t *arguments,
-                            struct tool_result *result, struct error *err)
-{
-    return tool_run(box, json_deep_copy(arguments), result, err);
-}
-
 const struct tool skill_tools[] = {
     {"load_skill", "Read a skill's instructions. Do so before you use the skill.", load_fields,
-     TOOL_SKILLS, true, load_skill},
+     TOOL_SKILLS, true, .call = load_skill},
     {"run_skill_script", "Run a script of a skill that you have loaded, and get what it prints.",
-     script_fields, TOOL_SKILLS | TOOL_CODE, false, run_skill_script},
+     script_fields, TOOL_SKILLS | TOOL_CODE, false, .call = tool_run},
     {0},
 };

@@ -176,10 +176,10 @@ static int check_not_left_out(const struct toolbox *box, struct error *err)
                                     .agent = box->row ? box->row->agent.id : NULL,
                                     .config = box->chosen->id,
                                     .interface = box->interface,
-                                    .command = box->called};
+                                    .command = box->called->name};
     struct error unrecorded;
 
-    if (toolset_check(box->chosen, box->called, err) == 0)
+    if (toolset_check(box->chosen, box->called->name, err) == 0)
         return 0;
     if (audit_refuse(box->service->db, &command, err->code, &unrecorded) < 0)
         *err = unrecorded;
@@ -209,7 +209,7 @@ int tool_call(struct toolbox *box, const char *name, json_t *arguments, struct t
                                    .images = json_array()};
     if (!tool)
         return -1;
-    box->called = tool->name;
+    box->called = tool;
     if (check_not_left_out(box, err) == 0 &&
         (valid = field_complete(tool->fields, FIELD_PUT, arguments, err)) &&
         tool->call(box, valid, result, err) == 0) {
@@ -242,7 +242,7 @@ void tool_conclude(struct tool_result *result)
     if (!run)
         return;
     result->shown_run = run_show(run, run->body ? run->body : defaults, false);
-    result->is_error = result_text_of_run(result->shown_run, &result->text) == RESULT_TEXT_FAILED;
+    result->is_error = result_text_of_run(result->shown_run, &result->text);
     json_array_extend(result->artifacts, doc_get(result->shown_run, "artifacts"));
     if ((failure = failure_of(result)))
         set_problem(result, doc_text(failure, "code"), doc_text(failure, "detail"));
@@ -268,14 +268,6 @@ int tool_enter(struct toolbox *box, struct error *err)
     return box->entered ? 0 : -1;
 }
 
-/* A model that asks for more time than there is gets all there is. */
-static json_t *cap_timeout(const struct toolbox *box, json_t *request)
-{
-    if (box->config && doc_number(request, "timeout_s") > box->config->timeout_s)
-        json_object_set(request, "timeout_s", doc_get(box->config->doc, "timeout_s"));
-    return request;
-}
-
 static int admit(struct toolbox *box, json_t *body, const struct operation *operation,
                  struct tool_result *result, struct error *err)
 {
@@ -286,7 +278,7 @@ static int admit(struct toolbox *box, json_t *body, const struct operation *oper
                                   .body = body,
                                   .detached = box->detached,
                                   .problem = result->problem,
-                                  .tool = box->called,
+                                  .tool = box->called->name,
                                   .operation = operation,
                                   .api_url = box->api_url};
 
@@ -294,27 +286,35 @@ static int admit(struct toolbox *box, json_t *body, const struct operation *oper
     return result->run ? 0 : -1;
 }
 
-int tool_run(struct toolbox *box, json_t *request, struct tool_result *result, struct error *err)
+int tool_run(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+             struct error *err)
 {
     const struct field *table =
         box->conversation ? run_request_fields : run_request_one_shot_fields;
-    AUTO_JSON json_t *given = cap_timeout(box, request);
-    AUTO_JSON json_t *body = field_complete(table, FIELD_PUT, given, err);
+    AUTO_JSON json_t *request = json_deep_copy(arguments), *body = NULL;
 
+    /* The shell's tool takes a `command`, which needs no `language`. */
+    for (size_t i = 0; i < LANGUAGE_COUNT; i++)
+        if (doc_get(request, "code") && text_equal(languages[i].tool, box->called->name))
+            doc_set_text(request, "language", languages[i].name);
+    /* A model that asks for more time than there is gets all there is. */
+    if (box->config && doc_number(request, "timeout_s") > box->config->timeout_s)
+        json_object_set(request, "timeout_s", doc_get(box->config->doc, "timeout_s"));
+    body = field_complete(table, FIELD_PUT, request, err);
     return body ? admit(box, body, NULL, result, err) : -1;
 }
 
-int tool_operate(struct toolbox *box, const struct operation *operation, const json_t *arguments,
-                 struct tool_result *result, struct error *err)
+int tool_operate(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+                 struct error *err)
 {
-    AUTO_JSON json_t *body = json_pack("{s:s, s:O, s:i, s:i}", "tool", box->called, "arguments",
-                                       arguments, "max_stdout_chars", RUN_REQUEST_MAX_CHARS,
-                                       "max_stderr_chars", RUN_REQUEST_MAX_CHARS);
+    AUTO_JSON json_t *body = json_pack(
+        "{s:s, s:O, s:i, s:i}", "tool", box->called->name, "arguments", arguments,
+        "max_stdout_chars", RUN_REQUEST_MAX_CHARS, "max_stderr_chars", RUN_REQUEST_MAX_CHARS);
 
     /* run_admit() would take a new conversation back after a refusal, which its log is to have. */
     if (box->permit.config && !box->row && tool_enter(box, err) < 0)
         return -1;
-    return admit(box, body, operation, result, err);
+    return admit(box, body, &box->called->operation, result, err);
 }
 
 static const char *image_type(const char *bytes, size_t length)

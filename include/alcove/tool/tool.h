@@ -30,7 +30,7 @@ struct toolbox {
     json_t *skills;               /* as from skill_available_list() */
     struct conversation *entered; /* the same, after tool_enter() */
     struct config *chosen;        /* the stored configuration, also while code is off */
-    const char *called;           /* the tool's name, during tool_call() */
+    const struct tool *called;    /* during tool_call() */
     bool protected;
 };
 
@@ -61,6 +61,7 @@ struct tool {
     bool read_only;
     int (*call)(struct toolbox *box, const json_t *arguments, struct tool_result *result,
                 struct error *err);
+    struct operation operation; /* for tool_operate() */
 };
 
 extern const struct tool code_tools[], file_tools[], link_tools[], skill_tools[], calculate_tools[];
@@ -84,14 +85,18 @@ void tool_conclude(struct tool_result *result);
 void tool_result_release(struct tool_result *result);
 #define AUTO_TOOL_RESULT __attribute__((cleanup(tool_result_release)))
 
+/* prompt.c: what a model should know of its sandbox, for a system prompt. The caller frees it. */
+char *prompt_write(const struct toolbox *box, struct error *err);
+
 /* For the tools. */
 
 /* Makes the conversation if it is new, and fails where code is off. */
 int tool_enter(struct toolbox *box, struct error *err);
-/* Passes a request, which it takes over, to run_admit(). */
-int tool_run(struct toolbox *box, json_t *request, struct tool_result *result, struct error *err);
+/* A tool's `call` that passes its arguments to run_admit(), with the tool's language for `code`. */
+int tool_run(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+             struct error *err);
 /* The same for what the daemon does itself; see operation.h. */
-int tool_operate(struct toolbox *box, const struct operation *operation, const json_t *arguments,
-                 struct tool_result *result, struct error *err);
+int tool_operate(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+                 struct error *err);
 /* Gives false unless the bytes are a PNG, JPEG, GIF or WebP of at most TOOL_IMAGE_MAX. */
 bool tool_add_image(struct tool_result *result, const char *bytes, size_t length);

@@ -4,7 +4,6 @@
 #include "alcove/base/text.h"
 #include "alcove/base/version.h"
 #include "alcove/http/handler/origin.h"
-#include "alcove/tool/prompt.h"
 #include "api/mcp/mcp.h"
 
 #define META "io.modelcontextprotocol/"

@@ -1,7 +1,7 @@
 #include "alcove/base/text.h"
 #include "alcove/http/handler/origin.h"
 #include "alcove/service/outputs/artifact.h"
-#include "alcove/tool/prompt.h"
+#include "alcove/tool/tool.h"
 #include "api/native/conversation/runs.h"
 #include "api/native/native.h"
 
