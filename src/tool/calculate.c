@@ -117,14 +117,14 @@ static long double sum(struct reader *reader)
             return value;
 }
 
-static int calculate(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+static int calculate(struct toolbox *toolbox, const json_t *arguments, struct tool_result *result,
                      struct error *err)
 {
     struct reader reader = {.at = doc_text(arguments, "expression")};
     long double value = sum(&reader);
     bool whole = fabsl(value) < 1e19L && value == roundl(value);
 
-    (void)box;
+    (void)toolbox;
     if (*reader.at)
         fail(&reader, "an operator");
     if (reader.expected)

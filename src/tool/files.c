@@ -56,14 +56,14 @@ static const struct field list_fields[] = {
     FIELD_END,
 };
 
-static struct workdir_file *open_path(struct toolbox *box, const json_t *arguments,
+static struct workdir_file *open_path(struct toolbox *toolbox, const json_t *arguments,
                                       struct error *err)
 {
     AUTO_FREE char *path = workdir_file_resolve_path(doc_text(arguments, "path"), err);
 
-    if (!path || tool_enter(box, err) < 0)
+    if (!path || tool_enter(toolbox, err) < 0)
         return NULL;
-    return workdir_file_new(box->service, box->caller, box->entered, path, err);
+    return workdir_file_new(toolbox->service, toolbox->caller, toolbox->entered, path, err);
 }
 
 /* As much as `bytes` has room for. */
@@ -133,10 +133,10 @@ static void show_lines(const char *text, int64_t first, int64_t lines, struct bu
         buf_printf(out, "[Lines %" PRId64 " to %" PRId64 " of %" PRId64 ".]\n", first, last, total);
 }
 
-static int read_file(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+static int read_file(struct toolbox *toolbox, const json_t *arguments, struct tool_result *result,
                      struct error *err)
 {
-    AUTO(workdir_file_free) struct workdir_file *file = open_path(box, arguments, err);
+    AUTO(workdir_file_free) struct workdir_file *file = open_path(toolbox, arguments, err);
     AUTO(mask_unref) struct mask *mask = NULL;
     AUTO_TEXTFILE struct textfile text = {0};
     AUTO_BUF struct buf bytes = BUF_INIT(FILE_MAX);
@@ -168,38 +168,38 @@ static int store(struct workdir_file *file, const char *bytes, size_t length, st
     return saved ? 0 : -1;
 }
 
-static int store_audited(const struct toolbox *box, struct workdir_file *file, const char *bytes,
-                         size_t length, struct error *err)
+static int store_audited(const struct toolbox *toolbox, struct workdir_file *file,
+                         const char *bytes, size_t length, struct error *err)
 {
     AUTO(mask_unref) struct mask *mask = sandbox_mask(file->lease.sandbox);
     AUTO_FREE char *path = mem_printf("/workspace/%s", file->path), *masked = mask_text(mask, path);
     int64_t record = 0;
-    struct audit_file write = {.caller = box->caller,
-                               .conversation = box->conversation,
-                               .interface = box->interface,
+    struct audit_file write = {.caller = toolbox->caller,
+                               .conversation = toolbox->conversation,
+                               .interface = toolbox->interface,
                                .action = "file.write",
                                .target = masked,
                                .record = &record};
 
-    if (audit_file(box->service->db, &write, err) < 0)
+    if (audit_file(toolbox->service->db, &write, err) < 0)
         return -1;
     if (store(file, bytes, length, err) == 0)
         return 0;
-    audit_fail(box->service->db, record, err->code);
+    audit_fail(toolbox->service->db, record, err->code);
     return -1;
 }
 
-static int save(struct toolbox *box, struct workdir_file *file, const char *bytes, size_t length,
-                struct tool_result *result, struct error *err)
+static int save(struct toolbox *toolbox, struct workdir_file *file, const char *bytes,
+                size_t length, struct tool_result *result, struct error *err)
 {
     AUTO_JSON json_t *artifacts = NULL;
 
-    if (store_audited(box, file, bytes, length, err) < 0)
+    if (store_audited(toolbox, file, bytes, length, err) < 0)
         return -1;
     buf_puts(&result->text, "Saved ");
     result_text_of_name("/workspace/", file->path, &result->text);
     buf_puts(&result->text, ".\n");
-    artifacts = output_delivery_of_file(&file->lease, box->caller, file->path, err);
+    artifacts = output_delivery_of_file(&file->lease, toolbox->caller, file->path, err);
     if (!artifacts)
         buf_printf(&result->text, "[It could not be given to the user: %s]\n", err->detail);
     result_text_of_artifacts(artifacts, &result->text);
@@ -251,10 +251,10 @@ static int refuse_link(const struct workdir_file *file, struct error *err)
     return 0;
 }
 
-static int write_file(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+static int write_file(struct toolbox *toolbox, const json_t *arguments, struct tool_result *result,
                       struct error *err)
 {
-    AUTO(workdir_file_free) struct workdir_file *file = open_path(box, arguments, err);
+    AUTO(workdir_file_free) struct workdir_file *file = open_path(toolbox, arguments, err);
     AUTO_BUF struct buf before = BUF_INIT(FILE_MAX), after = BUF_INIT(4 * FILE_MAX);
     AUTO_TEXTFILE struct textfile old = {0};
 
@@ -267,13 +267,13 @@ static int write_file(struct toolbox *box, const json_t *arguments, struct tool_
     if (refuse_link(file, err) < 0 || load_form(file, arguments, &before, &old, err) < 0 ||
         textfile_rewrite(&old, doc_text(arguments, "content"), &after, err) < 0)
         return -1;
-    return save(box, file, buf_text(&after), after.length, result, err);
+    return save(toolbox, file, buf_text(&after), after.length, result, err);
 }
 
-static int edit_file(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+static int edit_file(struct toolbox *toolbox, const json_t *arguments, struct tool_result *result,
                      struct error *err)
 {
-    AUTO(workdir_file_free) struct workdir_file *file = open_path(box, arguments, err);
+    AUTO(workdir_file_free) struct workdir_file *file = open_path(toolbox, arguments, err);
     AUTO_BUF struct buf before = BUF_INIT(FILE_MAX), after = BUF_INIT(4 * FILE_MAX);
     AUTO_TEXTFILE struct textfile text = {0};
     AUTO(mask_unref) struct mask *mask = NULL;
@@ -299,7 +299,7 @@ static int edit_file(struct toolbox *box, const json_t *arguments, struct tool_r
     if (count < 0)
         return -1;
     buf_printf(&result->text, "Replaced it in %d place%s. ", count, count == 1 ? "" : "s");
-    return save(box, file, buf_text(&after), after.length, result, err);
+    return save(toolbox, file, buf_text(&after), after.length, result, err);
 }
 
 static void add_entry(const struct mask *mask, const struct sandbox_entry *entry, struct buf *text)
@@ -315,10 +315,10 @@ static void add_entry(const struct mask *mask, const struct sandbox_entry *entry
     buf_puts(text, "\n");
 }
 
-static int list_files(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+static int list_files(struct toolbox *toolbox, const json_t *arguments, struct tool_result *result,
                       struct error *err)
 {
-    AUTO(workdir_file_free) struct workdir_file *file = open_path(box, arguments, err);
+    AUTO(workdir_file_free) struct workdir_file *file = open_path(toolbox, arguments, err);
     struct sandbox *sandbox = file ? file->lease.sandbox : NULL;
     AUTO_LISTING struct sandbox_listing listing = {0};
     AUTO(mask_unref) struct mask *mask = NULL;
@@ -353,10 +353,10 @@ static int refuse_secret(const struct workdir_file *file, const struct buf *imag
     return 0;
 }
 
-static int view_image(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+static int view_image(struct toolbox *toolbox, const json_t *arguments, struct tool_result *result,
                       struct error *err)
 {
-    AUTO(workdir_file_free) struct workdir_file *file = open_path(box, arguments, err);
+    AUTO(workdir_file_free) struct workdir_file *file = open_path(toolbox, arguments, err);
     AUTO_BUF struct buf bytes = BUF_INIT(TOOL_IMAGE_MAX + 1);
 
     if (!file || load(file, &bytes, err) < 0 || refuse_secret(file, &bytes, err) < 0)

@@ -23,33 +23,34 @@ static void add_words(const json_t *words, struct buf *text)
         buf_printf(text, " and %zu more", count - MOST_NAMED);
 }
 
-static bool runs_code(const struct toolbox *box)
+static bool runs_code(const struct toolbox *toolbox)
 {
     for (const struct tool *tool = code_tools; tool->name; tool++)
-        if (tool_is_offered(box, tool->name))
+        if (tool_is_offered(toolbox, tool->name))
             return true;
-    return tool_is_offered(box, "run_skill_script");
+    return tool_is_offered(toolbox, "run_skill_script");
 }
 
-static void add_folders(const struct toolbox *box, struct buf *text)
+static void add_folders(const struct toolbox *toolbox, struct buf *text)
 {
-    buf_puts(text, box->conversation
+    buf_puts(text, toolbox->conversation
                        ? "You have a Linux computer for this conversation. Your folder is "
                          "/workspace. Files and installed packages stay between calls.\n"
                        : "Each call gets a new Linux computer, so nothing stays between calls. "
                          "Your folder is /workspace.\n");
     buf_puts(text, "Save what the user should get, such as charts and documents, in "
                    "/workspace/outputs.\n");
-    if (box->conversation && !box->protected && runs_code(box))
+    if (toolbox->conversation && !toolbox->protected && runs_code(toolbox))
         buf_puts(text, "A web server that you leave running gets a link for the user, which later "
                        "results show.\n");
 }
 
-static int add_attachments(const struct toolbox *box, struct buf *text, struct error *err)
+static int add_attachments(const struct toolbox *toolbox, struct buf *text, struct error *err)
 {
     struct page page = {.fetch = MOST_NAMED + 1};
     AUTO_JSON json_t *rows =
-        box->row ? attachment_list(box->service->db, box->row->serial, &page, err) : json_array();
+        toolbox->found ? attachment_list(toolbox->service->db, toolbox->found->serial, &page, err)
+                       : json_array();
     size_t count = json_array_size(rows);
 
     buf_puts(text, "The user's files are in /workspace/uploads");
@@ -61,30 +62,30 @@ static int add_attachments(const struct toolbox *box, struct buf *text, struct e
     return rows ? 0 : -1;
 }
 
-static void add_libraries(const struct toolbox *box, struct buf *text)
+static void add_libraries(const struct toolbox *toolbox, struct buf *text)
 {
-    struct driver *driver = box->service->driver;
-    AUTO_FREE char *about = driver->ops->about(driver, box->config);
+    struct driver *driver = toolbox->service->driver;
+    AUTO_FREE char *about = driver->ops->about(driver, toolbox->config);
 
     if (about)
         buf_printf(text, "It has: %s", about);
 }
 
-static void add_limits(const struct toolbox *box, struct buf *text)
+static void add_limits(const struct toolbox *toolbox, struct buf *text)
 {
-    const struct config *config = box->config;
-    struct driver *driver = box->service->driver;
+    const struct config *config = toolbox->config;
+    struct driver *driver = toolbox->service->driver;
     AUTO_JSON json_t *nothing = json_object();
     struct error never;
     int64_t timeout_ms = 0;
 
-    run_request_timeout(nothing, config, !box->conversation, &timeout_ms, &never);
+    run_request_timeout(nothing, config, !toolbox->conversation, &timeout_ms, &never);
     buf_printf(text, "Limits: %g s a call", (double)timeout_ms / 1000);
     if (driver->ops->applies_resources(driver, config))
         buf_printf(text, ", %g CPU, %" PRId64 " MB of memory, %" PRId64 " MB of disk",
                    config->resources.cpu_cores, config->resources.memory_mb,
                    config->resources.disk_mb);
-    if (*box->caller->turn)
+    if (*toolbox->caller->turn)
         buf_printf(text, ", and at most %" PRId64 " runs of code in one answer",
                    config->max_runs_per_turn);
     buf_puts(text, ". Long output is cut in the middle.\n");
@@ -93,15 +94,15 @@ static void add_limits(const struct toolbox *box, struct buf *text)
                    text_equal(config->approval, "always")
                        ? "Every command"
                        : "A command that installs, deletes or uses the network",
-                   box->conversation ? "waits for the user's approval" : "is refused");
+                   toolbox->conversation ? "waits for the user's approval" : "is refused");
 }
 
-static void add_network(const struct toolbox *box, struct buf *text)
+static void add_network(const struct toolbox *toolbox, struct buf *text)
 {
-    const char *usual = doc_text(box->config->network, "default");
-    const json_t *allowed = doc_get(box->config->network, "allow");
+    const char *usual = doc_text(toolbox->config->network, "default");
+    const json_t *allowed = doc_get(toolbox->config->network, "allow");
 
-    if (box->protected) {
+    if (toolbox->protected) {
         buf_puts(text, "The network is closed, because protected documents were read.\n");
     } else if (text_equal(usual, "allow_public")) {
         buf_puts(text, "It can reach the public internet.\n");
@@ -127,12 +128,12 @@ static void add_account(const json_t *account, struct buf *text)
                doc_text(account, "description") ? doc_text(account, "description") : "");
 }
 
-static int add_accounts(const struct toolbox *box, struct buf *text, struct error *err)
+static int add_accounts(const struct toolbox *toolbox, struct buf *text, struct error *err)
 {
-    AUTO_JSON json_t *params = json_pack("{s:s}", "conversation", box->conversation);
-    struct resource_call call = {.service = box->service,
-                                 .db = box->service->db,
-                                 .caller = box->caller,
+    AUTO_JSON json_t *params = json_pack("{s:s}", "conversation", toolbox->conversation);
+    struct resource_call call = {.service = toolbox->service,
+                                 .db = toolbox->service->db,
+                                 .caller = toolbox->caller,
                                  .params = params,
                                  .page = &(struct page){.fetch = SECRET_ACCOUNT_MAX_COUNT}};
     AUTO_JSON json_t *accounts = resource_list(&secret_account_resource, &call, err);
@@ -143,31 +144,31 @@ static int add_accounts(const struct toolbox *box, struct buf *text, struct erro
     return accounts ? 0 : -1;
 }
 
-static int add_sandbox(const struct toolbox *box, struct buf *text, struct error *err)
+static int add_sandbox(const struct toolbox *toolbox, struct buf *text, struct error *err)
 {
-    add_folders(box, text);
-    if (box->conversation && add_attachments(box, text, err) < 0)
+    add_folders(toolbox, text);
+    if (toolbox->conversation && add_attachments(toolbox, text, err) < 0)
         return -1;
-    if (!runs_code(box)) {
-        add_network(box, text);
+    if (!runs_code(toolbox)) {
+        add_network(toolbox, text);
         return 0;
     }
-    add_libraries(box, text);
-    add_limits(box, text);
-    add_network(box, text);
+    add_libraries(toolbox, text);
+    add_limits(toolbox, text);
+    add_network(toolbox, text);
     /* An untouched one has no accounts, and may not be the caller's to read yet. */
-    if (!box->row || box->protected || box->row->untouched)
+    if (!toolbox->found || toolbox->protected || toolbox->found->untouched)
         return 0;
-    return add_accounts(box, text, err);
+    return add_accounts(toolbox, text, err);
 }
 
 /* A description is its author's text, and stays on its line. */
-static void add_skills(const struct toolbox *box, struct buf *text)
+static void add_skills(const struct toolbox *toolbox, struct buf *text)
 {
-    if (!tool_is_offered(box, "load_skill"))
+    if (!tool_is_offered(toolbox, "load_skill"))
         return;
     buf_puts(text, "When one of these skills fits the task, load it first, and follow it:\n");
-    DOC_EACH (skill, box->skills) {
+    DOC_EACH (skill, toolbox->skills) {
         const char *description = doc_text(skill, "description");
         AUTO_FREE char *start = mem_strndup(
             description, text_head(description, strlen(description), DESCRIPTION_CHARS));
@@ -178,14 +179,14 @@ static void add_skills(const struct toolbox *box, struct buf *text)
     }
 }
 
-char *prompt_write(const struct toolbox *box, struct error *err)
+char *prompt_write(const struct toolbox *toolbox, struct error *err)
 {
     AUTO_BUF struct buf text = BUF_INIT(PROMPT_MAX);
 
-    if (box->config && add_sandbox(box, &text, err) < 0)
+    if (toolbox->config && add_sandbox(toolbox, &text, err) < 0)
         return NULL;
-    if (!runs_code(box))
+    if (!runs_code(toolbox))
         buf_puts(&text, "You can't run code here.\n");
-    add_skills(box, &text);
+    add_skills(toolbox, &text);
     return buf_take(&text);
 }

@@ -38,13 +38,13 @@ static void add_start(const char *text, bool is_cut, struct buf *out)
         buf_printf(out, "\n[This is only the first %d KB.]\n", SHOWN_KB);
 }
 
-static int add_file(struct toolbox *box, const json_t *skill, const json_t *arguments,
+static int add_file(struct toolbox *toolbox, const json_t *skill, const json_t *arguments,
                     struct buf *out, struct error *err)
 {
     int64_t size = 0;
     AUTO(blob_close)
     struct blob *archive =
-        skill_store_open_file(box->service, skill, doc_text(arguments, "file"), &size, err);
+        skill_store_open_file(toolbox->service, skill, doc_text(arguments, "file"), &size, err);
     size_t wanted = (size_t)size < SHOWN_BYTES ? (size_t)size : SHOWN_BYTES, filled = 0;
     AUTO_FREE char *bytes = mem_zero(wanted + 1, 1);
     AUTO_TEXTFILE struct textfile file = {0};
@@ -76,17 +76,17 @@ static void add_script(const json_t *script, struct buf *out)
     buf_puts(out, "\n");
 }
 
-static void add_guidance(const struct toolbox *box, const json_t *skill, struct buf *out)
+static void add_guidance(const struct toolbox *toolbox, const json_t *skill, struct buf *out)
 {
     const json_t *scripts = doc_get(skill, "scripts");
 
-    if (!box->config) {
+    if (!toolbox->config) {
         buf_puts(out, "\n[You can't run code here, so do what you can without its scripts.]\n");
         return;
     }
     buf_printf(out, "\n[Its files are in %s. Name it as `skill` in the calls that follow it.]\n",
                doc_text(skill, "path"));
-    if (!tool_is_offered(box, "run_skill_script"))
+    if (!tool_is_offered(toolbox, "run_skill_script"))
         return;
     for (size_t i = 0; i < json_array_size(scripts) && i < MOST_SCRIPTS; i++) {
         buf_puts(out, i ? "" : "[Its scripts:]\n");
@@ -94,20 +94,20 @@ static void add_guidance(const struct toolbox *box, const json_t *skill, struct 
     }
 }
 
-static int load_skill(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+static int load_skill(struct toolbox *toolbox, const json_t *arguments, struct tool_result *result,
                       struct error *err)
 {
-    struct db *db = box->service->db;
+    struct db *db = toolbox->service->db;
     AUTO_JSON json_t *skill =
-        skill_available_find(db, &box->view, doc_text(arguments, "name"), err);
+        skill_available_find(db, &toolbox->view, doc_text(arguments, "name"), err);
     AUTO_FREE char *instructions = NULL;
 
     if (skill && doc_text(arguments, "file"))
-        return add_file(box, skill, arguments, &result->text, err);
+        return add_file(toolbox, skill, arguments, &result->text, err);
     if (!skill || !(instructions = skill_instructions(db, doc_int(skill, "serial"), err)))
         return -1;
     add_start(instructions, false, &result->text);
-    add_guidance(box, skill, &result->text);
+    add_guidance(toolbox, skill, &result->text);
     return 0;
 }
 

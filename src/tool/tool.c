@@ -16,87 +16,91 @@
 static const struct tool *const tables[] = {code_tools, file_tools, link_tools, skill_tools,
                                             calculate_tools};
 
-static int load_conversation(struct toolbox *box, struct error *err)
+static int load_conversation(struct toolbox *toolbox, struct error *err)
 {
-    struct db *db = box->service->db;
-    int found = box->conversation ? conversation_load(db, box->caller->workspace, box->conversation,
-                                                      &box->row, err)
-                                  : 0;
+    struct db *db = toolbox->service->db;
+    int found = toolbox->conversation
+                    ? conversation_load(db, toolbox->caller->workspace, toolbox->conversation,
+                                        &toolbox->found, err)
+                    : 0;
 
-    if (found == 0 && box->conversation)
-        return conversation_check_not_deleted(db, box->caller, box->conversation, err);
+    if (found == 0 && toolbox->conversation)
+        return conversation_check_not_deleted(db, toolbox->caller, toolbox->conversation, err);
     if (found <= 0)
         return found;
-    if (conversation_check_access(box->caller, box->row, CONVERSATION_USE, err) < 0)
+    if (conversation_check_access(toolbox->caller, toolbox->found, CONVERSATION_USE, err) < 0)
         return -1;
-    found = conversation_is_protected(db, box->row->serial, err);
-    box->protected = found != 0;
+    found = conversation_is_protected(db, toolbox->found->serial, err);
+    toolbox->protected = found != 0;
     return found;
 }
 
 /* Skills are read while code is off, and the calculator is for where no configuration is chosen. */
-static int load_chosen(struct toolbox *box, struct run_permission_question question,
+static int load_chosen(struct toolbox *toolbox, struct run_permission_question question,
                        struct error *err)
 {
-    AUTO_RUN_PERMISSION struct run_permission permit = {.config = config_ref(box->permit.config)};
+    AUTO_RUN_PERMISSION struct run_permission permit = {.config =
+                                                            config_ref(toolbox->permit.config)};
 
     question.whatever_the_switches = true;
-    if (!permit.config && run_permission_ask(box->service, box->service->db, box->caller, &question,
-                                             &permit, err) < 0)
+    if (!permit.config && run_permission_ask(toolbox->service, toolbox->service->db,
+                                             toolbox->caller, &question, &permit, err) < 0)
         return -1;
-    box->chosen = config_ref(permit.config ? permit.config : box->service->system_default);
+    toolbox->chosen = config_ref(permit.config ? permit.config : toolbox->service->system_default);
     return 0;
 }
 
-int tool_open(struct toolbox *box, struct error *err)
+int tool_open(struct toolbox *toolbox, struct error *err)
 {
     struct run_permission_question question = {0};
 
-    if (load_conversation(box, err) < 0)
+    if (load_conversation(toolbox, err) < 0)
         return -1;
-    if (box->row)
-        question = conversation_question(box->row);
-    if (run_permission_ask(box->service, box->service->db, box->caller, &question, &box->permit,
-                           err) < 0 ||
-        load_chosen(box, question, err) < 0)
+    if (toolbox->found)
+        question = conversation_question(toolbox->found);
+    if (run_permission_ask(toolbox->service, toolbox->service->db, toolbox->caller, &question,
+                           &toolbox->permit, err) < 0 ||
+        load_chosen(toolbox, question, err) < 0)
         return -1;
-    if (box->permit.config && box->row)
-        box->config = slot_live_config(box->service, box->row->serial);
-    if (!box->config)
-        box->config = config_ref(box->permit.config);
-    if (skill_available_view(box->service, box->caller, box->row, NULL, &box->view, err) < 0)
+    if (toolbox->permit.config && toolbox->found)
+        toolbox->config = slot_live_config(toolbox->service, toolbox->found->serial);
+    if (!toolbox->config)
+        toolbox->config = config_ref(toolbox->permit.config);
+    if (skill_available_view(toolbox->service, toolbox->caller, toolbox->found, NULL,
+                             &toolbox->view, err) < 0)
         return -1;
-    box->skills = skill_available_list(box->service->db, &box->view, NULL, NULL, err);
-    return box->skills ? 0 : -1;
+    toolbox->skills = skill_available_list(toolbox->service->db, &toolbox->view, NULL, NULL, err);
+    return toolbox->skills ? 0 : -1;
 }
 
-void tool_close(struct toolbox *box)
+void tool_close(struct toolbox *toolbox)
 {
-    conversation_free(TAKE(box->row));
-    conversation_free(TAKE(box->entered));
-    config_unref(TAKE(box->config));
-    config_unref(TAKE(box->chosen));
-    json_decref(TAKE(box->skills));
-    run_permission_release(&box->permit);
+    conversation_free(TAKE(toolbox->found));
+    conversation_free(TAKE(toolbox->entered));
+    config_unref(TAKE(toolbox->config));
+    config_unref(TAKE(toolbox->chosen));
+    json_decref(TAKE(toolbox->skills));
+    run_permission_release(&toolbox->permit);
 }
 
-static bool is_offered(const struct toolbox *box, const struct tool *tool)
+static bool is_offered(const struct toolbox *toolbox, const struct tool *tool)
 {
-    unsigned met = (box->config ? TOOL_CODE : 0) | (box->conversation ? TOOL_CONVERSATION : 0) |
-                   (json_array_size(box->skills) ? TOOL_SKILLS : 0) |
-                   (box->protected ? 0 : TOOL_UNPROTECTED) |
-                   (text_equal(box->permit.code, "no_sandbox") ? TOOL_NO_SANDBOX : 0);
+    unsigned met = (toolbox->config ? TOOL_CODE : 0) |
+                   (toolbox->conversation ? TOOL_CONVERSATION : 0) |
+                   (json_array_size(toolbox->skills) ? TOOL_SKILLS : 0) |
+                   (toolbox->protected ? 0 : TOOL_UNPROTECTED) |
+                   (text_equal(toolbox->permit.code, "no_sandbox") ? TOOL_NO_SANDBOX : 0);
 
     return (tool->needs & ~met) == 0 &&
-           toolset_check(box->chosen, tool->name, &(struct error){0}) == 0;
+           toolset_check(toolbox->chosen, tool->name, &(struct error){0}) == 0;
 }
 
-bool tool_is_offered(const struct toolbox *box, const char *name)
+bool tool_is_offered(const struct toolbox *toolbox, const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const struct tool *tool = tables[i]; tool->name; tool++)
             if (text_equal(tool->name, name))
-                return is_offered(box, tool);
+                return is_offered(toolbox, tool);
     return false;
 }
 
@@ -126,28 +130,28 @@ static json_t *describe(const struct tool *tool)
                      "required", required, "read_only", tool->read_only);
 }
 
-json_t *tool_list(const struct toolbox *box)
+json_t *tool_list(const struct toolbox *toolbox)
 {
     json_t *list = json_array();
 
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const struct tool *tool = tables[i]; tool->name; tool++)
-            if (is_offered(box, tool))
+            if (is_offered(toolbox, tool))
                 json_array_append_new(list, describe(tool));
     return list;
 }
 
 /* One that is not on offer is found too: its refusal says why, and run_admit()'s is audited. */
-static const struct tool *find(const struct toolbox *box, const char *name, struct error *err)
+static const struct tool *find(const struct toolbox *toolbox, const char *name, struct error *err)
 {
     AUTO_BUF struct buf offered = BUF_INIT(500);
 
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const struct tool *tool = tables[i]; tool->name; tool++) {
             if (text_equal(tool->name, name) &&
-                (box->conversation || !(tool->needs & TOOL_CONVERSATION)))
+                (toolbox->conversation || !(tool->needs & TOOL_CONVERSATION)))
                 return tool;
-            if (is_offered(box, tool))
+            if (is_offered(toolbox, tool))
                 buf_printf(&offered, "%s%s", offered.length ? ", " : "", tool->name);
         }
     error_fill(err, ERROR_NOT_FOUND, "tool_not_found", "there is no tool \"%.100s\"; there are: %s",
@@ -168,20 +172,20 @@ static bool is_for_the_model(const struct error *err)
 }
 
 /* The arguments stay out of the audit, since nothing has masked them. */
-static int check_not_left_out(const struct toolbox *box, struct error *err)
+static int check_not_left_out(const struct toolbox *toolbox, struct error *err)
 {
-    struct audit_command command = {.caller = box->caller,
-                                    .conversation = box->conversation,
-                                    .turn = box->caller->turn,
-                                    .agent = box->row ? box->row->agent.id : NULL,
-                                    .config = box->chosen->id,
-                                    .interface = box->interface,
-                                    .command = box->called->name};
+    struct audit_command command = {.caller = toolbox->caller,
+                                    .conversation = toolbox->conversation,
+                                    .turn = toolbox->caller->turn,
+                                    .agent = toolbox->found ? toolbox->found->agent.id : NULL,
+                                    .config = toolbox->chosen->id,
+                                    .interface = toolbox->interface,
+                                    .command = toolbox->called->name};
     struct error unrecorded;
 
-    if (toolset_check(box->chosen, box->called->name, err) == 0)
+    if (toolset_check(toolbox->chosen, toolbox->called->name, err) == 0)
         return 0;
-    if (audit_refuse(box->service->db, &command, err->code, &unrecorded) < 0)
+    if (audit_refuse(toolbox->service->db, &command, err->code, &unrecorded) < 0)
         *err = unrecorded;
     return -1;
 }
@@ -197,10 +201,10 @@ static void set_problem(struct tool_result *result, const char *code, const char
     buf_printf(&result->text, "Error: %s", detail);
 }
 
-int tool_call(struct toolbox *box, const char *name, json_t *arguments, struct tool_result *result,
-              struct error *err)
+int tool_call(struct toolbox *toolbox, const char *name, json_t *arguments,
+              struct tool_result *result, struct error *err)
 {
-    const struct tool *tool = find(box, name, err);
+    const struct tool *tool = find(toolbox, name, err);
     AUTO_JSON json_t *valid = NULL;
 
     *result = (struct tool_result){.text = BUF_INIT(TEXT_MAX),
@@ -209,10 +213,10 @@ int tool_call(struct toolbox *box, const char *name, json_t *arguments, struct t
                                    .images = json_array()};
     if (!tool)
         return -1;
-    box->called = tool;
-    if (check_not_left_out(box, err) == 0 &&
+    toolbox->called = tool;
+    if (check_not_left_out(toolbox, err) == 0 &&
         (valid = field_complete(tool->fields, FIELD_PUT, arguments, err)) &&
-        tool->call(box, valid, result, err) == 0) {
+        tool->call(toolbox, valid, result, err) == 0) {
         json_decref(TAKE(result->problem));
         return 0;
     }
@@ -259,62 +263,62 @@ void tool_result_release(struct tool_result *result)
     *result = (struct tool_result){0};
 }
 
-int tool_enter(struct toolbox *box, struct error *err)
+int tool_enter(struct toolbox *toolbox, struct error *err)
 {
-    if (run_permission_enforce(&box->permit, err) < 0)
+    if (run_permission_enforce(&toolbox->permit, err) < 0)
         return -1;
-    box->entered =
-        conversation_open(box->service, box->caller, box->conversation, CONVERSATION_USE, err);
-    return box->entered ? 0 : -1;
+    toolbox->entered = conversation_open(toolbox->service, toolbox->caller, toolbox->conversation,
+                                         CONVERSATION_USE, err);
+    return toolbox->entered ? 0 : -1;
 }
 
-static int admit(struct toolbox *box, json_t *body, const struct operation *operation,
+static int admit(struct toolbox *toolbox, json_t *body, const struct operation *operation,
                  struct tool_result *result, struct error *err)
 {
-    struct run_request request = {.caller = box->caller,
-                                  .conversation = box->conversation,
-                                  .interface = box->interface,
-                                  .idempotency_key = box->idempotency_key,
+    struct run_request request = {.caller = toolbox->caller,
+                                  .conversation = toolbox->conversation,
+                                  .interface = toolbox->interface,
+                                  .idempotency_key = toolbox->idempotency_key,
                                   .body = body,
-                                  .detached = box->detached,
+                                  .detached = toolbox->detached,
                                   .problem = result->problem,
-                                  .tool = box->called->name,
+                                  .tool = toolbox->called->name,
                                   .operation = operation,
-                                  .api_url = box->api_url};
+                                  .api_url = toolbox->api_url};
 
-    result->run = run_admit(box->service, &request, err);
+    result->run = run_admit(toolbox->service, &request, err);
     return result->run ? 0 : -1;
 }
 
-int tool_run(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+int tool_run(struct toolbox *toolbox, const json_t *arguments, struct tool_result *result,
              struct error *err)
 {
     const struct field *table =
-        box->conversation ? run_request_fields : run_request_one_shot_fields;
+        toolbox->conversation ? run_request_fields : run_request_one_shot_fields;
     AUTO_JSON json_t *request = json_deep_copy(arguments), *body = NULL;
 
     /* The shell's tool takes a `command`, which needs no `language`. */
     for (size_t i = 0; i < LANGUAGE_COUNT; i++)
-        if (doc_get(request, "code") && text_equal(languages[i].tool, box->called->name))
+        if (doc_get(request, "code") && text_equal(languages[i].tool, toolbox->called->name))
             doc_set_text(request, "language", languages[i].name);
     /* A model that asks for more time than there is gets all there is. */
-    if (box->config && doc_number(request, "timeout_s") > box->config->timeout_s)
-        json_object_set(request, "timeout_s", doc_get(box->config->doc, "timeout_s"));
+    if (toolbox->config && doc_number(request, "timeout_s") > toolbox->config->timeout_s)
+        json_object_set(request, "timeout_s", doc_get(toolbox->config->doc, "timeout_s"));
     body = field_complete(table, FIELD_PUT, request, err);
-    return body ? admit(box, body, NULL, result, err) : -1;
+    return body ? admit(toolbox, body, NULL, result, err) : -1;
 }
 
-int tool_operate(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+int tool_operate(struct toolbox *toolbox, const json_t *arguments, struct tool_result *result,
                  struct error *err)
 {
     AUTO_JSON json_t *body = json_pack(
-        "{s:s, s:O, s:i, s:i}", "tool", box->called->name, "arguments", arguments,
+        "{s:s, s:O, s:i, s:i}", "tool", toolbox->called->name, "arguments", arguments,
         "max_stdout_chars", RUN_REQUEST_MAX_CHARS, "max_stderr_chars", RUN_REQUEST_MAX_CHARS);
 
     /* run_admit() would take a new conversation back after a refusal, which its log is to have. */
-    if (box->permit.config && !box->row && tool_enter(box, err) < 0)
+    if (toolbox->permit.config && !toolbox->found && tool_enter(toolbox, err) < 0)
         return -1;
-    return admit(box, body, &box->called->operation, result, err);
+    return admit(toolbox, body, &toolbox->called->operation, result, err);
 }
 
 static const char *image_type(const char *bytes, size_t length)

@@ -23,7 +23,7 @@ struct toolbox {
     const char *idempotency_key;
     bool detached; /* tool_call() does not wait for a run's end */
 
-    struct conversation *row; /* NULL while the conversation has not been made */
+    struct conversation *found; /* NULL while the conversation has not been made */
     struct run_permission permit;
     struct config *config; /* the one in force; NULL where no code runs */
     struct skill_set_view view;
@@ -59,44 +59,44 @@ struct tool {
     const struct field *fields;
     unsigned needs;
     bool read_only;
-    int (*call)(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+    int (*call)(struct toolbox *toolbox, const json_t *arguments, struct tool_result *result,
                 struct error *err);
     struct operation operation; /* for tool_operate() */
 };
 
 extern const struct tool code_tools[], file_tools[], link_tools[], skill_tools[], calculate_tools[];
 
-int tool_open(struct toolbox *box, struct error *err);
-void tool_close(struct toolbox *box);
+int tool_open(struct toolbox *toolbox, struct error *err);
+void tool_close(struct toolbox *toolbox);
 #define AUTO_TOOLBOX __attribute__((cleanup(tool_close)))
 
-bool tool_is_offered(const struct toolbox *box, const char *name);
+bool tool_is_offered(const struct toolbox *toolbox, const char *name);
 /* Those on offer, as [{name, description, schema, read_only}]. */
-json_t *tool_list(const struct toolbox *box);
+json_t *tool_list(const struct toolbox *toolbox);
 
 /*
  * Fails only for what is the caller's to mend or to retry, such as `tool_not_found`. The rest goes
  * to the model, as the result's text. Call tool_conclude() next, after any wait for the run.
  */
-int tool_call(struct toolbox *box, const char *name, json_t *arguments, struct tool_result *result,
-              struct error *err);
+int tool_call(struct toolbox *toolbox, const char *name, json_t *arguments,
+              struct tool_result *result, struct error *err);
 /* Tells how the run stands, if there is one. */
 void tool_conclude(struct tool_result *result);
 void tool_result_release(struct tool_result *result);
 #define AUTO_TOOL_RESULT __attribute__((cleanup(tool_result_release)))
 
 /* prompt.c: what a model should know of its sandbox, for a system prompt. The caller frees it. */
-char *prompt_write(const struct toolbox *box, struct error *err);
+char *prompt_write(const struct toolbox *toolbox, struct error *err);
 
 /* For the tools. */
 
 /* Makes the conversation if it is new, and fails where code is off. */
-int tool_enter(struct toolbox *box, struct error *err);
+int tool_enter(struct toolbox *toolbox, struct error *err);
 /* A tool's `call` that passes its arguments to run_admit(), with the tool's language for `code`. */
-int tool_run(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+int tool_run(struct toolbox *toolbox, const json_t *arguments, struct tool_result *result,
              struct error *err);
 /* The same for what the daemon does itself; see operation.h. */
-int tool_operate(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+int tool_operate(struct toolbox *toolbox, const json_t *arguments, struct tool_result *result,
                  struct error *err);
 /* Gives false unless the bytes are a PNG, JPEG, GIF or WebP of at most TOOL_IMAGE_MAX. */
 bool tool_add_image(struct tool_result *result, const char *bytes, size_t length);

@@ -106,8 +106,8 @@ json_t *mcp_resources_list(struct mcp_call *call, struct error *err)
 
     if (mcp_conversation_open(call, err) < 0 || page_read(query, &page, err) < 0)
         return NULL;
-    rows = call->toolbox.row
-               ? artifact_list(call->toolbox.service->db, call->toolbox.row, NULL, &page, err)
+    rows = call->toolbox.found
+               ? artifact_list(call->toolbox.service->db, call->toolbox.found, NULL, &page, err)
                : json_array();
     if (!rows)
         return NULL;
@@ -127,7 +127,7 @@ json_t *mcp_resources_read(struct mcp_call *call, struct error *err)
     AUTO_FREE char *encoded = NULL;
     AUTO_JSON json_t *row = NULL;
 
-    if (mcp_conversation_open(call, err) < 0 || load(call, conversation_serial(call->toolbox.row),
+    if (mcp_conversation_open(call, err) < 0 || load(call, conversation_serial(call->toolbox.found),
                                                      text_last_part(uri), &bytes, &row, err) < 0)
         return NULL;
     encoded = base64_encode(buf_text(&bytes), bytes.length);
