@@ -28,8 +28,7 @@ struct guest_fs_call dialect_fs_call(struct request *request, const char *action
                                      const char *path);
 /* Streams until the key is revoked, the sandbox is gone or the daemon stops. Gives 0. */
 int dialect_reply_stream(struct request *request, struct reply_stream_params params);
-/* A stream's message. In ASCII, since Python's SDK also splits lines at U+2028. The caller frees
- * it. */
+/* A stream's message, in ASCII: Python's SDK also splits lines at U+2028. The caller frees it. */
 char *dialect_print(const json_t *message);
 /* The user of the sandbox that a call names. It lasts as long as the request. */
 const char *dialect_user(const struct request *request, struct error *err);

@@ -18,6 +18,8 @@ struct mcp_call {
     char *api_url;
     struct toolbox toolbox;
     struct tool_result result;
+    int reports;   /* of progress, in a streamed answer */
+    bool answered; /* likewise */
 };
 
 /* rpc.c. These two give a JSON-RPC response. `result` is taken over. */

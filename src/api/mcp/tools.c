@@ -6,12 +6,6 @@
 
 #define PROGRESS_EVERY_MS 5000
 
-struct stream {
-    struct mcp_call *call;
-    int reports;
-    bool ended;
-};
-
 json_t *mcp_tools_list(struct mcp_call *call, struct error *err)
 {
     json_t *tools = mcp_conversation_open(call, err) < 0 ? NULL : tool_list(&call->toolbox);
@@ -75,53 +69,47 @@ json_t *mcp_tools_call(struct mcp_call *call, struct error *err)
 }
 
 /* It keeps a client's timer from running out. NULL, for a mere comment, if it asked for none. */
-static json_t *report_progress(struct stream *stream)
+static json_t *report_progress(struct mcp_call *call)
 {
-    const json_t *token = doc_get(stream->call->params, "_meta.progressToken");
-    bool waits = run_await(stream->call->result.run, RUN_RUNNING, 0) == RUN_AWAITING_APPROVAL;
+    const json_t *token = doc_get(call->params, "_meta.progressToken");
+    bool waits = run_await(call->result.run, RUN_RUNNING, 0) == RUN_AWAITING_APPROVAL;
 
-    stream->reports++;
+    call->reports++;
     if (!json_is_string(token) && !json_is_number(token))
         return NULL;
     return json_pack("{s:s, s:s, s:{s:O, s:i, s:s}}", "jsonrpc", "2.0", "method",
                      "notifications/progress", "params", "progressToken", token, "progress",
-                     stream->reports, "message", waits ? "Waiting for approval" : "Running");
+                     call->reports, "message", waits ? "Waiting for approval" : "Running");
 }
 
 static int next_message(void *context, int64_t deadline_ms, struct reply_stream_message *message,
                         struct error *err)
 {
-    struct stream *stream = context;
-    struct mcp_call *call = stream->call;
+    struct mcp_call *call = context;
     json_t *result;
 
     (void)deadline_ms; /* progress is due sooner */
-    if (stream->ended)
+    if (call->answered)
         return 0;
-    if (!stream->reports || !has_ended(call, clock_mono_ms() + PROGRESS_EVERY_MS)) {
-        message->data = report_progress(stream);
+    if (!call->reports || !has_ended(call, clock_mono_ms() + PROGRESS_EVERY_MS)) {
+        message->data = report_progress(call);
         return 1;
     }
     result = finish_call(call, err);
     message->data = result ? mcp_rpc_result(call, result) : mcp_rpc_error(call->id, err);
-    stream->ended = true;
+    call->answered = true;
     return 1;
 }
 
-static void release_stream(void *context)
+static void release_stream(void *call)
 {
-    struct stream *stream = context;
-
-    mcp_call_free(stream->call);
-    free(stream);
+    mcp_call_free(call);
 }
 
 int mcp_tools_stream(struct mcp_call *call)
 {
-    struct stream *stream = NEW(struct stream);
+    struct reply_stream_params params = {&reply_stream_events, call, next_message,
+                                         .release = release_stream};
 
-    stream->call = call;
-    return reply_stream_start(call->request, (struct reply_stream_params){
-                                                 &reply_stream_events, stream, .next = next_message,
-                                                 .release = release_stream});
+    return reply_stream_start(call->request, params);
 }

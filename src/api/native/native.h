@@ -9,6 +9,10 @@
 #define NATIVE_C_READ .roles = ROLE_ANY, .target = ROUTE_READ_CONVERSATION
 #define NATIVE_C_USE .roles = ROLE_ANY, .target = ROUTE_USE_CONVERSATION
 #define NATIVE_C_MANAGE .roles = ROLE_ANY, .target = ROUTE_MANAGE_CONVERSATION
+/* The fields of what reply_list() gives. */
+#define NATIVE_WHOLE_LIST(help, table)                                         \
+    FIELD("items", LIST, help, .item = FIELD_ITEM(OBJECT, .fields = (table))), \
+        FIELD("next_cursor", STRING, "Always null.", .flags = FIELD_NULLABLE)
 
 extern const struct route health_routes[];
 extern const struct route metrics_routes[];

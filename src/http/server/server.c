@@ -226,7 +226,7 @@ void server_stop(struct server *server)
     if (server->daemon)
         MHD_stop_daemon(server->daemon);
     conn_limit_free(server->conn_limit);
-    throttle_free(server->throttle);
+    free(server->throttle);
     tls_present(NULL);
     free(server);
 }

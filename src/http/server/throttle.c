@@ -41,11 +41,6 @@ struct throttle *throttle_new(void)
     return throttle;
 }
 
-void throttle_free(struct throttle *throttle)
-{
-    free(throttle);
-}
-
 /* A new one replaces that with the fewest failures, so that a flood can't reset a high count. */
 static struct source *find_source(struct throttle *throttle, const struct address *address)
 {

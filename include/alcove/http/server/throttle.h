@@ -8,8 +8,8 @@
 
 struct throttle;
 
+/* The caller frees it. */
 struct throttle *throttle_new(void);
-void throttle_free(struct throttle *throttle);
 
 /* Counts the failure if it is a wrong credential, and gives how long its reply must wait. */
 int64_t throttle_count_failure(const struct request *request, const struct error *failure);

@@ -29,8 +29,7 @@ static const struct field template_fields[] = {
 };
 
 static const struct field templates_fields[] = {
-    FIELD("items", LIST, "By name.", .item = FIELD_ITEM(OBJECT, .fields = template_fields)),
-    FIELD("next_cursor", STRING, "Always null.", .flags = FIELD_NULLABLE),
+    NATIVE_WHOLE_LIST("By name.", template_fields),
     FIELD_END,
 };
 
@@ -98,11 +97,7 @@ static int list_own_templates(struct request *request, struct error *err)
 
 static int list_templates(struct request *request, struct error *err)
 {
-    struct resource_call call = {.service = request->service,
-                                 .db = request->service->db,
-                                 .caller = &request->caller,
-                                 .id = request_param(request, "config"),
-                                 .input = request->input};
+    struct resource_call call = resources_call(request, request_param(request, "config"));
 
     return reply_list(request, config_admin_templates(&call, err));
 }

@@ -22,9 +22,7 @@ static const struct field log_fields[] = {
 };
 
 static const struct field started_fields[] = {
-    FIELD("items", LIST, "One for each configuration.",
-          .item = FIELD_ITEM(OBJECT, .fields = installation_fields)),
-    FIELD("next_cursor", STRING, "Always null.", .flags = FIELD_NULLABLE),
+    NATIVE_WHOLE_LIST("One for each configuration.", installation_fields),
     FIELD_END_AS("Installations"),
 };
 

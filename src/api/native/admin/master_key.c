@@ -3,9 +3,7 @@
 
 static int describe(struct request *request, struct error *err)
 {
-    json_t *key = vault_describe(request->service->db, err);
-
-    return key ? reply_json(request, 200, key) : -1;
+    return reply_json(request, 200, vault_describe(request->service->db, err));
 }
 
 static int rotate(struct request *request, struct error *err)

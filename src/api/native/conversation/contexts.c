@@ -3,9 +3,7 @@
 #include "api/native/conversation/conversations.h"
 
 static const struct field list_fields[] = {
-    FIELD("items", LIST, "All of them, oldest first.",
-          .item = FIELD_ITEM(OBJECT, .fields = run_context_list_fields)),
-    FIELD("next_cursor", STRING, "Always null.", .flags = FIELD_NULLABLE),
+    NATIVE_WHOLE_LIST("All of them, oldest first.", run_context_list_fields),
     FIELD_END,
 };
 

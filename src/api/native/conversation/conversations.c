@@ -22,10 +22,7 @@ static const struct field ended_turn_fields[] = {
 
 int conversations_reply(struct request *request, const char *id, int status, struct error *err)
 {
-    struct resource_call call = {.service = request->service,
-                                 .db = request->service->db,
-                                 .caller = &request->caller,
-                                 .id = id};
+    struct resource_call call = resources_call(request, id);
     json_t *shown = resource_get(&conversation_resource, &call, err);
 
     /* It was there when the call began. */

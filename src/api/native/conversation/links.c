@@ -28,9 +28,9 @@ static int download(struct request *request, struct error *err)
     struct blob *blob = link_open(request->service, request_param(request, "token"), &link, err);
     const char *path = doc_text(link, "path");
 
-    return blob ? conversations_reply_blob(request, blob, text_last_part(path), media_type_of(path),
-                                           err)
-                : -1;
+    if (!blob)
+        return -1;
+    return conversations_reply_blob(request, blob, text_last_part(path), media_type_of(path), err);
 }
 
 static int confirm(const struct request *request, struct error *err)

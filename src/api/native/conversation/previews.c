@@ -2,9 +2,8 @@
 #include "api/native/conversation/conversations.h"
 
 static const struct field list_fields[] = {
-    FIELD("items", LIST, "The lowest 64; none while the conversation is protected or code is off.",
-          .item = FIELD_ITEM(OBJECT, .fields = preview_address_fields)),
-    FIELD("next_cursor", STRING, "Always null.", .flags = FIELD_NULLABLE),
+    NATIVE_WHOLE_LIST("The lowest 64; none while the conversation is protected or code is off.",
+                      preview_address_fields),
     FIELD_END,
 };
 

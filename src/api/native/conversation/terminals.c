@@ -3,9 +3,7 @@
 #include "api/native/conversation/conversations.h"
 
 static const struct field list_fields[] = {
-    FIELD("items", LIST, "All of the caller's own, oldest first.",
-          .item = FIELD_ITEM(OBJECT, .fields = terminal_fields)),
-    FIELD("next_cursor", STRING, "Always null.", .flags = FIELD_NULLABLE),
+    NATIVE_WHOLE_LIST("All of the caller's own, oldest first.", terminal_fields),
     FIELD_END,
 };
 
