@@ -11,11 +11,6 @@
 
 #define MAX_ENTRY_BYTES 2048
 
-enum entry_use {
-    FOR_ANY,
-    FOR_DENYING,
-};
-
 static int replace(json_t **value, const char *text)
 {
     json_decref(*value);
@@ -23,14 +18,14 @@ static int replace(json_t **value, const char *text)
     return 0;
 }
 
-static int normalise_entry(json_t **value, enum entry_use use, struct error *err)
+static int normalise_entry(json_t **value, bool denies, struct error *err)
 {
     AUTO(egress_entry_release) struct egress_entry *entry = &(struct egress_entry){0};
     AUTO_FREE char *spelling = NULL;
 
     if (egress_entry_parse(json_string_value(*value), entry, err) < 0)
         return -1;
-    if (entry->name && use == FOR_DENYING)
+    if (entry->name && denies)
         return error_field(err, "",
                            "must be an address or a range, since a program can do without a name. "
                            "To keep %s out, set the default to \"deny\" and leave it off the allow "
@@ -46,12 +41,12 @@ static int normalise_entry(json_t **value, enum entry_use use, struct error *err
 
 static int check_entry(json_t **value, struct error *err)
 {
-    return normalise_entry(value, FOR_ANY, err);
+    return normalise_entry(value, false, err);
 }
 
 static int check_denied_entry(json_t **value, struct error *err)
 {
-    return normalise_entry(value, FOR_DENYING, err);
+    return normalise_entry(value, true, err);
 }
 
 static int check_method(json_t **value, struct error *err)
@@ -147,9 +142,7 @@ static const json_t *find_old_rule(const json_t *old, const json_t *rule)
     const json_t *candidate = NULL;
     size_t candidates = 0;
 
-    for (size_t i = 0; i < json_array_size(old); i++) {
-        const json_t *item = json_array_get(old, i);
-
+    DOC_EACH (item, old) {
         if (!same_member(item, rule, "host") ||
             !find_old_header(doc_get(item, "headers"), find_telling_header(rule)))
             continue;

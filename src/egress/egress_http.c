@@ -20,12 +20,6 @@ struct readings {
     char *wide; /* always ends with "/" */
 };
 
-static void release_readings(struct readings *readings)
-{
-    free(readings->narrow);
-    free(readings->wide);
-}
-
 /* Decodes in place each escape but those of NUL and of the characters in `kept`. */
 static void decode(char *text, const char *kept)
 {
@@ -248,10 +242,9 @@ int egress_http_check(const struct egress *policy, const struct egress_request *
                       struct egress_added *added, struct error *err)
 {
     bool traverses;
-    __attribute__((cleanup(release_readings))) struct readings path = {
-        .narrow = read_narrowly(request->path),
-        .wide = read_widely(request->path, &traverses),
-    };
+    AUTO_FREE char *narrow = read_narrowly(request->path);
+    AUTO_FREE char *wide = read_widely(request->path, &traverses);
+    struct readings path = {narrow, wide};
     struct findings found = {0};
 
     for (size_t i = 0; i < policy->rule_count; i++)

@@ -6,8 +6,9 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
-#include "alcove/gateway/fetch/fetch_check.h"
+#include "alcove/egress/egress_http.h"
 #include "alcove/gateway/inspect/ca.h"
+#include "alcove/net/url.h"
 #include "gateway/proxy/gateway_state.h"
 
 #define MAX_REDIRECTS 10
@@ -52,6 +53,23 @@ static void release_hop(struct hop *hop)
     url_release(&hop->url);
 }
 
+/* Whether one policy allows a GET or a POST of the URL, and which headers it adds. */
+static int check_request(const struct egress *policy, const struct url *url, bool is_post,
+                         struct egress_added *added, struct error *err)
+{
+    AUTO_FREE char *path = url_part(url, CURLUPART_PATH, 0);
+    struct egress_request request = {.host = &url->host,
+                                     .port = url->port,
+                                     .encrypted = url->encrypted,
+                                     .method = is_post ? "POST" : "GET",
+                                     .path = path ? path : "/",
+                                     .has_body = is_post};
+
+    if (egress_check_host(policy, &url->host, url->port, err) < 0)
+        return -1;
+    return egress_http_check(policy, &request, added, err);
+}
+
 static int check_peer(const struct hop *hop, struct error *err)
 {
     if (upstream_check(hop->gateway->upstream, &hop->to, &hop->peer, err) < 0)
@@ -81,9 +99,9 @@ static int check_still_allowed(struct hop *hop, struct error *err)
     struct egress_added unused;
 
     if (renew_policies(hop, err) < 0 ||
-        fetch_check_request(hop->to.policy, &hop->url, is_post, &unused, err) < 0 ||
+        check_request(hop->to.policy, &hop->url, is_post, &unused, err) < 0 ||
         (hop->second.policy &&
-         fetch_check_request(hop->second.policy, &hop->url, is_post, &unused, err) < 0))
+         check_request(hop->second.policy, &hop->url, is_post, &unused, err) < 0))
         return -1;
     return hop->has_peer ? check_peer(hop, err) : 0;
 }
@@ -288,7 +306,7 @@ static int apply_policy(struct hop *hop, const struct egress *policy, struct err
 {
     struct egress_added added;
 
-    if (fetch_check_request(policy, &hop->url, hop->params->json != NULL, &added, err) < 0)
+    if (check_request(policy, &hop->url, hop->params->json != NULL, &added, err) < 0)
         return -1;
     for (size_t i = 0; i < added.count; i++) {
         AUTO_FREE char *line = mem_printf("%s: %s", added.items[i]->name, added.items[i]->value);
@@ -459,4 +477,25 @@ int fetch_download(struct gateway *gateway, const struct fetch_params *params,
             return redirects ? error_wrap(err, "After a redirect") : -1;
     }
     return 0;
+}
+
+int fetch_check_url(struct gateway *gateway, const struct fetch_params *params, struct error *err)
+{
+    AUTO(url_release) struct url *url = &(struct url){0};
+    struct egress_added unused;
+
+    if (!url_parse(params->url, url))
+        return error_field(err, "url", "url must be a whole http or https URL");
+    if (check_request(params->policy, url, false, &unused, err) == 0 &&
+        (!params->second_policy ||
+         check_request(params->second_policy, url, false, &unused, err) == 0))
+        return 0;
+    gateway_log(gateway, params->mask,
+                (struct gateway_record){.owner = params->owner,
+                                        .host = url->host.text,
+                                        .port = url->port,
+                                        .address = "",
+                                        .started_ms = clock_wall_ms(),
+                                        .failure = err});
+    return -1;
 }

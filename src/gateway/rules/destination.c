@@ -6,15 +6,6 @@
 #include "alcove/egress/egress_http.h"
 #include "gateway/rules/history.h"
 
-static void explain_inspection(struct destination *to)
-{
-    if (egress_http_only_downloads(to->policy, &to->host, to->port))
-        TEXT_COPY(to->inspected_because, "is allowed for downloads only");
-    else
-        snprintf(to->inspected_because, sizeof(to->inspected_because), "is in %s.http_rules",
-                 to->policy->field);
-}
-
 void destination_init(struct destination *to, const struct egress *policy, const struct host *host,
                       uint16_t port)
 {
@@ -23,7 +14,11 @@ void destination_init(struct destination *to, const struct egress *policy, const
                                .port = port,
                                .inspected = egress_http_inspects(policy, host, port)};
     host_label(host, port, to->label);
-    explain_inspection(to);
+    if (egress_http_only_downloads(policy, host, port))
+        TEXT_COPY(to->inspected_because, "is allowed for downloads only");
+    else
+        snprintf(to->inspected_because, sizeof(to->inspected_because), "is in %s.http_rules",
+                 policy->field);
 }
 
 void destination_bind(struct destination *to, const struct credentials *credentials)

@@ -8,7 +8,6 @@
 #include "alcove/base/text.h"
 #include "alcove/egress/egress_fields.h"
 #include "alcove/egress/egress_override.h"
-#include "alcove/gateway/fetch/fetch_check.h"
 #include "alcove/net/url.h"
 #include "alcove/service/files/attachment.h"
 #include "alcove/service/slots/capacity.h"

@@ -41,3 +41,7 @@ struct fetch_result {
  */
 int fetch_download(struct gateway *gateway, const struct fetch_params *params,
                    struct fetch_result *result, struct error *err);
+
+/* Fails, and logs it, as fetch_download() would for the URL's own host and path. It never blocks.
+ */
+int fetch_check_url(struct gateway *gateway, const struct fetch_params *params, struct error *err);
