@@ -13,8 +13,8 @@
 static const struct risk_module python_modules[] = {
     {"requests httpx aiohttp urllib3 urllib.request urllib2 http.client socket ftplib smtplib "
      "imaplib poplib telnetlib xmlrpc.client webbrowser websocket websockets pycurl paramiko "
-     "fabric "
-     "grpc boto3 botocore google.cloud googleapiclient azure openai anthropic huggingface_hub "
+     "fabric grpc boto3 botocore google.cloud googleapiclient azure openai anthropic "
+     "huggingface_hub "
      "yfinance pandas_datareader wikipedia tweepy praw geopy gdown wget kaggle yt_dlp pytube "
      "selenium scrapy feedparser dns psycopg2 psycopg pymysql mysql pymongo redis elasticsearch "
      "slack_sdk gtts googletrans deep_translator",
@@ -152,8 +152,7 @@ static const struct risk_function python_functions[] = {
      "save savefig savez savez_compressed savetxt imsave imwrite output export extractall tofile "
      "to_csv to_excel to_json to_parquet to_pickle to_html to_markdown to_feather to_hdf to_latex "
      "to_xml to_file to_netcdf write_csv write_parquet write_excel write_html write_image "
-     "write_pdf "
-     "ExcelWriter Workbook Canvas SimpleDocTemplate FileHandler",
+     "write_pdf ExcelWriter Workbook Canvas SimpleDocTemplate FileHandler",
      .use = USE_WRITE},
     {"*",
      "read_csv read_table read_excel read_json read_html read_xml read_parquet read_file scan_csv "
@@ -184,8 +183,7 @@ static const struct risk_function node_functions[] = {
     {"rimraf", "rimraf sync", .use = USE_DELETE_TREE},
     {"fs",
      "writeFile appendFile createWriteStream mkdir truncate chmod chown utimes outputFile "
-     "writeJson "
-     "ensureDir",
+     "writeJson ensureDir",
      .use = USE_WRITE},
     {"fs", "copyFile cp copy symlink link", USE_WRITE, .at = 1},
     {"fs", "rename move", .use = USE_MOVE},

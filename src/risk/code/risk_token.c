@@ -5,7 +5,6 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "risk/code/risk_code.h"
-#include "risk/scan/risk_escape.h"
 
 struct lexer {
     struct risk_code *code;

@@ -3,7 +3,6 @@
 
 #include "alcove/base/text.h"
 #include "risk/commands/risk_command.h"
-#include "risk/scan/risk_escape.h"
 #include "risk/shell/shell.h"
 
 void risk_builtin_silent(struct risk_command *c)

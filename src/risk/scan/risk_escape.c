@@ -1,4 +1,4 @@
-#include "risk/scan/risk_escape.h"
+#include "risk/scan/risk_scan.h"
 
 #include <ctype.h>
 #include <string.h>

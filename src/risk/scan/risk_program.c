@@ -1,21 +1,28 @@
 /* Hands a program to the walker of its language. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "alcove/base/text.h"
 #include "risk/scan/risk_scan.h"
 
-/* The code as an editor shows it: no byte order mark, and LF for CRLF. */
-static const char *clean(struct risk_scan *scan, const char *code)
+static void read_code(struct risk_scan *scan, enum risk_form form, const char *code,
+                      const char *input)
 {
-    char *copy, *end;
+    char *shown = risk_scan_copy(scan, code, strlen(code));
 
-    if (text_starts(code, "\xef\xbb\xbf"))
-        code += 3;
-    copy = end = risk_scan_alloc(scan, strlen(code) + 1);
-    for (; *code; code++)
-        if (code[0] != '\r' || code[1] != '\n')
-            *end++ = *code;
-    return copy;
+    text_to_unix(shown, TEXT_CRLF); /* as an editor shows it */
+    /* With no default, a new form does not compile until it has a reader. */
+    switch (form) {
+    case RISK_FORM_SHELL:
+        scan->walkers->shell(scan, shown, input);
+        break;
+    case RISK_FORM_PYTHON:
+    case RISK_FORM_NODE:
+        scan->walkers->code(scan, form, shown, input);
+        break;
+    case RISK_FORM_ARGV:
+        abort(); /* it has no code */
+    }
 }
 
 void risk_program(struct risk_scan *scan, enum risk_form form, const char *code,
@@ -29,10 +36,8 @@ void risk_program(struct risk_scan *scan, enum risk_form form, const char *code,
     risk_variable_set_arguments(scan, args);
     if (*code && strchr(PLACEHOLDERS, *code) && !code[1 + strspn(code + 1, "\n")])
         risk_reason_add(scan, RISK_UNKNOWN, "runs code that can't be read beforehand", NULL);
-    else if (form == RISK_FORM_SHELL)
-        scan->walkers->shell(scan, clean(scan, code), input);
     else
-        scan->walkers->code(scan, form, clean(scan, code), input);
+        read_code(scan, form, code, input);
     risk_names_undo(&scan->variables, mark);
     scan->piece = piece;
     risk_scan_leave(scan);

@@ -123,6 +123,12 @@ bool risk_path_is_loopback(const char *address);
 /* A URL of another machine. */
 bool risk_path_is_remote(const char *text);
 
+/*
+ * risk_escape.c: backslash escapes, as bash, Python and JavaScript share them. One for anything but
+ * ASCII becomes '?', which no rule tells from the real character.
+ */
+const char *risk_escape_decode(struct risk_scan *scan, const char *text, size_t length);
+
 /* risk_program.c: classifies a program as a child process. `input` is NULL when there is none. */
 void risk_program(struct risk_scan *scan, enum risk_form form, const char *code,
                   struct risk_words args, const char *input);

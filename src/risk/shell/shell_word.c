@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "alcove/base/text.h"
-#include "risk/scan/risk_escape.h"
 #include "risk/shell/shell.h"
 
 #define WORD_ENDS " \t\n;&|<>()"
