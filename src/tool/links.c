@@ -1,11 +1,9 @@
 /* The tools that pull and publish links. Both can carry data out, so both are operations. */
 
 #include "alcove/base/mem.h"
-#include "alcove/service/execution/operation.h"
 #include "alcove/service/files/link.h"
 #include "alcove/service/files/workdir_file.h"
 #include "alcove/service/network/url_download.h"
-#include "alcove/service/tenancy/conversation.h"
 #include "alcove/tool/tool.h"
 #include "tool/result_text.h"
 

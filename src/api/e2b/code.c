@@ -5,7 +5,6 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/e2b/e2b_context.h"
-#include "alcove/service/e2b/e2b_sandbox.h"
 #include "alcove/service/execution/run_context.h"
 #include "alcove/service/execution/run_events.h"
 #include "api/e2b/dialect.h"

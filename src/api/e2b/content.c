@@ -4,8 +4,6 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/http/handler/upload.h"
-#include "alcove/service/e2b/e2b_sandbox.h"
-#include "alcove/service/e2b/guest_fs.h"
 #include "alcove/service/lifecycle/make_room.h"
 #include "api/e2b/dialect.h"
 

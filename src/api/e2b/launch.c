@@ -2,7 +2,6 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/service/e2b/guest_fs.h"
 #include "alcove/service/execution/run_admit.h"
 #include "api/e2b/dialect.h"
 

@@ -6,7 +6,6 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/service/e2b/e2b_sandbox.h"
 #include "alcove/service/execution/run_show.h"
 #include "alcove/service/runs/console.h"
 #include "api/e2b/connect.h"

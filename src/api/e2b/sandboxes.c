@@ -4,7 +4,6 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/egress/egress_fields.h"
-#include "alcove/service/e2b/e2b_sandbox.h"
 #include "alcove/service/tenancy/config.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "api/e2b/dialect.h"

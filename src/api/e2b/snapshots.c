@@ -1,5 +1,4 @@
 /* E2B's snapshots, from which new sandboxes can be made. */
-#include "alcove/service/e2b/e2b_sandbox.h"
 #include "alcove/service/e2b/e2b_snapshot.h"
 #include "api/e2b/dialect.h"
 

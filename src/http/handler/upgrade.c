@@ -8,7 +8,6 @@
 #include "alcove/base/mem.h"
 #include "alcove/http/handler/tls.h"
 #include "http/handler/exchange.h"
-#include <poll.h>
 
 #define PROBE_AFTER_S 30
 #define ACCEPT_MS 10000

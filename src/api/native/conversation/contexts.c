@@ -9,6 +9,7 @@ static const struct field list_fields[] = {
 
 static int list_contexts(struct request *request, struct error *err)
 {
+    (void)err;
     return reply_list(request, run_context_list(request->service, request->conversation->serial));
 }
 

@@ -16,6 +16,7 @@ static int open_terminal(struct request *request, struct error *err)
 
 static int list_terminals(struct request *request, struct error *err)
 {
+    (void)err;
     return reply_list(
         request, terminal_list(request->service, &request->caller, request->conversation->serial));
 }
