@@ -58,7 +58,7 @@ static json_t *find_context(const struct request *request, const char *id, struc
     for (size_t i = 0; language_context_names[i]; i++)
         if (text_equal(id, languages[i].e2b_name))
             return default_context(&languages[i]);
-    return e2b_context_find(request->service->db, request->sandbox->conversation.serial, id, err);
+    return e2b_context_find(request->db, request->sandbox->conversation.serial, id, err);
 }
 
 struct execution {
@@ -249,14 +249,13 @@ static int create_context(struct request *request, struct error *err)
         !(cwd = launch_find_folder(request, DIALECT_USER, doc_text(request->body, "cwd"), err)))
         return -1;
     return reply_json(request, 200,
-                      e2b_context_add(request->service->db, request->sandbox->conversation.serial,
+                      e2b_context_add(request->db, request->sandbox->conversation.serial,
                                       language->e2b_name, cwd, err));
 }
 
 static int list_contexts(struct request *request, struct error *err)
 {
-    json_t *contexts =
-        e2b_context_list(request->service->db, request->sandbox->conversation.serial, err);
+    json_t *contexts = e2b_context_list(request->db, request->sandbox->conversation.serial, err);
 
     for (size_t i = 0; contexts && language_context_names[i]; i++)
         json_array_insert_new(contexts, i, default_context(&languages[i]));

@@ -150,7 +150,7 @@ static int finish_upload(struct request *request, struct error *err)
 static int check_health(struct request *request, struct error *err)
 {
     const char *id = request_param(request, "sandbox");
-    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = e2b_sandbox_load(request->service->db, id, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox = e2b_sandbox_load(request->db, id, err);
 
     if (!sandbox)
         return -1;

@@ -182,7 +182,7 @@ struct guest_fs_call dialect_fs_call(struct request *request, const char *action
 static int confirm(const struct request *request, struct error *err)
 {
     AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox =
-        e2b_sandbox_load(request->service->db, request_param(request, "sandbox"), err);
+        e2b_sandbox_load(request->db, request_param(request, "sandbox"), err);
 
     if (!sandbox || request_confirm_key(request, err) < 0)
         return -1;

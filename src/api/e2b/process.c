@@ -154,6 +154,7 @@ static int next_event(void *context, int64_t deadline_ms, struct reply_stream_me
 {
     struct listener *listener = context;
     char bytes[PIECE_BYTES];
+    bool is_pty = console_shape(listener->run->console).terminal.columns;
     size_t stream = 0;
     ssize_t got;
 
@@ -163,12 +164,8 @@ static int next_event(void *context, int64_t deadline_ms, struct reply_stream_me
     if (got < 0)
         return give_end_event(listener, message, err);
     if (got > 0)
-        message->data =
-            event("data", json_pack("{s:o}",
-                                    console_shape(listener->run->console).terminal.columns
-                                        ? "pty"
-                                        : run_streams[stream],
-                                    connect_encode(bytes, (size_t)got)));
+        message->data = event("data", json_pack("{s:o}", is_pty ? "pty" : run_streams[stream],
+                                                connect_encode(bytes, (size_t)got)));
     return 1;
 }
 
@@ -214,9 +211,8 @@ static int explain_no_start(struct run *run, struct error *err)
 
 static int start(struct request *request, struct error *err)
 {
-    AUTO(console_unref)
-    struct console *console = console_new(
-        (struct console_shape){read_window(request->body), doc_bool(request->body, "stdin")});
+    struct console_shape shape = {read_window(request->body), doc_bool(request->body, "stdin")};
+    AUTO(console_unref) struct console *console = console_new(shape);
     AUTO(free_listener) struct listener *listener = NEW(struct listener);
     AUTO_JSON json_t *input = NULL;
     const char *user;

@@ -257,8 +257,7 @@ static int list(struct request *request, struct error *err)
     if (!metadata)
         return -1;
     return dialect_reply_page(
-        request, e2b_sandbox_list(request->service->db, &request->caller, &filter, err),
-        show_listed, err);
+        request, e2b_sandbox_list(request->db, &request->caller, &filter, err), show_listed, err);
 }
 
 static int get_metrics(struct request *request, struct error *err)

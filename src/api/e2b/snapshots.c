@@ -42,13 +42,11 @@ static int create(struct request *request, struct error *err)
 static int list(struct request *request, struct error *err)
 {
     const json_t *query = request->query;
+    json_t *rows = e2b_snapshot_list(request->db, &request->caller, doc_text(query, "sandboxID"),
+                                     doc_text(query, "name"), doc_int(query, "nextToken"),
+                                     (int)doc_int(query, "limit") + 1, err);
 
-    return dialect_reply_page(
-        request,
-        e2b_snapshot_list(request->service->db, &request->caller, doc_text(query, "sandboxID"),
-                          doc_text(query, "name"), doc_int(query, "nextToken"),
-                          (int)doc_int(query, "limit") + 1, err),
-        show, err);
+    return dialect_reply_page(request, rows, show, err);
 }
 
 static int delete_one(struct request *request, struct error *err)

@@ -17,10 +17,7 @@ static const struct field list_fields[] = {
 static int list(struct request *request, struct error *err)
 {
     struct page page = {.after = "", .fetch = MOST_LISTED};
-    struct resource_call call = {.service = request->service,
-                                 .db = request->service->db,
-                                 .caller = &request->caller,
-                                 .page = &page};
+    struct resource_call call = {request->service, request->db, &request->caller, .page = &page};
     AUTO_JSON json_t *configs = resource_list(&config_admin_resource, &call, err);
     json_t *shown;
 
@@ -41,11 +38,11 @@ static int find(struct request *request, struct error *err)
     AUTO_CONVERSATION struct conversation *snapshot = NULL;
     int found = text_equal(name, "base") || text_equal(name, "code-interpreter-v1")
                     ? 1
-                    : config_load(request->service, request->service->db, request->caller.workspace,
+                    : config_load(request->service, request->db, request->caller.workspace,
                                   (struct reference){name, 0}, &config, err);
 
-    if (found < 0 || (!found && !(snapshot = e2b_snapshot_find(request->service->db,
-                                                               &request->caller, name, err))))
+    if (found < 0 ||
+        (!found && !(snapshot = e2b_snapshot_find(request->db, &request->caller, name, err))))
         return -1;
     return reply_json(
         request, 200,

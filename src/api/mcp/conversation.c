@@ -17,7 +17,7 @@ static int use_own(struct mcp_call *call, struct error *err)
     /* Signed, so that nobody else can work the name out, and make that conversation first. */
     token_sign(request->service->link_key, stpcpy(call->conversation, "mcp-"), NAME_DIGITS + 1,
                "mcp %s %s", request->caller.key, request->caller.user);
-    if (!(tx = db_begin(request->service->db, err)) ||
+    if (!(tx = db_begin(request->db, err)) ||
         conversation_reuse_id(tx, &request->caller, call->conversation, err) < 0)
         return -1;
     return db_commit(tx, DB_FAST, err);
@@ -32,11 +32,8 @@ int mcp_conversation_open(struct mcp_call *call, struct error *err)
         (!*call->conversation && !anonymous && use_own(call, err) < 0))
         return -1;
     call->api_url = origin_of_api(call->request);
-    call->toolbox =
-        (struct toolbox){.service = call->request->service,
-                         .caller = caller,
-                         .conversation = *call->conversation ? call->conversation : NULL,
-                         .interface = "mcp",
-                         .api_url = call->api_url};
+    call->toolbox = (struct toolbox){call->request->service, caller,
+                                     *call->conversation ? call->conversation : NULL,
+                                     .interface = "mcp", .api_url = call->api_url};
     return tool_open(&call->toolbox, err);
 }

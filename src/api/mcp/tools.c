@@ -1,6 +1,5 @@
 /* tools/list and tools/call. */
 #include "alcove/base/clock.h"
-#include "alcove/base/mem.h"
 #include "alcove/http/handler/reply_stream.h"
 #include "api/mcp/mcp.h"
 

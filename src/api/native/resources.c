@@ -12,7 +12,7 @@ struct resource_call resources_call(struct request *request, const char *id)
 {
     return (struct resource_call){
         .service = request->service,
-        .db = request->service->db,
+        .db = request->db,
         .caller = &request->caller,
         .id = id,
         .params = request->params,

@@ -36,10 +36,10 @@ int request_open_target(struct request *request, enum route_target target, struc
     case ROUTE_MANAGE_CONVERSATION:
         return open_conversation(request, CONVERSATION_MANAGE, err);
     case ROUTE_OWN_SANDBOX:
-        request->sandbox = e2b_sandbox_find(service->db, &request->caller, id, err);
+        request->sandbox = e2b_sandbox_find(request->db, &request->caller, id, err);
         return request->sandbox ? 0 : -1;
     default:
-        request->sandbox = e2b_sandbox_load(service->db, id, err);
+        request->sandbox = e2b_sandbox_load(request->db, id, err);
         return request->sandbox ? e2b_sandbox_use(service, &request->caller, request->sandbox, err)
                                 : -1;
     }
@@ -150,14 +150,14 @@ int64_t request_length(const struct request *request)
 
 int request_confirm_key(const struct request *request, struct error *err)
 {
-    return request->route->open ? 0 : key_confirm(request->service->db, &request->caller, err);
+    return request->route->open ? 0 : key_confirm(request->db, &request->caller, err);
 }
 
 int request_confirm_reader(const struct request *request, const char *conversation,
                            struct error *err)
 {
-    AUTO_CONVERSATION struct conversation *found = conversation_enter(
-        request->service->db, &request->caller, conversation, CONVERSATION_READ, err);
+    AUTO_CONVERSATION struct conversation *found =
+        conversation_enter(request->db, &request->caller, conversation, CONVERSATION_READ, err);
 
     return found ? 0 : -1;
 }

@@ -84,7 +84,7 @@ static bool panel_may_call(const struct request *request)
 
 static int by_token(struct request *request, const char *token, struct error *err)
 {
-    if (session_authenticate(request->service->db, token, &request->caller, err) < 0)
+    if (session_authenticate(request->db, token, &request->caller, err) < 0)
         return -1;
     if (*request->caller.only_conversation && panel_may_call(request))
         return 1;
@@ -95,7 +95,7 @@ static int by_token(struct request *request, const char *token, struct error *er
 static int by_cookie(struct request *request, const char *secret, struct error *err)
 {
     if (session_cookie_check_same_origin(request, err) < 0 ||
-        session_authenticate(request->service->db, secret, &request->caller, err) < 0)
+        session_authenticate(request->db, secret, &request->caller, err) < 0)
         return -1;
     if (*request->caller.only_conversation)
         return error_set(err, ERROR_FORBIDDEN, "forbidden", "a panel's token is not a cookie");

@@ -111,7 +111,7 @@ static bool describe(const struct request *request, struct call *call)
 static int handle_with_record(struct request *request, const struct call *call, struct error *err)
 {
     AUTO_JSON json_t *facts = call->path ? json_pack("{s:s}", "path", call->path) : NULL;
-    struct db *db = request->service->db;
+    struct db *db = request->db;
     struct audit_file file = call->file;
     int64_t record = 0;
 
@@ -135,8 +135,8 @@ int admin_audit_handle(struct request *request, struct error *err)
     struct call call = {0};
 
     if (caller->role & (ROLE_SYSTEM_ADMIN | ROLE_WORKSPACE_ADMIN) && describe(request, &call) &&
-        conversation_load(request->service->db, caller->workspace, call.conversation, &conversation,
-                          err) < 0)
+        conversation_load(request->db, caller->workspace, call.conversation, &conversation, err) <
+            0)
         return -1;
     if (conversation && conversation_is_others(caller, conversation))
         return handle_with_record(request, &call, err);

@@ -39,7 +39,7 @@ static int authenticate(struct request *request, struct error *err)
     if (!key && !signed_in)
         return error_set(err, ERROR_UNAUTHENTICATED, "key_required",
                          "send a key in the header `Authorization: Bearer KEY`");
-    if ((!signed_in && key_authenticate(request->service->db, key, &request->caller, err) < 0) ||
+    if ((!signed_in && key_authenticate(request->db, key, &request->caller, err) < 0) ||
         request_id_header(request, "Alcove-User", user, err) < 0 ||
         request_id_header(request, "Alcove-Owner", request->caller.owner, err) < 0 ||
         request_id_header(request, "Alcove-Turn", request->caller.turn, err) < 0)
@@ -68,7 +68,7 @@ static int authorise(struct request *request, struct error *err)
                          request->route->roles & ROLE_WORKSPACE_ADMIN ? "workspace" : "system");
     /* A key that is tied to a workspace goes when the workspace does. */
     if (workspace && caller->spans_all && !request->route->any_workspace)
-        return workspace_require(request->service->db, workspace, err);
+        return workspace_require(request->db, workspace, err);
     return 0;
 }
 

@@ -79,8 +79,8 @@ static void *open_exchange(void *context, const char *target, struct MHD_Connect
 
     server->requests++;
     exchange->target = mem_strdup(target ? target : "");
-    exchange->request.service = server->service;
-    exchange->request.exchange = exchange;
+    exchange->request =
+        (struct request){server->service, server->service->db, .exchange = exchange};
     exchange->connection = connection;
     exchange->conn_entry =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;

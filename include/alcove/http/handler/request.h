@@ -9,6 +9,7 @@
 
 struct request {
     struct service *service;
+    struct db *db; /* the service's */
     const struct route *route;
     struct caller caller;
     json_t *params; /* of the path */

@@ -30,14 +30,14 @@ static json_t *filter_of(struct request *request)
 
 static int list_records(struct request *request, struct error *err)
 {
-    return reply_page(
-        request, audit_read_records(request->service->db, filter_of(request), &request->page, err));
+    return reply_page(request,
+                      audit_read_records(request->db, filter_of(request), &request->page, err));
 }
 
 static int list_usage(struct request *request, struct error *err)
 {
-    return reply_page(
-        request, audit_read_usage(request->service->db, filter_of(request), &request->page, err));
+    return reply_page(request,
+                      audit_read_usage(request->db, filter_of(request), &request->page, err));
 }
 
 static ssize_t read_export(void *export, void *bytes, size_t size, struct error *err)
@@ -53,7 +53,7 @@ static void close_export(void *export)
 static int export_records(struct request *request, struct error *err)
 {
     bool csv = text_equal(doc_text(request->query, "format"), "csv");
-    struct audit_export *export = audit_export_open(request->service->db, filter_of(request),
+    struct audit_export *export = audit_export_open(request->db, filter_of(request),
                                                     csv ? AUDIT_EXPORT_CSV : AUDIT_EXPORT_JSONL);
     struct reply_download download = {.media_type = csv ? CSV_TYPE "; charset=utf-8" : JSONL_TYPE,
                                       .name = csv ? "audit.csv" : "audit.jsonl",

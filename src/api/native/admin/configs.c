@@ -45,8 +45,8 @@ static struct config *load(const struct request *request, struct error *err)
     struct reference which = {.id = request_param(request, "config")};
     struct config *config = NULL;
 
-    if (config_load(request->service, request->service->db, request->caller.workspace, which,
-                    &config, err) == 0)
+    if (config_load(request->service, request->db, request->caller.workspace, which, &config,
+                    err) == 0)
         error_fill(err, ERROR_NOT_FOUND, "config_not_found", "there is no config \"%s\"", which.id);
     return config;
 }
@@ -84,8 +84,8 @@ static int list_instances(struct request *request, struct error *err)
     if (!config || page_read(request->query, &page, err) < 0)
         return -1;
     return reply_json(request, 200,
-                      config_admin_instances(request->service->db, request->caller.workspace,
-                                             config, is_fallback, &page, err));
+                      config_admin_instances(request->db, request->caller.workspace, config,
+                                             is_fallback, &page, err));
 }
 
 static int list_own_templates(struct request *request, struct error *err)

@@ -12,8 +12,7 @@ static int create_key(struct request *request, struct error *err)
 
     if (!wanted)
         return -1;
-    return reply_json(request, 201,
-                      key_create(request->service->db, &request->caller, wanted, err));
+    return reply_json(request, 201, key_create(request->db, &request->caller, wanted, err));
 }
 
 const struct route keys_routes[] = {

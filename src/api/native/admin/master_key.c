@@ -3,7 +3,7 @@
 
 static int describe(struct request *request, struct error *err)
 {
-    return reply_json(request, 200, vault_describe(request->service->db, err));
+    return reply_json(request, 200, vault_describe(request->db, err));
 }
 
 static int rotate(struct request *request, struct error *err)

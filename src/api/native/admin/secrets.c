@@ -45,7 +45,7 @@ static int list_skills(struct request *request, struct error *err)
 static int list_users(struct request *request, struct error *err)
 {
     return reply_page(request,
-                      secret_list_users(request->service->db, &request->caller,
+                      secret_list_users(request->db, &request->caller,
                                         request_param(request, "user"), &request->page, err));
 }
 

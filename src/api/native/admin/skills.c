@@ -137,8 +137,8 @@ static int add_skill(struct request *request, struct error *err)
 
 static json_t *load_skill(const struct request *request, struct error *err)
 {
-    return skill_load(request->service->db, request->caller.workspace,
-                      request_param(request, "skill"), doc_int(request->query, "version"), err);
+    return skill_load(request->db, request->caller.workspace, request_param(request, "skill"),
+                      doc_int(request->query, "version"), err);
 }
 
 static int list_versions(struct request *request, struct error *err)
@@ -147,8 +147,8 @@ static int list_versions(struct request *request, struct error *err)
 
     if (!skill)
         return -1;
-    return reply_page(request, skill_list_versions(request->service->db, doc_int(skill, "skill"),
-                                                   &request->page, err));
+    return reply_page(
+        request, skill_list_versions(request->db, doc_int(skill, "skill"), &request->page, err));
 }
 
 static int list_files(struct request *request, struct error *err)
@@ -157,8 +157,7 @@ static int list_files(struct request *request, struct error *err)
 
     if (!skill)
         return -1;
-    return reply_page(request,
-                      skill_store_list_files(request->service->db, skill, &request->page, err));
+    return reply_page(request, skill_store_list_files(request->db, skill, &request->page, err));
 }
 
 struct download {

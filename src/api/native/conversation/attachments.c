@@ -47,7 +47,7 @@ static int begin_upload(struct request *request, struct error *err)
         return -1;
     request_receive(request, (struct request_sink){draft, write_upload, release_upload});
     if (conversation_is_non_owner(&request->caller, request->conversation))
-        return conversation_note_non_owner(request->service->db, serial, err);
+        return conversation_note_non_owner(request->db, serial, err);
     return 0;
 }
 
@@ -90,8 +90,8 @@ static int delete_attachment(struct request *request, struct error *err)
 
 static int list_attachments(struct request *request, struct error *err)
 {
-    return reply_page(request, attachment_list(request->service->db, request->conversation->serial,
-                                               &request->page, err));
+    return reply_page(
+        request, attachment_list(request->db, request->conversation->serial, &request->page, err));
 }
 
 static int list_artifacts(struct request *request, struct error *err)

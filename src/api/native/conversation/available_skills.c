@@ -12,16 +12,16 @@ static const struct field search_fields[] = {
 static int answer(struct request *request, struct error *err)
 {
     const char *agent = request_param(request, "agent"), *name = request_param(request, "skill");
-    struct db *db = request->service->db;
     struct skill_set_view view;
 
     if (skill_available_view(request->service, &request->caller, request->conversation, agent,
                              &view, err) < 0)
         return -1;
     if (name)
-        return reply_json(request, 200, skill_available_read(db, &view, name, err));
-    return reply_page(request, skill_available_list(db, &view, doc_text(request->query, "search"),
-                                                    &request->page, err));
+        return reply_json(request, 200, skill_available_read(request->db, &view, name, err));
+    return reply_page(request,
+                      skill_available_list(request->db, &view, doc_text(request->query, "search"),
+                                           &request->page, err));
 }
 
 #define OF_AGENT NATIVE_W "/agents/{agent}/skills"

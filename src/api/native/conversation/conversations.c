@@ -59,9 +59,9 @@ int conversations_reply_blob(struct request *request, struct blob *blob, const c
 
 static int get_turn(struct request *request, struct error *err)
 {
-    return reply_json(request, 200,
-                      turn_get(request->service->db, request->conversation->serial,
-                               request_param(request, "turn"), err));
+    return reply_json(
+        request, 200,
+        turn_get(request->db, request->conversation->serial, request_param(request, "turn"), err));
 }
 
 static int put_turn(struct request *request, struct error *err)

@@ -49,14 +49,13 @@ static int read_conversation(const struct request *request, const struct caller 
                              struct conversation **conversation, struct error *err)
 {
     const char *id = doc_text(request->query, "conversation");
-    struct db *db = request->service->db;
 
     if (!id)
         return 0;
-    if (conversation_load(db, caller->workspace, id, conversation, err) < 0)
+    if (conversation_load(request->db, caller->workspace, id, conversation, err) < 0)
         return -1;
     if (!*conversation)
-        return conversation_check_not_deleted(db, &request->caller, id, err);
+        return conversation_check_not_deleted(request->db, &request->caller, id, err);
     if (conversation_check_access(&request->caller, *conversation, CONVERSATION_USE, err) < 0)
         return -1;
     return conversation_check_access(caller, *conversation, CONVERSATION_USE, err);
@@ -75,8 +74,7 @@ static int get_dry_run(struct request *request, struct error *err)
         return -1;
     if (conversation)
         question = conversation_question(conversation);
-    if (run_permission_ask(request->service, request->service->db, &caller, &question, &permission,
-                           err) < 0)
+    if (run_permission_ask(request->service, request->db, &caller, &question, &permission, err) < 0)
         return -1;
     return reply_json(request, 200,
                       json_pack("{s:b, s:s?, s:s, s:s?, s:s?, s:s?, s:s?}", "allowed",

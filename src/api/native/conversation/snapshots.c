@@ -16,14 +16,14 @@ static int take_snapshot(struct request *request, struct error *err)
 
 static int list_snapshots(struct request *request, struct error *err)
 {
-    return reply_page(request, snapshot_list(request->service->db, request->conversation->serial,
-                                             &request->page, err));
+    return reply_page(
+        request, snapshot_list(request->db, request->conversation->serial, &request->page, err));
 }
 
 static int get_snapshot(struct request *request, struct error *err)
 {
     return reply_json(request, 200,
-                      snapshot_get(request->service->db, request->conversation->serial,
+                      snapshot_get(request->db, request->conversation->serial,
                                    request_param(request, "snapshot"), err));
 }
 

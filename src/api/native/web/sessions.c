@@ -57,7 +57,7 @@ static int make_link(struct request *request, struct error *err)
     /* The link names a user, so the channel is the one that Alcove-User would bring. */
     if (caller.role == ROLE_BACKEND && !request_header(request, "Alcove-Channel"))
         TEXT_COPY(caller.channel, "account");
-    if (session_make_link(request->service->db, &caller, request->body, secret, err) < 0)
+    if (session_make_link(request->db, &caller, request->body, secret, err) < 0)
         return -1;
     return reply_json(
         request, 201,
@@ -70,7 +70,6 @@ static int make_link(struct request *request, struct error *err)
 static int sign_in(struct request *request, struct error *err)
 {
     const char *key = doc_text(request->body, "key"), *link = doc_text(request->body, "link");
-    struct db *db = request->service->db;
     char secret[SESSION_SECRET_SIZE];
     struct caller caller;
     json_t *shown;
@@ -79,8 +78,8 @@ static int sign_in(struct request *request, struct error *err)
         return -1;
     if (!key == !link)
         return error_field(err, "key", "give either a key or a link");
-    if ((key ? session_begin_by_key(db, key, secret, &caller, err)
-             : session_begin_by_link(db, link, secret, &caller, err)) < 0) {
+    if ((key ? session_begin_by_key(request->db, key, secret, &caller, err)
+             : session_begin_by_link(request->db, link, secret, &caller, err)) < 0) {
         if (err->kind < ERROR_INTERNAL)
             throttle_audit_sign_in(request, key ? "key" : "link", err);
         return -1;
@@ -102,7 +101,7 @@ static int get_session(struct request *request, struct error *err)
 
 static int sign_out(struct request *request, struct error *err)
 {
-    if (session_end(request->service->db, &request->caller, err) < 0)
+    if (session_end(request->db, &request->caller, err) < 0)
         return -1;
     if (!*request->caller.only_conversation)
         session_cookie_set(request, NULL);
