@@ -8,7 +8,7 @@
 #include "exchange.h"
 #include "fuzz.h"
 #include "gateway/inspect/protocol_filter.h"
-#include "http/handler/client_addr.h"
+#include "http/handler/exchange.h"
 #include "http/preview/proxy_head.h"
 
 #define SECRET "a-bound-value"

@@ -4,7 +4,7 @@
  *                    RELAYING. The server gets nothing until a request has passed.
  * A refusal that an HTTP client can be told leads from any of these to SENDING_ERROR.
  */
-#include "gateway/proxy/connection.h"
+#include "gateway/proxy/gateway_state.h"
 
 #include <openssl/ssl.h>
 #include <string.h>

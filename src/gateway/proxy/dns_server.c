@@ -1,10 +1,9 @@
-#include "gateway/proxy/dns_server.h"
-
 #include <netinet/in.h>
 
 #include "alcove/base/mem.h"
 #include "gateway/dns/dns.h"
 #include "gateway/loop/stream.h"
+#include "gateway/proxy/gateway_state.h"
 
 #define MAX_QUERY 4096
 #define QUERIES_PER_TURN 32

@@ -57,3 +57,21 @@ void sandbox_egress_refuse(struct sandbox_egress *sandbox, const struct host *ho
 void sandbox_egress_log(const struct sandbox_egress *sandbox, struct gateway_record *record);
 /* Counts a connection in, with 1, or out, with -1. */
 void sandbox_egress_count(struct sandbox_egress *sandbox, int change);
+
+/* connection.c: the life of one connection from a sandbox to a host that it may ask for. */
+/* Takes the descriptor. */
+void connection_start(struct sandbox_egress *sandbox, int fd, const struct host *host,
+                      uint16_t port);
+/* Resets both ends of each. If the network is closed, the notices and the log say so. */
+void connection_reset_all(struct sandbox_egress *sandbox);
+/* After a change of the sandbox's policy: moves each to it, and resets those that it refuses. */
+void connection_reset_refused(struct sandbox_egress *sandbox);
+/* Resets those that may be signed in with one of the old credentials that the sandbox has lost. */
+void connection_reset_withdrawn(struct sandbox_egress *sandbox, const struct credentials *old);
+
+/* dns_server.c: a sandbox's DNS server. It answers from the policy alone, and never asks anyone. */
+/* Answers some of the waiting datagrams. True if there may be more. */
+bool dns_server_answer_datagrams(struct sandbox_egress *sandbox);
+/* Serves a TCP client, and takes its descriptor. */
+void dns_server_serve(struct sandbox_egress *sandbox, int fd);
+void dns_server_reset_all(struct sandbox_egress *sandbox);

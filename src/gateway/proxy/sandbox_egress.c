@@ -7,8 +7,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/egress/egress_override.h"
 #include "alcove/net/rate_limit.h"
-#include "gateway/proxy/connection.h"
-#include "gateway/proxy/dns_server.h"
+#include "gateway/proxy/gateway_state.h"
 
 #define DNS_PORT 53
 #define ACCEPTS_PER_TURN 16

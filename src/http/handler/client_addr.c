@@ -1,5 +1,3 @@
-#include "http/handler/client_addr.h"
-
 #include <string.h>
 #include <strings.h>
 

@@ -5,6 +5,7 @@
 
 #include "alcove/base/buf.h"
 #include "alcove/http/handler/reply.h"
+#include "alcove/net/address.h"
 #include "http/handler/conn_limit.h"
 
 struct exchange {
@@ -39,6 +40,12 @@ struct exchange {
 /* Ends a turn of the daemon's, in which `moved` bytes of a body came or went. */
 void exchange_await_client(const struct exchange *exchange, size_t moved);
 void exchange_release_sink(struct exchange *exchange);
+
+/*
+ * Where a request comes from: the connection's other end. If that is one of http.trusted_proxies,
+ * the last address in X-Forwarded-For that is not: what stands before it is the client's own claim.
+ */
+struct address client_addr_of(const struct request *request);
 
 /* The code of an error after which the connection can no longer be trusted. */
 #define EXCHANGE_MALFORMED "malformed_request"

@@ -1,9 +1,8 @@
-#include "http/server/access_log.h"
-
 #include <string.h>
 
 #include "alcove/base/log.h"
-#include "http/handler/client_addr.h"
+#include "http/handler/exchange.h"
+#include "http/server/steps.h"
 
 #define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 

@@ -1,11 +1,11 @@
-#include "http/server/admin_audit.h"
-
+/* Auditing what administrators do with other people's files, by whichever route. */
 #include <limits.h>
 #include <string.h>
 
 #include "alcove/base/text.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/tenancy/conversation.h"
+#include "http/server/steps.h"
 
 #define CONVERSATION "/v1/workspaces/{workspace}/conversations/{conversation}"
 

@@ -1,5 +1,3 @@
-#include "http/server/dispatch.h"
-
 #include <string.h>
 #include <strings.h>
 
@@ -10,8 +8,7 @@
 #include "alcove/service/tenancy/workspace.h"
 #include "http/preview/browser_call.h"
 #include "http/preview/proxy.h"
-#include "http/server/admin_audit.h"
-#include "http/server/head_check.h"
+#include "http/server/steps.h"
 
 /* The caller frees it. */
 static char *find_key(const struct request *request)

@@ -1,10 +1,9 @@
-#include "http/server/head_check.h"
-
 #include <string.h>
 #include <strings.h>
 
 #include "alcove/base/text.h"
 #include "alcove/egress/egress_http.h"
+#include "http/server/steps.h"
 
 /* With two of these, a proxy and the daemon might each believe another. */
 static const char *const single_headers[] = {

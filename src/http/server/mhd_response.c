@@ -1,11 +1,9 @@
-#include "http/server/mhd_response.h"
-
 #include <poll.h>
 #include <string.h>
 
 #include "alcove/base/log.h"
 #include "alcove/http/server/throttle.h"
-#include "http/server/access_log.h"
+#include "http/server/steps.h"
 
 #define STREAM_BLOCK_BYTES ((size_t)64 << 10)
 

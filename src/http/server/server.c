@@ -7,10 +7,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/http/server/throttle.h"
-#include "http/server/access_log.h"
-#include "http/server/dispatch.h"
-#include "http/server/head_check.h"
-#include "http/server/mhd_response.h"
+#include "http/server/steps.h"
 
 #define STACK_BYTES ((size_t)1 << 20)
 /* Holds a request's line and headers, and then each piece of its body. */

@@ -5,7 +5,6 @@
 #include "alcove/base/text.h"
 #include "alcove/net/rate_limit.h"
 #include "alcove/service/core/audit.h"
-#include "http/handler/client_addr.h"
 #include "http/handler/exchange.h"
 
 #define MOST_ADDRESSES 4096

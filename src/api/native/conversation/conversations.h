@@ -2,6 +2,7 @@
 #pragma once
 
 #include "alcove/http/handler/range.h"
+#include "alcove/service/runs/run.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "api/native/native.h"
 
@@ -13,3 +14,12 @@ int conversations_reply_blob(struct request *request, struct blob *blob, const c
 /* What the route of such an answer declares. */
 #define CONVERSATIONS_BLOB \
     .statuses = {200, 206}, .headers = range_headers, .media = FIELD_CHOICES("*/*")
+
+/* runs.c: for the routes that answer with a run. */
+extern const struct field runs_fields[], runs_key_headers[], runs_wait_fields[];
+/* An Idempotency-Key, or NULL. */
+int runs_check_key(const char *key, struct error *err);
+/* Returns early if the client leaves. */
+void runs_await_end(const struct request *request, struct run *run, int64_t wait_ms);
+/* For after a wait: fails if the caller may no longer read the conversation in the path. */
+int runs_confirm_reader(const struct request *request, struct error *err);

@@ -12,7 +12,6 @@
 #include "alcove/service/network/preview_address.h"
 #include "alcove/service/outputs/artifact.h"
 #include "api/native/conversation/conversations.h"
-#include "api/native/conversation/runs.h"
 #include "api/native/resources.h"
 
 #define CANCEL_WAIT_MS 60000

@@ -2,8 +2,7 @@
 #include "alcove/http/handler/origin.h"
 #include "alcove/service/outputs/artifact.h"
 #include "alcove/tool/tool.h"
-#include "api/native/conversation/runs.h"
-#include "api/native/native.h"
+#include "api/native/conversation/conversations.h"
 
 static const struct field format_fields[] = {
     FIELD("format", ENUM, "Whose shape the definitions have; `openai` is Chat Completions'.",
