@@ -164,14 +164,8 @@ static void on_dialed(void *data, int fd, const struct error *failure)
 
 static int begin_dialing(struct connection *connection)
 {
-    connection->dial = dial_start(&(struct dial_params){.reactor = connection->gateway->reactor,
-                                                        .resolver = connection->gateway->resolver,
-                                                        .upstream = connection->gateway->upstream,
-                                                        .owner = connection->sandbox,
-                                                        .to = &connection->to,
-                                                        .address = connection->address,
-                                                        .done = on_dialed,
-                                                        .data = connection});
+    connection->dial = dial_start(connection->sandbox, &connection->to, connection->address,
+                                  on_dialed, connection);
     return enter(connection, DIALING, 0);
 }
 

@@ -12,7 +12,12 @@
 #define MAX_PROXY_REPLY 8192
 
 struct dial {
-    struct dial_params params;
+    const struct sandbox_egress *sandbox;
+    const struct gateway *gateway;
+    const struct destination *to;
+    char *address;
+    dial_fn *done;
+    void *data;
     const struct upstream_proxy *proxy;
     struct host target;             /* what the proxy is asked for */
     struct resolver_answer targets; /* its checked addresses */
@@ -33,27 +38,28 @@ void dial_cancel(struct dial *dial)
     if (!dial)
         return;
     if (dial->lookup)
-        resolver_cancel(dial->params.resolver, dial->lookup);
-    reactor_close(dial->params.reactor, &dial->watch);
-    reactor_disarm(dial->params.reactor, &dial->timer);
+        resolver_cancel(dial->gateway->resolver, dial->lookup);
+    reactor_close(dial->gateway->reactor, &dial->watch);
+    reactor_disarm(dial->gateway->reactor, &dial->timer);
     free(dial);
 }
 
 static void finish(struct dial *dial, const struct error *failure)
 {
-    struct dial_params params = dial->params;
-    int fd = failure ? -1 : reactor_unwatch(params.reactor, &dial->watch);
+    dial_fn *done = dial->done;
+    void *data = dial->data;
+    int fd = failure ? -1 : reactor_unwatch(dial->gateway->reactor, &dial->watch);
 
     dial_cancel(dial);
-    params.done(params.data, fd, failure);
+    done(data, fd, failure);
 }
 
 static void fail(struct dial *dial, const char *what, const char *why)
 {
     struct error err;
 
-    error_fill(&err, ERROR_UPSTREAM, GATEWAY_FAILED, "%s is allowed, but %s: %s.",
-               dial->params.to->label, what, why);
+    error_fill(&err, ERROR_UPSTREAM, GATEWAY_FAILED, "%s is allowed, but %s: %s.", dial->to->label,
+               what, why);
     finish(dial, &err);
 }
 
@@ -86,12 +92,12 @@ static void read_proxy_reply(struct dial *dial)
 static void ask_proxy(struct dial *dial)
 {
     char label[HOST_LABEL_SIZE];
-    AUTO_FREE char *request = mem_printf("CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n",
-                                         host_label(&dial->target, dial->params.to->port, label),
-                                         label, dial->proxy->headers);
+    AUTO_FREE char *request =
+        mem_printf("CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n",
+                   host_label(&dial->target, dial->to->port, label), label, dial->proxy->headers);
 
     dial->asked_proxy = true;
-    reactor_arm(dial->params.reactor, &dial->timer, LAST_ATTEMPT_MS);
+    reactor_arm(dial->gateway->reactor, &dial->timer, LAST_ATTEMPT_MS);
     if (send(dial->watch.fd, request, strlen(request), MSG_NOSIGNAL) != (ssize_t)strlen(request))
         fail(dial, "the upstream proxy failed", "it took no request");
 }
@@ -109,7 +115,7 @@ static void on_ready(void *data)
         getsockopt(dial->watch.fd, SOL_SOCKET, SO_ERROR, &errnum, &(socklen_t){sizeof(errnum)});
     if (errnum)
         try_next(dial, errnum);
-    else if (dial->proxy && !dial->params.to->proxy_headers)
+    else if (dial->proxy && !dial->to->proxy_headers)
         ask_proxy(dial);
     else
         finish(dial, NULL);
@@ -136,17 +142,17 @@ static void take_candidate(struct dial *dial, bool is_retry)
 static int begin_connecting(struct dial *dial)
 {
     struct sockaddr_storage address;
-    socklen_t size = address_to_socket(
-        &dial->current, dial->proxy ? dial->proxy->port : dial->params.to->port, &address);
+    socklen_t size = address_to_socket(&dial->current,
+                                       dial->proxy ? dial->proxy->port : dial->to->port, &address);
     int fd = socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     struct error err;
 
     dial->watch.fd = fd;
     if (!dial->proxy)
-        address_format(&dial->current, dial->params.address);
+        address_format(&dial->current, dial->address);
     if (fd < 0 || (connect(fd, (struct sockaddr *)&address, size) < 0 && errno != EINPROGRESS))
         return errno;
-    return reactor_watch(dial->params.reactor, &dial->watch, EPOLLIN | EPOLLOUT, &err) < 0
+    return reactor_watch(dial->gateway->reactor, &dial->watch, EPOLLIN | EPOLLOUT, &err) < 0
                ? err.errnum
                : 0;
 }
@@ -154,11 +160,11 @@ static int begin_connecting(struct dial *dial)
 static void try_next(struct dial *dial, int last_errno)
 {
     while (dial->candidates.count) {
-        reactor_close(dial->params.reactor, &dial->watch);
+        reactor_close(dial->gateway->reactor, &dial->watch);
         take_candidate(dial, last_errno != 0);
         last_errno = begin_connecting(dial);
         if (!last_errno) {
-            reactor_arm(dial->params.reactor, &dial->timer,
+            reactor_arm(dial->gateway->reactor, &dial->timer,
                         dial->candidates.count ? ATTEMPT_MS : LAST_ATTEMPT_MS);
             return;
         }
@@ -181,10 +187,10 @@ static void on_timeout(void *data)
 
 static void look_up(struct dial *dial, const struct host *host, bool searched, resolver_fn *done)
 {
-    struct resolver_question question = {dial->params.owner, host, searched};
+    struct resolver_question question = {dial->sandbox, host, searched};
 
-    dial->lookup = resolver_start(dial->params.resolver, &question, done, dial);
-    reactor_arm(dial->params.reactor, &dial->timer, LOOKUP_MS);
+    dial->lookup = resolver_start(dial->gateway->resolver, &question, done, dial);
+    reactor_arm(dial->gateway->reactor, &dial->timer, LOOKUP_MS);
 }
 
 /* The proxy is the operator's own choice, so no policy applies to its address. */
@@ -202,17 +208,17 @@ static void on_proxy_resolved(void *data, const struct resolver_answer *answer)
 
 static void try_next_target(struct dial *dial)
 {
-    reactor_close(dial->params.reactor, &dial->watch);
+    reactor_close(dial->gateway->reactor, &dial->watch);
     dial->asked_proxy = false;
     dial->target = host_from_address(&dial->targets.addresses[dial->targets_tried++]);
-    address_format(&dial->target.address, dial->params.address);
+    address_format(&dial->target.address, dial->address);
     look_up(dial, &dial->proxy->host, true, on_proxy_resolved);
 }
 
 static void on_resolved(void *data, const struct resolver_answer *answer)
 {
     struct dial *dial = data;
-    const struct destination *to = dial->params.to;
+    const struct destination *to = dial->to;
     struct error refusal;
 
     dial->lookup = NULL;
@@ -222,7 +228,7 @@ static void on_resolved(void *data, const struct resolver_answer *answer)
              dial->proxy ? "its address is unknown, and gateway.proxy_resolves is off"
                          : "its address is unknown",
              answer->failure);
-    } else if (upstream_filter(dial->params.upstream, to, &dial->candidates, &refusal) < 0) {
+    } else if (upstream_filter(dial->gateway->upstream, to, &dial->candidates, &refusal) < 0) {
         finish(dial, &refusal);
     } else if (dial->proxy) {
         dial->targets = dial->candidates;
@@ -235,7 +241,7 @@ static void on_resolved(void *data, const struct resolver_answer *answer)
 static void begin(void *data)
 {
     struct dial *dial = data;
-    const struct host *host = &dial->params.to->host;
+    const struct host *host = &dial->to->host;
 
     dial->timer.fire = on_timeout;
     if (host->is_address)
@@ -243,18 +249,18 @@ static void begin(void *data)
     else if (dial->proxy && dial->proxy->resolves)
         look_up(dial, &dial->proxy->host, true, on_proxy_resolved);
     else
-        look_up(dial, host, destination_is_listed_by_name(dial->params.to), on_resolved);
+        look_up(dial, host, destination_is_listed_by_name(dial->to), on_resolved);
 }
 
-struct dial *dial_start(const struct dial_params *params)
+struct dial *dial_start(const struct sandbox_egress *sandbox, const struct destination *to,
+                        char address[ADDRESS_TEXT_SIZE], dial_fn *done, void *data)
 {
     struct dial *dial = NEW(struct dial);
 
-    dial->params = *params;
-    dial->proxy = upstream_proxy_for(params->upstream, &params->to->host, params->to->port);
-    dial->target = params->to->host;
+    *dial = (struct dial){sandbox, sandbox->gateway, to, address, done, data, .target = to->host};
+    dial->proxy = upstream_proxy_for(dial->gateway->upstream, &to->host, to->port);
     dial->watch = (struct reactor_watch){.fd = -1, .ready = on_ready, .data = dial};
     dial->timer = (struct reactor_timer){.fire = begin, .data = dial};
-    reactor_arm(params->reactor, &dial->timer, 0);
+    reactor_arm(dial->gateway->reactor, &dial->timer, 0);
     return dial;
 }
