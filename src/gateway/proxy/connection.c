@@ -4,8 +4,6 @@
  *                    RELAYING. The server gets nothing until a request has passed.
  * A refusal that an HTTP client can be told leads from any of these to SENDING_ERROR.
  */
-#include "gateway/proxy/gateway_state.h"
-
 #include <openssl/ssl.h>
 #include <string.h>
 
@@ -15,6 +13,7 @@
 #include "alcove/gateway/inspect/http_head.h"
 #include "gateway/inspect/tls_sni.h"
 #include "gateway/proxy/dial.h"
+#include "gateway/proxy/gateway_state.h"
 #include "gateway/proxy/relay.h"
 #include "gateway/rules/history.h"
 

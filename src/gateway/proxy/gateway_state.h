@@ -59,6 +59,7 @@ void sandbox_egress_log(const struct sandbox_egress *sandbox, struct gateway_rec
 void sandbox_egress_count(struct sandbox_egress *sandbox, int change);
 
 /* connection.c: the life of one connection from a sandbox to a host that it may ask for. */
+
 /* Takes the descriptor. */
 void connection_start(struct sandbox_egress *sandbox, int fd, const struct host *host,
                       uint16_t port);
@@ -70,6 +71,7 @@ void connection_reset_refused(struct sandbox_egress *sandbox);
 void connection_reset_withdrawn(struct sandbox_egress *sandbox, const struct credentials *old);
 
 /* dns_server.c: a sandbox's DNS server. It answers from the policy alone, and never asks anyone. */
+
 /* Answers some of the waiting datagrams. True if there may be more. */
 bool dns_server_answer_datagrams(struct sandbox_egress *sandbox);
 /* Serves a TCP client, and takes its descriptor. */

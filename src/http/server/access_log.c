@@ -1,7 +1,6 @@
 #include <string.h>
 
 #include "alcove/base/log.h"
-#include "http/handler/exchange.h"
 #include "http/server/steps.h"
 
 #define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"

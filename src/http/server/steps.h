@@ -1,4 +1,4 @@
-/* The steps of a request, in their order. server.c takes each request through them. */
+/* The steps that server.c takes each request through. */
 #pragma once
 
 #include "http/handler/exchange.h"
