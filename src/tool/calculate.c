@@ -117,14 +117,14 @@ static long double sum(struct reader *reader)
             return value;
 }
 
-static int calculate(struct toolbox *box, const json_t *arguments, struct tool_result *result,
+static int calculate(struct toolbox *toolbox, const json_t *arguments, struct tool_result *result,
                      struct error *err)
 {
     struct reader reader = {.at = doc_text(arguments, "expression")};
     long double value = sum(&reader);
     bool whole = fabsl(value) < 1e19L && value == roundl(value);
 
-    (void)box;
+    (void)toolbox;
     if (*reader.at)
         fail(&reader, "an operator");
     if (reader.expected)
@@ -146,6 +146,6 @@ const struct tool calculate_tools[] = {
     {"calculate",
      "Work out arithmetic to 15 digits: + - * / ^, % for the remainder, brackets, pi, e, and sqrt, "
      "abs, round, floor, ceil, ln, log10, log2, exp, sin, cos and tan of one argument.",
-     calculate_fields, TOOL_NO_SANDBOX, true, calculate},
+     calculate_fields, TOOL_NO_SANDBOX, true, .call = calculate},
     {0},
 };

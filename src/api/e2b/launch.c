@@ -2,7 +2,6 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/service/e2b/guest_fs.h"
 #include "alcove/service/execution/run_admit.h"
 #include "api/e2b/dialect.h"
 
@@ -11,15 +10,14 @@
 static json_t *make_body(struct service *service, const struct e2b_sandbox *sandbox, json_t *input,
                          struct error *err)
 {
-    AUTO_JSON json_t *env = e2b_sandbox_env(service, sandbox, err), *valid = NULL;
+    AUTO_JSON json_t *env = e2b_sandbox_env(service, sandbox, err);
 
     if (!env)
         return NULL;
     json_object_update(env, doc_get(input, "env"));
     json_object_set(input, "env", env);
     json_object_set_new(input, "background", json_true());
-    valid = field_apply(run_request_fields, FIELD_PUT, NULL, input, err);
-    return valid ? field_show(run_request_fields, valid, FIELD_VIEW_INTERNAL) : NULL;
+    return field_complete(run_request_fields, FIELD_PUT, input, err);
 }
 
 /* The SDKs take nothing before the start, so the reply's headers wait too. */
@@ -41,25 +39,23 @@ static int await_approval(const struct request *request, struct run *run, struct
     return 0;
 }
 
-struct run *launch_run(struct request *request, const struct e2b_sandbox *sandbox, json_t *input,
-                       struct run_request extras, struct error *err)
+struct run *launch_run(struct request *request, json_t *input, struct run_request extras,
+                       struct error *err)
 {
-    AUTO_JSON json_t *body = make_body(request->service, sandbox, input, err);
+    AUTO_JSON json_t *body = make_body(request->service, request->sandbox, input, err);
     AUTO(run_unref) struct run *run = NULL;
 
     extras.caller = &request->caller;
-    extras.conversation = sandbox->conversation.id;
+    extras.conversation = request->sandbox->conversation.id;
     extras.interface = "e2b";
     extras.body = body;
     run = body ? run_admit(request->service, &extras, err) : NULL;
     return run && await_approval(request, run, err) == 0 ? TAKE(run) : NULL;
 }
 
-static char *find_home(struct request *request, const struct e2b_sandbox *sandbox, const char *user,
-                       struct error *err)
+static char *find_home(struct request *request, const char *user, struct error *err)
 {
-    struct guest_fs_call call = {
-        request->service, &request->caller, &sandbox->conversation, "stat", user, "~", NULL, false};
+    struct guest_fs_call call = dialect_fs_call(request, "stat", user, "~");
     AUTO_JSON json_t *entries = NULL;
 
     if (text_equal(user, DIALECT_USER) || text_equal(user, "root"))
@@ -71,10 +67,10 @@ static char *find_home(struct request *request, const struct e2b_sandbox *sandbo
                                                : "/");
 }
 
-char *launch_find_folder(struct request *request, const struct e2b_sandbox *sandbox,
-                         const char *user, const char *folder, struct error *err)
+char *launch_find_folder(struct request *request, const char *user, const char *folder,
+                         struct error *err)
 {
-    AUTO_FREE char *home = find_home(request, sandbox, user, err);
+    AUTO_FREE char *home = find_home(request, user, err);
 
     if (!home || !folder || !*folder || text_equal(folder, "~"))
         return TAKE(home);

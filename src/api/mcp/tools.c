@@ -1,17 +1,9 @@
 /* tools/list and tools/call. */
 #include "alcove/base/clock.h"
-#include "alcove/base/mem.h"
 #include "alcove/http/handler/reply_stream.h"
-#include "alcove/service/tenancy/conversation.h"
 #include "api/mcp/mcp.h"
 
 #define PROGRESS_EVERY_MS 5000
-
-struct stream {
-    struct mcp_call *call;
-    int reports;
-    bool ended;
-};
 
 json_t *mcp_tools_list(struct mcp_call *call, struct error *err)
 {
@@ -34,16 +26,11 @@ static bool has_ended(const struct mcp_call *call, int64_t deadline)
 /* A wait for approval may outlast the caller's key, or their share in the conversation. */
 static int confirm_reader(const struct mcp_call *call, struct error *err)
 {
-    const struct toolbox *toolbox = &call->toolbox;
-    AUTO_CONVERSATION struct conversation *row = NULL;
-
     if (request_confirm_key(call->request, err) < 0)
         return -1;
-    if (!toolbox->conversation || !call->result.run)
+    if (!call->toolbox.conversation || !call->result.run)
         return 0;
-    row = conversation_open(toolbox->service, toolbox->caller, toolbox->conversation,
-                            CONVERSATION_READ, err);
-    return row ? 0 : -1;
+    return request_confirm_reader(call->request, call->toolbox.conversation, err);
 }
 
 static json_t *finish_call(struct mcp_call *call, struct error *err)
@@ -81,53 +68,47 @@ json_t *mcp_tools_call(struct mcp_call *call, struct error *err)
 }
 
 /* It keeps a client's timer from running out. NULL, for a mere comment, if it asked for none. */
-static json_t *report_progress(struct stream *stream)
+static json_t *report_progress(struct mcp_call *call)
 {
-    const json_t *token = doc_get(stream->call->params, "_meta.progressToken");
-    bool waits = run_await(stream->call->result.run, RUN_RUNNING, 0) == RUN_AWAITING_APPROVAL;
+    const json_t *token = doc_get(call->params, "_meta.progressToken");
+    bool waits = run_await(call->result.run, RUN_RUNNING, 0) == RUN_AWAITING_APPROVAL;
 
-    stream->reports++;
+    call->reports++;
     if (!json_is_string(token) && !json_is_number(token))
         return NULL;
     return json_pack("{s:s, s:s, s:{s:O, s:i, s:s}}", "jsonrpc", "2.0", "method",
                      "notifications/progress", "params", "progressToken", token, "progress",
-                     stream->reports, "message", waits ? "Waiting for approval" : "Running");
+                     call->reports, "message", waits ? "Waiting for approval" : "Running");
 }
 
 static int next_message(void *context, int64_t deadline_ms, struct reply_stream_message *message,
                         struct error *err)
 {
-    struct stream *stream = context;
-    struct mcp_call *call = stream->call;
+    struct mcp_call *call = context;
     json_t *result;
 
     (void)deadline_ms; /* progress is due sooner */
-    if (stream->ended)
+    if (call->answered)
         return 0;
-    if (!stream->reports || !has_ended(call, clock_mono_ms() + PROGRESS_EVERY_MS)) {
-        message->data = report_progress(stream);
+    if (!call->reports || !has_ended(call, clock_mono_ms() + PROGRESS_EVERY_MS)) {
+        message->data = report_progress(call);
         return 1;
     }
     result = finish_call(call, err);
     message->data = result ? mcp_rpc_result(call, result) : mcp_rpc_error(call->id, err);
-    stream->ended = true;
+    call->answered = true;
     return 1;
 }
 
-static void release_stream(void *context)
+static void release_stream(void *call)
 {
-    struct stream *stream = context;
-
-    mcp_call_free(stream->call);
-    free(stream);
+    mcp_call_free(call);
 }
 
 int mcp_tools_stream(struct mcp_call *call)
 {
-    struct stream *stream = NEW(struct stream);
+    struct reply_stream_params params = {&reply_stream_events, call, next_message,
+                                         .release = release_stream};
 
-    stream->call = call;
-    return reply_stream_start(call->request, (struct reply_stream_params){
-                                                 &reply_stream_events, stream, .next = next_message,
-                                                 .release = release_stream});
+    return reply_stream_start(call->request, params);
 }

@@ -12,7 +12,7 @@ struct resource_call resources_call(struct request *request, const char *id)
 {
     return (struct resource_call){
         .service = request->service,
-        .db = request->service->db,
+        .db = request->db,
         .caller = &request->caller,
         .id = id,
         .params = request->params,
@@ -92,5 +92,5 @@ int resources_delete(struct request *request, struct error *err)
 
     if (resource_delete(request->route->resource, make_call(request, problem), err) < 0)
         return resources_fail(request, problem);
-    return reply_empty(request);
+    return 0;
 }

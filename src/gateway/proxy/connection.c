@@ -4,8 +4,6 @@
  *                    RELAYING. The server gets nothing until a request has passed.
  * A refusal that an HTTP client can be told leads from any of these to SENDING_ERROR.
  */
-#include "gateway/proxy/connection.h"
-
 #include <openssl/ssl.h>
 #include <string.h>
 
@@ -15,6 +13,7 @@
 #include "alcove/gateway/inspect/http_head.h"
 #include "gateway/inspect/tls_sni.h"
 #include "gateway/proxy/dial.h"
+#include "gateway/proxy/gateway_state.h"
 #include "gateway/proxy/relay.h"
 #include "gateway/rules/history.h"
 
@@ -164,14 +163,8 @@ static void on_dialed(void *data, int fd, const struct error *failure)
 
 static int begin_dialing(struct connection *connection)
 {
-    connection->dial = dial_start(&(struct dial_params){.reactor = connection->gateway->reactor,
-                                                        .resolver = connection->gateway->resolver,
-                                                        .upstream = connection->gateway->upstream,
-                                                        .owner = connection->sandbox,
-                                                        .to = &connection->to,
-                                                        .address = connection->address,
-                                                        .done = on_dialed,
-                                                        .data = connection});
+    connection->dial = dial_start(connection->sandbox, &connection->to, connection->address,
+                                  on_dialed, connection);
     return enter(connection, DIALING, 0);
 }
 

@@ -1,11 +1,11 @@
-#include "http/server/admin_audit.h"
-
+/* Auditing what administrators do with other people's files, by whichever route. */
 #include <limits.h>
 #include <string.h>
 
 #include "alcove/base/text.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/tenancy/conversation.h"
+#include "http/server/steps.h"
 
 #define CONVERSATION "/v1/workspaces/{workspace}/conversations/{conversation}"
 
@@ -112,7 +112,7 @@ static bool describe(const struct request *request, struct call *call)
 static int handle_with_record(struct request *request, const struct call *call, struct error *err)
 {
     AUTO_JSON json_t *facts = call->path ? json_pack("{s:s}", "path", call->path) : NULL;
-    struct db *db = request->service->db;
+    struct db *db = request->db;
     struct audit_file file = call->file;
     int64_t record = 0;
 
@@ -122,7 +122,7 @@ static int handle_with_record(struct request *request, const struct call *call, 
     file.record = &record;
     if (!file.only_reads && audit_file(db, &file, err) < 0)
         return -1;
-    if (request->route->handler(request, err) < 0) {
+    if (request_handle(request, err) < 0) {
         audit_fail(db, record, err->code);
         return -1;
     }
@@ -132,14 +132,14 @@ static int handle_with_record(struct request *request, const struct call *call, 
 int admin_audit_handle(struct request *request, struct error *err)
 {
     const struct caller *caller = &request->caller;
-    AUTO_CONVERSATION struct conversation *row = NULL;
+    AUTO_CONVERSATION struct conversation *conversation = NULL;
     struct call call = {0};
 
     if (caller->role & (ROLE_SYSTEM_ADMIN | ROLE_WORKSPACE_ADMIN) && describe(request, &call) &&
-        conversation_load(request->service->db, caller->workspace, call.conversation, &row, err) <
+        conversation_load(request->db, caller->workspace, call.conversation, &conversation, err) <
             0)
         return -1;
-    if (row && conversation_is_others(caller, row))
+    if (conversation && conversation_is_others(caller, conversation))
         return handle_with_record(request, &call, err);
-    return request->route->handler(request, err);
+    return request_handle(request, err);
 }

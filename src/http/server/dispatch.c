@@ -1,5 +1,3 @@
-#include "http/server/dispatch.h"
-
 #include <string.h>
 #include <strings.h>
 
@@ -10,8 +8,7 @@
 #include "alcove/service/tenancy/workspace.h"
 #include "http/preview/browser_call.h"
 #include "http/preview/proxy.h"
-#include "http/server/admin_audit.h"
-#include "http/server/head_check.h"
+#include "http/server/steps.h"
 
 /* The caller frees it. */
 static char *find_key(const struct request *request)
@@ -39,7 +36,7 @@ static int authenticate(struct request *request, struct error *err)
     if (!key && !signed_in)
         return error_set(err, ERROR_UNAUTHENTICATED, "key_required",
                          "send a key in the header `Authorization: Bearer KEY`");
-    if ((!signed_in && key_authenticate(request->service->db, key, &request->caller, err) < 0) ||
+    if ((!signed_in && key_authenticate(request->db, key, &request->caller, err) < 0) ||
         request_id_header(request, "Alcove-User", user, err) < 0 ||
         request_id_header(request, "Alcove-Owner", request->caller.owner, err) < 0 ||
         request_id_header(request, "Alcove-Turn", request->caller.turn, err) < 0)
@@ -68,7 +65,7 @@ static int authorise(struct request *request, struct error *err)
                          request->route->roles & ROLE_WORKSPACE_ADMIN ? "workspace" : "system");
     /* A key that is tied to a workspace goes when the workspace does. */
     if (workspace && caller->spans_all && !request->route->any_workspace)
-        return workspace_require(request->service->db, workspace, err);
+        return workspace_require(request->db, workspace, err);
     return 0;
 }
 
@@ -106,15 +103,6 @@ static enum MHD_Result visit_argument(void *context, enum MHD_ValueKind kind, co
     return reader->failed ? MHD_NO : MHD_YES;
 }
 
-/* Validates, and adds the defaults. */
-static json_t *complete(const struct field *table, enum field_mode mode, json_t *input,
-                        struct error *err)
-{
-    AUTO_JSON json_t *valid = field_apply(table, mode, NULL, input, err);
-
-    return valid ? field_show(table, valid, FIELD_VIEW_INTERNAL) : NULL;
-}
-
 static int read_query(struct request *request, struct error *err)
 {
     const struct route *route = request->route;
@@ -127,7 +115,7 @@ static int read_query(struct request *request, struct error *err)
                               &reader);
     if (reader.failed)
         return -1;
-    request->query = complete(table, FIELD_PUT, given, err);
+    request->query = field_complete(table, FIELD_PUT, given, err);
     if (!request->query)
         return -1;
     return route->paged ? page_read(request->query, &request->page, err) : 0;
@@ -216,7 +204,7 @@ static int read_body(struct exchange *exchange, struct error *err)
     if ((request->route->resource && request->route->body) || request->route->any_body)
         return 0;
     request->body =
-        complete(request->route->body, patch ? FIELD_DRAFT : FIELD_PUT, request->input, err);
+        field_complete(request->route->body, patch ? FIELD_DRAFT : FIELD_PUT, request->input, err);
     return request->body ? 0 : -1;
 }
 
@@ -229,5 +217,7 @@ int dispatch_finish(struct exchange *exchange, struct error *err)
         return -1;
     if (read_body(exchange, err) < 0 || admin_audit_handle(request, err) < 0)
         return -1;
+    if (request->route->statuses[0] == MHD_HTTP_NO_CONTENT)
+        exchange->status = MHD_HTTP_NO_CONTENT;
     return exchange->status ? 0 : error_internal(err, "the handler gave no reply");
 }

@@ -7,10 +7,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/http/server/throttle.h"
-#include "http/server/access_log.h"
-#include "http/server/dispatch.h"
-#include "http/server/head_check.h"
-#include "http/server/mhd_response.h"
+#include "http/server/steps.h"
 
 #define STACK_BYTES ((size_t)1 << 20)
 /* Holds a request's line and headers, and then each piece of its body. */
@@ -79,8 +76,8 @@ static void *open_exchange(void *context, const char *target, struct MHD_Connect
 
     server->requests++;
     exchange->target = mem_strdup(target ? target : "");
-    exchange->request.service = server->service;
-    exchange->request.exchange = exchange;
+    exchange->request =
+        (struct request){server->service, server->service->db, .exchange = exchange};
     exchange->connection = connection;
     exchange->conn_entry =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
@@ -148,10 +145,7 @@ static void close_exchange(void *context, struct MHD_Connection *connection, voi
     conn_limit_end_request(exchange->conn_entry);
     access_log_end(exchange);
     buf_release(&exchange->body);
-    json_decref(exchange->request.params);
-    json_decref(exchange->request.query);
-    json_decref(exchange->request.body);
-    json_decref(exchange->request.input);
+    request_release(&exchange->request);
     json_decref(exchange->problem_members);
     json_decref(exchange->headers);
     json_decref(exchange->doc);
@@ -229,7 +223,7 @@ void server_stop(struct server *server)
     if (server->daemon)
         MHD_stop_daemon(server->daemon);
     conn_limit_free(server->conn_limit);
-    throttle_free(server->throttle);
+    free(server->throttle);
     tls_present(NULL);
     free(server);
 }

@@ -5,7 +5,6 @@
 #include "alcove/base/text.h"
 #include "alcove/net/rate_limit.h"
 #include "alcove/service/core/audit.h"
-#include "http/handler/client_addr.h"
 #include "http/handler/exchange.h"
 
 #define MOST_ADDRESSES 4096
@@ -39,11 +38,6 @@ struct throttle *throttle_new(void)
 
     throttle->lock = (struct lock)LOCK_INIT(LOCK_THROTTLE);
     return throttle;
-}
-
-void throttle_free(struct throttle *throttle)
-{
-    free(throttle);
 }
 
 /* A new one replaces that with the fewest failures, so that a flood can't reset a high count. */
@@ -135,7 +129,6 @@ void throttle_audit_sign_in(const struct request *request, const char *by,
         return;
     facts = json_pack("{s:s, s:s, s:I}", "by", by, "address", address_format(&address, text),
                       "unrecorded_before", (json_int_t)unaudited);
-    if (audit_refuse_stranger(request->service->db, "session.sign_in", failure->code, facts, &err) <
-        0)
+    if (audit_refuse_stranger(request->db, "session.sign_in", failure->code, facts, &err) < 0)
         log_error("audit a refused sign-in: %s", err.detail);
 }

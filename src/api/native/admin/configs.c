@@ -29,8 +29,7 @@ static const struct field template_fields[] = {
 };
 
 static const struct field templates_fields[] = {
-    FIELD("items", LIST, "By name.", .item = FIELD_ITEM(OBJECT, .fields = template_fields)),
-    FIELD("next_cursor", STRING, "Always null.", .flags = FIELD_NULLABLE),
+    NATIVE_WHOLE_LIST("By name.", template_fields),
     FIELD_END,
 };
 
@@ -46,31 +45,22 @@ static struct config *load(const struct request *request, struct error *err)
     struct reference which = {.id = request_param(request, "config")};
     struct config *config = NULL;
 
-    if (config_load(request->service, request->service->db, request->caller.workspace, which,
-                    &config, err) == 0)
+    if (config_load(request->service, request->db, request->caller.workspace, which, &config,
+                    err) == 0)
         error_fill(err, ERROR_NOT_FOUND, "config_not_found", "there is no config \"%s\"", which.id);
     return config;
 }
 
-static int run_verification(struct request *request, bool fully, struct error *err)
+static int run_verification(struct request *request, struct error *err)
 {
     AUTO_CONFIG struct config *config = load(request, err);
+    bool fully = request->route->variant;
 
     if (!config)
         return -1;
     return reply_json(request, 200,
                       config_verify(request->service, &request->caller, config, fully,
                                     doc_text(request->body, "url")));
-}
-
-static int test_config(struct request *request, struct error *err)
-{
-    return run_verification(request, false, err);
-}
-
-static int verify_fully(struct request *request, struct error *err)
-{
-    return run_verification(request, true, err);
 }
 
 static int abandon(struct request *request, struct error *err)
@@ -94,8 +84,8 @@ static int list_instances(struct request *request, struct error *err)
     if (!config || page_read(request->query, &page, err) < 0)
         return -1;
     return reply_json(request, 200,
-                      config_admin_instances(request->service->db, request->caller.workspace,
-                                             config, is_fallback, &page, err));
+                      config_admin_instances(request->db, request->caller.workspace, config,
+                                             is_fallback, &page, err));
 }
 
 static int list_own_templates(struct request *request, struct error *err)
@@ -107,11 +97,7 @@ static int list_own_templates(struct request *request, struct error *err)
 
 static int list_templates(struct request *request, struct error *err)
 {
-    struct resource_call call = {.service = request->service,
-                                 .db = request->service->db,
-                                 .caller = &request->caller,
-                                 .id = request_param(request, "config"),
-                                 .input = request->input};
+    struct resource_call call = resources_call(request, request_param(request, "config"));
 
     return reply_list(request, config_admin_templates(&call, err));
 }
@@ -137,10 +123,11 @@ const struct route configs_routes[] = {
      "List the templates that it could name; it need not be saved yet", .body = draft_fields,
      .is_draft = true, .reply = templates_fields, .handler = list_templates},
     {"POST", CONFIG "/test", "testConfig", "See whether its driver answers",
-     .reply = config_verify_fields, .handler = test_config},
+     .reply = config_verify_fields, .handler = run_verification},
     {"POST", CONFIG "/verify", "verifyConfig",
      "Make a throwaway sandbox, run a script, check outbound access, and delete it",
-     .body = config_verify_request_fields, .reply = config_verify_fields, .handler = verify_fully},
+     .body = config_verify_request_fields, .reply = config_verify_fields, .variant = true,
+     .handler = run_verification},
     {"POST", CONFIG "/abandon", "abandonOldNodes",
      "Give up the files on nodes that it has left and that don't answer",
      .body = node_abandon_request_fields, .reply = node_abandon_fields, .handler = abandon},

@@ -22,9 +22,7 @@ static const struct field log_fields[] = {
 };
 
 static const struct field started_fields[] = {
-    FIELD("items", LIST, "One for each configuration.",
-          .item = FIELD_ITEM(OBJECT, .fields = installation_fields)),
-    FIELD("next_cursor", STRING, "Always null.", .flags = FIELD_NULLABLE),
+    NATIVE_WHOLE_LIST("One for each configuration.", installation_fields),
     FIELD_END_AS("Installations"),
 };
 
@@ -106,9 +104,7 @@ static int uninstall(struct request *request, struct error *err)
 {
     AUTO_FREE char *id = id_of(request);
 
-    if (resource_delete(&installation_resource, make_call(request, id), err) < 0)
-        return -1;
-    return reply_empty(request);
+    return resource_delete(&installation_resource, make_call(request, id), err);
 }
 
 struct stream {

@@ -2,14 +2,10 @@
 #pragma once
 
 #include "alcove/http/handler/range.h"
+#include "alcove/service/runs/run.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "api/native/native.h"
 
-/* The row of the conversation in the request's path, if the caller may have this access. */
-struct conversation *conversations_open(const struct request *request,
-                                        enum conversation_access access, struct error *err);
-/* For after an upload or a wait: fails if the conversation is no longer shared with the caller. */
-int conversations_confirm(const struct request *request, struct error *err);
 /* Answers with the conversation as it is now. */
 int conversations_reply(struct request *request, const char *id, int status, struct error *err);
 /* Answers with a blob's bytes, or the range that is asked for, and takes it over. -1 for NULL. */
@@ -18,3 +14,12 @@ int conversations_reply_blob(struct request *request, struct blob *blob, const c
 /* What the route of such an answer declares. */
 #define CONVERSATIONS_BLOB \
     .statuses = {200, 206}, .headers = range_headers, .media = FIELD_CHOICES("*/*")
+
+/* runs.c: for the routes that answer with a run. */
+extern const struct field runs_fields[], runs_key_headers[], runs_wait_fields[];
+/* An Idempotency-Key, or NULL. */
+int runs_check_key(const char *key, struct error *err);
+/* Returns early if the client leaves. */
+void runs_await_end(const struct request *request, struct run *run, int64_t wait_ms);
+/* For after a wait: fails if the caller may no longer read the conversation in the path. */
+int runs_confirm_reader(const struct request *request, struct error *err);
