@@ -79,8 +79,8 @@ static int commit(struct upload *upload, struct error *err)
     if (!fs)
         return 0;
     if (request_confirm_key(request, err) < 0 ||
-        e2b_sandbox_check_permit(request->service, &request->caller,
-                                 upload->sandbox->conversation.id, err) < 0 ||
+        e2b_sandbox_check_permission(request->service, &request->caller,
+                                     upload->sandbox->conversation.id, err) < 0 ||
         !(entry = guest_fs_commit(fs, err)))
         return -1;
     path = doc_text(entry, "path");

@@ -223,7 +223,7 @@ static int watch_folder(struct request *request, struct error *err)
     if (prepare_watch(request, &fs_request, err) < 0 ||
         !(fs = guest_fs_open(&fs_request.call, &folder, err)))
         return -1;
-    guest_fs_rest(fs);
+    guest_fs_allow_idle(fs);
     watch = NEW(struct watch);
     *watch = (struct watch){TAKE(fs), doc_bool(request->body, "includeEntry")};
     return dialect_reply_stream(

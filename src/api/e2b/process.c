@@ -328,8 +328,8 @@ static int write_input(struct request *request, const json_t *input, struct erro
 
     /* What is typed into a shell is code too. */
     if (!run ||
-        e2b_sandbox_check_permit(request->service, &request->caller,
-                                 request_param(request, "sandbox"), err) < 0 ||
+        e2b_sandbox_check_permission(request->service, &request->caller,
+                                     request_param(request, "sandbox"), err) < 0 ||
         connect_decode(text ? text : "", &bytes, err) < 0)
         return -1;
     for (size_t at = 0; at < bytes.length; at += INPUT_PIECE_BYTES) {

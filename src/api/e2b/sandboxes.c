@@ -155,7 +155,7 @@ static int create(struct request *request, struct error *err)
         .public = doc_bool(body, "network.allowPublicTraffic"),
         .metadata = doc_get(body, "metadata"),
         .env = doc_get(body, "envVars"),
-        .narrowing = override,
+        .override = override,
         .idempotency_key = request_header(request, "Idempotency-Key"),
         .request = body};
     AUTO_E2B_SANDBOX struct e2b_sandbox *sandbox =
@@ -229,7 +229,7 @@ static int update_network(struct request *request, struct error *err)
     AUTO_JSON json_t *override = read_override(request->body, request->body);
 
     if (!sandbox ||
-        e2b_sandbox_narrow(request->service, &request->caller, sandbox, override, err) < 0)
+        e2b_sandbox_set_override(request->service, &request->caller, sandbox, override, err) < 0)
         return -1;
     return reply_empty(request);
 }

@@ -34,7 +34,7 @@ static const struct route preview_route = {"ANY", "a preview", .open = true, .an
 
 static int await_server(struct proxy *proxy, short events, struct error *err)
 {
-    struct pollfd watched[] = {{proxy->preview.visit.socket, events, 0},
+    struct pollfd watched[] = {{proxy->preview.connection.socket, events, 0},
                                {request_socket(proxy->request), POLLRDHUP, 0}};
     int64_t deadline = clock_mono_ms() + PROXY_SILENCE_S * INT64_C(1000);
 
@@ -54,8 +54,8 @@ static int send_all(struct proxy *proxy, const char *bytes, size_t length, int f
                     struct error *err)
 {
     while (length > 0 && !proxy->stopped_reading) {
-        ssize_t sent =
-            send(proxy->preview.visit.socket, bytes, length, flags | MSG_DONTWAIT | MSG_NOSIGNAL);
+        ssize_t sent = send(proxy->preview.connection.socket, bytes, length,
+                            flags | MSG_DONTWAIT | MSG_NOSIGNAL);
 
         if (sent >= 0) {
             bytes += sent;
@@ -90,7 +90,7 @@ static int read_piece(struct proxy *proxy, struct error *err)
 {
     ssize_t got;
 
-    while ((got = recv(proxy->preview.visit.socket, proxy->piece, sizeof(proxy->piece),
+    while ((got = recv(proxy->preview.connection.socket, proxy->piece, sizeof(proxy->piece),
                        MSG_DONTWAIT)) < 0 &&
            errno == EAGAIN)
         if (await_server(proxy, POLLIN, err) < 0)
@@ -137,7 +137,7 @@ static int pass_websocket(struct proxy *proxy, struct error *err)
     client = upgrade_begin(proxy->request);
     if (upgrade_accept(&client, buf_text(&lines)))
         proxy_tunnel_run(&client, &proxy->preview, &proxy->response.body);
-    port_connection_end(&proxy->preview.visit);
+    port_connection_end(&proxy->preview.connection);
     upgrade_end(&client);
     return 0;
 }
@@ -179,7 +179,7 @@ static void release(void *context)
 {
     struct proxy *proxy = context;
 
-    port_connection_end(&proxy->preview.visit);
+    port_connection_end(&proxy->preview.connection);
     proxy_head_release_origins(&proxy->origins);
     proxy_response_release(&proxy->response);
     buf_release(&proxy->headers);

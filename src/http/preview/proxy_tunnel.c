@@ -68,7 +68,8 @@ static bool step(struct end ends[ENDS], struct preview *preview)
         if (watched[i].revents && is_drained(&ends[i]) && !fill(&ends[i]))
             return false;
     if (preview_confirm(preview, &err) < 0 ||
-        (watched[CLIENT].revents & POLLIN && port_connection_note_input(&preview->visit, &err) < 0))
+        (watched[CLIENT].revents & POLLIN &&
+         port_connection_note_input(&preview->connection, &err) < 0))
         return false;
     return drain(&ends[SERVER], &ends[CLIENT]) && drain(&ends[CLIENT], &ends[SERVER]);
 }
@@ -79,10 +80,10 @@ void proxy_tunnel_run(const struct upgrade *client, struct preview *preview,
     AUTO_FREE struct end *ends = mem_zero(ENDS, sizeof(struct end));
 
     ends[CLIENT].connection = *client;
-    ends[SERVER].connection.socket = preview->visit.socket;
+    ends[SERVER].connection.socket = preview->connection.socket;
     ends[SERVER].length = early->length;
     memcpy(ends[SERVER].bytes, buf_text(early), early->length);
-    port_connection_linger(&preview->visit);
+    port_connection_linger(&preview->connection);
     while (step(ends, preview))
         continue;
 }

@@ -258,11 +258,11 @@ static int apply_saved(const struct resource_call *call, const json_t *row, stru
     AUTO_FREE char *base = settings ? config_base(settings) : NULL;
 
     reconfigure_live(call->service, call->caller->workspace, call->id);
-    wakeup_all(call->service, 0); /* another `skill_rollout` may let images go */
+    wakeup_all(call->service, 0); /* another `skill_rollout` may let skill sets go */
     return base ? installation_redo(call, doc_int(row, "serial"), base, err) : -1;
 }
 
-static int collect_images(const struct resource_call *call, struct error *err)
+static int collect_skill_sets(const struct resource_call *call, struct error *err)
 {
     (void)err;
     wakeup_all(call->service, 0);
@@ -287,5 +287,5 @@ const struct resource config_admin_resource = {
     .save = save_config,
     .saved = apply_saved,
     .remove = remove_config,
-    .removed = collect_images,
+    .removed = collect_skill_sets,
 };

@@ -54,9 +54,9 @@ static json_t *run_script(struct trial *trial, const char *script, struct error 
     AUTO_JSON json_t *given =
         json_pack("{s:s, s:{s:s*}}", "command", script, "env", "URL", trial->url);
     AUTO_JSON json_t *body = field_show(run_request_one_shot_fields, given, FIELD_VIEW_INTERNAL);
-    struct run_request order = {
+    struct run_request request = {
         .caller = trial->caller, .interface = "verify", .body = body, .trial = &trial->lease};
-    AUTO(run_unref) struct run *run = run_admit(trial->service, &order, err);
+    AUTO(run_unref) struct run *run = run_admit(trial->service, &request, err);
     AUTO_JSON json_t *shown = run ? run_show(run, body, false) : NULL;
 
     if (!shown || text_equal(doc_text(shown, "status"), "succeeded"))

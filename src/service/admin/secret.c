@@ -35,21 +35,21 @@ const struct field secret_fields[] = {
 /* clang-format on */
 
 /* What is absent is the empty string, as in the table. */
-struct slot {
+struct secret_key {
     const char *workspace, *config, *user, *skill, *name;
 };
 
 #define ROW_OF(at) (at).workspace, (at).config, (at).user, (at).skill, (at).name
 
-static struct slot slot_of(const struct resource_call *call)
+static struct secret_key key_of(const struct resource_call *call)
 {
     const char *user = doc_text(call->params, "user"), *skill = doc_text(call->params, "skill");
 
-    return (struct slot){call->caller->workspace, doc_text(call->params, "config"),
-                         user ? user : "", skill ? skill : "", call->id};
+    return (struct secret_key){call->caller->workspace, doc_text(call->params, "config"),
+                               user ? user : "", skill ? skill : "", call->id};
 }
 
-static json_t *as_item(const struct slot *at)
+static json_t *as_item(const struct secret_key *at)
 {
     return json_pack("{s:s, s:s, s:s, s:s}", "config", at->config, "user", at->user, "skill",
                      at->skill, "name", at->name);
@@ -68,7 +68,8 @@ int secret_check_user(const struct caller *caller, const char *user, struct erro
     return 0;
 }
 
-static int check_slot(const struct resource_call *call, const struct slot *at, struct error *err)
+static int check_key(const struct resource_call *call, const struct secret_key *at,
+                     struct error *err)
 {
     AUTO_CONFIG struct config *config = NULL;
     AUTO_JSON json_t *skill = NULL;
@@ -84,9 +85,9 @@ static int check_slot(const struct resource_call *call, const struct slot *at, s
 
 static int load(const struct resource_call *call, json_t **row, struct error *err)
 {
-    struct slot at = slot_of(call);
+    struct secret_key at = key_of(call);
     AUTO_JSON json_t *item = as_item(&at);
-    int found = check_slot(call, &at, err) < 0
+    int found = check_key(call, &at, err) < 0
                     ? -1
                     : db_row(call->db, row, err,
                              "SELECT " SHOWN ", document FROM secrets WHERE " THE_ROW, ROW_OF(at));
@@ -101,9 +102,9 @@ static int load(const struct resource_call *call, json_t **row, struct error *er
 
 static json_t *list(const struct resource_call *call, struct error *err)
 {
-    struct slot at = slot_of(call);
+    struct secret_key at = key_of(call);
 
-    if (check_slot(call, &at, err) < 0)
+    if (check_key(call, &at, err) < 0)
         return NULL;
     return db_rows(call->db, err,
                    "SELECT name AS id, name AS cursor FROM secrets WHERE workspace = ?"
@@ -160,7 +161,7 @@ int secret_check_binding(const json_t *old, const json_t *input, const json_t *d
     return 0;
 }
 
-static int check_room(struct db *tx, const struct slot *at, struct error *err)
+static int check_room(struct db *tx, const struct secret_key *at, struct error *err)
 {
     int64_t over = 0;
 
@@ -180,7 +181,7 @@ static int check_room(struct db *tx, const struct slot *at, struct error *err)
 static int save(const struct resource_call *call, const json_t *row, const json_t *document,
                 struct error *err)
 {
-    struct slot at = slot_of(call);
+    struct secret_key at = key_of(call);
     AUTO_JSON json_t *item = as_item(&at), *placeholder = credential_new_placeholder();
     AUTO_JSON json_t *sealed = NULL;
     char version[ID_SIZE];
@@ -209,7 +210,7 @@ static int save(const struct resource_call *call, const json_t *row, const json_
 
 static int remove_one(const struct resource_call *call, const json_t *row, struct error *err)
 {
-    struct slot at = slot_of(call);
+    struct secret_key at = key_of(call);
 
     (void)row;
     return db_exec(call->db, err, "DELETE FROM secrets WHERE " THE_ROW, ROW_OF(at));
@@ -217,7 +218,7 @@ static int remove_one(const struct resource_call *call, const json_t *row, struc
 
 static int removed(const struct resource_call *call, struct error *err)
 {
-    struct slot at = slot_of(call);
+    struct secret_key at = key_of(call);
 
     return secret_inject_apply_all(call->service, at.workspace, at.config, at.user, err);
 }
@@ -230,7 +231,7 @@ static int saved(const struct resource_call *call, const json_t *row, struct err
 
 static char *name_target(const struct resource_call *call)
 {
-    struct slot at = slot_of(call);
+    struct secret_key at = key_of(call);
 
     return mem_printf("%s%s%sconfigs/%s%s%s/secrets/%s", *at.user ? "users/" : "", at.user,
                       *at.user ? "/" : "", at.config, *at.skill ? "/skills/" : "", at.skill,

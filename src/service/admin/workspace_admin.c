@@ -36,8 +36,8 @@ static int save_company(const struct resource_call *call, const json_t *row, con
 }
 
 /* The company's settings have no id, and reach every workspace. */
-static int follow_system_default(const struct resource_call *call, const json_t *row,
-                                 struct error *err)
+static int apply_system_default(const struct resource_call *call, const json_t *row,
+                                struct error *err)
 {
     (void)err;
     reconfigure_live(call->service, doc_text(row, "id"), CONFIG_SYSTEM_DEFAULT);
@@ -49,7 +49,7 @@ const struct resource workspace_company_resource = {
     .fields = workspace_company_fields,
     .load = load_company,
     .save = save_company,
-    .saved = follow_system_default,
+    .saved = apply_system_default,
 };
 
 static int load_workspace(const struct resource_call *call, json_t **row, struct error *err)
@@ -102,7 +102,7 @@ const struct resource workspace_resource = {
     .load = load_workspace,
     .list = list_workspaces,
     .save = save_workspace,
-    .saved = follow_system_default,
+    .saved = apply_system_default,
     .remove = remove_workspace,
     .removed = conversation_free_deleted,
 };

@@ -14,7 +14,7 @@
 #include "service/slots/monitor.h"
 #include "service/snapshots/disk_copy.h"
 
-#define BORROWER_WAIT_MS 10000
+#define REQUEST_WAIT_MS 10000
 #define RETRY_MS 100
 
 struct backup_socket {
@@ -43,7 +43,7 @@ static int claim_room(struct sandbox_slot *slot, const char *disk, struct error 
     bytes = service->driver->ops->disk_bytes(service->driver, disk);
     if (slot_sandbox(slot) && slot_disk_bytes(slot) > bytes)
         bytes = slot_disk_bytes(slot);
-    service->lending_bytes = service->lent_bytes = (int64_t)bytes;
+    service->backup_unwritten_bytes = service->backup_copy_bytes = (int64_t)bytes;
     if (capacity_measure(service, NULL, scopes, err) < 0)
         return -1;
     if (scopes[CAPACITY_HOST].volume_room >= 0)
@@ -89,38 +89,38 @@ static int make_copy(struct service *service, const char *disk, char copy[ID_SIZ
 }
 
 /* A copy that a crash leaves behind is named by no row, and is swept up at the next start. */
-static void lend(const struct backup_socket *loans, int channel)
+static void serve_request(const struct backup_socket *server, int channel)
 {
-    struct service *service = loans->service;
-    struct pollfd hang_ups[] = {{.fd = channel}, {.fd = loans->listener}};
+    struct service *service = server->service;
+    struct pollfd hang_ups[] = {{.fd = channel}, {.fd = server->listener}};
     struct wire_backup_reply reply = {0};
     char disk[ID_SIZE];
     struct error err;
 
-    if (msg_receive(channel, disk, sizeof(disk), NULL, clock_mono_ms() + BORROWER_WAIT_MS, &err) <
+    if (msg_receive(channel, disk, sizeof(disk), NULL, clock_mono_ms() + REQUEST_WAIT_MS, &err) <
             0 ||
         !id_valid(disk))
         return;
     reply.result = make_copy(service, disk, reply.copy, &reply.error);
-    service->lending_bytes = 0;
+    service->backup_unwritten_bytes = 0;
     if (msg_send(channel, &reply, sizeof(reply), NULL, 0, &err) == 0 && reply.result > 0)
         TEMP_FAILURE_RETRY(poll(hang_ups, COUNT_OF(hang_ups), -1));
     if (reply.result > 0 &&
         service->driver->ops->delete_disk(service->driver, reply.copy, &err) < 0)
         log_warn("delete a backup's copy of a disk: %s", err.detail);
-    service->lent_bytes = 0;
+    service->backup_copy_bytes = 0;
 }
 
 /* One at a time, which bounds the space that copies take. */
 static void *serve(void *argument)
 {
-    const struct backup_socket *loans = argument;
+    const struct backup_socket *server = argument;
 
     for (;;) {
-        AUTO_FD int channel = accept4(loans->listener, NULL, NULL, SOCK_CLOEXEC);
+        AUTO_FD int channel = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC);
 
         if (channel >= 0)
-            lend(loans, channel);
+            serve_request(server, channel);
         else if (errno == EINVAL) /* it was shut down */
             return NULL;
         else
@@ -130,23 +130,23 @@ static void *serve(void *argument)
 
 struct backup_socket *backup_socket_start(struct service *service, int listener, struct error *err)
 {
-    AUTO_FREE struct backup_socket *loans = NEW(struct backup_socket);
+    AUTO_FREE struct backup_socket *server = NEW(struct backup_socket);
 
-    *loans = (struct backup_socket){.service = service, .listener = listener};
-    errno = pthread_create(&loans->thread, NULL, serve, loans);
+    *server = (struct backup_socket){.service = service, .listener = listener};
+    errno = pthread_create(&server->thread, NULL, serve, server);
     if (!errno)
-        return TAKE(loans);
+        return TAKE(server);
     error_fill_errno(err, "start the thread that serves backups");
     close(listener);
     return NULL;
 }
 
-void backup_socket_stop(struct backup_socket *loans)
+void backup_socket_stop(struct backup_socket *server)
 {
-    if (!loans)
+    if (!server)
         return;
-    shutdown(loans->listener, SHUT_RDWR);
-    pthread_join(loans->thread, NULL);
-    close(loans->listener);
-    free(loans);
+    shutdown(server->listener, SHUT_RDWR);
+    pthread_join(server->thread, NULL);
+    close(server->listener);
+    free(server);
 }

@@ -62,12 +62,12 @@ struct service *service_open(json_t *options, int data_dir, const char *first_ke
 
     service->options = json_incref(options);
     service->data_dir = data_dir;
-    service->stake = -1;
+    service->archive_dir_lock = -1;
     service->scheme = options_scheme(options);
     service->audit_retention = WORKER_INIT(0);
     for (size_t i = 0; i < SERVICE_SCHEDULERS; i++)
         service->schedulers[i] = (struct scheduler){WORKER_INIT(0), service};
-    service->pulls_lock = (struct lock)LOCK_INIT(LOCK_URL_DOWNLOADS);
+    service->downloads_lock = (struct lock)LOCK_INIT(LOCK_URL_DOWNLOADS);
     service->system_default = config_from_settings(doc_get(options, "system_default"), err);
     service->db = service->system_default ? db_open(err) : NULL;
     if (!service->db || bootstrap(service->db, first_key, err) < 0 ||
@@ -101,8 +101,8 @@ int service_start_gateway(struct service *service, const char *ca_pem, uint16_t 
         return -1;
     service->api_port = api_port;
     service->ca_pem = ca_pem;
-    options.log_data = service->traffic = egress_log_start(service->db, err);
-    service->gateway = service->traffic ? gateway_start(&options, err) : NULL;
+    options.log_data = service->egress_log = egress_log_start(service->db, err);
+    service->gateway = service->egress_log ? gateway_start(&options, err) : NULL;
     return service->gateway ? 0 : -1;
 }
 
@@ -150,7 +150,7 @@ int service_start(struct service *service, struct driver *driver, int workspace_
     service->runs = run_new_registry();
     service->terminals = terminal_new_registry();
     service->tickets = ticket_new_registry();
-    service->attempts = install_job_new_registry();
+    service->install_jobs = install_job_new_registry();
     service->watchers = watcher_new_registry();
     service->signers = e2b_signature_new_registry();
     if (fsync(service->data_dir) < 0)
@@ -212,17 +212,17 @@ void service_close(struct service *service)
     if (service->driver)
         service->driver->ops->shut_down(service->driver);
     gateway_stop(service->gateway);
-    egress_log_stop(service->traffic);
+    egress_log_stop(service->egress_log);
     release_store(service->blobs);
-    release_store(service->workspaces);
-    scope_close(&service->stake);
+    release_store(service->archives);
+    scope_close(&service->archive_dir_lock);
 
     free(service->slots);
     free(service->runs);
     free(service->terminals);
     ticket_free_registry(service->tickets);
     e2b_signature_free_registry(service->signers);
-    free(service->attempts);
+    free(service->install_jobs);
     worker_stop(&service->audit_retention);
     vault_close(service->vault);
     db_close(service->db);

@@ -115,27 +115,27 @@ static int keep_reserve(void *service, int64_t bytes, struct error *err)
     return capacity_keep_reserve(service, bytes, err);
 }
 
-/* Puts a depot in front of the service's folders. */
-static int open_depot(struct service *service, struct error *err)
+/* Puts a blob router in front of the service's folders. */
+static int open_router(struct service *service, struct error *err)
 {
     const json_t *options = service->options;
-    struct blob_router *depot = NEW(struct blob_router);
+    struct blob_router *router = NEW(struct blob_router);
 
-    depot->db = service->db;
-    depot->prefix = doc_text(options, "storage.prefix");
-    depot->late_put_ms = 2 * doc_duration_ms(options, "storage.timeout_s");
-    depot->stopping = &service->stopping;
-    depot->spare_bytes = doc_int(options, "storage.buffer_mb") << 20;
-    storage_make_buckets(options, service->ca_pem, depot->buckets);
-    depot->kinds[BLOB_ROUTER_BLOBS] = (struct blob_router_kind){
+    router->db = service->db;
+    router->prefix = doc_text(options, "storage.prefix");
+    router->late_put_ms = 2 * doc_duration_ms(options, "storage.timeout_s");
+    router->stopping = &service->stopping;
+    router->spare_bytes = doc_int(options, "storage.buffer_mb") << 20;
+    storage_make_buckets(options, service->ca_pem, router->buckets);
+    router->kinds[BLOB_ROUTER_BLOBS] = (struct blob_router_kind){
         .folder = service->blobs, .check_room = keep_reserve, .context = service};
-    depot->kinds[BLOB_ROUTER_WORKDIRS] = (struct blob_router_kind){
-        .folder = service->workspaces,
+    router->kinds[BLOB_ROUTER_WORKDIRS] = (struct blob_router_kind){
+        .folder = service->archives,
         .check_room = doc_text(options, "workspace_dir") ? NULL : keep_reserve,
         .context = service};
-    service->blobs = &depot->kinds[BLOB_ROUTER_BLOBS].store;
-    service->workspaces = &depot->kinds[BLOB_ROUTER_WORKDIRS].store;
-    return blob_router_start(depot, err);
+    service->blobs = &router->kinds[BLOB_ROUTER_BLOBS].store;
+    service->archives = &router->kinds[BLOB_ROUTER_WORKDIRS].store;
+    return blob_router_start(router, err);
 }
 
 struct folders {
@@ -158,7 +158,7 @@ static int start_adding_checksums(struct service *service, struct error *err)
 {
     struct folders *folders = NEW(struct folders);
 
-    *folders = (struct folders){&service->stopping, {service->workspaces, service->blobs}};
+    *folders = (struct folders){&service->stopping, {service->archives, service->blobs}};
     if (task_start(service->tasks, add_checksums, folders, err) == 0)
         return 0;
     free(folders);
@@ -171,9 +171,9 @@ int storage_open(struct service *service, int workspace_dir, struct error *err)
     int blob_dir, has_claims;
     int64_t one;
 
-    service->workspaces = blob_folder_open(workspace_dir, service->db);
-    if (apart &&
-        (service->stake = archive_dir_lock_folder(service->db, workspace_dir, apart, err)) < 0)
+    service->archives = blob_folder_open(workspace_dir, service->db);
+    if (apart && (service->archive_dir_lock =
+                      archive_dir_lock_folder(service->db, workspace_dir, apart, err)) < 0)
         return -1;
     blob_dir = fs_make_dir(service->data_dir, "blobs", 0700, err);
     if (blob_dir < 0)
@@ -184,5 +184,5 @@ int storage_open(struct service *service, int workspace_dir, struct error *err)
     has_claims = db_int(service->db, &one, err, "SELECT 1 FROM claims");
     if (has_claims < 0 || storage_check_options(service->options, err) < 0)
         return -1;
-    return has_claims || doc_text(service->options, "storage.url") ? open_depot(service, err) : 0;
+    return has_claims || doc_text(service->options, "storage.url") ? open_router(service, err) : 0;
 }

@@ -101,14 +101,14 @@ int e2b_sandbox_check_current(struct db *db, int64_t conversation, struct error 
     return found == 0 ? conversation_gone(err) : found;
 }
 
-int e2b_sandbox_check_permit(struct service *service, const struct caller *caller, const char *id,
-                             struct error *err)
+int e2b_sandbox_check_permission(struct service *service, const struct caller *caller,
+                                 const char *id, struct error *err)
 {
     AUTO_E2B_SANDBOX struct e2b_sandbox *e2b = e2b_sandbox_load(service->db, id, err);
-    AUTO_RUN_PERMISSION struct run_permission permit = {0};
+    AUTO_RUN_PERMISSION struct run_permission permission = {0};
 
     return e2b ? conversation_check_permission(service, service->db, caller, &e2b->conversation,
-                                               !*caller->channel, &permit, err)
+                                               !*caller->channel, &permission, err)
                : -1;
 }
 
@@ -127,15 +127,15 @@ json_t *e2b_sandbox_list(struct db *db, const struct caller *caller,
                    filter->after, filter->most, conversation_named_owner(caller));
 }
 
-static struct sandbox_slot *ref_slot(struct service *service, const struct e2b_sandbox *rental)
+static struct sandbox_slot *ref_slot(struct service *service, const struct e2b_sandbox *e2b)
 {
-    return slot_ref(service, rental->conversation.workspace, rental->conversation.serial);
+    return slot_ref(service, e2b->conversation.workspace, e2b->conversation.serial);
 }
 
-int e2b_sandbox_set_timeout(struct service *service, const struct e2b_sandbox *rental,
+int e2b_sandbox_set_timeout(struct service *service, const struct e2b_sandbox *e2b,
                             int64_t timeout_ms, struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, rental);
+    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, e2b);
     SLOT_LOCK(slot);
     int64_t now = clock_wall_ms();
     int changed = db_exec(service->db, err,
@@ -144,16 +144,16 @@ int e2b_sandbox_set_timeout(struct service *service, const struct e2b_sandbox *r
                           now + timeout_ms, slot_conversation(slot), now);
 
     if (changed == 0)
-        return e2b_sandbox_not_found(rental->conversation.id, err);
+        return e2b_sandbox_not_found(e2b->conversation.id, err);
     return changed < 0 ? -1 : e2b_terms_apply(slot, false, err);
 }
 
 /* Gives 0 if it is paused already, or does not end by `due_by`. */
 static int pause_if_due(struct service *service, const struct caller *caller,
-                        const struct e2b_sandbox *rental, bool keep_memory, int64_t due_by,
+                        const struct e2b_sandbox *e2b, bool keep_memory, int64_t due_by,
                         struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, rental);
+    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, e2b);
     SLOT_LOCK(slot);
     int changed = db_exec(service->db, err,
                           "UPDATE rentals SET paused = TRUE, ends_at = min(ends_at, ?)"
@@ -163,23 +163,23 @@ static int pause_if_due(struct service *service, const struct caller *caller,
     if (changed <= 0)
         return changed;
     slot_keep_until(slot, 0);
-    return slot_control_rest(slot, caller, rental->conversation.id, INTERFACE,
+    return slot_control_rest(slot, caller, e2b->conversation.id, INTERFACE,
                              keep_memory ? SLOT_CONTROL_PAUSE : SLOT_CONTROL_STOP, err) < 0
                ? -1
                : 1;
 }
 
 int e2b_sandbox_pause(struct service *service, const struct caller *caller,
-                      const struct e2b_sandbox *rental, bool keep_memory, struct error *err)
+                      const struct e2b_sandbox *e2b, bool keep_memory, struct error *err)
 {
-    int paused = pause_if_due(service, caller, rental, keep_memory, CLOCK_NEVER, err);
+    int paused = pause_if_due(service, caller, e2b, keep_memory, CLOCK_NEVER, err);
 
     if (paused == 0)
         return error_set(err, ERROR_CONFLICT, "already_paused", "the sandbox is paused already");
     return paused < 0 ? -1 : 0;
 }
 
-static int reopen(struct sandbox_slot *slot, const struct e2b_sandbox *rental, int64_t timeout_ms,
+static int reopen(struct sandbox_slot *slot, const struct e2b_sandbox *e2b, int64_t timeout_ms,
                   struct error *err)
 {
     SLOT_LOCK(slot);
@@ -191,76 +191,74 @@ static int reopen(struct sandbox_slot *slot, const struct e2b_sandbox *rental, i
                           now + timeout_ms, slot_conversation(slot), now);
 
     if (changed == 0)
-        return e2b_sandbox_not_found(rental->conversation.id, err);
+        return e2b_sandbox_not_found(e2b->conversation.id, err);
     return changed < 0 || lifecycle_resume(slot, err) < 0 ? -1 : e2b_terms_apply(slot, false, err);
 }
 
 static int end_processes(struct service *service, const struct caller *caller,
-                         const struct e2b_sandbox *rental, struct error *err)
+                         const struct e2b_sandbox *e2b, struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, rental);
+    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, e2b);
     SLOT_LOCK(slot);
 
-    return slot_control_rest(slot, caller, rental->conversation.id, INTERFACE, SLOT_CONTROL_STOP,
-                             err);
+    return slot_control_rest(slot, caller, e2b->conversation.id, INTERFACE, SLOT_CONTROL_STOP, err);
 }
 
 /* The sandbox first: one that can't start stays paused, and so isn't deleted at its deadline. */
 int e2b_sandbox_resume(struct service *service, const struct caller *caller,
-                       const struct e2b_sandbox *rental, int64_t timeout_ms, bool keep_memory,
+                       const struct e2b_sandbox *e2b, int64_t timeout_ms, bool keep_memory,
                        struct error *err)
 {
     AUTO_LEASE struct lease lease = {0};
 
-    if ((!keep_memory && rental->paused && end_processes(service, caller, rental, err) < 0) ||
-        lease_files(service, caller, &rental->conversation, &lease, err) < 0)
+    if ((!keep_memory && e2b->paused && end_processes(service, caller, e2b, err) < 0) ||
+        lease_files(service, caller, &e2b->conversation, &lease, err) < 0)
         return -1;
-    return reopen(lease.slot, rental, timeout_ms, err);
+    return reopen(lease.slot, e2b, timeout_ms, err);
 }
 
 int e2b_sandbox_use(struct service *service, const struct caller *caller,
-                    const struct e2b_sandbox *rental, struct error *err)
+                    const struct e2b_sandbox *e2b, struct error *err)
 {
-    if (!rental->paused)
+    if (!e2b->paused)
         return 0;
-    if (rental->auto_resume)
-        return e2b_sandbox_resume(service, caller, rental, rental->timeout_ms, true, err);
+    if (e2b->auto_resume)
+        return e2b_sandbox_resume(service, caller, e2b, e2b->timeout_ms, true, err);
     return error_set(err, ERROR_NOT_FOUND, E2B_SANDBOX_NOT_FOUND,
                      "The sandbox %s was not found running: it is paused, so connect to it first",
-                     rental->conversation.id);
+                     e2b->conversation.id);
 }
 
-static int store_narrowing(struct service *service, const struct caller *caller,
-                           const struct e2b_sandbox *rental, const json_t *narrowing,
-                           struct error *err)
+static int store_override(struct service *service, const struct caller *caller,
+                          const struct e2b_sandbox *e2b, const json_t *override, struct error *err)
 {
     AUTO_TX struct db *tx = db_begin(service->db, err);
 
     if (!tx ||
-        db_exec(tx, err, "UPDATE rentals SET narrowing = ? WHERE conversation = ?", narrowing,
-                rental->conversation.serial) < 0 ||
-        audit_change(tx, caller, "conversation.narrow", rental->conversation.id, narrowing, err) <
-            0)
+        db_exec(tx, err, "UPDATE rentals SET narrowing = ? WHERE conversation = ?", override,
+                e2b->conversation.serial) < 0 ||
+        audit_change(tx, caller, "conversation.narrow", e2b->conversation.id, override, err) < 0)
         return -1;
     return db_commit(tx, DB_DURABLE, err);
 }
 
-int e2b_sandbox_narrow(struct service *service, const struct caller *caller,
-                       const struct e2b_sandbox *rental, const json_t *narrowing, struct error *err)
+int e2b_sandbox_set_override(struct service *service, const struct caller *caller,
+                             const struct e2b_sandbox *e2b, const json_t *override,
+                             struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, rental);
+    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, e2b);
     SLOT_LOCK(slot);
 
-    if (store_narrowing(service, caller, rental, narrowing, err) < 0)
+    if (store_override(service, caller, e2b, override, err) < 0)
         return -1;
     return e2b_terms_reconcile(slot, err);
 }
 
 int e2b_sandbox_end(struct service *service, const struct caller *caller,
-                    const struct e2b_sandbox *rental, struct error *err)
+                    const struct e2b_sandbox *e2b, struct error *err)
 {
     struct resource_call call = {
-        .service = service, .db = service->db, .caller = caller, .id = rental->conversation.id};
+        .service = service, .db = service->db, .caller = caller, .id = e2b->conversation.id};
     int result = resource_delete(&conversation_resource, call, err);
 
     wakeup_one(service, SERVICE_E2B, 0);

@@ -8,7 +8,7 @@
 #include "alcove/crypto/token.h"
 #include "alcove/service/e2b/e2b_token.h"
 
-/* Until then, the tokens of passes that have gone are tried in vain. */
+/* Until then, the tokens that have gone are tried in vain. */
 #define RELOAD_MS 60000
 
 struct signer {
@@ -88,7 +88,7 @@ static int search(struct service *service, const struct e2b_signature *signature
 }
 
 int e2b_signature_find(struct service *service, const struct e2b_signature *signature,
-                       char rental[ID_SIZE], struct caller *caller, struct error *err)
+                       char id[ID_SIZE], struct caller *caller, struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
     struct signer found = {""};
@@ -101,6 +101,6 @@ int e2b_signature_find(struct service *service, const struct e2b_signature *sign
         return -1;
     if (!row)
         return e2b_token_refuse(err);
-    text_copy(rental, ID_SIZE, doc_text(row, "id"));
-    return e2b_token_check(service, rental, E2B_TOKEN_ACCESS, found.token, caller, err);
+    text_copy(id, ID_SIZE, doc_text(row, "id"));
+    return e2b_token_check(service, id, E2B_TOKEN_ACCESS, found.token, caller, err);
 }

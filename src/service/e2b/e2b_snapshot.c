@@ -7,40 +7,40 @@
     "SELECT c.*, m.name FROM moulds m JOIN conversations c ON c.serial = m.conversation" \
     " WHERE c.workspace = ?1"
 
-struct casting {
-    const struct e2b_sandbox *rental;
+struct snapshot_params {
+    const struct e2b_sandbox *e2b;
     const char *id, *name;
 };
 
 /* The fork's disk becomes its snapshot, which does not expire. */
-static int set(void *data, struct db *tx, struct error *err)
+static int insert(void *data, struct db *tx, struct error *err)
 {
-    const struct casting *casting = data;
+    const struct snapshot_params *params = data;
     int64_t serial = 0;
 
     if (db_int(tx, &serial, err,
                "INSERT INTO moulds SELECT serial, ?, ? FROM conversations"
                " WHERE workspace = ? AND id = ? RETURNING conversation",
-               casting->name, casting->rental->conversation.id,
-               casting->rental->conversation.workspace, casting->id) < 0 ||
+               params->name, params->e2b->conversation.id, params->e2b->conversation.workspace,
+               params->id) < 0 ||
         db_exec(tx, err,
                 "INSERT INTO snapshots (id, conversation, name, disk, image, archive, size,"
                 " delivered, created_at) SELECT ?, conversation, ?, disk, image, archive,"
                 " disk_bytes + archive_bytes, delivered, ? FROM sandboxes WHERE conversation = ?",
-                casting->id, casting->name, clock_wall_ms(), serial) < 0)
+                params->id, params->name, clock_wall_ms(), serial) < 0)
         return -1;
     return sandbox_row_drop_files(tx, serial, err);
 }
 
 int e2b_snapshot_take(struct service *service, const struct caller *caller,
-                      const struct e2b_sandbox *rental, const char *name, char id[ID_SIZE],
+                      const struct e2b_sandbox *e2b, const char *name, char id[ID_SIZE],
                       struct error *err)
 {
-    struct casting casting = {rental, id, name};
+    struct snapshot_params params = {e2b, id, name};
 
     id_new(id);
-    return snapshot_branch(service, caller, &rental->conversation,
-                           &(struct snapshot_branch){id, NULL, set, &casting}, err);
+    return snapshot_branch(service, caller, &e2b->conversation,
+                           &(struct snapshot_branch){id, NULL, insert, &params}, err);
 }
 
 struct conversation *e2b_snapshot_find(struct db *db, const struct caller *caller, const char *id,

@@ -22,9 +22,9 @@ void e2b_token_format(const struct service *service, const char *id, enum e2b_to
 }
 
 int e2b_token_issue(struct service *service, const struct caller *caller,
-                    const struct e2b_sandbox *rental, char id[ID_SIZE], struct error *err)
+                    const struct e2b_sandbox *e2b, char id[ID_SIZE], struct error *err)
 {
-    int64_t serial = rental->conversation.serial;
+    int64_t serial = e2b->conversation.serial;
     AUTO_TX struct db *tx = db_begin(service->db, err);
     AUTO_JSON json_t *row = NULL;
     int found;
@@ -57,7 +57,7 @@ int e2b_token_refuse(struct error *err)
                      "the token or signature is not this sandbox's, or its key was revoked");
 }
 
-static int admit(struct db *db, const char *id, const struct e2b_sandbox *rental,
+static int admit(struct db *db, const char *id, const struct e2b_sandbox *e2b,
                  struct caller *caller, struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
@@ -65,29 +65,29 @@ static int admit(struct db *db, const char *id, const struct e2b_sandbox *rental
     int found = db_row(db, &row, err,
                        "SELECT p.key, p.user, p.channel, k.role, " CALLER_REMOVALS " FROM passes p"
                        " JOIN keys k ON k.id = p.key WHERE p.id = ? AND p.rental = ?",
-                       id, rental->conversation.serial);
+                       id, e2b->conversation.serial);
 
     if (found <= 0)
         return found < 0 ? -1 : e2b_token_refuse(err);
     holder.role = caller_role_named(doc_text(row, "role"));
     holder.removals = doc_int(row, "removals");
     TEXT_COPY(holder.key, doc_text(row, "key"));
-    TEXT_COPY(holder.workspace, rental->conversation.workspace);
+    TEXT_COPY(holder.workspace, e2b->conversation.workspace);
     TEXT_COPY(holder.user, doc_text(row, "user"));
     TEXT_COPY(holder.channel, doc_text(row, "channel"));
-    /* Whoever was given a pass had been let in. */
-    TEXT_COPY(holder.owner, rental->conversation.user ? rental->conversation.user : "");
+    /* Whoever was given a token had been let in. */
+    TEXT_COPY(holder.owner, e2b->conversation.user ? e2b->conversation.user : "");
     if (key_confirm(db, &holder, err) < 0 ||
-        conversation_check_access(&holder, &rental->conversation, CONVERSATION_MANAGE, err) < 0)
+        conversation_check_access(&holder, &e2b->conversation, CONVERSATION_MANAGE, err) < 0)
         return -1;
     *caller = holder;
     return 0;
 }
 
-int e2b_token_check(struct service *service, const char *rental, enum e2b_token_kind kind,
+int e2b_token_check(struct service *service, const char *e2b_id, enum e2b_token_kind kind,
                     const char *token, struct caller *caller, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *row = e2b_sandbox_load(service->db, rental, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *row = e2b_sandbox_load(service->db, e2b_id, err);
     char id[ID_SIZE] = "", expected[E2B_TOKEN_SIZE];
 
     if (!row)
@@ -104,25 +104,25 @@ int e2b_token_check(struct service *service, const char *rental, enum e2b_token_
 int e2b_token_reach_port(struct service *service, const char *label, uint16_t port,
                          const char *token, struct e2b_token_entry *entry, struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = e2b_sandbox_load(service->db, label, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *e2b = e2b_sandbox_load(service->db, label, err);
     struct caller caller = {0};
     bool is_open;
 
-    if (!rental || port == PORT_CONNECTION_DESKTOP)
-        return rental || err->kind == ERROR_NOT_FOUND ? 0 : -1;
+    if (!e2b || port == PORT_CONNECTION_DESKTOP)
+        return e2b || err->kind == ERROR_NOT_FOUND ? 0 : -1;
     /* Those who shared it once, or have been removed, still know its id. */
-    is_open = rental->public && !rental->conversation.times_unshared;
+    is_open = e2b->public && !e2b->conversation.times_unshared;
     if (!is_open && e2b_token_check(service, label, E2B_TOKEN_TRAFFIC, token, &caller, err) < 0)
         return err->kind == ERROR_UNAUTHENTICATED
                    ? error_set(err, ERROR_FORBIDDEN, "invalid_token",
                                "send this sandbox's token in the header E2B-Traffic-Access-Token")
                    : -1;
     /* A stranger's request must not thaw what may no longer run. */
-    TEXT_COPY(caller.workspace, rental->conversation.workspace);
-    if (rental->paused && e2b_sandbox_check_permit(service, &caller, label, err) < 0)
+    TEXT_COPY(caller.workspace, e2b->conversation.workspace);
+    if (e2b->paused && e2b_sandbox_check_permission(service, &caller, label, err) < 0)
         return -1;
-    *entry = (struct e2b_token_entry){rental->conversation.serial,
-                                      rental->conversation.times_unshared, ""};
+    *entry =
+        (struct e2b_token_entry){e2b->conversation.serial, e2b->conversation.times_unshared, ""};
     TEXT_COPY(entry->token, is_open ? "" : token);
-    return e2b_sandbox_use(service, &caller, rental, err) < 0 ? -1 : 1;
+    return e2b_sandbox_use(service, &caller, e2b, err) < 0 ? -1 : 1;
 }

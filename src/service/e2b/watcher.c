@@ -8,8 +8,8 @@ struct watcher {
     char id[ID_SIZE];
     int64_t conversation;
     bool entries;
-    bool in_use; /* by a poll, which then has the filer to itself */
-    struct guest_fs *filer;
+    bool in_use; /* by a poll, which then has `fs` to itself */
+    struct guest_fs *fs;
 };
 
 struct watchers {
@@ -25,20 +25,20 @@ struct watchers *watcher_new_registry(void)
     return all;
 }
 
-static void free_chain(struct watcher *first)
+static void free_list(struct watcher *first)
 {
     while (first) {
         AUTO_FREE struct watcher *watcher = first;
 
         first = watcher->next;
-        guest_fs_free(watcher->filer);
+        guest_fs_free(watcher->fs);
     }
 }
 
 void watcher_free_registry(struct watchers *all)
 {
     if (all)
-        free_chain(all->first);
+        free_list(all->first);
     free(all);
 }
 
@@ -48,7 +48,7 @@ static struct watcher *take_dead(struct watchers *all)
     struct watcher *dead = NULL;
 
     for (struct watcher **link = &all->first, *watcher; (watcher = *link);) {
-        if (watcher->in_use || guest_fs_alive(watcher->filer)) {
+        if (watcher->in_use || guest_fs_alive(watcher->fs)) {
             link = &watcher->next;
             continue;
         }
@@ -61,10 +61,10 @@ static struct watcher *take_dead(struct watchers *all)
 
 void watcher_sweep(struct service *service)
 {
-    free_chain(take_dead(service->watchers));
+    free_list(take_dead(service->watchers));
 }
 
-static int enlist(struct watchers *all, struct watcher *watcher, struct error *err)
+static int add(struct watchers *all, struct watcher *watcher, struct error *err)
 {
     LOCK(&all->lock);
     size_t own = 0, total = 0;
@@ -84,26 +84,26 @@ int watcher_start(const struct guest_fs_call *call, bool entries, char id[ID_SIZ
                   struct error *err)
 {
     AUTO_JSON json_t *folder = NULL;
-    AUTO(guest_fs_free) struct guest_fs *filer = guest_fs_open(call, &folder, err);
+    AUTO(guest_fs_free) struct guest_fs *fs = guest_fs_open(call, &folder, err);
     struct watcher *watcher;
 
-    if (!filer)
+    if (!fs)
         return -1;
-    guest_fs_rest(filer);
+    guest_fs_allow_idle(fs);
     watcher_sweep(call->service);
     watcher = NEW(struct watcher);
     *watcher = (struct watcher){
-        .conversation = call->conversation->serial, .entries = entries, .filer = TAKE(filer)};
+        .conversation = call->conversation->serial, .entries = entries, .fs = TAKE(fs)};
     id_new(id);
     TEXT_COPY(watcher->id, id);
-    if (enlist(call->service->watchers, watcher, err) == 0)
+    if (add(call->service->watchers, watcher, err) == 0)
         return 0;
-    free_chain(watcher);
+    free_list(watcher);
     return -1;
 }
 
-static struct watcher *borrow(struct watchers *all, int64_t conversation, const char *id,
-                              struct error *err)
+static struct watcher *acquire(struct watchers *all, int64_t conversation, const char *id,
+                               struct error *err)
 {
     LOCK(&all->lock);
     struct watcher *watcher = all->first;
@@ -121,7 +121,7 @@ static struct watcher *borrow(struct watchers *all, int64_t conversation, const 
     return NULL;
 }
 
-static void give_back(struct watchers *all, struct watcher *watcher, bool keep)
+static void release(struct watchers *all, struct watcher *watcher, bool keep)
 {
     struct watcher **link = &all->first;
 
@@ -133,13 +133,13 @@ static void give_back(struct watchers *all, struct watcher *watcher, bool keep)
         *link = TAKE(watcher->next);
     lock_release(&all->lock);
     if (!keep)
-        free_chain(watcher);
+        free_list(watcher);
 }
 
 json_t *watcher_poll(struct service *service, int64_t conversation, const char *id,
                      struct error *err)
 {
-    struct watcher *watcher = borrow(service->watchers, conversation, id, err);
+    struct watcher *watcher = acquire(service->watchers, conversation, id, err);
     AUTO_JSON json_t *changes = json_array();
     json_t *change;
     int status = 0;
@@ -147,21 +147,21 @@ json_t *watcher_poll(struct service *service, int64_t conversation, const char *
     if (!watcher)
         return NULL;
     while (json_array_size(changes) < WATCHER_MAX_CHANGES &&
-           (status = guest_fs_change(watcher->filer, 0, &change, err)) > 0 && change) {
+           (status = guest_fs_change(watcher->fs, 0, &change, err)) > 0 && change) {
         if (!watcher->entries)
             json_object_del(change, "entry");
         json_array_append_new(changes, change);
     }
-    give_back(service->watchers, watcher, status >= 0);
+    release(service->watchers, watcher, status >= 0);
     return status < 0 ? NULL : TAKE(changes);
 }
 
 int watcher_end(struct service *service, int64_t conversation, const char *id, struct error *err)
 {
-    struct watcher *watcher = borrow(service->watchers, conversation, id, err);
+    struct watcher *watcher = acquire(service->watchers, conversation, id, err);
 
     if (!watcher)
         return -1;
-    give_back(service->watchers, watcher, false);
+    release(service->watchers, watcher, false);
     return 0;
 }

@@ -1,4 +1,4 @@
-/* Looking after a run that waits for approval. For the gate alone. */
+/* A run that waits for approval. For admission alone. */
 #pragma once
 
 #include "alcove/service/execution/run_job.h"

@@ -39,10 +39,10 @@ static void finish_in_task(void *job)
     run_job_free(job);
 }
 
-static bool returns_early(const struct run_request *order)
+static bool returns_early(const struct run_request *request)
 {
-    return order->followed || order->detached || order->console ||
-           doc_bool(order->body, "background");
+    return request->followed || request->detached || request->console ||
+           doc_bool(request->body, "background");
 }
 
 /* Where the daemon itself could not serve it, the same request and key can be sent again. */
@@ -59,54 +59,55 @@ static int operate(struct run_job *job, struct error *err)
 }
 
 /* Takes the job where another thread goes on with it. */
-static int launch(struct run_job **owned, const struct run_request *order, bool held,
+static int launch(struct run_job **owned, const struct run_request *request, bool held,
                   struct error *err)
 {
     struct run_job *job = *owned;
     struct error no_thread;
 
-    if (order->operation && !held)
+    if (request->operation && !held)
         return operate(job, err);
     if ((held ? approval_wait_start(job, err) : run_job_start(job, err)) < 0) {
         withdraw(job, err);
         return -1;
     }
-    if (held || (returns_early(order) &&
+    if (held || (returns_early(request) &&
                  task_start(job->run->service->tasks, finish_in_task, job, &no_thread) == 0)) {
         *owned = NULL;
         return 0;
     }
-    if (returns_early(order))
+    if (returns_early(request))
         run_stop(job->run, RUN_INTERRUPTED);
     run_job_finish(job);
     return 0;
 }
 
-struct run *run_admit(struct service *service, const struct run_request *order, struct error *err)
+struct run *run_admit(struct service *service, const struct run_request *request, struct error *err)
 {
-    AUTO(run_unref) struct run *run = run_new(service, order->caller, order->body);
+    AUTO(run_unref) struct run *run = run_new(service, request->caller, request->body);
     AUTO(run_job_free) struct run_job *job = NEW(struct run_job);
     struct run_checks_result result;
 
     job->run = run_ref(run);
-    job->sandbox_user = mem_strdup(order->sandbox_user);
-    job->own_shell = order->own_shell;
-    job->notebook = order->notebook;
-    run->console = console_ref(order->console);
-    run->starter.is_reading = order->followed;
-    if (run_request_plan(order->body, &job->plan, err) < 0)
+    job->sandbox_user = mem_strdup(request->sandbox_user);
+    job->own_shell = request->own_shell;
+    job->notebook = request->notebook;
+    run->console = console_ref(request->console);
+    run->starter.is_reading = request->followed;
+    if (run_request_plan(request->body, &job->plan, err) < 0)
         return NULL;
-    job->plan.tool = order->tool;
-    job->plan.operation = order->operation;
-    job->plan.api_url = order->operation ? mem_strdup(order->api_url) : NULL;
-    if (order->trial_skill)
-        run_skill_set_folder(&job->plan, order->trial_skill);
+    job->plan.tool = request->tool;
+    job->plan.operation = request->operation;
+    job->plan.api_url = request->operation ? mem_strdup(request->api_url) : NULL;
+    if (request->trial_skill)
+        run_skill_set_folder(&job->plan, request->trial_skill);
     approval_classify(run, &job->plan, &job->risks);
-    if (run_checks_admit(job, order, &result, err) < 0)
+    if (run_checks_admit(job, request, &result, err) < 0)
         return NULL;
     if (!result.joined)
-        return launch(&job, order, result.held, err) < 0 ? NULL : TAKE(run);
-    if (!returns_early(order) && run_await(result.joined, RUN_AWAITING_APPROVAL, 0) == RUN_RUNNING)
+        return launch(&job, request, result.held, err) < 0 ? NULL : TAKE(run);
+    if (!returns_early(request) &&
+        run_await(result.joined, RUN_AWAITING_APPROVAL, 0) == RUN_RUNNING)
         run_await(result.joined, RUN_RUNNING, CLOCK_NEVER);
     return result.joined;
 }

@@ -29,7 +29,7 @@ enum slow_step {
 /* One request on its way through the checks. */
 struct admission {
     struct service *service;
-    const struct run_request *order;
+    const struct run_request *request;
     struct run_job *job;
     bool is_approved; /* and this is the second time */
     struct run_store_key key;
@@ -38,7 +38,7 @@ struct admission {
     char *masked_for; /* their configuration */
     char *command;
     json_t *card; /* for approval */
-    struct run_permission permit;
+    struct run_permission permission;
     struct config
         *rules; /* the configuration in force: a live sandbox keeps what it started with */
     struct run_checks_result result;
@@ -51,7 +51,7 @@ static void admission_release(struct admission *admission)
     free(admission->masked_for);
     free(admission->command);
     json_decref(admission->card);
-    run_permission_release(&admission->permit);
+    run_permission_release(&admission->permission);
     config_unref(admission->rules);
 }
 
@@ -59,30 +59,31 @@ static void admission_release(struct admission *admission)
 
 static struct audit_command describe(const struct admission *admission, const char *run)
 {
-    const struct run_request *order = admission->order;
+    const struct run_request *request = admission->request;
     const struct conversation *conversation = admission->job->conversation;
 
-    return (struct audit_command){.caller = order->caller,
-                                  .conversation = order->conversation,
-                                  .turn = order->caller->turn,
+    return (struct audit_command){.caller = request->caller,
+                                  .conversation = request->conversation,
+                                  .turn = request->caller->turn,
                                   .run = run,
-                                  .agent = conversation          ? conversation->agent.id
-                                           : order->conversation ? NULL
-                                                                 : doc_text(order->body, "agent"),
-                                  .config = config_id(admission->permit.config),
-                                  .interface = order->interface,
+                                  .agent = conversation ? conversation->agent.id
+                                           : request->conversation
+                                               ? NULL
+                                               : doc_text(request->body, "agent"),
+                                  .config = config_id(admission->permission.config),
+                                  .interface = request->interface,
                                   .command = admission->command};
 }
 
 static int enter_conversation(struct admission *admission, struct db *tx, struct error *err)
 {
-    const struct run_request *order = admission->order;
+    const struct run_request *request = admission->request;
     struct run_job *job = admission->job;
 
-    if (!order->conversation)
-        return conversation_check_person(order->caller, err);
+    if (!request->conversation)
+        return conversation_check_person(request->caller, err);
     job->conversation =
-        conversation_enter(tx, order->caller, order->conversation,
+        conversation_enter(tx, request->caller, request->conversation,
                            admission->is_approved ? CONVERSATION_READ : CONVERSATION_USE, err);
     if (job->conversation && !admission->is_approved)
         job->run->conversation = job->conversation->serial;
@@ -105,8 +106,8 @@ static int join_same_key(struct admission *admission, struct db *tx, struct erro
 
 static int check_switches(struct admission *admission, struct db *tx, struct error *err)
 {
-    const json_t *body = admission->order->body;
-    const struct lease *trial = admission->order->trial;
+    const json_t *body = admission->request->body;
+    const struct lease *trial = admission->request->trial;
     struct run_job *job = admission->job;
     struct run_permission_question question = {.agent.id = doc_text(body, "agent"),
                                                .requested.id = doc_text(body, "config")};
@@ -118,17 +119,17 @@ static int check_switches(struct admission *admission, struct db *tx, struct err
         question.any_channel = true;
         job->throwaway = trial->slot;
     }
-    if (run_permission_ask(admission->service, tx, admission->order->caller, &question,
-                           &admission->permit, err) < 0 ||
-        run_permission_enforce(&admission->permit, err) < 0)
+    if (run_permission_ask(admission->service, tx, admission->request->caller, &question,
+                           &admission->permission, err) < 0 ||
+        run_permission_enforce(&admission->permission, err) < 0)
         return -1;
     config_unref(job->config);
-    job->config = config_ref(trial ? trial->config : admission->permit.config);
+    job->config = config_ref(trial ? trial->config : admission->permission.config);
     admission->rules = slot_live_config(admission->service, job->run->conversation);
     if (!admission->rules)
         admission->rules = config_ref(job->config);
     return job->conversation
-               ? conversation_fix_config(tx, job->conversation, &admission->permit, err)
+               ? conversation_fix_config(tx, job->conversation, &admission->permission, err)
                : 0;
 }
 
@@ -140,31 +141,32 @@ static int check_turn(struct admission *admission, struct db *db, struct error *
 static int check_tool(struct admission *admission, struct db *db, struct error *err)
 {
     (void)db;
-    return toolset_check(admission->permit.config, admission->job->plan.tool, err);
+    return toolset_check(admission->permission.config, admission->job->plan.tool, err);
 }
 
 static int check_keys(struct admission *admission, struct db *tx, struct error *err)
 {
-    const struct run_request *order = admission->order;
+    const struct run_request *request = admission->request;
     const struct run_job *job = admission->job;
     AUTO_JSON json_t *environment = json_object();
 
     json_object_update(environment, admission->rules->env);
-    json_object_update(environment, doc_get(order->body, "env"));
+    json_object_update(environment, doc_get(request->body, "env"));
     return secret_inject_check(
-        tx, &(struct secret_inject_params){order->caller, job->skill, environment, order->problem},
+        tx,
+        &(struct secret_inject_params){request->caller, job->skill, environment, request->problem},
         job->conversation, job->config->id, err);
 }
 
 static int load_quotable(struct admission *admission, struct db *db, struct error *err)
 {
-    const char *config = config_id(admission->permit.config);
+    const char *config = config_id(admission->permission.config);
 
     free(TAKE(admission->command));
     free(admission->masked_for);
     json_decref(admission->quotable);
     admission->masked_for = mem_strdup(config);
-    admission->quotable = secret_set_load_quotable(db, admission->order->caller,
+    admission->quotable = secret_set_load_quotable(db, admission->request->caller,
                                                    admission->job->conversation, config, err);
     return admission->quotable ? 0 : -1;
 }
@@ -188,7 +190,7 @@ static void mask_request(struct admission *admission)
 static int check_masked(struct admission *admission, struct db *tx, struct error *err)
 {
     if (admission->command &&
-        text_equal(admission->masked_for, config_id(admission->permit.config)))
+        text_equal(admission->masked_for, config_id(admission->permission.config)))
         return 0;
     if (load_quotable(admission, tx, err) < 0)
         return -1;
@@ -201,18 +203,18 @@ static int check_masked(struct admission *admission, struct db *tx, struct error
 
 static int check_limits(struct admission *admission, struct db *tx, struct error *err)
 {
-    const struct run_request *order = admission->order;
+    const struct run_request *request = admission->request;
     struct run *run = admission->job->run;
 
-    if (order->operation)
-        return turn_enter(admission->service, tx, run->conversation, order->caller->turn,
+    if (request->operation)
+        return turn_enter(admission->service, tx, run->conversation, request->caller->turn,
                           &run->turn, err);
-    if (run_request_timeout(order->body, admission->rules, !order->conversation,
+    if (run_request_timeout(request->body, admission->rules, !request->conversation,
                             &admission->job->timeout_ms, err) < 0)
         return -1;
-    if (!order->conversation || order->own_shell)
+    if (!request->conversation || request->own_shell)
         return 0;
-    return turn_charge(admission->service, tx, run->conversation, order->caller->turn,
+    return turn_charge(admission->service, tx, run->conversation, request->caller->turn,
                        admission->rules->max_runs_per_turn, &run->turn, err);
 }
 
@@ -220,7 +222,7 @@ static int check_skill(struct admission *admission, struct db *tx, struct error 
 {
     if (admission->is_approved)
         return run_skill_confirm(admission->job, err);
-    if (admission->order->trial || admission->order->operation)
+    if (admission->request->trial || admission->request->operation)
         return 0;
     if (run_skill_admit(admission->job, tx, err) < 0)
         return -1;
@@ -246,7 +248,7 @@ static int ask_for_approval(struct admission *admission, struct db *tx, struct e
     struct run_job *job = admission->job;
 
     (void)tx;
-    if (job->own_shell || admission->order->trial ||
+    if (job->own_shell || admission->request->trial ||
         !approval_is_needed(admission->rules, &job->risks))
         return 0;
     if (!job->conversation)
@@ -353,7 +355,7 @@ static int admit(struct admission *admission, struct error *err)
         conversation_free(TAKE(job->conversation));
         config_unref(TAKE(job->config));
         config_unref(TAKE(admission->rules));
-        run_permission_release(&admission->permit);
+        run_permission_release(&admission->permission);
         job->run->turn = 0;
     }
     return -1;
@@ -380,13 +382,13 @@ static void record_refusal(struct admission *admission, struct error *refusal)
         log_error("audit a refused command: %s", err.detail);
 }
 
-int run_checks_admit(struct run_job *job, const struct run_request *order,
+int run_checks_admit(struct run_job *job, const struct run_request *request,
                      struct run_checks_result *result, struct error *err)
 {
     AUTO_ADMISSION struct admission admission = {
-        .service = job->run->service, .order = order, .job = job};
+        .service = job->run->service, .request = request, .job = job};
 
-    run_store_make_key(order, &admission.key);
+    run_store_make_key(request, &admission.key);
     if (admit(&admission, err) < 0) {
         record_refusal(&admission, err);
         return -1;
@@ -399,10 +401,10 @@ int run_checks_repeat(struct run_job *job, struct error *err)
 {
     const struct run *run = job->run;
     AUTO_CONVERSATION struct conversation *before = TAKE(job->conversation);
-    struct run_request order = {
+    struct run_request request = {
         .caller = &run->caller, .conversation = before->id, .body = run->body};
     AUTO_ADMISSION struct admission admission = {
-        .service = run->service, .order = &order, .job = job, .is_approved = true};
+        .service = run->service, .request = &request, .job = job, .is_approved = true};
 
     if (run_all(&admission, run->service->db, err) >= 0)
         return 0;

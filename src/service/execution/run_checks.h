@@ -11,7 +11,7 @@ struct run_checks_result {
 };
 
 /* Audits the run and registers it, or audits its refusal. */
-int run_checks_admit(struct run_job *job, const struct run_request *order,
+int run_checks_admit(struct run_job *job, const struct run_request *request,
                      struct run_checks_result *result, struct error *err);
 /* The switches, the turn and the sender's access may have changed while the person was thinking. */
 int run_checks_repeat(struct run_job *job, struct error *err);

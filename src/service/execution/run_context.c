@@ -60,17 +60,17 @@ int run_context_start(struct run_job *job, const struct sandbox_program *program
 {
     const json_t *body = job->run->body;
     AUTO(mask_unref) struct mask *mask = sandbox_mask(job->lease.sandbox);
-    struct context_params order = {.name = doc_text(body, "context"),
-                                   .environment = job->lease.config->env,
-                                   .program = program,
-                                   .input = job->plan.input,
-                                   .input_length = job->plan.input_length,
-                                   .most_chars = doc_int(body, "max_stdout_chars"),
-                                   .notebook = job->notebook,
-                                   .needs_own_tag = job->lease.config->end_processes_with_turn};
+    struct context_params params = {.name = doc_text(body, "context"),
+                                    .environment = job->lease.config->env,
+                                    .program = program,
+                                    .input = job->plan.input,
+                                    .input_length = job->plan.input_length,
+                                    .most_chars = doc_int(body, "max_stdout_chars"),
+                                    .notebook = job->notebook,
+                                    .needs_own_tag = job->lease.config->end_processes_with_turn};
 
-    order.most_chars += mask ? MASK_MARGIN_CHARS : 0;
-    job->cell = context_submit(job->lease.sandbox, &order, &job->process, err);
+    params.most_chars += mask ? MASK_MARGIN_CHARS : 0;
+    job->cell = context_submit(job->lease.sandbox, &params, &job->process, err);
     return job->cell ? 0 : -1;
 }
 

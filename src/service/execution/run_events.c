@@ -13,7 +13,7 @@ struct run_follower {
     struct run *run;
     json_t *limits;
     struct lease lease;
-    bool is_starter, greeted, finished;
+    bool is_starter, started, finished;
     size_t turn; /* the stream to look at first, so that neither starves the other */
     uint64_t positions[RUN_STREAMS];
 };
@@ -79,7 +79,7 @@ void run_events_add_output(struct run *run, size_t stream, const char *bytes, si
     pthread_cond_broadcast(&run->changed);
 }
 
-static void tell_supervisor(struct run *run)
+static void wake_io_loop(struct run *run)
 {
     if (run->starter.is_awaited)
         eventfd_write(run->alarm, 1);
@@ -95,7 +95,7 @@ static json_t *take_starters_text(struct run *run, size_t stream)
     else
         text = capture_follow(&run->output[stream], &run->starter.positions[stream]);
     if (text)
-        tell_supervisor(run);
+        wake_io_loop(run);
     return text;
 }
 
@@ -139,8 +139,8 @@ int run_events_next(struct run_follower *follower, int64_t deadline_ms, const ch
 {
     if (follower->finished)
         return 0;
-    if (!follower->greeted) {
-        follower->greeted = true;
+    if (!follower->started) {
+        follower->started = true;
         *name = "run";
         *data = run_show_start(follower->run);
     } else if (!await_output(follower, deadline_ms, name, data)) {
@@ -159,7 +159,7 @@ void run_events_end(struct run_follower *follower)
     lock_take(&run->lock);
     if (follower->is_starter) {
         run->starter.is_reading = false;
-        tell_supervisor(run);
+        wake_io_loop(run);
     }
     lock_release(&run->lock);
     lease_release(&follower->lease);

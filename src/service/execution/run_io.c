@@ -19,8 +19,7 @@
 #define KILL_GRACE_MS 30000
 /* How often a cell that waits for its reader is checked for having been ended by somebody else. */
 #define CELL_CHECK_MS 250
-/* The trace gets new output after a second, and a second later for each 64 KB that it must write.
- */
+/* New output is stored after a second, and a second later for each 64 KB to be written. */
 #define SAVE_AFTER_MS 1000
 #define SAVE_BYTES_PER_MS 64
 /* How long a terminal's echo of a key is held back because a secret begins with it. */
@@ -28,13 +27,13 @@
 /* More than a terminal buffers. It does not tell how much that is. */
 #define TERMINAL_REST_BYTES (256 << 10)
 /*
- * Reading output is the daemon's work, which no sandbox's limit covers. Past what a run's trace
- * keeps, a sandbox's runs together get a tenth of a core for it, after a burst. Their writes wait.
+ * Reading output is the daemon's work, which no sandbox's limit covers. Past what is stored of a
+ * run, a sandbox's runs together get a tenth of a core for it, after a burst. Their writes wait.
  */
 #define OUTPUT_SHARE 10
 #define OUTPUT_BURST_US 100000
 
-struct pump {
+struct run_io {
     struct run_job *job;
     struct run *run;
     struct sandbox_process *process;
@@ -44,68 +43,66 @@ struct pump {
     uint64_t bytes_read;
     int64_t used_us;            /* of the thread's time when it was last charged, or 0 */
     int64_t read_at;            /* output is left unread until then; monotonic */
-    int64_t save_at;            /* monotonic; CLOCK_NEVER while the trace has all of it */
+    int64_t save_at;            /* monotonic; CLOCK_NEVER while all of it is stored */
     enum run_status stopped_as; /* RUN_RUNNING until it is killed */
     int64_t deadline;
     struct mask_stream masking[RUN_STREAMS];
     char chunk[CAPTURE_CHUNK];
 };
 
-static void capture_piece(struct pump *pump, size_t stream, const char *bytes, size_t length)
+static void capture_piece(struct run_io *io, size_t stream, const char *bytes, size_t length)
 {
-    const struct capture *output = pump->run->output; /* only this thread changes it */
+    const struct capture *output = io->run->output; /* only this thread changes it */
 
-    run_events_add_output(pump->run, stream, bytes, length);
-    if (pump->save_at == CLOCK_NEVER)
-        pump->save_at =
-            clock_mono_ms() + SAVE_AFTER_MS +
-            (int64_t)(output[0].text.length + output[1].text.length) / SAVE_BYTES_PER_MS;
+    run_events_add_output(io->run, stream, bytes, length);
+    if (io->save_at == CLOCK_NEVER)
+        io->save_at = clock_mono_ms() + SAVE_AFTER_MS +
+                      (int64_t)(output[0].text.length + output[1].text.length) / SAVE_BYTES_PER_MS;
 }
 
-static void save_output(struct pump *pump)
+static void save_output(struct run_io *io)
 {
     struct error err;
 
-    pump->save_at = CLOCK_NEVER;
-    if (run_store_save(pump->run, &err) < 0)
-        log_warn("store the output of the run %s: %s", pump->run->id, err.detail);
+    io->save_at = CLOCK_NEVER;
+    if (run_store_save(io->run, &err) < 0)
+        log_warn("store the output of the run %s: %s", io->run->id, err.detail);
 }
 
-static void keep_piece(struct pump *pump, size_t stream, const char *bytes, size_t length)
+static void keep_piece(struct run_io *io, size_t stream, const char *bytes, size_t length)
 {
-    if (!pump->job->own_shell)
-        capture_piece(pump, stream, bytes, length);
-    if (pump->run->console)
-        console_add_output(pump->run->console, stream, bytes, length);
+    if (!io->job->own_shell)
+        capture_piece(io, stream, bytes, length);
+    if (io->run->console)
+        console_add_output(io->run->console, stream, bytes, length);
 }
 
-/* Nothing reaches a console or a capture, and so a reply, a stream or a trace, but through the
- * mask. */
-static void keep(struct pump *pump, size_t stream, size_t length, bool last)
+/* Only masked output reaches a console or a capture, and so a reply, a stream or the database. */
+static void keep(struct run_io *io, size_t stream, size_t length, bool last)
 {
-    AUTO(mask_unref) struct mask *mask = sandbox_mask(pump->job->lease.sandbox);
+    AUTO(mask_unref) struct mask *mask = sandbox_mask(io->job->lease.sandbox);
     AUTO_BUF struct buf masked = BUF_INIT(SIZE_MAX / 4);
 
-    if (!mask && pump->masking[stream].pending.length == 0) {
+    if (!mask && io->masking[stream].pending.length == 0) {
         if (length)
-            keep_piece(pump, stream, pump->chunk, length);
+            keep_piece(io, stream, io->chunk, length);
         return;
     }
-    mask_pass(mask, &pump->masking[stream], pump->chunk, length, last, &masked);
+    mask_pass(mask, &io->masking[stream], io->chunk, length, last, &masked);
     for (size_t at = 0; at < masked.length; at += CAPTURE_CHUNK)
-        keep_piece(pump, stream, masked.data + at,
+        keep_piece(io, stream, masked.data + at,
                    masked.length - at < CAPTURE_CHUNK ? masked.length - at : CAPTURE_CHUNK);
 }
 
-static size_t read_output(struct pump *pump, size_t stream, size_t most)
+static size_t read_output(struct run_io *io, size_t stream, size_t most)
 {
-    ssize_t got = read(pump->process->output[stream], pump->chunk,
-                       most < sizeof(pump->chunk) ? most : sizeof(pump->chunk));
+    ssize_t got = read(io->process->output[stream], io->chunk,
+                       most < sizeof(io->chunk) ? most : sizeof(io->chunk));
 
     if (got > 0)
-        keep(pump, stream, (size_t)got, false);
+        keep(io, stream, (size_t)got, false);
     else if (got == 0 || (errno != EAGAIN && errno != EINTR))
-        pump->open[stream] = false;
+        io->open[stream] = false;
     return got > 0 ? (size_t)got : 0;
 }
 
@@ -118,51 +115,50 @@ static int64_t thread_time_us(void)
 }
 
 /* Charges all that the thread has done since the last time, the waiting for output included. */
-static void pace(struct pump *pump)
+static void pace(struct run_io *io)
 {
 
-    const int64_t used = thread_time_us(), cost = pump->used_us ? used - pump->used_us : 0;
-    const int64_t after = slot_charge_output(pump->job->lease.slot, cost * OUTPUT_SHARE);
+    const int64_t used = thread_time_us(), cost = io->used_us ? used - io->used_us : 0;
+    const int64_t after = slot_charge_output(io->job->lease.slot, cost * OUTPUT_SHARE);
 
-    pump->used_us = used;
-    pump->read_at = (after - (int64_t)OUTPUT_BURST_US * OUTPUT_SHARE) / 1000;
+    io->used_us = used;
+    io->read_at = (after - (int64_t)OUTPUT_BURST_US * OUTPUT_SHARE) / 1000;
 }
 
 /* Only what is there now: a child that lives on could write for ever. */
-static void read_rest(struct pump *pump, size_t stream)
+static void read_rest(struct run_io *io, size_t stream)
 {
     int waiting = 0;
 
-    if (ioctl(pump->process->output[stream], FIONREAD, &waiting) < 0)
+    if (ioctl(io->process->output[stream], FIONREAD, &waiting) < 0)
         waiting = 0;
-    else if (pump->on_terminal)
+    else if (io->on_terminal)
         waiting = TERMINAL_REST_BYTES;
     for (size_t left = (size_t)waiting, got = 1; left && got; left -= got)
-        got = read_output(pump, stream, left);
-    keep(pump, stream, 0, true);
-    buf_release(&pump->masking[stream].pending);
-    lock_take(&pump->run->lock);
-    capture_end(&pump->run->output[stream]);
-    lock_release(&pump->run->lock);
+        got = read_output(io, stream, left);
+    keep(io, stream, 0, true);
+    buf_release(&io->masking[stream].pending);
+    lock_take(&io->run->lock);
+    capture_end(&io->run->output[stream]);
+    lock_release(&io->run->lock);
 }
 
-static void feed(struct pump *pump)
+static void feed(struct run_io *io)
 {
-    const struct run_plan *plan = &pump->job->plan;
-    size_t left = plan->input_length - pump->fed;
-    ssize_t wrote = left ? write(pump->process->input, plan->input + pump->fed, left) : 0;
+    const struct run_plan *plan = &io->job->plan;
+    size_t left = plan->input_length - io->fed;
+    ssize_t wrote = left ? write(io->process->input, plan->input + io->fed, left) : 0;
 
     if (wrote > 0)
-        pump->fed += (size_t)wrote;
+        io->fed += (size_t)wrote;
     /* A program is free to leave its input unread. */
     if (wrote < 0 && errno != EAGAIN && errno != EINTR)
-        pump->fed = plan->input_length;
-    pump->has_input = pump->fed < plan->input_length;
-    if (!pump->has_input && pump->run->console)
-        pump->has_input =
-            console_deliver(pump->run->console, pump->job->lease.sandbox, pump->process);
-    else if (!pump->has_input)
-        scope_close(&pump->process->input);
+        io->fed = plan->input_length;
+    io->has_input = io->fed < plan->input_length;
+    if (!io->has_input && io->run->console)
+        io->has_input = console_deliver(io->run->console, io->job->lease.sandbox, io->process);
+    else if (!io->has_input)
+        scope_close(&io->process->input);
 }
 
 /* Does nothing if the conversation has moved on to another sandbox. */
@@ -176,18 +172,18 @@ static void change_state(const struct lease *lease,
         log_warn("change the state of a run's sandbox: %s", err.detail);
 }
 
-static void kill_as(struct pump *pump, enum run_status status)
+static void kill_as(struct run_io *io, enum run_status status)
 {
-    struct lease *lease = &pump->job->lease;
+    struct lease *lease = &io->job->lease;
 
-    pump->stopped_as = status;
-    pump->deadline = clock_mono_ms() + KILL_GRACE_MS;
+    io->stopped_as = status;
+    io->deadline = clock_mono_ms() + KILL_GRACE_MS;
     lease_change(lease, LEASE_RUN);
     change_state(lease, lifecycle_resume);
     /* The daemon is stopping, and will find the sandbox without this program. */
     if (status == RUN_INTERRUPTED)
         change_state(lease, lifecycle_note_programs_ended);
-    run_job_kill(pump->job);
+    run_job_kill(io->job);
 }
 
 static enum run_status asked_to_stop(struct run *run)
@@ -197,70 +193,70 @@ static enum run_status asked_to_stop(struct run *run)
     return run->stop_as;
 }
 
-static void attend_alarm(struct pump *pump)
+static void handle_alarm(struct run_io *io)
 {
-    struct lease *lease = &pump->job->lease;
+    struct lease *lease = &io->job->lease;
     enum lease_kind usual = lease->kind;
     enum run_status stop_as;
     eventfd_t count;
 
-    eventfd_read(pump->run->alarm, &count);
-    if ((stop_as = asked_to_stop(pump->run)) != RUN_RUNNING) {
-        kill_as(pump, stop_as);
+    eventfd_read(io->run->alarm, &count);
+    if ((stop_as = asked_to_stop(io->run)) != RUN_RUNNING) {
+        kill_as(io, stop_as);
         return;
     }
-    if (!pump->run->console || !console_take_news(pump->run->console))
+    if (!io->run->console || !console_take_news(io->run->console))
         return;
     if (usual == LEASE_IDLE)
         lease_change(lease, LEASE_FILES);
     change_state(lease, lifecycle_resume);
-    feed(pump);
+    feed(io);
     lease_change(lease, usual);
 }
 
 /* Fewer bytes than the shortest secret, which a person may have typed and waits to see. */
-static bool holds_echo(const struct pump *pump)
+static bool holds_echo(const struct run_io *io)
 {
-    size_t held = pump->masking[0].pending.length;
+    size_t held = io->masking[0].pending.length;
 
-    return pump->on_terminal && held > 0 && held < MASK_SHORTEST;
+    return io->on_terminal && held > 0 && held < MASK_SHORTEST;
 }
 
 /* A cell, or a process on another host, is seen to end only once all of its output was read. */
-static bool is_ending(const struct pump *pump)
+static bool is_ending(const struct run_io *io)
 {
-    struct sandbox *sandbox = pump->job->lease.sandbox;
-    struct context_cell *cell = pump->job->cell;
+    struct sandbox *sandbox = io->job->lease.sandbox;
+    struct context_cell *cell = io->job->cell;
 
-    return pump->stopped_as != RUN_RUNNING ||
+    return io->stopped_as != RUN_RUNNING ||
            (cell && (context_is_ending(cell) || !sandbox->ops->alive(sandbox)));
 }
 
 /* The monotonic time until which a stream is left unread, so that the program's writes wait. */
-static int64_t unread_until(const struct pump *pump, size_t stream, int64_t now)
+static int64_t unread_until(const struct run_io *io, size_t stream, int64_t now)
 {
-    struct run *run = pump->run;
+    struct run *run = io->run;
     int64_t until = run->console                        ? console_wait_until(run->console, stream)
                     : run_events_is_behind(run, stream) ? CLOCK_NEVER
                                                         : 0;
 
-    if (until <= now || is_ending(pump))
-        return pump->read_at;
-    return MAX(pump->read_at, pump->job->cell ? now + CELL_CHECK_MS : until);
+    if (until <= now || is_ending(io))
+        return io->read_at;
+    return MAX(io->read_at, io->job->cell ? now + CELL_CHECK_MS : until);
 }
 
 /* Gives the stream's descriptor if it is to be read now, and else brings *wake_at forward. */
-static int watch_output(const struct pump *pump, size_t stream, int64_t *wake_at)
+static int watch_output(const struct run_io *io, size_t stream, int64_t *wake_at)
 {
-    int64_t now = clock_mono_ms(), until = unread_until(pump, stream, now);
+    int64_t now = clock_mono_ms(), until = unread_until(io, stream, now);
 
     if (until > now)
         *wake_at = MIN(*wake_at, until);
-    return until <= now && pump->open[stream] ? pump->process->output[stream] : -1;
+    return until <= now && io->open[stream] ? io->process->output[stream] : -1;
 }
 
 /* False once the process has ended, or can't be ended. */
-static bool step(struct pump *pump)
+static bool step(struct run_io *io)
 {
     enum {
         OUTPUT,
@@ -269,45 +265,45 @@ static bool step(struct pump *pump)
         ALARM,
         WATCHED
     };
-    const struct sandbox_process *process = pump->process;
-    bool killed = pump->stopped_as != RUN_RUNNING;
-    bool is_paced = clock_mono_ms() < pump->read_at;
-    int64_t wake_at = MIN(pump->deadline, pump->save_at);
-    const int out = watch_output(pump, 0, &wake_at), errors = watch_output(pump, 1, &wake_at);
-    bool echoes = out >= 0 && holds_echo(pump);
+    const struct sandbox_process *process = io->process;
+    bool killed = io->stopped_as != RUN_RUNNING;
+    bool is_paced = clock_mono_ms() < io->read_at;
+    int64_t wake_at = MIN(io->deadline, io->save_at);
+    const int out = watch_output(io, 0, &wake_at), errors = watch_output(io, 1, &wake_at);
+    bool echoes = out >= 0 && holds_echo(io);
     struct pollfd watched[WATCHED] = {[OUTPUT] = {out, POLLIN, 0},
                                       [OUTPUT + 1] = {errors, POLLIN, 0},
                                       [ENDED] = {process->ended, POLLIN, 0},
-                                      [INPUT] = {pump->has_input ? process->input : -1, POLLOUT, 0},
-                                      [ALARM] = {killed ? -1 : pump->run->alarm, POLLIN, 0}};
+                                      [INPUT] = {io->has_input ? process->input : -1, POLLOUT, 0},
+                                      [ALARM] = {killed ? -1 : io->run->alarm, POLLIN, 0}};
 
     /* A failure shows as nothing to do. */
     if (!poll(watched, WATCHED, echoes ? ECHO_WAIT_MS : clock_timeout(wake_at)) && echoes)
-        keep(pump, 0, 0, true);
+        keep(io, 0, 0, true);
     if (watched[ENDED].revents)
         return false;
     for (size_t stream = 0; stream < RUN_STREAMS; stream++)
         if (watched[OUTPUT + stream].revents)
-            pump->bytes_read += read_output(pump, stream, SIZE_MAX);
-    if (!is_paced && pump->bytes_read > CAPTURE_MAX)
-        pace(pump);
+            io->bytes_read += read_output(io, stream, SIZE_MAX);
+    if (!is_paced && io->bytes_read > CAPTURE_MAX)
+        pace(io);
     if (watched[INPUT].revents & POLLHUP) /* of a terminal that nothing has open any more */
-        pump->has_input = false;
+        io->has_input = false;
     else if (watched[INPUT].revents)
-        feed(pump);
+        feed(io);
     if (watched[ALARM].revents)
-        attend_alarm(pump);
-    if (clock_mono_ms() >= pump->save_at)
-        save_output(pump);
-    if (clock_mono_ms() >= pump->deadline && pump->stopped_as == RUN_RUNNING)
-        kill_as(pump, RUN_TIMED_OUT);
-    else if (clock_mono_ms() >= pump->deadline)
-        change_state(&pump->job->lease, lifecycle_stop);
-    return !killed || clock_mono_ms() < pump->deadline;
+        handle_alarm(io);
+    if (clock_mono_ms() >= io->save_at)
+        save_output(io);
+    if (clock_mono_ms() >= io->deadline && io->stopped_as == RUN_RUNNING)
+        kill_as(io, RUN_TIMED_OUT);
+    else if (clock_mono_ms() >= io->deadline)
+        change_state(&io->job->lease, lifecycle_stop);
+    return !killed || clock_mono_ms() < io->deadline;
 }
 
 /* A console's client gets the bytes as they are. */
-static void tell_of_encoding(struct run *run)
+static void notice_encoding(struct run *run)
 {
     if (!run->console && (run->output[0].not_utf8 || run->output[1].not_utf8))
         run_notice(run, "not_utf8",
@@ -316,7 +312,7 @@ static void tell_of_encoding(struct run *run)
                    "utf-8`. If it is binary, use `od` or `base64`.");
 }
 
-static void tell_of_drops(const struct run_job *job, const struct sandbox_exit *exit)
+static void notice_drops(const struct run_job *job, const struct sandbox_exit *exit)
 {
     atomic_uint *told = &job->lease.sandbox->drops_told;
 
@@ -330,47 +326,47 @@ static void tell_of_drops(const struct run_job *job, const struct sandbox_exit *
 
 enum run_status run_io_loop(struct run_job *job, struct sandbox_exit *exit)
 {
-    AUTO_FREE struct pump *pump = mem_resize(NULL, 1, sizeof(struct pump));
+    AUTO_FREE struct run_io *io = mem_resize(NULL, 1, sizeof(struct run_io));
     struct error err;
 
-    pump->job = job;
-    pump->run = job->run;
-    pump->process = &job->process;
-    pump->open[0] = pump->open[1] = true;
-    pump->on_terminal = job->run->console && console_shape(job->run->console).terminal.columns;
-    pump->masking[0] = pump->masking[1] = MASK_STREAM;
-    pump->fed = pump->bytes_read = 0;
-    pump->used_us = pump->read_at = 0;
-    pump->save_at = CLOCK_NEVER;
-    pump->stopped_as = RUN_RUNNING;
-    pump->deadline = job->timeout_ms ? job->started_at + job->timeout_ms : CLOCK_NEVER;
-    feed(pump);
+    io->job = job;
+    io->run = job->run;
+    io->process = &job->process;
+    io->open[0] = io->open[1] = true;
+    io->on_terminal = job->run->console && console_shape(job->run->console).terminal.columns;
+    io->masking[0] = io->masking[1] = MASK_STREAM;
+    io->fed = io->bytes_read = 0;
+    io->used_us = io->read_at = 0;
+    io->save_at = CLOCK_NEVER;
+    io->stopped_as = RUN_RUNNING;
+    io->deadline = job->timeout_ms ? job->started_at + job->timeout_ms : CLOCK_NEVER;
+    feed(io);
     job->run->has_process = true;
     /* A background run's sandbox may have been paused before its thread began. */
     if (slot_is_conversation_paused(job->run->service, job->run->conversation))
         run_notice_pause(job->run);
-    while (step(pump))
+    while (step(io))
         continue;
     job->run->has_process = false;
     if (job->run->console)
         console_detach(job->run->console);
-    if (!job->cell && !pump->on_terminal && pump->stopped_as == RUN_RUNNING)
+    if (!job->cell && !io->on_terminal && io->stopped_as == RUN_RUNNING)
         pipes_await_close(job->process.output);
     for (size_t stream = 0; stream < RUN_STREAMS; stream++)
-        read_rest(pump, stream);
-    tell_of_encoding(job->run);
+        read_rest(io, stream);
+    notice_encoding(job->run);
     run_set_mask(job->run, sandbox_mask(job->lease.sandbox));
     *exit = (struct sandbox_exit){.code = -1};
     if (run_job_wait(job, exit, &err) < 0) {
         enum run_status reason =
-            pump->stopped_as != RUN_RUNNING ? pump->stopped_as : asked_to_stop(job->run);
+            io->stopped_as != RUN_RUNNING ? io->stopped_as : asked_to_stop(job->run);
 
         if (reason == RUN_RUNNING)
             run_notice(job->run, "run_interrupted", "The run was cut short: %s", err.detail);
         return reason == RUN_RUNNING ? RUN_INTERRUPTED : reason;
     }
-    tell_of_drops(job, exit);
+    notice_drops(job, exit);
     if (!exit->killed)
         return RUN_RUNNING;
-    return pump->stopped_as == RUN_RUNNING ? RUN_CANCELLED : pump->stopped_as;
+    return io->stopped_as == RUN_RUNNING ? RUN_CANCELLED : io->stopped_as;
 }

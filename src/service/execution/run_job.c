@@ -28,7 +28,7 @@ void run_job_free(struct run_job *job)
 {
     if (!job)
         return;
-    output_delivery_cancel_run(&job->lease, &job->author);
+    output_delivery_cancel_run(&job->lease, &job->writer);
     lease_release(&job->lease);
     run_request_release_plan(&job->plan);
     config_unref(job->config);
@@ -61,11 +61,11 @@ static json_t *gather_variables(struct run_job *job, struct error *err)
 {
     struct run *run = job->run;
     AUTO_JSON json_t *environment = json_object(), *secrets = NULL;
-    struct secret_inject_params order = {&run->caller, job->skill, environment, NULL};
+    struct secret_inject_params params = {&run->caller, job->skill, environment, NULL};
 
     json_object_update(environment, job->lease.config->env);
     json_object_update(environment, doc_get(run->body, "env"));
-    if (!job->throwaway && !(secrets = secret_inject_variables(&job->lease, &order, err)))
+    if (!job->throwaway && !(secrets = secret_inject_variables(&job->lease, &params, err)))
         return NULL;
     json_object_update(environment, secrets);
     json_object_update(environment, doc_get(run->body, "env"));
@@ -102,7 +102,7 @@ static int try_start(struct run_job *job, struct error *err)
     if (take_lease(job, err) < 0 || !(environment = gather_variables(job, err)))
         return -1;
     sandbox = job->lease.sandbox;
-    if ((!job->own_shell && output_delivery_before_run(&job->lease, run, &job->author, err) < 0) ||
+    if ((!job->own_shell && output_delivery_before_run(&job->lease, run, &job->writer, err) < 0) ||
         sandbox->ops->usage(sandbox, false, &job->usage_before, err) < 0)
         return -1;
     job->stamp_before = durable_stamp(sandbox);
@@ -162,7 +162,7 @@ int run_job_start(struct run_job *job, struct error *err)
 {
     /* The next lease rebuilds a sandbox that has died. */
     for (int attempt = 1; try_start(job, err) < 0; attempt++) {
-        output_delivery_cancel_run(&job->lease, &job->author);
+        output_delivery_cancel_run(&job->lease, &job->writer);
         lease_release(&job->lease);
         if (attempt == START_ATTEMPTS || !text_equal(err->code, SANDBOX_GONE))
             return -1;
@@ -185,7 +185,7 @@ static bool complained_of_space(struct run *run)
 }
 
 /* Gives whether the memory limit killed anything. The limits are the whole sandbox's. */
-static bool name_limits(const struct run_job *job, int64_t duration_ms)
+static bool notice_limits(const struct run_job *job, int64_t duration_ms)
 {
     struct sandbox *sandbox = job->lease.sandbox;
     const json_t *limits =
@@ -223,12 +223,12 @@ static bool name_limits(const struct run_job *job, int64_t duration_ms)
     return now.memory_kills > before->memory_kills;
 }
 
-static enum run_status judge(struct run_job *job, enum run_status stopped_as,
-                             const struct sandbox_exit *exit)
+static enum run_status decide_status(struct run_job *job, enum run_status stopped_as,
+                                     const struct sandbox_exit *exit)
 {
     int64_t duration_ms = clock_mono_ms() - job->started_at;
     struct run *run = job->run;
-    bool memory_kill = name_limits(job, duration_ms);
+    bool memory_kill = notice_limits(job, duration_ms);
 
     metrics_time(&run->service->metrics.run_times, duration_ms);
     run_note(run, "duration_ms", json_integer(duration_ms));
@@ -289,7 +289,7 @@ static int store(const struct run_job *job, enum run_status status, json_t *arti
     return db_commit(tx, DB_FAST, err);
 }
 
-static void conclude(const struct run_job *job, enum run_status status, json_t *artifacts)
+static void record_end(const struct run_job *job, enum run_status status, json_t *artifacts)
 {
     struct run *run = job->run;
     struct error err;
@@ -316,7 +316,7 @@ static void end_own_turn(const struct run_job *job)
         sandbox->ops->kill_tagged(sandbox, tag_of(job->run), &gone);
 }
 
-static void secure_files(const struct run_job *job)
+static void sync_files(const struct run_job *job)
 {
     struct error err;
 
@@ -336,16 +336,16 @@ void run_job_finish(struct run_job *job)
     enum run_status status = run_io_loop(job, &exit);
 
     lease_change(&job->lease, LEASE_RUN);
-    status = judge(job, status, &exit);
+    status = decide_status(job, status, &exit);
     if (sandbox->ops->network_notices)
         sandbox->ops->network_notices(sandbox, job->network_cursor, add_notice, job->run);
     end_own_turn(job);
-    secure_files(job);
+    sync_files(job);
     if (!job->own_shell) {
-        artifacts = output_delivery_after_run(&job->lease, &job->author);
+        artifacts = output_delivery_after_run(&job->lease, &job->writer);
         preview_address_note_ports(job->run);
     }
-    conclude(job, status, artifacts);
+    record_end(job, status, artifacts);
     forget(job);
     /* Before anyone hears of the end, so that their next call finds the sandbox idle. */
     lease_release(&job->lease);
@@ -354,6 +354,6 @@ void run_job_finish(struct run_job *job)
 
 void run_job_end_unstarted(struct run_job *job, enum run_status status)
 {
-    conclude(job, status, NULL);
+    record_end(job, status, NULL);
     run_end(job->run, status);
 }

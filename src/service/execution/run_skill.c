@@ -33,13 +33,13 @@ static struct skill_set_view view_of(const struct run_job *job)
     return (struct skill_set_view){run->caller.workspace, run->image, agent};
 }
 
-static int give_one_shot_its_image(struct run_job *job, struct db *tx,
+static int give_one_shot_skill_set(struct run_job *job, struct db *tx,
                                    const struct skill_set_view *view, struct error *err)
 {
-    json_t *image = skill_set_load(tx, view, err);
+    json_t *skill_set = skill_set_load(tx, view, err);
     AUTO_CONFIG struct config *shared = job->config;
 
-    job->config = image ? config_with(shared, "image", image, err) : NULL;
+    job->config = skill_set ? config_with(shared, "image", skill_set, err) : NULL;
     return job->config ? 0 : -1;
 }
 
@@ -72,7 +72,7 @@ int run_skill_admit(struct run_job *job, struct db *tx, struct error *err)
     if (job->conversation && job->config->serial &&
         skill_set_choice_record(tx, job->conversation, run->turn, run->image, err) < 0)
         return -1;
-    if (!job->conversation && run->image && give_one_shot_its_image(job, tx, &view, err) < 0)
+    if (!job->conversation && run->image && give_one_shot_skill_set(job, tx, &view, err) < 0)
         return -1;
     return doc_get(run->body, "skill") ? find_skill(job, tx, &view, err) : 0;
 }

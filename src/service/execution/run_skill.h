@@ -1,10 +1,10 @@
-/* Runs that name a skill: its folder, its dependencies and its scripts. For the gate alone. */
+/* Runs that name a skill: its folder, its dependencies and its scripts. For admission alone. */
 #pragma once
 
 #include "alcove/service/execution/run_job.h"
 
 /*
- * In the transaction that admits the run, once its turn is known: settles its image, and sets
+ * In the transaction that admits the run, once its turn is known: settles its skill set, and sets
  * job->skill if it names one.
  */
 int run_skill_admit(struct run_job *job, struct db *tx, struct error *err);

@@ -18,20 +18,20 @@ static void hash(const json_t *doc, char hex[SHA256_HEX_SIZE])
     sha256_hex(text, strlen(text), hex, SHA256_HEX_SIZE);
 }
 
-void run_store_make_key(const struct run_request *order, struct run_store_key *key)
+void run_store_make_key(const struct run_request *request, struct run_store_key *key)
 {
-    const struct caller *caller = order->caller;
+    const struct caller *caller = request->caller;
     AUTO_JSON json_t *scope = NULL;
 
     *key = (struct run_store_key){0};
-    if (!order->idempotency_key)
+    if (!request->idempotency_key)
         return;
     /* A person's key is part of it: without a user, it must not reach a back end's runs. */
-    scope = json_pack("[s, s?, s, s, o]", caller->workspace, order->conversation, caller->user,
+    scope = json_pack("[s, s?, s, s, o]", caller->workspace, request->conversation, caller->user,
                       *caller->user || caller->role == ROLE_BACKEND ? "" : caller->key,
-                      doc_string(order->idempotency_key));
+                      doc_string(request->idempotency_key));
     hash(scope, key->key);
-    hash(order->body, key->request);
+    hash(request->body, key->request);
 }
 
 static enum run_status status_named(const char *name)

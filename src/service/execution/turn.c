@@ -189,7 +189,7 @@ static int end_processes(struct sandbox_slot *slot, int64_t turn, struct error *
  * Its processes end before the network reopens. The slot's lock has been held since before the
  * turn was marked as over, or any other call could have reopened it first.
  */
-static void wind_up(struct sandbox_slot *slot, int64_t turn)
+static void finish_turn(struct sandbox_slot *slot, int64_t turn)
 {
     struct error err;
 
@@ -202,9 +202,10 @@ static void wind_up(struct sandbox_slot *slot, int64_t turn)
         log_warn("reopen the network after a turn: %s", err.detail);
 }
 
-/* Ending it opens the network, so in a shared conversation a guest lifts only their own mark. */
-static int check_ender(const struct caller *caller, const struct conversation *of,
-                       const json_t *turn, struct error *err)
+/* Ending it opens the network, so in a shared conversation a non-owner lifts only their own mark.
+ */
+static int check_may_end(const struct caller *caller, const struct conversation *of,
+                         const json_t *turn, struct error *err)
 {
     if (!doc_bool(turn, "protected") || text_equal(doc_text(turn, "protected_by"), caller->user))
         return 0;
@@ -227,7 +228,7 @@ json_t *turn_end(struct service *service, const struct caller *caller,
                "SELECT serial, protected, protected_by FROM turns"
                " WHERE conversation = ? AND id = ? AND open",
                conversation, id) < 0 ||
-        check_ender(caller, of, open, err) < 0 ||
+        check_may_end(caller, of, open, err) < 0 ||
         db_exec(tx, err,
                 "INSERT INTO turns (conversation, id, open, created_at, used_at)"
                 " SELECT serial, ?2, FALSE, ?3, ?3 FROM conversations WHERE serial = ?1"
@@ -237,7 +238,7 @@ json_t *turn_end(struct service *service, const struct caller *caller,
         return NULL;
     slot_touch(service, conversation);
     if (open)
-        wind_up(slot, doc_int(open, "serial"));
+        finish_turn(slot, doc_int(open, "serial"));
     return turn_get(service->db, conversation, id, err);
 }
 
@@ -257,7 +258,7 @@ static int end_if_idle(struct service *service, const json_t *row, struct error 
         db_exec(service->db, err, "UPDATE turns SET open = FALSE WHERE serial = ? AND used_at = ?",
                 serial, doc_int(row, "used"));
     if (ended > 0)
-        wind_up(slot, serial);
+        finish_turn(slot, serial);
     return ended;
 }
 

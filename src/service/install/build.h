@@ -1,5 +1,6 @@
 /*
- * Building a skill into a configuration's next image, in up to five sandboxes, one after another:
+ * Building a skill into a configuration's next skill set, in up to five sandboxes, one after
+ * another:
  *
  *   survey     no network   what it declares; with nothing to install, it is checked and saved here
  *   mirrors    no network   where the template's package managers look; the skill is never in it
@@ -13,19 +14,19 @@
 #include "service/install/build_sandbox.h"
 
 struct build {
-    struct install_job *attempt;
+    struct install_job *job;
     struct config *config;
     json_t *skill; /* as in skill.h */
     json_t *mirrors;
-    struct build_sandbox shop;
+    struct build_sandbox sandbox;
     char base[ID_SIZE]; /* the driver's image of the template */
     bool has_environment;
     struct skill_set_change change;
 };
 
-/* An attempt's `work`. The second is for after an uninstall. */
-int build_skill(struct install_job *attempt, struct error *err);
-int build_packages(struct install_job *attempt, struct error *err);
+/* A job's `work`. The second is for after an uninstall. */
+int build_skill(struct install_job *job, struct error *err);
+int build_packages(struct install_job *job, struct error *err);
 
-/* The daemon's own check of the skill in build->shop. What it finds is BUILD_SANDBOX_FAILED. */
+/* The daemon's own check of the skill in build->sandbox. What it finds is BUILD_SANDBOX_FAILED. */
 int build_verify(struct build *build, struct error *err);

@@ -42,57 +42,57 @@ static int put_file(struct sandbox *sandbox, const char *path, const void *bytes
     return sandbox->ops->file_commit(file, path, err);
 }
 
-static int unpack(struct build_sandbox *shop, const json_t *skill, struct error *err)
+static int unpack(struct build_sandbox *builder, const json_t *skill, struct error *err)
 {
-    struct blob_store *blobs = shop->attempt->service->blobs;
+    struct blob_store *blobs = builder->job->service->blobs;
     AUTO(blob_close) struct blob *bundle = blobs->ops->open(blobs, doc_text(skill, "blob"), err);
     /* Putting a file there makes the folder, and the archive then replaces the file. */
     AUTO_FREE char *first = mem_printf("skills/%s/SKILL.md", doc_text(skill, "name"));
 
-    if (!bundle || put_file(shop->lease.sandbox, first, "", 0, err) < 0 ||
-        workdir_archive_unpack(shop->lease.sandbox, bundle, shop->folder, err) < 0)
+    if (!bundle || put_file(builder->lease.sandbox, first, "", 0, err) < 0 ||
+        workdir_archive_unpack(builder->lease.sandbox, bundle, builder->folder, err) < 0)
         return error_wrap(err, "unpack the skill");
     return 0;
 }
 
-int build_sandbox_open(struct install_job *attempt, const struct build_sandbox_params *order,
-                       struct build_sandbox *shop, struct error *err)
+int build_sandbox_open(struct install_job *job, const struct build_sandbox_params *params,
+                       struct build_sandbox *builder, struct error *err)
 {
     AUTO_CONFIG struct config *config =
-        build_config_make(order->config, order->mirrors, order->image, err);
+        build_config_make(params->config, params->mirrors, params->skill_set, err);
 
-    *shop = (struct build_sandbox){.attempt = attempt};
-    if (!config || install_job_check(attempt, err) < 0 ||
-        lease_take(attempt->service, attempt->caller.workspace, 0, config, LEASE_FILES,
-                   &shop->lease, err) < 0)
+    *builder = (struct build_sandbox){.job = job};
+    if (!config || install_job_check(job, err) < 0 ||
+        lease_take(job->service, job->caller.workspace, 0, config, LEASE_FILES, &builder->lease,
+                   err) < 0)
         return -1;
-    if (order->skill)
-        shop->folder = mem_printf(SANDBOX_SKILLS "/%s", doc_text(order->skill, "name"));
-    return order->skill && !order->image ? unpack(shop, order->skill, err) : 0;
+    if (params->skill)
+        builder->folder = mem_printf(SANDBOX_SKILLS "/%s", doc_text(params->skill, "name"));
+    return params->skill && !params->skill_set ? unpack(builder, params->skill, err) : 0;
 }
 
-void build_sandbox_close(struct build_sandbox *shop)
+void build_sandbox_close(struct build_sandbox *builder)
 {
-    struct sandbox_slot *slot = shop->lease.slot;
+    struct sandbox_slot *slot = builder->lease.slot;
 
     if (slot) {
         SLOT_LOCK(slot);
 
         lifecycle_end(slot, false);
     }
-    lease_release(&shop->lease);
-    free(TAKE(shop->folder));
+    lease_release(&builder->lease);
+    free(TAKE(builder->folder));
 }
 
-static void log_notices(struct install_job *attempt, const json_t *shown)
+static void log_notices(struct install_job *job, const json_t *shown)
 {
     DOC_EACH (notice, doc_get(shown, "notices"))
         if (!text_equal(doc_text(notice, "code"), "cpu_limit"))
-            install_job_log(attempt, "%s", doc_text(notice, "detail"));
+            install_job_log(job, "%s", doc_text(notice, "detail"));
 }
 
-/* Gives the run as it ended. It is cancelled when the attempt is no longer wanted. */
-static json_t *watch(struct install_job *attempt, struct run *run)
+/* Gives the run as it ended. It is cancelled when the job is no longer wanted. */
+static json_t *watch(struct install_job *job, struct run *run)
 {
     struct run_follower *follower = run_events_start(run, run->body);
     json_t *shown = NULL, *data = NULL;
@@ -105,52 +105,53 @@ static json_t *watch(struct install_job *attempt, struct run *run)
         if (data && text_equal(name, "result"))
             shown = json_incref(data);
         else if (text)
-            install_job_log_output(attempt, json_string_value(text), json_string_length(text));
+            install_job_log_output(job, json_string_value(text), json_string_length(text));
         json_decref(TAKE(data));
-        if (install_job_check(attempt, &unwanted) < 0)
+        if (install_job_check(job, &unwanted) < 0)
             run_stop(run, RUN_CANCELLED);
     }
     run_events_end(follower);
-    log_notices(attempt, shown);
+    log_notices(job, shown);
     return shown;
 }
 
-/* The gate would start another in its place, with nothing in it. */
-static int check_alive(const struct build_sandbox *shop, struct error *err)
+/* run_admit() would start another in its place, with nothing in it. */
+static int check_alive(const struct build_sandbox *builder, struct error *err)
 {
-    if (install_job_check(shop->attempt, err) < 0)
+    if (install_job_check(builder->job, err) < 0)
         return -1;
-    if (!shop->lease.sandbox->ops->alive(shop->lease.sandbox))
+    if (!builder->lease.sandbox->ops->alive(builder->lease.sandbox))
         return error_set(err, ERROR_UNAVAILABLE, SANDBOX_GONE, "the build sandbox has died");
     return 0;
 }
 
-static json_t *run(struct build_sandbox *shop, const json_t *given, const char *folder,
+static json_t *run(struct build_sandbox *builder, const json_t *given, const char *folder,
                    struct error *err)
 {
     AUTO_JSON json_t *body = field_show(run_request_one_shot_fields, given, FIELD_VIEW_INTERNAL);
-    struct run_request order = {.caller = &shop->attempt->caller,
-                                .interface = "install",
-                                .body = body,
-                                .followed = true,
-                                .trial = &shop->lease,
-                                .trial_skill = folder};
+    struct run_request request = {.caller = &builder->job->caller,
+                                  .interface = "install",
+                                  .body = body,
+                                  .followed = true,
+                                  .trial = &builder->lease,
+                                  .trial_skill = folder};
     AUTO(run_unref) struct run *started = NULL;
     AUTO_JSON json_t *shown = NULL;
 
-    if (check_alive(shop, err) < 0 || !(started = run_admit(shop->attempt->service, &order, err)))
+    if (check_alive(builder, err) < 0 ||
+        !(started = run_admit(builder->job->service, &request, err)))
         return NULL;
-    shown = watch(shop->attempt, started);
-    return check_alive(shop, err) < 0 ? NULL : TAKE(shown);
+    shown = watch(builder->job, started);
+    return check_alive(builder, err) < 0 ? NULL : TAKE(shown);
 }
 
-json_t *build_sandbox_shell(struct build_sandbox *shop, const char *command, double timeout_s,
+json_t *build_sandbox_shell(struct build_sandbox *builder, const char *command, double timeout_s,
                             struct error *err)
 {
     AUTO_JSON json_t *given = json_pack("{s:o, s:s, s:f}", "command", doc_string(command), "cwd",
-                                        shop->folder, "timeout_s", timeout_s);
+                                        builder->folder, "timeout_s", timeout_s);
 
-    return run(shop, given, shop->folder, err);
+    return run(builder, given, builder->folder, err);
 }
 
 /* Anew for each step, since whatever ran before could change them. */
@@ -208,40 +209,40 @@ static void explain(const char *step, const json_t *shown, const char *complaint
                    hint);
 }
 
-json_t *build_sandbox_step(struct build_sandbox *shop, const char *step, json_t *input,
+json_t *build_sandbox_step(struct build_sandbox *builder, const char *step, json_t *input,
                            struct error *err)
 {
     AUTO_JSON json_t *given =
         json_pack("{s:[s, s, s, s*], s:O?, s:i}", "argv", "python3", "/workspace/" STEPS "/main.py",
-                  step, shop->folder, "input", input, "timeout_s", BUILD_CONFIG_TIMEOUT_S);
+                  step, builder->folder, "input", input, "timeout_s", BUILD_CONFIG_TIMEOUT_S);
     AUTO_JSON json_t *shown = NULL, *result = NULL;
 
     if (!input)
         json_object_set_new(given, "input", json_object());
-    if (put_steps(shop->lease.sandbox, err) < 0 || !(shown = run(shop, given, NULL, err)))
+    if (put_steps(builder->lease.sandbox, err) < 0 || !(shown = run(builder, given, NULL, err)))
         return NULL;
-    result = read_result(shop->lease.sandbox, err);
+    result = read_result(builder->lease.sandbox, err);
     if (result && text_equal(doc_text(shown, "status"), "succeeded"))
         return TAKE(result);
     explain(step, shown, doc_text(result, "error"), err);
     return NULL;
 }
 
-int build_sandbox_save(struct build_sandbox *shop, struct sandbox_layer *layer, struct error *err)
+int build_sandbox_save(struct build_sandbox *builder, struct sandbox_layer *layer,
+                       struct error *err)
 {
-    struct sandbox *sandbox = shop->lease.sandbox;
-    struct install_job *attempt = shop->attempt;
+    struct sandbox *sandbox = builder->lease.sandbox;
+    struct install_job *job = builder->job;
     struct sandbox_usage usage;
     int result;
 
-    if (check_alive(shop, err) < 0 || sandbox->ops->usage(sandbox, false, &usage, err) < 0 ||
-        make_room(attempt->service, attempt->caller.workspace, (int64_t)usage.disk_used_bytes,
-                  err) < 0)
+    if (check_alive(builder, err) < 0 || sandbox->ops->usage(sandbox, false, &usage, err) < 0 ||
+        make_room(job->service, job->caller.workspace, (int64_t)usage.disk_used_bytes, err) < 0)
         return -1;
-    slot_lock(shop->lease.slot);
-    result = sandbox->ops->save_layer(sandbox, shop->folder ? text_last_part(shop->folder) : NULL,
-                                      layer, err);
-    slot_unlock(shop->lease.slot);
-    build_sandbox_close(shop);
+    slot_lock(builder->lease.slot);
+    result = sandbox->ops->save_layer(
+        sandbox, builder->folder ? text_last_part(builder->folder) : NULL, layer, err);
+    slot_unlock(builder->lease.slot);
+    build_sandbox_close(builder);
     return result < 0 ? error_wrap(err, "save what was built") : 0;
 }

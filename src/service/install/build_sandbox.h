@@ -1,6 +1,6 @@
 /*
  * A build sandbox. It belongs to no conversation, has none of the configuration's secrets, and runs
- * everything through the gate. What its programs print goes to the attempt's log.
+ * everything through run_admit(). What its programs print goes to the job's log.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 #define BUILD_SANDBOX_NO_PYTHON "no_python"
 
 struct build_sandbox {
-    struct install_job *attempt;
+    struct install_job *job;
     struct lease lease;
     char *folder; /* the skill's, if it is here */
 };
@@ -21,19 +21,20 @@ struct build_sandbox_params {
     const struct config *config;
     /* URLs that it may reach besides what the configuration allows. With NULL it has no network. */
     const json_t *mirrors;
-    json_t *image;       /* as in skill_set.h; NULL for the template alone */
-    const json_t *skill; /* as in skill.h, or NULL; unpacked unless there is an image */
+    json_t *skill_set;   /* as in skill_set.h; NULL for the template alone */
+    const json_t *skill; /* as in skill.h, or NULL; unpacked unless there is a skill set */
 };
 
-int build_sandbox_open(struct install_job *attempt, const struct build_sandbox_params *order,
-                       struct build_sandbox *shop, struct error *err);
-void build_sandbox_close(struct build_sandbox *shop);
+int build_sandbox_open(struct install_job *job, const struct build_sandbox_params *params,
+                       struct build_sandbox *builder, struct error *err);
+void build_sandbox_close(struct build_sandbox *builder);
 
 /* Runs a step of src/guest/install/, and gives its answer. Its failure is BUILD_SANDBOX_FAILED. */
-json_t *build_sandbox_step(struct build_sandbox *shop, const char *step, json_t *input,
+json_t *build_sandbox_step(struct build_sandbox *builder, const char *step, json_t *input,
                            struct error *err);
 /* Runs a shell line as a run of the skill would, in its folder. Gives it as the API shows runs. */
-json_t *build_sandbox_shell(struct build_sandbox *shop, const char *command, double timeout_s,
+json_t *build_sandbox_shell(struct build_sandbox *builder, const char *command, double timeout_s,
                             struct error *err);
 /* Ends the sandbox, having made a layer of the skill, or if there is none, of its packages. */
-int build_sandbox_save(struct build_sandbox *shop, struct sandbox_layer *layer, struct error *err);
+int build_sandbox_save(struct build_sandbox *builder, struct sandbox_layer *layer,
+                       struct error *err);

@@ -40,9 +40,9 @@ int install_job_recover(struct db *db, struct error *err)
 
 int install_job_check_room(struct service *service, size_t more, struct error *err)
 {
-    LOCK(&service->attempts->lock);
+    LOCK(&service->install_jobs->lock);
 
-    for (const struct install_job *other = service->attempts->first; other; other = other->next)
+    for (const struct install_job *other = service->install_jobs->first; other; other = other->next)
         more++;
     if (more > INSTALL_JOB_MAX)
         return error_set(err, ERROR_BUSY, "too_many_installs",
@@ -53,73 +53,73 @@ int install_job_check_room(struct service *service, size_t more, struct error *e
 
 struct install_job *install_job_find(struct service *service, const char *id)
 {
-    LOCK(&service->attempts->lock);
+    LOCK(&service->install_jobs->lock);
 
-    for (struct install_job *attempt = service->attempts->first; attempt; attempt = attempt->next)
-        if (text_equal(attempt->id, id)) {
-            attempt->holders++;
-            return attempt;
+    for (struct install_job *job = service->install_jobs->first; job; job = job->next)
+        if (text_equal(job->id, id)) {
+            job->refs++;
+            return job;
         }
     return NULL;
 }
 
-void install_job_unref(struct install_job *attempt)
+void install_job_unref(struct install_job *job)
 {
-    if (!attempt)
+    if (!job)
         return;
-    LOCK(&attempt->service->attempts->lock);
+    LOCK(&job->service->install_jobs->lock);
 
-    if (--attempt->holders > 0)
+    if (--job->refs > 0)
         return;
-    buf_release(&attempt->log.text);
-    json_decref(attempt->document);
-    free(attempt);
+    buf_release(&job->log.text);
+    json_decref(job->document);
+    free(job);
 }
 
-bool install_job_await(struct install_job *attempt, int64_t deadline_ms)
+bool install_job_await(struct install_job *job, int64_t deadline_ms)
 {
-    struct lock *lock = &attempt->service->attempts->lock;
+    struct lock *lock = &job->service->install_jobs->lock;
     LOCK(lock);
 
-    while (!attempt->ended && lock_wait(&attempt->changed, lock, deadline_ms))
+    while (!job->ended && lock_wait(&job->changed, lock, deadline_ms))
         continue;
-    return attempt->ended;
+    return job->ended;
 }
 
-int install_job_follow(struct install_job *attempt, uint64_t *position, int64_t deadline_ms,
+int install_job_follow(struct install_job *job, uint64_t *position, int64_t deadline_ms,
                        json_t **text)
 {
-    struct lock *lock = &attempt->service->attempts->lock;
+    struct lock *lock = &job->service->install_jobs->lock;
     LOCK(lock);
 
-    while (!(*text = capture_follow(&attempt->log, position))) {
-        if (attempt->ended)
+    while (!(*text = capture_follow(&job->log, position))) {
+        if (job->ended)
             return 0;
-        if (!lock_wait(&attempt->changed, lock, deadline_ms))
+        if (!lock_wait(&job->changed, lock, deadline_ms))
             break;
     }
     return 1;
 }
 
-json_t *install_job_read_log(struct install_job *attempt)
+json_t *install_job_read_log(struct install_job *job)
 {
-    LOCK(&attempt->service->attempts->lock);
+    LOCK(&job->service->install_jobs->lock);
     bool cut;
 
-    return capture_cut(&attempt->log, CAPTURE_MAX, &cut);
+    return capture_cut(&job->log, CAPTURE_MAX, &cut);
 }
 
-void install_job_log_output(struct install_job *attempt, const char *bytes, size_t length)
+void install_job_log_output(struct install_job *job, const char *bytes, size_t length)
 {
-    LOCK(&attempt->service->attempts->lock);
+    LOCK(&job->service->install_jobs->lock);
 
     for (size_t at = 0; at < length; at += CAPTURE_CHUNK)
-        capture_add(&attempt->log, bytes + at,
+        capture_add(&job->log, bytes + at,
                     length - at < CAPTURE_CHUNK ? length - at : CAPTURE_CHUNK);
-    pthread_cond_broadcast(&attempt->changed);
+    pthread_cond_broadcast(&job->changed);
 }
 
-void install_job_log(struct install_job *attempt, const char *format, ...)
+void install_job_log(struct install_job *job, const char *format, ...)
 {
     char text[LINE_MAX_BYTES];
     AUTO_FREE char *line = NULL;
@@ -129,7 +129,7 @@ void install_job_log(struct install_job *attempt, const char *format, ...)
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
     line = mem_printf("==> %s\n", text);
-    install_job_log_output(attempt, line, strlen(line));
+    install_job_log_output(job, line, strlen(line));
 }
 
 static int unwanted(struct error *err)
@@ -137,24 +137,24 @@ static int unwanted(struct error *err)
     return error_set(err, ERROR_CONFLICT, "install_stopped", "it was stopped");
 }
 
-int install_job_check(const struct install_job *attempt, struct error *err)
+int install_job_check(const struct install_job *job, struct error *err)
 {
     int64_t one;
-    int found = !attempt->installation
+    int found = !job->installation
                     ? 1
-                    : db_int(attempt->service->db, &one, err, "SELECT 1 FROM installations" WANTED,
-                             attempt->installation, attempt->id);
+                    : db_int(job->service->db, &one, err, "SELECT 1 FROM installations" WANTED,
+                             job->installation, job->id);
 
     if (found <= 0)
         return found < 0 ? -1 : unwanted(err);
-    return service_check_serving(attempt->service, err);
+    return service_check_serving(job->service, err);
 }
 
-int install_job_pause(const struct install_job *attempt, int64_t duration_ms, struct error *err)
+int install_job_pause(const struct install_job *job, int64_t duration_ms, struct error *err)
 {
     int64_t deadline = clock_mono_ms() + duration_ms;
 
-    while (install_job_check(attempt, err) == 0) {
+    while (install_job_check(job, err) == 0) {
         int64_t left = deadline - clock_mono_ms();
 
         if (left <= 0)
@@ -165,14 +165,13 @@ int install_job_pause(const struct install_job *attempt, int64_t duration_ms, st
 }
 
 /* With the registry's lock held. */
-static bool has_room(const struct install_job *attempt, enum install_job_stage stage)
+static bool has_room(const struct install_job *job, enum install_job_stage stage)
 {
     unsigned there = 0;
 
-    for (const struct install_job *other = attempt->service->attempts->first; other;
+    for (const struct install_job *other = job->service->install_jobs->first; other;
          other = other->next) {
-        if (other->stage == stage && stage == INSTALL_JOB_PACKAGES &&
-            other->config == attempt->config)
+        if (other->stage == stage && stage == INSTALL_JOB_PACKAGES && other->config == job->config)
             return false;
         there += other->stage == stage;
     }
@@ -180,120 +179,119 @@ static bool has_room(const struct install_job *attempt, enum install_job_stage s
 }
 
 /* With the registry's lock held. */
-static void leave_stage(struct install_job *attempt)
+static void leave_stage(struct install_job *job)
 {
-    if (attempt->stage == INSTALL_JOB_WAITING)
+    if (job->stage == INSTALL_JOB_WAITING)
         return;
-    attempt->stage = INSTALL_JOB_WAITING;
-    for (struct install_job *other = attempt->service->attempts->first; other; other = other->next)
+    job->stage = INSTALL_JOB_WAITING;
+    for (struct install_job *other = job->service->install_jobs->first; other; other = other->next)
         if (other->stage == INSTALL_JOB_WAITING)
             pthread_cond_broadcast(&other->changed);
 }
 
-static bool try_to_enter(struct install_job *attempt, enum install_job_stage stage,
-                         int64_t deadline_ms)
+static bool try_to_enter(struct install_job *job, enum install_job_stage stage, int64_t deadline_ms)
 {
-    struct lock *lock = &attempt->service->attempts->lock;
+    struct lock *lock = &job->service->install_jobs->lock;
     LOCK(lock);
 
-    leave_stage(attempt);
-    while (!has_room(attempt, stage))
-        if (!lock_wait(&attempt->changed, lock, deadline_ms))
+    leave_stage(job);
+    while (!has_room(job, stage))
+        if (!lock_wait(&job->changed, lock, deadline_ms))
             return false;
-    attempt->stage = stage;
+    job->stage = stage;
     return true;
 }
 
-int install_job_enter(struct install_job *attempt, enum install_job_stage stage, struct error *err)
+int install_job_enter(struct install_job *job, enum install_job_stage stage, struct error *err)
 {
-    for (int tries = 0; !try_to_enter(attempt, stage, clock_mono_ms() + QUEUE_CHECK_MS); tries++) {
-        if (install_job_check(attempt, err) < 0)
+    for (int tries = 0; !try_to_enter(job, stage, clock_mono_ms() + QUEUE_CHECK_MS); tries++) {
+        if (install_job_check(job, err) < 0)
             return -1;
         if (tries == 0)
-            install_job_log(attempt, "Waiting for other installs");
+            install_job_log(job, "Waiting for other installs");
     }
-    return install_job_check(attempt, err);
+    return install_job_check(job, err);
 }
 
-static int set_status(const struct install_job *attempt, struct db *db, const char *status,
+static int set_status(const struct install_job *job, struct db *db, const char *status,
                       const char *reason, struct error *err)
 {
     return db_exec(db, err, "UPDATE installations SET status = ?, reason = ?, ended_at = ?" WANTED,
-                   status, reason, clock_wall_ms(), attempt->installation, attempt->id);
+                   status, reason, clock_wall_ms(), job->installation, job->id);
 }
 
-int install_job_succeed(const struct install_job *attempt, struct db *tx, struct error *err)
+int install_job_succeed(const struct install_job *job, struct db *tx, struct error *err)
 {
-    int changed = attempt->installation ? set_status(attempt, tx, "ready", NULL, err) : 1;
+    int changed = job->installation ? set_status(job, tx, "ready", NULL, err) : 1;
 
     return changed == 0 ? unwanted(err) : changed;
 }
 
-static int access_log_end(struct install_job *attempt, const char *reason, struct error *err)
+static int record_end(struct install_job *job, const char *reason, struct error *err)
 {
-    AUTO_JSON json_t *log = install_job_read_log(attempt);
-    AUTO_TX struct db *tx = db_begin(attempt->service->db, err);
+    AUTO_JSON json_t *log = install_job_read_log(job);
+    AUTO_TX struct db *tx = db_begin(job->service->db, err);
 
-    if (!tx || (reason && set_status(attempt, tx, "failed", reason, err) < 0) ||
+    if (!tx || (reason && set_status(job, tx, "failed", reason, err) < 0) ||
         db_exec(tx, err,
                 "INSERT OR REPLACE INTO installation_logs"
                 " SELECT serial, attempt, ? FROM installations WHERE serial = ? AND attempt = ?",
-                DB_BYTES(json_string_value(log), json_string_length(log)), attempt->installation,
-                attempt->id) < 0)
+                DB_BYTES(json_string_value(log), json_string_length(log)), job->installation,
+                job->id) < 0)
         return -1;
     return db_commit(tx, DB_FAST, err);
 }
 
-static void end(struct install_job *attempt, const struct error *failure)
+static void end(struct install_job *job, const struct error *failure)
 {
-    struct install_jobs *all = attempt->service->attempts;
+    struct install_jobs *all = job->service->install_jobs;
     const char *reason = failure ? failure->detail : NULL;
     struct install_job **link = &all->first;
     struct error err;
 
-    if (failure && attempt->service->stopping)
+    if (failure && job->service->stopping)
         reason = "the daemon ended meanwhile; install it again";
-    install_job_log(attempt, "%s%s", reason ? "Failed: " : "Ready", reason ? reason : "");
-    if (reason && !attempt->installation)
+    install_job_log(job, "%s%s", reason ? "Failed: " : "Ready", reason ? reason : "");
+    if (reason && !job->installation)
         log_warn("drop the system packages of an uninstalled skill: %s", reason);
-    if (access_log_end(attempt, reason, &err) < 0)
+    if (record_end(job, reason, &err) < 0)
         log_error("record an install: %s", err.detail);
-    wakeup_all(attempt->service, 0); /* the image before may be unused now */
+    wakeup_all(job->service, 0); /* the skill set before may be unused now */
     lock_take(&all->lock);
-    leave_stage(attempt);
-    while (*link != attempt)
+    leave_stage(job);
+    while (*link != job)
         link = &(*link)->next;
-    *link = attempt->next;
-    attempt->ended = true;
-    pthread_cond_broadcast(&attempt->changed);
+    *link = job->next;
+    job->ended = true;
+    pthread_cond_broadcast(&job->changed);
     lock_release(&all->lock);
-    install_job_unref(attempt);
+    install_job_unref(job);
 }
 
 static void work(void *argument)
 {
-    struct install_job *attempt = argument;
+    struct install_job *job = argument;
     struct error err;
 
-    end(attempt, attempt->work(attempt, &err) < 0 ? &err : NULL);
+    end(job, job->work(job, &err) < 0 ? &err : NULL);
 }
 
 void install_job_start(const struct install_job *wanted)
 {
-    struct install_jobs *all = wanted->service->attempts;
-    struct install_job *attempt = NEW(struct install_job), **link = &all->first;
+    struct install_jobs *all = wanted->service->install_jobs;
+    struct install_job *job = NEW(struct install_job), **link = &all->first;
     struct error err;
 
-    *attempt = *wanted;
-    attempt->document = json_deep_copy(wanted->document);
-    attempt->holders = 1;
-    attempt->log = CAPTURE_INIT;
-    pthread_cond_init(&attempt->changed, NULL);
+    *job = *wanted;
+    job->document = json_deep_copy(wanted->document);
+    job->refs = 1;
+    job->log = CAPTURE_INIT;
+    pthread_cond_init(&job->changed, NULL);
     lock_take(&all->lock);
     while (*link)
         link = &(*link)->next;
-    *link = attempt;
+    *link = job;
     lock_release(&all->lock);
-    if (task_start(wanted->service->tasks, work, attempt, &err) < 0)
-        end(attempt, &err);
+    if (task_start(wanted->service->tasks, work, job, &err) < 0)
+        end(job, &err);
 }

@@ -17,7 +17,7 @@
     " FROM installations n JOIN configs c ON c.serial = n.config JOIN skills s ON s.serial = " \
     "n.skill"
 
-static const struct field wish_fields[] = {
+static const struct field setting_fields[] = {
     FIELD("version", INT, "Of the latest attempt. A PUT takes the newest, unless it names one.",
           .min = 1),
     FIELD("installer_model", ID, "A model that reads the skill and installs what it needs.",
@@ -35,7 +35,7 @@ const struct field installation_fields[] = {
     FIELD("status", ENUM, "Of the latest attempt.",
           .choices = FIELD_CHOICES("installing", "ready", "failed"), .flags = FIELD_READ_ONLY),
     FIELD("reason", STRING, "Why it failed.", .flags = FIELD_READ_ONLY | FIELD_NULLABLE),
-    FIELD_INCLUDE(wish_fields),
+    FIELD_INCLUDE(setting_fields),
     FIELD("active_version", INT, "The version that serves, whatever becomes of a later attempt.",
           .flags = FIELD_READ_ONLY | FIELD_NULLABLE),
     FIELD("latest_version", INT, "The newest in the catalogue.", .flags = FIELD_READ_ONLY),
@@ -54,7 +54,7 @@ const struct field installation_fields[] = {
 const struct field installation_many_fields[] = {
     FIELD("configs", LIST, "The configurations to install it on.", .min = 1,
           .max = MAX_CONFIGS_AT_ONCE, .item = FIELD_ITEM(ID), .flags = FIELD_REQUIRED),
-    FIELD_INCLUDE(wish_fields, .flags = FIELD_OPTIONAL),
+    FIELD_INCLUDE(setting_fields, .flags = FIELD_OPTIONAL),
     FIELD_END_AS("InstallRequest"),
 };
 
@@ -165,7 +165,8 @@ static int check_model(const struct resource_call *call, const char *id, struct 
     return model ? 0 : -1;
 }
 
-static int check_wishes(const struct resource_call *call, const json_t *document, struct error *err)
+static int check_settings(const struct resource_call *call, const json_t *document,
+                          struct error *err)
 {
     const char *model = doc_text(document, "installer_model");
 
@@ -180,7 +181,7 @@ static int begin(const struct resource_call *call, const json_t *document, struc
     AUTO_JSON json_t *skill = NULL, *kept = json_copy((json_t *)document);
     AUTO_CONFIG struct config *settings = NULL;
     AUTO_FREE char *base = NULL;
-    char attempt[ID_SIZE];
+    char job[ID_SIZE];
     int64_t serial;
 
     if (check_target(call, config, &serial, err) < 0 ||
@@ -188,9 +189,10 @@ static int begin(const struct resource_call *call, const json_t *document, struc
                     (struct reference){config, serial}, &settings, err) < 0 ||
         !(skill = skill_load(call->db, call->caller->workspace, text_last_part(call->id),
                              doc_int(document, "version"), err)) ||
-        check_wishes(call, document, err) < 0 || install_job_check_room(call->service, 1, err) < 0)
+        check_settings(call, document, err) < 0 ||
+        install_job_check_room(call->service, 1, err) < 0)
         return -1;
-    id_new(attempt);
+    id_new(job);
     base = config_base(settings);
     json_object_del(kept, "version");
     return db_exec(
@@ -199,21 +201,21 @@ static int begin(const struct resource_call *call, const json_t *document, struc
         " created_at, started_at, template) VALUES (?1, ?2, ?3, ?4, ?5, 'installing', ?6, ?6, ?7)"
         " ON CONFLICT DO UPDATE SET document = ?3, attempt = ?4, version = ?5, template = ?7,"
         " status = 'installing', reason = NULL, started_at = ?6, ended_at = NULL",
-        serial, doc_int(skill, "skill"), kept, attempt, doc_int(skill, "version"), clock_wall_ms(),
+        serial, doc_int(skill, "skill"), kept, job, doc_int(skill, "version"), clock_wall_ms(),
         base);
 }
 
 static int save(const struct resource_call *call, const json_t *row, const json_t *document,
                 struct error *err)
 {
-    static const char *const of_attempts[] = {"version", "installer_model", "guidance"};
+    static const char *const of_jobs[] = {"version", "installer_model", "guidance"};
 
     if (call->mode == FIELD_PUT)
         return begin(call, document, err);
-    for (size_t i = 0; i < COUNT_OF(of_attempts); i++)
-        if (json_object_get(call->input, of_attempts[i]))
-            return error_field(err, of_attempts[i], "%s is set by a PUT, which installs it again",
-                               of_attempts[i]);
+    for (size_t i = 0; i < COUNT_OF(of_jobs); i++)
+        if (json_object_get(call->input, of_jobs[i]))
+            return error_field(err, of_jobs[i], "%s is set by a PUT, which installs it again",
+                               of_jobs[i]);
     return db_exec(call->db, err, "UPDATE installations SET document = ? WHERE serial = ?",
                    document, doc_int(row, "serial"));
 }
@@ -223,17 +225,17 @@ static void start(const struct resource_call *call, const json_t *row, bool whol
     AUTO_JSON json_t *document =
         json_pack("{s:O, s:O, s:O}", "config", doc_get(row, "config"), "skill",
                   doc_get(row, "name"), "version", doc_get(row, "version"));
-    struct install_job attempt = {.service = call->service,
-                                  .caller = *call->caller,
-                                  .installation = whole ? doc_int(row, "serial") : 0,
-                                  .config = doc_int(row, "config_serial"),
-                                  .document = document,
-                                  .work = whole ? build_skill : build_packages};
+    struct install_job job = {.service = call->service,
+                              .caller = *call->caller,
+                              .installation = whole ? doc_int(row, "serial") : 0,
+                              .config = doc_int(row, "config_serial"),
+                              .document = document,
+                              .work = whole ? build_skill : build_packages};
 
     json_object_update(document, doc_get(row, "document"));
-    TEXT_COPY(attempt.id, whole ? doc_text(row, "attempt") : "");
-    *attempt.caller.turn = '\0';
-    install_job_start(&attempt);
+    TEXT_COPY(job.id, whole ? doc_text(row, "attempt") : "");
+    *job.caller.turn = '\0';
+    install_job_start(&job);
 }
 
 static int saved(const struct resource_call *call, const json_t *row, struct error *err)
@@ -250,7 +252,7 @@ static int uninstall(const struct resource_call *call, const json_t *row, struct
                    doc_int(row, "serial"));
 }
 
-/* Its system packages go with the next image, if no other skill needs them. */
+/* Its system packages go with the next skill set, if no other skill needs them. */
 static int uninstalled(const struct resource_call *call, struct error *err)
 {
     AUTO_FREE char *config = config_of(call->id);
@@ -354,15 +356,15 @@ int installation_stop(const struct resource_call *call, struct error *err)
     return db_commit(tx, DB_DURABLE, err);
 }
 
-int installation_watch(const struct resource_call *call, struct install_job **attempt, json_t **log,
+int installation_watch(const struct resource_call *call, struct install_job **job, json_t **log,
                        struct error *err)
 {
     AUTO_JSON json_t *row = require(call, err), *stored = NULL;
 
     if (!row)
         return -1;
-    *attempt = install_job_find(call->service, doc_text(row, "attempt"));
-    if (*attempt || !log)
+    *job = install_job_find(call->service, doc_text(row, "attempt"));
+    if (*job || !log)
         return 0;
     if (db_row(call->db, &stored, err,
                "SELECT text FROM installation_logs WHERE installation = ? AND attempt = ?",

@@ -22,33 +22,33 @@
 
 #define fail(err, ...) error_set(err, ERROR_UNPROCESSABLE, BUILD_SANDBOX_FAILED, __VA_ARGS__)
 
-struct consultation {
+struct installer_loop {
     struct build *build;
-    struct install_job *attempt;
+    struct install_job *job;
     const json_t *model;
     json_t *messages, *tools;
     int64_t deadline_ms;
-    struct error objection; /* the last one of the daemon's check */
+    struct error last_failure; /* the last one of the daemon's check */
 };
 
 static int check_going_on(void *data, struct error *err)
 {
-    const struct consultation *talk = data;
+    const struct installer_loop *loop = data;
 
-    if (install_job_check(talk->attempt, err) < 0)
+    if (install_job_check(loop->job, err) < 0)
         return -1;
-    if (clock_mono_ms() >= talk->deadline_ms)
+    if (clock_mono_ms() >= loop->deadline_ms)
         return fail(err, "The installer model did not finish in %g s, its timeout_s.",
-                    doc_number(talk->model, "timeout_s"));
+                    doc_number(loop->model, "timeout_s"));
     return 0;
 }
 
-static void log_words(const struct consultation *talk, const char *lead, const char *words)
+static void log_words(const struct installer_loop *loop, const char *lead, const char *words)
 {
     AUTO_FREE char *line = skill_text_line(words ? words : "", LOGGED_CHARS);
 
     if (*line)
-        install_job_log(talk->attempt, "%s %s", lead, line);
+        install_job_log(loop->job, "%s %s", lead, line);
 }
 
 /* Keeps the newest output, and as much before it as fits. False if there was nothing to drop. */
@@ -73,54 +73,52 @@ static bool forget_outputs(json_t *messages, size_t most_bytes)
 }
 
 /* After the request's failure, which is in `err`. Fails unless another try may help. */
-static int prepare_retry(struct consultation *talk, const struct llm_request *call, int tries,
+static int prepare_retry(struct installer_loop *loop, const struct llm_request *call, int tries,
                          struct error *err)
 {
     int64_t asked_s = call->retry_after_s < MAX_PAUSE_S ? call->retry_after_s : MAX_PAUSE_S;
     int64_t pause_ms = asked_s < 0 ? FIRST_PAUSE_MS << (tries - 1) : 1000 * asked_s;
-    int64_t left_ms = talk->deadline_ms - clock_mono_ms();
+    int64_t left_ms = loop->deadline_ms - clock_mono_ms();
 
-    if (call->remedy == LLM_CLIENT_SHORTEN && forget_outputs(talk->messages, 0)) {
-        install_job_log(talk->attempt, "The model has too little room; leaving earlier output out");
+    if (call->remedy == LLM_CLIENT_SHORTEN && forget_outputs(loop->messages, 0)) {
+        install_job_log(loop->job, "The model has too little room; leaving earlier output out");
         return 0;
     }
     if (call->remedy != LLM_CLIENT_RETRY)
         return -1;
     if (tries >= MAX_TRIES)
         return error_wrap(err, "The installer model failed %d times in a row", tries);
-    install_job_log(talk->attempt, "Trying again in %g s. %s", (double)pause_ms / 1000,
-                    err->detail);
-    return install_job_pause(talk->attempt, pause_ms < left_ms ? pause_ms : left_ms, err);
+    install_job_log(loop->job, "Trying again in %g s. %s", (double)pause_ms / 1000, err->detail);
+    return install_job_pause(loop->job, pause_ms < left_ms ? pause_ms : left_ms, err);
 }
 
 /* Gives the model's next message, which the list of messages owns. */
-static const json_t *ask(struct consultation *talk, struct error *err)
+static const json_t *ask(struct installer_loop *loop, struct error *err)
 {
-    struct llm_request call = {.model = talk->model,
-                               .messages = talk->messages,
-                               .tools = talk->tools,
-                               .timeout_ms = doc_duration_ms(talk->model, "answer_timeout_s"),
+    struct llm_request call = {.model = loop->model,
+                               .messages = loop->messages,
+                               .tools = loop->tools,
+                               .timeout_ms = doc_duration_ms(loop->model, "answer_timeout_s"),
                                .check = check_going_on,
-                               .data = talk};
+                               .data = loop};
     json_t *message;
 
-    forget_outputs(talk->messages, KEPT_OUTPUT_BYTES);
-    for (int tries = 1; !(message = llm_client_request(talk->attempt->service, &call, err));
-         tries++)
-        if (prepare_retry(talk, &call, tries, err) < 0)
+    forget_outputs(loop->messages, KEPT_OUTPUT_BYTES);
+    for (int tries = 1; !(message = llm_client_request(loop->job->service, &call, err)); tries++)
+        if (prepare_retry(loop, &call, tries, err) < 0)
             return NULL;
-    json_array_append_new(talk->messages, message);
+    json_array_append_new(loop->messages, message);
     return message;
 }
 
 /* These two give what the model is told. A mistake of its own is told too, and ends nothing. */
-static char *run_command(struct consultation *talk, const json_t *arguments, struct error *err)
+static char *run_command(struct installer_loop *loop, const json_t *arguments, struct error *err)
 {
     const char *command = doc_text(arguments, "command");
-    double wished_s = doc_number(arguments, "timeout_s");
-    double left_s = (double)(talk->deadline_ms - clock_mono_ms()) / 1000;
+    double asked_s = doc_number(arguments, "timeout_s");
+    double left_s = (double)(loop->deadline_ms - clock_mono_ms()) / 1000;
     double most_s =
-        fmin(wished_s > 0 ? wished_s : INSTALLER_PROMPT_COMMAND_S, BUILD_CONFIG_TIMEOUT_S);
+        fmin(asked_s > 0 ? asked_s : INSTALLER_PROMPT_COMMAND_S, BUILD_CONFIG_TIMEOUT_S);
     AUTO_JSON json_t *run = NULL;
 
     if (!command || !*command || strlen(command) > MAX_COMMAND_BYTES ||
@@ -128,17 +126,18 @@ static char *run_command(struct consultation *talk, const json_t *arguments, str
         return mem_printf("Not run. The arguments must be a JSON object whose `command` is text of "
                           "up to %d bytes.",
                           MAX_COMMAND_BYTES);
-    log_words(talk, "$", command);
-    run = build_sandbox_shell(&talk->build->shop, command, fmax(fmin(most_s, left_s), 0.001), err);
+    log_words(loop, "$", command);
+    run =
+        build_sandbox_shell(&loop->build->sandbox, command, fmax(fmin(most_s, left_s), 0.001), err);
     if (run)
         return installer_prompt_report(run);
     if (!text_equal(err->code, "command_refused") && !text_equal(err->code, "approval_required"))
         return NULL;
-    log_words(talk, "Not run:", err->detail);
+    log_words(loop, "Not run:", err->detail);
     return mem_printf("Not run: %s", err->detail);
 }
 
-static char *use_tool(struct consultation *talk, const json_t *call, struct error *err)
+static char *use_tool(struct installer_loop *loop, const json_t *call, struct error *err)
 {
     const char *name = doc_text(call, "function.name"),
                *text = doc_text(call, "function.arguments");
@@ -146,10 +145,10 @@ static char *use_tool(struct consultation *talk, const json_t *call, struct erro
     const char *reason = doc_text(arguments, "reason");
     AUTO_FREE char *line = skill_text_line(reason ? reason : "it gave no reason", LOGGED_CHARS);
 
-    if (check_going_on(talk, err) < 0)
+    if (check_going_on(loop, err) < 0)
         return NULL;
     if (text_equal(name, INSTALLER_PROMPT_RUN))
-        return run_command(talk, arguments, err);
+        return run_command(loop, arguments, err);
     if (!text_equal(name, INSTALLER_PROMPT_GIVE_UP))
         return mem_printf("There is no such tool. Use " INSTALLER_PROMPT_RUN
                           " or " INSTALLER_PROMPT_GIVE_UP ".");
@@ -158,16 +157,16 @@ static char *use_tool(struct consultation *talk, const json_t *call, struct erro
 }
 
 /* Every call needs an answer, or the endpoint refuses the next request. */
-static int use_tools(struct consultation *talk, const json_t *calls, struct error *err)
+static int use_tools(struct installer_loop *loop, const json_t *calls, struct error *err)
 {
     DOC_EACH_AT (i, call, calls) {
         AUTO_FREE char *told =
-            i < MAX_CALLS ? use_tool(talk, call, err)
+            i < MAX_CALLS ? use_tool(loop, call, err)
                           : mem_printf("Not run: one answer may have %d calls.", MAX_CALLS);
 
         if (!told)
             return -1;
-        json_array_append_new(talk->messages,
+        json_array_append_new(loop->messages,
                               json_pack("{s:s, s:O, s:o}", "role", "tool", "tool_call_id",
                                         doc_get(call, "id"), "content", doc_string(told)));
     }
@@ -175,56 +174,56 @@ static int use_tools(struct consultation *talk, const json_t *calls, struct erro
 }
 
 /* Gives 1 if the daemon agrees that it is done. Otherwise the model hears why not. */
-static int verify(struct consultation *talk, struct error *err)
+static int verify(struct installer_loop *loop, struct error *err)
 {
-    if (build_verify(talk->build, err) == 0)
+    if (build_verify(loop->build, err) == 0)
         return 1;
     if (!text_equal(err->code, BUILD_SANDBOX_FAILED))
         return -1;
-    talk->objection = *err;
-    json_array_append_new(talk->messages,
+    loop->last_failure = *err;
+    json_array_append_new(loop->messages,
                           json_pack("{s:s, s:s+}", "role", "user", "content",
                                     "It is not done. The check says: ", err->detail));
     return 0;
 }
 
-static int take_steps(struct consultation *talk, int64_t steps, struct error *err)
+static int take_steps(struct installer_loop *loop, int64_t steps, struct error *err)
 {
     for (int64_t step = 0; step < steps; step++) {
-        const json_t *message = ask(talk, err), *calls = doc_get(message, "tool_calls");
+        const json_t *message = ask(loop, err), *calls = doc_get(message, "tool_calls");
         int done;
 
         if (!message)
             return -1;
-        log_words(talk, "The model:", doc_text(message, "content"));
-        if ((done = calls ? use_tools(talk, calls, err) : verify(talk, err)) != 0)
+        log_words(loop, "The model:", doc_text(message, "content"));
+        if ((done = calls ? use_tools(loop, calls, err) : verify(loop, err)) != 0)
             return done < 0 ? -1 : 0;
     }
     return fail(err, "The installer model did not finish in %d steps, its max_steps.%s%s",
-                (int)steps, *talk->objection.detail ? " The last check said: " : "",
-                talk->objection.detail);
+                (int)steps, *loop->last_failure.detail ? " The last check said: " : "",
+                loop->last_failure.detail);
 }
 
-int installer_loop_run(struct build *build, const char *trouble, struct error *err)
+int installer_loop_run(struct build *build, const char *failure, struct error *err)
 {
-    struct install_job *attempt = build->attempt;
-    const char *id = doc_text(attempt->document, "installer_model");
+    struct install_job *job = build->job;
+    const char *id = doc_text(job->document, "installer_model");
     AUTO_JSON json_t *model =
-        installer_load(attempt->service, attempt->service->db, attempt->caller.workspace, id, err);
+        installer_load(job->service, job->service->db, job->caller.workspace, id, err);
     int64_t steps = doc_int(model, "max_steps");
     AUTO_JSON json_t *messages =
-        model ? installer_prompt_messages(build, trouble, steps, err) : NULL;
+        model ? installer_prompt_messages(build, failure, steps, err) : NULL;
     AUTO_JSON json_t *tools = installer_prompt_tools();
-    struct consultation talk = {.build = build,
-                                .attempt = attempt,
-                                .model = model,
-                                .messages = messages,
-                                .tools = tools,
-                                .deadline_ms =
-                                    clock_mono_ms() + doc_duration_ms(model, "timeout_s")};
+    struct installer_loop loop = {.build = build,
+                                  .job = job,
+                                  .model = model,
+                                  .messages = messages,
+                                  .tools = tools,
+                                  .deadline_ms =
+                                      clock_mono_ms() + doc_duration_ms(model, "timeout_s")};
 
     if (!messages)
         return -1;
-    install_job_log(attempt, "Asking the installer model %s", id);
-    return take_steps(&talk, steps, err);
+    install_job_log(job, "Asking the installer model %s", id);
+    return take_steps(&loop, steps, err);
 }

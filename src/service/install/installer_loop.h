@@ -4,7 +4,7 @@
 #include "service/install/build.h"
 
 /*
- * Succeeds once the model has finished and build_verify() agrees. `trouble` is why the skill failed
+ * Succeeds once the model has finished and build_verify() agrees. `failure` is why the skill failed
  * without a model, or NULL.
  */
-int installer_loop_run(struct build *build, const char *trouble, struct error *err);
+int installer_loop_run(struct build *build, const char *failure, struct error *err);

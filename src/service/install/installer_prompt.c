@@ -75,7 +75,7 @@ static void put_section(struct buf *out, const char *title, const char *text, si
 
 static int put_files(struct buf *out, const struct build *build, struct error *err)
 {
-    AUTO_JSON json_t *files = skill_store_list_files(build->attempt->service->db, build->skill,
+    AUTO_JSON json_t *files = skill_store_list_files(build->job->service->db, build->skill,
                                                      &(struct page){.fetch = LISTED_FILES}, err);
 
     buf_printf(out, "\n<files count=\"%lld\">\n", (long long)doc_int(build->skill, "file_count"));
@@ -85,20 +85,20 @@ static int put_files(struct buf *out, const struct build *build, struct error *e
     return files ? 0 : -1;
 }
 
-json_t *installer_prompt_messages(const struct build *build, const char *trouble, int64_t steps,
+json_t *installer_prompt_messages(const struct build *build, const char *failure, int64_t steps,
                                   struct error *err)
 {
     AUTO_FREE char *instructions =
-        skill_instructions(build->attempt->service->db, doc_int(build->skill, "serial"), err);
+        skill_instructions(build->job->service->db, doc_int(build->skill, "serial"), err);
     AUTO_FREE char *front = doc_dump(doc_get(build->skill, "front_matter"));
     AUTO_BUF struct buf task = BUF_INIT(MAX_MESSAGE_BYTES);
 
-    buf_printf(&task, "Install the skill in %s. You have %lld answers. %s\n", build->shop.folder,
+    buf_printf(&task, "Install the skill in %s. You have %lld answers. %s\n", build->sandbox.folder,
                (long long)steps,
-               trouble ? "Installing what it declares has failed."
+               failure ? "Installing what it declares has failed."
                        : "What it declares is installed, and its scripts' imports are there.");
-    put_section(&task, "failure", trouble, OUTPUT_CHARS);
-    put_section(&task, "administrators_guidance", doc_text(build->attempt->document, "guidance"),
+    put_section(&task, "failure", failure, OUTPUT_CHARS);
+    put_section(&task, "administrators_guidance", doc_text(build->job->document, "guidance"),
                 SIZE_MAX);
     if (!instructions || put_files(&task, build, err) < 0)
         return NULL;

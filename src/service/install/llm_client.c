@@ -61,19 +61,19 @@ static int post(struct service *service, struct llm_request *call, struct buf *a
     AUTO_FREE char *text = doc_dump(body);
     AUTO_FD int file = memfd_create("answer", MFD_CLOEXEC);
     struct fetch_result result = {0};
-    struct fetch_params order = {.url = route,
-                                 .policy = policy,
-                                 .json = text,
-                                 .bearer = doc_text(call->model, "key"),
-                                 .fd = file,
-                                 .max_bytes = MAX_ANSWER_BYTES,
-                                 .timeout_ms = call->timeout_ms,
-                                 .check = call->check,
-                                 .data = call->data};
+    struct fetch_params params = {.url = route,
+                                  .policy = policy,
+                                  .json = text,
+                                  .bearer = doc_text(call->model, "key"),
+                                  .fd = file,
+                                  .max_bytes = MAX_ANSWER_BYTES,
+                                  .timeout_ms = call->timeout_ms,
+                                  .check = call->check,
+                                  .data = call->data};
 
     if (!parsed || file < 0)
         return error_internal(err, "prepare a request to the installer model");
-    if (!policy || fetch_download(service->gateway, &order, &result, err) < 0)
+    if (!policy || fetch_download(service->gateway, &params, &result, err) < 0)
         return -1;
     call->retry_after_s = result.retry_after_s;
     lseek(file, 0, SEEK_SET);

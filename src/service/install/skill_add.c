@@ -36,7 +36,7 @@ const struct field skill_add_fields[] = {
 
 /* `label` is what the version records as its source. */
 static json_t *add_chosen(struct skill_addition *addition, struct source *source,
-                          const struct skill_select_params *wish, const char *label,
+                          const struct skill_select_params *params, const char *label,
                           struct error *err)
 {
     struct service *service = addition->service;
@@ -46,7 +46,7 @@ static json_t *add_chosen(struct skill_addition *addition, struct source *source
     int64_t serial;
 
     /* For a while it takes its room twice: in the spool, and in the archive. */
-    if (skill_select_make(source, wish, &choice, addition->choices, err) < 0 ||
+    if (skill_select_make(source, params, &choice, addition->choices, err) < 0 ||
         !(bundle = bundle_gather(source, &choice, err)) ||
         make_room(service, addition->caller->workspace, bundle->size, err) < 0 ||
         capacity_keep_reserve(service, 2 * bundle->size, err) < 0 ||
@@ -76,12 +76,12 @@ static json_t *add_form(struct skill_addition *addition, struct source *source, 
 static int download_first(struct service *service, const json_t *places, const json_t **found,
                           struct error *err)
 {
-    struct url_download pull = {.service = service, .max_bytes = SOURCE_MAX_BYTES};
+    struct url_download download = {.service = service, .max_bytes = SOURCE_MAX_BYTES};
     size_t i;
 
     json_array_foreach (places, i, *found) {
         struct fetch_result result = {0};
-        int file = url_download(&pull, doc_text(*found, "url"), &result, err);
+        int file = url_download(&download, doc_text(*found, "url"), &result, err);
 
         if (file >= 0 || result.status != 404)
             return file;
@@ -106,7 +106,7 @@ static json_t *add_link(struct skill_addition *addition, struct source *source, 
     const json_t *place = NULL;
     AUTO_FD int file =
         origin ? download_first(addition->service, doc_get(origin, "places"), &place, err) : -1;
-    struct skill_select_params wish;
+    struct skill_select_params params;
 
     if (file >= 0 && doc_bool(origin, "registry") && !source_is_archive(file)) {
         elsewhere = read_handoff(file, err);
@@ -118,12 +118,12 @@ static json_t *add_link(struct skill_addition *addition, struct source *source, 
     if (!source_is_archive(file))
         warning_add(source->warnings, "lone_file",
                     "The link gave SKILL.md alone, without any files that lie beside it.");
-    wish = (struct skill_select_params){.top = doc_text(place, "top"),
-                                        .folder = doc_text(place, "folder"),
-                                        .skill = addition->skill ? addition->skill
-                                                                 : doc_text(place, "skill"),
-                                        .label = doc_text(place, "label")};
-    return add_chosen(addition, source, &wish, doc_text(origin, "label"), err);
+    params = (struct skill_select_params){.top = doc_text(place, "top"),
+                                          .folder = doc_text(place, "folder"),
+                                          .skill = addition->skill ? addition->skill
+                                                                   : doc_text(place, "skill"),
+                                          .label = doc_text(place, "label")};
+    return add_chosen(addition, source, &params, doc_text(origin, "label"), err);
 }
 
 /* A place among the additions that are under way, and what it reads from. */

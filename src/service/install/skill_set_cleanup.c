@@ -29,7 +29,7 @@ int skill_set_cleanup(struct service *service, int64_t *due_at, struct error *er
     *due_at = any ? clock_wall_ms() + COLLECT_AGAIN_MS : CLOCK_NEVER;
     if (any <= 0)
         return any;
-    /* As the writer, since that is how a run is admitted to an image. */
+    /* As the writer, since that is how a run is admitted to a skill set. */
     if (!(tx = db_begin(service->db, err)))
         return -1;
     held = run_list_images(service);

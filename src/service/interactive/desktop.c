@@ -14,17 +14,17 @@
 
 /* Reads to the end of the run, which is stopped if it prints too much. */
 static void collect(struct run *run, struct console_reader *reader, struct buf *output,
-                    struct buf *complaints)
+                    struct buf *errors)
 {
     char chunk[16384];
     size_t stream;
 
     for (ssize_t got; (got = console_read(reader, &stream, chunk, sizeof(chunk), CLOCK_NEVER)) > 0;)
-        if (buf_append(stream ? complaints : output, chunk, (size_t)got) < 0 && !stream)
+        if (buf_append(stream ? errors : output, chunk, (size_t)got) < 0 && !stream)
             run_stop(run, RUN_CANCELLED);
 }
 
-static int judge(struct run *run, const char *complaints, struct error *err)
+static int check_result(struct run *run, const char *errors, struct error *err)
 {
     AUTO_JSON json_t *shown = run_show(run, run->body, false);
     AUTO(slot_unref)
@@ -37,7 +37,7 @@ static int judge(struct run *run, const char *complaints, struct error *err)
                          "that with `alcove template build`, and choose it in a configuration");
     if (run_await(run, RUN_RUNNING, 0) != RUN_SUCCEEDED)
         return error_set(err, ERROR_UPSTREAM, "desktop_failed", PROGRAM " ended as %s: %.600s",
-                         doc_text(shown, "status"), complaints);
+                         doc_text(shown, "status"), errors);
     if (slot)
         slot_note_desktop(slot);
     return 0;
@@ -52,22 +52,22 @@ static int64_t run_program(struct service *service, const struct caller *caller,
     AUTO(console_close_reader) struct console_reader *reader = console_open_reader(console, true);
     AUTO_JSON json_t *asked = json_pack("{s:[s, s]}", "argv", PROGRAM, verb);
     AUTO_JSON json_t *body = field_show(run_request_fields, asked, FIELD_VIEW_INTERNAL);
-    AUTO_BUF struct buf complaints = BUF_INIT(64U << 10);
-    struct run_request order = {.caller = caller,
-                                .conversation = conversation,
-                                .interface = KIND,
-                                .body = body,
-                                .console = console,
-                                .own_shell = true};
-    AUTO(run_unref) struct run *run = run_admit(service, &order, err);
+    AUTO_BUF struct buf errors = BUF_INIT(64U << 10);
+    struct run_request request = {.caller = caller,
+                                  .conversation = conversation,
+                                  .interface = KIND,
+                                  .body = body,
+                                  .console = console,
+                                  .own_shell = true};
+    AUTO(run_unref) struct run *run = run_admit(service, &request, err);
 
     if (!run)
         return -1;
-    collect(run, reader, output, &complaints);
+    collect(run, reader, output, &errors);
     if (output->overflow)
         return error_set(err, ERROR_UPSTREAM, "desktop_failed",
                          PROGRAM " wrote more than %zu bytes", output->limit);
-    return judge(run, buf_text(&complaints), err) < 0 ? -1 : run->conversation;
+    return check_result(run, buf_text(&errors), err) < 0 ? -1 : run->conversation;
 }
 
 json_t *desktop_open(struct service *service, const struct caller *caller, const char *conversation,
@@ -91,12 +91,12 @@ int desktop_screenshot(struct service *service, const struct caller *caller,
 }
 
 int desktop_connect(struct service *service, const char *token, struct ticket *ticket,
-                    struct port_connection *visit, struct error *err)
+                    struct port_connection *connection, struct error *err)
 {
     if (ticket_redeem(service, KIND, token, ticket, err) < 0 ||
-        port_connection_begin(service, ticket->conversation, PORT_CONNECTION_DESKTOP, visit, err) <
-            0)
+        port_connection_begin(service, ticket->conversation, PORT_CONNECTION_DESKTOP, connection,
+                              err) < 0)
         return -1;
-    port_connection_linger(visit);
+    port_connection_linger(connection);
     return 0;
 }

@@ -10,11 +10,11 @@
 int64_t preview_find_conversation(struct service *service, const struct preview_name *name,
                                   struct error *err)
 {
-    AUTO_E2B_SANDBOX struct e2b_sandbox *rental = e2b_sandbox_load(service->db, name->label, err);
+    AUTO_E2B_SANDBOX struct e2b_sandbox *e2b = e2b_sandbox_load(service->db, name->label, err);
     int64_t conversation, generation;
 
-    if (rental)
-        return rental->conversation.serial;
+    if (e2b)
+        return e2b->conversation.serial;
     if (err->kind == ERROR_NOT_FOUND &&
         preview_address_resolve(service, name, &conversation, &generation, err) == 0)
         return conversation;
@@ -25,14 +25,14 @@ int64_t preview_find_conversation(struct service *service, const struct preview_
 struct egress *preview_load_policy(struct service *service, int64_t conversation, struct error *err)
 {
     AUTO_CONFIG struct config *config = slot_live_config(service, conversation);
-    AUTO_JSON json_t *rental = NULL;
+    AUTO_JSON json_t *e2b = NULL;
     AUTO(egress_free)
     struct egress *policy = egress_fields_read(config ? config->network : NULL, "network", err);
 
-    if (!policy || db_row(service->db, &rental, err,
+    if (!policy || db_row(service->db, &e2b, err,
                           "SELECT narrowing FROM rentals WHERE conversation = ?", conversation) < 0)
         return NULL;
-    if (rental && !(policy->override = egress_override_read(doc_get(rental, "narrowing"), err)))
+    if (e2b && !(policy->override = egress_override_read(doc_get(e2b, "narrowing"), err)))
         return NULL;
     return TAKE(policy);
 }
@@ -54,22 +54,22 @@ static int check_terms(struct service *service, struct preview *preview, struct 
 int preview_begin(struct service *service, const struct preview_name *name, const char *token,
                   struct preview *preview, struct error *err)
 {
-    int rented;
+    int is_e2b;
 
     *preview = (struct preview){.name = *name};
-    rented = e2b_token_reach_port(service, name->label, name->port, token, &preview->entry, err);
-    if (rented < 0 ||
-        (!rented && preview_address_resolve(service, name, &preview->entry.conversation,
+    is_e2b = e2b_token_reach_port(service, name->label, name->port, token, &preview->entry, err);
+    if (is_e2b < 0 ||
+        (!is_e2b && preview_address_resolve(service, name, &preview->entry.conversation,
                                             &preview->entry.generation, err) < 0) ||
         check_terms(service, preview, err) < 0)
         return -1;
-    return port_connection_begin(service, preview->entry.conversation, name->port, &preview->visit,
-                                 err);
+    return port_connection_begin(service, preview->entry.conversation, name->port,
+                                 &preview->connection, err);
 }
 
 int preview_confirm(struct preview *preview, struct error *err)
 {
-    const struct sandbox_slot *slot = preview->visit.lease.slot;
+    const struct sandbox_slot *slot = preview->connection.lease.slot;
 
     if (slot_is_network_closed(slot))
         return preview_address_refuse_protected(err);

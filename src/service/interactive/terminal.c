@@ -29,7 +29,7 @@ struct terminal {
     /* Under the registry's lock. */
     struct terminal *next;
     struct run *run; /* NULL while it is being started, and then fixed */
-    unsigned holders, connections;
+    unsigned refs, connections;
     const char *ended_by; /* why it was hung up, if it was */
 };
 
@@ -77,14 +77,14 @@ struct terminals *terminal_new_registry(void)
     return all;
 }
 
-/* The last holder takes it off the list. */
+/* The last reference takes it off the list. */
 static void release(struct terminal *terminal)
 {
     struct terminals *all = terminal->service->terminals;
     struct terminal **link = &all->first;
     LOCK(&all->lock);
 
-    if (--terminal->holders > 0)
+    if (--terminal->refs > 0)
         return;
     while (*link != terminal)
         link = &(*link)->next;
@@ -124,7 +124,7 @@ static struct terminal *find(struct service *service, const struct caller *calle
 
     for (struct terminal *at = service->terminals->first; at; at = at->next) {
         if (is_shown(at, caller, conversation) && text_equal(at->run->id, id)) {
-            at->holders++;
+            at->refs++;
             return at;
         }
     }
@@ -151,7 +151,7 @@ static struct terminal *reserve(struct service *service, const struct caller *ca
     }
     *link = NEW(struct terminal);
     **link = (struct terminal){
-        .service = service, .opener = *caller, .created_at = clock_wall_ms(), .holders = 1};
+        .service = service, .opener = *caller, .created_at = clock_wall_ms(), .refs = 1};
     TEXT_COPY((*link)->conversation_id, conversation);
     return *link;
 }
@@ -180,8 +180,7 @@ static int64_t idle_at(const struct terminal *terminal, const struct config *con
     return MAX(used_at + idle_ms, MIN(computed_at + idle_ms, used_at + config->busy_ttl_ms));
 }
 
-/* Gives when to look again. Without a configuration, its sandbox has gone, and it is about to end.
- */
+/* Gives when to look again. With no configuration, its sandbox has gone, and it will end. */
 static int64_t close_if_idle(struct terminal *terminal, int64_t *computed_at)
 {
     const int64_t conversation = terminal->run->conversation, now = clock_mono_ms();
@@ -213,7 +212,7 @@ static void note_use(struct terminal *terminal)
 }
 
 /* Takes over the run. */
-static int look_after(struct terminal *terminal, struct run *run, struct error *err)
+static int start_watching(struct terminal *terminal, struct run *run, struct error *err)
 {
     struct service *service = terminal->service;
     LOCK(&service->terminals->lock);
@@ -229,7 +228,7 @@ static int look_after(struct terminal *terminal, struct run *run, struct error *
         run_stop(run, RUN_INTERRUPTED);
         return -1;
     }
-    terminal->holders++;
+    terminal->refs++;
     return 0;
 }
 
@@ -243,25 +242,25 @@ static struct sandbox_window window_of(const json_t *given, struct sandbox_windo
 }
 
 static struct terminal *start(struct service *service, const struct caller *caller,
-                              const char *conversation, const json_t *request, struct error *err)
+                              const char *conversation, const json_t *input, struct error *err)
 {
     AUTO(release) struct terminal *terminal = reserve(service, caller, conversation, err);
     AUTO(console_unref)
     struct console *console =
-        console_new((struct console_shape){.terminal = window_of(request, USUAL_WINDOW)});
+        console_new((struct console_shape){.terminal = window_of(input, USUAL_WINDOW)});
     AUTO_JSON json_t *asked =
         json_pack("{s:s, s:b, s:{s:s, s:s}}", "command", SHELL, "background", true, "env", "TERM",
                   "xterm-256color", "COLORTERM", "truecolor");
     AUTO_JSON json_t *body = field_show(run_request_fields, asked, FIELD_VIEW_INTERNAL);
-    struct run_request order = {.caller = caller,
-                                .conversation = conversation,
-                                .interface = KIND,
-                                .body = body,
-                                .console = console,
-                                .own_shell = true};
-    struct run *run = terminal ? run_admit(service, &order, err) : NULL;
+    struct run_request request = {.caller = caller,
+                                  .conversation = conversation,
+                                  .interface = KIND,
+                                  .body = body,
+                                  .console = console,
+                                  .own_shell = true};
+    struct run *run = terminal ? run_admit(service, &request, err) : NULL;
 
-    return run && look_after(terminal, run, err) == 0 ? TAKE(terminal) : NULL;
+    return run && start_watching(terminal, run, err) == 0 ? TAKE(terminal) : NULL;
 }
 
 static void resize(struct terminal *terminal, const json_t *given)
@@ -273,7 +272,7 @@ static void resize(struct terminal *terminal, const json_t *given)
 }
 
 static struct terminal *rejoin(struct service *service, const struct caller *caller,
-                               const char *conversation, const json_t *request, struct error *err)
+                               const char *conversation, const json_t *input, struct error *err)
 {
     AUTO_CONVERSATION struct conversation *row =
         conversation_open(service, caller, conversation, CONVERSATION_READ, err);
@@ -282,19 +281,19 @@ static struct terminal *rejoin(struct service *service, const struct caller *cal
 
     if (!row || ticket_confirm(service, &ticket, err) < 0)
         return NULL;
-    terminal = find(service, caller, ticket.conversation, doc_text(request, "id"), err);
+    terminal = find(service, caller, ticket.conversation, doc_text(input, "id"), err);
     if (terminal)
-        resize(terminal, request);
+        resize(terminal, input);
     return terminal;
 }
 
 json_t *terminal_open(struct service *service, const struct caller *caller,
-                      const char *conversation, const json_t *request, struct error *err)
+                      const char *conversation, const json_t *input, struct error *err)
 {
-    bool is_new = !doc_get(request, "id");
+    bool is_new = !doc_get(input, "id");
     AUTO(release)
     struct terminal *terminal =
-        (is_new ? start : rejoin)(service, caller, conversation, request, err);
+        (is_new ? start : rejoin)(service, caller, conversation, input, err);
     struct ticket ticket;
     json_t *issued;
 
@@ -343,10 +342,10 @@ static struct terminal *find_users(struct terminals *all, const char *workspace,
             !text_equal(at->opener.user, user))
             continue;
         if (at->run) {
-            at->holders++;
+            at->refs++;
             return at;
         }
-        at->ended_by = "closed"; /* look_after() sees to it */
+        at->ended_by = "closed"; /* start_watching() sees to it */
     }
     return NULL;
 }
@@ -370,7 +369,7 @@ static int count_connection(struct terminal *terminal, struct error *err)
     return 0;
 }
 
-int terminal_connect(struct service *service, const char *token, struct terminal_line *line,
+int terminal_connect(struct service *service, const char *token, struct terminal_client *client,
                      struct error *err)
 {
     AUTO(release) struct terminal *terminal = NULL;
@@ -382,64 +381,64 @@ int terminal_connect(struct service *service, const char *token, struct terminal
     if (!terminal || count_connection(terminal, err) < 0)
         return -1;
     note_use(terminal);
-    *line = (struct terminal_line){.service = service,
-                                   .ticket = ticket,
-                                   .reader = console_open_reader(terminal->run->console, true)};
-    line->terminal = TAKE(terminal);
+    *client = (struct terminal_client){.service = service,
+                                       .ticket = ticket,
+                                       .reader = console_open_reader(terminal->run->console, true)};
+    client->terminal = TAKE(terminal);
     return 0;
 }
 
-void terminal_disconnect(struct terminal_line *line)
+void terminal_disconnect(struct terminal_client *client)
 {
-    if (!line->terminal)
+    if (!client->terminal)
         return;
-    console_close_reader(line->reader);
-    lock_take(&line->service->terminals->lock);
-    line->terminal->connections--;
-    lock_release(&line->service->terminals->lock);
-    release(TAKE(line->terminal));
+    console_close_reader(client->reader);
+    lock_take(&client->service->terminals->lock);
+    client->terminal->connections--;
+    lock_release(&client->service->terminals->lock);
+    release(TAKE(client->terminal));
 }
 
 /* Output counts as use only here, where somebody sees it. */
-ssize_t terminal_read(struct terminal_line *line, void *bytes, size_t size)
+ssize_t terminal_read(struct terminal_client *client, void *bytes, size_t size)
 {
     size_t stream;
-    ssize_t got = console_read(line->reader, &stream, bytes, size, 0);
+    ssize_t got = console_read(client->reader, &stream, bytes, size, 0);
 
     if (got > 0)
-        note_use(line->terminal);
+        note_use(client->terminal);
     return got;
 }
 
-size_t terminal_write(struct terminal_line *line, const void *bytes, size_t length)
+size_t terminal_write(struct terminal_client *client, const void *bytes, size_t length)
 {
     struct error err;
 
     /* What is typed at a shell that has just ended is dropped. */
-    if (console_write(line->terminal->run->console, bytes, length, 0, &err) < 0)
+    if (console_write(client->terminal->run->console, bytes, length, 0, &err) < 0)
         return err.kind == ERROR_BUSY ? 0 : length;
-    note_use(line->terminal);
+    note_use(client->terminal);
     return length;
 }
 
-int terminal_apply_message(struct terminal_line *line, json_t *message, struct error *err)
+int terminal_apply_message(struct terminal_client *client, json_t *message, struct error *err)
 {
     AUTO_JSON json_t *valid = field_apply(message_fields, FIELD_PUT, NULL, message, err);
 
     if (!valid)
         return -1;
-    resize(line->terminal, valid);
+    resize(client->terminal, valid);
     return 0;
 }
 
-json_t *terminal_end_message(struct terminal_line *line)
+json_t *terminal_end_message(struct terminal_client *client)
 {
-    struct terminal *terminal = line->terminal;
+    struct terminal *terminal = client->terminal;
     AUTO_JSON json_t *shown = run_show(terminal->run, terminal->run->body, false);
     enum run_status status = run_await(terminal->run, RUN_RUNNING, 0);
     const char *reason =
         status == RUN_CANCELLED || status == RUN_INTERRUPTED ? "stopped" : "exited";
-    LOCK(&line->service->terminals->lock);
+    LOCK(&client->service->terminals->lock);
 
     return json_pack("{s:s, s:s, s:O?}", "type", "exit", "reason",
                      terminal->ended_by ? terminal->ended_by : reason, "exit_code",

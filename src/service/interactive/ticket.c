@@ -64,7 +64,7 @@ int ticket_confirm(struct service *service, const struct ticket *ticket, struct 
     const struct caller *caller = &ticket->caller;
     AUTO_CONFIG struct config *live = slot_live_config(service, ticket->conversation);
     AUTO_CONVERSATION struct conversation *row = NULL;
-    AUTO_RUN_PERMISSION struct run_permission permit = {0};
+    AUTO_RUN_PERMISSION struct run_permission permission = {0};
 
     if (key_confirm(service->db, caller, err) < 0)
         return -1;
@@ -73,9 +73,10 @@ int ticket_confirm(struct service *service, const struct ticket *ticket, struct 
         return -1;
     if (row->serial != ticket->conversation)
         return conversation_gone(err);
-    if (conversation_check_permission(service, service->db, caller, row, false, &permit, err) < 0)
+    if (conversation_check_permission(service, service->db, caller, row, false, &permission, err) <
+        0)
         return -1;
-    return approval_check_shell(live ? live : permit.config, caller, row, err);
+    return approval_check_shell(live ? live : permission.config, caller, row, err);
 }
 
 /* With the lock held. Gives how many the conversation has left. */

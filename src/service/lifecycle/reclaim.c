@@ -118,7 +118,7 @@ int reclaim_bytes(struct service *service, const char *workspace, int64_t wanted
     int freed = reclaim_sandbox(service, workspace, SLOT_CHOICE_BYTES, err);
     int64_t in_snapshots = 0, in_disks = 0;
 
-    if (freed != 0 || service->lent_bytes)
+    if (freed != 0 || service->backup_copy_bytes)
         return freed;
     if (snapshot_space_expendable(service, workspace, copied, &in_snapshots, err) < 0 ||
         (disks_may_go && db_int(service->db, &in_disks, err,

@@ -198,20 +198,20 @@ static int upload(struct service *service, struct transfer *transfer, struct err
 {
     int result;
 
-    if (++service->workspaces->saves > MOST_UPLOADS) {
+    if (++service->archives->saves > MOST_UPLOADS) {
         result = error_set(err, ERROR_UNAVAILABLE, S3_UNAVAILABLE,
                            "%d others are on their way to the object store", MOST_UPLOADS);
     } else {
         wakeup_one(service, SERVICE_SANDBOXES, 0); /* it may start another task now */
         result = pack(transfer, err);
     }
-    service->workspaces->saves--;
+    service->archives->saves--;
     return result;
 }
 
 static int save(struct sandbox_slot *slot, struct sandbox *sandbox, struct error *err)
 {
-    struct blob_store *store = slot_service(slot)->workspaces;
+    struct blob_store *store = slot_service(slot)->archives;
     AUTO(blob_close) struct blob *archive = NULL;
     AUTO_FREE struct transfer *transfer = NULL;
     char fingerprint[SHA256_HEX_SIZE];
@@ -256,7 +256,7 @@ int workdir_archive_save(struct sandbox_slot *slot, struct sandbox *sandbox, str
 
 int workdir_archive_check_saved(struct sandbox_slot *slot, const char *id, struct error *err)
 {
-    struct blob_store *store = slot_service(slot)->workspaces;
+    struct blob_store *store = slot_service(slot)->archives;
 
     AUTO(blob_close) struct blob *archive = id ? store->ops->open(store, id, err) : NULL;
     int whole = archive ? blob_check(archive, slot_waiters(slot), err) : id ? -1 : 1;
@@ -272,7 +272,7 @@ int workdir_archive_check_saved(struct sandbox_slot *slot, const char *id, struc
 int workdir_archive_restore(struct service *service, struct sandbox *sandbox, const char *id,
                             char fingerprint[SHA256_HEX_SIZE], struct error *err)
 {
-    struct blob_store *store = service->workspaces;
+    struct blob_store *store = service->archives;
     AUTO(blob_close) struct blob *from = store->ops->open(store, id, err);
     AUTO_FREE struct transfer *transfer = new_transfer(sandbox, 0);
 

@@ -45,13 +45,13 @@ struct egress_log {
 
 void egress_log_add(void *data, const struct gateway_record *record)
 {
-    struct egress_log *traffic = data;
+    struct egress_log *log = data;
     const struct error *failure = record->failure;
     struct entry *entry;
-    LOCK(&traffic->lock);
+    LOCK(&log->lock);
 
-    if (traffic->count == MAX_WAITING) {
-        traffic->dropped++;
+    if (log->count == MAX_WAITING) {
+        log->dropped++;
         return;
     }
     entry = NEW(struct entry);
@@ -60,19 +60,19 @@ void egress_log_add(void *data, const struct gateway_record *record)
     entry->host = mem_strdup(record->host);
     entry->address = mem_strdup(record->address);
     entry->detail = failure ? mem_strdup(failure->detail) : NULL;
-    STAILQ_INSERT_TAIL(&traffic->waiting, entry, link);
-    if (traffic->count++ == 0)
-        worker_wake_at(&traffic->worker, clock_mono_ms() + BATCH_MS);
+    STAILQ_INSERT_TAIL(&log->waiting, entry, link);
+    if (log->count++ == 0)
+        worker_wake_at(&log->worker, clock_mono_ms() + BATCH_MS);
 }
 
-static struct entry *take_waiting(struct egress_log *traffic, size_t *dropped)
+static struct entry *take_waiting(struct egress_log *log, size_t *dropped)
 {
-    LOCK(&traffic->lock);
-    struct entry *first = STAILQ_FIRST(&traffic->waiting);
+    LOCK(&log->lock);
+    struct entry *first = STAILQ_FIRST(&log->waiting);
 
-    STAILQ_INIT(&traffic->waiting);
-    *dropped = traffic->dropped;
-    traffic->count = traffic->dropped = 0;
+    STAILQ_INIT(&log->waiting);
+    *dropped = log->dropped;
+    log->count = log->dropped = 0;
     return first;
 }
 
@@ -106,16 +106,16 @@ static int insert_all(struct db *db, const struct entry *entry, struct error *er
     return tx ? db_commit(tx, DB_FAST, err) : -1;
 }
 
-static void store_waiting(struct egress_log *traffic)
+static void store_waiting(struct egress_log *log)
 {
-    LOCK(&traffic->storing);
+    LOCK(&log->storing);
     size_t dropped;
-    struct entry *next = take_waiting(traffic, &dropped);
+    struct entry *next = take_waiting(log, &dropped);
     struct error err;
 
     if (dropped)
         log_warn("%zu connections were not logged, as the database fell behind", dropped);
-    if (next && insert_all(traffic->db, next, &err) < 0)
+    if (next && insert_all(log->db, next, &err) < 0)
         log_error("store the connection log: %s", err.detail);
     while (next) {
         AUTO_FREE struct entry *entry = next;
@@ -141,32 +141,32 @@ static int64_t store_batch(void *log)
 
 struct egress_log *egress_log_start(struct db *db, struct error *err)
 {
-    AUTO_FREE struct egress_log *traffic = NEW(struct egress_log);
+    AUTO_FREE struct egress_log *log = NEW(struct egress_log);
 
-    *traffic = (struct egress_log){.db = db,
-                                   .storing = LOCK_INIT(LOCK_EGRESS_LOG_BATCH),
-                                   .lock = LOCK_INIT(LOCK_EGRESS_LOG),
-                                   .worker = WORKER_INIT(CLOCK_NEVER)};
-    STAILQ_INIT(&traffic->waiting);
-    if (worker_start(&traffic->worker, "the connection log", store_batch, traffic, err) < 0)
+    *log = (struct egress_log){.db = db,
+                               .storing = LOCK_INIT(LOCK_EGRESS_LOG_BATCH),
+                               .lock = LOCK_INIT(LOCK_EGRESS_LOG),
+                               .worker = WORKER_INIT(CLOCK_NEVER)};
+    STAILQ_INIT(&log->waiting);
+    if (worker_start(&log->worker, "the connection log", store_batch, log, err) < 0)
         return NULL;
-    return TAKE(traffic);
+    return TAKE(log);
 }
 
-void egress_log_stop(struct egress_log *traffic)
+void egress_log_stop(struct egress_log *log)
 {
-    if (!traffic)
+    if (!log)
         return;
-    worker_stop(&traffic->worker);
-    store_waiting(traffic);
-    free(traffic);
+    worker_stop(&log->worker);
+    store_waiting(log);
+    free(log);
 }
 
-json_t *egress_log_list(struct egress_log *traffic, int64_t conversation, const struct page *page,
+json_t *egress_log_list(struct egress_log *log, int64_t conversation, const struct page *page,
                         struct error *err)
 {
-    store_waiting(traffic);
-    return db_rows(traffic->db, err,
+    store_waiting(log);
+    return db_rows(log->db, err,
                    "SELECT host, port, address, outcome, detail, bytes_sent, bytes_received,"
                    " started_at, duration_ms, number AS cursor FROM connections"
                    " WHERE conversation = ? AND number < ? ORDER BY number DESC LIMIT ?",

@@ -27,21 +27,21 @@ static int wake(const struct lease *lease, struct error *err)
 }
 
 /* The kernel takes a connection for a frozen process too. */
-static int reach(struct port_connection *visit, uint16_t port, struct error *err)
+static int reach(struct port_connection *connection, uint16_t port, struct error *err)
 {
-    struct sandbox *sandbox = visit->lease.sandbox = slot_ref_sandbox(visit->lease.slot);
+    struct sandbox *sandbox = connection->lease.sandbox = slot_ref_sandbox(connection->lease.slot);
 
     if (!sandbox)
         return not_running(err);
-    visit->socket = sandbox->ops->connect(sandbox, port, err);
-    if (visit->socket < 0)
+    connection->socket = sandbox->ops->connect(sandbox, port, err);
+    if (connection->socket < 0)
         return text_equal(err->code, SANDBOX_GONE) ? not_running(err) : -1;
-    lease_change(&visit->lease, LEASE_FILES);
-    return wake(&visit->lease, err);
+    lease_change(&connection->lease, LEASE_FILES);
+    return wake(&connection->lease, err);
 }
 
 int port_connection_begin(struct service *service, int64_t conversation, uint16_t port,
-                          struct port_connection *visit, struct error *err)
+                          struct port_connection *connection, struct error *err)
 {
     AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
 
@@ -51,37 +51,37 @@ int port_connection_begin(struct service *service, int64_t conversation, uint16_
         return error_set(err, ERROR_BUSY, "too_many_connections",
                          "the sandbox has %d connections from outside; close some",
                          PORT_CONNECTION_MAX_PER_SANDBOX);
-    *visit = (struct port_connection){.lease.slot = TAKE(slot), .socket = -1};
-    if (reach(visit, port, err) == 0)
+    *connection = (struct port_connection){.lease.slot = TAKE(slot), .socket = -1};
+    if (reach(connection, port, err) == 0)
         return 0;
-    port_connection_end(visit);
+    port_connection_end(connection);
     return -1;
 }
 
-void port_connection_linger(struct port_connection *visit)
+void port_connection_linger(struct port_connection *connection)
 {
-    lease_change(&visit->lease, LEASE_IDLE);
+    lease_change(&connection->lease, LEASE_IDLE);
 }
 
-int port_connection_note_input(struct port_connection *visit, struct error *err)
+int port_connection_note_input(struct port_connection *connection, struct error *err)
 {
     int result;
 
-    lease_change(&visit->lease, LEASE_FILES);
-    result = wake(&visit->lease, err);
-    port_connection_linger(visit);
+    lease_change(&connection->lease, LEASE_FILES);
+    result = wake(&connection->lease, err);
+    port_connection_linger(connection);
     return result;
 }
 
-void port_connection_end(struct port_connection *visit)
+void port_connection_end(struct port_connection *connection)
 {
-    struct sandbox_slot *slot = visit->lease.slot;
+    struct sandbox_slot *slot = connection->lease.slot;
 
     if (!slot)
         return;
-    scope_close(&visit->socket);
+    scope_close(&connection->socket);
     slot_drop_port_connection(slot);
-    lease_release(&visit->lease);
+    lease_release(&connection->lease);
 }
 
 json_t *port_connection_list_ports(struct service *service, int64_t conversation, struct error *err)

@@ -74,7 +74,7 @@ int preview_address_not_found(struct error *err)
 
 int64_t preview_address_admit(struct service *service, int64_t conversation, struct error *err)
 {
-    AUTO_RUN_PERMISSION struct run_permission permit = {0};
+    AUTO_RUN_PERMISSION struct run_permission permission = {0};
     AUTO_CONVERSATION struct conversation *row = NULL;
     struct caller nobody = {0};
     int protected, found = conversation_load_serial(service->db, conversation, &row, err);
@@ -85,7 +85,8 @@ int64_t preview_address_admit(struct service *service, int64_t conversation, str
         return protected < 0 ? -1 : preview_address_refuse_protected(err);
 
     TEXT_COPY(nobody.workspace, row->workspace);
-    if (conversation_check_permission(service, service->db, &nobody, row, true, &permit, err) < 0)
+    if (conversation_check_permission(service, service->db, &nobody, row, true, &permission, err) <
+        0)
         return -1;
     return row->times_unshared;
 }

@@ -54,30 +54,30 @@ static bool is_stopped(struct run *run)
     return run->stop_as != RUN_RUNNING;
 }
 
-/* An order for the gateway, with the policies that it points to. */
-struct download {
-    const struct url_download *pull;
-    struct fetch_params order;
+/* The parameters for the gateway, with the policies that it points to. */
+struct fetch_state {
+    const struct url_download *download;
+    struct fetch_params params;
     struct egress *own, *company;
 };
 
-static void release_policies(struct download *download)
+static void release_policies(struct fetch_state *fetch)
 {
-    egress_free(TAKE(download->own));
-    egress_free(TAKE(download->company));
+    egress_free(TAKE(fetch->own));
+    egress_free(TAKE(fetch->company));
 }
 
-#define AUTO_DOWNLOAD __attribute__((cleanup(release_policies)))
+#define AUTO_FETCH __attribute__((cleanup(release_policies)))
 
 static int check_still_allowed(void *data, struct error *err)
 {
-    const struct url_download *pull = ((struct download *)data)->pull;
+    const struct url_download *download = ((struct fetch_state *)data)->download;
 
-    if (check_unprotected(pull->service->db, pull->conversation, err) < 0 ||
-        capacity_keep_reserve(pull->service, 0, err) < 0 ||
-        service_check_serving(pull->service, err) < 0)
+    if (check_unprotected(download->service->db, download->conversation, err) < 0 ||
+        capacity_keep_reserve(download->service, 0, err) < 0 ||
+        service_check_serving(download->service, err) < 0)
         return -1;
-    if (pull->by_model && is_stopped(pull->by_model->run))
+    if (download->by_model && is_stopped(download->by_model->run))
         return error_set(err, ERROR_CONFLICT, "cancelled", "The pull was cancelled.");
     return 0;
 }
@@ -127,107 +127,107 @@ char *url_download_host(const char *link)
 }
 
 /* What the conversation's sandbox has, with E2B's rules for it. Stays NULL for a listed link. */
-static int load_own_policy(const struct url_download_by_model *order, struct db *db,
+static int load_own_policy(const struct url_download_by_model *by_model, struct db *db,
                            struct egress **policy, struct error *err)
 {
-    const struct run *run = order->run;
-    AUTO_FREE char *url = trim(doc_text(order->input, "url"));
-    struct reference which = {order->config->id, order->config->serial};
+    const struct run *run = by_model->run;
+    AUTO_FREE char *url = trim(doc_text(by_model->input, "url"));
+    struct reference which = {by_model->config->id, by_model->config->serial};
     int listed = is_link_of_turn(db, run->turn, url, err);
     AUTO_CONFIG struct config *config = NULL;
-    AUTO_JSON json_t *rental = NULL;
+    AUTO_JSON json_t *e2b = NULL;
 
     if (listed != 0)
         return listed;
     /* One that was deleted meanwhile reads as a policy that allows nothing. */
-    if (config_load(run->service, db, order->conversation->workspace, which, &config, err) < 0)
+    if (config_load(run->service, db, by_model->conversation->workspace, which, &config, err) < 0)
         return -1;
     *policy = egress_fields_read(
         config ? config->network : NULL,
         text_equal(which.id, CONFIG_SYSTEM_DEFAULT) ? "system_default_network" : "network", err);
-    if (!*policy || db_row(db, &rental, err, "SELECT narrowing FROM rentals WHERE conversation = ?",
+    if (!*policy || db_row(db, &e2b, err, "SELECT narrowing FROM rentals WHERE conversation = ?",
                            run->conversation) < 0)
         return -1;
-    (*policy)->override = egress_override_read(doc_get(rental, "narrowing"), err);
+    (*policy)->override = egress_override_read(doc_get(e2b, "narrowing"), err);
     return (*policy)->override ? 0 : -1;
 }
 
-static int load_policies(struct download *download, struct db *db, struct error *err)
+static int load_policies(struct fetch_state *fetch, struct db *db, struct error *err)
 {
-    const struct url_download *pull = download->pull;
+    const struct url_download *download = fetch->download;
 
-    release_policies(download);
-    if ((pull->by_model && load_own_policy(pull->by_model, db, &download->own, err) < 0) ||
-        !(download->company = load_policy(pull->service, db, err)))
+    release_policies(fetch);
+    if ((download->by_model && load_own_policy(download->by_model, db, &fetch->own, err) < 0) ||
+        !(fetch->company = load_policy(download->service, db, err)))
         return -1;
-    download->order.policy = download->own ? download->own : download->company;
-    download->order.second_policy = download->own ? download->company : NULL;
+    fetch->params.policy = fetch->own ? fetch->own : fetch->company;
+    fetch->params.second_policy = fetch->own ? fetch->company : NULL;
     return 0;
 }
 
 static int renew_policies(void *data, struct error *err)
 {
-    struct download *download = data;
+    struct fetch_state *fetch = data;
 
-    return load_policies(download, download->pull->service->db, err);
+    return load_policies(fetch, fetch->download->service->db, err);
 }
 
-static int download_to_file(struct url_download *pull, const char *link,
+static int download_to_file(struct url_download *download, const char *link,
                             struct fetch_result *result, struct error *err)
 {
-    struct service *service = pull->service;
+    struct service *service = download->service;
     AUTO_FD int file = openat(service->data_dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     AUTO_FREE char *url = trim(link);
-    AUTO_DOWNLOAD struct download download = {.pull = pull};
+    AUTO_FETCH struct fetch_state fetch = {.download = download};
 
     if (file < 0)
         return error_errno(err, "make a file for the download");
-    download.order = (struct fetch_params){.url = url,
-                                           .fd = file,
-                                           .max_bytes = pull->max_bytes,
-                                           .timeout_ms = TIMEOUT_MS,
-                                           .owner = pull->conversation,
-                                           .mask = pull->mask,
-                                           .check = check_still_allowed,
-                                           .renew = renew_policies,
-                                           .data = &download};
-    return fetch_download(service->gateway, &download.order, result, err) < 0 ? -1 : TAKE_FD(file);
+    fetch.params = (struct fetch_params){.url = url,
+                                         .fd = file,
+                                         .max_bytes = download->max_bytes,
+                                         .timeout_ms = TIMEOUT_MS,
+                                         .owner = download->conversation,
+                                         .mask = download->mask,
+                                         .check = check_still_allowed,
+                                         .renew = renew_policies,
+                                         .data = &fetch};
+    return fetch_download(service->gateway, &fetch.params, result, err) < 0 ? -1 : TAKE_FD(file);
 }
 
-static int enter(struct url_download *pull, struct error *err)
+static int enter(struct url_download *download, struct error *err)
 {
     unsigned all = 0, own = 0;
-    LOCK(&pull->service->pulls_lock);
+    LOCK(&download->service->downloads_lock);
 
-    for (struct url_download *at = LIST_FIRST(&pull->service->pulls); at;
+    for (struct url_download *at = LIST_FIRST(&download->service->downloads); at;
          at = LIST_NEXT(at, link)) {
         all++;
-        own += pull->conversation && at->conversation == pull->conversation;
+        own += download->conversation && at->conversation == download->conversation;
     }
     if (all >= MAX_AT_ONCE || own >= MAX_PER_CONVERSATION)
         return error_set(
             err, ERROR_BUSY, "too_many_pulls", "%u links are being pulled %salready; try again",
             all >= MAX_AT_ONCE ? all : own, all >= MAX_AT_ONCE ? "" : "for this conversation ");
-    LIST_INSERT_HEAD(&pull->service->pulls, pull, link);
+    LIST_INSERT_HEAD(&download->service->downloads, download, link);
     return 0;
 }
 
-static void leave(struct url_download *pull)
+static void leave(struct url_download *download)
 {
-    LOCK(&pull->service->pulls_lock);
+    LOCK(&download->service->downloads_lock);
 
-    LIST_REMOVE(pull, link);
+    LIST_REMOVE(download, link);
 }
 
-int url_download(struct url_download *pull, const char *link, struct fetch_result *result,
+int url_download(struct url_download *download, const char *link, struct fetch_result *result,
                  struct error *err)
 {
     int file;
 
-    if (enter(pull, err) < 0)
+    if (enter(download, err) < 0)
         return -1;
-    file = download_to_file(pull, link, result, err);
-    leave(pull);
+    file = download_to_file(download, link, result, err);
+    leave(download);
     return file;
 }
 
@@ -242,17 +242,17 @@ static int copy(int file, struct attachment_draft *draft, struct error *err)
     return got < 0 ? error_errno(err, "read the download") : 0;
 }
 
-/* `pull` needs only its service, and `by_model` if it is a model's. */
-static json_t *attach(struct url_download pull, const struct caller *caller,
-                      const struct conversation *of, const json_t *input, bool must_be_new,
-                      bool *created, struct error *err)
+/* `download` needs only its service, and `by_model` if it is a model's. */
+static json_t *attach(struct url_download download, const struct caller *caller,
+                      const struct conversation *conversation, const json_t *input,
+                      bool must_be_new, bool *created, struct error *err)
 {
-    struct service *service = pull.service;
+    struct service *service = download.service;
     AUTO(attachment_draft_free) struct attachment_draft *draft = NULL;
     AUTO_JSON json_t *quotable =
-        secret_set_load_quotable(service->db, caller, of, of->config.id, err);
+        secret_set_load_quotable(service->db, caller, conversation, conversation->config.id, err);
     AUTO(mask_unref) struct mask *mask = NULL;
-    int64_t conversation = of->serial;
+    int64_t serial = conversation->serial;
     const char *name = doc_text(input, "name");
     double most_mb = doc_number(service->options, "limits.attachment_mb");
     struct fetch_result result = {0};
@@ -260,54 +260,54 @@ static json_t *attach(struct url_download pull, const struct caller *caller,
 
     if (!quotable)
         return NULL;
-    mask = secret_set_mask_quotable(service, caller, of, quotable);
-    pull.mask = mask;
-    pull.conversation = conversation;
-    pull.max_bytes = (uint64_t)(most_mb * (1 << 20));
-    if (name && !(draft = attachment_begin(service, conversation, name, -1, must_be_new, err)))
+    mask = secret_set_mask_quotable(service, caller, conversation, quotable);
+    download.mask = mask;
+    download.conversation = serial;
+    download.max_bytes = (uint64_t)(most_mb * (1 << 20));
+    if (name && !(draft = attachment_begin(service, serial, name, -1, must_be_new, err)))
         return NULL;
     /* The attachment can't always begin sooner, as its name may come last. */
-    file = url_download(&pull, doc_text(input, "url"), &result, err);
+    file = url_download(&download, doc_text(input, "url"), &result, err);
     if (file >= 0 && !draft)
-        draft = attachment_begin(service, conversation, result.name, -1, must_be_new, err);
+        draft = attachment_begin(service, serial, result.name, -1, must_be_new, err);
     if (file < 0 || !draft || copy(file, draft, err) < 0 ||
-        (conversation_is_non_owner(caller, of) &&
-         conversation_note_non_owner(service->db, conversation, err) < 0))
+        (conversation_is_non_owner(caller, conversation) &&
+         conversation_note_non_owner(service->db, serial, err) < 0))
         return NULL;
     return attachment_commit(draft, created, err);
 }
 
 json_t *url_download_attachment(struct service *service, const struct caller *caller,
-                                const struct conversation *of, const json_t *input,
+                                const struct conversation *conversation, const json_t *input,
                                 bool must_be_new, bool *created, struct error *err)
 {
-    return attach((struct url_download){.service = service}, caller, of, input, must_be_new,
-                  created, err);
+    return attach((struct url_download){.service = service}, caller, conversation, input,
+                  must_be_new, created, err);
 }
 
-int url_download_check_for_model(const struct url_download_by_model *order, struct db *db,
+int url_download_check_for_model(const struct url_download_by_model *by_model, struct db *db,
                                  struct error *err)
 {
-    const struct run *run = order->run;
-    AUTO_FREE char *url = trim(doc_text(order->input, "url"));
-    struct url_download pull = {.service = run->service, .by_model = order};
-    AUTO_DOWNLOAD struct download download = {
-        &pull, .order = {.url = url, .owner = run->conversation, .mask = run->mask}};
+    const struct run *run = by_model->run;
+    AUTO_FREE char *url = trim(doc_text(by_model->input, "url"));
+    struct url_download download = {.service = run->service, .by_model = by_model};
+    AUTO_FETCH struct fetch_state fetch = {
+        &download, .params = {.url = url, .owner = run->conversation, .mask = run->mask}};
 
-    if (check_unprotected(db, run->conversation, err) < 0 || load_policies(&download, db, err) < 0)
+    if (check_unprotected(db, run->conversation, err) < 0 || load_policies(&fetch, db, err) < 0)
         return -1;
-    if (fetch_check_url(run->service->gateway, &download.order, err) == 0)
+    if (fetch_check_url(run->service->gateway, &fetch.params, err) == 0)
         return 0;
-    return download.own && err->kind == ERROR_FORBIDDEN
+    return fetch.own && err->kind == ERROR_FORBIDDEN
                ? error_wrap(err, "This is not exactly a link that the user gave in this turn")
                : -1;
 }
 
-json_t *url_download_for_model(const struct url_download_by_model *order, struct error *err)
+json_t *url_download_for_model(const struct url_download_by_model *by_model, struct error *err)
 {
-    struct run *run = order->run;
+    struct run *run = by_model->run;
     bool created;
 
-    return attach((struct url_download){.service = run->service, .by_model = order}, &run->caller,
-                  order->conversation, order->input, true, &created, err);
+    return attach((struct url_download){.service = run->service, .by_model = by_model},
+                  &run->caller, by_model->conversation, by_model->input, true, &created, err);
 }

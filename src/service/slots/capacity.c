@@ -98,14 +98,14 @@ static int measure_host(struct service *service, struct capacity_scope *scope,
                            "SELECT bytes AS stored_bytes, volume_bytes FROM stored") < 0)
         return -1;
     scope->disk_bytes.used = doc_int(row, "stored_bytes");
-    room -= reserve_bytes(service) + add_live(service, scope) + service->lending_bytes;
+    room -= reserve_bytes(service) + add_live(service, scope) + service->backup_unwritten_bytes;
     scope->sandboxes.limit = doc_int(limits, "sandboxes");
     scope->memory_bytes.limit = either(MB(doc_int(limits, "memory_mb")), host_memory() / 5 * 4);
     scope->disk_bytes.limit = MIN(either(MB(doc_int(limits, "disk_mb")), INT64_MAX),
                                   scope->disk_bytes.used + room + volume->arriving);
     scope->volume_room = room;
     volume->size =
-        scope->disk_bytes.used + room + service->lent_bytes - in_object_store(service, row);
+        scope->disk_bytes.used + room + service->backup_copy_bytes - in_object_store(service, row);
     return 0;
 }
 
@@ -235,7 +235,7 @@ int capacity_check_share(struct service *service, const char *workspace, int64_t
 
     if (bytes <= 0)
         return 0;
-    if (measure(service, workspace, service->workspaces->is_remote ? bytes : 0, scopes, err) < 0)
+    if (measure(service, workspace, service->archives->is_remote ? bytes : 0, scopes, err) < 0)
         return -1;
     if (own->disk_bytes.used + bytes > own->disk_bytes.limit)
         return refuse(own, "disk space", "disk_mb", err);

@@ -170,7 +170,7 @@ static bool reserve(struct sandbox_slot *slot, const char *disk)
     atomic_uint *tasks = &slot->service->slots->idle_tasks[is_distant];
 
     /* A save that waits for an object store is not counted. */
-    if (slot->idle_task || *tasks >= most + slot->service->workspaces->saves)
+    if (slot->idle_task || *tasks >= most + slot->service->archives->saves)
         return false;
     slot->idle_task = tasks;
     ++*slot->idle_task;
@@ -234,7 +234,7 @@ int idle_expiry_round(struct service *service, int64_t *due_at, struct error *er
                 "SELECT conversation, workspace, disk, due_at AS due"
                 " FROM sandboxes JOIN conversations ON serial = conversation"
                 " WHERE due_at IS NOT NULL ORDER BY due_at LIMIT ?",
-                2 * MOST_TASKS + service->slots->idle_tasks[true] + service->workspaces->saves);
+                2 * MOST_TASKS + service->slots->idle_tasks[true] + service->archives->saves);
 
     DOC_EACH (row, rows) {
         if (doc_int(row, "due") > clock_wall_ms()) {

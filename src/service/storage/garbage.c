@@ -12,7 +12,7 @@ static int remove_blob(struct service *service, const char *id, struct error *er
 
 static int remove_archive(struct service *service, const char *id, struct error *err)
 {
-    return service->workspaces->ops->remove(service->workspaces, id, err);
+    return service->archives->ops->remove(service->archives, id, err);
 }
 
 static int remove_disk(struct service *service, const char *id, struct error *err)
@@ -207,7 +207,7 @@ static int sweep_listed(struct service *service, int kind, json_t *listed, struc
 
 int garbage_sweep(struct service *service, struct error *err)
 {
-    struct blob_store *stores[] = {[BLOB] = service->blobs, [ARCHIVE] = service->workspaces};
+    struct blob_store *stores[] = {[BLOB] = service->blobs, [ARCHIVE] = service->archives};
     struct driver *driver = service->driver;
 
     if (sweep_listed(service, DISK, driver->ops->old_disks(driver, err), err) < 0 ||

@@ -1,6 +1,6 @@
 /*
  * Secret values, as a resource. The call's `params` say whose: `config`, and `user` or `skill` or
- * both. Nothing here shows a value; remote_layers.h reads them for use.
+ * both. Nothing here shows a value; secret_set.h reads them for use.
  */
 #pragma once
 
@@ -26,8 +26,7 @@ int secret_check_user(const struct caller *caller, const char *user, struct erro
 int secret_check_binding(const json_t *old, const json_t *input, const json_t *document,
                          struct error *err);
 
-/* Deletes a person's values and accounts, and counts them in `removed`. Then see
- * secret_inject_apply(). */
+/* Deletes and counts in `removed` a person's values and accounts. See secret_inject_apply(). */
 int secret_delete_users(struct db *tx, const char *workspace, const char *user, json_t *removed,
                         struct error *err);
 /* For a master key that is lost. */

@@ -26,7 +26,7 @@ struct service {
     json_t *options;               /* options.h, with defaults; never changes */
     struct config *system_default; /* as `options` has it, also while it is off; with no id */
     int data_dir;                  /* DIR/data, which is also the current directory */
-    int stake;                     /* see archive_dir_lock.h */
+    int archive_dir_lock;          /* see archive_dir_lock.h */
     char boot[SERVICE_BOOT_SIZE];  /* tells this boot of the host from others */
     unsigned char link_key[32];
     uint16_t api_port;
@@ -37,13 +37,13 @@ struct service {
     struct metrics metrics;
 
     struct driver *driver;
-    struct blob_store *blobs;      /* attachments and artifacts */
-    struct blob_store *workspaces; /* archives of persistent workspaces */
+    struct blob_store *blobs;    /* attachments and artifacts */
+    struct blob_store *archives; /* archives of persistent workspaces */
     struct slot_registry *slots;
     struct runs *runs;
     struct terminals *terminals;
     struct tickets *tickets;
-    struct install_jobs *attempts;
+    struct install_jobs *install_jobs;
     struct watchers *watchers;
     struct e2b_signers *signers;
     struct tasks *tasks;
@@ -55,12 +55,12 @@ struct service {
     atomic_bool is_evicting;  /* so that two tasks don't each make room for the same shortage */
     struct worker audit_retention;
     struct gateway *gateway;
-    struct egress_log *traffic;
-    struct lock pulls_lock;
-    LIST_HEAD(, url_download) pulls; /* links being downloaded */
-    atomic_uint additions;           /* skills being added */
-    /* The copy of a disk that a backup has borrowed, and the same until it is written. */
-    _Atomic int64_t lent_bytes, lending_bytes;
+    struct egress_log *egress_log;
+    struct lock downloads_lock;
+    LIST_HEAD(, url_download) downloads; /* links being downloaded */
+    atomic_uint additions;               /* skills being added */
+    /* The copy of a disk that a backup is reading, and the same until it is written. */
+    _Atomic int64_t backup_copy_bytes, backup_unwritten_bytes;
 };
 
 /* Fails with 503 after service_interrupt(). */

@@ -15,7 +15,7 @@ void storage_make_buckets(const json_t *options, const char *ca_pem,
 int storage_try(const json_t *options, const char *ca_pem, struct error *err);
 
 /*
- * Sets the service's `blobs` and `workspaces`, and takes `workspace_dir`. `service->ca_pem` is
+ * Sets the service's `blobs` and `archives`, and takes `workspace_dir`. `service->ca_pem` is
  * trusted beside the host's authorities.
  */
 int storage_open(struct service *service, int workspace_dir, struct error *err);

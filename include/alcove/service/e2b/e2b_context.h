@@ -1,6 +1,7 @@
 /*
- * The contexts of a rental, which are declared before their first cell and keep a language and a
- * working folder. Each is a row with `id`, `language` and `cwd`; run_context.h has their processes.
+ * The contexts of an E2B sandbox, which are declared before their first cell and keep a language
+ * and a working folder. Each is a row with `id`, `language` and `cwd`; run_context.h has their
+ * processes.
  */
 #pragma once
 
@@ -10,10 +11,10 @@
 /* Two are left for the cells that name none. */
 #define E2B_CONTEXT_MAX_CONTEXTS (CONTEXT_MAX_PER_SANDBOX - 2)
 
-json_t *e2b_context_add(struct db *db, int64_t rental, const char *language, const char *cwd,
+json_t *e2b_context_add(struct db *db, int64_t serial, const char *language, const char *cwd,
                         struct error *err);
-json_t *e2b_context_find(struct db *db, int64_t rental, const char *id, struct error *err);
-json_t *e2b_context_list(struct db *db, int64_t rental, struct error *err);
+json_t *e2b_context_find(struct db *db, int64_t serial, const char *id, struct error *err);
+json_t *e2b_context_list(struct db *db, int64_t serial, struct error *err);
 /* Ends its process, if it has one. */
-int e2b_context_clear(struct service *service, int64_t rental, const char *id, struct error *err);
-int e2b_context_remove(struct service *service, int64_t rental, const char *id, struct error *err);
+int e2b_context_clear(struct service *service, int64_t serial, const char *id, struct error *err);
+int e2b_context_remove(struct service *service, int64_t serial, const char *id, struct error *err);

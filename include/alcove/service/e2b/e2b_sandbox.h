@@ -30,27 +30,26 @@ DEFINE_AUTO(struct e2b_sandbox *, e2b_sandbox_free);
 #define AUTO_E2B_SANDBOX AUTO(e2b_sandbox_free)
 
 struct e2b_create_params {
-    const char *template; /* a configuration or a mould, unless `by_default` */
+    const char *template; /* a configuration or a snapshot, unless `by_default` */
     bool by_default;
     int64_t timeout_ms;
     const char *on_timeout; /* "end", "pause" or "stop" */
     bool auto_resume, public;
     json_t *metadata, *env;
-    json_t *narrowing; /* see egress/egress_override.h */
+    json_t *override; /* see egress/egress_override.h */
     const char *idempotency_key;
     const json_t *request; /* what a repeat with that key must equal */
 };
 
 /* e2b_create.c. Both start its sandbox, and need the caller to be allowed to run code. */
 struct e2b_sandbox *e2b_create_sandbox(struct service *service, const struct caller *caller,
-                                       const struct e2b_create_params *order, struct error *err);
+                                       const struct e2b_create_params *params, struct error *err);
 /* With the parent's files and terms, but none of its processes. */
 struct e2b_sandbox *e2b_create_fork(struct service *service, const struct caller *caller,
                                     const struct e2b_sandbox *parent, int64_t timeout_ms,
                                     struct error *err);
 /* The variables that it was made with. */
-json_t *e2b_sandbox_env(struct service *service, const struct e2b_sandbox *rental,
-                        struct error *err);
+json_t *e2b_sandbox_env(struct service *service, const struct e2b_sandbox *e2b, struct error *err);
 
 /* Whoever asks. One whose time is over is not found. */
 struct e2b_sandbox *e2b_sandbox_load(struct db *db, const char *id, struct error *err);
@@ -60,8 +59,8 @@ struct e2b_sandbox *e2b_sandbox_find(struct db *db, const struct caller *caller,
 /* Fails unless this conversation's is still there. */
 int e2b_sandbox_check_current(struct db *db, int64_t conversation, struct error *err);
 /* Fails unless the caller may still run code there. One with no channel asks about any. */
-int e2b_sandbox_check_permit(struct service *service, const struct caller *caller, const char *id,
-                             struct error *err);
+int e2b_sandbox_check_permission(struct service *service, const struct caller *caller,
+                                 const char *id, struct error *err);
 /* Gives -1. */
 int e2b_sandbox_not_found(const char *id, struct error *err);
 
@@ -79,24 +78,24 @@ json_t *e2b_sandbox_list(struct db *db, const struct caller *caller,
                          const struct e2b_sandbox_filter *filter, struct error *err);
 
 /* From now, for one that is not paused. */
-int e2b_sandbox_set_timeout(struct service *service, const struct e2b_sandbox *rental,
+int e2b_sandbox_set_timeout(struct service *service, const struct e2b_sandbox *e2b,
                             int64_t timeout_ms, struct error *err);
 /* Without `keep_memory` its processes end. Fails with 409 if it is paused already. */
 int e2b_sandbox_pause(struct service *service, const struct caller *caller,
-                      const struct e2b_sandbox *rental, bool keep_memory, struct error *err);
+                      const struct e2b_sandbox *e2b, bool keep_memory, struct error *err);
 /* One that is running only ever gets more time by this. */
 int e2b_sandbox_resume(struct service *service, const struct caller *caller,
-                       const struct e2b_sandbox *rental, int64_t timeout_ms, bool keep_memory,
+                       const struct e2b_sandbox *e2b, int64_t timeout_ms, bool keep_memory,
                        struct error *err);
 /* Before work in it: a paused one resumes if it was made to, and is otherwise not found. */
 int e2b_sandbox_use(struct service *service, const struct caller *caller,
-                    const struct e2b_sandbox *rental, struct error *err);
+                    const struct e2b_sandbox *e2b, struct error *err);
 /* Open connections are cut. */
-int e2b_sandbox_narrow(struct service *service, const struct caller *caller,
-                       const struct e2b_sandbox *rental, const json_t *narrowing,
-                       struct error *err);
+int e2b_sandbox_set_override(struct service *service, const struct caller *caller,
+                             const struct e2b_sandbox *e2b, const json_t *override,
+                             struct error *err);
 int e2b_sandbox_end(struct service *service, const struct caller *caller,
-                    const struct e2b_sandbox *rental, struct error *err);
+                    const struct e2b_sandbox *e2b, struct error *err);
 
 /* For the scheduler: deals with those whose time is over, and gives the time of the next. */
 int e2b_sandbox_expire(struct service *service, int64_t *due_at, struct error *err);

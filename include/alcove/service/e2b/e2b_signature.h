@@ -9,7 +9,7 @@
 #include "alcove/service/core/caller.h"
 #include "alcove/service/core/service.h"
 
-/* The SHA-256 of `before`, a pass's access token and `after`. */
+/* The SHA-256 of `before`, an access token and `after`. */
 struct e2b_signature {
     const char *before, *after;
     unsigned char digest[SHA256_DIGEST_LENGTH];
@@ -18,6 +18,6 @@ struct e2b_signature {
 struct e2b_signers *e2b_signature_new_registry(void);
 void e2b_signature_free_registry(struct e2b_signers *signers);
 
-/* Gives the rental's id and the caller, as e2b_token_check() would for that token. */
+/* Gives the E2B sandbox's id and the caller, as e2b_token_check() would for that token. */
 int e2b_signature_find(struct service *service, const struct e2b_signature *signature,
-                       char rental[ID_SIZE], struct caller *caller, struct error *err);
+                       char id[ID_SIZE], struct caller *caller, struct error *err);

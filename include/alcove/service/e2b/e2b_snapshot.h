@@ -1,7 +1,7 @@
 /*
- * A mould is a snapshot of a rental that outlives it, and that new ones can be made from. It is
- * kept as a conversation with nothing but one snapshot, so it has an owner and counts as storage.
- * Its row is that conversation's, with its `name`.
+ * A snapshot of an E2B sandbox outlives it, and new ones can be made from it. Its table is
+ * `moulds`. It is kept as a conversation with nothing but one snapshot, so it has an owner and
+ * counts as storage. Its row is that conversation's, with its `name`.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 
 /* `name` may be NULL. */
 int e2b_snapshot_take(struct service *service, const struct caller *caller,
-                      const struct e2b_sandbox *rental, const char *name, char id[ID_SIZE],
+                      const struct e2b_sandbox *e2b, const char *name, char id[ID_SIZE],
                       struct error *err);
 /* By its id, or else the newest of this name that is the caller's user's, or nobody's. */
 struct conversation *e2b_snapshot_find(struct db *db, const struct caller *caller, const char *id,

@@ -1,6 +1,7 @@
 /*
- * A pass lets its holder act in one rental as the caller who was given it, for as long as that
- * caller's key is good. Its tokens are its id and a signature by a key outside the database.
+ * A token lets its holder act in one E2B sandbox as the caller who was given it, for as long as
+ * that caller's key is good. It is the id of a row of `passes`, and a signature by a key outside
+ * the database.
  */
 #pragma once
 
@@ -19,14 +20,14 @@ enum e2b_token_kind {
 
 /* The same caller always gets the same one. */
 int e2b_token_issue(struct service *service, const struct caller *caller,
-                    const struct e2b_sandbox *rental, char id[ID_SIZE], struct error *err);
+                    const struct e2b_sandbox *e2b, char id[ID_SIZE], struct error *err);
 void e2b_token_format(const struct service *service, const char *id, enum e2b_token_kind kind,
                       char token[E2B_TOKEN_SIZE]);
 
-/* Gives the caller. If the rental is gone, that is the error, whatever the token. */
-int e2b_token_check(struct service *service, const char *rental, enum e2b_token_kind kind,
+/* Gives the caller. If the sandbox is gone, that is the error, whatever the token. */
+int e2b_token_check(struct service *service, const char *e2b_id, enum e2b_token_kind kind,
                     const char *token, struct caller *caller, struct error *err);
-/* For a token or a signature that is no pass's. Gives -1. */
+/* For a token or a signature that is not valid. Gives -1. */
 int e2b_token_refuse(struct error *err);
 
 /* On what terms a visitor was let in to a port. */
@@ -37,8 +38,8 @@ struct e2b_token_entry {
 };
 
 /*
- * For a preview whose label may be a rental's id, with any traffic token. Gives 1 if the port may
- * be reached, and 0 if there is no such rental.
+ * For a preview whose label may be an E2B sandbox's id, with any traffic token. Gives 1 if the port
+ * may be reached, and 0 if there is no such sandbox.
  */
 int e2b_token_reach_port(struct service *service, const char *label, uint16_t port,
                          const char *token, struct e2b_token_entry *entry, struct error *err);

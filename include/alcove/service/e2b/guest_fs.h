@@ -11,7 +11,7 @@
 
 #define GUEST_FS_MAX_LISTED 50000
 #define GUEST_FS_PATH_MAX 4000
-#define GUEST_FS_PATIENCE_MS 120000
+#define GUEST_FS_TIMEOUT_MS 120000
 
 struct guest_fs_call {
     struct service *service;
@@ -28,19 +28,18 @@ struct guest_fs *guest_fs_start(const struct guest_fs_call *call, struct error *
  * passes searched_copy_check().
  */
 struct guest_fs *guest_fs_open(const struct guest_fs_call *call, json_t **entry, struct error *err);
-void guest_fs_free(struct guest_fs *filer);
+void guest_fs_free(struct guest_fs *fs);
 DEFINE_AUTO(struct guest_fs *, guest_fs_free);
 
 /* For an action that ends by itself: gives its entries. */
 json_t *guest_fs_ask(const struct guest_fs_call *call, struct error *err);
 /* Gives 1 with the next change, or with NULL at the monotonic deadline. */
-int guest_fs_change(struct guest_fs *filer, int64_t deadline_ms, json_t **change,
-                    struct error *err);
-ssize_t guest_fs_read(struct guest_fs *filer, void *bytes, size_t size, struct error *err);
-int guest_fs_write(struct guest_fs *filer, const void *bytes, size_t length, struct error *err);
+int guest_fs_change(struct guest_fs *fs, int64_t deadline_ms, json_t **change, struct error *err);
+ssize_t guest_fs_read(struct guest_fs *fs, void *bytes, size_t size, struct error *err);
+int guest_fs_write(struct guest_fs *fs, const void *bytes, size_t length, struct error *err);
 /* Ends a `write`, and gives the file's entry. */
-json_t *guest_fs_commit(struct guest_fs *filer, struct error *err);
+json_t *guest_fs_commit(struct guest_fs *fs, struct error *err);
 
 /* From now on it does not keep the sandbox awake. */
-void guest_fs_rest(struct guest_fs *filer);
-bool guest_fs_alive(const struct guest_fs *filer);
+void guest_fs_allow_idle(struct guest_fs *fs);
+bool guest_fs_alive(const struct guest_fs *fs);

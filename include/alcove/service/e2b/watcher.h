@@ -1,5 +1,4 @@
-/* Watches of folders that are kept between calls, for clients that poll. They end with the sandbox.
- */
+/* Folder watches that are kept between calls, for clients that poll. They end with the sandbox. */
 #pragma once
 
 #include "alcove/service/e2b/guest_fs.h"

@@ -10,8 +10,7 @@ extern const struct field approval_fields[], approval_decision_fields[];
 /* Its reasons are masked with the run's mask, as that is now. */
 void approval_classify(const struct run *run, const struct run_plan *plan,
                        struct risk_report *report);
-/* Where commands need approval, a shell that asks for none is only for the one who would give it.
- */
+/* Where commands need approval, a shell that asks for none is only for the approver. */
 int approval_check_shell(const struct config *config, const struct caller *caller,
                          const struct conversation *conversation, struct error *err);
 /* Fails with `command_refused` for what no decision can allow. `conversation` may be 0. */

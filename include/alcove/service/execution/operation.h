@@ -1,7 +1,7 @@
 /*
- * A run with no process: network use that the daemon does itself, on a model's word. It passes the
- * gate as code does, so it is approved, audited, joined and cancelled in the same way. Its body has
- * `tool` and `arguments`, and it does not count against its turn.
+ * A run with no process: network use that the daemon does itself, on a model's word. It passes
+ * admission as code does, so it is approved, audited, joined and cancelled in the same way. Its
+ * body has `tool` and `arguments`, and it does not count against its turn.
  */
 #pragma once
 

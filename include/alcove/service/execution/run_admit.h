@@ -8,4 +8,5 @@
  * detached; or at once, if it waits for approval. A refusal, or a failure before anything ran,
  * gives NULL.
  */
-struct run *run_admit(struct service *service, const struct run_request *order, struct error *err);
+struct run *run_admit(struct service *service, const struct run_request *request,
+                      struct error *err);

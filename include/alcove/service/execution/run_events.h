@@ -15,7 +15,7 @@ int run_events_next(struct run_follower *follower, int64_t deadline_ms, const ch
                     json_t **data);
 void run_events_end(struct run_follower *follower);
 
-/* ---- For the run's supervisor. ---- */
+/* ---- For the run's I/O loop. ---- */
 
 /* Whether output should wait for the first client. If so, the run's alarm tells of a change. */
 bool run_events_is_behind(struct run *run, size_t stream);

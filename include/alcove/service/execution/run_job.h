@@ -1,4 +1,4 @@
-/* Looking after an admitted run, from its start to its record. For the gate alone. */
+/* An admitted run, from its start to its record. For admission alone. */
 #pragma once
 
 #include "alcove/risk/risk.h"
@@ -16,7 +16,7 @@ struct run_job {
     struct run_plan plan;
     struct risk_report risks;
     int64_t timeout_ms;
-    char *sandbox_user; /* these three are the order's */
+    char *sandbox_user; /* these three are the request's */
     bool own_shell, notebook;
 
     struct lease lease;
@@ -25,7 +25,7 @@ struct run_job {
     struct sandbox_usage usage_before;
     int64_t stamp_before; /* see durable.h */
     uint64_t network_cursor;
-    struct output_writer author;
+    struct output_writer writer;
     int64_t started_at;
 };
 

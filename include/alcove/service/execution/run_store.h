@@ -10,7 +10,7 @@ struct run_store_key {
     char request[65]; /* what was asked under it */
 };
 
-void run_store_make_key(const struct run_request *order, struct run_store_key *key);
+void run_store_make_key(const struct run_request *request, struct run_store_key *key);
 /* Gives 1 and the run that has this key, or 0. It fails if that run was asked something else. */
 int run_store_join(struct service *service, struct db *db, const struct run_store_key *key,
                    struct run **run, struct error *err);

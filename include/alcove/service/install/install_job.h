@@ -1,6 +1,6 @@
 /*
- * Attempts to build a skill, while they go on: their threads, their queues and their logs. An
- * attempt is stopped by changing its installation's row, which it keeps looking at.
+ * Jobs that build a skill, while they go on: their threads, their queues and their logs. A job is
+ * stopped by changing its installation's row, which it keeps looking at.
  */
 #pragma once
 
@@ -30,7 +30,7 @@ struct install_job {
 
     /* Under the registry's lock. */
     struct install_job *next;
-    unsigned holders;
+    unsigned refs;
     enum install_job_stage stage;
     bool ended;
     struct capture log;
@@ -47,26 +47,26 @@ int install_job_check_room(struct service *service, size_t more, struct error *e
 void install_job_start(const struct install_job *wanted);
 /* NULL unless it is going on. */
 struct install_job *install_job_find(struct service *service, const char *id);
-void install_job_unref(struct install_job *attempt);
+void install_job_unref(struct install_job *job);
 DEFINE_AUTO(struct install_job *, install_job_unref);
 
 /* True once it has ended and its row says how; false at the monotonic deadline. */
-bool install_job_await(struct install_job *attempt, int64_t deadline_ms);
+bool install_job_await(struct install_job *job, int64_t deadline_ms);
 /*
  * Gives 1 and the log after *position, which starts at 0; or 1 and NULL at the deadline; or 0 after
  * the end.
  */
-int install_job_follow(struct install_job *attempt, uint64_t *position, int64_t deadline_ms,
+int install_job_follow(struct install_job *job, uint64_t *position, int64_t deadline_ms,
                        json_t **text);
-json_t *install_job_read_log(struct install_job *attempt);
+json_t *install_job_read_log(struct install_job *job);
 
 /* The rest are for `work`. These three fail once it is no longer wanted. */
-int install_job_check(const struct install_job *attempt, struct error *err);
-int install_job_pause(const struct install_job *attempt, int64_t duration_ms, struct error *err);
-int install_job_enter(struct install_job *attempt, enum install_job_stage stage, struct error *err);
-/* Marks the installation as ready, or fails if the attempt is no longer wanted. */
-int install_job_succeed(const struct install_job *attempt, struct db *tx, struct error *err);
+int install_job_check(const struct install_job *job, struct error *err);
+int install_job_pause(const struct install_job *job, int64_t duration_ms, struct error *err);
+int install_job_enter(struct install_job *job, enum install_job_stage stage, struct error *err);
+/* Marks the installation as ready, or fails if the job is no longer wanted. */
+int install_job_succeed(const struct install_job *job, struct db *tx, struct error *err);
 
 /* A line of the daemon's own. */
-PRINTF(2, 3) void install_job_log(struct install_job *attempt, const char *format, ...);
-void install_job_log_output(struct install_job *attempt, const char *bytes, size_t length);
+PRINTF(2, 3) void install_job_log(struct install_job *job, const char *format, ...);
+void install_job_log_output(struct install_job *job, const char *bytes, size_t length);

@@ -6,8 +6,8 @@
 
 extern const struct field installation_fields[], installation_many_fields[];
 /*
- * An id is the configuration's, "/", and the skill's name. A PUT starts an attempt, in place of any
- * that is going on. The listing takes `config` or `skill`.
+ * An id is the configuration's, "/", and the skill's name. A PUT starts a job, in place of any that
+ * is going on. The listing takes `config` or `skill`.
  */
 extern const struct resource installation_resource;
 
@@ -18,10 +18,10 @@ char *installation_id(const char *config, const char *skill);
 json_t *installation_put_many(const struct resource_call *call, struct error *err);
 int installation_stop(const struct resource_call *call, struct error *err);
 /*
- * Gives the attempt that is going on; or else its `log`, unless that is NULL. Fails if there is no
- * such installation.
+ * Gives the job that is going on; or else its `log`, unless that is NULL. Fails if there is no such
+ * installation.
  */
-int installation_watch(const struct resource_call *call, struct install_job **attempt, json_t **log,
+int installation_watch(const struct resource_call *call, struct install_job **job, json_t **log,
                        struct error *err);
 
 /* After a configuration was saved: builds again what was begun on another config_base(). */

@@ -1,6 +1,6 @@
 /*
  * A sandbox's screen. A template has one if it has the program alcove-desktop, which is run through
- * the gate as a person's own shell is, and leaves a VNC server on PORT_CONNECTION_DESKTOP.
+ * run_admit() as a person's own shell is, and leaves a VNC server on PORT_CONNECTION_DESKTOP.
  */
 #pragma once
 
@@ -17,6 +17,6 @@ json_t *desktop_open(struct service *service, const struct caller *caller, const
 int desktop_screenshot(struct service *service, const struct caller *caller,
                        const char *conversation, struct buf *png, struct error *err);
 
-/* Connects to the VNC server. Only the visit's input keeps the sandbox awake. */
+/* Connects to the VNC server. Only the connection's input keeps the sandbox awake. */
 int desktop_connect(struct service *service, const char *token, struct ticket *ticket,
-                    struct port_connection *visit, struct error *err);
+                    struct port_connection *connection, struct error *err);

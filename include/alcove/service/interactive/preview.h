@@ -15,7 +15,7 @@ struct egress *preview_load_policy(struct service *service, int64_t conversation
                                    struct error *err);
 
 struct preview {
-    struct port_connection visit;
+    struct port_connection connection;
     struct preview_name name;
     struct e2b_token_entry entry;
     int64_t confirmed_at;
@@ -23,7 +23,7 @@ struct preview {
 
 /*
  * Connects, unless the conversation is protected or may run no code. A name that is forged or
- * withdrawn is not found. `token` is a rental's traffic token, or NULL. End it with
+ * withdrawn is not found. `token` is an E2B traffic token, or NULL. End it with
  * port_connection_end().
  */
 int preview_begin(struct service *service, const struct preview_name *name, const char *token,

@@ -14,9 +14,9 @@ extern const struct field terminal_request_fields[], terminal_ticket_fields[], t
 
 struct terminals *terminal_new_registry(void);
 
-/* Starts a shell, or finds the one that `request` names. Gives terminal_ticket_fields. */
+/* Starts a shell, or finds the one that `input` names. Gives terminal_ticket_fields. */
 json_t *terminal_open(struct service *service, const struct caller *caller,
-                      const char *conversation, const json_t *request, struct error *err);
+                      const char *conversation, const json_t *input, struct error *err);
 /* The caller's own, oldest first. */
 json_t *terminal_list(struct service *service, const struct caller *caller, int64_t conversation);
 /* Hangs it up, and returns once the shell has ended. */
@@ -26,23 +26,23 @@ int terminal_close(struct service *service, const struct caller *caller, int64_t
 void terminal_close_users(struct service *service, const char *workspace, const char *user);
 
 /* One connection. Its first output is what the shell has printed lately. */
-struct terminal_line {
+struct terminal_client {
     struct service *service;
     struct ticket ticket;
     struct terminal *terminal;
     struct console_reader *reader;
 };
 
-#define AUTO_TERMINAL_LINE __attribute__((cleanup(terminal_disconnect)))
+#define AUTO_TERMINAL_CLIENT __attribute__((cleanup(terminal_disconnect)))
 
-int terminal_connect(struct service *service, const char *token, struct terminal_line *line,
+int terminal_connect(struct service *service, const char *token, struct terminal_client *client,
                      struct error *err);
-void terminal_disconnect(struct terminal_line *line);
+void terminal_disconnect(struct terminal_client *client);
 
 /* These don't wait. The first gives -1 at the end; the second takes all of the bytes or none. */
-ssize_t terminal_read(struct terminal_line *line, void *bytes, size_t size);
-size_t terminal_write(struct terminal_line *line, const void *bytes, size_t length);
+ssize_t terminal_read(struct terminal_client *client, void *bytes, size_t size);
+size_t terminal_write(struct terminal_client *client, const void *bytes, size_t length);
 /* A message such as {"type": "resize", "columns": 120, "rows": 30}. */
-int terminal_apply_message(struct terminal_line *line, json_t *message, struct error *err);
+int terminal_apply_message(struct terminal_client *client, json_t *message, struct error *err);
 /* After the end: the message that says how it came. */
-json_t *terminal_end_message(struct terminal_line *line);
+json_t *terminal_end_message(struct terminal_client *client);

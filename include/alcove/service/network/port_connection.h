@@ -15,15 +15,15 @@ struct port_connection {
 
 /*
  * Wakes a paused sandbox if something listens there, and keeps it awake. It never starts one, in
- * which nothing could listen: that fails with SANDBOX_PORT_CLOSED too. `visit` must be zeroed.
+ * which nothing could listen: that fails with SANDBOX_PORT_CLOSED too. `connection` must be zeroed.
  */
 int port_connection_begin(struct service *service, int64_t conversation, uint16_t port,
-                          struct port_connection *visit, struct error *err);
+                          struct port_connection *connection, struct error *err);
 /* For a connection that lasts: from now on only port_connection_note_input() counts as use. */
-void port_connection_linger(struct port_connection *visit);
+void port_connection_linger(struct port_connection *connection);
 /* Wakes the sandbox, and restarts its idle time. */
-int port_connection_note_input(struct port_connection *visit, struct error *err);
-void port_connection_end(struct port_connection *visit);
+int port_connection_note_input(struct port_connection *connection, struct error *err);
+void port_connection_end(struct port_connection *connection);
 
 /* The driver's ports(), without waking the sandbox. Empty if none is live. */
 json_t *port_connection_list_ports(struct service *service, int64_t conversation,

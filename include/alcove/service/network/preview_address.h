@@ -20,8 +20,7 @@ extern const struct field preview_address_fields[];
 /* DOMAIN, with the port at which people reach the daemon if that must be given. Caller frees it. */
 char *preview_address_authority(const struct service *service);
 
-/* A list of preview_address_fields, without waking the sandbox. Empty while they would be refused.
- */
+/* A list of preview_address_fields, empty while they would be refused. It wakes no sandbox. */
 json_t *preview_address_list(struct service *service, int64_t conversation, struct error *err);
 
 /* Sets a run's `ports` to what listens now. */

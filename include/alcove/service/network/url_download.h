@@ -15,26 +15,25 @@ struct url_download {
     int64_t conversation; /* whose protection and log apply; 0 for none */
     uint64_t max_bytes;
     const struct mask *mask;                      /* for that log */
-    const struct url_download_by_model *by_model; /* or NULL. Stopping its run cancels the pull. */
+    const struct url_download_by_model *by_model; /* or NULL. Stopping its run cancels it. */
     LIST_ENTRY(url_download) link;
 };
 
 /* Gives the descriptor of a file with no name. */
-int url_download(struct url_download *pull, const char *link, struct fetch_result *result,
+int url_download(struct url_download *download, const char *link, struct fetch_result *result,
                  struct error *err);
 
-/* `of` is a conversation, and `input` of url_download_fields. Gives the attachment as
- * attachment_commit() does. */
+/* `input` is of url_download_fields. The result is attachment_commit()'s. */
 json_t *url_download_attachment(struct service *service, const struct caller *caller,
-                                const struct conversation *of, const json_t *input,
+                                const struct conversation *conversation, const json_t *input,
                                 bool must_be_new, bool *created, struct error *err);
 
 /* The host that a link leads to, or NULL. The caller frees it. */
 char *url_download_host(const char *link);
 
 /*
- * A model's pull. Unless its URL is one of the turn's `links`, the conversation's network policy
- * must allow each request too, as that policy is at the time.
+ * A model's download. Unless its URL is one of the turn's `links`, the conversation's network
+ * policy must allow each request too, as that policy is at the time.
  */
 struct url_download_by_model {
     struct run *run;
@@ -44,7 +43,7 @@ struct url_download_by_model {
 };
 
 /* Refuses what can be refused without the network. `db` may be a transaction. */
-int url_download_check_for_model(const struct url_download_by_model *order, struct db *db,
+int url_download_check_for_model(const struct url_download_by_model *by_model, struct db *db,
                                  struct error *err);
 /* Gives the attachment, which must be new. */
-json_t *url_download_for_model(const struct url_download_by_model *order, struct error *err);
+json_t *url_download_for_model(const struct url_download_by_model *by_model, struct error *err);

@@ -9,8 +9,8 @@ static int list_connections(struct request *request, struct error *err)
 
     if (!row)
         return -1;
-    return reply_page(request,
-                      egress_log_list(request->service->traffic, row->serial, &request->page, err));
+    return reply_page(
+        request, egress_log_list(request->service->egress_log, row->serial, &request->page, err));
 }
 
 const struct route network_routes[] = {

@@ -60,14 +60,14 @@ static json_t *end_message(void *line)
 
 static int confirm(void *context, struct error *err)
 {
-    const struct terminal_line *line = context;
+    const struct terminal_client *line = context;
 
     return ticket_confirm(line->service, &line->ticket, err);
 }
 
 static int connect_terminal(struct request *request, struct error *err)
 {
-    AUTO_TERMINAL_LINE struct terminal_line line = {0};
+    AUTO_TERMINAL_CLIENT struct terminal_client line = {0};
 
     if (websocket_check(request, err) < 0 ||
         terminal_connect(request->service, request_param(request, "ticket"), &line, err) < 0)
