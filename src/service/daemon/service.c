@@ -18,7 +18,7 @@
 #include "alcove/service/execution/run_store.h"
 #include "alcove/service/files/link.h"
 #include "alcove/service/install/install_job.h"
-#include "alcove/service/interactive/terminal.h"
+#include "alcove/service/interactive/ticket.h"
 #include "alcove/service/network/egress_log.h"
 #include "alcove/service/slots/capacity.h"
 #include "alcove/service/snapshots/snapshot.h"
@@ -60,21 +60,24 @@ struct service *service_open(json_t *options, int data_dir, const char *first_ke
 {
     AUTO(service_close) struct service *service = NEW(struct service);
 
-    service->options = json_incref(options);
-    service->data_dir = data_dir;
-    service->archive_dir_lock = -1;
-    service->scheme = options_scheme(options);
-    service->audit_retention = WORKER_INIT(0);
+    *service = (struct service){.options = json_incref(options),
+                                .data_dir = data_dir,
+                                .archive_dir_lock = -1,
+                                .scheme = options_scheme(options),
+                                .audit_retention = WORKER_INIT(0),
+                                .terminals_lock = LOCK_INIT(LOCK_TERMINALS),
+                                .tickets_lock = LOCK_INIT(LOCK_TICKETS),
+                                .install_jobs_lock = LOCK_INIT(LOCK_INSTALL_JOBS),
+                                .watchers_lock = LOCK_INIT(LOCK_WATCHERS),
+                                .downloads_lock = LOCK_INIT(LOCK_URL_DOWNLOADS)};
     for (size_t i = 0; i < SERVICE_SCHEDULERS; i++)
         service->schedulers[i] = (struct scheduler){WORKER_INIT(0), service};
-    service->downloads_lock = (struct lock)LOCK_INIT(LOCK_URL_DOWNLOADS);
     service->system_default = config_from_settings(doc_get(options, "system_default"), err);
     service->db = service->system_default ? db_open(err) : NULL;
     if (!service->db || bootstrap(service->db, first_key, err) < 0 ||
-        audit_recover(service->db, err) < 0)
-        return NULL;
-    if (worker_start(&service->audit_retention, "a thread", audit_retention_round, service, err) <
-        0)
+        audit_recover(service->db, err) < 0 ||
+        worker_start(&service->audit_retention, "a thread", audit_retention_round, service, err) <
+            0)
         return NULL;
     return TAKE(service);
 }
@@ -148,10 +151,6 @@ int service_start(struct service *service, struct driver *driver, int workspace_
         return -1;
     service->slots = slot_new_registry(&slot_actions);
     service->runs = run_new_registry();
-    service->terminals = terminal_new_registry();
-    service->tickets = ticket_new_registry();
-    service->install_jobs = install_job_new_registry();
-    service->watchers = watcher_new_registry();
     service->signers = e2b_signature_new_registry();
     if (fsync(service->data_dir) < 0)
         return error_errno(err, "save the data directory");
@@ -207,7 +206,7 @@ void service_close(struct service *service)
     service_interrupt(service);
     monitor_stop(service);
     scheduler_stop(service);
-    watcher_free_registry(service->watchers);
+    watcher_free_all(service);
     task_free_set(service->tasks);
     if (service->driver)
         service->driver->ops->shut_down(service->driver);
@@ -219,10 +218,8 @@ void service_close(struct service *service)
 
     free(service->slots);
     free(service->runs);
-    free(service->terminals);
-    ticket_free_registry(service->tickets);
+    ticket_free_all(service);
     e2b_signature_free_registry(service->signers);
-    free(service->install_jobs);
     worker_stop(&service->audit_retention);
     vault_close(service->vault);
     db_close(service->db);

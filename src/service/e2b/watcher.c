@@ -12,19 +12,6 @@ struct watcher {
     struct guest_fs *fs;
 };
 
-struct watchers {
-    struct lock lock;
-    struct watcher *first;
-};
-
-struct watchers *watcher_new_registry(void)
-{
-    struct watchers *all = NEW(struct watchers);
-
-    all->lock = (struct lock)LOCK_INIT(LOCK_WATCHERS);
-    return all;
-}
-
 static void free_list(struct watcher *first)
 {
     while (first) {
@@ -35,19 +22,17 @@ static void free_list(struct watcher *first)
     }
 }
 
-void watcher_free_registry(struct watchers *all)
+void watcher_free_all(struct service *service)
 {
-    if (all)
-        free_list(all->first);
-    free(all);
+    free_list(TAKE(service->watchers));
 }
 
-static struct watcher *take_dead(struct watchers *all)
+static struct watcher *take_dead(struct service *service)
 {
-    LOCK(&all->lock);
+    LOCK(&service->watchers_lock);
     struct watcher *dead = NULL;
 
-    for (struct watcher **link = &all->first, *watcher; (watcher = *link);) {
+    for (struct watcher **link = &service->watchers, *watcher; (watcher = *link);) {
         if (watcher->in_use || guest_fs_alive(watcher->fs)) {
             link = &watcher->next;
             continue;
@@ -61,22 +46,22 @@ static struct watcher *take_dead(struct watchers *all)
 
 void watcher_sweep(struct service *service)
 {
-    free_list(take_dead(service->watchers));
+    free_list(take_dead(service));
 }
 
-static int add(struct watchers *all, struct watcher *watcher, struct error *err)
+static int add(struct service *service, struct watcher *watcher, struct error *err)
 {
-    LOCK(&all->lock);
+    LOCK(&service->watchers_lock);
     size_t own = 0, total = 0;
 
-    for (const struct watcher *at = all->first; at; at = at->next, total++)
+    for (const struct watcher *at = service->watchers; at; at = at->next, total++)
         own += at->conversation == watcher->conversation;
     if (own >= WATCHER_MAX_PER_CONVERSATION || total >= WATCHER_MAX_PER_DAEMON)
         return error_set(err, ERROR_BUSY, "too_many_watches",
                          "a sandbox may have %d watchers, and the daemon %d; stop one",
                          WATCHER_MAX_PER_CONVERSATION, WATCHER_MAX_PER_DAEMON);
-    watcher->next = all->first;
-    all->first = watcher;
+    watcher->next = service->watchers;
+    service->watchers = watcher;
     return 0;
 }
 
@@ -96,17 +81,17 @@ int watcher_start(const struct guest_fs_call *call, bool entries, char id[ID_SIZ
         .conversation = call->conversation->serial, .entries = entries, .fs = TAKE(fs)};
     id_new(id);
     TEXT_COPY(watcher->id, id);
-    if (add(call->service->watchers, watcher, err) == 0)
+    if (add(call->service, watcher, err) == 0)
         return 0;
     free_list(watcher);
     return -1;
 }
 
-static struct watcher *acquire(struct watchers *all, int64_t conversation, const char *id,
+static struct watcher *acquire(struct service *service, int64_t conversation, const char *id,
                                struct error *err)
 {
-    LOCK(&all->lock);
-    struct watcher *watcher = all->first;
+    LOCK(&service->watchers_lock);
+    struct watcher *watcher = service->watchers;
 
     while (watcher && (watcher->conversation != conversation || !text_equal(watcher->id, id)))
         watcher = watcher->next;
@@ -121,17 +106,17 @@ static struct watcher *acquire(struct watchers *all, int64_t conversation, const
     return NULL;
 }
 
-static void release(struct watchers *all, struct watcher *watcher, bool keep)
+static void release(struct service *service, struct watcher *watcher, bool keep)
 {
-    struct watcher **link = &all->first;
+    struct watcher **link = &service->watchers;
 
-    lock_take(&all->lock);
+    lock_take(&service->watchers_lock);
     watcher->in_use = false;
     while (*link != watcher)
         link = &(*link)->next;
     if (!keep)
         *link = TAKE(watcher->next);
-    lock_release(&all->lock);
+    lock_release(&service->watchers_lock);
     if (!keep)
         free_list(watcher);
 }
@@ -139,7 +124,7 @@ static void release(struct watchers *all, struct watcher *watcher, bool keep)
 json_t *watcher_poll(struct service *service, int64_t conversation, const char *id,
                      struct error *err)
 {
-    struct watcher *watcher = acquire(service->watchers, conversation, id, err);
+    struct watcher *watcher = acquire(service, conversation, id, err);
     AUTO_JSON json_t *changes = json_array();
     json_t *change;
     int status = 0;
@@ -152,16 +137,16 @@ json_t *watcher_poll(struct service *service, int64_t conversation, const char *
             json_object_del(change, "entry");
         json_array_append_new(changes, change);
     }
-    release(service->watchers, watcher, status >= 0);
+    release(service, watcher, status >= 0);
     return status < 0 ? NULL : TAKE(changes);
 }
 
 int watcher_end(struct service *service, int64_t conversation, const char *id, struct error *err)
 {
-    struct watcher *watcher = acquire(service->watchers, conversation, id, err);
+    struct watcher *watcher = acquire(service, conversation, id, err);
 
     if (!watcher)
         return -1;
-    release(service->watchers, watcher, false);
+    release(service, watcher, false);
     return 0;
 }

@@ -16,19 +16,6 @@
 #define LINE_MAX_BYTES 8192
 #define WANTED " WHERE serial = ? AND attempt = ? AND status = 'installing'"
 
-struct install_jobs {
-    struct lock lock;
-    struct install_job *first; /* the oldest */
-};
-
-struct install_jobs *install_job_new_registry(void)
-{
-    struct install_jobs *all = NEW(struct install_jobs);
-
-    all->lock = (struct lock)LOCK_INIT(LOCK_INSTALL_JOBS);
-    return all;
-}
-
 int install_job_recover(struct db *db, struct error *err)
 {
     return db_exec(db, err,
@@ -40,9 +27,9 @@ int install_job_recover(struct db *db, struct error *err)
 
 int install_job_check_room(struct service *service, size_t more, struct error *err)
 {
-    LOCK(&service->install_jobs->lock);
+    LOCK(&service->install_jobs_lock);
 
-    for (const struct install_job *other = service->install_jobs->first; other; other = other->next)
+    for (const struct install_job *other = service->install_jobs; other; other = other->next)
         more++;
     if (more > INSTALL_JOB_MAX)
         return error_set(err, ERROR_BUSY, "too_many_installs",
@@ -53,9 +40,9 @@ int install_job_check_room(struct service *service, size_t more, struct error *e
 
 struct install_job *install_job_find(struct service *service, const char *id)
 {
-    LOCK(&service->install_jobs->lock);
+    LOCK(&service->install_jobs_lock);
 
-    for (struct install_job *job = service->install_jobs->first; job; job = job->next)
+    for (struct install_job *job = service->install_jobs; job; job = job->next)
         if (text_equal(job->id, id)) {
             job->refs++;
             return job;
@@ -67,7 +54,7 @@ void install_job_unref(struct install_job *job)
 {
     if (!job)
         return;
-    LOCK(&job->service->install_jobs->lock);
+    LOCK(&job->service->install_jobs_lock);
 
     if (--job->refs > 0)
         return;
@@ -78,7 +65,7 @@ void install_job_unref(struct install_job *job)
 
 bool install_job_await(struct install_job *job, int64_t deadline_ms)
 {
-    struct lock *lock = &job->service->install_jobs->lock;
+    struct lock *lock = &job->service->install_jobs_lock;
     LOCK(lock);
 
     while (!job->ended && lock_wait(&job->changed, lock, deadline_ms))
@@ -89,7 +76,7 @@ bool install_job_await(struct install_job *job, int64_t deadline_ms)
 int install_job_follow(struct install_job *job, uint64_t *position, int64_t deadline_ms,
                        json_t **text)
 {
-    struct lock *lock = &job->service->install_jobs->lock;
+    struct lock *lock = &job->service->install_jobs_lock;
     LOCK(lock);
 
     while (!(*text = capture_follow(&job->log, position))) {
@@ -103,7 +90,7 @@ int install_job_follow(struct install_job *job, uint64_t *position, int64_t dead
 
 json_t *install_job_read_log(struct install_job *job)
 {
-    LOCK(&job->service->install_jobs->lock);
+    LOCK(&job->service->install_jobs_lock);
     bool cut;
 
     return capture_cut(&job->log, CAPTURE_MAX, &cut);
@@ -111,7 +98,7 @@ json_t *install_job_read_log(struct install_job *job)
 
 void install_job_log_output(struct install_job *job, const char *bytes, size_t length)
 {
-    LOCK(&job->service->install_jobs->lock);
+    LOCK(&job->service->install_jobs_lock);
 
     for (size_t at = 0; at < length; at += CAPTURE_CHUNK)
         capture_add(&job->log, bytes + at,
@@ -164,13 +151,12 @@ int install_job_pause(const struct install_job *job, int64_t duration_ms, struct
     return -1;
 }
 
-/* With the registry's lock held. */
+/* With the list's lock held. */
 static bool has_room(const struct install_job *job, enum install_job_stage stage)
 {
     unsigned there = 0;
 
-    for (const struct install_job *other = job->service->install_jobs->first; other;
-         other = other->next) {
+    for (const struct install_job *other = job->service->install_jobs; other; other = other->next) {
         if (other->stage == stage && stage == INSTALL_JOB_PACKAGES && other->config == job->config)
             return false;
         there += other->stage == stage;
@@ -178,20 +164,20 @@ static bool has_room(const struct install_job *job, enum install_job_stage stage
     return there < MOST_IN_STAGE;
 }
 
-/* With the registry's lock held. */
+/* With the list's lock held. */
 static void leave_stage(struct install_job *job)
 {
     if (job->stage == INSTALL_JOB_WAITING)
         return;
     job->stage = INSTALL_JOB_WAITING;
-    for (struct install_job *other = job->service->install_jobs->first; other; other = other->next)
+    for (struct install_job *other = job->service->install_jobs; other; other = other->next)
         if (other->stage == INSTALL_JOB_WAITING)
             pthread_cond_broadcast(&other->changed);
 }
 
 static bool try_to_enter(struct install_job *job, enum install_job_stage stage, int64_t deadline_ms)
 {
-    struct lock *lock = &job->service->install_jobs->lock;
+    struct lock *lock = &job->service->install_jobs_lock;
     LOCK(lock);
 
     leave_stage(job);
@@ -244,9 +230,8 @@ static int record_end(struct install_job *job, const char *reason, struct error 
 
 static void end(struct install_job *job, const struct error *failure)
 {
-    struct install_jobs *all = job->service->install_jobs;
     const char *reason = failure ? failure->detail : NULL;
-    struct install_job **link = &all->first;
+    struct install_job **link = &job->service->install_jobs;
     struct error err;
 
     if (failure && job->service->stopping)
@@ -257,14 +242,14 @@ static void end(struct install_job *job, const struct error *failure)
     if (record_end(job, reason, &err) < 0)
         log_error("record an install: %s", err.detail);
     wakeup_all(job->service, 0); /* the skill set before may be unused now */
-    lock_take(&all->lock);
+    lock_take(&job->service->install_jobs_lock);
     leave_stage(job);
     while (*link != job)
         link = &(*link)->next;
     *link = job->next;
     job->ended = true;
     pthread_cond_broadcast(&job->changed);
-    lock_release(&all->lock);
+    lock_release(&job->service->install_jobs_lock);
     install_job_unref(job);
 }
 
@@ -278,8 +263,7 @@ static void work(void *argument)
 
 void install_job_start(const struct install_job *wanted)
 {
-    struct install_jobs *all = wanted->service->install_jobs;
-    struct install_job *job = NEW(struct install_job), **link = &all->first;
+    struct install_job *job = NEW(struct install_job), **link = &wanted->service->install_jobs;
     struct error err;
 
     *job = *wanted;
@@ -287,11 +271,11 @@ void install_job_start(const struct install_job *wanted)
     job->refs = 1;
     job->log = CAPTURE_INIT;
     pthread_cond_init(&job->changed, NULL);
-    lock_take(&all->lock);
+    lock_take(&job->service->install_jobs_lock);
     while (*link)
         link = &(*link)->next;
     *link = job;
-    lock_release(&all->lock);
+    lock_release(&job->service->install_jobs_lock);
     if (task_start(wanted->service->tasks, work, job, &err) < 0)
         end(job, &err);
 }

@@ -26,16 +26,11 @@ struct terminal {
     int64_t created_at;
     _Atomic int64_t used_at; /* monotonic */
 
-    /* Under the registry's lock. */
+    /* Under the list's lock. */
     struct terminal *next;
     struct run *run; /* NULL while it is being started, and then fixed */
     unsigned refs, connections;
     const char *ended_by; /* why it was hung up, if it was */
-};
-
-struct terminals {
-    struct lock lock;
-    struct terminal *first;
 };
 
 static const struct field window_fields[] = {
@@ -69,20 +64,11 @@ const struct field terminal_fields[] = {
     FIELD_END_AS("Terminal"),
 };
 
-struct terminals *terminal_new_registry(void)
-{
-    struct terminals *all = NEW(struct terminals);
-
-    all->lock = (struct lock)LOCK_INIT(LOCK_TERMINALS);
-    return all;
-}
-
 /* The last reference takes it off the list. */
 static void release(struct terminal *terminal)
 {
-    struct terminals *all = terminal->service->terminals;
-    struct terminal **link = &all->first;
-    LOCK(&all->lock);
+    struct terminal **link = &terminal->service->terminals;
+    LOCK(&terminal->service->terminals_lock);
 
     if (--terminal->refs > 0)
         return;
@@ -120,9 +106,9 @@ static bool is_shown(const struct terminal *terminal, const struct caller *calle
 static struct terminal *find(struct service *service, const struct caller *caller,
                              int64_t conversation, const char *id, struct error *err)
 {
-    LOCK(&service->terminals->lock);
+    LOCK(&service->terminals_lock);
 
-    for (struct terminal *at = service->terminals->first; at; at = at->next) {
+    for (struct terminal *at = service->terminals; at; at = at->next) {
         if (is_shown(at, caller, conversation) && text_equal(at->run->id, id)) {
             at->refs++;
             return at;
@@ -136,9 +122,9 @@ static struct terminal *find(struct service *service, const struct caller *calle
 static struct terminal *reserve(struct service *service, const struct caller *caller,
                                 const char *conversation, struct error *err)
 {
-    struct terminal **link = &service->terminals->first;
+    struct terminal **link = &service->terminals;
     unsigned count = 0;
-    LOCK(&service->terminals->lock);
+    LOCK(&service->terminals_lock);
 
     for (; *link; link = &(*link)->next)
         count += belongs_to(*link, caller) && text_equal((*link)->conversation_id, conversation) &&
@@ -161,10 +147,10 @@ static void hang_up(struct terminal *terminal, const char *reason)
 {
     struct run *run = terminal->run;
 
-    lock_take(&terminal->service->terminals->lock);
+    lock_take(&terminal->service->terminals_lock);
     if (!terminal->ended_by)
         terminal->ended_by = reason;
-    lock_release(&terminal->service->terminals->lock);
+    lock_release(&terminal->service->terminals_lock);
     console_signal(run->console, SIGHUP);
     run_await(run, RUN_RUNNING, clock_mono_ms() + HANG_UP_GRACE_MS);
     run_stop(run, RUN_CANCELLED);
@@ -215,7 +201,7 @@ static void note_use(struct terminal *terminal)
 static int start_watching(struct terminal *terminal, struct run *run, struct error *err)
 {
     struct service *service = terminal->service;
-    LOCK(&service->terminals->lock);
+    LOCK(&service->terminals_lock);
 
     terminal->run = run;
     note_use(terminal);
@@ -312,9 +298,9 @@ json_t *terminal_open(struct service *service, const struct caller *caller,
 json_t *terminal_list(struct service *service, const struct caller *caller, int64_t conversation)
 {
     json_t *items = json_array();
-    LOCK(&service->terminals->lock);
+    LOCK(&service->terminals_lock);
 
-    for (const struct terminal *at = service->terminals->first; at; at = at->next)
+    for (const struct terminal *at = service->terminals; at; at = at->next)
         if (is_shown(at, caller, conversation))
             json_array_append_new(items, json_pack("{s:s, s:o, s:i}", "id", at->run->id,
                                                    "created_at", doc_time(at->created_at),
@@ -333,11 +319,11 @@ int terminal_close(struct service *service, const struct caller *caller, int64_t
     return 0;
 }
 
-static struct terminal *find_users(struct terminals *all, const char *workspace, const char *user)
+static struct terminal *find_users(struct service *service, const char *workspace, const char *user)
 {
-    LOCK(&all->lock);
+    LOCK(&service->terminals_lock);
 
-    for (struct terminal *at = all->first; at; at = at->next) {
+    for (struct terminal *at = service->terminals; at; at = at->next) {
         if (at->ended_by || !text_equal(at->opener.workspace, workspace) ||
             !text_equal(at->opener.user, user))
             continue;
@@ -352,7 +338,7 @@ static struct terminal *find_users(struct terminals *all, const char *workspace,
 
 void terminal_close_users(struct service *service, const char *workspace, const char *user)
 {
-    for (struct terminal *terminal; (terminal = find_users(service->terminals, workspace, user));) {
+    for (struct terminal *terminal; (terminal = find_users(service, workspace, user));) {
         hang_up(terminal, "closed");
         release(terminal);
     }
@@ -360,7 +346,7 @@ void terminal_close_users(struct service *service, const char *workspace, const 
 
 static int count_connection(struct terminal *terminal, struct error *err)
 {
-    LOCK(&terminal->service->terminals->lock);
+    LOCK(&terminal->service->terminals_lock);
 
     if (terminal->connections >= TERMINAL_MAX_CONNECTIONS)
         return error_set(err, ERROR_BUSY, "too_many_connections",
@@ -393,9 +379,9 @@ void terminal_disconnect(struct terminal_client *client)
     if (!client->terminal)
         return;
     console_close_reader(client->reader);
-    lock_take(&client->service->terminals->lock);
+    lock_take(&client->service->terminals_lock);
     client->terminal->connections--;
-    lock_release(&client->service->terminals->lock);
+    lock_release(&client->service->terminals_lock);
     release(TAKE(client->terminal));
 }
 
@@ -438,7 +424,7 @@ json_t *terminal_end_message(struct terminal_client *client)
     enum run_status status = run_await(terminal->run, RUN_RUNNING, 0);
     const char *reason =
         status == RUN_CANCELLED || status == RUN_INTERRUPTED ? "stopped" : "exited";
-    LOCK(&client->service->terminals->lock);
+    LOCK(&client->service->terminals_lock);
 
     return json_pack("{s:s, s:s, s:O?}", "type", "exit", "reason",
                      terminal->ended_by ? terminal->ended_by : reason, "exit_code",

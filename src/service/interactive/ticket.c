@@ -9,16 +9,11 @@
 #include "alcove/service/tenancy/conversation.h"
 #include "alcove/service/tenancy/key.h"
 
-struct issued {
-    struct issued *next;
+struct issued_ticket {
+    struct issued_ticket *next;
     char token[ID_SIZE];
     int64_t until; /* monotonic */
     struct ticket ticket;
-};
-
-struct tickets {
-    struct lock lock;
-    struct issued *first;
 };
 
 const struct field ticket_fields[] = {
@@ -27,27 +22,18 @@ const struct field ticket_fields[] = {
     FIELD_END_AS("Ticket"),
 };
 
-struct tickets *ticket_new_registry(void)
+static void drop(struct issued_ticket **link)
 {
-    struct tickets *tickets = NEW(struct tickets);
-
-    tickets->lock = (struct lock)LOCK_INIT(LOCK_TICKETS);
-    return tickets;
-}
-
-static void drop(struct issued **link)
-{
-    struct issued *issued = *link;
+    struct issued_ticket *issued = *link;
 
     *link = issued->next;
     free(issued);
 }
 
-void ticket_free_registry(struct tickets *tickets)
+void ticket_free_all(struct service *service)
 {
-    while (tickets && tickets->first)
-        drop(&tickets->first);
-    free(tickets);
+    while (service->tickets)
+        drop(&service->tickets);
 }
 
 struct ticket ticket_for(const char *kind, const struct caller *caller, int64_t conversation,
@@ -80,12 +66,12 @@ int ticket_confirm(struct service *service, const struct ticket *ticket, struct 
 }
 
 /* With the lock held. Gives how many the conversation has left. */
-static unsigned sweep(struct tickets *tickets, int64_t conversation)
+static unsigned sweep(struct service *service, int64_t conversation)
 {
     int64_t now = clock_mono_ms();
     unsigned count = 0;
 
-    for (struct issued **link = &tickets->first; *link;) {
+    for (struct issued_ticket **link = &service->tickets; *link;) {
         if ((*link)->until <= now) {
             drop(link);
             continue;
@@ -99,32 +85,31 @@ static unsigned sweep(struct tickets *tickets, int64_t conversation)
 json_t *ticket_issue(struct service *service, const struct ticket *ticket, struct error *err)
 {
     int64_t life_ms = doc_duration_ms(service->options, "limits.ticket_s");
-    struct tickets *tickets = service->tickets;
-    struct issued *issued;
-    LOCK(&tickets->lock);
+    struct issued_ticket *issued;
+    LOCK(&service->tickets_lock);
 
-    if (sweep(tickets, ticket->conversation) >= TICKET_MAX_PER_CONVERSATION) {
+    if (sweep(service, ticket->conversation) >= TICKET_MAX_PER_CONVERSATION) {
         error_fill(err, ERROR_BUSY, "too_many_tickets",
                    "the conversation has %d unused tickets; use one, or wait until they expire",
                    TICKET_MAX_PER_CONVERSATION);
         return NULL;
     }
-    issued = NEW(struct issued);
-    *issued = (struct issued){
-        .next = tickets->first, .until = clock_mono_ms() + life_ms, .ticket = *ticket};
+    issued = NEW(struct issued_ticket);
+    *issued = (struct issued_ticket){
+        .next = service->tickets, .until = clock_mono_ms() + life_ms, .ticket = *ticket};
     id_new(issued->token);
-    tickets->first = issued;
+    service->tickets = issued;
     return json_pack("{s:o, s:o}", "url", json_sprintf("/v1/%ss/%s", ticket->kind, issued->token),
                      "expires_at", doc_time(clock_wall_ms() + life_ms));
 }
 
-static bool take(struct tickets *tickets, const char *kind, const char *token,
+static bool take(struct service *service, const char *kind, const char *token,
                  struct ticket *ticket)
 {
-    LOCK(&tickets->lock);
+    LOCK(&service->tickets_lock);
 
-    sweep(tickets, 0);
-    for (struct issued **link = &tickets->first; *link; link = &(*link)->next) {
+    sweep(service, 0);
+    for (struct issued_ticket **link = &service->tickets; *link; link = &(*link)->next) {
         if (token_equal((*link)->token, token, ID_LENGTH) &&
             text_equal((*link)->ticket.kind, kind)) {
             *ticket = (*link)->ticket;
@@ -150,7 +135,7 @@ static int audit_use(struct db *db, const struct ticket *ticket, struct error *e
 int ticket_redeem(struct service *service, const char *kind, const char *token,
                   struct ticket *ticket, struct error *err)
 {
-    if (!id_valid(token) || !take(service->tickets, kind, token, ticket))
+    if (!id_valid(token) || !take(service, kind, token, ticket))
         return error_set(err, ERROR_NOT_FOUND, "ticket_not_found",
                          "this ticket is unknown, used or expired; ask for a new one");
     return ticket_confirm(service, ticket, err) < 0 ? -1 : audit_use(service->db, ticket, err);

@@ -41,10 +41,6 @@ struct service {
     struct blob_store *archives; /* archives of persistent workspaces */
     struct slot_registry *slots;
     struct runs *runs;
-    struct terminals *terminals;
-    struct tickets *tickets;
-    struct install_jobs *install_jobs;
-    struct watchers *watchers;
     struct e2b_signers *signers;
     struct tasks *tasks;
     struct scheduler {
@@ -56,7 +52,12 @@ struct service {
     struct worker audit_retention;
     struct gateway *gateway;
     struct egress_log *egress_log;
-    struct lock downloads_lock;
+    /* Each of these lists has its lock. */
+    struct lock terminals_lock, tickets_lock, install_jobs_lock, watchers_lock, downloads_lock;
+    struct terminal *terminals;
+    struct issued_ticket *tickets;
+    struct install_job *install_jobs; /* the oldest first */
+    struct watcher *watchers;
     LIST_HEAD(, url_download) downloads; /* links being downloaded */
     atomic_uint additions;               /* skills being added */
     /* The copy of a disk that a backup is reading, and the same until it is written. */

@@ -7,8 +7,7 @@
 #define WATCHER_MAX_PER_DAEMON 1000
 #define WATCHER_MAX_CHANGES 1000 /* at a time */
 
-struct watchers *watcher_new_registry(void);
-void watcher_free_registry(struct watchers *all);
+void watcher_free_all(struct service *service);
 /* Frees those whose sandbox has ended. */
 void watcher_sweep(struct service *service);
 

@@ -28,7 +28,7 @@ struct install_job {
     json_t *document; /* the installation's, with its `config` and `skill` and the `version` */
     int (*work)(struct install_job *, struct error *); /* records its own success */
 
-    /* Under the registry's lock. */
+    /* Under the list's lock. */
     struct install_job *next;
     unsigned refs;
     enum install_job_stage stage;
@@ -37,7 +37,6 @@ struct install_job {
     pthread_cond_t changed;
 };
 
-struct install_jobs *install_job_new_registry(void);
 /* At start-up: those that the last daemon left going have failed. */
 int install_job_recover(struct db *db, struct error *err);
 

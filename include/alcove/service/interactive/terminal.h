@@ -12,8 +12,6 @@
 
 extern const struct field terminal_request_fields[], terminal_ticket_fields[], terminal_fields[];
 
-struct terminals *terminal_new_registry(void);
-
 /* Starts a shell, or finds the one that `input` names. Gives terminal_ticket_fields. */
 json_t *terminal_open(struct service *service, const struct caller *caller,
                       const char *conversation, const json_t *input, struct error *err);

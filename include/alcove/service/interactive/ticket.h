@@ -19,8 +19,7 @@ struct ticket {
 
 extern const struct field ticket_fields[];
 
-struct tickets *ticket_new_registry(void);
-void ticket_free_registry(struct tickets *tickets);
+void ticket_free_all(struct service *service);
 
 struct ticket ticket_for(const char *kind, const struct caller *caller, int64_t conversation,
                          const char *conversation_id);
