@@ -13,11 +13,6 @@
 #include "service/install/skill_set_cleanup.h"
 #include "service/slots/idle.h"
 
-static int expire_runs(struct service *service, int64_t *due_at, struct error *err)
-{
-    return run_store_expire(service->db, due_at, err);
-}
-
 static int collect_garbage(struct service *service, int64_t *due_at, struct error *err)
 {
     *due_at = CLOCK_NEVER;
@@ -54,7 +49,7 @@ static const struct round {
     int (*run)(struct service *, int64_t *due_at, struct error *);
 } rounds[] = {
     {SERVICE_SANDBOXES, idle_round},   {SERVICE_SANDBOXES, idle_expiry_round},
-    {SERVICE_TURNS, turn_end_idle},    {SERVICE_FILES, expire_runs},
+    {SERVICE_TURNS, turn_end_idle},    {SERVICE_FILES, run_store_expire},
     {SERVICE_FILES, link_expire},      {SERVICE_FILES, skill_set_cleanup},
     {SERVICE_FILES, collect_garbage},  {SERVICE_FILES, scrub_log},
     {SERVICE_E2B, e2b_sandbox_expire}, {SERVICE_E2B, usage_history_round},

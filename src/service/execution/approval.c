@@ -72,8 +72,8 @@ static void classify_operation(const struct run *run, const struct operation *op
 
 #define RISK_READER(id, name, reader, ...) RISK_FORM_##reader,
 
-static void classify_code(const struct run *run, const struct run_plan *plan,
-                          struct risk_report *report)
+void approval_classify(const struct run *run, const struct run_plan *plan,
+                       struct risk_report *report)
 {
     const json_t *body = run->body;
     static const enum risk_form forms[] = {LANGUAGES(RISK_READER)};
@@ -83,6 +83,10 @@ static void classify_code(const struct run *run, const struct run_plan *plan,
     const char *script[] = {plan->script, NULL};
     AUTO_FREE const char **args = strings_of(doc_get(body, "args")), **env = NULL;
 
+    if (plan->operation) {
+        classify_operation(run, plan->operation, report);
+        return;
+    }
     /* Not the configuration's variables: a reason may quote a value, and those are private. */
     DOC_EACH_MEMBER (name, value, doc_get(body, "env"))
         json_array_append_new(assignments, json_sprintf("%s=%s", name, json_string_value(value)));
@@ -98,15 +102,6 @@ static void classify_code(const struct run *run, const struct run_plan *plan,
                   report);
     if (console_takes_input(run->console))
         note_open_input(report);
-}
-
-void approval_classify(const struct run *run, const struct run_plan *plan,
-                       struct risk_report *report)
-{
-    if (plan->operation)
-        classify_operation(run, plan->operation, report);
-    else
-        classify_code(run, plan, report);
 }
 
 /* With no owner, any back end. */
@@ -150,9 +145,8 @@ int approval_screen(struct db *db, int64_t conversation, const struct risk_repor
 
 bool approval_is_needed(const struct config *config, const struct risk_report *report)
 {
-    const char *setting = config->approval;
-
-    return text_equal(setting, "always") || (text_equal(setting, "risky") && report->kinds);
+    return text_equal(config->approval, "always") ||
+           (text_equal(config->approval, "risky") && report->kinds);
 }
 
 int approval_refuse_unasked(const struct risk_report *report, struct error *err)
@@ -236,18 +230,6 @@ enum run_status approval_await(struct run *run)
                                                                              : RUN_DENIED;
 }
 
-/* Its owner; in a shared one also the person whose run it is. With no owner, any back end. */
-static int check_decider(const struct run *run, const struct caller *caller,
-                         const struct conversation *conversation, struct error *err)
-{
-    if (speaks_for_owner(caller, conversation))
-        return 0;
-    if (*caller->user && text_equal(run->caller.user, caller->user))
-        return 0;
-    return error_set(err, ERROR_FORBIDDEN, "not_owner",
-                     "only the conversation's user decides; name them in Alcove-User");
-}
-
 static int take_decision(struct run *run, const char *decision, const char *by, struct error *err)
 {
     LOCK(&run->lock);
@@ -268,9 +250,15 @@ int approval_decide(struct run *run, const struct caller *caller,
     AUTO_FREE char *by =
         *caller->user ? mem_strdup(caller->user) : mem_printf("key:%s", caller->key);
 
-    /* A run that was read back no longer knows whose it was, and has been decided anyway. */
-    if ((run->body && check_decider(run, caller, conversation, err) < 0) ||
-        take_decision(run, approve ? "approve" : "deny", by, err) < 0)
+    /*
+     * Its owner decides; in a shared one also the person whose run it is. A run that was read back
+     * no longer knows whose it was, and has been decided anyway.
+     */
+    if (run->body && !speaks_for_owner(caller, conversation) &&
+        !(*caller->user && text_equal(run->caller.user, caller->user)))
+        return error_set(err, ERROR_FORBIDDEN, "not_owner",
+                         "only the conversation's user decides; name them in Alcove-User");
+    if (take_decision(run, approve ? "approve" : "deny", by, err) < 0)
         return -1;
     run_await(run, RUN_AWAITING_APPROVAL, clock_mono_ms() + START_WAIT_MS);
     return 0;

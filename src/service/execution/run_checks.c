@@ -18,14 +18,6 @@
 #include "service/secrets/secret_set.h"
 #include <string.h>
 
-/* What shows to be needed only in a transaction, and is too slow to be done in one. */
-enum slow_step {
-    NO_SLOW_STEP,
-    MASK_REQUEST,
-    READ_SCRIPT,
-    MAKE_CARD
-};
-
 /* One request on its way through the checks. */
 struct admission {
     struct service *service;
@@ -33,15 +25,15 @@ struct admission {
     struct run_job *job;
     bool is_approved; /* and this is the second time */
     struct run_store_key key;
-    enum slow_step slow_step;
+    /* What shows to be needed only in a transaction, and is too slow to be done in one. */
+    int (*slow_step)(struct admission *, struct error *);
     json_t *quotable; /* the secrets that `command` and the request are masked for */
     char *masked_for; /* their configuration */
     char *command;
     json_t *card; /* for approval */
     struct run_permission permission;
-    struct config
-        *rules; /* the configuration in force: a live sandbox keeps what it started with */
-    struct run_checks_result result;
+    struct config *rules; /* in force: a live sandbox keeps what it started with */
+    struct run *joined;
 };
 
 static void admission_release(struct admission *admission)
@@ -101,7 +93,7 @@ static int check_sender(struct admission *admission, struct db *db, struct error
 
 static int join_same_key(struct admission *admission, struct db *tx, struct error *err)
 {
-    return run_store_join(admission->service, tx, &admission->key, &admission->result.joined, err);
+    return run_store_join(admission->service, tx, &admission->key, &admission->joined, err);
 }
 
 static int check_switches(struct admission *admission, struct db *tx, struct error *err)
@@ -171,7 +163,7 @@ static int load_quotable(struct admission *admission, struct db *db, struct erro
     return admission->quotable ? 0 : -1;
 }
 
-static void mask_request(struct admission *admission)
+static int mask_request(struct admission *admission, struct error *err)
 {
     struct run_job *job = admission->job;
     struct run *run = job->run;
@@ -179,11 +171,13 @@ static void mask_request(struct admission *admission)
     struct mask *mask = secret_set_mask_quotable(admission->service, &run->caller,
                                                  job->conversation, admission->quotable);
 
+    (void)err;
     admission->command = mask_text(mask, command);
     run->request = mask_doc(mask, run->request);
     run_set_mask(run, mask);
     if (mask && job->risks.count)
         approval_classify(run, &job->plan, &job->risks);
+    return 0;
 }
 
 /* A command may quote a secret. */
@@ -194,10 +188,9 @@ static int check_masked(struct admission *admission, struct db *tx, struct error
         return 0;
     if (load_quotable(admission, tx, err) < 0)
         return -1;
-    if (json_array_size(admission->quotable))
-        admission->slow_step = MASK_REQUEST;
-    else
-        mask_request(admission);
+    if (!json_array_size(admission->quotable))
+        return mask_request(admission, err);
+    admission->slow_step = mask_request;
     return 0;
 }
 
@@ -207,15 +200,23 @@ static int check_limits(struct admission *admission, struct db *tx, struct error
     struct run *run = admission->job->run;
 
     if (request->operation)
-        return turn_enter(admission->service, tx, run->conversation, request->caller->turn,
-                          &run->turn, err);
+        return turn_charge(tx, run, TURN_UNCOUNTED, err);
     if (run_request_timeout(request->body, admission->rules, !request->conversation,
                             &admission->job->timeout_ms, err) < 0)
         return -1;
     if (!request->conversation || request->own_shell)
         return 0;
-    return turn_charge(admission->service, tx, run->conversation, request->caller->turn,
-                       admission->rules->max_runs_per_turn, &run->turn, err);
+    return turn_charge(tx, run, admission->rules->max_runs_per_turn, err);
+}
+
+static int read_script(struct admission *admission, struct error *err)
+{
+    struct run_job *job = admission->job;
+
+    if (run_skill_read_script(job, err) < 0)
+        return -1;
+    approval_classify(job->run, &job->plan, &job->risks);
+    return 0;
 }
 
 static int check_skill(struct admission *admission, struct db *tx, struct error *err)
@@ -227,7 +228,7 @@ static int check_skill(struct admission *admission, struct db *tx, struct error 
     if (run_skill_admit(admission->job, tx, err) < 0)
         return -1;
     if (run_skill_lacks_script(admission->job))
-        admission->slow_step = READ_SCRIPT;
+        admission->slow_step = read_script;
     return 0;
 }
 
@@ -243,6 +244,14 @@ static int check_command(struct admission *admission, struct db *tx, struct erro
     return approval_screen(tx, job->run->conversation, &job->risks, err);
 }
 
+static int make_card(struct admission *admission, struct error *err)
+{
+    struct run_job *job = admission->job;
+
+    admission->card = approval_make_card(job->run, &job->plan, &job->risks);
+    return admission->card ? 0 : error_internal(err, "describe the run for its approval");
+}
+
 static int ask_for_approval(struct admission *admission, struct db *tx, struct error *err)
 {
     struct run_job *job = admission->job;
@@ -253,12 +262,10 @@ static int ask_for_approval(struct admission *admission, struct db *tx, struct e
         return 0;
     if (!job->conversation)
         return approval_refuse_unasked(&job->risks, err);
-    if (!admission->card) {
-        admission->slow_step = MAKE_CARD;
-        return 0;
-    }
-    approval_ask(job->run, admission->rules, admission->card);
-    admission->result.held = true;
+    if (admission->card)
+        approval_ask(job->run, admission->rules, admission->card);
+    else
+        admission->slow_step = make_card;
     return 0;
 }
 
@@ -299,14 +306,9 @@ static const struct check {
 };
 /* clang-format on */
 
-static bool is_cut_short(const struct admission *admission)
-{
-    return admission->slow_step || admission->result.joined;
-}
-
 static int run_all(struct admission *admission, struct db *db, struct error *err)
 {
-    for (size_t i = 0; i < COUNT_OF(checks) && !is_cut_short(admission); i++)
+    for (size_t i = 0; i < COUNT_OF(checks) && !admission->slow_step && !admission->joined; i++)
         if (checks[i].when != (admission->is_approved ? AT_FIRST : AFTER_APPROVAL) &&
             checks[i].run(admission, db, err) < 0)
             return -1;
@@ -320,26 +322,7 @@ static int try_to_admit(struct admission *admission, struct error *err)
 
     if (!tx || run_all(admission, tx, err) < 0)
         return -1;
-    return is_cut_short(admission) ? 0 : db_commit(tx, DB_FAST, err);
-}
-
-static int do_slow_step(struct admission *admission, struct error *err)
-{
-    struct run_job *job = admission->job;
-
-    json_decref(TAKE(admission->card));
-    if (admission->slow_step == MASK_REQUEST) {
-        mask_request(admission);
-    } else if (admission->slow_step == MAKE_CARD) {
-        admission->card = approval_make_card(job->run, &job->plan, &job->risks);
-        if (!admission->card)
-            return error_internal(err, "describe the run for its approval");
-    } else {
-        if (run_skill_read_script(job, err) < 0)
-            return -1;
-        approval_classify(job->run, &job->plan, &job->risks);
-    }
-    return 0;
+    return admission->slow_step || admission->joined ? 0 : db_commit(tx, DB_FAST, err);
 }
 
 static int admit(struct admission *admission, struct error *err)
@@ -349,9 +332,9 @@ static int admit(struct admission *admission, struct error *err)
     while (try_to_admit(admission, err) >= 0) {
         if (!admission->slow_step)
             return 0;
-        if (do_slow_step(admission, err) < 0)
+        json_decref(TAKE(admission->card));
+        if (TAKE(admission->slow_step)(admission, err) < 0)
             break;
-        admission->slow_step = NO_SLOW_STEP;
         conversation_free(TAKE(job->conversation));
         config_unref(TAKE(job->config));
         config_unref(TAKE(admission->rules));
@@ -372,7 +355,7 @@ static void record_refusal(struct admission *admission, struct error *refusal)
     if (!admission->command && load_quotable(admission, admission->service->db, &err) < 0)
         admission->command = mem_strdup("");
     if (!admission->command)
-        mask_request(admission);
+        mask_request(admission, &err);
     detail = run_mask(admission->job->run, doc_string(refusal->detail));
     TEXT_COPY(refusal->detail, json_string_value(detail));
     command = describe(admission, NULL);
@@ -382,8 +365,8 @@ static void record_refusal(struct admission *admission, struct error *refusal)
         log_error("audit a refused command: %s", err.detail);
 }
 
-int run_checks_admit(struct run_job *job, const struct run_request *request,
-                     struct run_checks_result *result, struct error *err)
+int run_checks_admit(struct run_job *job, const struct run_request *request, struct run **joined,
+                     struct error *err)
 {
     AUTO_ADMISSION struct admission admission = {
         .service = job->run->service, .request = request, .job = job};
@@ -393,7 +376,7 @@ int run_checks_admit(struct run_job *job, const struct run_request *request,
         record_refusal(&admission, err);
         return -1;
     }
-    *result = admission.result;
+    *joined = admission.joined;
     return 0;
 }
 

@@ -79,9 +79,8 @@ static void notice_fresh_start(struct run *run)
 {
     const char *name = doc_text(run->body, "context");
     struct error unknown;
-    int64_t earlier;
 
-    if (db_int(run->service->db, &earlier, &unknown,
+    if (db_int(run->service->db, NULL, &unknown,
                "SELECT 1 FROM runs WHERE conversation = ? AND serial < ? AND status != 'denied'"
                " AND record ->> 'context' = ? LIMIT 1",
                run->conversation, run->serial, name) != 0)

@@ -10,6 +10,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/pipes.h"
 #include "alcove/sandbox/context.h"
+#include "alcove/service/execution/run_context.h"
 #include "alcove/service/execution/run_events.h"
 #include "alcove/service/execution/run_store.h"
 #include "alcove/service/runs/console.h"
@@ -50,29 +51,24 @@ struct run_io {
     char chunk[CAPTURE_CHUNK];
 };
 
-static void capture_piece(struct run_io *io, size_t stream, const char *bytes, size_t length)
-{
-    const struct capture *output = io->run->output; /* only this thread changes it */
-
-    run_events_add_output(io->run, stream, bytes, length);
-    if (io->save_at == CLOCK_NEVER)
-        io->save_at = clock_mono_ms() + SAVE_AFTER_MS +
-                      (int64_t)(output[0].text.length + output[1].text.length) / SAVE_BYTES_PER_MS;
-}
-
 static void save_output(struct run_io *io)
 {
     struct error err;
 
     io->save_at = CLOCK_NEVER;
-    if (run_store_save(io->run, &err) < 0)
+    if (io->run->serial && run_store_save(io->run, &err) < 0)
         log_warn("store the output of the run %s: %s", io->run->id, err.detail);
 }
 
 static void keep_piece(struct run_io *io, size_t stream, const char *bytes, size_t length)
 {
+    const struct capture *output = io->run->output; /* only this thread changes it */
+
     if (!io->job->own_shell)
-        capture_piece(io, stream, bytes, length);
+        run_events_add_output(io->run, stream, bytes, length);
+    if (!io->job->own_shell && io->save_at == CLOCK_NEVER)
+        io->save_at = clock_mono_ms() + SAVE_AFTER_MS +
+                      (int64_t)(output[0].text.length + output[1].text.length) / SAVE_BYTES_PER_MS;
     if (io->run->console)
         console_add_output(io->run->console, stream, bytes, length);
 }
@@ -90,14 +86,12 @@ static void keep(struct run_io *io, size_t stream, size_t length, bool last)
     }
     mask_pass(mask, &io->masking[stream], io->chunk, length, last, &masked);
     for (size_t at = 0; at < masked.length; at += CAPTURE_CHUNK)
-        keep_piece(io, stream, masked.data + at,
-                   masked.length - at < CAPTURE_CHUNK ? masked.length - at : CAPTURE_CHUNK);
+        keep_piece(io, stream, masked.data + at, MIN(masked.length - at, CAPTURE_CHUNK));
 }
 
 static size_t read_output(struct run_io *io, size_t stream, size_t most)
 {
-    ssize_t got = read(io->process->output[stream], io->chunk,
-                       most < sizeof(io->chunk) ? most : sizeof(io->chunk));
+    ssize_t got = read(io->process->output[stream], io->chunk, MIN(most, sizeof(io->chunk)));
 
     if (got > 0)
         keep(io, stream, (size_t)got, false);
@@ -183,26 +177,21 @@ static void kill_as(struct run_io *io, enum run_status status)
     /* The daemon is stopping, and will find the sandbox without this program. */
     if (status == RUN_INTERRUPTED)
         change_state(lease, lifecycle_note_programs_ended);
-    run_job_kill(io->job);
-}
-
-static enum run_status asked_to_stop(struct run *run)
-{
-    LOCK(&run->lock);
-
-    return run->stop_as;
+    if (io->job->cell)
+        context_interrupt(io->job->cell);
+    else
+        lease->sandbox->ops->kill(lease->sandbox, io->process);
 }
 
 static void handle_alarm(struct run_io *io)
 {
     struct lease *lease = &io->job->lease;
     enum lease_kind usual = lease->kind;
-    enum run_status stop_as;
     eventfd_t count;
 
     eventfd_read(io->run->alarm, &count);
-    if ((stop_as = asked_to_stop(io->run)) != RUN_RUNNING) {
-        kill_as(io, stop_as);
+    if (io->run->stop_as != RUN_RUNNING) {
+        kill_as(io, io->run->stop_as);
         return;
     }
     if (!io->run->console || !console_take_news(io->run->console))
@@ -327,6 +316,7 @@ static void notice_drops(const struct run_job *job, const struct sandbox_exit *e
 enum run_status run_io_loop(struct run_job *job, struct sandbox_exit *exit)
 {
     AUTO_FREE struct run_io *io = mem_resize(NULL, 1, sizeof(struct run_io));
+    struct sandbox *sandbox = job->lease.sandbox;
     struct error err;
 
     io->job = job;
@@ -355,11 +345,11 @@ enum run_status run_io_loop(struct run_job *job, struct sandbox_exit *exit)
     for (size_t stream = 0; stream < RUN_STREAMS; stream++)
         read_rest(io, stream);
     notice_encoding(job->run);
-    run_set_mask(job->run, sandbox_mask(job->lease.sandbox));
+    run_set_mask(job->run, sandbox_mask(sandbox));
     *exit = (struct sandbox_exit){.code = -1};
-    if (run_job_wait(job, exit, &err) < 0) {
-        enum run_status reason =
-            io->stopped_as != RUN_RUNNING ? io->stopped_as : asked_to_stop(job->run);
+    if ((job->cell ? run_context_wait(job, exit, &err)
+                   : sandbox->ops->wait(sandbox, &job->process, exit, &err)) < 0) {
+        enum run_status reason = io->stopped_as != RUN_RUNNING ? io->stopped_as : job->run->stop_as;
 
         if (reason == RUN_RUNNING)
             run_notice(job->run, "run_interrupted", "The run was cut short: %s", err.detail);

@@ -122,30 +122,6 @@ static int try_start(struct run_job *job, struct error *err)
     return launch(job, &program, err);
 }
 
-void run_job_kill(struct run_job *job)
-{
-    if (job->cell)
-        context_interrupt(job->cell);
-    else
-        job->lease.sandbox->ops->kill(job->lease.sandbox, &job->process);
-}
-
-int run_job_wait(struct run_job *job, struct sandbox_exit *exit, struct error *err)
-{
-    struct sandbox *sandbox = job->lease.sandbox;
-
-    return job->cell ? run_context_wait(job, exit, err)
-                     : sandbox->ops->wait(sandbox, &job->process, exit, err);
-}
-
-static void forget(struct run_job *job)
-{
-    if (job->cell)
-        context_forget(TAKE(job->cell), &job->process);
-    else
-        job->lease.sandbox->ops->forget(job->lease.sandbox, &job->process);
-}
-
 static void pass_notices_on(struct run_job *job)
 {
     struct sandbox_slot *slot = job->lease.slot;
@@ -307,15 +283,6 @@ static void add_notice(void *run, const char *code, const char *detail)
     run_notice(run, code, "%s", detail);
 }
 
-static void end_own_turn(const struct run_job *job)
-{
-    struct sandbox *sandbox = job->lease.sandbox;
-    struct error gone; /* and then so are the processes */
-
-    if (!job->run->turn && !job->own_shell && job->lease.config->end_processes_with_turn)
-        sandbox->ops->kill_tagged(sandbox, tag_of(job->run), &gone);
-}
-
 static void sync_files(const struct run_job *job)
 {
     struct error err;
@@ -333,20 +300,25 @@ void run_job_finish(struct run_job *job)
     struct sandbox *sandbox = job->lease.sandbox;
     AUTO_JSON json_t *artifacts = NULL;
     struct sandbox_exit exit;
+    struct error gone; /* the sandbox, and then so are its processes */
     enum run_status status = run_io_loop(job, &exit);
 
     lease_change(&job->lease, LEASE_RUN);
     status = decide_status(job, status, &exit);
     if (sandbox->ops->network_notices)
         sandbox->ops->network_notices(sandbox, job->network_cursor, add_notice, job->run);
-    end_own_turn(job);
+    if (!job->run->turn && !job->own_shell && job->lease.config->end_processes_with_turn)
+        sandbox->ops->kill_tagged(sandbox, tag_of(job->run), &gone);
     sync_files(job);
     if (!job->own_shell) {
         artifacts = output_delivery_after_run(&job->lease, &job->writer);
         preview_address_note_ports(job->run);
     }
     record_end(job, status, artifacts);
-    forget(job);
+    if (job->cell)
+        context_forget(TAKE(job->cell), &job->process);
+    else
+        sandbox->ops->forget(sandbox, &job->process);
     /* Before anyone hears of the end, so that their next call finds the sandbox idle. */
     lease_release(&job->lease);
     run_end(job->run, status);

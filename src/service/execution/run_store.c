@@ -88,8 +88,7 @@ static int load(struct service *service, struct db *db, const char *id, struct r
     AUTO_JSON json_t *row = NULL;
     int found;
 
-    *run = run_find(service, id);
-    if (*run)
+    if ((*run = run_find(service, id)))
         return 1;
     found =
         db_row(db, &row, err, "SELECT * FROM runs JOIN traces ON run = serial WHERE id = ?", id);
@@ -152,12 +151,11 @@ int run_store_update(struct db *tx, struct run *run, enum run_status status, str
 
 int run_store_save(struct run *run, struct error *err)
 {
-    AUTO_TX struct db *tx = run->serial ? db_begin(run->service->db, err) : NULL;
+    AUTO_TX struct db *tx = db_begin(run->service->db, err);
 
-    if (!run->serial)
-        return 0;
-    return !tx || run_store_update(tx, run, RUN_RUNNING, err) < 0 ? -1
-                                                                  : db_commit(tx, DB_FAST, err);
+    if (!tx || run_store_update(tx, run, RUN_RUNNING, err) < 0)
+        return -1;
+    return db_commit(tx, DB_FAST, err);
 }
 
 int run_store_delete(struct db *tx, const struct run *run, struct error *err)
@@ -230,17 +228,17 @@ int run_store_recover(struct db *db, struct error *err)
     return rows ? db_commit(tx, DB_FAST, err) : -1;
 }
 
-int run_store_expire(struct db *db, int64_t *due_at, struct error *err)
+int run_store_expire(struct service *service, int64_t *due_at, struct error *err)
 {
     int64_t oldest;
-    int found = db_int(db, &oldest, err,
+    int found = db_int(service->db, &oldest, err,
                        "SELECT created_at FROM runs WHERE conversation IS NULL"
                        " ORDER BY serial LIMIT 1");
 
     *due_at = found > 0 ? oldest + KEY_LIFE_MS : CLOCK_NEVER;
     if (found < 0 || *due_at > clock_wall_ms())
         return found;
-    return db_exec(db, err,
+    return db_exec(service->db, err,
                    "DELETE FROM runs WHERE serial IN (SELECT serial FROM runs"
                    " WHERE conversation IS NULL ORDER BY serial LIMIT 100) AND created_at <= ?",
                    clock_wall_ms() - KEY_LIFE_MS);

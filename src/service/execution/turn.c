@@ -53,35 +53,19 @@ static int open_turn(struct service *service, struct db *tx, int64_t conversatio
     return found == 0 ? conversation_gone(err) : found;
 }
 
-static int enter(struct service *service, struct db *tx, int64_t conversation, const char *id,
-                 json_t **row, struct error *err)
+int turn_charge(struct db *tx, struct run *run, int64_t most_runs, struct error *err)
 {
-    if (*id)
-        return open_turn(service, tx, conversation, id, row, err);
-    return db_row(tx, row, err,
-                  "SELECT serial, id, runs, max_runs FROM turns INDEXED BY open_turns"
-                  " WHERE conversation = ? AND open ORDER BY used_at DESC, serial DESC LIMIT 1",
-                  conversation);
-}
-
-int turn_enter(struct service *service, struct db *tx, int64_t conversation, const char *id,
-               int64_t *serial, struct error *err)
-{
+    const char *id = run->caller.turn;
     AUTO_JSON json_t *row = NULL;
-    int found = enter(service, tx, conversation, id, &row, err);
+    int found =
+        *id ? open_turn(run->service, tx, run->conversation, id, &row, err)
+            : db_row(tx, &row, err,
+                     "SELECT serial, id, runs, max_runs FROM turns INDEXED BY open_turns"
+                     " WHERE conversation = ? AND open ORDER BY used_at DESC, serial DESC LIMIT 1",
+                     run->conversation);
 
-    if (found > 0)
-        *serial = doc_int(row, "serial");
-    return found;
-}
-
-int turn_charge(struct service *service, struct db *tx, int64_t conversation, const char *id,
-                int64_t most_runs, int64_t *serial, struct error *err)
-{
-    AUTO_JSON json_t *row = NULL;
-    int found = enter(service, tx, conversation, id, &row, err);
-
-    if (found <= 0)
+    run->turn = doc_int(row, "serial");
+    if (found <= 0 || most_runs == TURN_UNCOUNTED)
         return found;
     if (doc_get(row, "max_runs") && doc_int(row, "max_runs") < most_runs)
         most_runs = doc_int(row, "max_runs");
@@ -90,12 +74,11 @@ int turn_charge(struct service *service, struct db *tx, int64_t conversation, co
                          "the turn \"%s\" has had its %d runs; answer with what is known so far%s",
                          doc_text(row, "id"), (int)most_runs,
                          *id ? "" : " (a run without Alcove-Turn counts against the open turn)");
-    *serial = doc_int(row, "serial");
     /* Only its name keeps a turn open, unless its end would open the network amid the work. */
     return db_exec(tx, err,
                    "UPDATE turns SET runs = runs + 1, used_at = iif(protected, ?, used_at)"
                    " WHERE serial = ?",
-                   clock_wall_ms(), *serial);
+                   clock_wall_ms(), run->turn);
 }
 
 int turn_refund(struct db *db, int64_t serial, struct error *err)
@@ -109,29 +92,20 @@ int turn_touch(struct db *db, int64_t serial, struct error *err)
                    serial);
 }
 
-static int load(struct db *db, int64_t conversation, const char *id, json_t **row,
-                struct error *err)
-{
-    int found =
-        db_row(db, row, err,
-               "SELECT t.id, iif(open, 'open', 'ended') AS state, protected, max_runs, runs,"
-               " links, s.id AS snapshot_id, t.created_at FROM turns t"
-               " LEFT JOIN snapshots s ON s.conversation = t.conversation AND s.turn = t.id"
-               " WHERE t.conversation = ? AND t.id = ?",
-               conversation, id);
-
-    if (found > 0)
-        json_object_set_new(*row, "snapshot", json_boolean(doc_get(*row, "snapshot_id")));
-    return found;
-}
-
 json_t *turn_get(struct db *db, int64_t conversation, const char *id, struct error *err)
 {
     json_t *row = NULL;
 
-    if (load(db, conversation, id, &row, err) == 0)
+    if (db_row(db, &row, err,
+               "SELECT t.id, iif(open, 'open', 'ended') AS state, protected, max_runs, runs,"
+               " links, s.id AS snapshot_id, t.created_at FROM turns t"
+               " LEFT JOIN snapshots s ON s.conversation = t.conversation AND s.turn = t.id"
+               " WHERE t.conversation = ? AND t.id = ?",
+               conversation, id) == 0)
         error_fill(err, ERROR_NOT_FOUND, "turn_not_found", "the conversation has no turn \"%s\"",
                    id);
+    if (row)
+        json_object_set_new(row, "snapshot", json_boolean(doc_get(row, "snapshot_id")));
     return row;
 }
 
@@ -140,12 +114,14 @@ json_t *turn_put(struct service *service, const struct caller *caller,
                  struct error *err)
 {
     int64_t conversation = of->serial;
-    AUTO_JSON json_t *old = NULL, *row = NULL;
+    AUTO_JSON json_t *old = NULL, *row = NULL, *snapshot = NULL;
     AUTO_TX struct db *tx = db_begin(service->db, err);
     const json_t *links = doc_get(input, "links");
     bool protect = doc_bool(input, "protected");
 
-    if (!tx || load(tx, conversation, id, &old, err) < 0 ||
+    if (!tx ||
+        db_row(tx, &old, err, "SELECT 1 FROM turns WHERE conversation = ? AND id = ?", conversation,
+               id) < 0 ||
         open_turn(service, tx, conversation, id, &row, err) < 0 ||
         db_exec(tx, err,
                 "UPDATE turns SET protected = max(protected, ?1), max_runs = iif(?2,"
@@ -162,12 +138,8 @@ json_t *turn_put(struct service *service, const struct caller *caller,
     slot_touch(service, conversation);
     if (protect_apply(service, conversation, err) < 0)
         return NULL;
-    if (doc_bool(input, "snapshot")) {
-        AUTO_JSON json_t *snapshot = snapshot_take(service, of, NULL, id, err);
-
-        if (!snapshot)
-            return NULL;
-    }
+    if (doc_bool(input, "snapshot") && !(snapshot = snapshot_take(service, of, NULL, id, err)))
+        return NULL;
     return turn_get(service->db, conversation, id, err);
 }
 
@@ -216,8 +188,7 @@ json_t *turn_end(struct service *service, const struct caller *caller,
                  const struct conversation *of, const char *id, struct error *err)
 {
     int64_t conversation = of->serial;
-    AUTO(slot_unref)
-    struct sandbox_slot *slot = slot_ref(service, caller->workspace, conversation);
+    AUTO(slot_unref) struct sandbox_slot *slot = slot_ref(service, caller->workspace, conversation);
     SLOT_LOCK(slot);
     AUTO_TX struct db *tx = db_begin(service->db, err);
     AUTO_JSON json_t *open = NULL;

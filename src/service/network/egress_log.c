@@ -106,8 +106,9 @@ static int insert_all(struct db *db, const struct entry *entry, struct error *er
     return tx ? db_commit(tx, DB_FAST, err) : -1;
 }
 
-static void store_waiting(struct egress_log *log)
+static int64_t store_waiting(void *data)
 {
+    struct egress_log *log = data;
     LOCK(&log->storing);
     size_t dropped;
     struct entry *next = take_waiting(log, &dropped);
@@ -131,11 +132,6 @@ static void store_waiting(struct egress_log *log)
         free(entry->address);
         free(entry->detail);
     }
-}
-
-static int64_t store_batch(void *log)
-{
-    store_waiting(log);
     return CLOCK_NEVER;
 }
 
@@ -148,7 +144,7 @@ struct egress_log *egress_log_start(struct db *db, struct error *err)
                                .lock = LOCK_INIT(LOCK_EGRESS_LOG),
                                .worker = WORKER_INIT(CLOCK_NEVER)};
     STAILQ_INIT(&log->waiting);
-    if (worker_start(&log->worker, "the connection log", store_batch, log, err) < 0)
+    if (worker_start(&log->worker, "the connection log", store_waiting, log, err) < 0)
         return NULL;
     return TAKE(log);
 }

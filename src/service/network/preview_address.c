@@ -159,7 +159,7 @@ int preview_address_resolve(struct service *service, const struct preview_name *
 
     if (OPENSSL_hexstr2buf_ex(sealed, sizeof(sealed), NULL, name->label, '\0') &&
         convert(service, false, sealed, &label) && label.port == name->port)
-        found = db_int(service->db, &(int64_t){0}, err,
+        found = db_int(service->db, NULL, err,
                        "SELECT 1 FROM conversations WHERE serial = ? AND times_unshared = ?",
                        label.conversation, (int64_t)label.generation);
     if (found <= 0)

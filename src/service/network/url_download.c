@@ -29,13 +29,6 @@ const struct field url_download_fields[] = {
     FIELD_END_AS("Pull"),
 };
 
-static int is_link_of_turn(struct db *db, int64_t serial, const char *url, struct error *err)
-{
-    return db_int(db, &(int64_t){0}, err,
-                  "SELECT 1 FROM turns, json_each(links) WHERE serial = ? AND value = ?", serial,
-                  url);
-}
-
 /* A URL can carry data out as well as any request. */
 static int check_unprotected(struct db *db, int64_t conversation, struct error *err)
 {
@@ -45,13 +38,6 @@ static int check_unprotected(struct db *db, int64_t conversation, struct error *
         return egress_refuse(err, "No link can be pulled while a protected turn or conversation "
                                   "holds documents that may not leave.");
     return protected;
-}
-
-static bool is_stopped(struct run *run)
-{
-    LOCK(&run->lock);
-
-    return run->stop_as != RUN_RUNNING;
 }
 
 /* The parameters for the gateway, with the policies that it points to. */
@@ -77,7 +63,7 @@ static int check_still_allowed(void *data, struct error *err)
         capacity_keep_reserve(download->service, 0, err) < 0 ||
         service_check_serving(download->service, err) < 0)
         return -1;
-    if (download->by_model && is_stopped(download->by_model->run))
+    if (download->by_model && download->by_model->run->stop_as != RUN_RUNNING)
         return error_set(err, ERROR_CONFLICT, "cancelled", "The pull was cancelled.");
     return 0;
 }
@@ -133,7 +119,9 @@ static int load_own_policy(const struct url_download_by_model *by_model, struct 
     const struct run *run = by_model->run;
     AUTO_FREE char *url = trim(doc_text(by_model->input, "url"));
     struct reference which = {by_model->config->id, by_model->config->serial};
-    int listed = is_link_of_turn(db, run->turn, url, err);
+    int listed = db_int(db, NULL, err,
+                        "SELECT 1 FROM turns, json_each(links) WHERE serial = ? AND value = ?",
+                        run->turn, url);
     AUTO_CONFIG struct config *config = NULL;
     AUTO_JSON json_t *e2b = NULL;
 
@@ -172,28 +160,6 @@ static int renew_policies(void *data, struct error *err)
     return load_policies(fetch, fetch->download->service->db, err);
 }
 
-static int download_to_file(struct url_download *download, const char *link,
-                            struct fetch_result *result, struct error *err)
-{
-    struct service *service = download->service;
-    AUTO_FD int file = openat(service->data_dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    AUTO_FREE char *url = trim(link);
-    AUTO_FETCH struct fetch_state fetch = {.download = download};
-
-    if (file < 0)
-        return error_errno(err, "make a file for the download");
-    fetch.params = (struct fetch_params){.url = url,
-                                         .fd = file,
-                                         .max_bytes = download->max_bytes,
-                                         .timeout_ms = TIMEOUT_MS,
-                                         .owner = download->conversation,
-                                         .mask = download->mask,
-                                         .check = check_still_allowed,
-                                         .renew = renew_policies,
-                                         .data = &fetch};
-    return fetch_download(service->gateway, &fetch.params, result, err) < 0 ? -1 : TAKE_FD(file);
-}
-
 static int enter(struct url_download *download, struct error *err)
 {
     unsigned all = 0, own = 0;
@@ -212,23 +178,31 @@ static int enter(struct url_download *download, struct error *err)
     return 0;
 }
 
-static void leave(struct url_download *download)
-{
-    LOCK(&download->service->downloads_lock);
-
-    LIST_REMOVE(download, link);
-}
-
 int url_download(struct url_download *download, const char *link, struct fetch_result *result,
                  struct error *err)
 {
-    int file;
+    struct service *service = download->service;
+    AUTO_FD int file = openat(service->data_dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    AUTO_FREE char *url = trim(link);
+    AUTO_FETCH struct fetch_state fetch = {download, .params = {.url = url,
+                                                                .fd = file,
+                                                                .max_bytes = download->max_bytes,
+                                                                .timeout_ms = TIMEOUT_MS,
+                                                                .owner = download->conversation,
+                                                                .mask = download->mask,
+                                                                .check = check_still_allowed,
+                                                                .renew = renew_policies,
+                                                                .data = &fetch}};
+    int status;
 
+    if (file < 0)
+        return error_errno(err, "make a file for the download");
     if (enter(download, err) < 0)
         return -1;
-    file = download_to_file(download, link, result, err);
-    leave(download);
-    return file;
+    status = fetch_download(service->gateway, &fetch.params, result, err);
+    LOCK(&service->downloads_lock);
+    LIST_REMOVE(download, link);
+    return status < 0 ? -1 : TAKE_FD(file);
 }
 
 static int copy(int file, struct attachment_draft *draft, struct error *err)

@@ -18,6 +18,3 @@ struct operation {
     /* `text` becomes the run's output. */
     int (*perform)(const struct run_job *job, struct buf *text, struct error *err);
 };
-
-/* Performs it, and ends its run. A failure is also the run's last notice. */
-int operation_run(struct run_job *job, struct error *err);

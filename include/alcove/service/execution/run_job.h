@@ -34,9 +34,6 @@ DEFINE_AUTO(struct run_job *, run_job_free);
 
 /* If this fails, nothing has run. */
 int run_job_start(struct run_job *job, struct error *err);
-/* The driver's kill() and wait(), or a context's. */
-void run_job_kill(struct run_job *job);
-int run_job_wait(struct run_job *job, struct sandbox_exit *exit, struct error *err);
 /* After run_job_start(): returns when the run has ended and is recorded. */
 void run_job_finish(struct run_job *job);
 /* Records the end of a run whose process never started. */

@@ -34,4 +34,4 @@ json_t *run_store_list(struct service *service, int64_t conversation, const char
 /* At start-up: what the last daemon left unfinished was interrupted. */
 int run_store_recover(struct db *db, struct error *err);
 /* Deletes one-shots whose key has lapsed, and gives the time of the next in *due_at. */
-int run_store_expire(struct db *db, int64_t *due_at, struct error *err);
+int run_store_expire(struct service *service, int64_t *due_at, struct error *err);

@@ -1,23 +1,20 @@
 /* Turns: one answer or job of a conversation, with its budget of runs and its marks. */
 #pragma once
 
-#include "alcove/schema/field.h"
-#include "alcove/service/core/caller.h"
-#include "alcove/service/core/service.h"
+#include "alcove/service/runs/run.h"
 #include "alcove/service/tenancy/conversation.h"
 
 extern const struct field turn_fields[];
 
+#define TURN_UNCOUNTED (-1) /* for `most_runs`: the run belongs to the turn, but costs it nothing \
+                             */
+
 /*
- * Counts a run against the named turn, opening it if need be. A run that names none is counted
- * against the latest open one, so that leaving the header out escapes nothing. *serial stays
- * as it is if the run is a turn of its own.
+ * Counts a run against its caller's turn, opening it if need be, and sets run->turn. A run that
+ * names none is counted against the latest open one, so that leaving the header out escapes
+ * nothing. If there is none, the run is a turn of its own.
  */
-int turn_charge(struct service *service, struct db *tx, int64_t conversation, const char *id,
-                int64_t most_runs, int64_t *serial, struct error *err);
-/* The same, but nothing is counted. */
-int turn_enter(struct service *service, struct db *tx, int64_t conversation, const char *id,
-               int64_t *serial, struct error *err);
+int turn_charge(struct db *tx, struct run *run, int64_t most_runs, struct error *err);
 /* Gives the run back to the budget, since nothing of it ran. */
 int turn_refund(struct db *db, int64_t serial, struct error *err);
 int turn_touch(struct db *db, int64_t serial, struct error *err);

@@ -60,12 +60,12 @@ struct run {
     struct lock lock;
     pthread_cond_t changed;
     enum run_status status;
-    enum run_status stop_as; /* RUN_RUNNING until it is asked to stop */
-    json_t *record;          /* all that a listing shows but the id and the status */
-    json_t *cell;            /* what a run in a context shows besides, or NULL */
-    int64_t decision_due;    /* monotonic; 0 unless it waits for a decision */
-    json_t *undecided;       /* what its approval shows until then, and is never stored */
-    struct mask *mask;       /* for its notices, and all else that quotes it or the sandbox */
+    _Atomic enum run_status stop_as; /* RUN_RUNNING until it is asked to stop; read freely */
+    json_t *record;                  /* all that a listing shows but the id and the status */
+    json_t *cell;                    /* what a run in a context shows besides, or NULL */
+    int64_t decision_due;            /* monotonic; 0 unless it waits for a decision */
+    json_t *undecided;               /* what its approval shows until then, and is never stored */
+    struct mask *mask; /* for its notices, and all else that quotes it or the sandbox */
     struct capture output[RUN_STREAMS];
     bool lacks_end; /* of its output, which was not stored */
     struct run_starter starter;
