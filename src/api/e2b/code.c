@@ -278,8 +278,8 @@ static int end_context(struct request *request, struct error *err)
     AUTO_JSON json_t *context =
         sandbox ? find_context(request->service->db, sandbox, id, err) : NULL;
 
-    if (!context || (removes ? e2b_context_remove : e2b_context_clear)(
-                        request->service, sandbox->conversation.serial, id, err) < 0)
+    if (!context ||
+        e2b_context_end(request->service, sandbox->conversation.serial, id, removes, err) < 0)
         return -1;
     return reply_json(request, 200, json_object());
 }

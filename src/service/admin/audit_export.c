@@ -68,14 +68,6 @@ static void add_csv_row(struct buf *line, const json_t *record)
     buf_puts(line, "\r\n");
 }
 
-static void add_json_line(struct buf *line, const json_t *record)
-{
-    AUTO_FREE char *text = doc_print(record);
-
-    buf_puts(line, text);
-    buf_puts(line, "\n");
-}
-
 struct audit_export *audit_export_open(struct db *db, json_t *filter,
                                        enum audit_export_format format)
 {
@@ -111,10 +103,13 @@ static int add_record(struct audit_export *export, struct error *err)
     export->next++;
     page_advance(&export->page, doc_text(record, "cursor"));
     json_object_del(record, "cursor");
-    if (export->format == AUDIT_EXPORT_CSV)
+    if (export->format == AUDIT_EXPORT_CSV) {
         add_csv_row(&export->line, record);
-    else
-        add_json_line(&export->line, record);
+    } else {
+        AUTO_FREE char *text = doc_print(record);
+
+        buf_printf(&export->line, "%s\n", text);
+    }
     return export->line.overflow ? error_internal(err, "an audit record is too large") : 1;
 }
 

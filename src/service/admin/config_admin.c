@@ -30,14 +30,10 @@ static const char *const persistent_settings[] = {"persistent_workspace.on_idle"
 #define NAMED_IN_REFUSAL 100
 
 /* The conversations of a workspace with a sandbox of the configuration that now has this id. */
-#define HOLDERS                                                                                    \
-    " FROM conversations c JOIN sandboxes ON sandboxes.conversation = serial WHERE workspace = ? " \
-    "AND config = ?"                                                                               \
-    " AND config_serial IN (0, (SELECT serial FROM configs WHERE workspace = c.workspace AND id "  \
-    "= c.config))"
-
-/* Sandboxes that exist depend on these. */
-static const char *const driver_settings[] = {"type", "connection"};
+#define HOLDERS                                                               \
+    " FROM conversations c JOIN sandboxes ON sandboxes.conversation = serial" \
+    " WHERE workspace = ? AND config = ? AND config_serial IN"                \
+    " (0, (SELECT serial FROM configs WHERE workspace = c.workspace AND id = c.config))"
 
 static bool is_system_default(const struct resource_call *call)
 {
@@ -162,15 +158,13 @@ json_t *config_admin_instances(struct db *db, const char *workspace, const struc
     return instances;
 }
 
+/* Sandboxes that exist depend on its type and its connection. */
 static bool changes_driver(const json_t *old, const json_t *document)
 {
     AUTO_JSON json_t *before = field_show(config_setting_fields, old, FIELD_VIEW_INTERNAL);
     AUTO_JSON json_t *after = field_show(config_setting_fields, document, FIELD_VIEW_INTERNAL);
 
-    for (size_t i = 0; i < COUNT_OF(driver_settings); i++)
-        if (differs(before, after, driver_settings[i]))
-            return true;
-    return false;
+    return differs(before, after, "type") || differs(before, after, "connection");
 }
 
 static int refuse_system_default(struct error *err)
@@ -197,7 +191,7 @@ static int vet(const struct resource_call *call, const json_t *document, struct 
 {
     AUTO_CONFIG struct config *settings = config_from_settings(document, err);
     struct driver *driver = call->service->driver;
-    int binds = db_int(call->db, &(int64_t){0}, err,
+    int binds = db_int(call->db, NULL, err,
                        "SELECT 1 FROM secrets WHERE workspace = ? AND config = ?"
                        " AND json_array_length(document, '$.hosts')",
                        call->caller->workspace, call->id);

@@ -1,7 +1,6 @@
 #include "alcove/service/admin/master_key.h"
 
 #include "alcove/gateway/inspect/ca.h"
-#include "alcove/service/admin/secret.h"
 #include "alcove/service/core/audit.h"
 #include "service/core/wakeup.h"
 
@@ -35,8 +34,10 @@ int master_key_forget(struct db *db, struct error *err)
 {
     AUTO_TX struct db *tx = db_begin(db, err);
 
-    if (!tx || db_exec(tx, err, "DELETE FROM gateway_authority") < 0 || secret_delete_all(tx, err) < 0 ||
-        vault_forget(tx, err) < 0 ||
+    if (!tx || db_exec(tx, err, "DELETE FROM gateway_authority") < 0 ||
+        db_exec(tx, err, "DELETE FROM secrets") < 0 ||
+        db_exec(tx, err, "DELETE FROM accounts") < 0 ||
+        db_exec(tx, err, "DELETE FROM given_secrets") < 0 || vault_forget(tx, err) < 0 ||
         audit_change(tx, &(struct caller){0}, "master_key.forget", NULL, NULL, err) < 0)
         return -1;
     return db_commit(tx, DB_DURABLE, err);

@@ -19,7 +19,7 @@ static json_t *list_disks(struct db *db, const char *workspace, const struct con
                           const char *conversation, struct error *err)
 {
     int known = !conversation ? 1
-                              : db_int(db, &(int64_t){0}, err,
+                              : db_int(db, NULL, err,
                                        "SELECT 1 FROM conversations"
                                        " WHERE workspace = ? AND id = ? AND config = ?",
                                        workspace, conversation, config->id);
@@ -51,16 +51,6 @@ static json_t *describe(const json_t *stranded)
     return json_pack("{s:o}", "conversations", ids);
 }
 
-static int record(struct db *db, const struct caller *caller, const struct config *config,
-                  const json_t *lost, struct error *err)
-{
-    AUTO_TX struct db *tx = db_begin(db, err);
-
-    if (!tx || audit_change(tx, caller, "config.abandon", config->id, lost, err) < 0)
-        return -1;
-    return db_commit(tx, DB_DURABLE, err);
-}
-
 /* The rows keep naming the disks, so each counts as lost where it is next wanted. */
 json_t *node_abandon(struct service *service, const struct caller *caller,
                      const struct config *config, const char *conversation, struct error *err)
@@ -70,8 +60,10 @@ json_t *node_abandon(struct service *service, const struct caller *caller,
     AUTO_JSON json_t *stranded =
         disks ? driver->ops->find_stranded(driver, config, disks, conversation != NULL, err) : NULL;
     AUTO_JSON json_t *lost = describe(stranded);
+    AUTO_TX struct db *tx = stranded ? db_begin(service->db, err) : NULL;
 
-    if (!stranded || record(service->db, caller, config, lost, err) < 0)
+    if (!tx || audit_change(tx, caller, "config.abandon", config->id, lost, err) < 0 ||
+        db_commit(tx, DB_DURABLE, err) < 0)
         return NULL;
     DOC_EACH (row, stranded)
         if (driver->ops->delete_disk(driver, doc_text(row, "disk"), err) < 0)

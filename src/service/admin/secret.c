@@ -135,8 +135,8 @@ json_t *secret_list_users(struct db *db, const struct caller *caller, const char
 
 static bool reaches_further(const json_t *old_hosts, const json_t *hosts)
 {
-    for (size_t i = 0; i < json_array_size(hosts); i++)
-        if (!doc_contains(old_hosts, json_string_value(json_array_get(hosts, i))))
+    DOC_EACH (host, hosts)
+        if (!doc_contains(old_hosts, json_string_value(host)))
             return true;
     return json_array_size(hosts) == 0;
 }
@@ -170,12 +170,12 @@ static int check_room(struct db *tx, const struct secret_key *at, struct error *
                " WHERE workspace = ? AND config = ? AND user = ?",
                SECRET_MAX_COUNT, SECRET_MAX_TOTAL_BYTES, at->workspace, at->config, at->user) < 0)
         return -1;
-    return over ? error_set(err, ERROR_CONFLICT, "too_many_secrets",
-                            "%s may have %d values on a configuration, with %d bytes in all; "
-                            "remove some",
-                            *at->user ? "a person" : "the workspace", SECRET_MAX_COUNT,
-                            SECRET_MAX_TOTAL_BYTES)
-                : 0;
+    if (!over)
+        return 0;
+    return error_set(err, ERROR_CONFLICT, "too_many_secrets",
+                     "%s may have %d values on a configuration, with %d bytes in all; remove some",
+                     *at->user ? "a person" : "the workspace", SECRET_MAX_COUNT,
+                     SECRET_MAX_TOTAL_BYTES);
 }
 
 static int save(const struct resource_call *call, const json_t *row, const json_t *document,
@@ -268,11 +268,4 @@ int secret_delete_users(struct db *tx, const char *workspace, const char *user, 
     json_object_set_new(removed, "secrets", json_integer(values));
     json_object_set_new(removed, "accounts", json_integer(accounts));
     return 0;
-}
-
-int secret_delete_all(struct db *tx, struct error *err)
-{
-    if (db_exec(tx, err, "DELETE FROM secrets") < 0 || db_exec(tx, err, "DELETE FROM accounts") < 0)
-        return -1;
-    return db_exec(tx, err, "DELETE FROM given_secrets");
 }

@@ -33,8 +33,8 @@ static json_t *leave_conversations(struct db *tx, const char *workspace, const c
 {
     AUTO_JSON json_t *rows = db_rows(
         tx, err,
-        "UPDATE conversations SET times_unshared = times_unshared + (shared OR ifnull(user, ?2) = "
-        "?2)"
+        "UPDATE conversations"
+        " SET times_unshared = times_unshared + (shared OR ifnull(user, ?2) = ?2)"
         " WHERE serial IN (SELECT serial FROM conversations WHERE workspace = ?1 AND user = ?2"
         "  UNION SELECT conversation FROM guests WHERE user IN ('', ?2)) AND +workspace = ?1"
         " RETURNING serial, id, user",
@@ -72,19 +72,6 @@ static int remove_rows(struct db *tx, const struct caller *caller, const char *u
     return audit_change(tx, caller, "user.delete", user, removed, err);
 }
 
-static void cancel_runs(struct service *service, const char *workspace, const char *user,
-                        const json_t *conversations)
-{
-    const json_t *row;
-    size_t i;
-
-    terminal_close_users(service, workspace, user);
-    run_stop_users(service, workspace, user);
-    json_array_foreach (conversations, i, row)
-        if (text_equal(doc_text(row, "user"), user))
-            run_stop_all(service, doc_int(row, "serial"), RUN_CANCELLED);
-}
-
 /* Code can hide a process among those of others, so only a stop ends all that they started. */
 static void end_programs(struct sandbox_slot *slot, const struct caller *caller, const char *user,
                          const json_t *conversation)
@@ -99,21 +86,6 @@ static void end_programs(struct sandbox_slot *slot, const struct caller *caller,
         slot, "user_removed",
         "The sandbox was stopped, since one of its users was removed. Its files are kept; "
         "programs that were running in it have ended.");
-}
-
-static void stop_sandboxes(struct service *service, const struct caller *caller, const char *user,
-                           const json_t *conversations)
-{
-    const json_t *row;
-    size_t i;
-
-    json_array_foreach (conversations, i, row) {
-        AUTO(slot_unref)
-        struct sandbox_slot *slot = slot_find(service, doc_int(row, "serial"));
-
-        if (slot)
-            end_programs(slot, caller, user, row);
-    }
 }
 
 int user_remove(struct service *service, const struct caller *caller, const char *user,
@@ -131,11 +103,20 @@ int user_remove(struct service *service, const struct caller *caller, const char
         !(conversations = leave_conversations(tx, caller->workspace, user, err)) ||
         garbage_commit(tx, &own, err) < 0)
         return -1;
-    cancel_runs(service, caller->workspace, user, conversations);
+    terminal_close_users(service, caller->workspace, user);
+    run_stop_users(service, caller->workspace, user);
+    DOC_EACH (row, conversations)
+        if (text_equal(doc_text(row, "user"), user))
+            run_stop_all(service, doc_int(row, "serial"), RUN_CANCELLED);
     if (with_conversations &&
         lifecycle_end_deleted(service, caller->workspace, own.conversations, err) < 0)
         log_warn("cancel a removed user's runs: %s", err->detail);
-    stop_sandboxes(service, caller, user, conversations);
+    DOC_EACH (row, conversations) {
+        AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, doc_int(row, "serial"));
+
+        if (slot)
+            end_programs(slot, caller, user, row);
+    }
     if (secret_inject_apply_all(service, caller->workspace, NULL, user, err) < 0)
         log_warn("take back a removed user's secrets: %s", err->detail);
     garbage_collect_batch(&own, err);

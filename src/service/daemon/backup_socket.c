@@ -23,14 +23,6 @@ struct backup_socket {
     pthread_t thread;
 };
 
-static int find_user(struct service *service, const char *disk, json_t **row, struct error *err)
-{
-    return db_row(service->db, row, err,
-                  "SELECT conversation, workspace FROM sandboxes"
-                  " JOIN conversations ON serial = conversation WHERE disk = ?",
-                  disk);
-}
-
 /* It counts against no workspace's share, and nothing is deleted to make room for it. */
 static int claim_room(struct sandbox_slot *slot, const char *disk, struct error *err)
 {
@@ -80,7 +72,12 @@ static int make_copy(struct service *service, const char *disk, char copy[ID_SIZ
 {
     AUTO(slot_unref) struct sandbox_slot *slot = NULL;
     AUTO_JSON json_t *row = NULL;
-    int found = service->stopping ? 0 : find_user(service, disk, &row, err);
+    int found = service->stopping
+                    ? 0
+                    : db_row(service->db, &row, err,
+                             "SELECT conversation, workspace FROM sandboxes"
+                             " JOIN conversations ON serial = conversation WHERE disk = ?",
+                             disk);
 
     if (found <= 0)
         return found;

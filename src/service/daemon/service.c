@@ -163,9 +163,7 @@ int service_start(struct service *service, struct driver *driver, int workspace_
 
 int service_check_health(const struct service *service, struct error *err)
 {
-    int64_t one;
-
-    return db_int(service->db, &one, err, "SELECT 1 FROM settings") < 0 ? -1 : 0;
+    return db_int(service->db, NULL, err, "SELECT 1 FROM settings") < 0 ? -1 : 0;
 }
 
 static int not_ready(const char *why, struct error *err)
@@ -175,7 +173,6 @@ static int not_ready(const char *why, struct error *err)
 
 int service_check_ready(struct service *service, struct error *err)
 {
-
     if (service_check_admitting(service, err) < 0 || service_check_health(service, err) < 0)
         return -1;
     if (capacity_keep_reserve(service, 0, err) < 0)

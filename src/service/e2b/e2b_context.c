@@ -39,16 +39,14 @@ json_t *e2b_context_list(struct db *db, int64_t serial, struct error *err)
         db, err, "SELECT " SHOWN " FROM rental_contexts WHERE rental = ? ORDER BY serial", serial);
 }
 
-int e2b_context_clear(struct service *service, int64_t serial, const char *id, struct error *err)
+int e2b_context_end(struct service *service, int64_t serial, const char *id, bool remove,
+                    struct error *err)
 {
-    return run_context_end(service, serial, id, false, err) < 0 && err->kind != ERROR_NOT_FOUND ? -1
-                                                                                                : 0;
-}
-
-int e2b_context_remove(struct service *service, int64_t serial, const char *id, struct error *err)
-{
-    if (db_exec(service->db, err, "DELETE FROM rental_contexts WHERE rental = ? AND id = ?", serial,
+    if (remove &&
+        db_exec(service->db, err, "DELETE FROM rental_contexts WHERE rental = ? AND id = ?", serial,
                 id) < 0)
         return -1;
-    return e2b_context_clear(service, serial, id, err);
+    if (run_context_end(service, serial, id, false, err) < 0 && err->kind != ERROR_NOT_FOUND)
+        return -1;
+    return 0;
 }

@@ -27,8 +27,7 @@ struct creation {
     const struct e2b_create_params *params;
     struct config *config; /* the one that was named, if any */
     char id[ID_SIZE];
-    char key[E2B_TOKEN_DIGEST_SIZE],
-        request[E2B_TOKEN_DIGEST_SIZE]; /* empty without an idempotency key */
+    char key[E2B_TOKEN_DIGEST_SIZE], request[E2B_TOKEN_DIGEST_SIZE]; /* empty without a key */
 };
 
 static void hash_request(struct creation *creation)
@@ -101,13 +100,6 @@ static int insert(void *data, struct db *tx, struct error *err)
     return audit_change(tx, creation->caller, "conversation.rent", creation->id, terms, err);
 }
 
-static int insert_alone(struct creation *creation, struct error *err)
-{
-    AUTO_TX struct db *tx = db_begin(creation->service->db, err);
-
-    return !tx || insert(creation, tx, err) < 0 ? -1 : db_commit(tx, DB_FAST, err);
-}
-
 static int insert_copy(struct creation *creation, const struct conversation *source,
                        const char *snapshot, struct error *err)
 {
@@ -119,22 +111,19 @@ static int insert_copy(struct creation *creation, const struct conversation *sou
 static int insert_by_template(struct creation *creation, struct error *err)
 {
     struct service *service = creation->service;
-    const char *template = creation->params->template;
-    AUTO_CONFIG struct config *config = NULL;
+    const struct e2b_create_params *params = creation->params;
     AUTO_CONVERSATION struct conversation *snapshot = NULL;
-    int result;
+    AUTO_TX struct db *tx = NULL;
 
-    if (!creation->params->by_default &&
+    if (!params->by_default &&
         config_load(service, service->db, creation->caller->workspace,
-                    (struct reference){template, 0}, &config, err) < 0)
+                    (struct reference){params->template, 0}, &creation->config, err) < 0)
         return -1;
-    if (creation->params->by_default || config) {
-        creation->config = config;
-        result = insert_alone(creation, err);
-        creation->config = NULL;
-        return result;
+    if (params->by_default || creation->config) {
+        tx = db_begin(service->db, err);
+        return !tx || insert(creation, tx, err) < 0 ? -1 : db_commit(tx, DB_FAST, err);
     }
-    snapshot = e2b_snapshot_find(service->db, creation->caller, template, err);
+    snapshot = e2b_snapshot_find(service->db, creation->caller, params->template, err);
     return snapshot ? insert_copy(creation, snapshot, snapshot->id, err) : -1;
 }
 
@@ -162,14 +151,16 @@ struct e2b_sandbox *e2b_create_sandbox(struct service *service, const struct cal
                                        const struct e2b_create_params *params, struct error *err)
 {
     struct creation creation = {.service = service, .caller = caller, .params = params};
+    int result;
 
     id_new(creation.id);
     if (params->idempotency_key)
         hash_request(&creation);
-    if (insert_by_template(&creation, err) == 0)
-        return start(&creation, err);
-    return text_equal(err->code, REPEATED) ? e2b_sandbox_find(service->db, caller, creation.id, err)
-                                           : NULL;
+    result = insert_by_template(&creation, err);
+    config_unref(creation.config);
+    if (result < 0 && text_equal(err->code, REPEATED))
+        return e2b_sandbox_find(service->db, caller, creation.id, err);
+    return result < 0 ? NULL : start(&creation, err);
 }
 
 struct e2b_sandbox *e2b_create_fork(struct service *service, const struct caller *caller,

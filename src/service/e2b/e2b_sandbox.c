@@ -95,8 +95,7 @@ struct e2b_sandbox *e2b_sandbox_find(struct db *db, const struct caller *caller,
 
 int e2b_sandbox_check_current(struct db *db, int64_t conversation, struct error *err)
 {
-    AUTO_JSON json_t *row = NULL;
-    int found = db_row(db, &row, err, CURRENT " AND c.serial = ?2", clock_wall_ms(), conversation);
+    int found = db_int(db, NULL, err, CURRENT " AND c.serial = ?2", clock_wall_ms(), conversation);
 
     return found == 0 ? conversation_gone(err) : found;
 }
@@ -155,6 +154,7 @@ static int pause_if_due(struct service *service, const struct caller *caller,
 {
     AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, e2b);
     SLOT_LOCK(slot);
+    enum slot_control_action how = keep_memory ? SLOT_CONTROL_PAUSE : SLOT_CONTROL_STOP;
     int changed = db_exec(service->db, err,
                           "UPDATE rentals SET paused = TRUE, ends_at = min(ends_at, ?)"
                           " WHERE conversation = ? AND NOT paused AND ends_at <= ?",
@@ -163,10 +163,7 @@ static int pause_if_due(struct service *service, const struct caller *caller,
     if (changed <= 0)
         return changed;
     slot_keep_until(slot, 0);
-    return slot_control_rest(slot, caller, e2b->conversation.id, INTERFACE,
-                             keep_memory ? SLOT_CONTROL_PAUSE : SLOT_CONTROL_STOP, err) < 0
-               ? -1
-               : 1;
+    return slot_control_rest(slot, caller, e2b->conversation.id, INTERFACE, how, err) < 0 ? -1 : 1;
 }
 
 int e2b_sandbox_pause(struct service *service, const struct caller *caller,
@@ -177,22 +174,6 @@ int e2b_sandbox_pause(struct service *service, const struct caller *caller,
     if (paused == 0)
         return error_set(err, ERROR_CONFLICT, "already_paused", "the sandbox is paused already");
     return paused < 0 ? -1 : 0;
-}
-
-static int reopen(struct sandbox_slot *slot, const struct e2b_sandbox *e2b, int64_t timeout_ms,
-                  struct error *err)
-{
-    SLOT_LOCK(slot);
-    int64_t now = clock_wall_ms();
-    int changed = db_exec(slot_service(slot)->db, err,
-                          "UPDATE rentals SET paused = FALSE, ends_at = max(ends_at, ?)"
-                          " WHERE conversation = ?"
-                          " AND (paused OR on_timeout <> 'end' OR ends_at > ?)",
-                          now + timeout_ms, slot_conversation(slot), now);
-
-    if (changed == 0)
-        return e2b_sandbox_not_found(e2b->conversation.id, err);
-    return changed < 0 || lifecycle_resume(slot, err) < 0 ? -1 : e2b_terms_apply(slot, false, err);
 }
 
 static int end_processes(struct service *service, const struct caller *caller,
@@ -214,7 +195,19 @@ int e2b_sandbox_resume(struct service *service, const struct caller *caller,
     if ((!keep_memory && e2b->paused && end_processes(service, caller, e2b, err) < 0) ||
         lease_files(service, caller, &e2b->conversation, &lease, err) < 0)
         return -1;
-    return reopen(lease.slot, e2b, timeout_ms, err);
+    SLOT_LOCK(lease.slot);
+    int64_t now = clock_wall_ms();
+    int changed =
+        db_exec(service->db, err,
+                "UPDATE rentals SET paused = FALSE, ends_at = max(ends_at, ?)"
+                " WHERE conversation = ? AND (paused OR on_timeout <> 'end' OR ends_at > ?)",
+                now + timeout_ms, e2b->conversation.serial, now);
+
+    if (changed == 0)
+        return e2b_sandbox_not_found(e2b->conversation.id, err);
+    if (changed < 0 || lifecycle_resume(lease.slot, err) < 0)
+        return -1;
+    return e2b_terms_apply(lease.slot, false, err);
 }
 
 int e2b_sandbox_use(struct service *service, const struct caller *caller,
@@ -229,27 +222,19 @@ int e2b_sandbox_use(struct service *service, const struct caller *caller,
                      e2b->conversation.id);
 }
 
-static int store_override(struct service *service, const struct caller *caller,
-                          const struct e2b_sandbox *e2b, const json_t *override, struct error *err)
-{
-    AUTO_TX struct db *tx = db_begin(service->db, err);
-
-    if (!tx ||
-        db_exec(tx, err, "UPDATE rentals SET narrowing = ? WHERE conversation = ?", override,
-                e2b->conversation.serial) < 0 ||
-        audit_change(tx, caller, "conversation.narrow", e2b->conversation.id, override, err) < 0)
-        return -1;
-    return db_commit(tx, DB_DURABLE, err);
-}
-
 int e2b_sandbox_set_override(struct service *service, const struct caller *caller,
                              const struct e2b_sandbox *e2b, const json_t *override,
                              struct error *err)
 {
     AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, e2b);
     SLOT_LOCK(slot);
+    AUTO_TX struct db *tx = db_begin(service->db, err);
 
-    if (store_override(service, caller, e2b, override, err) < 0)
+    if (!tx ||
+        db_exec(tx, err, "UPDATE rentals SET narrowing = ? WHERE conversation = ?", override,
+                e2b->conversation.serial) < 0 ||
+        audit_change(tx, caller, "conversation.narrow", e2b->conversation.id, override, err) < 0 ||
+        db_commit(tx, DB_DURABLE, err) < 0)
         return -1;
     return e2b_terms_reconcile(slot, err);
 }

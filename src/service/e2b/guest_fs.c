@@ -121,21 +121,6 @@ static int record(struct guest_fs *fs, const struct guest_fs_call *call, const c
     return audit_file(call->service->db, &file, err);
 }
 
-static int record_if_read(struct guest_fs *fs, const struct guest_fs_call *call, struct error *err)
-{
-    return action_of(call)->changes ? 0 : record(fs, call, NULL, err);
-}
-
-static int check_switches(struct guest_fs *fs, const struct guest_fs_call *call, struct error *err)
-{
-    if (!action_of(call)->changes ||
-        e2b_sandbox_check_permission(call->service, call->caller, call->conversation->id, err) == 0)
-        return 0;
-    if (err->kind == ERROR_FORBIDDEN)
-        record(fs, call, err->code, &(struct error){0});
-    return -1;
-}
-
 static int check_may_leave(const struct guest_fs *fs, struct error *err)
 {
     if (fs->for_anyone && slot_is_network_closed(fs->lease.slot))
@@ -174,8 +159,12 @@ struct guest_fs *guest_fs_start(const struct guest_fs_call *call, struct error *
     }
     fs->db = call->service->db;
     fs->for_anyone = call->for_anyone;
-    if (check_switches(fs, call, err) < 0)
+    if (action_of(call)->changes && e2b_sandbox_check_permission(call->service, call->caller,
+                                                                 call->conversation->id, err) < 0) {
+        if (err->kind == ERROR_FORBIDDEN)
+            record(fs, call, err->code, &(struct error){0});
         return NULL;
+    }
     for (int attempt = 1; try_start(fs, call, err) < 0; attempt++) {
         lease_release(&fs->lease);
         if (attempt == START_ATTEMPTS || !text_equal(err->code, SANDBOX_GONE))
@@ -335,7 +324,7 @@ struct guest_fs *guest_fs_open(const struct guest_fs_call *call, json_t **entry,
     AUTO(guest_fs_free) struct guest_fs *fs = guest_fs_start(call, err);
     AUTO_JSON json_t *first = fs ? require_entry(fs, err) : NULL;
 
-    if (!first || check_download(fs, call, first, err) < 0 || record_if_read(fs, call, err) < 0)
+    if (!first || check_download(fs, call, first, err) < 0 || record(fs, call, NULL, err) < 0)
         return NULL;
     *entry = TAKE(first);
     return TAKE(fs);
@@ -357,7 +346,7 @@ json_t *guest_fs_ask(const struct guest_fs_call *call, struct error *err)
             return NULL;
         }
     }
-    if (status < 0 || record_if_read(fs, call, err) < 0)
+    if (status < 0 || (!action_of(call)->changes && record(fs, call, NULL, err) < 0))
         return NULL;
     fs->record = 0;
     if (action_of(call)->changes && durable_sync(fs->lease.slot, fs->lease.sandbox, err) < 0)
@@ -413,14 +402,13 @@ int guest_fs_write(struct guest_fs *fs, const void *bytes, size_t length, struct
 
 json_t *guest_fs_commit(struct guest_fs *fs, struct error *err)
 {
-    struct sandbox *sandbox = fs->lease.sandbox;
     AUTO_JSON json_t *entry = NULL;
     const uint32_t end = 0;
 
     if (send_all(fs, (const char *)&end, sizeof(end), err) < 0 || !(entry = require_entry(fs, err)))
         return NULL;
     fs->record = 0;
-    return durable_sync(fs->lease.slot, sandbox, err) < 0 ? NULL : TAKE(entry);
+    return durable_sync(fs->lease.slot, fs->lease.sandbox, err) < 0 ? NULL : TAKE(entry);
 }
 
 void guest_fs_allow_idle(struct guest_fs *fs)

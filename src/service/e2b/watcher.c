@@ -69,7 +69,7 @@ int watcher_start(const struct guest_fs_call *call, bool entries, char id[ID_SIZ
                   struct error *err)
 {
     AUTO_JSON json_t *folder = NULL;
-    AUTO(guest_fs_free) struct guest_fs *fs = guest_fs_open(call, &folder, err);
+    struct guest_fs *fs = guest_fs_open(call, &folder, err);
     struct watcher *watcher;
 
     if (!fs)
@@ -77,8 +77,8 @@ int watcher_start(const struct guest_fs_call *call, bool entries, char id[ID_SIZ
     guest_fs_allow_idle(fs);
     watcher_sweep(call->service);
     watcher = NEW(struct watcher);
-    *watcher = (struct watcher){
-        .conversation = call->conversation->serial, .entries = entries, .fs = TAKE(fs)};
+    *watcher =
+        (struct watcher){.conversation = call->conversation->serial, .entries = entries, .fs = fs};
     id_new(id);
     TEXT_COPY(watcher->id, id);
     if (add(call->service, watcher, err) == 0)

@@ -57,17 +57,12 @@ static json_t *ask_about_skill(struct build *build, const char *step, struct err
     return build_sandbox_step(&build->sandbox, step, input, err);
 }
 
-static int do_to_skill(struct build *build, const char *step, struct error *err)
-{
-    AUTO_JSON json_t *answer = ask_about_skill(build, step, err);
-
-    return answer ? 0 : -1;
-}
-
 int build_verify(struct build *build, struct error *err)
 {
     install_job_log(build->job, "Checking its dependencies and imports");
-    return do_to_skill(build, "check", err);
+    AUTO_JSON json_t *answer = ask_about_skill(build, "check", err);
+
+    return answer ? 0 : -1;
 }
 
 static int find_mirrors(struct build *build, struct error *err)
@@ -110,21 +105,19 @@ static int survey(struct build *build, struct error *err)
 /* With a model, what fails here is only the first thing that it is told. */
 static int install(struct build *build, struct error *err)
 {
-    bool has_model = doc_get(build->job->document, "installer_model");
+    AUTO_JSON json_t *answer = NULL;
     struct error failure;
-    int result;
 
     install_job_log(build->job, "Installing what it declares");
-    result = do_to_skill(build, "install", err);
-    if (!has_model)
-        return result;
-    if (result == 0)
-        result = build_verify(build, err);
-    if (result < 0 && !text_equal(err->code, BUILD_SANDBOX_FAILED))
-        return -1;
-    if (result < 0)
-        failure = *err;
-    return installer_loop_run(build, result < 0 ? failure.detail : NULL, err);
+    answer = ask_about_skill(build, "install", err);
+    if (!doc_get(build->job->document, "installer_model"))
+        return answer ? 0 : -1;
+    if (answer && build_verify(build, err) == 0)
+        return installer_loop_run(build, NULL, err);
+    failure = *err;
+    return text_equal(err->code, BUILD_SANDBOX_FAILED)
+               ? installer_loop_run(build, failure.detail, err)
+               : -1;
 }
 
 /* The sandbox's word is taken only for names, which go to apt in another sandbox. */
@@ -221,11 +214,9 @@ static int update_packages(struct build *build, struct error *err)
 /* Whether this version asks for system packages, or the one in use did. */
 static int concerns_packages(const struct build *build, struct error *err)
 {
-    int64_t one;
-
     if (json_array_size(build->change.skill_packages) > 0)
         return 1;
-    return db_int(build->job->service->db, &one, err,
+    return db_int(build->job->service->db, NULL, err,
                   "SELECT 1 FROM image_skills JOIN images ON serial = image WHERE current_of = ?"
                   " AND installation = ? AND image_skills.package_names <> '[]'",
                   build->change.config, build->change.installation);

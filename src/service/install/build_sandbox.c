@@ -84,13 +84,6 @@ void build_sandbox_close(struct build_sandbox *builder)
     free(TAKE(builder->folder));
 }
 
-static void log_notices(struct install_job *job, const json_t *shown)
-{
-    DOC_EACH (notice, doc_get(shown, "notices"))
-        if (!text_equal(doc_text(notice, "code"), "cpu_limit"))
-            install_job_log(job, "%s", doc_text(notice, "detail"));
-}
-
 /* Gives the run as it ended. It is cancelled when the job is no longer wanted. */
 static json_t *watch(struct install_job *job, struct run *run)
 {
@@ -111,7 +104,9 @@ static json_t *watch(struct install_job *job, struct run *run)
             run_stop(run, RUN_CANCELLED);
     }
     run_events_end(follower);
-    log_notices(job, shown);
+    DOC_EACH (notice, doc_get(shown, "notices"))
+        if (!text_equal(doc_text(notice, "code"), "cpu_limit"))
+            install_job_log(job, "%s", doc_text(notice, "detail"));
     return shown;
 }
 
@@ -213,12 +208,11 @@ json_t *build_sandbox_step(struct build_sandbox *builder, const char *step, json
                            struct error *err)
 {
     AUTO_JSON json_t *given =
-        json_pack("{s:[s, s, s, s*], s:O?, s:i}", "argv", "python3", "/workspace/" STEPS "/main.py",
-                  step, builder->folder, "input", input, "timeout_s", BUILD_CONFIG_TIMEOUT_S);
+        json_pack("{s:[s, s, s, s*], s:o, s:i}", "argv", "python3", "/workspace/" STEPS "/main.py",
+                  step, builder->folder, "input", input ? json_incref(input) : json_object(),
+                  "timeout_s", BUILD_CONFIG_TIMEOUT_S);
     AUTO_JSON json_t *shown = NULL, *result = NULL;
 
-    if (!input)
-        json_object_set_new(given, "input", json_object());
     if (put_steps(builder->lease.sandbox, err) < 0 || !(shown = run(builder, given, NULL, err)))
         return NULL;
     result = read_result(builder->lease.sandbox, err);

@@ -15,7 +15,6 @@ struct build_sandbox {
     struct lease lease;
     char *folder; /* the skill's, if it is here */
 };
-#define AUTO_BUILD_SANDBOX __attribute__((cleanup(build_sandbox_close)))
 
 struct build_sandbox_params {
     const struct config *config;

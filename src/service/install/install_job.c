@@ -126,10 +126,9 @@ static int unwanted(struct error *err)
 
 int install_job_check(const struct install_job *job, struct error *err)
 {
-    int64_t one;
     int found = !job->installation
                     ? 1
-                    : db_int(job->service->db, &one, err, "SELECT 1 FROM installations" WANTED,
+                    : db_int(job->service->db, NULL, err, "SELECT 1 FROM installations" WANTED,
                              job->installation, job->id);
 
     if (found <= 0)

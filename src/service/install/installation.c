@@ -157,22 +157,16 @@ static int check_target(const struct resource_call *call, const char *config, in
     return 0;
 }
 
-static int check_model(const struct resource_call *call, const char *id, struct error *err)
-{
-    AUTO_JSON json_t *model =
-        installer_load(call->service, call->db, call->caller->workspace, id, err);
-
-    return model ? 0 : -1;
-}
-
 static int check_settings(const struct resource_call *call, const json_t *document,
                           struct error *err)
 {
-    const char *model = doc_text(document, "installer_model");
+    const char *id = doc_text(document, "installer_model");
+    AUTO_JSON json_t *model =
+        id ? installer_load(call->service, call->db, call->caller->workspace, id, err) : NULL;
 
-    if (!model && doc_text(document, "guidance") && *doc_text(document, "guidance"))
+    if (!id && doc_text(document, "guidance") && *doc_text(document, "guidance"))
         return error_field(err, "guidance", "guidance is for a model; name an installer_model too");
-    return model ? check_model(call, model, err) : 0;
+    return id && !model ? -1 : 0;
 }
 
 static int begin(const struct resource_call *call, const json_t *document, struct error *err)
@@ -266,9 +260,9 @@ static int uninstalled(const struct resource_call *call, struct error *err)
     wakeup_all(call->service, 0);
     if (found > 0)
         start(call, row, false);
-    return secret_inject_apply_all(call->service, call->caller->workspace, config, NULL, err) < 0
-               ? -1
-               : found;
+    if (secret_inject_apply_all(call->service, call->caller->workspace, config, NULL, err) < 0)
+        return -1;
+    return found;
 }
 
 const struct resource installation_resource = {

@@ -80,16 +80,6 @@ static int post(struct service *service, struct llm_request *call, struct buf *a
     return buf_read_fd(answer, file, err) < 0 ? -1 : result.status;
 }
 
-static void explain_no_answer(struct llm_request *call, struct error *err)
-{
-    if (text_equal(err->code, GATEWAY_FAILED))
-        call->remedy = LLM_CLIENT_RETRY;
-    if (text_equal(err->code, EGRESS_DENIED))
-        failed(err,
-               "The endpoint is on Alcove's own port or a link-local address, or is a name for "
-               "the server itself. For the last, write the address or `localhost`.");
-}
-
 /* `body` is NULL if `text` is no JSON. Some endpoints send an error with the status 200. */
 static void explain_refusal(struct llm_request *call, int status, const json_t *body,
                             const char *text, const struct mask *mask, struct error *err)
@@ -169,7 +159,12 @@ json_t *llm_client_request(struct service *service, struct llm_request *call, st
     call->remedy = LLM_CLIENT_GIVE_UP;
     call->retry_after_s = -1;
     if ((status = post(service, call, &answer, err)) < 0) {
-        explain_no_answer(call, err);
+        if (text_equal(err->code, GATEWAY_FAILED))
+            call->remedy = LLM_CLIENT_RETRY;
+        if (text_equal(err->code, EGRESS_DENIED))
+            failed(err,
+                   "The endpoint is on Alcove's own port or a link-local address, or is a name "
+                   "for the server itself. For the last, write the address or `localhost`.");
         return NULL;
     }
     if (key)

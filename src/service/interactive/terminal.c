@@ -192,11 +192,6 @@ static void watch(void *argument)
         continue;
 }
 
-static void note_use(struct terminal *terminal)
-{
-    terminal->used_at = clock_mono_ms();
-}
-
 /* Takes over the run. */
 static int start_watching(struct terminal *terminal, struct run *run, struct error *err)
 {
@@ -204,7 +199,7 @@ static int start_watching(struct terminal *terminal, struct run *run, struct err
     LOCK(&service->terminals_lock);
 
     terminal->run = run;
-    note_use(terminal);
+    terminal->used_at = clock_mono_ms();
     if (terminal->ended_by) {
         run_stop(run, RUN_CANCELLED);
         return error_set(err, ERROR_NOT_FOUND, "terminal_not_found",
@@ -344,32 +339,23 @@ void terminal_close_users(struct service *service, const char *workspace, const 
     }
 }
 
-static int count_connection(struct terminal *terminal, struct error *err)
-{
-    LOCK(&terminal->service->terminals_lock);
-
-    if (terminal->connections >= TERMINAL_MAX_CONNECTIONS)
-        return error_set(err, ERROR_BUSY, "too_many_connections",
-                         "the terminal is open in %d places; close one", TERMINAL_MAX_CONNECTIONS);
-    terminal->connections++;
-    return 0;
-}
-
 int terminal_connect(struct service *service, const char *token, struct terminal_client *client,
                      struct error *err)
 {
     AUTO(release) struct terminal *terminal = NULL;
-    struct ticket ticket;
+    struct ticket *ticket = &client->ticket;
 
-    if (ticket_redeem(service, KIND, token, &ticket, err) < 0)
+    if (ticket_redeem(service, KIND, token, ticket, err) < 0 ||
+        !(terminal = find(service, &ticket->caller, ticket->conversation, ticket->subject, err)))
         return -1;
-    terminal = find(service, &ticket.caller, ticket.conversation, ticket.subject, err);
-    if (!terminal || count_connection(terminal, err) < 0)
-        return -1;
-    note_use(terminal);
-    *client = (struct terminal_client){.service = service,
-                                       .ticket = ticket,
-                                       .reader = console_open_reader(terminal->run->console, true)};
+    LOCK(&service->terminals_lock);
+    if (terminal->connections >= TERMINAL_MAX_CONNECTIONS)
+        return error_set(err, ERROR_BUSY, "too_many_connections",
+                         "the terminal is open in %d places; close one", TERMINAL_MAX_CONNECTIONS);
+    terminal->connections++;
+    terminal->used_at = clock_mono_ms();
+    client->service = service;
+    client->reader = console_open_reader(terminal->run->console, true);
     client->terminal = TAKE(terminal);
     return 0;
 }
@@ -392,7 +378,7 @@ ssize_t terminal_read(struct terminal_client *client, void *bytes, size_t size)
     ssize_t got = console_read(client->reader, &stream, bytes, size, 0);
 
     if (got > 0)
-        note_use(client->terminal);
+        client->terminal->used_at = clock_mono_ms();
     return got;
 }
 
@@ -403,7 +389,7 @@ size_t terminal_write(struct terminal_client *client, const void *bytes, size_t 
     /* What is typed at a shell that has just ended is dropped. */
     if (console_write(client->terminal->run->console, bytes, length, 0, &err) < 0)
         return err.kind == ERROR_BUSY ? 0 : length;
-    note_use(client->terminal);
+    client->terminal->used_at = clock_mono_ms();
     return length;
 }
 

@@ -120,23 +120,18 @@ static bool take(struct service *service, const char *kind, const char *token,
     return false;
 }
 
-static int audit_use(struct db *db, const struct ticket *ticket, struct error *err)
-{
-    AUTO_FREE char *action = mem_printf("%s.connect", ticket->kind);
-    AUTO_JSON json_t *facts = json_pack("{s:s}", "conversation", ticket->conversation_id);
-    const char *target = *ticket->subject ? ticket->subject : ticket->conversation_id;
-    AUTO_TX struct db *tx = db_begin(db, err);
-
-    if (!tx || audit_change(tx, &ticket->caller, action, target, facts, err) < 0)
-        return -1;
-    return db_commit(tx, DB_FAST, err);
-}
-
 int ticket_redeem(struct service *service, const char *kind, const char *token,
                   struct ticket *ticket, struct error *err)
 {
+    AUTO_FREE char *action = mem_printf("%s.connect", kind);
+    AUTO_JSON json_t *facts = NULL;
+
     if (!id_valid(token) || !take(service, kind, token, ticket))
         return error_set(err, ERROR_NOT_FOUND, "ticket_not_found",
                          "this ticket is unknown, used or expired; ask for a new one");
-    return ticket_confirm(service, ticket, err) < 0 ? -1 : audit_use(service->db, ticket, err);
+    if (ticket_confirm(service, ticket, err) < 0)
+        return -1;
+    facts = json_pack("{s:s}", "conversation", ticket->conversation_id);
+    return audit_change(service->db, &ticket->caller, action,
+                        *ticket->subject ? ticket->subject : ticket->conversation_id, facts, err);
 }

@@ -29,5 +29,3 @@ int secret_check_binding(const json_t *old, const json_t *input, const json_t *d
 /* Deletes and counts in `removed` a person's values and accounts. See secret_inject_apply(). */
 int secret_delete_users(struct db *tx, const char *workspace, const char *user, json_t *removed,
                         struct error *err);
-/* For a master key that is lost. */
-int secret_delete_all(struct db *tx, struct error *err);

@@ -15,6 +15,6 @@ json_t *e2b_context_add(struct db *db, int64_t serial, const char *language, con
                         struct error *err);
 json_t *e2b_context_find(struct db *db, int64_t serial, const char *id, struct error *err);
 json_t *e2b_context_list(struct db *db, int64_t serial, struct error *err);
-/* Ends its process, if it has one. */
-int e2b_context_clear(struct service *service, int64_t serial, const char *id, struct error *err);
-int e2b_context_remove(struct service *service, int64_t serial, const char *id, struct error *err);
+/* Ends its process, if it has one. With `remove`, its row goes too. */
+int e2b_context_end(struct service *service, int64_t serial, const char *id, bool remove,
+                    struct error *err);
