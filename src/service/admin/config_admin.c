@@ -40,33 +40,27 @@ static bool is_system_default(const struct resource_call *call)
     return text_equal(call->id, CONFIG_SYSTEM_DEFAULT);
 }
 
-static int load_stored(const struct resource_call *call, json_t **row, struct error *err)
-{
-    const char *workspace = call->caller->workspace;
-    int found = db_row(call->db, row, err,
-                       "SELECT serial, id, id AS name, document, created_at FROM configs"
-                       " WHERE workspace = ? AND id = ?",
-                       workspace, call->id);
-
-    if (found > 0 &&
-        vault_unseal(call->service->vault, config_setting_fields, CONFIG_OWNER(workspace, call->id),
-                     doc_get(*row, "document"), err) < 0)
-        return -1;
-    return found;
-}
-
 static int load_config(const struct resource_call *call, json_t **row, struct error *err)
 {
     const char *workspace = call->caller->workspace;
     AUTO_CONFIG struct config *effective = NULL;
     int found;
 
-    if (!is_system_default(call))
-        return load_stored(call, row, err);
-    found = config_load(call->service, call->db, workspace, (struct reference){.id = call->id},
-                        &effective, err);
-    if (found > 0)
-        *row = json_pack("{s:O, s:b}", "document", effective->doc, "read_only", true);
+    if (is_system_default(call)) {
+        found = config_load(call->service, call->db, workspace, (struct reference){.id = call->id},
+                            &effective, err);
+        if (found > 0)
+            *row = json_pack("{s:O, s:b}", "document", effective->doc, "read_only", true);
+        return found;
+    }
+    found = db_row(call->db, row, err,
+                   "SELECT serial, id, id AS name, document, created_at FROM configs"
+                   " WHERE workspace = ? AND id = ?",
+                   workspace, call->id);
+    if (found > 0 &&
+        vault_unseal(call->service->vault, config_setting_fields, CONFIG_OWNER(workspace, call->id),
+                     doc_get(*row, "document"), err) < 0)
+        return -1;
     return found;
 }
 

@@ -177,13 +177,11 @@ json_t *config_verify(struct service *service, const struct caller *caller, stru
         int64_t began = clock_mono_ms();
         struct error err = {.detail = "An earlier step failed."};
         const char *seen = taken ? step->take(&trial, &err) : NULL;
+        const char *status = seen ? "passed" : taken ? "failed" : "skipped";
 
         json_array_append_new(report,
                               json_pack("{s:s, s:s, s:s, s:I}", "name", step->name, "status",
-                                        seen    ? "passed"
-                                        : taken ? "failed"
-                                                : "skipped",
-                                        "detail", seen ? seen : err.detail, "duration_ms",
+                                        status, "detail", seen ? seen : err.detail, "duration_ms",
                                         (json_int_t)(clock_mono_ms() - began)));
         ok = ok && seen;
     }

@@ -1,7 +1,5 @@
 #include "alcove/service/admin/secret_account.h"
 
-#include <string.h>
-
 #include "alcove/base/mem.h"
 #include "alcove/egress/credential.h"
 #include "alcove/service/admin/secret.h"
@@ -78,20 +76,6 @@ static const char *choose_user(const struct resource_call *call, const json_t *r
     return NULL;
 }
 
-static int check_room(struct db *tx, int64_t conversation, struct error *err)
-{
-    int64_t count = 0;
-
-    if (db_int(tx, &count, err, "SELECT count(*) FROM accounts WHERE conversation = ?",
-               conversation) < 0)
-        return -1;
-    return count <= SECRET_ACCOUNT_MAX_COUNT
-               ? 0
-               : error_set(err, ERROR_CONFLICT, "too_many_accounts",
-                           "a conversation may have %d accounts; detach one",
-                           SECRET_ACCOUNT_MAX_COUNT);
-}
-
 static int save(const struct resource_call *call, const json_t *row, const json_t *document,
                 struct error *err)
 {
@@ -99,6 +83,7 @@ static int save(const struct resource_call *call, const json_t *row, const json_
     AUTO_JSON json_t *placeholder = credential_new_placeholder(), *item = NULL, *sealed = NULL;
     const char *user = conversation ? choose_user(call, row, conversation, err) : NULL;
     struct secret_scope scope = scope_of(conversation);
+    int64_t count = 0;
 
     if (!user || secret_check_binding(doc_get(row, "document"), call->input, document, err) < 0 ||
         config_check_binding(call->service, call->db, scope.workspace, conversation->config, err) <
@@ -114,9 +99,15 @@ static int save(const struct resource_call *call, const json_t *row, const json_
                 "INSERT INTO accounts VALUES (?, ?, ?3, ?4, ?5, ?6)"
                 " ON CONFLICT DO UPDATE SET user = ?3, updated_at = ?5, document = ?6",
                 scope.conversation, call->id, user, json_string_value(placeholder), clock_wall_ms(),
-                sealed) < 0)
+                sealed) < 0 ||
+        db_int(call->db, &count, err, "SELECT count(*) FROM accounts WHERE conversation = ?",
+               scope.conversation) < 0)
         return -1;
-    return check_room(call->db, scope.conversation, err);
+    if (count > SECRET_ACCOUNT_MAX_COUNT)
+        return error_set(err, ERROR_CONFLICT, "too_many_accounts",
+                         "a conversation may have %d accounts; detach one",
+                         SECRET_ACCOUNT_MAX_COUNT);
+    return 0;
 }
 
 static int saved(const struct resource_call *call, const json_t *row, struct error *err)

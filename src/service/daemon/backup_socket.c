@@ -45,9 +45,19 @@ static int claim_room(struct sandbox_slot *slot, const char *disk, struct error 
                      "capacity.reserve_mb; free some, or stop its conversation");
 }
 
-static int copy_for(struct sandbox_slot *slot, const char *disk, char copy[ID_SIZE],
-                    struct error *err)
+static int make_copy(struct service *service, const char *disk, char copy[ID_SIZE],
+                     struct error *err)
 {
+    AUTO(slot_unref) struct sandbox_slot *slot = NULL;
+    AUTO_JSON json_t *row = NULL;
+    int found = db_row(service->db, &row, err,
+                       "SELECT conversation, workspace FROM sandboxes"
+                       " JOIN conversations ON serial = conversation WHERE disk = ?",
+                       disk);
+
+    if (found <= 0)
+        return found;
+    slot = slot_ref(service, doc_text(row, "workspace"), doc_int(row, "conversation"));
     LOCK(slot_copy_lock(slot));
     AUTO_DISK_COPY struct disk_copy state = {.slot = slot, .kind = DISK_COPY_BACKUP};
 
@@ -67,24 +77,6 @@ static int copy_for(struct sandbox_slot *slot, const char *disk, char copy[ID_SI
     return 1;
 }
 
-static int make_copy(struct service *service, const char *disk, char copy[ID_SIZE],
-                     struct error *err)
-{
-    AUTO(slot_unref) struct sandbox_slot *slot = NULL;
-    AUTO_JSON json_t *row = NULL;
-    int found = service->stopping
-                    ? 0
-                    : db_row(service->db, &row, err,
-                             "SELECT conversation, workspace FROM sandboxes"
-                             " JOIN conversations ON serial = conversation WHERE disk = ?",
-                             disk);
-
-    if (found <= 0)
-        return found;
-    slot = slot_ref(service, doc_text(row, "workspace"), doc_int(row, "conversation"));
-    return copy_for(slot, disk, copy, err);
-}
-
 /* A copy that a crash leaves behind is named by no row, and is swept up at the next start. */
 static void serve_request(const struct backup_socket *server, int channel)
 {
@@ -94,11 +86,10 @@ static void serve_request(const struct backup_socket *server, int channel)
     char disk[ID_SIZE];
     struct error err;
 
-    if (msg_receive(channel, disk, sizeof(disk), NULL, clock_mono_ms() + REQUEST_WAIT_MS, &err) <
-            0 ||
+    if (msg_receive(channel, disk, ID_SIZE, NULL, clock_mono_ms() + REQUEST_WAIT_MS, &err) < 0 ||
         !id_valid(disk))
         return;
-    reply.result = make_copy(service, disk, reply.copy, &reply.error);
+    reply.result = service->stopping ? 0 : make_copy(service, disk, reply.copy, &reply.error);
     service->backup_unwritten_bytes = 0;
     if (msg_send(channel, &reply, sizeof(reply), NULL, 0, &err) == 0 && reply.result > 0)
         TEMP_FAILURE_RETRY(poll(hang_ups, COUNT_OF(hang_ups), -1));

@@ -301,12 +301,17 @@ const char *options_installed_file(void)
     return access(OPTIONS_FILE, F_OK) < 0 && errno == ENOENT ? NULL : OPTIONS_FILE;
 }
 
-static int check_whole_default(json_t *given, struct error *err)
+/* What spans several lines, and so can be checked only once all are read. */
+static int check_whole(json_t *given, struct error *err)
 {
     json_t *usual = doc_get(given, "system_default");
     const json_t *types = doc_get(given, "config_types");
     const char *type = doc_text(usual, "type") ? doc_text(usual, "type") : "local";
 
+    if (!doc_text(given, "tls.certificate") != !doc_text(given, "tls.key"))
+        return error_field(err, "tls", "give both tls.certificate and tls.key, or neither");
+    if (storage_check_options(given, err) < 0)
+        return -1;
     if (doc_get(usual, "enabled") == json_false())
         return 0;
     if (types && !doc_contains(types, type))
@@ -315,14 +320,6 @@ static int check_whole_default(json_t *given, struct error *err)
     if (usual && config_check_settings(&usual, err) < 0)
         return error_field(err, "system_default", "system_default.%s %s", err->field, err->detail);
     return 0;
-}
-
-/* What spans several lines, and so can be checked only once all are read. */
-static int check_whole(json_t *given, struct error *err)
-{
-    if (!doc_text(given, "tls.certificate") != !doc_text(given, "tls.key"))
-        return error_field(err, "tls", "give both tls.certificate and tls.key, or neither");
-    return storage_check_options(given, err) < 0 ? -1 : check_whole_default(given, err);
 }
 
 json_t *options_load(const char *path, struct error *err)

@@ -13,7 +13,6 @@
 #include "alcove/service/core/audit.h"
 #include "alcove/service/daemon/options.h"
 #include "alcove/service/daemon/storage.h"
-#include "alcove/service/e2b/e2b_signature.h"
 #include "alcove/service/e2b/watcher.h"
 #include "alcove/service/execution/run_store.h"
 #include "alcove/service/files/link.h"
@@ -65,6 +64,7 @@ struct service *service_open(json_t *options, int data_dir, const char *first_ke
                                 .archive_dir_lock = -1,
                                 .scheme = options_scheme(options),
                                 .audit_retention = WORKER_INIT(0),
+                                .signers.lock = LOCK_INIT(LOCK_E2B_SIGNERS),
                                 .terminals_lock = LOCK_INIT(LOCK_TERMINALS),
                                 .tickets_lock = LOCK_INIT(LOCK_TICKETS),
                                 .install_jobs_lock = LOCK_INIT(LOCK_INSTALL_JOBS),
@@ -151,7 +151,6 @@ int service_start(struct service *service, struct driver *driver, int workspace_
         return -1;
     service->slots = slot_new_registry(&slot_actions);
     service->runs = run_new_registry();
-    service->signers = e2b_signature_new_registry();
     if (fsync(service->data_dir) < 0)
         return error_errno(err, "save the data directory");
     if (service_read_boot(service->boot, err) < 0 || link_load_key(service, err) < 0 ||
@@ -216,7 +215,7 @@ void service_close(struct service *service)
     free(service->slots);
     free(service->runs);
     ticket_free_all(service);
-    e2b_signature_free_registry(service->signers);
+    free(service->signers.all);
     worker_stop(&service->audit_retention);
     vault_close(service->vault);
     db_close(service->db);

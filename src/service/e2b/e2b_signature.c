@@ -11,32 +11,9 @@
 /* Until then, the tokens that have gone are tried in vain. */
 #define RELOAD_MS 60000
 
-struct signer {
+struct e2b_signer {
     char token[E2B_TOKEN_SIZE];
 };
-
-struct e2b_signers {
-    struct lock lock; /* held through a search, so that strangers get one core at most */
-    struct signer *all;
-    size_t count;
-    int64_t serial;    /* of the last row that was read */
-    int64_t reload_at; /* monotonic */
-};
-
-struct e2b_signers *e2b_signature_new_registry(void)
-{
-    struct e2b_signers *signers = NEW(struct e2b_signers);
-
-    signers->lock = (struct lock)LOCK_INIT(LOCK_E2B_SIGNERS);
-    return signers;
-}
-
-void e2b_signature_free_registry(struct e2b_signers *signers)
-{
-    if (signers)
-        free(signers->all);
-    free(signers);
-}
 
 static int read_new(struct service *service, struct e2b_signers *signers, struct error *err)
 {
@@ -51,8 +28,8 @@ static int read_new(struct service *service, struct e2b_signers *signers, struct
                    "SELECT serial, pass FROM signers WHERE serial > ? ORDER BY serial",
                    signers->serial);
     if (json_array_size(rows))
-        signers->all =
-            mem_resize(signers->all, signers->count + json_array_size(rows), sizeof(struct signer));
+        signers->all = mem_resize(signers->all, signers->count + json_array_size(rows),
+                                  sizeof(struct e2b_signer));
     DOC_EACH (row, rows) {
         e2b_token_format(service, doc_text(row, "pass"), E2B_TOKEN_ACCESS,
                          signers->all[signers->count++].token);
@@ -63,9 +40,9 @@ static int read_new(struct service *service, struct e2b_signers *signers, struct
 
 /* Leaves `found` empty if no token fits. */
 static int search(struct service *service, const struct e2b_signature *signature,
-                  struct signer *found, struct error *err)
+                  struct e2b_signer *found, struct error *err)
 {
-    struct e2b_signers *signers = service->signers;
+    struct e2b_signers *signers = &service->signers;
     const size_t after = strlen(signature->after);
     unsigned char digest[SHA256_BYTES];
     struct sha256 begun = sha256_begin();
@@ -91,7 +68,7 @@ int e2b_signature_find(struct service *service, const struct e2b_signature *sign
                        char id[ID_SIZE], struct caller *caller, struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
-    struct signer found = {""};
+    struct e2b_signer found = {""};
 
     if (search(service, signature, &found, err) < 0 ||
         (*found.token && db_row(service->db, &row, err,

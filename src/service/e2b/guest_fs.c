@@ -227,27 +227,15 @@ static int check_exit(struct guest_fs *fs, struct error *err)
                      exit.code, exit.signal);
 }
 
-static int take_line(struct guest_fs *fs, size_t length, const struct field *table, json_t **line,
-                     struct error *err)
-{
-    AUTO_JSON json_t *parsed = doc_parse(fs->output.data, length, err);
-
-    buf_consume(&fs->output, length + 1);
-    if (check_may_leave(fs, err) < 0) /* a name or an error can carry text out, too */
-        return -1;
-    if (doc_get(parsed, "errno"))
-        return explain(parsed, err);
-    *line = parsed ? field_apply(table, FIELD_PUT, NULL, parsed, err) : NULL;
-    return *line ? 1 : error_wrap(err, "the sandbox's answer makes no sense");
-}
-
 /* Gives 1 with a line, or with NULL at the deadline; 0 after a good end. */
 static int next_line(struct guest_fs *fs, const struct field *table, int64_t deadline_ms,
                      json_t **line, struct error *err)
 {
     struct buf *output = &fs->output;
     char chunk[PIPE_BUF];
+    AUTO_JSON json_t *parsed = NULL;
     const char *end;
+    size_t length;
 
     *line = NULL;
     while (!(end = memchr(buf_text(output), '\n', output->length))) {
@@ -262,7 +250,15 @@ static int next_line(struct guest_fs *fs, const struct field *table, int64_t dea
             return error_field(err, "path", "the sandbox's answer is too long");
         fs->received += got > 0 ? (size_t)got : 0;
     }
-    return take_line(fs, (size_t)(end - output->data), table, line, err);
+    length = (size_t)(end - output->data);
+    parsed = doc_parse(output->data, length, err);
+    buf_consume(output, length + 1);
+    if (check_may_leave(fs, err) < 0) /* a name or an error can carry text out, too */
+        return -1;
+    if (doc_get(parsed, "errno"))
+        return explain(parsed, err);
+    *line = parsed ? field_apply(table, FIELD_PUT, NULL, parsed, err) : NULL;
+    return *line ? 1 : error_wrap(err, "the sandbox's answer makes no sense");
 }
 
 static int next_entry(struct guest_fs *fs, int64_t deadline_ms, json_t **entry, struct error *err)

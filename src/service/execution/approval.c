@@ -1,7 +1,5 @@
 #include "alcove/service/execution/approval.h"
 
-#include <string.h>
-
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/execution/operation.h"

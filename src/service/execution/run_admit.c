@@ -1,7 +1,5 @@
 #include "alcove/service/execution/run_admit.h"
 
-#include <string.h>
-
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/service/core/audit.h"
@@ -88,13 +86,6 @@ static enum run_status refuse(struct run *run, const struct error *cause)
     return no_right ? RUN_DENIED : RUN_FAILED;
 }
 
-static int start_approved(struct run_job *job, struct error *err)
-{
-    if (run_checks_repeat(job, err) < 0)
-        return -1;
-    return job->plan.operation ? 0 : run_job_start(job, err);
-}
-
 static void await_and_run(void *data)
 {
     AUTO(run_job_free) struct run_job *job = data;
@@ -102,7 +93,8 @@ static void await_and_run(void *data)
     struct error err;
 
     if (record_decision(job->run, status, &err) < 0 ||
-        (status == RUN_RUNNING && start_approved(job, &err) < 0)) {
+        (status == RUN_RUNNING && (run_checks_repeat(job, &err) < 0 ||
+                                   (!job->plan.operation && run_job_start(job, &err) < 0)))) {
         run_notice(job->run, err.code, "The run did not start: %s", err.detail);
         if (status == RUN_RUNNING)
             status = refuse(job->run, &err);

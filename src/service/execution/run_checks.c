@@ -141,13 +141,12 @@ static int check_keys(struct admission *admission, struct db *tx, struct error *
     const struct run_request *request = admission->request;
     const struct run_job *job = admission->job;
     AUTO_JSON json_t *environment = json_object();
+    struct secret_inject_params params = {request->caller, job->skill, environment,
+                                          request->problem};
 
     json_object_update(environment, admission->rules->env);
     json_object_update(environment, doc_get(request->body, "env"));
-    return secret_inject_check(
-        tx,
-        &(struct secret_inject_params){request->caller, job->skill, environment, request->problem},
-        job->conversation, job->config->id, err);
+    return secret_inject_check(tx, &params, job->conversation, job->config->id, err);
 }
 
 static int load_quotable(struct admission *admission, struct db *db, struct error *err)

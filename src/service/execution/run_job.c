@@ -21,6 +21,7 @@
 
 #define START_ATTEMPTS 3
 #define NEARLY_FULL_BYTES (2U << 20) /* a write can fail with that much free */
+#define NO_SPACE "o space left on device"
 #define NOTABLE_THROTTLING_MS 100
 #define OWN_TURN_TAG (UINT64_C(1) << 62)
 
@@ -152,14 +153,6 @@ int run_job_start(struct run_job *job, struct error *err)
     return 0;
 }
 
-static bool complained_of_space(struct run *run)
-{
-    static const char complaint[] = "o space left on device";
-    const struct buf *text = &run->output[1].text;
-
-    return memmem(buf_text(text), text->length, complaint, strlen(complaint)) != NULL;
-}
-
 /* Gives whether the memory limit killed anything. The limits are the whole sandbox's. */
 static bool notice_limits(const struct run_job *job, int64_t duration_ms)
 {
@@ -169,6 +162,7 @@ static bool notice_limits(const struct run_job *job, int64_t duration_ms)
     const struct sandbox_usage *before = &job->usage_before;
     struct sandbox_usage now;
     struct run *run = job->run;
+    const struct buf *errors = &run->output[1].text;
     struct error gone;
     int64_t throttled_ms;
 
@@ -185,7 +179,8 @@ static bool notice_limits(const struct run_job *job, int64_t duration_ms)
                    "A process or thread could not start because the sandbox reached its limit of "
                    "%g (resources.processes).",
                    doc_number(limits, "processes"));
-    if (now.disk_free_bytes < NEARLY_FULL_BYTES || !now.disk_free_files || complained_of_space(run))
+    if (now.disk_free_bytes < NEARLY_FULL_BYTES || !now.disk_free_files ||
+        memmem(buf_text(errors), errors->length, NO_SPACE, strlen(NO_SPACE)))
         run_notice(run, "disk_full",
                    "The sandbox ran out of space. Its disk has %g MB (resources.disk_mb), of which "
                    "%g MB are free now; delete files to make room.",
@@ -227,22 +222,6 @@ static enum run_status decide_status(struct run_job *job, enum run_status stoppe
     return exit->code == 0 ? RUN_SUCCEEDED : RUN_FAILED;
 }
 
-/* Nobody may ever read how a background run ended, so it gives no artifacts but its own. */
-static int add_unreported(const struct run_job *job, struct db *tx, json_t *artifacts,
-                          struct error *err)
-{
-    struct run *run = job->run;
-    bool background = doc_bool(run->body, "background");
-
-    if (!artifacts || !run->conversation)
-        return 0;
-    if (artifact_report(tx, job->conversation, background ? ARTIFACT_OF_RUN : ARTIFACT_OF_NO_OTHER,
-                        run->id, artifacts, err) < 0)
-        return -1;
-    run_note(run, "artifacts", json_copy(artifacts));
-    return 0;
-}
-
 static int store(const struct run_job *job, enum run_status status, json_t *artifacts,
                  struct error *err)
 {
@@ -253,10 +232,19 @@ static int store(const struct run_job *job, enum run_status status, json_t *arti
                                   .duration_ms = doc_int(run->record, "duration_ms"),
                                   .artifacts = artifacts};
     AUTO_TX struct db *tx = db_begin(run->service->db, err);
-    int kept = !tx || add_unreported(job, tx, artifacts, err) < 0
-                   ? -1
-                   : run_store_update(tx, run, status, err);
+    /* Nobody may ever read how a background run ended, so it gives no artifacts but its own. */
+    enum artifact_audience scope =
+        doc_bool(run->body, "background") ? ARTIFACT_OF_RUN : ARTIFACT_OF_NO_OTHER;
+    int kept;
 
+    if (!tx)
+        return -1;
+    if (artifacts && run->conversation) {
+        if (artifact_report(tx, job->conversation, scope, run->id, artifacts, err) < 0)
+            return -1;
+        run_note(run, "artifacts", json_copy(artifacts));
+    }
+    kept = run_store_update(tx, run, status, err);
     if (kept < 0 || (*run->caller.turn && turn_touch(tx, run->turn, err) < 0) ||
         audit_finish(tx, run->audit, &result, err) < 0)
         return -1;

@@ -53,8 +53,8 @@ static int find_skill(struct run_job *job, struct db *tx, const struct skill_set
         return -1;
     if (!driver->ops->has_layer(driver, doc_text(job->skill, "layer")))
         return error_set(err, ERROR_CONFLICT, "skill_files_lost",
-                         "the files of the skill \"%s\" are lost; an administrator can install it "
-                         "again",
+                         "the files of the skill \"%s\" are lost; an administrator can install "
+                         "it again",
                          doc_text(job->skill, "name"));
     run_skill_set_folder(&job->plan, doc_text(job->skill, "path"));
     return 0;

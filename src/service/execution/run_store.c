@@ -44,14 +44,6 @@ static enum run_status status_named(const char *name)
     return run_statuses[status] ? status : RUN_INTERRUPTED;
 }
 
-static bool has_notice(const json_t *record, const char *code)
-{
-    DOC_EACH (notice, doc_get(record, "notices"))
-        if (text_equal(doc_text(notice, "code"), code))
-            return true;
-    return false;
-}
-
 /* For a row whose run is not going on. If it still says so, the run's end was never stored. */
 static void note_lost_output(const json_t *row)
 {
@@ -71,7 +63,8 @@ static struct run *from_row(struct service *service, const json_t *row)
     run->status = status_named(doc_text(row, "status"));
     note_lost_output(row);
     run->record = json_incref(doc_get(row, "record"));
-    run->lacks_end = has_notice(run->record, OUTPUT_LOST);
+    DOC_EACH (notice, doc_get(run->record, "notices"))
+        run->lacks_end |= text_equal(doc_text(notice, "code"), OUTPUT_LOST);
     run->request = json_incref(doc_get(row, "request"));
     run->cell = json_incref(doc_get(row, "cell"));
     capture_restore(&run->output[0], doc_get(row, "stdout"), (size_t)doc_int(row, "stdout_gap"),

@@ -5,7 +5,6 @@
 #include "alcove/sandbox/context.h"
 #include "alcove/service/lifecycle/protect.h"
 #include "alcove/service/network/url_download.h"
-#include "alcove/service/runs/run.h"
 #include "alcove/service/snapshots/snapshot.h"
 #include "service/core/wakeup.h"
 #include "service/lifecycle/lifecycle.h"
@@ -174,8 +173,7 @@ static void finish_turn(struct sandbox_slot *slot, int64_t turn)
         log_warn("reopen the network after a turn: %s", err.detail);
 }
 
-/* Ending it opens the network, so in a shared conversation a non-owner lifts only their own mark.
- */
+/* Ending it opens the network, so whoever is not the owner lifts only their own mark. */
 static int check_may_end(const struct caller *caller, const struct conversation *of,
                          const json_t *turn, struct error *err)
 {

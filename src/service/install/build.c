@@ -3,7 +3,6 @@
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
 #include "alcove/service/catalog/skill.h"
-#include "service/install/installer_loop.h"
 
 #define MAX_PACKAGES 500 /* that one skill asks for by name */
 

@@ -1,6 +1,5 @@
 /*
- * Building a skill into a configuration's next skill set, in up to five sandboxes, one after
- * another:
+ * Building a skill into a configuration's next skill set, in up to five sandboxes in turn:
  *
  *   survey     no network   what it declares; with nothing to install, it is checked and saved here
  *   mirrors    no network   where the template's package managers look; the skill is never in it
@@ -30,3 +29,9 @@ int build_packages(struct install_job *job, struct error *err);
 
 /* The daemon's own check of the skill in build->sandbox. What it finds is BUILD_SANDBOX_FAILED. */
 int build_verify(struct build *build, struct error *err);
+
+/*
+ * installer_loop.c: lets the installer model run commands, until it has finished and build_verify()
+ * agrees. `failure` is why the skill failed without a model, or NULL.
+ */
+int installer_loop_run(struct build *build, const char *failure, struct error *err);

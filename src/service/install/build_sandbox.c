@@ -1,7 +1,5 @@
 #include "service/install/build_sandbox.h"
 
-#include <string.h>
-
 #include "alcove/base/embed.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"

@@ -1,4 +1,5 @@
-#include "service/install/installer_loop.h"
+/* The loop in which an installer model runs commands in a build sandbox, and what it is told. */
+#include "service/install/build.h"
 
 #include <math.h>
 #include <string.h>
@@ -34,8 +35,7 @@
 struct installer_loop {
     struct build *build;
     struct install_job *job;
-    const json_t *model;
-    json_t *messages, *tools;
+    struct llm_request call;
     int64_t deadline_ms;
     struct error last_failure; /* the last one of the daemon's check */
 };
@@ -171,7 +171,7 @@ static int check_going_on(void *data, struct error *err)
         return -1;
     if (clock_mono_ms() >= loop->deadline_ms)
         return fail(err, "The installer model did not finish in %g s, its timeout_s.",
-                    doc_number(loop->model, "timeout_s"));
+                    doc_number(loop->call.model, "timeout_s"));
     return 0;
 }
 
@@ -205,14 +205,14 @@ static bool forget_outputs(json_t *messages, size_t most_bytes)
 }
 
 /* After the request's failure, which is in `err`. Fails unless another try may help. */
-static int prepare_retry(struct installer_loop *loop, const struct llm_request *call, int tries,
-                         struct error *err)
+static int prepare_retry(struct installer_loop *loop, int tries, struct error *err)
 {
+    const struct llm_request *call = &loop->call;
     int64_t asked_s = call->retry_after_s < MAX_PAUSE_S ? call->retry_after_s : MAX_PAUSE_S;
     int64_t pause_ms = asked_s < 0 ? FIRST_PAUSE_MS << (tries - 1) : 1000 * asked_s;
     int64_t left_ms = loop->deadline_ms - clock_mono_ms();
 
-    if (call->remedy == LLM_CLIENT_SHORTEN && forget_outputs(loop->messages, 0)) {
+    if (call->remedy == LLM_CLIENT_SHORTEN && forget_outputs(loop->call.messages, 0)) {
         install_job_log(loop->job, "The model has too little room; leaving earlier output out");
         return 0;
     }
@@ -227,19 +227,14 @@ static int prepare_retry(struct installer_loop *loop, const struct llm_request *
 /* Gives the model's next message, which the list of messages owns. */
 static const json_t *ask(struct installer_loop *loop, struct error *err)
 {
-    struct llm_request call = {.model = loop->model,
-                               .messages = loop->messages,
-                               .tools = loop->tools,
-                               .timeout_ms = doc_duration_ms(loop->model, "answer_timeout_s"),
-                               .check = check_going_on,
-                               .data = loop};
     json_t *message;
 
-    forget_outputs(loop->messages, KEPT_OUTPUT_BYTES);
-    for (int tries = 1; !(message = llm_client_request(loop->job->service, &call, err)); tries++)
-        if (prepare_retry(loop, &call, tries, err) < 0)
+    forget_outputs(loop->call.messages, KEPT_OUTPUT_BYTES);
+    for (int tries = 1; !(message = llm_client_request(loop->job->service, &loop->call, err));
+         tries++)
+        if (prepare_retry(loop, tries, err) < 0)
             return NULL;
-    json_array_append_new(loop->messages, message);
+    json_array_append_new(loop->call.messages, message);
     return message;
 }
 
@@ -296,7 +291,7 @@ static int use_tools(struct installer_loop *loop, const json_t *calls, struct er
 
         if (!told)
             return -1;
-        json_array_append_new(loop->messages,
+        json_array_append_new(loop->call.messages,
                               json_pack("{s:s, s:O, s:o}", "role", "tool", "tool_call_id",
                                         doc_get(call, "id"), "content", doc_string(told)));
     }
@@ -311,7 +306,7 @@ static int verify(struct installer_loop *loop, struct error *err)
     if (!text_equal(err->code, BUILD_SANDBOX_FAILED))
         return -1;
     loop->last_failure = *err;
-    json_array_append_new(loop->messages,
+    json_array_append_new(loop->call.messages,
                           json_pack("{s:s, s:s+}", "role", "user", "content",
                                     "It is not done. The check says: ", err->detail));
     return 0;
@@ -343,16 +338,15 @@ int installer_loop_run(struct build *build, const char *failure, struct error *e
     int64_t steps = doc_int(model, "max_steps");
     AUTO_JSON json_t *messages = model ? make_messages(build, failure, steps, err) : NULL;
     AUTO_JSON json_t *tools = make_tools();
-    struct installer_loop loop = {.build = build,
-                                  .job = job,
-                                  .model = model,
-                                  .messages = messages,
-                                  .tools = tools,
-                                  .deadline_ms =
-                                      clock_mono_ms() + doc_duration_ms(model, "timeout_s")};
+    struct installer_loop loop = {
+        .build = build, .job = job, .call = {.model = model, .messages = messages, .tools = tools}};
 
     if (!messages)
         return -1;
+    loop.call.timeout_ms = doc_duration_ms(model, "answer_timeout_s");
+    loop.call.check = check_going_on;
+    loop.call.data = &loop;
+    loop.deadline_ms = clock_mono_ms() + doc_duration_ms(model, "timeout_s");
     install_job_log(job, "Asking the installer model %s", id);
     return take_steps(&loop, steps, err);
 }

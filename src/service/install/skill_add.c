@@ -1,7 +1,5 @@
 #include "alcove/service/install/skill_add.h"
 
-#include <string.h>
-
 #include "alcove/net/url.h"
 #include "alcove/service/lifecycle/make_room.h"
 #include "alcove/service/network/url_download.h"
@@ -126,39 +124,6 @@ static json_t *add_link(struct skill_addition *addition, struct source *source, 
     return add_chosen(addition, source, &params, doc_text(origin, "label"), err);
 }
 
-/* A place among the additions that are under way, and what it reads from. */
-struct work {
-    struct service *service;
-    struct source *source;
-};
-
-static void end_work(struct work *work)
-{
-    source_free(work->source);
-    work->service->additions--;
-}
-#define AUTO_WORK __attribute__((cleanup(end_work)))
-
-/* After a failure it has no source. */
-static struct work begin_work(struct service *service, struct error *err)
-{
-    if (++service->additions <= MAX_AT_ONCE)
-        return (struct work){service, source_new(service->data_dir, err)};
-    error_fill(err, ERROR_BUSY, "too_many_additions",
-               "%d skills are being added already; try again", MAX_AT_ONCE);
-    return (struct work){service, NULL};
-}
-
-json_t *skill_add_upload(struct skill_addition *addition, int fd, struct error *err)
-{
-    AUTO_WORK struct work work = begin_work(addition->service, err);
-
-    if (!work.source || source_open(work.source, fd, addition->name_encoding, err) < 0)
-        return NULL;
-    return add_chosen(addition, work.source,
-                      &(struct skill_select_params){.skill = addition->skill}, "upload", err);
-}
-
 static int check_one_source(const json_t *input, struct error *err)
 {
     if (!doc_get(input, "url") && !doc_get(input, "name"))
@@ -170,13 +135,33 @@ static int check_one_source(const json_t *input, struct error *err)
     return 0;
 }
 
-json_t *skill_add_described(struct skill_addition *addition, const json_t *input, struct error *err)
+static json_t *add(struct skill_addition *addition, struct source *source, const json_t *input,
+                   int fd, struct error *err)
 {
-    AUTO_WORK struct work work = begin_work(addition->service, err);
+    struct skill_select_params params = {.skill = addition->skill};
     const char *link = doc_text(input, "url");
 
-    if (!work.source || check_one_source(input, err) < 0)
+    if (input && check_one_source(input, err) < 0)
         return NULL;
-    return link ? add_link(addition, work.source, link, err)
-                : add_form(addition, work.source, input, err);
+    if (input)
+        return link ? add_link(addition, source, link, err)
+                    : add_form(addition, source, input, err);
+    if (source_open(source, fd, addition->name_encoding, err) < 0)
+        return NULL;
+    return add_chosen(addition, source, &params, "upload", err);
+}
+
+json_t *skill_add(struct skill_addition *addition, const json_t *input, int fd, struct error *err)
+{
+    struct source *source = NULL;
+    json_t *added = NULL;
+
+    if (++addition->service->additions > MAX_AT_ONCE)
+        error_fill(err, ERROR_BUSY, "too_many_additions",
+                   "%d skills are being added already; try again", MAX_AT_ONCE);
+    else if ((source = source_new(addition->service->data_dir, err)))
+        added = add(addition, source, input, fd, err);
+    source_free(source);
+    addition->service->additions--;
+    return added;
 }

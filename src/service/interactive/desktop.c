@@ -1,7 +1,5 @@
 #include "alcove/service/interactive/desktop.h"
 
-#include <string.h>
-
 #include "alcove/base/text.h"
 #include "alcove/service/execution/run_admit.h"
 #include "alcove/service/execution/run_show.h"

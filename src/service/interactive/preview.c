@@ -1,7 +1,5 @@
 #include "alcove/service/interactive/preview.h"
 
-#include <string.h>
-
 #include "alcove/egress/egress_fields.h"
 #include "alcove/egress/egress_override.h"
 

@@ -65,17 +65,6 @@ void egress_log_add(void *data, const struct gateway_record *record)
         worker_wake_at(&log->worker, clock_mono_ms() + BATCH_MS);
 }
 
-static struct entry *take_waiting(struct egress_log *log, size_t *dropped)
-{
-    LOCK(&log->lock);
-    struct entry *first = STAILQ_FIRST(&log->waiting);
-
-    STAILQ_INIT(&log->waiting);
-    *dropped = log->dropped;
-    log->count = log->dropped = 0;
-    return first;
-}
-
 /* A conversation that was deleted meanwhile gets no row. */
 static int insert(struct db *tx, const struct entry *entry, struct error *err)
 {
@@ -110,10 +99,16 @@ static int64_t store_waiting(void *data)
 {
     struct egress_log *log = data;
     LOCK(&log->storing);
-    size_t dropped;
-    struct entry *next = take_waiting(log, &dropped);
+    struct entry *next;
     struct error err;
+    size_t dropped;
 
+    lock_take(&log->lock);
+    next = STAILQ_FIRST(&log->waiting);
+    STAILQ_INIT(&log->waiting);
+    dropped = log->dropped;
+    log->count = log->dropped = 0;
+    lock_release(&log->lock);
     if (dropped)
         log_warn("%zu connections were not logged, as the database fell behind", dropped);
     if (next && insert_all(log->db, next, &err) < 0)

@@ -4,14 +4,11 @@
 #include <sys/types.h>
 
 #include "alcove/store/db/db.h"
-#include <stddef.h>
 
 enum audit_export_format {
     AUDIT_EXPORT_JSONL,
     AUDIT_EXPORT_CSV,
 };
-
-struct audit_export;
 
 /* The filter is that of audit_read_records(). */
 struct audit_export *audit_export_open(struct db *db, json_t *filter,

@@ -38,10 +38,16 @@ struct service {
 
     struct driver *driver;
     struct blob_store *blobs;    /* attachments and artifacts */
-    struct blob_store *archives; /* archives of persistent workspaces */
+    struct blob_store *archives; /* of persistent workspaces */
     struct slot_registry *slots;
     struct runs *runs;
-    struct e2b_signers *signers;
+    struct e2b_signers {  /* see e2b_signature.h */
+        struct lock lock; /* held through a search, so that strangers get one core at most */
+        struct e2b_signer *all;
+        size_t count;
+        int64_t serial;    /* of the last row that was read */
+        int64_t reload_at; /* monotonic */
+    } signers;
     struct tasks *tasks;
     struct scheduler {
         struct worker worker;

@@ -7,8 +7,6 @@
 
 #include "alcove/service/core/service.h"
 
-struct backup_socket;
-
 /* Takes the listener over. */
 struct backup_socket *backup_socket_start(struct service *service, int listener, struct error *err);
 /* Before the service is closed. */

@@ -1,7 +1,6 @@
 /*
- * The contexts of an E2B sandbox, which are declared before their first cell and keep a language
- * and a working folder. Each is a row with `id`, `language` and `cwd`; run_context.h has their
- * processes.
+ * An E2B sandbox's contexts, declared before their first cell as a row with `id`, `language` and
+ * `cwd`; run_context.h has their processes.
  */
 #pragma once
 

@@ -15,9 +15,6 @@ struct e2b_signature {
     unsigned char digest[SHA256_DIGEST_LENGTH];
 };
 
-struct e2b_signers *e2b_signature_new_registry(void);
-void e2b_signature_free_registry(struct e2b_signers *signers);
-
 /* Gives the E2B sandbox's id and the caller, as e2b_token_check() would for that token. */
 int e2b_signature_find(struct service *service, const struct e2b_signature *signature,
                        char id[ID_SIZE], struct caller *caller, struct error *err);

@@ -1,7 +1,7 @@
 /*
  * A token lets its holder act in one E2B sandbox as the caller who was given it, for as long as
- * that caller's key is good. It is the id of a row of `passes`, and a signature by a key outside
- * the database.
+ * that caller's key is good. It is the id of a row of `passes`, signed by a key outside the
+ * database.
  */
 #pragma once
 

@@ -15,7 +15,7 @@ void run_store_make_key(const struct run_request *request, struct run_store_key 
 int run_store_join(struct service *service, struct db *db, const struct run_store_key *key,
                    struct run **run, struct error *err);
 
-/* A one-shot without a key leaves no trace. */
+/* A one-shot without a key is not stored. */
 int run_store_insert(struct db *tx, struct run *run, const struct run_store_key *key,
                      struct error *err);
 /* Stores the record and the output. Gives 0 if the row went with its conversation, else 1. */

@@ -6,8 +6,7 @@
 
 extern const struct field turn_fields[];
 
-#define TURN_UNCOUNTED (-1) /* for `most_runs`: the run belongs to the turn, but costs it nothing \
-                             */
+#define TURN_UNCOUNTED (-1) /* for `most_runs`: the run costs its turn nothing */
 
 /*
  * Counts a run against its caller's turn, opening it if need be, and sets run->turn. A run that

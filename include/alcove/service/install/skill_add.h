@@ -7,8 +7,8 @@
 /* Of the JSON that names a link or fills in a form, and of the query beside an upload. */
 extern const struct field skill_add_fields[], skill_add_query_fields[];
 
-/* These give the skill as the API shows it. `fd` has an archive or a SKILL.md. */
-json_t *skill_add_upload(struct skill_addition *addition, int fd, struct error *err);
-/* `input` is of skill_add_fields, with defaults. */
-json_t *skill_add_described(struct skill_addition *addition, const json_t *input,
-                            struct error *err);
+/*
+ * Gives the skill as the API shows it. `input` is of skill_add_fields, with defaults; with NULL,
+ * `fd` has an archive or a SKILL.md.
+ */
+json_t *skill_add(struct skill_addition *addition, const json_t *input, int fd, struct error *err);

@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "alcove/base/error.h"
 #include "alcove/base/id.h"
 #include "alcove/schema/field.h"
 #include "alcove/service/runs/run.h"

@@ -114,7 +114,7 @@ static json_t *add_described(const struct upload *upload, struct skill_addition 
         addition->skill = doc_text(input, "skill");
     if (doc_text(input, "name_encoding"))
         addition->name_encoding = doc_text(input, "name_encoding");
-    return input ? skill_add_described(addition, input, err) : NULL;
+    return input ? skill_add(addition, input, -1, err) : NULL;
 }
 
 static int add_skill(struct request *request, struct error *err)
@@ -129,7 +129,7 @@ static int add_skill(struct request *request, struct error *err)
                                           request_header(request, "If-None-Match") != NULL,
                                       .choices = choices};
     json_t *shown = is_json(upload) ? add_described(upload, &addition, err)
-                                    : skill_add_upload(&addition, upload->fd, err);
+                                    : skill_add(&addition, NULL, upload->fd, err);
 
     if (json_array_size(choices))
         reply_problem_member(request, "choices", json_incref(choices));
