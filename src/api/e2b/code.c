@@ -268,8 +268,8 @@ static int end_context(struct request *request, struct error *err)
     bool removes = text_equal(request->route->method, "DELETE");
     AUTO_JSON json_t *context = find_context(request, id, err);
 
-    if (!context || (removes ? e2b_context_remove : e2b_context_clear)(
-                        request->service, request->sandbox->conversation.serial, id, err) < 0)
+    if (!context || e2b_context_end(request->service, request->sandbox->conversation.serial, id,
+                                    removes, err) < 0)
         return -1;
     return reply_json(request, 200, json_object());
 }

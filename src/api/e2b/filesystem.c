@@ -203,7 +203,7 @@ static int watch_folder(struct request *request, struct error *err)
     call = make_watch_call(request, err);
     if (!call.user || !(fs = guest_fs_open(&call, &folder, err)))
         return -1;
-    guest_fs_rest(fs);
+    guest_fs_allow_idle(fs);
     watch = NEW(struct watch);
     *watch = (struct watch){fs, doc_bool(request->body, "includeEntry")};
     return dialect_reply_stream(

@@ -30,33 +30,14 @@ static const char *const persistent_settings[] = {"persistent_workspace.on_idle"
 #define NAMED_IN_REFUSAL 100
 
 /* The conversations of a workspace with a sandbox of the configuration that now has this id. */
-#define HOLDERS                                                                                    \
-    " FROM conversations c JOIN sandboxes ON sandboxes.conversation = serial WHERE workspace = ? " \
-    "AND config = ?"                                                                               \
-    " AND config_serial IN (0, (SELECT serial FROM configs WHERE workspace = c.workspace AND id "  \
-    "= c.config))"
-
-/* Sandboxes that exist depend on these. */
-static const char *const driver_settings[] = {"type", "connection"};
+#define HOLDERS                                                               \
+    " FROM conversations c JOIN sandboxes ON sandboxes.conversation = serial" \
+    " WHERE workspace = ? AND config = ? AND config_serial IN"                \
+    " (0, (SELECT serial FROM configs WHERE workspace = c.workspace AND id = c.config))"
 
 static bool is_system_default(const struct resource_call *call)
 {
     return text_equal(call->id, CONFIG_SYSTEM_DEFAULT);
-}
-
-static int load_stored(const struct resource_call *call, json_t **row, struct error *err)
-{
-    const char *workspace = call->caller->workspace;
-    int found = db_row(call->db, row, err,
-                       "SELECT serial, id, id AS name, document, created_at FROM configs"
-                       " WHERE workspace = ? AND id = ?",
-                       workspace, call->id);
-
-    if (found > 0 &&
-        vault_unseal(call->service->vault, config_setting_fields, CONFIG_OWNER(workspace, call->id),
-                     doc_get(*row, "document"), err) < 0)
-        return -1;
-    return found;
 }
 
 static int load_config(const struct resource_call *call, json_t **row, struct error *err)
@@ -65,12 +46,21 @@ static int load_config(const struct resource_call *call, json_t **row, struct er
     AUTO_CONFIG struct config *effective = NULL;
     int found;
 
-    if (!is_system_default(call))
-        return load_stored(call, row, err);
-    found = config_load(call->service, call->db, workspace, (struct reference){.id = call->id},
-                        &effective, err);
-    if (found > 0)
-        *row = json_pack("{s:O, s:b}", "document", effective->doc, "read_only", true);
+    if (is_system_default(call)) {
+        found = config_load(call->service, call->db, workspace, (struct reference){.id = call->id},
+                            &effective, err);
+        if (found > 0)
+            *row = json_pack("{s:O, s:b}", "document", effective->doc, "read_only", true);
+        return found;
+    }
+    found = db_row(call->db, row, err,
+                   "SELECT serial, id, id AS name, document, created_at FROM configs"
+                   " WHERE workspace = ? AND id = ?",
+                   workspace, call->id);
+    if (found > 0 &&
+        vault_unseal(call->service->vault, config_setting_fields, CONFIG_OWNER(workspace, call->id),
+                     doc_get(*row, "document"), err) < 0)
+        return -1;
     return found;
 }
 
@@ -162,15 +152,13 @@ json_t *config_admin_instances(struct db *db, const char *workspace, const struc
     return instances;
 }
 
+/* Sandboxes that exist depend on its type and its connection. */
 static bool changes_driver(const json_t *old, const json_t *document)
 {
     AUTO_JSON json_t *before = field_show(config_setting_fields, old, FIELD_VIEW_INTERNAL);
     AUTO_JSON json_t *after = field_show(config_setting_fields, document, FIELD_VIEW_INTERNAL);
 
-    for (size_t i = 0; i < COUNT_OF(driver_settings); i++)
-        if (differs(before, after, driver_settings[i]))
-            return true;
-    return false;
+    return differs(before, after, "type") || differs(before, after, "connection");
 }
 
 static int refuse_system_default(struct error *err)
@@ -197,7 +185,7 @@ static int vet(const struct resource_call *call, const json_t *document, struct 
 {
     AUTO_CONFIG struct config *settings = config_from_settings(document, err);
     struct driver *driver = call->service->driver;
-    int binds = db_int(call->db, &(int64_t){0}, err,
+    int binds = db_int(call->db, NULL, err,
                        "SELECT 1 FROM secrets WHERE workspace = ? AND config = ?"
                        " AND json_array_length(document, '$.hosts')",
                        call->caller->workspace, call->id);
@@ -258,11 +246,11 @@ static int apply_saved(const struct resource_call *call, const json_t *row, stru
     AUTO_FREE char *base = settings ? config_base(settings) : NULL;
 
     reconfigure_live(call->service, call->caller->workspace, call->id);
-    wakeup_all(call->service, 0); /* another `skill_rollout` may let images go */
+    wakeup_all(call->service, 0); /* another `skill_rollout` may let skill sets go */
     return base ? installation_redo(call, doc_int(row, "serial"), base, err) : -1;
 }
 
-static int collect_images(const struct resource_call *call, struct error *err)
+static int collect_skill_sets(const struct resource_call *call, struct error *err)
 {
     (void)err;
     wakeup_all(call->service, 0);
@@ -287,5 +275,5 @@ const struct resource config_admin_resource = {
     .save = save_config,
     .saved = apply_saved,
     .remove = remove_config,
-    .removed = collect_images,
+    .removed = collect_skill_sets,
 };

@@ -54,9 +54,9 @@ static json_t *run_script(struct trial *trial, const char *script, struct error 
     AUTO_JSON json_t *given =
         json_pack("{s:s, s:{s:s*}}", "command", script, "env", "URL", trial->url);
     AUTO_JSON json_t *body = field_show(run_request_one_shot_fields, given, FIELD_VIEW_INTERNAL);
-    struct run_request order = {
+    struct run_request request = {
         .caller = trial->caller, .interface = "verify", .body = body, .trial = &trial->lease};
-    AUTO(run_unref) struct run *run = run_admit(trial->service, &order, err);
+    AUTO(run_unref) struct run *run = run_admit(trial->service, &request, err);
     AUTO_JSON json_t *shown = run ? run_show(run, body, false) : NULL;
 
     if (!shown || text_equal(doc_text(shown, "status"), "succeeded"))
@@ -177,13 +177,11 @@ json_t *config_verify(struct service *service, const struct caller *caller, stru
         int64_t began = clock_mono_ms();
         struct error err = {.detail = "An earlier step failed."};
         const char *seen = taken ? step->take(&trial, &err) : NULL;
+        const char *status = seen ? "passed" : taken ? "failed" : "skipped";
 
         json_array_append_new(report,
                               json_pack("{s:s, s:s, s:s, s:I}", "name", step->name, "status",
-                                        seen    ? "passed"
-                                        : taken ? "failed"
-                                                : "skipped",
-                                        "detail", seen ? seen : err.detail, "duration_ms",
+                                        status, "detail", seen ? seen : err.detail, "duration_ms",
                                         (json_int_t)(clock_mono_ms() - began)));
         ok = ok && seen;
     }

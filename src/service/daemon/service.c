@@ -13,12 +13,11 @@
 #include "alcove/service/core/audit.h"
 #include "alcove/service/daemon/options.h"
 #include "alcove/service/daemon/storage.h"
-#include "alcove/service/e2b/e2b_signature.h"
 #include "alcove/service/e2b/watcher.h"
 #include "alcove/service/execution/run_store.h"
 #include "alcove/service/files/link.h"
 #include "alcove/service/install/install_job.h"
-#include "alcove/service/interactive/terminal.h"
+#include "alcove/service/interactive/ticket.h"
 #include "alcove/service/network/egress_log.h"
 #include "alcove/service/slots/capacity.h"
 #include "alcove/service/snapshots/snapshot.h"
@@ -60,21 +59,25 @@ struct service *service_open(json_t *options, int data_dir, const char *first_ke
 {
     AUTO(service_close) struct service *service = NEW(struct service);
 
-    service->options = json_incref(options);
-    service->data_dir = data_dir;
-    service->stake = -1;
-    service->scheme = options_scheme(options);
-    service->audit_retention = WORKER_INIT(0);
+    *service = (struct service){.options = json_incref(options),
+                                .data_dir = data_dir,
+                                .archive_dir_lock = -1,
+                                .scheme = options_scheme(options),
+                                .audit_retention = WORKER_INIT(0),
+                                .signers.lock = LOCK_INIT(LOCK_E2B_SIGNERS),
+                                .terminals_lock = LOCK_INIT(LOCK_TERMINALS),
+                                .tickets_lock = LOCK_INIT(LOCK_TICKETS),
+                                .install_jobs_lock = LOCK_INIT(LOCK_INSTALL_JOBS),
+                                .watchers_lock = LOCK_INIT(LOCK_WATCHERS),
+                                .downloads_lock = LOCK_INIT(LOCK_URL_DOWNLOADS)};
     for (size_t i = 0; i < SERVICE_SCHEDULERS; i++)
         service->schedulers[i] = (struct scheduler){WORKER_INIT(0), service};
-    service->pulls_lock = (struct lock)LOCK_INIT(LOCK_URL_DOWNLOADS);
     service->system_default = config_from_settings(doc_get(options, "system_default"), err);
     service->db = service->system_default ? db_open(err) : NULL;
     if (!service->db || bootstrap(service->db, first_key, err) < 0 ||
-        audit_recover(service->db, err) < 0)
-        return NULL;
-    if (worker_start(&service->audit_retention, "a thread", audit_retention_round, service, err) <
-        0)
+        audit_recover(service->db, err) < 0 ||
+        worker_start(&service->audit_retention, "a thread", audit_retention_round, service, err) <
+            0)
         return NULL;
     return TAKE(service);
 }
@@ -101,8 +104,8 @@ int service_start_gateway(struct service *service, const char *ca_pem, uint16_t 
         return -1;
     service->api_port = api_port;
     service->ca_pem = ca_pem;
-    options.log_data = service->traffic = egress_log_start(service->db, err);
-    service->gateway = service->traffic ? gateway_start(&options, err) : NULL;
+    options.log_data = service->egress_log = egress_log_start(service->db, err);
+    service->gateway = service->egress_log ? gateway_start(&options, err) : NULL;
     return service->gateway ? 0 : -1;
 }
 
@@ -148,11 +151,6 @@ int service_start(struct service *service, struct driver *driver, int workspace_
         return -1;
     service->slots = slot_new_registry(&slot_actions);
     service->runs = run_new_registry();
-    service->terminals = terminal_new_registry();
-    service->tickets = ticket_new_registry();
-    service->attempts = install_job_new_registry();
-    service->watchers = watcher_new_registry();
-    service->signers = e2b_signature_new_registry();
     if (fsync(service->data_dir) < 0)
         return error_errno(err, "save the data directory");
     if (service_read_boot(service->boot, err) < 0 || link_load_key(service, err) < 0 ||
@@ -164,9 +162,7 @@ int service_start(struct service *service, struct driver *driver, int workspace_
 
 int service_check_health(const struct service *service, struct error *err)
 {
-    int64_t one;
-
-    return db_int(service->db, &one, err, "SELECT 1 FROM settings") < 0 ? -1 : 0;
+    return db_int(service->db, NULL, err, "SELECT 1 FROM settings") < 0 ? -1 : 0;
 }
 
 static int not_ready(const char *why, struct error *err)
@@ -176,7 +172,6 @@ static int not_ready(const char *why, struct error *err)
 
 int service_check_ready(struct service *service, struct error *err)
 {
-
     if (service_check_admitting(service, err) < 0 || service_check_health(service, err) < 0)
         return -1;
     if (capacity_keep_reserve(service, 0, err) < 0)
@@ -207,22 +202,20 @@ void service_close(struct service *service)
     service_interrupt(service);
     monitor_stop(service);
     scheduler_stop(service);
-    watcher_free_registry(service->watchers);
+    watcher_free_all(service);
     task_free_set(service->tasks);
     if (service->driver)
         service->driver->ops->shut_down(service->driver);
     gateway_stop(service->gateway);
-    egress_log_stop(service->traffic);
+    egress_log_stop(service->egress_log);
     release_store(service->blobs);
-    release_store(service->workspaces);
-    scope_close(&service->stake);
+    release_store(service->archives);
+    scope_close(&service->archive_dir_lock);
 
     free(service->slots);
     free(service->runs);
-    free(service->terminals);
-    ticket_free_registry(service->tickets);
-    e2b_signature_free_registry(service->signers);
-    free(service->attempts);
+    ticket_free_all(service);
+    free(service->signers.all);
     worker_stop(&service->audit_retention);
     vault_close(service->vault);
     db_close(service->db);

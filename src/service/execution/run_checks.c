@@ -18,30 +18,22 @@
 #include "service/secrets/secret_set.h"
 #include <string.h>
 
-/* What shows to be needed only in a transaction, and is too slow to be done in one. */
-enum slow_step {
-    NO_SLOW_STEP,
-    MASK_REQUEST,
-    READ_SCRIPT,
-    MAKE_CARD
-};
-
 /* One request on its way through the checks. */
 struct admission {
     struct service *service;
-    const struct run_request *order;
+    const struct run_request *request;
     struct run_job *job;
     bool is_approved; /* and this is the second time */
     struct run_store_key key;
-    enum slow_step slow_step;
+    /* What shows to be needed only in a transaction, and is too slow to be done in one. */
+    int (*slow_step)(struct admission *, struct error *);
     json_t *quotable; /* the secrets that `command` and the request are masked for */
     char *masked_for; /* their configuration */
     char *command;
     json_t *card; /* for approval */
-    struct run_permission permit;
-    struct config
-        *rules; /* the configuration in force: a live sandbox keeps what it started with */
-    struct run_checks_result result;
+    struct run_permission permission;
+    struct config *rules; /* in force: a live sandbox keeps what it started with */
+    struct run *joined;
 };
 
 static void admission_release(struct admission *admission)
@@ -51,7 +43,7 @@ static void admission_release(struct admission *admission)
     free(admission->masked_for);
     free(admission->command);
     json_decref(admission->card);
-    run_permission_release(&admission->permit);
+    run_permission_release(&admission->permission);
     config_unref(admission->rules);
 }
 
@@ -59,30 +51,31 @@ static void admission_release(struct admission *admission)
 
 static struct audit_command describe(const struct admission *admission, const char *run)
 {
-    const struct run_request *order = admission->order;
+    const struct run_request *request = admission->request;
     const struct conversation *conversation = admission->job->conversation;
 
-    return (struct audit_command){.caller = order->caller,
-                                  .conversation = order->conversation,
-                                  .turn = order->caller->turn,
+    return (struct audit_command){.caller = request->caller,
+                                  .conversation = request->conversation,
+                                  .turn = request->caller->turn,
                                   .run = run,
-                                  .agent = conversation          ? conversation->agent.id
-                                           : order->conversation ? NULL
-                                                                 : doc_text(order->body, "agent"),
-                                  .config = config_id(admission->permit.config),
-                                  .interface = order->interface,
+                                  .agent = conversation ? conversation->agent.id
+                                           : request->conversation
+                                               ? NULL
+                                               : doc_text(request->body, "agent"),
+                                  .config = config_id(admission->permission.config),
+                                  .interface = request->interface,
                                   .command = admission->command};
 }
 
 static int enter_conversation(struct admission *admission, struct db *tx, struct error *err)
 {
-    const struct run_request *order = admission->order;
+    const struct run_request *request = admission->request;
     struct run_job *job = admission->job;
 
-    if (!order->conversation)
-        return conversation_check_person(order->caller, err);
+    if (!request->conversation)
+        return conversation_check_person(request->caller, err);
     job->conversation =
-        conversation_enter(tx, order->caller, order->conversation,
+        conversation_enter(tx, request->caller, request->conversation,
                            admission->is_approved ? CONVERSATION_READ : CONVERSATION_USE, err);
     if (job->conversation && !admission->is_approved)
         job->run->conversation = job->conversation->serial;
@@ -100,13 +93,13 @@ static int check_sender(struct admission *admission, struct db *db, struct error
 
 static int join_same_key(struct admission *admission, struct db *tx, struct error *err)
 {
-    return run_store_join(admission->service, tx, &admission->key, &admission->result.joined, err);
+    return run_store_join(admission->service, tx, &admission->key, &admission->joined, err);
 }
 
 static int check_switches(struct admission *admission, struct db *tx, struct error *err)
 {
-    const json_t *body = admission->order->body;
-    const struct lease *trial = admission->order->trial;
+    const json_t *body = admission->request->body;
+    const struct lease *trial = admission->request->trial;
     struct run_job *job = admission->job;
     struct run_permission_question question = {.agent.id = doc_text(body, "agent"),
                                                .requested.id = doc_text(body, "config")};
@@ -118,17 +111,17 @@ static int check_switches(struct admission *admission, struct db *tx, struct err
         question.any_channel = true;
         job->throwaway = trial->slot;
     }
-    if (run_permission_ask(admission->service, tx, admission->order->caller, &question,
-                           &admission->permit, err) < 0 ||
-        run_permission_enforce(&admission->permit, err) < 0)
+    if (run_permission_ask(admission->service, tx, admission->request->caller, &question,
+                           &admission->permission, err) < 0 ||
+        run_permission_enforce(&admission->permission, err) < 0)
         return -1;
     config_unref(job->config);
-    job->config = config_ref(trial ? trial->config : admission->permit.config);
+    job->config = config_ref(trial ? trial->config : admission->permission.config);
     admission->rules = slot_live_config(admission->service, job->run->conversation);
     if (!admission->rules)
         admission->rules = config_ref(job->config);
     return job->conversation
-               ? conversation_fix_config(tx, job->conversation, &admission->permit, err)
+               ? conversation_fix_config(tx, job->conversation, &admission->permission, err)
                : 0;
 }
 
@@ -140,36 +133,36 @@ static int check_turn(struct admission *admission, struct db *db, struct error *
 static int check_tool(struct admission *admission, struct db *db, struct error *err)
 {
     (void)db;
-    return toolset_check(admission->permit.config, admission->job->plan.tool, err);
+    return toolset_check(admission->permission.config, admission->job->plan.tool, err);
 }
 
 static int check_keys(struct admission *admission, struct db *tx, struct error *err)
 {
-    const struct run_request *order = admission->order;
+    const struct run_request *request = admission->request;
     const struct run_job *job = admission->job;
     AUTO_JSON json_t *environment = json_object();
+    struct secret_inject_params params = {request->caller, job->skill, environment,
+                                          request->problem};
 
     json_object_update(environment, admission->rules->env);
-    json_object_update(environment, doc_get(order->body, "env"));
-    return secret_inject_check(
-        tx, &(struct secret_inject_params){order->caller, job->skill, environment, order->problem},
-        job->conversation, job->config->id, err);
+    json_object_update(environment, doc_get(request->body, "env"));
+    return secret_inject_check(tx, &params, job->conversation, job->config->id, err);
 }
 
 static int load_quotable(struct admission *admission, struct db *db, struct error *err)
 {
-    const char *config = config_id(admission->permit.config);
+    const char *config = config_id(admission->permission.config);
 
     free(TAKE(admission->command));
     free(admission->masked_for);
     json_decref(admission->quotable);
     admission->masked_for = mem_strdup(config);
-    admission->quotable = secret_set_load_quotable(db, admission->order->caller,
+    admission->quotable = secret_set_load_quotable(db, admission->request->caller,
                                                    admission->job->conversation, config, err);
     return admission->quotable ? 0 : -1;
 }
 
-static void mask_request(struct admission *admission)
+static int mask_request(struct admission *admission, struct error *err)
 {
     struct run_job *job = admission->job;
     struct run *run = job->run;
@@ -177,55 +170,64 @@ static void mask_request(struct admission *admission)
     struct mask *mask = secret_set_mask_quotable(admission->service, &run->caller,
                                                  job->conversation, admission->quotable);
 
+    (void)err;
     admission->command = mask_text(mask, command);
     run->request = mask_doc(mask, run->request);
     run_set_mask(run, mask);
     if (mask && job->risks.count)
         approval_classify(run, &job->plan, &job->risks);
+    return 0;
 }
 
 /* A command may quote a secret. */
 static int check_masked(struct admission *admission, struct db *tx, struct error *err)
 {
     if (admission->command &&
-        text_equal(admission->masked_for, config_id(admission->permit.config)))
+        text_equal(admission->masked_for, config_id(admission->permission.config)))
         return 0;
     if (load_quotable(admission, tx, err) < 0)
         return -1;
-    if (json_array_size(admission->quotable))
-        admission->slow_step = MASK_REQUEST;
-    else
-        mask_request(admission);
+    if (!json_array_size(admission->quotable))
+        return mask_request(admission, err);
+    admission->slow_step = mask_request;
     return 0;
 }
 
 static int check_limits(struct admission *admission, struct db *tx, struct error *err)
 {
-    const struct run_request *order = admission->order;
+    const struct run_request *request = admission->request;
     struct run *run = admission->job->run;
 
-    if (order->operation)
-        return turn_enter(admission->service, tx, run->conversation, order->caller->turn,
-                          &run->turn, err);
-    if (run_request_timeout(order->body, admission->rules, !order->conversation,
+    if (request->operation)
+        return turn_charge(tx, run, TURN_UNCOUNTED, err);
+    if (run_request_timeout(request->body, admission->rules, !request->conversation,
                             &admission->job->timeout_ms, err) < 0)
         return -1;
-    if (!order->conversation || order->own_shell)
+    if (!request->conversation || request->own_shell)
         return 0;
-    return turn_charge(admission->service, tx, run->conversation, order->caller->turn,
-                       admission->rules->max_runs_per_turn, &run->turn, err);
+    return turn_charge(tx, run, admission->rules->max_runs_per_turn, err);
+}
+
+static int read_script(struct admission *admission, struct error *err)
+{
+    struct run_job *job = admission->job;
+
+    if (run_skill_read_script(job, err) < 0)
+        return -1;
+    approval_classify(job->run, &job->plan, &job->risks);
+    return 0;
 }
 
 static int check_skill(struct admission *admission, struct db *tx, struct error *err)
 {
     if (admission->is_approved)
         return run_skill_confirm(admission->job, err);
-    if (admission->order->trial || admission->order->operation)
+    if (admission->request->trial || admission->request->operation)
         return 0;
     if (run_skill_admit(admission->job, tx, err) < 0)
         return -1;
     if (run_skill_lacks_script(admission->job))
-        admission->slow_step = READ_SCRIPT;
+        admission->slow_step = read_script;
     return 0;
 }
 
@@ -241,22 +243,28 @@ static int check_command(struct admission *admission, struct db *tx, struct erro
     return approval_screen(tx, job->run->conversation, &job->risks, err);
 }
 
+static int make_card(struct admission *admission, struct error *err)
+{
+    struct run_job *job = admission->job;
+
+    admission->card = approval_make_card(job->run, &job->plan, &job->risks);
+    return admission->card ? 0 : error_internal(err, "describe the run for its approval");
+}
+
 static int ask_for_approval(struct admission *admission, struct db *tx, struct error *err)
 {
     struct run_job *job = admission->job;
 
     (void)tx;
-    if (job->own_shell || admission->order->trial ||
+    if (job->own_shell || admission->request->trial ||
         !approval_is_needed(admission->rules, &job->risks))
         return 0;
     if (!job->conversation)
         return approval_refuse_unasked(&job->risks, err);
-    if (!admission->card) {
-        admission->slow_step = MAKE_CARD;
-        return 0;
-    }
-    approval_ask(job->run, admission->rules, admission->card);
-    admission->result.held = true;
+    if (admission->card)
+        approval_ask(job->run, admission->rules, admission->card);
+    else
+        admission->slow_step = make_card;
     return 0;
 }
 
@@ -297,14 +305,9 @@ static const struct check {
 };
 /* clang-format on */
 
-static bool is_cut_short(const struct admission *admission)
-{
-    return admission->slow_step || admission->result.joined;
-}
-
 static int run_all(struct admission *admission, struct db *db, struct error *err)
 {
-    for (size_t i = 0; i < COUNT_OF(checks) && !is_cut_short(admission); i++)
+    for (size_t i = 0; i < COUNT_OF(checks) && !admission->slow_step && !admission->joined; i++)
         if (checks[i].when != (admission->is_approved ? AT_FIRST : AFTER_APPROVAL) &&
             checks[i].run(admission, db, err) < 0)
             return -1;
@@ -318,26 +321,7 @@ static int try_to_admit(struct admission *admission, struct error *err)
 
     if (!tx || run_all(admission, tx, err) < 0)
         return -1;
-    return is_cut_short(admission) ? 0 : db_commit(tx, DB_FAST, err);
-}
-
-static int do_slow_step(struct admission *admission, struct error *err)
-{
-    struct run_job *job = admission->job;
-
-    json_decref(TAKE(admission->card));
-    if (admission->slow_step == MASK_REQUEST) {
-        mask_request(admission);
-    } else if (admission->slow_step == MAKE_CARD) {
-        admission->card = approval_make_card(job->run, &job->plan, &job->risks);
-        if (!admission->card)
-            return error_internal(err, "describe the run for its approval");
-    } else {
-        if (run_skill_read_script(job, err) < 0)
-            return -1;
-        approval_classify(job->run, &job->plan, &job->risks);
-    }
-    return 0;
+    return admission->slow_step || admission->joined ? 0 : db_commit(tx, DB_FAST, err);
 }
 
 static int admit(struct admission *admission, struct error *err)
@@ -347,13 +331,13 @@ static int admit(struct admission *admission, struct error *err)
     while (try_to_admit(admission, err) >= 0) {
         if (!admission->slow_step)
             return 0;
-        if (do_slow_step(admission, err) < 0)
+        json_decref(TAKE(admission->card));
+        if (TAKE(admission->slow_step)(admission, err) < 0)
             break;
-        admission->slow_step = NO_SLOW_STEP;
         conversation_free(TAKE(job->conversation));
         config_unref(TAKE(job->config));
         config_unref(TAKE(admission->rules));
-        run_permission_release(&admission->permit);
+        run_permission_release(&admission->permission);
         job->run->turn = 0;
     }
     return -1;
@@ -370,7 +354,7 @@ static void record_refusal(struct admission *admission, struct error *refusal)
     if (!admission->command && load_quotable(admission, admission->service->db, &err) < 0)
         admission->command = mem_strdup("");
     if (!admission->command)
-        mask_request(admission);
+        mask_request(admission, &err);
     detail = run_mask(admission->job->run, doc_string(refusal->detail));
     TEXT_COPY(refusal->detail, json_string_value(detail));
     command = describe(admission, NULL);
@@ -380,18 +364,18 @@ static void record_refusal(struct admission *admission, struct error *refusal)
         log_error("audit a refused command: %s", err.detail);
 }
 
-int run_checks_admit(struct run_job *job, const struct run_request *order,
-                     struct run_checks_result *result, struct error *err)
+int run_checks_admit(struct run_job *job, const struct run_request *request, struct run **joined,
+                     struct error *err)
 {
     AUTO_ADMISSION struct admission admission = {
-        .service = job->run->service, .order = order, .job = job};
+        .service = job->run->service, .request = request, .job = job};
 
-    run_store_make_key(order, &admission.key);
+    run_store_make_key(request, &admission.key);
     if (admit(&admission, err) < 0) {
         record_refusal(&admission, err);
         return -1;
     }
-    *result = admission.result;
+    *joined = admission.joined;
     return 0;
 }
 
@@ -399,10 +383,10 @@ int run_checks_repeat(struct run_job *job, struct error *err)
 {
     const struct run *run = job->run;
     AUTO_CONVERSATION struct conversation *before = TAKE(job->conversation);
-    struct run_request order = {
+    struct run_request request = {
         .caller = &run->caller, .conversation = before->id, .body = run->body};
     AUTO_ADMISSION struct admission admission = {
-        .service = run->service, .order = &order, .job = job, .is_approved = true};
+        .service = run->service, .request = &request, .job = job, .is_approved = true};
 
     if (run_all(&admission, run->service->db, err) >= 0)
         return 0;

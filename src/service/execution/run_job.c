@@ -21,6 +21,7 @@
 
 #define START_ATTEMPTS 3
 #define NEARLY_FULL_BYTES (2U << 20) /* a write can fail with that much free */
+#define NO_SPACE "o space left on device"
 #define NOTABLE_THROTTLING_MS 100
 #define OWN_TURN_TAG (UINT64_C(1) << 62)
 
@@ -28,7 +29,7 @@ void run_job_free(struct run_job *job)
 {
     if (!job)
         return;
-    output_delivery_cancel_run(&job->lease, &job->author);
+    output_delivery_cancel_run(&job->lease, &job->writer);
     lease_release(&job->lease);
     run_request_release_plan(&job->plan);
     config_unref(job->config);
@@ -61,11 +62,11 @@ static json_t *gather_variables(struct run_job *job, struct error *err)
 {
     struct run *run = job->run;
     AUTO_JSON json_t *environment = json_object(), *secrets = NULL;
-    struct secret_inject_params order = {&run->caller, job->skill, environment, NULL};
+    struct secret_inject_params params = {&run->caller, job->skill, environment, NULL};
 
     json_object_update(environment, job->lease.config->env);
     json_object_update(environment, doc_get(run->body, "env"));
-    if (!job->throwaway && !(secrets = secret_inject_variables(&job->lease, &order, err)))
+    if (!job->throwaway && !(secrets = secret_inject_variables(&job->lease, &params, err)))
         return NULL;
     json_object_update(environment, secrets);
     json_object_update(environment, doc_get(run->body, "env"));
@@ -102,7 +103,7 @@ static int try_start(struct run_job *job, struct error *err)
     if (take_lease(job, err) < 0 || !(environment = gather_variables(job, err)))
         return -1;
     sandbox = job->lease.sandbox;
-    if ((!job->own_shell && output_delivery_before_run(&job->lease, run, &job->author, err) < 0) ||
+    if ((!job->own_shell && output_delivery_before_run(&job->lease, run, &job->writer, err) < 0) ||
         sandbox->ops->usage(sandbox, false, &job->usage_before, err) < 0)
         return -1;
     job->stamp_before = durable_stamp(sandbox);
@@ -122,30 +123,6 @@ static int try_start(struct run_job *job, struct error *err)
     return launch(job, &program, err);
 }
 
-void run_job_kill(struct run_job *job)
-{
-    if (job->cell)
-        context_interrupt(job->cell);
-    else
-        job->lease.sandbox->ops->kill(job->lease.sandbox, &job->process);
-}
-
-int run_job_wait(struct run_job *job, struct sandbox_exit *exit, struct error *err)
-{
-    struct sandbox *sandbox = job->lease.sandbox;
-
-    return job->cell ? run_context_wait(job, exit, err)
-                     : sandbox->ops->wait(sandbox, &job->process, exit, err);
-}
-
-static void forget(struct run_job *job)
-{
-    if (job->cell)
-        context_forget(TAKE(job->cell), &job->process);
-    else
-        job->lease.sandbox->ops->forget(job->lease.sandbox, &job->process);
-}
-
 static void pass_notices_on(struct run_job *job)
 {
     struct sandbox_slot *slot = job->lease.slot;
@@ -162,7 +139,7 @@ int run_job_start(struct run_job *job, struct error *err)
 {
     /* The next lease rebuilds a sandbox that has died. */
     for (int attempt = 1; try_start(job, err) < 0; attempt++) {
-        output_delivery_cancel_run(&job->lease, &job->author);
+        output_delivery_cancel_run(&job->lease, &job->writer);
         lease_release(&job->lease);
         if (attempt == START_ATTEMPTS || !text_equal(err->code, SANDBOX_GONE))
             return -1;
@@ -176,16 +153,8 @@ int run_job_start(struct run_job *job, struct error *err)
     return 0;
 }
 
-static bool complained_of_space(struct run *run)
-{
-    static const char complaint[] = "o space left on device";
-    const struct buf *text = &run->output[1].text;
-
-    return memmem(buf_text(text), text->length, complaint, strlen(complaint)) != NULL;
-}
-
 /* Gives whether the memory limit killed anything. The limits are the whole sandbox's. */
-static bool name_limits(const struct run_job *job, int64_t duration_ms)
+static bool notice_limits(const struct run_job *job, int64_t duration_ms)
 {
     struct sandbox *sandbox = job->lease.sandbox;
     const json_t *limits =
@@ -193,6 +162,7 @@ static bool name_limits(const struct run_job *job, int64_t duration_ms)
     const struct sandbox_usage *before = &job->usage_before;
     struct sandbox_usage now;
     struct run *run = job->run;
+    const struct buf *errors = &run->output[1].text;
     struct error gone;
     int64_t throttled_ms;
 
@@ -209,7 +179,8 @@ static bool name_limits(const struct run_job *job, int64_t duration_ms)
                    "A process or thread could not start because the sandbox reached its limit of "
                    "%g (resources.processes).",
                    doc_number(limits, "processes"));
-    if (now.disk_free_bytes < NEARLY_FULL_BYTES || !now.disk_free_files || complained_of_space(run))
+    if (now.disk_free_bytes < NEARLY_FULL_BYTES || !now.disk_free_files ||
+        memmem(buf_text(errors), errors->length, NO_SPACE, strlen(NO_SPACE)))
         run_notice(run, "disk_full",
                    "The sandbox ran out of space. Its disk has %g MB (resources.disk_mb), of which "
                    "%g MB are free now; delete files to make room.",
@@ -223,12 +194,12 @@ static bool name_limits(const struct run_job *job, int64_t duration_ms)
     return now.memory_kills > before->memory_kills;
 }
 
-static enum run_status judge(struct run_job *job, enum run_status stopped_as,
-                             const struct sandbox_exit *exit)
+static enum run_status decide_status(struct run_job *job, enum run_status stopped_as,
+                                     const struct sandbox_exit *exit)
 {
     int64_t duration_ms = clock_mono_ms() - job->started_at;
     struct run *run = job->run;
-    bool memory_kill = name_limits(job, duration_ms);
+    bool memory_kill = notice_limits(job, duration_ms);
 
     metrics_time(&run->service->metrics.run_times, duration_ms);
     run_note(run, "duration_ms", json_integer(duration_ms));
@@ -251,22 +222,6 @@ static enum run_status judge(struct run_job *job, enum run_status stopped_as,
     return exit->code == 0 ? RUN_SUCCEEDED : RUN_FAILED;
 }
 
-/* Nobody may ever read how a background run ended, so it gives no artifacts but its own. */
-static int add_unreported(const struct run_job *job, struct db *tx, json_t *artifacts,
-                          struct error *err)
-{
-    struct run *run = job->run;
-    bool background = doc_bool(run->body, "background");
-
-    if (!artifacts || !run->conversation)
-        return 0;
-    if (artifact_report(tx, job->conversation, background ? ARTIFACT_OF_RUN : ARTIFACT_OF_NO_OTHER,
-                        run->id, artifacts, err) < 0)
-        return -1;
-    run_note(run, "artifacts", json_copy(artifacts));
-    return 0;
-}
-
 static int store(const struct run_job *job, enum run_status status, json_t *artifacts,
                  struct error *err)
 {
@@ -277,10 +232,19 @@ static int store(const struct run_job *job, enum run_status status, json_t *arti
                                   .duration_ms = doc_int(run->record, "duration_ms"),
                                   .artifacts = artifacts};
     AUTO_TX struct db *tx = db_begin(run->service->db, err);
-    int kept = !tx || add_unreported(job, tx, artifacts, err) < 0
-                   ? -1
-                   : run_store_update(tx, run, status, err);
+    /* Nobody may ever read how a background run ended, so it gives no artifacts but its own. */
+    enum artifact_audience scope =
+        doc_bool(run->body, "background") ? ARTIFACT_OF_RUN : ARTIFACT_OF_NO_OTHER;
+    int kept;
 
+    if (!tx)
+        return -1;
+    if (artifacts && run->conversation) {
+        if (artifact_report(tx, job->conversation, scope, run->id, artifacts, err) < 0)
+            return -1;
+        run_note(run, "artifacts", json_copy(artifacts));
+    }
+    kept = run_store_update(tx, run, status, err);
     if (kept < 0 || (*run->caller.turn && turn_touch(tx, run->turn, err) < 0) ||
         audit_finish(tx, run->audit, &result, err) < 0)
         return -1;
@@ -289,7 +253,7 @@ static int store(const struct run_job *job, enum run_status status, json_t *arti
     return db_commit(tx, DB_FAST, err);
 }
 
-static void conclude(const struct run_job *job, enum run_status status, json_t *artifacts)
+static void record_end(const struct run_job *job, enum run_status status, json_t *artifacts)
 {
     struct run *run = job->run;
     struct error err;
@@ -307,16 +271,7 @@ static void add_notice(void *run, const char *code, const char *detail)
     run_notice(run, code, "%s", detail);
 }
 
-static void end_own_turn(const struct run_job *job)
-{
-    struct sandbox *sandbox = job->lease.sandbox;
-    struct error gone; /* and then so are the processes */
-
-    if (!job->run->turn && !job->own_shell && job->lease.config->end_processes_with_turn)
-        sandbox->ops->kill_tagged(sandbox, tag_of(job->run), &gone);
-}
-
-static void secure_files(const struct run_job *job)
+static void sync_files(const struct run_job *job)
 {
     struct error err;
 
@@ -333,20 +288,25 @@ void run_job_finish(struct run_job *job)
     struct sandbox *sandbox = job->lease.sandbox;
     AUTO_JSON json_t *artifacts = NULL;
     struct sandbox_exit exit;
+    struct error gone; /* the sandbox, and then so are its processes */
     enum run_status status = run_io_loop(job, &exit);
 
     lease_change(&job->lease, LEASE_RUN);
-    status = judge(job, status, &exit);
+    status = decide_status(job, status, &exit);
     if (sandbox->ops->network_notices)
         sandbox->ops->network_notices(sandbox, job->network_cursor, add_notice, job->run);
-    end_own_turn(job);
-    secure_files(job);
+    if (!job->run->turn && !job->own_shell && job->lease.config->end_processes_with_turn)
+        sandbox->ops->kill_tagged(sandbox, tag_of(job->run), &gone);
+    sync_files(job);
     if (!job->own_shell) {
-        artifacts = output_delivery_after_run(&job->lease, &job->author);
+        artifacts = output_delivery_after_run(&job->lease, &job->writer);
         preview_address_note_ports(job->run);
     }
-    conclude(job, status, artifacts);
-    forget(job);
+    record_end(job, status, artifacts);
+    if (job->cell)
+        context_forget(TAKE(job->cell), &job->process);
+    else
+        sandbox->ops->forget(sandbox, &job->process);
     /* Before anyone hears of the end, so that their next call finds the sandbox idle. */
     lease_release(&job->lease);
     run_end(job->run, status);
@@ -354,6 +314,6 @@ void run_job_finish(struct run_job *job)
 
 void run_job_end_unstarted(struct run_job *job, enum run_status status)
 {
-    conclude(job, status, NULL);
+    record_end(job, status, NULL);
     run_end(job->run, status);
 }

@@ -18,20 +18,20 @@ static void hash(const json_t *doc, char hex[SHA256_HEX_SIZE])
     sha256_hex(text, strlen(text), hex, SHA256_HEX_SIZE);
 }
 
-void run_store_make_key(const struct run_request *order, struct run_store_key *key)
+void run_store_make_key(const struct run_request *request, struct run_store_key *key)
 {
-    const struct caller *caller = order->caller;
+    const struct caller *caller = request->caller;
     AUTO_JSON json_t *scope = NULL;
 
     *key = (struct run_store_key){0};
-    if (!order->idempotency_key)
+    if (!request->idempotency_key)
         return;
     /* A person's key is part of it: without a user, it must not reach a back end's runs. */
-    scope = json_pack("[s, s?, s, s, o]", caller->workspace, order->conversation, caller->user,
+    scope = json_pack("[s, s?, s, s, o]", caller->workspace, request->conversation, caller->user,
                       *caller->user || caller->role == ROLE_BACKEND ? "" : caller->key,
-                      doc_string(order->idempotency_key));
+                      doc_string(request->idempotency_key));
     hash(scope, key->key);
-    hash(order->body, key->request);
+    hash(request->body, key->request);
 }
 
 static enum run_status status_named(const char *name)
@@ -42,14 +42,6 @@ static enum run_status status_named(const char *name)
         status++;
     /* What is neither going on nor recorded as ended lost its record to a full volume. */
     return run_statuses[status] ? status : RUN_INTERRUPTED;
-}
-
-static bool has_notice(const json_t *record, const char *code)
-{
-    DOC_EACH (notice, doc_get(record, "notices"))
-        if (text_equal(doc_text(notice, "code"), code))
-            return true;
-    return false;
 }
 
 /* For a row whose run is not going on. If it still says so, the run's end was never stored. */
@@ -71,7 +63,8 @@ static struct run *from_row(struct service *service, const json_t *row)
     run->status = status_named(doc_text(row, "status"));
     note_lost_output(row);
     run->record = json_incref(doc_get(row, "record"));
-    run->lacks_end = has_notice(run->record, OUTPUT_LOST);
+    DOC_EACH (notice, doc_get(run->record, "notices"))
+        run->lacks_end |= text_equal(doc_text(notice, "code"), OUTPUT_LOST);
     run->request = json_incref(doc_get(row, "request"));
     run->cell = json_incref(doc_get(row, "cell"));
     capture_restore(&run->output[0], doc_get(row, "stdout"), (size_t)doc_int(row, "stdout_gap"),
@@ -88,8 +81,7 @@ static int load(struct service *service, struct db *db, const char *id, struct r
     AUTO_JSON json_t *row = NULL;
     int found;
 
-    *run = run_find(service, id);
-    if (*run)
+    if ((*run = run_find(service, id)))
         return 1;
     found =
         db_row(db, &row, err, "SELECT * FROM runs JOIN traces ON run = serial WHERE id = ?", id);
@@ -152,12 +144,11 @@ int run_store_update(struct db *tx, struct run *run, enum run_status status, str
 
 int run_store_save(struct run *run, struct error *err)
 {
-    AUTO_TX struct db *tx = run->serial ? db_begin(run->service->db, err) : NULL;
+    AUTO_TX struct db *tx = db_begin(run->service->db, err);
 
-    if (!run->serial)
-        return 0;
-    return !tx || run_store_update(tx, run, RUN_RUNNING, err) < 0 ? -1
-                                                                  : db_commit(tx, DB_FAST, err);
+    if (!tx || run_store_update(tx, run, RUN_RUNNING, err) < 0)
+        return -1;
+    return db_commit(tx, DB_FAST, err);
 }
 
 int run_store_delete(struct db *tx, const struct run *run, struct error *err)
@@ -230,17 +221,17 @@ int run_store_recover(struct db *db, struct error *err)
     return rows ? db_commit(tx, DB_FAST, err) : -1;
 }
 
-int run_store_expire(struct db *db, int64_t *due_at, struct error *err)
+int run_store_expire(struct service *service, int64_t *due_at, struct error *err)
 {
     int64_t oldest;
-    int found = db_int(db, &oldest, err,
+    int found = db_int(service->db, &oldest, err,
                        "SELECT created_at FROM runs WHERE conversation IS NULL"
                        " ORDER BY serial LIMIT 1");
 
     *due_at = found > 0 ? oldest + KEY_LIFE_MS : CLOCK_NEVER;
     if (found < 0 || *due_at > clock_wall_ms())
         return found;
-    return db_exec(db, err,
+    return db_exec(service->db, err,
                    "DELETE FROM runs WHERE serial IN (SELECT serial FROM runs"
                    " WHERE conversation IS NULL ORDER BY serial LIMIT 100) AND created_at <= ?",
                    clock_wall_ms() - KEY_LIFE_MS);

@@ -61,33 +61,23 @@ static int post(struct service *service, struct llm_request *call, struct buf *a
     AUTO_FREE char *text = doc_dump(body);
     AUTO_FD int file = memfd_create("answer", MFD_CLOEXEC);
     struct fetch_result result = {0};
-    struct fetch_params order = {.url = route,
-                                 .policy = policy,
-                                 .json = text,
-                                 .bearer = doc_text(call->model, "key"),
-                                 .fd = file,
-                                 .max_bytes = MAX_ANSWER_BYTES,
-                                 .timeout_ms = call->timeout_ms,
-                                 .check = call->check,
-                                 .data = call->data};
+    struct fetch_params params = {.url = route,
+                                  .policy = policy,
+                                  .json = text,
+                                  .bearer = doc_text(call->model, "key"),
+                                  .fd = file,
+                                  .max_bytes = MAX_ANSWER_BYTES,
+                                  .timeout_ms = call->timeout_ms,
+                                  .check = call->check,
+                                  .data = call->data};
 
     if (!parsed || file < 0)
         return error_internal(err, "prepare a request to the installer model");
-    if (!policy || fetch_download(service->gateway, &order, &result, err) < 0)
+    if (!policy || fetch_download(service->gateway, &params, &result, err) < 0)
         return -1;
     call->retry_after_s = result.retry_after_s;
     lseek(file, 0, SEEK_SET);
     return buf_read_fd(answer, file, err) < 0 ? -1 : result.status;
-}
-
-static void explain_no_answer(struct llm_request *call, struct error *err)
-{
-    if (text_equal(err->code, GATEWAY_FAILED))
-        call->remedy = LLM_CLIENT_RETRY;
-    if (text_equal(err->code, EGRESS_DENIED))
-        failed(err,
-               "The endpoint is on Alcove's own port or a link-local address, or is a name for "
-               "the server itself. For the last, write the address or `localhost`.");
 }
 
 /* `body` is NULL if `text` is no JSON. Some endpoints send an error with the status 200. */
@@ -169,7 +159,12 @@ json_t *llm_client_request(struct service *service, struct llm_request *call, st
     call->remedy = LLM_CLIENT_GIVE_UP;
     call->retry_after_s = -1;
     if ((status = post(service, call, &answer, err)) < 0) {
-        explain_no_answer(call, err);
+        if (text_equal(err->code, GATEWAY_FAILED))
+            call->remedy = LLM_CLIENT_RETRY;
+        if (text_equal(err->code, EGRESS_DENIED))
+            failed(err,
+                   "The endpoint is on Alcove's own port or a link-local address, or is a name "
+                   "for the server itself. For the last, write the address or `localhost`.");
         return NULL;
     }
     if (key)

@@ -1,7 +1,5 @@
 #include "alcove/service/install/skill_add.h"
 
-#include <string.h>
-
 #include "alcove/net/url.h"
 #include "alcove/service/lifecycle/make_room.h"
 #include "alcove/service/network/url_download.h"
@@ -36,7 +34,7 @@ const struct field skill_add_fields[] = {
 
 /* `label` is what the version records as its source. */
 static json_t *add_chosen(struct skill_addition *addition, struct source *source,
-                          const struct skill_select_params *wish, const char *label,
+                          const struct skill_select_params *params, const char *label,
                           struct error *err)
 {
     struct service *service = addition->service;
@@ -46,7 +44,7 @@ static json_t *add_chosen(struct skill_addition *addition, struct source *source
     int64_t serial;
 
     /* For a while it takes its room twice: in the spool, and in the archive. */
-    if (skill_select_make(source, wish, &choice, addition->choices, err) < 0 ||
+    if (skill_select_make(source, params, &choice, addition->choices, err) < 0 ||
         !(bundle = bundle_gather(source, &choice, err)) ||
         make_room(service, addition->caller->workspace, bundle->size, err) < 0 ||
         capacity_keep_reserve(service, 2 * bundle->size, err) < 0 ||
@@ -76,12 +74,12 @@ static json_t *add_form(struct skill_addition *addition, struct source *source, 
 static int download_first(struct service *service, const json_t *places, const json_t **found,
                           struct error *err)
 {
-    struct url_download pull = {.service = service, .max_bytes = SOURCE_MAX_BYTES};
+    struct url_download download = {.service = service, .max_bytes = SOURCE_MAX_BYTES};
     size_t i;
 
     json_array_foreach (places, i, *found) {
         struct fetch_result result = {0};
-        int file = url_download(&pull, doc_text(*found, "url"), &result, err);
+        int file = url_download(&download, doc_text(*found, "url"), &result, err);
 
         if (file >= 0 || result.status != 404)
             return file;
@@ -106,7 +104,7 @@ static json_t *add_link(struct skill_addition *addition, struct source *source, 
     const json_t *place = NULL;
     AUTO_FD int file =
         origin ? download_first(addition->service, doc_get(origin, "places"), &place, err) : -1;
-    struct skill_select_params wish;
+    struct skill_select_params params;
 
     if (file >= 0 && doc_bool(origin, "registry") && !source_is_archive(file)) {
         elsewhere = read_handoff(file, err);
@@ -118,45 +116,12 @@ static json_t *add_link(struct skill_addition *addition, struct source *source, 
     if (!source_is_archive(file))
         warning_add(source->warnings, "lone_file",
                     "The link gave SKILL.md alone, without any files that lie beside it.");
-    wish = (struct skill_select_params){.top = doc_text(place, "top"),
-                                        .folder = doc_text(place, "folder"),
-                                        .skill = addition->skill ? addition->skill
-                                                                 : doc_text(place, "skill"),
-                                        .label = doc_text(place, "label")};
-    return add_chosen(addition, source, &wish, doc_text(origin, "label"), err);
-}
-
-/* A place among the additions that are under way, and what it reads from. */
-struct work {
-    struct service *service;
-    struct source *source;
-};
-
-static void end_work(struct work *work)
-{
-    source_free(work->source);
-    work->service->additions--;
-}
-#define AUTO_WORK __attribute__((cleanup(end_work)))
-
-/* After a failure it has no source. */
-static struct work begin_work(struct service *service, struct error *err)
-{
-    if (++service->additions <= MAX_AT_ONCE)
-        return (struct work){service, source_new(service->data_dir, err)};
-    error_fill(err, ERROR_BUSY, "too_many_additions",
-               "%d skills are being added already; try again", MAX_AT_ONCE);
-    return (struct work){service, NULL};
-}
-
-json_t *skill_add_upload(struct skill_addition *addition, int fd, struct error *err)
-{
-    AUTO_WORK struct work work = begin_work(addition->service, err);
-
-    if (!work.source || source_open(work.source, fd, addition->name_encoding, err) < 0)
-        return NULL;
-    return add_chosen(addition, work.source,
-                      &(struct skill_select_params){.skill = addition->skill}, "upload", err);
+    params = (struct skill_select_params){.top = doc_text(place, "top"),
+                                          .folder = doc_text(place, "folder"),
+                                          .skill = addition->skill ? addition->skill
+                                                                   : doc_text(place, "skill"),
+                                          .label = doc_text(place, "label")};
+    return add_chosen(addition, source, &params, doc_text(origin, "label"), err);
 }
 
 static int check_one_source(const json_t *input, struct error *err)
@@ -170,13 +135,33 @@ static int check_one_source(const json_t *input, struct error *err)
     return 0;
 }
 
-json_t *skill_add_described(struct skill_addition *addition, const json_t *input, struct error *err)
+static json_t *add(struct skill_addition *addition, struct source *source, const json_t *input,
+                   int fd, struct error *err)
 {
-    AUTO_WORK struct work work = begin_work(addition->service, err);
+    struct skill_select_params params = {.skill = addition->skill};
     const char *link = doc_text(input, "url");
 
-    if (!work.source || check_one_source(input, err) < 0)
+    if (input && check_one_source(input, err) < 0)
         return NULL;
-    return link ? add_link(addition, work.source, link, err)
-                : add_form(addition, work.source, input, err);
+    if (input)
+        return link ? add_link(addition, source, link, err)
+                    : add_form(addition, source, input, err);
+    if (source_open(source, fd, addition->name_encoding, err) < 0)
+        return NULL;
+    return add_chosen(addition, source, &params, "upload", err);
+}
+
+json_t *skill_add(struct skill_addition *addition, const json_t *input, int fd, struct error *err)
+{
+    struct source *source = NULL;
+    json_t *added = NULL;
+
+    if (++addition->service->additions > MAX_AT_ONCE)
+        error_fill(err, ERROR_BUSY, "too_many_additions",
+                   "%d skills are being added already; try again", MAX_AT_ONCE);
+    else if ((source = source_new(addition->service->data_dir, err)))
+        added = add(addition, source, input, fd, err);
+    source_free(source);
+    addition->service->additions--;
+    return added;
 }

@@ -23,13 +23,12 @@ int skill_set_cleanup(struct service *service, int64_t *due_at, struct error *er
 {
     AUTO_JSON json_t *held = NULL;
     AUTO_TX struct db *tx = NULL;
-    int64_t one;
-    int any = db_int(service->db, &one, err, "SELECT 1 FROM " OUTDATED " LIMIT 1");
+    int any = db_int(service->db, NULL, err, "SELECT 1 FROM " OUTDATED " LIMIT 1");
 
     *due_at = any ? clock_wall_ms() + COLLECT_AGAIN_MS : CLOCK_NEVER;
     if (any <= 0)
         return any;
-    /* As the writer, since that is how a run is admitted to an image. */
+    /* As the writer, since that is how a run is admitted to a skill set. */
     if (!(tx = db_begin(service->db, err)))
         return -1;
     held = run_list_images(service);

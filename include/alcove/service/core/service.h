@@ -26,7 +26,7 @@ struct service {
     json_t *options;               /* options.h, with defaults; never changes */
     struct config *system_default; /* as `options` has it, also while it is off; with no id */
     int data_dir;                  /* DIR/data, which is also the current directory */
-    int stake;                     /* see archive_dir_lock.h */
+    int archive_dir_lock;          /* see archive_dir_lock.h */
     char boot[SERVICE_BOOT_SIZE];  /* tells this boot of the host from others */
     unsigned char link_key[32];
     uint16_t api_port;
@@ -37,15 +37,17 @@ struct service {
     struct metrics metrics;
 
     struct driver *driver;
-    struct blob_store *blobs;      /* attachments and artifacts */
-    struct blob_store *workspaces; /* archives of persistent workspaces */
+    struct blob_store *blobs;    /* attachments and artifacts */
+    struct blob_store *archives; /* of persistent workspaces */
     struct slot_registry *slots;
     struct runs *runs;
-    struct terminals *terminals;
-    struct tickets *tickets;
-    struct install_jobs *attempts;
-    struct watchers *watchers;
-    struct e2b_signers *signers;
+    struct e2b_signers {  /* see e2b_signature.h */
+        struct lock lock; /* held through a search, so that strangers get one core at most */
+        struct e2b_signer *all;
+        size_t count;
+        int64_t serial;    /* of the last row that was read */
+        int64_t reload_at; /* monotonic */
+    } signers;
     struct tasks *tasks;
     struct scheduler {
         struct worker worker;
@@ -55,12 +57,17 @@ struct service {
     atomic_bool is_evicting;  /* so that two tasks don't each make room for the same shortage */
     struct worker audit_retention;
     struct gateway *gateway;
-    struct egress_log *traffic;
-    struct lock pulls_lock;
-    LIST_HEAD(, url_download) pulls; /* links being downloaded */
-    atomic_uint additions;           /* skills being added */
-    /* The copy of a disk that a backup has borrowed, and the same until it is written. */
-    _Atomic int64_t lent_bytes, lending_bytes;
+    struct egress_log *egress_log;
+    /* Each of these lists has its lock. */
+    struct lock terminals_lock, tickets_lock, install_jobs_lock, watchers_lock, downloads_lock;
+    struct terminal *terminals;
+    struct issued_ticket *tickets;
+    struct install_job *install_jobs; /* the oldest first */
+    struct watcher *watchers;
+    LIST_HEAD(, url_download) downloads; /* links being downloaded */
+    atomic_uint additions;               /* skills being added */
+    /* The copy of a disk that a backup is reading, and the same until it is written. */
+    _Atomic int64_t backup_copy_bytes, backup_unwritten_bytes;
 };
 
 /* Fails with 503 after service_interrupt(). */

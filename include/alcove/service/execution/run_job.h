@@ -1,4 +1,4 @@
-/* Looking after an admitted run, from its start to its record. For the gate alone. */
+/* An admitted run, from its start to its record. For admission alone. */
 #pragma once
 
 #include "alcove/risk/risk.h"
@@ -16,7 +16,7 @@ struct run_job {
     struct run_plan plan;
     struct risk_report risks;
     int64_t timeout_ms;
-    char *sandbox_user; /* these three are the order's */
+    char *sandbox_user; /* these three are the request's */
     bool own_shell, notebook;
 
     struct lease lease;
@@ -25,7 +25,7 @@ struct run_job {
     struct sandbox_usage usage_before;
     int64_t stamp_before; /* see durable.h */
     uint64_t network_cursor;
-    struct output_writer author;
+    struct output_writer writer;
     int64_t started_at;
 };
 
@@ -34,9 +34,6 @@ DEFINE_AUTO(struct run_job *, run_job_free);
 
 /* If this fails, nothing has run. */
 int run_job_start(struct run_job *job, struct error *err);
-/* The driver's kill() and wait(), or a context's. */
-void run_job_kill(struct run_job *job);
-int run_job_wait(struct run_job *job, struct sandbox_exit *exit, struct error *err);
 /* After run_job_start(): returns when the run has ended and is recorded. */
 void run_job_finish(struct run_job *job);
 /* Records the end of a run whose process never started. */

@@ -10,12 +10,12 @@ struct run_store_key {
     char request[65]; /* what was asked under it */
 };
 
-void run_store_make_key(const struct run_request *order, struct run_store_key *key);
+void run_store_make_key(const struct run_request *request, struct run_store_key *key);
 /* Gives 1 and the run that has this key, or 0. It fails if that run was asked something else. */
 int run_store_join(struct service *service, struct db *db, const struct run_store_key *key,
                    struct run **run, struct error *err);
 
-/* A one-shot without a key leaves no trace. */
+/* A one-shot without a key is not stored. */
 int run_store_insert(struct db *tx, struct run *run, const struct run_store_key *key,
                      struct error *err);
 /* Stores the record and the output. Gives 0 if the row went with its conversation, else 1. */
@@ -34,4 +34,4 @@ json_t *run_store_list(struct service *service, int64_t conversation, const char
 /* At start-up: what the last daemon left unfinished was interrupted. */
 int run_store_recover(struct db *db, struct error *err);
 /* Deletes one-shots whose key has lapsed, and gives the time of the next in *due_at. */
-int run_store_expire(struct db *db, int64_t *due_at, struct error *err);
+int run_store_expire(struct service *service, int64_t *due_at, struct error *err);

@@ -4,7 +4,7 @@
 
 static int list_connections(struct request *request, struct error *err)
 {
-    return reply_page(request, egress_log_list(request->service->traffic,
+    return reply_page(request, egress_log_list(request->service->egress_log,
                                                request->conversation->serial, &request->page, err));
 }
 
