@@ -139,7 +139,7 @@ struct sandbox_copy {
         SANDBOX_COPY_AHEAD, /* it need not be true, and only makes the next one quick */
         SANDBOX_COPY_BESIDE_USE,
         SANDBOX_COPY_STILL /* programs are frozen, and the caller keeps the sandbox as it is */
-    } manner;
+    } mode;
 
     char id[ID_SIZE]; /* empty at first. Once it is set, the caller keeps or deletes that. */
     uint64_t new_bytes;
@@ -214,9 +214,10 @@ struct driver_ops {
      * Refuses a configuration that asks for what the driver can't enforce, and with `binds_secrets`
      * one for which set_secrets() would be given credentials. It asks nobody. Optional.
      */
-    int (*vet)(struct driver *, const struct config *config, bool binds_secrets, struct error *);
+    int (*check_config)(struct driver *, const struct config *config, bool binds_secrets,
+                        struct error *);
     /* Whether sandboxes of this configuration could be made, without making one. */
-    int (*check)(struct driver *, const struct config *config, struct error *);
+    int (*check_available)(struct driver *, const struct config *config, struct error *);
     /* Gives 0 if the requested disk must first move to a new sandbox. Optional; for
      * driver_router.h.
      */
@@ -311,7 +312,7 @@ struct driver_ops {
      */
     int (*set_network)(struct sandbox *, const json_t *network, struct error *);
     /* Likewise its rules of egress/egress_override.h. Optional. */
-    int (*narrow_network)(struct sandbox *, const json_t *rules, struct error *);
+    int (*override_network)(struct sandbox *, const json_t *rules, struct error *);
     /*
      * Replaces the credentials (egress/credential.h) that its requests get on their way out, and
      * the mask for its connection log. Even if this fails, those that were left out stop working.

@@ -75,7 +75,7 @@ static int read_spec(const struct local *local, const struct config *config, con
     return 0;
 }
 
-static int check(struct driver *driver, const struct config *config, struct error *err)
+static int check_available(struct driver *driver, const struct config *config, struct error *err)
 {
     char absent[ID_SIZE];
     struct spec spec;
@@ -178,7 +178,7 @@ static void shut_down(struct driver *driver)
 }
 
 static const struct driver_ops ops = {
-    .check = check,
+    .check_available = check_available,
     .about = about,
     .templates = templates,
     .open = open_sandbox,
@@ -210,7 +210,7 @@ static const struct driver_ops ops = {
     .activity = local_sandbox_activity,
     .set_network_closed = local_egress_set_closed,
     .set_network = local_egress_set_network,
-    .narrow_network = local_egress_narrow,
+    .override_network = local_egress_override,
     .set_secrets = local_egress_set_secrets,
     .network_cursor = local_egress_cursor,
     .network_notices = local_egress_notices,

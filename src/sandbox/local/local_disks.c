@@ -24,7 +24,7 @@ static int take_stamp(const struct local *local, const struct sandbox_copy *copy
 {
     if (copy->live)
         return local_sandbox_flush_and_stamp(local_sandbox_of(copy->live),
-                                             copy->manner != SANDBOX_COPY_AHEAD, stamp, err);
+                                             copy->mode != SANDBOX_COPY_AHEAD, stamp, err);
     *stamp = fs_modified_ns(local->launcher->disks, copy->disk);
     return 0;
 }
@@ -69,7 +69,7 @@ static int try_copy(struct driver *driver, struct sandbox_copy *copy, struct err
     if (!text_equal(copy->id, request.target))
         delete_unwanted(driver, copy->id);
     memcpy(copy->id, request.target, ID_SIZE);
-    return result < 0 ? -1 : !reply.copied.changed || copy->manner == SANDBOX_COPY_AHEAD;
+    return result < 0 ? -1 : !reply.copied.changed || copy->mode == SANDBOX_COPY_AHEAD;
 }
 
 int local_disks_duplicate(struct driver *driver, struct sandbox_copy *copy, struct error *err)
@@ -79,7 +79,7 @@ int local_disks_duplicate(struct driver *driver, struct sandbox_copy *copy, stru
     bool pauses;
     int result;
 
-    if (!instance || copy->manner != SANDBOX_COPY_STILL)
+    if (!instance || copy->mode != SANDBOX_COPY_STILL)
         return try_copy(driver, copy, err);
     pauses = !instance->paused;
     if (pauses && local_sandbox_pause(copy->live, err) < 0)

@@ -109,7 +109,7 @@ int local_egress_set_network(struct sandbox *sandbox, const json_t *network, str
     return 0;
 }
 
-int local_egress_narrow(struct sandbox *sandbox, const json_t *rules, struct error *err)
+int local_egress_override(struct sandbox *sandbox, const json_t *rules, struct error *err)
 {
     struct egress_override *override = egress_override_read(rules, err);
 

@@ -16,7 +16,7 @@ void local_egress_release(struct local_sandbox *instance);
 /* Operations of driver_ops. */
 int local_egress_set_closed(struct sandbox *sandbox, bool closed, struct error *err);
 int local_egress_set_network(struct sandbox *sandbox, const json_t *network, struct error *err);
-int local_egress_narrow(struct sandbox *sandbox, const json_t *rules, struct error *err);
+int local_egress_override(struct sandbox *sandbox, const json_t *rules, struct error *err);
 int local_egress_set_secrets(struct sandbox *sandbox, const json_t *credentials, struct mask *mask,
                              struct error *err);
 uint64_t local_egress_cursor(struct sandbox *sandbox);

@@ -45,8 +45,8 @@ static int refuse_binding(struct error *err)
                      "bound to hosts, since that needs Alcove's gateway");
 }
 
-static int vet(struct driver *driver, const struct config *config, bool binds_secrets,
-               struct error *err)
+static int check_config(struct driver *driver, const struct config *config, bool binds_secrets,
+                        struct error *err)
 {
     AUTO_JSON json_t *rules = NULL;
 
@@ -57,7 +57,7 @@ static int vet(struct driver *driver, const struct config *config, bool binds_se
     return rules ? 0 : error_field(err, err->field, "%s %s", err->field, err->detail);
 }
 
-static int check(struct driver *driver, const struct config *config, struct error *err)
+static int check_available(struct driver *driver, const struct config *config, struct error *err)
 {
     struct node *node = node_for(remote_of(driver), config);
     char image[ID_SIZE];
@@ -227,7 +227,7 @@ static int copy_stopped(struct remote *remote, const char *disk, char copy[ID_SI
 
 static int copy_disk(struct driver *driver, struct sandbox_copy *copy, struct error *err)
 {
-    if (copy->manner != SANDBOX_COPY_STILL)
+    if (copy->mode != SANDBOX_COPY_STILL)
         return 0;
     if (copy->live)
         return remote_sandbox_snapshot(remote_sandbox_of(copy->live), as_disk, copy->id, err) < 0
@@ -297,8 +297,8 @@ static void shut_down(struct driver *driver)
 }
 
 static const struct driver_ops ops = {
-    .vet = vet,
-    .check = check,
+    .check_config = check_config,
+    .check_available = check_available,
     .suits = suits,
     .open = open_sandbox,
     .templates = templates,

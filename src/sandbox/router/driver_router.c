@@ -34,14 +34,15 @@ static int check_offered(const struct driver *driver, const struct config *confi
                        config->type);
 }
 
-static int vet(struct driver *driver, const struct config *config, bool binds_secrets,
-               struct error *err)
+static int check_config(struct driver *driver, const struct config *config, bool binds_secrets,
+                        struct error *err)
 {
     struct driver *chosen = by_type(driver, config);
 
     if (check_offered(driver, config, err) < 0)
         return -1;
-    return chosen->ops->vet ? chosen->ops->vet(chosen, config, binds_secrets, err) : 0;
+    return chosen->ops->check_config ? chosen->ops->check_config(chosen, config, binds_secrets, err)
+                                     : 0;
 }
 
 /* What was fine when it was saved is no fault of the request that meets it now. */
@@ -49,17 +50,19 @@ static int check_usable(struct driver *driver, const struct config *config, stru
 {
     struct error cause;
 
-    if (vet(driver, config, false, &cause) == 0)
+    if (check_config(driver, config, false, &cause) == 0)
         return 0;
     return error_set(err, ERROR_FORBIDDEN, "no_sandbox",
                      "a system administrator must change the configuration: %s", cause.detail);
 }
 
-static int check(struct driver *driver, const struct config *config, struct error *err)
+static int check_available(struct driver *driver, const struct config *config, struct error *err)
 {
     struct driver *chosen = by_type(driver, config);
 
-    return check_usable(driver, config, err) < 0 ? -1 : chosen->ops->check(chosen, config, err);
+    return check_usable(driver, config, err) < 0
+               ? -1
+               : chosen->ops->check_available(chosen, config, err);
 }
 
 static int suits(struct driver *driver, const struct sandbox_params *params, struct error *err)
@@ -250,8 +253,8 @@ static json_t *old_layers(struct driver *driver, struct error *err)
 
 struct driver *driver_router_start(struct driver *local, struct driver *remote, const json_t *types)
 {
-    static const struct driver_ops ops = {.vet = vet,
-                                          .check = check,
+    static const struct driver_ops ops = {.check_config = check_config,
+                                          .check_available = check_available,
                                           .suits = suits,
                                           .open = open_sandbox,
                                           .about = about,

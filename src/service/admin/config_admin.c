@@ -202,7 +202,7 @@ static int vet(const struct resource_call *call, const json_t *document, struct 
                        " AND json_array_length(document, '$.hosts')",
                        call->caller->workspace, call->id);
 
-    return !settings || binds < 0 ? -1 : driver->ops->vet(driver, settings, binds, err);
+    return !settings || binds < 0 ? -1 : driver->ops->check_config(driver, settings, binds, err);
 }
 
 json_t *config_admin_templates(struct resource_call *call, struct error *err)

@@ -72,7 +72,7 @@ static const char *ask_driver(struct trial *trial, struct error *err)
 {
     struct driver *driver = trial->service->driver;
 
-    if (driver->ops->check(driver, trial->config, err) < 0)
+    if (driver->ops->check_available(driver, trial->config, err) < 0)
         return NULL;
     return "The driver answers, and has the template.";
 }

@@ -182,7 +182,7 @@ int service_check_ready(struct service *service, struct error *err)
     if (capacity_keep_reserve(service, 0, err) < 0)
         return not_ready("the state volume is full", err);
     if (doc_bool(service->options, "system_default.enabled") &&
-        service->driver->ops->check(service->driver, service->system_default, err) < 0)
+        service->driver->ops->check_available(service->driver, service->system_default, err) < 0)
         return not_ready("the system default's template or node can't be used", err);
     return 0;
 }

@@ -111,10 +111,10 @@ int slot_override_network(struct sandbox_slot *slot, const json_t *rules, struct
 
     if (!sandbox || (!slot->has_override && !egress_override_has_effect(rules)))
         return 0;
-    if (!sandbox->ops->narrow_network)
+    if (!sandbox->ops->override_network)
         return error_field(err, "network", "this kind of sandbox takes no network rules");
     slot->has_override = true;
-    return sandbox->ops->narrow_network(sandbox, rules, err);
+    return sandbox->ops->override_network(sandbox, rules, err);
 }
 
 int slot_set_resources(struct sandbox_slot *slot, const struct config *config, struct error *err)

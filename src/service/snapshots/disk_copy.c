@@ -100,7 +100,7 @@ static int copy_disk(struct disk_copy *state, struct error *err)
 
     copy->room_bytes = UINT64_MAX;
     if (!copy->is_snapshot ||
-        has_room(state, copy->manner == SANDBOX_COPY_STILL ? whole : PLENTY * whole))
+        has_room(state, copy->mode == SANDBOX_COPY_STILL ? whole : PLENTY * whole))
         return copy_within(state, whole, err);
     if (state->kind == DISK_COPY_AHEAD)
         return 0;
@@ -141,7 +141,7 @@ int disk_copy_prepare(struct disk_copy *state, struct error *err)
 {
     int result = find_source_now(state, err);
 
-    state->copy.manner =
+    state->copy.mode =
         state->kind == DISK_COPY_AHEAD ? SANDBOX_COPY_AHEAD : SANDBOX_COPY_BESIDE_USE;
     if (result == 0 && state->copy.disk)
         result = copy_disk(state, err);
@@ -155,7 +155,7 @@ int disk_copy_prepare(struct disk_copy *state, struct error *err)
 
 int disk_copy_finish(struct disk_copy *state, struct error *err)
 {
-    state->copy.manner = SANDBOX_COPY_STILL;
+    state->copy.mode = SANDBOX_COPY_STILL;
     for (int attempt = 0; attempt < ATTEMPTS && !state->is_copied; attempt++) {
         int result = find_source(state, err);
 

@@ -231,7 +231,7 @@ int config_check_binding(const struct service *service, struct db *db, const cha
     AUTO_CONFIG struct config *config = NULL;
     int found = which.id ? config_load(service, db, workspace, which, &config, err) : 0;
 
-    if (found <= 0 || service->driver->ops->vet(service->driver, config, true, err) == 0)
+    if (found <= 0 || service->driver->ops->check_config(service->driver, config, true, err) == 0)
         return found;
     return text_equal(err->code, SANDBOX_NOT_BINDABLE) ? -1 : 0;
 }
@@ -248,7 +248,7 @@ int config_check_default_network(const struct service *service, const json_t *ne
                          field_show(egress_fields_sandbox, network, FIELD_VIEW_INTERNAL), err);
     if (!config)
         return -1;
-    if (service->driver->ops->vet(service->driver, config, false, &cause) == 0 ||
+    if (service->driver->ops->check_config(service->driver, config, false, &cause) == 0 ||
         !text_starts(cause.field, "network"))
         return 0;
     error_fill_field(err, "", "system_default_%s", cause.detail);
