@@ -1,9 +1,7 @@
 #include "alcove/base/fs.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -94,6 +92,13 @@ int fs_replace(int dir, const char *name, mode_t mode, const void *bytes, size_t
     return 0;
 }
 
+int fs_openat2(int dir, const char *path, unsigned flags, unsigned resolve)
+{
+    struct open_how how = {.flags = flags | O_CLOEXEC, .resolve = resolve};
+
+    return (int)syscall(SYS_openat2, dir, path, &how, sizeof(how));
+}
+
 int fs_open_dir(int dir, const char *name, struct error *err)
 {
     int fd = openat(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -165,9 +170,7 @@ int fs_sealed(const char *label, const void *bytes, size_t length, struct error 
 
 static DIR *list(int dir, const char *name, unsigned resolve, struct error *err)
 {
-    struct open_how how = {.flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC,
-                           .resolve = resolve};
-    int fd = (int)syscall(SYS_openat2, dir, name, &how, sizeof(how));
+    int fd = fs_openat2(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, resolve);
     DIR *listing = fd < 0 ? NULL : fdopendir(fd);
 
     if (!listing) {
@@ -192,26 +195,21 @@ struct dirent *fs_next(DIR *listing)
     return entry;
 }
 
-static int move_up(int dir, const char *name, int top, struct error *err)
-{
-    char fresh[ID_SIZE];
-
-    id_new(fresh);
-    return renameat(dir, name, top, fresh) < 0 ? error_errno(err, "move %s", name) : 0;
-}
-
 /* `top` is the tree's own folder, once it is open. */
 static int remove_entry(int dir, const char *name, int top, int depth, struct error *err)
 {
     AUTO(closedir) DIR *listing = NULL;
+    char fresh[ID_SIZE];
     bool found;
 
     if (unlinkat(dir, name, 0) == 0 || errno == ENOENT)
         return 0;
     if (errno != EISDIR)
         return error_errno(err, "remove %s", name);
-    if (depth == REMOVE_MAX_DEPTH)
-        return move_up(dir, name, top, err);
+    if (depth == REMOVE_MAX_DEPTH) {
+        id_new(fresh);
+        return renameat(dir, name, top, fresh) < 0 ? error_errno(err, "move %s", name) : 0;
+    }
     listing = list(dir, name, RESOLVE_NO_XDEV, err);
     if (!listing)
         return -1;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+#include <unistd.h>
 
 #define PREFIX_LENGTH 8
 
@@ -11,18 +12,11 @@ static const char digits[] = "0123456789abcdef";
 
 void id_random(void *bytes, size_t length)
 {
-    char *at = bytes;
+    ssize_t got;
 
-    while (length) {
-        ssize_t got = getrandom(at, length, 0);
-
-        if (got < 0 && errno == EINTR)
-            continue;
-        if (got < 0)
+    for (char *at = bytes; length; at += got, length -= (size_t)got)
+        if ((got = TEMP_FAILURE_RETRY(getrandom(at, length, 0))) < 0)
             abort(); /* going on would hand out guessable keys */
-        at += got;
-        length -= (size_t)got;
-    }
 }
 
 void id_hex(const void *bytes, size_t length, char *text)

@@ -1,9 +1,7 @@
 #include "guest/files.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <stdio.h>
-#include <sys/syscall.h>
 
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
@@ -56,8 +54,7 @@ static uint64_t mount_of(int fd)
 
 int files_resolve(const struct guest *guest, int dir, const char *path, unsigned flags)
 {
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC | flags, .resolve = RESOLVE_NO_MAGICLINKS};
-    AUTO_FD int fd = (int)syscall(SYS_openat2, dir, *path ? path : ".", &how, sizeof(how));
+    AUTO_FD int fd = fs_openat2(dir, *path ? path : ".", O_PATH | flags, RESOLVE_NO_MAGICLINKS);
     uint64_t mount;
 
     if (fd < 0)
@@ -87,15 +84,14 @@ static const char *within_skills(const struct guest *guest, const char *path)
 /* The same from /workspace. Skills can be read too, by links that stay among them. */
 static int resolve_to_read(const struct guest *guest, const char *path, unsigned flags)
 {
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC | flags,
-                           .resolve = RESOLVE_NO_MAGICLINKS | RESOLVE_BENEATH};
+    const unsigned resolve = RESOLVE_NO_MAGICLINKS | RESOLVE_BENEATH;
     const char *rest = within_skills(guest, path);
     AUTO_FD int skills = -1;
 
     if (!rest)
         return files_resolve(guest, guest->workdir, path, flags);
     skills = openat(guest->workdir, WIRE_SKILLS, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    return skills < 0 ? -1 : (int)syscall(SYS_openat2, skills, rest, &how, sizeof(how));
+    return skills < 0 ? -1 : fs_openat2(skills, rest, O_PATH | flags, resolve);
 }
 
 /* Gives the folder that holds the last part of the path, and points *name at that part. */
@@ -121,35 +117,30 @@ static int resolve_parent(const struct files_call *call, bool make, const char *
     return dir;
 }
 
-struct wire_entry files_entry_of(const struct stat *found)
+/* Unsigned, since code can set times far enough out to wrap. */
+static int64_t to_ns(struct timespec time)
 {
-    const uint64_t second = 1000000000;
-
-    /* Unsigned, since code can set times far enough out to wrap. */
-    return (struct wire_entry){.inode = found->st_ino,
-                               .size = (uint64_t)found->st_size,
-                               .modified_ns = (int64_t)((uint64_t)found->st_mtim.tv_sec * second +
-                                                        (uint64_t)found->st_mtim.tv_nsec),
-                               .changed_ns = (int64_t)((uint64_t)found->st_ctim.tv_sec * second +
-                                                       (uint64_t)found->st_ctim.tv_nsec),
-                               .mode = (uint16_t)found->st_mode};
+    return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
 }
 
-static char *path_of_fd(int fd)
+struct wire_entry files_entry_of(const struct stat *found)
 {
-    return mem_printf("/proc/self/fd/%d", fd);
+    return (struct wire_entry){.inode = found->st_ino,
+                               .size = (uint64_t)found->st_size,
+                               .modified_ns = to_ns(found->st_mtim),
+                               .changed_ns = to_ns(found->st_ctim),
+                               .mode = (uint16_t)found->st_mode};
 }
 
 int files_open(const struct files_call *call, struct error *err)
 {
     AUTO_FD int place = resolve_to_read(call->guest, call->request->path, 0);
-    AUTO_FREE char *again = NULL;
+    AUTO_FREE char *again = mem_printf("/proc/self/fd/%d", place);
     AUTO_FD int file = -1;
     struct stat found;
 
     if (place < 0 || fstat(place, &found) < 0)
         return explain(call->request->path, err);
-    again = path_of_fd(place);
     if (S_ISREG(found.st_mode) && (file = open(again, O_RDONLY | O_NONBLOCK | O_CLOEXEC)) < 0)
         return explain(call->request->path, err);
     guest_reply(call->channel, &(struct wire_reply){.file = files_entry_of(&found)},
@@ -170,12 +161,11 @@ int files_create(const struct files_call *call, struct error *err)
 /* In one step, so that a reader sees the old file or the new one. A link is replaced itself. */
 static int put_in_place(int file, int dir, const char *name)
 {
-    AUTO_FREE char *source = path_of_fd(file);
+    AUTO_FREE char *source = mem_printf("/proc/self/fd/%d", file);
     char draft[ID_SIZE];
     struct stat old;
-    int result, reason;
+    int result = linkat(AT_FDCWD, source, dir, name, AT_SYMLINK_FOLLOW), reason;
 
-    result = linkat(AT_FDCWD, source, dir, name, AT_SYMLINK_FOLLOW);
     if (result == 0 || errno != EEXIST)
         return result;
     if (fstatat(dir, name, &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(old.st_mode) &&

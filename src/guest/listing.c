@@ -1,8 +1,6 @@
 #include "guest/listing.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
@@ -89,10 +87,8 @@ static void visit(struct walk *walk, int dir, const char *folder, const char *na
 
 static void list_folder(struct walk *walk, const char *folder)
 {
-    struct open_how how = {.flags = O_DIRECTORY | O_CLOEXEC,
-                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
-    AUTO_FD int dir =
-        (int)syscall(SYS_openat2, walk->top, *folder ? folder : ".", &how, sizeof(how));
+    AUTO_FD int dir = fs_openat2(walk->top, *folder ? folder : ".", O_DIRECTORY,
+                                 RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
     AUTO(closedir) DIR *items = dir < 0 ? NULL : fdopendir(dir);
 
     if (!items) {
@@ -102,15 +98,6 @@ static void list_folder(struct walk *walk, const char *folder)
     (void)TAKE_FD(dir); /* closed with `items` */
     for (const struct dirent *item; !walk->is_full && (item = fs_next(items));)
         visit(walk, dirfd(items), folder, item->d_name);
-}
-
-static void list_level(struct walk *walk)
-{
-    AUTO_BUF struct buf level = walk->folders;
-
-    walk->folders = BUF_INIT(level.limit);
-    for (size_t at = 0; at < level.length && !walk->is_full; at += strlen(level.data + at) + 1)
-        list_folder(walk, level.data + at);
 }
 
 /* After the walk, so that a file which is not marked was finished when its facts were taken. */
@@ -139,8 +126,13 @@ bool listing_make(const struct guest *guest, int dir, enum wire_listing_kind kin
     struct walk walk = {guest, dir, kind, most, entries, .folders = BUF_INIT(entries->limit)};
 
     list_folder(&walk, "");
-    for (int depth = 1; depth < WIRE_MAX_DEPTH && walk.folders.length; depth++)
-        list_level(&walk);
+    for (int depth = 1; depth < WIRE_MAX_DEPTH && walk.folders.length; depth++) {
+        AUTO_BUF struct buf level = walk.folders;
+
+        walk.folders = BUF_INIT(level.limit);
+        for (size_t at = 0; at < level.length && !walk.is_full; at += strlen(level.data + at) + 1)
+            list_folder(&walk, level.data + at);
+    }
     walk.is_cut |= walk.folders.length > 0;
     buf_release(&walk.folders);
     if (kind == WIRE_LIST_WRITERS)

@@ -3,15 +3,13 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 
+#include "alcove/base/fs.h"
 #include "alcove/base/scope.h"
 #include "alcove/base/text.h"
 
 #define MOST_GROUPS 256
-
-DEFINE_AUTO(FILE *, fclose);
 
 int login_open_terminal(const struct wire_process_request *request, struct msg_fds *fds,
                         struct error *err)

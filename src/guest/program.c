@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/filter.h>
-#include <linux/openat2.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <signal.h>
@@ -13,6 +12,7 @@
 #include <sys/syscall.h>
 
 #include "alcove/base/clock.h"
+#include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/scope.h"
 #include "guest/login.h"
@@ -65,17 +65,14 @@ static int parse(struct program *program, struct error *err)
 
 static int check_cwd(const char *cwd, struct error *err)
 {
-    struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
-                           .resolve = RESOLVE_NO_MAGICLINKS};
-    AUTO_FD int fd = (int)syscall(SYS_openat2, AT_FDCWD, cwd, &how, sizeof(how));
+    AUTO_FD int fd = fs_openat2(AT_FDCWD, cwd, O_PATH | O_DIRECTORY, RESOLVE_NO_MAGICLINKS);
 
     return fd < 0 ? error_field(err, "cwd", "the sandbox has no folder %s", cwd) : 0;
 }
 
 int program_read(int file, struct program *program, struct error *err)
 {
-    program->bytes = BUF_INIT(WIRE_PROGRAM_MAX);
-    program->bytes.secret = true;
+    program->bytes = (struct buf){.limit = WIRE_PROGRAM_MAX, .secret = true};
     if (lseek(file, 0, SEEK_SET) < 0)
         return error_errno(err, "read the program");
     if (buf_read_fd(&program->bytes, file, err) < 0 || parse(program, err) < 0)

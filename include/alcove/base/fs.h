@@ -2,7 +2,9 @@
 #pragma once
 
 #include <dirent.h>
+#include <linux/openat2.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <sys/types.h>
 
 #include "alcove/base/buf.h"
@@ -10,6 +12,7 @@
 #include "alcove/base/scope.h"
 
 DEFINE_AUTO(DIR *, closedir);
+DEFINE_AUTO(FILE *, fclose);
 
 int fs_write_all(int fd, const void *bytes, size_t length, struct error *err);
 int fs_read_file(int dir, const char *name, struct buf *contents, struct error *err);
@@ -27,6 +30,9 @@ int64_t fs_modified_ns(int dir, const char *name);
 
 /* For a folder that root mounts from: fails if anyone else could put something there. */
 int fs_check_owner(int dir, const char *name, struct error *err);
+
+/* openat2(), which libc lacks, with O_CLOEXEC. It follows links as asked, and sets errno. */
+int fs_openat2(int dir, const char *path, unsigned flags, unsigned resolve);
 
 /* These give a descriptor. */
 int fs_open_dir(int dir, const char *name, struct error *err);

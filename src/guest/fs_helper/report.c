@@ -1,19 +1,17 @@
 #include <grp.h>
 #include <limits.h>
 #include <pwd.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
+#include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/scope.h"
 #include "alcove/base/text.h"
 #include "guest/fs_helper/fs_helper.h"
 
 #define ATTRIBUTE_BYTES 8192
-
-DEFINE_AUTO(FILE *, fclose);
 
 void report_line(json_t *line)
 {

@@ -2,11 +2,9 @@
 #include "guest/init/trust.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
-#include <sys/syscall.h>
 
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
@@ -36,10 +34,7 @@ struct certificates {
 /* Stays on the root's own mount, where there is no device and nothing of init's. */
 static int open_on_root(const char *path, unsigned flags)
 {
-    struct open_how how = {.flags = O_RDONLY | O_NONBLOCK | O_CLOEXEC | flags,
-                           .resolve = RESOLVE_NO_XDEV | RESOLVE_NO_MAGICLINKS};
-
-    return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+    return fs_openat2(AT_FDCWD, path, O_NONBLOCK | flags, RESOLVE_NO_XDEV | RESOLVE_NO_MAGICLINKS);
 }
 
 /* A failure that matters shows when the folder is used. */

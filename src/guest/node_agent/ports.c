@@ -3,9 +3,9 @@
 #include <netinet/tcp.h>
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 
+#include "alcove/base/fs.h"
 #include "alcove/base/listeners.h"
 #include "alcove/base/scope.h"
 #include "guest/node_agent/node_agent.h"
@@ -13,8 +13,6 @@
 #define MOST_PORTS 64
 #define CONNECT_WAIT_MS 1000
 #define WORD_DIGITS 8
-
-DEFINE_AUTO(FILE *, fclose);
 
 static bool has(const uint64_t *set, unsigned port)
 {
