@@ -7,18 +7,13 @@
 
 #include "alcove/base/fs.h"
 
-static bool is_empty_folder(int dir, const char *name)
-{
-    AUTO(closedir) DIR *listing = fs_list(dir, name, &(struct error){0});
-
-    return listing && !fs_next(listing);
-}
-
+/* Code can't remove or rename what is mounted on, but it may have been there first. */
 int skills_make_room(int workdir, struct error *err)
 {
+    AUTO(closedir) DIR *listing = fs_list(workdir, WIRE_SKILLS, &(struct error){0});
     char id[ID_SIZE], aside[32];
 
-    if (is_empty_folder(workdir, WIRE_SKILLS))
+    if (listing && !fs_next(listing))
         return 0;
     id_new(id);
     snprintf(aside, sizeof(aside), WIRE_SKILLS "-own-%.6s", id);

@@ -42,13 +42,9 @@ static int copy_folder(const char *from, const char *to)
 
 static int copy_link(const char *from, const char *to)
 {
-    static char target[PATH_MAX];
-    ssize_t length = readlink(from, target, sizeof(target) - 1);
+    AUTO_FREE char *target = mem_zero(PATH_MAX, 1);
 
-    if (length < 0)
-        return -1;
-    target[length] = '\0';
-    return symlink(target, to);
+    return readlink(from, target, PATH_MAX - 1) < 0 ? -1 : symlink(target, to);
 }
 
 static int copy_content(const char *from, const char *to, mode_t mode)

@@ -221,13 +221,6 @@ static int start(const struct guest *guest, struct process *process,
     return 0;
 }
 
-/* So that a child which outlives its run can go on printing. Past the limit it gets SIGPIPE. */
-static void add_drains(struct process_table *table, struct msg_fds *pipes)
-{
-    while (pipes->count && table->drain_count < PROCESS_MAX_DRAINS)
-        table->drains[table->drain_count++] = pipes->fd[--pipes->count];
-}
-
 static void read_drain(struct process_table *table, int pipe)
 {
     /* Standard output is /dev/null. */
@@ -258,7 +251,9 @@ static void read_channel(struct process_table *table, struct process *process)
     } else if (request.op == WIRE_SIGNAL && process->state == RUNNING) {
         kill(process->pid, request.signal);
     } else if (request.op == WIRE_DRAIN) {
-        add_drains(table, &fds);
+        /* A child that outlives its run can go on printing. Past the limit it gets SIGPIPE. */
+        while (fds.count && table->drain_count < PROCESS_MAX_DRAINS)
+            table->drains[table->drain_count++] = fds.fd[--fds.count];
     } else if (request.op == WIRE_START) {
         request.user[sizeof(request.user) - 1] = '\0';
         process->tag = request.tag;

@@ -43,8 +43,6 @@ static uint64_t count_memory_kills(void)
 
 static void free_run(struct agent_run *run)
 {
-    if (!run)
-        return;
     scope_close(&run->subreaper);
     scope_close(&run->terminal);
     scope_close(&run->drains[0]);
@@ -163,48 +161,28 @@ int agent_runs_start(const struct node_agent_call *call, struct error *err)
     return 0;
 }
 
-static struct agent_run *find(const struct node_agent_call *call)
-{
-    struct agent_run *run = call->agent->runs;
-
-    while (run && run->id != call->request.target)
-        run = run->next;
-    return run;
-}
-
 static void send_request(const struct agent_run *run, const struct wire_process_request *request)
 {
-    if (run && run->subreaper >= 0)
+    if (run->subreaper >= 0)
         msg_send(run->subreaper, request, sizeof(*request), NULL, 0, &(struct error){0});
 }
 
-int agent_runs_tell(const struct node_agent_call *call, struct error *err)
+int agent_runs_control(const struct node_agent_call *call, struct error *err)
 {
-    (void)err;
-    send_request(find(call), &call->request.process);
-    return node_agent_done(call, NULL, 0);
-}
-
-int agent_runs_resize(const struct node_agent_call *call, struct error *err)
-{
-    const struct wire_process_request *size = &call->request.process;
-    const struct agent_run *run = find(call);
+    const struct wire_process_request *request = &call->request.process;
+    const struct winsize size = {.ws_row = request->rows, .ws_col = request->columns};
+    struct agent_run *run = call->agent->runs;
 
     (void)err;
-    if (run && run->terminal >= 0)
-        ioctl(run->terminal, TIOCSWINSZ,
-              &(struct winsize){.ws_row = size->rows, .ws_col = size->columns});
-    return node_agent_done(call, NULL, 0);
-}
-
-int agent_runs_forget(const struct node_agent_call *call, struct error *err)
-{
-    struct agent_run *run = find(call);
-
-    (void)err;
-    if (run && !run->exited)
-        send_request(run, &(struct wire_process_request){.op = WIRE_KILL});
-    if (run) {
+    while (run && run->id != call->request.target)
+        run = run->next;
+    if (run && call->request.op == NODE_AGENT_TELL)
+        send_request(run, request);
+    if (run && call->request.op == NODE_AGENT_RESIZE && run->terminal >= 0)
+        ioctl(run->terminal, TIOCSWINSZ, &size);
+    if (run && call->request.op == NODE_AGENT_FORGET) {
+        if (!run->exited)
+            send_request(run, &(struct wire_process_request){.op = WIRE_KILL});
         run->forgotten = true;
         scope_close(&run->terminal);
     }

@@ -48,9 +48,7 @@ int file_calls_close(const struct node_agent_call *call, struct error *err);
 /* Whether a process of any run is left. */
 bool agent_runs_any_alive(const struct node_agent *agent);
 int agent_runs_start(const struct node_agent_call *call, struct error *err);
-int agent_runs_tell(const struct node_agent_call *call, struct error *err);
-int agent_runs_resize(const struct node_agent_call *call, struct error *err);
-int agent_runs_forget(const struct node_agent_call *call, struct error *err);
+int agent_runs_control(const struct node_agent_call *call, struct error *err);
 int agent_runs_kill(const struct node_agent_call *call, struct error *err);
 
 int load_measure(const struct node_agent_call *call, struct error *err);
