@@ -8,7 +8,7 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
-#include "alcove/crypto/sha1.h"
+#include "alcove/crypto/weak_hash.h"
 #include "alcove/http/handler/origin.h"
 #include "http/handler/exchange.h"
 #include "http/handler/upgrade.h"
@@ -62,7 +62,7 @@ static bool accept_client(const struct request *request, const struct upgrade *c
 {
     AUTO_FREE char *key =
         mem_printf("%.*s" KEY_SUFFIX, KEY_LENGTH, request_header(request, "Sec-WebSocket-Key"));
-    AUTO_FREE char *digest = sha1_base64(key);
+    AUTO_FREE char *digest = weak_hash_sha1(key);
     AUTO_FREE char *line = digest ? mem_printf("Sec-WebSocket-Accept: %s\r\n", digest) : NULL;
 
     return line && upgrade_accept(client, line);

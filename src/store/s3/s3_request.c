@@ -14,8 +14,8 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/crypto/base64.h"
-#include "alcove/crypto/md5.h"
 #include "alcove/crypto/sha256.h"
+#include "alcove/crypto/weak_hash.h"
 
 #define SLOWEST_BYTES_PER_MS 64
 #define STOPPING_TIMEOUT_MS 1000
@@ -28,7 +28,7 @@ struct transfer {
     CURL *curl;
     const struct s3_endpoint *endpoint;
     const struct s3_request *request;
-    unsigned char md5[MD5_BYTES];
+    unsigned char md5[WEAK_HASH_MD5_BYTES];
     size_t received;
     bool too_long;
     char body[2048]; /* the start of any other body than an object's */
@@ -110,9 +110,9 @@ static struct curl_slist *make_headers(struct transfer *transfer)
     headers = add_header(NULL, "x-amz-content-sha256", request->sum);
     headers = add_header(headers, "Content-Type", "application/octet-stream");
     /* Where OpenSSL forbids MD5, no ETag will match, and each object is read back. */
-    if (!md5_digest(request->sent, request->length, transfer->md5))
+    if (!weak_hash_md5(request->sent, request->length, transfer->md5))
         return headers;
-    encoded = base64_encode(transfer->md5, MD5_BYTES);
+    encoded = base64_encode(transfer->md5, WEAK_HASH_MD5_BYTES);
     return add_header(headers, "Content-MD5", encoded);
 }
 
@@ -167,7 +167,7 @@ static enum s3_outcome classify_success(const struct transfer *transfer)
     struct curl_header *etag = NULL;
 
     if (request->sent) {
-        id_hex(transfer->md5, MD5_BYTES, digest);
+        id_hex(transfer->md5, WEAK_HASH_MD5_BYTES, digest);
         curl_easy_header(transfer->curl, "ETag", 0, CURLH_HEADER, -1, &etag);
         return etag && strcasestr(etag->value, digest) ? S3_DONE : S3_UNCONFIRMED;
     }
