@@ -1,5 +1,6 @@
 #include "sandbox/wire_codec.h"
 
+#include <sys/param.h>
 #include <sys/wait.h>
 
 #include "alcove/base/mem.h"
@@ -88,24 +89,17 @@ static json_t *own_variables(const json_t *environment, const struct sandbox_pro
     return variables;
 }
 
-/* The image's variables that a program doesn't get. Init sets those of a user. */
-static json_t *replaced_variables(json_t *own, const struct sandbox_program *program)
-{
-    json_t *replaced = program->user ? json_pack("{s:n, s:n}", "HOME", "USER") : json_incref(own);
-
-    if (program->user)
-        json_object_update(replaced, own);
-    return replaced;
-}
-
 int wire_codec_program(const struct sandbox_program *program, const json_t *environment,
                        const char *scripts, struct buf *bytes, struct error *err)
 {
     struct wire_program header = {.script_length = (uint32_t)program->code_length};
     AUTO_JSON json_t *own = own_variables(environment, program);
-    AUTO_JSON json_t *replaced = replaced_variables(own, program);
+    /* The image's variables that a program doesn't get. Init sets those of a user. */
+    AUTO_JSON json_t *replaced =
+        program->user ? json_pack("{s:n, s:n}", "HOME", "USER") : json_object();
     char id[ID_SIZE], script[32] = "";
 
+    json_object_update(replaced, own);
     id_new(id);
     if (program->language && !program->file)
         snprintf(script, sizeof(script), "run-%.8s%s", id, program->language->scripts[0].suffix);
@@ -168,36 +162,29 @@ static bool stays_inside(const char *name)
     return !strstr(enclosed, "//") && !strstr(enclosed, "/../");
 }
 
-static int parse_listing(const struct buf *bytes, size_t most, struct sandbox_listing *listing,
-                         struct error *err)
+int wire_codec_listing(const struct buf *bytes, size_t most, bool truncated,
+                       struct sandbox_listing *listing, struct error *err)
 {
+    AUTO_LISTING struct sandbox_listing made = {.truncated = truncated};
     struct wire_entry reported;
-    size_t at = 0, room = bytes->length / sizeof(reported);
+    size_t at = 0;
 
-    listing->entries = mem_zero(room < most ? room : most, sizeof(*listing->entries));
-    while (bytes->length - at >= sizeof(reported) && listing->count < most) {
-        struct sandbox_entry *entry = &listing->entries[listing->count];
+    made.entries = mem_zero(MIN(bytes->length / sizeof(reported), most), sizeof(*made.entries));
+    while (bytes->length - at >= sizeof(reported) && made.count < most) {
+        struct sandbox_entry *entry = &made.entries[made.count];
 
         memcpy(&reported, bytes->data + at, sizeof(reported));
         if (reported.name_length > bytes->length - at - sizeof(reported))
             break;
         *entry = wire_codec_entry(&reported);
         entry->name = mem_strndup(bytes->data + at + sizeof(reported), reported.name_length);
-        listing->count++;
+        made.count++;
         if (!stays_inside(entry->name))
             break;
         at += sizeof(reported) + reported.name_length;
     }
-    return at == bytes->length ? 0 : error_internal(err, "the sandbox's listing is malformed");
-}
-
-int wire_codec_listing(const struct buf *bytes, size_t most, bool truncated,
-                       struct sandbox_listing *listing, struct error *err)
-{
-    AUTO_LISTING struct sandbox_listing made = {.truncated = truncated};
-
-    if (bytes->length && parse_listing(bytes, most, &made, err) < 0)
-        return -1;
+    if (at != bytes->length)
+        return error_internal(err, "the sandbox's listing is malformed");
     sandbox_listing_sort(&made);
     *listing = made;
     made = (struct sandbox_listing){0};

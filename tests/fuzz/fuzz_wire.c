@@ -7,7 +7,7 @@
 #include "guest/program.h"
 #include "root/launcher/request.h"
 #include "sandbox/local/local_files.h"
-#include "sandbox/local/local_ports.h"
+#include "sandbox/local/local_sandbox.h"
 #include "sandbox/local/local_spawn.h"
 
 #define CONTROL (-2)

@@ -7,7 +7,7 @@
 #include <linux/netlink.h>
 #include <sys/socket.h>
 
-#include "sandbox/local/local_ports.h"
+#include "sandbox/local/local_sandbox.h"
 
 static void only_the_kernel_is_believed_about_ports(void **state)
 {

@@ -218,9 +218,7 @@ struct driver_ops {
                         struct error *);
     /* Whether sandboxes of this configuration could be made, without making one. */
     int (*check_available)(struct driver *, const struct config *config, struct error *);
-    /* Gives 0 if the requested disk must first move to a new sandbox. Optional; for
-     * driver_router.h.
-     */
+    /* Gives 0 if the requested disk must first move to a new sandbox. Optional; for the router. */
     int (*suits)(struct driver *, const struct sandbox_params *, struct error *);
     struct sandbox *(*open)(struct driver *, const struct sandbox_params *, struct error *);
     /* What its template says is installed, or NULL. The caller frees it. Optional. */

@@ -15,7 +15,7 @@
 #include "sandbox/local/local_egress.h"
 #include "sandbox/local/local_files.h"
 #include "sandbox/local/local_layers.h"
-#include "sandbox/local/local_ports.h"
+#include "sandbox/local/local_sandbox.h"
 #include "sandbox/local/local_spawn.h"
 #include "sandbox/local/pool.h"
 

@@ -19,16 +19,6 @@ int local_disks_delete(struct driver *driver, const char *disk, struct error *er
     return local_sandbox_call_launcher(local_of(driver), &request, &(struct wire_reply){0}, err);
 }
 
-static int take_stamp(const struct local *local, const struct sandbox_copy *copy, int64_t *stamp,
-                      struct error *err)
-{
-    if (copy->live)
-        return local_sandbox_flush_and_stamp(local_sandbox_of(copy->live),
-                                             copy->mode != SANDBOX_COPY_AHEAD, stamp, err);
-    *stamp = fs_modified_ns(local->launcher->disks, copy->disk);
-    return 0;
-}
-
 /* A disk's earlier try is brought up to date. A snapshot's is the next one's base, then goes. */
 static void name_target(const struct local *local, const struct sandbox_copy *copy,
                         char target[ID_SIZE])
@@ -42,32 +32,30 @@ static void name_target(const struct local *local, const struct sandbox_copy *co
         memcpy(target + WIRE_SERIES_AT, sibling + WIRE_SERIES_AT, ID_SIZE - WIRE_SERIES_AT);
 }
 
-static void delete_unwanted(struct driver *driver, const char *disk)
-{
-    struct error err;
-
-    if (*disk && local_disks_delete(driver, disk, &err) < 0)
-        log_warn("delete an unused copy of a disk: %s", err.detail);
-}
-
 static int try_copy(struct driver *driver, struct sandbox_copy *copy, struct error *err)
 {
     struct wire_launcher_request request = {
         .op = copy->is_snapshot ? WIRE_SNAPSHOT : WIRE_COPY_DISK, .room_bytes = copy->room_bytes};
     struct wire_reply reply;
+    struct error deleting;
     int result;
 
     TEXT_COPY(request.disk, copy->disk);
     TEXT_COPY(request.image, copy->image);
     name_target(local_of(driver), copy, request.target);
-    if (take_stamp(local_of(driver), copy, &request.stamp, err) < 0)
+    if (!copy->live)
+        request.stamp = fs_modified_ns(local_of(driver)->launcher->disks, copy->disk);
+    else if (local_sandbox_flush_and_stamp(local_sandbox_of(copy->live),
+                                           copy->mode != SANDBOX_COPY_AHEAD, &request.stamp,
+                                           err) < 0)
         return -1;
     result = local_sandbox_call_launcher(local_of(driver), &request, &reply, err);
     copy->new_bytes = result < 0 ? 0 : reply.copied.new_bytes;
     if (copy->new_bytes > copy->room_bytes)
         return 0;
-    if (!text_equal(copy->id, request.target))
-        delete_unwanted(driver, copy->id);
+    if (*copy->id && !text_equal(copy->id, request.target) &&
+        local_disks_delete(driver, copy->id, &deleting) < 0)
+        log_warn("delete an unused copy of a disk: %s", deleting.detail);
     memcpy(copy->id, request.target, ID_SIZE);
     return result < 0 ? -1 : !reply.copied.changed || copy->mode == SANDBOX_COPY_AHEAD;
 }

@@ -13,7 +13,7 @@
 
 struct transfer {
     struct sandbox_file file;
-    struct transfer *next;
+    LIST_ENTRY(transfer) link;
     int fd; /* -1 once it is revoked */
 };
 
@@ -22,33 +22,16 @@ struct transfer {
     __attribute__((unused)) struct local_sandbox *disk_held = \
         local_sandbox_lock_disk(local_sandbox_of(sandbox), false)
 
-static struct transfer *transfer_of(struct sandbox_file *file)
-{
-    return (struct transfer *)file;
-}
-
 void local_files_revoke_all(struct local_sandbox *instance)
 {
     LOCK(&instance->lock);
 
-    for (struct transfer *transfer = instance->transfers; transfer; transfer = transfer->next)
-        scope_close(&transfer->fd);
+    for (struct transfer *at = LIST_FIRST(&instance->transfers); at; at = LIST_NEXT(at, link))
+        scope_close(&at->fd);
 }
-
-struct answer {
-    struct wire_reply reply;
-    struct msg_fds fds;
-};
-
-static void release_answer(struct answer *answer)
-{
-    msg_close_fds(&answer->fds);
-}
-
-#define AUTO_ANSWER __attribute__((cleanup(release_answer)))
 
 static int call(struct sandbox *sandbox, struct wire_guest_request *request, const char *path,
-                int extra, struct answer *answer, struct error *err)
+                int extra, struct wire_reply *reply, struct msg_fds *fds, struct error *err)
 {
     struct local_sandbox *instance = local_sandbox_of(sandbox);
 
@@ -56,70 +39,59 @@ static int call(struct sandbox *sandbox, struct wire_guest_request *request, con
         return sandbox_gone(err);
     if (!TEXT_COPY(request->path, path))
         return error_field(err, "path", "the path must have less than %d bytes", WIRE_PATH_SIZE);
-    return local_sandbox_call_init(instance, request, extra, &answer->reply, &answer->fds, err);
+    return local_sandbox_call_init(instance, request, extra, reply, fds, err);
 }
 
 /* Init is not believed: anything but a plain file of this kind could block, or have effects. */
-static int check_file(const struct answer *answer, long file_system, struct error *err)
+static int check_file(const struct msg_fds *fds, long file_system, struct error *err)
 {
     struct statfs mounted;
     struct stat found;
 
-    if (answer->fds.count != 1 || fstat(answer->fds.fd[0], &found) < 0 || !S_ISREG(found.st_mode) ||
-        fstatfs(answer->fds.fd[0], &mounted) < 0 || mounted.f_type != file_system)
+    if (fds->count != 1 || fstat(fds->fd[0], &found) < 0 || !S_ISREG(found.st_mode) ||
+        fstatfs(fds->fd[0], &mounted) < 0 || mounted.f_type != file_system)
         return error_internal(err, "the sandbox's init passed something other than a file");
     return 0;
 }
 
 /* A skill's file is read-only, and on the state directory's kind of file system. */
-static long expected_file_system(const struct local_sandbox *instance, const struct answer *answer)
+static long expected_file_system(const struct local_sandbox *instance, const struct msg_fds *fds)
 {
     struct statfs mounted, layers;
 
-    if (answer->fds.count == 1 && fstatfs(answer->fds.fd[0], &mounted) == 0 &&
-        mounted.f_flags & ST_RDONLY && fstatfs(instance->local->launcher->layers, &layers) == 0 &&
-        mounted.f_type == layers.f_type)
+    if (fds->count == 1 && fstatfs(fds->fd[0], &mounted) == 0 && mounted.f_flags & ST_RDONLY &&
+        fstatfs(instance->local->launcher->layers, &layers) == 0 && mounted.f_type == layers.f_type)
         return layers.f_type;
     return EXT4_SUPER_MAGIC;
 }
 
-static struct sandbox_file *adopt(struct sandbox *sandbox, struct answer *answer, struct error *err)
+static struct sandbox_file *adopt(struct sandbox *sandbox, struct msg_fds *fds, struct error *err)
 {
     struct local_sandbox *instance = local_sandbox_of(sandbox);
     struct transfer *transfer;
     LOCK(&instance->lock);
 
-    if (check_file(answer, expected_file_system(instance, answer), err) < 0)
+    if (check_file(fds, expected_file_system(instance, fds), err) < 0)
         return NULL;
     transfer = NEW(struct transfer);
-    *transfer = (struct transfer){.file.sandbox = sandbox_ref(sandbox),
-                                  .next = instance->transfers,
-                                  .fd = TAKE_FD(answer->fds.fd[0])};
-    instance->transfers = transfer;
+    *transfer = (struct transfer){.file.sandbox = sandbox_ref(sandbox), .fd = TAKE_FD(fds->fd[0])};
+    LIST_INSERT_HEAD(&instance->transfers, transfer, link);
     return &transfer->file;
-}
-
-static void unlink_transfer(struct local_sandbox *instance, struct transfer *transfer)
-{
-    struct transfer **link = &instance->transfers;
-    LOCK(&instance->lock);
-
-    while (*link != transfer)
-        link = &(*link)->next;
-    *link = transfer->next;
 }
 
 static void close_transfer(struct sandbox *sandbox, struct transfer *transfer)
 {
     USE_DISK(sandbox); /* closing a file with no name deletes it */
 
-    unlink_transfer(local_sandbox_of(sandbox), transfer);
+    lock_take(&local_sandbox_of(sandbox)->lock);
+    LIST_REMOVE(transfer, link);
+    lock_release(&local_sandbox_of(sandbox)->lock);
     scope_close(&transfer->fd);
 }
 
 void local_files_close(struct sandbox_file *file)
 {
-    close_transfer(file->sandbox, transfer_of(file));
+    close_transfer(file->sandbox, (struct transfer *)file);
     sandbox_unref(file->sandbox);
     free(file);
 }
@@ -129,12 +101,13 @@ int local_files_open(struct sandbox *sandbox, const char *path, struct sandbox_e
 {
     struct wire_guest_request request = {.op = WIRE_FILE_OPEN};
     USE_DISK(sandbox);
-    AUTO_ANSWER struct answer answer = {0};
+    AUTO_FDS struct msg_fds fds = {0};
+    struct wire_reply reply = {0};
 
-    if (call(sandbox, &request, path, -1, &answer, err) < 0)
+    if (call(sandbox, &request, path, -1, &reply, &fds, err) < 0)
         return -1;
-    *entry = wire_codec_entry(&answer.reply.file);
-    if (S_ISREG(entry->mode) && !(*file = adopt(sandbox, &answer, err)))
+    *entry = wire_codec_entry(&reply.file);
+    if (S_ISREG(entry->mode) && !(*file = adopt(sandbox, &fds, err)))
         return -1;
     return 0;
 }
@@ -142,7 +115,7 @@ int local_files_open(struct sandbox *sandbox, const char *path, struct sandbox_e
 ssize_t local_files_read(struct sandbox_file *file, void *bytes, size_t size, struct error *err)
 {
     USE_DISK(file->sandbox);
-    int fd = transfer_of(file)->fd;
+    int fd = ((struct transfer *)file)->fd;
     ssize_t got;
 
     if (fd < 0)
@@ -155,16 +128,18 @@ struct sandbox_file *local_files_create(struct sandbox *sandbox, struct error *e
 {
     struct wire_guest_request request = {.op = WIRE_FILE_CREATE};
     USE_DISK(sandbox);
-    AUTO_ANSWER struct answer answer = {0};
+    AUTO_FDS struct msg_fds fds = {0};
+    struct wire_reply reply = {0};
 
-    return call(sandbox, &request, "", -1, &answer, err) < 0 ? NULL : adopt(sandbox, &answer, err);
+    return call(sandbox, &request, "", -1, &reply, &fds, err) < 0 ? NULL
+                                                                  : adopt(sandbox, &fds, err);
 }
 
 int local_files_write(struct sandbox_file *file, const void *bytes, size_t length,
                       struct error *err)
 {
     USE_DISK(file->sandbox);
-    int fd = transfer_of(file)->fd;
+    int fd = ((struct transfer *)file)->fd;
 
     if (fd < 0)
         return sandbox_gone(err);
@@ -179,22 +154,24 @@ int local_files_commit(struct sandbox_file *file, const char *path, struct error
 {
     struct wire_guest_request request = {.op = WIRE_FILE_COMMIT};
     USE_DISK(file->sandbox);
-    AUTO_ANSWER struct answer answer = {0};
-    int fd = transfer_of(file)->fd;
+    AUTO_FDS struct msg_fds fds = {0};
+    struct wire_reply reply = {0};
+    int fd = ((struct transfer *)file)->fd;
 
     /* As far as the host's cache, so that they have space before they replace the old file. */
     if (fd >= 0 && sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE_AND_WAIT) < 0)
         return error_errno(err, "write /workspace/%s to the sandbox's disk", path);
-    return call(file->sandbox, &request, path, fd, &answer, err);
+    return call(file->sandbox, &request, path, fd, &reply, &fds, err);
 }
 
 int local_files_remove(struct sandbox *sandbox, const char *path, bool recursive, struct error *err)
 {
     struct wire_guest_request request = {.op = WIRE_FILE_REMOVE, .recursive = recursive};
     USE_DISK(sandbox);
-    AUTO_ANSWER struct answer answer = {0};
+    AUTO_FDS struct msg_fds fds = {0};
+    struct wire_reply reply = {0};
 
-    return call(sandbox, &request, path, -1, &answer, err);
+    return call(sandbox, &request, path, -1, &reply, &fds, err);
 }
 
 int local_files_list(struct sandbox *sandbox, const char *path, enum sandbox_listing_kind kind,
@@ -203,12 +180,13 @@ int local_files_list(struct sandbox *sandbox, const char *path, enum sandbox_lis
     struct wire_guest_request request = {
         .op = WIRE_FILE_LIST, .recursive = kind, .most = (uint32_t)most};
     AUTO_BUF struct buf bytes = BUF_INIT(WIRE_CODEC_LISTING_MAX);
-    AUTO_ANSWER struct answer answer = {0};
+    AUTO_FDS struct msg_fds fds = {0};
+    struct wire_reply reply = {0};
 
-    if (call(sandbox, &request, path, -1, &answer, err) < 0)
+    if (call(sandbox, &request, path, -1, &reply, &fds, err) < 0)
         return -1;
-    if (answer.fds.count && (check_file(&answer, TMPFS_MAGIC, err) < 0 ||
-                             buf_read_fd(&bytes, answer.fds.fd[0], err) < 0))
+    if (fds.count &&
+        (check_file(&fds, TMPFS_MAGIC, err) < 0 || buf_read_fd(&bytes, fds.fd[0], err) < 0))
         return -1;
-    return wire_codec_listing(&bytes, most, answer.reply.truncated != 0, listing, err);
+    return wire_codec_listing(&bytes, most, reply.truncated != 0, listing, err);
 }

@@ -1,8 +1,9 @@
 /*
- * The kernel is asked by netlink, for listeners alone. /proc/net/tcp would walk the connections of
- * the whole host, which takes longer than a run.
+ * The servers inside a local sandbox, reached through sockets that its init makes. The kernel is
+ * asked by netlink, for listeners alone. /proc/net/tcp would walk the connections of the whole
+ * host, which takes longer than a run.
  */
-#include "sandbox/local/local_ports.h"
+#include "sandbox/local/local_sandbox.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <math.h>
 #include <poll.h>
+#include <sys/param.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
@@ -366,20 +367,19 @@ int local_sandbox_usage(struct sandbox *sandbox, bool thorough, struct sandbox_u
 
     if (local_sandbox_call_keeper(local_sandbox_of(sandbox), &request, NULL, &reply, NULL, err) < 0)
         return -1;
-    *usage = (struct sandbox_usage){.cpu_us = reported->cpu_us,
-                                    .throttled_us = reported->throttled_us,
-                                    .memory_bytes = reported->memory_bytes,
-                                    .cached_bytes = reported->cached_bytes < reported->memory_bytes
-                                                        ? reported->cached_bytes
-                                                        : reported->memory_bytes,
-                                    .memory_kills = reported->memory_kills,
-                                    .processes = reported->processes,
-                                    .refused_forks = reported->refused_forks,
-                                    .disk_free_bytes = reported->disk_free_bytes,
-                                    .disk_free_files = reported->disk_free_files,
-                                    .disk_used_bytes = reported->disk_used_bytes,
-                                    .memory_mb = reported->limits.memory_mb,
-                                    .disk_mb = reported->limits.disk_mb};
+    *usage =
+        (struct sandbox_usage){.cpu_us = reported->cpu_us,
+                               .throttled_us = reported->throttled_us,
+                               .memory_bytes = reported->memory_bytes,
+                               .cached_bytes = MIN(reported->cached_bytes, reported->memory_bytes),
+                               .memory_kills = reported->memory_kills,
+                               .processes = reported->processes,
+                               .refused_forks = reported->refused_forks,
+                               .disk_free_bytes = reported->disk_free_bytes,
+                               .disk_free_files = reported->disk_free_files,
+                               .disk_used_bytes = reported->disk_used_bytes,
+                               .memory_mb = reported->limits.memory_mb,
+                               .disk_mb = reported->limits.disk_mb};
     return 0;
 }
 

@@ -1,6 +1,8 @@
 /* One local sandbox, as the serving process holds it: a channel to its keeper, and one to init. */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "alcove/base/msg.h"
 #include "alcove/sandbox/local/local.h"
 #include "alcove/wire.h"
@@ -32,6 +34,8 @@ struct local_sandbox {
     struct spec spec;
     bool can_be_warm;
     bool single_run;
+    struct local_sandbox *next; /* in the pool */
+    bool finished;              /* the pool has given it its spares, or is not going to */
     int control;
     int init;               /* a pidfd */
     int listener, resolver; /* until the gateway takes them */
@@ -40,6 +44,7 @@ struct local_sandbox {
     atomic_bool trusts_gateway, trusts_fully;
     atomic_bool dead;
     atomic_bool paused;
+    atomic_int spares[2]; /* the channels of a plain and a warm one, or -1 */
 
     struct lock keeper_lock; /* it takes one request at a time */
     int keeper;
@@ -51,9 +56,8 @@ struct local_sandbox {
     int diagnostics; /* a netlink socket of its network, or -1 until one is needed */
 
     struct lock lock;    /* for the rest, and never held while waiting */
-    int spares[2];       /* the channels of a plain and a warm one, or -1 */
     json_t *environment; /* the image's, and what follows from the limits and the gateway */
-    struct transfer *transfers;
+    LIST_HEAD(, transfer) transfers;
 
     pthread_rwlock_t disk_lock;
 };
@@ -120,6 +124,8 @@ int local_sandbox_usage(struct sandbox *sandbox, bool thorough, struct sandbox_u
                         struct error *err);
 int local_sandbox_activity(struct sandbox *sandbox, struct sandbox_activity *activity,
                            struct error *err);
+json_t *local_ports_list(struct sandbox *sandbox, struct error *err);
+int local_ports_connect(struct sandbox *sandbox, uint16_t port, struct error *err);
 
 /* It is shared by file access, and exclusive for a still copy and for closing. Gives `instance`. */
 struct local_sandbox *local_sandbox_lock_disk(struct local_sandbox *instance, bool exclusive);

@@ -43,20 +43,9 @@ static int open_channel(struct local_sandbox *instance, bool warm, struct error 
     return channel;
 }
 
-static int swap_spare(struct local_sandbox *instance, bool warm, int channel)
-{
-    LOCK(&instance->lock);
-    int old = instance->spares[warm];
-
-    instance->spares[warm] = channel;
-    return old;
-}
-
 static void replace_spare(struct local_sandbox *instance, bool warm, int channel)
 {
-    int old = swap_spare(instance, warm, channel);
-
-    scope_close(&old);
+    scope_close(&(int){atomic_exchange(&instance->spares[warm], channel)});
 }
 
 void local_spawn_drop_spares(struct local_sandbox *instance)
@@ -65,18 +54,14 @@ void local_spawn_drop_spares(struct local_sandbox *instance)
     replace_spare(instance, true, -1);
 }
 
-static bool interpreter_ready(struct local_sandbox *instance)
-{
-    return instance->can_be_warm &&
-           interpreters_check(instance->local->interpreters, &instance->spec) == INTERPRETERS_READY;
-}
-
 /* It stands in for no run yet, so a failure here only makes the next one ask for itself. */
 static int request_spare(struct local_sandbox *instance, bool warm)
 {
-    struct error err;
-
-    return !warm || interpreter_ready(instance) ? open_channel(instance, warm, &err) : -1;
+    if (warm &&
+        (!instance->can_be_warm ||
+         interpreters_check(instance->local->interpreters, &instance->spec) != INTERPRETERS_READY))
+        return -1;
+    return open_channel(instance, warm, &(struct error){0});
 }
 
 void local_spawn_prepare(struct local_sandbox *instance)
@@ -95,7 +80,7 @@ void local_spawn_prepare(struct local_sandbox *instance)
 /* Init closes the channel of a spare that has waited long, or that code has killed. */
 static int take_spare(struct local_sandbox *instance, bool warm)
 {
-    AUTO_FD int channel = swap_spare(instance, warm, -1);
+    AUTO_FD int channel = atomic_exchange(&instance->spares[warm], -1);
     struct pollfd closed = {.fd = channel};
 
     return channel >= 0 && poll(&closed, 1, 0) == 0 ? TAKE_FD(channel) : -1;
@@ -120,17 +105,12 @@ static int receive_pid(struct sandbox_process *process, int64_t deadline, struct
     return 0;
 }
 
-static int own_program(const struct local_sandbox *instance, const struct sandbox_program *program)
-{
-    const struct local *local = instance->local;
-
-    return program->helper == SANDBOX_FS_HELPER ? local->fs_helper_program : local->archive_program;
-}
-
 static int start(struct local_sandbox *instance, const struct sandbox_program *program,
                  struct sandbox_process *process, struct error *err)
 {
     struct wire_process_request request;
+    int helper = program->helper == SANDBOX_FS_HELPER ? instance->local->fs_helper_program
+                                                      : instance->local->archive_program;
     AUTO_FDS struct msg_fds fds = {1, {encode(instance, program, err)}};
     bool warm = program->language && program->language->has_warm_process && instance->can_be_warm &&
                 !program->user && !program->wants_pid && !program->terminal.columns;
@@ -142,8 +122,7 @@ static int start(struct local_sandbox *instance, const struct sandbox_program *p
         pipes_add(false, &process->output[0], &fds, err) < 0 ||
         pipes_add(false, &process->output[1], &fds, err) < 0)
         return -1;
-    if (program->helper &&
-        (fds.fd[fds.count++] = fcntl(own_program(instance, program), F_DUPFD_CLOEXEC, 0)) < 0)
+    if (program->helper && (fds.fd[fds.count++] = fcntl(helper, F_DUPFD_CLOEXEC, 0)) < 0)
         return error_errno(err, "pass the driver's program");
     /* Init may let a spare go at this very moment. A run is then tried again; an archive is not. */
     process->warm = warm;

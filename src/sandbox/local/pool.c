@@ -16,12 +16,6 @@
 #define RETRY_MS 5000
 #define INTERPRETER_POLL_MS 20
 
-struct item {
-    struct item *next;
-    struct local_sandbox *instance;
-    bool finished; /* it has its spares, or is not going to get them */
-};
-
 struct group {
     struct spec spec;
     bool in_use;
@@ -29,7 +23,7 @@ struct group {
     unsigned wanted; /* grows with demand, up to the pool's size */
     int64_t used_at;
     int64_t retry_at;
-    struct item *items;
+    struct local_sandbox *items;
 };
 
 struct pool {
@@ -38,19 +32,19 @@ struct pool {
     struct worker worker;
     struct lock lock;
     struct group groups[GROUPS];
-    struct item *unwanted;
+    struct local_sandbox *unwanted;
 };
 
-static void push(struct item **list, struct item *item)
+static void push(struct local_sandbox **list, struct local_sandbox *item)
 {
     item->next = *list;
     *list = item;
 }
 
 /* Gives a finished item or an unfinished one, as asked, or NULL. */
-static struct item *pop(struct item **list, bool finished)
+static struct local_sandbox *pop(struct local_sandbox **list, bool finished)
 {
-    struct item *item;
+    struct local_sandbox *item;
 
     while (*list && (*list)->finished != finished)
         list = &(*list)->next;
@@ -64,14 +58,14 @@ static unsigned count(const struct group *group, bool finished)
 {
     unsigned total = 0;
 
-    for (const struct item *item = group->items; item; item = item->next)
+    for (const struct local_sandbox *item = group->items; item; item = item->next)
         total += item->finished == finished;
     return total;
 }
 
 static void clear(struct pool *pool, struct group *group)
 {
-    for (struct item *item; (item = group->items);) {
+    for (struct local_sandbox *item; (item = group->items);) {
         group->items = item->next;
         push(&pool->unwanted, item);
     }
@@ -101,20 +95,22 @@ static struct group *claim(struct pool *pool, const struct spec *spec)
 
     if (group && text_equal(group->spec.image, spec->image))
         return group;
-    for (struct group *other = pool->groups; other < pool->groups + GROUPS; other++)
-        if (!group || (!matches(group, spec) && !other->preferred &&
-                       (group->preferred || other->used_at < group->used_at)))
-            group = other;
+    if (!group) {
+        group = pool->groups;
+        for (struct group *other = group + 1; other < pool->groups + GROUPS; other++)
+            if (!other->preferred && (group->preferred || other->used_at < group->used_at))
+                group = other;
+    }
     clear(pool, group);
     *group = (struct group){.spec = *spec, .in_use = true, .preferred = preferred};
     return group;
 }
 
 /* The group may have been given to another spec while the lock was not held. */
-static void put_back(struct pool *pool, struct item *item)
+static void put_back(struct pool *pool, struct local_sandbox *item)
 {
-    struct group *group = find(pool, &item->instance->spec);
-    bool wanted = group && text_equal(group->spec.image, item->instance->spec.image);
+    struct group *group = find(pool, &item->spec);
+    bool wanted = group && text_equal(group->spec.image, item->spec.image);
 
     push(wanted ? &group->items : &pool->unwanted, item);
 }
@@ -123,7 +119,6 @@ static void add_one(struct pool *pool, struct group *group)
 {
     struct spec spec = group->spec;
     struct local_sandbox *instance;
-    struct item *item;
     struct error err;
 
     lock_release(&pool->lock);
@@ -134,17 +129,15 @@ static void add_one(struct pool *pool, struct group *group)
         group->retry_at = clock_mono_ms() + RETRY_MS;
         return;
     }
-    item = NEW(struct item);
-    *item = (struct item){.instance = instance};
-    put_back(pool, item);
+    put_back(pool, instance);
 }
 
 static void finish_one(struct pool *pool, struct group *group)
 {
-    struct item *item = pop(&group->items, false);
+    struct local_sandbox *item = pop(&group->items, false);
 
     lock_release(&pool->lock);
-    local_spawn_prepare(item->instance);
+    local_spawn_prepare(item);
     lock_take(&pool->lock);
     item->finished = true;
     put_back(pool, item);
@@ -152,7 +145,7 @@ static void finish_one(struct pool *pool, struct group *group)
 
 static bool awaits_interpreter(struct pool *pool, const struct group *group)
 {
-    return group->items->instance->can_be_warm &&
+    return group->items->can_be_warm &&
            interpreters_check(pool->local->interpreters, &group->spec) == INTERPRETERS_STARTING;
 }
 
@@ -181,11 +174,10 @@ static int64_t maintain(struct pool *pool, struct group *group)
 
 static void discard_unwanted(struct pool *pool)
 {
-    for (struct item *item; (item = pool->unwanted);) {
+    for (struct local_sandbox *item; (item = pool->unwanted);) {
         pool->unwanted = item->next;
         lock_release(&pool->lock);
-        sandbox_discard(&item->instance->sandbox, false);
-        free(item);
+        sandbox_discard(&item->sandbox, false);
         lock_take(&pool->lock);
     }
 }
@@ -247,14 +239,10 @@ struct local_sandbox *pool_take(struct pool *pool, const struct spec *spec)
     group->used_at = clock_mono_ms();
     group->wanted += group->wanted < pool->size;
     worker_wake_at(&pool->worker, 0);
-    for (struct item *item;
+    for (struct local_sandbox *item;
          (item = pop(&group->items, true)) || (item = pop(&group->items, false));) {
-        struct local_sandbox *instance = item->instance;
-
-        if (local_sandbox_alive(&instance->sandbox)) {
-            free(item);
-            return instance;
-        }
+        if (local_sandbox_alive(&item->sandbox))
+            return item;
         push(&pool->unwanted, item);
     }
     return NULL;

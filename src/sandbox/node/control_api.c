@@ -16,6 +16,8 @@
 #define ALL_SNAPSHOTS "/snapshots?limit=100"
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
 
+DEFINE_AUTO(char *, curl_free);
+
 enum mode {
     NORMAL,
     SLOW,
@@ -33,21 +35,13 @@ struct call {
     enum mode mode;
 };
 
-static char *escape(const char *text)
-{
-    char *escaped = curl_easy_escape(NULL, text, 0), *copy = mem_strdup(escaped ? escaped : "");
-
-    curl_free(escaped);
-    return copy;
-}
-
 static int send_call(struct node *node, const struct call *call, struct node_reply *reply,
                      struct error *err)
 {
     const char *key = doc_text(node->connection, "key");
-    AUTO_FREE char *name = escape(call->name ? call->name : "");
-    AUTO_FREE char *url =
-        mem_printf("%s%s%s%s", node_url(node), call->before, name, call->after ? call->after : "");
+    AUTO(curl_free) char *name = curl_easy_escape(NULL, call->name ? call->name : "", 0);
+    AUTO_FREE char *url = mem_printf("%s%s%s%s", node_url(node), call->before, name ? name : "",
+                                     call->after ? call->after : "");
     AUTO_FREE char *login = mem_printf("X-API-Key: %s", key ? key : "");
     AUTO_FREE char *body = call->body ? doc_dump(call->body) : NULL;
     const char *headers[] = {login, body ? "Content-Type: application/json" : NULL, NULL};
@@ -69,22 +63,17 @@ static int send_call(struct node *node, const struct call *call, struct node_rep
     return node_exchange(node, &request, reply, err);
 }
 
-/* A proxy's or a wrong server's 404 must not pass for the loss of somebody's files. */
-static bool says_not_found(const struct node_reply *reply)
-{
-    AUTO_JSON json_t *answer =
-        doc_parse(buf_text(&reply->body), reply->body.length, &(struct error){0});
-
-    return reply->status == 404 && doc_text(answer, "message") && doc_get(answer, "code");
-}
-
 static int check_status(struct node *node, const struct call *call, const struct node_reply *reply,
                         struct error *err)
 {
+    AUTO_JSON json_t *answer = NULL;
+
     if (reply->status / 100 == 2)
         return 0;
+    answer = doc_parse(buf_text(&reply->body), reply->body.length, err);
     node_explain(node, call->doing, reply, err);
-    if (says_not_found(reply))
+    /* A proxy's or a wrong server's 404 must not pass for the loss of somebody's files. */
+    if (reply->status == 404 && doc_text(answer, "message") && doc_get(answer, "code"))
         TEXT_COPY(err->code, CONTROL_API_NOT_FOUND);
     return -1;
 }
@@ -218,20 +207,15 @@ int control_api_pause(struct node *node, const char *name, enum control_api_paus
                       struct error *err)
 {
     AUTO_JSON json_t *body = json_object();
-    struct call call = {"pause the sandbox",
-                        "POST",
-                        "/sandboxes/",
-                        name,
-                        "/pause",
-                        body,
-                        how == CONTROL_API_STOP_URGENTLY ? SLOW_EVEN_IF_DOWN : SLOW};
+    enum mode mode = how == CONTROL_API_STOP_URGENTLY ? SLOW_EVEN_IF_DOWN : SLOW;
+    struct call call = {"pause the sandbox", "POST", "/sandboxes/", name, "/pause", body, mode};
     AUTO_REPLY struct node_reply reply = {0};
 
     if ((how == CONTROL_API_KEEP_MEMORY ? send_call(node, &call, &reply, err)
                                         : send_without_memory(node, call, body, &reply, err)) < 0)
         return -1;
-    return reply.status == 409 ? 0
-                               : check_status(node, &call, &reply, err); /* it is paused already */
+    /* With 409 it is paused already. */
+    return reply.status == 409 ? 0 : check_status(node, &call, &reply, err);
 }
 
 int control_api_set_network(struct node *node, const char *name, const json_t *network,
@@ -270,10 +254,9 @@ int control_api_delete(struct node *node, const char *name, bool is_snapshot, st
     struct call call = {is_snapshot ? "delete a snapshot" : "delete a sandbox", "DELETE",
                         is_snapshot ? "/templates/" : "/sandboxes/", .name = name};
 
-    return call_without_result(node, &call, err) < 0 &&
-                   !text_equal(err->code, CONTROL_API_NOT_FOUND)
-               ? -1
-               : 0;
+    if (call_without_result(node, &call, err) == 0)
+        return 0;
+    return text_equal(err->code, CONTROL_API_NOT_FOUND) ? 0 : -1;
 }
 
 /* Keeps no more of what the service said than a name and an id. */
@@ -332,8 +315,8 @@ static json_t *list_pages(struct node *node, const char *first,
             return NULL;
         if (!json_is_array(listed))
             break;
-        for (size_t i = 0; i < json_array_size(listed); i++)
-            json_array_append_new(picked, pick(node, json_array_get(listed, i)));
+        DOC_EACH (one, listed)
+            json_array_append_new(picked, pick(node, one));
         TEXT_COPY(token, reply.next_token);
         if (between)
             between(node);
@@ -408,11 +391,10 @@ static json_t *list_templates(struct node *node, struct error *err)
     struct call call = {"list its templates", "GET", .before = "/templates"};
     AUTO_JSON json_t *listed = fetch(node, &call, err);
 
-    if (listed && !json_is_array(listed)) {
-        malformed(call.doing, err);
-        return NULL;
-    }
-    return TAKE(listed);
+    if (!listed || json_is_array(listed))
+        return TAKE(listed);
+    malformed(call.doing, err);
+    return NULL;
 }
 
 json_t *control_api_templates(struct node *node, struct error *err)

@@ -68,8 +68,9 @@ static bool take_frame(struct envd_listener *listener, bool is_last, const char 
     return !listener->ended && !is_last;
 }
 
-bool envd_take(struct envd_listener *listener, const char *bytes, size_t length)
+bool envd_take(void *data, const char *bytes, size_t length)
 {
+    struct envd_listener *listener = data;
     struct buf *frames = &listener->frames;
     size_t at = 0;
 
@@ -90,11 +91,6 @@ bool envd_take(struct envd_listener *listener, const char *bytes, size_t length)
     if (at)
         buf_consume(frames, at);
     return true;
-}
-
-static bool take_part(void *listener, const char *bytes, size_t length)
-{
-    return envd_take(listener, bytes, length);
 }
 
 static int exchange(const struct envd *envd, const char *path, const char *type,
@@ -149,16 +145,6 @@ int envd_upload(const struct envd *envd, const char *path, const void *bytes, si
     return 0;
 }
 
-static void put_in_frame(struct buf *frame, const json_t *message)
-{
-    AUTO_FREE char *text = doc_dump(message);
-    uint32_t length = htonl((uint32_t)strlen(text));
-
-    buf_append(frame, "", 1);
-    buf_append(frame, &length, sizeof(length));
-    buf_puts(frame, text);
-}
-
 int envd_listen(const struct envd *envd, const char *line, int pid, struct envd_listener *listener,
                 struct error *err)
 {
@@ -166,11 +152,14 @@ int envd_listen(const struct envd *envd, const char *line, int pid, struct envd_
         pid ? json_pack("{s:{s:i}}", "process", "pid", pid)
             : json_pack("{s:{s:s, s:[s, s], s:s}, s:b}", "process", "cmd", "/bin/sh", "args", "-c",
                         line, "cwd", "/", "stdin", true);
+    AUTO_FREE char *text = doc_dump(message);
     AUTO_BUF struct buf frame = BUF_INIT(FRAME_MAX);
     AUTO_REPLY struct node_reply reply = {0};
-    struct node_request request = {.take = take_part, .data = listener};
+    struct node_request request = {.take = envd_take, .data = listener};
 
-    put_in_frame(&frame, message);
+    buf_append(&frame, "", 1); /* no flags */
+    buf_append(&frame, &(uint32_t){htonl((uint32_t)strlen(text))}, sizeof(uint32_t));
+    buf_puts(&frame, text);
     request.body = frame.data;
     request.length = frame.length;
     envd_listener_release(listener);
@@ -190,12 +179,11 @@ int envd_send(const struct envd *envd, int pid, const void *bytes, size_t length
 {
     AUTO_FREE char *encoded = base64_encode(bytes, length);
     AUTO_REPLY struct node_reply reply = {0};
-    AUTO_FREE char *body = NULL;
-    struct node_request request = {.timeout_ms = envd->node->timeout_ms / 2};
-
-    request.body = body =
+    AUTO_FREE char *body =
         mem_printf("{\"process\":{\"pid\":%d},\"input\":{\"stdin\":\"%s\"}}", pid, encoded);
-    request.length = strlen(body);
+    struct node_request request = {
+        .body = body, .length = strlen(body), .timeout_ms = envd->node->timeout_ms / 2};
+
     if (exchange(envd, "/process.Process/SendInput", "Content-Type: application/json", request,
                  &reply, err) < 0)
         return -1;

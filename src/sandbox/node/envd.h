@@ -23,8 +23,8 @@ struct envd_listener {
 };
 
 void envd_listener_release(struct envd_listener *listener);
-/* False when nothing more is to be read. */
-bool envd_take(struct envd_listener *listener, const char *bytes, size_t length);
+/* The node_take_fn of a listener. False when nothing more is to be read. */
+bool envd_take(void *data, const char *bytes, size_t length);
 
 /* Gives 1, or 0 and the cause in `err` if the service answered with a refusal. */
 int envd_upload(const struct envd *envd, const char *path, const void *bytes, size_t length,

@@ -188,21 +188,13 @@ static CURLcode perform(CURLM *client, const struct transfer *transfer)
     return CURLE_ABORTED_BY_CALLBACK;
 }
 
-static void note_reply(struct transfer *transfer)
-{
-    struct curl_header *next;
-
-    curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &transfer->reply->status);
-    if (curl_easy_header(transfer->curl, "X-Next-Token", 0, CURLH_HEADER, -1, &next) == CURLHE_OK)
-        TEXT_COPY(transfer->reply->next_token, next->value);
-}
-
 int node_exchange(struct node *node, const struct node_request *request, struct node_reply *reply,
                   struct error *err)
 {
     struct transfer transfer = {node, request, reply, curl_easy_init(), NULL, NULL, false};
     CURLM *client = take_client(node);
     CURLcode result = CURLE_FAILED_INIT;
+    struct curl_header *next;
 
     node_reply_release(reply);
     *reply = (struct node_reply){.body = {.limit = BODY_MAX, .secret = true}};
@@ -210,7 +202,10 @@ int node_exchange(struct node *node, const struct node_request *request, struct 
         set_options(&transfer);
         if (curl_multi_add_handle(client, transfer.curl) == CURLM_OK)
             result = perform(client, &transfer);
-        note_reply(&transfer);
+        curl_easy_getinfo(transfer.curl, CURLINFO_RESPONSE_CODE, &reply->status);
+        if (curl_easy_header(transfer.curl, "X-Next-Token", 0, CURLH_HEADER, -1, &next) ==
+            CURLHE_OK)
+            TEXT_COPY(reply->next_token, next->value);
         curl_multi_remove_handle(client, transfer.curl);
     }
     curl_easy_cleanup(transfer.curl);

@@ -71,9 +71,8 @@ json_t *node_egress_translate(const json_t *network, struct error *err)
 
 static bool includes(const json_t *all, const json_t *some)
 {
-    for (size_t i = 0; i < json_array_size(some); i++)
-        if (!json_is_string(json_array_get(some, i)) ||
-            !doc_contains(all, json_string_value(json_array_get(some, i))))
+    DOC_EACH (entry, some)
+        if (!json_is_string(entry) || !doc_contains(all, json_string_value(entry)))
             return false;
     return true;
 }

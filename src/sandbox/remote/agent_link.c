@@ -2,6 +2,7 @@
 
 #include <sys/eventfd.h>
 #include <sys/param.h>
+#include <sys/queue.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
@@ -18,7 +19,7 @@
 
 /* A request whose answer is awaited, or a run until it is forgotten. */
 struct pending {
-    struct pending *next;
+    LIST_ENTRY(pending) entry;
     uint32_t id;
     struct agent_link_call *call; /* NULL once that has its answer, or has stopped waiting */
     int ended;                    /* or -1 */
@@ -37,9 +38,9 @@ struct agent_link {
     struct lock lock; /* for what follows */
     pthread_cond_t changed;
     struct mux mux;
-    struct pending *pending;
+    LIST_HEAD(, pending) pending;
     uint32_t last_id;
-    int pid;
+    atomic_int pid;
     bool connected, detaching, lost;
     struct error last_error; /* the last, or what lost it */
     int64_t received_at, progress_at;
@@ -56,7 +57,7 @@ void agent_link_call_release(struct agent_link_call *call)
 
 static void signal_ends(struct agent_link *link)
 {
-    for (struct pending *run = link->pending; run; run = run->next) {
+    for (struct pending *run = LIST_FIRST(&link->pending); run; run = LIST_NEXT(run, entry)) {
         bool complete = run->exited && !mux_has(&link->mux, run->id + NODE_AGENT_OUTPUT) &&
                         !mux_has(&link->mux, run->id + NODE_AGENT_ERRORS);
 
@@ -70,12 +71,9 @@ static void signal_ends(struct agent_link *link)
 
 static void mark_lost(struct agent_link *link, const char *why)
 {
-    struct error cause;
-
     if (link->lost)
         return;
-    error_fill(&cause, ERROR_UNAVAILABLE, SANDBOX_GONE, "%s", why);
-    link->last_error = cause;
+    error_fill(&link->last_error, ERROR_UNAVAILABLE, SANDBOX_GONE, "%s", why);
     link->lost = true;
     signal_ends(link);
     mux_abandon(&link->mux);
@@ -95,11 +93,11 @@ static void note_error(struct agent_link *link, const struct error *last_error)
 static void take_message(void *data, uint32_t id, const char *bytes, size_t length)
 {
     struct agent_link *link = data;
-    struct pending *pending = link->pending;
+    struct pending *pending = LIST_FIRST(&link->pending);
     struct wire_reply reply;
 
     while (pending && pending->id != id)
-        pending = pending->next;
+        pending = LIST_NEXT(pending, entry);
     /* An agent that answered without acknowledging would have every request kept here for ever. */
     if (!pending || length < sizeof(reply) || link->mux.packets.acknowledged < pending->asked_at)
         return;
@@ -153,13 +151,6 @@ static bool sleep_unless_cancelled(const struct agent_link *link, int duration_m
     return poll(&(struct pollfd){link->envd.cancel, POLLIN, 0}, 1, duration_ms) == 0;
 }
 
-static int read_pid(struct agent_link *link)
-{
-    LOCK(&link->lock);
-
-    return link->pid;
-}
-
 static void *keep_listening(void *data)
 {
     struct agent_link *link = data;
@@ -167,7 +158,7 @@ static void *keep_listening(void *data)
     struct error last_error;
 
     do {
-        envd_listen(&link->envd, link->line, read_pid(link), &listener, &last_error);
+        envd_listen(&link->envd, link->line, link->pid, &listener, &last_error);
 
         LOCK(&link->lock);
 
@@ -182,8 +173,8 @@ static void *keep_listening(void *data)
 /* An idle link carries nothing, and its silence means nothing. */
 static bool expects_reply(const struct agent_link *link)
 {
-    return link->pending || link->mux.stream_count || link->mux.packets.outbox.length ||
-           !link->connected;
+    return !LIST_EMPTY(&link->pending) || link->mux.stream_count ||
+           link->mux.packets.outbox.length || !link->connected;
 }
 
 /* Gives when it must look again. */
@@ -275,6 +266,14 @@ struct agent_link *agent_link_new(struct node *node, const char *line)
     return link;
 }
 
+static int check(const struct agent_link *link, struct error *err)
+{
+    if (!link->lost)
+        return 0;
+    *err = link->last_error;
+    return -1;
+}
+
 int agent_link_attach(struct agent_link *link, const struct control_api_access *access,
                       struct error *err)
 {
@@ -284,10 +283,8 @@ int agent_link_attach(struct agent_link *link, const struct control_api_access *
 
     if (link->wake < 0 || link->envd.cancel < 0)
         return error_internal(err, "the daemon has run out of descriptors");
-    if (link->lost) {
-        *err = link->last_error;
+    if (check(link, err) < 0)
         return -1;
-    }
     link->envd.access = *access;
     link->detaching = false;
     eventfd_read(link->envd.cancel, &wakeups);
@@ -328,14 +325,6 @@ void agent_link_free(struct agent_link *link)
     free(link);
 }
 
-static int check(const struct agent_link *link, struct error *err)
-{
-    if (!link->lost)
-        return 0;
-    *err = link->last_error;
-    return -1;
-}
-
 int agent_link_check(struct agent_link *link, struct error *err)
 {
     LOCK(&link->lock);
@@ -357,16 +346,6 @@ static void send_request(struct agent_link *link, struct agent_link_call *call)
     eventfd_write(link->wake, 1);
 }
 
-static void remove_pending(struct agent_link *link, struct pending *pending)
-{
-    struct pending **at = &link->pending;
-
-    while (*at != pending)
-        at = &(*at)->next;
-    *at = pending->next;
-    free(pending);
-}
-
 /* Gives whether the answer came. */
 static bool await_answer(struct agent_link *link, struct agent_link_call *call, int ended,
                          struct pending **made)
@@ -375,10 +354,9 @@ static bool await_answer(struct agent_link *link, struct agent_link_call *call, 
     struct pending *pending = *made = NEW(struct pending);
 
     send_request(link, call);
-    *pending = (struct pending){link->pending, call->id, call, .ended = ended,
-                                .asked_at = link->mux.packets.acknowledged +
-                                            link->mux.packets.outbox.length};
-    link->pending = pending;
+    *pending = (struct pending){.id = call->id, .call = call, .ended = ended};
+    pending->asked_at = link->mux.packets.acknowledged + link->mux.packets.outbox.length;
+    LIST_INSERT_HEAD(&link->pending, pending, entry);
     while (pending->call && !link->lost)
         if (!lock_wait(&link->changed, &link->lock, deadline))
             break;
@@ -420,7 +398,8 @@ int agent_link_ask(struct agent_link *link, struct agent_link_call *call, struct
     if (call->unanswered)
         return queue_request(link, call, err);
     answered = await_answer(link, call, -1, &pending);
-    remove_pending(link, pending);
+    LIST_REMOVE(pending, entry);
+    free(pending);
     if (!answered)
         return check(link, err) < 0 ? -1 : sandbox_gone(err);
     return call->reply.outcome == WIRE_FAILED ? read_refusal(&call->reply, err) : 0;
@@ -446,7 +425,8 @@ static void forget(struct agent_link *link, struct pending *run)
         if (mux_has(&link->mux, run->id + i))
             mux_close(&link->mux, run->id + i);
     send_one_way(link, (struct node_agent_request){.op = NODE_AGENT_FORGET, .target = run->id});
-    remove_pending(link, run);
+    LIST_REMOVE(run, entry);
+    free(run);
 }
 
 int agent_link_start(struct agent_link *link, struct agent_link_call *call, int ended,
@@ -465,19 +445,20 @@ int agent_link_start(struct agent_link *link, struct agent_link_call *call, int 
 
 static struct pending *find(const struct agent_link *link, int ended)
 {
-    struct pending *run = link->pending;
+    struct pending *run = LIST_FIRST(&link->pending);
 
     while (run && (ended < 0 || run->ended != ended))
-        run = run->next;
+        run = LIST_NEXT(run, entry);
     return run;
 }
 
-uint32_t agent_link_find(struct agent_link *link, int ended)
+void agent_link_tell_run(struct agent_link *link, int ended, enum node_agent_op op,
+                         struct wire_process_request details)
 {
     LOCK(&link->lock);
     const struct pending *run = find(link, ended);
 
-    return run ? run->id : 0;
+    send_one_way(link, (struct node_agent_request){op, run ? run->id : 0, .process = details});
 }
 
 int agent_link_exit(struct agent_link *link, int ended, struct wire_reply *exit, struct error *err)

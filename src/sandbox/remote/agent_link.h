@@ -52,7 +52,8 @@ void agent_link_tell(struct agent_link *link, struct node_agent_request request)
  */
 int agent_link_start(struct agent_link *link, struct agent_link_call *call, int ended,
                      struct error *err);
-/* These find a run by its `ended`. The first gives its request's id. */
-uint32_t agent_link_find(struct agent_link *link, int ended);
+/* These find a run by its `ended`. */
+void agent_link_tell_run(struct agent_link *link, int ended, enum node_agent_op op,
+                         struct wire_process_request details);
 int agent_link_exit(struct agent_link *link, int ended, struct wire_reply *exit, struct error *err);
 void agent_link_forget(struct agent_link *link, int ended);

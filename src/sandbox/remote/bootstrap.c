@@ -79,27 +79,21 @@ static int connect_agent(struct remote_sandbox *instance, const char *path, stru
     return 0;
 }
 
-static int upload(struct remote_sandbox *instance, const char *path, struct error *err)
-{
-    struct envd envd = {instance->node, instance->access, -1};
-    struct guest_programs_file node_agent = guest_programs_node_agent();
-
-    return envd_upload(&envd, path, node_agent.bytes, node_agent.length, err);
-}
-
 int bootstrap_start_agent(struct remote_sandbox *instance, bool may_be_there, struct error *err)
 {
     const char *build = instance->node->remote->node_agent_digest;
     AUTO_FREE char *on_disk = mem_printf(NODE_AGENT_HOME "/agent-%s", build);
     AUTO_FREE char *in_memory = mem_printf(NODE_AGENT_SPARE_HOME "/agent-%s", build);
+    struct envd envd = {instance->node, instance->access, -1};
+    struct guest_programs_file agent = guest_programs_node_agent();
     const char *path = on_disk;
     int placed;
 
     if (may_be_there && connect_agent(instance, path, err) == 0)
         return 0;
-    placed = upload(instance, path, err);
+    placed = envd_upload(&envd, path, agent.bytes, agent.length, err);
     if (placed == 0 && may_be_there) /* its disk may be full */
-        placed = upload(instance, path = in_memory, err);
+        placed = envd_upload(&envd, path = in_memory, agent.bytes, agent.length, err);
     if (placed > 0 && connect_agent(instance, path, err) == 0)
         return 0;
     /* Starting all over again would end the same way. */

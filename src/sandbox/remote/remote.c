@@ -13,10 +13,8 @@
 #include "sandbox/guest_programs.h"
 #include "sandbox/node/node_egress.h"
 #include "sandbox/remote/node_maintenance.h"
-#include "sandbox/remote/remote_files.h"
 #include "sandbox/remote/remote_layers.h"
-#include "sandbox/remote/remote_processes.h"
-#include "sandbox/remote/stranded_disks.h"
+#include "sandbox/remote/remote_sandbox.h"
 
 /* A file and not a row, so that a restored backup never takes the original's sandboxes for
  * leftovers.
@@ -32,9 +30,7 @@ static struct remote *remote_of(struct driver *driver)
 /* NULL for one of another type, and for what is left of one that was deleted. */
 static struct node *node_for(struct remote *remote, const struct config *config)
 {
-    const json_t *connection = config->connection;
-
-    return connection ? node_store_node_for(remote, connection) : NULL;
+    return config->connection ? node_store_node_for(remote, config->connection) : NULL;
 }
 
 static int refuse_binding(struct error *err)
@@ -83,14 +79,13 @@ static int check_available(struct driver *driver, const struct config *config, s
 /* The connection may never be saved, so it is not remembered. */
 static json_t *templates(struct driver *driver, const struct config *config, struct error *err)
 {
-    const json_t *connection = config->connection;
-    AUTO(node_free)
-    struct node *node = connection ? node_new(remote_of(driver), "", connection) : NULL;
+    AUTO(node_free) struct node *node = NULL;
 
-    if (!node) {
+    if (!config->connection) {
         error_fill_field(err, "connection", "connection is required for the type " REMOTE_TYPE);
         return NULL;
     }
+    node = node_new(remote_of(driver), "", config->connection);
     return control_api_templates(node, err);
 }
 
@@ -259,17 +254,71 @@ static json_t *old_disks(struct driver *driver, struct error *err)
     return node_store_list_old(remote_of(driver), NODE_STORE_DISK, err);
 }
 
+static json_t *old_layers(struct driver *driver, struct error *err)
+{
+    return node_store_list_old(remote_of(driver), NODE_STORE_LAYER, err);
+}
+
+/* For disks on a node that their configuration has left. Each node is asked once. */
+struct search {
+    struct node *present; /* the configuration's, or NULL */
+    bool even_if_up;
+    json_t *is_up;    /* by the node's id */
+    json_t *names[2]; /* of the present node's sandboxes, and of its snapshots */
+};
+
+static void release_search(struct search *search)
+{
+    json_decref(search->is_up);
+    json_decref(search->names[0]);
+    json_decref(search->names[1]);
+}
+
+static bool is_up(struct search *search, struct node *node)
+{
+    if (!json_object_get(search->is_up, node->id))
+        json_object_set_new(search->is_up, node->id, json_boolean(control_api_answers(node)));
+    return doc_bool(search->is_up, node->id);
+}
+
+/* The present node may be the same service at a new address. It then takes the disk over. */
+static int is_stranded(struct search *search, struct node *owner, const json_t *row,
+                       struct error *err)
+{
+    bool is_snapshot = doc_bool(row, "is_snapshot");
+    json_t **names = &search->names[is_snapshot];
+
+    if (owner == search->present || (!search->even_if_up && is_up(search, owner)))
+        return 0;
+    if (!search->present)
+        return 1;
+    if (!*names && !(*names = control_api_list_names(search->present, is_snapshot, err)))
+        return -1;
+    if (!json_object_get(*names, doc_text(row, "name")))
+        return 1;
+    return node_store_move(search->present, doc_text(row, "id"), err) < 0 ? -1 : 0;
+}
+
 static json_t *find_stranded(struct driver *driver, const struct config *config,
                              const json_t *disks, bool even_if_up, struct error *err)
 {
     struct remote *remote = remote_of(driver);
+    __attribute__((cleanup(release_search))) struct search search = {
+        node_for(remote, config), even_if_up, json_object(), {0}};
+    AUTO_JSON json_t *stranded = json_array();
 
-    return stranded_disks_find(remote, node_for(remote, config), disks, even_if_up, err);
-}
+    DOC_EACH (disk, disks) {
+        AUTO_JSON json_t *row = NULL;
+        int found = node_store_find(remote, doc_text(disk, "disk"), &row, err);
 
-static json_t *old_layers(struct driver *driver, struct error *err)
-{
-    return node_store_list_old(remote_of(driver), NODE_STORE_LAYER, err);
+        if (found > 0)
+            found = is_stranded(&search, node_store_node_of(remote, row), row, err);
+        if (found < 0)
+            return NULL;
+        if (found)
+            json_array_append(stranded, disk);
+    }
+    return TAKE(stranded);
 }
 
 static int set_secrets(struct sandbox *sandbox, const json_t *credentials, struct mask *mask,
@@ -321,7 +370,7 @@ static const struct driver_ops ops = {
     .sync = remote_sandbox_flush,
     .flush = remote_sandbox_flush,
     .usage = remote_sandbox_usage,
-    .activity = remote_processes_activity,
+    .activity = remote_sandbox_activity,
     .set_network_closed = remote_sandbox_set_network_closed,
     .set_network = remote_sandbox_set_network,
     .set_secrets = set_secrets,

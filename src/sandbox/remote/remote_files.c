@@ -1,4 +1,5 @@
-#include "sandbox/remote/remote_files.h"
+/* A remote sandbox's files. */
+#include "sandbox/remote/remote_sandbox.h"
 
 #include <sys/stat.h>
 
@@ -13,11 +14,6 @@ struct transfer {
     size_t taken;
 };
 
-static struct agent_link *link_of(struct sandbox *sandbox)
-{
-    return remote_sandbox_of(sandbox)->link;
-}
-
 static int ask(struct sandbox *sandbox, struct agent_link_call *call, enum wire_guest_op op,
                const char *path, struct error *err)
 {
@@ -27,7 +23,7 @@ static int ask(struct sandbox *sandbox, struct agent_link_call *call, enum wire_
     call->length = strlen(path);
     if (call->length >= WIRE_PATH_SIZE)
         return error_field(err, "path", "the path must have less than %d bytes", WIRE_PATH_SIZE);
-    return agent_link_ask(link_of(sandbox), call, err);
+    return agent_link_ask(remote_sandbox_of(sandbox)->link, call, err);
 }
 
 static void take_piece(struct transfer *transfer, struct agent_link_call *call)
@@ -54,7 +50,7 @@ void remote_files_close(struct sandbox_file *file)
 
     if (transfer->is_open)
         agent_link_tell(
-            link_of(file->sandbox),
+            remote_sandbox_of(file->sandbox)->link,
             (struct node_agent_request){.op = NODE_AGENT_CLOSE, .target = transfer->id});
     buf_release(&transfer->piece);
     sandbox_unref(file->sandbox);
@@ -81,7 +77,7 @@ ssize_t remote_files_read(struct sandbox_file *file, void *bytes, size_t size, s
         AGENT_LINK_CALL(.request = {.op = NODE_AGENT_READ, .target = transfer->id});
 
     if (transfer->taken == transfer->piece.length && transfer->is_open) {
-        if (agent_link_ask(link_of(file->sandbox), &call, err) < 0)
+        if (agent_link_ask(remote_sandbox_of(file->sandbox)->link, &call, err) < 0)
             return -1;
         take_piece(transfer, &call);
     }
@@ -111,7 +107,8 @@ static int send_piece(struct transfer *transfer, struct error *err)
         AGENT_LINK_CALL(.request = {.op = NODE_AGENT_WRITE, .target = transfer->id},
                         .body = transfer->piece.data, .length = transfer->piece.length);
 
-    if (call.length && agent_link_ask(link_of(transfer->file.sandbox), &call, err) < 0)
+    if (call.length &&
+        agent_link_ask(remote_sandbox_of(transfer->file.sandbox)->link, &call, err) < 0)
         return -1;
     buf_consume(&transfer->piece, transfer->piece.length);
     return 0;

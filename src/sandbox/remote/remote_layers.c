@@ -6,7 +6,6 @@
 #include "alcove/crypto/sha256.h"
 #include "sandbox/copy_between.h"
 #include "sandbox/node/node_egress.h"
-#include "sandbox/remote/remote_files.h"
 
 #define MOST_LEFT_BY_A_BUILD 10000
 
@@ -128,15 +127,6 @@ static void make_start(struct remote_sandbox *instance, const json_t *skills, co
         log_warn("keep a sandbox with its skills in place: %s", err.detail);
 }
 
-static char *write_recipe(const struct node *node, const struct remote_sandbox_params *wanted,
-                          const json_t *skills)
-{
-    AUTO_JSON json_t *parts =
-        json_pack("[s, s, s?, O]", node->id, wanted->image, wanted->packages, (json_t *)skills);
-
-    return json_dumps(parts, JSON_COMPACT | JSON_SORT_KEYS);
-}
-
 static struct remote_sandbox *create_bare(const json_t *packages,
                                           struct remote_sandbox_params *wanted, struct error *err)
 {
@@ -167,8 +157,12 @@ struct remote_sandbox *remote_layers_create(struct node *node, const struct sand
     if (remote_layers_find_packages(node, params, &packages, err) < 0)
         return NULL;
     wanted.packages = doc_text(packages, "id");
-    if (json_object_size(params->skills) && !doc_bool(params->config->network, "for_build"))
-        recipe = write_recipe(node, &wanted, params->skills);
+    if (json_object_size(params->skills) && !doc_bool(params->config->network, "for_build")) {
+        AUTO_JSON json_t *parts =
+            json_pack("[s, s, s?, O]", node->id, image, wanted.packages, params->skills);
+
+        recipe = json_dumps(parts, JSON_COMPACT | JSON_SORT_KEYS);
+    }
     if ((recipe && node_store_find_start(node->remote, recipe, &start, err) < 0) ||
         (start && create_from(start, wanted, &instance, err) != 0))
         return instance;
@@ -195,8 +189,7 @@ int remote_layers_save(struct sandbox *sandbox, const char *skill, struct sandbo
 {
     struct remote_sandbox *instance = remote_sandbox_of(sandbox);
 
-    if (remote_sandbox_ask(instance, (struct node_agent_request){.op = NODE_AGENT_KILL_ALL}, err) <
-            0 ||
+    if (remote_sandbox_ask(instance, NODE_AGENT_KILL_ALL, err) < 0 ||
         (!skill && empty_workdir(sandbox, err) < 0))
         return -1;
     layer->bytes = 0; /* of this host */

@@ -1,4 +1,5 @@
-#include "sandbox/remote/remote_processes.h"
+/* A remote sandbox's processes. */
+#include "sandbox/remote/remote_sandbox.h"
 
 #include <fcntl.h>
 #include <sys/eventfd.h>
@@ -78,31 +79,24 @@ int remote_processes_spawn(struct sandbox *sandbox, const struct sandbox_program
     return -1;
 }
 
-static void tell(struct sandbox *sandbox, const struct sandbox_process *process,
-                 enum node_agent_op op, struct wire_process_request details)
-{
-    struct agent_link *link = remote_sandbox_of(sandbox)->link;
-
-    agent_link_tell(link, (struct node_agent_request){op, agent_link_find(link, process->ended),
-                                                      .process = details});
-}
-
 void remote_processes_kill(struct sandbox *sandbox, struct sandbox_process *process)
 {
-    tell(sandbox, process, NODE_AGENT_TELL, (struct wire_process_request){.op = WIRE_KILL});
+    agent_link_tell_run(remote_sandbox_of(sandbox)->link, process->ended, NODE_AGENT_TELL,
+                        (struct wire_process_request){.op = WIRE_KILL});
 }
 
 void remote_processes_signal(struct sandbox *sandbox, struct sandbox_process *process, int number)
 {
-    tell(sandbox, process, NODE_AGENT_TELL,
-         (struct wire_process_request){.op = WIRE_SIGNAL, .signal = number});
+    agent_link_tell_run(remote_sandbox_of(sandbox)->link, process->ended, NODE_AGENT_TELL,
+                        (struct wire_process_request){.op = WIRE_SIGNAL, .signal = number});
 }
 
 void remote_processes_resize(struct sandbox *sandbox, struct sandbox_process *process,
                              struct sandbox_window window)
 {
-    tell(sandbox, process, NODE_AGENT_RESIZE,
-         (struct wire_process_request){.columns = window.columns, .rows = window.rows});
+    agent_link_tell_run(
+        remote_sandbox_of(sandbox)->link, process->ended, NODE_AGENT_RESIZE,
+        (struct wire_process_request){.columns = window.columns, .rows = window.rows});
 }
 
 int remote_processes_wait(struct sandbox *sandbox, struct sandbox_process *process,
@@ -120,28 +114,4 @@ void remote_processes_forget(struct sandbox *sandbox, struct sandbox_process *pr
 {
     agent_link_forget(remote_sandbox_of(sandbox)->link, process->ended);
     sandbox_process_close(process);
-}
-
-/* Gives false unless it is paused. */
-static bool cached_activity(struct remote_sandbox *instance, struct sandbox_activity *activity)
-{
-    LOCK(&instance->cache_lock);
-
-    if (instance->paused)
-        *activity = (struct sandbox_activity){.has_programs = instance->usage.processes != 0};
-    return instance->paused;
-}
-
-int remote_processes_activity(struct sandbox *sandbox, struct sandbox_activity *activity,
-                              struct error *err)
-{
-    AUTO_CALL struct agent_link_call call = AGENT_LINK_CALL(.request.op = NODE_AGENT_LOAD);
-    struct remote_sandbox *instance = remote_sandbox_of(sandbox);
-
-    if (cached_activity(instance, activity))
-        return 0;
-    if (agent_link_ask(instance->link, &call, err) < 0)
-        return -1;
-    *activity = (struct sandbox_activity){call.reply.usage.cpu_us, call.reply.usage.processes != 0};
-    return 0;
 }

@@ -100,10 +100,9 @@ struct remote_sandbox *remote_sandbox_reopen(struct node *node, const json_t *ro
     return NULL;
 }
 
-int remote_sandbox_ask(struct remote_sandbox *instance, struct node_agent_request request,
-                       struct error *err)
+int remote_sandbox_ask(struct remote_sandbox *instance, enum node_agent_op op, struct error *err)
 {
-    AUTO_CALL struct agent_link_call call = AGENT_LINK_CALL(.request = request);
+    AUTO_CALL struct agent_link_call call = AGENT_LINK_CALL(.request.op = op);
 
     return agent_link_ask(instance->link, &call, err);
 }
@@ -111,20 +110,6 @@ int remote_sandbox_ask(struct remote_sandbox *instance, struct node_agent_reques
 bool remote_sandbox_alive(struct sandbox *sandbox)
 {
     return agent_link_check(remote_sandbox_of(sandbox)->link, &(struct error){0}) == 0;
-}
-
-static bool is_paused(struct remote_sandbox *instance)
-{
-    LOCK(&instance->cache_lock);
-
-    return instance->paused;
-}
-
-static void set_paused(struct remote_sandbox *instance, bool paused)
-{
-    LOCK(&instance->cache_lock);
-
-    instance->paused = paused;
 }
 
 /* What the agent says bounds what the daemon will store for it, so the service's word caps that. */
@@ -143,7 +128,7 @@ int remote_sandbox_usage(struct sandbox *sandbox, bool thorough, struct sandbox_
     AUTO_CALL struct agent_link_call call = AGENT_LINK_CALL(.request.op = NODE_AGENT_USAGE);
     const struct wire_usage *reported = &call.reply.usage;
     struct remote_sandbox *instance = remote_sandbox_of(sandbox);
-    bool asks = !thorough && !is_paused(instance);
+    bool asks = !thorough && !instance->paused;
 
     if ((asks ? agent_link_ask(instance->link, &call, err)
               : agent_link_check(instance->link, err)) < 0)
@@ -159,6 +144,29 @@ int remote_sandbox_usage(struct sandbox *sandbox, bool thorough, struct sandbox_
             .disk_free_files = reported->disk_free_files,
             .disk_used_bytes = within_disk(instance, reported->disk_used_bytes)};
     *usage = thorough ? (struct sandbox_usage){0} : instance->usage;
+    return 0;
+}
+
+static bool had_processes(struct remote_sandbox *instance)
+{
+    LOCK(&instance->cache_lock);
+
+    return instance->usage.processes != 0;
+}
+
+int remote_sandbox_activity(struct sandbox *sandbox, struct sandbox_activity *activity,
+                            struct error *err)
+{
+    AUTO_CALL struct agent_link_call call = AGENT_LINK_CALL(.request.op = NODE_AGENT_LOAD);
+    struct remote_sandbox *instance = remote_sandbox_of(sandbox);
+
+    if (instance->paused) {
+        *activity = (struct sandbox_activity){.has_programs = had_processes(instance)};
+        return 0;
+    }
+    if (agent_link_ask(instance->link, &call, err) < 0)
+        return -1;
+    *activity = (struct sandbox_activity){call.reply.usage.cpu_us, call.reply.usage.processes != 0};
     return 0;
 }
 
@@ -179,7 +187,7 @@ json_t *remote_sandbox_ports(struct sandbox *sandbox, struct error *err)
 {
     AUTO_CALL struct agent_link_call call = AGENT_LINK_CALL(.request.op = NODE_AGENT_PORTS);
     struct remote_sandbox *instance = remote_sandbox_of(sandbox);
-    bool asks = !is_paused(instance);
+    bool asks = !instance->paused;
 
     if (asks && agent_link_ask(instance->link, &call, err) < 0)
         return NULL;
@@ -209,7 +217,7 @@ int remote_sandbox_connect(struct sandbox *sandbox, uint16_t port, struct error 
     struct remote_sandbox *instance = remote_sandbox_of(sandbox);
     AUTO_CALL struct agent_link_call call =
         AGENT_LINK_CALL(.request = {NODE_AGENT_CONNECT, .number = port},
-                        .unanswered = is_paused(instance));
+                        .unanswered = instance->paused);
     AUTO_FD int ours = -1;
     int ends[2];
 
@@ -249,20 +257,20 @@ static int freeze(struct remote_sandbox *instance, struct error *err)
     struct sandbox_usage usage;
     struct error also;
 
-    if (is_paused(instance))
+    if (instance->paused)
         return 0;
     ports = remote_sandbox_ports(&instance->sandbox, err);
     if (!ports || remote_sandbox_flush(&instance->sandbox, err) < 0 ||
         remote_sandbox_usage(&instance->sandbox, false, &usage, err) < 0)
         return -1;
-    set_paused(instance, true);
+    instance->paused = true;
     agent_link_detach(instance->link);
     if (control_api_pause(instance->node, instance->access.name, CONTROL_API_KEEP_MEMORY, err) ==
         0) {
         node_maintenance_end_lease(instance->node, instance->access.name);
         return 0;
     }
-    set_paused(instance, false);
+    instance->paused = false;
     if (agent_link_attach(instance->link, &instance->access, &also) < 0)
         agent_link_cut(instance->link);
     return notice_loss(instance, err);
@@ -273,15 +281,14 @@ static int thaw(struct remote_sandbox *instance, struct error *err)
 {
     if (agent_link_check(instance->link, err) < 0)
         return -1;
-    if (!is_paused(instance))
+    if (!instance->paused)
         return 0;
     if (control_api_connect(instance->node, instance->access.name, &instance->access, err) < 0)
         return notice_loss(instance, err);
-    set_paused(instance, false);
+    instance->paused = false;
     if (node_maintenance_keep_lease(instance->node, instance->access.name, err) == 0 &&
         agent_link_attach(instance->link, &instance->access, err) == 0)
-        return remote_sandbox_ask(instance, (struct node_agent_request){.op = NODE_AGENT_USAGE},
-                                  err);
+        return remote_sandbox_ask(instance, NODE_AGENT_USAGE, err);
     agent_link_cut(instance->link);
     return -1;
 }
@@ -304,10 +311,7 @@ int remote_sandbox_flush(struct sandbox *sandbox, struct error *err)
 {
     struct remote_sandbox *instance = remote_sandbox_of(sandbox);
 
-    return is_paused(instance)
-               ? 0
-               : remote_sandbox_ask(instance, (struct node_agent_request){.op = NODE_AGENT_SYNC},
-                                    err);
+    return instance->paused ? 0 : remote_sandbox_ask(instance, NODE_AGENT_SYNC, err);
 }
 
 /* After a paused one was thawed for something. If it can't be paused again, it must not run on. */
@@ -324,25 +328,19 @@ static int freeze_again(struct remote_sandbox *instance, bool was_paused, int re
     return -1;
 }
 
-static bool had_processes(struct remote_sandbox *instance)
-{
-    LOCK(&instance->cache_lock);
-
-    return instance->usage.processes != 0;
-}
-
 int remote_sandbox_kill_tagged(struct sandbox *sandbox, uint64_t tag, struct error *err)
 {
     struct remote_sandbox *instance = remote_sandbox_of(sandbox);
-    struct node_agent_request request = {NODE_AGENT_KILL_TAGGED, .process.tag = tag};
+    AUTO_CALL struct agent_link_call call =
+        AGENT_LINK_CALL(.request = {NODE_AGENT_KILL_TAGGED, .process.tag = tag});
     LOCK(&instance->lock);
-    bool was_paused = is_paused(instance);
+    bool was_paused = instance->paused;
 
     if (was_paused && !had_processes(instance))
         return 0;
     if (thaw(instance, err) < 0)
         return -1;
-    return freeze_again(instance, was_paused, remote_sandbox_ask(instance, request, err), err);
+    return freeze_again(instance, was_paused, agent_link_ask(instance->link, &call, err), err);
 }
 
 /* The service may stop the machine meanwhile, for longer than the link would bear. */
@@ -367,7 +365,7 @@ int remote_sandbox_snapshot(struct remote_sandbox *instance, struct node_store_e
                             char id[ID_SIZE], struct error *err)
 {
     LOCK(&instance->lock);
-    bool was_paused = is_paused(instance);
+    bool was_paused = instance->paused;
     char made[ID_SIZE];
 
     entry.is_snapshot = true;
@@ -396,7 +394,7 @@ static int give_rules(struct remote_sandbox *instance, const json_t *rules, bool
 static int change_network(struct remote_sandbox *instance, const json_t *rules, bool cuts,
                           struct error *err)
 {
-    bool was_paused = is_paused(instance);
+    bool was_paused = instance->paused;
 
     if (thaw(instance, err) == 0 &&
         freeze_again(instance, was_paused, give_rules(instance, rules, cuts, err), err) == 0)
@@ -471,12 +469,11 @@ static int destroy(struct remote_sandbox *instance, struct error *err)
 static int stop(struct remote_sandbox *instance, struct error *err)
 {
     if (instance->link && thaw(instance, err) == 0 &&
-        remote_sandbox_ask(instance, (struct node_agent_request){.op = NODE_AGENT_KILL_ALL}, err) ==
-            0)
+        remote_sandbox_ask(instance, NODE_AGENT_KILL_ALL, err) == 0)
         remote_sandbox_flush(&instance->sandbox,
                              err); /* so does the pause, on any service that keeps files */
     disconnect(instance);
-    if (is_paused(instance) &&
+    if (instance->paused &&
         control_api_connect(instance->node, instance->access.name, &instance->access, err) < 0)
         return -1;
     return control_api_pause(instance->node, instance->access.name,

@@ -21,8 +21,8 @@ struct remote_sandbox {
     bool must_stop; /* its network could not be closed or changed */
 
     /* While it is paused, these answer in the agent's place. They change only while it is not. */
+    atomic_bool paused;
     struct lock cache_lock;
-    bool paused;
     struct sandbox_usage usage;
     json_t *ports;
 };
@@ -50,8 +50,7 @@ struct remote_sandbox *remote_sandbox_reopen(struct node *node, const json_t *ro
 int remote_sandbox_snapshot(struct remote_sandbox *instance, struct node_store_entry entry,
                             char id[ID_SIZE], struct error *err);
 /* A request that has no body, and whose answer has none. */
-int remote_sandbox_ask(struct remote_sandbox *instance, struct node_agent_request request,
-                       struct error *err);
+int remote_sandbox_ask(struct remote_sandbox *instance, enum node_agent_op op, struct error *err);
 
 int remote_sandbox_close(struct sandbox *sandbox, bool keep_disk, struct error *err);
 void remote_sandbox_free(struct sandbox *sandbox);
@@ -61,8 +60,35 @@ int remote_sandbox_resume(struct sandbox *sandbox, struct error *err);
 int remote_sandbox_flush(struct sandbox *sandbox, struct error *err);
 int remote_sandbox_usage(struct sandbox *sandbox, bool thorough, struct sandbox_usage *usage,
                          struct error *err);
+int remote_sandbox_activity(struct sandbox *sandbox, struct sandbox_activity *activity,
+                            struct error *err);
 int remote_sandbox_set_network_closed(struct sandbox *sandbox, bool closed, struct error *err);
 int remote_sandbox_set_network(struct sandbox *sandbox, const json_t *network, struct error *err);
 int remote_sandbox_kill_tagged(struct sandbox *sandbox, uint64_t tag, struct error *err);
 json_t *remote_sandbox_ports(struct sandbox *sandbox, struct error *err);
 int remote_sandbox_connect(struct sandbox *sandbox, uint16_t port, struct error *err);
+
+/* Those on its processes. */
+int remote_processes_spawn(struct sandbox *sandbox, const struct sandbox_program *program,
+                           struct sandbox_process *process, struct error *err);
+void remote_processes_kill(struct sandbox *sandbox, struct sandbox_process *process);
+void remote_processes_signal(struct sandbox *sandbox, struct sandbox_process *process, int number);
+void remote_processes_resize(struct sandbox *sandbox, struct sandbox_process *process,
+                             struct sandbox_window window);
+int remote_processes_wait(struct sandbox *sandbox, struct sandbox_process *process,
+                          struct sandbox_exit *exit, struct error *err);
+void remote_processes_forget(struct sandbox *sandbox, struct sandbox_process *process);
+
+/* Those on its files, which travel in pieces of NODE_AGENT_CHUNK. */
+int remote_files_open(struct sandbox *sandbox, const char *path, struct sandbox_entry *entry,
+                      struct sandbox_file **file, struct error *err);
+ssize_t remote_files_read(struct sandbox_file *file, void *bytes, size_t size, struct error *err);
+struct sandbox_file *remote_files_create(struct sandbox *sandbox, struct error *err);
+int remote_files_write(struct sandbox_file *file, const void *bytes, size_t length,
+                       struct error *err);
+int remote_files_commit(struct sandbox_file *file, const char *path, struct error *err);
+void remote_files_close(struct sandbox_file *file);
+int remote_files_remove(struct sandbox *sandbox, const char *path, bool recursive,
+                        struct error *err);
+int remote_files_list(struct sandbox *sandbox, const char *path, enum sandbox_listing_kind kind,
+                      size_t most, struct sandbox_listing *listing, struct error *err);

@@ -113,29 +113,24 @@ static struct sandbox *copy_to_new(struct driver *driver, const struct sandbox_p
     return NULL;
 }
 
-/* The old disk stays, until the caller has recorded the new one. */
-static struct sandbox *move(struct driver *driver, const struct sandbox_params *params,
-                            struct error *err)
-{
-    struct sandbox *old = open_old(driver, params, err);
-    struct sandbox *fresh = old ? copy_to_new(driver, params, old, err) : NULL;
-
-    if (old)
-        sandbox_discard(old, true);
-    return fresh;
-}
-
 static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_params *params,
                                     struct error *err)
 {
     struct driver *chosen =
         params->disk ? by_id(driver, params->disk) : by_type(driver, params->config);
+    struct sandbox *old, *fresh;
     int fits = 1;
 
     if (!params->files_only && (check_usable(driver, params->config, err) < 0 ||
                                 (params->disk && (fits = suits(driver, params, err)) < 0)))
         return NULL;
-    return fits ? chosen->ops->open(chosen, params, err) : move(driver, params, err);
+    if (fits)
+        return chosen->ops->open(chosen, params, err);
+    if (!(old = open_old(driver, params, err)))
+        return NULL;
+    fresh = copy_to_new(driver, params, old, err);
+    sandbox_discard(old, true); /* its disk stays, until the caller has recorded the new one */
+    return fresh;
 }
 
 static bool applies_resources(struct driver *driver, const struct config *config)
@@ -255,7 +250,6 @@ struct driver *driver_router_start(struct driver *local, struct driver *remote, 
 {
     static const struct driver_ops ops = {.check_config = check_config,
                                           .check_available = check_available,
-                                          .suits = suits,
                                           .open = open_sandbox,
                                           .about = about,
                                           .applies_resources = applies_resources,
