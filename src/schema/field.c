@@ -160,8 +160,7 @@ static int take_list(const struct field *field, const json_t *old, json_t *input
     if (check_count(field, json_array_size(input), "items", err) < 0)
         return -1;
     *list = json_array();
-    for (size_t i = 0; i < json_array_size(input); i++) {
-        json_t *given = json_array_get(input, i);
+    DOC_EACH_AT (i, given, input) {
         const json_t *old_item = field->find_old ? field->find_old(old, given) : NULL;
         AUTO_JSON json_t *item = NULL;
         char place[24];
@@ -306,8 +305,8 @@ static json_t *show(const struct field *field, json_t *value, enum field_view vi
     if (field->type != FIELD_TYPE_LIST)
         return json_incref(value);
     list = json_array();
-    for (size_t i = 0; i < json_array_size(value); i++)
-        json_array_append_new(list, show(field->item, json_array_get(value, i), view));
+    DOC_EACH (item, value)
+        json_array_append_new(list, show(field->item, item, view));
     return list;
 }
 

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <locale.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
@@ -106,15 +107,13 @@ static la_ssize_t read_archive(struct archive *archive, void *data, const void *
     struct error err;
     ssize_t got = decoder_read(pass->decoder, bytes, &err);
 
-    if (got < 0) {
+    if (got < 0)
         archive_set_error(archive, EIO, "%s", err.detail);
-        return -1;
-    }
-    if ((pass->read += got) > pass->read_limit) {
+    else if ((pass->read += got) > pass->read_limit)
         archive_set_error(archive, EFBIG, "its list of files is too long");
-        return -1;
-    }
-    return got;
+    else
+        return got;
+    return -1;
 }
 
 static la_int64_t seek_archive(struct archive *archive, void *data, la_int64_t offset, int whence)
@@ -173,24 +172,17 @@ static int begin_pass(struct pass *pass, struct source *source, struct error *er
     return archive_read_open1(archive) == ARCHIVE_OK ? 0 : read_failed(pass, err);
 }
 
-static int read_header(struct pass *pass)
-{
-    int status = pass->headers ? archive_read_data_skip(pass->archive) : ARCHIVE_OK;
-
-    if (status == ARCHIVE_FATAL)
-        return status;
-    pass->read_limit = pass->read + (pass->format->zip ? MAX_INDEX_BYTES : MAX_HEADER_BYTES);
-    status = archive_read_next_header(pass->archive, &pass->header);
-    pass->read_limit = INT64_MAX;
-    return status;
-}
-
 /* Gives 1 with the next header, or 0 at the end. A warning is about a name's character set. */
 static int advance(struct pass *pass, struct error *err)
 {
-    int status = read_header(pass);
+    int status = pass->headers ? archive_read_data_skip(pass->archive) : ARCHIVE_OK;
     int64_t size;
 
+    if (status == ARCHIVE_FATAL)
+        return read_failed(pass, err);
+    pass->read_limit = pass->read + (pass->format->zip ? MAX_INDEX_BYTES : MAX_HEADER_BYTES);
+    status = archive_read_next_header(pass->archive, &pass->header);
+    pass->read_limit = INT64_MAX;
     if (status == ARCHIVE_EOF)
         return 0;
     if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
@@ -392,8 +384,7 @@ int source_load(struct source *source, struct error *err)
 int source_read(const struct source *source, int64_t position, int64_t size, struct buf *contents,
                 struct error *err)
 {
-    size_t room = contents->limit - contents->length;
-    size_t length = (uint64_t)size < room ? (size_t)size : room;
+    size_t length = MIN((size_t)size, contents->limit - contents->length);
     AUTO_FREE char *bytes = mem_resize(NULL, length + 1, 1);
 
     if (pread(source->spool, bytes, length, position) != (ssize_t)length)

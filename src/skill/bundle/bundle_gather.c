@@ -18,14 +18,14 @@ struct gathering {
 
 void bundle_free(struct bundle *bundle)
 {
-    for (size_t i = 0; bundle && i < bundle->count; i++) {
+    if (!bundle)
+        return;
+    for (size_t i = 0; i < bundle->count; i++) {
         free(bundle->files[i].path);
         free(bundle->files[i].link);
     }
-    if (bundle) {
-        free(bundle->files);
-        free(bundle->folder);
-    }
+    free(bundle->files);
+    free(bundle->folder);
     free(bundle);
 }
 

@@ -29,9 +29,8 @@ static la_ssize_t write_blob(struct archive *archive, void *data, const void *by
 
     (void)archive;
     sha256_add(&packing->hash, bytes, length);
-    if (packing->failed ||
-        packing->blob->ops->write(packing->blob, bytes, length, packing->err) < 0)
-        packing->failed = true;
+    if (!packing->failed)
+        packing->failed = packing->blob->ops->write(packing->blob, bytes, length, packing->err) < 0;
     return packing->failed ? -1 : (la_ssize_t)length;
 }
 

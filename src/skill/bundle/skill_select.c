@@ -17,15 +17,9 @@
 struct search {
     struct source *source;
     const struct skill_select_params *params;
-    char *top;
+    const char *top;
     json_t *found; /* by folder, the path of its SKILL.md */
 };
-
-static void release_search(struct search *search)
-{
-    free(search->top);
-    json_decref(search->found);
-}
 
 void skill_select_release(struct skill_choice *choice)
 {
@@ -238,11 +232,10 @@ int skill_select_make(struct source *source, const struct skill_select_params *p
                       struct skill_choice *choice, json_t *offers, struct error *err)
 {
     const char *first = source->index.entries->path, *folder;
-    __attribute__((cleanup(release_search))) struct search search = {
-        .source = source,
-        .params = params,
-        .top = mem_strndup(first, params->top && strchr(first, '/') ? strcspn(first, "/") : 0),
-        .found = json_object()};
+    AUTO_FREE char *top =
+        mem_strndup(first, params->top && strchr(first, '/') ? strcspn(first, "/") : 0);
+    AUTO_JSON json_t *found = json_object();
+    struct search search = {source, params, top, found};
 
     if (find_all(&search, err) < 0)
         return -1;
@@ -252,7 +245,7 @@ int skill_select_make(struct source *source, const struct skill_select_params *p
     mention_nested(&search, folder);
     choice->folder = mem_strdup(folder);
     choice->folder_name = mem_strdup(folder_name(&search, folder));
-    choice->manifest = archive_index_find(&source->index,
-                                          json_string_value(json_object_get(search.found, folder)));
+    choice->manifest =
+        archive_index_find(&source->index, json_string_value(json_object_get(found, folder)));
     return 0;
 }

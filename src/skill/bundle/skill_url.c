@@ -26,7 +26,7 @@ struct link {
 
 /* A repository, and where in the link's parts its branch begins and its folder ends. */
 struct repository {
-    char *before, *after; /* the archive's URL, around the branch */
+    const char *before, *after; /* the archive's URL, around the branch */
     const char *name;
     bool in_query; /* that is where the branch goes */
     size_t first, end;
@@ -40,13 +40,6 @@ static void release_link(struct link *link)
     json_decref(link->places);
 }
 #define AUTO_LINK __attribute__((cleanup(release_link)))
-
-static void release_repository(struct repository *repository)
-{
-    free(repository->before);
-    free(repository->after);
-}
-#define AUTO_REPOSITORY __attribute__((cleanup(release_repository)))
 
 /* Takes the next part, or several if it has "/". */
 static bool add_parts(struct link *link, const char *text)
@@ -114,14 +107,12 @@ static void drop_git_ending(char *name)
 /* The first two parts name the repository. */
 static void add_github(struct link *link, size_t first, size_t end)
 {
-    AUTO_REPOSITORY struct repository repository = {
-        .after = mem_strdup(".zip"), .name = link->parts[1], .first = first, .end = end};
-    AUTO_FREE char *project = NULL;
+    AUTO_FREE char *project = NULL, *before = NULL;
 
     drop_git_ending(link->parts[1]);
     project = join(link, 0, 2, "/", true);
-    repository.before = mem_printf("https://github.com/%s/archive/", project);
-    add_places(link, &repository);
+    before = mem_printf("https://github.com/%s/archive/", project);
+    add_places(link, &(struct repository){before, ".zip", link->parts[1], false, first, end});
 }
 
 /* The link as it is. A lone SKILL.md has the folder before it for a name. */
@@ -129,8 +120,8 @@ static void add_direct(struct link *link)
 {
     AUTO_FREE char *url = url_part(&link->url, CURLUPART_URL, 0);
     const char *last = link->count ? link->parts[link->count - 1] : "";
-    AUTO_FREE char *label =
-        link->count > 1 && path_is_manifest(last) ? mem_strdup(link->parts[link->count - 2]) : NULL;
+    const char *label =
+        link->count > 1 && path_is_manifest(last) ? link->parts[link->count - 2] : NULL;
 
     json_array_append_new(link->places, json_pack("{s:s, s:s*}", "url", url, "label", label));
 }
@@ -182,12 +173,8 @@ static void read_github(struct link *link)
 static void read_gitlab(struct link *link, size_t dash)
 {
     size_t end = end_of_folder(link, dash + 1);
-    AUTO_REPOSITORY struct repository repository = {.after = mem_strdup(""),
-                                                    .name = link->parts[dash - 1],
-                                                    .in_query = true,
-                                                    .first = dash + 2,
-                                                    .end = end};
-    AUTO_FREE char *project = NULL;
+    bool is_usual_port = link->url.port == (link->url.encrypted ? 443 : 80);
+    AUTO_FREE char *project = NULL, *before = NULL;
     char host[HOST_LABEL_SIZE];
 
     if (!end) {
@@ -196,13 +183,11 @@ static void read_gitlab(struct link *link, size_t dash)
     }
     drop_git_ending(link->parts[dash - 1]);
     project = join(link, 0, dash, "%2F", true);
-    repository.before = mem_printf(
-        "%s://%s/api/v4/projects/%s/repository/archive.zip?sha=",
-        link->url.encrypted ? "https" : "http",
-        host_label(&link->url.host,
-                   link->url.port == (link->url.encrypted ? 443 : 80) ? 0 : link->url.port, host),
-        project);
-    add_places(link, &repository);
+    before =
+        mem_printf("%s://%s/api/v4/projects/%s/repository/archive.zip?sha=",
+                   link->url.encrypted ? "https" : "http",
+                   host_label(&link->url.host, is_usual_port ? 0 : link->url.port, host), project);
+    add_places(link, &(struct repository){before, "", link->parts[dash - 1], true, dash + 2, end});
 }
 
 /* Where a GitLab project's path ends, or 0 if the link is to none. */

@@ -74,8 +74,8 @@ static int read_list(struct reader *reader, size_t depth, json_t *list)
 static void merge(json_t *mapping, json_t *others)
 {
     json_object_update_missing(mapping, others);
-    for (size_t i = 0; i < json_array_size(others); i++)
-        json_object_update_missing(mapping, json_array_get(others, i));
+    DOC_EACH (other, others)
+        json_object_update_missing(mapping, other);
 }
 
 static int read_mapping(struct reader *reader, size_t depth, json_t *mapping)

@@ -98,19 +98,16 @@ static void declare(const struct declaring *all, const char *name, const json_t 
 static void declare_all(const struct declaring *all, json_t *given)
 {
     AUTO_FREE char *names = mem_strdup(json_string_value(given));
-    const char *name;
-    json_t *item;
-    size_t i;
 
-    for (char *rest = names; (name = strsep(&rest, ", \n"));)
+    for (char *rest = names, *name; (name = strsep(&rest, ", \n"));)
         if (*name)
             declare(all, name, NULL);
-    json_array_foreach (given, i, item)
+    DOC_EACH (item, given)
         declare_all(all, item);
     if (doc_text(given, "name"))
         declare(all, doc_text(given, "name"), given);
     else if (!doc_get(given, "required") && !doc_get(given, "description"))
-        json_object_foreach (given, name, item)
+        DOC_EACH_MEMBER (name, item, given)
             declare(all, name, item);
 }
 

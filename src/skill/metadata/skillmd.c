@@ -19,15 +19,12 @@
 /* In any letter case. */
 static json_t *member(json_t *front, const char *wanted)
 {
-    json_t *value = json_object_get(front, wanted);
-    const char *key;
+    json_t *found = json_object_get(front, wanted);
 
-    if (value)
-        return value;
-    json_object_foreach (front, key, value)
-        if (strcasecmp(key, wanted) == 0)
-            return value;
-    return NULL;
+    DOC_EACH_MEMBER (key, value, front)
+        if (!found && strcasecmp(key, wanted) == 0)
+            found = value;
+    return found;
 }
 
 /* To YAML, `[Beta: a tool]` is a list with a mapping in it. To its author it was text. */

@@ -4,6 +4,7 @@
 #include <lzma.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "alcove/base/log.h"
@@ -24,7 +25,7 @@ void blob_checksums_add(struct blob_checksums *sums, const void *bytes, size_t l
     for (size_t done = 0, taken; done < length; done += taken) {
         size_t room = BLOB_CHECKSUMS_PIECE_BYTES - sums->size % BLOB_CHECKSUMS_PIECE_BYTES;
 
-        taken = length - done < room ? length - done : room;
+        taken = MIN(length - done, room);
         sums->crc = lzma_crc64((const uint8_t *)bytes + done, taken, sums->crc);
         sums->size += taken;
         if (taken == room)
@@ -87,8 +88,7 @@ ssize_t blob_checksums_read_piece(const json_t *row, int file, uint64_t size, ui
 {
     const json_t *sums = doc_get(row, "sums");
     uint64_t start = number * BLOB_CHECKSUMS_PIECE_BYTES;
-    size_t length =
-        size - start < BLOB_CHECKSUMS_PIECE_BYTES ? size - start : BLOB_CHECKSUMS_PIECE_BYTES;
+    size_t length = MIN(size - start, BLOB_CHECKSUMS_PIECE_BYTES);
     ssize_t got;
 
     for (size_t done = 0; done < length; done += (size_t)got) {

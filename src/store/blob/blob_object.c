@@ -31,7 +31,7 @@ struct buffer {
 struct object_reader {
     struct blob blob;
     struct buffer buffer;
-    struct object_reader *next, **link; /* in the router's list */
+    LIST_ENTRY(object_reader) link; /* in the router's list */
     struct s3 *bucket;
     json_t *row;
     uint64_t position, loaded; /* the piece in the buffer, or NONE */
@@ -143,9 +143,7 @@ static void close_reader(struct blob *blob, bool keep)
 
     (void)keep;
     lock_take(&router->lock);
-    *reader->link = reader->next;
-    if (reader->next)
-        reader->next->link = reader->link;
+    LIST_REMOVE(reader, link);
     lock_release(&router->lock);
     release_buffer(&reader->buffer);
     json_decref(reader->row);
@@ -160,15 +158,10 @@ static struct object_reader *new_reader(struct blob_router_kind *kind, const cha
     struct blob_router *router = kind->router;
     LOCK(&router->lock);
 
-    *reader = (struct object_reader){.blob.ops = &ops,
-                                     .buffer.kind = kind,
-                                     .next = router->readers,
-                                     .link = &router->readers,
-                                     .loaded = NONE};
+    *reader = (struct object_reader){.blob.ops = &ops, .buffer.kind = kind, .loaded = NONE};
     TEXT_COPY(reader->blob.id, id);
-    if (reader->next)
-        reader->next->link = &reader->next;
-    return router->readers = reader;
+    LIST_INSERT_HEAD(&router->readers, reader, link);
+    return reader;
 }
 
 int blob_object_open(struct blob_router_kind *kind, const char *id, struct blob **blob,
@@ -349,8 +342,8 @@ static bool is_being_read(struct blob_router *router, const char *id)
 {
     LOCK(&router->lock);
 
-    for (const struct object_reader *reader = router->readers; reader; reader = reader->next)
-        if (text_equal(reader->blob.id, id))
+    for (struct object_reader *at = LIST_FIRST(&router->readers); at; at = LIST_NEXT(at, link))
+        if (text_equal(at->blob.id, id))
             return true;
     return false;
 }

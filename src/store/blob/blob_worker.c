@@ -51,8 +51,7 @@ static void schedule(struct blob_worker *worker, enum task task, int64_t after_m
     int64_t due_at = clock_mono_ms() + (after_ms > 0 ? after_ms : 0);
     LOCK(&worker->lock);
 
-    if (due_at < worker->due_at[task])
-        worker->due_at[task] = due_at;
+    worker->due_at[task] = MIN(worker->due_at[task], due_at);
     worker_wake_at(&worker->thread, due_at);
 }
 
@@ -80,9 +79,7 @@ static void retry(struct blob_worker *worker, enum task task)
 {
     int64_t *wait_ms = &worker->retry_ms[task];
 
-    *wait_ms = *wait_ms ? 2 * *wait_ms : RETRY_MS;
-    if (*wait_ms > LONGEST_RETRY_MS)
-        *wait_ms = LONGEST_RETRY_MS;
+    *wait_ms = *wait_ms ? MIN(2 * *wait_ms, LONGEST_RETRY_MS) : RETRY_MS;
     schedule(worker, task, *wait_ms);
 }
 
@@ -365,26 +362,23 @@ static void move_all(struct blob_worker *worker)
     struct error err;
     AUTO_JSON json_t *claims =
         db_rows(router->db, &err, "SELECT serial FROM claims WHERE NOT current");
-    const json_t *claim;
-    size_t i;
+    const struct s3 *current = router->buckets[BLOB_ROUTER_CURRENT];
 
     moves.store_down = !claims;
-    for (i = 0; i < BLOB_ROUTER_KINDS && router->buckets[BLOB_ROUTER_CURRENT]; i++) {
+    for (size_t i = 0; i < BLOB_ROUTER_KINDS && current; i++) {
         struct blob_store *folder = router->kinds[i].folder;
 
         moves.kind = &router->kinds[i];
         moves.store_down |= folder->ops->each_old(folder, visit, &moves, &err) < 0;
     }
-    json_array_foreach (claims, i, claim) {
+    DOC_EACH (claim, claims) {
         moves.failures = 0;
         moves.store_down |= empty_claim(&moves, doc_int(claim, "serial"), &err) < 0;
     }
     if (moves.moved)
-        log_info(
-            "stored files moved to %s: %" PRId64 "%s",
-            router->buckets[BLOB_ROUTER_CURRENT] ? s3_address(router->buckets[BLOB_ROUTER_CURRENT])
-                                                 : "the local folders",
-            moves.moved, moves.left || moves.store_down ? ", with more to come" : ", which is all");
+        log_info("stored files moved to %s: %" PRId64 "%s",
+                 current ? s3_address(current) : "the local folders", moves.moved,
+                 moves.left || moves.store_down ? ", with more to come" : ", which is all");
     if (moves.store_down) {
         retry(worker, MOVE);
         return;

@@ -79,16 +79,6 @@ static int begin_with_key(struct db *db, int dir, struct keyring *ring, struct e
     return !tx || name_key(tx, &ring->keys[0], err) < 0 ? -1 : db_commit(tx, DB_DURABLE, err);
 }
 
-static int refuse_ring(const struct keyring *ring, const char *path, const char *id,
-                       struct error *err)
-{
-    return error_set(err, ERROR_CONFLICT, ring->count ? "master_key_wrong" : "master_key_missing",
-                     "%s/" KEYRING_FILE " %s the master key %s, with which this database's secrets "
-                     "are encrypted. Put that key there. If it is lost, `alcove forget-secrets` "
-                     "deletes the secrets and keeps all else",
-                     path, ring->count ? "is not" : "is missing or empty. It must hold", id);
-}
-
 struct vault *vault_open(struct db *db, int dir, const char *path, struct error *err)
 {
     AUTO_KEYRING struct keyring ring = {0};
@@ -103,7 +93,12 @@ struct vault *vault_open(struct db *db, int dir, const char *path, struct error 
         (!row && begin_with_key(db, dir, &ring, err) < 0))
         return NULL;
     if (row && !keyring_find(&ring, doc_text(row, "id"))) {
-        refuse_ring(&ring, path, doc_text(row, "id"), err);
+        error_fill(err, ERROR_CONFLICT, ring.count ? "master_key_wrong" : "master_key_missing",
+                   "%s/" KEYRING_FILE " %s the master key %s, with which this database's secrets "
+                   "are encrypted. Put that key there. If it is lost, `alcove forget-secrets` "
+                   "deletes the secrets and keeps all else",
+                   path, ring.count ? "is not" : "is missing or empty. It must hold",
+                   doc_text(row, "id"));
         return NULL;
     }
     vault = NEW(struct vault);
@@ -164,32 +159,18 @@ static json_t *convert(const struct walk *walk, const char *path, const json_t *
 }
 
 static int visit(const struct walk *walk, const struct field *field, const char *path,
-                 json_t *value, struct error *err);
-
-static int visit_items(const struct walk *walk, const struct field *item, const char *path,
-                       json_t *list, struct error *err)
-{
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        AUTO_FREE char *inner = mem_printf("%s.%zu", path, i);
-        json_t *value = json_array_get(list, i);
-
-        if ((item->flags & FIELD_SEALED
-                 ? json_array_set_new(list, i, convert(walk, inner, value, err))
-                 : visit(walk, item, inner, value, err)) < 0)
-            return -1;
-    }
-    return 0;
-}
-
-static int visit(const struct walk *walk, const struct field *field, const char *path,
                  json_t *value, struct error *err)
 {
-    const char *name;
-    json_t *member;
+    for (size_t i = 0; field->type == FIELD_TYPE_LIST && i < json_array_size(value); i++) {
+        AUTO_FREE char *inner = mem_printf("%s.%zu", path, i);
+        json_t *item = json_array_get(value, i);
 
-    if (field->type == FIELD_TYPE_LIST)
-        return visit_items(walk, field->item, path, value, err);
-    json_object_foreach (value, name, member) {
+        if ((field->item->flags & FIELD_SEALED
+                 ? json_array_set_new(value, i, convert(walk, inner, item, err))
+                 : visit(walk, field->item, inner, item, err)) < 0)
+            return -1;
+    }
+    DOC_EACH_MEMBER (name, member, value) {
         AUTO_FREE char *inner = mem_printf("%s.%s", path, name);
         struct field own = field->type == FIELD_TYPE_MAP ? *field->item : (struct field){0};
 

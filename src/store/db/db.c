@@ -232,17 +232,12 @@ static void return_reader(struct pool *pool, struct sql *reader)
     pthread_cond_signal(&pool->reader_returned);
 }
 
-static void await_room(struct pool *pool)
-{
-    LOCK(&pool->lock);
-
-    while (pool->log_full)
-        lock_wait(&pool->checkpoints_done, &pool->lock, CLOCK_NEVER);
-}
-
 static int take_writer(struct pool *pool, struct error *err)
 {
-    await_room(pool);
+    lock_take(&pool->lock);
+    while (pool->log_full)
+        lock_wait(&pool->checkpoints_done, &pool->lock, CLOCK_NEVER);
+    lock_release(&pool->lock);
     if (lock_take(&pool->writing) != 0)
         return error_internal(err, "database: a write beside this thread's own transaction");
     return 0;
@@ -383,10 +378,8 @@ int db_query_row(struct db *db, struct db_query query, json_t **row, struct erro
 {
     AUTO_JSON json_t *rows = db_query_rows(db, query, err);
 
-    if (!rows)
-        return -1;
-    if (json_array_size(rows) == 0)
-        return 0;
+    if (!json_array_size(rows))
+        return rows ? 0 : -1;
     *row = json_incref(json_array_get(rows, 0));
     return 1;
 }

@@ -79,34 +79,23 @@ const char *s3_address(const struct s3 *s3)
     return s3->address;
 }
 
-static CURL *take_idle(struct s3 *s3)
-{
-    LOCK(&s3->lock);
-
-    return s3->idle_count ? s3->idle[--s3->idle_count] : NULL;
-}
-
-static bool keep_idle(struct s3 *s3, CURL *curl)
-{
-    LOCK(&s3->lock);
-
-    if (s3->idle_count == MOST_IDLE)
-        return false;
-    s3->idle[s3->idle_count++] = curl;
-    return true;
-}
-
 static void try_once(struct s3 *s3, const struct s3_request *request, struct s3_reply *reply)
 {
-    CURL *curl = take_idle(s3);
+    CURL *curl;
 
+    lock_take(&s3->lock);
+    curl = s3->idle_count ? s3->idle[--s3->idle_count] : NULL;
+    lock_release(&s3->lock);
     if (!curl && !(curl = curl_easy_init())) {
         *reply = (struct s3_reply){.outcome = S3_FAILED, .reason = "libcurl could not start"};
         return;
     }
     s3_request_try(curl, &s3->endpoint, request, reply);
-    if (!keep_idle(s3, curl))
-        curl_easy_cleanup(curl);
+    lock_take(&s3->lock);
+    if (s3->idle_count < MOST_IDLE)
+        s3->idle[s3->idle_count++] = TAKE(curl);
+    lock_release(&s3->lock);
+    curl_easy_cleanup(curl);
 }
 
 static bool is_stopping(const struct s3 *s3)

@@ -18,15 +18,6 @@ static bool has_only(const char *text, const char *allowed)
     return !text[strspn(text, allowed)];
 }
 
-static int replace(json_t **value, const char *text, size_t length)
-{
-    json_t *normal = json_stringn(text, length);
-
-    json_decref(*value);
-    *value = normal;
-    return 0;
-}
-
 static int check_url(json_t **value, struct error *err)
 {
     AUTO_FREE char *url = mem_strndup(json_string_value(*value), json_string_length(*value));
@@ -44,7 +35,9 @@ static int check_url(json_t **value, struct error *err)
         return error_field(err, "",
                            "must have the form https://HOST or http://HOST:PORT, with no bucket, "
                            "path or password");
-    return replace(value, url, length - (text_ends(url, usual_port) ? strlen(usual_port) : 0));
+    json_decref(*value);
+    *value = json_stringn(url, length - (text_ends(url, usual_port) ? strlen(usual_port) : 0));
+    return 0;
 }
 
 static int check_bucket(json_t **value, struct error *err)

@@ -9,6 +9,8 @@
  */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "alcove/base/lock.h"
 #include "alcove/store/blob/blob.h"
 #include "alcove/store/db/db.h"
@@ -50,7 +52,7 @@ struct blob_router {
     struct blob_worker *worker;
     unsigned kinds_in_use;
     struct lock lock; /* for the readers */
-    struct object_reader *readers;
+    LIST_HEAD(, object_reader) readers;
 };
 
 /*
