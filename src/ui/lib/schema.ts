@@ -1,5 +1,6 @@
 /* The OpenAPI document, from which forms take all that the daemon's tables say of a setting. */
 import { get } from "./api";
+import { capital } from "./format";
 import { useLoad, type Loading } from "./hooks";
 
 export interface Group {
@@ -66,6 +67,12 @@ export function useSchema(name: string): Loading<Schema> {
 
 export function memberOf(schema: Schema, name: string): Schema {
     return schema.properties?.[name] ?? {};
+}
+
+/* The languages that code may have. There are none until the document has come. */
+export function useLanguages(): [id: string, label: string][] {
+    const names = useSchema("RunRequestInput").data?.properties?.language?.enum ?? [];
+    return names.map((name) => [name, capital(name)]);
 }
 
 /* Its members, in the order of a form. */

@@ -2,6 +2,7 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { asProblem, call, ONLY_IF_NEW, Problem, withQuery } from "../lib/api";
 import { useRoute } from "../lib/route";
+import { useLanguages } from "../lib/schema";
 import type { Api } from "../lib/types";
 import { Tabs } from "../components/controls";
 import { FormDialog } from "../components/dialog";
@@ -25,18 +26,11 @@ type Values = Api["SkillSourceInput"] & {
 };
 
 function ScriptFields({ at }: { at: string }): VNode {
+    const languages = useLanguages();
     return (
         <>
             <TextField name={`${at}.name`} label="Script name" />
-            <SelectField
-                name={`${at}.language`}
-                label="Language"
-                choices={[
-                    ["python", "Python"],
-                    ["node", "Node"],
-                    ["bash", "Bash"],
-                ]}
-            />
+            <SelectField name={`${at}.language`} label="Language" choices={languages} />
             <TextField name={`${at}.description`} label="What it does" rows={1} />
             <TextField name={`${at}.code`} label="Code" rows={6} mono />
         </>

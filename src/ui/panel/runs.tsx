@@ -2,6 +2,7 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { asProblem, events, type Problem } from "../lib/api";
 import type { Listing } from "../lib/hooks";
+import { useLanguages } from "../lib/schema";
 import type { Api } from "../lib/types";
 import { Button, Tabs } from "../components/controls";
 import { Empty, Failure, Loaded, More } from "../components/layout";
@@ -10,12 +11,6 @@ import { RunCard } from "./run";
 
 /* A browser has six connections to a host, and a followed run holds one. The others are polled. */
 const MAX_FOLLOWED = 2;
-
-const LANGUAGES = [
-    { id: "python", label: "Python" },
-    { id: "node", label: "Node" },
-    { id: "bash", label: "Bash" },
-];
 
 const EXAMPLE = `import pandas as pd
 sales = pd.Series({"North": 42, "East": 31, "South": 57, "West": 24}, name="sales")
@@ -57,6 +52,7 @@ interface ComposerProps {
 
 function Composer({ draft, onChange, onRun }: ComposerProps): VNode {
     const [busy, setBusy] = useState(false);
+    const languages = useLanguages();
     const ready = !!draft.code.trim();
 
     function run(): void {
@@ -83,7 +79,7 @@ function Composer({ draft, onChange, onRun }: ComposerProps): VNode {
                 <Tabs
                     label="Language"
                     look="pills"
-                    tabs={LANGUAGES}
+                    tabs={languages.map(([id, label]) => ({ id, label }))}
                     chosen={draft.language}
                     onChoose={(language) => onChange({ ...draft, language })}
                 />
