@@ -82,18 +82,17 @@ static int lock_state(struct daemon *daemon, struct error *err)
     return daemon->lock < 0 ? -1 : 0;
 }
 
-static int make_data_dir(struct daemon *daemon, struct error *err)
+static int make_server_dirs(struct daemon *daemon, struct error *err)
 {
-    daemon->server.data_dir =
-        folders_open(daemon->server.options, FOLDERS_DATA, daemon->state_dir, FOLDERS_SERVE, err);
-    return daemon->server.data_dir < 0 ? -1 : 0;
-}
+    struct cli_serve_params *server = &daemon->server;
 
-static int make_workspace_dir(struct daemon *daemon, struct error *err)
-{
-    daemon->server.workspace_dir = folders_open(daemon->server.options, FOLDERS_WORKSPACES,
-                                                daemon->server.data_dir, FOLDERS_SERVE, err);
-    return daemon->server.workspace_dir < 0 ? -1 : 0;
+    server->data_dir =
+        folders_open(server->options, FOLDERS_DATA, daemon->state_dir, FOLDERS_SERVE, err);
+    if (server->data_dir < 0)
+        return -1;
+    server->workspace_dir =
+        folders_open(server->options, FOLDERS_WORKSPACES, server->data_dir, FOLDERS_SERVE, err);
+    return server->workspace_dir < 0 ? -1 : 0;
 }
 
 /* Root may have put it back from a backup. Another file's hard link is not given away. */
@@ -146,19 +145,6 @@ static int start_launcher(struct daemon *daemon, struct error *err)
     return 0;
 }
 
-static int bind_address(struct daemon *daemon, struct error *err)
-{
-    daemon->server.listener =
-        listen_open(doc_text(daemon->server.options, "listen"), daemon->server.address, err);
-    return daemon->server.listener < 0 ? -1 : 0;
-}
-
-static int listen_for_backups(struct daemon *daemon, struct error *err)
-{
-    daemon->server.backup_listener = daemon_socket_listen(daemon->state_dir, err);
-    return daemon->server.backup_listener < 0 ? -1 : 0;
-}
-
 /*
  * The file is durable before the database exists, and is read again at each start. So a crash
  * before the database has learnt the key leaves it for the next start to finish.
@@ -182,11 +168,6 @@ static int prepare_first_key(struct daemon *daemon, struct error *err)
     return 0;
 }
 
-static int read_ca_file(struct daemon *daemon, struct error *err)
-{
-    return config_file_read_ca(daemon->server.options, &daemon->server.ca_pem, err);
-}
-
 /* Before any thread, so that they all inherit the mask. */
 static int catch_signals(struct daemon *daemon, struct error *err)
 {
@@ -203,11 +184,6 @@ static int catch_signals(struct daemon *daemon, struct error *err)
     return daemon->server.signals < 0 ? error_errno(err, "catch signals") : 0;
 }
 
-static int connect_service_manager(struct daemon *daemon, struct error *err)
-{
-    return sd_notify_connect(&daemon->server.notify_socket, &daemon->server.watchdog_ms, err);
-}
-
 /* After the server has been given its folders, and before it can ask the launcher for the files. */
 static int check_tls_paths(struct daemon *daemon, struct error *err)
 {
@@ -217,19 +193,26 @@ static int check_tls_paths(struct daemon *daemon, struct error *err)
     return options_use_tls(options) ? tls_files_check_paths(paths, err) : 0;
 }
 
-static int give_up_root(struct daemon *daemon, struct error *err)
-{
-    scope_close(&daemon->state_dir);
-    return privdrop_enter(daemon->server.data_dir, err) < 0 ? -1 : server_seccomp_load(err);
-}
-
 /* With one thread and no database. */
-static int (*const steps[])(struct daemon *, struct error *) = {
-    prepare_process,    lock_state,      start_launcher,     make_data_dir,
-    make_workspace_dir, make_key_dir,    bind_address,       connect_service_manager,
-    catch_signals,      check_tls_paths, listen_for_backups, prepare_first_key,
-    read_ca_file,       give_up_root,
-};
+static int prepare_as_root(struct daemon *daemon, struct error *err)
+{
+    struct cli_serve_params *server = &daemon->server;
+    const json_t *options = server->options;
+
+    if (prepare_process(daemon, err) < 0 || lock_state(daemon, err) < 0 ||
+        start_launcher(daemon, err) < 0 || make_server_dirs(daemon, err) < 0 ||
+        make_key_dir(daemon, err) < 0)
+        return -1;
+    server->listener = listen_open(doc_text(options, "listen"), server->address, err);
+    if (server->listener < 0 ||
+        sd_notify_connect(&server->notify_socket, &server->watchdog_ms, err) < 0 ||
+        catch_signals(daemon, err) < 0 || check_tls_paths(daemon, err) < 0)
+        return -1;
+    server->backup_listener = daemon_socket_listen(daemon->state_dir, err);
+    if (server->backup_listener < 0 || prepare_first_key(daemon, err) < 0)
+        return -1;
+    return config_file_read_ca(options, &server->ca_pem, err);
+}
 
 static void release(struct daemon *daemon)
 {
@@ -268,8 +251,10 @@ int command_serve(int argc, char **argv, struct error *err)
 
     if (proceed <= 0)
         return proceed;
-    for (size_t i = 0; i < COUNT_OF(steps); i++)
-        if (steps[i](&daemon, err) < 0)
-            return -1;
+    if (prepare_as_root(&daemon, err) < 0)
+        return -1;
+    scope_close(&daemon.state_dir);
+    if (privdrop_enter(daemon.server.data_dir, err) < 0 || server_seccomp_load(err) < 0)
+        return -1;
     return cli_serve(&daemon.server, err);
 }
