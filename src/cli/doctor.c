@@ -56,16 +56,14 @@ static void check_run(struct doctor *doctor, struct sandbox *sandbox)
     struct error err;
 
     if (run(sandbox, LANGUAGE_BASH, script, &output, &err) < 0)
-        doctor_report_add(&doctor->report, DOCTOR_REPORT_MISSING, "A command failed in it: %s",
-                          err.detail);
+        doctor_report_missing(&doctor->report, "A command failed in it: %s", err.detail);
     else if (!strstr(buf_text(&output), "Seccomp:\t2") || !strstr(buf_text(&output), " 65536\n"))
-        doctor_report_add(
-            &doctor->report, DOCTOR_REPORT_MISSING,
+        doctor_report_missing(
+            &doctor->report,
             "A command ran without its filter or its own ids. Do not serve on this host.");
     else
-        doctor_report_add(
-            &doctor->report, DOCTOR_REPORT_OK,
-            "A command ran in it, filtered and with ids of its own, and wrote files.");
+        doctor_report_ok(&doctor->report,
+                         "A command ran in it, filtered and with ids of its own, and wrote files.");
 }
 
 static void note_refusal(void *refused, const char *code, const char *detail)
@@ -84,11 +82,11 @@ static void check_network(struct doctor *doctor, struct sandbox *sandbox)
     run(sandbox, LANGUAGE_BASH, ": < /dev/tcp/192.0.2.1/9", &output, &ignored);
     sandbox->ops->network_notices(sandbox, 0, note_refusal, &refused);
     if (refused)
-        doctor_report_add(&doctor->report, DOCTOR_REPORT_OK, "Its connections reach the gateway.");
+        doctor_report_ok(&doctor->report, "Its connections reach the gateway.");
     else
-        doctor_report_add(&doctor->report, DOCTOR_REPORT_MISSING,
-                          "Its connections do not reach the gateway, so it has no network: %s",
-                          buf_text(&output));
+        doctor_report_missing(&doctor->report,
+                              "Its connections do not reach the gateway, so it has no network: %s",
+                              buf_text(&output));
 }
 
 static void check_warm(struct doctor *doctor, struct sandbox *sandbox)
@@ -108,14 +106,12 @@ static void check_warm(struct doctor *doctor, struct sandbox *sandbox)
             break;
     }
     if (run(sandbox, LANGUAGE_PYTHON, script, &output, &err) < 0)
-        doctor_report_add(&doctor->report, DOCTOR_REPORT_MISSING, "Python failed in it: %s",
-                          err.detail);
+        doctor_report_missing(&doctor->report, "Python failed in it: %s", err.detail);
     else if (text_starts(buf_text(&output), "True"))
-        doctor_report_add(&doctor->report, DOCTOR_REPORT_OK,
-                          "Python ran from the warm interpreter.");
+        doctor_report_ok(&doctor->report, "Python ran from the warm interpreter.");
     else
-        doctor_report_add(
-            &doctor->report, DOCTOR_REPORT_ADVICE,
+        doctor_report_advice(
+            &doctor->report,
             "Python started cold, which is slower but as safe. Unless the host is very "
             "busy, building the template again may mend that.");
 }
@@ -132,16 +128,16 @@ static void check_sandbox(struct doctor *doctor)
         doctor_report_explain_launch(&doctor->report, &err);
         return;
     }
-    doctor_report_add(&doctor->report, DOCTOR_REPORT_OK,
-                      "A sandbox started, with its namespaces, disk and limits (cgroup %s).",
-                      doctor->params->launcher->cgroups);
+    doctor_report_ok(&doctor->report,
+                     "A sandbox started, with its namespaces, disk and limits (cgroup %s).",
+                     doctor->params->launcher->cgroups);
     if (doctor->params->has_template) {
         check_run(doctor, sandbox);
         check_network(doctor, sandbox);
         check_warm(doctor, sandbox);
     }
     if (sandbox->ops->close(sandbox, false, &err) < 0)
-        doctor_report_add(&doctor->report, DOCTOR_REPORT_MISSING, "It did not end: %s", err.detail);
+        doctor_report_missing(&doctor->report, "It did not end: %s", err.detail);
 }
 
 static int try_driver(struct doctor *doctor, struct error *err)
@@ -173,11 +169,9 @@ static void check_storage(struct doctor_report *report, const struct cli_doctor_
     int buckets = storage_try(params->options, params->ca_pem, &err);
 
     if (buckets < 0)
-        doctor_report_add(report, DOCTOR_REPORT_MISSING, "The object store can't be used: %s.",
-                          err.detail);
+        doctor_report_missing(report, "The object store can't be used: %s.", err.detail);
     else if (buckets)
-        doctor_report_add(report, DOCTOR_REPORT_OK,
-                          "The object store took a file, gave it back and deleted it.");
+        doctor_report_ok(report, "The object store took a file, gave it back and deleted it.");
 }
 
 int cli_doctor(const void *params, struct error *err)
@@ -185,8 +179,7 @@ int cli_doctor(const void *params, struct error *err)
     struct doctor doctor = {.params = params, .report = DOCTOR_REPORT_INIT};
 
     if (doctor.params->launcher && try_driver(&doctor, err) < 0)
-        doctor_report_add(&doctor.report, DOCTOR_REPORT_MISSING, "No sandbox was tried: %s",
-                          err->detail);
+        doctor_report_missing(&doctor.report, "No sandbox was tried: %s", err->detail);
     if (doctor.params->try_store)
         check_storage(&doctor.report, doctor.params);
     fputs(buf_text(&doctor.report.text), stdout);

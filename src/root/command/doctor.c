@@ -82,8 +82,8 @@ static int check_template(struct doctor *doctor, struct error *err)
     AUTO_FREE char *path = mem_printf("%s/names/%s/env", doctor->template_dir, name);
 
     if (doc_get(doctor->config, "connection")) {
-        doctor_report_add(
-            &doctor->report, DOCTOR_REPORT_ADVICE,
+        doctor_report_advice(
+            &doctor->report,
             "The system default runs on another host, which was not tried. Test it with "
             "POST /v1/workspaces/default/configs/system-default/verify.");
         doc_set_text(doctor->config, "type", LOCAL_TYPE);
@@ -92,11 +92,11 @@ static int check_template(struct doctor *doctor, struct error *err)
     }
     doctor->has_template = access(path, F_OK) == 0;
     if (doctor->has_template) {
-        doctor_report_add(&doctor->report, DOCTOR_REPORT_OK, "The template \"%s\" is there.", name);
+        doctor_report_ok(&doctor->report, "The template \"%s\" is there.", name);
         return 0;
     }
-    doctor_report_add(
-        &doctor->report, DOCTOR_REPORT_MISSING,
+    doctor_report_missing(
+        &doctor->report,
         "The template \"%s\" is not in %s. Build it with `alcove template build %s`, or "
         "add one with `alcove template import`.",
         name, doctor->template_dir, name);
@@ -108,12 +108,10 @@ static void start_launcher(struct doctor *doctor, const json_t *options)
     struct error err;
 
     if (folders_check(options, &err) < 0)
-        doctor_report_add(&doctor->report, DOCTOR_REPORT_MISSING, "The daemon would not start: %s.",
-                          err.detail);
+        doctor_report_missing(&doctor->report, "The daemon would not start: %s.", err.detail);
     else if (make_scratch(doctor, doc_text(options, "state_dir"), &err) < 0 ||
              check_template(doctor, &err) < 0)
-        doctor_report_add(&doctor->report, DOCTOR_REPORT_MISSING, "No sandbox was tried: %s",
-                          err.detail);
+        doctor_report_missing(&doctor->report, "No sandbox was tried: %s", err.detail);
     /* This may start the program again, so nothing has been printed yet. */
     else if (launcher_start(&(struct launcher_params){.state_dir = doctor->scratch,
                                                       .template_dir = doctor->template_dir},
@@ -139,11 +137,10 @@ static void run_child(struct doctor *doctor, const json_t *options)
     params.try_store = config_file_read_store_ca(options, &ca_pem, &err) == 0;
     params.ca_pem = ca_pem;
     if (!params.try_store)
-        doctor_report_add(&doctor->report, DOCTOR_REPORT_MISSING,
-                          "The object store can't be used: %s.", err.detail);
+        doctor_report_missing(&doctor->report, "The object store can't be used: %s.", err.detail);
     if (confined_child_run(&child, &lines, &err) < 0)
-        doctor_report_add(&doctor->report, DOCTOR_REPORT_MISSING,
-                          "The checks that run without root failed: %s.", err.detail);
+        doctor_report_missing(&doctor->report, "The checks that run without root failed: %s.",
+                              err.detail);
     else
         doctor_report_add_lines(&doctor->report, buf_text(&lines));
 }

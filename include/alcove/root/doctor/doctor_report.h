@@ -20,6 +20,12 @@ struct doctor_report {
 PRINTF(3, 4)
 void doctor_report_add(struct doctor_report *report, enum doctor_report_kind kind,
                        const char *format, ...);
+#define doctor_report_ok(report, ...) doctor_report_add(report, DOCTOR_REPORT_OK, __VA_ARGS__)
+#define doctor_report_advice(report, ...) \
+    doctor_report_add(report, DOCTOR_REPORT_ADVICE, __VA_ARGS__)
+#define doctor_report_missing(report, ...) \
+    doctor_report_add(report, DOCTOR_REPORT_MISSING, __VA_ARGS__)
+
 /* Adds the text of another report. */
 void doctor_report_add_lines(struct doctor_report *report, const char *lines);
 
