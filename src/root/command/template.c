@@ -1,5 +1,6 @@
 /* `alcove template`: builds, imports, lists and removes the templates of a cache. */
 #include <getopt.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -48,13 +49,8 @@ static const struct option long_options[] = {
 #define COMMON_OPTIONS "hcd"
 
 struct arguments {
-    bool given[COUNT_OF(long_options)];
-    bool help;
-    const char *config;
-    const char *template_dir;
-    const char *name;
-    bool if_changed;
-    const char **env; /* has room for every argument */
+    const char *given[CHAR_MAX]; /* the options' last values, by letter; "" for one that has none */
+    const char **env;            /* has room for every argument */
     size_t env_count;
     struct unpack_limits limits;
     char **operands; /* ends in NULL */
@@ -70,8 +66,8 @@ static int run_build(const struct cache *cache, const struct arguments *argument
 {
     struct image_build request = {
         .recipe = arguments->operands[0] ? arguments->operands[0] : RECIPE_DEFAULT,
-        .name = arguments->name,
-        .if_changed = arguments->if_changed,
+        .name = arguments->given['n'],
+        .if_changed = arguments->given['i'] != NULL,
     };
     int64_t started_ms = clock_mono_ms();
     struct manifest manifest;
@@ -158,46 +154,22 @@ static int parse_limit(const char *option, const char *text, int64_t *limit, str
     return 0;
 }
 
-static int take_option(struct arguments *arguments, const struct option *option, const char *value,
-                       struct error *err)
-{
-    switch (option->val) {
-    case 'c':
-        arguments->config = value;
-        return 0;
-    case 'd':
-        arguments->template_dir = value;
-        return 0;
-    case 'n':
-        arguments->name = value;
-        return 0;
-    case 'i':
-        arguments->if_changed = true;
-        return 0;
-    case 'e':
-        arguments->env[arguments->env_count++] = value;
-        return 0;
-    case 's':
-        return parse_limit(option->name, value, &arguments->limits.size_mb, err);
-    case 'm':
-        return parse_limit(option->name, value, &arguments->limits.entries, err);
-    default:
-        arguments->help = true;
-        return 0;
-    }
-}
-
 static int parse_options(int argc, char **argv, struct arguments *arguments, struct error *err)
 {
-    /* getopt leaves the index alone for -h, which is the table's first. */
-    for (int letter, at = 0; (letter = getopt_long(argc, argv, ":h", long_options, &at)) != -1;
-         at = 0) {
+    for (int letter; (letter = getopt_long(argc, argv, ":h", long_options, NULL)) != -1;) {
+        const char *value = optarg ? optarg : "";
+
         if (letter == ':')
             return usage_error(err, "%s needs a value", argv[optind - 1]);
         if (letter == '?')
             return usage_error(err, "there is no option %s", argv[optind - 1]);
-        arguments->given[at] = true;
-        if (take_option(arguments, &long_options[at], optarg, err) < 0)
+        arguments->given[letter] = value;
+        if (letter == 'e')
+            arguments->env[arguments->env_count++] = value;
+        if ((letter == 's' &&
+             parse_limit("max-size-mb", value, &arguments->limits.size_mb, err) < 0) ||
+            (letter == 'm' &&
+             parse_limit("max-entries", value, &arguments->limits.entries, err) < 0))
             return -1;
     }
     return 0;
@@ -208,16 +180,16 @@ static int run(const struct subcommand *subcommand, int operand_count,
 {
     AUTO_CACHE struct cache cache = CACHE_INIT;
     AUTO_JSON json_t *options = NULL;
-    const char *path = arguments->template_dir;
+    const char *config = arguments->given['c'], *path = arguments->given['d'];
 
     for (size_t i = 0; long_options[i].name; i++)
-        if (arguments->given[i] && !strchr(subcommand->options, long_options[i].val))
+        if (arguments->given[long_options[i].val] &&
+            !strchr(subcommand->options, long_options[i].val))
             return usage_error(err, "%s has no option --%s", subcommand->name,
                                long_options[i].name);
     if (operand_count < subcommand->least_operands || operand_count > subcommand->most_operands)
         return usage_error(err, "%s takes %s", subcommand->name, subcommand->operands);
-    options =
-        options_load(arguments->config || path ? arguments->config : options_installed_file(), err);
+    options = options_load(config || path ? config : options_installed_file(), err);
     if (!options || cache_open(&cache, path ? path : doc_text(options, "template_dir"), err) < 0)
         return -1;
     return subcommand->run(&cache, arguments, err);
@@ -233,7 +205,7 @@ int command_template(int argc, char **argv, struct error *err)
 
     if (parse_options(argc, argv, &arguments, err) < 0)
         return -1;
-    if (arguments.help) {
+    if (arguments.given['h']) {
         fputs(help, stdout);
         return 0;
     }
