@@ -1,4 +1,5 @@
-#include "root/launcher/disk_ops.h"
+/* The launcher's requests that copy and delete disks and snapshots. */
+#include "root/launcher/workers.h"
 
 #include <fcntl.h>
 

@@ -3,7 +3,7 @@
  * the sandbox's id range, image, disk and cgroup. The server's end of the channel is the only
  * handle on the sandbox: when that closes, the keeper takes everything down.
  */
-#include "root/launcher/keeper.h"
+#include "root/launcher/workers.h"
 
 #include <fcntl.h>
 #include <sched.h>

@@ -29,12 +29,10 @@
 #include "root/isolation/sandbox_seccomp.h"
 #include "root/isolation/userns.h"
 #include "root/launcher/arguments.h"
-#include "root/launcher/disk_ops.h"
-#include "root/launcher/keeper.h"
 #include "root/launcher/layer.h"
 #include "root/launcher/request.h"
 #include "root/launcher/tls_files.h"
-#include "root/launcher/warm.h"
+#include "root/launcher/workers.h"
 
 EMBED(init_program, BUILD_DIR "/alcove-init");
 

@@ -3,7 +3,7 @@
  * memory, and read-only once its modules are loaded), no network and nothing of the host. As id 0
  * of the image's parent namespace it may enter that image's sandboxes, and no others.
  */
-#include "root/launcher/warm.h"
+#include "root/launcher/workers.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
