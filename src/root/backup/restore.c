@@ -155,11 +155,8 @@ static int restore_folder(const struct dirs *backup, const struct dirs *state,
                           enum dirs_folder folder, const json_t *manifest, struct error *err)
 {
     const bool is_servers = folder == DIRS_BLOBS || folder == DIRS_WORKSPACES;
-    json_t *items = items_in(manifest, folder);
 
-    for (void *item = json_object_iter(items); item; item = json_object_iter_next(items, item)) {
-        const char *id = json_object_iter_key(item);
-
+    DOC_EACH_MEMBER (id, checksum, items_in(manifest, folder)) {
         if (!id_valid(id))
             return damaged(err, "the backup's " BACKUP_MANIFEST " is damaged");
         if (restore_item(backup, state, folder, id, manifest, err) < 0 ||

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
 
@@ -82,8 +83,7 @@ int blocks_compare(struct blocks_position one, struct blocks_position other, off
                    blocks_range_fn *visit, void *data, struct error *err)
 {
     for (; length > 0; length -= PIECE_BYTES, one.at += PIECE_BYTES, other.at += PIECE_BYTES)
-        if (compare_piece(one, other, length < PIECE_BYTES ? length : PIECE_BYTES, visit, data,
-                          err) < 0)
+        if (compare_piece(one, other, MIN(length, PIECE_BYTES), visit, data, err) < 0)
             return -1;
     return 0;
 }
@@ -94,7 +94,7 @@ int blocks_copy(struct blocks_position from, struct blocks_position to, off_t le
     for (ssize_t moved; length > 0; length -= moved) {
         errno = EIO; /* if the source is cut short */
         moved = copy_file_range(from.file, &from.at, to.file, &to.at,
-                                (size_t)(length < PIECE_BYTES ? length : PIECE_BYTES), 0);
+                                (size_t)MIN(length, PIECE_BYTES), 0);
         if (moved <= 0)
             return error_errno(err, "copy a disk");
         if (moved == PIECE_BYTES)

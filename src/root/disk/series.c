@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "alcove/base/fs.h"
@@ -168,11 +169,6 @@ static int share_or_store(void *data, off_t at, off_t length, bool equal, struct
     return 0;
 }
 
-static off_t smaller(off_t a, off_t b)
-{
-    return a < b ? a : b;
-}
-
 /* Takes the range in steps, each of which lies within a part of the base or between two. */
 static int add_range(void *data, off_t at, off_t length, bool unused, struct error *err)
 {
@@ -188,10 +184,10 @@ static int add_range(void *data, off_t at, off_t length, bool unused, struct err
         if (result < 0)
             return -1;
         if (result == 0 || part->at > at) {
-            step = result ? smaller(length, part->at - at) : length;
+            step = result ? MIN(length, part->at - at) : length;
             result = store(snapshot, at, step, err);
         } else {
-            step = smaller(length, part->at + part->length - at);
+            step = MIN(length, part->at + part->length - at);
             result = blocks_compare(
                 (struct blocks_position){snapshot->source, at},
                 (struct blocks_position){snapshot->series->blocks, stored_in_base(snapshot, at)},

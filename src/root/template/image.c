@@ -85,7 +85,7 @@ static int make(const struct cache *cache, const struct filler *filler, struct m
     pidns_child_defer_interrupts(&signals);
     result = cache_stage(cache, &stage, err) < 0 ? -1 : complete(&stage, filler, manifest, err);
     cache_discard(&stage);
-    pidns_child_allow_interrupts(&signals);
+    sigprocmask(SIG_SETMASK, &signals, NULL);
     return result;
 }
 

@@ -35,11 +35,6 @@ void pidns_child_defer_interrupts(sigset_t *previous)
     sigprocmask(SIG_BLOCK, &set, previous);
 }
 
-void pidns_child_allow_interrupts(const sigset_t *previous)
-{
-    sigprocmask(SIG_SETMASK, previous, NULL);
-}
-
 /* Waits for `process` (a pidfd, or -1) or an interrupt, which it leaves pending. */
 static int watch(int process, int timeout_ms, struct error *err)
 {

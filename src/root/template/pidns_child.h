@@ -11,10 +11,9 @@
 
 /*
  * Blocks SIGINT, SIGTERM and SIGHUP, so that the caller can clean up first. One that came
- * meanwhile takes effect in pidns_child_allow_interrupts().
+ * meanwhile takes effect when the caller restores the `previous` mask.
  */
 void pidns_child_defer_interrupts(sigset_t *previous);
-void pidns_child_allow_interrupts(const sigset_t *previous);
 /* Fails if one of them is waiting. */
 int pidns_child_check_interrupts(struct error *err);
 

@@ -65,14 +65,6 @@ static bool has_suffix(const char *path)
     return dot && strcasecmp(dot, SUFFIX) == 0;
 }
 
-/* bash would take a byte order mark and carriage returns for parts of words. */
-static void append_plain(struct buf *plain, const char *text)
-{
-    AUTO_FREE char *copy = mem_strdup(text);
-
-    buf_append(plain, copy, text_to_unix(copy, strchr(text, '\n') ? TEXT_CRLF : TEXT_CR));
-}
-
 static int load_file(struct recipe *recipe, const char *path, struct error *err)
 {
     AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -87,7 +79,10 @@ static int load_file(struct recipe *recipe, const char *path, struct error *err)
         return error_wrap(err, "%s", path);
     if (strlen(buf_text(&raw)) != raw.length)
         return bad_recipe(err, "%s is no recipe: save it as UTF-8 text", path);
-    append_plain(&recipe->text, buf_text(&raw));
+    /* bash would take a byte order mark and carriage returns for parts of words. */
+    if (raw.length)
+        buf_append(&recipe->text, raw.data,
+                   text_to_unix(raw.data, strchr(raw.data, '\n') ? TEXT_CRLF : TEXT_CR));
     TEXT_COPY(recipe->name, name);
     for (char *letter = recipe->name; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);

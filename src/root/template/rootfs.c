@@ -2,10 +2,8 @@
 
 #include <fcntl.h>
 #include <linux/limits.h>
-#include <linux/openat2.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/xattr.h>
 
 #include "alcove/base/fs.h"
@@ -45,13 +43,12 @@ struct totals {
 /* Resolves links as they will be resolved inside a sandbox. */
 static bool is_file(int root, const char *path)
 {
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
     AUTO_FD int fd = -1;
     struct stat status;
 
     /* A rename or mount anywhere on the host makes the kernel give up on a path with "..". */
     for (int tries = 0; tries < 100; tries++)
-        if ((fd = (int)syscall(SYS_openat2, root, path, &how, sizeof(how))) >= 0 || errno != EAGAIN)
+        if ((fd = fs_openat2(root, path, O_PATH, RESOLVE_IN_ROOT)) >= 0 || errno != EAGAIN)
             break;
     return fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
 }
