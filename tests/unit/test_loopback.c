@@ -13,6 +13,7 @@ static void only_the_kernel_is_believed_about_ports(void **state)
 {
     struct nlmsghdr forged = {.nlmsg_len = 0x80000000, .nlmsg_type = NLMSG_NOOP};
     struct local_sandbox instance = {
+        .diagnostics_lock = LOCK_INIT(LOCK_DIAGNOSTICS),
         .diagnostics = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG)};
     struct error err;
     AUTO_JSON json_t *ports = local_ports_list(&instance.sandbox, &err);
