@@ -27,7 +27,7 @@ void sandbox_unref(struct sandbox *sandbox)
     if (!sandbox || atomic_fetch_sub(&sandbox->refs, 1) > 1)
         return;
     context_end_all(sandbox);
-    json_decref(sandbox->granted);
+    json_decref(sandbox->injected);
     json_decref(sandbox->resources);
     mask_unref(sandbox->mask);
     sandbox_listing_release(&sandbox->outputs.seen);

@@ -40,7 +40,7 @@ static int load_chosen(struct toolbox *box, struct run_permission_question quest
 {
     AUTO_RUN_PERMISSION struct run_permission permit = {.config = config_ref(box->permit.config)};
 
-    question.whatever_the_switches = true;
+    question.ignore_switches = true;
     if (!permit.config && run_permission_ask(box->service, box->service->db, box->caller, &question,
                                              &permit, err) < 0)
         return -1;

@@ -65,7 +65,7 @@ struct sandbox_outputs {
     struct lock lock;            /* taken after the slot's, and held while files are copied */
     struct sandbox_listing seen; /* each file as it was when it was last dealt with */
     bool is_seen;
-    struct output_writer *authors;
+    struct output_writer *writers;
     bool is_being_listed; /* under output_delivery.c's own lock */
     pthread_cond_t listed;
 };
@@ -81,7 +81,7 @@ struct sandbox {
     char skills_shown[ID_SIZE]; /* the caller's own note */
     struct lock contexts_lock;
     struct context *contexts; /* those of context.h */
-    json_t *granted;          /* service/lifecycle/secret_inject.c's note, under the slot's lock */
+    json_t *injected;         /* service/lifecycle/secret_inject.c's state, under the slot's lock */
     struct lock mask_lock;
     struct mask *mask;
     struct sandbox_outputs outputs;

@@ -135,7 +135,7 @@ void throttle_audit_sign_in(const struct request *request, const char *by,
         return;
     facts = json_pack("{s:s, s:s, s:I}", "by", by, "address", address_format(&address, text),
                       "unrecorded_before", (json_int_t)unaudited);
-    if (audit_refuse_stranger(request->service->db, "session.sign_in", failure->code, facts, &err) <
-        0)
+    if (audit_refuse_anonymous(request->service->db, "session.sign_in", failure->code, facts,
+                               &err) < 0)
         log_error("audit a refused sign-in: %s", err.detail);
 }

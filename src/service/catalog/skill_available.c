@@ -42,20 +42,20 @@ int skill_available_view(struct service *service, const struct caller *caller,
                          struct skill_set_view *view, struct error *err)
 {
     struct run_permission_question question = {.agent.id = agent};
-    AUTO_RUN_PERMISSION struct run_permission permit = {0};
+    AUTO_RUN_PERMISSION struct run_permission permission = {0};
     int64_t turn = 0;
 
     if (conversation)
         question = conversation_question(conversation);
-    question.whatever_the_switches = true;
+    question.ignore_switches = true;
     *view = (struct skill_set_view){.workspace = caller->workspace, .agent = question.agent};
-    if (run_permission_ask(service, service->db, caller, &question, &permit, err) < 0 ||
+    if (run_permission_ask(service, service->db, caller, &question, &permission, err) < 0 ||
         find_turn(service->db, caller, conversation, &turn, err) < 0)
         return -1;
-    if (agent && !permit.agent_serial)
+    if (agent && !permission.agent_serial)
         return error_set(err, ERROR_NOT_FOUND, "agent_not_found", "there is no agent \"%s\"",
                          agent);
-    return skill_set_choice_make(service, service->db, conversation, turn, permit.config,
+    return skill_set_choice_make(service, service->db, conversation, turn, permission.config,
                                  &view->serial, err);
 }
 

@@ -10,14 +10,14 @@ int skill_set_current(struct db *db, int64_t config, int64_t *serial, struct err
 
 json_t *skill_set_load_base(struct db *db, int64_t serial, struct error *err)
 {
-    json_t *image = NULL;
+    json_t *set = NULL;
     int found = !serial ? 0
-                        : db_row(db, &image, err,
+                        : db_row(db, &set, err,
                                  "SELECT serial, packages, package_names, template, base"
                                  " FROM images WHERE serial = ?",
                                  serial);
 
-    return found == 0 ? json_object() : image;
+    return found == 0 ? json_object() : set;
 }
 
 json_t *skill_set_skills(struct db *db, const struct skill_set_view *view, struct error *err)
@@ -41,23 +41,23 @@ json_t *skill_set_skills(struct db *db, const struct skill_set_view *view, struc
 json_t *skill_set_load(struct db *db, const struct skill_set_view *view, struct error *err)
 {
     AUTO_JSON json_t *rows = skill_set_skills(db, view, err), *layers = json_object();
-    json_t *image = rows ? skill_set_load_base(db, view->serial, err) : NULL;
+    json_t *set = rows ? skill_set_load_base(db, view->serial, err) : NULL;
 
     DOC_EACH (row, rows)
         json_object_set(layers, doc_text(row, "name"), doc_get(row, "layer"));
-    if (image && view->serial)
-        json_object_set(image, "skills", layers);
-    return image;
+    if (set && view->serial)
+        json_object_set(set, "skills", layers);
+    return set;
 }
 
-struct sandbox_packages skill_set_packages(const json_t *image, const struct config *config)
+struct sandbox_packages skill_set_packages(const json_t *set, const struct config *config)
 {
     AUTO_FREE char *base = config_base(config);
     struct sandbox_packages packages = {0};
 
-    if (doc_text(image, "packages") && text_equal(doc_text(image, "template"), base)) {
-        TEXT_COPY(packages.layer, doc_text(image, "packages"));
-        TEXT_COPY(packages.image, doc_text(image, "base"));
+    if (doc_text(set, "packages") && text_equal(doc_text(set, "template"), base)) {
+        TEXT_COPY(packages.layer, doc_text(set, "packages"));
+        TEXT_COPY(packages.image, doc_text(set, "base"));
     }
     return packages;
 }
@@ -87,34 +87,34 @@ static int add_layer(struct db *tx, const char *workspace, const struct sandbox_
 }
 
 static int add_skills(struct db *tx, const struct skill_set_change *change, int64_t old,
-                      int64_t image, struct error *err)
+                      int64_t set, struct error *err)
 {
     if (db_exec(tx, err,
                 "INSERT INTO image_skills SELECT ?, installation, version, layer, package_names"
                 " FROM image_skills WHERE image = ? AND installation <> ?",
-                image, old, change->installation) < 0)
+                set, old, change->installation) < 0)
         return -1;
     if (!change->installation)
         return 0;
-    return db_exec(tx, err, "INSERT INTO image_skills VALUES (?, ?, ?, ?, ?)", image,
+    return db_exec(tx, err, "INSERT INTO image_skills VALUES (?, ?, ?, ?, ?)", set,
                    change->installation, change->version, change->skill.id, change->skill_packages);
 }
 
 int skill_set_publish(struct db *tx, const struct skill_set_change *change, struct error *err)
 {
     AUTO_JSON json_t *base = json_incref(change->base);
-    int64_t old, image;
+    int64_t old, set;
 
     if (skill_set_current(tx, change->config, &old, err) < 0 ||
         (!base && !(base = skill_set_load_base(tx, old, err))) ||
         add_layer(tx, change->workspace, &change->skill, err) < 0 ||
         add_layer(tx, change->workspace, &change->packages, err) < 0 ||
         db_exec(tx, err, "UPDATE images SET current_of = NULL WHERE serial = ?", old) < 0 ||
-        db_int(tx, &image, err,
+        db_int(tx, &set, err,
                "INSERT INTO images (current_of, packages, package_names, template, base)"
                " VALUES (?, ?, ?, ?, ?) RETURNING serial",
                change->config, doc_text(base, "packages"), doc_get(base, "package_names"),
                doc_text(base, "template"), doc_text(base, "base")) < 0)
         return -1;
-    return add_skills(tx, change, old, image, err);
+    return add_skills(tx, change, old, set, err);
 }

@@ -111,15 +111,15 @@ int audit_change(struct db *tx, const struct caller *caller, const char *action,
     return changed < 0 ? -1 : 0;
 }
 
-int audit_eviction(struct db *tx, const char *action, const json_t *whose, const json_t *facts,
+int audit_eviction(struct db *tx, const char *action, const json_t *owner, const json_t *facts,
                    struct error *err)
 {
     return db_exec(
         tx, err,
         "INSERT INTO audit (created_at, kind, outcome, workspace, user, conversation,"
         " action, target, changes) VALUES (?1, 'change', 'succeeded', ?2, ?3, ?4, ?5, ?4, ?6)",
-        clock_wall_ms(), doc_text(whose, "workspace"), doc_text(whose, "user"),
-        doc_text(whose, "conversation"), action, facts);
+        clock_wall_ms(), doc_text(owner, "workspace"), doc_text(owner, "user"),
+        doc_text(owner, "conversation"), action, facts);
 }
 
 static int find_repeated(struct db *db, const struct audit_file *file, struct error *err)
@@ -185,8 +185,8 @@ void audit_rest(struct db *db, const struct caller *caller, const char *conversa
         log_error("audit %s: %s", call.action, err.detail);
 }
 
-int audit_refuse_stranger(struct db *db, const char *action, const char *code, const json_t *facts,
-                          struct error *err)
+int audit_refuse_anonymous(struct db *db, const char *action, const char *code, const json_t *facts,
+                           struct error *err)
 {
     int changed = db_exec(db, err,
                           "INSERT INTO audit (created_at, kind, outcome, refusal, action, changes)"

@@ -70,8 +70,8 @@ static int copy_for(struct sandbox_slot *slot, const char *disk, char copy[ID_SI
                                                                                             : -1;
     if (!text_equal(doc_text(state.doc, "source"), disk))
         return 0;
-    memcpy(copy, state.copy.id, ID_SIZE);
-    *state.copy.id = '\0';
+    memcpy(copy, state.params.id, ID_SIZE);
+    *state.params.id = '\0';
     return 1;
 }
 

@@ -82,7 +82,7 @@ void run_events_add_output(struct run *run, size_t stream, const char *bytes, si
 static void tell_supervisor(struct run *run)
 {
     if (run->starter.is_awaited)
-        eventfd_write(run->alarm, 1);
+        eventfd_write(run->wake_fd, 1);
     run->starter.is_awaited = false;
 }
 

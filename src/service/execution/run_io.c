@@ -204,12 +204,12 @@ static void attend_alarm(struct pump *pump)
     enum run_status stop_as;
     eventfd_t count;
 
-    eventfd_read(pump->run->alarm, &count);
+    eventfd_read(pump->run->wake_fd, &count);
     if ((stop_as = asked_to_stop(pump->run)) != RUN_RUNNING) {
         kill_as(pump, stop_as);
         return;
     }
-    if (!pump->run->console || !console_take_news(pump->run->console))
+    if (!pump->run->console || !console_take_changes(pump->run->console))
         return;
     if (usual == LEASE_IDLE)
         lease_change(lease, LEASE_FILES);
@@ -279,7 +279,7 @@ static bool step(struct pump *pump)
                                       [OUTPUT + 1] = {errors, POLLIN, 0},
                                       [ENDED] = {process->ended, POLLIN, 0},
                                       [INPUT] = {pump->has_input ? process->input : -1, POLLOUT, 0},
-                                      [ALARM] = {killed ? -1 : pump->run->alarm, POLLIN, 0}};
+                                      [ALARM] = {killed ? -1 : pump->run->wake_fd, POLLIN, 0}};
 
     /* A failure shows as nothing to do. */
     if (!poll(watched, WATCHED, echoes ? ECHO_WAIT_MS : clock_timeout(wake_at)) && echoes)

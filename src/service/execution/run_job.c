@@ -172,7 +172,7 @@ int run_job_start(struct run_job *job, struct error *err)
     if (doc_bool(job->run->body, "background"))
         lease_change(&job->lease, job->own_shell ? LEASE_FILES : LEASE_IDLE);
     if (job->run->console)
-        console_attach(job->run->console, job->process.pid, job->run->alarm);
+        console_attach(job->run->console, job->process.pid, job->run->wake_fd);
     return 0;
 }
 

@@ -30,7 +30,7 @@ static struct skill_set_view view_of(const struct run_job *job)
 
     if (job->conversation)
         agent = conversation_question(job->conversation).agent;
-    return (struct skill_set_view){run->caller.workspace, run->image, agent};
+    return (struct skill_set_view){run->caller.workspace, run->skill_set, agent};
 }
 
 static int give_one_shot_its_image(struct run_job *job, struct db *tx,
@@ -66,13 +66,13 @@ int run_skill_admit(struct run_job *job, struct db *tx, struct error *err)
     struct skill_set_view view;
 
     if (skill_set_choice_make(run->service, tx, job->conversation, run->turn, job->config,
-                              &run->image, err) < 0)
+                              &run->skill_set, err) < 0)
         return -1;
     view = view_of(job);
     if (job->conversation && job->config->serial &&
-        skill_set_choice_record(tx, job->conversation, run->turn, run->image, err) < 0)
+        skill_set_choice_record(tx, job->conversation, run->turn, run->skill_set, err) < 0)
         return -1;
-    if (!job->conversation && run->image && give_one_shot_its_image(job, tx, &view, err) < 0)
+    if (!job->conversation && run->skill_set && give_one_shot_its_image(job, tx, &view, err) < 0)
         return -1;
     return doc_get(run->body, "skill") ? find_skill(job, tx, &view, err) : 0;
 }

@@ -32,7 +32,7 @@ int skill_set_cleanup(struct service *service, int64_t *due_at, struct error *er
     /* As the writer, since that is how a run is admitted to an image. */
     if (!(tx = db_begin(service->db, err)))
         return -1;
-    held = run_list_images(service);
+    held = run_list_skill_sets(service);
     slot_list_skill_sets(service, held);
     if (release_resting(tx, err) < 0 ||
         db_exec(tx, err,

@@ -124,9 +124,9 @@ static int free_disk(struct sandbox_slot *slot, const struct resting *resting, s
     return 0;
 }
 
-int expiry_evict(struct sandbox_slot *slot, const json_t *whose, struct error *err)
+int expiry_evict(struct sandbox_slot *slot, const json_t *owner, struct error *err)
 {
-    AUTO_RESTING struct resting resting = {.evicted = whose};
+    AUTO_RESTING struct resting resting = {.evicted = owner};
     int found = load(slot, false, &resting, err);
 
     return found <= 0 ? found : free_disk(slot, &resting, err);

@@ -13,6 +13,6 @@ struct sandbox_row_expiry expiry_of(const struct config *config, bool desktop_us
 int expiry_apply(struct sandbox_slot *slot, struct error *err);
 /*
  * Deletes the disk for room, that of a persistent workspace only once the workspace is saved.
- * `whose` is for audit_eviction().
+ * `owner` is for audit_eviction().
  */
-int expiry_evict(struct sandbox_slot *slot, const json_t *whose, struct error *err);
+int expiry_evict(struct sandbox_slot *slot, const json_t *owner, struct error *err);

@@ -69,12 +69,13 @@ static struct config *choose_config(struct service *service, const struct caller
     AUTO_CONVERSATION struct conversation *row =
         tx ? conversation_enter(tx, caller, id, CONVERSATION_READ, err) : NULL;
 
-    AUTO_RUN_PERMISSION struct run_permission permit = {0};
+    AUTO_RUN_PERMISSION struct run_permission permission = {0};
 
-    if (!row || conversation_check_permission(service, tx, caller, row, true, &permit, err) < 0 ||
-        conversation_fix_config(tx, row, &permit, err) < 0 || db_commit(tx, DB_FAST, err) < 0)
+    if (!row ||
+        conversation_check_permission(service, tx, caller, row, true, &permission, err) < 0 ||
+        conversation_fix_config(tx, row, &permission, err) < 0 || db_commit(tx, DB_FAST, err) < 0)
         return NULL;
-    return TAKE(permit.config);
+    return TAKE(permission.config);
 }
 
 int lease_files(struct service *service, const struct caller *caller,

@@ -51,10 +51,10 @@ int make_room_on_volume(struct service *service, struct error *err)
 
 int make_room_for_run(struct sandbox_slot *slot, struct error *err)
 {
-    if (!capacity_was_overdrawn(slot) ||
+    if (!capacity_was_over_limit(slot) ||
         make_room(slot_service(slot), slot_workspace(slot), 0, err) == 0)
         return 0;
-    return capacity_check_overdrawn(slot, err);
+    return capacity_check_over_limit(slot, err);
 }
 
 static int find_disk_room(const struct sandbox_slot *slot, const struct sandbox_row *row,

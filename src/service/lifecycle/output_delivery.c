@@ -15,14 +15,14 @@
 #include "service/outputs/output_scan.h"
 
 #define LISTING_WAIT_MS 5000
-#define MOST_LOOKS (OUTPUT_SCAN_MAX_SEEN / ARTIFACT_MAX_AT_ONCE + 1)
+#define MAX_PASSES (OUTPUT_SCAN_MAX_SEEN / ARTIFACT_MAX_AT_ONCE + 1)
 
 /* Making room stops other sandboxes, so a sandbox that is itself being stopped makes none. */
 static int find_room(const struct output_file_reader *reader, int64_t bytes, struct error *err)
 {
-    const struct output_scan *scan = reader->collection;
+    const struct output_scan *scan = reader->scan;
 
-    if (scan->occasion < OUTPUT_SCAN_LISTING)
+    if (scan->trigger < OUTPUT_SCAN_LISTING)
         return (reader->nearby ? make_room : make_room_for_blob)(scan->service, scan->workspace,
                                                                  bytes, err);
     if (capacity_keep_reserve(scan->service, bytes, err) < 0)
@@ -32,7 +32,7 @@ static int find_room(const struct output_file_reader *reader, int64_t bytes, str
 }
 
 static struct output_scan new_scan(struct sandbox_slot *slot, struct sandbox *sandbox,
-                                   enum output_scan_occasion occasion, const char *turn)
+                                   enum output_scan_trigger trigger, const char *turn)
 {
     return (struct output_scan){.service = slot_service(slot),
                                 .workspace = slot_workspace(slot),
@@ -40,100 +40,99 @@ static struct output_scan new_scan(struct sandbox_slot *slot, struct sandbox *sa
                                 .used_at = slot_last_use(slot),
                                 .find_room = find_room,
                                 .sandbox = sandbox,
-                                .occasion = occasion,
+                                .trigger = trigger,
                                 .turn = turn};
 }
 
-static int collect_for_run(const struct lease *lease, enum output_scan_occasion occasion,
-                           struct output_writer *author, json_t **items, struct error *err)
+static int scan_for_run(const struct lease *lease, enum output_scan_trigger trigger,
+                        struct output_writer *writer, json_t **items, struct error *err)
 {
-    AUTO_OUTPUT_SCAN struct output_scan collection =
-        new_scan(lease->slot, lease->sandbox, occasion, author->run->caller.turn);
+    AUTO_OUTPUT_SCAN struct output_scan scan =
+        new_scan(lease->slot, lease->sandbox, trigger, writer->run->caller.turn);
     int result;
 
-    collection.author = author;
-    result = output_scan_run(&collection, err);
-    DOC_EACH (notice, collection.notices)
-        run_notice(author->run, doc_text(notice, "code"), "%s", doc_text(notice, "detail"));
-    *items = TAKE(collection.items);
+    scan.writer = writer;
+    result = output_scan_run(&scan, err);
+    DOC_EACH (notice, scan.notices)
+        run_notice(writer->run, doc_text(notice, "code"), "%s", doc_text(notice, "detail"));
+    *items = TAKE(scan.items);
     return result;
 }
 
 /* What can't be stored now is no reason to refuse the run, and is tried again at its end. */
 int output_delivery_before_run(const struct lease *lease, struct run *run,
-                               struct output_writer *author, struct error *err)
+                               struct output_writer *writer, struct error *err)
 {
     AUTO_JSON json_t *items = NULL;
 
-    author->run = run;
-    if (collect_for_run(lease, OUTPUT_SCAN_RUN_START, author, &items, err) == 0)
+    writer->run = run;
+    if (scan_for_run(lease, OUTPUT_SCAN_RUN_START, writer, &items, err) == 0)
         return 0;
     return text_equal(err->code, SANDBOX_GONE) ? -1 : 0;
 }
 
-json_t *output_delivery_after_run(const struct lease *lease, struct output_writer *author)
+json_t *output_delivery_after_run(const struct lease *lease, struct output_writer *writer)
 {
     json_t *items;
     struct error err;
 
-    if (collect_for_run(lease, OUTPUT_SCAN_RUN_END, author, &items, &err) < 0 &&
+    if (scan_for_run(lease, OUTPUT_SCAN_RUN_END, writer, &items, &err) < 0 &&
         !text_equal(err.code, SANDBOX_GONE) && err.kind != ERROR_GONE)
-        run_notice(author->run, "artifact_skipped", "No artifacts were kept: %s", err.detail);
-    output_writer_release(author);
+        run_notice(writer->run, "artifact_skipped", "No artifacts were kept: %s", err.detail);
+    output_writer_release(writer);
     return items;
 }
 
-void output_delivery_cancel_run(const struct lease *lease, struct output_writer *author)
+void output_delivery_cancel_run(const struct lease *lease, struct output_writer *writer)
 {
-    if (author->run)
-        output_scan_drop_writer(lease->sandbox, author);
-    output_writer_release(author);
+    if (writer->run)
+        output_scan_drop_writer(lease->sandbox, writer);
+    output_writer_release(writer);
 }
 
 json_t *output_delivery_of_file(const struct lease *lease, const struct caller *caller,
                                 const char *path, struct error *err)
 {
-    AUTO_OUTPUT_SCAN struct output_scan collection =
+    AUTO_OUTPUT_SCAN struct output_scan scan =
         new_scan(lease->slot, lease->sandbox, OUTPUT_SCAN_TOOL, caller->turn);
 
     if (!text_starts(path, ARTIFACT_FOLDER "/"))
         return json_array();
-    collection.only = path + strlen(ARTIFACT_FOLDER "/");
-    if (output_scan_run(&collection, err) < 0)
+    scan.only = path + strlen(ARTIFACT_FOLDER "/");
+    if (output_scan_run(&scan, err) < 0)
         return NULL;
-    if (!*collection.failure.code)
-        return TAKE(collection.items);
-    *err = collection.failure;
+    if (!*scan.failure.code)
+        return TAKE(scan.items);
+    *err = scan.failure;
     return NULL;
 }
 
 /* With no run to tell, its notices are for the next. Gives whether nothing is left. */
-static int collect(struct sandbox_slot *slot, struct output_scan collection, unsigned most_looks,
-                   struct error *err)
+static int scan_repeatedly(struct sandbox_slot *slot, struct output_scan scan, unsigned max_passes,
+                           struct error *err)
 {
-    for (unsigned looks = 1;; looks++) {
-        AUTO_OUTPUT_SCAN struct output_scan look = collection;
+    for (unsigned passes = 1;; passes++) {
+        AUTO_OUTPUT_SCAN struct output_scan pass = scan;
 
-        if (output_scan_run(&look, err) < 0 || slot_add_notices(slot, look.notices, err) < 0)
+        if (output_scan_run(&pass, err) < 0 || slot_add_notices(slot, pass.notices, err) < 0)
             return -1;
-        if (look.is_complete)
+        if (pass.is_complete)
             return 1;
-        if (look.failure.kind >= ERROR_BUSY) {
-            *err = look.failure;
+        if (pass.failure.kind >= ERROR_BUSY) {
+            *err = pass.failure;
             return -1;
         }
-        if (!look.is_over_limit || looks == most_looks)
+        if (!pass.is_over_limit || passes == max_passes)
             return 0;
-        collection.spare_bytes = look.spare_bytes > 0 ? look.spare_bytes : 0;
+        scan.spare_bytes = pass.spare_bytes > 0 ? pass.spare_bytes : 0;
     }
 }
 
-static bool collect_live(struct sandbox_slot *slot, enum output_scan_occasion occasion,
-                         const char *turn)
+static bool scan_live(struct sandbox_slot *slot, enum output_scan_trigger trigger, const char *turn)
 {
-    struct output_scan collection = new_scan(slot, slot_sandbox(slot), occasion, turn);
+    struct output_scan scan = new_scan(slot, slot_sandbox(slot), trigger, turn);
     struct error err;
-    int complete = collect(slot, collection, 1, &err);
+    int complete = scan_repeatedly(slot, scan, 1, &err);
 
     if (complete < 0 && !text_equal(err.code, SANDBOX_GONE) && err.kind != ERROR_GONE)
         log_warn("deliver a sandbox's outputs: %s", err.detail);
@@ -141,7 +140,7 @@ static bool collect_live(struct sandbox_slot *slot, enum output_scan_occasion oc
 }
 
 /* A paused sandbox on another host answers nothing. */
-static bool is_within_reach(const struct sandbox_slot *slot)
+static bool is_reachable(const struct sandbox_slot *slot)
 {
     struct sandbox *sandbox = slot_sandbox(slot);
 
@@ -181,23 +180,24 @@ static bool freeze(struct sandbox_slot *slot)
     return (slot_is_paused(slot) || sandbox->ops->pause(sandbox, &unknown) == 0) && is_idle;
 }
 
-static void come_to_rest(struct sandbox_slot *slot, enum output_scan_occasion occasion, bool looks)
+static void scan_before_rest(struct sandbox_slot *slot, enum output_scan_trigger trigger,
+                             bool may_scan)
 {
-    bool is_still = looks && freeze(slot);
+    bool is_still = may_scan && freeze(slot);
     struct error err;
 
-    if (!looks && slot_is_paused(slot)) /* what was noted at the pause holds */
+    if (!may_scan && slot_is_paused(slot)) /* what was noted at the pause holds */
         return;
-    if (note_delivered(slot, looks && collect_live(slot, occasion, NULL) && is_still, &err) < 0)
+    if (note_delivered(slot, may_scan && scan_live(slot, trigger, NULL) && is_still, &err) < 0)
         log_warn("deliver a sandbox's outputs: %s", err.detail);
 }
 
 void output_delivery_before_pause(struct sandbox_slot *slot)
 {
-    come_to_rest(slot, OUTPUT_SCAN_PAUSE, is_within_reach(slot));
+    scan_before_rest(slot, OUTPUT_SCAN_PAUSE, is_reachable(slot));
 }
 
-/* On another host code can drag a look out, and the stop may be what ends its way to the network.
+/* On another host code can drag a scan out, and the stop may be what ends its way to the network.
  */
 void output_delivery_before_stop(struct sandbox_slot *slot)
 {
@@ -205,11 +205,11 @@ void output_delivery_before_stop(struct sandbox_slot *slot)
                      conversation_is_protected(slot_service(slot)->db, slot_conversation(slot),
                                                &(struct error){0}) != 0;
 
-    come_to_rest(slot, OUTPUT_SCAN_LAST, !is_urgent && is_within_reach(slot));
+    scan_before_rest(slot, OUTPUT_SCAN_LAST, !is_urgent && is_reachable(slot));
 }
 
-static int collect_offline(struct sandbox_slot *slot, struct output_scan collection,
-                           const struct sandbox_row *row, unsigned most_looks, struct error *err)
+static int scan_offline(struct sandbox_slot *slot, struct output_scan scan,
+                        const struct sandbox_row *row, unsigned max_passes, struct error *err)
 {
     AUTO(sandbox_unref) struct sandbox *sandbox = NULL;
     AUTO_CONFIG struct config *config = NULL;
@@ -220,28 +220,28 @@ static int collect_offline(struct sandbox_slot *slot, struct output_scan collect
         result = slot_start_offline(slot, config, row, &sandbox, err);
     if (result <= 0)
         return result;
-    collection.sandbox = sandbox;
-    result = collect(slot, collection, most_looks, err);
+    scan.sandbox = sandbox;
+    result = scan_repeatedly(slot, scan, max_passes, err);
     if (sandbox->ops->close(sandbox, true, &closing) < 0)
         log_warn("end a sandbox: %s", closing.detail);
     return result > 0 ? note_delivered(slot, true, err) : result;
 }
 
-static int collect_everything(struct sandbox_slot *slot, const struct sandbox_row *row,
-                              struct error *err)
+static int scan_everything(struct sandbox_slot *slot, const struct sandbox_row *row,
+                           struct error *err)
 {
-    struct output_scan collection = new_scan(slot, slot_sandbox(slot), OUTPUT_SCAN_LAST, NULL);
+    struct output_scan scan = new_scan(slot, slot_sandbox(slot), OUTPUT_SCAN_LAST, NULL);
     int complete;
 
-    collection.spare_bytes = row->disk_bytes;
-    complete = is_within_reach(slot) ? collect(slot, collection, MOST_LOOKS, err) : 0;
+    scan.spare_bytes = row->disk_bytes;
+    complete = is_reachable(slot) ? scan_repeatedly(slot, scan, MAX_PASSES, err) : 0;
 
     if (complete != 0)
         return complete;
     /* Programs can keep a file from being read, and end with their sandbox. */
     if (lifecycle_stop(slot, err) < 0)
         return -1;
-    return collect_offline(slot, collection, row, MOST_LOOKS, err);
+    return scan_offline(slot, scan, row, MAX_PASSES, err);
 }
 
 /* A disk that can't be mended will never give its files, and must not be kept for ever. */
@@ -252,7 +252,7 @@ int output_delivery_before_loss(struct sandbox_slot *slot, struct error *err)
 
     if (found <= 0)
         return found;
-    if (collect_everything(slot, &row, err) >= 0)
+    if (scan_everything(slot, &row, err) >= 0)
         return 0;
     if (!text_equal(err->code, "disk_damaged"))
         return error_wrap(err, "deliver the files in /workspace/" ARTIFACT_FOLDER " first");
@@ -261,7 +261,7 @@ int output_delivery_before_loss(struct sandbox_slot *slot, struct error *err)
 }
 
 /* A sandbox that has stopped with files left, as when the daemon was killed, is opened aside. */
-static void collect_for_turn(struct sandbox_slot *slot, const char *turn)
+static void scan_for_turn(struct sandbox_slot *slot, const char *turn)
 {
 
     AUTO_SANDBOX_ROW struct sandbox_row row = {0};
@@ -269,12 +269,12 @@ static void collect_for_turn(struct sandbox_slot *slot, const char *turn)
     int result = 0;
     SLOT_LOCK(slot);
 
-    if (is_within_reach(slot))
-        collect_live(slot, OUTPUT_SCAN_TURN_END, turn);
+    if (is_reachable(slot))
+        scan_live(slot, OUTPUT_SCAN_TURN_END, turn);
     else if (slot_sandbox(slot) && !slot_sandbox(slot)->ops->alive(slot_sandbox(slot)))
         result = lifecycle_stop(slot, &err);
     if (result == 0 && !slot_sandbox(slot) && (result = load_undelivered(slot, &row, &err)) > 0)
-        result = collect_offline(slot, new_scan(slot, NULL, OUTPUT_SCAN_LAST, turn), &row, 1, &err);
+        result = scan_offline(slot, new_scan(slot, NULL, OUTPUT_SCAN_LAST, turn), &row, 1, &err);
     if (result < 0)
         log_warn("deliver a sandbox's outputs: %s", err.detail);
 }
@@ -288,7 +288,7 @@ json_t *output_delivery_at_turn_end(struct service *service,
     AUTO_JSON json_t *items = json_array();
     AUTO_TX struct db *tx = NULL;
 
-    collect_for_turn(slot, turn);
+    scan_for_turn(slot, turn);
     if (!(tx = db_begin(service->db, err)) ||
         artifact_report(tx, conversation, ARTIFACT_OF_ANY, NULL, items, err) < 0 ||
         db_commit(tx, DB_FAST, err) < 0)
@@ -296,7 +296,7 @@ json_t *output_delivery_at_turn_end(struct service *service,
     return TAKE(items);
 }
 
-struct listing_look {
+struct listing_task {
     struct sandbox_slot *slot;
     struct sandbox *sandbox;
 };
@@ -304,8 +304,8 @@ struct listing_look {
 /* For `is_being_listed` of every sandbox. */
 static struct lock listing_lock = LOCK_INIT(LOCK_OUTPUT_LISTING);
 
-/* False if a task is looking for a listing already. */
-static bool begin_listing_look(struct sandbox *sandbox)
+/* False if a task is scanning for a listing already. */
+static bool begin_listing_scan(struct sandbox *sandbox)
 {
     LOCK(&listing_lock);
     bool was = sandbox->outputs.is_being_listed;
@@ -314,15 +314,15 @@ static bool begin_listing_look(struct sandbox *sandbox)
     return !was;
 }
 
-static void look_for_listing(void *argument)
+static void scan_for_listing(void *argument)
 {
-    AUTO_FREE struct listing_look *look = argument;
-    AUTO(slot_unref) struct sandbox_slot *slot = look->slot;
-    AUTO(sandbox_unref) struct sandbox *sandbox = look->sandbox;
+    AUTO_FREE struct listing_task *task = argument;
+    AUTO(slot_unref) struct sandbox_slot *slot = task->slot;
+    AUTO(sandbox_unref) struct sandbox *sandbox = task->sandbox;
 
     slot_lock(slot);
-    if (is_within_reach(slot))
-        collect_live(slot, OUTPUT_SCAN_LISTING, NULL);
+    if (is_reachable(slot))
+        scan_live(slot, OUTPUT_SCAN_LISTING, NULL);
     slot_unlock(slot);
 
     LOCK(&listing_lock);
@@ -337,15 +337,15 @@ void output_delivery_before_listing(struct service *service, int64_t conversatio
     AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
     AUTO(sandbox_unref) struct sandbox *sandbox = slot ? slot_ref_sandbox(slot) : NULL;
     int64_t deadline = clock_mono_ms() + LISTING_WAIT_MS;
-    struct listing_look *look;
+    struct listing_task *task;
 
     if (!sandbox || slot_is_conversation_paused(service, conversation) ||
-        !begin_listing_look(sandbox))
+        !begin_listing_scan(sandbox))
         return;
-    look = NEW(struct listing_look);
-    *look = (struct listing_look){slot_ref_again(slot), sandbox_ref(sandbox)};
-    if (task_start(service->tasks, look_for_listing, look, &(struct error){0}) < 0)
-        look_for_listing(look);
+    task = NEW(struct listing_task);
+    *task = (struct listing_task){slot_ref_again(slot), sandbox_ref(sandbox)};
+    if (task_start(service->tasks, scan_for_listing, task, &(struct error){0}) < 0)
+        scan_for_listing(task);
 
     LOCK(&listing_lock);
 

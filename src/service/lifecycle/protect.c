@@ -47,7 +47,7 @@ static int apply_to_sandbox(struct service *service, int64_t conversation, struc
 
     SLOT_LOCK(slot);
 
-    /* A sandbox that could not follow has been stopped, and starts again only if it can. */
+    /* A sandbox that could not be reconciled has been stopped, and starts again only if it can. */
     return protect_reconcile(slot, err) < 0 && slot_sandbox(slot) ? -1 : 0;
 }
 

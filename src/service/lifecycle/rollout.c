@@ -59,15 +59,15 @@ static int stop_for_packages(struct sandbox_slot *slot, struct error *err)
 
 int rollout_reconcile(struct sandbox_slot *slot, const struct config *config, struct error *err)
 {
-    AUTO_JSON json_t *image = rollout_wanted(slot, config, err);
+    AUTO_JSON json_t *set = rollout_wanted(slot, config, err);
     AUTO_JSON json_t *old = json_incref(slot_skill_set(slot));
 
-    if (!image || (slot_sandbox(slot) &&
-                   !text_equal(doc_text(old, "packages"), doc_text(image, "packages")) &&
-                   stop_for_packages(slot, err) < 0))
+    if (!set ||
+        (slot_sandbox(slot) && !text_equal(doc_text(old, "packages"), doc_text(set, "packages")) &&
+         stop_for_packages(slot, err) < 0))
         return -1;
-    slot_set_skill_set(slot, image);
-    if (doc_int(old, "serial") && doc_int(old, "serial") != doc_int(image, "serial"))
+    slot_set_skill_set(slot, set);
+    if (doc_int(old, "serial") && doc_int(old, "serial") != doc_int(set, "serial"))
         wakeup_all(slot_service(slot), 0); /* it may have been the last to use that */
 
     return 0;

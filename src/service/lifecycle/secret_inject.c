@@ -1,12 +1,12 @@
 /*
- * A sandbox's note, `granted`, has:
+ * A sandbox's `injected` has:
  *
  *     user            whose values it may get
  *     runners         the users who have started code in it
  *     personal        whether a process in it was given one of those in clear
  *     placeholders    those that its runs were given; no other stands for anything here
  *     given           of a one-shot, which has no rows in given_secrets
- *     stock           as last acted on, with all else that the outcome depends on
+ *     stock           the secrets as last acted on, with all else that the outcome depends on
  */
 #include "service/lifecycle/secret_inject.h"
 
@@ -23,25 +23,25 @@
 /* The secrets of one live sandbox, with its slot's lock held. */
 struct view {
     struct sandbox_slot *slot;
-    json_t *note;
+    json_t *injected;
     struct conversation *conversation;
     struct secret_scope scope;
-    json_t *stock;
+    json_t *secrets;
 };
 
 static void view_release(struct view *view)
 {
     conversation_free(TAKE(view->conversation));
-    json_decref(TAKE(view->stock));
+    json_decref(TAKE(view->secrets));
 }
 
 #define AUTO_VIEW __attribute__((cleanup(view_release)))
 
-static int refuse_if_missing(const struct secret_inject_params *order,
+static int refuse_if_missing(const struct secret_inject_params *params,
                              const struct conversation *conversation, const json_t *chosen,
                              struct error *err)
 {
-    AUTO_JSON json_t *missing = secret_required_missing(order->skill, chosen, order->environment);
+    AUTO_JSON json_t *missing = secret_required_missing(params->skill, chosen, params->environment);
     AUTO_BUF struct buf names = BUF_INIT(sizeof(err->detail) / 2);
 
     if (json_array_size(missing) == 0)
@@ -53,39 +53,39 @@ static int refuse_if_missing(const struct secret_inject_params *order,
         if (description && *description)
             buf_printf(&names, " (%.120s)", description);
     }
-    json_object_set(order->problem, "skill", doc_get(order->skill, "name"));
-    json_object_set(order->problem, "keys", missing);
+    json_object_set(params->problem, "skill", doc_get(params->skill, "name"));
+    json_object_set(params->problem, "keys", missing);
     return error_set(err, ERROR_CONFLICT, "secret_required", "the skill \"%s\" needs %s; %s",
-                     doc_text(order->skill, "name"), buf_text(&names),
+                     doc_text(params->skill, "name"), buf_text(&names),
                      conversation_is_private(conversation)
                          ? "the user can set a value, or an administrator one for the workspace"
                          : "this conversation is or was shared, and so gets only the workspace's "
                            "values, which an administrator can set");
 }
 
-int secret_inject_check(struct db *db, const struct secret_inject_params *order,
+int secret_inject_check(struct db *db, const struct secret_inject_params *params,
                         const struct conversation *conversation, const char *config,
                         struct error *err)
 {
-    struct secret_scope scope = {order->caller->workspace, config,
-                                 conversation_is_private(conversation) ? order->caller->user : "",
+    struct secret_scope scope = {params->caller->workspace, config,
+                                 conversation_is_private(conversation) ? params->caller->user : "",
                                  0};
-    AUTO_JSON json_t *stock = NULL, *chosen = NULL;
+    AUTO_JSON json_t *secrets = NULL, *chosen = NULL;
 
-    if (!order->skill)
+    if (!params->skill)
         return 0;
-    if (!(stock = secret_set_load(db, &scope, err)))
+    if (!(secrets = secret_set_load(db, &scope, err)))
         return -1;
-    chosen = secret_set_choose(stock, doc_text(order->skill, "name"));
-    return refuse_if_missing(order, conversation, chosen, err);
+    chosen = secret_set_choose(secrets, doc_text(params->skill, "name"));
+    return refuse_if_missing(params, conversation, chosen, err);
 }
 
-static json_t *note_of(struct sandbox *sandbox)
+static json_t *injected_of(struct sandbox *sandbox)
 {
-    if (!sandbox->granted)
-        sandbox->granted =
+    if (!sandbox->injected)
+        sandbox->injected =
             json_pack("{s:s, s:{}, s:{}, s:[]}", "user", "", "runners", "placeholders", "given");
-    return sandbox->granted;
+    return sandbox->injected;
 }
 
 static int load_conversation(struct view *view, struct error *err)
@@ -96,24 +96,24 @@ static int load_conversation(struct view *view, struct error *err)
 
     if (found <= 0)
         return found < 0 ? -1 : conversation_gone(err);
-    doc_set_text(view->note, "user", view->conversation->user ? view->conversation->user : "");
+    doc_set_text(view->injected, "user", view->conversation->user ? view->conversation->user : "");
     return 0;
 }
 
-static int look(struct sandbox_slot *slot, struct view *view, struct error *err)
+static int load_view(struct sandbox_slot *slot, struct view *view, struct error *err)
 {
     view_release(view);
-    *view = (struct view){.slot = slot, .note = note_of(slot_sandbox(slot))};
+    *view = (struct view){.slot = slot, .injected = injected_of(slot_sandbox(slot))};
     if (slot_conversation(slot) && load_conversation(view, err) < 0)
         return -1;
     view->scope = (struct secret_scope){
         slot_workspace(slot), slot_config(slot)->id,
-        conversation_is_private(view->conversation) ? doc_text(view->note, "user") : "",
+        conversation_is_private(view->conversation) ? doc_text(view->injected, "user") : "",
         slot_conversation(slot)};
-    view->stock = secret_set_load(slot_service(slot)->db, &view->scope, err);
-    if (!view->stock)
+    view->secrets = secret_set_load(slot_service(slot)->db, &view->scope, err);
+    if (!view->secrets)
         return -1;
-    return json_array_extend(view->stock, doc_get(view->note, "given"));
+    return json_array_extend(view->secrets, doc_get(view->injected, "given"));
 }
 
 static bool is_usable_account(const struct view *view, const json_t *item)
@@ -125,7 +125,7 @@ static bool is_usable_account(const struct view *view, const json_t *item)
 static bool is_usable_binding(const struct view *view, const json_t *item)
 {
     return secret_set_is(item, "value") && secret_set_is_bound(item) &&
-           json_object_get(doc_get(view->note, "placeholders"), doc_text(item, "placeholder"));
+           json_object_get(doc_get(view->injected, "placeholders"), doc_text(item, "placeholder"));
 }
 
 static json_t *as_credential(const json_t *item)
@@ -142,11 +142,11 @@ static json_t *as_credential(const json_t *item)
                      doc_get(account, "username"));
 }
 
-static int hand_over(const struct view *view, struct error *err)
+static int send_to_sandbox(const struct view *view, struct error *err)
 {
     struct sandbox *sandbox = slot_sandbox(view->slot);
     AUTO_JSON json_t *opened =
-        secret_set_open(slot_service(view->slot)->vault, &view->scope, view->stock);
+        secret_set_open(slot_service(view->slot)->vault, &view->scope, view->secrets);
     AUTO(mask_unref)
     struct mask *mask = secret_set_mask(opened, !conversation_is_private(view->conversation));
     AUTO_JSON json_t *credentials = json_array();
@@ -162,20 +162,20 @@ static int hand_over(const struct view *view, struct error *err)
 /* Why the processes that were given a person's values must end, if they must. */
 static const char *find_exposure(const struct view *view)
 {
-    if (!doc_bool(view->note, "personal"))
+    if (!doc_bool(view->injected, "personal"))
         return NULL;
     if (!conversation_is_private(view->conversation))
         return "the conversation was shared";
-    DOC_EACH (item, view->stock)
+    DOC_EACH (item, view->secrets)
         if (secret_set_is(item, "given") && secret_set_is_personal(item) &&
             !doc_int(item, "user_removed"))
             return NULL;
     return "their owner was removed";
 }
 
-static int follow(const struct view *view, struct error *err)
+static int reconcile(const struct view *view, struct error *err)
 {
-    const json_t *before = doc_get(view->note, "stock");
+    const json_t *before = doc_get(view->injected, "stock");
     const char *exposure = find_exposure(view);
     AUTO_JSON json_t *now = NULL;
 
@@ -188,25 +188,25 @@ static int follow(const struct view *view, struct error *err)
 
         return sandbox_gone(err);
     }
-    if (!before && json_array_size(view->stock) == 0)
+    if (!before && json_array_size(view->secrets) == 0)
         return 0;
-    now = json_pack("{s:O, s:b, s:O}", "items", view->stock, "private",
+    now = json_pack("{s:O, s:b, s:O}", "items", view->secrets, "private",
                     conversation_is_private(view->conversation), "placeholders",
-                    doc_get(view->note, "placeholders"));
+                    doc_get(view->injected, "placeholders"));
     if (json_equal(before, now))
         return 0;
-    json_object_set_new(view->note, "stock", json_object());
-    if (hand_over(view, err) < 0)
+    json_object_set_new(view->injected, "stock", json_object());
+    if (send_to_sandbox(view, err) < 0)
         return -1;
-    return json_object_set_new(view->note, "stock", json_deep_copy(now));
+    return json_object_set_new(view->injected, "stock", json_deep_copy(now));
 }
 
 /* An object with a member for each version. */
-static json_t *index_given(const json_t *stock)
+static json_t *index_given(const json_t *secrets)
 {
     json_t *versions = json_object();
 
-    DOC_EACH (item, stock)
+    DOC_EACH (item, secrets)
         if (secret_set_is(item, "given"))
             json_object_set(versions, doc_text(item, "version"), json_true());
     return versions;
@@ -238,7 +238,7 @@ static int store_copies(const struct sandbox_slot *slot, const json_t *versions,
 /* Gives 1 if any was not on record yet, and the view is outdated. */
 static int record(const struct view *view, json_t *chosen, struct error *err)
 {
-    AUTO_JSON json_t *versions = json_array(), *given = index_given(view->stock);
+    AUTO_JSON json_t *versions = json_array(), *given = index_given(view->secrets);
 
     DOC_EACH_MEMBER (name, item, chosen) {
         if (secret_set_is_bound(item) || json_object_get(given, doc_text(item, "version")))
@@ -246,7 +246,7 @@ static int record(const struct view *view, json_t *chosen, struct error *err)
         json_array_append(versions, doc_get(item, "version"));
         if (!view->conversation) {
             doc_set_text(item, "kind", "given");
-            json_array_append(doc_get(view->note, "given"), item);
+            json_array_append(doc_get(view->injected, "given"), item);
         }
     }
     if (json_array_size(versions) == 0)
@@ -255,30 +255,30 @@ static int record(const struct view *view, json_t *chosen, struct error *err)
 }
 
 /* A back end that names no user runs on nobody's behalf, even in somebody's conversation. */
-static json_t *choose(const struct view *view, const struct secret_inject_params *order)
+static json_t *choose(const struct view *view, const struct secret_inject_params *params)
 {
     AUTO_JSON json_t *own = json_array();
 
-    DOC_EACH (item, view->stock)
+    DOC_EACH (item, view->secrets)
         if (!secret_set_is_personal(item) ||
-            text_equal(doc_text(item, "user"), order->caller->user))
+            text_equal(doc_text(item, "user"), params->caller->user))
             json_array_append(own, item);
-    return secret_set_choose(own, doc_text(order->skill, "name"));
+    return secret_set_choose(own, doc_text(params->skill, "name"));
 }
 
 /* No value is handed out before it is on record, and so in the mask. */
-static json_t *choose_and_record(struct view *view, const struct secret_inject_params *order,
+static json_t *choose_and_record(struct view *view, const struct secret_inject_params *params,
                                  struct error *err)
 {
     for (int attempt = 0; attempt < RECORD_ATTEMPTS; attempt++) {
-        AUTO_JSON json_t *chosen = choose(view, order);
-        int outdated = refuse_if_missing(order, view->conversation, chosen, err) < 0
+        AUTO_JSON json_t *chosen = choose(view, params);
+        int outdated = refuse_if_missing(params, view->conversation, chosen, err) < 0
                            ? -1
                            : record(view, chosen, err);
 
         if (outdated == 0)
             return TAKE(chosen);
-        if (outdated < 0 || look(view->slot, view, err) < 0)
+        if (outdated < 0 || load_view(view->slot, view, err) < 0)
             return NULL;
     }
     error_fill(err, ERROR_BUSY, "secrets_changing", "the run's secrets keep changing; try again");
@@ -296,12 +296,12 @@ static int add_variable(const struct view *view, const json_t *value, json_t *va
         return error_set(err, ERROR_INTERNAL, "secret_unreadable",
                          "the stored value of %s is damaged; set it again", name);
     if (secret_set_is_bound(item)) {
-        json_object_set(doc_get(view->note, "placeholders"), doc_text(item, "placeholder"),
+        json_object_set(doc_get(view->injected, "placeholders"), doc_text(item, "placeholder"),
                         json_true());
         return json_object_set(variables, name, doc_get(item, "placeholder"));
     }
     if (secret_set_is_personal(item))
-        json_object_set(view->note, "personal", json_true());
+        json_object_set(view->injected, "personal", json_true());
     return json_object_set(variables, name, doc_get(item, "document.value"));
 }
 
@@ -309,7 +309,7 @@ static json_t *list_variables(const struct view *view, json_t *chosen, struct er
 {
     AUTO_JSON json_t *variables = json_object();
 
-    DOC_EACH (item, view->stock)
+    DOC_EACH (item, view->secrets)
         if (is_usable_account(view, item) && doc_text(item, "document.variable"))
             json_object_set(variables, doc_text(item, "document.variable"),
                             doc_get(item, "placeholder"));
@@ -319,7 +319,8 @@ static json_t *list_variables(const struct view *view, json_t *chosen, struct er
     return TAKE(variables);
 }
 
-/* The guest is noted first: the conversation may have stopped being shared since the admission. */
+/* A non-owner is noted first: the conversation may have stopped being shared since the admission.
+ */
 static int enter(const struct lease *lease, const struct caller *caller, struct view *view,
                  struct error *err)
 {
@@ -329,29 +330,29 @@ static int enter(const struct lease *lease, const struct caller *caller, struct 
         return sandbox_gone(err);
     if (caller_confirm_user(slot_service(slot)->db, caller, err) < 0)
         return -1;
-    json_object_set(doc_get(note_of(lease->sandbox), "runners"), caller->user, json_true());
+    json_object_set(doc_get(injected_of(lease->sandbox), "runners"), caller->user, json_true());
     if (!slot_conversation(slot))
-        doc_set_text(note_of(lease->sandbox), "user", caller->user);
-    if (look(slot, view, err) < 0)
+        doc_set_text(injected_of(lease->sandbox), "user", caller->user);
+    if (load_view(slot, view, err) < 0)
         return -1;
     if (conversation_is_non_owner(caller, view->conversation) &&
         !view->conversation->had_non_owner &&
         (conversation_note_non_owner(slot_service(slot)->db, slot_conversation(slot), err) < 0 ||
-         look(slot, view, err) < 0))
+         load_view(slot, view, err) < 0))
         return -1;
-    return find_exposure(view) ? follow(view, err) : 0;
+    return find_exposure(view) ? reconcile(view, err) : 0;
 }
 
-json_t *secret_inject_variables(const struct lease *lease, const struct secret_inject_params *order,
-                                struct error *err)
+json_t *secret_inject_variables(const struct lease *lease,
+                                const struct secret_inject_params *params, struct error *err)
 {
     SLOT_LOCK(lease->slot);
     AUTO_VIEW struct view view = {0};
     AUTO_JSON json_t *chosen = NULL, *variables = NULL;
 
-    if (enter(lease, order->caller, &view, err) < 0 ||
-        !(chosen = choose_and_record(&view, order, err)) ||
-        !(variables = list_variables(&view, chosen, err)) || follow(&view, err) < 0)
+    if (enter(lease, params->caller, &view, err) < 0 ||
+        !(chosen = choose_and_record(&view, params, err)) ||
+        !(variables = list_variables(&view, chosen, err)) || reconcile(&view, err) < 0)
         return NULL;
     return TAKE(variables);
 }
@@ -360,21 +361,21 @@ int secret_inject_reconcile(struct sandbox_slot *slot, struct error *err)
 {
     AUTO_VIEW struct view view = {0};
 
-    return look(slot, &view, err) < 0 ? -1 : follow(&view, err);
+    return load_view(slot, &view, err) < 0 ? -1 : reconcile(&view, err);
 }
 
 bool secret_inject_has_run(const struct sandbox_slot *slot, const char *user)
 {
     return slot_sandbox(slot) &&
-           json_object_get(doc_get(slot_sandbox(slot)->granted, "runners"), user);
+           json_object_get(doc_get(slot_sandbox(slot)->injected, "runners"), user);
 }
 
 static bool is_concerned(const struct sandbox_slot *slot, const char *config, const char *user)
 {
-    const json_t *note = slot_sandbox(slot) ? slot_sandbox(slot)->granted : NULL;
+    const json_t *injected = slot_sandbox(slot) ? slot_sandbox(slot)->injected : NULL;
 
-    return note && (!config || text_equal(slot_config(slot)->id, config)) &&
-           (!user || !*user || text_equal(doc_text(note, "user"), user));
+    return injected && (!config || text_equal(slot_config(slot)->id, config)) &&
+           (!user || !*user || text_equal(doc_text(injected, "user"), user));
 }
 
 /* Where it is not known what the sandbox may keep, it is stopped. */

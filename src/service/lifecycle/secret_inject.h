@@ -1,6 +1,6 @@
 /*
  * Giving secrets to a sandbox: the variables of a process, the credentials at the gateway, and the
- * mask for all that comes out (sandbox_mask()). The two last follow the database.
+ * mask for all that comes out (sandbox_mask()). The last two are reconciled with the database.
  */
 #pragma once
 
@@ -14,7 +14,7 @@ struct secret_inject_params {
 };
 
 /* At admission: refuses if the skill lacks a key. `conversation` is a row, or NULL. */
-int secret_inject_check(struct db *db, const struct secret_inject_params *order,
+int secret_inject_check(struct db *db, const struct secret_inject_params *params,
                         const struct conversation *conversation, const char *config,
                         struct error *err);
 
@@ -22,8 +22,8 @@ int secret_inject_check(struct db *db, const struct secret_inject_params *order,
  * Before each start of a person's code: gives the variables to add to its environment. With
  * SANDBOX_GONE, take a new lease and try again.
  */
-json_t *secret_inject_variables(const struct lease *lease, const struct secret_inject_params *order,
-                                struct error *err);
+json_t *secret_inject_variables(const struct lease *lease,
+                                const struct secret_inject_params *params, struct error *err);
 /* With the lock of a live slot held: does the rest of that, where no code is to start. */
 int secret_inject_reconcile(struct sandbox_slot *slot, struct error *err);
 /* With the slot's lock held: whether this user has started code in its live sandbox. */

@@ -35,7 +35,7 @@ static int open_sandbox(struct start *start, struct error *err)
         slot_conversation(slot)
             ? conversation_is_protected(slot_service(slot)->db, slot_conversation(slot), err)
             : 0;
-    struct sandbox_params order = {
+    struct sandbox_params params = {
         .config = start->config,
         .disk = start->row->disk,
         .image = start->row->image,
@@ -48,14 +48,14 @@ static int open_sandbox(struct start *start, struct error *err)
 
     if (protected < 0)
         return -1;
-    slot_set_network_closed(slot, order.network_closed);
-    start->sandbox = driver->ops->open(driver, &order, err);
+    slot_set_network_closed(slot, params.network_closed);
+    start->sandbox = driver->ops->open(driver, &params, err);
     if (!start->sandbox && text_equal(err->code, "disk_lost")) {
         log_error("%s; its conversation gets a new one", err->detail);
-        order.disk = NULL;
-        start->sandbox = driver->ops->open(driver, &order, err);
+        params.disk = NULL;
+        start->sandbox = driver->ops->open(driver, &params, err);
     }
-    start->same_disk = order.disk != NULL;
+    start->same_disk = params.disk != NULL;
     return start->sandbox ? 0 : -1;
 }
 
@@ -159,22 +159,22 @@ int slot_start_offline(struct sandbox_slot *slot, const struct config *config,
                        const struct sandbox_row *row, struct sandbox **sandbox, struct error *err)
 {
     AUTO_JSON json_t *notices = json_array();
-    AUTO_JSON json_t *image = rollout_wanted(slot, config, err);
+    AUTO_JSON json_t *set = rollout_wanted(slot, config, err);
     struct driver *driver = slot_service(slot)->driver;
-    struct sandbox_params order = {.config = config,
-                                   .disk = row->disk,
-                                   .image = row->image,
-                                   .packages = skill_set_packages(image, config),
-                                   .conversation = slot_conversation(slot),
-                                   .files_only = true,
-                                   .network_setting = "network",
-                                   .network_closed = true};
+    struct sandbox_params params = {.config = config,
+                                    .disk = row->disk,
+                                    .image = row->image,
+                                    .packages = skill_set_packages(set, config),
+                                    .conversation = slot_conversation(slot),
+                                    .files_only = true,
+                                    .network_setting = "network",
+                                    .network_closed = true};
 
     /* A disk may need repair, and that must not run out of space. */
-    if (!image || service_check_serving(slot_service(slot), err) < 0 ||
+    if (!set || service_check_serving(slot_service(slot), err) < 0 ||
         capacity_keep_reserve(slot_service(slot), 0, err) < 0)
         return -1;
-    *sandbox = driver->ops->open(driver, &order, err);
+    *sandbox = driver->ops->open(driver, &params, err);
     if (!*sandbox && !text_equal(err->code, "disk_lost"))
         return -1;
     if (!*sandbox) {

@@ -13,7 +13,7 @@
 #define POLL_MS 20
 #define GAVE_WAY "gave_way"
 #define ERRORS_MAX 512
-#define MOST_UPLOADS 32
+#define MAX_UPLOADS 32
 #define SHARE_STEP_BYTES (16U << 20)
 /* The archive of any tree takes less than this many times its disk's size. */
 #define HEADERS_PER_BYTE 2
@@ -198,9 +198,9 @@ static int upload(struct service *service, struct transfer *transfer, struct err
 {
     int result;
 
-    if (++service->workspaces->saves > MOST_UPLOADS) {
+    if (++service->workspaces->saves > MAX_UPLOADS) {
         result = error_set(err, ERROR_UNAVAILABLE, S3_UNAVAILABLE,
-                           "%d others are on their way to the object store", MOST_UPLOADS);
+                           "%d others are on their way to the object store", MAX_UPLOADS);
     } else {
         wakeup_one(service, SERVICE_SANDBOXES, 0); /* it may start another task now */
         result = pack(transfer, err);

@@ -18,7 +18,7 @@ struct copy {
 
 static uint64_t most_bytes(const struct output_file_reader *reader)
 {
-    const struct service *service = reader->collection->service;
+    const struct service *service = reader->scan->service;
 
     return (uint64_t)(doc_number(service->options, "limits.artifact_mb") * MB);
 }
@@ -26,7 +26,7 @@ static uint64_t most_bytes(const struct output_file_reader *reader)
 static struct sandbox_file *open_file(const struct output_file_reader *reader, const char *name,
                                       struct output_history_version *version, struct error *err)
 {
-    struct sandbox *sandbox = reader->collection->sandbox;
+    struct sandbox *sandbox = reader->scan->sandbox;
     AUTO_FREE char *path = mem_printf(ARTIFACT_FOLDER "/%s", name);
     AUTO(sandbox_file_close) struct sandbox_file *file = NULL;
     struct sandbox_entry entry;
@@ -81,11 +81,11 @@ int output_file_hash(const struct output_file_reader *reader, const char *name,
 static struct blob *try_to_store(struct output_file_reader *reader, const char *name,
                                  struct output_history_version *version, struct error *err)
 {
-    struct blob_store *store = reader->collection->service->blobs;
+    struct blob_store *store = reader->scan->service->blobs;
     AUTO(sandbox_file_close) struct sandbox_file *file = open_file(reader, name, version, err);
     AUTO(blob_close) struct blob *blob = NULL;
 
-    if (!file || reader->collection->find_room(reader, (int64_t)version->size, err) < 0 ||
+    if (!file || reader->scan->find_room(reader, (int64_t)version->size, err) < 0 ||
         !(blob = (reader->nearby ? store->ops->create_nearby : store->ops->create)(store, err)) ||
         read_out(file, reader->mask, (struct copy){.blob = blob}, version, err) < 0 ||
         blob->ops->finish(blob, err) < 0)

@@ -4,9 +4,9 @@
 #include "service/outputs/output_history.h"
 #include "service/outputs/output_scan.h"
 
-/* What the files of one collection share. */
+/* What the files of one scan share. */
 struct output_file_reader {
-    const struct output_scan *collection;
+    const struct output_scan *scan;
     struct mask *mask;
     uint64_t taken_bytes;
     bool nearby; /* blobs go to this host, and the object store is not waited for */

@@ -1,7 +1,7 @@
 /*
  * The record of what has been delivered from a conversation's /workspace/outputs, by path and
  * content. Usually one version of a path is current. On a disk that was rolled back or forked all
- * are, until its files have been looked at.
+ * are, until its files have been scanned.
  */
 #pragma once
 

@@ -6,7 +6,7 @@
 #include "alcove/base/text.h"
 #include "alcove/service/outputs/artifact.h"
 
-#define MOST_WORDS 20000
+#define MAX_WORDS 20000
 
 static bool is_in_word(char byte)
 {
@@ -30,7 +30,7 @@ static void add_words(json_t *words, json_t *doc)
 {
     const char *at = json_string_value(doc);
 
-    for (size_t length; at && json_object_size(words) < MOST_WORDS && (length = next_word(&at));
+    for (size_t length; at && json_object_size(words) < MAX_WORDS && (length = next_word(&at));
          at += length)
         json_object_setn_nocheck(words, at, length, json_true());
     DOC_EACH (member, doc)
@@ -39,44 +39,44 @@ static void add_words(json_t *words, json_t *doc)
         add_words(words, member);
 }
 
-static bool mentions(struct output_writer *author, const char *text)
+static bool mentions(struct output_writer *writer, const char *text)
 {
     bool any = false;
 
-    if (!author->words) {
-        author->words = json_object();
-        add_words(author->words, author->run->body);
+    if (!writer->words) {
+        writer->words = json_object();
+        add_words(writer->words, writer->run->body);
     }
     for (size_t length; (length = next_word(&text)); text += length) {
-        if (!json_object_getn(author->words, text, length))
+        if (!json_object_getn(writer->words, text, length))
             return false;
         any = true;
     }
     return any;
 }
 
-bool output_writer_is_foreground(const struct output_writer *author)
+bool output_writer_is_foreground(const struct output_writer *writer)
 {
-    return !doc_bool(author->run->body, "background");
+    return !doc_bool(writer->run->body, "background");
 }
 
 /* The file's name counts most. Else a server in the background would keep others' files waiting. */
-static int likelihood(struct output_writer *author, const char *path)
+static int likelihood(struct output_writer *writer, const char *path)
 {
-    return 4 * mentions(author, text_last_part(path)) + 2 * output_writer_is_foreground(author) +
-           mentions(author, ARTIFACT_FOLDER);
+    return 4 * mentions(writer, text_last_part(path)) + 2 * output_writer_is_foreground(writer) +
+           mentions(writer, ARTIFACT_FOLDER);
 }
 
-static bool saw_change(const struct output_writer *author, const struct sandbox_entry *entry)
+static bool saw_change(const struct output_writer *writer, const struct sandbox_entry *entry)
 {
-    return !sandbox_listing_has(&author->before, entry);
+    return !sandbox_listing_has(&writer->before, entry);
 }
 
-static void note_contest(struct output_writer *author, const char *path)
+static void note_contest(struct output_writer *writer, const char *path)
 {
-    if (!author->contested)
-        author->contested = json_object();
-    json_object_set_nocheck(author->contested, path, json_true());
+    if (!writer->contested)
+        writer->contested = json_object();
+    json_object_set_nocheck(writer->contested, path, json_true());
 }
 
 struct output_writer_guess output_writer_guess(struct output_writer *all,
@@ -92,28 +92,28 @@ struct output_writer_guess output_writer_guess(struct output_writer *all,
         if (!saw_change(at, entry))
             continue;
         lead =
-            guess.author ? likelihood(at, entry->name) - likelihood(guess.author, entry->name) : 1;
+            guess.writer ? likelihood(at, entry->name) - likelihood(guess.writer, entry->name) : 1;
         if (lead > 0) {
             guess = (struct output_writer_guess){at, false};
             ending_is_tied = false;
         } else if (lead == 0) {
             guess.is_tied = true;
-            ending_is_tied |= at == ending || guess.author == ending;
-            if (output_writer_is_foreground(at) ? guess.author == ending : at == ending)
-                guess.author = at;
+            ending_is_tied |= at == ending || guess.writer == ending;
+            if (output_writer_is_foreground(at) ? guess.writer == ending : at == ending)
+                guess.writer = at;
         }
     }
-    if (ending_is_tied && guess.author != ending)
-        note_contest(guess.author, entry->name);
-    if (guess.author && json_object_get(guess.author->contested, entry->name))
+    if (ending_is_tied && guess.writer != ending)
+        note_contest(guess.writer, entry->name);
+    if (guess.writer && json_object_get(guess.writer->contested, entry->name))
         guess.is_tied = true;
     return guess;
 }
 
-void output_writer_release(struct output_writer *author)
+void output_writer_release(struct output_writer *writer)
 {
-    sandbox_listing_release(&author->before);
-    json_decref(author->words);
-    json_decref(author->contested);
-    *author = (struct output_writer){0};
+    sandbox_listing_release(&writer->before);
+    json_decref(writer->words);
+    json_decref(writer->contested);
+    *writer = (struct output_writer){0};
 }

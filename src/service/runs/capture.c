@@ -7,7 +7,7 @@
 #include "alcove/base/text.h"
 
 /* Each byte of a chunk may become a replacement character, and so may a partial one. */
-#define MOST_GROWTH (3 * ((size_t)CAPTURE_CHUNK + 1))
+#define MAX_GROWTH (3 * ((size_t)CAPTURE_CHUNK + 1))
 
 static size_t character_start(const char *text, size_t at)
 {
@@ -177,5 +177,5 @@ json_t *capture_follow(const struct capture *capture, uint64_t *position)
 
 bool capture_would_outrun(const struct capture *capture, uint64_t position)
 {
-    return capture->gap_bytes + capture->text.length + MOST_GROWTH - position > CAPTURE_TAIL;
+    return capture->gap_bytes + capture->text.length + MAX_GROWTH - position > CAPTURE_TAIL;
 }

@@ -8,9 +8,9 @@
 #include "alcove/base/mem.h"
 
 #define STREAMS 2
-#define MOST_SIGNAL 64
+#define MAX_SIGNAL 64
 /* For a reader who is waited for: more than can be on its way when a program ends. */
-#define MOST_KEPT_BYTES (4U << 20)
+#define MAX_KEPT_BYTES (4U << 20)
 #define GAP_LINE "[... output left out ...]"
 
 struct console_reader {
@@ -25,17 +25,17 @@ struct console_reader {
 };
 
 struct console {
-    atomic_uint holders;
+    atomic_uint refs;
     struct lock lock;
     pthread_cond_t changed;
     struct console_shape shape;
     pid_t pid;
-    int alarm;
+    int wake_fd;
     bool ended;
 
     struct buf input;
     size_t fed; /* the first of those bytes, which the process has */
-    bool input_closed, resized, has_news;
+    bool input_closed, resized, has_changes;
     uint64_t signals;
 
     struct buf recent[STREAMS];
@@ -49,11 +49,11 @@ struct console *console_new(struct console_shape shape)
     struct console *console = NEW(struct console);
 
     shape.open_input |= shape.terminal.columns > 0;
-    *console = (struct console){.holders = 1,
+    *console = (struct console){.refs = 1,
                                 .lock = LOCK_INIT(LOCK_CONSOLE),
                                 .changed = PTHREAD_COND_INITIALIZER,
                                 .shape = shape,
-                                .alarm = -1,
+                                .wake_fd = -1,
                                 .input = {.limit = CONSOLE_MAX_INPUT, .secret = true},
                                 .input_closed = !shape.open_input,
                                 .recent = {BUF_INIT(SIZE_MAX / 4), BUF_INIT(SIZE_MAX / 4)}};
@@ -63,13 +63,13 @@ struct console *console_new(struct console_shape shape)
 struct console *console_ref(struct console *console)
 {
     if (console)
-        atomic_fetch_add(&console->holders, 1);
+        atomic_fetch_add(&console->refs, 1);
     return console;
 }
 
 void console_unref(struct console *console)
 {
-    if (!console || atomic_fetch_sub(&console->holders, 1) > 1)
+    if (!console || atomic_fetch_sub(&console->refs, 1) > 1)
         return;
     buf_release(&console->input);
     for (size_t i = 0; i < STREAMS; i++)
@@ -89,22 +89,22 @@ pid_t console_await_start(struct console *console, int64_t deadline_ms)
 
 /* Those with no lock of their own are called with it held. */
 
-static void ring(const struct console *console)
+static void wake_supervisor(const struct console *console)
 {
-    if (console->alarm >= 0)
-        eventfd_write(console->alarm, 1);
+    if (console->wake_fd >= 0)
+        eventfd_write(console->wake_fd, 1);
 }
 
 static void tell_supervisor(struct console *console)
 {
-    console->has_news = true;
-    ring(console);
+    console->has_changes = true;
+    wake_supervisor(console);
 }
 
 static void tell_of_room(struct console *console)
 {
     if (console->awaits_readers)
-        ring(console);
+        wake_supervisor(console);
     console->awaits_readers = false;
 }
 
@@ -161,7 +161,7 @@ void console_signal(struct console *console, int number)
 {
     LOCK(&console->lock);
 
-    if (number >= 1 && number <= MOST_SIGNAL)
+    if (number >= 1 && number <= MAX_SIGNAL)
         console->signals |= UINT64_C(1) << (number - 1);
     tell_supervisor(console);
 }
@@ -298,12 +298,12 @@ bool console_takes_input(struct console *console)
     return console && console_shape(console).open_input;
 }
 
-void console_attach(struct console *console, pid_t pid, int alarm)
+void console_attach(struct console *console, pid_t pid, int wake_fd)
 {
     LOCK(&console->lock);
 
     console->pid = pid;
-    console->alarm = alarm;
+    console->wake_fd = wake_fd;
     pthread_cond_broadcast(&console->changed);
 }
 
@@ -311,16 +311,16 @@ void console_detach(struct console *console)
 {
     LOCK(&console->lock);
 
-    console->alarm = -1;
+    console->wake_fd = -1;
 }
 
-bool console_take_news(struct console *console)
+bool console_take_changes(struct console *console)
 {
     LOCK(&console->lock);
-    bool has_news = console->has_news;
+    bool has_changes = console->has_changes;
 
-    console->has_news = false;
-    return has_news;
+    console->has_changes = false;
+    return has_changes;
 }
 
 static void feed(struct console *console, struct sandbox_process *process)
@@ -356,9 +356,9 @@ bool console_deliver(struct console *console, struct sandbox *sandbox,
 }
 
 /* When output stops waiting for a reader who takes nothing. */
-static int64_t patience_end(const struct console_reader *reader)
+static int64_t reader_deadline(const struct console_reader *reader)
 {
-    return reader->next && reader->awaited_at ? reader->awaited_at + CONSOLE_PATIENCE_MS
+    return reader->next && reader->awaited_at ? reader->awaited_at + CONSOLE_READER_TIMEOUT_MS
                                               : CLOCK_NEVER;
 }
 
@@ -372,7 +372,7 @@ int64_t console_wait_until(struct console *console, size_t stream)
             continue;
         if (!reader->awaited_at)
             reader->awaited_at = clock_mono_ms();
-        until = MAX(until, patience_end(reader));
+        until = MAX(until, reader_deadline(reader));
         console->awaits_readers = true;
     }
     return until;
@@ -383,9 +383,9 @@ static size_t bytes_to_keep(const struct console *console, size_t stream)
     uint64_t most = CONSOLE_RECENT_BYTES;
 
     for (const struct console_reader *reader = console->readers; reader; reader = reader->next)
-        if (patience_end(reader) > clock_mono_ms())
+        if (reader_deadline(reader) > clock_mono_ms())
             most = MAX(most, behind(console, reader, stream));
-    return (size_t)MIN(most, MOST_KEPT_BYTES);
+    return (size_t)MIN(most, MAX_KEPT_BYTES);
 }
 
 void console_add_output(struct console *console, size_t stream, const char *bytes, size_t length)

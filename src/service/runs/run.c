@@ -51,8 +51,8 @@ struct run *run_new(struct service *service, const struct caller *caller, json_t
     struct run *run = NEW(struct run);
 
     *run = (struct run){.service = service,
-                        .alarm = -1,
-                        .holders = 1,
+                        .wake_fd = -1,
+                        .refs = 1,
                         .lock = LOCK_INIT(LOCK_RUN),
                         .changed = PTHREAD_COND_INITIALIZER,
                         .status = RUN_RUNNING,
@@ -70,13 +70,13 @@ struct run *run_new(struct service *service, const struct caller *caller, json_t
 
 struct run *run_ref(struct run *run)
 {
-    atomic_fetch_add(&run->holders, 1);
+    atomic_fetch_add(&run->refs, 1);
     return run;
 }
 
 void run_unref(struct run *run)
 {
-    if (!run || atomic_fetch_sub(&run->holders, 1) > 1)
+    if (!run || atomic_fetch_sub(&run->refs, 1) > 1)
         return;
     for (size_t i = 0; i < RUN_STREAMS; i++) {
         buf_release(&run->output[i].text);
@@ -89,7 +89,7 @@ void run_unref(struct run *run)
     json_decref(run->undecided);
     mask_unref(run->mask);
     console_unref(run->console);
-    scope_close(&run->alarm);
+    scope_close(&run->wake_fd);
     free(run);
 }
 
@@ -115,8 +115,8 @@ int run_register(struct run *run, struct error *err)
         return error_set(err, ERROR_BUSY, "too_many_runs",
                          "%u runs are going in this workspace, which is all there is room for",
                          in_workspace);
-    run->alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (run->alarm < 0)
+    run->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (run->wake_fd < 0)
         return error_errno(err, "make an event descriptor");
     run->next = runs->first;
     runs->first = run;
@@ -184,7 +184,7 @@ struct run_count run_count(struct service *service)
 }
 
 size_t run_ref_interactive(struct service *service, int64_t conversation,
-                           struct run *held[RUN_MAX_PER_CONVERSATION])
+                           struct run *runs[RUN_MAX_PER_CONVERSATION])
 {
     LOCK(&service->runs->lock);
     size_t count = 0;
@@ -192,18 +192,18 @@ size_t run_ref_interactive(struct service *service, int64_t conversation,
     for (struct run *run = service->runs->first; run; run = run->next)
         if (run->conversation == conversation && run->console && run->serial &&
             count < RUN_MAX_PER_CONVERSATION)
-            held[count++] = run_ref(run);
+            runs[count++] = run_ref(run);
     return count;
 }
 
-json_t *run_list_images(struct service *service)
+json_t *run_list_skill_sets(struct service *service)
 {
-    json_t *images = json_array();
+    json_t *serials = json_array();
     LOCK(&service->runs->lock);
 
     for (const struct run *run = service->runs->first; run; run = run->next)
-        json_array_append_new(images, json_integer(run->image));
-    return images;
+        json_array_append_new(serials, json_integer(run->skill_set));
+    return serials;
 }
 
 void run_stop(struct run *run, enum run_status as)
@@ -213,7 +213,7 @@ void run_stop(struct run *run, enum run_status as)
     if (run->status > RUN_RUNNING || run->stop_as != RUN_RUNNING)
         return;
     run->stop_as = as;
-    eventfd_write(run->alarm, 1);
+    eventfd_write(run->wake_fd, 1);
     pthread_cond_broadcast(&run->changed);
 }
 
@@ -292,7 +292,7 @@ void run_set_mask(struct run *run, struct mask *mask)
     run->mask = mask;
 }
 
-static struct mask *hold_mask(struct run *run)
+static struct mask *ref_mask(struct run *run)
 {
     LOCK(&run->lock);
 
@@ -301,7 +301,7 @@ static struct mask *hold_mask(struct run *run)
 
 json_t *run_mask(struct run *run, json_t *doc)
 {
-    AUTO(mask_unref) struct mask *mask = hold_mask(run);
+    AUTO(mask_unref) struct mask *mask = ref_mask(run);
 
     return mask_doc(mask, doc);
 }

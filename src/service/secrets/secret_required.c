@@ -103,15 +103,16 @@ static json_t *describe_key(const char *name, const json_t *declared, const json
 }
 
 /* The declared ones in their order, and then those that were only given a value for this skill. */
-static json_t *describe_keys(const json_t *skill, const json_t *stock, const struct config *config)
+static json_t *describe_keys(const json_t *skill, const json_t *secrets,
+                             const struct config *config)
 {
     const char *skill_name = doc_text(skill, "name");
-    AUTO_JSON json_t *chosen = secret_set_choose(stock, skill_name), *declared = json_object();
+    AUTO_JSON json_t *chosen = secret_set_choose(secrets, skill_name), *declared = json_object();
     json_t *keys = json_array();
 
     DOC_EACH (entry, doc_get(skill, "keys"))
         json_object_set(declared, doc_text(entry, "name"), entry);
-    DOC_EACH (entry, stock)
+    DOC_EACH (entry, secrets)
         if (text_equal(doc_text(entry, "skill"), skill_name) &&
             !json_object_get(declared, doc_text(entry, "name")))
             json_object_set_new(declared, doc_text(entry, "name"), json_null());
@@ -121,7 +122,7 @@ static json_t *describe_keys(const json_t *skill, const json_t *stock, const str
     return keys;
 }
 
-static json_t *describe_skill(struct db *db, const struct config *config, const json_t *stock,
+static json_t *describe_skill(struct db *db, const struct config *config, const json_t *secrets,
                               const char *name, struct error *err)
 {
     AUTO_JSON json_t *skill = secret_required_skill(db, config, name, err);
@@ -129,7 +130,7 @@ static json_t *describe_skill(struct db *db, const struct config *config, const 
 
     if (!skill)
         return NULL;
-    keys = describe_keys(skill, stock, config);
+    keys = describe_keys(skill, secrets, config);
     missing = json_array();
     DOC_EACH (key, keys)
         if (doc_bool(key, "required") && !doc_bool(key, "set"))
@@ -137,8 +138,8 @@ static json_t *describe_skill(struct db *db, const struct config *config, const 
     return json_pack("{s:s, s:o, s:o}", "name", name, "keys", keys, "missing", missing);
 }
 
-static json_t *load_stock(struct db *db, const struct secret_required_question *question,
-                          struct error *err)
+static json_t *load_secrets(struct db *db, const struct secret_required_question *question,
+                            struct error *err)
 {
     return secret_set_load(
         db, &(struct secret_scope){question->workspace, question->config, question->user, 0}, err);
@@ -150,9 +151,9 @@ json_t *secret_required_list_keys(struct service *service,
 {
     AUTO_CONFIG struct config *config =
         secret_required_config(service, service->db, question->workspace, question->config, err);
-    AUTO_JSON json_t *stock = config ? load_stock(service->db, question, err) : NULL;
+    AUTO_JSON json_t *secrets = config ? load_secrets(service->db, question, err) : NULL;
     AUTO_JSON json_t *described =
-        stock ? describe_skill(service->db, config, stock, skill, err) : NULL;
+        secrets ? describe_skill(service->db, config, secrets, skill, err) : NULL;
     json_t *rows = described ? json_array() : NULL;
 
     DOC_EACH_AT (i, key, doc_get(described, "keys")) {
@@ -169,16 +170,16 @@ json_t *secret_required_list_skills(struct service *service,
 {
     AUTO_CONFIG struct config *config =
         secret_required_config(service, service->db, question->workspace, question->config, err);
-    AUTO_JSON json_t *stock = config ? load_stock(service->db, question, err) : NULL;
+    AUTO_JSON json_t *secrets = config ? load_secrets(service->db, question, err) : NULL;
     AUTO_JSON json_t *rows =
-        !stock ? NULL
-               : db_rows(service->db, err,
-                         "SELECT name AS cursor" INSTALLED " AND name > ? ORDER BY name LIMIT ?",
-                         config->serial, page->after, page->fetch);
+        !secrets ? NULL
+                 : db_rows(service->db, err,
+                           "SELECT name AS cursor" INSTALLED " AND name > ? ORDER BY name LIMIT ?",
+                           config->serial, page->after, page->fetch);
 
     DOC_EACH (row, rows) {
         AUTO_JSON json_t *described =
-            describe_skill(service->db, config, stock, doc_text(row, "cursor"), err);
+            describe_skill(service->db, config, secrets, doc_text(row, "cursor"), err);
 
         /* One that was uninstalled just now is left with its cursor, and dropped. */
         if (!described && err->kind != ERROR_NOT_FOUND)

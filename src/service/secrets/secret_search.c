@@ -91,7 +91,7 @@ static const char *find_without_zeros(struct stream *stream, const char *bytes, 
     return mask_search(stream->search->mask, &stream->without_zeros, rest, count);
 }
 
-static int look_at(struct stream *stream, const char *bytes, size_t length)
+static int search_piece(struct stream *stream, const char *bytes, size_t length)
 {
     const char *secret = mask_search(stream->search->mask, &stream->as_is, bytes, length);
 
@@ -144,7 +144,7 @@ static ssize_t next_piece(struct stream *stream, const void **bytes)
         return search->failed ? -1 : 0;
     got = stream->outer ? read_member(stream->outer, bytes) : read_file(search, bytes);
     stream->ended = got == 0;
-    if (got > 0 && look_at(stream, *bytes, (size_t)got) < 0)
+    if (got > 0 && search_piece(stream, *bytes, (size_t)got) < 0)
         got = -1;
     if (got > 0 && !stream->outer &&
         search->take(search->data, *bytes, (size_t)got, search->err) < 0)

@@ -8,7 +8,7 @@ static const struct field sealed_fields[] = {
     FIELD_END,
 };
 
-#define STOCK(config)                                                                             \
+#define SELECT_ALL(config)                                                                        \
     "SELECT 'value' AS kind, config, user, skill, name, version, placeholder, document,"          \
     " 0 AS user_removed FROM secrets WHERE workspace = ?1 AND " config " AND user IN ('', ?3)"    \
     " UNION ALL SELECT 'given', config, user, skill, name, version, NULL, document, user_removed" \
@@ -18,7 +18,7 @@ static const struct field sealed_fields[] = {
 
 json_t *secret_set_load(struct db *db, const struct secret_scope *scope, struct error *err)
 {
-    return db_rows(db, err, scope->config ? STOCK("config = ?2") : STOCK("?2 IS NULL"),
+    return db_rows(db, err, scope->config ? SELECT_ALL("config = ?2") : SELECT_ALL("?2 IS NULL"),
                    scope->workspace, scope->config, scope->user, scope->conversation);
 }
 
@@ -73,12 +73,13 @@ void secret_set_unseal(struct vault *vault, const struct secret_scope *scope, js
     json_object_del(document, "value");
 }
 
-json_t *secret_set_open(struct vault *vault, const struct secret_scope *scope, const json_t *stock)
+json_t *secret_set_open(struct vault *vault, const struct secret_scope *scope,
+                        const json_t *secrets)
 {
     AUTO_JSON json_t *versions = json_object();
     json_t *opened = json_array();
 
-    DOC_EACH (item, stock)
+    DOC_EACH (item, secrets)
         if (secret_set_is(item, "given") || !json_object_get(versions, doc_text(item, "version")))
             json_object_set(versions, doc_text(item, "version"), item);
     DOC_EACH_MEMBER (version, item, versions) {
@@ -98,11 +99,11 @@ static int rank(const json_t *item)
     return *doc_text(item, "skill") ? 3 : 2;
 }
 
-json_t *secret_set_choose(const json_t *stock, const char *skill)
+json_t *secret_set_choose(const json_t *secrets, const char *skill)
 {
     json_t *chosen = json_object();
 
-    DOC_EACH (item, stock) {
+    DOC_EACH (item, secrets) {
         const char *name = doc_text(item, "name"), *its_skill = doc_text(item, "skill");
         const json_t *rival = json_object_get(chosen, name);
 

@@ -1,6 +1,7 @@
 /*
- * A stock is an array of the secrets that bear on one sandbox or one request, read at one moment.
- * Each has `kind`, `config`, `user`, `skill`, `name`, `version`, `placeholder` and `document`:
+ * A secret set is an array of the secrets that bear on one sandbox or one request, read at one
+ * moment. Each has `kind`, `config`, `user`, `skill`, `name`, `version`, `placeholder` and
+ * `document`:
  *
  *     value      a row of `secrets`
  *     given      the copy of one that the conversation's code has seen
@@ -25,15 +26,16 @@ json_t *secret_set_load(struct db *db, const struct secret_scope *scope, struct 
  * A copy with the values in clear, and of a value that was given only that copy. One that doesn't
  * open has no `document.value`.
  */
-json_t *secret_set_open(struct vault *vault, const struct secret_scope *scope, const json_t *stock);
+json_t *secret_set_open(struct vault *vault, const struct secret_scope *scope,
+                        const json_t *secrets);
 
 bool secret_set_is(const json_t *item, const char *kind);
 bool secret_set_is_personal(const json_t *item);
 bool secret_set_is_bound(const json_t *item);
 
 /* The values for a run, by name. `skill` may be NULL. */
-json_t *secret_set_choose(const json_t *stock, const char *skill);
-/* Of an opened stock; NULL if it is empty. `with_others` says that others may be reading. */
+json_t *secret_set_choose(const json_t *secrets, const char *skill);
+/* Of an opened set; NULL if it is empty. `with_others` says that others may be reading. */
 struct mask *secret_set_mask(const json_t *opened, bool with_others);
 
 /* Seal and open the `value` of a row of `secrets`, or of an account. */

@@ -52,8 +52,8 @@ bool activity_is_computing(struct service *service, int64_t conversation,
            has_computed(config, &before, seen.cpu_us, clock_wall_ms());
 }
 
-static void judge(struct sandbox_slot *slot, const struct sandbox_activity *seen, int64_t asked_at,
-                  int64_t rest_ms)
+static void record_activity(struct sandbox_slot *slot, const struct sandbox_activity *seen,
+                            int64_t asked_at, int64_t rest_ms)
 {
     LOCK(&slot->service->slots->lock);
     int64_t now = clock_wall_ms();
@@ -76,5 +76,5 @@ void activity_measure(struct sandbox_slot *slot, int64_t rest_ms)
     struct error gone; /* and then it computes nothing */
 
     sandbox->ops->activity(sandbox, &seen, &gone);
-    judge(slot, &seen, asked_at, rest_ms);
+    record_activity(slot, &seen, asked_at, rest_ms);
 }

@@ -8,7 +8,7 @@
 #include "service/slots/slot_private.h"
 
 #define CHUNK_BYTES (256U << 10)
-#define MOST_FAILURES 4 /* in one delivery, so that a full disk does not make every call slow */
+#define MAX_FAILURES 4 /* in one delivery, so that a full disk does not make every call slow */
 
 static int copy_in(struct blob *blob, struct sandbox *sandbox, const char *path, struct error *err)
 {
@@ -65,7 +65,7 @@ static int deliver_all(struct sandbox_slot *slot, json_t *notices, struct error 
     size_t failures = 0;
 
     DOC_EACH_AT (i, row, rows) {
-        if (failures == MOST_FAILURES) {
+        if (failures == MAX_FAILURES) {
             notice_add(notices, "attachment_missing", "%zu more attachments are missing too.",
                        json_array_size(rows) - i);
             break;

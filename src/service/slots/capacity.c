@@ -125,8 +125,9 @@ static int64_t usual_disk_share(const struct service *service, const struct volu
                volume->size * 3 / 4 + in_object_store(service, row) + volume->arriving);
 }
 
-static int narrow(struct service *service, const char *workspace, struct capacity_scope *scope,
-                  const struct volume *volume, struct error *err)
+static int measure_workspace(struct service *service, const char *workspace,
+                             struct capacity_scope *scope, const struct volume *volume,
+                             struct error *err)
 {
     const json_t *usual = doc_get(service->options, "capacity.workspace"), *own;
     AUTO_JSON json_t *row = NULL;
@@ -156,7 +157,9 @@ static int measure(struct service *service, const char *workspace, int64_t arriv
     if (measure_host(service, host, &volume, err) < 0)
         return -1;
     scopes[CAPACITY_WORKSPACE] = *host;
-    return workspace ? narrow(service, workspace, &scopes[CAPACITY_WORKSPACE], &volume, err) : 0;
+    return workspace
+               ? measure_workspace(service, workspace, &scopes[CAPACITY_WORKSPACE], &volume, err)
+               : 0;
 }
 
 int capacity_measure(struct service *service, const char *workspace,
@@ -184,8 +187,8 @@ int capacity_keep_reserve(struct service *service, int64_t bytes, struct error *
 }
 
 /* The workspace's own first, so that one which is over its share costs no other a disk. */
-static const struct capacity_scope *find_tight(const struct capacity_scope scopes[CAPACITY_SCOPES],
-                                               int64_t bytes)
+static const struct capacity_scope *find_full(const struct capacity_scope scopes[CAPACITY_SCOPES],
+                                              int64_t bytes)
 {
     for (const struct capacity_scope *scope = scopes; scope < scopes + CAPACITY_SCOPES; scope++)
         if (scope->disk_bytes.used + bytes > scope->disk_bytes.limit)
@@ -195,27 +198,27 @@ static const struct capacity_scope *find_tight(const struct capacity_scope scope
 
 /* A share that follows from the volume's size is short because the volume is. */
 static int refuse_bytes(const struct capacity_scope scopes[CAPACITY_SCOPES],
-                        const struct capacity_scope *tight, int64_t bytes, struct error *err)
+                        const struct capacity_scope *full, int64_t bytes, struct error *err)
 {
-    if (tight->volume_room < bytes)
+    if (full->volume_room < bytes)
         return refuse(&scopes[CAPACITY_HOST], "disk space", "reserve_mb", err);
-    return refuse(tight, "disk space", "disk_mb", err);
+    return refuse(full, "disk space", "disk_mb", err);
 }
 
 int capacity_find_shortage(struct service *service, const char *workspace, int64_t bytes,
                            int64_t arriving, struct capacity_shortage *shortage, struct error *err)
 {
     struct capacity_scope scopes[CAPACITY_SCOPES];
-    const struct capacity_scope *tight;
+    const struct capacity_scope *full;
 
     if (measure(service, workspace, arriving, scopes, err) < 0)
         return -1;
-    tight = find_tight(scopes, bytes);
-    if (!tight)
+    full = find_full(scopes, bytes);
+    if (!full)
         return 0;
-    shortage->workspace = tight->workspace;
-    shortage->bytes = tight->disk_bytes.used + bytes - tight->disk_bytes.limit;
-    refuse_bytes(scopes, tight, bytes - arriving, &shortage->refusal);
+    shortage->workspace = full->workspace;
+    shortage->bytes = full->disk_bytes.used + bytes - full->disk_bytes.limit;
+    refuse_bytes(scopes, full, bytes - arriving, &shortage->refusal);
     return 1;
 }
 
@@ -224,7 +227,7 @@ bool capacity_has_room(struct service *service, const char *workspace, int64_t b
     struct capacity_scope scopes[CAPACITY_SCOPES];
 
     return measure(service, workspace, 0, scopes, &(struct error){0}) == 0 &&
-           !find_tight(scopes, bytes);
+           !find_full(scopes, bytes);
 }
 
 int capacity_check_share(struct service *service, const char *workspace, int64_t bytes,
@@ -243,7 +246,7 @@ int capacity_check_share(struct service *service, const char *workspace, int64_t
 }
 
 /* Each run can write a little before the monitor stops it, and that must not add up. */
-static const struct capacity_scope *find_overdrawn(const struct capacity_scope *scopes)
+static const struct capacity_scope *find_over_limit(const struct capacity_scope *scopes)
 {
     for (const struct capacity_scope *scope = scopes; scope < scopes + CAPACITY_SCOPES; scope++)
         if (scope->disk_bytes.used > scope->disk_bytes.limit + scope->disk_bytes.limit / 4)
@@ -251,23 +254,23 @@ static const struct capacity_scope *find_overdrawn(const struct capacity_scope *
     return NULL;
 }
 
-bool capacity_was_overdrawn(const struct sandbox_slot *slot)
+bool capacity_was_over_limit(const struct sandbox_slot *slot)
 {
-    return slot->overdrawn;
+    return slot->over_limit;
 }
 
-int capacity_check_overdrawn(struct sandbox_slot *slot, struct error *err)
+int capacity_check_over_limit(struct sandbox_slot *slot, struct error *err)
 {
     struct capacity_scope scopes[CAPACITY_SCOPES];
-    const struct capacity_scope *overdrawn;
+    const struct capacity_scope *over_limit;
 
     if (capacity_measure(slot->service, slot->workspace, scopes, err) < 0)
         return -1;
-    overdrawn = find_overdrawn(scopes);
-    slot->overdrawn = overdrawn != NULL;
-    if (!overdrawn)
+    over_limit = find_over_limit(scopes);
+    slot->over_limit = over_limit != NULL;
+    if (!over_limit)
         return 0;
-    refuse_bytes(scopes, overdrawn, 0, err);
+    refuse_bytes(scopes, over_limit, 0, err);
     return error_wrap(err, "no code runs until files, snapshots or conversations are deleted");
 }
 
@@ -277,7 +280,7 @@ const struct capacity_scope *capacity_admit(struct sandbox_slot *slot,
 {
     LOCK(&slot->service->slots->lock);
 
-    slot->overdrawn = find_overdrawn(scopes) != NULL;
+    slot->over_limit = find_over_limit(scopes) != NULL;
     for (struct capacity_scope *scope = scopes; scope < scopes + CAPACITY_SCOPES; scope++) {
         bool crowded;
 

@@ -17,7 +17,7 @@ void durable_note_change(struct sandbox_slot *slot)
     if (!slot->conversation)
         return;
     slot->durable.changes++;
-    monitor_look_soon(slot);
+    monitor_check_soon(slot);
 }
 
 static bool is_behind(const struct sandbox_slot *slot)

@@ -10,8 +10,8 @@
 #include "service/slots/activity.h"
 #include "service/slots/slot_private.h"
 
-#define MOST_TASKS 8
-#define MOST_DISTANT_TASKS 64 /* beside those: they only wait, for another host */
+#define MAX_TASKS 8
+#define MAX_DISTANT_TASKS 64 /* beside those: they only wait, for another host */
 #define DRAIN_POLL_MS 10
 
 enum step {
@@ -166,7 +166,7 @@ static void run_task(void *argument)
 static bool reserve(struct sandbox_slot *slot, const char *disk)
 {
     bool is_distant = disk && text_starts(disk, SANDBOX_REMOTE_PREFIX);
-    unsigned most = is_distant ? MOST_DISTANT_TASKS : MOST_TASKS;
+    unsigned most = is_distant ? MAX_DISTANT_TASKS : MAX_TASKS;
     atomic_uint *tasks = &slot->service->slots->idle_tasks[is_distant];
 
     /* A save that waits for an object store is not counted. */
@@ -190,7 +190,7 @@ static void start_task(struct sandbox_slot *slot)
 static unsigned find_idle(struct service *service, int64_t *due_at)
 {
     struct slot_registry *all = service->slots;
-    struct sandbox_slot *due[MOST_TASKS + MOST_DISTANT_TASKS];
+    struct sandbox_slot *due[MAX_TASKS + MAX_DISTANT_TASKS];
     int64_t now = clock_wall_ms(), next;
     unsigned count = 0, live = 0;
 
@@ -234,7 +234,7 @@ int idle_expiry_round(struct service *service, int64_t *due_at, struct error *er
                 "SELECT conversation, workspace, disk, due_at AS due"
                 " FROM sandboxes JOIN conversations ON serial = conversation"
                 " WHERE due_at IS NOT NULL ORDER BY due_at LIMIT ?",
-                2 * MOST_TASKS + service->slots->idle_tasks[true] + service->workspaces->saves);
+                2 * MAX_TASKS + service->slots->idle_tasks[true] + service->workspaces->saves);
 
     DOC_EACH (row, rows) {
         if (doc_int(row, "due") > clock_wall_ms()) {

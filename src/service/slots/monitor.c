@@ -26,7 +26,7 @@ void monitor_watch(struct sandbox_slot *slot)
     worker_wake_at(&slot->service->slots->monitor, slot->measure_at);
 }
 
-void monitor_look_soon(struct sandbox_slot *slot)
+void monitor_check_soon(struct sandbox_slot *slot)
 {
     int64_t soon = clock_mono_ms() + SHORTEST_PAUSE_MS;
     LOCK(&slot->service->slots->lock);

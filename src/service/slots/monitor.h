@@ -14,7 +14,7 @@ void monitor_stop(struct service *service);
 /* With the registry's lock held: the slot is in use, so it may be growing. */
 void monitor_watch(struct sandbox_slot *slot);
 /* The same without that lock, and within moments. */
-void monitor_look_soon(struct sandbox_slot *slot);
+void monitor_check_soon(struct sandbox_slot *slot);
 
 /* Measures a live sandbox now, unless it is changing its state. */
 void monitor_measure(struct sandbox_slot *slot);

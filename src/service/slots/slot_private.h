@@ -29,7 +29,7 @@ struct sandbox_slot {
     atomic_uint waiting; /* the calls that wait for it */
     int64_t delivered;   /* the version of the attachments that the sandbox has */
 
-    bool overdrawn;    /* when the sandbox started, far more was stored than is allowed */
+    bool over_limit;   /* when the sandbox started, far more was stored than is allowed */
     bool has_override; /* a sandbox of it has been given rules of its own */
     bool outgrown;     /* its disk could not grow while it was mounted */
     bool has_notices;  /* its row holds some for the next run */

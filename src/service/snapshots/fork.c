@@ -16,7 +16,8 @@ static const char *const inherited[] = {
     "INSERT INTO turns (conversation, id, open, protected, max_runs, runs, created_at, used_at)"
     " SELECT ?2, id, open, protected, max_runs, runs, created_at, used_at FROM turns"
     " WHERE conversation = ?1 AND open AND protected",
-    /* Its files may hold what the parent was given, and what a guest left. Accounts stay behind. */
+    /* Its files may hold what the parent was given, and what a non-owner left. Accounts stay
+       behind. */
     "INSERT INTO given_secrets (conversation, config, user, skill, name, version, document,"
     " user_removed) SELECT ?2, config, user, skill, name, version, document, user_removed"
     " FROM given_secrets WHERE conversation = ?1 ORDER BY serial",
@@ -69,24 +70,24 @@ int snapshot_branch(struct service *service, const struct caller *caller,
     LOCK(slot_copy_lock(parent));
     AUTO_JSON json_t *origin =
         json_pack("{s:s, s:s?}", "parent", conversation->id, "snapshot", snapshot);
-    AUTO_DISK_COPY struct disk_copy state = {.slot = parent, .snapshot = snapshot};
+    AUTO_DISK_COPY struct disk_copy copy = {.slot = parent, .snapshot = snapshot};
     int64_t serial;
 
     if (refuse_if_taken(service->db, caller->workspace, id, err) < 0 ||
-        disk_copy_prepare(&state, err) < 0)
+        disk_copy_prepare(&copy, err) < 0)
         return -1;
 
     SLOT_LOCK(parent);
     AUTO_TX struct db *tx = NULL;
 
-    if (disk_copy_finish(&state, err) < 0 || !(tx = db_begin(service->db, err)) ||
+    if (disk_copy_finish(&copy, err) < 0 || !(tx = db_begin(service->db, err)) ||
         conversation_reuse_id(tx, caller, id, err) < 0 ||
         copy_rows(tx, parent, id, conversation_origin(caller), &serial, err) < 0 ||
-        disk_copy_adopt(tx, &state, serial, NULL, err) < 0 ||
+        disk_copy_adopt(tx, &copy, serial, NULL, err) < 0 ||
         audit_change(tx, caller, "conversation.fork", id, origin, err) < 0 ||
         (branch->also && branch->also(branch->data, tx, err) < 0))
         return -1;
-    return disk_copy_keep(tx, &state, err);
+    return disk_copy_keep(tx, &copy, err);
 }
 
 int snapshot_fork(struct service *service, const struct caller *caller,

@@ -49,11 +49,11 @@ static int find_room(const struct sandbox_slot *slot, bool for_turn, int64_t *ol
 }
 
 /* It takes the place of the copy that was made ahead, whose blocks it shares. */
-static int insert(struct db *tx, const struct disk_copy *state, const char *name, const char *turn,
+static int insert(struct db *tx, const struct disk_copy *copy, const char *name, const char *turn,
                   json_t **shown, struct error *err)
 {
-    const struct sandbox_slot *slot = state->slot;
-    const json_t *doc = state->doc;
+    const struct sandbox_slot *slot = copy->slot;
+    const json_t *doc = copy->doc;
     int64_t ahead_bytes = 0;
     char id[ID_SIZE];
     int made;
@@ -63,17 +63,16 @@ static int insert(struct db *tx, const struct disk_copy *state, const char *name
                "DELETE FROM snapshots WHERE conversation = ? AND ahead RETURNING size",
                slot_conversation(slot)) < 0)
         return -1;
-    made =
-        db_exec(tx, err,
-                "INSERT INTO snapshots (id, conversation, name, turn, disk, image, archive, size,"
-                " whole_size, ahead, delivered, created_at)"
-                " SELECT ?, serial, ?, ?, ?, ?, ?, ?, nullif(?, -1), ?, ?, ?"
-                " FROM conversations WHERE serial = ?",
-                id, name, turn, doc_text(doc, "disk"), doc_text(doc, "image"),
-                doc_text(doc, "archive"), doc_int(doc, "size") + ahead_bytes,
-                doc_get(doc, "whole_size") ? doc_int(doc, "whole_size") : -1,
-                state->kind == DISK_COPY_AHEAD, doc_int(doc, "delivered"), clock_wall_ms(),
-                slot_conversation(slot));
+    made = db_exec(
+        tx, err,
+        "INSERT INTO snapshots (id, conversation, name, turn, disk, image, archive, size,"
+        " whole_size, ahead, delivered, created_at)"
+        " SELECT ?, serial, ?, ?, ?, ?, ?, ?, nullif(?, -1), ?, ?, ?"
+        " FROM conversations WHERE serial = ?",
+        id, name, turn, doc_text(doc, "disk"), doc_text(doc, "image"), doc_text(doc, "archive"),
+        doc_int(doc, "size") + ahead_bytes,
+        doc_get(doc, "whole_size") ? doc_int(doc, "whole_size") : -1, copy->kind == DISK_COPY_AHEAD,
+        doc_int(doc, "delivered"), clock_wall_ms(), slot_conversation(slot));
     if (made <= 0)
         return made < 0 ? -1 : conversation_gone(err);
     if (snapshot_space_recount(slot_service(slot), tx, doc_text(doc, "disk"), err) < 0)
@@ -82,24 +81,24 @@ static int insert(struct db *tx, const struct disk_copy *state, const char *name
     return *shown ? 0 : -1;
 }
 
-static int finish(struct disk_copy *state, int64_t replaced, const char *name, const char *turn,
+static int finish(struct disk_copy *copy, int64_t replaced, const char *name, const char *turn,
                   json_t **shown, struct error *err)
 {
-    SLOT_LOCK(state->slot);
+    SLOT_LOCK(copy->slot);
     AUTO_TX struct db *tx = NULL;
 
-    if (disk_copy_finish(state, err) < 0 || !(tx = db_begin(slot_service(state->slot)->db, err)) ||
+    if (disk_copy_finish(copy, err) < 0 || !(tx = db_begin(slot_service(copy->slot)->db, err)) ||
         db_exec(tx, err, "DELETE FROM snapshots WHERE serial = ?", replaced) < 0 ||
-        insert(tx, state, name, turn, shown, err) < 0)
+        insert(tx, copy, name, turn, shown, err) < 0)
         return -1;
-    return disk_copy_keep(tx, state, err);
+    return disk_copy_keep(tx, copy, err);
 }
 
 static int take(struct sandbox_slot *slot, const char *name, const char *turn, json_t **shown,
                 struct error *err)
 {
     LOCK(slot_copy_lock(slot));
-    AUTO_DISK_COPY struct disk_copy state = {.slot = slot, .kind = DISK_COPY_SNAPSHOT};
+    AUTO_DISK_COPY struct disk_copy copy = {.slot = slot, .kind = DISK_COPY_SNAPSHOT};
     int64_t oldest;
     int taken_before = db_row(slot_service(slot)->db, shown, err,
                               "SELECT " SHOWN " FROM snapshots WHERE conversation = ? AND turn = ?",
@@ -107,16 +106,16 @@ static int take(struct sandbox_slot *slot, const char *name, const char *turn, j
 
     if (taken_before != 0)
         return taken_before;
-    if (find_room(slot, turn != NULL, &oldest, err) < 0 || disk_copy_prepare(&state, err) < 0)
+    if (find_room(slot, turn != NULL, &oldest, err) < 0 || disk_copy_prepare(&copy, err) < 0)
         return -1;
-    return finish(&state, oldest, name, turn, shown, err);
+    return finish(&copy, oldest, name, turn, shown, err);
 }
 
 static int copy_ahead(struct sandbox_slot *slot, struct error *err)
 {
     struct db *db = slot_service(slot)->db;
     LOCK(slot_copy_lock(slot));
-    AUTO_DISK_COPY struct disk_copy state = {.slot = slot, .kind = DISK_COPY_AHEAD};
+    AUTO_DISK_COPY struct disk_copy copy = {.slot = slot, .kind = DISK_COPY_AHEAD};
     AUTO_JSON json_t *shown = NULL;
     AUTO_TX struct db *tx = NULL;
     int64_t one;
@@ -124,15 +123,15 @@ static int copy_ahead(struct sandbox_slot *slot, struct error *err)
         db_int(db, &one, err, "SELECT 1 FROM snapshots WHERE conversation = ? AND turn IS NOT NULL",
                slot_conversation(slot));
 
-    if (wanted <= 0 || disk_copy_prepare(&state, err) < 0)
+    if (wanted <= 0 || disk_copy_prepare(&copy, err) < 0)
         return wanted ? -1 : 0;
-    if (!state.is_copied || !(tx = db_begin(db, err)))
-        return state.is_copied ? -1 : 0;
+    if (!copy.is_copied || !(tx = db_begin(db, err)))
+        return copy.is_copied ? -1 : 0;
     wanted = db_int(tx, &one, err, "SELECT 1 FROM sandboxes WHERE disk = ?",
-                    doc_text(state.doc, "source"));
+                    doc_text(copy.doc, "source"));
     if (wanted <= 0)
         return wanted;
-    return insert(tx, &state, NULL, NULL, &shown, err) < 0 ? -1 : disk_copy_keep(tx, &state, err);
+    return insert(tx, &copy, NULL, NULL, &shown, err) < 0 ? -1 : disk_copy_keep(tx, &copy, err);
 }
 
 void snapshot_copy_ahead(struct sandbox_slot *slot)
@@ -172,11 +171,11 @@ json_t *snapshot_list(struct db *db, int64_t conversation, const struct page *pa
 }
 
 /* Not while it is being copied. A copy that was made ahead would keep its files. */
-static int delete_rows(struct sandbox_slot *slot, const char *id, struct garbage_batch *own,
+static int delete_rows(struct sandbox_slot *slot, const char *id, struct garbage_batch *batch,
                        struct error *err)
 {
     LOCK(slot_copy_lock(slot));
-    AUTO_TX struct db *tx = garbage_begin(slot_service(slot), own, err);
+    AUTO_TX struct db *tx = garbage_begin(slot_service(slot), batch, err);
     int deleted =
         !tx ? -1
             : db_exec(tx, err,
@@ -186,18 +185,18 @@ static int delete_rows(struct sandbox_slot *slot, const char *id, struct garbage
 
     if (deleted == 0)
         return disk_copy_snapshot_not_found(id, err);
-    return deleted < 0 ? -1 : garbage_commit(tx, own, err);
+    return deleted < 0 ? -1 : garbage_commit(tx, batch, err);
 }
 
 int snapshot_delete(struct service *service, const struct conversation *conversation,
                     const char *id, struct error *err)
 {
     AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, conversation);
-    AUTO_GARBAGE struct garbage_batch own = {0};
+    AUTO_GARBAGE struct garbage_batch batch = {0};
 
-    if (delete_rows(slot, id, &own, err) < 0)
+    if (delete_rows(slot, id, &batch, err) < 0)
         return -1;
-    garbage_collect_batch(&own, err);
+    garbage_collect_batch(&batch, err);
     return 0;
 }
 
@@ -205,19 +204,19 @@ static int roll_back(struct sandbox_slot *slot, const char *id, struct error *er
 {
     SLOT_LOCK(slot);
     AUTO_JSON json_t *notices = json_array();
-    AUTO_DISK_COPY struct disk_copy state = {.slot = slot, .snapshot = id};
+    AUTO_DISK_COPY struct disk_copy copy = {.slot = slot, .snapshot = id};
     AUTO_TX struct db *tx = NULL;
     int result;
 
     notice_add(notices, "rolled_back",
                "The sandbox was rolled back to a snapshot. Files and packages are as they were "
                "then, but for newer attachments; programs that were running have ended.");
-    if (slot_refuse_during_run(slot, err) < 0 || disk_copy_finish(&state, err) < 0 ||
+    if (slot_refuse_during_run(slot, err) < 0 || disk_copy_finish(&copy, err) < 0 ||
         output_delivery_before_loss(slot, err) < 0 ||
         !(tx = db_begin(slot_service(slot)->db, err)) ||
-        disk_copy_adopt(tx, &state, slot_conversation(slot), notices, err) < 0)
+        disk_copy_adopt(tx, &copy, slot_conversation(slot), notices, err) < 0)
         return -1;
-    result = disk_copy_keep(tx, &state, err);
+    result = disk_copy_keep(tx, &copy, err);
     /* After a failure the row may name either disk, and the one that it doesn't is swept up. */
     lifecycle_end(slot, result < 0);
     return result;

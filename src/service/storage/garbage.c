@@ -153,37 +153,37 @@ int garbage_collect_one(struct service *service, const char *id, struct error *e
     return make_deletions_durable(service->db, err) < 0 ? -1 : collect_row(service, row, err);
 }
 
-struct db *garbage_begin(struct service *service, struct garbage_batch *own, struct error *err)
+struct db *garbage_begin(struct service *service, struct garbage_batch *batch, struct error *err)
 {
     AUTO_TX struct db *tx = db_begin(service->db, err);
 
-    own->service = service;
-    return tx && find_last(tx, &own->after, err) >= 0 ? TAKE(tx) : NULL;
+    batch->service = service;
+    return tx && find_last(tx, &batch->after, err) >= 0 ? TAKE(tx) : NULL;
 }
 
-int garbage_commit(struct db *tx, struct garbage_batch *own, struct error *err)
+int garbage_commit(struct db *tx, struct garbage_batch *batch, struct error *err)
 {
-    own->conversations = db_rows(tx, err,
-                                 "DELETE FROM garbage WHERE serial > ? AND kind = 'conversation'"
-                                 " RETURNING CAST(id AS INTEGER) AS serial",
-                                 own->after);
-    if (!own->conversations || find_last(tx, &own->last, err) < 0)
+    batch->conversations = db_rows(tx, err,
+                                   "DELETE FROM garbage WHERE serial > ? AND kind = 'conversation'"
+                                   " RETURNING CAST(id AS INTEGER) AS serial",
+                                   batch->after);
+    if (!batch->conversations || find_last(tx, &batch->last, err) < 0)
         return -1;
     return db_commit(tx, DB_DURABLE, err);
 }
 
-int garbage_collect_batch(const struct garbage_batch *own, struct error *err)
+int garbage_collect_batch(const struct garbage_batch *batch, struct error *err)
 {
-    if (collect_between(own->service, own->after, own->last, err) == 0)
+    if (collect_between(batch->service, batch->after, batch->last, err) == 0)
         return 0;
     log_warn("remove what was deleted, which is tried again: %s", err->detail);
-    wakeup_all(own->service, 0);
+    wakeup_all(batch->service, 0);
     return -1;
 }
 
-void garbage_release(struct garbage_batch *own)
+void garbage_release(struct garbage_batch *batch)
 {
-    json_decref(TAKE(own->conversations));
+    json_decref(TAKE(batch->conversations));
 }
 
 static int sweep_one(void *context, const char *id, struct error *err)

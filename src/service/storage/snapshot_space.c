@@ -69,7 +69,7 @@ int snapshot_space_evict(struct service *service, const char *workspace, const c
                          struct error *err)
 {
     AUTO_JSON json_t *row = NULL, *facts = NULL;
-    AUTO_GARBAGE struct garbage_batch own = {0};
+    AUTO_GARBAGE struct garbage_batch batch = {0};
     AUTO_TX struct db *tx = NULL;
     int found = choose(service->db, workspace, kept, &row, err);
 
@@ -77,11 +77,11 @@ int snapshot_space_evict(struct service *service, const char *workspace, const c
         return found;
     facts = json_pack("{s:O, s:O?, s:O}", "snapshot", doc_get(row, "id"), "turn",
                       doc_get(row, "turn"), "size", doc_get(row, "size"));
-    if (!(tx = garbage_begin(service, &own, err)) ||
+    if (!(tx = garbage_begin(service, &batch, err)) ||
         (found = db_exec(tx, err, "DELETE FROM snapshots WHERE id = ?", doc_text(row, "id"))) < 0 ||
         (found && !doc_bool(row, "ahead") &&
          audit_eviction(tx, "snapshot.evict", row, facts, err) < 0) ||
-        garbage_commit(tx, &own, err) < 0)
+        garbage_commit(tx, &batch, err) < 0)
         return -1;
-    return garbage_collect_batch(&own, err) < 0 ? -1 : 1;
+    return garbage_collect_batch(&batch, err) < 0 ? -1 : 1;
 }

@@ -372,25 +372,25 @@ struct run_permission_question conversation_question(const struct conversation *
 int conversation_check_permission(const struct service *service, struct db *db,
                                   const struct caller *caller,
                                   const struct conversation *conversation, bool any_channel,
-                                  struct run_permission *permit, struct error *err)
+                                  struct run_permission *permission, struct error *err)
 {
     struct run_permission_question question = conversation_question(conversation);
 
     question.any_channel = any_channel;
-    if (run_permission_ask(service, db, caller, &question, permit, err) < 0)
+    if (run_permission_ask(service, db, caller, &question, permission, err) < 0)
         return -1;
-    return run_permission_enforce(permit, err);
+    return run_permission_enforce(permission, err);
 }
 
 int conversation_fix_config(struct db *tx, const struct conversation *conversation,
-                            const struct run_permission *permit, struct error *err)
+                            const struct run_permission *permission, struct error *err)
 {
     if (conversation->config_fixed)
         return 0;
     return db_exec(tx, err,
                    "UPDATE conversations SET config = ?, config_serial = ?, config_fixed = TRUE"
                    " WHERE serial = ?",
-                   permit->config->id, permit->config->serial, conversation->serial);
+                   permission->config->id, permission->config->serial, conversation->serial);
 }
 
 bool conversation_is_private(const struct conversation *conversation)

@@ -227,20 +227,20 @@ json_t *resource_edit(const struct resource *kind, struct resource_call call, bo
 
 int resource_delete(const struct resource *kind, struct resource_call call, struct error *err)
 {
-    AUTO_GARBAGE struct garbage_batch own = {0};
-    AUTO_TX struct db *tx = garbage_begin(call.service, &own, err);
+    AUTO_GARBAGE struct garbage_batch batch = {0};
+    AUTO_TX struct db *tx = garbage_begin(call.service, &batch, err);
     AUTO_JSON json_t *row = NULL;
 
     call.db = tx;
     if (!tx || require(kind, &call, &row, err) < 0 ||
         check_preconditions(kind, &call, row, err) < 0 || kind->remove(&call, row, err) < 0 ||
         record(kind, &call, "delete", doc_text(row, "workspace"), NULL, err) < 0 ||
-        garbage_commit(tx, &own, err) < 0)
+        garbage_commit(tx, &batch, err) < 0)
         return -1;
     call.db = call.service->db;
-    call.deleted = own.conversations;
+    call.deleted = batch.conversations;
     if (kind->removed && kind->removed(&call, err) < 0)
         log_warn("after deleting a %s: %s", kind->name, err->detail);
-    garbage_collect_batch(&own, err);
+    garbage_collect_batch(&batch, err);
     return 0;
 }

@@ -50,7 +50,7 @@ static struct run_rules_decision decide(const json_t *options, const json_t *row
 
     workspace_read_switches(row, channel, &facts);
     facts.channel_allowed |= question->any_channel;
-    if (question->whatever_the_switches) {
+    if (question->ignore_switches) {
         facts.override = RUN_RULES_FORCE_ON;
         facts.workspace_on = facts.conversation_on = facts.channel_allowed = true;
     }
@@ -67,7 +67,7 @@ static int64_t chosen_serial(const json_t *row, const struct run_permission_ques
 
 int run_permission_ask(const struct service *service, struct db *db, const struct caller *caller,
                        const struct run_permission_question *question,
-                       struct run_permission *permit, struct error *err)
+                       struct run_permission *permission, struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
     struct run_rules_decision decision;
@@ -76,27 +76,29 @@ int run_permission_ask(const struct service *service, struct db *db, const struc
     if (load_facts(db, caller->workspace, question, &row, err) < 0)
         return -1;
     decision = decide(service->options, row, caller->channel, question);
-    *permit = (struct run_permission){.agent_serial = doc_int(row, "agent_serial"),
-                                      .code = decision.code,
-                                      .reason = decision.reason,
-                                      .changed_by = decision.changed_by};
+    *permission = (struct run_permission){.agent_serial = doc_int(row, "agent_serial"),
+                                          .code = decision.code,
+                                          .reason = decision.reason,
+                                          .changed_by = decision.changed_by};
     if (!decision.config)
         return 0;
     found = config_load(service, db, caller->workspace,
                         (struct reference){decision.config, chosen_serial(row, question)},
-                        &permit->config, err);
+                        &permission->config, err);
     if (found == 0)
         return error_set(err, ERROR_UNAVAILABLE, "config_changed",
                          "the configuration was deleted just now; try again");
     return found < 0 ? -1 : 0;
 }
 
-int run_permission_enforce(const struct run_permission *permit, struct error *err)
+int run_permission_enforce(const struct run_permission *permission, struct error *err)
 {
-    return permit->config ? 0 : error_set(err, ERROR_FORBIDDEN, permit->code, "%s", permit->reason);
+    return permission->config
+               ? 0
+               : error_set(err, ERROR_FORBIDDEN, permission->code, "%s", permission->reason);
 }
 
-void run_permission_release(struct run_permission *permit)
+void run_permission_release(struct run_permission *permission)
 {
-    config_unref(TAKE(permit->config));
+    config_unref(TAKE(permission->config));
 }

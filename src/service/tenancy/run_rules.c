@@ -67,8 +67,8 @@ static struct run_rules_decision choose_for_agent(const struct run_rules_facts *
 
 bool run_rules_permitted(const struct run_rules_facts *facts)
 {
-    return facts->override == RUN_RULES_FOLLOW ? facts->company_on
-                                               : facts->override == RUN_RULES_FORCE_ON;
+    return facts->override == RUN_RULES_INHERIT ? facts->company_on
+                                                : facts->override == RUN_RULES_FORCE_ON;
 }
 
 struct run_rules_decision run_rules_decide(const struct run_rules_facts *facts)

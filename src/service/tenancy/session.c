@@ -98,13 +98,13 @@ static int check_granted(struct db *tx, const struct caller *caller, enum role w
                      granted ? granted : "member");
 }
 
-static int read_wish(const struct caller *caller, const json_t *wish, struct caller *person,
-                     struct error *err)
+static int read_request(const struct caller *caller, const json_t *request, struct caller *person,
+                        struct error *err)
 {
-    const char *user = doc_text(wish, "user"), *conversation = doc_text(wish, "conversation");
+    const char *user = doc_text(request, "user"), *conversation = doc_text(request, "conversation");
 
     *person = *caller;
-    person->role = caller_role_named(doc_text(wish, "role"));
+    person->role = caller_role_named(doc_text(request, "role"));
     if (user && *caller->user && !text_equal(user, caller->user))
         return error_set(err, ERROR_FORBIDDEN, "forbidden",
                          "a call on one user's behalf can't sign another in");
@@ -118,16 +118,17 @@ static int read_wish(const struct caller *caller, const json_t *wish, struct cal
     return 0;
 }
 
-int session_make_link(struct db *db, const struct caller *caller, const json_t *wish,
+int session_make_link(struct db *db, const struct caller *caller, const json_t *request,
                       char secret[SESSION_SECRET_SIZE], struct error *err)
 {
     AUTO_TX struct db *tx = db_begin(db, err);
     struct caller person;
 
-    if (!tx || key_confirm(tx, caller, err) < 0 || read_wish(caller, wish, &person, err) < 0 ||
+    if (!tx || key_confirm(tx, caller, err) < 0 ||
+        read_request(caller, request, &person, err) < 0 ||
         check_granted(tx, caller, person.role, err) < 0 ||
-        insert(tx, &person, false, doc_duration_ms(wish, "expires_in_s"), secret, err) < 0 ||
-        audit_change(tx, caller, "session.link", person.session, wish, err) < 0)
+        insert(tx, &person, false, doc_duration_ms(request, "expires_in_s"), secret, err) < 0 ||
+        audit_change(tx, caller, "session.link", person.session, request, err) < 0)
         return -1;
     return db_commit(tx, DB_DURABLE, err);
 }
@@ -178,7 +179,7 @@ int session_begin_by_link(struct db *db, const char *link, char secret[SESSION_S
     int found;
 
     token_hash(link, link_hash);
-    /* A stranger's guess must not take the writer. */
+    /* An anonymous guess must not take the writer. */
     found = db_int(db, &one, err, "SELECT 1 FROM sessions WHERE hash = ?", link_hash);
     if (found <= 0)
         return found < 0 ? -1 : refuse_link(err);

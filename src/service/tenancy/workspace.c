@@ -101,7 +101,7 @@ void workspace_read_switches(const json_t *row, const char *channel, struct run_
     const json_t *override = doc_get(row, "workspace.run_code");
 
     facts->company_on = doc_bool(company, "run_code");
-    facts->override = RUN_RULES_FOLLOW;
+    facts->override = RUN_RULES_INHERIT;
     if (override)
         facts->override = json_is_true(override) ? RUN_RULES_FORCE_ON : RUN_RULES_FORCE_OFF;
     facts->workspace_on = doc_bool(features, "run_code");

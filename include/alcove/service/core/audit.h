@@ -45,7 +45,7 @@ int audit_change(struct db *tx, const struct caller *caller, const char *action,
                  const json_t *changes, struct error *err);
 
 /* Records what was deleted for room, of the `conversation` with this `workspace` and `user`. */
-int audit_eviction(struct db *tx, const char *action, const json_t *whose, const json_t *facts,
+int audit_eviction(struct db *tx, const char *action, const json_t *owner, const json_t *facts,
                    struct error *err);
 
 /* A call on a conversation's files. */
@@ -75,8 +75,8 @@ void audit_rest(struct db *db, const struct caller *caller, const char *conversa
                 const char *interface, bool is_stop);
 
 /* Records that somebody unknown tried `action`, and was refused with this code. */
-int audit_refuse_stranger(struct db *db, const char *action, const char *code, const json_t *facts,
-                          struct error *err);
+int audit_refuse_anonymous(struct db *db, const char *action, const char *code, const json_t *facts,
+                           struct error *err);
 
 /* At start-up: the commands that the last daemon left running become `interrupted`. */
 int audit_recover(struct db *db, struct error *err);

@@ -14,7 +14,7 @@
 #include "alcove/service/tenancy/conversation.h"
 
 enum lease_kind {
-    LEASE_IDLE, /* only keeps hold of the sandbox, as a background run does */
+    LEASE_IDLE, /* only keeps a reference, as a background run does */
     LEASE_FILES,
     LEASE_RUN
 };
@@ -31,7 +31,7 @@ struct lease {
 /* `config` is for a sandbox that has to be started. With the conversation 0 it is a throwaway. */
 int lease_take(struct service *service, const char *workspace, int64_t conversation,
                struct config *config, enum lease_kind kind, struct lease *lease, struct error *err);
-/* The same for a slot that the caller holds. */
+/* The same for a slot to which the caller has a reference. */
 int lease_again(struct sandbox_slot *slot, struct config *config, enum lease_kind kind,
                 struct lease *lease, struct error *err);
 /*

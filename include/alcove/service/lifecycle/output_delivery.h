@@ -14,15 +14,15 @@
  * held.
  */
 int output_delivery_before_run(const struct lease *lease, struct run *run,
-                               struct output_writer *author, struct error *err);
+                               struct output_writer *writer, struct error *err);
 /* Gives its artifacts, and gives the run a notice of each file that is none. */
-json_t *output_delivery_after_run(const struct lease *lease, struct output_writer *author);
-void output_delivery_cancel_run(const struct lease *lease, struct output_writer *author);
+json_t *output_delivery_after_run(const struct lease *lease, struct output_writer *writer);
+void output_delivery_cancel_run(const struct lease *lease, struct output_writer *writer);
 
 /* For a path under /workspace that a tool wrote. Gives a list: empty unless it is a new output. */
 json_t *output_delivery_of_file(const struct lease *lease, const struct caller *caller,
                                 const char *path, struct error *err);
-/* Looks into a sandbox that is running, wakes none, and waits only some seconds. */
+/* Scans a sandbox that is running, wakes none, and waits only some seconds. */
 void output_delivery_before_listing(struct service *service, int64_t conversation);
 /* Gives the artifacts that no reply has had yet. */
 json_t *output_delivery_at_turn_end(struct service *service,

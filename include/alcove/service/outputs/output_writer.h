@@ -17,7 +17,7 @@ struct output_writer {
 };
 
 struct output_writer_guess {
-    struct output_writer *author; /* NULL if the file is older than every run */
+    struct output_writer *writer; /* NULL if the file is older than every run */
     bool is_tied;                 /* another was as likely */
 };
 
@@ -25,5 +25,5 @@ struct output_writer_guess {
 struct output_writer_guess output_writer_guess(struct output_writer *all,
                                                const struct output_writer *ending,
                                                const struct sandbox_entry *entry);
-bool output_writer_is_foreground(const struct output_writer *author);
-void output_writer_release(struct output_writer *author);
+bool output_writer_is_foreground(const struct output_writer *writer);
+void output_writer_release(struct output_writer *writer);

@@ -1,8 +1,8 @@
 /*
  * The live side of an interactive run: its output as bytes, with secrets masked, its open input,
  * its signals and its terminal's size. Make one, open a reader, and give it to run_admit() as the
- * order's `console`; that then returns once the run has started, or waits for approval. Any thread
- * may call these. Input, a signal or a new size wakes a paused sandbox.
+ * request's `console`; that then returns once the run has started, or waits for approval. Any
+ * thread may call these. Input, a signal or a new size wakes a paused sandbox.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 
 #define CONSOLE_RECENT_BYTES (256U << 10) /* of each stream, for a reader who comes later */
 #define CONSOLE_MAX_INPUT (4U << 20)      /* that the process has not taken yet */
-#define CONSOLE_PATIENCE_MS 10000         /* with any reader but the oldest, who takes nothing */
+#define CONSOLE_READER_TIMEOUT_MS 10000   /* with any reader but the oldest, who takes nothing */
 
 struct console_shape {
     struct sandbox_window terminal; /* no columns for pipes */
@@ -54,16 +54,17 @@ uint64_t console_missed(struct console_reader *reader);
 /* For poll(): readable when console_read() may have something. */
 int console_reader_fd(const struct console_reader *reader);
 
-/* ---- For the gate and the run's supervisor. ---- */
+/* ---- For admission and the run's supervisor. ---- */
 
 struct console_shape console_shape(struct console *console);
 /* Whether it can be given input that nobody has seen beforehand. */
 bool console_takes_input(struct console *console);
-/* `alarm` is an eventfd that tells of orders, and of readers that moved, until console_detach(). */
-void console_attach(struct console *console, pid_t pid, int alarm);
+/* `wake_fd` is an eventfd that tells of changes, and of readers that moved, until console_detach().
+ */
+void console_attach(struct console *console, pid_t pid, int wake_fd);
 void console_detach(struct console *console);
 /* Whether input, a signal or a size has come since this was last asked. */
-bool console_take_news(struct console *console);
+bool console_take_changes(struct console *console);
 /* Passes on what the process takes without waiting. Gives whether input is left. */
 bool console_deliver(struct console *console, struct sandbox *sandbox,
                      struct sandbox_process *process);

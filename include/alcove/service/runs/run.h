@@ -33,7 +33,7 @@ extern const char *const run_streams[RUN_STREAMS];
 struct run_starter {
     bool is_reading; /* or about to */
     bool is_taken;   /* by a follower */
-    bool is_awaited; /* the alarm must tell when it reads or leaves */
+    bool is_awaited; /* `wake_fd` must tell when it reads or leaves */
     uint64_t positions[RUN_STREAMS];
     json_t *spilled[RUN_STREAMS]; /* unread texts from before those, or NULL */
 };
@@ -45,15 +45,15 @@ struct run {
     int64_t serial;       /* of its row; 0 if it has none */
     int64_t conversation; /* 0 for a one-shot */
     int64_t audit;
-    int64_t turn;  /* the one that it is charged to, or 0 */
-    int64_t image; /* see skill_set.h */
+    int64_t turn;      /* the one that it is charged to, or 0 */
+    int64_t skill_set; /* see skill_set.h */
     struct caller caller;
     json_t *body;    /* NULL if it was read back */
     json_t *request; /* as a trace keeps it */
-    int alarm; /* an eventfd that tells its supervisor of `stop_as`, its console and readers */
+    int wake_fd; /* an eventfd that tells its supervisor of `stop_as`, its console and readers */
     struct console *console; /* NULL unless it is interactive */
 
-    atomic_uint holders;
+    atomic_uint refs;
     atomic_bool has_process;
     struct run *next; /* under the registry's lock */
 
@@ -78,7 +78,7 @@ struct run *run_ref(struct run *run);
 void run_unref(struct run *run);
 DEFINE_AUTO(struct run *, run_unref);
 
-/* Fails past the limits above. The registry does not hold the run: take it out before the end. */
+/* Fails past the limits above. The registry takes no reference: take it out before the end. */
 int run_register(struct run *run, struct error *err);
 void run_unregister(struct run *run);
 /* NULL unless it is registered. */
@@ -87,16 +87,17 @@ struct run *run_find(struct service *service, const char *id);
 bool run_any_in_turn(struct service *service, int64_t turn);
 /* Whether one of the conversation's runs is in the foreground, or waits for approval. */
 bool run_any_awaited(struct service *service, int64_t conversation);
-/* The conversation's interactive runs but for people's own shells, held. Gives how many. */
+/* References to the conversation's interactive runs, but for people's own shells. Gives how many.
+ */
 size_t run_ref_interactive(struct service *service, int64_t conversation,
-                           struct run *held[RUN_MAX_PER_CONVERSATION]);
+                           struct run *runs[RUN_MAX_PER_CONVERSATION]);
 /* Interactive runs count as in the background. */
 struct run_count {
     unsigned awaiting_approval, foreground, background;
 };
 struct run_count run_count(struct service *service);
-/* The `image` of each. */
-json_t *run_list_images(struct service *service);
+/* The `skill_set` of each. */
+json_t *run_list_skill_sets(struct service *service);
 
 /* Asks it to end with this status. The first reason stands. */
 void run_stop(struct run *run, enum run_status as);

@@ -46,7 +46,7 @@ struct run_plan {
     char *skill_folder, *script;
     json_t *searched_first;
     int64_t script_version;
-    /* These three are the order's. */
+    /* These three are the request's. */
     const char *tool;
     const struct operation *operation;
     char *api_url;

@@ -62,5 +62,5 @@ const struct capacity_scope *capacity_admit(struct sandbox_slot *slot,
 void capacity_withdraw(struct sandbox_slot *slot);
 void capacity_recount(struct sandbox_slot *slot);
 /* Whether far more was stored than is allowed when it started; and fails if that is still so. */
-bool capacity_was_overdrawn(const struct sandbox_slot *slot);
-int capacity_check_overdrawn(struct sandbox_slot *slot, struct error *err);
+bool capacity_was_over_limit(const struct sandbox_slot *slot);
+int capacity_check_over_limit(struct sandbox_slot *slot, struct error *err);

@@ -18,15 +18,15 @@ struct garbage_batch {
 #define AUTO_GARBAGE __attribute__((cleanup(garbage_release)))
 
 /* In place of db_begin(), and of a durable db_commit(). */
-struct db *garbage_begin(struct service *service, struct garbage_batch *own, struct error *err);
-int garbage_commit(struct db *tx, struct garbage_batch *own, struct error *err);
+struct db *garbage_begin(struct service *service, struct garbage_batch *batch, struct error *err);
+int garbage_commit(struct db *tx, struct garbage_batch *batch, struct error *err);
 /*
  * Removes its files, once the sandboxes of its conversations have ended. What can't be removed now
  * is logged and left to the scheduler, so the failure matters only to a caller that needs the
  * space.
  */
-int garbage_collect_batch(const struct garbage_batch *own, struct error *err);
-void garbage_release(struct garbage_batch *own);
+int garbage_collect_batch(const struct garbage_batch *batch, struct error *err);
+void garbage_release(struct garbage_batch *batch);
 
 /* Those that an earlier daemon made and never recorded. Safe while serving. */
 int garbage_sweep(struct service *service, struct error *err);

@@ -95,11 +95,11 @@ struct run_permission_question conversation_question(const struct conversation *
 int conversation_check_permission(const struct service *service, struct db *db,
                                   const struct caller *caller,
                                   const struct conversation *conversation, bool any_channel,
-                                  struct run_permission *permit, struct error *err);
+                                  struct run_permission *permission, struct error *err);
 
-/* From now on it keeps the configuration that the permit chose. */
+/* From now on it keeps the configuration that the permission chose. */
 int conversation_fix_config(struct db *tx, const struct conversation *conversation,
-                            const struct run_permission *permit, struct error *err);
+                            const struct run_permission *permission, struct error *err);
 
 /* Whether nobody but its owner can have a hand in it. A one-shot, with NULL, is private. */
 bool conversation_is_private(const struct conversation *conversation);

@@ -1,17 +1,17 @@
-/* May this caller run code here, and on which configuration? Gathers the facts for policy/. */
+/* May this caller run code here, and on which configuration? Gathers the facts for run_rules.h. */
 #pragma once
 
 #include "alcove/service/core/caller.h"
 #include "alcove/service/tenancy/config.h"
 
-/* All are optional: {0} asks about a conversation with no agent and no wishes. */
+/* All are optional: {0} asks about a conversation with no agent and no configuration. */
 struct run_permission_question {
     struct reference agent;
     struct reference requested; /* the configuration asked for */
     struct reference pinned;    /* the one that the conversation started with */
     bool conversation_off;
-    bool any_channel;           /* for a call that needs a sandbox but runs no code of its own */
-    bool whatever_the_switches; /* for one that only asks which configuration it would be */
+    bool any_channel;     /* for a call that needs a sandbox but runs no code of its own */
+    bool ignore_switches; /* for one that only asks which configuration it would be */
 };
 
 struct run_permission {
@@ -21,12 +21,12 @@ struct run_permission {
     const char *code, *reason, *changed_by;
 };
 
-void run_permission_release(struct run_permission *permit);
+void run_permission_release(struct run_permission *permission);
 #define AUTO_RUN_PERMISSION __attribute__((cleanup(run_permission_release)))
 
 /* Asks in the caller's workspace. A refusal is an answer, and gives 0 too. */
 int run_permission_ask(const struct service *service, struct db *db, const struct caller *caller,
                        const struct run_permission_question *question,
-                       struct run_permission *permit, struct error *err);
+                       struct run_permission *permission, struct error *err);
 /* Turns a refusal into its 403. Gives 0 if code may run. */
-int run_permission_enforce(const struct run_permission *permit, struct error *err);
+int run_permission_enforce(const struct run_permission *permission, struct error *err);

@@ -14,7 +14,7 @@ struct run_rules_named {
 struct run_rules_facts {
     bool company_on;
     enum {
-        RUN_RULES_FOLLOW,
+        RUN_RULES_INHERIT,
         RUN_RULES_FORCE_ON,
         RUN_RULES_FORCE_OFF
     } override;

@@ -16,8 +16,8 @@
 
 extern const struct field session_link_fields[];
 
-/* `wish` is of session_link_fields. The session will be on the caller's channel. */
-int session_make_link(struct db *db, const struct caller *caller, const json_t *wish,
+/* `request` is of session_link_fields. The session will be on the caller's channel. */
+int session_make_link(struct db *db, const struct caller *caller, const json_t *request,
                       char secret[SESSION_SECRET_SIZE], struct error *err);
 
 /* These two give the new session's secret, and whom it stands for. */
