@@ -4,9 +4,9 @@
 
 #include "alcove/base/text.h"
 #include "alcove/service/catalog/skill.h"
+#include "alcove/service/catalog/skill_set.h"
 #include "alcove/skill/metadata/keys.h"
 #include "alcove/skill/metadata/skill_text.h"
-#include "service/catalog/skill_set_choice.h"
 
 const struct field skill_available_fields[] = {
     FIELD("name", ID, "Its name in runs and in mentions."),
@@ -55,8 +55,8 @@ int skill_available_view(struct service *service, const struct caller *caller,
     if (agent && !permission.agent_serial)
         return error_set(err, ERROR_NOT_FOUND, "agent_not_found", "there is no agent \"%s\"",
                          agent);
-    return skill_set_choice_make(service, service->db, conversation, turn, permission.config,
-                                 &view->serial, err);
+    return skill_set_choose(service, service->db, conversation, turn, permission.config,
+                            &view->serial, err);
 }
 
 static json_t *load(struct db *db, const json_t *row, struct error *err)

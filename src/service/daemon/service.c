@@ -19,17 +19,16 @@
 #include "alcove/service/files/link.h"
 #include "alcove/service/install/install_job.h"
 #include "alcove/service/interactive/terminal.h"
+#include "alcove/service/lifecycle/make_room.h"
 #include "alcove/service/network/egress_log.h"
 #include "alcove/service/slots/capacity.h"
 #include "alcove/service/snapshots/snapshot.h"
 #include "alcove/service/tenancy/key.h"
 #include "alcove/service/tenancy/workspace.h"
-#include "service/core/audit_retention.h"
 #include "service/core/task.h"
 #include "service/daemon/scheduler.h"
 #include "service/lifecycle/expiry.h"
 #include "service/lifecycle/lifecycle.h"
-#include "service/lifecycle/reclaim.h"
 #include "service/slots/monitor.h"
 
 /* One transaction, which the settings' row marks as done: a crash leaves all of it or none. */
@@ -134,8 +133,8 @@ static const struct slot_actions slot_actions = {
     .pause = lifecycle_pause,
     .stop = lifecycle_stop,
     .expire = expiry_apply,
-    .free_disk_space = reclaim_disk_space,
-    .free_memory = reclaim_memory,
+    .free_disk_space = make_room_after_writes,
+    .free_memory = make_room_in_memory,
     .copy_ahead = snapshot_copy_ahead,
 };
 

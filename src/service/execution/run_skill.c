@@ -5,9 +5,9 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/catalog/skill_available.h"
+#include "alcove/service/catalog/skill_set.h"
 #include "alcove/service/catalog/skill_store.h"
 #include "alcove/skill/metadata/skill_text.h"
-#include "service/catalog/skill_set_choice.h"
 
 #define NAMED_IN_REFUSAL 600 /* bytes */
 
@@ -65,12 +65,12 @@ int run_skill_admit(struct run_job *job, struct db *tx, struct error *err)
     struct run *run = job->run;
     struct skill_set_view view;
 
-    if (skill_set_choice_make(run->service, tx, job->conversation, run->turn, job->config,
-                              &run->skill_set, err) < 0)
+    if (skill_set_choose(run->service, tx, job->conversation, run->turn, job->config,
+                         &run->skill_set, err) < 0)
         return -1;
     view = view_of(job);
     if (job->conversation && job->config->serial &&
-        skill_set_choice_record(tx, job->conversation, run->turn, run->skill_set, err) < 0)
+        skill_set_record_choice(tx, job->conversation, run->turn, run->skill_set, err) < 0)
         return -1;
     if (!job->conversation && run->skill_set && give_one_shot_its_image(job, tx, &view, err) < 0)
         return -1;

@@ -10,7 +10,7 @@
 #include "alcove/service/slots/slot.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "service/core/task.h"
-#include "service/slots/activity.h"
+#include "service/slots/idle.h"
 
 #define KIND "terminal"
 #define SHELL "command -v bash >/dev/null && exec bash; exec sh"
@@ -190,7 +190,7 @@ static int64_t close_if_idle(struct terminal *terminal, int64_t *computed_at)
     if (!config)
         return now + CONFIG_CHECK_MS;
     if (now >= idle_at(terminal, config, *computed_at) && now < idle_at(terminal, config, now) &&
-        activity_is_computing(terminal->service, conversation, config))
+        idle_is_computing(terminal->service, conversation, config))
         *computed_at = clock_mono_ms();
     if (now >= idle_at(terminal, config, *computed_at))
         hang_up(terminal, "idle");

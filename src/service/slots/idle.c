@@ -7,12 +7,17 @@
 #include "alcove/service/tenancy/config.h"
 #include "service/core/task.h"
 #include "service/core/wakeup.h"
-#include "service/slots/activity.h"
 #include "service/slots/slot_private.h"
+#include <math.h>
+#include <sys/param.h>
 
 #define MAX_TASKS 8
 #define MAX_DISTANT_TASKS 64 /* beside those: they only wait, for another host */
 #define DRAIN_POLL_MS 10
+/* Of one core, or of the sandbox's limit if that is less. A server that only polls stays below. */
+#define BUSY_SHARE 0.01
+/* Over less time, a program that waits for a core could be taken for one that sleeps. */
+#define SHORTEST_PERIOD_MS 1000
 
 enum step {
     NOTHING,
@@ -20,6 +25,74 @@ enum step {
     PAUSE,
     STOP
 };
+
+/* The latest time for which computing counts as use. */
+static int64_t last_counted(const struct sandbox_slot *slot, int64_t rest_ms)
+{
+    return slot->called_at + slot->config->busy_ttl_ms - rest_ms;
+}
+
+/*
+ * With the registry's lock held: gives when its programs must be measured, or 0 if they need not
+ * be. Until it gives 0, the sandbox is not idle. `rest_ms` is first_delay(), and the first period
+ * is the second half of that, which leaves a server's start out.
+ */
+static int64_t measure_due_at(const struct sandbox_slot *slot, int64_t rest_ms)
+{
+    if (slot->paused || slot->load.is_idle || slot->used_at >= last_counted(slot, rest_ms))
+        return 0;
+    if (!slot->load.since)
+        return slot->used_at + rest_ms / 2;
+    return MAX(slot->used_at + rest_ms, slot->load.since + SHORTEST_PERIOD_MS);
+}
+
+static bool has_computed(const struct config *config, const struct slot_load *before,
+                         uint64_t cpu_us, int64_t now)
+{
+    double cores = fmin(config->resources.cpu_cores, 1);
+    double period_us = (double)(now - before->since) * 1000;
+
+    return (double)cpu_us - (double)before->cpu_us >= period_us * cores * BUSY_SHARE;
+}
+
+bool idle_is_computing(struct service *service, int64_t conversation, const struct config *config)
+{
+    AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
+    AUTO(sandbox_unref)
+    struct sandbox *sandbox = slot ? slot_ref_sandbox(slot) : NULL;
+    struct slot_load before = {.since = clock_wall_ms()};
+    struct sandbox_activity seen;
+    struct error gone; /* and then it computes nothing */
+
+    if (!sandbox || sandbox->ops->activity(sandbox, &seen, &gone) < 0)
+        return false;
+    before.cpu_us = seen.cpu_us;
+    clock_sleep_ms(SHORTEST_PERIOD_MS);
+    return sandbox->ops->activity(sandbox, &seen, &gone) == 0 &&
+           has_computed(config, &before, seen.cpu_us, clock_wall_ms());
+}
+
+/* With the slot's lock held, when that time has come. */
+static void measure_activity(struct sandbox_slot *slot, int64_t rest_ms)
+{
+    struct sandbox_activity seen = {0};
+    int64_t asked_at = clock_wall_ms();
+    struct error gone; /* and then it computes nothing */
+
+    slot->sandbox->ops->activity(slot->sandbox, &seen, &gone);
+
+    LOCK(&slot->service->slots->lock);
+    int64_t now = clock_wall_ms();
+    bool is_first = !slot->load.since;
+    bool is_idle = !seen.has_programs ||
+                   (!is_first && !has_computed(slot->config, &slot->load, seen.cpu_us, now));
+
+    if (slot->busy || slot->called_at >= asked_at) /* it was used meanwhile */
+        return;
+    if (!is_idle && !is_first)
+        slot->used_at = MIN(now, last_counted(slot, rest_ms));
+    slot->load = (struct slot_load){now, seen.cpu_us, is_idle};
+}
 
 /* The idle time after which each step is due, or 0. The rest is its disk's deadline. */
 static void read_delays(const struct sandbox_slot *slot, int64_t after_ms[STOP + 1])
@@ -68,7 +141,7 @@ static enum step next_step(const struct sandbox_slot *slot, int64_t *due_at)
             next = step;
         }
     }
-    if ((measure_at = activity_due_at(slot, first_delay(slot)))) {
+    if ((measure_at = measure_due_at(slot, first_delay(slot)))) {
         *due_at = measure_at;
         next = MEASURE;
     }
@@ -112,7 +185,7 @@ static int do_due_step(struct sandbox_slot *slot, struct error *err)
     enum step step = due_step(slot);
 
     if (step == MEASURE) {
-        activity_measure(slot, first_delay(slot));
+        measure_activity(slot, first_delay(slot));
         return 0;
     }
     if ((step == PAUSE && pause_idle(slot, err) < 0) ||

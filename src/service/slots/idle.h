@@ -1,4 +1,7 @@
-/* Pausing and stopping sandboxes that are idle, and expiring the disks of those at rest. */
+/*
+ * Pausing and stopping sandboxes that are idle, and expiring the disks of those at rest. Programs
+ * that compute keep a sandbox awake between calls.
+ */
 #pragma once
 
 #include "alcove/base/error.h"
@@ -13,3 +16,6 @@ int idle_expiry_round(struct service *service, int64_t *due_at, struct error *er
 
 /* After service_interrupt(): returns when no sandbox is live. */
 void idle_drain(struct service *service);
+
+/* With no lock held: whether its programs compute, by watching them for a second. */
+bool idle_is_computing(struct service *service, int64_t conversation, const struct config *config);

@@ -8,7 +8,7 @@
 
 #define SLOT_BUCKETS 1024
 
-/* What activity.c has found since the last call. */
+/* What idle.c has found since the last call. */
 struct slot_load {
     int64_t since; /* when `cpu_us` was measured, or 0 */
     uint64_t cpu_us;

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "alcove/service/tenancy/config.h"
+#include "alcove/service/tenancy/conversation.h"
 
 /* Whose skills are meant: all that are enabled, or those of them that the agent has. */
 struct skill_set_view {
@@ -42,3 +42,14 @@ struct skill_set_change {
 };
 
 int skill_set_publish(struct db *tx, const struct skill_set_change *change, struct error *err);
+
+/*
+ * The set for a run in this turn, which may be 0. A turn keeps that of its first run.
+ * `conversation` is its row, or NULL for a one-shot.
+ */
+int skill_set_choose(struct service *service, struct db *db,
+                     const struct conversation *conversation, int64_t turn,
+                     const struct config *config, int64_t *set, struct error *err);
+/* In the transaction that admits that run. */
+int skill_set_record_choice(struct db *tx, const struct conversation *conversation, int64_t turn,
+                            int64_t set, struct error *err);

@@ -80,3 +80,6 @@ int audit_refuse_anonymous(struct db *db, const char *action, const char *code, 
 
 /* At start-up: the commands that the last daemon left running become `interrupted`. */
 int audit_recover(struct db *db, struct error *err);
+
+/* A worker_round_fn, whose data is the service: deletes records as they pass their age. */
+int64_t audit_retention_round(void *data);

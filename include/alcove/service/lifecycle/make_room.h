@@ -1,4 +1,4 @@
-/* Staying within the capacity, by stopping and deleting what reclaim.h says may go. */
+/* Staying within the capacity, by stopping idle sandboxes and deleting what is expendable. */
 #pragma once
 
 #include "alcove/base/error.h"
@@ -30,3 +30,10 @@ int make_room_for_sandbox(struct sandbox_slot *slot, const struct sandbox_row *r
                           int64_t asked_at, struct error *err);
 /* With the slot's lock held: but no code runs in it while that is far more. */
 int make_room_for_run(struct sandbox_slot *slot, struct error *err);
+
+/* For the monitor, with no lock held, when it has found a shortage at this slot. */
+
+/* Makes room for what its sandbox has written, or else stops it. */
+void make_room_after_writes(struct sandbox_slot *slot);
+/* Stops idle sandboxes; and the largest, if those in use have too much by themselves. */
+void make_room_in_memory(struct sandbox_slot *slot);
