@@ -362,7 +362,7 @@ struct sandbox *sandbox_ref(struct sandbox *sandbox);
 /* The last reference frees it. If it was not closed, it ends then, and its disk stays. */
 void sandbox_unref(struct sandbox *sandbox);
 DEFINE_AUTO(struct sandbox *, sandbox_unref);
-/* Closes and releases one that nobody has been given. */
+/* Closes it, logging a failure, and drops this reference. */
 void sandbox_discard(struct sandbox *sandbox, bool keep_disk);
 
 /*

@@ -60,8 +60,8 @@ static json_t *make_network(const struct config *config, const json_t *mirrors)
                         json_true()); /* a driver may widen mirrors to any port */
     json_object_set_new(network, "mirrors", json_deep_copy(mirrors));
     drop_headers(doc_get(network, "http_rules"));
-    for (size_t i = 0; i < json_array_size(mirrors); i++)
-        allow_mirror(doc_get(network, "allow"), json_string_value(json_array_get(mirrors, i)));
+    DOC_EACH (mirror, mirrors)
+        allow_mirror(doc_get(network, "allow"), json_string_value(mirror));
     return network;
 }
 

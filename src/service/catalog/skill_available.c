@@ -85,39 +85,31 @@ json_t *skill_available_list(struct db *db, const struct skill_set_view *view, c
                    rows, part, page ? page->after : "", page ? page->fetch : -1);
 }
 
-/* A name that differs from the title was made of the folder's, or was cut. */
-static json_t *find_by_title(struct db *db, const struct skill_set_view *view, const char *plain,
-                             struct error *err)
-{
-    AUTO_JSON json_t *all = skill_available_list(db, view, NULL, NULL, err);
-
-    DOC_EACH (row, all) {
-        AUTO_FREE char *title = skill_text_to_name(doc_text(row, "title"));
-
-        if (*plain && text_equal(title, plain))
-            return json_incref(doc_get(row, "name"));
-    }
-    return all ? json_null() : NULL;
-}
-
 static const json_t *find_row(const json_t *rows, const char *name)
 {
-    for (size_t i = 0; i < json_array_size(rows); i++)
-        if (text_equal(doc_text(json_array_get(rows, i), "name"), name))
-            return json_array_get(rows, i);
+    DOC_EACH (row, rows)
+        if (text_equal(doc_text(row, "name"), name))
+            return row;
     return NULL;
 }
 
 json_t *skill_available_find(struct db *db, const struct skill_set_view *view, const char *name,
                              struct error *err)
 {
-    AUTO_JSON json_t *rows = skill_set_skills(db, view, err), *titled = NULL;
+    AUTO_JSON json_t *rows = skill_set_skills(db, view, err), *all = NULL;
     AUTO_FREE char *plain = skill_text_to_name(name);
     const json_t *row = find_row(rows, plain);
 
-    if (!rows || (!row && !(titled = find_by_title(db, view, plain, err))))
+    if (!rows || (!row && !(all = skill_available_list(db, view, NULL, NULL, err))))
         return NULL;
-    if (row || (row = find_row(rows, json_string_value(titled))))
+    /* A name that differs from the title was made of the folder's, or was cut. */
+    DOC_EACH (skill, all) {
+        AUTO_FREE char *title = skill_text_to_name(doc_text(skill, "title"));
+
+        if (!row && *plain && text_equal(title, plain))
+            row = find_row(rows, doc_text(skill, "name"));
+    }
+    if (row)
         return load(db, row, err);
     error_fill(err, ERROR_NOT_FOUND, "skill_not_available",
                "there is no skill \"%s\" here; it must be ready and enabled on the configuration, "

@@ -127,16 +127,14 @@ int skill_set_publish(struct db *tx, const struct skill_set_change *change, stru
 static int must_stay(struct service *service, struct db *db, int64_t conversation, int64_t turn,
                      const int64_t sets[2], struct error *err)
 {
-    int64_t one;
-
     if (run_any_awaited(service, conversation))
         return 1;
-    return db_int(db, &one, err,
-                  "SELECT 1 FROM turns INDEXED BY open_turns WHERE conversation = ? AND open"
-                  " AND serial <> ? AND skill_image IS NOT NULL"
-                  " AND (SELECT packages FROM images WHERE serial = ?)"
-                  " IS NOT (SELECT packages FROM images WHERE serial = ?) LIMIT 1",
-                  conversation, turn, sets[0], sets[1]);
+    return db_exists(db, err,
+                     "SELECT 1 FROM turns INDEXED BY open_turns WHERE conversation = ? AND open"
+                     " AND serial <> ? AND skill_image IS NOT NULL"
+                     " AND (SELECT packages FROM images WHERE serial = ?)"
+                     " IS NOT (SELECT packages FROM images WHERE serial = ?) LIMIT 1",
+                     conversation, turn, sets[0], sets[1]);
 }
 
 int skill_set_choose(struct service *service, struct db *db,

@@ -33,7 +33,7 @@ static int insert_command(struct db *db, const struct audit_command *command, co
 
 static int add_usage(struct db *db, int64_t record, struct error *err)
 {
-    int changed = db_exec(
+    return db_exec(
         db, err,
         "INSERT INTO usage SELECT workspace, ifnull(user, ''), created_at / 86400000,"
         " outcome NOT IN ('refused', 'denied'), outcome IN ('refused', 'denied'),"
@@ -41,8 +41,6 @@ static int add_usage(struct db *db, int64_t record, struct error *err)
         " ON CONFLICT DO UPDATE SET runs = runs + excluded.runs,"
         " refused = refused + excluded.refused, duration_ms = duration_ms + excluded.duration_ms",
         record);
-
-    return changed < 0 ? -1 : 0;
 }
 
 int audit_start(struct db *db, const struct audit_command *command, int64_t *record,
@@ -63,13 +61,10 @@ static json_t *summarise(const json_t *artifacts)
 {
     json_t *summary = json_array();
 
-    for (size_t i = 0; i < json_array_size(artifacts); i++) {
-        const json_t *artifact = json_array_get(artifacts, i);
-
-        json_array_append_new(
-            summary, json_pack("{s:O?, s:O?, s:O?}", "id", doc_get(artifact, "id"), "name",
-                               doc_get(artifact, "name"), "size", doc_get(artifact, "size")));
-    }
+    DOC_EACH (item, artifacts)
+        json_array_append_new(summary,
+                              json_pack("{s:O?, s:O?, s:O?}", "id", doc_get(item, "id"), "name",
+                                        doc_get(item, "name"), "size", doc_get(item, "size")));
     return summary;
 }
 
@@ -98,21 +93,6 @@ int audit_finish(struct db *db, int64_t record, const struct audit_result *resul
     return changed <= 0 ? changed : add_usage(db, record, err);
 }
 
-int audit_change(struct db *tx, const struct caller *caller, const char *action, const char *target,
-                 const json_t *changes, struct error *err)
-{
-    int changed =
-        db_exec(tx, err,
-                "INSERT INTO audit (created_at, kind, outcome, workspace, user, channel,"
-                " key, role, action, target, changes)"
-                " VALUES (?, 'change', 'succeeded', ?, ?, ?, ?, ?, ?, ?, ?)",
-                clock_wall_ms(), db_nonempty(caller->workspace), db_nonempty(caller->user),
-                db_nonempty(caller->channel), db_nonempty(caller->key),
-                caller_role_name(caller->role), action, target, changes);
-
-    return changed < 0 ? -1 : 0;
-}
-
 int audit_eviction(struct db *tx, const char *action, const json_t *owner, const json_t *facts,
                    struct error *err)
 {
@@ -128,19 +108,19 @@ static int find_repeated(struct db *db, const struct audit_file *file, struct er
 {
     const struct caller *caller = file->caller;
 
-    return db_int(db, &(int64_t){0}, err,
-                  "SELECT 1 FROM audit INDEXED BY audit_by_file WHERE kind = 'file'"
-                  " AND conversation = ? AND action = ? AND target IS ? AND created_at > ?"
-                  " AND workspace = ? AND key IS ? AND user IS ? AND interface = ?"
-                  " AND changes IS ? AND outcome = ?",
-                  file->conversation, file->action, db_nonempty(file->target),
-                  clock_wall_ms() - REPEAT_MS, caller->workspace, db_nonempty(caller->key),
-                  db_nonempty(caller->user), file->interface, file->facts,
-                  file->refusal ? "refused" : "succeeded");
+    return db_exists(db, err,
+                     "SELECT 1 FROM audit INDEXED BY audit_by_file WHERE kind = 'file'"
+                     " AND conversation = ? AND action = ? AND target IS ? AND created_at > ?"
+                     " AND workspace = ? AND key IS ? AND user IS ? AND interface = ?"
+                     " AND changes IS ? AND outcome = ?",
+                     file->conversation, file->action, db_nonempty(file->target),
+                     clock_wall_ms() - REPEAT_MS, caller->workspace, db_nonempty(caller->key),
+                     db_nonempty(caller->user), file->interface, file->facts,
+                     file->refusal ? "refused" : "succeeded");
 }
 
-static int insert_in_conversation(struct db *db, const char *kind, const struct audit_file *call,
-                                  struct error *err)
+static int insert_action(struct db *db, const char *kind, const struct audit_file *call,
+                         struct error *err)
 {
     const struct caller *caller = call->caller;
 
@@ -149,10 +129,20 @@ static int insert_in_conversation(struct db *db, const char *kind, const struct 
                   " key, role, conversation, turn, interface, action, target, changes)"
                   " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
                   clock_wall_ms(), kind, call->refusal ? "refused" : "succeeded", call->refusal,
-                  caller->workspace, db_nonempty(caller->user), db_nonempty(caller->channel),
-                  db_nonempty(caller->key), caller_role_name(caller->role), call->conversation,
-                  db_nonempty(caller->turn), call->interface, call->action,
-                  db_nonempty(call->target), call->facts);
+                  db_nonempty(caller->workspace), db_nonempty(caller->user),
+                  db_nonempty(caller->channel), db_nonempty(caller->key),
+                  caller_role_name(caller->role), call->conversation,
+                  db_nonempty(call->conversation ? caller->turn : NULL), call->interface,
+                  call->action, db_nonempty(call->target), call->facts);
+}
+
+int audit_change(struct db *tx, const struct caller *caller, const char *action, const char *target,
+                 const json_t *changes, struct error *err)
+{
+    struct audit_file call = {
+        .caller = caller, .action = action, .target = target, .facts = changes};
+
+    return insert_action(tx, "change", &call, err) < 0 ? -1 : 0;
 }
 
 int audit_file(struct db *db, const struct audit_file *file, struct error *err)
@@ -160,7 +150,7 @@ int audit_file(struct db *db, const struct audit_file *file, struct error *err)
     int status = file->only_reads || file->refusal ? find_repeated(db, file, err) : 0;
 
     if (status == 0)
-        status = insert_in_conversation(db, "file", file, err);
+        status = insert_action(db, "file", file, err);
     return status < 0 ? -1 : 0;
 }
 
@@ -183,19 +173,17 @@ void audit_rest(struct db *db, const struct caller *caller, const char *conversa
                               .target = conversation};
     struct error err;
 
-    if (insert_in_conversation(db, "change", &call, &err) < 0)
+    if (insert_action(db, "change", &call, &err) < 0)
         log_error("audit %s: %s", call.action, err.detail);
 }
 
 int audit_refuse_anonymous(struct db *db, const char *action, const char *code, const json_t *facts,
                            struct error *err)
 {
-    int changed = db_exec(db, err,
-                          "INSERT INTO audit (created_at, kind, outcome, refusal, action, changes)"
-                          " VALUES (?, 'change', 'refused', ?, ?, ?)",
-                          clock_wall_ms(), code, action, facts);
-
-    return changed < 0 ? -1 : 0;
+    return db_exec(db, err,
+                   "INSERT INTO audit (created_at, kind, outcome, refusal, action, changes)"
+                   " VALUES (?, 'change', 'refused', ?, ?, ?)",
+                   clock_wall_ms(), code, action, facts);
 }
 
 int audit_recover(struct db *db, struct error *err)
@@ -206,9 +194,9 @@ int audit_recover(struct db *db, struct error *err)
 
     if (!rows)
         return -1;
-    for (size_t i = 0; i < json_array_size(rows); i++)
-        if (audit_finish(tx, doc_int(json_array_get(rows, i), "id"),
-                         &(struct audit_result){.outcome = "interrupted"}, err) < 0)
+    DOC_EACH (row, rows)
+        if (audit_finish(tx, doc_int(row, "id"), &(struct audit_result){.outcome = "interrupted"},
+                         err) < 0)
             return -1;
     return db_commit(tx, DB_FAST, err);
 }

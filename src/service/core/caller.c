@@ -95,9 +95,9 @@ int caller_confirm_user(struct db *db, const struct caller *caller, struct error
     int removed =
         !*caller->user
             ? 0
-            : db_int(db, &(int64_t){0}, err,
-                     "SELECT 1 FROM removals WHERE workspace = ? AND user = ? AND serial > ?",
-                     caller->workspace, caller->user, caller->removals);
+            : db_exists(db, err,
+                        "SELECT 1 FROM removals WHERE workspace = ? AND user = ? AND serial > ?",
+                        caller->workspace, caller->user, caller->removals);
 
     if (removed > 0)
         return error_set(err, ERROR_FORBIDDEN, "user_removed",

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "alcove/base/text.h"
+#include <stdarg.h>
 
 #define MORE_CODE "more_notices"
 #define MORE_DETAIL "There were more notices of these kinds, which are left out."
@@ -28,12 +29,15 @@ static bool has(const json_t *notices, const char *code, const char *detail)
     return false;
 }
 
-void notice_addv(json_t *notices, const char *code, const char *format, va_list arguments)
+void notice_add(json_t *notices, const char *code, const char *format, ...)
 {
     AUTO_JSON json_t *notice = NULL;
-    char detail[2048];
+    char detail[NOTICE_DETAIL_SIZE];
+    va_list arguments;
 
+    va_start(arguments, format);
     vsnprintf(detail, sizeof(detail), format, arguments);
+    va_end(arguments);
     notice = make(code, detail);
     if (has(notices, code, doc_text(notice, "detail")))
         return;
@@ -41,13 +45,4 @@ void notice_addv(json_t *notices, const char *code, const char *format, va_list 
         json_array_append(notices, notice);
     else if (!has(notices, MORE_CODE, MORE_DETAIL))
         json_array_append_new(notices, make(MORE_CODE, MORE_DETAIL));
-}
-
-void notice_add(json_t *notices, const char *code, const char *format, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, format);
-    notice_addv(notices, code, format, arguments);
-    va_end(arguments);
 }

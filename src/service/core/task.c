@@ -77,3 +77,9 @@ int task_start(struct tasks *tasks, void (*run)(void *), void *argument, struct 
     tasks->running++;
     return 0;
 }
+
+void task_start_or_run(struct tasks *tasks, void (*run)(void *), void *argument)
+{
+    if (task_start(tasks, run, argument, &(struct error){0}) < 0)
+        run(argument);
+}

@@ -73,7 +73,7 @@ static void await_and_run(void *data)
         run_job_end_unstarted(job, status);
         return;
     }
-    run_begin(job->run);
+    run_set_status(job->run, RUN_RUNNING);
     if (job->plan.operation)
         operation_run(job, &err);
     else

@@ -213,7 +213,7 @@ int workdir_file_create(struct workdir_file *file, int64_t length, struct error 
     const struct sandbox_slot *slot = file->lease.slot;
 
     if (file->by_non_owner &&
-        conversation_note_non_owner(slot_service(slot)->db, slot_conversation(slot), err) < 0)
+        conversation_note_non_owner(slot_db(slot), slot_conversation(slot), err) < 0)
         return -1;
     for (int attempt = 1; create(file, length, err) < 0; attempt++)
         if (renew(&file->lease, attempt, err) < 0)

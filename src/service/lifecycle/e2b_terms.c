@@ -7,7 +7,7 @@
 int e2b_terms_apply(struct sandbox_slot *slot, bool with_network, struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
-    int found = db_row(slot_service(slot)->db, &row, err,
+    int found = db_row(slot_db(slot), &row, err,
                        "SELECT iif(paused, 0, ends_at) AS until, narrowing FROM rentals"
                        " WHERE conversation = ?",
                        slot_conversation(slot));

@@ -52,7 +52,7 @@ static bool has_come(int64_t at)
 static int load(const struct sandbox_slot *slot, bool only_due, struct resting *resting,
                 struct error *err)
 {
-    if (sandbox_row_load(slot_service(slot)->db, slot_conversation(slot), &resting->row, err) < 0)
+    if (sandbox_row_load(slot_db(slot), slot_conversation(slot), &resting->row, err) < 0)
         return -1;
     if (!resting->row.disk || (only_due && !has_come(resting->row.due_at)))
         return 0;
@@ -74,8 +74,7 @@ static bool is_persistent(const struct resting *resting)
  */
 static int save(struct sandbox_slot *slot, const struct resting *resting, struct error *err)
 {
-    AUTO(sandbox_unref) struct sandbox *sandbox = NULL;
-    struct error closing;
+    struct sandbox *sandbox;
     int result;
 
     if (lifecycle_stop(slot, err) < 0)
@@ -85,15 +84,14 @@ static int save(struct sandbox_slot *slot, const struct resting *resting, struct
     if (result <= 0)
         return result < 0 && !text_equal(err->code, "disk_damaged") ? -1 : 1;
     result = workdir_archive_save(slot, sandbox, err);
-    if (sandbox->ops->close(sandbox, true, &closing) < 0)
-        log_warn("end a sandbox: %s", closing.detail);
+    sandbox_discard(sandbox, true);
     return result;
 }
 
 static int forget_disk(struct sandbox_slot *slot, const struct resting *resting, struct error *err)
 {
     AUTO_JSON json_t *facts = json_pack("{s:I}", "size", (json_int_t)resting->row.disk_bytes);
-    AUTO_TX struct db *tx = db_begin(slot_service(slot)->db, err);
+    AUTO_TX struct db *tx = db_begin(slot_db(slot), err);
 
     if (!tx ||
         (resting->evicted &&
@@ -141,7 +139,7 @@ static int free_if_still_due(struct sandbox_slot *slot, const struct resting *re
 
     if (has_come(now.free_at))
         return free_disk(slot, resting, err);
-    return sandbox_row_set_expiry(slot_service(slot)->db, slot_conversation(slot), now, err);
+    return sandbox_row_set_expiry(slot_db(slot), slot_conversation(slot), now, err);
 }
 
 int expiry_apply(struct sandbox_slot *slot, struct error *err)
@@ -156,5 +154,5 @@ int expiry_apply(struct sandbox_slot *slot, struct error *err)
     due = save(slot, &resting, err);
     if (due <= 0)
         return due;
-    return sandbox_row_clear_save(slot_service(slot)->db, slot_conversation(slot), err);
+    return sandbox_row_clear_save(slot_db(slot), slot_conversation(slot), err);
 }

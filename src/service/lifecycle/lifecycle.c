@@ -17,6 +17,7 @@
 #include "service/slots/attachment_sync.h"
 #include "service/slots/durable.h"
 #include <stdarg.h>
+#include <stdio.h>
 
 #define DIED                                                                                      \
     "The sandbox had died and was started again. Its files are kept; programs that were running " \
@@ -63,7 +64,7 @@ int lifecycle_resume(struct sandbox_slot *slot, struct error *err)
     if (!slot_is_paused(slot))
         return 0;
     /* The row first, so that a disk in use never has a deadline. */
-    if (sandbox_row_resume(slot_service(slot)->db, slot_conversation(slot), err) < 0 ||
+    if (sandbox_row_resume(slot_db(slot), slot_conversation(slot), err) < 0 ||
         slot_sandbox(slot)->ops->resume(slot_sandbox(slot), err) < 0)
         return -1;
     slot_set(slot, slot_sandbox(slot), slot_config(slot), false);
@@ -71,19 +72,14 @@ int lifecycle_resume(struct sandbox_slot *slot, struct error *err)
     return 0;
 }
 
-static bool has_died(struct sandbox_slot *slot)
-{
-    return slot_sandbox(slot) && !slot_sandbox(slot)->ops->alive(slot_sandbox(slot));
-}
-
 int lifecycle_wake(struct sandbox_slot *slot, struct config *config, int64_t asked_at,
                    struct error *err)
 {
     AUTO_JSON json_t *notices = json_array();
 
-    if (!has_died(slot) && lifecycle_resume(slot, err) < 0 && !has_died(slot))
+    if (!slot_has_died(slot) && lifecycle_resume(slot, err) < 0 && !slot_has_died(slot))
         return slot_blame_deletion(slot, err);
-    if (((has_died(slot) || slot_should_restart(slot)) && lifecycle_stop(slot, err) < 0) ||
+    if (((slot_has_died(slot) || slot_should_restart(slot)) && lifecycle_stop(slot, err) < 0) ||
         rollout_reconcile(slot, config, err) < 0 ||
         (!slot_sandbox(slot) && start(slot, config, asked_at, err) < 0) ||
         rollout_show(slot, notices, err) < 0 || protect_reconcile(slot, err) < 0 ||
@@ -103,12 +99,10 @@ static int record_rest(struct sandbox_slot *slot, const char *state, bool flushe
                               .used_at = slot_last_use(slot),
                               .rested_at = clock_wall_ms(),
                               .disk_bytes = (int64_t)bytes};
+    struct sandbox_row_expiry expiry =
+        expiry_of(slot_config(slot), slot_used_desktop(slot), row.used_at, row.rested_at);
 
-    if (!tx ||
-        sandbox_row_rest(
-            tx, &row,
-            expiry_of(slot_config(slot), slot_used_desktop(slot), row.used_at, row.rested_at),
-            err) < 0 ||
+    if (!tx || sandbox_row_rest(tx, &row, expiry, err) < 0 ||
         sandbox_row_settle_delivered(tx, row.conversation, flushed, err) < 0 ||
         db_commit(tx, DB_DURABLE, err) < 0)
         return -1;
@@ -122,7 +116,7 @@ int lifecycle_pause(struct sandbox_slot *slot, struct error *err)
     struct sandbox *sandbox = slot_sandbox(slot);
     bool flushed;
 
-    if (has_died(slot))
+    if (slot_has_died(slot))
         return lifecycle_stop(slot, err);
     if (!sandbox || slot_is_paused(slot))
         return 0;
@@ -131,7 +125,7 @@ int lifecycle_pause(struct sandbox_slot *slot, struct error *err)
         log_warn("%s", err->detail);
     output_delivery_before_pause(slot);
     if (sandbox->ops->pause(sandbox, err) < 0)
-        return has_died(slot) ? lifecycle_stop(slot, err) : -1;
+        return slot_has_died(slot) ? lifecycle_stop(slot, err) : -1;
     slot_set(slot, sandbox, slot_config(slot), true);
     flushed = sandbox->ops->flush(sandbox, err) == 0;
     return record_rest(slot, "paused", flushed, err) < 0 || !flushed ? -1 : 0;
@@ -159,18 +153,15 @@ static void note_any_programs(struct sandbox_slot *slot)
 
 int lifecycle_stop(struct sandbox_slot *slot, struct error *err)
 {
-    AUTO_JSON json_t *notices = json_array();
     struct sandbox *sandbox = slot_sandbox(slot);
-    bool flushed;
+    bool died, flushed;
     int result;
 
     if (!sandbox || !slot_conversation(slot)) {
         lifecycle_end(slot, false);
         return 0;
     }
-    if (has_died(slot))
-        notice_add(notices, "sandbox_rebuilt", DIED);
-    else
+    if (!(died = slot_has_died(slot)))
         note_any_programs(slot);
     output_delivery_before_stop(slot);
     flushed = sandbox->ops->close(sandbox, true, err) == 0;
@@ -180,33 +171,28 @@ int lifecycle_stop(struct sandbox_slot *slot, struct error *err)
     /* Until its row knows, it stays as a dead one, for the next call or the scheduler to stop. */
     if (result == 0 || slot_service(slot)->stopping)
         slot_set(slot, NULL, NULL, false);
-    return result < 0 ? -1 : slot_add_notices(slot, notices, err);
+    return result == 0 && died ? slot_add_notice(slot, "sandbox_rebuilt", DIED, err) : result;
 }
 
 void lifecycle_stop_because(struct sandbox_slot *slot, const char *code, const char *format, ...)
 {
-    AUTO_JSON json_t *notices = json_array();
-
+    char detail[NOTICE_DETAIL_SIZE];
     struct error err;
     va_list arguments;
 
     va_start(arguments, format);
-    notice_addv(notices, code, format, arguments);
+    vsnprintf(detail, sizeof(detail), format, arguments);
     va_end(arguments);
-
-    run_notice_all(slot_service(slot), slot_conversation(slot), json_array_get(notices, 0));
-    if (lifecycle_stop(slot, &err) < 0 || slot_add_notices(slot, notices, &err) < 0)
+    run_notice_all(slot_service(slot), slot_conversation(slot), code, detail);
+    if (lifecycle_stop(slot, &err) < 0 || slot_add_notice(slot, code, detail, &err) < 0)
         log_warn("stop a sandbox: %s", err.detail);
 }
 
 void lifecycle_end(struct sandbox_slot *slot, bool keep_disk)
 {
-    struct error err;
-
     if (!slot_sandbox(slot))
         return;
-    if (slot_sandbox(slot)->ops->close(slot_sandbox(slot), keep_disk, &err) < 0)
-        log_warn("end a sandbox: %s", err.detail);
+    sandbox_discard(sandbox_ref(slot_sandbox(slot)), keep_disk);
     slot_set(slot, NULL, NULL, false);
 }
 

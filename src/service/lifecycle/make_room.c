@@ -65,10 +65,9 @@ static int reclaim_sandbox(struct service *service, const char *workspace,
 /* It may have been used, or deleted by another caller, since it was chosen. */
 static int delete_if_unchanged(struct sandbox_slot *slot, const json_t *row, struct error *err)
 {
-    int64_t one;
-    int unchanged = db_int(slot_service(slot)->db, &one, err,
-                           "SELECT 1" EXPENDABLE " AND conversation = ?2 AND used_at = ?3",
-                           slot_workspace(slot), slot_conversation(slot), doc_int(row, "used"));
+    int unchanged = db_exists(slot_db(slot), err,
+                              "SELECT 1" EXPENDABLE " AND conversation = ?2 AND used_at = ?3",
+                              slot_workspace(slot), slot_conversation(slot), doc_int(row, "used"));
 
     if (unchanged <= 0)
         return unchanged;

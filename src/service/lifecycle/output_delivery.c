@@ -11,24 +11,22 @@
 #include "service/core/task.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/lifecycle/slot_start.h"
-#include "service/outputs/output_file.h"
 #include "service/outputs/output_scan.h"
+#include <sys/param.h>
 
 #define LISTING_WAIT_MS 5000
 #define MAX_PASSES (OUTPUT_SCAN_MAX_SEEN / ARTIFACT_MAX_AT_ONCE + 1)
 
 /* Making room stops other sandboxes, so a sandbox that is itself being stopped makes none. */
-static int find_room(const struct output_file_reader *reader, int64_t bytes, struct error *err)
+static int find_room(const struct output_scan *scan, int64_t bytes, struct error *err)
 {
-    const struct output_scan *scan = reader->scan;
-
     if (scan->trigger < OUTPUT_SCAN_LISTING)
-        return (reader->nearby ? make_room : make_room_for_blob)(scan->service, scan->workspace,
-                                                                 bytes, err);
+        return (scan->nearby ? make_room : make_room_for_blob)(scan->service, scan->workspace,
+                                                               bytes, err);
     if (capacity_keep_reserve(scan->service, bytes, err) < 0)
         return -1;
     return capacity_check_share(scan->service, scan->workspace,
-                                (int64_t)reader->taken_bytes + bytes - scan->spare_bytes, err);
+                                (int64_t)scan->taken_bytes + bytes - scan->spare_bytes, err);
 }
 
 static struct output_scan new_scan(struct sandbox_slot *slot, struct sandbox *sandbox,
@@ -124,7 +122,7 @@ static int scan_repeatedly(struct sandbox_slot *slot, struct output_scan scan, u
         }
         if (!pass.is_over_limit || passes == max_passes)
             return 0;
-        scan.spare_bytes = pass.spare_bytes > 0 ? pass.spare_bytes : 0;
+        scan.spare_bytes = MAX(pass.spare_bytes, 0);
     }
 }
 
@@ -150,7 +148,7 @@ static bool is_reachable(const struct sandbox_slot *slot)
 
 static int note_delivered(const struct sandbox_slot *slot, bool is_delivered, struct error *err)
 {
-    return sandbox_row_set_outputs_delivered(slot_service(slot)->db, slot_conversation(slot),
+    return sandbox_row_set_outputs_delivered(slot_db(slot), slot_conversation(slot),
                                              is_delivered ? slot_service(slot)->boot : NULL, err);
 }
 
@@ -201,9 +199,9 @@ void output_delivery_before_pause(struct sandbox_slot *slot)
  */
 void output_delivery_before_stop(struct sandbox_slot *slot)
 {
-    bool is_urgent = slot_sandbox(slot)->is_distant &&
-                     conversation_is_protected(slot_service(slot)->db, slot_conversation(slot),
-                                               &(struct error){0}) != 0;
+    bool is_urgent =
+        slot_sandbox(slot)->is_distant &&
+        conversation_is_protected(slot_db(slot), slot_conversation(slot), &(struct error){0}) != 0;
 
     scan_before_rest(slot, OUTPUT_SCAN_LAST, !is_urgent && is_reachable(slot));
 }
@@ -211,19 +209,16 @@ void output_delivery_before_stop(struct sandbox_slot *slot)
 static int scan_offline(struct sandbox_slot *slot, struct output_scan scan,
                         const struct sandbox_row *row, unsigned max_passes, struct error *err)
 {
-    AUTO(sandbox_unref) struct sandbox *sandbox = NULL;
     AUTO_CONFIG struct config *config = NULL;
-    struct error closing;
     int result = lifecycle_last_config(slot_service(slot), slot_conversation(slot), &config, err);
 
     if (result > 0)
-        result = slot_start_offline(slot, config, row, &sandbox, err);
+        result = slot_start_offline(slot, config, row, &scan.sandbox, err);
     if (result <= 0)
         return result;
-    scan.sandbox = sandbox;
+
     result = scan_repeatedly(slot, scan, max_passes, err);
-    if (sandbox->ops->close(sandbox, true, &closing) < 0)
-        log_warn("end a sandbox: %s", closing.detail);
+    sandbox_discard(scan.sandbox, true);
     return result > 0 ? note_delivered(slot, true, err) : result;
 }
 
@@ -263,7 +258,6 @@ int output_delivery_before_loss(struct sandbox_slot *slot, struct error *err)
 /* A sandbox that has stopped with files left, as when the daemon was killed, is opened aside. */
 static void scan_for_turn(struct sandbox_slot *slot, const char *turn)
 {
-
     AUTO_SANDBOX_ROW struct sandbox_row row = {0};
     struct error err;
     int result = 0;
@@ -271,7 +265,7 @@ static void scan_for_turn(struct sandbox_slot *slot, const char *turn)
 
     if (is_reachable(slot))
         scan_live(slot, OUTPUT_SCAN_TURN_END, turn);
-    else if (slot_sandbox(slot) && !slot_sandbox(slot)->ops->alive(slot_sandbox(slot)))
+    else if (slot_has_died(slot))
         result = lifecycle_stop(slot, &err);
     if (result == 0 && !slot_sandbox(slot) && (result = load_undelivered(slot, &row, &err)) > 0)
         result = scan_offline(slot, new_scan(slot, NULL, OUTPUT_SCAN_LAST, turn), &row, 1, &err);
@@ -344,8 +338,7 @@ void output_delivery_before_listing(struct service *service, int64_t conversatio
         return;
     task = NEW(struct listing_task);
     *task = (struct listing_task){slot_ref_again(slot), sandbox_ref(sandbox)};
-    if (task_start(service->tasks, scan_for_listing, task, &(struct error){0}) < 0)
-        scan_for_listing(task);
+    task_start_or_run(service->tasks, scan_for_listing, task);
 
     LOCK(&listing_lock);
 

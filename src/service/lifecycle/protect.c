@@ -7,8 +7,8 @@
 
 int protect_check_turn(struct db *db, int64_t turn, struct error *err)
 {
-    int over = db_int(db, &(int64_t){0}, err,
-                      "SELECT 1 FROM turns WHERE serial = ? AND protected AND NOT open", turn);
+    int over =
+        db_exists(db, err, "SELECT 1 FROM turns WHERE serial = ? AND protected AND NOT open", turn);
 
     if (over > 0)
         return error_set(err, ERROR_FORBIDDEN, "command_refused",
@@ -25,7 +25,7 @@ int protect_reconcile(struct sandbox_slot *slot, struct error *err)
 
     if (!sandbox || !slot_conversation(slot))
         return 0;
-    protected = conversation_is_protected(slot_service(slot)->db, slot_conversation(slot), err);
+    protected = conversation_is_protected(slot_db(slot), slot_conversation(slot), err);
     /* Where the marks can't be read, it closes. */
     if ((protected != 0) == slot_is_network_closed(slot))
         return protected < 0 ? -1 : 0;

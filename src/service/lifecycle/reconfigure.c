@@ -19,29 +19,15 @@ static int record_settings(struct sandbox_slot *slot, const struct config *fresh
     /* Files that were written under the promise to keep them are still saved. */
     if (slot_config(slot)->persistence.enabled && !fresh->persistence.enabled)
         json_object_del(settings, "persistent_workspace");
-    return sandbox_row_patch_settings(slot_service(slot)->db, slot_conversation(slot), settings,
-                                      err);
+    return sandbox_row_patch_settings(slot_db(slot), slot_conversation(slot), settings, err);
 }
 
 static int set_network(struct sandbox_slot *slot, const struct config *fresh, struct error *err)
 {
-    const json_t *network = fresh->network;
-
-    if (json_equal(network, slot_config(slot)->network))
+    if (json_equal(fresh->network, slot_config(slot)->network))
         return 0;
-    return slot_sandbox(slot)->ops->set_network(slot_sandbox(slot), network, err);
+    return slot_sandbox(slot)->ops->set_network(slot_sandbox(slot), fresh->network, err);
 }
-
-/*
- * For what is copied out of a configuration; all else is read from slot_config() when needed.
- * Each step has the slot's lock, and finds the old one in slot_config(). The sandbox
- * may be paused, or a one-shot's. If a step fails, the sandbox is stopped.
- */
-static int (*const steps[])(struct sandbox_slot *, const struct config *fresh, struct error *) = {
-    set_network,
-    record_settings,
-    slot_set_resources,
-};
 
 /* Gives 0 if there is nothing to change. A build has a configuration that was made for it. */
 static int load_fresh(const struct sandbox_slot *slot, struct config **fresh, struct error *err)
@@ -69,6 +55,10 @@ static int load_fresh(const struct sandbox_slot *slot, struct config **fresh, st
     return *fresh ? !json_equal((*fresh)->doc, old->doc) : -1;
 }
 
+/*
+ * For what is copied out of a configuration; all else is read from slot_config() when needed. Each
+ * step finds the old one in slot_config(). The sandbox may be paused, or a one-shot's.
+ */
 static int apply(struct sandbox_slot *slot, struct error *err)
 {
     AUTO_CONFIG struct config *fresh = NULL;
@@ -76,9 +66,9 @@ static int apply(struct sandbox_slot *slot, struct error *err)
 
     if (changed <= 0)
         return changed;
-    for (size_t i = 0; i < COUNT_OF(steps); i++)
-        if (steps[i](slot, fresh, err) < 0)
-            return -1;
+    if (set_network(slot, fresh, err) < 0 || record_settings(slot, fresh, err) < 0 ||
+        slot_set_resources(slot, fresh, err) < 0)
+        return -1;
     if (slot_sandbox(slot))
         slot_set(slot, slot_sandbox(slot), fresh, slot_is_paused(slot));
     return 0;
@@ -86,7 +76,6 @@ static int apply(struct sandbox_slot *slot, struct error *err)
 
 int reconfigure_reconcile(struct sandbox_slot *slot, struct error *err)
 {
-
     if (apply(slot, err) == 0)
         return 0;
     log_warn("stopping a sandbox in \"%s\" that can't take its changed configuration: %s",

@@ -30,7 +30,7 @@ static int load_pinned(struct db *db, int64_t conversation, json_t **row, struct
 
 json_t *rollout_wanted(struct sandbox_slot *slot, const struct config *config, struct error *err)
 {
-    struct db *db = slot_service(slot)->db;
+    struct db *db = slot_db(slot);
     AUTO_JSON json_t *row = NULL;
 
     if (config->skill_set)

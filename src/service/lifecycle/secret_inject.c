@@ -88,29 +88,25 @@ static json_t *injected_of(struct sandbox *sandbox)
     return sandbox->injected;
 }
 
-static int load_conversation(struct view *view, struct error *err)
-{
-    const struct sandbox_slot *slot = view->slot;
-    int found = conversation_load_serial(slot_service(slot)->db, slot_conversation(slot),
-                                         &view->conversation, err);
-
-    if (found <= 0)
-        return found < 0 ? -1 : conversation_gone(err);
-    doc_set_text(view->injected, "user", view->conversation->user ? view->conversation->user : "");
-    return 0;
-}
-
 static int load_view(struct sandbox_slot *slot, struct view *view, struct error *err)
 {
+    int64_t serial = slot_conversation(slot);
+
     view_release(view);
     *view = (struct view){.slot = slot, .injected = injected_of(slot_sandbox(slot))};
-    if (slot_conversation(slot) && load_conversation(view, err) < 0)
-        return -1;
+    if (serial) {
+        if (conversation_load_serial(slot_db(slot), serial, &view->conversation, err) < 0)
+            return -1;
+        if (!view->conversation)
+            return conversation_gone(err);
+        doc_set_text(view->injected, "user",
+                     view->conversation->user ? view->conversation->user : "");
+    }
     view->scope = (struct secret_scope){
         slot_workspace(slot), slot_config(slot)->id,
         conversation_is_private(view->conversation) ? doc_text(view->injected, "user") : "",
-        slot_conversation(slot)};
-    view->secrets = secret_set_load(slot_service(slot)->db, &view->scope, err);
+        serial};
+    view->secrets = secret_set_load(slot_db(slot), &view->scope, err);
     if (!view->secrets)
         return -1;
     return json_array_extend(view->secrets, doc_get(view->injected, "given"));
@@ -215,7 +211,7 @@ static json_t *index_given(const json_t *secrets)
 /* Copied within the database, so that neither a removal nor a new master key is undone. */
 static int store_copies(const struct sandbox_slot *slot, const json_t *versions, struct error *err)
 {
-    AUTO_TX struct db *tx = db_begin(slot_service(slot)->db, err);
+    AUTO_TX struct db *tx = db_begin(slot_db(slot), err);
 
     if (!tx ||
         db_exec(tx, err,
@@ -328,7 +324,7 @@ static int enter(const struct lease *lease, const struct caller *caller, struct 
 
     if (slot_sandbox(slot) != lease->sandbox)
         return sandbox_gone(err);
-    if (caller_confirm_user(slot_service(slot)->db, caller, err) < 0)
+    if (caller_confirm_user(slot_db(slot), caller, err) < 0)
         return -1;
     json_object_set(doc_get(injected_of(lease->sandbox), "runners"), caller->user, json_true());
     if (!slot_conversation(slot))
@@ -337,7 +333,7 @@ static int enter(const struct lease *lease, const struct caller *caller, struct 
         return -1;
     if (conversation_is_non_owner(caller, view->conversation) &&
         !view->conversation->had_non_owner &&
-        (conversation_note_non_owner(slot_service(slot)->db, slot_conversation(slot), err) < 0 ||
+        (conversation_note_non_owner(slot_db(slot), slot_conversation(slot), err) < 0 ||
          load_view(slot, view, err) < 0))
         return -1;
     return find_exposure(view) ? reconcile(view, err) : 0;

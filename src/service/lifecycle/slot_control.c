@@ -11,20 +11,10 @@ int slot_control_rest(struct sandbox_slot *slot, const struct caller *caller,
     bool is_stop = action == SLOT_CONTROL_STOP;
 
     if (slot_sandbox(slot) && (is_stop || !slot_is_paused(slot)))
-        audit_rest(slot_service(slot)->db, caller, conversation, interface, is_stop);
+        audit_rest(slot_db(slot), caller, conversation, interface, is_stop);
     if (!is_stop)
         slot_note_pause(slot, false);
     return (is_stop ? lifecycle_stop : lifecycle_pause)(slot, err);
-}
-
-static int rest(struct sandbox_slot *slot, const struct caller *caller, const char *conversation,
-                enum slot_control_action action, struct error *err)
-{
-    SLOT_LOCK(slot);
-
-    if (action == SLOT_CONTROL_PAUSE && slot_refuse_during_run(slot, err) < 0)
-        return -1;
-    return slot_control_rest(slot, caller, conversation, "api", action, err);
 }
 
 int slot_control_apply(struct service *service, const struct caller *caller,
@@ -37,5 +27,12 @@ int slot_control_apply(struct service *service, const struct caller *caller,
     if (action == SLOT_CONTROL_RESUME)
         return lease_files(service, caller, conversation, &lease, err);
     slot = slot_find(service, conversation->serial);
-    return slot ? rest(slot, caller, conversation->id, action, err) : 0;
+    if (!slot)
+        return 0;
+
+    SLOT_LOCK(slot);
+
+    if (action == SLOT_CONTROL_PAUSE && slot_refuse_during_run(slot, err) < 0)
+        return -1;
+    return slot_control_rest(slot, caller, conversation->id, "api", action, err);
 }

@@ -20,29 +20,24 @@ struct start {
     char fingerprint[SHA256_HEX_SIZE];
 };
 
-/* An archive may have a folder of that name, which must be there before the skills make room. */
-static const json_t *skills_from_the_start(const struct start *start)
-{
-    return start->row->archive ? NULL : doc_get(slot_skill_set(start->slot), "skills");
-}
-
 static int open_sandbox(struct start *start, struct error *err)
 {
     struct sandbox_slot *slot = start->slot;
     struct driver *driver = slot_service(slot)->driver;
     bool is_default = text_equal(start->config->id, CONFIG_SYSTEM_DEFAULT);
-    int protected =
-        slot_conversation(slot)
-            ? conversation_is_protected(slot_service(slot)->db, slot_conversation(slot), err)
-            : 0;
+    int64_t conversation = slot_conversation(slot);
+    int protected = conversation ? conversation_is_protected(slot_db(slot), conversation, err) : 0;
     struct sandbox_params params = {
         .config = start->config,
         .disk = start->row->disk,
         .image = start->row->image,
         .packages = skill_set_packages(slot_skill_set(slot), start->config),
-        .skills = skills_from_the_start(start),
-        .single_run = !slot_conversation(slot),
-        .conversation = slot_conversation(slot),
+
+        /* An archive may have a folder of that name, which must be there before skills make room.
+         */
+        .skills = start->row->archive ? NULL : doc_get(slot_skill_set(slot), "skills"),
+        .single_run = !conversation,
+        .conversation = conversation,
         .network_setting = is_default ? "system_default_network" : "network",
         .network_closed = protected > 0};
 
@@ -59,15 +54,6 @@ static int open_sandbox(struct start *start, struct error *err)
     return start->sandbox ? 0 : -1;
 }
 
-static int restore(struct start *start, struct error *err)
-{
-    start->restored = !start->same_disk && start->row->archive;
-    if (!start->restored)
-        return 0;
-    return workdir_archive_restore(slot_service(start->slot), start->sandbox, start->row->archive,
-                                   start->fingerprint, err);
-}
-
 static int record(const struct start *start, int64_t delivered, struct error *err)
 {
     const struct sandbox_slot *slot = start->slot;
@@ -78,7 +64,7 @@ static int record(const struct start *start, int64_t delivered, struct error *er
     json_object_del(settings, "env");
     json_object_del(settings, "connection");
     json_object_set_new(settings, "network", json_pack("{s:s}", "default", "none"));
-    changed = sandbox_row_start(slot_service(slot)->db,
+    changed = sandbox_row_start(slot_db(slot),
                                 &(struct sandbox_row){.conversation = slot_conversation(slot),
                                                       .disk = start->sandbox->disk,
                                                       .image = start->sandbox->image,
@@ -122,7 +108,9 @@ static int take_over(struct start *start, struct error *err)
     const struct sandbox_row *row = start->row;
     int64_t delivered;
 
-    if (restore(start, err) < 0)
+    start->restored = !start->same_disk && row->archive;
+    if (start->restored && workdir_archive_restore(slot_service(start->slot), start->sandbox,
+                                                   row->archive, start->fingerprint, err) < 0)
         return -1;
     delivered = start->same_disk ? row->delivered : start->restored ? row->archive_delivered : 0;
     slot_begin(start->slot, row, delivered);
@@ -133,16 +121,11 @@ int slot_start(struct sandbox_slot *slot, struct config *config, const struct sa
                json_t *notices, struct error *err)
 {
     struct start start = {.slot = slot, .config = config, .row = row};
-    struct error closing;
 
     if (open_sandbox(&start, err) < 0)
         return -1;
     if (take_over(&start, err) < 0) {
-        bool is_old = text_equal(start.sandbox->disk, row->disk);
-
-        if (start.sandbox->ops->close(start.sandbox, is_old, &closing) < 0)
-            log_warn("end a sandbox: %s", closing.detail);
-        sandbox_unref(start.sandbox);
+        sandbox_discard(start.sandbox, text_equal(start.sandbox->disk, row->disk));
         return -1;
     }
     if (row->disk && !text_equal(start.sandbox->disk, row->disk))

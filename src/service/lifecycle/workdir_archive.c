@@ -40,12 +40,11 @@ struct transfer {
 
 static int feed(struct transfer *transfer, struct error *err)
 {
+    struct blob *from = transfer->from;
     ssize_t moved;
 
     if (transfer->pending_at == transfer->pending_end) {
-        moved = transfer->from
-                    ? transfer->from->ops->read(transfer->from, transfer->pending, CHUNK_BYTES, err)
-                    : 0;
+        moved = from ? from->ops->read(from, transfer->pending, CHUNK_BYTES, err) : 0;
         if (moved <= 0) {
             scope_close(&transfer->process.input);
             return (int)moved;
@@ -133,9 +132,8 @@ static int run(struct transfer *transfer, enum sandbox_helper mode, struct error
         return -1;
     transfer->open[0] = transfer->open[1] = true;
     transfer->errors = BUF_INIT(ERRORS_MAX);
-    result = move_bytes(transfer, err) < 0
-                 ? -1
-                 : sandbox->ops->wait(sandbox, &transfer->process, &exit, err);
+    if ((result = move_bytes(transfer, err)) == 0)
+        result = sandbox->ops->wait(sandbox, &transfer->process, &exit, err);
     if (result == 0 && exit.code != 0)
         result = error_internal(err, "the archive program failed (status %d, signal %d): %s",
                                 exit.code, exit.signal, buf_text(&transfer->errors));
@@ -159,7 +157,6 @@ static struct transfer *new_transfer(struct sandbox *sandbox, uint64_t room)
 static int take_fingerprint(struct sandbox *sandbox, const struct sandbox_slot *gives_way,
                             char fingerprint[SHA256_HEX_SIZE], struct error *err)
 {
-
     AUTO_FREE struct transfer *transfer = new_transfer(sandbox, UINT64_MAX);
     struct sha256 hash = sha256_begin();
 
@@ -176,7 +173,7 @@ static int take_fingerprint(struct sandbox *sandbox, const struct sandbox_slot *
 static int record(struct sandbox_slot *slot, struct blob **archive, const char *fingerprint,
                   struct error *err)
 {
-    AUTO_TX struct db *tx = db_begin(slot_service(slot)->db, err);
+    AUTO_TX struct db *tx = db_begin(slot_db(slot), err);
     int changed = !tx ? -1
                       : sandbox_row_set_archive(tx, slot_conversation(slot), (*archive)->id,
                                                 (*archive)->size, fingerprint, err);
@@ -211,7 +208,8 @@ static int upload(struct service *service, struct transfer *transfer, struct err
 
 static int save(struct sandbox_slot *slot, struct sandbox *sandbox, struct error *err)
 {
-    struct blob_store *store = slot_service(slot)->workspaces;
+    struct service *service = slot_service(slot);
+    struct blob_store *store = service->workspaces;
     AUTO(blob_close) struct blob *archive = NULL;
     AUTO_FREE struct transfer *transfer = NULL;
     char fingerprint[SHA256_HEX_SIZE];
@@ -222,28 +220,27 @@ static int save(struct sandbox_slot *slot, struct sandbox *sandbox, struct error
     /* Taken first, so that what changes during the copy shows as a change the next time. */
     if (take_fingerprint(sandbox, slot, fingerprint, err) < 0)
         return -1;
-    unchanged = sandbox_row_confirm_archive(slot_service(slot)->db, slot_conversation(slot),
-                                            fingerprint, err);
+    unchanged =
+        sandbox_row_confirm_archive(slot_db(slot), slot_conversation(slot), fingerprint, err);
     if (unchanged != 0)
         return unchanged;
     if (sandbox->ops->usage(sandbox, false, &usage, err) < 0)
         return -1;
     transfer =
         new_transfer(sandbox, (usage.disk_used_bytes + usage.disk_free_bytes) * HEADERS_PER_BYTE);
-    if (!store->is_remote && !doc_text(slot_service(slot)->options, "workspace_dir"))
-        transfer->sharing = slot_service(slot);
+    if (!store->is_remote && !doc_text(service->options, "workspace_dir"))
+        transfer->sharing = service;
     transfer->gives_way = slot;
     transfer->charged = sandbox->is_distant ? slot : NULL;
-    if (transfer->charged && db_int(slot_service(slot)->db, &transfer->replaced_bytes, err,
+    if (transfer->charged && db_int(slot_db(slot), &transfer->replaced_bytes, err,
                                     "SELECT archive_bytes FROM sandboxes WHERE conversation = ?",
                                     slot_conversation(slot)) < 0)
         return -1;
     transfer->to = archive = store->ops->create(store, err);
-    if (!archive ||
-        (store->is_remote ? upload(slot_service(slot), transfer, err) : pack(transfer, err)) < 0 ||
+    if (!archive || (store->is_remote ? upload(service, transfer, err) : pack(transfer, err)) < 0 ||
         record(slot, &archive, fingerprint, err) < 0)
         return -1;
-    wakeup_all(slot_service(slot), 0); /* the last archive is garbage now */
+    wakeup_all(service, 0); /* the last archive is garbage now */
     return 0;
 }
 
@@ -264,9 +261,7 @@ int workdir_archive_check_saved(struct sandbox_slot *slot, const char *id, struc
     if (whole >= 0)
         return whole;
     log_warn("a persistent workspace is to be saved anew: %s", err->detail);
-    return sandbox_row_distrust_archive(slot_service(slot)->db, slot_conversation(slot), err) < 0
-               ? -1
-               : 1;
+    return sandbox_row_distrust_archive(slot_db(slot), slot_conversation(slot), err) < 0 ? -1 : 1;
 }
 
 int workdir_archive_restore(struct service *service, struct sandbox *sandbox, const char *id,

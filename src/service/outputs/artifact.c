@@ -102,7 +102,7 @@ int artifact_report(struct db *tx, const struct conversation *conversation,
 int artifact_note_listed(struct db *db, int64_t conversation, const json_t *rows, struct error *err)
 {
 #define UNREPORTED " WHERE conversation = ? AND NOT reported AND run IS NULL"
-    int any = db_int(db, &(int64_t){0}, err, "SELECT 1 FROM artifacts" UNREPORTED, conversation);
+    int any = db_exists(db, err, "SELECT 1 FROM artifacts" UNREPORTED, conversation);
 
     if (any <= 0)
         return any;

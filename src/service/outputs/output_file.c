@@ -5,6 +5,7 @@
 #include "alcove/crypto/base64.h"
 #include "alcove/service/outputs/artifact.h"
 #include "alcove/service/secrets/secret_search.h"
+#include <sys/param.h>
 
 #define MB (1 << 20)
 #define ONE_SHOT_FILES_MB 64 /* all of them together, unless one artifact may be larger */
@@ -16,17 +17,15 @@ struct copy {
     uint64_t size;
 };
 
-static uint64_t most_bytes(const struct output_file_reader *reader)
+static uint64_t most_bytes(const struct output_scan *scan)
 {
-    const struct service *service = reader->scan->service;
-
-    return (uint64_t)(doc_number(service->options, "limits.artifact_mb") * MB);
+    return (uint64_t)(doc_number(scan->service->options, "limits.artifact_mb") * MB);
 }
 
-static struct sandbox_file *open_file(const struct output_file_reader *reader, const char *name,
+static struct sandbox_file *open_file(const struct output_scan *scan, const char *name,
                                       struct output_history_version *version, struct error *err)
 {
-    struct sandbox *sandbox = reader->scan->sandbox;
+    struct sandbox *sandbox = scan->sandbox;
     AUTO_FREE char *path = mem_printf(ARTIFACT_FOLDER "/%s", name);
     AUTO(sandbox_file_close) struct sandbox_file *file = NULL;
     struct sandbox_entry entry;
@@ -37,10 +36,10 @@ static struct sandbox_file *open_file(const struct output_file_reader *reader, c
         error_fill(err, ERROR_CONFLICT, "not_a_file", "it is not a regular file");
         return NULL;
     }
-    if (entry.size > most_bytes(reader)) {
+    if (entry.size > most_bytes(scan)) {
         error_fill(err, ERROR_TOO_LARGE, "too_large",
                    "it has %.1f MB, and an artifact may have %g MB (limits.artifact_mb)",
-                   (double)entry.size / MB, (double)most_bytes(reader) / MB);
+                   (double)entry.size / MB, (double)most_bytes(scan) / MB);
         return NULL;
     }
     version->size = entry.size;
@@ -70,59 +69,59 @@ static int read_out(struct sandbox_file *file, const struct mask *mask, struct c
     return 0;
 }
 
-int output_file_hash(const struct output_file_reader *reader, const char *name,
+int output_file_hash(const struct output_scan *scan, const char *name,
                      struct output_history_version *version, struct error *err)
 {
-    AUTO(sandbox_file_close) struct sandbox_file *file = open_file(reader, name, version, err);
+    AUTO(sandbox_file_close) struct sandbox_file *file = open_file(scan, name, version, err);
 
     return file ? read_out(file, NULL, (struct copy){0}, version, err) : -1;
 }
 
-static struct blob *try_to_store(struct output_file_reader *reader, const char *name,
+static struct blob *try_to_store(struct output_scan *scan, const char *name,
                                  struct output_history_version *version, struct error *err)
 {
-    struct blob_store *store = reader->scan->service->blobs;
-    AUTO(sandbox_file_close) struct sandbox_file *file = open_file(reader, name, version, err);
+    struct blob_store *store = scan->service->blobs;
+    AUTO(sandbox_file_close) struct sandbox_file *file = open_file(scan, name, version, err);
     AUTO(blob_close) struct blob *blob = NULL;
 
-    if (!file || reader->scan->find_room(reader, (int64_t)version->size, err) < 0 ||
-        !(blob = (reader->nearby ? store->ops->create_nearby : store->ops->create)(store, err)) ||
-        read_out(file, reader->mask, (struct copy){.blob = blob}, version, err) < 0 ||
+    if (!file || scan->find_room(scan, (int64_t)version->size, err) < 0 ||
+        !(blob = (scan->nearby ? store->ops->create_nearby : store->ops->create)(store, err)) ||
+        read_out(file, scan->mask, (struct copy){.blob = blob}, version, err) < 0 ||
         blob->ops->finish(blob, err) < 0)
         return NULL;
-    reader->taken_bytes += version->size;
+    scan->taken_bytes += version->size;
     return TAKE(blob);
 }
 
 /* Nobody can send an artifact again, so it waits on this host for a store that is down. */
-struct blob *output_file_store(struct output_file_reader *reader, const char *name,
+struct blob *output_file_store(struct output_scan *scan, const char *name,
                                struct output_history_version *version, struct error *err)
 {
-    struct blob *blob = try_to_store(reader, name, version, err);
+    struct blob *blob = try_to_store(scan, name, version, err);
 
-    if (blob || reader->nearby || !text_equal(err->code, S3_UNAVAILABLE))
+    if (blob || scan->nearby || !text_equal(err->code, S3_UNAVAILABLE))
         return blob;
-    reader->nearby = true;
-    return try_to_store(reader, name, version, err);
+    scan->nearby = true;
+    return try_to_store(scan, name, version, err);
 }
 
-json_t *output_file_encode(struct output_file_reader *reader, const char *name,
+json_t *output_file_encode(struct output_scan *scan, const char *name,
                            struct output_history_version *version, struct error *err)
 {
-    uint64_t most = most_bytes(reader), room = (uint64_t)ONE_SHOT_FILES_MB * MB;
-    AUTO(sandbox_file_close) struct sandbox_file *file = open_file(reader, name, version, err);
+    uint64_t most = most_bytes(scan), room = (uint64_t)ONE_SHOT_FILES_MB * MB;
+    AUTO(sandbox_file_close) struct sandbox_file *file = open_file(scan, name, version, err);
     AUTO_BUF struct buf bytes = BUF_INIT(version->size), encoded = BUF_INIT(SIZE_MAX / 4);
 
     if (!file)
         return NULL;
-    if (reader->taken_bytes + version->size > (most > room ? most : room)) {
+    if (scan->taken_bytes + version->size > MAX(most, room)) {
         error_fill(err, ERROR_TOO_LARGE, "too_large", "a one-shot's files may have %d MB in all",
                    ONE_SHOT_FILES_MB);
         return NULL;
     }
-    if (read_out(file, reader->mask, (struct copy){.bytes = &bytes}, version, err) < 0)
+    if (read_out(file, scan->mask, (struct copy){.bytes = &bytes}, version, err) < 0)
         return NULL;
-    reader->taken_bytes += version->size;
+    scan->taken_bytes += version->size;
     base64_append(&encoded, buf_text(&bytes), bytes.length);
     buf_release(&bytes);
     return json_stringn_nocheck(buf_text(&encoded), encoded.length);

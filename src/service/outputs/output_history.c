@@ -120,7 +120,6 @@ int output_history_release_blob(struct service *service, int64_t conversation, c
 
 int output_history_inherit(struct db *tx, int64_t source, int64_t conversation, struct error *err)
 {
-
     if (source == conversation)
         return db_exec(tx, err, "UPDATE deliveries SET current = TRUE WHERE conversation = ?",
                        conversation);

@@ -55,7 +55,6 @@ struct pass {
     int64_t began;
     bool has_absent;          /* a file has gone, or may have */
     struct conversation *row; /* with `turn`; NULL for a one-shot */
-    struct output_file_reader reader;
 };
 
 static void pass_release(struct pass *pass)
@@ -69,7 +68,7 @@ static void pass_release(struct pass *pass)
     free(pass->candidates);
     sandbox_listing_release(&pass->listing);
     conversation_free(pass->row);
-    mask_unref(pass->reader.mask);
+    mask_unref(TAKE(pass->scan->mask));
 }
 
 /* Code may have removed the folder, or put something else in its place. */
@@ -171,7 +170,7 @@ static int load_mask(struct pass *pass, struct error *err)
     struct caller nobody = {0};
     AUTO_JSON json_t *secrets = NULL;
 
-    if ((pass->reader.mask = sandbox_mask(pass->scan->sandbox)) ||
+    if ((pass->scan->mask = sandbox_mask(pass->scan->sandbox)) ||
         pass->scan->trigger < OUTPUT_SCAN_LISTING)
         return 0;
     TEXT_COPY(nobody.workspace, pass->scan->workspace);
@@ -179,7 +178,7 @@ static int load_mask(struct pass *pass, struct error *err)
                                        pass->row ? pass->row->config.id : NULL, err);
     if (!secrets)
         return -1;
-    pass->reader.mask = secret_set_mask_quotable(pass->service, &nobody, pass->row, secrets);
+    pass->scan->mask = secret_set_mask_quotable(pass->service, &nobody, pass->row, secrets);
     return 0;
 }
 
@@ -199,8 +198,8 @@ static int prepare(struct pass *pass, struct error *err)
         found = conversation_from_row(found, row, &pass->row, err);
     if (found <= 0)
         return found < 0 ? -1 : conversation_gone(err);
-    pass->reader.scan = pass->scan;
-    pass->reader.nearby = pass->scan->trigger >= OUTPUT_SCAN_LISTING;
+
+    pass->scan->nearby = pass->scan->trigger >= OUTPUT_SCAN_LISTING;
     return load_mask(pass, err);
 }
 
@@ -220,9 +219,9 @@ static int copy(struct pass *pass, struct candidate *candidate, struct error *er
     json_t *content = NULL;
 
     if (pass->conversation)
-        candidate->blob = output_file_store(&pass->reader, name, &candidate->version, err);
+        candidate->blob = output_file_store(pass->scan, name, &candidate->version, err);
     else
-        content = output_file_encode(&pass->reader, name, &candidate->version, err);
+        content = output_file_encode(pass->scan, name, &candidate->version, err);
     if (!candidate->blob && !content)
         return -1;
     candidate->item =
@@ -279,7 +278,7 @@ static int recognise(struct pass *pass, struct candidate *candidate, json_t *ver
     if (pass->compared_bytes > MAX_COMPARED_BYTES)
         return EXCESS;
     pass->compared_bytes += version->size;
-    if (output_file_hash(&pass->reader, candidate->entry->name, version, err) < 0 ||
+    if (output_file_hash(pass->scan, candidate->entry->name, version, err) < 0 ||
         (same = output_history_has_digest(pass->service, versions, version, err)) < 0)
         return -1;
     return same ? SAME : LEFT;
@@ -289,7 +288,7 @@ static int recognise(struct pass *pass, struct candidate *candidate, json_t *ver
 static bool is_full(const struct pass *pass)
 {
     return pass->copied == ARTIFACT_MAX_AT_ONCE ||
-           (pass->copied && mask_is_given(pass->reader.mask) &&
+           (pass->copied && mask_is_given(pass->scan->mask) &&
             clock_mono_ms() - pass->began > MAX_SEARCH_MS);
 }
 
@@ -298,7 +297,7 @@ static int examine(struct pass *pass, struct candidate *candidate, struct error 
     AUTO_JSON json_t *versions = NULL;
     int outcome;
 
-    candidate->version = output_history_version_of(candidate->entry, pass->reader.mask);
+    candidate->version = output_history_version_of(candidate->entry, pass->scan->mask);
     if (pass->conversation &&
         !(versions =
               output_history_load(pass->service->db, pass->conversation, &candidate->version, err)))
@@ -329,7 +328,7 @@ static enum outcome note_failure(struct pass *pass, struct candidate *candidate,
     struct output_scan *scan = pass->scan;
     bool for_good = cause->kind < ERROR_BUSY && !text_equal(cause->code, "file_locked");
 
-    candidate->failure = mask_text(pass->reader.mask, cause->detail);
+    candidate->failure = mask_text(pass->scan->mask, cause->detail);
     *candidate->version.digest = '\0';
     if (!for_good && scan->trigger == OUTPUT_SCAN_RUN_END)
         tell_skipped(pass, candidate);
@@ -388,7 +387,7 @@ static int forget_absent(const struct pass *pass, struct db *tx, struct error *e
 
     for (size_t i = 0; i < pass->listing.count; i++) {
         struct output_history_version version =
-            output_history_version_of(&pass->listing.entries[i], pass->reader.mask);
+            output_history_version_of(&pass->listing.entries[i], pass->scan->mask);
 
         json_array_append_new(present, json_string(version.path));
         json_array_append_new(present, version.name);
@@ -512,11 +511,8 @@ int output_scan_run(struct output_scan *scan, struct error *err)
 {
     struct sandbox_outputs *outputs = &scan->sandbox->outputs;
     struct output_writer *writer = scan->writer;
-    __attribute__((cleanup(pass_release))) struct pass pass = {.scan = scan,
-                                                               .service = scan->service,
-                                                               .conversation = scan->conversation,
-                                                               .outputs = outputs,
-                                                               .began = clock_mono_ms()};
+    __attribute__((cleanup(pass_release))) struct pass pass = {
+        scan, scan->service, scan->conversation, outputs, .began = clock_mono_ms()};
     int result = list(scan->sandbox, SANDBOX_LIST_OUTPUTS, &pass.listing, err);
     LOCK(&outputs->lock);
 
@@ -526,7 +522,7 @@ int output_scan_run(struct output_scan *scan, struct error *err)
         tell_of_limits(&pass);
         scan->is_complete = pass.unchanged == pass.listing.count;
         scan->is_over_limit = pass.excess > 0;
-        scan->spare_bytes -= (int64_t)pass.reader.taken_bytes;
+        scan->spare_bytes -= (int64_t)scan->taken_bytes;
     } else {
         json_array_clear(scan->notices);
     }

@@ -17,14 +17,12 @@ enum output_scan_trigger {
     OUTPUT_SCAN_LAST      /* all, and open files too: their writers are about to end */
 };
 
-struct output_file_reader;
-
 struct output_scan {
     struct service *service;
     const char *workspace;
     int64_t conversation;
     int64_t used_at; /* the last use of its sandbox, since the epoch */
-    int (*find_room)(const struct output_file_reader *reader, int64_t bytes, struct error *err);
+    int (*find_room)(const struct output_scan *scan, int64_t bytes, struct error *err);
     struct sandbox *sandbox;
     enum output_scan_trigger trigger;
     struct output_writer
@@ -32,6 +30,11 @@ struct output_scan {
     const char *only;
     const char *turn;    /* for the artifacts that no run gives one; or NULL */
     int64_t spare_bytes; /* by which they may pass the workspace's share, as a disk is going */
+
+    /* What its files share while it runs. */
+    struct mask *mask;
+    uint64_t taken_bytes;
+    bool nearby; /* blobs go to this host, and the object store is not waited for */
 
     /* What came of it. */
     json_t *items, *notices;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "alcove/base/text.h"
+#include <sys/param.h>
 
 /* Each byte of a chunk may become a replacement character, and so may a partial one. */
 #define MAX_GROWTH (3 * ((size_t)CAPTURE_CHUNK + 1))
@@ -123,11 +124,6 @@ static size_t write_marker(char marker[64], uint64_t left_out)
     return (size_t)snprintf(marker, 64, "\n[... %" PRIu64 " characters left out ...]\n", left_out);
 }
 
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 json_t *capture_cut(const struct capture *capture, size_t most, bool *truncated)
 {
     const char *text = buf_text(&capture->text);
@@ -167,7 +163,7 @@ json_t *capture_follow(const struct capture *capture, uint64_t *position)
         return json_string("\n[... output left out ...]\n");
     }
     from = (size_t)(in_head ? *position : *position - capture->gap_bytes);
-    to = smaller(from + CAPTURE_CHUNK, in_head ? capture->gap_at : capture->text.length);
+    to = MIN(from + CAPTURE_CHUNK, in_head ? capture->gap_at : capture->text.length);
     if (to == from)
         return NULL;
     to = character_start(capture->text.data, to);

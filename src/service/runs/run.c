@@ -7,6 +7,8 @@
 #include "alcove/service/core/notice.h"
 #include "alcove/service/runs/console.h"
 #include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
 
 struct runs {
     struct lock lock;
@@ -315,29 +317,31 @@ void run_keep_cell(struct run *run, json_t *cell)
 
 void run_notice(struct run *run, const char *code, const char *format, ...)
 {
-    AUTO_JSON json_t *plain = json_array();
-    AUTO_FREE char *detail = NULL;
+    AUTO_FREE char *mended = NULL, *detail = NULL;
+    char plain[NOTICE_DETAIL_SIZE];
     va_list arguments;
     json_t *notices;
     LOCK(&run->lock);
 
     va_start(arguments, format);
-    notice_addv(plain, code, format, arguments);
+    vsnprintf(plain, sizeof(plain), format, arguments);
     va_end(arguments);
-    detail = mask_text(run->mask, doc_text(json_array_get(plain, 0), "detail"));
+    mended = text_mend(plain, strlen(plain));
+    detail = mask_text(run->mask, mended);
     /* A copy, since a reply that is being written may share the array. */
     notices = json_copy(doc_get(run->record, "notices"));
     notice_add(notices, code, "%s", detail);
     json_object_set_new(run->record, "notices", notices);
 }
 
-void run_notice_all(struct service *service, int64_t conversation, const json_t *notice)
+void run_notice_all(struct service *service, int64_t conversation, const char *code,
+                    const char *detail)
 {
     LOCK(&service->runs->lock);
 
     for (struct run *run = service->runs->first; run && conversation; run = run->next)
         if (run->conversation == conversation)
-            run_notice(run, doc_text(notice, "code"), "%s", doc_text(notice, "detail"));
+            run_notice(run, code, "%s", detail);
 }
 
 void run_notice_pause(struct run *run)
@@ -357,7 +361,7 @@ void run_notice_pause_all(struct service *service, int64_t conversation)
             run_notice_pause(run);
 }
 
-static void announce(struct run *run, enum run_status status)
+void run_set_status(struct run *run, enum run_status status)
 {
     LOCK(&run->lock);
 
@@ -365,16 +369,11 @@ static void announce(struct run *run, enum run_status status)
     pthread_cond_broadcast(&run->changed);
 }
 
-void run_begin(struct run *run)
-{
-    announce(run, RUN_RUNNING);
-}
-
 void run_end(struct run *run, enum run_status status)
 {
     run->service->metrics.runs[status]++;
     run_unregister(run);
-    announce(run, status);
+    run_set_status(run, status);
     if (run->console)
         console_end(run->console);
 }

@@ -7,6 +7,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/tenancy/config.h"
+#include <sys/param.h>
 
 #define CODE_MAX (1 << 20)
 #define ARGUMENT_MAX 131071 /* the kernel's own limit */
@@ -241,11 +242,9 @@ int run_request_timeout(const json_t *body, const struct config *config, bool on
                            "timeout_s must be at most %g, the configuration's limit; run longer "
                            "work with `background`",
                            most_s);
-    if (asked || background)
-        *timeout_ms = asked;
-    else
-        *timeout_ms =
-            one_shot && !is_script && ceiling > ONE_SHOT_TIMEOUT_MS ? ONE_SHOT_TIMEOUT_MS : ceiling;
+    if (one_shot && !is_script)
+        ceiling = MIN(ceiling, ONE_SHOT_TIMEOUT_MS);
+    *timeout_ms = asked || background ? asked : ceiling;
     return 0;
 }
 

@@ -52,8 +52,7 @@ static bool leave_to_task(struct service *service, const json_t *row, due_work_f
     due_task = NEW(struct due_task);
     *due_task = (struct due_task){TAKE(slot), work, json_deep_copy(row)};
     service->slots->due_tasks++;
-    if (task_start(service->tasks, run_task, due_task, &(struct error){0}) < 0)
-        run_task(due_task);
+    task_start_or_run(service->tasks, run_task, due_task);
     return true;
 }
 

@@ -66,10 +66,8 @@ static void save_in_background(void *argument)
 
 void durable_flush_later(struct sandbox_slot *slot)
 {
-    if (is_behind(slot) && !atomic_exchange(&slot->durable.is_saving, true) &&
-        task_start(slot->service->tasks, save_in_background, slot_ref_again(slot),
-                   &(struct error){0}) < 0)
-        save_in_background(slot);
+    if (is_behind(slot) && !atomic_exchange(&slot->durable.is_saving, true))
+        task_start_or_run(slot->service->tasks, save_in_background, slot_ref_again(slot));
 }
 
 int durable_sync(struct sandbox_slot *slot, struct sandbox *sandbox, struct error *err)

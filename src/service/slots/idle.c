@@ -115,7 +115,7 @@ static int64_t first_delay(const struct sandbox_slot *slot)
     int64_t after_ms[STOP + 1] = {0};
 
     read_delays(slot, after_ms);
-    return after_ms[PAUSE] < after_ms[STOP] ? after_ms[PAUSE] : after_ms[STOP];
+    return MIN(after_ms[PAUSE], after_ms[STOP]);
 }
 
 /* With the registry's lock held: the furthest step that is due, or else the next, and its time. */
@@ -145,10 +145,7 @@ static enum step next_step(const struct sandbox_slot *slot, int64_t *due_at)
         *due_at = measure_at;
         next = MEASURE;
     }
-    if (*due_at < slot->retry_at)
-        *due_at = slot->retry_at;
-    if (*due_at < slot->kept_until)
-        *due_at = slot->kept_until;
+    *due_at = MAX(*due_at, MAX(slot->retry_at, slot->kept_until));
     return next;
 }
 
@@ -169,30 +166,24 @@ static enum step due_step(struct sandbox_slot *slot)
     return due_at <= clock_wall_ms() ? step : NOTHING;
 }
 
-/* A pause that could not be made durable has frozen the sandbox all the same. */
-static int pause_idle(struct sandbox_slot *slot, struct error *err)
-{
-    int result = slot->service->slots->actions->pause(slot, err);
-
-    slot_note_pause(slot, true);
-    return result;
-}
-
 static int do_due_step(struct sandbox_slot *slot, struct error *err)
 {
     const struct slot_actions *actions = slot->service->slots->actions;
     SLOT_LOCK(slot);
     enum step step = due_step(slot);
+    int result = 0;
 
     if (step == MEASURE) {
         measure_activity(slot, first_delay(slot));
         return 0;
     }
-    if ((step == PAUSE && pause_idle(slot, err) < 0) ||
-        (step == STOP && actions->stop(slot, err) < 0))
-        return -1;
-    if (!slot->conversation || slot_is_busy(slot) || slot->service->stopping)
-        return 0;
+    if (step != NOTHING)
+        result = (step == PAUSE ? actions->pause : actions->stop)(slot, err);
+    /* A pause that could not be made durable has frozen the sandbox all the same. */
+    if (step == PAUSE)
+        slot_note_pause(slot, true);
+    if (result < 0 || !slot->conversation || slot_is_busy(slot) || slot->service->stopping)
+        return result;
     return actions->expire(slot, err);
 }
 
@@ -208,30 +199,23 @@ static void postpone(struct sandbox_slot *slot)
     lock_release(&slot->service->slots->lock);
 }
 
-static void release_reserved(struct sandbox_slot *slot)
-{
-    struct service *service = slot->service;
-    atomic_uint *tasks;
-
-    lock_take(&service->slots->lock);
-    tasks = slot->idle_task;
-    slot->idle_task = NULL;
-    lock_release(&service->slots->lock);
-    slot_unref(slot);
-    --*tasks;
-}
-
 static void run_task(void *argument)
 {
     struct sandbox_slot *slot = argument;
     struct service *service = slot->service;
+    atomic_uint *tasks;
     struct error err;
 
     if (do_due_step(slot, &err) < 0) {
         log_warn("look after an idle sandbox: %s", err.detail);
         postpone(slot);
     }
-    release_reserved(slot);
+    lock_take(&service->slots->lock);
+    tasks = slot->idle_task;
+    slot->idle_task = NULL;
+    lock_release(&service->slots->lock);
+    slot_unref(slot);
+    --*tasks;
     wakeup_one(service, SERVICE_SANDBOXES, 0);
 }
 
@@ -249,14 +233,6 @@ static bool reserve(struct sandbox_slot *slot, const char *disk)
     ++*slot->idle_task;
     slot->refs++;
     return true;
-}
-
-static void start_task(struct sandbox_slot *slot)
-{
-    struct error err;
-
-    if (task_start(slot->service->tasks, run_task, slot, &err) < 0)
-        run_task(slot);
 }
 
 /* Gives the number of live sandboxes. */
@@ -279,7 +255,7 @@ static unsigned find_idle(struct service *service, int64_t *due_at)
     }
     lock_release(&all->lock);
     while (count)
-        start_task(due[--count]);
+        task_start_or_run(service->tasks, run_task, due[--count]);
     return live;
 }
 
@@ -297,7 +273,7 @@ static void start_expiry(struct service *service, const json_t *row)
         wakeup_one(service, SERVICE_SANDBOXES, clock_wall_ms() + WAKEUP_RETRY_MS);
     lock_release(&service->slots->lock);
     if (reserved)
-        start_task(slot);
+        task_start_or_run(service->tasks, run_task, slot);
 }
 
 int idle_expiry_round(struct service *service, int64_t *due_at, struct error *err)

@@ -6,6 +6,7 @@
 #include "alcove/service/slots/capacity.h"
 #include "service/core/task.h"
 #include "service/slots/durable.h"
+#include <sys/param.h>
 
 /* It looks again before the fastest writer could use up the room that is left. */
 #define FASTEST_BYTES_PER_MS (4 << 20)
@@ -17,7 +18,6 @@
 
 void monitor_watch(struct sandbox_slot *slot)
 {
-
     int64_t soon = clock_mono_ms() + SHORTEST_PAUSE_MS;
 
     if (!slot->watched && slot->measure_at < soon)
@@ -31,27 +31,8 @@ void monitor_check_soon(struct sandbox_slot *slot)
     int64_t soon = clock_mono_ms() + SHORTEST_PAUSE_MS;
     LOCK(&slot->service->slots->lock);
 
-    if (slot->measure_at > soon)
-        slot->measure_at = soon;
+    slot->measure_at = MIN(slot->measure_at, soon);
     monitor_watch(slot);
-}
-
-static void record_size(const struct sandbox_slot *slot, uint64_t bytes)
-{
-    struct error err;
-
-    if (slot->conversation &&
-        sandbox_row_set_disk_bytes(slot->service->db, slot->conversation, bytes, &err) < 0)
-        log_warn("record a disk's size: %s", err.detail);
-}
-
-/* A sandbox that is not live, or has died, uses nothing. */
-static void note_nothing(struct sandbox_slot *slot)
-{
-    LOCK(&slot->service->slots->lock);
-
-    slot->usage = (struct sandbox_usage){0};
-    slot->watched = slot->busy;
 }
 
 /* With the slot's lock held. Gives its slack. */
@@ -61,18 +42,23 @@ static uint64_t measure(struct sandbox_slot *slot)
     struct sandbox *sandbox = slot->sandbox;
     struct sandbox_usage usage;
     uint64_t stored, bytes;
-    struct error gone;
+    struct error err;
     int64_t change;
 
-    if (!sandbox || sandbox->ops->usage(sandbox, true, &usage, &gone) < 0) {
-        note_nothing(slot);
+    /* A sandbox that is not live, or has died, uses nothing. */
+    if (!sandbox || sandbox->ops->usage(sandbox, true, &usage, &err) < 0) {
+        LOCK(&slot->service->slots->lock);
+
+        slot->usage = (struct sandbox_usage){0};
+        slot->watched = slot->busy;
         return 0;
     }
     stored = driver->ops->disk_bytes(driver, sandbox->disk);
-    bytes = usage.disk_used_bytes > stored ? usage.disk_used_bytes : stored;
+    bytes = MAX(usage.disk_used_bytes, stored);
     change = (int64_t)(bytes - slot->disk_bytes);
-    if (llabs(change) >= NOTABLE_BYTES)
-        record_size(slot, bytes);
+    if (llabs(change) >= NOTABLE_BYTES && slot->conversation &&
+        sandbox_row_set_disk_bytes(slot->service->db, slot->conversation, bytes, &err) < 0)
+        log_warn("record a disk's size: %s", err.detail);
 
     LOCK(&slot->service->slots->lock);
 
@@ -128,42 +114,21 @@ void monitor_accept(struct sandbox_slot *slot)
     take_growth(slot);
 }
 
-struct shortage {
-    struct sandbox_slot *slot;
-    bool disk, memory;
-};
-
+/* In a task, since the other sandboxes must be watched meanwhile. */
 static void end_shortage(void *argument)
 {
-    AUTO_FREE struct shortage *shortage = argument;
-    AUTO(slot_unref) struct sandbox_slot *slot = shortage->slot;
+    AUTO(slot_unref) struct sandbox_slot *slot = argument;
 
-    if (shortage->disk)
+    if (slot->lacks_disk)
         slot->service->slots->actions->free_disk_space(slot);
-    if (shortage->memory)
+    if (slot->lacks_memory)
         slot->service->slots->actions->free_memory(slot);
 
     LOCK(&slot->service->slots->lock);
 
-    slot->is_evicting = false;
+    slot->lacks_disk = slot->lacks_memory = false;
     slot->measure_at = clock_mono_ms() + SHORTEST_PAUSE_MS;
     monitor_watch(slot);
-}
-
-/* In a task, since the other sandboxes must be watched meanwhile. */
-static void start_eviction(struct shortage wanted)
-{
-    struct service *service = wanted.slot->service;
-    struct shortage *shortage = NEW(struct shortage);
-    struct error err;
-
-    *shortage = wanted;
-    lock_take(&service->slots->lock);
-    wanted.slot->is_evicting = true;
-    wanted.slot->refs++;
-    lock_release(&service->slots->lock);
-    if (task_start(service->tasks, end_shortage, shortage, &err) < 0)
-        end_shortage(shortage);
 }
 
 /* What the workspace may still store. */
@@ -172,8 +137,7 @@ static int64_t room_of(const struct capacity_scope *scopes)
     int64_t room = INT64_MAX;
 
     for (const struct capacity_scope *scope = scopes; scope < scopes + CAPACITY_SCOPES; scope++)
-        if (scope->disk_bytes.limit - scope->disk_bytes.used < room)
-            room = scope->disk_bytes.limit - scope->disk_bytes.used;
+        room = MIN(room, scope->disk_bytes.limit - scope->disk_bytes.used);
     return room;
 }
 
@@ -209,34 +173,34 @@ static void copy_ahead_if_due(struct sandbox_slot *slot)
 static void check(struct sandbox_slot *slot)
 {
     struct capacity_scope scopes[CAPACITY_SCOPES];
-    struct shortage shortage = {.slot = slot};
+    bool lacks_disk = false, lacks_memory = false;
     int64_t pause_ms = LONGEST_PAUSE_MS;
     struct error err;
 
     monitor_measure(slot);
     if (capacity_measure(slot->service, slot->workspace, scopes, &err) == 0) {
-        shortage.disk = take_growth(slot) && room_of(scopes) < 0;
-        shortage.memory = capacity_find_memory_excess(scopes) != NULL;
-        if (room_of(scopes) / FASTEST_BYTES_PER_MS < pause_ms)
-            pause_ms = room_of(scopes) / FASTEST_BYTES_PER_MS;
+        lacks_disk = take_growth(slot) && room_of(scopes) < 0;
+        lacks_memory = capacity_find_memory_excess(scopes) != NULL;
+        pause_ms = MIN(pause_ms, room_of(scopes) / FASTEST_BYTES_PER_MS);
     }
     lock_take(&slot->service->slots->lock);
-    slot->measure_at =
-        clock_mono_ms() + (pause_ms < SHORTEST_PAUSE_MS ? SHORTEST_PAUSE_MS : pause_ms);
+    slot->measure_at = clock_mono_ms() + MAX(pause_ms, SHORTEST_PAUSE_MS);
+    slot->lacks_disk = lacks_disk;
+    slot->lacks_memory = lacks_memory;
     if (slot->watched)
         monitor_watch(slot);
     lock_release(&slot->service->slots->lock);
     durable_flush_later(slot);
     copy_ahead_if_due(slot);
-    if (shortage.disk || shortage.memory)
-        start_eviction(shortage);
+    if (lacks_disk || lacks_memory)
+        task_start_or_run(slot->service->tasks, end_shortage, slot_ref_again(slot));
 }
 
 static bool is_due(struct sandbox_slot *slot)
 {
     LOCK(&slot->service->slots->lock);
 
-    if (!slot->watched || slot->is_evicting)
+    if (!slot->watched || slot->lacks_disk || slot->lacks_memory)
         return false;
     if (slot->measure_at <= clock_mono_ms())
         return true;

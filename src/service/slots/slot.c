@@ -91,6 +91,11 @@ struct service *slot_service(const struct sandbox_slot *slot)
     return slot->service;
 }
 
+struct db *slot_db(const struct sandbox_slot *slot)
+{
+    return slot->service->db;
+}
+
 const char *slot_workspace(const struct sandbox_slot *slot)
 {
     return slot->workspace;

@@ -64,12 +64,12 @@ struct sandbox_slot {
 
     /* The monitor's, under the registry's lock too. */
     bool watched;
-    bool is_evicting;           /* a task is dealing with a shortage that was found here */
-    bool grew;                  /* its disk has, since the limits were last checked */
-    int64_t measure_at;         /* monotonic */
-    struct sandbox_usage usage; /* when last measured */
-    uint64_t unwritten_bytes;   /* what its disk will take on the host beyond what it does */
-    uint64_t slack_bytes;       /* what its disk takes on the host beyond its files */
+    bool lacks_disk, lacks_memory; /* a task is dealing with that shortage, found here */
+    bool grew;                     /* its disk has, since the limits were last checked */
+    int64_t measure_at;            /* monotonic */
+    struct sandbox_usage usage;    /* when last measured */
+    uint64_t unwritten_bytes;      /* what its disk will take on the host beyond what it does */
+    uint64_t slack_bytes;          /* what its disk takes on the host beyond its files */
 
     struct {
         atomic_uint changes, saved;

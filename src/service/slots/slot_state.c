@@ -21,6 +21,11 @@ bool slot_is_paused(const struct sandbox_slot *slot)
     return slot->paused;
 }
 
+bool slot_has_died(const struct sandbox_slot *slot)
+{
+    return slot->sandbox && !slot->sandbox->ops->alive(slot->sandbox);
+}
+
 bool slot_used_desktop(const struct sandbox_slot *slot)
 {
     return slot->desktop_used;
@@ -215,15 +220,11 @@ void slot_list_skill_sets(struct service *service, json_t *serials)
             json_array_append(serials, doc_get(slot->skill_set, "serial"));
 }
 
-static int find_conversation(const struct sandbox_slot *slot, struct error *err)
-{
-    return db_int(slot->service->db, &(int64_t){0}, err,
-                  "SELECT 1 FROM conversations WHERE serial = ?", slot->conversation);
-}
-
 int slot_blame_deletion(const struct sandbox_slot *slot, struct error *err)
 {
-    if (slot->conversation && find_conversation(slot, &(struct error){0}) == 0)
+    if (slot->conversation &&
+        db_exists(slot->service->db, &(struct error){0},
+                  "SELECT 1 FROM conversations WHERE serial = ?", slot->conversation) == 0)
         return conversation_gone(err);
     return -1;
 }

@@ -23,7 +23,7 @@ int disk_copy_snapshot_not_found(const char *id, struct error *err)
 
 static int load(const struct disk_copy *copy, json_t **doc, struct error *err)
 {
-    struct db *db = slot_service(copy->slot)->db;
+    struct db *db = slot_db(copy->slot);
     int found;
 
     if (copy->snapshot) {
@@ -52,8 +52,7 @@ static int find_source(struct disk_copy *copy, struct error *err)
 {
     struct sandbox_slot *slot = copy->slot;
 
-    if (slot_sandbox(slot) && !slot_sandbox(slot)->ops->alive(slot_sandbox(slot)) &&
-        lifecycle_stop(slot, err) < 0)
+    if (slot_has_died(slot) && lifecycle_stop(slot, err) < 0)
         return -1;
     monitor_trim(slot);
     json_decref(TAKE(copy->doc));
@@ -118,29 +117,24 @@ static void describe_copy(struct disk_copy *copy)
 {
     struct driver *driver = slot_service(copy->slot)->driver;
     const char *id = copy->params.id;
+    uint64_t size =
+        copy->params.is_snapshot ? copy->params.new_bytes : driver->ops->disk_bytes(driver, id);
 
     copy->is_copied = true;
     if (copy->params.is_snapshot && !text_starts(id, SANDBOX_REMOTE_PREFIX))
         json_object_set(copy->doc, "whole_size", doc_get(copy->doc, "size"));
     json_object_set(copy->doc, "source", doc_get(copy->doc, "disk"));
     doc_set_text(copy->doc, "disk", id);
-    json_object_set_new(
-        copy->doc, "size",
-        json_integer((json_int_t)(copy->params.is_snapshot ? copy->params.new_bytes
-                                                           : driver->ops->disk_bytes(driver, id))));
-}
-
-static int find_source_now(struct disk_copy *copy, struct error *err)
-{
-    SLOT_LOCK(copy->slot);
-
-    return find_source(copy, err);
+    json_object_set_new(copy->doc, "size", json_integer((json_int_t)size));
 }
 
 int disk_copy_prepare(struct disk_copy *copy, struct error *err)
 {
-    int result = find_source_now(copy, err);
+    int result;
 
+    slot_lock(copy->slot);
+    result = find_source(copy, err);
+    slot_unlock(copy->slot);
     copy->params.manner =
         copy->kind == DISK_COPY_AHEAD ? SANDBOX_COPY_AHEAD : SANDBOX_COPY_BESIDE_USE;
     if (result == 0 && copy->params.disk)

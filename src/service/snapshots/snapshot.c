@@ -33,7 +33,7 @@ static int find_room(const struct sandbox_slot *slot, bool for_turn, int64_t *ol
 {
     AUTO_JSON json_t *row = NULL;
 
-    if (db_row(slot_service(slot)->db, &row, err,
+    if (db_row(slot_db(slot), &row, err,
                "SELECT count(*) AS count, min(serial) FILTER (WHERE turn IS NOT NULL) AS oldest"
                " FROM snapshots WHERE conversation = ? AND NOT ahead",
                slot_conversation(slot)) < 0)
@@ -81,54 +81,49 @@ static int insert(struct db *tx, const struct disk_copy *copy, const char *name,
     return *shown ? 0 : -1;
 }
 
-static int finish(struct disk_copy *copy, int64_t replaced, const char *name, const char *turn,
-                  json_t **shown, struct error *err)
+json_t *snapshot_take(struct service *service, const struct conversation *conversation,
+                      const char *name, const char *turn, struct error *err)
 {
-    SLOT_LOCK(copy->slot);
-    AUTO_TX struct db *tx = NULL;
-
-    if (disk_copy_finish(copy, err) < 0 || !(tx = db_begin(slot_service(copy->slot)->db, err)) ||
-        db_exec(tx, err, "DELETE FROM snapshots WHERE serial = ?", replaced) < 0 ||
-        insert(tx, copy, name, turn, shown, err) < 0)
-        return -1;
-    return disk_copy_keep(tx, copy, err);
-}
-
-static int take(struct sandbox_slot *slot, const char *name, const char *turn, json_t **shown,
-                struct error *err)
-{
+    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, conversation);
     LOCK(slot_copy_lock(slot));
     AUTO_DISK_COPY struct disk_copy copy = {.slot = slot, .kind = DISK_COPY_SNAPSHOT};
+    AUTO_JSON json_t *shown = NULL;
     int64_t oldest;
-    int taken_before = db_row(slot_service(slot)->db, shown, err,
-                              "SELECT " SHOWN " FROM snapshots WHERE conversation = ? AND turn = ?",
-                              slot_conversation(slot), turn);
 
-    if (taken_before != 0)
-        return taken_before;
+    if (db_row(service->db, &shown, err,
+               "SELECT " SHOWN " FROM snapshots WHERE conversation = ? AND turn = ?",
+               conversation->serial, turn) != 0)
+        return TAKE(shown);
     if (find_room(slot, turn != NULL, &oldest, err) < 0 || disk_copy_prepare(&copy, err) < 0)
-        return -1;
-    return finish(&copy, oldest, name, turn, shown, err);
+        return NULL;
+
+    SLOT_LOCK(slot);
+    AUTO_TX struct db *tx = NULL;
+
+    if (disk_copy_finish(&copy, err) < 0 || !(tx = db_begin(service->db, err)) ||
+        db_exec(tx, err, "DELETE FROM snapshots WHERE serial = ?", oldest) < 0 ||
+        insert(tx, &copy, name, turn, &shown, err) < 0 || disk_copy_keep(tx, &copy, err) < 0)
+        return NULL;
+    return TAKE(shown);
 }
 
 static int copy_ahead(struct sandbox_slot *slot, struct error *err)
 {
-    struct db *db = slot_service(slot)->db;
+    struct db *db = slot_db(slot);
     LOCK(slot_copy_lock(slot));
     AUTO_DISK_COPY struct disk_copy copy = {.slot = slot, .kind = DISK_COPY_AHEAD};
     AUTO_JSON json_t *shown = NULL;
     AUTO_TX struct db *tx = NULL;
-    int64_t one;
     int wanted =
-        db_int(db, &one, err, "SELECT 1 FROM snapshots WHERE conversation = ? AND turn IS NOT NULL",
-               slot_conversation(slot));
+        db_exists(db, err, "SELECT 1 FROM snapshots WHERE conversation = ? AND turn IS NOT NULL",
+                  slot_conversation(slot));
 
     if (wanted <= 0 || disk_copy_prepare(&copy, err) < 0)
         return wanted ? -1 : 0;
     if (!copy.is_copied || !(tx = db_begin(db, err)))
         return copy.is_copied ? -1 : 0;
-    wanted = db_int(tx, &one, err, "SELECT 1 FROM sandboxes WHERE disk = ?",
-                    doc_text(copy.doc, "source"));
+    wanted =
+        db_exists(tx, err, "SELECT 1 FROM sandboxes WHERE disk = ?", doc_text(copy.doc, "source"));
     if (wanted <= 0)
         return wanted;
     return insert(tx, &copy, NULL, NULL, &shown, err) < 0 ? -1 : disk_copy_keep(tx, &copy, err);
@@ -140,15 +135,6 @@ void snapshot_copy_ahead(struct sandbox_slot *slot)
 
     if (copy_ahead(slot, &err) < 0 && err.kind != ERROR_GONE)
         log_warn("prepare a turn's snapshot: %s", err.detail);
-}
-
-json_t *snapshot_take(struct service *service, const struct conversation *conversation,
-                      const char *name, const char *turn, struct error *err)
-{
-    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, conversation);
-    AUTO_JSON json_t *shown = NULL;
-
-    return take(slot, name, turn, &shown, err) < 0 ? NULL : TAKE(shown);
 }
 
 json_t *snapshot_get(struct db *db, int64_t conversation, const char *id, struct error *err)
@@ -200,8 +186,11 @@ int snapshot_delete(struct service *service, const struct conversation *conversa
     return 0;
 }
 
-static int roll_back(struct sandbox_slot *slot, const char *id, struct error *err)
+int snapshot_restore(struct service *service, const struct conversation *conversation,
+                     const char *id, struct error *err)
 {
+    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, conversation);
+    LOCK(slot_copy_lock(slot));
     SLOT_LOCK(slot);
     AUTO_JSON json_t *notices = json_array();
     AUTO_DISK_COPY struct disk_copy copy = {.slot = slot, .snapshot = id};
@@ -212,21 +201,11 @@ static int roll_back(struct sandbox_slot *slot, const char *id, struct error *er
                "The sandbox was rolled back to a snapshot. Files and packages are as they were "
                "then, but for newer attachments; programs that were running have ended.");
     if (slot_refuse_during_run(slot, err) < 0 || disk_copy_finish(&copy, err) < 0 ||
-        output_delivery_before_loss(slot, err) < 0 ||
-        !(tx = db_begin(slot_service(slot)->db, err)) ||
+        output_delivery_before_loss(slot, err) < 0 || !(tx = db_begin(slot_db(slot), err)) ||
         disk_copy_adopt(tx, &copy, slot_conversation(slot), notices, err) < 0)
         return -1;
     result = disk_copy_keep(tx, &copy, err);
     /* After a failure the row may name either disk, and the one that it doesn't is swept up. */
     lifecycle_end(slot, result < 0);
     return result;
-}
-
-int snapshot_restore(struct service *service, const struct conversation *conversation,
-                     const char *id, struct error *err)
-{
-    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, conversation);
-    LOCK(slot_copy_lock(slot));
-
-    return roll_back(slot, id, err);
 }

@@ -5,32 +5,7 @@
 #include "service/core/wakeup.h"
 #include "service/storage/snapshot_space.h"
 
-static int remove_blob(struct service *service, const char *id, struct error *err)
-{
-    return service->blobs->ops->remove(service->blobs, id, err);
-}
-
-static int remove_archive(struct service *service, const char *id, struct error *err)
-{
-    return service->workspaces->ops->remove(service->workspaces, id, err);
-}
-
-static int remove_disk(struct service *service, const char *id, struct error *err)
-{
-    AUTO_TX struct db *tx = NULL;
-
-    if (service->driver->ops->delete_disk(service->driver, id, err) < 0 ||
-        !(tx = db_begin(service->db, err)) || snapshot_space_recount(service, tx, id, err) < 0)
-        return -1;
-    return db_commit(tx, DB_FAST, err);
-}
-
-static int remove_layer(struct service *service, const char *id, struct error *err)
-{
-    return service->driver->ops->delete_layer(service->driver, id, err);
-}
-
-enum {
+enum kind {
     BLOB,
     ARCHIVE,
     DISK,
@@ -38,26 +13,18 @@ enum {
 };
 
 /* A new row names only a new file, or one that a row names already. So what is unnamed stays so. */
-static const struct kind {
-    const char *name;
-    const char *named_by;
-    int (*remove)(struct service *service, const char *id, struct error *err);
+static const struct {
+    const char *name, *named_by;
 } kinds[] = {
-    [BLOB] = {"blob",
-              "SELECT 1 FROM attachments WHERE blob = ?1"
-              " UNION ALL SELECT 1 FROM artifacts WHERE blob = ?1"
-              " UNION ALL SELECT 1 FROM skill_versions WHERE blob = ?1"
-              " UNION ALL SELECT 1 FROM links WHERE blob = ?1 LIMIT 1",
-              remove_blob},
-    [ARCHIVE] = {"archive",
-                 "SELECT 1 FROM sandboxes WHERE archive = ?1 UNION ALL"
-                 " SELECT 1 FROM snapshots WHERE archive = ?1 LIMIT 1",
-                 remove_archive},
-    [DISK] = {"disk",
-              "SELECT 1 FROM sandboxes WHERE disk = ?1"
-              " UNION ALL SELECT 1 FROM snapshots WHERE disk = ?1",
-              remove_disk},
-    [LAYER] = {"layer", "SELECT 1 FROM layers WHERE id = ?", remove_layer},
+    [BLOB] = {"blob", "SELECT 1 FROM attachments WHERE blob = ?1"
+                      " UNION ALL SELECT 1 FROM artifacts WHERE blob = ?1"
+                      " UNION ALL SELECT 1 FROM skill_versions WHERE blob = ?1"
+                      " UNION ALL SELECT 1 FROM links WHERE blob = ?1 LIMIT 1"},
+    [ARCHIVE] = {"archive", "SELECT 1 FROM sandboxes WHERE archive = ?1 UNION ALL"
+                            " SELECT 1 FROM snapshots WHERE archive = ?1 LIMIT 1"},
+    [DISK] = {"disk", "SELECT 1 FROM sandboxes WHERE disk = ?1"
+                      " UNION ALL SELECT 1 FROM snapshots WHERE disk = ?1"},
+    [LAYER] = {"layer", "SELECT 1 FROM layers WHERE id = ?"},
 };
 
 const char garbage_named_files[] =
@@ -71,25 +38,31 @@ const char garbage_named_files[] =
     " UNION ALL SELECT 'disks', disk, 0 FROM snapshots"
     " UNION ALL SELECT 'disks', disk, 1 FROM sandboxes) WHERE id IS NOT NULL";
 
-struct finder {
-    struct service *service;
-    const struct kind *kind;
-};
-
-static int remove_if_unnamed(void *context, const char *id, struct error *err)
+static int remove_if_unnamed(struct service *service, enum kind kind, const char *id,
+                             struct error *err)
 {
-    const struct finder *finder = context;
-    int64_t one;
-    int named = db_int(finder->service->db, &one, err, finder->kind->named_by, id);
+    struct blob_store *store = kind == BLOB ? service->blobs : service->workspaces;
+    struct driver *driver = service->driver;
+    AUTO_TX struct db *tx = NULL;
+    int named = db_exists(service->db, err, kinds[kind].named_by, id);
 
-    return named == 0 ? finder->kind->remove(finder->service, id, err) : named;
+    if (named != 0)
+        return named;
+    if (kind == BLOB || kind == ARCHIVE)
+        return store->ops->remove(store, id, err);
+    if (kind == LAYER)
+        return driver->ops->delete_layer(driver, id, err);
+    if (driver->ops->delete_disk(driver, id, err) < 0 || !(tx = db_begin(service->db, err)) ||
+        snapshot_space_recount(service, tx, id, err) < 0)
+        return -1;
+    return db_commit(tx, DB_FAST, err);
 }
 
 static int collect_row(struct service *service, const json_t *row, struct error *err)
 {
-    for (const struct kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++)
-        if (text_equal(kind->name, doc_text(row, "kind")) &&
-            remove_if_unnamed(&(struct finder){service, kind}, doc_text(row, "id"), err) < 0)
+    for (enum kind kind = 0; kind < COUNT_OF(kinds); kind++)
+        if (text_equal(kinds[kind].name, doc_text(row, "kind")) &&
+            remove_if_unnamed(service, kind, doc_text(row, "id"), err) < 0)
             return -1;
     return db_exec(service->db, err, "DELETE FROM garbage WHERE serial = ?",
                    doc_int(row, "serial"));
@@ -186,21 +159,27 @@ void garbage_release(struct garbage_batch *batch)
     json_decref(TAKE(batch->conversations));
 }
 
+struct finder {
+    struct service *service;
+    enum kind kind;
+};
+
 static int sweep_one(void *context, const char *id, struct error *err)
 {
     const struct finder *finder = context;
 
-    return service_check_serving(finder->service, err) < 0 ? -1
-                                                           : remove_if_unnamed(context, id, err);
+    if (service_check_serving(finder->service, err) < 0)
+        return -1;
+    return remove_if_unnamed(finder->service, finder->kind, id, err);
 }
 
 /* Takes over the ids, which are NULL after a failure. */
-static int sweep_listed(struct service *service, int kind, json_t *listed, struct error *err)
+static int sweep_listed(struct service *service, enum kind kind, json_t *listed, struct error *err)
 {
     AUTO_JSON json_t *ids = listed;
 
     DOC_EACH (id, ids)
-        if (sweep_one(&(struct finder){service, &kinds[kind]}, json_string_value(id), err) < 0)
+        if (sweep_one(&(struct finder){service, kind}, json_string_value(id), err) < 0)
             return -1;
     return ids ? 0 : -1;
 }
@@ -213,9 +192,8 @@ int garbage_sweep(struct service *service, struct error *err)
     if (sweep_listed(service, DISK, driver->ops->old_disks(driver, err), err) < 0 ||
         sweep_listed(service, LAYER, driver->ops->old_layers(driver, err), err) < 0)
         return -1;
-    for (size_t i = 0; i < COUNT_OF(stores); i++)
-        if (stores[i]->ops->each_old(stores[i], sweep_one, &(struct finder){service, &kinds[i]},
-                                     err) < 0)
+    for (enum kind i = 0; i < COUNT_OF(stores); i++)
+        if (stores[i]->ops->each_old(stores[i], sweep_one, &(struct finder){service, i}, err) < 0)
             return -1;
     return 0;
 }

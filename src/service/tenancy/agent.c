@@ -13,11 +13,9 @@ static int check_skills(json_t **value, struct error *err)
 
     if (word && strlen(word) == json_string_length(*value))
         valid = text_equal(word, "all") || text_equal(word, "none");
-    for (size_t i = 0; valid && i < json_array_size(*value); i++) {
-        const json_t *name = json_array_get(*value, i);
-
-        valid = field_check_id("", json_string_value(name), json_string_length(name), err) == 0;
-    }
+    DOC_EACH (name, *value)
+        valid = valid &&
+                field_check_id("", json_string_value(name), json_string_length(name), err) == 0;
     return valid ? 0
                  : error_field(err, "", "must be \"all\", \"none\" or a list of up to %d names",
                                FIELD_DEFAULT_MAX_ITEMS);

@@ -256,19 +256,24 @@ int config_check_default_network(const struct service *service, const json_t *ne
     return -1;
 }
 
-static json_t *make_effective(const json_t *document, const char *id, int64_t serial)
+/* Gives 1. `network` takes the place of the document's, unless it is NULL. */
+static int make_effective(const json_t *document, struct reference which, const json_t *network,
+                          struct config **config, struct error *err)
 {
-    json_t *config = field_show(config_setting_fields, document, FIELD_VIEW_INTERNAL);
+    json_t *doc = field_show(config_setting_fields, document, FIELD_VIEW_INTERNAL);
     const char *name = doc_text(document, "name");
 
-    doc_set_text(config, "id", id);
-    doc_set_text(config, "name", name ? name : id);
-    json_object_set_new(config, "serial", json_integer(serial));
-    return config;
+    doc_set_text(doc, "id", which.id);
+    doc_set_text(doc, "name", name ? name : which.id);
+    json_object_set_new(doc, "serial", json_integer(which.serial));
+    if (network)
+        json_object_set_new(doc, "network",
+                            field_show(egress_fields_sandbox, network, FIELD_VIEW_INTERNAL));
+    return (*config = config_new(doc, err)) ? 1 : -1;
 }
 
 static int load_system_default(const struct service *service, struct db *db, const char *workspace,
-                               json_t **doc, struct error *err)
+                               struct config **config, struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
     const json_t *network;
@@ -285,24 +290,21 @@ static int load_system_default(const struct service *service, struct db *db, con
     if (workspace_unseal(service, workspace, doc_get(row, "workspace"), err) < 0 ||
         workspace_unseal_company(service, doc_get(row, "company"), err) < 0)
         return -1;
-    *doc = make_effective(doc_get(service->options, "system_default"), CONFIG_SYSTEM_DEFAULT, 0);
     network = doc_get(row, "workspace.system_default_network");
     if (!network)
         network = doc_get(row, "company.system_default_network");
-    if (network)
-        json_object_set_new(*doc, "network",
-                            field_show(egress_fields_sandbox, network, FIELD_VIEW_INTERNAL));
-    return 1;
+    return make_effective(doc_get(service->options, "system_default"),
+                          (struct reference){CONFIG_SYSTEM_DEFAULT, 0}, network, config, err);
 }
 
-static int load_doc(const struct service *service, struct db *db, const char *workspace,
-                    struct reference which, json_t **doc, struct error *err)
+int config_load(const struct service *service, struct db *db, const char *workspace,
+                struct reference which, struct config **config, struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
     int found;
 
     if (text_equal(which.id, CONFIG_SYSTEM_DEFAULT))
-        return load_system_default(service, db, workspace, doc, err);
+        return load_system_default(service, db, workspace, config, err);
     found = db_row(db, &row, err,
                    "SELECT serial, document FROM configs"
                    " WHERE workspace = ? AND id = ? AND ? IN (0, serial)",
@@ -312,17 +314,8 @@ static int load_doc(const struct service *service, struct db *db, const char *wo
     if (vault_unseal(service->vault, config_setting_fields, CONFIG_OWNER(workspace, which.id),
                      doc_get(row, "document"), err) < 0)
         return -1;
-    *doc = make_effective(doc_get(row, "document"), which.id, doc_int(row, "serial"));
-    return 1;
-}
-
-int config_load(const struct service *service, struct db *db, const char *workspace,
-                struct reference which, struct config **config, struct error *err)
-{
-    json_t *doc = NULL;
-    int found = load_doc(service, db, workspace, which, &doc, err);
-
-    return found > 0 && !(*config = config_new(doc, err)) ? -1 : found;
+    which.serial = doc_int(row, "serial");
+    return make_effective(doc_get(row, "document"), which, NULL, config, err);
 }
 
 bool config_frees_when_idle(const struct config *config)

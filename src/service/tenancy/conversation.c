@@ -218,20 +218,6 @@ int conversation_check_person(const struct caller *caller, struct error *err)
     return 0;
 }
 
-static int create(struct db *tx, const struct caller *caller, const char *id,
-                  struct conversation **conversation, struct error *err)
-{
-    if (conversation_check_person(caller, err) < 0 ||
-        db_exec(tx, err,
-                "INSERT INTO conversations (workspace, id, user, origin, untouched, created_at)"
-                " SELECT id, ?, ?, ?, ?, ? FROM workspaces WHERE id = ?",
-                id, db_nonempty(caller->user), conversation_origin(caller), !*caller->user,
-                clock_wall_ms(), caller->workspace) < 0 ||
-        conversation_load(tx, caller->workspace, id, conversation, err) < 0)
-        return -1;
-    return *conversation ? 0 : caller_workspace_not_found(caller->workspace, err);
-}
-
 static int load_deleted(struct db *db, const struct caller *caller, const char *id, json_t **row,
                         struct error *err)
 {
@@ -269,36 +255,39 @@ int conversation_reuse_id(struct db *tx, const struct caller *caller, const char
                    caller->workspace, id);
 }
 
-static int check_deleted_was_visible(const struct caller *caller, const char *id, const json_t *row,
-                                     struct error *err)
-{
-    struct conversation was = {
-        .id = id, .user = doc_text(row, "user"), .shared = doc_bool(row, "shared")};
-
-    return conversation_check_access(caller, &was, CONVERSATION_READ, err);
-}
-
 int conversation_check_not_deleted(struct db *db, const struct caller *caller, const char *id,
                                    struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
     int deleted = load_deleted(db, caller, id, &row, err);
+    struct conversation was = {
+        .id = id, .user = doc_text(row, "user"), .shared = doc_bool(row, "shared")};
 
     if (deleted <= 0)
         return deleted;
-    if (conversation_is_personal(caller) && check_deleted_was_visible(caller, id, row, err) < 0)
+    if (conversation_is_personal(caller) &&
+        conversation_check_access(caller, &was, CONVERSATION_READ, err) < 0)
         return -1;
     return conversation_gone(err);
 }
 
-static int enter_missing(struct db *db, const struct caller *caller, const char *id,
+static int enter_missing(struct db *tx, const struct caller *caller, const char *id,
                          enum conversation_access access, struct conversation **conversation,
                          struct error *err)
 {
-    if (conversation_check_not_deleted(db, caller, id, err) < 0)
+    if (conversation_check_not_deleted(tx, caller, id, err) < 0)
         return -1;
-    return access == CONVERSATION_USE ? create(db, caller, id, conversation, err)
-                                      : not_found(id, err);
+    if (access != CONVERSATION_USE)
+        return not_found(id, err);
+    if (conversation_check_person(caller, err) < 0 ||
+        db_exec(tx, err,
+                "INSERT INTO conversations (workspace, id, user, origin, untouched, created_at)"
+                " SELECT id, ?, ?, ?, ?, ? FROM workspaces WHERE id = ?",
+                id, db_nonempty(caller->user), conversation_origin(caller), !*caller->user,
+                clock_wall_ms(), caller->workspace) < 0 ||
+        conversation_load(tx, caller->workspace, id, conversation, err) < 0)
+        return -1;
+    return *conversation ? 0 : caller_workspace_not_found(caller->workspace, err);
 }
 
 /* They may learn its previews' addresses, and start programs there: see user.c. */
@@ -310,9 +299,8 @@ static int note_non_owner(struct db *db, const struct caller *caller,
 
     if (!*caller->user || text_equal(conversation->user, caller->user))
         return 0;
-    found =
-        db_int(db, &(int64_t){0}, err, "SELECT 1 FROM guests WHERE conversation = ? AND user = ?",
-               serial, caller->user);
+    found = db_exists(db, err, "SELECT 1 FROM guests WHERE conversation = ? AND user = ?", serial,
+                      caller->user);
     if (found != 0)
         return found;
     return db_exec(db, err,

@@ -25,29 +25,6 @@ void resource_tag(const json_t *shown, char tag[RESOURCE_TAG_SIZE])
     snprintf(tag, RESOURCE_TAG_SIZE, "\"%s\"", hex);
 }
 
-/* Looks only for the digits, as shells drop the quotes and compressing proxies add "W/". */
-static bool tag_matches(const char *header, const json_t *shown)
-{
-    char hex[ID_SIZE];
-
-    if (!shown)
-        return false;
-    hash(shown, hex);
-    return *header == '*' || strstr(header, hex);
-}
-
-int resource_check_tags(const char *if_match, const char *if_none_match, const json_t *shown,
-                        struct error *err)
-{
-    if (if_match && !tag_matches(if_match, shown))
-        return error_set(err, ERROR_PRECONDITION, "precondition_failed",
-                         "it has changed since it had the ETag in If-Match; read it again");
-    if (if_none_match && tag_matches(if_none_match, shown))
-        return error_set(err, ERROR_PRECONDITION, "precondition_failed",
-                         "it exists already, which If-None-Match rules out");
-    return 0;
-}
-
 static int not_found(const struct resource *kind, const struct resource_call *call,
                      struct error *err)
 {
@@ -100,8 +77,7 @@ json_t *resource_list(const struct resource *kind, const struct resource_call *c
 
     if (!names)
         return NULL;
-    for (size_t i = 0; i < json_array_size(names); i++) {
-        const json_t *name = json_array_get(names, i);
+    DOC_EACH (name, names) {
         AUTO_JSON json_t *row = NULL;
         json_t *item;
 
@@ -116,12 +92,27 @@ json_t *resource_list(const struct resource *kind, const struct resource_call *c
     return TAKE(items);
 }
 
+/* Looks only for the digits, as shells drop the quotes and compressing proxies add "W/". */
+static bool tag_matches(const char *header, const json_t *shown)
+{
+    char hex[ID_SIZE];
+
+    hash(shown, hex);
+    return *header == '*' || strstr(header, hex);
+}
+
 static int check_preconditions(const struct resource *kind, const struct resource_call *call,
                                const json_t *row, struct error *err)
 {
     AUTO_JSON json_t *shown = row ? show(kind, call, row) : NULL;
 
-    return resource_check_tags(call->if_match, call->if_none_match, shown, err);
+    if (call->if_match && !(shown && tag_matches(call->if_match, shown)))
+        return error_set(err, ERROR_PRECONDITION, "precondition_failed",
+                         "it has changed since it had the ETag in If-Match; read it again");
+    if (call->if_none_match && shown && tag_matches(call->if_none_match, shown))
+        return error_set(err, ERROR_PRECONDITION, "precondition_failed",
+                         "it exists already, which If-None-Match rules out");
+    return 0;
 }
 
 static int protect_admin_fields(const struct resource *kind, const struct resource_call *call,

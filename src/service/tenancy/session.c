@@ -175,12 +175,11 @@ int session_begin_by_link(struct db *db, const char *link, char secret[SESSION_S
     AUTO_TX struct db *tx = NULL;
     AUTO_JSON json_t *row = NULL;
     char link_hash[SHA256_HEX_SIZE], hash[SHA256_HEX_SIZE];
-    int64_t one;
     int found;
 
     token_hash(link, link_hash);
     /* An anonymous guess must not take the writer. */
-    found = db_int(db, &one, err, "SELECT 1 FROM sessions WHERE hash = ?", link_hash);
+    found = db_exists(db, err, "SELECT 1 FROM sessions WHERE hash = ?", link_hash);
     if (found <= 0)
         return found < 0 ? -1 : refuse_link(err);
     new_secret(secret, hash);
@@ -221,11 +220,10 @@ int session_authenticate(struct db *db, const char *secret, struct caller *calle
 
 int session_confirm(struct db *db, const struct caller *caller, struct error *err)
 {
-    int64_t one;
-    int found = !*caller->session ? 1
-                                  : db_int(db, &one, err,
-                                           "SELECT 1 FROM sessions WHERE id = ? AND expires_at > ?",
-                                           caller->session, clock_wall_ms());
+    int found = !*caller->session
+                    ? 1
+                    : db_exists(db, err, "SELECT 1 FROM sessions WHERE id = ? AND expires_at > ?",
+                                caller->session, clock_wall_ms());
 
     return found > 0 ? 0 : found < 0 ? -1 : refuse_session(err);
 }

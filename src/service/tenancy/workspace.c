@@ -86,8 +86,7 @@ const struct field workspace_feature_fields[] = {
 
 int workspace_require(struct db *db, const char *id, struct error *err)
 {
-    int64_t one;
-    int found = db_int(db, &one, err, "SELECT 1 FROM workspaces WHERE id = ?", id);
+    int found = db_exists(db, err, "SELECT 1 FROM workspaces WHERE id = ?", id);
 
     return found == 0 ? caller_workspace_not_found(id, err) : found;
 }

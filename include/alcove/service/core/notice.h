@@ -6,6 +6,7 @@
 #include "alcove/schema/field.h"
 
 #define NOTICE_MAX 32
+#define NOTICE_DETAIL_SIZE 2048
 
 extern const struct field notice_fields[];
 
@@ -14,5 +15,3 @@ extern const struct field notice_fields[];
  * code is added, and one `more_notices` stands for the rest.
  */
 PRINTF(3, 4) void notice_add(json_t *notices, const char *code, const char *format, ...);
-PRINTF(3, 0)
-void notice_addv(json_t *notices, const char *code, const char *format, va_list arguments);

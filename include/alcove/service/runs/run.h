@@ -108,8 +108,8 @@ void run_stop_users(struct service *service, const char *workspace, const char *
 /* Stops the runs whose conversation, or for a one-shot whose workspace, is no longer there. */
 int run_stop_deleted(struct service *service, const char *workspace, struct error *err);
 
-/* Tells all who wait that an approved run has started. */
-void run_begin(struct run *run);
+/* Tells all who wait, as when an approved run has started. */
+void run_set_status(struct run *run, enum run_status status);
 /* Tells all who wait, once its row is complete. */
 void run_end(struct run *run, enum run_status status);
 /* Waits until the status is past `status`, or the monotonic deadline. Gives the status. */
@@ -126,7 +126,8 @@ void run_keep_cell(struct run *run, json_t *cell);
 PRINTF(3, 4) void run_notice(struct run *run, const char *code, const char *format, ...);
 
 /* Gives a notice to each run of the conversation. */
-void run_notice_all(struct service *service, int64_t conversation, const json_t *notice);
+void run_notice_all(struct service *service, int64_t conversation, const char *code,
+                    const char *detail);
 
 /* These leave out a run that has no process. */
 void run_notice_pause(struct run *run);

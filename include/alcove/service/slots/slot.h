@@ -45,6 +45,7 @@ DEFINE_AUTO(struct sandbox_slot **, slot_unref_all);
 
 /* These never change. */
 struct service *slot_service(const struct sandbox_slot *slot);
+struct db *slot_db(const struct sandbox_slot *slot);
 const char *slot_workspace(const struct sandbox_slot *slot);
 int64_t slot_conversation(const struct sandbox_slot *slot);
 
@@ -67,6 +68,7 @@ struct lock *slot_edit_lock(struct sandbox_slot *slot);
 struct sandbox *slot_sandbox(const struct sandbox_slot *slot);
 struct config *slot_config(const struct sandbox_slot *slot);
 bool slot_is_paused(const struct sandbox_slot *slot);
+bool slot_has_died(const struct sandbox_slot *slot);
 bool slot_used_desktop(const struct sandbox_slot *slot);
 /* Before a new sandbox is set. `delivered` is the version of the attachments that it has. */
 void slot_begin(struct sandbox_slot *slot, const struct sandbox_row *row, int64_t delivered);

@@ -63,7 +63,3 @@ int resource_delete(const struct resource *kind, struct resource_call call, stru
 
 /* The ETag of what a caller was shown. */
 void resource_tag(const json_t *shown, char tag[RESOURCE_TAG_SIZE]);
-/* If-Match and If-None-Match, either of which may be NULL, against `shown`, NULL if there is none.
- */
-int resource_check_tags(const char *if_match, const char *if_none_match, const json_t *shown,
-                        struct error *err);

@@ -18,6 +18,7 @@
 #pragma once
 
 #include "alcove/schema/doc.h"
+#include <stddef.h>
 
 #define DB_FILE "alcove.db"
 
@@ -47,6 +48,8 @@ DEFINE_AUTO(struct db *, db_end);
 /* These two give 1 and set the output from the first row, or give 0 if there is none. */
 #define db_row(db, row, err, ...) db_query_row(db, DB_QUERY(__VA_ARGS__), row, err)
 #define db_int(db, value, err, ...) db_query_int(db, DB_QUERY(__VA_ARGS__), value, err)
+/* Gives 1 if there is a row, or 0. */
+#define db_exists(db, err, ...) db_int(db, &(int64_t){0}, err, __VA_ARGS__)
 /* Gives an array of all the rows, or NULL. */
 #define db_rows(db, err, ...) db_query_rows(db, DB_QUERY(__VA_ARGS__), err)
 
