@@ -138,14 +138,6 @@ static int load_skill(const struct resource_call *call, json_t **row, struct err
     return found;
 }
 
-static json_t *list_skills(const struct resource_call *call, struct error *err)
-{
-    return db_rows(call->db, err,
-                   "SELECT name AS id, name AS cursor FROM skills WHERE workspace = ? AND name > ?"
-                   " ORDER BY name LIMIT ?",
-                   call->caller->workspace, call->page->after, call->page->fetch);
-}
-
 static int save_skill(const struct resource_call *call, const json_t *row, const json_t *document,
                       struct error *err)
 {
@@ -191,7 +183,8 @@ const struct resource skill_resource = {
     .name = "skill",
     .fields = skill_fields,
     .load = load_skill,
-    .list = list_skills,
+    .list_sql = "SELECT name AS id, name AS cursor FROM skills WHERE workspace = ? AND name > ?"
+                " ORDER BY name LIMIT ?",
     .save = save_skill,
     .remove = remove_skill,
     .removed = collect_bundles,

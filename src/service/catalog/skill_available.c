@@ -4,7 +4,6 @@
 
 #include "alcove/base/text.h"
 #include "alcove/service/catalog/skill.h"
-#include "alcove/service/catalog/skill_set.h"
 #include "alcove/skill/metadata/keys.h"
 #include "alcove/skill/metadata/skill_text.h"
 

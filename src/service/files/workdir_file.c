@@ -10,6 +10,7 @@
 #include "service/lifecycle/lifecycle.h"
 #include "service/slots/durable.h"
 #include "service/slots/monitor.h"
+#include <sys/param.h>
 
 #define PATH_MAX_BYTES 4000
 #define ATTEMPTS 3
@@ -186,23 +187,23 @@ static int refuse_top(const struct workdir_file *file, struct error *err)
     return *file->path ? 0 : error_field(err, "path", "path must name something in /workspace");
 }
 
-static int create(struct workdir_file *file, int64_t length, struct error *err)
+static int create(struct workdir_file *file, uint64_t length, struct error *err)
 {
+    const struct sandbox_slot *slot = file->lease.slot;
     struct sandbox *sandbox = file->lease.sandbox;
     struct sandbox_usage usage;
 
     if (refuse_top(file, err) < 0 || sandbox->ops->usage(sandbox, false, &usage, err) < 0)
         return -1;
-    if (length > 0 && (uint64_t)length > usage.disk_free_bytes + usage.disk_used_bytes)
+    if (length > usage.disk_free_bytes + usage.disk_used_bytes)
         return error_set(err, ERROR_TOO_LARGE, "too_large",
                          "the file is larger than the sandbox's disk; raise resources.disk_mb");
-    if (length > 0 && (uint64_t)length > usage.disk_free_bytes)
+    if (length > usage.disk_free_bytes)
         return error_set(err, ERROR_NO_SPACE, "disk_full",
                          "the sandbox's disk has only %.1f MB free; delete files or raise "
                          "resources.disk_mb",
                          (double)usage.disk_free_bytes / (1 << 20));
-    if (make_room(slot_service(file->lease.slot), slot_workspace(file->lease.slot),
-                  length > 0 ? length : 0, err) < 0)
+    if (make_room(slot_service(slot), slot_workspace(slot), (int64_t)length, err) < 0)
         return -1;
     file->file = sandbox->ops->file_create(sandbox, err);
     return file->file ? 0 : -1;
@@ -215,7 +216,7 @@ int workdir_file_create(struct workdir_file *file, int64_t length, struct error 
     if (file->by_non_owner &&
         conversation_note_non_owner(slot_db(slot), slot_conversation(slot), err) < 0)
         return -1;
-    for (int attempt = 1; create(file, length, err) < 0; attempt++)
+    for (int attempt = 1; create(file, (uint64_t)MAX(length, 0), err) < 0; attempt++)
         if (renew(&file->lease, attempt, err) < 0)
             return -1;
     return 0;

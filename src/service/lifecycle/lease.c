@@ -68,7 +68,6 @@ static struct config *choose_config(struct service *service, const struct caller
     AUTO_TX struct db *tx = db_begin(service->db, err);
     AUTO_CONVERSATION struct conversation *row =
         tx ? conversation_enter(tx, caller, id, CONVERSATION_READ, err) : NULL;
-
     AUTO_RUN_PERMISSION struct run_permission permission = {0};
 
     if (!row ||

@@ -51,19 +51,6 @@ static int apply_to_sandbox(struct service *service, int64_t conversation, struc
     return protect_reconcile(slot, err) < 0 && slot_sandbox(slot) ? -1 : 0;
 }
 
-static int deny(struct service *service, const char *id, struct error *err)
-{
-    AUTO(run_unref) struct run *run = run_find(service, id);
-
-    if (!run)
-        return 0;
-    run_notice(run, "protected",
-               "It no longer waits, since documents that may not leave were read. Nothing of it "
-               "ran.");
-    run_stop(run, RUN_DENIED);
-    return audit_explain(service->db, run->audit, "protected", err);
-}
-
 /* Tools' calls that wait for approval. */
 static int deny_waiting(struct service *service, int64_t conversation, struct error *err)
 {
@@ -76,9 +63,19 @@ static int deny_waiting(struct service *service, int64_t conversation, struct er
                    "SELECT id FROM runs JOIN traces ON run = serial WHERE conversation = ?"
                    " AND status = 'awaiting_approval' AND request ->> 'tool' IS NOT NULL",
                    conversation);
-    DOC_EACH (row, rows)
-        if (deny(service, doc_text(row, "id"), err) < 0)
+    DOC_EACH (row, rows) {
+        AUTO(run_unref) struct run *run = run_find(service, doc_text(row, "id"));
+
+        if (!run)
+            continue;
+        run_notice(
+            run, "protected",
+            "It no longer waits, since documents that may not leave were read. Nothing of it "
+            "ran.");
+        run_stop(run, RUN_DENIED);
+        if (audit_explain(service->db, run->audit, "protected", err) < 0)
             return -1;
+    }
     return rows ? 0 : -1;
 }
 

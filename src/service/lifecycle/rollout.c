@@ -4,23 +4,23 @@
 
 #include "alcove/base/text.h"
 #include "alcove/service/core/notice.h"
-#include "alcove/service/tenancy/resource.h"
 #include "service/core/wakeup.h"
 #include "service/lifecycle/lifecycle.h"
+
+#define NEW_PACKAGES                                                                    \
+    "The sandbox was started again with the system packages that its skills need now. " \
+    "/workspace is kept; programs that were running have ended."
 
 /* One that gets a sandbox before any run, for its files or a terminal, is open from then on. */
 static int load_pinned(struct db *db, int64_t conversation, json_t **row, struct error *err)
 {
-    AUTO_JSON json_t *found = NULL;
-
-    if (db_row(db, &found, err,
+    if (db_row(db, row, err,
                "SELECT agent, agent_serial, skill_image FROM conversations WHERE serial = ?",
                conversation) < 0)
         return -1;
-    if (doc_get(found, "skill_image")) {
-        *row = TAKE(found);
+    if (doc_get(*row, "skill_image"))
         return 1;
-    }
+    json_decref(TAKE(*row));
     return db_row(db, row, err,
                   "UPDATE conversations SET skill_image = coalesce(skill_image,"
                   " (SELECT serial FROM images WHERE current_of = config_serial), 0)"
@@ -30,30 +30,19 @@ static int load_pinned(struct db *db, int64_t conversation, json_t **row, struct
 
 json_t *rollout_wanted(struct sandbox_slot *slot, const struct config *config, struct error *err)
 {
-    struct db *db = slot_db(slot);
+
     AUTO_JSON json_t *row = NULL;
 
     if (config->skill_set)
         return json_incref(config->skill_set);
     if (slot_conversation(slot) && config->serial &&
-        load_pinned(db, slot_conversation(slot), &row, err) < 0)
+        load_pinned(slot_db(slot), slot_conversation(slot), &row, err) < 0)
         return NULL;
     return skill_set_load(
-        db,
+        slot_db(slot),
         &(struct skill_set_view){slot_workspace(slot),
                                  doc_int(row, "skill_image"),
                                  {doc_text(row, "agent"), doc_int(row, "agent_serial")}},
-        err);
-}
-
-static int stop_for_packages(struct sandbox_slot *slot, struct error *err)
-{
-    if (lifecycle_stop(slot, err) < 0)
-        return -1;
-    return slot_add_notice(
-        slot, "new_image",
-        "The sandbox was started again with the system packages that its skills need now. "
-        "/workspace is kept; programs that were running have ended.",
         err);
 }
 
@@ -62,9 +51,11 @@ int rollout_reconcile(struct sandbox_slot *slot, const struct config *config, st
     AUTO_JSON json_t *set = rollout_wanted(slot, config, err);
     AUTO_JSON json_t *old = json_incref(slot_skill_set(slot));
 
-    if (!set ||
-        (slot_sandbox(slot) && !text_equal(doc_text(old, "packages"), doc_text(set, "packages")) &&
-         stop_for_packages(slot, err) < 0))
+    if (!set)
+        return -1;
+    if (slot_sandbox(slot) && !text_equal(doc_text(old, "packages"), doc_text(set, "packages")) &&
+        (lifecycle_stop(slot, err) < 0 ||
+         slot_add_notice(slot, "new_image", NEW_PACKAGES, err) < 0))
         return -1;
     slot_set_skill_set(slot, set);
     if (doc_int(old, "serial") && doc_int(old, "serial") != doc_int(set, "serial"))

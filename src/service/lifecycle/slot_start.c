@@ -75,7 +75,7 @@ static int record(const struct start *start, int64_t delivered, struct error *er
     return changed == 0 ? conversation_gone(err) : changed;
 }
 
-static void describe_new_image(const struct sandbox *sandbox, json_t *notices)
+static void describe_lost_packages(const struct sandbox *sandbox, json_t *notices)
 {
     if (sandbox->packages_lost)
         notice_add(
@@ -100,7 +100,7 @@ static void describe_losses(const struct start *start, json_t *notices)
         notice_add(notices, "fresh_sandbox",
                    "This is a fresh sandbox: the last one was deleted. The attachments are in "
                    "/workspace/uploads again; other files and installed packages are gone.");
-    describe_new_image(start->sandbox, notices);
+    describe_lost_packages(start->sandbox, notices);
 }
 
 static int take_over(struct start *start, struct error *err)
@@ -143,7 +143,7 @@ int slot_start_offline(struct sandbox_slot *slot, const struct config *config,
 {
     AUTO_JSON json_t *notices = json_array();
     AUTO_JSON json_t *set = rollout_wanted(slot, config, err);
-    struct driver *driver = slot_service(slot)->driver;
+    struct service *service = slot_service(slot);
     struct sandbox_params params = {.config = config,
                                     .disk = row->disk,
                                     .image = row->image,
@@ -154,17 +154,17 @@ int slot_start_offline(struct sandbox_slot *slot, const struct config *config,
                                     .network_closed = true};
 
     /* A disk may need repair, and that must not run out of space. */
-    if (!set || service_check_serving(slot_service(slot), err) < 0 ||
-        capacity_keep_reserve(slot_service(slot), 0, err) < 0)
+    if (!set || service_check_serving(service, err) < 0 ||
+        capacity_keep_reserve(service, 0, err) < 0)
         return -1;
-    *sandbox = driver->ops->open(driver, &params, err);
+    *sandbox = service->driver->ops->open(service->driver, &params, err);
     if (!*sandbox && !text_equal(err->code, "disk_lost"))
         return -1;
     if (!*sandbox) {
         log_error("%s; its conversation is left with what was last saved", err->detail);
         return 0;
     }
-    describe_new_image(*sandbox, notices);
+    describe_lost_packages(*sandbox, notices);
     if (slot_add_notices(slot, notices, err) < 0)
         log_warn("leave a notice: %s", err->detail);
     return 1;

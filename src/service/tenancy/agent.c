@@ -57,14 +57,6 @@ static int load_agent(const struct resource_call *call, json_t **row, struct err
     return found;
 }
 
-static json_t *list_agents(const struct resource_call *call, struct error *err)
-{
-    return db_rows(call->db, err,
-                   "SELECT id, id AS cursor FROM agents WHERE workspace = ? AND id > ?"
-                   " ORDER BY id LIMIT ?",
-                   call->caller->workspace, call->page->after, call->page->fetch);
-}
-
 /* Only naming a configuration chooses it: another edit doesn't tie the agent to a namesake. */
 static int choose_config(const struct resource_call *call, const json_t *row, const char *id,
                          int64_t *serial, struct error *err)
@@ -98,18 +90,12 @@ static int save_agent(const struct resource_call *call, const json_t *row, const
                    call->caller->workspace, call->id, document, config_serial, clock_wall_ms());
 }
 
-static int remove_agent(const struct resource_call *call, const json_t *row, struct error *err)
-{
-    (void)row;
-    return db_exec(call->db, err, "DELETE FROM agents WHERE workspace = ? AND id = ?",
-                   call->caller->workspace, call->id);
-}
-
 const struct resource agent_resource = {
     .name = "agent",
     .fields = agent_fields,
     .load = load_agent,
-    .list = list_agents,
+    .list_sql = "SELECT id, id AS cursor FROM agents WHERE workspace = ? AND id > ?"
+                " ORDER BY id LIMIT ?",
     .save = save_agent,
-    .remove = remove_agent,
+    .remove_sql = "DELETE FROM agents WHERE workspace = ? AND id = ?",
 };

@@ -101,14 +101,6 @@ static int load_model(const struct resource_call *call, json_t **row, struct err
     return find(call->service, call->db, call->caller->workspace, call->id, row, err);
 }
 
-static json_t *list_models(const struct resource_call *call, struct error *err)
-{
-    return db_rows(call->db, err,
-                   "SELECT id, id AS cursor FROM installer_models WHERE workspace = ? AND id > ?"
-                   " ORDER BY id LIMIT ?",
-                   call->caller->workspace, call->page->after, call->page->fetch);
-}
-
 static int save_model(const struct resource_call *call, const json_t *row, const json_t *document,
                       struct error *err)
 {
@@ -129,18 +121,12 @@ static int save_model(const struct resource_call *call, const json_t *row, const
                    workspace, call->id, sealed, clock_wall_ms());
 }
 
-static int remove_model(const struct resource_call *call, const json_t *row, struct error *err)
-{
-    (void)row;
-    return db_exec(call->db, err, "DELETE FROM installer_models WHERE workspace = ? AND id = ?",
-                   call->caller->workspace, call->id);
-}
-
 const struct resource installer_resource = {
     .name = "installer_model",
     .fields = installer_fields,
     .load = load_model,
-    .list = list_models,
+    .list_sql = "SELECT id, id AS cursor FROM installer_models WHERE workspace = ? AND id > ?"
+                " ORDER BY id LIMIT ?",
     .save = save_model,
-    .remove = remove_model,
+    .remove_sql = "DELETE FROM installer_models WHERE workspace = ? AND id = ?",
 };

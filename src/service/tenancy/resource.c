@@ -71,7 +71,10 @@ json_t *resource_get(const struct resource *kind, const struct resource_call *ca
 json_t *resource_list(const struct resource *kind, const struct resource_call *call,
                       struct error *err)
 {
-    AUTO_JSON json_t *names = kind->list(call, err);
+    AUTO_JSON json_t *names = kind->list
+                                  ? kind->list(call, err)
+                                  : db_rows(call->db, err, kind->list_sql, call->caller->workspace,
+                                            call->page->after, call->page->fetch);
     AUTO_JSON json_t *items = json_array();
     struct resource_call one = *call;
 
@@ -224,7 +227,9 @@ int resource_delete(const struct resource *kind, struct resource_call call, stru
 
     call.db = tx;
     if (!tx || require(kind, &call, &row, err) < 0 ||
-        check_preconditions(kind, &call, row, err) < 0 || kind->remove(&call, row, err) < 0 ||
+        check_preconditions(kind, &call, row, err) < 0 ||
+        (kind->remove ? kind->remove(&call, row, err)
+                      : db_exec(tx, err, kind->remove_sql, call.caller->workspace, call.id)) < 0 ||
         record(kind, &call, "delete", doc_text(row, "workspace"), NULL, err) < 0 ||
         garbage_commit(tx, &batch, err) < 0)
         return -1;

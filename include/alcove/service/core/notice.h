@@ -1,8 +1,6 @@
 /* Notices tell the model what it could not otherwise know. */
 #pragma once
 
-#include <stdarg.h>
-
 #include "alcove/schema/field.h"
 
 #define NOTICE_MAX 32

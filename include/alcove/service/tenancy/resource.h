@@ -46,7 +46,9 @@ struct resource {
     int (*save)(const struct resource_call *call, const json_t *row, const json_t *document,
                 struct error *err);
     int (*remove)(const struct resource_call *call, const json_t *row, struct error *err);
-    /* After each of those was committed, for what lies outside the database. Optional. */
+    /* In place of `list` (workspace, cursor, count) and of `remove` (workspace, id). */
+    const char *list_sql, *remove_sql;
+    /* After a save or a removal was committed, for what lies outside the database. Optional. */
     int (*saved)(const struct resource_call *call, const json_t *row, struct error *err);
     int (*removed)(const struct resource_call *call, struct error *err);
 };
