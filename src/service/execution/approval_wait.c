@@ -6,9 +6,9 @@
 #include "alcove/service/execution/operation.h"
 #include "alcove/service/execution/run_show.h"
 #include "alcove/service/execution/run_store.h"
-#include "alcove/service/lifecycle/protect.h"
 #include "service/core/task.h"
 #include "service/execution/run_checks.h"
+#include "service/lifecycle/protect.h"
 
 /* The audit has the decision before the command can start. */
 static int record_decision(struct run *run, enum run_status status, struct error *err)

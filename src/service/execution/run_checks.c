@@ -8,12 +8,12 @@
 #include "alcove/service/execution/operation.h"
 #include "alcove/service/execution/run_store.h"
 #include "alcove/service/execution/turn.h"
-#include "alcove/service/lifecycle/protect.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "alcove/service/tenancy/key.h"
 #include "alcove/service/tenancy/toolset.h"
 #include "service/core/wakeup.h"
 #include "service/execution/run_skill.h"
+#include "service/lifecycle/protect.h"
 #include "service/lifecycle/secret_inject.h"
 #include "service/secrets/secret_set.h"
 #include <string.h>

@@ -11,11 +11,11 @@
 #include "alcove/service/execution/run_store.h"
 #include "alcove/service/execution/turn.h"
 #include "alcove/service/lifecycle/output_delivery.h"
-#include "alcove/service/lifecycle/protect.h"
 #include "alcove/service/network/preview_address.h"
 #include "alcove/service/outputs/artifact.h"
 #include "alcove/service/runs/console.h"
 #include "service/execution/run_io.h"
+#include "service/lifecycle/protect.h"
 #include "service/lifecycle/secret_inject.h"
 #include "service/slots/durable.h"
 

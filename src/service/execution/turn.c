@@ -3,12 +3,12 @@
 #include "alcove/base/log.h"
 #include "alcove/base/text.h"
 #include "alcove/sandbox/context.h"
-#include "alcove/service/lifecycle/protect.h"
 #include "alcove/service/network/url_download.h"
 #include "alcove/service/runs/run.h"
 #include "alcove/service/snapshots/snapshot.h"
 #include "service/core/wakeup.h"
 #include "service/lifecycle/lifecycle.h"
+#include "service/lifecycle/protect.h"
 #include "service/slots/due_work.h"
 
 #define MOST_LINKS 1000

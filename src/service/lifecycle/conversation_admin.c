@@ -1,8 +1,8 @@
 #include "alcove/service/lifecycle/conversation_admin.h"
 #include "alcove/base/text.h"
-#include "alcove/service/lifecycle/protect.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "service/lifecycle/lifecycle.h"
+#include "service/lifecycle/protect.h"
 #include "service/lifecycle/secret_inject.h"
 
 static int load(const struct resource_call *call, json_t **row, struct error *err)

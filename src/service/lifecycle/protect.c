@@ -1,4 +1,4 @@
-#include "alcove/service/lifecycle/protect.h"
+#include "service/lifecycle/protect.h"
 
 #include "alcove/service/core/audit.h"
 #include "alcove/service/runs/run.h"
