@@ -42,7 +42,7 @@ static int load_chosen(struct toolbox *toolbox, struct run_permission_question q
     AUTO_RUN_PERMISSION struct run_permission permit = {.config =
                                                             config_ref(toolbox->permit.config)};
 
-    question.whatever_the_switches = true;
+    question.ignore_switches = true;
     if (!permit.config && run_permission_ask(toolbox->service, toolbox->service->db,
                                              toolbox->caller, &question, &permit, err) < 0)
         return -1;

@@ -6,7 +6,6 @@
 #include "alcove/service/catalog/skill.h"
 #include "alcove/skill/metadata/keys.h"
 #include "alcove/skill/metadata/skill_text.h"
-#include "service/catalog/skill_set_choice.h"
 
 const struct field skill_available_fields[] = {
     FIELD("name", ID, "Its name in runs and in mentions."),
@@ -42,21 +41,21 @@ int skill_available_view(struct service *service, const struct caller *caller,
                          struct skill_set_view *view, struct error *err)
 {
     struct run_permission_question question = {.agent.id = agent};
-    AUTO_RUN_PERMISSION struct run_permission permit = {0};
+    AUTO_RUN_PERMISSION struct run_permission permission = {0};
     int64_t turn = 0;
 
     if (conversation)
         question = conversation_question(conversation);
-    question.whatever_the_switches = true;
+    question.ignore_switches = true;
     *view = (struct skill_set_view){.workspace = caller->workspace, .agent = question.agent};
-    if (run_permission_ask(service, service->db, caller, &question, &permit, err) < 0 ||
+    if (run_permission_ask(service, service->db, caller, &question, &permission, err) < 0 ||
         find_turn(service->db, caller, conversation, &turn, err) < 0)
         return -1;
-    if (agent && !permit.agent_serial)
+    if (agent && !permission.agent_serial)
         return error_set(err, ERROR_NOT_FOUND, "agent_not_found", "there is no agent \"%s\"",
                          agent);
-    return skill_set_choice_make(service, service->db, conversation, turn, permit.config,
-                                 &view->serial, err);
+    return skill_set_choose(service, service->db, conversation, turn, permission.config,
+                            &view->serial, err);
 }
 
 static json_t *load(struct db *db, const json_t *row, struct error *err)
@@ -85,39 +84,31 @@ json_t *skill_available_list(struct db *db, const struct skill_set_view *view, c
                    rows, part, page ? page->after : "", page ? page->fetch : -1);
 }
 
-/* A name that differs from the title was made of the folder's, or was cut. */
-static json_t *find_by_title(struct db *db, const struct skill_set_view *view, const char *plain,
-                             struct error *err)
-{
-    AUTO_JSON json_t *all = skill_available_list(db, view, NULL, NULL, err);
-
-    DOC_EACH (row, all) {
-        AUTO_FREE char *title = skill_text_to_name(doc_text(row, "title"));
-
-        if (*plain && text_equal(title, plain))
-            return json_incref(doc_get(row, "name"));
-    }
-    return all ? json_null() : NULL;
-}
-
 static const json_t *find_row(const json_t *rows, const char *name)
 {
-    for (size_t i = 0; i < json_array_size(rows); i++)
-        if (text_equal(doc_text(json_array_get(rows, i), "name"), name))
-            return json_array_get(rows, i);
+    DOC_EACH (row, rows)
+        if (text_equal(doc_text(row, "name"), name))
+            return row;
     return NULL;
 }
 
 json_t *skill_available_find(struct db *db, const struct skill_set_view *view, const char *name,
                              struct error *err)
 {
-    AUTO_JSON json_t *rows = skill_set_skills(db, view, err), *titled = NULL;
+    AUTO_JSON json_t *rows = skill_set_skills(db, view, err), *all = NULL;
     AUTO_FREE char *plain = skill_text_to_name(name);
     const json_t *row = find_row(rows, plain);
 
-    if (!rows || (!row && !(titled = find_by_title(db, view, plain, err))))
+    if (!rows || (!row && !(all = skill_available_list(db, view, NULL, NULL, err))))
         return NULL;
-    if (row || (row = find_row(rows, json_string_value(titled))))
+    /* A name that differs from the title was made of the folder's, or was cut. */
+    DOC_EACH (skill, all) {
+        AUTO_FREE char *title = skill_text_to_name(doc_text(skill, "title"));
+
+        if (!row && *plain && text_equal(title, plain))
+            row = find_row(rows, doc_text(skill, "name"));
+    }
+    if (row)
         return load(db, row, err);
     error_fill(err, ERROR_NOT_FOUND, "skill_not_available",
                "there is no skill \"%s\" here; it must be ready and enabled on the configuration, "

@@ -103,7 +103,7 @@ static void await_and_run(void *data)
         run_job_end_unstarted(job, status);
         return;
     }
-    run_begin(job->run);
+    run_set_status(job->run, RUN_RUNNING);
     if (job->plan.operation)
         perform_operation(job, &err);
     else

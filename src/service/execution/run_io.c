@@ -189,12 +189,12 @@ static void handle_alarm(struct run_io *io)
     enum lease_kind usual = lease->kind;
     eventfd_t count;
 
-    eventfd_read(io->run->alarm, &count);
+    eventfd_read(io->run->wake_fd, &count);
     if (io->run->stop_as != RUN_RUNNING) {
         kill_as(io, io->run->stop_as);
         return;
     }
-    if (!io->run->console || !console_take_news(io->run->console))
+    if (!io->run->console || !console_take_changes(io->run->console))
         return;
     if (usual == LEASE_IDLE)
         lease_change(lease, LEASE_FILES);
@@ -264,7 +264,7 @@ static bool step(struct run_io *io)
                                       [OUTPUT + 1] = {errors, POLLIN, 0},
                                       [ENDED] = {process->ended, POLLIN, 0},
                                       [INPUT] = {io->has_input ? process->input : -1, POLLOUT, 0},
-                                      [ALARM] = {killed ? -1 : io->run->alarm, POLLIN, 0}};
+                                      [ALARM] = {killed ? -1 : io->run->wake_fd, POLLIN, 0}};
 
     /* A failure shows as nothing to do. */
     if (!poll(watched, WATCHED, echoes ? ECHO_WAIT_MS : clock_timeout(wake_at)) && echoes)

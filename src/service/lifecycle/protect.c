@@ -7,8 +7,8 @@
 
 int protect_check_turn(struct db *db, int64_t turn, struct error *err)
 {
-    int over = db_int(db, &(int64_t){0}, err,
-                      "SELECT 1 FROM turns WHERE serial = ? AND protected AND NOT open", turn);
+    int over =
+        db_exists(db, err, "SELECT 1 FROM turns WHERE serial = ? AND protected AND NOT open", turn);
 
     if (over > 0)
         return error_set(err, ERROR_FORBIDDEN, "command_refused",
@@ -25,7 +25,7 @@ int protect_reconcile(struct sandbox_slot *slot, struct error *err)
 
     if (!sandbox || !slot_conversation(slot))
         return 0;
-    protected = conversation_is_protected(slot_service(slot)->db, slot_conversation(slot), err);
+    protected = conversation_is_protected(slot_db(slot), slot_conversation(slot), err);
     /* Where the marks can't be read, it closes. */
     if ((protected != 0) == slot_is_network_closed(slot))
         return protected < 0 ? -1 : 0;
@@ -47,21 +47,8 @@ static int apply_to_sandbox(struct service *service, int64_t conversation, struc
 
     SLOT_LOCK(slot);
 
-    /* A sandbox that could not follow has been stopped, and starts again only if it can. */
+    /* A sandbox that could not be reconciled has been stopped, and starts again only if it can. */
     return protect_reconcile(slot, err) < 0 && slot_sandbox(slot) ? -1 : 0;
-}
-
-static int deny(struct service *service, const char *id, struct error *err)
-{
-    AUTO(run_unref) struct run *run = run_find(service, id);
-
-    if (!run)
-        return 0;
-    run_notice(run, "protected",
-               "It no longer waits, since documents that may not leave were read. Nothing of it "
-               "ran.");
-    run_stop(run, RUN_DENIED);
-    return audit_explain(service->db, run->audit, "protected", err);
 }
 
 /* Tools' calls that wait for approval. */
@@ -76,9 +63,19 @@ static int deny_waiting(struct service *service, int64_t conversation, struct er
                    "SELECT id FROM runs JOIN traces ON run = serial WHERE conversation = ?"
                    " AND status = 'awaiting_approval' AND request ->> 'tool' IS NOT NULL",
                    conversation);
-    DOC_EACH (row, rows)
-        if (deny(service, doc_text(row, "id"), err) < 0)
+    DOC_EACH (row, rows) {
+        AUTO(run_unref) struct run *run = run_find(service, doc_text(row, "id"));
+
+        if (!run)
+            continue;
+        run_notice(
+            run, "protected",
+            "It no longer waits, since documents that may not leave were read. Nothing of it "
+            "ran.");
+        run_stop(run, RUN_DENIED);
+        if (audit_explain(service->db, run->audit, "protected", err) < 0)
             return -1;
+    }
     return rows ? 0 : -1;
 }
 

@@ -20,52 +20,38 @@ struct start {
     char fingerprint[SHA256_HEX_SIZE];
 };
 
-/* An archive may have a folder of that name, which must be there before the skills make room. */
-static const json_t *skills_from_the_start(const struct start *start)
-{
-    return start->row->archive ? NULL : doc_get(slot_skill_set(start->slot), "skills");
-}
-
 static int open_sandbox(struct start *start, struct error *err)
 {
     struct sandbox_slot *slot = start->slot;
     struct driver *driver = slot_service(slot)->driver;
     bool is_default = text_equal(start->config->id, CONFIG_SYSTEM_DEFAULT);
-    int protected =
-        slot_conversation(slot)
-            ? conversation_is_protected(slot_service(slot)->db, slot_conversation(slot), err)
-            : 0;
-    struct sandbox_params order = {
+    int64_t conversation = slot_conversation(slot);
+    int protected = conversation ? conversation_is_protected(slot_db(slot), conversation, err) : 0;
+    struct sandbox_params params = {
         .config = start->config,
         .disk = start->row->disk,
         .image = start->row->image,
         .packages = skill_set_packages(slot_skill_set(slot), start->config),
-        .skills = skills_from_the_start(start),
-        .single_run = !slot_conversation(slot),
-        .conversation = slot_conversation(slot),
+
+        /* An archive may have a folder of that name, which must be there before skills make room.
+         */
+        .skills = start->row->archive ? NULL : doc_get(slot_skill_set(slot), "skills"),
+        .single_run = !conversation,
+        .conversation = conversation,
         .network_setting = is_default ? "system_default_network" : "network",
         .network_closed = protected > 0};
 
     if (protected < 0)
         return -1;
-    slot_set_network_closed(slot, order.network_closed);
-    start->sandbox = driver->ops->open(driver, &order, err);
+    slot_set_network_closed(slot, params.network_closed);
+    start->sandbox = driver->ops->open(driver, &params, err);
     if (!start->sandbox && text_equal(err->code, "disk_lost")) {
         log_error("%s; its conversation gets a new one", err->detail);
-        order.disk = NULL;
-        start->sandbox = driver->ops->open(driver, &order, err);
+        params.disk = NULL;
+        start->sandbox = driver->ops->open(driver, &params, err);
     }
-    start->same_disk = order.disk != NULL;
+    start->same_disk = params.disk != NULL;
     return start->sandbox ? 0 : -1;
-}
-
-static int restore(struct start *start, struct error *err)
-{
-    start->restored = !start->same_disk && start->row->archive;
-    if (!start->restored)
-        return 0;
-    return workdir_archive_restore(slot_service(start->slot), start->sandbox, start->row->archive,
-                                   start->fingerprint, err);
 }
 
 static int record(const struct start *start, int64_t delivered, struct error *err)
@@ -78,7 +64,7 @@ static int record(const struct start *start, int64_t delivered, struct error *er
     json_object_del(settings, "env");
     json_object_del(settings, "connection");
     json_object_set_new(settings, "network", json_pack("{s:s}", "default", "none"));
-    changed = sandbox_row_start(slot_service(slot)->db,
+    changed = sandbox_row_start(slot_db(slot),
                                 &(struct sandbox_row){.conversation = slot_conversation(slot),
                                                       .disk = start->sandbox->disk,
                                                       .image = start->sandbox->image,
@@ -89,7 +75,7 @@ static int record(const struct start *start, int64_t delivered, struct error *er
     return changed == 0 ? conversation_gone(err) : changed;
 }
 
-static void describe_new_image(const struct sandbox *sandbox, json_t *notices)
+static void describe_lost_packages(const struct sandbox *sandbox, json_t *notices)
 {
     if (sandbox->packages_lost)
         notice_add(
@@ -114,7 +100,7 @@ static void describe_losses(const struct start *start, json_t *notices)
         notice_add(notices, "fresh_sandbox",
                    "This is a fresh sandbox: the last one was deleted. The attachments are in "
                    "/workspace/uploads again; other files and installed packages are gone.");
-    describe_new_image(start->sandbox, notices);
+    describe_lost_packages(start->sandbox, notices);
 }
 
 static int take_over(struct start *start, struct error *err)
@@ -122,7 +108,9 @@ static int take_over(struct start *start, struct error *err)
     const struct sandbox_row *row = start->row;
     int64_t delivered;
 
-    if (restore(start, err) < 0)
+    start->restored = !start->same_disk && row->archive;
+    if (start->restored && workdir_archive_restore(slot_service(start->slot), start->sandbox,
+                                                   row->archive, start->fingerprint, err) < 0)
         return -1;
     delivered = start->same_disk ? row->delivered : start->restored ? row->archive_delivered : 0;
     slot_begin(start->slot, row, delivered);
@@ -133,16 +121,11 @@ int slot_start(struct sandbox_slot *slot, struct config *config, const struct sa
                json_t *notices, struct error *err)
 {
     struct start start = {.slot = slot, .config = config, .row = row};
-    struct error closing;
 
     if (open_sandbox(&start, err) < 0)
         return -1;
     if (take_over(&start, err) < 0) {
-        bool is_old = text_equal(start.sandbox->disk, row->disk);
-
-        if (start.sandbox->ops->close(start.sandbox, is_old, &closing) < 0)
-            log_warn("end a sandbox: %s", closing.detail);
-        sandbox_unref(start.sandbox);
+        sandbox_discard(start.sandbox, text_equal(start.sandbox->disk, row->disk));
         return -1;
     }
     if (row->disk && !text_equal(start.sandbox->disk, row->disk))
@@ -159,29 +142,29 @@ int slot_start_offline(struct sandbox_slot *slot, const struct config *config,
                        const struct sandbox_row *row, struct sandbox **sandbox, struct error *err)
 {
     AUTO_JSON json_t *notices = json_array();
-    AUTO_JSON json_t *image = rollout_wanted(slot, config, err);
-    struct driver *driver = slot_service(slot)->driver;
-    struct sandbox_params order = {.config = config,
-                                   .disk = row->disk,
-                                   .image = row->image,
-                                   .packages = skill_set_packages(image, config),
-                                   .conversation = slot_conversation(slot),
-                                   .files_only = true,
-                                   .network_setting = "network",
-                                   .network_closed = true};
+    AUTO_JSON json_t *set = rollout_wanted(slot, config, err);
+    struct service *service = slot_service(slot);
+    struct sandbox_params params = {.config = config,
+                                    .disk = row->disk,
+                                    .image = row->image,
+                                    .packages = skill_set_packages(set, config),
+                                    .conversation = slot_conversation(slot),
+                                    .files_only = true,
+                                    .network_setting = "network",
+                                    .network_closed = true};
 
     /* A disk may need repair, and that must not run out of space. */
-    if (!image || service_check_serving(slot_service(slot), err) < 0 ||
-        capacity_keep_reserve(slot_service(slot), 0, err) < 0)
+    if (!set || service_check_serving(service, err) < 0 ||
+        capacity_keep_reserve(service, 0, err) < 0)
         return -1;
-    *sandbox = driver->ops->open(driver, &order, err);
+    *sandbox = service->driver->ops->open(service->driver, &params, err);
     if (!*sandbox && !text_equal(err->code, "disk_lost"))
         return -1;
     if (!*sandbox) {
         log_error("%s; its conversation is left with what was last saved", err->detail);
         return 0;
     }
-    describe_new_image(*sandbox, notices);
+    describe_lost_packages(*sandbox, notices);
     if (slot_add_notices(slot, notices, err) < 0)
         log_warn("leave a notice: %s", err->detail);
     return 1;

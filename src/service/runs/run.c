@@ -7,6 +7,8 @@
 #include "alcove/service/core/notice.h"
 #include "alcove/service/runs/console.h"
 #include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
 
 struct runs {
     struct lock lock;
@@ -51,8 +53,8 @@ struct run *run_new(struct service *service, const struct caller *caller, json_t
     struct run *run = NEW(struct run);
 
     *run = (struct run){.service = service,
-                        .alarm = -1,
-                        .holders = 1,
+                        .wake_fd = -1,
+                        .refs = 1,
                         .lock = LOCK_INIT(LOCK_RUN),
                         .changed = PTHREAD_COND_INITIALIZER,
                         .status = RUN_RUNNING,
@@ -70,13 +72,13 @@ struct run *run_new(struct service *service, const struct caller *caller, json_t
 
 struct run *run_ref(struct run *run)
 {
-    atomic_fetch_add(&run->holders, 1);
+    atomic_fetch_add(&run->refs, 1);
     return run;
 }
 
 void run_unref(struct run *run)
 {
-    if (!run || atomic_fetch_sub(&run->holders, 1) > 1)
+    if (!run || atomic_fetch_sub(&run->refs, 1) > 1)
         return;
     for (size_t i = 0; i < RUN_STREAMS; i++) {
         buf_release(&run->output[i].text);
@@ -89,7 +91,7 @@ void run_unref(struct run *run)
     json_decref(run->undecided);
     mask_unref(run->mask);
     console_unref(run->console);
-    scope_close(&run->alarm);
+    scope_close(&run->wake_fd);
     free(run);
 }
 
@@ -115,8 +117,8 @@ int run_register(struct run *run, struct error *err)
         return error_set(err, ERROR_BUSY, "too_many_runs",
                          "%u runs are going in this workspace, which is all there is room for",
                          in_workspace);
-    run->alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (run->alarm < 0)
+    run->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (run->wake_fd < 0)
         return error_errno(err, "make an event descriptor");
     run->next = runs->first;
     runs->first = run;
@@ -184,7 +186,7 @@ struct run_count run_count(struct service *service)
 }
 
 size_t run_ref_interactive(struct service *service, int64_t conversation,
-                           struct run *held[RUN_MAX_PER_CONVERSATION])
+                           struct run *runs[RUN_MAX_PER_CONVERSATION])
 {
     LOCK(&service->runs->lock);
     size_t count = 0;
@@ -192,18 +194,18 @@ size_t run_ref_interactive(struct service *service, int64_t conversation,
     for (struct run *run = service->runs->first; run; run = run->next)
         if (run->conversation == conversation && run->console && run->serial &&
             count < RUN_MAX_PER_CONVERSATION)
-            held[count++] = run_ref(run);
+            runs[count++] = run_ref(run);
     return count;
 }
 
-json_t *run_list_images(struct service *service)
+json_t *run_list_skill_sets(struct service *service)
 {
-    json_t *images = json_array();
+    json_t *serials = json_array();
     LOCK(&service->runs->lock);
 
     for (const struct run *run = service->runs->first; run; run = run->next)
-        json_array_append_new(images, json_integer(run->image));
-    return images;
+        json_array_append_new(serials, json_integer(run->skill_set));
+    return serials;
 }
 
 void run_stop(struct run *run, enum run_status as)
@@ -213,7 +215,7 @@ void run_stop(struct run *run, enum run_status as)
     if (run->status > RUN_RUNNING || run->stop_as != RUN_RUNNING)
         return;
     run->stop_as = as;
-    eventfd_write(run->alarm, 1);
+    eventfd_write(run->wake_fd, 1);
     pthread_cond_broadcast(&run->changed);
 }
 
@@ -292,7 +294,7 @@ void run_set_mask(struct run *run, struct mask *mask)
     run->mask = mask;
 }
 
-static struct mask *hold_mask(struct run *run)
+static struct mask *ref_mask(struct run *run)
 {
     LOCK(&run->lock);
 
@@ -301,7 +303,7 @@ static struct mask *hold_mask(struct run *run)
 
 json_t *run_mask(struct run *run, json_t *doc)
 {
-    AUTO(mask_unref) struct mask *mask = hold_mask(run);
+    AUTO(mask_unref) struct mask *mask = ref_mask(run);
 
     return mask_doc(mask, doc);
 }
@@ -315,29 +317,31 @@ void run_keep_cell(struct run *run, json_t *cell)
 
 void run_notice(struct run *run, const char *code, const char *format, ...)
 {
-    AUTO_JSON json_t *plain = json_array();
-    AUTO_FREE char *detail = NULL;
+    AUTO_FREE char *mended = NULL, *detail = NULL;
+    char plain[NOTICE_DETAIL_SIZE];
     va_list arguments;
     json_t *notices;
     LOCK(&run->lock);
 
     va_start(arguments, format);
-    notice_addv(plain, code, format, arguments);
+    vsnprintf(plain, sizeof(plain), format, arguments);
     va_end(arguments);
-    detail = mask_text(run->mask, doc_text(json_array_get(plain, 0), "detail"));
+    mended = text_mend(plain, strlen(plain));
+    detail = mask_text(run->mask, mended);
     /* A copy, since a reply that is being written may share the array. */
     notices = json_copy(doc_get(run->record, "notices"));
     notice_add(notices, code, "%s", detail);
     json_object_set_new(run->record, "notices", notices);
 }
 
-void run_notice_all(struct service *service, int64_t conversation, const json_t *notice)
+void run_notice_all(struct service *service, int64_t conversation, const char *code,
+                    const char *detail)
 {
     LOCK(&service->runs->lock);
 
     for (struct run *run = service->runs->first; run && conversation; run = run->next)
         if (run->conversation == conversation)
-            run_notice(run, doc_text(notice, "code"), "%s", doc_text(notice, "detail"));
+            run_notice(run, code, "%s", detail);
 }
 
 void run_notice_pause(struct run *run)
@@ -357,7 +361,7 @@ void run_notice_pause_all(struct service *service, int64_t conversation)
             run_notice_pause(run);
 }
 
-static void announce(struct run *run, enum run_status status)
+void run_set_status(struct run *run, enum run_status status)
 {
     LOCK(&run->lock);
 
@@ -365,16 +369,11 @@ static void announce(struct run *run, enum run_status status)
     pthread_cond_broadcast(&run->changed);
 }
 
-void run_begin(struct run *run)
-{
-    announce(run, RUN_RUNNING);
-}
-
 void run_end(struct run *run, enum run_status status)
 {
     run->service->metrics.runs[status]++;
     run_unregister(run);
-    announce(run, status);
+    run_set_status(run, status);
     if (run->console)
         console_end(run->console);
 }

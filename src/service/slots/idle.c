@@ -7,12 +7,17 @@
 #include "alcove/service/tenancy/config.h"
 #include "service/core/task.h"
 #include "service/core/wakeup.h"
-#include "service/slots/activity.h"
 #include "service/slots/slot_private.h"
+#include <math.h>
+#include <sys/param.h>
 
-#define MOST_TASKS 8
-#define MOST_DISTANT_TASKS 64 /* beside those: they only wait, for another host */
+#define MAX_TASKS 8
+#define MAX_DISTANT_TASKS 64 /* beside those: they only wait, for another host */
 #define DRAIN_POLL_MS 10
+/* Of one core, or of the sandbox's limit if that is less. A server that only polls stays below. */
+#define BUSY_SHARE 0.01
+/* Over less time, a program that waits for a core could be taken for one that sleeps. */
+#define SHORTEST_PERIOD_MS 1000
 
 enum step {
     NOTHING,
@@ -20,6 +25,74 @@ enum step {
     PAUSE,
     STOP
 };
+
+/* The latest time for which computing counts as use. */
+static int64_t last_counted(const struct sandbox_slot *slot, int64_t rest_ms)
+{
+    return slot->called_at + slot->config->busy_ttl_ms - rest_ms;
+}
+
+/*
+ * With the registry's lock held: gives when its programs must be measured, or 0 if they need not
+ * be. Until it gives 0, the sandbox is not idle. `rest_ms` is first_delay(), and the first period
+ * is the second half of that, which leaves a server's start out.
+ */
+static int64_t measure_due_at(const struct sandbox_slot *slot, int64_t rest_ms)
+{
+    if (slot->paused || slot->load.is_idle || slot->used_at >= last_counted(slot, rest_ms))
+        return 0;
+    if (!slot->load.since)
+        return slot->used_at + rest_ms / 2;
+    return MAX(slot->used_at + rest_ms, slot->load.since + SHORTEST_PERIOD_MS);
+}
+
+static bool has_computed(const struct config *config, const struct slot_load *before,
+                         uint64_t cpu_us, int64_t now)
+{
+    double cores = fmin(config->resources.cpu_cores, 1);
+    double period_us = (double)(now - before->since) * 1000;
+
+    return (double)cpu_us - (double)before->cpu_us >= period_us * cores * BUSY_SHARE;
+}
+
+bool idle_is_computing(struct service *service, int64_t conversation, const struct config *config)
+{
+    AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
+    AUTO(sandbox_unref)
+    struct sandbox *sandbox = slot ? slot_ref_sandbox(slot) : NULL;
+    struct slot_load before = {.since = clock_wall_ms()};
+    struct sandbox_activity seen;
+    struct error gone; /* and then it computes nothing */
+
+    if (!sandbox || sandbox->ops->activity(sandbox, &seen, &gone) < 0)
+        return false;
+    before.cpu_us = seen.cpu_us;
+    clock_sleep_ms(SHORTEST_PERIOD_MS);
+    return sandbox->ops->activity(sandbox, &seen, &gone) == 0 &&
+           has_computed(config, &before, seen.cpu_us, clock_wall_ms());
+}
+
+/* With the slot's lock held, when that time has come. */
+static void measure_activity(struct sandbox_slot *slot, int64_t rest_ms)
+{
+    struct sandbox_activity seen = {0};
+    int64_t asked_at = clock_wall_ms();
+    struct error gone; /* and then it computes nothing */
+
+    slot->sandbox->ops->activity(slot->sandbox, &seen, &gone);
+
+    LOCK(&slot->service->slots->lock);
+    int64_t now = clock_wall_ms();
+    bool is_first = !slot->load.since;
+    bool is_idle = !seen.has_programs ||
+                   (!is_first && !has_computed(slot->config, &slot->load, seen.cpu_us, now));
+
+    if (slot->busy || slot->called_at >= asked_at) /* it was used meanwhile */
+        return;
+    if (!is_idle && !is_first)
+        slot->used_at = MIN(now, last_counted(slot, rest_ms));
+    slot->load = (struct slot_load){now, seen.cpu_us, is_idle};
+}
 
 /* The idle time after which each step is due, or 0. The rest is its disk's deadline. */
 static void read_delays(const struct sandbox_slot *slot, int64_t after_ms[STOP + 1])
@@ -42,7 +115,7 @@ static int64_t first_delay(const struct sandbox_slot *slot)
     int64_t after_ms[STOP + 1] = {0};
 
     read_delays(slot, after_ms);
-    return after_ms[PAUSE] < after_ms[STOP] ? after_ms[PAUSE] : after_ms[STOP];
+    return MIN(after_ms[PAUSE], after_ms[STOP]);
 }
 
 /* With the registry's lock held: the furthest step that is due, or else the next, and its time. */
@@ -68,14 +141,11 @@ static enum step next_step(const struct sandbox_slot *slot, int64_t *due_at)
             next = step;
         }
     }
-    if ((measure_at = activity_due_at(slot, first_delay(slot)))) {
+    if ((measure_at = measure_due_at(slot, first_delay(slot)))) {
         *due_at = measure_at;
         next = MEASURE;
     }
-    if (*due_at < slot->retry_at)
-        *due_at = slot->retry_at;
-    if (*due_at < slot->kept_until)
-        *due_at = slot->kept_until;
+    *due_at = MAX(*due_at, MAX(slot->retry_at, slot->kept_until));
     return next;
 }
 
@@ -96,30 +166,24 @@ static enum step due_step(struct sandbox_slot *slot)
     return due_at <= clock_wall_ms() ? step : NOTHING;
 }
 
-/* A pause that could not be made durable has frozen the sandbox all the same. */
-static int pause_idle(struct sandbox_slot *slot, struct error *err)
-{
-    int result = slot->service->slots->actions->pause(slot, err);
-
-    slot_note_pause(slot, true);
-    return result;
-}
-
 static int do_due_step(struct sandbox_slot *slot, struct error *err)
 {
     const struct slot_actions *actions = slot->service->slots->actions;
     SLOT_LOCK(slot);
     enum step step = due_step(slot);
+    int result = 0;
 
     if (step == MEASURE) {
-        activity_measure(slot, first_delay(slot));
+        measure_activity(slot, first_delay(slot));
         return 0;
     }
-    if ((step == PAUSE && pause_idle(slot, err) < 0) ||
-        (step == STOP && actions->stop(slot, err) < 0))
-        return -1;
-    if (!slot->conversation || slot_is_busy(slot) || slot->service->stopping)
-        return 0;
+    if (step != NOTHING)
+        result = (step == PAUSE ? actions->pause : actions->stop)(slot, err);
+    /* A pause that could not be made durable has frozen the sandbox all the same. */
+    if (step == PAUSE)
+        slot_note_pause(slot, true);
+    if (result < 0 || !slot->conversation || slot_is_busy(slot) || slot->service->stopping)
+        return result;
     return actions->expire(slot, err);
 }
 
@@ -135,30 +199,23 @@ static void postpone(struct sandbox_slot *slot)
     lock_release(&slot->service->slots->lock);
 }
 
-static void release_reserved(struct sandbox_slot *slot)
-{
-    struct service *service = slot->service;
-    atomic_uint *tasks;
-
-    lock_take(&service->slots->lock);
-    tasks = slot->idle_task;
-    slot->idle_task = NULL;
-    lock_release(&service->slots->lock);
-    slot_unref(slot);
-    --*tasks;
-}
-
 static void run_task(void *argument)
 {
     struct sandbox_slot *slot = argument;
     struct service *service = slot->service;
+    atomic_uint *tasks;
     struct error err;
 
     if (do_due_step(slot, &err) < 0) {
         log_warn("look after an idle sandbox: %s", err.detail);
         postpone(slot);
     }
-    release_reserved(slot);
+    lock_take(&service->slots->lock);
+    tasks = slot->idle_task;
+    slot->idle_task = NULL;
+    lock_release(&service->slots->lock);
+    slot_unref(slot);
+    --*tasks;
     wakeup_one(service, SERVICE_SANDBOXES, 0);
 }
 
@@ -166,7 +223,7 @@ static void run_task(void *argument)
 static bool reserve(struct sandbox_slot *slot, const char *disk)
 {
     bool is_distant = disk && text_starts(disk, SANDBOX_REMOTE_PREFIX);
-    unsigned most = is_distant ? MOST_DISTANT_TASKS : MOST_TASKS;
+    unsigned most = is_distant ? MAX_DISTANT_TASKS : MAX_TASKS;
     atomic_uint *tasks = &slot->service->slots->idle_tasks[is_distant];
 
     /* A save that waits for an object store is not counted. */
@@ -178,19 +235,11 @@ static bool reserve(struct sandbox_slot *slot, const char *disk)
     return true;
 }
 
-static void start_task(struct sandbox_slot *slot)
-{
-    struct error err;
-
-    if (task_start(slot->service->tasks, run_task, slot, &err) < 0)
-        run_task(slot);
-}
-
 /* Gives the number of live sandboxes. */
 static unsigned find_idle(struct service *service, int64_t *due_at)
 {
     struct slot_registry *all = service->slots;
-    struct sandbox_slot *due[MOST_TASKS + MOST_DISTANT_TASKS];
+    struct sandbox_slot *due[MAX_TASKS + MAX_DISTANT_TASKS];
     int64_t now = clock_wall_ms(), next;
     unsigned count = 0, live = 0;
 
@@ -206,7 +255,7 @@ static unsigned find_idle(struct service *service, int64_t *due_at)
     }
     lock_release(&all->lock);
     while (count)
-        start_task(due[--count]);
+        task_start_or_run(service->tasks, run_task, due[--count]);
     return live;
 }
 
@@ -224,7 +273,7 @@ static void start_expiry(struct service *service, const json_t *row)
         wakeup_one(service, SERVICE_SANDBOXES, clock_wall_ms() + WAKEUP_RETRY_MS);
     lock_release(&service->slots->lock);
     if (reserved)
-        start_task(slot);
+        task_start_or_run(service->tasks, run_task, slot);
 }
 
 int idle_expiry_round(struct service *service, int64_t *due_at, struct error *err)
@@ -234,7 +283,7 @@ int idle_expiry_round(struct service *service, int64_t *due_at, struct error *er
                 "SELECT conversation, workspace, disk, due_at AS due"
                 " FROM sandboxes JOIN conversations ON serial = conversation"
                 " WHERE due_at IS NOT NULL ORDER BY due_at LIMIT ?",
-                2 * MOST_TASKS + service->slots->idle_tasks[true] + service->archives->saves);
+                2 * MAX_TASKS + service->slots->idle_tasks[true] + service->archives->saves);
 
     DOC_EACH (row, rows) {
         if (doc_int(row, "due") > clock_wall_ms()) {

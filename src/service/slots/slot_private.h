@@ -8,7 +8,7 @@
 
 #define SLOT_BUCKETS 1024
 
-/* What activity.c has found since the last call. */
+/* What idle.c has found since the last call. */
 struct slot_load {
     int64_t since; /* when `cpu_us` was measured, or 0 */
     uint64_t cpu_us;
@@ -29,7 +29,7 @@ struct sandbox_slot {
     atomic_uint waiting; /* the calls that wait for it */
     int64_t delivered;   /* the version of the attachments that the sandbox has */
 
-    bool overdrawn;    /* when the sandbox started, far more was stored than is allowed */
+    bool over_limit;   /* when the sandbox started, far more was stored than is allowed */
     bool has_override; /* a sandbox of it has been given rules of its own */
     bool outgrown;     /* its disk could not grow while it was mounted */
     bool has_notices;  /* its row holds some for the next run */
@@ -64,12 +64,12 @@ struct sandbox_slot {
 
     /* The monitor's, under the registry's lock too. */
     bool watched;
-    bool is_evicting;           /* a task is dealing with a shortage that was found here */
-    bool grew;                  /* its disk has, since the limits were last checked */
-    int64_t measure_at;         /* monotonic */
-    struct sandbox_usage usage; /* when last measured */
-    uint64_t unwritten_bytes;   /* what its disk will take on the host beyond what it does */
-    uint64_t slack_bytes;       /* what its disk takes on the host beyond its files */
+    bool lacks_disk, lacks_memory; /* a task is dealing with that shortage, found here */
+    bool grew;                     /* its disk has, since the limits were last checked */
+    int64_t measure_at;            /* monotonic */
+    struct sandbox_usage usage;    /* when last measured */
+    uint64_t unwritten_bytes;      /* what its disk will take on the host beyond what it does */
+    uint64_t slack_bytes;          /* what its disk takes on the host beyond its files */
 
     struct {
         atomic_uint changes, saved;

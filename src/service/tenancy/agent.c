@@ -13,11 +13,9 @@ static int check_skills(json_t **value, struct error *err)
 
     if (word && strlen(word) == json_string_length(*value))
         valid = text_equal(word, "all") || text_equal(word, "none");
-    for (size_t i = 0; valid && i < json_array_size(*value); i++) {
-        const json_t *name = json_array_get(*value, i);
-
-        valid = field_check_id("", json_string_value(name), json_string_length(name), err) == 0;
-    }
+    DOC_EACH (name, *value)
+        valid = valid &&
+                field_check_id("", json_string_value(name), json_string_length(name), err) == 0;
     return valid ? 0
                  : error_field(err, "", "must be \"all\", \"none\" or a list of up to %d names",
                                FIELD_DEFAULT_MAX_ITEMS);
@@ -59,14 +57,6 @@ static int load_agent(const struct resource_call *call, json_t **row, struct err
     return found;
 }
 
-static json_t *list_agents(const struct resource_call *call, struct error *err)
-{
-    return db_rows(call->db, err,
-                   "SELECT id, id AS cursor FROM agents WHERE workspace = ? AND id > ?"
-                   " ORDER BY id LIMIT ?",
-                   call->caller->workspace, call->page->after, call->page->fetch);
-}
-
 /* Only naming a configuration chooses it: another edit doesn't tie the agent to a namesake. */
 static int choose_config(const struct resource_call *call, const json_t *row, const char *id,
                          int64_t *serial, struct error *err)
@@ -100,18 +90,12 @@ static int save_agent(const struct resource_call *call, const json_t *row, const
                    call->caller->workspace, call->id, document, config_serial, clock_wall_ms());
 }
 
-static int remove_agent(const struct resource_call *call, const json_t *row, struct error *err)
-{
-    (void)row;
-    return db_exec(call->db, err, "DELETE FROM agents WHERE workspace = ? AND id = ?",
-                   call->caller->workspace, call->id);
-}
-
 const struct resource agent_resource = {
     .name = "agent",
     .fields = agent_fields,
     .load = load_agent,
-    .list = list_agents,
+    .list_sql = "SELECT id, id AS cursor FROM agents WHERE workspace = ? AND id > ?"
+                " ORDER BY id LIMIT ?",
     .save = save_agent,
-    .remove = remove_agent,
+    .remove_sql = "DELETE FROM agents WHERE workspace = ? AND id = ?",
 };

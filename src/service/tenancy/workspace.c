@@ -86,8 +86,7 @@ const struct field workspace_feature_fields[] = {
 
 int workspace_require(struct db *db, const char *id, struct error *err)
 {
-    int64_t one;
-    int found = db_int(db, &one, err, "SELECT 1 FROM workspaces WHERE id = ?", id);
+    int found = db_exists(db, err, "SELECT 1 FROM workspaces WHERE id = ?", id);
 
     return found == 0 ? caller_workspace_not_found(id, err) : found;
 }
@@ -101,7 +100,7 @@ void workspace_read_switches(const json_t *row, const char *channel, struct run_
     const json_t *override = doc_get(row, "workspace.run_code");
 
     facts->company_on = doc_bool(company, "run_code");
-    facts->override = RUN_RULES_FOLLOW;
+    facts->override = RUN_RULES_INHERIT;
     if (override)
         facts->override = json_is_true(override) ? RUN_RULES_FORCE_ON : RUN_RULES_FORCE_OFF;
     facts->workspace_on = doc_bool(features, "run_code");

@@ -46,7 +46,9 @@ struct resource {
     int (*save)(const struct resource_call *call, const json_t *row, const json_t *document,
                 struct error *err);
     int (*remove)(const struct resource_call *call, const json_t *row, struct error *err);
-    /* After each of those was committed, for what lies outside the database. Optional. */
+    /* In place of `list` (workspace, cursor, count) and of `remove` (workspace, id). */
+    const char *list_sql, *remove_sql;
+    /* After a save or a removal was committed, for what lies outside the database. Optional. */
     int (*saved)(const struct resource_call *call, const json_t *row, struct error *err);
     int (*removed)(const struct resource_call *call, struct error *err);
 };
@@ -63,7 +65,3 @@ int resource_delete(const struct resource *kind, struct resource_call call, stru
 
 /* The ETag of what a caller was shown. */
 void resource_tag(const json_t *shown, char tag[RESOURCE_TAG_SIZE]);
-/* If-Match and If-None-Match, either of which may be NULL, against `shown`, NULL if there is none.
- */
-int resource_check_tags(const char *if_match, const char *if_none_match, const json_t *shown,
-                        struct error *err);
