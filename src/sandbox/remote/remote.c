@@ -238,8 +238,8 @@ static int delete_item(struct driver *driver, const char *id, struct error *err)
 
 static bool has_disk(struct driver *driver, const char *disk)
 {
-    return db_int(remote_of(driver)->options.db, &(int64_t){0}, &(struct error){0},
-                  "SELECT 1 FROM remote_items WHERE id = ?", disk) != 0;
+    return db_exists(remote_of(driver)->options.db, &(struct error){0},
+                     "SELECT 1 FROM remote_items WHERE id = ?", disk) != 0;
 }
 
 static bool has_layer(struct driver *driver, const char *layer)

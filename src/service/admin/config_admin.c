@@ -185,10 +185,10 @@ static int vet(const struct resource_call *call, const json_t *document, struct 
 {
     AUTO_CONFIG struct config *settings = config_from_settings(document, err);
     struct driver *driver = call->service->driver;
-    int binds = db_int(call->db, NULL, err,
-                       "SELECT 1 FROM secrets WHERE workspace = ? AND config = ?"
-                       " AND json_array_length(document, '$.hosts')",
-                       call->caller->workspace, call->id);
+    int binds = db_exists(call->db, err,
+                          "SELECT 1 FROM secrets WHERE workspace = ? AND config = ?"
+                          " AND json_array_length(document, '$.hosts')",
+                          call->caller->workspace, call->id);
 
     return !settings || binds < 0 ? -1 : driver->ops->check_config(driver, settings, binds, err);
 }

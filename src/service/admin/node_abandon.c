@@ -19,10 +19,10 @@ static json_t *list_disks(struct db *db, const char *workspace, const struct con
                           const char *conversation, struct error *err)
 {
     int known = !conversation ? 1
-                              : db_int(db, NULL, err,
-                                       "SELECT 1 FROM conversations"
-                                       " WHERE workspace = ? AND id = ? AND config = ?",
-                                       workspace, conversation, config->id);
+                              : db_exists(db, err,
+                                          "SELECT 1 FROM conversations"
+                                          " WHERE workspace = ? AND id = ? AND config = ?",
+                                          workspace, conversation, config->id);
 
     if (known == 0)
         error_fill_field(err, "conversation", "the configuration has no conversation \"%s\"",

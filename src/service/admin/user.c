@@ -81,7 +81,7 @@ static void end_programs(struct sandbox_slot *slot, const struct caller *caller,
     if (!slot_sandbox(slot) ||
         !(text_equal(doc_text(conversation, "user"), user) || secret_inject_has_run(slot, user)))
         return;
-    audit_rest(slot_service(slot)->db, caller, doc_text(conversation, "id"), "api", true);
+    audit_rest(slot_db(slot), caller, doc_text(conversation, "id"), "api", true);
     lifecycle_stop_because(
         slot, "user_removed",
         "The sandbox was stopped, since one of its users was removed. Its files are kept; "

@@ -162,7 +162,7 @@ int service_start(struct service *service, struct driver *driver, int workspace_
 
 int service_check_health(const struct service *service, struct error *err)
 {
-    return db_int(service->db, NULL, err, "SELECT 1 FROM settings") < 0 ? -1 : 0;
+    return db_exists(service->db, err, "SELECT 1 FROM settings") < 0 ? -1 : 0;
 }
 
 static int not_ready(const char *why, struct error *err)

@@ -180,7 +180,7 @@ int storage_open(struct service *service, int workspace_dir, struct error *err)
     service->blobs = blob_folder_open(blob_dir, service->db);
     if (start_adding_checksums(service, err) < 0)
         return -1;
-    has_claims = db_int(service->db, NULL, err, "SELECT 1 FROM claims");
+    has_claims = db_exists(service->db, err, "SELECT 1 FROM claims");
     if (has_claims < 0 || storage_check_options(service->options, err) < 0)
         return -1;
     return has_claims || doc_text(service->options, "storage.url") ? open_router(service, err) : 0;

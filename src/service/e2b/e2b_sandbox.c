@@ -95,7 +95,7 @@ struct e2b_sandbox *e2b_sandbox_find(struct db *db, const struct caller *caller,
 
 int e2b_sandbox_check_current(struct db *db, int64_t conversation, struct error *err)
 {
-    int found = db_int(db, NULL, err, CURRENT " AND c.serial = ?2", clock_wall_ms(), conversation);
+    int found = db_exists(db, err, CURRENT " AND c.serial = ?2", clock_wall_ms(), conversation);
 
     return found == 0 ? conversation_gone(err) : found;
 }

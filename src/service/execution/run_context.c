@@ -80,10 +80,10 @@ static void notice_fresh_start(struct run *run)
     const char *name = doc_text(run->body, "context");
     struct error unknown;
 
-    if (db_int(run->service->db, NULL, &unknown,
-               "SELECT 1 FROM runs WHERE conversation = ? AND serial < ? AND status != 'denied'"
-               " AND record ->> 'context' = ? LIMIT 1",
-               run->conversation, run->serial, name) != 0)
+    if (db_exists(run->service->db, &unknown,
+                  "SELECT 1 FROM runs WHERE conversation = ? AND serial < ? AND status != 'denied'"
+                  " AND record ->> 'context' = ? LIMIT 1",
+                  run->conversation, run->serial, name) != 0)
         run_notice(run, "context_empty",
                    "The context \"%s\" started afresh, without the variables of earlier runs.",
                    name);

@@ -148,7 +148,7 @@ static int end_processes(struct sandbox_slot *slot, int64_t turn, struct error *
         return 0;
     /* There a process can hide from all but the service's own stop. */
     if (slot_sandbox(slot)->is_distant && slot_is_network_closed(slot) &&
-        conversation_is_protected(slot_service(slot)->db, slot_conversation(slot), err) <= 0)
+        conversation_is_protected(slot_db(slot), slot_conversation(slot), err) <= 0)
         return lifecycle_stop(slot, err);
     context_end_tagged_cells(slot_sandbox(slot), (uint64_t)turn);
     if (slot_sandbox(slot)->ops->kill_tagged(slot_sandbox(slot), (uint64_t)turn, err) < 0)

@@ -215,10 +215,10 @@ static int concerns_packages(const struct build *build, struct error *err)
 {
     if (json_array_size(build->change.skill_packages) > 0)
         return 1;
-    return db_int(build->job->service->db, NULL, err,
-                  "SELECT 1 FROM image_skills JOIN images ON serial = image WHERE current_of = ?"
-                  " AND installation = ? AND image_skills.package_names <> '[]'",
-                  build->change.config, build->change.installation);
+    return db_exists(build->job->service->db, err,
+                     "SELECT 1 FROM image_skills JOIN images ON serial = image WHERE current_of = ?"
+                     " AND installation = ? AND image_skills.package_names <> '[]'",
+                     build->change.config, build->change.installation);
 }
 
 /* Only the skill's folder and the packages are here; what was put elsewhere shows as missing. */

@@ -128,8 +128,8 @@ int install_job_check(const struct install_job *job, struct error *err)
 {
     int found = !job->installation
                     ? 1
-                    : db_int(job->service->db, NULL, err, "SELECT 1 FROM installations" WANTED,
-                             job->installation, job->id);
+                    : db_exists(job->service->db, err, "SELECT 1 FROM installations" WANTED,
+                                job->installation, job->id);
 
     if (found <= 0)
         return found < 0 ? -1 : unwanted(err);

@@ -23,7 +23,7 @@ int skill_set_cleanup(struct service *service, int64_t *due_at, struct error *er
 {
     AUTO_JSON json_t *held = NULL;
     AUTO_TX struct db *tx = NULL;
-    int any = db_int(service->db, NULL, err, "SELECT 1 FROM " OUTDATED " LIMIT 1");
+    int any = db_exists(service->db, err, "SELECT 1 FROM " OUTDATED " LIMIT 1");
 
     *due_at = any ? clock_wall_ms() + COLLECT_AGAIN_MS : CLOCK_NEVER;
     if (any <= 0)

@@ -159,9 +159,9 @@ int preview_address_resolve(struct service *service, const struct preview_name *
 
     if (OPENSSL_hexstr2buf_ex(sealed, sizeof(sealed), NULL, name->label, '\0') &&
         convert(service, false, sealed, &label) && label.port == name->port)
-        found = db_int(service->db, NULL, err,
-                       "SELECT 1 FROM conversations WHERE serial = ? AND times_unshared = ?",
-                       label.conversation, (int64_t)label.generation);
+        found = db_exists(service->db, err,
+                          "SELECT 1 FROM conversations WHERE serial = ? AND times_unshared = ?",
+                          label.conversation, (int64_t)label.generation);
     if (found <= 0)
         return found < 0 ? -1 : preview_address_not_found(err);
     *conversation = label.conversation;

@@ -118,9 +118,9 @@ static int load_own_policy(const struct url_download_by_model *by_model, struct 
     const struct run *run = by_model->run;
     AUTO_FREE char *url = trim(doc_text(by_model->input, "url"));
     struct reference which = {by_model->config->id, by_model->config->serial};
-    int listed = db_int(db, NULL, err,
-                        "SELECT 1 FROM turns, json_each(links) WHERE serial = ? AND value = ?",
-                        run->turn, url);
+    int listed =
+        db_exists(db, err, "SELECT 1 FROM turns, json_each(links) WHERE serial = ? AND value = ?",
+                  run->turn, url);
     AUTO_CONFIG struct config *config = NULL;
     AUTO_JSON json_t *e2b = NULL;
 

@@ -45,7 +45,7 @@ DEFINE_AUTO(struct db *, db_end);
 
 /* Gives the number of rows changed. */
 #define db_exec(db, err, ...) db_query_exec(db, DB_QUERY(__VA_ARGS__), err)
-/* These two give 1 and set the output from the first row, or 0 with none. `value` may be NULL. */
+/* These two give 1 and set the output from the first row, or 0 with none.  */
 #define db_row(db, row, err, ...) db_query_row(db, DB_QUERY(__VA_ARGS__), row, err)
 #define db_int(db, value, err, ...) db_query_int(db, DB_QUERY(__VA_ARGS__), value, err)
 /* Gives 1 if there is a row, or 0. */
