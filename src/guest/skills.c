@@ -1,7 +1,6 @@
 /* Code can't remove or rename what is mounted on, but it may have been there first. */
 #include "guest/skills.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <sys/mount.h>
 

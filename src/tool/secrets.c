@@ -1,7 +1,5 @@
 #include "tool/secrets.h"
 
-#include <string.h>
-
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 

@@ -2,7 +2,6 @@
  * Calls on files. Init's own code does them (guest/files.h), and answers on a socket, at once or
  * from a child. The agent passes that answer on, and keeps any descriptor that came with it.
  */
-#include <fcntl.h>
 #include <string.h>
 #include <sys/socket.h>
 

@@ -1,6 +1,5 @@
 /* Nothing can be mounted here, so the sandbox has copies of its skills, and a note of each. */
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 

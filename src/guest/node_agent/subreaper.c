@@ -1,7 +1,6 @@
 /* The service gives the agent no cgroups, so a run's processes are known by their descent. */
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "alcove/base/buf.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "http/handler/exchange.h"

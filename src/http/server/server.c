@@ -1,7 +1,6 @@
 #include "alcove/http/server/server.h"
 
 #include <netinet/in.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "alcove/base/mem.h"

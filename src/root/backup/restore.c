@@ -1,7 +1,6 @@
 /* The database is put in place last, so a restore that was cut short can simply be run again. */
 #include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "alcove/base/fs.h"
 #include "alcove/base/id.h"

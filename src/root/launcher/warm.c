@@ -5,7 +5,6 @@
  */
 #include "root/launcher/workers.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <sched.h>

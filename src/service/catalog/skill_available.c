@@ -1,7 +1,5 @@
 #include "alcove/service/catalog/skill_available.h"
 
-#include <string.h>
-
 #include "alcove/base/text.h"
 #include "alcove/service/catalog/skill.h"
 #include "alcove/skill/metadata/keys.h"

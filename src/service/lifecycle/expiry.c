@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "alcove/base/log.h"
 #include "alcove/base/text.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/lifecycle/output_delivery.h"

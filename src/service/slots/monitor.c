@@ -2,7 +2,6 @@
 #include "service/slots/slot_private.h"
 
 #include "alcove/base/log.h"
-#include "alcove/base/mem.h"
 #include "alcove/service/slots/capacity.h"
 #include "service/core/task.h"
 #include "service/slots/durable.h"

@@ -1,6 +1,5 @@
 #include "skill/metadata/front_yaml.h"
 
-#include <string.h>
 #include <yaml.h>
 
 #include "alcove/base/text.h"

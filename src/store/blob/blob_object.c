@@ -1,7 +1,6 @@
 #include "alcove/store/blob/blob_object.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/log.h"

@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
