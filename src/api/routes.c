@@ -44,7 +44,7 @@ const struct route *const api_routes[] = {
     contexts_routes,
     links_routes,
     terminals_routes,
-    previews_routes,
+   
     desktop_routes,
     network_routes,
     secrets_routes,

@@ -5,7 +5,6 @@
 
 #include "alcove/base/checks.h"
 #include "alcove/base/clock.h"
-#include "alcove/base/scope.h"
 
 /* In test builds, what this thread has, oldest first. */
 static _Thread_local struct taken {
@@ -44,13 +43,13 @@ void lock_note_release(const void *lock)
     memmove(&taken[at - 1], &taken[at], (count-- - at) * sizeof(*taken));
 }
 
-int lock_take(struct lock *lock)
+struct lock *lock_take(struct lock *lock)
 {
     lock_note_take(lock, lock->rank);
     if (pthread_mutex_lock(&lock->mutex) == 0)
-        return 0;
+        return lock;
     lock_note_release(lock);
-    return -1;
+    return NULL;
 }
 
 bool lock_try(struct lock *lock)

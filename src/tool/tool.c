@@ -8,7 +8,7 @@
 #include "alcove/service/core/audit.h"
 #include "alcove/service/execution/run_admit.h"
 #include "alcove/service/execution/run_show.h"
-#include "alcove/service/tenancy/toolset.h"
+#include "alcove/service/tenancy/config.h"
 #include "tool/result_text.h"
 
 #define TEXT_MAX (8U << 20)
@@ -92,7 +92,7 @@ static bool is_offered(const struct toolbox *toolbox, const struct tool *tool)
                    (text_equal(toolbox->permit.code, "no_sandbox") ? TOOL_NO_SANDBOX : 0);
 
     return (tool->needs & ~met) == 0 &&
-           toolset_check(toolbox->chosen, tool->name, &(struct error){0}) == 0;
+           config_check_tool(toolbox->chosen, tool->name, &(struct error){0}) == 0;
 }
 
 bool tool_is_offered(const struct toolbox *toolbox, const char *name)
@@ -183,7 +183,7 @@ static int check_not_left_out(const struct toolbox *toolbox, struct error *err)
                                     .command = toolbox->called->name};
     struct error unrecorded;
 
-    if (toolset_check(toolbox->chosen, toolbox->called->name, err) == 0)
+    if (config_check_tool(toolbox->chosen, toolbox->called->name, err) == 0)
         return 0;
     if (audit_refuse(toolbox->service->db, &command, err->code, &unrecorded) < 0)
         *err = unrecorded;

@@ -12,7 +12,7 @@
 #include "alcove/base/text.h"
 #include "alcove/risk/risk.h"
 #include "alcove/service/runs/run_request.h"
-#include "alcove/service/tenancy/toolset.h"
+#include "alcove/service/tenancy/config.h"
 #include "alcove/skill/metadata/script.h"
 #include "alcove/tool/tool.h"
 #include "sandbox/wire_codec.h"
@@ -44,7 +44,7 @@ static void each_has_a_tool_that_can_be_left_out(void **state)
     (void)state;
     for (const struct language *at = languages; at < languages + LANGUAGE_COUNT; at++) {
         assert_string_equal(code_tools[at->id].name, at->tool);
-        assert_true(is_listed(toolset_names, at->tool));
+        assert_true(is_listed(config_tool_names, at->tool));
     }
 }
 

@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "alcove/base/scope.h"
+
 enum lock_rank {
     LOCK_UNSET,
 
@@ -80,8 +82,8 @@ struct lock {
         PTHREAD_MUTEX_INITIALIZER, (rank) \
     }
 
-/* Fails only for an error-checking mutex that this thread has already. */
-int lock_take(struct lock *lock);
+/* Gives it; or NULL, for an error-checking mutex that this thread has already. */
+struct lock *lock_take(struct lock *lock);
 /*
  * It never waits, so it may go against the order, which then goes on from this lock. That is how a
  * thread with one slot's lock stops another, idle, sandbox.
@@ -95,18 +97,8 @@ bool lock_wait(pthread_cond_t *condition, struct lock *lock, int64_t deadline_ms
 void lock_note_take(const void *lock, enum lock_rank rank);
 void lock_note_release(const void *lock);
 
-static inline struct lock *lock_for_scope(struct lock *lock)
-{
-    lock_take(lock);
-    return lock;
-}
-
-static inline void lock_at_scope_end(struct lock **lock)
-{
-    lock_release(*lock);
-}
+DEFINE_AUTO(struct lock *, lock_release);
 
 /* Holds it until the end of the enclosing block. */
-#define LOCK(which)                                                               \
-    __attribute__((cleanup(lock_at_scope_end), unused)) struct lock *scope_held = \
-        lock_for_scope(which)
+#define LOCK(which) \
+    AUTO(lock_release) __attribute__((unused)) struct lock *locked = lock_take(which)

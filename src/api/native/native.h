@@ -38,7 +38,6 @@ extern const struct route snapshots_routes[];
 extern const struct route contexts_routes[];
 extern const struct route links_routes[];
 extern const struct route terminals_routes[];
-extern const struct route previews_routes[];
 extern const struct route desktop_routes[];
 extern const struct route network_routes[];
 extern const struct route secrets_routes[];

@@ -12,18 +12,6 @@
 #include "root/privilege/privdrop.h"
 #include <string.h>
 
-static int print_openapi(int argc, char **argv, struct error *err)
-{
-    privdrop_try();
-    return cli_openapi(argc, argv, err);
-}
-
-static int print_config_schema(int argc, char **argv, struct error *err)
-{
-    privdrop_try();
-    return cli_config_schema(argc, argv, err);
-}
-
 static const struct command {
     const char *name;
     int (*run)(int argc, char **argv, struct error *err);
@@ -36,8 +24,8 @@ static const struct command {
     {"restore", command_restore, "Fill an empty state directory from a backup"},
     {"admin-key", command_admin_key, "Make a new system administrator's key"},
     {"forget-secrets", command_forget_secrets, "Delete every secret, if the master key is lost"},
-    {"openapi", print_openapi, "Print the OpenAPI document"},
-    {"config-schema", print_config_schema, "Print the schema of the configuration file"},
+    {"openapi", cli_openapi, "Print the OpenAPI document"},
+    {"config-schema", cli_config_schema, "Print the schema of the configuration file"},
     {"template", command_template, "Build, import, list and remove templates"},
     {0},
 };
@@ -55,6 +43,8 @@ static int run(const struct command *command, int argc, char **argv)
 {
     struct error err = {0};
 
+    if (command->run == cli_openapi || command->run == cli_config_schema)
+        privdrop_try();
     if (command->run(argc, argv, &err) >= 0)
         return 0;
     text_hide_controls(err.detail, strlen(err.detail)); /* it may quote the server, or a child */

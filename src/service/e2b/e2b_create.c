@@ -103,9 +103,9 @@ static int insert(void *data, struct db *tx, struct error *err)
 static int insert_copy(struct creation *creation, const struct conversation *source,
                        const char *snapshot, struct error *err)
 {
-    struct snapshot_branch branch = {creation->id, snapshot, insert, creation};
+    struct snapshot_fork params = {creation->id, snapshot, insert, creation};
 
-    return snapshot_branch(creation->service, creation->caller, source, &branch, err);
+    return snapshot_fork(creation->service, creation->caller, source, &params, err);
 }
 
 static int insert_by_template(struct creation *creation, struct error *err)

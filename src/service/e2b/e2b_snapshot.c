@@ -39,8 +39,8 @@ int e2b_snapshot_take(struct service *service, const struct caller *caller,
     struct snapshot_params params = {e2b, id, name};
 
     id_new(id);
-    return snapshot_branch(service, caller, &e2b->conversation,
-                           &(struct snapshot_branch){id, NULL, insert, &params}, err);
+    return snapshot_fork(service, caller, &e2b->conversation,
+                         &(struct snapshot_fork){id, NULL, insert, &params}, err);
 }
 
 struct conversation *e2b_snapshot_find(struct db *db, const struct caller *caller, const char *id,

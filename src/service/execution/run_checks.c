@@ -8,9 +8,9 @@
 #include "alcove/service/execution/operation.h"
 #include "alcove/service/execution/run_store.h"
 #include "alcove/service/execution/turn.h"
+#include "alcove/service/tenancy/config.h"
 #include "alcove/service/tenancy/conversation.h"
 #include "alcove/service/tenancy/key.h"
-#include "alcove/service/tenancy/toolset.h"
 #include "service/core/wakeup.h"
 #include "service/execution/run_skill.h"
 #include "service/lifecycle/protect.h"
@@ -133,7 +133,7 @@ static int check_turn(struct admission *admission, struct db *db, struct error *
 static int check_tool(struct admission *admission, struct db *db, struct error *err)
 {
     (void)db;
-    return toolset_check(admission->permission.config, admission->job->plan.tool, err);
+    return config_check_tool(admission->permission.config, admission->job->plan.tool, err);
 }
 
 static int check_keys(struct admission *admission, struct db *tx, struct error *err)

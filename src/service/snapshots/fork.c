@@ -60,11 +60,11 @@ static int copy_rows(struct db *tx, const struct sandbox_slot *parent, const cha
     return 0;
 }
 
-int snapshot_branch(struct service *service, const struct caller *caller,
-                    const struct conversation *conversation, const struct snapshot_branch *branch,
-                    struct error *err)
+int snapshot_fork(struct service *service, const struct caller *caller,
+                  const struct conversation *conversation, const struct snapshot_fork *params,
+                  struct error *err)
 {
-    const char *id = branch->id, *snapshot = branch->snapshot;
+    const char *id = params->id, *snapshot = params->snapshot;
     AUTO(slot_unref)
     struct sandbox_slot *parent = slot_ref(service, caller->workspace, conversation->serial);
     LOCK(slot_copy_lock(parent));
@@ -85,15 +85,7 @@ int snapshot_branch(struct service *service, const struct caller *caller,
         copy_rows(tx, parent, id, conversation_origin(caller), &serial, err) < 0 ||
         disk_copy_adopt(tx, &copy, serial, NULL, err) < 0 ||
         audit_change(tx, caller, "conversation.fork", id, origin, err) < 0 ||
-        (branch->also && branch->also(branch->data, tx, err) < 0))
+        (params->also && params->also(params->data, tx, err) < 0))
         return -1;
     return disk_copy_keep(tx, &copy, err);
-}
-
-int snapshot_fork(struct service *service, const struct caller *caller,
-                  const struct conversation *conversation, const char *id, const char *snapshot,
-                  struct error *err)
-{
-    return snapshot_branch(service, caller, conversation,
-                           &(struct snapshot_branch){.id = id, .snapshot = snapshot}, err);
 }

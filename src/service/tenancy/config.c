@@ -8,13 +8,17 @@
 #include "alcove/egress/egress_fields.h"
 #include "alcove/sandbox/local/local.h"
 #include "alcove/sandbox/remote/remote.h"
-#include "alcove/service/tenancy/toolset.h"
 #include "alcove/service/tenancy/workspace.h"
 #include <stdio.h>
 
 #define DAY_S 86400
 #define YEAR_S (366 * DAY_S)
 #define ENV_MAX_BYTES (128 << 10)
+
+/* clang-format off */
+const char *const config_tool_names[] = {
+    LANGUAGES(LANGUAGE_ROW_TOOL) "read_file", "write_file", "edit_file", "list_files", "view_image",
+    "pull_link", "publish_file", "load_skill", "run_skill_script", "calculate", NULL};
 
 int config_check_env(json_t **value, struct error *err)
 {
@@ -146,7 +150,7 @@ const struct field config_setting_fields[] = {
           .min = 0.001, .max = 7 * DAY_S, .fallback = "600"),
     FIELD("disabled_tools", LIST, "The tools that a model is not offered, and can't call.",
           IN(disabled_tools), .label = "Disabled tools", .group = &tools_group, .max = 100,
-          .item = FIELD_ITEM(ENUM, .choices = toolset_names), .fallback = "[]"),
+          .item = FIELD_ITEM(ENUM, .choices = config_tool_names), .fallback = "[]"),
     FIELD("skill_rollout", ENUM, "When conversations get a change of skills.", IN(skill_rollout),
           .label = "Changed skills reach", .group = &runs_group,
           .choices = FIELD_CHOICES("next_turn", "new_conversations"),
@@ -326,4 +330,12 @@ bool config_frees_when_idle(const struct config *config)
 int64_t config_idle_ms(const struct config *config, bool desktop_used)
 {
     return desktop_used ? config->persistence.desktop_idle_ms : config->persistence.idle_ms;
+}
+
+int config_check_tool(const struct config *config, const char *tool, struct error *err)
+{
+    if (!tool || !doc_contains(config->disabled_tools, tool))
+        return 0;
+    return error_set(err, ERROR_FORBIDDEN, "tool_disabled",
+                     "an administrator has left the tool \"%s\" out (disabled_tools)", tool);
 }

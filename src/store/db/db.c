@@ -238,7 +238,7 @@ static int take_writer(struct pool *pool, struct error *err)
     while (pool->log_full)
         lock_wait(&pool->checkpoints_done, &pool->lock, CLOCK_NEVER);
     lock_release(&pool->lock);
-    if (lock_take(&pool->writing) != 0)
+    if (!lock_take(&pool->writing))
         return error_internal(err, "database: a write beside this thread's own transaction");
     return 0;
 }

@@ -28,17 +28,12 @@ int snapshot_restore(struct service *service, const struct conversation *convers
                      const char *id, struct error *err);
 
 /* Makes the conversation `id` from this one as it is, or as it was in `snapshot` if given. */
-int snapshot_fork(struct service *service, const struct caller *caller,
-                  const struct conversation *conversation, const char *id, const char *snapshot,
-                  struct error *err);
-
-/* The same, where `also` adds to the transaction that makes it. */
-struct snapshot_branch {
+struct snapshot_fork {
     const char *id, *snapshot;
-    int (*also)(void *data, struct db *tx, struct error *err);
+    int (*also)(void *data, struct db *tx, struct error *err); /* in its transaction */
     void *data;
 };
 
-int snapshot_branch(struct service *service, const struct caller *caller,
-                    const struct conversation *conversation, const struct snapshot_branch *branch,
-                    struct error *err);
+int snapshot_fork(struct service *service, const struct caller *caller,
+                  const struct conversation *conversation, const struct snapshot_fork *params,
+                  struct error *err);

@@ -66,3 +66,9 @@ int config_load(const struct service *service, struct db *db, const char *worksp
 bool config_frees_when_idle(const struct config *config);
 /* The idle time after which `on_idle` is due. */
 int64_t config_idle_ms(const struct config *config, bool desktop_used);
+
+/* Of every tool in src/tool/, then NULL. */
+extern const char *const config_tool_names[];
+
+/* Fails if the configuration leaves that tool out. `tool` may be NULL. */
+int config_check_tool(const struct config *config, const char *tool, struct error *err);

@@ -43,12 +43,12 @@ static int restore_snapshot(struct request *request, struct error *err)
 
 static int fork_conversation(struct request *request, struct error *err)
 {
-    const char *id = doc_text(request->body, "conversation");
+    struct snapshot_fork fork = {.id = doc_text(request->body, "conversation"),
+                                 .snapshot = doc_text(request->body, "snapshot")};
 
-    if (snapshot_fork(request->service, &request->caller, request->conversation, id,
-                      doc_text(request->body, "snapshot"), err) < 0)
+    if (snapshot_fork(request->service, &request->caller, request->conversation, &fork, err) < 0)
         return -1;
-    return conversations_reply(request, id, 201, err);
+    return conversations_reply(request, fork.id, 201, err);
 }
 
 #define SNAPSHOT NATIVE_C "/snapshots/{snapshot}"
