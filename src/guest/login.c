@@ -6,7 +6,6 @@
 #include <sys/ioctl.h>
 
 #include "alcove/base/fs.h"
-#include "alcove/base/scope.h"
 #include "alcove/base/text.h"
 
 #define MOST_GROUPS 256

@@ -14,7 +14,6 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
-#include "alcove/base/scope.h"
 #include "guest/login.h"
 
 #define SPARE_FD 3

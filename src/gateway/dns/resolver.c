@@ -6,7 +6,6 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/lock.h"
 #include "alcove/base/mem.h"
-#include "alcove/base/scope.h"
 
 #define MAX_THREADS 512
 #define MAX_PER_OWNER 4

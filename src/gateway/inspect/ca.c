@@ -9,7 +9,6 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/id.h"
 #include "alcove/base/mem.h"
-#include "alcove/base/scope.h"
 
 #define MAX_PEM (8 * 1024 * 1024)
 #define AUTHORITY_DAYS (30 * 365)

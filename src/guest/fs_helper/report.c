@@ -7,7 +7,6 @@
 
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
-#include "alcove/base/scope.h"
 #include "alcove/base/text.h"
 #include "guest/fs_helper/fs_helper.h"
 

@@ -7,7 +7,6 @@
 
 #include "alcove/base/fs.h"
 #include "alcove/base/listeners.h"
-#include "alcove/base/scope.h"
 #include "guest/node_agent/node_agent.h"
 
 #define MOST_PORTS 64

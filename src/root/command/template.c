@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "alcove/base/mem.h"
-#include "alcove/base/scope.h"
 #include "alcove/base/text.h"
 #include "alcove/schema/doc.h"
 #include "alcove/service/daemon/options.h"

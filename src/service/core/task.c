@@ -4,7 +4,6 @@
 #include "alcove/base/lock.h"
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
-#include "alcove/base/scope.h"
 #include "alcove/base/text.h"
 
 #define STACK_BYTES (1U << 20)
