@@ -298,9 +298,8 @@ struct egress *egress_fields_read(const json_t *network, const char *field, stru
                        : text_equal(fallback, "allow_public") ? EGRESS_ALLOW_PUBLIC
                                                               : EGRESS_NONE;
     policy->wildcards_reach_private = doc_bool(network, "wildcards_reach_private");
-    if (read_lists(network, policy, err) < 0) {
-        error_fill(err, ERROR_CONFLICT, "network_invalid", "an entry of %s %s", field, err->detail);
-        return NULL;
-    }
+    if (read_lists(network, policy, err) < 0)
+        return error_null(error_set(err, ERROR_CONFLICT, "network_invalid", "an entry of %s %s",
+                                    field, err->detail));
     return TAKE(policy);
 }

@@ -99,10 +99,9 @@ static struct context *create(struct sandbox *sandbox, const char *name,
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     failed = wake_fd < 0 || pthread_create(&context->thread, &attributes, serve, context);
     pthread_attr_destroy(&attributes);
-    if (failed) {
-        error_fill(err, ERROR_UNAVAILABLE, "no_capacity", "the daemon can start no thread");
-        return NULL;
-    }
+    if (failed)
+        return error_null(
+            error_set(err, ERROR_UNAVAILABLE, "no_capacity", "the daemon can start no thread"));
     context->name = mem_strdup(name);
     context->kernel.wake_fd = TAKE_FD(wake_fd);
     return TAKE(context);

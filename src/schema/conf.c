@@ -120,11 +120,9 @@ json_t *conf_parse(const struct field *table, const char *bytes, size_t length, 
     struct parser parser = {.table = table, .section = "", .seen = seen};
     char *rest = text + text_bom_length(text);
 
-    if (strlen(text) != length) {
-        error_fill(err, ERROR_INVALID, "invalid_syntax",
-                   "it contains NUL, as UTF-16 does; save the file as UTF-8");
-        return NULL;
-    }
+    if (strlen(text) != length)
+        return error_null(error_set(err, ERROR_INVALID, "invalid_syntax",
+                                    "it contains NUL, as UTF-16 does; save the file as UTF-8"));
     parser.doc = json_object();
     for (parser.line = 1; rest; parser.line++) {
         if (parse_line(&parser, strsep(&rest, "\n"), err) < 0) {

@@ -192,10 +192,9 @@ json_t *doc_parse(const char *bytes, size_t length, struct error *err)
                      JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &why);
     if (doc)
         return doc;
-    error_fill(err, ERROR_INVALID, "invalid_json",
-               "this is not valid JSON: %s (line %d, column %d)", describe(&why), why.line,
-               why.column);
-    return NULL;
+    return error_null(error_set(err, ERROR_INVALID, "invalid_json",
+                                "this is not valid JSON: %s (line %d, column %d)", describe(&why),
+                                why.line, why.column));
 }
 
 char *doc_dump(const json_t *doc)

@@ -284,8 +284,8 @@ json_t *field_apply(const struct field *table, enum field_mode mode, const json_
 
     if (take(FIELD_ITEM(OBJECT, .fields = table), mode, old, input, &doc, err) == 0)
         return TAKE(doc);
-    error_fill_field(err, err->field, "%s %s", *err->field ? err->field : "the body", err->detail);
-    return NULL;
+    return error_null(
+        error_field(err, err->field, "%s %s", *err->field ? err->field : "the body", err->detail));
 }
 
 /* Gives NULL for what is left out. */

@@ -41,10 +41,10 @@ char *secrets_mask_text(const struct mask *mask, const struct textfile *file, st
 
     if (!mask || !text_equal(masked, text) || !bytes_hold_one(mask, file))
         return TAKE(masked);
-    error_fill(err, ERROR_CONFLICT, HOLDS_SECRET,
-               "the file holds a secret that can't be masked in %s; name its right `encoding`",
-               file->encoding->name);
-    return NULL;
+    return error_null(
+        error_set(err, ERROR_CONFLICT, HOLDS_SECRET,
+                  "the file holds a secret that can't be masked in %s; name its right `encoding`",
+                  file->encoding->name));
 }
 
 int secrets_check_editable(const struct mask *mask, const struct textfile *file, struct error *err)

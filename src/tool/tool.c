@@ -154,9 +154,9 @@ static const struct tool *find(const struct toolbox *toolbox, const char *name, 
             if (is_offered(toolbox, tool))
                 buf_printf(&offered, "%s%s", offered.length ? ", " : "", tool->name);
         }
-    error_fill(err, ERROR_NOT_FOUND, "tool_not_found", "there is no tool \"%.100s\"; there are: %s",
-               name, offered.length ? offered.data : "none");
-    return NULL;
+    return error_null(error_set(err, ERROR_NOT_FOUND, "tool_not_found",
+                                "there is no tool \"%.100s\"; there are: %s", name,
+                                offered.length ? offered.data : "none"));
 }
 
 static bool is_for_the_model(const struct error *err)

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <stddef.h>
+
 /* Each kind has the value of the HTTP status that reports it. */
 enum error_kind {
     ERROR_INVALID = 400,
@@ -58,6 +60,13 @@ static inline int error_failed(void)
 #define error_wrap(...) (error_prefix(__VA_ARGS__), error_failed())
 /* error_internal(err, "format", ...): our own fault, with no errno. */
 #define error_internal(err, ...) error_set(err, ERROR_INTERNAL, "internal_error", __VA_ARGS__)
+
+/* For a function that gives a pointer: return error_null(error_set(err, ...)); */
+static inline void *error_null(int failed)
+{
+    (void)failed;
+    return NULL;
+}
 
 /* Makes an error that came from another process safe to use: ends its strings, mends its text. */
 void error_sanitize(struct error *err);

@@ -41,9 +41,9 @@ static const struct language *find_language(const char *name, struct error *err)
         names[at->id] = at->e2b_name;
     }
     choices = language_join_names(names);
-    error_fill(err, ERROR_INVALID, DIALECT_NOT_SUPPORTED,
-               "the language \"%s\" is not supported by Alcove; use %s", name, choices);
-    return NULL;
+    return error_null(error_set(err, ERROR_INVALID, DIALECT_NOT_SUPPORTED,
+                                "the language \"%s\" is not supported by Alcove; use %s", name,
+                                choices));
 }
 
 /* Each language with contexts has one of its own name. Those languages come first in the table. */

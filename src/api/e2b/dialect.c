@@ -212,11 +212,9 @@ const char *dialect_user(const struct request *request, struct error *err)
         return DIALECT_USER;
     if (connect_decode(header + scheme, &name, err) < 0 ||
         (length = strcspn(buf_text(&name), ":")) == 0 || length > USER_MAX ||
-        !text_printable(name.data, length)) {
-        error_fill(err, ERROR_UNAUTHENTICATED, "unknown_user",
-                   "a user's name has 1 to %d bytes of printable text", USER_MAX);
-        return NULL;
-    }
+        !text_printable(name.data, length))
+        return error_null(error_set(err, ERROR_UNAUTHENTICATED, "unknown_user",
+                                    "a user's name has 1 to %d bytes of printable text", USER_MAX));
     json_object_set_new(request->params, "user", doc_stringn(name.data, length));
     return request_param(request, "user");
 }

@@ -262,9 +262,8 @@ static struct run *find(const struct request *request, struct error *err)
     for (size_t i = 0; i < all.count; i++)
         if (pid > 0 && pid_of(all.runs[i]) == pid)
             return run_ref(all.runs[i]);
-    error_fill(err, ERROR_NOT_FOUND, "process_not_found", "process with pid %lld not found",
-               (long long)pid);
-    return NULL;
+    return error_null(error_set(err, ERROR_NOT_FOUND, "process_not_found",
+                                "process with pid %lld not found", (long long)pid));
 }
 
 static int reconnect(struct request *request, struct error *err)

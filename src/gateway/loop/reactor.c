@@ -215,10 +215,8 @@ struct reactor *reactor_new(struct error *err)
     TAILQ_INIT(&reactor->timers);
     reactor->thread = WORKER_INIT(0);
     if (reactor->epoll < 0 || reactor->wake.fd < 0 ||
-        reactor_watch(reactor, &reactor->wake, EPOLLIN, err) < 0) {
-        error_fill_errno(err, "start the gateway's thread");
-        return NULL;
-    }
+        reactor_watch(reactor, &reactor->wake, EPOLLIN, err) < 0)
+        return error_null(error_errno(err, "start the gateway's thread"));
     if (worker_start(&reactor->thread, "the gateway's thread", serve, reactor, err) < 0)
         return NULL;
     return TAKE(reactor);

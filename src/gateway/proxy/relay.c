@@ -10,10 +10,8 @@ struct relay_buffer *relay_buffer_new(struct error *err)
 {
     AUTO_FREE struct relay_buffer *buffer = NEW(struct relay_buffer);
 
-    if (pipe2(buffer->pipe, O_CLOEXEC | O_NONBLOCK) < 0) {
-        error_fill_errno(err, "make the gateway's pipe");
-        return NULL;
-    }
+    if (pipe2(buffer->pipe, O_CLOEXEC | O_NONBLOCK) < 0)
+        return error_null(error_errno(err, "make the gateway's pipe"));
     fcntl(buffer->pipe[0], F_SETPIPE_SZ, RELAY_CHUNK); /* a smaller one is only slower */
     return TAKE(buffer);
 }

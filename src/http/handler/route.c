@@ -36,8 +36,7 @@ char *route_decode(const char *name, const char *text, size_t length, struct err
 
     if (decode(text, length, decoded, err) == 0)
         return TAKE(decoded);
-    error_fill_field(err, name, "%s %s", name, err->detail);
-    return NULL;
+    return error_null(error_field(err, name, "%s %s", name, err->detail));
 }
 
 static bool takes_the_rest(const char *segment)

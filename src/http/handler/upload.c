@@ -150,14 +150,10 @@ void *upload_finish(struct request *request, struct error *err)
 {
     struct upload *upload = request_received(request);
 
-    if (upload->zipped && !upload->zip_ended) {
-        error_fill_field(err, "Content-Encoding", "the gzip data is cut short");
-        return NULL;
-    }
+    if (upload->zipped && !upload->zip_ended)
+        return error_null(error_field(err, "Content-Encoding", "the gzip data is cut short"));
     if (upload->form &&
-        (MHD_destroy_post_processor(TAKE(upload->form)) != MHD_YES || !upload->opened)) {
-        refuse_form(upload, err);
-        return NULL;
-    }
+        (MHD_destroy_post_processor(TAKE(upload->form)) != MHD_YES || !upload->opened))
+        return error_null(refuse_form(upload, err));
     return upload->target.context;
 }

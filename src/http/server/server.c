@@ -197,10 +197,8 @@ struct server *server_start(struct service *service, const struct route *const *
         MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
         MHD_OPTION_END);
     /* clang-format on */
-    if (!server->daemon) {
-        error_fill_errno(err, "start the HTTP server");
-        return NULL;
-    }
+    if (!server->daemon)
+        return error_null(error_errno(err, "start the HTTP server"));
     return TAKE(server);
 }
 

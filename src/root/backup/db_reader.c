@@ -30,10 +30,8 @@ json_t *db_reader_run(int data_dir, int copy_dir, struct error *err)
 
     if (copy_dir >= 0 && prepare_copy_dir(copy_dir, err) < 0)
         return NULL;
-    if (confined_child_run(&child, &text, err) < 0) {
-        error_prefix(err, "read the database");
-        return NULL;
-    }
+    if (confined_child_run(&child, &text, err) < 0)
+        return error_null(error_wrap(err, "read the database"));
     rows = json_loadb(buf_text(&text), text.length, 0, NULL);
     if (!rows)
         error_fill(err, ERROR_INTERNAL, "internal_error", "the list of files is malformed");

@@ -158,8 +158,8 @@ static const char *read_value(int dir, const char *file, const char *key, struct
         if (strncmp(line, key, length) == 0)
             return line + length;
     }
-    error_fill(err, ERROR_INTERNAL, "internal_error", "%s has no \"%s\"", file, key);
-    return NULL;
+    return error_null(
+        error_set(err, ERROR_INTERNAL, "internal_error", "%s has no \"%s\"", file, key));
 }
 
 static int set_frozen(const struct cgroup *group, bool frozen, struct error *err)

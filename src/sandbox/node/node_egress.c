@@ -47,21 +47,19 @@ json_t *node_egress_translate(const json_t *network, struct error *err)
     AUTO_JSON json_t *rules = node_egress_closed(), *denied = json_array();
     json_t *allowed = doc_get(rules, "allowOut");
 
-    if (json_array_size(doc_get(network, "http_rules"))) {
-        error_fill_field(err, "network.http_rules", "need Alcove's gateway, and " CANNOT " them");
-        return NULL;
-    }
+    if (json_array_size(doc_get(network, "http_rules")))
+        return error_null(
+            error_field(err, "network.http_rules", "need Alcove's gateway, and " CANNOT " them"));
     if (!is_open && !text_equal(fallback, "deny"))
         return TAKE(rules);
     /* E2B takes names only where all else is denied. Public ones need no entry. */
     if (add_entries(network, "allow", !is_open, allowed, err) < 0 ||
         add_entries(network, "deny", false, denied, err) < 0)
         return NULL;
-    if (json_array_size(allowed) && json_array_size(denied) && !doc_bool(network, "for_build")) {
-        error_fill_field(err, "network.deny",
-                         "must win over network.allow, which " CANNOT "; empty one of them");
-        return NULL;
-    }
+    if (json_array_size(allowed) && json_array_size(denied) && !doc_bool(network, "for_build"))
+        return error_null(error_field(err, "network.deny",
+                                      "must win over network.allow, which " CANNOT
+                                      "; empty one of them"));
     if (is_open) {
         json_object_set_new(rules, "denyOut", not_public());
         json_array_extend(doc_get(rules, "denyOut"), denied);

@@ -81,10 +81,9 @@ static json_t *templates(struct driver *driver, const struct config *config, str
 {
     AUTO(node_free) struct node *node = NULL;
 
-    if (!config->connection) {
-        error_fill_field(err, "connection", "connection is required for the type " REMOTE_TYPE);
-        return NULL;
-    }
+    if (!config->connection)
+        return error_null(
+            error_field(err, "connection", "connection is required for the type " REMOTE_TYPE));
     node = node_new(remote_of(driver), "", config->connection);
     return control_api_templates(node, err);
 }
@@ -179,10 +178,9 @@ static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_
 
     if (!params->files_only && !(rules = node_egress_translate(params->config->network, err)))
         return NULL;
-    if (!params->disk && !node) {
-        error_fill(err, ERROR_FORBIDDEN, "no_sandbox", "the configuration was deleted");
-        return NULL;
-    }
+    if (!params->disk && !node)
+        return error_null(
+            error_set(err, ERROR_FORBIDDEN, "no_sandbox", "the configuration was deleted"));
     /* A disk may come with programs, which must not see the network open for a moment. */
     instance = params->disk ? reopen(remote, params, params->network_closed ? NULL : rules, err)
                             : remote_layers_create(node, params, rules, err);

@@ -109,8 +109,7 @@ static struct sandbox *copy_to_new(struct driver *driver, const struct sandbox_p
         return fresh;
     }
     sandbox_discard(fresh, false);
-    error_prefix(err, "move the files to a new sandbox");
-    return NULL;
+    return error_null(error_wrap(err, "move the files to a new sandbox"));
 }
 
 static struct sandbox *open_sandbox(struct driver *driver, const struct sandbox_params *params,

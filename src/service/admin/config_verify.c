@@ -61,9 +61,9 @@ static json_t *run_script(struct trial *trial, const char *script, struct error 
 
     if (!shown || text_equal(doc_text(shown, "status"), "succeeded"))
         return TAKE(shown);
-    error_fill(err, ERROR_UPSTREAM, "script_failed", "the script's status is %s: %s",
-               doc_text(shown, "status"), doc_text(shown, "stderr"));
-    return NULL;
+    return error_null(error_set(err, ERROR_UPSTREAM, "script_failed",
+                                "the script's status is %s: %s", doc_text(shown, "status"),
+                                doc_text(shown, "stderr")));
 }
 
 /* Each step gives what it saw, or NULL. */
@@ -116,9 +116,8 @@ static const char *try_url(struct trial *trial, struct error *err)
         return NULL;
     if (!refusal && !*doc_text(result, "stdout"))
         return "The policy is in force, and the link was reached.";
-    error_fill(err, ERROR_UPSTREAM, "unreachable", "the link was not reached: %s",
-               refusal ? refusal : doc_text(result, "stdout"));
-    return NULL;
+    return error_null(error_set(err, ERROR_UPSTREAM, "unreachable", "the link was not reached: %s",
+                                refusal ? refusal : doc_text(result, "stdout")));
 }
 
 /* No policy can allow 0.0.0.1, so the gateway must catch this connection and make none itself. */
@@ -132,12 +131,10 @@ static const char *try_network(struct trial *trial, struct error *err)
                           : "The service has taken the policy. Give `url` to try an allowed host.";
     if (!(result = run_script(trial, "(: < /dev/tcp/0.0.0.1/9) || true", err)))
         return NULL;
-    if (!find_refusal(result)) {
-        error_fill(err, ERROR_UPSTREAM, "network_unchecked",
-                   "the gateway did not see the sandbox's connection: %s",
-                   doc_text(result, "stderr"));
-        return NULL;
-    }
+    if (!find_refusal(result))
+        return error_null(error_set(err, ERROR_UPSTREAM, "network_unchecked",
+                                    "the gateway did not see the sandbox's connection: %s",
+                                    doc_text(result, "stderr")));
     if (trial->url)
         return try_url(trial, err);
     return "The gateway refuses what is not allowed. Give `url` to try an allowed host too.";
@@ -152,8 +149,8 @@ static const char *delete (struct trial *trial, struct error *err)
     lifecycle_end(trial->lease.slot, false);
     if (!driver->ops->has_disk(driver, sandbox->disk))
         return "The sandbox and its disk are gone.";
-    error_fill(err, ERROR_UPSTREAM, "not_deleted", "the sandbox's disk is still there");
-    return NULL;
+    return error_null(
+        error_set(err, ERROR_UPSTREAM, "not_deleted", "the sandbox's disk is still there"));
 }
 
 static const struct step {

@@ -70,10 +70,10 @@ static const char *choose_user(const struct resource_call *call, const json_t *r
         return owner ? owner : "";
     if (!*call->caller->user)
         return "";
-    error_fill(err, ERROR_CONFLICT, "conversation_shared",
-               "others can or could use this conversation, so it takes no person's account; to "
-               "attach one that all of them may use, name no user");
-    return NULL;
+    return error_null(
+        error_set(err, ERROR_CONFLICT, "conversation_shared",
+                  "others can or could use this conversation, so it takes no person's account; to "
+                  "attach one that all of them may use, name no user"));
 }
 
 static int save(const struct resource_call *call, const json_t *row, const json_t *document,

@@ -108,11 +108,11 @@ json_t *skill_available_find(struct db *db, const struct skill_set_view *view, c
     }
     if (row)
         return load(db, row, err);
-    error_fill(err, ERROR_NOT_FOUND, "skill_not_available",
-               "there is no skill \"%s\" here; it must be ready and enabled on the configuration, "
-               "be one of the agent's, and have been rolled out to the conversation",
-               name);
-    return NULL;
+    return error_null(error_set(
+        err, ERROR_NOT_FOUND, "skill_not_available",
+        "there is no skill \"%s\" here; it must be ready and enabled on the configuration, "
+        "be one of the agent's, and have been rolled out to the conversation",
+        name));
 }
 
 json_t *skill_available_read(struct db *db, const struct skill_set_view *view, const char *name,

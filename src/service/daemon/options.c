@@ -326,10 +326,8 @@ json_t *options_load(const char *path, struct error *err)
 {
     AUTO_JSON json_t *given = path ? conf_read(options_fields, path, err) : json_object();
 
-    if (path && given && check_whole(given, err) < 0) {
-        error_prefix(err, "%s", path);
-        return NULL;
-    }
+    if (path && given && check_whole(given, err) < 0)
+        return error_null(error_wrap(err, "%s", path));
     return given ? field_show(options_fields, given, FIELD_VIEW_INTERNAL) : NULL;
 }
 

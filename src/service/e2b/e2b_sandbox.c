@@ -86,10 +86,8 @@ struct e2b_sandbox *e2b_sandbox_find(struct db *db, const struct caller *caller,
 
     if (row &&
         (!text_equal(row->conversation.workspace, caller->workspace) ||
-         conversation_check_access(caller, &row->conversation, CONVERSATION_MANAGE, err) < 0)) {
-        e2b_sandbox_not_found(id, err);
-        return NULL;
-    }
+         conversation_check_access(caller, &row->conversation, CONVERSATION_MANAGE, err) < 0))
+        return error_null(e2b_sandbox_not_found(id, err));
     return TAKE(row);
 }
 

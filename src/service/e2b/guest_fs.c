@@ -153,10 +153,9 @@ struct guest_fs *guest_fs_start(const struct guest_fs_call *call, struct error *
 {
     AUTO(guest_fs_free) struct guest_fs *fs = NEW(struct guest_fs);
 
-    if (strlen(call->path) > GUEST_FS_PATH_MAX) {
-        error_fill_field(err, "path", "path must have at most %d bytes", GUEST_FS_PATH_MAX);
-        return NULL;
-    }
+    if (strlen(call->path) > GUEST_FS_PATH_MAX)
+        return error_null(
+            error_field(err, "path", "path must have at most %d bytes", GUEST_FS_PATH_MAX));
     fs->db = call->service->db;
     fs->for_anyone = call->for_anyone;
     if (action_of(call)->changes && e2b_sandbox_check_permission(call->service, call->caller,
@@ -335,12 +334,10 @@ json_t *guest_fs_ask(const struct guest_fs_call *call, struct error *err)
 
     for (json_t *entry; fs && (status = next_entry(fs, deadline, &entry, err)) > 0;) {
         json_array_append_new(entries, entry);
-        if (json_array_size(entries) > GUEST_FS_MAX_LISTED || fs->received > LISTING_MAX_BYTES) {
-            error_fill_field(err, "path",
-                             "a listing may have %d entries and %u MB; ask for less depth",
-                             GUEST_FS_MAX_LISTED, LISTING_MAX_BYTES >> 20);
-            return NULL;
-        }
+        if (json_array_size(entries) > GUEST_FS_MAX_LISTED || fs->received > LISTING_MAX_BYTES)
+            return error_null(error_field(
+                err, "path", "a listing may have %d entries and %u MB; ask for less depth",
+                GUEST_FS_MAX_LISTED, LISTING_MAX_BYTES >> 20));
     }
     if (status < 0 || (!action_of(call)->changes && record(fs, call, NULL, err) < 0))
         return NULL;

@@ -165,8 +165,8 @@ struct run *run_store_open(struct service *service, int64_t conversation, const 
         return NULL;
     if (run && run->conversation == conversation)
         return TAKE(run);
-    error_fill(err, ERROR_NOT_FOUND, "run_not_found", "the conversation has no run \"%s\"", id);
-    return NULL;
+    return error_null(
+        error_set(err, ERROR_NOT_FOUND, "run_not_found", "the conversation has no run \"%s\"", id));
 }
 
 /* The whole of a waiting run's approval is in memory alone. */

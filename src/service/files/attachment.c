@@ -85,11 +85,9 @@ struct attachment_draft *attachment_begin(struct service *service, int64_t conve
 
     *draft = (struct attachment_draft){
         .service = service, .conversation = conversation, .must_be_new = must_be_new};
-    if (strchr(name, '/') || strlen(name) > NAME_MAX) {
-        error_fill_field(err, "name", "name must be a file's name: no \"/\", and at most %d bytes",
-                         NAME_MAX);
-        return NULL;
-    }
+    if (strchr(name, '/') || strlen(name) > NAME_MAX)
+        return error_null(error_field(
+            err, "name", "name must be a file's name: no \"/\", and at most %d bytes", NAME_MAX));
     TEXT_COPY(draft->name, name);
     if (check_size(service, (double)length, err) < 0 || check_room(service->db, draft, err) < 0 ||
         find_space(service, conversation, length, err) < 0 ||

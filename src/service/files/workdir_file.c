@@ -31,18 +31,15 @@ char *workdir_file_clean_path(const char *path, struct error *err)
     AUTO_FREE char *copy = mem_strdup(path);
 
     for (char *rest = copy, *part; (part = strsep(&rest, "/"));) {
-        if (text_equal(part, "..") || strlen(part) > NAME_MAX) {
-            error_fill_field(err, "path", "path must have no \"..\", and no name over %d bytes",
-                             NAME_MAX);
-            return NULL;
-        }
+        if (text_equal(part, "..") || strlen(part) > NAME_MAX)
+            return error_null(error_field(
+                err, "path", "path must have no \"..\", and no name over %d bytes", NAME_MAX));
         if (*part && !text_equal(part, "."))
             buf_printf(&clean, "%s%s", clean.length ? "/" : "", part);
     }
-    if (clean.overflow) {
-        error_fill_field(err, "path", "path must have at most %d bytes", PATH_MAX_BYTES);
-        return NULL;
-    }
+    if (clean.overflow)
+        return error_null(
+            error_field(err, "path", "path must have at most %d bytes", PATH_MAX_BYTES));
     return buf_take(&clean);
 }
 
@@ -55,8 +52,8 @@ char *workdir_file_resolve_path(const char *path, struct error *err)
         return workdir_file_clean_path(path, err);
     if (text_starts(path, top) && (!path[length] || path[length] == '/'))
         return workdir_file_clean_path(path + length, err);
-    error_fill_field(err, "path", "path must be under /workspace; copy the file there first");
-    return NULL;
+    return error_null(
+        error_field(err, "path", "path must be under /workspace; copy the file there first"));
 }
 
 struct workdir_file *workdir_file_new(struct service *service, const struct caller *caller,
@@ -170,12 +167,11 @@ json_t *workdir_file_list(struct workdir_file *file, const struct page *page, st
     if (sandbox->ops->list(sandbox, file->path, SANDBOX_LIST_FOLDER, WORKDIR_FILE_MAX_LISTED,
                            &listing, err) < 0)
         return NULL;
-    if (listing.truncated) {
-        error_fill(err, ERROR_CONFLICT, "folder_too_large",
-                   "/workspace/%s has more than %d entries; list it with code instead", file->path,
-                   WORKDIR_FILE_MAX_LISTED);
-        return NULL;
-    }
+    if (listing.truncated)
+        return error_null(
+            error_set(err, ERROR_CONFLICT, "folder_too_large",
+                      "/workspace/%s has more than %d entries; list it with code instead",
+                      file->path, WORKDIR_FILE_MAX_LISTED));
     rows = json_array();
     for (size_t i = 0; i < listing.count && json_array_size(rows) < (size_t)page->fetch; i++)
         add_entry(rows, file->path, &listing.entries[i], page->after);

@@ -114,9 +114,8 @@ static struct terminal *find(struct service *service, const struct caller *calle
             return at;
         }
     }
-    error_fill(err, ERROR_NOT_FOUND, "terminal_not_found",
-               "there is no terminal \"%s\" of yours; it may have ended", id);
-    return NULL;
+    return error_null(error_set(err, ERROR_NOT_FOUND, "terminal_not_found",
+                                "there is no terminal \"%s\" of yours; it may have ended", id));
 }
 
 static struct terminal *reserve(struct service *service, const struct caller *caller,
@@ -129,12 +128,10 @@ static struct terminal *reserve(struct service *service, const struct caller *ca
     for (; *link; link = &(*link)->next)
         count += belongs_to(*link, caller) && text_equal((*link)->conversation_id, conversation) &&
                  !has_ended(*link);
-    if (count >= TERMINAL_MAX_PER_PERSON) {
-        error_fill(err, ERROR_BUSY, "too_many_terminals",
-                   "you have %d terminals in this conversation; close one",
-                   TERMINAL_MAX_PER_PERSON);
-        return NULL;
-    }
+    if (count >= TERMINAL_MAX_PER_PERSON)
+        return error_null(error_set(err, ERROR_BUSY, "too_many_terminals",
+                                    "you have %d terminals in this conversation; close one",
+                                    TERMINAL_MAX_PER_PERSON));
     *link = NEW(struct terminal);
     **link = (struct terminal){
         .service = service, .opener = *caller, .created_at = clock_wall_ms(), .refs = 1};

@@ -88,12 +88,11 @@ json_t *ticket_issue(struct service *service, const struct ticket *ticket, struc
     struct issued_ticket *issued;
     LOCK(&service->tickets_lock);
 
-    if (sweep(service, ticket->conversation) >= TICKET_MAX_PER_CONVERSATION) {
-        error_fill(err, ERROR_BUSY, "too_many_tickets",
-                   "the conversation has %d unused tickets; use one, or wait until they expire",
-                   TICKET_MAX_PER_CONVERSATION);
-        return NULL;
-    }
+    if (sweep(service, ticket->conversation) >= TICKET_MAX_PER_CONVERSATION)
+        return error_null(
+            error_set(err, ERROR_BUSY, "too_many_tickets",
+                      "the conversation has %d unused tickets; use one, or wait until they expire",
+                      TICKET_MAX_PER_CONVERSATION));
     issued = NEW(struct issued_ticket);
     *issued = (struct issued_ticket){
         .next = service->tickets, .until = clock_mono_ms() + life_ms, .ticket = *ticket};

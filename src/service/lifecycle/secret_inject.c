@@ -277,8 +277,8 @@ static json_t *choose_and_record(struct view *view, const struct secret_inject_p
         if (outdated < 0 || load_view(view->slot, view, err) < 0)
             return NULL;
     }
-    error_fill(err, ERROR_BUSY, "secrets_changing", "the run's secrets keep changing; try again");
-    return NULL;
+    return error_null(error_set(err, ERROR_BUSY, "secrets_changing",
+                                "the run's secrets keep changing; try again"));
 }
 
 static int add_variable(const struct view *view, const json_t *value, json_t *variables,

@@ -32,16 +32,13 @@ static struct sandbox_file *open_file(const struct output_scan *scan, const char
 
     if (sandbox->ops->file_open(sandbox, path, &entry, &file, err) < 0)
         return NULL;
-    if (!file) {
-        error_fill(err, ERROR_CONFLICT, "not_a_file", "it is not a regular file");
-        return NULL;
-    }
-    if (entry.size > most_bytes(scan)) {
-        error_fill(err, ERROR_TOO_LARGE, "too_large",
-                   "it has %.1f MB, and an artifact may have %g MB (limits.artifact_mb)",
-                   (double)entry.size / MB, (double)most_bytes(scan) / MB);
-        return NULL;
-    }
+    if (!file)
+        return error_null(error_set(err, ERROR_CONFLICT, "not_a_file", "it is not a regular file"));
+    if (entry.size > most_bytes(scan))
+        return error_null(
+            error_set(err, ERROR_TOO_LARGE, "too_large",
+                      "it has %.1f MB, and an artifact may have %g MB (limits.artifact_mb)",
+                      (double)entry.size / MB, (double)most_bytes(scan) / MB));
     version->size = entry.size;
     return TAKE(file);
 }
@@ -114,11 +111,9 @@ json_t *output_file_encode(struct output_scan *scan, const char *name,
 
     if (!file)
         return NULL;
-    if (scan->taken_bytes + version->size > MAX(most, room)) {
-        error_fill(err, ERROR_TOO_LARGE, "too_large", "a one-shot's files may have %d MB in all",
-                   ONE_SHOT_FILES_MB);
-        return NULL;
-    }
+    if (scan->taken_bytes + version->size > MAX(most, room))
+        return error_null(error_set(err, ERROR_TOO_LARGE, "too_large",
+                                    "a one-shot's files may have %d MB in all", ONE_SHOT_FILES_MB));
     if (read_out(file, scan->mask, (struct copy){.bytes = &bytes}, version, err) < 0)
         return NULL;
     scan->taken_bytes += version->size;

@@ -63,10 +63,8 @@ struct source *source_new(int dir, struct error *err)
     int spool = openat(dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     struct source *source;
 
-    if (spool < 0) {
-        error_fill_errno(err, "make a file to unpack into");
-        return NULL;
-    }
+    if (spool < 0)
+        return error_null(error_errno(err, "make a file to unpack into"));
     source = NEW(struct source);
     *source = (struct source){.warnings = json_array(), .archive = -1, .spool = spool};
     return source;

@@ -78,11 +78,9 @@ static char *script_path(const json_t *script, struct error *err)
     const char *suffix = script_kind_of(name, doc_text(script, "code")).suffix;
     AUTO_FREE char *plain = NULL;
 
-    if (named.suffix && language && named.language != language) {
-        error_fill_field(err, "scripts", "the script \"%s\" is not named like one in %s", name,
-                         language->name);
-        return NULL;
-    }
+    if (named.suffix && language && named.language != language)
+        return error_null(error_field(
+            err, "scripts", "the script \"%s\" is not named like one in %s", name, language->name));
     if (named.suffix)
         return mem_printf("%s%s", text_starts(name, "scripts/") ? "" : "scripts/", name);
     if (language || !suffix)
@@ -102,10 +100,9 @@ static const char *add_file(json_t *files, const char *field, const char *given,
         TEXT_COPY(err->field, field);
         return NULL;
     }
-    if (!*path || json_object_get(files, path) || (path_is_manifest(path) && !strchr(path, '/'))) {
-        error_fill_field(err, field, "%s can't have \"%.300s\": that path is taken", field, given);
-        return NULL;
-    }
+    if (!*path || json_object_get(files, path) || (path_is_manifest(path) && !strchr(path, '/')))
+        return error_null(
+            error_field(err, field, "%s can't have \"%.300s\": that path is taken", field, given));
     json_object_set(files, path, text);
     return json_object_iter_key(json_object_iter_at(files, path));
 }

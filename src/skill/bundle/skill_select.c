@@ -32,11 +32,9 @@ char *skill_select_read_text(const struct source *source, const struct archive_i
 {
     AUTO_BUF struct buf bytes = BUF_INIT(SKILLMD_MAX_BYTES);
 
-    if (file->size > SKILLMD_MAX_BYTES) {
-        error_fill(err, ERROR_TOO_LARGE, "too_large", "SKILL.md may have at most %u MB",
-                   SKILLMD_MAX_BYTES >> 20);
-        return NULL;
-    }
+    if (file->size > SKILLMD_MAX_BYTES)
+        return error_null(error_set(err, ERROR_TOO_LARGE, "too_large",
+                                    "SKILL.md may have at most %u MB", SKILLMD_MAX_BYTES >> 20));
     if (source_read(source, file->position, file->size, &bytes, err) < 0)
         return NULL;
     return skill_text_decode(buf_text(&bytes), bytes.length, warnings);

@@ -310,11 +310,11 @@ json_t *skill_url_read(const char *given, struct error *err)
     if (json_array_size(link.places))
         return json_pack("{s:O, s:b, s:O}", "label", label, "registry", is_clawhub(&link), "places",
                          link.places);
-    error_fill_field(err, "url",
-                     "url is a page of %s from which no skill can be fetched; link to the skill's "
-                     "repository, its folder or an archive",
-                     link.host);
-    return NULL;
+    return error_null(
+        error_field(err, "url",
+                    "url is a page of %s from which no skill can be fetched; link to the skill's "
+                    "repository, its folder or an archive",
+                    link.host));
 }
 
 /* Its own `archiveUrl` is not followed: the commit says all, and is what the registry looked at. */
@@ -325,11 +325,9 @@ json_t *skill_url_read_handoff(const json_t *handoff, struct error *err)
     AUTO_LINK struct link link = {.places = json_array()};
 
     if (!repository || !commit || !add_parts(&link, repository) || link.count != 2 ||
-        !add_parts(&link, commit) || link.count != 3 || !add_parts(&link, path ? path : "")) {
-        error_fill(err, ERROR_UPSTREAM, "no_skill",
-                   "the registry gave neither an archive nor a commit on GitHub");
-        return NULL;
-    }
+        !add_parts(&link, commit) || link.count != 3 || !add_parts(&link, path ? path : ""))
+        return error_null(error_set(err, ERROR_UPSTREAM, "no_skill",
+                                    "the registry gave neither an archive nor a commit on GitHub"));
     add_github(&link, 2, link.count - path_is_manifest(link.parts[link.count - 1]));
     return json_pack("[O]", json_array_get(link.places, 0));
 }

@@ -287,12 +287,10 @@ json_t *front_matter_read(const char *text, const char **body, json_t *warnings,
     struct reading reading = {.err = err};
     AUTO_JSON json_t *front = NULL;
 
-    if (yaml && strlen(yaml) > FRONT_MATTER_MAX_BYTES) {
-        error_fill(err, ERROR_INVALID, "yaml_too_large",
-                   "the YAML at the top of SKILL.md is longer than %u KB",
-                   FRONT_MATTER_MAX_BYTES >> 10);
-        return NULL;
-    }
+    if (yaml && strlen(yaml) > FRONT_MATTER_MAX_BYTES)
+        return error_null(error_set(err, ERROR_INVALID, "yaml_too_large",
+                                    "the YAML at the top of SKILL.md is longer than %u KB",
+                                    FRONT_MATTER_MAX_BYTES >> 10));
     if (yaml)
         loosen_spaces(yaml);
     front = yaml ? read_yaml(&reading, yaml, warnings) : json_object();

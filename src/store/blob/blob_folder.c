@@ -122,10 +122,8 @@ static struct blob *create_blob(struct blob_store *store, struct error *err)
     id_new_in(folder->id_prefix, writer->blob.id);
     writer->fd =
         openat(folder->dir, writer->blob.id, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (writer->fd < 0) {
-        error_fill_errno(err, "store a file");
-        return NULL;
-    }
+    if (writer->fd < 0)
+        return error_null(error_errno(err, "store a file"));
     return &TAKE(writer)->blob;
 }
 

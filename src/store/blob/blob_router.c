@@ -15,9 +15,9 @@ struct s3 *blob_router_find_bucket(struct s3 *const buckets[BLOB_ROUTER_BUCKETS]
     for (size_t i = 0; i < BLOB_ROUTER_BUCKETS; i++)
         if (buckets[i] && text_equal(s3_address(buckets[i]), address))
             return buckets[i];
-    error_fill(err, ERROR_UNAVAILABLE, S3_UNAVAILABLE,
-               "the file is in a bucket that the daemon's configuration no longer names");
-    return NULL;
+    return error_null(
+        error_set(err, ERROR_UNAVAILABLE, S3_UNAVAILABLE,
+                  "the file is in a bucket that the daemon's configuration no longer names"));
 }
 
 static struct blob *create_blob(struct blob_store *store, struct error *err)

@@ -85,22 +85,19 @@ struct vault *vault_open(struct db *db, int dir, const char *path, struct error 
     AUTO_JSON json_t *row = NULL;
     struct vault *vault;
 
-    if (keyring_read(dir, &ring, err) < 0) {
-        error_prefix(err, "the master key in %s", path);
-        return NULL;
-    }
+    if (keyring_read(dir, &ring, err) < 0)
+        return error_null(error_wrap(err, "the master key in %s", path));
     if (db_row(db, &row, err, "SELECT id FROM master_key") < 0 ||
         (!row && begin_with_key(db, dir, &ring, err) < 0))
         return NULL;
-    if (row && !keyring_find(&ring, doc_text(row, "id"))) {
-        error_fill(err, ERROR_CONFLICT, ring.count ? "master_key_wrong" : "master_key_missing",
-                   "%s/" KEYRING_FILE " %s the master key %s, with which this database's secrets "
-                   "are encrypted. Put that key there. If it is lost, `alcove forget-secrets` "
-                   "deletes the secrets and keeps all else",
-                   path, ring.count ? "is not" : "is missing or empty. It must hold",
-                   doc_text(row, "id"));
-        return NULL;
-    }
+    if (row && !keyring_find(&ring, doc_text(row, "id")))
+        return error_null(error_set(
+            err, ERROR_CONFLICT, ring.count ? "master_key_wrong" : "master_key_missing",
+            "%s/" KEYRING_FILE " %s the master key %s, with which this database's secrets "
+            "are encrypted. Put that key there. If it is lost, `alcove forget-secrets` "
+            "deletes the secrets and keeps all else",
+            path, ring.count ? "is not" : "is missing or empty. It must hold",
+            doc_text(row, "id")));
     vault = NEW(struct vault);
     *vault = (struct vault){dir, LOCK_INIT(LOCK_KEY_ROTATION), LOCK_INIT(LOCK_VAULT), NULL};
     for (size_t i = 0; i < ring.count; i++)
@@ -151,11 +148,11 @@ static json_t *convert(const struct walk *walk, const char *path, const json_t *
     opened = key ? seal_open(key, value, &found) : NULL;
     if (opened && memcmp(&found, &expected, sizeof(found)) == 0)
         return TAKE(opened);
-    error_fill(err, ERROR_INTERNAL, "secret_unreadable",
-               "the encrypted %s of a row of %s is damaged, or belongs to another row; restore the "
-               "database from a backup",
-               path + 1, walk->owner[0]);
-    return NULL;
+    return error_null(error_set(
+        err, ERROR_INTERNAL, "secret_unreadable",
+        "the encrypted %s of a row of %s is damaged, or belongs to another row; restore the "
+        "database from a backup",
+        path + 1, walk->owner[0]));
 }
 
 static int visit(const struct walk *walk, const struct field *field, const char *path,

@@ -92,11 +92,10 @@ static json_t *read_json(const struct upload *upload, struct error *err)
     AUTO_BUF struct buf body = BUF_INIT(MAX_JSON_BYTES);
     AUTO_JSON json_t *input = NULL;
 
-    if (upload->size > MAX_JSON_BYTES) {
-        error_fill(err, ERROR_TOO_LARGE, "too_large", "a form may have at most %d MB; send a zip",
-                   MAX_JSON_BYTES >> 20);
-        return NULL;
-    }
+    if (upload->size > MAX_JSON_BYTES)
+        return error_null(error_set(err, ERROR_TOO_LARGE, "too_large",
+                                    "a form may have at most %d MB; send a zip",
+                                    MAX_JSON_BYTES >> 20));
     lseek(upload->fd, 0, SEEK_SET);
     if (buf_read_fd(&body, upload->fd, err) < 0 ||
         !(input = body.length ? doc_parse(body.data, body.length, err) : json_object()))
