@@ -1,7 +1,5 @@
 #include "alcove/base/worker.h"
 
-#include "alcove/base/scope.h"
-
 /* False when it is to stop. */
 static bool sleep_until_due(struct worker *worker)
 {

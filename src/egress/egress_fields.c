@@ -109,7 +109,7 @@ static int check_rule(json_t **value, struct error *err)
 
 static const json_t *find_old_header(const json_t *old, const json_t *header)
 {
-    const char *name = doc_text(header, "name");
+    const char *name = doc_unchecked_text(header, "name");
 
     for (size_t i = 0; name && i < json_array_size(old); i++)
         if (strcasecmp(doc_text(json_array_get(old, i), "name"), name) == 0)

@@ -120,6 +120,11 @@ void doc_set_text(json_t *doc, const char *key, const char *text)
     json_object_set_new(doc, key, doc_string(text));
 }
 
+void doc_set_int(json_t *doc, const char *key, int64_t number)
+{
+    json_object_set_new(doc, key, json_integer(number));
+}
+
 bool doc_contains(const json_t *array, const char *text)
 {
     for (size_t i = 0; i < json_array_size(array); i++)

@@ -8,7 +8,6 @@
 #include "alcove/service/core/audit.h"
 #include "alcove/service/execution/run_admit.h"
 #include "alcove/service/execution/run_show.h"
-#include "alcove/service/tenancy/config.h"
 #include "tool/result_text.h"
 
 #define TEXT_MAX (8U << 20)

@@ -48,6 +48,7 @@ json_t *doc_string(const char *text);
 json_t *doc_stringn(const char *bytes, size_t length);
 json_t *doc_time(int64_t wall_ms);
 void doc_set_text(json_t *doc, const char *key, const char *text);
+void doc_set_int(json_t *doc, const char *key, int64_t number);
 /* Whether an array holds this string. */
 bool doc_contains(const json_t *array, const char *text);
 

@@ -45,7 +45,7 @@ static json_t *sandbox_problem(const struct request *request, const struct error
 
     if (is_of_dead_sandbox(err))
         *status = ERROR_UPSTREAM;
-    json_object_set_new(problem, "code", json_integer(*status));
+    doc_set_int(problem, "code", *status);
     doc_set_text(problem, "message", message_of(err));
     return problem;
 }

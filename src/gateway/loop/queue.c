@@ -1,7 +1,5 @@
 #include "gateway/loop/queue.h"
 
-#include <stddef.h>
-
 static void run_first(void *data)
 {
     struct queue *queue = data;

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "alcove/base/mem.h"
-#include "alcove/base/scope.h"
 #include "alcove/base/text.h"
 
 static void remove_at(struct denials *denials, size_t index)

@@ -4,7 +4,6 @@
 #include <netinet/tcp.h>
 #include <string.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/http/handler/tls.h"
 #include "http/handler/exchange.h"

@@ -5,7 +5,6 @@
 #include <strings.h>
 #include <wslay/wslay.h>
 
-#include "alcove/base/clock.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/crypto/weak_hash.h"

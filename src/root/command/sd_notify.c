@@ -1,6 +1,5 @@
 #include "root/command/sd_notify.h"
 
-#include <stddef.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/time.h>

@@ -13,7 +13,6 @@
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
-#include "alcove/base/msg.h"
 
 #define OOM_SCORE 500
 

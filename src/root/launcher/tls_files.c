@@ -8,7 +8,6 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/scope.h"
 #include "root/privilege/privdrop.h"
-#include <string.h>
 
 #define OPEN_WAIT_S 10
 

@@ -265,7 +265,7 @@ int secret_delete_users(struct db *tx, const char *workspace, const char *user, 
     if (accounts < 0 ||
         db_exec(tx, err, "UPDATE given_secrets SET user_removed = 1" OF_USER, workspace, user) < 0)
         return -1;
-    json_object_set_new(removed, "secrets", json_integer(values));
-    json_object_set_new(removed, "accounts", json_integer(accounts));
+    doc_set_int(removed, "secrets", values);
+    doc_set_int(removed, "accounts", accounts);
     return 0;
 }

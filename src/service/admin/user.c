@@ -111,7 +111,7 @@ int user_remove(struct service *service, const struct caller *caller, const char
     if (with_conversations && run_stop_deleted(service, caller->workspace, err) < 0)
         log_warn("cancel a removed user's runs: %s", err->detail);
     DOC_EACH (row, conversations) {
-        AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, doc_int(row, "serial"));
+        AUTO_SLOT struct sandbox_slot *slot = slot_find(service, doc_int(row, "serial"));
 
         if (slot)
             end_programs(slot, caller, user, row);

@@ -92,7 +92,7 @@ struct config *build_config_make(const struct config *from, const json_t *mirror
     json_object_set_new(config, "env", make_environment(from));
     json_object_set_new(config, "network", make_network(from, mirrors));
     json_object_set_new(config, "resources", make_resources(from));
-    json_object_set_new(config, "timeout_s", json_integer(BUILD_CONFIG_TIMEOUT_S));
+    doc_set_int(config, "timeout_s", BUILD_CONFIG_TIMEOUT_S);
     json_object_set_new(config, "end_processes_with_turn", json_false());
     json_object_set(config, "image", skill_set);
     return config_new(config, err);

@@ -48,7 +48,7 @@ static int claim_room(struct sandbox_slot *slot, const char *disk, struct error 
 static int make_copy(struct service *service, const char *disk, char copy[ID_SIZE],
                      struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = NULL;
+    AUTO_SLOT struct sandbox_slot *slot = NULL;
     AUTO_JSON json_t *row = NULL;
     int found = db_row(service->db, &row, err,
                        "SELECT conversation, workspace FROM sandboxes"

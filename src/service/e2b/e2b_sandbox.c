@@ -124,15 +124,10 @@ json_t *e2b_sandbox_list(struct db *db, const struct caller *caller,
                    filter->after, filter->most, conversation_named_owner(caller));
 }
 
-static struct sandbox_slot *ref_slot(struct service *service, const struct e2b_sandbox *e2b)
-{
-    return slot_ref(service, e2b->conversation.workspace, e2b->conversation.serial);
-}
-
 int e2b_sandbox_set_timeout(struct service *service, const struct e2b_sandbox *e2b,
                             int64_t timeout_ms, struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, e2b);
+    AUTO_SLOT struct sandbox_slot *slot = slot_ref_of(service, &e2b->conversation);
     SLOT_LOCK(slot);
     int64_t now = clock_wall_ms();
     int changed = db_exec(service->db, err,
@@ -150,7 +145,7 @@ static int pause_if_due(struct service *service, const struct caller *caller,
                         const struct e2b_sandbox *e2b, bool keep_memory, int64_t due_by,
                         struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, e2b);
+    AUTO_SLOT struct sandbox_slot *slot = slot_ref_of(service, &e2b->conversation);
     SLOT_LOCK(slot);
     enum slot_control_action how = keep_memory ? SLOT_CONTROL_PAUSE : SLOT_CONTROL_STOP;
     int changed = db_exec(service->db, err,
@@ -177,7 +172,7 @@ int e2b_sandbox_pause(struct service *service, const struct caller *caller,
 static int end_processes(struct service *service, const struct caller *caller,
                          const struct e2b_sandbox *e2b, struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, e2b);
+    AUTO_SLOT struct sandbox_slot *slot = slot_ref_of(service, &e2b->conversation);
     SLOT_LOCK(slot);
 
     return slot_control_rest(slot, caller, e2b->conversation.id, INTERFACE, SLOT_CONTROL_STOP, err);
@@ -224,7 +219,7 @@ int e2b_sandbox_set_override(struct service *service, const struct caller *calle
                              const struct e2b_sandbox *e2b, const json_t *override,
                              struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, e2b);
+    AUTO_SLOT struct sandbox_slot *slot = slot_ref_of(service, &e2b->conversation);
     SLOT_LOCK(slot);
     AUTO_TX struct db *tx = db_begin(service->db, err);
 

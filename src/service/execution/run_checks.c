@@ -8,8 +8,6 @@
 #include "alcove/service/execution/operation.h"
 #include "alcove/service/execution/run_store.h"
 #include "alcove/service/execution/turn.h"
-#include "alcove/service/tenancy/config.h"
-#include "alcove/service/tenancy/conversation.h"
 #include "alcove/service/tenancy/key.h"
 #include "service/core/wakeup.h"
 #include "service/execution/run_skill.h"

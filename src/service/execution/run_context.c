@@ -170,7 +170,7 @@ int run_context_wait(struct run_job *job, struct sandbox_exit *exit, struct erro
 
 json_t *run_context_list(struct service *service, int64_t conversation)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
+    AUTO_SLOT struct sandbox_slot *slot = slot_find(service, conversation);
     AUTO(sandbox_unref) struct sandbox *sandbox = slot ? slot_ref_sandbox(slot) : NULL;
 
     return sandbox ? context_list(sandbox) : json_array();
@@ -179,7 +179,7 @@ json_t *run_context_list(struct service *service, int64_t conversation)
 int run_context_end(struct service *service, int64_t conversation, const char *name, bool restart,
                     struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
+    AUTO_SLOT struct sandbox_slot *slot = slot_find(service, conversation);
     AUTO_CONFIG struct config *config = slot_live_config(service, conversation);
     AUTO_LEASE struct lease lease = {0};
 

@@ -186,7 +186,7 @@ json_t *turn_end(struct service *service, const struct caller *caller,
                  const struct conversation *of, const char *id, struct error *err)
 {
     int64_t conversation = of->serial;
-    AUTO(slot_unref) struct sandbox_slot *slot = slot_ref(service, caller->workspace, conversation);
+    AUTO_SLOT struct sandbox_slot *slot = slot_ref(service, caller->workspace, conversation);
     SLOT_LOCK(slot);
     AUTO_TX struct db *tx = db_begin(service->db, err);
     AUTO_JSON json_t *open = NULL;
@@ -214,8 +214,7 @@ json_t *turn_end(struct service *service, const struct caller *caller,
 /* Unless it was used again since it was found. One with a run going on is not idle. */
 static int end_if_idle(struct service *service, const json_t *row, struct error *err)
 {
-    AUTO(slot_unref)
-    struct sandbox_slot *slot =
+    AUTO_SLOT struct sandbox_slot *slot =
         slot_ref(service, doc_text(row, "workspace"), doc_int(row, "conversation"));
     SLOT_LOCK(slot);
     int64_t serial = doc_int(row, "serial");

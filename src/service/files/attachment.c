@@ -9,7 +9,6 @@
 #include "alcove/service/lifecycle/make_room.h"
 #include "alcove/service/slots/capacity.h"
 #include "alcove/service/storage/attachment_blob.h"
-#include "alcove/service/tenancy/conversation.h"
 #include "service/slots/attachment_sync.h"
 
 const struct field attachment_fields[] = {

@@ -25,7 +25,7 @@ static void collect(struct run *run, struct console_reader *reader, struct buf *
 static int check_result(struct run *run, const char *errors, struct error *err)
 {
     AUTO_JSON json_t *shown = run_show(run, run->body, false);
-    AUTO(slot_unref) struct sandbox_slot *slot = slot_find(run->service, run->conversation);
+    AUTO_SLOT struct sandbox_slot *slot = slot_find(run->service, run->conversation);
 
     if (doc_int(shown, "exit_code") == NOT_FOUND_STATUS)
         return error_set(err, ERROR_CONFLICT, "desktop_unavailable",

@@ -5,7 +5,6 @@
 #include "alcove/base/text.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/lifecycle/output_delivery.h"
-#include "alcove/service/tenancy/config.h"
 #include "service/core/wakeup.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/lifecycle/slot_start.h"

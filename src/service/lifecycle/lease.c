@@ -55,8 +55,7 @@ int lease_again(struct sandbox_slot *slot, struct config *config, enum lease_kin
 int lease_take(struct service *service, const char *workspace, int64_t conversation,
                struct config *config, enum lease_kind kind, struct lease *lease, struct error *err)
 {
-    AUTO(slot_unref)
-    struct sandbox_slot *slot = slot_ref(service, workspace, conversation);
+    AUTO_SLOT struct sandbox_slot *slot = slot_ref(service, workspace, conversation);
 
     return lease_again(slot, config, kind, lease, err);
 }

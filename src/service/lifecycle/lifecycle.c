@@ -204,7 +204,7 @@ int lifecycle_end_deleted(struct service *service, const char *workspace, const 
     wakeup_for_scrub(service);
     result = run_stop_deleted(service, workspace, err);
     DOC_EACH (row, rows) {
-        AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, doc_int(row, "serial"));
+        AUTO_SLOT struct sandbox_slot *slot = slot_find(service, doc_int(row, "serial"));
 
         if (!slot)
             continue;

@@ -3,7 +3,6 @@
 #include "alcove/base/log.h"
 #include "alcove/service/slots/capacity.h"
 #include "alcove/service/storage/garbage.h"
-#include "alcove/service/tenancy/run_rules.h"
 #include "service/core/task.h"
 #include "service/lifecycle/expiry.h"
 #include "service/lifecycle/lifecycle.h"
@@ -22,7 +21,7 @@
 
 static void stop_unless_wanted(void *argument)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = argument;
+    AUTO_SLOT struct sandbox_slot *slot = argument;
     struct error err;
     SLOT_LOCK(slot);
 
@@ -49,8 +48,7 @@ static int stop_later(struct sandbox_slot *slot, struct error *err)
 static int reclaim_sandbox(struct service *service, const char *workspace,
                            enum slot_choice_want want, struct error *err)
 {
-    AUTO(slot_unref)
-    struct sandbox_slot *slot = slot_choice_lock_longest_idle(service, workspace, want);
+    AUTO_SLOT struct sandbox_slot *slot = slot_choice_lock_longest_idle(service, workspace, want);
     int result;
 
     if (!slot)
@@ -79,8 +77,7 @@ static int delete_if_unchanged(struct sandbox_slot *slot, const json_t *row, str
 /* Gives 1 if it is worth measuring again. */
 static int delete_if_idle(struct service *service, const json_t *row, struct error *err)
 {
-    AUTO(slot_unref)
-    struct sandbox_slot *slot =
+    AUTO_SLOT struct sandbox_slot *slot =
         slot_ref(service, doc_text(row, "workspace"), doc_int(row, "serial"));
 
     int result;
@@ -253,16 +250,14 @@ void make_room_after_writes(struct sandbox_slot *slot)
 
 static void stop_largest(struct service *service, const char *workspace, int64_t limit)
 {
-    AUTO(slot_unref)
-    struct sandbox_slot *largest = slot_choice_ref_largest(service, workspace, limit);
+    AUTO_SLOT struct sandbox_slot *largest = slot_choice_ref_largest(service, workspace, limit);
 
     if (!largest)
         return;
 
     SLOT_LOCK(largest);
     /* That may have taken long, or another thread have stopped it first. */
-    AUTO(slot_unref)
-    struct sandbox_slot *still = slot_choice_ref_largest(service, workspace, limit);
+    AUTO_SLOT struct sandbox_slot *still = slot_choice_ref_largest(service, workspace, limit);
 
     if (still != largest)
         return;

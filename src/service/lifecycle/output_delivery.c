@@ -277,8 +277,7 @@ json_t *output_delivery_at_turn_end(struct service *service,
                                     const struct conversation *conversation, const char *turn,
                                     struct error *err)
 {
-    AUTO(slot_unref)
-    struct sandbox_slot *slot = slot_ref(service, conversation->workspace, conversation->serial);
+    AUTO_SLOT struct sandbox_slot *slot = slot_ref_of(service, conversation);
     AUTO_JSON json_t *items = json_array();
     AUTO_TX struct db *tx = NULL;
 
@@ -311,7 +310,7 @@ static bool begin_listing_scan(struct sandbox *sandbox)
 static void scan_for_listing(void *argument)
 {
     AUTO_FREE struct listing_task *task = argument;
-    AUTO(slot_unref) struct sandbox_slot *slot = task->slot;
+    AUTO_SLOT struct sandbox_slot *slot = task->slot;
     AUTO(sandbox_unref) struct sandbox *sandbox = task->sandbox;
 
     slot_lock(slot);
@@ -328,7 +327,7 @@ static void scan_for_listing(void *argument)
 /* In a task, so that what is stored stays readable while a sandbox is slow or its host is away. */
 void output_delivery_before_listing(struct service *service, int64_t conversation)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
+    AUTO_SLOT struct sandbox_slot *slot = slot_find(service, conversation);
     AUTO(sandbox_unref) struct sandbox *sandbox = slot ? slot_ref_sandbox(slot) : NULL;
     int64_t deadline = clock_mono_ms() + LISTING_WAIT_MS;
     struct listing_task *task;

@@ -2,7 +2,6 @@
 
 #include "alcove/service/core/audit.h"
 #include "alcove/service/runs/run.h"
-#include "alcove/service/tenancy/conversation.h"
 #include "service/lifecycle/lifecycle.h"
 
 int protect_check_turn(struct db *db, int64_t turn, struct error *err)
@@ -40,7 +39,7 @@ int protect_reconcile(struct sandbox_slot *slot, struct error *err)
 
 static int apply_to_sandbox(struct service *service, int64_t conversation, struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
+    AUTO_SLOT struct sandbox_slot *slot = slot_find(service, conversation);
 
     if (!slot)
         return 0;

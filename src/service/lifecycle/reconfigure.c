@@ -1,7 +1,6 @@
 #include "service/lifecycle/reconfigure.h"
 
 #include "alcove/base/log.h"
-#include "alcove/service/tenancy/config.h"
 #include "service/catalog/build_config.h"
 #include "service/lifecycle/lifecycle.h"
 

@@ -392,7 +392,7 @@ static int apply(struct sandbox_slot *slot, const char *config, const char *user
 
 int secret_inject_apply(struct service *service, int64_t conversation, struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
+    AUTO_SLOT struct sandbox_slot *slot = slot_find(service, conversation);
 
     return slot ? apply(slot, NULL, NULL, err) : 0;
 }

@@ -21,7 +21,7 @@ int slot_control_apply(struct service *service, const struct caller *caller,
                        const struct conversation *conversation, enum slot_control_action action,
                        struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = NULL;
+    AUTO_SLOT struct sandbox_slot *slot = NULL;
     AUTO_LEASE struct lease lease = {0};
 
     if (action == SLOT_CONTROL_RESUME)

@@ -4,7 +4,6 @@
 #include "alcove/base/text.h"
 #include "alcove/service/core/notice.h"
 #include "alcove/service/slots/capacity.h"
-#include "alcove/service/tenancy/conversation.h"
 #include "service/core/wakeup.h"
 #include "service/lifecycle/rollout.h"
 #include "service/lifecycle/workdir_archive.h"

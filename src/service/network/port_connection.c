@@ -43,7 +43,7 @@ static int reach(struct port_connection *connection, uint16_t port, struct error
 int port_connection_begin(struct service *service, int64_t conversation, uint16_t port,
                           struct port_connection *connection, struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
+    AUTO_SLOT struct sandbox_slot *slot = slot_find(service, conversation);
 
     if (!slot)
         return not_running(err);
@@ -86,7 +86,7 @@ void port_connection_end(struct port_connection *connection)
 
 json_t *port_connection_list_ports(struct service *service, int64_t conversation, struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
+    AUTO_SLOT struct sandbox_slot *slot = slot_find(service, conversation);
     AUTO(sandbox_unref) struct sandbox *sandbox = slot ? slot_ref_sandbox(slot) : NULL;
     json_t *ports = sandbox ? sandbox->ops->ports(sandbox, err) : json_array();
 

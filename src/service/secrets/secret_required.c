@@ -157,7 +157,7 @@ json_t *secret_required_list_keys(struct service *service,
     json_t *rows = described ? json_array() : NULL;
 
     DOC_EACH_AT (i, key, doc_get(described, "keys")) {
-        json_object_set_new(key, "cursor", json_integer((json_int_t)i + 1));
+        doc_set_int(key, "cursor", (int64_t)i + 1);
         if ((int64_t)i >= page->after_number && json_array_size(rows) < (size_t)page->fetch)
             json_array_append(rows, key);
     }

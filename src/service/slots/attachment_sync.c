@@ -100,7 +100,7 @@ int attachment_sync(struct sandbox_slot *slot, json_t *notices, struct error *er
 
 void attachment_sync_after_change(struct service *service, int64_t conversation)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
+    AUTO_SLOT struct sandbox_slot *slot = slot_find(service, conversation);
     AUTO_JSON json_t *repeated_later = json_array();
     struct error tried_again;
 

@@ -16,7 +16,7 @@ struct due_task {
 static void run_task(void *argument)
 {
     AUTO_FREE struct due_task *due_task = argument;
-    AUTO(slot_unref) struct sandbox_slot *slot = due_task->slot;
+    AUTO_SLOT struct sandbox_slot *slot = due_task->slot;
     AUTO_JSON json_t *row = due_task->row;
     struct service *service = slot->service;
     struct error err;
@@ -35,8 +35,7 @@ static void run_task(void *argument)
 /* Gives whether it is left to a task. Without a sandbox, one may be starting or being saved. */
 static bool leave_to_task(struct service *service, const json_t *row, due_work_fn *work)
 {
-    AUTO(slot_unref)
-    struct sandbox_slot *slot = slot_find(service, doc_int(row, "conversation"));
+    AUTO_SLOT struct sandbox_slot *slot = slot_find(service, doc_int(row, "conversation"));
     struct due_task *due_task;
     bool had_task, may_wait;
 

@@ -55,7 +55,7 @@ static int save(struct sandbox_slot *slot, struct sandbox *sandbox, bool must_sy
 /* A sandbox that stops meanwhile is made durable by that. */
 static void save_in_background(void *argument)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = argument;
+    AUTO_SLOT struct sandbox_slot *slot = argument;
     AUTO(sandbox_unref) struct sandbox *sandbox = slot_ref_sandbox(slot);
     struct error err;
 

@@ -4,7 +4,6 @@
  */
 #include "service/slots/idle.h"
 #include "alcove/base/log.h"
-#include "alcove/service/tenancy/config.h"
 #include "service/core/task.h"
 #include "service/core/wakeup.h"
 #include "service/slots/slot_private.h"
@@ -57,7 +56,7 @@ static bool has_computed(const struct config *config, const struct slot_load *be
 
 bool idle_is_computing(struct service *service, int64_t conversation, const struct config *config)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
+    AUTO_SLOT struct sandbox_slot *slot = slot_find(service, conversation);
     AUTO(sandbox_unref)
     struct sandbox *sandbox = slot ? slot_ref_sandbox(slot) : NULL;
     struct slot_load before = {.since = clock_wall_ms()};
@@ -261,8 +260,7 @@ static unsigned find_idle(struct service *service, int64_t *due_at)
 
 static void start_expiry(struct service *service, const json_t *row)
 {
-    AUTO(slot_unref)
-    struct sandbox_slot *slot =
+    AUTO_SLOT struct sandbox_slot *slot =
         slot_ref(service, doc_text(row, "workspace"), doc_int(row, "conversation"));
     bool reserved;
 

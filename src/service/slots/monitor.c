@@ -116,7 +116,7 @@ void monitor_accept(struct sandbox_slot *slot)
 /* In a task, since the other sandboxes must be watched meanwhile. */
 static void end_shortage(void *argument)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = argument;
+    AUTO_SLOT struct sandbox_slot *slot = argument;
 
     if (slot->lacks_disk)
         slot->service->slots->actions->free_disk_space(slot);
@@ -149,7 +149,7 @@ static bool wants_copy_ahead(const struct sandbox_slot *slot)
 
 static void copy_ahead(void *argument)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = argument;
+    AUTO_SLOT struct sandbox_slot *slot = argument;
 
     slot->service->slots->actions->copy_ahead(slot);
 }

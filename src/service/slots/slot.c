@@ -50,6 +50,11 @@ struct sandbox_slot *slot_ref(struct service *service, const char *workspace, in
     return slot;
 }
 
+struct sandbox_slot *slot_ref_of(struct service *service, const struct conversation *conversation)
+{
+    return slot_ref(service, conversation->workspace, conversation->serial);
+}
+
 struct sandbox_slot *slot_ref_again(struct sandbox_slot *slot)
 {
     LOCK(&slot->service->slots->lock);

@@ -37,16 +37,10 @@ const struct field slot_list_capacity_fields[] = {
     FIELD_END_AS("Capacity"),
 };
 
-static void set_count(json_t *row, const char *name, uint64_t count)
-{
-    json_object_set_new(row, name, json_integer((json_int_t)count));
-}
-
 /* One that is changing its state is shown as it was last measured. */
 static void add_live(struct service *service, json_t *row)
 {
-    AUTO(slot_unref)
-    struct sandbox_slot *slot = slot_find(service, doc_int(row, "cursor"));
+    AUTO_SLOT struct sandbox_slot *slot = slot_find(service, doc_int(row, "cursor"));
 
     if (!slot)
         return;
@@ -56,13 +50,13 @@ static void add_live(struct service *service, json_t *row)
 
     if (!slot->sandbox)
         return;
-    set_count(row, "cpu_ms", slot->usage.cpu_us / 1000);
-    set_count(row, "memory_bytes", (uint64_t)slot_memory_bytes(slot));
-    set_count(row, "processes", slot->usage.processes);
-    set_count(row, "stored_bytes",
-              (uint64_t)(doc_int(row, "stored_bytes") - doc_int(row, "disk_bytes")) +
-                  slot->disk_bytes);
-    set_count(row, "disk_bytes", slot->disk_bytes);
+    doc_set_int(row, "cpu_ms", slot->usage.cpu_us / 1000);
+    doc_set_int(row, "memory_bytes", slot_memory_bytes(slot));
+    doc_set_int(row, "processes", slot->usage.processes);
+    doc_set_int(row, "stored_bytes",
+                (uint64_t)(doc_int(row, "stored_bytes") - doc_int(row, "disk_bytes")) +
+                    slot->disk_bytes);
+    doc_set_int(row, "disk_bytes", slot->disk_bytes);
     json_object_set_new(row, "used_at", doc_time(slot->used_at));
 }
 

@@ -76,7 +76,7 @@ int usage_history_round(struct service *service, int64_t *due_at, struct error *
 struct usage_history_sample *usage_history_read(struct service *service, int64_t conversation,
                                                 size_t *count)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = slot_find(service, conversation);
+    AUTO_SLOT struct sandbox_slot *slot = slot_find(service, conversation);
     struct usage_history_sample *samples = mem_zero(USAGE_HISTORY_SAMPLES, sizeof(*samples));
 
     *count = 0;

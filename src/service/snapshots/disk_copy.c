@@ -4,7 +4,6 @@
 #include "alcove/base/text.h"
 #include "alcove/service/lifecycle/make_room.h"
 #include "alcove/service/slots/capacity.h"
-#include "alcove/service/tenancy/config.h"
 #include "service/core/wakeup.h"
 #include "service/lifecycle/expiry.h"
 #include "service/lifecycle/lifecycle.h"
@@ -125,7 +124,7 @@ static void describe_copy(struct disk_copy *copy)
         json_object_set(copy->doc, "whole_size", doc_get(copy->doc, "size"));
     json_object_set(copy->doc, "source", doc_get(copy->doc, "disk"));
     doc_set_text(copy->doc, "disk", id);
-    json_object_set_new(copy->doc, "size", json_integer((json_int_t)size));
+    doc_set_int(copy->doc, "size", (int64_t)size);
 }
 
 int disk_copy_prepare(struct disk_copy *copy, struct error *err)

@@ -65,8 +65,7 @@ int snapshot_fork(struct service *service, const struct caller *caller,
                   struct error *err)
 {
     const char *id = params->id, *snapshot = params->snapshot;
-    AUTO(slot_unref)
-    struct sandbox_slot *parent = slot_ref(service, caller->workspace, conversation->serial);
+    AUTO_SLOT struct sandbox_slot *parent = slot_ref_of(service, conversation);
     LOCK(slot_copy_lock(parent));
     AUTO_JSON json_t *origin =
         json_pack("{s:s, s:s?}", "parent", conversation->id, "snapshot", snapshot);

@@ -21,12 +21,6 @@ const struct field snapshot_fields[] = {
     FIELD_END_AS("Snapshot"),
 };
 
-static struct sandbox_slot *ref_slot(struct service *service,
-                                     const struct conversation *conversation)
-{
-    return slot_ref(service, conversation->workspace, conversation->serial);
-}
-
 /* Gives the serial of the one that must go to make room, or 0. */
 static int find_room(const struct sandbox_slot *slot, bool for_turn, int64_t *oldest,
                      struct error *err)
@@ -84,7 +78,7 @@ static int insert(struct db *tx, const struct disk_copy *copy, const char *name,
 json_t *snapshot_take(struct service *service, const struct conversation *conversation,
                       const char *name, const char *turn, struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, conversation);
+    AUTO_SLOT struct sandbox_slot *slot = slot_ref_of(service, conversation);
     LOCK(slot_copy_lock(slot));
     AUTO_DISK_COPY struct disk_copy copy = {.slot = slot, .kind = DISK_COPY_SNAPSHOT};
     AUTO_JSON json_t *shown = NULL;
@@ -177,7 +171,7 @@ static int delete_rows(struct sandbox_slot *slot, const char *id, struct garbage
 int snapshot_delete(struct service *service, const struct conversation *conversation,
                     const char *id, struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, conversation);
+    AUTO_SLOT struct sandbox_slot *slot = slot_ref_of(service, conversation);
     AUTO_GARBAGE struct garbage_batch batch = {0};
 
     if (delete_rows(slot, id, &batch, err) < 0)
@@ -189,7 +183,7 @@ int snapshot_delete(struct service *service, const struct conversation *conversa
 int snapshot_restore(struct service *service, const struct conversation *conversation,
                      const char *id, struct error *err)
 {
-    AUTO(slot_unref) struct sandbox_slot *slot = ref_slot(service, conversation);
+    AUTO_SLOT struct sandbox_slot *slot = slot_ref_of(service, conversation);
     LOCK(slot_copy_lock(slot));
     SLOT_LOCK(slot);
     AUTO_JSON json_t *notices = json_array();

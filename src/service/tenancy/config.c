@@ -269,7 +269,7 @@ static int make_effective(const json_t *document, struct reference which, const 
 
     doc_set_text(doc, "id", which.id);
     doc_set_text(doc, "name", name ? name : which.id);
-    json_object_set_new(doc, "serial", json_integer(which.serial));
+    doc_set_int(doc, "serial", which.serial);
     if (network)
         json_object_set_new(doc, "network",
                             field_show(egress_fields_sandbox, network, FIELD_VIEW_INTERNAL));

@@ -9,6 +9,7 @@
 #include "alcove/sandbox/driver.h"
 #include "alcove/service/core/service.h"
 #include "alcove/service/storage/sandbox_row.h"
+#include "alcove/service/tenancy/conversation.h"
 
 struct sandbox_slot;
 
@@ -28,11 +29,13 @@ struct slot_actions {
 
 struct slot_registry *slot_new_registry(const struct slot_actions *actions);
 struct sandbox_slot *slot_ref(struct service *service, const char *workspace, int64_t conversation);
+struct sandbox_slot *slot_ref_of(struct service *service, const struct conversation *conversation);
 struct sandbox_slot *slot_ref_again(struct sandbox_slot *slot);
 /* A reference, or NULL unless it is in memory. */
 struct sandbox_slot *slot_find(struct service *service, int64_t conversation);
 void slot_unref(struct sandbox_slot *slot);
 DEFINE_AUTO(struct sandbox_slot *, slot_unref);
+#define AUTO_SLOT AUTO(slot_unref)
 
 /*
  * With a `config`, those whose sandbox is live on the configuration of that id; with "", on any.
