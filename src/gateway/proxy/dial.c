@@ -257,7 +257,8 @@ struct dial *dial_start(const struct sandbox_egress *sandbox, const struct desti
 {
     struct dial *dial = NEW(struct dial);
 
-    *dial = (struct dial){sandbox, sandbox->gateway, to, address, done, data, .target = to->host};
+    *dial = (struct dial){sandbox, sandbox->gateway, to, .done = done, data, .target = to->host};
+    dial->address = address;
     dial->proxy = upstream_proxy_for(dial->gateway->upstream, &to->host, to->port);
     dial->watch = (struct reactor_watch){.fd = -1, .ready = on_ready, .data = dial};
     dial->timer = (struct reactor_timer){.fire = begin, .data = dial};

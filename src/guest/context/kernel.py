@@ -1,4 +1,4 @@
-"""The process behind a Python context. include/alcove/sandbox/kernel_protocol.h has its protocol."""
+"""The process behind a Python context. sandbox/kernel_protocol.h has its protocol."""
 
 from __future__ import annotations
 

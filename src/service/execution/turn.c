@@ -137,7 +137,9 @@ json_t *turn_put(struct service *service, const struct caller *caller,
     slot_touch(service, conversation);
     if (protect_apply(service, conversation, err) < 0)
         return NULL;
-    if (doc_bool(input, "snapshot") && !(snapshot = snapshot_take(service, of, NULL, id, err)))
+    if (doc_bool(input, "snapshot"))
+        snapshot = snapshot_take(service, of, NULL, id, err);
+    if (doc_bool(input, "snapshot") && !snapshot)
         return NULL;
     return turn_get(service->db, conversation, id, err);
 }
