@@ -177,6 +177,8 @@ json_t *secret_required_list_skills(struct service *service,
                            "SELECT name AS cursor" INSTALLED " AND name > ? ORDER BY name LIMIT ?",
                            config->serial, page->after, page->fetch);
 
+    if (!rows)
+        return NULL;
     DOC_EACH (row, rows) {
         AUTO_JSON json_t *described =
             describe_skill(service->db, config, secrets, doc_text(row, "cursor"), err);
