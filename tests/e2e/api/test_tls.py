@@ -1,9 +1,14 @@
 """The daemon's own TLS: its certificate, and reloading that. See also test_https_traffic.py."""
 
 import contextlib
+import ctypes
+import os
+import select
 import signal
 import socket
 import ssl
+import struct
+from pathlib import Path
 
 import pytest
 from support import Conversation, host, run_alcove, wait_for
@@ -146,6 +151,35 @@ def test_only_sound_versions_and_ciphers_are_spoken(daemon, authority):
         plain.sendall(b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n")
         with contextlib.suppress(ConnectionResetError):
             assert not plain.recv(100).startswith(b"HTTP")
+
+
+@contextlib.contextmanager
+def stalled_opening(path, start):
+    """Gives the folder in /proc of the process that opens it after `start`, which waits there."""
+    class_content, mark_add, open_perm, at_fdcwd = 4, 1, ctypes.c_uint64(0x10000), -100
+    libc = ctypes.CDLL(None)
+    with open(libc.fanotify_init(class_content, os.O_RDONLY), "rb", buffering=0) as events:
+        assert libc.fanotify_mark(events.fileno(), mark_add, open_perm, at_fdcwd, bytes(path)) == 0
+        start()
+        assert select.select([events], [], [], 60)[0]
+        opened, pid = struct.unpack_from("=16xii", events.read(4096))
+        os.close(opened)
+        yield Path(f"/proc/{pid}")
+
+
+def test_what_opens_the_key_can_only_read(daemon, authority):
+    authority.install(*authority.issue("second"))
+    with stalled_opening(
+        authority.key, lambda: daemon.process.send_signal(signal.SIGHUP)
+    ) as opener:
+        status = host.parse_status(host.read(opener / "status"))
+        assert (int(status["CapPrm"], 16), status["NoNewPrivs"]) == (1 << 2, "1")
+        others = [os.readlink(fd) for fd in (opener / "fd").iterdir() if int(fd.name) > 2]
+        assert [name for name in others if "socket:" not in name] == [
+            str(authority.certificate.resolve())
+        ]
+        assert len(others) == 2
+    wait_for(lambda: name_of(presented(daemon)) == "second")
 
 
 def test_the_launcher_opens_the_key_and_the_daemon_outlives_its_silence(daemon, authority):
