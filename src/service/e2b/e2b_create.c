@@ -143,7 +143,7 @@ static struct e2b_sandbox *start(const struct creation *creation, struct error *
         return started;
     lease_release(&lease);
     if (e2b_sandbox_end(service, creation->caller, e2b, &ignored) < 0)
-        log_warn("delete a rental that did not start: %s", ignored.detail);
+        log_warn("delete an E2B sandbox that did not start: %s", ignored.detail);
     return NULL;
 }
 
