@@ -11,6 +11,7 @@
 #define CHUNK_BYTES (256U << 10)
 #define LONGEST_MS (30 * 60 * 1000)
 #define POLL_MS 20
+#define KILL_WAIT_MS 1000
 #define GAVE_WAY "gave_way"
 #define ERRORS_MAX 512
 #define MAX_UPLOADS 32
@@ -132,8 +133,13 @@ static int run(struct transfer *transfer, enum sandbox_helper mode, struct error
         return -1;
     transfer->open[0] = transfer->open[1] = true;
     transfer->errors = BUF_INIT(ERRORS_MAX);
-    if ((result = move_bytes(transfer, err)) == 0)
+    if ((result = move_bytes(transfer, err)) == 0) {
         result = sandbox->ops->wait(sandbox, &transfer->process, &exit, err);
+    } else {
+        /* A pause may follow, and with cgroup v1 a frozen process can't die. */
+        sandbox->ops->kill(sandbox, &transfer->process);
+        poll(&(struct pollfd){transfer->process.ended, POLLIN, 0}, 1, KILL_WAIT_MS);
+    }
     if (result == 0 && exit.code != 0)
         result = error_internal(err, "the archive program failed (status %d, signal %d): %s",
                                 exit.code, exit.signal, buf_text(&transfer->errors));

@@ -231,8 +231,9 @@ def test_a_save_gives_way_to_a_call_and_is_made_later(new_daemon, on_idle):
     chat.sh(sandbox_state.write(100))
     for call in (
         lambda: chat.sh("true"),
+        # This one wakes nothing, so the archiver's end races with the pause.
+        *20 * [lambda: chat.put("attachments/a", data=b"a")],
         lambda: chat.put("turns/next", {"snapshot": True}),
-        lambda: chat.put("attachments/a", data=b"a"),
     ):
         archiver = wait_for(stall_a_save)
         call()
