@@ -1,5 +1,8 @@
 #include "alcove/service/outputs/artifact.h"
 
+#include "alcove/base/folder_alias.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
 #include "alcove/mask/secret_encodings.h"
 #include "alcove/service/core/audit.h"
 #include "service/core/wakeup.h"
@@ -10,11 +13,20 @@
     "EXISTS (SELECT 1 FROM artifacts n INDEXED BY artifacts_by_name"                     \
     " WHERE n.conversation = a.conversation AND n.name = a.name AND n.serial > a.serial" \
     " AND ifnull(n.path = a.path, TRUE))"
-#define SHOWN "id, name, size, media_type, run, turn, created_at, " SUPERSEDED " AS superseded"
+#define IN_OUTPUTS "/workspace/" ARTIFACT_FOLDER "/"
+#define IN_DATA FOLDER_ALIAS_DATA "/"
+/* The column `path` is a digest. That of a file in /mnt/data has this before it. */
+#define DATA_MARK "data:"
+#define SHOWN                                                                 \
+    "id, name, iif(a.path GLOB '" DATA_MARK "*', '" IN_DATA "', '" IN_OUTPUTS \
+    "') || name AS path,"                                                     \
+    " size, media_type, run, turn, created_at, " SUPERSEDED " AS superseded"
 
 const struct field artifact_fields[] = {
     FIELD("id", STRING, "Its id."),
-    FIELD("name", STRING, "Its path under /workspace/outputs."),
+    FIELD("name", STRING, "Its path under /workspace/outputs or /mnt/data."),
+    FIELD("path", STRING, "Where code finds its file. An older trace lacks it.", .max = 8192,
+          .flags = FIELD_OPTIONAL),
     FIELD("size", INT, "Its length in bytes."),
     FIELD("media_type", STRING, "Its type, by its name."),
     FIELD("url", STRING, "Where its bytes are; null for a one-shot's.", .flags = FIELD_NULLABLE),
@@ -41,14 +53,24 @@ static json_t *url_of(const struct conversation *conversation, const char *id)
     return json_string(buf_text(&url));
 }
 
-json_t *artifact_new(const struct conversation *conversation, json_t *name, const char *media_type,
-                     uint64_t size, const char *run, const char *turn)
+char *artifact_path(const char *listed)
 {
+    const char *in_data = folder_alias_in_data(listed);
+
+    return in_data ? mem_printf(IN_DATA "%s", in_data) : mem_printf(IN_OUTPUTS "%s", listed);
+}
+
+json_t *artifact_new(const struct conversation *conversation, const char *listed,
+                     const char *media_type, uint64_t size, const char *run, const char *turn)
+{
+    const char *in_data = folder_alias_in_data(listed);
+    AUTO_FREE char *path = artifact_path(listed);
     char id[ID_SIZE];
 
     id_new(id);
-    return json_pack("{s:s, s:o, s:I, s:s, s:o?, s:s?, s:s?, s:o, s:b}", "id", id, "name", name,
-                     "size", (json_int_t)size, "media_type", media_type, "url",
+    return json_pack("{s:s, s:s, s:s, s:I, s:s, s:o?, s:s?, s:s?, s:o, s:b}", "id", id, "name",
+                     in_data ? in_data : listed, "path", path, "size", (json_int_t)size,
+                     "media_type", media_type, "url",
                      conversation ? url_of(conversation, id) : NULL, "run", run, "turn", turn,
                      "created_at", doc_time(clock_wall_ms()), "superseded", false);
 }
@@ -56,12 +78,15 @@ json_t *artifact_new(const struct conversation *conversation, json_t *name, cons
 int artifact_insert(struct db *tx, int64_t conversation, const json_t *item, const char *path,
                     const char *blob, bool reported, struct error *err)
 {
+    AUTO_FREE char *marked =
+        mem_printf("%s%s", text_starts(doc_text(item, "path"), IN_DATA) ? DATA_MARK : "", path);
+
     return db_exec(tx, err,
                    "INSERT INTO artifacts (conversation, id, run, turn, name, media_type, size,"
                    " blob, created_at, path, reported) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                    conversation, doc_text(item, "id"), doc_text(item, "run"),
                    doc_text(item, "turn"), doc_text(item, "name"), doc_text(item, "media_type"),
-                   doc_int(item, "size"), blob, doc_time_ms(item, "created_at"), path, reported);
+                   doc_int(item, "size"), blob, doc_time_ms(item, "created_at"), marked, reported);
 }
 
 /* Passes NULL on. */

@@ -225,7 +225,7 @@ static int copy(struct pass *pass, struct candidate *candidate, struct error *er
     if (!candidate->blob && !content)
         return -1;
     candidate->item =
-        artifact_new(pass->row, json_incref(candidate->version.name), media_type_of(name),
+        artifact_new(pass->row, json_string_value(candidate->version.name), media_type_of(name),
                      candidate->version.size, run ? run->id : NULL, turn_of(pass, run));
     if (content)
         json_object_set_new(candidate->item, "content_base64", content);

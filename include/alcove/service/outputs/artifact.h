@@ -1,4 +1,6 @@
-/* Files from /workspace/outputs, kept outside the sandbox. output_delivery.h says when one is made.
+/*
+ * Files from /workspace/outputs and /mnt/data, kept outside the sandbox. output_delivery.h says
+ * when one is made.
  */
 #pragma once
 
@@ -10,9 +12,11 @@
 
 extern const struct field artifact_fields[];
 
-/* A new one as the API shows it. It takes `name` over. A one-shot has NULL for a conversation. */
-json_t *artifact_new(const struct conversation *conversation, json_t *name, const char *media_type,
-                     uint64_t size, const char *run, const char *turn);
+/* Where code finds a file that SANDBOX_LIST_OUTPUTS has by this name. The caller frees it. */
+char *artifact_path(const char *listed);
+/* A new one as the API shows it. A one-shot has NULL for a conversation. */
+json_t *artifact_new(const struct conversation *conversation, const char *listed,
+                     const char *media_type, uint64_t size, const char *run, const char *turn);
 /* `path` is as in output_history.h. Unless it is `reported`, artifact_report() will give it. */
 int artifact_insert(struct db *tx, int64_t conversation, const json_t *item, const char *path,
                     const char *blob, bool reported, struct error *err);
