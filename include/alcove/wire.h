@@ -38,13 +38,14 @@ struct wire_limits {
 };
 
 enum wire_launcher_op {
-    WIRE_LAUNCH,       /* image, packages, disk, new_disk, limits; gives `launched` and its fds */
-    WIRE_WARM,         /* image, limits.cpu_milli; the channel becomes the warm socket */
-    WIRE_COPY_DISK,    /* disk or snapshot, stamp, to the disk target, which refers to image */
-    WIRE_SNAPSHOT,     /* disk, stamp, room_bytes, to the snapshot target, likewise */
-    WIRE_DELETE_DISK,  /* disk or snapshot */
-    WIRE_DELETE_LAYER, /* target */
-    WIRE_OPEN_TLS,     /* gives the certificate and its key, from paths fixed at the start */
+    WIRE_LAUNCH,         /* image, packages, disk, new_disk, limits; gives `launched` and its fds */
+    WIRE_WARM,           /* image, limits.cpu_milli; the channel becomes the warm socket */
+    WIRE_COPY_DISK,      /* disk or snapshot, stamp, to the disk target, which refers to image */
+    WIRE_SNAPSHOT,       /* disk, stamp, room_bytes, to the snapshot target, likewise */
+    WIRE_DELETE_DISK,    /* disk or snapshot */
+    WIRE_DELETE_LAYER,   /* target */
+    WIRE_OPEN_TLS,       /* gives the certificate and its key, from paths fixed at the start */
+    WIRE_FIND_LANGUAGES, /* image; gives `languages` */
     WIRE_LAUNCHER_OPS
 };
 
@@ -297,6 +298,7 @@ struct wire_reply {
         struct wire_usage usage;
         struct wire_entry file;
         uint64_t layer_bytes;
+        uint32_t languages; /* a bit for each language_id whose interpreter is on the PATH */
         uint32_t lost_skills;
         uint32_t has_skills;
         uint32_t truncated;

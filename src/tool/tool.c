@@ -8,6 +8,8 @@
 #include "alcove/service/core/audit.h"
 #include "alcove/service/execution/run_admit.h"
 #include "alcove/service/execution/run_show.h"
+#include "alcove/service/storage/sandbox_row.h"
+#include "tool/arguments.h"
 #include "tool/result_text.h"
 
 #define TEXT_MAX (8U << 20)
@@ -49,6 +51,30 @@ static int load_chosen(struct toolbox *toolbox, struct run_permission_question q
     return 0;
 }
 
+/* Where the template is not all that counts, any language may be there. */
+static int load_languages(struct toolbox *toolbox, struct error *err)
+{
+    struct driver *driver = toolbox->service->driver;
+    const struct config *config = toolbox->config;
+    AUTO_SANDBOX_ROW struct sandbox_row row = {0};
+    AUTO_JSON json_t *set = NULL;
+
+    toolbox->languages = config && !doc_get(config->env, "PATH")
+                             ? driver->ops->languages(driver, config, NULL)
+                             : SANDBOX_ALL_LANGUAGES;
+    if (toolbox->languages == SANDBOX_ALL_LANGUAGES)
+        return 0;
+    if (!(set = skill_set_load_base(toolbox->service->db, toolbox->view.serial, err)) ||
+        (toolbox->found &&
+         sandbox_row_load(toolbox->service->db, toolbox->found->serial, &row, err) < 0))
+        return -1;
+    if (*skill_set_packages(set, config).layer)
+        toolbox->languages = SANDBOX_ALL_LANGUAGES;
+    else if (row.disk) /* it keeps its image when the template is replaced */
+        toolbox->languages = driver->ops->languages(driver, config, row.image);
+    return 0;
+}
+
 int tool_open(struct toolbox *toolbox, struct error *err)
 {
     struct run_permission_question question = {0};
@@ -66,7 +92,8 @@ int tool_open(struct toolbox *toolbox, struct error *err)
     if (!toolbox->config)
         toolbox->config = config_ref(toolbox->permit.config);
     if (skill_available_view(toolbox->service, toolbox->caller, toolbox->found, NULL,
-                             &toolbox->view, err) < 0)
+                             &toolbox->view, err) < 0 ||
+        load_languages(toolbox, err) < 0)
         return -1;
     toolbox->skills = skill_available_list(toolbox->service->db, &toolbox->view, NULL, NULL, err);
     return toolbox->skills ? 0 : -1;
@@ -82,6 +109,26 @@ void tool_close(struct toolbox *toolbox)
     run_permission_release(&toolbox->permit);
 }
 
+const struct language *tool_language(const struct tool *tool)
+{
+    for (size_t i = 0; i < LANGUAGE_COUNT; i++)
+        if (text_equal(languages[i].tool, tool->name))
+            return &languages[i];
+    return NULL;
+}
+
+/* Every template has /bin/sh, which stands in for bash. */
+static int check_served(const struct toolbox *toolbox, const struct tool *tool, struct error *err)
+{
+    const struct language *language = tool_language(tool);
+
+    if (!language || language->id == LANGUAGE_BASH || toolbox->languages & 1U << language->id)
+        return 0;
+    return error_set(err, ERROR_CONFLICT, "language_missing",
+                     "%s is not offered, since the template \"%s\" has no %s; use another tool",
+                     tool->name, toolbox->config->template, language->interpreter);
+}
+
 static bool is_offered(const struct toolbox *toolbox, const struct tool *tool)
 {
     unsigned met = (toolbox->config ? TOOL_CODE : 0) |
@@ -90,7 +137,7 @@ static bool is_offered(const struct toolbox *toolbox, const struct tool *tool)
                    (toolbox->protected ? 0 : TOOL_UNPROTECTED) |
                    (text_equal(toolbox->permit.code, "no_sandbox") ? TOOL_NO_SANDBOX : 0);
 
-    return (tool->needs & ~met) == 0 &&
+    return (tool->needs & ~met) == 0 && check_served(toolbox, tool, &(struct error){0}) == 0 &&
            config_check_tool(toolbox->chosen, tool->name, &(struct error){0}) == 0;
 }
 
@@ -171,7 +218,7 @@ static bool is_for_the_model(const struct error *err)
 }
 
 /* The arguments stay out of the audit, since nothing has masked them. */
-static int check_not_left_out(const struct toolbox *toolbox, struct error *err)
+static int check_available(const struct toolbox *toolbox, struct error *err)
 {
     struct audit_command command = {.caller = toolbox->caller,
                                     .conversation = toolbox->conversation,
@@ -182,7 +229,8 @@ static int check_not_left_out(const struct toolbox *toolbox, struct error *err)
                                     .command = toolbox->called->name};
     struct error unrecorded;
 
-    if (config_check_tool(toolbox->chosen, toolbox->called->name, err) == 0)
+    if (config_check_tool(toolbox->chosen, toolbox->called->name, err) == 0 &&
+        check_served(toolbox, toolbox->called, err) == 0)
         return 0;
     if (audit_refuse(toolbox->service->db, &command, err->code, &unrecorded) < 0)
         *err = unrecorded;
@@ -209,12 +257,13 @@ int tool_call(struct toolbox *toolbox, const char *name, json_t *arguments,
     *result = (struct tool_result){.text = BUF_INIT(TEXT_MAX),
                                    .problem = json_object(),
                                    .artifacts = json_array(),
-                                   .images = json_array()};
+                                   .images = json_array(),
+                                   .ignored = json_array()};
     if (!tool)
         return -1;
     toolbox->called = tool;
-    if (check_not_left_out(toolbox, err) == 0 &&
-        (valid = field_complete(tool->fields, FIELD_PUT, arguments, err)) &&
+    if (check_available(toolbox, err) == 0 &&
+        (valid = arguments_take(tool, arguments, result->ignored, err)) &&
         tool->call(toolbox, valid, result, err) == 0) {
         json_decref(TAKE(result->problem));
         return 0;
@@ -236,19 +285,24 @@ static const json_t *failure_of(const struct tool_result *result)
     return json_array_get(notices, json_array_size(notices) - 1);
 }
 
-void tool_conclude(struct tool_result *result)
+static void tell_run(struct tool_result *result)
 {
     struct run *run = result->run;
     AUTO_JSON json_t *defaults = field_show(run_request_fields, NULL, FIELD_VIEW_INTERNAL);
     const json_t *failure;
 
-    if (!run)
-        return;
     result->shown_run = run_show(run, run->body ? run->body : defaults, false);
     result->is_error = result_text_of_run(result->shown_run, &result->text);
     json_array_extend(result->artifacts, doc_get(result->shown_run, "artifacts"));
     if ((failure = failure_of(result)))
         set_problem(result, doc_text(failure, "code"), doc_text(failure, "detail"));
+}
+
+void tool_conclude(struct tool_result *result)
+{
+    if (result->run)
+        tell_run(result);
+    arguments_tell_ignored(result->ignored, &result->text);
 }
 
 void tool_result_release(struct tool_result *result)
@@ -259,6 +313,7 @@ void tool_result_release(struct tool_result *result)
     json_decref(result->shown_run);
     json_decref(result->artifacts);
     json_decref(result->images);
+    json_decref(result->ignored);
     *result = (struct tool_result){0};
 }
 
@@ -297,9 +352,8 @@ int tool_run(struct toolbox *toolbox, const json_t *arguments, struct tool_resul
     AUTO_JSON json_t *request = json_deep_copy(arguments), *body = NULL;
 
     /* The shell's tool takes a `command`, which needs no `language`. */
-    for (size_t i = 0; i < LANGUAGE_COUNT; i++)
-        if (doc_get(request, "code") && text_equal(languages[i].tool, toolbox->called->name))
-            doc_set_text(request, "language", languages[i].name);
+    if (doc_get(request, "code"))
+        doc_set_text(request, "language", tool_language(toolbox->called)->name);
     /* A model that asks for more time than there is gets all there is. */
     if (toolbox->config && doc_number(request, "timeout_s") > toolbox->config->timeout_s)
         json_object_set(request, "timeout_s", doc_get(toolbox->config->doc, "timeout_s"));

@@ -43,6 +43,7 @@ enum lock_rank {
     /* The drivers'. */
     LOCK_POOL,
     LOCK_INTERPRETERS,
+    LOCK_LOCAL_LANGUAGES,
     LOCK_LOCAL_SANDBOX,
     LOCK_DIAGNOSTICS,
     LOCK_NODES,

@@ -24,6 +24,7 @@
 #define SANDBOX_MAX_PORTS 64
 #define SANDBOX_SKILLS "/workspace/skills"
 #define SANDBOX_MAX_SKILLS 1000
+#define SANDBOX_ALL_LANGUAGES ((1U << LANGUAGE_COUNT) - 1)
 /* Begins the id of a disk or a layer that has no file on this host. */
 #define SANDBOX_REMOTE_PREFIX "r"
 
@@ -223,6 +224,11 @@ struct driver_ops {
     struct sandbox *(*open)(struct driver *, const struct sandbox_params *, struct error *);
     /* What its template says is installed, or NULL. The caller frees it. Optional. */
     char *(*about)(struct driver *, const struct config *config);
+    /*
+     * A bit for each language_id whose interpreter may be in its template, or in `image` if that is
+     * given and still there. It starts no sandbox. Optional.
+     */
+    unsigned (*languages)(struct driver *, const struct config *config, const char *image);
     /* Whether its `resources` are what a sandbox gets. Otherwise only a sandbox can tell. Only the
      * router has it. */
     bool (*applies_resources)(struct driver *, const struct config *config);

@@ -31,6 +31,7 @@ struct toolbox {
     struct conversation *entered; /* the same, after tool_enter() */
     struct config *chosen;        /* the stored configuration, also while code is off */
     const struct tool *called;    /* during tool_call() */
+    unsigned languages;           /* as from the driver's languages() */
     bool protected;
 };
 
@@ -41,7 +42,8 @@ struct tool_result {
     struct run *run;   /* or NULL */
     json_t *shown_run; /* as the text tells it */
     json_t *artifacts;
-    json_t *images; /* [{media_type, data}] */
+    json_t *images;  /* [{media_type, data}] */
+    json_t *ignored; /* the names of arguments that the tool does not have */
 };
 
 enum tool_need {
@@ -80,7 +82,7 @@ json_t *tool_list(const struct toolbox *toolbox);
  */
 int tool_call(struct toolbox *toolbox, const char *name, json_t *arguments,
               struct tool_result *result, struct error *err);
-/* Tells how the run stands, if there is one. */
+/* Tells how the run stands, if there is one, and which arguments were ignored. */
 void tool_conclude(struct tool_result *result);
 void tool_result_release(struct tool_result *result);
 #define AUTO_TOOL_RESULT __attribute__((cleanup(tool_result_release)))
@@ -90,6 +92,8 @@ char *prompt_write(const struct toolbox *toolbox, struct error *err);
 
 /* For the tools. */
 
+/* The one that it runs, or NULL. */
+const struct language *tool_language(const struct tool *tool);
 /* Makes the conversation if it is new, and fails where code is off. */
 int tool_enter(struct toolbox *toolbox, struct error *err);
 /* A tool's `call` that passes its arguments to run_admit(), with the tool's language for `code`. */

@@ -152,7 +152,7 @@ static const struct field list_fields[] = {FIELD("cursor", STRING, ""), FIELD_EN
 
 static const struct field call_fields[] = {
     FIELD("name", STRING, "", .flags = FIELD_REQUIRED),
-    FIELD("arguments", MAP, "", .item = FIELD_ITEM(ANY)),
+    FIELD("arguments", ANY, ""),
     FIELD_END,
 };
 

@@ -66,6 +66,7 @@ static int (*const operations[WIRE_LAUNCHER_OPS])(const struct launcher_job *job
     [WIRE_DELETE_DISK] = disk_ops_delete,
     [WIRE_DELETE_LAYER] = delete_layer,
     [WIRE_OPEN_TLS] = tls_files_send,
+    [WIRE_FIND_LANGUAGES] = languages_find,
 };
 
 /* Those whose image has been removed, and so can start no more sandboxes. */

@@ -13,6 +13,7 @@ static const struct needs {
     [WIRE_DELETE_DISK] = {.disk = true},
     [WIRE_DELETE_LAYER] = {.target = true},
     [WIRE_OPEN_TLS] = {0},
+    [WIRE_FIND_LANGUAGES] = {.image = true},
 };
 
 bool request_limits_valid(const struct wire_limits *limits)

@@ -7,6 +7,8 @@
 int keeper_run(const struct launcher_job *job, struct error *err);
 /* Runs an image's warm Python (src/guest/warm.py). Returns only on failure. */
 int warm_run(const struct launcher_job *job, struct error *err);
+/* Answers with an image's `languages`. */
+int languages_find(const struct launcher_job *job, struct error *err);
 
 /* These two answer with `copied`, and take no lock on the disk that they read. */
 int disk_ops_make_disk(const struct launcher_job *job, struct error *err);

@@ -112,6 +112,16 @@ static char *about(struct driver *driver, const struct config *config)
     return text_mend(buf_text(&text), text.length);
 }
 
+static unsigned find_languages(struct driver *driver, const struct config *config,
+                               const char *image)
+{
+    struct spec spec;
+
+    if (read_spec(local_of(driver), config, image, &spec, &(struct error){0}) < 0)
+        return SANDBOX_ALL_LANGUAGES;
+    return local_languages_of(local_of(driver), spec.image);
+}
+
 static json_t *templates(struct driver *driver, const struct config *unused, struct error *err)
 {
     AUTO_FD int names =
@@ -180,6 +190,7 @@ static void shut_down(struct driver *driver)
 static const struct driver_ops ops = {
     .check_available = check_available,
     .about = about,
+    .languages = find_languages,
     .templates = templates,
     .open = open_sandbox,
     .status = status,
@@ -243,6 +254,7 @@ struct driver *local_start(const struct launcher *launcher, struct gateway *gate
     local->driver.ops = &ops;
     local->launcher = launcher;
     local->gateway = gateway;
+    local->languages.lock = (struct lock)LOCK_INIT(LOCK_LOCAL_LANGUAGES);
     id_new(local->id_prefix);
     local->interpreters = interpreters_new(local);
     local->archive_program =

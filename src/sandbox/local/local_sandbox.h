@@ -6,6 +6,7 @@
 #include "alcove/base/msg.h"
 #include "alcove/sandbox/local/local.h"
 #include "alcove/wire.h"
+#include "sandbox/local/local_languages.h"
 
 /* How long a keeper or an init may take before the sandbox counts as dead. */
 #define LOCAL_SANDBOX_WAIT_MS 120000
@@ -18,6 +19,7 @@ struct local {
     int archive_program, fs_helper_program; /* sealed */
     struct pool *pool;
     struct interpreters *interpreters;
+    struct local_languages languages;
 };
 
 /* Sandboxes of one spec are interchangeable until they are used. */

@@ -144,6 +144,15 @@ static char *about(struct driver *driver, const struct config *config)
     return chosen->ops->about ? chosen->ops->about(chosen, config) : NULL;
 }
 
+static unsigned find_languages(struct driver *driver, const struct config *config,
+                               const char *image)
+{
+    struct driver *chosen = by_type(driver, config);
+
+    return chosen->ops->languages ? chosen->ops->languages(chosen, config, image)
+                                  : SANDBOX_ALL_LANGUAGES;
+}
+
 static json_t *templates(struct driver *driver, const struct config *config, struct error *err)
 {
     struct driver *chosen = by_type(driver, config);
@@ -251,6 +260,7 @@ struct driver *driver_router_start(struct driver *local, struct driver *remote, 
                                           .check_available = check_available,
                                           .open = open_sandbox,
                                           .about = about,
+                                          .languages = find_languages,
                                           .applies_resources = applies_resources,
                                           .templates = templates,
                                           .status = status,

@@ -58,7 +58,7 @@ def test_every_encoding_can_be_loaded_by_the_server(conversation):
         call(conversation, "write_file", path=name, content="ab\n", encoding=name)
         assert conversation.get(f"files/{name}").body == "ab\n".encode(name)
         assert call(conversation, "read_file", path=name, encoding=name) == "ab\n"
-    for name in "", "klingon", "utf-8//IGNORE", "utf-7":
+    for name in "-", "klingon", "utf-8//IGNORE", "utf-7":
         error = problem(conversation, "read_file", path="gbk", encoding=name)
         assert error["code"] == "invalid_field" and "shift_jis" in error["detail"]
 
