@@ -212,7 +212,7 @@ struct wire_guest_request {
     uint32_t recursive; /* of a listing, a wire_listing_kind */
     uint32_t most;
     uint64_t tag;
-    char path[WIRE_PATH_SIZE]; /* relative to /workspace */
+    char path[WIRE_PATH_SIZE]; /* as base/workdir_path.h says */
 };
 
 /* In a listing, each is followed by `name_length` bytes of name. */

@@ -2,46 +2,53 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/sendfile.h>
 
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/base/workdir_path.h"
 #include "guest/listing.h"
 
 #define LISTING_MAX (32U << 20)
+#define COPY_MAX (64 << 20)
 #define REMOVE_MOST_S 60
 
-/* Puts errno in the words of someone who named `path`. */
-static int explain(const char *path, struct error *err)
+/* Puts errno in the words of someone who named that path. */
+static int explain(const char *given, struct error *err)
 {
+    int reason = errno;
+    AUTO_FREE char *path = workdir_path_shown(given);
+
+    errno = reason;
     switch (errno) {
     case ENOENT:
-        return error_set(err, ERROR_NOT_FOUND, "not_found", "/workspace/%s does not exist", path);
+        return error_set(err, ERROR_NOT_FOUND, "not_found", "%s does not exist", path);
     case ENOTDIR:
-        return error_set(err, ERROR_CONFLICT, "not_a_folder",
-                         "a part of /workspace/%s is not a folder", path);
+        return error_set(err, ERROR_CONFLICT, "not_a_folder", "a part of %s is not a folder", path);
     case EISDIR:
-        return error_set(err, ERROR_CONFLICT, "is_a_folder", "/workspace/%s is a folder", path);
+        return error_set(err, ERROR_CONFLICT, "is_a_folder", "%s is a folder", path);
     case ENOTEMPTY:
         return error_set(err, ERROR_CONFLICT, "folder_not_empty",
-                         "/workspace/%s is not empty; add ?recursive=true", path);
+                         "%s is not empty; add ?recursive=true", path);
     case ELOOP:
     case EXDEV:
     case EACCES: /* root is refused only outside, such as in another process's /proc */
         return error_set(err, ERROR_CONFLICT, "link_not_followed",
-                         "/workspace/%s has a link that loops or leads out of /workspace", path);
+                         "%s has a link that loops or leads out of /workspace%s", path,
+                         *given == '/' ? " and " WORKDIR_PATH_TMP : "");
     case EROFS:
         return error_set(err, ERROR_CONFLICT, "read_only",
-                         "/workspace/%s belongs to the skills, which can't be changed", path);
+                         "%s belongs to the skills, which can't be changed", path);
     case ENAMETOOLONG:
         return error_field(err, "path", "a name in the path is longer than 255 bytes");
     case EAGAIN:
         return error_set(err, ERROR_CONFLICT, "file_locked",
-                         "a program in the sandbox holds a lease on /workspace/%s", path);
+                         "a program in the sandbox holds a lease on %s", path);
     case ENOSPC:
         return error_set(err, ERROR_NO_SPACE, "disk_full", WIRE_DISK_FULL);
     default:
-        return error_errno(err, "/workspace/%s", path);
+        return error_errno(err, "%s", path);
     }
 }
 
@@ -67,6 +74,30 @@ int files_resolve(const struct guest *guest, int dir, const char *path, unsigned
     return TAKE_FD(fd);
 }
 
+/* By where the kernel says that it is, and on that folder's own mount. */
+static bool lies_in(int fd, const char *folder)
+{
+    AUTO_FD int top = open(folder, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    AUTO_FREE char *link = mem_printf("/proc/self/fd/%d", fd);
+    size_t length = strlen(folder);
+    char start[32] = "";
+
+    return top >= 0 && mount_of(fd) && mount_of(fd) == mount_of(top) &&
+           readlink(link, start, sizeof(start) - 1) > 0 && text_starts(start, folder) &&
+           (!start[length] || start[length] == '/');
+}
+
+/* For a call on /tmp, which shares its mount with all of the system's files. */
+static int resolve_from_tmp(int dir, const char *path, unsigned flags)
+{
+    AUTO_FD int fd = fs_openat2(dir, path, O_PATH | flags, RESOLVE_NO_MAGICLINKS);
+
+    if (fd < 0 || lies_in(fd, WORKDIR_PATH_TMP) || lies_in(fd, "/workspace"))
+        return TAKE_FD(fd);
+    errno = EXDEV;
+    return -1;
+}
+
 /* What follows the folder of skills in the path, if it begins so and that folder is in use. */
 static const char *within_skills(const struct guest *guest, const char *path)
 {
@@ -88,6 +119,8 @@ static int resolve_to_read(const struct guest *guest, const char *path, unsigned
     const char *rest = within_skills(guest, path);
     AUTO_FD int skills = -1;
 
+    if (*path == '/')
+        return resolve_from_tmp(AT_FDCWD, path, flags);
     if (!rest)
         return files_resolve(guest, guest->workdir, path, flags);
     skills = openat(guest->workdir, WIRE_SKILLS, O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -98,20 +131,27 @@ static int resolve_to_read(const struct guest *guest, const char *path, unsigned
 static int resolve_parent(const struct files_call *call, bool make, const char **name)
 {
     const char *at = call->request->path;
+    bool in_tmp = *at == '/';
     int dir;
 
+    if (text_equal(at, WORKDIR_PATH_TMP)) {
+        errno = EISDIR;
+        return -1;
+    }
     if (within_skills(call->guest, at)) {
         errno = EROFS;
         return -1;
     }
-    dir = files_resolve(call->guest, call->guest->workdir, "", O_DIRECTORY);
+    dir = resolve_to_read(call->guest, in_tmp ? WORKDIR_PATH_TMP : "", O_DIRECTORY);
+    at += in_tmp ? strlen(WORKDIR_PATH_TMP "/") : 0;
     for (const char *slash; dir >= 0 && (slash = strchr(at, '/')); at = slash + 1) {
         AUTO_FREE char *part = mem_strndup(at, (size_t)(slash - at));
         AUTO_FD int parent = dir;
 
         if (make && mkdirat(parent, part, 0755) < 0 && errno != EEXIST)
             return -1;
-        dir = files_resolve(call->guest, parent, part, O_DIRECTORY);
+        dir = in_tmp ? resolve_from_tmp(parent, part, O_DIRECTORY)
+                     : files_resolve(call->guest, parent, part, O_DIRECTORY);
     }
     *name = at;
     return dir;
@@ -181,12 +221,38 @@ static int put_in_place(int file, int dir, const char *name)
     return result;
 }
 
+/* A new file is made in /workspace, so for another mount it is copied. Tools' files are small. */
+static int copy_in_place(int file, int dir, const char *name)
+{
+    AUTO_FREE char *again = mem_printf("/proc/self/fd/%d", file);
+    AUTO_FD int source = open(again, O_RDONLY | O_CLOEXEC), copy = -1;
+    char draft[ID_SIZE];
+    ssize_t sent = 1;
+    int result, reason;
+
+    id_new(draft);
+    if (source < 0 ||
+        (copy = openat(dir, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644)) < 0)
+        return -1;
+    for (off_t done = 0; sent > 0 && done < COPY_MAX;)
+        sent = sendfile(copy, source, &done, (size_t)(COPY_MAX - done));
+    if (sent > 0)
+        errno = EFBIG;
+    result = sent == 0 ? put_in_place(copy, dir, name) : -1;
+    reason = errno;
+    unlinkat(dir, draft, 0);
+    errno = reason;
+    return result;
+}
+
 int files_commit(const struct files_call *call, struct error *err)
 {
     const char *name;
     AUTO_FD int dir = resolve_parent(call, true, &name);
 
-    if (dir < 0 || put_in_place(call->file, dir, name) < 0)
+    if (dir < 0 || (mount_of(dir) == mount_of(call->guest->workdir)
+                        ? put_in_place(call->file, dir, name)
+                        : copy_in_place(call->file, dir, name)) < 0)
         return explain(call->request->path, err);
     guest_reply(call->channel, &(struct wire_reply){0}, NULL);
     return 0;

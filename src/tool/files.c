@@ -1,4 +1,4 @@
-/* The tools for the files in /workspace. */
+/* The tools for the files in /workspace and /tmp. */
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -9,7 +9,7 @@
 #include "alcove/service/core/audit.h"
 #include "alcove/service/files/workdir_file.h"
 #include "alcove/service/lifecycle/output_delivery.h"
-#include "alcove/tool/tool.h"
+#include "alcove/tool/image.h"
 #include "tool/result_text.h"
 #include "tool/secrets.h"
 #include "tool/textfile.h"
@@ -21,7 +21,7 @@
 #define IN_A_SANDBOX (TOOL_CODE | TOOL_CONVERSATION)
 
 static const struct field path_fields[] = {
-    FIELD("path", STRING, "A path in /workspace.", .min = 1, .flags = FIELD_REQUIRED),
+    FIELD("path", STRING, "A path in /workspace or /tmp.", .min = 1, .flags = FIELD_REQUIRED),
     FIELD_END,
 };
 
@@ -51,32 +51,44 @@ static const struct field edit_fields[] = {
 };
 
 static const struct field list_fields[] = {
-    FIELD("path", STRING, "A folder in /workspace; by default, that itself.", .fallback = "\"\""),
+    FIELD("path", STRING, "A folder in /workspace or /tmp; by default, /workspace.",
+          .fallback = "\"\""),
     FIELD("recursive", BOOL, "Also what its folders hold.", .fallback = "false"),
+    FIELD_END,
+};
+
+static const struct field view_fields[] = {
+    FIELD_INCLUDE(path_fields),
+    FIELD("page", INT, "Of a PDF, a TIFF or an animation, counted from 1.", .min = 1,
+          .max = 1000000, .fallback = "1"),
     FIELD_END,
 };
 
 static struct workdir_file *open_path(struct toolbox *toolbox, const json_t *arguments,
                                       struct error *err)
 {
-    AUTO_FREE char *path = workdir_file_resolve_path(doc_text(arguments, "path"), err);
+    AUTO_FREE char *path = workdir_file_resolve_for_model(doc_text(arguments, "path"), err);
 
     if (!path || tool_enter(toolbox, err) < 0)
         return NULL;
     return workdir_file_new(toolbox->service, toolbox->caller, toolbox->entered, path, err);
 }
 
+static int open_file(struct workdir_file *file, struct error *err)
+{
+    int is_file = workdir_file_open(file, err);
+
+    return is_file ? is_file
+                   : error_set(err, ERROR_CONFLICT, "is_a_folder", "%s is a folder", file->shown);
+}
+
 /* As much as `bytes` has room for. */
 static int load(struct workdir_file *file, struct buf *bytes, struct error *err)
 {
-    int is_file = workdir_file_open(file, err);
     char chunk[16384];
-    ssize_t got = 1;
+    ssize_t got = open_file(file, err);
 
-    if (is_file == 0)
-        return error_set(err, ERROR_CONFLICT, "is_a_folder", "/workspace/%s is a folder",
-                         file->path);
-    while (is_file > 0 && got > 0 && bytes->length < bytes->limit) {
+    while (got > 0 && bytes->length < bytes->limit) {
         size_t room = bytes->limit - bytes->length;
 
         got = workdir_file_read(file, chunk, room < sizeof(chunk) ? room : sizeof(chunk), err);
@@ -84,7 +96,7 @@ static int load(struct workdir_file *file, struct buf *bytes, struct error *err)
             buf_append(bytes, chunk, (size_t)got);
     }
     sandbox_file_close(TAKE(file->file));
-    return is_file < 0 || got < 0 ? -1 : 0;
+    return got < 0 ? -1 : 0;
 }
 
 static int decode(const struct workdir_file *file, const struct buf *bytes, const json_t *arguments,
@@ -172,7 +184,7 @@ static int store_audited(const struct toolbox *toolbox, struct workdir_file *fil
                          const char *bytes, size_t length, struct error *err)
 {
     AUTO(mask_unref) struct mask *mask = sandbox_mask(file->lease.sandbox);
-    AUTO_FREE char *path = mem_printf("/workspace/%s", file->path), *masked = mask_text(mask, path);
+    AUTO_FREE char *masked = mask_text(mask, file->shown);
     int64_t record = 0;
     struct audit_file write = {.caller = toolbox->caller,
                                .conversation = toolbox->conversation,
@@ -197,7 +209,7 @@ static int save(struct toolbox *toolbox, struct workdir_file *file, const char *
     if (store_audited(toolbox, file, bytes, length, err) < 0)
         return -1;
     buf_puts(&result->text, "Saved ");
-    result_text_of_name("/workspace/", file->path, &result->text);
+    result_text_of_name("", file->shown, &result->text);
     buf_puts(&result->text, ".\n");
     artifacts = output_delivery_of_file(&file->lease, toolbox->caller, file->path, err);
     if (!artifacts)
@@ -338,38 +350,37 @@ static int list_files(struct toolbox *toolbox, const json_t *arguments, struct t
     return 0;
 }
 
-/* An image can't be masked, and its metadata is text. */
-static int refuse_secret(const struct workdir_file *file, const struct buf *image,
-                         struct error *err)
+static int advise(struct error *err)
 {
-    AUTO(mask_unref) struct mask *mask = sandbox_mask(file->lease.sandbox);
-    struct mask_stream stream = MASK_STREAM;
-    const char *secret = mask_search(mask, &stream, buf_text(image), image->length);
+    const struct error cause = *err;
 
-    buf_release(&stream.pending);
-    if (secret)
-        return error_set(err, ERROR_CONFLICT, "holds_secret", "the file holds the value of %s",
-                         secret);
-    return 0;
+    if (!text_equal(err->code, "not_an_image") && !text_equal(err->code, IMAGE_SCALER_UNABLE) &&
+        err->kind != ERROR_TOO_LARGE)
+        return -1;
+    return error_set(
+        err, cause.kind, cause.code,
+        "%s. With code, make a PNG or JPEG of at most %u pixels a side and %g MB. For an "
+        "office document, make a PDF; for a web page or a video, a screenshot or a frame",
+        cause.detail, IMAGE_MAX_PIXELS, IMAGE_MAX_BYTES / 1e6);
 }
 
 static int view_image(struct toolbox *toolbox, const json_t *arguments, struct tool_result *result,
                       struct error *err)
 {
     AUTO(workdir_file_free) struct workdir_file *file = open_path(toolbox, arguments, err);
-    AUTO_BUF struct buf bytes = BUF_INIT(TOOL_IMAGE_MAX + 1);
+    AUTO_IMAGE_SCALER struct image_scaler scaler = image_scaler_for(toolbox);
+    AUTO(mask_unref) struct mask *mask = NULL;
+    struct image_source source;
 
-    if (!file || load(file, &bytes, err) < 0 || refuse_secret(file, &bytes, err) < 0)
+    if (!file || open_file(file, err) < 0)
         return -1;
-    if (!tool_add_image(result, buf_text(&bytes), bytes.length))
-        return error_set(err, ERROR_CONFLICT, "not_an_image",
-                         "this is not a PNG, JPEG, GIF or WebP of at most %u MB; make one of it "
-                         "with code, such as Pillow or pdftoppm",
-                         TOOL_IMAGE_MAX >> 20);
+    mask = sandbox_mask(file->lease.sandbox);
+    source = (struct image_source){file->shown, secret_search_sandbox_file(file->file, file->size),
+                                   mask, doc_int(arguments, "page"), IMAGE_MAX_BYTES};
     buf_puts(&result->text, "The image ");
-    result_text_of_name("/workspace/", file->path, &result->text);
+    result_text_of_name("", file->shown, &result->text);
     buf_puts(&result->text, " is attached.\n");
-    return 0;
+    return image_attach(&scaler, &source, result, err) < 0 ? advise(err) : 0;
 }
 
 const struct tool file_tools[] = {
@@ -383,7 +394,9 @@ const struct tool file_tools[] = {
      edit_fields, IN_A_SANDBOX, false, .call = edit_file},
     {"list_files", "List a folder, with the files' sizes.", list_fields, IN_A_SANDBOX, true,
      .call = list_files},
-    {"view_image", "Look at a PNG, JPEG, GIF or WebP, such as a chart that you made.", path_fields,
-     IN_A_SANDBOX, true, .call = view_image},
+    {"view_image",
+     "Look at an image of any size, such as a photo or a chart that you made, or at a page of a "
+     "PDF.",
+     view_fields, IN_A_SANDBOX, true, .call = view_image},
     {0},
 };

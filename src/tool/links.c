@@ -51,7 +51,7 @@ static int perform_pull(const struct run_job *job, struct buf *text, struct erro
 
 static int check_publishing(const struct run_job *job, struct db *db, struct error *err)
 {
-    AUTO_FREE char *path = workdir_file_resolve_path(doc_text(arguments_of(job), "path"), err);
+    AUTO_FREE char *path = workdir_file_resolve_for_model(doc_text(arguments_of(job), "path"), err);
     int protected = path ? conversation_is_protected(db, job->run->conversation, err) : -1;
 
     if (protected > 0)
@@ -80,7 +80,7 @@ static int perform_publishing(const struct run_job *job, struct buf *text, struc
 {
     const struct run *run = job->run;
     AUTO_JSON json_t *link =
-        link_publish(run->service, &run->caller, job->conversation, arguments_of(job), err);
+        link_publish(run->service, &run->caller, job->conversation, arguments_of(job), true, err);
 
     if (!link)
         return -1;

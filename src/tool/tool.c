@@ -1,9 +1,6 @@
 #include "alcove/tool/tool.h"
 
-#include <string.h>
-
 #include "alcove/base/text.h"
-#include "alcove/crypto/base64.h"
 #include "alcove/service/catalog/skill_available.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/execution/run_admit.h"
@@ -122,7 +119,8 @@ static int check_served(const struct toolbox *toolbox, const struct tool *tool, 
 {
     const struct language *language = tool_language(tool);
 
-    if (!language || language->id == LANGUAGE_BASH || toolbox->languages & 1U << language->id)
+    if (!language || !toolbox->config || language->id == LANGUAGE_BASH ||
+        toolbox->languages & 1U << language->id)
         return 0;
     return error_set(err, ERROR_CONFLICT, "language_missing",
                      "%s is not offered, since the template \"%s\" has no %s; use another tool",
@@ -372,33 +370,4 @@ int tool_operate(struct toolbox *toolbox, const json_t *arguments, struct tool_r
     if (toolbox->permit.config && !toolbox->found && tool_enter(toolbox, err) < 0)
         return -1;
     return admit(toolbox, body, &toolbox->called->operation, result, err);
-}
-
-static const char *image_type(const char *bytes, size_t length)
-{
-    static const struct {
-        const char *media_type, *signature;
-        size_t at;
-    } kinds[] = {{"image/png", "\x89PNG\r\n", 0},
-                 {"image/jpeg", "\xff\xd8\xff", 0},
-                 {"image/gif", "GIF8", 0},
-                 {"image/webp", "WEBPVP8", 8}};
-
-    for (size_t i = 0; i < COUNT_OF(kinds) && length >= 16; i++)
-        if (memcmp(bytes + kinds[i].at, kinds[i].signature, strlen(kinds[i].signature)) == 0)
-            return kinds[i].media_type;
-    return NULL;
-}
-
-bool tool_add_image(struct tool_result *result, const char *bytes, size_t length)
-{
-    const char *media_type = length <= TOOL_IMAGE_MAX ? image_type(bytes, length) : NULL;
-    AUTO_FREE char *encoded = NULL;
-
-    if (!media_type)
-        return false;
-    encoded = base64_encode(bytes, length);
-    json_array_append_new(result->images,
-                          json_pack("{s:s, s:s}", "media_type", media_type, "data", encoded));
-    return true;
 }

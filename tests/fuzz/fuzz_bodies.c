@@ -6,6 +6,7 @@
 #include "api/e2b/connect.h"
 #include "exchange.h"
 #include "fuzz.h"
+#include "tool/image_header.h"
 
 #define FORM "Content-Type: multipart/form-data; boundary=border\r\n"
 #define ZIPPED "Content-Encoding: gzip\r\n"
@@ -227,5 +228,14 @@ static void check_base64(struct input input)
         REQUIRE(decoded.length == strcspn(text, "=") * 3 / 4);
 }
 
-const struct fuzz_part fuzz_parts[] = {
-    {'u', check_any_upload}, {'f', check_form}, {'c', check_frames}, {'b', check_base64}, {0}};
+static void check_image(struct input input)
+{
+    struct image_header header;
+
+    if (image_header_read(input.bytes, input.length, &header))
+        REQUIRE(header.width && header.height && text_starts(header.media_type, "image/"));
+}
+
+const struct fuzz_part fuzz_parts[] = {{'u', check_any_upload}, {'f', check_form},
+                                       {'c', check_frames},     {'b', check_base64},
+                                       {'i', check_image},      {0}};

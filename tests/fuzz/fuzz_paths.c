@@ -61,10 +61,13 @@ static void require_cleaned(char *(*clean)(const char *, struct error *), const 
 static void check_file(struct input input)
 {
     AUTO_FREE char *given = fuzz_line(&input), *inside = tree_resolve("/home/user", given);
+    AUTO_FREE char *for_model = workdir_file_resolve_for_model(given, &(struct error){0});
 
     require_cleaned(workdir_file_clean_path, given);
     require_cleaned(workdir_file_resolve_path, given);
     require_cleaned(path_clean, given);
+    REQUIRE(!for_model || is_clean(for_model) || text_equal(for_model, "/tmp") ||
+            (text_starts(for_model, "/tmp/") && is_clean(for_model + 1)));
     REQUIRE(*inside == '/' && is_clean(inside + 1));
 }
 

@@ -11,8 +11,6 @@
 #include "alcove/service/tenancy/conversation.h"
 #include "alcove/service/tenancy/run_permission.h"
 
-#define TOOL_IMAGE_MAX (5U << 20)
-
 /* Who is calling, and what there is for them. The caller fills the first part. */
 struct toolbox {
     struct service *service;
@@ -102,5 +100,3 @@ int tool_run(struct toolbox *toolbox, const json_t *arguments, struct tool_resul
 /* The same for what the daemon does itself; see operation.h. */
 int tool_operate(struct toolbox *toolbox, const json_t *arguments, struct tool_result *result,
                  struct error *err);
-/* Gives false unless the bytes are a PNG, JPEG, GIF or WebP of at most TOOL_IMAGE_MAX. */
-bool tool_add_image(struct tool_result *result, const char *bytes, size_t length);

@@ -39,5 +39,6 @@ int mcp_tools_stream(struct mcp_call *call);
 json_t *mcp_resources_list(struct mcp_call *call, struct error *err);
 json_t *mcp_resources_read(struct mcp_call *call, struct error *err);
 
-/* resources.c: adds a block of content for each of the result's images and artifacts. */
+/* resources.c: adds a block of content for each of the result's images and artifacts, and a line to
+ * its text for each image that had to be scaled. */
 void mcp_resources_add_files(struct mcp_call *call, json_t *content);

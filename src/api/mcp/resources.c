@@ -1,10 +1,12 @@
 /* Artifacts as MCP's images, links and resources. */
 #include <string.h>
+#include <sys/param.h>
 
 #include "alcove/base/text.h"
 #include "alcove/crypto/base64.h"
 #include "alcove/mask/secret_encodings.h"
 #include "alcove/service/outputs/artifact.h"
+#include "alcove/tool/image.h"
 #include "api/mcp/mcp.h"
 
 #define RESOURCE_MAX (32U << 20)
@@ -37,24 +39,76 @@ static json_t *describe(const struct mcp_call *call, const json_t *artifact)
                      "size", doc_get(artifact, "size"));
 }
 
-/* One that can't be read becomes a link, which tells its reader why. */
-static bool add_as_image(struct mcp_call *call, const json_t *artifact)
+static bool is_image(const struct mcp_call *call, const json_t *artifact)
+{
+    static const char *const types[] = {"image/png", "image/jpeg", "image/gif", "image/webp"};
+
+    for (size_t i = 0; i < COUNT_OF(types) && call->result.run; i++)
+        if (text_equal(doc_text(artifact, "media_type"), types[i]))
+            return true;
+    return false;
+}
+
+static ssize_t read_blob(void *context, void *bytes, size_t size, struct error *err)
+{
+    struct blob *blob = context;
+
+    return blob->ops->read(blob, bytes, size, err);
+}
+
+/* As image_attach(). An artifact has been searched for secrets already. */
+static int attach(struct mcp_call *call, struct image_scaler *scaler, const json_t *artifact,
+                  size_t most_bytes, struct error *err)
 {
     const char *included = doc_text(artifact, "content_base64");
-    const struct run *run = call->result.run;
-    AUTO_BUF struct buf bytes = BUF_INIT(TOOL_IMAGE_MAX);
+    struct image_source source = {doc_text(artifact, "name"), .page = 1, .most_bytes = most_bytes};
+    AUTO_BUF struct buf bytes = BUF_INIT(included ? strlen(included) : 0);
+    AUTO(blob_close) struct blob *blob = NULL;
     AUTO_JSON json_t *row = NULL;
-    struct error unread;
+    struct image_bytes rest;
 
-    if (!run || json_array_size(call->result.images) >= MOST_IMAGES ||
-        !text_starts(doc_text(artifact, "media_type"), "image/") ||
-        doc_int(artifact, "size") > TOOL_IMAGE_MAX)
-        return false;
-    if (included
-            ? !base64_decode(included, &bytes)
-            : load(call, run->conversation, doc_text(artifact, "id"), &bytes, &row, &unread) < 0)
-        return false;
-    return tool_add_image(&call->result, buf_text(&bytes), bytes.length);
+    if (included) {
+        if (!base64_decode(included, &bytes))
+            return error_internal(err, "its bytes are malformed");
+        rest = (struct image_bytes){buf_text(&bytes), bytes.length};
+        source.file = image_file_of(&rest);
+    } else {
+        blob = artifact_open(call->toolbox.service, call->result.run->conversation,
+                             doc_text(artifact, "id"), &row, err);
+        if (!blob)
+            return -1;
+        source.file = (struct secret_search_file){blob, read_blob, blob->size};
+    }
+    return image_attach(scaler, &source, &call->result, err);
+}
+
+/* What each image may take, where they would be too much together. */
+static size_t share_of_bytes(const struct mcp_call *call)
+{
+    size_t count = 0, total = 0;
+
+    DOC_EACH (item, call->result.artifacts)
+        if (count < MOST_IMAGES && is_image(call, item)) {
+            count++;
+            total += MIN((size_t)doc_int(item, "size"), IMAGE_MAX_BYTES);
+        }
+    return total > IMAGE_MAX_BYTES_TOGETHER ? IMAGE_MAX_BYTES_TOGETHER / count : IMAGE_MAX_BYTES;
+}
+
+/* Gives whether the client has the very file now. */
+static bool add_as_image(struct mcp_call *call, struct image_scaler *scaler, const json_t *artifact,
+                         size_t most_bytes)
+{
+    struct error err;
+    int is_original = attach(call, scaler, artifact, most_bytes, &err);
+
+    if (is_original < 0) {
+        AUTO_FREE char *name = doc_dump(doc_get(artifact, "name"));
+
+        buf_printf(&call->result.text, "[You can't see %s: %s.]\n", name,
+                   err.kind == ERROR_INTERNAL ? "it could not be read" : err.detail);
+    }
+    return is_original > 0;
 }
 
 /* A one-shot's are kept nowhere, so they come whole. */
@@ -87,8 +141,12 @@ static void add_as_link(const struct mcp_call *call, const json_t *artifact, jso
 
 void mcp_resources_add_files(struct mcp_call *call, json_t *content)
 {
+    AUTO_IMAGE_SCALER struct image_scaler scaler = image_scaler_for(&call->toolbox);
+    size_t most_bytes = share_of_bytes(call), tried = 0;
+
     DOC_EACH (item, call->result.artifacts)
-        if (!add_as_image(call, item))
+        if (!is_image(call, item) || ++tried > MOST_IMAGES ||
+            !add_as_image(call, &scaler, item, most_bytes))
             add_as_link(call, item, content);
     DOC_EACH (item, call->result.images)
         json_array_append_new(content, json_pack("{s:s, s:O, s:O}", "type", "image", "mimeType",

@@ -41,9 +41,11 @@ static json_t *finish_call(struct mcp_call *call, struct error *err)
     if (confirm_reader(call, err) < 0)
         return NULL;
     tool_conclude(result);
-    content =
-        json_pack("[{s:s, s:o}]", "type", "text", "text", doc_string(buf_text(&result->text)));
+    content = json_array();
     mcp_resources_add_files(call, content);
+    json_array_insert_new(
+        content, 0,
+        json_pack("{s:s, s:o}", "type", "text", "text", doc_string(buf_text(&result->text))));
     return json_pack("{s:o, s:b}", "content", content, "isError", result->is_error);
 }
 

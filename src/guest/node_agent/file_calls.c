@@ -107,7 +107,7 @@ int file_calls_start(const struct node_agent_call *call, struct error *err)
         return error_internal(err, "the call on a file is malformed");
     memcpy(request.path, call->body, call->length);
     if (files.file >= 0 && fsync(files.file) < 0)
-        return error_errno(err, "write /workspace/%s to the sandbox's disk", request.path);
+        return error_errno(err, "write %s to the sandbox's disk", request.path);
     files.channel = theirs = begin(call, &ours, err);
     if (theirs < 0 || file_handlers[request.op](&files, err) < 0)
         return -1;

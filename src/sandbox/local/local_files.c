@@ -54,24 +54,31 @@ static int check_file(const struct msg_fds *fds, long file_system, struct error 
     return 0;
 }
 
-/* A skill's file is read-only, and on the state directory's kind of file system. */
-static long expected_file_system(const struct local_sandbox *instance, const struct msg_fds *fds)
+/* A skill's file is read-only, and on the state directory's kind of file system. /tmp is an
+ * overlay. */
+static long expected_file_system(const struct local_sandbox *instance, const char *path,
+                                 const struct msg_fds *fds)
 {
     struct statfs mounted, layers;
 
-    if (fds->count == 1 && fstatfs(fds->fd[0], &mounted) == 0 && mounted.f_flags & ST_RDONLY &&
-        fstatfs(instance->local->launcher->layers, &layers) == 0 && mounted.f_type == layers.f_type)
+    if (fds->count != 1 || fstatfs(fds->fd[0], &mounted) < 0)
+        return EXT4_SUPER_MAGIC;
+    if (*path == '/' && mounted.f_type == OVERLAYFS_SUPER_MAGIC)
+        return OVERLAYFS_SUPER_MAGIC;
+    if (mounted.f_flags & ST_RDONLY && fstatfs(instance->local->launcher->layers, &layers) == 0 &&
+        mounted.f_type == layers.f_type)
         return layers.f_type;
     return EXT4_SUPER_MAGIC;
 }
 
-static struct sandbox_file *adopt(struct sandbox *sandbox, struct msg_fds *fds, struct error *err)
+static struct sandbox_file *adopt(struct sandbox *sandbox, const char *path, struct msg_fds *fds,
+                                  struct error *err)
 {
     struct local_sandbox *instance = local_sandbox_of(sandbox);
     struct transfer *transfer;
     LOCK(&instance->lock);
 
-    if (check_file(fds, expected_file_system(instance, fds), err) < 0)
+    if (check_file(fds, expected_file_system(instance, path, fds), err) < 0)
         return NULL;
     transfer = NEW(struct transfer);
     *transfer = (struct transfer){.file.sandbox = sandbox_ref(sandbox), .fd = TAKE_FD(fds->fd[0])};
@@ -107,7 +114,7 @@ int local_files_open(struct sandbox *sandbox, const char *path, struct sandbox_e
     if (call(sandbox, &request, path, -1, &reply, &fds, err) < 0)
         return -1;
     *entry = wire_codec_entry(&reply.file);
-    if (S_ISREG(entry->mode) && !(*file = adopt(sandbox, &fds, err)))
+    if (S_ISREG(entry->mode) && !(*file = adopt(sandbox, path, &fds, err)))
         return -1;
     return 0;
 }
@@ -132,7 +139,7 @@ struct sandbox_file *local_files_create(struct sandbox *sandbox, struct error *e
     struct wire_reply reply = {0};
 
     return call(sandbox, &request, "", -1, &reply, &fds, err) < 0 ? NULL
-                                                                  : adopt(sandbox, &fds, err);
+                                                                  : adopt(sandbox, "", &fds, err);
 }
 
 int local_files_write(struct sandbox_file *file, const void *bytes, size_t length,
@@ -160,7 +167,7 @@ int local_files_commit(struct sandbox_file *file, const char *path, struct error
 
     /* As far as the host's cache, so that they have space before they replace the old file. */
     if (fd >= 0 && sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE_AND_WAIT) < 0)
-        return error_errno(err, "write /workspace/%s to the sandbox's disk", path);
+        return error_errno(err, "write %s to the sandbox's disk", path);
     return call(file->sandbox, &request, path, fd, &reply, &fds, err);
 }
 

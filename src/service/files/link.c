@@ -99,7 +99,7 @@ static int copy_out(struct workdir_file *file, struct blob *blob, struct error *
     if (is_file <= 0)
         return is_file < 0 ? -1
                            : error_set(err, ERROR_CONFLICT, "is_a_folder",
-                                       "/workspace/%s is a folder; zip it first", file->path);
+                                       "%s is a folder; zip it first", file->shown);
     if ((double)file->size > most_mb * (1 << 20))
         return error_set(err, ERROR_TOO_LARGE, "too_large",
                          "a published file may have at most %g MB (limits.link_mb)", most_mb);
@@ -135,10 +135,11 @@ static int record(struct service *service, const struct caller *caller,
 }
 
 json_t *link_publish(struct service *service, const struct caller *caller,
-                     const struct conversation *conversation, const json_t *request,
+                     const struct conversation *conversation, const json_t *request, bool by_model,
                      struct error *err)
 {
-    AUTO_FREE char *path = workdir_file_resolve_path(doc_text(request, "path"), err);
+    AUTO_FREE char *path = by_model ? workdir_file_resolve_for_model(doc_text(request, "path"), err)
+                                    : workdir_file_resolve_path(doc_text(request, "path"), err);
     AUTO(workdir_file_free) struct workdir_file *file = NULL;
     AUTO(blob_close) struct blob *blob = NULL;
     AUTO_JSON json_t *row = NULL;

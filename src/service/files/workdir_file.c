@@ -4,8 +4,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "alcove/base/folder_alias.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/base/workdir_path.h"
 #include "alcove/service/lifecycle/make_room.h"
 #include "service/lifecycle/lifecycle.h"
 #include "service/slots/durable.h"
@@ -43,17 +45,37 @@ char *workdir_file_clean_path(const char *path, struct error *err)
     return buf_take(&clean);
 }
 
+static bool is_in(const char *path, const char *folder)
+{
+    return text_starts(path, folder) && (!path[strlen(folder)] || path[strlen(folder)] == '/');
+}
+
 char *workdir_file_resolve_path(const char *path, struct error *err)
 {
-    const char *top = "/workspace";
-    size_t length = strlen(top);
-
     if (*path != '/')
         return workdir_file_clean_path(path, err);
-    if (text_starts(path, top) && (!path[length] || path[length] == '/'))
-        return workdir_file_clean_path(path + length, err);
+    if (is_in(path, "/workspace"))
+        return workdir_file_clean_path(path + strlen("/workspace"), err);
     return error_null(
         error_field(err, "path", "path must be under /workspace; copy the file there first"));
+}
+
+char *workdir_file_resolve_for_model(const char *path, struct error *err)
+{
+    AUTO_FREE char *clean = workdir_file_clean_path(path, err), *absolute = NULL, *real = NULL;
+
+    if (!clean || *path != '/')
+        return TAKE(clean);
+    absolute = mem_printf("/%s", clean);
+    real = folder_alias_resolve(absolute);
+    if (is_in(real, WORKDIR_PATH_TMP))
+        return TAKE(real);
+    if (is_in(real, "/workspace"))
+        return workdir_file_resolve_path(real, err);
+    return error_null(error_field(err, "path",
+                                  "path must be under /workspace, " WORKDIR_PATH_TMP
+                                  ", " FOLDER_ALIAS_DATA
+                                  " or /mnt/user-data; reach other files with code"));
 }
 
 struct workdir_file *workdir_file_new(struct service *service, const struct caller *caller,
@@ -63,6 +85,7 @@ struct workdir_file *workdir_file_new(struct service *service, const struct call
     AUTO(workdir_file_free) struct workdir_file *file = NEW(struct workdir_file);
 
     file->path = mem_strdup(path);
+    file->shown = workdir_path_shown(path);
     file->by_owner = conversation_is_owner(caller, conversation);
     file->by_non_owner = conversation_is_non_owner(caller, conversation);
     return lease_files(service, caller, conversation, &file->lease, err) < 0 ? NULL : TAKE(file);
@@ -76,6 +99,7 @@ void workdir_file_free(struct workdir_file *file)
     sandbox_file_close(file->file);
     lease_release(&file->lease);
     free(file->path);
+    free(file->shown);
     free(file);
 }
 
@@ -105,8 +129,8 @@ int workdir_file_open(struct workdir_file *file, struct error *err)
         if (renew(&file->lease, attempt, err) < 0)
             return -1;
     if (!file->file && !S_ISDIR(entry.mode))
-        return error_set(err, ERROR_CONFLICT, "not_a_file",
-                         "/workspace/%s is a pipe or a socket, not a file", file->path);
+        return error_set(err, ERROR_CONFLICT, "not_a_file", "%s is a pipe or a socket, not a file",
+                         file->shown);
     file->size = entry.size;
     return file->file != NULL;
 }

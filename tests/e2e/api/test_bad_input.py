@@ -167,6 +167,12 @@ UNSERVED = {
 }
 # These are no faults: standard input is any text, or any JSON.
 HARMLESS = re.compile(r"stdin: NUL|input: a wrong type.*")
+# Nor are these, in a tool's arguments: tools/test_loose_arguments.py has what they mean.
+LOOSE = re.compile(
+    HARMLESS.pattern
+    + r"|surplus: unknown|\w+: a wrong type \(integer\)|(args)?: a wrong type \(string\)"
+    r"|args: a wrong type \(number\)|args.0: a wrong type.*|content: a wrong type \(object\)"
+)
 # Routes with a code of their own for a missing header, and for a body that is no JSON object.
 OWN_CODES = {"POST /v1/session": {"cross_site_request"}, "POST W/skills": {"invalid_archive"}}
 
@@ -245,11 +251,11 @@ class RefusalCheck:
                 self.refuses(call.having(place, name, None), Fault("missing", None, field=name))
         self.refuses(call.having("query", "surplus", "1"), Fault("unknown", 1, field="surplus"))
 
-    def vary_body(self, call, schema, given, wrap=lambda value: value):
+    def vary_body(self, call, schema, given, wrap=lambda value: value, harmless=HARMLESS):
         """Gives the call with its valid body. `wrap` puts a value in its place in the body."""
         valid = faults.example(self.document, schema) | given
         for fault in faults.in_json(self.document, schema, valid):
-            if not HARMLESS.fullmatch(f"{fault.field}: {fault.what}"):
+            if not harmless.fullmatch(f"{fault.field}: {fault.what}"):
                 self.refuses(call.carrying(faults.encode(wrap(fault.value))), fault)
         return call.carrying(faults.encode(wrap(valid)))
 
@@ -408,6 +414,6 @@ def test_every_tool_refuses_faulty_arguments(raw_client, resources, by_mcp):
             )
 
         call = refusal_check.vary_body(
-            mcp_call(raw_client, resources) if by_mcp else call, schema, valid, wrap
+            mcp_call(raw_client, resources) if by_mcp else call, schema, valid, wrap, LOOSE
         )
         refusal_check.conclude(call, UNSERVED.get(name))

@@ -3,6 +3,7 @@
 import io
 import tarfile
 
+import PIL.Image
 import pytest
 from support import Conversation, run_alcove
 from support.clients.interfaces import mcp_session
@@ -69,3 +70,19 @@ def test_a_conversation_keeps_the_languages_of_the_image_that_it_has(small):
     small("one", {"usr/bin/python3": "../../opt/interpreter"})
     assert code_tools(Conversation(workspace)) == ["run_python", "run_shell"]
     assert call(old, "run_node", code="1") == "here\n"
+
+
+def test_a_template_with_nothing_to_scale_with_says_so(small):
+    conversation = Conversation(small("bare", {}))
+
+    def view(width):
+        picture = io.BytesIO()
+        PIL.Image.new("1", (width, 9)).save(picture, "PNG")
+        conversation.put("files/a.png", data=picture.getvalue())
+        return conversation.post("tools/view_image", {"path": "a.png"})
+
+    assert view(2000)["text"] == 'The image "/workspace/a.png" is attached.\n'
+    wide, too_wide = view(8000), view(8001)
+    assert wide["images"] and too_wide["error"]["code"] == "image_not_scaled"
+    for result in wide, too_wide:
+        assert '"bare" has nothing to scale' in result["text"]

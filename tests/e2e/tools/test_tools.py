@@ -223,7 +223,7 @@ def test_an_image_is_shown_by_what_it_is_not_by_its_name(conversation):
         [image] = conversation.post("tools/view_image", {"path": "a.PNG"})["images"]
         assert image["media_type"] == f"image/{kind.lower()}"
         assert PIL.Image.open(io.BytesIO(base64.b64decode(image["data"]))).size == (7, 5)
-    conversation.sh("echo '<svg xmlns=\"a\"></svg>' >a.svg; truncate -s 6M a.PNG")
+    conversation.sh("echo '<svg xmlns=\"a\"></svg>' >a.svg; echo text >a.PNG")
     for path in "a.svg", "a.PNG":
         assert refusal(conversation, "view_image", path=path) == "not_an_image"
 

@@ -16,9 +16,10 @@ extern const struct field link_request_fields[], link_fields[];
 /* Reads the signing key into the service, or makes it at the first start. */
 int link_load_key(struct service *service, struct error *err);
 
-/* Copies the file as it is now. `request` is of link_request_fields. */
+/* Copies the file as it is now. `request` is of link_request_fields. A model's may name /tmp too.
+ */
 json_t *link_publish(struct service *service, const struct caller *caller,
-                     const struct conversation *conversation, const json_t *request,
+                     const struct conversation *conversation, const json_t *request, bool by_model,
                      struct error *err);
 json_t *link_list(struct service *service, int64_t conversation, const struct page *page,
                   struct error *err);

@@ -1,4 +1,4 @@
-/* One path under a conversation's /workspace, for as long as a call works on it. */
+/* One path in a conversation's sandbox, for as long as a call works on it. */
 #pragma once
 
 #include "alcove/schema/page.h"
@@ -15,7 +15,7 @@ extern const struct field workdir_file_fields[];
 struct workdir_file {
     struct lease lease;
     bool by_non_owner, by_owner;
-    char *path;
+    char *path, *shown; /* see base/workdir_path.h */
     struct sandbox_file *file;
     struct searched_copy *copy; /* read in its place, if there is one */
     uint64_t size;
@@ -25,6 +25,8 @@ struct workdir_file {
 char *workdir_file_clean_path(const char *path, struct error *err);
 /* The same for a path as code would write it, which may begin with /workspace. */
 char *workdir_file_resolve_path(const char *path, struct error *err);
+/* The same for a model's, which may also be in /tmp or in a folder of base/folder_alias.h. */
+char *workdir_file_resolve_for_model(const char *path, struct error *err);
 
 /* Wakes the sandbox. `path` is clean. */
 struct workdir_file *workdir_file_new(struct service *service, const struct caller *caller,

@@ -7,7 +7,7 @@ static int publish(struct request *request, struct error *err)
 {
     return reply_json(request, 201,
                       link_publish(request->service, &request->caller, request->conversation,
-                                   request->body, err));
+                                   request->body, false, err));
 }
 
 static int list_links(struct request *request, struct error *err)

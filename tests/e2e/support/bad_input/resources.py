@@ -1,6 +1,9 @@
 """One of everything that a route can name, each made when it is first asked for."""
 
+import io
 from functools import cached_property
+
+import PIL.Image
 
 from ..conversation import Conversation, output
 from ..skills.bundles import add_skill, skill_md
@@ -94,7 +97,9 @@ class Resources:
 
     @cached_property
     def picture(self):
-        return self.chat.put("files/a.gif", data=b"GIF89a".ljust(16))["path"]
+        gif = io.BytesIO()
+        PIL.Image.new("P", (1, 1)).save(gif, "GIF")
+        return self.chat.put("files/a.gif", data=gif.getvalue())["path"]
 
     @cached_property
     def run(self):
