@@ -9,6 +9,7 @@
 #define JOINED_MAX 1024
 
 EMBED(python_starter, "src/guest/run.py");
+EMBED(python_cell, "src/guest/cell.py");
 EMBED(python_kernel, "src/guest/context/kernel.py");
 EMBED(node_starter, "src/guest/run.cjs");
 EMBED(node_kernel, "src/guest/context/kernel.cjs");
@@ -38,13 +39,18 @@ char *language_join_names(const char *const *names)
     return buf_take(&joined);
 }
 
+static int place(int folder, const char *file, const char *source, struct error *err)
+{
+    if (file && fs_create(folder, file, 0444, source, strlen(source), err) < 0)
+        return err->errnum == EEXIST ? 0 : -1;
+    return 0;
+}
+
 int language_place_starters(int folder, struct error *err)
 {
     for (const struct language *at = languages; at < languages + LANGUAGE_COUNT; at++)
-        if (at->starter.file &&
-            fs_create(folder, at->starter.file, 0444, at->starter.source,
-                      strlen(at->starter.source), err) < 0 &&
-            err->errnum != EEXIST)
+        if (place(folder, at->starter.file, at->starter.source, err) < 0 ||
+            place(folder, at->cell_starter.file, at->cell_starter.source, err) < 0)
             return -1;
     return 0;
 }

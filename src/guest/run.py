@@ -9,6 +9,13 @@ from __future__ import annotations
 import os
 import sys
 
+TYPE_CHECKING = False  # `typing` would slow a cold start.
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    Runner = Callable[[bytes, str, dict[str, Any]], None]
+
 
 def import_folder(path: str) -> str:
     """Where the script's own modules are sought."""
@@ -16,7 +23,11 @@ def import_folder(path: str) -> str:
     return os.getcwd() if is_a_runs_code else os.path.dirname(os.path.realpath(path))
 
 
-def execute(argv: list[str]) -> None:
+def run_script(source: bytes, path: str, variables: dict[str, Any]) -> None:
+    exec(compile(source, path, "exec", dont_inherit=True), variables)
+
+
+def execute(argv: list[str], runner: Runner = run_script) -> None:
     """Runs the script argv[0] as __main__. It reports an uncaught exception itself."""
     path = argv[0]
     main = type(sys)("__main__")
@@ -27,12 +38,13 @@ def execute(argv: list[str]) -> None:
     with open(path, "rb") as script:
         source = script.read()
     try:
-        exec(compile(source, path, "exec", dont_inherit=True), main.__dict__)
+        runner(source, path, main.__dict__)
     except SystemExit:
         raise
     except BaseException as error:
-        # The first frame is this function's, which is no part of the code's story.
-        error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+        # The frames before the code's own are no part of its story.
+        while error.__traceback__ and error.__traceback__.tb_frame.f_code.co_filename != path:
+            error.__traceback__ = error.__traceback__.tb_next
         vars(sys).update(last_exc=error, last_type=type(error), last_value=error)
         sys.last_traceback = error.__traceback__
         sys.excepthook(type(error), error, error.__traceback__)

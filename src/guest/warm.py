@@ -22,6 +22,8 @@ import struct
 import sys
 from typing import NamedTuple, NoReturn
 
+from cell import run_cell
+from run import run_script
 from warm_fit import Preloaded, Skill, loaded_libraries
 from warm_life import live, require_means_to_finish
 
@@ -182,7 +184,7 @@ def start_cold(program: Program) -> NoReturn:
 
 
 def main() -> None:
-    for own in "run", "warm_fit", "warm_life":
+    for own in "cell", "run", "warm_fit", "warm_life":
         del sys.modules[own]
     try:
         with open("/.alcove/warm") as listed:
@@ -197,12 +199,12 @@ def main() -> None:
         raise
     program = fork_spares(int(sys.argv[1]))
     os.chdir(program.cwd)
-    skill, argv = Skill(program.environment), program.argv[2:]  # after "python3" and run.py
+    skill, argv = Skill(program.environment), program.argv[2:]  # after "python3" and its starter
     if not preloaded.fits(argv[0], skill):
         start_cold(program)
     preloaded.adopt(program.environment)
     skill.activate()
-    live(argv, last_preloaded)
+    live(argv, run_cell if program.argv[1].endswith("/cell.py") else run_script, last_preloaded)
 
 
 if __name__ == "__main__":

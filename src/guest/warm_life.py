@@ -13,9 +13,12 @@ import os
 import signal
 import sys
 import time
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from run import execute
+
+if TYPE_CHECKING:
+    from run import Runner
 
 BUFFERED = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom}
 
@@ -108,12 +111,12 @@ def finish(status: int, last_preloaded: str) -> NoReturn:
     os._exit(status)
 
 
-def live(argv: list[str], last_preloaded: str) -> NoReturn:
+def live(argv: list[str], runner: Runner, last_preloaded: str) -> NoReturn:
     open_streams()
     forget_the_past()
     status = 0
     try:
-        execute(argv)
+        execute(argv, runner)
     except SystemExit as exit:
         status = exit_status(exit.code)
     except KeyboardInterrupt:

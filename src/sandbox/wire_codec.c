@@ -51,7 +51,8 @@ static uint32_t add_arguments(struct buf *bytes, const struct sandbox_program *p
         add_word(bytes, NULL, language ? language->interpreter : helpers[program->helper].command);
 
     if (language && !(program->file && language->files_skip_starter))
-        count += add_word(bytes, scripts, language->starter.file);
+        count += add_word(bytes, scripts,
+                          program->is_cell ? language->cell_starter.file : language->starter.file);
     count += add_word(bytes, NULL, helpers[program->helper].mode);
     count += add_word(bytes, NULL, program->file);
     count += add_word(bytes, scripts, *script ? script : NULL);

@@ -1,5 +1,10 @@
 /* The tools that run code. */
+#include <ctype.h>
+#include <string.h>
+
 #include "alcove/base/language.h"
+#include "alcove/base/mem.h"
+#include "alcove/base/text.h"
 #include "alcove/tool/tool.h"
 
 #define CODE_MAX (1 << 20)
@@ -23,8 +28,61 @@ static const struct field shell_fields[] = {
     FIELD_END,
 };
 
+/* What models put around code. None of these can begin a program that means anything else. */
+static const char *const wrappers[][2] = {{"````", "````"},
+                                          {"```", "```"},
+                                          {"~~~", "~~~"},
+                                          {"<code>", "</code>"},
+                                          {"<python>", "</python>"}};
+
+/* After an opening mark, its line may name a language. */
+static const char *skip_language(const char *at)
+{
+    const char *end = at + strspn(at, " ");
+
+    while (isalnum((unsigned char)*end))
+        end++;
+    end += strspn(end, " \r");
+    return *end == '\n' ? end + 1 : at;
+}
+
+/* NULL if nothing is around it. The closing mark may be missing. */
+static char *unwrap(const char *code)
+{
+    const char *start = code + text_bom_length(code), *end = code + strlen(code);
+
+    start += strspn(start, " \t\r\n");
+    while (end > start && isspace((unsigned char)end[-1]))
+        end--;
+    for (size_t i = 0; i < COUNT_OF(wrappers); i++) {
+        const char *opening = wrappers[i][0], *closing = wrappers[i][1];
+
+        if (!text_starts(start, opening))
+            continue;
+        start += strlen(opening);
+        start = *opening == '<' ? start : skip_language(start);
+        if (end >= start + strlen(closing) && text_starts(end - strlen(closing), closing))
+            end -= strlen(closing);
+        return mem_strndup(start, end > start ? (size_t)(end - start) : 0);
+    }
+    return NULL;
+}
+
+/* Before admission, so that approval and the audit see what runs. */
+static int run_code(struct toolbox *toolbox, const json_t *arguments, struct tool_result *result,
+                    struct error *err)
+{
+    const char *field = doc_get(arguments, "code") ? "code" : "command";
+    AUTO_FREE char *plain = unwrap(doc_text(arguments, field));
+    AUTO_JSON json_t *request = json_copy((json_t *)arguments);
+
+    if (plain)
+        doc_set_text(request, field, plain);
+    return tool_run(toolbox, request, result, err);
+}
+
 #define TOOL(id, name, reader, tool, description, ...)                                             \
     {tool, description, LANGUAGE_##id == LANGUAGE_BASH ? shell_fields : program_fields, TOOL_CODE, \
-     .call = tool_run},
+     .call = run_code},
 
 const struct tool code_tools[] = {LANGUAGES(TOOL){0}};

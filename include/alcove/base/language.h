@@ -15,12 +15,12 @@
 /* clang-format off */
 #define LANGUAGES_WITH_CONTEXTS(ROW)                                                               \
     ROW(PYTHON, "python", PYTHON, "run_python",                                                    \
-        "Run a Python program in /workspace, and get what it prints. Each call is a new "          \
-        "process, so variables don't last. Files that it saves in /workspace/outputs are given "   \
-        "to the user.",                                                                            \
+        "Run Python in /workspace as a notebook's cell, and get what it prints and its last "      \
+        "expression. Each call is a new process, so variables don't last. Figures that it shows, " \
+        "and files that it saves in /workspace/outputs, are given to the user.",                   \
         .e2b_name = "python", .e2b_alias = "py", .scripts = {{".py", "python"}},                   \
         .interpreter = "python3", .starter = {"run.py", python_starter}, .has_warm_process = true, \
-        .kernel = python_kernel)                                                                   \
+        .cell_starter = {"cell.py", python_cell}, .kernel = python_kernel)                         \
     ROW(NODE, "node", NODE, "run_node",                                                            \
         "Run a JavaScript program with Node in /workspace, and get what it prints. It may use "    \
         "require, import and top-level await. Files that it saves in /workspace/outputs are "      \
@@ -59,7 +59,7 @@ struct language {
     const char *interpreter;
     struct {
         const char *file, *source;
-    } starter;
+    } starter, cell_starter; /* the second, if there is one, is for the tool's code */
     bool files_skip_starter; /* a skill's script goes straight to the interpreter */
     bool has_warm_process;
 

@@ -5,7 +5,7 @@
  *
  * A "disk" is whatever keeps a sandbox's files and installed packages while it does not run.
  * A "layer" is whatever keeps a built skill, or system packages, for other sandboxes to use.
- * Paths are relative to /workspace, with no empty, "." or ".." part.
+ * Paths are as base/workdir_path.h says, with no empty, "." or ".." part.
  */
 #pragma once
 
@@ -169,6 +169,7 @@ struct sandbox_program {
     const struct language *language; /* with no helper either, `arguments` is the command */
     const char *code;
     size_t code_length;
+    bool is_cell;     /* the code is for the language's cell_starter */
     const char *file; /* in place of code: a script's path in the sandbox */
     enum sandbox_helper helper;
     const json_t *arguments;

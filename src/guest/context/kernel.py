@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import ast
 import base64
 import builtins
 import contextlib
 import fcntl
-import inspect
 import io
 import json
-import linecache
 import os
 import resource
 import select
@@ -18,12 +15,10 @@ import signal
 import sys
 import traceback
 from collections.abc import Iterator
-from types import CodeType
 from typing import Any
 
 FRAME_BYTES = 4000
 MOST_RESULTS, MOST_RESULT_BYTES = 100, 12 << 20
-MOST_MAGIC_LINES = 200
 FORMATS = {
     "html": "text/html",
     "markdown": "text/markdown",
@@ -40,43 +35,6 @@ def system(command: str) -> int:
     arguments = ["sh", "-c", command]
     child = os.posix_spawn("/bin/sh", arguments, os.environ, setsigdef=[signal.SIGPIPE])
     return os.waitpid(child, 0)[1]
-
-
-def plain_line(line: str) -> str | None:
-    """The Python for a notebook's `!command`, `%pip` or `%matplotlib`."""
-    text = line.strip()
-    indent = line[: len(line) - len(line.lstrip())]
-    if text.startswith(("!", "%pip ")):
-        return f"{indent}_exit_status = __import__('os').system({text[1:]!r})"
-    return f"{indent}pass" if text.startswith("%matplotlib") else None
-
-
-def parse(source: str, name: str) -> ast.Module:
-    lines = source.split("\n")
-    for _ in range(MOST_MAGIC_LINES):
-        try:
-            return ast.parse("\n".join(lines), name)
-        except SyntaxError as error:
-            at = (error.lineno or 0) - 1
-            plain = plain_line(lines[at]) if 0 <= at < len(lines) else None
-            if plain is None:
-                raise
-            lines[at] = plain
-    return ast.parse("\n".join(lines), name)
-
-
-def compile_cell(source: str, name: str) -> list[CodeType]:
-    """The last of them gives the cell's value, if that ends with an expression."""
-    source = source.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    linecache.cache[name] = (len(source), None, source.splitlines(True), name)
-    tree = parse(source, name)
-    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    last = tree.body[-1] if tree.body else None
-    if not isinstance(last, ast.Expr) or source.rstrip().endswith(";"):
-        return [compile(tree, name, "exec", flags, True)]
-    tree.body.pop()
-    value = compile(ast.Expression(last.value), name, "eval", flags, True)
-    return [compile(tree, name, "exec", flags, True), value]
 
 
 def is_figure(value: object) -> bool:
@@ -155,11 +113,13 @@ class Kernel:
         self.replaced: dict[str, str | None] = {}
         self.results: list[dict[str, Any]] = []
         self.room = self.most_chars = 0
-        self.loop: Any = None
         # This module's own namespace lives on in its functions.
         main = sys.modules["__main__"] = type(sys)("__main__")
         self.variables = vars(main)
+        sys.path[0] = os.path.dirname(__file__)
+        self.cells = __import__("cell").Cells(self.variables)
         sys.path[0] = ""
+        self.own_files = __file__, sys.modules.pop("cell").__file__, sys.modules.pop("run").__file__
         vars(builtins)["display"] = self.display
         vars(os)["system"] = system
         signal.signal(signal.SIGIO, self.notice_interruption)
@@ -229,24 +189,12 @@ class Kernel:
                     "show"
                 ] = lambda *_, **__: self.show_figures()
 
-    def evaluate(self, code: CodeType) -> object:
-        value = eval(code, self.variables)
-        if not code.co_flags & inspect.CO_COROUTINE:
-            return value
-        self.loop = self.loop or __import__("asyncio").new_event_loop()
-        task = self.loop.create_task(value)
-        try:
-            return self.loop.run_until_complete(task)
-        finally:
-            task.cancel()
-
     def execute(self, request: dict[str, Any]) -> None:
         self.count += 1
         self.running = True
         try:
             self.prepare(request)
-            parts = compile_cell(request["code"], f"<cell {self.count}>")
-            value = [self.evaluate(code) for code in parts][-1]
+            value = self.cells.evaluate(request["code"], f"<cell {self.count}>")
             if value is not None:
                 self.variables["_"] = value
                 self.add(value, True)
@@ -262,7 +210,7 @@ class Kernel:
             print(error.code, file=sys.stderr)
             return {"exit_code": 1}
         story = traceback.TracebackException.from_exception(error)
-        story.stack[:] = [frame for frame in story.stack if frame.filename != __file__]
+        story.stack[:] = [frame for frame in story.stack if frame.filename not in self.own_files]
         if isinstance(error, SyntaxError) and error.filename == f"<cell {self.count}>":
             story.stack.clear()
         text = "".join(story.format())

@@ -1,6 +1,7 @@
 /* Walks the tokens of Python or JavaScript, working out what each call is given. */
 #include "risk/code/risk_code.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "alcove/base/text.h"
@@ -82,6 +83,31 @@ static struct risk_value look_up(struct risk_code *code, const char *name)
     return (struct risk_value){ANY_TEXT, name, NULL};
 }
 
+/* A notebook fills in {name} and $name. A $name that the code does not set is the shell's. */
+static const char *fill_variables(struct risk_code *code, const char *line)
+{
+    static const char letters[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.";
+    AUTO_BUF struct buf text = BUF_INIT(RISK_MOST_BYTES);
+
+    for (const char *at = line; *at && risk_scan_spend(code->scan, 1);) {
+        bool is_braced = *at == '{' && (at == line || at[-1] != '$');
+        size_t length = is_braced || *at == '$' ? strspn(at + 1, letters) : 0;
+        char *name = length ? risk_scan_copy(code->scan, at + 1, length) : NULL;
+
+        if (name && !is_braced)
+            name[length = strcspn(name, ".")] = '\0';
+        if (name && (is_braced ? at[1 + length] == '}' && !isdigit((unsigned char)*name)
+                               : risk_names_text(&code->name_usage, name) != NULL)) {
+            buf_puts(&text, look_up(code, name).text);
+            at += 1 + length + is_braced;
+        } else {
+            buf_append(&text, at++, 1);
+        }
+    }
+    return text.overflow ? ANY_TEXT : risk_scan_copy(code->scan, buf_text(&text), text.length);
+}
+
 static bool is_closer(int kind)
 {
     return kind == ')' || kind == ']' || kind == '}' || kind == TOKEN_END;
@@ -152,7 +178,8 @@ static struct risk_value read_primary(struct risk_code *code)
     if (token->kind == TOKEN_NUMBER)
         value.text = ANY_NAME;
     if (token->kind == TOKEN_SHELL)
-        risk_program(code->scan, RISK_FORM_SHELL, token->text, (struct risk_words){0}, NULL);
+        risk_program(code->scan, RISK_FORM_SHELL, fill_variables(code, token->text),
+                     (struct risk_words){0}, NULL);
     if (token->kind != TOKEN_STRING)
         return value;
     risk_path_notice(code->scan, token->text);

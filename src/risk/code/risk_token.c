@@ -248,14 +248,28 @@ static bool skip(struct lexer *l)
     return true;
 }
 
-/* Models write !command and %pip as they would in a notebook. */
+/*
+ * A notebook's !command or %magic, as guest/cell.py takes it. A magic that is in no list here is
+ * passed on with its %, and so counts as an unknown program.
+ */
 static void read_notebook_line(struct lexer *l)
 {
-    bool runs = *l->at == '!' || text_starts(l->at, "%pip ") || text_starts(l->at, "%conda ");
+    const char *name = l->at + strspn(l->at, "%");
+    const char *magic = risk_scan_copy(l->code->scan, name, name_length(name));
+    bool is_cell = name - l->at > 1;
 
-    l->at++;
-    if (runs)
+    if (risk_scan_listed("time timeit capture", magic)) {
+        l->at = name + strlen(magic);
+    } else if (risk_scan_listed(
+                   "matplotlib config load_ext reload_ext autoreload precision xmode pwd", magic)) {
+        l->at = strchrnul(name, '\n');
+    } else if (is_cell && risk_scan_listed("bash sh", magic)) {
+        l->at = strchrnul(name, '\n');
+        take(l, TOKEN_SHELL, strlen(l->at));
+    } else {
+        l->at += *l->at == '!' || risk_scan_listed("pip uv conda ls cat mkdir cp mv rm", magic);
         take(l, TOKEN_SHELL, strcspn(l->at, "\n"));
+    }
 }
 
 static bool ends_hole(const struct lexer *l)
@@ -282,8 +296,11 @@ static void read_tokens(struct lexer *l, bool in_hole)
             read_word(l);
         else if (!python && c == '/' && starts_regex(l))
             read_regex(l);
-        else if (python && (c == '!' || c == '%') && last(l)->kind == '\n')
+        else if (python && (c == '!' || c == '%') &&
+                 (last(l)->kind == '\n' || (last(l)->kind == '=' && !in_hole)))
             read_notebook_line(l);
+        else if (python && c == '\\') /* guest/cell.py may take \n for a line's end */
+            l->failed = true;
         else
             read_punctuation(l);
     }

@@ -185,6 +185,8 @@ struct run *run_admit(struct service *service, const struct run_request *request
     if (run_request_plan(request->body, &job->plan, err) < 0)
         return NULL;
     job->plan.tool = request->tool;
+    job->plan.program.is_cell = request->tool && job->plan.program.language &&
+                                job->plan.program.language->cell_starter.file;
     job->plan.operation = request->operation;
     job->plan.api_url = request->operation ? mem_strdup(request->api_url) : NULL;
     if (request->trial_skill)
