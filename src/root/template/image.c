@@ -9,6 +9,7 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "root/template/extend.h"
 #include "root/template/pidns_child.h"
 #include "root/template/recipe.h"
 #include "root/template/rootfs.h"
@@ -29,6 +30,7 @@ struct filler {
     int (*fill)(const struct cache_stage *stage, const void *context, struct error *err);
     const void *context;
     const char *const *env;
+    int parent; /* the private/ of the image that it extends, or -1 */
 };
 
 static bool is_overridden(const char *setting, const char *const *later)
@@ -58,12 +60,26 @@ static int write_env(int image, const char *const *env, struct error *err)
     return fs_create(image, "env", 0644, text.data, text.length, err);
 }
 
+/* The size of a template that extends another is what it adds. */
+static int complete_tree(int rootfs, int parent, int64_t *size_bytes, struct error *err)
+{
+    AUTO_FD int lower = -1;
+    int64_t with_shared_bytes;
+
+    if (parent < 0)
+        return rootfs_normalise(rootfs, size_bytes, err);
+    if ((lower = fs_open_dir(parent, "rootfs", err)) < 0 ||
+        extend_with_parent(rootfs, lower, size_bytes, err) < 0)
+        return -1;
+    return rootfs_normalise(rootfs, &with_shared_bytes, err);
+}
+
 static int complete(const struct cache_stage *stage, const struct filler *filler,
                     struct manifest *manifest, struct error *err)
 {
     if (write_env(stage->image, filler->env, err) < 0 ||
         filler->fill(stage, filler->context, err) < 0 ||
-        rootfs_normalise(stage->rootfs, &manifest->size_bytes, err) < 0)
+        complete_tree(stage->rootfs, filler->parent, &manifest->size_bytes, err) < 0)
         return -1;
     clock_format(clock_wall_ms(), manifest->created_at);
     if (manifest_write(stage->image, manifest, err) < 0)
@@ -166,7 +182,7 @@ static int build_anew(const struct cache *cache, const struct recipe *recipe,
         return error_wrap(err, "the recipe extends %s, which must be made first", recipe->parent);
     if (recipe_hash(recipe, parent_id, manifest->recipe_hash, err) < 0)
         return -1;
-    return make(cache, &(struct filler){run_recipe, &build, NULL}, manifest, err);
+    return make(cache, &(struct filler){run_recipe, &build, NULL, parent}, manifest, err);
 }
 
 int image_build(const struct cache *cache, const struct image_build *request,
@@ -236,9 +252,10 @@ int image_import(const struct cache *cache, const struct image_import *request,
     TEXT_COPY(manifest->name, request->name);
     manifest_set_source(manifest, "archive",
                         text_equal(request->path, "-") ? "on standard input" : request->path);
-    if (make(cache,
-             &(struct filler){unpack, &(struct import){archive, &request->limits}, request->env},
-             manifest, err) < 0)
+    if (make(
+            cache,
+            &(struct filler){unpack, &(struct import){archive, &request->limits}, request->env, -1},
+            manifest, err) < 0)
         return -1;
     cache_collect(cache);
     return 0;

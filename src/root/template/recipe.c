@@ -22,8 +22,22 @@ EMBED(recipe_desktop, "etc/templates/desktop.recipe");
 EMBED(builder_main, "src/root/template/builder/main.sh");
 EMBED(builder_host, "src/root/template/builder/host.sh");
 EMBED(builder_steps, "src/root/template/builder/steps.sh");
+EMBED(builder_languages, "src/root/template/builder/languages.sh");
 EMBED(builder_preload, "src/root/template/builder/preload.py");
-EMBED(builder_fonts, "src/root/template/builder/alcove_fonts.py");
+EMBED(site_init, "src/guest/alcove_site/__init__.py");
+EMBED(site_defaults, "src/guest/alcove_site/defaults.py");
+EMBED(site_delivery, "src/guest/alcove_site/delivery.py");
+EMBED(site_fonts, "src/guest/alcove_site/fonts.py");
+EMBED(site_fpdf_fonts, "src/guest/alcove_site/fpdf_fonts.py");
+EMBED(site_matplotlib_fonts, "src/guest/alcove_site/matplotlib_fonts.py");
+EMBED(site_open_file, "src/guest/alcove_site/open_file.py");
+EMBED(site_pillow_fonts, "src/guest/alcove_site/pillow_fonts.py");
+EMBED(site_reportlab_fonts, "src/guest/alcove_site/reportlab_fonts.py");
+EMBED(site_show, "src/guest/alcove_site/show.py");
+EMBED(site_show_figures, "src/guest/alcove_site/show_figures.py");
+EMBED(site_show_hooks, "src/guest/alcove_site/show_hooks.py");
+EMBED(site_weasyprint_fonts, "src/guest/alcove_site/weasyprint_fonts.py");
+EMBED(site_wrap, "src/guest/alcove_site/wrap.py");
 
 struct file {
     const char *name;
@@ -37,9 +51,25 @@ static const struct file built_in_recipes[] = {
 };
 
 static const struct file builder_files[] = {
-    {RECIPE_MAIN_FILE, builder_main},   {"host.sh", builder_host},
-    {"steps.sh", builder_steps},        {"preload.py", builder_preload},
-    {"alcove_fonts.py", builder_fonts},
+    {RECIPE_MAIN_FILE, builder_main},
+    {"host.sh", builder_host},
+    {"steps.sh", builder_steps},
+    {"preload.py", builder_preload},
+    {"languages.sh", builder_languages},
+    {"site-__init__.py", site_init},
+    {"site-defaults.py", site_defaults},
+    {"site-delivery.py", site_delivery},
+    {"site-fonts.py", site_fonts},
+    {"site-fpdf_fonts.py", site_fpdf_fonts},
+    {"site-matplotlib_fonts.py", site_matplotlib_fonts},
+    {"site-open_file.py", site_open_file},
+    {"site-pillow_fonts.py", site_pillow_fonts},
+    {"site-reportlab_fonts.py", site_reportlab_fonts},
+    {"site-show.py", site_show},
+    {"site-show_figures.py", site_show_figures},
+    {"site-show_hooks.py", site_show_hooks},
+    {"site-weasyprint_fonts.py", site_weasyprint_fonts},
+    {"site-wrap.py", site_wrap},
 };
 
 static int load_built_in(struct recipe *recipe, const char *name, struct error *err)

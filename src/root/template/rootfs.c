@@ -143,13 +143,26 @@ static int reown(int dir, const char *name, const struct stat *status, struct er
     return 0;
 }
 
+int64_t rootfs_size_of(const struct stat *status)
+{
+    return status->st_blocks * S_BLKSIZE /
+           (S_ISDIR(status->st_mode) ? 1 : (int64_t)status->st_nlink);
+}
+
+int rootfs_check_depth(int depth, struct error *err)
+{
+    if (depth > MAX_DEPTH)
+        return not_a_root(err, "its folders are nested more than %d deep", MAX_DEPTH);
+    return 0;
+}
+
 static int visit(int dir, const char *name, int depth, struct totals *totals, struct error *err)
 {
     AUTO(closedir) DIR *listing = NULL;
     struct stat status;
 
-    if (depth > MAX_DEPTH)
-        return not_a_root(err, "its folders are nested more than %d deep", MAX_DEPTH);
+    if (rootfs_check_depth(depth, err) < 0)
+        return -1;
     if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return error_errno(err, "inspect a file");
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode) && !S_ISLNK(status.st_mode))
@@ -161,11 +174,9 @@ static int visit(int dir, const char *name, int depth, struct totals *totals, st
         if (reown(dir, name, &status, err) < 0)
             return -1;
     }
-    if (!S_ISDIR(status.st_mode)) {
-        totals->size_bytes += status.st_blocks * S_BLKSIZE / (int64_t)status.st_nlink;
+    totals->size_bytes += rootfs_size_of(&status);
+    if (!S_ISDIR(status.st_mode))
         return 0;
-    }
-    totals->size_bytes += status.st_blocks * S_BLKSIZE;
     listing = fs_list(dir, name, err);
     if (!listing)
         return -1;

@@ -70,6 +70,8 @@ stop_at_failed_line() {
 source "$BUILDER/host.sh"
 # shellcheck source=steps.sh
 source "$BUILDER/steps.sh"
+# shellcheck source=languages.sh
+source "$BUILDER/languages.sh"
 
 mkdir -m 755 "$SCRATCH"
 host_read_settings

@@ -1,0 +1,141 @@
+"""display(): a table or a value is printed for the model, and a picture or a page goes to the user."""
+
+import base64
+import io
+import os
+import re
+import sys
+import zlib
+from typing import Any
+
+from . import delivery
+
+SUFFIXES = {"image/png": ".png", "image/jpeg": ".jpg", "image/gif": ".gif", "image/svg+xml": ".svg"}
+METHODS = {"image/png": "png", "image/jpeg": "jpeg", "image/svg+xml": "svg", "text/html": "html"}
+METHODS |= {"text/markdown": "markdown", "text/latex": "latex"}
+
+# Where code saved a picture or a chart, by a checksum of what that held.
+saved: dict[int, str] = {}
+
+
+def is_a(value: object, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def checksum_of_image(image: Any) -> int:
+    return zlib.crc32(image.tobytes(), zlib.crc32(repr((image.size, image.getpalette())).encode()))
+
+
+def checksum_of_chart(chart: Any) -> int:
+    return zlib.crc32(sys.modules["plotly.io"].to_json(chart, validate=False).encode())
+
+
+def give_saved(checksum: int) -> bool:
+    if os.path.isfile(path := saved.get(checksum, "")):
+        delivery.give_file(path)
+    return os.path.isfile(path)
+
+
+def show_image(image: Any) -> None:
+    source = getattr(image, "filename", "")
+    if str(source).lower().endswith((".png", ".jpg", ".jpeg", ".gif", ".webp")) and os.path.isfile(source):
+        with sys.modules["PIL.Image"].open(source) as stored:
+            saved.setdefault(checksum_of_image(stored), os.path.abspath(source))
+    if not give_saved(checksum_of_image(image)):
+        picture = io.BytesIO()
+        is_png = image.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
+        (image if is_png else image.convert("RGB")).save(picture, "PNG", compress_level=3)
+        delivery.give(picture.getvalue(), "image", ".png")
+
+
+def show_page(html: str) -> None:
+    if not re.match(r"\s*<(!doctype|html)", html, re.IGNORECASE):
+        html = f'<!doctype html>\n<meta charset="utf-8">\n{html}'
+    delivery.give(html.encode(), "chart", ".html")
+
+
+def show_plotly(chart: Any) -> None:
+    import plotly.io
+
+    if not give_saved(checksum_of_chart(chart)):
+        show_page(plotly.io.to_html(chart, validate=False))
+
+
+def form_of(value: Any, media_type: str) -> Any:
+    """By Jupyter's conventions. Each form may come with metadata."""
+    method = getattr(value, f"_repr_{METHODS.get(media_type)}_", None)
+    data = method() if method else None
+    if data is None and hasattr(value, "_repr_mimebundle_"):
+        bundle = value._repr_mimebundle_(include=[media_type], exclude=None) or {}
+        data = (bundle[0] if isinstance(bundle, tuple) else bundle).get(media_type)
+    return data[0] if isinstance(data, tuple) else data
+
+
+def show_rich(value: Any) -> bool:
+    """For a value whose repr() says only what it is."""
+    for media_type, suffix in SUFFIXES.items():
+        if data := form_of(value, media_type):
+            if isinstance(data, str):
+                data = data.encode() if suffix == ".svg" else base64.b64decode(data)
+            delivery.give(data, "image", suffix)
+            return True
+    if text := form_of(value, "text/markdown") or form_of(value, "text/latex"):
+        print(text)
+    elif text := form_of(value, "text/html"):
+        show_page(text)
+    return bool(text)
+
+
+def file_of(value: Any) -> str | None:
+    """That one of IPython's Image, Video, IFrame or FileLink stands for."""
+    paths = (vars(value).get(name) for name in ("filename", "url", "src", "path"))
+    return next((str(path) for path in paths if path and os.path.isfile(path)), None)
+
+
+def is_drawn(value: object) -> bool:
+    """What pyplot's functions return, which a notebook prints as noise."""
+    if isinstance(value, (list, tuple)) or is_a(value, "numpy", "ndarray") and value.dtype == object:  # type: ignore[attr-defined]
+        return any(map(is_drawn, list(getattr(value, "flat", value))[:3]))  # type: ignore[call-overload]
+    module = type(value).__module__
+    return is_a(value, "matplotlib.artist", "Artist") or module in ("seaborn.axisgrid", "seaborn.matrix", "matplotlib.colorbar")
+
+
+def show(value: Any) -> None:
+    package = type(value).__module__.partition(".")[0]
+    if is_a(value, "matplotlib.figure", "Figure"):
+        sys.modules["alcove_site.show_figures"].show(value)
+    elif is_a(value, "PIL.Image", "Image"):
+        show_image(value)
+    elif is_a(value, "plotly.basedatatypes", "BaseFigure"):
+        show_plotly(value)
+    elif is_a(value, "altair", "TopLevelMixin"):
+        show_page(value.to_html())
+    elif is_a(value, "folium", "Map"):
+        show_page(value.get_root().render())
+    elif package == "graphviz" and hasattr(value, "pipe"):
+        kind = "svg" if value.format == "svg" else "png"
+        delivery.give(value.pipe(format=kind), "image", f".{kind}")
+    elif is_a(value, "pandas.io.formats.style", "Styler"):
+        print(value.data)
+        show_page(value.to_html())
+    elif package == "IPython" and (path := file_of(value)):
+        delivery.give_file(path)
+    elif is_a(value, "IPython.lib.display", "Audio") and value.data:
+        delivery.give(value.data, "audio", ".wav")
+    elif not is_drawn(value):
+        text = repr(value)
+        is_opaque = not isinstance(value, type) and re.fullmatch(r"<[\w.]+( object)?( at \w+)?>", text)
+        if not is_opaque or not show_rich(value):
+            print(text)
+
+
+def display_dataframe_to_user(name: str, dataframe: Any) -> None:
+    """Of ace_tools and caas_jupyter_tools, which models know from ChatGPT."""
+    print(name, dataframe, sep="\n")
+    stem = re.sub(r"[^\w -]", "_", name)[:50] or "table"
+    delivery.give(dataframe.to_csv().encode("utf-8-sig"), stem, ".csv", first=f"{stem}.csv")
+
+
+def display(*values: object, **_: object) -> None:
+    for value in values:
+        show(value)

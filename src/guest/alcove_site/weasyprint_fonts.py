@@ -1,0 +1,19 @@
+"""Has WeasyPrint draw colour emoji at the size of their text. Pango reports that of their bitmaps."""
+
+from typing import Any
+
+from .wrap import Function, around
+
+
+def extend(module: Any) -> None:
+    from weasyprint.pdf.stream import Stream
+
+    @around(module, "draw_first_line")
+    def draw(former: Function, stream: Any, textbox: Any, *args: Any, **options: Any) -> Any:
+        stream.size_of_text = textbox.style["font_size"]
+        return former(stream, textbox, *args, **options)
+
+    @around(Stream, "add_font")
+    def add_font(former: Function, stream: Any, *args: Any) -> Any:
+        font, size = former(stream, *args)
+        return font, getattr(stream, "size_of_text", size) if font.png else size
