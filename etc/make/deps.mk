@@ -19,7 +19,7 @@ prepare = $(DEPS) build pages run $(1) && $(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/
 # $(call marked,smoke): pytest's arguments for the end-to-end tests with that marker. Naming their
 # files saves loading every other, which takes minutes in the virtual machine.
 files_marked = $(sort $(shell grep -rlw --include='test_*.py' 'mark\.$(1)' tests/e2e))
-marked = -m '$(1) and not desktop and not uv' $(call files_marked,$(1))
+marked = -m '$(1) and not desktop' $(call files_marked,$(1))
 
 # Servers' programs that the tests run. Every build folder shares them.
 UNPACKED := build/unpacked/usr/sbin/nginx

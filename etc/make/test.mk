@@ -20,7 +20,7 @@ test-smoke:
 test-e2e: $(BUILD)/alcove $(BUILD)/alcove-checked $(CLIENT_MODULES) $(UNPACKED)
 	$(WITH_CHECKED) $(PYTEST) -n $(WORKERS) $(or $(TESTS),tests/e2e)
 
-# These templates take a minute or two to build, and 5 GB.
+# These templates take a minute to build.
 test-desktop:
 	+@$(call prepare,test clients)
 	@$(MAKE) --no-print-directory template TEMPLATE='documents desktop'

@@ -5,6 +5,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/admin/secret_account.h"
+#include "alcove/service/execution/turn.h"
 #include "alcove/service/files/attachment.h"
 #include "alcove/tool/tool.h"
 #include "tool/result_text.h"
@@ -38,11 +39,9 @@ static void add_folders(const struct toolbox *toolbox, struct buf *text)
                          "/workspace. Files and installed packages stay between calls.\n"
                        : "Each call gets a new Linux computer, so nothing stays between calls. "
                          "Your folder is /workspace.\n");
-    buf_puts(text, "Save what the user should get, such as charts and documents, in "
-                   "/workspace/outputs.\n");
+    buf_puts(text, "The user gets what you save in /workspace/outputs.\n");
     if (toolbox->conversation && !toolbox->protected && runs_code(toolbox))
-        buf_puts(text, "A web server that you leave running gets a link for the user, which later "
-                       "results show.\n");
+        buf_puts(text, "A web server that you leave running gets a link for the user.\n");
 }
 
 static int add_attachments(const struct toolbox *toolbox, struct buf *text, struct error *err)
@@ -71,23 +70,29 @@ static void add_libraries(const struct toolbox *toolbox, struct buf *text)
         buf_printf(text, "It has: %s", about);
 }
 
-static void add_limits(const struct toolbox *toolbox, struct buf *text)
+static int add_limits(const struct toolbox *toolbox, struct buf *text, struct error *err)
 {
     const struct config *config = toolbox->config;
     struct driver *driver = toolbox->service->driver;
     AUTO_JSON json_t *nothing = json_object();
     struct error never;
-    int64_t timeout_ms = 0;
+    int64_t timeout_ms = 0, most_runs = config->max_runs_per_turn;
+    int has_turn = toolbox->found ? turn_budget(toolbox->service->db, toolbox->found->serial,
+                                                toolbox->caller->turn, &most_runs, err)
+                                  : 0;
 
+    if (has_turn < 0)
+        return -1;
     run_request_timeout(nothing, config, !toolbox->conversation, &timeout_ms, &never);
     buf_printf(text, "Limits: %g s a call", (double)timeout_ms / 1000);
     if (driver->ops->applies_resources(driver, config))
         buf_printf(text, ", %g CPU, %" PRId64 " MB of memory, %" PRId64 " MB of disk",
                    config->resources.cpu_cores, config->resources.memory_mb,
                    config->resources.disk_mb);
-    if (*toolbox->caller->turn)
-        buf_printf(text, ", and at most %" PRId64 " runs of code in one answer",
-                   config->max_runs_per_turn);
+    /* A back end may ask for the prompt before it opens the turn. Few clients of MCP open any. */
+    if (has_turn || *toolbox->caller->turn ||
+        (toolbox->conversation && !text_equal(toolbox->interface, "mcp")))
+        buf_printf(text, ", and at most %" PRId64 " runs of code in one answer", most_runs);
     buf_puts(text, ". Long output is cut in the middle.\n");
     if (!text_equal(config->approval, "never"))
         buf_printf(text, "%s %s.\n",
@@ -95,6 +100,7 @@ static void add_limits(const struct toolbox *toolbox, struct buf *text)
                        ? "Every command"
                        : "A command that installs, deletes or uses the network",
                    toolbox->conversation ? "waits for the user's approval" : "is refused");
+    return 0;
 }
 
 static void add_network(const struct toolbox *toolbox, struct buf *text)
@@ -154,7 +160,8 @@ static int add_sandbox(const struct toolbox *toolbox, struct buf *text, struct e
         return 0;
     }
     add_libraries(toolbox, text);
-    add_limits(toolbox, text);
+    if (add_limits(toolbox, text, err) < 0)
+        return -1;
     add_network(toolbox, text);
     /* An untouched one has no accounts, and may not be the caller's to read yet. */
     if (!toolbox->found || toolbox->protected || toolbox->found->untouched)

@@ -17,7 +17,7 @@ from support.skills.mirrors import wheel_of
 RECIPE = """
 from_debian trixie
 install_python 3.13 tables~=2.0 charts~=0.3.0
-python_startup_module alcove_fonts
+install_python_site
 pip_install words
 build_caches
 preload tables <<<'import tables; tables.draw()'
@@ -107,13 +107,13 @@ def test_the_newest_versions_within_the_bounds_are_installed_with_their_dependen
 
 @pytest.mark.parametrize(
     "variables, loaded",
-    [({}, "alcove_fonts cells charts tables"), ({"PYTHONHASHSEED": "random"}, "alcove_fonts")],
+    [({}, "alcove_site cells charts tables"), ({"PYTHONHASHSEED": "random"}, "alcove_site")],
     ids=["warm", "cold"],
 )
 def test_a_run_starts_with_the_right_modules_and_compiles_none(conversation, variables, loaded):
     code = """if True:
         import sys
-        print(*sorted(sys.modules.keys() & {"alcove_fonts", "cells", "charts", "tables", "words"}))
+        print(*sorted(sys.modules.keys() & {"alcove_site", "cells", "charts", "tables", "words"}))
         import ctypes, sqlite3, ssl, tables, words
         print(tables.VERSION, words.VERSION)"""
     conversation.sh("touch /tmp/before")

@@ -52,22 +52,46 @@ static int open_turn(struct service *service, struct db *tx, int64_t conversatio
     return found == 0 ? conversation_gone(err) : found;
 }
 
+static int find_latest_open(struct db *db, int64_t conversation, json_t **row, struct error *err)
+{
+    return db_row(db, row, err,
+                  "SELECT serial, id, runs, max_runs FROM turns INDEXED BY open_turns"
+                  " WHERE conversation = ? AND open ORDER BY used_at DESC, serial DESC LIMIT 1",
+                  conversation);
+}
+
+static int64_t budget_of(const json_t *row, int64_t most_runs)
+{
+    return doc_get(row, "max_runs") && doc_int(row, "max_runs") < most_runs
+               ? doc_int(row, "max_runs")
+               : most_runs;
+}
+
+int turn_budget(struct db *db, int64_t conversation, const char *id, int64_t *most_runs,
+                struct error *err)
+{
+    AUTO_JSON json_t *row = NULL;
+    int found = *id ? db_row(db, &row, err,
+                             "SELECT max_runs FROM turns WHERE conversation = ? AND id = ?",
+                             conversation, id)
+                    : find_latest_open(db, conversation, &row, err);
+
+    *most_runs = budget_of(row, *most_runs);
+    return found;
+}
+
 int turn_charge(struct db *tx, struct run *run, int64_t most_runs, struct error *err)
 {
     const char *id = run->caller.turn;
     AUTO_JSON json_t *row = NULL;
     int found =
         *id ? open_turn(run->service, tx, run->conversation, id, &row, err)
-            : db_row(tx, &row, err,
-                     "SELECT serial, id, runs, max_runs FROM turns INDEXED BY open_turns"
-                     " WHERE conversation = ? AND open ORDER BY used_at DESC, serial DESC LIMIT 1",
-                     run->conversation);
+            : find_latest_open(tx, run->conversation, &row, err);
 
     run->turn = doc_int(row, "serial");
     if (found <= 0 || most_runs == TURN_UNCOUNTED)
         return found;
-    if (doc_get(row, "max_runs") && doc_int(row, "max_runs") < most_runs)
-        most_runs = doc_int(row, "max_runs");
+    most_runs = budget_of(row, most_runs);
     if (doc_int(row, "runs") >= most_runs)
         return error_set(err, ERROR_FORBIDDEN, "turn_budget_spent",
                          "the turn \"%s\" has had its %d runs; answer with what is known so far%s",

@@ -1,13 +1,10 @@
 """The default policy: downloads from the package index, and nothing else."""
 
 import contextlib
-import io
 import shutil
-import tarfile
 
 import pytest
 from support import Conversation, Daemon
-from support.daemon import ROOT
 from support.net.egress import Sandbox, reasons, rule
 from support.net.nodes import running
 from support.net.sites import ECHO_PORT
@@ -63,7 +60,7 @@ def daemon(plain_daemon):
 def chat(workspace):
     """On the system default, and without any mirror that the template's host has."""
     made = Conversation(workspace)
-    made.sh("sed -i /index-url/d /etc/pip.conf")
+    made.sh("sed -i /index-url/d /etc/pip.conf /etc/uv/uv.toml")
     return made
 
 
@@ -87,13 +84,7 @@ def test_pip_installs_with_no_settings(chat, before):
     assert run["stdout"] == "hello\n" and not reasons(run) + reasons(run, "egress_failed"), run
 
 
-@pytest.mark.uv
 def test_uv_installs_with_no_settings(chat):
-    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
-        for path in ROOT / "build/uv/bin/uv", *(ROOT / "build/uv/lib").glob("lib[gz]*.so*"):
-            archive.add(path, path.relative_to(ROOT / "build/uv"))
-    chat.put("files/uv.tar", data=packed.getvalue())
-    chat.sh("tar -xf uv.tar -C /usr/local --no-same-owner")
     for line in (
         "uv venv -q && . .venv/bin/activate && uv pip install -q certifi"
         f" && uv pip install -q greeting && {GREET}",

@@ -334,9 +334,9 @@ def test_a_recipe_extends_a_template(cache):
         "echo hello | write_file /opt/greeting 600\r\n"
         "set_env 'WHO=two words'\r\n"
         "inside sh -c 'echo $WHO >/opt/who; echo >/tmp/leftover'\r\n"
-        'mknod "$ROOTFS/opt/whiteout" c 0 0\r\n'
+        'mkfifo "$ROOTFS/opt/pipe"\r\n'
         "/usr/bin/python3 -c 'import os, sys\r\n"
-        'os.setxattr(sys.argv[1], "trusted.overlay.opaque", b"y")\' "$ROOTFS/opt"\r\n',
+        'os.setxattr(sys.argv[1], "trusted.own", b"y")\' "$ROOTFS/opt"\r\n',
     )
     assert "==>" in cache.run("build", recipe)
     root = cache.rootfs("more")
@@ -380,6 +380,50 @@ def test_a_build_uses_the_hosts_proxy_and_keeps_no_credentials(cache):
     assert "registry=https://npm.test/" in mirrors
 
 
+def tree_of(root):
+    return {
+        str(path.relative_to(root)): path.read_text() if path.is_file() else None
+        for path in root.rglob("*")
+    }
+
+
+def test_an_extension_shares_what_it_left_alone_and_outlasts_its_parent(cache):
+    names = "same edited private gone/a anew/a old/a old/sub/b far/c to-link/a to-folder".split()
+    base = cache.add(
+        "base",
+        entry("big", os.urandom(20 << 20)),
+        folder("t/kept", mode=0o1750, uid=7, gid=8, mtime=1234),
+        *(entry(f"t/{name}", name.encode()) for name in names),
+    )
+    before = tree_of(base / "t")
+    steps = """from_template base
+        cd "$ROOTFS/t"
+        echo ' more' >>edited && chmod 600 private && rm -r gone anew to-link to-folder
+        mkdir anew to-folder && echo new >anew/b && ln -s same to-link
+        /usr/bin/python3 -c 'import os; os.rename("old", "new"); os.rename("far", "new/near")'
+        rm new/a"""
+    cache.run("build", cache.recipe("more", steps))
+    root = cache.rootfs("more")
+    expected = dict.fromkeys("kept anew to-folder new new/sub new/near".split()) | {
+        "same": "same",
+        "to-link": "same",
+        "edited": "edited more\n",
+        "private": "private",
+        "anew/b": "new\n",
+        "new/sub/b": "old/sub/b",
+        "new/near/c": "far/c",
+    }
+    assert tree_of(root / "t") == expected and tree_of(base / "t") == before
+    assert (mode(root / "t/private"), mode(base / "t/private")) == (0o600, 0o644)
+    kept = (root / "t/kept").stat()
+    assert (kept.st_mode & 0o7777, kept.st_uid, kept.st_gid, kept.st_mtime) == (0o1750, 7, 8, 1234)
+    assert (root / "big").samefile(base / "big")
+    assert json.loads((cache.image("more") / "manifest.json").read_text())["size_bytes"] < 1 << 20
+
+    cache.run("remove", "base")
+    assert not base.exists() and tree_of(root / "t") == expected
+
+
 def arguments_in(recipe):
     """What a recipe passes to each step. No step is defined, and no program is on PATH."""
     script = """PATH=/nonexistent
@@ -392,10 +436,12 @@ def arguments_in(recipe):
 
 def test_the_built_in_recipes_bound_every_package_and_describe_it_by_name():
     major = r"([1-9]\d*|\d+\.\d+)"
-    python = rf"[\w.-]+~={major}\.0|pytz>=\d+"
+    python = rf"[\w.,\[\]-]+(~={major}\.\d+|>=20\d\d)"
     forms = {
         "install_python": rf"3\.\d+|{python}",
         "pip_install": python,
+        "python_install_alone": python,
+        "pip_install_if_served": python,
         "install_node": major,
         "npm_install": rf"[\w@/.-]+@{major}",
         "describe": r"(?!.*(~=|>=|@\d)).*",

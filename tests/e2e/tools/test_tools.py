@@ -50,7 +50,7 @@ def test_the_prompt_is_made_of_the_facts(new_conversation):
     for fact in ["512 MB", "16 runs", "approval", "only these hosts: *.example.test."]:
         assert fact in prompt
     assert '"git" signs in by itself to git.example.test' in prompt and "a-token" not in prompt
-    assert len(prompt) < 1500
+    assert len(prompt) < 1800
 
     conversation.patch("", {"protected": True})
     assert "network is closed" in conversation.get("tools")["prompt"]
