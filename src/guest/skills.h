@@ -1,4 +1,4 @@
-/* /workspace/skills, where init attaches the read-only folder that the keeper has made. */
+/* /workspace/skills, where init attaches the folder that the keeper has made. */
 #pragma once
 
 #include "guest/files.h"

@@ -270,9 +270,9 @@ struct driver_ops {
      */
     int (*save_layer)(struct sandbox *, const char *skill, struct sandbox_layer *, struct error *);
     /*
-     * Makes SANDBOX_SKILLS hold just these, read-only and outside the disk and its archives, while
-     * programs go on. `skills` maps names to layers. Gives how many are left out because they are
-     * lost.
+     * Makes SANDBOX_SKILLS hold just these, outside the archives, while programs go on. What code
+     * changes in them stays on the disk, and is seen only with that same layer. `skills` maps names
+     * to layers. Gives how many are left out because they are lost.
      */
     int (*show_skills)(struct sandbox *, const json_t *skills, struct error *);
 

@@ -3,10 +3,13 @@
  *
  *   lower/     the image, read-only
  *   packages/  a layer over it, if there is one
- *   storage/   the disk: workspace/, layers/BASE/{upper,work} for the overlay, and reserve-N/
+ *   storage/   the disk: workspace/, layers/BASE/{upper,work} for the root's overlay,
+ *              skills/{upper,work} for that of the skills, and reserve-N/
  *   system/    memory: dev/, sys/ and scripts/
+ *   skill-lower/, skill-overlay/, skills/   once it has had a skill
  *
- * Sandboxed code shapes only what is inside workspace/ and upper/, which is never opened by path.
+ * Sandboxed code shapes only what is inside workspace/, layers/BASE/upper/ and
+ * skills/upper/ID/skill/, where nothing is opened by path.
  * A disk that was damaged and repaired may hold anything anywhere, so no link on it is followed.
  */
 #include "root/isolation/mounts.h"
@@ -248,15 +251,14 @@ int mounts_clone_locked(const char *path, int user_namespace, struct error *err)
     return fds.count == 1 ? TAKE_FD(fds.fd[0]) : -1;
 }
 
-/* Inside the sandbox, links work as usual. */
-static int clone_workspace(struct error *err)
+int mounts_clone_with_links(const char *path, uint64_t attributes, struct error *err)
 {
     struct mount_attr links_followed = {.attr_clr = MOUNT_ATTR_NOSYMFOLLOW};
-    AUTO_FD int part = mounts_clone("storage/workspace", 0, MOUNT_ATTR_NODEV, err);
+    AUTO_FD int part = mounts_clone(path, 0, attributes, err);
 
     if (part >= 0 &&
         mount_setattr(part, "", AT_EMPTY_PATH, &links_followed, sizeof(links_followed)) < 0)
-        return error_errno(err, "mount the workspace");
+        return error_errno(err, "mount %s", path);
     return TAKE_FD(part);
 }
 
@@ -279,7 +281,7 @@ static int build(const struct mounts_plan *plan, struct mounts *mounts, struct e
         mounts_attach(plan->storage, "storage", err) < 0 || fill_system(plan->cpus, err) < 0)
         return -1;
     if (add_part(mounts, make_overlay(plan, &mounts->layers_dropped, err)) < 0 ||
-        add_part(mounts, clone_workspace(err)) < 0 ||
+        add_part(mounts, mounts_clone_with_links("storage/workspace", MOUNT_ATTR_NODEV, err)) < 0 ||
         add_part(mounts, mounts_clone("system/dev", 0, MOUNT_ATTR_RDONLY, err)) < 0 ||
         add_part(mounts, mounts_clone("system/sys", 0, inert, err)) < 0 ||
         add_part(mounts, mounts_clone("system/scripts", 0, inert, err)) < 0)
@@ -302,7 +304,42 @@ int mounts_build(const struct mounts_plan *plan, struct mounts *mounts, struct e
     return userns_set_fs_id(0, result < 0 ? &restoring : err) < 0 ? -1 : result;
 }
 
+/* With no redirects, nothing on the disk can make one layer's folder show another's. */
+static int attach_skill_overlay(int lower, struct error *err)
+{
+    static const char *const options[] = {"lowerdir=skill-lower",
+                                          ("upperdir=storage/" MOUNTS_SKILL_CHANGES),
+                                          "workdir=storage/skills/work",
+                                          "redirect_dir=nofollow",
+                                          "index=off",
+                                          "metacopy=off",
+                                          NULL};
+    AUTO_FD int overlay = -1;
+
+    if (make_folder("storage/skills", err) < 0 ||
+        make_folder("storage/" MOUNTS_SKILL_CHANGES, err) < 0 ||
+        make_folder("storage/skills/work", err) < 0 || mounts_attach(lower, "skill-lower", err) < 0)
+        return -1;
+    set_reserved(false);
+    overlay = mounts_new("overlay", options, MOUNTS_DISK_ATTRIBUTES | MOUNT_ATTR_NOSYMFOLLOW, err);
+    set_reserved(true);
+    return overlay < 0 ? -1 : mounts_attach(overlay, MOUNTS_SKILL_OVERLAY, err);
+}
+
+int mounts_overlay_skills(int lower, uid_t root_id, struct error *err)
+{
+    struct error restoring;
+    int result;
+
+    if (userns_set_fs_id(root_id, err) < 0)
+        return -1;
+    result = attach_skill_overlay(lower, err);
+    return userns_set_fs_id(0, result < 0 ? &restoring : err) < 0 ? -1 : result;
+}
+
 void mounts_release(void)
 {
+    umount2(MOUNTS_SKILLS, MNT_DETACH);
+    umount2(MOUNTS_SKILL_OVERLAY, MNT_DETACH);
     umount2(LAUNCHER_RUN_DIR "/storage", MNT_DETACH);
 }

@@ -9,6 +9,11 @@
 
 #define MOUNTS_DISK_ATTRIBUTES (MOUNT_ATTR_NODEV | MOUNT_ATTR_NOATIME)
 
+/* These are for launcher/skill_mounts.h. The last is on the disk. */
+#define MOUNTS_SKILLS LAUNCHER_RUN_DIR "/skills"
+#define MOUNTS_SKILL_OVERLAY LAUNCHER_RUN_DIR "/skill-overlay"
+#define MOUNTS_SKILL_CHANGES "skills/upper"
+
 /* The order in which mounts_build() gives them. */
 enum mounts_part {
     MOUNTS_ROOT,
@@ -46,11 +51,15 @@ int mounts_new(const char *type, const char *const *options, unsigned attributes
                struct error *err);
 /* Gives a copy of the mount at a path of the launcher's own. `flags` is 0 or AT_RECURSIVE. */
 int mounts_clone(const char *path, unsigned flags, uint64_t attributes, struct error *err);
-/* The same with all below it, and with attributes that not even the namespace's init can clear. */
+/* The same, for a sandbox, of a mount on which the launcher itself follows no link. */
+int mounts_clone_with_links(const char *path, uint64_t attributes, struct error *err);
+/* A copy with all below it, and with attributes that not even the namespace's init can clear. */
 int mounts_clone_locked(const char *path, int user_namespace, struct error *err);
 int mounts_attach(int mounted, const char *path, struct error *err);
 
 /* Moves the caller to a mount namespace of its own. */
 int mounts_build(const struct mounts_plan *plan, struct mounts *mounts, struct error *err);
-/* Detaches what mounts_build() attached there. */
+/* After that: attaches MOUNTS_SKILL_OVERLAY, of MOUNTS_SKILL_CHANGES over the mount `lower`. */
+int mounts_overlay_skills(int lower, uid_t root_id, struct error *err);
+/* Detaches all that holds the disk there. */
 void mounts_release(void);

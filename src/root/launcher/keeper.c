@@ -27,6 +27,7 @@
 #include "root/isolation/userns.h"
 #include "root/launcher/layer.h"
 #include "root/launcher/request.h"
+#include "root/launcher/skill_mounts.h"
 
 #define INIT_WAIT_MS 60000
 #define SYNC_EVERY_MS 10000
@@ -40,6 +41,7 @@ struct keeper {
     int control;
     int image_lock;
     struct disk_mount storage;
+    struct skill_mounts skills;
     struct network_sockets network;
     struct cgroup group;
     struct cpu_weight weight;
@@ -90,8 +92,10 @@ static int make_mounts(struct keeper *keeper, struct mounts *mounts, struct erro
     if ((lower = mounts_image(job, keeper->user_namespace, &keeper->image_lock, err)) < 0 ||
         (layer && (packages = layer_mount_packages(layer, keeper->user_namespace, err)) < 0) ||
         (storage = disk_mount_open(&keeper->storage, job->request.limits.disk_mb,
-                                   keeper->user_namespace, err)) < 0)
+                                   keeper->user_namespace, err)) < 0 ||
+        skill_mounts_drop_stale(job->shared, storage, err) < 0)
         return -1;
+    keeper->skills = (struct skill_mounts){keeper->user_namespace, keeper->root_id, false};
     return mounts_build(&(struct mounts_plan){layer ? layer : job->request.image, lower, packages,
                                               storage, keeper->root_id,
                                               wire_cpu_count(&job->request.limits)},
@@ -265,13 +269,12 @@ static int on_thaw(struct keeper_call *call, struct error *err)
 
 static int on_mount_skills(struct keeper_call *call, struct error *err)
 {
-    const struct keeper *keeper = call->keeper;
     int mounted;
 
     if (call->given.count != 1)
         return error_internal(err, "the keeper was given no list of skills");
-    mounted = layer_mount_skills(call->given.fd[0], keeper->user_namespace, keeper->root_id,
-                                 &call->reply.lost_skills, err);
+    mounted =
+        skill_mounts_make(&call->keeper->skills, call->given.fd[0], &call->reply.lost_skills, err);
     if (mounted >= 0)
         call->returned = *MSG_FDS(mounted);
     return mounted;

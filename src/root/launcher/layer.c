@@ -9,23 +9,19 @@
 #include "root/isolation/mounts.h"
 #include "root/launcher/template_ref.h"
 
-#define STORE LAUNCHER_RUN_DIR "/layers"
-#define SKILLS LAUNCHER_RUN_DIR "/skills"
-#define INERT (MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID)
-
 int layer_open_store(struct launcher_shared *shared, struct error *err)
 {
     AUTO_FREE char *by_descriptor = mem_printf("/proc/self/fd/%d/../layers", shared->disks);
     AUTO_FREE char *path = realpath(by_descriptor, NULL);
 
-    if (!path || mount(path, STORE, NULL, MS_BIND, NULL) < 0 ||
-        mount(NULL, STORE, NULL, MS_PRIVATE, NULL) < 0)
+    if (!path || mount(path, LAYER_STORE, NULL, MS_BIND, NULL) < 0 ||
+        mount(NULL, LAYER_STORE, NULL, MS_PRIVATE, NULL) < 0)
         return error_errno(err, "mount the folder of layers");
     shared->layers = fs_open_dir(AT_FDCWD, path, err);
     return shared->layers < 0 ? -1 : 0;
 }
 
-static bool is_one_name(const char name[WIRE_NAME_SIZE])
+bool layer_is_skill_name(const char name[WIRE_NAME_SIZE])
 {
     return strnlen(name, WIRE_NAME_SIZE) < WIRE_NAME_SIZE && *name && *name != '.' &&
            !strchr(name, '/');
@@ -72,7 +68,7 @@ static int fill(const struct launcher_job *job, const struct wire_keeper_request
 int layer_save(const struct launcher_job *job, const struct wire_keeper_request *request,
                int storage, uid_t root_id, uint64_t *bytes, struct error *err)
 {
-    if (!id_valid(request->target) || (*request->skill && !is_one_name(request->skill)))
+    if (!id_valid(request->target) || (*request->skill && !layer_is_skill_name(request->skill)))
         return error_internal(err, "the keeper was given a malformed name");
     if (mkdirat(job->shared->layers, request->target, 0700) < 0)
         return error_errno(err, "make a layer");
@@ -88,66 +84,14 @@ int layer_delete(const struct launcher_shared *shared, const char *id, struct er
     return fs_remove_tree(shared->layers, id, err);
 }
 
-static int mount_part(const char *id, const char *part, uint64_t attributes, struct error *err)
-{
-    AUTO_FREE char *path = mem_printf(STORE "/%s/%s", id, part);
-
-    return mounts_clone(path, 0, attributes, err);
-}
-
 int layer_mount_packages(const char *id, int user_namespace, struct error *err)
 {
-    AUTO_FD int mounted = mount_part(id, "packages", MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV, err);
+    AUTO_FREE char *path = mem_printf(LAYER_STORE "/%s/packages", id);
+    AUTO_FD int mounted = mounts_clone(path, 0, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV, err);
 
     if (mounted < 0)
         return -1;
     if (mounts_map_ids(mounted, user_namespace, err) < 0)
         return error_wrap(err, "for skills, the state directory must be on ext4, XFS or Btrfs");
     return TAKE_FD(mounted);
-}
-
-/*
- * Its ids are not mapped, so that no sandbox owns the files. All of them see the same inodes, and
- * an owner could take a lease that holds up every other's open().
- */
-static int add_skill(const struct wire_skill *skill, uint32_t *lost, struct error *err)
-{
-    AUTO_FREE char *place = NULL;
-    AUTO_FD int mounted = -1;
-
-    if (!id_valid(skill->layer) || !is_one_name(skill->name))
-        return error_internal(err, "the keeper was given a malformed name");
-    mounted = mount_part(skill->layer, "skill", INERT, err);
-    if (mounted < 0 && err->errnum == ENOENT) {
-        ++*lost;
-        return 0;
-    }
-    place = mem_printf(SKILLS "/%s", skill->name);
-    if (mounted >= 0 && mkdir(place, 0755) < 0)
-        return error_errno(err, "make %s", place);
-    return mounted < 0 ? -1 : mounts_attach(mounted, place, err);
-}
-
-/* The folder is put together in the keeper's namespace, where it stays until the next one is. */
-int layer_mount_skills(int list, int user_namespace, uid_t root_id, uint32_t *lost,
-                       struct error *err)
-{
-    static const char *const memory[] = {"size=4k", "mode=755", NULL};
-    AUTO_FD int folder = mounts_new("tmpfs", memory, MOUNT_ATTR_NOEXEC, err);
-    struct wire_skill skill;
-
-    umount2(SKILLS, MNT_DETACH);
-    if (folder < 0 || mounts_attach(folder, SKILLS, err) < 0)
-        return -1;
-    if (chown(SKILLS, root_id, root_id) < 0)
-        return error_errno(err, "give the folder of skills to the sandbox");
-    for (off_t i = 0; i < WIRE_MAX_SKILLS &&
-                      pread(list, &skill, sizeof(skill), i * (off_t)sizeof(skill)) == sizeof(skill);
-         i++)
-        if (add_skill(&skill, lost, err) < 0)
-            return -1;
-    if (mount(NULL, SKILLS, NULL,
-              MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NODEV | MS_NOSUID | MS_NOEXEC, NULL) < 0)
-        return error_errno(err, "protect the folder of skills");
-    return mounts_clone_locked(SKILLS, user_namespace, err);
 }

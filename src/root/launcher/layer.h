@@ -10,6 +10,11 @@
 
 #include "root/isolation/launcher_job.h"
 
+#define LAYER_STORE LAUNCHER_RUN_DIR "/layers"
+
+/* Whether it is one whole name of a folder. */
+bool layer_is_skill_name(const char name[WIRE_NAME_SIZE]);
+
 /* Once, in the launcher's own mount namespace, from which its workers inherit the store. */
 int layer_open_store(struct launcher_shared *shared, struct error *err);
 
@@ -22,8 +27,5 @@ int layer_save(const struct launcher_job *job, const struct wire_keeper_request 
 /* A missing one is no error. */
 int layer_delete(const struct launcher_shared *shared, const char *id, struct error *err);
 
-/* These give a mount that is not attached anywhere. */
+/* Gives a mount that is not attached anywhere. */
 int layer_mount_packages(const char *id, int user_namespace, struct error *err);
-/* A folder with the skills of `list`, a file of wire_skill. Lost ones are counted. */
-int layer_mount_skills(int list, int user_namespace, uid_t root_id, uint32_t *lost,
-                       struct error *err);

@@ -213,8 +213,9 @@ static int lock_disks(struct state *state, struct error *err)
 
 static int open_run_dir(struct launcher_shared *shared, struct error *err)
 {
-    static const char *const mount_points[] = {"lower", "packages", "storage", "system",
-                                               "root",  "layers",   "skills"};
+    static const char *const mount_points[] = {"lower",  "packages",    "storage",
+                                               "system", "root",        "layers",
+                                               "skills", "skill-lower", "skill-overlay"};
     AUTO_FD int dir = fs_make_dir(AT_FDCWD, LAUNCHER_RUN_DIR, 0755, err);
 
     if (dir < 0)

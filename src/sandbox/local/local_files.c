@@ -54,8 +54,7 @@ static int check_file(const struct msg_fds *fds, long file_system, struct error 
     return 0;
 }
 
-/* A skill's file is read-only, and on the state directory's kind of file system. /tmp is an
- * overlay. */
+/* /tmp and the skills are on overlays. A read-only skill is on the state directory's own. */
 static long expected_file_system(const struct local_sandbox *instance, const char *path,
                                  const struct msg_fds *fds)
 {
@@ -63,7 +62,8 @@ static long expected_file_system(const struct local_sandbox *instance, const cha
 
     if (fds->count != 1 || fstatfs(fds->fd[0], &mounted) < 0)
         return EXT4_SUPER_MAGIC;
-    if (*path == '/' && mounted.f_type == OVERLAYFS_SUPER_MAGIC)
+    if ((*path == '/' || text_starts(path, WIRE_SKILLS "/")) &&
+        mounted.f_type == OVERLAYFS_SUPER_MAGIC)
         return OVERLAYFS_SUPER_MAGIC;
     if (mounted.f_flags & ST_RDONLY && fstatfs(instance->local->launcher->layers, &layers) == 0 &&
         mounted.f_type == layers.f_type)

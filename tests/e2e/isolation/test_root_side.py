@@ -186,21 +186,21 @@ def test_the_launcher_lets_go_of_a_template_that_was_removed(new_daemon, tmp_pat
     assert families_after_using("three") == 2
 
 
-def test_not_even_init_could_make_a_skill_writable(workspace):
-    """Every conversation of the configuration mounts the same files."""
+def test_not_even_init_could_lift_the_restrictions_on_a_skill_s_mount(workspace):
     config = Config(workspace)
     config.install("demo", says("hello"))
     conversation = config.conversation()
     assert said(conversation, "demo") == "hello"
     code = """if True:
         import ctypes, sys
-        writable = 4096 | 32 | 14  # MS_BIND, MS_REMOUNT, and nosuid, nodev and noexec as before
-        for path in sys.argv[1:]:
-            print(ctypes.CDLL(None).mount(None, path.encode(), None, writable, None))"""
+        remount, inert = 4096 | 32, 14  # MS_BIND and MS_REMOUNT; nosuid, nodev and noexec
+        for path, flags in zip(sys.argv[1:], (inert, inert, 0)):
+            print(ctypes.CDLL(None).mount(None, path.encode(), None, remount | flags, None))"""
     as_init = ["nsenter", f"--target={host.inside(conversation)[0].pid}", "-U", "-m", "-p"]
-    command = [*as_init, "/usr/local/bin/python3", "-c", code, "/.alcove", "/workspace/skills/demo"]
+    paths = ["/.alcove", "/workspace/skills", "/workspace/skills/demo"]
+    command = [*as_init, "/usr/local/bin/python3", "-c", code, *paths]
 
-    assert subprocess.check_output(command, text=True).split() == ["0", "-1"]
+    assert subprocess.check_output(command, text=True).split() == ["0", "-1", "-1"]
     conversation.delete()
 
 

@@ -1,10 +1,9 @@
 """Installing skills with no package server; skills/test_skill_dependencies.py has the rest."""
 
 import shutil
-import subprocess
 
 import pytest
-from support import Conversation, host, notices, wait_for
+from support import Conversation, notices, wait_for
 from support.skills.installs import Config, await_gone, layers, mounted, said, says
 
 pytestmark = [pytest.mark.threads, pytest.mark.on_node]
@@ -91,26 +90,6 @@ def test_only_an_import_that_is_sure_to_run_fails_a_skill(config):
     assert mounted(config.conversation()) == ["lenient"]
 
 
-@pytest.mark.vm
-@pytest.mark.local_only("a conversation has its own copy of a skill on a node")
-def test_a_skill_cannot_be_changed_from_a_conversation(config):
-    config.install("plain", says("hi"))
-    first = config.conversation()
-    for change in "echo x >skills/plain/scripts/say.sh", "touch skills/new", "mv skills moved":
-        assert first.run(change)["status"] == "failed", change
-    first.put("files/skills/plain/SKILL.md", data=b"x", expect="read_only")
-    assert first.get("files/skills/plain/scripts/say.sh").body == b"echo hi\n"
-    first.sh("cp -r skills/plain mine && echo x >mine/SKILL.md")
-    assert said(first, "plain") == said(config.conversation(), "plain") == "hi"
-
-
-@pytest.mark.local_only("a conversation has its own copy of a skill on a node")
-def test_a_skill_cannot_be_leased_so_as_to_hold_up_other_conversations(config):
-    config.install("plain", {})
-    lease = "fcntl.fcntl(open('skills/plain/SKILL.md'), fcntl.F_SETLEASE, fcntl.F_WRLCK)"
-    assert "PermissionError" in config.conversation().python(f"import fcntl; {lease}")["stderr"]
-
-
 def test_an_approval_names_the_skill_whose_secrets_a_command_gets(config):
     config.install("plain", {})
     config.api.patch("", {"approval": "always"})
@@ -122,21 +101,6 @@ def test_a_conversations_own_folder_of_that_name_is_moved_aside(config):
     conversation.sh("mkdir skills && echo mine >skills/notes")
     config.install("plain", {})
     assert conversation.sh("ls skills; cat skills-own-*/notes") == "plain\nmine\n"
-
-
-@pytest.mark.vm
-@pytest.mark.local_only("a conversation has its own copy of a skill on a node")
-def test_not_even_inits_capabilities_make_a_skill_writable(config):
-    config.install("plain", {})
-    conversation = config.conversation()
-    conversation.sh("true")
-    (init,) = [process for process in host.inside(conversation) if process.name == "alcove-init"]
-    remount = """import ctypes, sys
-for path in sys.argv[1:]:  # MS_REMOUNT | MS_BIND | MS_NOSUID | MS_NODEV | MS_NOEXEC
-    print(ctypes.CDLL(None).mount(None, path.encode(), None, 32 | 4096 | 14, None))"""
-    enter = ["nsenter", "-t", str(init.pid), "-U", "-m", "-p", "/usr/local/bin/python3", "-c"]
-    paths = ["/.alcove", "/workspace/skills/plain"]
-    assert subprocess.check_output([*enter, remount, *paths], text=True).split() == ["0", "-1"]
 
 
 def test_a_full_disk_keeps_the_skills_out_but_not_the_run_that_makes_room(workspace):
@@ -153,11 +117,12 @@ def test_skills_are_left_out_of_workspace_archives(new_daemon):
     config = Config(daemon.new_workspace(), persistent_workspace={"enabled": True, "idle_s": 0.05})
     config.install("plain", {"only-in-the-skill.txt": "x"})
     conversation = config.conversation()
-    conversation.sh("ls skills/plain/only-* >/dev/null && touch own-file")
+    conversation.sh("ls skills/plain/only-* >/dev/null && touch own-file skills/plain/cache")
     wait_for(lambda: conversation.get("")["state"] == "none", "the sandbox to be freed")
     (archive,) = [p for p in (daemon.state_dir / "data/workspaces").rglob("*") if p.is_file()]
     assert b"own-file" in archive.read_bytes() and b"skills" not in archive.read_bytes()
     assert conversation.sh("ls -d own-file skills*/*") == "own-file\nskills/plain\n"
+    conversation.sh("test ! -e skills/plain/cache")
 
 
 def test_disabling_keeps_the_files_and_holds_at_once(config):
