@@ -177,3 +177,32 @@ def test_an_install_is_watched_stopped_and_done_again_with_guidance(
     page.sees("Ready")
     assert "Nothing needs installing." in endpoint.told("user")[0]
     assert endpoint.requests[-1].headers["Authorization"] == "Bearer sesame"
+
+
+def test_a_failed_install_is_given_the_packages_that_it_lacks(page, workspace, config):
+    config.add("tool", {"a.py": "import absent_lib"})
+    page.sign_in(workspace, "workspace_admin", "ann", "skills", "tool")
+    page.click("Install")
+    page.submit("Install")
+    page.sees("probably absent-lib, which you can add under “Python packages”")
+
+    config.add("tool", {"a.py": "import pandas"})
+    page.click("Skills")
+    page.click("tool")
+    page.click("Upgrade")
+    page.fill({"Python packages": "pandas >=2, <99\n--pre"})
+    page.click("Upgrade")
+    assert "Entry 2 must name a package" in page.complaint_beside("Python packages")
+    page.fill(
+        {"Python packages": "pandas >=2, <99", "Node packages": "lodash@4", "Debian packages": "jq"}
+    )
+    page.review("skill-packages")
+    page.submit("Upgrade")
+    page.sees("Version 2 is in use")
+    packages = {"pip": ["pandas >=2, <99"], "npm": ["lodash@4"], "apt": ["jq"]}
+    assert config.api.get("skills/tool")["packages"] == packages
+
+    page.click("Reinstall")
+    page.fill({"Node packages": ""})
+    page.submit("Reinstall")
+    assert config.api.get("skills/tool")["packages"] == packages | {"npm": []}

@@ -15,8 +15,9 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+import likely
 from needs import VENV, Failure, Json, Needs, files, is_sample, read_text
 
 NODE_IMPORT = re.compile(
@@ -26,6 +27,8 @@ NODE_IMPORT = re.compile(
 NODE_COMMENTS = re.compile(r"(?ms)^/\*.*?\*/|`[^`]*`")
 NODE_BUILT_IN = "require('module').builtinModules.join(' ')"
 IMPORT_TIMEOUT_S = 120
+REASON_CHARS = 860
+APT_ADVICE = "you can add its Debian package to packages.apt"
 
 
 def unmet_requirements(needs: Needs) -> Iterator[str]:
@@ -60,16 +63,19 @@ def imported_by(path: str) -> Iterator[str]:
         return
     for node in tree.body:
         if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
+            yield from (likely.python_module(alias.name) for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module.partition(".")[0]
+            yield from (likely.python_module(f"{node.module}.{it.name}") for it in node.names)
 
 
 def import_trouble(name: str) -> str | None:
     """One that was installed for the skill is really imported, since it may lack a library."""
-    found = importlib.util.find_spec(name)
+    try:
+        found = importlib.util.find_spec(name)
+    except ImportError:  # of the namespace that it is in
+        found = None
     if not found:
-        return "is not installed"
+        return f"is not installed: {likely.python_advice(name)}"
     if f"/{VENV}/" not in (found.origin or ""):
         return None
     command = [sys.executable, "-c", f"import {name}"]
@@ -81,21 +87,19 @@ def import_trouble(name: str) -> str | None:
         return f"takes more than {IMPORT_TIMEOUT_S} s to import"
     last = tried.stderr.strip().rpartition("\n")[2]
     # Any other complaint may be of a key or a host that a build does not have.
-    return (
-        f"fails with {last}" if tried.returncode and re.match(r"Import|Module|OS", last) else None
-    )
+    if not tried.returncode or not re.match(r"Import|Module|OS", last):
+        return None
+    if missing := re.search(r"No module named '([\w.]+)'", last):
+        return f"fails with {last}: {likely.python_advice(likely.python_module(missing[1]))}"
+    return f"fails with {last}" + (f": {APT_ADVICE}" if re.search(r"\.so\b", last) else "")
 
 
 def python_imports(paths: list[str]) -> Iterator[tuple[str, str]]:
+    """Each file with each module that it takes from outside the skill."""
     parts = (part for path in paths for part in path.removesuffix(".py").split("/"))
     own = {*parts, os.path.basename(os.getcwd()).replace("-", "_"), "__main__"}
-    troubles: dict[str, str | None] = dict.fromkeys(own)
     for path in paths:
-        for name in dict.fromkeys(imported_by(path)):
-            if name not in troubles:
-                troubles[name] = import_trouble(name)
-            if troubles[name]:
-                yield path, f"{path} imports {name}, which {troubles[name]}"
+        yield from ((path, name) for name in imported_by(path) if name.split(".")[0] not in own)
 
 
 def has_node_package(folder: str, name: str) -> bool:
@@ -107,6 +111,7 @@ def has_node_package(folder: str, name: str) -> bool:
 
 
 def node_imports(paths: list[str]) -> Iterator[tuple[str, str]]:
+    """Each file with each package that it can't find."""
     if not paths or not shutil.which("node"):
         return
     built_in = subprocess.check_output(["node", "-p", NODE_BUILT_IN], text=True).split()
@@ -114,19 +119,50 @@ def node_imports(paths: list[str]) -> Iterator[tuple[str, str]]:
         for wanted in NODE_IMPORT.findall(NODE_COMMENTS.sub("", read_text(path))):
             name = re.match(r"(@[\w.-]+/)?\w[\w.-]*(?=/|$)", wanted)
             if name and name[0] not in built_in and not has_node_package(f"./{path}/..", name[0]):
-                yield path, f"{path} imports {name[0]}, which is not installed"
+                yield path, name[0]
+
+
+def node_trouble(name: str) -> str:
+    return f"is not installed: {likely.node_advice(name)}"
+
+
+def unmet_imports(
+    imports: Iterator[tuple[str, str]], trouble_of: Callable[[str], str | None]
+) -> Iterator[str]:
+    """One line for each module. That of a module which only samples import is just a warning."""
+    importers: dict[str, dict[str, None]] = {}
+    for path, name in imports:
+        importers.setdefault(name, {})[path] = None
+    for name, paths in importers.items():
+        if trouble := trouble_of(name):
+            scripts = [path for path in paths if not is_sample(path)]
+            first, *others = scripts or paths
+            who = f"{first} and {len(others)} more import" if others else f"{first} imports"
+            if scripts:
+                yield f"{who} {name}, which {trouble}"
+            else:
+                print(f"Warning: {who} {name}, which {trouble}")
 
 
 def unmet_declarations(needs: Needs) -> Iterator[str]:
     search = f"{VENV}/bin:node_modules/.bin:bin:scripts:{os.environ['PATH']}"
     yield from unmet_requirements(needs)
-    for folder, names in needs.node_folders.items():
-        for name in names:
+    for folder, manifest in needs.node_folders.items():
+        for name in manifest["dependencies"]:
             if not has_node_package(folder, name):
                 yield f"{name} is required by package.json, and not installed"
     for choices in needs.programs:
         if not any(shutil.which(name, path=search) for name in choices):
-            yield f"the program {' or '.join(choices)} is required, and not installed"
+            yield f"the program {' or '.join(choices)} is required, and not installed: {APT_ADVICE}"
+
+
+def summary(troubles: list[str]) -> str:
+    """As many whole ones as a reason has room for."""
+    shown = 1
+    while shown < len(troubles) and len("; ".join(troubles[: shown + 1])) <= REASON_CHARS:
+        shown += 1
+    rest = [f"the log has {len(troubles) - shown} more"] if troubles[shown:] else []
+    return "; ".join(troubles[:shown] + rest)
 
 
 def check(given: Json) -> Json:
@@ -140,16 +176,14 @@ def check(given: Json) -> Json:
         os.execv(python, [python, *sys.argv])
     del sys.path[0]  # or these modules would pass for installed ones
     paths = list(files())
-    troubles = list(unmet_declarations(Needs(given["metadata"])))
-    for path, trouble in (
-        *python_imports([path for path in paths if path.endswith(".py")]),
-        *node_imports([path for path in paths if path.endswith((".js", ".mjs", ".cjs"))]),
-    ):
-        if is_sample(path):
-            print(f"Warning: {trouble}")
-        else:
-            troubles.append(trouble)
+    of_python = python_imports([path for path in paths if path.endswith(".py")])
+    of_node = node_imports([path for path in paths if path.endswith((".js", ".mjs", ".cjs"))])
+    troubles = [
+        *unmet_declarations(Needs(given)),
+        *unmet_imports(of_python, import_trouble),
+        *unmet_imports(of_node, node_trouble),
+    ]
     if troubles:
         print(*troubles, sep="\n")
-        raise Failure("; ".join(troubles))
+        raise Failure(summary(troubles))
     return {}

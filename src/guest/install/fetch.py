@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shlex
@@ -9,14 +10,18 @@ import shutil
 import subprocess
 import venv
 
-from needs import VENV, Failure, Json, Needs
+from needs import VENV, Failure, Json, Needs, as_table
 
 PYTHON = f"{VENV}/bin/python3"
 PIP_DEFAULTS = ["https://pypi.org/", "https://files.pythonhosted.org/"]
 NPM_DEFAULT = "https://registry.npmjs.org/"
 COMPLAINT = re.compile(r"(ERROR|E|error):|npm (error|ERR!) ")
+PIP = "-m pip install --no-input --prefer-binary --progress-bar=off".split()
+PIP += ["--disable-pip-version-check"]
 NPM = "npm install --omit=dev --no-audit --no-fund --fetch-retry-maxtimeout=2000".split()
 NPM += ["--fetch-retry-mintimeout=500"]
+NPM_HOOKS = {"preinstall", "install", "postinstall", "prepare"}
+NPM_RANGE = re.compile(r"((?:@\w[\w.-]*/)?\w[\w.-]*)(?:@([\d^~<>=*][^/:]*))?")
 # The gateway would report each lookup of an SRV record as a refusal.
 APT = "apt-get -q -oDpkg::Use-Pty=false -oAcquire::EnableSrvRecords=false".split()
 
@@ -91,21 +96,46 @@ def respell(folder: str, name: str) -> None:
         os.symlink(spellings[0], f"{folder}/{name}")
 
 
+def missing_from_debian(names: list[str]) -> list[str]:
+    states = names and ask("dpkg-query", "--show", "--showformat= ${Package}=${db:Status-Status} ")
+    return [name for name in names if f" {name}=installed " not in states]
+
+
+def template_has_node(wanted: str) -> bool:
+    """Whether it has a version in the range, where both `require` and `import` find it."""
+    parts = NPM_RANGE.fullmatch(wanted)
+    if not parts or not os.path.isdir(f"/node_modules/{parts[1]}"):
+        return False
+    if parts[2] in (None, "*"):
+        return True
+    listed = ask(*"npm ls --global --depth=0 --json --no-update-notifier".split(), wanted)
+    return parts[1] in json.loads(listed or "{}").get("dependencies", {})
+
+
+def template_serves(manifest: Json) -> bool:
+    """Whether npm would bring the folder nothing that it lacks."""
+    return (
+        not NPM_HOOKS.intersection(as_table(manifest.get("scripts")))
+        and not manifest.keys() & {"optionalDependencies", "peerDependencies", "workspaces"}
+        and all(template_has_node(f"{n}@{v}") for n, v in manifest["dependencies"].items())
+    )
+
+
 def install(given: Json) -> Json:
-    needs = Needs(given["metadata"])
+    needs = Needs(given)
     for folder in needs.projects:
         respell(folder, "pyproject.toml")
     for folder in needs.node_folders:
         respell(folder, "package.json")
-    if needs.packages:
-        apt_install(needs.packages)
+    if missing := missing_from_debian(needs.packages):
+        apt_install(missing)
     if needs.of_python():
         listed = [f"--requirement={path}" for path in needs.requirement_files]
-        pip = ["-m", "pip", "install", "--no-input", "--prefer-binary", "--progress-bar=off"]
-        run(PYTHON, *pip, *listed, "--", *dict.fromkeys(needs.requirements), *needs.projects)
-    for folder in needs.node_folders:
-        run(*NPM, cwd=folder)
-    if needs.node_packages:
+        run(PYTHON, *PIP, *listed, "--", *dict.fromkeys(needs.requirements), *needs.projects)
+    for folder, manifest in needs.node_folders.items():
+        if not template_serves(manifest):
+            run(*NPM, cwd=folder)
+    if not all(map(template_has_node, needs.node_packages)):
         os.makedirs("node_modules", exist_ok=True)  # by which npm knows the folder for a project
         run(*NPM, "--no-save", "--", *needs.node_packages)
     return {}

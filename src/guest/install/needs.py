@@ -135,13 +135,16 @@ def check_sources(path: str, document: Json, requirements: list[str]) -> None:
 
 
 class Needs:
-    def __init__(self, metadata: object) -> None:
+    """What the skill declares, and the `packages` of the install."""
+
+    def __init__(self, given: Json) -> None:
+        metadata, added = given["metadata"], as_table(given["packages"])
         self.requirement_files: dict[str, list[str]] = {}
-        self.requirements: list[str] = []
+        self.requirements = as_words(added.get("pip"))
         self.projects: list[str] = []  # folders that pip installs, for the programs they bring
-        self.node_folders: dict[str, list[str]] = {}
-        self.node_packages: list[str] = []
-        self.packages: list[str] = []
+        self.node_folders: dict[str, Json] = {}  # each with its package.json
+        self.node_packages = as_words(added.get("npm"))
+        self.packages = as_words(added.get("apt"))
         self.programs: list[list[str]] = []  # one of each list will do
         for section in [as_table(metadata), *map(as_table, as_table(metadata).values())]:
             self.read_metadata(section)
@@ -174,8 +177,9 @@ class Needs:
         elif name.lower() == "pyproject.toml":
             self.read_project(path, parse(path, read_text(path), "TOML"))
         elif name.lower() == "package.json":
-            if wanted := list(as_table(parse(path, read_text(path), "JSON").get("dependencies"))):
-                self.node_folders[folder or "."] = wanted
+            manifest = parse(path, read_text(path), "JSON")
+            if as_table(manifest.get("dependencies")):
+                self.node_folders[folder or "."] = manifest
         elif name.lower().endswith(".py") or ("." not in name and os.access(path, os.X_OK)):
             if block := INLINE_BLOCK.search(read_text(path)):
                 text = re.sub(r"(?m)^# ?", "", block[1])
@@ -206,6 +210,6 @@ class Needs:
 
 
 def survey(given: Json) -> Json:
-    needs = Needs(given["metadata"])
+    needs = Needs(given)
     wanted = needs.of_python() or needs.node_folders or needs.node_packages or needs.packages
     return {"has_dependencies": bool(wanted)}

@@ -49,9 +49,9 @@ static int open_sandbox(struct build *build, struct build_sandbox_params params,
 
 static json_t *ask_about_skill(struct build *build, const char *step, struct error *err)
 {
-    AUTO_JSON json_t *input =
-        json_pack("{s:O?, s:b}", "metadata", doc_get(build->skill, "front_matter.metadata"),
-                  "in_environment", build->has_environment);
+    AUTO_JSON json_t *input = json_pack(
+        "{s:O?, s:O?, s:b}", "metadata", doc_get(build->skill, "front_matter.metadata"), "packages",
+        doc_get(build->job->document, "packages"), "in_environment", build->has_environment);
 
     return build_sandbox_step(&build->sandbox, step, input, err);
 }
@@ -78,6 +78,14 @@ static int find_mirrors(struct build *build, struct error *err)
     return 0;
 }
 
+static bool names_packages(const struct build *build)
+{
+    DOC_EACH_MEMBER (manager, names, doc_get(build->job->document, "packages"))
+        if (json_array_size(names) > 0)
+            return true;
+    return false;
+}
+
 /* Gives 1 if there is anything to install. Otherwise the skill is done. */
 static int survey(struct build *build, struct error *err)
 {
@@ -87,7 +95,7 @@ static int survey(struct build *build, struct error *err)
         open_sandbox(build, (struct build_sandbox_params){.skill = build->skill}, err) < 0)
         return -1;
     answer = ask_about_skill(build, "survey", err);
-    if (!answer && !text_equal(err->code, BUILD_SANDBOX_NO_PYTHON))
+    if (!answer && (!text_equal(err->code, BUILD_SANDBOX_NO_PYTHON) || names_packages(build)))
         return -1;
     if (doc_bool(answer, "has_dependencies")) {
         build_sandbox_close(&build->sandbox);

@@ -14,6 +14,7 @@ EMBED(step_main, "src/guest/install/main.py");
 EMBED(step_needs, "src/guest/install/needs.py");
 EMBED(step_fetch, "src/guest/install/fetch.py");
 EMBED(step_check, "src/guest/install/check.py");
+EMBED(step_likely, "src/guest/install/likely.py");
 
 #define STEPS ".install"
 #define RESULT_MAX (1U << 20)
@@ -153,7 +154,8 @@ static int put_steps(struct sandbox *sandbox, struct error *err)
     if ((sandbox->ops->remove(sandbox, STEPS, true, err) < 0 && err->kind != ERROR_NOT_FOUND) ||
         put_file(sandbox, STEPS "/main.py", step_main, EMBED_SIZE(step_main), err) < 0 ||
         put_file(sandbox, STEPS "/needs.py", step_needs, EMBED_SIZE(step_needs), err) < 0 ||
-        put_file(sandbox, STEPS "/fetch.py", step_fetch, EMBED_SIZE(step_fetch), err) < 0)
+        put_file(sandbox, STEPS "/fetch.py", step_fetch, EMBED_SIZE(step_fetch), err) < 0 ||
+        put_file(sandbox, STEPS "/likely.py", step_likely, EMBED_SIZE(step_likely), err) < 0)
         return -1;
     return put_file(sandbox, STEPS "/check.py", step_check, EMBED_SIZE(step_check), err);
 }

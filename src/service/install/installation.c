@@ -7,19 +7,47 @@
 #include "alcove/service/catalog/skill.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/tenancy/installer.h"
+#include "alcove/skill/bundle/form.h"
 #include "service/core/wakeup.h"
 #include "service/install/build.h"
 #include "service/lifecycle/secret_inject.h"
 
 #define MAX_CONFIGS_AT_ONCE 100
+#define MAX_ADDED_PACKAGES 100 /* for each package manager */
 #define GUIDANCE_MAX 16384
 #define JOINED                                                                                 \
     " FROM installations n JOIN configs c ON c.serial = n.config JOIN skills s ON s.serial = " \
     "n.skill"
 
+static int check_requirement(json_t **value, struct error *err)
+{
+    const char *text = json_string_value(*value);
+
+    if (strchr("-", text[strspn(text, " ")]))
+        return error_field(err, "", "must name a package; options are not taken");
+    return 0;
+}
+
+#define REQUIREMENT \
+    FIELD_ITEM(STRING, .min = 1, .max = 500, .flags = FIELD_PRINTABLE, .check = check_requirement)
+
+static const struct field package_fields[] = {
+    FIELD("pip", LIST, "Python packages as pip takes them, such as `PyYAML>=6`.",
+          .max = MAX_ADDED_PACKAGES, .item = REQUIREMENT, .fallback = "[]"),
+    FIELD("npm", LIST, "Node packages as npm takes them, such as `marked@15`.",
+          .max = MAX_ADDED_PACKAGES, .item = REQUIREMENT, .fallback = "[]"),
+    FIELD("apt", LIST, "Debian packages, by name.", .max = MAX_ADDED_PACKAGES,
+          .item = FIELD_ITEM(STRING, .min = 2, .max = 128, .check = form_check_debian_package),
+          .fallback = "[]"),
+    FIELD_END_AS("SkillPackages"),
+};
+
 static const struct field setting_fields[] = {
     FIELD("version", INT, "Of the latest attempt. A PUT takes the newest, unless it names one.",
           .min = 1),
+    FIELD("packages", OBJECT,
+          "What to install besides what the skill declares. A PUT that leaves it out keeps it.",
+          .fields = package_fields, .flags = FIELD_STICKY),
     FIELD("installer_model", ID, "A model that reads the skill and installs what it needs.",
           .flags = FIELD_NULLABLE),
     FIELD("guidance", STRING, "What that model should know.", .max = GUIDANCE_MAX,
@@ -71,7 +99,7 @@ static char *config_of(const char *id)
 
 static bool is_lost(struct driver *driver, const json_t *row)
 {
-    const char *layer = doc_text(row, "layer"), *packages = doc_text(row, "packages");
+    const char *layer = doc_text(row, "layer"), *packages = doc_text(row, "packages_layer");
 
     return layer && (!driver->ops->has_layer(driver, layer) ||
                      (packages && json_array_size(doc_get(row, "system_packages")) &&
@@ -84,7 +112,8 @@ static int load(const struct resource_call *call, json_t **row, struct error *er
     int found = db_row(
         call->db, row, err,
         "SELECT n.serial, n.config AS config_serial, c.id AS config, s.name, n.document, attempt,"
-        " n.version, status, reason, n.created_at, started_at, ended_at, layer, m.packages,"
+        " n.version, status, reason, n.created_at, started_at, ended_at, layer,"
+        " m.packages AS packages_layer,"
         " i.package_names AS system_packages, (SELECT bytes FROM layers WHERE id = layer) AS size,"
         " (SELECT version FROM skill_versions WHERE serial = i.version) AS active_version,"
         " (SELECT max(version) FROM skill_versions WHERE skill = n.skill) AS latest_version" JOINED
@@ -202,7 +231,7 @@ static int begin(const struct resource_call *call, const json_t *document, struc
 static int save(const struct resource_call *call, const json_t *row, const json_t *document,
                 struct error *err)
 {
-    static const char *const of_jobs[] = {"version", "installer_model", "guidance"};
+    static const char *const of_jobs[] = {"version", "packages", "installer_model", "guidance"};
 
     if (call->mode == FIELD_PUT)
         return begin(call, document, err);

@@ -14,7 +14,7 @@
 
 #define TEXT_BYTES (512 << 10)
 
-static int check_package(json_t **value, struct error *err)
+int form_check_debian_package(json_t **value, struct error *err)
 {
     const char *name = json_string_value(*value);
 
@@ -46,7 +46,7 @@ const struct field form_fields[] = {
     FIELD("keys", LIST, "Of a form: the variables that it needs.", .max = KEYS_MAX,
           .item = FIELD_ITEM(OBJECT, .fields = keys_fields), .check = keys_check_list),
     FIELD("packages", LIST, "Of a form: the Debian packages that it needs.", .max = 100,
-          .item = FIELD_ITEM(STRING, .min = 2, .max = 128, .check = check_package)),
+          .item = FIELD_ITEM(STRING, .min = 2, .max = 128, .check = form_check_debian_package)),
     FIELD("files", MAP, "Of a form: other texts by their paths, such as requirements.txt.",
           .max = 200, .item = FIELD_ITEM(STRING, .max = TEXT_BYTES)),
     FIELD_END,

@@ -138,6 +138,17 @@ export function ListField(props: TextInputProps): VNode {
     return <TextInput {...props} mono parse={parse} show={show} />;
 }
 
+/* One item a line, where an item may have spaces and commas. */
+export function LinesField(props: TextInputProps): VNode {
+    const parse = (text: string): string[] =>
+        text
+            .split("\n")
+            .map((line) => line.trim())
+            .filter(Boolean);
+    const show = (value: unknown): string => (Array.isArray(value) ? value.join("\n") : "");
+    return <TextInput {...props} mono parse={parse} show={show} />;
+}
+
 export type Choice = [value: string, label: string];
 
 /* The choice "" is null. */

@@ -8,7 +8,7 @@ import { useRoute } from "../lib/route";
 import type { Api } from "../lib/types";
 import { Button, Switch } from "../components/controls";
 import { FormDialog, DialogButton, Remove } from "../components/dialog";
-import { SelectField, TextField, type Choice } from "../components/fields";
+import { LinesField, ListField, SelectField, TextField, type Choice } from "../components/fields";
 import { useForm } from "../components/form";
 import { Badge, Card, Loaded, Notice, Status } from "../components/layout";
 import { AddSecret, SecretTable } from "../components/secret";
@@ -26,13 +26,15 @@ function InstallDialog(
     const { url, installed, action, version } = props;
     const models = useAll<Api["InstallerModel"]>(`${useRoute().base}/installer-models`).data;
     const form = useForm({
+        packages: installed?.packages,
         installer_model: installed?.installer_model,
         guidance: installed?.guidance,
     });
 
-    async function install({ installer_model, guidance }: typeof form.values): Promise<void> {
+    async function install(values: typeof form.values): Promise<void> {
+        const { packages, installer_model, guidance } = values;
         const wishes = installer_model ? { installer_model, guidance } : {};
-        await call("PUT", url, { ...wishes, version, enabled: installed?.enabled });
+        await call("PUT", url, { ...wishes, packages, version, enabled: installed?.enabled });
         props.onChange();
     }
     return (
@@ -43,6 +45,14 @@ function InstallDialog(
             onSubmit={install}
             onClose={props.onClose}
         >
+            <LinesField
+                name="packages.pip"
+                label="Python packages"
+                rows={2}
+                help="What the skill needs but does not declare, one on each line: `PyYAML>=6`."
+            />
+            <LinesField name="packages.npm" label="Node packages" rows={2} />
+            <ListField name="packages.apt" label="Debian packages" rows={2} />
             <SelectField
                 name="installer_model"
                 label="Installer model"
@@ -143,6 +153,15 @@ function Actions(props: Shared & { skill: Api["Skill"] }): VNode {
     );
 }
 
+/* A reason names the API's fields. */
+function inFormsWords(reason: string): string {
+    const kinds: Record<string, string> = { pip: "Python", npm: "Node", apt: "Debian" };
+    return reason.replace(
+        / to packages\.(pip|npm|apt)\b/g,
+        (_, manager: string) => ` under “${kinds[manager]} packages” when you reinstall`,
+    );
+}
+
 function Details(props: Shared & { installed: Api["Installation"] }): VNode {
     const { url, installed, onChange } = props;
     const { status, reason, started_at, active_version } = installed;
@@ -153,7 +172,7 @@ function Details(props: Shared & { installed: Api["Installation"] }): VNode {
     }, [status]);
     return (
         <>
-            {reason && <Notice tone="bad">{sentence(reason)}</Notice>}
+            {reason && <Notice tone="bad">{sentence(inFormsWords(reason))}</Notice>}
             {installed.files_lost && <Notice tone="bad">Its files are lost. Reinstall it.</Notice>}
             <div>
                 <button

@@ -134,6 +134,33 @@ def test_two_skills_have_different_versions_of_one_library(config):
     assert reasons(conversation.run(f"curl -sS {PIP}/simple/lib/")), "only a build has the mirrors"
 
 
+def test_an_install_takes_the_packages_that_a_skill_does_not_declare(workspace, config):
+    files = {
+        "py.py": "import lib, both\nprint(lib.VERSION, both.VERSION)",
+        "js.js": "const lib = require('lib');\nconsole.log(lib.version)",
+        "requirements.txt": "both==2.0",
+    }
+    reason = config.attempt("tool", files)["reason"]
+    assert "probably lib, which you can add to packages.pip" in reason
+    assert "add lib to packages.npm" in reason
+
+    packages = {"pip": ["lib >=1, <2"], "npm": ["lib@1"], "apt": ["tool-a"]}
+    installed = config.install("tool", packages=packages)
+    assert (installed["packages"], installed["system_packages"]) == (packages, ["tool-a"])
+    ran = config.conversation().sh("python py.py; node js.js; tool-a", skill="tool", cwd="skills/tool")
+    assert ran == "1.0 2.0\n1.0.0\ntool-a\n"
+    assert config.api.patch("skills/tool", {"packages": {}}, expect=400)["field"] == "packages"
+
+
+def test_packages_are_kept_over_an_upgrade_until_they_are_replaced(workspace, config):
+    config.add("tool", {"py.py": "import lib"})
+    body = {"configs": [config.id], "packages": {"pip": ["lib"]}}
+    workspace.post("skills/tool/installations", body)
+    upgraded = config.install("tool", {"py.py": "import lib, sys"})
+    assert upgraded["packages"] == {"pip": ["lib"], "npm": [], "apt": []}
+    assert (upgraded["active_version"], config.attempt("tool", packages={})["status"]) == (2, "failed")
+
+
 def test_python_starts_cold_only_where_a_skill_shadows_what_is_preloaded(config):
     probe = f"""{WARM}
 import lib, preloaded, subprocess
@@ -191,7 +218,7 @@ def test_system_packages_are_one_layer_that_follows_the_skills(daemon, config):
     "files, front_matter, words",
     [
         ({"requirements.txt": "lib==9"}, "", "No matching distribution found for lib==9"),
-        ({"requirements.txt": "broken", "a.py": "import broken"}, "", "absent_library"),
+        ({"requirements.txt": "broken", "a.py": "import broken"}, "", "probably absent-library"),
         ({"requirements.txt": "x @ http://denied.test/x.zip"}, "", 'add "denied.test" to'),
         ({}, needs_apt("absent-tool"), "Unable to locate package absent-tool"),
         ({}, needs_apt("-oAPT::x=y"), "is not the name of a Debian package"),

@@ -80,14 +80,52 @@ def test_only_an_import_that_is_sure_to_run_fails_a_skill(config):
     failed = config.attempt("strict", files, front_matter)
     assert failed["status"] == "failed" and failed["active_version"] is None
     assert failed["reason"].split("; ") == [
-        "the program absent-h is required, and not installed",
-        "scripts/a.py imports absent_e, which is not installed",
-        "scripts/b.mjs imports @no/f, which is not installed",
+        "the program absent-h is required, and not installed: "
+        "you can add its Debian package to packages.apt",
+        "scripts/a.py imports absent_e, which is not installed: "
+        "its package is probably absent-e, which you can add to packages.pip",
+        "scripts/b.mjs imports @no/f, which is not installed: you can add @no/f to packages.npm",
     ]
     assert (
         "package.json is not valid JSON" in config.attempt("bad", {"package.json": "{"})["reason"]
     )
     assert mounted(config.conversation()) == ["lenient"]
+
+
+def test_a_missing_import_is_named_once_with_its_likely_package(config):
+    source = "import dotenv, win32com.client\nfrom google.cloud import bigquery\nimport dotenv.main"
+    files = {f"scripts/{name}.py": source for name in ("a", "b", "c", "test_d")}
+    files |= {f"scripts/{name}.js": "const x = require('absent/sub');" for name in "ab"}
+    assert config.attempt("needy", files)["reason"].split("; ") == [
+        "scripts/a.py and 2 more import dotenv, which is not installed: "
+        "its package is probably python-dotenv, which you can add to packages.pip",
+        "scripts/a.py and 2 more import win32com, which is not installed: "
+        "it does not exist for Linux",
+        "scripts/a.py and 2 more import google.cloud.bigquery, which is not installed: "
+        "its package is probably google-cloud-bigquery, which you can add to packages.pip",
+        "scripts/a.js and 1 more import absent, which is not installed: "
+        "you can add absent to packages.npm",
+    ]
+    many = {"a.py": "".join(f"import absent_{n}\n" for n in range(30))}
+    *whole, last = config.attempt("needier", many)["reason"].split("; ")
+    assert all(part.endswith("packages.pip") for part in whole)
+    assert last == f"the log has {30 - len(whole)} more" and "absent-29" in config.log("needier")
+
+
+@pytest.mark.parametrize(
+    "packages, field",
+    [
+        ({"pip": ["ok", " --index-url=http://x.test"]}, "packages.pip.1"),
+        ({"pip": ["a\nb"]}, "packages.pip.0"),
+        ({"npm": [" "]}, "packages.npm.0"),
+        ({"npm": ["a"] * 101}, "packages.npm"),
+        ({"apt": ["jq; id"]}, "packages.apt.0"),
+        ({"brew": []}, "packages.brew"),
+    ],
+)
+def test_what_names_no_package_is_refused(config, packages, field):
+    config.add("plain")
+    assert config.api.put("skills/plain", {"packages": packages}, expect=400)["field"] == field
 
 
 def test_an_approval_names_the_skill_whose_secrets_a_command_gets(config):
