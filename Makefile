@@ -89,6 +89,7 @@ $(BUILD)/guest/%.o: %.c | $(BUILD)/versions-checked
 embedded = $(shell sed -n 's|BUILD_DIR "|"$(BUILD)|; s|^EMBED([a-z0-9_]*, "\(.*\)");|\1|p' $(1))
 
 $(BUILD)/guest/src/base/language.o: $(call embedded,src/base/language.c)
+$(BUILD)/guest/src/guest/skills.o: $(call embedded,src/guest/skills.c)
 
 .SECONDEXPANSION:
 $(BUILD)/obj/%.o: %.c $$(call embedded,$$*.c) | $(BUILD)/versions-checked

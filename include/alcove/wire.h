@@ -27,6 +27,8 @@
 
 /* The folder of skills in /workspace. */
 #define WIRE_SKILLS "skills"
+/* In WIRE_SCRIPTS, once there are skills: the files of src/guest/skill_paths/. */
+#define WIRE_SKILL_PATHS "skill-paths"
 
 /* ---- To the launcher. Descriptors: the channel. ---- */
 

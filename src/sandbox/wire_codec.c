@@ -74,19 +74,41 @@ static uint32_t add_variables(struct buf *bytes, const json_t *variables, const 
     return count;
 }
 
+static void put_first(json_t *variables, const json_t *environment, const char *name,
+                      const char *first, const char *separator)
+{
+    const char *rest = doc_text(doc_get(variables, name) ? variables : environment, name);
+
+    json_object_set_new(variables, name,
+                        json_sprintf("%s%s%s", first, rest ? separator : "", rest ? rest : ""));
+}
+
+/* Has each interpreter of the run start with its file of src/guest/skill_paths/. */
+static void add_skill_paths(json_t *variables, const json_t *environment,
+                            const struct sandbox_program *program, const char *scripts)
+{
+    AUTO_FREE char *folder = mem_printf("%s/" WIRE_SKILL_PATHS, scripts);
+    AUTO_FREE char *preload = mem_printf("--require=%s/preload.cjs", folder);
+
+    /* It would keep the run from forking from the warm interpreter. */
+    if (!program->language || !program->language->has_warm_process)
+        put_first(variables, environment, "PYTHONPATH", folder, ":");
+    put_first(variables, environment, "NODE_OPTIONS", preload, " ");
+    if (!doc_get(variables, "BASH_ENV") && !doc_get(environment, "BASH_ENV"))
+        json_object_set_new(variables, "BASH_ENV", json_sprintf("%s/startup.sh", folder));
+}
+
 /* The program's own variables, with the folders that it wants searched first. */
-static json_t *own_variables(const json_t *environment, const struct sandbox_program *program)
+static json_t *own_variables(const json_t *environment, const struct sandbox_program *program,
+                             const char *scripts)
 {
     json_t *variables = json_object();
 
     json_object_update(variables, (json_t *)program->environment);
-    DOC_EACH_MEMBER (name, folders, (json_t *)program->searched_first) {
-        const char *rest = doc_text(doc_get(variables, name) ? variables : environment, name);
-
-        json_object_set_new(
-            variables, name,
-            json_sprintf("%s%s%s", json_string_value(folders), rest ? ":" : "", rest ? rest : ""));
-    }
+    DOC_EACH_MEMBER (name, folders, (json_t *)program->searched_first)
+        put_first(variables, environment, name, json_string_value(folders), ":");
+    if (program->finds_skill_paths)
+        add_skill_paths(variables, environment, program, scripts);
     return variables;
 }
 
@@ -94,7 +116,7 @@ int wire_codec_program(const struct sandbox_program *program, const json_t *envi
                        const char *scripts, struct buf *bytes, struct error *err)
 {
     struct wire_program header = {.script_length = (uint32_t)program->code_length};
-    AUTO_JSON json_t *own = own_variables(environment, program);
+    AUTO_JSON json_t *own = own_variables(environment, program, scripts);
     /* The image's variables that a program doesn't get. Init sets those of a user. */
     AUTO_JSON json_t *replaced =
         program->user ? json_pack("{s:n, s:n}", "HOME", "USER") : json_object();

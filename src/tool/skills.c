@@ -84,7 +84,9 @@ static void add_guidance(const struct toolbox *toolbox, const json_t *skill, str
         buf_puts(out, "\n[You can't run code here, so do what you can without its scripts.]\n");
         return;
     }
-    buf_printf(out, "\n[Its files are in %s. Name it as `skill` in the calls that follow it.]\n",
+    buf_printf(out,
+               "\n[Its files are in %s. Name it as `skill` in the calls that follow it, and stay "
+               "in /workspace: its relative paths work from there.]\n",
                doc_text(skill, "path"));
     if (!tool_is_offered(toolbox, "run_skill_script"))
         return;
@@ -94,19 +96,36 @@ static void add_guidance(const struct toolbox *toolbox, const json_t *skill, str
     }
 }
 
+/* Other agents put the skill's folder in place of these. The caller frees it. */
+static char *fill_in_folder(const char *text, const char *folder)
+{
+    static const char *const marks[] = {"{baseDir}", "${CLAUDE_SKILL_DIR}"};
+    struct buf filled = BUF_INIT(2 * SHOWN_BYTES);
+
+    for (size_t length; *text && filled.length <= SHOWN_BYTES; text += length ? length : 1) {
+        length = 0;
+        for (size_t i = 0; i < COUNT_OF(marks); i++)
+            if (text_starts(text, marks[i]))
+                length = strlen(marks[i]);
+        buf_append(&filled, length ? folder : text, length ? strlen(folder) : 1);
+    }
+    return buf_take(&filled);
+}
+
 static int load_skill(struct toolbox *toolbox, const json_t *arguments, struct tool_result *result,
                       struct error *err)
 {
     struct db *db = toolbox->service->db;
     AUTO_JSON json_t *skill =
         skill_available_find(db, &toolbox->view, doc_text(arguments, "name"), err);
-    AUTO_FREE char *instructions = NULL;
+    AUTO_FREE char *instructions = NULL, *filled = NULL;
 
     if (skill && doc_text(arguments, "file"))
         return add_file(toolbox, skill, arguments, &result->text, err);
     if (!skill || !(instructions = skill_instructions(db, doc_int(skill, "serial"), err)))
         return -1;
-    add_start(instructions, false, &result->text);
+    filled = fill_in_folder(instructions, doc_text(skill, "path"));
+    add_start(filled, false, &result->text);
     add_guidance(toolbox, skill, &result->text);
     return 0;
 }

@@ -175,6 +175,7 @@ struct sandbox_program {
     const json_t *arguments;
     const json_t *environment;    /* over the image's own */
     const json_t *searched_first; /* folders to put before those of a variable such as PATH */
+    bool finds_skill_paths;       /* relative paths that are missing are sought in $SKILL_DIR */
     const char *cwd;
     uint64_t tag;     /* see kill_tagged */
     const char *user; /* of the sandbox, NULL for root; if there is none, it exits with 125 */

@@ -14,6 +14,7 @@
 #include "alcove/base/text.h"
 #include "guest/login.h"
 #include "guest/node_agent/node_agent.h"
+#include "guest/skills.h"
 
 #define KILL_WAIT_MS 5000
 #define MOST_RUNS (NODE_AGENT_MOST_WATCHED / 3) /* with those whose children live on */
@@ -64,11 +65,14 @@ static int admit(const struct node_agent *agent, struct error *err)
 }
 
 /* Code may have removed the starters, or filled the place. What needs none must still start. */
-static int place_script(struct agent_run *run, const struct program *program, struct error *err)
+static int place_script(const struct guest *guest, struct agent_run *run,
+                        const struct program *program, struct error *err)
 {
     AUTO_FD int folder = fs_make_path(NODE_AGENT_SCRIPTS, 0755, err);
 
     language_place_starters(folder, &(struct error){0});
+    if (guest->skills_are_copies)
+        skills_place_path_finders(folder, &(struct error){0});
     if (!*program->script_name)
         return 0;
     if (folder < 0 || fs_create(folder, program->script_name, 0444, program->script,
@@ -122,7 +126,8 @@ static int launch(struct agent_run *run, const struct node_agent_call *call, str
     request.user[sizeof(request.user) - 1] = '\0';
     if (theirs.fd[0] < 0 || program_read(theirs.fd[0], &program, err) < 0 ||
         connect_run(run, &request, ours, &theirs, err) < 0 ||
-        msg_pair(&run->subreaper, &socket, err) < 0 || place_script(run, &program, err) < 0)
+        msg_pair(&run->subreaper, &socket, err) < 0 ||
+        place_script(&call->agent->guest, run, &program, err) < 0)
         return -1;
     if (tool >= 0 && (theirs.fd[theirs.count++] = fcntl(tool, F_DUPFD_CLOEXEC, 0)) < 0)
         return error_errno(err, "pass the driver's program");

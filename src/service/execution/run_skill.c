@@ -8,6 +8,7 @@
 #include "alcove/service/catalog/skill_set.h"
 #include "alcove/service/catalog/skill_store.h"
 #include "alcove/skill/metadata/skill_text.h"
+#include "service/catalog/skill_guess.h"
 
 #define NAMED_IN_REFUSAL 600 /* bytes */
 
@@ -21,6 +22,12 @@ void run_skill_set_folder(struct run_plan *plan, const char *folder)
         "{s:o, s:o}", "PATH", json_sprintf("%s/.venv/bin:%s/node_modules/.bin", folder, folder),
         "NODE_PATH", json_sprintf("%s/node_modules", folder));
     plan->program.searched_first = plan->searched_first;
+}
+
+static void follow(struct run_plan *plan, const json_t *skill)
+{
+    run_skill_set_folder(plan, doc_text(skill, "path"));
+    plan->program.finds_skill_paths = true;
 }
 
 static struct skill_set_view view_of(const struct run_job *job)
@@ -56,7 +63,34 @@ static int find_skill(struct run_job *job, struct db *tx, const struct skill_set
                          "the files of the skill \"%s\" are lost; an administrator can install "
                          "it again",
                          doc_text(job->skill, "name"));
-    run_skill_set_folder(&job->plan, doc_text(job->skill, "path"));
+    follow(&job->plan, job->skill);
+    return 0;
+}
+
+/* Models forget `skill`. A guess gives the run the skill's files and packages, and never its keys.
+ */
+static int guess_skill(struct run_job *job, struct db *tx, const struct skill_set_view *view,
+                       struct error *err)
+{
+    AUTO_JSON json_t *names = skill_guess(tx, view, job->plan.code, err), *skill = NULL;
+    const char *first = json_string_value(json_array_get(names, 0));
+
+    if (!first)
+        return names ? 0 : -1;
+    if (json_array_size(names) > 1) {
+        run_notice(job->run, "skill_not_named",
+                   "This may follow the skill \"%s\" or \"%s\". For its relative paths and "
+                   "packages, name the one as `skill`.",
+                   first, json_string_value(json_array_get(names, 1)));
+        return 0;
+    }
+    if (!(skill = skill_available_find(tx, view, first, err)))
+        return -1;
+    follow(&job->plan, skill);
+    if (json_array_size(doc_get(skill, "keys")))
+        run_notice(job->run, "skill_not_named",
+                   "This ran without the keys of the skill \"%s\". For those, name it as `skill`.",
+                   first);
     return 0;
 }
 
@@ -74,7 +108,9 @@ int run_skill_admit(struct run_job *job, struct db *tx, struct error *err)
         return -1;
     if (!job->conversation && run->skill_set && give_one_shot_skill_set(job, tx, &view, err) < 0)
         return -1;
-    return doc_get(run->body, "skill") ? find_skill(job, tx, &view, err) : 0;
+    if (doc_get(run->body, "skill"))
+        return find_skill(job, tx, &view, err);
+    return job->plan.tool && job->plan.code ? guess_skill(job, tx, &view, err) : 0;
 }
 
 int run_skill_confirm(const struct run_job *job, struct error *err)

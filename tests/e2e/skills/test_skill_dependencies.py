@@ -147,7 +147,9 @@ def test_an_install_takes_the_packages_that_a_skill_does_not_declare(workspace, 
     packages = {"pip": ["lib >=1, <2"], "npm": ["lib@1"], "apt": ["tool-a"]}
     installed = config.install("tool", packages=packages)
     assert (installed["packages"], installed["system_packages"]) == (packages, ["tool-a"])
-    ran = config.conversation().sh("python py.py; node js.js; tool-a", skill="tool", cwd="skills/tool")
+    ran = config.conversation().sh(
+        "python py.py; node js.js; tool-a", skill="tool", cwd="skills/tool"
+    )
     assert ran == "1.0 2.0\n1.0.0\ntool-a\n"
     assert config.api.patch("skills/tool", {"packages": {}}, expect=400)["field"] == "packages"
 
@@ -158,7 +160,10 @@ def test_packages_are_kept_over_an_upgrade_until_they_are_replaced(workspace, co
     workspace.post("skills/tool/installations", body)
     upgraded = config.install("tool", {"py.py": "import lib, sys"})
     assert upgraded["packages"] == {"pip": ["lib"], "npm": [], "apt": []}
-    assert (upgraded["active_version"], config.attempt("tool", packages={})["status"]) == (2, "failed")
+    assert (upgraded["active_version"], config.attempt("tool", packages={})["status"]) == (
+        2,
+        "failed",
+    )
 
 
 def test_python_starts_cold_only_where_a_skill_shadows_what_is_preloaded(config):
