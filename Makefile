@@ -64,7 +64,7 @@ $(BUILD)/alcove-launcher: $(BUILD)/obj/src/root/launcher/main.o $(BUILD)/liblaun
 $(BUILD)/liblauncher.a: $(LAUNCHER_SOURCES:%.c=$(BUILD)/obj/%.o)
 
 # The programs for the inside of a sandbox are static, to run on any template. The binary embeds them.
-GUEST_SOURCES := $(wildcard src/guest/*.c) $(call sources,src/guest/init src/base)
+GUEST_SOURCES := $(wildcard src/guest/*.c) $(call sources,src/guest/folders src/guest/init src/base)
 
 $(BUILD)/alcove-init: $(GUEST_SOURCES:%.c=$(BUILD)/guest/%.o)
 	$(LINK) -static-pie -s -Wl,--gc-sections -o $@ $^
@@ -75,7 +75,7 @@ $(BUILD)/alcove-archive: $(patsubst %.c,$(BUILD)/guest/%.o,$(call sources,src/gu
 $(BUILD)/alcove-filer: $(patsubst %.c,$(BUILD)/guest/%.o,$(call sources,src/guest/fs_helper src/base))
 	$(LINK) -static-pie -s -Wl,--gc-sections -o $@ $^ -ljansson
 
-AGENT_SOURCES := $(wildcard src/guest/*.c) $(call sources,src/guest/node_agent src/mux src/base)
+AGENT_SOURCES := $(wildcard src/guest/*.c) $(call sources,src/guest/folders src/guest/node_agent src/mux src/base)
 
 $(BUILD)/alcove-agent: $(AGENT_SOURCES:%.c=$(BUILD)/guest/%.o)
 	$(LINK) -static-pie -s -Wl,--gc-sections -o $@ $^ -lz

@@ -47,9 +47,10 @@ enum node_agent_op {
      * closed.
      */
     NODE_AGENT_FILE,
-    NODE_AGENT_READ,  /* target; gives the next bytes, likewise */
-    NODE_AGENT_WRITE, /* target, the bytes */
-    NODE_AGENT_CLOSE, /* target */
+    NODE_AGENT_READ,    /* target; gives the next bytes, likewise */
+    NODE_AGENT_WRITE,   /* target, the bytes */
+    NODE_AGENT_CLOSE,   /* target */
+    NODE_AGENT_ARRANGE, /* as NODE_AGENT_FILE, with the request's file as the body, and process */
 
     NODE_AGENT_TOOL,   /* `number` is a node_agent_tool, and the body its executable */
     NODE_AGENT_START,  /* process, tool as `number`, a wire_program; WIRE_STARTED, then WIRE_EXITED

@@ -25,7 +25,9 @@
 /* Where the sandbox sees the code of its runs, and the programs that start it. Read-only. */
 #define WIRE_SCRIPTS "/.alcove"
 
-/* The folder of skills in /workspace. */
+/* Folders in /workspace. */
+#define WIRE_UPLOADS "uploads"
+#define WIRE_OUTPUTS "outputs"
 #define WIRE_SKILLS "skills"
 /* In WIRE_SCRIPTS, once there are skills: the files of src/guest/skill_paths/. */
 #define WIRE_SKILL_PATHS "skill-paths"
@@ -195,10 +197,21 @@ enum wire_guest_op {
     WIRE_TRUST,     /* [a file of certificates for WIRE_CA_BUNDLE] */
     WIRE_TRUST_FULLY,   /* the same, and for each bundle that Python carries, pip's included */
     WIRE_ATTACH_SKILLS, /* [the mount that WIRE_MOUNT_SKILLS gave] */
-    WIRE_SOCKET_V4,     /* these three give a new socket of the sandbox's network */
+    /* As sandbox_step in sandbox/driver.h. `recursive` has wire_run_flags. */
+    WIRE_NAME_UPLOADS, /* [a file of its text] */
+    WIRE_BEFORE_RUN,   /* likewise */
+    WIRE_AFTER_RUN,    /* its age as `tag`, most; gives a file of wire_entry if any */
+    WIRE_SOCKET_V4,    /* these three give a new socket of the sandbox's network */
     WIRE_SOCKET_V6,
     WIRE_SOCKET_DIAGNOSTICS,
     WIRE_GUEST_OPS
+};
+
+#define WIRE_ARRANGE_MAX (2U << 20)
+
+enum wire_run_flags {
+    WIRE_RUN_IS_ALONE = 1 << 0,
+    WIRE_RUN_BORROWS = 1 << 1
 };
 
 /* As sandbox_listing_kind in sandbox/driver.h. */

@@ -10,7 +10,6 @@
 #include "alcove/base/workdir_path.h"
 #include "guest/listing.h"
 
-#define LISTING_MAX (32U << 20)
 #define COPY_MAX (64 << 20)
 #define REMOVE_MOST_S 60
 
@@ -198,8 +197,7 @@ int files_create(const struct files_call *call, struct error *err)
     return 0;
 }
 
-/* In one step, so that a reader sees the old file or the new one. A link is replaced itself. */
-static int put_in_place(int file, int dir, const char *name)
+int files_put_in_place(int file, int dir, const char *name)
 {
     AUTO_FREE char *source = mem_printf("/proc/self/fd/%d", file);
     char draft[ID_SIZE];
@@ -238,7 +236,7 @@ static int copy_in_place(int file, int dir, const char *name)
         sent = sendfile(copy, source, &done, (size_t)(COPY_MAX - done));
     if (sent > 0)
         errno = EFBIG;
-    result = sent == 0 ? put_in_place(copy, dir, name) : -1;
+    result = sent == 0 ? files_put_in_place(copy, dir, name) : -1;
     reason = errno;
     unlinkat(dir, draft, 0);
     errno = reason;
@@ -251,7 +249,7 @@ int files_commit(const struct files_call *call, struct error *err)
     AUTO_FD int dir = resolve_parent(call, true, &name);
 
     if (dir < 0 || (mount_of(dir) == mount_of(call->guest->workdir)
-                        ? put_in_place(call->file, dir, name)
+                        ? files_put_in_place(call->file, dir, name)
                         : copy_in_place(call->file, dir, name)) < 0)
         return explain(call->request->path, err);
     guest_reply(call->channel, &(struct wire_reply){0}, NULL);
@@ -296,15 +294,10 @@ int files_list(const struct files_call *call, struct error *err)
     const struct wire_guest_request *request = call->request;
     AUTO_FD int dir = resolve_to_read(call->guest, request->path, O_DIRECTORY);
     AUTO_BUF struct buf entries = BUF_INIT(LISTING_MAX);
-    AUTO_FD int file = -1;
     bool whole;
 
     if (dir < 0)
         return explain(request->path, err);
     whole = listing_make(call->guest, dir, request->recursive, request->most, &entries);
-    if (entries.length && (file = fs_sealed("listing", entries.data, entries.length, err)) < 0)
-        return -1;
-    guest_reply(call->channel, &(struct wire_reply){.truncated = !whole},
-                file < 0 ? NULL : MSG_FDS(file));
-    return 0;
+    return listing_reply(call->channel, &entries, whole, err);
 }

@@ -27,3 +27,5 @@ int files_list(const struct files_call *call, struct error *err);
  */
 int files_resolve(const struct guest *guest, int dir, const char *path, unsigned flags);
 struct wire_entry files_entry_of(const struct stat *found);
+/* In one step, so that a reader sees the old file or the new one. A link is replaced itself. */
+int files_put_in_place(int file, int dir, const char *name);

@@ -1,6 +1,7 @@
 #include "guest/listing.h"
 
 #include <fcntl.h>
+#include <sys/param.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
@@ -29,19 +30,41 @@ static bool is_passed_over(const char *folder)
            text_equal(folder, "__pycache__");
 }
 
-static void add_entry(struct walk *walk, const char *folder, const char *name,
-                      const struct stat *found)
+bool listing_add(struct buf *entries, const char *folder, const char *name, struct wire_entry entry)
 {
-    struct wire_entry entry = files_entry_of(found);
-
     entry.name_length = (uint32_t)(strlen(folder) + strlen(name));
-    if (walk->entries->length + sizeof(entry) + entry.name_length > walk->entries->limit) {
-        walk->is_full = true;
-        return;
-    }
-    buf_append(walk->entries, &entry, sizeof(entry));
-    buf_puts(walk->entries, folder);
-    buf_puts(walk->entries, name);
+    if (entries->length + sizeof(entry) + entry.name_length > entries->limit)
+        return false;
+    buf_append(entries, &entry, sizeof(entry));
+    buf_puts(entries, folder);
+    buf_puts(entries, name);
+    return true;
+}
+
+bool listing_next(const struct buf *entries, struct listing_item *item)
+{
+    const char *at = buf_text(entries) + item->end;
+    size_t length;
+
+    if (item->end == entries->length)
+        return false;
+    memcpy(&item->entry, at, sizeof(item->entry));
+    length = MIN(item->entry.name_length, sizeof(item->name) - 1);
+    memcpy(item->name, at + sizeof(item->entry), length);
+    item->name[length] = '\0';
+    item->end += sizeof(item->entry) + item->entry.name_length;
+    return true;
+}
+
+int listing_reply(int channel, const struct buf *entries, bool is_whole, struct error *err)
+{
+    AUTO_FD int file = -1;
+
+    if (entries->length && (file = fs_sealed("listing", entries->data, entries->length, err)) < 0)
+        return -1;
+    guest_reply(channel, &(struct wire_reply){.truncated = !is_whole},
+                file < 0 ? NULL : MSG_FDS(file));
+    return 0;
 }
 
 /* Code can make one link take milliseconds, and init's time is under none of its limits. */
@@ -80,7 +103,7 @@ static void visit(struct walk *walk, int dir, const char *folder, const char *na
     if (of_outputs && (S_ISDIR(found.st_mode) || S_ISLNK(found.st_mode)) && is_passed_over(name))
         return;
     if (!of_outputs || !S_ISDIR(found.st_mode))
-        add_entry(walk, folder, name, &found);
+        walk->is_full |= !listing_add(walk->entries, folder, name, files_entry_of(&found));
     if (walk->kind != WIRE_LIST_FOLDER && S_ISDIR(found.st_mode))
         walk->is_cut |= buf_printf(&walk->folders, "%s%s/%c", folder, name, '\0') < 0;
 }

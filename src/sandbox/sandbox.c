@@ -31,6 +31,7 @@ void sandbox_unref(struct sandbox *sandbox)
     json_decref(sandbox->resources);
     mask_unref(sandbox->mask);
     sandbox_listing_release(&sandbox->outputs.seen);
+    json_decref(sandbox->outputs.told);
     sandbox->ops->free(sandbox);
 }
 

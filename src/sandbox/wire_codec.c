@@ -177,6 +177,22 @@ struct sandbox_entry wire_codec_entry(const struct wire_entry *reported)
                                   .changed_ns = reported->changed_ns};
 }
 
+_Static_assert(SANDBOX_ARRANGE_MAX == WIRE_ARRANGE_MAX, "a text must fit");
+
+struct wire_guest_request wire_codec_arrangement(const struct sandbox_arrangement *arrangement)
+{
+    static const enum wire_guest_op ops[] = {[SANDBOX_NAME_UPLOADS] = WIRE_NAME_UPLOADS,
+                                             [SANDBOX_BEFORE_RUN] = WIRE_BEFORE_RUN,
+                                             [SANDBOX_AFTER_RUN] = WIRE_AFTER_RUN};
+
+    return (struct wire_guest_request){.op = ops[arrangement->step],
+                                       .recursive =
+                                           (arrangement->is_alone ? WIRE_RUN_IS_ALONE : 0) |
+                                           (arrangement->borrows ? WIRE_RUN_BORROWS : 0),
+                                       .most = (uint32_t)arrangement->most,
+                                       .tag = (uint64_t)arrangement->age_ms};
+}
+
 /* On another host code can forge a listing, and a back end may save an artifact under its name. */
 static bool stays_inside(const char *name)
 {

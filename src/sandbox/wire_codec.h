@@ -22,3 +22,4 @@ struct sandbox_exit wire_codec_exit(const struct wire_reply *reply);
 struct sandbox_entry wire_codec_entry(const struct wire_entry *reported);
 int wire_codec_listing(const struct buf *bytes, size_t most, bool truncated,
                        struct sandbox_listing *listing, struct error *err);
+struct wire_guest_request wire_codec_arrangement(const struct sandbox_arrangement *arrangement);

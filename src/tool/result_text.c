@@ -85,8 +85,7 @@ void result_text_of_artifacts(const json_t *artifacts, struct buf *text)
 
     for (size_t i = 0; i < count && i < MOST_NAMED; i++) {
         buf_puts(text, "[Given to the user: ");
-        result_text_of_name("/workspace/outputs/", doc_text(json_array_get(artifacts, i), "name"),
-                            text);
+        result_text_of_name("", doc_text(json_array_get(artifacts, i), "path"), text);
         buf_puts(text, ", ");
         result_text_of_size(doc_int(json_array_get(artifacts, i), "size"), text);
         buf_puts(text, "]\n");

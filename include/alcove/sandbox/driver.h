@@ -54,19 +54,42 @@ enum sandbox_listing_kind {
     SANDBOX_LIST_TREE,
     /*
      * A tree's entries but for its folders, and for what is in dot folders, node_modules and
-     * __pycache__. A link to a file of the workdir has that file's facts.
+     * __pycache__. A link to a file of the workdir has that file's facts. The same of /mnt/data
+     * follows, by paths from /workspace, less the uploads that are unchanged there.
      */
     SANDBOX_LIST_OUTPUTS,
     /* The same with `is_being_written`. Any later change to another file changes its times. */
     SANDBOX_LIST_WRITERS
 };
 
-/* The notes of service/outputs/output_scan.c and output_delivery.c. */
+#define SANDBOX_ARRANGE_MAX (2U << 20) /* of a text */
+
+enum sandbox_step {
+    /* The text has pairs of names, each with its NUL: a typed one, and its upload's own. */
+    SANDBOX_NAME_UPLOADS,
+    /* It has the run's folder and its skill's or "", each with its NUL, and then all that it says.
+     */
+    SANDBOX_BEFORE_RUN,
+    /* It lists the documents that the run left in /workspace, and that the user lacks. */
+    SANDBOX_AFTER_RUN
+};
+
+struct sandbox_arrangement {
+    enum sandbox_step step;
+    const struct buf *text;
+    bool is_alone;  /* no other run is in the foreground, and one that begins is */
+    bool borrows;   /* the uploads that it names with no folder are lent to /workspace */
+    int64_t age_ms; /* of a run that has ended */
+    size_t most;
+};
+
+/* The notes of service/outputs/ and output_delivery.c. */
 struct sandbox_outputs {
     struct lock lock;            /* taken after the slot's, and held while files are copied */
     struct sandbox_listing seen; /* each file as it was when it was last dealt with */
     bool is_seen;
     struct output_writer *writers;
+    json_t *told;         /* the paths that a notice `not_delivered` has had; or NULL */
     bool is_being_listed; /* under output_delivery.c's own lock */
     pthread_cond_t listed;
 };
@@ -361,6 +384,9 @@ struct driver_ops {
     int (*remove)(struct sandbox *, const char *path, bool recursive, struct error *);
     int (*list)(struct sandbox *, const char *path, enum sandbox_listing_kind, size_t most,
                 struct sandbox_listing *, struct error *);
+    /* Makes its folders work as models expect. Only SANDBOX_AFTER_RUN takes a listing. */
+    int (*arrange)(struct sandbox *, const struct sandbox_arrangement *, struct sandbox_listing *,
+                   struct error *);
 };
 
 /* For a driver: the common part of a new one, with one reference. */

@@ -116,8 +116,8 @@ static json_t *embed(const json_t *artifact)
 {
     AUTO_BUF struct buf uri = BUF_INIT(16384);
 
-    buf_puts(&uri, "file:///workspace/outputs/");
-    secret_encodings_percent(doc_text(artifact, "name"), "/", &uri);
+    buf_puts(&uri, "file://");
+    secret_encodings_percent(doc_text(artifact, "path"), "/", &uri);
     return json_pack("{s:s, s:{s:s, s:O, s:O}}", "type", "resource", "resource", "uri",
                      buf_text(&uri), "mimeType", doc_get(artifact, "media_type"), "blob",
                      doc_get(artifact, "content_base64"));

@@ -1,7 +1,8 @@
 /*
  * Pid 1 of a sandbox. It takes requests from the server alone, and reads nothing from the code that
- * it starts. It stays outside the cgroup that is limited and frozen, so it answers whatever that
- * code does. When the control socket closes it exits, and the kernel ends the sandbox's processes.
+ * it starts but its files. It stays outside the cgroup that is limited and frozen, so it answers
+ * whatever that code does. When the control socket closes it exits, and the kernel ends the
+ * sandbox's processes.
  */
 #include <fcntl.h>
 #include <linux/netlink.h>
@@ -12,13 +13,15 @@
 
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
-#include "guest/files.h"
+#include "guest/folders/folders.h"
 #include "guest/init/process.h"
 #include "guest/init/trust.h"
 #include "guest/skills.h"
 
 #define CONTROL_FD 3
 #define FILTER_MAX 32768
+
+static struct folders folders;
 
 static int give_socket(const struct files_call *call, struct error *err)
 {
@@ -36,11 +39,11 @@ static int give_socket(const struct files_call *call, struct error *err)
 }
 
 static int (*const file_handlers[WIRE_GUEST_OPS])(const struct files_call *, struct error *) = {
-    [WIRE_FILE_OPEN] = files_open,        [WIRE_FILE_CREATE] = files_create,
-    [WIRE_FILE_COMMIT] = files_commit,    [WIRE_FILE_REMOVE] = files_remove,
-    [WIRE_FILE_LIST] = files_list,        [WIRE_TRUST] = trust_add,
-    [WIRE_ATTACH_SKILLS] = skills_attach, [WIRE_SOCKET_V4] = give_socket,
-    [WIRE_SOCKET_V6] = give_socket,       [WIRE_SOCKET_DIAGNOSTICS] = give_socket,
+    [WIRE_TRUST] = trust_add,
+    [WIRE_ATTACH_SKILLS] = skills_attach,
+    [WIRE_SOCKET_V4] = give_socket,
+    [WIRE_SOCKET_V6] = give_socket,
+    [WIRE_SOCKET_DIAGNOSTICS] = give_socket,
     [WIRE_TRUST_FULLY] = trust_add,
 };
 
@@ -106,6 +109,11 @@ static void dispatch(struct process_table *table, const struct wire_guest_reques
     } else if (request->op == WIRE_COUNT_PROGRAMS) {
         guest_reply(call.channel, &(struct wire_reply){.usage.processes = process_count(table)},
                     NULL);
+    } else if (folders_takes(request->op)) {
+        if (folders_handle(&folders, &call,
+
+                           &err) < 0)
+            guest_refuse(call.channel, &err);
     } else if (file_handlers[request->op](&call, &err) < 0) {
         guest_refuse(call.channel, &err);
     }
@@ -163,6 +171,7 @@ int main(void)
         return 1;
     }
     guest_reply(CONTROL_FD, &(struct wire_reply){0}, NULL);
+    folders_set_up(&folders, &guest);
     serve(&guest, signals);
     return 0;
 }

@@ -1,6 +1,7 @@
 /*
- * Calls on files. Init's own code does them (guest/files.h), and answers on a socket, at once or
- * from a child. The agent passes that answer on, and keeps any descriptor that came with it.
+ * Calls on files. Init's own code does them (guest/folders/folders.h), and answers on a socket, at
+ * once or from a child. The agent passes that answer on, and keeps any descriptor that came with
+ * it.
  */
 #include <string.h>
 #include <sys/socket.h>
@@ -21,12 +22,6 @@ struct handle {
     struct handle *next;
     uint32_t id;
     int fd;
-};
-
-static int (*const file_handlers[WIRE_GUEST_OPS])(const struct files_call *, struct error *) = {
-    [WIRE_FILE_OPEN] = files_open,     [WIRE_FILE_CREATE] = files_create,
-    [WIRE_FILE_COMMIT] = files_commit, [WIRE_FILE_REMOVE] = files_remove,
-    [WIRE_FILE_LIST] = files_list,
 };
 
 static struct handle **find(struct node_agent *agent, uint32_t id)
@@ -102,16 +97,33 @@ int file_calls_start(const struct node_agent_call *call, struct error *err)
                                fd_of(call->agent, asked->target)};
     AUTO_FD int ours = -1, theirs = -1;
 
-    if (request.op >= WIRE_GUEST_OPS || !file_handlers[request.op] ||
-        call->length >= sizeof(request.path))
+    if (!folders_takes(request.op) || call->length >= sizeof(request.path))
         return error_internal(err, "the call on a file is malformed");
     memcpy(request.path, call->body, call->length);
     if (files.file >= 0 && fsync(files.file) < 0)
         return error_errno(err, "write %s to the sandbox's disk", request.path);
     files.channel = theirs = begin(call, &ours, err);
-    if (theirs < 0 || file_handlers[request.op](&files, err) < 0)
+    if (theirs < 0 || folders_handle(&call->agent->folders, &files, err) < 0)
         return -1;
     return await(call, TAKE_FD(ours), request.op != WIRE_FILE_CREATE);
+}
+
+int file_calls_arrange(const struct node_agent_call *call, struct error *err)
+{
+    const struct node_agent_request *asked = &call->request;
+    struct wire_guest_request request = {asked->number, asked->recursive, asked->most,
+                                         asked->process.tag, ""};
+    struct node_agent *agent = call->agent;
+    AUTO_FD int ours = -1, theirs = -1, text = -1;
+
+    if (!folders_takes(request.op))
+        return error_internal(err, "the call on the folders is malformed");
+    if ((text = fs_sealed("text", call->body, call->length, err)) < 0 ||
+        (theirs = begin(call, &ours, err)) < 0 ||
+        folders_handle(&agent->folders, &(struct files_call){&agent->guest, &request, theirs, text},
+                       err) < 0)
+        return -1;
+    return await(call, TAKE_FD(ours), true);
 }
 
 int file_calls_sync(const struct node_agent_call *call, struct error *err)

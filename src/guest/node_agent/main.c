@@ -84,6 +84,7 @@ static int (*const handlers[NODE_AGENT_OPS])(const struct node_agent_call *, str
     [NODE_AGENT_READ] = file_calls_read,
     [NODE_AGENT_WRITE] = file_calls_write,
     [NODE_AGENT_CLOSE] = file_calls_close,
+    [NODE_AGENT_ARRANGE] = file_calls_arrange,
     [NODE_AGENT_TOOL] = keep_tool,
     [NODE_AGENT_START] = agent_runs_start,
     [NODE_AGENT_TELL] = agent_runs_control,
@@ -165,6 +166,7 @@ static int set_up(struct node_agent *agent, struct error *err)
         return -1;
     mkdirat(agent->guest.workdir, "uploads", 0755);
     mkdirat(agent->guest.workdir, "outputs", 0755);
+    folders_set_up(&agent->folders, &agent->guest);
     agent->guest.skills_are_copies = access(NODE_AGENT_SKILL_NOTES, F_OK) == 0;
     ports_note_foreign(agent);
     return 0;

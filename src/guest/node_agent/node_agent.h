@@ -3,6 +3,7 @@
 
 #include "alcove/mux/mux.h"
 #include "alcove/node_agent.h"
+#include "guest/folders/folders.h"
 #include "guest/program.h"
 
 #define NODE_AGENT_MOST_WATCHED 4096 /* descriptors of runs and calls on files */
@@ -10,6 +11,7 @@
 struct node_agent {
     struct mux mux;
     struct guest guest;
+    struct folders folders;
     int lock;
     int tools[NODE_AGENT_TOOLS];
     struct agent_run *runs;
@@ -40,6 +42,7 @@ size_t agent_runs_watch(const struct node_agent *agent, struct pollfd *watched);
 void agent_runs_advance(struct node_agent *agent);
 
 int file_calls_start(const struct node_agent_call *call, struct error *err);
+int file_calls_arrange(const struct node_agent_call *call, struct error *err);
 int file_calls_sync(const struct node_agent_call *call, struct error *err);
 int file_calls_read(const struct node_agent_call *call, struct error *err);
 int file_calls_write(const struct node_agent_call *call, struct error *err);

@@ -242,6 +242,7 @@ static const struct driver_ops ops = {
     .file_close = local_files_close,
     .remove = local_files_remove,
     .list = local_files_list,
+    .arrange = local_files_arrange,
 };
 
 struct driver *local_start(const struct launcher *launcher, struct gateway *gateway,

@@ -181,19 +181,42 @@ int local_files_remove(struct sandbox *sandbox, const char *path, bool recursive
     return call(sandbox, &request, path, -1, &reply, &fds, err);
 }
 
+static int call_for_listing(struct sandbox *sandbox, struct wire_guest_request *request,
+                            const char *path, struct sandbox_listing *listing, struct error *err)
+{
+    AUTO_BUF struct buf bytes = BUF_INIT(WIRE_CODEC_LISTING_MAX);
+    AUTO_FDS struct msg_fds fds = {0};
+    struct wire_reply reply = {0};
+
+    if (call(sandbox, request, path, -1, &reply, &fds, err) < 0)
+        return -1;
+    if (fds.count &&
+        (check_file(&fds, TMPFS_MAGIC, err) < 0 || buf_read_fd(&bytes, fds.fd[0], err) < 0))
+        return -1;
+    return wire_codec_listing(&bytes, request->most, reply.truncated != 0, listing, err);
+}
+
 int local_files_list(struct sandbox *sandbox, const char *path, enum sandbox_listing_kind kind,
                      size_t most, struct sandbox_listing *listing, struct error *err)
 {
     struct wire_guest_request request = {
         .op = WIRE_FILE_LIST, .recursive = kind, .most = (uint32_t)most};
-    AUTO_BUF struct buf bytes = BUF_INIT(WIRE_CODEC_LISTING_MAX);
+
+    return call_for_listing(sandbox, &request, path, listing, err);
+}
+
+int local_files_arrange(struct sandbox *sandbox, const struct sandbox_arrangement *arrangement,
+                        struct sandbox_listing *listing, struct error *err)
+{
+    struct wire_guest_request request = wire_codec_arrangement(arrangement);
+    const struct buf *text = arrangement->text;
     AUTO_FDS struct msg_fds fds = {0};
     struct wire_reply reply = {0};
+    AUTO_FD int file = -1;
 
-    if (call(sandbox, &request, path, -1, &reply, &fds, err) < 0)
+    if (listing)
+        return call_for_listing(sandbox, &request, "", listing, err);
+    if ((file = fs_sealed("text", buf_text(text), text->length, err)) < 0)
         return -1;
-    if (fds.count &&
-        (check_file(&fds, TMPFS_MAGIC, err) < 0 || buf_read_fd(&bytes, fds.fd[0], err) < 0))
-        return -1;
-    return wire_codec_listing(&bytes, most, reply.truncated != 0, listing, err);
+    return call(sandbox, &request, "", file, &reply, &fds, err);
 }

@@ -19,3 +19,5 @@ int local_files_remove(struct sandbox *sandbox, const char *path, bool recursive
                        struct error *err);
 int local_files_list(struct sandbox *sandbox, const char *path, enum sandbox_listing_kind kind,
                      size_t most, struct sandbox_listing *listing, struct error *err);
+int local_files_arrange(struct sandbox *sandbox, const struct sandbox_arrangement *arrangement,
+                        struct sandbox_listing *listing, struct error *err);

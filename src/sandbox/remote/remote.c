@@ -389,6 +389,7 @@ static const struct driver_ops ops = {
     .file_close = remote_files_close,
     .remove = remote_files_remove,
     .list = remote_files_list,
+    .arrange = remote_files_arrange,
 };
 
 /*

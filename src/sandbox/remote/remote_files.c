@@ -146,21 +146,49 @@ int remote_files_remove(struct sandbox *sandbox, const char *path, bool recursiv
     return ask(sandbox, &call, WIRE_FILE_REMOVE, path, err);
 }
 
+static int read_listing(struct sandbox *sandbox, struct agent_link_call *call,
+                        struct sandbox_listing *listing, struct error *err)
+{
+    AUTO_BUF struct buf bytes = BUF_INIT(WIRE_CODEC_LISTING_MAX);
+    AUTO(sandbox_file_close) struct sandbox_file *file = &adopt(sandbox, call)->file;
+    char chunk[16384];
+    ssize_t got;
+
+    while ((got = remote_files_read(file, chunk, sizeof(chunk), err)) > 0)
+        if (buf_append(&bytes, chunk, (size_t)got) < 0)
+            return error_internal(err, "the sandbox's listing is too long");
+    if (got < 0)
+        return -1;
+    return wire_codec_listing(&bytes, call->request.most, call->reply.truncated != 0, listing, err);
+}
+
 int remote_files_list(struct sandbox *sandbox, const char *path, enum sandbox_listing_kind kind,
                       size_t most, struct sandbox_listing *listing, struct error *err)
 {
     AUTO_CALL struct agent_link_call call =
         AGENT_LINK_CALL(.request = {.recursive = kind, .most = (uint32_t)most});
-    AUTO_BUF struct buf bytes = BUF_INIT(WIRE_CODEC_LISTING_MAX);
-    AUTO(sandbox_file_close) struct sandbox_file *file = NULL;
-    char chunk[16384];
-    ssize_t got;
 
     if (ask(sandbox, &call, WIRE_FILE_LIST, path, err) < 0)
         return -1;
-    file = &adopt(sandbox, &call)->file;
-    while ((got = remote_files_read(file, chunk, sizeof(chunk), err)) > 0)
-        if (buf_append(&bytes, chunk, (size_t)got) < 0)
-            return error_internal(err, "the sandbox's listing is too long");
-    return got < 0 ? -1 : wire_codec_listing(&bytes, most, call.reply.truncated != 0, listing, err);
+    return read_listing(sandbox, &call, listing, err);
+}
+
+/* The agent takes requests in order, so a run's start need not wait for its arrangement. */
+int remote_files_arrange(struct sandbox *sandbox, const struct sandbox_arrangement *arrangement,
+                         struct sandbox_listing *listing, struct error *err)
+{
+    struct wire_guest_request request = wire_codec_arrangement(arrangement);
+    const struct buf *text = arrangement->text;
+    AUTO_CALL struct agent_link_call call =
+        AGENT_LINK_CALL(.request = {.op = NODE_AGENT_ARRANGE,
+                                    .number = request.op,
+                                    .recursive = request.recursive,
+                                    .most = request.most,
+                                    .process.tag = request.tag},
+                        .body = text ? text->data : NULL, .length = text ? text->length : 0,
+                        .unanswered = arrangement->step == SANDBOX_BEFORE_RUN);
+
+    if (agent_link_ask(remote_sandbox_of(sandbox)->link, &call, err) < 0)
+        return -1;
+    return listing ? read_listing(sandbox, &call, listing, err) : 0;
 }

@@ -92,3 +92,5 @@ int remote_files_remove(struct sandbox *sandbox, const char *path, bool recursiv
                         struct error *err);
 int remote_files_list(struct sandbox *sandbox, const char *path, enum sandbox_listing_kind kind,
                       size_t most, struct sandbox_listing *listing, struct error *err);
+int remote_files_arrange(struct sandbox *sandbox, const struct sandbox_arrangement *arrangement,
+                         struct sandbox_listing *listing, struct error *err);

@@ -187,6 +187,7 @@ struct run *run_admit(struct service *service, const struct run_request *request
     job->plan.tool = request->tool;
     job->plan.program.is_cell = request->tool && job->plan.program.language &&
                                 job->plan.program.language->cell_starter.file;
+    run->is_from_tool = request->tool != NULL;
     job->plan.operation = request->operation;
     job->plan.api_url = request->operation ? mem_strdup(request->api_url) : NULL;
     if (request->trial_skill)

@@ -10,6 +10,7 @@
 #include "alcove/service/slots/capacity.h"
 #include "alcove/service/storage/attachment_blob.h"
 #include "service/slots/attachment_sync.h"
+#include "service/storage/attachment_name.h"
 
 const struct field attachment_fields[] = {
     FIELD("name", STRING, "Its name."),
@@ -140,6 +141,37 @@ json_t *attachment_commit(struct attachment_draft *draft, bool *created, struct 
         return NULL;
     attachment_sync_after_change(draft->service, draft->conversation);
     return complete(TAKE(row));
+}
+
+/* The newest that is typed alike; or NULL. */
+static char *find_alike(const json_t *rows, const char *name)
+{
+    for (enum attachment_name_form form = 0; form < ATTACHMENT_NAME_FORMS; form++) {
+        AUTO_FREE char *wanted = attachment_name_typed(name, form);
+
+        DOC_EACH (row, rows) {
+            AUTO_FREE char *typed = attachment_name_typed(doc_text(row, "name"), form);
+
+            if (text_equal(typed, wanted))
+                return mem_strdup(doc_text(row, "name"));
+        }
+    }
+    return NULL;
+}
+
+/* Even a deleted one keeps its name, so that a DELETE which is sent again takes no other. */
+char *attachment_find_name(struct db *db, int64_t conversation, const char *name, struct error *err)
+{
+    int is_own = db_exists(db, err, "SELECT 1 FROM attachments WHERE conversation = ? AND name = ?",
+                           conversation, name);
+    AUTO_JSON json_t *rows =
+        is_own == 0 ? attachment_name_list_unusual(db, conversation, err) : NULL;
+    char *alike;
+
+    if (is_own <= 0 && !rows)
+        return NULL;
+    alike = find_alike(rows, name);
+    return alike ? alike : mem_strdup(name);
 }
 
 int attachment_delete(struct service *service, int64_t conversation, const char *name,

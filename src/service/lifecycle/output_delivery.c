@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "alcove/base/folder_alias.h"
 #include "alcove/base/log.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
@@ -12,6 +13,7 @@
 #include "service/lifecycle/lifecycle.h"
 #include "service/lifecycle/slot_start.h"
 #include "service/outputs/output_scan.h"
+#include "service/outputs/run_folders.h"
 #include <sys/param.h>
 
 #define LISTING_WAIT_MS 5000
@@ -64,9 +66,11 @@ int output_delivery_before_run(const struct lease *lease, struct run *run,
     AUTO_JSON json_t *items = NULL;
 
     writer->run = run;
-    if (scan_for_run(lease, OUTPUT_SCAN_RUN_START, writer, &items, err) == 0)
-        return 0;
-    return text_equal(err->code, SANDBOX_GONE) ? -1 : 0;
+    if (scan_for_run(lease, OUTPUT_SCAN_RUN_START, writer, &items, err) < 0 &&
+        text_equal(err->code, SANDBOX_GONE))
+        return -1;
+    writer->began = run_folders_before(lease->sandbox, run);
+    return 0;
 }
 
 json_t *output_delivery_after_run(const struct lease *lease, struct output_writer *writer)
@@ -77,6 +81,7 @@ json_t *output_delivery_after_run(const struct lease *lease, struct output_write
     if (scan_for_run(lease, OUTPUT_SCAN_RUN_END, writer, &items, &err) < 0 &&
         !text_equal(err.code, SANDBOX_GONE) && err.kind != ERROR_GONE)
         run_notice(writer->run, "artifact_skipped", "No artifacts were kept: %s", err.detail);
+    run_folders_after(lease->sandbox, writer->run, writer->began, items);
     output_writer_release(writer);
     return items;
 }
@@ -94,9 +99,12 @@ json_t *output_delivery_of_file(const struct lease *lease, const struct caller *
     AUTO_OUTPUT_SCAN struct output_scan scan =
         new_scan(lease->slot, lease->sandbox, OUTPUT_SCAN_TOOL, caller->turn);
 
-    if (!text_starts(path, ARTIFACT_FOLDER "/"))
+    if (text_starts(path, ARTIFACT_FOLDER "/"))
+        scan.only = path + strlen(ARTIFACT_FOLDER "/");
+    else if (folder_alias_in_data(path))
+        scan.only = path;
+    else
         return json_array();
-    scan.only = path + strlen(ARTIFACT_FOLDER "/");
     if (output_scan_run(&scan, err) < 0)
         return NULL;
     if (!*scan.failure.code)

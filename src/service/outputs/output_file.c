@@ -1,5 +1,6 @@
 #include "service/outputs/output_file.h"
 
+#include "alcove/base/folder_alias.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/crypto/base64.h"
@@ -26,7 +27,8 @@ static struct sandbox_file *open_file(const struct output_scan *scan, const char
                                       struct output_history_version *version, struct error *err)
 {
     struct sandbox *sandbox = scan->sandbox;
-    AUTO_FREE char *path = mem_printf(ARTIFACT_FOLDER "/%s", name);
+    AUTO_FREE char *path =
+        mem_printf("%s%s", folder_alias_in_data(name) ? "" : ARTIFACT_FOLDER "/", name);
     AUTO(sandbox_file_close) struct sandbox_file *file = NULL;
     struct sandbox_entry entry;
 

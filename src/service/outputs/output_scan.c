@@ -9,6 +9,7 @@
 
 #include <string.h>
 
+#include "alcove/base/folder_alias.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/service/core/media_type.h"
@@ -18,7 +19,7 @@
 #include "service/outputs/output_file.h"
 #include "service/secrets/secret_set.h"
 
-#define IN_FOLDER "/workspace/" ARTIFACT_FOLDER
+#define IN_FOLDERS "/workspace/" ARTIFACT_FOLDER " and " FOLDER_ALIAS_DATA
 #define QUIET_MS 5000
 #define MAX_SEARCH_MS 5000
 #define MAX_COMPARED_BYTES (UINT64_C(4) << 30)
@@ -122,9 +123,10 @@ static void consider(struct pass *pass, const struct sandbox_entry *entry)
 
 static size_t depth_of(const char *path)
 {
+    const char *in_data = folder_alias_in_data(path);
     size_t depth = 0;
 
-    for (; *path; path++)
+    for (path = in_data ? in_data : path; *path; path++)
         depth += *path == '/';
     return depth;
 }
@@ -237,6 +239,7 @@ static int leave_open_file(const struct pass *pass, const struct candidate *cand
 {
     const struct output_scan *scan = pass->scan;
     const char *name = candidate->entry->name;
+    AUTO_FREE char *path = artifact_path(name);
     const struct sandbox_entry *old;
 
     if (scan->trigger != OUTPUT_SCAN_RUN_END || !candidate->run)
@@ -244,8 +247,7 @@ static int leave_open_file(const struct pass *pass, const struct candidate *cand
     old = sandbox_listing_find(&scan->writer->before, name);
     if (!old || sandbox_listing_has(&pass->outputs->seen, old))
         notice_add(scan->notices, "artifact_waiting",
-                   IN_FOLDER "/%s is still open for writing. The user gets it once it is closed.",
-                   name);
+                   "%s is still open for writing. The user gets it once it is closed.", path);
     return LEFT;
 }
 
@@ -316,9 +318,10 @@ static int examine(struct pass *pass, struct candidate *candidate, struct error 
 
 static void tell_skipped(const struct pass *pass, const struct candidate *candidate)
 {
-    notice_add(pass->scan->notices, "artifact_skipped",
-               IN_FOLDER "/%s was not kept as an artifact: %s",
-               json_string_value(candidate->version.name), candidate->failure);
+    AUTO_FREE char *path = artifact_path(json_string_value(candidate->version.name));
+
+    notice_add(pass->scan->notices, "artifact_skipped", "%s was not kept as an artifact: %s", path,
+               candidate->failure);
 }
 
 /* What is no fault of the file is tried again, so only a run's own reply tells of it. */
@@ -486,12 +489,13 @@ static void tell_of_limits(const struct pass *pass)
         return;
     if (pass->listing.truncated)
         notice_add(scan->notices, "artifact_skipped",
-                   IN_FOLDER " has more than %d entries, folders nested too deeply, or links that "
-                             "are slow to follow, so the deepest were not looked at.",
+                   IN_FOLDERS
+                   " have more than %d entries, folders nested too deeply, or links that "
+                   "are slow to follow, so the deepest were not looked at.",
                    OUTPUT_SCAN_MAX_SEEN);
     if (pass->excess)
         notice_add(scan->notices, "artifact_skipped",
-                   "Only %zu of the %zu new files in " IN_FOLDER " were kept as artifacts%s. Put "
+                   "Only %zu of the %zu new files in " IN_FOLDERS " were kept as artifacts%s. Put "
                    "many files in a zip.",
                    pass->copied, pass->copied + pass->excess,
                    pass->conversation ? "; the rest follow with later calls" : "");

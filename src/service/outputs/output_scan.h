@@ -1,4 +1,4 @@
-/* One scan of a sandbox's /workspace/outputs, which makes artifacts of what is new and finished. */
+/* One scan of /workspace/outputs and /mnt/data, which makes artifacts of new, finished files. */
 #pragma once
 
 #include "alcove/service/outputs/output_writer.h"

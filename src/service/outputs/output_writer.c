@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "alcove/base/folder_alias.h"
 #include "alcove/base/text.h"
 #include "alcove/service/outputs/artifact.h"
 
@@ -39,7 +40,7 @@ static void add_words(json_t *words, json_t *doc)
         add_words(words, member);
 }
 
-static bool mentions(struct output_writer *writer, const char *text)
+bool output_writer_mentions(struct output_writer *writer, const char *text)
 {
     bool any = false;
 
@@ -63,8 +64,10 @@ bool output_writer_is_foreground(const struct output_writer *writer)
 /* The file's name counts most. Else a server in the background would keep others' files waiting. */
 static int likelihood(struct output_writer *writer, const char *path)
 {
-    return 4 * mentions(writer, text_last_part(path)) + 2 * output_writer_is_foreground(writer) +
-           mentions(writer, ARTIFACT_FOLDER);
+    return 4 * output_writer_mentions(writer, text_last_part(path)) +
+           2 * output_writer_is_foreground(writer) +
+           output_writer_mentions(writer,
+                                  folder_alias_in_data(path) ? FOLDER_ALIAS_DATA : ARTIFACT_FOLDER);
 }
 
 static bool saw_change(const struct output_writer *writer, const struct sandbox_entry *entry)

@@ -1,11 +1,13 @@
 #include "service/slots/attachment_sync.h"
 #include "alcove/base/mem.h"
+#include "alcove/base/text.h"
 #include "alcove/service/core/notice.h"
 #include "alcove/service/slots/capacity.h"
 #include "alcove/service/storage/attachment_blob.h"
 #include "service/core/wakeup.h"
 #include "service/slots/durable.h"
 #include "service/slots/slot_private.h"
+#include "service/storage/attachment_name.h"
 
 #define CHUNK_BYTES (256U << 10)
 #define MAX_FAILURES 4 /* in one delivery, so that a full disk does not make every call slow */
@@ -80,13 +82,48 @@ static int deliver_all(struct sandbox_slot *slot, json_t *notices, struct error 
     return rows ? 0 : -1;
 }
 
+/* A typed name that several have is the newest one's. */
+static void pair_names(const json_t *rows, struct buf *pairs)
+{
+    AUTO_JSON json_t *taken = json_object();
+
+    for (enum attachment_name_form form = 0; form < ATTACHMENT_NAME_FORMS; form++)
+        DOC_EACH (row, rows) {
+            const char *name = doc_text(row, "name");
+            AUTO_FREE char *typed = attachment_name_typed(name, form);
+
+            if (text_equal(typed, name) || json_object_get(taken, typed))
+                continue;
+            json_object_set_nocheck(taken, typed, json_true());
+            buf_printf(pairs, "%s%c%s%c", typed, '\0', name, '\0');
+        }
+}
+
+/* After a change, its answer also says that the sandbox's copies of the uploads are up to date. */
+static int name_all(struct sandbox_slot *slot, bool has_changed, struct error *err)
+{
+    AUTO_BUF struct buf pairs = BUF_INIT(SANDBOX_ARRANGE_MAX);
+    AUTO_JSON json_t *rows =
+        attachment_name_list_unusual(slot->service->db, slot->conversation, err);
+    struct sandbox_arrangement step = {SANDBOX_NAME_UPLOADS, .text = &pairs};
+
+    if (!rows)
+        return -1;
+    pair_names(rows, &pairs);
+    /* As with a file that can't be put, the next call tries again. */
+    if ((has_changed || pairs.length) &&
+        slot->sandbox->ops->arrange(slot->sandbox, &step, NULL, err) < 0)
+        slot->attachments_changed = true;
+    return 0;
+}
+
 int attachment_sync(struct sandbox_slot *slot, json_t *notices, struct error *err)
 {
     int64_t was = slot->delivered;
 
     if (!atomic_exchange(&slot->attachments_changed, false))
         return 0;
-    if (deliver_all(slot, notices, err) < 0) {
+    if (deliver_all(slot, notices, err) < 0 || name_all(slot, slot->delivered != was, err) < 0) {
         slot->attachments_changed = true;
         return -1;
     }

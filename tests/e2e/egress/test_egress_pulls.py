@@ -31,6 +31,11 @@ def test_a_link_becomes_an_attachment_whatever_the_sandbox_may_reach(sandbox):
     assert run["stdout"].startswith(hashlib.sha256(noise(3000000)).hexdigest())
 
 
+def test_a_pulled_file_opens_by_the_name_that_one_would_type(sandbox):
+    pull(sandbox, "http://allowed.test/Ma%CC%88rz%C2%A01.csv")
+    assert sandbox.run("test -f 'uploads/M\u00e4rz 1.csv'")["exit_code"] == 0
+
+
 def test_a_fragment_does_not_spoil_a_relative_redirect(internet, sandbox):
     def redirect(request):
         request.reply(b"", 200 if "csv" in request.path else 302, {"Location": "f.csv"})

@@ -69,7 +69,7 @@ def test_an_attachment_that_code_is_in_the_way_of_gets_a_notice_and_holds_no_oth
     run = conversation.run(
         "cat uploads/b.txt && echo changed >uploads/b.txt && rmdir uploads/a.txt"
     )
-    assert (output(run), notices(run)) == ("b", ["attachment_missing"])
+    assert (output(run), notices(run)) == ("b", ["attachment_missing", "not_delivered"])
     run = conversation.run("cat uploads/*")
     assert (output(run), notices(run)) == ("achanged\n", [])
 

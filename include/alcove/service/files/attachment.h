@@ -28,6 +28,9 @@ json_t *attachment_commit(struct attachment_draft *draft, bool *created, struct 
 void attachment_draft_free(struct attachment_draft *draft);
 DEFINE_AUTO(struct attachment_draft *, attachment_draft_free);
 
+/* The name of the one that a caller means, who may have typed it. The caller frees it. */
+char *attachment_find_name(struct db *db, int64_t conversation, const char *name,
+                           struct error *err);
 int attachment_delete(struct service *service, int64_t conversation, const char *name,
                       struct error *err);
 json_t *attachment_list(struct db *db, int64_t conversation, const struct page *page,

@@ -1,7 +1,7 @@
 /*
- * When the files in /workspace/outputs become artifacts: around each run, when a tool writes one,
- * when a client lists them, at a turn's end, when the sandbox comes to rest, and before a disk
- * goes.
+ * When the files in /workspace/outputs and /mnt/data become artifacts: around each run, when a tool
+ * writes one, when a client lists them, at a turn's end, when the sandbox comes to rest, and before
+ * a disk goes.
  */
 #pragma once
 

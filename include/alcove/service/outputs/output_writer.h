@@ -10,6 +10,7 @@
 struct output_writer {
     struct output_writer *next;
     struct run *run;
+    int64_t began;                 /* monotonic */
     struct sandbox_listing before; /* /workspace/outputs when it started */
     json_t *words;                 /* of its request; made when they are needed */
     json_t *contested;             /* the paths that a run which has ended was as likely to write */
@@ -25,5 +26,7 @@ struct output_writer_guess {
 struct output_writer_guess output_writer_guess(struct output_writer *all,
                                                const struct output_writer *ending,
                                                const struct sandbox_entry *entry);
+/* Whether its request has each word of the text. */
+bool output_writer_mentions(struct output_writer *writer, const char *text);
 bool output_writer_is_foreground(const struct output_writer *writer);
 void output_writer_release(struct output_writer *writer);

@@ -50,6 +50,7 @@ struct run {
     struct caller caller;
     json_t *body;    /* NULL if it was read back */
     json_t *request; /* as a trace keeps it */
+    bool is_from_tool;
     int wake_fd; /* an eventfd that tells its supervisor of `stop_as`, its console and readers */
     struct console *console; /* NULL unless it is interactive */
 

@@ -73,19 +73,29 @@ static int pull_link(struct request *request, struct error *err)
     return reply_json(request, created ? 201 : 200, shown);
 }
 
+static char *find_name(struct request *request, struct error *err)
+{
+    return attachment_find_name(request->db, request->conversation->serial,
+                                request_param(request, "name"), err);
+}
+
 static int get_attachment(struct request *request, struct error *err)
 {
-    const char *name = request_param(request, "name");
-    struct blob *blob =
-        attachment_blob_open(request->service, request->conversation->serial, name, err);
+    AUTO_FREE char *name = find_name(request, err);
+    struct blob *blob;
 
+    if (!name)
+        return -1;
+    blob = attachment_blob_open(request->service, request->conversation->serial, name, err);
     return conversations_reply_blob(request, blob, name, media_type_of(name), err);
 }
 
 static int delete_attachment(struct request *request, struct error *err)
 {
-    return attachment_delete(request->service, request->conversation->serial,
-                             request_param(request, "name"), err);
+    AUTO_FREE char *name = find_name(request, err);
+
+    return name ? attachment_delete(request->service, request->conversation->serial, name, err)
+                : -1;
 }
 
 static int list_attachments(struct request *request, struct error *err)

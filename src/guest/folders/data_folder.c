@@ -1,0 +1,96 @@
+#include "guest/folders/data_folder.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "alcove/base/folder_alias.h"
+#include "alcove/base/fs.h"
+#include "guest/folders/typed_names.h"
+#include "guest/folders/upload_copy.h"
+#include "guest/listing.h"
+
+#define DRAFT "draft"
+#define MOST_UPLOADS 10000
+
+static int open_own(int dir, const char *path)
+{
+    return fs_openat2(dir, path, O_DIRECTORY, RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
+}
+
+int data_folder_open(const struct guest *guest)
+{
+    return open_own(guest->workdir, FOLDER_ALIAS_DATA_PLACE);
+}
+
+/* Whoever may write in the workdir may write in it. */
+static int make_like_workdir(const struct guest *guest, int parent, const char *name)
+{
+    AUTO_FD int dir = -1;
+    struct stat top;
+
+    mkdirat(parent, name, 0755);
+    if ((dir = open_own(parent, name)) < 0 || fstat(guest->workdir, &top) < 0 ||
+        fchown(dir, top.st_uid, top.st_gid) < 0 || fchmod(dir, top.st_mode & 07777) < 0)
+        return -1;
+    return TAKE_FD(dir);
+}
+
+static void copy_uploads(const struct guest *guest, int dir)
+{
+    AUTO_FD int uploads = upload_copy_open_folder(guest);
+    AUTO(closedir) DIR *items = fs_list(uploads, ".", &(struct error){0});
+    struct upload_copies copies = {guest, UPLOAD_COPY_IN_DATA, uploads, .dir = dir};
+    const struct dirent *item;
+
+    for (int seen = 0; items && seen < MOST_UPLOADS && (item = fs_next(items)); seen++)
+        if (item->d_type != DT_LNK)
+            upload_copy_make(&copies, item->d_name);
+}
+
+/* It gets its name last, so that a crash leaves none that lacks an upload. */
+void data_folder_make(const struct guest *guest)
+{
+    AUTO_FD int dir = data_folder_open(guest), parent = -1;
+
+    if (dir >= 0 ||
+        (parent = make_like_workdir(guest, guest->workdir, FOLDER_ALIAS_DATA_PARENT)) < 0 ||
+        (dir = make_like_workdir(guest, parent, DRAFT)) < 0)
+        return;
+    /* For a repository that is made of the whole workdir. */
+    fs_create(parent, ".gitignore", 0644, "*\n", 2, &(struct error){0});
+    copy_uploads(guest, dir);
+    renameat(parent, DRAFT, guest->workdir, FOLDER_ALIAS_DATA_PLACE);
+}
+
+void data_folder_update(const struct guest *guest, const char *name)
+{
+    AUTO_FD int dir = data_folder_open(guest);
+    AUTO_FD int uploads = dir < 0 ? -1 : upload_copy_open_folder(guest);
+    struct upload_copies copies = {guest, UPLOAD_COPY_IN_DATA, uploads, .dir = dir};
+
+    if (dir >= 0 && upload_copy_make(&copies, name) < 0 && upload_copy_is_untouched(&copies, name))
+        unlinkat(dir, name, 0);
+}
+
+static bool is_upload(struct upload_copies *copies, const struct listing_item *item)
+{
+    return !strchr(item->name, '/') &&
+           (upload_copy_is_marked(copies->use, item->name, item->entry.size,
+                                  item->entry.modified_ns) ||
+            typed_names_is_link(copies->dir, item->name) ||
+            upload_copy_is_current(copies, item->name));
+}
+
+bool data_folder_list(const struct guest *guest, int dir, enum wire_listing_kind kind,
+                      uint32_t most, struct buf *entries)
+{
+    AUTO_BUF struct buf all = BUF_INIT(entries->limit);
+    AUTO_FD int uploads = upload_copy_open_folder(guest);
+    struct upload_copies copies = {guest, UPLOAD_COPY_IN_DATA, uploads, .dir = dir};
+    bool whole = listing_make(guest, dir, kind, most, &all);
+
+    for (struct listing_item item = {0}; listing_next(&all, &item);)
+        if (!is_upload(&copies, &item))
+            whole &= listing_add(entries, FOLDER_ALIAS_DATA_PLACE "/", item.name, item.entry);
+    return whole;
+}
