@@ -177,6 +177,7 @@ struct sandbox_entry wire_codec_entry(const struct wire_entry *reported)
                                   .changed_ns = reported->changed_ns};
 }
 
+/* NOLINTNEXTLINE(misc-redundant-expression): they are set in two headers */
 _Static_assert(SANDBOX_ARRANGE_MAX == WIRE_ARRANGE_MAX, "a text must fit");
 
 struct wire_guest_request wire_codec_arrangement(const struct sandbox_arrangement *arrangement)

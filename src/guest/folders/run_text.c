@@ -100,9 +100,11 @@ static void follow(struct search *search, const char *before, const char *word)
     else if (text_equal(before, "cd"))
         enter(search, word, strlen(word));
     else if (text_equal(before, "require"))
-        add_script(search, module = mem_printf("%s.js", word));
+        module = mem_printf("%s.js", word);
     else if (text_equal(before, "import") || text_equal(before, "from") || text_equal(before, "-m"))
-        add_script(search, module = mem_printf("%s.py", word));
+        module = mem_printf("%s.py", word);
+    if (module)
+        add_script(search, module);
 }
 
 /* By position, since the text grows meanwhile. */

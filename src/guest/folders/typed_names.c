@@ -78,8 +78,10 @@ void typed_names_show_only(struct typed_names *names, const struct guest *guest,
 
     if (!names->pairs.length)
         return;
-    arrange(names, uploads = upload_copy_open_folder(guest), text);
-    arrange(names, data = data_folder_open(guest), text);
+    uploads = upload_copy_open_folder(guest);
+    data = data_folder_open(guest);
+    arrange(names, uploads, text);
+    arrange(names, data, text);
     names->any_hidden = text != NULL;
 }
 

@@ -125,9 +125,8 @@ int upload_copy_make(struct upload_copies *copies, const char *name)
 
     if (upload < 0 || fstat(upload, &facts) < 0)
         return -1;
-    file = copy = duplicate(copies, upload, &facts);
-    if (file < 0 && copies->use == UPLOAD_COPY_IN_DATA)
-        file = upload;
+    copy = duplicate(copies, upload, &facts);
+    file = copy < 0 && copies->use == UPLOAD_COPY_IN_DATA ? upload : copy;
     if (file < 0 || mark(copies, file, name, &facts) < 0)
         return -1;
     return files_put_in_place(file, copies->dir, name);
