@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <strings.h>
+#include <sys/statvfs.h>
 
 #include "alcove/base/clock.h"
 #include "alcove/base/fs.h"
@@ -10,8 +11,9 @@
 #include "guest/listing.h"
 
 #define MOST_DEPTH 8
-/* What a run that wrote nothing can cost. */
+/* What is read of the folders in which no name has changed. */
 #define QUIET_FOLDERS 48
+#define QUIET_FOLDERS_OF_STILL_DISK 6
 #define QUIET_ENTRIES 512
 #define QUIET_ENTRIES_EACH 128
 
@@ -22,6 +24,7 @@ struct walk {
     struct buf *entries;
     struct buf folders; /* of the next level: paths that end with "/" and a NUL */
     unsigned quiet_folders, quiet_entries;
+    bool is_still; /* only files that were there can have been written to */
 };
 
 static bool is_among(const char *word, const char *const *words)
@@ -94,7 +97,7 @@ static void visit(struct walk *walk, int dir, const char *folder, const struct d
 
 static bool goes_on(const struct walk *walk)
 {
-    return walk->room && clock_mono_ms() < walk->deadline;
+    return walk->room && (!walk->is_still || walk->quiet_folders <= QUIET_FOLDERS_OF_STILL_DISK) && clock_mono_ms() < walk->deadline;
 }
 
 static void read_folder(struct walk *walk, const char *folder)
@@ -121,11 +124,23 @@ static void read_folder(struct walk *walk, const char *folder)
     }
 }
 
-void documents_find(const struct guest *guest, int64_t since_ns, uint32_t most, struct buf *entries)
+static bool has_changed(const struct guest *guest, struct documents_disk *disk, int64_t since_ns)
+{
+    struct statvfs now;
+
+    if (fstatvfs(guest->workdir, &now) < 0 || !now.f_files)
+        return true;
+    if (now.f_bfree != disk->free_blocks || now.f_ffree != disk->free_files)
+        *disk = (struct documents_disk){now.f_bfree, now.f_ffree, clock_wall_ms() * 1000000};
+    return disk->changed_ns >= since_ns;
+}
+
+void documents_find(const struct guest *guest, struct documents_disk *disk, int64_t since_ns, uint32_t most, struct buf *entries)
 {
     struct walk walk = {guest, since_ns, clock_mono_ms() + DOCUMENTS_MOST_MS,
                         most,  entries,  .folders = BUF_INIT(entries->limit)};
 
+    walk.is_still = !has_changed(guest, disk, since_ns);
     read_folder(&walk, "");
     for (int depth = 1; depth < MOST_DEPTH && walk.folders.length; depth++) {
         AUTO_BUF struct buf level = walk.folders;

@@ -11,7 +11,6 @@
 #include "alcove/base/scope.h"
 #include "alcove/base/text.h"
 #include "guest/files.h"
-#include "guest/folders/documents.h"
 #include "guest/folders/upload_copy.h"
 #include "guest/listing.h"
 
@@ -183,7 +182,7 @@ void undelivered_find(const struct guest *guest, struct undelivered_known *known
     AUTO_FREE struct document *documents = NULL;
     struct check check = {.guest = guest, .since_ns = since_ns};
 
-    documents_find(guest, since_ns, most, &found);
+    documents_find(guest, &known->disk, since_ns, most, &found);
     if (!found.length)
         return;
     check.end = check.documents = documents = mem_zero(most, sizeof(*documents));

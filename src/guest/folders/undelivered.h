@@ -1,7 +1,7 @@
 /* Which of the documents that a run has left the user lacks. */
 #pragma once
 
-#include "guest/guest.h"
+#include "guest/folders/documents.h"
 
 #define UNDELIVERED_MOST_KNOWN 4096
 
@@ -15,6 +15,7 @@ struct undelivered_known {
         int64_t modified_ns;
     } files[UNDELIVERED_MOST_KNOWN];
     size_t count; /* of all that there have been */
+    struct documents_disk disk;
 };
 
 void undelivered_note_put(struct undelivered_known *known, int file);
