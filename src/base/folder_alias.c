@@ -11,6 +11,8 @@ const struct folder_alias folder_aliases[] = {
     {FOLDER_ALIAS_DATA, DATA_TARGET},
     {"/mnt/user-data", "/workspace"}, /* so that its uploads and outputs are real folders */
     {"/mnt/outputs", "/workspace/outputs"},
+    {"/mnt/skills/public", "/workspace/skills"},
+    {"/mnt/skills/user", "/workspace/skills"},
     {"/home/claude", "/workspace"},
     {"/home/sandbox", "/workspace"},
     {0},

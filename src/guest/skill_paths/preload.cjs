@@ -11,7 +11,8 @@ const skill = process.env.SKILL_DIR;
 const { existsSync: exists } = fs;
 
 /** @param {string | undefined} place */
-const inSkill = (place) => `${place}/`.startsWith(`${skill}/`);
+const inSkill = (place) =>
+  place && exists(place) && `${fs.realpathSync.native(place)}/`.startsWith(`${skill}/`);
 
 /** @param {unknown} given @returns {string | undefined} */
 function elsewhere(given, writes = false) {

@@ -69,7 +69,8 @@ def to_examine(path: Any, *_: object, **__: object) -> str | None:
     if not found or found in listed_folders or not exists(f"{found}/"):
         return found
     main = getattr(sys.modules["__main__"], "__file__", "")
-    return found if in_skill(main) or in_skill(os.getcwd()) else None
+    is_the_skills = main and in_skill(os.path.realpath(main))
+    return found if is_the_skills or in_skill(os.getcwd()) else None
 
 
 class Retried:
@@ -170,7 +171,7 @@ def find_script() -> None:
         return
     if found := elsewhere(script):
         os.execv(sys.executable, [*command[: -len(sys.argv)], found, *sys.argv[1:]])
-    if in_skill(os.path.abspath(script)):
+    if in_skill(os.path.realpath(script)):
         sys.argv[1:] = map(find_argument, sys.argv[1:])
 
 

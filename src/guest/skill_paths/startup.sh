@@ -3,13 +3,18 @@
 # A command becomes a function that does so only if a line of the script gives it one of the skill's
 # names. Python and Node see to their own; see sitecustomize.py.
 
+# The skill may have been entered through a link.
+_alcove_in_skill() {
+    [[ $PWD/ == "$SKILL_DIR"/* || . -ef $SKILL_DIR ]]
+}
+
 # Adds to `found` what the word is meant to be. $2 is "reads" if it is sure to be only read.
 _alcove_find() {
     local word=$1 use=$2 top=${1#./} IFS=
     top=${top%%/*}
     if [[ -z $top || $word == *..* || -e $word || -L $word ]]; then
         :
-    elif [[ $PWD/ == "$SKILL_DIR"/* && ! -e $top && ($top == outputs || $top == uploads) ]]; then
+    elif [[ ($top == outputs || $top == uploads) && ! -e $top ]] && _alcove_in_skill; then
         word=/workspace/$word
     elif [[ $use == writes ]]; then
         :
@@ -79,7 +84,7 @@ _alcove_start() {
     for name in "$SKILL_DIR"/*; do
         [[ $text != *"${name##*/}"* ]] || names+=("${name##*/}")
     done
-    if [[ $PWD/ == "$SKILL_DIR"/* || $text == *SKILL_DIR* || $text == *skills/* ]]; then
+    if [[ $text == *SKILL_DIR* || $text == *skills/* ]] || _alcove_in_skill; then
         names+=(outputs uploads)
     fi
     set -f

@@ -175,6 +175,16 @@ def test_a_model_that_forgets_the_argument_gets_the_skill_but_not_its_keys(works
     assert "No such file" in hidden
 
 
+@pytest.mark.parametrize("kind", ["public", "user"])
+def test_the_skills_are_where_claude_s_sandbox_has_them_too(config, kind):
+    conversation, known = config.conversation(), f"/mnt/skills/{kind}/kit"
+    assert "ref" in tool(conversation, "read_file", path=f"{known}/references/r.txt")
+    command = f"echo f >/tmp/f; python {known}/scripts/stamp.py /tmp/f; cat /tmp/f"
+    assert tool(conversation, "run_shell", command=command) == "f stamped ref\n"
+    command = f"cd {known} && python scripts/notes.py && ls /mnt/skills/{kind}"
+    assert tool(conversation, "run_shell", command=command) == "1\nkit\n"
+
+
 def test_other_agents_marks_for_the_folder_are_filled_in(workspace):
     config, body = Config(workspace), "Run {baseDir}/a.sh, then ${CLAUDE_SKILL_DIR}/b.sh.\n"
     add_skill(workspace, {"SKILL.md": skill_md("kit", body=body)})
