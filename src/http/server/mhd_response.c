@@ -3,6 +3,7 @@
 
 #include "alcove/base/log.h"
 #include "alcove/http/server/throttle.h"
+#include "http/preview/error_page.h"
 #include "http/server/steps.h"
 
 #define STREAM_BLOCK_BYTES ((size_t)64 << 10)
@@ -67,8 +68,11 @@ static struct MHD_Response *respond_with_problem(struct exchange *exchange)
     problem =
         dialect ? dialect->problem(&exchange->request, err, &exchange->status) : reply_problem(err);
     json_object_update_missing(problem, exchange->problem_members);
-    response =
-        respond_with_json(problem, dialect ? "application/json" : "application/problem+json");
+    if (error_page_is_wanted(&exchange->request))
+        response = error_page_respond(err);
+    else
+        response =
+            respond_with_json(problem, dialect ? "application/json" : "application/problem+json");
     if (!response)
         return NULL;
     if (err->kind == ERROR_UNAUTHENTICATED)
