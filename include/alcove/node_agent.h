@@ -52,12 +52,13 @@ enum node_agent_op {
     NODE_AGENT_CLOSE,   /* target */
     NODE_AGENT_ARRANGE, /* as NODE_AGENT_FILE, with the request's file as the body, and process */
 
-    NODE_AGENT_TOOL,   /* `number` is a node_agent_tool, and the body its executable */
-    NODE_AGENT_START,  /* process, tool as `number`, a wire_program; WIRE_STARTED, then WIRE_EXITED
-                        */
-    NODE_AGENT_TELL,   /* target, process: WIRE_KILL or WIRE_SIGNAL */
-    NODE_AGENT_RESIZE, /* target, process */
-    NODE_AGENT_FORGET, /* target */
+    NODE_AGENT_TOOL,    /* `number` is a node_agent_tool, and the body its executable */
+    NODE_AGENT_START,   /* process, tool as `number`, a wire_program; WIRE_STARTED, then WIRE_EXITED
+                         */
+    NODE_AGENT_TELL,    /* target, process: WIRE_KILL or WIRE_SIGNAL */
+    NODE_AGENT_RESIZE,  /* target, process */
+    NODE_AGENT_FORGET,  /* target */
+    NODE_AGENT_OBSERVE, /* target; gives `observation` */
     NODE_AGENT_KILL_TAGGED, /* process */
     NODE_AGENT_KILL_ALL,    /* and tells of no exit, since the sandbox is about to end */
 

@@ -16,6 +16,7 @@
 
 #include "alcove/base/error.h"
 #include "alcove/base/id.h"
+#include "alcove/base/observation.h"
 
 /* The host ids that Alcove uses, in the gap between systemd's container and foreign ranges. */
 #define WIRE_SERVER_ID 0x70000000U
@@ -189,6 +190,7 @@ enum wire_guest_op {
     WIRE_PROCESS, /* [a warm spare's socket]; the channel then takes wire_process_request */
     WIRE_KILL_TAGGED,
     WIRE_COUNT_PROGRAMS, /* gives as `usage.processes` the runs of which any process is left */
+    WIRE_OBSERVE,        /* a run's `number` as the tag; gives `observation` */
     WIRE_FILE_OPEN,      /* path; gives `file`, and a descriptor if that is a regular file */
     WIRE_FILE_CREATE,    /* gives a descriptor to a file with no name yet */
     WIRE_FILE_COMMIT,    /* path, [that descriptor] */
@@ -287,7 +289,8 @@ enum wire_outcome {
     WIRE_DONE,
     WIRE_FAILED,   /* see `error` */
     WIRE_READY,    /* a spare is waiting, or `warm` is 0 because none will come */
-    WIRE_STARTING, /* sent before the program can run, so that without it a retry is safe */
+    WIRE_STARTING, /* sent before the program can run, so that without it a retry is safe; gives
+                      `number` */
     WIRE_EXITED,
     WIRE_STARTED /* gives `pid`, and the master of its terminal if it has one */
 };
@@ -301,8 +304,8 @@ struct wire_reply {
         struct {
             int32_t status; /* as from wait() */
             uint32_t killed;
-            uint32_t left_children; /* only from an agent's subreaper */
-            uint32_t drops;         /* how often output of ended runs has been thrown away */
+            uint32_t left_children;
+            uint32_t drops; /* how often output of ended runs has been thrown away */
             uint64_t peak_memory_bytes;
         } exited;
         struct {
@@ -311,6 +314,8 @@ struct wire_reply {
         } copied;
         int64_t stamp;
         struct wire_usage usage;
+        struct observation observation;
+        uint32_t number; /* by which init knows a run */
         struct wire_entry file;
         uint64_t layer_bytes;
         uint32_t languages; /* a bit for each language_id whose interpreter is on the PATH */

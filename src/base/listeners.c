@@ -33,6 +33,11 @@ void listeners_add(struct listeners *listeners, int family, const uint32_t bound
         listeners->found = address;
 }
 
+bool listeners_has(const uint64_t *ports, uint16_t port)
+{
+    return ports[port / 64] >> port % 64 & 1;
+}
+
 bool listeners_connect(const struct listeners *listeners, int socket, int timeout_ms)
 {
     struct pollfd done = {.fd = socket, .events = POLLOUT};

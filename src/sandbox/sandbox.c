@@ -28,6 +28,7 @@ void sandbox_unref(struct sandbox *sandbox)
         return;
     context_end_all(sandbox);
     json_decref(sandbox->injected);
+    json_decref(sandbox->previews_told);
     json_decref(sandbox->resources);
     mask_unref(sandbox->mask);
     sandbox_listing_release(&sandbox->outputs.seen);

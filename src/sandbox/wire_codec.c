@@ -163,6 +163,7 @@ struct sandbox_exit wire_codec_exit(const struct wire_reply *reply)
     return (struct sandbox_exit){.code = WIFEXITED(status) ? WEXITSTATUS(status) : -1,
                                  .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0,
                                  .killed = reply->exited.killed != 0,
+                                 .left_children = reply->exited.left_children != 0,
                                  .drops = reply->exited.drops,
                                  .peak_memory_bytes = reply->exited.peak_memory_bytes & INT64_MAX};
 }

@@ -5,6 +5,8 @@
 
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "alcove/service/execution/run_show.h"
+#include "alcove/service/network/preview_address.h"
 
 #define MOST_NAMED 30
 
@@ -61,18 +63,20 @@ static bool add_ending(const json_t *run, struct buf *text)
     return true;
 }
 
-bool result_text_of_run(const json_t *run, struct buf *text)
+bool result_text_of_run(struct run *run, const json_t *shown, struct buf *text)
 {
+    AUTO_JSON json_t *output = run_show_texts(run);
+    AUTO_JSON json_t *previews = preview_address_take_untold(run, doc_get(shown, "ports"));
     bool failed;
 
-    add_output("", doc_get(run, "stdout"), text);
-    add_output("[stderr]\n", doc_get(run, "stderr"), text);
-    failed = add_ending(run, text);
-    result_text_of_artifacts(doc_get(run, "artifacts"), text);
-    DOC_EACH (item, doc_get(run, "ports"))
+    add_output("", doc_get(output, "stdout"), text);
+    add_output("[stderr]\n", doc_get(output, "stderr"), text);
+    failed = add_ending(shown, text);
+    result_text_of_artifacts(doc_get(shown, "artifacts"), text);
+    DOC_EACH (item, previews)
         buf_printf(text, "[The user can open port %" PRId64 " at %s]\n", doc_int(item, "port"),
                    doc_text(item, "url"));
-    DOC_EACH (item, doc_get(run, "notices"))
+    DOC_EACH (item, doc_get(shown, "notices"))
         buf_printf(text, "[%s]\n", doc_text(item, "detail"));
     if (!text->length)
         buf_puts(text, "[It succeeded, and printed nothing.]\n");

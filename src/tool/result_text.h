@@ -2,10 +2,10 @@
 #pragma once
 
 #include "alcove/base/buf.h"
-#include "alcove/schema/doc.h"
+#include "alcove/service/runs/run.h"
 
-/* `run` is as from run_show(). Gives whether it has failed. */
-bool result_text_of_run(const json_t *run, struct buf *text);
+/* `shown` is from run_show(). Gives whether it has failed. Its previews then count as told. */
+bool result_text_of_run(struct run *run, const json_t *shown, struct buf *text);
 void result_text_of_artifacts(const json_t *artifacts, struct buf *text);
 /* Such as "12 bytes" or "3.4 MB". */
 void result_text_of_size(int64_t bytes, struct buf *text);

@@ -290,7 +290,7 @@ static void tell_run(struct tool_result *result)
     const json_t *failure;
 
     result->shown_run = run_show(run, run->body ? run->body : defaults, false);
-    result->is_error = result_text_of_run(result->shown_run, &result->text);
+    result->is_error = result_text_of_run(run, result->shown_run, &result->text);
     json_array_extend(result->artifacts, doc_get(result->shown_run, "artifacts"));
     if ((failure = failure_of(result)))
         set_problem(result, doc_text(failure, "code"), doc_text(failure, "detail"));

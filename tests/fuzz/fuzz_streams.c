@@ -7,6 +7,8 @@
 #include "alcove/sandbox/kernel_protocol.h"
 #include "alcove/service/runs/capture.h"
 #include "fuzz.h"
+#include "service/runs/screen.h"
+#include "service/runs/traceback.h"
 #include "tool/textfile.h"
 
 #define MARKER \
@@ -41,6 +43,41 @@ static void check_output(struct input input)
     REQUIRE(text_count(json_string_value(cut), json_string_length(cut)) <= most);
     REQUIRE(truncated == !json_equal(cut, whole));
     buf_release(&capture.text);
+}
+
+static struct capture draw(struct input text, size_t piece, struct mask *mask)
+{
+    AUTO(screen_free) struct screen *screen = screen_new(&CAPTURE_INIT, mask);
+
+    while (text.length) {
+        struct input some = fuzz_piece(&text, piece);
+
+        screen_add(screen, some.bytes, some.length, mask);
+    }
+    return screen_show(screen);
+}
+
+static void check_screen(struct input input)
+{
+    size_t piece = (size_t)fuzz_byte(&input) + 1;
+    AUTO(mask_unref) struct mask *mask = mask_new();
+    AUTO_JSON json_t *mended = doc_stringn(input.bytes, input.length), *shown = NULL, *cut = NULL;
+    struct capture whole, pieces;
+
+    mask_add(mask, "", "hunter2", true);
+    whole = draw(input, SIZE_MAX, mask);
+    pieces = draw(input, piece, mask);
+    REQUIRE(fuzz_same(&whole.text, &pieces.text) && !holds(&whole.text, "hunter2"));
+    REQUIRE(!screen_is_needed(buf_text(&whole.text), whole.text.length));
+    shown = capture_cut(&whole, SIZE_MAX, &(bool){false});
+    REQUIRE(screen_is_needed(input.bytes, input.length) || holds(&whole.text, "[secret:") ||
+            json_equal(shown, mended));
+    cut = traceback_cut(&whole, piece);
+    REQUIRE(text_valid(json_string_value(cut), json_string_length(cut)));
+    REQUIRE(text_count(json_string_value(cut), json_string_length(cut)) <=
+            piece + TRACEBACK_MAX_CHARS);
+    buf_release(&whole.text);
+    buf_release(&pieces.text);
 }
 
 static void mask_in_pieces(const struct mask *mask, __typeof__(mask_pass) pass, struct input text,
@@ -147,6 +184,10 @@ static void check_text_file(struct input input)
     check_text_file_in(input, "shift_jis");
 }
 
-const struct fuzz_part fuzz_parts[] = {{'o', check_output},    {'m', check_mask},
-                                       {'b', check_base64},    {'f', check_frames},
-                                       {'t', check_text_file}, {0}};
+const struct fuzz_part fuzz_parts[] = {{'o', check_output},
+                                       {'m', check_mask},
+                                       {'b', check_base64},
+                                       {'f', check_frames},
+                                       {'t', check_text_file},
+                                       {'s', check_screen},
+                                       {0}};

@@ -20,5 +20,7 @@ struct listeners {
 
 /* `bound` is an address of that family. One that loopback does not reach is left out. */
 void listeners_add(struct listeners *listeners, int family, const uint32_t bound[4], uint16_t port);
+/* `ports` is such a set as a `struct listeners` has. */
+bool listeners_has(const uint64_t *ports, uint16_t port);
 /* Connects a socket, which does not block, to `found`. */
 bool listeners_connect(const struct listeners *listeners, int socket, int timeout_ms);

@@ -15,6 +15,7 @@
 #include "alcove/base/id.h"
 #include "alcove/base/language.h"
 #include "alcove/base/lock.h"
+#include "alcove/base/observation.h"
 #include "alcove/mask/mask.h"
 #include "alcove/sandbox/config_values.h"
 
@@ -110,6 +111,8 @@ struct sandbox {
     struct mask *mask;
     struct sandbox_outputs outputs;
     atomic_uint drops_told; /* the caller's own note of a sandbox_exit's `drops` */
+    atomic_uint visits;     /* the caller's own count of connections from outside */
+    json_t *previews_told;  /* service/network/preview_address.c's state, under the slot's lock */
 };
 
 struct sandbox_layer {
@@ -216,6 +219,7 @@ struct sandbox_process {
     int ended;             /* becomes readable when wait() has its answer */
     pid_t pid;             /* inside the sandbox; only with `wants_pid` or a terminal */
     bool uses_spare, warm; /* the driver's own notes */
+    uint32_t number;       /* likewise */
 };
 
 #define SANDBOX_PROCESS_INIT \
@@ -224,7 +228,8 @@ struct sandbox_process {
 struct sandbox_exit {
     int code; /* -1 if a signal ended it */
     int signal;
-    bool killed;    /* by kill() or kill_tagged() */
+    bool killed; /* by kill() or kill_tagged() */
+    bool left_children;
     uint32_t drops; /* how often the sandbox has thrown output of ended runs' children away */
     uint64_t peak_memory_bytes;
 };
@@ -359,6 +364,9 @@ struct driver_ops {
     /* To the first process alone. Neither does anything once that has ended. */
     void (*signal)(struct sandbox *, struct sandbox_process *, int number);
     void (*resize)(struct sandbox *, struct sandbox_process *, struct sandbox_window);
+    /* What it and all that it started are doing, until forget(). It may fail while paused. */
+    int (*observe)(struct sandbox *, const struct sandbox_process *, struct observation *,
+                   struct error *);
     int (*wait)(struct sandbox *, struct sandbox_process *, struct sandbox_exit *, struct error *);
     /*
      * Kills a process that has not ended. Children that outlive it can go on printing, but a

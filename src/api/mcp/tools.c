@@ -18,9 +18,9 @@ json_t *mcp_tools_list(struct mcp_call *call, struct error *err)
     return tools ? json_pack("{s:o}", "tools", tools) : NULL;
 }
 
-static bool has_ended(const struct mcp_call *call, int64_t deadline)
+static bool has_result(const struct mcp_call *call, int64_t deadline)
 {
-    return !call->result.run || run_await(call->result.run, RUN_RUNNING, deadline) > RUN_RUNNING;
+    return !call->result.run || run_await_reply(call->result.run, deadline);
 }
 
 /* A wait for approval may outlast the caller's key, or their share in the conversation. */
@@ -61,9 +61,9 @@ json_t *mcp_tools_call(struct mcp_call *call, struct error *err)
     call->toolbox.detached = streams;
     if (tool_call(&call->toolbox, name, arguments, &call->result, err) < 0)
         return NULL;
-    if (streams && !has_ended(call, 0))
+    if (streams && !has_result(call, 0))
         return json_null();
-    while (!has_ended(call, clock_mono_ms() + PROGRESS_EVERY_MS))
+    while (!has_result(call, clock_mono_ms() + PROGRESS_EVERY_MS))
         if (request_abandoned(call->request))
             break;
     return finish_call(call, err);
@@ -92,7 +92,7 @@ static int next_message(void *context, int64_t deadline_ms, struct reply_stream_
     (void)deadline_ms; /* progress is due sooner */
     if (call->answered)
         return 0;
-    if (!call->reports || !has_ended(call, clock_mono_ms() + PROGRESS_EVERY_MS)) {
+    if (!call->reports || !has_result(call, clock_mono_ms() + PROGRESS_EVERY_MS)) {
         message->data = report_progress(call);
         return 1;
     }

@@ -72,12 +72,46 @@ pid_t group_fork(const struct guest *guest, unsigned number, struct error *err)
     return pid < 0 ? error_errno(err, "start a process") : pid;
 }
 
-void group_kill(const struct guest *guest, unsigned number)
+static void each_member(const struct guest *guest, unsigned number, void (*visit)(pid_t, void *),
+                        void *data)
 {
     AUTO_BUF struct buf members = BUF_INIT(MEMBERS_MAX);
+    char *next;
+
+    fs_read_file(guest->groups, path_of(number, "cgroup.procs").text, &members, &(struct error){0});
+    for (const char *at = buf_text(&members);; at = next) {
+        long pid = strtol(at, &next, 10);
+
+        if (next == at)
+            break;
+        if (pid > 1)
+            visit((pid_t)pid, data);
+    }
+}
+
+static void list_member(pid_t pid, void *data)
+{
+    struct observe_processes *processes = data;
+
+    if (processes->count < OBSERVE_MAX_PROCESSES)
+        processes->pids[processes->count++] = pid;
+}
+
+void group_list(const struct guest *guest, unsigned number, struct observe_processes *processes)
+{
+    each_member(guest, number, list_member, processes);
+}
+
+static void kill_member(pid_t pid, void *data)
+{
+    (void)data;
+    kill(pid, SIGKILL);
+}
+
+void group_kill(const struct guest *guest, unsigned number)
+{
     struct path state = path_of(number, "freezer.state");
     struct error err; /* what fails now is tried again */
-    char *next;
 
     if (guest->setup.unified) {
         fs_set(guest->groups, path_of(number, "cgroup.kill").text, &err, "1");
@@ -85,15 +119,7 @@ void group_kill(const struct guest *guest, unsigned number)
     }
     /* Frozen, they can't fork faster than they are killed. They die when they are thawed. */
     fs_set(guest->groups, state.text, &err, "FROZEN");
-    fs_read_file(guest->groups, path_of(number, "cgroup.procs").text, &members, &err);
-    for (const char *at = buf_text(&members);; at = next) {
-        long pid = strtol(at, &next, 10);
-
-        if (next == at)
-            break;
-        if (pid > 1)
-            kill((pid_t)pid, SIGKILL);
-    }
+    each_member(guest, number, kill_member, NULL);
     fs_set(guest->groups, state.text, &err, "THAWED");
 }
 

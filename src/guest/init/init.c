@@ -1,8 +1,8 @@
 /*
- * Pid 1 of a sandbox. It takes requests from the server alone, and reads nothing from the code that
- * it starts but its files. It stays outside the cgroup that is limited and frozen, so it answers
- * whatever that code does. When the control socket closes it exits, and the kernel ends the
- * sandbox's processes.
+ * Pid 1 of a sandbox. It takes requests from the server alone. Of the code that it starts it reads
+ * only its files, what /proc shows, and the length of a sleep. It stays outside the cgroup that is
+ * limited and frozen, so it answers whatever that code does. When the control socket closes it
+ * exits, and the kernel ends the sandbox's processes.
  */
 #include <fcntl.h>
 #include <linux/netlink.h>
@@ -110,10 +110,12 @@ static void dispatch(struct process_table *table, const struct wire_guest_reques
         guest_reply(call.channel, &(struct wire_reply){.usage.processes = process_count(table)},
                     NULL);
     } else if (folders_takes(request->op)) {
-        if (folders_handle(&folders, &call,
-
-                           &err) < 0)
+        if (folders_handle(&folders, &call, &err) < 0)
             guest_refuse(call.channel, &err);
+    } else if (request->op == WIRE_OBSERVE) {
+        guest_reply(call.channel,
+                    &(struct wire_reply){.observation = process_observe(table, request->tag)},
+                    NULL);
     } else if (file_handlers[request->op](&call, &err) < 0) {
         guest_refuse(call.channel, &err);
     }

@@ -211,7 +211,8 @@ static int start(const struct guest *guest, struct process *process,
         place_script(guest, process, &program, err) < 0 ||
         (request->columns && (master = login_open_terminal(request, fds, err)) < 0))
         return -1;
-    guest_reply(process->channel, &(struct wire_reply){.outcome = WIRE_STARTING}, NULL);
+    guest_reply(process->channel, &(struct wire_reply){WIRE_STARTING, .number = process->group},
+                NULL);
     if (hand_to_spare(guest, process, request, fds, err) < 0)
         return -1;
     process->state = RUNNING;
@@ -272,6 +273,18 @@ void process_kill_tagged(struct process_table *table, uint64_t tag)
             start_killing(process);
             group_kill(table->guest, process->group); /* before the server is answered */
         }
+}
+
+struct observation process_observe(const struct process_table *table, uint64_t number)
+{
+    struct observe_processes processes = {0};
+
+    for (const struct process *process = table->first; process; process = process->next)
+        if (process->group && process->group == number) {
+            processes.first = process->pid;
+            group_list(table->guest, process->group, &processes);
+        }
+    return observe(&processes);
 }
 
 static void note_exit(struct process *process, int status, const struct rusage *usage)
@@ -356,6 +369,15 @@ size_t process_count(struct process_table *table)
     return count;
 }
 
+static bool has_members(const struct guest *guest, const struct process *process)
+{
+    struct observe_processes processes = {0};
+
+    if (process->group)
+        group_list(guest, process->group, &processes);
+    return processes.count > 0;
+}
+
 static void advance(const struct process_table *table, struct process *process, bool sweeping)
 {
     const struct guest *guest = table->guest;
@@ -371,6 +393,7 @@ static void advance(const struct process_table *table, struct process *process, 
         process->state = FINISHED;
         sweeping = true;
         process->exit.exited.drops = table->drops;
+        process->exit.exited.left_children = has_members(guest, process);
         if (process->channel >= 0)
             guest_reply(process->channel, &process->exit, NULL);
     }

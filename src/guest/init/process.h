@@ -26,6 +26,8 @@ void process_open(struct process_table *table, int channel, int spare);
 void process_kill_tagged(struct process_table *table, uint64_t tag);
 /* The runs of which a process is left that is not being killed. */
 size_t process_count(struct process_table *table);
+/* Of a run that is unknown or gone, it shows no processes. */
+struct observation process_observe(const struct process_table *table, uint64_t number);
 void process_reap(struct process_table *table);
 
 /* One turn of the event loop: what to wait for and until when, then what came of it. */

@@ -14,6 +14,7 @@
 #include "alcove/base/text.h"
 #include "guest/login.h"
 #include "guest/node_agent/node_agent.h"
+#include "guest/observe.h"
 #include "guest/skills.h"
 
 #define KILL_WAIT_MS 5000
@@ -25,6 +26,7 @@ struct agent_run {
     uint32_t id;
     uint64_t tag;
     int subreaper; /* -1 once nothing of the run is left */
+    pid_t subreaper_pid, first_pid;
     int terminal;  /* its master, or -1 */
     int drains[2]; /* the output pipes, so that children which outlive it can go on printing */
     bool exited, left_children, forgotten;
@@ -131,7 +133,7 @@ static int launch(struct agent_run *run, const struct node_agent_call *call, str
         return -1;
     if (tool >= 0 && (theirs.fd[theirs.count++] = fcntl(tool, F_DUPFD_CLOEXEC, 0)) < 0)
         return error_errno(err, "pass the driver's program");
-    pid = fork();
+    pid = run->subreaper_pid = fork();
     if (pid == 0)
         subreaper_run(&program, &request, &theirs, socket, call->agent->lock, run->drains);
     if (pid > 0)
@@ -172,15 +174,35 @@ static void send_request(const struct agent_run *run, const struct wire_process_
         msg_send(run->subreaper, request, sizeof(*request), NULL, 0, &(struct error){0});
 }
 
+static struct agent_run *find_target(const struct node_agent_call *call)
+{
+    struct agent_run *run = call->agent->runs;
+
+    while (run && run->id != call->request.target)
+        run = run->next;
+    return run;
+}
+
+int agent_runs_observe(const struct node_agent_call *call, struct error *err)
+{
+    const struct agent_run *run = find_target(call);
+    struct observe_processes processes = {.first = run && !run->exited ? run->first_pid : 0};
+
+    (void)err;
+    if (run && run->subreaper >= 0)
+        observe_find_descendants(run->subreaper_pid, &processes);
+    node_agent_reply(call->agent, call->id,
+                     &(struct wire_reply){.observation = observe(&processes)}, NULL, 0);
+    return 0;
+}
+
 int agent_runs_control(const struct node_agent_call *call, struct error *err)
 {
     const struct wire_process_request *request = &call->request.process;
     const struct winsize size = {.ws_row = request->rows, .ws_col = request->columns};
-    struct agent_run *run = call->agent->runs;
+    struct agent_run *run = find_target(call);
 
     (void)err;
-    while (run && run->id != call->request.target)
-        run = run->next;
     if (run && call->request.op == NODE_AGENT_TELL)
         send_request(run, request);
     if (run && call->request.op == NODE_AGENT_RESIZE && run->terminal >= 0)
@@ -261,10 +283,12 @@ static void read_subreaper(struct node_agent *agent, struct agent_run *run)
             scope_close(&run->subreaper);
             reply = (struct wire_reply){WIRE_EXITED, .exited.status = SIGKILL};
         }
-        if (reply.outcome == WIRE_STARTED)
+        if (reply.outcome == WIRE_STARTED) {
+            run->first_pid = reply.pid;
             node_agent_reply(agent, run->id, &reply, NULL, 0);
-        else if (!run->exited)
+        } else if (!run->exited) {
             report_exit(agent, run, &reply);
+        }
     }
 }
 

@@ -90,6 +90,7 @@ static int (*const handlers[NODE_AGENT_OPS])(const struct node_agent_call *, str
     [NODE_AGENT_TELL] = agent_runs_control,
     [NODE_AGENT_RESIZE] = agent_runs_control,
     [NODE_AGENT_FORGET] = agent_runs_control,
+    [NODE_AGENT_OBSERVE] = agent_runs_observe,
     [NODE_AGENT_KILL_TAGGED] = agent_runs_kill,
     [NODE_AGENT_KILL_ALL] = agent_runs_kill,
     [NODE_AGENT_PORTS] = ports_list,

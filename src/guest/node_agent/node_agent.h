@@ -52,6 +52,7 @@ int file_calls_close(const struct node_agent_call *call, struct error *err);
 bool agent_runs_any_alive(const struct node_agent *agent);
 int agent_runs_start(const struct node_agent_call *call, struct error *err);
 int agent_runs_control(const struct node_agent_call *call, struct error *err);
+int agent_runs_observe(const struct node_agent_call *call, struct error *err);
 int agent_runs_kill(const struct node_agent_call *call, struct error *err);
 
 int load_measure(const struct node_agent_call *call, struct error *err);

@@ -227,6 +227,7 @@ static const struct driver_ops ops = {
     .network_notices = local_egress_notices,
     .spawn = local_spawn_start,
     .kill = local_spawn_kill,
+    .observe = local_spawn_observe,
     .signal = local_spawn_signal,
     .resize = local_spawn_resize,
     .wait = local_spawn_wait,

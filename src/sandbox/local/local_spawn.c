@@ -140,6 +140,8 @@ static int start(struct local_sandbox *instance, const struct sandbox_program *p
         /* A silent init may yet start it, so that counts as started, and is never tried again. */
         if (result < 0 && err->errnum != ETIMEDOUT)
             return local_sandbox_failed(instance, err);
+        if (result == 0 && reply.outcome == WIRE_STARTING)
+            process->number = reply.number;
         if (result < 0 || reply.outcome == WIRE_STARTING)
             break;
     }
@@ -185,6 +187,18 @@ void local_spawn_resize(struct sandbox *sandbox, struct sandbox_process *process
     (void)sandbox;
     ioctl(process->output[0], TIOCSWINSZ,
           &(struct winsize){.ws_row = window.rows, .ws_col = window.columns});
+}
+
+int local_spawn_observe(struct sandbox *sandbox, const struct sandbox_process *process,
+                        struct observation *seen, struct error *err)
+{
+    struct wire_guest_request request = {.op = WIRE_OBSERVE, .tag = process->number};
+    struct wire_reply reply;
+
+    if (local_sandbox_call_init(local_sandbox_of(sandbox), &request, -1, &reply, NULL, err) < 0)
+        return -1;
+    *seen = reply.observation;
+    return 0;
 }
 
 int local_spawn_wait(struct sandbox *sandbox, struct sandbox_process *process,

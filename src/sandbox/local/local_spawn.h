@@ -14,6 +14,8 @@ void local_spawn_kill(struct sandbox *sandbox, struct sandbox_process *process);
 void local_spawn_signal(struct sandbox *sandbox, struct sandbox_process *process, int number);
 void local_spawn_resize(struct sandbox *sandbox, struct sandbox_process *process,
                         struct sandbox_window window);
+int local_spawn_observe(struct sandbox *sandbox, const struct sandbox_process *process,
+                        struct observation *seen, struct error *err);
 int local_spawn_wait(struct sandbox *sandbox, struct sandbox_process *process,
                      struct sandbox_exit *exit, struct error *err);
 void local_spawn_forget(struct sandbox *sandbox, struct sandbox_process *process);

@@ -374,6 +374,7 @@ static const struct driver_ops ops = {
     .set_secrets = set_secrets,
     .spawn = remote_processes_spawn,
     .kill = remote_processes_kill,
+    .observe = remote_processes_observe,
     .signal = remote_processes_signal,
     .resize = remote_processes_resize,
     .wait = remote_processes_wait,

@@ -66,6 +66,7 @@ static int start(struct remote_sandbox *instance, const struct sandbox_program *
     if (agent_link_start(instance->link, &call, process->ended, err) < 0)
         return -1;
     process->pid = call.reply.outcome == WIRE_STARTED ? call.reply.pid : 0;
+    process->number = call.id;
     return 0;
 }
 
@@ -97,6 +98,21 @@ void remote_processes_resize(struct sandbox *sandbox, struct sandbox_process *pr
     agent_link_tell_run(
         remote_sandbox_of(sandbox)->link, process->ended, NODE_AGENT_RESIZE,
         (struct wire_process_request){.columns = window.columns, .rows = window.rows});
+}
+
+int remote_processes_observe(struct sandbox *sandbox, const struct sandbox_process *process,
+                             struct observation *seen, struct error *err)
+{
+    AUTO_CALL struct agent_link_call call =
+        AGENT_LINK_CALL(.request = {NODE_AGENT_OBSERVE, .target = process->number});
+    struct remote_sandbox *instance = remote_sandbox_of(sandbox);
+
+    if (instance->paused)
+        return error_internal(err, "the sandbox is paused");
+    if (agent_link_ask(instance->link, &call, err) < 0)
+        return -1;
+    *seen = call.reply.observation;
+    return 0;
 }
 
 int remote_processes_wait(struct sandbox *sandbox, struct sandbox_process *process,

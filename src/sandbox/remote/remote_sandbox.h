@@ -75,6 +75,8 @@ void remote_processes_kill(struct sandbox *sandbox, struct sandbox_process *proc
 void remote_processes_signal(struct sandbox *sandbox, struct sandbox_process *process, int number);
 void remote_processes_resize(struct sandbox *sandbox, struct sandbox_process *process,
                              struct sandbox_window window);
+int remote_processes_observe(struct sandbox *sandbox, const struct sandbox_process *process,
+                             struct observation *seen, struct error *err);
 int remote_processes_wait(struct sandbox *sandbox, struct sandbox_process *process,
                           struct sandbox_exit *exit, struct error *err);
 void remote_processes_forget(struct sandbox *sandbox, struct sandbox_process *process);

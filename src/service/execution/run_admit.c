@@ -44,7 +44,7 @@ static int perform_operation(struct run_job *job, struct error *err)
 
     run_note(run, "duration_ms", json_integer(clock_mono_ms() - started_at));
     if (result == 0) {
-        run_events_add_output(run, 0, buf_text(&text), text.length);
+        run_events_add_output(run, 0, buf_text(&text), text.length, NULL);
         run_job_end_unstarted(job, RUN_SUCCEEDED);
         return 0;
     }
@@ -86,6 +86,12 @@ static enum run_status refuse(struct run *run, const struct error *cause)
     return no_right ? RUN_DENIED : RUN_FAILED;
 }
 
+static void finish(struct run_job *job)
+{
+    while (!run_job_finish(job))
+        continue;
+}
+
 static void await_and_run(void *data)
 {
     AUTO(run_job_free) struct run_job *job = data;
@@ -107,7 +113,7 @@ static void await_and_run(void *data)
     if (job->plan.operation)
         perform_operation(job, &err);
     else
-        run_job_finish(job);
+        finish(job);
 }
 
 /* On success the job belongs to a thread that awaits the decision, and then runs or ends it. */
@@ -123,7 +129,7 @@ static int start_waiting(struct run_job *job, struct error *err)
 
 static void finish_in_task(void *job)
 {
-    run_job_finish(job);
+    finish(job);
     run_job_free(job);
 }
 
@@ -159,14 +165,14 @@ static int launch(struct run_job **owned, const struct run_request *request, str
         withdraw(job, err);
         return -1;
     }
-    if (held || (returns_early(request) &&
-                 task_start(job->run->service->tasks, finish_in_task, job, &no_thread) == 0)) {
+    if (!held && !returns_early(request) && run_job_finish(job))
+        return 0;
+    if (held || task_start(job->run->service->tasks, finish_in_task, job, &no_thread) == 0) {
         *owned = NULL;
         return 0;
     }
-    if (returns_early(request))
-        run_stop(job->run, RUN_INTERRUPTED);
-    run_job_finish(job);
+    run_stop(job->run, RUN_INTERRUPTED);
+    finish(job);
     return 0;
 }
 
@@ -180,6 +186,8 @@ struct run *run_admit(struct service *service, const struct run_request *request
     job->sandbox_user = mem_strdup(request->sandbox_user);
     job->own_shell = request->own_shell;
     job->notebook = request->notebook;
+    job->awaits_servers = request->conversation && (request->shows_ports || request->tool);
+    run->is_for_model = request->tool && !request->operation;
     run->console = console_ref(request->console);
     run->starter.is_reading = request->followed;
     if (run_request_plan(request->body, &job->plan, err) < 0)
@@ -198,6 +206,6 @@ struct run *run_admit(struct service *service, const struct run_request *request
     if (!joined)
         return launch(&job, request, err) < 0 ? NULL : TAKE(run);
     if (!returns_early(request) && run_await(joined, RUN_AWAITING_APPROVAL, 0) == RUN_RUNNING)
-        run_await(joined, RUN_RUNNING, CLOCK_NEVER);
+        run_await_reply(joined, CLOCK_NEVER);
     return joined;
 }

@@ -1,13 +1,19 @@
 #include "alcove/service/execution/run_events.h"
 
 #include <sys/eventfd.h>
+#include <sys/param.h>
 
 #include "alcove/base/mem.h"
 #include "alcove/service/execution/run_show.h"
 #include "alcove/service/lifecycle/lease.h"
+#include "alcove/service/network/preview_address.h"
+#include "service/runs/screen.h"
 
 /* Texts of up to CAPTURE_CHUNK each: more than can be on its way when a program ends. */
 #define MOST_SPILLED 128
+/* The ports are listed ever less often, from the first of these to the second. */
+#define PORTS_FASTEST_MS 100
+#define PORTS_SLOWEST_MS 1000
 
 struct run_follower {
     struct run *run;
@@ -16,6 +22,8 @@ struct run_follower {
     bool is_starter, started, finished;
     size_t turn; /* the stream to look at first, so that neither starves the other */
     uint64_t positions[RUN_STREAMS];
+    json_t *ports;              /* as last given; NULL if it gets none */
+    int64_t joined_at, list_at; /* monotonic */
 };
 
 struct run_follower *run_events_join(struct run *run, const json_t *limits)
@@ -24,7 +32,17 @@ struct run_follower *run_events_join(struct run *run, const json_t *limits)
 
     follower->run = run_ref(run);
     follower->limits = json_incref((json_t *)limits);
+    follower->list_at = CLOCK_NEVER;
     lease_watch_run(run, &follower->lease);
+    return follower;
+}
+
+struct run_follower *run_events_with_ports(struct run_follower *follower)
+{
+    follower->ports = json_array();
+    follower->joined_at = clock_mono_ms();
+    if (follower->run->conversation)
+        follower->list_at = follower->joined_at + PORTS_FASTEST_MS;
     return follower;
 }
 
@@ -70,10 +88,15 @@ static void spill(struct run *run, size_t stream)
     }
 }
 
-void run_events_add_output(struct run *run, size_t stream, const char *bytes, size_t length)
+void run_events_add_output(struct run *run, size_t stream, const char *bytes, size_t length,
+                           struct mask *mask)
 {
     LOCK(&run->lock);
 
+    if (run->is_for_model && !run->screens[stream] && screen_is_needed(bytes, length))
+        run->screens[stream] = screen_new(&run->output[stream], mask);
+    if (run->screens[stream])
+        screen_add(run->screens[stream], bytes, length, mask);
     spill(run, stream);
     capture_add(&run->output[stream], bytes, length);
     pthread_cond_broadcast(&run->changed);
@@ -134,6 +157,40 @@ static bool await_output(struct run_follower *follower, int64_t deadline_ms, con
     return true;
 }
 
+static bool take_ports(struct run_follower *follower, const char **name, json_t **data)
+{
+    struct run *run = follower->run;
+    AUTO_JSON json_t *ports = NULL;
+    int64_t now = clock_mono_ms();
+
+    if (now < follower->list_at)
+        return false;
+    follower->list_at =
+        now + MIN(PORTS_FASTEST_MS + (now - follower->joined_at) / 10, PORTS_SLOWEST_MS);
+    if (run->has_process)
+        ports = preview_address_list(run->service, run->conversation, &(struct error){0});
+    if (!ports || json_equal(ports, follower->ports))
+        return false;
+    json_decref(follower->ports);
+    follower->ports = json_incref(ports);
+    *name = "ports";
+    *data = json_pack("{s:O}", "ports", ports);
+    return true;
+}
+
+static bool await_event(struct run_follower *follower, int64_t deadline_ms, const char **name,
+                        json_t **data)
+{
+    *data = NULL;
+    while (!take_ports(follower, name, data)) {
+        if (!await_output(follower, MIN(deadline_ms, follower->list_at), name, data))
+            return false;
+        if (*data || clock_mono_ms() >= deadline_ms)
+            break;
+    }
+    return true;
+}
+
 int run_events_next(struct run_follower *follower, int64_t deadline_ms, const char **name,
                     json_t **data)
 {
@@ -143,7 +200,7 @@ int run_events_next(struct run_follower *follower, int64_t deadline_ms, const ch
         follower->started = true;
         *name = "run";
         *data = run_show_start(follower->run);
-    } else if (!await_output(follower, deadline_ms, name, data)) {
+    } else if (!await_event(follower, deadline_ms, name, data)) {
         follower->finished = true;
         lease_release(&follower->lease);
         *name = "result";
@@ -165,5 +222,6 @@ void run_events_end(struct run_follower *follower)
     lease_release(&follower->lease);
     run_unref(run);
     json_decref(follower->limits);
+    json_decref(follower->ports);
     free(follower);
 }

@@ -14,6 +14,7 @@
 #include "alcove/service/execution/run_events.h"
 #include "alcove/service/execution/run_store.h"
 #include "alcove/service/runs/console.h"
+#include "service/execution/server_watch.h"
 #include "service/lifecycle/lifecycle.h"
 
 /* How long killed processes may take to go before the whole sandbox is stopped. */
@@ -47,6 +48,10 @@ struct run_io {
     int64_t save_at;            /* monotonic; CLOCK_NEVER while all of it is stored */
     enum run_status stopped_as; /* RUN_RUNNING until it is killed */
     int64_t deadline;
+    /* At most one of these has a time to look. */
+    struct server_watch_start starting;
+    struct server_watch_idle idle;
+    bool is_found_serving;
     struct mask_stream masking[RUN_STREAMS];
     char chunk[CAPTURE_CHUNK];
 };
@@ -60,12 +65,13 @@ static void save_output(struct run_io *io)
         log_warn("store the output of the run %s: %s", io->run->id, err.detail);
 }
 
-static void keep_piece(struct run_io *io, size_t stream, const char *bytes, size_t length)
+static void keep_piece(struct run_io *io, size_t stream, const char *bytes, size_t length,
+                       struct mask *mask)
 {
     const struct capture *output = io->run->output; /* only this thread changes it */
 
     if (!io->job->own_shell)
-        run_events_add_output(io->run, stream, bytes, length);
+        run_events_add_output(io->run, stream, bytes, length, mask);
     if (!io->job->own_shell && io->save_at == CLOCK_NEVER)
         io->save_at = clock_mono_ms() + SAVE_AFTER_MS +
                       (int64_t)(output[0].text.length + output[1].text.length) / SAVE_BYTES_PER_MS;
@@ -81,12 +87,12 @@ static void keep(struct run_io *io, size_t stream, size_t length, bool last)
 
     if (!mask && io->masking[stream].pending.length == 0) {
         if (length)
-            keep_piece(io, stream, io->chunk, length);
+            keep_piece(io, stream, io->chunk, length, NULL);
         return;
     }
     mask_pass(mask, &io->masking[stream], io->chunk, length, last, &masked);
     for (size_t at = 0; at < masked.length; at += CAPTURE_CHUNK)
-        keep_piece(io, stream, masked.data + at, MIN(masked.length - at, CAPTURE_CHUNK));
+        keep_piece(io, stream, masked.data + at, MIN(masked.length - at, CAPTURE_CHUNK), mask);
 }
 
 static size_t read_output(struct run_io *io, size_t stream, size_t most)
@@ -171,6 +177,7 @@ static void kill_as(struct run_io *io, enum run_status status)
     struct lease *lease = &io->job->lease;
 
     io->stopped_as = status;
+    io->starting.look_at = io->idle.look_at = CLOCK_NEVER;
     io->deadline = clock_mono_ms() + KILL_GRACE_MS;
     lease_change(lease, LEASE_RUN);
     change_state(lease, lifecycle_resume);
@@ -244,6 +251,27 @@ static int watch_output(const struct run_io *io, size_t stream, int64_t *wake_at
     return until <= now && io->open[stream] ? io->process->output[stream] : -1;
 }
 
+static void watch_for_server(struct run_io *io, int64_t now)
+{
+    bool is_overdue = now >= io->deadline;
+
+    if (now >= io->starting.look_at && !server_watch_is_starting(&io->starting, io->job)) {
+        io->starting.look_at = CLOCK_NEVER;
+        run_settle(io->run);
+    }
+    if (io->idle.look_at == CLOCK_NEVER || (now < io->idle.look_at && !is_overdue))
+        return;
+    if (server_watch_is_serving(&io->idle, io->job, io->bytes_read, is_overdue)) {
+        io->idle.look_at = io->deadline = CLOCK_NEVER;
+        io->is_found_serving = true;
+    } else if (is_overdue && io->idle.quiet_since) {
+        run_notice(io->run, "server_killed",
+                   "It was listening on port %u. To leave a server running, start it in the "
+                   "background: `COMMAND >log 2>&1 &`.",
+                   io->idle.last.port);
+    }
+}
+
 /* False once the process has ended, or can't be ended. */
 static bool step(struct run_io *io)
 {
@@ -256,8 +284,10 @@ static bool step(struct run_io *io)
     };
     const struct sandbox_process *process = io->process;
     bool killed = io->stopped_as != RUN_RUNNING;
-    bool is_paced = clock_mono_ms() < io->read_at;
-    int64_t wake_at = MIN(io->deadline, io->save_at);
+    int64_t now = clock_mono_ms();
+    bool is_paced = now < io->read_at;
+    int64_t look_at = MIN(io->starting.look_at, io->idle.look_at);
+    int64_t wake_at = MIN(MIN(io->deadline, io->save_at), look_at);
     const int out = watch_output(io, 0, &wake_at), errors = watch_output(io, 1, &wake_at);
     bool echoes = out >= 0 && holds_echo(io);
     struct pollfd watched[WATCHED] = {[OUTPUT] = {out, POLLIN, 0},
@@ -284,9 +314,11 @@ static bool step(struct run_io *io)
         handle_alarm(io);
     if (clock_mono_ms() >= io->save_at)
         save_output(io);
-    if (clock_mono_ms() >= io->deadline && io->stopped_as == RUN_RUNNING)
+    now = clock_mono_ms();
+    watch_for_server(io, now);
+    if (now >= io->deadline && io->stopped_as == RUN_RUNNING)
         kill_as(io, RUN_TIMED_OUT);
-    else if (clock_mono_ms() >= io->deadline)
+    else if (now >= io->deadline)
         change_state(&io->job->lease, lifecycle_stop);
     return !killed || clock_mono_ms() < io->deadline;
 }
@@ -313,11 +345,9 @@ static void notice_drops(const struct run_job *job, const struct sandbox_exit *e
                    "(`COMMAND >log 2>&1 &`), or use a background run.");
 }
 
-enum run_status run_io_loop(struct run_job *job, struct sandbox_exit *exit)
+struct run_io *run_io_begin(struct run_job *job)
 {
-    AUTO_FREE struct run_io *io = mem_resize(NULL, 1, sizeof(struct run_io));
-    struct sandbox *sandbox = job->lease.sandbox;
-    struct error err;
+    struct run_io *io = mem_resize(NULL, 1, sizeof(struct run_io));
 
     io->job = job;
     io->run = job->run;
@@ -330,25 +360,83 @@ enum run_status run_io_loop(struct run_job *job, struct sandbox_exit *exit)
     io->save_at = CLOCK_NEVER;
     io->stopped_as = RUN_RUNNING;
     io->deadline = job->timeout_ms ? job->started_at + job->timeout_ms : CLOCK_NEVER;
+    io->starting = (struct server_watch_start){.look_at = CLOCK_NEVER};
+    io->idle = (struct server_watch_idle){.look_at = CLOCK_NEVER};
+    io->is_found_serving = false;
+    if (job->run->in_background && job->awaits_servers)
+        io->starting.look_at = job->started_at;
+    else if (job->run->in_background)
+        run_settle(job->run);
+    else if (job->run->is_for_model && job->awaits_servers)
+        io->idle.look_at = job->started_at + SERVER_WATCH_FIRST_LOOK_MS;
     feed(io);
     job->run->has_process = true;
     /* A background run's sandbox may have been paused before its thread began. */
     if (slot_is_conversation_paused(job->run->service, job->run->conversation))
         run_notice_pause(job->run);
+    return io;
+}
+
+const struct observation *run_io_follow(struct run_io *io)
+{
+    io->is_found_serving = false;
     while (step(io))
-        continue;
+        if (io->is_found_serving)
+            return &io->idle.last;
+    return NULL;
+}
+
+/* What they print meanwhile stays in the pipes, so that the run has the error of one that fails. */
+static void await_children(struct run_io *io)
+{
+    struct server_watch_start watch = {.awaits_pause = io->run->is_for_model};
+    int64_t began_at = clock_mono_ms();
+
+    lease_change(&io->job->lease, LEASE_RUN);
+    while (io->run->stop_as == RUN_RUNNING && clock_mono_ms() < io->deadline &&
+           server_watch_is_starting(&watch, io->job))
+        poll(NULL, 0, clock_timeout(watch.look_at));
+    io->job->awaited_ms = clock_mono_ms() - began_at;
+}
+
+static void read_to_end(struct run_io *io)
+{
+    for (size_t stream = 0; stream < RUN_STREAMS; stream++)
+        read_rest(io, stream);
+    notice_encoding(io->run);
+    run_set_mask(io->run, sandbox_mask(io->job->lease.sandbox));
+}
+
+static int collect_exit(struct run_io *io, struct sandbox_exit *exit, struct error *err)
+{
+    struct run_job *job = io->job;
+    struct sandbox *sandbox = job->lease.sandbox;
+    int result;
+
+    if (job->cell) {
+        read_to_end(io);
+        return run_context_wait(job, exit, err);
+    }
+    if (!io->on_terminal && io->stopped_as == RUN_RUNNING)
+        pipes_await_close(job->process.output);
+    result = sandbox->ops->wait(sandbox, &job->process, exit, err);
+    if (exit->left_children && job->awaits_servers && !io->run->is_settled)
+        await_children(io);
+    read_to_end(io);
+    return result;
+}
+
+enum run_status run_io_end(struct run_io *owned, struct sandbox_exit *exit)
+{
+    AUTO_FREE struct run_io *io = owned;
+    struct run_job *job = io->job;
+    struct error err;
+
     job->run->has_process = false;
     if (job->run->console)
         console_detach(job->run->console);
-    if (!job->cell && !io->on_terminal && io->stopped_as == RUN_RUNNING)
-        pipes_await_close(job->process.output);
-    for (size_t stream = 0; stream < RUN_STREAMS; stream++)
-        read_rest(io, stream);
-    notice_encoding(job->run);
-    run_set_mask(job->run, sandbox_mask(sandbox));
     *exit = (struct sandbox_exit){.code = -1};
-    if ((job->cell ? run_context_wait(job, exit, &err)
-                   : sandbox->ops->wait(sandbox, &job->process, exit, &err)) < 0) {
+    if (collect_exit(io, exit, &err) < 0) {
         enum run_status reason = io->stopped_as != RUN_RUNNING ? io->stopped_as : job->run->stop_as;
 
         if (reason == RUN_RUNNING)

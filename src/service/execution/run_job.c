@@ -4,10 +4,12 @@
 #include <string.h>
 
 #include "alcove/base/log.h"
+#include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "alcove/sandbox/context.h"
 #include "alcove/service/core/audit.h"
 #include "alcove/service/execution/run_context.h"
+#include "alcove/service/execution/run_show.h"
 #include "alcove/service/execution/run_store.h"
 #include "alcove/service/execution/turn.h"
 #include "alcove/service/lifecycle/output_delivery.h"
@@ -23,6 +25,7 @@
 #define NEARLY_FULL_BYTES (2U << 20) /* a write can fail with that much free */
 #define NO_SPACE "o space left on device"
 #define NOTABLE_THROTTLING_MS 100
+#define LAST_WORDS_CHARS 200 /* of each stream, at up to four bytes each in a notice */
 #define OWN_TURN_TAG (UINT64_C(1) << 62)
 
 void run_job_free(struct run_job *job)
@@ -34,6 +37,7 @@ void run_job_free(struct run_job *job)
     run_request_release_plan(&job->plan);
     config_unref(job->config);
     json_decref(job->skill);
+    json_decref(job->early_artifacts);
     free(job->sandbox_user);
     conversation_free(job->conversation);
     run_unregister(job->run);
@@ -45,6 +49,12 @@ void run_job_free(struct run_job *job)
 static uint64_t tag_of(const struct run *run)
 {
     return run->turn ? (uint64_t)run->turn : OWN_TURN_TAG | (uint64_t)run->audit;
+}
+
+/* All that it leaves is killed at its end. */
+static bool is_own_turn(const struct run_job *job)
+{
+    return !job->run->turn && !job->own_shell && job->lease.config->end_processes_with_turn;
 }
 
 static int take_lease(struct run_job *job, struct error *err)
@@ -146,7 +156,9 @@ int run_job_start(struct run_job *job, struct error *err)
     }
     if (!job->own_shell) /* they are for the model */
         pass_notices_on(job);
-    if (doc_bool(job->run->body, "background"))
+    if (job->cell || (is_own_turn(job) && !job->run->in_background))
+        job->awaits_servers = false;
+    if (job->run->in_background)
         lease_change(&job->lease, job->own_shell ? LEASE_FILES : LEASE_IDLE);
     if (job->run->console)
         console_attach(job->run->console, job->process.pid, job->run->wake_fd);
@@ -197,7 +209,7 @@ static bool notice_limits(const struct run_job *job, int64_t duration_ms)
 static enum run_status decide_status(struct run_job *job, enum run_status stopped_as,
                                      const struct sandbox_exit *exit)
 {
-    int64_t duration_ms = clock_mono_ms() - job->started_at;
+    int64_t duration_ms = clock_mono_ms() - job->started_at - job->awaited_ms;
     struct run *run = job->run;
     bool memory_kill = notice_limits(job, duration_ms);
 
@@ -222,6 +234,15 @@ static enum run_status decide_status(struct run_job *job, enum run_status stoppe
     return exit->code == 0 ? RUN_SUCCEEDED : RUN_FAILED;
 }
 
+static void note_artifacts(const struct run_job *job, json_t *artifacts)
+{
+    json_t *all = json_array();
+
+    json_array_extend(all, job->early_artifacts);
+    json_array_extend(all, artifacts);
+    run_note(job->run, "artifacts", all);
+}
+
 static int store(const struct run_job *job, enum run_status status, json_t *artifacts,
                  struct error *err)
 {
@@ -229,12 +250,10 @@ static int store(const struct run_job *job, enum run_status status, json_t *arti
     struct audit_result result = {.outcome = run_statuses[status],
                                   .exited = doc_get(run->record, "exit_code") != NULL,
                                   .exit_code = (int)doc_int(run->record, "exit_code"),
-                                  .duration_ms = doc_int(run->record, "duration_ms"),
-                                  .artifacts = artifacts};
+                                  .duration_ms = doc_int(run->record, "duration_ms")};
     AUTO_TX struct db *tx = db_begin(run->service->db, err);
     /* Nobody may ever read how a background run ended, so it gives no artifacts but its own. */
-    enum artifact_audience scope =
-        doc_bool(run->body, "background") ? ARTIFACT_OF_RUN : ARTIFACT_OF_NO_OTHER;
+    enum artifact_audience scope = run->in_background ? ARTIFACT_OF_RUN : ARTIFACT_OF_NO_OTHER;
     int kept;
 
     if (!tx)
@@ -242,24 +261,25 @@ static int store(const struct run_job *job, enum run_status status, json_t *arti
     if (artifacts && run->conversation) {
         if (artifact_report(tx, job->conversation, scope, run->id, artifacts, err) < 0)
             return -1;
-        run_note(run, "artifacts", json_copy(artifacts));
+        note_artifacts(job, artifacts);
     }
+    result.artifacts = artifacts ? doc_get(run->record, "artifacts") : NULL;
     kept = run_store_update(tx, run, status, err);
     if (kept < 0 || (*run->caller.turn && turn_touch(tx, run->turn, err) < 0) ||
-        audit_finish(tx, run->audit, &result, err) < 0)
+        (status != RUN_RUNNING && audit_finish(tx, run->audit, &result, err) < 0))
         return -1;
     if (!kept) /* its conversation has been deleted */
         run_note(run, "artifacts", json_array());
     return db_commit(tx, DB_FAST, err);
 }
 
-static void record_end(const struct run_job *job, enum run_status status, json_t *artifacts)
+static void record(const struct run_job *job, enum run_status status, json_t *artifacts)
 {
     struct run *run = job->run;
     struct error err;
 
     if (artifacts)
-        run_note(run, "artifacts", json_copy(artifacts));
+        note_artifacts(job, artifacts);
     if (store(job, status, artifacts, &err) == 0)
         return;
     log_error("record the run %s: %s", run->id, err.detail);
@@ -283,26 +303,94 @@ static void sync_files(const struct run_job *job)
             err.detail);
 }
 
-void run_job_finish(struct run_job *job)
+static void notice_network(struct run_job *job)
+{
+    struct sandbox *sandbox = job->lease.sandbox;
+
+    if (sandbox->ops->network_notices)
+        sandbox->ops->network_notices(sandbox, job->network_cursor, add_notice, job->run);
+}
+
+/* Its reply gets what an end would have given it, and the run goes on in the background. */
+static void leave_serving(struct run_job *job, const struct observation *seen)
+{
+    struct run *run = job->run;
+    AUTO_JSON json_t *artifacts = NULL;
+
+    job->served_port = seen->port;
+    notice_network(job);
+    sync_files(job);
+    artifacts = output_delivery_after_run(&job->lease, &job->writer);
+    preview_address_note_ports(run);
+    run_notice(run, "left_serving",
+               "It only waits for requests on port %u, so it was left running in the background. "
+               "To stop it, as before starting it again: `kill -- -%u`.",
+               seen->port, seen->first_pid);
+    run_note(run, "background", json_true());
+    record(job, RUN_RUNNING, artifacts);
+    job->early_artifacts = TAKE(artifacts);
+    run->in_background = true;
+    /* It fails only if the sandbox has gone, which ends the run. */
+    output_delivery_before_run(&job->lease, run, &job->writer, &(struct error){0});
+    lease_change(&job->lease, LEASE_IDLE);
+    run_settle(run);
+}
+
+static const char *last_words(const json_t *texts, const char *stream)
+{
+    const char *text = json_string_value(doc_get(texts, stream));
+    size_t length = strlen(text);
+
+    return text + length - text_tail(text, length, LAST_WORDS_CHARS);
+}
+
+/* The model has had its reply, so the next run tells it, unless somebody stopped the program. */
+static void tell_of_servers_end(const struct run_job *job, enum run_status status,
+                                const struct sandbox_exit *exit)
+{
+    int number = exit->signal ? exit->signal : exit->code - 128;
+    bool was_stopped = number == SIGTERM || number == SIGKILL || number == SIGINT;
+    AUTO_JSON json_t *texts = NULL;
+    AUTO_FREE char *detail = NULL;
+    struct error err;
+
+    if (status != RUN_SUCCEEDED && status != RUN_OUT_OF_MEMORY &&
+        (status != RUN_FAILED || was_stopped))
+        return;
+    texts = run_show_texts(job->run);
+    detail =
+        mem_printf("The program that was left running on port %u has %s (exit code %d). The "
+                   "end of its output:\n%s%s",
+                   job->served_port, status == RUN_OUT_OF_MEMORY ? "run out of memory" : "ended",
+                   number + 128, last_words(texts, "stdout"), last_words(texts, "stderr"));
+
+    SLOT_LOCK(job->lease.slot);
+
+    if (slot_add_notice(job->lease.slot, "server_ended", detail, &err) < 0)
+        log_warn("note the end of the run %s: %s", job->run->id, err.detail);
+}
+
+static void end(struct run_job *job)
 {
     struct sandbox *sandbox = job->lease.sandbox;
     AUTO_JSON json_t *artifacts = NULL;
     struct sandbox_exit exit;
     struct error gone; /* the sandbox, and then so are its processes */
-    enum run_status status = run_io_loop(job, &exit);
+    enum run_status status = run_io_end(TAKE(job->io), &exit);
 
     lease_change(&job->lease, LEASE_RUN);
     status = decide_status(job, status, &exit);
-    if (sandbox->ops->network_notices)
-        sandbox->ops->network_notices(sandbox, job->network_cursor, add_notice, job->run);
-    if (!job->run->turn && !job->own_shell && job->lease.config->end_processes_with_turn)
+    notice_network(job);
+    if (is_own_turn(job))
         sandbox->ops->kill_tagged(sandbox, tag_of(job->run), &gone);
     sync_files(job);
     if (!job->own_shell) {
         artifacts = output_delivery_after_run(&job->lease, &job->writer);
         preview_address_note_ports(job->run);
     }
-    record_end(job, status, artifacts);
+    record(job, status, artifacts);
+    if (job->served_port)
+        tell_of_servers_end(job, status, &exit);
     if (job->cell)
         context_forget(TAKE(job->cell), &job->process);
     else
@@ -312,8 +400,21 @@ void run_job_finish(struct run_job *job)
     run_end(job->run, status);
 }
 
+bool run_job_finish(struct run_job *job)
+{
+    const struct observation *server;
+
+    if (!job->io)
+        job->io = run_io_begin(job);
+    if ((server = run_io_follow(job->io)))
+        leave_serving(job, server);
+    else
+        end(job);
+    return !server;
+}
+
 void run_job_end_unstarted(struct run_job *job, enum run_status status)
 {
-    record_end(job, status, NULL);
+    record(job, status, NULL);
     run_end(job->run, status);
 }

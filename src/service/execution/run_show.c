@@ -1,6 +1,11 @@
-
 #include "alcove/service/execution/run_show.h"
+
 #include "alcove/service/slots/slot.h"
+#include "service/runs/screen.h"
+#include "service/runs/traceback.h"
+
+#define MODEL_STDOUT_CHARS 8000
+#define MODEL_STDERR_CHARS 2000
 
 static bool is_paused(struct run *run)
 {
@@ -32,6 +37,44 @@ json_t *run_show_start(struct run *run)
     LOCK(&run->lock);
 
     return add_approval(run, show_status(run, paused));
+}
+
+static json_t *cut_for_model(const struct run *run, const struct capture *capture, size_t stream)
+{
+    if (stream == 1)
+        return traceback_cut(capture, MODEL_STDERR_CHARS);
+    /* An operation's text is the daemon's own. */
+    return capture_cut(capture, doc_get(run->request, "tool") ? CAPTURE_MAX : MODEL_STDOUT_CHARS,
+                       &(bool){false});
+}
+
+json_t *run_show_screens(const struct run *run)
+{
+    json_t *texts = json_copy(run->screen_texts);
+
+    for (size_t i = 0; i < RUN_STREAMS; i++) {
+        struct capture shown;
+
+        if (!run->screens[i])
+            continue;
+        shown = screen_show(run->screens[i]);
+        texts = texts ? texts : json_object();
+        json_object_set_new(texts, run_streams[i], cut_for_model(run, &shown, i));
+        buf_release(&shown.text);
+    }
+    return texts;
+}
+
+json_t *run_show_texts(struct run *run)
+{
+    LOCK(&run->lock);
+    json_t *texts = run_show_screens(run);
+
+    texts = texts ? texts : json_object();
+    for (size_t i = 0; i < RUN_STREAMS; i++)
+        if (!doc_get(texts, run_streams[i]))
+            json_object_set_new(texts, run_streams[i], cut_for_model(run, &run->output[i], i));
+    return texts;
 }
 
 json_t *run_show(struct run *run, const json_t *limits, bool with_request)

@@ -10,6 +10,8 @@
 
 #define KEY_LIFE_MS (INT64_C(3600000) * RUN_STORE_KEY_HOURS)
 #define OUTPUT_LOST "output_lost"
+/* A tool's run is never a cell. Its trace's `cell` has this member, if its output had screens. */
+#define SCREENS "screens"
 
 static void hash(const json_t *doc, char hex[SHA256_HEX_SIZE])
 {
@@ -66,7 +68,8 @@ static struct run *from_row(struct service *service, const json_t *row)
     DOC_EACH (notice, doc_get(run->record, "notices"))
         run->lacks_end |= text_equal(doc_text(notice, "code"), OUTPUT_LOST);
     run->request = json_incref(doc_get(row, "request"));
-    run->cell = json_incref(doc_get(row, "cell"));
+    run->screen_texts = json_incref(doc_get(row, "cell." SCREENS));
+    run->cell = run->screen_texts ? NULL : json_incref(doc_get(row, "cell"));
     capture_restore(&run->output[0], doc_get(row, "stdout"), (size_t)doc_int(row, "stdout_gap"),
                     (uint64_t)doc_int(row, "stdout_chars"));
     capture_restore(&run->output[1], doc_get(row, "stderr"), (size_t)doc_int(row, "stderr_gap"),
@@ -126,17 +129,21 @@ int run_store_insert(struct db *tx, struct run *run, const struct run_store_key 
 int run_store_update(struct db *tx, struct run *run, enum run_status status, struct error *err)
 {
     const struct capture *out = &run->output[0], *error = &run->output[1];
+    AUTO_JSON json_t *screens = NULL;
     LOCK(&run->lock);
 
     if (!run->serial)
         return 1;
+    if (run->screens[0] || run->screens[1])
+        screens = json_pack("{s:o}", SCREENS, run_show_screens(run));
     if ((out->characters + error->characters > 0 || run->cell) &&
         db_exec(tx, err,
                 "UPDATE traces SET stdout = ?, stdout_gap = ?, stdout_chars = ?,"
                 " stderr = ?, stderr_gap = ?, stderr_chars = ?, cell = ? WHERE run = ?",
                 DB_BYTES(buf_text(&out->text), out->text.length), (int64_t)out->gap_at,
                 (int64_t)out->characters, DB_BYTES(buf_text(&error->text), error->text.length),
-                (int64_t)error->gap_at, (int64_t)error->characters, run->cell, run->serial) < 0)
+                (int64_t)error->gap_at, (int64_t)error->characters, screens ? screens : run->cell,
+                run->serial) < 0)
         return -1;
     return db_exec(tx, err, "UPDATE runs SET status = ?, record = ? WHERE serial = ?",
                    run_statuses[status], run->record, run->serial);

@@ -117,7 +117,7 @@ static void resume_if_idle(struct sandbox_slot *slot)
 void lease_watch_run(struct run *run, struct lease *lease)
 {
     *lease = (struct lease){0};
-    if (!doc_bool(run->body, "background") || run_await(run, RUN_RUNNING, 0) > RUN_RUNNING)
+    if (!run->in_background || run_await(run, RUN_RUNNING, 0) > RUN_RUNNING)
         return;
     lease->slot = slot_ref(run->service, run->caller.workspace, run->conversation);
     lease_change(lease, LEASE_FILES);

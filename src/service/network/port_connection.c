@@ -36,6 +36,7 @@ static int reach(struct port_connection *connection, uint16_t port, struct error
     connection->socket = sandbox->ops->connect(sandbox, port, err);
     if (connection->socket < 0)
         return text_equal(err->code, SANDBOX_GONE) ? not_running(err) : -1;
+    sandbox->visits += port != PORT_CONNECTION_DESKTOP;
     lease_change(&connection->lease, LEASE_FILES);
     return wake(&connection->lease, err);
 }

@@ -12,6 +12,7 @@
 #include <string.h>
 
 #define KEY_PURPOSE "preview labels"
+#define MOST_TOLD 1024 /* past which they are all forgotten */
 
 /* One block of AES. A guess opens something with the odds of the previews that exist in 2^128. */
 struct label {
@@ -131,6 +132,36 @@ void preview_address_note_ports(struct run *run)
 
     if (ports)
         run_note(run, "ports", ports);
+}
+
+json_t *preview_address_take_untold(const struct run *run, const json_t *ports)
+{
+    AUTO_SLOT struct sandbox_slot *slot =
+        json_array_size(ports) ? slot_find(run->service, run->conversation) : NULL;
+    struct sandbox *sandbox;
+    json_t *untold;
+
+    if (!slot)
+        return json_deep_copy(ports);
+
+    SLOT_LOCK(slot);
+
+    if (!(sandbox = slot_sandbox(slot)))
+        return json_deep_copy(ports);
+    if (!sandbox->previews_told)
+        sandbox->previews_told = json_object(); /* the run that told each URL */
+    if (json_object_size(sandbox->previews_told) > MOST_TOLD)
+        json_object_clear(sandbox->previews_told);
+    untold = json_array();
+    DOC_EACH (port, ports) {
+        const json_t *teller = json_object_get(sandbox->previews_told, doc_text(port, "url"));
+
+        if (teller && !text_equal(json_string_value(teller), run->id))
+            continue;
+        json_object_set_new(sandbox->previews_told, doc_text(port, "url"), json_string(run->id));
+        json_array_append(untold, port);
+    }
+    return untold;
 }
 
 bool preview_address_parse(const struct service *service, const char *authority,

@@ -58,7 +58,7 @@ bool output_writer_mentions(struct output_writer *writer, const char *text)
 
 bool output_writer_is_foreground(const struct output_writer *writer)
 {
-    return !doc_bool(writer->run->body, "background");
+    return !writer->run->in_background;
 }
 
 /* The file's name counts most. Else a server in the background would keep others' files waiting. */

@@ -103,6 +103,12 @@ void capture_add(struct capture *capture, const char *bytes, size_t length)
     }
 }
 
+void capture_add_all(struct capture *capture, const char *bytes, size_t length)
+{
+    for (size_t at = 0; at < length; at += CAPTURE_CHUNK)
+        capture_add(capture, bytes + at, MIN(length - at, CAPTURE_CHUNK));
+}
+
 void capture_end(struct capture *capture)
 {
     if (capture->partial_length)
@@ -117,6 +123,26 @@ void capture_restore(struct capture *capture, const json_t *text, size_t gap_at,
     capture->gap_at = gap_at < capture->text.length ? gap_at : 0;
     capture->gap_bytes = capture->gap_at > 0;
     capture->characters = characters;
+}
+
+size_t capture_find_tail(const struct capture *capture, size_t bytes)
+{
+    size_t length = capture->text.length;
+
+    return MAX(character_start(buf_text(&capture->text), length - MIN(length, bytes)),
+               capture->gap_at);
+}
+
+struct capture capture_copy_start(const struct capture *capture, size_t length)
+{
+    const char *text = buf_text(&capture->text);
+    struct capture copy = *capture;
+
+    copy.text = CAPTURE_INIT.text;
+    buf_append(&copy.text, text, length);
+    copy.characters -= text_count(text + length, capture->text.length - length);
+    copy.partial_length = 0;
+    return copy;
 }
 
 static size_t write_marker(char marker[64], uint64_t left_out)

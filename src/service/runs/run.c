@@ -6,6 +6,7 @@
 #include "alcove/base/text.h"
 #include "alcove/service/core/notice.h"
 #include "alcove/service/runs/console.h"
+#include "service/runs/screen.h"
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -64,6 +65,7 @@ struct run *run_new(struct service *service, const struct caller *caller, json_t
         id_new(run->id);
         run->caller = *caller;
         run->body = json_incref(body);
+        run->in_background = doc_bool(body, "background");
         run->request = run_request_trace(body);
         run->record = first_record(caller, body);
     }
@@ -82,12 +84,14 @@ void run_unref(struct run *run)
         return;
     for (size_t i = 0; i < RUN_STREAMS; i++) {
         buf_release(&run->output[i].text);
+        screen_free(run->screens[i]);
         json_decref(run->starter.spilled[i]);
     }
     json_decref(run->body);
     json_decref(run->request);
     json_decref(run->record);
     json_decref(run->cell);
+    json_decref(run->screen_texts);
     json_decref(run->undecided);
     mask_unref(run->mask);
     console_unref(run->console);
@@ -152,7 +156,7 @@ bool run_any_in_turn(struct service *service, int64_t turn)
     LOCK(&service->runs->lock);
 
     for (const struct run *run = service->runs->first; run; run = run->next)
-        if (run->turn == turn && !doc_bool(run->body, "background"))
+        if (run->turn == turn && !run->in_background)
             return true;
     return false;
 }
@@ -163,7 +167,7 @@ bool run_any_awaited(struct service *service, int64_t conversation)
 
     for (struct run *run = service->runs->first; run; run = run->next)
         if (run->conversation == conversation &&
-            (!doc_bool(run->body, "background") ||
+            (!run->in_background ||
              run_await(run, RUN_AWAITING_APPROVAL, 0) == RUN_AWAITING_APPROVAL))
             return true;
     return false;
@@ -177,7 +181,7 @@ struct run_count run_count(struct service *service)
     for (struct run *run = service->runs->first; run; run = run->next) {
         if (run_await(run, RUN_AWAITING_APPROVAL, 0) == RUN_AWAITING_APPROVAL)
             count.awaiting_approval++;
-        else if (run->console || doc_bool(run->body, "background"))
+        else if (run->console || run->in_background)
             count.background++;
         else
             count.foreground++;
@@ -277,6 +281,24 @@ enum run_status run_await(struct run *run, enum run_status status, int64_t deadl
     while (run->status <= status && lock_wait(&run->changed, &run->lock, deadline_ms))
         continue;
     return run->status;
+}
+
+void run_settle(struct run *run)
+{
+    LOCK(&run->lock);
+
+    run->is_settled = true;
+    pthread_cond_broadcast(&run->changed);
+}
+
+bool run_await_reply(struct run *run, int64_t deadline_ms)
+{
+    LOCK(&run->lock);
+
+    while (run->status <= RUN_RUNNING && !run->is_settled)
+        if (!lock_wait(&run->changed, &run->lock, deadline_ms))
+            return false;
+    return true;
 }
 
 void run_note(struct run *run, const char *name, json_t *value)

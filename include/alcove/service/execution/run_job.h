@@ -18,6 +18,7 @@ struct run_job {
     int64_t timeout_ms;
     char *sandbox_user; /* these three are the request's */
     bool own_shell, notebook;
+    bool awaits_servers; /* its reply waits for those that it starts, to give their addresses */
 
     struct lease lease;
     struct sandbox_process process;
@@ -27,6 +28,10 @@ struct run_job {
     uint64_t network_cursor;
     struct output_writer writer;
     int64_t started_at;
+    int64_t awaited_ms; /* after its end, for what it left behind */
+    struct run_io *io;
+    uint32_t served_port;    /* of a tool's run that was left running as a server, or 0 */
+    json_t *early_artifacts; /* those that it had by then */
 };
 
 void run_job_free(struct run_job *job);
@@ -34,7 +39,10 @@ DEFINE_AUTO(struct run_job *, run_job_free);
 
 /* If this fails, nothing has run. */
 int run_job_start(struct run_job *job, struct error *err);
-/* After run_job_start(): returns when the run has ended and is recorded. */
-void run_job_finish(struct run_job *job);
+/*
+ * After run_job_start(): gives true when the run has ended and is recorded. Gives false when a
+ * tool's run has become a background run, for being a server; it must then be called again.
+ */
+bool run_job_finish(struct run_job *job);
 /* Records the end of a run whose process never started. */
 void run_job_end_unstarted(struct run_job *job, enum run_status status);

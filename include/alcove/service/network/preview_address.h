@@ -25,6 +25,12 @@ json_t *preview_address_list(struct service *service, int64_t conversation, stru
 /* Sets a run's `ports` to what listens now. */
 void preview_address_note_ports(struct run *run);
 
+/*
+ * Of a run's `ports`, those that the model has not been told since the sandbox started, which now
+ * count as told. The same run gets the same ones again.
+ */
+json_t *preview_address_take_untold(const struct run *run, const json_t *ports);
+
 /* Whether a Host header has the form of a preview's. */
 bool preview_address_parse(const struct service *service, const char *authority,
                            struct preview_name *name);

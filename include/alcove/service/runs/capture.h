@@ -26,10 +26,17 @@ struct capture {
 #define CAPTURE_INIT ((struct capture){.text = BUF_INIT(CAPTURE_MAX)})
 
 void capture_add(struct capture *capture, const char *bytes, size_t length);
+/* The same for any length. */
+void capture_add_all(struct capture *capture, const char *bytes, size_t length);
 void capture_end(struct capture *capture);
 /* From what was stored: the text (a JSON string), `gap_at` and `characters`. */
 void capture_restore(struct capture *capture, const json_t *text, size_t gap_at,
                      uint64_t characters);
+
+/* Where in the text about its last `bytes`, at most CAPTURE_TAIL, begin. That is past the gap. */
+size_t capture_find_tail(const struct capture *capture, size_t bytes);
+/* As it was when its text had this length, which is past the gap. The caller releases `text`. */
+struct capture capture_copy_start(const struct capture *capture, size_t length);
 
 /* At most `most` characters: the start and the end, with a line between that says how many went. */
 json_t *capture_cut(const struct capture *capture, size_t most, bool *truncated);

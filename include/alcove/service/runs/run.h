@@ -53,10 +53,12 @@ struct run {
     bool is_from_tool;
     int wake_fd; /* an eventfd that tells its supervisor of `stop_as`, its console and readers */
     struct console *console; /* NULL unless it is interactive */
+    bool is_for_model;       /* a tool's */
 
     atomic_uint refs;
     atomic_bool has_process;
-    struct run *next; /* under the registry's lock */
+    atomic_bool in_background; /* from its start, or since it was found to be a server */
+    struct run *next;          /* under the registry's lock */
 
     struct lock lock;
     pthread_cond_t changed;
@@ -68,7 +70,10 @@ struct run {
     json_t *undecided;               /* what its approval shows until then, and is never stored */
     struct mask *mask; /* for its notices, and all else that quotes it or the sandbox */
     struct capture output[RUN_STREAMS];
-    bool lacks_end; /* of its output, which was not stored */
+    struct screen *screens[RUN_STREAMS]; /* of output for a model, once that needs one */
+    json_t *screen_texts;                /* of one that was read back: what they showed, or NULL */
+    bool is_settled; /* in the background, with nothing more for its first reply to wait for */
+    bool lacks_end;  /* of its output, which was not stored */
     struct run_starter starter;
 };
 
@@ -115,6 +120,10 @@ void run_set_status(struct run *run, enum run_status status);
 void run_end(struct run *run, enum run_status status);
 /* Waits until the status is past `status`, or the monotonic deadline. Gives the status. */
 enum run_status run_await(struct run *run, enum run_status status, int64_t deadline_ms);
+/* Sets `is_settled`, and tells all who wait. */
+void run_settle(struct run *run);
+/* Waits until it has ended or is settled. False at the monotonic deadline. */
+bool run_await_reply(struct run *run, int64_t deadline_ms);
 
 /* Sets a member of the record, which it takes over. */
 void run_note(struct run *run, const char *name, json_t *value);

@@ -15,9 +15,10 @@ struct run_request {
     const char *conversation; /* NULL for a one-shot */
     const char *interface;    /* for the audit */
     const char *idempotency_key;
-    json_t *body;  /* valid by one of the tables above, with defaults */
-    bool followed; /* the caller reads the output as it comes, so it must not wait for the end */
-    bool detached; /* the caller waits for the end by itself */
+    json_t *body;     /* valid by one of the tables above, with defaults */
+    bool followed;    /* the caller reads the output as it comes, so it must not wait for the end */
+    bool detached;    /* the caller waits for the end by itself */
+    bool shows_ports; /* the caller's reply has `ports`, and may wait a little for them */
     /* An administrator's trial of a configuration, or a build: in this sandbox, on any channel. */
     const struct lease *trial;
     const char *trial_skill; /* the folder of the skill that is being built there, or NULL */

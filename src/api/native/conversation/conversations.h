@@ -19,7 +19,7 @@ int conversations_reply_blob(struct request *request, struct blob *blob, const c
 extern const struct field runs_fields[], runs_key_headers[], runs_wait_fields[];
 /* An Idempotency-Key, or NULL. */
 int runs_check_key(const char *key, struct error *err);
-/* Returns early if the client leaves. */
-void runs_await_end(const struct request *request, struct run *run, int64_t wait_ms);
+/* As run_await_reply(), but returns early if the client leaves. */
+void runs_await_reply(const struct request *request, struct run *run, int64_t wait_ms);
 /* For after a wait: fails if the caller may no longer read the conversation in the path. */
 int runs_confirm_reader(const struct request *request, struct error *err);

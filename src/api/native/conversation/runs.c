@@ -112,8 +112,9 @@ static int reply_with_events(struct request *request, struct run *run, const jso
 {
     struct reply_stream_params params = {
         &reply_stream_events,
-        read_back ? run_events_join(run, limits) : run_events_start(run, limits), next_event,
-        release_follower, .confirm = read_back ? runs_confirm_reader : NULL};
+        run_events_with_ports(read_back ? run_events_join(run, limits)
+                                        : run_events_start(run, limits)),
+        next_event, release_follower, .confirm = read_back ? runs_confirm_reader : NULL};
 
     return reply_stream_start(request, params);
 }
@@ -128,6 +129,9 @@ static int reply_run(struct request *request, struct run *run, const json_t *lim
     if (request_accepts(request, REPLY_STREAM_EVENTS_TYPE))
         return reply_with_events(request, run, limits, read_back);
     lease_watch_run(run, &lease);
+    /* A background run that is starting a server is answered once that listens. */
+    if (!read_back && run_await(run, RUN_AWAITING_APPROVAL, 0) == RUN_RUNNING)
+        run_await_reply(run, CLOCK_NEVER);
     if (run_await(run, RUN_AWAITING_APPROVAL, 0) == RUN_RUNNING)
         preview_address_note_ports(run);
     shown = run_show(run, limits, read_back);
@@ -150,6 +154,7 @@ static int post_run(struct request *request, struct error *err)
                                  .idempotency_key = key,
                                  .body = request->body,
                                  .problem = problem,
+                                 .shows_ports = true,
                                  .followed = request_accepts(request, REPLY_STREAM_EVENTS_TYPE)};
     AUTO(run_unref) struct run *run = NULL;
 
@@ -165,7 +170,8 @@ static struct run *open_run(const struct request *request, struct error *err)
                           request_param(request, "run"), err);
 }
 
-void runs_await_end(const struct request *request, struct run *run, int64_t wait_ms)
+static void await_run(const struct request *request, struct run *run, int64_t wait_ms,
+                      bool or_settled)
 {
     int64_t deadline = clock_mono_ms() + wait_ms;
     AUTO_LEASE struct lease lease;
@@ -174,9 +180,15 @@ void runs_await_end(const struct request *request, struct run *run, int64_t wait
     for (int64_t now; (now = clock_mono_ms()) < deadline && !request_abandoned(request);) {
         int64_t until = deadline - now < CLIENT_CHECK_MS ? deadline : now + CLIENT_CHECK_MS;
 
-        if (run_await(run, RUN_RUNNING, until) > RUN_RUNNING)
+        if (or_settled ? run_await_reply(run, until)
+                       : run_await(run, RUN_RUNNING, until) > RUN_RUNNING)
             return;
     }
+}
+
+void runs_await_reply(const struct request *request, struct run *run, int64_t wait_ms)
+{
+    await_run(request, run, wait_ms, true);
 }
 
 static int get_run(struct request *request, struct error *err)
@@ -185,7 +197,7 @@ static int get_run(struct request *request, struct error *err)
 
     if (!run)
         return -1;
-    runs_await_end(request, run, doc_duration_ms(request->query, "wait_s"));
+    await_run(request, run, doc_duration_ms(request->query, "wait_s"), false);
     return runs_confirm_reader(request, err) < 0 ? -1
                                                  : reply_run(request, run, request->query, true);
 }
@@ -198,7 +210,7 @@ static int cancel_run(struct request *request, struct error *err)
     if (!run)
         return -1;
     run_stop(run, RUN_CANCELLED);
-    runs_await_end(request, run, CANCEL_WAIT_MS);
+    await_run(request, run, CANCEL_WAIT_MS, false);
     if (runs_confirm_reader(request, err) < 0)
         return -1;
     return reply_json(request, 200, run_show(run, limits, false));
@@ -211,7 +223,7 @@ static int decide_run(struct request *request, struct error *err)
 
     if (!run || approval_decide(run, &request->caller, request->conversation, approve, err) < 0)
         return -1;
-    runs_await_end(request, run, doc_duration_ms(request->query, "wait_s"));
+    await_run(request, run, doc_duration_ms(request->query, "wait_s"), run->is_for_model);
     if (runs_confirm_reader(request, err) < 0)
         return -1;
     return reply_json(request, 200, run_show(run, run->body, false));

@@ -89,7 +89,7 @@ static int call_tool(struct request *request, struct error *err)
         tool_call(&toolbox, request_param(request, "tool"), request->input, &result, err) < 0)
         return -1;
     if (result.run && wait_ms) {
-        runs_await_end(request, result.run, wait_ms);
+        runs_await_reply(request, result.run, wait_ms);
         if (runs_confirm_reader(request, err) < 0)
             return -1;
     }

@@ -57,7 +57,7 @@ def serve_site(conversation, port=8000, address="127.0.0.1"):
     return await_preview(conversation, port)
 
 
-def serve_vite(conversation):
+def unpack_vite(conversation):
     """Vite with no configuration, on a page whose script takes hot updates."""
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as archive:
@@ -69,5 +69,10 @@ def serve_vite(conversation):
     }
     for name, text in files.items():
         conversation.put(f"files/{name}", data=text.encode())
-    conversation.start("tar -xf vite.tar --no-same-owner && exec node_modules/.bin/vite")
+    conversation.sh("tar -xf vite.tar --no-same-owner")
+
+
+def serve_vite(conversation):
+    unpack_vite(conversation)
+    conversation.start(["node_modules/.bin/vite"])
     return await_preview(conversation, 5173)
