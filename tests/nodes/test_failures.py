@@ -116,7 +116,8 @@ def test_lost_replies_and_broken_streams_neither_repeat_nor_lose_anything(fault_
 
 
 def test_a_start_whose_fate_is_unknown_is_never_sent_again(fault_proxy, node, remote):
-    conversation = remote({"url": fault_proxy.url} | BRIEF).conversation()
+    padding = {"PADDING": "x" * 20_000}  # so that a start is the only request of that size
+    conversation = remote({"url": fault_proxy.url} | BRIEF, env=padding).conversation()
     conversation.sh("true")
     arrived = []
 
@@ -130,7 +131,7 @@ def test_a_start_whose_fate_is_unknown_is_never_sent_again(fault_proxy, node, re
 
     fault_proxy.inject("SendInput", deliver_and_fall_silent)
     fault_proxy.inject("Process/Connect", stall)
-    run = conversation.run(f"echo ran >>log # {'x' * 20_000}")
+    run = conversation.run("echo ran >>log")
     assert run["status"] == "interrupted"
     fault_proxy.faults.clear()
     assert once_it_answers(conversation, "cat log")["stdout"] == "ran\n"

@@ -97,7 +97,8 @@ static void visit(struct walk *walk, int dir, const char *folder, const struct d
 
 static bool goes_on(const struct walk *walk)
 {
-    return walk->room && (!walk->is_still || walk->quiet_folders <= QUIET_FOLDERS_OF_STILL_DISK) && clock_mono_ms() < walk->deadline;
+    return walk->room && (!walk->is_still || walk->quiet_folders <= QUIET_FOLDERS_OF_STILL_DISK) &&
+           clock_mono_ms() < walk->deadline;
 }
 
 static void read_folder(struct walk *walk, const char *folder)
@@ -135,7 +136,8 @@ static bool has_changed(const struct guest *guest, struct documents_disk *disk, 
     return disk->changed_ns >= since_ns;
 }
 
-void documents_find(const struct guest *guest, struct documents_disk *disk, int64_t since_ns, uint32_t most, struct buf *entries)
+void documents_find(const struct guest *guest, struct documents_disk *disk, int64_t since_ns,
+                    uint32_t most, struct buf *entries)
 {
     struct walk walk = {guest, since_ns, clock_mono_ms() + DOCUMENTS_MOST_MS,
                         most,  entries,  .folders = BUF_INIT(entries->limit)};

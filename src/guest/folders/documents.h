@@ -16,5 +16,5 @@ struct documents_disk {
  * reads a folder that has changed whole, and of the others together only a little: least if the
  * disk shows no change.
  */
-void documents_find(const struct guest *guest, struct documents_disk *disk, int64_t since_ns, uint32_t most,
-                    struct buf *entries);
+void documents_find(const struct guest *guest, struct documents_disk *disk, int64_t since_ns,
+                    uint32_t most, struct buf *entries);
