@@ -66,7 +66,8 @@ def test_an_official_client_uses_the_tools(conversation, library, revision):
     listed, drawn, read, viewed, failed, wrong, unknown, resources = session["outcomes"]
 
     assert session["revision"] == revision
-    assert session["instructions"] == conversation.get("tools")["prompt"]
+    budget = ", and at most 16 runs of code in one answer"  # which calls with no turn don't have
+    assert session["instructions"] == conversation.get("tools")["prompt"].replace(budget, "")
     assert [(tool["name"], tool["inputSchema"]) for tool in listed["tools"]] == [
         (tool["name"], tool["input_schema"])
         for tool in conversation.items("tools", format="anthropic")

@@ -128,6 +128,9 @@ python_install_debs() {
         shopt -s nullglob
         apt-get -qq -o APT::Sandbox::User=root download "${@:2}"
         for deb in *.deb; do dpkg-deb --extract "$deb" .; done
+        find usr/lib -type l | while read -r link; do
+            ln -sfn "$(realpath -ms "/${link%/*}/$(readlink "$link")")" "$link"
+        done
         cp -a usr/lib/python3/dist-packages/. "$1"
         for program in usr/bin/*; do
             sed "1s|.*|#!/usr/local/bin/python3|" "$program" |
