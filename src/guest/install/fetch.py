@@ -8,7 +8,7 @@ import re
 import shlex
 import shutil
 import subprocess
-import venv
+import sys
 
 from needs import VENV, Failure, Json, Needs, as_table
 
@@ -76,7 +76,9 @@ def prepare(_: Json) -> Json:
     """
     if os.path.islink(VENV) or os.path.isfile(VENV):
         os.remove(VENV)
-    venv.create(VENV, system_site_packages=True, clear=True, symlinks=True)
+    # Made through a link, it would look for its library beside the link, and may find another's.
+    python = os.path.realpath(sys.executable)
+    run(python, *"-m venv --without-pip --system-site-packages --clear --symlinks".split(), VENV)
     for name in "pip", "pip3":
         with open(f"{VENV}/bin/{name}", "w") as script:
             script.write('#!/bin/sh\nexec "${0%/*}/python3" -m pip "$@"\n')

@@ -1,6 +1,7 @@
 """Skills that the default template serves, on a machine that can reach no package server."""
 
 import pytest
+from support import wait_for
 from support.skills.installs import Config
 
 pytestmark = pytest.mark.usefixtures("internet")
@@ -20,4 +21,7 @@ def test_packages_that_the_template_has_are_not_fetched(config):
     installed = config.install("served", files, packages=packages)
     assert (installed["packages"], installed["system_packages"]) == (packages, [])
     assert config.conversation().sh(None, skill="served", script="a") == "3\n"
-    assert "npm failed" in config.attempt("served", packages={"npm": ["lodash@3"]})["reason"]
+
+    config.api.put("skills/served", {"packages": {"npm": ["lodash@3"]}})
+    wait_for(lambda: "-- lodash@3" in config.log("served"), "npm to be asked", timeout_s=120)
+    config.api.post("skills/served/stop")
