@@ -1,6 +1,7 @@
 """Runs a case's check in a sandbox of its own, on what the user received. See brief.md."""
 
 import json
+import linecache
 import subprocess
 import sys
 import zipfile
@@ -60,4 +61,5 @@ def page(path="/"):
 
 
 out = given["out"]
+linecache.cache["check"] = 0, None, given["check"].splitlines(True), "check"
 exec(compile(given["check"], "check", "exec"))

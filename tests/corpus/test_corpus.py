@@ -42,7 +42,8 @@ class Chat:
     def call(self, kind, code):
         arguments = {"command" if kind == "shell" else "code": code}
         result = self.conversation.post(f"tools/{TOOLS[kind]}", arguments)
-        assert not result["is_error"], result["text"]
+        if result["is_error"]:
+            raise AssertionError(result["text"][-1500:])
         self.out += result["text"]
         for item in result["artifacts"]:
             self.files[item["name"]] = self.conversation.get(item["url"]).body
@@ -82,7 +83,8 @@ def run_case(name, conversation, checker, uploads):
     given = {"folder": conversation.id, "out": chat.out, "check": check, "pages": pages}
     run = checker.python((HERE / "check.py").read_text(), input=given)
     checker.sh(["rm", "-rf", conversation.id])
-    assert run["status"] == "succeeded", "\n".join([run["stderr"], *chat.files, chat.out])
+    if run["status"] != "succeeded":
+        raise AssertionError("\n".join([run["stderr"][-300:], *chat.files, chat.out[-1200:]]))
 
 
 @pytest.mark.parametrize("name", CASES)
