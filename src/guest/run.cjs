@@ -48,9 +48,11 @@ function runModule(script, filename) {
     const skill = ${JSON.stringify(skill && url.pathToFileURL(`${skill}/`).href)};
     export async function resolve(name, context, next) {
       if (name === url) return { url, shortCircuit: true };
-      if (!skill || context.parentURL !== url || name.startsWith('.')) return next(name, context);
-      return next(name, { ...context, parentURL: skill }).catch(() =>
-        next(name, { ...context, parentURL: url }));
+      if (!skill || context.parentURL !== url) return next(name, context);
+      const from = (parentURL) => next(name, { ...context, parentURL });
+      return name.startsWith('.')
+        ? from(url).catch((error) => from(skill).catch(() => Promise.reject(error)))
+        : from(skill).catch(() => from(url));
     }
     export const load = (name, context, next) =>
       name === url

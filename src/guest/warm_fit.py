@@ -31,6 +31,7 @@ SETTINGS = (
     site.getusersitepackages(),
 )
 LOADER_CACHE = "/etc/ld.so.cache"
+SKILL_PATHS = "/.alcove/skill-paths"
 
 
 def changed_at(path: str) -> int:
@@ -66,9 +67,16 @@ class Skill:
         self.has_venv = path.startswith(first) and os.path.exists(f"{self.venv}/bin/python3")
         self.modules = names_in(self.site) if self.has_venv else set()
         self.environment_without = environment | {"PATH": path.removeprefix(first)}
+        self.finds_paths = environment.get("PYTHONPATH") == SKILL_PATHS
+        if self.finds_paths:
+            del self.environment_without["PYTHONPATH"]
 
     def activate(self) -> None:
         """Does what starting the environment's own interpreter would have."""
+        finder = f"{SKILL_PATHS}/sitecustomize.py"
+        if self.finds_paths and os.path.exists(finder):
+            with open(finder, "rb") as source:
+                exec(compile(source.read(), finder, "exec"), {"__name__": "skill_paths"})
         if not self.has_venv:
             return
         sys.path.insert(

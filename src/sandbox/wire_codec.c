@@ -84,15 +84,12 @@ static void put_first(json_t *variables, const json_t *environment, const char *
 }
 
 /* Has each interpreter of the run start with its file of src/guest/skill_paths/. */
-static void add_skill_paths(json_t *variables, const json_t *environment,
-                            const struct sandbox_program *program, const char *scripts)
+static void add_skill_paths(json_t *variables, const json_t *environment, const char *scripts)
 {
     AUTO_FREE char *folder = mem_printf("%s/" WIRE_SKILL_PATHS, scripts);
     AUTO_FREE char *preload = mem_printf("--require=%s/preload.cjs", folder);
 
-    /* It would keep the run from forking from the warm interpreter. */
-    if (!program->language || !program->language->has_warm_process)
-        put_first(variables, environment, "PYTHONPATH", folder, ":");
+    put_first(variables, environment, "PYTHONPATH", folder, ":");
     put_first(variables, environment, "NODE_OPTIONS", preload, " ");
     if (!doc_get(variables, "BASH_ENV") && !doc_get(environment, "BASH_ENV"))
         json_object_set_new(variables, "BASH_ENV", json_sprintf("%s/startup.sh", folder));
@@ -108,7 +105,7 @@ static json_t *own_variables(const json_t *environment, const struct sandbox_pro
     DOC_EACH_MEMBER (name, folders, (json_t *)program->searched_first)
         put_first(variables, environment, name, json_string_value(folders), ":");
     if (program->finds_skill_paths)
-        add_skill_paths(variables, environment, program, scripts);
+        add_skill_paths(variables, environment, scripts);
     return variables;
 }
 

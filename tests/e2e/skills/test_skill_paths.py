@@ -103,6 +103,36 @@ def test_a_script_finds_its_references_and_keeps_its_data_in_its_folder(config):
     assert conversation.sh("cat skills/kit/data/seed.json; ls") == "2outputs\nskills\nuploads\n"
 
 
+@pytest.mark.parametrize(
+    "start", ["cold", pytest.param("warm", marks=pytest.mark.local_only("a node has none"))]
+)
+def test_a_run_in_python_finds_them_too(config, start):
+    conversation, probe = config.conversation(), "import sys; print('pandas' in sys.modules)"
+    fields = {"skill": "kit", "env": {"PYTHONHASHSEED": "random"} if start == "cold" else {}}
+    warm = f"{start == 'warm'}\n"
+    wait_for(lambda: conversation.py(probe, **fields) == warm, f"a {start} run", timeout_s=120)
+    conversation.sh("echo f >outputs/f.txt")
+    conversation.sh(None, script="stamp", args=["outputs/f.txt"], **fields)
+    assert conversation.sh("cat outputs/f.txt") == "f stamped ref\n"
+    assert [conversation.sh(None, script="notes", **fields) for _ in range(2)] == ["1\n", "2\n"]
+    code = f"""{probe}
+import pathlib, subprocess, pandas
+from scripts.x import y
+print(y, pandas.read_csv("references/r.txt").columns[0], *pathlib.Path("assets").glob("*/*.txt"))
+print(subprocess.check_output([sys.executable, "top.py"], text=True), end="")"""
+    expected = f"{warm}skill ref {FOLDER}/assets/kit/a.txt\n{FOLDER}/top.py\n"
+    assert conversation.py(code, **fields) == expected
+
+
+def test_a_run_in_node_finds_them_too(config):
+    conversation = config.conversation()
+    for code in "const lib = require('./scripts/lib');", "import lib from './scripts/lib.js';":
+        code += "console.log(lib, require('fs').readdirSync('assets'))"
+        assert output(conversation.node(code, skill="kit")) == "lib [ 'kit' ]\n"
+    absent = conversation.node("import './scripts/absent.js'", skill="kit")
+    assert "'/workspace/scripts/absent.js'" in absent["stderr"]
+
+
 def test_the_conversations_own_files_come_first_and_are_the_ones_written(config):
     conversation = config.conversation()
     conversation.sh("mkdir scripts; echo 'print(1)' >scripts/x.py; echo 'z = 2' >scripts/mine.py")
