@@ -38,7 +38,7 @@ static int explain(const char *given, struct error *err)
                          *given == '/' ? " and " WORKDIR_PATH_TMP : "");
     case EROFS:
         return error_set(err, ERROR_CONFLICT, "read_only",
-                         "%s belongs to the skills, which can't be changed", path);
+                         "%s is not in a skill's folder that can be changed", path);
     case ENAMETOOLONG:
         return error_field(err, "path", "a name in the path is longer than 255 bytes");
     case EAGAIN:
@@ -129,7 +129,8 @@ static int resolve_to_read(const struct guest *guest, const char *path, unsigned
 /* Gives the folder that holds the last part of the path, and points *name at that part. */
 static int resolve_parent(const struct files_call *call, bool make, const char **name)
 {
-    const char *at = call->request->path;
+    const char *path = call->request->path, *at = path;
+    const char *in_skills = within_skills(call->guest, path);
     bool in_tmp = *at == '/';
     int dir;
 
@@ -137,7 +138,7 @@ static int resolve_parent(const struct files_call *call, bool make, const char *
         errno = EISDIR;
         return -1;
     }
-    if (within_skills(call->guest, at)) {
+    if (in_skills && !strchr(in_skills, '/')) {
         errno = EROFS;
         return -1;
     }
@@ -145,12 +146,14 @@ static int resolve_parent(const struct files_call *call, bool make, const char *
     at += in_tmp ? strlen(WORKDIR_PATH_TMP "/") : 0;
     for (const char *slash; dir >= 0 && (slash = strchr(at, '/')); at = slash + 1) {
         AUTO_FREE char *part = mem_strndup(at, (size_t)(slash - at));
+        AUTO_FREE char *so_far = mem_strndup(path, (size_t)(slash - path));
         AUTO_FD int parent = dir;
 
-        if (make && mkdirat(parent, part, 0755) < 0 && errno != EEXIST)
+        if (make && at != in_skills && mkdirat(parent, part, 0755) < 0 && errno != EEXIST)
             return -1;
-        dir = in_tmp ? resolve_from_tmp(parent, part, O_DIRECTORY)
-                     : files_resolve(call->guest, parent, part, O_DIRECTORY);
+        dir = in_tmp      ? resolve_from_tmp(parent, part, O_DIRECTORY)
+              : in_skills ? resolve_to_read(call->guest, so_far, O_DIRECTORY)
+                          : files_resolve(call->guest, parent, part, O_DIRECTORY);
     }
     *name = at;
     return dir;

@@ -63,6 +63,21 @@ def test_no_kind_of_change_reaches_the_layer_or_another_conversation(daemon, con
     assert mounted(first) == ["tool"] and stored(daemon, layer) == files
 
 
+def test_file_calls_change_a_skill_but_not_the_list_of_skills(config):
+    config.install("tool", FILES)
+    conversation = config.conversation()
+    conversation.put("files/skills/tool/new/settings.json", data=b"{}")
+    conversation.put("files/skills/tool/scripts/say.sh", data=b"echo changed")
+    conversation.delete("files/skills/tool/references/r.txt")
+    assert said(conversation, "tool") == "changed" and said(config.conversation(), "tool") == "hi"
+    assert conversation.sh("cd skills/tool; cat new/settings.json; ls references") == "{}"
+    conversation.put("files/skills/other", data=b"x", expect="read_only")
+    conversation.delete("files/skills/tool", query={"recursive": "true"}, expect="read_only")
+    conversation.put("files/skills/other/a", data=b"x", expect=404)
+    conversation.sh("ln -s /etc skills/tool/out")
+    conversation.put("files/skills/tool/out/a", data=b"x", expect="link_not_followed")
+
+
 def test_a_lease_or_a_lock_holds_up_no_other_conversation(config):
     config.install("tool", FILES)
     take = """import fcntl, time
