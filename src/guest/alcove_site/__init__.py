@@ -30,12 +30,15 @@ EXTENSIONS = {
     "cv2": "show_hooks.extend_opencv",
     "plotly.io._renderers": "show_hooks.extend_plotly_show",
     "plotly.io._html": "show_hooks.extend_plotly_html",
+    "folium": "show_hooks.extend_folium",
     "altair": "show_hooks.extend_altair",
     "graphviz.backend.viewing": "show_hooks.extend_graphviz",
     "IPython.core.display_functions": "show_hooks.extend_ipython",
-    "pandas": "defaults.widen_pandas",
-    "polars": "defaults.widen_polars",
-    "flask.helpers": "defaults.root_flask",
+    "pandas": "tables.widen_pandas",
+    "polars": "tables.widen_polars",
+    "flask.helpers": "habits.root_flask",
+    "moviepy": "habits.add_moviepy_editor",
+    "altair.utils.mimebundle": "habits.draw_altair_by_node",
 }
 
 is_strict = False  # for the check at the end of a build
@@ -56,6 +59,10 @@ class Finder:
     def find_spec(
         self, name: str, path: "Sequence[str] | None" = None, target: "Any" = None
     ) -> "ModuleSpec | None":
+        if name == "pyarrow":
+            # conda-forge's liborc exports a zlib of its own. If libz were loaded along with it, some
+            # of libz's functions would call that one's, and corrupt the heap of later users.
+            __import__("zlib")
         if name not in EXTENSIONS:
             return None
         from importlib.machinery import PathFinder

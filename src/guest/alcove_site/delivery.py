@@ -8,7 +8,6 @@ import sys
 OUTPUTS, UPLOADS, DATA = "/workspace/outputs", "/workspace/uploads", "/mnt/data"
 MOST_SHOWN = 100
 OWN_NAME = r"(figure|image|chart|animation|audio)-\d+\.\w+"
-RANDOM_ID = rb"[0-9a-f]{32}"
 
 count = itertools.count()
 
@@ -19,9 +18,7 @@ def read(path: str) -> bytes:
 
 
 def has_content(path: str, data: bytes) -> bool:
-    if not os.path.isfile(path) or os.path.getsize(path) != len(data):
-        return False
-    return re.sub(RANDOM_ID, b"", read(path)) == re.sub(RANDOM_ID, b"", data)
+    return os.path.isfile(path) and os.path.getsize(path) == len(data) and read(path) == data
 
 
 def is_delivered(path: str) -> bool:

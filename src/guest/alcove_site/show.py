@@ -30,6 +30,11 @@ def checksum_of_chart(chart: Any) -> int:
     return zlib.crc32(sys.modules["plotly.io"].to_json(chart, validate=False).encode())
 
 
+def checksum_of_map(element: Any) -> int:
+    """Of its parts' names, which are random, since no two renderings are the same."""
+    return hash((element.get_name(), *map(checksum_of_map, element._children.values())))
+
+
 def give_saved(checksum: int) -> bool:
     if os.path.isfile(path := saved.get(checksum, "")):
         delivery.give_file(path)
@@ -111,7 +116,8 @@ def show(value: Any) -> None:
     elif is_a(value, "altair", "TopLevelMixin"):
         show_page(value.to_html())
     elif is_a(value, "folium", "Map"):
-        show_page(value.get_root().render())
+        if not give_saved(checksum_of_map(value)):
+            show_page(value.get_root().render())
     elif package == "graphviz" and hasattr(value, "pipe"):
         kind = "svg" if value.format == "svg" else "png"
         delivery.give(value.pipe(format=kind), "image", f".{kind}")

@@ -49,6 +49,14 @@ def extend_plotly_html(module: Any) -> None:
             show.saved[show.checksum_of_chart(fig)] = path
 
 
+def extend_folium(folium: Any) -> None:
+    @around(folium.Map, "save")
+    def save(former: Function, chart: Any, outfile: Any, *args: Any, **options: Any) -> None:
+        former(chart, outfile, *args, **options)
+        if path := delivery.path_in(outfile):
+            show.saved[show.checksum_of_map(chart)] = path
+
+
 def extend_altair(altair: Any) -> None:
     altair.TopLevelMixin.show = lambda chart: show.show(chart)
 

@@ -41,6 +41,7 @@ static bool is_document(const char *name)
     static const char *const endings[] = {
         "pdf", "docx", "doc", "odt", "rtf", "epub", "md", "txt", "html", "htm", "ipynb",
         "xlsx", "xlsm", "xls", "ods", "csv", "tsv", "parquet", "pptx", "ppt", "odp",
+        "json", "jsonl", "xml", "yaml", "yml", "db", "sqlite", "sql", "patch", "diff", "tex",
         "ics", "vcf", "eml", "srt", "vtt", "geojson", "kml", "gpx", "stl", "dxf",
         "png", "jpg", "jpeg", "gif", "webp", "svg", "bmp", "tif", "tiff", "avif", "heic", "ico", "eps",
         "mp3", "wav", "ogg", "opus", "flac", "m4a", "aac", "mid", "midi",
@@ -48,7 +49,7 @@ static bool is_document(const char *name)
         "zip", "tar", "gz", "tgz", "bz2", "xz", "zst", "7z", NULL};
     /* clang-format on */
     static const char *const of_programs[] = {"requirements.txt", "CMakeLists.txt", "README.md",
-                                              "LICENSE.txt",      "robots.txt",     NULL};
+                                              "LICENSE.txt", "robots.txt", "package.json", "package-lock.json", "tsconfig.json", NULL};
     const char *dot = strrchr(name, '.');
 
     return dot && is_among(dot + 1, endings) && !is_among(name, of_programs);

@@ -25,7 +25,8 @@ EMBED(builder_steps, "src/root/template/builder/steps.sh");
 EMBED(builder_languages, "src/root/template/builder/languages.sh");
 EMBED(builder_preload, "src/root/template/builder/preload.py");
 EMBED(site_init, "src/guest/alcove_site/__init__.py");
-EMBED(site_defaults, "src/guest/alcove_site/defaults.py");
+EMBED(site_tables, "src/guest/alcove_site/tables.py");
+EMBED(site_habits, "src/guest/alcove_site/habits.py");
 EMBED(site_delivery, "src/guest/alcove_site/delivery.py");
 EMBED(site_fonts, "src/guest/alcove_site/fonts.py");
 EMBED(site_fpdf_fonts, "src/guest/alcove_site/fpdf_fonts.py");
@@ -57,7 +58,8 @@ static const struct file builder_files[] = {
     {"preload.py", builder_preload},
     {"languages.sh", builder_languages},
     {"site-__init__.py", site_init},
-    {"site-defaults.py", site_defaults},
+    {"site-tables.py", site_tables},
+{"site-habits.py", site_habits},
     {"site-delivery.py", site_delivery},
     {"site-fonts.py", site_fonts},
     {"site-fpdf_fonts.py", site_fpdf_fonts},

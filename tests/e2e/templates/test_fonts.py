@@ -91,6 +91,14 @@ def test_every_common_script_is_drawn_with_no_warning(conversation, library):
     assert (output(run), run["stderr"]) == ("\n", "")
 
 
+def test_libreoffice_keeps_the_letters_beside_an_emoji(conversation):
+    words = ["寿司", "🍣", "초밥", "ยินดี", "🎉", "ខ្មែរ"]
+    code = "import docx, sys; d = docx.Document(); d.add_paragraph(sys.argv[1]); d.save('/tmp/a.docx')"
+    conversation.py(code, args=[" ".join(words)])
+    text = conversation.sh("cd /tmp; soffice --headless --convert-to pdf a.docx >log; pdftotext a.pdf -")
+    assert text.split() == words
+
+
 def test_reportlabs_text_can_be_read_back_and_is_measured_as_it_is_drawn(conversation):
     text = "销售额 Привет Łódź CO₂ किताब 📈"
     code = """if True:

@@ -1,12 +1,14 @@
 """The programs of `standard` for documents, within the default limits."""
 
 import io
+import json
 
 import openpyxl
 import pypdf
 import pytest
 from PIL import Image
 from support import notices, output
+from support.clients.npm import TEMPLATES
 
 TEXT = "Übersicht 销售额"
 MAKE = {
@@ -152,13 +154,21 @@ def test_the_programmers_tools_work_with_no_set_up(conversation):
     assert (output(run).split(), run["stderr"]) == (["1", "2", "3", "1", "main"], "")
 
 
+def test_zlib_is_whole_after_pyarrow(conversation):
+    code = "import pyarrow, pymupdf; print(pymupdf.open().new_page().get_pixmap().tobytes()[1:4])"
+    checked = "LD_PRELOAD=libc_malloc_debug.so.0 MALLOC_CHECK_=3"
+    assert conversation.sh(f"{checked} python3 -c '{code}'") == "b'PNG'\n"
+
+
+def size_of(template):
+    return json.loads((TEMPLATES / "names" / template / "manifest.json").read_text())["size_bytes"]
+
+
 @pytest.mark.desktop
-def test_documents_is_another_name_for_standard_that_costs_little(new_conversation, daemon):
+def test_documents_is_another_name_for_standard_that_costs_little(new_conversation):
     assert "LibreOffice" in new_conversation(template="documents").sh("soffice --version")
-    sizes = {item["name"]: item["size_bytes"] for item in daemon.admin.items("/v1/templates")}
-    assert sizes["documents"] < sizes["standard"] / 40
+    assert size_of("documents") < size_of("standard") / 40
 
 
-def test_standard_stays_under_5_gb(daemon):
-    sizes = {item["name"]: item["size_bytes"] for item in daemon.admin.items("/v1/templates")}
-    assert sizes["standard"] < 5 << 30
+def test_standard_stays_under_5_gb():
+    assert size_of("standard") < 5 << 30

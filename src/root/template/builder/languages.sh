@@ -76,6 +76,9 @@ python_from_conda() {
     micromamba_run create "python=$1" pip "${@:2}"
     inside ln -sf "$CA_BUNDLE" "$CONDA_PREFIX_INSIDE/ssl/cacert.pem"
     link_conda_programs python3 pip pip3
+    # A virtual environment seeks its library above /usr/local/bin, and would find Debian's Python's.
+    inside rm -rf "/usr/local/lib/python$1"
+    inside ln -sT "$CONDA_PREFIX_INSIDE/lib/python$1" "/usr/local/lib/python$1"
     # Last, so that pip's scripts are found and conda's copies of system tools are not.
     set_env "PATH=$(host_setting PATH "$IMAGE/env"):$CONDA_PREFIX_INSIDE/bin"
 }
@@ -192,14 +195,16 @@ npm_install() {
     inside npm install --global "$@"
 }
 
-# Byte code and font caches. Both are checked against modification times, which overlayfs keeps.
+# build_caches [FOLDER...]: those of Python's packages get no byte code.
+# Both kinds of cache are checked against modification times, which overlayfs keeps.
 build_caches() {
-    local folders
+    local folders without
     progress "Building byte code and font caches"
     mapfile -t folders < <(inside python3 -Ic 'import sys; print(*sys.path, sep="\n")')
     # No run imports the packages' own test suites. A file that does not compile, which gives
     # status 1, can't be imported either.
-    inside python3 -W ignore -m compileall -qq -j 0 -x '/(tests|test|idlelib)/' "${folders[@]}" ||
+    without=$(printf '|%s' test idlelib "$@")
+    inside python3 -W ignore -m compileall -qq -j 0 -x "/(tests$without)/" "${folders[@]}" ||
         (($? == 1))
     [[ ! -x $ROOTFS/usr/bin/fc-cache ]] || inside fc-cache --system-only
     [[ ! -x $ROOTFS$CONDA_PREFIX_INSIDE/bin/fc-cache ]] ||
