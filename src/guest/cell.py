@@ -41,7 +41,9 @@ class Magics:
 
         def fill(found: re.Match[str]) -> str:
             name = found[1] or found[2]
-            return f"{{{name}}}".format_map(variables) if name.split(".")[0] in variables else found[0]
+            return (
+                f"{{{name}}}".format_map(variables) if name.split(".")[0] in variables else found[0]
+            )
 
         return re.sub(VARIABLE, fill, text)
 

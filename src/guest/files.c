@@ -304,3 +304,12 @@ int files_list(const struct files_call *call, struct error *err)
     whole = listing_make(call->guest, dir, request->recursive, request->most, &entries);
     return listing_reply(call->channel, &entries, whole, err);
 }
+
+void files_make_folders(const struct guest *guest)
+{
+    mode_t usual = umask(0);
+
+    mkdirat(guest->workdir, "uploads", 0755);
+    mkdirat(guest->workdir, WIRE_OUTPUTS, 0777);
+    umask(usual);
+}

@@ -123,7 +123,7 @@ write(
 )
 write(
     "notes.md",
-    "# Meeting notes\n\n- Budget\n- Hiring\n- Launch\n\n| Who | What |\n|---|---|\n| Ann | Plan |\n",
+    "# Meeting notes\n\n- Budget\n- Hiring\n- Launch\n\n|Who|What|\n|---|---|\n|Ann|Plan|\n",
 )
 write(
     "access.log",

@@ -158,7 +158,7 @@ def test_test_and_verification(node, remote):
 
 def test_the_prompt_names_no_limit_that_only_the_node_knows(remote):
     prompt = remote(timeout_s=45).conversation().get("tools")["prompt"]
-    assert "Limits: 45 s a call." in prompt and "memory" not in prompt
+    assert "Limits: 45 s a call, and at most" in prompt and "memory" not in prompt
 
 
 def test_a_service_that_ignores_the_network_rules_is_not_used(node, fault_proxy, remote):

@@ -1,8 +1,8 @@
 """Adapts the template's libraries to a chat, each as it is imported. docs/templates.md says how.
 
-Every interpreter imports this file, so it imports nothing more. Some of what is replaced is private,
-so standard.recipe bounds those versions. A version that lacks it, as a sandbox may install, is left
-as it is.
+Every interpreter imports this file, so it imports nothing more. Some of what is replaced is
+private, so standard.recipe bounds those versions. A version that lacks it, as a sandbox may
+install, is left as it is.
 """
 
 import sys
@@ -60,8 +60,8 @@ class Finder:
         self, name: str, path: "Sequence[str] | None" = None, target: "Any" = None
     ) -> "ModuleSpec | None":
         if name == "pyarrow":
-            # conda-forge's liborc exports a zlib of its own. If libz were loaded along with it, some
-            # of libz's functions would call that one's, and corrupt the heap of later users.
+            # conda-forge's liborc exports a zlib of its own. If libz were loaded with it, some of
+            # libz's functions would call that one's, and corrupt the heap of later users.
             __import__("zlib")
         if name not in EXTENSIONS:
             return None

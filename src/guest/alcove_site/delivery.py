@@ -43,7 +43,10 @@ def is_saved(data: bytes) -> bool:
 def has_room() -> bool:
     shown = next(count)
     if shown == MOST_SHOWN:
-        print(f"alcove: only the first {MOST_SHOWN} things that a program shows are given to the user", file=sys.stderr)
+        print(
+            f"alcove: the user gets only the first {MOST_SHOWN} things that a program shows",
+            file=sys.stderr,
+        )
     return shown < MOST_SHOWN
 
 
@@ -51,15 +54,17 @@ def give(data: bytes, stem: str, suffix: str, first: str | None = None) -> str |
     """Gives the path, if it wrote a file. It replaces none."""
     if is_saved(data) or not has_room():
         return None
-    os.makedirs(OUTPUTS, exist_ok=True)
     numbered = (f"{stem}-{number}{suffix}" for number in itertools.count(1))
     for name in itertools.chain([first] if first else [], numbered):
         try:
+            os.makedirs(OUTPUTS, exist_ok=True)
             with open(f"{OUTPUTS}/{name}", "xb") as file:
                 file.write(data)
             return file.name
-        except FileExistsError:
-            continue
+        except OSError as error:
+            if not os.path.lexists(f"{OUTPUTS}/{name}") or not isinstance(error, FileExistsError):
+                print(f"alcove: the user can't be shown this: {error}", file=sys.stderr)
+                break
     return None
 
 

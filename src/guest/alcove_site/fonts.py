@@ -171,9 +171,8 @@ def levels_of(text: str) -> list[int]:
     if is_laid_out(text) or not {"R", "AL"} & set(map(unicodedata.bidirectional, text)):
         return [0] * len(text)
     levels, direction = (ctypes.c_byte * len(text))(), ctypes.c_uint32(FRIBIDI_PAR_ON)
-    ctypes.CDLL("libfribidi.so.0").fribidi_log2vis(
-        text.encode("utf-32-le", "replace"), len(text), ctypes.byref(direction), None, None, None, levels
-    )  # fmt: skip
+    characters, fribidi = text.encode("utf-32-le", "replace"), ctypes.CDLL("libfribidi.so.0")
+    fribidi.fribidi_log2vis(characters, len(text), ctypes.byref(direction), *[None] * 3, levels)
     return list(levels)
 
 

@@ -23,7 +23,9 @@ def prepare(pdf: Any, text: str) -> None:
     if not pdf.is_ttf_font:
         for bold, italic in (False, False), (True, False), (False, True), (True, True):
             face = fonts.latin_face(style._replace(bold=bold, italic=italic))
-            if (key := f"alcove{style.kind.lower()}") + (marks := "B" * bold + "I" * italic) not in pdf.fonts:
+            if (key := f"alcove{style.kind.lower()}") + (
+                marks := "B" * bold + "I" * italic
+            ) not in pdf.fonts:
                 pdf.add_font(key, marks, face.path)
         pdf.set_font(key, pdf.emphasis.style)
     faces = set(fonts.faces_of(text, lambda char: ord(char) in pdf.current_font.cmap, style))
@@ -43,12 +45,22 @@ def extend(module: Any) -> None:
         if chosen and pdf.current_font is not chosen:  # a line that began with a fallback leaves it
             pdf.current_font, pdf.current_font_is_set_on_page = chosen, False
         if not text.isascii() and pdf.current_font:
-            if pdf.is_ttf_font or not all(c.encode(pdf.core_fonts_encoding, "ignore") for c in text):
+            if pdf.is_ttf_font or not all(
+                c.encode(pdf.core_fonts_encoding, "ignore") for c in text
+            ):
                 prepare(pdf, text)
         return former(pdf, text)
 
     @around(module.FPDF, "add_font")
-    def add_font(former: Function, pdf: Any, family: Any = None, style: str = "", fname: Any = None, *args: Any, **options: Any) -> None:
+    def add_font(
+        former: Function,
+        pdf: Any,
+        family: Any = None,
+        style: str = "",
+        fname: Any = None,
+        *args: Any,
+        **options: Any,
+    ) -> None:
         try:
             former(pdf, family, style, fname, *args, **options)
         except FileNotFoundError:

@@ -13,7 +13,9 @@ from .wrap import Function, around
 RENAMED = {"subclip": "subclipped", "resize": "resized", "crop": "cropped", "rotate": "rotated"}
 RENAMED |= {"volumex": "with_volume_scaled", "speedx": "with_speed_scaled"}
 SETTINGS = "audio duration end fps mask opacity position start".split()
-EFFECTS = "FadeIn FadeOut CrossFadeIn CrossFadeOut Loop Margin MirrorX AudioFadeIn AudioFadeOut".split()
+EFFECTS = (
+    "FadeIn FadeOut CrossFadeIn CrossFadeOut Loop Margin MirrorX AudioFadeIn AudioFadeOut".split()
+)
 
 
 def add_moviepy_editor(moviepy: Any) -> None:
@@ -29,7 +31,11 @@ def add_moviepy_editor(moviepy: Any) -> None:
         setattr(moviepy.Clip.Clip, old, call(new))
     for name in EFFECTS:
         old = name.lower().replace("audio", "audio_").replace("mirror", "mirror_")
-        setattr(moviepy.Clip.Clip, old, apply(getattr(moviepy.afx if "Audio" in name else moviepy.vfx, name)))
+        setattr(
+            moviepy.Clip.Clip,
+            old,
+            apply(getattr(moviepy.afx if "Audio" in name else moviepy.vfx, name)),
+        )
     editor = sys.modules["moviepy.editor"] = moviepy.editor = types.ModuleType("moviepy.editor")
     vars(editor).update({name: getattr(moviepy, name) for name in moviepy.__all__})
 
@@ -50,7 +56,9 @@ def draw_altair_by_node(module: Any) -> None:
         if format == "svg":
             return {"image/svg+xml": picture.decode()}
         zoom = options.get("scale_factor", 1) * options.get("ppi", 72) / 72
-        picture = subprocess.check_output(["rsvg-convert", "-f", format, "-z", str(zoom)], input=picture)
+        picture = subprocess.check_output(
+            ["rsvg-convert", "-f", format, "-z", str(zoom)], input=picture
+        )
         return ({"image/png": picture}, {}) if format == "png" else {"application/pdf": picture}
 
 

@@ -1,7 +1,7 @@
 """Has matplotlib take the glyphs that the chosen font lacks from another.
 
-A matplotlibrc can list fallback fonts too, but styles, rcdefaults() and any script that names a font
-replace that list, and labels with mathematics ignore it.
+A matplotlibrc can list fallback fonts too, but styles, rcdefaults() and any script that names a
+font replace that list, and labels with mathematics ignore it.
 """
 
 import dataclasses
@@ -40,7 +40,9 @@ def note_characters(text: str) -> None:
 
 
 def usable(path: Any) -> Any:
-    if isinstance(path, (str, os.PathLike)) and (not os.path.exists(path) or "ColorEmoji" in str(path)):
+    if isinstance(path, (str, os.PathLike)) and (
+        not os.path.exists(path) or "ColorEmoji" in str(path)
+    ):
         return (fonts.substitute(path) or (path,))[0]
     return path
 

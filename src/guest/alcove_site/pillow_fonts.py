@@ -35,7 +35,7 @@ class Line:
         self.parts.append(Part(font, text, self.length + dx, dy))
         self.length += advance
 
-    def place(self, mode: str, anchor: str | None) -> tuple[int, int, int, int, int, int]:
+    def place(self, mode: str, anchor: str | None) -> tuple[Any, ...]:
         """From the anchor: where the baseline starts, and the box around all."""
         boxes = []
         for font, text, x, y in self.parts:
@@ -45,7 +45,7 @@ class Line:
         right, bottom = (math.ceil(max(box[side] for box in boxes)) for side in (2, 3))
         ascent, descent = self.first.ascent, self.first.descent
         heights = {"a": ascent, "t": -top, "m": (ascent - descent) // 2, "s": 0, "b": -bottom}
-        across, down = anchor or "la"
+        across, down = list(anchor or "la")
         x = round({"l": 0, "m": -self.length / 2, "r": -self.length}[across])
         y = -descent if down == "d" else heights[down]
         return x, y, x + left, y + top, x + right, y + bottom

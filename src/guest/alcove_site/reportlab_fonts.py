@@ -1,4 +1,4 @@
-"""Has reportlab take the glyphs that the chosen font lacks from another, and join and order them."""
+"""Has reportlab take the glyphs that a font lacks from another, and join and order them."""
 
 import os
 import re
@@ -55,11 +55,15 @@ def extend_text(module: Any) -> None:
         font = pdfmetrics.getFont(name)
         if isinstance(glyphs, ttfonts.ShapedStr):
             return sum(glyph.x_advance for glyph in glyphs.__shapeData__) * size / 1000
-        return plain_widths[ttfonts.TTFont if font._dynamicFont else pdfmetrics.Font](font, glyphs, size)
+        return plain_widths[ttfonts.TTFont if font._dynamicFont else pdfmetrics.Font](
+            font, glyphs, size
+        )
 
     @around(pdfmetrics.Font, "stringWidth")
     @around(ttfonts.TTFont, "stringWidth")
-    def measure(former: Function, font: Any, text: Any, size: float, *args: Any, **options: Any) -> Any:
+    def measure(
+        former: Function, font: Any, text: Any, size: float, *args: Any, **options: Any
+    ) -> Any:
         if (parts := lay_out(font, text)) is None:
             return former(font, text, size, *args, **options)
         return sum(width_of(name, glyphs, size) for name, glyphs, _ in parts)
@@ -87,7 +91,9 @@ def extend_text(module: Any) -> None:
 
 def extend_files(module: Any) -> None:
     @around(module.TTFont, "__init__")
-    def load(former: Function, font: Any, name: str, filename: Any, *args: Any, **options: Any) -> None:
+    def load(
+        former: Function, font: Any, name: str, filename: Any, *args: Any, **options: Any
+    ) -> None:
         try:
             former(font, name, filename, *args, **options)
             is_drawn = "ColorEmoji" not in str(filename)

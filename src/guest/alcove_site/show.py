@@ -1,4 +1,4 @@
-"""display(): a table or a value is printed for the model, and a picture or a page goes to the user."""
+"""display(): a value is printed for the model, and a picture or a page goes to the user."""
 
 import base64
 import io
@@ -6,13 +6,15 @@ import os
 import re
 import sys
 import zlib
+from collections.abc import Callable
 from typing import Any
 
-from . import delivery
+from . import delivery, show_figures
 
 SUFFIXES = {"image/png": ".png", "image/jpeg": ".jpg", "image/gif": ".gif", "image/svg+xml": ".svg"}
 METHODS = {"image/png": "png", "image/jpeg": "jpeg", "image/svg+xml": "svg", "text/html": "html"}
 METHODS |= {"text/markdown": "markdown", "text/latex": "latex"}
+DRAWING = "seaborn.axisgrid", "seaborn.matrix", "matplotlib.colorbar"
 
 # Where code saved a picture or a chart, by a checksum of what that held.
 saved: dict[int, str] = {}
@@ -23,7 +25,9 @@ def is_a(value: object, module: str, name: str) -> bool:
 
 
 def checksum_of_image(image: Any) -> int:
-    return zlib.crc32(image.tobytes(), zlib.crc32(repr((image.size, image.getpalette())).encode()))
+    """Every save needs it, so it is of the means of small squares where Pillow can make those."""
+    pixels = image.reduce(4) if image.mode in ("L", "RGB", "RGBA") else image
+    return zlib.crc32(pixels.tobytes(), zlib.crc32(repr((image.size, image.getpalette())).encode()))
 
 
 def checksum_of_chart(chart: Any) -> int:
@@ -43,7 +47,9 @@ def give_saved(checksum: int) -> bool:
 
 def show_image(image: Any) -> None:
     source = getattr(image, "filename", "")
-    if str(source).lower().endswith((".png", ".jpg", ".jpeg", ".gif", ".webp")) and os.path.isfile(source):
+    if str(source).lower().endswith((".png", ".jpg", ".jpeg", ".gif", ".webp")) and os.path.isfile(
+        source
+    ):
         with sys.modules["PIL.Image"].open(source) as stored:
             saved.setdefault(checksum_of_image(stored), os.path.abspath(source))
     if not give_saved(checksum_of_image(image)):
@@ -97,41 +103,53 @@ def file_of(value: Any) -> str | None:
     return next((str(path) for path in paths if path and os.path.isfile(path)), None)
 
 
-def is_drawn(value: object) -> bool:
+def is_drawn(value: Any) -> bool:
     """What pyplot's functions return, which a notebook prints as noise."""
-    if isinstance(value, (list, tuple)) or is_a(value, "numpy", "ndarray") and value.dtype == object:  # type: ignore[attr-defined]
-        return any(map(is_drawn, list(getattr(value, "flat", value))[:3]))  # type: ignore[call-overload]
-    module = type(value).__module__
-    return is_a(value, "matplotlib.artist", "Artist") or module in ("seaborn.axisgrid", "seaborn.matrix", "matplotlib.colorbar")
+    if is_a(value, "numpy", "ndarray") and value.dtype == object:
+        value = tuple(value.flat[:1])
+    if isinstance(value, (list, tuple)):
+        return bool(value) and (is_drawn(value[0]) or is_drawn(value[-1]))
+    return is_a(value, "matplotlib.artist", "Artist") or type(value).__module__ in DRAWING
+
+
+def show_map(chart: Any) -> None:
+    if not give_saved(checksum_of_map(chart)):
+        show_page(chart.get_root().render())
+
+
+def show_graph(graph: Any) -> None:
+    kind = "svg" if graph.format == "svg" else "png"
+    delivery.give(graph.pipe(format=kind), "image", f".{kind}")
+
+
+def show_styled_table(styler: Any) -> None:
+    print(styler.data)
+    show_page(styler.to_html())
+
+
+KINDS: dict[str, Callable[[Any], object]] = {
+    "matplotlib.figure.Figure": show_figures.show,
+    "PIL.Image.Image": show_image,
+    "plotly.basedatatypes.BaseFigure": show_plotly,
+    "altair.TopLevelMixin": lambda chart: show_page(chart.to_html()),
+    "folium.Map": show_map,
+    "graphviz.piping.Pipe": show_graph,
+    "pandas.io.formats.style.Styler": show_styled_table,
+}
 
 
 def show(value: Any) -> None:
-    package = type(value).__module__.partition(".")[0]
-    if is_a(value, "matplotlib.figure", "Figure"):
-        sys.modules["alcove_site.show_figures"].show(value)
-    elif is_a(value, "PIL.Image", "Image"):
-        show_image(value)
-    elif is_a(value, "plotly.basedatatypes", "BaseFigure"):
-        show_plotly(value)
-    elif is_a(value, "altair", "TopLevelMixin"):
-        show_page(value.to_html())
-    elif is_a(value, "folium", "Map"):
-        if not give_saved(checksum_of_map(value)):
-            show_page(value.get_root().render())
-    elif package == "graphviz" and hasattr(value, "pipe"):
-        kind = "svg" if value.format == "svg" else "png"
-        delivery.give(value.pipe(format=kind), "image", f".{kind}")
-    elif is_a(value, "pandas.io.formats.style", "Styler"):
-        print(value.data)
-        show_page(value.to_html())
-    elif package == "IPython" and (path := file_of(value)):
+    for kind, function in KINDS.items():
+        if is_a(value, *kind.rsplit(".", 1)):
+            function(value)
+            return
+    if type(value).__module__.startswith("IPython.") and (path := file_of(value)):
         delivery.give_file(path)
     elif is_a(value, "IPython.lib.display", "Audio") and value.data:
         delivery.give(value.data, "audio", ".wav")
     elif not is_drawn(value):
         text = repr(value)
-        is_opaque = not isinstance(value, type) and re.fullmatch(r"<[\w.]+( object)?( at \w+)?>", text)
-        if not is_opaque or not show_rich(value):
+        if not re.fullmatch(r"<[\w.]+( object)?( at \w+)?>", text) or not show_rich(value):
             print(text)
 
 

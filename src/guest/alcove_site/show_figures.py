@@ -1,6 +1,7 @@
-"""Gives the user matplotlib's figures, as a notebook shows them. One that was saved is not given twice."""
+"""Gives the user matplotlib's figures, as a notebook shows them, and none twice."""
 
 import io
+import operator
 import os
 import sys
 import tempfile
@@ -38,7 +39,7 @@ def note_saved(figure: Any, target: Any) -> None:
         path += ".png"
     state.saved = True
     if path and path.lower().endswith(PICTURES):
-        if state.given not in (None, path) and not figure.stale and delivery.is_delivered(path):
+        if state.given and state.given != path and not figure.stale and delivery.is_delivered(path):
             os.remove(state.given)
             state.given = None
         state.picture = path
@@ -72,7 +73,11 @@ def show(figure: Any, replace: bool = False) -> None:
 
 def open_figures() -> list[Any]:
     helpers = sys.modules.get("matplotlib._pylab_helpers")
-    managers = sorted(helpers.Gcf.get_all_fig_managers(), key=lambda each: each.num) if helpers else []
+    managers = (
+        sorted(helpers.Gcf.get_all_fig_managers(), key=operator.attrgetter("num"))
+        if helpers
+        else []
+    )
     return [manager.canvas.figure for manager in managers]
 
 

@@ -29,7 +29,9 @@ def extend_pillow(module: Any) -> None:
 def extend_opencv(cv2: Any) -> None:
     def imshow(winname: str, mat: Any) -> None:
         is_fraction = mat.dtype.kind == "f"
-        picture = cv2.imencode(".png", cv2.convertScaleAbs(mat, alpha=255) if is_fraction else mat)[1]
+        picture = cv2.imencode(".png", cv2.convertScaleAbs(mat, alpha=255) if is_fraction else mat)[
+            1
+        ]
         delivery.give(picture.tobytes(), "image", ".png")
 
     cv2.imshow = imshow
@@ -70,4 +72,6 @@ def extend_ipython(module: Any) -> None:
     @around(module, "display")
     def choose(former: Function, *values: object, **options: object) -> Any:
         shells = sys.modules.get("IPython.core.interactiveshell")
-        return (former if shells and shells.InteractiveShell.initialized() else display)(*values, **options)
+        return (former if shells and shells.InteractiveShell.initialized() else display)(
+            *values, **options
+        )

@@ -6,7 +6,11 @@ COLUMNS, LINE_CHARS, CELL_CHARS = 60, 240, 160
 
 
 def widen_pandas(pandas: Any) -> None:
-    for name, value in ("max_columns", COLUMNS), ("width", LINE_CHARS), ("max_colwidth", CELL_CHARS):
+    for name, value in (
+        ("max_columns", COLUMNS),
+        ("width", LINE_CHARS),
+        ("max_colwidth", CELL_CHARS),
+    ):
         pandas.set_option(f"display.{name}", value)
 
 

@@ -1,4 +1,4 @@
-"""Has WeasyPrint draw colour emoji at the size of their text. Pango reports that of their bitmaps."""
+"""Has WeasyPrint draw colour emoji at the size of their text, which Pango does not report."""
 
 from typing import Any
 

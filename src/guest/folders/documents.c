@@ -48,8 +48,9 @@ static bool is_document(const char *name)
         "mp4", "webm", "mov", "mkv", "avi",
         "zip", "tar", "gz", "tgz", "bz2", "xz", "zst", "7z", NULL};
     /* clang-format on */
-    static const char *const of_programs[] = {"requirements.txt", "CMakeLists.txt", "README.md",
-                                              "LICENSE.txt", "robots.txt", "package.json", "package-lock.json", "tsconfig.json", NULL};
+    static const char *const of_programs[] = {"requirements.txt",  "CMakeLists.txt", "README.md",
+                                              "LICENSE.txt",       "robots.txt",     "package.json",
+                                              "package-lock.json", "tsconfig.json",  NULL};
     const char *dot = strrchr(name, '.');
 
     return dot && is_among(dot + 1, endings) && !is_among(name, of_programs);

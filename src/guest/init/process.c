@@ -4,6 +4,7 @@
  * warm interpreter, which has entered the sandbox. From there on, the two are alike.
  */
 #include "guest/init/process.h"
+#include "guest/files.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -205,8 +206,7 @@ static int start(const struct guest *guest, struct process *process,
     if (process->state != IDLE || fds->count < WIRE_START_FDS)
         return error_internal(err, "init was asked to start a process out of turn");
     /* Code may have removed them. On a full disk the run must start all the same. */
-    mkdirat(guest->workdir, "uploads", 0755);
-    mkdirat(guest->workdir, "outputs", 0755);
+    files_make_folders(guest);
     if (program_read(fds->fd[WIRE_FD_PROGRAM], &program, err) < 0 ||
         place_script(guest, process, &program, err) < 0 ||
         (request->columns && (master = login_open_terminal(request, fds, err)) < 0))

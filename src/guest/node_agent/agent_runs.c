@@ -12,6 +12,7 @@
 #include "alcove/base/mem.h"
 #include "alcove/base/pipes.h"
 #include "alcove/base/text.h"
+#include "guest/files.h"
 #include "guest/login.h"
 #include "guest/node_agent/node_agent.h"
 #include "guest/observe.h"
@@ -156,8 +157,7 @@ int agent_runs_start(const struct node_agent_call *call, struct error *err)
                               .terminal = -1,
                               .drains = {-1, -1},
                               .memory_kills = count_memory_kills()};
-    mkdirat(agent->guest.workdir, "uploads", 0755);
-    mkdirat(agent->guest.workdir, "outputs", 0755);
+    files_make_folders(&agent->guest);
     if (admit(agent, err) < 0 || launch(run, call, &ours, err) < 0)
         return -1;
     mux_add_sink(&agent->mux, call->id + NODE_AGENT_INPUT, ours.fd[0]);

@@ -18,6 +18,7 @@
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
+#include "guest/files.h"
 #include "guest/node_agent/node_agent.h"
 
 #define TAKEOVER_MS 10000
@@ -165,8 +166,7 @@ static int set_up(struct node_agent *agent, struct error *err)
     if (take_over(agent, err) < 0 ||
         (agent->guest.workdir = fs_make_path("/workspace", 0755, err)) < 0)
         return -1;
-    mkdirat(agent->guest.workdir, "uploads", 0755);
-    mkdirat(agent->guest.workdir, "outputs", 0755);
+    files_make_folders(&agent->guest);
     folders_set_up(&agent->folders, &agent->guest);
     agent->guest.skills_are_copies = access(NODE_AGENT_SKILL_NOTES, F_OK) == 0;
     ports_note_foreign(agent);

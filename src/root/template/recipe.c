@@ -59,7 +59,7 @@ static const struct file builder_files[] = {
     {"languages.sh", builder_languages},
     {"site-__init__.py", site_init},
     {"site-tables.py", site_tables},
-{"site-habits.py", site_habits},
+    {"site-habits.py", site_habits},
     {"site-delivery.py", site_delivery},
     {"site-fonts.py", site_fonts},
     {"site-fpdf_fonts.py", site_fpdf_fonts},

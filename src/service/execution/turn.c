@@ -71,10 +71,10 @@ int turn_budget(struct db *db, int64_t conversation, const char *id, int64_t *mo
                 struct error *err)
 {
     AUTO_JSON json_t *row = NULL;
-    int found = *id ? db_row(db, &row, err,
-                             "SELECT max_runs FROM turns WHERE conversation = ? AND id = ?",
-                             conversation, id)
-                    : find_latest_open(db, conversation, &row, err);
+    int found =
+        *id ? db_row(db, &row, err, "SELECT max_runs FROM turns WHERE conversation = ? AND id = ?",
+                     conversation, id)
+            : find_latest_open(db, conversation, &row, err);
 
     *most_runs = budget_of(row, *most_runs);
     return found;
@@ -84,9 +84,8 @@ int turn_charge(struct db *tx, struct run *run, int64_t most_runs, struct error 
 {
     const char *id = run->caller.turn;
     AUTO_JSON json_t *row = NULL;
-    int found =
-        *id ? open_turn(run->service, tx, run->conversation, id, &row, err)
-            : find_latest_open(tx, run->conversation, &row, err);
+    int found = *id ? open_turn(run->service, tx, run->conversation, id, &row, err)
+                    : find_latest_open(tx, run->conversation, &row, err);
 
     run->turn = doc_int(row, "serial");
     if (found <= 0 || most_runs == TURN_UNCOUNTED)

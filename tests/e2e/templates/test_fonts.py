@@ -8,7 +8,9 @@ from support import output
 # Two words of the same length for each script. If glyphs are missing, both look the same.
 PAIRS = """销售 營收,ひら カナ,매출 한국,Прив Ёлка,Łź Ńő,₂ ₃,Ελά Ωμέ,ếệ ầữ,مرح عال,שלו עוד,नमस कलम,ভাল বাং,
 தமி ழக,తెలు గుమా,ગુજ રાત,ਪੰਜ ਬੋਲ,ಕನ ಡಭ,മല യള,සිං හලා,አማ ርኛ,ខម រភ,မန စက,ยน ดต,ລາ ວສ,ქა რთ,Հա յե,
-✅ ❌,📈 🥳,★ ⚠,∑ ∮,₹ ₿""".replace("\n", "")
+✅ ❌,📈 🥳,★ ⚠,∑ ∮,₹ ₿""".replace(
+    "\n", ""
+)
 COMPARE = """
 import io, json, subprocess, sys
 from PIL import Image
@@ -24,7 +26,7 @@ def pages(path):
 assert len(pictures) == len(words)
 inks = [picture.convert("L").point(lambda level: 255 * (level < 160)) for picture in pictures]
 inks = [ink.crop(ink.getbbox()).tobytes() if ink.getbbox() else None for ink in inks]
-print(*(a for (a, b), one, other in zip(pairs, inks[::2], inks[1::2]) if not one or not other or one == other))
+print(*(pair for pair, a, b in zip(pairs, inks[::2], inks[1::2]) if not a or not b or a == b))
 """
 DRAW = {
     "matplotlib": """
@@ -79,7 +81,7 @@ page.left_margin = page.right_margin = page.top_margin = page.bottom_margin = 10
 for word in words:
     document.add_paragraph(word).paragraph_format.page_break_before = True
 document.save("/tmp/a.docx")
-subprocess.run("soffice --headless --convert-to pdf a.docx >log", shell=True, cwd="/tmp", check=True)
+subprocess.run("soffice --headless --convert-to pdf a.docx >log", shell=True, cwd="/tmp")
 pictures = pages("/tmp/a.pdf")
 """,
 }
@@ -93,9 +95,13 @@ def test_every_common_script_is_drawn_with_no_warning(conversation, library):
 
 def test_libreoffice_keeps_the_letters_beside_an_emoji(conversation):
     words = ["寿司", "🍣", "초밥", "ยินดี", "🎉", "ខ្មែរ"]
-    code = "import docx, sys; d = docx.Document(); d.add_paragraph(sys.argv[1]); d.save('/tmp/a.docx')"
+    code = (
+        "import docx, sys; d = docx.Document(); d.add_paragraph(sys.argv[1]); d.save('/tmp/a.docx')"
+    )
     conversation.py(code, args=[" ".join(words)])
-    text = conversation.sh("cd /tmp; soffice --headless --convert-to pdf a.docx >log; pdftotext a.pdf -")
+    text = conversation.sh(
+        "cd /tmp; soffice --headless --convert-to pdf a.docx >log; pdftotext a.pdf -"
+    )
     assert text.split() == words
 
 
@@ -127,7 +133,8 @@ def test_arabic_is_joined_and_ordered_once(conversation):
 
         def by_pillow(text):
             picture = Image.new("L", (300, 100), 255)
-            ImageDraw.Draw(picture).text((30, 30), text, font=ImageFont.truetype("DejaVuSans.ttf", 36))
+            font = ImageFont.truetype("DejaVuSans.ttf", 36)
+            ImageDraw.Draw(picture).text((30, 30), text, font=font)
             return picture
 
         def by_reportlab(text):
@@ -167,7 +174,8 @@ def test_the_fonts_that_models_name_by_file_open(conversation):
             except Exception:
                 return False
         print(json.dumps([
-            [opens(ImageFont.truetype, name, 20), opens(TTFont, "a", name)] for name in json.load(sys.stdin)
+            [opens(ImageFont.truetype, name, 20), opens(TTFont, "a", name)]
+            for name in json.load(sys.stdin)
         ]))"""
     assert json.loads(conversation.py(code, input=names)) == [[True, True]] * 7 + [[False, False]]
 

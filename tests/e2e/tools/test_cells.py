@@ -33,8 +33,11 @@ CELLS = {
     "tags": ("<code>print(1)</code>", "1\n"),
     "prompts": (">>> for n in 1, 2:\n...     print(n)\n1\n2", "1\n2\n"),
     "line ends escaped twice": ('a = \\"x\\\\ny\\"\\nprint(a)', "x\ny\n"),
-    "a module called cell": ("!echo 'a = 3' | tee cell.py >run.py\nimport cell, run\ncell.a + run.a", "6\n"),
-}  # fmt: skip
+    "a module called cell": (
+        "!echo 'a = 3' | tee cell.py >run.py\nimport cell, run\ncell.a + run.a",
+        "6\n",
+    ),
+}
 
 
 def test_each_form_of_a_cell_runs(conversation):

@@ -14,7 +14,8 @@ extern const struct field turn_fields[];
  * nothing. If there is none, the run is a turn of its own.
  */
 int turn_charge(struct db *tx, struct run *run, int64_t most_runs, struct error *err);
-/* Lowers *most_runs to the turn's own budget, and gives whether there is such a turn. "" as above. */
+/* Lowers *most_runs to the turn's own budget, and gives whether there is such a turn. "" as above.
+ */
 int turn_budget(struct db *db, int64_t conversation, const char *id, int64_t *most_runs,
                 struct error *err);
 /* Gives the run back to the budget, since nothing of it ran. */

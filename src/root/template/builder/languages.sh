@@ -3,6 +3,7 @@
 # and otherwise from Debian, with Python's packages from pip.
 
 readonly CONDA_PREFIX_INSIDE=/opt/python
+readonly NODE_PREFIX=/opt/node
 readonly NODE_MODULES=/usr/local/lib/node_modules
 
 # Where conda-forge has another name than PyPI, or has that name for a package with all of Qt or the
@@ -19,33 +20,37 @@ has_conda() {
     command -v micromamba >/dev/null
 }
 
-# micromamba_run COMMAND [OPTION...] REQUIREMENT...
+# micromamba_run PREFIX COMMAND [OPTION...] REQUIREMENT...: its cache is in the new root, so that it
+# can link the files into place.
 micromamba_run() {
-    local word name build words=()
+    local prefix=$1 word name build words=()
+    shift
     for word in "${@,,}"; do
         [[ $word =~ ^([a-z0-9._-]*)(.*)$ ]]
         read -r name build <<<"${CONDA_NAMES[${BASH_REMATCH[1]}]-${BASH_REMATCH[1]}}"
         words+=("$name${BASH_REMATCH[2]}${build:+ $build}")
     done
-    inside "$SCRATCH_INSIDE/micromamba" "${words[@]}" --yes --quiet --no-pyc \
-        --rc-file "$SCRATCH_INSIDE/condarc" --root-prefix "$SCRATCH_INSIDE/conda" \
-        --ssl-verify "$CA_BUNDLE" --override-channels --channel conda-forge --always-copy \
-        --prefix "$CONDA_PREFIX_INSIDE"
-}
-
-link_conda_programs() {
-    inside ln -s "${@/#/$CONDA_PREFIX_INSIDE/bin/}" /usr/local/bin/
+    mkdir -p "$SCRATCH$prefix"
+    cp "$(command -v micromamba)" "$SCRATCH$prefix"
+    host_conda_settings >"$SCRATCH$prefix/condarc"
+    inside "$SCRATCH_INSIDE$prefix/micromamba" "${words[@]}" --yes --quiet --no-pyc \
+        --rc-file "$SCRATCH_INSIDE$prefix/condarc" --root-prefix "$prefix-cache" --prefix "$prefix" \
+        --ssl-verify "$CA_BUNDLE" --override-channels --channel conda-forge
+    inside sh -c "rm -rf $prefix-cache/pkgs/*-* $prefix/share/doc $prefix/share/man"
 }
 
 # Whether this build has installed Python from conda-forge.
 uses_conda() {
-    [[ -e $SCRATCH/micromamba ]]
+    [[ -d $SCRATCH$CONDA_PREFIX_INSIDE ]]
 }
 
 # conda's records hold the addresses it used, and nothing in the template reads them.
 conda_finish() {
-    ! uses_conda || inside rm -rf /root/.{conda,mamba} /root/.cache/{conda,mamba} \
-        "$CONDA_PREFIX_INSIDE"/{conda-meta,share/{doc,gir-1.0,info,locale,man}}
+    local prefix
+    for prefix in "$CONDA_PREFIX_INSIDE" "$NODE_PREFIX"; do
+        [[ ! -d $SCRATCH$prefix ]] || inside rm -rf /root/.{conda,mamba} /root/.cache/{conda,mamba} \
+            "$prefix"{-cache,/conda-meta,/share/{gir-1.0,info,locale}}
+    done
 }
 
 # install_python VERSION PACKAGE...: the version is that of the Debian release's own Python.
@@ -71,11 +76,9 @@ END
 
 python_from_conda() {
     progress "Installing Python $1 from conda-forge: ${*:2}"
-    cp "$(command -v micromamba)" "$SCRATCH/micromamba"
-    host_conda_settings >"$SCRATCH/condarc"
-    micromamba_run create "python=$1" pip "${@:2}"
+    micromamba_run "$CONDA_PREFIX_INSIDE" create "python=$1" pip "${@:2}"
     inside ln -sf "$CA_BUNDLE" "$CONDA_PREFIX_INSIDE/ssl/cacert.pem"
-    link_conda_programs python3 pip pip3
+    inside ln -s "$CONDA_PREFIX_INSIDE"/bin/{python3,pip,pip3} /usr/local/bin/
     # A virtual environment seeks its library above /usr/local/bin, and would find Debian's Python's.
     inside rm -rf "/usr/local/lib/python$1"
     inside ln -sT "$CONDA_PREFIX_INSIDE/lib/python$1" "/usr/local/lib/python$1"
@@ -103,7 +106,7 @@ pip_install() {
 python_install_alone() {
     if uses_conda; then
         progress "Installing from conda-forge, without dependencies: $*"
-        micromamba_run install --no-deps "$@"
+        micromamba_run "$CONDA_PREFIX_INSIDE" install --no-deps "$@"
     else
         pip_install --no-deps "$@"
     fi
@@ -158,11 +161,11 @@ install_python_site() {
 # install_node NPM_VERSION [VERSION]: VERSION is the major one from conda-forge. Debian has only one.
 install_node() {
     local registry npm=(corepack "npm@$1")
-    if [[ -n ${2-} ]] && uses_conda; then
+    if [[ -n ${2-} ]] && has_conda; then
         progress "Installing Node $2 from conda-forge"
-        micromamba_run install --freeze-installed "nodejs=$2"
-        link_conda_programs node
-        npm=("$CONDA_PREFIX_INSIDE/bin/npm")
+        micromamba_run "$NODE_PREFIX" create "nodejs=$2"
+        inside ln -s "$NODE_PREFIX/bin/node" /usr/local/bin/
+        npm=("$NODE_PREFIX/bin/npm")
     else
         apt_install nodejs node-corepack # and not the 400 packages of Debian's npm
     fi
@@ -178,7 +181,7 @@ END
     inside env ${registry:+"COREPACK_NPM_REGISTRY=${registry%/}"} \
         COREPACK_HOME="$SCRATCH_INSIDE/corepack" \
         "${npm[@]}" install --global --prefix /usr/local "npm@$1"
-    inside rm -rf "$CONDA_PREFIX_INSIDE"/{lib/node_modules/npm,bin/np[mx]}
+    inside rm -rf "$NODE_PREFIX"/{lib/node_modules,bin/{npm,npx}}
     echo prefix=/usr/local | write_file "$NODE_MODULES/npm/npmrc"
     # `import` ignores NODE_PATH, but looks for node_modules in every folder up to the root.
     inside ln -s "$NODE_MODULES" /node_modules
@@ -195,17 +198,27 @@ npm_install() {
     inside npm install --global "$@"
 }
 
-# build_caches [FOLDER...]: those of Python's packages get no byte code.
 # Both kinds of cache are checked against modification times, which overlayfs keeps.
 build_caches() {
+    build_byte_code
+    build_font_caches
+}
+
+# build_byte_code [FOLDER...]: but for these folders of Python's packages.
+# shellcheck disable=SC2120 # recipes pass them
+build_byte_code() {
     local folders without
-    progress "Building byte code and font caches"
+    progress "Building byte code"
     mapfile -t folders < <(inside python3 -Ic 'import sys; print(*sys.path, sep="\n")')
     # No run imports the packages' own test suites. A file that does not compile, which gives
     # status 1, can't be imported either.
     without=$(printf '|%s' test idlelib "$@")
     inside python3 -W ignore -m compileall -qq -j 0 -x "/(tests$without)/" "${folders[@]}" ||
         (($? == 1))
+}
+
+build_font_caches() {
+    progress "Building font caches"
     [[ ! -x $ROOTFS/usr/bin/fc-cache ]] || inside fc-cache --system-only
     [[ ! -x $ROOTFS$CONDA_PREFIX_INSIDE/bin/fc-cache ]] ||
         inside "$CONDA_PREFIX_INSIDE/bin/fc-cache" --system-only

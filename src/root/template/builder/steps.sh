@@ -10,6 +10,7 @@ write_file() {
 
 set_env() {
     local setting
+    flock 9
     for setting; do
         [[ $setting =~ ^[A-Za-z_][A-Za-z0-9_]*=[^[:cntrl:]]*$ ]] ||
             fail "set_env takes NAME=value on one line, not \"$setting\"."
@@ -17,7 +18,7 @@ set_env() {
         { sed "/^${setting%%=*}=/d" "$IMAGE/env" && printf '%s\n' "$setting"; } >"$SCRATCH/env"
         mv "$SCRATCH/env" "$IMAGE/env"
     done
-}
+} 9>"$SCRATCH/env.lock"
 
 describe() {
     printf '%s\n' "$*" >>"$IMAGE/about"
