@@ -113,11 +113,11 @@ def plain_line(line: str) -> str | None:
     if not found:
         return None
     indent, target, magic, rest = found.groups("")
-    name = magic.lstrip("%")
+    name = magic.removeprefix("%")
     if magic == "!" or name in SHELL_MAGICS:
         command = rest if magic == "!" else f"{name} {rest}"
         call = f"__magics__.{'lines_of' if target else 'shell'}({command!r})"
-    elif name in ("cd", "pwd", "env", "run", "timeit") and magic[:2] != "%%":
+    elif name in ("cd", "pwd", "env", "run", "timeit"):
         call = f"__magics__.{name}({rest!r})"
     elif magic == "%time":
         return f"{indent}__magics__.start_clock(); {target}{rest}; __magics__.tell_time()"
@@ -149,26 +149,20 @@ def indent_of(lines: list[str]) -> str:
 
 
 def plain_lines(source: str) -> list[str]:
-    """Without the indent that all lines share, and without the prompts of a pasted session."""
+    """Without the indent that all lines share."""
     lines = source.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").split("\n")
     indent = indent_of(lines)
-    lines = [line.removeprefix(indent) for line in lines]
-    if "\n".join(lines).lstrip().startswith(">>> "):
-        return [line[4:] if line.startswith((">>> ", "... ")) else "" for line in lines]
-    return lines
+    return [line.removeprefix(indent) for line in lines]
 
 
-def mend(lines: list[str], error: SyntaxError) -> list[str]:
-    """For code that lost its first line's indent, or whose line ends were escaped twice."""
-    at, text = (error.lineno or 0) - 1, "\n".join(lines).strip()
-    if isinstance(error, IndentationError) and (indent := indent_of(lines[at:])):
-        before = [line for line in lines[:at] if line.strip()]
-        if len(before) == 1 and all(line.startswith(indent) for line in lines[at:] if line.strip()):
-            return lines[:at] + [line.removeprefix(indent) for line in lines[at:]]
-    if "\n" not in text and "line continuation" in error.msg:
-        escaped = {"n": "\n", "t": "\t", '"': '"', "\\": "\\"}
-        return plain_lines(re.sub(r"\\(.)", lambda found: escaped.get(found[1], found[0]), text))
-    raise error
+def mend(lines: list[str], error: IndentationError) -> list[str]:
+    """For code that lost the indent of its first line alone."""
+    at = (error.lineno or 0) - 1
+    before, after = ([line for line in part if line.strip()] for part in (lines[:at], lines[at:]))
+    indent = indent_of(after)
+    if len(before) != 1 or not indent or not all(line.startswith(indent) for line in after):
+        raise error
+    return lines[:at] + [line.removeprefix(indent) for line in lines[at:]]
 
 
 def read(source: str, name: str) -> tuple[ast.Module, list[str]]:
@@ -181,7 +175,7 @@ def read(source: str, name: str) -> tuple[ast.Module, list[str]]:
         lines = [f"__magics__.writefile({words!r}, {body!r})"]
     try:
         return parse(lines, name), lines
-    except SyntaxError as error:
+    except IndentationError as error:
         refusal = error
     lines = mend(lines, refusal)
     return parse(lines, name), lines

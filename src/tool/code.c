@@ -46,7 +46,7 @@ static const char *skip_language(const char *at)
     return *end == '\n' ? end + 1 : at;
 }
 
-/* NULL if nothing is around it. The closing mark may be missing. */
+/* The closing mark may be missing. */
 static char *unwrap(const char *code)
 {
     const char *start = code + text_bom_length(code), *end = code + strlen(code);
@@ -65,7 +65,56 @@ static char *unwrap(const char *code)
             end -= strlen(closing);
         return mem_strndup(start, end > start ? (size_t)(end - start) : 0);
     }
-    return NULL;
+    return mem_strdup(code);
+}
+
+/* Python on one line, with a backslash where none can be, has had its escapes escaped. */
+static bool is_escaped_twice(const char *code)
+{
+    char quote = '\0';
+
+    if (strchr(code, '\n') || strchr("!%", code[strspn(code, " ")]))
+        return false;
+    for (const char *at = code; *at && (quote || *at != '#'); at++)
+        if (*at == '\\' && !quote)
+            return at[1] == 'n' || at[1] == '"';
+        else if (*at == '\\' && at[1])
+            at++;
+        else if (*at == quote)
+            quote = '\0';
+        else if (!quote && (*at == '\'' || *at == '"'))
+            quote = *at;
+    return false;
+}
+
+static void unescape(char *code)
+{
+    static const char escaped[] = "nt\"\\", meant[] = "\n\t\"\\";
+    char *to = code;
+
+    for (const char *from = code; *from; from++) {
+        const char *kind = *from == '\\' && from[1] ? strchr(escaped, from[1]) : NULL;
+
+        *to++ = *(kind ? meant + (kind - escaped) : from);
+        from += kind != NULL;
+    }
+    *to = '\0';
+}
+
+/* Of a pasted session, only the lines with a prompt are code. The others stay as empty lines. */
+static void drop_prompts(char *code)
+{
+    char *to = code;
+
+    for (const char *from = code; *from;) {
+        const char *start = from + strspn(from, " "), *end = strchrnul(start, '\n');
+
+        start = text_starts(start, ">>> ") || text_starts(start, "... ") ? start + 4 : end;
+        from = end + (*end != '\0');
+        memmove(to, start, (size_t)(from - start));
+        to += from - start;
+    }
+    *to = '\0';
 }
 
 /* Before admission, so that approval and the audit see what runs. */
@@ -76,8 +125,13 @@ static int run_code(struct toolbox *toolbox, const json_t *arguments, struct too
     AUTO_FREE char *plain = unwrap(doc_text(arguments, field));
     AUTO_JSON json_t *request = json_copy((json_t *)arguments);
 
-    if (plain)
-        doc_set_text(request, field, plain);
+    if (tool_language(toolbox->called)->id == LANGUAGE_PYTHON) {
+        if (is_escaped_twice(plain))
+            unescape(plain);
+        if (text_starts(plain + strspn(plain, " \r\n"), ">>> "))
+            drop_prompts(plain);
+    }
+    doc_set_text(request, field, plain);
     return tool_run(toolbox, request, result, err);
 }
 

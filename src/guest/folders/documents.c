@@ -41,6 +41,7 @@ static bool is_document(const char *name)
     static const char *const endings[] = {
         "pdf", "docx", "doc", "odt", "rtf", "epub", "md", "txt", "html", "htm", "ipynb",
         "xlsx", "xlsm", "xls", "ods", "csv", "tsv", "parquet", "pptx", "ppt", "odp",
+        "sav", "dta", "feather", "h5", "npy", "npz", "pkl", "joblib", "obj", "glb", "drawio", "gexf",
         "json", "jsonl", "xml", "yaml", "yml", "db", "sqlite", "sql", "patch", "diff", "tex",
         "ics", "vcf", "eml", "srt", "vtt", "geojson", "kml", "gpx", "stl", "dxf",
         "png", "jpg", "jpeg", "gif", "webp", "svg", "bmp", "tif", "tiff", "avif", "heic", "ico", "eps",

@@ -299,8 +299,6 @@ static void read_tokens(struct lexer *l, bool in_hole)
         else if (python && (c == '!' || c == '%') &&
                  (last(l)->kind == '\n' || (last(l)->kind == '=' && !in_hole)))
             read_notebook_line(l);
-        else if (python && c == '\\') /* guest/cell.py may take \n for a line's end */
-            l->failed = true;
         else
             read_punctuation(l);
     }

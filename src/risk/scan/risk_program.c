@@ -10,7 +10,8 @@ static void read_code(struct risk_scan *scan, enum risk_form form, const char *c
 {
     char *shown = risk_scan_copy(scan, code, strlen(code));
 
-    text_to_unix(shown, TEXT_CRLF); /* as an editor shows it */
+    /* As an editor shows it. Python also ends a line at a CR alone. */
+    text_to_unix(shown, TEXT_CRLF | (form == RISK_FORM_PYTHON ? TEXT_CR : 0));
     /* With no default, a new form does not compile until it has a reader. */
     switch (form) {
     case RISK_FORM_SHELL:

@@ -102,6 +102,14 @@ def test_approval_sees_the_code_inside_a_fence_and_its_commands(new_conversation
     assert careful.run("ls a")["exit_code"] == 2
 
 
+@pytest.mark.parametrize(
+    "code", [">>> !rm a", "import os\\nos.remove('a')", "%matplotlib inline\r!rm a", "%%bash\nrm a"]
+)
+def test_no_form_of_a_cell_hides_a_deletion(new_conversation, code):
+    held = Held(new_conversation(approval="risky"), "run_python", code=code)
+    assert "delet" in str(held.run["approval"])
+
+
 def test_the_prompt_has_the_facts_that_change_what_a_model_writes(conversation):
     prompt = conversation.get("tools")["prompt"]
     for fact in "pandas 3", "16 runs", "--convert-to xlsx", "look at a document", "plt.show()":

@@ -13,7 +13,7 @@ declare -rA CONDA_NAMES=(
     [geopandas]=geopandas-base [graphviz]=python-graphviz [kaleido]=python-kaleido
     [matplotlib]=matplotlib-base [opencv-python-headless]='py-opencv headless*'
     [playwright]=playwright-python [psycopg2-binary]=psycopg2 [seaborn]=seaborn-base
-    [soundfile]=pysoundfile [tables]=pytables [xgboost-cpu]=py-xgboost-cpu
+    [soundfile]=pysoundfile [tables]=pytables [xgboost-cpu]='py-xgboost cpu*'
 )
 
 has_conda() {
@@ -36,7 +36,8 @@ micromamba_run() {
     inside "$SCRATCH_INSIDE$prefix/micromamba" "${words[@]}" --yes --quiet --no-pyc \
         --rc-file "$SCRATCH_INSIDE$prefix/condarc" --root-prefix "$prefix-cache" --prefix "$prefix" \
         --ssl-verify "$CA_BUNDLE" --override-channels --channel conda-forge
-    inside sh -c "rm -rf $prefix-cache/pkgs/*-* $prefix/share/doc $prefix/share/man"
+    # Before the kernel writes them out.
+    inside find "$prefix-cache/pkgs" -mindepth 1 -maxdepth 1 ! -name cache -exec rm -r {} +
 }
 
 # Whether this build has installed Python from conda-forge.
@@ -49,7 +50,7 @@ conda_finish() {
     local prefix
     for prefix in "$CONDA_PREFIX_INSIDE" "$NODE_PREFIX"; do
         [[ ! -d $SCRATCH$prefix ]] || inside rm -rf /root/.{conda,mamba} /root/.cache/{conda,mamba} \
-            "$prefix"{-cache,/conda-meta,/share/{gir-1.0,info,locale}}
+            "$prefix"{-cache,/conda-meta,/share/{doc,gir-1.0,info,locale,man}}
     done
 }
 
