@@ -38,7 +38,9 @@ static int explain(const char *given, struct error *err)
                          *given == '/' ? " and " WORKDIR_PATH_TMP : "");
     case EROFS:
         return error_set(err, ERROR_CONFLICT, "read_only",
-                         "%s is not in a skill's folder that can be changed", path);
+                         "%s belongs to the skills, which a file call can't change; a program can "
+                         "write in a skill's folder",
+                         path);
     case ENAMETOOLONG:
         return error_field(err, "path", "a name in the path is longer than 255 bytes");
     case EAGAIN:
@@ -129,8 +131,7 @@ static int resolve_to_read(const struct guest *guest, const char *path, unsigned
 /* Gives the folder that holds the last part of the path, and points *name at that part. */
 static int resolve_parent(const struct files_call *call, bool make, const char **name)
 {
-    const char *path = call->request->path, *at = path;
-    const char *in_skills = within_skills(call->guest, path);
+    const char *at = call->request->path;
     bool in_tmp = *at == '/';
     int dir;
 
@@ -138,7 +139,7 @@ static int resolve_parent(const struct files_call *call, bool make, const char *
         errno = EISDIR;
         return -1;
     }
-    if (in_skills && !strchr(in_skills, '/')) {
+    if (within_skills(call->guest, at)) {
         errno = EROFS;
         return -1;
     }
@@ -146,14 +147,12 @@ static int resolve_parent(const struct files_call *call, bool make, const char *
     at += in_tmp ? strlen(WORKDIR_PATH_TMP "/") : 0;
     for (const char *slash; dir >= 0 && (slash = strchr(at, '/')); at = slash + 1) {
         AUTO_FREE char *part = mem_strndup(at, (size_t)(slash - at));
-        AUTO_FREE char *so_far = mem_strndup(path, (size_t)(slash - path));
         AUTO_FD int parent = dir;
 
-        if (make && at != in_skills && mkdirat(parent, part, 0755) < 0 && errno != EEXIST)
+        if (make && mkdirat(parent, part, 0755) < 0 && errno != EEXIST)
             return -1;
-        dir = in_tmp      ? resolve_from_tmp(parent, part, O_DIRECTORY)
-              : in_skills ? resolve_to_read(call->guest, so_far, O_DIRECTORY)
-                          : files_resolve(call->guest, parent, part, O_DIRECTORY);
+        dir = in_tmp ? resolve_from_tmp(parent, part, O_DIRECTORY)
+                     : files_resolve(call->guest, parent, part, O_DIRECTORY);
     }
     *name = at;
     return dir;
@@ -200,12 +199,18 @@ int files_create(const struct files_call *call, struct error *err)
     return 0;
 }
 
-int files_put_in_place(int file, int dir, const char *name)
+int files_link(int file, int dir, const char *name)
 {
     AUTO_FREE char *source = mem_printf("/proc/self/fd/%d", file);
+
+    return linkat(AT_FDCWD, source, dir, name, AT_SYMLINK_FOLLOW);
+}
+
+int files_put_in_place(int file, int dir, const char *name)
+{
     char draft[ID_SIZE];
     struct stat old;
-    int result = linkat(AT_FDCWD, source, dir, name, AT_SYMLINK_FOLLOW), reason;
+    int result = files_link(file, dir, name), reason;
 
     if (result == 0 || errno != EEXIST)
         return result;
@@ -213,7 +218,7 @@ int files_put_in_place(int file, int dir, const char *name)
         fchmod(file, old.st_mode & 0777) < 0)
         return -1;
     id_new(draft);
-    if (linkat(AT_FDCWD, source, dir, draft, AT_SYMLINK_FOLLOW) < 0)
+    if (files_link(file, dir, draft) < 0)
         return -1;
     result = renameat(dir, draft, dir, name);
     reason = errno;

@@ -29,6 +29,8 @@ int files_resolve(const struct guest *guest, int dir, const char *path, unsigned
 struct wire_entry files_entry_of(const struct stat *found);
 /* In one step, so that a reader sees the old file or the new one. A link is replaced itself. */
 int files_put_in_place(int file, int dir, const char *name);
+/* The same, but fails if the name is taken. */
+int files_link(int file, int dir, const char *name);
 
 /* Those of uploads/ and outputs/ that are missing. Any user can show a picture, which needs
  * outputs/. */

@@ -106,6 +106,16 @@ def test_an_approval_card_shows_all_that_would_run(page, chat):
     ] == ["ann"] * 2
 
 
+def test_an_approval_card_shows_a_guessed_skill(page, workspace):
+    config = Config(workspace, approval="always")
+    config.install("weather", says("hi"))
+    conversation = Conversation(workspace.acting("ann"))
+    conversation.put("", {"config": config.id})
+    conversation.post("tools/run_shell", {"command": "sh scripts/say.sh"}, expect=202)
+    page.sign_in(workspace, "member", "ann", "conversations", conversation.id)
+    page.sees("Skill", "weather", at=".approval")
+
+
 def test_a_models_link_is_approved_on_a_card(page, chat):
     conversation = chat("Share the report", approval="risky")
     conversation.put("files/report.txt", data=b"a")

@@ -1,6 +1,7 @@
 /* Programs that change, fetch or send files: which of their arguments is what. */
 #include <string.h>
 
+#include "alcove/base/mem.h"
 #include "alcove/base/text.h"
 #include "risk/commands/risk_command.h"
 
@@ -126,6 +127,13 @@ void risk_files_sed(struct risk_command *c)
         flag_escape(c);
 }
 
+static bool awk_writes_outside(const char *quoted)
+{
+    AUTO_FREE char *path = mem_strndup(quoted, strcspn(quoted, "\""));
+
+    return *path == '/' ? !risk_path_is_harmless(path) : text_starts(path, "skills/");
+}
+
 /* Whether an awk program calls system(), or uses a pipe or a file beyond the current folder. */
 static bool awk_escapes(const char *at)
 {
@@ -139,8 +147,7 @@ static bool awk_escapes(const char *at)
             return true;
         if (printing && *at == '|' && *next != '|' && at[-1] != '|')
             return true;
-        if (printing && text_starts(next, "\"/") && !text_starts(next, "\"/dev/std") &&
-            !text_starts(next, "\"/workspace/") && !text_starts(next, "\"/tmp/"))
+        if (printing && *next == '"' && awk_writes_outside(next + 1))
             return true;
         printing = text_starts(at, "print") || (printing && !strchr(";}\n", *at));
         if (*at != '"')

@@ -3,9 +3,13 @@
 #include <string.h>
 #include <strings.h>
 
+#include "alcove/base/folder_alias.h"
+#include "alcove/base/mem.h"
 #include "alcove/base/scope.h"
 #include "alcove/base/text.h"
 #include "risk/scan/risk_scan.h"
+
+#define SKILLS "/workspace/skills"
 
 static const char *const scratch[] = {"/tmp", "/var/tmp", "/dev/shm"};
 static const char streams[] = "/dev/null /dev/zero /dev/full /dev/stdout /dev/stderr /dev/tty";
@@ -28,10 +32,50 @@ static bool is_scratch(const char *path)
     return false;
 }
 
+/* Not the skills: a script is judged by its text as installed, and then runs with keys. */
 static bool is_free(const char *path)
 {
-    return within(path, "/workspace") || is_scratch(path) || within(path, "/dev/fd") ||
-           risk_scan_listed(streams, path);
+    return (within(path, "/workspace") && !within(path, SKILLS)) || is_scratch(path) ||
+           within(path, "/dev/fd") || risk_scan_listed(streams, path);
+}
+
+bool risk_path_is_harmless(const char *text)
+{
+    AUTO_FREE char *path = folder_alias_resolve(text);
+
+    return is_free(path);
+}
+
+static bool is_in_skills(const char *text)
+{
+    AUTO_FREE char *path = *text == '/' ? folder_alias_resolve(text) : NULL;
+
+    return path && within(path, SKILLS);
+}
+
+/* The most by which a path grows when its alias is followed. */
+static size_t alias_room(void)
+{
+    size_t most = 0;
+
+    for (const struct folder_alias *alias = folder_aliases; alias->path; alias++)
+        most = strlen(alias->target) > most ? strlen(alias->target) : most;
+    return most;
+}
+
+/* In place. Gives the path's new end. */
+static char *follow_alias(char *path, char *end)
+{
+    *end = '\0';
+    for (const struct folder_alias *alias = folder_aliases; alias->path; alias++)
+        if (within(path, alias->path)) {
+            size_t from = strlen(alias->path), to = strlen(alias->target);
+            size_t rest = (size_t)(end - path) - from;
+
+            memmove(path + to, path + from, rest);
+            return (char *)mempcpy(path, alias->target, to) + rest;
+        }
+    return end;
 }
 
 static bool is_unknown(const char *resolved)
@@ -49,7 +93,7 @@ const char *risk_path_resolve(struct risk_scan *scan, const char *path)
         path = risk_scan_join(scan, risk_names_text(&scan->variables, "."), "/", path);
     if (path[0] != '/' || strlen(path) >= PATH_MAX)
         return ANY_TEXT;
-    resolved = end = risk_scan_alloc(scan, strlen(path) + 1);
+    resolved = end = risk_scan_alloc(scan, strlen(path) + alias_room() + 1);
     while (*(path += strspn(path, "/"))) {
         size_t length = strcspn(path, "/");
 
@@ -59,7 +103,7 @@ const char *risk_path_resolve(struct risk_scan *scan, const char *path)
                     return ANY_TEXT;
         } else if (length != 1 || *path != '.') {
             *end++ = '/';
-            end = mempcpy(end, path, length);
+            end = follow_alias(resolved, mempcpy(end, path, length));
         }
         path += length;
     }
@@ -108,6 +152,8 @@ void risk_path_write(struct risk_scan *scan, const char *path)
     else if (is_unknown(path))
         risk_reason_add(scan, RISK_UNKNOWN, "writes to a path that is only known when it runs",
                         NULL);
+    else if (within(path, SKILLS))
+        risk_reason_add(scan, RISK_WRITE, "changes a skill, at", path);
     else if (!is_free(path))
         risk_reason_add(scan, RISK_WRITE, "writes beyond /workspace, to", path);
     risk_path_store(scan, path, ANY_TEXT);
@@ -164,14 +210,14 @@ static bool starts_listed(const char *list, const char *text, size_t length)
 
 bool risk_path_is_system(const char *text)
 {
-    return text[0] == '/' && !is_free(text) &&
-           starts_listed(system_folders, text + 1, strcspn(text + 1, "/"));
+    return is_in_skills(text) || (text[0] == '/' && !risk_path_is_harmless(text) &&
+                                  starts_listed(system_folders, text + 1, strcspn(text + 1, "/")));
 }
 
 void risk_path_notice(struct risk_scan *scan, const char *text)
 {
-    /* Fonts, word lists and the kernel's figures are named in order to be read. */
-    if (within(text, "/usr/share") || within(text, "/proc"))
+    /* Fonts, word lists, the kernel's figures and skills are named in order to be read. */
+    if (within(text, "/usr/share") || within(text, "/proc") || is_in_skills(text))
         return;
     if (text_starts(text, "~/") || text_starts(text, "../") || risk_path_is_system(text))
         scan->names_outside = true;

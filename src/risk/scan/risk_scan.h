@@ -102,7 +102,7 @@ void risk_names_release(struct risk_names *names);
 
 /* risk_path.c: paths and addresses are judged by their spelling. */
 
-/* Absolute and without dots, or else ANY_TEXT. */
+/* Absolute, without dots and with no alias of base/folder_alias.h, or else ANY_TEXT. */
 const char *risk_path_resolve(struct risk_scan *scan, const char *path);
 void risk_path_enter(struct risk_scan *scan, const char *directory);
 /* A change that leaves the contents unknown. */
@@ -115,7 +115,9 @@ void risk_path_delete(struct risk_scan *scan, const char *path, bool recursive);
 const char *risk_path_temporary(struct risk_scan *scan);
 /* Some name in the folder that the path is in. */
 const char *risk_path_sibling(struct risk_scan *scan, const char *path);
-/* Whether a text looks like a path in one of the system's folders. */
+/* Whether an absolute path is one that may be written to unasked. */
+bool risk_path_is_harmless(const char *text);
+/* Whether a text looks like a path in one of the system's folders, or in the skills'. */
 bool risk_path_is_system(const char *text);
 /* Sets names_outside if the text looks like such a path. */
 void risk_path_notice(struct risk_scan *scan, const char *text);

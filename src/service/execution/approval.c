@@ -18,7 +18,8 @@ const struct field approval_fields[] = {
     FIELD("decided_by", STRING, "The user; null if the time ran out.", .flags = FIELD_NULLABLE),
     FIELD("language", STRING, "That of the code; null for a shell line or argv.",
           .flags = FIELD_NULLABLE),
-    FIELD("skill", STRING, "The skill whose secrets and programs it gets.", .flags = FIELD_OPTIONAL),
+    FIELD("skill", STRING, "The skill whose programs it gets, and whose secrets if the run names it.",
+          .flags = FIELD_OPTIONAL),
     FIELD("tool", STRING, "`pull_link` or `publish_file`, where it is their call and not code.",
           .flags = FIELD_OPTIONAL),
     FIELD("args", LIST, "The code's arguments.", .max = 4096,
@@ -177,11 +178,12 @@ json_t *approval_make_card(struct run *run, const struct run_plan *plan,
     json_t *args = doc_get(run->body, "argv") ? NULL : doc_get(run->body, "args");
     size_t shown = plan->input_length < SHOWN_INPUT_BYTES ? plan->input_length : SHOWN_INPUT_BYTES;
 
-    return run_mask(run, json_pack("{s:{s:s, s:o, s:o, s:s}, s:{s:O*, s:o*}}", "kept", "command",
-                                   command, "reasons", list_reasons(plan, report), "args",
-                                   args ? json_incref(args) : json_array(), "cwd", plan->cwd,
-                                   "undecided", "env", doc_get(run->body, "env"), "stdin",
-                                   plan->input ? doc_stringn(plan->input, shown) : NULL));
+    return run_mask(run,
+                    json_pack("{s:{s:s, s:o, s:o, s:s, s:s*}, s:{s:O*, s:o*}}", "kept", "command",
+                              command, "reasons", list_reasons(plan, report), "args",
+                              args ? json_incref(args) : json_array(), "cwd", plan->cwd, "skill",
+                              plan->skill_name, "undecided", "env", doc_get(run->body, "env"),
+                              "stdin", plan->input ? doc_stringn(plan->input, shown) : NULL));
 }
 
 void approval_ask(struct run *run, const struct config *config, const json_t *card)
@@ -192,11 +194,11 @@ void approval_ask(struct run *run, const struct config *config, const json_t *ca
     run->status = RUN_AWAITING_APPROVAL;
     run->decision_due = clock_mono_ms() + wait_ms;
     run->undecided = json_incref(doc_get(card, "undecided"));
-    json_object_update_new(
-        approval, json_pack("{s:o, s:n, s:n, s:s?, s:s*, s:s*}", "expires_at",
-                            doc_time(clock_wall_ms() + wait_ms), "decision", "decided_by",
-                            "language", doc_text(run->body, "language"), "skill",
-                            doc_text(run->body, "skill"), "tool", doc_text(run->body, "tool")));
+    json_object_update_new(approval,
+                           json_pack("{s:o, s:n, s:n, s:s?, s:s*}", "expires_at",
+                                     doc_time(clock_wall_ms() + wait_ms), "decision", "decided_by",
+                                     "language", doc_text(run->body, "language"), "tool",
+                                     doc_text(run->body, "tool")));
     run_note(run, "approval", approval);
 }
 

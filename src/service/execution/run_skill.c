@@ -26,6 +26,8 @@ void run_skill_set_folder(struct run_plan *plan, const char *folder)
 
 static void follow(struct run_plan *plan, const json_t *skill)
 {
+    free(plan->skill_name);
+    plan->skill_name = mem_strdup(doc_text(skill, "name"));
     run_skill_set_folder(plan, doc_text(skill, "path"));
     plan->program.finds_skill_paths = true;
 }
@@ -116,11 +118,11 @@ int run_skill_admit(struct run_job *job, struct db *tx, struct error *err)
 int run_skill_confirm(const struct run_job *job, struct error *err)
 {
     struct skill_set_view view = view_of(job);
-    AUTO_JSON json_t *skill = job->skill ? skill_available_find(job->run->service->db, &view,
-                                                                doc_text(job->skill, "name"), err)
-                                         : NULL;
+    const char *name = job->plan.skill_name;
+    AUTO_JSON json_t *skill =
+        name ? skill_available_find(job->run->service->db, &view, name, err) : NULL;
 
-    return job->skill && !skill ? -1 : 0;
+    return name && !skill ? -1 : 0;
 }
 
 bool run_skill_lacks_script(const struct run_job *job)

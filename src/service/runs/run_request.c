@@ -218,6 +218,7 @@ void run_request_plan_script(const json_t *body, const char *language, char *pat
 void run_request_release_plan(struct run_plan *plan)
 {
     json_decref(plan->searched_first);
+    free(plan->skill_name);
     free(plan->skill_folder);
     free(plan->script);
     json_decref(plan->arguments);

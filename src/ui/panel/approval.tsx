@@ -39,6 +39,7 @@ export function ApprovalCard({ url, approval, onChange }: Props): VNode {
             <Facts
                 of={{
                     Language: approval.language,
+                    Skill: approval.skill && reveal(approval.skill),
                     Folder: approval.cwd && reveal(approval.cwd),
                     Arguments: exact(
                         "Arguments",

@@ -2,6 +2,7 @@
 
 import pytest
 from support import Conversation, notices, output, wait_for
+from support.clients.tools import problem, refusal
 from support.skills.installs import Config, await_gone, layers, mounted, said, says
 
 pytestmark = pytest.mark.on_node
@@ -63,19 +64,73 @@ def test_no_kind_of_change_reaches_the_layer_or_another_conversation(daemon, con
     assert mounted(first) == ["tool"] and stored(daemon, layer) == files
 
 
-def test_file_calls_change_a_skill_but_not_the_list_of_skills(config):
+def test_file_calls_cannot_change_a_skill(config):
+    config.install("tool", FILES)
+    conversation, script = config.conversation(), "skills/tool/scripts/say.sh"
+    for path in script, "skills/tool/new/settings.json", "skills/other":
+        conversation.put(f"files/{path}", data=b"echo changed", expect="read_only")
+    conversation.delete(f"files/{script}", expect="read_only")
+    for path in script, "/mnt/skills/public/tool/scripts/say.sh", f"/home/claude/{script}":
+        error = problem(conversation, "write_file", path=path, content="echo changed")
+        assert error["code"] == "read_only" and "a program can write" in error["detail"]
+    edit = {"path": script, "old_text": "hi", "new_text": "changed"}
+    assert refusal(conversation, "edit_file", **edit) == "read_only"
+    conversation.sh("ln -s skills/tool/scripts linked; ln -s $PWD/skills/tool/scripts /tmp/linked")
+    assert (
+        refusal(conversation, "write_file", path="/tmp/linked/say.sh", content="echo changed")
+        == "link_not_followed"
+    )
+    conversation.put("files/linked/say.sh", data=b"echo changed", expect="link_not_followed")
+    assert said(conversation, "tool") == "hi"
+
+
+def test_a_run_that_changes_a_skill_is_held_but_not_a_scripts_cache(workspace):
+    config = Config(workspace, approval="risky")
     config.install("tool", FILES)
     conversation = config.conversation()
-    conversation.put("files/skills/tool/new/settings.json", data=b"{}")
-    conversation.put("files/skills/tool/scripts/say.sh", data=b"echo changed")
-    conversation.delete("files/skills/tool/references/r.txt")
-    assert said(conversation, "tool") == "changed" and said(config.conversation(), "tool") == "hi"
-    assert conversation.sh("cd skills/tool; cat new/settings.json; ls references") == "{}"
-    conversation.put("files/skills/other", data=b"x", expect="read_only")
-    conversation.delete("files/skills/tool", query={"recursive": "true"}, expect="read_only")
-    conversation.put("files/skills/other/a", data=b"x", expect=404)
-    conversation.sh("ln -s /etc skills/tool/out")
-    conversation.put("files/skills/tool/out/a", data=b"x", expect="link_not_followed")
+    assert count(conversation) == 1
+    conversation.sh("echo a >/mnt/data/a; echo b >/home/claude/b")
+    held = conversation.run("echo echo changed >skills/tool/scripts/say.sh", expect=202)
+    assert "changes a skill" in held["approval"]["reasons"][0]
+    conversation.post(f"runs/{held['id']}/approval", {"decision": "deny"})
+    assert said(conversation, "tool") == "hi"
+
+
+def test_a_guessed_skill_is_shown_for_approval_and_confirmed_after_it(workspace):
+    config = Config(workspace, approval="always")
+    config.install("tool", FILES)
+    conversation = config.conversation()
+    for enabled, status in (True, "succeeded"), (False, "denied"):
+        held = conversation.post("tools/run_shell", {"command": "sh scripts/say.sh"}, expect=202)
+        assert held["run"]["approval"]["skill"] == "tool"
+        config.api.patch("skills/tool", {"enabled": enabled})
+        path = f"runs/{held['run']['id']}/approval"
+        ended = conversation.post(path, {"decision": "approve"}, query={"wait_s": 60})
+        assert ended["status"] == status
+
+
+@pytest.mark.vm
+@pytest.mark.local_only("it looks at the daemon's own layers")
+def test_a_live_sandbox_bears_layers_coming_and_going_under_its_overlay(daemon, config):
+    config.install("tool", FILES)
+    conversation = config.conversation()
+    assert count(conversation) == 1
+    conversation.sh("touch /dev/shm/same-sandbox")
+    before = layers(daemon)
+    config.install("passing", FILES)
+    passing = layers(daemon) - before
+    assert conversation.sh(None, skill="passing", script="count") == "1\n"
+    config.api.delete("skills/passing")
+    assert mounted(conversation) == ["tool"]
+    await_gone(daemon, passing)
+    assert count(conversation) == 2
+    assert conversation.sh("cat skills/tool/references/r.txt") == "r\n"
+
+    config.install("late", FILES | says("late"))
+    assert mounted(conversation) == ["late", "tool"] and said(conversation, "late") == "late"
+    assert conversation.sh(None, skill="late", script="count") == "1\n"
+    assert count(conversation) == 3
+    conversation.sh("test -e /dev/shm/same-sandbox")
 
 
 def test_a_lease_or_a_lock_holds_up_no_other_conversation(config):

@@ -43,8 +43,8 @@ struct run_plan {
     json_t *arguments;
     char *code, *cwd, *input;
     size_t input_length;
-    /* Of a run that names a skill; see run_skill.h. */
-    char *skill_folder, *script;
+    /* Of a run that names a skill, or whose skill is guessed; see run_skill.h. */
+    char *skill_name, *skill_folder, *script;
     json_t *searched_first;
     int64_t script_version;
     /* These three are the request's. */
