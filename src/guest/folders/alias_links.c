@@ -25,6 +25,15 @@ static bool leads_to(int dir, const char *name, const char *target)
     return readlinkat(dir, name, found, sizeof(found) - 1) > 0 && text_equal(found, target);
 }
 
+static int make_folder(const char *path)
+{
+    const char *name = text_last_part(path);
+    AUTO_FREE char *parent = mem_strndup(path, (size_t)(name - path));
+    AUTO_FD int dir = open_folder(parent);
+
+    return dir < 0 ? -1 : mkdirat(dir, name, 0755);
+}
+
 /* It replaces a link to `outdated`. */
 static void make_link(const char *path, const char *target, const char *outdated)
 {
@@ -32,7 +41,7 @@ static void make_link(const char *path, const char *target, const char *outdated
     AUTO_FREE char *parent = mem_strndup(path, (size_t)(name - 1 - path));
     AUTO_FD int dir = open_folder(parent);
 
-    if (dir < 0 && mkdir(parent, 0755) == 0)
+    if (dir < 0 && make_folder(parent) == 0)
         dir = open_folder(parent);
     if (dir < 0 || leads_to(dir, name, target))
         return;

@@ -50,9 +50,11 @@ static void copy_uploads(const struct guest *guest, int dir)
 /* It gets its name last, so that a crash leaves none that lacks an upload. */
 void data_folder_make(const struct guest *guest)
 {
-    AUTO_FD int dir = data_folder_open(guest), parent = -1;
+    AUTO_FD int dir = -1, parent = -1;
+    AUTO_FD int taken = fs_openat2(guest->workdir, FOLDER_ALIAS_DATA_PLACE, O_PATH | O_NOFOLLOW,
+                                   RESOLVE_NO_SYMLINKS);
 
-    if (dir >= 0 ||
+    if (taken >= 0 ||
         (parent = make_like_workdir(guest, guest->workdir, FOLDER_ALIAS_DATA_PARENT)) < 0 ||
         (dir = make_like_workdir(guest, parent, DRAFT)) < 0)
         return;

@@ -46,10 +46,10 @@ void loans_make(struct buf *loans, const struct guest *guest, const char *text)
     for (const struct dirent *item; clock_mono_ms() < deadline && (item = fs_next(items));) {
         const char *name = item->d_name;
 
-        if (run_text_has_bare_name(text, name) &&
+        if (run_text_has_bare_name(text, name) && !run_text_has_upload_path(text, name) &&
             fstatat(copies.dir, name, &taken, AT_SYMLINK_NOFOLLOW) < 0 &&
             buf_append(loans, name, strlen(name) + 1) == 0)
-            upload_copy_make(&copies, name);
+            upload_copy_add(&copies, name);
     }
 }
 

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "alcove/base/folder_alias.h"
 #include "alcove/base/fs.h"
 #include "alcove/base/mem.h"
 #include "alcove/base/text.h"
@@ -167,26 +168,49 @@ bool run_text_has_command(const char *text, const char *command)
 
 static bool follows(const char *text, const char *at, const char *folder)
 {
-    size_t length = strlen(folder), before = (size_t)(at - text);
-
-    return before >= length && text_starts(at - length, folder) &&
-           (before == length || !is_in_path(text[before - length - 1]));
+    return (size_t)(at - text) >= strlen(folder) && text_starts(at - strlen(folder), folder);
 }
 
-bool run_text_has_bare_name(const char *text, const char *name)
+static bool is_in_workdir(const char *text, const char *at)
 {
     static const char *const here[] = {"", "./", "/workspace/", "/home/claude/", "/home/sandbox/"};
+
+    for (size_t i = 0; i < COUNT_OF(here); i++)
+        if (follows(text, at, here[i]) &&
+            (at - strlen(here[i]) == text || !is_in_path(*(at - strlen(here[i]) - 1))))
+            return true;
+    return false;
+}
+
+static bool is_in_uploads(const char *text, const char *at)
+{
+    at -= follows(text, at, "\"") || follows(text, at, "'");
+    return follows(text, at, WIRE_UPLOADS "/") || follows(text, at, FOLDER_ALIAS_DATA "/");
+}
+
+static bool has_name(const char *text, const char *name,
+                     bool (*is_placed)(const char *text, const char *at))
+{
     AUTO_BUF struct buf escaped = BUF_INIT(2 * WIRE_NAME_SIZE);
 
     for (const char *at = text; (at = find_name(text, at, name)); at++)
-        for (size_t i = 0; i < COUNT_OF(here); i++)
-            if (follows(text, at, here[i]))
-                return true;
+        if (is_placed(text, at))
+            return true;
     if (strchr(name, '\\') || !strpbrk(name, " ()'&"))
         return false;
     for (const char *at = name; *at; at++) /* as a shell takes it without quotes */
         buf_printf(&escaped, "%s%c", strchr(" ()'&", *at) ? "\\" : "", *at);
-    return run_text_has_bare_name(text, buf_text(&escaped));
+    return has_name(text, buf_text(&escaped), is_placed);
+}
+
+bool run_text_has_bare_name(const char *text, const char *name)
+{
+    return has_name(text, name, is_in_workdir);
+}
+
+bool run_text_has_upload_path(const char *text, const char *name)
+{
+    return has_name(text, name, is_in_uploads);
 }
 
 /* Also where the path is put together, as in os.path.join("/mnt", "data"). */

@@ -10,5 +10,7 @@ int run_text_read(const struct guest *guest, int file, struct buf *text, struct 
 bool run_text_has_command(const char *text, const char *command);
 /* Whether it names a file of the working folder so. */
 bool run_text_has_bare_name(const char *text, const char *name);
+/* Whether it names that upload with a folder that the upload is in. */
+bool run_text_has_upload_path(const char *text, const char *name);
 bool run_text_uses_data_folder(const char *text);
 bool run_text_lists_folders(const char *text);

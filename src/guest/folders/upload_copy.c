@@ -117,7 +117,8 @@ static int open_by_name(struct upload_copies *copies, int dir, const char *name)
     return file;
 }
 
-int upload_copy_make(struct upload_copies *copies, const char *name)
+static int copy_to(struct upload_copies *copies, const char *name,
+                   int (*place)(int file, int dir, const char *name))
 {
     AUTO_FD int upload = open_by_name(copies, copies->uploads, name), copy = -1;
     struct stat facts;
@@ -129,7 +130,17 @@ int upload_copy_make(struct upload_copies *copies, const char *name)
     file = copy < 0 && copies->use == UPLOAD_COPY_IN_DATA ? upload : copy;
     if (file < 0 || mark(copies, file, name, &facts) < 0)
         return -1;
-    return files_put_in_place(file, copies->dir, name);
+    return place(file, copies->dir, name);
+}
+
+int upload_copy_make(struct upload_copies *copies, const char *name)
+{
+    return copy_to(copies, name, files_put_in_place);
+}
+
+int upload_copy_add(struct upload_copies *copies, const char *name)
+{
+    return copy_to(copies, name, files_link);
 }
 
 bool upload_copy_is_current(struct upload_copies *copies, const char *name)

@@ -37,6 +37,8 @@ bool upload_copy_same_bytes(int one, int other, uint64_t *bytes);
  * there is no such upload.
  */
 int upload_copy_make(struct upload_copies *copies, const char *name);
+/* The same, but fails if the name is taken, even while it copies. */
+int upload_copy_add(struct upload_copies *copies, const char *name);
 bool upload_copy_is_marked(enum upload_copy_use use, const char *name, uint64_t size,
                            int64_t modified_ns);
 bool upload_copy_is_untouched(const struct upload_copies *copies, const char *name);

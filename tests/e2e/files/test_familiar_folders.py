@@ -166,6 +166,18 @@ def test_it_is_made_again_after_code_removes_it(conversation):
     assert kept(conversation) == []
 
 
+def test_no_folder_is_made_through_a_link_in_place_of_mnt(conversation):
+    conversation.sh("mkdir elsewhere; rm -r /mnt; ln -s /workspace/elsewhere /mnt")
+    assert conversation.sh(": /mnt/outputs; ls -A elsewhere") == ""
+
+
+@pytest.mark.parametrize("make", ["touch", "ln -s nowhere"])
+def test_nothing_is_copied_while_its_place_is_taken(conversation, make):
+    conversation.put("attachments/a", data=b"a")
+    conversation.sh(f"mkdir .mnt; {make} .mnt/data")
+    assert conversation.sh("cat /mnt/data/a; ls -A .mnt") == "adata\n"
+
+
 def test_it_lasts_over_a_stop_a_rollback_and_a_fork(conversation, workspace):
     conversation.put("attachments/a", data=b"a")
     conversation.put("attachments/b", data=b"b")

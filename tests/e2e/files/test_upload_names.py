@@ -109,6 +109,32 @@ def test_a_tools_run_opens_an_upload_with_no_folder_and_leaves_nothing(conversat
     assert top(conversation) == ["job.py", "outputs", "uploads"]
 
 
+@pytest.mark.parametrize("source", ["uploads/a.csv", "/mnt/data/a.csv", 'uploads/"a.csv"'])
+def test_nothing_is_lent_to_code_that_knows_where_the_upload_is(conversation, source):
+    upload(conversation, "a.csv", b"1\n")
+    assert shell(conversation, "cat a.csv | tee outputs/a.csv").startswith("1\n")
+    shell(conversation, f"[ -f a.csv ] || cp {source} .")
+    assert "a.csv" in top(conversation)
+
+
+def test_a_loan_does_not_replace_a_file_that_is_made_meanwhile(conversation):
+    upload(conversation, "big", bytes(20 << 20))
+    write_once_opened = """import ctypes, os
+libc, IN_OPEN = ctypes.CDLL(None), 0x20
+events = libc.inotify_init()
+assert libc.inotify_add_watch(events, b"uploads/big", IN_OPEN) > 0
+open("/tmp/watching", "w")
+os.read(events, 4096)
+with open("big", "w") as file:
+    file.write("mine")
+open("/tmp/written", "w")
+"""
+    conversation.python(write_once_opened, background=True)
+    conversation.sh("until [ -e /tmp/watching ]; do sleep 0.01; done")
+    command = "until [ -e /tmp/written ]; do sleep 0.01; done; wc -c <big"
+    assert shell(conversation, command) == "4\n"
+
+
 @pytest.mark.parametrize("making", ["cp", "cp -p", "ln -s", "mv"])
 def test_code_can_still_put_an_upload_there_itself(conversation, making):
     upload(conversation, "a.csv", b"1\n")
