@@ -134,6 +134,15 @@ def test_other_formats_are_converted(conversation):
         assert has(picture, RED) and has(picture, BLUE, 0.98, 0.98) and "1200 x 800" in text
 
 
+def test_imagemagick_reads_what_pillow_cannot(conversation):
+    conversation.put("files/a.png", data=saved(flag(60, 40), "PNG"))
+    conversation.sh("ffmpeg -i a.png -pix_fmt yuv420p a.avif")
+    opening = conversation.run("python3 -c 'import PIL.Image; PIL.Image.open(\"a.avif\")'")
+    assert "UnidentifiedImageError" in opening["stderr"]
+    picture, text = view(conversation, path="a.avif")
+    assert has(picture, RED) and has(picture, BLUE, x=0.75) and "converted, at 60 x 40" in text
+
+
 @pytest.mark.parametrize("kind", ["PDF", "TIFF", "GIF"])
 def test_a_page_or_a_frame_is_chosen(conversation, kind):
     second = PIL.Image.new("RGB", (60, 40), BLUE)
