@@ -165,7 +165,7 @@ install_node() {
     if [[ -n ${2-} ]] && has_conda; then
         progress "Installing Node $2 from conda-forge"
         micromamba_run "$NODE_PREFIX" create "nodejs=$2"
-        inside ln -s "$NODE_PREFIX/bin/node" /usr/local/bin/
+        inside ln -s "$NODE_PREFIX/bin/node" /usr/bin/
         npm=("$NODE_PREFIX/bin/npm")
     else
         apt_install nodejs node-corepack # and not the 400 packages of Debian's npm

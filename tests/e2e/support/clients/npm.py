@@ -18,8 +18,7 @@ def node_command(*arguments, template="standard"):
     rootfs = (TEMPLATES / f"names/{template}/private/rootfs").resolve(strict=True)
     mounts = ["--ro-bind", rootfs, "/", "--ro-bind", ROOT / "tests/clients", "/mnt"]
     mounts += "--dev /dev --proc /proc --tmpfs /tmp --chdir /mnt".split()
-    node = "/usr/bin/node" if os.path.lexists(rootfs / "usr/bin/node") else "/usr/local/bin/node"
-    return ["bwrap", "--unshare-pid", "--die-with-parent", *mounts, node, *arguments]
+    return ["bwrap", "--unshare-pid", "--die-with-parent", *mounts, "/usr/bin/node", *arguments]
 
 
 def run_client(program, given, template="standard", **variables):
