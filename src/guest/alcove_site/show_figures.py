@@ -37,7 +37,8 @@ def note_saved(figure: Any, target: Any) -> None:
     state, path = state_of(figure), delivery.path_in(target)
     if path and not os.path.splitext(path)[1]:
         path += ".png"
-    state.saved = True
+    # The daemon tells of a file in the working folder, but not of one in /tmp.
+    state.saved = state.saved or not (path and path.startswith("/tmp/"))
     if path and path.lower().endswith(PICTURES):
         if state.given and state.given != path and not figure.stale and delivery.is_delivered(path):
             os.remove(state.given)

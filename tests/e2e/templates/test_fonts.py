@@ -94,7 +94,7 @@ def test_every_common_script_is_drawn_with_no_warning(conversation, library):
 
 
 def test_libreoffice_keeps_the_letters_beside_an_emoji(conversation):
-    words = ["寿司", "🍣", "초밥", "ยินดี", "🎉", "ខ្មែរ"]
+    words = ["好", "🍣🎊🥳", "초", "ยินดี", "🎉", "ខ្មែរ"]
     code = (
         "import docx, sys; d = docx.Document(); d.add_paragraph(sys.argv[1]); d.save('/tmp/a.docx')"
     )

@@ -30,7 +30,8 @@ CELLS = {
         PLOT + "plt.savefig('outputs/a.png')\nplt.title('t')\nplt.show()",
         "a.png figure-1.png",
     ),
-    "saved for a document": (PLOT + "plt.savefig('/tmp/a.png')", ""),
+    "saved for a document": (PLOT + "plt.savefig('/tmp/a.png')\nplt.close()", ""),
+    "saved out of sight, and left open": (PLOT + "plt.savefig('/tmp/a.png')", "a.png"),
     "redrawn": (PLOT + "for n in 1, 2:\n    plt.title(n)\n    plt.pause(0.001)", "figure-1.png"),
     "animated": (
         PLOT + "from matplotlib.animation import FuncAnimation\n"

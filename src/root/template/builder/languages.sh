@@ -13,7 +13,7 @@ declare -rA CONDA_NAMES=(
     [geopandas]=geopandas-base [graphviz]=python-graphviz [kaleido]=python-kaleido
     [matplotlib]=matplotlib-base [opencv-python-headless]='py-opencv headless*'
     [playwright]=playwright-python [psycopg2-binary]=psycopg2 [seaborn]=seaborn-base
-    [soundfile]=pysoundfile [tables]=pytables [xgboost-cpu]='py-xgboost cpu*'
+    [shap]='shap cpu*' [soundfile]=pysoundfile [tables]=pytables [xgboost-cpu]='py-xgboost cpu*'
 )
 
 has_conda() {
