@@ -6,6 +6,7 @@ import importlib
 import os
 import re
 import site
+import stat
 import sys
 from typing import Any
 
@@ -37,9 +38,14 @@ SKILL_PATHS = "/.alcove/skill-paths"
 def changed_at(path: str) -> int:
     """Differs from the image's once the sandbox has changed the path or anything below it."""
     try:
-        return os.lstat(path).st_ctime_ns
+        found = os.lstat(path)
     except OSError:
         return 0
+    # A file's time of change also moves when a template that extends this one links to it.
+    is_folder = stat.S_ISDIR(found.st_mode)
+    return (
+        found.st_ctime_ns if is_folder else hash((found.st_mtime_ns, found.st_size, found.st_mode))
+    )
 
 
 def names_in(folder: str) -> set[str]:

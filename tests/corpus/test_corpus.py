@@ -1,6 +1,6 @@
 """
 Programs that models wrote from brief.md alone, each run through the tools of a new conversation.
-With ALCOVE_CORPUS_KEEP=FOLDER, what the user received is kept there, to be looked at.
+With ALCOVE_CORPUS_KEEP=FOLDER, what the user and the model received is kept there, to be looked at.
 """
 
 import json
@@ -76,7 +76,8 @@ def run_case(name, conversation, checker, uploads):
 
     for path, content in chat.files.items():
         checker.put(f"files/{conversation.id}/{quote(path)}", data=content)
-        if keep := os.environ.get("ALCOVE_CORPUS_KEEP"):
+    if keep := os.environ.get("ALCOVE_CORPUS_KEEP"):
+        for path, content in (chat.files | {"told.log": chat.out.encode()}).items():
             pathlib.Path(keep, f"{name} - {path.replace('/', '_')}").write_bytes(content)
     check = steps[-1][1]
     pages = {path: chat.page(path) for path in re.findall(r"""\bpage\(["'](.*?)["']\)""", check)}

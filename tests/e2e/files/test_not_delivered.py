@@ -41,10 +41,10 @@ def test_a_file_that_is_changed_after_it_was_given_is_told_of_again(conversation
 
 def test_documents_count_and_code_does_not(conversation):
     run = conversation.run(
-        "mkdir -p a/b; echo 1 | tee a/b/Chart.PNG 'q\"\n.pdf' s.mp3 x.tar.gz "
-        "main.py app.js data.json requirements.txt run.log .hidden.csv /tmp/t.pdf; : >empty.csv"
+        "mkdir -p a/b; echo 1 | tee a/b/Chart.PNG 'q\"\n.pdf' r.json s.mp3 x.tar.gz "
+        "main.py app.js package.json requirements.txt run.log .hidden.csv /tmp/t.pdf; : >empty.csv"
     )
-    names = ['q"\n.pdf', "s.mp3", "x.tar.gz", "a/b/Chart.PNG"]
+    names = ['q"\n.pdf', "r.json", "s.mp3", "x.tar.gz", "a/b/Chart.PNG"]
     assert told(run) == [f"/workspace/{name}" for name in names]
 
 

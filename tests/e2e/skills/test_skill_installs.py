@@ -93,14 +93,12 @@ def test_only_an_import_that_is_sure_to_run_fails_a_skill(config):
 
 
 def test_a_missing_import_is_named_once_with_its_likely_package(config):
-    source = (
-        "import slugify, win32com.client\nfrom google.cloud import bigquery\nimport slugify.main"
-    )
+    source = "import serial, win32com.client\nfrom google.cloud import bigquery\nimport serial.main"
     files = {f"scripts/{name}.py": source for name in ("a", "b", "c", "test_d")}
     files |= {f"scripts/{name}.js": "const x = require('absent/sub');" for name in "ab"}
     assert config.attempt("needy", files)["reason"].split("; ") == [
-        "scripts/a.py and 2 more import slugify, which is not installed: "
-        "its package is probably python-slugify, which you can add to packages.pip",
+        "scripts/a.py and 2 more import serial, which is not installed: "
+        "its package is probably pyserial, which you can add to packages.pip",
         "scripts/a.py and 2 more import win32com, which is not installed: "
         "it does not exist for Linux",
         "scripts/a.py and 2 more import google.cloud.bigquery, which is not installed: "

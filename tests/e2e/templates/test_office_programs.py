@@ -2,13 +2,15 @@
 
 import io
 import json
+import subprocess
 
 import openpyxl
 import pypdf
 import pytest
 from PIL import Image
-from support import notices, output
+from support import BINARY, notices, output
 from support.clients.npm import TEMPLATES
+from support.probe import await_warm
 
 TEXT = "Übersicht 销售额"
 MAKE = {
@@ -168,6 +170,17 @@ def size_of(template):
 def test_documents_is_another_name_for_standard_that_costs_little(new_conversation):
     assert "LibreOffice" in new_conversation(template="documents").sh("soffice --version")
     assert size_of("documents") < size_of("standard") / 40
+
+
+@pytest.mark.desktop
+def test_runs_stay_warm_while_a_template_that_extends_theirs_is_built(
+    daemon, conversation, tmp_path
+):
+    await_warm(daemon)
+    (tmp_path / "brief.recipe").write_text("from_template standard\n")
+    for words in ["build", tmp_path / "brief.recipe"], ["remove", "brief"]:
+        subprocess.run([BINARY, "template", *words, "--template-dir", TEMPLATES], check=True)
+    assert conversation.py("import sys; print('pandas' in sys.modules)") == "True\n"
 
 
 def test_standard_stays_under_5_gb():

@@ -430,20 +430,22 @@ def arguments_in(recipe):
         command_not_found_handle() { for w in "${@:2}"; do printf '%s %s\\0' "$1" "$w"; done; }
         source "$0"
     """
-    printed = subprocess.check_output(["bash", "-c", script, recipe], text=True)
+    printed = subprocess.check_output(
+        ["bash", "-c", script, recipe], text=True, stderr=subprocess.DEVNULL
+    )
     return [line.split(" ", 1) for line in printed.split("\0")[:-1]]
 
 
 def test_the_built_in_recipes_bound_every_package_and_describe_it_by_name():
     major = r"([1-9]\d*|\d+\.\d+)"
-    python = rf"[\w.,\[\]-]+(~={major}\.\d+|>=20\d\d)"
+    python = rf"[\w.,\[\]-]+(~={major}\.0(b0)?|>=20\d\d)"
     forms = {
         "install_python": rf"3\.\d+|{python}",
         "pip_install": python,
         "python_install_alone": python,
         "pip_install_if_served": python,
         "install_node": major,
-        "npm_install": rf"[\w@/.-]+@{major}",
+        "npm_install": rf"[\w@/.-]+@{major}|--ignore-scripts",
         "describe": r"(?!.*(~=|>=|@\d)).*",
     }
     recipes = (ROOT / "etc/templates").glob("*.recipe")

@@ -17,11 +17,18 @@ PIP, NPM, APT = (
 )
 
 # The bulk of `standard`, which installing does not use.
-_LEFT_OUT = """./usr/share/fonts ./usr/share/poppler ./usr/share/perl ./usr/lib/git-core
-    ./usr/lib/*/perl ./var/lib/apt/lists/*_* ./opt/python/include ./opt/python/share
-    ./opt/python/lib/libicu* ./opt/python/lib/*blas* ./opt/python/lib/*.a
-    ./opt/python/lib/libpython* *-packages/[a-oA-Zq-z_]* *-packages/p[!i]* *-packages/pil*
-    ./usr/local/lib/node_modules/[!n]*""".split()
+_LEFT_OUT = """
+    ./usr/share/fonts ./usr/share/poppler ./usr/share/perl ./usr/share/tex* ./usr/share/icons
+    ./usr/share/tesseract* ./usr/share/libreoffice ./usr/share/i18n ./usr/share/doc
+    ./usr/share/mime ./usr/include ./usr/libexec/gcc ./usr/bin/pandoc ./usr/lib/git-core
+    ./usr/lib/gcc ./usr/lib/python3* ./usr/lib/chromium ./usr/lib/libreoffice ./usr/lib/*/perl
+    ./usr/lib/*/espeak* ./usr/lib/*/libmupdf* ./usr/lib/*/libicu* ./usr/lib/*/libgs.*
+    ./usr/lib/*/lib*san.* ./var/lib/apt/lists/*_* ./var/lib/texmf ./opt/python/include
+    ./opt/python/share ./opt/python/bin/uv ./opt/python/lib/lib[aA-Z]* ./opt/python/lib/libopen*
+    ./opt/python/lib/libg[!c]* ./opt/python/lib/libx* ./opt/python/lib/libh*
+    ./opt/python/lib/libp[ary]* *-packages/[a-oA-Zq-z_]* *-packages/p[!i]* *-packages/pi[!p]*
+    ./usr/local/lib/node_modules/[!n]*
+""".split()
 
 
 def make_template(cache):
