@@ -78,7 +78,7 @@ def run_case(name, conversation, checker, uploads):
         checker.put(f"files/{conversation.id}/{quote(path)}", data=content)
     if keep := os.environ.get("ALCOVE_CORPUS_KEEP"):
         for path, content in (chat.files | {"told.log": chat.out.encode()}).items():
-            pathlib.Path(keep, f"{name} - {path.replace('/', '_')}").write_bytes(content)
+            pathlib.Path(keep, f"{name} - {path}".replace("/", "_")).write_bytes(content)
     check = steps[-1][1]
     pages = {path: chat.page(path) for path in re.findall(r"""\bpage\(["'](.*?)["']\)""", check)}
     given = {"folder": conversation.id, "out": chat.out, "check": check, "pages": pages}
