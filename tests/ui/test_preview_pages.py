@@ -158,7 +158,7 @@ def test_a_signed_exchange_leads_nowhere(internet, driver, site):
     body = f"sxg1-b3\0\0{chr(len(url))}{url}" + "\0" * 64
     driver.get(site.publish("exchange", body, kind="Application/Signed-Exchange;v=b3"))
     assert denied_requests(internet) == []
-    assert "egress_denied" in driver.page_source
+    assert "ask an administrator to allow" in driver.page_source
 
 
 def test_no_window_and_no_service_worker_escapes(driver, site):

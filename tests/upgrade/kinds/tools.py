@@ -12,7 +12,7 @@ def an_open_turn_has_no_links_until_it_is_given_some(server, workspace):
     chat, link = Conversation(workspace).acting(turn="first"), "https://allowed.test/given"
     chat.put("", {"config": "closed"})
     chat.put("turns/first", {"max_runs": 2})
-    offered = names(chat)
+    offered = [name for name in names(chat) if name != "run_node"]  # its template has no Node
     yield
     assert names(chat) == offered and chat.get("turns/first")["links"] == []
     assert refusal(chat, "pull_link", url=link) == "egress_denied"
