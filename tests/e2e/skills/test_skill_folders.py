@@ -75,6 +75,13 @@ def test_file_calls_cannot_change_a_skill(config):
         assert error["code"] == "read_only" and "a program can write" in error["detail"]
     edit = {"path": script, "old_text": "hi", "new_text": "changed"}
     assert refusal(conversation, "edit_file", **edit) == "read_only"
+    assert said(conversation, "tool") == "hi"
+
+
+@pytest.mark.local_only("a node's skills are copies in the working folder, and no mount")
+def test_file_calls_follow_no_link_into_a_skill(config):
+    config.install("tool", FILES)
+    conversation = config.conversation()
     conversation.sh("ln -s skills/tool/scripts linked; ln -s $PWD/skills/tool/scripts /tmp/linked")
     assert (
         refusal(conversation, "write_file", path="/tmp/linked/say.sh", content="echo changed")

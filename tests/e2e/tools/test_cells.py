@@ -20,7 +20,7 @@ CELLS = {
     "variables in it": ("for n in 1, 2:\n    !echo {n} $n | awk '{print $2}'", "1\n2\n"),
     "its lines": ("lines = !printf 'a\\nb\\n'\nlines", "['a', 'b']\n"),
     "magic in a string": ("print('''\n!ls\n%pip''')", "\n!ls\n%pip\n"),
-    "%pip": ("%pip install -q --no-index pandas\n%matplotlib inline\n1", "1\n"),
+    "%pip": ("%pip install -q --no-index pandas pymupdf moviepy\n%matplotlib inline\n1", "1\n"),
     "%cd and %env": ("%cd /tmp\n%env A=b\n!echo $PWD $A\n%pwd", "/tmp b\n'/tmp'\n"),
     "%%bash": ("%%bash\nfor n in 1 2; do\n  echo $n\ndone", "1\n2\n"),
     "an indent": ("    def f():\n        return '''a\nb'''\n\n    f()", "'a\\nb'\n"),
@@ -110,6 +110,7 @@ def test_no_form_of_a_cell_hides_a_deletion(new_conversation, code):
     assert "delet" in str(held.run["approval"])
 
 
+@pytest.mark.local_only("a node does not tell what its template has")
 def test_the_prompt_has_the_facts_that_change_what_a_model_writes(conversation):
     prompt = conversation.get("tools")["prompt"]
     for fact in "pandas 3", "16 runs", "--convert-to xlsx", "look at a document", "plt.show()":
