@@ -21,6 +21,9 @@
 #define MOST_MS 500
 #define MOST_SOCKETS 1024
 #define MOST_SEARCHED 8192 /* processes of the whole sandbox */
+/* What guest/warm_life.py leaves for a moment, to free a run's memory. It is no program of the run.
+ */
+#define FREEING_MEMORY " (alcove-exit) "
 #define TEXT_MAX 4096
 #define SYSCALL_ARGUMENTS 6
 /* A longer wait is taken to be endless. Servers wake for housekeeping: gunicorn's after 15 s. */
@@ -39,6 +42,7 @@ enum stat_field {
 
 struct status {
     char state;
+    bool is_freeing_memory;
     uint64_t fields[STAT_RESIDENT + 1];
 };
 
@@ -82,6 +86,7 @@ static bool read_status(int folder, const char *name, struct status *status)
         !(at = strrchr(buf_text(&text), ')')) || strlen(at) < strlen(") S"))
         return false;
     status->state = at[2];
+    status->is_freeing_memory = strstr(buf_text(&text), FREEING_MEMORY) != NULL;
     at += strlen(") S");
     for (size_t i = STAT_PARENT; i < COUNT_OF(status->fields); i++)
         status->fields[i] = strtoull(at, &at, 10);
@@ -235,6 +240,10 @@ static void observe_process(struct search *search, pid_t pid)
     /* Its end may have set another going, which was looked at earlier or is not listed yet. */
     if (!threads || !read_status(process, ".", &status)) {
         seen->running++;
+        return;
+    }
+    if (status.is_freeing_memory) {
+        seen->processes--;
         return;
     }
     memory_kb = (uint32_t)(status.fields[STAT_RESIDENT] * (uint64_t)getpagesize() >> 10);

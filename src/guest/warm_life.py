@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 BUFFERED = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom}
 
-CLONE_VM = 0x100
+CLONE_VM, PR_SET_NAME = 0x100, 15
 HEIR_LIFE_US = 3000
 SYS_CLOSE_RANGE = 436  # on x86-64 and arm64 alike
 # In place of os.closerange(), which in some builds makes a call for every possible descriptor.
@@ -30,6 +30,7 @@ CLOSE_ALL = [ctypes.c_long(word) for word in (SYS_CLOSE_RANGE, 0, 0x7FFFFFFF, 0)
 
 libc = ctypes.CDLL(None)
 flush_c_streams, clone, usleep, syscall = libc.fflush, libc.clone, libc.usleep, libc.syscall
+prctl = libc.prctl
 heir_stack = ctypes.create_string_buffer(1 << 14)
 HEIR_STACK_TOP = ctypes.byref(heir_stack, len(heir_stack))
 
@@ -85,6 +86,7 @@ def bequeath_memory() -> None:
     this much loaded. Where the clone fails, that is the only loss.
     """
     if _thread._count() == 0 and syscall(*CLOSE_ALL) == 0:
+        prctl(PR_SET_NAME, b"alcove-exit")  # by which observe.c knows it
         clone(usleep, HEIR_STACK_TOP, CLONE_VM, HEIR_LIFE_US)
 
 
