@@ -438,7 +438,7 @@ def arguments_in(recipe):
 
 def test_the_built_in_recipes_bound_every_package_and_describe_it_by_name():
     major = r"([1-9]\d*|\d+\.\d+)"
-    python = rf"[\w.,\[\]-]+(~={major}\.0(b0)?|>=20\d\d)"
+    python = rf"[\w.,\[\]-]+(~={major}\.0(b0)?|~=0\.0\.\d+|>=20\d\d)"
     forms = {
         "install_python": rf"3\.\d+|{python}",
         "pip_install": python,
