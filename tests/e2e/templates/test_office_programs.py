@@ -169,6 +169,9 @@ def size_of(template):
 @pytest.mark.desktop
 def test_documents_is_another_name_for_standard_that_costs_little(new_conversation):
     assert "LibreOffice" in new_conversation(template="documents").sh("soffice --version")
+    code = "from nltk.corpus import stopwords; print('the' in stopwords.words('english'))"
+    for template in "standard", "documents":  # NLTK refuses a file that has two links
+        assert new_conversation(template=template).py(code) == "True\n"
     assert size_of("documents") < size_of("standard") / 40
 
 

@@ -35,6 +35,9 @@ from_template() {
     mkdir "$SCRATCH/work"
     env --chdir="$SCRATCH" mount -t overlay overlay "$ROOTFS" \
         -o lowerdir=lower,upperdir=upper,workdir=work,redirect_dir=on,index=off,metacopy=off
+    # NLTK refuses data that has a second link, in either template. This has the overlay copy it.
+    [[ ! -d $ROOTFS/usr/local/share/nltk_data ]] ||
+        find "$ROOTFS/usr/local/share/nltk_data" -type f -exec touch -a {} +
     cp "$PARENT/env" "$IMAGE"
     [[ ! -f $PARENT/about ]] || cp "$PARENT/about" "$IMAGE"
     [[ ! -f $PARENT/warm ]] || cp "$PARENT/warm" "$IMAGE"
