@@ -118,15 +118,18 @@ bool clock_parse(const char *text, int64_t *wall_ms)
     return true;
 }
 
+int64_t clock_file_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
 void clock_await_tick(int64_t changed_ns)
 {
     const int longest_tick_ms = 10;
-    struct timespec now;
 
-    for (int waited = 0; waited <= longest_tick_ms; waited++) {
-        clock_gettime(CLOCK_REALTIME_COARSE, &now);
-        if ((int64_t)now.tv_sec * 1000000000 + now.tv_nsec > changed_ns)
-            return;
+    for (int waited = 0; waited <= longest_tick_ms && clock_file_ns() <= changed_ns; waited++)
         clock_sleep_ms(1);
-    }
 }

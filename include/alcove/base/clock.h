@@ -11,7 +11,9 @@ int64_t clock_wall_ms(void);
 int64_t clock_mono_ms(void);
 void clock_sleep_ms(int64_t duration_ms);
 
-/* File times advance in ticks. Waits until a file changed then would get a later time. */
+/* File times advance in ticks. A file that is changed from now on gets no earlier one. */
+int64_t clock_file_ns(void);
+/* Waits until a file changed then would get a later time. */
 void clock_await_tick(int64_t changed_ns);
 
 /* The time left until a monotonic deadline, as poll() wants it. */

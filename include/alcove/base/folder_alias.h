@@ -2,7 +2,7 @@
 #pragma once
 
 #define FOLDER_ALIAS_DATA "/mnt/data"
-/* Where that leads, under /workspace. See guest/data_folder.h. */
+/* Where that leads, under /workspace. See guest/folders/data_folder.h. */
 #define FOLDER_ALIAS_DATA_PARENT ".mnt"
 #define FOLDER_ALIAS_DATA_PLACE FOLDER_ALIAS_DATA_PARENT "/data"
 

@@ -9,8 +9,7 @@
 #include "alcove/base/text.h"
 #include "guest/folders/data_folder.h"
 #include "guest/folders/run_text.h"
-
-#define UPLOADS "/workspace/" WIRE_UPLOADS
+#include "guest/folders/unnamed_use.h"
 
 /* By no link, which could lead to one of this process's own descriptors. */
 static int open_folder(const char *path)
@@ -53,13 +52,15 @@ void alias_links_make(const struct guest *guest)
 {
     AUTO_FD int data = data_folder_open(guest);
 
+    if (data < 0)
+        unnamed_use_watch();
     for (const struct folder_alias *alias = folder_aliases; alias->path; alias++)
         if (!text_equal(alias->path, FOLDER_ALIAS_DATA))
             make_link(alias->path, alias->target, NULL);
         else if (data >= 0)
-            make_link(alias->path, alias->target, UPLOADS);
+            make_link(alias->path, alias->target, UNNAMED_USE_LINK);
         else
-            make_link(alias->path, UPLOADS, alias->target);
+            make_link(alias->path, UNNAMED_USE_LINK, alias->target);
 }
 
 bool alias_links_are_named(const char *text)

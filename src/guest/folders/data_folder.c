@@ -1,10 +1,13 @@
 #include "guest/folders/data_folder.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "alcove/base/folder_alias.h"
 #include "alcove/base/fs.h"
+#include "alcove/base/mem.h"
+#include "guest/files.h"
 #include "guest/folders/typed_names.h"
 #include "guest/folders/upload_copy.h"
 #include "guest/listing.h"
@@ -35,7 +38,18 @@ static int make_like_workdir(const struct guest *guest, int parent, const char *
     return TAKE_FD(dir);
 }
 
-static void copy_uploads(const struct guest *guest, int dir)
+static bool is_saved(const struct data_folder_saves *saves, int uploads, const char *name)
+{
+    struct wire_entry entry;
+    struct stat found;
+
+    if (!saves || fstatat(uploads, name, &found, AT_SYMLINK_NOFOLLOW) < 0)
+        return false;
+    entry = files_entry_of(&found);
+    return entry.changed_ns >= saves->since_ns && !undelivered_was_noted(saves->known, &entry);
+}
+
+static void copy_uploads(const struct guest *guest, int dir, const struct data_folder_saves *saves)
 {
     AUTO_FD int uploads = upload_copy_open_folder(guest);
     AUTO(closedir) DIR *items = fs_list(uploads, ".", &(struct error){0});
@@ -43,12 +57,12 @@ static void copy_uploads(const struct guest *guest, int dir)
     const struct dirent *item;
 
     for (int seen = 0; items && seen < MOST_UPLOADS && (item = fs_next(items)); seen++)
-        if (item->d_type != DT_LNK)
+        if (item->d_type != DT_LNK && !is_saved(saves, uploads, item->d_name))
             upload_copy_make(&copies, item->d_name);
 }
 
 /* It gets its name last, so that a crash leaves none that lacks an upload. */
-void data_folder_make(const struct guest *guest)
+void data_folder_make(const struct guest *guest, const struct data_folder_saves *saves)
 {
     AUTO_FD int dir = -1, parent = -1;
     AUTO_FD int taken = fs_openat2(guest->workdir, FOLDER_ALIAS_DATA_PLACE, O_PATH | O_NOFOLLOW,
@@ -60,8 +74,32 @@ void data_folder_make(const struct guest *guest)
         return;
     /* For a repository that is made of the whole workdir. */
     fs_create(parent, ".gitignore", 0644, "*\n", 2, &(struct error){0});
-    copy_uploads(guest, dir);
+    copy_uploads(guest, dir, saves);
     renameat(parent, DRAFT, guest->workdir, FOLDER_ALIAS_DATA_PLACE);
+}
+
+/* The file and the link change places in one step, since a program may be writing to it. */
+static void take(const struct upload_copies *copies, const char *name)
+{
+    AUTO_FREE char *target = mem_printf("../" FOLDER_ALIAS_DATA_PLACE "/%s", name);
+
+    if (upload_copy_is_untouched(copies, name))
+        unlinkat(copies->dir, name, 0);
+    if (symlinkat(target, copies->dir, name) == 0 &&
+        renameat2(copies->uploads, name, copies->dir, name, RENAME_EXCHANGE) < 0)
+        unlinkat(copies->dir, name, 0);
+}
+
+void data_folder_take(const struct guest *guest, const struct data_folder_saves *saves)
+{
+    AUTO_FD int dir = data_folder_open(guest), uploads = open_own(guest->workdir, WIRE_UPLOADS);
+    AUTO(closedir) DIR *items = dir < 0 ? NULL : fs_list(uploads, ".", &(struct error){0});
+    const struct upload_copies copies = {guest, UPLOAD_COPY_IN_DATA, uploads, .dir = dir};
+    const struct dirent *item;
+
+    for (int seen = 0; items && seen < MOST_UPLOADS && (item = fs_next(items)); seen++)
+        if (item->d_type != DT_LNK && is_saved(saves, uploads, item->d_name))
+            take(&copies, item->d_name);
 }
 
 void data_folder_update(const struct guest *guest, const char *name)

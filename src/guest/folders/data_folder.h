@@ -7,12 +7,20 @@
  */
 #pragma once
 
-#include "guest/guest.h"
+#include "guest/folders/undelivered.h"
+
+/* Tells what programs have saved among the uploads, where /mnt/data led them. */
+struct data_folder_saves {
+    int64_t since_ns;
+    const struct undelivered_known *known;
+};
 
 /* Gives a descriptor, or -1 if it has not been made. */
 int data_folder_open(const struct guest *guest);
-/* With a copy of each upload. It does nothing if the folder is there. */
-void data_folder_make(const struct guest *guest);
+/* With a copy of each upload but `saves`, which may be NULL. It does nothing if it is there. */
+void data_folder_make(const struct guest *guest, const struct data_folder_saves *saves);
+/* Moves them in. Each leaves a link, for a program that knows it by its place among the uploads. */
+void data_folder_take(const struct guest *guest, const struct data_folder_saves *saves);
 /* After the upload of that name has come, changed or gone. */
 void data_folder_update(const struct guest *guest, const char *name);
 /*

@@ -10,6 +10,9 @@
 #include "guest/folders/data_folder.h"
 #include "guest/folders/loans.h"
 #include "guest/folders/run_text.h"
+#include "guest/folders/unnamed_use.h"
+#include "guest/folders/upload_copy.h"
+#include "guest/folders/working_folder.h"
 #include "guest/listing.h"
 
 #define LOANS_MAX (1U << 20)
@@ -28,15 +31,43 @@ void folders_set_up(struct folders *folders, const struct guest *guest)
     alias_links_make(guest);
 }
 
+static void show_data_folder(const struct task *task)
+{
+    typed_names_show(&task->folders->names, task->guest);
+    alias_links_make(task->guest);
+}
+
 static void use_data_folder(const struct task *task)
 {
     AUTO_FD int dir = data_folder_open(task->guest);
 
     if (dir >= 0)
         return;
-    data_folder_make(task->guest);
-    typed_names_show(&task->folders->names, task->guest);
-    alias_links_make(task->guest);
+    data_folder_make(task->guest, NULL);
+    show_data_folder(task);
+}
+
+/*
+ * What was saved among the uploads since the last look was meant for /mnt/data. That holds for one
+ * more look after the link has changed, and for as long as a program stays in that folder.
+ */
+static void follow_unnamed_use(const struct task *task)
+{
+    struct folders *folders = task->folders;
+    const struct data_folder_saves saves = {folders->looked_ns, &folders->known};
+    AUTO_FD int data = -1, uploads = -1;
+
+    folders->looked_ns = clock_file_ns();
+    if (!unnamed_use_has_happened())
+        return;
+    data = data_folder_open(task->guest);
+    uploads = upload_copy_open_folder(task->guest);
+    if (data >= 0 && !working_folder_is_in_use(uploads))
+        unnamed_use_forget();
+    data_folder_make(task->guest, &saves);
+    data_folder_take(task->guest, &saves);
+    if (data < 0)
+        show_data_folder(task);
 }
 
 static int done(const struct task *task)
@@ -137,8 +168,10 @@ static int before_run(const struct task *task, struct error *err)
     if (run_text_read(task->guest, task->call->file, &all, err) < 0)
         return -1;
     text = buf_text(&all);
-    if (run_text_uses_data_folder(text))
+    if (run_text_uses_data_folder(text)) {
         use_data_folder(task);
+        follow_unnamed_use(task); /* the search for its scripts may have been one */
+    }
     if (alias_links_are_named(text)) {
         alias_links_make(task->guest); /* code may have removed one */
         alias_links_wrap_commands(text);
@@ -189,7 +222,9 @@ int folders_handle(struct folders *folders, const struct files_call *call, struc
         folders->has_begun = true;
         alias_links_make(call->guest);
         loans_take_back_old(call->guest);
+        folders->looked_ns = clock_file_ns();
     }
+    follow_unnamed_use(&task);
     if (text_equal(path, FOLDER_ALIAS_DATA_PLACE) || folder_alias_in_data(path))
         use_data_folder(&task);
     return handlers[call->request->op](&task, err);

@@ -9,7 +9,8 @@
 #include "guest/folders/undelivered.h"
 
 struct folders {
-    bool has_begun; /* by the first call, the workdir has been restored if it is to be */
+    bool has_begun;    /* by the first call, the workdir has been restored if it is to be */
+    int64_t looked_ns; /* for an unnamed use of /mnt/data, by the clock of files' times */
     struct typed_names names;
     struct buf loans;
     struct undelivered_known known;

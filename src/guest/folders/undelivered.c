@@ -58,7 +58,7 @@ void undelivered_note_put(struct undelivered_known *known, int file)
         note(known, files_entry_of(&found));
 }
 
-static bool was_noted(const struct undelivered_known *known, const struct wire_entry *entry)
+bool undelivered_was_noted(const struct undelivered_known *known, const struct wire_entry *entry)
 {
     for (size_t i = 0; i < MIN(known->count, UNDELIVERED_MOST_KNOWN); i++)
         if (known->files[i].inode == entry->inode && known->files[i].size == entry->size &&
@@ -187,7 +187,7 @@ void undelivered_find(const struct guest *guest, struct undelivered_known *known
         return;
     check.end = check.documents = documents = mem_zero(most, sizeof(*documents));
     for (struct listing_item item = {0}; listing_next(&found, &item);)
-        if (!was_noted(known, &item.entry))
+        if (!undelivered_was_noted(known, &item.entry))
             *check.end++ = (struct document){item.entry, mem_strdup(item.name), false};
     if (check.end == documents)
         return;

@@ -5,8 +5,9 @@ import io
 
 import openpyxl
 import pytest
-from support import Conversation, notices, output
+from support import Conversation, notices, output, wait_for
 from support.clients.tools import call
+from support.clients.websockets import Terminal
 from support.sandbox_state import MB, await_state
 
 pytestmark = pytest.mark.on_node
@@ -137,10 +138,63 @@ def test_a_script_can_be_the_first_to_name_mnt_data(conversation, command):
     assert paths(conversation.run(command)) == ["/mnt/data/r.txt"]
 
 
-def test_a_use_that_no_text_shows_reads_the_uploads_and_is_told_what_it_saved(conversation):
+UNNAMED = "d=$(echo /zag/qngn | tr a-z n-za-m); "
+
+
+def test_a_path_that_is_worked_out_can_be_the_first_use(conversation):
     conversation.put("attachments/a.csv", data=b"a")
-    run = conversation.run("d=$(echo /zag/qngn | tr a-z n-za-m); cat $d/a.csv; echo r >$d/r.csv")
-    assert (output(run), notices(run)) == ("a", ["not_delivered"])
+    conversation.put("attachments/b.csv", data=b"b")
+    conversation.sh("echo old >old.txt; touch -d 2001-01-01 old.txt")
+    run = conversation.run(
+        UNNAMED + "mv old.txt $d; cp $d/a.csv $d/r.csv; printf 2 >>$d/b.csv; "
+        "mkdir $d/more; printf c >$d/more/c.txt"
+    )
+    assert (len(paths(run)), notices(run)) == (4, [])
+    assert dict(kept(conversation)) == {
+        "/mnt/data/old.txt": b"old\n",
+        "/mnt/data/r.csv": b"a",
+        "/mnt/data/b.csv": b"b2",
+        "/mnt/data/more/c.txt": b"c",
+    }
+    again = conversation.run(UNNAMED + "cat $d/*.csv $d/more/*; echo own >uploads/own.txt")
+    assert (output(again), paths(again), notices(again)) == ("ab2ac", [], ["not_delivered"])
+
+
+def test_the_configuration_can_be_the_only_one_to_name_it(new_conversation):
+    chat = new_conversation(env={"OUT": "/mnt/data"})
+    run = chat.python("import os; open(os.environ['OUT'] + '/r.txt', 'w').write('r')")
+    assert paths(run) == ["/mnt/data/r.txt"]
+
+
+@pytest.mark.parametrize("also", ["", "; sh /mnt/data/a.sh"])
+def test_what_is_saved_among_the_uploads_by_their_own_name_is_not_delivered(conversation, also):
+    conversation.put("attachments/a.sh", data=b"true")
+    run = conversation.run("echo r >uploads/r.csv" + also)
+    assert (paths(run), notices(run)) == ([], ["not_delivered"])
+
+
+def test_a_program_goes_on_writing_the_file_that_it_opened_at_the_first_use(conversation):
+    conversation.sh("mkfifo go")
+    writer = "(printf 1; read <go; printf 2) >$d/r.txt 2>&1 & "
+    assert paths(conversation.run(UNNAMED + writer + "until [ -s $d/r.txt ]; do :; done")) == []
+    assert conversation.sh("cat /mnt/data/r.txt; echo >go") == "1"
+    wait_for(lambda: kept(conversation) == [("/mnt/data/r.txt", b"12")], "the whole file")
+
+
+def test_a_terminal_can_be_the_first_to_use_it_and_stay_there(conversation):
+    conversation.put("attachments/a", data=b"a")
+    terminal = Terminal(conversation)
+    terminal.sh("cd /mnt/data; cp a b")
+    assert kept(conversation) == [("/mnt/data/b", b"a")]
+    conversation.put("attachments/late", data=b"late")
+    assert paths(conversation.run("true")) == []
+    terminal.sh("cat b late >c; printf 2 >>b")
+    assert paths(conversation.run("true")) == ["/mnt/data/b", "/mnt/data/c"]
+    assert sorted(kept(conversation)) == [
+        ("/mnt/data/b", b"a"),
+        ("/mnt/data/b", b"a2"),
+        ("/mnt/data/c", b"alate"),
+    ]
 
 
 def test_the_model_is_told_a_path_that_opens(conversation):

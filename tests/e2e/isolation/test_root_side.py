@@ -33,7 +33,7 @@ def test_empty_files_in_shared_memory_cannot_take_all_the_memory(new_conversatio
     conversation = new_conversation(resources={"memory_mb": 16})
     run = conversation.run("while ((n < 50000)) && : >/dev/shm/$((n++)); do :; done; echo $n")
 
-    assert output(run) == "2048\n"
+    assert output(run) == "2047\n"  # and the link for /mnt/data
     assert "No space left" in run["stderr"]
     conversation.sh("rm /dev/shm/* && echo room >/dev/shm/file")
 
