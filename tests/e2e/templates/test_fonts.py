@@ -1,6 +1,7 @@
 """No script loses characters, with the fonts that code names by default."""
 
 import json
+import random
 
 import pytest
 from support import output
@@ -93,16 +94,62 @@ def test_every_common_script_is_drawn_with_no_warning(conversation, library):
     assert (output(run), run["stderr"]) == ("\n", "")
 
 
-def test_libreoffice_keeps_the_letters_beside_an_emoji(conversation):
-    words = ["好", "🍣🎊🥳", "초", "ยินดี", "🎉", "ខ្មែរ"]
-    code = (
-        "import docx, sys; d = docx.Document(); d.add_paragraph(sys.argv[1]); d.save('/tmp/a.docx')"
-    )
-    conversation.py(code, args=[" ".join(words)])
-    text = conversation.sh(
-        "cd /tmp; soffice --headless --convert-to pdf a.docx >log; pdftotext a.pdf -"
-    )
-    assert text.split() == words
+WORDS = PAIRS.replace(",", " ").split() + "ខ្មែរ မြန်မာစာ ကျေးဇူး 🎉🎊🥳 ✓ ☐ ➔ ① ⇒ ⭐ Total".split()
+FONTS = [None, "Arial", "Calibri", "Times New Roman", "Courier New", "Segoe UI", "DejaVu Sans"]
+# Each puts a line on each page. Node's libraries name the font for every script.
+OFFICE = {
+    "python-docx": """
+import docx, json, sys
+document = docx.Document()
+for text, font, bold in json.load(sys.stdin):
+    paragraph = document.add_paragraph()
+    paragraph.paragraph_format.page_break_before = True
+    run = paragraph.add_run(text)
+    run.font.name, run.bold = font, bold
+document.save("/tmp/a.docx")
+""",
+    "openpyxl": """
+import json, openpyxl, sys
+from openpyxl.worksheet.pagebreak import Break
+sheet = openpyxl.Workbook().active
+sheet.column_dimensions["A"].width = 70
+for row, (text, font, bold) in enumerate(json.load(sys.stdin), 1):
+    sheet.cell(row, 1, text).font = openpyxl.styles.Font(font, 11, bold)
+    sheet.row_breaks.append(Break(row))
+sheet.parent.save("/tmp/a.xlsx")
+""",
+    "docx": """
+const { Document, Packer, Paragraph, TextRun } = require('docx'), fs = require('fs');
+const children = JSON.parse(fs.readFileSync(0)).map(([text, font, bold]) => new Paragraph(
+  { pageBreakBefore: true, children: [new TextRun({ text, font: font ?? undefined, bold })] }));
+Packer.toBuffer(new Document({ sections: [{ children }] }))
+  .then(bytes => fs.writeFileSync('/tmp/a.docx', bytes));
+""",
+    "pptxgenjs": """
+const slides = new (require('pptxgenjs'))();
+for (const [text, fontFace, bold] of JSON.parse(require('fs').readFileSync(0)))
+  slides.addSlide().addText(text, { x: 1, y: 1, w: 8, h: 1, fontFace, bold });
+slides.writeFile({ fileName: '/tmp/a.pptx' });
+""",
+}
+
+
+@pytest.mark.parametrize("library", OFFICE)
+def test_libreoffice_keeps_every_character_of_mixed_lines(conversation, library):
+    """What it drops depends on the characters beside one, and on the lines before."""
+    chance = random.Random(library)
+    lines = [
+        (" ".join(chance.sample(WORDS, 5)), chance.choice(FONTS), chance.random() < 0.2)
+        for _ in range(150)
+    ]
+    language = "node" if "require(" in OFFICE[library] else "python"
+    output(conversation.run(language=language, code=OFFICE[library], input=lines))
+    pages = conversation.sh(
+        "cd /tmp; soffice --headless --convert-to pdf a.???x >log; pdftotext a.pdf -"
+    ).split("\f")
+    assert len(pages) == len(lines) + 1
+    lost = [(line, set(line[0]) - {" ", *page}) for line, page in zip(lines, pages)]
+    assert [each for each in lost if each[1]] == []
 
 
 def test_reportlabs_text_can_be_read_back_and_is_measured_as_it_is_drawn(conversation):
