@@ -181,6 +181,17 @@ const char *text_last_part(const char *path)
     return slash ? slash + 1 : path;
 }
 
+const char *text_step_over_quotes(const char *at, const char *escaping)
+{
+    const char quote = *at++;
+
+    if (quote != '\'' && quote != '"')
+        return at;
+    while (*at && *at != quote)
+        at += *at == '\\' && at[1] && strchr(escaping, quote) ? 2 : 1;
+    return at + (*at != '\0');
+}
+
 void text_hide_controls(char *bytes, size_t length)
 {
     for (size_t i = 0; i < length; i++) {

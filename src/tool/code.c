@@ -71,19 +71,11 @@ static char *unwrap(const char *code)
 /* Python on one line, with a backslash where none can be, has had its escapes escaped. */
 static bool is_escaped_twice(const char *code)
 {
-    char quote = '\0';
-
     if (strchr(code, '\n') || strchr("!%", code[strspn(code, " ")]))
         return false;
-    for (const char *at = code; *at && (quote || *at != '#'); at++)
-        if (*at == '\\' && !quote)
+    for (const char *at = code; *at && *at != '#'; at = text_step_over_quotes(at, "'\""))
+        if (*at == '\\')
             return at[1] == 'n' || at[1] == '"';
-        else if (*at == '\\' && at[1])
-            at++;
-        else if (*at == quote)
-            quote = '\0';
-        else if (!quote && (*at == '\'' || *at == '"'))
-            quote = *at;
     return false;
 }
 

@@ -48,6 +48,11 @@ bool text_starts(const char *text, const char *prefix);
 bool text_ends(const char *text, const char *suffix);
 /* What follows the last "/", or all of it. */
 const char *text_last_part(const char *path);
+/*
+ * Passes a string in single or double quotes, or else one byte. A backslash escapes a byte inside
+ * the kinds of quote that `escaping` lists.
+ */
+const char *text_step_over_quotes(const char *at, const char *escaping);
 
 /* For a terminal: makes "?" of each control character but tab and line feed. */
 void text_hide_controls(char *bytes, size_t length);

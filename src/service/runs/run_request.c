@@ -106,20 +106,13 @@ static int check_form(const json_t *body, struct error *err)
  */
 static bool has_crlf_lines(const char *code)
 {
-    char quote = '\0';
-
-    for (const char *at = code; *at; at++) {
-        if (!quote && *at == '#' && (at == code || isblank((unsigned char)at[-1])))
-            at += strcspn(at, "\n") - 1;
-        else if (!quote && *at == '\n')
+    for (const char *at = code; *at;)
+        if (*at == '\n')
             return at > code && at[-1] == '\r';
-        else if (*at == '\\' && quote != '\'' && at[1])
-            at++;
-        else if (*at == quote)
-            quote = '\0';
-        else if (!quote && (*at == '\'' || *at == '"'))
-            quote = *at;
-    }
+        else if (*at == '#' && (at == code || isblank((unsigned char)at[-1])))
+            at = strchrnul(at, '\n');
+        else
+            at = *at == '\\' && at[1] ? at + 2 : text_step_over_quotes(at, "\"");
     return false;
 }
 
