@@ -52,8 +52,6 @@ void alias_links_make(const struct guest *guest)
 {
     AUTO_FD int data = data_folder_open(guest);
 
-    if (data < 0)
-        unnamed_use_watch();
     for (const struct folder_alias *alias = folder_aliases; alias->path; alias++)
         if (!text_equal(alias->path, FOLDER_ALIAS_DATA))
             make_link(alias->path, alias->target, NULL);

@@ -38,15 +38,16 @@ static int make_like_workdir(const struct guest *guest, int parent, const char *
     return TAKE_FD(dir);
 }
 
-static bool is_saved(const struct data_folder_saves *saves, int uploads, const char *name)
+static bool is_saved(const struct data_folder_saves *saves, int dir, const char *name)
 {
     struct wire_entry entry;
     struct stat found;
 
-    if (!saves || fstatat(uploads, name, &found, AT_SYMLINK_NOFOLLOW) < 0)
+    if (!saves || fstatat(dir, name, &found, AT_SYMLINK_NOFOLLOW) < 0)
         return false;
     entry = files_entry_of(&found);
-    return entry.changed_ns >= saves->since_ns && !undelivered_was_noted(saves->known, &entry);
+    return entry.changed_ns >= saves->since_ns && !undelivered_was_noted(saves->known, &entry) &&
+           !upload_copy_is_marked(UPLOAD_COPY_IN_DATA, name, entry.size, entry.modified_ns);
 }
 
 static void copy_uploads(const struct guest *guest, int dir, const struct data_folder_saves *saves)
@@ -79,27 +80,27 @@ void data_folder_make(const struct guest *guest, const struct data_folder_saves 
 }
 
 /* The file and the link change places in one step, since a program may be writing to it. */
-static void take(const struct upload_copies *copies, const char *name)
+static void take(const struct data_folder_saves *saves, int uploads, int dir, const char *name)
 {
     AUTO_FREE char *target = mem_printf("../" FOLDER_ALIAS_DATA_PLACE "/%s", name);
 
-    if (upload_copy_is_untouched(copies, name))
-        unlinkat(copies->dir, name, 0);
-    if (symlinkat(target, copies->dir, name) == 0 &&
-        renameat2(copies->uploads, name, copies->dir, name, RENAME_EXCHANGE) < 0)
-        unlinkat(copies->dir, name, 0);
+    if (!is_saved(saves, dir, name))
+        unlinkat(dir, name, 0);
+    if (symlinkat(target, dir, name) == 0 &&
+        renameat2(uploads, name, dir, name, RENAME_EXCHANGE) < 0)
+        unlinkat(dir, name, 0);
 }
 
-void data_folder_take(const struct guest *guest, const struct data_folder_saves *saves)
+bool data_folder_take(const struct guest *guest, const struct data_folder_saves *saves)
 {
     AUTO_FD int dir = data_folder_open(guest), uploads = open_own(guest->workdir, WIRE_UPLOADS);
     AUTO(closedir) DIR *items = dir < 0 ? NULL : fs_list(uploads, ".", &(struct error){0});
-    const struct upload_copies copies = {guest, UPLOAD_COPY_IN_DATA, uploads, .dir = dir};
     const struct dirent *item;
 
     for (int seen = 0; items && seen < MOST_UPLOADS && (item = fs_next(items)); seen++)
         if (item->d_type != DT_LNK && is_saved(saves, uploads, item->d_name))
-            take(&copies, item->d_name);
+            take(saves, uploads, dir, item->d_name);
+    return dir >= 0;
 }
 
 void data_folder_update(const struct guest *guest, const char *name)

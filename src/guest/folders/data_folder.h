@@ -19,8 +19,11 @@ struct data_folder_saves {
 int data_folder_open(const struct guest *guest);
 /* With a copy of each upload but `saves`, which may be NULL. It does nothing if it is there. */
 void data_folder_make(const struct guest *guest, const struct data_folder_saves *saves);
-/* Moves them in. Each leaves a link, for a program that knows it by its place among the uploads. */
-void data_folder_take(const struct guest *guest, const struct data_folder_saves *saves);
+/*
+ * Moves them in. Each leaves a link, for a program that knows it by its place among the uploads.
+ * False if the folder is not there.
+ */
+bool data_folder_take(const struct guest *guest, const struct data_folder_saves *saves);
 /* After the upload of that name has come, changed or gone. */
 void data_folder_update(const struct guest *guest, const char *name);
 /*

@@ -28,6 +28,7 @@ struct task {
 void folders_set_up(struct folders *folders, const struct guest *guest)
 {
     folders->loans = BUF_INIT(LOANS_MAX);
+    unnamed_use_watch();
     alias_links_make(guest);
 }
 
@@ -65,8 +66,9 @@ static void follow_unnamed_use(const struct task *task)
     if (data >= 0 && !working_folder_is_in_use(uploads))
         unnamed_use_forget();
     data_folder_make(task->guest, &saves);
-    data_folder_take(task->guest, &saves);
-    if (data < 0)
+    if (!data_folder_take(task->guest, &saves))
+        folders->looked_ns = saves.since_ns; /* the disk may be full for now */
+    else if (data < 0)
         show_data_folder(task);
 }
 
@@ -222,6 +224,7 @@ int folders_handle(struct folders *folders, const struct files_call *call, struc
         folders->has_begun = true;
         alias_links_make(call->guest);
         loans_take_back_old(call->guest);
+        undelivered_note_uploads(&folders->known, call->guest);
         folders->looked_ns = clock_file_ns();
     }
     follow_unnamed_use(&task);

@@ -58,6 +58,17 @@ void undelivered_note_put(struct undelivered_known *known, int file)
         note(known, files_entry_of(&found));
 }
 
+void undelivered_note_uploads(struct undelivered_known *known, const struct guest *guest)
+{
+    AUTO_FD int uploads = upload_copy_open_folder(guest);
+    AUTO_BUF struct buf entries = BUF_INIT(LISTING_MAX);
+
+    if (uploads >= 0)
+        listing_make(guest, uploads, WIRE_LIST_FOLDER, UNDELIVERED_MOST_KNOWN, &entries);
+    for (struct listing_item item = {0}; listing_next(&entries, &item);)
+        note(known, item.entry);
+}
+
 bool undelivered_was_noted(const struct undelivered_known *known, const struct wire_entry *entry)
 {
     for (size_t i = 0; i < MIN(known->count, UNDELIVERED_MOST_KNOWN); i++)

@@ -19,6 +19,7 @@ struct undelivered_known {
 };
 
 void undelivered_note_put(struct undelivered_known *known, int file);
+void undelivered_note_uploads(struct undelivered_known *known, const struct guest *guest);
 bool undelivered_was_noted(const struct undelivered_known *known, const struct wire_entry *entry);
 /*
  * As documents_find(), less those that are also among the uploads or the outputs, and those that

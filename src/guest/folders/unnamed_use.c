@@ -16,7 +16,10 @@ bool unnamed_use_has_happened(void)
 {
     struct stat link;
 
-    return lstat(UNNAMED_USE_LINK, &link) == 0 && link.st_atime != 0;
+    if (lstat(UNNAMED_USE_LINK, &link) == 0)
+        return link.st_atime != 0;
+    unnamed_use_watch(); /* code has removed it */
+    return false;
 }
 
 void unnamed_use_forget(void)

@@ -160,6 +160,26 @@ def test_a_path_that_is_worked_out_can_be_the_first_use(conversation):
     assert (output(again), paths(again), notices(again)) == ("ab2ac", [], ["not_delivered"])
 
 
+def test_an_upload_stays_one_if_only_its_mode_is_changed(conversation):
+    conversation.put("attachments/a.sh", data=b"echo a")
+    conversation.sh("true")
+    conversation.post("stop")
+    conversation.sh("find /dev/shm -mindepth 1 -delete")
+    run = conversation.run(UNNAMED + "chmod +x $d/a.sh; $d/a.sh >$d/r.txt")
+    assert paths(run) == ["/mnt/data/r.txt"]
+
+
+@pytest.mark.local_only("a node sets the size of its disks")
+def test_a_first_use_that_fills_the_disk_is_delivered_once_there_is_room(new_conversation):
+    chat = new_conversation(resources={"disk_mb": 64})
+    chat.put("attachments/big", data=bytes(15 * MB))
+    fill = "cat /dev/zero >filler; for i in {1..99}; do mkdir filler$i || break; done"
+    chat.run(UNNAMED + "echo r >$d/r.txt; " + fill)
+    chat.sh("rm -r filler?*; truncate -s -8M filler")
+    assert kept(chat) == [("/mnt/data/r.txt", b"r\n")]
+    assert chat.sh("rm /mnt/data/big; wc -c <uploads/big") == f"{15 * MB}\n"
+
+
 def test_the_configuration_can_be_the_only_one_to_name_it(new_conversation):
     chat = new_conversation(env={"OUT": "/mnt/data"})
     run = chat.python("import os; open(os.environ['OUT'] + '/r.txt', 'w').write('r')")
@@ -195,6 +215,9 @@ def test_a_terminal_can_be_the_first_to_use_it_and_stay_there(conversation):
         ("/mnt/data/b", b"a2"),
         ("/mnt/data/c", b"alate"),
     ]
+    terminal.sh("sed -i s/2/3/ b")
+    run = conversation.run("cat /mnt/data/b")
+    assert (output(run), paths(run)) == ("a3", ["/mnt/data/b"])
 
 
 def test_the_model_is_told_a_path_that_opens(conversation):
