@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 from support import output
@@ -150,6 +151,16 @@ def test_libreoffice_keeps_every_character_of_mixed_lines(conversation, library)
     assert len(pages) == len(lines) + 1
     lost = [(line, set(line[0]) - {" ", *page}) for line, page in zip(lines, pages)]
     assert [each for each in lost if each[1]] == []
+
+
+def test_libreoffice_draws_a_font_that_is_not_installed_with_one_of_its_kind(conversation):
+    lines = [("a", font, False) for font in ("Aptos", "Consolas", "Segoe UI")]
+    conversation.py(OFFICE["python-docx"], input=lines)
+    fonts = conversation.sh(
+        "cd /tmp; soffice --headless --convert-to pdf a.docx >log; pdffonts a.pdf"
+    )
+    assert set(re.findall(r"\+([a-zA-Z]+)", fonts)) == {"Carlito", "LiberationMono", "NotoSans"}
+    assert conversation.sh("find /var/cache/fontconfig -type f -newer /tmp/a.docx") == ""
 
 
 def test_reportlabs_text_can_be_read_back_and_is_measured_as_it_is_drawn(conversation):
