@@ -163,6 +163,14 @@ def test_libreoffice_draws_a_font_that_is_not_installed_with_one_of_its_kind(con
     assert conversation.sh("find /var/cache/fontconfig -type f -newer /tmp/a.docx") == ""
 
 
+def test_pango_stays_loaded_for_its_thread_when_weasyprint_closes_it(conversation):
+    code = """if True:
+        from weasyprint.text.ffi import ffi, pangoft2
+        ffi.dlclose(pangoft2)
+        print("libpangoft2" in open("/proc/self/maps").read())"""
+    assert conversation.py(code) == "True\n"
+
+
 def test_reportlabs_text_can_be_read_back_and_is_measured_as_it_is_drawn(conversation):
     text = "销售额 Привет Łódź CO₂ किताब 📈"
     code = """if True:
