@@ -133,7 +133,7 @@ def test_only_the_conversations_user_decides(workspace, chat):
 
 def test_an_unanswered_run_is_denied(workspace, chat):
     conversation = chat(approval_timeout_s=0.3)
-    path = hold(conversation, "rm a")
+    path = f"runs/{conversation.run('rm a')['id']}"  # it may be denied before the reply
     run = conversation.get(path, query={"wait_s": 60})
     assert (run["status"], run["approval"]["decided_by"]) == ("denied", None)
     assert "in time" in run["notices"][0]["detail"]
