@@ -141,6 +141,7 @@ def test_a_script_can_be_the_first_to_name_mnt_data(conversation, command):
 UNNAMED = "d=$(echo /zag/qngn | tr a-z n-za-m); "
 
 
+@pytest.mark.vm
 def test_a_path_that_is_worked_out_can_be_the_first_use(conversation):
     conversation.put("attachments/a.csv", data=b"a")
     conversation.put("attachments/b.csv", data=b"b")
